@@ -1,0 +1,39 @@
+# The C tests. Each test_*.c under tests/ is one cmocka program, named after its path:
+# tests/unit/base/test_buf.c becomes unit_base_buf. Each file in tests/bridges becomes a shared
+# library through which the Python tests reach an internal layer.
+
+enable_testing()
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+varve_sources(support_sources tests/support)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC tests)
+target_link_libraries(test_support PUBLIC varve_internal PkgConfig::CMOCKA)
+# cmocka passes every test a state that few need.
+target_compile_options(test_support PUBLIC -Wno-unused-parameter)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests
+     tests/test_*.c)
+foreach(source ${test_sources})
+    string(REGEX REPLACE "/test_(.*)\\.c$" "_\\1" name ${source})
+    string(REPLACE "/" "_" name ${name})
+    add_executable(${name} tests/${source})
+    target_link_libraries(${name} PRIVATE test_support)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+    if(source MATCHES "^fault/")
+        target_link_options(${name} PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
+    endif()
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    if(source MATCHES "^unit/(column|parquet|scan|write)/")
+        add_test(NAME ${name}_portable COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+        set_tests_properties(${name}_portable PROPERTIES ENVIRONMENT VARVE_SIMD=portable)
+    endif()
+endforeach()
+
+varve_sources(bridge_sources tests/bridges)
+foreach(source ${bridge_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_library(bridge_${name} MODULE ${source})
+    target_link_libraries(bridge_${name} PRIVATE varve_internal)
+    set_target_properties(bridge_${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY tests)
+endforeach()

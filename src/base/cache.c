@@ -1,0 +1,162 @@
+/* Eviction is by least recent use, but once the cache is full most pages and blocks are declined.
+ * A scan larger than the cache then keeps a stable part of its pages, where plain LRU would evict
+ * each one just before its next use, and it leaves the small, hot objects in place. */
+#include "base/cache.h"
+
+#include <pthread.h>
+
+#include "base/hash.h"
+#include "base/mem.h"
+
+enum {
+    BUCKET_COUNT = 1 << 14,
+    ADMIT_ONE_IN = 16,
+};
+
+struct cache {
+    pthread_mutex_t lock;
+    size_t capacity_bytes;
+    size_t bytes;
+    unsigned offers_while_full;
+    struct cache_item *newest;
+    struct cache_item *oldest;
+    struct cache_item *buckets[BUCKET_COUNT];
+};
+
+struct cache_key cache_key_of(const char *location, uint64_t size, enum cache_kind kind)
+{
+    const XXH128_hash_t hash = XXH3_128bits_withSeed(location, strlen(location), size);
+
+    return (struct cache_key){.file = {hash.low64, hash.high64}, .kind = kind};
+}
+
+void cache_item_init(struct cache_item *item, void (*destroy)(struct cache_item *item))
+{
+    *item = (struct cache_item){.references = 1, .destroy = destroy};
+}
+
+void cache_item_retain(struct cache_item *item)
+{
+    atomic_fetch_add_explicit(&item->references, 1, memory_order_relaxed);
+}
+
+void cache_item_release(struct cache_item *item)
+{
+    if (item && atomic_fetch_sub_explicit(&item->references, 1, memory_order_acq_rel) == 1)
+        item->destroy(item);
+}
+
+varve_status cache_new(size_t capacity_bytes, struct cache **out, varve_error *err)
+{
+    TRY(MEM_NEW(*out, 1, err));
+    pthread_mutex_init(&(*out)->lock, NULL);
+    (*out)->capacity_bytes = capacity_bytes;
+    return VARVE_OK;
+}
+
+static void release_from(struct cache_item *item)
+{
+    while (item) {
+        struct cache_item *older = item->older;
+        cache_item_release(item);
+        item = older;
+    }
+}
+
+void cache_free(struct cache *cache)
+{
+    if (!cache)
+        return;
+    release_from(cache->newest);
+    pthread_mutex_destroy(&cache->lock);
+    mem_free(cache);
+}
+
+static struct cache_item **find_link(struct cache *cache, const struct cache_key *key)
+{
+    const uint64_t hash = hash_bytes(slice_of(key, sizeof *key));
+    struct cache_item **link = &cache->buckets[hash % BUCKET_COUNT];
+
+    while (*link && memcmp(&(*link)->key, key, sizeof *key) != 0)
+        link = &(*link)->next_in_bucket;
+    return link;
+}
+
+static void unlist(struct cache *cache, struct cache_item *item)
+{
+    *(item->newer ? &item->newer->older : &cache->newest) = item->older;
+    *(item->older ? &item->older->newer : &cache->oldest) = item->newer;
+}
+
+static void list_as_newest(struct cache *cache, struct cache_item *item)
+{
+    item->newer = NULL;
+    item->older = cache->newest;
+    *(cache->newest ? &cache->newest->newer : &cache->oldest) = item;
+    cache->newest = item;
+}
+
+struct cache_item *cache_find(struct cache *cache, const struct cache_key *key)
+{
+    if (!cache)
+        return NULL;
+
+    pthread_mutex_lock(&cache->lock);
+    struct cache_item *item = *find_link(cache, key);
+    if (item) {
+        unlist(cache, item);
+        list_as_newest(cache, item);
+        cache_item_retain(item);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return item;
+}
+
+static bool admits(struct cache *cache, const struct cache_key *key, size_t bytes)
+{
+    const bool bulk = key->kind == CACHE_PARQUET_PAGE || key->kind == CACHE_STORE_BLOCK;
+
+    if (bytes > cache->capacity_bytes / 2)
+        return false;
+    if (!bulk || cache->bytes + bytes <= cache->capacity_bytes)
+        return true;
+    return ++cache->offers_while_full % ADMIT_ONE_IN == 0;
+}
+
+/* Returns the evicted items, chained through `older`, to be released outside the lock. */
+static struct cache_item *evict_to_capacity(struct cache *cache)
+{
+    struct cache_item *evicted = NULL;
+
+    while (cache->bytes > cache->capacity_bytes) {
+        struct cache_item *item = cache->oldest;
+        unlist(cache, item);
+        *find_link(cache, &item->key) = item->next_in_bucket;
+        cache->bytes -= item->bytes;
+        item->older = evicted;
+        evicted = item;
+    }
+    return evicted;
+}
+
+void cache_add(struct cache *cache, const struct cache_key *key, struct cache_item *item,
+               size_t bytes)
+{
+    if (!cache)
+        return;
+
+    pthread_mutex_lock(&cache->lock);
+    struct cache_item **link = find_link(cache, key);
+    if (!*link && admits(cache, key, bytes)) {
+        cache_item_retain(item);
+        item->key = *key;
+        item->bytes = bytes;
+        item->next_in_bucket = NULL;
+        *link = item;
+        list_as_newest(cache, item);
+        cache->bytes += bytes;
+    }
+    struct cache_item *evicted = evict_to_capacity(cache);
+    pthread_mutex_unlock(&cache->lock);
+    release_from(evicted);
+}

@@ -1,0 +1,16 @@
+/* The limits that the manual states. Past one comes VARVE_LIMIT with a message that names it. */
+#ifndef BASE_LIMITS_H
+#define BASE_LIMITS_H
+
+#include <stddef.h>
+
+#define KIB ((size_t)1024)
+#define MIB (1024 * KIB)
+
+#define LIMIT_SERIES 10000000
+#define LIMIT_COLUMNS 10000
+#define LIMIT_NESTING 64
+#define LIMIT_VALUE_BYTES (64 * MIB)  /* One text line or value. */
+#define LIMIT_BLOCK_BYTES (256 * MIB) /* One metadata file, footer or page, decompressed. */
+
+#endif

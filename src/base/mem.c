@@ -1,0 +1,87 @@
+#include "base/mem.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void *mem_resize(void *memory, size_t count, size_t size)
+{
+    size_t bytes;
+
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
+        return NULL;
+    return realloc(memory, bytes ? bytes : 1);
+}
+
+void *mem_alloc(size_t count, size_t size)
+{
+    return mem_resize(NULL, count, size);
+}
+
+void *mem_zalloc(size_t count, size_t size)
+{
+    size_t bytes;
+
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
+        return NULL;
+    return calloc(bytes ? bytes : 1, 1);
+}
+
+void mem_free(void *memory)
+{
+    free(memory);
+}
+
+char *mem_strndup(const char *text, size_t length)
+{
+    char *copy = mem_alloc(length + 1, 1);
+
+    if (!copy)
+        return NULL;
+    if (length)
+        memcpy(copy, text, length);
+    copy[length] = '\0';
+    return copy;
+}
+
+char *mem_strdup(const char *text)
+{
+    return mem_strndup(text, strlen(text));
+}
+
+char *mem_format(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    const int length = vsnprintf(NULL, 0, format, args);
+    va_end(args);
+
+    char *text = length < 0 ? NULL : mem_alloc((size_t)length + 1, 1);
+    if (!text)
+        return NULL;
+    va_start(args, format);
+    vsnprintf(text, (size_t)length + 1, format, args);
+    va_end(args);
+    return text;
+}
+
+varve_status mem_grow(void *items_pointer, size_t *capacity, size_t needed, size_t size,
+                      varve_error *err)
+{
+    if (needed <= *capacity)
+        return VARVE_OK;
+
+    char *items;
+    memcpy(&items, items_pointer, sizeof items);
+    const size_t grown = MAX(needed, *capacity + *capacity / 2 + 4);
+    items = mem_resize(items, grown, size);
+    if (!items)
+        return error_no_memory(err);
+    memset(items + *capacity * size, 0, (grown - *capacity) * size);
+    memcpy(items_pointer, &items, sizeof items);
+    *capacity = grown;
+    return VARVE_OK;
+}
