@@ -1,0 +1,29 @@
+/* Varve keeps time series as Apache Iceberg tables, on a disk or in a bucket, with no server.
+ *
+ * Errors. A function that can fail returns a varve_status and takes a varve_error last, which may
+ * be NULL. Outputs are empty after a failure. The library never prints or exits.
+ *
+ * Ownership. Arguments are borrowed for the call unless their comment says "moved". What comes
+ * back through an out parameter is the caller's; what a getter returns lasts as long as its handle.
+ * Text is UTF-8. Handles may be closed in any order: each keeps alive what it needs.
+ *
+ * Options. Set `struct_size` to the size of the struct and leave the rest zero for the defaults.
+ * NULL options mean all defaults. Structs only ever grow at the end.
+ *
+ * Threads. Lakes, tables and views may be shared between threads. No handle survives fork; open
+ * the lake again in the child.
+ *
+ * Disks. Commits rest on link(2) and fsync(2). A network file system must honour both. */
+#ifndef VARVE_H
+#define VARVE_H
+
+#include "varve/aggregate.h"
+#include "varve/common.h"
+#include "varve/contract.h"
+#include "varve/import.h"
+#include "varve/lake.h"
+#include "varve/scan.h"
+#include "varve/table.h"
+#include "varve/text.h"
+
+#endif

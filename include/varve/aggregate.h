@@ -1,0 +1,58 @@
+/* Aggregates by series and time bucket, computed inside the scan. */
+#ifndef VARVE_AGGREGATE_H
+#define VARVE_AGGREGATE_H
+
+#include "varve/scan.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Nulls are skipped, as in SQL, and a group with no values gives null (a count gives 0).
+ *
+ *   count       rows if `column` is NULL, else values; long
+ *   sum         of a float or double column, double; of an int or long column, decimal(38, 0)
+ *   avg         of those columns; double
+ *   min, max    of any primitive column, in its type
+ *   first, last the value at the earliest and the latest time that has one, in its type */
+typedef struct varve_aggregate {
+    const char *function;
+    const char *column;
+    const char *name;     /* Of the result; NULL for "<function>_<column>" or "count". */
+    const char *argument; /* For functions that take one, as text. */
+} varve_aggregate;
+
+typedef struct varve_aggregate_options {
+    size_t struct_size;
+    const varve_filter *filter;
+
+    /* Any columns of the series key. */
+    const char *const *group_by;
+    size_t group_count;
+
+    /* Also group by time, in buckets of a fixed width or of calendar months in UTC. Buckets count
+     * from Monday 2000-01-03, months from 2000-01-01, as SQL's time_bucket does, unless there is
+     * an origin. */
+    int64_t bucket_us;
+    int32_t bucket_months;
+    bool has_origin;
+    int64_t origin_us;
+
+    const varve_aggregate *aggregates;
+    size_t aggregate_count;
+
+    varve_progress progress;
+} varve_aggregate_options;
+
+/* Gives one row for each group, in no promised order: the grouping columns, then "bucket" in the
+ * type of the time column if there is one, then the aggregates. With no grouping at all there is
+ * exactly one row. VARVE_UNSUPPORTED for an aggregate that cannot be computed this way. */
+VARVE_API varve_status varve_aggregate_open(varve_view *view,
+                                            const varve_aggregate_options *options,
+                                            varve_scan **out, varve_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,109 @@
+/* Creating, changing and appending to tables. A name is "namespace.table". */
+#ifndef VARVE_TABLE_H
+#define VARVE_TABLE_H
+
+#include "varve/contract.h"
+#include "varve/lake.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct varve_table varve_table;
+
+typedef struct varve_create_options {
+    size_t struct_size;
+
+    /* The schema comes from exactly one of these three. */
+    const struct ArrowSchema *schema;
+    const char *schema_text;   /* "device:string,ts:timestamptz,value:double" */
+    const char *template_name; /* narrow, wide, event or dimension; brings its own contract. */
+
+    /* The contract and any other settings, by the names of the manual, in any case and with "_"
+     * for "-". Lists are joined by commas. The command, SQL and Python all pass these through:
+     *
+     *   time-column    a column, or "none" for a plain table
+     *   series-key     columns
+     *   chunk          hour, day, month or year; also chunk-interval
+     *   retention      a duration such as 90d
+     *   dedup          last, first, merge or none; true and false mean last and none
+     *   dedup-key      columns, or "none"
+     *   ingest-time    false leaves _ingest_ts out
+     *   other-times    supplemental time columns
+     *   rows-per-day   the expected volume, from which the chunk is chosen
+     *   buckets        a count
+     *
+     * A name with a dot that is not ours is stored as a plain Iceberg property. */
+    const varve_property *settings;
+    size_t setting_count;
+
+    /* Open the table instead of failing with VARVE_EXISTS. */
+    bool if_not_exists;
+} varve_create_options;
+
+VARVE_API varve_status varve_table_create(varve_lake *lake, const char *name,
+                                          const varve_create_options *options, varve_table **out,
+                                          varve_error *err);
+VARVE_API varve_status varve_table_open(varve_lake *lake, const char *name, varve_table **out,
+                                        varve_error *err);
+VARVE_API void varve_table_close(varve_table *table);
+
+/* Removes the table and the files in its folder. */
+VARVE_API varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err);
+
+VARVE_API const char *varve_table_name(const varve_table *table);
+
+/* Looks for other writers' commits now, whatever version-check-interval says. */
+VARVE_API varve_status varve_table_refresh(varve_table *table, varve_error *err);
+
+VARVE_API varve_status varve_table_schema(varve_table *table, struct ArrowSchema *out,
+                                          varve_error *err);
+VARVE_API varve_status varve_table_contract(varve_table *table, varve_contract **out,
+                                            varve_error *err);
+
+/* A JSON object, for varve_free: the schema, contract, features, sizes and freshness. */
+VARVE_API varve_status varve_table_info(varve_table *table, char **json, varve_error *err);
+
+/* Changes settings in one commit. A NULL value restores the default. */
+VARVE_API varve_status varve_table_alter(varve_table *table, const varve_property *settings,
+                                         size_t count, varve_error *err);
+
+typedef enum varve_maintain_choice {
+    VARVE_MAINTAIN_DEFAULT = 0, /* As the table's auto-maintain says. */
+    VARVE_MAINTAIN_YES = 1,
+    VARVE_MAINTAIN_NO = 2
+} varve_maintain_choice;
+
+typedef struct varve_append_options {
+    size_t struct_size;
+    const char *batch_id; /* An append whose id the table has seen does nothing. */
+    varve_maintain_choice maintain;
+    varve_progress progress;
+} varve_append_options;
+
+typedef struct varve_append_result {
+    size_t struct_size;
+    uint64_t rows;          /* Written. */
+    uint64_t rows_replaced; /* Dropped in favour of another copy in the same input. */
+    uint64_t rows_future;   /* Written, but dated more than a day past the clock. */
+    uint64_t rows_expired;  /* Written, but already past retention. */
+    uint64_t files;
+    uint64_t bytes;
+    int64_t version;     /* Of the table's metadata. */
+    int64_t snapshot_id; /* 0 if nothing was committed. */
+    uint32_t attempts;
+    bool duplicate; /* The batch id was known. */
+} varve_append_result;
+
+/* Adds all rows of `data` in one durable commit, or none. Columns are matched by name, and a value
+ * that does not fit its column exactly is an error. `data` is moved: it is released whatever
+ * happens. `result` may be NULL. */
+VARVE_API varve_status varve_table_append(varve_table *table, struct ArrowArrayStream *data,
+                                          const varve_append_options *options,
+                                          varve_append_result *result, varve_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,32 @@
+/* Numbers and times as Varve reads and prints them, whatever the locale and time zone. */
+#ifndef VARVE_TEXT_H
+#define VARVE_TEXT_H
+
+#include "varve/common.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Room for the result of any varve_format function. Each returns the length it wrote. */
+#define VARVE_TEXT_SIZE 64
+
+/* The shortest text that reads back as the same number. */
+VARVE_API size_t varve_format_double(double value, char text[VARVE_TEXT_SIZE]);
+VARVE_API size_t varve_format_float(float value, char text[VARVE_TEXT_SIZE]);
+
+/* An ISO 8601 time; in UTC unless it has an offset. */
+VARVE_API varve_status varve_parse_time(const char *text, int64_t *time_us, varve_error *err);
+
+/* A duration such as "90d" or "5 minutes". */
+VARVE_API varve_status varve_parse_duration(const char *text, int64_t *duration_us,
+                                            varve_error *err);
+
+/* The choice nearest to a misspelled word, or NULL if none is near. */
+VARVE_API const char *varve_suggest(const char *word, const char *const *choices, size_t count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

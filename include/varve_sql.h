@@ -1,0 +1,59 @@
+/* SQL over a lake, on DuckDB. Link with libvarve_sql. The conventions of varve.h apply. */
+#ifndef VARVE_SQL_H
+#define VARVE_SQL_H
+
+#include "varve.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A connection with settings of its own. One thread uses it at a time, and it has one open result
+ * at a time; only varve_sql_interrupt may be called from elsewhere. */
+typedef struct varve_sql varve_sql;
+
+VARVE_API varve_status varve_sql_open(varve_lake *lake, varve_sql **out, varve_error *err);
+VARVE_API void varve_sql_close(varve_sql *sql);
+
+/* The same as the statement SET. */
+VARVE_API varve_status varve_sql_set(varve_sql *sql, const char *name, const char *value,
+                                     varve_error *err);
+
+typedef struct varve_sql_options {
+    size_t struct_size;
+
+    /* The values of ? or $1, $2 and so on: one row with a column for each, borrowed. Columns
+     * whose names match $name parameters are matched by name. */
+    const struct ArrowSchema *parameter_schema;
+    const struct ArrowArray *parameters;
+
+    /* Asked during the call, and whenever the result is pulled. */
+    varve_progress progress;
+} varve_sql_options;
+
+/* Runs the statements in `text` and streams the result of the last. A statement with no result
+ * gives a stream with no columns. `out` may be NULL to discard it. */
+VARVE_API varve_status varve_sql_query(varve_sql *sql, const char *text,
+                                       const varve_sql_options *options,
+                                       struct ArrowArrayStream *out, varve_error *err);
+
+/* Why the last result's stream failed, or VARVE_OK. */
+VARVE_API varve_status varve_sql_status(varve_sql *sql, varve_error *err);
+
+/* The length of the first statement in `text`, its semicolon included; 0 if `text` ends before
+ * one does. For shells, and for showing the result of each statement. */
+VARVE_API varve_status varve_sql_split(varve_sql *sql, const char *text, size_t *length,
+                                       varve_error *err);
+
+/* Stops the running query with VARVE_CANCELLED. Safe in a signal handler. */
+VARVE_API void varve_sql_interrupt(varve_sql *sql);
+
+/* A JSON object, for varve_free, about the last query so far: route, files_read, rows_decoded,
+ * bytes_read, requests and round_trips. */
+VARVE_API varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
