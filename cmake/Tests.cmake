@@ -12,6 +12,7 @@ target_link_libraries(test_support PUBLIC varve_internal PkgConfig::CMOCKA)
 # cmocka passes every test a state that few need.
 target_compile_options(test_support PUBLIC -Wno-unused-parameter)
 
+add_custom_target(c_tests)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests
      tests/test_*.c)
 foreach(source ${test_sources})
@@ -19,6 +20,7 @@ foreach(source ${test_sources})
     string(REPLACE "/" "_" name ${name})
     add_executable(${name} tests/${source})
     target_link_libraries(${name} PRIVATE test_support)
+    add_dependencies(c_tests ${name})
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
     if(source MATCHES "^fault/")
         target_link_options(${name} PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)

@@ -1,0 +1,60 @@
+# Each target first installs what it is missing. CMake and Ninja do the building.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+export VARVE_DEPS ?= $(abspath $(BUILD))/deps
+export VARVE_BUILD = $(abspath $(BUILD))
+export VENV = $(VARVE_DEPS)/venv
+PYTEST = $(VENV)/bin/python -m pytest -q -n auto
+CTEST = ctest --output-on-failure --parallel $$(nproc) --test-dir
+
+.PHONY: all demo test test-build sanitize lint format interop fuzz bench install package clean
+
+all:
+	@scripts/install-packages build
+	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
+	cmake --build $(BUILD) --target varve_static varve_sql varve_command
+
+demo: all
+	$(BUILD)/varve demo
+
+test-build:
+	@scripts/install-packages build test
+	@scripts/make-venv $(VENV) tests/requirements.txt
+	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DVARVE_TESTS=ON -DVARVE_WERROR=ON \
+	    -DPython_EXECUTABLE=$(VENV)/bin/python
+	cmake --build $(BUILD)
+
+test: test-build
+	@scripts/get-seaweedfs $(VARVE_DEPS)/seaweedfs || echo "The S3 tests will be skipped."
+	$(CTEST) $(BUILD)
+	$(PYTEST) -m "not packaging"
+
+# The C tests under AddressSanitizer and UndefinedBehaviorSanitizer, or SANITIZE=thread.
+SANITIZE ?= address,undefined
+comma := ,
+SANITIZE_BUILD = $(BUILD)/$(subst $(comma),-,$(SANITIZE))
+sanitize:
+	@scripts/install-packages build test
+	cmake -S . -B $(SANITIZE_BUILD) -G Ninja --log-level=WARNING -DVARVE_TESTS=ON -DVARVE_SQL=OFF \
+	    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1" -DVARVE_SANITIZE=$(SANITIZE)
+	cmake --build $(SANITIZE_BUILD) --target c_tests
+	$(CTEST) $(SANITIZE_BUILD)
+
+# The slow tests against other software: here, installing Varve in every supported way.
+interop: test-build
+	$(PYTEST) -n 0 -m packaging
+
+lint: test-build
+	@scripts/install-packages lint
+	scripts/lint
+
+format: test-build
+	@scripts/install-packages lint
+	scripts/lint --fix
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+clean:
+	rm -rf $(BUILD) dist
