@@ -1,0 +1,14 @@
+/* Ranges of bits. Nothing outside the range is changed, and no byte outside it is touched. */
+#ifndef COLUMN_BITMAP_H
+#define COLUMN_BITMAP_H
+
+#include <stddef.h>
+
+#include "base/bits.h"
+
+size_t bitmap_count(const uint8_t *bitmap, size_t start, size_t count);
+void bitmap_fill(uint8_t *bitmap, size_t start, size_t count, bool value);
+void bitmap_copy(uint8_t *to, size_t to_start, const uint8_t *from, size_t from_start,
+                 size_t count);
+
+#endif
