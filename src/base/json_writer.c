@@ -1,0 +1,180 @@
+#include "base/json_writer.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void begin_value(struct json_writer *json)
+{
+    if (json->after_value)
+        buf_put_byte(json->out, ',');
+    json->after_value = true;
+}
+
+static void begin_container(struct json_writer *json, uint8_t bracket)
+{
+    begin_value(json);
+    buf_put_byte(json->out, bracket);
+    json->after_value = false;
+}
+
+static void end_container(struct json_writer *json, uint8_t bracket)
+{
+    buf_put_byte(json->out, bracket);
+    json->after_value = true;
+}
+
+void json_begin_object(struct json_writer *json)
+{
+    begin_container(json, '{');
+}
+
+void json_end_object(struct json_writer *json)
+{
+    end_container(json, '}');
+}
+
+void json_begin_array(struct json_writer *json)
+{
+    begin_container(json, '[');
+}
+
+void json_end_array(struct json_writer *json)
+{
+    end_container(json, ']');
+}
+
+void json_put_key(struct json_writer *json, const char *key)
+{
+    json_put_text(json, key);
+    buf_put_byte(json->out, ':');
+    json->after_value = false;
+}
+
+static void put_escape(struct buf *out, uint8_t byte)
+{
+    if (byte == '"' || byte == '\\')
+        buf_put_format(out, "\\%c", byte);
+    else if (byte == '\n')
+        buf_put_text(out, "\\n");
+    else if (byte == '\t')
+        buf_put_text(out, "\\t");
+    else
+        buf_put_format(out, "\\u%04x", byte);
+}
+
+void json_put_slice(struct json_writer *json, struct slice text)
+{
+    size_t start = 0;
+
+    begin_value(json);
+    buf_put_byte(json->out, '"');
+    for (size_t i = 0; i < text.length; i++) {
+        const uint8_t byte = text.data[i];
+
+        if (byte >= ' ' && byte != '"' && byte != '\\')
+            continue;
+        buf_put(json->out, text.data + start, i - start);
+        put_escape(json->out, byte);
+        start = i + 1;
+    }
+    if (start < text.length)
+        buf_put(json->out, text.data + start, text.length - start);
+    buf_put_byte(json->out, '"');
+}
+
+void json_put_text(struct json_writer *json, const char *text)
+{
+    if (text)
+        json_put_slice(json, slice_of_text(text));
+    else
+        json_put_null(json);
+}
+
+void json_put_int(struct json_writer *json, int64_t value)
+{
+    char digits[20];
+    size_t start = sizeof digits;
+    uint64_t rest = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+
+    do {
+        digits[--start] = (char)('0' + rest % 10);
+        rest /= 10;
+    } while (rest);
+    if (value < 0)
+        digits[--start] = '-';
+    json_put_raw(json, slice_of(digits + start, sizeof digits - start));
+}
+
+void json_put_double(struct json_writer *json, double value)
+{
+    char text[32];
+
+    if (!isfinite(value)) {
+        json_put_null(json);
+        return;
+    }
+    for (int precision = 15; precision <= 17; precision++) {
+        snprintf(text, sizeof text, "%.*g", precision, value);
+        if (strtod(text, NULL) == value)
+            break;
+    }
+    char *decimal_comma = strchr(text, ',');
+    if (decimal_comma)
+        *decimal_comma = '.';
+    json_put_raw(json, slice_of_text(text));
+}
+
+void json_put_bool(struct json_writer *json, bool value)
+{
+    json_put_raw(json, slice_of_text(value ? "true" : "false"));
+}
+
+void json_put_null(struct json_writer *json)
+{
+    json_put_raw(json, slice_of_text("null"));
+}
+
+void json_put_raw(struct json_writer *json, struct slice text)
+{
+    if (!text.length)
+        return;
+    begin_value(json);
+    buf_put(json->out, text.data, text.length);
+}
+
+void json_member_text(struct json_writer *json, const char *key, const char *text)
+{
+    json_put_key(json, key);
+    json_put_text(json, text);
+}
+
+void json_member_int(struct json_writer *json, const char *key, int64_t value)
+{
+    json_put_key(json, key);
+    json_put_int(json, value);
+}
+
+void json_member_double(struct json_writer *json, const char *key, double value)
+{
+    json_put_key(json, key);
+    json_put_double(json, value);
+}
+
+void json_member_bool(struct json_writer *json, const char *key, bool value)
+{
+    json_put_key(json, key);
+    json_put_bool(json, value);
+}
+
+void json_member_object(struct json_writer *json, const char *key)
+{
+    json_put_key(json, key);
+    json_begin_object(json);
+}
+
+void json_member_array(struct json_writer *json, const char *key)
+{
+    json_put_key(json, key);
+    json_begin_array(json);
+}

@@ -1,0 +1,75 @@
+/* Where tables are found and commits become visible. Safe to share between threads.
+ *
+ * A table's name is "namespace.table", in full. A missing table is VARVE_NOT_FOUND. */
+#ifndef ICEBERG_CATALOG_H
+#define ICEBERG_CATALOG_H
+
+#include "iceberg/update.h"
+#include "store/store.h"
+
+/* One committed version of a table. All zero is empty. */
+struct table_version {
+    struct metadata *metadata; /* A reference of its own. */
+    int64_t number;            /* Rises with each commit. */
+    uint64_t fingerprint;      /* Tells it from another version with the same number. */
+    int64_t seen_us;           /* When it was last known to be the newest. */
+};
+
+struct table_version table_version_copy(const struct table_version *version);
+void table_version_reset(struct table_version *version);
+
+struct table_names {
+    struct arena arena;
+    const char **names; /* Sorted. */
+    size_t count;
+    size_t capacity;
+};
+
+void table_names_reset(struct table_names *names);
+
+/* Checks a name that a user gave, and returns it in full for mem_free: "t" is "default.t". */
+varve_status table_name_resolve(const char *name, char **out, varve_error *err);
+
+/* Call these as `catalog->load(catalog, ...)`. Outputs are empty after a failure. */
+struct catalog {
+    varve_status (*list)(struct catalog *catalog, struct table_names *out, varve_error *err);
+
+    /* The folder that a new table of this name gets, for mem_free. */
+    varve_status (*locate)(struct catalog *catalog, const char *name, char **out, varve_error *err);
+
+    varve_status (*load)(struct catalog *catalog, const char *name, struct table_version *out,
+                         varve_error *err);
+
+    /* The newest version, found cheaply if it is still `known`; then `out->metadata` is the same
+     * pointer. VARVE_NOT_FOUND if the table was dropped, even if another has taken its name. */
+    varve_status (*refresh)(struct catalog *catalog, const char *name,
+                            const struct table_version *known, struct table_version *out,
+                            varve_error *err);
+
+    /* See metadata_create for the change. VARVE_EXISTS if the name is taken. */
+    varve_status (*create)(struct catalog *catalog, const char *name, const struct change *change,
+                           struct table_version *out, varve_error *err);
+
+    /* Makes the `new_files` durable, then publishes `base` with the change applied.
+     *
+     * VARVE_CONFLICT: `base` is no longer the newest, or a requirement failed; refresh and retry.
+     * VARVE_COMMIT_UNKNOWN: the commit may have landed, so keep every file it names.
+     * After any other failure nothing was published. */
+    varve_status (*commit)(struct catalog *catalog, const char *name,
+                           const struct table_version *base, const struct change *change,
+                           const char *const *new_files, size_t new_file_count,
+                           struct table_version *out, varve_error *err);
+
+    /* Removes the table and the files in its folder. With gc.enabled=false its data files stay. */
+    varve_status (*drop)(struct catalog *catalog, const char *name, varve_error *err);
+
+    void (*close)(struct catalog *catalog);
+};
+
+/* The catalog that is only a folder: <warehouse>/<namespace>/<table>/metadata/v<N>.metadata.json.
+ * `warehouse` is an absolute location with its scheme. Borrows the runtime and the store, and makes
+ * no request. */
+varve_status path_catalog_open(const struct runtime *runtime, struct store *store,
+                               const char *warehouse, struct catalog **out, varve_error *err);
+
+#endif
