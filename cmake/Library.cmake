@@ -2,7 +2,7 @@
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-set(VARVE_PACKAGES libzstd liblz4 snappy zlib libbrotlienc libbrotlidec jansson)
+set(VARVE_PACKAGES libzstd liblz4 snappy zlib libdeflate libbrotlienc libbrotlidec jansson)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET ${VARVE_PACKAGES})
 pkg_check_modules(XXHASH REQUIRED libxxhash)
 set(VARVE_LINKED PkgConfig::LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})

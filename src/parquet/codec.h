@@ -1,0 +1,36 @@
+/* Compression and checksums of Parquet pages. */
+#ifndef PARQUET_CODEC_H
+#define PARQUET_CODEC_H
+
+#include "base/buf.h"
+#include "parquet/format.h"
+
+/* The libraries' working memory, made on first use and kept from page to page. All zero is
+ * empty. One thread uses it at a time. */
+struct codec_context {
+    struct ZSTD_CCtx_s *zstd_compressor;
+    struct ZSTD_DCtx_s *zstd_decompressor;
+    struct libdeflate_compressor *gzip_compressor;
+    struct libdeflate_decompressor *gzip_decompressor;
+    int gzip_level;
+};
+
+void codec_context_reset(struct codec_context *context);
+
+/* Reads a value of Iceberg's write.parquet.compression-codec, in any case. "lz4" gives LZ4_RAW. */
+varve_status codec_from_name(const char *name, enum parquet_codec *out, varve_error *err);
+
+/* Appends the compressed `input` to `out`. Level 0 is the codec's default, and a level that the
+ * codec lacks becomes the nearest it has. LZO and the framed LZ4 are VARVE_UNSUPPORTED. */
+varve_status codec_compress(struct codec_context *context, enum parquet_codec codec, int level,
+                            struct slice input, struct buf *out, varve_error *err);
+
+/* Fills exactly `length` bytes of `out`; input that yields any other number is VARVE_CORRUPT.
+ * `codec` may be any number read from a file; an unknown one is VARVE_UNSUPPORTED. */
+varve_status codec_decompress(struct codec_context *context, enum parquet_codec codec,
+                              struct slice input, uint8_t *out, size_t length, varve_error *err);
+
+/* The CRC-32 that a page header holds of the page's bytes as stored. */
+uint32_t codec_crc32(struct slice bytes);
+
+#endif

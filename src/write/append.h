@@ -1,0 +1,43 @@
+/* Appends rows to a table in one commit. */
+#ifndef WRITE_APPEND_H
+#define WRITE_APPEND_H
+
+#include "column/vector.h"
+#include "varve/common.h"
+
+struct table;
+
+struct append_options {
+    const char *batch_id; /* May be NULL. If the table knows it, the append does nothing. */
+    varve_progress progress;
+};
+
+struct append_result {
+    uint64_t rows;          /* Written. */
+    uint64_t rows_replaced; /* Dropped in favour of another copy in the same input. */
+    uint64_t rows_future;   /* Written, but dated more than a day past the clock. */
+    uint64_t rows_expired;  /* Written, but already past retention. */
+    uint64_t files;
+    uint64_t bytes;
+    int64_t version;     /* Of the table afterwards. */
+    int64_t snapshot_id; /* 0 if nothing was committed. */
+    unsigned attempts;
+    bool duplicate; /* The batch id was known, and nothing was written. */
+
+    /* The chunks that received rows, as rising values of the time partition transform. */
+    int64_t *chunks;
+    size_t chunk_count;
+};
+
+void append_result_reset(struct append_result *result);
+
+/* Reads `source` to its end, without closing it. Columns are matched by name and converted
+ * without loss; an optional column that the source lacks is null. No rows make no commit.
+ *
+ * On VARVE_COMMIT_UNKNOWN the files stay; any other failure removes them. `options` may be NULL.
+ * The caller serializes use of `table`, and resets `result` afterwards. */
+varve_status write_append(struct table *table, struct batch_source *source,
+                          const struct append_options *options, struct append_result *result,
+                          varve_error *err);
+
+#endif
