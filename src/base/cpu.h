@@ -10,8 +10,10 @@
 #if defined(__x86_64__)
 #define HAVE_AVX2 1
 #define TARGET_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define CPU_PICK(kernel) (cpu_has_avx2() ? kernel##_avx2 : kernel##_portable)
 #else
 #define HAVE_AVX2 0
+#define CPU_PICK(kernel) kernel##_portable
 #endif
 
 /* Cheap enough to ask once per kernel call. */
