@@ -1,0 +1,59 @@
+/* What is behind the public handles, and the calls that the files of this layer share. */
+#ifndef LAKE_HANDLES_H
+#define LAKE_HANDLES_H
+
+#include "column/vector.h"
+#include "table/warehouse.h"
+#include "varve/table.h"
+
+struct varve_lake {
+    atomic_size_t references;
+    struct runtime runtime;
+    struct store *store;
+    struct warehouse *warehouse;
+    char *location;
+
+    struct arena arena;
+    varve_property *session; /* Defaults for the session settings, already checked. */
+    size_t session_count;
+
+    int64_t (*now_us)(void *context); /* The caller's clock, or NULL. */
+    void *clock_context;
+};
+
+/* Holds a reference to each. */
+struct varve_table {
+    varve_lake *lake;
+    struct table *table;
+};
+
+/* A view can embed one whose text is its state's, and leave the arena empty. */
+struct varve_contract {
+    struct contract contract;
+    struct arena arena;
+};
+
+/* Copies a caller's options, which may be NULL, older or newer, into a struct of this version.
+ * Fields that the caller's lacks are zero; one that ours lacks must be. */
+varve_status options_read(const void *given, void *out, size_t size, varve_error *err);
+
+/* Copies as much of a result as the caller's struct, which may be NULL, has room for. */
+void result_write(void *given, const void *result, size_t size);
+
+/* The state that a read should see, for table_state_release, and its contract under the lake's
+ * session settings and then these. `contract` borrows from the state. */
+varve_status lake_read_state(varve_table *table, const varve_property *settings, size_t count,
+                             struct table_state **state, struct contract *contract,
+                             varve_error *err);
+
+/* varve_table_create for a schema of our own types. */
+varve_status lake_create_table(varve_lake *lake, const char *name,
+                               const struct table_definition *definition, bool if_not_exists,
+                               varve_table **out, varve_error *err);
+
+/* varve_table_append for a source of our own, which it does not close. */
+varve_status lake_append(varve_table *table, struct batch_source *source,
+                         const varve_append_options *options, varve_append_result *result,
+                         varve_error *err);
+
+#endif

@@ -1,0 +1,37 @@
+/* From what a user asks of a new table to its schema, partitioning, order and properties. Nothing
+ * here does I/O. */
+#ifndef TABLE_DEFINITION_H
+#define TABLE_DEFINITION_H
+
+#include "table/state.h"
+
+struct table_definition {
+    const struct type *schema;      /* A struct. Field ids are ignored. */
+    const varve_property *settings; /* As in varve_create_options. A later one wins. */
+    size_t setting_count;
+};
+
+/* What a definition comes to. It lives in an arena. */
+struct table_design {
+    struct contract contract;
+    struct schema schema; /* With field ids and the ingest time column. */
+    struct partition_spec spec;
+    struct sort_order sort_order;
+    struct change change; /* Creates the table. The caller sets its time. */
+};
+
+/* Checks a definition and works out the rest. `out->change` points into `out`. */
+varve_status definition_resolve(struct arena *arena, const struct table_definition *definition,
+                                struct table_design *out, varve_error *err);
+
+/* VARVE_INVALID if one of these creation settings contradicts the table as it is. */
+varve_status definition_check_agrees(const struct table_state *state,
+                                     const varve_property *settings, size_t count,
+                                     varve_error *err);
+
+/* Puts the columns and settings of a template (narrow, wide, event or dimension) before those of
+ * `definition`, whose schema may be NULL. A column that it names too replaces the template's. */
+varve_status definition_apply_template(struct arena *arena, const char *name,
+                                       struct table_definition *definition, varve_error *err);
+
+#endif

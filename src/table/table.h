@@ -1,0 +1,72 @@
+/* A handle that follows one table from version to version. Counted by reference and safe to share
+ * between threads. Get one from table/warehouse.h, and commit through table/transaction.h.
+ *
+ * A handle belongs to the table it was opened on: once that is dropped every call is
+ * VARVE_NOT_FOUND, even if another table has taken the name. */
+#ifndef TABLE_TABLE_H
+#define TABLE_TABLE_H
+
+#include "table/state.h"
+
+struct table {
+    const struct runtime *runtime;
+    struct store *store;
+    struct catalog *catalog;
+    char *name; /* "namespace.table" */
+
+    /* The rest is this layer's own. */
+    atomic_size_t references;
+    pthread_mutex_t commit_lock; /* Threads of one process take turns instead of racing. */
+    pthread_mutex_t lock;        /* Guards what follows; never held during I/O. */
+    struct table_version version;
+    struct table_state *state;
+    int64_t checked_us; /* When `version` was last found to be the newest, by both clocks. */
+    int64_t checked_monotonic_us;
+    bool outdated; /* A newer version may exist, whatever the clocks say. */
+    bool dropped;
+};
+
+/* Returns its argument. */
+struct table *table_retain(struct table *table);
+
+/* Accepts NULL. */
+void table_release(struct table *table);
+
+/* Values of `max_age_us`. */
+#define TABLE_AGE_FRESH ((int64_t)0)     /* Ask the catalog now. */
+#define TABLE_AGE_CONTRACT ((int64_t)-1) /* The table's version-check-interval. */
+#define TABLE_AGE_ANY INT64_MAX
+
+/* A reference to a state that was the newest at most `max_age_us` ago. Commits made through this
+ * handle are always seen. */
+varve_status table_current(struct table *table, int64_t max_age_us, struct table_state **out,
+                           varve_error *err);
+
+/* Changes settings, by the names of table/settings.h, in one commit. A NULL value restores the
+ * default. */
+varve_status table_alter(struct table *table, const varve_property *settings, size_t count,
+                         varve_error *err);
+
+/* Adds, as optional columns at the end, those fields of the struct `columns` whose names the table
+ * lacks. Their ids are ignored. Commits nothing if it lacks none. */
+varve_status table_add_columns(struct table *table, const struct type *columns, varve_error *err);
+
+/* For the rest of this layer. */
+
+/* Borrows the runtime, the store and the catalog for the handle's life. */
+varve_status table_new(const struct runtime *runtime, struct store *store, struct catalog *catalog,
+                       const char *name, const struct table_version *version, struct table **out,
+                       varve_error *err);
+
+/* As table_current, and also the version that a commit on that state must name as its base. */
+varve_status table_current_version(struct table *table, int64_t max_age_us,
+                                   struct table_state **state, struct table_version *version,
+                                   varve_error *err);
+
+/* Takes note of a version that was the newest just now, unless the handle knows a later one. */
+varve_status table_install(struct table *table, const struct table_version *version,
+                           varve_error *err);
+void table_mark_outdated(struct table *table);
+void table_mark_dropped(struct table *table);
+
+#endif

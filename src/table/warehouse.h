@@ -1,0 +1,29 @@
+/* The tables of one catalog, by name. Safe to share between threads.
+ *
+ * Everyone who opens a name gets the same handle, and so sees the others' commits at once. Release
+ * handles with table_release, before the warehouse is freed. A name without a namespace is in
+ * "default". */
+#ifndef TABLE_WAREHOUSE_H
+#define TABLE_WAREHOUSE_H
+
+#include "table/definition.h"
+#include "table/table.h"
+
+struct warehouse;
+
+/* Borrows the runtime and the store. `location` is absolute, with its scheme. Makes no request. */
+varve_status warehouse_new(const struct runtime *runtime, struct store *store, const char *location,
+                           struct warehouse **out, varve_error *err);
+void warehouse_free(struct warehouse *warehouse);
+
+varve_status warehouse_list(struct warehouse *warehouse, struct table_names *out, varve_error *err);
+varve_status warehouse_open_table(struct warehouse *warehouse, const char *name, struct table **out,
+                                  varve_error *err);
+
+/* VARVE_EXISTS if the name is taken. */
+varve_status warehouse_create_table(struct warehouse *warehouse, const char *name,
+                                    const struct table_definition *definition, struct table **out,
+                                    varve_error *err);
+varve_status warehouse_drop_table(struct warehouse *warehouse, const char *name, varve_error *err);
+
+#endif
