@@ -34,6 +34,7 @@ enum type_kind {
 };
 
 #define FIELD_ID_NONE (-1)
+#define DECIMAL_MAX_DIGITS 38
 
 struct type {
     enum type_kind kind;

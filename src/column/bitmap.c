@@ -1,0 +1,51 @@
+#include "column/bitmap.h"
+
+size_t bitmap_count(const uint8_t *bitmap, size_t start, size_t count)
+{
+    const size_t end = start + count;
+    size_t at = start;
+    size_t total = 0;
+
+    for (; at < end && at % 8; at++)
+        total += bit_get(bitmap, at);
+    for (; end - at >= 64; at += 64)
+        total += (size_t)__builtin_popcountll(load_u64(bitmap + at / 8));
+    for (; at < end; at++)
+        total += bit_get(bitmap, at);
+    return total;
+}
+
+void bitmap_fill(uint8_t *bitmap, size_t start, size_t count, bool value)
+{
+    const size_t end = start + count;
+    size_t at = start;
+
+    for (; at < end && at % 8; at++)
+        bit_put(bitmap, at, value);
+    const size_t bytes = (end - at) / 8;
+    if (bytes)
+        memset(bitmap + at / 8, value ? 0xFF : 0, bytes);
+    for (at += bytes * 8; at < end; at++)
+        bit_put(bitmap, at, value);
+}
+
+void bitmap_copy(uint8_t *to, size_t to_start, const uint8_t *from, size_t from_start, size_t count)
+{
+    size_t done = 0;
+
+    for (; done < count && (to_start + done) % 8; done++)
+        bit_put(to, to_start + done, bit_get(from, from_start + done));
+
+    const size_t bytes = (count - done) / 8;
+    if (bytes) {
+        const unsigned shift = (from_start + done) % 8;
+        const uint8_t *in = from + (from_start + done) / 8;
+        uint8_t *out = to + (to_start + done) / 8;
+        if (shift == 0)
+            memcpy(out, in, bytes);
+        for (size_t i = 0; shift && i < bytes; i++)
+            out[i] = (uint8_t)(in[i] >> shift | in[i + 1] << (8 - shift));
+    }
+    for (done += bytes * 8; done < count; done++)
+        bit_put(to, to_start + done, bit_get(from, from_start + done));
+}

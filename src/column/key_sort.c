@@ -1,0 +1,159 @@
+/* Sorts byte strings seven bytes at a time, most significant first.
+ *
+ * A group of keys that agree so far first skips whatever else they all share. The next seven bytes
+ * of each then go into one word, which is sorted without touching the keys again, and each set of
+ * ties becomes a new group. Every step is stable. */
+#include "base/mem.h"
+#include "column/key.h"
+
+#define WORD_BYTES 7
+#define INSERTION_MAX 48
+
+struct entry {
+    uint64_t word; /* Big-endian key bytes, then a byte that counts them: 8 if the key goes on. */
+    uint32_t row;
+};
+
+struct group {
+    uint32_t start;
+    uint32_t count;
+    uint32_t depth;
+};
+
+static bool already_sorted(const struct vector *keys)
+{
+    for (size_t row = 1; row < keys->length; row++) {
+        if (slice_compare(vector_bytes_at(keys, row - 1), vector_bytes_at(keys, row)) > 0)
+            return false;
+    }
+    return true;
+}
+
+/* The length of the prefix that all the keys share, given that it is at least `depth`. */
+static size_t shared_depth(const struct vector *keys, const struct entry *entries, size_t count,
+                           size_t depth)
+{
+    const struct slice first = vector_bytes_at(keys, entries[0].row);
+    size_t shared = first.length;
+
+    for (size_t i = 1; i < count && shared > depth; i++) {
+        const struct slice key = vector_bytes_at(keys, entries[i].row);
+        const size_t limit = MIN(shared, key.length);
+        shared = depth;
+        while (shared + 8 <= limit && load_u64(key.data + shared) == load_u64(first.data + shared))
+            shared += 8;
+        while (shared < limit && key.data[shared] == first.data[shared])
+            shared++;
+    }
+    return shared;
+}
+
+static inline uint64_t word_at(struct slice key, size_t depth)
+{
+    const size_t left = key.length - depth;
+    uint64_t word = left;
+
+    if (left > WORD_BYTES)
+        return (__builtin_bswap64(load_u64(key.data + depth)) & ~UINT64_C(0xFF)) | (WORD_BYTES + 1);
+    for (size_t i = 0; i < left; i++)
+        word |= (uint64_t)key.data[depth + i] << (56 - 8 * i);
+    return word;
+}
+
+static void insertion_sort(struct entry *entries, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        const struct entry entry = entries[i];
+        size_t at = i;
+        for (; at > 0 && entries[at - 1].word > entry.word; at--)
+            entries[at] = entries[at - 1];
+        entries[at] = entry;
+    }
+}
+
+/* One counting pass for each byte in which the words differ. */
+static void radix_sort(struct entry *entries, struct entry *scratch, size_t count)
+{
+    struct entry *in = entries;
+    struct entry *out = scratch;
+    uint64_t differing = 0;
+
+    for (size_t i = 1; i < count; i++)
+        differing |= entries[i].word ^ entries[0].word;
+    for (unsigned shift = 0; shift < 64; shift += 8) {
+        if (!(uint8_t)(differing >> shift))
+            continue;
+        uint32_t next[257] = {0};
+        for (size_t i = 0; i < count; i++)
+            next[(uint8_t)(in[i].word >> shift) + 1]++;
+        for (size_t digit = 1; digit < 256; digit++)
+            next[digit] += next[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            out[next[(uint8_t)(in[i].word >> shift)]++] = in[i];
+        struct entry *sorted = out;
+        out = in;
+        in = sorted;
+    }
+    if (in != entries)
+        memcpy(entries, in, count * sizeof *entries);
+}
+
+/* Sorts a group by its next word, and pushes its ties on `pending`. */
+static varve_status sort_group(const struct vector *keys, struct entry *all, struct group group,
+                               struct buf *pending, varve_error *err)
+{
+    struct entry *entries = all + group.start;
+    const size_t depth = shared_depth(keys, entries, group.count, group.depth);
+
+    for (size_t i = 0; i < group.count; i++)
+        entries[i].word = word_at(vector_bytes_at(keys, entries[i].row), depth);
+    if (group.count <= INSERTION_MAX)
+        insertion_sort(entries, group.count);
+    else
+        radix_sort(entries, all + keys->length, group.count);
+
+    uint32_t end = 0;
+    for (uint32_t start = 0; start < group.count; start = end) {
+        while (end < group.count && entries[end].word == entries[start].word)
+            end++;
+        if (end - start > 1 && (uint8_t)entries[start].word > WORD_BYTES) {
+            const struct group ties = {group.start + start, end - start,
+                                       (uint32_t)depth + WORD_BYTES};
+            TRY(buf_append(pending, &ties, sizeof ties, err));
+        }
+    }
+    return VARVE_OK;
+}
+
+varve_status key_sort(const struct vector *keys, uint32_t *order, varve_error *err)
+{
+    const uint32_t count = (uint32_t)keys->length;
+    struct group group = {.count = count};
+    struct buf pending = {0};
+    varve_status rc = VARVE_OK;
+
+    for (uint32_t row = 0; row < count; row++)
+        order[row] = row;
+    if (already_sorted(keys))
+        return VARVE_OK;
+
+    /* The second half is scratch. */
+    struct entry *entries = mem_alloc(count, 2 * sizeof *entries);
+    if (!entries)
+        return error_no_memory(err);
+    for (uint32_t row = 0; row < count; row++)
+        entries[row].row = row;
+
+    TRY_DONE(sort_group(keys, entries, group, &pending, err));
+    while (pending.length) {
+        pending.length -= sizeof group;
+        memcpy(&group, pending.data + pending.length, sizeof group);
+        TRY_DONE(sort_group(keys, entries, group, &pending, err));
+    }
+    for (uint32_t i = 0; i < count; i++)
+        order[i] = entries[i].row;
+done:
+    buf_reset(&pending);
+    mem_free(entries);
+    return rc;
+}

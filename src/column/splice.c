@@ -1,0 +1,216 @@
+/* Copying ranges of rows from several vectors: the kernel of every merge. Spans are often only a
+ * few rows long, so each step is taken for all of them before the next. */
+#include "base/mem.h"
+#include "column/bitmap.h"
+#include "column/grow.h"
+
+/* Sources whose place among their runs is remembered. Others share a slot, and only lose time. */
+#define CURSOR_COUNT 64
+
+struct splice {
+    const struct vector *const *sources;
+    const struct span *spans;
+    size_t span_count;
+    size_t rows;
+};
+
+ALWAYS_INLINE void splice_slots(size_t width, uint8_t *out, struct splice splice)
+{
+    for (size_t i = 0; i < splice.span_count; i++) {
+        const struct span span = splice.spans[i];
+        const struct buf *in = &splice.sources[span.source]->values;
+        const size_t start = span.start * width;
+        copy_short(out, in->data + start, span.count * width, in->length - start);
+        out += span.count * width;
+    }
+}
+
+static varve_status splice_fixed(struct vector *to, const struct splice *splice, varve_error *err)
+{
+    const size_t width = type_width(to->type);
+    uint8_t *out = NULL;
+
+    TRY(grow_values(to, splice->rows, &out, err));
+    FOR_WIDTH(width, splice_slots, out, *splice);
+    return VARVE_OK;
+}
+
+/* The bytes or elements that the rows of a span hold. */
+static inline struct span inner_span(const struct splice *splice, struct span span)
+{
+    const uint32_t *in = vector_offsets(splice->sources[span.source]);
+
+    if (span.count == 0)
+        return (struct span){span.source, 0, 0};
+    return (struct span){span.source, in[span.start], in[span.start + span.count] - in[span.start]};
+}
+
+/* Writes the offsets of the new rows. `added` is the range of bytes or elements they cover. */
+static varve_status splice_offsets(struct vector *to, const struct splice *splice,
+                                   struct row_range *added, varve_error *err)
+{
+    uint32_t *out = NULL;
+
+    TRY(grow_offsets(to, splice->rows, &out, err));
+    *added = (struct row_range){.start = out[0]};
+    for (size_t i = 0; i < splice->span_count; i++) {
+        const struct span span = splice->spans[i];
+        const struct span inner = inner_span(splice, span);
+        const uint32_t *in = vector_offsets(splice->sources[span.source]);
+        const uint32_t shift = out[0] - inner.start;
+        for (size_t row = 1; row <= span.count; row++)
+            out[row] = in[span.start + row] + shift;
+        out += span.count;
+        added->count += inner.count;
+    }
+    return grow_check(added->start, added->count, err);
+}
+
+static varve_status splice_bytes(struct vector *to, const struct splice *splice, varve_error *err)
+{
+    struct row_range added;
+    uint8_t *out = NULL;
+
+    TRY(splice_offsets(to, splice, &added, err));
+    TRY(grow_bytes(to, added.start, added.count, &out, err));
+    for (size_t i = 0; i < splice->span_count; i++) {
+        const struct span inner = inner_span(splice, splice->spans[i]);
+        const struct buf *in = &splice->sources[inner.source]->values;
+        copy_short(out, in->data + inner.start, inner.count, in->length - inner.start);
+        out += inner.count;
+    }
+    return VARVE_OK;
+}
+
+/* Takes `inner`, spans of the sources' children, into each child of `to`. */
+static varve_status splice_children(struct vector *to, const struct splice *splice,
+                                    const struct span *inner, size_t rows, varve_error *err)
+{
+    const struct vector **children = NULL;
+    size_t source_count = 0;
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0; i < splice->span_count; i++)
+        source_count = MAX(source_count, (size_t)inner[i].source + 1);
+    TRY(MEM_NEW(children, source_count, err));
+    for (size_t child = 0; child < to->child_count && rc == VARVE_OK; child++) {
+        for (size_t i = 0; i < splice->span_count; i++)
+            children[inner[i].source] = &splice->sources[inner[i].source]->children[child];
+        rc = vector_append_spans(&to->children[child], children, inner, splice->span_count, rows,
+                                 err);
+    }
+    mem_free(children);
+    return rc;
+}
+
+static varve_status splice_lists(struct vector *to, const struct splice *splice, varve_error *err)
+{
+    struct row_range added;
+    struct span *inner = NULL;
+
+    TRY(splice_offsets(to, splice, &added, err));
+    TRY(MEM_NEW(inner, splice->span_count, err));
+    for (size_t i = 0; i < splice->span_count; i++)
+        inner[i] = inner_span(splice, splice->spans[i]);
+    const varve_status rc = splice_children(to, splice, inner, added.count, err);
+    mem_free(inner);
+    return rc;
+}
+
+static varve_status splice_validity(struct vector *to, const struct splice *splice,
+                                    varve_error *err)
+{
+    size_t at = to->length;
+
+    TRY(grow_validity(to, splice->rows, err));
+    for (size_t i = 0; i < splice->span_count; i++) {
+        const struct span span = splice->spans[i];
+        const struct vector *from = splice->sources[span.source];
+        if (from->null_count)
+            bitmap_copy(to->validity.data, at, from->validity.data, span.start, span.count);
+        at += span.count;
+    }
+    to->null_count += splice->rows - bitmap_count(to->validity.data, to->length, splice->rows);
+    to->length += splice->rows;
+    return VARVE_OK;
+}
+
+static varve_status splice_flat(struct vector *to, const struct splice *splice, bool has_nulls,
+                                varve_error *err)
+{
+    if (to->type->kind == TYPE_STRUCT)
+        TRY(splice_children(to, splice, splice->spans, splice->rows, err));
+    else if (type_is_nested(to->type))
+        TRY(splice_lists(to, splice, err));
+    else if (type_is_bytes(to->type))
+        TRY(splice_bytes(to, splice, err));
+    else
+        TRY(splice_fixed(to, splice, err));
+    if (has_nulls)
+        return splice_validity(to, splice, err);
+    return vector_extend(to, NULL, 0, splice->rows, err);
+}
+
+static varve_status append_runs(struct vector *to, const struct vector *from, struct span span,
+                                size_t *cursor, varve_error *err)
+{
+    const uint32_t *ends = VECTOR_DATA(uint32_t, from);
+    const size_t end = (size_t)span.start + span.count;
+
+    for (size_t row = span.start; row < end;) {
+        *cursor = vector_seek_run(from, row, *cursor);
+        const size_t stop = MIN(ends[*cursor], end);
+        TRY(vector_append_copies(to, from->children, *cursor, stop - row, err));
+        row = stop;
+    }
+    return VARVE_OK;
+}
+
+/* The general case: a source or the target is not flat. */
+static varve_status splice_each(struct vector *to, const struct splice *splice, varve_error *err)
+{
+    size_t cursors[CURSOR_COUNT] = {0};
+
+    for (size_t i = 0; i < splice->span_count; i++) {
+        const struct span span = splice->spans[i];
+        const struct vector *from = splice->sources[span.source];
+        if (from->layout == VECTOR_RUNS) {
+            TRY(append_runs(to, from, span, &cursors[span.source % CURSOR_COUNT], err));
+        } else if (from->layout == VECTOR_DICTIONARY) {
+            const uint32_t *indexes = VECTOR_DATA(uint32_t, from) + span.start;
+            TRY(vector_append_rows(to, from->children, indexes, span.count, err));
+        } else if (to->layout == VECTOR_FLAT) {
+            TRY(vector_append_range(to, from, span.start, span.count, err));
+        } else {
+            for (size_t row = 0; row < span.count; row++)
+                TRY(vector_append_copies(to, from, span.start + row, 1, err));
+        }
+    }
+    return VARVE_OK;
+}
+
+varve_status vector_append_spans(struct vector *to, const struct vector *const *sources,
+                                 const struct span *spans, size_t span_count, size_t rows,
+                                 varve_error *err)
+{
+    const struct splice splice = {sources, spans, span_count, rows};
+    bool flat = to->layout == VECTOR_FLAT;
+    bool has_nulls = false;
+
+    if (rows == 0)
+        return VARVE_OK;
+    for (size_t i = 0; i < span_count && flat; i++) {
+        const struct vector *from = sources[spans[i].source];
+        flat = from->layout == VECTOR_FLAT;
+        has_nulls |= from->null_count != 0;
+    }
+    return flat ? splice_flat(to, &splice, has_nulls, err) : splice_each(to, &splice, err);
+}
+
+varve_status vector_append_range(struct vector *to, const struct vector *from, size_t start,
+                                 size_t count, varve_error *err)
+{
+    const struct span span = {0, (uint32_t)start, (uint32_t)count};
+
+    return vector_append_spans(to, &from, &span, 1, count, err);
+}

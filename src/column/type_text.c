@@ -1,0 +1,330 @@
+/* Types as text, both ways. */
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/limits.h"
+#include "base/mem.h"
+#include "column/type.h"
+
+/* The first name of each kind is Iceberg's. */
+static const struct type_name {
+    const char *name;
+    enum type_kind kind;
+} type_names[] = {
+    {"boolean", TYPE_BOOLEAN},
+    {"bool", TYPE_BOOLEAN},
+    {"int", TYPE_INT},
+    {"integer", TYPE_INT},
+    {"int32", TYPE_INT},
+    {"int4", TYPE_INT},
+    {"int16", TYPE_INT},
+    {"int2", TYPE_INT},
+    {"smallint", TYPE_INT},
+    {"tinyint", TYPE_INT},
+    {"usmallint", TYPE_INT},
+    {"utinyint", TYPE_INT},
+    {"long", TYPE_LONG},
+    {"bigint", TYPE_LONG},
+    {"int64", TYPE_LONG},
+    {"int8", TYPE_LONG},
+    {"uinteger", TYPE_LONG},
+    {"float", TYPE_FLOAT},
+    {"real", TYPE_FLOAT},
+    {"float32", TYPE_FLOAT},
+    {"float4", TYPE_FLOAT},
+    {"double", TYPE_DOUBLE},
+    {"double precision", TYPE_DOUBLE},
+    {"float64", TYPE_DOUBLE},
+    {"float8", TYPE_DOUBLE},
+    {"decimal", TYPE_DECIMAL},
+    {"numeric", TYPE_DECIMAL},
+    {"date", TYPE_DATE},
+    {"time", TYPE_TIME},
+    {"timestamp", TYPE_TIMESTAMP},
+    {"datetime", TYPE_TIMESTAMP},
+    {"timestamp without time zone", TYPE_TIMESTAMP},
+    {"timestamptz", TYPE_TIMESTAMPTZ},
+    {"timestamp with time zone", TYPE_TIMESTAMPTZ},
+    {"timestamp_ns", TYPE_TIMESTAMP_NS},
+    {"timestamptz_ns", TYPE_TIMESTAMPTZ_NS},
+    {"uuid", TYPE_UUID},
+    {"fixed", TYPE_FIXED},
+    {"string", TYPE_STRING},
+    {"varchar", TYPE_STRING},
+    {"text", TYPE_STRING},
+    {"binary", TYPE_BINARY},
+    {"blob", TYPE_BINARY},
+    {"bytea", TYPE_BINARY},
+    {"varbinary", TYPE_BINARY},
+    {"struct", TYPE_STRUCT},
+    {"list", TYPE_LIST},
+    {"array", TYPE_LIST},
+    {"map", TYPE_MAP},
+};
+
+static bool is_word_byte(uint8_t byte)
+{
+    const uint8_t lower = byte | 0x20;
+
+    return (lower >= 'a' && lower <= 'z') || (byte >= '0' && byte <= '9') || byte == '_' ||
+           byte >= 0x80;
+}
+
+/* Quoted as in SQL, unless it is one plain word. */
+static void format_name(const char *name, struct buf *out)
+{
+    bool plain = *name != '\0';
+
+    for (const char *at = name; *at; at++)
+        plain = plain && is_word_byte((uint8_t)*at);
+    if (plain) {
+        buf_put_text(out, name);
+        return;
+    }
+    buf_put_byte(out, '"');
+    for (const char *at = name; *at; at++)
+        buf_put(out, *at == '"' ? "\"\"" : at, *at == '"' ? 2 : 1);
+    buf_put_byte(out, '"');
+}
+
+static const char *kind_name(enum type_kind kind)
+{
+    const struct type_name *entry = type_names;
+
+    while (entry->kind != kind)
+        entry++;
+    return entry->name;
+}
+
+void type_format(const struct type *type, struct buf *out)
+{
+    buf_put_text(out, kind_name(type->kind));
+    if (type->kind == TYPE_DECIMAL)
+        buf_put_format(out, "(%d, %d)", type->precision, type->scale);
+    if (type->kind == TYPE_FIXED)
+        buf_put_format(out, "[%d]", type->length);
+    if (!type_is_nested(type))
+        return;
+
+    buf_put_byte(out, '<');
+    for (size_t i = 0; i < type->field_count; i++) {
+        if (i)
+            buf_put_text(out, ", ");
+        if (type->kind == TYPE_STRUCT) {
+            format_name(type->fields[i].name, out);
+            buf_put_text(out, ": ");
+        }
+        type_format(&type->fields[i].type, out);
+    }
+    buf_put_byte(out, '>');
+}
+
+const char *type_text(const struct type *type, char text[TYPE_TEXT_SIZE])
+{
+    struct buf full = {0};
+
+    type_format(type, &full);
+    size_t length = MIN(full.length, TYPE_TEXT_SIZE - 1);
+    while (length < full.length && (full.data[length] & 0xC0) == 0x80 && length > 0)
+        length--;
+    if (full.failed)
+        snprintf(text, TYPE_TEXT_SIZE, "%s", kind_name(type->kind));
+    else
+        snprintf(text, TYPE_TEXT_SIZE, "%.*s", (int)length, buf_text(&full));
+    buf_reset(&full);
+    return text;
+}
+
+struct parser {
+    struct arena *arena;
+    struct slice text;
+    size_t at;
+    varve_error *err;
+};
+
+static varve_status syntax_error(const struct parser *parser, const char *wanted)
+{
+    return error_set(parser->err, VARVE_INVALID, "bad type \"%.*s\": expected %s at character %zu",
+                     SLICE_ARGS(parser->text), wanted, parser->at + 1);
+}
+
+static uint8_t peek(const struct parser *parser, size_t ahead)
+{
+    return parser->at + ahead < parser->text.length ? parser->text.data[parser->at + ahead] : 0;
+}
+
+static void skip_space(struct parser *parser)
+{
+    while (peek(parser, 0) && strchr(" \t\r\n", peek(parser, 0)))
+        parser->at++;
+}
+
+static bool accept(struct parser *parser, char mark)
+{
+    skip_space(parser);
+    if (peek(parser, 0) != (uint8_t)mark)
+        return false;
+    parser->at++;
+    return true;
+}
+
+static varve_status expect(struct parser *parser, char mark)
+{
+    const char wanted[] = {'"', mark, '"', '\0'};
+
+    return accept(parser, mark) ? VARVE_OK : syntax_error(parser, wanted);
+}
+
+static varve_status parse_number(struct parser *parser, int32_t least, int32_t most, int32_t *out)
+{
+    int64_t number = 0;
+    size_t digits = 0;
+
+    skip_space(parser);
+    for (; peek(parser, digits) >= '0' && peek(parser, digits) <= '9' && number <= most; digits++)
+        number = number * 10 + (peek(parser, digits) - '0');
+    if (!digits || number < least || number > most) {
+        char wanted[64];
+        snprintf(wanted, sizeof wanted, "a number from %d to %d", least, most);
+        return syntax_error(parser, wanted);
+    }
+    parser->at += digits;
+    *out = (int32_t)number;
+    return VARVE_OK;
+}
+
+/* Takes the longest name that matches, so that "double precision" is not read as "double". */
+static varve_status parse_kind(struct parser *parser, enum type_kind *kind)
+{
+    size_t longest = 0;
+
+    skip_space(parser);
+    for (size_t i = 0; i < COUNT_OF(type_names); i++) {
+        const size_t length = strlen(type_names[i].name);
+        if (length <= longest || length > parser->text.length - parser->at ||
+            is_word_byte(peek(parser, length)))
+            continue;
+        if (!strncasecmp((const char *)parser->text.data + parser->at, type_names[i].name,
+                         length)) {
+            longest = length;
+            *kind = type_names[i].kind;
+        }
+    }
+    if (!longest)
+        return syntax_error(parser, "a type such as long, double, string or timestamptz");
+    parser->at += longest;
+    return VARVE_OK;
+}
+
+static varve_status parse_field_name(struct parser *parser, const char **out)
+{
+    const bool quoted = accept(parser, '"');
+    size_t length = 0;
+
+    if (quoted) {
+        while (peek(parser, length) &&
+               (peek(parser, length) != '"' || peek(parser, length + 1) == '"'))
+            length += peek(parser, length) == '"' ? 2 : 1;
+    } else {
+        while (is_word_byte(peek(parser, length)))
+            length++;
+    }
+    if (!quoted && !length)
+        return syntax_error(parser, "a field name");
+
+    char *name = NULL;
+    TRY(ARENA_NEW(parser->arena, name, length + 1, parser->err));
+    *out = name;
+    for (size_t i = 0; i < length; i += peek(parser, i) == '"' ? 2 : 1)
+        *name++ = (char)peek(parser, i);
+    parser->at += length;
+    return quoted ? expect(parser, '"') : VARVE_OK;
+}
+
+static varve_status parse_type(struct parser *parser, unsigned depth, struct type *out);
+
+static varve_status parse_struct_fields(struct parser *parser, unsigned depth, struct type *out)
+{
+    size_t capacity = 0;
+
+    do {
+        struct field field = {.id = FIELD_ID_NONE};
+        TRY(parse_field_name(parser, &field.name));
+        if (type_find_name(out, field.name) >= 0)
+            return syntax_error(parser, "no second field of that name");
+        accept(parser, ':');
+        TRY(parse_type(parser, depth + 1, &field.type));
+        if (out->field_count == LIMIT_COLUMNS)
+            return error_set(parser->err, VARVE_LIMIT,
+                             "a struct has more than the limit of %d fields", LIMIT_COLUMNS);
+        if (out->field_count == capacity) {
+            const struct field *old = out->fields;
+            capacity = 2 * capacity + 4;
+            TRY(ARENA_NEW(parser->arena, out->fields, capacity, parser->err));
+            if (old)
+                memcpy(out->fields, old, out->field_count * sizeof *old);
+        }
+        out->fields[out->field_count++] = field;
+    } while (accept(parser, ','));
+    return VARVE_OK;
+}
+
+static varve_status parse_children(struct parser *parser, unsigned depth, struct type *out)
+{
+    if (out->kind == TYPE_STRUCT)
+        return parse_struct_fields(parser, depth, out);
+
+    const bool is_map = out->kind == TYPE_MAP;
+    out->field_count = is_map ? 2 : 1;
+    TRY(ARENA_NEW(parser->arena, out->fields, out->field_count, parser->err));
+    out->fields[0] = (struct field){FIELD_ID_NONE, is_map, is_map ? "key" : "element"};
+    TRY(parse_type(parser, depth + 1, &out->fields[0].type));
+    if (!is_map)
+        return VARVE_OK;
+    out->fields[1] = (struct field){FIELD_ID_NONE, false, "value"};
+    TRY(expect(parser, ','));
+    return parse_type(parser, depth + 1, &out->fields[1].type);
+}
+
+static varve_status parse_type(struct parser *parser, unsigned depth, struct type *out)
+{
+    if (depth > LIMIT_NESTING)
+        return error_set(parser->err, VARVE_LIMIT, "a type is nested deeper than the limit of %d",
+                         LIMIT_NESTING);
+    TRY(parse_kind(parser, &out->kind));
+
+    if (out->kind == TYPE_DECIMAL) {
+        TRY(expect(parser, '('));
+        TRY(parse_number(parser, 1, DECIMAL_MAX_DIGITS, &out->precision));
+        if (accept(parser, ','))
+            TRY(parse_number(parser, 0, out->precision, &out->scale));
+        return expect(parser, ')');
+    }
+    if (out->kind != TYPE_FIXED && !type_is_nested(out))
+        return VARVE_OK;
+
+    /* SQL writes all parameters in round brackets. */
+    const char *brackets = out->kind == TYPE_FIXED ? "[]" : "<>";
+    if (accept(parser, '('))
+        brackets = "()";
+    else
+        TRY(expect(parser, brackets[0]));
+    if (out->kind == TYPE_FIXED)
+        TRY(parse_number(parser, 1, (int32_t)LIMIT_VALUE_BYTES, &out->length));
+    else
+        TRY(parse_children(parser, depth, out));
+    return expect(parser, brackets[1]);
+}
+
+varve_status type_parse(struct arena *arena, struct slice text, struct type *out, varve_error *err)
+{
+    struct parser parser = {.arena = arena, .text = text, .err = err};
+    struct type type = {0};
+
+    TRY(parse_type(&parser, 1, &type));
+    skip_space(&parser);
+    if (parser.at < text.length)
+        return syntax_error(&parser, "the end");
+    *out = type;
+    return VARVE_OK;
+}
