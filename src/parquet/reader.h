@@ -3,10 +3,9 @@
  * A `parquet_file` is immutable and may be shared between threads. A `parquet_column` is a cursor
  * for one thread. Rows are numbered from 0 across the whole file, and every error names the file.
  *
- * Columns are asked for by a wanted `struct field`, which is matched at every depth:
- *   - by id, if both it and the file have ids;
- *   - else through the name mapping, if one was given;
- *   - else by name.
+ * Columns are asked for by a wanted `struct field`, which is matched at every depth by id
+ * if both it and the file have ids, stored or assigned, and else by name.
+ *
  * A field that the file lacks reads as nulls. The wanted type may be the file's own, one that it
  * widens to, a timestamp of another unit or zone, binary for a string or the reverse. A value that
  * the wanted type cannot hold exactly is an error. */
@@ -21,21 +20,14 @@
 
 struct parquet_file;
 
-/* The names that stand for a field id in files without ids. The root has only children. The
- * children of lists and maps are called "element", "key" and "value". */
-struct parquet_name_mapping {
-    int32_t id;
-    size_t name_count;
-    const char *const *names;
-    size_t child_count;
-    const struct parquet_name_mapping *children;
-};
-
 /* What these point to is borrowed until the file is closed. */
 struct parquet_read_options {
     /* The last bytes of the file, any number of them. Reads within them spare the store. */
     struct slice tail;
-    const struct parquet_name_mapping *name_mapping;
+
+    /* For a name mapping. Called once if the file has no ids, to set them in its schema. */
+    void (*assign_ids)(const void *context, struct type *schema);
+    const void *assign_ids_context;
 
     /* Leave the runtime's cache alone: for a file that is read once, or that may change. */
     bool uncached;
