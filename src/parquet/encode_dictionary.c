@@ -1,0 +1,140 @@
+#include "parquet/encode_dictionary.h"
+
+#include "base/bits.h"
+#include "base/mem.h"
+
+enum {
+    FIRST_SLOT_BITS = 10,
+    SLOTS_PER_ENTRY = 4, /* Sparse, because a second probe is a mispredicted branch. */
+};
+
+void dictionary_encoder_reset(struct dictionary_encoder *dictionary)
+{
+    buf_reset(&dictionary->page);
+    buf_reset(&dictionary->indexes);
+    buf_reset(&dictionary->words);
+    buf_reset(&dictionary->slots);
+    intern_reset(&dictionary->strings);
+    dictionary->entries = 0;
+}
+
+/* The slot that holds `word`, or the empty one where it belongs. A slot is an index plus one. */
+static inline uint32_t *find_slot(uint32_t *slots, unsigned bits, const uint64_t *words,
+                                  uint64_t word)
+{
+    size_t at = ((word ^ word >> 32) * UINT64_C(0x9E3779B97F4A7C15)) >> (64 - bits);
+
+    while (slots[at] && words[slots[at] - 1] != word)
+        at = (at + 1) & (((size_t)1 << bits) - 1);
+    return &slots[at];
+}
+
+static varve_status resize_slots(struct dictionary_encoder *dictionary, unsigned bits,
+                                 varve_error *err)
+{
+    const size_t count = (size_t)1 << bits;
+
+    TRY(buf_resize(&dictionary->words, count / SLOTS_PER_ENTRY * sizeof(uint64_t), err));
+    TRY(buf_resize(&dictionary->slots, count * sizeof(uint32_t), err));
+
+    const uint64_t *words = (const uint64_t *)dictionary->words.data;
+    uint32_t *slots = (uint32_t *)dictionary->slots.data;
+    memset(slots, 0, dictionary->slots.length);
+    for (uint32_t i = 0; i < dictionary->entries; i++)
+        *find_slot(slots, bits, words, words[i]) = i + 1;
+    return VARVE_OK;
+}
+
+/* Indexes values from `at` on until one would be entry number `room`, and returns where it is. */
+static size_t index_words(struct dictionary_encoder *dictionary,
+                          const struct physical_values *values, size_t at, unsigned bits,
+                          size_t room)
+{
+    const uint8_t *data = values->data;
+    const size_t count = values->count;
+    const bool wide = values->width == sizeof(uint64_t);
+    uint64_t *words = (uint64_t *)dictionary->words.data;
+    uint32_t *slots = (uint32_t *)dictionary->slots.data;
+    uint32_t *indexes = (uint32_t *)dictionary->indexes.data;
+    size_t entries = dictionary->entries;
+
+    for (; at < count; at++) {
+        const uint64_t word = wide ? load_u64(data + 8 * at) : load_u32(data + 4 * at);
+        uint32_t *slot = find_slot(slots, bits, words, word);
+        if (!*slot) {
+            if (entries == room)
+                break;
+            words[entries++] = word;
+            *slot = (uint32_t)entries;
+        }
+        indexes[at] = *slot - 1;
+    }
+    dictionary->entries = entries;
+    return at;
+}
+
+static varve_status build_from_words(struct dictionary_encoder *dictionary,
+                                     const struct physical_values *values, size_t max_entries,
+                                     varve_error *err)
+{
+    size_t done = 0;
+
+    for (unsigned bits = FIRST_SLOT_BITS; done < values->count; bits += 2) {
+        if (dictionary->entries == max_entries) {
+            dictionary->entries = 0;
+            return VARVE_OK;
+        }
+        TRY(resize_slots(dictionary, bits, err));
+        done = index_words(dictionary, values, done, bits,
+                           MIN(max_entries, ((size_t)1 << bits) / SLOTS_PER_ENTRY));
+    }
+
+    TRY(buf_resize(&dictionary->page, dictionary->entries * values->width, err));
+    const uint64_t *words = (const uint64_t *)dictionary->words.data;
+    for (size_t i = 0; i < dictionary->entries; i++)
+        store_u64(dictionary->page.data + i * values->width, words[i]);
+    return VARVE_OK;
+}
+
+static varve_status build_from_bytes(struct dictionary_encoder *dictionary,
+                                     const struct physical_values *values, size_t max_entries,
+                                     size_t max_bytes, varve_error *err)
+{
+    struct intern *strings = &dictionary->strings;
+    uint32_t *indexes = (uint32_t *)dictionary->indexes.data;
+
+    intern_clear(strings);
+    for (size_t i = 0; i < values->count; i++) {
+        const struct slice value = physical_value(values, i);
+        const uint32_t known = strings->count;
+        if (i && slice_equal(value, physical_value(values, i - 1))) {
+            indexes[i] = indexes[i - 1];
+            continue;
+        }
+        TRY(intern_add(strings, value, &indexes[i], err));
+        if (indexes[i] < known)
+            continue;
+
+        const struct physical_values entry = physical_range(*values, i, 1);
+        encode_plain(&entry, &dictionary->page);
+        if (strings->count > max_entries || dictionary->page.length > max_bytes)
+            return VARVE_OK;
+    }
+    dictionary->entries = strings->count;
+    return buf_check(&dictionary->page, err);
+}
+
+varve_status dictionary_encoder_build(struct dictionary_encoder *dictionary,
+                                      const struct physical_values *values, size_t max_entries,
+                                      size_t max_bytes, varve_error *err)
+{
+    dictionary->entries = 0;
+    buf_clear(&dictionary->page);
+    buf_clear(&dictionary->indexes);
+    TRY(buf_resize(&dictionary->indexes, values->count * sizeof(uint32_t), err));
+
+    if (!values->offsets && (values->width == 4 || values->width == 8))
+        return build_from_words(dictionary, values, MIN(max_entries, max_bytes / values->width),
+                                err);
+    return build_from_bytes(dictionary, values, max_entries, max_bytes, err);
+}

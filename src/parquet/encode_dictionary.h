@@ -1,0 +1,27 @@
+/* Finds the distinct values of a column chunk. Values are compared by their bytes, so that -0.0
+ * and every NaN are written as they came. */
+#ifndef PARQUET_ENCODE_DICTIONARY_H
+#define PARQUET_ENCODE_DICTIONARY_H
+
+#include "base/intern.h"
+#include "parquet/encode.h"
+
+/* All zero is empty. Its memory is reused from one chunk to the next. */
+struct dictionary_encoder {
+    struct buf page;    /* The entries, encoded as PLAIN. */
+    struct buf indexes; /* A uint32_t for each value. */
+    size_t entries;
+
+    struct buf words; /* The entries as uint64_t, for numbers. */
+    struct buf slots;
+    struct intern strings;
+};
+
+void dictionary_encoder_reset(struct dictionary_encoder *dictionary);
+
+/* Leaves no entries if there would be more than `max_entries`, or more than `max_bytes` of them. */
+varve_status dictionary_encoder_build(struct dictionary_encoder *dictionary,
+                                      const struct physical_values *values, size_t max_entries,
+                                      size_t max_bytes, varve_error *err);
+
+#endif

@@ -1,0 +1,376 @@
+/* Chooses the encoding of a column chunk, and writes its pages. Data pages are version 1, which
+ * every reader knows. */
+#include "base/limits.h"
+#include "base/mem.h"
+#include "column/bounds.h"
+#include "parquet/write_leaf.h"
+
+/* A reader needs the whole dictionary to read one page, so it must stay small. */
+#define DICTIONARY_BYTES (1 * MIB)
+
+enum {
+    SMALL_DICTIONARY_ENTRIES = 256, /* Taken without a trial. */
+    MIN_TRIAL_VALUES = 128,
+    SAMPLE_VALUES = 1024,
+    MAX_SAMPLES = 8,
+    SHORT_RUN_ROWS = 4, /* Runs shorter than this on average are packed like other indexes. */
+};
+
+static bool is_runs(const struct write_leaf *leaf)
+{
+    return leaf->column->layout == VECTOR_RUNS;
+}
+
+/* Encodes values [start, start + count) of a leaf that is not runs. */
+static void put_values(const struct write_leaf *leaf, enum parquet_encoding encoding, size_t start,
+                       size_t count, const struct parquet_write_options *options, struct buf *out)
+{
+    const struct physical_values values = physical_range(leaf->values, start, count);
+
+    switch (encoding) {
+    case ENCODING_RLE_DICTIONARY:
+    case ENCODING_PLAIN_DICTIONARY:
+        buf_put_byte(out, (uint8_t)leaf->index_width);
+        encode_hybrid((const uint32_t *)leaf->dictionary.indexes.data + start, count,
+                      leaf->index_width, out);
+        break;
+    case ENCODING_DELTA_BINARY_PACKED:
+        encode_delta(&values, options->codec != CODEC_UNCOMPRESSED, out);
+        break;
+    case ENCODING_DELTA_BYTE_ARRAY:
+        encode_delta_bytes(&values, out);
+        break;
+    case ENCODING_BYTE_STREAM_SPLIT:
+        encode_byte_stream_split(&values, out);
+        break;
+    default:
+        if (leaf->physical == PARQUET_BOOLEAN)
+            encode_booleans(&values, out);
+        else
+            encode_plain(&values, out);
+    }
+}
+
+/* Choosing an encoding. */
+
+/* The rival of PLAIN. Integers never take BYTE_STREAM_SPLIT, which DuckDB cannot read. */
+static enum parquet_encoding special_encoding(const struct write_leaf *leaf)
+{
+    switch (leaf->physical) {
+    case PARQUET_INT32:
+    case PARQUET_INT64:
+        return ENCODING_DELTA_BINARY_PACKED;
+    case PARQUET_FLOAT:
+    case PARQUET_DOUBLE:
+        return ENCODING_BYTE_STREAM_SPLIT;
+    case PARQUET_BYTE_ARRAY:
+        return ENCODING_DELTA_BYTE_ARRAY;
+    default:
+        return ENCODING_PLAIN;
+    }
+}
+
+/* The stored size of all values, judged by samples spread over the chunk. */
+static varve_status estimate_bytes(const struct write_leaf *leaf, enum parquet_encoding encoding,
+                                   const struct parquet_write_options *options,
+                                   struct write_scratch *scratch, double *bytes, varve_error *err)
+{
+    const size_t count = leaf->values.count;
+    const size_t samples = MIN(MAX_SAMPLES, 1 + count / (32 * SAMPLE_VALUES));
+    const size_t length = MIN(SAMPLE_VALUES, count / 4);
+    size_t stored = 0;
+
+    for (size_t i = 0; i < samples; i++) {
+        const size_t start = (count - length) * (2 * i + 1) / (2 * samples);
+        buf_clear(&scratch->encoded);
+        buf_clear(&scratch->compressed);
+        put_values(leaf, encoding, start, length, options, &scratch->encoded);
+        TRY(buf_check(&scratch->encoded, err));
+        TRY(codec_compress(&scratch->codec, options->codec, 1, buf_slice(&scratch->encoded),
+                           &scratch->compressed, err));
+        stored += scratch->compressed.length;
+    }
+    *bytes = (double)stored * (double)count / (double)(samples * length);
+    return VARVE_OK;
+}
+
+/* Keeps the leaf's encoding unless another is clearly smaller. */
+static varve_status hold_trial(struct write_leaf *leaf, const struct parquet_write_options *options,
+                               struct write_scratch *scratch, varve_error *err)
+{
+    const enum parquet_encoding rivals[] = {ENCODING_PLAIN, special_encoding(leaf)};
+    double best;
+
+    TRY(estimate_bytes(leaf, leaf->encoding, options, scratch, &best, err));
+    if (leaf->dictionary.entries)
+        best += (double)leaf->dictionary.page.length / 2;
+    for (size_t i = 0; i < COUNT_OF(rivals); i++) {
+        double bytes;
+        if (rivals[i] == leaf->encoding)
+            continue;
+        TRY(estimate_bytes(leaf, rivals[i], options, scratch, &bytes, err));
+        if (bytes < 0.95 * best) {
+            best = bytes;
+            leaf->encoding = rivals[i];
+            leaf->dictionary.entries = 0;
+        }
+    }
+    return VARVE_OK;
+}
+
+static varve_status try_dictionary(struct write_leaf *leaf, size_t max_entries, size_t max_bytes,
+                                   const struct parquet_write_options *options, varve_error *err)
+{
+    TRY(dictionary_encoder_build(&leaf->dictionary, &leaf->values, max_entries, max_bytes, err));
+    if (leaf->dictionary.entries) {
+        leaf->encoding = options->legacy ? ENCODING_PLAIN_DICTIONARY : ENCODING_RLE_DICTIONARY;
+        leaf->index_width = MAX(1, bit_width(leaf->dictionary.entries - 1));
+    }
+    return VARVE_OK;
+}
+
+/* Runs always take a dictionary, so that a reader gets them back as runs. */
+static varve_status index_runs(struct write_leaf *leaf, const struct parquet_write_options *options,
+                               varve_error *err)
+{
+    const struct vector *run_values = &leaf->column->children[0];
+    size_t present = leaf->values.count;
+
+    TRY(try_dictionary(leaf, SIZE_MAX, SIZE_MAX, options, err));
+    if (!run_values->null_count)
+        return VARVE_OK;
+
+    TRY(buf_resize(&leaf->dictionary.indexes, run_values->length * sizeof(uint32_t), err));
+    uint32_t *indexes = (uint32_t *)leaf->dictionary.indexes.data;
+    for (size_t run = run_values->length; run--;)
+        indexes[run] = vector_is_null(run_values, run) ? 0 : indexes[--present];
+    return VARVE_OK;
+}
+
+varve_status write_leaf_choose_encoding(struct write_leaf *leaf,
+                                        const struct parquet_write_options *options,
+                                        struct write_scratch *scratch, varve_error *err)
+{
+    const size_t count = leaf->values.count;
+
+    leaf->encoding = ENCODING_PLAIN;
+    leaf->dictionary.entries = 0;
+    if (!count || leaf->physical == PARQUET_BOOLEAN)
+        return VARVE_OK;
+    if (is_runs(leaf))
+        return index_runs(leaf, options, err);
+    if (leaf->sorted && type_is_timestamp(leaf->type) && !options->legacy) {
+        leaf->encoding = ENCODING_DELTA_BINARY_PACKED;
+        return VARVE_OK;
+    }
+
+    TRY(try_dictionary(leaf, count / 2, DICTIONARY_BYTES, options, err));
+    const size_t entries = leaf->dictionary.entries;
+    if (options->legacy || count < MIN_TRIAL_VALUES ||
+        (entries && entries <= SMALL_DICTIONARY_ENTRIES))
+        return VARVE_OK;
+    return hold_trial(leaf, options, scratch, err);
+}
+
+/* Pages of runs. */
+
+/* The runs of a column, cut to one page. */
+struct run_walk {
+    const uint32_t *ends;
+    size_t run;
+    size_t row;
+    size_t end_row;
+};
+
+static struct run_walk walk_runs(const struct write_leaf *leaf, size_t page)
+{
+    const size_t row = leaf->starts[page].row;
+
+    return (struct run_walk){VECTOR_DATA(uint32_t, leaf->column),
+                             vector_find_run(leaf->column, row), row, leaf->starts[page + 1].row};
+}
+
+static bool next_run(struct run_walk *walk, size_t *run, size_t *rows)
+{
+    if (walk->row == walk->end_row)
+        return false;
+    *run = walk->run++;
+    *rows = MIN(walk->ends[*run], walk->end_row) - walk->row;
+    walk->row += *rows;
+    return true;
+}
+
+static void put_run_definitions(const struct write_leaf *leaf, size_t page, struct buf *out)
+{
+    struct run_walk walk = walk_runs(leaf, page);
+    bool was_null = false;
+    size_t pending = 0;
+
+    for (size_t run, rows; next_run(&walk, &run, &rows); pending += rows) {
+        const bool is_null = vector_is_null(&leaf->column->children[0], run);
+        if (is_null != was_null && pending) {
+            encode_hybrid_run(!was_null, pending, 1, out);
+            pending = 0;
+        }
+        was_null = is_null;
+    }
+    encode_hybrid_run(!was_null, pending, 1, out);
+}
+
+static varve_status put_run_indexes(const struct write_leaf *leaf, size_t page,
+                                    struct write_scratch *scratch, varve_error *err)
+{
+    const uint32_t *indexes = (const uint32_t *)leaf->dictionary.indexes.data;
+    struct run_walk walk = walk_runs(leaf, page);
+    const size_t page_rows = walk.end_row - walk.row;
+    const size_t runs = vector_find_run(leaf->column, walk.end_row - 1) - walk.run + 1;
+    const bool packed = runs * SHORT_RUN_ROWS > page_rows;
+    size_t count = 0;
+
+    TRY(buf_resize(&scratch->indexes, packed ? page_rows * sizeof *indexes : 0, err));
+    uint32_t *expanded = (uint32_t *)scratch->indexes.data;
+    buf_put_byte(&scratch->encoded, (uint8_t)leaf->index_width);
+    for (size_t run, rows; next_run(&walk, &run, &rows);) {
+        if (vector_is_null(&leaf->column->children[0], run))
+            continue;
+        if (!packed)
+            encode_hybrid_run(indexes[run], rows, leaf->index_width, &scratch->encoded);
+        for (size_t i = 0; packed && i < rows; i++)
+            expanded[count++] = indexes[run];
+    }
+    encode_hybrid(expanded, count, leaf->index_width, &scratch->encoded);
+    return VARVE_OK;
+}
+
+/* Levels, each kind of which follows its length. */
+
+static size_t begin_levels(struct buf *out)
+{
+    const uint32_t length = 0;
+
+    buf_put(out, &length, sizeof length);
+    return out->length;
+}
+
+static void end_levels(struct buf *out, size_t start)
+{
+    if (!out->failed)
+        store_u32(out->data + start - sizeof(uint32_t), (uint32_t)(out->length - start));
+}
+
+static void put_levels(const struct write_leaf *leaf, size_t page, struct buf *out)
+{
+    const size_t first = leaf->starts[page].level;
+    const struct bounds *bounds = &leaf->pages[page].bounds;
+    const size_t count = (size_t)bounds->value_count;
+
+    if (leaf->max_repetition) {
+        const size_t start = begin_levels(out);
+        encode_hybrid((const uint32_t *)leaf->repetitions.data + first, count,
+                      bit_width(leaf->max_repetition), out);
+        end_levels(out, start);
+    }
+    if (!leaf->max_definition)
+        return;
+
+    const size_t start = begin_levels(out);
+    if (leaf->depth > 1)
+        encode_hybrid((const uint32_t *)leaf->definitions.data + first, count,
+                      bit_width(leaf->max_definition), out);
+    else if (!bounds->null_count || bounds->null_count == bounds->value_count)
+        encode_hybrid_run(!bounds->null_count, count, 1, out);
+    else if (is_runs(leaf))
+        put_run_definitions(leaf, page, out);
+    else
+        encode_hybrid_bitmap(leaf->column->validity.data, first, count, out);
+    end_levels(out, start);
+}
+
+/* Whole pages. */
+
+static varve_status finish_page(const struct write_leaf *leaf, enum parquet_page_type type,
+                                struct slice body, size_t value_count,
+                                const struct parquet_write_options *options,
+                                struct write_scratch *scratch, struct written_page *page,
+                                varve_error *err)
+{
+    struct thrift_out header = {&scratch->pages};
+    struct thrift_out details;
+
+    if (body.length > LIMIT_BLOCK_BYTES)
+        return error_set(err, VARVE_LIMIT, "a page of '%s' is past the limit of %zu MiB",
+                         leaf->path[0].field->name, LIMIT_BLOCK_BYTES / MIB);
+    buf_clear(&scratch->compressed);
+    TRY(codec_compress(&scratch->codec, options->codec, options->level, body, &scratch->compressed,
+                       err));
+
+    const struct slice stored = buf_slice(&scratch->compressed);
+    page->offset = scratch->pages.length;
+    thrift_put_i32(&header, 1, type);
+    thrift_put_i32(&header, 2, (int32_t)body.length);
+    thrift_put_i32(&header, 3, (int32_t)stored.length);
+    thrift_put_i32(&header, 4, (int32_t)codec_crc32(stored));
+    details = thrift_put_struct(&header, type == PAGE_DATA ? 5 : 7);
+    thrift_put_i32(&details, 1, (int32_t)value_count);
+    if (type == PAGE_DATA) {
+        thrift_put_i32(&details, 2, leaf->encoding);
+        thrift_put_i32(&details, 3, ENCODING_RLE);
+        thrift_put_i32(&details, 4, ENCODING_RLE);
+    } else {
+        thrift_put_i32(&details, 2, options->legacy ? ENCODING_PLAIN_DICTIONARY : ENCODING_PLAIN);
+    }
+    thrift_put_end(&details);
+    thrift_put_end(&header);
+
+    const size_t header_bytes = scratch->pages.length - page->offset;
+    page->stored_bytes = header_bytes + stored.length;
+    page->plain_bytes = header_bytes + body.length;
+    buf_put(&scratch->pages, stored.data, stored.length);
+    return buf_check(&scratch->pages, err);
+}
+
+varve_status write_dictionary_page(struct write_leaf *leaf,
+                                   const struct parquet_write_options *options,
+                                   struct write_scratch *scratch, varve_error *err)
+{
+    leaf->dictionary_page = (struct written_page){0};
+    if (!leaf->dictionary.entries)
+        return VARVE_OK;
+    return finish_page(leaf, PAGE_DICTIONARY, buf_slice(&leaf->dictionary.page),
+                       leaf->dictionary.entries, options, scratch, &leaf->dictionary_page, err);
+}
+
+static struct bounds page_bounds(const struct write_leaf *leaf, size_t page)
+{
+    const struct write_position *start = &leaf->starts[page];
+    const struct write_position *end = start + 1;
+
+    if (leaf->depth == 1)
+        return vector_bounds(leaf->column, start->row, end->row - start->row);
+
+    const size_t values = end->value - start->value;
+    struct bounds bounds = vector_bounds(&leaf->present, start->value, values);
+    bounds.value_count = (int64_t)(end->level - start->level);
+    bounds.null_count = bounds.value_count - (int64_t)values;
+    return bounds;
+}
+
+varve_status write_data_page(struct write_leaf *leaf, size_t page,
+                             const struct parquet_write_options *options,
+                             struct write_scratch *scratch, varve_error *err)
+{
+    const struct write_position *start = &leaf->starts[page];
+    struct written_page *written = &leaf->pages[page];
+
+    written->bounds = page_bounds(leaf, page);
+    buf_clear(&scratch->encoded);
+    put_levels(leaf, page, &scratch->encoded);
+    if (!is_runs(leaf))
+        put_values(leaf, leaf->encoding, start->value, start[1].value - start->value, options,
+                   &scratch->encoded);
+    else if (leaf->dictionary.entries)
+        TRY(put_run_indexes(leaf, page, scratch, err));
+    TRY(buf_check(&scratch->encoded, err));
+    return finish_page(leaf, PAGE_DATA, buf_slice(&scratch->encoded),
+                       (size_t)written->bounds.value_count, options, scratch, written, err);
+}
