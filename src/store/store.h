@@ -94,6 +94,30 @@ varve_status store_list(struct store *store, const char *folder, const char *nam
                         bool recursive, struct store_listing *out, varve_error *err);
 void store_listing_reset(struct store_listing *listing);
 
+/* Reads that travel together. */
+
+struct store_read {
+    const char *location;
+
+    /* Either an object. With `if_present`, a missing one is no error. */
+    struct buf *data;
+    bool if_present;
+    uint64_t offset;
+    uint64_t length; /* 0: all of it. */
+
+    /* Or a folder. */
+    struct store_listing *listing;
+    const char *name_prefix;
+    bool recursive;
+
+    bool found; /* Set by the call. */
+};
+
+/* Makes all the reads in one round trip and in no particular order, such as a table's head with the
+ * listing that confirms it. The caller resets the outputs whatever happens. */
+varve_status store_read_together(struct store *store, struct store_read *reads, size_t count,
+                                 varve_error *err);
+
 /* Writing. Missing folders are made. */
 
 /* Writes a new object under a name nobody else uses. It is durable only after store_sync. */
@@ -131,5 +155,8 @@ varve_status store_delete(struct store *store, const char *location, varve_error
 
 /* Removes `folder` if it is empty, where the store has folders. */
 void store_remove_empty_folder(struct store *store, const char *folder);
+
+/* Whether this is a file that store_create or store_replace leaves behind when it is killed. */
+bool store_is_temporary(const char *location);
 
 #endif

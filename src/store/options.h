@@ -1,0 +1,36 @@
+/* Storage options: what the caller gave, else what the environment says. */
+#ifndef STORE_OPTIONS_H
+#define STORE_OPTIONS_H
+
+#include "base/arena.h"
+#include "varve/common.h"
+
+enum store_option {
+    OPTION_ENDPOINT,
+    OPTION_REGION,
+    OPTION_ACCESS_KEY_ID,
+    OPTION_SECRET_ACCESS_KEY,
+    OPTION_SESSION_TOKEN,
+    OPTION_PROFILE,
+    OPTION_ROLE_CREDENTIALS,
+    OPTION_METADATA_ENDPOINT,
+    OPTION_SKIP_SIGNATURE,
+    OPTION_VIRTUAL_HOSTED,
+    OPTION_ALLOW_HTTP,
+    OPTION_CA_BUNDLE,
+    OPTION_CONNECT_TIMEOUT,
+    OPTION_TIMEOUT,
+    OPTION_MAX_RETRIES,
+    OPTION_COUNT,
+};
+
+struct store_options {
+    struct arena arena;
+    const char *values[OPTION_COUNT]; /* NULL where none was given. */
+};
+
+/* The caller resets `out->arena` whatever happens. */
+varve_status store_options_read(const varve_property *given, size_t count,
+                                struct store_options *out, varve_error *err);
+
+#endif

@@ -1,0 +1,414 @@
+/* Picks the backend for each call, counts the call, and shows it to the interceptor. */
+#include "store/store.h"
+
+#include "base/mem.h"
+#include "store/intercept.h"
+#include "store/local.h"
+#include "store/location.h"
+#include "store/memory.h"
+#include "store/options.h"
+
+struct store {
+    const struct runtime *runtime;
+    struct store_options options;
+    struct backend *backends[SCHEME_UNKNOWN];
+    struct backend *shared_memory;
+    struct store_interceptor interceptor;
+
+    _Atomic uint64_t requests;
+    _Atomic uint64_t round_trips;
+    _Atomic uint64_t bytes_read;
+    _Atomic uint64_t bytes_written;
+};
+
+varve_status store_new(const struct runtime *runtime, const varve_property *options,
+                       size_t option_count, struct store **out, varve_error *err)
+{
+    struct store *store;
+    varve_status rc;
+
+    *out = NULL;
+    TRY(MEM_NEW(store, 1, err));
+    store->runtime = runtime;
+    TRY_DONE(store_options_read(options, option_count, &store->options, err));
+    TRY_DONE(local_backend_new(runtime, &store->backends[SCHEME_FILE], err));
+    TRY_DONE(memory_backend_new(runtime, &store->backends[SCHEME_MEMORY], err));
+    *out = store;
+    store = NULL;
+
+done:
+    store_free(store);
+    return rc;
+}
+
+void store_free(struct store *store)
+{
+    if (!store)
+        return;
+    for (size_t i = 0; i < COUNT_OF(store->backends); i++) {
+        if (store->backends[i])
+            store->backends[i]->methods->destroy(store->backends[i]);
+    }
+    arena_reset(&store->options.arena);
+    mem_free(store);
+}
+
+void store_share_memory(struct store *store, struct store *owner)
+{
+    store->shared_memory = owner->backends[SCHEME_MEMORY];
+}
+
+void store_intercept(struct store *store, struct store_interceptor interceptor)
+{
+    store->interceptor = interceptor;
+}
+
+struct store_counts store_counts(const struct store *store)
+{
+    return (struct store_counts){store->requests, store->round_trips, store->bytes_read,
+                                 store->bytes_written};
+}
+
+bool store_is_remote(const char *location)
+{
+    const enum location_scheme scheme = location_scheme(location);
+
+    return scheme == SCHEME_S3 || scheme == SCHEME_HTTP;
+}
+
+static varve_status backend_for(struct store *store, const char *location, struct backend **out,
+                                varve_error *err)
+{
+    const enum location_scheme scheme = location_scheme(location);
+
+    if (scheme == SCHEME_UNKNOWN || !store->backends[scheme])
+        return error_set(err, VARVE_UNSUPPORTED, "%s: no store handles this kind of location",
+                         location);
+    *out = scheme == SCHEME_MEMORY && store->shared_memory ? store->shared_memory
+                                                           : store->backends[scheme];
+    return VARVE_OK;
+}
+
+static varve_status writable_backend_for(struct store *store, const char *location,
+                                         struct backend **out, varve_error *err)
+{
+    TRY(backend_for(store, location, out, err));
+    if (!(*out)->methods->create)
+        return error_set(err, VARVE_UNSUPPORTED, "%s: this kind of store is read-only", location);
+    return VARVE_OK;
+}
+
+static varve_status before(struct store *store, enum store_call call, const char *location,
+                           varve_error *err)
+{
+    const struct store_interceptor *hook = &store->interceptor;
+
+    return hook->before ? hook->before(hook->context, call, location, err) : VARVE_OK;
+}
+
+static varve_status after(struct store *store, enum store_call call, const char *location,
+                          varve_error *err)
+{
+    const struct store_interceptor *hook = &store->interceptor;
+
+    return hook->after ? hook->after(hook->context, call, location, err) : VARVE_OK;
+}
+
+/* Remote backends count for themselves, since only they know of pages, parts and retries. */
+static void tally(struct store *store, const char *location, size_t requests, uint64_t bytes_read,
+                  uint64_t bytes_written)
+{
+    if (store_is_remote(location))
+        return;
+    store->requests += requests;
+    store->round_trips += requests > 0;
+    store->bytes_read += bytes_read;
+    store->bytes_written += bytes_written;
+}
+
+/* Reading. */
+
+static varve_status read_from_one_backend(struct store *store, struct store_read *reads,
+                                          size_t count, varve_error *err)
+{
+    struct backend *backend;
+    uint64_t bytes = 0;
+
+    TRY(backend_for(store, reads[0].location, &backend, err));
+    for (size_t i = 0; i < count; i++)
+        TRY(before(store, reads[i].listing ? STORE_LIST : STORE_GET, reads[i].location, err));
+
+    const varve_status rc = backend->methods->read(backend, reads, count, err);
+    for (size_t i = 0; i < count; i++)
+        bytes += reads[i].listing ? 0 : reads[i].data->length;
+    tally(store, reads[0].location, count, bytes, 0);
+    TRY(rc);
+
+    for (size_t i = 0; i < count; i++)
+        TRY(after(store, reads[i].listing ? STORE_LIST : STORE_GET, reads[i].location, err));
+    return VARVE_OK;
+}
+
+varve_status store_read_together(struct store *store, struct store_read *reads, size_t count,
+                                 varve_error *err)
+{
+    for (struct store_read *read = reads; read < reads + count; read++) {
+        read->found = read->listing != NULL;
+        if (read->listing)
+            *read->listing = (struct store_listing){0};
+        else
+            buf_clear(read->data);
+        if (!read->name_prefix)
+            read->name_prefix = "";
+    }
+    for (size_t start = 0, end = 0; start < count; start = end) {
+        const enum location_scheme scheme = location_scheme(reads[start].location);
+
+        while (end < count && location_scheme(reads[end].location) == scheme)
+            end++;
+        TRY(read_from_one_backend(store, reads + start, end - start, err));
+    }
+    return VARVE_OK;
+}
+
+varve_status store_get(struct store *store, const char *location, struct buf *out, varve_error *err)
+{
+    struct store_read read = {.location = location, .data = out};
+
+    return store_read_together(store, &read, 1, err);
+}
+
+varve_status store_get_many(struct store *store, const char *const *locations, struct buf *outs,
+                            size_t count, varve_error *err)
+{
+    struct store_read *reads;
+
+    TRY(MEM_NEW(reads, count, err));
+    for (size_t i = 0; i < count; i++)
+        reads[i] = (struct store_read){.location = locations[i], .data = &outs[i]};
+    const varve_status rc = store_read_together(store, reads, count, err);
+    mem_free(reads);
+    return rc;
+}
+
+varve_status store_list(struct store *store, const char *folder, const char *name_prefix,
+                        bool recursive, struct store_listing *out, varve_error *err)
+{
+    struct store_read read = {
+        .location = folder, .listing = out, .name_prefix = name_prefix, .recursive = recursive};
+    const varve_status rc = store_read_together(store, &read, 1, err);
+
+    if (rc != VARVE_OK)
+        store_listing_reset(out);
+    return rc;
+}
+
+varve_status store_stat(struct store *store, const char *location, struct store_object *out,
+                        varve_error *err)
+{
+    struct backend *backend;
+
+    *out = (struct store_object){0};
+    TRY(backend_for(store, location, &backend, err));
+    TRY(before(store, STORE_STAT, location, err));
+    tally(store, location, 1, 0, 0);
+    TRY(backend->methods->stat(backend, location, out, err));
+    out->location = location;
+    return after(store, STORE_STAT, location, err);
+}
+
+/* Room for a backend's file or writer, followed by a copy of its location. */
+static void *handle_new(size_t handle_bytes, const char *location, char **copy)
+{
+    char *handle = mem_zalloc(1, handle_bytes + strlen(location) + 1);
+
+    if (handle)
+        *copy = memcpy(handle + handle_bytes, location, strlen(location) + 1);
+    return handle;
+}
+
+varve_status store_file_open(struct store *store, const char *location, uint64_t size,
+                             struct store_file **out, varve_error *err)
+{
+    struct backend *backend;
+    char *copy;
+
+    *out = NULL;
+    TRY(backend_for(store, location, &backend, err));
+    struct store_file *file = handle_new(backend->methods->file_bytes, location, &copy);
+    if (!file)
+        return error_no_memory(err);
+    *file = (struct store_file){store, backend, copy, size};
+
+    const varve_status rc =
+        backend->methods->file_open ? backend->methods->file_open(file, err) : VARVE_OK;
+    if (rc == VARVE_OK)
+        *out = file;
+    else
+        mem_free(file);
+    return rc;
+}
+
+void store_file_close(struct store_file *file)
+{
+    if (file && file->backend->methods->file_close)
+        file->backend->methods->file_close(file);
+    mem_free(file);
+}
+
+varve_status store_file_read(struct store_file *file, uint64_t offset, size_t length, void *out,
+                             varve_error *err)
+{
+    if (offset > file->size || length > file->size - offset)
+        return backend_ends_early(file->location, offset + length, err);
+    if (length == 0)
+        return VARVE_OK;
+    TRY(before(file->store, STORE_READ, file->location, err));
+    tally(file->store, file->location, 1, length, 0);
+    TRY(file->backend->methods->file_read(file, offset, length, out, err));
+    return after(file->store, STORE_READ, file->location, err);
+}
+
+varve_status store_prefetch(struct store *store, const struct store_range *ranges, size_t count,
+                            varve_error *err)
+{
+    struct backend *backend;
+
+    for (size_t i = 0; i < count; i++)
+        TRY(backend_for(store, ranges[i].location, &backend, err));
+    return VARVE_OK;
+}
+
+/* Writing. */
+
+varve_status store_writer_open(struct store *store, const char *location, struct store_writer **out,
+                               varve_error *err)
+{
+    struct backend *backend;
+    char *copy;
+
+    *out = NULL;
+    TRY(writable_backend_for(store, location, &backend, err));
+    struct store_writer *writer = handle_new(backend->methods->writer_bytes, location, &copy);
+    if (!writer)
+        return error_no_memory(err);
+    *writer = (struct store_writer){store, backend, copy};
+
+    const varve_status rc =
+        backend->methods->writer_open ? backend->methods->writer_open(writer, err) : VARVE_OK;
+    if (rc == VARVE_OK)
+        *out = writer;
+    else
+        mem_free(writer);
+    return rc;
+}
+
+/* Marks the writer failed until the step that begins has succeeded. */
+static varve_status writer_begin(struct store_writer *writer, enum store_call call,
+                                 varve_error *err)
+{
+    if (writer->failed || writer->finished)
+        return error_set(err, VARVE_IO, "write %s: the writer has stopped", writer->location);
+    writer->failed = true;
+    return before(writer->store, call, writer->location, err);
+}
+
+varve_status store_writer_write(struct store_writer *writer, struct slice data, varve_error *err)
+{
+    TRY(writer_begin(writer, STORE_WRITE, err));
+    tally(writer->store, writer->location, 0, 0, data.length);
+    TRY(writer->backend->methods->writer_write(writer, data, err));
+    TRY(after(writer->store, STORE_WRITE, writer->location, err));
+    writer->failed = false;
+    return VARVE_OK;
+}
+
+varve_status store_writer_finish(struct store_writer *writer, varve_error *err)
+{
+    TRY(writer_begin(writer, STORE_PUT, err));
+    tally(writer->store, writer->location, 1, 0, 0);
+    TRY(writer->backend->methods->writer_finish(writer, err));
+    TRY(after(writer->store, STORE_PUT, writer->location, err));
+    writer->finished = true;
+    return VARVE_OK;
+}
+
+void store_writer_free(struct store_writer *writer)
+{
+    if (writer)
+        writer->backend->methods->writer_close(writer);
+    mem_free(writer);
+}
+
+varve_status store_put(struct store *store, const char *location, struct slice data,
+                       varve_error *err)
+{
+    struct store_writer *writer;
+
+    TRY(store_writer_open(store, location, &writer, err));
+    tally(store, location, 0, 0, data.length);
+    varve_status rc = writer->backend->methods->writer_write(writer, data, err);
+    if (rc == VARVE_OK)
+        rc = store_writer_finish(writer, err);
+    store_writer_free(writer);
+    return rc;
+}
+
+varve_status store_sync(struct store *store, const char *const *locations, size_t count,
+                        varve_error *err)
+{
+    struct backend *local = store->backends[SCHEME_FILE];
+
+    if (count == 0)
+        return VARVE_OK;
+    TRY(before(store, STORE_SYNC, locations[0], err));
+    TRY(local->methods->sync(local, locations, count, err));
+    return after(store, STORE_SYNC, locations[0], err);
+}
+
+varve_status store_replace(struct store *store, const char *location, struct slice data,
+                           varve_error *err)
+{
+    struct backend *backend;
+
+    TRY(writable_backend_for(store, location, &backend, err));
+    TRY(before(store, STORE_REPLACE, location, err));
+    tally(store, location, 1, 0, data.length);
+    TRY(backend->methods->replace(backend, location, data, err));
+    return after(store, STORE_REPLACE, location, err);
+}
+
+varve_status store_create(struct store *store, const char *location, struct slice data,
+                          const char *const *needed, size_t needed_count, varve_error *err)
+{
+    struct backend *backend;
+
+    TRY(writable_backend_for(store, location, &backend, err));
+    TRY(before(store, STORE_CREATE, location, err));
+    tally(store, location, 1, 0, data.length);
+    TRY(backend->methods->create(backend, location, data, needed, needed_count, err));
+
+    const varve_status rc = after(store, STORE_CREATE, location, err);
+    if (rc == VARVE_OK || rc == VARVE_EXISTS)
+        return rc;
+    return error_set(err, VARVE_COMMIT_UNKNOWN, "create %s: the reply was lost", location);
+}
+
+varve_status store_delete(struct store *store, const char *location, varve_error *err)
+{
+    struct backend *backend;
+
+    TRY(writable_backend_for(store, location, &backend, err));
+    TRY(before(store, STORE_DELETE, location, err));
+    tally(store, location, 1, 0, 0);
+    TRY(backend->methods->remove(backend, location, err));
+    return after(store, STORE_DELETE, location, err);
+}
+
+void store_remove_empty_folder(struct store *store, const char *folder)
+{
+    struct backend *local = store->backends[SCHEME_FILE];
+
+    if (location_scheme(folder) == SCHEME_FILE)
+        local->methods->remove_empty_folder(local, folder);
+}
