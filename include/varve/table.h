@@ -14,7 +14,8 @@ typedef struct varve_table varve_table;
 typedef struct varve_create_options {
     size_t struct_size;
 
-    /* The schema comes from exactly one of these three. */
+    /* The schema comes from one of the first two, from a template, or from a template and then
+     * further columns. */
     const struct ArrowSchema *schema;
     const char *schema_text;   /* "device:string,ts:timestamptz,value:double" */
     const char *template_name; /* narrow, wide, event or dimension; brings its own contract. */

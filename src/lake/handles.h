@@ -16,9 +16,6 @@ struct varve_lake {
     struct arena arena;
     varve_property *session; /* Defaults for the session settings, already checked. */
     size_t session_count;
-
-    int64_t (*now_us)(void *context); /* The caller's clock, or NULL. */
-    void *clock_context;
 };
 
 /* Holds a reference to each. */
@@ -27,10 +24,12 @@ struct varve_table {
     struct table *table;
 };
 
-/* A view can embed one whose text is its state's, and leave the arena empty. */
+/* The contract's text is in the arena or the state. A view can embed one, and leave all but the
+ * contract empty. */
 struct varve_contract {
     struct contract contract;
     struct arena arena;
+    struct table_state *state;
 };
 
 /* Copies a caller's options, which may be NULL, older or newer, into a struct of this version.

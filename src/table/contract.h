@@ -60,6 +60,8 @@ struct name_list {
     size_t count;
 };
 
+bool name_list_has(const struct name_list *list, const char *name);
+
 struct format_version {
     uint32_t major;
     uint32_t minor;
@@ -104,6 +106,8 @@ struct contract {
     enum filter_pushdown filter_pushdown;
     bool in_list_pruning;
     bool newest_first;
+    bool last_values_routing;
+    bool aggregate_routing;
 
     /* Managed by the library. */
     struct format_version format_version;
@@ -121,6 +125,9 @@ struct contract {
 varve_status contract_from_properties(struct arena *arena, const varve_property *properties,
                                       size_t count, struct contract *out, varve_error *err);
 
+/* Works out the derived fields from the others, and clears those that they leave without effect. */
+varve_status contract_derive(struct arena *arena, struct contract *contract, varve_error *err);
+
 /* Lays session settings over a contract, in order. Any other name is an error. */
 varve_status contract_apply_session(struct contract *contract, const varve_property *settings,
                                     size_t count, varve_error *err);
@@ -128,6 +135,10 @@ varve_status contract_apply_session(struct contract *contract, const varve_prope
 /* VARVE_UNSUPPORTED, naming the format version or the feature. */
 varve_status contract_check_readable(const struct contract *contract, varve_error *err);
 varve_status contract_check_writable(const struct contract *contract, varve_error *err);
+
+/* Sets the reader features and the format version to what the rest of the contract calls for. */
+varve_status contract_set_features(struct arena *arena, struct contract *contract,
+                                   varve_error *err);
 
 /* "hour", "day", "month", "year" or "none". */
 const char *chunk_name(enum chunk chunk);

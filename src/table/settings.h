@@ -7,17 +7,6 @@
 #include "base/buf.h"
 #include "table/contract.h"
 
-/* The properties that code refers to by name. */
-#define PROPERTY_TIME_COLUMN "timelake.time-column"
-#define PROPERTY_SERIES_KEY "timelake.series-key"
-#define PROPERTY_CHUNK "timelake.chunk-interval"
-#define PROPERTY_DEDUP "timelake.dedup"
-#define PROPERTY_INGEST_COLUMN "timelake.ingest-time-column"
-#define PROPERTY_FORMAT_VERSION "timelake.format-version"
-#define PROPERTY_DEDUP_RULE "varve.dedup-rule"
-#define PROPERTY_DEDUP_KEY "varve.dedup-key"
-#define PROPERTY_READER_FEATURES "varve.reader-features"
-
 enum setting_scope {
     SCOPE_CREATION, /* Fixed when the table is made. */
     SCOPE_TABLE,    /* Can be altered. */
@@ -82,8 +71,17 @@ const struct setting *setting_find(const char *name);
 /* The same, but an unknown name is VARVE_INVALID, with the nearest known one in the message. */
 varve_status setting_lookup(const char *name, const struct setting **out, varve_error *err);
 
+/* The same, and a setting that a session cannot override is an error too. */
+varve_status setting_lookup_session(const char *name, const struct setting **out, varve_error *err);
+
+/* VARVE_INVALID, saying where the setting belongs. `occasion` is such as "for a session". */
+varve_status setting_refuse(const struct setting *setting, const char *occasion, varve_error *err);
+
 /* Whether `name` is a property of Iceberg or another program: dotted, and not one of ours. */
 bool setting_is_foreign(const char *name);
+
+/* Metadata is JSON, so whatever is stored in it must be UTF-8. Either may be NULL. */
+varve_status property_check_text(const char *name, const char *value, varve_error *err);
 
 /* Whether the setting is a field of `struct contract`. */
 static inline bool setting_in_contract(const struct setting *setting)
@@ -91,12 +89,17 @@ static inline bool setting_in_contract(const struct setting *setting)
     return setting->property != NULL;
 }
 
+/* Whether the setting is the field `member` of `struct contract`. */
+#define SETTING_IS(setting, member) \
+    (setting_in_contract(setting) && (setting)->offset == offsetof(struct contract, member))
+
 const char *setting_scope_name(enum setting_scope scope);
 
 /* The functions below take `owner`, the struct that holds the setting's field. `arena` receives
  * the text of columns and lists, and may be NULL for the other kinds. */
 
-/* Stores a value that a user gave. NULL restores the default. */
+/* Stores a value that a user gave. NULL restores the default; so does "none" where the default is
+ * to have no value. */
 varve_status setting_parse(const struct setting *setting, const char *text, struct arena *arena,
                            void *owner, varve_error *err);
 
@@ -104,6 +107,9 @@ varve_status setting_parse(const struct setting *setting, const char *text, stru
  * so that a table which another program gave a senseless size can still be opened and altered. */
 varve_status setting_load(const struct setting *setting, const char *text, struct arena *arena,
                           void *owner, varve_error *err);
+
+/* Whether a user's value says that there is to be none. */
+bool setting_text_is_none(const char *text);
 
 /* Gives each setting of a scope its default. */
 void settings_set_defaults(enum setting_scope scope, void *owner);
@@ -113,10 +119,12 @@ bool setting_has_value(const struct setting *setting, const void *owner);
 /* Writes the value as it is stored, or nothing if there is none. */
 void setting_format(const struct setting *setting, const void *owner, struct buf *out);
 
-/* Checks a user's value for a field of the contract and gives its stored form, in `arena`. That is
- * NULL if the value stands for none. */
-varve_status setting_normalise(const struct setting *setting, const char *text, struct arena *arena,
-                               const char **stored, varve_error *err);
+/* The same as text in the arena; NULL if there is no value. */
+varve_status setting_text(const struct setting *setting, const void *owner, struct arena *arena,
+                          const char **out, varve_error *err);
+
+/* The first spelling of a choice. */
+const char *setting_choice_text(const struct setting *setting, int value);
 
 /* Describes the values that the setting takes: "true or false". */
 void setting_format_syntax(const struct setting *setting, struct buf *out);

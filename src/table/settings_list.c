@@ -177,6 +177,13 @@ static const struct setting settings[] = {
     {TIMELAKE("newest-first", "newest_first", newest_first), .scope = SCOPE_SESSION,
      .kind = SETTING_BOOL, .fallback = "true",
      .meaning = "Whether a query for the newest rows may stop before it has read the older ones."},
+    {VARVE("last-values-routing", last_values_routing), .scope = SCOPE_SESSION,
+     .kind = SETTING_BOOL, .fallback = "true",
+     .meaning = "Whether SQL that asks for the latest row of each series is answered from the "
+                "latest values."},
+    {VARVE("aggregate-routing", aggregate_routing), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
+     .fallback = "true",
+     .meaning = "Whether SQL aggregates by series and time bucket are computed inside the scan."},
 
     {LAKE("memory-limit", memory_limit), .kind = SETTING_BYTES, .fallback = "512MiB",
      .minimum = MIB, .meaning = "The working memory of one write, compaction or scan."},

@@ -22,7 +22,7 @@ struct table {
     struct table_state *state;
     int64_t checked_us; /* When `version` was last found to be the newest, by both clocks. */
     int64_t checked_monotonic_us;
-    bool outdated; /* A newer version may exist, whatever the clocks say. */
+    int64_t known_number; /* The newest version that exists but could not be installed. */
     bool dropped;
 };
 
@@ -66,6 +66,8 @@ varve_status table_current_version(struct table *table, int64_t max_age_us,
 /* Takes note of a version that was the newest just now, unless the handle knows a later one. */
 varve_status table_install(struct table *table, const struct table_version *version,
                            varve_error *err);
+
+/* Makes the next read ask the catalog, whatever the clocks say. */
 void table_mark_outdated(struct table *table);
 void table_mark_dropped(struct table *table);
 

@@ -16,6 +16,10 @@ varve_status warehouse_new(const struct runtime *runtime, struct store *store, c
                            struct warehouse **out, varve_error *err);
 void warehouse_free(struct warehouse *warehouse);
 
+/* How old, as for table_current, a handle's state may be when its table is opened again. It starts
+ * as TABLE_AGE_CONTRACT. Call this before other threads use the warehouse. */
+void warehouse_set_open_age(struct warehouse *warehouse, int64_t max_age_us);
+
 varve_status warehouse_list(struct warehouse *warehouse, struct table_names *out, varve_error *err);
 varve_status warehouse_open_table(struct warehouse *warehouse, const char *name, struct table **out,
                                   varve_error *err);

@@ -1,0 +1,58 @@
+#include "write/append.h"
+
+#include "column/arrow_stream.h"
+#include "lake/handles.h"
+
+static varve_append_result public_result(const struct append_result *result)
+{
+    return (varve_append_result){
+        .rows = result->rows,
+        .rows_replaced = result->rows_replaced,
+        .rows_future = result->rows_future,
+        .rows_expired = result->rows_expired,
+        .files = result->files,
+        .bytes = result->bytes,
+        .version = result->version,
+        .snapshot_id = result->snapshot_id,
+        .attempts = result->attempts,
+        .duplicate = result->duplicate,
+    };
+}
+
+varve_status lake_append(varve_table *table, struct batch_source *source,
+                         const varve_append_options *options, varve_append_result *result,
+                         varve_error *err)
+{
+    struct append_result written = {0};
+    varve_append_result outcome = {0};
+    varve_append_options own;
+
+    result_write(result, &outcome, sizeof outcome);
+    TRY(options_read(options, &own, sizeof own, err));
+
+    const struct append_options wanted = {.batch_id = own.batch_id, .progress = own.progress};
+    const varve_status rc = write_append(table->table, source, &wanted, &written, err);
+
+    if (rc == VARVE_OK) {
+        outcome = public_result(&written);
+        result_write(result, &outcome, sizeof outcome);
+    }
+    append_result_reset(&written);
+    return rc;
+}
+
+varve_status varve_table_append(varve_table *table, struct ArrowArrayStream *data,
+                                const varve_append_options *options, varve_append_result *result,
+                                varve_error *err)
+{
+    const varve_append_result nothing = {0};
+    struct batch_source *source;
+
+    result_write(result, &nothing, sizeof nothing);
+    TRY(arrow_source_open(data, NULL, NULL, &source, err));
+
+    const varve_status rc = lake_append(table, source, options, result, err);
+
+    source->close(source);
+    return rc;
+}

@@ -1,0 +1,184 @@
+/* Opening, creating, altering and dropping tables. */
+#include "base/ascii.h"
+#include "base/mem.h"
+#include "column/arrow_schema.h"
+#include "lake/handles.h"
+
+/* Takes over the reference to `table`, whatever happens. */
+static varve_status wrap_table(varve_lake *lake, struct table *table, varve_table **out,
+                               varve_error *err)
+{
+    *out = mem_alloc(1, sizeof **out);
+    if (!*out) {
+        table_release(table);
+        return error_no_memory(err);
+    }
+    **out = (varve_table){varve_lake_retain(lake), table};
+    return VARVE_OK;
+}
+
+static varve_status check_name(const char *name, varve_error *err)
+{
+    return name ? VARVE_OK : error_set(err, VARVE_INVALID, "the table has no name");
+}
+
+varve_status varve_table_open(varve_lake *lake, const char *name, varve_table **out,
+                              varve_error *err)
+{
+    struct table *table;
+
+    *out = NULL;
+    TRY(check_name(name, err));
+    TRY(warehouse_open_table(lake->warehouse, name, &table, err));
+    return wrap_table(lake, table, out, err);
+}
+
+void varve_table_close(varve_table *table)
+{
+    if (!table)
+        return;
+    table_release(table->table);
+    varve_lake_close(table->lake);
+    mem_free(table);
+}
+
+varve_status lake_create_table(varve_lake *lake, const char *name,
+                               const struct table_definition *definition, bool if_not_exists,
+                               varve_table **out, varve_error *err)
+{
+    struct table *table;
+
+    *out = NULL;
+    TRY(check_name(name, err));
+
+    const varve_status rc = warehouse_create_table(lake->warehouse, name, definition, &table, err);
+
+    if (rc == VARVE_EXISTS && if_not_exists)
+        return varve_table_open(lake, name, out, err);
+    TRY(rc);
+    return wrap_table(lake, table, out, err);
+}
+
+/* "a:int,b:decimal(9, 2)" is the inside of a struct type. */
+static varve_status parse_schema(struct arena *arena, const char *text, struct type *out,
+                                 varve_error *err)
+{
+    const char *whole = arena_format(arena, "struct<%s>", text);
+
+    if (!whole)
+        return error_no_memory(err);
+    if (!ascii_trim(slice_of_text(text)).length)
+        return error_set(err, VARVE_INVALID, "the schema has no columns");
+
+    const varve_status rc = type_parse(arena, slice_of_text(whole), out, err);
+
+    if (rc != VARVE_OK)
+        error_prefix(err, "the schema must be name:type,name:type and so on");
+    return rc;
+}
+
+static varve_status read_definition(struct arena *arena, const varve_create_options *options,
+                                    struct table_definition *out, varve_error *err)
+{
+    struct type *schema = NULL;
+
+    if (options->schema && options->schema_text)
+        return error_set(err, VARVE_INVALID, "the schema is given twice");
+    if (!options->schema && !options->schema_text && !options->template_name)
+        return error_set(err, VARVE_INVALID, "a new table needs a schema or a template");
+    if (options->schema || options->schema_text)
+        TRY(ARENA_NEW(arena, schema, 1, err));
+    if (options->schema)
+        TRY(arrow_schema_import(arena, options->schema, ARROW_FOR_TABLE, schema, err));
+    if (options->schema_text)
+        TRY(parse_schema(arena, options->schema_text, schema, err));
+    *out = (struct table_definition){schema, options->settings, options->setting_count};
+    if (options->template_name)
+        TRY(definition_apply_template(arena, options->template_name, out, err));
+    return VARVE_OK;
+}
+
+varve_status varve_table_create(varve_lake *lake, const char *name,
+                                const varve_create_options *options, varve_table **out,
+                                varve_error *err)
+{
+    struct table_definition definition;
+    varve_create_options own;
+    struct arena arena = {0};
+    varve_status rc;
+
+    *out = NULL;
+    TRY_DONE(options_read(options, &own, sizeof own, err));
+    TRY_DONE(read_definition(&arena, &own, &definition, err));
+    TRY_DONE(lake_create_table(lake, name, &definition, own.if_not_exists, out, err));
+
+done:
+    arena_reset(&arena);
+    return rc;
+}
+
+varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err)
+{
+    TRY(check_name(name, err));
+    return warehouse_drop_table(lake->warehouse, name, err);
+}
+
+const char *varve_table_name(const varve_table *table)
+{
+    return table->table->name;
+}
+
+varve_status varve_table_refresh(varve_table *table, varve_error *err)
+{
+    struct table_state *state;
+
+    TRY(table_current(table->table, TABLE_AGE_FRESH, &state, err));
+    table_state_release(state);
+    return VARVE_OK;
+}
+
+static varve_status apply_sessions(const varve_lake *lake, const varve_property *settings,
+                                   size_t count, struct contract *contract, varve_error *err)
+{
+    TRY(contract_apply_session(contract, lake->session, lake->session_count, err));
+    return contract_apply_session(contract, settings, count, err);
+}
+
+varve_status lake_read_state(varve_table *table, const varve_property *settings, size_t count,
+                             struct table_state **state, struct contract *contract,
+                             varve_error *err)
+{
+    struct contract session = {.version_check_interval_us = TABLE_AGE_CONTRACT};
+
+    *state = NULL;
+    TRY(apply_sessions(table->lake, settings, count, &session, err));
+    TRY(table_current(table->table, session.version_check_interval_us, state, err));
+    *contract = (*state)->contract;
+    /* The same settings passed a moment ago. */
+    status_ignore(apply_sessions(table->lake, settings, count, contract, NULL));
+    return VARVE_OK;
+}
+
+varve_status varve_table_schema(varve_table *table, struct ArrowSchema *out, varve_error *err)
+{
+    struct table_state *state;
+    struct contract contract;
+
+    *out = (struct ArrowSchema){0};
+    TRY(lake_read_state(table, NULL, 0, &state, &contract, err));
+
+    const varve_status rc = arrow_schema_export(state->schema, NULL, out, err);
+
+    table_state_release(state);
+    return rc;
+}
+
+varve_status varve_table_alter(varve_table *table, const varve_property *settings, size_t count,
+                               varve_error *err)
+{
+    const varve_status rc = table_alter(table->table, settings, count, err);
+
+    if (rc != VARVE_OK)
+        error_prefix(err, "alter %s", table->table->name);
+    return rc;
+}

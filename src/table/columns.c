@@ -1,0 +1,153 @@
+#include "table/columns.h"
+
+#include "base/ascii.h"
+#include "base/intern.h"
+#include "base/limits.h"
+#include "base/utf8.h"
+
+static void use_microseconds(struct type *type)
+{
+    if (type->kind == TYPE_TIMESTAMP_NS)
+        type->kind = TYPE_TIMESTAMP;
+    if (type->kind == TYPE_TIMESTAMPTZ_NS)
+        type->kind = TYPE_TIMESTAMPTZ;
+    for (size_t i = 0; i < type->field_count; i++)
+        use_microseconds(&type->fields[i].type);
+}
+
+varve_status column_copy(struct arena *arena, const struct field *given, struct field *out,
+                         varve_error *err)
+{
+    const struct type parent = {
+        .kind = TYPE_STRUCT, .field_count = 1, .fields = (struct field *)given};
+    struct type copy;
+
+    if (!given->name)
+        return error_set(err, VARVE_INVALID, "a column has no name");
+    TRY(type_copy(arena, &parent, &copy, err));
+    use_microseconds(&copy);
+    *out = copy.fields[0];
+    return VARVE_OK;
+}
+
+static varve_status check_siblings(const struct type *parent, varve_error *err)
+{
+    struct intern seen = {0};
+    struct buf lower = {0};
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0; i < parent->field_count; i++) {
+        const char *name = parent->fields[i].name;
+        const char *doc = parent->fields[i].doc;
+        uint32_t id;
+
+        if (!*name)
+            TRY_DONE(error_set(err, VARVE_INVALID, "column %zu has no name", i + 1));
+        if (!utf8_is_valid(slice_of_text(name)) || (doc && !utf8_is_valid(slice_of_text(doc))))
+            TRY_DONE(error_set(err, VARVE_INVALID, "the name or comment of column %zu is not UTF-8",
+                               i + 1));
+        buf_clear(&lower);
+        for (const char *letter = name; *letter; letter++)
+            buf_put_byte(&lower, ascii_lower((uint8_t)*letter));
+        TRY_DONE(buf_check(&lower, err));
+        TRY_DONE(intern_add(&seen, buf_slice(&lower), &id, err));
+        if (id != i)
+            TRY_DONE(error_set(err, VARVE_INVALID,
+                               "the columns \"%s\" and \"%s\" have the same name",
+                               parent->fields[id].name, name));
+    }
+
+done:
+    buf_reset(&lower);
+    intern_reset(&seen);
+    return rc;
+}
+
+static varve_status check_nested_names(const struct type *parent, size_t *total, varve_error *err)
+{
+    *total += parent->field_count;
+    if (*total > LIMIT_COLUMNS)
+        return error_set(err, VARVE_LIMIT, "the table would pass the limit of %d columns",
+                         LIMIT_COLUMNS);
+    if (parent->kind == TYPE_STRUCT)
+        TRY(check_siblings(parent, err));
+    for (size_t i = 0; i < parent->field_count; i++) {
+        const struct field *field = &parent->fields[i];
+
+        if (field->type.kind == TYPE_STRUCT && !field->type.field_count)
+            return error_set(err, VARVE_INVALID, "the struct \"%s\" has no fields", field->name);
+        TRY(check_nested_names(&field->type, total, err));
+    }
+    return VARVE_OK;
+}
+
+varve_status columns_check_names(const struct type *schema, varve_error *err)
+{
+    size_t total = 0;
+
+    return check_nested_names(schema, &total, err);
+}
+
+static varve_status no_such_column(const struct type *schema, const char *role, const char *name,
+                                   varve_error *err)
+{
+    struct buf names = {0};
+
+    for (size_t i = 0; i < schema->field_count && names.length < VARVE_ERROR_MESSAGE_SIZE; i++)
+        buf_put_format(&names, "%s%s", i ? ", " : "", schema->fields[i].name);
+
+    varve_status rc = buf_check(&names, err);
+
+    if (rc == VARVE_OK)
+        rc = error_set(err, VARVE_INVALID, "%s names the unknown column \"%s\"; the columns are %s",
+                       role, name, buf_text(&names));
+    buf_reset(&names);
+    return rc;
+}
+
+static varve_status check_column(const struct type *schema, const char *role, const char *name,
+                                 bool is_time, varve_error *err)
+{
+    const int position = type_find_name(schema, name);
+    char text[TYPE_TEXT_SIZE];
+
+    if (position < 0)
+        return no_such_column(schema, role, name, err);
+
+    const struct type *type = &schema->fields[position].type;
+
+    if (is_time ? type_is_timestamp(type) : !type_is_nested(type))
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID, "%s needs %s, but the column \"%s\" is %s", role,
+                     is_time ? "a timestamp or timestamptz" : "a primitive type", name,
+                     type_text(type, text));
+}
+
+static varve_status check_list(const struct type *schema, const char *role,
+                               const struct name_list *list, bool is_time, varve_error *err)
+{
+    for (size_t i = 0; i < list->count; i++)
+        TRY(check_column(schema, role, list->names[i], is_time, err));
+    return VARVE_OK;
+}
+
+varve_status columns_check_contract(const struct type *schema, const struct contract *contract,
+                                    varve_error *err)
+{
+    if (!contract->time_column) {
+        if (contract->retention_us == SETTING_NONE && !contract->other_times.count)
+            return VARVE_OK;
+        return error_set(err, VARVE_INVALID, "%s needs a time column",
+                         contract->other_times.count ? "other-times" : "retention");
+    }
+    TRY(check_column(schema, "time-column", contract->time_column, true, err));
+    if (contract->ingest_time_column)
+        TRY(check_column(schema, "ingest-time-column", contract->ingest_time_column, true, err));
+    TRY(check_list(schema, "series-key", &contract->series_key, false, err));
+    TRY(check_list(schema, "dedup-key", &contract->dedup_key, false, err));
+    TRY(check_list(schema, "other-times", &contract->other_times, true, err));
+    if (name_list_has(&contract->other_times, contract->time_column))
+        return error_set(err, VARVE_INVALID, "other-times names \"%s\", which is the time column",
+                         contract->time_column);
+    return VARVE_OK;
+}

@@ -1,0 +1,207 @@
+/* Commits a transaction.
+ *
+ * An attempt takes the newest state, runs the hooks, writes the manifests and the list, and hands
+ * the catalog a change. If another writer got in first, the attempt's own objects are removed, the
+ * data files stay, and after a random wait all is worked out again from the winner's state. */
+#include "base/mem.h"
+#include "base/time_text.h"
+#include "table/batch_ids.h"
+#include "table/next_snapshot.h"
+
+/* Losing a race means that someone else made progress, so it is worth trying for a long time:
+ * about a quarter of a minute on a disk, and five minutes in a bucket. */
+#define MOST_ATTEMPTS 1000
+#define LOCAL_BACKOFF_US 1000
+#define REMOTE_BACKOFF_US 20000
+#define BACKOFF_DOUBLINGS 5
+
+/* In a bucket, a check for a newer version costs as much as finding out by failing. */
+#define REMOTE_FIRST_AGE_US (5 * US_PER_SECOND)
+
+struct attempt {
+    struct table_state *base;
+    struct table_version version;
+    struct next_snapshot next;
+    bool lost_race;
+};
+
+static bool makes_snapshot(const struct transaction *transaction)
+{
+    return transaction->count.added || transaction->removed.count || transaction->count.summary;
+}
+
+static varve_status require_base(struct transaction *transaction, const struct metadata *base,
+                                 varve_error *err)
+{
+    const struct requirement same_table = {.kind = REQUIRE_TABLE_UUID, .text = base->uuid};
+    const struct requirement same_snapshot = {
+        .kind = REQUIRE_REF_SNAPSHOT,
+        .text = BRANCH_MAIN,
+        .number = base->snapshot ? base->snapshot->id : SNAPSHOT_NONE,
+    };
+
+    TRY(transaction_require(transaction, &same_table, err));
+    return transaction_require(transaction, &same_snapshot, err);
+}
+
+static varve_status carry_batch_ids(struct transaction *transaction, struct attempt *attempt,
+                                    varve_error *err)
+{
+    struct update update;
+    bool needed;
+
+    TRY(batch_ids_carry(&attempt->next.arena, attempt->base->metadata, transaction->updates,
+                        transaction->count.updates, &update, &needed, err));
+    return needed ? transaction_update(transaction, &update, err) : VARVE_OK;
+}
+
+static varve_status add_snapshot(struct transaction *transaction, struct attempt *attempt,
+                                 int64_t timestamp_ms, varve_error *err)
+{
+    const struct snapshot_ref *branch = metadata_find_ref(attempt->base->metadata, BRANCH_MAIN);
+    const struct update add = {.kind = UPDATE_ADD_SNAPSHOT, .snapshot = &attempt->next.snapshot};
+    struct update advance = {.kind = UPDATE_SET_REF, .ref = {.name = BRANCH_MAIN}};
+
+    if (branch)
+        advance.ref = *branch;
+    advance.ref.snapshot_id = transaction->snapshot_id;
+    TRY(next_snapshot_write(transaction, attempt->base, timestamp_ms, &attempt->next, err));
+    TRY(transaction_update(transaction, &add, err));
+    return transaction_update(transaction, &advance, err);
+}
+
+static varve_status publish(struct transaction *transaction, struct attempt *attempt,
+                            int64_t timestamp_ms, struct commit_result *result, varve_error *err)
+{
+    struct table *table = transaction->table;
+    const struct change change = {transaction->requirements, transaction->count.requirements,
+                                  transaction->updates, transaction->count.updates, timestamp_ms};
+    struct table_version committed = {0};
+    const char **new_files;
+    size_t count = 0;
+
+    TRY(ARENA_NEW(&attempt->next.arena, new_files,
+                  transaction->count.added + transaction->count.objects, err));
+    for (size_t i = 0; i < transaction->count.added; i++)
+        new_files[count++] = transaction->added[i].file.location;
+    for (size_t i = 0; i < transaction->count.objects; i++)
+        new_files[count++] = transaction->objects[i];
+
+    const varve_status rc = table->catalog->commit(table->catalog, table->name, &attempt->version,
+                                                   &change, new_files, count, &committed, err);
+
+    attempt->lost_race = rc == VARVE_CONFLICT;
+    if (rc != VARVE_OK) {
+        table_mark_outdated(table);
+        return rc;
+    }
+
+    /* Past the commit point nothing may fail. A handle that cannot take the new version in now
+     * reads it from the catalog later. */
+    next_snapshot_remember(&attempt->next, table->runtime->cache, committed.metadata);
+    status_ignore(table_install(table, &committed, NULL));
+    result->version = committed.number;
+    if (attempt->next.list)
+        result->snapshot_id = transaction->snapshot_id;
+    table_version_reset(&committed);
+    return VARVE_OK;
+}
+
+static varve_status run_attempt(struct transaction *transaction, struct attempt *attempt,
+                                struct commit_result *result, varve_error *err)
+{
+    const struct table_state *base = attempt->base;
+    const int64_t now_ms = floor_div(runtime_now_us(base->runtime), US_PER_MS);
+    const int64_t timestamp_ms = MAX(now_ms, base->metadata->last_updated_ms);
+
+    result->version = base->version;
+    result->duplicate =
+        transaction->batch_id && batch_id_is_known(base->metadata, transaction->batch_id);
+    if (result->duplicate)
+        return VARVE_OK;
+    TRY(table_state_check_writable(base, err));
+    for (size_t i = 0; i < transaction->hook_count; i++)
+        TRY(transaction->hooks[i].run(transaction->hooks[i].context, transaction, base, err));
+    TRY(requirements_check(base->metadata, transaction->requirements,
+                           transaction->count.requirements, err));
+    if (!makes_snapshot(transaction) && !transaction->count.updates)
+        return VARVE_OK;
+
+    TRY(require_base(transaction, base->metadata, err));
+    TRY(carry_batch_ids(transaction, attempt, err));
+    if (makes_snapshot(transaction))
+        TRY(add_snapshot(transaction, attempt, timestamp_ms, err));
+    return publish(transaction, attempt, timestamp_ms, result, err);
+}
+
+static void remove_objects(const struct transaction *transaction, size_t from)
+{
+    for (size_t i = from; i < transaction->count.objects; i++)
+        status_ignore(store_delete(transaction->table->store, transaction->objects[i], NULL));
+}
+
+static varve_status try_once(struct transaction *transaction, int64_t max_age_us, bool *lost_race,
+                             struct commit_result *result, varve_error *err)
+{
+    const struct list_sizes recorded = transaction->count;
+    struct attempt attempt = {0};
+    varve_status rc =
+        table_current_version(transaction->table, max_age_us, &attempt.base, &attempt.version, err);
+
+    if (rc == VARVE_OK)
+        rc = run_attempt(transaction, &attempt, result, err);
+    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
+        remove_objects(transaction, recorded.objects);
+    *lost_race = attempt.lost_race;
+    transaction->count = recorded;
+    next_snapshot_reset(&attempt.next);
+    table_version_reset(&attempt.version);
+    table_state_release(attempt.base);
+    return rc;
+}
+
+static void back_off(const struct runtime *runtime, bool is_remote, unsigned losses)
+{
+    const uint64_t unit_us = is_remote ? REMOTE_BACKOFF_US : LOCAL_BACKOFF_US;
+    const uint64_t longest_us = unit_us << MIN(losses - 1, BACKOFF_DOUBLINGS);
+
+    runtime_sleep_us(runtime, (int64_t)(runtime_random(runtime) % longest_us));
+}
+
+static varve_status try_until_decided(struct transaction *transaction, struct commit_result *result,
+                                      varve_error *err)
+{
+    const bool is_remote = store_is_remote(transaction->state->metadata->location);
+    int64_t max_age_us = is_remote ? REMOTE_FIRST_AGE_US : TABLE_AGE_FRESH;
+
+    for (;;) {
+        bool lost_race;
+        const varve_status rc = try_once(transaction, max_age_us, &lost_race, result, err);
+
+        result->attempts++;
+        if (!lost_race)
+            return rc;
+        if (result->attempts == MOST_ATTEMPTS) {
+            error_prefix(err, "other writers won %d times in a row", MOST_ATTEMPTS);
+            return rc;
+        }
+        back_off(transaction->table->runtime, is_remote, result->attempts);
+        max_age_us = TABLE_AGE_FRESH;
+    }
+}
+
+varve_status transaction_commit(struct transaction *transaction, struct commit_result *result,
+                                varve_error *err)
+{
+    struct commit_result outcome = {.snapshot_id = SNAPSHOT_NONE};
+    struct table *table = transaction->table;
+
+    pthread_mutex_lock(&table->commit_lock);
+
+    const varve_status rc = try_until_decided(transaction, &outcome, err);
+
+    pthread_mutex_unlock(&table->commit_lock);
+    if (result)
+        *result = outcome;
+    return rc;
+}

@@ -1,0 +1,349 @@
+#include "table/definition.h"
+
+#include "base/mem.h"
+#include "base/time_text.h"
+#include "table/columns.h"
+#include "table/settings.h"
+
+/* What the settings say, before creation fills in what they leave open. */
+struct request {
+    struct contract contract;
+    struct creation_hints hints;
+    bool *given; /* By position in settings_list. */
+    bool wants_dedup;
+    bool refuses_dedup;
+};
+
+/* `dedup` takes a rule as well as a truth value, and `dedup-key` takes "none". */
+static varve_status read_setting(struct arena *arena, const struct setting *setting,
+                                 const char *text, struct request *request, varve_error *err)
+{
+    struct contract *contract = &request->contract;
+    const bool is_none = setting_text_is_none(text);
+
+    if (setting->scope == SCOPE_HINT)
+        return setting_parse(setting, text, NULL, &request->hints, err);
+    if (!SETTING_IS(setting, dedup) && !SETTING_IS(setting, dedup_rule) &&
+        !SETTING_IS(setting, dedup_key))
+        return setting_parse(setting, text, arena, contract, err);
+
+    contract->dedup = !is_none;
+    if (is_none) {
+        contract->dedup_key = (struct name_list){0};
+    } else if (!SETTING_IS(setting, dedup)) {
+        TRY(setting_parse(setting, text, arena, contract, err));
+    } else if (setting_parse(setting, text, NULL, contract, NULL) != VARVE_OK &&
+               setting_parse(setting_find("dedup-rule"), text, NULL, contract, NULL) != VARVE_OK) {
+        return error_set(err, VARVE_INVALID, "dedup must be last, first, merge or none, not \"%s\"",
+                         text);
+    }
+    request->wants_dedup |= contract->dedup;
+    request->refuses_dedup |= !contract->dedup;
+    return VARVE_OK;
+}
+
+static varve_status read_settings(struct arena *arena, const varve_property *given, size_t count,
+                                  struct request *request, varve_error *err)
+{
+    size_t known_count;
+    const struct setting *known = settings_list(&known_count);
+
+    *request = (struct request){0};
+    TRY(ARENA_NEW(arena, request->given, known_count, err));
+    settings_set_defaults(SCOPE_CREATION, &request->contract);
+    settings_set_defaults(SCOPE_TABLE, &request->contract);
+    settings_set_defaults(SCOPE_SESSION, &request->contract);
+    settings_set_defaults(SCOPE_HINT, &request->hints);
+
+    /* Backwards, so that only the last mention of a setting counts. */
+    for (size_t i = count; i-- > 0;) {
+        const struct setting *setting;
+
+        TRY(property_check_text(given[i].name, given[i].value, err));
+        if (setting_is_foreign(given[i].name))
+            continue;
+        TRY(setting_lookup(given[i].name, &setting, err));
+        if (setting->scope == SCOPE_MANAGED || setting->scope == SCOPE_LAKE)
+            return setting_refuse(setting, "on a table", err);
+        if (!given[i].value || request->given[setting - known])
+            continue;
+        request->given[setting - known] = true;
+        TRY(read_setting(arena, setting, given[i].value, request, err));
+    }
+    if (request->wants_dedup && request->refuses_dedup)
+        return error_set(err, VARVE_INVALID,
+                         "dedup, dedup-rule and dedup-key disagree on whether there is dedup");
+    return VARVE_OK;
+}
+
+static bool was_given(const struct request *request, const char *name)
+{
+    size_t count;
+
+    return request->given[setting_find(name) - settings_list(&count)];
+}
+
+/* Retention drops whole chunks, so a chunk that we choose is not much longer than it. */
+static enum chunk choose_chunk(const struct request *request)
+{
+    const int64_t retention_us = request->contract.retention_us;
+    const int64_t rows_per_day = request->hints.rows_per_day;
+    enum chunk chunk =
+        rows_per_day == SETTING_NONE ? CHUNK_DAY : chunk_for_volume((double)rows_per_day);
+
+    if (retention_us != SETTING_NONE && retention_us < 3 * 365 * US_PER_DAY)
+        chunk = MIN(chunk, retention_us < 90 * US_PER_DAY ? CHUNK_DAY : CHUNK_MONTH);
+    return chunk;
+}
+
+static varve_status check_plain(const struct request *request, varve_error *err)
+{
+    const struct contract *contract = &request->contract;
+    const struct {
+        bool is_set;
+        const char *name;
+    } needs_time[] = {
+        {contract->series_key.count > 0, "series-key"},
+        {contract->chunk != CHUNK_NONE, "chunk-interval"},
+        {request->wants_dedup, "dedup"},
+        {contract->ingest_time_column != NULL, "ingest-time-column"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(needs_time); i++) {
+        if (needs_time[i].is_set)
+            return error_set(err, VARVE_INVALID, "%s needs a time column", needs_time[i].name);
+    }
+    return VARVE_OK;
+}
+
+static varve_status complete_contract(struct arena *arena, struct request *request,
+                                      varve_error *err)
+{
+    struct contract *contract = &request->contract;
+
+    if (!contract->time_column) {
+        TRY(check_plain(request, err));
+    } else {
+        if (contract->chunk == CHUNK_NONE)
+            contract->chunk = choose_chunk(request);
+        if (!request->wants_dedup && !request->refuses_dedup)
+            contract->dedup = contract->series_key.count > 0;
+        if (!request->hints.ingest_time)
+            contract->ingest_time_column = NULL;
+        else if (!was_given(request, "ingest-time-column"))
+            contract->ingest_time_column = INGEST_COLUMN_NAME;
+    }
+    if (contract->buckets != SETTING_NONE && !contract->series_key.count)
+        return error_set(err, VARVE_INVALID, "buckets needs a series key");
+    TRY(contract_derive(arena, contract, err));
+    return contract_set_features(arena, contract, err);
+}
+
+static varve_status design_schema(struct arena *arena, const struct type *given,
+                                  struct table_design *design, varve_error *err)
+{
+    const struct contract *contract = &design->contract;
+    const char *ingest = contract->ingest_time_column;
+    struct type *schema = &design->schema.type;
+    int32_t last_id = 0;
+
+    if (!given || given->kind != TYPE_STRUCT || !given->field_count)
+        return error_set(err, VARVE_INVALID, "a table needs at least one column");
+    *schema = (struct type){.kind = TYPE_STRUCT};
+    TRY(ARENA_NEW(arena, schema->fields, given->field_count + 1, err));
+    for (size_t i = 0; i < given->field_count; i++)
+        TRY(column_copy(arena, &given->fields[i], &schema->fields[schema->field_count++], err));
+    if (ingest && type_find_name(schema, ingest) == COLUMN_NONE)
+        schema->fields[schema->field_count++] =
+            (struct field){.name = ingest, .type.kind = TYPE_TIMESTAMPTZ};
+    TRY(columns_check_names(schema, err));
+    TRY(columns_check_contract(schema, contract, err));
+
+    if (contract->time_column)
+        schema->fields[type_find_name(schema, contract->time_column)].required = true;
+    if (ingest)
+        schema->fields[type_find_name(schema, ingest)].required = true;
+    type_assign_ids(schema, &last_id);
+    return VARVE_OK;
+}
+
+static varve_status add_partition_field(struct arena *arena, const char *column, const char *suffix,
+                                        struct transform transform, struct table_design *design,
+                                        struct partition_field *fields, varve_error *err)
+{
+    const struct type *schema = &design->schema.type;
+    const struct field *source = &schema->fields[type_find_name(schema, column)];
+    const char *name = arena_format(arena, "%s_%s", column, suffix);
+    char text[TYPE_TEXT_SIZE];
+
+    if (!transform_accepts(transform, &source->type))
+        return error_set(err, VARVE_INVALID, "the %s column \"%s\" cannot be partitioned by %s",
+                         type_text(&source->type, text), column, suffix);
+    /* Iceberg does not let a partition field share a column's name. */
+    while (name && type_find_name(schema, name) != COLUMN_NONE)
+        name = arena_format(arena, "%s_", name);
+    if (!name)
+        return error_no_memory(err);
+    fields[design->spec.field_count++] =
+        (struct partition_field){.source_id = source->id, .name = name, .transform = transform};
+    return VARVE_OK;
+}
+
+static varve_status design_layout(struct arena *arena, struct table_design *design,
+                                  varve_error *err)
+{
+    const struct contract *contract = &design->contract;
+    const struct type *schema = &design->schema.type;
+    const char *chunk = chunk_name(contract->chunk);
+    struct partition_field *partition;
+    struct sort_field *sort;
+
+    TRY(ARENA_NEW(arena, partition, 2, err));
+    TRY(add_partition_field(arena, contract->time_column, chunk, transform_parse(chunk), design,
+                            partition, err));
+    if (contract->buckets != SETTING_NONE)
+        TRY(add_partition_field(arena, contract->series_key.names[0], "bucket",
+                                (struct transform){TRANSFORM_BUCKET, (int32_t)contract->buckets},
+                                design, partition, err));
+    design->spec.fields = partition;
+
+    TRY(ARENA_NEW(arena, sort, contract->sort_columns.count, err));
+    for (size_t i = 0; i < contract->sort_columns.count; i++)
+        sort[i].source_id =
+            schema->fields[type_find_name(schema, contract->sort_columns.names[i])].id;
+    design->sort_order.fields = sort;
+    design->sort_order.field_count = contract->sort_columns.count;
+    return VARVE_OK;
+}
+
+/* Defaults are left out, so that a table follows them as they improve. What defines it is not. */
+static bool is_stored(const struct setting *setting, const struct contract *contract, bool given)
+{
+    if (SETTING_IS(setting, dedup))
+        return contract->time_column != NULL;
+    if (SETTING_IS(setting, dedup_rule) || SETTING_IS(setting, dedup_key))
+        return name_list_has(&contract->reader_features, setting->name);
+    if (setting->scope == SCOPE_CREATION || setting->scope == SCOPE_MANAGED)
+        return true;
+    return setting_in_contract(setting) && (given || SETTING_IS(setting, compression));
+}
+
+static struct update set_property(const char *name, const char *value)
+{
+    return (struct update){.kind = UPDATE_SET_PROPERTY, .property = {name, value}};
+}
+
+static varve_status design_change(struct arena *arena, const struct table_definition *definition,
+                                  const bool *given, struct table_design *design, varve_error *err)
+{
+    size_t known_count;
+    const struct setting *known = settings_list(&known_count);
+    struct update *updates;
+    size_t count = 0;
+
+    TRY(ARENA_NEW(arena, updates, 5 + known_count + definition->setting_count, err));
+    updates[count++] = (struct update){.kind = UPDATE_ADD_SCHEMA, .schema = &design->schema};
+    if (design->contract.time_column) {
+        updates[count++] = (struct update){.kind = UPDATE_ADD_SPEC, .spec = &design->spec};
+        updates[count++] =
+            (struct update){.kind = UPDATE_ADD_SORT_ORDER, .sort_order = &design->sort_order};
+    }
+    updates[count++] = set_property("write.format.default", "parquet");
+    updates[count++] = set_property("write.metadata.previous-versions-max", "20");
+    for (size_t i = 0; i < known_count; i++) {
+        const char *text = NULL;
+
+        if (is_stored(&known[i], &design->contract, given[i]))
+            TRY(setting_text(&known[i], &design->contract, arena, &text, err));
+        if (text)
+            updates[count++] = set_property(known[i].property, text);
+    }
+    for (size_t i = 0; i < definition->setting_count; i++) {
+        const varve_property *property = &definition->settings[i];
+
+        if (property->value && setting_is_foreign(property->name))
+            updates[count++] = set_property(property->name, property->value);
+    }
+    design->change = (struct change){.updates = updates, .update_count = count};
+    return VARVE_OK;
+}
+
+varve_status definition_resolve(struct arena *arena, const struct table_definition *definition,
+                                struct table_design *out, varve_error *err)
+{
+    struct request request;
+
+    *out = (struct table_design){0};
+    TRY(read_settings(arena, definition->settings, definition->setting_count, &request, err));
+    TRY(complete_contract(arena, &request, err));
+    out->contract = request.contract;
+    TRY(design_schema(arena, definition->schema, out, err));
+    if (out->contract.time_column)
+        TRY(design_layout(arena, out, err));
+    return design_change(arena, definition, request.given, out, err);
+}
+
+static varve_status check_same(struct arena *arena, const struct setting *setting,
+                               const struct contract *wanted, const struct contract *actual,
+                               varve_error *err)
+{
+    const char *wanted_text;
+    const char *actual_text;
+
+    TRY(setting_text(setting, wanted, arena, &wanted_text, err));
+    TRY(setting_text(setting, actual, arena, &actual_text, err));
+    wanted_text = wanted_text ? wanted_text : "none";
+    actual_text = actual_text ? actual_text : "none";
+    if (strcmp(wanted_text, actual_text) == 0)
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID, "the table exists with %s = %s, not %s%s", setting->name,
+                     actual_text, wanted_text,
+                     setting->scope == SCOPE_CREATION ? "" : "; alter it first");
+}
+
+static varve_status check_agrees(struct arena *arena, const struct contract *actual,
+                                 struct request *request, varve_error *err)
+{
+    struct contract *wanted = &request->contract;
+    size_t count;
+    const struct setting *known = settings_list(&count);
+    const bool names_dedup = request->wants_dedup || request->refuses_dedup;
+    const bool names_rule = was_given(request, "dedup") || was_given(request, "dedup-rule");
+
+    /* What is left unsaid is taken from the table, so that the derived fields can be compared. */
+    if (!was_given(request, "time-column"))
+        wanted->time_column = actual->time_column;
+    if (!was_given(request, "series-key"))
+        wanted->series_key = actual->series_key;
+    if (!names_dedup)
+        wanted->dedup = actual->dedup;
+    if (!request->hints.ingest_time)
+        wanted->ingest_time_column = NULL;
+    if (!wanted->time_column)
+        TRY(check_plain(request, err));
+    TRY(contract_derive(arena, wanted, err));
+
+    for (const struct setting *setting = known; setting < known + count; setting++) {
+        const bool is_named =
+            request->given[setting - known] || (SETTING_IS(setting, dedup) && names_dedup) ||
+            (SETTING_IS(setting, dedup_rule) && names_rule) ||
+            (SETTING_IS(setting, ingest_time_column) && !request->hints.ingest_time);
+
+        if (is_named && setting_in_contract(setting))
+            TRY(check_same(arena, setting, wanted, actual, err));
+    }
+    return VARVE_OK;
+}
+
+varve_status definition_check_agrees(const struct table_state *state,
+                                     const varve_property *settings, size_t count, varve_error *err)
+{
+    struct arena arena = {0};
+    struct request request;
+    varve_status rc = read_settings(&arena, settings, count, &request, err);
+
+    if (rc == VARVE_OK)
+        rc = check_agrees(&arena, &state->contract, &request, err);
+    arena_reset(&arena);
+    return rc;
+}

@@ -1,0 +1,94 @@
+/* Which tables this library may read and write.
+ *
+ * Two guards work together. Varve looks at the lists of features. Timelake looks only at the
+ * format version, so a table that it would misread is given a version that it refuses. */
+#include <inttypes.h>
+
+#include "base/buf.h"
+#include "base/mem.h"
+#include "table/contract.h"
+
+static const struct format_version our_version = {0, 3, 0};
+static const struct format_version guard_version = {100, 0, 0};
+
+static bool has_buckets(const struct contract *contract)
+{
+    return contract->buckets != SETTING_NONE;
+}
+
+static bool has_further_dedup_columns(const struct contract *contract)
+{
+    return contract->dedup_key.count > contract->series_key.count + 1;
+}
+
+static bool has_other_dedup_rule(const struct contract *contract)
+{
+    return contract->dedup && contract->dedup_rule != DEDUP_LAST;
+}
+
+static bool has_year_chunks(const struct contract *contract)
+{
+    return contract->chunk == CHUNK_YEAR;
+}
+
+static const struct {
+    const char *name;
+    bool (*is_needed)(const struct contract *contract);
+} features[] = {
+    {"buckets", has_buckets},
+    {"dedup-key", has_further_dedup_columns},
+    {"dedup-rule", has_other_dedup_rule},
+    {"year-chunks", has_year_chunks},
+};
+
+static varve_status check_features(const struct name_list *list, const char *role, varve_error *err)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        size_t known = 0;
+
+        while (known < COUNT_OF(features) && strcmp(features[known].name, list->names[i]) != 0)
+            known++;
+        if (known == COUNT_OF(features))
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "the table needs the %s feature \"%s\", which Varve %s lacks", role,
+                             list->names[i], VARVE_VERSION);
+    }
+    return VARVE_OK;
+}
+
+varve_status contract_check_readable(const struct contract *contract, varve_error *err)
+{
+    const struct format_version *version = &contract->format_version;
+
+    TRY(check_features(&contract->reader_features, "reader", err));
+    if (contract->reader_features.count && memcmp(version, &guard_version, sizeof *version) == 0)
+        return VARVE_OK;
+    /* Before 1.0 a newer minor version may change anything; a newer patch changes nothing. */
+    if (version->major == our_version.major && version->minor <= our_version.minor)
+        return VARVE_OK;
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "the table has format version %" PRIu32 ".%" PRIu32 ".%" PRIu32
+                     ", and Varve %s reads up to %" PRIu32 ".%" PRIu32,
+                     version->major, version->minor, version->patch, VARVE_VERSION,
+                     our_version.major, our_version.minor);
+}
+
+varve_status contract_check_writable(const struct contract *contract, varve_error *err)
+{
+    TRY(contract_check_readable(contract, err));
+    return check_features(&contract->writer_features, "writer", err);
+}
+
+varve_status contract_set_features(struct arena *arena, struct contract *contract, varve_error *err)
+{
+    struct name_list needed = {0};
+
+    TRY(ARENA_NEW(arena, needed.names, COUNT_OF(features), err));
+    for (size_t i = 0; i < COUNT_OF(features); i++) {
+        if (features[i].is_needed(contract))
+            needed.names[needed.count++] = features[i].name;
+    }
+    contract->reader_features = needed;
+    contract->format_version = needed.count ? guard_version : our_version;
+    return VARVE_OK;
+}

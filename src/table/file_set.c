@@ -1,0 +1,113 @@
+/* The live files of a snapshot. */
+#include "base/mem.h"
+#include "table/manifest_plan.h"
+#include "table/state.h"
+
+varve_status manifest_list_check_supported(const struct manifest_list *list, varve_error *err)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const struct manifest_file *file = &list->files[i];
+
+        if (file->holds_deletes && manifest_live_files(file) != 0)
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "the table has delete files, which Varve %s does not support; %s "
+                             "lists them",
+                             VARVE_VERSION, file->location);
+    }
+    return VARVE_OK;
+}
+
+static varve_status load_manifests(const struct table_state *state,
+                                   const struct manifest_list *list, struct file_set *files,
+                                   varve_error *err)
+{
+    struct manifest_file *wanted = NULL;
+    size_t count = 0;
+    varve_status rc;
+
+    TRY_DONE(MEM_NEW(wanted, list->count, err));
+    TRY_DONE(MEM_NEW(files->manifests, list->count, err));
+    for (size_t i = 0; i < list->count; i++) {
+        if (manifest_live_files(&list->files[i]) != 0)
+            wanted[count++] = list->files[i];
+    }
+    TRY_DONE(manifests_load(state->store, state->runtime->cache, state->metadata, wanted, count,
+                            files->manifests, err));
+    files->manifest_count = count;
+
+done:
+    mem_free(wanted);
+    return rc;
+}
+
+static varve_status gather_entries(struct file_set *files, varve_error *err)
+{
+    size_t most = 0;
+
+    for (size_t i = 0; i < files->manifest_count; i++)
+        most += files->manifests[i]->count;
+    TRY(MEM_NEW(files->entries, most, err));
+    for (size_t i = 0; i < files->manifest_count; i++) {
+        const struct manifest *manifest = files->manifests[i];
+
+        for (size_t j = 0; j < manifest->count; j++) {
+            const struct manifest_entry *entry = &manifest->entries[j];
+
+            if (entry->status == ENTRY_DELETED)
+                continue;
+            if (entry->file.content != CONTENT_DATA)
+                return error_set(err, VARVE_CORRUPT, "a data manifest lists the delete file %s",
+                                 entry->file.location);
+            files->entries[files->count++] = entry;
+            files->rows += (uint64_t)entry->file.record_count;
+            files->bytes += (uint64_t)entry->file.size;
+        }
+    }
+    return VARVE_OK;
+}
+
+varve_status file_set_load(const struct table_state *state, const struct snapshot *snapshot,
+                           struct file_set *out, varve_error *err)
+{
+    struct manifest_list *list = NULL;
+    varve_status rc;
+
+    *out = (struct file_set){0};
+    if (!snapshot)
+        return VARVE_OK;
+    TRY_DONE(manifest_list_load(state->store, state->runtime->cache, snapshot, &list, err));
+    TRY_DONE(manifest_list_check_supported(list, err));
+    TRY_DONE(load_manifests(state, list, out, err));
+    TRY_DONE(gather_entries(out, err));
+
+done:
+    if (rc != VARVE_OK)
+        file_set_reset(out);
+    manifest_list_release(list);
+    return rc;
+}
+
+void file_set_reset(struct file_set *files)
+{
+    for (size_t i = 0; i < files->manifest_count; i++)
+        manifest_release(files->manifests[i]);
+    mem_free(files->manifests);
+    mem_free(files->entries);
+    *files = (struct file_set){0};
+}
+
+varve_status table_state_files(const struct table_state *state, const struct file_set **out,
+                               varve_error *err)
+{
+    struct table_state *keeper = (struct table_state *)state;
+    varve_status rc = VARVE_OK;
+
+    /* Held while loading, so that readers who arrive together share one fetch. */
+    pthread_mutex_lock(&keeper->files_lock);
+    if (!keeper->has_files)
+        rc = file_set_load(state, state->metadata->snapshot, &keeper->files, err);
+    keeper->has_files = rc == VARVE_OK;
+    pthread_mutex_unlock(&keeper->files_lock);
+    *out = rc == VARVE_OK ? &state->files : NULL;
+    return rc;
+}

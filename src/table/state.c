@@ -1,0 +1,192 @@
+#include "table/state.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "base/number_text.h"
+
+#define WRITTEN_FORMAT_VERSION 2
+
+/* Where the column that the properties call `name` is now. Another engine may have renamed it
+ * without knowing of the contract. */
+static int find_column(const struct metadata *metadata, const char *name)
+{
+    const struct type *current = &metadata->schema->type;
+    int position = type_find_name(current, name);
+
+    for (size_t i = metadata->schema_count; position == COLUMN_NONE && i-- > 0;) {
+        const struct type *earlier = &metadata->schemas[i]->type;
+        const int was = type_find_name(earlier, name);
+
+        if (was != COLUMN_NONE)
+            position = type_find_id(current, earlier->fields[was].id);
+    }
+    return position;
+}
+
+/* Also brings `*name` up to date. */
+static varve_status resolve_column(const struct table_state *state, const char **name, bool is_time,
+                                   int *position, varve_error *err)
+{
+    char text[TYPE_TEXT_SIZE];
+
+    *position = find_column(state->metadata, *name);
+    if (*position == COLUMN_NONE)
+        return error_set(err, VARVE_CORRUPT,
+                         "the contract names the column \"%s\", which the schema lacks", *name);
+
+    const struct field *field = &state->schema->fields[*position];
+
+    if (is_time ? !type_is_timestamp(&field->type) : type_is_nested(&field->type))
+        return error_set(err, VARVE_CORRUPT, "the contract uses the %s column \"%s\" as a %s",
+                         type_text(&field->type, text), field->name, is_time ? "time" : "key");
+    *name = field->name;
+    return VARVE_OK;
+}
+
+static varve_status resolve_keys(struct table_state *state, varve_error *err)
+{
+    struct contract *contract = &state->contract;
+    struct key_columns *columns = &state->columns;
+    const char **names = contract->sort_columns.names;
+    const size_t series_count = contract->series_key.count;
+    int *sort;
+
+    TRY(ARENA_NEW(&state->arena, sort, contract->sort_columns.count, err));
+    for (size_t i = 0; i < contract->sort_columns.count; i++)
+        TRY(resolve_column(state, &names[i], i == series_count, &sort[i], err));
+    contract->series_key.names = names;
+    contract->time_column = names[series_count];
+    columns->time = sort[series_count];
+    columns->sort = sort;
+    columns->sort_count = contract->sort_columns.count;
+    columns->series_count = series_count;
+    return VARVE_OK;
+}
+
+/* No answer depends on these, so one that was dropped is only left out. */
+static varve_status resolve_other_times(struct table_state *state, varve_error *err)
+{
+    struct name_list *list = &state->contract.other_times;
+    size_t kept = 0;
+    int *positions;
+
+    TRY(ARENA_NEW(&state->arena, positions, list->count, err));
+    for (size_t i = 0; i < list->count; i++) {
+        const char *name = list->names[i];
+
+        if (resolve_column(state, &name, true, &positions[kept], NULL) == VARVE_OK)
+            list->names[kept++] = name;
+    }
+    list->count = kept;
+    state->columns.other_times = positions;
+    state->columns.other_time_count = kept;
+    return VARVE_OK;
+}
+
+static varve_status resolve_columns(struct table_state *state, varve_error *err)
+{
+    struct contract *contract = &state->contract;
+
+    state->columns.time = COLUMN_NONE;
+    state->columns.ingest = COLUMN_NONE;
+    if (contract->time_column)
+        TRY(resolve_keys(state, err));
+    if (contract->ingest_time_column) {
+        TRY(resolve_column(state, &contract->ingest_time_column, true, &state->columns.ingest,
+                           err));
+        if (contract->time_column)
+            contract->write_order.names[contract->sort_columns.count] =
+                contract->ingest_time_column;
+    }
+    return resolve_other_times(state, err);
+}
+
+static bool recorded_ingest_high(const struct snapshot *snapshot, int64_t *high_us)
+{
+    const char *text = properties_get(&snapshot->summary, SUMMARY_INGEST_HIGH);
+
+    return text && int64_parse(slice_of_text(text), high_us) && *high_us < INT64_MAX;
+}
+
+static int64_t find_ingest_high(const struct metadata *metadata)
+{
+    int64_t highest = INT64_MIN;
+    int64_t high;
+
+    if (metadata->snapshot && recorded_ingest_high(metadata->snapshot, &high))
+        return high;
+    for (size_t i = 0; i < metadata->snapshot_count; i++) {
+        const struct snapshot *snapshot = metadata->snapshots[i];
+
+        /* Another program stamped its rows, if at all, before it committed them. */
+        if (!recorded_ingest_high(snapshot, &high))
+            high = MIN(MAX(snapshot->timestamp_ms, 0), INT64_MAX / 2000) * 1000 + 999;
+        highest = MAX(highest, high);
+    }
+    return highest;
+}
+
+varve_status table_state_new(const struct runtime *runtime, struct store *store,
+                             const struct table_version *version, struct table_state **out,
+                             varve_error *err)
+{
+    const struct properties *properties = &version->metadata->properties;
+    struct table_state *state;
+    varve_status rc;
+
+    *out = NULL;
+    TRY(MEM_NEW(state, 1, err));
+    atomic_init(&state->references, 1);
+    pthread_mutex_init(&state->files_lock, NULL);
+    state->runtime = runtime;
+    state->store = store;
+    state->version = version->number;
+    state->metadata = metadata_retain(version->metadata);
+    state->schema = &state->metadata->schema->type;
+    state->ingest_high_us = find_ingest_high(state->metadata);
+
+    TRY_DONE(contract_from_properties(&state->arena, properties->items, properties->count,
+                                      &state->contract, err));
+    TRY_DONE(contract_check_readable(&state->contract, err));
+    TRY_DONE(resolve_columns(state, err));
+    *out = state;
+    state = NULL;
+
+done:
+    if (rc != VARVE_OK && version->metadata->file)
+        error_prefix(err, "%s", version->metadata->file);
+    table_state_release(state);
+    return rc;
+}
+
+struct table_state *table_state_retain(const struct table_state *state)
+{
+    struct table_state *counted = (struct table_state *)state;
+
+    atomic_fetch_add_explicit(&counted->references, 1, memory_order_relaxed);
+    return counted;
+}
+
+void table_state_release(const struct table_state *state)
+{
+    struct table_state *counted = (struct table_state *)state;
+
+    if (!counted || atomic_fetch_sub_explicit(&counted->references, 1, memory_order_acq_rel) > 1)
+        return;
+    file_set_reset(&counted->files);
+    pthread_mutex_destroy(&counted->files_lock);
+    arena_reset(&counted->arena);
+    metadata_release(counted->metadata);
+    mem_free(counted);
+}
+
+varve_status table_state_check_writable(const struct table_state *state, varve_error *err)
+{
+    if (state->metadata->format_version != WRITTEN_FORMAT_VERSION)
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "the table has Iceberg format version %" PRId32
+                         ", and Varve %s writes only version %d",
+                         state->metadata->format_version, VARVE_VERSION, WRITTEN_FORMAT_VERSION);
+    return contract_check_writable(&state->contract, err);
+}

@@ -1,0 +1,96 @@
+/* The summary of a new snapshot. Timelake trusts the totals, so they are always written. */
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "table/batch_ids.h"
+#include "table/next_snapshot.h"
+
+#define MOST_OWN_KEYS 15
+
+struct summary {
+    struct arena *arena;
+    varve_property *items;
+    size_t count;
+    bool failed;
+};
+
+/* A key that is set again takes the later value. */
+static void put_text(struct summary *summary, const char *name, const char *value)
+{
+    size_t i = 0;
+
+    while (i < summary->count && strcmp(summary->items[i].name, name) != 0)
+        i++;
+    summary->items[i] = (varve_property){name, value};
+    summary->count = MAX(summary->count, i + 1);
+    summary->failed |= !value;
+}
+
+static void put_number(struct summary *summary, const char *name, int64_t number)
+{
+    put_text(summary, name, arena_format(summary->arena, "%" PRId64, number));
+}
+
+static void put_change(struct summary *summary, const char *name, int64_t number)
+{
+    if (number)
+        put_number(summary, name, number);
+}
+
+/* Unsigned, because another program's totals may be anything. */
+static void put_total(struct summary *summary, const char *name, int64_t before, int64_t added,
+                      int64_t removed)
+{
+    put_number(summary, name, (int64_t)((uint64_t)before + (uint64_t)added - (uint64_t)removed));
+}
+
+static void put_counts(struct summary *summary, const struct transaction *transaction,
+                       const struct next_snapshot *next)
+{
+    const struct file_totals *before = &next->before;
+    const struct file_totals *removed = &next->removed;
+    struct file_totals added = {.files = (int64_t)transaction->count.added};
+
+    for (size_t i = 0; i < transaction->count.added; i++) {
+        added.rows += transaction->added[i].file.record_count;
+        added.bytes += transaction->added[i].file.size;
+    }
+    put_change(summary, "added-data-files", added.files);
+    put_change(summary, "added-records", added.rows);
+    put_change(summary, "added-files-size", added.bytes);
+    put_change(summary, "deleted-data-files", removed->files);
+    put_change(summary, "deleted-records", removed->rows);
+    put_change(summary, "removed-files-size", removed->bytes);
+    put_total(summary, "total-data-files", before->files, added.files, removed->files);
+    put_total(summary, "total-records", before->rows, added.rows, removed->rows);
+    put_total(summary, "total-files-size", before->bytes, added.bytes, removed->bytes);
+    put_text(summary, "total-delete-files", "0");
+    put_text(summary, "total-position-deletes", "0");
+    put_text(summary, "total-equality-deletes", "0");
+}
+
+varve_status next_snapshot_summarise(const struct transaction *transaction,
+                                     const struct table_state *base, struct next_snapshot *next,
+                                     varve_error *err)
+{
+    static const char *const operations[] = {
+        [OPERATION_APPEND] = "append",
+        [OPERATION_REPLACE] = "replace",
+        [OPERATION_OVERWRITE] = "overwrite",
+        [OPERATION_DELETE] = "delete",
+    };
+    const int64_t ingest_high_us = MAX(base->ingest_high_us, transaction->ingest_us);
+    struct summary summary = {.arena = &next->arena};
+
+    TRY(ARENA_NEW(&next->arena, summary.items, MOST_OWN_KEYS + transaction->count.summary, err));
+    put_text(&summary, "operation", operations[transaction->operation]);
+    put_counts(&summary, transaction, next);
+    if (transaction->batch_id)
+        put_text(&summary, SUMMARY_BATCH_ID, transaction->batch_id);
+    if (base->columns.ingest != COLUMN_NONE && ingest_high_us != INGEST_NONE)
+        put_number(&summary, SUMMARY_INGEST_HIGH, ingest_high_us);
+    for (size_t i = 0; i < transaction->count.summary; i++)
+        put_text(&summary, transaction->summary[i].name, transaction->summary[i].value);
+    next->snapshot.summary = (struct properties){summary.items, summary.count};
+    return summary.failed ? error_no_memory(err) : VARVE_OK;
+}

@@ -1,0 +1,47 @@
+/* The inside of a transaction, for the files that record it and commit it. */
+#ifndef TABLE_TRANSACTION_PARTS_H
+#define TABLE_TRANSACTION_PARTS_H
+
+#include "base/intern.h"
+#include "table/transaction.h"
+
+#define INGEST_NONE INT64_MIN
+
+/* The lengths of the lists that an attempt may add to, so that one assignment undoes it. */
+struct list_sizes {
+    size_t added;
+    size_t updates;
+    size_t requirements;
+    size_t summary;
+    size_t objects;
+};
+
+struct hook {
+    transaction_hook run;
+    void *context;
+};
+
+struct transaction {
+    struct table *table;
+    struct table_state *state;
+    enum operation operation;
+    int64_t snapshot_id;
+    int64_t ingest_us; /* Or INGEST_NONE. */
+    const char *batch_id;
+    struct arena arena;
+
+    struct manifest_entry *added;
+    struct update *updates;
+    struct requirement *requirements;
+    varve_property *summary;
+    const char **objects; /* Written for the attempt in hand. */
+    struct list_sizes count;
+    struct list_sizes capacity;
+
+    struct intern removed; /* Locations. */
+    struct hook *hooks;
+    size_t hook_count;
+    size_t hook_capacity;
+};
+
+#endif
