@@ -1,7 +1,8 @@
 /* Exact conversion between types. A value either keeps its meaning or is an error that names its
  * column, its row (counted from 1) and itself.
  *
- *   - Integers, floats and decimals convert to one another when the value is the same number.
+ *   - Integers, floats and decimals convert to one another when the value is the same number. A
+ *     float is the same as a decimal with a fraction when its shortest text spells that decimal.
  *   - Timestamps of any unit and dates convert to one another; one without a zone is in UTC.
  *   - Text converts to dates, times, timestamps (ISO 8601) and UUIDs.
  *   - Strings, binary, fixed and UUID convert when the bytes fit.

@@ -1,9 +1,10 @@
 /* Types as text, both ways. */
 #include <stdio.h>
-#include <strings.h>
 
+#include "base/ascii.h"
 #include "base/limits.h"
 #include "base/mem.h"
+#include "base/utf8.h"
 #include "column/type.h"
 
 /* The first name of each kind is Iceberg's. */
@@ -64,10 +65,7 @@ static const struct type_name {
 
 static bool is_word_byte(uint8_t byte)
 {
-    const uint8_t lower = byte | 0x20;
-
-    return (lower >= 'a' && lower <= 'z') || (byte >= '0' && byte <= '9') || byte == '_' ||
-           byte >= 0x80;
+    return ascii_is_letter(byte) || ascii_is_digit(byte) || byte == '_' || byte >= 0x80;
 }
 
 /* Quoted as in SQL, unless it is one plain word. */
@@ -124,13 +122,9 @@ const char *type_text(const struct type *type, char text[TYPE_TEXT_SIZE])
     struct buf full = {0};
 
     type_format(type, &full);
-    size_t length = MIN(full.length, TYPE_TEXT_SIZE - 1);
-    while (length < full.length && (full.data[length] & 0xC0) == 0x80 && length > 0)
-        length--;
-    if (full.failed)
-        snprintf(text, TYPE_TEXT_SIZE, "%s", kind_name(type->kind));
-    else
-        snprintf(text, TYPE_TEXT_SIZE, "%.*s", (int)length, buf_text(&full));
+    const struct slice cut = full.failed ? slice_of_text(kind_name(type->kind))
+                                         : utf8_truncate(buf_slice(&full), TYPE_TEXT_SIZE - 1);
+    snprintf(text, TYPE_TEXT_SIZE, "%.*s", SLICE_ARGS(cut));
     buf_reset(&full);
     return text;
 }
@@ -155,7 +149,7 @@ static uint8_t peek(const struct parser *parser, size_t ahead)
 
 static void skip_space(struct parser *parser)
 {
-    while (peek(parser, 0) && strchr(" \t\r\n", peek(parser, 0)))
+    while (ascii_is_space(peek(parser, 0)))
         parser->at++;
 }
 
@@ -181,7 +175,7 @@ static varve_status parse_number(struct parser *parser, int32_t least, int32_t m
     size_t digits = 0;
 
     skip_space(parser);
-    for (; peek(parser, digits) >= '0' && peek(parser, digits) <= '9' && number <= most; digits++)
+    for (; ascii_is_digit(peek(parser, digits)) && number <= most; digits++)
         number = number * 10 + (peek(parser, digits) - '0');
     if (!digits || number < least || number > most) {
         char wanted[64];
@@ -204,8 +198,7 @@ static varve_status parse_kind(struct parser *parser, enum type_kind *kind)
         if (length <= longest || length > parser->text.length - parser->at ||
             is_word_byte(peek(parser, length)))
             continue;
-        if (!strncasecmp((const char *)parser->text.data + parser->at, type_names[i].name,
-                         length)) {
+        if (ascii_is_word(slice_of(parser->text.data + parser->at, length), type_names[i].name)) {
             longest = length;
             *kind = type_names[i].kind;
         }
