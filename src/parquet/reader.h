@@ -85,7 +85,8 @@ struct parquet_pages {
     struct cache_item *owner;
 };
 
-/* Without a page index, the whole row group counts as one page. */
+/* Without a page index, the whole row group counts as one page. Bytes may be borrowed from the
+ * file. */
 varve_status parquet_pages_load(struct parquet_file *file, const struct field *wanted, size_t group,
                                 struct parquet_pages *out, varve_error *err);
 void parquet_pages_reset(struct parquet_pages *pages);

@@ -1,0 +1,14 @@
+/* The part of a value decoder that handles byte arrays. */
+#ifndef PARQUET_DECODE_BYTES_H
+#define PARQUET_DECODE_BYTES_H
+
+#include "parquet/decode_values.h"
+
+/* Appends `count` values to `bytes`, and writes its length after each to `ends`. */
+varve_status values_read_bytes(struct value_decoder *decoder, size_t count, struct buf *bytes,
+                               uint32_t *ends, varve_error *err);
+
+/* For plain and delta-encoded strings. */
+varve_status values_skip_bytes(struct value_decoder *decoder, size_t count, varve_error *err);
+
+#endif
