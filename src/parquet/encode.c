@@ -4,12 +4,11 @@
 #include "base/cpu.h"
 #include "base/mem.h"
 #include "column/bitmap.h"
+#include "column/grow.h"
 
 #if HAVE_AVX2
 #include <immintrin.h>
 #endif
-
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 enum {
     GROUP_VALUES = 8, /* The hybrid packs values in groups of this many. */
@@ -361,14 +360,11 @@ static void put_block(const struct delta_block *block, bool whole_bytes, struct 
 
 void encode_delta(const struct physical_values *values, bool for_compression, struct buf *out)
 {
-    void (*measure)(const uint8_t *, size_t, size_t, struct delta_block *) = measure_block_portable;
+    void (*measure)(const uint8_t *, size_t, size_t, struct delta_block *) =
+        CPU_PICK(measure_block);
     const size_t width = values->width;
     int64_t first = 0;
 
-#if HAVE_AVX2
-    if (cpu_has_avx2())
-        measure = measure_block_avx2;
-#endif
     if (values->count && width == sizeof(int64_t))
         first = (int64_t)load_u64(values->data);
     else if (values->count)

@@ -1,0 +1,115 @@
+/* Readings arrive in patterns: a run of one series, or all series in the same order as last time.
+ * So each value is first compared with the one before it, then with the one that followed that
+ * one last time, and is hashed only when both guesses fail. */
+#include "write/coder.h"
+
+#include "column/grow.h"
+
+enum {
+    REMEMBERED_SUCCESSORS = 4096
+};
+
+/* Keys are short, and a call to memcmp would cost more than the comparison. */
+ALWAYS_INLINE bool same_bytes(struct slice a, struct slice b)
+{
+    const size_t length = a.length;
+
+    if (length != b.length)
+        return false;
+    if (length >= 8) {
+        if (load_u64(a.data + length - 8) != load_u64(b.data + length - 8))
+            return false;
+        for (size_t at = 0; at + 8 < length; at += 8) {
+            if (load_u64(a.data + at) != load_u64(b.data + at))
+                return false;
+        }
+        return true;
+    }
+    if (length >= 4)
+        return load_u32(a.data + length - 4) == load_u32(b.data + length - 4) &&
+               load_u32(a.data) == load_u32(b.data);
+    return !length || (a.data[0] == b.data[0] && a.data[length / 2] == b.data[length / 2] &&
+                       a.data[length - 1] == b.data[length - 1]);
+}
+
+ALWAYS_INLINE bool is_value(const struct intern *set, size_t width, uint32_t id, struct slice value)
+{
+    if (id >= set->count)
+        return false;
+    return same_bytes(width ? slice_of(set->bytes.data + id * width, width) : intern_key(set, id),
+                      value);
+}
+
+/* `width` is 0 for strings and binary. */
+ALWAYS_INLINE varve_status encode_rows(size_t width, struct intern *set,
+                                       const struct vector *column, size_t start, size_t count,
+                                       bool may_add, uint32_t *restrict codes, varve_error *err)
+{
+    /* How far past the next id each successor was, so that zero guesses the order of arrival. */
+    uint32_t leaps[REMEMBERED_SUCCESSORS] = {0};
+    const struct vector rows = *column;
+    uint32_t id = UINT32_MAX;
+
+    for (size_t i = 0; i < count; i++) {
+        const size_t row = start + i;
+        if (vector_is_null(&rows, row)) {
+            codes[i] = 0;
+            continue;
+        }
+
+        const struct slice value =
+            width ? slice_of(rows.values.data + row * width, width) : vector_bytes_at(&rows, row);
+        if (!is_value(set, width, id, value)) {
+            uint32_t *leap = &leaps[id % REMEMBERED_SUCCESSORS];
+            const uint32_t next = id + 1;
+            id = next + *leap;
+            if (!is_value(set, width, id, value)) {
+                uint32_t found = next;
+                if (!*leap || !is_value(set, width, next, value)) {
+                    if (may_add)
+                        TRY(intern_add(set, value, &found, err));
+                    else if (!intern_find(set, value, &found))
+                        return VARVE_NOT_FOUND;
+                }
+                *leap = found - next;
+                id = found;
+            }
+        }
+        codes[i] = id + 1;
+    }
+    return VARVE_OK;
+}
+
+varve_status coder_encode(struct coder *coder, const struct vector *column, size_t start,
+                          size_t count, bool may_add, uint32_t *codes, varve_error *err)
+{
+    const size_t width = type_width(column->type);
+    struct intern *set = &coder->values;
+
+    switch (width) {
+    case 0:
+        return encode_rows(0, set, column, start, count, may_add, codes, err);
+    case 4:
+        return encode_rows(4, set, column, start, count, may_add, codes, err);
+    case 8:
+        return encode_rows(8, set, column, start, count, may_add, codes, err);
+    default:
+        return encode_rows(width, set, column, start, count, may_add, codes, err);
+    }
+}
+
+varve_status coder_decode_all(const struct coder *coder, struct vector *out, varve_error *err)
+{
+    const struct intern *set = &coder->values;
+
+    TRY(vector_append_nulls(out, 1, err));
+    TRY(grow_check(0, set->bytes.length, err));
+    TRY(buf_append(&out->values, set->bytes.data, set->bytes.length, err));
+    if (type_is_bytes(out->type)) {
+        uint32_t *offsets = NULL;
+        TRY(grow_offsets(out, set->count, &offsets, err));
+        for (size_t id = 0; id < set->count; id++)
+            offsets[id + 1] = (uint32_t)set->ends[id];
+    }
+    return vector_extend(out, NULL, 0, set->count, err);
+}

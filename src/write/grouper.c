@@ -1,0 +1,287 @@
+#include "write/grouper.h"
+
+#include "base/mem.h"
+#include "base/pool.h"
+#include "base/radix.h"
+#include "column/key.h"
+
+enum {
+    SLICE_ROWS = 32768,
+    RANKING_BYTES_PER_ID = 48,
+};
+
+varve_status grouper_init(struct grouper *grouper, size_t column_count, struct pool *pool,
+                          varve_error *err)
+{
+    *grouper = (struct grouper){.pool = pool};
+    TRY(MEM_NEW(grouper->columns, column_count, err));
+    grouper->column_count = column_count;
+    return MEM_NEW(grouper->scratch, pool_threads(pool), err);
+}
+
+void grouper_clear(struct grouper *grouper)
+{
+    for (size_t i = 0; i < grouper->column_count; i++) {
+        struct grouper_column *column = &grouper->columns[i];
+        vector_reset(&column->values);
+        mem_free(column->codes);
+        intern_reset(&column->coder.values);
+        intern_reset(&column->pairs.values);
+        buf_reset(&column->entry_codes);
+        vector_reset(&column->flattened);
+        *column = (struct grouper_column){.type = column->type};
+    }
+    mem_free(grouper->ranks);
+    grouper->ranks = NULL;
+    grouper->group_count = 0;
+}
+
+void grouper_reset(struct grouper *grouper)
+{
+    grouper_clear(grouper);
+    for (size_t i = 0; grouper->scratch && i < pool_threads(grouper->pool); i++)
+        buf_reset(&grouper->scratch[i]);
+    mem_free(grouper->scratch);
+    mem_free(grouper->columns);
+    *grouper = (struct grouper){0};
+}
+
+/* The coder whose codes are the ids after folding in column `index`. */
+static const struct coder *ids_through(const struct grouper *grouper, size_t index)
+{
+    return index ? &grouper->columns[index].pairs : &grouper->columns[0].coder;
+}
+
+size_t grouper_memory(const struct grouper *grouper)
+{
+    size_t bytes = 0;
+    size_t most_ids = 0;
+
+    for (size_t i = 0; i < grouper->column_count; i++) {
+        const struct grouper_column *column = &grouper->columns[i];
+        bytes += intern_memory(&column->coder.values) + intern_memory(&column->pairs.values) +
+                 2 * column->coder.values.bytes.length;
+        most_ids = MAX(most_ids, MAX(coder_count(&column->coder), coder_count(&column->pairs)));
+    }
+    return bytes + most_ids * (RANKING_BYTES_PER_ID + grouper->column_count * sizeof(uint32_t));
+}
+
+/* Assigning ids. */
+
+static varve_status take_input(struct grouper_column *column, const struct vector *input,
+                               varve_error *err)
+{
+    column->input = input;
+    if (input->layout == VECTOR_FLAT)
+        return VARVE_OK;
+
+    /* A stream may bring the same huge dictionary with every small batch. */
+    const struct vector *entries = &input->children[0];
+    if (entries->length > input->length) {
+        if (!column->flattened.type)
+            TRY(vector_init(&column->flattened, column->type, VECTOR_FLAT, err));
+        vector_clear(&column->flattened);
+        column->input = &column->flattened;
+        return vector_append_range(&column->flattened, input, 0, input->length, err);
+    }
+
+    TRY(buf_resize(&column->entry_codes, entries->length * sizeof(uint32_t), err));
+    return coder_encode(&column->coder, entries, 0, entries->length, true,
+                        (uint32_t *)column->entry_codes.data, err);
+}
+
+static varve_status code_column(struct grouper_column *column, size_t start, size_t count,
+                                bool may_add, uint32_t *codes, varve_error *err)
+{
+    const struct vector *input = column->input;
+    const uint32_t *entry_codes = (const uint32_t *)column->entry_codes.data;
+
+    if (input->layout == VECTOR_FLAT)
+        return coder_encode(&column->coder, input, start, count, may_add, codes, err);
+
+    if (input->layout == VECTOR_DICTIONARY) {
+        const uint32_t *indexes = VECTOR_DATA(uint32_t, input) + start;
+        for (size_t i = 0; i < count; i++)
+            codes[i] = entry_codes[indexes[i]];
+        return VARVE_OK;
+    }
+
+    for (size_t i = 0, run = vector_find_run(input, start); i < count; run++) {
+        const size_t end = MIN(VECTOR_DATA(uint32_t, input)[run] - start, count);
+        for (const uint32_t code = entry_codes[run]; i < end; i++)
+            codes[i] = code;
+    }
+    return VARVE_OK;
+}
+
+struct assignment {
+    struct grouper *grouper;
+    size_t rows;
+    uint32_t *ids;
+    bool *finished; /* By slice. */
+};
+
+static varve_status assign_slice(const struct assignment *job, size_t slice, bool may_add,
+                                 struct buf *scratch, varve_error *err)
+{
+    struct grouper *grouper = job->grouper;
+    const size_t start = slice * SLICE_ROWS;
+    const size_t count = MIN(SLICE_ROWS, job->rows - start);
+    uint32_t *ids = job->ids + start;
+
+    TRY(buf_resize(scratch, count * (sizeof(uint64_t) + sizeof(uint32_t)), err));
+    uint64_t *pairs = (uint64_t *)scratch->data;
+    uint32_t *codes = (uint32_t *)(pairs + count);
+    const struct vector pair_column = {
+        .type = type_primitive(TYPE_LONG),
+        .length = count,
+        .values = buf_borrow(pairs, count * sizeof *pairs),
+    };
+
+    TRY(code_column(&grouper->columns[0], start, count, may_add, ids, err));
+    for (size_t i = 1; i < grouper->column_count; i++) {
+        TRY(code_column(&grouper->columns[i], start, count, may_add, codes, err));
+        for (size_t row = 0; row < count; row++)
+            pairs[row] = (uint64_t)ids[row] << 32 | codes[row];
+        TRY(coder_encode(&grouper->columns[i].pairs, &pair_column, 0, count, may_add, ids, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status try_slice(void *context, size_t slice, unsigned worker, varve_error *err)
+{
+    const struct assignment *job = context;
+    const varve_status rc = assign_slice(job, slice, false, &job->grouper->scratch[worker], err);
+
+    job->finished[slice] = rc == VARVE_OK;
+    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+}
+
+/* Threads share the coders only to look keys up. A slice that brings a new key is done again on
+ * this thread; in a time series, few do. */
+varve_status grouper_assign(struct grouper *grouper, const struct vector *const *inputs,
+                            size_t rows, uint32_t *ids, varve_error *err)
+{
+    const size_t slices = (rows + SLICE_ROWS - 1) / SLICE_ROWS;
+    struct assignment job = {grouper, rows, ids};
+    varve_status rc = VARVE_OK;
+
+    if (!grouper->column_count) {
+        memset(ids, 0, rows * sizeof *ids);
+        return VARVE_OK;
+    }
+
+    for (size_t i = 0; i < grouper->column_count; i++)
+        TRY(take_input(&grouper->columns[i], inputs[i], err));
+    TRY(MEM_NEW(job.finished, slices, err));
+    if (slices > 1 && pool_threads(grouper->pool) > 1)
+        TRY_DONE(pool_for(grouper->pool, slices, try_slice, &job, err));
+    for (size_t slice = 0; slice < slices; slice++) {
+        if (!job.finished[slice])
+            TRY_DONE(assign_slice(&job, slice, true, &grouper->scratch[0], err));
+    }
+done:
+    mem_free(job.finished);
+    return rc;
+}
+
+/* Ranking. Values that differ in their bytes but compare equal, such as the two zeros, share a
+ * rank. */
+
+static varve_status rank_values(struct grouper_column *column, uint32_t **ranks, varve_error *err)
+{
+    const struct vector *values = &column->values;
+    const size_t count = coder_count(&column->coder);
+    struct vector keys = {0};
+    uint32_t *order = NULL;
+    varve_status rc;
+
+    TRY_DONE(vector_init(&column->values, column->type, VECTOR_FLAT, err));
+    TRY_DONE(coder_decode_all(&column->coder, &column->values, err));
+    TRY_DONE(vector_init(&keys, type_primitive(TYPE_BINARY), VECTOR_FLAT, err));
+    TRY_DONE(key_encode(&values, 1, count, &keys, err));
+    TRY_DONE(MEM_NEW(order, count, err));
+    TRY_DONE(key_sort(&keys, order, err));
+    TRY_DONE(MEM_NEW(*ranks, count, err));
+    for (uint32_t i = 1, rank = 0; i < count; i++) {
+        rank +=
+            !type_is_floating(column->type) ||
+            !slice_equal(vector_bytes_at(&keys, order[i]), vector_bytes_at(&keys, order[i - 1]));
+        (*ranks)[order[i]] = rank;
+    }
+done:
+    mem_free(order);
+    vector_reset(&keys);
+    return rc;
+}
+
+/* No pair is null, so code 0 is spare. It stands for the pair of zeros. */
+static uint64_t pair_of(const struct coder *pairs, uint32_t id)
+{
+    return id ? load_u64(pairs->values.bytes.data + (id - 1) * sizeof(uint64_t)) : 0;
+}
+
+/* Replaces the ranks of the ids before `column` with those of the ids after it. */
+static varve_status rank_pairs(struct grouper_column *column, uint32_t **ranks, varve_error *err)
+{
+    const size_t count = coder_count(&column->pairs);
+    uint32_t *value_ranks = NULL;
+    struct radix_item *items = NULL;
+    varve_status rc;
+
+    TRY_DONE(rank_values(column, &value_ranks, err));
+    TRY_DONE(MEM_NEW(items, 2 * count, err));
+    const unsigned value_bits = bit_width(coder_count(&column->coder));
+    for (uint32_t id = 0; id < count; id++) {
+        const uint64_t pair = pair_of(&column->pairs, id);
+        const uint64_t left = (*ranks)[pair >> 32];
+        items[id] = (struct radix_item){left << value_bits | value_ranks[(uint32_t)pair], id};
+    }
+    radix_sort(items, items + count, count);
+
+    mem_free(*ranks);
+    TRY_DONE(MEM_NEW(*ranks, count, err));
+    for (uint32_t i = 1, rank = 0; i < count; i++) {
+        rank += items[i].key != items[i - 1].key;
+        (*ranks)[items[i].row] = rank;
+    }
+done:
+    mem_free(items);
+    mem_free(value_ranks);
+    return rc;
+}
+
+/* Unfolds each id into the codes of its columns. */
+static varve_status list_codes(struct grouper *grouper, varve_error *err)
+{
+    const size_t last = grouper->column_count - 1;
+    const size_t id_count = coder_count(ids_through(grouper, last));
+
+    for (size_t i = 0; i <= last; i++)
+        TRY(MEM_NEW(grouper->columns[i].codes, id_count, err));
+    for (uint32_t group = 0; group < id_count; group++) {
+        const size_t rank = grouper->ranks[group];
+        uint32_t id = group;
+        for (size_t i = last; i > 0; i--) {
+            const uint64_t pair = pair_of(&grouper->columns[i].pairs, id);
+            grouper->columns[i].codes[rank] = (uint32_t)pair;
+            id = (uint32_t)(pair >> 32);
+        }
+        grouper->columns[0].codes[rank] = id;
+        grouper->group_count = MAX(grouper->group_count, rank + 1);
+    }
+    return VARVE_OK;
+}
+
+varve_status grouper_rank(struct grouper *grouper, varve_error *err)
+{
+    if (!grouper->column_count) {
+        grouper->group_count = 1;
+        return MEM_NEW(grouper->ranks, 1, err);
+    }
+
+    TRY(rank_values(&grouper->columns[0], &grouper->ranks, err));
+    for (size_t i = 1; i < grouper->column_count; i++)
+        TRY(rank_pairs(&grouper->columns[i], &grouper->ranks, err));
+    return list_codes(grouper, err);
+}

@@ -1,0 +1,193 @@
+#include "write/load.h"
+
+#include "base/mem.h"
+#include "base/pool.h"
+
+#define DAY_US (INT64_C(24) * 60 * 60 * 1000 * 1000)
+
+/* A time in the unit of a column, clamped to 64 bits. */
+static int64_t time_in_column(const struct table_state *state, int position, int64_t time_us)
+{
+    int64_t time_ns;
+
+    if (position == COLUMN_NONE)
+        return time_us;
+
+    const enum type_kind kind = state->schema->fields[position].type.kind;
+    if (kind != TYPE_TIMESTAMP_NS && kind != TYPE_TIMESTAMPTZ_NS)
+        return time_us;
+    if (__builtin_mul_overflow(time_us, 1000, &time_ns))
+        return time_us < 0 ? INT64_MIN : INT64_MAX;
+    return time_ns;
+}
+
+static void set_times(struct load *load, int64_t ingest_us)
+{
+    const struct table_state *state = load->state;
+    const int64_t now_us = runtime_now_us(state->runtime);
+    const int64_t retention_us = state->contract.retention_us;
+    int64_t future_us;
+    int64_t expiry_us;
+
+    if (__builtin_add_overflow(now_us, DAY_US, &future_us))
+        future_us = INT64_MAX;
+    if (retention_us == SETTING_NONE || __builtin_sub_overflow(now_us, retention_us, &expiry_us))
+        expiry_us = INT64_MIN;
+    load->ingest_time = time_in_column(state, state->columns.ingest, ingest_us);
+    load->future_time = time_in_column(state, state->columns.time, future_us);
+    load->expiry_time = time_in_column(state, state->columns.time, expiry_us);
+}
+
+static varve_status init_groups(struct load *load, varve_error *err)
+{
+    const struct table_state *state = load->state;
+    const struct partition_spec *spec = state->metadata->spec;
+    const size_t key_count = spec->field_count + state->columns.series_count;
+
+    TRY(MEM_NEW(load->partitioners, spec->field_count, err));
+    load->partitioner_count = spec->field_count;
+    TRY(MEM_NEW(load->grouper_inputs, key_count, err));
+    TRY(grouper_init(&load->grouper, key_count, state->runtime->pool, err));
+
+    struct grouper_column *key = load->grouper.columns;
+    for (size_t i = 0; i < spec->field_count; i++, key++) {
+        TRY(partitioner_init(&load->partitioners[i], state, &spec->fields[i], err));
+        key->type = &load->partitioners[i].type;
+    }
+    for (size_t i = 0; i < state->columns.series_count; i++, key++)
+        key->type = &state->schema->fields[state->columns.sort[i]].type;
+    return VARVE_OK;
+}
+
+varve_status load_init(struct load *load, struct new_files *files, int64_t ingest_us,
+                       const varve_progress *progress, struct row_counts *counts, varve_error *err)
+{
+    const struct type *schema = files->state->schema;
+
+    *load = (struct load){files->state, files, progress, counts};
+    set_times(load, ingest_us);
+    TRY(MEM_NEW(load->columns, schema->field_count, err));
+    for (size_t i = 0; i < schema->field_count; i++)
+        TRY(vector_init(&load->columns[i], &schema->fields[i].type, VECTOR_FLAT, err));
+    return init_groups(load, err);
+}
+
+void load_reset(struct load *load)
+{
+    grouper_reset(&load->grouper);
+    mem_free(load->grouper_inputs);
+    for (size_t i = 0; i < load->partitioner_count; i++)
+        partitioner_reset(&load->partitioners[i]);
+    mem_free(load->partitioners);
+    for (size_t i = 0; load->columns && i < load->state->schema->field_count; i++)
+        vector_reset(&load->columns[i]);
+    mem_free(load->columns);
+    buf_reset(&load->ids);
+    buf_reset(&load->order);
+    buf_reset(&load->starts);
+    *load = (struct load){0};
+}
+
+void load_clear(struct load *load)
+{
+    grouper_clear(&load->grouper);
+    for (size_t i = 0; i < load->state->schema->field_count; i++)
+        vector_clear(&load->columns[i]);
+    buf_clear(&load->ids);
+    load->rows = 0;
+}
+
+size_t load_memory(const struct load *load)
+{
+    size_t bytes = grouper_memory(&load->grouper) + 2 * load->rows * sizeof(uint32_t);
+
+    for (size_t i = 0; i < load->state->schema->field_count; i++)
+        bytes += vector_bytes(&load->columns[i]);
+    return bytes;
+}
+
+int load_series_index(const struct load *load, size_t position)
+{
+    const struct key_columns *columns = &load->state->columns;
+
+    for (size_t i = 0; i < columns->series_count; i++) {
+        if ((size_t)columns->sort[i] == position)
+            return (int)i;
+    }
+    return -1;
+}
+
+struct pool *load_pool(const struct load *load)
+{
+    return load->rows < PARALLEL_ROWS ? NULL : load->state->runtime->pool;
+}
+
+/* Adding rows. */
+
+static bool is_all_null(const struct vector *column)
+{
+    const struct vector *values = column->layout == VECTOR_FLAT ? column : &column->children[0];
+
+    return values->null_count == values->length;
+}
+
+static varve_status add_ingest_times(struct load *load, const struct vector *from, varve_error *err)
+{
+    struct vector *to = &load->columns[load->state->columns.ingest];
+    const struct value ours = {.integer = load->ingest_time};
+
+    if (!to->length && is_all_null(from))
+        return VARVE_OK;
+
+    TRY(vector_append_value(to, &ours, load->rows - to->length, err));
+    TRY(vector_append_range(to, from, 0, from->length, err));
+    for (size_t row = load->rows; to->null_count && row < to->length; row++) {
+        if (vector_is_null(to, row))
+            VECTOR_DATA(int64_t, to)[row] = ours.integer;
+    }
+    to->null_count = 0;
+    buf_clear(&to->validity);
+    return VARVE_OK;
+}
+
+struct addition {
+    struct load *load;
+    const struct vector *batch;
+};
+
+/* The first items are the partition fields, and the rest the columns. */
+static varve_status add_item(void *context, size_t index, unsigned worker, varve_error *err)
+{
+    const struct addition *addition = context;
+    const struct vector *batch = addition->batch;
+    struct load *load = addition->load;
+
+    (void)worker;
+    if (index < load->partitioner_count)
+        return partitioner_apply(&load->partitioners[index], batch, &load->grouper_inputs[index],
+                                 err);
+
+    const size_t position = index - load->partitioner_count;
+    const struct vector *column = &batch->children[position];
+    const int series_index = load_series_index(load, position);
+    if (series_index >= 0) {
+        load->grouper_inputs[load->partitioner_count + (size_t)series_index] = column;
+        return VARVE_OK;
+    }
+    if ((int)position == load->state->columns.ingest)
+        return add_ingest_times(load, column, err);
+    return vector_append_range(&load->columns[position], column, 0, batch->length, err);
+}
+
+varve_status load_add(struct load *load, const struct vector *batch, varve_error *err)
+{
+    struct pool *pool = batch->length < PARALLEL_ROWS ? NULL : load->state->runtime->pool;
+    struct addition addition = {load, batch};
+
+    TRY(pool_for(pool, load->partitioner_count + batch->child_count, add_item, &addition, err));
+    TRY(buf_resize(&load->ids, (load->rows + batch->length) * sizeof(uint32_t), err));
+    TRY(grouper_assign(&load->grouper, load->grouper_inputs, batch->length,
+                       (uint32_t *)load->ids.data + load->rows, err));
+    load->rows += batch->length;
+    return VARVE_OK;
+}

@@ -1,0 +1,73 @@
+/* As many input rows as fit in memory, on their way into files. Private to this folder.
+ *
+ * Rows stay in order of arrival, and only their numbers are sorted. The rows of one series in one
+ * partition form a group; the partition and the series key are kept once for each group, and a row
+ * holds only the group's id. */
+#ifndef WRITE_LOAD_H
+#define WRITE_LOAD_H
+
+#include "write/grouper.h"
+#include "write/partitioner.h"
+#include "write/rows.h"
+
+/* Set on a row number in `order` when dedup drops the row. */
+#define ROW_DROPPED UINT32_C(0x80000000)
+
+/* Fewer rows than this are done before another thread could wake. */
+#define PARALLEL_ROWS 16384
+
+struct load {
+    const struct table_state *state;
+    struct new_files *files;
+    const varve_progress *progress;
+    struct row_counts *counts;
+    int64_t ingest_time; /* In the unit of its column. */
+    int64_t future_time; /* These two are in the unit of the time column. */
+    int64_t expiry_time;
+
+    struct partitioner *partitioners;
+    size_t partitioner_count;
+    struct grouper grouper; /* By the partition fields, then the series key. */
+    const struct vector **grouper_inputs;
+
+    /* One flat vector for each column of the table. Those of the series key stay empty, as does
+     * that of the ingest time until the input supplies one. */
+    struct vector *columns;
+    size_t rows;
+    struct buf ids; /* uint32_t */
+
+    /* After load_sort: the group of rank r is `order` from starts[r] to starts[r + 1]. */
+    struct buf order;  /* uint32_t */
+    struct buf starts; /* uint32_t */
+};
+
+/* `load` must stay where it is. Reset it even after a failure. */
+varve_status load_init(struct load *load, struct new_files *files, int64_t ingest_us,
+                       const varve_progress *progress, struct row_counts *counts, varve_error *err);
+void load_reset(struct load *load);
+
+/* Drops the rows, keeping their memory. */
+void load_clear(struct load *load);
+
+/* `batch` has the table's schema and at least one row, and no null time. */
+varve_status load_add(struct load *load, const struct vector *batch, varve_error *err);
+
+/* What it holds, and will need for sorting. */
+size_t load_memory(const struct load *load);
+
+/* Where a column of the table is in the series key, or -1. */
+int load_series_index(const struct load *load, size_t position);
+
+/* The pool, if the load is large enough to gain from it. */
+struct pool *load_pool(const struct load *load);
+
+/* Orders the rows, marks those that dedup drops, and adds to the counts. */
+varve_status load_sort(struct load *load, varve_error *err);
+
+/* The rank of the group that holds a position of `order`. */
+size_t load_group_at(const struct load *load, size_t position);
+
+/* Writes the sorted rows, using about `memory_bytes` more. */
+varve_status load_write(const struct load *load, size_t memory_bytes, varve_error *err);
+
+#endif

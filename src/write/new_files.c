@@ -1,0 +1,112 @@
+#include "write/new_files.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+
+/* The last eight digits of the UUID count the files. */
+#define UUID_KEPT_CHARACTERS (UUID_TEXT_SIZE - 1 - 8)
+
+void new_files_init(struct new_files *files, const struct table_state *state)
+{
+    *files = (struct new_files){.state = state};
+    pthread_mutex_init(&files->lock, NULL);
+    runtime_uuid(state->runtime, files->uuid);
+}
+
+void new_files_reset(struct new_files *files)
+{
+    if (files->state)
+        pthread_mutex_destroy(&files->lock);
+    mem_free(files->files);
+    arena_reset(&files->arena);
+    *files = (struct new_files){0};
+}
+
+void new_files_discard(struct new_files *files)
+{
+    for (size_t i = 0; i < files->count; i++)
+        status_ignore(store_delete(files->state->store, files->files[i].location, NULL));
+    files->count = 0;
+    files->rows = 0;
+    files->bytes = 0;
+}
+
+varve_status new_files_name(struct new_files *files, const struct value *partition,
+                            const char **location, varve_error *err)
+{
+    const struct metadata *metadata = files->state->metadata;
+    struct buf folders = {0};
+
+    *location = NULL;
+    metadata_partition_path(metadata, metadata->spec, partition, &folders);
+    if (!folders.failed) {
+        pthread_mutex_lock(&files->lock);
+        *location =
+            arena_format(&files->arena, "%s/data/%s%.*s%08" PRIx32 ".parquet", metadata->location,
+                         buf_text(&folders), UUID_KEPT_CHARACTERS, files->uuid, files->named++);
+        pthread_mutex_unlock(&files->lock);
+    }
+    buf_reset(&folders);
+    return *location ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status describe_columns(struct arena *arena, const struct parquet_summary *summary,
+                                     struct data_file *file, varve_error *err)
+{
+    struct column_metrics *columns;
+
+    TRY(ARENA_NEW(arena, columns, summary->leaf_count, err));
+    for (size_t i = 0; i < summary->leaf_count; i++) {
+        const struct parquet_leaf_summary *leaf = &summary->leaves[i];
+        /* Engines disagree on what counts and bounds mean inside lists and maps. */
+        const struct bounds bounds = leaf->repeated ? BOUNDS_UNKNOWN : leaf->bounds;
+        TRY(column_metrics_from_bounds(arena, leaf->field, &bounds, (int64_t)leaf->bytes,
+                                       &columns[i], err));
+    }
+    file->columns = columns;
+    file->column_count = summary->leaf_count;
+    return VARVE_OK;
+}
+
+static varve_status keep_file(struct new_files *files, const struct data_file *file,
+                              varve_error *err)
+{
+    TRY(MEM_GROW(files->files, files->capacity, files->count + 1, err));
+    TRY(data_file_copy(&files->arena, files->state->metadata, file, &files->files[files->count],
+                       err));
+    files->count++;
+    files->rows += (uint64_t)file->record_count;
+    files->bytes += (uint64_t)file->size;
+    return VARVE_OK;
+}
+
+varve_status new_files_add(struct new_files *files, const char *location,
+                           const struct value *partition, int32_t sort_order_id,
+                           const struct parquet_summary *summary, varve_error *err)
+{
+    const struct partition_spec *spec = files->state->metadata->spec;
+    struct data_file file = DATA_FILE_INIT;
+    struct arena scratch = {0};
+
+    file.location = location;
+    file.record_count = (int64_t)summary->rows;
+    file.size = (int64_t)summary->bytes;
+    file.spec_id = spec->id;
+    file.partition = partition;
+    file.partition_count = spec->field_count;
+    file.split_offsets = summary->split_offsets;
+    file.split_offset_count = summary->row_group_count;
+    file.sort_order_id = sort_order_id;
+
+    varve_status rc = describe_columns(&scratch, summary, &file, err);
+    if (rc == VARVE_OK) {
+        pthread_mutex_lock(&files->lock);
+        rc = keep_file(files, &file, err);
+        pthread_mutex_unlock(&files->lock);
+    }
+    if (rc != VARVE_OK)
+        status_ignore(store_delete(files->state->store, location, NULL));
+    arena_reset(&scratch);
+    return rc;
+}

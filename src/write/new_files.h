@@ -1,0 +1,47 @@
+/* The data files written for one commit, until the commit takes them or they are discarded.
+ *
+ * Their names rise strictly in the order in which they were asked for. That matters because, of
+ * two copies of a row in one commit, the one with the greater path counts as the later. */
+#ifndef WRITE_NEW_FILES_H
+#define WRITE_NEW_FILES_H
+
+#include "parquet/writer.h"
+#include "table/state.h"
+
+struct new_files {
+    const struct table_state *state;
+    struct data_file *files; /* In no particular order. */
+    size_t count;
+    uint64_t rows;
+    uint64_t bytes;
+
+    /* The rest is private. */
+    pthread_mutex_t lock;
+    struct arena arena;
+    size_t capacity;
+    char uuid[UUID_TEXT_SIZE];
+    uint32_t named;
+};
+
+/* Borrows `state`. Files go to its default partition spec. */
+void new_files_init(struct new_files *files, const struct table_state *state);
+
+/* Frees the memory and leaves the files in the store. Accepts all zero. */
+void new_files_reset(struct new_files *files);
+
+/* Removes the files from the store, as far as it lets us, and forgets them. Accepts all zero. */
+void new_files_discard(struct new_files *files);
+
+/* The next two may be called from several threads. `partition` has a value for each field of the
+ * spec. */
+
+/* A location that nobody has used, which lasts as long as `files`. */
+varve_status new_files_name(struct new_files *files, const struct value *partition,
+                            const char **location, varve_error *err);
+
+/* Records a finished file, copying what it needs. On failure the file is removed. */
+varve_status new_files_add(struct new_files *files, const char *location,
+                           const struct value *partition, int32_t sort_order_id,
+                           const struct parquet_summary *summary, varve_error *err);
+
+#endif

@@ -1,0 +1,142 @@
+#include "write/rows.h"
+
+#include <inttypes.h>
+
+#include "base/limits.h"
+#include "base/mem.h"
+#include "column/cast.h"
+#include "write/load.h"
+
+/* Keeps row numbers and string offsets within 31 bits, whatever the memory limit. */
+#define MAX_LOAD_BYTES (1024 * MIB)
+
+/* Half of the memory limit holds rows. A quarter serves to write them, and the rest is left for
+ * the source and for sorting. */
+static size_t load_limit(const struct load *load)
+{
+    return MIN(load->state->runtime->memory_limit / 2, MAX_LOAD_BYTES);
+}
+
+static varve_status flush(struct load *load, varve_error *err)
+{
+    if (!load->rows)
+        return VARVE_OK;
+    TRY(load_sort(load, err));
+    TRY(load_write(load, load->state->runtime->memory_limit / 4, err));
+    load_clear(load);
+    return VARVE_OK;
+}
+
+static varve_status add_whole(struct load *load, const struct vector *batch, varve_error *err)
+{
+    TRY(load_add(load, batch, err));
+    return load_memory(load) >= load_limit(load) ? flush(load, err) : VARVE_OK;
+}
+
+/* About what a row will take in the load, where runs and dictionaries are spelled out. */
+static size_t row_bytes(const struct load *load, const struct vector *batch)
+{
+    size_t bytes = 2 * sizeof(uint32_t);
+
+    for (size_t i = 0; i < batch->child_count; i++) {
+        const struct vector *column = &batch->children[i];
+        const struct vector *values = column->layout == VECTOR_FLAT ? column : &column->children[0];
+        bytes += vector_bytes(load_series_index(load, i) < 0 ? values : column) /
+                 (load_series_index(load, i) < 0 ? values->length : column->length);
+    }
+    return bytes;
+}
+
+/* A batch that would overshoot the limit by much goes in parts. */
+static varve_status add_batch(struct load *load, const struct vector *batch, varve_error *err)
+{
+    const size_t step = 1 + load_limit(load) / 4 / row_bytes(load, batch);
+    struct vector part = {0};
+    varve_status rc;
+
+    if (batch->length <= step)
+        return add_whole(load, batch, err);
+
+    TRY_DONE(vector_init(&part, batch->type, VECTOR_FLAT, err));
+    for (size_t start = 0; start < batch->length; start += step) {
+        vector_clear(&part);
+        TRY_DONE(vector_append_range(&part, batch, start, MIN(step, batch->length - start), err));
+        TRY_DONE(add_whole(load, &part, err));
+    }
+done:
+    vector_reset(&part);
+    return rc;
+}
+
+/* Another engine may have made the time column optional. */
+static varve_status check_times(const struct table_state *state, struct vector *batch,
+                                uint64_t first_row, varve_error *err)
+{
+    if (state->columns.time == COLUMN_NONE)
+        return VARVE_OK;
+
+    struct vector *times = &batch->children[state->columns.time];
+    TRY(vector_flatten(times, err));
+    for (size_t row = 0; times->null_count && row < times->length; row++) {
+        if (vector_is_null(times, row))
+            return error_set(err, VARVE_INVALID, "row %" PRIu64 " has no time in column '%s'",
+                             first_row + row + 1, state->contract.time_column);
+    }
+    return VARVE_OK;
+}
+
+static const char *ingest_column_name(const struct table_state *state)
+{
+    const int ingest = state->columns.ingest;
+
+    return ingest == COLUMN_NONE ? NULL : state->schema->fields[ingest].name;
+}
+
+static varve_status add_input(struct load *load, struct vector *input, uint64_t first_row,
+                              varve_error *err)
+{
+    const struct table_state *state = load->state;
+    struct vector batch = {0};
+    varve_status rc;
+
+    TRY_DONE(
+        batch_conform(input, state->schema, ingest_column_name(state), first_row, &batch, err));
+    TRY_DONE(check_times(state, &batch, first_row, err));
+    TRY_DONE(add_batch(load, &batch, err));
+done:
+    vector_reset(&batch);
+    return rc;
+}
+
+static varve_status read_source(struct load *load, struct batch_source *source, varve_error *err)
+{
+    for (uint64_t rows_read = 0;;) {
+        struct vector *input;
+
+        TRY(progress_report(load->progress, "reading", rows_read, 0, err));
+        TRY(source->next(source, &input, err));
+        if (!input)
+            return flush(load, err);
+
+        const size_t rows = input->length;
+        if (rows)
+            TRY(add_input(load, input, rows_read, err));
+        rows_read += rows;
+    }
+}
+
+varve_status write_rows(struct new_files *files, struct batch_source *source, int64_t ingest_us,
+                        const varve_progress *progress, struct row_counts *counts, varve_error *err)
+{
+    const struct table_state *state = files->state;
+    struct load load;
+
+    *counts = (struct row_counts){0};
+    TRY(conform_check(source->schema, state->schema, ingest_column_name(state), err));
+
+    varve_status rc = load_init(&load, files, ingest_us, progress, counts, err);
+    if (rc == VARVE_OK)
+        rc = read_source(&load, source, err);
+    load_reset(&load);
+    return rc;
+}

@@ -1,0 +1,350 @@
+#include "write/sorted_writer.h"
+
+#include <inttypes.h>
+
+#include "base/limits.h"
+#include "base/mem.h"
+#include "column/key.h"
+
+#define MAX_GROUP_BYTES (128 * MIB)
+
+enum {
+    HASTY_LEVEL = 1,
+    LONG_RUN_ROWS = 16, /* Outside the series key, shorter runs are not worth keeping. */
+};
+
+struct sorted_writer {
+    struct new_files *files;
+    const struct table_state *state;
+    struct sorted_writer_options options;
+    struct parquet_write_options parquet;
+    size_t *sorted_by;
+    struct buf mark;
+    varve_property metadata;
+
+    struct parquet_writer *file; /* NULL between files. */
+    const char *location;
+    double shrinkage; /* Bytes in memory for each byte stored, in the last row group. */
+
+    struct vector group; /* The rows of the next row group. */
+    struct buf breaks;   /* uint32_t */
+    struct buf last_key; /* Of the last series in the file. */
+    struct buf next_key;
+};
+
+void sorted_writer_free(struct sorted_writer *writer)
+{
+    if (!writer)
+        return;
+
+    parquet_writer_free(writer->file);
+    mem_free(writer->sorted_by);
+    buf_reset(&writer->mark);
+    vector_reset(&writer->group);
+    buf_reset(&writer->breaks);
+    buf_reset(&writer->last_key);
+    buf_reset(&writer->next_key);
+    mem_free(writer);
+}
+
+/* Setting up. */
+
+static enum parquet_codec codec_of(enum compression compression)
+{
+    switch (compression) {
+    case COMPRESSION_LZ4:
+        return CODEC_LZ4_RAW;
+    case COMPRESSION_SNAPPY:
+        return CODEC_SNAPPY;
+    case COMPRESSION_GZIP:
+        return CODEC_GZIP;
+    case COMPRESSION_BROTLI:
+        return CODEC_BROTLI;
+    case COMPRESSION_NONE:
+        return CODEC_UNCOMPRESSED;
+    default:
+        return CODEC_ZSTD;
+    }
+}
+
+static varve_status describe_order(struct sorted_writer *writer, varve_error *err)
+{
+    const struct key_columns *columns = &writer->state->columns;
+
+    if (!columns->sort_count)
+        return VARVE_OK;
+    TRY(MEM_NEW(writer->sorted_by, columns->sort_count, err));
+    for (size_t i = 0; i < columns->sort_count; i++) {
+        writer->sorted_by[i] = (size_t)columns->sort[i];
+        buf_put_format(&writer->mark, "%s%" PRId32, i ? "," : "",
+                       writer->state->schema->fields[columns->sort[i]].id);
+    }
+    if (writer->options.unique)
+        buf_put_text(&writer->mark, SORTED_UNIQUE);
+    TRY(buf_check(&writer->mark, err));
+
+    writer->metadata = (varve_property){SORTED_KEY, buf_text(&writer->mark)};
+    writer->parquet.metadata = &writer->metadata;
+    writer->parquet.metadata_count = 1;
+    writer->parquet.sorted_by = writer->sorted_by;
+    writer->parquet.sorted_by_count = columns->sort_count;
+    return VARVE_OK;
+}
+
+varve_status sorted_writer_open(struct new_files *files,
+                                const struct sorted_writer_options *options,
+                                struct sorted_writer **out, varve_error *err)
+{
+    const struct contract *contract = &files->state->contract;
+    struct sorted_writer *writer;
+
+    *out = NULL;
+    TRY(MEM_NEW(writer, 1, err));
+    writer->files = files;
+    writer->state = files->state;
+    writer->options = *options;
+    writer->shrinkage = 1;
+    writer->parquet.pool = options->pool;
+    writer->parquet.codec = codec_of(contract->compression);
+    if (contract->compression_level != SETTING_NONE)
+        writer->parquet.level = (int)contract->compression_level;
+    else if (options->short_lived)
+        writer->parquet.level = HASTY_LEVEL;
+    if (contract->data_page_rows != SETTING_NONE)
+        writer->parquet.page_rows = (size_t)contract->data_page_rows;
+
+    varve_status rc = describe_order(writer, err);
+    if (rc == VARVE_OK)
+        rc = vector_init(&writer->group, writer->state->schema, VECTOR_FLAT, err);
+    if (rc == VARVE_OK)
+        *out = writer;
+    else
+        sorted_writer_free(writer);
+    return rc;
+}
+
+/* Files. */
+
+/* Timelake trusts a file with the table's sort order to be free of repeated keys, too. */
+static int32_t sort_order_id(const struct sorted_writer *writer)
+{
+    const struct table_state *state = writer->state;
+    const struct sort_order *order = state->metadata->sort_order;
+
+    if (!order->field_count || order->field_count > state->columns.sort_count ||
+        (state->contract.dedup && !writer->options.unique))
+        return -1;
+    for (size_t i = 0; i < order->field_count; i++) {
+        const struct sort_field *field = &order->fields[i];
+        if (field->source_id != state->schema->fields[state->columns.sort[i]].id ||
+            field->transform.kind != TRANSFORM_IDENTITY || field->descending || field->nulls_last)
+            return -1;
+    }
+    return order->id;
+}
+
+static varve_status open_file(struct sorted_writer *writer, varve_error *err)
+{
+    TRY(new_files_name(writer->files, writer->options.partition, &writer->location, err));
+    return parquet_writer_open(writer->state->store, writer->location, writer->state->schema,
+                               &writer->parquet, &writer->file, err);
+}
+
+static varve_status close_file(struct sorted_writer *writer, varve_error *err)
+{
+    struct parquet_summary summary;
+
+    TRY(parquet_writer_finish(writer->file, &summary, err));
+    TRY(new_files_add(writer->files, writer->location, writer->options.partition,
+                      sort_order_id(writer), &summary, err));
+    parquet_writer_free(writer->file);
+    writer->file = NULL;
+    return VARVE_OK;
+}
+
+static uint64_t file_bytes(const struct sorted_writer *writer)
+{
+    return writer->file ? parquet_writer_bytes(writer->file) : 0;
+}
+
+static bool file_is_full(const struct sorted_writer *writer)
+{
+    return file_bytes(writer) >= (uint64_t)writer->state->contract.target_file_bytes;
+}
+
+/* Series. */
+
+static const struct vector *series_column(const struct sorted_writer *writer,
+                                          const struct vector *batch, size_t index)
+{
+    return &batch->children[writer->state->columns.sort[index]];
+}
+
+static varve_status series_key(const struct sorted_writer *writer, const struct vector *batch,
+                               size_t row, struct buf *key, varve_error *err)
+{
+    buf_clear(key);
+    for (size_t i = 0; i < writer->state->columns.series_count; i++) {
+        const struct vector *column = series_column(writer, batch, i);
+        const struct value value = vector_get(column, row);
+        key_put_value(key, column->type, &value);
+    }
+    return buf_check(key, err);
+}
+
+/* The rows around `row` over which no run of the series key ends. */
+static struct row_range series_around(const struct sorted_writer *writer,
+                                      const struct vector *batch, size_t row)
+{
+    size_t start = 0;
+    size_t end = batch->length;
+
+    for (size_t i = 0; i < writer->state->columns.series_count; i++) {
+        const struct vector *column = series_column(writer, batch, i);
+        if (column->layout != VECTOR_RUNS)
+            continue;
+        const uint32_t *ends = VECTOR_DATA(uint32_t, column);
+        const size_t run = vector_find_run(column, row);
+        start = MAX(start, run ? ends[run - 1] : 0);
+        end = MIN(end, ends[run]);
+    }
+    return (struct row_range){start, end - start};
+}
+
+/* Lists the ends of series in the row group, leaving out those too close to matter to pages. */
+static varve_status find_breaks(struct sorted_writer *writer, varve_error *err)
+{
+    const size_t page_rows =
+        writer->parquet.page_rows ? writer->parquet.page_rows : PARQUET_DEFAULT_PAGE_ROWS;
+    const size_t stride = page_rows / 64;
+
+    buf_clear(&writer->breaks);
+    for (size_t row = stride; row < writer->group.length;) {
+        const struct row_range series = series_around(writer, &writer->group, row);
+        const uint32_t end = (uint32_t)(series.start + series.count);
+        TRY(buf_append(&writer->breaks, &end, sizeof end, err));
+        row = end + stride;
+    }
+    return VARVE_OK;
+}
+
+/* Row groups. */
+
+static varve_status write_group(struct sorted_writer *writer, varve_error *err)
+{
+    struct vector *group = &writer->group;
+
+    if (!group->length)
+        return VARVE_OK;
+    if (!writer->file)
+        TRY(open_file(writer, err));
+
+    const uint64_t bytes_before = file_bytes(writer);
+    TRY(find_breaks(writer, err));
+    TRY(parquet_writer_write(writer->file, group, (const uint32_t *)writer->breaks.data,
+                             writer->breaks.length / sizeof(uint32_t), err));
+    writer->shrinkage = (double)vector_bytes(group) / (double)(file_bytes(writer) - bytes_before);
+    TRY(series_key(writer, group, group->length - 1, &writer->last_key, err));
+    vector_clear(group);
+    return VARVE_OK;
+}
+
+/* How many more rows like those of `batch` the row group takes; at least one while it is empty. */
+static size_t group_room(const struct sorted_writer *writer, const struct vector *batch)
+{
+    const struct contract *contract = &writer->state->contract;
+    const double target = (double)contract->target_file_bytes;
+    const double to_fill_file =
+        MAX(target - (double)file_bytes(writer), target / 8) * writer->shrinkage;
+    /* Encoding takes about twice as much again as the rows. */
+    const double affordable = (double)MIN(writer->options.memory_bytes / 3, MAX_GROUP_BYTES);
+    const double bytes = MIN(to_fill_file, affordable) - (double)vector_bytes(&writer->group);
+    const double row_bytes = (double)(vector_bytes(batch) + 1) / (double)batch->length;
+    const size_t max_rows = MIN((size_t)contract->row_group_rows, VECTOR_MAX_LENGTH);
+    const double rows = MIN(bytes / row_bytes, (double)(max_rows - writer->group.length));
+
+    return rows >= 1 ? (size_t)rows : !writer->group.length;
+}
+
+static bool has_long_runs(const struct vector *column)
+{
+    return column->layout == VECTOR_RUNS &&
+           column->children[0].length <= 1 + column->length / LONG_RUN_ROWS;
+}
+
+static bool is_series_column(const struct sorted_writer *writer, size_t position)
+{
+    const struct key_columns *columns = &writer->state->columns;
+
+    for (size_t i = 0; i < columns->series_count; i++) {
+        if ((size_t)columns->sort[i] == position)
+            return true;
+    }
+    return false;
+}
+
+static varve_status add_to_group(struct sorted_writer *writer, const struct vector *batch,
+                                 size_t start, size_t count, varve_error *err)
+{
+    for (size_t i = 0; i < batch->child_count; i++) {
+        const struct vector *from = &batch->children[i];
+        struct vector *to = &writer->group.children[i];
+        const bool as_runs = is_series_column(writer, i) || has_long_runs(from);
+
+        if (as_runs && to->layout == VECTOR_FLAT && !to->length) {
+            vector_reset(to);
+            TRY(vector_init(to, &writer->state->schema->fields[i].type, VECTOR_RUNS, err));
+        } else if (!as_runs && to->layout == VECTOR_RUNS) {
+            TRY(vector_flatten(to, err));
+        }
+        TRY(vector_append_range(to, from, start, count, err));
+    }
+    writer->group.length += count;
+    return VARVE_OK;
+}
+
+/* Ends a full file, unless `row` of the batch carries on its last series and may still go in. */
+static varve_status roll_before(struct sorted_writer *writer, const struct vector *batch,
+                                size_t row, varve_error *err)
+{
+    const uint64_t target = (uint64_t)writer->state->contract.target_file_bytes;
+
+    TRY(series_key(writer, batch, row, &writer->next_key, err));
+    const bool carries_on = writer->state->columns.series_count &&
+                            slice_equal(buf_slice(&writer->next_key), buf_slice(&writer->last_key));
+    if (carries_on && file_bytes(writer) / 2 < target)
+        return VARVE_OK;
+    TRY(write_group(writer, err));
+    return close_file(writer, err);
+}
+
+varve_status sorted_writer_write(struct sorted_writer *writer, const struct vector *batch,
+                                 varve_error *err)
+{
+    for (size_t start = 0, end; start < batch->length; start = end) {
+        if (file_is_full(writer))
+            TRY(roll_before(writer, batch, start, err));
+
+        const size_t room = group_room(writer, batch);
+        const bool group_fills = room < batch->length - start;
+        end = group_fills ? start + room : batch->length;
+        if (file_is_full(writer)) {
+            const struct row_range series = series_around(writer, batch, start);
+            end = MIN(end, series.start + series.count);
+        } else if (group_fills) {
+            const size_t boundary = series_around(writer, batch, end).start;
+            if (boundary > start && end - boundary <= (writer->group.length + room) / 2)
+                end = boundary;
+        }
+        TRY(add_to_group(writer, batch, start, end - start, err));
+        if (end < batch->length)
+            TRY(write_group(writer, err));
+    }
+    return VARVE_OK;
+}
+
+varve_status sorted_writer_finish(struct sorted_writer *writer, varve_error *err)
+{
+    TRY(write_group(writer, err));
+    return writer->file ? close_file(writer, err) : VARVE_OK;
+}

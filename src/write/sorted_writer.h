@@ -1,0 +1,42 @@
+/* Writes the rows of one partition, already in the table's order, as data files.
+ *
+ * Row groups and pages follow the contract, and end where a series does whenever one ends nearby.
+ * A file that has reached the target size ends with the series it is in, unless that series alone
+ * would double it. One thread uses a writer at a time. */
+#ifndef WRITE_SORTED_WRITER_H
+#define WRITE_SORTED_WRITER_H
+
+#include "write/new_files.h"
+
+/* The footer key of a sorted file. Its value lists the ids of the fields that the file is sorted
+ * by, with commas between, and ends in SORTED_UNIQUE if no two rows agree in all of them. */
+#define SORTED_KEY "varve.sorted"
+#define SORTED_UNIQUE ";unique"
+
+struct sorted_writer_options {
+    struct pool *pool;
+    const struct value *partition; /* One for each field of the default spec; borrowed. */
+    bool unique;                   /* The caller promises that no dedup key is repeated. */
+    bool short_lived;              /* Compaction will soon rewrite it, so compress in haste. */
+    size_t memory_bytes;           /* Roughly the most that the writer may use. */
+};
+
+struct sorted_writer;
+
+/* Finished files are added to `files`, which is borrowed. */
+varve_status sorted_writer_open(struct new_files *files,
+                                const struct sorted_writer_options *options,
+                                struct sorted_writer **out, varve_error *err);
+
+/* Takes a copy of a batch, of any size, of the table's current schema. Series key columns should
+ * be runs. After a failure the writer can only be freed. */
+varve_status sorted_writer_write(struct sorted_writer *writer, const struct vector *batch,
+                                 varve_error *err);
+
+/* No rows make no file. */
+varve_status sorted_writer_finish(struct sorted_writer *writer, varve_error *err);
+
+/* Removes the unfinished file, if there is one. Accepts NULL. */
+void sorted_writer_free(struct sorted_writer *writer);
+
+#endif
