@@ -13,8 +13,8 @@ extern "C" {
  *   count       rows if `column` is NULL, else values; long
  *   sum         of a float or double column, double; of an int or long column, decimal(38, 0)
  *   avg         of those columns; double
- *   min, max    of any primitive column, in its type
- *   first, last the value at the earliest and the latest time that has one, in its type */
+ *   min, max    of a number, boolean, date or time column, in its type
+ *   first, last of those; the value at the earliest, or the latest, time that has one */
 typedef struct varve_aggregate {
     const char *function;
     const char *column;
@@ -37,6 +37,10 @@ typedef struct varve_aggregate_options {
     int32_t bucket_months;
     bool has_origin;
     int64_t origin_us;
+
+    /* The caller wants only the groups of the newest so many buckets that have rows. At least
+     * those are returned, whole. */
+    uint64_t newest_buckets;
 
     const varve_aggregate *aggregates;
     size_t aggregate_count;

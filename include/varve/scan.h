@@ -90,12 +90,16 @@ typedef struct varve_scan_options {
     bool latest;
 
     /* The caller wants only the newest so many rows that pass the filter. The scan returns at
-     * least those, ties included, and leaves out older ones where that saves reading. */
+     * least those, ties included, and leaves out older ones where that saves reading. The rows
+     * come in no particular order. */
     uint64_t newest;
 
     /* String and binary columns of the series key come as dictionary arrays with int32 indexes, so
      * that a key is stored once for each run of rows. */
     bool dictionary_keys;
+
+    /* The caller does not need the rows of a series in time order, which can save a merge. */
+    bool any_order;
 
     /* Asked by varve_scan_stream, on the thread that pulls from the stream. */
     varve_progress progress;

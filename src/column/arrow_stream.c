@@ -220,6 +220,11 @@ static void stream_release(struct ArrowArrayStream *stream)
     stream->release = NULL;
 }
 
+const struct batch_source *arrow_stream_source(const struct ArrowArrayStream *stream)
+{
+    return ((const struct exported_stream *)stream->private_data)->source;
+}
+
 varve_status arrow_stream_export(struct batch_source *source, const bool *as_dictionary,
                                  struct ArrowArrayStream *out, varve_error *err)
 {

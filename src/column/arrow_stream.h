@@ -26,6 +26,9 @@ varve_status arrow_source_open(struct ArrowArrayStream *stream, const struct typ
 varve_status arrow_stream_export(struct batch_source *source, const bool *as_dictionary,
                                  struct ArrowArrayStream *out, varve_error *err);
 
+/* The source behind a stream that arrow_stream_export made. */
+const struct batch_source *arrow_stream_source(const struct ArrowArrayStream *stream);
+
 /* The errno value that stands for a status; 0 for VARVE_OK. */
 int arrow_errno(varve_status status);
 

@@ -50,6 +50,26 @@ void vector_reset(struct vector *vector);
 /* Drops the rows, keeping the type, the layout and the memory. */
 void vector_clear(struct vector *vector);
 
+/* Clears a vector that has this type and layout already, and otherwise makes it anew. */
+static inline varve_status vector_ready(struct vector *vector, const struct type *type,
+                                        enum vector_layout layout, varve_error *err)
+{
+    if (vector->type == type && vector->layout == layout) {
+        vector_clear(vector);
+        return VARVE_OK;
+    }
+    vector_reset(vector);
+    return vector_init(vector, type, layout, err);
+}
+
+static inline void vector_swap(struct vector *a, struct vector *b)
+{
+    const struct vector first = *a;
+
+    *a = *b;
+    *b = first;
+}
+
 /* The bytes that the rows take, children included. */
 size_t vector_bytes(const struct vector *vector);
 

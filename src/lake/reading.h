@@ -1,0 +1,45 @@
+/* What is behind the public handles for reading, and the calls that their files share. */
+#ifndef LAKE_READING_H
+#define LAKE_READING_H
+
+#include "lake/handles.h"
+#include "scan/scan.h"
+#include "varve/scan.h"
+
+/* Holds a reference to its lake. */
+struct varve_view {
+    atomic_size_t references;
+    varve_lake *lake;
+    struct view view;
+    struct varve_contract contract;
+};
+
+/* Holds a reference to its view, and each stream holds one to it. */
+struct varve_scan {
+    atomic_size_t references;
+    varve_view *view;
+    struct arena arena; /* For all that `read` borrows. */
+    struct scan_stats stats;
+    varve_progress progress;
+    struct parted_read *read;
+    bool *as_dictionary; /* For each column, or NULL. */
+
+    pthread_mutex_t lock; /* Guards the rest. */
+    enum {
+        SCAN_UNREAD,
+        SCAN_STREAMED,
+        SCAN_SHARED
+    } use;
+    size_t next_part;
+    varve_error failure;
+};
+
+/* A scan that still lacks its `read`. */
+varve_status lake_scan_new(varve_view *view, const varve_progress *progress, varve_scan **out,
+                           varve_error *err);
+
+/* Checks a caller's filter, which may be NULL, against the view, and copies it into the arena. */
+varve_status lake_filter_bind(const struct view *view, const varve_filter *filter,
+                              struct arena *arena, struct predicate *out, varve_error *err);
+
+#endif

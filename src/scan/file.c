@@ -1,0 +1,151 @@
+#include "scan/file.h"
+
+#include <inttypes.h>
+
+#include "table/sort_mark.h"
+
+static void assign_mapped_ids(const void *mapping, struct type *file_schema)
+{
+    name_mapping_apply(mapping, file_schema);
+}
+
+static varve_status check_file(const struct scan_file *file, varve_error *err)
+{
+    const struct data_file *data = &file->entry->file;
+    const uint64_t rows = parquet_file_rows(file->parquet);
+
+    if (rows != (uint64_t)data->record_count) {
+        return error_set(err, VARVE_CORRUPT,
+                         "%s has %" PRIu64 " rows, but its manifest says %" PRId64, data->location,
+                         rows, data->record_count);
+    }
+    if (!parquet_file_has_ids(file->parquet)) {
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "%s has no field ids, and the table has no schema.name-mapping.default to "
+                         "match its columns by",
+                         data->location);
+    }
+    return VARVE_OK;
+}
+
+varve_status file_open(const struct scan *scan, struct scan_file *file, varve_error *err)
+{
+    const struct view *view = scan->view;
+    const struct data_file *data = &file->entry->file;
+    const struct parquet_read_options options = {
+        .assign_ids = view->name_mapping ? assign_mapped_ids : NULL,
+        .assign_ids_context = view->name_mapping,
+        .uncached = scan->request.uncached,
+    };
+
+    if (file->parquet)
+        return VARVE_OK;
+    if (strcmp(data->format, FILE_FORMAT_PARQUET) != 0) {
+        return error_set(err, VARVE_UNSUPPORTED, "%s is in %s format; only Parquet can be read",
+                         data->location, data->format);
+    }
+    if (data->key_metadata.length)
+        return error_set(err, VARVE_UNSUPPORTED, "%s is encrypted", data->location);
+
+    TRY(parquet_file_open(view->store, view->runtime, data->location, (uint64_t)data->size,
+                          &options, &file->parquet, err));
+    const varve_status rc = check_file(file, err);
+    if (rc != VARVE_OK) {
+        file_close(file);
+        return rc;
+    }
+
+    struct slice mark;
+    file->sorted = !scan->ordered || (parquet_file_metadata(file->parquet, SORT_MARK_KEY, &mark) &&
+                                      sort_mark_covers(mark, view->sort_columns, view->sort_count,
+                                                       scan->rule != DEDUP_NONE));
+    file->cache_key = cache_key_of(data->location, (uint64_t)data->size, CACHE_SERIES_DIRECTORY);
+    scan->stats->files_read++;
+    return VARVE_OK;
+}
+
+void file_close(struct scan_file *file)
+{
+    parquet_file_close(file->parquet);
+    file->parquet = NULL;
+    ranges_reset(&file->rows);
+}
+
+size_t file_row_group_of(const struct scan_file *file, uint64_t row)
+{
+    size_t first = 0;
+
+    for (size_t end = parquet_file_group_count(file->parquet); first < end;) {
+        const size_t middle = first + (end - first) / 2;
+        if (range_end(parquet_file_group(file->parquet, middle)) <= row)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
+}
+
+/* Tables that came from Hive or Delta keep an identity partition's value out of the files. */
+static const struct value *partition_constant(const struct scan *scan, const struct scan_file *file,
+                                              const struct field *field)
+{
+    const struct value *value = view_identity_partition(scan->view, &file->entry->file, field);
+
+    return value && !parquet_file_has_column(file->parquet, field) ? value : NULL;
+}
+
+bool file_stores(const struct scan *scan, const struct scan_file *file, const struct field *field)
+{
+    return field->id != SCAN_POSITION.id && field->id != SCAN_FILE.id &&
+           !partition_constant(scan, file, field);
+}
+
+varve_status file_column_open(const struct scan *scan, const struct scan_file *file,
+                              const struct field *field, struct file_column *out, varve_error *err)
+{
+    *out = (struct file_column){.field = field};
+    if (file_stores(scan, file, field))
+        return parquet_column_open(file->parquet, field, &out->parquet, err);
+    if (field->id == SCAN_FILE.id)
+        out->constant.integer = (int64_t)file->index;
+    else if (field->id != SCAN_POSITION.id)
+        out->constant = *partition_constant(scan, file, field);
+    return VARVE_OK;
+}
+
+void file_column_close(struct file_column *column)
+{
+    parquet_column_close(column->parquet);
+    *column = (struct file_column){0};
+}
+
+static varve_status append_positions(struct row_range rows, struct vector *out, varve_error *err)
+{
+    TRY(buf_resize(&out->values, (out->length + rows.count) * sizeof(int64_t), err));
+
+    int64_t *positions = VECTOR_DATA(int64_t, out) + out->length;
+    for (uint64_t i = 0; i < rows.count; i++)
+        positions[i] = (int64_t)(rows.start + i);
+    return vector_extend(out, NULL, 0, rows.count, err);
+}
+
+varve_status file_column_read(struct file_column *column, const struct row_range *ranges,
+                              size_t count, struct vector *out, varve_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (column->parquet)
+            TRY(parquet_column_read(column->parquet, ranges[i], out, err));
+        else if (column->field->id == SCAN_POSITION.id)
+            TRY(append_positions(ranges[i], out, err));
+        else
+            TRY(vector_append_value(out, &column->constant, ranges[i].count, err));
+    }
+    return VARVE_OK;
+}
+
+varve_status file_explain_failure(varve_status status, varve_error *err)
+{
+    if (status == VARVE_NOT_FOUND)
+        error_prefix(err, "a data file is gone, perhaps with an expired snapshot");
+    return status;
+}

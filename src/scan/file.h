@@ -1,0 +1,35 @@
+/* One data file of a scan: opening it, and reading a column of the table from it. */
+#ifndef SCAN_FILE_H
+#define SCAN_FILE_H
+
+#include "parquet/reader.h"
+#include "scan/plan.h"
+
+/* Reads the footer, and from it whether the file is sorted. Does nothing if it is open. */
+varve_status file_open(const struct scan *scan, struct scan_file *file, varve_error *err);
+void file_close(struct scan_file *file);
+
+size_t file_row_group_of(const struct scan_file *file, uint64_t row);
+
+/* Whether the file's Parquet data, or the absence of it, is where the column's values come from. */
+bool file_stores(const struct scan *scan, const struct scan_file *file, const struct field *field);
+
+/* A cursor for one thread. All zero is closed. */
+struct file_column {
+    const struct field *field;
+    struct parquet_column *parquet; /* NULL: every row has `constant`, or is SCAN_POSITION. */
+    struct value constant;
+};
+
+varve_status file_column_open(const struct scan *scan, const struct scan_file *file,
+                              const struct field *field, struct file_column *out, varve_error *err);
+void file_column_close(struct file_column *column);
+
+/* Appends the rows of each range to `out`. */
+varve_status file_column_read(struct file_column *column, const struct row_range *ranges,
+                              size_t count, struct vector *out, varve_error *err);
+
+/* Gives a file that has gone missing a message that says what probably happened. */
+varve_status file_explain_failure(varve_status status, varve_error *err);
+
+#endif

@@ -1,0 +1,353 @@
+#include "scan/merge.h"
+
+#include <stdlib.h>
+
+enum {
+    STEP_ROWS = 32 * 1024
+};
+
+void merge_reset(struct merge *merge)
+{
+    for (size_t i = 0; i < merge->patch_count; i++)
+        vector_reset(&merge->patches[i]);
+    mem_free(merge->patches);
+    mem_free(merge->spans);
+    mem_free(merge->sources);
+    mem_free(merge->by_key);
+    mem_free(merge->copies);
+    *merge = (struct merge){0};
+}
+
+/* Heaps of sources. The comparisons are inlined into them. */
+
+typedef bool (*source_order)(const struct merge_source *a, const struct merge_source *b);
+
+static bool key_before(const struct merge_source *a, const struct merge_source *b)
+{
+    return slice_compare(a->key, b->key) < 0;
+}
+
+static bool time_before(const struct merge_source *a, const struct merge_source *b)
+{
+    return a->time < b->time;
+}
+
+static inline void heap_push(struct merge_source **heap, size_t *count, struct merge_source *source,
+                             source_order before)
+{
+    size_t at = (*count)++;
+
+    for (; at > 0 && before(source, heap[(at - 1) / 2]); at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = source;
+}
+
+/* Moves the top down to its place. */
+static inline void heap_settle(struct merge_source **heap, size_t count, source_order before)
+{
+    struct merge_source *source = heap[0];
+    size_t at = 0;
+
+    for (size_t child = 1; child < count; child = 2 * at + 1) {
+        child += child + 1 < count && before(heap[child + 1], heap[child]);
+        if (!before(heap[child], source))
+            break;
+        heap[at] = heap[child];
+        at = child;
+    }
+    heap[at] = source;
+}
+
+static inline struct merge_source *heap_pop(struct merge_source **heap, size_t *count,
+                                            source_order before)
+{
+    struct merge_source *top = heap[0];
+
+    heap[0] = heap[--*count];
+    heap_settle(heap, *count, before);
+    return top;
+}
+
+/* Moving sources along. */
+
+/* Queues a source at its present row and series, or for its next window if it has no more. */
+static void queue_source(struct merge *merge, struct merge_source *source)
+{
+    const struct vector *series = &source->cursor->series;
+
+    if (source->row < series->length) {
+        source->key = series_key(series, source->series);
+        source->series_end = series_end(series, source->series);
+        source->time = source->times[source->row];
+        heap_push(merge->by_key, &merge->by_key_count, source, key_before);
+    } else if (cursor_has_more(source->cursor)) {
+        merge->spent[merge->spent_count++] = source;
+    }
+}
+
+static void start_window(struct merge *merge, struct merge_source *source)
+{
+    source->times = VECTOR_DATA(int64_t, &source->cursor->columns[SLOT_TIME]);
+    source->row = 0;
+    source->series = 0;
+    queue_source(merge, source);
+}
+
+/* Returns whether the source is still in its series; if not, it is queued for the next. */
+static inline bool skip_rows(struct merge *merge, struct merge_source *source, uint32_t count)
+{
+    source->row += count;
+    if (source->row < source->series_end) {
+        source->time = source->times[source->row];
+        return true;
+    }
+    source->series++;
+    queue_source(merge, source);
+    return false;
+}
+
+static inline varve_status emit(struct merge *merge, struct span span, varve_error *err)
+{
+    struct span *last = merge->span_count ? &merge->spans[merge->span_count - 1] : NULL;
+
+    merge->rows += span.count;
+    if (last && last->source == span.source && last->start + last->count == span.start) {
+        last->count += span.count;
+        return VARVE_OK;
+    }
+    if (merge->span_count == merge->span_capacity)
+        TRY(MEM_GROW(merge->spans, merge->span_capacity, merge->span_count + 1, err));
+    merge->spans[merge->span_count++] = span;
+    return VARVE_OK;
+}
+
+/* Rows with the same time. A copy is a span of one row. */
+
+static const struct vector *column_of(const struct merge *merge, struct span copy, size_t slot)
+{
+    return &merge->sources[copy.source].cursor->columns[slot];
+}
+
+static int compare_cells(const struct merge *merge, size_t slot, struct span a, struct span b)
+{
+    const struct vector *column = column_of(merge, a, slot);
+    const struct value first = vector_get(column, a.start);
+    const struct value second = vector_get(column_of(merge, b, slot), b.start);
+
+    return value_compare(column->type, &first, &second);
+}
+
+static int compare_extras(const struct merge *merge, struct span a, struct span b)
+{
+    int order = 0;
+
+    for (size_t slot = 1; order == 0 && slot <= merge->reading->scan->extra_count; slot++)
+        order = compare_cells(merge, slot, a, b);
+    return order;
+}
+
+static int compare_commits(const void *left, const void *right)
+{
+    const struct span *a = left;
+    const struct span *b = right;
+
+    if (a->source != b->source)
+        return a->source < b->source ? -1 : 1;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+static struct span choose_winner(const struct merge *merge, size_t count)
+{
+    const struct scan *scan = merge->reading->scan;
+    const bool by_ingest_time = merge->reading->part.group->needs_ingest_time;
+    struct span winner = merge->copies[0];
+
+    for (size_t i = 1; i < count; i++) {
+        const struct span copy = merge->copies[i];
+        int order = by_ingest_time ? compare_cells(merge, scan->ingest_slot, copy, winner) : 0;
+        if (order == 0)
+            order = compare_commits(&copy, &winner);
+        if ((order > 0) == (scan->rule == DEDUP_LAST))
+            winner = copy;
+    }
+    return winner;
+}
+
+/* The merge rule: each column takes the last value that is not null. */
+static varve_status emit_patch(struct merge *merge, size_t count, varve_error *err)
+{
+    const struct scan *scan = merge->reading->scan;
+
+    qsort(merge->copies, count, sizeof *merge->copies, compare_commits);
+    for (size_t slot = 0; slot < scan->slot_count; slot++) {
+        if (!scan->slots[slot].wanted)
+            continue;
+        const struct span *copy = &merge->copies[count - 1];
+        while (copy > merge->copies && vector_is_null(column_of(merge, *copy, slot), copy->start))
+            copy--;
+        TRY(vector_append_range(&merge->patches[slot], column_of(merge, *copy, slot), copy->start,
+                                1, err));
+    }
+    return emit(merge, (struct span){(uint32_t)merge->source_count, merge->patch_rows++, 1}, err);
+}
+
+static struct span head_of(const struct merge_source *source)
+{
+    return (struct span){source->index, source->row, 1};
+}
+
+/* Adds the source's copies of `row` to the list, and steps past them. */
+static varve_status take_copies(struct merge *merge, struct merge_source *source, struct span row,
+                                int64_t time, size_t *count, varve_error *err)
+{
+    bool in_series = true;
+
+    while (in_series && source->time == time && compare_extras(merge, head_of(source), row) == 0) {
+        TRY(MEM_GROW(merge->copies, merge->copy_capacity, *count + 1, err));
+        merge->copies[(*count)++] = head_of(source);
+        in_series = skip_rows(merge, source, 1);
+    }
+    if (in_series)
+        heap_push(merge->by_time, &merge->by_time_count, source, time_before);
+    return VARVE_OK;
+}
+
+/* Emits one row for the least dedup key among the sources that share the earliest time. */
+static varve_status resolve_tie(struct merge *merge, varve_error *err)
+{
+    const int64_t time = merge->by_time[0]->time;
+    const size_t end = merge->by_time_count;
+    struct span least = head_of(merge->by_time[0]);
+    size_t count = 0;
+
+    /* The tied sources are parked in the places that the heap gives up. */
+    while (merge->by_time_count && merge->by_time[0]->time == time) {
+        struct merge_source *source = heap_pop(merge->by_time, &merge->by_time_count, time_before);
+        merge->by_time[merge->by_time_count] = source;
+        if (compare_extras(merge, head_of(source), least) < 0)
+            least = head_of(source);
+    }
+    for (size_t i = merge->by_time_count; i < end; i++)
+        TRY(take_copies(merge, merge->by_time[i], least, time, &count, err));
+
+    merge->replaced += count - 1;
+    if (count > 1 && merge->reading->scan->rule == DEDUP_MERGE)
+        return emit_patch(merge, count, err);
+    return emit(merge, choose_winner(merge, count), err);
+}
+
+/* Merging one series. */
+
+/* How many rows of the earliest source come before those of all others and have no copies. */
+static inline uint32_t leading_rows(const struct merge *merge)
+{
+    struct merge_source *const *heap = merge->by_time;
+    const struct merge_source *source = heap[0];
+    size_t end = source->series_end;
+
+    if (merge->by_time_count > 1) {
+        const int64_t next = MIN(heap[1]->time, heap[merge->by_time_count > 2 ? 2 : 1]->time);
+        if (source->times[end - 1] >= next)
+            end = times_lower_bound(source->times, source->row, end, next);
+    }
+    if (merge->reading->scan->rule == DEDUP_NONE)
+        return MAX((uint32_t)end - source->row, 1);
+
+    size_t row = source->cursor->resorted ? source->row : end;
+    while (row < end && (row + 1 == end || source->times[row] != source->times[row + 1]))
+        row++;
+    return (uint32_t)row - source->row;
+}
+
+/* Stops early when a source needs its next window, which may go on with this series. */
+static varve_status merge_series(struct merge *merge, varve_error *err)
+{
+    while (merge->by_time_count && merge->spent_count == 0) {
+        struct merge_source *source = merge->by_time[0];
+        const uint32_t count = leading_rows(merge);
+        if (count == 0) {
+            TRY(resolve_tie(merge, err));
+            continue;
+        }
+        TRY(emit(merge, (struct span){source->index, source->row, count}, err));
+        if (skip_rows(merge, source, count))
+            heap_settle(merge->by_time, merge->by_time_count, time_before);
+        else
+            heap_pop(merge->by_time, &merge->by_time_count, time_before);
+    }
+    while (merge->by_time_count)
+        queue_source(merge, merge->by_time[--merge->by_time_count]);
+    return VARVE_OK;
+}
+
+static varve_status begin_step(struct merge *merge, varve_error *err)
+{
+    const struct slot *slots = merge->reading->scan->slots;
+
+    merge->span_count = 0;
+    merge->rows = 0;
+    merge->replaced = 0;
+    merge->patch_rows = 0;
+    for (size_t i = 0; i < merge->patch_count; i++)
+        TRY(vector_ready(&merge->patches[i], &slots[i].field->type, VECTOR_FLAT, err));
+    while (merge->spent_count) {
+        struct merge_source *source = merge->spent[--merge->spent_count];
+        TRY(cursor_advance(source->cursor, err));
+        start_window(merge, source);
+    }
+    return VARVE_OK;
+}
+
+varve_status merge_step(struct merge *merge, struct vector *series, varve_error *err)
+{
+    TRY(begin_step(merge, err));
+    while (merge->by_key_count && merge->spent_count == 0 && merge->rows < STEP_ROWS) {
+        const struct slice key = merge->by_key[0]->key;
+        const size_t rows_before = merge->rows;
+        do {
+            struct merge_source *source = heap_pop(merge->by_key, &merge->by_key_count, key_before);
+            heap_push(merge->by_time, &merge->by_time_count, source, time_before);
+        } while (merge->by_key_count && slice_equal(merge->by_key[0]->key, key));
+        TRY(merge_series(merge, err));
+        TRY(series_append(series, key, merge->rows - rows_before, err));
+    }
+    merge->reading->scan->stats->rows_replaced += merge->replaced;
+    return VARVE_OK;
+}
+
+static varve_status reserve_sources(struct merge *merge, size_t count, varve_error *err)
+{
+    if (count <= merge->source_capacity)
+        return VARVE_OK;
+
+    mem_free(merge->sources);
+    mem_free(merge->by_key);
+    merge->by_key = NULL;
+    merge->source_capacity = 0;
+    TRY(MEM_NEW(merge->sources, count, err));
+    TRY(MEM_NEW(merge->by_key, 3 * count, err));
+    merge->by_time = merge->by_key + count;
+    merge->spent = merge->by_key + 2 * count;
+    merge->source_capacity = count;
+    return VARVE_OK;
+}
+
+varve_status merge_start(struct merge *merge, const struct reading *reading, struct cursor *cursors,
+                         size_t count, varve_error *err)
+{
+    if (!merge->patches) {
+        TRY(MEM_NEW(merge->patches, reading->scan->slot_count, err));
+        merge->patch_count = reading->scan->slot_count;
+    }
+    TRY(reserve_sources(merge, count, err));
+    merge->reading = reading;
+    merge->source_count = count;
+    merge->by_key_count = 0;
+    merge->by_time_count = 0;
+    merge->spent_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        merge->sources[i] = (struct merge_source){.cursor = &cursors[i], .index = (uint32_t)i};
+        start_window(merge, &merge->sources[i]);
+    }
+    return VARVE_OK;
+}

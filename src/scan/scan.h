@@ -1,0 +1,65 @@
+/* Reading the rows of a view: pruned, merged, deduplicated and filtered.
+ *
+ * Files whose time bounds overlap form a group; no row has copies in two groups. Each group is cut
+ * by key into parts, which threads read independently. Within a group rows come in order of series
+ * and time, and groups follow one another in time. */
+#ifndef SCAN_SCAN_H
+#define SCAN_SCAN_H
+
+#include "base/intern.h"
+#include "column/predicate.h"
+#include "scan/parts.h"
+#include "scan/view.h"
+
+/* Columns that a scan can add: a row's number in its file, and that file's index in the list that
+ * was scanned. A row that was merged from several copies has those of the last. */
+extern const struct field SCAN_POSITION;
+extern const struct field SCAN_FILE;
+
+/* Several scans may add to one of these. */
+struct scan_stats {
+    atomic_uint_fast64_t files_read;
+    atomic_uint_fast64_t rows_decoded;
+    atomic_uint_fast64_t rows_replaced;
+};
+
+/* What it points to must outlive the scan. */
+struct scan_request {
+    const struct view *view;
+
+    /* A struct of top-level fields of the view's schema, or the two above, each at most once. */
+    const struct type *columns;
+    struct predicate filter;
+
+    /* Some of the view's files, to be read as if there were no others. NULL: all of them. */
+    const struct manifest_entry *const *files;
+    size_t file_count;
+
+    bool any_order;     /* Merge only if dedup needs it. Implies the next. */
+    bool series_unused; /* Batches may lack their series. */
+    bool uncached;      /* The files will not be read again. */
+
+    /* For latest values: rows that cannot be the last of their series may be left out, as may the
+     * series in `known_series`. */
+    bool last_rows_only;
+    const struct intern *known_series;
+
+    struct scan_stats *stats; /* May be NULL. */
+};
+
+/* Plans from the manifests alone, unless the files are remote and few enough to fetch ahead.
+ * Columns of the series key come as runs vectors. */
+varve_status scan_open(const struct scan_request *request, struct parted_read **out,
+                       varve_error *err);
+
+/* Of the rows that pass the filter, the newest of each series, in order of series. `progress` is
+ * copied, and may be NULL. */
+varve_status scan_latest_open(const struct scan_request *request, const varve_progress *progress,
+                              struct parted_read **out, varve_error *err);
+
+/* At least the `count` newest rows that pass the filter, ties included, in no order. */
+varve_status scan_newest_open(const struct scan_request *request, uint64_t count,
+                              const varve_progress *progress, struct parted_read **out,
+                              varve_error *err);
+
+#endif
