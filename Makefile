@@ -45,6 +45,14 @@ sanitize:
 interop: test-build
 	$(PYTEST) -n 0 -m packaging
 
+# For example: make fuzz FUZZ_SECONDS=600 FUZZ_TARGETS=parquet
+FUZZ_SECONDS ?= 60
+FUZZ_TARGETS ?=
+fuzz:
+	@scripts/install-packages build test fuzz
+	@scripts/make-venv $(VENV) tests/requirements.txt
+	scripts/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
 lint: test-build
 	@scripts/install-packages lint
 	scripts/lint
