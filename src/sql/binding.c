@@ -1,0 +1,467 @@
+#include "sql/binding.h"
+
+#include <jansson.h>
+
+#include "base/mem.h"
+#include "column/arrow_schema.h"
+#include "sql/explain.h"
+
+#define US_PER_DAY (86400 * INT64_C(1000000))
+
+enum argument {
+    ARGUMENT_TABLE,
+    ARGUMENT_MODE,
+    ARGUMENT_COLUMNS,    /* JSON names: those that must not be null, or those to group by. */
+    ARGUMENT_AGGREGATES, /* JSON names: a function, its column or "", the next function... */
+    ARGUMENT_NEWEST,
+    ARGUMENT_BUCKET,
+    ARGUMENT_COUNT
+};
+
+static const struct {
+    const char *name;
+    DUCKDB_V2_LOGICAL_TYPE_ID type;
+} arguments[ARGUMENT_COUNT] = {
+    [ARGUMENT_TABLE] = {"name", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
+    [ARGUMENT_MODE] = {"mode", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
+    [ARGUMENT_COLUMNS] = {"column_names", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
+    [ARGUMENT_AGGREGATES] = {"aggregates", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
+    [ARGUMENT_NEWEST] = {"newest", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
+    [ARGUMENT_BUCKET] = {"bucket", DUCKDB_V2_LOGICAL_TYPE_ID_INTERVAL},
+};
+
+const char *read_mode_name(enum read_mode mode)
+{
+    static const char *const names[READ_MODE_COUNT] = {
+        [READ_ALL] = "scan",
+        [READ_LATEST] = "latest",
+        [READ_LATEST_WHERE] = "last-values",
+        [READ_NEWEST_WHERE] = "newest-first",
+        [READ_GROUPED_WHERE] = "aggregate",
+    };
+
+    return names[mode];
+}
+
+static varve_status declare_argument(duck_factory factory,
+                                     duckdb_v2_function_signature_handle signature,
+                                     enum argument which, varve_error *err)
+{
+    duck_value absent = NULL;
+    duck_type type = NULL;
+    varve_status rc;
+
+    TRY_DONE(duck_null_value(factory, arguments[which].type, &absent, err));
+    TRY_DONE(DUCK(err, value_get_logical_type, absent, &type));
+    rc = DUCK(err, function_signature_add_parameter, signature, DUCK_TEXT(arguments[which].name),
+              type, absent, DUCKDB_V2_FUNCTION_PARAMETER_KIND_NAMED_ONLY);
+done:
+    duckdb_v2_logical_type_destroy(&type);
+    duckdb_v2_value_destroy(&absent);
+    return rc;
+}
+
+varve_status binding_declare_arguments(duck_factory factory,
+                                       duckdb_v2_function_signature_handle signature,
+                                       varve_error *err)
+{
+    for (int i = 0; i < ARGUMENT_COUNT; i++)
+        TRY(declare_argument(factory, signature, i, err));
+    return VARVE_OK;
+}
+
+/* What is needed only while binding. */
+struct call {
+    duck_value values[ARGUMENT_COUNT]; /* NULL for a null. */
+    const struct pin *pin;
+    struct binding *binding;
+};
+
+static varve_status bad_argument(enum argument which, varve_error *err)
+{
+    return error_set(err, VARVE_UNSUPPORTED, "varve_scan cannot use this value of %s",
+                     arguments[which].name);
+}
+
+static varve_status read_arguments(duckdb_v2_function_bind_info_handle info, struct call *call,
+                                   varve_error *err)
+{
+    for (idx_t i = 0; i < ARGUMENT_COUNT; i++) {
+        bool is_null = false;
+
+        TRY(DUCK(err, function_bind_get_arg_value, info, i, &call->values[i]));
+        TRY(DUCK(err, value_is_null, call->values[i], &is_null));
+        if (is_null)
+            duckdb_v2_value_destroy(&call->values[i]);
+    }
+    return VARVE_OK;
+}
+
+/* NULL in `*out` stands for a null. */
+static varve_status read_text(struct call *call, enum argument which, const char **out,
+                              varve_error *err)
+{
+    duckdb_v2_str text;
+
+    *out = NULL;
+    if (!call->values[which])
+        return VARVE_OK;
+    TRY(DUCK(err, value_get_varchar, call->values[which], &text));
+    *out = arena_copy(&call->binding->arena, text.ptr, text.len);
+    return *out ? VARVE_OK : error_no_memory(err);
+}
+
+/* Reads a JSON array of strings. A null gives none. */
+static varve_status read_names(struct call *call, enum argument which, const char ***names,
+                               size_t *count, varve_error *err)
+{
+    struct arena *arena = &call->binding->arena;
+    const char *text;
+    varve_status rc;
+
+    *count = 0;
+    TRY(read_text(call, which, &text, err));
+    json_t *list = json_loads(text ? text : "[]", 0, NULL);
+    if (!json_is_array(list))
+        TRY_DONE(bad_argument(which, err));
+    TRY_DONE(ARENA_NEW(arena, *names, json_array_size(list), err));
+    for (; *count < json_array_size(list); ++*count) {
+        const char *name = json_string_value(json_array_get(list, *count));
+
+        if (!name)
+            TRY_DONE(bad_argument(which, err));
+        (*names)[*count] = arena_strdup(arena, name);
+        if (!(*names)[*count])
+            TRY_DONE(error_no_memory(err));
+    }
+done:
+    json_decref(list);
+    return rc;
+}
+
+static varve_status read_mode(struct call *call, varve_error *err)
+{
+    struct binding *binding = call->binding;
+    const char *name;
+
+    TRY(read_text(call, ARGUMENT_MODE, &name, err));
+    while (name && strcmp(name, read_mode_name(binding->mode)) != 0) {
+        if (++binding->mode == READ_MODE_COUNT)
+            return bad_argument(ARGUMENT_MODE, err);
+    }
+    if (binding->mode != READ_ALL && binding->mode != READ_GROUPED_WHERE &&
+        call->pin->time_column < 0)
+        return error_set(err, VARVE_INVALID, "%s has no time column, so no row is the latest",
+                         call->pin->name);
+    return VARVE_OK;
+}
+
+static varve_status read_newest(struct call *call, varve_error *err)
+{
+    int64_t rows = 0;
+
+    if (call->values[ARGUMENT_NEWEST])
+        TRY(DUCK(err, value_get_bigint, call->values[ARGUMENT_NEWEST], &rows));
+    if (rows <= 0)
+        return bad_argument(ARGUMENT_NEWEST, err);
+    call->binding->newest = (uint64_t)rows;
+    return VARVE_OK;
+}
+
+static varve_status read_bucket(struct call *call, varve_error *err)
+{
+    varve_aggregate_options *grouping = &call->binding->grouping;
+    duckdb_v2_interval_t width;
+    int64_t days_us;
+
+    TRY(DUCK(err, value_get_interval, call->values[ARGUMENT_BUCKET], &width));
+    if (call->pin->time_column < 0 || width.months < 0 || width.days < 0 || width.micros < 0 ||
+        __builtin_mul_overflow(width.days, US_PER_DAY, &days_us) ||
+        __builtin_add_overflow(days_us, width.micros, &grouping->bucket_us) ||
+        (width.months > 0) == (grouping->bucket_us > 0))
+        return bad_argument(ARGUMENT_BUCKET, err);
+    grouping->bucket_months = width.months;
+    return VARVE_OK;
+}
+
+static varve_status add_column(struct binding *binding, const char *name, const struct type *type,
+                               struct bound_column column, varve_error *err)
+{
+    column.field.id = FIELD_ID_NONE;
+    column.field.name = arena_strdup(&binding->arena, name);
+    if (!column.field.name)
+        return error_no_memory(err);
+    TRY(type_copy(&binding->arena, type, &column.field.type, err));
+    binding->columns[binding->column_count++] = column;
+    return VARVE_OK;
+}
+
+static bool is_grouped_by(const struct binding *binding, const char *name)
+{
+    for (size_t i = 0; i < binding->grouping.group_count; i++) {
+        if (strcmp(binding->grouping.group_by[i], name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool filter_commutes(const struct call *call, size_t column)
+{
+    switch (call->binding->mode) {
+    case READ_ALL:
+        return true;
+    case READ_LATEST:
+    case READ_LATEST_WHERE:
+        return call->pin->is_key[column];
+    case READ_GROUPED_WHERE:
+        return is_grouped_by(call->binding, call->pin->schema.fields[column].name);
+    default:
+        return false;
+    }
+}
+
+static varve_status add_table_columns(struct call *call, bool before_read, varve_error *err)
+{
+    const struct type *schema = &call->pin->schema;
+
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct bound_column column = {.before_read = before_read,
+                                            .commutes = filter_commutes(call, i)};
+
+        TRY(add_column(call->binding, schema->fields[i].name, &schema->fields[i].type, column,
+                       err));
+    }
+    return VARVE_OK;
+}
+
+/* The types that varve/aggregate.h promises. NULL if the call is not one it has. */
+static const struct type *aggregate_type(const struct pin *pin, const varve_aggregate *aggregate)
+{
+    static const struct type wide_integer = {.kind = TYPE_DECIMAL, .precision = 38};
+    const int column = aggregate->column ? type_find_name(&pin->schema, aggregate->column) : -1;
+
+    if (strcmp(aggregate->function, "count") == 0)
+        return type_primitive(TYPE_LONG);
+    if (column < 0)
+        return NULL;
+
+    const struct type *input = &pin->schema.fields[column].type;
+    if (strcmp(aggregate->function, "avg") == 0)
+        return type_primitive(TYPE_DOUBLE);
+    if (strcmp(aggregate->function, "sum") == 0)
+        return type_is_floating(input) ? type_primitive(TYPE_DOUBLE) : &wide_integer;
+    return input;
+}
+
+static varve_status add_aggregate_columns(struct call *call, const char **pairs, size_t count,
+                                          varve_error *err)
+{
+    struct binding *binding = call->binding;
+    varve_aggregate *aggregates;
+
+    TRY(ARENA_NEW(&binding->arena, aggregates, count, err));
+    for (size_t i = 0; i < count; i++) {
+        const char *column = pairs[2 * i + 1];
+
+        aggregates[i].function = pairs[2 * i];
+        aggregates[i].column = *column ? column : NULL;
+        aggregates[i].name = arena_format(&binding->arena, "#%zu", binding->column_count);
+        if (!aggregates[i].name)
+            return error_no_memory(err);
+
+        const struct type *type = aggregate_type(call->pin, &aggregates[i]);
+        if (!type)
+            return bad_argument(ARGUMENT_AGGREGATES, err);
+        TRY(add_column(binding, aggregates[i].name, type, (struct bound_column){0}, err));
+    }
+    binding->grouping.aggregates = aggregates;
+    binding->grouping.aggregate_count = count;
+    return VARVE_OK;
+}
+
+static varve_status add_grouped_columns(struct call *call, varve_error *err)
+{
+    struct binding *binding = call->binding;
+    const struct type *schema = &call->pin->schema;
+    const char **groups;
+    const char **pairs;
+    size_t group_count;
+    size_t pair_items;
+
+    TRY(read_names(call, ARGUMENT_COLUMNS, &groups, &group_count, err));
+    TRY(read_names(call, ARGUMENT_AGGREGATES, &pairs, &pair_items, err));
+    TRY(ARENA_NEW(&binding->arena, binding->columns,
+                  group_count + 1 + pair_items / 2 + schema->field_count, err));
+    binding->grouping.struct_size = sizeof binding->grouping;
+    binding->grouping.group_by = groups;
+    binding->grouping.group_count = group_count;
+
+    for (size_t i = 0; i < group_count; i++) {
+        const int column = type_find_name(schema, groups[i]);
+
+        if (column < 0)
+            return bad_argument(ARGUMENT_COLUMNS, err);
+        TRY(add_column(binding, groups[i], &schema->fields[column].type,
+                       (struct bound_column){.commutes = true}, err));
+    }
+    if (call->values[ARGUMENT_BUCKET]) {
+        TRY(read_bucket(call, err));
+        TRY(add_column(binding, "bucket", &schema->fields[call->pin->time_column].type,
+                       (struct bound_column){0}, err));
+    }
+    return add_aggregate_columns(call, pairs, pair_items / 2, err);
+}
+
+static varve_status add_columns(struct call *call, varve_error *err)
+{
+    struct binding *binding = call->binding;
+
+    if (binding->mode == READ_GROUPED_WHERE) {
+        TRY(add_grouped_columns(call, err));
+    } else {
+        TRY(ARENA_NEW(&binding->arena, binding->columns, 2 * call->pin->schema.field_count, err));
+        TRY(add_table_columns(call, false, err));
+    }
+    if (binding->mode == READ_ALL || binding->mode == READ_LATEST)
+        return VARVE_OK;
+    return add_table_columns(call, true, err);
+}
+
+static varve_status read_call(struct call *call, varve_error *err)
+{
+    struct binding *binding = call->binding;
+    const char *name;
+
+    TRY(read_text(call, ARGUMENT_TABLE, &name, err));
+    if (!name)
+        return error_set(err, VARVE_INVALID, "the name of a table cannot be null");
+    TRY(tables_pin(binding->sql, name, &call->pin, err));
+    binding->table = arena_strdup(&binding->arena, call->pin->name);
+    if (!binding->table)
+        return error_no_memory(err);
+    binding->fingerprint = call->pin->fingerprint;
+    binding->takes_filters = call->pin->switches[SWITCH_FILTER_PUSHDOWN];
+
+    TRY(read_mode(call, err));
+    if (binding->mode == READ_NEWEST_WHERE)
+        TRY(read_newest(call, err));
+    if (binding->mode == READ_LATEST_WHERE)
+        TRY(read_names(call, ARGUMENT_COLUMNS, &binding->not_null, &binding->not_null_count, err));
+    return add_columns(call, err);
+}
+
+/* The types are those that DuckDB's Arrow importer will produce. */
+static varve_status import_types(struct binding *binding, duck_context context, duck_schema *out,
+                                 varve_error *err)
+{
+    const bool numbered = binding->columns[binding->column_count - 1].before_read;
+    struct type row = {.kind = TYPE_STRUCT, .field_count = binding->column_count};
+    struct ArrowSchema schema = {0};
+    duckdb_v2_arrow_importer_handle importer = NULL;
+    varve_status rc;
+
+    TRY(ARENA_NEW(&binding->arena, row.fields, row.field_count, err));
+    for (size_t i = 0; i < row.field_count; i++) {
+        row.fields[i] = binding->columns[i].field;
+        if (numbered && !binding->columns[i].before_read)
+            row.fields[i].name = arena_format(&binding->arena, "#%zu", i);
+        if (!row.fields[i].name)
+            return error_no_memory(err);
+    }
+    TRY(arrow_schema_export(&row, NULL, &schema, err));
+    TRY_DONE(DUCK(err, arrow_importer_create, context, &schema, 0, &importer));
+    rc = DUCK(err, arrow_importer_get_schema, importer, out);
+done:
+    duckdb_v2_arrow_importer_destroy(&importer);
+    schema.release(&schema);
+    return rc;
+}
+
+/* Only the size relative to other tables matters: it picks the side of a join to build on. */
+static uint64_t estimate_rows(const struct call *call)
+{
+    const uint64_t stored = varve_view_stored_rows(call->pin->view);
+
+    if (call->binding->mode == READ_ALL)
+        return stored;
+    return MAX(stored / 100, MIN(stored, 1000));
+}
+
+static varve_status declare_result(struct call *call,
+                                   duckdb_v2_table_function_bind_info_handle result,
+                                   duck_context context, varve_error *err)
+{
+    duck_schema schema = NULL;
+    varve_status rc;
+
+    TRY(import_types(call->binding, context, &schema, err));
+    for (size_t i = 0; i < call->binding->column_count; i++) {
+        duckdb_v2_str name;
+        duck_type type;
+
+        TRY_DONE(DUCK(err, schema_get_field, schema, i, &name, &type));
+        TRY_DONE(DUCK(err, table_function_bind_add_result_column, result, &name, type));
+    }
+    rc = DUCK(err, table_function_bind_set_cardinality, result, estimate_rows(call), false);
+done:
+    duckdb_v2_schema_destroy(&schema);
+    return rc;
+}
+
+static void binding_free(void *data)
+{
+    struct binding *binding = data;
+    varve_sql *sql = binding->sql;
+
+    pthread_mutex_lock(&sql->lock);
+    if (binding->execution_number == sql->execution.number) {
+        sql->execution.filtered_scans -= binding->took_filter_over;
+        if (sql->execution.explaining && binding->column_count)
+            explain_binding(binding, &sql->execution.explanation);
+    }
+    pthread_mutex_unlock(&sql->lock);
+    mem_free(binding->filters);
+    arena_reset(&binding->arena);
+    mem_free(binding);
+}
+
+static varve_status bind_call(varve_sql *sql, duckdb_v2_function_bind_info_handle info,
+                              duckdb_v2_table_function_bind_info_handle result,
+                              duck_context context, varve_error *err)
+{
+    struct call call = {0};
+    varve_status rc;
+
+    TRY(MEM_NEW(call.binding, 1, err));
+    call.binding->sql = sql;
+    call.binding->execution_number = sql->execution.number;
+    TRY_DONE(read_arguments(info, &call, err));
+    TRY_DONE(read_call(&call, err));
+    TRY_DONE(declare_result(&call, result, context, err));
+
+    duckdb_v2_opaque data = {call.binding, binding_free};
+    rc = DUCK(err, function_bind_set_bind_data, info, &data);
+done:
+    for (int i = 0; i < ARGUMENT_COUNT; i++)
+        duckdb_v2_value_destroy(&call.values[i]);
+    if (rc != VARVE_OK)
+        binding_free(call.binding);
+    return rc;
+}
+
+void binding_bind(duckdb_v2_function_bind_info_handle call,
+                  duckdb_v2_table_function_bind_info_handle result, duck_context context,
+                  duck_error *slot)
+{
+    void *data = NULL;
+    varve_error failure;
+
+    duckdb_v2_function_bind_get_user_data(call, &data, NULL);
+    varve_sql *sql = data;
+    if (sql->execution.filtered_scans) {
+        sql->execution.plan_was_copied = true;
+        duck_raise(slot, "a filtered scan of a lake table cannot be copied");
+    } else if (bind_call(sql, call, result, context, &failure) != VARVE_OK) {
+        session_raise(sql, &failure, slot);
+    }
+}

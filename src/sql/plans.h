@@ -1,0 +1,34 @@
+/* What a session remembers of the queries it has run: their parsed and rewritten form and, for one
+ * that comes again, DuckDB's plan. Never their results. */
+#ifndef SQL_PLANS_H
+#define SQL_PLANS_H
+
+#include "sql/session.h"
+
+/* All zero is empty. */
+struct plan {
+    duck_statement statement;
+    bool binds_each_time;
+    bool filters_are_hints;
+    duck_prepared prepared;
+
+    /* The cache's own. */
+    struct arena arena;
+    const char *text;
+    struct plan_table *tables;
+    size_t table_count;
+    struct plan *next;
+};
+
+void plan_reset(struct plan *plan);
+
+/* Pins the tables of the plan for `text`. NULL if there is none, or if it no longer suits them. */
+struct plan *plans_find(varve_sql *sql, const char *text);
+
+/* Offers a plan that has just run over the tables now pinned. If it is kept, `plan` is emptied. */
+void plans_keep(varve_sql *sql, const char *text, struct plan *plan);
+
+void plans_remove(varve_sql *sql, struct plan *plan);
+void plans_clear(varve_sql *sql);
+
+#endif

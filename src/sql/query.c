@@ -1,0 +1,203 @@
+#include "sql/query.h"
+
+#include <strings.h>
+
+#include "base/mem.h"
+#include "sql/explain.h"
+#include "sql/parameters.h"
+#include "sql/plans.h"
+#include "sql/result.h"
+#include "sql/rewrite.h"
+#include "sql/types.h"
+
+/* Rows in a batch of the result. */
+#define RESULT_BATCH_ROWS 65536
+
+static varve_status execute(varve_sql *sql, const struct plan *plan, struct ArrowArrayStream *out,
+                            varve_error *err)
+{
+    struct execution *execution = &sql->execution;
+    struct arguments arguments = {0};
+    duckdb_v2_arrow_result_handle running = NULL;
+    varve_status rc;
+
+    execution->failure.code = VARVE_OK;
+    execution->plan_was_copied = false;
+    execution->filters_are_hints = plan->filters_are_hints;
+    TRY_DONE(arguments_match(execution->parameters, plan->statement, &arguments, err));
+    if (plan->prepared)
+        rc = DUCK(err, prepared_statement_execute_arrow, plan->prepared, NULL, NULL, 0,
+                  RESULT_BATCH_ROWS, &running);
+    else
+        rc = DUCK(err, statement_execute_arrow, sql->connection, plan->statement, arguments.names,
+                  arguments.values, arguments.count, RESULT_BATCH_ROWS, &running);
+    rc = rc == VARVE_OK ? result_open(sql, running, out, err) : session_blame(sql, rc, err);
+done:
+    arguments_reset(&arguments);
+    return rc;
+}
+
+static varve_status execute_text(varve_sql *sql, const char *text, struct plan *plan,
+                                 struct ArrowArrayStream *out, varve_error *err)
+{
+    plan_reset(plan);
+    TRY(duck_parse(sql->connection, text, &plan->statement, err));
+
+    const varve_status rc = execute(sql, plan, out, err);
+    if (rc != VARVE_INVALID || !sql->execution.plan_was_copied)
+        return rc;
+    explain_restart(sql, "DuckDB copies part of this plan, so it applies the filters itself too");
+    plan->filters_are_hints = true;
+    return execute(sql, plan, out, err);
+}
+
+/* After these, the query as the user wrote it may still run, or will fail in the user's words. */
+static bool is_worth_another_try(varve_status rc)
+{
+    return rc == VARVE_INVALID || rc == VARVE_UNSUPPORTED;
+}
+
+static varve_status compose(const struct query *query, struct slice select, struct buf *out,
+                            varve_error *err)
+{
+    buf_put_text(out, query->before ? query->before : "");
+    buf_put(out, select.data, select.length);
+    buf_put_text(out, query->after ? query->after : "");
+    return buf_check(out, err);
+}
+
+static varve_status plan_and_execute(varve_sql *sql, const struct query *query, const char *text,
+                                     struct plan *plan, struct ArrowArrayStream *out,
+                                     varve_error *err)
+{
+    struct buf select = {0};
+    struct buf rewritten = {0};
+    varve_status rc;
+
+    TRY_DONE(rewrite_select(sql, &query->select, &select, err));
+    if (select.length) {
+        TRY_DONE(compose(query, buf_slice(&select), &rewritten, err));
+        rc = execute_text(sql, buf_text(&rewritten), plan, out, err);
+        if (!is_worth_another_try(rc))
+            goto done;
+        explain_restart(sql, err->message);
+    }
+    rc = execute_text(sql, text, plan, out, err);
+done:
+    buf_reset(&rewritten);
+    buf_reset(&select);
+    return rc;
+}
+
+/* Binding a file reads its columns, and binding a pattern lists a folder. Both may change. */
+static bool may_read_files(const varve_sql *sql, const struct tokens *select)
+{
+    static const char *const prefixes[] = {"read_", "parquet_", "sniff_", "glob",
+                                           "query", "pragma_",  "duckdb_"};
+
+    if (sql->execution.unknown_table || sql->has_own_objects || !sql->execution.pins)
+        return true;
+    for (const struct token *token = select->next; token < select->end; token++) {
+        for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+            const size_t length = strlen(prefixes[i]);
+
+            if (token->text.length >= length &&
+                strncasecmp((const char *)token->text.data, prefixes[i], length) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Saves binding and optimising, which take most of a small query's time. With parameters DuckDB
+ * would do both again anyway, to give their values to the scan. */
+static void prepare(varve_sql *sql, struct plan *plan)
+{
+    idx_t parameters = 0;
+
+    duckdb_v2_sql_statement_get_parameter_count(plan->statement, &parameters, NULL);
+    if (plan->prepared || parameters || plan->binds_each_time)
+        return;
+    sql->execution.filters_are_hints = plan->filters_are_hints;
+    duckdb_v2_prepared_statement_create(sql->connection, plan->statement, false, &plan->prepared,
+                                        NULL);
+}
+
+varve_status query_run(varve_sql *sql, const struct query *query, struct ArrowArrayStream *out,
+                       varve_error *err)
+{
+    struct buf text = {0};
+    struct plan fresh = {0};
+    varve_status rc;
+
+    TRY_DONE(compose(query, tokens_text(&query->select), &text, err));
+    struct plan *known = query->reuse ? plans_find(sql, buf_text(&text)) : NULL;
+    if (known) {
+        prepare(sql, known);
+        rc = execute(sql, known, out, err);
+        if (!is_worth_another_try(rc))
+            goto done;
+        plans_remove(sql, known);
+    }
+    TRY_DONE(plan_and_execute(sql, query, buf_text(&text), &fresh, out, err));
+    if (query->reuse) {
+        fresh.binds_each_time = may_read_files(sql, &query->select);
+        plans_keep(sql, buf_text(&text), &fresh);
+    }
+done:
+    plan_reset(&fresh);
+    buf_reset(&text);
+    return rc;
+}
+
+varve_status query_run_buffer(varve_sql *sql, struct buf *text, struct ArrowArrayStream *out,
+                              varve_error *err)
+{
+    struct plan plan = {0};
+
+    varve_status rc = buf_check(text, err);
+    if (rc == VARVE_OK)
+        rc = execute_text(sql, buf_text(text), &plan, out, err);
+    plan_reset(&plan);
+    buf_reset(text);
+    return rc;
+}
+
+varve_status query_run_text(varve_sql *sql, struct slice text, struct ArrowArrayStream *out,
+                            varve_error *err)
+{
+    struct buf copy = {0};
+
+    buf_put(&copy, text.data, text.length);
+    return query_run_buffer(sql, &copy, out, err);
+}
+
+varve_status query_columns(varve_sql *sql, const struct tokens *select, struct arena *arena,
+                           struct type *out, varve_error *err)
+{
+    const struct query empty = {.before = "FROM (", .after = ") LIMIT 0"};
+    struct buf text = {0};
+    duck_statement statement = NULL;
+    struct arguments arguments = {0};
+    duckdb_v2_result_handle result = NULL;
+    duck_schema schema = NULL;
+    idx_t changed;
+    varve_status rc;
+
+    sql->execution.filters_are_hints = true;
+    TRY_DONE(compose(&empty, tokens_text(select), &text, err));
+    TRY_DONE(duck_parse(sql->connection, buf_text(&text), &statement, err));
+    TRY_DONE(arguments_match(sql->execution.parameters, statement, &arguments, err));
+    TRY_DONE(DUCK(err, statement_execute, sql->connection, statement, arguments.names,
+                  arguments.values, arguments.count, &result));
+    TRY_DONE(DUCK(err, result_drain, result, &changed));
+    TRY_DONE(DUCK(err, result_get_schema, result, &schema));
+    rc = types_from_schema(schema, arena, out, err);
+done:
+    duckdb_v2_schema_destroy(&schema);
+    duckdb_v2_result_destroy(&result);
+    arguments_reset(&arguments);
+    duckdb_v2_sql_statement_destroy(&statement);
+    buf_reset(&text);
+    return session_blame(sql, rc, err);
+}

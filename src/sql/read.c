@@ -1,0 +1,134 @@
+#include "sql/read.h"
+
+#include "base/mem.h"
+#include "column/arrow_stream.h"
+
+static bool filter_is_left_over(const struct binding *binding, const idx_t *wanted, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct bound_column *column = &binding->columns[wanted[i]];
+
+        if (column->before_read && !column->commutes)
+            return true;
+    }
+    return false;
+}
+
+static varve_status stream_has_nulls(struct ArrowArrayStream *stream, bool *found, varve_error *err)
+{
+    while (!*found) {
+        struct ArrowArray batch = {0};
+
+        TRY(arrow_stream_check(stream, stream->get_next(stream, &batch), err));
+        if (!batch.release)
+            break;
+        for (int64_t i = 0; i < batch.n_children; i++)
+            *found |= batch.children[i]->null_count != 0;
+        batch.release(&batch);
+    }
+    return VARVE_OK;
+}
+
+static varve_status latest_has_nulls(const struct binding *binding, varve_view *view, bool *found,
+                                     varve_error *err)
+{
+    const varve_filter filter = binding_filter(binding);
+    const varve_scan_options options = {.struct_size = sizeof options,
+                                        .columns = binding->not_null,
+                                        .column_count = binding->not_null_count,
+                                        .filter = &filter,
+                                        .latest = true};
+    struct ArrowArrayStream stream = {0};
+    varve_scan *scan = NULL;
+    varve_status rc;
+
+    TRY(varve_scan_open(view, &options, &scan, err));
+    TRY_DONE(varve_scan_stream(scan, &stream, err));
+    rc = stream_has_nulls(&stream, found, err);
+    stream.release(&stream);
+done:
+    varve_scan_close(scan);
+    return rc;
+}
+
+static size_t find_name(const char *const *names, size_t count, const char *name)
+{
+    size_t i = 0;
+
+    while (i < count && strcmp(names[i], name) != 0)
+        i++;
+    return i;
+}
+
+static varve_status open_rows(const struct binding *binding, varve_view *view, const idx_t *wanted,
+                              struct read *read, varve_error *err)
+{
+    const varve_filter filter = binding_filter(binding);
+    varve_scan_options options = {
+        .struct_size = sizeof options, .filter = &filter, .dictionary_keys = true};
+    bool needs_all_rows = filter_is_left_over(binding, wanted, read->column_count);
+    const char **names;
+
+    if (!needs_all_rows && binding->not_null_count)
+        TRY(latest_has_nulls(binding, view, &needs_all_rows, err));
+    if (!needs_all_rows) {
+        options.latest = binding->mode == READ_LATEST || binding->mode == READ_LATEST_WHERE;
+        options.newest = binding->newest;
+    }
+
+    TRY(MEM_NEW(names, read->column_count, err));
+    for (size_t i = 0; i < read->column_count; i++) {
+        const char *name = binding->columns[wanted[i]].field.name;
+
+        read->sources[i] = find_name(names, options.column_count, name);
+        if (read->sources[i] == options.column_count)
+            names[options.column_count++] = name;
+    }
+    options.columns = names;
+    const varve_status rc = varve_scan_open(view, &options, &read->scan, err);
+    mem_free(names);
+    return rc;
+}
+
+static varve_status open_groups(const struct binding *binding, varve_view *view,
+                                const idx_t *wanted, struct read *read, varve_error *err)
+{
+    const varve_filter filter = binding_filter(binding);
+    varve_aggregate_options options = binding->grouping;
+
+    if (filter_is_left_over(binding, wanted, read->column_count))
+        return error_set(err, VARVE_UNSUPPORTED, "the scan cannot apply the whole WHERE clause");
+    for (size_t i = 0; i < read->column_count; i++) {
+        const struct bound_column *column = &binding->columns[wanted[i]];
+
+        read->sources[i] = column->before_read ? find_name(options.group_by, options.group_count,
+                                                           column->field.name)
+                                               : wanted[i];
+    }
+    options.filter = &filter;
+    return varve_aggregate_open(view, &options, &read->scan, err);
+}
+
+varve_status read_open(const struct binding *binding, const idx_t *wanted, size_t count,
+                       struct read *out, varve_error *err)
+{
+    const struct pin *pin;
+
+    TRY(tables_pin(binding->sql, binding->table, &pin, err));
+    if (pin->fingerprint != binding->fingerprint)
+        return error_set(err, VARVE_CONFLICT,
+                         "the columns or settings of %s have changed; prepare the statement again",
+                         binding->table);
+    TRY(MEM_NEW(out->sources, count, err));
+    out->column_count = count;
+    if (binding->mode == READ_GROUPED_WHERE)
+        return open_groups(binding, pin->view, wanted, out, err);
+    return open_rows(binding, pin->view, wanted, out, err);
+}
+
+void read_reset(struct read *read)
+{
+    varve_scan_close(read->scan);
+    mem_free(read->sources);
+    *read = (struct read){0};
+}

@@ -1,0 +1,20 @@
+/* Opens the scan that a binding stands for, once DuckDB has said which columns it wants. */
+#ifndef SQL_READ_H
+#define SQL_READ_H
+
+#include "sql/binding.h"
+
+/* All zero is empty. */
+struct read {
+    varve_scan *scan;
+    size_t *sources; /* For each wanted column, the scan's column that holds it. */
+    size_t column_count;
+};
+
+/* `wanted` indexes the binding's columns. Where a shortcut turns out not to hold, a read of rows
+ * falls back to all of them, and one of aggregates fails with VARVE_UNSUPPORTED. */
+varve_status read_open(const struct binding *binding, const idx_t *wanted, size_t count,
+                       struct read *out, varve_error *err);
+void read_reset(struct read *read);
+
+#endif

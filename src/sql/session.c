@@ -1,0 +1,217 @@
+#include "sql/session.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/json_writer.h"
+#include "base/mem.h"
+#include "base/runtime.h"
+#include "sql/plans.h"
+#include "sql/result.h"
+#include "sql/scan_function.h"
+#include "sql/tables.h"
+
+/* DuckDB would spill into the working directory. It makes this one only when it needs it. */
+static char *spill_directory(void)
+{
+    const struct runtime runtime = runtime_default();
+    const char *parent = getenv("TMPDIR");
+    char uuid[UUID_TEXT_SIZE];
+
+    runtime_uuid(&runtime, uuid);
+    return mem_format("%s/varve-%s", parent && *parent ? parent : "/tmp", uuid);
+}
+
+static varve_status open_instance(varve_sql *sql, varve_error *err)
+{
+    char threads[16];
+    char *spill = spill_directory();
+
+    if (!spill)
+        return error_no_memory(err);
+    snprintf(threads, sizeof threads, "%u", varve_lake_threads(sql->lake));
+
+    const varve_property options[] = {
+        {"threads", threads},
+        {"temp_directory", spill},
+        {"autoinstall_known_extensions", "false"},
+        {"autoload_known_extensions", "false"},
+    };
+    duckdb_v2_str names[COUNT_OF(options)];
+    duckdb_v2_str values[COUNT_OF(options)];
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        names[i] = *DUCK_TEXT(options[i].name);
+        values[i] = *DUCK_TEXT(options[i].value);
+    }
+    const varve_status rc = DUCK(err, instance_create_with_options, sql->environment, names, values,
+                                 COUNT_OF(options), &sql->instance);
+    mem_free(spill);
+    return rc;
+}
+
+static varve_status open_engine(varve_sql *sql, varve_error *err)
+{
+    duckdb_v2_config_handle config = NULL;
+
+    TRY(DUCK(err, environment_create, &sql->environment));
+    TRY(open_instance(sql, err));
+    TRY(DUCK(err, instance_attach, sql->instance, DUCK_TEXT("memory"), DUCK_TEXT(":memory:"), NULL,
+             true));
+    TRY(DUCK(err, connection_create, sql->instance, &sql->connection));
+    TRY(DUCK(err, connection_get_factory, sql->connection, &sql->factory));
+    TRY(DUCK(err, connection_get_config, sql->connection, &config));
+    TRY(DUCK(err, config_set_option_text, config, DUCK_TEXT("TimeZone"), DUCK_TEXT("UTC"),
+             DUCKDB_V2_SETTING_SCOPE_GLOBAL));
+    sql->in_utc = true;
+    return scan_function_register(sql, err);
+}
+
+varve_status varve_sql_open(varve_lake *lake, varve_sql **out, varve_error *err)
+{
+    varve_sql *sql;
+
+    *out = NULL;
+    TRY(MEM_NEW(sql, 1, err));
+    atomic_init(&sql->references, 1);
+    pthread_mutex_init(&sql->lock, NULL);
+    pthread_mutex_init(&sql->result_lock, NULL);
+    sql->lake = varve_lake_retain(lake);
+
+    const varve_status rc = open_engine(sql, err);
+    if (rc != VARVE_OK) {
+        error_prefix(err, "start DuckDB");
+        session_release(sql);
+        return rc;
+    }
+    session_begin_statement(sql);
+    *out = sql;
+    return VARVE_OK;
+}
+
+static void execution_reset(varve_sql *sql)
+{
+    struct execution *execution = &sql->execution;
+    const uint64_t number = execution->number;
+
+    tables_unpin(sql);
+    mem_free(execution->unknown_table);
+    buf_reset(&execution->explanation);
+    *execution = (struct execution){.number = number + 1};
+}
+
+void session_retain(varve_sql *sql)
+{
+    atomic_fetch_add(&sql->references, 1);
+}
+
+void session_release(varve_sql *sql)
+{
+    if (atomic_fetch_sub(&sql->references, 1) != 1)
+        return;
+
+    plans_clear(sql);
+    duckdb_v2_prepared_statement_destroy(&sql->to_tree);
+    duckdb_v2_prepared_statement_destroy(&sql->to_text);
+    duckdb_v2_prepared_statement_destroy(&sql->find_database);
+    duckdb_v2_connection_destroy(&sql->connection);
+    duckdb_v2_instance_destroy(&sql->instance);
+    duckdb_v2_environment_destroy(&sql->environment);
+
+    execution_reset(sql);
+    tables_close(sql);
+    for (size_t i = 0; i < sql->setting_count; i++)
+        mem_free((char *)sql->settings[i].value);
+    mem_free(sql->settings);
+    intern_reset(&sql->macros);
+    varve_lake_close(sql->lake);
+    pthread_mutex_destroy(&sql->result_lock);
+    pthread_mutex_destroy(&sql->lock);
+    mem_free(sql);
+}
+
+void varve_sql_close(varve_sql *sql)
+{
+    if (sql)
+        session_release(sql);
+}
+
+void session_begin_statement(varve_sql *sql)
+{
+    varve_lake_counts *counts = &sql->execution.counts_before;
+
+    result_abandon(sql);
+    execution_reset(sql);
+    counts->struct_size = sizeof *counts;
+    varve_lake_get_counts(sql->lake, counts);
+}
+
+varve_status session_changed(varve_sql *sql, varve_error *err)
+{
+    struct buf zone = {0};
+
+    plans_clear(sql);
+    const varve_status rc = duck_option(sql->connection, "TimeZone", &zone, err);
+    sql->in_utc =
+        strcasecmp(buf_text(&zone), "UTC") == 0 || strcasecmp(buf_text(&zone), "Etc/UTC") == 0;
+    buf_reset(&zone);
+    return rc;
+}
+
+void session_raise(varve_sql *sql, const varve_error *failure, duck_error *slot)
+{
+    pthread_mutex_lock(&sql->lock);
+    if (sql->execution.failure.code == VARVE_OK)
+        sql->execution.failure = *failure;
+    pthread_mutex_unlock(&sql->lock);
+    duck_raise(slot, failure->message);
+}
+
+varve_status session_blame(varve_sql *sql, varve_status rc, varve_error *err)
+{
+    struct execution *execution = &sql->execution;
+
+    if (rc == VARVE_OK)
+        return rc;
+    if (execution->failure.code != VARVE_OK)
+        return error_copy(err, &execution->failure);
+    if (execution->unknown_table && strstr(err->message, "Catalog Error: Table with name"))
+        return tables_not_found(sql, execution->unknown_table, err);
+    return rc;
+}
+
+varve_status varve_sql_status(varve_sql *sql, varve_error *err)
+{
+    const varve_error *outcome = &sql->execution.outcome;
+
+    return outcome->code == VARVE_OK ? VARVE_OK : error_copy(err, outcome);
+}
+
+void varve_sql_interrupt(varve_sql *sql)
+{
+    atomic_store(&sql->interrupted, true);
+}
+
+varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err)
+{
+    const varve_lake_counts *before = &sql->execution.counts_before;
+    const struct work work = scan_function_work(sql);
+    varve_lake_counts now = {.struct_size = sizeof now};
+    struct buf text = {0};
+    struct json_writer writer = {.out = &text};
+
+    varve_lake_get_counts(sql->lake, &now);
+    json_begin_object(&writer);
+    json_member_text(&writer, "route", work.route ? work.route : "scan");
+    json_member_int(&writer, "files_read", (int64_t)work.files_read);
+    json_member_int(&writer, "rows_decoded", (int64_t)work.rows_decoded);
+    json_member_int(&writer, "bytes_read", (int64_t)(now.bytes_read - before->bytes_read));
+    json_member_int(&writer, "requests", (int64_t)(now.requests - before->requests));
+    json_member_int(&writer, "round_trips", (int64_t)(now.round_trips - before->round_trips));
+    json_member_int(&writer, "rows_changed", (int64_t)sql->execution.rows_changed);
+    json_end_object(&writer);
+
+    const varve_status rc = buf_take_text(&text, json, err);
+    buf_reset(&text);
+    return rc;
+}

@@ -1,0 +1,90 @@
+/* A connection, and the state of the statement that it is running.
+ *
+ * DuckDB binds and optimises on the calling thread, and scans on threads of its own. `lock` guards
+ * what the scans share; all else belongs to the caller's thread. */
+#ifndef SQL_SESSION_H
+#define SQL_SESSION_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/arena.h"
+#include "base/intern.h"
+#include "sql/duck.h"
+#include "varve_sql.h"
+
+/* What the scans of a statement have done. */
+struct work {
+    const char *route; /* The first that was not a plain scan, or NULL. */
+    uint64_t files_read;
+    uint64_t rows_decoded;
+};
+
+/* Lasts from the start of a statement until the next starts. */
+struct execution {
+    uint64_t number;
+    varve_progress progress;
+    const struct parameters *parameters; /* Only during varve_sql_query. */
+    varve_lake_counts counts_before;
+    uint64_t rows_changed;
+    varve_error outcome; /* Why the result's stream failed. */
+
+    char *unknown_table;    /* The last name that neither DuckDB nor the lake knew. */
+    size_t filtered_scans;  /* Bindings in the plan that have taken a filter over. */
+    bool plan_was_copied;   /* See binding.h. */
+    bool filters_are_hints; /* DuckDB applies every filter again. */
+    bool explaining;
+
+    /* Under the lock. */
+    struct pin *pins;
+    struct running_scan *running;
+    struct work finished;
+    varve_error failure; /* The first that a callback met. */
+    struct buf explanation;
+};
+
+struct varve_sql {
+    atomic_size_t references; /* The caller's, and one for each unreleased stream. */
+    atomic_bool interrupted;
+    pthread_mutex_t lock;
+    varve_lake *lake;
+
+    duckdb_v2_environment_handle environment;
+    duckdb_v2_instance_handle instance;
+    duck_connection connection;
+    duck_factory factory;
+    duck_prepared to_tree;
+    duck_prepared to_text;
+    duck_prepared find_database;
+
+    varve_property *settings; /* The names are static. */
+    size_t setting_count;
+    size_t setting_capacity;
+    bool in_utc;
+    bool has_own_objects; /* DuckDB's catalog may hold names that hide lake tables. */
+    struct intern macros; /* The user's, in lower case. */
+
+    struct open_table *tables;
+    struct plan *plans; /* The most recently used first. */
+
+    pthread_mutex_t result_lock; /* A stream may be released on any thread. */
+    struct result *result;
+    struct execution execution;
+};
+
+void session_retain(varve_sql *sql);
+void session_release(varve_sql *sql);
+
+/* Ends the open result, if any, and starts afresh. */
+void session_begin_statement(varve_sql *sql);
+
+/* To be called after a statement that may have changed DuckDB's options or catalog. */
+varve_status session_changed(varve_sql *sql, varve_error *err);
+
+/* Makes a callback fail, and keeps its status and message for the caller. */
+void session_raise(varve_sql *sql, const varve_error *failure, duck_error *slot);
+
+/* Replaces DuckDB's account of a failure with ours, where we have a better one. */
+varve_status session_blame(varve_sql *sql, varve_status rc, varve_error *err);
+
+#endif

@@ -1,0 +1,324 @@
+#include "sql/statement.h"
+
+#include <ctype.h>
+
+#include "base/mem.h"
+#include "sql/parameters.h"
+#include "sql/query.h"
+#include "sql/result.h"
+
+bool statement_peek_query(const struct tokens *tokens)
+{
+    static const char *const openings[] = {"SELECT", "FROM", "WITH", "VALUES", "TABLE", "("};
+
+    for (size_t i = 0; i < COUNT_OF(openings); i++) {
+        if (tokens_peek(tokens, openings[i]))
+            return true;
+    }
+    return false;
+}
+
+static varve_status is_duck_database(varve_sql *sql, const char *name, bool *out, varve_error *err)
+{
+    struct buf answer = {0};
+
+    if (!sql->has_own_objects)
+        return VARVE_OK;
+    const varve_status rc = duck_ask(sql->connection,
+                                     "SELECT (count(*) > 0)::VARCHAR FROM duckdb_databases() "
+                                     "WHERE lower(database_name) = lower($1::VARCHAR)",
+                                     &sql->find_database, name, &answer, err);
+    *out = strcmp(buf_text(&answer), "true") == 0;
+    buf_reset(&answer);
+    return rc;
+}
+
+varve_status statement_take_table(struct statement *statement, const char **name, varve_error *err)
+{
+    struct tokens ahead = statement->rest;
+    const char *namespace;
+    const char *table;
+    bool is_duck = false;
+
+    *name = NULL;
+    if (!tokens_peek_name(&ahead) || tokens_peek(&ahead, "temp ."))
+        return VARVE_OK;
+    TRY(tokens_take_name(&ahead, &statement->arena, &namespace, err));
+    if (!tokens_accept(&ahead, "."))
+        return VARVE_OK;
+    TRY(tokens_take_name(&ahead, &statement->arena, &table, err));
+    TRY(is_duck_database(statement->sql, namespace, &is_duck, err));
+    if (is_duck || tokens_peek(&ahead, "."))
+        return VARVE_OK;
+    statement->rest = ahead;
+    *name = arena_format(&statement->arena, "%s.%s", namespace, table);
+    return *name ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status take_setting(struct tokens *tokens, struct arena *arena, bool with_value,
+                                 varve_property *out, varve_error *err)
+{
+    if (tokens_peek_name(tokens))
+        TRY(tokens_take_path(tokens, arena, &out->name, err));
+    else
+        TRY(tokens_take_value(tokens, arena, &out->name, err));
+    if (!with_value)
+        return VARVE_OK;
+    TRY(tokens_expect(tokens, "=", err));
+    return tokens_take_value(tokens, arena, &out->value, err);
+}
+
+varve_status statement_take_settings(struct statement *statement, bool with_values,
+                                     struct setting_list *out, varve_error *err)
+{
+    struct tokens inside;
+
+    TRY(tokens_take_brackets(&statement->rest, &inside, err));
+    TRY(ARENA_NEW(&statement->arena, out->items, (size_t)(inside.end - inside.next), err));
+    out->count = 0;
+    while (!tokens_at_end(&inside)) {
+        TRY(take_setting(&inside, &statement->arena, with_values, &out->items[out->count++], err));
+        if (!tokens_at_end(&inside))
+            TRY(tokens_expect(&inside, ",", err));
+    }
+    return VARVE_OK;
+}
+
+varve_status statement_pass_on(struct statement *statement, varve_error *err)
+{
+    varve_sql *sql = statement->sql;
+
+    TRY(query_run_text(sql, tokens_text(&statement->whole), &statement->result, err));
+    if (!statement->result.release)
+        return session_changed(sql, err);
+    return VARVE_OK;
+}
+
+static varve_status run_query(struct statement *statement, varve_error *err)
+{
+    const struct query query = {.select = statement->whole, .reuse = true};
+
+    return query_run(statement->sql, &query, &statement->result, err);
+}
+
+static varve_status refuse_change(struct statement *statement, varve_error *err)
+{
+    const struct tokens words = {statement->whole.next, statement->rest.next};
+    const char *table;
+
+    TRY(statement_take_table(statement, &table, err));
+    if (!table)
+        return statement_pass_on(statement, err);
+    return error_set(err, VARVE_UNSUPPORTED, "%.*s is not supported on lake tables such as %s",
+                     SLICE_ARGS(tokens_text(&words)), table);
+}
+
+static varve_status run_copy(struct statement *statement, varve_error *err)
+{
+    struct query query = {.before = "COPY ("};
+    const char *table;
+
+    if (!tokens_accept(&statement->rest, "(")) {
+        TRY(statement_take_table(statement, &table, err));
+        tokens_take_until(&statement->rest, "FROM");
+        if (table && !tokens_at_end(&statement->rest))
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "COPY cannot load %s; use INSERT INTO %s BY NAME FROM 'file'", table,
+                             table);
+        return statement_pass_on(statement, err);
+    }
+    query.select = tokens_take_until(&statement->rest, NULL);
+
+    const struct slice after = tokens_text(&statement->rest);
+    query.after = arena_copy(&statement->arena, after.data, after.length);
+    if (!query.after)
+        return error_no_memory(err);
+    return query_run(statement->sql, &query, &statement->result, err);
+}
+
+static varve_status refuse_transaction(struct statement *statement, varve_error *err)
+{
+    (void)statement;
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "there are no transactions: each statement commits on its own");
+}
+
+static varve_status refuse_download(struct statement *statement, varve_error *err)
+{
+    (void)statement;
+    return error_set(err, VARVE_UNSUPPORTED, "Varve does not download DuckDB extensions");
+}
+
+/* A macro can hide anything, so rewrites leave alone the queries that name one. */
+static varve_status note_macro(struct statement *statement, varve_error *err)
+{
+    const char *path;
+    uint32_t id;
+
+    tokens_accept(&statement->rest, "IF NOT EXISTS");
+    TRY(tokens_take_path(&statement->rest, &statement->arena, &path, err));
+
+    const char *dot = strrchr(path, '.');
+    char *name = (char *)(dot ? dot + 1 : path);
+    for (char *c = name; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return intern_add(&statement->sql->macros, slice_of_text(name), &id, err);
+}
+
+static varve_status create_other(struct statement *statement, varve_error *err)
+{
+    struct tokens *rest = &statement->rest;
+
+    statement->sql->has_own_objects = true;
+    tokens_accept(rest, "OR REPLACE");
+    if (!tokens_accept(rest, "TEMP"))
+        tokens_accept(rest, "TEMPORARY");
+    if (tokens_accept(rest, "MACRO") || tokens_accept(rest, "FUNCTION"))
+        TRY(note_macro(statement, err));
+    return statement_pass_on(statement, err);
+}
+
+/* The first row whose words match is taken. */
+static const struct {
+    const char *words;
+    statement_handler *run;
+} handlers[] = {
+    {"ALTER TABLE", statement_alter_table},
+    {"ATTACH", create_other},
+    {"BEGIN", refuse_transaction},
+    {"COPY", run_copy},
+    {"CREATE TABLE", statement_create_table},
+    {"CREATE OR REPLACE TABLE", statement_create_table},
+    {"CREATE", create_other},
+    {"DELETE FROM", refuse_change},
+    {"DESC", statement_describe},
+    {"DESCRIBE", statement_describe},
+    {"DROP TABLE", statement_drop_table},
+    {"EXPLAIN", statement_explain},
+    {"FORCE INSTALL", refuse_download},
+    {"INSERT INTO", statement_insert},
+    {"INSERT OR IGNORE INTO", refuse_change},
+    {"INSERT OR REPLACE INTO", refuse_change},
+    {"INSTALL", refuse_download},
+    {"MERGE INTO", refuse_change},
+    {"RESET", statement_reset},
+    {"SET", statement_set},
+    {"SHOW TABLES", statement_show_tables},
+    {"SHOW", statement_show},
+    {"START TRANSACTION", refuse_transaction},
+    {"TRUNCATE TABLE", refuse_change},
+    {"TRUNCATE", refuse_change},
+    {"UPDATE EXTENSIONS", refuse_download},
+    {"UPDATE", refuse_change},
+};
+
+static varve_status dispatch(struct statement *statement, varve_error *err)
+{
+    /* DuckDB does not show this clause to a replacement scan, which would read today's rows. */
+    if (tokens_contain(&statement->whole, "AT ( VERSION") ||
+        tokens_contain(&statement->whole, "AT ( TIMESTAMP"))
+        return error_set(err, VARVE_UNSUPPORTED, "reading an earlier snapshot is not supported");
+
+    if (statement_peek_query(&statement->whole))
+        return run_query(statement, err);
+    for (size_t i = 0; i < COUNT_OF(handlers); i++) {
+        if (tokens_accept(&statement->rest, handlers[i].words))
+            return handlers[i].run(statement, err);
+    }
+    return statement_pass_on(statement, err);
+}
+
+/* Takes the next statement that is not empty. */
+static struct tokens take_statement(struct tokens *script)
+{
+    while (tokens_accept(script, ";"))
+        continue;
+
+    const struct token *first = script->next;
+    while (!tokens_at_end(script) && !tokens_peek(script, ";"))
+        script->next++;
+    return (struct tokens){first, script->next};
+}
+
+static varve_status run_script(varve_sql *sql, struct tokens script, varve_progress progress,
+                               const struct parameters *parameters, struct ArrowArrayStream *last,
+                               varve_error *err)
+{
+    for (;;) {
+        const struct tokens whole = take_statement(&script);
+        struct statement statement = {.sql = sql, .whole = whole, .rest = whole};
+
+        if (tokens_at_end(&whole))
+            return VARVE_OK;
+        TRY(result_discard(last, err));
+        session_begin_statement(sql);
+        sql->execution.progress = progress;
+        sql->execution.parameters = parameters;
+
+        const varve_status rc = dispatch(&statement, err);
+        sql->execution.parameters = NULL;
+        arena_reset(&statement.arena);
+        *last = statement.result;
+        TRY(rc);
+    }
+}
+
+static varve_status read_options(const varve_sql_options *given, varve_sql_options *out,
+                                 varve_error *err)
+{
+    if (!given)
+        return VARVE_OK;
+    if (given->struct_size < sizeof given->struct_size)
+        return error_set(err, VARVE_INVALID, "the options' struct_size is not set");
+    for (size_t i = sizeof *out; i < given->struct_size; i++) {
+        if (((const uint8_t *)given)[i])
+            return error_set(err, VARVE_UNSUPPORTED, "the options need a newer libvarve_sql");
+    }
+    memcpy(out, given, MIN(given->struct_size, sizeof *out));
+    return VARVE_OK;
+}
+
+varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_options *options,
+                             struct ArrowArrayStream *out, varve_error *err)
+{
+    varve_sql_options chosen = {0};
+    struct parameters parameters = {0};
+    struct token_list list = {0};
+    struct ArrowArrayStream last = {0};
+    varve_error failure;
+    varve_status rc;
+
+    session_begin_statement(sql);
+    atomic_store(&sql->interrupted, false);
+    TRY_DONE(read_options(options, &chosen, &failure));
+    TRY_DONE(parameters_read(sql->factory, chosen.parameter_schema, chosen.parameters, &parameters,
+                             &failure));
+    TRY_DONE(token_list_read(sql->connection, text, &list, &failure));
+    if (list.count)
+        TRY_DONE(run_script(sql, (struct tokens){list.items, list.items + list.count},
+                            chosen.progress, &parameters, &last, &failure));
+    if (!out)
+        rc = result_discard(&last, &failure);
+    else if (!last.release)
+        result_empty(&last);
+done:
+    token_list_reset(&list);
+    parameters_reset(&parameters);
+    if (out)
+        *out = last;
+    return rc == VARVE_OK ? rc : error_copy(err, &failure);
+}
+
+varve_status varve_sql_split(varve_sql *sql, const char *text, size_t *length, varve_error *err)
+{
+    struct token_list list = {0};
+
+    *length = 0;
+    const varve_status rc = token_list_read(sql->connection, text, &list, err);
+    for (size_t i = 0; rc == VARVE_OK && i < list.count && !*length; i++) {
+        if (list.items[i].type == DUCKDB_V2_TOKEN_TYPE_TERMINATOR)
+            *length = (size_t)((const char *)list.items[i].text.data - text) + 1;
+    }
+    token_list_reset(&list);
+    return rc;
+}

@@ -1,0 +1,58 @@
+/* The statements that are ours rather than DuckDB's.
+ *
+ * To add one, write a handler in a file of its own and give it a row in statement.c. */
+#ifndef SQL_STATEMENT_H
+#define SQL_STATEMENT_H
+
+#include "column/type.h"
+#include "sql/session.h"
+#include "sql/tokens.h"
+
+struct statement {
+    varve_sql *sql;
+    struct tokens whole;
+    struct tokens rest;             /* What follows the words that chose the handler. */
+    struct arena arena;             /* Lasts until the handler returns. */
+    struct ArrowArrayStream result; /* Left released if there are no rows to give. */
+};
+
+/* `err` is never NULL. */
+typedef varve_status statement_handler(struct statement *statement, varve_error *err);
+
+statement_handler statement_alter_table;
+statement_handler statement_create_table;
+statement_handler statement_describe;
+statement_handler statement_drop_table;
+statement_handler statement_explain;
+statement_handler statement_insert;
+statement_handler statement_reset;
+statement_handler statement_set;
+statement_handler statement_show;
+statement_handler statement_show_tables;
+
+/* Lets DuckDB run a statement that turned out not to be ours. */
+statement_handler statement_pass_on;
+
+/* Whether a query starts here. */
+bool statement_peek_query(const struct tokens *tokens);
+
+/* Takes `namespace.table`. If what comes next is anything else, such as one of DuckDB's temporary
+ * tables, it takes nothing and gives NULL. */
+varve_status statement_take_table(struct statement *statement, const char **name, varve_error *err);
+
+struct setting_list {
+    varve_property *items; /* In the statement's arena. */
+    size_t count;
+};
+
+/* Takes `(name = value, ...)`, or `(name, ...)` to give NULL values. */
+varve_status statement_take_settings(struct statement *statement, bool with_values,
+                                     struct setting_list *out, varve_error *err);
+
+/* Appends the rows of a query to a table, in one commit. `columns` is what query_columns gave,
+ * and `targets` names the table's column for each. */
+varve_status statement_append(struct statement *statement, const char *table,
+                              const struct tokens *select, const struct type *columns,
+                              const char *const *targets, varve_error *err);
+
+#endif

@@ -1,0 +1,243 @@
+/* INSERT. DuckDB's casts round without a word, so values reach the table in the types that the
+ * query gave them, and the append refuses any that does not fit. DuckDB converts only what needs
+ * its help: decimal fractions and text that are meant as floats, and times in the session's zone.
+ */
+#include "sql/statement.h"
+
+#include <strings.h>
+
+#include "base/mem.h"
+#include "sql/query.h"
+#include "sql/tables.h"
+#include "sql/types.h"
+
+struct conversion {
+    bool in_utc;
+    bool is_needed;
+    bool has_decimals;
+};
+
+static bool has_zone(const struct type *type)
+{
+    return type->kind == TYPE_TIMESTAMPTZ || type->kind == TYPE_TIMESTAMPTZ_NS;
+}
+
+static bool is_meant_as_float(const struct type *from, const struct type *to)
+{
+    return type_is_floating(to) &&
+           (from->kind == TYPE_STRING || (from->kind == TYPE_DECIMAL && from->scale > 0));
+}
+
+/* Nanoseconds are kept until the append, which refuses them if the column cannot. */
+static enum type_kind kind_to_pass(const struct type *from, const struct type *to, bool in_utc)
+{
+    const bool is_fine = from->kind == TYPE_STRING || from->kind == TYPE_TIMESTAMP_NS ||
+                         from->kind == TYPE_TIMESTAMPTZ_NS;
+    const bool is_time = from->kind == TYPE_DATE || type_is_timestamp(from);
+
+    if (is_meant_as_float(from, to) || (from->kind == TYPE_STRING && to->kind == TYPE_BOOLEAN))
+        return to->kind;
+    if (!in_utc && has_zone(to) && !has_zone(from) && (is_time || from->kind == TYPE_STRING))
+        return is_fine ? TYPE_TIMESTAMPTZ_NS : TYPE_TIMESTAMPTZ;
+    if (!in_utc && has_zone(from) && !has_zone(to))
+        return is_fine ? TYPE_TIMESTAMP_NS : TYPE_TIMESTAMP;
+    return from->kind;
+}
+
+/* Changes `type` into the one in which DuckDB should pass its values on. With `as_text`, decimals
+ * stop halfway: DuckDB finds the nearest float for text, but not always for a decimal. */
+static void choose_type(struct conversion *conversion, struct type *type, const struct type *target,
+                        bool as_text)
+{
+    if (!type_is_nested(type)) {
+        enum type_kind kind = kind_to_pass(type, target, conversion->in_utc);
+
+        if (kind == type->kind)
+            return;
+        conversion->is_needed = true;
+        conversion->has_decimals |= type->kind == TYPE_DECIMAL;
+        *type = (struct type){.kind = as_text && type->kind == TYPE_DECIMAL ? TYPE_STRING : kind};
+        return;
+    }
+    for (size_t i = 0; type->kind == target->kind && i < type->field_count; i++) {
+        const int match =
+            type->kind == TYPE_STRUCT ? type_find_name(target, type->fields[i].name) : (int)i;
+
+        if (match >= 0)
+            choose_type(conversion, &type->fields[i].type, &target->fields[match].type, as_text);
+    }
+}
+
+static varve_status put_column(struct statement *statement, size_t position,
+                               const struct type *given, const struct field *target,
+                               struct buf *out, varve_error *err)
+{
+    struct conversion conversion = {.in_utc = statement->sql->in_utc};
+    struct type halfway;
+    struct type passed;
+
+    TRY(type_copy(&statement->arena, given, &halfway, err));
+    TRY(type_copy(&statement->arena, given, &passed, err));
+    choose_type(&conversion, &halfway, &target->type, true);
+    choose_type(&conversion, &passed, &target->type, false);
+
+    buf_put_format(out, "%s#%zu", position ? ", " : "SELECT ", position + 1);
+    if (conversion.has_decimals) {
+        buf_put_text(out, "::");
+        types_put_sql(&halfway, out);
+    }
+    if (conversion.is_needed) {
+        buf_put_text(out, "::");
+        types_put_sql(&passed, out);
+    }
+    buf_put_text(out, " AS ");
+    sql_put_name(out, target->name);
+    return VARVE_OK;
+}
+
+static varve_status no_such_column(struct statement *statement, const struct pin *pin,
+                                   const char *name, varve_error *err)
+{
+    const char **names;
+
+    TRY(ARENA_NEW(&statement->arena, names, pin->schema.field_count, err));
+    for (size_t i = 0; i < pin->schema.field_count; i++)
+        names[i] = pin->schema.fields[i].name;
+
+    const char *nearest = varve_suggest(name, names, pin->schema.field_count);
+    if (nearest)
+        return error_set(err, VARVE_INVALID, "%s has no column %s; did you mean %s?", pin->name,
+                         name, nearest);
+    return error_set(err, VARVE_INVALID, "%s has no column %s", pin->name, name);
+}
+
+static varve_status put_projection(struct statement *statement, const struct pin *pin,
+                                   const struct type *columns, const char *const *targets,
+                                   struct buf *out, varve_error *err)
+{
+    for (size_t i = 0; i < columns->field_count; i++) {
+        const int column = pin_find_column(pin, targets[i]);
+
+        if (column < 0)
+            return no_such_column(statement, pin, targets[i], err);
+        for (size_t j = 0; j < i; j++) {
+            if (strcasecmp(targets[i], targets[j]) == 0)
+                return error_set(err, VARVE_INVALID, "column %s is named twice", targets[i]);
+        }
+        TRY(put_column(statement, i, &columns->fields[i].type, &pin->schema.fields[column], out,
+                       err));
+    }
+    buf_put_text(out, " FROM (");
+    return buf_check(out, err);
+}
+
+varve_status statement_append(struct statement *statement, const char *table,
+                              const struct tokens *select, const struct type *columns,
+                              const char *const *targets, varve_error *err)
+{
+    struct execution *execution = &statement->sql->execution;
+    const varve_append_options options = {.struct_size = sizeof options,
+                                          .progress = execution->progress};
+    varve_append_result result = {.struct_size = sizeof result};
+    const struct pin *pin;
+    struct buf projection = {0};
+    struct ArrowArrayStream rows = {0};
+    varve_status rc;
+
+    TRY(tables_pin(statement->sql, table, &pin, err));
+    TRY_DONE(put_projection(statement, pin, columns, targets, &projection, err));
+
+    const struct query query = {.before = buf_text(&projection), .select = *select, .after = ")"};
+    TRY_DONE(query_run(statement->sql, &query, &rows, err));
+    TRY_DONE(varve_table_append(pin->table, &rows, &options, &result, err));
+    execution->rows_changed = result.rows + result.rows_replaced;
+done:
+    buf_reset(&projection);
+    return rc;
+}
+
+struct targets {
+    const char **names;
+    size_t count;
+};
+
+static varve_status take_targets(struct statement *statement, struct targets *out, varve_error *err)
+{
+    struct tokens inside;
+
+    TRY(tokens_take_brackets(&statement->rest, &inside, err));
+    TRY(ARENA_NEW(&statement->arena, out->names, (size_t)(inside.end - inside.next) + 1, err));
+    do {
+        TRY(tokens_take_name(&inside, &statement->arena, &out->names[out->count++], err));
+    } while (tokens_accept(&inside, ","));
+    return tokens_expect_end(&inside, err);
+}
+
+/* `skipped` may be NULL. */
+static varve_status name_targets(struct statement *statement, const struct type *columns,
+                                 const char *skipped, struct targets *out, varve_error *err)
+{
+    TRY(ARENA_NEW(&statement->arena, out->names, columns->field_count, err));
+    for (size_t i = 0; i < columns->field_count; i++) {
+        if (!skipped || strcmp(columns->fields[i].name, skipped) != 0)
+            out->names[out->count++] = columns->fields[i].name;
+    }
+    return VARVE_OK;
+}
+
+static bool peek_column_list(const struct tokens *tokens)
+{
+    struct tokens ahead = *tokens;
+
+    return tokens_accept(&ahead, "(") &&
+           (!statement_peek_query(&ahead) || tokens_peek(&ahead, "VALUES ,"));
+}
+
+static varve_status refuse_clause(const struct tokens *select, const char *clause, varve_error *err)
+{
+    struct tokens ahead = *select;
+
+    tokens_take_until(&ahead, clause);
+    if (tokens_peek(&ahead, clause))
+        return error_set(err, VARVE_UNSUPPORTED, "INSERT into a lake table cannot have %s", clause);
+    return VARVE_OK;
+}
+
+varve_status statement_insert(struct statement *statement, varve_error *err)
+{
+    struct tokens *rest = &statement->rest;
+    struct targets targets = {0};
+    const struct pin *pin;
+    const char *table;
+    struct type columns;
+
+    TRY(statement_take_table(statement, &table, err));
+    if (!table)
+        return statement_pass_on(statement, err);
+    TRY(tables_pin(statement->sql, table, &pin, err));
+
+    const bool by_name = tokens_accept(rest, "BY NAME");
+    if (!by_name) {
+        tokens_accept(rest, "BY POSITION");
+        if (peek_column_list(rest))
+            TRY(take_targets(statement, &targets, err));
+    }
+    if (!statement_peek_query(rest))
+        return tokens_unexpected(rest, "VALUES or a query", err);
+    TRY(refuse_clause(rest, "ON CONFLICT", err));
+    TRY(refuse_clause(rest, "RETURNING", err));
+    TRY(query_columns(statement->sql, rest, &statement->arena, &columns, err));
+
+    if (by_name) {
+        TRY(name_targets(statement, &columns, NULL, &targets, err));
+    } else if (!targets.names) {
+        const char *stamp = varve_contract_ingest_time_column(varve_view_contract(pin->view));
+        const bool gives_all = columns.field_count == pin->schema.field_count;
+
+        TRY(name_targets(statement, &pin->schema, gives_all ? NULL : stamp, &targets, err));
+    }
+    if (targets.count != columns.field_count)
+        return error_set(err, VARVE_INVALID, "INSERT gives %zu values for %zu columns of %s",
+                         columns.field_count, targets.count, pin->name);
+    return statement_append(statement, table, rest, &columns, targets.names, err);
+}

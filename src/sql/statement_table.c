@@ -1,0 +1,252 @@
+/* CREATE TABLE, ALTER TABLE and DROP TABLE. */
+#include "sql/statement.h"
+
+#include "base/mem.h"
+#include "column/arrow_schema.h"
+#include "sql/query.h"
+#include "sql/tables.h"
+#include "sql/types.h"
+
+/* Words that end a column's type. Only the first two mean anything to a lake table. */
+static const char *const constraints[] = {"NOT NULL", "NULL",       "DEFAULT",   "PRIMARY KEY",
+                                          "UNIQUE",   "REFERENCES", "GENERATED", "CHECK",
+                                          "COLLATE",  "CONSTRAINT", "AS"};
+
+static varve_status take_type(struct statement *statement, struct tokens *column, struct type *out,
+                              varve_error *err)
+{
+    struct tokens words = *column;
+    duck_type type = NULL;
+
+    for (size_t i = 0; i < COUNT_OF(constraints); i++) {
+        struct tokens ahead = words;
+
+        words = tokens_take_until(&ahead, constraints[i]);
+    }
+    if (tokens_at_end(&words))
+        return tokens_unexpected(column, "a type", err);
+    column->next = words.end;
+
+    const struct slice text = tokens_text(&words);
+    const duckdb_v2_str spelled = {(const char *)text.data, text.length};
+    TRY(DUCK(err, factory_create_type_from_text, statement->sql->factory, &spelled, &type));
+    const varve_status rc = types_from_duck(type, &statement->arena, out, err);
+    duckdb_v2_logical_type_destroy(&type);
+    return rc;
+}
+
+static varve_status refuse_constraint(const struct tokens *tokens, varve_error *err)
+{
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "%.*s is not supported: a column may only be NOT NULL, and keys go in "
+                     "WITH (series_key = ..., time_column = ...)",
+                     SLICE_ARGS(tokens_text(tokens)));
+}
+
+static varve_status read_column(struct statement *statement, struct tokens column,
+                                struct field *out, varve_error *err)
+{
+    if (tokens_peek(&column, "PRIMARY KEY") || tokens_peek(&column, "UNIQUE (") ||
+        tokens_peek(&column, "CHECK (") || tokens_peek(&column, "FOREIGN KEY") ||
+        tokens_peek(&column, "CONSTRAINT"))
+        return refuse_constraint(&column, err);
+
+    out->id = FIELD_ID_NONE;
+    TRY(tokens_take_name(&column, &statement->arena, &out->name, err));
+    varve_status rc = take_type(statement, &column, &out->type, err);
+    if (rc == VARVE_OK) {
+        out->required = tokens_accept(&column, "NOT NULL");
+        if (!out->required)
+            tokens_accept(&column, "NULL");
+        if (!tokens_at_end(&column))
+            rc = refuse_constraint(&column, err);
+    }
+    if (rc != VARVE_OK)
+        error_prefix(err, "column %s", out->name);
+    return rc;
+}
+
+static varve_status take_columns(struct statement *statement, struct type *out, varve_error *err)
+{
+    struct tokens inside;
+
+    TRY(tokens_take_brackets(&statement->rest, &inside, err));
+    *out = (struct type){.kind = TYPE_STRUCT};
+    TRY(ARENA_NEW(&statement->arena, out->fields, (size_t)(inside.end - inside.next) + 1, err));
+    do {
+        const struct tokens column = tokens_take_until(&inside, ",");
+
+        TRY(read_column(statement, column, &out->fields[out->field_count++], err));
+    } while (tokens_accept(&inside, ",") && !tokens_at_end(&inside));
+    return VARVE_OK;
+}
+
+struct definition {
+    const char *name;
+    bool if_not_exists;
+    struct type schema;
+    struct setting_list settings;
+    struct tokens select; /* Empty unless the table is made from a query. */
+};
+
+/* WITH (...) may come before the query or after it. A common table expression is no such thing,
+ * since a name follows its WITH. */
+static varve_status take_definition(struct statement *statement, struct definition *out,
+                                    varve_error *err)
+{
+    struct tokens *rest = &statement->rest;
+    const bool has_columns = tokens_peek(rest, "(");
+
+    if (has_columns)
+        TRY(take_columns(statement, &out->schema, err));
+    if (tokens_accept(rest, "WITH"))
+        TRY(statement_take_settings(statement, true, &out->settings, err));
+    if (has_columns)
+        return tokens_expect_end(rest, err);
+
+    if (!tokens_accept(rest, "AS"))
+        return tokens_unexpected(rest, "a list of columns, or AS and a query", err);
+    out->select = tokens_take_until(rest, "WITH (");
+    if (!out->settings.items && tokens_accept(rest, "WITH"))
+        TRY(statement_take_settings(statement, true, &out->settings, err));
+    TRY(tokens_expect_end(rest, err));
+    return query_columns(statement->sql, &out->select, &statement->arena, &out->schema, err);
+}
+
+static varve_status create(varve_sql *sql, const struct definition *definition, varve_error *err)
+{
+    struct ArrowSchema schema = {0};
+    const varve_create_options options = {.struct_size = sizeof options,
+                                          .schema = &schema,
+                                          .settings = definition->settings.items,
+                                          .setting_count = definition->settings.count};
+    varve_table *table = NULL;
+
+    TRY(arrow_schema_export(&definition->schema, NULL, &schema, err));
+    const varve_status rc = varve_table_create(sql->lake, definition->name, &options, &table, err);
+    varve_table_close(table);
+    schema.release(&schema);
+    return rc;
+}
+
+static varve_status drop(varve_sql *sql, const char *name, varve_error *err)
+{
+    tables_unpin(sql);
+    tables_close(sql);
+    return varve_table_drop(sql->lake, name, err);
+}
+
+static varve_status fill(struct statement *statement, const struct definition *definition,
+                         varve_error *err)
+{
+    const struct type *columns = &definition->schema;
+    const char **targets;
+
+    TRY(ARENA_NEW(&statement->arena, targets, columns->field_count, err));
+    for (size_t i = 0; i < columns->field_count; i++)
+        targets[i] = columns->fields[i].name;
+    return statement_append(statement, definition->name, &definition->select, columns, targets,
+                            err);
+}
+
+/* Takes back a table whose first rows were refused, unless another writer has used it since. */
+static void undo_create(varve_sql *sql, const char *name)
+{
+    varve_table *table = NULL;
+    varve_view *view = NULL;
+
+    const bool is_unused = varve_table_open(sql->lake, name, &table, NULL) == VARVE_OK &&
+                           varve_table_refresh(table, NULL) == VARVE_OK &&
+                           varve_view_open(table, NULL, &view, NULL) == VARVE_OK &&
+                           varve_view_snapshot_id(view) == 0;
+    varve_view_close(view);
+    varve_table_close(table);
+    if (is_unused)
+        status_ignore(drop(sql, name, NULL));
+}
+
+/* A table that DuckDB made in memory would look like ours, and be gone when the process ends. */
+static varve_status create_elsewhere(struct statement *statement, varve_error *err)
+{
+    struct tokens ahead = statement->rest;
+    const char *path;
+
+    TRY(tokens_take_path(&ahead, &statement->arena, &path, err));
+    if (!strchr(path, '.'))
+        return error_set(err, VARVE_INVALID,
+                         "a table's name needs a namespace, as in plant.%s; for a table that ends "
+                         "with the session, use CREATE TEMP TABLE",
+                         path);
+    statement->sql->has_own_objects = true;
+    return statement_pass_on(statement, err);
+}
+
+varve_status statement_create_table(struct statement *statement, varve_error *err)
+{
+    struct definition definition = {0};
+
+    definition.if_not_exists = tokens_accept(&statement->rest, "IF NOT EXISTS");
+    TRY(statement_take_table(statement, &definition.name, err));
+    if (!definition.name)
+        return create_elsewhere(statement, err);
+    if (tokens_peek(&statement->whole, "CREATE OR REPLACE"))
+        return error_set(err, VARVE_UNSUPPORTED, "a lake table cannot be replaced; drop %s first",
+                         definition.name);
+    TRY(take_definition(statement, &definition, err));
+
+    varve_status rc = create(statement->sql, &definition, err);
+    if (rc == VARVE_EXISTS && definition.if_not_exists)
+        return VARVE_OK;
+    if (rc != VARVE_OK || tokens_at_end(&definition.select))
+        return rc;
+    rc = fill(statement, &definition, err);
+    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
+        undo_create(statement->sql, definition.name);
+    return rc;
+}
+
+varve_status statement_alter_table(struct statement *statement, varve_error *err)
+{
+    struct tokens *rest = &statement->rest;
+    const bool if_exists = tokens_accept(rest, "IF EXISTS");
+    struct setting_list settings;
+    const char *name;
+    varve_table *table;
+
+    TRY(statement_take_table(statement, &name, err));
+    if (!name)
+        return statement_pass_on(statement, err);
+
+    const bool sets = tokens_accept(rest, "SET");
+    if (!sets && !tokens_accept(rest, "RESET"))
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "ALTER TABLE can only SET (...) or RESET (...) the settings of %s", name);
+    TRY(statement_take_settings(statement, sets, &settings, err));
+    TRY(tokens_expect_end(rest, err));
+
+    const varve_status rc = tables_open(statement->sql, name, &table, err);
+    if (rc != VARVE_OK)
+        return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
+    return varve_table_alter(table, settings.items, settings.count, err);
+}
+
+varve_status statement_drop_table(struct statement *statement, varve_error *err)
+{
+    const bool if_exists = tokens_accept(&statement->rest, "IF EXISTS");
+    const char *name;
+    char *spelled = NULL;
+
+    TRY(statement_take_table(statement, &name, err));
+    if (!name)
+        return statement_pass_on(statement, err);
+    TRY(tokens_expect_end(&statement->rest, err));
+
+    varve_status rc = drop(statement->sql, name, err);
+    if (rc != VARVE_NOT_FOUND)
+        return rc;
+    rc = tables_spell(statement->sql, name, &spelled, err);
+    if (rc == VARVE_OK)
+        rc = drop(statement->sql, spelled, err);
+    mem_free(spelled);
+    return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
+}
