@@ -27,6 +27,9 @@ struct table_names {
 
 void table_names_reset(struct table_names *names);
 
+/* Whether a namespace, or a table within one, may be called so. */
+bool table_name_part_is_valid(struct slice part);
+
 /* Checks a name that a user gave, and returns it in full for mem_free: "t" is "default.t". */
 varve_status table_name_resolve(const char *name, char **out, varve_error *err);
 

@@ -73,4 +73,7 @@ struct bounds data_file_bounds(const struct data_file *file, const struct field 
 varve_status data_file_copy(struct arena *arena, const struct metadata *metadata,
                             const struct data_file *file, struct data_file *out, varve_error *err);
 
+/* Moves bytes that may be absent into the arena. */
+varve_status slice_keep(struct arena *arena, struct slice *bytes, varve_error *err);
+
 #endif

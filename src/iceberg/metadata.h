@@ -25,6 +25,9 @@ struct properties {
 /* NULL if absent. */
 const char *properties_get(const struct properties *properties, const char *name);
 
+/* -1 if absent or not a count. */
+int64_t properties_get_count(const struct properties *properties, const char *name);
+
 /* In the next four structs `json` is filled in by this layer; leave it empty in an update. */
 
 struct schema {

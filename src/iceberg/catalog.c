@@ -1,0 +1,54 @@
+#include "iceberg/catalog.h"
+
+#include "base/mem.h"
+
+#define DEFAULT_NAMESPACE "default"
+#define NAME_PART_MAX_BYTES 200
+
+struct table_version table_version_copy(const struct table_version *version)
+{
+    if (version->metadata)
+        metadata_retain(version->metadata);
+    return *version;
+}
+
+void table_version_reset(struct table_version *version)
+{
+    metadata_release(version->metadata);
+    *version = (struct table_version){0};
+}
+
+void table_names_reset(struct table_names *names)
+{
+    arena_reset(&names->arena);
+    mem_free(names->names);
+    *names = (struct table_names){0};
+}
+
+bool table_name_part_is_valid(struct slice part)
+{
+    for (size_t i = 0; i < part.length; i++) {
+        const uint8_t byte = part.data[i];
+        const bool is_letter = (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
+
+        if (!is_letter && (byte < '0' || byte > '9') && byte != '_' && byte != '-')
+            return false;
+    }
+    return part.length && part.length <= NAME_PART_MAX_BYTES;
+}
+
+varve_status table_name_resolve(const char *name, char **out, varve_error *err)
+{
+    const char *dot = strchr(name, '.');
+
+    *out = NULL;
+    if (!table_name_part_is_valid(slice_of_text(dot ? dot + 1 : name)) ||
+        (dot && !table_name_part_is_valid(slice_of(name, (size_t)(dot - name)))))
+        return error_set(
+            err, VARVE_INVALID,
+            "\"%.*s\" is not a table name: write namespace.table, each part at most %d "
+            "letters, digits, _ and -",
+            SLICE_ARGS(slice_of_text(name)), NAME_PART_MAX_BYTES);
+    *out = dot ? mem_strdup(name) : mem_format(DEFAULT_NAMESPACE ".%s", name);
+    return *out ? VARVE_OK : error_no_memory(err);
+}

@@ -1,0 +1,166 @@
+/* The life of a manifest in memory: inheritance, loading and caching. */
+#include "base/hash.h"
+#include "base/mem.h"
+#include "iceberg/manifest_format.h"
+
+/* Bounds the unparsed bytes held at once. */
+#define FETCH_TOGETHER 64
+
+static void manifest_destroy(struct cache_item *item)
+{
+    struct manifest *manifest = (struct manifest *)item;
+
+    arena_reset(&manifest->arena);
+    mem_free(manifest);
+}
+
+void manifest_release(const struct manifest *manifest)
+{
+    cache_item_release((struct cache_item *)manifest);
+}
+
+varve_status manifest_new(size_t count, struct manifest **out, varve_error *err)
+{
+    TRY(MEM_NEW(*out, 1, err));
+    cache_item_init(&(*out)->item, manifest_destroy);
+    (*out)->count = count;
+    return ARENA_NEW(&(*out)->arena, (*out)->entries, count, err);
+}
+
+static varve_status inherit_numbers(struct manifest_entry *entry, const struct manifest_file *file,
+                                    varve_error *err)
+{
+    if (entry->snapshot_id == SNAPSHOT_NONE)
+        entry->snapshot_id = file->added_snapshot_id;
+    if (entry->sequence_number == SEQUENCE_PENDING) {
+        if (entry->status == ENTRY_EXISTING && file->sequence_number != 0)
+            return error_set(err, VARVE_CORRUPT, "the entry of %s has no sequence number",
+                             entry->file.location);
+        entry->sequence_number = file->sequence_number;
+    }
+
+    /* Early version 2 writers did not record the file's own number. */
+    if (entry->file_sequence_number == SEQUENCE_PENDING)
+        entry->file_sequence_number =
+            entry->status == ENTRY_ADDED ? file->sequence_number : entry->sequence_number;
+    return VARVE_OK;
+}
+
+varve_status manifest_inherit(struct manifest *manifest, const struct manifest_file *file,
+                              varve_error *err)
+{
+    int64_t next_row_id = file->holds_deletes ? ROW_ID_NONE : file->first_row_id;
+
+    for (size_t i = 0; i < manifest->count; i++) {
+        struct manifest_entry *entry = &manifest->entries[i];
+
+        TRY(inherit_numbers(entry, file, err));
+        if ((entry->file.content != CONTENT_DATA) != file->holds_deletes)
+            return error_set(err, VARVE_CORRUPT, "data files and delete files are mixed");
+        if (next_row_id == ROW_ID_NONE || entry->file.first_row_id != ROW_ID_NONE ||
+            entry->status == ENTRY_DELETED)
+            continue;
+        entry->file.first_row_id = next_row_id;
+        if (__builtin_add_overflow(next_row_id, entry->file.record_count, &next_row_id))
+            return error_set(err, VARVE_CORRUPT, "the row ids overflow");
+    }
+    return VARVE_OK;
+}
+
+/* What entries inherit is part of the key, since it differs between attempts at a commit. */
+static struct cache_key manifest_key(const struct manifest_file *file)
+{
+    const int64_t inherited[] = {file->sequence_number, file->added_snapshot_id, file->first_row_id,
+                                 file->spec_id};
+    struct cache_key key = cache_key_of(file->location, (uint64_t)file->size, CACHE_MANIFEST);
+
+    key.part = hash_bytes(slice_of(inherited, sizeof inherited));
+    return key;
+}
+
+static void remember(struct cache *cache, const struct manifest_file *file,
+                     struct manifest *manifest)
+{
+    const struct cache_key key = manifest_key(file);
+
+    cache_add(cache, &key, &manifest->item, sizeof *manifest + manifest->arena.bytes);
+}
+
+varve_status manifest_from_entries(struct cache *cache, const struct metadata *metadata,
+                                   const struct manifest_file *file,
+                                   const struct manifest_entry *entries, size_t count,
+                                   struct manifest **out, varve_error *err)
+{
+    struct manifest *manifest = NULL;
+    varve_status rc;
+
+    *out = NULL;
+    TRY_DONE(manifest_new(count, &manifest, err));
+    for (size_t i = 0; i < count; i++) {
+        struct manifest_entry *entry = &manifest->entries[i];
+
+        *entry = entries[i];
+        TRY_DONE(data_file_copy(&manifest->arena, metadata, &entries[i].file, &entry->file, err));
+    }
+    TRY_DONE(manifest_inherit(manifest, file, err));
+    remember(cache, file, manifest);
+    *out = manifest;
+    manifest = NULL;
+
+done:
+    manifest_release(manifest);
+    return rc;
+}
+
+/* Loads up to FETCH_TOGETHER manifests. */
+static varve_status load_some(struct store *store, struct cache *cache,
+                              const struct metadata *metadata, const struct manifest_file *files,
+                              size_t count, struct manifest **out, varve_error *err)
+{
+    const char *locations[FETCH_TOGETHER];
+    size_t indexes[FETCH_TOGETHER];
+    struct buf bytes[FETCH_TOGETHER] = {0};
+    size_t missing = 0;
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct cache_key key = manifest_key(&files[i]);
+
+        out[i] = (struct manifest *)cache_find(cache, &key);
+        if (!out[i]) {
+            locations[missing] = files[i].location;
+            indexes[missing++] = i;
+        }
+    }
+    if (missing)
+        TRY_DONE(store_get_many(store, locations, bytes, missing, err));
+    for (size_t i = 0; i < missing; i++) {
+        const size_t index = indexes[i];
+
+        TRY_DONE(manifest_parse(buf_slice(&bytes[i]), metadata, &files[index], &out[index], err));
+        remember(cache, &files[index], out[index]);
+    }
+
+done:
+    for (size_t i = 0; i < missing; i++)
+        buf_reset(&bytes[i]);
+    return rc;
+}
+
+varve_status manifests_load(struct store *store, struct cache *cache,
+                            const struct metadata *metadata, const struct manifest_file *files,
+                            size_t count, struct manifest **out, varve_error *err)
+{
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0; i < count; i++)
+        out[i] = NULL;
+    for (size_t start = 0; start < count && rc == VARVE_OK; start += FETCH_TOGETHER)
+        rc = load_some(store, cache, metadata, files + start, MIN(count - start, FETCH_TOGETHER),
+                       out + start, err);
+    for (size_t i = 0; i < count && rc != VARVE_OK; i++) {
+        manifest_release(out[i]);
+        out[i] = NULL;
+    }
+    return rc;
+}

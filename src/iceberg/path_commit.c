@@ -1,0 +1,259 @@
+/* The commit protocol of the path catalog.
+ *
+ * 1. Check that the base version is intact, so that a stale writer usually stops before it writes.
+ * 2. Create the next version if absent. Whatever the store says short of success, the file may be
+ *    ours, so read it back.
+ * 3. Check the base again. If it went meanwhile, our number may have been free only because it was
+ *    pruned: look for our commit in the newest version.
+ * 4. Update the hint, which is allowed to fail. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "base/time_text.h"
+#include "iceberg/path_table.h"
+
+#define CREATE_ATTEMPTS 3
+#define INT64_TEXT_SIZE 21
+
+/* A view this young is worth no request in step 1. */
+#define FRESH_VIEW_US US_PER_SECOND
+
+static varve_status outcome_unknown(const char *file, varve_error *err)
+{
+    error_prefix(err, "the outcome of the commit is unknown, since %s may have been written", file);
+    if (err)
+        err->code = VARVE_COMMIT_UNKNOWN;
+    return VARVE_COMMIT_UNKNOWN;
+}
+
+static varve_status lost_race(const struct path_table *table, varve_error *err)
+{
+    return error_set(err, VARVE_CONFLICT, "another writer changed table %s first", table->name);
+}
+
+/* VARVE_OK if `file` holds `json`, durably; VARVE_EXISTS if it holds something else. */
+static varve_status read_back(struct path_table *table, const char *file, struct slice json,
+                              varve_error *err)
+{
+    struct buf stored = {0};
+    varve_status rc = store_get(table->store, file, &stored, err);
+
+    if (rc == VARVE_OK && slice_equal(buf_slice(&stored), json))
+        rc = store_sync(table->store, &file, 1, err);
+    else if (rc == VARVE_OK)
+        rc = VARVE_EXISTS;
+    buf_reset(&stored);
+    return rc;
+}
+
+/* VARVE_CONFLICT if another writer made the file. */
+static varve_status create_file(struct path_table *table, const char *file, struct slice json,
+                                const char *const *needed, size_t needed_count, varve_error *err)
+{
+    for (int attempt = 0; attempt < CREATE_ATTEMPTS; attempt++) {
+        const varve_status created =
+            store_create(table->store, file, json, needed, needed_count, err);
+
+        if (created == VARVE_OK)
+            return VARVE_OK;
+        if (created != VARVE_EXISTS && created != VARVE_COMMIT_UNKNOWN)
+            return attempt == 0 ? created : outcome_unknown(file, err);
+
+        const varve_status found = read_back(table, file, json, err);
+        if (found == VARVE_OK)
+            return VARVE_OK;
+        if (found == VARVE_EXISTS)
+            return lost_race(table, err);
+
+        /* An absent file may still be on its way. Sending the same bytes again settles that. */
+        if (found != VARVE_NOT_FOUND)
+            break;
+    }
+    return outcome_unknown(file, err);
+}
+
+enum lineage {
+    LINEAGE_UNKNOWN,
+    LINEAGE_INCLUDED,
+    LINEAGE_EXCLUDED,
+};
+
+/* Whether `ours`, which was made from `base`, is among the ancestors of `newest`. */
+static enum lineage find_in_lineage(const struct metadata *newest, const struct metadata *base,
+                                    const struct table_version *ours)
+{
+    const struct metadata *next = ours->metadata;
+
+    if (next->last_sequence_number > base->last_sequence_number && next->snapshot_count) {
+        const struct snapshot *added = next->snapshots[next->snapshot_count - 1];
+
+        for (size_t i = 0; i < newest->snapshot_count; i++) {
+            if (newest->snapshots[i]->sequence_number == added->sequence_number)
+                return newest->snapshots[i]->id == added->id ? LINEAGE_INCLUDED : LINEAGE_EXCLUDED;
+        }
+    }
+
+    /* Two versions with one number can share a timestamp too, so a match proves nothing. */
+    for (size_t i = 0; i < newest->metadata_log_count; i++) {
+        const struct metadata_log_entry *entry = &newest->metadata_log[i];
+
+        if (path_version_number(entry->file) == ours->number &&
+            entry->timestamp_ms != next->last_updated_ms)
+            return LINEAGE_EXCLUDED;
+    }
+    return LINEAGE_UNKNOWN;
+}
+
+/* Takes back a version that nothing was built on, and that no reader should find. */
+static varve_status withdraw(struct path_table *table, const struct table_version *ours,
+                             varve_error *err)
+{
+    const char *file = ours->metadata->file;
+    bool intact;
+
+    if (path_table_is_intact(table, ours, &intact, err) != VARVE_OK ||
+        (intact && store_delete(table->store, file, err) != VARVE_OK))
+        return outcome_unknown(file, err);
+    return lost_race(table, err);
+}
+
+static varve_status confirm(struct path_table *table, const struct table_version *base,
+                            const struct table_version *ours, varve_error *err)
+{
+    const char *file = ours->metadata->file;
+    struct table_version newest = {0};
+    enum lineage lineage = LINEAGE_EXCLUDED;
+    bool intact;
+
+    if (path_table_is_intact(table, base, &intact, err) != VARVE_OK)
+        return outcome_unknown(file, err);
+    if (intact)
+        return VARVE_OK;
+
+    const varve_status rc = path_table_load(table, &newest, err);
+    if (rc != VARVE_OK && rc != VARVE_NOT_FOUND)
+        return outcome_unknown(file, err);
+
+    /* With its base gone, a version that has no successor belongs to a table that was dropped. */
+    if (rc == VARVE_OK && newest.number > ours->number &&
+        strcasecmp(newest.metadata->uuid, ours->metadata->uuid) == 0)
+        lineage = find_in_lineage(newest.metadata, base->metadata, ours);
+    table_version_reset(&newest);
+
+    if (lineage == LINEAGE_INCLUDED)
+        return VARVE_OK;
+    if (lineage == LINEAGE_EXCLUDED)
+        return withdraw(table, ours, err);
+    error_write(err, VARVE_COMMIT_UNKNOWN, "the versions around it have been pruned");
+    return outcome_unknown(file, err);
+}
+
+static void write_hint(struct path_table *table, int64_t number)
+{
+    const char *hint = path_table_file(table, VERSION_HINT_NAME);
+    char text[INT64_TEXT_SIZE];
+
+    snprintf(text, sizeof text, "%" PRId64, number);
+    if (hint)
+        status_ignore(store_replace(table->store, hint, slice_of_text(text), NULL));
+}
+
+/* Stores `next`, which has its metadata and number. `base` is NULL for a table's first version. */
+static varve_status publish(struct path_table *table, const struct table_version *base,
+                            struct table_version *next, const char *const *needed,
+                            size_t needed_count, varve_error *err)
+{
+    struct buf json = {0};
+    varve_status rc;
+
+    TRY_DONE(metadata_encode(next->metadata, &json, err));
+    next->fingerprint = hash_bytes(buf_slice(&json));
+    next->seen_us = runtime_now_us(table->runtime);
+    TRY_DONE(create_file(table, next->metadata->file, buf_slice(&json), needed, needed_count, err));
+    if (base)
+        TRY_DONE(confirm(table, base, next, err));
+    write_hint(table, next->number);
+
+done:
+    if (rc != VARVE_OK)
+        table_version_reset(next);
+    buf_reset(&json);
+    return rc;
+}
+
+static varve_status check_base(struct path_table *table, const struct table_version *base,
+                               varve_error *err)
+{
+    const int64_t age_us = runtime_now_us(table->runtime) - base->seen_us;
+    const char *successor;
+    bool intact;
+
+    if (store_is_remote(table->folder) && age_us >= 0 && age_us < FRESH_VIEW_US)
+        return VARVE_OK;
+    TRY(path_table_find_version(table, base->number + 1, &successor, err));
+    if (successor)
+        return lost_race(table, err);
+    TRY(path_table_is_intact(table, base, &intact, err));
+    return intact ? VARVE_OK : lost_race(table, err);
+}
+
+varve_status path_table_commit(struct path_table *table, const struct table_version *base,
+                               const struct change *change, const char *const *new_files,
+                               size_t new_file_count, struct table_version *out, varve_error *err)
+{
+    const char *file = path_table_version_file(table, base->number + 1);
+
+    if (!file)
+        return error_no_memory(err);
+    TRY(check_base(table, base, err));
+    TRY(metadata_apply(base->metadata, change, file, &out->metadata, err));
+    out->number = base->number + 1;
+    return publish(table, base, out, new_files, new_file_count, err);
+}
+
+static varve_status name_taken(const struct path_table *table, varve_error *err)
+{
+    return error_set(err, VARVE_EXISTS, "table %s already exists", table->name);
+}
+
+/* Version 1 of a table may have been pruned, so creating it proves nothing. */
+static varve_status check_vacant(struct path_table *table, varve_error *err)
+{
+    struct store_listing listing = {0};
+    varve_status rc;
+
+    TRY_DONE(store_list(table->store, table->metadata_folder, "", false, &listing, err));
+    if (path_newest_listed(&listing, NULL))
+        TRY_DONE(name_taken(table, err));
+    for (size_t i = 0; i < listing.count; i++) {
+        const char *name = strrchr(listing.objects[i].location, '/') + 1;
+
+        if (*name >= '0' && *name <= '9' && strstr(name, ".metadata.json"))
+            TRY_DONE(
+                error_set(err, VARVE_EXISTS, "%s holds a table of another catalog", table->folder));
+    }
+    if (listing.count)
+        rc = path_table_remove_heads(table, err);
+
+done:
+    store_listing_reset(&listing);
+    return rc;
+}
+
+varve_status path_table_create(struct path_table *table, const struct change *change,
+                               struct table_version *out, varve_error *err)
+{
+    const char *file = path_table_version_file(table, 1);
+    char uuid[UUID_TEXT_SIZE];
+
+    if (!file)
+        return error_no_memory(err);
+    TRY(check_vacant(table, err));
+    runtime_uuid(table->runtime, uuid);
+    TRY(metadata_create(uuid, table->folder, change, file, &out->metadata, err));
+    out->number = 1;
+
+    const varve_status rc = publish(table, NULL, out, NULL, 0, err);
+    return rc == VARVE_CONFLICT ? name_taken(table, err) : rc;
+}
