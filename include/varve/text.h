@@ -15,6 +15,18 @@ extern "C" {
 VARVE_API size_t varve_format_double(double value, char text[VARVE_TEXT_SIZE]);
 VARVE_API size_t varve_format_float(float value, char text[VARVE_TEXT_SIZE]);
 
+/* `unscaled` is a little-endian 128-bit integer, as Arrow holds it. `scale` is at most 38. */
+VARVE_API size_t varve_format_decimal(const uint8_t unscaled[16], unsigned scale,
+                                      char text[VARVE_TEXT_SIZE]);
+
+/* ISO 8601 with no zone, counted from 1970-01-01. A fraction is only as long as it needs to be. */
+VARVE_API size_t varve_format_date(int32_t days, char text[VARVE_TEXT_SIZE]);
+VARVE_API size_t varve_format_timestamp(int64_t seconds, uint32_t nanos,
+                                        char text[VARVE_TEXT_SIZE]);
+
+/* For people, and so rounded: "1.5 MiB". */
+VARVE_API size_t varve_format_size(uint64_t bytes, char text[VARVE_TEXT_SIZE]);
+
 /* An ISO 8601 time; in UTC unless it has an offset. */
 VARVE_API varve_status varve_parse_time(const char *text, int64_t *time_us, varve_error *err);
 

@@ -1,0 +1,94 @@
+#include "session.h"
+
+#include <stdlib.h>
+
+#include "library.h"
+#include "terminal.h"
+
+varve_status session_open(struct session *session, varve_lake *lake, varve_error *err)
+{
+    const struct library_symbol symbols[] = {
+        {"varve_sql_open", &session->api.open},   {"varve_sql_close", &session->api.close},
+        {"varve_sql_set", &session->api.set},     {"varve_sql_query", &session->api.query},
+        {"varve_sql_split", &session->api.split}, {"varve_sql_stats", &session->api.stats},
+    };
+
+    session->lake = lake;
+    TRY(library_load("libvarve_sql.so.0", symbols, COUNT_OF(symbols), err));
+    return session->api.open(lake, &session->sql, err);
+}
+
+void session_close(struct session *session)
+{
+    if (session->sql)
+        session->api.close(session->sql);
+}
+
+static bool is_blank(const char *text)
+{
+    for (;;) {
+        text += strspn(text, " \t\r\n;");
+        if (strncmp(text, "--", 2) != 0)
+            return *text == '\0';
+        text += strcspn(text, "\n");
+    }
+}
+
+static varve_status run_statement(struct session *session, const char *text, varve_error *err)
+{
+    struct ArrowArrayStream stream;
+    char *stats;
+
+    if (is_blank(text))
+        return VARVE_OK;
+    const varve_sql_options options = {.struct_size = sizeof options, .progress = progress_begin()};
+    varve_status rc = session->api.query(session->sql, text, &options, &stream, err);
+    if (rc == VARVE_OK)
+        rc = output_stream(&stream, &session->output, err);
+    progress_end();
+    if (rc != VARVE_OK || !session->show_stats)
+        return rc;
+
+    TRY(session->api.stats(session->sql, &stats, err));
+    say("%s", stats);
+    varve_free(stats);
+    return VARVE_OK;
+}
+
+/* Runs the statements that end in a semicolon, and moves `*text` past them. */
+static varve_status run_ended(struct session *session, const char **text, varve_error *err)
+{
+    while (strchr(*text, ';')) {
+        size_t length;
+
+        TRY(session->api.split(session->sql, *text, &length, err));
+        if (length == 0)
+            break;
+        char *statement = must_have(strndup(*text, length));
+        const varve_status rc = run_statement(session, statement, err);
+        free(statement);
+        TRY(rc);
+        *text += length;
+    }
+    return VARVE_OK;
+}
+
+varve_status session_run(struct session *session, const char *text, varve_error *err)
+{
+    TRY(run_ended(session, &text, err));
+    return run_statement(session, text, err);
+}
+
+varve_status session_run_complete(struct session *session, struct text *pending, varve_error *err)
+{
+    const char *rest = text_string(pending);
+    const varve_status rc = run_ended(session, &rest, err);
+
+    if (rc != VARVE_OK || is_blank(rest)) {
+        text_clear(pending);
+    } else {
+        pending->length = strlen(rest);
+        memmove(pending->data, rest, pending->length + 1);
+    }
+    return rc;
+}

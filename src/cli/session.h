@@ -1,0 +1,38 @@
+/* A SQL connection whose results are printed. */
+#ifndef CLI_SESSION_H
+#define CLI_SESSION_H
+
+#include <varve_sql.h>
+
+#include "output.h"
+
+struct session {
+    varve_lake *lake;
+    varve_sql *sql;
+    struct output_options output;
+    bool show_stats;
+
+    struct {
+        __typeof__(varve_sql_open) *open;
+        __typeof__(varve_sql_close) *close;
+        __typeof__(varve_sql_set) *set;
+        __typeof__(varve_sql_query) *query;
+        __typeof__(varve_sql_split) *split;
+        __typeof__(varve_sql_stats) *stats;
+    } api;
+};
+
+/* Opens a zeroed session. The caller closes it whatever happens. */
+varve_status session_open(struct session *session, varve_lake *lake, varve_error *err);
+void session_close(struct session *session);
+
+/* Runs every statement, up to the first that fails. */
+varve_status session_run(struct session *session, const char *text, varve_error *err);
+
+/* The same, but a last statement with no semicolon is left in `pending`. */
+varve_status session_run_complete(struct session *session, struct text *pending, varve_error *err);
+
+/* Reads statements from the terminal until the user leaves. */
+void shell_run(struct session *session);
+
+#endif

@@ -1,0 +1,166 @@
+/* create, alter and drop. */
+#include <stdlib.h>
+
+#include "contract_flags.h"
+#include "report.h"
+#include "terminal.h"
+
+static varve_status print_info_json(varve_table *table, varve_error *err)
+{
+    char *json;
+
+    TRY(varve_table_info(table, &json, err));
+    return report_show(json, true, err);
+}
+
+static varve_status announce(struct call *call, varve_table *table, varve_error *err)
+{
+    varve_contract *contract;
+    char *chunk = NULL;
+
+    if (call_has(call, "json"))
+        return print_info_json(table, err);
+    TRY(varve_table_contract(table, &contract, err));
+
+    const char *time_column = varve_contract_time_column(contract);
+    const varve_status rc = varve_contract_get(contract, "chunk-interval", &chunk, err);
+    if (time_column && chunk)
+        say("%s is ready: time column '%s', one chunk per %s.", varve_table_name(table),
+            time_column, chunk);
+    else
+        say("%s is ready: a plain table with no time column.", varve_table_name(table));
+    varve_free(chunk);
+    varve_contract_free(contract);
+    return rc;
+}
+
+static varve_status schema_of_file(struct call *call, struct settings *settings,
+                                   struct ArrowSchema *schema, varve_error *err)
+{
+    const varve_import_options options = {.struct_size = sizeof options,
+                                          .settings = settings->items,
+                                          .setting_count = settings->count};
+
+    TRY(varve_import_schema(call->lake, call_value(call, "from"), &options, schema, err));
+    /* The importer has joined DATE,TIME into one column. */
+    for (varve_property *item = settings->items; item < settings->items + settings->count; item++) {
+        if (strcmp(item->name, "time-column") == 0 && strchr(item->value, ','))
+            item->value = "time";
+    }
+    return VARVE_OK;
+}
+
+static varve_status run_create(struct call *call, varve_error *err)
+{
+    struct settings settings = {0};
+    struct ArrowSchema schema = {0};
+    varve_table *table = NULL;
+
+    if (call_has(call, "schema") + call_has(call, "from") + call_has(call, "template") != 1)
+        return usage_error(call, err, "create needs one of --schema, --from and --template");
+
+    varve_status rc = contract_flags_read(call, &settings, err);
+    if (rc == VARVE_OK && call_has(call, "from"))
+        rc = schema_of_file(call, &settings, &schema, err);
+    const varve_create_options options = {.struct_size = sizeof options,
+                                          .schema = schema.release ? &schema : NULL,
+                                          .schema_text = call_value(call, "schema"),
+                                          .template_name = call_value(call, "template"),
+                                          .settings = settings.items,
+                                          .setting_count = settings.count,
+                                          .if_not_exists = call_has(call, "if-not-exists")};
+    if (rc == VARVE_OK)
+        rc = varve_table_create(call->lake, call->arguments[0], &options, &table, err);
+    if (rc == VARVE_OK) {
+        rc = announce(call, table, err);
+        varve_table_close(table);
+    }
+    if (schema.release)
+        schema.release(&schema);
+    settings_reset(&settings);
+    return rc;
+}
+
+static const struct flag create_flags[] = {
+    {"schema", "NAME:TYPE,...", "The columns"},
+    {"from", "FILE", "Take the columns from a file, without loading it"},
+    {"template", "narrow|wide|event|dimension", "Start from a usual schema and contract"},
+    {"if-not-exists", NULL, "Do nothing if the table is there"},
+    {0},
+};
+
+const struct verb create_verb = {
+    .name = "create",
+    .arguments = "TABLE",
+    .summary = "Create an empty table",
+    .examples = "varve create plant.sensor --template narrow --retention 90d\n"
+                "varve create plant.flow --schema pump:string,ts:timestamptz,rate:double \\\n"
+                "    --time-column ts --series-key pump",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .flags = {create_flags, contract_flags, json_flags},
+    .run = run_create,
+};
+
+static varve_status alter(struct call *call, varve_table *table, varve_error *err)
+{
+    struct settings settings = {0};
+    size_t unset_count;
+    const char **unset = call_values(call, "unset", &unset_count);
+
+    for (size_t i = 0; i < unset_count; i++)
+        settings_add(&settings, unset[i], NULL);
+    varve_status rc = call_settings(call, "set", &settings, err);
+    if (rc == VARVE_OK)
+        rc = varve_table_alter(table, settings.items, settings.count, err);
+    if (rc == VARVE_OK && call_has(call, "json"))
+        rc = print_info_json(table, err);
+    else if (rc == VARVE_OK)
+        say("Changed %zu setting%s of %s.", settings.count, plural(settings.count),
+            varve_table_name(table));
+    settings_reset(&settings);
+    free(unset);
+    return rc;
+}
+
+static varve_status run_alter(struct call *call, varve_error *err)
+{
+    if (!call_has(call, "set") && !call_has(call, "unset"))
+        return usage_error(call, err, "alter needs --set or --unset");
+    return with_table(call, alter, err);
+}
+
+static const struct flag alter_flags[] = {
+    {"set", "NAME=VALUE", "Change a setting; 'varve settings' lists them", true},
+    {"unset", "NAME", "Restore a setting's default", true},
+    {0},
+};
+
+const struct verb alter_verb = {
+    .name = "alter",
+    .arguments = "TABLE",
+    .summary = "Change a table's settings",
+    .examples = "varve alter plant.sensor --set retention=30d\n"
+                "varve alter plant.sensor --unset retention",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .flags = {alter_flags, json_flags},
+    .run = run_alter,
+};
+
+static varve_status run_drop(struct call *call, varve_error *err)
+{
+    TRY(varve_table_drop(call->lake, call->arguments[0], err));
+    say("Dropped %s.", call->arguments[0]);
+    return VARVE_OK;
+}
+
+const struct verb drop_verb = {
+    .name = "drop",
+    .arguments = "TABLE",
+    .summary = "Remove a table and its files",
+    .examples = "varve drop plant.sensor",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .run = run_drop,
+};

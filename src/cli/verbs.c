@@ -1,0 +1,35 @@
+/* Every verb, in the order of the help. */
+#include "verb.h"
+
+extern const struct verb demo_verb;
+extern const struct verb create_verb;
+extern const struct verb import_verb;
+extern const struct verb append_verb;
+extern const struct verb sql_verb;
+extern const struct verb latest_verb;
+extern const struct verb ls_verb;
+extern const struct verb info_verb;
+extern const struct verb settings_verb;
+extern const struct verb alter_verb;
+extern const struct verb drop_verb;
+extern const struct verb completion_verb;
+extern const struct verb help_verb;
+
+/* clang-format off */
+const struct verb *const verbs[] = {
+    &demo_verb,
+    &create_verb,
+    &import_verb,
+    &append_verb,
+    &sql_verb,
+    &latest_verb,
+    &ls_verb,
+    &info_verb,
+    &settings_verb,
+    &alter_verb,
+    &drop_verb,
+    &completion_verb,
+    &help_verb,
+    NULL,
+};
+/* clang-format on */
