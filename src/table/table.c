@@ -46,23 +46,27 @@ void table_release(struct table *table)
     mem_free(table);
 }
 
-/* Under the lock. Two versions with one number arise where a table was restored from a backup. */
-static bool is_news(const struct table *table, const struct table_version *version)
+/* Under the lock. A lower number is usually a slow thread's old news. But if nothing was installed
+ * since the catalog was asked, the table has been restored from a backup. */
+static bool is_news(const struct table *table, const struct table_version *version,
+                    const struct table_version *when_asked)
 {
-    return !table->state || version->number > table->version.number ||
-           (version->number == table->version.number &&
-            version->fingerprint != table->version.fingerprint);
+    if (!table->state || version->number > table->version.number)
+        return true;
+    if (version->number == table->version.number)
+        return version->fingerprint != table->version.fingerprint;
+    return when_asked && when_asked->metadata == table->version.metadata;
 }
 
-varve_status table_install(struct table *table, const struct table_version *version,
-                           varve_error *err)
+static varve_status install(struct table *table, const struct table_version *version,
+                            const struct table_version *when_asked, varve_error *err)
 {
     const int64_t now_us = runtime_now_us(table->runtime);
     struct table_state *state = NULL;
     varve_status rc = VARVE_OK;
 
     pthread_mutex_lock(&table->lock);
-    if (is_news(table, version)) {
+    if (is_news(table, version, when_asked)) {
         rc = table_state_new(table->runtime, table->store, version, &state, err);
         if (rc == VARVE_OK) {
             struct table_state *replaced = table->state;
@@ -83,6 +87,12 @@ varve_status table_install(struct table *table, const struct table_version *vers
     pthread_mutex_unlock(&table->lock);
     table_state_release(state);
     return rc;
+}
+
+varve_status table_install(struct table *table, const struct table_version *version,
+                           varve_error *err)
+{
+    return install(table, version, NULL, err);
 }
 
 void table_mark_outdated(struct table *table)
@@ -120,7 +130,7 @@ static varve_status refresh(struct table *table, const struct table_version *kno
     varve_status rc = table->catalog->refresh(table->catalog, table->name, known, &newest, err);
 
     if (rc == VARVE_OK)
-        rc = table_install(table, &newest, err);
+        rc = install(table, &newest, known, err);
     else if (rc == VARVE_NOT_FOUND)
         table_mark_dropped(table);
     table_version_reset(&newest);
