@@ -1,0 +1,36 @@
+#include "functions.h"
+
+static PyObject *describe(const varve_append_result *result)
+{
+    return Py_BuildValue("{sKsKsKsKsKsKsLsLsIsN}", "rows", result->rows, "rows_replaced",
+                         result->rows_replaced, "rows_future", result->rows_future, "rows_expired",
+                         result->rows_expired, "files", result->files, "bytes", result->bytes,
+                         "version", result->version, "snapshot_id", result->snapshot_id, "attempts",
+                         result->attempts, "duplicate", PyBool_FromLong(result->duplicate));
+}
+
+static PyObject *table_append(PyObject *module, PyObject *args)
+{
+    struct call call = {0};
+    varve_append_options options = {.struct_size = sizeof options,
+                                    .progress = call_progress(&call)};
+    varve_append_result result = {.struct_size = sizeof result};
+    varve_table *table = NULL;
+    PyObject *capsule = NULL;
+    int maintain = 0;
+
+    if (!PyArg_ParseTuple(args, "O&Ozi", as_table, &table, &capsule, &options.batch_id, &maintain))
+        return NULL;
+    options.maintain = (varve_maintain_choice)maintain;
+
+    struct ArrowArrayStream *data = PyCapsule_GetPointer(capsule, "arrow_array_stream");
+    if (!data)
+        return NULL;
+    CALL_RUN(&call, varve_table_append(table, data, &options, &result, &call.error));
+    return call_end(&call) ? describe(&result) : NULL;
+}
+
+PyMethodDef append_functions[] = {
+    {"table_append", table_append, METH_VARARGS},
+    {0},
+};

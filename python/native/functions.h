@@ -1,0 +1,17 @@
+/* The functions of varve._native, one table for each file. */
+#ifndef NATIVE_FUNCTIONS_H
+#define NATIVE_FUNCTIONS_H
+
+#include "support.h"
+
+extern PyMethodDef append_functions[];
+extern PyMethodDef import_functions[];
+extern PyMethodDef lake_functions[];
+extern PyMethodDef result_functions[];
+extern PyMethodDef scan_functions[];
+extern PyMethodDef table_functions[];
+
+/* call_end for a function that returns a schema, which is moved into a capsule. */
+PyObject *call_end_schema(struct call *call, struct ArrowSchema *schema);
+
+#endif

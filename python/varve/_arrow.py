@@ -1,0 +1,107 @@
+"""Arrow data on its way into the library and out of it."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from varve import _native
+
+
+class _Capsules:
+    """Offers capsules through the Arrow PyCapsule protocol."""
+
+    def __init__(self, schema: object, array: object = None) -> None:
+        self._schema = schema
+        self._array = array
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        return self._schema, self._array
+
+
+def schema_of(capsule: object) -> pa.Schema:
+    return pa.schema(_Capsules(capsule))
+
+
+class Result:
+    """The batches of a native result, which is closed as soon as it ends, fails or is dropped."""
+
+    def __init__(self, handle: object, on_close: Callable[[], None] | None = None) -> None:
+        self._handle = handle
+        self._on_close = on_close
+        self.schema = schema_of(_native.result_schema(handle))
+
+    def close(self) -> None:
+        self._handle = None
+        on_close, self._on_close = self._on_close, None
+        if on_close:
+            on_close()
+
+    __del__ = close
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        # Being a generator also stops two threads from pulling at once.
+        try:
+            while (array := _native.result_next(self._handle)) is not None:
+                yield pa.record_batch(_Capsules(_native.result_schema(self._handle), array))
+        finally:
+            self.close()
+
+    def to_table(self) -> pa.Table:
+        return pa.Table.from_batches(list(self._batches()), self.schema)
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_batches(self.schema, self._batches())
+
+
+def _as_arrow(data: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame):
+        # An index with no name is only row labels; one with a name is a column.
+        is_named = any(name is not None for name in data.index.names)
+        return pa.Table.from_pandas(data, preserve_index=is_named)
+    if hasattr(data, "__arrow_c_stream__"):
+        return data
+    if hasattr(data, "__arrow_c_array__"):
+        return pa.record_batch(data)
+    if isinstance(data, Mapping):
+        return pa.table(dict(data))
+    if isinstance(data, list) and data and all(isinstance(row, dict) for row in data):
+        # Unlike Table.from_pylist, this keeps the keys that the first row lacks.
+        return pa.Table.from_struct_array(pa.array(data))
+    raise TypeError(
+        "data must be Arrow (pyarrow, polars or pandas), a dict of columns or a list of one or "
+        f"more dicts, not {type(data).__name__}"
+    )
+
+
+@contextmanager
+def input_stream(data: object) -> Iterator[object]:
+    """A stream capsule of `data`.
+
+    The C interface turns a reader's exception, KeyboardInterrupt included, into mere text. So it
+    is kept on the way in, and raised again in place of the failure that it caused.
+    """
+    source = _as_arrow(data)
+    raised: list[BaseException] = []
+
+    def watch(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from reader
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            raised.append(error)
+            raise
+
+    if isinstance(source, pa.RecordBatchReader):
+        source = pa.RecordBatchReader.from_batches(source.schema, watch(source))
+    try:
+        yield source.__arrow_c_stream__()
+    except Exception:
+        if raised:
+            raise raised.pop() from None
+        raise

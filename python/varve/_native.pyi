@@ -1,0 +1,60 @@
+from typing import Any
+
+from varve._filter import Filter
+from varve._settings import Pairs
+
+# Handles and Arrow structs are capsules, typed as `object`.
+
+version: str
+
+def lake_open(location: bytes, settings: Pairs, now: str | None, /) -> object: ...
+def lake_location(lake: object, /) -> str: ...
+def lake_tables(lake: object, /) -> list[str]: ...
+def lake_counts(lake: object, /) -> dict[str, int]: ...
+def lake_import(
+    lake: object,
+    name: str,
+    paths: tuple[bytes, ...],
+    settings: Pairs,
+    must_exist: bool,
+    dry_run: bool,
+    format: str | None,
+    timezone: str | None,
+    time_format: str | None,
+    time_unit: str | None,
+    nulls: tuple[str, ...],
+    rejects: str | None,
+    batch_id: str | None,
+    maintain: int,
+    /,
+) -> str: ...
+def table_create(
+    lake: object,
+    name: str,
+    schema: object | None,
+    schema_text: str | None,
+    template: str | None,
+    settings: Pairs,
+    if_not_exists: bool,
+    /,
+) -> object: ...
+def table_open(lake: object, name: str, /) -> object: ...
+def table_drop(lake: object, name: str, /) -> None: ...
+def table_refresh(table: object, /) -> None: ...
+def table_schema(table: object, /) -> object: ...
+def table_info(table: object, /) -> str: ...
+def table_settings(table: object, /) -> str: ...
+def table_alter(table: object, settings: Pairs, /) -> None: ...
+def table_append(
+    table: object, stream: object, batch_id: str | None, maintain: int, /
+) -> dict[str, Any]: ...
+def table_scan(
+    table: object,
+    columns: tuple[str, ...] | None,
+    filter: Filter | None,
+    latest: bool,
+    dictionary_keys: bool,
+    /,
+) -> object: ...
+def result_schema(result: object, /) -> object: ...
+def result_next(result: object, /) -> object | None: ...

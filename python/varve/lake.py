@@ -1,0 +1,180 @@
+"""A warehouse of tables, and SQL over them."""
+
+import json
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from varve import _display, _native, _settings
+from varve._handle import ProcessHandle
+from varve._settings import Setting
+from varve.table import Table
+
+if TYPE_CHECKING:
+    from varve._sql import Parameters, Sessions
+
+Location = str | os.PathLike[str]
+
+
+class Lake:
+    """The tables under one location, with the threads and the cache that they share.
+
+    It may be shared between threads, used after a fork, and pickled. A pickle holds the storage
+    options, credentials included.
+
+    Args:
+        location: A path, `s3://bucket/prefix` or an `http(s)://` address. The default is
+            `$VARVE_WAREHOUSE`, then `./warehouse`. Nothing is created until the first table is.
+        storage_options: Such as `aws_endpoint` and `aws_region`.
+        settings: Such as `memory-limit` and `threads`.
+        now: A fixed time that replaces the clock.
+    """
+
+    def __init__(
+        self,
+        location: Location | None = None,
+        storage_options: Mapping[str, Setting] | None = None,
+        settings: Mapping[str, Setting] | None = None,
+        now: datetime | str | None = None,
+    ) -> None:
+        if location is None:
+            location = os.environ.get("VARVE_WAREHOUSE") or "warehouse"
+        self._options = _settings.pairs(storage_options, settings)
+        self._now = now.isoformat() if isinstance(now, datetime) else now
+        handle = _native.lake_open(os.fsencode(location), self._options, self._now)
+
+        self.location = _native.lake_location(handle)
+        reopen = partial(_native.lake_open, os.fsencode(self.location), self._options, self._now)
+        self._handle = ProcessHandle(handle, reopen)
+        self._thread = threading.local()
+
+    def tables(self) -> list[str]:
+        """The sorted `namespace.table` names."""
+        return _native.lake_tables(self._handle.get())
+
+    def table(self, name: str) -> Table:
+        """Open the table `namespace.table`."""
+        return Table(self, name, _native.table_open(self._handle.get(), name))
+
+    def create_table(
+        self,
+        name: str,
+        schema: pa.Schema | Mapping[str, pa.DataType] | str | None = None,
+        *,
+        template: str | None = None,
+        if_not_exists: bool = False,
+        properties: Mapping[str, Setting] | None = None,
+        **contract: Setting,
+    ) -> Table:
+        """Create the table `namespace.table`.
+
+        Args:
+            schema: An Arrow schema, or text such as `"device:string,ts:timestamptz,v:double"`.
+            template: `narrow`, `wide`, `event` or `dimension`: a ready schema and contract.
+            if_not_exists: Open the table if it is there, instead of raising `ExistsError`.
+            properties: Settings and Iceberg properties whose names are not Python names.
+            contract: `time_column`, `series_key`, `chunk`, `retention`, `dedup`, `dedup_key`,
+                `ingest_time`, `other_times`, `rows_per_day`, or any other setting.
+        """
+        text = schema if isinstance(schema, str) else None
+        capsule = None
+        if schema is not None and text is None:
+            capsule = pa.schema(schema).__arrow_c_schema__()
+        settings = _settings.pairs(properties, contract)
+        handle = _native.table_create(
+            self._handle.get(), name, capsule, text, template, settings, if_not_exists
+        )
+        return Table(self, name, handle)
+
+    def drop_table(self, name: str) -> None:
+        """Remove a table and the files in its folder."""
+        _native.table_drop(self._handle.get(), name)
+
+    def import_files(
+        self,
+        name: str,
+        paths: Location | Sequence[Location],
+        *,
+        create: bool = True,
+        dry_run: bool = False,
+        format: str | None = None,
+        timezone: str | None = None,
+        time_format: str | None = None,
+        time_unit: str | None = None,
+        nulls: Sequence[str] = (),
+        rejects: Location | None = None,
+        batch_id: str | None = None,
+        maintain: bool | None = None,
+        properties: Mapping[str, Setting] | None = None,
+        **contract: Setting,
+    ) -> dict[str, Any]:
+        """Load files as `varve import` does, with the same options, and return its report.
+
+        A missing table is created with `contract`, unless `create` is false.
+        """
+        if isinstance(paths, str | os.PathLike):
+            paths = [paths]
+        report = _native.lake_import(
+            self._handle.get(),
+            name,
+            tuple(os.fsencode(path) for path in paths),
+            _settings.pairs(properties, contract),
+            not create,
+            dry_run,
+            format,
+            timezone,
+            time_format,
+            time_unit,
+            _settings.names(nulls),
+            None if rejects is None else os.fspath(rejects),
+            batch_id,
+            _settings.maintain_choice(maintain),
+        )
+        return dict(json.loads(report))
+
+    def sql(self, query: str, parameters: "Parameters" = None) -> pa.Table:
+        """Run one or more statements, and return the result of the last.
+
+        `parameters` is a list for `?` and `$1`, or a dict for `$name`. Each thread has a session
+        of its own, in which `SET` lasts.
+        """
+        return self._sessions().query(query, parameters).to_table()
+
+    def stream(self, query: str, parameters: "Parameters" = None) -> pa.RecordBatchReader:
+        """As `sql`, batch by batch.
+
+        The reader occupies the thread's session until it ends or is dropped. Queries made
+        meanwhile run in another session, which has not seen earlier `SET` statements.
+        """
+        return self._sessions().query(query, parameters).to_reader()
+
+    def sql_stats(self) -> dict[str, Any]:
+        """The route and the work of this thread's last query, as `varve sql --stats` has them."""
+        return self._sessions().last.stats()
+
+    def store_counts(self) -> dict[str, int]:
+        """The `requests`, `round_trips`, `bytes_read` and `bytes_written` since opening."""
+        return _native.lake_counts(self._handle.get())
+
+    def _sessions(self) -> "Sessions":
+        handle = self._handle.get()
+        sessions: Sessions | None = getattr(self._thread, "sessions", None)
+        if sessions is None or sessions.lake is not handle:
+            from varve import _sql  # Only now, because it loads DuckDB.
+
+            sessions = self._thread.sessions = _sql.Sessions(handle)
+        return sessions
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Lake, (self.location, None, dict(self._options), self._now)
+
+    def __repr__(self) -> str:
+        return f"<varve.Lake {self.location}>"
+
+    def _repr_html_(self) -> str:
+        return _display.html_table(self.location, ["table"], [[name] for name in self.tables()])

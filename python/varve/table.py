@@ -1,0 +1,158 @@
+"""One table: appending to it and reading it without SQL."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from varve import _arrow, _display, _filter, _native, _settings
+from varve._filter import Moment
+from varve._handle import ProcessHandle
+from varve._settings import Setting
+
+if TYPE_CHECKING:
+    from varve.lake import Lake
+
+
+@dataclass(frozen=True)
+class AppendResult:
+    """What an append did."""
+
+    rows: int
+    """Rows written."""
+    rows_replaced: int
+    """Rows dropped in favour of another copy in the same input."""
+    rows_future: int
+    """Rows written, but dated more than a day past the clock."""
+    rows_expired: int
+    """Rows written, but already past retention."""
+    files: int
+    bytes: int
+    version: int
+    snapshot_id: int
+    """0 if nothing was committed."""
+    attempts: int
+    duplicate: bool
+    """Whether the batch id was known, so that nothing was done."""
+
+
+class Table:
+    """A table of a lake, from `Lake.table` or `Lake.create_table`.
+
+    It may be shared between threads, used after a fork, and pickled.
+    """
+
+    def __init__(self, lake: "Lake", name: str, handle: object) -> None:
+        self.lake = lake
+        self.name = name
+        self._handle = ProcessHandle(handle, lambda: _native.table_open(lake._handle.get(), name))
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns, with their Iceberg field ids."""
+        return _arrow.schema_of(_native.table_schema(self._handle.get()))
+
+    def append(
+        self, data: object, *, batch_id: str | None = None, maintain: bool | None = None
+    ) -> AppendResult:
+        """Add all rows of `data` in one durable commit, or none.
+
+        Args:
+            data: Any Arrow table, batch or stream (pyarrow, polars, pandas), a dict of columns,
+                or a list of dicts. Columns are matched by name. A value that does not fit its
+                column exactly is an error; a time without a zone is in UTC.
+            batch_id: Makes a retry safe: an id that the table has seen does nothing.
+            maintain: Whether to maintain the table afterwards; None leaves it to the table.
+        """
+        choice = _settings.maintain_choice(maintain)
+        with _arrow.input_stream(data) as stream:
+            return AppendResult(
+                **_native.table_append(self._handle.get(), stream, batch_id, choice)
+            )
+
+    def scan(
+        self,
+        columns: Sequence[str] | None = None,
+        *,
+        series: Mapping[str, object] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        dictionary_keys: bool = False,
+    ) -> pa.Table:
+        """Read rows, deduplicated, with each series in time order.
+
+        Args:
+            columns: The columns to read; None for all.
+            series: For each column named, the value or the list of values to keep. None matches
+                null.
+            start: The first time to keep. A time without a zone is in UTC.
+            end: The first time to leave out.
+            dictionary_keys: Give text keys as dictionary arrays, which take far less memory.
+        """
+        wanted = _filter.build(series, start, end)
+        return self._read(columns, wanted, dictionary_keys=dictionary_keys).to_table()
+
+    def stream(
+        self,
+        columns: Sequence[str] | None = None,
+        *,
+        series: Mapping[str, object] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        dictionary_keys: bool = False,
+    ) -> pa.RecordBatchReader:
+        """As `scan`, batch by batch in bounded memory, from the table as it is now."""
+        wanted = _filter.build(series, start, end)
+        return self._read(columns, wanted, dictionary_keys=dictionary_keys).to_reader()
+
+    def latest(
+        self,
+        columns: Sequence[str] | None = None,
+        *,
+        series: Mapping[str, object] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+    ) -> pa.Table:
+        """The newest row of each series, among the rows that `scan` would give."""
+        return self._read(columns, _filter.build(series, start, end), latest=True).to_table()
+
+    def info(self) -> dict[str, Any]:
+        """The schema, contract, features, sizes and time range, as `varve info --json` has them."""
+        return dict(json.loads(_native.table_info(self._handle.get())))
+
+    def settings(self) -> list[dict[str, Any]]:
+        """Every setting, with its name, meaning, default and value for this table."""
+        return list(json.loads(_native.table_settings(self._handle.get())))
+
+    def alter(self, properties: Mapping[str, Setting] | None = None, **settings: Setting) -> None:
+        """Change settings in one commit, as in `alter(retention="30d")`. None restores a default."""
+        changes = _settings.pairs(properties, settings, keep_none=True)
+        _native.table_alter(self._handle.get(), changes)
+
+    def refresh(self) -> None:
+        """Look for other writers' commits now, whatever `version-check-interval` says."""
+        _native.table_refresh(self._handle.get())
+
+    def _read(
+        self,
+        columns: Sequence[str] | None,
+        wanted: _filter.Filter | None,
+        *,
+        latest: bool = False,
+        dictionary_keys: bool = False,
+    ) -> _arrow.Result:
+        names = None if columns is None else _settings.names(columns)
+        return _arrow.Result(
+            _native.table_scan(self._handle.get(), names, wanted, latest, dictionary_keys)
+        )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return self.lake.table, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"<varve.Table {self.name} in {self.lake.location}>"
+
+    def _repr_html_(self) -> str:
+        return _display.table_html(self.info())
