@@ -18,25 +18,45 @@ typedef struct varve_import_options {
     bool must_exist; /* Fail instead of creating the table. */
     bool dry_run;    /* Only report what would happen. */
 
-    const char *format; /* parquet, csv, json or line; NULL to detect it. */
-    const char *timezone;
-    const char *time_format;
-    const char *time_unit;
-    const char *const *nulls;
+    const char *format;      /* parquet, csv, json or line; NULL to detect it. */
+    const char *timezone;    /* Of times without an offset: Europe/Berlin or +05:30. NULL is UTC. */
+    const char *time_format; /* dmy, mdy, or a pattern such as "%d/%m/%y %H:%M". */
+    const char *time_unit;   /* Of epochs: s, ms, us or ns. */
+    const char *const *nulls; /* Further spellings of null. */
     size_t null_count;
-    const char *rejects_path; /* Save bad rows here, with reasons, and load the rest. */
+    const char *rejects_path; /* Save bad rows in this local file, with reasons; load the rest. */
 
     const char *batch_id;
     varve_maintain_choice maintain;
     varve_progress progress;
+
+    /* Each of these is detected when NULL. */
+    const char *delimiter; /* One character, or "tab". */
+    const char *decimal;   /* "." or ",". */
+    const char *encoding;  /* utf-8, utf-16le, utf-16be or windows-1252. */
+    uint32_t header_line;  /* The line of a CSV header, from 1; 0 to detect it. */
+
+    bool add_columns;    /* Add columns that the table lacks. Line protocol always does. */
+    bool truncate_times; /* Drop digits finer than a microsecond instead of failing. */
+
+    /* Above 0, the only path is "-", and what has arrived is committed this often until the input
+     * ends. When `progress` asks to stop, the whole lines in hand are committed and the call
+     * succeeds. `on_commit`, which may be NULL, borrows the report of each commit. */
+    int64_t follow_every_us;
+    void (*on_commit)(void *context, const char *report);
+    void *on_commit_context;
 } varve_import_options;
 
 /* Loads files, folders or objects, all or nothing for each table. "-" is standard input. For line
  * protocol `name` is a namespace, and each measurement a table.
  *
  * `*report` is a JSON object for varve_free. Its "tables" array has, for each table, "table",
- * "created", "rows", "rows_replaced", "files", "bytes" and "duplicate"; its "notes" array has
- * sentences for the user, such as what was guessed. */
+ * "created", "rows", "rows_replaced", "rows_future", "rows_expired", "files", "bytes" and
+ * "duplicate". "rows_rejected" is a count, and "notes" has sentences for the user, such as what was
+ * guessed. A dry run adds "inputs" (objects with "file", "format" and, where they apply,
+ * "encoding", "delimiter" and "header_line"), and to each table "schema" (objects with "name" and
+ * "type"), "contract" (an object of text) and "preview" (the first rows, as arrays of text or
+ * null). */
 VARVE_API varve_status varve_import(varve_lake *lake, const char *name, const char *const *paths,
                                     size_t path_count, const varve_import_options *options,
                                     char **report, varve_error *err);
