@@ -297,7 +297,7 @@ static void put_sorting_columns(struct thrift_out *group, const struct footer_la
     for (size_t i = 0; i < options->sorted_by_count; i++) {
         struct thrift_out column = {group->out};
         int32_t leaf = 0;
-        while (layout->leaves[leaf].path[0].position != options->sorted_by[i])
+        while (layout->leaves[leaf].path[0].position != (size_t)options->sorted_by[i])
             leaf++;
         thrift_put_i32(&column, 1, leaf);
         thrift_put_bool(&column, 2, false);

@@ -67,7 +67,7 @@ static varve_status mark_sorted_leaves(struct parquet_writer *writer, varve_erro
     const struct type *schema = writer->schema;
 
     for (size_t i = 0; i < writer->options.sorted_by_count; i++) {
-        const size_t position = writer->options.sorted_by[i];
+        const size_t position = (size_t)writer->options.sorted_by[i];
         if (position >= schema->field_count || type_is_nested(&schema->fields[position].type))
             return error_set(err, VARVE_INVALID, "a file can be sorted only by primitive columns");
         for (size_t leaf = 0; leaf < writer->leaf_count; leaf++)

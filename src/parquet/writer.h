@@ -20,7 +20,7 @@ struct parquet_write_options {
 
     /* The positions in the schema of the primitive columns that the caller has sorted the rows
      * by, ascending with nulls first. */
-    const size_t *sorted_by;
+    const int *sorted_by;
     size_t sorted_by_count;
 
     const varve_property *metadata; /* For the footer. */

@@ -18,3 +18,12 @@ bool sort_mark_covers(struct slice mark, const struct field *const *columns, siz
         return !needs_unique;
     return slice_equal(mark, slice_of_text(SORT_MARK_UNIQUE));
 }
+
+void sort_mark_format(const struct type *schema, const int *positions, size_t count, bool unique,
+                      struct buf *out)
+{
+    for (size_t i = 0; i < count; i++)
+        buf_put_format(out, "%s%d", i ? "," : "", (int)schema->fields[positions[i]].id);
+    if (unique)
+        buf_put_text(out, SORT_MARK_UNIQUE);
+}

@@ -9,6 +9,10 @@
 #define SORT_MARK_KEY "varve.sorted"
 #define SORT_MARK_UNIQUE ";unique"
 
+/* Appends the mark for the columns at these positions of `schema`; check the buffer afterwards. */
+void sort_mark_format(const struct type *schema, const int *positions, size_t count, bool unique,
+                      struct buf *out);
+
 /* Whether the mark names exactly these columns and, if that is needed, promises unique rows. */
 bool sort_mark_covers(struct slice mark, const struct field *const *columns, size_t count,
                       bool needs_unique);

@@ -1,10 +1,9 @@
 #include "write/sorted_writer.h"
 
-#include <inttypes.h>
-
 #include "base/limits.h"
 #include "base/mem.h"
 #include "column/key.h"
+#include "table/sort_mark.h"
 
 #define MAX_GROUP_BYTES (128 * MIB)
 
@@ -18,7 +17,6 @@ struct sorted_writer {
     const struct table_state *state;
     struct sorted_writer_options options;
     struct parquet_write_options parquet;
-    size_t *sorted_by;
     struct buf mark;
     varve_property metadata;
 
@@ -38,7 +36,6 @@ void sorted_writer_free(struct sorted_writer *writer)
         return;
 
     parquet_writer_free(writer->file);
-    mem_free(writer->sorted_by);
     buf_reset(&writer->mark);
     vector_reset(&writer->group);
     buf_reset(&writer->breaks);
@@ -73,20 +70,14 @@ static varve_status describe_order(struct sorted_writer *writer, varve_error *er
 
     if (!columns->sort_count)
         return VARVE_OK;
-    TRY(MEM_NEW(writer->sorted_by, columns->sort_count, err));
-    for (size_t i = 0; i < columns->sort_count; i++) {
-        writer->sorted_by[i] = (size_t)columns->sort[i];
-        buf_put_format(&writer->mark, "%s%" PRId32, i ? "," : "",
-                       writer->state->schema->fields[columns->sort[i]].id);
-    }
-    if (writer->options.unique)
-        buf_put_text(&writer->mark, SORTED_UNIQUE);
+    sort_mark_format(writer->state->schema, columns->sort, columns->sort_count,
+                     writer->options.unique, &writer->mark);
     TRY(buf_check(&writer->mark, err));
 
-    writer->metadata = (varve_property){SORTED_KEY, buf_text(&writer->mark)};
+    writer->metadata = (varve_property){SORT_MARK_KEY, buf_text(&writer->mark)};
     writer->parquet.metadata = &writer->metadata;
     writer->parquet.metadata_count = 1;
-    writer->parquet.sorted_by = writer->sorted_by;
+    writer->parquet.sorted_by = columns->sort;
     writer->parquet.sorted_by_count = columns->sort_count;
     return VARVE_OK;
 }

@@ -2,16 +2,12 @@
  *
  * Row groups and pages follow the contract, and end where a series does whenever one ends nearby.
  * A file that has reached the target size ends with the series it is in, unless that series alone
- * would double it. One thread uses a writer at a time. */
+ * would double it. Files carry the mark of table/sort_mark.h. One thread uses a writer at a time.
+ */
 #ifndef WRITE_SORTED_WRITER_H
 #define WRITE_SORTED_WRITER_H
 
 #include "write/new_files.h"
-
-/* The footer key of a sorted file. Its value lists the ids of the fields that the file is sorted
- * by, with commas between, and ends in SORTED_UNIQUE if no two rows agree in all of them. */
-#define SORTED_KEY "varve.sorted"
-#define SORTED_UNIQUE ";unique"
 
 struct sorted_writer_options {
     struct pool *pool;
