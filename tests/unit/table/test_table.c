@@ -108,6 +108,46 @@ static void test_a_reader_feature_stops_an_open_handle(void **state)
     assert_ok(warehouse_drop_table(fixture->ours.warehouse, FIXTURE_TABLE, &err));
 }
 
+/* Makes the list of the current snapshot say that its manifest holds deletes. */
+static void pretend_deletes(struct process *process)
+{
+    struct table_state *now = process_state(process);
+    const struct snapshot *snapshot = now->metadata->snapshot;
+    struct manifest_list *changed;
+    struct manifest_list *list;
+    struct buf bytes = {0};
+
+    assert_ok(manifest_list_load(process->store, NULL, snapshot, &list, &err));
+
+    struct manifest_file file = list->files[0];
+
+    file.holds_deletes = true;
+    assert_ok(manifest_list_new(snapshot, &file, 1, &changed, &err));
+    assert_ok(manifest_list_encode(snapshot, changed, &bytes, &err));
+    assert_ok(store_replace(process->store, snapshot->manifest_list, buf_slice(&bytes), &err));
+    buf_reset(&bytes);
+    manifest_list_release(changed);
+    manifest_list_release(list);
+    table_state_release(now);
+}
+
+static void test_delete_files_are_refused(void **state)
+{
+    struct table_fixture *fixture = *state;
+    const struct file_set *files;
+
+    process_append(&fixture->theirs, 0, NULL);
+    pretend_deletes(&fixture->theirs);
+
+    struct transaction *transaction = process_begin(&fixture->ours, OPERATION_APPEND);
+
+    assert_fails(table_state_files(transaction_state(transaction), &files, &err), VARVE_UNSUPPORTED,
+                 "delete files");
+    fixture_add_file(transaction, 1, SEQUENCE_PENDING);
+    assert_fails(transaction_commit(transaction, NULL, &err), VARVE_UNSUPPORTED, "delete files");
+    transaction_free(transaction);
+}
+
 static void test_alter(void **state)
 {
     struct table_fixture *fixture = *state;
@@ -270,6 +310,7 @@ int main(void)
         TEST(test_a_handle_follows_a_restored_backup),
         TEST(test_a_writer_feature_stops_a_transaction_under_way),
         TEST(test_a_reader_feature_stops_an_open_handle),
+        TEST(test_delete_files_are_refused),
         TEST(test_alter),
         TEST(test_added_columns_get_fresh_ids),
         TEST(test_the_contract_follows_another_engines_rename),
