@@ -45,6 +45,7 @@ typedef struct varve_aggregate_options {
     const varve_aggregate *aggregates;
     size_t aggregate_count;
 
+    bool dictionary_keys; /* As in varve_scan_options. */
     varve_progress progress;
 } varve_aggregate_options;
 

@@ -256,6 +256,28 @@ done:
     return rc;
 }
 
+static size_t part_length(const uint8_t *part, const struct type *type)
+{
+    size_t length = 1;
+
+    if (part[0] == 0)
+        return length;
+    if (!value_has_bytes(type))
+        return length + (type->kind == TYPE_DECIMAL ? sizeof(int128) : sizeof(int64_t));
+    while (part[length] || part[length + 1])
+        length += part[length] ? 1 : 2;
+    return length + 2;
+}
+
+void key_split(struct slice key, const struct field *const *columns, size_t column_count,
+               struct slice *parts)
+{
+    for (size_t i = 0; i < column_count; i++) {
+        parts[i] = slice_of(key.data, part_length(key.data, &columns[i]->type));
+        key.data += parts[i].length;
+    }
+}
+
 uint64_t key_hash(struct slice key)
 {
     return hash_bytes(key);

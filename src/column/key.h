@@ -26,6 +26,10 @@ varve_status key_encode(const struct vector *const *columns, size_t column_count
 varve_status key_decode(struct slice key, struct vector *const *columns, size_t column_count,
                         size_t count, varve_error *err);
 
+/* Points each of `parts` at the bytes of one column of a well-formed key. */
+void key_split(struct slice key, const struct field *const *columns, size_t column_count,
+               struct slice *parts);
+
 /* The stable 64-bit hash of a series. */
 uint64_t key_hash(struct slice key);
 

@@ -38,6 +38,9 @@ struct varve_scan {
 varve_status lake_scan_new(varve_view *view, const varve_progress *progress, varve_scan **out,
                            varve_error *err);
 
+/* Has the read's string and binary columns of the series key delivered as dictionaries. */
+varve_status lake_scan_use_dictionaries(varve_scan *scan, varve_error *err);
+
 /* Checks a caller's filter, which may be NULL, against the view, and copies it into the arena. */
 varve_status lake_filter_bind(const struct view *view, const varve_filter *filter,
                               struct arena *arena, struct predicate *out, varve_error *err);

@@ -50,10 +50,10 @@ static varve_status bind_columns(varve_scan *scan, const varve_scan_options *opt
     return VARVE_OK;
 }
 
-static varve_status mark_dictionary_keys(varve_scan *scan, const struct type *columns,
-                                         varve_error *err)
+varve_status lake_scan_use_dictionaries(varve_scan *scan, varve_error *err)
 {
     const struct view *view = &scan->view->view;
+    const struct type *columns = scan->read->schema;
 
     TRY(ARENA_NEW(&scan->arena, scan->as_dictionary, columns->field_count, err));
     for (size_t i = 0; i < columns->field_count; i++) {
@@ -76,14 +76,14 @@ static varve_status plan_read(varve_scan *scan, const varve_scan_options *option
 
     TRY(bind_columns(scan, options, &request.columns, err));
     TRY(lake_filter_bind(view, options->filter, &scan->arena, &request.filter, err));
-    if (options->dictionary_keys)
-        TRY(mark_dictionary_keys(scan, request.columns, err));
 
     if (options->latest)
-        return scan_latest_open(&request, &scan->progress, &scan->read, err);
-    if (options->newest && view->contract.newest_first)
-        return scan_newest_open(&request, options->newest, &scan->progress, &scan->read, err);
-    return scan_open(&request, &scan->read, err);
+        TRY(scan_latest_open(&request, &scan->progress, &scan->read, err));
+    else if (options->newest && view->contract.newest_first)
+        TRY(scan_newest_open(&request, options->newest, &scan->progress, &scan->read, err));
+    else
+        TRY(scan_open(&request, &scan->read, err));
+    return options->dictionary_keys ? lake_scan_use_dictionaries(scan, err) : VARVE_OK;
 }
 
 varve_status varve_scan_open(varve_view *view, const varve_scan_options *given, varve_scan **out,

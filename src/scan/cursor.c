@@ -182,7 +182,8 @@ static varve_status read_window(struct cursor *cursor, varve_error *err)
     size_t slot = 0;
 
     TRY(choose_window(cursor, err));
-    scan->stats->rows_decoded += cursor->series.length;
+    if (trims || cursor->reading->decodes)
+        scan->stats->rows_decoded += cursor->series.length;
     if (scan->ordered && (trims || timings[SLOT_TIME] == READ_WITH_WINDOW)) {
         TRY(read_slot(cursor, slot++, &cursor->window_ranges, err));
         TRY(cursor_check_times(cursor, &cursor->columns[SLOT_TIME], err));

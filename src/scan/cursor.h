@@ -21,7 +21,8 @@ struct reading {
     enum slot_timing *timings; /* For each slot. */
     size_t window_rows;
     bool merging;
-    bool frugal; /* So many files are open that none may hold on to its pages. */
+    bool decodes; /* Some slot is read; else the rows are only counted. */
+    bool frugal;  /* So many files are open that none may hold on to its pages. */
 };
 
 struct cursor {

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "scan/buckets.h"
 #include "scan/scan.h"
 
 /* A column that is read row by row. In an ordered scan time is the first, further dedup columns
@@ -16,19 +17,6 @@ struct slot {
 
 #define SLOT_TIME 0
 #define SLOT_NONE SIZE_MAX
-
-/* Both ends are included. */
-struct time_range {
-    int64_t first;
-    int64_t last;
-};
-
-#define TIME_RANGE_ALL ((struct time_range){INT64_MIN, INT64_MAX})
-
-static inline bool time_range_covers(struct time_range outer, struct time_range inner)
-{
-    return outer.first <= inner.first && inner.last <= outer.last;
-}
 
 /* A place in the order of an ordered scan. */
 struct cut {

@@ -47,6 +47,13 @@ static varve_status want_column(const struct scan *scan, const struct scan_file 
     return rc;
 }
 
+static bool needs_order(const struct scan *scan, const struct group *group,
+                        const struct scan_file *file)
+{
+    return group->file_count > 1 || !file->sorted ||
+           !time_range_covers(scan->time_filter, file->times);
+}
+
 /* Directories are built from whole row groups. */
 static varve_status want_keys(const struct scan *scan, const struct scan_file *file,
                               const struct ranges *rows, struct parquet_byte_ranges *wanted,
@@ -73,8 +80,8 @@ static varve_status want_data(const struct scan *scan, const struct group *group
                               struct parquet_byte_ranges *wanted, varve_error *err)
 {
     for (size_t i = 0; i < scan->slot_count; i++) {
-        const bool may_order = i == scan->ingest_slot ? group->needs_ingest_time : true;
-        if (scan->slots[i].wanted || may_order)
+        const bool orders = i == scan->ingest_slot ? group->needs_ingest_time : true;
+        if (scan->slots[i].wanted || (orders && needs_order(scan, group, file)))
             TRY(want_column(scan, file, scan->slots[i].field, rows, wanted, err));
     }
     return VARVE_OK;
@@ -121,8 +128,11 @@ static varve_status prefetch_groups(const struct scan *scan, struct group *group
         for (size_t i = 0; i < group->file_count; i++) {
             const struct scan_file *file = &group->files[i];
             TRY_DONE(prune_by_statistics(scan, file, &rows, err));
-            TRY_DONE(want_keys(scan, file, &rows, &keys, err));
-            TRY_DONE(want_keys(scan, file, &rows, &everything, err));
+            if (scan->needs_series || !predicate_is_true(&scan->key_filter) ||
+                needs_order(scan, group, file)) {
+                TRY_DONE(want_keys(scan, file, &rows, &keys, err));
+                TRY_DONE(want_keys(scan, file, &rows, &everything, err));
+            }
             TRY_DONE(want_data(scan, group, file, &rows, &everything, err));
         }
     }

@@ -1,5 +1,4 @@
 /* Reading one part: its cursors are merged, the spans gathered, and the rows filtered. */
-#include "column/key.h"
 #include "scan/merge.h"
 #include "scan/prefetch.h"
 
@@ -76,6 +75,7 @@ static void choose_timings(struct scan_reader *reader)
                             (scan->rule == DEDUP_LAST || scan->rule == DEDUP_FIRST) &&
                             scan->view->contract.read_dedup_strategy == DEDUP_STRATEGY_KEYS_FIRST;
 
+    reader->reading.decodes = false;
     for (size_t i = 0; i < scan->slot_count; i++) {
         const bool orders_rows =
             i <= scan->extra_count ||
@@ -86,6 +86,7 @@ static void choose_timings(struct scan_reader *reader)
         else if (scan->slots[i].wanted)
             timing = keys_first ? READ_AFTER_MERGE : READ_WITH_WINDOW;
         reader->reading.timings[i] = timing;
+        reader->reading.decodes |= timing != READ_NEVER;
     }
 }
 
@@ -223,15 +224,10 @@ static varve_status merge_windows(struct scan_reader *reader, varve_error *err)
 static varve_status decode_keys(struct scan_reader *reader, varve_error *err)
 {
     const struct scan *scan = reader->scan;
-    const struct vector *series = &reader->batch.series;
 
     for (size_t i = 0; i < scan->key_count; i++)
         TRY(vector_ready(reader->keys[i], &scan->view->sort_columns[i]->type, VECTOR_RUNS, err));
-    for (size_t i = 0; i < series_count(series); i++) {
-        TRY(key_decode(series_key(series, i), reader->keys, scan->key_count,
-                       series_end(series, i) - series_start(series, i), err));
-    }
-    return VARVE_OK;
+    return series_decode(&reader->batch.series, reader->keys, scan->key_count, err);
 }
 
 static struct vector *column_in_hand(const struct scan_reader *reader, const struct field *field)

@@ -1,5 +1,7 @@
 #include "scan/series.h"
 
+#include "column/key.h"
+
 varve_status series_append(struct vector *series, struct slice key, size_t rows, varve_error *err)
 {
     struct vector *keys = series->children;
@@ -58,6 +60,16 @@ varve_status series_append_picks(struct vector *series, const struct vector *fro
 
     for (size_t i = 0; i < picks->count; i++)
         TRY(append_from(series, from, &index, picks->items[i], err));
+    return VARVE_OK;
+}
+
+varve_status series_decode(const struct vector *series, struct vector *const *columns,
+                           size_t column_count, varve_error *err)
+{
+    for (size_t i = 0; i < series_count(series); i++) {
+        const size_t rows = series_end(series, i) - series_start(series, i);
+        TRY(key_decode(series_key(series, i), columns, column_count, rows, err));
+    }
     return VARVE_OK;
 }
 

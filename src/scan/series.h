@@ -42,6 +42,10 @@ varve_status series_append_range(struct vector *series, const struct vector *fro
 varve_status series_append_picks(struct vector *series, const struct vector *from,
                                  const struct ranges *picks, varve_error *err);
 
+/* Appends each column of the series key to the matching flat or runs vector. */
+varve_status series_decode(const struct vector *series, struct vector *const *columns,
+                           size_t column_count, varve_error *err);
+
 /* The first row whose key is not below `key`, or above it; else the length. */
 size_t series_lower_bound(const struct vector *series, struct slice key);
 size_t series_upper_bound(const struct vector *series, struct slice key);

@@ -1,0 +1,89 @@
+#include "varve/aggregate.h"
+
+#include "lake/reading.h"
+#include "scan/aggregate.h"
+
+static varve_status bind_call(varve_scan *scan, const varve_aggregate *given,
+                              struct aggregate_call *call, varve_error *err)
+{
+    const struct view *view = &scan->view->view;
+    struct arena *arena = &scan->arena;
+
+    if (!given->function)
+        return error_set(err, VARVE_INVALID, "an aggregate lacks its function");
+    if (given->column)
+        TRY(view_find_column(view, given->column, &call->input, err));
+    call->time = view->time;
+
+    if (given->name || !given->column)
+        call->name = arena_strdup(arena, given->name ? given->name : given->function);
+    else
+        call->name = arena_format(arena, "%s_%s", given->function, given->column);
+    call->argument = given->argument ? arena_strdup(arena, given->argument) : NULL;
+    if (!call->name || (given->argument && !call->argument))
+        return error_no_memory(err);
+    return aggregate_call_bind(call, given->function, err);
+}
+
+static varve_status bind_buckets(const struct view *view, const varve_aggregate_options *options,
+                                 struct buckets *out, varve_error *err)
+{
+    int64_t origin_us = options->bucket_months ? MONTH_ORIGIN_US : BUCKET_ORIGIN_US;
+
+    if (!options->bucket_us && !options->bucket_months)
+        return VARVE_OK;
+    if (options->has_origin)
+        origin_us = options->origin_us;
+    TRY(view_check_time_series(view, "time buckets", err));
+    return buckets_init(out, &view->time->type, options->bucket_us, options->bucket_months,
+                        origin_us, err);
+}
+
+static varve_status plan_read(varve_scan *scan, const varve_aggregate_options *options,
+                              varve_error *err)
+{
+    const struct view *view = &scan->view->view;
+    const struct field **group_by;
+    struct aggregate_call *calls;
+
+    TRY(ARENA_NEW(&scan->arena, group_by, options->group_count, err));
+    for (size_t i = 0; i < options->group_count; i++)
+        TRY(view_find_column(view, options->group_by[i], &group_by[i], err));
+    TRY(ARENA_NEW(&scan->arena, calls, options->aggregate_count, err));
+    for (size_t i = 0; i < options->aggregate_count; i++)
+        TRY(bind_call(scan, &options->aggregates[i], &calls[i], err));
+
+    struct aggregate_request request = {
+        .view = view,
+        .group_by = group_by,
+        .group_count = options->group_count,
+        .calls = calls,
+        .call_count = options->aggregate_count,
+        .stats = &scan->stats,
+    };
+    TRY(lake_filter_bind(view, options->filter, &scan->arena, &request.filter, err));
+    TRY(bind_buckets(view, options, &request.buckets, err));
+    if (options->newest_buckets && view->contract.newest_first)
+        TRY(aggregate_newest_open(&request, options->newest_buckets, &scan->progress, &scan->read,
+                                  err));
+    else
+        TRY(aggregate_open(&request, &scan->read, err));
+    return options->dictionary_keys ? lake_scan_use_dictionaries(scan, err) : VARVE_OK;
+}
+
+varve_status varve_aggregate_open(varve_view *view, const varve_aggregate_options *given,
+                                  varve_scan **out, varve_error *err)
+{
+    varve_aggregate_options options;
+
+    *out = NULL;
+    TRY(options_read(given, &options, sizeof options, err));
+    TRY(lake_scan_new(view, &options.progress, out, err));
+
+    const varve_status rc = plan_read(*out, &options, err);
+    if (rc != VARVE_OK) {
+        varve_scan_close(*out);
+        *out = NULL;
+    }
+    return rc;
+}

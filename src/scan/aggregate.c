@@ -1,0 +1,288 @@
+/* Planning an aggregate, and combining the groups that its parts share. */
+#include "scan/aggregate_plan.h"
+
+#include "scan/file.h"
+
+void group_table_reset(struct group_table *table)
+{
+    intern_reset(&table->keys);
+    buf_reset(&table->states);
+}
+
+varve_status group_table_merge(const struct aggregate *aggregate, struct group_table *table,
+                               struct slice key, const uint8_t *states, varve_error *err)
+{
+    const uint32_t known = table->keys.count;
+    uint32_t id;
+
+    TRY(buf_reserve(&table->states, aggregate->state_size, err));
+    TRY(intern_add(&table->keys, key, &id, err));
+    if (id == known)
+        return buf_append(&table->states, states, aggregate->state_size, err);
+
+    uint8_t *into = table->states.data + id * aggregate->state_size;
+    for (size_t i = 0; i < aggregate->request.call_count; i++) {
+        const struct aggregate_call *call = &aggregate->request.calls[i];
+        const size_t offset = aggregate->calls[i].state_offset;
+        call->function->merge(call, into + offset, states + offset);
+    }
+    return VARVE_OK;
+}
+
+static varve_status combine_part(struct aggregate *self, struct group_table *groups,
+                                 varve_error *err)
+{
+    struct group_table *combined = &self->combined;
+
+    for (uint32_t id = 0; id < groups->keys.count; id++) {
+        TRY(group_table_merge(self, combined, intern_key(&groups->keys, id),
+                              groups->states.data + id * self->state_size, err));
+    }
+    group_table_reset(groups);
+    if (intern_memory(&combined->keys) + combined->states.length <=
+        self->read.runtime->memory_limit)
+        return VARVE_OK;
+    return error_set(err, VARVE_LIMIT, "%u groups or more do not fit memory-limit",
+                     (unsigned)combined->keys.count);
+}
+
+varve_status aggregate_finish_part(struct aggregate *aggregate, size_t part,
+                                   struct group_table *groups, bool *last, varve_error *err)
+{
+    const size_t count = aggregate->read.part_count;
+    varve_status rc = VARVE_OK;
+
+    pthread_mutex_lock(&aggregate->lock);
+    aggregate->parts[part] = (struct finished_part){true, *groups};
+    *groups = (struct group_table){0};
+    while (aggregate->parts_combined < count) {
+        struct finished_part *next = &aggregate->parts[aggregate->parts_combined];
+        if (!next->finished)
+            break;
+        /* A failure leaves the part unfinished for good, so no reader gives half an answer. */
+        next->finished = false;
+        TRY_DONE(combine_part(aggregate, &next->groups, err));
+        aggregate->parts_combined++;
+    }
+done:
+    *last = aggregate->parts_combined == count;
+    pthread_mutex_unlock(&aggregate->lock);
+    return rc;
+}
+
+varve_status aggregate_schema(const struct aggregate_request *request, struct arena *arena,
+                              struct type *out, varve_error *err)
+{
+    struct field *field;
+
+    TRY(ARENA_NEW(arena, field, request->group_count + 1 + request->call_count, err));
+    *out = (struct type){.kind = TYPE_STRUCT, .fields = field};
+    for (size_t i = 0; i < request->group_count; i++)
+        *field++ = *request->group_by[i];
+    if (buckets_divide_time(&request->buckets))
+        *field++ = (struct field){FIELD_ID_NONE, true, "bucket", NULL, request->view->time->type};
+    for (const struct aggregate_call *call = request->calls;
+         call < request->calls + request->call_count; call++)
+        *field++ = (struct field){FIELD_ID_NONE, false, call->name, NULL, call->result};
+    out->field_count = (size_t)(field - out->fields);
+    return VARVE_OK;
+}
+
+static varve_status plan_groups(struct aggregate *self, varve_error *err)
+{
+    const struct aggregate_request *request = &self->request;
+    const struct view *view = request->view;
+
+    TRY(ARENA_NEW(&self->arena, self->key_positions, request->group_count, err));
+    self->by_whole_key = request->group_count == view->key_count;
+    self->in_key_order = self->by_whole_key;
+    for (size_t i = 0; i < request->group_count; i++) {
+        const struct field *field = request->group_by[i];
+        self->key_positions[i] = view_find_sort_column(view, field);
+        self->in_key_order &= self->key_positions[i] == i;
+        if (self->key_positions[i] >= view->key_count) {
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "the scan cannot group by '%s', which is not in the series key",
+                             field->name);
+        }
+        for (size_t j = 0; j < i; j++) {
+            if (self->key_positions[j] == self->key_positions[i])
+                return error_set(err, VARVE_INVALID, "'%s' is grouped by twice", field->name);
+        }
+    }
+    return VARVE_OK;
+}
+
+static size_t scan_column(struct aggregate *self, const struct field *field)
+{
+    const int found = type_find_id(&self->columns, field->id);
+
+    if (found >= 0)
+        return (size_t)found;
+    self->columns.fields[self->columns.field_count] = *field;
+    return self->columns.field_count++;
+}
+
+static varve_status plan_columns(struct aggregate *self, varve_error *err)
+{
+    const struct aggregate_request *request = &self->request;
+    bool needs_time = buckets_divide_time(&request->buckets);
+
+    self->columns.kind = TYPE_STRUCT;
+    TRY(ARENA_NEW(&self->arena, self->columns.fields, request->call_count + 1, err));
+    for (size_t i = 0; i < request->call_count; i++) {
+        const struct aggregate_call *call = &request->calls[i];
+        if (call->function->needs_one_series && !self->by_whole_key) {
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "the scan computes %s only by the whole series key",
+                             call->function->name);
+        }
+        needs_time |= call->function->needs_time;
+        const bool reads = call->input && !self->calls[i].settled;
+        self->calls[i].column = reads ? scan_column(self, call->input) : SLOT_NONE;
+    }
+    self->time_column = needs_time ? scan_column(self, request->view->time) : SLOT_NONE;
+    self->needs_series = needs_time || request->group_count;
+    return VARVE_OK;
+}
+
+/* The least or greatest time in the table, if the file that has it is one of ours: the bounds of
+ * other writers need not be tight. Dedup cannot change it, since copies share their time. */
+static varve_status time_from_bounds(const struct view *view, bool greatest, struct value *out,
+                                     varve_error *err)
+{
+    struct scan_stats uncounted = {0};
+    const struct scan scan = {.view = view, .ordered = true, .stats = &uncounted};
+    struct scan_file file = {0};
+    struct value best = VALUE_NULL;
+
+    *out = VALUE_NULL;
+    for (size_t i = 0; i < view->file_count; i++) {
+        const struct bounds bounds = data_file_bounds(&view->files[i]->file, view->time);
+        const struct value time = greatest ? bounds.upper : bounds.lower;
+        if (time.is_null)
+            return VARVE_OK;
+        if (best.is_null || (time.integer > best.integer) == greatest) {
+            best = time;
+            file.entry = view->files[i];
+        }
+    }
+    if (!file.entry)
+        return VARVE_OK;
+    TRY(file_open(&scan, &file, err));
+    if (file.sorted)
+        *out = best;
+    file_close(&file);
+    return VARVE_OK;
+}
+
+static varve_status settle_time_bound(struct aggregate *self, size_t index, uint8_t *states,
+                                      varve_error *err)
+{
+    const struct aggregate_call *call = &self->request.calls[index];
+    const struct view *view = self->request.view;
+    struct value time;
+
+    if ((call->function != &FUNCTION_MIN && call->function != &FUNCTION_MAX) || !view->time ||
+        call->input->id != view->time->id || !predicate_is_true(&self->request.filter))
+        return VARVE_OK;
+    TRY(time_from_bounds(view, call->function == &FUNCTION_MAX, &time, err));
+    if (time.is_null)
+        return VARVE_OK;
+
+    const struct vector one_row = {
+        .type = &view->time->type,
+        .length = 1,
+        .values = buf_borrow(&time.integer, sizeof time.integer),
+    };
+    call->function->update(call, states + self->calls[index].state_offset,
+                           &(struct aggregate_rows){.values = &one_row, .end = 1});
+    self->calls[index].settled = true;
+    return VARVE_OK;
+}
+
+/* With no grouping there is one row even for no input. */
+static varve_status add_only_group(struct aggregate *self, varve_error *err)
+{
+    const int64_t all_time = INT64_MIN;
+    uint8_t *states;
+
+    TRY(ARENA_NEW(&self->arena, states, self->state_size, err));
+    for (size_t i = 0; i < self->request.call_count; i++)
+        TRY(settle_time_bound(self, i, states, err));
+    return group_table_merge(self, &self->combined, slice_of(&all_time, sizeof all_time), states,
+                             err);
+}
+
+static varve_status plan_aggregate(struct aggregate *self, varve_error *err)
+{
+    const struct aggregate_request *request = &self->request;
+
+    TRY(aggregate_schema(request, &self->arena, &self->schema, err));
+    TRY(plan_groups(self, err));
+    TRY(ARENA_NEW(&self->arena, self->calls, request->call_count, err));
+    for (size_t i = 0; i < request->call_count; i++) {
+        self->calls[i].state_offset = self->state_size;
+        self->state_size += request->calls[i].state_size;
+    }
+    if (request->group_count == 0 && !buckets_divide_time(&request->buckets))
+        TRY(add_only_group(self, err));
+    TRY(plan_columns(self, err));
+
+    const struct scan_request rows = {
+        .view = request->view,
+        .columns = &self->columns,
+        .filter = request->filter,
+        .any_order = !self->needs_series,
+        .stats = request->stats,
+    };
+    TRY(scan_new(&rows, &self->scan, err));
+
+    bool all_settled = request->call_count > 0;
+    for (size_t i = 0; i < request->call_count; i++)
+        all_settled &= self->calls[i].settled;
+    if (all_settled || self->scan->read.part_count == 0) {
+        scan_free(self->scan);
+        self->scan = NULL;
+    }
+    self->read.part_count = self->scan ? self->scan->read.part_count : 1;
+    return ARENA_NEW(&self->arena, self->parts, self->read.part_count, err);
+}
+
+static void free_aggregate(struct parted_read *read)
+{
+    struct aggregate *self = (struct aggregate *)read;
+
+    for (size_t i = 0; self->parts && i < read->part_count; i++)
+        group_table_reset(&self->parts[i].groups);
+    group_table_reset(&self->combined);
+    scan_free(self->scan);
+    arena_reset(&self->arena);
+    pthread_mutex_destroy(&self->lock);
+    mem_free(self);
+}
+
+varve_status aggregate_open(const struct aggregate_request *request, struct parted_read **out,
+                            varve_error *err)
+{
+    struct aggregate *self;
+
+    *out = NULL;
+    TRY(MEM_NEW(self, 1, err));
+    self->read = (struct parted_read){
+        .schema = &self->schema,
+        .runtime = request->view->runtime,
+        .route = "aggregate",
+        .new_reader = aggregate_reader_new,
+        .free = free_aggregate,
+    };
+    self->request = *request;
+    pthread_mutex_init(&self->lock, NULL);
+
+    const varve_status rc = plan_aggregate(self, err);
+    if (rc == VARVE_OK)
+        *out = &self->read;
+    else
+        free_aggregate(&self->read);
+    return file_explain_failure(rc, err);
+}

@@ -1,0 +1,42 @@
+/* Aggregates by series and time bucket, computed on the scan's sorted runs.
+ *
+ * When the groups are by the whole series key, most of them lie within one part of the scan and are
+ * given out as soon as their rows have passed. Only the rest go through a hash table, in which the
+ * parts are combined in order, so the result does not depend on how threads were scheduled. */
+#ifndef SCAN_AGGREGATE_H
+#define SCAN_AGGREGATE_H
+
+#include "scan/buckets.h"
+#include "scan/function.h"
+#include "scan/scan.h"
+
+/* What it points to must outlive the read. */
+struct aggregate_request {
+    const struct view *view;
+    struct predicate filter;
+
+    const struct field *const *group_by; /* Columns of the series key. */
+    size_t group_count;
+    struct buckets buckets;
+
+    const struct aggregate_call *calls; /* Already bound. */
+    size_t call_count;
+
+    struct scan_stats *stats; /* May be NULL. */
+};
+
+/* The columns of the result: those grouped by, "bucket" if time is divided, then the calls. */
+varve_status aggregate_schema(const struct aggregate_request *request, struct arena *arena,
+                              struct type *out, varve_error *err);
+
+/* One row for each group, in no order; exactly one if nothing is grouped by. Every part must be
+ * read, because whichever finishes last also gives the groups that were combined. */
+varve_status aggregate_open(const struct aggregate_request *request, struct parted_read **out,
+                            varve_error *err);
+
+/* The groups of at least the newest `count` buckets that have rows. */
+varve_status aggregate_newest_open(const struct aggregate_request *request, uint64_t count,
+                                   const varve_progress *progress, struct parted_read **out,
+                                   varve_error *err);
+
+#endif

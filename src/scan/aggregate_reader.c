@@ -1,0 +1,332 @@
+/* Aggregating one part. Its rows pass through one current group at a time. */
+#include "scan/aggregate_plan.h"
+
+#include "column/key.h"
+
+enum {
+    BATCH_GROUPS = 16 * 1024
+};
+
+struct aggregate_reader {
+    struct part_reader base;
+    struct aggregate *aggregate;
+    struct part_reader *rows;
+    size_t part;
+    enum {
+        READING_ROWS,
+        GIVING_COMBINED,
+        FINISHED
+    } stage;
+    uint32_t combined_given;
+
+    /* A group whose bucket lies within this, and that is not at either end of the part, is whole.
+     */
+    struct time_range own_times;
+    bool at_part_start;
+
+    bool has_group;
+    struct buf key; /* As in a group table. */
+    struct time_range bucket;
+    uint8_t *states;
+    struct buf next_key;
+    struct slice *key_parts;
+
+    struct group_table shared;
+
+    /* Whole groups that wait to be given out; their keys are in the batch's series. */
+    struct buf buckets;
+    struct buf whole_states;
+    struct scan_batch batch;
+    struct vector **key_columns;
+};
+
+static struct slice key_without_bucket(struct slice key)
+{
+    return slice_of(key.data, key.length - sizeof(int64_t));
+}
+
+static varve_status add_whole_group(struct aggregate_reader *self, struct slice key,
+                                    const uint8_t *states, varve_error *err)
+{
+    const struct slice columns = key_without_bucket(key);
+
+    TRY(series_append(&self->batch.series, columns, 1, err));
+    TRY(buf_append(&self->buckets, key.data + columns.length, sizeof(int64_t), err));
+    return buf_append(&self->whole_states, states, self->aggregate->state_size, err);
+}
+
+static varve_status close_group(struct aggregate_reader *self, bool at_part_end, varve_error *err)
+{
+    const bool whole = self->aggregate->by_whole_key && !self->at_part_start && !at_part_end &&
+                       time_range_covers(self->own_times, self->bucket);
+
+    if (!self->has_group)
+        return VARVE_OK;
+    self->has_group = false;
+    self->at_part_start = false;
+    if (whole)
+        return add_whole_group(self, buf_slice(&self->key), self->states, err);
+    return group_table_merge(self->aggregate, &self->shared, buf_slice(&self->key), self->states,
+                             err);
+}
+
+static void open_group(struct aggregate_reader *self, struct time_range bucket)
+{
+    self->has_group = true;
+    self->bucket = bucket;
+    store_u64(self->key.data + self->key.length - sizeof(int64_t), (uint64_t)bucket.first);
+    memset(self->states, 0, self->aggregate->state_size);
+}
+
+/* Closes the current group unless this series belongs to it too. */
+static varve_status enter_series(struct aggregate_reader *self, struct slice series,
+                                 varve_error *err)
+{
+    const struct aggregate *aggregate = self->aggregate;
+    const struct view *view = aggregate->request.view;
+
+    if (!aggregate->in_key_order) {
+        buf_clear(&self->next_key);
+        if (aggregate->request.group_count)
+            key_split(series, view->sort_columns, view->key_count, self->key_parts);
+        for (size_t i = 0; i < aggregate->request.group_count; i++) {
+            const struct slice part = self->key_parts[aggregate->key_positions[i]];
+            TRY(buf_append(&self->next_key, part.data, part.length, err));
+        }
+        series = buf_slice(&self->next_key);
+    }
+    if (self->has_group && slice_equal(series, key_without_bucket(buf_slice(&self->key))))
+        return VARVE_OK;
+
+    TRY(close_group(self, false, err));
+    buf_clear(&self->key);
+    TRY(buf_append(&self->key, series.data, series.length, err));
+    return buf_resize(&self->key, series.length + sizeof(int64_t), err);
+}
+
+static void update_group(struct aggregate_reader *self, const struct vector *columns,
+                         struct aggregate_rows rows)
+{
+    const struct aggregate *aggregate = self->aggregate;
+
+    for (size_t i = 0; i < aggregate->request.call_count; i++) {
+        const struct aggregate_call *call = &aggregate->request.calls[i];
+        const struct call_plan *plan = &aggregate->calls[i];
+        if (plan->settled)
+            continue;
+        rows.values = plan->column == SLOT_NONE ? NULL : &columns[plan->column];
+        call->function->update(call, self->states + plan->state_offset, &rows);
+    }
+}
+
+static varve_status add_series(struct aggregate_reader *self, const struct vector *columns,
+                               struct aggregate_rows rows, varve_error *err)
+{
+    const struct buckets *buckets = &self->aggregate->request.buckets;
+    const size_t end = rows.end;
+
+    for (; rows.start < end; rows.start = rows.end) {
+        const int64_t time = rows.times ? rows.times[rows.start] : 0;
+        if (!self->has_group || time < self->bucket.first || time > self->bucket.last) {
+            TRY(close_group(self, false, err));
+            open_group(self, buckets_find(buckets, time));
+        }
+        rows.end = end;
+        if (rows.times && rows.times[end - 1] > self->bucket.last)
+            rows.end = times_lower_bound(rows.times, rows.start, end, self->bucket.last + 1);
+        update_group(self, columns, rows);
+    }
+    return VARVE_OK;
+}
+
+/* Lets sums run over nulls without looking at the bitmap. */
+static void zero_null_slots(struct vector *column)
+{
+    const size_t width = type_width(column->type);
+
+    for (size_t byte = 0; column->null_count && width && byte * 8 < column->length; byte++) {
+        for (unsigned nulls = (uint8_t)~column->validity.data[byte]; nulls; nulls &= nulls - 1) {
+            const size_t row = byte * 8 + (size_t)__builtin_ctz(nulls);
+            if (row < column->length)
+                memset(column->values.data + row * width, 0, width);
+        }
+    }
+}
+
+static varve_status add_batch(struct aggregate_reader *self, struct scan_batch *batch,
+                              varve_error *err)
+{
+    const struct aggregate *aggregate = self->aggregate;
+    struct vector *columns = batch->rows.children;
+    struct aggregate_rows rows = {.end = batch->rows.length};
+
+    for (size_t i = 0; i < batch->rows.child_count; i++) {
+        TRY(vector_flatten(&columns[i], err));
+        zero_null_slots(&columns[i]);
+    }
+    if (!aggregate->needs_series) {
+        TRY(enter_series(self, slice_of_text(""), err));
+        return add_series(self, columns, rows, err);
+    }
+
+    if (aggregate->time_column != SLOT_NONE)
+        rows.times = VECTOR_DATA(int64_t, &columns[aggregate->time_column]);
+    for (size_t i = 0; i < series_count(&batch->series); i++) {
+        rows.start = series_start(&batch->series, i);
+        rows.end = series_end(&batch->series, i);
+        TRY(enter_series(self, series_key(&batch->series, i), err));
+        TRY(add_series(self, columns, rows, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_rows(struct aggregate_reader *self, varve_error *err)
+{
+    struct scan_batch *batch = NULL;
+    bool last;
+
+    if (self->rows)
+        TRY(self->rows->next(self->rows, &batch, err));
+    if (batch)
+        return add_batch(self, batch, err);
+
+    TRY(close_group(self, true, err));
+    TRY(aggregate_finish_part(self->aggregate, self->part, &self->shared, &last, err));
+    self->stage = last ? GIVING_COMBINED : FINISHED;
+    return VARVE_OK;
+}
+
+static varve_status take_combined_group(struct aggregate_reader *self, varve_error *err)
+{
+    const struct group_table *combined = &self->aggregate->combined;
+    const uint32_t id = self->combined_given++;
+
+    if (id < combined->keys.count) {
+        return add_whole_group(self, intern_key(&combined->keys, id),
+                               combined->states.data + id * self->aggregate->state_size, err);
+    }
+    self->stage = FINISHED;
+    return VARVE_OK;
+}
+
+static varve_status give_keys(struct aggregate_reader *self, varve_error *err)
+{
+    const struct aggregate *aggregate = self->aggregate;
+    const struct vector *series = &self->batch.series;
+    const size_t count = aggregate->request.group_count;
+
+    for (size_t i = 0; i < count; i++) {
+        self->key_columns[i] = &self->batch.rows.children[i];
+        TRY(vector_ready(self->key_columns[i], &aggregate->schema.fields[i].type, VECTOR_RUNS,
+                         err));
+    }
+    return series_decode(series, self->key_columns, count, err);
+}
+
+static varve_status give_groups(struct aggregate_reader *self, varve_error *err)
+{
+    const struct aggregate *aggregate = self->aggregate;
+    const struct aggregate_request *request = &aggregate->request;
+    const size_t count = self->batch.series.length;
+    struct vector *rows = &self->batch.rows;
+
+    if (!rows->type)
+        TRY(vector_init(rows, &aggregate->schema, VECTOR_FLAT, err));
+    rows->length = count;
+    TRY(give_keys(self, err));
+
+    size_t column = request->group_count;
+    for (size_t i = column; i < rows->child_count; i++)
+        TRY(vector_ready(&rows->children[i], &aggregate->schema.fields[i].type, VECTOR_FLAT, err));
+    if (buckets_divide_time(&request->buckets)) {
+        struct vector *buckets = &rows->children[column++];
+        TRY(buf_append(&buckets->values, self->buckets.data, self->buckets.length, err));
+        buckets->length = count;
+    }
+    for (size_t i = 0; i < request->call_count; i++, column++) {
+        const struct aggregate_call *call = &request->calls[i];
+        const uint8_t *state = self->whole_states.data + aggregate->calls[i].state_offset;
+        for (size_t group = 0; group < count; group++, state += aggregate->state_size)
+            TRY(call->function->finish(call, state, &rows->children[column], err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_next(struct part_reader *base, struct scan_batch **batch, varve_error *err)
+{
+    struct aggregate_reader *self = (struct aggregate_reader *)base;
+
+    *batch = NULL;
+    TRY(series_ready(&self->batch.series, err));
+    buf_clear(&self->buckets);
+    buf_clear(&self->whole_states);
+    while (self->stage != FINISHED && self->batch.series.length < BATCH_GROUPS)
+        TRY(self->stage == READING_ROWS ? read_rows(self, err) : take_combined_group(self, err));
+    if (self->batch.series.length == 0)
+        return VARVE_OK;
+
+    TRY(give_groups(self, err));
+    *batch = &self->batch;
+    return VARVE_OK;
+}
+
+static varve_status start_reader(struct part_reader *base, size_t part, varve_error *err)
+{
+    struct aggregate_reader *self = (struct aggregate_reader *)base;
+    struct scan *scan = self->aggregate->scan;
+
+    self->part = part;
+    self->stage = READING_ROWS;
+    self->at_part_start = true;
+    self->has_group = false;
+    if (!scan)
+        return VARVE_OK;
+
+    const struct group *group = scan_group_of_part(scan, part);
+    self->own_times = TIME_RANGE_ALL;
+    if (scan->ordered && group > scan->groups)
+        self->own_times.first = group[-1].times.last + 1;
+    if (scan->ordered && group + 1 < scan->groups + scan->group_count)
+        self->own_times.last = group[1].times.first - 1;
+    if (!self->rows)
+        TRY(scan_reader_new(&scan->read, &self->rows, err));
+    return self->rows->start(self->rows, part, err);
+}
+
+static void free_reader(struct part_reader *base)
+{
+    struct aggregate_reader *self = (struct aggregate_reader *)base;
+
+    part_reader_free(self->rows);
+    scan_batch_reset(&self->batch);
+    group_table_reset(&self->shared);
+    buf_reset(&self->whole_states);
+    buf_reset(&self->buckets);
+    buf_reset(&self->next_key);
+    buf_reset(&self->key);
+    mem_free(self->key_columns);
+    mem_free(self->key_parts);
+    mem_free(self->states);
+    mem_free(self);
+}
+
+varve_status aggregate_reader_new(struct parted_read *read, struct part_reader **out,
+                                  varve_error *err)
+{
+    struct aggregate *aggregate = (struct aggregate *)read;
+    struct aggregate_reader *self;
+    varve_status rc = VARVE_OK;
+
+    *out = NULL;
+    TRY(MEM_NEW(self, 1, err));
+    self->base = (struct part_reader){start_reader, read_next, free_reader};
+    self->aggregate = aggregate;
+    TRY_DONE(MEM_NEW(self->states, aggregate->state_size, err));
+    TRY_DONE(MEM_NEW(self->key_parts, aggregate->request.view->key_count, err));
+    TRY_DONE(MEM_NEW(self->key_columns, aggregate->request.group_count, err));
+    *out = &self->base;
+done:
+    if (rc != VARVE_OK)
+        free_reader(&self->base);
+    return rc;
+}

@@ -1,0 +1,45 @@
+/* Time buckets of a fixed width or of calendar months, in the unit of a time column. */
+#ifndef SCAN_BUCKETS_H
+#define SCAN_BUCKETS_H
+
+#include "base/time_text.h"
+#include "column/value.h"
+
+/* Both ends are included. */
+struct time_range {
+    int64_t first;
+    int64_t last;
+};
+
+#define TIME_RANGE_ALL ((struct time_range){INT64_MIN, INT64_MAX})
+
+static inline bool time_range_covers(struct time_range outer, struct time_range inner)
+{
+    return outer.first <= inner.first && inner.last <= outer.last;
+}
+
+/* Where DuckDB's time_bucket counts from: Monday 2000-01-03, and 2000-01-01 for months. */
+#define BUCKET_ORIGIN_US (10959 * US_PER_DAY)
+#define MONTH_ORIGIN_US (10957 * US_PER_DAY)
+
+/* All zero is one bucket of all time. */
+struct buckets {
+    int64_t width;
+    int64_t months;
+    int64_t offset; /* Where a bucket starts: within the first width, or months, from the epoch. */
+    int64_t units_per_day;
+};
+
+static inline bool buckets_divide_time(const struct buckets *buckets)
+{
+    return buckets->width || buckets->months;
+}
+
+/* At most one of `width_us` and `months` is given. Of the origin, months use only the month. */
+varve_status buckets_init(struct buckets *buckets, const struct type *time, int64_t width_us,
+                          int32_t months, int64_t origin_us, varve_error *err);
+
+/* The bucket that holds `time`, cut to the range of 64 bits. */
+struct time_range buckets_find(const struct buckets *buckets, int64_t time);
+
+#endif

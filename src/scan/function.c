@@ -1,0 +1,50 @@
+#include "scan/function.h"
+
+#include <strings.h>
+
+#include "base/mem.h"
+#include "base/suggest.h"
+#include "column/bitmap.h"
+
+static const struct aggregate_function *const FUNCTIONS[] = {
+    &FUNCTION_COUNT, &FUNCTION_SUM,   &FUNCTION_AVG,  &FUNCTION_MIN,
+    &FUNCTION_MAX,   &FUNCTION_FIRST, &FUNCTION_LAST,
+};
+
+varve_status aggregate_call_bind(struct aggregate_call *call, const char *function_name,
+                                 varve_error *err)
+{
+    struct suggestion nearest = {.typed = function_name};
+
+    for (size_t i = 0; i < COUNT_OF(FUNCTIONS) && !call->function; i++) {
+        suggest_consider(&nearest, FUNCTIONS[i]->name);
+        if (strcasecmp(FUNCTIONS[i]->name, function_name) == 0)
+            call->function = FUNCTIONS[i];
+    }
+    if (!call->function) {
+        return error_set(err, VARVE_UNSUPPORTED, "the scan has no aggregate function '%s'%s",
+                         function_name, suggest_hint(&nearest));
+    }
+    if (!call->input && call->function != &FUNCTION_COUNT)
+        return error_set(err, VARVE_INVALID, "%s needs a column", function_name);
+    if (!call->time && call->function->needs_time)
+        return error_set(err, VARVE_UNSUPPORTED, "%s needs a time column", function_name);
+    return call->function->bind(call, err);
+}
+
+varve_status aggregate_call_refuse(const struct aggregate_call *call, varve_error *err)
+{
+    char type[TYPE_TEXT_SIZE];
+
+    return error_set(err, VARVE_UNSUPPORTED, "the scan cannot compute %s of '%s', which is %s",
+                     call->function->name, call->input->name, type_text(&call->input->type, type));
+}
+
+size_t aggregate_rows_values(const struct aggregate_rows *rows)
+{
+    const size_t count = rows->end - rows->start;
+
+    if (!rows->values || !rows->values->null_count)
+        return count;
+    return bitmap_count(rows->values->validity.data, rows->start, count);
+}
