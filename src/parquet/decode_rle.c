@@ -4,6 +4,9 @@
 #include "column/bitmap.h"
 #include "parquet/decode_kernels.h"
 
+/* As many bits as fit a word at any offset within a byte. */
+#define WORD_BITS ((size_t)56)
+
 static varve_status ends_early(varve_error *err)
 {
     return error_corrupt(err, "run-length encoded values end early");
@@ -90,20 +93,44 @@ varve_status rle_skip(struct rle_decoder *rle, size_t count, varve_error *err)
     return VARVE_OK;
 }
 
-varve_status rle_read_bitmap(struct rle_decoder *rle, size_t count, uint8_t *bitmap, size_t *ones,
-                             varve_error *err)
+/* Takes at most WORD_BITS values of one bit from the current run. */
+static inline uint64_t take_word(struct rle_decoder *rle, size_t count)
+{
+    const uint64_t word = rle->packed
+                              ? load_u64(rle->packed + rle->position / 8) >> (rle->position % 8)
+                              : 0 - (uint64_t)rle->value;
+
+    rle_advance(rle, count);
+    return word & ((UINT64_C(1) << count) - 1);
+}
+
+varve_status rle_count_ones(struct rle_decoder *rle, size_t count, size_t *ones, varve_error *err)
 {
     *ones = 0;
+    while (count) {
+        TRY(rle_prepare(rle, err));
+
+        const size_t step = MIN(count, rle->left);
+        *ones += rle->packed ? bitmap_count(rle->packed, rle->position, step) : step * rle->value;
+        rle_advance(rle, step);
+        count -= step;
+    }
+    return VARVE_OK;
+}
+
+/* Scattered nulls make for short runs at odd bit offsets, so this goes by words, not by runs. */
+varve_status rle_read_bitmap(struct rle_decoder *rle, size_t count, uint8_t *bitmap,
+                             varve_error *err)
+{
+    uint64_t last_byte = 0;
+
     for (size_t done = 0; done < count;) {
         TRY(rle_prepare(rle, err));
 
-        const size_t step = MIN(count - done, rle->left);
-        *ones += rle->packed ? bitmap_count(rle->packed, rle->position, step) : step * rle->value;
-        if (bitmap && rle->packed)
-            bitmap_copy(bitmap, done, rle->packed, rle->position, step);
-        else if (bitmap)
-            bitmap_fill(bitmap, done, step, rle->value);
-        rle_advance(rle, step);
+        const size_t step = MIN(MIN(count - done, rle->left), WORD_BITS);
+        const uint64_t word = last_byte | take_word(rle, step) << (done % 8);
+        store_u64(bitmap + done / 8, word);
+        last_byte = word >> ((done % 8 + step) / 8 * 8);
         done += step;
     }
     return VARVE_OK;

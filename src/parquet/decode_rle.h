@@ -56,8 +56,9 @@ static inline void rle_advance(struct rle_decoder *rle, size_t count)
 varve_status rle_read(struct rle_decoder *rle, size_t count, uint32_t *out, varve_error *err);
 varve_status rle_skip(struct rle_decoder *rle, size_t count, varve_error *err);
 
-/* For values of one bit: counts the ones, and writes the values to `bitmap` unless it is NULL. */
-varve_status rle_read_bitmap(struct rle_decoder *rle, size_t count, uint8_t *bitmap, size_t *ones,
+/* These two are for values of one bit. `bitmap` needs eight spare bytes at its end. */
+varve_status rle_count_ones(struct rle_decoder *rle, size_t count, size_t *ones, varve_error *err);
+varve_status rle_read_bitmap(struct rle_decoder *rle, size_t count, uint8_t *bitmap,
                              varve_error *err);
 
 #endif

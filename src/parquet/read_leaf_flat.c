@@ -1,5 +1,6 @@
 /* Top-level primitives, where an entry is a row and a definition level is a validity bit. */
 #include "base/mem.h"
+#include "column/bitmap.h"
 #include "column/grow.h"
 #include "parquet/read_leaf.h"
 
@@ -28,7 +29,7 @@ static varve_status skip_rows(struct leaf *leaf, size_t rows, varve_error *err)
     size_t present = rows;
 
     if (leaf->node->defined)
-        TRY(rle_read_bitmap(&leaf->definitions, rows, NULL, &present, err));
+        TRY(rle_count_ones(&leaf->definitions, rows, &present, err));
     return values_skip(&leaf->values, present, err);
 }
 
@@ -36,7 +37,7 @@ static varve_status append_flat(struct leaf *leaf, size_t rows, struct vector *o
                                 varve_error *err)
 {
     struct rle_decoder *levels = &leaf->definitions;
-    uint8_t validity[VALIDITY_BATCH / 8];
+    uint8_t validity[VALIDITY_BATCH / 8 + sizeof(uint64_t)];
 
     while (rows) {
         TRY(rle_prepare(levels, err));
@@ -48,7 +49,8 @@ static varve_status append_flat(struct leaf *leaf, size_t rows, struct vector *o
             rle_advance(levels, step);
         } else {
             step = MIN(rows, VALIDITY_BATCH);
-            TRY(rle_read_bitmap(levels, step, validity, &present, err));
+            TRY(rle_read_bitmap(levels, step, validity, err));
+            present = bitmap_count(validity, 0, step);
         }
         TRY(values_append(&leaf->values, step, validity, present, out, err));
         rows -= step;

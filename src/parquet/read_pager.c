@@ -44,6 +44,15 @@ static void rewind_chunk(struct pager *pager)
     pager->values_within = 0;
 }
 
+/* A page in which no row starts shows that its writer let rows span pages. */
+static bool has_page_without_rows(const struct offset_index *index)
+{
+    for (size_t i = 0; i < index->count; i++)
+        if (!index->pages[i].rows.count)
+            return true;
+    return false;
+}
+
 static varve_status enter_chunk(struct pager *pager, uint64_t row, varve_error *err)
 {
     struct parquet_file *file = pager->loader.file;
@@ -56,6 +65,8 @@ static varve_status enter_chunk(struct pager *pager, uint64_t row, varve_error *
     if (!pager->is_repeated && chunk->value_count != group->rows.count)
         return error_corrupt(err, "it has more values than its row group has rows");
     TRY(offset_index_load(file, group, chunk, &pager->index, err));
+    if (pager->index && pager->is_repeated && has_page_without_rows(pager->index))
+        leave_chunk(pager);
     pager->group = group;
     pager->chunk = chunk;
     rewind_chunk(pager);
