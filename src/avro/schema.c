@@ -1,5 +1,6 @@
 #include "avro/schema.h"
 
+#include "base/ascii.h"
 #include "base/intern.h"
 #include "base/json_reader.h"
 #include "base/limits.h"
@@ -197,15 +198,14 @@ void avro_escape_name(const char *name, struct buf *out)
 {
     struct slice rest = slice_of_text(name);
 
-    if (!*name || (*name >= '0' && *name <= '9'))
+    if (!*name || ascii_is_digit(*name))
         buf_put_byte(out, '_');
     while (rest.length) {
         uint32_t code = rest.data[0];
         const size_t decoded = utf8_decode(rest, &code);
         const size_t length = MAX(decoded, 1);
-        const bool is_letter = (code | 0x20) >= 'a' && (code | 0x20) <= 'z';
 
-        if (is_letter || code == '_' || (code >= '0' && code <= '9'))
+        if (ascii_is_letter(rest.data[0]) || ascii_is_digit(rest.data[0]) || code == '_')
             buf_put_byte(out, (uint8_t)code);
         else
             buf_put_format(out, "_x%X", code);

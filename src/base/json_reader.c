@@ -14,16 +14,6 @@ varve_status json_parse(struct slice text, json_t **out, varve_error *err)
                      problem.text);
 }
 
-/* Keeps a whole number recognisable as a real one. */
-static void put_real(struct json_writer *json, double value)
-{
-    const size_t start = json->out->length;
-
-    json_put_double(json, value);
-    if (!json->out->failed && !strpbrk(buf_text(json->out) + start, ".e"))
-        buf_put_text(json->out, ".0");
-}
-
 /* jansson limits the depth of what it parses, and so this recursion. */
 void json_put_value(struct json_writer *json, json_t *value)
 {
@@ -53,7 +43,7 @@ void json_put_value(struct json_writer *json, json_t *value)
         json_put_int(json, json_integer_value(value));
         break;
     case JSON_REAL:
-        put_real(json, json_real_value(value));
+        json_put_double(json, json_real_value(value));
         break;
     case JSON_TRUE:
     case JSON_FALSE:

@@ -1,8 +1,8 @@
 #include "base/json_writer.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
+
+#include "base/number_text.h"
 
 static void begin_value(struct json_writer *json)
 {
@@ -93,36 +93,19 @@ void json_put_text(struct json_writer *json, const char *text)
 
 void json_put_int(struct json_writer *json, int64_t value)
 {
-    char digits[20];
-    size_t start = sizeof digits;
-    uint64_t rest = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+    char text[NUMBER_TEXT_SIZE];
 
-    do {
-        digits[--start] = (char)('0' + rest % 10);
-        rest /= 10;
-    } while (rest);
-    if (value < 0)
-        digits[--start] = '-';
-    json_put_raw(json, slice_of(digits + start, sizeof digits - start));
+    json_put_raw(json, slice_of(text, int64_format(value, text)));
 }
 
 void json_put_double(struct json_writer *json, double value)
 {
-    char text[32];
+    char text[NUMBER_TEXT_SIZE];
 
-    if (!isfinite(value)) {
+    if (isfinite(value))
+        json_put_raw(json, slice_of(text, double_format(value, text)));
+    else
         json_put_null(json);
-        return;
-    }
-    for (int precision = 15; precision <= 17; precision++) {
-        snprintf(text, sizeof text, "%.*g", precision, value);
-        if (strtod(text, NULL) == value)
-            break;
-    }
-    char *decimal_comma = strchr(text, ',');
-    if (decimal_comma)
-        *decimal_comma = '.';
-    json_put_raw(json, slice_of_text(text));
 }
 
 void json_put_bool(struct json_writer *json, bool value)

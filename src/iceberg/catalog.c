@@ -1,5 +1,6 @@
 #include "iceberg/catalog.h"
 
+#include "base/ascii.h"
 #include "base/mem.h"
 
 #define DEFAULT_NAMESPACE "default"
@@ -29,9 +30,8 @@ bool table_name_part_is_valid(struct slice part)
 {
     for (size_t i = 0; i < part.length; i++) {
         const uint8_t byte = part.data[i];
-        const bool is_letter = (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
 
-        if (!is_letter && (byte < '0' || byte > '9') && byte != '_' && byte != '-')
+        if (!ascii_is_letter(byte) && !ascii_is_digit(byte) && byte != '_' && byte != '-')
             return false;
     }
     return part.length && part.length <= NAME_PART_MAX_BYTES;

@@ -1,14 +1,12 @@
 /* Writes a format version 2 manifest, and sums it up for its list. */
 #include <math.h>
-#include <stdio.h>
 
 #include "avro/encode.h"
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "iceberg/definition_json.h"
 #include "iceberg/manifest_format.h"
 #include "iceberg/single_value.h"
-
-#define INT32_TEXT_SIZE 12
 
 static void put_decimal(const struct type *type, int128 value, struct buf *out)
 {
@@ -236,12 +234,12 @@ static varve_status put_container(const struct metadata *metadata,
                                   struct avro_draft avro, struct buf *out, varve_error *err)
 {
     struct buf fields = {0};
-    char schema_id[INT32_TEXT_SIZE];
-    char spec_id[INT32_TEXT_SIZE];
+    char schema_id[NUMBER_TEXT_SIZE];
+    char spec_id[NUMBER_TEXT_SIZE];
 
     partition_fields_put(&(struct json_writer){.out = &fields}, spec);
-    snprintf(schema_id, sizeof schema_id, "%d", metadata->schema->id);
-    snprintf(spec_id, sizeof spec_id, "%d", spec->id);
+    int64_format(metadata->schema->id, schema_id);
+    int64_format(spec->id, spec_id);
 
     const struct avro_property properties[] = {
         {"schema", metadata->schema->json},

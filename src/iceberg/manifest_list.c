@@ -1,14 +1,12 @@
 /* Manifest lists: reading, making and writing. */
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "avro/container.h"
 #include "avro/encode.h"
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "iceberg/manifest_format.h"
 #include "iceberg/single_value.h"
-
-#define INT64_TEXT_SIZE 21
 
 struct bounds partition_summary_bounds(const struct partition_summary *summary,
                                        const struct type *type)
@@ -317,16 +315,15 @@ static varve_status put_file(const struct manifest_file *file, struct buf *out, 
     return buf_check(out, err);
 }
 
-static struct slice number_text(int64_t value, char text[INT64_TEXT_SIZE])
+static struct slice number_text(int64_t value, char text[NUMBER_TEXT_SIZE])
 {
-    snprintf(text, INT64_TEXT_SIZE, "%" PRId64, value);
-    return slice_of_text(text);
+    return slice_of(text, int64_format(value, text));
 }
 
 varve_status manifest_list_encode(const struct snapshot *snapshot, const struct manifest_list *list,
                                   struct buf *out, varve_error *err)
 {
-    char texts[3][INT64_TEXT_SIZE];
+    char texts[3][NUMBER_TEXT_SIZE];
     const struct avro_property properties[] = {
         {"format-version", slice_of_text("2")},
         {"snapshot-id", number_text(snapshot->id, texts[0])},

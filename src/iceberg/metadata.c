@@ -1,9 +1,8 @@
 #include "iceberg/metadata.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
+#include "base/ascii.h"
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "iceberg/metadata_parts.h"
 
 /* Keeps a folder's name within what file systems allow. Folder names mean nothing to readers. */
@@ -21,14 +20,9 @@ const char *properties_get(const struct properties *properties, const char *name
 int64_t properties_get_count(const struct properties *properties, const char *name)
 {
     const char *text = properties_get(properties, name);
-    char *end;
+    int64_t count;
 
-    if (!text || *text < '0' || *text > '9')
-        return -1;
-    errno = 0;
-
-    const long long count = strtoll(text, &end, 10);
-    return errno || *end ? -1 : count;
+    return text && int64_parse(slice_of_text(text), &count) && count >= 0 ? count : -1;
 }
 
 int64_t snapshot_summary_count(const struct snapshot *snapshot, const char *name)
@@ -208,9 +202,8 @@ static void put_escaped(struct buf *out, struct slice text)
 
     for (size_t i = 0; i < text.length && out->length - start < FOLDER_PART_MAX_BYTES; i++) {
         const uint8_t byte = text.data[i];
-        const bool is_letter = (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
 
-        if (is_letter || (byte >= '0' && byte <= '9') || (byte && strchr("-_.", byte)))
+        if (ascii_is_letter(byte) || ascii_is_digit(byte) || (byte && strchr("-_.", byte)))
             buf_put_byte(out, byte);
         else
             buf_put_format(out, "%%%02X", byte);

@@ -6,15 +6,14 @@
  * 3. Check the base again. If it went meanwhile, our number may have been free only because it was
  *    pruned: look for our commit in the newest version.
  * 4. Update the hint, which is allowed to fail. */
-#include <inttypes.h>
-#include <stdio.h>
 
+#include "base/ascii.h"
 #include "base/hash.h"
+#include "base/number_text.h"
 #include "base/time_text.h"
 #include "iceberg/path_table.h"
 
 #define CREATE_ATTEMPTS 3
-#define INT64_TEXT_SIZE 21
 
 /* A view this young is worth no request in step 1. */
 #define FRESH_VIEW_US US_PER_SECOND
@@ -152,9 +151,9 @@ static varve_status confirm(struct path_table *table, const struct table_version
 static void write_hint(struct path_table *table, int64_t number)
 {
     const char *hint = path_table_file(table, VERSION_HINT_NAME);
-    char text[INT64_TEXT_SIZE];
+    char text[NUMBER_TEXT_SIZE];
 
-    snprintf(text, sizeof text, "%" PRId64, number);
+    int64_format(number, text);
     if (hint)
         status_ignore(store_replace(table->store, hint, slice_of_text(text), NULL));
 }
@@ -229,7 +228,7 @@ static varve_status check_vacant(struct path_table *table, varve_error *err)
     for (size_t i = 0; i < listing.count; i++) {
         const char *name = strrchr(listing.objects[i].location, '/') + 1;
 
-        if (*name >= '0' && *name <= '9' && strstr(name, ".metadata.json"))
+        if (ascii_is_digit(*name) && strstr(name, ".metadata.json"))
             TRY_DONE(
                 error_set(err, VARVE_EXISTS, "%s holds a table of another catalog", table->folder));
     }
