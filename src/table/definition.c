@@ -12,33 +12,48 @@ struct request {
     bool *given; /* By position in settings_list. */
     bool wants_dedup;
     bool refuses_dedup;
+    bool names_rule;
 };
 
-/* `dedup` takes a rule as well as a truth value, and `dedup-key` takes "none". */
+/* `dedup` takes a rule as well as a truth value. */
+static varve_status read_dedup(const struct setting *setting, const char *text,
+                               struct request *request, varve_error *err)
+{
+    const struct setting *rule = setting_find("dedup-rule");
+    struct contract parsed = {0};
+
+    if (SETTING_IS(setting, dedup) &&
+        setting_parse(setting, text, NULL, &parsed, NULL) == VARVE_OK) {
+        request->wants_dedup |= parsed.dedup;
+        request->refuses_dedup |= !parsed.dedup;
+        return VARVE_OK;
+    }
+    if (setting_parse(rule, text, NULL, &parsed, NULL) != VARVE_OK)
+        return error_set(err, VARVE_INVALID, "%s must be last, first, merge or none, not \"%s\"",
+                         setting->name, text);
+    if (request->names_rule && parsed.dedup_rule != request->contract.dedup_rule)
+        return error_set(err, VARVE_INVALID, "dedup and dedup-rule name different rules");
+    request->contract.dedup_rule = parsed.dedup_rule;
+    request->names_rule = true;
+    request->wants_dedup = true;
+    return VARVE_OK;
+}
+
 static varve_status read_setting(struct arena *arena, const struct setting *setting,
                                  const char *text, struct request *request, varve_error *err)
 {
-    struct contract *contract = &request->contract;
-    const bool is_none = setting_text_is_none(text);
+    const bool is_rule = SETTING_IS(setting, dedup) || SETTING_IS(setting, dedup_rule);
 
     if (setting->scope == SCOPE_HINT)
         return setting_parse(setting, text, NULL, &request->hints, err);
-    if (!SETTING_IS(setting, dedup) && !SETTING_IS(setting, dedup_rule) &&
-        !SETTING_IS(setting, dedup_key))
-        return setting_parse(setting, text, arena, contract, err);
-
-    contract->dedup = !is_none;
-    if (is_none) {
-        contract->dedup_key = (struct name_list){0};
-    } else if (!SETTING_IS(setting, dedup)) {
-        TRY(setting_parse(setting, text, arena, contract, err));
-    } else if (setting_parse(setting, text, NULL, contract, NULL) != VARVE_OK &&
-               setting_parse(setting_find("dedup-rule"), text, NULL, contract, NULL) != VARVE_OK) {
-        return error_set(err, VARVE_INVALID, "dedup must be last, first, merge or none, not \"%s\"",
-                         text);
+    if ((is_rule || SETTING_IS(setting, dedup_key)) && setting_text_is_none(text)) {
+        request->refuses_dedup = true;
+        return VARVE_OK;
     }
-    request->wants_dedup |= contract->dedup;
-    request->refuses_dedup |= !contract->dedup;
+    if (is_rule)
+        return read_dedup(setting, text, request, err);
+    TRY(setting_parse(setting, text, arena, &request->contract, err));
+    request->wants_dedup |= request->contract.dedup_key.count > 0;
     return VARVE_OK;
 }
 
@@ -73,6 +88,7 @@ static varve_status read_settings(struct arena *arena, const varve_property *giv
     if (request->wants_dedup && request->refuses_dedup)
         return error_set(err, VARVE_INVALID,
                          "dedup, dedup-rule and dedup-key disagree on whether there is dedup");
+    request->contract.dedup = request->wants_dedup;
     return VARVE_OK;
 }
 
@@ -308,7 +324,6 @@ static varve_status check_agrees(struct arena *arena, const struct contract *act
     size_t count;
     const struct setting *known = settings_list(&count);
     const bool names_dedup = request->wants_dedup || request->refuses_dedup;
-    const bool names_rule = was_given(request, "dedup") || was_given(request, "dedup-rule");
 
     /* What is left unsaid is taken from the table, so that the derived fields can be compared. */
     if (!was_given(request, "time-column"))
@@ -326,7 +341,7 @@ static varve_status check_agrees(struct arena *arena, const struct contract *act
     for (const struct setting *setting = known; setting < known + count; setting++) {
         const bool is_named =
             request->given[setting - known] || (SETTING_IS(setting, dedup) && names_dedup) ||
-            (SETTING_IS(setting, dedup_rule) && names_rule) ||
+            (SETTING_IS(setting, dedup_rule) && request->names_rule) ||
             (SETTING_IS(setting, ingest_time_column) && !request->hints.ingest_time);
 
         if (is_named && setting_in_contract(setting))

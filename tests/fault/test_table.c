@@ -1,5 +1,5 @@
 /* Fails each allocation of the table layer in turn. The sanitizers look for leaks. */
-#include "support/allocation_faults.h"
+#include "support/failing_alloc.h"
 #include "support/properties.h"
 #include "support/table_fixture.h"
 #include "support/unit.h"
@@ -48,11 +48,11 @@ static void test_the_public_calls(void **state)
     long count = 0;
 
     for (; failed; count++) {
-        allocation_fail_after(count);
+        failing_alloc_arm(count);
 
         const varve_status rc = create_alter_and_describe();
 
-        failed = allocation_fault_end();
+        failed = failing_alloc_disarm();
         assert_true(rc == VARVE_OK ||
                     (failed && (rc == VARVE_NO_MEMORY || rc == VARVE_COMMIT_UNKNOWN)));
     }
@@ -84,10 +84,10 @@ static bool compact_with_fault(struct table_fixture *fixture, long count)
     fixture_remove_file(transaction, 1);
     fixture_add_file(transaction, 2, 2);
     assert_ok(transaction_update(transaction, &expire, &err));
-    allocation_fail_after(count);
+    failing_alloc_arm(count);
 
     const varve_status rc = transaction_commit(transaction, NULL, NULL);
-    const bool failed = allocation_fault_end();
+    const bool failed = failing_alloc_disarm();
 
     transaction_free(transaction);
     assert_int_equal(count_files(&fixture->ours), count_files(&fixture->theirs));

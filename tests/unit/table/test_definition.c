@@ -110,7 +110,7 @@ static void test_what_timelake_would_misread_is_a_feature(void **state)
 
 static void test_dedup_and_ingest_time_choices(void **state)
 {
-    RESOLVE(TIME);
+    RESOLVE(TIME, {"dedup-key", ""});
     assert_string_equal(stored(state, "timelake.dedup"), "false");
     RESOLVE(TIME, {"dedup", "last"}, {"ingest-time", "false"});
     assert_string_equal(stored(state, "timelake.dedup"), "true");
@@ -152,6 +152,7 @@ static void test_bad_settings(void **state)
     REFUSE("primitive", TIME, {"series-key", "tags"});
     REFUSE("holds the ingest time", TIME, {"dedup-key", "_ingest_ts"});
     REFUSE("disagree", TIME, {"dedup", "none"}, {"dedup-key", "seq"});
+    REFUSE("different rules", TIME, {"dedup", "first"}, {"dedup-rule", "merge"});
     REFUSE("last, first, merge or none", TIME, {"dedup", "newest"});
     REFUSE("buckets needs a series key", TIME, {"buckets", "4"});
     REFUSE("cannot be partitioned by bucket", TIME, {"series-key", "value"}, {"buckets", "4"});
