@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "iceberg/path_table.h"
+#include "store/location.h"
 
 static varve_status remove_file(struct path_table *table, const char *name, varve_error *err)
 {
@@ -87,7 +88,7 @@ static varve_status remove_other_files(struct path_table *table,
         const char *location = listing->objects[i].location;
 
         if (!path_version_number(location) &&
-            strcmp(strrchr(location, '/') + 1, VERSION_HINT_NAME) != 0)
+            strcmp(location_name(location), VERSION_HINT_NAME) != 0)
             TRY(store_delete(table->store, location, err));
     }
     for (size_t i = 0; i < listing->count; i++)

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/mem.h"
 #include "iceberg/path_table.h"
+#include "store/location.h"
 
 #define VERSION_MAX_DIGITS 18
 
@@ -43,8 +44,7 @@ static int64_t leading_number(const char *text, const char **rest)
 
 int64_t path_version_number(const char *location)
 {
-    const char *slash = strrchr(location, '/');
-    const char *name = slash ? slash + 1 : location;
+    const char *name = location_name(location);
     const char *suffix;
 
     if (*name != 'v')

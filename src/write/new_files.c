@@ -51,8 +51,18 @@ varve_status new_files_name(struct new_files *files, const struct value *partiti
     return *location ? VARVE_OK : error_no_memory(err);
 }
 
-static varve_status describe_columns(struct arena *arena, const struct parquet_summary *summary,
-                                     struct data_file *file, varve_error *err)
+static bool is_dedup_column(const struct table_state *state, const struct field *field)
+{
+    for (size_t i = 0; state->contract.dedup && i < state->columns.sort_count; i++) {
+        if (state->metadata->schema->type.fields[state->columns.sort[i]].id == field->id)
+            return true;
+    }
+    return false;
+}
+
+static varve_status describe_columns(struct arena *arena, const struct table_state *state,
+                                     const struct parquet_summary *summary, struct data_file *file,
+                                     varve_error *err)
 {
     struct column_metrics *columns;
 
@@ -60,7 +70,12 @@ static varve_status describe_columns(struct arena *arena, const struct parquet_s
     for (size_t i = 0; i < summary->leaf_count; i++) {
         const struct parquet_leaf_summary *leaf = &summary->leaves[i];
         /* Engines disagree on what counts and bounds mean inside lists and maps. */
-        const struct bounds bounds = leaf->repeated ? BOUNDS_UNKNOWN : leaf->bounds;
+        struct bounds bounds = leaf->repeated ? BOUNDS_UNKNOWN : leaf->bounds;
+
+        /* Timelake finds the files that may share a key by bounds alone, and bounds leave nulls
+         * out. Without a lower bound it takes the file to overlap every other. */
+        if (bounds.null_count > 0 && is_dedup_column(state, leaf->field))
+            bounds.lower = VALUE_NULL;
         TRY(column_metrics_from_bounds(arena, leaf->field, &bounds, (int64_t)leaf->bytes,
                                        &columns[i], err));
     }
@@ -99,7 +114,7 @@ varve_status new_files_add(struct new_files *files, const char *location,
     file.split_offset_count = summary->row_group_count;
     file.sort_order_id = sort_order_id;
 
-    varve_status rc = describe_columns(&scratch, summary, &file, err);
+    varve_status rc = describe_columns(&scratch, files->state, summary, &file, err);
     if (rc == VARVE_OK) {
         pthread_mutex_lock(&files->lock);
         rc = keep_file(files, &file, err);
