@@ -5,6 +5,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Faulting in a block this large page by page costs more than most work done on it. */
+#define HUGE_BLOCK_BYTES ((size_t)4 << 20)
+
+/* The advice covers the allocator's whole mapping, which could not be resized once split. */
+static void *prefer_huge_pages(void *memory, size_t bytes)
+{
+#ifdef MADV_HUGEPAGE
+    if (memory && bytes >= HUGE_BLOCK_BYTES) {
+        const size_t lead = (uintptr_t)memory % (uintptr_t)sysconf(_SC_PAGESIZE);
+        madvise((char *)memory - lead, lead + bytes, MADV_HUGEPAGE);
+    }
+#else
+    (void)bytes;
+#endif
+    return memory;
+}
 
 void *mem_resize(void *memory, size_t count, size_t size)
 {
@@ -12,7 +31,7 @@ void *mem_resize(void *memory, size_t count, size_t size)
 
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
         return NULL;
-    return realloc(memory, bytes ? bytes : 1);
+    return prefer_huge_pages(realloc(memory, bytes ? bytes : 1), bytes);
 }
 
 void *mem_alloc(size_t count, size_t size)
@@ -26,7 +45,7 @@ void *mem_zalloc(size_t count, size_t size)
 
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
         return NULL;
-    return calloc(bytes ? bytes : 1, 1);
+    return prefer_huge_pages(calloc(bytes ? bytes : 1, 1), bytes);
 }
 
 void mem_free(void *memory)

@@ -81,8 +81,14 @@ static varve_status compress_zstd(struct codec_context *context, int level, stru
     if (!context->zstd_compressor)
         return error_no_memory(err);
 
-    const size_t length = ZSTD_compressCCtx(context->zstd_compressor, out->data + out->length, room,
-                                            input.data, input.length, level);
+    uint8_t *to = out->data + out->length;
+    size_t length =
+        ZSTD_compressCCtx(context->zstd_compressor, to, room, input.data, input.length, level);
+
+    /* Saving under a tenth is not worth decoding on every read. The lowest level just stores. */
+    if (level <= CODEC_HASTY_LEVEL && length < input.length && length > input.length / 10 * 9)
+        length = ZSTD_compressCCtx(context->zstd_compressor, to, room, input.data, input.length,
+                                   ZSTD_minCLevel());
     if (ZSTD_isError(length))
         return error_set(err, VARVE_NO_MEMORY, "zstd: %s", ZSTD_getErrorName(length));
     out->length += length;

@@ -5,6 +5,9 @@
 #include "base/buf.h"
 #include "parquet/format.h"
 
+/* The level at which the time to write matters more than the size. */
+#define CODEC_HASTY_LEVEL 1
+
 /* The libraries' working memory, made on first use and kept from page to page. All zero is
  * empty. One thread uses it at a time. */
 struct codec_context {

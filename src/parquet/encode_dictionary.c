@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "base/mem.h"
+#include "base/radix.h"
 
 enum {
     FIRST_SLOT_BITS = 10,
@@ -73,6 +74,14 @@ static size_t index_words(struct dictionary_encoder *dictionary,
     return at;
 }
 
+static void put_words(struct dictionary_encoder *dictionary, size_t width)
+{
+    const uint64_t *words = (const uint64_t *)dictionary->words.data;
+
+    for (size_t i = 0; i < dictionary->entries; i++)
+        store_u64(dictionary->page.data + i * width, words[i]);
+}
+
 static varve_status build_from_words(struct dictionary_encoder *dictionary,
                                      const struct physical_values *values, size_t max_entries,
                                      varve_error *err)
@@ -90,9 +99,7 @@ static varve_status build_from_words(struct dictionary_encoder *dictionary,
     }
 
     TRY(buf_resize(&dictionary->page, dictionary->entries * values->width, err));
-    const uint64_t *words = (const uint64_t *)dictionary->words.data;
-    for (size_t i = 0; i < dictionary->entries; i++)
-        store_u64(dictionary->page.data + i * values->width, words[i]);
+    put_words(dictionary, values->width);
     return VARVE_OK;
 }
 
@@ -124,6 +131,11 @@ static varve_status build_from_bytes(struct dictionary_encoder *dictionary,
     return buf_check(&dictionary->page, err);
 }
 
+static bool are_words(const struct physical_values *values)
+{
+    return !values->offsets && (values->width == 4 || values->width == 8);
+}
+
 varve_status dictionary_encoder_build(struct dictionary_encoder *dictionary,
                                       const struct physical_values *values, size_t max_entries,
                                       size_t max_bytes, varve_error *err)
@@ -133,8 +145,37 @@ varve_status dictionary_encoder_build(struct dictionary_encoder *dictionary,
     buf_clear(&dictionary->indexes);
     TRY(buf_resize(&dictionary->indexes, values->count * sizeof(uint32_t), err));
 
-    if (!values->offsets && (values->width == 4 || values->width == 8))
+    if (are_words(values))
         return build_from_words(dictionary, values, MIN(max_entries, max_bytes / values->width),
                                 err);
     return build_from_bytes(dictionary, values, max_entries, max_bytes, err);
+}
+
+varve_status dictionary_encoder_sort(struct dictionary_encoder *dictionary,
+                                     const struct physical_values *values, varve_error *err)
+{
+    const size_t entries = dictionary->entries;
+
+    if (!are_words(values))
+        return VARVE_OK;
+
+    /* The hash table has done its work, so its memory serves for the sort. */
+    TRY(buf_resize(&dictionary->slots, 2 * entries * sizeof(struct radix_item), err));
+    struct radix_item *items = (struct radix_item *)dictionary->slots.data;
+    uint64_t *words = (uint64_t *)dictionary->words.data;
+    for (uint32_t i = 0; i < entries; i++)
+        items[i] = (struct radix_item){words[i], i};
+    radix_sort(items, items + entries, entries);
+
+    uint32_t *moved_to = (uint32_t *)(items + entries);
+    for (uint32_t i = 0; i < entries; i++) {
+        words[i] = items[i].key;
+        moved_to[items[i].row] = i;
+    }
+    put_words(dictionary, values->width);
+
+    uint32_t *indexes = (uint32_t *)dictionary->indexes.data;
+    for (size_t i = 0, count = values->count; i < count; i++)
+        indexes[i] = moved_to[indexes[i]];
+    return VARVE_OK;
 }

@@ -24,4 +24,9 @@ varve_status dictionary_encoder_build(struct dictionary_encoder *dictionary,
                                       const struct physical_values *values, size_t max_entries,
                                       size_t max_bytes, varve_error *err);
 
+/* Puts the entries for numbers in the order of their bits, in which they take about half the room
+ * once compressed. Others stay as they are. `values` are those it was built from. */
+varve_status dictionary_encoder_sort(struct dictionary_encoder *dictionary,
+                                     const struct physical_values *values, varve_error *err);
+
 #endif

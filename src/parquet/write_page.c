@@ -10,9 +10,10 @@
 
 enum {
     SMALL_DICTIONARY_ENTRIES = 256, /* Taken without a trial. */
-    MIN_TRIAL_VALUES = 128,
-    SAMPLE_VALUES = 1024,
-    MAX_SAMPLES = 8,
+    MIN_TRIAL_VALUES = 512,
+    SAMPLE_VALUES = 4096,
+    MAX_SAMPLES = 4,
+    MAX_TRIAL_LEVEL = 3,
     SHORT_RUN_ROWS = 4, /* Runs shorter than this on average are packed like other indexes. */
 };
 
@@ -77,7 +78,7 @@ static varve_status estimate_bytes(const struct write_leaf *leaf, enum parquet_e
 {
     const size_t count = leaf->values.count;
     const size_t samples = MIN(MAX_SAMPLES, 1 + count / (32 * SAMPLE_VALUES));
-    const size_t length = MIN(SAMPLE_VALUES, count / 4);
+    const size_t length = MIN(SAMPLE_VALUES, MAX(count / 16, MIN_TRIAL_VALUES / 2));
     size_t stored = 0;
 
     for (size_t i = 0; i < samples; i++) {
@@ -86,11 +87,42 @@ static varve_status estimate_bytes(const struct write_leaf *leaf, enum parquet_e
         buf_clear(&scratch->compressed);
         put_values(leaf, encoding, start, length, options, &scratch->encoded);
         TRY(buf_check(&scratch->encoded, err));
-        TRY(codec_compress(&scratch->codec, options->codec, 1, buf_slice(&scratch->encoded),
-                           &scratch->compressed, err));
+        TRY(codec_compress(&scratch->codec, options->codec, MIN(options->level, MAX_TRIAL_LEVEL),
+                           buf_slice(&scratch->encoded), &scratch->compressed, err));
         stored += scratch->compressed.length;
     }
     *bytes = (double)stored * (double)count / (double)(samples * length);
+    return VARVE_OK;
+}
+
+/* Codecs look for repeats byte by byte, and find few among indexes that straddle bytes. Indexes of
+ * three whole bytes would save a tenth, and take twice as long to decompress. */
+static unsigned aligned_width(unsigned width)
+{
+    if (width <= 4)
+        return width + (width == 3);
+    return width <= 16 ? 8 * (unsigned)bitmap_bytes(width) : width;
+}
+
+/* Widens the indexes if that pays for the longer decompression, and estimates the dictionary. */
+static varve_status choose_index_width(struct write_leaf *leaf,
+                                       const struct parquet_write_options *options,
+                                       struct write_scratch *scratch, double *bytes,
+                                       varve_error *err)
+{
+    const unsigned narrow = leaf->index_width;
+    double aligned_bytes;
+
+    TRY(estimate_bytes(leaf, leaf->encoding, options, scratch, bytes, err));
+    leaf->index_width = aligned_width(narrow);
+    if (leaf->index_width != narrow) {
+        TRY(estimate_bytes(leaf, leaf->encoding, options, scratch, &aligned_bytes, err));
+        if (aligned_bytes < 0.9 * *bytes)
+            *bytes = aligned_bytes;
+        else
+            leaf->index_width = narrow;
+    }
+    *bytes += (double)leaf->dictionary.page.length / 3;
     return VARVE_OK;
 }
 
@@ -101,9 +133,10 @@ static varve_status hold_trial(struct write_leaf *leaf, const struct parquet_wri
     const enum parquet_encoding rivals[] = {ENCODING_PLAIN, special_encoding(leaf)};
     double best;
 
-    TRY(estimate_bytes(leaf, leaf->encoding, options, scratch, &best, err));
     if (leaf->dictionary.entries)
-        best += (double)leaf->dictionary.page.length / 2;
+        TRY(choose_index_width(leaf, options, scratch, &best, err));
+    else
+        TRY(estimate_bytes(leaf, leaf->encoding, options, scratch, &best, err));
     for (size_t i = 0; i < COUNT_OF(rivals); i++) {
         double bytes;
         if (rivals[i] == leaf->encoding)
@@ -166,8 +199,14 @@ varve_status write_leaf_choose_encoding(struct write_leaf *leaf,
 
     TRY(try_dictionary(leaf, count / 2, DICTIONARY_BYTES, options, err));
     const size_t entries = leaf->dictionary.entries;
-    if (options->legacy || count < MIN_TRIAL_VALUES ||
-        (entries && entries <= SMALL_DICTIONARY_ENTRIES))
+    if (entries && entries <= SMALL_DICTIONARY_ENTRIES) {
+        if (options->codec != CODEC_UNCOMPRESSED && !options->legacy)
+            leaf->index_width = aligned_width(leaf->index_width);
+        return VARVE_OK;
+    }
+    if (entries && options->codec != CODEC_UNCOMPRESSED && options->level != CODEC_HASTY_LEVEL)
+        TRY(dictionary_encoder_sort(&leaf->dictionary, &leaf->values, err));
+    if (options->legacy || count < MIN_TRIAL_VALUES)
         return VARVE_OK;
     return hold_trial(leaf, options, scratch, err);
 }

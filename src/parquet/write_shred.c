@@ -90,14 +90,6 @@ static varve_status refuse_null(const struct field *field, varve_error *err)
     return error_set(err, VARVE_INVALID, "'%s' is required, but holds a null", field->name);
 }
 
-static varve_status make_empty(struct vector *vector, const struct type *type, varve_error *err)
-{
-    if (!vector->type)
-        return vector_init(vector, type, VECTOR_FLAT, err);
-    vector_clear(vector);
-    return VARVE_OK;
-}
-
 /* Points `values` at a flat vector with no nulls. */
 static varve_status take_values(struct write_leaf *leaf, const struct vector *from,
                                 varve_error *err)
@@ -123,7 +115,7 @@ static varve_status take_values(struct write_leaf *leaf, const struct vector *fr
 static varve_status take_present_rows(struct write_leaf *leaf, const struct vector *from,
                                       varve_error *err)
 {
-    TRY(make_empty(&leaf->present, leaf->type, err));
+    TRY(vector_ready(&leaf->present, leaf->type, VECTOR_FLAT, err));
     TRY(vector_append_rows(&leaf->present, from, (const uint32_t *)leaf->present_rows.data,
                            leaf->present_rows.length / sizeof(uint32_t), err));
     return take_values(leaf, &leaf->present, err);
@@ -156,7 +148,7 @@ static varve_status shred_top_level(struct write_leaf *leaf, varve_error *err)
     if (column->layout == VECTOR_RUNS && leaf->physical != PARQUET_BOOLEAN)
         return take_non_null(leaf, &column->children[0], err);
     if (column->layout != VECTOR_FLAT) {
-        TRY(make_empty(&leaf->flattened, leaf->type, err));
+        TRY(vector_ready(&leaf->flattened, leaf->type, VECTOR_FLAT, err));
         TRY(vector_append_range(&leaf->flattened, column, 0, column->length, err));
         column = leaf->column = &leaf->flattened;
     }

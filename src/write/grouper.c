@@ -6,7 +6,8 @@
 #include "column/key.h"
 
 enum {
-    SLICE_ROWS = 32768,
+    SLICE_ROWS = 16384,
+    MAX_PAIR_TABLE_ENTRIES = 1 << 17,
     RANKING_BYTES_PER_ID = 48,
 };
 
@@ -28,6 +29,7 @@ void grouper_clear(struct grouper *grouper)
         intern_reset(&column->coder.values);
         intern_reset(&column->pairs.values);
         buf_reset(&column->entry_codes);
+        buf_reset(&column->pair_table);
         vector_reset(&column->flattened);
         *column = (struct grouper_column){.type = column->type};
     }
@@ -66,6 +68,12 @@ size_t grouper_memory(const struct grouper *grouper)
     return bytes + most_ids * (RANKING_BYTES_PER_ID + grouper->column_count * sizeof(uint32_t));
 }
 
+/* No pair is null, so code 0 is spare. It stands for the pair of zeros. */
+static uint64_t pair_of(const struct coder *pairs, uint32_t id)
+{
+    return id ? load_u64(pairs->values.bytes.data + (id - 1) * sizeof(uint64_t)) : 0;
+}
+
 /* Assigning ids. */
 
 static varve_status take_input(struct grouper_column *column, const struct vector *input,
@@ -78,9 +86,7 @@ static varve_status take_input(struct grouper_column *column, const struct vecto
     /* A stream may bring the same huge dictionary with every small batch. */
     const struct vector *entries = &input->children[0];
     if (entries->length > input->length) {
-        if (!column->flattened.type)
-            TRY(vector_init(&column->flattened, column->type, VECTOR_FLAT, err));
-        vector_clear(&column->flattened);
+        TRY(vector_ready(&column->flattened, column->type, VECTOR_FLAT, err));
         column->input = &column->flattened;
         return vector_append_range(&column->flattened, input, 0, input->length, err);
     }
@@ -114,6 +120,45 @@ static varve_status code_column(struct grouper_column *column, size_t start, siz
     return VARVE_OK;
 }
 
+/* Where few pairs are possible, looking one up needs no hash and no branch. */
+static varve_status refresh_pair_table(struct grouper *grouper, size_t index, varve_error *err)
+{
+    struct grouper_column *column = &grouper->columns[index];
+    const size_t lefts = coder_count(ids_through(grouper, index - 1));
+    const size_t rights = coder_count(&column->coder);
+    const size_t pairs = coder_count(&column->pairs);
+
+    if (column->tabled_count == lefts + rights + pairs)
+        return VARVE_OK;
+    buf_clear(&column->pair_table);
+    if (lefts * rights > MAX_PAIR_TABLE_ENTRIES)
+        return VARVE_OK;
+
+    TRY(buf_resize(&column->pair_table, lefts * rights * sizeof(uint32_t), err));
+    uint32_t *table = memset(column->pair_table.data, 0, column->pair_table.length);
+    for (uint32_t id = 1; id < pairs; id++) {
+        const uint64_t pair = pair_of(&column->pairs, id);
+        table[(pair >> 32) * rights + (uint32_t)pair] = id;
+    }
+    column->tabled_count = lefts + rights + pairs;
+    return VARVE_OK;
+}
+
+static varve_status look_up_pairs(const struct grouper_column *column, const uint32_t *codes,
+                                  size_t count, uint32_t *ids)
+{
+    const uint32_t *table = (const uint32_t *)column->pair_table.data;
+    const size_t rights = coder_count(&column->coder);
+    bool all_known = true;
+
+    for (size_t row = 0; row < count; row++) {
+        const uint32_t id = table[ids[row] * rights + codes[row]];
+        ids[row] = id;
+        all_known &= id != 0;
+    }
+    return all_known ? VARVE_OK : VARVE_NOT_FOUND;
+}
+
 struct assignment {
     struct grouper *grouper;
     size_t rows;
@@ -141,6 +186,10 @@ static varve_status assign_slice(const struct assignment *job, size_t slice, boo
     TRY(code_column(&grouper->columns[0], start, count, may_add, ids, err));
     for (size_t i = 1; i < grouper->column_count; i++) {
         TRY(code_column(&grouper->columns[i], start, count, may_add, codes, err));
+        if (!may_add && grouper->columns[i].pair_table.length) {
+            TRY(look_up_pairs(&grouper->columns[i], codes, count, ids));
+            continue;
+        }
         for (size_t row = 0; row < count; row++)
             pairs[row] = (uint64_t)ids[row] << 32 | codes[row];
         TRY(coder_encode(&grouper->columns[i].pairs, &pair_column, 0, count, may_add, ids, err));
@@ -174,8 +223,11 @@ varve_status grouper_assign(struct grouper *grouper, const struct vector *const 
     for (size_t i = 0; i < grouper->column_count; i++)
         TRY(take_input(&grouper->columns[i], inputs[i], err));
     TRY(MEM_NEW(job.finished, slices, err));
-    if (slices > 1 && pool_threads(grouper->pool) > 1)
+    if (rows >= SLICE_ROWS) {
+        for (size_t i = 1; i < grouper->column_count; i++)
+            TRY_DONE(refresh_pair_table(grouper, i, err));
         TRY_DONE(pool_for(grouper->pool, slices, try_slice, &job, err));
+    }
     for (size_t slice = 0; slice < slices; slice++) {
         if (!job.finished[slice])
             TRY_DONE(assign_slice(&job, slice, true, &grouper->scratch[0], err));
@@ -213,12 +265,6 @@ done:
     mem_free(order);
     vector_reset(&keys);
     return rc;
-}
-
-/* No pair is null, so code 0 is spare. It stands for the pair of zeros. */
-static uint64_t pair_of(const struct coder *pairs, uint32_t id)
-{
-    return id ? load_u64(pairs->values.bytes.data + (id - 1) * sizeof(uint64_t)) : 0;
 }
 
 /* Replaces the ranks of the ids before `column` with those of the ids after it. */

@@ -19,6 +19,8 @@ struct grouper_column {
     struct coder coder;
     struct coder pairs;     /* Unused in the first column. */
     struct buf entry_codes; /* uint32_t, for the entries of the batch's dictionary or runs. */
+    struct buf pair_table;  /* uint32_t, by id so far and then code; empty if that is too many. */
+    size_t tabled_count;    /* The sum of the coders' counts when the table was made. */
     struct vector flattened;
     const struct vector *input;
 };

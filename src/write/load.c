@@ -106,17 +106,6 @@ size_t load_memory(const struct load *load)
     return bytes;
 }
 
-int load_series_index(const struct load *load, size_t position)
-{
-    const struct key_columns *columns = &load->state->columns;
-
-    for (size_t i = 0; i < columns->series_count; i++) {
-        if ((size_t)columns->sort[i] == position)
-            return (int)i;
-    }
-    return -1;
-}
-
 struct pool *load_pool(const struct load *load)
 {
     return load->rows < PARALLEL_ROWS ? NULL : load->state->runtime->pool;
@@ -169,7 +158,7 @@ static varve_status add_item(void *context, size_t index, unsigned worker, varve
 
     const size_t position = index - load->partitioner_count;
     const struct vector *column = &batch->children[position];
-    const int series_index = load_series_index(load, position);
+    const int series_index = series_key_index(load->state, position);
     if (series_index >= 0) {
         load->grouper_inputs[load->partitioner_count + (size_t)series_index] = column;
         return VARVE_OK;
@@ -177,6 +166,22 @@ static varve_status add_item(void *context, size_t index, unsigned worker, varve
     if ((int)position == load->state->columns.ingest)
         return add_ingest_times(load, column, err);
     return vector_append_range(&load->columns[position], column, 0, batch->length, err);
+}
+
+static varve_status reserve_times(struct buf *buf, size_t factor, varve_error *err)
+{
+    return buf->length ? buf_reserve(buf, buf->length * factor, err) : VARVE_OK;
+}
+
+varve_status load_reserve(struct load *load, size_t memory_bytes, varve_error *err)
+{
+    const size_t factor = memory_bytes / load_memory(load);
+
+    for (size_t i = 0; i < load->state->schema->field_count; i++) {
+        TRY(reserve_times(&load->columns[i].values, factor, err));
+        TRY(reserve_times(&load->columns[i].offsets, factor, err));
+    }
+    return reserve_times(&load->ids, factor, err);
 }
 
 varve_status load_add(struct load *load, const struct vector *batch, varve_error *err)

@@ -9,6 +9,7 @@
 #include "write/grouper.h"
 #include "write/partitioner.h"
 #include "write/rows.h"
+#include "write/sorted_writer.h"
 
 /* Set on a row number in `order` when dedup drops the row. */
 #define ROW_DROPPED UINT32_C(0x80000000)
@@ -52,11 +53,12 @@ void load_clear(struct load *load);
 /* `batch` has the table's schema and at least one row, and no null time. */
 varve_status load_add(struct load *load, const struct vector *batch, varve_error *err);
 
+/* Takes the address space to grow to `memory_bytes` with rows like those it has. That spares the
+ * copies of gradual growth, and lets the system use huge pages. */
+varve_status load_reserve(struct load *load, size_t memory_bytes, varve_error *err);
+
 /* What it holds, and will need for sorting. */
 size_t load_memory(const struct load *load);
-
-/* Where a column of the table is in the series key, or -1. */
-int load_series_index(const struct load *load, size_t position);
 
 /* The pool, if the load is large enough to gain from it. */
 struct pool *load_pool(const struct load *load);

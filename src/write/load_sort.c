@@ -201,9 +201,7 @@ static varve_status encode_ties(struct sorter *sorter, const uint32_t *rows, siz
 {
     const struct key_columns *columns = &sorter->load->state->columns;
 
-    if (!sorter->keys.type)
-        TRY(vector_init(&sorter->keys, type_primitive(TYPE_BINARY), VECTOR_FLAT, err));
-    vector_clear(&sorter->keys);
+    TRY(vector_ready(&sorter->keys, type_primitive(TYPE_BINARY), VECTOR_FLAT, err));
     for (size_t i = 0; i < count; i++) {
         buf_clear(&sorter->key);
         for (size_t k = columns->series_count + 1; k < columns->sort_count; k++)

@@ -4,7 +4,6 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "write/load.h"
-#include "write/sorted_writer.h"
 
 #define PIECE_BYTES (1 * MIB)
 
@@ -56,10 +55,8 @@ static varve_status piece_init(struct piece *piece, const struct load *load, var
 
     TRY(vector_init(&piece->batch, schema, VECTOR_FLAT, err));
     for (size_t i = 0; i < schema->field_count; i++) {
-        if (load_series_index(load, i) < 0 && !is_constant_ingest(load, i))
-            continue;
-        vector_reset(&piece->batch.children[i]);
-        TRY(vector_init(&piece->batch.children[i], &schema->fields[i].type, VECTOR_RUNS, err));
+        if (series_key_index(load->state, i) >= 0 || is_constant_ingest(load, i))
+            TRY(vector_ready(&piece->batch.children[i], &schema->fields[i].type, VECTOR_RUNS, err));
     }
     return VARVE_OK;
 }
@@ -139,7 +136,7 @@ static varve_status gather_column(struct piece *piece, const struct load *load, 
 {
     const struct vector *from = &load->columns[position];
     struct vector *to = &piece->batch.children[position];
-    const int series_index = load_series_index(load, position);
+    const int series_index = series_key_index(load->state, position);
 
     if (series_index >= 0)
         return gather_key(

@@ -112,11 +112,28 @@ static varve_status transform_times(struct partitioner *partitioner, const struc
     return vector_extend(&partitioner->values, NULL, 0, count, err);
 }
 
+static bool has_periods(const struct partitioner *partitioner, const struct vector *column)
+{
+    return transform_is_time(partitioner->field->transform) && type_is_timestamp(column->type) &&
+           column->layout == VECTOR_FLAT && !column->null_count;
+}
+
+static bool is_one_period(const struct partitioner *partitioner, const struct vector *column)
+{
+    const int64_t *times = VECTOR_DATA(int64_t, column);
+    const struct period period = period_of(partitioner, times[0]);
+
+    for (size_t row = 0; row < column->length; row++) {
+        if (!period_holds(&period, times[row]))
+            return false;
+    }
+    return true;
+}
+
 static varve_status transform_flat(struct partitioner *partitioner, const struct vector *column,
                                    varve_error *err)
 {
-    if (transform_is_time(partitioner->field->transform) && type_is_timestamp(column->type) &&
-        !column->null_count)
+    if (has_periods(partitioner, column))
         return transform_times(partitioner, column, err);
     for (size_t row = 0; row < column->length; row++)
         TRY(put_transformed(partitioner, vector_get(column, row), err));
@@ -149,6 +166,13 @@ static const struct vector *view_as(struct partitioner *partitioner, enum vector
     return &partitioner->view;
 }
 
+static const struct vector *view_as_one_run(struct partitioner *partitioner, size_t rows)
+{
+    partitioner->only_run_end = (uint32_t)rows;
+    return view_as(partitioner, VECTOR_RUNS, rows,
+                   slice_of(&partitioner->only_run_end, sizeof partitioner->only_run_end));
+}
+
 varve_status partitioner_apply(struct partitioner *partitioner, const struct vector *batch,
                                const struct vector **out, varve_error *err)
 {
@@ -156,9 +180,7 @@ varve_status partitioner_apply(struct partitioner *partitioner, const struct vec
     *out = &partitioner->values;
 
     if (!partitioner->source) {
-        partitioner->only_run_end = (uint32_t)batch->length;
-        *out = view_as(partitioner, VECTOR_RUNS, batch->length,
-                       slice_of(&partitioner->only_run_end, sizeof(uint32_t)));
+        *out = view_as_one_run(partitioner, batch->length);
         return vector_append_nulls(&partitioner->values, 1, err);
     }
     if (partitioner->position < 0) {
@@ -172,6 +194,10 @@ varve_status partitioner_apply(struct partitioner *partitioner, const struct vec
     if (partitioner->field->transform.kind == TRANSFORM_IDENTITY) {
         *out = column;
         return VARVE_OK;
+    }
+    if (has_periods(partitioner, column) && is_one_period(partitioner, column)) {
+        *out = view_as_one_run(partitioner, column->length);
+        return put_transformed(partitioner, vector_get(column, 0), err);
     }
     if (column->layout == VECTOR_FLAT)
         return transform_flat(partitioner, column, err);

@@ -10,6 +10,9 @@
 /* Keeps row numbers and string offsets within 31 bits, whatever the memory limit. */
 #define MAX_LOAD_BYTES (1024 * MIB)
 
+/* An input that gets past this is likely to go on. */
+#define SMALL_LOAD_BYTES (8 * MIB)
+
 /* Half of the memory limit holds rows. A quarter serves to write them, and the rest is left for
  * the source and for sorting. */
 static size_t load_limit(const struct load *load)
@@ -29,8 +32,14 @@ static varve_status flush(struct load *load, varve_error *err)
 
 static varve_status add_whole(struct load *load, const struct vector *batch, varve_error *err)
 {
+    const bool was_small = load_memory(load) < SMALL_LOAD_BYTES;
+
     TRY(load_add(load, batch, err));
-    return load_memory(load) >= load_limit(load) ? flush(load, err) : VARVE_OK;
+    if (load_memory(load) >= load_limit(load))
+        return flush(load, err);
+    if (was_small && load_memory(load) >= SMALL_LOAD_BYTES)
+        return load_reserve(load, load_limit(load), err);
+    return VARVE_OK;
 }
 
 /* About what a row will take in the load, where runs and dictionaries are spelled out. */
@@ -40,9 +49,9 @@ static size_t row_bytes(const struct load *load, const struct vector *batch)
 
     for (size_t i = 0; i < batch->child_count; i++) {
         const struct vector *column = &batch->children[i];
-        const struct vector *values = column->layout == VECTOR_FLAT ? column : &column->children[0];
-        bytes += vector_bytes(load_series_index(load, i) < 0 ? values : column) /
-                 (load_series_index(load, i) < 0 ? values->length : column->length);
+        if (column->layout != VECTOR_FLAT && series_key_index(load->state, i) < 0)
+            column = &column->children[0];
+        bytes += vector_bytes(column) / column->length;
     }
     return bytes;
 }

@@ -3,12 +3,12 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "column/key.h"
+#include "parquet/codec.h"
 #include "table/sort_mark.h"
 
 #define MAX_GROUP_BYTES (128 * MIB)
 
 enum {
-    HASTY_LEVEL = 1,
     LONG_RUN_ROWS = 16, /* Outside the series key, shorter runs are not worth keeping. */
 };
 
@@ -100,7 +100,7 @@ varve_status sorted_writer_open(struct new_files *files,
     if (contract->compression_level != SETTING_NONE)
         writer->parquet.level = (int)contract->compression_level;
     else if (options->short_lived)
-        writer->parquet.level = HASTY_LEVEL;
+        writer->parquet.level = CODEC_HASTY_LEVEL;
     if (contract->data_page_rows != SETTING_NONE)
         writer->parquet.page_rows = (size_t)contract->data_page_rows;
 
@@ -263,31 +263,18 @@ static bool has_long_runs(const struct vector *column)
            column->children[0].length <= 1 + column->length / LONG_RUN_ROWS;
 }
 
-static bool is_series_column(const struct sorted_writer *writer, size_t position)
-{
-    const struct key_columns *columns = &writer->state->columns;
-
-    for (size_t i = 0; i < columns->series_count; i++) {
-        if ((size_t)columns->sort[i] == position)
-            return true;
-    }
-    return false;
-}
-
 static varve_status add_to_group(struct sorted_writer *writer, const struct vector *batch,
                                  size_t start, size_t count, varve_error *err)
 {
     for (size_t i = 0; i < batch->child_count; i++) {
         const struct vector *from = &batch->children[i];
         struct vector *to = &writer->group.children[i];
-        const bool as_runs = is_series_column(writer, i) || has_long_runs(from);
+        const bool as_runs = series_key_index(writer->state, i) >= 0 || has_long_runs(from);
 
-        if (as_runs && to->layout == VECTOR_FLAT && !to->length) {
-            vector_reset(to);
-            TRY(vector_init(to, &writer->state->schema->fields[i].type, VECTOR_RUNS, err));
-        } else if (!as_runs && to->layout == VECTOR_RUNS) {
+        if (as_runs && !to->length)
+            TRY(vector_ready(to, to->type, VECTOR_RUNS, err));
+        else if (!as_runs)
             TRY(vector_flatten(to, err));
-        }
         TRY(vector_append_range(to, from, start, count, err));
     }
     writer->group.length += count;

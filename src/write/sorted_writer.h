@@ -9,6 +9,16 @@
 
 #include "write/new_files.h"
 
+/* Where a column of the table is in the series key, or -1. */
+static inline int series_key_index(const struct table_state *state, size_t position)
+{
+    for (size_t i = 0; i < state->columns.series_count; i++) {
+        if ((size_t)state->columns.sort[i] == position)
+            return (int)i;
+    }
+    return -1;
+}
+
 struct sorted_writer_options {
     struct pool *pool;
     const struct value *partition; /* One for each field of the default spec; borrowed. */
