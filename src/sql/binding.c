@@ -343,7 +343,8 @@ static varve_status read_call(struct call *call, varve_error *err)
     binding->takes_filters = call->pin->switches[SWITCH_FILTER_PUSHDOWN];
 
     TRY(read_mode(call, err));
-    if (binding->mode == READ_NEWEST_WHERE)
+    if (binding->mode == READ_NEWEST_WHERE ||
+        (binding->mode == READ_GROUPED_WHERE && call->values[ARGUMENT_NEWEST]))
         TRY(read_newest(call, err));
     if (binding->mode == READ_LATEST_WHERE)
         TRY(read_names(call, ARGUMENT_COLUMNS, &binding->not_null, &binding->not_null_count, err));
@@ -449,6 +450,18 @@ done:
     return rc;
 }
 
+/* While the session opens, DuckDB tries the macro latest() on a made-up name. */
+static void declare_any_column(varve_sql *sql, duckdb_v2_table_function_bind_info_handle result,
+                               duck_error *slot)
+{
+    duck_type type = NULL;
+
+    if (duckdb_v2_factory_create_type_from_id(sql->factory, DUCKDB_V2_LOGICAL_TYPE_ID_BOOLEAN, NULL,
+                                              NULL, 0, &type, slot) == DUCKDB_V2_ERROR_NONE)
+        duckdb_v2_table_function_bind_add_result_column(result, DUCK_TEXT("any"), type, slot);
+    duckdb_v2_logical_type_destroy(&type);
+}
+
 void binding_bind(duckdb_v2_function_bind_info_handle call,
                   duckdb_v2_table_function_bind_info_handle result, duck_context context,
                   duck_error *slot)
@@ -458,7 +471,9 @@ void binding_bind(duckdb_v2_function_bind_info_handle call,
 
     duckdb_v2_function_bind_get_user_data(call, &data, NULL);
     varve_sql *sql = data;
-    if (sql->execution.filtered_scans) {
+    if (sql->execution.number == 0) {
+        declare_any_column(sql, result, slot);
+    } else if (sql->execution.filtered_scans) {
         sql->execution.plan_was_copied = true;
         duck_raise(slot, "a filtered scan of a lake table cannot be copied");
     } else if (bind_call(sql, call, result, context, &failure) != VARVE_OK) {

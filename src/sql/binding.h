@@ -41,7 +41,7 @@ struct binding {
     bool takes_filters;
 
     enum read_mode mode;
-    uint64_t newest;
+    uint64_t newest;       /* Rows, or for READ_GROUPED_WHERE buckets. */
     const char **not_null; /* READ_LATEST_WHERE holds only if these have no null in its rows. */
     size_t not_null_count;
     varve_aggregate_options grouping;

@@ -121,12 +121,12 @@ done:
 /* Takes ANALYZE or a list of options, which a query in brackets resembles. */
 static varve_status take_options(struct tokens *tokens, varve_error *err)
 {
-    struct tokens ahead = *tokens;
     struct tokens options;
 
     if (!tokens_accept(tokens, "ANALYZE"))
         tokens_accept(tokens, "ANALYSE");
-    ahead = *tokens;
+
+    struct tokens ahead = *tokens;
     if (tokens_accept(&ahead, "(") && !statement_peek_query(&ahead))
         return tokens_take_brackets(tokens, &options, err);
     return VARVE_OK;

@@ -64,8 +64,10 @@ static varve_status open_rows(const struct binding *binding, varve_view *view, c
                               struct read *read, varve_error *err)
 {
     const varve_filter filter = binding_filter(binding);
-    varve_scan_options options = {
-        .struct_size = sizeof options, .filter = &filter, .dictionary_keys = true};
+    varve_scan_options options = {.struct_size = sizeof options,
+                                  .filter = &filter,
+                                  .any_order = true,
+                                  .dictionary_keys = true};
     bool needs_all_rows = filter_is_left_over(binding, wanted, read->column_count);
     const char **names;
 
@@ -98,14 +100,20 @@ static varve_status open_groups(const struct binding *binding, varve_view *view,
 
     if (filter_is_left_over(binding, wanted, read->column_count))
         return error_set(err, VARVE_UNSUPPORTED, "the scan cannot apply the whole WHERE clause");
+    options.filter = &filter;
+    options.dictionary_keys = true;
+    options.newest_buckets = binding->newest;
     for (size_t i = 0; i < read->column_count; i++) {
         const struct bound_column *column = &binding->columns[wanted[i]];
 
-        read->sources[i] = column->before_read ? find_name(options.group_by, options.group_count,
-                                                           column->field.name)
-                                               : wanted[i];
+        read->sources[i] = wanted[i];
+        if (!column->before_read)
+            continue;
+
+        /* DuckDB filters the groups itself, and may leave a bucket with none. */
+        read->sources[i] = find_name(options.group_by, options.group_count, column->field.name);
+        options.newest_buckets = 0;
     }
-    options.filter = &filter;
     return varve_aggregate_open(view, &options, &read->scan, err);
 }
 

@@ -6,11 +6,21 @@
 #ifndef SQL_REWRITE_H
 #define SQL_REWRITE_H
 
-#include "sql/session.h"
+#include "sql/lake_select.h"
 #include "sql/tokens.h"
 
 /* Adds the new text of a query to `out`, or nothing if no rewrite applies. */
 varve_status rewrite_select(varve_sql *sql, const struct tokens *select, struct buf *out,
                             varve_error *err);
+
+/* Sets `*changed` if it rewrites the SELECT_NODE. The nodes inside have been offered already. */
+typedef varve_status rewrite_rule(varve_sql *sql, json_t *node, bool *changed, varve_error *err);
+
+rewrite_rule rewrite_first_row_number;
+rewrite_rule rewrite_first_row_number_outside;
+rewrite_rule rewrite_distinct_on;
+rewrite_rule rewrite_latest_aggregates;
+rewrite_rule rewrite_newest_rows;
+rewrite_rule rewrite_grouped;
 
 #endif

@@ -64,6 +64,7 @@ static varve_status open_engine(varve_sql *sql, varve_error *err)
     TRY(DUCK(err, config_set_option_text, config, DUCK_TEXT("TimeZone"), DUCK_TEXT("UTC"),
              DUCKDB_V2_SETTING_SCOPE_GLOBAL));
     sql->in_utc = true;
+    sql->sorts_ascending = true;
     return scan_function_register(sql, err);
 }
 
@@ -114,6 +115,7 @@ void session_release(varve_sql *sql)
     duckdb_v2_prepared_statement_destroy(&sql->to_tree);
     duckdb_v2_prepared_statement_destroy(&sql->to_text);
     duckdb_v2_prepared_statement_destroy(&sql->find_database);
+    duckdb_v2_prepared_statement_destroy(&sql->find_table);
     duckdb_v2_connection_destroy(&sql->connection);
     duckdb_v2_instance_destroy(&sql->instance);
     duckdb_v2_environment_destroy(&sql->environment);
@@ -149,11 +151,17 @@ void session_begin_statement(varve_sql *sql)
 varve_status session_changed(varve_sql *sql, varve_error *err)
 {
     struct buf zone = {0};
+    struct buf order = {0};
+    varve_status rc;
 
     plans_clear(sql);
-    const varve_status rc = duck_option(sql->connection, "TimeZone", &zone, err);
+    TRY_DONE(duck_option(sql->connection, "TimeZone", &zone, err));
+    TRY_DONE(duck_option(sql->connection, "default_order", &order, err));
+done:
     sql->in_utc =
         strcasecmp(buf_text(&zone), "UTC") == 0 || strcasecmp(buf_text(&zone), "Etc/UTC") == 0;
+    sql->sorts_ascending = strncasecmp(buf_text(&order), "ASC", 3) == 0;
+    buf_reset(&order);
     buf_reset(&zone);
     return rc;
 }

@@ -22,7 +22,7 @@ struct work {
 
 /* Lasts from the start of a statement until the next starts. */
 struct execution {
-    uint64_t number;
+    uint64_t number; /* 0 while the session opens. */
     varve_progress progress;
     const struct parameters *parameters; /* Only during varve_sql_query. */
     varve_lake_counts counts_before;
@@ -56,13 +56,15 @@ struct varve_sql {
     duck_prepared to_tree;
     duck_prepared to_text;
     duck_prepared find_database;
+    duck_prepared find_table;
 
     varve_property *settings; /* The names are static. */
     size_t setting_count;
     size_t setting_capacity;
     bool in_utc;
+    bool sorts_ascending; /* By default. */
     bool has_own_objects; /* DuckDB's catalog may hold names that hide lake tables. */
-    struct intern macros; /* The user's, in lower case. */
+    struct intern macros; /* The names of the user's. */
 
     struct open_table *tables;
     struct plan *plans; /* The most recently used first. */

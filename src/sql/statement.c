@@ -1,7 +1,5 @@
 #include "sql/statement.h"
 
-#include <ctype.h>
-
 #include "base/mem.h"
 #include "sql/parameters.h"
 #include "sql/query.h"
@@ -159,10 +157,7 @@ static varve_status note_macro(struct statement *statement, varve_error *err)
     TRY(tokens_take_path(&statement->rest, &statement->arena, &path, err));
 
     const char *dot = strrchr(path, '.');
-    char *name = (char *)(dot ? dot + 1 : path);
-    for (char *c = name; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return intern_add(&statement->sql->macros, slice_of_text(name), &id, err);
+    return intern_add(&statement->sql->macros, slice_of_text(dot ? dot + 1 : path), &id, err);
 }
 
 static varve_status create_other(struct statement *statement, varve_error *err)

@@ -1,0 +1,158 @@
+#include "sql/grouping.h"
+
+#include <strings.h>
+
+#include "base/mem.h"
+
+/* The width of date_trunc's unit, or NULL. Its weeks start on a Monday, as time_bucket's do. */
+static const char *unit_width(const json_t *unit)
+{
+    static const char *const widths[][2] = {
+        {"second", "1 second"},  {"minute", "1 minute"}, {"hour", "1 hour"},
+        {"day", "1 day"},        {"week", "7 days"},     {"month", "1 month"},
+        {"quarter", "3 months"}, {"year", "12 months"},
+    };
+    const char *name = tree_string(unit);
+
+    for (size_t i = 0; name && i < COUNT_OF(widths); i++) {
+        if (strcasecmp(name, widths[i][0]) == 0)
+            return widths[i][1];
+    }
+    return NULL;
+}
+
+static bool is_bucket(const struct lake_select *select, const json_t *expression)
+{
+    const int time = select->pin->time_column;
+
+    if (time < 0 || lake_select_column(select, tree_argument(expression, 1)) != time)
+        return false;
+
+    const enum type_kind kind = select->pin->schema.fields[time].type.kind;
+    if (kind != TYPE_TIMESTAMP && (kind != TYPE_TIMESTAMPTZ || !select->sql->in_utc))
+        return false;
+    if (tree_is_call(expression, "date_trunc", 2))
+        return unit_width(tree_argument(expression, 0)) != NULL;
+    return tree_is_call(expression, "time_bucket", 2) &&
+           tree_all(tree_argument(expression, 0), tree_judge_pure, NULL);
+}
+
+json_t *grouping_make_width(const struct grouping *grouping)
+{
+    const json_t *first = tree_argument(grouping->bucket, 0);
+
+    if (tree_is_call(grouping->bucket, "date_trunc", 2))
+        return tree_make_string(unit_width(first));
+    return json_deep_copy(first);
+}
+
+static bool has_key(const struct grouping *grouping, int column)
+{
+    for (size_t i = 0; i < grouping->key_count; i++) {
+        if (grouping->keys[i] == column)
+            return true;
+    }
+    return false;
+}
+
+static bool add_group(struct grouping *grouping, json_t *expression)
+{
+    const int column = lake_select_column(grouping->select, expression);
+
+    if (column >= 0) {
+        if (!grouping->select->pin->is_key[column] || grouping->key_count == GROUPING_MAX_KEYS)
+            return false;
+        if (!has_key(grouping, column))
+            grouping->keys[grouping->key_count++] = column;
+        return true;
+    }
+    if (grouping->bucket)
+        return tree_same(grouping->bucket, expression);
+    if (is_bucket(grouping->select, expression))
+        grouping->bucket = expression;
+    return grouping->bucket != NULL;
+}
+
+/* In GROUP BY, a column hides an alias. */
+static json_t *resolve_group(const struct lake_select *select, json_t *expression)
+{
+    json_t *item = lake_select_numbered(select, expression);
+
+    if (!item && lake_select_column(select, expression) < 0)
+        item = lake_select_aliased(select, tree_bare_name(expression));
+    return item ? item : expression;
+}
+
+bool grouping_read(const struct lake_select *select, struct grouping *out)
+{
+    const json_t *node = select->node;
+    const size_t count = tree_count(node, "group_expressions");
+
+    *out = (struct grouping){select};
+
+    /* GROUP BY ALL. Any other item that it would group by fails in grouping_all. */
+    if (strcmp(tree_text(node, "aggregate_handling"), "FORCE_AGGREGATES") == 0) {
+        for (size_t i = 0; i < tree_count(node, "select_list"); i++)
+            add_group(out, tree_item(node, "select_list", i));
+        return true;
+    }
+    if (tree_count(node, "group_sets") > 1 ||
+        json_array_size(tree_item(node, "group_sets", 0)) != count)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!add_group(out, resolve_group(select, tree_item(node, "group_expressions", i))))
+            return false;
+    }
+    return true;
+}
+
+struct result_check {
+    const struct grouping *grouping;
+    enum verdict (*judge)(json_t *node, void *context);
+    void *context;
+    bool in_ordering; /* Where aliases hide columns, and ALL is a star. */
+};
+
+static enum verdict judge_result(json_t *node, void *context)
+{
+    const struct result_check *check = context;
+    const struct lake_select *select = check->grouping->select;
+    const enum verdict verdict = check->judge(node, check->context);
+    const int column = lake_select_column(select, node);
+
+    if (verdict != VERDICT_LOOK_INSIDE)
+        return verdict;
+    if (has_key(check->grouping, column) || (check->in_ordering && tree_is_class(node, "STAR")))
+        return VERDICT_YES;
+    if (lake_select_aliased(select, tree_bare_name(node)))
+        return column < 0 || check->in_ordering ? VERDICT_YES : VERDICT_NO;
+    if (tree_is_class(node, "WINDOW"))
+        return VERDICT_LOOK_INSIDE;
+    return column >= 0 ? VERDICT_NO : tree_judge_pure(node, NULL);
+}
+
+bool grouping_all(const struct grouping *grouping, json_t *node,
+                  enum verdict (*judge)(json_t *node, void *context), void *context)
+{
+    struct result_check check = {grouping, judge, context};
+
+    if (!tree_all(json_object_get(node, "select_list"), judge_result, &check) ||
+        !tree_all(json_object_get(node, "having"), judge_result, &check) ||
+        !tree_all(json_object_get(node, "qualify"), judge_result, &check))
+        return false;
+    check.in_ordering = true;
+    return tree_all(json_object_get(node, "modifiers"), judge_result, &check);
+}
+
+int grouping_aggregated_column(const struct grouping *grouping, const json_t *call,
+                               const char *name, bool by_time)
+{
+    const struct lake_select *select = grouping->select;
+    const int time = select->pin->time_column;
+
+    if (!tree_is_call(call, name, by_time ? 2 : 1) ||
+        tree_count(json_object_get(call, "order_bys"), "orders") ||
+        (by_time && (time < 0 || lake_select_column(select, tree_argument(call, 1)) != time)))
+        return -1;
+    return lake_select_column(select, tree_argument(call, 0));
+}

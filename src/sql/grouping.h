@@ -1,0 +1,33 @@
+/* A SELECT that groups a lake table by columns of its series key and at most one time bucket. */
+#ifndef SQL_GROUPING_H
+#define SQL_GROUPING_H
+
+#include "sql/lake_select.h"
+
+#define GROUPING_MAX_KEYS 32
+
+struct grouping {
+    const struct lake_select *select;
+    int keys[GROUPING_MAX_KEYS]; /* Columns of the table. */
+    size_t key_count;
+    json_t *bucket; /* The call of time_bucket or date_trunc, or NULL. */
+};
+
+/* False if the query groups by anything else. One that does not group has an empty grouping. */
+bool grouping_read(const struct lake_select *select, struct grouping *out);
+
+/* The bucket's width, as a new expression. */
+json_t *grouping_make_width(const struct grouping *grouping);
+
+/* Whether all that `node`, the SELECT or a copy of it, computes after grouping is built from the
+ * keys, pure functions, and the nodes to which `judge` says yes. To the rest it should say
+ * VERDICT_LOOK_INSIDE. */
+bool grouping_all(const struct grouping *grouping, json_t *node,
+                  enum verdict (*judge)(json_t *node, void *context), void *context);
+
+/* The column that an aggregate takes, if the call is `name`(column) or, with `by_time`,
+ * `name`(column, time column), and has no ORDER BY. Else -1. */
+int grouping_aggregated_column(const struct grouping *grouping, const json_t *call,
+                               const char *name, bool by_time);
+
+#endif
