@@ -1,6 +1,5 @@
 #include "iceberg/definition_json.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/intern.h"
@@ -12,7 +11,7 @@
 struct schema_reader {
     struct json_reader *json;
     struct intern seen; /* Field ids, and names behind the id of their parent. */
-    struct buf key;
+    struct buf scratch;
     size_t field_count;
 };
 
@@ -33,9 +32,8 @@ static const char *read_parameter(const char *text, char closer, int32_t *out)
 }
 
 /* Stricter than type_parse, which also takes the names that SQL uses. */
-static bool parse_primitive(const char *name, struct type *type)
+static bool parse_primitive(struct schema_reader *reader, const char *name, struct type *type)
 {
-    char text[TYPE_TEXT_SIZE];
     const char *rest;
 
     if (strncmp(name, "decimal(", strlen("decimal(")) == 0) {
@@ -52,7 +50,11 @@ static bool parse_primitive(const char *name, struct type *type)
     }
     for (enum type_kind kind = TYPE_BOOLEAN; kind <= TYPE_BINARY; kind++) {
         type->kind = kind;
-        if (kind != TYPE_DECIMAL && kind != TYPE_FIXED && strcmp(name, type_text(type, text)) == 0)
+        buf_clear(&reader->scratch);
+        type_format(type, &reader->scratch);
+        if (reader->scratch.failed)
+            json_reader_fail(reader->json, VARVE_NO_MEMORY, "out of memory");
+        if (slice_equal(buf_slice(&reader->scratch), slice_of_text(name)))
             return true;
     }
     return false;
@@ -64,14 +66,14 @@ static bool is_new(struct schema_reader *reader, int32_t id, const char *name)
     struct json_reader *json = reader->json;
     uint32_t index = count;
 
-    buf_clear(&reader->key);
-    buf_put(&reader->key, &id, sizeof id);
+    buf_clear(&reader->scratch);
+    buf_put(&reader->scratch, &id, sizeof id);
     if (name)
-        buf_put(&reader->key, name, strlen(name) + 1);
+        buf_put(&reader->scratch, name, strlen(name) + 1);
     if (json->status == VARVE_OK)
-        json->status = buf_check(&reader->key, json->err);
+        json->status = buf_check(&reader->scratch, json->err);
     if (json->status == VARVE_OK)
-        json->status = intern_add(&reader->seen, buf_slice(&reader->key), &index, json->err);
+        json->status = intern_add(&reader->seen, buf_slice(&reader->scratch), &index, json->err);
     return index == count;
 }
 
@@ -169,7 +171,7 @@ static void read_type(struct schema_reader *reader, const json_t *value, struct 
         read_list(reader, value, &field->type, depth);
     else if (nested && strcmp(name, "map") == 0)
         read_map(reader, value, &field->type, depth);
-    else if (!parse_primitive(name, &field->type))
+    else if (!parse_primitive(reader, name, &field->type))
         json_reader_fail(json, VARVE_UNSUPPORTED,
                          "column \"%s\" has the type \"%s\", which is not supported", field->name,
                          name);
@@ -197,7 +199,7 @@ const struct schema *schema_read(struct json_reader *reader, json_t *object)
     schema->type = root.type;
     schema->json = json_read_source(reader, object);
     intern_reset(&types.seen);
-    buf_reset(&types.key);
+    buf_reset(&types.scratch);
     return reader->status == VARVE_OK ? schema : NULL;
 }
 
@@ -295,10 +297,14 @@ static void put_struct_fields(struct json_writer *json, const struct type *type)
 
 static void put_type(struct json_writer *json, const char *key, const struct type *type)
 {
-    char text[TYPE_TEXT_SIZE];
-
     if (!type_is_nested(type)) {
-        json_member_text(json, key, type_text(type, text));
+        struct buf text = {0};
+
+        type_format(type, &text);
+        json_put_key(json, key);
+        json_put_slice(json, buf_slice(&text));
+        json->out->failed |= text.failed;
+        buf_reset(&text);
         return;
     }
     json_member_object(json, key);

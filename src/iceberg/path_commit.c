@@ -119,12 +119,44 @@ static varve_status withdraw(struct path_table *table, const struct table_versio
     return lost_race(table, err);
 }
 
+/* For a version that is the newest although its base is gone. A drop takes the hint with it, and a
+ * table created since has lower versions. With neither sign, ours may be all there is of the table.
+ */
+static enum lineage judge_lone_version(struct path_table *table, const struct table_version *ours)
+{
+    struct store_listing listing = {0};
+    bool has_hint = false;
+    bool has_lower = false;
+
+    if (store_list(table->store, table->metadata_folder, "v", false, &listing, NULL) != VARVE_OK)
+        return LINEAGE_UNKNOWN;
+    for (size_t i = 0; i < listing.count; i++) {
+        const char *location = listing.objects[i].location;
+        const int64_t number = path_version_number(location);
+
+        has_hint |= strcmp(location_name(location), VERSION_HINT_NAME) == 0;
+        has_lower |= number > 0 && number < ours->number;
+    }
+    store_listing_reset(&listing);
+    return has_lower || !has_hint ? LINEAGE_EXCLUDED : LINEAGE_UNKNOWN;
+}
+
+/* Our file may be a second copy, sent after the first was pruned. Being intact would then wrongly
+ * vouch for the versions after it. */
+static void retire(struct path_table *table, struct table_version *ours,
+                   const struct table_version *newest)
+{
+    ours->fingerprint = ~ours->fingerprint;
+    if ((uint64_t)(newest->number - ours->number) > newest->metadata->metadata_log_count)
+        status_ignore(store_delete(table->store, ours->metadata->file, NULL));
+}
+
 static varve_status confirm(struct path_table *table, const struct table_version *base,
-                            const struct table_version *ours, varve_error *err)
+                            struct table_version *ours, varve_error *err)
 {
     const char *file = ours->metadata->file;
     struct table_version newest = {0};
-    enum lineage lineage = LINEAGE_EXCLUDED;
+    enum lineage lineage;
     bool intact;
 
     if (path_table_is_intact(table, base, &intact, err) != VARVE_OK)
@@ -135,11 +167,14 @@ static varve_status confirm(struct path_table *table, const struct table_version
     const varve_status rc = path_table_load(table, &newest, err);
     if (rc != VARVE_OK && rc != VARVE_NOT_FOUND)
         return outcome_unknown(file, err);
-
-    /* With its base gone, a version that has no successor belongs to a table that was dropped. */
-    if (rc == VARVE_OK && newest.number > ours->number &&
-        strcasecmp(newest.metadata->uuid, ours->metadata->uuid) == 0)
+    if (rc != VARVE_OK || strcasecmp(newest.metadata->uuid, ours->metadata->uuid) != 0)
+        lineage = LINEAGE_EXCLUDED;
+    else if (newest.number > ours->number)
         lineage = find_in_lineage(newest.metadata, base->metadata, ours);
+    else
+        lineage = judge_lone_version(table, ours);
+    if (lineage == LINEAGE_INCLUDED)
+        retire(table, ours, &newest);
     table_version_reset(&newest);
 
     if (lineage == LINEAGE_INCLUDED)

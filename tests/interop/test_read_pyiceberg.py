@@ -145,3 +145,20 @@ def test_unknown_type_is_refused_by_name(tmp_path, folder):
 
     with pytest.raises(varve.UnsupportedError, match=r'"site".*"variant"'):
         ours(tmp_path)
+
+
+def relabel(folder, version):
+    metadata = read_metadata(folder) | {"format-version": version, "next-row-id": 0}
+    newest_metadata_file(folder).write_text(json.dumps(metadata))
+
+
+def test_newer_format_versions(tmp_path, folder):
+    # Upgrading a table to version 3 changes only these two keys.
+    relabel(folder, 3)
+    assert ours(tmp_path).scan().num_rows == 2 * len(ROWS)
+    with pytest.raises(varve.UnsupportedError, match="version 3"):
+        ours(tmp_path).append(ROWS)
+
+    relabel(folder, 4)
+    with pytest.raises(varve.UnsupportedError, match="version 4"):
+        ours(tmp_path)

@@ -170,9 +170,20 @@ static void rival_overtakes_and_expires(void)
     assert_ok(commit(&rival, &(struct update){UPDATE_REMOVE_SNAPSHOT, .number = 7}, 1, &err));
 }
 
-static void rival_recreates(void)
+static void rival_keeps_only_the_newest(void)
+{
+    assert_ok(load(&rival, &err));
+    rival_prunes();
+}
+
+static void rival_drops(void)
 {
     assert_ok(rival.catalog->drop(rival.catalog, NAME, &err));
+}
+
+static void rival_recreates(void)
+{
+    rival_drops();
     assert_ok(create(&rival, &err));
 }
 
@@ -281,6 +292,30 @@ static void commit_that_left_no_trace_is_unknown(void **state)
     assert_fails(append(&us, 7, &err), VARVE_COMMIT_UNKNOWN, "pruned");
 }
 
+static void only_version_of_a_table_is_never_withdrawn(void **state)
+{
+    faults.after_create = rival_keeps_only_the_newest;
+    assert_fails(append(&us, 7, &err), VARVE_COMMIT_UNKNOWN, "pruned");
+    assert_table_is(2, true);
+}
+
+static void second_copy_of_a_pruned_version_is_not_built_on(void **state)
+{
+    faults.reply = VARVE_IO;
+    faults.after_create = rival_overtakes;
+    assert_ok(append(&us, 7, &err));
+    assert_fails(append(&us, 8, &err), VARVE_CONFLICT, NAME);
+    assert_ok(refresh(&us, &err));
+    assert_int_equal(us.version.number, 5);
+}
+
+static void dropped_table_is_not_revived(void **state)
+{
+    faults.before_create = rival_drops;
+    assert_fails(append(&us, 7, &err), VARVE_CONFLICT, NAME);
+    assert_fails(load(&rival, &err), VARVE_NOT_FOUND, NAME);
+}
+
 static void recreated_table_is_not_taken_over(void **state)
 {
     faults.before_create = rival_recreates;
@@ -362,6 +397,9 @@ int main(void)
         TEST(stalled_writer_does_not_win_a_pruned_number),
         TEST(commit_is_confirmed_after_its_base_is_pruned),
         TEST(commit_that_left_no_trace_is_unknown),
+        TEST(only_version_of_a_table_is_never_withdrawn),
+        TEST(second_copy_of_a_pruned_version_is_not_built_on),
+        TEST(dropped_table_is_not_revived),
         TEST(recreated_table_is_not_taken_over),
         TEST(versions_are_ordered_by_number),
         TEST(store_that_cannot_list_uses_the_hints),
