@@ -2,6 +2,7 @@
 
 BUILD ?= build
 PREFIX ?= /usr/local
+DIST ?= dist
 export VARVE_DEPS ?= $(abspath $(BUILD))/deps
 export VARVE_BUILD = $(abspath $(BUILD))
 export VENV = $(VARVE_DEPS)/venv
@@ -19,7 +20,7 @@ demo: all
 	$(BUILD)/varve demo
 
 test-build:
-	@scripts/install-packages build test
+	@scripts/install-packages build python test
 	@scripts/make-venv $(VENV) tests/requirements.txt
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DVARVE_TESTS=ON -DVARVE_WERROR=ON \
 	    -DPython_EXECUTABLE=$(VENV)/bin/python
@@ -64,5 +65,13 @@ format: test-build
 install: all
 	cmake --install $(BUILD) --prefix $(PREFIX)
 
+# A tarball of what `make install` gives, and a wheel.
+package: all
+	@scripts/install-packages python
+	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/tarball
+	mkdir -p $(DIST) && mv $(BUILD)/tarball/*.tar.gz $(DIST)
+	python3 -m venv $(BUILD)/wheel-tools
+	$(BUILD)/wheel-tools/bin/pip wheel --quiet --no-deps --wheel-dir $(DIST) .
+
 clean:
-	rm -rf $(BUILD) dist
+	rm -rf $(BUILD) $(DIST)

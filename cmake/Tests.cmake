@@ -39,3 +39,7 @@ foreach(source ${bridge_sources})
     target_link_libraries(bridge_${name} PRIVATE varve_internal)
     set_target_properties(bridge_${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY tests)
 endforeach()
+
+# Built with the tests so that it cannot rot.
+add_executable(gateway examples/gateway.c)
+target_link_libraries(gateway PRIVATE varve)

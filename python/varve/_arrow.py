@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from varve import _native
+from varve import _native, _values
 
 
 class _Capsules:
@@ -70,10 +70,9 @@ def _as_arrow(data: Any) -> Any:
     if hasattr(data, "__arrow_c_array__"):
         return pa.record_batch(data)
     if isinstance(data, Mapping):
-        return pa.table(dict(data))
+        return _values.table_of_columns(data)
     if isinstance(data, list) and data and all(isinstance(row, dict) for row in data):
-        # Unlike Table.from_pylist, this keeps the keys that the first row lacks.
-        return pa.Table.from_struct_array(pa.array(data))
+        return _values.table_of_rows(data)
     raise TypeError(
         "data must be Arrow (pyarrow, polars or pandas), a dict of columns or a list of one or "
         f"more dicts, not {type(data).__name__}"

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from varve import _native_sql
+from varve import _native_sql, _values
 from varve._arrow import Result
 
 Parameters = Sequence[object] | Mapping[str, object] | None
@@ -19,7 +19,9 @@ def _parameter_row(parameters: Parameters) -> tuple[object, object] | None:
         return None
     if not isinstance(parameters, Mapping):
         parameters = {str(number): value for number, value in enumerate(parameters, 1)}
-    row = pa.record_batch({name: pa.array([value]) for name, value in parameters.items()})
+    row = pa.record_batch(
+        {name: _values.array(name, [value]) for name, value in parameters.items()}
+    )
     schema, array = row.__arrow_c_array__()
     return schema, array
 

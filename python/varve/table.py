@@ -127,7 +127,7 @@ class Table:
         return list(json.loads(_native.table_settings(self._handle.get())))
 
     def alter(self, properties: Mapping[str, Setting] | None = None, **settings: Setting) -> None:
-        """Change settings in one commit, as in `alter(retention="30d")`. None restores a default."""
+        """Change settings in one commit: `alter(retention="30d")`. None restores a default."""
         changes = _settings.pairs(properties, settings, keep_none=True)
         _native.table_alter(self._handle.get(), changes)
 

@@ -13,6 +13,7 @@ extern const struct verb settings_verb;
 extern const struct verb alter_verb;
 extern const struct verb drop_verb;
 extern const struct verb completion_verb;
+extern const struct verb manual_verb;
 extern const struct verb help_verb;
 
 /* clang-format off */
@@ -29,6 +30,7 @@ const struct verb *const verbs[] = {
     &alter_verb,
     &drop_verb,
     &completion_verb,
+    &manual_verb,
     &help_verb,
     NULL,
 };

@@ -341,9 +341,7 @@ varve_status arrow_array_import(const struct ArrowSchema *schema, const struct A
     const struct place place = {.vector = out, .first_row = first_row};
 
     *out = (struct vector){.type = type};
-    varve_status rc = import_array(schema, array, rows, &place, out, err);
-    if (rc == VARVE_OK && out->null_count)
-        rc = error_set(err, VARVE_INVALID, "a whole row of the Arrow data is null");
+    const varve_status rc = import_array(schema, array, rows, &place, out, err);
     if (rc != VARVE_OK)
         vector_reset(out);
     return rc;

@@ -117,9 +117,9 @@ varve_status arrow_schema_import(struct arena *arena, const struct ArrowSchema *
 
     if (!schema->release)
         return error_set(err, VARVE_INVALID, "the Arrow schema has been released");
-    if (!schema->format || strcmp(schema->format, "+s") != 0)
-        return error_set(err, VARVE_INVALID, "the Arrow schema is not a struct of columns");
     TRY(import_type(&importer, schema, &root, 0, &type));
+    if (rule == ARROW_FOR_TABLE && type.kind != TYPE_STRUCT)
+        return error_set(err, VARVE_INVALID, "the Arrow schema is not a struct of columns");
     *out = type;
     return VARVE_OK;
 }

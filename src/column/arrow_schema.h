@@ -13,7 +13,8 @@ enum arrow_rule {
     ARROW_FOR_TABLE,
 
     /* Types that lose nothing, for data about to be cast: nanoseconds stay, uint64 is
-     * decimal(20, 0), date64 a timestamp, and the null type a boolean. */
+     * decimal(20, 0), date64 a timestamp, and the null type a boolean. The schema may be
+     * that of a single column. */
     ARROW_FOR_DATA,
 };
 

@@ -114,6 +114,8 @@ static varve_status source_next(struct batch_source *source, struct vector **bat
     if (self->ended)
         return VARVE_OK;
     TRY(import_batch(self, err));
+    if (self->batch.null_count)
+        return error_set(err, VARVE_INVALID, "a whole row of the Arrow stream is null");
     if (row_bytes(&self->batch) < ARROW_BATCH_BYTES / 4)
         self->batch_rows = MIN(2 * self->batch_rows, ARROW_BATCH_ROWS);
     self->array_rows_done += self->batch.length;
@@ -142,8 +144,10 @@ static varve_status read_schema(struct arrow_source *self, varve_error *err)
 
     TRY(arrow_stream_check(&self->stream, self->stream.get_schema(&self->stream, &schema), err));
     self->arrow_schema = schema;
-    return arrow_schema_import(&self->arena, &self->arrow_schema, ARROW_FOR_DATA, &self->schema,
-                               err);
+    TRY(arrow_schema_import(&self->arena, &self->arrow_schema, ARROW_FOR_DATA, &self->schema, err));
+    if (self->schema.kind != TYPE_STRUCT)
+        return error_set(err, VARVE_INVALID, "the Arrow stream holds one column, not a table");
+    return VARVE_OK;
 }
 
 varve_status arrow_source_open(struct ArrowArrayStream *stream, const struct type *schema,

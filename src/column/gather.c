@@ -5,6 +5,7 @@
 /* Row numbers are translated this many at a time, on the stack. */
 #define BLOCK_ROWS 512
 
+/* No AVX2 twin: its gather instruction measured no faster than this loop. */
 ALWAYS_INLINE void gather_slots(size_t width, uint8_t *restrict out, const uint8_t *restrict in,
                                 const uint32_t *restrict rows, size_t count)
 {

@@ -64,7 +64,7 @@ varve_status place_name_row(const struct place *place, size_t row, varve_status 
     write_path(place, path, sizeof path);
     for (; place->parent && row != NO_ROW; place = place->parent)
         row = parent_row(place->parent->vector, row);
-    if (row != NO_ROW)
+    if (*path && row != NO_ROW)
         error_prefix(err, "column \"%s\", row %" PRIu64, path, place->first_row + row + 1);
     else if (*path)
         error_prefix(err, "column \"%s\"", path);

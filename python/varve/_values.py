@@ -1,0 +1,63 @@
+"""Plain Python values as Arrow arrays, with nothing lost.
+
+pyarrow infers a type from the first values and bends later ones to it: a datetime after a date
+loses its time, a number after either becomes one, and nanoseconds are dropped. Those are caught.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, time
+from typing import Any
+
+import pyarrow as pa
+
+from varve.errors import InvalidError
+
+
+def _has_times(kind: pa.DataType) -> bool:
+    children = (kind.field(i).type for i in range(kind.num_fields))
+    return pa.types.is_temporal(kind) or any(_has_times(child) for child in children)
+
+
+def _survives(value: Any, kind: pa.DataType) -> bool:
+    if value is None:
+        return True
+    if isinstance(value, datetime):
+        has_nanos = getattr(value, "nanosecond", 0) != 0  # A pandas Timestamp may.
+        return pa.types.is_timestamp(kind) and (kind.unit == "ns" or not has_nanos)
+    if isinstance(value, time):
+        return not value.utcoffset()
+    if isinstance(value, dict):
+        return all(_survives(value.get(field.name), field.type) for field in kind)
+    if isinstance(value, list | tuple):
+        return all(_survives(each, kind.value_type) for each in value)
+    return not (isinstance(value, int | float) and _has_times(kind))
+
+
+def array(name: str, values: Any) -> Any:
+    """A list or tuple as an array. Anything else has a type of its own, and is left to pyarrow."""
+    if not isinstance(values, list | tuple):
+        return values
+    try:
+        result = pa.array(values)
+        if pa.types.is_timestamp(result.type) and any(getattr(v, "nanosecond", 0) for v in values):
+            result = pa.array(values, pa.timestamp("ns", result.type.tz))
+    except (pa.ArrowException, OverflowError) as error:
+        raise InvalidError(f'column "{name}": {error}') from None
+
+    if _has_times(result.type):
+        for row, value in enumerate(values, 1):
+            if not _survives(value, result.type):
+                raise InvalidError(
+                    f'column "{name}", row {row}: {value!r} would change as {result.type}'
+                )
+    return result
+
+
+def table_of_columns(columns: Mapping[str, Any]) -> pa.Table:
+    return pa.table({name: array(name, values) for name, values in columns.items()})
+
+
+def table_of_rows(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    """Unlike `pa.Table.from_pylist`, this keeps the keys that the first row lacks."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return table_of_columns({name: [row.get(name) for row in rows] for name in names})
