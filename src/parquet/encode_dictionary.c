@@ -9,14 +9,18 @@ enum {
     SLOTS_PER_ENTRY = 4, /* Sparse, because a second probe is a mispredicted branch. */
 };
 
-void dictionary_encoder_reset(struct dictionary_encoder *dictionary)
+void encoded_dictionary_reset(struct encoded_dictionary *dictionary)
 {
     buf_reset(&dictionary->page);
     buf_reset(&dictionary->indexes);
-    buf_reset(&dictionary->words);
-    buf_reset(&dictionary->slots);
-    intern_reset(&dictionary->strings);
     dictionary->entries = 0;
+}
+
+void dictionary_encoder_reset(struct dictionary_encoder *encoder)
+{
+    buf_reset(&encoder->words);
+    buf_reset(&encoder->slots);
+    intern_reset(&encoder->strings);
 }
 
 /* The slot that holds `word`, or the empty one where it belongs. A slot is an index plus one. */
@@ -30,32 +34,33 @@ static inline uint32_t *find_slot(uint32_t *slots, unsigned bits, const uint64_t
     return &slots[at];
 }
 
-static varve_status resize_slots(struct dictionary_encoder *dictionary, unsigned bits,
+static varve_status resize_slots(struct dictionary_encoder *encoder,
+                                 struct encoded_dictionary *dictionary, unsigned bits,
                                  varve_error *err)
 {
     const size_t count = (size_t)1 << bits;
 
-    TRY(buf_resize(&dictionary->words, count / SLOTS_PER_ENTRY * sizeof(uint64_t), err));
-    TRY(buf_resize(&dictionary->slots, count * sizeof(uint32_t), err));
+    TRY(buf_resize(&encoder->words, count / SLOTS_PER_ENTRY * sizeof(uint64_t), err));
+    TRY(buf_resize(&encoder->slots, count * sizeof(uint32_t), err));
 
-    const uint64_t *words = (const uint64_t *)dictionary->words.data;
-    uint32_t *slots = (uint32_t *)dictionary->slots.data;
-    memset(slots, 0, dictionary->slots.length);
+    const uint64_t *words = (const uint64_t *)encoder->words.data;
+    uint32_t *slots = (uint32_t *)encoder->slots.data;
+    memset(slots, 0, encoder->slots.length);
     for (uint32_t i = 0; i < dictionary->entries; i++)
         *find_slot(slots, bits, words, words[i]) = i + 1;
     return VARVE_OK;
 }
 
 /* Indexes values from `at` on until one would be entry number `room`, and returns where it is. */
-static size_t index_words(struct dictionary_encoder *dictionary,
+static size_t index_words(struct dictionary_encoder *encoder, struct encoded_dictionary *dictionary,
                           const struct physical_values *values, size_t at, unsigned bits,
                           size_t room)
 {
     const uint8_t *data = values->data;
     const size_t count = values->count;
     const bool wide = values->width == sizeof(uint64_t);
-    uint64_t *words = (uint64_t *)dictionary->words.data;
-    uint32_t *slots = (uint32_t *)dictionary->slots.data;
+    uint64_t *words = (uint64_t *)encoder->words.data;
+    uint32_t *slots = (uint32_t *)encoder->slots.data;
     uint32_t *indexes = (uint32_t *)dictionary->indexes.data;
     size_t entries = dictionary->entries;
 
@@ -74,15 +79,17 @@ static size_t index_words(struct dictionary_encoder *dictionary,
     return at;
 }
 
-static void put_words(struct dictionary_encoder *dictionary, size_t width)
+static void put_words(struct dictionary_encoder *encoder, struct encoded_dictionary *dictionary,
+                      size_t width)
 {
-    const uint64_t *words = (const uint64_t *)dictionary->words.data;
+    const uint64_t *words = (const uint64_t *)encoder->words.data;
 
     for (size_t i = 0; i < dictionary->entries; i++)
         store_u64(dictionary->page.data + i * width, words[i]);
 }
 
-static varve_status build_from_words(struct dictionary_encoder *dictionary,
+static varve_status build_from_words(struct dictionary_encoder *encoder,
+                                     struct encoded_dictionary *dictionary,
                                      const struct physical_values *values, size_t max_entries,
                                      varve_error *err)
 {
@@ -93,21 +100,22 @@ static varve_status build_from_words(struct dictionary_encoder *dictionary,
             dictionary->entries = 0;
             return VARVE_OK;
         }
-        TRY(resize_slots(dictionary, bits, err));
-        done = index_words(dictionary, values, done, bits,
+        TRY(resize_slots(encoder, dictionary, bits, err));
+        done = index_words(encoder, dictionary, values, done, bits,
                            MIN(max_entries, ((size_t)1 << bits) / SLOTS_PER_ENTRY));
     }
 
     TRY(buf_resize(&dictionary->page, dictionary->entries * values->width, err));
-    put_words(dictionary, values->width);
+    put_words(encoder, dictionary, values->width);
     return VARVE_OK;
 }
 
-static varve_status build_from_bytes(struct dictionary_encoder *dictionary,
+static varve_status build_from_bytes(struct dictionary_encoder *encoder,
+                                     struct encoded_dictionary *dictionary,
                                      const struct physical_values *values, size_t max_entries,
                                      size_t max_bytes, varve_error *err)
 {
-    struct intern *strings = &dictionary->strings;
+    struct intern *strings = &encoder->strings;
     uint32_t *indexes = (uint32_t *)dictionary->indexes.data;
 
     intern_clear(strings);
@@ -136,9 +144,10 @@ static bool are_words(const struct physical_values *values)
     return !values->offsets && (values->width == 4 || values->width == 8);
 }
 
-varve_status dictionary_encoder_build(struct dictionary_encoder *dictionary,
+varve_status dictionary_encoder_build(struct dictionary_encoder *encoder,
                                       const struct physical_values *values, size_t max_entries,
-                                      size_t max_bytes, varve_error *err)
+                                      size_t max_bytes, struct encoded_dictionary *dictionary,
+                                      varve_error *err)
 {
     dictionary->entries = 0;
     buf_clear(&dictionary->page);
@@ -146,13 +155,14 @@ varve_status dictionary_encoder_build(struct dictionary_encoder *dictionary,
     TRY(buf_resize(&dictionary->indexes, values->count * sizeof(uint32_t), err));
 
     if (are_words(values))
-        return build_from_words(dictionary, values, MIN(max_entries, max_bytes / values->width),
-                                err);
-    return build_from_bytes(dictionary, values, max_entries, max_bytes, err);
+        return build_from_words(encoder, dictionary, values,
+                                MIN(max_entries, max_bytes / values->width), err);
+    return build_from_bytes(encoder, dictionary, values, max_entries, max_bytes, err);
 }
 
-varve_status dictionary_encoder_sort(struct dictionary_encoder *dictionary,
-                                     const struct physical_values *values, varve_error *err)
+varve_status dictionary_encoder_sort(struct dictionary_encoder *encoder,
+                                     const struct physical_values *values,
+                                     struct encoded_dictionary *dictionary, varve_error *err)
 {
     const size_t entries = dictionary->entries;
 
@@ -160,9 +170,9 @@ varve_status dictionary_encoder_sort(struct dictionary_encoder *dictionary,
         return VARVE_OK;
 
     /* The hash table has done its work, so its memory serves for the sort. */
-    TRY(buf_resize(&dictionary->slots, 2 * entries * sizeof(struct radix_item), err));
-    struct radix_item *items = (struct radix_item *)dictionary->slots.data;
-    uint64_t *words = (uint64_t *)dictionary->words.data;
+    TRY(buf_resize(&encoder->slots, 2 * entries * sizeof(struct radix_item), err));
+    struct radix_item *items = (struct radix_item *)encoder->slots.data;
+    uint64_t *words = (uint64_t *)encoder->words.data;
     for (uint32_t i = 0; i < entries; i++)
         items[i] = (struct radix_item){words[i], i};
     radix_sort(items, items + entries, entries);
@@ -172,7 +182,7 @@ varve_status dictionary_encoder_sort(struct dictionary_encoder *dictionary,
         words[i] = items[i].key;
         moved_to[items[i].row] = i;
     }
-    put_words(dictionary, values->width);
+    put_words(encoder, dictionary, values->width);
 
     uint32_t *indexes = (uint32_t *)dictionary->indexes.data;
     for (size_t i = 0, count = values->count; i < count; i++)

@@ -52,7 +52,7 @@ struct write_leaf {
     struct buf repetitions; /* uint32_t */
     enum parquet_encoding encoding;
     unsigned index_width;
-    struct dictionary_encoder dictionary;
+    struct encoded_dictionary dictionary;
     struct written_page dictionary_page;
     struct write_position *starts; /* One for each page, and one for the end. */
     size_t starts_capacity;
@@ -70,6 +70,7 @@ struct write_leaf {
 /* One worker's memory. */
 struct write_scratch {
     struct codec_context codec;
+    struct dictionary_encoder dictionary;
     struct buf encoded;
     struct buf compressed;
     struct buf indexes;

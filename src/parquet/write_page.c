@@ -152,9 +152,11 @@ static varve_status hold_trial(struct write_leaf *leaf, const struct parquet_wri
 }
 
 static varve_status try_dictionary(struct write_leaf *leaf, size_t max_entries, size_t max_bytes,
-                                   const struct parquet_write_options *options, varve_error *err)
+                                   const struct parquet_write_options *options,
+                                   struct write_scratch *scratch, varve_error *err)
 {
-    TRY(dictionary_encoder_build(&leaf->dictionary, &leaf->values, max_entries, max_bytes, err));
+    TRY(dictionary_encoder_build(&scratch->dictionary, &leaf->values, max_entries, max_bytes,
+                                 &leaf->dictionary, err));
     if (leaf->dictionary.entries) {
         leaf->encoding = options->legacy ? ENCODING_PLAIN_DICTIONARY : ENCODING_RLE_DICTIONARY;
         leaf->index_width = MAX(1, bit_width(leaf->dictionary.entries - 1));
@@ -164,12 +166,12 @@ static varve_status try_dictionary(struct write_leaf *leaf, size_t max_entries, 
 
 /* Runs always take a dictionary, so that a reader gets them back as runs. */
 static varve_status index_runs(struct write_leaf *leaf, const struct parquet_write_options *options,
-                               varve_error *err)
+                               struct write_scratch *scratch, varve_error *err)
 {
     const struct vector *run_values = &leaf->column->children[0];
     size_t present = leaf->values.count;
 
-    TRY(try_dictionary(leaf, SIZE_MAX, SIZE_MAX, options, err));
+    TRY(try_dictionary(leaf, SIZE_MAX, SIZE_MAX, options, scratch, err));
     if (!run_values->null_count)
         return VARVE_OK;
 
@@ -191,13 +193,13 @@ varve_status write_leaf_choose_encoding(struct write_leaf *leaf,
     if (!count || leaf->physical == PARQUET_BOOLEAN)
         return VARVE_OK;
     if (is_runs(leaf))
-        return index_runs(leaf, options, err);
+        return index_runs(leaf, options, scratch, err);
     if (leaf->sorted && type_is_timestamp(leaf->type) && !options->legacy) {
         leaf->encoding = ENCODING_DELTA_BINARY_PACKED;
         return VARVE_OK;
     }
 
-    TRY(try_dictionary(leaf, count / 2, DICTIONARY_BYTES, options, err));
+    TRY(try_dictionary(leaf, count / 2, DICTIONARY_BYTES, options, scratch, err));
     const size_t entries = leaf->dictionary.entries;
     if (entries && entries <= SMALL_DICTIONARY_ENTRIES) {
         if (options->codec != CODEC_UNCOMPRESSED && !options->legacy)
@@ -205,7 +207,7 @@ varve_status write_leaf_choose_encoding(struct write_leaf *leaf,
         return VARVE_OK;
     }
     if (entries && options->codec != CODEC_UNCOMPRESSED && options->level != CODEC_HASTY_LEVEL)
-        TRY(dictionary_encoder_sort(&leaf->dictionary, &leaf->values, err));
+        TRY(dictionary_encoder_sort(&scratch->dictionary, &leaf->values, &leaf->dictionary, err));
     if (options->legacy || count < MIN_TRIAL_VALUES)
         return VARVE_OK;
     return hold_trial(leaf, options, scratch, err);

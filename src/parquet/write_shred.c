@@ -245,7 +245,7 @@ void write_leaf_reset(struct write_leaf *leaf)
 {
     buf_reset(&leaf->definitions);
     buf_reset(&leaf->repetitions);
-    dictionary_encoder_reset(&leaf->dictionary);
+    encoded_dictionary_reset(&leaf->dictionary);
     mem_free(leaf->starts);
     mem_free(leaf->pages);
     vector_reset(&leaf->flattened);

@@ -47,6 +47,7 @@ void parquet_writer_free(struct parquet_writer *writer)
     for (size_t i = 0; i < writer->scratch_count; i++) {
         struct write_scratch *scratch = &writer->scratch[i];
         codec_context_reset(&scratch->codec);
+        dictionary_encoder_reset(&scratch->dictionary);
         buf_reset(&scratch->encoded);
         buf_reset(&scratch->compressed);
         buf_reset(&scratch->indexes);

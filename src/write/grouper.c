@@ -20,12 +20,23 @@ varve_status grouper_init(struct grouper *grouper, size_t column_count, struct p
     return MEM_NEW(grouper->scratch, pool_threads(pool), err);
 }
 
-void grouper_clear(struct grouper *grouper)
+void grouper_clear_ranks(struct grouper *grouper)
 {
     for (size_t i = 0; i < grouper->column_count; i++) {
+        vector_reset(&grouper->columns[i].values);
+        mem_free(grouper->columns[i].codes);
+        grouper->columns[i].codes = NULL;
+    }
+    mem_free(grouper->ranks);
+    grouper->ranks = NULL;
+    grouper->group_count = 0;
+}
+
+void grouper_clear(struct grouper *grouper)
+{
+    grouper_clear_ranks(grouper);
+    for (size_t i = 0; i < grouper->column_count; i++) {
         struct grouper_column *column = &grouper->columns[i];
-        vector_reset(&column->values);
-        mem_free(column->codes);
         intern_reset(&column->coder.values);
         intern_reset(&column->pairs.values);
         buf_reset(&column->entry_codes);
@@ -33,9 +44,6 @@ void grouper_clear(struct grouper *grouper)
         vector_reset(&column->flattened);
         *column = (struct grouper_column){.type = column->type};
     }
-    mem_free(grouper->ranks);
-    grouper->ranks = NULL;
-    grouper->group_count = 0;
 }
 
 void grouper_reset(struct grouper *grouper)
@@ -52,6 +60,11 @@ void grouper_reset(struct grouper *grouper)
 static const struct coder *ids_through(const struct grouper *grouper, size_t index)
 {
     return index ? &grouper->columns[index].pairs : &grouper->columns[0].coder;
+}
+
+size_t grouper_id_count(const struct grouper *grouper)
+{
+    return grouper->column_count ? coder_count(ids_through(grouper, grouper->column_count - 1)) : 1;
 }
 
 size_t grouper_memory(const struct grouper *grouper)
@@ -301,7 +314,7 @@ done:
 static varve_status list_codes(struct grouper *grouper, varve_error *err)
 {
     const size_t last = grouper->column_count - 1;
-    const size_t id_count = coder_count(ids_through(grouper, last));
+    const size_t id_count = grouper_id_count(grouper);
 
     for (size_t i = 0; i <= last; i++)
         TRY(MEM_NEW(grouper->columns[i].codes, id_count, err));

@@ -43,7 +43,10 @@ varve_status grouper_init(struct grouper *grouper, size_t column_count, struct p
                           varve_error *err);
 void grouper_reset(struct grouper *grouper);
 
-/* Forgets all ids and ranks. */
+/* Forgets the ranks, so that more rows can be assigned. */
+void grouper_clear_ranks(struct grouper *grouper);
+
+/* Forgets the ids too. */
 void grouper_clear(struct grouper *grouper);
 
 /* Writes the id of each row. `inputs` has a primitive vector, in any layout, for each column. */
@@ -51,6 +54,9 @@ varve_status grouper_assign(struct grouper *grouper, const struct vector *const 
                             size_t rows, uint32_t *ids, varve_error *err);
 
 varve_status grouper_rank(struct grouper *grouper, varve_error *err);
+
+/* Every id is below this. */
+size_t grouper_id_count(const struct grouper *grouper);
 
 /* What it holds, and will need for ranking. */
 size_t grouper_memory(const struct grouper *grouper);

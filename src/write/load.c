@@ -5,6 +5,13 @@
 
 #define DAY_US (INT64_C(24) * 60 * 60 * 1000 * 1000)
 
+/* Sorting a group whose rows are all late takes this much for each. With few groups that comes to
+ * nearly all rows at once, and must fit in as much memory again as the load has. */
+enum {
+    SORT_BYTES_PER_ROW = 40,
+    FEW_GROUPS = 16,
+};
+
 /* A time in the unit of a column, clamped to 64 bits. */
 static int64_t time_in_column(const struct table_state *state, int position, int64_t time_us)
 {
@@ -88,9 +95,24 @@ void load_reset(struct load *load)
     *load = (struct load){0};
 }
 
+/* Whether the next rows are likely to bring the same keys, which then need no interning. */
+static bool groups_are_worth_keeping(const struct load *load)
+{
+    const uint32_t *starts = (const uint32_t *)load->starts.data;
+    size_t idle = 0;
+
+    for (size_t rank = 0; rank < load->grouper.group_count; rank++)
+        idle += starts[rank] == starts[rank + 1];
+    return idle <= load->grouper.group_count / 4 &&
+           grouper_memory(&load->grouper) <= load_memory(load) / 2;
+}
+
 void load_clear(struct load *load)
 {
-    grouper_clear(&load->grouper);
+    if (groups_are_worth_keeping(load))
+        grouper_clear_ranks(&load->grouper);
+    else
+        grouper_clear(&load->grouper);
     for (size_t i = 0; i < load->state->schema->field_count; i++)
         vector_clear(&load->columns[i]);
     buf_clear(&load->ids);
@@ -103,6 +125,8 @@ size_t load_memory(const struct load *load)
 
     for (size_t i = 0; i < load->state->schema->field_count; i++)
         bytes += vector_bytes(&load->columns[i]);
+    if (grouper_id_count(&load->grouper) <= FEW_GROUPS)
+        return MAX(bytes, load->rows * SORT_BYTES_PER_ROW);
     return bytes;
 }
 

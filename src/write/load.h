@@ -47,7 +47,7 @@ varve_status load_init(struct load *load, struct new_files *files, int64_t inges
                        const varve_progress *progress, struct row_counts *counts, varve_error *err);
 void load_reset(struct load *load);
 
-/* Drops the rows, keeping their memory. */
+/* Drops the rows of a sorted load, keeping their memory. */
 void load_clear(struct load *load);
 
 /* `batch` has the table's schema and at least one row, and no null time. */

@@ -180,11 +180,13 @@ static void drop_copies(struct sorter *sorter, uint32_t *rows, size_t count)
     sorter->counts.replaced += count - 1;
 }
 
-static bool has_ingest_times(const struct load *load)
+/* The merge rule goes by the order of writing alone, so that one batch and two agree. */
+static bool orders_by_ingest(const struct load *load)
 {
     const int ingest = load->state->columns.ingest;
 
-    return ingest != COLUMN_NONE && load->columns[ingest].length;
+    return ingest != COLUMN_NONE && load->columns[ingest].length &&
+           load->state->contract.dedup_rule != DEDUP_MERGE;
 }
 
 static void put_key_part(struct sorter *sorter, int position, uint32_t row)
@@ -206,7 +208,7 @@ static varve_status encode_ties(struct sorter *sorter, const uint32_t *rows, siz
         buf_clear(&sorter->key);
         for (size_t k = columns->series_count + 1; k < columns->sort_count; k++)
             put_key_part(sorter, columns->sort[k], rows[i]);
-        if (has_ingest_times(sorter->load))
+        if (orders_by_ingest(sorter->load))
             put_key_part(sorter, columns->ingest, rows[i]);
         TRY(buf_check(&sorter->key, err));
 
@@ -220,7 +222,7 @@ static struct slice dedup_part(const struct sorter *sorter, uint32_t index)
 {
     const struct slice key = vector_bytes_at(&sorter->keys, index);
 
-    return slice_of(key.data, key.length - (has_ingest_times(sorter->load) ? INGEST_KEY_BYTES : 0));
+    return slice_of(key.data, key.length - (orders_by_ingest(sorter->load) ? INGEST_KEY_BYTES : 0));
 }
 
 /* `rows` share their series and time, and are in order of arrival. */
@@ -229,7 +231,7 @@ static varve_status settle_ties(struct sorter *sorter, uint32_t *rows, size_t co
 {
     const struct key_columns *columns = &sorter->load->state->columns;
 
-    if (columns->sort_count == columns->series_count + 1 && !has_ingest_times(sorter->load)) {
+    if (columns->sort_count == columns->series_count + 1 && !orders_by_ingest(sorter->load)) {
         drop_copies(sorter, rows, count);
         return VARVE_OK;
     }

@@ -4,8 +4,11 @@ import ctypes
 import datetime
 import decimal
 import math
+import os
 import random
 import struct
+import subprocess
+import sys
 import uuid
 
 import duckdb
@@ -13,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from support.paths import BUILD
+from support.paths import BUILD, ROOT
 
 
 class Options(ctypes.Structure):
@@ -304,6 +307,30 @@ def test_the_file_does_not_depend_on_the_threads(tmp_path):
     table = random_table(9, 4000, 300, 0.1)
     one, four = (write(table, tmp_path / str(n), page_rows=200, threads=n) for n in (1, 4))
     assert one.read_bytes() == four.read_bytes()
+
+
+def test_the_portable_kernels_write_the_same_file(tmp_path):
+    rng = random.Random(10)
+    walks = {
+        f"walk{bits}": [rng.randrange(2**bits) / 8 for _ in range(30_000)] for bits in (1, 4, 7, 11)
+    }
+    noise = [rng.uniform(1, 1.01) for _ in range(30_000)]
+    times = pa.array(sorted(rng.randrange(10**9) for _ in noise), pa.timestamp("us"))
+    table = pa.table({"ts": times, "d": noise, "f": pa.array(noise, pa.float32()), **walks})
+    pq.write_table(table, tmp_path / "input")
+    script = (
+        "import pathlib, sys, pyarrow.parquet as pq; from test_writer import write;"
+        "write(pq.read_table(sys.argv[1]), pathlib.Path(sys.argv[2]), sorted_by=[0])"
+    )
+    search_path = os.pathsep.join([str(ROOT / "tests"), str(ROOT / "tests" / "parquet")])
+    subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "input", tmp_path / "portable"],
+        env={**os.environ, "VARVE_SIMD": "portable", "PYTHONPATH": search_path},
+        check=True,
+    )
+    fastest = write(table, tmp_path / "fastest", sorted_by=[0])
+    assert fastest.read_bytes() == (tmp_path / "portable").read_bytes()
+    assert_reads_as(fastest, table)
 
 
 def test_a_null_in_a_required_column_leaves_no_file(path):

@@ -43,6 +43,7 @@ static const struct type schema = {.kind = TYPE_STRUCT, .field_count = COLUMNS, 
 struct row {
     int64_t values[COLUMNS];
     int64_t dedup_trade; /* The trade if it is part of the dedup key, else 0. */
+    int64_t precedence;  /* The ingest time, unless the rule ignores it. */
     size_t arrival;
 };
 
@@ -206,7 +207,7 @@ static int compare_writes(const void *left, const void *right)
     const struct row *b = right;
 
     ORDER_BY(compare_keys(a, b), 0);
-    ORDER_BY(a->values[INGEST], b->values[INGEST]);
+    ORDER_BY(a->precedence, b->precedence);
     ORDER_BY(a->arrival, b->arrival);
     return 0;
 }
@@ -223,6 +224,7 @@ static void resolve(struct rows *rows, const struct table_state *state)
             row->arrival = (size_t)row->values[A];
         if (row->values[INGEST] == NONE)
             row->values[INGEST] = NOW_US;
+        row->precedence = rule == DEDUP_MERGE ? 0 : row->values[INGEST];
     }
     qsort(rows->items, rows->count, sizeof *rows->items, compare_writes);
     for (size_t i = 0; i < rows->count; i++) {
@@ -425,7 +427,7 @@ static void large_batches_are_shared_between_threads(void **state)
     struct fixture f;
 
     open_fixture(&f, SERIES "dedup=merge row-group-rows=9000");
-    f.batch_rows = 70000;
+    f.batch_rows = 40000;
     check_append(&f, random_rows((struct shape){140000, 200, 6}, 1), NULL);
     assert_int_equal(f.result.chunk_count, 4);
     assert_int_equal(f.result.chunks[0], -2);
@@ -447,6 +449,17 @@ static void input_beyond_the_memory_limit_keeps_its_order_across_files(void **st
         assert_int_equal(f.result.version, 2);
         close_fixture(&f);
     }
+}
+
+static void series_are_remembered_from_one_load_to_the_next(void **state)
+{
+    struct fixture f;
+
+    open_fixture(&f, SERIES "chunk=year");
+    f.runtime.memory_limit = 256 * KIB;
+    check_append(&f, random_rows((struct shape){20000, 30, 100}, 1), NULL);
+    assert_true(f.result.files > 6);
+    close_fixture(&f);
 }
 
 static bool same_series(const struct row *a, const struct row *b)
@@ -696,6 +709,7 @@ int main(void)
         cmocka_unit_test(every_rule_agrees_with_the_model),
         cmocka_unit_test(large_batches_are_shared_between_threads),
         cmocka_unit_test(input_beyond_the_memory_limit_keeps_its_order_across_files),
+        cmocka_unit_test(series_are_remembered_from_one_load_to_the_next),
         cmocka_unit_test(files_roll_between_series),
         cmocka_unit_test(row_groups_and_pages_end_with_series),
         cmocka_unit_test(other_partition_specs_are_followed),
