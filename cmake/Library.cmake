@@ -5,6 +5,8 @@ find_package(PkgConfig REQUIRED)
 set(VARVE_PACKAGES libzstd liblz4 snappy zlib libdeflate libbrotlienc libbrotlidec jansson)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET ${VARVE_PACKAGES})
 pkg_check_modules(XXHASH REQUIRED libxxhash)
+# Only their headers: the store loads these when it first meets a remote location.
+pkg_check_modules(NETWORK REQUIRED libcurl libcrypto expat)
 set(VARVE_LINKED PkgConfig::LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})
 
 set(layers base store column parquet avro iceberg table scan write maintain delta text lake)
@@ -12,7 +14,7 @@ list(TRANSFORM layers PREPEND src/)
 varve_sources(library_sources ${layers})
 
 add_library(varve_objects OBJECT ${library_sources})
-target_include_directories(varve_objects PUBLIC include src ${XXHASH_INCLUDE_DIRS})
+target_include_directories(varve_objects PUBLIC include src ${XXHASH_INCLUDE_DIRS} ${NETWORK_INCLUDE_DIRS})
 target_link_libraries(varve_objects PUBLIC ${VARVE_LINKED})
 
 add_library(varve_internal STATIC EXCLUDE_FROM_ALL)

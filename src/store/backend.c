@@ -30,6 +30,13 @@ void store_listing_reset(struct store_listing *listing)
     *listing = (struct store_listing){0};
 }
 
+varve_status backend_outcome_unknown(varve_error *err)
+{
+    if (err)
+        err->code = VARVE_COMMIT_UNKNOWN;
+    return VARVE_COMMIT_UNKNOWN;
+}
+
 varve_status backend_too_large(const char *location, varve_error *err)
 {
     return error_set(err, VARVE_LIMIT, "%s is larger than the limit of %zu MiB for one object",

@@ -6,6 +6,16 @@
 
 #include "store/store.h"
 
+/* The running totals behind store_counts. */
+struct store_tally {
+    _Atomic uint64_t requests;
+    _Atomic uint64_t round_trips;
+    _Atomic uint64_t bytes_read;
+    _Atomic uint64_t bytes_written;
+};
+
+const struct runtime *store_runtime(const struct store *store);
+
 /* A backend embeds this as its first member. */
 struct backend {
     const struct backend_methods *methods;
@@ -36,7 +46,7 @@ struct backend_methods {
     varve_status (*stat)(struct backend *backend, const char *location, struct store_object *out,
                          varve_error *err);
 
-    /* Without these, ranges go through `read` and the block cache. */
+    /* The store allocates a file or writer, zeroed. Opening one may need no method. */
     size_t file_bytes;
     varve_status (*file_open)(struct store_file *file, varve_error *err);
     varve_status (*file_read)(struct store_file *file, uint64_t offset, size_t length, void *out,
@@ -65,6 +75,9 @@ struct backend_methods {
 /* Adds `object` to a listing under the location `folder`/`name`. */
 varve_status listing_add(struct store_listing *listing, const char *folder, struct slice name,
                          struct store_object object, varve_error *err);
+
+/* Keeps the message of a failure, and makes it VARVE_COMMIT_UNKNOWN. */
+varve_status backend_outcome_unknown(varve_error *err);
 
 varve_status backend_too_large(const char *location, varve_error *err);
 varve_status backend_ends_early(const char *location, uint64_t needed_size, varve_error *err);

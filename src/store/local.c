@@ -350,13 +350,6 @@ static varve_status local_replace(struct backend *backend, const char *location,
     return rc;
 }
 
-static varve_status outcome_unknown(varve_error *err)
-{
-    if (err)
-        err->code = VARVE_COMMIT_UNKNOWN;
-    return VARVE_COMMIT_UNKNOWN;
-}
-
 static varve_status link_into_place(const char *temporary, const char *path, varve_error *err)
 {
     if (link(temporary, path) == 0)
@@ -369,7 +362,7 @@ static varve_status link_into_place(const char *temporary, const char *path, var
     const varve_status rc = error_from_errno(err, errnum, "create %s", path);
     const bool reply_lost =
         errnum == EIO || errnum == ETIMEDOUT || errnum == ESTALE || errnum == EINTR;
-    return reply_lost ? outcome_unknown(err) : rc;
+    return reply_lost ? backend_outcome_unknown(err) : rc;
 }
 
 static varve_status local_create(struct backend *backend, const char *location, struct slice data,
@@ -389,7 +382,7 @@ static varve_status local_create(struct backend *backend, const char *location, 
         rc = link_into_place(temporary, path, err);
     unlink(temporary);
     if (rc == VARVE_OK && sync_folder_of(path, err) != VARVE_OK)
-        return outcome_unknown(err);
+        return backend_outcome_unknown(err);
     return rc;
 }
 

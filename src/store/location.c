@@ -134,6 +134,8 @@ static varve_status canonical(const char *location, bool resolve, char **out, va
                          location);
     if (length == 0 || (spelling->scheme != SCHEME_FILE && path[0] == '/'))
         return error_set(err, VARVE_INVALID, "the location '%s' names no place", location);
+    if (spelling->scheme != SCHEME_FILE && memchr(path, '@', strcspn(path, "/")))
+        return error_set(err, VARVE_INVALID, "a location must not hold a user name or password");
     if (spelling->scheme == SCHEME_FILE)
         return canonical_file(path, resolve, out, err);
 

@@ -1,32 +1,62 @@
 #include "store/options.h"
 
+#include <stdlib.h>
 #include <strings.h>
 
+#include "base/mem.h"
+#include "base/number_text.h"
+#include "base/time_text.h"
 #include "store/store.h"
 
-static const char *const names[OPTION_COUNT] = {
-    [OPTION_ENDPOINT] = "aws_endpoint",
-    [OPTION_REGION] = "aws_region",
-    [OPTION_ACCESS_KEY_ID] = "aws_access_key_id",
-    [OPTION_SECRET_ACCESS_KEY] = "aws_secret_access_key",
-    [OPTION_SESSION_TOKEN] = "aws_session_token",
-    [OPTION_PROFILE] = "aws_profile",
-    [OPTION_ROLE_CREDENTIALS] = "aws_role_credentials",
-    [OPTION_METADATA_ENDPOINT] = "aws_metadata_endpoint",
-    [OPTION_SKIP_SIGNATURE] = "aws_skip_signature",
-    [OPTION_VIRTUAL_HOSTED] = "aws_virtual_hosted_style_request",
-    [OPTION_ALLOW_HTTP] = "aws_allow_http",
-    [OPTION_CA_BUNDLE] = "aws_ca_bundle",
-    [OPTION_CONNECT_TIMEOUT] = "connect_timeout",
-    [OPTION_TIMEOUT] = "timeout",
-    [OPTION_MAX_RETRIES] = "max_retries",
+#define MAX_RETRIES 100
+
+enum syntax {
+    SYNTAX_TEXT,
+    SYNTAX_SWITCH,
+    SYNTAX_RETRIES,
+    SYNTAX_DURATION,
 };
+
+/* Names go without the prefix "aws_", which each may carry. */
+static const struct definition {
+    const char *name;
+    const char *variables[3];
+    enum syntax syntax;
+    const char *fallback;
+} definitions[OPTION_COUNT] = {
+    [OPTION_ENDPOINT] = {"endpoint", {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"}},
+    [OPTION_REGION] = {"region", {"AWS_REGION", "AWS_DEFAULT_REGION"}},
+    [OPTION_ACCESS_KEY_ID] = {"access_key_id", {"AWS_ACCESS_KEY_ID"}},
+    [OPTION_SECRET_ACCESS_KEY] = {"secret_access_key", {"AWS_SECRET_ACCESS_KEY"}},
+    [OPTION_SESSION_TOKEN] = {"session_token", {"AWS_SESSION_TOKEN"}},
+    [OPTION_PROFILE] = {"profile", {"AWS_PROFILE"}},
+    [OPTION_ROLE_CREDENTIALS] = {"role_credentials", {"VARVE_ROLE_CREDENTIALS"}},
+    [OPTION_METADATA_ENDPOINT] = {"metadata_endpoint", {"AWS_EC2_METADATA_SERVICE_ENDPOINT"}},
+    [OPTION_SKIP_SIGNATURE] = {"skip_signature", {"AWS_SKIP_SIGNATURE"}, SYNTAX_SWITCH},
+    [OPTION_VIRTUAL_HOSTED] = {"virtual_hosted_style_request", {0}, SYNTAX_SWITCH},
+    [OPTION_ALLOW_HTTP] = {"allow_http", {"AWS_ALLOW_HTTP"}, SYNTAX_SWITCH, "true"},
+    [OPTION_CA_BUNDLE] = {"ca_bundle", {"AWS_CA_BUNDLE"}},
+    [OPTION_CONNECT_TIMEOUT] = {"connect_timeout", {0}, SYNTAX_DURATION, "5s"},
+    [OPTION_TIMEOUT] = {"timeout", {0}, SYNTAX_DURATION, "30s"},
+    [OPTION_MAX_RETRIES] = {"max_retries", {0}, SYNTAX_RETRIES, "6"},
+};
+
+const char *environment_value(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && *value ? value : NULL;
+}
 
 static enum store_option find(const char *name)
 {
     enum store_option option = 0;
 
-    while (option < OPTION_COUNT && strcasecmp(name, names[option]) != 0)
+    if (strncasecmp(name, "aws_", 4) == 0)
+        name += 4;
+    if (strcasecmp(name, "endpoint_url") == 0)
+        return OPTION_ENDPOINT;
+    while (option < OPTION_COUNT && strcasecmp(name, definitions[option].name) != 0)
         option++;
     return option;
 }
@@ -34,6 +64,58 @@ static enum store_option find(const char *name)
 bool store_is_option(const char *name)
 {
     return find(name) != OPTION_COUNT;
+}
+
+/* What the value should have been, or NULL if it is good. */
+static const char *parse(enum syntax syntax, const char *text, int64_t *number)
+{
+    switch (syntax) {
+    case SYNTAX_SWITCH:
+        *number = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
+        if (!*number && strcasecmp(text, "false") != 0 && strcmp(text, "0") != 0)
+            return "true or false";
+        return NULL;
+    case SYNTAX_RETRIES:
+        if (!int64_parse(slice_of_text(text), number) || *number < 0 || *number > MAX_RETRIES)
+            return "a count from 0 to 100";
+        return NULL;
+    case SYNTAX_DURATION:
+        if (!duration_parse(slice_of_text(text), number) || *number <= 0 || *number > US_PER_DAY)
+            return "a duration from 1s to 1d";
+        return NULL;
+    default:
+        return NULL;
+    }
+}
+
+/* The parts of a key come from one source, so that a stray token never joins another key. */
+static bool takes_environment(const struct store_options *options, enum store_option option)
+{
+    if (option < OPTION_ACCESS_KEY_ID || option > OPTION_SESSION_TOKEN)
+        return true;
+    return !options->given[OPTION_ACCESS_KEY_ID] && !options->given[OPTION_SECRET_ACCESS_KEY] &&
+           !options->given[OPTION_PROFILE] && !options->given[OPTION_ROLE_CREDENTIALS];
+}
+
+static varve_status settle(struct store_options *options, enum store_option option,
+                           varve_error *err)
+{
+    const struct definition *definition = &definitions[option];
+    const char *text = options->text[option];
+
+    for (size_t i = 0; i < COUNT_OF(definition->variables) && !text; i++) {
+        if (definition->variables[i] && takes_environment(options, option))
+            text = environment_value(definition->variables[i]);
+    }
+    if (!text && !(text = definition->fallback))
+        return VARVE_OK;
+
+    const char *expected = parse(definition->syntax, text, &options->number[option]);
+    if (expected)
+        return error_set(err, VARVE_INVALID, "the storage option %s must be %s", definition->name,
+                         expected);
+    options->text[option] = arena_strdup(&options->arena, text);
+    return options->text[option] ? VARVE_OK : error_no_memory(err);
 }
 
 varve_status store_options_read(const varve_property *given, size_t count,
@@ -44,8 +126,10 @@ varve_status store_options_read(const varve_property *given, size_t count,
 
         if (option == OPTION_COUNT)
             return error_set(err, VARVE_INVALID, "unknown storage option '%s'", given[i].name);
-        if (given[i].value && !(out->values[option] = arena_strdup(&out->arena, given[i].value)))
-            return error_no_memory(err);
+        out->given[option] = given[i].value && *given[i].value;
+        out->text[option] = out->given[option] ? given[i].value : NULL;
     }
+    for (enum store_option option = 0; option < OPTION_COUNT; option++)
+        TRY(settle(out, option, err));
     return VARVE_OK;
 }

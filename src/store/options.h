@@ -1,4 +1,4 @@
-/* Storage options: what the caller gave, else what the environment says. */
+/* Storage options: what the caller gave, else what the environment said when the store was made. */
 #ifndef STORE_OPTIONS_H
 #define STORE_OPTIONS_H
 
@@ -26,11 +26,16 @@ enum store_option {
 
 struct store_options {
     struct arena arena;
-    const char *values[OPTION_COUNT]; /* NULL where none was given. */
+    const char *text[OPTION_COUNT]; /* NULL where there is none. */
+    int64_t number[OPTION_COUNT];   /* Of a switch, count or duration in microseconds. */
+    bool given[OPTION_COUNT];       /* By the caller. */
 };
 
 /* The caller resets `out->arena` whatever happens. */
 varve_status store_options_read(const varve_property *given, size_t count,
                                 struct store_options *out, varve_error *err);
+
+/* NULL if the variable is unset or empty. */
+const char *environment_value(const char *name);
 
 #endif

@@ -6,7 +6,8 @@
 #include "store/local.h"
 #include "store/location.h"
 #include "store/memory.h"
-#include "store/options.h"
+#include "store/s3.h"
+#include "store/web.h"
 
 struct store {
     const struct runtime *runtime;
@@ -14,11 +15,8 @@ struct store {
     struct backend *backends[SCHEME_UNKNOWN];
     struct backend *shared_memory;
     struct store_interceptor interceptor;
-
-    _Atomic uint64_t requests;
-    _Atomic uint64_t round_trips;
-    _Atomic uint64_t bytes_read;
-    _Atomic uint64_t bytes_written;
+    struct store_tally tally;
+    struct http *http;
 };
 
 varve_status store_new(const struct runtime *runtime, const varve_property *options,
@@ -33,6 +31,9 @@ varve_status store_new(const struct runtime *runtime, const varve_property *opti
     TRY_DONE(store_options_read(options, option_count, &store->options, err));
     TRY_DONE(local_backend_new(runtime, &store->backends[SCHEME_FILE], err));
     TRY_DONE(memory_backend_new(runtime, &store->backends[SCHEME_MEMORY], err));
+    TRY_DONE(http_new(runtime, &store->options, &store->tally, &store->http, err));
+    TRY_DONE(s3_backend_new(store->http, &store->options, &store->backends[SCHEME_S3], err));
+    TRY_DONE(web_backend_new(store->http, &store->backends[SCHEME_HTTP], err));
     *out = store;
     store = NULL;
 
@@ -49,8 +50,19 @@ void store_free(struct store *store)
         if (store->backends[i])
             store->backends[i]->methods->destroy(store->backends[i]);
     }
+    http_free(store->http);
     arena_reset(&store->options.arena);
     mem_free(store);
+}
+
+const struct runtime *store_runtime(const struct store *store)
+{
+    return store->runtime;
+}
+
+struct http *store_http(struct store *store)
+{
+    return store->http;
 }
 
 void store_share_memory(struct store *store, struct store *owner)
@@ -65,8 +77,8 @@ void store_intercept(struct store *store, struct store_interceptor interceptor)
 
 struct store_counts store_counts(const struct store *store)
 {
-    return (struct store_counts){store->requests, store->round_trips, store->bytes_read,
-                                 store->bytes_written};
+    return (struct store_counts){store->tally.requests, store->tally.round_trips,
+                                 store->tally.bytes_read, store->tally.bytes_written};
 }
 
 bool store_is_remote(const char *location)
@@ -81,7 +93,7 @@ static varve_status backend_for(struct store *store, const char *location, struc
 {
     const enum location_scheme scheme = location_scheme(location);
 
-    if (scheme == SCHEME_UNKNOWN || !store->backends[scheme])
+    if (scheme == SCHEME_UNKNOWN)
         return error_set(err, VARVE_UNSUPPORTED, "%s: no store handles this kind of location",
                          location);
     *out = scheme == SCHEME_MEMORY && store->shared_memory ? store->shared_memory
@@ -120,10 +132,10 @@ static void tally(struct store *store, const char *location, size_t requests, ui
 {
     if (store_is_remote(location))
         return;
-    store->requests += requests;
-    store->round_trips += requests > 0;
-    store->bytes_read += bytes_read;
-    store->bytes_written += bytes_written;
+    store->tally.requests += requests;
+    store->tally.round_trips += requests > 0;
+    store->tally.bytes_read += bytes_read;
+    store->tally.bytes_written += bytes_written;
 }
 
 /* Reading. */
@@ -267,16 +279,6 @@ varve_status store_file_read(struct store_file *file, uint64_t offset, size_t le
     tally(file->store, file->location, 1, length, 0);
     TRY(file->backend->methods->file_read(file, offset, length, out, err));
     return after(file->store, STORE_READ, file->location, err);
-}
-
-varve_status store_prefetch(struct store *store, const struct store_range *ranges, size_t count,
-                            varve_error *err)
-{
-    struct backend *backend;
-
-    for (size_t i = 0; i < count; i++)
-        TRY(backend_for(store, ranges[i].location, &backend, err));
-    return VARVE_OK;
 }
 
 /* Writing. */
