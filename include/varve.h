@@ -22,6 +22,7 @@
 #include "varve/contract.h"
 #include "varve/import.h"
 #include "varve/lake.h"
+#include "varve/maintain.h"
 #include "varve/scan.h"
 #include "varve/table.h"
 #include "varve/text.h"

@@ -94,6 +94,9 @@ typedef struct varve_append_result {
     int64_t snapshot_id; /* 0 if nothing was committed. */
     uint32_t attempts;
     bool duplicate; /* The batch id was known. */
+
+    /* Why the maintenance after the commit failed, or VARVE_OK. The rows are safe either way. */
+    varve_error maintenance;
 } varve_append_result;
 
 /* Adds all rows of `data` in one durable commit, or none. Columns are matched by name, and a value

@@ -2,11 +2,13 @@
 
 static PyObject *describe(const varve_append_result *result)
 {
-    return Py_BuildValue("{sKsKsKsKsKsKsLsLsIsN}", "rows", result->rows, "rows_replaced",
+    return Py_BuildValue("{sKsKsKsKsKsKsLsLsIsNsz}", "rows", result->rows, "rows_replaced",
                          result->rows_replaced, "rows_future", result->rows_future, "rows_expired",
                          result->rows_expired, "files", result->files, "bytes", result->bytes,
                          "version", result->version, "snapshot_id", result->snapshot_id, "attempts",
-                         result->attempts, "duplicate", PyBool_FromLong(result->duplicate));
+                         result->attempts, "duplicate", PyBool_FromLong(result->duplicate),
+                         "maintenance_error",
+                         result->maintenance.code == VARVE_OK ? NULL : result->maintenance.message);
 }
 
 static PyObject *table_append(PyObject *module, PyObject *args)

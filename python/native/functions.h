@@ -7,6 +7,7 @@
 extern PyMethodDef append_functions[];
 extern PyMethodDef import_functions[];
 extern PyMethodDef lake_functions[];
+extern PyMethodDef maintain_functions[];
 extern PyMethodDef result_functions[];
 extern PyMethodDef scan_functions[];
 extern PyMethodDef table_functions[];

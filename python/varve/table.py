@@ -36,6 +36,8 @@ class AppendResult:
     attempts: int
     duplicate: bool
     """Whether the batch id was known, so that nothing was done."""
+    maintenance_error: str | None
+    """Why the maintenance after the commit failed, if it did. The rows are safe either way."""
 
 
 class Table:
@@ -117,6 +119,25 @@ class Table:
     ) -> pa.Table:
         """The newest row of each series, among the rows that `scan` would give."""
         return self._read(columns, _filter.build(series, start, end), latest=True).to_table()
+
+    def maintain(
+        self,
+        *,
+        dry_run: bool = False,
+        retention: bool = True,
+        compact: bool = True,
+        shard: tuple[int, int] = (0, 1),
+    ) -> dict[str, Any]:
+        """Do all of the table's upkeep now, and count what was done.
+
+        Args:
+            dry_run: Only count what would be read and removed.
+            retention: Whether to drop expired partitions.
+            compact: Whether to merge files.
+            shard: `(i, n)` to be worker i, from 0, of n that share the partitions.
+        """
+        report = _native.table_maintain(self._handle.get(), dry_run, retention, compact, shard)
+        return dict(json.loads(report))
 
     def info(self) -> dict[str, Any]:
         """The schema, contract, features, sizes and time range, as `varve info --json` has them."""

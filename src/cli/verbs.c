@@ -11,6 +11,7 @@ extern const struct verb ls_verb;
 extern const struct verb info_verb;
 extern const struct verb settings_verb;
 extern const struct verb alter_verb;
+extern const struct verb maintain_verb;
 extern const struct verb drop_verb;
 extern const struct verb completion_verb;
 extern const struct verb manual_verb;
@@ -28,6 +29,7 @@ const struct verb *const verbs[] = {
     &info_verb,
     &settings_verb,
     &alter_verb,
+    &maintain_verb,
     &drop_verb,
     &completion_verb,
     &manual_verb,

@@ -35,6 +35,10 @@ varve_status lake_append(varve_table *table, struct batch_source *source,
 
     if (rc == VARVE_OK) {
         outcome = public_result(&written);
+        if (written.files) {
+            outcome.maintenance.code =
+                lake_maintain_after_write(table, own.maintain, &own.progress, &outcome.maintenance);
+        }
         result_write(result, &outcome, sizeof outcome);
     }
     append_result_reset(&written);

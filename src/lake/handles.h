@@ -50,6 +50,10 @@ varve_status lake_create_table(varve_lake *lake, const char *name,
                                const struct table_definition *definition, bool if_not_exists,
                                varve_table **out, varve_error *err);
 
+/* The routine maintenance that follows a commit of rows, if the caller and the table want it. */
+varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice choice,
+                                       const varve_progress *progress, varve_error *err);
+
 /* varve_table_append for a source of our own, which it does not close. */
 varve_status lake_append(varve_table *table, struct batch_source *source,
                          const varve_append_options *options, varve_append_result *result,

@@ -1,8 +1,6 @@
 /* Planning an aggregate, and combining the groups that its parts share. */
 #include "scan/aggregate_plan.h"
 
-#include "scan/file.h"
-
 void group_table_reset(struct group_table *table)
 {
     intern_reset(&table->keys);
@@ -151,9 +149,8 @@ static varve_status plan_columns(struct aggregate *self, varve_error *err)
 static varve_status time_from_bounds(const struct view *view, bool greatest, struct value *out,
                                      varve_error *err)
 {
-    struct scan_stats uncounted = {0};
-    const struct scan scan = {.view = view, .ordered = true, .stats = &uncounted};
-    struct scan_file file = {0};
+    const struct manifest_entry *holder = NULL;
+    bool ours = false;
     struct value best = VALUE_NULL;
 
     *out = VALUE_NULL;
@@ -164,15 +161,13 @@ static varve_status time_from_bounds(const struct view *view, bool greatest, str
             return VARVE_OK;
         if (best.is_null || (time.integer > best.integer) == greatest) {
             best = time;
-            file.entry = view->files[i];
+            holder = view->files[i];
         }
     }
-    if (!file.entry)
-        return VARVE_OK;
-    TRY(file_open(&scan, &file, err));
-    if (file.sorted)
+    if (holder)
+        TRY(scan_file_is_sorted(view, holder, &ours, err));
+    if (ours)
         *out = best;
-    file_close(&file);
     return VARVE_OK;
 }
 
@@ -284,5 +279,5 @@ varve_status aggregate_open(const struct aggregate_request *request, struct part
         *out = &self->read;
     else
         free_aggregate(&self->read);
-    return file_explain_failure(rc, err);
+    return rc;
 }

@@ -2,6 +2,7 @@
 #ifndef SCAN_BUCKETS_H
 #define SCAN_BUCKETS_H
 
+#include "base/mem.h"
 #include "base/time_text.h"
 #include "column/value.h"
 
@@ -16,6 +17,16 @@ struct time_range {
 static inline bool time_range_covers(struct time_range outer, struct time_range inner)
 {
     return outer.first <= inner.first && inner.last <= outer.last;
+}
+
+static inline bool time_range_meets(struct time_range a, struct time_range b)
+{
+    return a.first <= b.last && b.first <= a.last;
+}
+
+static inline struct time_range time_range_join(struct time_range a, struct time_range b)
+{
+    return (struct time_range){MIN(a.first, b.first), MAX(a.last, b.last)};
 }
 
 /* Where DuckDB's time_bucket counts from: Monday 2000-01-03, and 2000-01-01 for months. */

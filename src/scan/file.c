@@ -71,6 +71,24 @@ void file_close(struct scan_file *file)
     ranges_reset(&file->rows);
 }
 
+varve_status scan_file_is_sorted(const struct view *view, const struct manifest_entry *entry,
+                                 bool *sorted, varve_error *err)
+{
+    struct scan_stats uncounted = {0};
+    const struct scan scan = {
+        .view = view,
+        .stats = &uncounted,
+        .ordered = true,
+        .rule = view->contract.dedup_rule,
+    };
+    struct scan_file file = {.entry = entry};
+
+    TRY(file_explain_failure(file_open(&scan, &file, err), err));
+    *sorted = file.sorted;
+    file_close(&file);
+    return VARVE_OK;
+}
+
 size_t file_row_group_of(const struct scan_file *file, uint64_t row)
 {
     size_t first = 0;

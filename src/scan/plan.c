@@ -56,12 +56,8 @@ static varve_status select_files(struct scan *scan, varve_error *err)
 
 static int compare_commit_order(const void *left, const void *right)
 {
-    const struct manifest_entry *a = ((const struct scan_file *)left)->entry;
-    const struct manifest_entry *b = ((const struct scan_file *)right)->entry;
-
-    if (a->sequence_number != b->sequence_number)
-        return a->sequence_number < b->sequence_number ? -1 : 1;
-    return strcmp(a->file.location, b->file.location);
+    return view_compare_commits(((const struct scan_file *)left)->entry,
+                                ((const struct scan_file *)right)->entry);
 }
 
 static int compare_first_times(const void *left, const void *right)

@@ -31,7 +31,7 @@ static varve_status survey(struct rounds *rounds, varve_error *err)
         const struct time_range times = prune_file_times(view, file);
         const double span = (double)times.last - (double)times.first + 1;
         rounds->density = MAX(rounds->density, (double)file->record_count / span);
-        all = (struct time_range){MIN(all.first, times.first), MAX(all.last, times.last)};
+        all = time_range_join(all, times);
     }
     rounds->unread.first = MAX(all.first, scan.time_filter.first);
     rounds->unread.last = MIN(all.last, scan.time_filter.last);

@@ -52,6 +52,10 @@ struct scan_request {
 varve_status scan_open(const struct scan_request *request, struct parted_read **out,
                        varve_error *err);
 
+/* Whether a file of a time-series table has the mark that lets scans trust its order. */
+varve_status scan_file_is_sorted(const struct view *view, const struct manifest_entry *entry,
+                                 bool *sorted, varve_error *err);
+
 /* Of the rows that pass the filter, the newest of each series, in order of series. `progress` is
  * copied, and may be NULL. */
 varve_status scan_latest_open(const struct scan_request *request, const varve_progress *progress,

@@ -1,6 +1,7 @@
 #include "scan/view.h"
 
 #include "base/suggest.h"
+#include "base/time_text.h"
 
 static varve_status resolve_columns(struct view *view, varve_error *err)
 {
@@ -68,6 +69,21 @@ varve_status view_find_column(const struct view *view, const char *name, const s
         suggest_consider(&nearest, schema->fields[i].name);
     return error_set(err, VARVE_INVALID, "the table has no column '%s'%s", name,
                      suggest_hint(&nearest));
+}
+
+int64_t view_time_to_us(const struct view *view, int64_t time)
+{
+    const enum type_kind kind = view->time->type.kind;
+    const bool in_ns = kind == TYPE_TIMESTAMP_NS || kind == TYPE_TIMESTAMPTZ_NS;
+
+    return in_ns ? floor_div(time, NS_PER_US) : time;
+}
+
+int view_compare_commits(const struct manifest_entry *a, const struct manifest_entry *b)
+{
+    if (a->sequence_number != b->sequence_number)
+        return a->sequence_number < b->sequence_number ? -1 : 1;
+    return strcmp(a->file.location, b->file.location);
 }
 
 varve_status view_check_time_series(const struct view *view, const char *things, varve_error *err)

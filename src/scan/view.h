@@ -40,6 +40,12 @@ void view_reset(struct view *view);
 varve_status view_find_column(const struct view *view, const char *name, const struct field **out,
                               varve_error *err);
 
+/* A value of the time column in microseconds, rounded down. */
+int64_t view_time_to_us(const struct view *view, int64_t time);
+
+/* Commit order, which breaks ties between copies: by data sequence number, then by path. */
+int view_compare_commits(const struct manifest_entry *a, const struct manifest_entry *b);
+
 /* Fails for a plain table, saying that it has no such `things`. */
 varve_status view_check_time_series(const struct view *view, const char *things, varve_error *err);
 

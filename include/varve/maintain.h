@@ -1,0 +1,37 @@
+/* Upkeep on demand. Appends do the routine part of it themselves unless auto-maintain is off. */
+#ifndef VARVE_MAINTAIN_H
+#define VARVE_MAINTAIN_H
+
+#include "varve/table.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct varve_maintain_options {
+    size_t struct_size;
+    bool dry_run; /* Only report what would be read and removed. */
+    bool skip_retention;
+    bool skip_compaction;
+
+    /* For `shard_count` workers, each with its own index from 0: they compact different partitions,
+     * and worker 0 does the rest. */
+    uint32_t shard_index;
+    uint32_t shard_count;
+
+    varve_progress progress;
+} varve_maintain_options;
+
+/* Applies retention and compacts every partition. It is safe beside other writers and maintainers,
+ * and commits step by step, so a failure or a cancellation keeps what was done.
+ *
+ * `*report` is a JSON object of counts, for varve_free. `report` may be NULL. */
+VARVE_API varve_status varve_table_maintain(varve_table *table,
+                                            const varve_maintain_options *options, char **report,
+                                            varve_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

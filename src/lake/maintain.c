@@ -1,0 +1,78 @@
+#include "varve/maintain.h"
+
+#include "base/json_writer.h"
+#include "lake/handles.h"
+#include "maintain/maintain.h"
+
+static varve_status format_report(const varve_table *table, bool dry_run,
+                                  const struct maintain_report *report, char **out,
+                                  varve_error *err)
+{
+    const struct {
+        const char *name;
+        uint64_t value;
+    } counts[] = {
+        {"partitions_dropped", report->partitions_dropped},
+        {"files_dropped", report->files_dropped},
+        {"rows_dropped", report->rows_dropped},
+        {"files_rewritten", report->files_rewritten},
+        {"bytes_rewritten", report->bytes_rewritten},
+        {"files_written", report->files_written},
+        {"bytes_written", report->bytes_written},
+        {"duplicates_removed", report->duplicates_removed},
+    };
+    struct buf text = {0};
+    struct json_writer json = {.out = &text};
+
+    json_begin_object(&json);
+    json_member_text(&json, "table", table->table->name);
+    json_member_bool(&json, "dry_run", dry_run);
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        json_member_int(&json, counts[i].name, (int64_t)counts[i].value);
+    json_end_object(&json);
+
+    const varve_status rc = buf_take_text(&text, out, err);
+    buf_reset(&text);
+    return rc;
+}
+
+varve_status varve_table_maintain(varve_table *table, const varve_maintain_options *given,
+                                  char **report, varve_error *err)
+{
+    struct maintain_report counts = {0};
+    varve_maintain_options own;
+
+    if (report)
+        *report = NULL;
+    TRY(options_read(given, &own, sizeof own, err));
+    if (own.shard_index >= MAX(own.shard_count, 1)) {
+        return error_set(err, VARVE_INVALID, "there is no shard %u of %u; they count from 0",
+                         (unsigned)own.shard_index, (unsigned)own.shard_count);
+    }
+
+    const struct maintain_options options = {
+        .dry_run = own.dry_run,
+        .skip_retention = own.skip_retention,
+        .skip_compaction = own.skip_compaction,
+        .shard = {own.shard_index, own.shard_count},
+        .progress = own.progress,
+    };
+    TRY(maintain_table(table->table, &options, &counts, err));
+    return report ? format_report(table, own.dry_run, &counts, report, err) : VARVE_OK;
+}
+
+varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice choice,
+                                       const varve_progress *progress, varve_error *err)
+{
+    const struct maintain_options options = {.routine = true, .progress = *progress};
+    struct maintain_report report = {0};
+    struct table_state *state;
+
+    TRY(table_current(table->table, TABLE_AGE_ANY, &state, err));
+    const bool by_default = state->contract.auto_maintain;
+    table_state_release(state);
+
+    if (choice == VARVE_MAINTAIN_NO || (choice == VARVE_MAINTAIN_DEFAULT && !by_default))
+        return VARVE_OK;
+    return maintain_table(table->table, &options, &report, err);
+}

@@ -1,0 +1,52 @@
+/* The upkeep of a table: retention, compaction, then snapshot expiry and cleanup.
+ *
+ * Each step is a commit of its own, or several, and is safe beside other writers and maintainers:
+ * work that another has made stale is dropped. After a failure the table is whole, and the report
+ * holds what was done before it. */
+#ifndef MAINTAIN_MAINTAIN_H
+#define MAINTAIN_MAINTAIN_H
+
+#include "maintain/partitions.h"
+#include "table/table.h"
+
+struct maintain_options {
+    /* After an append: only what has fallen due, found without listing the store. */
+    bool routine;
+    bool dry_run;
+    bool skip_retention;
+    bool skip_compaction;
+    struct shard shard;
+    varve_progress progress;
+};
+
+/* A dry run counts what it would read and remove, but cannot know what would be written. */
+struct maintain_report {
+    uint64_t partitions_dropped;
+    uint64_t files_dropped;
+    uint64_t rows_dropped;
+
+    uint64_t files_rewritten;
+    uint64_t bytes_rewritten;
+    uint64_t files_written;
+    uint64_t bytes_written;
+    uint64_t duplicates_removed;
+};
+
+/* All of these add to `report`. */
+varve_status maintain_table(struct table *table, const struct maintain_options *options,
+                            struct maintain_report *report, varve_error *err);
+
+/* The steps. */
+varve_status maintain_retention(struct table *table, const struct maintain_options *options,
+                                struct maintain_report *report, varve_error *err);
+varve_status maintain_compaction(struct table *table, const struct maintain_options *options,
+                                 struct maintain_report *report, varve_error *err);
+
+/* The summary key of a retention commit: it removed only rows older than this, in microseconds. */
+#define SUMMARY_RETENTION_CUTOFF "varve.retention-cutoff-us"
+
+/* For the steps: a view of the newest state that the handle knows, with dedup as the table has it
+ * whatever read-dedup says. */
+varve_status maintain_view(struct table *table, struct view *view, varve_error *err);
+
+#endif

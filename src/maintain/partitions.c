@@ -1,0 +1,100 @@
+#include "maintain/partitions.h"
+
+#include <stdlib.h>
+
+#include "column/key.h"
+#include "scan/prune.h"
+
+void partitions_reset(struct partitions *partitions)
+{
+    arena_reset(&partitions->arena);
+    *partitions = (struct partitions){0};
+}
+
+static int compare_partitions(const struct view *view, const struct data_file *a,
+                              const struct data_file *b)
+{
+    const struct partition_spec *spec = view_file_spec(view, a);
+    int order = (a->spec_id > b->spec_id) - (a->spec_id < b->spec_id);
+
+    for (size_t i = 0; order == 0 && i < MIN(spec->field_count, b->partition_count); i++) {
+        const struct type type = metadata_partition_type(view->metadata, &spec->fields[i]);
+        order = value_compare(&type, &a->partition[i], &b->partition[i]);
+    }
+    return order;
+}
+
+static int compare_files(const void *left, const void *right, void *view)
+{
+    const struct manifest_entry *a = *(const struct manifest_entry *const *)left;
+    const struct manifest_entry *b = *(const struct manifest_entry *const *)right;
+    const int order = compare_partitions(view, &a->file, &b->file);
+
+    return order ? order : view_compare_commits(a, b);
+}
+
+static struct time_range partition_times(const struct view *view, const struct partition *partition)
+{
+    const struct data_file *first = &partition->files[0]->file;
+    const struct partition_spec *spec = view_file_spec(view, first);
+    struct time_range times = {INT64_MAX, INT64_MIN};
+
+    for (size_t i = 0; view->time && i < spec->field_count; i++) {
+        const struct partition_field *field = &spec->fields[i];
+        if (field->source_id != view->time->id || !transform_is_time(field->transform) ||
+            first->partition[i].is_null)
+            continue;
+        transform_time_range(field->transform, &view->time->type, first->partition[i].integer,
+                             &times.first, &times.last);
+        return times;
+    }
+    for (size_t i = 0; i < partition->file_count; i++)
+        times = time_range_join(times, prune_file_times(view, &partition->files[i]->file));
+    return times;
+}
+
+static varve_status describe(const struct view *view, struct partition *partition, struct buf *key,
+                             varve_error *err)
+{
+    const struct data_file *first = &partition->files[0]->file;
+    const struct partition_spec *spec = view_file_spec(view, first);
+
+    buf_clear(key);
+    for (size_t i = 0; i < spec->field_count; i++) {
+        const struct type type = metadata_partition_type(view->metadata, &spec->fields[i]);
+        key_put_value(key, &type, &first->partition[i]);
+    }
+    partition->spec_id = first->spec_id;
+    partition->hash = key_hash(buf_slice(key));
+    partition->times = partition_times(view, partition);
+    return buf_check(key, err);
+}
+
+varve_status partitions_list(const struct view *view, struct partitions *out, varve_error *err)
+{
+    const size_t count = view->file_count;
+    const struct manifest_entry **files;
+    struct buf key = {0};
+    varve_status rc = VARVE_OK;
+
+    *out = (struct partitions){0};
+    if (count == 0)
+        return VARVE_OK;
+    TRY_DONE(ARENA_NEW(&out->arena, files, count, err));
+    TRY_DONE(ARENA_NEW(&out->arena, out->items, count, err));
+    memcpy(files, view->files, count * sizeof *files);
+    qsort_r(files, count, sizeof *files, compare_files, (void *)view);
+
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_partitions(view, &files[first]->file, &files[end]->file) == 0)
+            end++;
+        struct partition *partition = &out->items[out->count++];
+        *partition = (struct partition){.files = files + first, .file_count = end - first};
+        TRY_DONE(describe(view, partition, &key, err));
+    }
+done:
+    buf_reset(&key);
+    if (rc != VARVE_OK)
+        partitions_reset(out);
+    return rc;
+}

@@ -1,0 +1,131 @@
+/* Retention drops the files of partitions that end at or before the cutoff. It rewrites nothing. */
+#include "base/number_text.h"
+#include "maintain/maintain.h"
+#include "table/transaction.h"
+
+struct retention {
+    struct view view;
+    struct partitions partitions;
+    int64_t cutoff_us;
+    struct maintain_report dropped;
+};
+
+static bool has_expired(const struct retention *self, const struct partition *partition)
+{
+    return view_time_to_us(&self->view, partition->times.last) < self->cutoff_us;
+}
+
+/* Only partitions of different specs can overlap. Dropping one of two would bring back the older
+ * copies in the other, so both wait until the later has expired. */
+static int64_t safe_cutoff_us(const struct retention *self)
+{
+    const struct partitions *all = &self->partitions;
+
+    if (!self->view.contract.dedup || all->items[0].spec_id == all->items[all->count - 1].spec_id)
+        return self->cutoff_us;
+
+    int64_t cutoff_us = self->cutoff_us;
+    for (bool moved = true; moved;) {
+        moved = false;
+        for (size_t i = 0; i < all->count; i++) {
+            const int64_t first_us = view_time_to_us(&self->view, all->items[i].times.first);
+            const int64_t last_us = view_time_to_us(&self->view, all->items[i].times.last);
+            if (first_us < cutoff_us && last_us >= cutoff_us) {
+                cutoff_us = first_us;
+                moved = true;
+            }
+        }
+    }
+    return cutoff_us;
+}
+
+/* Only counts them if there is no transaction. */
+static varve_status drop_partitions(struct retention *self, struct transaction *transaction,
+                                    varve_error *err)
+{
+    self->dropped = (struct maintain_report){0};
+    for (size_t i = 0; i < self->partitions.count; i++) {
+        const struct partition *partition = &self->partitions.items[i];
+        if (!has_expired(self, partition))
+            continue;
+        self->dropped.partitions_dropped++;
+        self->dropped.files_dropped += partition->file_count;
+        for (size_t j = 0; j < partition->file_count; j++) {
+            const struct data_file *file = &partition->files[j]->file;
+            self->dropped.rows_dropped += (uint64_t)file->record_count;
+            if (transaction)
+                TRY(transaction_remove_file(transaction, file->location, err));
+        }
+    }
+    return VARVE_OK;
+}
+
+/* Someone may have lengthened the retention since the partitions were chosen. */
+static varve_status check_same_retention(void *context, struct transaction *transaction,
+                                         const struct table_state *base, varve_error *err)
+{
+    const struct retention *self = context;
+
+    (void)transaction;
+    if (base->contract.retention_us == self->view.contract.retention_us)
+        return VARVE_OK;
+    return error_set(err, VARVE_CONFLICT, "the table's retention has changed");
+}
+
+static varve_status commit_drop(struct retention *self, struct table *table, varve_error *err)
+{
+    struct transaction *transaction;
+    varve_status rc = VARVE_OK;
+    char cutoff[NUMBER_TEXT_SIZE];
+
+    int64_format(self->cutoff_us, cutoff);
+    TRY(transaction_begin(table, OPERATION_DELETE, &transaction, err));
+    TRY_DONE(transaction_set_summary(transaction, SUMMARY_RETENTION_CUTOFF, cutoff, err));
+    TRY_DONE(transaction_add_hook(transaction, check_same_retention, self, err));
+    TRY_DONE(drop_partitions(self, transaction, err));
+    TRY_DONE(transaction_commit(transaction, NULL, err));
+done:
+    transaction_free(transaction);
+    return rc;
+}
+
+static varve_status apply_retention(struct retention *self, struct table *table, bool dry_run,
+                                    varve_error *err)
+{
+    const struct view *view = &self->view;
+
+    TRY(maintain_view(table, &self->view, err));
+    if (!view->time || view->contract.retention_us == SETTING_NONE || view->file_count == 0 ||
+        __builtin_sub_overflow(runtime_now_us(view->runtime), view->contract.retention_us,
+                               &self->cutoff_us))
+        return VARVE_OK;
+
+    TRY(partitions_list(view, &self->partitions, err));
+    self->cutoff_us = safe_cutoff_us(self);
+    TRY(drop_partitions(self, NULL, err));
+    return dry_run || !self->dropped.files_dropped ? VARVE_OK : commit_drop(self, table, err);
+}
+
+varve_status maintain_retention(struct table *table, const struct maintain_options *options,
+                                struct maintain_report *report, varve_error *err)
+{
+    enum {
+        ATTEMPTS = 3
+    };
+    varve_status rc = options->shard.index == 0 ? VARVE_CONFLICT : VARVE_OK;
+
+    for (unsigned attempt = 0; rc == VARVE_CONFLICT && attempt < ATTEMPTS; attempt++) {
+        struct retention self = {0};
+        rc = apply_retention(&self, table, options->dry_run, err);
+        if (rc == VARVE_OK) {
+            report->partitions_dropped += self.dropped.partitions_dropped;
+            report->files_dropped += self.dropped.files_dropped;
+            report->rows_dropped += self.dropped.rows_dropped;
+        }
+        partitions_reset(&self.partitions);
+        view_reset(&self.view);
+    }
+    if (rc != VARVE_OK)
+        error_prefix(err, "apply the retention of %s", table->name);
+    return rc;
+}
