@@ -24,6 +24,14 @@ static inline uint8_t ascii_lower(uint8_t c)
     return (unsigned)(c - 'A') < 26 ? (uint8_t)(c | 0x20) : c;
 }
 
+/* -1 if `c` is not a hexadecimal digit. */
+static inline int ascii_hex_value(uint8_t c)
+{
+    if (ascii_is_digit(c))
+        return c - '0';
+    return (unsigned)((c | 0x20) - 'a') < 6 ? (c | 0x20) - 'a' + 10 : -1;
+}
+
 static inline bool ascii_equal_fold(struct slice a, struct slice b)
 {
     if (a.length != b.length)

@@ -40,6 +40,14 @@ static inline bool cursor_take(struct cursor *cursor, char c)
     return true;
 }
 
+static inline bool cursor_take_text(struct cursor *cursor, const char *text)
+{
+    if (!slice_starts_with(cursor_rest(cursor), slice_of_text(text)))
+        return false;
+    cursor->at += strlen(text);
+    return true;
+}
+
 /* Takes an optional sign, and says whether it was a minus. */
 static inline bool cursor_take_sign(struct cursor *cursor)
 {

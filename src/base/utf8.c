@@ -85,3 +85,22 @@ struct slice utf8_truncate(struct slice text, size_t limit)
         limit--;
     return slice_of(text.data, limit);
 }
+
+void utf8_scrub(char *text, size_t length)
+{
+    size_t at = 0;
+
+    while ((at += utf8_valid_length(slice_of(text + at, length - at))) < length)
+        text[at] = '?';
+}
+
+size_t utf8_ascii_length(struct slice text)
+{
+    size_t at = 0;
+
+    while (text.length - at >= ASCII_BLOCK && block_is_ascii(text.data + at))
+        at += ASCII_BLOCK;
+    while (at < text.length && text.data[at] < 0x80)
+        at++;
+    return at;
+}

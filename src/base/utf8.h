@@ -28,4 +28,10 @@ size_t utf8_encode(uint32_t code_point, uint8_t out[UTF8_MAX_BYTES]);
 /* At most `limit` bytes of valid text, cut between characters. */
 struct slice utf8_truncate(struct slice text, size_t limit);
 
+/* Replaces each byte that is not part of a valid character with a question mark. */
+void utf8_scrub(char *text, size_t length);
+
+/* The length of the longest prefix that is plain ASCII. */
+size_t utf8_ascii_length(struct slice text);
+
 #endif

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "contract_flags.h"
+#include "grid.h"
 #include "report.h"
 #include "terminal.h"
 
@@ -25,55 +26,149 @@ static void say_loaded(const json_t *table)
         with_commas(report_count(table, "rows_replaced"), replaced));
 }
 
-static varve_status show_report(const struct call *call, char *text, varve_error *err)
+static void show_input(const json_t *input)
 {
-    json_t *report;
+    const char *delimiter = report_string(input, "delimiter");
+    const char *encoding = report_string(input, "encoding");
 
-    TRY(report_parse(text, &report, err));
+    say("%s: %s%s%s", report_string(input, "file"), report_string(input, "format"),
+        *encoding ? " in " : "", encoding);
+    if (*delimiter)
+        say("  delimiter '%s', header on line %zu", *delimiter == '\t' ? "\\t" : delimiter,
+            (size_t)report_count(input, "header_line"));
+}
+
+/* The columns, with their types and then the first rows beneath them. */
+static void show_preview(const json_t *table)
+{
+    static const char *const headings[] = {"name", "type"};
+    const json_t *schema = json_object_get(table, "schema");
+    const json_t *rows = json_object_get(table, "preview");
+    const size_t width = json_array_size(schema);
+    struct grid grid;
+
+    grid_init(&grid, width);
+    for (size_t i = 0; i < 2 * width; i++)
+        grid_add_string(&grid,
+                        report_string(json_array_get(schema, i % width), headings[i / width]));
+    for (size_t i = 0; i < json_array_size(rows) * width; i++) {
+        const json_t *cell = json_array_get(json_array_get(rows, i / width), i % width);
+
+        grid_add(&grid, json_is_string(cell) ? json_string_value(cell) : "",
+                 json_string_length(cell));
+    }
+
+    const size_t hidden = grid_finish(&grid);
+    if (hidden)
+        say("%zu more column%s; --json shows all.", hidden, plural(hidden));
+}
+
+static void show_rehearsal(const json_t *table)
+{
+    const uint64_t rows = report_count(table, "rows");
+    char row_text[VARVE_TEXT_SIZE];
+
+    printf("Would %s %s from %s row%s.\n",
+           json_is_true(json_object_get(table, "created")) ? "create" : "append to",
+           report_string(table, "table"), with_commas(rows, row_text), plural(rows));
+    report_print(json_object_get(table, "contract"));
+    putchar('\n');
+    show_preview(table);
+    putchar('\n');
+}
+
+static void show_report(const struct call *call, const json_t *report)
+{
+    const json_t *inputs = json_object_get(report, "inputs");
     const json_t *notes = json_object_get(report, "notes");
     const json_t *tables = json_object_get(report, "tables");
 
+    for (size_t i = 0; i < json_array_size(inputs) && !call_has(call, "json"); i++)
+        show_input(json_array_get(inputs, i));
     for (size_t i = 0; i < json_array_size(notes); i++)
         say("%s", json_string_value(json_array_get(notes, i)));
     if (call_has(call, "json"))
         report_print_json(report);
     for (size_t i = 0; i < json_array_size(tables) && !call_has(call, "json"); i++)
-        (call_has(call, "dry-run") ? report_print : say_loaded)(json_array_get(tables, i));
+        (call_has(call, "dry-run") ? show_rehearsal : say_loaded)(json_array_get(tables, i));
+}
+
+static void show_commit(void *context, const char *text)
+{
+    json_t *report = json_loads(text, JSON_ALLOW_NUL, NULL);
+
+    if (report)
+        show_report(context, report);
     json_decref(report);
+    (void)fflush(stdout);
+}
+
+static varve_status read_follow(struct call *call, varve_import_options *options, varve_error *err)
+{
+    const char *every = call_value(call, "every");
+
+    if (!call_has(call, "follow"))
+        return every ? usage_error(call, err, "--every needs --follow") : VARVE_OK;
+    if (varve_parse_duration(every ? every : "5s", &options->follow_every_us, NULL) != VARVE_OK ||
+        !options->follow_every_us)
+        return usage_error(call, err, "--every needs a duration such as 5s, not '%s'", every);
+    options->on_commit = show_commit;
+    options->on_commit_context = call;
     return VARVE_OK;
 }
 
-static varve_status load(struct call *call, bool must_exist, varve_error *err)
+static varve_status read_options(struct call *call, varve_import_options *options, varve_error *err)
 {
-    struct settings settings = {0};
-    size_t null_count;
-    const char **nulls = call_values(call, "null", &null_count);
-    char *report;
+    uint64_t header_line = 0;
 
-    varve_status rc = contract_flags_read(call, &settings, err);
-    const varve_import_options options = {
-        .struct_size = sizeof options,
-        .settings = settings.items,
-        .setting_count = settings.count,
-        .must_exist = must_exist,
+    TRY(call_count(call, "header-line", &header_line, err));
+    *options = (varve_import_options){
+        .struct_size = sizeof *options,
         .dry_run = call_has(call, "dry-run"),
         .format = call_value(call, "format"),
         .timezone = call_value(call, "timezone"),
         .time_format = call_value(call, "time-format"),
         .time_unit = call_value(call, "time-unit"),
-        .nulls = nulls,
-        .null_count = null_count,
         .rejects_path = call_value(call, "rejects"),
         .batch_id = call_value(call, "batch-id"),
         .maintain = call_has(call, "no-maintain") ? VARVE_MAINTAIN_NO : VARVE_MAINTAIN_DEFAULT,
-        .progress = progress_begin(),
+        .delimiter = call_value(call, "delimiter"),
+        .decimal = call_value(call, "decimal"),
+        .encoding = call_value(call, "encoding"),
+        .header_line = header_line < UINT32_MAX ? (uint32_t)header_line : UINT32_MAX,
+        .add_columns = call_has(call, "add-columns"),
+        .truncate_times = call_has(call, "truncate-times"),
     };
+    return read_follow(call, options, err);
+}
+
+static varve_status load(struct call *call, bool must_exist, varve_error *err)
+{
+    struct settings settings = {0};
+    varve_import_options options;
+    json_t *report = NULL;
+    char *text;
+
+    TRY(read_options(call, &options, err));
+
+    const char **nulls = call_values(call, "null", &options.null_count);
+    varve_status rc = contract_flags_read(call, &settings, err);
+    options.settings = settings.items;
+    options.setting_count = settings.count;
+    options.must_exist = must_exist;
+    options.nulls = nulls;
+    options.progress = progress_begin();
+    if (options.follow_every_us)
+        progress_end(); /* A bar would be torn by the report of each commit. */
     if (rc == VARVE_OK)
         rc = varve_import(call->lake, call->arguments[0], call->arguments + 1,
-                          call->argument_count - 1, &options, &report, err);
+                          call->argument_count - 1, &options, &text, err);
     progress_end();
     if (rc == VARVE_OK)
-        rc = show_report(call, report, err);
+        rc = report_parse(text, &report, err);
+    if (rc == VARVE_OK && !options.follow_every_us)
+        show_report(call, report);
+    json_decref(report);
     settings_reset(&settings);
     free(nulls);
     return rc;
@@ -92,10 +187,19 @@ static varve_status run_append(struct call *call, varve_error *err)
 static const struct flag load_flags[] = {
     {"format", "parquet|csv|json|line", "The kind of file, where it cannot be detected"},
     {"timezone", "ZONE", "The zone of times that have no offset, such as Europe/Berlin"},
-    {"time-format", "FORMAT", "How times are written, such as %d/%m/%Y %H:%M"},
+    {"time-format", "FORMAT",
+     "How times are written: dmy, mdy or a pattern such as %d/%m/%y %H:%M"},
     {"time-unit", "s|ms|us|ns", "The unit of times that are numbers"},
+    {"truncate-times", NULL, "Drop digits finer than a microsecond instead of failing"},
+    {"delimiter", "CHAR", "What separates the fields of CSV; 'tab' for a tab"},
+    {"decimal", "point|comma", "The decimal mark in CSV"},
+    {"encoding", "utf-8|utf-16le|utf-16be|windows-1252", "The encoding of text"},
+    {"header-line", "N", "The line of CSV that has the column names"},
     {"null", "VALUE", "One more spelling of null", true},
     {"rejects", "FILE", "Load the good rows, and save the others here with reasons"},
+    {"add-columns", NULL, "Add columns that the table lacks"},
+    {"follow", NULL, "Read an endless standard input, committing as it goes"},
+    {"every", "DURATION", "How often --follow commits; 5s by default"},
     {"batch-id", "ID", "Do nothing if the table has seen this id"},
     {"no-maintain", NULL, "Skip maintenance afterwards"},
     {"dry-run", NULL, "Show what was detected, and load nothing"},
@@ -119,7 +223,8 @@ const struct verb append_verb = {
     .name = "append",
     .arguments = "TABLE FILE...",
     .summary = "Load files into a table that exists",
-    .examples = "varve append plant.temp today.parquet --batch-id gateway-7/1042",
+    .examples = "varve append plant.temp today.parquet --batch-id gateway-7/1042\n"
+                "tail -F metrics.lp | varve append telegraf - --follow --every 10s",
     .min_arguments = 2,
     .max_arguments = MANY,
     .flags = {load_flags, contract_flags, json_flags},

@@ -1,0 +1,272 @@
+/* Plans and reads the load of Parquet files. A new table takes its schema from the first. */
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/mem.h"
+#include "column/cast.h"
+#include "lake/import.h"
+#include "parquet/reader.h"
+#include "text/names.h"
+
+/* The bytes of a spooled input, while a file reads from them. */
+struct mapping {
+    void *data;
+    size_t length;
+};
+
+static void mapping_reset(struct mapping *mapping)
+{
+    if (mapping->data)
+        munmap(mapping->data, mapping->length);
+    *mapping = (struct mapping){0};
+}
+
+static varve_status open_file(const struct import *import, const struct input *input,
+                              struct mapping *mapping, struct parquet_file **out, varve_error *err)
+{
+    const struct runtime *runtime = &import->importer->lake->runtime;
+    const void *bytes = input->memory;
+
+    if (input->kind == INPUT_STORE)
+        return parquet_file_open(input->store, runtime, input->location, input->size,
+                                 &(struct parquet_read_options){.uncached = true}, out, err);
+    if (input->kind == INPUT_DESCRIPTOR) {
+        void *data = mmap(NULL, input->size, PROT_READ, MAP_PRIVATE, input->descriptor, 0);
+
+        if (data == MAP_FAILED)
+            return error_from_errno(err, errno, "map the copy of %s", input->name);
+        *mapping = (struct mapping){data, input->size};
+        bytes = data;
+    }
+    return parquet_file_open_memory(runtime, input->name, slice_of(bytes, input->size), out, err);
+}
+
+/* Later files may have nulls where the first has none, and a new table has no nanoseconds. */
+static void relax(struct type *type)
+{
+    if (type->kind == TYPE_TIMESTAMP_NS)
+        type->kind = TYPE_TIMESTAMP;
+    if (type->kind == TYPE_TIMESTAMPTZ_NS)
+        type->kind = TYPE_TIMESTAMPTZ;
+    for (size_t i = 0; i < type->field_count; i++) {
+        type->fields[i].required &= type->kind == TYPE_MAP && i == 0;
+        relax(&type->fields[i].type);
+    }
+}
+
+/* Higher is likelier to be the time column; 0 is no candidate. */
+static int rank_field(const struct field *field)
+{
+    if (strcmp(field->name, INGEST_COLUMN_NAME) == 0)
+        return 0;
+    if (!type_is_timestamp(&field->type))
+        return field->type.kind == TYPE_DATE;
+    return names_is_time(slice_of_text(field->name)) ? 3 : 2;
+}
+
+static varve_status choose_time(struct import *import, struct table_load *load,
+                                const struct type *schema, varve_error *err)
+{
+    const char *file = import->files[0].input.name;
+    const struct field *best = NULL;
+    const struct field *rival = NULL;
+
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct field *field = &schema->fields[i];
+
+        if (rank_field(field) > (best ? rank_field(best) : 0)) {
+            best = field;
+            rival = NULL;
+        } else if (best && !rival && rank_field(field) == rank_field(best)) {
+            rival = field;
+        }
+    }
+    if (!best)
+        return error_set(err, VARVE_INVALID,
+                         "%s: no column is a timestamp; name one with --time-column, or give "
+                         "--no-time-column",
+                         file);
+    if (rival)
+        return error_set(err, VARVE_INVALID,
+                         "%s: both '%s' and '%s' look like the time; choose with --time-column",
+                         file, best->name, rival->name);
+    TRY(notes_add(&import->notes, err, "The time column is '%s'.", best->name));
+    return table_load_set(load, "time-column", best->name, err);
+}
+
+/* Text and dates convert to timestamps as they are read. */
+static varve_status design_table(struct import *import, struct table_load *load,
+                                 struct type *schema, varve_error *err)
+{
+    TRY(table_load_match_columns(import, load, schema, err));
+    if (!settings_get(load->settings, load->setting_count, "time-column"))
+        TRY(choose_time(import, load, schema, err));
+
+    const int time =
+        type_find_name(schema, settings_get(load->settings, load->setting_count, "time-column"));
+    struct type *type = time < 0 ? NULL : &schema->fields[time].type;
+    if (type && (type->kind == TYPE_STRING || type->kind == TYPE_DATE))
+        type->kind = TYPE_TIMESTAMPTZ;
+    return VARVE_OK;
+}
+
+static uint64_t days_covered(const struct parquet_file *file, const struct table_load *load)
+{
+    const struct type *schema = parquet_file_schema(file);
+    const int time =
+        type_find_name(schema, settings_get(load->settings, load->setting_count, "time-column"));
+    int64_t first = INT64_MAX;
+    int64_t last = INT64_MIN;
+
+    if (time < 0 || !rank_field(&schema->fields[time]))
+        return 0;
+
+    const enum type_kind kind = schema->fields[time].type.kind;
+    const int64_t per_day =
+        kind == TYPE_DATE ? 1 : US_PER_DAY * (kind >= TYPE_TIMESTAMP_NS ? NS_PER_US : 1);
+    for (size_t group = 0; group < parquet_file_group_count(file); group++) {
+        struct bounds bounds;
+
+        if (parquet_group_bounds(file, &schema->fields[time], group, &bounds, NULL) != VARVE_OK ||
+            bounds.lower.is_null || bounds.upper.is_null)
+            return 0;
+        first = MIN(first, bounds.lower.integer / per_day);
+        last = MAX(last, bounds.upper.integer / per_day);
+    }
+
+    /* The two ends may be strays, so they count for a year at most, unless this is a history from
+     * before 1970, which no unset clock gives. */
+    if (last <= first)
+        return 0;
+    return (uint64_t)(first < -1 ? last - first : MIN(last - first, 365));
+}
+
+static varve_status plan_file(struct import *import, struct table_load *load,
+                              const struct parquet_file *file, varve_error *err)
+{
+    struct type *schema;
+
+    TRY(ARENA_NEW(&import->arena, schema, 1, err));
+    TRY(type_copy(&import->arena, parquet_file_schema(file), schema, err));
+    relax(schema);
+    load->schema = schema;
+    if (import->importer->options.add_columns)
+        load->plan.added = *schema;
+    if (load->state)
+        return table_load_match_columns(import, load, load->state->schema, err);
+    TRY(design_table(import, load, schema, err));
+    return table_load_hint_volume(import, load, parquet_file_rows(file) * import->file_count,
+                                  days_covered(file, load), err);
+}
+
+static varve_status refuse_text_options(const struct import *import, varve_error *err)
+{
+    const varve_import_options *options = &import->importer->options;
+    const struct {
+        bool is_given;
+        const char *flag;
+    } flags[] = {
+        {options->timezone != NULL, "--timezone"},
+        {options->time_format != NULL, "--time-format"},
+        {options->time_unit != NULL, "--time-unit"},
+        {options->null_count > 0, "--null"},
+        {options->truncate_times, "--truncate-times"},
+        {import->text.date_column != NULL, "--time-column DATE,TIME"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        if (flags[i].is_given)
+            return error_set(err, VARVE_UNSUPPORTED, "%s is for text, and %s is Parquet",
+                             flags[i].flag, import->files[0].input.name);
+    }
+    return VARVE_OK;
+}
+
+varve_status import_plan_parquet(struct import *import, varve_error *err)
+{
+    const struct importer *importer = import->importer;
+    struct parquet_file *file = NULL;
+    struct mapping mapping = {0};
+    varve_status rc;
+
+    TRY(refuse_text_options(import, err));
+    TRY(ARENA_NEW(&import->arena, import->loads, 1, err));
+    import->load_count = 1;
+    TRY(table_load_init(import, import->loads, importer->name, importer->options.must_exist, err));
+    TRY_DONE(open_file(import, &import->files[0].input, &mapping, &file, err));
+    TRY_DONE(plan_file(import, import->loads, file, err));
+
+done:
+    parquet_file_close(file);
+    mapping_reset(&mapping);
+    return rc;
+}
+
+/* The files one after another. */
+struct file_chain {
+    struct batch_source base;
+    const struct import *import;
+    const char *ingest_column;
+    size_t next_file;
+    struct batch_source *current;
+    struct mapping mapping;
+};
+
+static void close_current(struct file_chain *chain)
+{
+    if (chain->current)
+        chain->current->close(chain->current);
+    chain->current = NULL;
+    mapping_reset(&chain->mapping);
+}
+
+static varve_status next_of_file(struct file_chain *chain, const struct input *input,
+                                 struct vector **batch, varve_error *err)
+{
+    if (!chain->current) {
+        struct parquet_file *file;
+        struct batch_source *rows;
+
+        TRY(open_file(chain->import, input, &chain->mapping, &file, err));
+        TRY(parquet_source_open(file, &rows, err));
+        TRY(conform_source_open(rows, chain->base.schema, chain->ingest_column, &chain->current,
+                                err));
+    }
+    return chain->current->next(chain->current, batch, err);
+}
+
+static varve_status chain_next(struct batch_source *base, struct vector **batch, varve_error *err)
+{
+    struct file_chain *chain = (struct file_chain *)base;
+
+    *batch = NULL;
+    for (; chain->next_file < chain->import->file_count; chain->next_file++) {
+        const struct input *input = &chain->import->files[chain->next_file].input;
+        const varve_status rc = next_of_file(chain, input, batch, err);
+
+        if (rc != VARVE_OK && err && !strstr(err->message, input->name))
+            error_prefix(err, "%s", input->name);
+        if (rc != VARVE_OK || *batch)
+            return rc;
+        close_current(chain);
+    }
+    return VARVE_OK;
+}
+
+static void chain_close(struct batch_source *base)
+{
+    close_current((struct file_chain *)base);
+    mem_free(base);
+}
+
+varve_status import_open_parquet(struct import *import, const struct type *schema,
+                                 const char *ingest_column, struct batch_source **out,
+                                 varve_error *err)
+{
+    struct file_chain *chain;
+
+    TRY(MEM_NEW(chain, 1, err));
+    *chain = (struct file_chain){{schema, chain_next, chain_close}, import, ingest_column};
+    *out = &chain->base;
+    return VARVE_OK;
+}

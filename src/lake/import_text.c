@@ -1,0 +1,264 @@
+/* Plans the loads of CSV, JSON and line protocol. */
+#include <stdlib.h>
+
+#include "base/mem.h"
+#include "lake/import.h"
+#include "table/columns.h"
+#include "table/settings.h"
+#include "text/infer.h"
+#include "text/time_choice.h"
+
+static struct text_set text_set_of(struct import *import)
+{
+    return (struct text_set){
+        .runtime = &import->importer->lake->runtime,
+        .options = &import->text,
+        .files = import->files,
+        .file_count = import->file_count,
+        .progress = &import->importer->options.progress,
+        .reject = rejects_write,
+        .reject_context = import,
+    };
+}
+
+static varve_status survey_files(struct import *import, varve_error *err)
+{
+    const struct text_set set = text_set_of(import);
+
+    TRY(survey_run(&set, &import->survey, err));
+    for (size_t i = 0; i < import->file_count; i++) {
+        const struct input *input = &import->files[i].input;
+
+        if (input->encoding == ENCODING_WINDOWS_1252 && input->encoding_guessed)
+            TRY(notes_add(&import->notes, err, "%s is not UTF-8, and is read as Windows-1252.",
+                          input->name));
+    }
+    return VARVE_OK;
+}
+
+static const char *table_load_get(const struct table_load *load, const char *name)
+{
+    return settings_get(load->settings, load->setting_count, name);
+}
+
+static varve_status plan_load(struct import *import, struct table_load *load, uint32_t sheet,
+                              varve_error *err)
+{
+    const bool is_line_protocol = import->files[0].format == FORMAT_LINE;
+    struct plan_request request = {
+        .options = &import->text,
+        .survey = &import->survey,
+        .sheet = sheet,
+        .is_line_protocol = is_line_protocol,
+        .now_us = varve_lake_now_us(import->importer->lake),
+        .adds_columns = is_line_protocol || import->importer->options.add_columns,
+    };
+
+    if (load->state) {
+        request.table = load->state->schema;
+        request.time_column = load->state->contract.time_column;
+        request.ingest_column = load->state->contract.ingest_time_column;
+        request.series_key = load->state->contract.series_key;
+    } else {
+        const char *time = table_load_get(load, "time-column");
+
+        request.time_column = time && !setting_text_is_none(time) ? time : NULL;
+        request.ingest_column = INGEST_COLUMN_NAME;
+        TRY(table_load_get_list(import, load, "series-key", &request.series_key, err));
+    }
+    TRY(plan_make(&import->arena, &request, &import->notes, &load->plan, err));
+    load->schema = &load->plan.row.type;
+    return load->state
+               ? VARVE_OK
+               : table_load_hint_volume(import, load, load->plan.rows, load->plan.days, err);
+}
+
+/* Line protocol. */
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* The key is the tags, or those that the caller chose, and then the overflow column. */
+static varve_status set_tag_key(struct import *import, struct table_load *load,
+                                const struct evidence *sheet, varve_error *err)
+{
+    struct name_list given;
+    struct name_list key = {0};
+    const char **names;
+
+    TRY(table_load_get_list(import, load, "series-key", &given, err));
+    if (name_list_has(&given, LINE_OVERFLOW_COLUMN) ||
+        (load->state &&
+         (!given.count || !name_list_has(&load->state->contract.series_key, LINE_OVERFLOW_COLUMN))))
+        return VARVE_OK;
+    TRY(infer_names(&import->arena, sheet, NULL, &names, err));
+    TRY(ARENA_NEW(&import->arena, key.names, given.count + sheet->names.count + 1, err));
+    for (uint32_t i = 0; i < sheet->names.count && !given.count; i++) {
+        const bool can_be_listed =
+            !strchr(names[i], ',') &&
+            slice_equal(slice_of_text(names[i]), intern_key(&sheet->names, i));
+
+        if (sheet->members[i]->examples[SHAPE_TAG] && can_be_listed)
+            key.names[key.count++] = names[i];
+    }
+    qsort(key.names, key.count, sizeof *key.names, compare_names);
+    for (size_t i = 0; i < given.count; i++)
+        key.names[key.count++] = given.names[i];
+    key.names[key.count++] = LINE_OVERFLOW_COLUMN;
+    return table_load_set_list(import, load, "series-key", key, err);
+}
+
+static varve_status name_measurement(struct import *import, uint32_t sheet, const char **out,
+                                     varve_error *err)
+{
+    const struct slice measurement = intern_key(&import->survey.root.names, sheet);
+    const char *namespace = import->importer->name ? import->importer->name : "default";
+    char *table = arena_copy(&import->arena, measurement.data, measurement.length);
+
+    if (!table)
+        return error_no_memory(err);
+    if (strchr(namespace, '.'))
+        return error_set(err, VARVE_INVALID,
+                         "line protocol makes a table for each measurement; give a namespace, not "
+                         "'%s'",
+                         namespace);
+    for (size_t i = 0; i < measurement.length; i++) {
+        const uint8_t c = measurement.data[i];
+
+        if (!ascii_is_letter(c) && !ascii_is_digit(c) && c != '-')
+            table[i] = '_';
+    }
+    *out = arena_format(&import->arena, "%s.%s", namespace, table);
+    if (!*out)
+        return error_no_memory(err);
+    for (uint32_t i = 0; i < sheet; i++) {
+        if (strcmp(import->loads[i].name, *out) == 0)
+            return error_set(
+                err, VARVE_INVALID, "the measurements '%.*s' and '%.*s' would share %s",
+                SLICE_ARGS(import->loads[i].plan.measurement), SLICE_ARGS(measurement), *out);
+    }
+    if (slice_equal(measurement, slice_of_text(table)))
+        return VARVE_OK;
+    return notes_add(&import->notes, err, "Measurement '%.*s' goes into %s.",
+                     SLICE_ARGS(measurement), *out);
+}
+
+static varve_status plan_measurements(struct import *import, varve_error *err)
+{
+    TRY(survey_files(import, err));
+    TRY(ARENA_NEW(&import->arena, import->loads, import->survey.root.names.count, err));
+    for (uint32_t i = 0; i < import->survey.root.names.count; i++) {
+        struct table_load *load = &import->loads[import->load_count++];
+        const char *name;
+
+        /* A feed must not stop at a new measurement, so even an append creates tables. */
+        TRY(name_measurement(import, i, &name, err));
+        TRY(table_load_init(import, load, name, false, err));
+        TRY(set_tag_key(import, load, import->survey.root.members[i], err));
+        if (!load->state && (!table_load_get(load, "time-column") || !import->importer->name))
+            TRY(table_load_set(load, "time-column", LINE_TIME_COLUMN, err));
+        if (!load->state && !table_load_get(load, "dedup") && !table_load_get(load, "dedup-key"))
+            TRY(table_load_set(load, "dedup", "merge", err));
+        TRY(plan_load(import, load, i, err));
+    }
+    return VARVE_OK;
+}
+
+/* CSV and JSON. */
+
+static const char *column_name(struct import *import, int position)
+{
+    const struct slice name =
+        intern_key(&import->survey.root.members[0]->names, (uint32_t)position);
+
+    return arena_copy(&import->arena, name.data, name.length);
+}
+
+/* Where the time is in two columns and nobody said so, surveys them again as one. */
+static varve_status join_obvious_pair(struct import *import, const struct table_load *load,
+                                      varve_error *err)
+{
+    const char *time = load->state ? load->state->contract.time_column : NULL;
+    struct text_set set = text_set_of(import);
+    int dates;
+    int clocks;
+
+    if (table_load_get(load, "time-column") ||
+        (load->state && (!time || strcmp(time, JOINED_TIME_COLUMN) != 0)) ||
+        !time_find_pair(import->survey.root.members[0], &dates, &clocks))
+        return VARVE_OK;
+    import->text.date_column = column_name(import, dates);
+    import->text.clock_column = column_name(import, clocks);
+    if (!import->text.date_column || !import->text.clock_column)
+        return error_no_memory(err);
+    TRY(notes_add(&import->notes, err,
+                  "Columns '%s' and '%s' are joined into the time column '%s'.",
+                  import->text.date_column, import->text.clock_column, JOINED_TIME_COLUMN));
+    survey_reset(&import->survey);
+    set.reject = NULL;
+    return survey_run(&set, &import->survey, err);
+}
+
+/* Settles the time column of a new table, and the spelling of the columns that settings name. */
+static varve_status name_columns(struct import *import, struct table_load *load, varve_error *err)
+{
+    const struct evidence *sheet = import->survey.root.members[0];
+    struct type columns = {.kind = TYPE_STRUCT, .field_count = sheet->names.count};
+    const char **names;
+    int time;
+
+    if (import->text.date_column)
+        TRY(table_load_set(load, "time-column", JOINED_TIME_COLUMN, err));
+    if (load->state)
+        return table_load_match_columns(import, load, load->state->schema, err);
+
+    TRY(plan_column_names(&import->arena, sheet, &import->text, &names, err));
+    TRY(ARENA_NEW(&import->arena, columns.fields, columns.field_count, err));
+    for (size_t i = 0; i < columns.field_count; i++)
+        columns.fields[i].name = names[i];
+    TRY(table_load_match_columns(import, load, &columns, err));
+    if (table_load_get(load, "time-column"))
+        return VARVE_OK;
+
+    const varve_status rc = time_choose_column(sheet, &time, err);
+    if (rc != VARVE_OK) {
+        error_prefix(err, "%s", import->files[0].input.name);
+        return rc;
+    }
+    TRY(notes_add(&import->notes, err, "The time column is '%s'.", names[time]));
+    return table_load_set(load, "time-column", names[time], err);
+}
+
+static varve_status plan_table(struct import *import, varve_error *err)
+{
+    const struct importer *importer = import->importer;
+
+    TRY(ARENA_NEW(&import->arena, import->loads, 1, err));
+
+    struct table_load *load = &import->loads[import->load_count++];
+    TRY(table_load_init(import, load, importer->name, importer->options.must_exist, err));
+    TRY(text_files_align_names(import->files, import->file_count, &import->arena, err));
+    TRY(survey_files(import, err));
+    if (!import->survey.root.names.count)
+        return VARVE_OK;
+    TRY(join_obvious_pair(import, load, err));
+    TRY(name_columns(import, load, err));
+    return plan_load(import, load, 0, err);
+}
+
+varve_status import_plan_text(struct import *import, varve_error *err)
+{
+    if (import->file_count && import->files[0].format == FORMAT_LINE)
+        return plan_measurements(import, err);
+    return plan_table(import, err);
+}
+
+varve_status import_open_text(struct import *import, struct table_load *load,
+                              struct batch_source **out, varve_error *err)
+{
+    const struct text_set set = text_set_of(import);
+
+    return text_source_open(&set, &load->plan, &import->wall_times, out, err);
+}

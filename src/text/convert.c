@@ -1,0 +1,332 @@
+/* Columns are converted one at a time. A value that cannot be read leaves a null and marks its row,
+ * and the marked rows are taken out at the end. */
+#include "text/convert.h"
+
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "base/utf8.h"
+#include "column/grow.h"
+#include "text/scalar.h"
+#include "text/spelling.h"
+
+#define QUOTED_VALUE_BYTES 80
+
+struct converter {
+    struct sheets *sheets;
+    const struct sheet *sheet;
+    const struct text_options *options;
+    struct wall_time_counts *counts;
+    bool *is_bad; /* For each row. */
+    size_t bad_count;
+};
+
+/* One column on its way into a vector of `slots` rows. */
+struct target {
+    const struct cell_column *column; /* Never NULL, though it may have no cells. */
+    const struct reading *reading;
+    struct vector *vector;
+    uint32_t slots;
+    uint8_t *validity; /* Starts all null. */
+};
+
+static varve_status mark_bad(struct converter *converter, uint32_t row, const char *reason,
+                             varve_error *err)
+{
+    if (converter->is_bad[row])
+        return VARVE_OK;
+    converter->is_bad[row] = true;
+    converter->bad_count++;
+    return sheets_add_problem(converter->sheets, sheet_row_at(converter->sheet, row), reason, err);
+}
+
+/* A cell that spells a missing value is null; any other is at fault. */
+static varve_status refuse_cell(struct converter *converter, const struct target *target,
+                                const struct cell *cell, const char *fault, varve_error *err)
+{
+    const struct slice shown = utf8_truncate(cell_text(cell), QUOTED_VALUE_BYTES);
+    char reason[VARVE_ERROR_MESSAGE_SIZE];
+
+    if (spelling_is_missing(ascii_trim(cell_text(cell))))
+        return VARVE_OK;
+    (void)snprintf(reason, sizeof reason, "column '%s': '%.*s%s' %s", target->reading->field->name,
+                   SLICE_ARGS(shown), shown.length < cell->length ? "..." : "", fault);
+    return mark_bad(converter, column_row_of(target->column, cell->slot), reason, err);
+}
+
+static inline void set_valid(const struct target *target, uint32_t slot)
+{
+    target->validity[slot / 8] |= (uint8_t)(1U << slot % 8);
+}
+
+static varve_status convert_fixed(struct converter *converter, const struct target *target,
+                                  varve_error *err)
+{
+    const struct reading *reading = target->reading;
+    const struct scalar_reader reader = {reading, converter->options, converter->counts};
+    const scalar_fn read = scalar_function(&reading->field->type);
+    const size_t width = type_width(&reading->field->type);
+    const struct cell *cells = column_cells(target->column);
+    const size_t count = column_cell_count(target->column);
+    uint8_t *values;
+
+    TRY(grow_values(target->vector, target->slots, &values, err));
+    memset(values, 0, target->slots * width);
+    for (size_t i = 0; i < count; i++) {
+        if (cells[i].kind == CELL_NULL)
+            continue;
+
+        const char *fault = read(&reader, &cells[i], values + cells[i].slot * width);
+        if (fault)
+            TRY(refuse_cell(converter, target, &cells[i], fault, err));
+        else
+            set_valid(target, cells[i].slot);
+    }
+    for (uint32_t slot = 0; reading->has_default_time && slot < target->slots; slot++) {
+        if (!bit_get(target->validity, slot))
+            store_u64(values + slot * width, (uint64_t)reading->default_time_us);
+        set_valid(target, slot);
+    }
+    return VARVE_OK;
+}
+
+static inline bool is_null_text(const struct cell *cell)
+{
+    return cell->kind == CELL_NULL ||
+           (cell->kind == CELL_BARE && spelling_is_null(cell_text(cell)));
+}
+
+static varve_status convert_bytes(const struct target *target, varve_error *err)
+{
+    const struct cell *cells = column_cells(target->column);
+    const size_t count = column_cell_count(target->column);
+    size_t total = 0;
+    uint32_t *offsets;
+    uint8_t *bytes;
+    uint32_t used = 0;
+
+    for (size_t i = 0; i < count; i++)
+        total += cells[i].length;
+    TRY(grow_offsets(target->vector, target->slots, &offsets, err));
+    TRY(grow_bytes(target->vector, 0, total, &bytes, err));
+    for (uint32_t slot = 0, next = 0; slot < target->slots; slot++) {
+        const struct cell *cell = next < count && cells[next].slot == slot ? &cells[next++] : NULL;
+
+        if (cell && !is_null_text(cell)) {
+            memcpy(bytes + used, cell->data, cell->length);
+            used += cell->length;
+            set_valid(target, slot);
+        }
+        offsets[slot + 1] = used;
+    }
+    target->vector->values.length = used;
+    return VARVE_OK;
+}
+
+/* Entry 0 of the dictionary is the null, if there is one; `distinct` numbers the others. */
+static varve_status fill_dictionary(const struct target *target, struct intern *distinct,
+                                    varve_error *err)
+{
+    const struct cell *cells = column_cells(target->column);
+    const size_t count = column_cell_count(target->column);
+    struct vector *vector = target->vector;
+    bool has_null = count < target->slots;
+    struct slice previous = {0};
+    uint32_t id = 0;
+
+    for (size_t i = 0; i < count && !has_null; i++)
+        has_null = is_null_text(&cells[i]);
+    TRY(buf_resize(&vector->values, target->slots * sizeof id, err));
+    if (has_null) {
+        memset(vector->values.data, 0, vector->values.length);
+        TRY(vector_append_nulls(vector->children, 1, err));
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct slice text = cell_text(&cells[i]);
+
+        if (has_null && is_null_text(&cells[i]))
+            continue;
+        if (!previous.data || !slice_equal(previous, text))
+            TRY(intern_add(distinct, text, &id, err));
+        previous = text;
+        VECTOR_DATA(uint32_t, vector)[cells[i].slot] = id + has_null;
+        set_valid(target, cells[i].slot);
+    }
+    for (id = 0; id < distinct->count; id++)
+        TRY(vector_append_value(vector->children,
+                                &(struct value){.bytes = intern_key(distinct, id)}, 1, err));
+    vector->length = target->slots;
+    return VARVE_OK;
+}
+
+static varve_status convert_dictionary(const struct target *target, varve_error *err)
+{
+    struct intern distinct = {0};
+    const varve_status rc = fill_dictionary(target, &distinct, err);
+
+    intern_reset(&distinct);
+    return rc;
+}
+
+/* Marks the slots whose cell is of `kind`, and refuses the other values. */
+static varve_status accept_kind(struct converter *converter, const struct target *target,
+                                enum cell_kind kind, const char *fault, varve_error *err)
+{
+    const struct cell *cells = column_cells(target->column);
+
+    for (size_t i = 0; i < column_cell_count(target->column); i++) {
+        if (cells[i].kind == kind)
+            set_valid(target, cells[i].slot);
+        else if (cells[i].kind != CELL_NULL)
+            TRY(refuse_cell(converter, target, &cells[i], fault, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status convert_column(struct converter *converter, struct target *target,
+                                   varve_error *err);
+
+/* For a field that has no column in this sheet. */
+static const struct cell_column no_cells;
+
+static varve_status convert_members(struct converter *converter, const struct target *target,
+                                    varve_error *err)
+{
+    const struct reading *reading = target->reading;
+
+    for (size_t i = 0; i < reading->field->type.field_count; i++) {
+        struct target member = {&no_cells, &reading->children[i], &target->vector->children[i],
+                                target->slots};
+        uint32_t id;
+
+        if (member.reading->source.data &&
+            intern_find(&target->column->names, member.reading->source, &id))
+            member.column = target->column->members[id];
+        TRY(convert_column(converter, &member, err));
+        if (member.reading->may_be_null)
+            continue;
+        for (uint32_t slot = 0; slot < target->slots; slot++) {
+            char reason[VARVE_ERROR_MESSAGE_SIZE];
+
+            if (bit_get(member.validity, slot) || !bit_get(target->validity, slot))
+                continue;
+            (void)snprintf(reason, sizeof reason, "column '%s' has no value, and needs one",
+                           member.reading->field->name);
+            TRY(mark_bad(converter, column_row_of(target->column, slot), reason, err));
+        }
+    }
+    return VARVE_OK;
+}
+
+static varve_status convert_list(struct converter *converter, const struct target *target,
+                                 varve_error *err)
+{
+    const struct cell_column *column = target->column;
+    const uint32_t *owners = (const uint32_t *)column->owners.data;
+    struct target element = {column->element ? column->element : &no_cells,
+                             target->reading->children, target->vector->children,
+                             column_element_count(column)};
+    uint32_t *offsets;
+
+    TRY(accept_kind(converter, target, CELL_ARRAY, "is not a JSON array", err));
+    TRY(grow_offsets(target->vector, target->slots, &offsets, err));
+    for (uint32_t slot = 0, used = 0; slot < target->slots; slot++) {
+        while (used < element.slots && owners[used] == slot)
+            used++;
+        offsets[slot + 1] = used;
+    }
+    return convert_column(converter, &element, err);
+}
+
+static varve_status convert_column(struct converter *converter, struct target *target,
+                                   varve_error *err)
+{
+    const struct type *type = &target->reading->field->type;
+
+    TRY(ARENA_NEW(&converter->sheets->arena, target->validity, bitmap_bytes(target->slots) + 8,
+                  err));
+    if (!target->slots)
+        return VARVE_OK;
+    if (target->vector->layout == VECTOR_DICTIONARY)
+        return convert_dictionary(target, err);
+    if (type->kind == TYPE_MAP) {
+        TRY(accept_kind(converter, target, CELL_NULL, "cannot be read as a map; use Parquet", err));
+        return vector_append_nulls(target->vector, target->slots, err);
+    }
+    if (type->kind == TYPE_STRUCT) {
+        TRY(accept_kind(converter, target, CELL_OBJECT, "is not a JSON object", err));
+        TRY(convert_members(converter, target, err));
+    } else if (type->kind == TYPE_LIST) {
+        TRY(convert_list(converter, target, err));
+    } else {
+        TRY(type_is_bytes(type) ? convert_bytes(target, err)
+                                : convert_fixed(converter, target, err));
+    }
+    return vector_extend(target->vector, target->validity, 0, target->slots, err);
+}
+
+/* Keeps the memory of the columns that the batch's last user left in place. */
+static varve_status prepare_batch(const struct reading *row, struct vector *batch, varve_error *err)
+{
+    const struct type *schema = &row->field->type;
+
+    if (batch->type != schema) {
+        vector_reset(batch);
+        TRY(vector_init(batch, schema, VECTOR_FLAT, err));
+    }
+    batch->length = 0;
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const enum vector_layout layout =
+            row->children[i].as_dictionary ? VECTOR_DICTIONARY : VECTOR_FLAT;
+        const struct type *type = &schema->fields[i].type;
+        struct vector *column = &batch->children[i];
+
+        if (column->type == type && column->layout == layout && !type_is_nested(type)) {
+            vector_clear(column);
+        } else {
+            vector_reset(column);
+            TRY(vector_init(column, type, layout, err));
+        }
+    }
+    return VARVE_OK;
+}
+
+static varve_status drop_bad_rows(struct converter *converter, struct vector *batch,
+                                  varve_error *err)
+{
+    struct vector kept = {0};
+    uint32_t *rows;
+    size_t count = 0;
+    varve_status rc;
+
+    TRY(ARENA_NEW(&converter->sheets->arena, rows, batch->length, err));
+    for (uint32_t row = 0; row < batch->length; row++) {
+        if (!converter->is_bad[row])
+            rows[count++] = row;
+    }
+    TRY_DONE(vector_init(&kept, batch->type, VECTOR_FLAT, err));
+    TRY_DONE(vector_append_rows(&kept, batch, rows, count, err));
+    vector_reset(batch);
+    *batch = kept;
+    return VARVE_OK;
+
+done:
+    vector_reset(&kept);
+    return rc;
+}
+
+varve_status convert_sheet(struct sheets *sheets, const struct sheet *sheet,
+                           const struct reading *row, const struct text_options *options,
+                           struct vector *batch, struct wall_time_counts *counts, varve_error *err)
+{
+    struct converter converter = {sheets, sheet, options, counts};
+    struct target all = {&sheet->root, row, batch, sheet_row_count(sheet)};
+
+    TRY(prepare_batch(row, batch, err));
+    TRY(ARENA_NEW(&sheets->arena, converter.is_bad, all.slots, err));
+    TRY(ARENA_NEW(&sheets->arena, all.validity, bitmap_bytes(all.slots), err));
+    memset(all.validity, 0xFF, bitmap_bytes(all.slots));
+    TRY(convert_members(&converter, &all, err));
+    batch->length = all.slots;
+    return converter.bad_count ? drop_bad_rows(&converter, batch, err) : VARVE_OK;
+}

@@ -1,0 +1,36 @@
+/* From the cells of a sheet to a batch. A value is stored exactly or its row is a problem. */
+#ifndef TEXT_CONVERT_H
+#define TEXT_CONVERT_H
+
+#include "column/vector.h"
+#include "text/sheet.h"
+
+/* How the cells of one column become the values of one field. */
+struct reading {
+    struct slice source; /* The column's name in the sheet; NULL data if it has none. */
+    const struct field *field;
+    struct reading *children; /* One for each field of a struct; the element of a list. */
+
+    char decimal_mark;
+    enum day_order day_order;
+    const char *time_pattern; /* May be NULL. */
+    int64_t epoch_unit_ns;    /* 0: numbers are not times. */
+    bool has_default_time;    /* A row without a time gets `default_time_us`. */
+    int64_t default_time_us;
+    bool may_be_null;
+    bool as_dictionary;
+};
+
+/* Times on the wall clock that a change of the zone's offset made doubtful. */
+struct wall_time_counts {
+    uint64_t skipped;
+    uint64_t repeated;
+};
+
+/* Replaces `batch`, which is empty or an earlier result, with the good rows of `sheet`, and adds
+ * the others to the problems of `sheets`. `row` reads a struct, whose type the batch borrows. */
+varve_status convert_sheet(struct sheets *sheets, const struct sheet *sheet,
+                           const struct reading *row, const struct text_options *options,
+                           struct vector *batch, struct wall_time_counts *counts, varve_error *err);
+
+#endif

@@ -1,0 +1,240 @@
+#include "text/csv.h"
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+#include "base/mem.h"
+#include "column/grow.h"
+
+static inline bool is_line_end(uint8_t c)
+{
+    return c == '\n' || c == '\r';
+}
+
+static inline bool is_padding(uint8_t c, uint8_t delimiter)
+{
+    return (c == ' ' || c == '\t') && c != delimiter;
+}
+
+/* The line feed after the text stops the search. */
+static inline const uint8_t *find_field_end(const uint8_t *at, uint8_t delimiter)
+{
+#if defined(__SSE2__)
+    for (;; at += sizeof(__m128i)) {
+        const __m128i bytes = _mm_loadu_si128((const __m128i *)at);
+        const __m128i line_ends = _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('\n')),
+                                               _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\r')));
+        const __m128i delimiters = _mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)delimiter));
+        const unsigned found = (unsigned)_mm_movemask_epi8(_mm_or_si128(line_ends, delimiters));
+
+        if (found)
+            return at + __builtin_ctz(found);
+    }
+#else
+    while (*at != delimiter && !is_line_end(*at))
+        at++;
+    return at;
+#endif
+}
+
+static const uint8_t *find_quote(const uint8_t *at, const uint8_t *end)
+{
+    return memchr(at, '"', (size_t)(end - at));
+}
+
+/* `at` is just inside the opening quote. NULL if there is no closing one. */
+static const uint8_t *find_closing_quote(const uint8_t *at, const uint8_t *end)
+{
+    while ((at = find_quote(at, end)) && at[1] == '"')
+        at += 2;
+    return at;
+}
+
+static varve_status undouble_quotes(struct arena *arena, struct slice *field, varve_error *err)
+{
+    uint8_t *plain;
+    size_t length = 0;
+
+    TRY(ARENA_NEW(arena, plain, field->length, err));
+    for (size_t i = 0; i < field->length; i += field->data[i] == '"' ? 2 : 1)
+        plain[length++] = field->data[i];
+    *field = slice_of(plain, length);
+    return VARVE_OK;
+}
+
+/* Leaves the scanner at the delimiter or line end. */
+static varve_status take_quoted(struct csv_scanner *scanner, struct slice *field, varve_error *err)
+{
+    const uint8_t *start = scanner->in.at + 1;
+    const uint8_t *at = find_closing_quote(start, scanner->in.end);
+    bool doubled = false;
+
+    if (!at) {
+        scanner->fault = "a quote is never closed";
+        at = scanner->in.end;
+    }
+    *field = slice_of(start, (size_t)(at - start));
+    for (const uint8_t *inside = start; inside < at; inside++) {
+        if (*inside > '"')
+            continue;
+        doubled |= *inside == '"';
+        scanner->line += *inside == '\n' || (*inside == '\r' && inside[1] != '\n');
+    }
+    at += at < scanner->in.end;
+    while (is_padding(*at, scanner->delimiter))
+        at++;
+    scanner->in.at = find_field_end(at, scanner->delimiter);
+    if (scanner->in.at != at)
+        scanner->fault = "text follows a closing quote; a quote inside quotes is written twice";
+    return doubled ? undouble_quotes(scanner->arena, field, err) : VARVE_OK;
+}
+
+ALWAYS_INLINE varve_status next_field(struct csv_scanner *scanner, struct slice *field,
+                                      varve_error *err)
+{
+    const uint8_t delimiter = scanner->delimiter;
+    const uint8_t *start = scanner->in.at;
+    const uint8_t *at;
+
+    while (*start <= ' ' && is_padding(*start, delimiter))
+        start++;
+    if (*start == '"') {
+        /* A copy lets the common path keep the scanner in registers. */
+        struct csv_scanner inside = *scanner;
+        struct slice quoted;
+
+        inside.in.at = start;
+        TRY(take_quoted(&inside, &quoted, err));
+        *scanner = inside;
+        *field = quoted;
+        at = inside.in.at;
+    } else {
+        const uint8_t *stop = at = find_field_end(start, delimiter);
+
+        while (stop > start && stop[-1] <= ' ' && is_padding(stop[-1], delimiter))
+            stop--;
+        *field = slice_of(start, (size_t)(stop - start));
+    }
+
+    if (*at == delimiter) {
+        scanner->in.at = at + 1;
+        return VARVE_OK;
+    }
+    scanner->row_end = at;
+    scanner->line += at < scanner->in.end;
+    at += *at == '\r' && at[1] == '\n' ? 2 : 1;
+    scanner->in.at = MIN(at, scanner->in.end);
+    return VARVE_OK;
+}
+
+varve_status csv_next_field(struct csv_scanner *scanner, struct slice *field, varve_error *err)
+{
+    return next_field(scanner, field, err);
+}
+
+static varve_status check_row(const struct csv_dialect *dialect, const char *fault, size_t fields,
+                              struct slice extra, varve_error *err)
+{
+    if (fault)
+        return error_set(err, VARVE_INVALID, "%s", fault);
+    if (extra.length)
+        return error_set(err, VARVE_INVALID,
+                         "%zu fields where %zu are expected; '%.*s' has no column", fields,
+                         dialect->column_count, SLICE_ARGS(extra));
+    if (fields < dialect->fewest_fields)
+        return error_set(err, VARVE_INVALID,
+                         "only %zu of %zu fields; the row ends before column '%s'", fields,
+                         dialect->fewest_fields, dialect->names[fields]);
+    return VARVE_OK;
+}
+
+static varve_status parse_rows(const struct csv_dialect *dialect, struct slice text,
+                               struct cell_column *const *columns, struct sheet *sheet,
+                               struct sheets *out, varve_error *err)
+{
+    const size_t column_count = dialect->column_count;
+    struct csv_scanner scanner = {
+        .in = cursor_of(text), .delimiter = (uint8_t)dialect->delimiter, .arena = &out->arena};
+    varve_error cause;
+
+    while (!cursor_done(&scanner.in)) {
+        const uint8_t *start = scanner.in.at;
+        const uint32_t line = scanner.line;
+        const uint32_t row = sheet_row_count(sheet);
+        struct slice extra = {0};
+        bool has_values = false;
+        size_t fields = 0;
+
+        scanner.row_end = NULL;
+        scanner.fault = NULL;
+        for (; !scanner.row_end; fields++) {
+            struct slice field;
+
+            TRY(next_field(&scanner, &field, err));
+            if (!field.length)
+                continue;
+            has_values = true;
+            if (fields < column_count)
+                TRY(column_add_cell(columns[fields], field, CELL_BARE, row, err));
+            else if (!extra.length)
+                extra = field;
+        }
+        if (has_values || scanner.fault)
+            TRY(sheets_end_row(out, sheet, slice_of(start, (size_t)(scanner.row_end - start)), line,
+                               check_row(dialect, scanner.fault, fields, extra, &cause), &cause,
+                               err));
+    }
+    out->line = scanner.line;
+    return VARVE_OK;
+}
+
+varve_status csv_parse(const struct csv_dialect *dialect, struct slice text, struct sheets *out,
+                       varve_error *err)
+{
+    struct cell_column **columns;
+    struct sheet *sheet;
+    uint32_t position = 0;
+
+    TRY(sheets_find(out, slice_of_text(""), &sheet, err));
+    TRY(ARENA_NEW(&out->arena, columns, dialect->column_count, err));
+    for (size_t i = 0; i < dialect->column_count; i++) {
+        TRY(sheet_member(sheet, &sheet->root, slice_of_text(dialect->names[i]), &position,
+                         &columns[i], err));
+        columns[i]->declared = dialect->named[i];
+    }
+    return parse_rows(dialect, text, columns, sheet, out, err);
+}
+
+static bool starts_field(struct slice text, const uint8_t *at, uint8_t delimiter)
+{
+    while (at > text.data && is_padding(at[-1], delimiter))
+        at--;
+    return at == text.data || at[-1] == delimiter || is_line_end(at[-1]);
+}
+
+size_t csv_cut(char delimiter, struct slice text)
+{
+    const uint8_t *end = text.data + text.length;
+    const uint8_t *cut = text.data;
+
+    /* A final carriage return may be half of a line end. */
+    if (text.length && end[-1] == '\r')
+        end--;
+
+    /* Goes from one stretch outside quotes to the next, noting the last line end in each. */
+    for (const uint8_t *at = text.data; at && at < end; at += at != NULL) {
+        const uint8_t *quote = find_quote(at, end);
+        const uint8_t *last = quote ? quote : end;
+
+        while (last > at && !is_line_end(last[-1]))
+            last--;
+        if (last > at)
+            cut = last;
+        if (!quote)
+            break;
+        at = starts_field(text, quote, (uint8_t)delimiter) ? find_closing_quote(quote + 1, end)
+                                                           : quote;
+    }
+    return (size_t)(cut - text.data);
+}

@@ -1,0 +1,40 @@
+/* An input together with how it is written, and the one place that chooses among the parsers. */
+#ifndef TEXT_DIALECT_H
+#define TEXT_DIALECT_H
+
+#include "text/csv.h"
+#include "text/input.h"
+#include "text/line_protocol.h"
+
+struct text_file {
+    struct input input;
+    enum text_format format; /* Unknown if there is nothing in the file. */
+    bool is_json_lines;
+    struct csv_dialect csv;
+
+    size_t data_offset; /* The decoded bytes, and the lines, before the first row. */
+    uint64_t data_line;
+    bool starts_in_array; /* For a piece of a JSON stream. */
+    bool is_piece;        /* More may follow. */
+};
+
+/* Reads the head of `file->input`, and fills in the rest. */
+varve_status text_file_sniff(struct arena *arena, struct text_file *file,
+                             const struct text_options *options, varve_error *err);
+
+/* Respells the CSV headers of later files like those of earlier ones, where the names are alike. */
+varve_status text_files_align_names(struct text_file *files, size_t count, struct arena *arena,
+                                    varve_error *err);
+
+/* The length of the whole rows at the start of `text`, which is owned. `*in_array` is the state of
+ * a JSON stream, and moves on with it. */
+size_t text_file_cut(const struct text_file *file, struct buf *text, bool *in_array);
+
+/* Parses whole rows, which `out` then borrows. A failure happened on line `out->line`. */
+varve_status text_file_parse(const struct text_file *file, struct buf *text, bool in_array,
+                             bool is_last, const struct line_filter *filter, struct sheets *out,
+                             varve_error *err);
+
+const char *text_format_name(enum text_format format);
+
+#endif

@@ -1,0 +1,298 @@
+#include "text/infer.h"
+
+#include "base/mem.h"
+#include "text/names.h"
+#include "text/time_choice.h"
+
+#define SHAPES_POINT_STYLE (SHAPE_BIT(SHAPE_POINT) | SHAPE_BIT(SHAPE_COMMA_GROUPS))
+#define SHAPES_COMMA_STYLE (SHAPE_BIT(SHAPE_COMMA) | SHAPE_BIT(SHAPE_POINT_GROUPS))
+#define SHAPES_FULL_DATE (SHAPES_TIME & ~SHAPE_BIT(SHAPE_PERIOD))
+
+varve_status infer_names(struct arena *arena, const struct evidence *object, const char *reserved,
+                         const char ***out, varve_error *err)
+{
+    struct intern taken = {0};
+    varve_status rc = ARENA_NEW(arena, *out, object->names.count, err);
+
+    if (rc == VARVE_OK && reserved)
+        rc = names_make_unique(arena, &taken, slice_of_text(reserved), 0, &reserved, err);
+    for (uint32_t i = 0; i < object->names.count && rc == VARVE_OK; i++)
+        rc = names_make_unique(arena, &taken, intern_key(&object->names, i), i, &(*out)[i], err);
+    intern_reset(&taken);
+    return rc;
+}
+
+varve_status infer_matches(struct arena *arena, const char *const *names, size_t count,
+                           const struct type *parent, bool exact_only, int **out, varve_error *err)
+{
+    bool *claimed;
+    int *matches;
+
+    TRY(ARENA_NEW(arena, matches, count, err));
+    TRY(ARENA_NEW(arena, claimed, parent->field_count, err));
+    for (size_t i = 0; i < count; i++) {
+        matches[i] = type_find_name(parent, names[i]);
+        if (matches[i] >= 0)
+            claimed[matches[i]] = true;
+    }
+    for (size_t i = 0; i < count && !exact_only; i++) {
+        const int alike = matches[i] < 0 ? names_find_field(parent, slice_of_text(names[i])) : -1;
+
+        if (alike >= 0 && !claimed[alike]) {
+            matches[i] = alike;
+            claimed[alike] = true;
+        }
+    }
+    *out = matches;
+    return VARVE_OK;
+}
+
+/* Zero if nothing decides. 1.234.567 decides nothing: it may as well be an address. */
+static char decided_mark(const struct inference *inference, const struct tally *column)
+{
+    const struct tally *voters[] = {column, &inference->sheet};
+
+    if (inference->options->decimal_mark)
+        return inference->options->decimal_mark;
+    for (size_t i = 0; i < COUNT_OF(voters); i++) {
+        const uint64_t points = tally_count(voters[i], SHAPES_POINT_STYLE);
+        const uint64_t commas = voters[i]->counts[SHAPE_COMMA];
+
+        if (points || commas)
+            return commas > points ? ',' : '.';
+    }
+    return 0;
+}
+
+static varve_status read_numbers(const struct inference *inference, const struct evidence *column,
+                                 struct reading *reading, varve_error *err)
+{
+    const uint64_t *counts = column->tally.counts;
+    const char *name = reading->field->name;
+    const struct example *doubt = column->examples[SHAPE_COMMA_OR_GROUP];
+
+    reading->decimal_mark = decided_mark(inference, &column->tally);
+    if (reading->decimal_mark == ',' && !inference->options->decimal_mark)
+        return notes_add(inference->notes, err, "Numbers are read with a decimal comma.");
+    if (reading->decimal_mark)
+        return VARVE_OK;
+
+    /* 1.234 is a fraction, unless it stands between semicolons and among whole numbers. */
+    if (!doubt && inference->has_semicolons && counts[SHAPE_POINT_OR_GROUP]) {
+        if (!counts[SHAPE_INTEGER] && !counts[SHAPE_POINT_GROUPS])
+            return notes_add(inference->notes, err,
+                             "The point in column '%s' is read as a decimal point; --decimal ',' "
+                             "reads it as a thousands separator.",
+                             name);
+        doubt = column->examples[SHAPE_POINT_OR_GROUP];
+    }
+    if (!doubt)
+        return VARVE_OK;
+    return error_set(
+        err, VARVE_INVALID,
+        "%s: column '%s': '%s' may be a fraction or a number of thousands, and no other "
+        "value decides; give the decimal mark with --decimal '.' or --decimal ','",
+        doubt->place, name, doubt->text);
+}
+
+static enum day_order order_by_vote(const struct tally *tally)
+{
+    const uint64_t days = tally->counts[SHAPE_DAY_FIRST];
+    const uint64_t months = tally->counts[SHAPE_MONTH_FIRST];
+
+    if (!days && !months)
+        return ORDER_UNKNOWN;
+    return days >= months ? ORDER_DAY_FIRST : ORDER_MONTH_FIRST;
+}
+
+static varve_status read_day_order(const struct inference *inference, const struct evidence *column,
+                                   struct reading *reading, varve_error *err)
+{
+    const struct tally *sheet = &inference->sheet;
+    const struct example *doubt = column->examples[SHAPE_EITHER_FIRST];
+
+    reading->day_order = inference->options->day_order;
+    if (reading->day_order)
+        return VARVE_OK;
+    reading->day_order = order_by_vote(&column->tally);
+    if (!reading->day_order && doubt &&
+        !(sheet->counts[SHAPE_DAY_FIRST] && sheet->counts[SHAPE_MONTH_FIRST]))
+        reading->day_order = order_by_vote(sheet);
+    if (reading->day_order)
+        return notes_add(inference->notes, err, "Column '%s' is read with the %s first.",
+                         reading->field->name,
+                         reading->day_order == ORDER_DAY_FIRST ? "day" : "month");
+    if (!doubt)
+        return VARVE_OK;
+    return error_set(
+        err, VARVE_INVALID,
+        "%s: column '%s': '%s' may have the day or the month first, and no other value "
+        "decides; give --time-format dmy or --time-format mdy",
+        doubt->place, reading->field->name, doubt->text);
+}
+
+static varve_status read_times(const struct inference *inference, const struct evidence *column,
+                               bool is_time_column, struct reading *reading, varve_error *err)
+{
+    const struct text_options *options = inference->options;
+
+    reading->time_pattern = options->time_pattern;
+    reading->epoch_unit_ns = options->epoch_unit_ns;
+    reading->decimal_mark = decided_mark(inference, &column->tally);
+    TRY(read_day_order(inference, column, reading, err));
+    TRY(time_read_numbers(column, inference->is_line_protocol, reading, inference->notes, err));
+    if (!is_time_column || options->zone || !column->tally.lacks_offset ||
+        !column->tally.has_time_of_day)
+        return VARVE_OK;
+    return notes_add(inference->notes, err,
+                     "Times without an offset are read as UTC; --timezone names another zone.");
+}
+
+static varve_status read_members(const struct inference *inference, const struct evidence *column,
+                                 struct reading *reading, varve_error *err)
+{
+    const struct type *type = &reading->field->type;
+    const char **names;
+    int *matches;
+
+    TRY(infer_names(inference->arena, column, NULL, &names, err));
+    TRY(infer_matches(inference->arena, names, column->names.count, type, false, &matches, err));
+    for (uint32_t i = 0; i < column->names.count; i++) {
+        const struct evidence *member = column->members[i];
+        const struct example *example = evidence_example(member, SHAPES_VALUE);
+
+        if (matches[i] >= 0) {
+            struct reading *child = &reading->children[matches[i]];
+
+            child->source = intern_key(&column->names, i);
+            TRY(infer_reading(inference, member, &type->fields[matches[i]], false, child, err));
+        } else if (example) {
+            return error_set(err, VARVE_INVALID, "%s: column '%s' has no field '%s'",
+                             example->place, reading->field->name, names[i]);
+        }
+    }
+    return VARVE_OK;
+}
+
+varve_status infer_reading(const struct inference *inference, const struct evidence *column,
+                           const struct field *field, bool is_time_column, struct reading *out,
+                           varve_error *err)
+{
+    const struct type *type = &field->type;
+
+    *out = (struct reading){.source = out->source, .field = field, .may_be_null = !field->required};
+    TRY(ARENA_NEW(inference->arena, out->children, type->field_count, err));
+    for (size_t i = 0; i < type->field_count; i++) {
+        const struct evidence *element = column && type->kind == TYPE_LIST ? column->element : NULL;
+
+        TRY(infer_reading(inference, element, &type->fields[i], false, &out->children[i], err));
+    }
+    if (!column)
+        return VARVE_OK;
+    if (type->kind == TYPE_STRUCT)
+        return read_members(inference, column, out, err);
+    if (type->kind == TYPE_DATE || type_is_timestamp(type))
+        return read_times(inference, column, is_time_column, out, err);
+    if (type->kind >= TYPE_INT && type->kind <= TYPE_DECIMAL)
+        return read_numbers(inference, column, out, err);
+    return VARVE_OK;
+}
+
+static varve_status infer_struct(const struct inference *inference, const struct evidence *column,
+                                 struct type *out, varve_error *err)
+{
+    const char **names;
+
+    *out = (struct type){.kind = TYPE_STRUCT, .field_count = column->names.count};
+    TRY(ARENA_NEW(inference->arena, out->fields, out->field_count, err));
+    TRY(infer_names(inference->arena, column, NULL, &names, err));
+    for (size_t i = 0; i < out->field_count; i++) {
+        out->fields[i] = (struct field){.id = FIELD_ID_NONE, .name = names[i]};
+        TRY(infer_type(inference, column->members[i], names[i], false, &out->fields[i].type, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status infer_list(const struct inference *inference, const struct evidence *column,
+                               const char *name, struct type *out, varve_error *err)
+{
+    *out = (struct type){.kind = TYPE_LIST, .field_count = 1};
+    TRY(ARENA_NEW(inference->arena, out->fields, 1, err));
+    *out->fields = (struct field){.id = FIELD_ID_NONE, .name = "element", .type.kind = TYPE_STRING};
+    if (!column->element)
+        return VARVE_OK;
+    return infer_type(inference, column->element, name, false, &out->fields->type, err);
+}
+
+/* A type, and the shapes of the values that it holds. */
+struct candidate {
+    enum type_kind kind;
+    unsigned shapes;
+    const char *plural;
+};
+
+static struct candidate number_candidate(const struct inference *inference,
+                                         const struct tally *tally)
+{
+    const bool by_comma = decided_mark(inference, tally) == ',';
+    const unsigned fractions =
+        SHAPE_BIT(SHAPE_REAL) |
+        (by_comma ? SHAPE_BIT(SHAPE_COMMA) | SHAPE_BIT(SHAPE_COMMA_OR_GROUP)
+                  : SHAPE_BIT(SHAPE_POINT) | SHAPE_BIT(SHAPE_POINT_OR_GROUP));
+    const unsigned shapes = SHAPES_NUMBER & ~(by_comma ? SHAPES_POINT_STYLE : SHAPES_COMMA_STYLE);
+
+    if (tally_count(tally, fractions))
+        return (struct candidate){TYPE_DOUBLE, shapes & ~SHAPE_BIT(SHAPE_WIDE_INTEGER), "numbers"};
+    return (struct candidate){TYPE_LONG, shapes, "numbers"};
+}
+
+static struct candidate best_candidate(const struct inference *inference, const struct tally *tally)
+{
+    const struct candidate candidates[] = {
+        number_candidate(inference, tally),
+        {tally->has_time_of_day ? TYPE_TIMESTAMPTZ : TYPE_DATE, SHAPES_FULL_DATE, "times"},
+        {TYPE_BOOLEAN, SHAPE_BIT(SHAPE_BOOLEAN), "booleans"},
+        {TYPE_STRUCT, SHAPE_BIT(SHAPE_OBJECT), "objects"},
+        {TYPE_LIST, SHAPE_BIT(SHAPE_ARRAY), "arrays"},
+    };
+    struct candidate best = candidates[0];
+
+    for (size_t i = 1; i < COUNT_OF(candidates); i++) {
+        if (tally_count(tally, candidates[i].shapes) > tally_count(tally, best.shapes))
+            best = candidates[i];
+    }
+    return best;
+}
+
+varve_status infer_type(const struct inference *inference, const struct evidence *column,
+                        const char *name, bool is_key, struct type *out, varve_error *err)
+{
+    const struct tally *tally = &column->tally;
+    const struct candidate best = best_candidate(inference, tally);
+    const uint64_t values = tally_count(tally, SHAPES_VALUE);
+    const uint64_t fitting = tally_count(tally, best.shapes);
+    const bool has_ids = tally->counts[SHAPE_IDENTIFIER] ||
+                         (tally->counts[SHAPE_WIDE_INTEGER] && best.kind == TYPE_DOUBLE);
+    const bool rejects_strays =
+        inference->options->skips_bad_rows && !is_key && !has_ids && 3 * fitting >= 2 * values;
+
+    *out = (struct type){.kind = TYPE_STRING};
+    if (tally->doubtful >= fitting)
+        return VARVE_OK;
+    if (fitting < values && !rejects_strays) {
+        const struct example *stray = evidence_example(column, SHAPES_VALUE & ~best.shapes);
+
+        if (2 * fitting < values)
+            return VARVE_OK;
+        return notes_add(inference->notes, err,
+                         "Column '%s' holds mostly %s, but is text because of '%s' (%s).%s", name,
+                         best.plural, stray->text, stray->place,
+                         has_ids ? "" : " --null or --rejects would keep its type.");
+    }
+    if (best.kind == TYPE_LIST)
+        return infer_list(inference, column, name, out, err);
+    if (best.kind == TYPE_STRUCT)
+        return column->names.count ? infer_struct(inference, column, out, err) : VARVE_OK;
+    out->kind = best.kind;
+    return VARVE_OK;
+}

@@ -1,0 +1,40 @@
+/* From the evidence about one column to its type, and to the way its cells are read. */
+#ifndef TEXT_INFER_H
+#define TEXT_INFER_H
+
+#include "text/convert.h"
+#include "text/notes.h"
+#include "text/survey.h"
+
+/* What the columns of a sheet have in common. A column that cannot decide a question by itself
+ * follows the others. */
+struct inference {
+    struct arena *arena;
+    struct notes *notes;
+    const struct text_options *options;
+    struct tally sheet; /* Of all columns together. */
+    bool has_semicolons;
+    bool is_line_protocol;
+};
+
+/* The narrowest type that holds every value. Where bad rows are skipped, a few strays do not make
+ * a column text, unless it is a key. */
+varve_status infer_type(const struct inference *inference, const struct evidence *column,
+                        const char *name, bool is_key, struct type *out, varve_error *err);
+
+/* How to read `column`, which may be NULL, as `field`. An ambiguity is an error that names the
+ * option that settles it. `out->source` is left alone. */
+varve_status infer_reading(const struct inference *inference, const struct evidence *column,
+                           const struct field *field, bool is_time_column, struct reading *out,
+                           varve_error *err);
+
+/* Sets `out[i]` to the field of `parent` that `names[i]` stands for, or to -1. An exact
+ * name is matched before one that is only alike. */
+varve_status infer_matches(struct arena *arena, const char *const *names, size_t count,
+                           const struct type *parent, bool exact_only, int **out, varve_error *err);
+
+/* Column names for the members of an object. `reserved`, if not NULL, is given to none of them. */
+varve_status infer_names(struct arena *arena, const struct evidence *object, const char *reserved,
+                         const char ***out, varve_error *err);
+
+#endif

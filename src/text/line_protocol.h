@@ -1,0 +1,26 @@
+/* InfluxDB line protocol: `measurement,tag=a field=1.5,count=2i,text="b" 1700000000`. Each
+ * measurement gets a sheet, with a column for the timestamp and one for each tag and field. */
+#ifndef TEXT_LINE_PROTOCOL_H
+#define TEXT_LINE_PROTOCOL_H
+
+#include "text/sheet.h"
+
+#define LINE_TIME_COLUMN "time"
+
+/* A series key is fixed when its table is made. Tags that come later go into this key column, as
+ * `a=1,b=2` in order of name and with the protocol's escapes. */
+#define LINE_OVERFLOW_COLUMN "_tags"
+
+/* All zero reads everything. */
+struct line_filter {
+    struct slice measurement;      /* If not empty, other lines are passed over. */
+    const struct intern *key_tags; /* If not NULL, other tags overflow. */
+};
+
+varve_status line_protocol_parse(struct slice text, const struct line_filter *filter,
+                                 struct sheets *out, varve_error *err);
+
+/* The length of the whole lines at the start of `text`. A string may hold line feeds. */
+size_t line_protocol_cut(struct slice text);
+
+#endif

@@ -1,0 +1,48 @@
+/* What the user said about how to read text. Whatever is zero is detected. */
+#ifndef TEXT_OPTIONS_H
+#define TEXT_OPTIONS_H
+
+#include "text/moment.h"
+#include "text/zone.h"
+
+enum text_format {
+    FORMAT_UNKNOWN,
+    FORMAT_CSV,
+    FORMAT_JSON,
+    FORMAT_LINE,
+    FORMAT_PARQUET,
+};
+
+enum text_encoding {
+    ENCODING_UNKNOWN, /* Also while everything read so far has been ASCII. */
+    ENCODING_UTF8,
+    ENCODING_UTF16LE,
+    ENCODING_UTF16BE,
+    ENCODING_WINDOWS_1252,
+};
+
+struct text_options {
+    enum text_format format;
+    enum text_encoding encoding;
+    char delimiter;
+    char decimal_mark;
+    uint32_t header_line;
+    const char *const *nulls;
+    size_t null_count;
+
+    const struct zone *zone; /* NULL: UTC. */
+    const char *time_pattern;
+    enum day_order day_order;
+    int64_t epoch_unit_ns;
+    bool truncate_times;
+
+    /* Two columns to read as one, JOINED_TIME_COLUMN. */
+    const char *date_column;
+    const char *clock_column;
+
+    bool skips_bad_rows;
+};
+
+#define JOINED_TIME_COLUMN "time"
+
+#endif

@@ -1,0 +1,229 @@
+#include "text/plan.h"
+
+#include "base/mem.h"
+#include "base/suggest.h"
+#include "table/columns.h"
+#include "text/infer.h"
+#include "text/names.h"
+#include "text/time_choice.h"
+
+/* A batch has a slot for every column of every row, however few of them the text fills. */
+#define BATCH_BYTES_MAX (8 * MIB)
+
+struct planner {
+    const struct plan_request *request;
+    const struct evidence *sheet;
+    struct inference inference;
+    struct plan *plan;
+};
+
+void plan_reset(struct plan *plan)
+{
+    intern_reset(&plan->key_tags);
+    *plan = (struct plan){0};
+}
+
+static bool is_named(const char *name, const char *wanted)
+{
+    return wanted && strcmp(name, wanted) == 0;
+}
+
+static varve_status refuse_unknown(const struct type *table, const char *name,
+                                   const struct evidence *column, varve_error *err)
+{
+    const struct example *example = evidence_example(column, SHAPES_VALUE);
+    struct suggestion near = {.typed = name};
+
+    for (size_t i = 0; i < table->field_count; i++)
+        suggest_consider(&near, table->fields[i].name);
+    return error_set(err, VARVE_INVALID,
+                     "%s: the table has no column '%s', which holds '%s' (--add-columns adds it)%s",
+                     example->place, name, example->text, suggest_hint(&near));
+}
+
+static varve_status new_field(const struct planner *planner, const struct evidence *column,
+                              const char *name, struct field *out, varve_error *err)
+{
+    const struct plan_request *request = planner->request;
+
+    *out = (struct field){.id = FIELD_ID_NONE, .name = name, .type.kind = TYPE_STRING};
+    out->required = is_named(name, request->time_column);
+    if (out->required || is_named(name, request->ingest_column))
+        out->type.kind = TYPE_TIMESTAMPTZ;
+    else if (column)
+        TRY(infer_type(&planner->inference, column, name, name_list_has(&request->series_key, name),
+                       &out->type, err));
+    planner->plan->added.fields[planner->plan->added.field_count++] = *out;
+    return VARVE_OK;
+}
+
+/* `column` is NULL for one that the survey did not see. `match` is its place in the table. */
+static varve_status add_column(const struct planner *planner, const struct evidence *column,
+                               struct slice source, const char *name, int match, varve_error *err)
+{
+    const struct plan_request *request = planner->request;
+    struct plan *plan = planner->plan;
+    struct field *field = &plan->row.type.fields[plan->row.type.field_count];
+    struct reading *reading = &plan->reading.children[plan->row.type.field_count++];
+
+    if (match >= 0)
+        *field = request->table->fields[match];
+    else if (request->table && !request->adds_columns)
+        return refuse_unknown(request->table, name, column, err);
+    else
+        TRY(new_field(planner, column, name, field, err));
+
+    const bool is_time = is_named(field->name, request->time_column);
+    reading->source = source;
+    TRY(infer_reading(&planner->inference, column, field, is_time, reading, err));
+    reading->may_be_null |= is_named(field->name, request->ingest_column);
+    reading->as_dictionary =
+        field->type.kind == TYPE_STRING && name_list_has(&request->series_key, field->name);
+    if (is_time && column) {
+        reading->may_be_null = false;
+        reading->has_default_time = request->is_line_protocol;
+        reading->default_time_us = request->now_us;
+        plan->days = time_days_covered(column, reading);
+    }
+    return VARVE_OK;
+}
+
+/* Says whether the column is a tag that has no column of its own. */
+static varve_status check_tag(const struct planner *planner, const struct evidence *column,
+                              struct slice source, bool *overflows, varve_error *err)
+{
+    const struct plan *plan = planner->plan;
+    const struct example *as_tag = column->examples[SHAPE_TAG];
+    const struct example *as_field = evidence_example(column, SHAPES_VALUE & ~SHAPE_BIT(SHAPE_TAG));
+    const bool is_key = intern_find(&plan->key_tags, source, NULL);
+
+    *overflows = as_tag && !is_key;
+    if (as_field && (as_tag || (is_key && plan->has_overflow)))
+        return error_set(err, VARVE_INVALID, "%s: '%.*s' is a field here, but a tag elsewhere",
+                         as_field->place, SLICE_ARGS(source));
+    if (!*overflows)
+        return VARVE_OK;
+    if (plan->has_overflow)
+        return notes_add(planner->inference.notes, err,
+                         "Tag '%.*s' of %.*s is not in the series key, and is kept in column '%s'.",
+                         SLICE_ARGS(source), SLICE_ARGS(plan->measurement), LINE_OVERFLOW_COLUMN);
+    return error_set(
+        err, VARVE_INVALID,
+        "%s: tag '%.*s' is not in the table's series key, which has no column '%s' for "
+        "such tags",
+        as_tag->place, SLICE_ARGS(source), LINE_OVERFLOW_COLUMN);
+}
+
+varve_status plan_column_names(struct arena *arena, const struct evidence *sheet,
+                               const struct text_options *options, const char ***out,
+                               varve_error *err)
+{
+    const char *dates = options->date_column;
+    const int joined = dates ? names_find_key(&sheet->names, slice_of_text(dates)) : -1;
+
+    TRY(infer_names(arena, sheet, dates ? JOINED_TIME_COLUMN : NULL, out, err));
+    if (joined >= 0)
+        (*out)[joined] = JOINED_TIME_COLUMN;
+    return VARVE_OK;
+}
+
+static varve_status add_surveyed_columns(const struct planner *planner, varve_error *err)
+{
+    const struct plan_request *request = planner->request;
+    const struct evidence *sheet = planner->sheet;
+    const struct type no_table = {.kind = TYPE_STRUCT};
+    struct arena *arena = planner->inference.arena;
+    const char **names;
+    int *matches;
+
+    TRY(plan_column_names(arena, sheet, request->options, &names, err));
+    TRY(infer_matches(arena, names, sheet->names.count, request->table ? request->table : &no_table,
+                      request->is_line_protocol, &matches, err));
+
+    for (uint32_t i = 0; i < sheet->names.count; i++) {
+        const struct evidence *column = sheet->members[i];
+        const struct slice source = intern_key(&sheet->names, i);
+        const bool is_empty = !tally_count(&column->tally, SHAPES_VALUE);
+        bool overflows = false;
+
+        if (request->is_line_protocol)
+            TRY(check_tag(planner, column, source, &overflows, err));
+        if (overflows || (is_empty && matches[i] < 0 && request->table && !request->adds_columns))
+            continue;
+        TRY(add_column(planner, column, source, names[i], matches[i], err));
+    }
+    return VARVE_OK;
+}
+
+/* The overflow column, and any tag that these points happen to lack. */
+static varve_status add_other_tags(const struct planner *planner, varve_error *err)
+{
+    const struct plan_request *request = planner->request;
+
+    for (size_t i = 0; i < request->series_key.count; i++) {
+        const char *name = request->series_key.names[i];
+
+        if (type_find_name(&planner->plan->row.type, name) < 0)
+            TRY(add_column(planner, NULL, slice_of_text(name), name,
+                           request->table ? type_find_name(request->table, name) : -1, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status prepare(struct arena *arena, const struct planner *planner, varve_error *err)
+{
+    const struct plan_request *request = planner->request;
+    const size_t most = planner->sheet->names.count + request->series_key.count;
+    struct plan *plan = planner->plan;
+    uint32_t id;
+
+    plan->row.type.kind = plan->added.kind = TYPE_STRUCT;
+    plan->reading.field = &plan->row;
+    plan->measurement = intern_key(&request->survey->root.names, request->sheet);
+    plan->rows = evidence_rows(planner->sheet);
+    plan->has_overflow = name_list_has(&request->series_key, LINE_OVERFLOW_COLUMN);
+    TRY(ARENA_NEW(arena, plan->row.type.fields, most, err));
+    TRY(ARENA_NEW(arena, plan->added.fields, most, err));
+    TRY(ARENA_NEW(arena, plan->reading.children, most, err));
+    for (size_t i = 0; i < request->series_key.count; i++)
+        TRY(intern_add(&plan->key_tags, slice_of_text(request->series_key.names[i]), &id, err));
+    return VARVE_OK;
+}
+
+static size_t choose_chunk_bytes(const struct survey *survey, const struct plan *plan)
+{
+    const uint64_t row_text_bytes = survey->text_bytes / plan->rows + 1;
+    const uint64_t rows = BATCH_BYTES_MAX / (sizeof(int64_t) * survey->column_count);
+
+    return (size_t)MAX(4 * KIB, MIN(CHUNK_BYTES, rows * row_text_bytes));
+}
+
+varve_status plan_make(struct arena *arena, const struct plan_request *request, struct notes *notes,
+                       struct plan *out, varve_error *err)
+{
+    struct planner planner = {
+        .request = request,
+        .sheet = request->survey->root.members[request->sheet],
+        .inference = {arena, notes, request->options, tally_empty(),
+                      request->survey->has_semicolons, request->is_line_protocol},
+        .plan = out,
+    };
+
+    *out = (struct plan){0};
+    for (uint32_t i = 0; i < planner.sheet->names.count; i++) {
+        const struct tally *tally = &planner.sheet->members[i]->tally;
+
+        /* Free text has no say in how numbers and dates are written. */
+        if (2 * tally_count(tally, SHAPES_NUMBER | SHAPES_TIME) > tally_count(tally, SHAPES_VALUE))
+            tally_merge(&planner.inference.sheet, tally);
+    }
+    TRY(prepare(arena, &planner, err));
+    TRY(add_surveyed_columns(&planner, err));
+    if (request->is_line_protocol)
+        TRY(add_other_tags(&planner, err));
+    if (request->time_column && type_find_name(&out->row.type, request->time_column) < 0)
+        return error_set(err, VARVE_INVALID, "the input lacks the time column '%s'",
+                         request->time_column);
+    out->chunk_bytes = choose_chunk_bytes(request->survey, out);
+    return VARVE_OK;
+}

@@ -1,0 +1,49 @@
+/* How one surveyed sheet becomes the rows of one table. */
+#ifndef TEXT_PLAN_H
+#define TEXT_PLAN_H
+
+#include "table/contract.h"
+#include "text/convert.h"
+#include "text/notes.h"
+#include "text/survey.h"
+
+struct plan_request {
+    const struct text_options *options;
+    const struct survey *survey;
+    uint32_t sheet; /* A position among the survey's. */
+    bool is_line_protocol;
+    int64_t now_us; /* For points without a timestamp. */
+
+    const struct type *table; /* NULL if it is yet to be made. */
+    bool adds_columns;
+    const char *time_column; /* NULL for a plain table. */
+    const char *ingest_column;
+    struct name_list series_key;
+};
+
+/* Borrows from the survey, the request's text and types, and the arena. It points into itself, and
+ * so must stay in place. */
+struct plan {
+    struct field row; /* A struct of the input's columns, with the table's names and types. */
+    struct reading reading;
+    struct type added; /* Those of them that the table lacks. */
+
+    struct slice measurement;
+    struct intern key_tags;
+    bool has_overflow;
+
+    uint64_t rows;
+    uint64_t days; /* Roughly how many the times cover. */
+    size_t chunk_bytes;
+};
+
+varve_status plan_make(struct arena *arena, const struct plan_request *request, struct notes *notes,
+                       struct plan *out, varve_error *err);
+void plan_reset(struct plan *plan);
+
+/* The names that the columns of a sheet would have in a new table. */
+varve_status plan_column_names(struct arena *arena, const struct evidence *sheet,
+                               const struct text_options *options, const char ***out,
+                               varve_error *err);
+
+#endif

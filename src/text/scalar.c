@@ -1,0 +1,264 @@
+#include "text/scalar.h"
+
+#include <math.h>
+
+#include "base/number_text.h"
+#include "text/spelling.h"
+
+#define UUID_BYTES 16
+
+static const char *read_boolean(const struct scalar_reader *reader, const struct cell *cell,
+                                void *out)
+{
+    static const char *const words[] = {"false", "true", "0", "1", "f", "t", "no", "yes"};
+    const struct slice text = ascii_trim(cell_text(cell));
+
+    (void)reader;
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+        if (ascii_is_word(text, words[i])) {
+            *(uint8_t *)out = i % 2;
+            return NULL;
+        }
+    }
+    return "is not true or false";
+}
+
+static char decimal_mark(const struct scalar_reader *reader, const struct cell *cell)
+{
+    return cell->kind == CELL_BARE && reader->reading->decimal_mark == ',' ? ',' : '.';
+}
+
+/* Only text from CSV may have thousands separators. */
+static struct slice plain_number(const struct scalar_reader *reader, const struct cell *cell,
+                                 char storage[PLAIN_NUMBER_SIZE])
+{
+    const struct slice text = ascii_trim(cell_text(cell));
+
+    if (cell->kind != CELL_BARE && memchr(text.data, ',', text.length))
+        return slice_of(storage, 0);
+    return spelling_plain_number(text, decimal_mark(reader, cell), storage);
+}
+
+static const char *read_long(const struct scalar_reader *reader, const struct cell *cell, void *out)
+{
+    char storage[PLAIN_NUMBER_SIZE];
+    int128 wide;
+
+    if (int64_parse(cell_text(cell), out))
+        return NULL;
+
+    const struct slice plain = plain_number(reader, cell, storage);
+    if (!plain.length)
+        return "is not a number";
+    if (!decimal_parse(plain, DECIMAL_MAX_DIGITS, 0, &wide))
+        return "is not a whole number, which the column needs";
+    *(int64_t *)out = (int64_t)wide;
+    return *(int64_t *)out == wide ? NULL : "does not fit a 64-bit integer";
+}
+
+static const char *read_int(const struct scalar_reader *reader, const struct cell *cell, void *out)
+{
+    int64_t wide = 0;
+    const char *fault = read_long(reader, cell, &wide);
+
+    *(int32_t *)out = (int32_t)wide;
+    return fault || *(int32_t *)out == wide ? fault : "does not fit a 32-bit integer";
+}
+
+/* A fraction is taken as the nearest binary one, but an integer is a count or an id. */
+static const char *check_integer_kept(const struct cell *cell, struct slice plain, double value)
+{
+    int128 integer;
+
+    if (cell->kind == CELL_REAL || memchr(plain.data, '.', plain.length) ||
+        memchr(plain.data, 'e', plain.length) || memchr(plain.data, 'E', plain.length) ||
+        !decimal_parse(plain, DECIMAL_MAX_DIGITS, 0, &integer) || (int128)value == integer)
+        return NULL;
+    return "is an integer with more digits than the floating-point column keeps";
+}
+
+/* The text to give a float parser: NaN, the infinities and very long numbers go as they are. */
+static struct slice real_text(const struct scalar_reader *reader, const struct cell *cell,
+                              char storage[PLAIN_NUMBER_SIZE])
+{
+    const struct slice plain = plain_number(reader, cell, storage);
+
+    if (plain.length ||
+        (decimal_mark(reader, cell) == ',' && memchr(cell->data, '.', cell->length)))
+        return plain;
+    return ascii_trim(cell_text(cell));
+}
+
+static const char *read_double(const struct scalar_reader *reader, const struct cell *cell,
+                               void *out)
+{
+    char storage[PLAIN_NUMBER_SIZE];
+    struct slice text = cell_text(cell);
+    double *value = out;
+
+    if (decimal_mark(reader, cell) == ',' || !double_parse(text, value)) {
+        text = real_text(reader, cell, storage);
+        if (!double_parse(text, value))
+            return "is not a number that a double can hold";
+    }
+    return fabs(*value) < 0x1p53 ? NULL : check_integer_kept(cell, text, *value);
+}
+
+static const char *read_float(const struct scalar_reader *reader, const struct cell *cell,
+                              void *out)
+{
+    char storage[PLAIN_NUMBER_SIZE];
+    const struct slice text = real_text(reader, cell, storage);
+    float *value = out;
+
+    if (!float_parse(text, value))
+        return "is not a number that a float can hold";
+    return fabsf(*value) < 0x1p24F ? NULL : check_integer_kept(cell, text, (double)*value);
+}
+
+static const char *read_decimal(const struct scalar_reader *reader, const struct cell *cell,
+                                void *out)
+{
+    const struct type *type = &reader->reading->field->type;
+    char storage[PLAIN_NUMBER_SIZE];
+    const struct slice plain = plain_number(reader, cell, storage);
+
+    if (!plain.length)
+        return "is not a number";
+    if (!decimal_parse(plain, type->precision, type->scale, out))
+        return "has more digits than the decimal column keeps";
+    return NULL;
+}
+
+static const char *read_parts(const struct scalar_reader *reader, const struct cell *cell,
+                              struct timestamp_parts *parts)
+{
+    const struct reading *reading = reader->reading;
+    const struct slice text = ascii_trim(cell_text(cell));
+    char storage[PLAIN_NUMBER_SIZE];
+
+    if (reading->time_pattern && moment_parse_pattern(text, reading->time_pattern, parts))
+        return NULL;
+    if (reading->epoch_unit_ns &&
+        ((decimal_mark(reader, cell) == '.' &&
+          moment_parse_epoch(text, reading->epoch_unit_ns, parts)) ||
+         moment_parse_epoch(plain_number(reader, cell, storage), reading->epoch_unit_ns, parts)))
+        return NULL;
+
+    const enum moment_form form = moment_parse(text, reading->day_order, parts);
+    if (reading->time_pattern && form != MOMENT_PLAIN)
+        return "does not match the time format";
+    if (!form)
+        return "is not a date or time that can be read; --time-format describes other forms";
+    if (form == MOMENT_DAY_FIRST && reading->day_order == ORDER_MONTH_FIRST)
+        return "has the day first, but the column has the month first";
+    if (form == MOMENT_MONTH_FIRST && reading->day_order == ORDER_DAY_FIRST)
+        return "has the month first, but the column has the day first";
+    if (form == MOMENT_EITHER && !reading->day_order)
+        return "may have the day or the month first; give --time-format dmy or mdy";
+    return NULL;
+}
+
+static const char *to_us(const struct scalar_reader *reader, struct timestamp_parts *parts,
+                         int64_t *us)
+{
+    if (parts->nanos % NS_PER_US) {
+        if (!reader->options->truncate_times)
+            return "has digits finer than the microseconds that the column keeps; "
+                   "--truncate-times drops them";
+        parts->nanos -= parts->nanos % (int32_t)NS_PER_US;
+    }
+    return timestamp_parts_to_us(parts, us) ? NULL : "is too far from 1970; check --time-unit";
+}
+
+static const char *read_timestamp(const struct scalar_reader *reader, const struct cell *cell,
+                                  void *out)
+{
+    const enum type_kind kind = reader->reading->field->type.kind;
+    struct timestamp_parts parts;
+    const char *fault = read_parts(reader, cell, &parts);
+
+    if (fault)
+        return fault;
+    if (reader->options->zone && !parts.has_offset) {
+        const enum wall_time wall = zone_to_utc(reader->options->zone, &parts.seconds);
+
+        reader->counts->skipped += wall == WALL_TIME_SKIPPED;
+        reader->counts->repeated += wall == WALL_TIME_REPEATED;
+    }
+    if (kind == TYPE_TIMESTAMP || kind == TYPE_TIMESTAMPTZ)
+        return to_us(reader, &parts, out);
+    return timestamp_parts_to_ns(&parts, out) ? NULL : "is too far from 1970 for nanoseconds";
+}
+
+static const char *read_date(const struct scalar_reader *reader, const struct cell *cell, void *out)
+{
+    struct timestamp_parts parts;
+    const char *fault = read_parts(reader, cell, &parts);
+
+    if (fault)
+        return fault;
+    if (parts.nanos || parts.seconds % SECONDS_PER_DAY)
+        return "has a time of day, which the date column does not keep";
+    *(int32_t *)out = (int32_t)(parts.seconds / SECONDS_PER_DAY);
+    return *(int32_t *)out == parts.seconds / SECONDS_PER_DAY ? NULL : "is too far from 1970";
+}
+
+static const char *read_time(const struct scalar_reader *reader, const struct cell *cell, void *out)
+{
+    struct timestamp_parts parts;
+
+    if (!moment_parse_clock(ascii_trim(cell_text(cell)), &parts) ||
+        parts.seconds == SECONDS_PER_DAY)
+        return "is not a time of day";
+    return to_us(reader, &parts, out);
+}
+
+static const char *read_uuid(const struct scalar_reader *reader, const struct cell *cell, void *out)
+{
+    struct cursor in = cursor_of(ascii_trim(cell_text(cell)));
+    uint8_t *bytes = out;
+
+    (void)reader;
+    for (size_t i = 0; i < 2 * UUID_BYTES; i++) {
+        cursor_take(&in, '-');
+
+        const int digit = ascii_hex_value(cursor_peek(&in));
+        if (digit < 0)
+            return "is not a UUID";
+        bytes[i / 2] = (uint8_t)(i % 2 ? bytes[i / 2] | digit : digit << 4);
+        in.at++;
+    }
+    return cursor_done(&in) ? NULL : "is not a UUID";
+}
+
+static const char *read_fixed(const struct scalar_reader *reader, const struct cell *cell,
+                              void *out)
+{
+    if (cell->length != reader->reading->field->type.length)
+        return "does not have the length of the fixed column";
+    memcpy(out, cell->data, cell->length);
+    return NULL;
+}
+
+scalar_fn scalar_function(const struct type *type)
+{
+    static const scalar_fn functions[] = {
+        [TYPE_BOOLEAN] = read_boolean,
+        [TYPE_INT] = read_int,
+        [TYPE_LONG] = read_long,
+        [TYPE_FLOAT] = read_float,
+        [TYPE_DOUBLE] = read_double,
+        [TYPE_DECIMAL] = read_decimal,
+        [TYPE_DATE] = read_date,
+        [TYPE_TIME] = read_time,
+        [TYPE_TIMESTAMP] = read_timestamp,
+        [TYPE_TIMESTAMPTZ] = read_timestamp,
+        [TYPE_TIMESTAMP_NS] = read_timestamp,
+        [TYPE_TIMESTAMPTZ_NS] = read_timestamp,
+        [TYPE_UUID] = read_uuid,
+        [TYPE_FIXED] = read_fixed,
+    };
+
+    return functions[type->kind];
+}

@@ -1,0 +1,78 @@
+/* What a value looks like by itself. A column's type follows from the shapes of all its values. */
+#ifndef TEXT_SHAPE_H
+#define TEXT_SHAPE_H
+
+#include "text/sheet.h"
+
+enum shape {
+    SHAPE_NULL,
+    SHAPE_BOOLEAN,
+
+    SHAPE_INTEGER,
+    SHAPE_WIDE_INTEGER,   /* A long holds it, and a double does not. */
+    SHAPE_REAL,           /* It says nothing of decimal marks: 1e5, NaN, any float in JSON. */
+    SHAPE_POINT,          /* 1.5 and 1,234.5 */
+    SHAPE_COMMA,          /* 1,5 and 1.234,5 */
+    SHAPE_POINT_OR_GROUP, /* 1.234 */
+    SHAPE_COMMA_OR_GROUP, /* 1,234 */
+    SHAPE_POINT_GROUPS,   /* 1.234.567 */
+    SHAPE_COMMA_GROUPS,   /* 1,234,567 */
+    SHAPE_IDENTIFIER,     /* Digits that no number would keep: 007, or thirty of them. */
+
+    /* In the order of enum moment_form. */
+    SHAPE_MOMENT,
+    SHAPE_PERIOD,
+    SHAPE_DAY_FIRST,
+    SHAPE_MONTH_FIRST,
+    SHAPE_EITHER_FIRST,
+    SHAPE_CLOCK,
+
+    SHAPE_TEXT,
+    SHAPE_TAG,
+    SHAPE_OBJECT,
+    SHAPE_ARRAY,
+    SHAPE_COUNT
+};
+
+#define SHAPE_BIT(shape) (1U << (shape))
+#define SHAPE_RANGE(first, last) (SHAPE_BIT((last) + 1) - SHAPE_BIT(first))
+#define SHAPES_NUMBER SHAPE_RANGE(SHAPE_INTEGER, SHAPE_COMMA_GROUPS)
+#define SHAPES_TIME SHAPE_RANGE(SHAPE_MOMENT, SHAPE_EITHER_FIRST)
+#define SHAPES_VALUE SHAPE_RANGE(SHAPE_BOOLEAN, SHAPE_ARRAY)
+
+/* A summary of some values. Start from tally_empty. */
+struct tally {
+    uint64_t counts[SHAPE_COUNT];
+    uint64_t doubtful; /* Numbers and booleans that may be labels: "12" in JSON, 555 123 456. */
+
+    /* Of the whole parts of numbers, without their signs. */
+    uint64_t smallest;
+    uint64_t largest;
+
+    /* A bit for each stretch of about 24 days that has a time in it, wrapping around. Unlike the
+     * first and last time, this is not thrown off by one bad clock. */
+    uint64_t stretches[4];
+    bool has_time_of_day;
+    bool lacks_offset;
+};
+
+static inline struct tally tally_empty(void)
+{
+    return (struct tally){.smallest = UINT64_MAX};
+}
+
+/* Counts a column's cells, and sets `first` to the first cell of each shape that occurs. `pattern`
+ * is a time pattern to try before the usual forms, or NULL. */
+void tally_column(struct tally *tally, const struct cell_column *column, const char *pattern,
+                  const struct cell *first[SHAPE_COUNT]);
+void tally_merge(struct tally *into, const struct tally *from);
+
+/* The number of values that have one of `shapes`, a set of SHAPE_BITs. */
+uint64_t tally_count(const struct tally *tally, unsigned shapes);
+
+/* Roughly how many days have times in or near them. */
+uint64_t tally_days(const struct tally *tally);
+
+enum shape shape_of_text(struct slice text);
+
+#endif

@@ -1,0 +1,201 @@
+#include "text/survey.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "base/utf8.h"
+
+#define EXAMPLE_BYTES 60
+
+/* Of all sheets together. Each parser bounds only what one chunk adds. */
+#define SURVEY_COLUMNS_MAX (10 * LIMIT_COLUMNS)
+
+/* The tally of one column of one chunk. */
+struct finding {
+    struct tally tally;
+    const struct cell *first[SHAPE_COUNT];
+    struct finding *members;
+    struct finding *element;
+};
+
+static bool is_present(const struct cell_column *column)
+{
+    return column->cells.length || column->declared;
+}
+
+static varve_status examine(struct arena *arena, const struct cell_column *column,
+                            const char *pattern, struct finding *out, varve_error *err)
+{
+    out->tally = tally_empty();
+    tally_column(&out->tally, column, pattern, out->first);
+    TRY(ARENA_NEW(arena, out->members, column->names.count, err));
+    for (uint32_t i = 0; i < column->names.count; i++) {
+        if (is_present(column->members[i]))
+            TRY(examine(arena, column->members[i], pattern, &out->members[i], err));
+    }
+    if (!column_element_count(column))
+        return VARVE_OK;
+    TRY(ARENA_NEW(arena, out->element, 1, err));
+    return examine(arena, column->element, pattern, out->element, err);
+}
+
+static varve_status examine_chunk(const void *context, struct chunk_of_text *chunk,
+                                  varve_error *err)
+{
+    const struct text_options *options = context;
+    struct sheets *sheets = &chunk->sheets;
+    struct finding *findings;
+
+    TRY(ARENA_NEW(&sheets->arena, findings, sheets->names.count, err));
+    for (uint32_t i = 0; i < sheets->names.count; i++) {
+        const struct sheet *sheet = sheets->items[i];
+
+        if (!sheet_row_count(sheet))
+            continue;
+        TRY(examine(&sheets->arena, &sheet->root, options->time_pattern, &findings[i], err));
+        findings[i].tally.counts[SHAPE_OBJECT] = sheet_row_count(sheet);
+    }
+    chunk->result = findings;
+    return VARVE_OK;
+}
+
+struct merger {
+    struct survey *survey;
+    const struct chunk_of_text *chunk;
+    const struct sheet *sheet;
+};
+
+static varve_status evidence_new(struct survey *survey, struct evidence **out, varve_error *err)
+{
+    if (++survey->column_count > SURVEY_COLUMNS_MAX)
+        return error_set(err, VARVE_LIMIT, "more than the limit of %d columns", LIMIT_COLUMNS);
+    TRY(ARENA_NEW(&survey->arena, *out, 1, err));
+    (*out)->tally = tally_empty();
+    return VARVE_OK;
+}
+
+static varve_status find_member(struct survey *survey, struct evidence *parent, struct slice name,
+                                struct evidence **out, varve_error *err)
+{
+    uint32_t id = parent->names.count;
+
+    if (!intern_find(&parent->names, name, &id)) {
+        TRY(MEM_GROW(parent->members, parent->member_capacity, parent->names.count + 1, err));
+        TRY(evidence_new(survey, &parent->members[parent->names.count], err));
+        TRY(intern_add(&parent->names, name, &id, err));
+    }
+    *out = parent->members[id];
+    return VARVE_OK;
+}
+
+static varve_status keep_example(const struct merger *merger, const struct cell_column *column,
+                                 const struct cell *cell, const struct example **out,
+                                 varve_error *err)
+{
+    struct arena *arena = &merger->survey->arena;
+    const struct sheet_row row = sheet_row_at(merger->sheet, column_row_of(column, cell->slot));
+    const struct slice text = utf8_truncate(cell_text(cell), EXAMPLE_BYTES);
+    struct example *example;
+
+    TRY(ARENA_NEW(arena, example, 1, err));
+    example->place = arena_format(arena, "%s: line %" PRIu64, merger->chunk->file->input.name,
+                                  merger->chunk->first_line + row.line);
+    example->text = arena_copy(arena, text.data, text.length);
+    *out = example;
+    return example->place && example->text ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status merge(const struct merger *merger, const struct cell_column *column,
+                          const struct finding *finding, struct evidence *into, varve_error *err)
+{
+    tally_merge(&into->tally, &finding->tally);
+    for (size_t i = 0; i < SHAPE_COUNT; i++) {
+        if (finding->first[i] && !into->examples[i])
+            TRY(keep_example(merger, column, finding->first[i], &into->examples[i], err));
+    }
+    for (uint32_t i = 0; i < column->names.count; i++) {
+        struct evidence *member;
+
+        if (!is_present(column->members[i]))
+            continue;
+        TRY(find_member(merger->survey, into, intern_key(&column->names, i), &member, err));
+        TRY(merge(merger, column->members[i], &finding->members[i], member, err));
+    }
+    if (!finding->element)
+        return VARVE_OK;
+    if (!into->element)
+        TRY(evidence_new(merger->survey, &into->element, err));
+    return merge(merger, column->element, finding->element, into->element, err);
+}
+
+static varve_status merge_chunk(struct survey *survey, const struct chunk_of_text *chunk,
+                                varve_error *err)
+{
+    const struct sheets *sheets = &chunk->sheets;
+    const struct finding *findings = chunk->result;
+
+    survey->has_semicolons |= chunk->file->csv.delimiter == ';';
+    for (uint32_t i = 0; i < sheets->names.count; i++) {
+        const struct merger merger = {survey, chunk, sheets->items[i]};
+        const uint32_t rows = sheet_row_count(merger.sheet);
+        struct evidence *sheet;
+
+        if (!rows)
+            continue;
+        survey->text_bytes += (uint64_t)(sheet_row_at(merger.sheet, rows - 1).data -
+                                         sheet_row_at(merger.sheet, 0).data);
+        TRY(find_member(survey, &survey->root, intern_key(&sheets->names, i), &sheet, err));
+        TRY(merge(&merger, &merger.sheet->root, &findings[i], sheet, err));
+    }
+    return VARVE_OK;
+}
+
+varve_status survey_run(const struct text_set *set, struct survey *out, varve_error *err)
+{
+    const struct pass pass = {
+        .set = *set, .stage = "checking", .work = examine_chunk, .context = set->options};
+    struct chunk_reader *reader;
+    struct chunk_of_text *chunk;
+    varve_status rc;
+
+    *out = (struct survey){0};
+    TRY(chunks_open(&pass, &reader, err));
+    for (;;) {
+        TRY_DONE(chunks_next(reader, &chunk, err));
+        if (!chunk)
+            break;
+        TRY_DONE(merge_chunk(out, chunk, err));
+    }
+
+done:
+    chunks_close(reader);
+    if (rc != VARVE_OK)
+        survey_reset(out);
+    return rc;
+}
+
+static void evidence_reset(struct evidence *evidence)
+{
+    for (uint32_t i = 0; i < evidence->names.count; i++)
+        evidence_reset(evidence->members[i]);
+    if (evidence->element)
+        evidence_reset(evidence->element);
+    mem_free(evidence->members);
+    intern_reset(&evidence->names);
+}
+
+void survey_reset(struct survey *survey)
+{
+    evidence_reset(&survey->root);
+    arena_reset(&survey->arena);
+    *survey = (struct survey){0};
+}
+
+const struct example *evidence_example(const struct evidence *column, unsigned shapes)
+{
+    for (unsigned i = SHAPE_COUNT; i-- > 0;) {
+        if (shapes & SHAPE_BIT(i) && column->examples[i])
+            return column->examples[i];
+    }
+    return NULL;
+}

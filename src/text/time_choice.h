@@ -1,0 +1,22 @@
+/* Which column of a sheet is the time, and how its numbers are to be read. */
+#ifndef TEXT_TIME_CHOICE_H
+#define TEXT_TIME_CHOICE_H
+
+#include "text/convert.h"
+#include "text/notes.h"
+#include "text/survey.h"
+
+/* The position of the one obvious time column. Otherwise an error says what to pass. */
+varve_status time_choose_column(const struct evidence *sheet, int *out, varve_error *err);
+
+/* Whether the sheet has one column of dates and one, named as such, of times of day. */
+bool time_find_pair(const struct evidence *sheet, int *dates, int *clocks);
+
+/* Sets the epoch unit, or a pattern such as %Y%m%d, for a column of times that holds numbers. */
+varve_status time_read_numbers(const struct evidence *column, bool is_line_protocol,
+                               struct reading *reading, struct notes *notes, varve_error *err);
+
+/* Roughly how many days the column's times cover. */
+uint64_t time_days_covered(const struct evidence *column, const struct reading *reading);
+
+#endif
