@@ -41,6 +41,7 @@ static varve_status write_merged(struct compaction *self, const struct merge_job
         .columns = view->schema,
         .files = job->files,
         .file_count = job->file_count,
+        .one_group = true,
         .uncached = true,
     };
     const struct sorted_writer_options options = {

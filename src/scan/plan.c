@@ -141,7 +141,7 @@ static varve_status form_groups(struct scan *scan, varve_error *err)
     for (size_t first = 0, end = 0; first < scan->file_count; first = end) {
         struct time_range times = scan->files[first].times;
         for (end = first + 1; end < scan->file_count && scan->ordered; end++) {
-            if (scan->files[end].times.first > times.last)
+            if (scan->files[end].times.first > times.last && !scan->request.one_group)
                 break;
             times.last = MAX(times.last, scan->files[end].times.last);
         }

@@ -36,6 +36,7 @@ struct scan_request {
     size_t file_count;
 
     bool any_order;     /* Merge only if dedup needs it. Implies the next. */
+    bool one_group;     /* All rows in one order of series and time, as a file needs them. */
     bool series_unused; /* Batches may lack their series. */
     bool uncached;      /* The files will not be read again. */
 
