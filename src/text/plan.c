@@ -41,6 +41,19 @@ static varve_status refuse_unknown(const struct type *table, const char *name,
                      example->place, name, example->text, suggest_hint(&near));
 }
 
+static varve_status refuse_without_time(const struct evidence *sheet, const char *time_column,
+                                        varve_error *err)
+{
+    const struct example *example = NULL;
+
+    for (uint32_t i = 0; i < sheet->names.count && !example; i++)
+        example = evidence_example(sheet->members[i], SHAPES_VALUE);
+    error_write(err, VARVE_INVALID, "the input lacks the time column '%s'", time_column);
+    if (example)
+        error_prefix(err, "%s", example->place);
+    return VARVE_INVALID;
+}
+
 static varve_status new_field(const struct planner *planner, const struct evidence *column,
                               const char *name, struct field *out, varve_error *err)
 {
@@ -222,8 +235,7 @@ varve_status plan_make(struct arena *arena, const struct plan_request *request, 
     if (request->is_line_protocol)
         TRY(add_other_tags(&planner, err));
     if (request->time_column && type_find_name(&out->row.type, request->time_column) < 0)
-        return error_set(err, VARVE_INVALID, "the input lacks the time column '%s'",
-                         request->time_column);
+        return refuse_without_time(planner.sheet, request->time_column, err);
     out->chunk_bytes = choose_chunk_bytes(request->survey, out);
     return VARVE_OK;
 }
