@@ -10,7 +10,7 @@
     "SELECT 'pump-' || pump, metric, to_timestamp(1717200000 + tick * 10), "               \
     "round((base + pump * swing / 3 + swing * sin(tick * pi() / 4320 + pump / 3) "         \
     "+ swing * (hash(tick, pump) % 100) / 500 "                                            \
-    "+ CASE WHEN pump = 3 THEN 4 * swing * exp(-pow((tick - 22500) / 300, 2)) ELSE 0 END)" \
+    "+ CASE WHEN pump = 3 THEN 6 * swing * exp(-pow((tick - 22500) / 300, 2)) ELSE 0 END)" \
     "::DOUBLE, 2) FROM range(25920) ticks(tick), range(1, 9) pumps(pump), "                \
     "(VALUES ('temperature', 60, 5.0), ('pressure', 4, 0.3)) metrics(metric, base, swing) "
 

@@ -36,12 +36,36 @@ const struct verb ls_verb = {
     .run = run_ls,
 };
 
+/* Reduces an object to the members in `keys`, in that order. `keys` ends with NULL. */
+static void keep_members(json_t *object, const char *const *keys)
+{
+    json_t *all = must_have(json_copy(object));
+
+    json_object_clear(object);
+    for (; *keys; keys++)
+        json_object_set(object, *keys, json_object_get(all, *keys));
+    json_decref(all);
+}
+
 static varve_status show_info(struct call *call, varve_table *table, varve_error *err)
 {
+    /* The settings for upkeep and reading are left to 'varve settings'. */
+    static const char *const essentials[] = {
+        "time_column",        "series_key", "chunk",     "buckets",     "dedup",
+        "dedup_rule",         "dedup_key",  "retention", "other_times", "rollups",
+        "ingest_time_column", NULL};
+    json_t *info;
     char *json;
 
     TRY(varve_table_info(table, &json, err));
-    return report_show(json, call_has(call, "json"), err);
+    if (call_has(call, "json"))
+        return report_show(json, true, err);
+    TRY(report_parse(json, &info, err));
+    keep_members(json_object_get(info, "contract"), essentials);
+    json_object_del(info, "properties");
+    report_print(info);
+    json_decref(info);
+    return VARVE_OK;
 }
 
 static varve_status run_info(struct call *call, varve_error *err)
@@ -61,6 +85,19 @@ const struct verb info_verb = {
     .run = run_info,
 };
 
+static varve_status print_settings(char *json, bool with_values, varve_error *err)
+{
+    const char *const columns[] = {"name", with_values ? "value" : "default", "meaning", NULL};
+    json_t *settings;
+
+    TRY(report_parse(json, &settings, err));
+    for (size_t i = 0; i < json_array_size(settings); i++)
+        keep_members(json_array_get(settings, i), columns);
+    report_print(settings);
+    json_decref(settings);
+    return VARVE_OK;
+}
+
 static varve_status show_settings(struct call *call, varve_table *table, varve_error *err)
 {
     varve_contract *contract = NULL;
@@ -71,7 +108,10 @@ static varve_status show_settings(struct call *call, varve_table *table, varve_e
     const varve_status rc = varve_settings_json(contract, &json, err);
     if (contract)
         varve_contract_free(contract);
-    return rc == VARVE_OK ? report_show(json, call_has(call, "json"), err) : rc;
+    TRY(rc);
+    if (call_has(call, "json"))
+        return report_show(json, true, err);
+    return print_settings(json, table != NULL, err);
 }
 
 static varve_status run_settings(struct call *call, varve_error *err)

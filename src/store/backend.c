@@ -8,17 +8,14 @@
 varve_status listing_add(struct store_listing *listing, const char *folder, struct slice name,
                          struct store_object object, varve_error *err)
 {
-    size_t folder_length = strlen(folder);
-    char *location;
+    const size_t length = strlen(folder);
+    const char *slash = length && folder[length - 1] == '/' ? "" : "/";
 
-    if (folder_length && folder[folder_length - 1] == '/')
-        folder_length--;
     TRY(MEM_GROW(listing->objects, listing->capacity, listing->count + 1, err));
-    TRY(ARENA_NEW(&listing->arena, location, folder_length + name.length + 2, err));
-    memcpy(location, folder, folder_length);
-    location[folder_length] = '/';
-    memcpy(location + folder_length + 1, name.data, name.length);
-    object.location = location;
+    object.location = arena_format(&listing->arena, "%s%s%.*s", folder, slash, (int)name.length,
+                                   (const char *)name.data);
+    if (!object.location)
+        return error_no_memory(err);
     listing->objects[listing->count++] = object;
     return VARVE_OK;
 }
