@@ -56,7 +56,9 @@ static varve_status run_create(struct call *call, varve_error *err)
     struct ArrowSchema schema = {0};
     varve_table *table = NULL;
 
-    if (call_has(call, "schema") + call_has(call, "from") + call_has(call, "template") != 1)
+    if (call_has(call, "schema") && call_has(call, "from"))
+        return usage_error(call, err, "create needs one of --schema and --from, not both");
+    if (!call_has(call, "schema") && !call_has(call, "from") && !call_has(call, "template"))
         return usage_error(call, err, "create needs one of --schema, --from and --template");
 
     varve_status rc = contract_flags_read(call, &settings, err);

@@ -79,6 +79,14 @@ def test_a_known_batch_changes_nothing(lake):
     assert lake.files() == before
 
 
+def test_a_template_takes_further_columns(tmp_path):
+    lake = Warehouse(tmp_path)
+    lake.ok("create", TABLE, "--template", "wide", "--schema", "rpm:int")
+    info = lake.info()
+    assert [column["name"] for column in info["schema"]] == ["device_id", "ts", "rpm", "_ingest_ts"]
+    assert info["contract"]["series_key"] == ["device_id"]
+
+
 def test_alter(lake):
     lake.ok("alter", TABLE, "--set", "retention=52w", "--set", "Min_Snapshots=7")
     lake.ok("alter", TABLE, "--unset", "min-snapshots")
