@@ -1,7 +1,5 @@
 #include "functions.h"
 
-#pragma weak varve_import
-
 static PyObject *lake_import(PyObject *module, PyObject *args)
 {
     struct call call = {0};

@@ -60,8 +60,9 @@ class Result:
 
 
 def _as_arrow(data: Any) -> Any:
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(data, pandas.DataFrame):
+    # pandas may not be imported, or another thread may be halfway through importing it.
+    data_frame: Any = getattr(sys.modules.get("pandas"), "DataFrame", ())
+    if isinstance(data, data_frame):
         # An index with no name is only row labels; one with a name is a column.
         is_named = any(name is not None for name in data.index.names)
         return pa.Table.from_pandas(data, preserve_index=is_named)

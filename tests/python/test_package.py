@@ -216,6 +216,13 @@ def test_the_clock_can_be_fixed(table):
     assert set(table.scan()["_ingest_ts"].to_pylist()) == {at(9)}
 
 
+def test_files_are_imported(lake, tmp_path):
+    (tmp_path / "in.csv").write_text("ts,value\n2024-05-02T01:00Z,1.5\n2024-05-02T02:00Z,gone\n")
+    report = lake.import_files("plant.csv", tmp_path / "in.csv", time_column="ts", nulls="gone")
+    assert report["tables"][0]["rows"] == 2
+    assert lake.table("plant.csv").scan()["value"].to_pylist() == [1.5, None]
+
+
 def test_sql_takes_parameters(lake, table):
     table.append(DATA)
     query = "SELECT value FROM plant.sensor WHERE device = {} AND ts > {}"
@@ -251,6 +258,11 @@ def test_notebooks_show_escaped_html(lake):
     assert "<td>&lt;b&gt;</td><td>int</td>" in table._repr_html_()
     assert "<td>a.b</td>" in lake._repr_html_()
     assert repr(table) == f"<varve.Table a.b in {lake.location}>"
+
+
+def test_the_example_of_the_readme_runs(tmp_path):
+    assert "avg" in run_python(first_example("README.md", "python"), tmp_path)
+    assert varve.Lake(tmp_path / "warehouse").table("plant.sensor").scan().num_rows == 1
 
 
 def test_the_example_of_the_manual_runs(tmp_path):
