@@ -209,6 +209,13 @@ static varve_status load_newest(struct path_table *table, const struct table_ver
         TRY(find_newest(table, &newest, err));
         rc = read_version(table, &newest, known, out, err);
     }
+    if (rc != VARVE_OK || location_scheme(table->folder) != SCHEME_HTTP)
+        return rc;
+
+    /* Nothing is written on a web server, so the metadata names the folder it was copied from. */
+    rc = store_add_mirror(table->store, out->metadata->location, table->folder, err);
+    if (rc != VARVE_OK)
+        table_version_reset(out);
     return rc;
 }
 

@@ -162,17 +162,15 @@ varve_status blocks_read(struct store_file *file, uint64_t offset, size_t length
     return fetch_finish(&fetch, plan_range(&fetch, &range, UINT64_MAX, err), err);
 }
 
-varve_status store_prefetch(struct store *store, const struct store_range *ranges, size_t count,
-                            varve_error *err)
+varve_status blocks_prefetch(struct store *store, const struct store_range *ranges, size_t count,
+                             varve_error *err)
 {
     const struct runtime *runtime = store_runtime(store);
     struct fetch fetch = {store, runtime->cache};
     varve_status rc = VARVE_OK;
 
     /* What does not fit in a share of the memory is left to the reads themselves. */
-    for (size_t i = 0; i < count && fetch.cache && rc == VARVE_OK; i++) {
-        if (store_is_remote(ranges[i].location) && ranges[i].length > 0)
-            rc = plan_range(&fetch, &ranges[i], runtime->memory_limit / 8, err);
-    }
+    for (size_t i = 0; i < count && fetch.cache && rc == VARVE_OK; i++)
+        rc = plan_range(&fetch, &ranges[i], runtime->memory_limit / 8, err);
     return fetch_finish(&fetch, rc, err);
 }

@@ -1,5 +1,4 @@
-/* Ranges of remote objects, kept in the runtime's cache as aligned blocks. store_prefetch is
- * defined beside this. */
+/* Ranges of remote objects, kept in the runtime's cache as aligned blocks. */
 #ifndef STORE_BLOCKS_H
 #define STORE_BLOCKS_H
 
@@ -8,5 +7,8 @@
 /* The file_read method of the remote backends. */
 varve_status blocks_read(struct store_file *file, uint64_t offset, size_t length, void *out,
                          varve_error *err);
+
+varve_status blocks_prefetch(struct store *store, const struct store_range *ranges, size_t count,
+                             varve_error *err);
 
 #endif

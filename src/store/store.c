@@ -2,10 +2,12 @@
 #include "store/store.h"
 
 #include "base/mem.h"
+#include "store/blocks.h"
 #include "store/intercept.h"
 #include "store/local.h"
 #include "store/location.h"
 #include "store/memory.h"
+#include "store/mirrors.h"
 #include "store/s3.h"
 #include "store/web.h"
 
@@ -15,6 +17,7 @@ struct store {
     struct backend *backends[SCHEME_UNKNOWN];
     struct backend *shared_memory;
     struct store_interceptor interceptor;
+    struct mirrors mirrors;
     struct store_tally tally;
     struct http *http;
 };
@@ -50,6 +53,7 @@ void store_free(struct store *store)
         if (store->backends[i])
             store->backends[i]->methods->destroy(store->backends[i]);
     }
+    mirrors_reset(&store->mirrors);
     http_free(store->http);
     arena_reset(&store->options.arena);
     mem_free(store);
@@ -104,10 +108,18 @@ static varve_status backend_for(struct store *store, const char *location, struc
 static varve_status writable_backend_for(struct store *store, const char *location,
                                          struct backend **out, varve_error *err)
 {
-    TRY(backend_for(store, location, out, err));
-    if (!(*out)->methods->create)
-        return error_set(err, VARVE_UNSUPPORTED, "%s: this kind of store is read-only", location);
-    return VARVE_OK;
+    struct arena arena = {0};
+    const char *actual = location;
+    varve_status rc;
+
+    TRY_DONE(mirrors_apply(&store->mirrors, &actual, &arena, err));
+    TRY_DONE(backend_for(store, actual, out, err));
+    if (actual != location || !(*out)->methods->create)
+        rc = error_set(err, VARVE_UNSUPPORTED, "%s: this kind of store is read-only", actual);
+
+done:
+    arena_reset(&arena);
+    return rc;
 }
 
 static varve_status before(struct store *store, enum store_call call, const char *location,
@@ -140,6 +152,12 @@ static void tally(struct store *store, const char *location, size_t requests, ui
 
 /* Reading. */
 
+varve_status store_add_mirror(struct store *store, const char *original, const char *copy,
+                              varve_error *err)
+{
+    return mirrors_add(&store->mirrors, original, copy, err);
+}
+
 static varve_status read_from_one_backend(struct store *store, struct store_read *reads,
                                           size_t count, varve_error *err)
 {
@@ -161,8 +179,8 @@ static varve_status read_from_one_backend(struct store *store, struct store_read
     return VARVE_OK;
 }
 
-varve_status store_read_together(struct store *store, struct store_read *reads, size_t count,
-                                 varve_error *err)
+static varve_status read_together(struct store *store, struct store_read *reads, size_t count,
+                                  varve_error *err)
 {
     for (struct store_read *read = reads; read < reads + count; read++) {
         read->found = read->listing != NULL;
@@ -181,6 +199,30 @@ varve_status store_read_together(struct store *store, struct store_read *reads, 
         TRY(read_from_one_backend(store, reads + start, end - start, err));
     }
     return VARVE_OK;
+}
+
+varve_status store_read_together(struct store *store, struct store_read *reads, size_t count,
+                                 varve_error *err)
+{
+    struct arena arena = {0};
+    struct store_read *moved;
+    varve_status rc;
+
+    if (!store->mirrors.newest)
+        return read_together(store, reads, count, err);
+
+    TRY_DONE(ARENA_NEW(&arena, moved, count, err));
+    for (size_t i = 0; i < count; i++) {
+        moved[i] = reads[i];
+        TRY_DONE(mirrors_apply(&store->mirrors, &moved[i].location, &arena, err));
+    }
+    rc = read_together(store, moved, count, err);
+    for (size_t i = 0; i < count; i++)
+        reads[i].found = moved[i].found;
+
+done:
+    arena_reset(&arena);
+    return rc;
 }
 
 varve_status store_get(struct store *store, const char *location, struct buf *out, varve_error *err)
@@ -208,15 +250,16 @@ varve_status store_list(struct store *store, const char *folder, const char *nam
 {
     struct store_read read = {
         .location = folder, .listing = out, .name_prefix = name_prefix, .recursive = recursive};
-    const varve_status rc = store_read_together(store, &read, 1, err);
 
+    *out = (struct store_listing){0};
+    const varve_status rc = store_read_together(store, &read, 1, err);
     if (rc != VARVE_OK)
         store_listing_reset(out);
     return rc;
 }
 
-varve_status store_stat(struct store *store, const char *location, struct store_object *out,
-                        varve_error *err)
+static varve_status stat_object(struct store *store, const char *location, struct store_object *out,
+                                varve_error *err)
 {
     struct backend *backend;
 
@@ -225,8 +268,21 @@ varve_status store_stat(struct store *store, const char *location, struct store_
     TRY(before(store, STORE_STAT, location, err));
     tally(store, location, 1, 0, 0);
     TRY(backend->methods->stat(backend, location, out, err));
-    out->location = location;
     return after(store, STORE_STAT, location, err);
+}
+
+varve_status store_stat(struct store *store, const char *location, struct store_object *out,
+                        varve_error *err)
+{
+    struct arena arena = {0};
+    const char *actual = location;
+    varve_status rc = mirrors_apply(&store->mirrors, &actual, &arena, err);
+
+    if (rc == VARVE_OK)
+        rc = stat_object(store, actual, out, err);
+    out->location = location;
+    arena_reset(&arena);
+    return rc;
 }
 
 /* Room for a backend's file or writer, followed by a copy of its location. */
@@ -239,13 +295,12 @@ static void *handle_new(size_t handle_bytes, const char *location, char **copy)
     return handle;
 }
 
-varve_status store_file_open(struct store *store, const char *location, uint64_t size,
-                             struct store_file **out, varve_error *err)
+static varve_status open_file(struct store *store, const char *location, uint64_t size,
+                              struct store_file **out, varve_error *err)
 {
     struct backend *backend;
     char *copy;
 
-    *out = NULL;
     TRY(backend_for(store, location, &backend, err));
     struct store_file *file = handle_new(backend->methods->file_bytes, location, &copy);
     if (!file)
@@ -258,6 +313,19 @@ varve_status store_file_open(struct store *store, const char *location, uint64_t
         *out = file;
     else
         mem_free(file);
+    return rc;
+}
+
+varve_status store_file_open(struct store *store, const char *location, uint64_t size,
+                             struct store_file **out, varve_error *err)
+{
+    struct arena arena = {0};
+    varve_status rc = mirrors_apply(&store->mirrors, &location, &arena, err);
+
+    *out = NULL;
+    if (rc == VARVE_OK)
+        rc = open_file(store, location, size, out, err);
+    arena_reset(&arena);
     return rc;
 }
 
@@ -279,6 +347,27 @@ varve_status store_file_read(struct store_file *file, uint64_t offset, size_t le
     tally(file->store, file->location, 1, length, 0);
     TRY(file->backend->methods->file_read(file, offset, length, out, err));
     return after(file->store, STORE_READ, file->location, err);
+}
+
+varve_status store_prefetch(struct store *store, const struct store_range *ranges, size_t count,
+                            varve_error *err)
+{
+    struct arena arena = {0};
+    struct store_range *remote;
+    size_t remote_count = 0;
+    varve_status rc;
+
+    TRY_DONE(ARENA_NEW(&arena, remote, count, err));
+    for (size_t i = 0; i < count; i++) {
+        remote[remote_count] = ranges[i];
+        TRY_DONE(mirrors_apply(&store->mirrors, &remote[remote_count].location, &arena, err));
+        remote_count += store_is_remote(remote[remote_count].location) && ranges[i].length > 0;
+    }
+    rc = blocks_prefetch(store, remote, remote_count, err);
+
+done:
+    arena_reset(&arena);
+    return rc;
 }
 
 /* Writing. */

@@ -27,8 +27,8 @@ static varve_status web_read(struct backend *backend, struct store_read *reads, 
 
     for (size_t i = 0; i < count; i++) {
         if (reads[i].listing)
-            return error_set(err, VARVE_UNSUPPORTED, "%s: a web server cannot list a folder",
-                             reads[i].location);
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "%s: a web server is read-only and cannot list", reads[i].location);
     }
     TRY(MEM_NEW(requests, count, err));
     for (size_t i = 0; i < count; i++) {

@@ -39,6 +39,15 @@ def test_create_says_which_chunk_it_chose(varve):
     varve("create", "p.t", "--template", "narrow", "--if-not-exists")
 
 
+def test_create_takes_its_columns_from_a_file(varve, tmp_path):
+    file = tmp_path / "log.csv"
+    file.write_text("day,clock,v\n2024-05-01,10:00:00,1.5\n")
+    created = varve.json("create", "p.t", "--from", file, "--time-column", "day,clock")
+    assert (created["contract"]["time_column"], created["rows"]) == ("time", 0)
+    varve("append", "p.t", file, "--time-column", "day,clock")
+    assert [row[0] for row in varve.rows("SELECT v FROM p.t")] == ["1.5"]
+
+
 def test_now_replaces_the_clock(sensor):
     insert = "INSERT INTO plant.sensor (device, ts) VALUES ('c', '2024-05-01 10:00:00Z')"
     sensor("--now", "2099-01-02T03:04:05Z", "sql", insert)
