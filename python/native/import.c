@@ -13,16 +13,21 @@ static PyObject *lake_import(PyObject *module, PyObject *args)
     int must_exist = 0;
     int dry_run = 0;
     int maintain = 0;
+    int add_columns = 0;
+    int truncate_times = 0;
     size_t path_count = 0;
     char *report = NULL;
 
-    if (!PyArg_ParseTuple(args, "O&sOOppzzzzOzzi", as_lake, &lake, &name, &path_tuple, &settings,
-                          &must_exist, &dry_run, &options.format, &options.timezone,
+    if (!PyArg_ParseTuple(args, "O&sOOppzzzzOzzizzzIpp", as_lake, &lake, &name, &path_tuple,
+                          &settings, &must_exist, &dry_run, &options.format, &options.timezone,
                           &options.time_format, &options.time_unit, &nulls, &options.rejects_path,
-                          &options.batch_id, &maintain))
+                          &options.batch_id, &maintain, &options.delimiter, &options.decimal,
+                          &options.encoding, &options.header_line, &add_columns, &truncate_times))
         return NULL;
     options.must_exist = must_exist;
     options.dry_run = dry_run;
+    options.add_columns = add_columns;
+    options.truncate_times = truncate_times;
     options.maintain = (varve_maintain_choice)maintain;
 
     const char **paths = call_texts(&call, path_tuple, &path_count);

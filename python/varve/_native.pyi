@@ -26,6 +26,12 @@ def lake_import(
     rejects: str | None,
     batch_id: str | None,
     maintain: int,
+    delimiter: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    header_line: int,
+    add_columns: bool,
+    truncate_times: bool,
     /,
 ) -> str: ...
 def table_create(

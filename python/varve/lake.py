@@ -106,6 +106,12 @@ class Lake:
         timezone: str | None = None,
         time_format: str | None = None,
         time_unit: str | None = None,
+        truncate_times: bool = False,
+        delimiter: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        header_line: int | None = None,
+        add_columns: bool = False,
         nulls: Sequence[str] = (),
         rejects: Location | None = None,
         batch_id: str | None = None,
@@ -134,6 +140,12 @@ class Lake:
             None if rejects is None else os.fspath(rejects),
             batch_id,
             _settings.maintain_choice(maintain),
+            delimiter,
+            decimal,
+            encoding,
+            header_line or 0,
+            add_columns,
+            truncate_times,
         )
         return dict(json.loads(report))
 
