@@ -178,7 +178,7 @@ static varve_status read_bucket(struct call *call, varve_error *err)
     if (call->pin->time_column < 0 || width.months < 0 || width.days < 0 || width.micros < 0 ||
         __builtin_mul_overflow(width.days, US_PER_DAY, &days_us) ||
         __builtin_add_overflow(days_us, width.micros, &grouping->bucket_us) ||
-        (width.months > 0) == (grouping->bucket_us > 0))
+        (width.months > 0) + (width.days > 0) + (width.micros > 0) != 1)
         return bad_argument(ARGUMENT_BUCKET, err);
     grouping->bucket_months = width.months;
     return VARVE_OK;
@@ -434,6 +434,7 @@ static varve_status bind_call(varve_sql *sql, duckdb_v2_function_bind_info_handl
     varve_status rc;
 
     TRY(MEM_NEW(call.binding, 1, err));
+    sql->execution.scans_bound++;
     call.binding->sql = sql;
     call.binding->execution_number = sql->execution.number;
     TRY_DONE(read_arguments(info, &call, err));

@@ -8,7 +8,7 @@
 /* All zero is empty. */
 struct plan {
     duck_statement statement;
-    bool binds_each_time;
+    bool can_rerun;
     bool filters_are_hints;
     duck_prepared prepared;
 

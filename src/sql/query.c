@@ -1,7 +1,6 @@
 #include "sql/query.h"
 
-#include <strings.h>
-
+#include "base/ascii.h"
 #include "base/mem.h"
 #include "sql/explain.h"
 #include "sql/parameters.h"
@@ -22,6 +21,7 @@ static varve_status execute(varve_sql *sql, const struct plan *plan, struct Arro
     varve_status rc;
 
     execution->failure.code = VARVE_OK;
+    execution->scans_bound = 0;
     execution->plan_was_copied = false;
     execution->filters_are_hints = plan->filters_are_hints;
     TRY_DONE(arguments_match(execution->parameters, plan->statement, &arguments, err));
@@ -52,9 +52,10 @@ static varve_status execute_text(varve_sql *sql, const char *text, struct plan *
 }
 
 /* After these, the query as the user wrote it may still run, or will fail in the user's words. */
-static bool is_worth_another_try(varve_status rc)
+static bool is_worth_another_try(varve_status rc, const varve_error *err)
 {
-    return rc == VARVE_INVALID || rc == VARVE_UNSUPPORTED;
+    return (rc == VARVE_INVALID && !strstr(err->message, "INTERNAL Error")) ||
+           rc == VARVE_UNSUPPORTED;
 }
 
 static varve_status compose(const struct query *query, struct slice select, struct buf *out,
@@ -78,7 +79,7 @@ static varve_status plan_and_execute(varve_sql *sql, const struct query *query, 
     if (select.length) {
         TRY_DONE(compose(query, buf_slice(&select), &rewritten, err));
         rc = execute_text(sql, buf_text(&rewritten), plan, out, err);
-        if (!is_worth_another_try(rc))
+        if (!is_worth_another_try(rc, err))
             goto done;
         explain_restart(sql, err->message);
     }
@@ -89,24 +90,25 @@ done:
     return rc;
 }
 
-/* Binding a file reads its columns, and binding a pattern lists a folder. Both may change. */
-static bool may_read_files(const varve_sql *sql, const struct tokens *select)
+/* DuckDB's plan is run again only for a plain query on one lake table. Binding a file reads its
+ * columns and binding a pattern lists a folder, both of which may change; a view may hide either;
+ * and DuckDB 2.0 fails when it runs the plan of an ASOF JOIN twice. */
+static bool is_safe_to_rerun(const varve_sql *sql, const struct tokens *select)
 {
-    static const char *const prefixes[] = {"read_", "parquet_", "sniff_", "glob",
-                                           "query", "pragma_",  "duckdb_"};
+    static const char *const prefixes[] = {"join",   "sample", "tablesample", "read_",   "parquet_",
+                                           "sniff_", "glob",   "query",       "pragma_", "duckdb_"};
 
-    if (sql->execution.unknown_table || sql->has_own_objects || !sql->execution.pins)
-        return true;
+    if (sql->execution.scans_bound != 1 || sql->execution.unknown_table || sql->has_own_objects)
+        return false;
     for (const struct token *token = select->next; token < select->end; token++) {
         for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-            const size_t length = strlen(prefixes[i]);
+            const size_t length = MIN(strlen(prefixes[i]), token->text.length);
 
-            if (token->text.length >= length &&
-                strncasecmp((const char *)token->text.data, prefixes[i], length) == 0)
-                return true;
+            if (ascii_is_word(slice_of(token->text.data, length), prefixes[i]))
+                return false;
         }
     }
-    return false;
+    return true;
 }
 
 /* Saves binding and optimising, which take most of a small query's time. With parameters DuckDB
@@ -116,7 +118,7 @@ static void prepare(varve_sql *sql, struct plan *plan)
     idx_t parameters = 0;
 
     duckdb_v2_sql_statement_get_parameter_count(plan->statement, &parameters, NULL);
-    if (plan->prepared || parameters || plan->binds_each_time)
+    if (plan->prepared || parameters || !plan->can_rerun)
         return;
     sql->execution.filters_are_hints = plan->filters_are_hints;
     duckdb_v2_prepared_statement_create(sql->connection, plan->statement, false, &plan->prepared,
@@ -135,13 +137,13 @@ varve_status query_run(varve_sql *sql, const struct query *query, struct ArrowAr
     if (known) {
         prepare(sql, known);
         rc = execute(sql, known, out, err);
-        if (!is_worth_another_try(rc))
+        if (!is_worth_another_try(rc, err))
             goto done;
         plans_remove(sql, known);
     }
     TRY_DONE(plan_and_execute(sql, query, buf_text(&text), &fresh, out, err));
     if (query->reuse) {
-        fresh.binds_each_time = may_read_files(sql, &query->select);
+        fresh.can_rerun = is_safe_to_rerun(sql, &query->select);
         plans_keep(sql, buf_text(&text), &fresh);
     }
 done:

@@ -194,8 +194,8 @@ varve_status rewrite_grouped(varve_sql *sql, json_t *node, bool *changed, varve_
     struct route *route = &translation.route;
     varve_status rc = VARVE_OK;
 
-    if (!lake_select_open(sql, node, &select) || !select.pin->switches[SWITCH_AGGREGATE] ||
-        !select.pin->switches[SWITCH_FILTER_PUSHDOWN] ||
+    if (sql->collates || !lake_select_open(sql, node, &select) ||
+        !select.pin->switches[SWITCH_AGGREGATE] || !select.pin->switches[SWITCH_FILTER_PUSHDOWN] ||
         !lake_select_has_plain_filter(&select, false) || !grouping_read(&select, &grouping))
         return VARVE_OK;
 

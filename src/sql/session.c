@@ -152,15 +152,19 @@ varve_status session_changed(varve_sql *sql, varve_error *err)
 {
     struct buf zone = {0};
     struct buf order = {0};
+    struct buf collation = {0};
     varve_status rc;
 
     plans_clear(sql);
     TRY_DONE(duck_option(sql->connection, "TimeZone", &zone, err));
     TRY_DONE(duck_option(sql->connection, "default_order", &order, err));
+    TRY_DONE(duck_option(sql->connection, "default_collation", &collation, err));
 done:
     sql->in_utc =
         strcasecmp(buf_text(&zone), "UTC") == 0 || strcasecmp(buf_text(&zone), "Etc/UTC") == 0;
     sql->sorts_ascending = strncasecmp(buf_text(&order), "ASC", 3) == 0;
+    sql->collates = collation.length && strcmp(buf_text(&collation), "NULL") != 0;
+    buf_reset(&collation);
     buf_reset(&order);
     buf_reset(&zone);
     return rc;

@@ -29,7 +29,8 @@ struct execution {
     uint64_t rows_changed;
     varve_error outcome; /* Why the result's stream failed. */
 
-    char *unknown_table;    /* The last name that neither DuckDB nor the lake knew. */
+    char *unknown_table; /* The last name that neither DuckDB nor the lake knew. */
+    size_t scans_bound;
     size_t filtered_scans;  /* Bindings in the plan that have taken a filter over. */
     bool plan_was_copied;   /* See binding.h. */
     bool filters_are_hints; /* DuckDB applies every filter again. */
@@ -62,6 +63,7 @@ struct varve_sql {
     size_t setting_count;
     size_t setting_capacity;
     bool in_utc;
+    bool collates;        /* Strings that differ may be equal. */
     bool sorts_ascending; /* By default. */
     bool has_own_objects; /* DuckDB's catalog may hold names that hide lake tables. */
     struct intern macros; /* The names of the user's. */
