@@ -49,7 +49,8 @@ VARVE_API varve_status varve_sql_split(varve_sql *sql, const char *text, size_t 
 VARVE_API void varve_sql_interrupt(varve_sql *sql);
 
 /* A JSON object, for varve_free, about the last query so far: route, files_read, rows_decoded,
- * bytes_read, requests and round_trips. */
+ * bytes_read, requests and round_trips. After an INSERT whose upkeep failed, maintenance_error says
+ * why. */
 VARVE_API varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err);
 
 #ifdef __cplusplus

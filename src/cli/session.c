@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "library.h"
+#include "report.h"
 #include "terminal.h"
 
 varve_status session_open(struct session *session, varve_lake *lake, varve_error *err)
@@ -34,10 +35,26 @@ static bool is_blank(const char *text)
     }
 }
 
+static varve_status say_outcome(struct session *session, varve_error *err)
+{
+    json_t *stats;
+    char *text;
+
+    TRY(session->api.stats(session->sql, &text, err));
+    if (session->show_stats)
+        say("%s", text);
+    TRY(report_parse(text, &stats, err));
+
+    const char *problem = report_string(stats, "maintenance_error");
+    if (*problem && !session->show_stats)
+        say("warning: the rows are committed, but maintenance failed: %s", problem);
+    json_decref(stats);
+    return VARVE_OK;
+}
+
 static varve_status run_statement(struct session *session, const char *text, varve_error *err)
 {
     struct ArrowArrayStream stream;
-    char *stats;
 
     if (is_blank(text))
         return VARVE_OK;
@@ -46,13 +63,7 @@ static varve_status run_statement(struct session *session, const char *text, var
     if (rc == VARVE_OK)
         rc = output_stream(&stream, &session->output, err);
     progress_end();
-    if (rc != VARVE_OK || !session->show_stats)
-        return rc;
-
-    TRY(session->api.stats(session->sql, &stats, err));
-    say("%s", stats);
-    varve_free(stats);
-    return VARVE_OK;
+    return rc == VARVE_OK ? say_outcome(session, err) : rc;
 }
 
 /* Runs the statements that end in a semicolon, and moves `*text` past them. */

@@ -1,5 +1,6 @@
 #include "terminal.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -138,7 +139,7 @@ static void draw_bar(uint64_t done, uint64_t total, double elapsed_s)
         add_amount(&line, (double)done / elapsed_s);
         text_add_string(&line, "/s");
         if (total)
-            text_add_format(&line, "  %.0f s left", elapsed_s * (1 - share) / share);
+            text_add_format(&line, "  %.0f s left", ceil(elapsed_s * (1 - share) / share));
     }
     add_fitted(&fitted, line.data, terminal_width(stderr) - 1);
     fprintf(stderr, "\r%s\033[K", fitted.data);

@@ -27,7 +27,8 @@ struct execution {
     const struct parameters *parameters; /* Only during varve_sql_query. */
     varve_lake_counts counts_before;
     uint64_t rows_changed;
-    varve_error outcome; /* Why the result's stream failed. */
+    varve_error maintenance; /* Why the upkeep after a good commit failed. */
+    varve_error outcome;     /* Why the result's stream failed. */
 
     char *unknown_table; /* The last name that neither DuckDB nor the lake knew. */
     size_t scans_bound;

@@ -63,6 +63,15 @@ def test_statements_come_from_the_argument_or_standard_input(varve):
     assert done.stdout == "a\n1\n" and "nothing" in done.stderr
 
 
+def test_failed_maintenance_is_only_a_warning(sensor):
+    sensor("alter", "plant.sensor", "--set", "compact-min-files=2")
+    (file,) = sensor.warehouse.rglob("*.parquet")
+    file.write_bytes(bytes(file.stat().st_size))
+    insert = "INSERT INTO plant.sensor (device, ts) VALUES ('a', '2024-05-01 10:45:00Z')"
+    assert "maintenance failed" in sensor.run("sql", insert).stderr
+    assert sensor.json("info", "plant.sensor")["rows"] == 4
+
+
 def test_stats_go_to_standard_error(sensor):
     stats = json.loads(sensor.run("sql", "FROM plant.sensor", "--stats").stderr)
     assert (stats["route"], stats["files_read"]) == ("scan", 1)
