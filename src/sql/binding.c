@@ -409,11 +409,12 @@ done:
     return rc;
 }
 
-static void binding_free(void *data)
+void binding_release(struct binding *binding)
 {
-    struct binding *binding = data;
     varve_sql *sql = binding->sql;
 
+    if (atomic_fetch_sub(&binding->references, 1) != 1)
+        return;
     pthread_mutex_lock(&sql->lock);
     if (binding->execution_number == sql->execution.number) {
         sql->execution.filtered_scans -= binding->took_filter_over;
@@ -426,6 +427,11 @@ static void binding_free(void *data)
     mem_free(binding);
 }
 
+static void release_bind_data(void *binding)
+{
+    binding_release(binding);
+}
+
 static varve_status bind_call(varve_sql *sql, duckdb_v2_function_bind_info_handle info,
                               duckdb_v2_table_function_bind_info_handle result,
                               duck_context context, varve_error *err)
@@ -435,19 +441,20 @@ static varve_status bind_call(varve_sql *sql, duckdb_v2_function_bind_info_handl
 
     TRY(MEM_NEW(call.binding, 1, err));
     sql->execution.scans_bound++;
+    atomic_init(&call.binding->references, 1);
     call.binding->sql = sql;
     call.binding->execution_number = sql->execution.number;
     TRY_DONE(read_arguments(info, &call, err));
     TRY_DONE(read_call(&call, err));
     TRY_DONE(declare_result(&call, result, context, err));
 
-    duckdb_v2_opaque data = {call.binding, binding_free};
+    duckdb_v2_opaque data = {call.binding, release_bind_data};
     rc = DUCK(err, function_bind_set_bind_data, info, &data);
 done:
     for (int i = 0; i < ARGUMENT_COUNT; i++)
         duckdb_v2_value_destroy(&call.values[i]);
     if (rc != VARVE_OK)
-        binding_free(call.binding);
+        binding_release(call.binding);
     return rc;
 }
 

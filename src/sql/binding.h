@@ -33,6 +33,7 @@ struct bound_column {
 };
 
 struct binding {
+    atomic_size_t references; /* DuckDB may let go of a binding before a scan of it. */
     varve_sql *sql;
     struct arena arena;
     uint64_t execution_number;
@@ -70,6 +71,8 @@ varve_status binding_declare_arguments(duck_factory factory,
 void binding_bind(duckdb_v2_function_bind_info_handle call,
                   duckdb_v2_table_function_bind_info_handle result, duck_context context,
                   duck_error *slot);
+
+void binding_release(struct binding *binding);
 
 /* The conjunction of the filters so far; borrowed. */
 static inline varve_filter binding_filter(const struct binding *binding)

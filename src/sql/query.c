@@ -95,8 +95,9 @@ done:
  * and DuckDB 2.0 fails when it runs the plan of an ASOF JOIN twice. */
 static bool is_safe_to_rerun(const varve_sql *sql, const struct tokens *select)
 {
-    static const char *const prefixes[] = {"join",   "sample", "tablesample", "read_",   "parquet_",
-                                           "sniff_", "glob",   "query",       "pragma_", "duckdb_"};
+    static const char *const prefixes[] = {"join",  "recursive", "sample", "tablesample",
+                                           "read_", "parquet_",  "sniff_", "glob",
+                                           "query", "pragma_",   "duckdb_"};
 
     if (sql->execution.scans_bound != 1 || sql->execution.unknown_table || sql->has_own_objects)
         return false;

@@ -61,6 +61,7 @@ static void running_scan_free(void *data)
     }
     pthread_mutex_unlock(&sql->lock);
     read_reset(&running->read);
+    binding_release(running->binding);
     mem_free(running);
 }
 
@@ -89,6 +90,7 @@ static varve_status start_scan(duckdb_v2_table_function_init_global_info_handle 
     varve_status rc;
 
     TRY(MEM_NEW(running, 1, err));
+    atomic_fetch_add(&binding->references, 1);
     running->binding = binding;
     TRY_DONE(open_read(info, running, err));
 

@@ -84,6 +84,9 @@ static void test_every_route_can_run_again(void **state)
         {"SELECT date_trunc('hour', ts), k, avg(v) FROM a.b GROUP BY ALL", 9, "aggregate"},
         {"SELECT k, avg(v) FROM a.b WHERE v % 2 = 0 GROUP BY k", 3, "\"scan\""},
         {"SELECT v, avg(v) OVER (PARTITION BY k) FROM a.b WHERE v < 5", 5, "\"scan\""},
+        {"WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r, a.b "
+         "WHERE v = 1 AND n < 5) FROM r",
+         6, "\"scan\""},
         {"EXPLAIN FROM a.b WHERE v = 1", 2, "\"scan\""},
         {"DESCRIBE a.b", 4, "\"scan\""},
     };
