@@ -81,66 +81,9 @@ varve_status aggregate_schema(const struct aggregate_request *request, struct ar
         *field++ = (struct field){FIELD_ID_NONE, true, "bucket", NULL, request->view->time->type};
     for (const struct aggregate_call *call = request->calls;
          call < request->calls + request->call_count; call++)
-        *field++ = (struct field){FIELD_ID_NONE, false, call->name, NULL, call->result};
+        *field++ =
+            (struct field){FIELD_ID_NONE, false, call->name, NULL, *aggregate_call_type(call)};
     out->field_count = (size_t)(field - out->fields);
-    return VARVE_OK;
-}
-
-static varve_status plan_groups(struct aggregate *self, varve_error *err)
-{
-    const struct aggregate_request *request = &self->request;
-    const struct view *view = request->view;
-
-    TRY(ARENA_NEW(&self->arena, self->key_positions, request->group_count, err));
-    self->by_whole_key = request->group_count == view->key_count;
-    self->in_key_order = self->by_whole_key;
-    for (size_t i = 0; i < request->group_count; i++) {
-        const struct field *field = request->group_by[i];
-        self->key_positions[i] = view_find_sort_column(view, field);
-        self->in_key_order &= self->key_positions[i] == i;
-        if (self->key_positions[i] >= view->key_count) {
-            return error_set(err, VARVE_UNSUPPORTED,
-                             "the scan cannot group by '%s', which is not in the series key",
-                             field->name);
-        }
-        for (size_t j = 0; j < i; j++) {
-            if (self->key_positions[j] == self->key_positions[i])
-                return error_set(err, VARVE_INVALID, "'%s' is grouped by twice", field->name);
-        }
-    }
-    return VARVE_OK;
-}
-
-static size_t scan_column(struct aggregate *self, const struct field *field)
-{
-    const int found = type_find_id(&self->columns, field->id);
-
-    if (found >= 0)
-        return (size_t)found;
-    self->columns.fields[self->columns.field_count] = *field;
-    return self->columns.field_count++;
-}
-
-static varve_status plan_columns(struct aggregate *self, varve_error *err)
-{
-    const struct aggregate_request *request = &self->request;
-    bool needs_time = buckets_divide_time(&request->buckets);
-
-    self->columns.kind = TYPE_STRUCT;
-    TRY(ARENA_NEW(&self->arena, self->columns.fields, request->call_count + 1, err));
-    for (size_t i = 0; i < request->call_count; i++) {
-        const struct aggregate_call *call = &request->calls[i];
-        if (call->function->needs_one_series && !self->by_whole_key) {
-            return error_set(err, VARVE_UNSUPPORTED,
-                             "the scan computes %s only by the whole series key",
-                             call->function->name);
-        }
-        needs_time |= call->function->needs_time;
-        const bool reads = call->input && !self->calls[i].settled;
-        self->calls[i].column = reads ? scan_column(self, call->input) : SLOT_NONE;
-    }
-    self->time_column = needs_time ? scan_column(self, request->view->time) : SLOT_NONE;
-    self->needs_series = needs_time || request->group_count;
     return VARVE_OK;
 }
 
@@ -214,7 +157,6 @@ static varve_status plan_aggregate(struct aggregate *self, varve_error *err)
     const struct aggregate_request *request = &self->request;
 
     TRY(aggregate_schema(request, &self->arena, &self->schema, err));
-    TRY(plan_groups(self, err));
     TRY(ARENA_NEW(&self->arena, self->calls, request->call_count, err));
     for (size_t i = 0; i < request->call_count; i++) {
         self->calls[i].state_offset = self->state_size;
@@ -222,25 +164,8 @@ static varve_status plan_aggregate(struct aggregate *self, varve_error *err)
     }
     if (request->group_count == 0 && !buckets_divide_time(&request->buckets))
         TRY(add_only_group(self, err));
-    TRY(plan_columns(self, err));
-
-    const struct scan_request rows = {
-        .view = request->view,
-        .columns = &self->columns,
-        .filter = request->filter,
-        .any_order = !self->needs_series,
-        .stats = request->stats,
-    };
-    TRY(scan_new(&rows, &self->scan, err));
-
-    bool all_settled = request->call_count > 0;
-    for (size_t i = 0; i < request->call_count; i++)
-        all_settled &= self->calls[i].settled;
-    if (all_settled || self->scan->read.part_count == 0) {
-        scan_free(self->scan);
-        self->scan = NULL;
-    }
-    self->read.part_count = self->scan ? self->scan->read.part_count : 1;
+    TRY(aggregate_plan_inputs(self, err));
+    self->read.part_count = MAX(self->read.part_count, 1);
     return ARENA_NEW(&self->arena, self->parts, self->read.part_count, err);
 }
 
@@ -251,7 +176,8 @@ static void free_aggregate(struct parted_read *read)
     for (size_t i = 0; self->parts && i < read->part_count; i++)
         group_table_reset(&self->parts[i].groups);
     group_table_reset(&self->combined);
-    scan_free(self->scan);
+    for (size_t i = 0; i < self->input_count; i++)
+        scan_free(self->inputs[i].scan);
     arena_reset(&self->arena);
     pthread_mutex_destroy(&self->lock);
     mem_free(self);
@@ -267,7 +193,7 @@ varve_status aggregate_open(const struct aggregate_request *request, struct part
     self->read = (struct parted_read){
         .schema = &self->schema,
         .runtime = request->view->runtime,
-        .route = "aggregate",
+        .route = aggregate_route(request),
         .new_reader = aggregate_reader_new,
         .free = free_aggregate,
     };

@@ -10,6 +10,17 @@
 #include "scan/function.h"
 #include "scan/scan.h"
 
+/* A table of finer groups, which stands in for the rows of some times. Its time is the start of a
+ * bucket. Each of its buckets in `ranges` must lie within one bucket of the request, and within or
+ * outside each of the filter's terms on time; the other terms must be on its keys. */
+struct stored_groups {
+    const struct view *view;
+    const struct field *const *keys; /* For each column of the rows' series key; may hold NULL. */
+    const struct field *(*partials)[MAX_PARTIALS]; /* For each call; see scan/partials.h. */
+    const struct time_range *ranges;               /* Rising and apart. */
+    size_t range_count;
+};
+
 /* What it points to must outlive the read. */
 struct aggregate_request {
     const struct view *view;
@@ -22,8 +33,14 @@ struct aggregate_request {
     const struct aggregate_call *calls; /* Already bound. */
     size_t call_count;
 
-    struct scan_stats *stats; /* May be NULL. */
+    const struct stored_groups *stored; /* May be NULL. */
+    struct scan_stats *stats;           /* May be NULL. */
 };
+
+static inline const char *aggregate_route(const struct aggregate_request *request)
+{
+    return request->stored ? "rollup" : "aggregate";
+}
 
 /* The columns of the result: those grouped by, "bucket" if time is divided, then the calls. */
 varve_status aggregate_schema(const struct aggregate_request *request, struct arena *arena,

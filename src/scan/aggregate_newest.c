@@ -82,7 +82,7 @@ varve_status aggregate_newest_open(const struct aggregate_request *request, uint
 
     const varve_status rc = aggregate_schema(request, &self->rounds.arena, &self->schema, err);
     if (rc == VARVE_OK)
-        return rounds_open(&self->rounds, &rows, "aggregate", out, err);
+        return rounds_open(&self->rounds, &rows, aggregate_route(request), out, err);
     mem_free(self);
     return rc;
 }

@@ -2,6 +2,7 @@
 #include "scan/aggregate_plan.h"
 
 #include "column/key.h"
+#include "scan/partials.h"
 
 enum {
     BATCH_GROUPS = 16 * 1024
@@ -10,6 +11,8 @@ enum {
 struct aggregate_reader {
     struct part_reader base;
     struct aggregate *aggregate;
+    const struct input *input; /* Of the part, like the next two; NULL if there is none. */
+    const struct input_shape *shape;
     struct part_reader *rows;
     size_t part;
     enum {
@@ -28,6 +31,7 @@ struct aggregate_reader {
     struct buf key; /* As in a group table. */
     struct time_range bucket;
     uint8_t *states;
+    uint8_t *scratch; /* As large as the states. */
     struct buf next_key;
     struct slice *key_parts;
 
@@ -57,11 +61,11 @@ static varve_status add_whole_group(struct aggregate_reader *self, struct slice 
 
 static varve_status close_group(struct aggregate_reader *self, bool at_part_end, varve_error *err)
 {
-    const bool whole = self->aggregate->by_whole_key && !self->at_part_start && !at_part_end &&
-                       time_range_covers(self->own_times, self->bucket);
-
     if (!self->has_group)
         return VARVE_OK;
+
+    const bool whole = self->shape->by_whole_key && !self->at_part_start && !at_part_end &&
+                       time_range_covers(self->own_times, self->bucket);
     self->has_group = false;
     self->at_part_start = false;
     if (whole)
@@ -83,14 +87,14 @@ static varve_status enter_series(struct aggregate_reader *self, struct slice ser
                                  varve_error *err)
 {
     const struct aggregate *aggregate = self->aggregate;
-    const struct view *view = aggregate->request.view;
+    const struct view *view = self->shape->view;
 
-    if (!aggregate->in_key_order) {
+    if (!self->shape->in_key_order) {
         buf_clear(&self->next_key);
         if (aggregate->request.group_count)
             key_split(series, view->sort_columns, view->key_count, self->key_parts);
         for (size_t i = 0; i < aggregate->request.group_count; i++) {
-            const struct slice part = self->key_parts[aggregate->key_positions[i]];
+            const struct slice part = self->key_parts[self->shape->key_positions[i]];
             TRY(buf_append(&self->next_key, part.data, part.length, err));
         }
         series = buf_slice(&self->next_key);
@@ -112,10 +116,20 @@ static void update_group(struct aggregate_reader *self, const struct vector *col
     for (size_t i = 0; i < aggregate->request.call_count; i++) {
         const struct aggregate_call *call = &aggregate->request.calls[i];
         const struct call_plan *plan = &aggregate->calls[i];
+        const size_t *sources = self->shape->call_columns[i];
+        uint8_t *state = self->states + plan->state_offset;
+        struct aggregate_rows inputs[MAX_PARTIALS];
+
         if (plan->settled)
             continue;
-        rows.values = plan->column == SLOT_NONE ? NULL : &columns[plan->column];
-        call->function->update(call, self->states + plan->state_offset, &rows);
+        for (size_t j = 0; j < MAX_PARTIALS; j++) {
+            inputs[j] = rows;
+            inputs[j].values = sources[j] == SLOT_NONE ? NULL : &columns[sources[j]];
+        }
+        if (self->shape->stored)
+            partials_absorb(call, state, inputs, self->scratch);
+        else
+            call->function->update(call, state, inputs);
     }
 }
 
@@ -156,7 +170,6 @@ static void zero_null_slots(struct vector *column)
 static varve_status add_batch(struct aggregate_reader *self, struct scan_batch *batch,
                               varve_error *err)
 {
-    const struct aggregate *aggregate = self->aggregate;
     struct vector *columns = batch->rows.children;
     struct aggregate_rows rows = {.end = batch->rows.length};
 
@@ -164,13 +177,13 @@ static varve_status add_batch(struct aggregate_reader *self, struct scan_batch *
         TRY(vector_flatten(&columns[i], err));
         zero_null_slots(&columns[i]);
     }
-    if (!aggregate->needs_series) {
+    if (!self->shape->needs_series) {
         TRY(enter_series(self, slice_of_text(""), err));
         return add_series(self, columns, rows, err);
     }
 
-    if (aggregate->time_column != SLOT_NONE)
-        rows.times = VECTOR_DATA(int64_t, &columns[aggregate->time_column]);
+    if (self->shape->time_column != SLOT_NONE)
+        rows.times = VECTOR_DATA(int64_t, &columns[self->shape->time_column]);
     for (size_t i = 0; i < series_count(&batch->series); i++) {
         rows.start = series_start(&batch->series, i);
         rows.end = series_end(&batch->series, i);
@@ -246,8 +259,11 @@ static varve_status give_groups(struct aggregate_reader *self, varve_error *err)
     for (size_t i = 0; i < request->call_count; i++, column++) {
         const struct aggregate_call *call = &request->calls[i];
         const uint8_t *state = self->whole_states.data + aggregate->calls[i].state_offset;
-        for (size_t group = 0; group < count; group++, state += aggregate->state_size)
-            TRY(call->function->finish(call, state, &rows->children[column], err));
+        struct vector *out = &rows->children[column];
+        for (size_t group = 0; group < count; group++, state += aggregate->state_size) {
+            TRY(call->state_type ? partials_give_state(call, state, out, err)
+                                 : call->function->finish(call, state, out, err));
+        }
     }
     return VARVE_OK;
 }
@@ -270,27 +286,45 @@ static varve_status read_next(struct part_reader *base, struct scan_batch **batc
     return VARVE_OK;
 }
 
+static varve_status enter_input(struct aggregate_reader *self, size_t part, varve_error *err)
+{
+    const struct input *input = &self->aggregate->inputs[self->aggregate->input_count - 1];
+
+    while (input->first_part > part)
+        input--;
+    if (input == self->input)
+        return VARVE_OK;
+    part_reader_free(self->rows);
+    self->rows = NULL;
+    self->input = NULL;
+    TRY(scan_reader_new(&input->scan->read, &self->rows, err));
+    self->input = input;
+    self->shape = input->shape;
+    return VARVE_OK;
+}
+
 static varve_status start_reader(struct part_reader *base, size_t part, varve_error *err)
 {
     struct aggregate_reader *self = (struct aggregate_reader *)base;
-    struct scan *scan = self->aggregate->scan;
 
     self->part = part;
     self->stage = READING_ROWS;
     self->at_part_start = true;
     self->has_group = false;
-    if (!scan)
+    if (self->aggregate->input_count == 0)
         return VARVE_OK;
+    TRY(enter_input(self, part, err));
 
-    const struct group *group = scan_group_of_part(scan, part);
-    self->own_times = TIME_RANGE_ALL;
+    const struct scan *scan = self->input->scan;
+    const size_t own_part = part - self->input->first_part;
+    const struct group *group = scan_group_of_part(scan, own_part);
+    struct time_range between = TIME_RANGE_ALL;
     if (scan->ordered && group > scan->groups)
-        self->own_times.first = group[-1].times.last + 1;
+        between.first = group[-1].times.last + 1;
     if (scan->ordered && group + 1 < scan->groups + scan->group_count)
-        self->own_times.last = group[1].times.first - 1;
-    if (!self->rows)
-        TRY(scan_reader_new(&scan->read, &self->rows, err));
-    return self->rows->start(self->rows, part, err);
+        between.last = group[1].times.first - 1;
+    self->own_times = time_range_common(between, self->input->times);
+    return self->rows->start(self->rows, own_part, err);
 }
 
 static void free_reader(struct part_reader *base)
@@ -306,6 +340,7 @@ static void free_reader(struct part_reader *base)
     buf_reset(&self->key);
     mem_free(self->key_columns);
     mem_free(self->key_parts);
+    mem_free(self->scratch);
     mem_free(self->states);
     mem_free(self);
 }
@@ -322,6 +357,7 @@ varve_status aggregate_reader_new(struct parted_read *read, struct part_reader *
     self->base = (struct part_reader){start_reader, read_next, free_reader};
     self->aggregate = aggregate;
     TRY_DONE(MEM_NEW(self->states, aggregate->state_size, err));
+    TRY_DONE(MEM_NEW(self->scratch, aggregate->state_size, err));
     TRY_DONE(MEM_NEW(self->key_parts, aggregate->request.view->key_count, err));
     TRY_DONE(MEM_NEW(self->key_columns, aggregate->request.group_count, err));
     *out = &self->base;

@@ -29,6 +29,12 @@ static inline struct time_range time_range_join(struct time_range a, struct time
     return (struct time_range){MIN(a.first, b.first), MAX(a.last, b.last)};
 }
 
+/* Its ends are crossed if the two do not meet. */
+static inline struct time_range time_range_common(struct time_range a, struct time_range b)
+{
+    return (struct time_range){MAX(a.first, b.first), MIN(a.last, b.last)};
+}
+
 /* Where DuckDB's time_bucket counts from: Monday 2000-01-03, and 2000-01-01 for months. */
 #define BUCKET_ORIGIN_US (10959 * US_PER_DAY)
 #define MONTH_ORIGIN_US (10957 * US_PER_DAY)

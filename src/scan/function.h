@@ -18,7 +18,15 @@ struct aggregate_call {
     struct type result;
     size_t state_size;
     int64_t parameter; /* Whatever it made of `argument`. */
+
+    /* If set, the call gives its state in this form instead of its result; see scan/partials.h. */
+    const struct type *state_type;
 };
+
+static inline const struct type *aggregate_call_type(const struct aggregate_call *call)
+{
+    return call->state_type ? call->state_type : &call->result;
+}
 
 /* Rows [start, end) of one group; never none. If the function needs time they are all of one
  * series, in time order, and follow any that the state has seen of that series. */
@@ -28,6 +36,24 @@ struct aggregate_rows {
     size_t start;
     size_t end;
 };
+
+/* The comment on each kind is the C type of the member. */
+enum member_kind {
+    MEMBER_FLAG,  /* bool */
+    MEMBER_COUNT, /* int64_t */
+    MEMBER_REAL,  /* double */
+    MEMBER_TIME,  /* int64_t, in the unit of the time column */
+    MEMBER_VALUE, /* struct value of the input's type, never null */
+};
+
+/* Rollups store these by name, so they are part of the on-disk format. */
+struct state_member {
+    const char *name;
+    enum member_kind kind;
+    size_t offset;
+};
+
+#define MAX_PARTIALS 2
 
 struct aggregate_function {
     const char *name;
@@ -45,6 +71,16 @@ struct aggregate_function {
     /* Appends one row to a flat vector of the result type. */
     varve_status (*finish)(const struct aggregate_call *call, const void *state, struct vector *out,
                            varve_error *err);
+
+    /* A rollup can hold the function if it lists all the members of its state... */
+    const struct state_member *members;
+    size_t member_count;
+
+    /* ...or if the state follows from the results of these functions. `absorb` is like `update`,
+     * and is given the same rows of each of those results. */
+    const struct aggregate_function *partials[MAX_PARTIALS];
+    void (*absorb)(const struct aggregate_call *call, void *state,
+                   const struct aggregate_rows *partials);
 };
 
 /* Finds the function by name and binds a call whose other inputs are set. */

@@ -3,12 +3,19 @@
 
 #include <math.h>
 
+#include "base/mem.h"
 #include "column/bounds.h"
 
 struct pick_state {
     bool found;
     int64_t time;
     struct value value;
+};
+
+static const struct state_member EDGE_MEMBERS[] = {
+    {"found", MEMBER_FLAG, offsetof(struct pick_state, found)},
+    {"time", MEMBER_TIME, offsetof(struct pick_state, time)},
+    {"value", MEMBER_VALUE, offsetof(struct pick_state, value)},
 };
 
 static varve_status pick_bind(struct aggregate_call *call, varve_error *err)
@@ -101,6 +108,8 @@ const struct aggregate_function FUNCTION_MIN = {
     .update = extreme_update,
     .merge = pick_merge,
     .finish = pick_finish,
+    .partials = {&FUNCTION_MIN},
+    .absorb = extreme_update,
 };
 
 const struct aggregate_function FUNCTION_MAX = {
@@ -109,6 +118,8 @@ const struct aggregate_function FUNCTION_MAX = {
     .update = extreme_update,
     .merge = pick_merge,
     .finish = pick_finish,
+    .partials = {&FUNCTION_MAX},
+    .absorb = extreme_update,
 };
 
 const struct aggregate_function FUNCTION_FIRST = {
@@ -118,6 +129,8 @@ const struct aggregate_function FUNCTION_FIRST = {
     .update = edge_update,
     .merge = pick_merge,
     .finish = pick_finish,
+    .members = EDGE_MEMBERS,
+    .member_count = COUNT_OF(EDGE_MEMBERS),
 };
 
 const struct aggregate_function FUNCTION_LAST = {
@@ -127,4 +140,6 @@ const struct aggregate_function FUNCTION_LAST = {
     .update = edge_update,
     .merge = pick_merge,
     .finish = pick_finish,
+    .members = EDGE_MEMBERS,
+    .member_count = COUNT_OF(EDGE_MEMBERS),
 };

@@ -67,6 +67,14 @@ static void count_update(const struct aggregate_call *call, void *state,
     *(int64_t *)state += (int64_t)aggregate_rows_values(rows);
 }
 
+static void count_absorb(const struct aggregate_call *call, void *state,
+                         const struct aggregate_rows *counts)
+{
+    (void)call;
+    for (size_t row = counts->start; row < counts->end; row++)
+        *(uint64_t *)state += VECTOR_DATA(uint64_t, counts->values)[row];
+}
+
 static void count_merge(const struct aggregate_call *call, void *state, const void *later)
 {
     (void)call;
@@ -86,6 +94,8 @@ const struct aggregate_function FUNCTION_COUNT = {
     .update = count_update,
     .merge = count_merge,
     .finish = count_finish,
+    .partials = {&FUNCTION_COUNT},
+    .absorb = count_absorb,
 };
 
 struct sum_state {
@@ -132,6 +142,37 @@ static void sum_update(const struct aggregate_call *call, void *state,
     }
 }
 
+static void add_sums(const struct aggregate_call *call, struct sum_state *sum,
+                     const struct aggregate_rows *sums)
+{
+    if (type_is_floating(&call->input->type)) {
+        sum->real += CPU_PICK(sum_doubles)(VECTOR_DATA(double, sums->values) + sums->start,
+                                           sums->end - sums->start);
+        return;
+    }
+    for (size_t row = sums->start; row < sums->end; row++)
+        sum->integer += VECTOR_DATA(int128, sums->values)[row];
+}
+
+/* A sum needs its count only to tell whether there were values. */
+static void sum_absorb(const struct aggregate_call *call, void *state,
+                       const struct aggregate_rows *partials)
+{
+    struct sum_state *sum = state;
+
+    add_sums(call, sum, &partials[0]);
+    sum->count += (int64_t)aggregate_rows_values(&partials[0]);
+}
+
+static void avg_absorb(const struct aggregate_call *call, void *state,
+                       const struct aggregate_rows *partials)
+{
+    struct sum_state *sum = state;
+
+    add_sums(call, sum, &partials[0]);
+    count_absorb(call, &sum->count, &partials[1]);
+}
+
 static void sum_merge(const struct aggregate_call *call, void *state, const void *later)
 {
     const struct sum_state *other = later;
@@ -176,6 +217,8 @@ const struct aggregate_function FUNCTION_SUM = {
     .update = sum_update,
     .merge = sum_merge,
     .finish = sum_finish,
+    .partials = {&FUNCTION_SUM},
+    .absorb = sum_absorb,
 };
 
 const struct aggregate_function FUNCTION_AVG = {
@@ -184,4 +227,6 @@ const struct aggregate_function FUNCTION_AVG = {
     .update = sum_update,
     .merge = sum_merge,
     .finish = avg_finish,
+    .partials = {&FUNCTION_SUM, &FUNCTION_COUNT},
+    .absorb = avg_absorb,
 };

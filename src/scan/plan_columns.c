@@ -1,6 +1,8 @@
 /* Deciding which columns a scan reads, and where each term of its filter is applied. */
 #include "scan/plan.h"
 
+#include "scan/time_set.h"
+
 /* Iceberg reserves these two ids for the same purpose. */
 const struct field SCAN_POSITION = {2147483645, true, "_pos", NULL, {.kind = TYPE_LONG}};
 const struct field SCAN_FILE = {2147483646, true, "_file", NULL, {.kind = TYPE_LONG}};
@@ -85,27 +87,6 @@ static bool is_same_in_copies(void *context, const struct field *field)
     return view_find_sort_column(scan->view, field) != SIZE_MAX;
 }
 
-/* Narrows `range` by a comparison of time with a constant. False for any other term. */
-static bool narrow_times(const struct scan *scan, const struct predicate *term,
-                         struct time_range *range)
-{
-    if (!predicate_is_leaf(term) || term->field->id != scan->view->time->id)
-        return false;
-    if (term->op == PREDICATE_IS_NOT_NULL)
-        return true;
-    if (term->value_count != 1 || term->op == PREDICATE_NOT_IN)
-        return false;
-
-    const int64_t time = term->values[0].integer;
-    if (time == INT64_MIN || time == INT64_MAX)
-        return false;
-    if (term->op != PREDICATE_LESS && term->op != PREDICATE_LESS_EQUAL)
-        range->first = MAX(range->first, time + (term->op == PREDICATE_GREATER));
-    if (term->op != PREDICATE_GREATER && term->op != PREDICATE_GREATER_EQUAL)
-        range->last = MIN(range->last, time - (term->op == PREDICATE_LESS));
-    return true;
-}
-
 static varve_status split_filter(struct scan *scan, varve_error *err)
 {
     const size_t count = scan->filter.child_count;
@@ -126,7 +107,7 @@ static varve_status split_filter(struct scan *scan, varve_error *err)
             on_copies[scan->copy_filter.child_count++] = *term;
         if (scan->key_count && predicate_visit_fields(term, is_key, scan))
             on_keys[scan->key_filter.child_count++] = *term;
-        else if (!scan->ordered || !narrow_times(scan, term, &scan->time_filter))
+        else if (!scan->ordered || !time_range_narrow(&scan->time_filter, scan->view->time, term))
             on_rows[scan->row_filter.child_count++] = *term;
     }
     return VARVE_OK;

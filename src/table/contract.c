@@ -91,6 +91,25 @@ static varve_status load_settings(struct arena *arena, const struct properties *
     return VARVE_OK;
 }
 
+/* Ours are stored apart, or Timelake would try to refresh them. */
+static varve_status load_own_rollups(struct arena *arena, const struct properties *properties,
+                                     struct contract *contract, varve_error *err)
+{
+    const struct name_list theirs = contract->rollups;
+    const char **all;
+
+    TRY(setting_load(setting_find("rollups"), properties_get(properties, PROPERTY_ROLLUPS), arena,
+                     contract, err));
+
+    const struct name_list ours = contract->rollups;
+    TRY(ARENA_NEW(arena, all, ours.count + theirs.count, err));
+    for (size_t i = 0; i < ours.count + theirs.count; i++)
+        all[i] = i < ours.count ? ours.names[i] : theirs.names[i - ours.count];
+    contract->own_rollups = ours;
+    contract->rollups = (struct name_list){all, ours.count + theirs.count};
+    return VARVE_OK;
+}
+
 varve_status contract_from_properties(struct arena *arena, const varve_property *properties,
                                       size_t count, struct contract *out, varve_error *err)
 {
@@ -106,6 +125,7 @@ varve_status contract_from_properties(struct arena *arena, const varve_property 
     if (rc == VARVE_INVALID)
         TRY(contract_check_readable(&contract, err));
     TRY(rc);
+    TRY(load_own_rollups(arena, &given, &contract, err));
     TRY(contract_derive(arena, &contract, err));
     *out = contract;
     return VARVE_OK;

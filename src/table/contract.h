@@ -14,6 +14,9 @@
 
 #define INGEST_COLUMN_NAME "_ingest_ts"
 
+/* The table property behind `own_rollups`. */
+#define PROPERTY_ROLLUPS "varve.rollups"
+
 enum chunk {
     CHUNK_NONE,
     CHUNK_HOUR,
@@ -113,7 +116,8 @@ struct contract {
     struct format_version format_version;
     struct name_list reader_features;
     struct name_list writer_features;
-    struct name_list rollups; /* Timelake's, which Varve neither refreshes nor routes to. */
+    struct name_list own_rollups;
+    struct name_list rollups; /* Also Timelake's, which Varve neither refreshes nor routes to. */
 
     /* Derived: the series key, time, further dedup columns; and then the ingest time. */
     struct name_list sort_columns;

@@ -257,7 +257,8 @@ static varve_status design_change(struct arena *arena, const struct table_defini
     struct update *updates;
     size_t count = 0;
 
-    TRY(ARENA_NEW(arena, updates, 5 + known_count + definition->setting_count, err));
+    TRY(ARENA_NEW(arena, updates,
+                  5 + known_count + definition->setting_count + definition->managed.count, err));
     updates[count++] = (struct update){.kind = UPDATE_ADD_SCHEMA, .schema = &design->schema};
     if (design->contract.time_column) {
         updates[count++] = (struct update){.kind = UPDATE_ADD_SPEC, .spec = &design->spec};
@@ -279,6 +280,11 @@ static varve_status design_change(struct arena *arena, const struct table_defini
 
         if (property->value && setting_is_foreign(property->name))
             updates[count++] = set_property(property->name, property->value);
+    }
+    for (size_t i = 0; i < definition->managed.count; i++) {
+        const varve_property *property = &definition->managed.items[i];
+
+        updates[count++] = set_property(property->name, property->value);
     }
     design->change = (struct change){.updates = updates, .update_count = count};
     return VARVE_OK;

@@ -9,6 +9,7 @@ struct table_definition {
     const struct type *schema;      /* A struct. Field ids are ignored. */
     const varve_property *settings; /* As in varve_create_options. A later one wins. */
     size_t setting_count;
+    struct properties managed; /* Of the library's own, stored unchecked. */
 };
 
 /* What a definition comes to. It lives in an arena. */

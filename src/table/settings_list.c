@@ -202,7 +202,7 @@ static const struct setting settings[] = {
     {VARVE("writer-features", writer_features), .scope = SCOPE_MANAGED, .kind = SETTING_LIST,
      .meaning = "What a program must also understand to write to it."},
     {TIMELAKE("rollups", "rollups", rollups), .scope = SCOPE_MANAGED, .kind = SETTING_LIST,
-     .meaning = "Rollups that Timelake made. Varve neither refreshes them nor routes to them."},
+     .meaning = "The table's rollups. Varve neither refreshes nor routes to those of Timelake."},
 };
 
 const struct setting *settings_list(size_t *count)

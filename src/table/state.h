@@ -16,6 +16,10 @@
 /* The snapshot summary key that carries `ingest_high_us` from commit to commit. */
 #define SUMMARY_INGEST_HIGH "varve.ingest-high-us"
 
+/* The summary key that says who made a snapshot, and its value in ours. */
+#define SUMMARY_ENGINE "engine-name"
+#define ENGINE_NAME "varve"
+
 /* The contract's columns, as positions among the top-level fields of the current schema. */
 struct key_columns {
     int time;   /* COLUMN_NONE in a plain table. */

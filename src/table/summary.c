@@ -5,7 +5,7 @@
 #include "table/batch_ids.h"
 #include "table/next_snapshot.h"
 
-#define MOST_OWN_KEYS 15
+#define MOST_OWN_KEYS 16
 
 struct summary {
     struct arena *arena;
@@ -84,6 +84,7 @@ varve_status next_snapshot_summarise(const struct transaction *transaction,
 
     TRY(ARENA_NEW(&next->arena, summary.items, MOST_OWN_KEYS + transaction->count.summary, err));
     put_text(&summary, "operation", operations[transaction->operation]);
+    put_text(&summary, SUMMARY_ENGINE, ENGINE_NAME);
     put_counts(&summary, transaction, next);
     if (transaction->batch_id)
         put_text(&summary, SUMMARY_BATCH_ID, transaction->batch_id);
