@@ -13,6 +13,7 @@ typedef struct varve_maintain_options {
     bool dry_run; /* Only report what would be read and removed. */
     bool skip_retention;
     bool skip_compaction;
+    bool skip_expiry; /* Keep all snapshots, and delete nothing. */
 
     /* For `shard_count` workers, each with its own index from 0: they compact different partitions,
      * and worker 0 does the rest. */
@@ -22,8 +23,9 @@ typedef struct varve_maintain_options {
     varve_progress progress;
 } varve_maintain_options;
 
-/* Applies retention and compacts every partition. It is safe beside other writers and maintainers,
- * and commits step by step, so a failure or a cancellation keeps what was done.
+/* Applies retention, compacts every partition, expires snapshots and deletes what is due. It is
+ * safe beside other writers and maintainers, and commits step by step, so a failure or a
+ * cancellation keeps what was done.
  *
  * `*report` is a JSON object of counts, for varve_free. `report` may be NULL. */
 VARVE_API varve_status varve_table_maintain(varve_table *table,

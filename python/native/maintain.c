@@ -10,13 +10,15 @@ static PyObject *table_maintain(PyObject *module, PyObject *args)
     int dry_run = 0;
     int retention = 0;
     int compact = 0;
+    int expire = 0;
 
-    if (!PyArg_ParseTuple(args, "O&ppp(II)", as_table, &table, &dry_run, &retention, &compact,
-                          &options.shard_index, &options.shard_count))
+    if (!PyArg_ParseTuple(args, "O&pppp(II)", as_table, &table, &dry_run, &retention, &compact,
+                          &expire, &options.shard_index, &options.shard_count))
         return NULL;
     options.dry_run = dry_run;
     options.skip_retention = !retention;
     options.skip_compaction = !compact;
+    options.skip_expiry = !expire;
     CALL_RUN(&call, varve_table_maintain(table, &options, &report, &call.error));
     return call_end_text(&call, report);
 }

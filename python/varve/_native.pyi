@@ -55,7 +55,13 @@ def table_append(
     table: object, stream: object, batch_id: str | None, maintain: int, /
 ) -> dict[str, Any]: ...
 def table_maintain(
-    table: object, dry_run: bool, retention: bool, compact: bool, shard: tuple[int, int], /
+    table: object,
+    dry_run: bool,
+    retention: bool,
+    compact: bool,
+    expire: bool,
+    shard: tuple[int, int],
+    /,
 ) -> str: ...
 def table_scan(
     table: object,

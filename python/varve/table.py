@@ -126,6 +126,7 @@ class Table:
         dry_run: bool = False,
         retention: bool = True,
         compact: bool = True,
+        expire: bool = True,
         shard: tuple[int, int] = (0, 1),
     ) -> dict[str, Any]:
         """Do all of the table's upkeep now, and count what was done.
@@ -134,9 +135,12 @@ class Table:
             dry_run: Only count what would be read and removed.
             retention: Whether to drop expired partitions.
             compact: Whether to merge files.
+            expire: Whether to expire snapshots and delete the files that are due.
             shard: `(i, n)` to be worker i, from 0, of n that share the partitions.
         """
-        report = _native.table_maintain(self._handle.get(), dry_run, retention, compact, shard)
+        report = _native.table_maintain(
+            self._handle.get(), dry_run, retention, compact, expire, shard
+        )
         return dict(json.loads(report))
 
     def info(self) -> dict[str, Any]:

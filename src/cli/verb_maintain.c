@@ -9,6 +9,7 @@ static const struct flag maintain_flags[] = {
     {"shard", "I/N", "Be worker I, from 0, of N that share the partitions"},
     {"no-retention", NULL, "Keep expired partitions"},
     {"no-compact", NULL, "Leave the files as they are"},
+    {"no-expire", NULL, "Keep all snapshots, and delete nothing"},
     {0},
 };
 
@@ -33,6 +34,7 @@ static varve_status read_options(struct call *call, varve_maintain_options *opti
         .dry_run = call_has(call, "dry-run"),
         .skip_retention = call_has(call, "no-retention"),
         .skip_compaction = call_has(call, "no-compact"),
+        .skip_expiry = call_has(call, "no-expire"),
     };
     if (!shard || (read_number(&shard, '/', &options->shard_index) &&
                    read_number(&shard, '\0', &options->shard_count) &&

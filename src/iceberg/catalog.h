@@ -33,6 +33,16 @@ bool table_name_part_is_valid(struct slice part);
 /* Checks a name that a user gave, and returns it in full for mem_free: "t" is "default.t". */
 varve_status table_name_resolve(const char *name, char **out, varve_error *err);
 
+/* What a catalog's `prune` is asked to do, and what it did. */
+struct pruning {
+    int64_t min_age_us;
+    uint64_t most;
+    bool dry_run;
+
+    int64_t oldest; /* No earlier version exists; 0 if unknown. Passing it back spares a listing. */
+    uint64_t deleted;
+};
+
 /* Call these as `catalog->load(catalog, ...)`. Outputs are empty after a failure. */
 struct catalog {
     varve_status (*list)(struct catalog *catalog, struct table_names *out, varve_error *err);
@@ -62,6 +72,12 @@ struct catalog {
                            const struct table_version *base, const struct change *change,
                            const char *const *new_files, size_t new_file_count,
                            struct table_version *out, varve_error *err);
+
+    /* Deletes the files of versions that the metadata log of `newest` no longer lists. NULL in a
+     * catalog that sees to this itself. */
+    varve_status (*prune)(struct catalog *catalog, const char *name,
+                          const struct table_version *newest, struct pruning *pruning,
+                          varve_error *err);
 
     /* Removes the table and the files in its folder. With gc.enabled=false its data files stay. */
     varve_status (*drop)(struct catalog *catalog, const char *name, varve_error *err);

@@ -3,9 +3,6 @@
 #include "base/mem.h"
 #include "iceberg/manifest_format.h"
 
-/* Bounds the unparsed bytes held at once. */
-#define FETCH_TOGETHER 64
-
 static void manifest_destroy(struct cache_item *item)
 {
     struct manifest *manifest = (struct manifest *)item;

@@ -85,6 +85,10 @@ varve_status manifest_list_load(struct store *store, struct cache *cache,
                                 const struct snapshot *snapshot, struct manifest_list **out,
                                 varve_error *err);
 
+/* Brings the lists of several snapshots into the cache in few round trips, as far as it can. */
+void manifest_lists_prefetch(struct store *store, struct cache *cache,
+                             const struct snapshot *const *snapshots, size_t count);
+
 /* Fills `out[i]` for each of `files`, fetching those not cached together. */
 varve_status manifests_load(struct store *store, struct cache *cache,
                             const struct metadata *metadata, const struct manifest_file *files,

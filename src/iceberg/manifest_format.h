@@ -7,6 +7,9 @@
 #include "avro/decode.h"
 #include "iceberg/manifest.h"
 
+/* Bounds the unparsed bytes held at once. */
+#define FETCH_TOGETHER 64
+
 enum manifest_field_id {
     ID_STATUS = 0,
     ID_SNAPSHOT_ID = 1,

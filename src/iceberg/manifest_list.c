@@ -193,13 +193,30 @@ void manifest_list_remember(struct cache *cache, const struct snapshot *snapshot
     cache_add(cache, &key, &list->item, sizeof *list + list->arena.bytes);
 }
 
+static varve_status parse_and_remember(struct cache *cache, const struct snapshot *snapshot,
+                                       struct slice bytes, struct manifest_list **out,
+                                       varve_error *err)
+{
+    struct manifest_list *list;
+
+    TRY(manifest_list_parse(bytes, snapshot->manifest_list, &list, err));
+
+    /* An Avro file that was cut right after its header is still a valid one. */
+    if (!list->count && snapshot_summary_count(snapshot, "total-data-files") > 0) {
+        manifest_list_release(list);
+        return error_set(err, VARVE_CORRUPT, "manifest list %s is empty, but its snapshot is not",
+                         snapshot->manifest_list);
+    }
+    manifest_list_remember(cache, snapshot, list);
+    *out = list;
+    return VARVE_OK;
+}
+
 varve_status manifest_list_load(struct store *store, struct cache *cache,
                                 const struct snapshot *snapshot, struct manifest_list **out,
                                 varve_error *err)
 {
-    struct manifest_list *list = NULL;
     struct buf bytes = {0};
-    varve_status rc;
 
     *out = NULL;
     if (!snapshot->manifest_list)
@@ -211,21 +228,51 @@ varve_status manifest_list_load(struct store *store, struct cache *cache,
     *out = (struct manifest_list *)cache_find(cache, &key);
     if (*out)
         return VARVE_OK;
-    TRY_DONE(store_get(store, snapshot->manifest_list, &bytes, err));
-    TRY_DONE(manifest_list_parse(buf_slice(&bytes), snapshot->manifest_list, &list, err));
 
-    /* An Avro file that was cut right after its header is still a valid one. */
-    if (!list->count && snapshot_summary_count(snapshot, "total-data-files") > 0)
-        TRY_DONE(error_set(err, VARVE_CORRUPT, "manifest list %s is empty, but its snapshot is not",
-                           snapshot->manifest_list));
-    manifest_list_remember(cache, snapshot, list);
-    *out = list;
-    list = NULL;
-
-done:
-    manifest_list_release(list);
+    varve_status rc = store_get(store, snapshot->manifest_list, &bytes, err);
+    if (rc == VARVE_OK)
+        rc = parse_and_remember(cache, snapshot, buf_slice(&bytes), out, err);
     buf_reset(&bytes);
     return rc;
+}
+
+static bool is_cached(struct cache *cache, const struct snapshot *snapshot)
+{
+    const struct cache_key key = list_key(snapshot);
+    struct cache_item *item = cache_find(cache, &key);
+    const bool found = item != NULL;
+
+    cache_item_release(item);
+    return found;
+}
+
+void manifest_lists_prefetch(struct store *store, struct cache *cache,
+                             const struct snapshot *const *snapshots, size_t count)
+{
+    for (size_t next = 0; cache && next < count;) {
+        const struct snapshot *missing[FETCH_TOGETHER];
+        const char *locations[FETCH_TOGETHER];
+        struct buf bytes[FETCH_TOGETHER] = {0};
+        size_t wanted = 0;
+
+        for (; next < count && wanted < FETCH_TOGETHER; next++) {
+            if (!snapshots[next]->manifest_list || is_cached(cache, snapshots[next]))
+                continue;
+            missing[wanted] = snapshots[next];
+            locations[wanted++] = snapshots[next]->manifest_list;
+        }
+
+        const bool fetched =
+            wanted && store_get_many(store, locations, bytes, wanted, NULL) == VARVE_OK;
+        for (size_t i = 0; i < wanted; i++) {
+            struct manifest_list *list = NULL;
+            if (fetched)
+                status_ignore(
+                    parse_and_remember(cache, missing[i], buf_slice(&bytes[i]), &list, NULL));
+            manifest_list_release(list);
+            buf_reset(&bytes[i]);
+        }
+    }
 }
 
 static varve_status keep_file(struct arena *arena, struct manifest_file *file, varve_error *err)

@@ -255,6 +255,19 @@ static varve_status catalog_commit(struct catalog *catalog, const char *name,
     return rc;
 }
 
+static varve_status catalog_prune(struct catalog *catalog, const char *name,
+                                  const struct table_version *newest, struct pruning *pruning,
+                                  varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    if (rc == VARVE_OK)
+        rc = path_table_prune(&table, newest, pruning, err);
+    arena_reset(&table.arena);
+    return rc;
+}
+
 static varve_status catalog_drop(struct catalog *catalog, const char *name, varve_error *err)
 {
     struct path_table table;
@@ -292,6 +305,7 @@ varve_status path_catalog_open(const struct runtime *runtime, struct store *stor
         .refresh = catalog_refresh,
         .create = catalog_create,
         .commit = catalog_commit,
+        .prune = catalog_prune,
         .drop = catalog_drop,
         .close = catalog_close,
     };

@@ -1,7 +1,5 @@
 /* Drops a table of the path catalog. Its versions go oldest first and its other files after them,
  * so that whenever this stops, the table is either whole and current, or gone. */
-#include <stdlib.h>
-
 #include "base/mem.h"
 #include "iceberg/path_table.h"
 #include "store/location.h"
@@ -19,14 +17,6 @@ varve_status path_table_remove_heads(struct path_table *table, varve_error *err)
     return remove_file(table, "varve-head", err);
 }
 
-static int compare_versions(const void *a, const void *b)
-{
-    const int64_t x = path_version_number(((const struct store_object *)a)->location);
-    const int64_t y = path_version_number(((const struct store_object *)b)->location);
-
-    return (x > y) - (x < y);
-}
-
 /* Removes the listed versions above `*removed`, and raises it. */
 static varve_status remove_listed_versions(struct path_table *table, int64_t *removed,
                                            varve_error *err)
@@ -35,9 +25,7 @@ static varve_status remove_listed_versions(struct path_table *table, int64_t *re
     struct store_listing listing = {0};
     varve_status rc;
 
-    TRY_DONE(store_list(table->store, table->metadata_folder, "v", false, &listing, err));
-    if (listing.count)
-        qsort(listing.objects, listing.count, sizeof *listing.objects, compare_versions);
+    TRY_DONE(path_table_list_versions(table, &listing, err));
     for (size_t i = 0; i < listing.count; i++) {
         const int64_t number = path_version_number(listing.objects[i].location);
 

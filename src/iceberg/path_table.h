@@ -30,6 +30,10 @@ int64_t path_version_number(const char *location);
 /* The highest version in a listing; 0 if none. `file` may be NULL. */
 int64_t path_newest_listed(const struct store_listing *listing, const char **file);
 
+/* The version files in rising order, after any other files that start like them. */
+varve_status path_table_list_versions(struct path_table *table, struct store_listing *out,
+                                      varve_error *err);
+
 varve_status path_table_missing(const struct path_table *table, varve_error *err);
 
 /* The file of that version, or NULL. */
@@ -49,6 +53,8 @@ varve_status path_table_create(struct path_table *table, const struct change *ch
 varve_status path_table_commit(struct path_table *table, const struct table_version *base,
                                const struct change *change, const char *const *new_files,
                                size_t new_file_count, struct table_version *out, varve_error *err);
+varve_status path_table_prune(struct path_table *table, const struct table_version *newest,
+                              struct pruning *pruning, varve_error *err);
 varve_status path_table_drop(struct path_table *table, varve_error *err);
 
 /* Deletes the head objects, which a reader might believe of a later table in the same folder. */

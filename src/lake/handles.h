@@ -3,6 +3,7 @@
 #define LAKE_HANDLES_H
 
 #include "column/vector.h"
+#include "maintain/maintain.h"
 #include "table/warehouse.h"
 #include "varve/table.h"
 
@@ -22,6 +23,7 @@ struct varve_lake {
 struct varve_table {
     varve_lake *lake;
     struct table *table;
+    struct upkeep_memo memo;
 };
 
 /* The contract's text is in the arena or the state. A view can embed one, and leave all but the

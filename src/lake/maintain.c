@@ -20,6 +20,11 @@ static varve_status format_report(const varve_table *table, bool dry_run,
         {"files_written", report->files_written},
         {"bytes_written", report->bytes_written},
         {"duplicates_removed", report->duplicates_removed},
+        {"snapshots_expired", report->snapshots_expired},
+        {"objects_deleted", report->objects_deleted},
+        {"versions_deleted", report->versions_deleted},
+        {"orphans_deleted", report->orphans_deleted},
+        {"orphan_bytes", report->orphan_bytes},
     };
     struct buf text = {0};
     struct json_writer json = {.out = &text};
@@ -54,6 +59,7 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
         .dry_run = own.dry_run,
         .skip_retention = own.skip_retention,
         .skip_compaction = own.skip_compaction,
+        .skip_expiry = own.skip_expiry,
         .shard = {own.shard_index, own.shard_count},
         .progress = own.progress,
     };
@@ -64,7 +70,8 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
 varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice choice,
                                        const varve_progress *progress, varve_error *err)
 {
-    const struct maintain_options options = {.routine = true, .progress = *progress};
+    const struct maintain_options options = {
+        .routine = true, .memo = &table->memo, .progress = *progress};
     struct maintain_report report = {0};
     struct table_state *state;
 

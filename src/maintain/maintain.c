@@ -1,5 +1,14 @@
 #include "maintain/maintain.h"
 
+/* Cleanup follows expiry. Where nothing expires, old versions go at every so many instead; a prime,
+ * so that no rhythm of commits steps over it for ever. */
+#define CLEANUP_VERSIONS 61
+
+#define STALE_ATTEMPTS 3
+
+typedef varve_status (*step_fn)(struct table *table, const struct maintain_options *options,
+                                struct maintain_report *report, varve_error *err);
+
 varve_status maintain_view(struct table *table, struct view *view, varve_error *err)
 {
     struct table_state *state;
@@ -14,23 +23,70 @@ varve_status maintain_view(struct table *table, struct view *view, varve_error *
     return rc;
 }
 
-static varve_status check_writable(struct table *table, int64_t max_age_us, varve_error *err)
+static varve_status writable_version(struct table *table, int64_t max_age_us, int64_t *version,
+                                     varve_error *err)
 {
     struct table_state *state;
 
     TRY(table_current(table, max_age_us, &state, err));
     const varve_status rc = table_state_check_writable(state, err);
+    *version = state->version;
     table_state_release(state);
     return rc;
+}
+
+/* A file that has gone is no damage if the table has moved on: another maintainer deleted it. */
+static varve_status run_step(step_fn step, struct table *table,
+                             const struct maintain_options *options, struct maintain_report *report,
+                             varve_error *err)
+{
+    for (unsigned attempt = 1;; attempt++) {
+        int64_t before;
+        int64_t after;
+
+        TRY(writable_version(table, TABLE_AGE_ANY, &before, err));
+        const varve_status rc = step(table, options, report, err);
+        if (rc != VARVE_NOT_FOUND || attempt == STALE_ATTEMPTS ||
+            writable_version(table, TABLE_AGE_FRESH, &after, NULL) != VARVE_OK || after == before)
+            return rc;
+    }
+}
+
+static varve_status rewrite(struct table *table, const struct maintain_options *options,
+                            struct maintain_report *report, varve_error *err)
+{
+    if (!options->skip_retention)
+        TRY(run_step(maintain_retention, table, options, report, err));
+    if (!options->skip_compaction)
+        TRY(run_step(maintain_compaction, table, options, report, err));
+    return VARVE_OK;
+}
+
+static varve_status release(struct table *table, const struct maintain_options *options,
+                            int64_t version, struct maintain_report *report, varve_error *err)
+{
+    if (options->skip_expiry || options->shard.index != 0)
+        return VARVE_OK;
+    TRY(run_step(maintain_expiry, table, options, report, err));
+    if (!options->routine || report->snapshots_expired || version % CLEANUP_VERSIONS == 0)
+        TRY(run_step(maintain_cleanup, table, options, report, err));
+    if (!options->routine || report->day_ended)
+        TRY(run_step(maintain_orphans, table, options, report, err));
+    return VARVE_OK;
 }
 
 varve_status maintain_table(struct table *table, const struct maintain_options *options,
                             struct maintain_report *report, varve_error *err)
 {
-    TRY(check_writable(table, options->routine ? TABLE_AGE_ANY : TABLE_AGE_FRESH, err));
-    if (!options->skip_retention)
-        TRY(maintain_retention(table, options, report, err));
-    if (!options->skip_compaction)
-        TRY(maintain_compaction(table, options, report, err));
-    return VARVE_OK;
+    int64_t version;
+
+    TRY(writable_version(table, options->routine ? TABLE_AGE_ANY : TABLE_AGE_FRESH, &version, err));
+
+    /* Space is given back even when a merge fails, as it does on a full disk. */
+    const varve_status rc = rewrite(table, options, report, err);
+    if (rc == VARVE_CANCELLED)
+        return rc;
+    const varve_status released =
+        release(table, options, version, report, rc == VARVE_OK ? err : NULL);
+    return rc == VARVE_OK ? released : rc;
 }

@@ -9,12 +9,21 @@
 #include "maintain/partitions.h"
 #include "table/table.h"
 
+/* What routine maintenance of one table found last time, which spares the next a listing. Out of
+ * date it only delays a deletion. All zero knows nothing; threads may share one. */
+struct upkeep_memo {
+    _Atomic int64_t oldest_list_us;
+    _Atomic int64_t oldest_version;
+};
+
 struct maintain_options {
-    /* After an append: only what has fallen due, found without listing the store. */
+    /* After an append: only what has fallen due, and a bounded amount of deleting. */
     bool routine;
     bool dry_run;
     bool skip_retention;
     bool skip_compaction;
+    bool skip_expiry;         /* And all deleting. */
+    struct upkeep_memo *memo; /* May be NULL. */
     struct shard shard;
     varve_progress progress;
 };
@@ -30,6 +39,13 @@ struct maintain_report {
     uint64_t files_written;
     uint64_t bytes_written;
     uint64_t duplicates_removed;
+
+    uint64_t snapshots_expired;
+    bool day_ended; /* The last snapshot of some day was among them. */
+    uint64_t objects_deleted;
+    uint64_t versions_deleted;
+    uint64_t orphans_deleted;
+    uint64_t orphan_bytes;
 };
 
 /* All of these add to `report`. */
@@ -41,6 +57,12 @@ varve_status maintain_retention(struct table *table, const struct maintain_optio
                                 struct maintain_report *report, varve_error *err);
 varve_status maintain_compaction(struct table *table, const struct maintain_options *options,
                                  struct maintain_report *report, varve_error *err);
+varve_status maintain_expiry(struct table *table, const struct maintain_options *options,
+                             struct maintain_report *report, varve_error *err);
+varve_status maintain_cleanup(struct table *table, const struct maintain_options *options,
+                              struct maintain_report *report, varve_error *err);
+varve_status maintain_orphans(struct table *table, const struct maintain_options *options,
+                              struct maintain_report *report, varve_error *err);
 
 /* The summary key of a retention commit: it removed only rows older than this, in microseconds. */
 #define SUMMARY_RETENTION_CUTOFF "varve.retention-cutoff-us"

@@ -95,6 +95,9 @@ struct contract {
     int64_t min_snapshots;
     int64_t max_snapshots;
     int64_t keep_snapshots_until_ms; /* Or SETTING_NONE. */
+    int64_t delete_grace_us;
+    int64_t orphan_age_us;
+    int64_t late_after_us;
     int64_t compact_min_files;
     int64_t compact_cold_after_us; /* Or SETTING_NONE. */
     enum head_format head_format;

@@ -59,6 +59,7 @@ struct lake_settings {
     int64_t memory_limit;
     int64_t threads; /* Or SETTING_NONE: one for each core. */
     int64_t cache_bytes;
+    bool background_maintenance;
 };
 
 /* Every setting, in the manual's order. */

@@ -1,5 +1,6 @@
 #include "base/limits.h"
 #include "base/mem.h"
+#include "base/time_text.h"
 #include "table/settings.h"
 
 static const struct setting_choice chunks[] = {
@@ -143,6 +144,18 @@ static const struct setting settings[] = {
     {TIMELAKE("keep-snapshots-until", "keep_snapshots_until", keep_snapshots_until_ms),
      .scope = SCOPE_TABLE, .kind = SETTING_COUNT,
      .meaning = "No snapshot expires before this time, in milliseconds since the epoch."},
+    {STORED("varve.", "delete-grace", "delete_grace", delete_grace_us), .scope = SCOPE_TABLE,
+     .kind = SETTING_DURATION, .fallback = "10m",
+     .meaning = "How long files stay after the last snapshot that reached them has expired, so "
+                "that running scans can finish."},
+    {STORED("varve.", "orphan-age", "orphan_age", orphan_age_us), .scope = SCOPE_TABLE,
+     .kind = SETTING_DURATION, .fallback = "3d", .minimum = US_PER_HOUR,
+     .meaning = "The age at which a file of Varve's that was never committed is deleted. No write "
+                "may take this long."},
+    {STORED("varve.", "late-after", "late_after", late_after_us), .scope = SCOPE_TABLE,
+     .kind = SETTING_DURATION, .fallback = "1h", .minimum = 1,
+     .meaning = "A row counts as late if it is written this long after its time, and a series as "
+                "quiet if it is this far behind the newest one."},
     {TIMELAKE("head-format", "head_format", head_format), .scope = SCOPE_TABLE,
      .kind = SETTING_CHOICE, .choices = head_formats, .fallback = "arrow", .lenient = true,
      .meaning = "The form of the head object, from which a new process plans a query. arrow stands "
@@ -192,6 +205,10 @@ static const struct setting settings[] = {
     {LAKE("cache-bytes", cache_bytes), .kind = SETTING_BYTES, .fallback = "256MiB",
      .meaning = "The memory for manifests, footers and blocks that have been read. 0 turns the "
                 "cache off."},
+    {LAKE("background-maintenance", background_maintenance), .kind = SETTING_BOOL,
+     .fallback = "false",
+     .meaning = "Whether the maintenance after an append runs on a thread of its own, so that the "
+                "append does not wait for it."},
 
     {TIMELAKE("format-version", "format_version", format_version), .scope = SCOPE_MANAGED,
      .kind = SETTING_VERSION, .fallback = "0.1.0",

@@ -340,6 +340,20 @@ static void format_choices(const struct setting_choice *choices, struct buf *out
     }
 }
 
+static void format_duration_syntax(const struct setting *setting, struct buf *out)
+{
+    char least[TIME_TEXT_SIZE];
+
+    if (setting->minimum >= US_PER_SECOND) {
+        duration_format(setting->minimum, least);
+        buf_put_format(out, "a duration of at least %s", least);
+    } else {
+        buf_put_format(out, "a duration%s such as 30s, 12h or 90d",
+                       setting->minimum ? " above zero" : "");
+    }
+    buf_put_text(out, setting->kind == SETTING_DURATION ? "" : ", or off");
+}
+
 static void format_range(const struct setting *setting, struct buf *out)
 {
     if (setting->minimum)
@@ -371,9 +385,7 @@ void setting_format_syntax(const struct setting *setting, struct buf *out)
         break;
     case SETTING_DURATION:
     case SETTING_DURATION_OR_OFF:
-        buf_put_format(out, "a duration%s such as 30s, 12h or 90d%s",
-                       setting->minimum ? " above zero" : "",
-                       setting->kind == SETTING_DURATION ? "" : ", or off");
+        format_duration_syntax(setting, out);
         break;
     case SETTING_CHOICE:
         format_choices(setting->choices, out);

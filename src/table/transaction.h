@@ -19,6 +19,10 @@ enum operation {
     OPERATION_DELETE,
 };
 
+/* Files that the store dates up to this time, in microseconds, and that the table did not reach
+ * when the property was set, may have been deleted as orphans. */
+#define PROPERTY_ORPHAN_FENCE "varve.orphans-through-us"
+
 struct transaction;
 
 /* Starts from the table's newest version, which must be writable. */

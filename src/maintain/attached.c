@@ -1,0 +1,23 @@
+#include "maintain/attached.h"
+
+#include "base/mem.h"
+
+/* Timelake would have deleted its index along with the snapshot that we expire. */
+static varve_status timelake_index(const struct table_state *state, const struct snapshot *snapshot,
+                                   struct intern *locations, varve_error *err)
+{
+    const char *location = properties_get(&snapshot->summary, "timelake.last-value-index");
+
+    (void)state;
+    return location ? locations_add(locations, location, err) : VARVE_OK;
+}
+
+static const struct attachment attachments[] = {
+    {.of_snapshot = timelake_index},
+};
+
+const struct attachment *attachments_list(size_t *count)
+{
+    *count = COUNT_OF(attachments);
+    return attachments;
+}

@@ -1,0 +1,214 @@
+/* Snapshot expiry. It deletes nothing: it leaves an expired list for maintain_cleanup. */
+#include <stdlib.h>
+
+#include "base/mem.h"
+#include "base/time_text.h"
+#include "maintain/expired_list.h"
+#include "maintain/maintain.h"
+#include "maintain/reach.h"
+
+/* Expiry costs a commit, so after an append it waits until this many snapshots can go, or until
+ * one is this far past snapshot-retention. */
+#define ROUTINE_BATCH 20
+#define ROUTINE_OVERDUE_MS (US_PER_HOUR / US_PER_MS)
+
+#define MS_PER_DAY (US_PER_DAY / US_PER_MS)
+
+/* The snapshots of one state, split in two. */
+struct choice {
+    const struct snapshot **ranked; /* Newest first. */
+    bool *stays;
+    size_t count;
+    size_t expired_count;
+    int64_t now_ms;
+};
+
+struct expiry {
+    size_t expired_count;
+    bool ends_a_day;
+};
+
+static void choice_reset(struct choice *choice)
+{
+    mem_free(choice->ranked);
+    mem_free(choice->stays);
+    *choice = (struct choice){0};
+}
+
+static int compare_newest_first(const void *left, const void *right)
+{
+    const struct snapshot *a = *(const struct snapshot *const *)left;
+    const struct snapshot *b = *(const struct snapshot *const *)right;
+
+    if (a->sequence_number != b->sequence_number)
+        return a->sequence_number < b->sequence_number ? 1 : -1;
+    return (a->timestamp_ms < b->timestamp_ms) - (a->timestamp_ms > b->timestamp_ms);
+}
+
+static bool is_older(const struct choice *choice, const struct snapshot *snapshot, int64_t age_ms)
+{
+    return (int128)choice->now_ms - snapshot->timestamp_ms > age_ms;
+}
+
+/* A ref keeps its snapshot. A branch also keeps the ancestors that its own settings ask for; one
+ * other than main takes the table's where it has none. */
+static void keep_ref(struct choice *choice, const struct contract *contract,
+                     const struct snapshot_ref *ref)
+{
+    int64_t least = ref->min_snapshots_to_keep;
+    int64_t age_ms = ref->max_snapshot_age_ms;
+    int64_t wanted = ref->snapshot_id;
+    int64_t kept = 0;
+
+    if (!ref->is_tag && strcmp(ref->name, BRANCH_MAIN) != 0) {
+        least = least ? least : contract->min_snapshots;
+        age_ms = age_ms ? age_ms : contract->snapshot_retention_us / US_PER_MS;
+    }
+    for (size_t i = 0; i < choice->count; i++) {
+        const struct snapshot *snapshot = choice->ranked[i];
+        if (snapshot->id != wanted)
+            continue;
+        if (kept >= MAX(least, 1) && (!age_ms || is_older(choice, snapshot, age_ms)))
+            return;
+        choice->stays[i] = true;
+        wanted = snapshot->parent_id;
+        kept++;
+    }
+}
+
+static varve_status choose(const struct table_state *state, struct choice *choice, varve_error *err)
+{
+    const struct metadata *metadata = state->metadata;
+    const struct contract *contract = &state->contract;
+    const int64_t retention_ms = contract->snapshot_retention_us / US_PER_MS;
+
+    choice->count = metadata->snapshot_count;
+    choice->now_ms = floor_div(runtime_now_us(state->runtime), US_PER_MS);
+    TRY(MEM_NEW(choice->ranked, choice->count, err));
+    TRY(MEM_NEW(choice->stays, choice->count, err));
+    for (size_t i = 0; i < choice->count; i++)
+        choice->ranked[i] = metadata->snapshots[choice->count - 1 - i];
+    qsort(choice->ranked, choice->count, sizeof *choice->ranked, compare_newest_first);
+
+    const bool frozen = contract->keep_snapshots_until_ms != SETTING_NONE &&
+                        choice->now_ms < contract->keep_snapshots_until_ms;
+    for (size_t i = 0; i < choice->count; i++) {
+        const int64_t rank = (int64_t)i;
+        choice->stays[i] =
+            frozen || choice->ranked[i] == metadata->snapshot || rank < contract->min_snapshots ||
+            (rank < contract->max_snapshots && !is_older(choice, choice->ranked[i], retention_ms));
+    }
+    for (size_t i = 0; i < metadata->ref_count; i++)
+        keep_ref(choice, contract, &metadata->refs[i]);
+    for (size_t i = 0; i < choice->count; i++)
+        choice->expired_count += !choice->stays[i];
+    return VARVE_OK;
+}
+
+static bool is_due(const struct choice *choice, const struct contract *contract, size_t batches)
+{
+    const int64_t overdue_ms =
+        contract->snapshot_retention_us / US_PER_MS + ROUTINE_OVERDUE_MS * (int64_t)batches;
+
+    for (size_t i = 0; i < choice->count; i++) {
+        if (!choice->stays[i] && is_older(choice, choice->ranked[i], overdue_ms))
+            return true;
+    }
+    return choice->expired_count >= ROUTINE_BATCH * batches;
+}
+
+/* True once for each day on which there were commits, whichever process looks. */
+static bool ends_a_day(const struct choice *choice)
+{
+    for (size_t i = 1; i < choice->count; i++) {
+        if (!choice->stays[i] && choice->ranked[i]->timestamp_ms / MS_PER_DAY !=
+                                     choice->ranked[i - 1]->timestamp_ms / MS_PER_DAY)
+            return true;
+    }
+    return false;
+}
+
+static varve_status list_unreached(struct transaction *transaction, const struct table_state *base,
+                                   const struct choice *choice, varve_error *err)
+{
+    const size_t kept_count = choice->count - choice->expired_count;
+    const struct snapshot **sorted; /* Those that stay, then the others. */
+    struct intern locations = {0};
+    varve_status rc;
+
+    TRY(MEM_NEW(sorted, choice->count, err));
+    for (size_t i = 0, kept = 0, expired = kept_count; i < choice->count; i++)
+        sorted[choice->stays[i] ? kept++ : expired++] = choice->ranked[i];
+
+    TRY_DONE(reach_snapshots(base, sorted, kept_count, false, &locations, err));
+    const uint32_t reached = locations.count;
+    TRY_DONE(
+        reach_snapshots(base, sorted + kept_count, choice->expired_count, true, &locations, err));
+    TRY_DONE(expired_list_write(transaction, base, &locations, reached, err));
+done:
+    intern_reset(&locations);
+    mem_free(sorted);
+    return rc;
+}
+
+/* The choice is made anew for each attempt, since a tag or a setting may have come in between. */
+static varve_status expire_from(void *context, struct transaction *transaction,
+                                const struct table_state *base, varve_error *err)
+{
+    struct expiry *expiry = context;
+    struct choice choice = {0};
+    varve_status rc;
+
+    TRY_DONE(choose(base, &choice, err));
+    *expiry = (struct expiry){choice.expired_count, ends_a_day(&choice)};
+    for (size_t i = 0; i < choice.count; i++) {
+        const struct update remove = {UPDATE_REMOVE_SNAPSHOT, .number = choice.ranked[i]->id};
+        if (!choice.stays[i])
+            TRY_DONE(transaction_update(transaction, &remove, err));
+    }
+    if (choice.expired_count && reach_may_delete(base))
+        TRY_DONE(list_unreached(transaction, base, &choice, err));
+done:
+    choice_reset(&choice);
+    return rc;
+}
+
+static varve_status commit_expiry(struct table *table, struct expiry *expiry, varve_error *err)
+{
+    struct transaction *transaction;
+    varve_status rc;
+
+    TRY(transaction_begin(table, OPERATION_DELETE, &transaction, err));
+    TRY_DONE(transaction_add_hook(transaction, expire_from, expiry, err));
+    TRY_DONE(transaction_commit(transaction, NULL, err));
+done:
+    transaction_free(transaction);
+    return rc;
+}
+
+varve_status maintain_expiry(struct table *table, const struct maintain_options *options,
+                             struct maintain_report *report, varve_error *err)
+{
+    /* An append that has just paid for a merge leaves expiry to the next one, if it can. */
+    const size_t batches = report->files_rewritten ? 2 : 1;
+    struct table_state *state = NULL;
+    struct choice choice = {0};
+    varve_status rc;
+
+    TRY_DONE(table_current(table, TABLE_AGE_ANY, &state, err));
+    TRY_DONE(choose(state, &choice, err));
+    if (!choice.expired_count || (options->routine && !is_due(&choice, &state->contract, batches)))
+        goto done;
+
+    struct expiry expiry = {.expired_count = choice.expired_count};
+    if (!options->dry_run)
+        TRY_DONE(commit_expiry(table, &expiry, err));
+    report->snapshots_expired += expiry.expired_count;
+    report->day_ended |= expiry.ends_a_day;
+done:
+    if (rc != VARVE_OK)
+        error_prefix(err, "expire the snapshots of %s", table->name);
+    choice_reset(&choice);
+    table_state_release(state);
+    return rc;
+}
