@@ -64,6 +64,11 @@ static inline bool type_is_bytes(const struct type *type)
     return type->kind == TYPE_STRING || type->kind == TYPE_BINARY;
 }
 
+static inline bool type_is_integer(const struct type *type)
+{
+    return type->kind == TYPE_INT || type->kind == TYPE_LONG;
+}
+
 static inline bool type_is_floating(const struct type *type)
 {
     return type->kind == TYPE_FLOAT || type->kind == TYPE_DOUBLE;

@@ -11,10 +11,12 @@
 enum argument {
     ARGUMENT_TABLE,
     ARGUMENT_MODE,
-    ARGUMENT_COLUMNS,    /* JSON names: those that must not be null, or those to group by. */
+    ARGUMENT_COLUMNS,    /* JSON names: those not to be null, to group by or to join on. */
     ARGUMENT_AGGREGATES, /* JSON names: a function, its column or "", the next function... */
     ARGUMENT_NEWEST,
     ARGUMENT_BUCKET,
+    ARGUMENT_TAKES_KEYS, /* The number of a join link, like the next. */
+    ARGUMENT_GIVES_KEYS,
     ARGUMENT_COUNT
 };
 
@@ -28,6 +30,8 @@ static const struct {
     [ARGUMENT_AGGREGATES] = {"aggregates", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_NEWEST] = {"newest", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_BUCKET] = {"bucket", DUCKDB_V2_LOGICAL_TYPE_ID_INTERVAL},
+    [ARGUMENT_TAKES_KEYS] = {"takes_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
+    [ARGUMENT_GIVES_KEYS] = {"gives_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
 };
 
 const char *read_mode_name(enum read_mode mode)
@@ -327,6 +331,30 @@ static varve_status add_columns(struct call *call, varve_error *err)
     return add_table_columns(call, true, err);
 }
 
+static varve_status read_link(struct call *call, enum argument which, struct join_link **out,
+                              varve_error *err)
+{
+    struct binding *binding = call->binding;
+    const char **names;
+    size_t count;
+    int64_t number;
+
+    if (!call->values[which])
+        return VARVE_OK;
+    TRY(DUCK(err, value_get_bigint, call->values[which], &number));
+    TRY(read_names(call, ARGUMENT_COLUMNS, &names, &count, err));
+
+    const int column = count == 1 ? type_find_name(&call->pin->schema, names[0]) : -1;
+    if (number < 1 || number > MAX_JOIN_LINKS || column < 0 || binding->mode != READ_ALL)
+        return bad_argument(which, err);
+    binding->link_column = &binding->columns[column].field;
+    *out = &binding->sql->execution.links[number - 1];
+    (*out)->binds++;
+    if (which == ARGUMENT_GIVES_KEYS)
+        (*out)->small = binding;
+    return VARVE_OK;
+}
+
 static varve_status read_call(struct call *call, varve_error *err)
 {
     struct binding *binding = call->binding;
@@ -348,7 +376,9 @@ static varve_status read_call(struct call *call, varve_error *err)
         TRY(read_newest(call, err));
     if (binding->mode == READ_LATEST_WHERE)
         TRY(read_names(call, ARGUMENT_COLUMNS, &binding->not_null, &binding->not_null_count, err));
-    return add_columns(call, err);
+    TRY(add_columns(call, err));
+    TRY(read_link(call, ARGUMENT_TAKES_KEYS, &binding->takes_keys, err));
+    return read_link(call, ARGUMENT_GIVES_KEYS, &binding->gives_keys, err);
 }
 
 /* The types are those that DuckDB's Arrow importer will produce. */
@@ -416,6 +446,8 @@ void binding_release(struct binding *binding)
     if (atomic_fetch_sub(&binding->references, 1) != 1)
         return;
     pthread_mutex_lock(&sql->lock);
+    if (binding->gives_keys && binding->gives_keys->small == binding)
+        binding->gives_keys->small = NULL;
     if (binding->execution_number == sql->execution.number) {
         sql->execution.filtered_scans -= binding->took_filter_over;
         if (sql->execution.explaining && binding->column_count)

@@ -47,6 +47,11 @@ struct binding {
     size_t not_null_count;
     varve_aggregate_options grouping;
 
+    /* At most one is set. See join_keys.h. */
+    struct join_link *takes_keys;
+    struct join_link *gives_keys;
+    const struct field *link_column;
+
     struct bound_column *columns;
     size_t column_count;
 
@@ -73,6 +78,12 @@ void binding_bind(duckdb_v2_function_bind_info_handle call,
                   duck_error *slot);
 
 void binding_release(struct binding *binding);
+
+static inline varve_status binding_refuse_groups(varve_error *err)
+{
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "no aggregate route, because only DuckDB can apply part of the filter");
+}
 
 /* The conjunction of the filters so far; borrowed. */
 static inline varve_filter binding_filter(const struct binding *binding)

@@ -76,6 +76,8 @@ void explain_binding(const struct binding *binding, struct buf *out)
                        route);
     else
         buf_put_text(out, binding->route_taken ? binding->route_taken : route);
+    if (binding->takes_keys)
+        buf_put_format(out, ", pruned by the join on %s", binding->link_column->name);
     if (filter.child_count) {
         buf_put_text(out, "; filter ");
         put_filter(binding, &filter, out);

@@ -83,11 +83,30 @@ static json_t *resolve_group(const struct lake_select *select, json_t *expressio
     return item ? item : expression;
 }
 
+/* SELECT DISTINCT of keys is a way to group by them. */
+static bool read_distinct(struct grouping *grouping)
+{
+    const json_t *node = grouping->select->node;
+    const json_t *distinct = tree_modifier(node, "DISTINCT_MODIFIER");
+
+    if (!distinct || tree_count(distinct, "distinct_on_targets") || tree_has(node, "qualify") ||
+        tree_has(node, "having"))
+        return false;
+    for (size_t i = 0; i < tree_count(node, "select_list"); i++) {
+        if (!add_group(grouping, tree_item(node, "select_list", i)))
+            return false;
+    }
+    return true;
+}
+
 bool grouping_read(const struct lake_select *select, struct grouping *out)
 {
     const json_t *node = select->node;
     const size_t count = tree_count(node, "group_expressions");
 
+    *out = (struct grouping){select};
+    if (count == 0 && read_distinct(out))
+        return true;
     *out = (struct grouping){select};
 
     /* GROUP BY ALL. Any other item that it would group by fails in grouping_all. */

@@ -24,20 +24,19 @@ static bool is_hidden(varve_sql *sql, const char *name)
     return !is_absent;
 }
 
-bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out)
+bool lake_select_open_table(varve_sql *sql, const json_t *from, struct lake_select *out)
 {
-    const json_t *from = json_object_get(node, "from_table");
     const char *namespace = tree_text(from, "schema_name");
     const char *table = tree_text(from, "table_name");
 
     /* A name with a namespace is never that of a common table expression. */
-    if (!tree_is(node, "SELECT_NODE") || !tree_is(from, "BASE_TABLE") ||
+    if (!tree_is(from, "BASE_TABLE") ||
         tree_count(json_object_get(from, "qualified_name"), "path") != 2 ||
-        tree_has(node, "sample") || tree_has(from, "sample") || tree_has(from, "at_clause") ||
+        tree_has(from, "sample") || tree_has(from, "at_clause") ||
         tree_count(from, "column_name_alias"))
         return false;
 
-    *out = (struct lake_select){sql, node, .alias = tree_text(from, "alias")};
+    *out = (struct lake_select){sql, .alias = tree_text(from, "alias")};
     if (!*out->alias)
         out->alias = table;
 
@@ -47,6 +46,15 @@ bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out)
         name && tables_pin(sql, name, &out->pin, NULL) == VARVE_OK && !is_hidden(sql, name);
     mem_free(name);
     return is_open;
+}
+
+bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out)
+{
+    if (!tree_is(node, "SELECT_NODE") || tree_has(node, "sample") ||
+        !lake_select_open_table(sql, json_object_get(node, "from_table"), out))
+        return false;
+    out->node = node;
+    return true;
 }
 
 int lake_select_column(const struct lake_select *select, const json_t *expression)
@@ -141,7 +149,7 @@ bool lake_select_has_plain_filter(const struct lake_select *select, bool allow_s
     return tree_all(json_object_get(select->node, "where_clause"), judge_filter, &check);
 }
 
-/* These three return false when out of memory. */
+/* These four return false when out of memory. */
 static bool add_argument(json_t *arguments, const char *name, json_t *value)
 {
     return json_array_append_new(arguments, json_pack("{ssso}", "name", name, "expression",
@@ -164,7 +172,12 @@ static bool add_names(json_t *arguments, const char *name, const json_t *names)
     return added;
 }
 
-static json_t *make_read(const struct lake_select *select, const struct route *route)
+static bool add_link(json_t *arguments, const char *name, size_t number)
+{
+    return !number || add_argument(arguments, name, tree_make_integer((int64_t)number));
+}
+
+json_t *lake_select_make_read(const struct lake_select *select, const struct route *route)
 {
     json_t *call = tree_make_call(SCAN_FUNCTION, json_null());
     json_t *arguments = json_object_get(call, "arguments");
@@ -175,7 +188,9 @@ static json_t *make_read(const struct lake_select *select, const struct route *r
         !add_names(arguments, "column_names", route->column_names) ||
         !add_names(arguments, "aggregates", route->aggregates) ||
         !add_expression(arguments, "newest", route->newest) ||
-        !add_expression(arguments, "bucket", route->bucket)) {
+        !add_expression(arguments, "bucket", route->bucket) ||
+        !add_link(arguments, "takes_keys", route->takes_keys) ||
+        !add_link(arguments, "gives_keys", route->gives_keys)) {
         json_decref(call);
         return NULL;
     }
@@ -207,8 +222,9 @@ varve_status lake_select_reroute(struct lake_select *select, const struct route 
                                  varve_error *err)
 {
     json_t *where = json_object_get(select->node, "where_clause");
-    json_t *read = tree_make_select(make_outputs(select, route->outputs), make_read(select, route),
-                                    where ? json_incref(where) : json_null());
+    json_t *read =
+        tree_make_select(make_outputs(select, route->outputs), lake_select_make_read(select, route),
+                         where ? json_incref(where) : json_null());
     json_t *from = json_pack("{sssss{so}}", "type", "SUBQUERY", "alias", select->alias, "subquery",
                              "node", read);
 

@@ -15,6 +15,9 @@ struct lake_select {
 /* False for any other node, and for one that samples the table or renames its columns. */
 bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out);
 
+/* The same for one table of a FROM clause, such as a side of a join. It leaves `node` NULL. */
+bool lake_select_open_table(varve_sql *sql, const json_t *from, struct lake_select *out);
+
 /* The table's column that an expression names, or -1. For places where columns hide aliases, such
  * as WHERE and the arguments of aggregates. */
 int lake_select_column(const struct lake_select *select, const json_t *expression);
@@ -39,8 +42,13 @@ struct route {
     json_t *aggregates;
     json_t *newest; /* An expression, like the next. */
     json_t *bucket;
-    json_t *outputs; /* Names for the results; NULL for the table's columns. */
+    json_t *outputs;   /* Names for the results; NULL for the table's columns. */
+    size_t takes_keys; /* The number of a join link or 0, like the next. */
+    size_t gives_keys;
 };
+
+/* A new reference to the table by that route. */
+json_t *lake_select_make_read(const struct lake_select *select, const struct route *route);
 
 /* Replaces the table with a read by that route, and moves the WHERE clause into it. The route's
  * members are borrowed. */

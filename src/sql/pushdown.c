@@ -576,6 +576,8 @@ static varve_status offer(struct translator *translator, idx_t index)
         binding->takes_filters ? translate(translator, expression, 0, &filter) : VARVE_UNSUPPORTED;
     if (rc == VARVE_UNSUPPORTED) {
         binding->filter_left_over |= must_come_first(translator, expression);
+        if (binding->filter_left_over && binding->mode == READ_GROUPED_WHERE)
+            return binding_refuse_groups(translator->err);
         return VARVE_OK;
     }
     TRY(rc);

@@ -22,6 +22,7 @@ static varve_status execute(varve_sql *sql, const struct plan *plan, struct Arro
 
     execution->failure.code = VARVE_OK;
     execution->scans_bound = 0;
+    memset(execution->links, 0, sizeof execution->links);
     execution->plan_was_copied = false;
     execution->filters_are_hints = plan->filters_are_hints;
     TRY_DONE(arguments_match(execution->parameters, plan->statement, &arguments, err));

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "column/arrow_stream.h"
+#include "sql/join_keys.h"
 
 static bool filter_is_left_over(const struct binding *binding, const idx_t *wanted, size_t count)
 {
@@ -63,13 +64,16 @@ static size_t find_name(const char *const *names, size_t count, const char *name
 static varve_status open_rows(const struct binding *binding, varve_view *view, const idx_t *wanted,
                               struct read *read, varve_error *err)
 {
-    const varve_filter filter = binding_filter(binding);
+    varve_filter conditions[2] = {binding_filter(binding)};
+    const varve_filter both = {.children = conditions, .child_count = 2};
     varve_scan_options options = {.struct_size = sizeof options,
-                                  .filter = &filter,
+                                  .filter = conditions,
                                   .any_order = true,
                                   .dictionary_keys = true};
     bool needs_all_rows = filter_is_left_over(binding, wanted, read->column_count);
-    const char **names;
+    struct join_keys keys = {0};
+    const char **names = NULL;
+    varve_status rc;
 
     if (!needs_all_rows && binding->not_null_count)
         TRY(latest_has_nulls(binding, view, &needs_all_rows, err));
@@ -78,7 +82,13 @@ static varve_status open_rows(const struct binding *binding, varve_view *view, c
         options.newest = binding->newest;
     }
 
-    TRY(MEM_NEW(names, read->column_count, err));
+    TRY_DONE(join_keys_read(binding, &keys, err));
+    if (keys.filter.column) {
+        conditions[1] = keys.filter;
+        options.filter = &both;
+    }
+
+    TRY_DONE(MEM_NEW(names, read->column_count, err));
     for (size_t i = 0; i < read->column_count; i++) {
         const char *name = binding->columns[wanted[i]].field.name;
 
@@ -87,8 +97,10 @@ static varve_status open_rows(const struct binding *binding, varve_view *view, c
             names[options.column_count++] = name;
     }
     options.columns = names;
-    const varve_status rc = varve_scan_open(view, &options, &read->scan, err);
+    rc = varve_scan_open(view, &options, &read->scan, err);
+done:
     mem_free(names);
+    join_keys_reset(&keys);
     return rc;
 }
 
@@ -99,7 +111,7 @@ static varve_status open_groups(const struct binding *binding, varve_view *view,
     varve_aggregate_options options = binding->grouping;
 
     if (filter_is_left_over(binding, wanted, read->column_count))
-        return error_set(err, VARVE_UNSUPPORTED, "the scan cannot apply the whole WHERE clause");
+        return binding_refuse_groups(err);
     options.filter = &filter;
     options.dictionary_keys = true;
     options.newest_buckets = binding->newest;

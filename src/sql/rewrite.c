@@ -19,7 +19,8 @@ static const struct {
     {rewrite_newest_rows, {"LIMIT", "FETCH"}},
     {rewrite_grouped,
      {"GROUP BY", "count (", "sum (", "avg (", "mean (", "min (", "max (", "arg_min (", "arg_max (",
-      "min_by (", "max_by ("}},
+      "min_by (", "max_by (", "SELECT DISTINCT"}},
+    {rewrite_joins, {"JOIN", "IN ( SELECT"}},
 };
 
 struct rewriter {

@@ -22,5 +22,6 @@ rewrite_rule rewrite_distinct_on;
 rewrite_rule rewrite_latest_aggregates;
 rewrite_rule rewrite_newest_rows;
 rewrite_rule rewrite_grouped;
+rewrite_rule rewrite_joins;
 
 #endif

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "base/mem.h"
+#include "column/value.h"
 #include "sql/grouping.h"
 
 #define BUCKET_NAME "#bucket"
@@ -16,14 +17,13 @@ static const struct {
     const char *in_sql;
     const char *in_scan;
     bool by_time;
-    bool needs_number;
 } functions[] = {
     {"count", "count"},
     {"min", "min"},
     {"max", "max"},
-    {"sum", "sum", .needs_number = true},
-    {"avg", "avg", .needs_number = true},
-    {"mean", "avg", .needs_number = true},
+    {"sum", "sum"},
+    {"avg", "avg"},
+    {"mean", "avg"},
     {"arg_min", "first", .by_time = true},
     {"min_by", "first", .by_time = true},
     {"arg_max", "last", .by_time = true},
@@ -40,9 +40,12 @@ static bool has_groups(const struct grouping *grouping)
     return grouping->key_count || grouping->bucket;
 }
 
-static bool is_integer(const struct type *type)
+/* The scan has the last word, but by then DuckDB may have given out rows of other reads. */
+static bool scan_can_compute(const char *function, const struct type *type)
 {
-    return type->kind == TYPE_INT || type->kind == TYPE_LONG;
+    if (strcmp(function, "sum") == 0 || strcmp(function, "avg") == 0)
+        return type_is_integer(type) || type_is_floating(type);
+    return !type_is_nested(type) && (strcmp(function, "count") == 0 || !value_has_bytes(type));
 }
 
 static bool append_text(json_t *list, const char *text)
@@ -75,7 +78,7 @@ static enum verdict replace_aggregate(struct translation *translation, json_t *c
 {
     json_t *result = make_result(&translation->route, function, column ? column->name : "");
 
-    if (strcmp(function, "sum") == 0 && is_integer(&column->type))
+    if (strcmp(function, "sum") == 0 && type_is_integer(&column->type))
         result = tree_make_cast(result, "HUGEINT");
     if (!has_groups(translation->grouping)) {
         result = tree_make_call("first", result);
@@ -110,9 +113,7 @@ static enum verdict translate(json_t *node, void *context)
             continue;
 
         const struct field *field = &grouping->select->pin->schema.fields[column];
-        if (type_is_nested(&field->type) ||
-            (functions[i].needs_number && !is_integer(&field->type) &&
-             !type_is_floating(&field->type)))
+        if (!scan_can_compute(functions[i].in_scan, &field->type))
             return VERDICT_NO;
         return replace_aggregate(translation, node, functions[i].in_scan, field);
     }

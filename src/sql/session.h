@@ -20,6 +20,14 @@ struct work {
     uint64_t rows_decoded;
 };
 
+#define MAX_JOIN_LINKS 8
+
+/* See join_keys.h. */
+struct join_link {
+    const struct binding *small; /* NULL if the plan has no such read. */
+    size_t binds;
+};
+
 /* Lasts from the start of a statement until the next starts. */
 struct execution {
     uint64_t number; /* 0 while the session opens. */
@@ -36,6 +44,8 @@ struct execution {
     bool plan_was_copied;   /* See binding.h. */
     bool filters_are_hints; /* DuckDB applies every filter again. */
     bool explaining;
+    size_t links_made;
+    struct join_link links[MAX_JOIN_LINKS];
 
     /* Under the lock. */
     struct pin *pins;

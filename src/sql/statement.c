@@ -95,7 +95,15 @@ varve_status statement_pass_on(struct statement *statement, varve_error *err)
 static varve_status run_query(struct statement *statement, varve_error *err)
 {
     const struct query query = {.select = statement->whole, .reuse = true};
+    const char *table;
 
+    tokens_take_until(&statement->rest, "INSERT INTO");
+    if (tokens_accept(&statement->rest, "INSERT INTO")) {
+        TRY(statement_take_table(statement, &table, err));
+        if (!table)
+            return statement_pass_on(statement, err);
+        return error_set(err, VARVE_UNSUPPORTED, "write WITH after INSERT INTO %s", table);
+    }
     return query_run(statement->sql, &query, &statement->result, err);
 }
 
@@ -198,6 +206,7 @@ static const struct {
     {"MERGE INTO", refuse_change},
     {"RESET", statement_reset},
     {"SET", statement_set},
+    {"SHOW ALL TABLES", statement_show_tables},
     {"SHOW TABLES", statement_show_tables},
     {"SHOW", statement_show},
     {"START TRANSACTION", refuse_transaction},

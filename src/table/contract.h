@@ -114,6 +114,7 @@ struct contract {
     bool newest_first;
     bool last_values_routing;
     bool aggregate_routing;
+    bool join_pruning;
 
     /* Managed by the library. */
     struct format_version format_version;

@@ -197,6 +197,9 @@ static const struct setting settings[] = {
     {VARVE("aggregate-routing", aggregate_routing), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
      .fallback = "true",
      .meaning = "Whether SQL aggregates by series and time bucket are computed inside the scan."},
+    {VARVE("join-pruning", join_pruning), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
+     .fallback = "true",
+     .meaning = "Whether a SQL join with a small table reads only the series that it matches."},
 
     {LAKE("memory-limit", memory_limit), .kind = SETTING_BYTES, .fallback = "512MiB",
      .minimum = MIB, .meaning = "The working memory of one write, compaction or scan."},

@@ -87,11 +87,16 @@ static void test_every_route_can_run_again(void **state)
         {"WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r, a.b "
          "WHERE v = 1 AND n < 5) FROM r",
          6, "\"scan\""},
+        {"FROM a.b JOIN a.names USING (k) WHERE n > 1", 3000, "\"scan\""},
         {"EXPLAIN FROM a.b WHERE v = 1", 2, "\"scan\""},
         {"DESCRIBE a.b", 4, "\"scan\""},
     };
     struct fixture *f = *state;
 
+    assert_ok(varve_sql_query(f->sql,
+                              "CREATE TABLE a.names WITH (time_column = none) AS "
+                              "SELECT 'key ' || n AS k, n FROM range(3) r(n)",
+                              NULL, NULL, &err));
     for (size_t i = 0; i < 3 * COUNT_OF(cases); i++) {
         const size_t which = i % COUNT_OF(cases);
         char *stats;

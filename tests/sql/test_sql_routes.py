@@ -16,7 +16,8 @@ LAST_VALUES = [
     f"SELECT s.serial FROM {S} s WHERE {{}} "
     "QUALIFY 1 = row_number() OVER (PARTITION BY s.metric ORDER BY s.ts DESC)",
     f"FROM (SELECT *, {NUMBER} AS n FROM {S} WHERE {{}}) q WHERE q.n = 1 AND quality > 0",
-    f"WITH r AS (SELECT serial, {NUMBER} AS n FROM {S} WHERE {{}}) SELECT serial FROM r WHERE n < 2",
+    f"WITH r AS (SELECT serial, {NUMBER} AS n FROM {S} WHERE {{}}) "
+    "SELECT serial FROM r WHERE n < 2",
     f"SELECT DISTINCT ON (device, metric) * FROM {S} WHERE {{}} ORDER BY device, metric, ts DESC",
     f"SELECT DISTINCT ON (1) device, ts AS t, value FROM {S} WHERE {{}} ORDER BY t DESC",
     f"SELECT device, metric, arg_max(serial, ts), max(ts) FROM {S} WHERE {{}} GROUP BY ALL",
@@ -39,12 +40,15 @@ AGGREGATE = [
     f"SELECT device, {ALL_SIX} FROM {S} WHERE {{}} GROUP BY ALL ORDER BY ALL",
     f"SELECT metric, sum(quality), avg(serial), min(ts) FROM {S} WHERE {{}} GROUP BY 1",
     f"SELECT device, metric FROM {S} WHERE {{}} GROUP BY metric, device",
+    f"SELECT DISTINCT device FROM {S} WHERE {{}} ORDER BY ALL",
     *(
-        f"SELECT time_bucket(INTERVAL {width}, ts), metric, avg(value) FROM {S} WHERE {{}} GROUP BY ALL"
+        f"SELECT time_bucket(INTERVAL {width}, ts), metric, avg(value) FROM {S} "
+        "WHERE {} GROUP BY ALL"
         for width in ["7 HOURS", "'2 days'", "'1 week'", "'1 month'", "'25 hours'"]
     ),
     *(
-        f"SELECT date_trunc('{unit}', ts) AS ts, count(*) FROM {S} WHERE {{}} GROUP BY 1 ORDER BY ts"
+        f"SELECT date_trunc('{unit}', ts) AS ts, count(*) FROM {S} "
+        "WHERE {} GROUP BY 1 ORDER BY ts"
         for unit in ["hour", "day", "week", "quarter", "year"]
     ),
     f"SELECT time_bucket(INTERVAL 1 DAY, ts) AS day, device, metric, arg_min(value, ts), "
@@ -152,6 +156,7 @@ def test_filter_that_the_scan_cannot_apply(plant, condition):
         f"SELECT ts FROM {S} ORDER BY ts DESC LIMIT 10%",
         f"SELECT serial FROM {S} AS s(a, b, serial, c, d, ts) ORDER BY ts DESC LIMIT 1",
         f"SELECT device, arg_max(serial, ts), median(value) FROM {S} GROUP BY 1",
+        f"SELECT DISTINCT device, quality FROM {S}",
         f"SELECT device, count(DISTINCT quality) FROM {S} GROUP BY 1",
         f"SELECT device, count(*) FILTER (value > 0) FROM {S} GROUP BY 1",
         f"SELECT device, quality, count(*) FROM {S} GROUP BY ALL",

@@ -61,11 +61,12 @@ def random_filter(rng, depth, extras=()):
     column = rng.choice(list(CONSTANTS))
     first, second = (rng.choice(CONSTANTS[column]) for _ in range(2))
     sign = rng.choice(["=", "<>", "<", "<=", ">", ">="])
+    above, below = rng.choice([">", ">="]), rng.choice(["<", "<="])
     return rng.choice(
         [
             f"{column} {sign} {first}",
             f"{first} {sign} {column}",
-            f"({column} >{rng.choice(['', '='])} {first} AND {column} <{rng.choice(['', '='])} {second})",
+            f"({column} {above} {first} AND {column} {below} {second})",
             f"{column} {rng.choice(['', 'NOT'])} IN ({first}, {second})",
             f"{column} IS {rng.choice(['', 'NOT'])} NULL",
         ]

@@ -39,6 +39,8 @@ INSERT INTO a.b VALUES ('q', '2024-05-01', 1, 1) ON CONFLICT DO NOTHING;
 --> UnsupportedError: INSERT into a lake table cannot have ON CONFLICT
 INSERT INTO a.b VALUES ('q', '2024-05-01', 1, 1) RETURNING *;
 --> UnsupportedError: INSERT into a lake table cannot have RETURNING
+WITH t AS (FROM a.b) INSERT INTO a.b FROM t;
+--> UnsupportedError: write WITH after INSERT INTO a.b
 INSERT INTO a.b DEFAULT VALUES;
 --> InvalidError: syntax error: expected VALUES or a query, but found DEFAULT
 INSERT INTO a.c VALUES (1);
