@@ -11,6 +11,9 @@
 /* Faulting in a block this large page by page costs more than most work done on it. */
 #define HUGE_BLOCK_BYTES ((size_t)4 << 20)
 
+/* Freeing more than 32 MiB at once teaches glibc nothing. */
+#define LARGEST_ADAPTIVE_BLOCK_BYTES ((size_t)31 << 20)
+
 /* The advice covers the allocator's whole mapping, which could not be resized once split. */
 static void *prefer_huge_pages(void *memory, size_t bytes)
 {
@@ -51,6 +54,17 @@ void *mem_zalloc(size_t count, size_t size)
 void mem_free(void *memory)
 {
     free(memory);
+}
+
+/* glibc returns freed memory to the system, to be faulted in again by the next commit, until it has
+ * seen a large block freed; then it keeps up to twice that size. The block is never touched. */
+void mem_expect_large_blocks(void)
+{
+#ifdef __GLIBC__
+    void *volatile block = valloc(LARGEST_ADAPTIVE_BLOCK_BYTES);
+
+    free(block);
+#endif
 }
 
 char *mem_strndup(const char *text, size_t length)

@@ -20,6 +20,9 @@ char *mem_strdup(const char *text);
 char *mem_strndup(const char *text, size_t length);
 char *mem_format(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* Tells the allocator that blocks of many megabytes will be freed and wanted again. */
+void mem_expect_large_blocks(void);
+
 /* Points `pointer` at `count` zeroed elements, and yields a status. */
 #define MEM_NEW(pointer, count, err) \
     (((pointer) = mem_zalloc(count, sizeof *(pointer))) ? VARVE_OK : error_no_memory(err))

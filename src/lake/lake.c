@@ -54,6 +54,7 @@ static varve_status start_runtime(varve_lake *lake, const varve_lake_options *op
 {
     struct runtime *runtime = &lake->runtime;
 
+    mem_expect_large_blocks();
     *runtime = runtime_default();
     runtime->memory_limit = (size_t)settings->memory_limit;
     /* The system's sleep and randomness take no context, so the clock can have it. */

@@ -17,6 +17,15 @@ struct compaction {
     uint64_t rows_planned;
 };
 
+static uint64_t job_rows(const struct merge_job *job)
+{
+    uint64_t rows = 0;
+
+    for (size_t i = 0; i < job->file_count; i++)
+        rows += (uint64_t)job->files[i]->file.record_count;
+    return rows;
+}
+
 static varve_status copy_rows(struct compaction *self, struct batch_source *source,
                               struct sorted_writer *writer, varve_error *err)
 {
@@ -49,6 +58,7 @@ static varve_status write_merged(struct compaction *self, const struct merge_job
         .partition = job->files[0]->file.partition,
         .unique = view->contract.dedup,
         .short_lived = !job->final,
+        .expected_rows = job_rows(job),
         .memory_bytes = view->runtime->memory_limit / 2,
     };
     struct sorted_writer *writer = NULL;
@@ -88,14 +98,10 @@ done:
 /* Returns the job's rows. */
 static uint64_t count_inputs(const struct merge_job *job, struct maintain_report *report)
 {
-    uint64_t rows = 0;
-
     report->files_rewritten += job->file_count;
-    for (size_t i = 0; i < job->file_count; i++) {
+    for (size_t i = 0; i < job->file_count; i++)
         report->bytes_rewritten += (uint64_t)job->files[i]->file.size;
-        rows += (uint64_t)job->files[i]->file.record_count;
-    }
-    return rows;
+    return job_rows(job);
 }
 
 static varve_status run_job(struct compaction *self, const struct merge_job *job, varve_error *err)

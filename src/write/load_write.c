@@ -227,6 +227,7 @@ static varve_status write_partition(const struct load *load, struct stretch part
         .options.pool = pool,
         .options.unique = load->state->contract.dedup,
         .options.short_lived = partition.end - partition.start < LASTING_PARTITION_ROWS,
+        .options.expected_rows = partition.end - partition.start,
         .options.memory_bytes = memory_bytes,
         .reports = reports,
         .piece_count = pool ? pool_threads(pool) * PIECES_PER_THREAD : 1,

@@ -264,8 +264,11 @@ static bool has_long_runs(const struct vector *column)
 }
 
 static varve_status add_to_group(struct sorted_writer *writer, const struct vector *batch,
-                                 size_t start, size_t count, varve_error *err)
+                                 size_t start, size_t count, size_t room, varve_error *err)
 {
+    /* Room for the whole row group at once spares the copies of gradual growth. */
+    const size_t expected = MIN(writer->options.expected_rows, room);
+
     for (size_t i = 0; i < batch->child_count; i++) {
         const struct vector *from = &batch->children[i];
         struct vector *to = &writer->group.children[i];
@@ -275,6 +278,8 @@ static varve_status add_to_group(struct sorted_writer *writer, const struct vect
             TRY(vector_ready(to, to->type, VECTOR_RUNS, err));
         else if (!as_runs)
             TRY(vector_flatten(to, err));
+        if (!as_runs && !to->length)
+            TRY(buf_reserve(&to->values, expected * type_width(to->type), err));
         TRY(vector_append_range(to, from, start, count, err));
     }
     writer->group.length += count;
@@ -314,7 +319,7 @@ varve_status sorted_writer_write(struct sorted_writer *writer, const struct vect
             if (boundary > start && end - boundary <= (writer->group.length + room) / 2)
                 end = boundary;
         }
-        TRY(add_to_group(writer, batch, start, end - start, err));
+        TRY(add_to_group(writer, batch, start, end - start, room, err));
         if (end < batch->length)
             TRY(write_group(writer, err));
     }
