@@ -59,6 +59,12 @@ struct catalog {
                             const struct table_version *known, struct table_version *out,
                             varve_error *err);
 
+    /* Whether the table's folder is a copy, whose metadata still points at the original. Writing
+     * would put files there, and maintenance delete files that the original needs. Makes no
+     * request. NULL in a catalog that has no such tables. */
+    varve_status (*is_copy)(struct catalog *catalog, const char *name,
+                            const struct metadata *metadata, bool *out, varve_error *err);
+
     /* See metadata_create for the change. VARVE_EXISTS if the name is taken. */
     varve_status (*create)(struct catalog *catalog, const char *name, const struct change *change,
                            struct table_version *out, varve_error *err);

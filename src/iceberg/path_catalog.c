@@ -4,6 +4,7 @@
 #include "base/json_reader.h"
 #include "base/mem.h"
 #include "iceberg/path_table.h"
+#include "store/location.h"
 
 /* Read only where the store cannot list. */
 #define TABLE_LIST_NAME "timelake-tables.json"
@@ -224,6 +225,36 @@ static varve_status catalog_refresh(struct catalog *catalog, const char *name,
     return rc;
 }
 
+static varve_status catalog_is_copy(struct catalog *catalog, const char *name,
+                                    const struct metadata *metadata, bool *out, varve_error *err)
+{
+    struct path_table table;
+    char *recorded = NULL;
+    char *actual = NULL;
+    varve_status rc;
+
+    *out = false;
+    TRY_DONE(open_table(catalog, name, &table, err));
+
+    /* On a web server the store maps the original onto the copy, and refuses every write. */
+    if (location_same(metadata->location, table.folder) ||
+        location_scheme(table.folder) == SCHEME_HTTP)
+        goto done;
+    if (location_scheme(metadata->location) != location_scheme(table.folder)) {
+        *out = true;
+        goto done;
+    }
+    TRY_DONE(location_resolve(metadata->location, &recorded, err));
+    TRY_DONE(location_resolve(table.folder, &actual, err));
+    *out = !location_same(recorded, actual);
+
+done:
+    mem_free(recorded);
+    mem_free(actual);
+    arena_reset(&table.arena);
+    return rc;
+}
+
 static varve_status catalog_create(struct catalog *catalog, const char *name,
                                    const struct change *change, struct table_version *out,
                                    varve_error *err)
@@ -303,6 +334,7 @@ varve_status path_catalog_open(const struct runtime *runtime, struct store *stor
         .locate = catalog_locate,
         .load = catalog_load,
         .refresh = catalog_refresh,
+        .is_copy = catalog_is_copy,
         .create = catalog_create,
         .commit = catalog_commit,
         .prune = catalog_prune,

@@ -9,7 +9,6 @@
 
 #include "base/ascii.h"
 #include "base/hash.h"
-#include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
 #include "iceberg/path_table.h"
@@ -234,30 +233,6 @@ static varve_status check_base(struct path_table *table, const struct table_vers
     return intact ? VARVE_OK : lost_race(table, err);
 }
 
-/* The metadata of a copied folder still points at the original. A commit to the copy would put its
- * files there, and later delete files that the original needs. */
-static varve_status check_not_moved(const struct path_table *table, const char *location,
-                                    varve_error *err)
-{
-    char *recorded = NULL;
-    char *actual = NULL;
-    varve_status rc;
-
-    if (location_same(location, table->folder))
-        return VARVE_OK;
-    TRY_DONE(location_resolve(location, &recorded, err));
-    TRY_DONE(location_resolve(table->folder, &actual, err));
-    if (!location_same(recorded, actual))
-        rc = error_set(err, VARVE_INVALID,
-                       "table %s was copied or moved here from %s, and can be changed only there",
-                       table->name, location);
-
-done:
-    mem_free(recorded);
-    mem_free(actual);
-    return rc;
-}
-
 varve_status path_table_commit(struct path_table *table, const struct table_version *base,
                                const struct change *change, const char *const *new_files,
                                size_t new_file_count, struct table_version *out, varve_error *err)
@@ -266,7 +241,6 @@ varve_status path_table_commit(struct path_table *table, const struct table_vers
 
     if (!file)
         return error_no_memory(err);
-    TRY(check_not_moved(table, base->metadata->location, err));
     TRY(check_base(table, base, err));
     TRY(metadata_apply(base->metadata, change, file, &out->metadata, err));
     out->number = base->number + 1;

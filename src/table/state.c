@@ -183,6 +183,11 @@ void table_state_release(const struct table_state *state)
 
 varve_status table_state_check_writable(const struct table_state *state, varve_error *err)
 {
+    if (state->is_copy)
+        return error_set(
+            err, VARVE_INVALID,
+            "the table was copied or moved here from %s, and can be changed only there",
+            state->metadata->location);
     if (state->metadata->format_version != WRITTEN_FORMAT_VERSION)
         return error_set(err, VARVE_UNSUPPORTED,
                          "the table has Iceberg format version %" PRId32

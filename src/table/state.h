@@ -57,6 +57,7 @@ struct table_state {
     int64_t ingest_high_us; /* No ingest time given out so far is later; INT64_MIN if none was. */
 
     /* The rest is this layer's own. */
+    bool is_copy; /* See struct catalog. */
     atomic_size_t references;
     struct arena arena;
     pthread_mutex_t files_lock;
@@ -75,7 +76,8 @@ struct table_state *table_state_retain(const struct table_state *state);
 /* Accepts NULL. */
 void table_state_release(const struct table_state *state);
 
-/* VARVE_UNSUPPORTED, naming the cause, if Varve must not commit on top of this state. */
+/* Fails, naming the cause, if Varve must not commit on top of this state, nor write or delete any
+ * file for it. */
 varve_status table_state_check_writable(const struct table_state *state, varve_error *err);
 
 /* The files of the current snapshot, gathered on first use and kept by the state. A snapshot with

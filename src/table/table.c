@@ -58,6 +58,19 @@ static bool is_news(const struct table *table, const struct table_version *versi
     return when_asked && when_asked->metadata == table->version.metadata;
 }
 
+static varve_status make_state(struct table *table, const struct table_version *version,
+                               struct table_state **out, varve_error *err)
+{
+    struct catalog *catalog = table->catalog;
+    bool is_copy = false;
+
+    if (catalog->is_copy)
+        TRY(catalog->is_copy(catalog, table->name, version->metadata, &is_copy, err));
+    TRY(table_state_new(table->runtime, table->store, version, out, err));
+    (*out)->is_copy = is_copy;
+    return VARVE_OK;
+}
+
 static varve_status install(struct table *table, const struct table_version *version,
                             const struct table_version *when_asked, varve_error *err)
 {
@@ -67,7 +80,7 @@ static varve_status install(struct table *table, const struct table_version *ver
 
     pthread_mutex_lock(&table->lock);
     if (is_news(table, version, when_asked)) {
-        rc = table_state_new(table->runtime, table->store, version, &state, err);
+        rc = make_state(table, version, &state, err);
         if (rc == VARVE_OK) {
             struct table_state *replaced = table->state;
 

@@ -17,7 +17,7 @@ struct table {
     /* The rest is this layer's own. */
     atomic_size_t references;
     pthread_mutex_t commit_lock; /* Threads of one process take turns instead of racing. */
-    pthread_mutex_t lock;        /* Guards what follows; never held during I/O. */
+    pthread_mutex_t lock;        /* Guards what follows; never held during a request. */
     struct table_version version;
     struct table_state *state;
     int64_t checked_us; /* When `version` was last found to be the newest, by both clocks. */

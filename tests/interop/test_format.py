@@ -182,12 +182,18 @@ def test_copied_warehouse_is_not_written_but_a_link_is(folder, tmp_path_factory)
     elsewhere = tmp_path_factory.mktemp("elsewhere")
     shutil.copytree(folder.parents[1], elsewhere / "copy")
     (elsewhere / "link").symlink_to(folder.parents[1])
-    before = {path for path in folder.rglob("*") if path.is_file()}
 
-    with pytest.raises(varve.InvalidError, match="copied or moved"):
-        varve.Lake(elsewhere / "copy").table("test.t").append(ROWS)
+    # A file that is written and removed again still changes the time of its folder.
+    def original():
+        return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+    before = original()
+    copy = varve.Lake(elsewhere / "copy").table("test.t")
+    for change in (lambda: copy.append(ROWS), copy.maintain):
+        with pytest.raises(varve.InvalidError, match="copied or moved"):
+            change()
     varve.Lake(elsewhere / "copy").drop_table("test.t")
-    assert {path for path in folder.rglob("*") if path.is_file()} == before
+    assert original() == before
 
     varve.Lake(elsewhere / "link").table("test.t").append(ROWS)
     assert scan(folder).num_rows == 6
