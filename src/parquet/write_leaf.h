@@ -42,7 +42,7 @@ struct write_leaf {
     size_t width; /* Of a stored value; 0 for byte arrays, and 1 for booleans. */
     unsigned max_definition;
     unsigned max_repetition;
-    bool sorted; /* One of the columns that the rows are sorted by. */
+    bool sorted; /* One of the columns that the rows are sorted by, or a time beside them. */
 
     /* The column chunk being written. Levels are kept only for a nested leaf; those of the others
      * follow from `column`. When that is runs, there is a value and an index for each run. */

@@ -66,9 +66,12 @@ void parquet_writer_free(struct parquet_writer *writer)
 static varve_status mark_sorted_leaves(struct parquet_writer *writer, varve_error *err)
 {
     const struct type *schema = writer->schema;
+    const struct parquet_write_options *options = &writer->options;
+    const size_t keys = options->sorted_by_count;
 
-    for (size_t i = 0; i < writer->options.sorted_by_count; i++) {
-        const size_t position = (size_t)writer->options.sorted_by[i];
+    for (size_t i = 0; i < keys + options->other_time_count; i++) {
+        const size_t position =
+            (size_t)(i < keys ? options->sorted_by[i] : options->other_times[i - keys]);
         if (position >= schema->field_count || type_is_nested(&schema->fields[position].type))
             return error_set(err, VARVE_INVALID, "a file can be sorted only by primitive columns");
         for (size_t leaf = 0; leaf < writer->leaf_count; leaf++)

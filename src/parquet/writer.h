@@ -23,6 +23,10 @@ struct parquet_write_options {
     const int *sorted_by;
     size_t sorted_by_count;
 
+    /* The positions of further timestamp columns that are to be stored as a sorted one is. */
+    const int *other_times;
+    size_t other_time_count;
+
     const varve_property *metadata; /* For the footer. */
     size_t metadata_count;
 };

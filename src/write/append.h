@@ -7,6 +7,10 @@
 
 struct table;
 
+/* Summary keys of an append, each left out when it is 0: the counts of write/rows.h. */
+#define SUMMARY_LATE_ROWS "varve.late-rows"
+#define SUMMARY_REPLACED_ROWS "varve.replaced-rows"
+
 struct append_options {
     const char *batch_id; /* May be NULL. If the table knows it, the append does nothing. */
     varve_progress progress;

@@ -35,11 +35,15 @@ static void set_times(struct load *load, int64_t ingest_us)
     const int64_t retention_us = state->contract.retention_us;
     int64_t future_us;
     int64_t expiry_us;
+    int64_t late_us;
 
     if (__builtin_add_overflow(now_us, DAY_US, &future_us))
         future_us = INT64_MAX;
     if (retention_us == SETTING_NONE || __builtin_sub_overflow(now_us, retention_us, &expiry_us))
         expiry_us = INT64_MIN;
+    if (__builtin_sub_overflow(now_us, state->contract.late_after_us, &late_us))
+        late_us = INT64_MIN;
+    load->late_time = time_in_column(state, state->columns.time, late_us);
     load->ingest_time = time_in_column(state, state->columns.ingest, ingest_us);
     load->future_time = time_in_column(state, state->columns.time, future_us);
     load->expiry_time = time_in_column(state, state->columns.time, expiry_us);

@@ -25,6 +25,7 @@ struct load {
     int64_t ingest_time; /* In the unit of its column. */
     int64_t future_time; /* These two are in the unit of the time column. */
     int64_t expiry_time;
+    int64_t late_time;
 
     struct partitioner *partitioners;
     size_t partitioner_count;

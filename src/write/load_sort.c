@@ -266,6 +266,22 @@ static varve_status settle_all_ties(struct sorter *sorter, uint32_t *rows, const
     return VARVE_OK;
 }
 
+/* The rows that are kept and older than `limit`. `times` rise. */
+static uint64_t count_before(const uint32_t *rows, const int64_t *times, size_t count,
+                             int64_t limit)
+{
+    uint64_t kept = 0;
+    size_t end = count;
+
+    if (!count || times[0] >= limit)
+        return 0;
+    while (times[end - 1] >= limit)
+        end--;
+    for (size_t i = 0; i < end; i++)
+        kept += !(rows[i] & ROW_DROPPED);
+    return kept;
+}
+
 static varve_status sort_group(struct sorter *sorter, uint32_t *rows, size_t count,
                                varve_error *err)
 {
@@ -281,8 +297,8 @@ static varve_status sort_group(struct sorter *sorter, uint32_t *rows, size_t cou
     if (disorder.late || disorder.ties)
         TRY(settle_all_ties(sorter, rows, times, count, err));
 
-    for (size_t i = 0; i < count && times[i] < load->expiry_time; i++)
-        sorter->counts.expired += !(rows[i] & ROW_DROPPED);
+    sorter->counts.expired += count_before(rows, times, count, load->expiry_time);
+    sorter->counts.late += count_before(rows, times, count, load->late_time);
     for (size_t i = count; i && times[i - 1] > load->future_time; i--)
         sorter->counts.future += !(rows[i - 1] & ROW_DROPPED);
     return VARVE_OK;
@@ -330,6 +346,7 @@ static varve_status sort_within_groups(struct load *load, varve_error *err)
     for (size_t i = 0; i < threads; i++) {
         load->counts->replaced += job.sorters[i].counts.replaced;
         load->counts->future += job.sorters[i].counts.future;
+        load->counts->late += job.sorters[i].counts.late;
         load->counts->expired += job.sorters[i].counts.expired;
         sorter_reset(&job.sorters[i]);
     }

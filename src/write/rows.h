@@ -9,6 +9,7 @@ struct row_counts {
     uint64_t replaced; /* Dropped in favour of another copy. */
     uint64_t future;   /* Written, but dated more than a day past the clock. */
     uint64_t expired;  /* Written, but already past retention. */
+    uint64_t late;     /* Written more than late-after past their time. */
 };
 
 /* Reads `source` to its end, without closing it, and adds to `files`. Columns are matched by name

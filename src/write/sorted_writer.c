@@ -79,6 +79,8 @@ static varve_status describe_order(struct sorted_writer *writer, varve_error *er
     writer->parquet.metadata_count = 1;
     writer->parquet.sorted_by = columns->sort;
     writer->parquet.sorted_by_count = columns->sort_count;
+    writer->parquet.other_times = columns->other_times;
+    writer->parquet.other_time_count = columns->other_time_count;
     return VARVE_OK;
 }
 
