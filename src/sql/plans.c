@@ -45,6 +45,12 @@ void plans_clear(varve_sql *sql)
         remove_at(&sql->plans);
 }
 
+void plans_note_work(varve_sql *sql)
+{
+    if (sql->plans && sql->plans->last_execution == sql->execution.number)
+        sql->plans->rows_decoded = sql->execution.finished.rows_decoded;
+}
+
 /* A table that has doubled or halved may call for another order of joins. */
 static bool still_suits(varve_sql *sql, const struct plan *plan)
 {
@@ -78,6 +84,7 @@ struct plan *plans_find(varve_sql *sql, const char *text)
 
     struct plan *plan = *link;
     *link = plan->next;
+    plan->last_execution = sql->execution.number;
     plan->next = sql->plans;
     sql->plans = plan;
     return plan;
@@ -117,6 +124,7 @@ void plans_keep(varve_sql *sql, const char *text, struct plan *plan)
 
     *kept = *plan;
     *plan = (struct plan){0};
+    kept->last_execution = sql->execution.number;
     kept->next = sql->plans;
     sql->plans = kept;
 

@@ -11,10 +11,12 @@ struct plan {
     bool can_rerun;
     bool filters_are_hints;
     duck_prepared prepared;
+    uint64_t rows_decoded; /* By its last run. */
 
     /* The cache's own. */
     struct arena arena;
     const char *text;
+    uint64_t last_execution;
     struct plan_table *tables;
     size_t table_count;
     struct plan *next;
@@ -27,6 +29,9 @@ struct plan *plans_find(varve_sql *sql, const char *text);
 
 /* Offers a plan that has just run over the tables now pinned. If it is kept, `plan` is emptied. */
 void plans_keep(varve_sql *sql, const char *text, struct plan *plan);
+
+/* Notes the work of the statement that has just ended, if it used a kept plan. */
+void plans_note_work(varve_sql *sql);
 
 void plans_remove(varve_sql *sql, struct plan *plan);
 void plans_clear(varve_sql *sql);

@@ -10,8 +10,7 @@
 #define US_PER_DAY (86400 * INT64_C(1000000))
 
 /* DuckDB finds an expression's nth child by walking all of them, so reading a list takes quadratic
- * time. Past this length its own hash join is the faster way. A list parameter has no such limit.
- */
+ * time. Past this length its own hash join is the faster way. */
 #define MAX_IN_LIST 10000
 
 #define EXPRESSION(name) DUCKDB_V2_EXPRESSION_TYPE_##name
@@ -393,36 +392,6 @@ static varve_status translate_in(struct translator *translator, duck_expression 
     return VARVE_OK;
 }
 
-/* contains(list, column), which is what `column IN ?` becomes. */
-static varve_status translate_contains(struct translator *translator, duck_expression expression,
-                                       varve_filter *out)
-{
-    duck_expression constant = child(expression, 0);
-    struct operand operand;
-    duck_value list = NULL;
-    duck_value item = NULL;
-    varve_literal *values;
-    idx_t count = 0;
-    varve_status rc;
-
-    if (type_of(constant) != EXPRESSION(VALUE_CONSTANT) || result_type(constant) != TYPE_ID(LIST) ||
-        !read_operand(translator, child(expression, 1), &operand) || operand.is_day_of_time)
-        return VARVE_UNSUPPORTED;
-    TRY(DUCK(translator->err, expression_constant_get_value, constant, &list));
-    if (duckdb_v2_value_get_child_count(list, &count, NULL) || count == 0)
-        TRY_DONE(VARVE_UNSUPPORTED);
-    TRY_DONE(make_leaf(translator, &operand, VARVE_FILTER_IN, count, &values, out));
-    for (idx_t i = 0; i < count; i++) {
-        duckdb_v2_value_destroy(&item);
-        TRY_DONE(DUCK(translator->err, value_get_child, list, i, &item));
-        TRY_DONE(read_value(translator, &operand, item, &values[i]));
-    }
-done:
-    duckdb_v2_value_destroy(&item);
-    duckdb_v2_value_destroy(&list);
-    return rc;
-}
-
 /* prefix(column, text), which is what LIKE 'text%' becomes. */
 static varve_status translate_prefix(struct translator *translator, duck_expression expression,
                                      varve_filter *out)
@@ -451,9 +420,6 @@ static varve_status translate_function(struct translator *translator, duck_expre
     const struct slice name = duck_slice(text);
     if (child_count(expression) != 2)
         return VARVE_UNSUPPORTED;
-    if (slice_equal(name, slice_of_text("contains")) ||
-        slice_equal(name, slice_of_text("list_contains")))
-        return translate_contains(translator, expression, out);
     if (slice_equal(name, slice_of_text("prefix")) ||
         slice_equal(name, slice_of_text("starts_with")))
         return translate_prefix(translator, expression, out);

@@ -12,6 +12,8 @@
 /* Rows in a batch of the result. */
 #define RESULT_BATCH_ROWS 65536
 
+#define SMALL_QUERY_ROWS 100000
+
 static varve_status execute(varve_sql *sql, const struct plan *plan, struct ArrowArrayStream *out,
                             varve_error *err)
 {
@@ -113,13 +115,18 @@ static bool is_safe_to_rerun(const varve_sql *sql, const struct tokens *select)
     return true;
 }
 
-/* Saves binding and optimising, which take most of a small query's time. With parameters DuckDB
- * would do both again anyway, to give their values to the scan. */
+/* Saves binding and optimising, which take much of a small query's time. With parameters DuckDB
+ * would do both again anyway, to give their values to the scan. A large query is better off
+ * without: DuckDB runs the last pipeline of a prepared statement on one thread. */
 static void prepare(varve_sql *sql, struct plan *plan)
 {
     idx_t parameters = 0;
 
     duckdb_v2_sql_statement_get_parameter_count(plan->statement, &parameters, NULL);
+    if (plan->rows_decoded > SMALL_QUERY_ROWS) {
+        duckdb_v2_prepared_statement_destroy(&plan->prepared);
+        return;
+    }
     if (plan->prepared || parameters || !plan->can_rerun)
         return;
     sql->execution.filters_are_hints = plan->filters_are_hints;

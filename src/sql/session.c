@@ -143,6 +143,7 @@ void session_begin_statement(varve_sql *sql)
     varve_lake_counts *counts = &sql->execution.counts_before;
 
     result_abandon(sql);
+    plans_note_work(sql);
     execution_reset(sql);
     counts->struct_size = sizeof *counts;
     varve_lake_get_counts(sql->lake, counts);

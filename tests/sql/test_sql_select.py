@@ -4,7 +4,7 @@ import random
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
-import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 CONSTANTS = {
@@ -137,6 +137,13 @@ def test_parameters_reach_the_scan(plant, condition, parameters):
     assert "; filter " in reads
 
 
+@pytest.mark.parametrize(("length", "is_pushed"), [(3000, True), (10001, False)])
+def test_long_list_parameter(plant, length, is_pushed):
+    query, parameters = "SELECT ts FROM plant.kinds WHERE big IN ?", [list(range(length))]
+    plant.check(query, parameters)
+    assert ("filter big IN" in plant.explain(query, parameters)[1]) == is_pushed
+
+
 @pytest.mark.parametrize("condition", ["k > ?", "ts = ?", "text = ?", "k = coalesce(?, 1)"])
 def test_null_parameter(plant, condition):
     plant.check(f"SELECT ts FROM plant.kinds WHERE {condition}", [None])
@@ -202,4 +209,4 @@ def test_long_runs_of_one_key_in_parallel(lake):
     assert answer[0].to_pylist() == [f"series number {n}" for n in range(4)] + [None]
     assert answer[1].to_pylist() == [60000] * 5
     assert answer[2].to_pylist() == [sum(range(n, 300000, 5)) for n in range(5)]
-    assert pa.compute.sum(lake.stream("FROM a.b").read_all()["i"]).as_py() == sum(range(300000))
+    assert pc.sum(lake.stream("FROM a.b").read_all()["i"]).as_py() == sum(range(300000))
