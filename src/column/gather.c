@@ -53,6 +53,8 @@ static varve_status gather_bytes(struct vector *to, const struct vector *from, c
 
     TRY(gather_offsets(to, from, rows, count, &offsets, err));
     TRY(grow_bytes(to, offsets[0], offsets[count] - offsets[0], &out, err));
+    if (offsets[count] == offsets[0])
+        return VARVE_OK; /* `bytes` may be NULL. */
     for (size_t i = 0; i < count; i++) {
         const uint32_t start = in[rows[i]];
         const uint32_t length = offsets[i + 1] - offsets[i];

@@ -231,6 +231,25 @@ static varve_status name_columns(struct import *import, struct table_load *load,
     return table_load_set(load, "time-column", names[time], err);
 }
 
+static varve_status note_types(struct import *import, const struct table_load *load,
+                               varve_error *err)
+{
+    const size_t shown = MIN(load->schema->field_count, 12);
+    struct buf list = {0};
+
+    for (size_t i = 0; i < shown; i++) {
+        buf_put_format(&list, "%s%s ", i ? ", " : "", load->schema->fields[i].name);
+        type_format(&load->schema->fields[i].type, &list);
+    }
+
+    varve_status rc = buf_check(&list, err);
+    if (rc == VARVE_OK)
+        rc = notes_add(&import->notes, err, "Columns: %s%s.", buf_text(&list),
+                       shown < load->schema->field_count ? " and more" : "");
+    buf_reset(&list);
+    return rc;
+}
+
 static varve_status plan_table(struct import *import, varve_error *err)
 {
     const struct importer *importer = import->importer;
@@ -245,7 +264,8 @@ static varve_status plan_table(struct import *import, varve_error *err)
         return VARVE_OK;
     TRY(join_obvious_pair(import, load, err));
     TRY(name_columns(import, load, err));
-    return plan_load(import, load, 0, err);
+    TRY(plan_load(import, load, 0, err));
+    return load->state || importer->options.dry_run ? VARVE_OK : note_types(import, load, err);
 }
 
 varve_status import_plan_text(struct import *import, varve_error *err)

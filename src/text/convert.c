@@ -305,7 +305,8 @@ static varve_status drop_bad_rows(struct converter *converter, struct vector *ba
             rows[count++] = row;
     }
     TRY_DONE(vector_init(&kept, batch->type, VECTOR_FLAT, err));
-    TRY_DONE(vector_append_rows(&kept, batch, rows, count, err));
+    if (count)
+        TRY_DONE(vector_append_rows(&kept, batch, rows, count, err));
     vector_reset(batch);
     *batch = kept;
     return VARVE_OK;

@@ -223,7 +223,7 @@ size_t csv_cut(char delimiter, struct slice text)
         end--;
 
     /* Goes from one stretch outside quotes to the next, noting the last line end in each. */
-    for (const uint8_t *at = text.data; at && at < end; at += at != NULL) {
+    for (const uint8_t *at = text.data; at < end; at++) {
         const uint8_t *quote = find_quote(at, end);
         const uint8_t *last = quote ? quote : end;
 
@@ -235,6 +235,8 @@ size_t csv_cut(char delimiter, struct slice text)
             break;
         at = starts_field(text, quote, (uint8_t)delimiter) ? find_closing_quote(quote + 1, end)
                                                            : quote;
+        if (!at)
+            break;
     }
     return (size_t)(cut - text.data);
 }

@@ -277,6 +277,11 @@ varve_status infer_type(const struct inference *inference, const struct evidence
         inference->options->skips_bad_rows && !is_key && !has_ids && 3 * fitting >= 2 * values;
 
     *out = (struct type){.kind = TYPE_STRING};
+    if (fitting && fitting == values && tally->doubtful >= fitting)
+        return notes_add(inference->notes, err,
+                         "Column '%s' stays text, since values such as \"%s\" may be labels; to "
+                         "read them as %s, create the table first.",
+                         name, evidence_example(column, best.shapes)->text, best.plural);
     if (tally->doubtful >= fitting)
         return VARVE_OK;
     if (fitting < values && !rejects_strays) {

@@ -70,7 +70,7 @@ static enum shape shape_of_integer(struct slice written, struct slice plain, str
         return SHAPE_POINT_GROUPS;
     if (has_byte(written, ','))
         return SHAPE_COMMA_GROUPS;
-    tally->doubtful += has_byte(written, ' ');
+    tally->doubtful += has_byte(written, ' ') || !ascii_is_digit(written.data[written.length - 1]);
     return integer_fits_double(magnitude) ? SHAPE_INTEGER : SHAPE_WIDE_INTEGER;
 }
 

@@ -43,7 +43,7 @@ enum shape {
 /* A summary of some values. Start from tally_empty. */
 struct tally {
     uint64_t counts[SHAPE_COUNT];
-    uint64_t doubtful; /* Numbers and booleans that may be labels: "12" in JSON, 555 123 456. */
+    uint64_t doubtful; /* Numbers and booleans that may be labels: "12" in JSON, 555 123, (1). */
 
     /* Of the whole parts of numbers, without their signs. */
     uint64_t smallest;

@@ -55,6 +55,16 @@ static size_t copy_digits(struct cursor *in, char **out)
     return digits.length;
 }
 
+/* Accountants write (5) or 5-, and typesetters have a minus of their own. */
+static bool take_minus(struct cursor *in)
+{
+    if (in->end[-1] == '-' || (in->end[-1] == ')' && cursor_take(in, '('))) {
+        in->end--;
+        return true;
+    }
+    return cursor_take_text(in, "\xE2\x88\x92") || cursor_take_sign(in);
+}
+
 struct slice spelling_plain_number(struct slice text, char decimal_mark,
                                    char storage[PLAIN_NUMBER_SIZE])
 {
@@ -64,7 +74,7 @@ struct slice spelling_plain_number(struct slice text, char decimal_mark,
 
     if (!text.length || text.length > PLAIN_NUMBER_SIZE)
         return none;
-    if (cursor_take_text(&in, "\xE2\x88\x92") || cursor_take_sign(&in))
+    if (take_minus(&in))
         *out++ = '-';
 
     const bool leading_zero = cursor_peek(&in) == '0';

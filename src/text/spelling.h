@@ -16,7 +16,7 @@ bool spelling_boolean(struct slice text, bool *out);
 
 #define PLAIN_NUMBER_SIZE 96
 
-/* Respells a number that may have thousands separators or a typographic minus, and `decimal_mark`
+/* Respells a number that may have thousands separators or an unusual minus, and `decimal_mark`
  * before its fraction, so that base/number_text.h can parse it. The result is in `storage`, and is
  * empty if the text is not such a number. */
 struct slice spelling_plain_number(struct slice text, char decimal_mark,

@@ -1,0 +1,75 @@
+"""JSON Lines and JSON arrays."""
+
+import json
+
+import pytest
+from support.importing import notes, utc
+
+RECORDS = [
+    {"ts": "2024-05-02T07:45:00Z", "name": 'é😀"\n', "n": 1, "at": {"x": 1.5, "tags": ["a", None]}},
+    {"n": 2.5, "ts": "2024-05-02T07:46:00Z", "name": None, "at": {"tags": []}, "ok": True},
+    {"ts": "2024-05-02T07:47:00Z", "name": "007"},
+]
+COLUMNS = {
+    "ts": [utc(2024, 5, 2, 7, minute) for minute in (45, 46, 47)],
+    "name": ['é😀"\n', None, "007"],
+    "n": [1.0, 2.5, None],
+    "at": [{"x": 1.5, "tags": ["a", None]}, {"x": None, "tags": []}, None],
+    "ok": [None, True, None],
+}
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+RESPELLINGS = {
+    "lines": LINES,
+    "unescaped": "\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS),
+    "crlf and blanks": LINES.replace("\n", "\r\n \r\n"),
+    "cr": LINES.replace("\n", "\r"),
+    "utf-16": LINES.encode("utf-16"),
+    "array": json.dumps(RECORDS, separators=(",", ":")),
+    "indented array": json.dumps(RECORDS, indent=2),
+    "indented objects": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
+}
+
+
+@pytest.mark.parametrize("content", RESPELLINGS.values(), ids=RESPELLINGS)
+def test_a_respelling_gives_the_same_table(importer, content):
+    importer.load(content, name="export")
+    assert importer.stored().to_pydict() == COLUMNS
+
+
+def test_an_array_longer_than_a_chunk(importer):
+    records = [{"i": i, "s": "}]\\", "l": [[i], []]} for i in range(30_000)]
+    importer.load(json.dumps(records), "--no-time-column", name="in.json")
+    assert importer.stored().to_pylist() == records
+
+
+def test_values_of_mixed_kinds_keep_their_text(importer):
+    text = '{"v":1.50,"id":"12"}\n{"v":{"a":[1]},"id":"13"}\n{"v":"x"}\n'
+    report = importer.load(text, "--no-time-column", name="in.jsonl")
+    assert importer.stored().to_pydict() == {
+        "v": ["1.50", '{"a":[1]}', "x"],
+        "id": ["12", "13", None],
+    }
+    assert "Column 'id' stays text" in notes(report)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (LINES + '{"ts": oops}\n', "in.json: line 4: bad JSON: expected a value at 'oops}'"),
+        (LINES + '{"n": 1, "n": 2}\n', "line 4: the key 'n' appears twice"),
+        (LINES + '{"name": "\\ud83d"}\n', "line 4: bad JSON: expected a valid escape"),
+        (LINES + '{"n": 1}\n', "line 4: column 'ts' has no value"),
+        ('[\n{"ts": "2024-01-01"},\n', "line 3: the JSON ends where ']' is expected"),
+        ("[1, 2]", "expected an object"),
+        ('{"a":' + "[" * 100 + "]" * 100 + "}", "limit of 64"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_bad_json(importer, content, message):
+    assert message in importer.error(content, name="in.json")
+
+
+def test_an_unknown_nested_key_is_not_dropped(importer):
+    importer.load(LINES, name="in.jsonl")
+    message = importer.error('{"ts":"2024-05-03","at":{"y":1}}', name="in.jsonl")
+    assert "line 1: column 'at' has no field 'y'" in message

@@ -1,0 +1,107 @@
+"""InfluxDB line protocol: a table for each measurement."""
+
+import pytest
+from support.importing import notes, utc
+from support.paths import shared_data
+
+
+def load(importer, text, *flags):
+    return importer.load(text, *flags, name="metrics", table="tg")
+
+
+def error(importer, text):
+    return importer.error(text, name="in.lp", table="tg")
+
+
+def test_telegraf(importer, varve):
+    path = shared_data("real/telegraf_metrics.lp")
+    counts = {"cpu": 248, "net": 176, "disk": 45, "mem": 16, "processes": 16, "diskio": 16}
+    counts |= {"system": 15, "swap": 15}
+    report = varve.json("import", "tg", path)
+    assert {table["table"][3:]: table["rows"] for table in report["tables"]} == counts
+
+    varve("import", "tg", path)
+    query = " UNION ALL ".join(f"SELECT '{name}', count(*) FROM tg.{name}" for name in counts)
+    assert {name: int(count) for name, count in varve.rows(query)} == counts
+    point = "SELECT uptime, n_cpus FROM tg.system WHERE time = to_timestamp(1591894310)"
+    assert varve.rows(point) == [["457565", "16"]]
+
+
+def test_escapes_and_mixed_numbers(importer):
+    load(importer, 'm,k=a\\ b s="D:\\\\",v=2.5 1\nm v=3i 2\nm s="x\n# y=\\"",on=t 3\n')
+    rows = importer.stored("tg.m").sort_by("time").to_pydict()
+    assert rows["k"] == ["a b", None, None]
+    assert rows["s"] == ["D:\\", None, 'x\n# y="']
+    assert rows["v"] == [2.5, 3.0, None]
+    assert rows["on"] == [None, None, True]
+
+
+def test_a_lossy_conversion_names_the_line(importer):
+    load(importer, "m f=1,i=1i 1\n")
+    load(importer, "m f=2i,i=2 2\n")
+    assert "line 2: column 'i': '2.5'" in error(importer, "m i=3i 3\nm i=2.5 4\n")
+    assert "line 1: column 'f'" in error(importer, f"m f={2**53 + 1}i 3\n")
+    assert importer.select("SELECT f, i FROM tg.m ORDER BY time") == [
+        {"f": 1, "i": 1},
+        {"f": 2, "i": 2},
+    ]
+
+
+def test_the_unit_is_guessed_and_reported_unless_given(importer):
+    assert "read as seconds" in notes(load(importer, "m v=1 1700000000\n"))
+    load(importer, "n v=1 1700000000\n", "--time-unit=us")
+    assert importer.stored("tg.m")["time"].to_pylist() == [utc(2023, 11, 14, 22, 13, 20)]
+    assert importer.stored("tg.n")["time"].to_pylist() == [utc(1970, 1, 1, 0, 28, 20)]
+    assert "--truncate-times" in error(importer, "m v=1 1700000000000000001\n")
+
+
+def test_a_point_without_a_timestamp_gets_the_clock(importer):
+    load(importer, "m v=1\n", "--now=2024-05-02T07:45:00Z")
+    assert importer.stored("tg.m")["time"].to_pylist() == [utc(2024, 5, 2, 7, 45)]
+
+
+@pytest.mark.parametrize("files", [1, 2])
+def test_a_point_split_over_lines(importer, varve, files):
+    lines = ["system,host=a load=1 1000\n", "system,host=a uptime=7i 1000\n"]
+    for text in lines if files == 2 else ["".join(lines)]:
+        load(importer, text, "--no-maintain")
+    query = "SELECT host, load, uptime FROM tg.system"
+    assert varve.rows(query) == [["a", "1.0", "7"]]
+    varve("alter", "tg.system", "--set", "compact-min-files=2")
+    varve("maintain", "tg.system")
+    assert varve.json("info", "tg.system")["files"] == 1
+    assert varve.rows(query) == [["a", "1.0", "7"]]
+
+
+def test_later_tags_keep_series_apart(importer, varve):
+    load(importer, "m,host=a v=1 1\n")
+    report = load(importer, "m,z=1,host=a,b=x\\,y v=2 1\nm,b=x\\,y,host=a,z=1 w=3 1\nm,z=2 v=4 1\n")
+    assert "'_tags'" in notes(report)
+    assert varve.rows("SELECT host, _tags, v, w FROM tg.m ORDER BY v") == [
+        ["a", "", "1.0", ""],
+        ["a", "b=x\\,y,z=1", "2.0", "3.0"],
+        ["", "z=2", "4.0", ""],
+    ]
+
+
+def test_a_measurement_that_is_no_table_name(importer):
+    report = load(importer, "../http.requests\\ total v=1 1\n")
+    assert report["tables"][0]["table"] == "tg.___http_requests_total"
+    assert "would share" in error(importer, "a.b v=1 1\na/b v=1 1\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("n v=abc 1", "line 2: field 'v': 'abc'"),
+        ("n v=9223372036854775808i 1", "line 2: field 'v'"),
+        ('n v="open 1', "line 2: field 'v': a quote is never closed"),
+        ("n,host=a", "line 2: expected a field"),
+        ("n v=1 soon", "line 2: expected a timestamp"),
+        ("n time=1 1", "line 2: a field cannot be called 'time'"),
+        ("m,v=a w=1 1", "'v' is a field here, but a tag elsewhere"),
+    ],
+)
+def test_a_bad_line_stops_every_table(importer, varve, line, message):
+    assert message in error(importer, f"m v=1 1\n{line}\n")
+    varve.error("info", "tg.m")

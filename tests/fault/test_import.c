@@ -1,0 +1,78 @@
+/* Fails each allocation of an import in turn. The sanitizers look for leaks. */
+#include "lake/handles.h"
+#include "store/store.h"
+#include "support/failing_alloc.h"
+#include "support/properties.h"
+#include "support/unit.h"
+#include "varve.h"
+
+static void sweep(const char *name, const char *text, const varve_import_options *options,
+                  const char *expected)
+{
+    const varve_lake_options lake_options = {sizeof lake_options, PROPERTIES({"threads", "1"})};
+    const char *path = "memory://in/file";
+    bool failed = true;
+
+    for (long count = 0; failed; count++) {
+        varve_lake *lake;
+        char *report;
+
+        assert_ok(varve_lake_open("memory://lake", &lake_options, &lake, &err));
+        assert_ok(store_put(lake->store, path, slice_of_text(text), &err));
+        failing_alloc_arm(count);
+
+        const varve_status rc = varve_import(lake, name, &path, 1, options, &report, NULL);
+        failed = failing_alloc_disarm();
+        if (rc == VARVE_OK)
+            assert_non_null(strstr(report, expected));
+        else
+            assert_true(failed && (rc == VARVE_NO_MEMORY || rc == VARVE_COMMIT_UNKNOWN));
+        varve_free(report);
+        varve_lake_close(lake);
+    }
+}
+
+static void test_csv(void **state)
+{
+    const varve_import_options options = {.struct_size = sizeof options,
+                                          .timezone = "Europe/Berlin",
+                                          .rejects_path = "/dev/null",
+                                          .maintain = VARVE_MAINTAIN_NO};
+
+    (void)state;
+    sweep("a.t",
+          "Report\nDate;Time;Site;v\n31.01.2024;07:45;\"S\xFC"
+          "d \"\"1\"\"\";1,5\n"
+          "31.01.2024;07:45;b;2\n31.01.2024;07:46;b;oops\n31.01.2024\n",
+          &options, "\"rows\":2");
+}
+
+static void test_json(void **state)
+{
+    const varve_import_options options = {.struct_size = sizeof options, .dry_run = true};
+
+    (void)state;
+    sweep("a.t", "[{\"ts\":1700000000,\"m\":{\"l\":[1,2],\"s\":\"\\n\"}},{\"ts\":1700000001}]",
+          &options, "{l: [1, 2], s: \\n}");
+}
+
+static void test_line_protocol(void **state)
+{
+    const varve_import_options options = {.struct_size = sizeof options,
+                                          .settings = PROPERTIES({"series-key", "host"}),
+                                          .dry_run = true};
+
+    (void)state;
+    sweep("tg", "m,host=a\\ b,z=1,y=2 v=1 1700000000\nn s=\"x\" 1700000000\n", &options, "y=2,z=1");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_csv),
+        cmocka_unit_test(test_json),
+        cmocka_unit_test(test_line_protocol),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
