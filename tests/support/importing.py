@@ -1,4 +1,4 @@
-"""Imports text through the command, and reads the tables back from their Parquet files or by SQL."""
+"""Imports text through the command, and reads the tables back with pyarrow or by SQL."""
 
 import json
 from datetime import UTC, datetime
