@@ -89,6 +89,9 @@ struct catalog {
     varve_status (*drop)(struct catalog *catalog, const char *name, varve_error *err);
 
     void (*close)(struct catalog *catalog);
+
+    /* Whether a listing of a table's metadata folder shows its newest version. */
+    bool lists_versions;
 };
 
 /* The catalog that is only a folder: <warehouse>/<namespace>/<table>/metadata/v<N>.metadata.json.

@@ -340,6 +340,7 @@ varve_status path_catalog_open(const struct runtime *runtime, struct store *stor
         .prune = catalog_prune,
         .drop = catalog_drop,
         .close = catalog_close,
+        .lists_versions = true,
     };
     catalog->runtime = runtime;
     catalog->store = store;

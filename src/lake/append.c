@@ -2,6 +2,7 @@
 
 #include "column/arrow_stream.h"
 #include "lake/handles.h"
+#include "maintain/derived.h"
 
 static varve_append_result public_result(const struct append_result *result)
 {
@@ -38,6 +39,7 @@ varve_status lake_append(varve_table *table, struct batch_source *source,
         if (written.files) {
             outcome.maintenance.code =
                 lake_maintain_after_write(table, own.maintain, &own.progress, &outcome.maintenance);
+            status_ignore(derived_refresh_head(table->table, true, NULL));
         }
         result_write(result, &outcome, sizeof outcome);
     }

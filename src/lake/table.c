@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "column/arrow_schema.h"
 #include "lake/handles.h"
+#include "maintain/derived.h"
 
 /* Takes over the reference to `table`, whatever happens. */
 static varve_status wrap_table(varve_lake *lake, struct table *table, varve_table **out,
@@ -180,5 +181,7 @@ varve_status varve_table_alter(varve_table *table, const varve_property *setting
 
     if (rc != VARVE_OK)
         error_prefix(err, "alter %s", table->table->name);
+    else
+        status_ignore(derived_refresh_head(table->table, false, NULL));
     return rc;
 }

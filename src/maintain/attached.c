@@ -1,12 +1,13 @@
 #include "maintain/attached.h"
 
 #include "base/mem.h"
+#include "maintain/derived.h"
 
 /* Timelake would have deleted its index along with the snapshot that we expire. */
 static varve_status timelake_index(const struct table_state *state, const struct snapshot *snapshot,
                                    struct intern *locations, varve_error *err)
 {
-    const char *location = properties_get(&snapshot->summary, "timelake.last-value-index");
+    const char *location = derived_object_of(snapshot);
 
     (void)state;
     return location ? locations_add(locations, location, err) : VARVE_OK;

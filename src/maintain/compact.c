@@ -1,9 +1,11 @@
 /* Compaction: each job streams a scan of its files into the sorted writer, and commits the swap. */
 #include "maintain/compact_plan.h"
+#include "maintain/derived.h"
 #include "maintain/maintain.h"
 #include "scan/scan.h"
 #include "table/transaction.h"
 #include "write/sorted_writer.h"
+#include "write/timelake_index.h"
 
 /* Each pass divides the number of files, so only a race with busy writers could need more. */
 #define MAX_PASSES 8
@@ -89,6 +91,7 @@ static varve_status commit_swap(struct table *table, const struct merge_job *job
         TRY_DONE(transaction_remove_file(transaction, job->files[i]->file.location, err));
     for (size_t i = 0; i < files->count; i++)
         TRY_DONE(transaction_add_file(transaction, &files->files[i], sequence_number, err));
+    TRY_DONE(timelake_index_keep(transaction, err));
     TRY_DONE(transaction_commit(transaction, NULL, err));
 done:
     transaction_free(transaction);
@@ -142,6 +145,10 @@ static varve_status run_pass(struct compaction *self, bool *found_work, varve_er
             count_inputs(&plan.jobs[i], options->dry_run ? self->report : &planned);
 
     *found_work = plan.count && !options->dry_run;
+    /* New rows are cheaper to index before they are merged with old ones. If that fails, the step
+     * that stores the last values will say why. */
+    if (*found_work)
+        status_ignore(derived_refresh_last_values(self->table, true, self->rows_planned, NULL));
     for (size_t i = 0; i < plan.count && *found_work; i++)
         TRY_DONE(run_job(self, &plan.jobs[i], err));
 done:

@@ -1,5 +1,7 @@
 #include "maintain/maintain.h"
 
+#include "maintain/derived.h"
+
 /* Cleanup follows expiry. Where nothing expires, old versions go at every so many instead; a prime,
  * so that no rhythm of commits steps over it for ever. */
 #define CLEANUP_VERSIONS 61
@@ -52,6 +54,13 @@ static varve_status run_step(step_fn step, struct table *table,
     }
 }
 
+static varve_status store_last_values(struct table *table, const struct maintain_options *options,
+                                      struct maintain_report *report, varve_error *err)
+{
+    (void)report;
+    return derived_refresh_last_values(table, options->routine, 0, err);
+}
+
 static varve_status rewrite(struct table *table, const struct maintain_options *options,
                             struct maintain_report *report, varve_error *err)
 {
@@ -59,6 +68,8 @@ static varve_status rewrite(struct table *table, const struct maintain_options *
         TRY(run_step(maintain_retention, table, options, report, err));
     if (!options->skip_compaction)
         TRY(run_step(maintain_compaction, table, options, report, err));
+    if (!options->dry_run && options->shard.index == 0)
+        TRY(run_step(store_last_values, table, options, report, err));
     return VARVE_OK;
 }
 
@@ -88,5 +99,7 @@ varve_status maintain_table(struct table *table, const struct maintain_options *
         return rc;
     const varve_status released =
         release(table, options, version, report, rc == VARVE_OK ? err : NULL);
-    return rc == VARVE_OK ? released : rc;
+    TRY(rc);
+    TRY(released);
+    return options->dry_run ? VARVE_OK : derived_refresh_head(table, options->routine, err);
 }

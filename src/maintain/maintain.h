@@ -64,9 +64,6 @@ varve_status maintain_cleanup(struct table *table, const struct maintain_options
 varve_status maintain_orphans(struct table *table, const struct maintain_options *options,
                               struct maintain_report *report, varve_error *err);
 
-/* The summary key of a retention commit: it removed only rows older than this, in microseconds. */
-#define SUMMARY_RETENTION_CUTOFF "varve.retention-cutoff-us"
-
 /* For the steps: a view of the newest state that the handle knows, with dedup as the table has it
  * whatever read-dedup says. */
 varve_status maintain_view(struct table *table, struct view *view, varve_error *err);

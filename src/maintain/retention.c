@@ -1,7 +1,8 @@
 /* Retention drops the files of partitions that end at or before the cutoff. It rewrites nothing. */
 #include "base/number_text.h"
 #include "maintain/maintain.h"
-#include "table/transaction.h"
+#include "table/chain.h"
+#include "write/timelake_index.h"
 
 struct retention {
     struct view view;
@@ -82,6 +83,7 @@ static varve_status commit_drop(struct retention *self, struct table *table, var
     TRY(transaction_begin(table, OPERATION_DELETE, &transaction, err));
     TRY_DONE(transaction_set_summary(transaction, SUMMARY_RETENTION_CUTOFF, cutoff, err));
     TRY_DONE(transaction_add_hook(transaction, check_same_retention, self, err));
+    TRY_DONE(timelake_index_keep(transaction, err));
     TRY_DONE(drop_partitions(self, transaction, err));
     TRY_DONE(transaction_commit(transaction, NULL, err));
 done:

@@ -280,6 +280,15 @@ varve_status parquet_file_index_range(const struct parquet_file *file,
     return file_add_range(file, file->footer->indexes, out, err);
 }
 
+varve_status parquet_file_read_tail(struct parquet_file *file, struct buf *out, varve_error *err)
+{
+    const struct footer *footer = file->footer;
+
+    return read_last(
+        file, file->size - (footer->indexes.length ? footer->indexes.offset : footer->offset), out,
+        err);
+}
+
 void parquet_byte_ranges_reset(struct parquet_byte_ranges *ranges)
 {
     mem_free(ranges->ranges);

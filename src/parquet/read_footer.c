@@ -316,6 +316,7 @@ static varve_status fill_footer(struct footer *footer, struct slice bytes, uint6
     if (!bytes.data)
         return error_no_memory(err);
     TRY(read_file_metadata(bytes, footer, err));
+    footer->offset = data_end;
     return check_and_number(footer, data_end, err);
 }
 

@@ -80,6 +80,7 @@ struct footer {
     enum column_order *orders;
     size_t order_count; /* 0, or one for each leaf. */
     struct slice created_by;
+    uint64_t offset;       /* Of the footer in its file. */
     struct extent indexes; /* Spans all page indexes. */
 };
 

@@ -132,6 +132,9 @@ varve_status parquet_column_byte_ranges(struct parquet_column *column, const str
 varve_status parquet_file_index_range(const struct parquet_file *file,
                                       struct parquet_byte_ranges *out, varve_error *err);
 
+/* Sets `out` to the file's page indexes and footer, as a `tail` for another time. */
+varve_status parquet_file_read_tail(struct parquet_file *file, struct buf *out, varve_error *err);
+
 /* Whole files. */
 
 /* All rows and columns, in the file's own schema, decoded on the runtime's pool. Strings and binary

@@ -278,6 +278,13 @@ varve_status parquet_writer_write(struct parquet_writer *writer, const struct ve
     return rc;
 }
 
+void parquet_writer_set_metadata(struct parquet_writer *writer, const varve_property *metadata,
+                                 size_t count)
+{
+    writer->options.metadata = metadata;
+    writer->options.metadata_count = count;
+}
+
 varve_status parquet_writer_finish(struct parquet_writer *writer, struct parquet_summary *out,
                                    varve_error *err)
 {

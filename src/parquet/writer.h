@@ -75,6 +75,10 @@ varve_status parquet_writer_write(struct parquet_writer *writer, const struct ve
 /* The size of the row groups written so far. */
 uint64_t parquet_writer_bytes(const struct parquet_writer *writer);
 
+/* Replaces the metadata of the options, and borrows it likewise. */
+void parquet_writer_set_metadata(struct parquet_writer *writer, const varve_property *metadata,
+                                 size_t count);
+
 /* Writes the page indexes and the footer. `out` may be NULL. */
 varve_status parquet_writer_finish(struct parquet_writer *writer, struct parquet_summary *out,
                                    varve_error *err);

@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+#include "column/key.h"
+#include "table/head.h"
+#include "table/series_filter.h"
 #include "table/sort_mark.h"
 
 static void assign_mapped_ids(const void *mapping, struct type *file_schema)
@@ -28,11 +31,40 @@ static varve_status check_file(const struct scan_file *file, varve_error *err)
     return VARVE_OK;
 }
 
+struct slice file_known_tail(const struct scan *scan, const struct scan_file *file)
+{
+    const struct data_file *data = &file->entry->file;
+    const struct head_part *part = head_find_part(scan->head, data->location);
+
+    return part && part->file_size == (uint64_t)data->size ? part->bytes : (struct slice){0};
+}
+
+static bool lacks_named_series(const struct scan *scan, const struct scan_file *file)
+{
+    const struct view *view = scan->view;
+    struct slice text;
+    struct slice digits;
+
+    /* The mark shows that the filter is of the table's series key. */
+    if (!view->key_count || scan->named.column_count != view->key_count ||
+        !parquet_file_metadata(file->parquet, SORT_MARK_KEY, &text) ||
+        !sort_mark_covers(text, view->sort_columns, view->sort_count, false) ||
+        !parquet_file_metadata(file->parquet, SERIES_FILTER_KEY, &text) ||
+        !series_filter_parse(text, view->key_count, &digits))
+        return false;
+    for (size_t i = 0; i < scan->named.count; i++) {
+        if (series_filter_may_hold(digits, key_hash(scan->named.keys[i])))
+            return false;
+    }
+    return true;
+}
+
 varve_status file_open(const struct scan *scan, struct scan_file *file, varve_error *err)
 {
     const struct view *view = scan->view;
     const struct data_file *data = &file->entry->file;
     const struct parquet_read_options options = {
+        .tail = file_known_tail(scan, file),
         .assign_ids = view->name_mapping ? assign_mapped_ids : NULL,
         .assign_ids_context = view->name_mapping,
         .uncached = scan->request.uncached,
@@ -60,7 +92,8 @@ varve_status file_open(const struct scan *scan, struct scan_file *file, varve_er
                                       sort_mark_covers(mark, view->sort_columns, view->sort_count,
                                                        scan->rule != DEDUP_NONE));
     file->cache_key = cache_key_of(data->location, (uint64_t)data->size, CACHE_SERIES_DIRECTORY);
-    scan->stats->files_read++;
+    file->lacks_series = lacks_named_series(scan, file);
+    scan->stats->files_read += !file->lacks_series;
     return VARVE_OK;
 }
 

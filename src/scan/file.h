@@ -5,6 +5,9 @@
 #include "parquet/reader.h"
 #include "scan/plan.h"
 
+/* The end of the file as the head has it; else empty. */
+struct slice file_known_tail(const struct scan *scan, const struct scan_file *file);
+
 /* Reads the footer, and from it whether the file is sorted. Does nothing if it is open. */
 varve_status file_open(const struct scan *scan, struct scan_file *file, varve_error *err);
 void file_close(struct scan_file *file);

@@ -2,6 +2,8 @@
  *
  * Groups are read from the newest back. Each is pruned only when its turn comes, so it skips the
  * series that later groups have settled. */
+#include "scan/latest.h"
+
 #include "column/key.h"
 #include "scan/plan.h"
 
@@ -21,6 +23,7 @@ struct latest {
     struct arena arena;
     struct type columns; /* Those asked for, and time. */
     size_t time_column;
+    size_t memory_bytes;
 
     struct intern series;
     struct newest_row *newest; /* For each series. */
@@ -61,7 +64,10 @@ static varve_status keep_newer_rows(struct latest *self, const struct scan_batch
         self->newest[id] = (struct newest_row){times[last], (uint32_t)(self->kept.length + count)};
         rows[count++] = last;
     }
-    return append_columns(&self->kept, &batch->rows, rows, count, err);
+    TRY(append_columns(&self->kept, &batch->rows, rows, count, err));
+    if (vector_bytes(&self->kept) + intern_memory(&self->series) > self->memory_bytes)
+        return error_set(err, VARVE_LIMIT, "the last values do not fit in memory-limit");
+    return VARVE_OK;
 }
 
 /* No more series than this can pass the key filter. */
@@ -188,15 +194,16 @@ static varve_status add_time_column(struct latest *self, const struct type *aske
     return VARVE_OK;
 }
 
-varve_status scan_latest_open(const struct scan_request *request, const varve_progress *progress,
-                              struct parted_read **out, varve_error *err)
+varve_status latest_from_files(const struct scan_request *request, size_t memory_bytes,
+                               const varve_progress *progress, struct batch_source **out,
+                               varve_error *err)
 {
     struct latest *self;
 
     *out = NULL;
-    TRY(view_check_time_series(request->view, "latest values", err));
     TRY(MEM_NEW(self, 1, err));
     self->source = (struct batch_source){request->columns, latest_next, latest_close};
+    self->memory_bytes = memory_bytes;
     self->request = *request;
     self->request.columns = &self->columns;
     self->request.any_order = false;
@@ -207,9 +214,9 @@ varve_status scan_latest_open(const struct scan_request *request, const varve_pr
         self->progress = *progress;
 
     const varve_status rc = add_time_column(self, request->columns, err);
-    if (rc != VARVE_OK) {
+    if (rc == VARVE_OK)
+        *out = &self->source;
+    else
         latest_close(&self->source);
-        return rc;
-    }
-    return parted_read_from_source(&self->source, request->view->runtime, "last-values", out, err);
+    return rc;
 }

@@ -6,6 +6,7 @@
 #include "scan/group.h"
 #include "scan/prefetch.h"
 #include "scan/prune.h"
+#include "table/head.h"
 
 uint64_t scan_part_rows(const struct scan *scan)
 {
@@ -172,8 +173,11 @@ varve_status scan_new(const struct scan_request *request, struct scan **out, var
     scan->request = *request;
     scan->view = request->view;
     scan->stats = request->stats ? request->stats : &scan->own_stats;
+    if (!request->uncached)
+        scan->head = memo_get(scan->view->state->memo, MEMO_HEAD);
 
     TRY_DONE(scan_plan_columns(scan, err));
+    TRY_DONE(named_series_find(scan->view, &scan->filter, &scan->arena, &scan->named, err));
     TRY_DONE(select_files(scan, err));
     TRY_DONE(form_groups(scan, err));
     TRY_DONE(prefetch_scan(scan, err));
@@ -203,6 +207,7 @@ void scan_free(struct scan *scan)
         group_release(&scan->groups[i]);
         pthread_mutex_destroy(&scan->groups[i].lock);
     }
+    head_release(scan->head);
     mem_free(scan->files);
     arena_reset(&scan->arena);
     mem_free(scan);

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "scan/buckets.h"
+#include "scan/named_series.h"
 #include "scan/scan.h"
 
 /* A column that is read row by row. In an ordered scan time is the first, further dedup columns
@@ -44,6 +45,7 @@ struct scan_file {
     struct parquet_file *parquet;
     struct cache_key cache_key;
     bool sorted;        /* Trusted to be in the scan's order, without copies if they matter. */
+    bool lacks_series;  /* Its series index has none of those that the scan names. */
     struct ranges rows; /* Those that pruning has left. */
 };
 
@@ -73,6 +75,7 @@ struct scan {
     struct parted_read read;
     struct scan_request request;
     const struct view *view;
+    const struct head *head; /* For its copies of footers; may be NULL. */
     struct arena arena;
     struct scan_stats own_stats;
     struct scan_stats *stats;
@@ -94,6 +97,7 @@ struct scan {
     struct time_range time_filter; /* On the sorted rows of a series. */
     struct predicate row_filter;   /* On rows, after dedup. */
     struct predicate copy_filter;  /* The terms on which all copies of a row agree. */
+    struct named_series named;
     bool last_rows_only;
     bool needs_series; /* Even where nothing is merged or trimmed. */
 

@@ -92,7 +92,7 @@ static varve_status open_files(const struct scan *scan, struct group *groups, si
 {
     for (struct group *group = groups; group < groups + count; group++) {
         for (size_t i = 0; i < group->file_count; i++) {
-            if (!group->files[i].parquet)
+            if (!group->files[i].parquet && !file_known_tail(scan, &group->files[i]).length)
                 TRY(want_footer(&group->files[i], wanted, err));
         }
     }
@@ -100,7 +100,8 @@ static varve_status open_files(const struct scan *scan, struct group *groups, si
     for (struct group *group = groups; group < groups + count; group++) {
         for (size_t i = 0; i < group->file_count; i++) {
             TRY(file_open(scan, &group->files[i], err));
-            TRY(parquet_file_index_range(group->files[i].parquet, wanted, err));
+            if (!group->files[i].lacks_series)
+                TRY(parquet_file_index_range(group->files[i].parquet, wanted, err));
         }
     }
     return fetch(scan, wanted, err);

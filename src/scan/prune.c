@@ -206,6 +206,8 @@ varve_status prune_by_statistics(const struct scan *scan, const struct scan_file
     const bool hides_nothing = file->never_wins && (file->sorted || scan->rule == DEDUP_NONE);
 
     out->count = 0;
+    if (file->lacks_series)
+        return VARVE_OK;
     TRY(ranges_add(out, 0, parquet_file_rows(file->parquet), err));
     return prune_pages(scan, file, hides_nothing ? &scan->filter : &scan->copy_filter, out, err);
 }

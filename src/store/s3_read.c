@@ -1,4 +1,5 @@
 /* Objects, ranges and paged listings. */
+#include "base/hash.h"
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
@@ -84,6 +85,8 @@ static varve_status on_object(struct page *page, const char *part, const char *t
     }
     if (strcmp(part, "/Size") == 0)
         page->has_size = uint64_parse(slice_of_text(text), &page->object.size);
+    if (strcmp(part, "/ETag") == 0 && strspn(text, "\"") < strlen(text))
+        page->object.tag = hash_bytes(slice_of_text(text));
     if (strcmp(part, "/LastModified") == 0) {
         page->has_time = timestamp_parse_parts(slice_of_text(text), &time);
         time.nanos -= time.nanos % (int32_t)NS_PER_US;
@@ -98,6 +101,7 @@ static varve_status on_object(struct page *page, const char *part, const char *t
     page->has_size = page->has_time = false;
     TRY(add_key(page, buf_slice(&page->key), page->object, err));
     buf_clear(&page->key);
+    page->object.tag = 0;
     return VARVE_OK;
 }
 

@@ -55,6 +55,7 @@ struct store_object {
     const char *location;
     uint64_t size;
     int64_t modified_us;
+    uint64_t tag;   /* A hash of the ETag, only in a listing of a bucket; else 0. */
     bool is_folder; /* Only in a listing that is not recursive. */
 };
 

@@ -1,5 +1,6 @@
 /* The live files of a snapshot. */
 #include "base/mem.h"
+#include "table/head.h"
 #include "table/manifest_plan.h"
 #include "table/state.h"
 
@@ -17,7 +18,24 @@ varve_status manifest_list_check_supported(const struct manifest_list *list, var
     return VARVE_OK;
 }
 
-static varve_status load_manifests(const struct table_state *state,
+/* False, leaving `out` empty, unless the head has a sound copy of each. */
+static bool parse_from_head(const struct table_state *state, const struct head *head,
+                            const struct manifest_file *wanted, size_t count, struct manifest **out)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct head_part *part = head_find_part(head, wanted[i].location);
+
+        if (part &&
+            manifest_parse(part->bytes, state->metadata, &wanted[i], &out[i], NULL) == VARVE_OK)
+            continue;
+        while (i > 0)
+            manifest_release(out[--i]);
+        return false;
+    }
+    return true;
+}
+
+static varve_status load_manifests(const struct table_state *state, const struct head *head,
                                    const struct manifest_list *list, struct file_set *files,
                                    varve_error *err)
 {
@@ -31,8 +49,9 @@ static varve_status load_manifests(const struct table_state *state,
         if (manifest_live_files(&list->files[i]) != 0)
             wanted[count++] = list->files[i];
     }
-    TRY_DONE(manifests_load(state->store, state->runtime->cache, state->metadata, wanted, count,
-                            files->manifests, err));
+    if (!parse_from_head(state, head, wanted, count, files->manifests))
+        TRY_DONE(manifests_load(state->store, state->runtime->cache, state->metadata, wanted, count,
+                                files->manifests, err));
     files->manifest_count = count;
 
 done:
@@ -66,8 +85,9 @@ static varve_status gather_entries(struct file_set *files, varve_error *err)
     return VARVE_OK;
 }
 
-varve_status file_set_load(const struct table_state *state, const struct snapshot *snapshot,
-                           struct file_set *out, varve_error *err)
+/* `head` may be NULL. */
+static varve_status load_files(const struct table_state *state, const struct snapshot *snapshot,
+                               const struct head *head, struct file_set *out, varve_error *err)
 {
     struct manifest_list *list = NULL;
     varve_status rc;
@@ -75,9 +95,14 @@ varve_status file_set_load(const struct table_state *state, const struct snapsho
     *out = (struct file_set){0};
     if (!snapshot)
         return VARVE_OK;
-    TRY_DONE(manifest_list_load(state->store, state->runtime->cache, snapshot, &list, err));
+
+    const struct head_part *part = head_find_part(head, snapshot->manifest_list);
+    if (!part || manifest_list_parse(part->bytes, part->location, &list, NULL) != VARVE_OK) {
+        head = NULL;
+        TRY_DONE(manifest_list_load(state->store, state->runtime->cache, snapshot, &list, err));
+    }
     TRY_DONE(manifest_list_check_supported(list, err));
-    TRY_DONE(load_manifests(state, list, out, err));
+    TRY_DONE(load_manifests(state, head, list, out, err));
     TRY_DONE(gather_entries(out, err));
 
 done:
@@ -85,6 +110,12 @@ done:
         file_set_reset(out);
     manifest_list_release(list);
     return rc;
+}
+
+varve_status file_set_load(const struct table_state *state, const struct snapshot *snapshot,
+                           struct file_set *out, varve_error *err)
+{
+    return load_files(state, snapshot, NULL, out, err);
 }
 
 void file_set_reset(struct file_set *files)
@@ -104,8 +135,13 @@ varve_status table_state_files(const struct table_state *state, const struct fil
 
     /* Held while loading, so that readers who arrive together share one fetch. */
     pthread_mutex_lock(&keeper->files_lock);
-    if (!keeper->has_files)
-        rc = file_set_load(state, state->metadata->snapshot, &keeper->files, err);
+    if (!keeper->has_files) {
+        const struct head *head = memo_get(state->memo, MEMO_HEAD);
+
+        rc = load_files(state, state->metadata->snapshot, head && !head->is_ours ? head : NULL,
+                        &keeper->files, err);
+        head_release(head);
+    }
     keeper->has_files = rc == VARVE_OK;
     pthread_mutex_unlock(&keeper->files_lock);
     *out = rc == VARVE_OK ? &state->files : NULL;

@@ -127,7 +127,7 @@ static int64_t find_ingest_high(const struct metadata *metadata)
     return highest;
 }
 
-varve_status table_state_new(const struct runtime *runtime, struct store *store,
+varve_status table_state_new(const struct runtime *runtime, struct store *store, struct memo *memo,
                              const struct table_version *version, struct table_state **out,
                              varve_error *err)
 {
@@ -141,6 +141,8 @@ varve_status table_state_new(const struct runtime *runtime, struct store *store,
     pthread_mutex_init(&state->files_lock, NULL);
     state->runtime = runtime;
     state->store = store;
+    state->memo = memo;
+    cache_item_retain(&memo->item);
     state->version = version->number;
     state->metadata = metadata_retain(version->metadata);
     state->schema = &state->metadata->schema->type;
@@ -178,6 +180,7 @@ void table_state_release(const struct table_state *state)
     pthread_mutex_destroy(&counted->files_lock);
     arena_reset(&counted->arena);
     metadata_release(counted->metadata);
+    memo_release(counted->memo);
     mem_free(counted);
 }
 

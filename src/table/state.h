@@ -10,6 +10,7 @@
 #include "iceberg/catalog.h"
 #include "iceberg/manifest.h"
 #include "table/contract.h"
+#include "table/memo.h"
 
 #define COLUMN_NONE (-1)
 
@@ -55,6 +56,7 @@ struct table_state {
     struct contract contract;  /* The rule is `contract.dedup_rule`. */
     struct key_columns columns;
     int64_t ingest_high_us; /* No ingest time given out so far is later; INT64_MIN if none was. */
+    struct memo *memo;      /* Shared with the other states of its handle. */
 
     /* The rest is this layer's own. */
     bool is_copy; /* See struct catalog. */
@@ -66,7 +68,7 @@ struct table_state {
 };
 
 /* Does no I/O. Borrows the runtime and the store for the state's life. */
-varve_status table_state_new(const struct runtime *runtime, struct store *store,
+varve_status table_state_new(const struct runtime *runtime, struct store *store, struct memo *memo,
                              const struct table_version *version, struct table_state **out,
                              varve_error *err);
 

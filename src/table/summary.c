@@ -3,9 +3,10 @@
 
 #include "base/mem.h"
 #include "table/batch_ids.h"
+#include "table/chain.h"
 #include "table/next_snapshot.h"
 
-#define MOST_OWN_KEYS 16
+#define MOST_OWN_KEYS 17
 
 struct summary {
     struct arena *arena;
@@ -90,6 +91,9 @@ varve_status next_snapshot_summarise(const struct transaction *transaction,
         put_text(&summary, SUMMARY_BATCH_ID, transaction->batch_id);
     if (base->columns.ingest != COLUMN_NONE && ingest_high_us != INGEST_NONE)
         put_number(&summary, SUMMARY_INGEST_HIGH, ingest_high_us);
+    if (base->columns.time != COLUMN_NONE)
+        put_text(&summary, SUMMARY_CHAIN,
+                 chain_next_text(&next->arena, transaction, base->metadata));
     for (size_t i = 0; i < transaction->count.summary; i++)
         put_text(&summary, transaction->summary[i].name, transaction->summary[i].value);
     next->snapshot.summary = (struct properties){summary.items, summary.count};

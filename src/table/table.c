@@ -20,7 +20,9 @@ varve_status table_new(const struct runtime *runtime, struct store *store, struc
     table->store = store;
     table->catalog = catalog;
     table->name = mem_strdup(name);
-    rc = table->name ? table_install(table, version, err) : error_no_memory(err);
+    rc = table->name ? memo_new(&table->memo, err) : error_no_memory(err);
+    if (rc == VARVE_OK)
+        rc = table_install(table, version, err);
     if (rc == VARVE_OK)
         *out = table;
     else
@@ -42,6 +44,7 @@ void table_release(struct table *table)
     table_version_reset(&table->version);
     pthread_mutex_destroy(&table->lock);
     pthread_mutex_destroy(&table->commit_lock);
+    memo_release(table->memo);
     mem_free(table->name);
     mem_free(table);
 }
@@ -66,7 +69,7 @@ static varve_status make_state(struct table *table, const struct table_version *
 
     if (catalog->is_copy)
         TRY(catalog->is_copy(catalog, table->name, version->metadata, &is_copy, err));
-    TRY(table_state_new(table->runtime, table->store, version, out, err));
+    TRY(table_state_new(table->runtime, table->store, table->memo, version, out, err));
     (*out)->is_copy = is_copy;
     return VARVE_OK;
 }

@@ -12,6 +12,7 @@ struct table {
     const struct runtime *runtime;
     struct store *store;
     struct catalog *catalog;
+    struct memo *memo;
     char *name; /* "namespace.table" */
 
     /* The rest is this layer's own. */

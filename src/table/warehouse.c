@@ -2,6 +2,7 @@
 
 #include "base/intern.h"
 #include "base/mem.h"
+#include "table/head.h"
 
 struct warehouse {
     const struct runtime *runtime;
@@ -142,6 +143,7 @@ varve_status warehouse_open_table(struct warehouse *warehouse, const char *name,
                                   varve_error *err)
 {
     struct table_version version = {0};
+    struct head *head = NULL;
     char *full_name = NULL;
     varve_status rc;
 
@@ -150,10 +152,14 @@ varve_status warehouse_open_table(struct warehouse *warehouse, const char *name,
     rc = reuse_handle(warehouse, full_name, out, err);
     if (rc != VARVE_NOT_FOUND)
         goto done;
-    TRY_DONE(warehouse->catalog->load(warehouse->catalog, full_name, &version, err));
+    TRY_DONE(head_load_table(warehouse->runtime, warehouse->store, warehouse->catalog, full_name,
+                             &version, &head, err));
     TRY_DONE(share_handle(warehouse, full_name, &version, out, err));
+    if (head)
+        memo_put((*out)->memo, MEMO_HEAD, &head->item);
 
 done:
+    head_release(head);
     table_version_reset(&version);
     mem_free(full_name);
     return rc;

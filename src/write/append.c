@@ -6,6 +6,7 @@
 #include "base/number_text.h"
 #include "table/transaction.h"
 #include "write/rows.h"
+#include "write/timelake_index.h"
 
 void append_result_reset(struct append_result *result)
 {
@@ -73,6 +74,7 @@ static varve_status commit_files(struct transaction *transaction, const struct n
         TRY(transaction_add_file(transaction, &files->files[i], SEQUENCE_PENDING, err));
     TRY(record_count(transaction, SUMMARY_LATE_ROWS, counts->late, err));
     TRY(record_count(transaction, SUMMARY_REPLACED_ROWS, counts->replaced, err));
+    TRY(timelake_index_keep(transaction, err));
     TRY(transaction_commit(transaction, &commit, err));
 
     result->version = commit.version;

@@ -4,12 +4,14 @@
 #include "base/mem.h"
 #include "column/key.h"
 #include "parquet/codec.h"
+#include "table/series_filter.h"
 #include "table/sort_mark.h"
 
 #define MAX_GROUP_BYTES (128 * MIB)
 
 enum {
     LONG_RUN_ROWS = 16, /* Outside the series key, shorter runs are not worth keeping. */
+    FILE_BYTES_PER_INDEXED_SERIES = 128, /* So that a lasting file grows by at most 1%. */
 };
 
 struct sorted_writer {
@@ -18,7 +20,9 @@ struct sorted_writer {
     struct sorted_writer_options options;
     struct parquet_write_options parquet;
     struct buf mark;
-    varve_property metadata;
+    varve_property metadata[2]; /* The mark and the series filter. */
+    struct buf series_hashes;   /* uint64_t; of the file so far, until there are too many. */
+    struct buf series_filter;
 
     struct parquet_writer *file; /* NULL between files. */
     const char *location;
@@ -37,6 +41,8 @@ void sorted_writer_free(struct sorted_writer *writer)
 
     parquet_writer_free(writer->file);
     buf_reset(&writer->mark);
+    buf_reset(&writer->series_hashes);
+    buf_reset(&writer->series_filter);
     vector_reset(&writer->group);
     buf_reset(&writer->breaks);
     buf_reset(&writer->last_key);
@@ -74,8 +80,8 @@ static varve_status describe_order(struct sorted_writer *writer, varve_error *er
                      writer->options.unique, &writer->mark);
     TRY(buf_check(&writer->mark, err));
 
-    writer->metadata = (varve_property){SORT_MARK_KEY, buf_text(&writer->mark)};
-    writer->parquet.metadata = &writer->metadata;
+    writer->metadata[0] = (varve_property){SORT_MARK_KEY, buf_text(&writer->mark)};
+    writer->parquet.metadata = writer->metadata;
     writer->parquet.metadata_count = 1;
     writer->parquet.sorted_by = columns->sort;
     writer->parquet.sorted_by_count = columns->sort_count;
@@ -143,10 +149,34 @@ static varve_status open_file(struct sorted_writer *writer, varve_error *err)
                                &writer->parquet, &writer->file, err);
 }
 
+static size_t series_in_file(const struct sorted_writer *writer)
+{
+    return writer->series_hashes.length / sizeof(uint64_t);
+}
+
+/* Bounds say all there is to say of a file with one series. */
+static varve_status add_series_filter(struct sorted_writer *writer, varve_error *err)
+{
+    const size_t count = series_in_file(writer);
+    const bool affordable =
+        writer->options.short_lived ||
+        parquet_writer_bytes(writer->file) >= count * FILE_BYTES_PER_INDEXED_SERIES;
+
+    if (count > 1 && count <= SERIES_FILTER_MAX_SERIES && affordable) {
+        TRY(series_filter_format((const uint64_t *)writer->series_hashes.data, count,
+                                 writer->state->columns.series_count, &writer->series_filter, err));
+        writer->metadata[1] = (varve_property){SERIES_FILTER_KEY, buf_text(&writer->series_filter)};
+        parquet_writer_set_metadata(writer->file, writer->metadata, COUNT_OF(writer->metadata));
+    }
+    buf_clear(&writer->series_hashes);
+    return VARVE_OK;
+}
+
 static varve_status close_file(struct sorted_writer *writer, varve_error *err)
 {
     struct parquet_summary summary;
 
+    TRY(add_series_filter(writer, err));
     TRY(parquet_writer_finish(writer->file, &summary, err));
     TRY(new_files_add(writer->files, writer->location, writer->options.partition,
                       sort_order_id(writer), &summary, err));
@@ -221,6 +251,23 @@ static varve_status find_breaks(struct sorted_writer *writer, varve_error *err)
     return VARVE_OK;
 }
 
+static varve_status hash_series(struct sorted_writer *writer, varve_error *err)
+{
+    const struct vector *group = &writer->group;
+    struct buf *hashes = &writer->series_hashes;
+
+    for (size_t row = 0;
+         row < group->length && series_in_file(writer) <= SERIES_FILTER_MAX_SERIES;) {
+        const struct row_range series = series_around(writer, group, row);
+        TRY(series_key(writer, group, row, &writer->next_key, err));
+        const uint64_t hash = key_hash(buf_slice(&writer->next_key));
+        if (!hashes->length || load_u64(hashes->data + hashes->length - sizeof hash) != hash)
+            TRY(buf_append(hashes, &hash, sizeof hash, err));
+        row = series.start + series.count;
+    }
+    return VARVE_OK;
+}
+
 /* Row groups. */
 
 static varve_status write_group(struct sorted_writer *writer, varve_error *err)
@@ -234,6 +281,7 @@ static varve_status write_group(struct sorted_writer *writer, varve_error *err)
 
     const uint64_t bytes_before = file_bytes(writer);
     TRY(find_breaks(writer, err));
+    TRY(hash_series(writer, err));
     TRY(parquet_writer_write(writer->file, group, (const uint32_t *)writer->breaks.data,
                              writer->breaks.length / sizeof(uint32_t), err));
     writer->shrinkage = (double)vector_bytes(group) / (double)(file_bytes(writer) - bytes_before);

@@ -1,0 +1,98 @@
+#include "table/chain.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "base/number_text.h"
+#include "table/transaction_parts.h"
+
+/* The text holds the snapshot's own sequence number, in case another program copies it forward. */
+static bool recorded_chain(const struct snapshot *snapshot, struct chain *chain)
+{
+    const char *text = properties_get(&snapshot->summary, SUMMARY_CHAIN);
+    int64_t sequence_number;
+    int64_t *const numbers[] = {&sequence_number, &chain->first_snapshot_id,
+                                &chain->cut_sequence_number, &chain->cutoff_us};
+
+    for (size_t i = 0; text && i < COUNT_OF(numbers); i++) {
+        const size_t length = strcspn(text, ",");
+
+        if (!int64_parse(slice_of(text, length), numbers[i]))
+            return false;
+        text += length + (text[length] == ',');
+    }
+    return text && !*text && sequence_number == snapshot->sequence_number;
+}
+
+/* The parent of another program's snapshot, if that carries on the parent's chain. */
+static const struct snapshot *appended_to(const struct metadata *metadata,
+                                          const struct snapshot *snapshot)
+{
+    const char *operation = properties_get(&snapshot->summary, "operation");
+    const struct snapshot *parent = metadata_find_snapshot(metadata, snapshot->parent_id);
+
+    if (!parent || !operation || strcmp(operation, "append") != 0 ||
+        snapshot->sequence_number <= 0 || parent->sequence_number != snapshot->sequence_number - 1)
+        return NULL;
+    return parent;
+}
+
+struct chain chain_of(const struct metadata *metadata, const struct snapshot *snapshot)
+{
+    struct chain chain;
+
+    while (!recorded_chain(snapshot, &chain)) {
+        const struct snapshot *parent = appended_to(metadata, snapshot);
+
+        if (!parent)
+            return (struct chain){.first_snapshot_id = snapshot->id};
+        snapshot = parent;
+    }
+    return chain;
+}
+
+static bool adds_only_data(const struct transaction *transaction, bool as_new_rows)
+{
+    for (size_t i = 0; i < transaction->count.added; i++) {
+        const struct manifest_entry *entry = &transaction->added[i];
+
+        if (entry->file.content != CONTENT_DATA ||
+            (entry->sequence_number == SEQUENCE_PENDING) != as_new_rows)
+            return false;
+    }
+    return true;
+}
+
+static bool carry_on(const struct transaction *transaction, int64_t sequence_number,
+                     struct chain *chain)
+{
+    const struct properties summary = {transaction->summary, transaction->count.summary};
+    const char *cutoff = properties_get(&summary, SUMMARY_RETENTION_CUTOFF);
+    int64_t cutoff_us;
+
+    if (transaction->operation == OPERATION_APPEND)
+        return !transaction->removed.count && adds_only_data(transaction, true);
+    if (transaction->operation == OPERATION_REPLACE)
+        return adds_only_data(transaction, false);
+    if (transaction->count.added || !cutoff || !int64_parse(slice_of_text(cutoff), &cutoff_us))
+        return false;
+    chain->cutoff_us = chain->cut_sequence_number ? MAX(chain->cutoff_us, cutoff_us) : cutoff_us;
+    chain->cut_sequence_number = sequence_number;
+    return true;
+}
+
+const char *chain_next_text(struct arena *arena, const struct transaction *transaction,
+                            const struct metadata *base)
+{
+    const int64_t sequence_number = base->last_sequence_number + 1;
+    struct chain chain = {.first_snapshot_id = transaction->snapshot_id};
+
+    if (base->snapshot && base->snapshot->sequence_number == base->last_sequence_number) {
+        struct chain parents = chain_of(base, base->snapshot);
+
+        if (carry_on(transaction, sequence_number, &parents))
+            chain = parents;
+    }
+    return arena_format(arena, "%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64, sequence_number,
+                        chain.first_snapshot_id, chain.cut_sequence_number, chain.cutoff_us);
+}

@@ -1,0 +1,128 @@
+#include "write/timelake_index.h"
+
+#include <inttypes.h>
+
+#include "scan/last_values.h"
+#include "table/transaction_parts.h"
+
+/* A table that Timelake made and has not yet written to shows only by its head. */
+static varve_status is_shared(const struct table_state *base, struct arena *arena, bool *shared,
+                              varve_error *err)
+{
+    const struct metadata *metadata = base->metadata;
+    struct store_object head;
+
+    *shared = false;
+    if (base->columns.time == COLUMN_NONE || base->contract.reader_features.count)
+        return VARVE_OK;
+    if (metadata->snapshot) {
+        *shared = properties_get(&metadata->snapshot->summary, SUMMARY_TIMELAKE_INDEX) != NULL;
+        return VARVE_OK;
+    }
+
+    const char *location = arena_format(arena, "%s/metadata/timelake-head", metadata->location);
+    const varve_status rc =
+        location ? store_stat(base->store, location, &head, err) : error_no_memory(err);
+    *shared = rc == VARVE_OK;
+    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+}
+
+/* The last rows of the files that the commit adds, and of those it keeps too if `with_kept`. */
+static varve_status read_next_files(struct transaction *transaction, const struct view *view,
+                                    bool with_kept, struct last_rows **out, varve_error *err)
+{
+    const struct manifest_entry **files;
+    struct manifest_entry *added;
+    size_t count = 0;
+
+    TRY(ARENA_NEW(&transaction->arena, added, transaction->count.added, err));
+    TRY(ARENA_NEW(&transaction->arena, files, transaction->count.added + view->file_count, err));
+    for (; count < transaction->count.added; count++) {
+        added[count] = transaction->added[count];
+        if (added[count].sequence_number == SEQUENCE_PENDING)
+            added[count].sequence_number = view->metadata->last_sequence_number + 1;
+        files[count] = &added[count];
+    }
+    for (size_t i = 0; with_kept && i < view->file_count; i++) {
+        if (!intern_find(&transaction->removed, slice_of_text(view->files[i]->file.location), NULL))
+            files[count++] = view->files[i];
+    }
+
+    const struct scan_request request = {.view = view, .files = files, .file_count = count};
+    return last_rows_read(&request, SIZE_MAX, NULL, out, err);
+}
+
+/* From our own index where that can be; Timelake's may be stale, and says nothing of it. */
+static varve_status find_next_rows(struct transaction *transaction, const struct view *view,
+                                   struct last_rows **out, varve_error *err)
+{
+    const bool appends = transaction->operation == OPERATION_APPEND;
+    struct last_values *values = NULL;
+    struct last_rows *before = NULL;
+    struct last_rows *added = NULL;
+    varve_status rc;
+
+    if (last_values_apply(view) && (appends || transaction->operation == OPERATION_REPLACE))
+        TRY(last_values_get(&(struct scan_request){.view = view}, LAST_ALWAYS, NULL, &values, err));
+    if (!values)
+        return read_next_files(transaction, view, true, out, err);
+
+    TRY_DONE(last_values_rows(view, values, appends ? &before : out, err));
+    if (appends) {
+        TRY_DONE(read_next_files(transaction, view, false, &added, err));
+        TRY_DONE(last_pair_merge(&(struct last_pair){view, {before, added}}, out, err));
+    }
+done:
+    last_rows_release(added);
+    last_rows_release(before);
+    last_values_release(values);
+    return rc;
+}
+
+static varve_status store_index(struct transaction *transaction, const struct view *view,
+                                struct slice parquet, varve_error *err)
+{
+    char uuid[UUID_TEXT_SIZE];
+
+    runtime_uuid(view->runtime, uuid);
+
+    const char *location = arena_format(
+        &transaction->arena, "%s/metadata/" TIMELAKE_INDEX_PREFIX "%" PRId64 "-%s.parquet",
+        view->metadata->location, transaction->snapshot_id, uuid);
+    if (!location)
+        return error_no_memory(err);
+    TRY(transaction_own_object(transaction, location, err));
+    TRY(store_put(view->store, location, parquet, err));
+    return transaction_set_summary(transaction, SUMMARY_TIMELAKE_INDEX, location, err);
+}
+
+static varve_status write_index(void *context, struct transaction *transaction,
+                                const struct table_state *base, varve_error *err)
+{
+    struct contract contract = base->contract;
+    struct last_rows *rows = NULL;
+    struct buf parquet = {0};
+    struct view view;
+    varve_status rc;
+    bool shared;
+
+    (void)context;
+    TRY(is_shared(base, &transaction->arena, &shared, err));
+    if (!shared)
+        return VARVE_OK;
+    contract.read_dedup = contract.dedup;
+    TRY(view_init(&view, base, &contract, err));
+    TRY_DONE(find_next_rows(transaction, &view, &rows, err));
+    TRY_DONE(last_rows_encode(&view, rows, &parquet, err));
+    TRY_DONE(store_index(transaction, &view, buf_slice(&parquet), err));
+done:
+    buf_reset(&parquet);
+    last_rows_release(rows);
+    view_reset(&view);
+    return rc;
+}
+
+varve_status timelake_index_keep(struct transaction *transaction, varve_error *err)
+{
+    return transaction_add_hook(transaction, write_index, NULL, err);
+}

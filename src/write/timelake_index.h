@@ -1,0 +1,15 @@
+/* Timelake's last-value index, without which Timelake 0.7.0 cannot give latest values. It is one
+ * Parquet file that each commit writes whole, so only tables shared with Timelake pay for it. */
+#ifndef WRITE_TIMELAKE_INDEX_H
+#define WRITE_TIMELAKE_INDEX_H
+
+#include "table/transaction.h"
+
+#define SUMMARY_TIMELAKE_INDEX "timelake.last-value-index"
+#define TIMELAKE_INDEX_PREFIX "lvi-"
+
+/* Has the commit write a new index if the snapshot that it builds on has one. For a transaction
+ * that only adds and removes data files. */
+varve_status timelake_index_keep(struct transaction *transaction, varve_error *err);
+
+#endif
