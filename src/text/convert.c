@@ -68,6 +68,8 @@ static varve_status convert_fixed(struct converter *converter, const struct targ
     const size_t width = type_width(&reading->field->type);
     const struct cell *cells = column_cells(target->column);
     const size_t count = column_cell_count(target->column);
+    const struct cell *previous = NULL; /* The last that was read, if reading it again is slow. */
+    const bool is_slow = type_is_timestamp(&reading->field->type) && !converter->options->zone;
     uint8_t *values;
 
     TRY(grow_values(target->vector, target->slots, &values, err));
@@ -76,7 +78,15 @@ static varve_status convert_fixed(struct converter *converter, const struct targ
         if (cells[i].kind == CELL_NULL)
             continue;
 
+        /* Many series report at the same time. */
+        if (previous && cell_equal(previous, &cells[i])) {
+            store_u64(values + cells[i].slot * width, load_u64(values + previous->slot * width));
+            set_valid(target, cells[i].slot);
+            continue;
+        }
+
         const char *fault = read(&reader, &cells[i], values + cells[i].slot * width);
+        previous = is_slow && !fault ? &cells[i] : NULL;
         if (fault)
             TRY(refuse_cell(converter, target, &cells[i], fault, err));
         else

@@ -163,7 +163,7 @@ static size_t find_header(const struct sample *sample)
         } else if (above_data && !typed_fields(row)) {
             /* Details such as "Exported,2024-05-02", or a sparse row of group names, came first. */
             const struct sample_row *first = &sample->rows[found];
-            const bool gap_above = row[-1].next_line < row->line;
+            const bool gap_above = row[-1].next_line < row->line && first->filled <= 2;
 
             if (gap_above ||
                 (typed_fields(first) && first->leads_with_text && first->extent <= 2) ||

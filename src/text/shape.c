@@ -174,10 +174,11 @@ void tally_column(struct tally *tally, const struct cell_column *column, const c
 {
     const struct cell *cells = column_cells(column);
     const size_t count = column_cell_count(column);
+    enum shape shape = SHAPE_NULL;
 
     for (size_t i = 0; i < count; i++) {
-        const enum shape shape = shape_of_cell(&cells[i], pattern, tally);
-
+        if (shape != SHAPE_MOMENT || !cell_equal(&cells[i - 1], &cells[i]))
+            shape = shape_of_cell(&cells[i], pattern, tally);
         if (!tally->counts[shape]++)
             first[shape] = &cells[i];
 

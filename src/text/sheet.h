@@ -135,6 +135,11 @@ static inline struct slice cell_text(const struct cell *cell)
     return slice_of(cell->data, cell->length);
 }
 
+static inline bool cell_equal(const struct cell *a, const struct cell *b)
+{
+    return a->kind == b->kind && slice_equal(cell_text(a), cell_text(b));
+}
+
 /* Whether the slot, which is the newest, has its cell already. */
 static inline bool column_has_slot(const struct cell_column *column, uint32_t slot)
 {
