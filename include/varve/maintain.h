@@ -32,6 +32,25 @@ VARVE_API varve_status varve_table_maintain(varve_table *table,
                                             const varve_maintain_options *options, char **report,
                                             varve_error *err);
 
+/* For a lake with background-maintenance: returns once its thread is idle, with the failure of any
+ * run that no append has reported yet. With `cancel` the work is abandoned, which harms nothing.
+ * Closing the lake waits too, but cannot report. */
+VARVE_API varve_status varve_lake_finish_maintenance(varve_lake *lake, bool cancel,
+                                                     varve_error *err);
+
+typedef struct varve_check_options {
+    size_t struct_size;
+    varve_progress progress;
+} varve_check_options;
+
+/* Reads the whole table and verifies its files, checksums, order, counts, bounds and derived
+ * objects. It changes nothing.
+ *
+ * `*report` is a JSON object, for varve_free, in which `ok` is the verdict and `problems` names
+ * what is wrong. If `report` is NULL, the first problem is returned as VARVE_CORRUPT. */
+VARVE_API varve_status varve_table_check(varve_table *table, const varve_check_options *options,
+                                         char **report, varve_error *err);
+
 #ifdef __cplusplus
 }
 #endif

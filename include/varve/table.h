@@ -95,7 +95,8 @@ typedef struct varve_append_result {
     uint32_t attempts;
     bool duplicate; /* The batch id was known. */
 
-    /* Why the maintenance after the commit failed, or VARVE_OK. The rows are safe either way. */
+    /* Why the maintenance after the commit failed, or VARVE_OK. The rows are safe either way.
+     * With background-maintenance it tells of an earlier run. */
     varve_error maintenance;
 } varve_append_result;
 

@@ -169,6 +169,10 @@ class Lake:
         """The route and the work of this thread's last query, as `varve sql --stats` has them."""
         return self._sessions().last.stats()
 
+    def finish_maintenance(self, *, cancel: bool = False) -> None:
+        """Wait for background maintenance, or cancel it. Raises a failure not yet reported."""
+        _native.lake_finish_maintenance(self._handle.get(), cancel)
+
     def store_counts(self) -> dict[str, int]:
         """The `requests`, `round_trips`, `bytes_read` and `bytes_written` since opening."""
         return _native.lake_counts(self._handle.get())

@@ -143,8 +143,12 @@ class Table:
         )
         return dict(json.loads(report))
 
+    def check(self) -> dict[str, Any]:
+        """Read the whole table and verify it. `ok` is the verdict; `problems` names the damage."""
+        return dict(json.loads(_native.table_check(self._handle.get())))
+
     def info(self) -> dict[str, Any]:
-        """The schema, contract, features, sizes and time range, as `varve info --json` has them."""
+        """The schema, contract, features, sizes and freshness, as `varve info --json` has them."""
         return dict(json.loads(_native.table_info(self._handle.get())))
 
     def settings(self) -> list[dict[str, Any]]:

@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "base/mem.h"
 #include "base/number_text.h"
+#include "base/utf8.h"
 
 static void begin_value(struct json_writer *json)
 {
@@ -160,4 +162,15 @@ void json_member_array(struct json_writer *json, const char *key)
 {
     json_put_key(json, key);
     json_begin_array(json);
+}
+
+void json_member_scrubbed(struct json_writer *json, const char *key, const char *text)
+{
+    char *copy = text ? mem_strdup(text) : NULL;
+
+    if (copy)
+        utf8_scrub(copy, strlen(copy));
+    json_member_text(json, key, copy);
+    json->out->failed |= text && !copy;
+    mem_free(copy);
 }

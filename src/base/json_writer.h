@@ -36,4 +36,7 @@ void json_member_bool(struct json_writer *json, const char *key, bool value);
 void json_member_object(struct json_writer *json, const char *key);
 void json_member_array(struct json_writer *json, const char *key);
 
+/* For text that may not be UTF-8, such as a message that was cut short; see utf8_scrub. */
+void json_member_scrubbed(struct json_writer *json, const char *key, const char *text);
+
 #endif

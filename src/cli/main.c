@@ -32,6 +32,14 @@ static varve_status run(struct call *call, varve_error *err)
     return verb->run(call, err);
 }
 
+static void finish_maintenance(varve_lake *lake, bool cancel)
+{
+    varve_error failure;
+
+    if (lake && varve_lake_finish_maintenance(lake, cancel, &failure) != VARVE_OK)
+        say("warning: the rows are committed, but maintenance failed: %s", failure.message);
+}
+
 int main(int argc, char **argv)
 {
     struct call call = {0};
@@ -47,6 +55,7 @@ int main(int argc, char **argv)
     if (rc == VARVE_OK)
         rc = run(&call, &err);
     progress_end();
+    finish_maintenance(call.lake, rc == VARVE_CANCELLED);
     if (rc == VARVE_OK && (fflush(stdout) != 0 || ferror(stdout)))
         rc = fail(&err, VARVE_IO, "write the result: %s", strerror(errno));
 

@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "library.h"
@@ -48,6 +49,10 @@ static varve_status say_outcome(struct session *session, varve_error *err)
     const char *problem = report_string(stats, "maintenance_error");
     if (*problem && !session->show_stats)
         say("warning: the rows are committed, but maintenance failed: %s", problem);
+    if (report_count(stats, "rows_future") && !session->show_stats)
+        say("Rows dated more than a day ahead: %" PRIu64 ".", report_count(stats, "rows_future"));
+    if (report_count(stats, "rows_expired") && !session->show_stats)
+        say("Rows already past retention: %" PRIu64 ".", report_count(stats, "rows_expired"));
     json_decref(stats);
     return VARVE_OK;
 }

@@ -12,6 +12,7 @@ extern const struct verb info_verb;
 extern const struct verb settings_verb;
 extern const struct verb alter_verb;
 extern const struct verb maintain_verb;
+extern const struct verb check_verb;
 extern const struct verb drop_verb;
 extern const struct verb completion_verb;
 extern const struct verb manual_verb;
@@ -30,6 +31,7 @@ const struct verb *const verbs[] = {
     &settings_verb,
     &alter_verb,
     &maintain_verb,
+    &check_verb,
     &drop_verb,
     &completion_verb,
     &manual_verb,

@@ -3,7 +3,7 @@
 #define LAKE_HANDLES_H
 
 #include "column/vector.h"
-#include "maintain/maintain.h"
+#include "maintain/upkeeper.h"
 #include "table/warehouse.h"
 #include "varve/table.h"
 
@@ -12,6 +12,7 @@ struct varve_lake {
     struct runtime runtime;
     struct store *store;
     struct warehouse *warehouse;
+    struct upkeeper *upkeeper;
     char *location;
 
     struct arena arena;
@@ -23,7 +24,6 @@ struct varve_lake {
 struct varve_table {
     varve_lake *lake;
     struct table *table;
-    struct upkeep_memo memo;
 };
 
 /* The contract's text is in the arena or the state. A view can embed one, and leave all but the

@@ -122,6 +122,8 @@ static void put_counts(struct json_writer *json, const struct table_load *load)
     json_member_int(json, "files", (int64_t)result->files);
     json_member_int(json, "bytes", (int64_t)result->bytes);
     json_member_bool(json, "duplicate", result->duplicate);
+    if (result->maintenance.code != VARVE_OK)
+        json_member_scrubbed(json, "maintenance_error", result->maintenance.message);
 }
 
 static void put_input(struct json_writer *json, const struct text_file *file, struct buf *text)
@@ -152,6 +154,9 @@ static varve_status note_load(struct notes *notes, const struct table_load *load
     if (load->result.rows_expired)
         TRY(notes_add(notes, err, "Rows of %s already past its retention: %" PRIu64 ".", load->name,
                       load->result.rows_expired));
+    if (load->result.maintenance.code != VARVE_OK)
+        TRY(notes_add(notes, err, "The rows are committed, but maintenance failed: %s",
+                      load->result.maintenance.message));
     return VARVE_OK;
 }
 

@@ -1,5 +1,6 @@
-/* What `varve info` reports. All of it comes from metadata and manifests. */
+/* What `varve info` reports. All but the freshness comes from metadata and manifests. */
 #include "base/time_text.h"
+#include "lake/freshness.h"
 #include "lake/handles.h"
 #include "table/batch_ids.h"
 #include "table/settings_json.h"
@@ -99,8 +100,9 @@ static void put_history(const struct table_state *state, struct json_writer *jso
         json_put_null(json);
 }
 
-static void put_info(const char *name, const struct table_state *state,
-                     const struct file_set *files, struct json_writer *json)
+static varve_status put_info(const char *name, const struct table_state *state,
+                             const struct file_set *files, struct json_writer *json,
+                             varve_error *err)
 {
     const struct metadata *metadata = state->metadata;
 
@@ -117,12 +119,14 @@ static void put_info(const char *name, const struct table_state *state,
     json_member_int(json, "manifests", (int64_t)files->manifest_count);
     if (state->columns.time != COLUMN_NONE)
         put_time_range(&state->schema->fields[state->columns.time], files, json);
+    TRY(freshness_put_json(state, json, err));
     put_schema(state->schema, json);
     json_put_key(json, "contract");
     contract_put_json(&state->contract, json);
     put_features(&state->contract, json);
     put_properties(&metadata->properties, json);
     json_end_object(json);
+    return VARVE_OK;
 }
 
 varve_status varve_table_info(varve_table *table, char **json, varve_error *err)
@@ -136,7 +140,7 @@ varve_status varve_table_info(varve_table *table, char **json, varve_error *err)
     *json = NULL;
     TRY_DONE(table_current(table->table, TABLE_AGE_FRESH, &state, err));
     TRY_DONE(table_state_files(state, &files, err));
-    put_info(table->table->name, state, files, &writer);
+    TRY_DONE(put_info(table->table->name, state, files, &writer, err));
     TRY_DONE(buf_take_text(&text, json, err));
 
 done:

@@ -88,6 +88,7 @@ varve_status varve_lake_open(const char *location, const varve_lake_options *opt
     TRY_DONE(property_check_text("the warehouse location", lake->location, err));
     TRY_DONE(store_new(&lake->runtime, sorted.storage, sorted.storage_count, &lake->store, err));
     TRY_DONE(warehouse_new(&lake->runtime, lake->store, lake->location, &lake->warehouse, err));
+    TRY_DONE(upkeeper_new(sorted.lake.background_maintenance, &lake->upkeeper, err));
     warehouse_set_open_age(lake->warehouse, sorted.session.version_check_interval_us);
     *out = lake;
     lake = NULL;
@@ -101,6 +102,7 @@ void varve_lake_close(varve_lake *lake)
 {
     if (!lake || atomic_fetch_sub_explicit(&lake->references, 1, memory_order_acq_rel) > 1)
         return;
+    upkeeper_free(lake->upkeeper);
     warehouse_free(lake->warehouse);
     store_free(lake->store);
     pool_free(lake->runtime.pool);

@@ -70,9 +70,7 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
 varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice choice,
                                        const varve_progress *progress, varve_error *err)
 {
-    const struct maintain_options options = {
-        .routine = true, .memo = &table->memo, .progress = *progress};
-    struct maintain_report report = {0};
+    const struct maintain_options options = {.routine = true, .progress = *progress};
     struct table_state *state;
 
     TRY(table_current(table->table, TABLE_AGE_ANY, &state, err));
@@ -81,5 +79,10 @@ varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice
 
     if (choice == VARVE_MAINTAIN_NO || (choice == VARVE_MAINTAIN_DEFAULT && !by_default))
         return VARVE_OK;
-    return maintain_table(table->table, &options, &report, err);
+    return upkeeper_run(table->lake->upkeeper, table->table, &options, err);
+}
+
+varve_status varve_lake_finish_maintenance(varve_lake *lake, bool cancel, varve_error *err)
+{
+    return upkeeper_finish(lake->upkeeper, cancel, err);
 }

@@ -92,7 +92,8 @@ static varve_status prune_versions(struct cleanup *self, const struct table_vers
                                         "write.metadata.delete-after-commit.enabled");
     struct pruning pruning = {
         .min_age_us = MIN(self->state->contract.delete_grace_us, VERSION_MIN_AGE_US),
-        .most = self->options->routine ? ROUTINE_VERSIONS : UINT64_MAX,
+        .most = self->options->routine ? ROUTINE_VERSIONS + 2 * self->report->snapshots_expired
+                                       : UINT64_MAX,
         .dry_run = self->options->dry_run,
         .oldest = memo->oldest_version,
     };

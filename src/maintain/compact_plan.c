@@ -1,7 +1,7 @@
 #include "maintain/compact_plan.h"
 
 #include "base/limits.h"
-#include "scan/prune.h"
+#include "scan/scan.h"
 
 /* Commits within this factor of the largest are in its tier, and all below the floor are in one. */
 #define TIER_FACTOR 4
@@ -269,16 +269,6 @@ static varve_status plan_partition(struct planner *planner, const struct partiti
             TRY(plan_small_stretches(planner, run, false, err));
     }
     return VARVE_OK;
-}
-
-/* One reading dated 2099 must not make every partition cold. */
-static int64_t newest_data_us(const struct view *view)
-{
-    int64_t newest = INT64_MIN;
-
-    for (size_t i = 0; view->time && i < view->file_count; i++)
-        newest = MAX(newest, prune_file_times(view, &view->files[i]->file).last);
-    return view->time ? MIN(view_time_to_us(view, newest), runtime_now_us(view->runtime)) : newest;
 }
 
 varve_status compact_plan(const struct view *view, enum compact_effort effort, struct shard shard,

@@ -98,3 +98,12 @@ done:
         partitions_reset(out);
     return rc;
 }
+
+int64_t newest_data_us(const struct view *view)
+{
+    int64_t newest = INT64_MIN;
+
+    for (size_t i = 0; view->time && i < view->file_count; i++)
+        newest = MAX(newest, prune_file_times(view, &view->files[i]->file).last);
+    return view->time ? MIN(view_time_to_us(view, newest), runtime_now_us(view->runtime)) : newest;
+}

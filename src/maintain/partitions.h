@@ -25,6 +25,10 @@ struct partitions {
 varve_status partitions_list(const struct view *view, struct partitions *out, varve_error *err);
 void partitions_reset(struct partitions *partitions);
 
+/* The newest time in the table, capped by the clock: one reading dated 2099 must not make every
+ * partition cold. INT64_MIN in a plain table. */
+int64_t newest_data_us(const struct view *view);
+
 /* Work on partitions can be shared out between workers that do not talk to each other. */
 struct shard {
     uint32_t index;

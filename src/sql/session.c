@@ -222,8 +222,12 @@ varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err)
     json_member_int(&writer, "requests", (int64_t)(now.requests - before->requests));
     json_member_int(&writer, "round_trips", (int64_t)(now.round_trips - before->round_trips));
     json_member_int(&writer, "rows_changed", (int64_t)sql->execution.rows_changed);
+    if (sql->execution.rows_future)
+        json_member_int(&writer, "rows_future", (int64_t)sql->execution.rows_future);
+    if (sql->execution.rows_expired)
+        json_member_int(&writer, "rows_expired", (int64_t)sql->execution.rows_expired);
     if (sql->execution.maintenance.code != VARVE_OK)
-        json_member_text(&writer, "maintenance_error", sql->execution.maintenance.message);
+        json_member_scrubbed(&writer, "maintenance_error", sql->execution.maintenance.message);
     json_end_object(&writer);
 
     const varve_status rc = buf_take_text(&text, json, err);

@@ -151,6 +151,8 @@ varve_status statement_append(struct statement *statement, const char *table,
     TRY_DONE(query_run(statement->sql, &query, &rows, err));
     TRY_DONE(varve_table_append(pin->table, &rows, &options, &result, err));
     execution->rows_changed = result.rows + result.rows_replaced;
+    execution->rows_future += result.rows_future;
+    execution->rows_expired += result.rows_expired;
     execution->maintenance = result.maintenance;
 done:
     buf_reset(&projection);

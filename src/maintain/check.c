@@ -1,0 +1,259 @@
+#include "maintain/check.h"
+
+#include "base/mem.h"
+#include "base/pool.h"
+#include "maintain/attached.h"
+
+#define FILES_TOGETHER 16
+
+struct checker {
+    struct table *table;
+    const varve_progress *progress;
+    struct check_report *report;
+    struct runtime uncached;
+    struct table_state *state;
+    struct view view;
+    struct intern seen; /* Manifests and files. */
+
+    const struct manifest_entry *const *files; /* Those being read. */
+    varve_error outcomes[FILES_TOGETHER];
+};
+
+void check_report_reset(struct check_report *report)
+{
+    arena_reset(&report->arena);
+    *report = (struct check_report){0};
+}
+
+static varve_status add_problem(void *context, const char *object, const char *text,
+                                varve_error *err)
+{
+    struct check_report *report = context;
+
+    if (report->problem_count < CHECK_PROBLEMS_KEPT) {
+        struct check_problem *problem = &report->problems[report->problem_count];
+        problem->object = arena_strdup(&report->arena, object);
+        problem->text = arena_strdup(&report->arena, text);
+        if (!problem->object || !problem->text)
+            return error_no_memory(err);
+    }
+    report->problem_count++;
+    return VARVE_OK;
+}
+
+/* Turns the outcome of looking at an object into a problem, unless the fault is not the table's. */
+static varve_status note(struct checker *self, const char *object, varve_status rc,
+                         const varve_error *failure, varve_error *err)
+{
+    if (rc == VARVE_OK)
+        return VARVE_OK;
+    if (rc == VARVE_NO_MEMORY || rc == VARVE_CANCELLED)
+        return error_copy(err, failure);
+    return add_problem(self->report, object,
+                       rc == VARVE_NOT_FOUND ? "it is missing" : failure->message, err);
+}
+
+/* Expiry may have run since the check began. */
+static bool has_expired(struct checker *self, const struct snapshot *snapshot)
+{
+    struct table_state *newest;
+
+    if (table_current(self->table, TABLE_AGE_FRESH, &newest, NULL) != VARVE_OK)
+        return false;
+    const bool gone = !metadata_find_snapshot(newest->metadata, snapshot->id);
+    table_state_release(newest);
+    return gone;
+}
+
+static varve_status note_in(struct checker *self, const struct snapshot *snapshot,
+                            const char *object, varve_status rc, const varve_error *failure,
+                            varve_error *err)
+{
+    if (rc != VARVE_NOT_FOUND || !has_expired(self, snapshot))
+        return note(self, object, rc, failure, err);
+    if (snapshot != self->state->metadata->snapshot)
+        return VARVE_OK;
+    return error_set(err, VARVE_CONFLICT, "the snapshot expired meanwhile; raise delete-grace");
+}
+
+static varve_status first_sight(struct checker *self, const char *location, bool *is_new,
+                                varve_error *err)
+{
+    const uint32_t known = self->seen.count;
+
+    TRY(locations_add(&self->seen, location, err));
+    *is_new = self->seen.count > known;
+    return VARVE_OK;
+}
+
+/* The current snapshot is visited first, and its files are read later. */
+static varve_status visit_entry(struct checker *self, const struct snapshot *snapshot,
+                                const struct data_file *file, varve_error *err)
+{
+    const bool is_current = snapshot == self->state->metadata->snapshot;
+    varve_error failure;
+    bool is_new;
+
+    TRY(first_sight(self, file->location, &is_new, err));
+    if (is_current && !is_new && file->content == CONTENT_DATA)
+        return add_problem(self->report, file->location, "the snapshot lists it twice", err);
+    if (is_current || !is_new)
+        return VARVE_OK;
+
+    const varve_status rc = check_size(self->state->store, file->location, file->size, &failure);
+    return note_in(self, snapshot, file->location, rc, &failure, err);
+}
+
+static varve_status visit_manifest(struct checker *self, const struct snapshot *snapshot,
+                                   const struct manifest_file *file, varve_error *err)
+{
+    const struct table_state *state = self->state;
+    struct manifest *manifest = NULL;
+    varve_error failure;
+    bool is_new;
+
+    TRY(first_sight(self, file->location, &is_new, err));
+    if (!is_new && snapshot == state->metadata->snapshot)
+        return add_problem(self->report, file->location, "the snapshot lists it twice", err);
+    if (!is_new)
+        return VARVE_OK;
+    self->report->manifests++;
+
+    varve_status rc = check_size(state->store, file->location, file->size, &failure);
+    if (rc == VARVE_OK)
+        rc = manifests_load(state->store, NULL, state->metadata, file, 1, &manifest, &failure);
+    if (rc == VARVE_OK)
+        rc = check_manifest(state->metadata, file, manifest, &failure);
+    TRY_DONE(note_in(self, snapshot, file->location, rc, &failure, err));
+    for (size_t i = 0; manifest && i < manifest->count; i++) {
+        if (manifest->entries[i].status != ENTRY_DELETED)
+            TRY_DONE(visit_entry(self, snapshot, &manifest->entries[i].file, err));
+    }
+done:
+    manifest_release(manifest);
+    return rc;
+}
+
+static varve_status visit_snapshot(struct checker *self, const struct snapshot *snapshot,
+                                   varve_error *err)
+{
+    const struct metadata *metadata = self->state->metadata;
+    const char *object = snapshot->manifest_list ? snapshot->manifest_list : metadata->file;
+    struct manifest_list *list = NULL;
+    varve_error failure;
+
+    TRY(progress_report(self->progress, "check metadata", self->report->snapshots++,
+                        metadata->snapshot_count, err));
+    varve_status rc = manifest_list_load(self->state->store, NULL, snapshot, &list, &failure);
+    if (rc == VARVE_OK)
+        rc = check_totals(snapshot, list, &failure);
+    TRY_DONE(note_in(self, snapshot, object, rc, &failure, err));
+    for (size_t i = 0; list && i < list->count; i++)
+        TRY_DONE(visit_manifest(self, snapshot, &list->files[i], err));
+done:
+    manifest_list_release(list);
+    return rc;
+}
+
+static varve_status visit_snapshots(struct checker *self, varve_error *err)
+{
+    const struct metadata *metadata = self->state->metadata;
+
+    if (metadata->snapshot)
+        TRY(visit_snapshot(self, metadata->snapshot, err));
+    for (size_t i = 0; i < metadata->snapshot_count; i++) {
+        if (metadata->snapshots[i] != metadata->snapshot)
+            TRY(visit_snapshot(self, metadata->snapshots[i], err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_file(void *context, size_t index, unsigned worker, varve_error *err)
+{
+    struct checker *self = context;
+    varve_error *outcome = &self->outcomes[index];
+
+    (void)worker;
+    (void)err;
+    outcome->code = check_data_file(&self->view, self->files[index], outcome);
+    return VARVE_OK;
+}
+
+static varve_status read_files(struct checker *self, varve_error *err)
+{
+    const struct view *view = &self->view;
+    struct check_report *report = self->report;
+
+    while (report->files < view->file_count) {
+        const size_t count = MIN(view->file_count - report->files, FILES_TOGETHER);
+
+        self->files = view->files + report->files;
+        TRY(progress_report(self->progress, "check", report->rows, view->stored_rows, err));
+        TRY(pool_for(view->runtime->pool, count, read_file, self, err));
+        for (size_t i = 0; i < count; i++) {
+            const struct data_file *file = &self->files[i]->file;
+            const varve_error *outcome = &self->outcomes[i];
+
+            TRY(note_in(self, view->snapshot, file->location, outcome->code, outcome, err));
+            report->files++;
+            report->rows += (uint64_t)file->record_count;
+            report->bytes += (uint64_t)file->size;
+        }
+    }
+    return VARVE_OK;
+}
+
+/* These are judged by the table's rows, so a failure says nothing new if those are damaged. */
+static varve_status verify_attached(struct checker *self, varve_error *err)
+{
+    const bool is_sound = self->report->problem_count == 0;
+    size_t count;
+    const struct attachment *attachments = attachments_list(&count);
+
+    for (size_t i = 0; i < count; i++) {
+        if (!attachments[i].verify)
+            continue;
+        const varve_status rc = attachments[i].verify(&self->view, add_problem, self->report, err);
+        if (is_sound || rc == VARVE_NO_MEMORY)
+            TRY(rc);
+    }
+    return VARVE_OK;
+}
+
+static varve_status run(struct checker *self, const struct table_version *version, varve_error *err)
+{
+    TRY(table_state_new(&self->uncached, self->table->store, version, &self->state, err));
+    TRY(visit_snapshots(self, err));
+
+    struct contract contract = self->state->contract;
+    contract.read_dedup = contract.dedup;
+    const varve_status rc = view_init(&self->view, self->state, &contract, err);
+
+    /* The manifest that keeps the files from being listed has been named. */
+    if (rc != VARVE_OK)
+        return rc != VARVE_NO_MEMORY && self->report->problem_count ? VARVE_OK : rc;
+    TRY(read_files(self, err));
+    return verify_attached(self, err);
+}
+
+varve_status check_table(struct table *table, const varve_progress *progress,
+                         struct check_report *report, varve_error *err)
+{
+    struct checker self = {table, progress, report, *table->runtime};
+    struct table_version version;
+    struct table_state *newest;
+    varve_status rc;
+
+    self.uncached.cache = NULL;
+    TRY_DONE(table_current_version(table, TABLE_AGE_FRESH, &newest, &version, err));
+    TRY_DONE(run(&self, &version, err));
+done:
+    if (rc != VARVE_OK)
+        error_prefix(err, "check %s", table->name);
+    intern_reset(&self.seen);
+    view_reset(&self.view);
+    table_state_release(self.state);
+    table_state_release(newest);
+    table_version_reset(&version);
+    return rc;
+}
