@@ -23,6 +23,7 @@
 #include "varve/import.h"
 #include "varve/lake.h"
 #include "varve/maintain.h"
+#include "varve/rollup.h"
 #include "varve/scan.h"
 #include "varve/table.h"
 #include "varve/text.h"

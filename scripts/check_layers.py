@@ -17,6 +17,7 @@ LAYERS = [
     ["table"],
     ["scan"],
     ["write"],
+    ["rollup"],
     ["maintain"],
     ["delta", "text"],
     ["lake"],

@@ -138,6 +138,10 @@ typedef struct varve_scan_stats {
     const char *route; /* Static: scan, aggregate, last-values, newest-first or rollup. */
     uint64_t files_read;
     uint64_t rows_decoded;
+
+    /* For people: which rollup an aggregate reads, or why it reads none. NULL if the table has no
+     * rollups. It lasts as long as the scan. */
+    const char *rollup_note;
 } varve_scan_stats;
 
 /* The work done so far. */

@@ -3,28 +3,6 @@
 #include "lake/reading.h"
 #include "scan/aggregate.h"
 
-static varve_status bind_call(varve_scan *scan, const varve_aggregate *given,
-                              struct aggregate_call *call, varve_error *err)
-{
-    const struct view *view = &scan->view->view;
-    struct arena *arena = &scan->arena;
-
-    if (!given->function)
-        return error_set(err, VARVE_INVALID, "an aggregate lacks its function");
-    if (given->column)
-        TRY(view_find_column(view, given->column, &call->input, err));
-    call->time = view->time;
-
-    if (given->name || !given->column)
-        call->name = arena_strdup(arena, given->name ? given->name : given->function);
-    else
-        call->name = arena_format(arena, "%s_%s", given->function, given->column);
-    call->argument = given->argument ? arena_strdup(arena, given->argument) : NULL;
-    if (!call->name || (given->argument && !call->argument))
-        return error_no_memory(err);
-    return aggregate_call_bind(call, given->function, err);
-}
-
 static varve_status bind_buckets(const struct view *view, const varve_aggregate_options *options,
                                  struct buckets *out, varve_error *err)
 {
@@ -51,7 +29,8 @@ static varve_status plan_read(varve_scan *scan, const varve_aggregate_options *o
         TRY(view_find_column(view, options->group_by[i], &group_by[i], err));
     TRY(ARENA_NEW(&scan->arena, calls, options->aggregate_count, err));
     for (size_t i = 0; i < options->aggregate_count; i++)
-        TRY(bind_call(scan, &options->aggregates[i], &calls[i], err));
+        TRY(aggregate_call_from_public(&scan->arena, view, &options->aggregates[i], &calls[i],
+                                       err));
 
     struct aggregate_request request = {
         .view = view,
@@ -63,6 +42,8 @@ static varve_status plan_read(varve_scan *scan, const varve_aggregate_options *o
     };
     TRY(lake_filter_bind(view, options->filter, &scan->arena, &request.filter, err));
     TRY(bind_buckets(view, options, &request.buckets, err));
+    TRY(rollup_route(scan->view->lake->warehouse, &request, &scan->rollup, err));
+    request.stored = scan->rollup.stored;
     if (options->newest_buckets && view->contract.newest_first)
         TRY(aggregate_newest_open(&request, options->newest_buckets, &scan->progress, &scan->read,
                                   err));

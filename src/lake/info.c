@@ -2,6 +2,7 @@
 #include "base/time_text.h"
 #include "lake/freshness.h"
 #include "lake/handles.h"
+#include "rollup/rollup.h"
 #include "table/batch_ids.h"
 #include "table/settings_json.h"
 
@@ -41,8 +42,11 @@ static void put_properties(const struct properties *properties, struct json_writ
 {
     json_member_object(json, "properties");
     for (size_t i = 0; i < properties->count; i++) {
-        if (strcmp(properties->items[i].name, PROPERTY_BATCH_IDS) != 0)
-            json_member_text(json, properties->items[i].name, properties->items[i].value);
+        const char *name = properties->items[i].name;
+
+        if (strcmp(name, PROPERTY_BATCH_IDS) != 0 && strcmp(name, PROPERTY_ROLLUP) != 0 &&
+            strcmp(name, PROPERTY_ROLLUP_PROGRESS) != 0)
+            json_member_text(json, name, properties->items[i].value);
     }
     json_end_object(json);
 }
@@ -100,14 +104,14 @@ static void put_history(const struct table_state *state, struct json_writer *jso
         json_put_null(json);
 }
 
-static varve_status put_info(const char *name, const struct table_state *state,
+static varve_status put_info(struct table *table, const struct table_state *state,
                              const struct file_set *files, struct json_writer *json,
                              varve_error *err)
 {
     const struct metadata *metadata = state->metadata;
 
     json_begin_object(json);
-    json_member_text(json, "name", name);
+    json_member_text(json, "name", table->name);
     json_member_text(json, "uuid", metadata->uuid);
     json_member_text(json, "location", metadata->location);
     json_member_text(json, "metadata_location", metadata->file);
@@ -125,6 +129,10 @@ static varve_status put_info(const char *name, const struct table_state *state,
     contract_put_json(&state->contract, json);
     put_features(&state->contract, json);
     put_properties(&metadata->properties, json);
+    if (is_rollup(metadata)) {
+        json_put_key(json, "rollup");
+        TRY(rollup_describe(table, json, err));
+    }
     json_end_object(json);
     return VARVE_OK;
 }
@@ -140,7 +148,7 @@ varve_status varve_table_info(varve_table *table, char **json, varve_error *err)
     *json = NULL;
     TRY_DONE(table_current(table->table, TABLE_AGE_FRESH, &state, err));
     TRY_DONE(table_state_files(state, &files, err));
-    TRY_DONE(put_info(table->table->name, state, files, &writer, err));
+    TRY_DONE(put_info(table->table, state, files, &writer, err));
     TRY_DONE(buf_take_text(&text, json, err));
 
 done:

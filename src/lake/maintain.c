@@ -12,6 +12,9 @@ static varve_status format_report(const varve_table *table, bool dry_run,
         const char *name;
         uint64_t value;
     } counts[] = {
+        {"rollups_refreshed", report->rollups_refreshed},
+        {"rollup_rows_written", report->rollup_rows_written},
+        {"rollup_rows_refused", report->rollup_rows_refused},
         {"partitions_dropped", report->partitions_dropped},
         {"files_dropped", report->files_dropped},
         {"rows_dropped", report->rows_dropped},
@@ -60,6 +63,7 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
         .skip_retention = own.skip_retention,
         .skip_compaction = own.skip_compaction,
         .skip_expiry = own.skip_expiry,
+        .warehouse = table->lake->warehouse,
         .shard = {own.shard_index, own.shard_count},
         .progress = own.progress,
     };
@@ -70,7 +74,7 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
 varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice choice,
                                        const varve_progress *progress, varve_error *err)
 {
-    const struct maintain_options options = {.routine = true, .progress = *progress};
+    const struct maintain_options options = {.routine = true, .warehouse = table->lake->warehouse, .progress = *progress};
     struct table_state *state;
 
     TRY(table_current(table->table, TABLE_AGE_ANY, &state, err));

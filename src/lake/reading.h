@@ -3,6 +3,7 @@
 #define LAKE_READING_H
 
 #include "lake/handles.h"
+#include "rollup/rollup.h"
 #include "scan/scan.h"
 #include "varve/scan.h"
 
@@ -21,6 +22,7 @@ struct varve_scan {
     struct arena arena; /* For all that `read` borrows. */
     struct scan_stats stats;
     varve_progress progress;
+    struct rollup_route rollup;
     struct parted_read *read;
     bool *as_dictionary; /* For each column, or NULL. */
 

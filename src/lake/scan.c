@@ -20,6 +20,7 @@ void varve_scan_close(varve_scan *scan)
     if (!scan || --scan->references)
         return;
     parted_read_free(scan->read);
+    rollup_route_reset(&scan->rollup);
     arena_reset(&scan->arena);
     pthread_mutex_destroy(&scan->lock);
     varve_view_close(scan->view);
@@ -120,6 +121,7 @@ void varve_scan_get_stats(const varve_scan *scan, varve_scan_stats *stats)
         .route = scan->read->route,
         .files_read = scan->stats.files_read,
         .rows_decoded = scan->stats.rows_decoded,
+        .rollup_note = scan->rollup.note,
     };
 
     result_write(stats, &now, sizeof now);

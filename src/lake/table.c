@@ -4,6 +4,7 @@
 #include "column/arrow_schema.h"
 #include "lake/handles.h"
 #include "maintain/derived.h"
+#include "rollup/rollup.h"
 
 /* Takes over the reference to `table`, whatever happens. */
 static varve_status wrap_table(varve_lake *lake, struct table *table, varve_table **out,
@@ -121,7 +122,7 @@ done:
 varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err)
 {
     TRY(check_name(name, err));
-    return warehouse_drop_table(lake->warehouse, name, err);
+    return rollup_drop_table(lake->warehouse, name, false, err);
 }
 
 const char *varve_table_name(const varve_table *table)

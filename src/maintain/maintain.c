@@ -62,15 +62,32 @@ static varve_status store_last_values(struct table *table, const struct maintain
 }
 
 static varve_status rewrite(struct table *table, const struct maintain_options *options,
-                            struct maintain_report *report, varve_error *err)
+                            bool may_drop, struct maintain_report *report, varve_error *err)
 {
-    if (!options->skip_retention)
+    if (may_drop)
         TRY(run_step(maintain_retention, table, options, report, err));
     if (!options->skip_compaction)
         TRY(run_step(maintain_compaction, table, options, report, err));
     if (!options->dry_run && options->shard.index == 0)
         TRY(run_step(store_last_values, table, options, report, err));
     return VARVE_OK;
+}
+
+/* A rollup that fails holds up only retention, which would take rows that it has not seen. */
+static varve_status roll_up_and_rewrite(struct table *table, const struct maintain_options *options,
+                                        struct maintain_report *report, varve_error *err)
+{
+    bool may_drop;
+    const varve_status rolled = maintain_rollups(table, options, &may_drop, report, err);
+
+    if (rolled == VARVE_CANCELLED)
+        return rolled;
+    TRY(rewrite(table, options, may_drop, report, err));
+    if (rolled != VARVE_OK || options->routine || options->dry_run || !report->files_written)
+        return rolled;
+
+    /* Once its snapshots have expired, a compaction could not be told from a change. */
+    return maintain_rollups(table, options, &may_drop, report, err);
 }
 
 static varve_status release(struct table *table, const struct maintain_options *options,
@@ -94,7 +111,7 @@ varve_status maintain_table(struct table *table, const struct maintain_options *
     TRY(writable_version(table, options->routine ? TABLE_AGE_ANY : TABLE_AGE_FRESH, &version, err));
 
     /* Space is given back even when a merge fails, as it does on a full disk. */
-    const varve_status rc = rewrite(table, options, report, err);
+    const varve_status rc = roll_up_and_rewrite(table, options, report, err);
     if (rc == VARVE_CANCELLED)
         return rc;
     const varve_status released =

@@ -1,4 +1,4 @@
-/* The upkeep of a table: retention, compaction, then snapshot expiry and cleanup.
+/* The upkeep of a table: its rollups, retention, compaction, then snapshot expiry and cleanup.
  *
  * Each step is a commit of its own, or several, and is safe beside other writers and maintainers:
  * work that another has made stale is dropped. After a failure the table is whole, and the report
@@ -22,14 +22,19 @@ struct maintain_options {
     bool dry_run;
     bool skip_retention;
     bool skip_compaction;
-    bool skip_expiry;         /* And all deleting. */
-    struct upkeep_memo *memo; /* May be NULL. */
+    bool skip_expiry;            /* And all deleting. */
+    struct upkeep_memo *memo;    /* May be NULL. */
+    struct warehouse *warehouse; /* Where rollups are found. NULL leaves them alone. */
     struct shard shard;
     varve_progress progress;
 };
 
 /* A dry run counts what it would read and remove, but cannot know what would be written. */
 struct maintain_report {
+    uint64_t rollups_refreshed;
+    uint64_t rollup_rows_written;
+    uint64_t rollup_rows_refused;
+
     uint64_t partitions_dropped;
     uint64_t files_dropped;
     uint64_t rows_dropped;
@@ -63,6 +68,11 @@ varve_status maintain_cleanup(struct table *table, const struct maintain_options
                               struct maintain_report *report, varve_error *err);
 varve_status maintain_orphans(struct table *table, const struct maintain_options *options,
                               struct maintain_report *report, varve_error *err);
+
+/* Refreshes the rollups that are due, and all of them if retention is about to drop rows.
+ * `*may_drop` says whether retention should follow: never after a failure. */
+varve_status maintain_rollups(struct table *table, const struct maintain_options *options,
+                              bool *may_drop, struct maintain_report *report, varve_error *err);
 
 /* For the steps: a view of the newest state that the handle knows, with dedup as the table has it
  * whatever read-dedup says. */

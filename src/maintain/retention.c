@@ -3,11 +3,14 @@
 #include "maintain/maintain.h"
 #include "table/chain.h"
 #include "write/timelake_index.h"
+#include "rollup/rollup.h"
+#include "scan/prune.h"
 
 struct retention {
     struct view view;
     struct partitions partitions;
     int64_t cutoff_us;
+    int64_t newest_dropped_us;
     struct maintain_report dropped;
 };
 
@@ -45,6 +48,7 @@ static varve_status drop_partitions(struct retention *self, struct transaction *
                                     varve_error *err)
 {
     self->dropped = (struct maintain_report){0};
+    self->newest_dropped_us = INT64_MIN;
     for (size_t i = 0; i < self->partitions.count; i++) {
         const struct partition *partition = &self->partitions.items[i];
         if (!has_expired(self, partition))
@@ -53,6 +57,10 @@ static varve_status drop_partitions(struct retention *self, struct transaction *
         self->dropped.files_dropped += partition->file_count;
         for (size_t j = 0; j < partition->file_count; j++) {
             const struct data_file *file = &partition->files[j]->file;
+            const int64_t last =
+                MIN(prune_file_times(&self->view, file).last, partition->times.last);
+            self->newest_dropped_us =
+                MAX(self->newest_dropped_us, view_time_to_us(&self->view, last));
             self->dropped.rows_dropped += (uint64_t)file->record_count;
             if (transaction)
                 TRY(transaction_remove_file(transaction, file->location, err));
@@ -73,6 +81,24 @@ static varve_status check_same_retention(void *context, struct transaction *tran
     return error_set(err, VARVE_CONFLICT, "the table's retention has changed");
 }
 
+/* Rollups must know which buckets have lost rows, even after this snapshot has expired. */
+static varve_status note_expired(void *context, struct transaction *transaction,
+                                 const struct table_state *base, varve_error *err)
+{
+    const struct retention *self = context;
+    const char *noted = properties_get(&base->metadata->properties, PROPERTY_EXPIRED_BEFORE);
+    char text[NUMBER_TEXT_SIZE];
+    int64_t before_us;
+
+    if (!noted && !base->contract.own_rollups.count && !is_rollup(base->metadata))
+        return VARVE_OK;
+    if (noted && int64_parse(slice_of_text(noted), &before_us) &&
+        before_us > self->newest_dropped_us)
+        return VARVE_OK;
+    int64_format(self->newest_dropped_us + 1, text);
+    return transaction_set_property(transaction, PROPERTY_EXPIRED_BEFORE, text, err);
+}
+
 static varve_status commit_drop(struct retention *self, struct table *table, varve_error *err)
 {
     struct transaction *transaction;
@@ -84,6 +110,7 @@ static varve_status commit_drop(struct retention *self, struct table *table, var
     TRY_DONE(transaction_set_summary(transaction, SUMMARY_RETENTION_CUTOFF, cutoff, err));
     TRY_DONE(transaction_add_hook(transaction, check_same_retention, self, err));
     TRY_DONE(timelake_index_keep(transaction, err));
+    TRY_DONE(transaction_add_hook(transaction, note_expired, self, err));
     TRY_DONE(drop_partitions(self, transaction, err));
     TRY_DONE(transaction_commit(transaction, NULL, err));
 done:

@@ -68,9 +68,31 @@ done:
     return rc;
 }
 
+varve_status aggregate_call_from_public(struct arena *arena, const struct view *view,
+                                        const varve_aggregate *given, struct aggregate_call *call,
+                                        varve_error *err)
+{
+    *call = (struct aggregate_call){0};
+    if (!given->function)
+        return error_set(err, VARVE_INVALID, "an aggregate lacks its function");
+    if (given->column)
+        TRY(view_find_column(view, given->column, &call->input, err));
+    call->time = view->time;
+
+    if (given->name || !given->column)
+        call->name = arena_strdup(arena, given->name ? given->name : given->function);
+    else
+        call->name = arena_format(arena, "%s_%s", given->function, given->column);
+    call->argument = given->argument ? arena_strdup(arena, given->argument) : NULL;
+    if (!call->name || (given->argument && !call->argument))
+        return error_no_memory(err);
+    return aggregate_call_bind(call, given->function, err);
+}
+
 varve_status aggregate_schema(const struct aggregate_request *request, struct arena *arena,
                               struct type *out, varve_error *err)
 {
+    const char *bucket_name = request->bucket_name ? request->bucket_name : "bucket";
     struct field *field;
 
     TRY(ARENA_NEW(arena, field, request->group_count + 1 + request->call_count, err));
@@ -78,7 +100,8 @@ varve_status aggregate_schema(const struct aggregate_request *request, struct ar
     for (size_t i = 0; i < request->group_count; i++)
         *field++ = *request->group_by[i];
     if (buckets_divide_time(&request->buckets))
-        *field++ = (struct field){FIELD_ID_NONE, true, "bucket", NULL, request->view->time->type};
+        *field++ =
+            (struct field){FIELD_ID_NONE, true, bucket_name, NULL, request->view->time->type};
     for (const struct aggregate_call *call = request->calls;
          call < request->calls + request->call_count; call++)
         *field++ =

@@ -9,6 +9,12 @@
 #include "scan/buckets.h"
 #include "scan/function.h"
 #include "scan/scan.h"
+#include "varve/aggregate.h"
+
+/* Binds a call of the public API to a view. Its text is copied into the arena. */
+varve_status aggregate_call_from_public(struct arena *arena, const struct view *view,
+                                        const varve_aggregate *given, struct aggregate_call *call,
+                                        varve_error *err);
 
 /* A table of finer groups, which stands in for the rows of some times. Its time is the start of a
  * bucket. Each of its buckets in `ranges` must lie within one bucket of the request, and within or
@@ -29,6 +35,7 @@ struct aggregate_request {
     const struct field *const *group_by; /* Columns of the series key. */
     size_t group_count;
     struct buckets buckets;
+    const char *bucket_name; /* NULL for "bucket". */
 
     const struct aggregate_call *calls; /* Already bound. */
     size_t call_count;
@@ -42,7 +49,7 @@ static inline const char *aggregate_route(const struct aggregate_request *reques
     return request->stored ? "rollup" : "aggregate";
 }
 
-/* The columns of the result: those grouped by, "bucket" if time is divided, then the calls. */
+/* The columns of the result: those grouped by, the bucket if time is divided, then the calls. */
 varve_status aggregate_schema(const struct aggregate_request *request, struct arena *arena,
                               struct type *out, varve_error *err);
 

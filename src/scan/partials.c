@@ -65,6 +65,27 @@ varve_status partials_list(struct arena *arena, const struct aggregate_call *cal
     return VARVE_OK;
 }
 
+static bool is_same_call(const struct aggregate_call *a, const struct aggregate_call *b)
+{
+    const bool same_input =
+        a->input && b->input ? a->input->id == b->input->id : a->input == b->input;
+    const bool same_argument = a->argument && b->argument ? strcmp(a->argument, b->argument) == 0
+                                                          : a->argument == b->argument;
+
+    return same_input && same_argument && a->function == b->function &&
+           !a->state_type == !b->state_type;
+}
+
+size_t partials_find(const struct aggregate_call *calls, size_t count,
+                     const struct aggregate_call *wanted)
+{
+    size_t i = 0;
+
+    while (i < count && !is_same_call(&calls[i], wanted))
+        i++;
+    return i;
+}
+
 varve_status partials_give_state(const struct aggregate_call *call, const void *state,
                                  struct vector *out, varve_error *err)
 {

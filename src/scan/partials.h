@@ -12,6 +12,10 @@ varve_status partials_list(struct arena *arena, const struct aggregate_call *cal
                            struct aggregate_call out[MAX_PARTIALS], size_t *count,
                            varve_error *err);
 
+/* The position of the call that gives the same as `wanted`, or else `count`. */
+size_t partials_find(const struct aggregate_call *calls, size_t count,
+                     const struct aggregate_call *wanted);
+
 /* Makes a bound call give its state instead of its result. */
 varve_status partials_ask_state(struct arena *arena, struct aggregate_call *call, varve_error *err);
 

@@ -52,6 +52,17 @@ void view_reset(struct view *view)
     *view = (struct view){0};
 }
 
+struct view view_of_copies(const struct view *view, const struct manifest_entry *const *files,
+                           size_t count)
+{
+    struct view copies = *view;
+
+    copies.contract.read_dedup = false;
+    copies.files = files;
+    copies.file_count = count;
+    return copies;
+}
+
 varve_status view_find_column(const struct view *view, const char *name, const struct field **out,
                               varve_error *err)
 {

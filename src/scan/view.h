@@ -36,6 +36,11 @@ varve_status view_init(struct view *view, const struct table_state *state,
                        const struct contract *contract, varve_error *err);
 void view_reset(struct view *view);
 
+/* A view of every stored row of just these files, copies included. It borrows from its arguments,
+ * and must not be reset. */
+struct view view_of_copies(const struct view *view, const struct manifest_entry *const *files,
+                           size_t count);
+
 /* A top-level column. The error suggests the name that was probably meant. */
 varve_status view_find_column(const struct view *view, const char *name, const struct field **out,
                               varve_error *err);

@@ -17,6 +17,9 @@
 /* The snapshot summary key that carries `ingest_high_us` from commit to commit. */
 #define SUMMARY_INGEST_HIGH "varve.ingest-high-us"
 
+/* Kept by retention in rollups and their sources: it has dropped no row from this time on. */
+#define PROPERTY_EXPIRED_BEFORE "varve.expired-before-us"
+
 /* The summary key that says who made a snapshot, and its value in ours. */
 #define SUMMARY_ENGINE "engine-name"
 #define ENGINE_NAME "varve"

@@ -1,0 +1,129 @@
+/* Creating and dropping rollups, and the list of them in their source. A listed name that leads
+ * nowhere is passed over, and a refresh lists a rollup that is missing, so a crash between any two
+ * steps does no harm. */
+#include "rollup/rollup.h"
+#include "table/transaction.h"
+
+struct listing {
+    const char *name;
+    bool listed;
+};
+
+static varve_status change_list(void *context, struct transaction *transaction,
+                                const struct table_state *base, varve_error *err)
+{
+    const struct listing *listing = context;
+    const struct name_list *list = &base->contract.own_rollups;
+    struct buf text = {0};
+
+    if (name_list_has(list, listing->name) == listing->listed)
+        return VARVE_OK;
+    for (size_t i = 0; i < list->count; i++) {
+        if (strcmp(list->names[i], listing->name) != 0)
+            buf_put_format(&text, "%s%s", text.length ? "," : "", list->names[i]);
+    }
+    if (listing->listed)
+        buf_put_format(&text, "%s%s", text.length ? "," : "", listing->name);
+
+    const char *value = text.length ? buf_text(&text) : NULL;
+    varve_status rc = buf_check(&text, err);
+    if (rc == VARVE_OK)
+        rc = transaction_set_property(transaction, PROPERTY_ROLLUPS, value, err);
+    buf_reset(&text);
+    return rc;
+}
+
+varve_status rollup_set_listed(struct table *source, const char *name, bool listed,
+                               varve_error *err)
+{
+    struct listing listing = {name, listed};
+    struct transaction *transaction;
+    varve_status rc;
+
+    TRY(transaction_begin(source, OPERATION_APPEND, &transaction, err));
+    TRY_DONE(transaction_add_hook(transaction, change_list, &listing, err));
+    rc = transaction_commit(transaction, NULL, err);
+done:
+    transaction_free(transaction);
+    return rc;
+}
+
+static varve_status create_table(struct warehouse *warehouse, const char *name,
+                                 const varve_rollup_options *options, struct table **out,
+                                 varve_error *err)
+{
+    struct table_definition definition;
+    struct table_state *state = NULL;
+    struct table *source = NULL;
+    struct arena arena = {0};
+    struct view view = {0};
+    varve_status rc;
+
+    TRY_DONE(warehouse_open_table(warehouse, options->source, &source, err));
+    TRY_DONE(table_current(source, TABLE_AGE_FRESH, &state, err));
+    TRY_DONE(table_state_check_writable(state, err));
+    TRY_DONE(view_init(&view, state, NULL, err));
+    TRY_DONE(rollup_design(&arena, &view, source->name, options, &definition, err));
+    rc = warehouse_create_table(warehouse, name, &definition, out, err);
+done:
+    arena_reset(&arena);
+    view_reset(&view);
+    table_state_release(state);
+    table_release(source);
+    return rc;
+}
+
+varve_status rollup_create(struct warehouse *warehouse, const char *name,
+                           const varve_rollup_options *options, varve_error *err)
+{
+    const struct refresh_options first = {.progress = options->progress};
+    struct refresh_report report = {0};
+    struct table *table = NULL;
+    varve_status rc = create_table(warehouse, name, options, &table, err);
+
+    if (rc != VARVE_OK) {
+        error_prefix(err, "create the rollup %s", name);
+        return rc == VARVE_EXISTS && options->if_not_exists ? VARVE_OK : rc;
+    }
+    rc = rollup_refresh(warehouse, table, &first, &report, err);
+    table_release(table);
+    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
+        status_ignore(rollup_drop_table(warehouse, name, true, NULL));
+    return rc;
+}
+
+static void unlist(struct warehouse *warehouse, const struct table *table,
+                   const struct metadata *metadata)
+{
+    const char *text = properties_get(&metadata->properties, PROPERTY_ROLLUP);
+    struct rollup_definition definition;
+    struct table *source = NULL;
+    struct arena arena = {0};
+
+    if (text && rollup_definition_parse(&arena, text, &definition, NULL) == VARVE_OK &&
+        warehouse_open_table(warehouse, definition.source, &source, NULL) == VARVE_OK)
+        status_ignore(rollup_set_listed(source, table->name, false, NULL));
+    table_release(source);
+    arena_reset(&arena);
+}
+
+varve_status rollup_drop_table(struct warehouse *warehouse, const char *name, bool only_rollup,
+                               varve_error *err)
+{
+    struct table_state *state = NULL;
+    struct table *table;
+    varve_status rc = warehouse_open_table(warehouse, name, &table, err);
+
+    /* A table too damaged to open can still be dropped. */
+    if (rc != VARVE_OK)
+        return only_rollup ? rc : warehouse_drop_table(warehouse, name, err);
+    TRY_DONE(table_current(table, TABLE_AGE_ANY, &state, err));
+    if (only_rollup && !is_rollup(state->metadata))
+        TRY_DONE(error_set(err, VARVE_INVALID, "%s is a table, not a rollup", table->name));
+    TRY_DONE(warehouse_drop_table(warehouse, name, err));
+    unlist(warehouse, table, state->metadata);
+done:
+    table_state_release(state);
+    table_release(table);
+    return rc;
+}

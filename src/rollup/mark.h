@@ -1,0 +1,58 @@
+/* A note of which files a table had, from which to tell later at which times it has changed.
+ *
+ * While the snapshots since the mark are all there, and only appended, compacted or applied
+ * retention, they say exactly what is new. Otherwise (a delete, an overwrite, a rollback, expiry)
+ * the files are compared with the mark's digests, one for each stretch of time. That needs no
+ * history and trusts no other writer, but takes a compaction for a change. */
+#ifndef ROLLUP_MARK_H
+#define ROLLUP_MARK_H
+
+#include "base/json_reader.h"
+#include "scan/scan.h"
+#include "scan/time_set.h"
+
+/* Some files, by where their times start: from `times.first` until the next stretch does. */
+struct stretch {
+    struct time_range times;
+    uint64_t digest;
+};
+
+struct mark {
+    int64_t snapshot_id; /* Or SNAPSHOT_NONE. */
+    int64_t sequence_number;
+    struct stretch *stretches;
+    size_t stretch_count;
+};
+
+/* Fills in the stretches, for files of the view's table. */
+varve_status mark_files(struct arena *arena, const struct view *view,
+                        const struct data_file *const *files, size_t count, struct mark *mark,
+                        varve_error *err);
+
+/* A mark of the view as it is. */
+varve_status mark_view(struct arena *arena, const struct view *view, struct mark *out,
+                       varve_error *err);
+
+static inline bool mark_is_current(const struct mark *mark, const struct view *view)
+{
+    return mark->snapshot_id == (view->snapshot ? view->snapshot->id : SNAPSHOT_NONE);
+}
+
+/* Adds to `changed` at least the times at which the view's rows differ from those marked, other
+ * than by retention. Small new files are read to learn which `buckets` they touch. `stats` may be
+ * NULL. */
+varve_status mark_find_changes(const struct mark *mark, const struct view *view,
+                               const struct buckets *buckets, struct scan_stats *stats,
+                               struct time_set *changed, varve_error *err);
+
+/* The time before which retention may have dropped rows, or INT64_MIN. */
+int64_t mark_expired_before(const struct mark *mark, const struct view *view);
+
+/* For mark_find_changes: the comparison of digests. */
+varve_status mark_compare_files(const struct mark *mark, const struct view *view,
+                                struct time_set *changed, varve_error *err);
+
+void mark_put_json(const struct mark *mark, struct json_writer *json);
+struct mark mark_read(struct json_reader *reader, const json_t *object);
+
+#endif

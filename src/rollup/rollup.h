@@ -1,0 +1,136 @@
+/* Rollups: tables that hold one row for each group of another table's rows, by time bucket.
+ *
+ * A refresh commits its rows together with a mark of the source that it read, and one of the
+ * rollup that it left. A bucket is clean while neither table has changed there since. Buckets that
+ * retention has cut into, in either table, are closed: never computed again, and never routed to.
+ *
+ * All times here are in microseconds. */
+#ifndef ROLLUP_ROLLUP_H
+#define ROLLUP_ROLLUP_H
+
+#include "rollup/definition.h"
+#include "rollup/mark.h"
+#include "scan/aggregate.h"
+#include "table/warehouse.h"
+
+#define PROPERTY_ROLLUP_PROGRESS "varve.rollup-progress"
+
+static inline bool is_rollup(const struct metadata *metadata)
+{
+    return properties_get(&metadata->properties, PROPERTY_ROLLUP) != NULL;
+}
+
+struct rollup_progress {
+    struct mark source;
+    struct mark own;
+    int64_t refreshed_us;
+    int64_t closed_before_us;
+    int64_t rows_refused; /* In all, for having come to closed buckets. */
+};
+
+/* One version of a rollup. It must stay where it is. All zero is empty. */
+struct rollup {
+    struct table *table;
+    struct view view;
+    struct arena arena;
+    struct rollup_definition definition;
+    struct buckets buckets;
+    bool has_progress; /* False before the first refresh, and if the record of it is damaged. */
+    struct rollup_progress progress;
+
+    /* Set by rollup_bind. Calls and keys have the names of the rollup's columns. */
+    const struct view *source;
+    const struct field **keys; /* For each column of the source's series key: ours, or NULL. */
+    struct aggregate_call *calls;
+    const struct field **call_columns;
+    size_t call_count;
+};
+
+/* `max_age_us` is as for table_current. VARVE_INVALID if the table is no rollup. Reset `rollup`
+ * even after a failure. */
+varve_status rollup_load(struct table *table, int64_t max_age_us, struct rollup *rollup,
+                         varve_error *err);
+void rollup_reset(struct rollup *rollup);
+
+/* Opens a table that the source lists. `*out` is NULL if it is gone, or is not that source's. */
+varve_status rollup_open_listed(struct warehouse *warehouse, const char *name,
+                                const struct metadata *source, struct table **out,
+                                varve_error *err);
+
+/* Finds the definition's columns in both tables. Borrows `source`. */
+varve_status rollup_bind(struct rollup *rollup, const struct view *source, varve_error *err);
+
+/* The next three are for a bound rollup. */
+
+/* Whether each column has the type that the source now calls for. */
+bool rollup_types_match(const struct rollup *rollup);
+
+/* The start of the first bucket that is not closed. */
+int64_t rollup_open_from(const struct rollup *rollup);
+
+/* Sets `out` to whole buckets that include all that are not clean, closed ones aside. */
+varve_status rollup_find_dirty(const struct rollup *rollup, struct scan_stats *stats,
+                               struct time_set *out, varve_error *err);
+
+/* The text of PROPERTY_ROLLUP_PROGRESS, for mem_free. */
+varve_status rollup_progress_encode(const struct rollup_progress *progress, char **out,
+                                    varve_error *err);
+
+/* Writes a JSON object about a rollup: its source, its bucket and how fresh it is. */
+varve_status rollup_describe(struct table *table, struct json_writer *json, varve_error *err);
+
+/* Creating and dropping. */
+
+/* Makes the table, lists it in its source and fills it. A failure takes that back. */
+varve_status rollup_create(struct warehouse *warehouse, const char *name,
+                           const varve_rollup_options *options, varve_error *err);
+
+/* Drops any table. A rollup also leaves its source's list. With `only_rollup`, another table is
+ * VARVE_INVALID. */
+varve_status rollup_drop_table(struct warehouse *warehouse, const char *name, bool only_rollup,
+                               varve_error *err);
+
+/* Adds a name to a table's list of rollups, or removes it. */
+varve_status rollup_set_listed(struct table *source, const char *name, bool listed,
+                               varve_error *err);
+
+/* Refreshing. */
+
+struct refresh_options {
+    bool full; /* Every bucket that is not closed counts as dirty. */
+    bool dry_run;
+    varve_progress progress;
+};
+
+struct refresh_report {
+    uint64_t rollups;      /* That had dirty buckets. */
+    uint64_t rows_read;    /* Of the source. */
+    uint64_t rows_written; /* Computed afresh. */
+    uint64_t rows_refused;
+};
+
+/* Computes the dirty buckets again and replaces them in one commit. Safe beside other writers and
+ * refreshers. Adds to `report`. */
+varve_status rollup_refresh(struct warehouse *warehouse, struct table *table,
+                            const struct refresh_options *options, struct refresh_report *report,
+                            varve_error *err);
+
+/* Commits the types that a bound rollup's source now calls for. */
+varve_status rollup_widen(const struct rollup *rollup, varve_error *err);
+
+/* Routing. */
+
+/* The choice of a rollup for one aggregate. It must stay where it is. All zero is empty. */
+struct rollup_route {
+    const struct stored_groups *stored; /* NULL if there is none. */
+    char *note; /* What was chosen, or why nothing was. NULL if the table has no rollups. */
+    struct route_candidate *chosen;
+};
+
+/* A rollup that cannot be read is passed over; only a lack of memory fails. The route borrows from
+ * the request. */
+varve_status rollup_route(struct warehouse *warehouse, const struct aggregate_request *request,
+                          struct rollup_route *route, varve_error *err);
+void rollup_route_reset(struct rollup_route *route);
+
+#endif
