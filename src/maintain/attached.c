@@ -15,6 +15,7 @@ static varve_status timelake_index(const struct table_state *state, const struct
 
 static const struct attachment attachments[] = {
     {.of_snapshot = timelake_index},
+    {.verify = derived_verify},
 };
 
 const struct attachment *attachments_list(size_t *count)

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "maintain/attached.h"
+#include "table/memo.h"
 
 #define FILES_TOGETHER 16
 
@@ -11,6 +12,7 @@ struct checker {
     const varve_progress *progress;
     struct check_report *report;
     struct runtime uncached;
+    struct memo *memo; /* Empty, so that derived objects too come from the store. */
     struct table_state *state;
     struct view view;
     struct intern seen; /* Manifests and files. */
@@ -222,7 +224,9 @@ static varve_status verify_attached(struct checker *self, varve_error *err)
 
 static varve_status run(struct checker *self, const struct table_version *version, varve_error *err)
 {
-    TRY(table_state_new(&self->uncached, self->table->store, version, &self->state, err));
+    TRY(memo_new(&self->memo, err));
+    TRY(table_state_new(&self->uncached, self->table->store, self->memo, version, &self->state,
+                        err));
     TRY(visit_snapshots(self, err));
 
     struct contract contract = self->state->contract;
@@ -253,6 +257,7 @@ done:
     intern_reset(&self.seen);
     view_reset(&self.view);
     table_state_release(self.state);
+    memo_release(self.memo);
     table_state_release(newest);
     table_version_reset(&version);
     return rc;
