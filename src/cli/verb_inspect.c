@@ -1,4 +1,6 @@
 /* ls, info, settings and latest. None of them loads SQL. */
+#include <inttypes.h>
+
 #include "escape.h"
 #include "output.h"
 #include "report.h"
@@ -132,20 +134,56 @@ const struct verb settings_verb = {
     .run = run_settings,
 };
 
-static varve_status show_latest(struct call *call, varve_table *table, varve_error *err)
+static void show_stats(const varve_lake *lake, const varve_scan *scan)
+{
+    varve_lake_counts counts = {.struct_size = sizeof counts};
+    varve_scan_stats stats = {.struct_size = sizeof stats};
+
+    varve_lake_get_counts(lake, &counts);
+    varve_scan_get_stats(scan, &stats);
+    say("{\"route\":\"%s\",\"files_read\":%" PRIu64 ",\"rows_decoded\":%" PRIu64
+        ",\"bytes_read\":%" PRIu64 ",\"requests\":%" PRIu64 ",\"round_trips\":%" PRIu64 "}",
+        stats.route, stats.files_read, stats.rows_decoded, counts.bytes_read, counts.requests,
+        counts.round_trips);
+}
+
+static varve_status show_scan(struct call *call, varve_scan *scan, varve_error *err)
 {
     struct output_options options;
     struct ArrowArrayStream stream;
 
     TRY(output_options_read(call, &options, err));
-    TRY(varve_table_latest(table, &stream, err));
-    return output_stream(&stream, &options, err);
+    TRY(varve_scan_stream(scan, &stream, err));
+    TRY(output_stream(&stream, &options, err));
+    if (call_has(call, "stats"))
+        show_stats(call->lake, scan);
+    return VARVE_OK;
+}
+
+static varve_status show_latest(struct call *call, varve_table *table, varve_error *err)
+{
+    const varve_scan_options options = {.struct_size = sizeof options, .latest = true};
+    varve_scan *scan = NULL;
+    varve_view *view;
+
+    TRY(varve_view_open(table, NULL, &view, err));
+    varve_status rc = varve_scan_open(view, &options, &scan, err);
+    if (rc == VARVE_OK)
+        rc = show_scan(call, scan, err);
+    varve_scan_close(scan);
+    varve_view_close(view);
+    return rc;
 }
 
 static varve_status run_latest(struct call *call, varve_error *err)
 {
     return with_table(call, show_latest, err);
 }
+
+static const struct flag latest_flags[] = {
+    {"stats", NULL, "Print what was read, as JSON on standard error"},
+    {0},
+};
 
 const struct verb latest_verb = {
     .name = "latest",
@@ -155,6 +193,6 @@ const struct verb latest_verb = {
                 "varve latest plant.sensor --format jsonl",
     .min_arguments = 1,
     .max_arguments = 1,
-    .flags = {output_flags},
+    .flags = {output_flags, latest_flags},
     .run = run_latest,
 };

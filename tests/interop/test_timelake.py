@@ -1,9 +1,12 @@
 """Timelake 0.7.0 and Varve share tables, judged by a dictionary of what was written."""
 
+import json
 import random
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import timelake
 import varve
@@ -137,3 +140,60 @@ def test_timelake_refuses_what_it_would_misread(tmp_path, feature):
 
     with pytest.raises(Exception, match=r'100\.0\.0|got "year"'):
         timelake.Lake(str(tmp_path)).sql("SELECT * FROM test.t")
+
+
+def indexed_values(table):
+    """What the current snapshot's Timelake index holds, read without either engine; or None."""
+    metadata = json.loads(
+        Path(table.info()["metadata_location"].removeprefix("file://")).read_text()
+    )
+    (snapshot,) = [
+        each
+        for each in metadata["snapshots"]
+        if each["snapshot-id"] == metadata["current-snapshot-id"]
+    ]
+    location = snapshot["summary"].get("timelake.last-value-index")
+    if location is None:
+        return None
+    assert f"/lvi-{snapshot['snapshot-id']}-" in location
+    return pq.read_table(location.removeprefix("file://"))["value"].to_pylist()
+
+
+@pytest.mark.parametrize("first_writer", ENGINES)
+def test_timelakes_index_is_kept_through_appends_and_maintenance(tmp_path, first_writer):
+    warehouse = str(tmp_path)
+    timelake.Lake(warehouse).create_table("test.t", SCHEMA, **CONTRACT)
+    tables = {name: engine(warehouse).table("test.t") for name, engine in ENGINES.items()}
+    ours = tables["varve"]
+    rng = random.Random(first_writer)
+    model = {}
+
+    for turn in range(14):
+        writer = rng.choice(["varve", "varve", "timelake"]) if turn else first_writer
+        points = random_points(rng, turn, ["a", "b", "c", "quiet"] if turn < 2 else ["a", "b", "c"])
+        tables[writer].append(as_table(points))
+        model.update(points)
+        if turn % 5 == 4:
+            assert ours.maintain()["files_rewritten"] > 0
+        if writer == "varve" or turn % 5 == 4:
+            newest = {key[0]: model[key] for key in sorted(model)}
+            assert indexed_values(ours) == list(newest.values())
+        assert_both_see(warehouse, model)
+
+    # Retention takes the first day, and with it all of one series.
+    ours.alter(retention=f"{(datetime.now(UTC) - START).days - 1}d")
+    assert ours.maintain()["files_dropped"] > 0
+    model = {key: value for key, value in model.items() if key[1] >= START + timedelta(days=1)}
+    assert len(indexed_values(ours)) == len({device for device, _ in model}) == 3
+    assert_both_see(warehouse, model)
+
+
+def test_a_table_of_our_own_has_no_timelake_index_until_its_upgrade(tmp_path):
+    table = varve.Lake(tmp_path).create_table("test.t", SCHEMA, **CONTRACT)
+    table.append(as_table([(("a", START), 1.0)]))
+    assert indexed_values(table) is None
+
+    timelake.Lake(str(tmp_path)).table("test.t").upgrade()
+    table.append(as_table([(("b", START), 2.0)]))
+    assert indexed_values(table) == [1.0, 2.0]
+    assert_both_see(str(tmp_path), {("a", START): 1.0, ("b", START): 2.0})
