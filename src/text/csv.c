@@ -201,7 +201,8 @@ varve_status csv_parse(const struct csv_dialect *dialect, struct slice text, str
     for (size_t i = 0; i < dialect->column_count; i++) {
         TRY(sheet_member(sheet, &sheet->root, slice_of_text(dialect->names[i]), &position,
                          &columns[i], err));
-        columns[i]->declared = dialect->named[i];
+        columns[i]->declared = true;
+        columns[i]->unnamed = !dialect->named[i];
     }
     return parse_rows(dialect, text, columns, sheet, out, err);
 }

@@ -157,11 +157,13 @@ static varve_status add_surveyed_columns(const struct planner *planner, varve_er
         const struct evidence *column = sheet->members[i];
         const struct slice source = intern_key(&sheet->names, i);
         const bool is_empty = !tally_count(&column->tally, SHAPES_VALUE);
+        const bool is_unwanted =
+            column->unnamed || (matches[i] < 0 && request->table && !request->adds_columns);
         bool overflows = false;
 
         if (request->is_line_protocol)
             TRY(check_tag(planner, column, source, &overflows, err));
-        if (overflows || (is_empty && matches[i] < 0 && request->table && !request->adds_columns))
+        if (overflows || (is_empty && is_unwanted))
             continue;
         TRY(add_column(planner, column, source, names[i], matches[i], err));
     }

@@ -31,7 +31,8 @@ struct cell {
 
 struct cell_column {
     struct buf cells; /* struct cell, by rising slot. */
-    bool declared;    /* A header names it, so it exists even without values. */
+    bool declared;    /* It has its place among the columns even without values. */
+    bool unnamed;     /* Its header is blank, so without values it is only a spacer. */
     struct cell_column *parent;
 
     struct intern names; /* Of the members of objects, or of a sheet's columns. */

@@ -109,6 +109,7 @@ static varve_status merge(const struct merger *merger, const struct cell_column 
                           const struct finding *finding, struct evidence *into, varve_error *err)
 {
     tally_merge(&into->tally, &finding->tally);
+    into->unnamed = column->unnamed;
     for (size_t i = 0; i < SHAPE_COUNT; i++) {
         if (finding->first[i] && !into->examples[i])
             TRY(keep_example(merger, column, finding->first[i], &into->examples[i], err));

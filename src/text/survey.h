@@ -15,6 +15,7 @@ struct example {
 struct evidence {
     struct tally tally;
     const struct example *examples[SHAPE_COUNT];
+    bool unnamed;
 
     struct intern names; /* Of the members of objects, in order of appearance. */
     struct evidence **members;

@@ -29,6 +29,13 @@ static void test_csv(void **state)
                     6);
 }
 
+static void test_an_unnamed_column_keeps_its_place(void **state)
+{
+    (void)state;
+    check_every_cut(",a,b,\n,1,2,\nx,3,4,\n", "column_1:string|a:long|b:long|\nnull|1|2|\nx|3|4|\n",
+                    0);
+}
+
 static void test_json_lines(void **state)
 {
     (void)state;
@@ -59,6 +66,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_csv),
+        cmocka_unit_test(test_an_unnamed_column_keeps_its_place),
         cmocka_unit_test(test_json_lines),
         cmocka_unit_test(test_json_array),
         cmocka_unit_test(test_line_protocol),
