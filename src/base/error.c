@@ -95,3 +95,23 @@ varve_status error_copy(varve_error *err, const varve_error *from)
         *err = *from;
     return from->code;
 }
+
+const char *varve_status_name(varve_status status)
+{
+    static const char *const names[] = {
+        [VARVE_OK] = "ok",
+        [VARVE_INVALID] = "invalid",
+        [VARVE_NOT_FOUND] = "not found",
+        [VARVE_EXISTS] = "exists",
+        [VARVE_CONFLICT] = "conflict",
+        [VARVE_COMMIT_UNKNOWN] = "commit unknown",
+        [VARVE_CORRUPT] = "corrupt",
+        [VARVE_UNSUPPORTED] = "unsupported",
+        [VARVE_IO] = "input or output failed",
+        [VARVE_NO_MEMORY] = "out of memory",
+        [VARVE_LIMIT] = "past a limit",
+        [VARVE_CANCELLED] = "cancelled",
+    };
+
+    return (size_t)status < sizeof names / sizeof *names ? names[status] : "failed";
+}

@@ -79,14 +79,15 @@ done:
     return rc;
 }
 
-static varve_status commit_swap(struct table *table, const struct merge_job *job,
-                                const struct new_files *files, varve_error *err)
+static varve_status merge_and_swap(struct compaction *self, const struct merge_job *job,
+                                   struct new_files *files, varve_error *err)
 {
     const int64_t sequence_number = job->files[job->file_count - 1]->sequence_number;
     struct transaction *transaction;
     varve_status rc = VARVE_OK;
 
-    TRY(transaction_begin(table, OPERATION_REPLACE, &transaction, err));
+    TRY(transaction_begin(self->table, OPERATION_REPLACE, &transaction, err));
+    TRY_DONE(write_merged(self, job, files, err));
     for (size_t i = 0; i < job->file_count; i++)
         TRY_DONE(transaction_remove_file(transaction, job->files[i]->file.location, err));
     for (size_t i = 0; i < files->count; i++)
@@ -114,8 +115,7 @@ static varve_status run_job(struct compaction *self, const struct merge_job *job
     varve_status rc = VARVE_OK;
 
     new_files_init(&files, self->view.state);
-    TRY_DONE(write_merged(self, job, &files, err));
-    TRY_DONE(commit_swap(self->table, job, &files, err));
+    TRY_DONE(merge_and_swap(self, job, &files, err));
     report->duplicates_removed += count_inputs(job, report) - files.rows;
     report->files_written += files.count;
     report->bytes_written += files.bytes;

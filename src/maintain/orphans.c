@@ -116,12 +116,15 @@ static varve_status raise_fence(void *context, struct transaction *transaction,
                                 const struct table_state *base, varve_error *err)
 {
     const struct store_listing *orphans = context;
-    int64_t fence_us = properties_get_count(&base->metadata->properties, PROPERTY_ORPHAN_FENCE);
+    const int64_t old_us = properties_get_count(&base->metadata->properties, PROPERTY_ORPHAN_FENCE);
     char text[NUMBER_TEXT_SIZE];
+
+    /* It always rises, since writers look at their files only when it has changed. */
+    int64_t fence_us = MIN(old_us, INT64_MAX - 1) + 1;
 
     for (size_t i = 0; i < orphans->count; i++)
         fence_us = MAX(fence_us, orphans->objects[i].modified_us);
-    int64_format(MAX(fence_us, 0), text);
+    int64_format(fence_us, text);
     return transaction_set_property(transaction, PROPERTY_ORPHAN_FENCE, text, err);
 }
 

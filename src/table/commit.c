@@ -7,6 +7,7 @@
 #include "base/time_text.h"
 #include "table/batch_ids.h"
 #include "table/next_snapshot.h"
+#include "table/orphan_fence.h"
 
 /* Losing a race means that someone else made progress, so it is worth trying for a long time:
  * about a quarter of a minute on a disk, and five minutes in a bucket. */
@@ -115,8 +116,7 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
     const int64_t timestamp_ms = MAX(now_ms, base->metadata->last_updated_ms);
 
     result->version = base->version;
-    result->duplicate =
-        transaction->batch_id && batch_id_is_known(base->metadata, transaction->batch_id);
+    TRY(transaction_find_batch(transaction, base, &result->duplicate, err));
     if (result->duplicate)
         return VARVE_OK;
     TRY(table_state_check_writable(base, err));
@@ -127,6 +127,7 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
     if (!makes_snapshot(transaction) && !transaction->count.updates)
         return VARVE_OK;
 
+    TRY(orphan_fence_check(transaction, base, err));
     TRY(require_base(transaction, base->metadata, err));
     TRY(carry_batch_ids(transaction, attempt, err));
     if (makes_snapshot(transaction))

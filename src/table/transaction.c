@@ -90,6 +90,21 @@ static varve_status keep_property(struct transaction *transaction, varve_propert
     return keep_text(transaction, &property->value, err);
 }
 
+varve_status transaction_find_batch(const struct transaction *transaction,
+                                    const struct table_state *state, bool *known, varve_error *err)
+{
+    const char *file = state->metadata->file;
+
+    *known = transaction->batch_id && batch_id_is_known(state->metadata, transaction->batch_id);
+    if (!*known || !file)
+        return VARVE_OK;
+
+    /* Its writer may have died between publishing the version and syncing it. A version that has
+     * been pruned has a successor that was synced. */
+    const varve_status rc = store_sync(state->store, &file, 1, err);
+    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+}
+
 varve_status transaction_set_batch_id(struct transaction *transaction, const char *batch_id,
                                       bool *known, varve_error *err)
 {
@@ -102,8 +117,7 @@ varve_status transaction_set_batch_id(struct transaction *transaction, const cha
                          BATCH_ID_MAX_BYTES);
     TRY(keep_text(transaction, &batch_id, err));
     transaction->batch_id = batch_id;
-    *known = batch_id_is_known(transaction->state->metadata, batch_id);
-    return VARVE_OK;
+    return transaction_find_batch(transaction, transaction->state, known, err);
 }
 
 varve_status transaction_add_file(struct transaction *transaction, const struct data_file *file,

@@ -25,7 +25,8 @@ enum operation {
 
 struct transaction;
 
-/* Starts from the table's newest version, which must be writable. */
+/* Starts from the table's newest version, which must be writable. Begin before writing the files
+ * that it will add: only then does the commit notice if they were taken for orphans. */
 varve_status transaction_begin(struct table *table, enum operation operation,
                                struct transaction **out, varve_error *err);
 

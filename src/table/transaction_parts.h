@@ -44,4 +44,9 @@ struct transaction {
     size_t hook_capacity;
 };
 
+/* Whether `state` has the transaction's batch already. If so, it is made durable, since the caller
+ * is about to acknowledge it. */
+varve_status transaction_find_batch(const struct transaction *transaction,
+                                    const struct table_state *state, bool *known, varve_error *err);
+
 #endif
