@@ -121,7 +121,12 @@ done:
 
 varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err)
 {
+    char *full_name;
+
     TRY(check_name(name, err));
+    TRY(table_name_resolve(name, &full_name, err));
+    upkeeper_abandon(lake->upkeeper, full_name);
+    mem_free(full_name);
     return rollup_drop_table(lake->warehouse, name, false, err);
 }
 

@@ -24,7 +24,7 @@ struct upkeeper {
     struct ward *queue;
     pthread_t thread;
     bool started;
-    bool running;
+    const struct table *running;
     bool closing;
     atomic_bool cancelled; /* Of the current run. */
 };
@@ -88,7 +88,7 @@ static void run_next(struct upkeeper *upkeeper)
 
     options.progress = (varve_progress){go_on, upkeeper};
     upkeeper->queue = ward->next;
-    upkeeper->running = true;
+    upkeeper->running = table;
     upkeeper->cancelled = false;
     ward->waiting = NULL;
     pthread_mutex_unlock(&upkeeper->lock);
@@ -96,12 +96,12 @@ static void run_next(struct upkeeper *upkeeper)
     failure.code = maintain_table(table, &options, &report, &failure);
     if (failure.code == VARVE_CANCELLED || (failure.code != VARVE_OK && was_dropped(table)))
         failure.code = VARVE_OK;
-    table_release(table);
 
     pthread_mutex_lock(&upkeeper->lock);
     if (failure.code != VARVE_OK)
         ward->failure = failure;
-    upkeeper->running = false;
+    upkeeper->running = NULL;
+    table_release(table);
     pthread_cond_broadcast(&upkeeper->changed);
 }
 
@@ -120,7 +120,7 @@ static void *thread_main(void *context)
     return NULL;
 }
 
-/* The next four are called with the lock held. */
+/* Those from here to upkeeper_run are called with the lock held. */
 
 static bool start_thread(struct upkeeper *upkeeper)
 {
@@ -165,6 +165,30 @@ static void enqueue(struct upkeeper *upkeeper, struct ward *ward, struct table *
     pthread_cond_broadcast(&upkeeper->changed);
 }
 
+/* A NULL name stands for any. */
+static bool is_named(const struct table *table, const char *name)
+{
+    return table && (!name || strcmp(table->name, name) == 0);
+}
+
+static void abandon(struct upkeeper *upkeeper, const char *name)
+{
+    for (struct ward **link = &upkeeper->queue; *link;) {
+        struct ward *ward = *link;
+
+        if (is_named(ward->waiting, name)) {
+            table_release(ward->waiting);
+            ward->waiting = NULL;
+            *link = ward->next;
+        } else {
+            link = &ward->next;
+        }
+    }
+    if (is_named(upkeeper->running, name))
+        upkeeper->cancelled = true;
+    pthread_cond_broadcast(&upkeeper->changed);
+}
+
 static varve_status take_failure(struct ward *ward, varve_error *err)
 {
     if (!ward || ward->failure.code == VARVE_OK)
@@ -201,19 +225,22 @@ varve_status upkeeper_run(struct upkeeper *upkeeper, struct table *table,
     return rc != VARVE_OK || queued ? rc : maintain_table(table, &own, &report, err);
 }
 
+void upkeeper_abandon(struct upkeeper *upkeeper, const char *name)
+{
+    pthread_mutex_lock(&upkeeper->lock);
+    abandon(upkeeper, name);
+    while (is_named(upkeeper->running, name))
+        pthread_cond_wait(&upkeeper->changed, &upkeeper->lock);
+    pthread_mutex_unlock(&upkeeper->lock);
+}
+
 varve_status upkeeper_finish(struct upkeeper *upkeeper, bool cancel, varve_error *err)
 {
     varve_status rc = VARVE_OK;
 
     pthread_mutex_lock(&upkeeper->lock);
-    for (; cancel && upkeeper->queue; upkeeper->queue = upkeeper->queue->next) {
-        table_release(upkeeper->queue->waiting);
-        upkeeper->queue->waiting = NULL;
-    }
-    if (cancel) {
-        upkeeper->cancelled = true;
-        pthread_cond_broadcast(&upkeeper->changed);
-    }
+    if (cancel)
+        abandon(upkeeper, NULL);
     while (upkeeper->running || upkeeper->queue)
         pthread_cond_wait(&upkeeper->changed, &upkeeper->lock);
     for (size_t i = 0; i < upkeeper->ward_capacity && rc == VARVE_OK; i++)

@@ -19,6 +19,9 @@ void upkeeper_free(struct upkeeper *upkeeper);
 varve_status upkeeper_run(struct upkeeper *upkeeper, struct table *table,
                           const struct maintain_options *options, varve_error *err);
 
+/* Cancels the work on one table, by its full name, and returns once that has stopped. */
+void upkeeper_abandon(struct upkeeper *upkeeper, const char *name);
+
 /* Returns once the thread is idle, with a failure that nobody has been told of. With `cancel` it
  * drops the work that waits, and stops the current run at its next report of progress. */
 varve_status upkeeper_finish(struct upkeeper *upkeeper, bool cancel, varve_error *err);
