@@ -47,6 +47,11 @@ typedef struct varve_aggregate_options {
 
     bool dictionary_keys; /* As in varve_scan_options. */
     varve_progress progress;
+
+    /* Instead of a width, for calendars such as days in a time zone or shifts: rising times, each
+     * of which starts a bucket that ends at the next. Rows outside them are left out. */
+    const int64_t *bucket_edges_us;
+    size_t bucket_edge_count;
 } varve_aggregate_options;
 
 /* Gives one row for each group, in no promised order: the grouping columns, then "bucket" in the

@@ -17,6 +17,24 @@ static varve_status bind_buckets(const struct view *view, const varve_aggregate_
                         origin_us, err);
 }
 
+static varve_status bind_edges(varve_scan *scan, const varve_aggregate_options *options,
+                               struct aggregate_request *request, varve_error *err)
+{
+    const struct view *view = request->view;
+    struct buckets *buckets = &request->buckets;
+    struct predicate terms[] = {request->filter, {0}};
+
+    if (buckets_divide_time(buckets))
+        return error_set(err, VARVE_INVALID, "buckets have either a width or edges");
+    TRY(view_check_time_series(view, "time buckets", err));
+    TRY(buckets_from_edges(buckets, &view->time->type, &scan->arena, options->bucket_edges_us,
+                           options->bucket_edge_count, err));
+
+    const struct time_range all = {buckets->edges[0], buckets->edges[buckets->edge_count - 1] - 1};
+    TRY(time_range_predicate(&scan->arena, view->time, all, &terms[1], err));
+    return predicate_conjoin(&scan->arena, terms, COUNT_OF(terms), &request->filter, err);
+}
+
 static varve_status plan_read(varve_scan *scan, const varve_aggregate_options *options,
                               varve_error *err)
 {
@@ -42,6 +60,8 @@ static varve_status plan_read(varve_scan *scan, const varve_aggregate_options *o
     };
     TRY(lake_filter_bind(view, options->filter, &scan->arena, &request.filter, err));
     TRY(bind_buckets(view, options, &request.buckets, err));
+    if (options->bucket_edge_count)
+        TRY(bind_edges(scan, options, &request, err));
     TRY(rollup_route(scan->view->lake->warehouse, &request, &scan->rollup, err));
     request.stored = scan->rollup.stored;
     if (options->newest_buckets && view->contract.newest_first)

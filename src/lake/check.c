@@ -45,7 +45,7 @@ varve_status varve_table_check(varve_table *table, const varve_check_options *gi
     if (report)
         *report = NULL;
     TRY_DONE(options_read(given, &own, sizeof own, err));
-    TRY_DONE(check_table(table->table, &own.progress, &found, err));
+    TRY_DONE(check_table(table->lake->warehouse, table->table, &own.progress, &found, err));
     if (report)
         rc = format_report(table->table->name, &found, report, err);
     else if (found.problem_count)

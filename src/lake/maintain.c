@@ -74,7 +74,8 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
 varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice choice,
                                        const varve_progress *progress, varve_error *err)
 {
-    const struct maintain_options options = {.routine = true, .warehouse = table->lake->warehouse, .progress = *progress};
+    const struct maintain_options options = {
+        .routine = true, .warehouse = table->lake->warehouse, .progress = *progress};
     struct table_state *state;
 
     TRY(table_current(table->table, TABLE_AGE_ANY, &state, err));

@@ -3,11 +3,13 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "maintain/attached.h"
+#include "rollup/rollup.h"
 #include "table/memo.h"
 
 #define FILES_TOGETHER 16
 
 struct checker {
+    struct warehouse *warehouse;
     struct table *table;
     const varve_progress *progress;
     struct check_report *report;
@@ -222,6 +224,18 @@ static varve_status verify_attached(struct checker *self, varve_error *err)
     return VARVE_OK;
 }
 
+static varve_status verify_rollup(struct checker *self, varve_error *err)
+{
+    varve_error failure;
+
+    if (!is_rollup(self->view.metadata) || self->report->problem_count)
+        return VARVE_OK;
+
+    /* A rollup may outlive its source. */
+    const varve_status rc = rollup_check(self->warehouse, self->table, self->progress, &failure);
+    return note(self, self->table->name, rc == VARVE_NOT_FOUND ? VARVE_OK : rc, &failure, err);
+}
+
 static varve_status run(struct checker *self, const struct table_version *version, varve_error *err)
 {
     TRY(memo_new(&self->memo, err));
@@ -237,13 +251,15 @@ static varve_status run(struct checker *self, const struct table_version *versio
     if (rc != VARVE_OK)
         return rc != VARVE_NO_MEMORY && self->report->problem_count ? VARVE_OK : rc;
     TRY(read_files(self, err));
-    return verify_attached(self, err);
+    TRY(verify_attached(self, err));
+    return verify_rollup(self, err);
 }
 
-varve_status check_table(struct table *table, const varve_progress *progress,
-                         struct check_report *report, varve_error *err)
+varve_status check_table(struct warehouse *warehouse, struct table *table,
+                         const varve_progress *progress, struct check_report *report,
+                         varve_error *err)
 {
-    struct checker self = {table, progress, report, *table->runtime};
+    struct checker self = {warehouse, table, progress, report, *table->runtime};
     struct table_version version;
     struct table_state *newest;
     varve_status rc;

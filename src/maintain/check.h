@@ -6,7 +6,7 @@
 #define MAINTAIN_CHECK_H
 
 #include "scan/view.h"
-#include "table/table.h"
+#include "table/warehouse.h"
 
 /* Problems beyond these are only counted. */
 #define CHECK_PROBLEMS_KEPT 100
@@ -30,8 +30,9 @@ struct check_report {
 
 /* Damage goes into the report, which the caller resets whatever happens. An error means that the
  * check could not be made. */
-varve_status check_table(struct table *table, const varve_progress *progress,
-                         struct check_report *report, varve_error *err);
+varve_status check_table(struct warehouse *warehouse, struct table *table,
+                         const varve_progress *progress, struct check_report *report,
+                         varve_error *err);
 void check_report_reset(struct check_report *report);
 
 /* The parts. Each fails with the first thing that is wrong. */

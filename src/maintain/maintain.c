@@ -83,11 +83,7 @@ static varve_status roll_up_and_rewrite(struct table *table, const struct mainta
     if (rolled == VARVE_CANCELLED)
         return rolled;
     TRY(rewrite(table, options, may_drop, report, err));
-    if (rolled != VARVE_OK || options->routine || options->dry_run || !report->files_written)
-        return rolled;
-
-    /* Once its snapshots have expired, a compaction could not be told from a change. */
-    return maintain_rollups(table, options, &may_drop, report, err);
+    return rolled;
 }
 
 static varve_status release(struct table *table, const struct maintain_options *options,

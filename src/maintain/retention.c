@@ -1,10 +1,10 @@
 /* Retention drops the files of partitions that end at or before the cutoff. It rewrites nothing. */
 #include "base/number_text.h"
 #include "maintain/maintain.h"
-#include "table/chain.h"
-#include "write/timelake_index.h"
 #include "rollup/rollup.h"
 #include "scan/prune.h"
+#include "table/chain.h"
+#include "write/timelake_index.h"
 
 struct retention {
     struct view view;

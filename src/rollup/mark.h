@@ -1,9 +1,12 @@
 /* A note of which files a table had, from which to tell later at which times it has changed.
  *
- * While the snapshots since the mark are all there, and only appended, compacted or applied
- * retention, they say exactly what is new. Otherwise (a delete, an overwrite, a rollback, expiry)
- * the files are compared with the mark's digests, one for each stretch of time. That needs no
- * history and trusts no other writer, but takes a compaction for a change. */
+ * There are three ways to tell, from the most exact down:
+ *   1. While the snapshots since the mark are all there, and only appended, compacted or applied
+ *      retention, they name the new files.
+ *   2. Once some have expired, the table may still be in the same chain (table/chain.h). New rows
+ *      are then in the files with higher sequence numbers, perhaps beside old ones.
+ *   3. After a delete, an overwrite or a rollback, the files are compared with the mark's digests,
+ *      one for each stretch of time. That trusts no writer, but takes a compaction for a change. */
 #ifndef ROLLUP_MARK_H
 #define ROLLUP_MARK_H
 
@@ -20,18 +23,20 @@ struct stretch {
 struct mark {
     int64_t snapshot_id; /* Or SNAPSHOT_NONE. */
     int64_t sequence_number;
+    int64_t chain_id;
     struct stretch *stretches;
     size_t stretch_count;
 };
 
-/* Fills in the stretches, for files of the view's table. */
-varve_status mark_files(struct arena *arena, const struct view *view,
-                        const struct data_file *const *files, size_t count, struct mark *mark,
-                        varve_error *err);
-
 /* A mark of the view as it is. */
 varve_status mark_view(struct arena *arena, const struct view *view, struct mark *out,
                        varve_error *err);
+
+/* Fills in the stretches of what the view's table will be, once its data files that meet `replaced`
+ * have made way for `added`. */
+varve_status mark_outcome(struct arena *arena, const struct view *view,
+                          const struct time_set *replaced, const struct data_file *added,
+                          size_t added_count, struct mark *mark, varve_error *err);
 
 static inline bool mark_is_current(const struct mark *mark, const struct view *view)
 {

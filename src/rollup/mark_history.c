@@ -49,7 +49,7 @@ static bool changes_nothing(const struct snapshot *snapshot)
 {
     return properties_get(&snapshot->summary, SUMMARY_RETENTION_CUTOFF) ||
            (summary_is(snapshot, "operation", "replace") &&
-            summary_is(snapshot, SUMMARY_ENGINE, ENGINE_NAME));
+            properties_get(&snapshot->summary, SUMMARY_CHAIN));
 }
 
 static bool only_appends(const struct snapshot *snapshot)
@@ -119,10 +119,6 @@ static varve_status walk_back(struct history *self, const struct mark *mark, boo
     /* A snapshot without a parent need not be the first: expiry may have cut the link. */
     if (mark->snapshot_id == SNAPSHOT_NONE)
         return VARVE_OK;
-    for (size_t i = 0; i < view->file_count; i++) {
-        if (view->files[i]->sequence_number > mark->sequence_number)
-            TRY(entry_list_add(&self->live, view->files[i], err));
-    }
     for (size_t steps = 0; snapshot && snapshot->sequence_number > mark->sequence_number &&
                            steps < MAX_SNAPSHOTS && self->lists_loaded < MAX_LISTS_LOADED;
          steps++) {
@@ -180,16 +176,17 @@ static bool may_spare_a_bucket(const struct buckets *buckets, struct time_range 
     return first_end < times.last && buckets_find(buckets, first_end + 1).last < times.last;
 }
 
-static varve_status add_times(struct history *self, const struct buckets *buckets,
-                              struct scan_stats *stats, struct time_set *changed, varve_error *err)
+/* Reorders and shortens `files`. */
+static varve_status add_times(const struct view *view, struct entry_list *files,
+                              const struct buckets *buckets, struct scan_stats *stats,
+                              struct time_set *changed, varve_error *err)
 {
-    struct entry_list *files = &self->added;
     int64_t rows = 0;
     size_t to_read = 0;
 
     for (size_t i = 0; i < files->count; i++) {
         const struct data_file *file = &files->items[i]->file;
-        const struct time_range times = prune_file_times(self->view, file);
+        const struct time_range times = prune_file_times(view, file);
 
         if (file->record_count <= MAX_FILE_ROWS_READ && rows < MAX_ROWS_READ &&
             may_spare_a_bucket(buckets, times)) {
@@ -200,7 +197,37 @@ static varve_status add_times(struct history *self, const struct buckets *bucket
         }
     }
     files->count = to_read;
-    return to_read ? read_buckets(self->view, files, buckets, stats, changed, err) : VARVE_OK;
+    return to_read ? read_buckets(view, files, buckets, stats, changed, err) : VARVE_OK;
+}
+
+static bool is_in_same_chain(const struct mark *mark, const struct view *view)
+{
+    return view->snapshot && view->snapshot->sequence_number > mark->sequence_number &&
+           chain_of(view->metadata, view->snapshot).first_snapshot_id == mark->chain_id;
+}
+
+static varve_status find_changes(struct history *self, const struct mark *mark,
+                                 const struct buckets *buckets, struct scan_stats *stats,
+                                 struct time_set *changed, varve_error *err)
+{
+    const struct view *view = self->view;
+    bool complete = false;
+
+    for (size_t i = 0; i < view->file_count; i++) {
+        if (view->files[i]->sequence_number > mark->sequence_number)
+            TRY(entry_list_add(&self->live, view->files[i], err));
+    }
+
+    varve_status rc = walk_back(self, mark, &complete, err);
+    if (rc == VARVE_OK && complete)
+        rc = add_times(view, &self->added, buckets, stats, changed, err);
+
+    /* The files of earlier snapshots may be deleted at any moment. */
+    if (rc == VARVE_OK ? complete : rc != VARVE_NOT_FOUND)
+        return rc;
+    if (is_in_same_chain(mark, view))
+        return add_times(view, &self->live, buckets, stats, changed, err);
+    return mark_compare_files(mark, view, changed, err);
 }
 
 varve_status mark_find_changes(const struct mark *mark, const struct view *view,
@@ -208,18 +235,11 @@ varve_status mark_find_changes(const struct mark *mark, const struct view *view,
                                struct time_set *changed, varve_error *err)
 {
     struct history self = {.view = view};
-    bool complete = false;
 
     if (mark_is_current(mark, view))
         return VARVE_OK;
 
-    varve_status rc = walk_back(&self, mark, &complete, err);
-    if (rc == VARVE_OK && complete)
-        rc = add_times(&self, buckets, stats, changed, err);
-
-    /* The files of earlier snapshots may be deleted at any moment. */
-    if (rc == VARVE_NOT_FOUND || (rc == VARVE_OK && !complete))
-        rc = mark_compare_files(mark, view, changed, err);
+    const varve_status rc = find_changes(&self, mark, buckets, stats, changed, err);
     for (size_t i = 0; i < self.manifest_count; i++)
         manifest_release(self.manifests[i]);
     mem_free(self.manifests);
@@ -228,29 +248,17 @@ varve_status mark_find_changes(const struct mark *mark, const struct view *view,
     return rc;
 }
 
-static bool read_time(const struct properties *properties, const char *name, int64_t *out)
-{
-    const char *text = properties_get(properties, name);
-
-    return text && int64_parse(slice_of_text(text), out);
-}
-
 int64_t mark_expired_before(const struct mark *mark, const struct view *view)
 {
-    const struct metadata *metadata = view->metadata;
-    int64_t latest = INT64_MIN;
+    const char *text = properties_get(&view->metadata->properties, PROPERTY_EXPIRED_BEFORE);
     int64_t time;
 
-    if (read_time(&metadata->properties, PROPERTY_EXPIRED_BEFORE, &time))
+    if (text && int64_parse(slice_of_text(text), &time))
         return time;
+    if (!view->snapshot)
+        return INT64_MIN;
 
     /* Another program may have removed the property. */
-    for (size_t i = 0; i < metadata->snapshot_count; i++) {
-        const struct snapshot *snapshot = metadata->snapshots[i];
-
-        if (snapshot->sequence_number > mark->sequence_number &&
-            read_time(&snapshot->summary, SUMMARY_RETENTION_CUTOFF, &time))
-            latest = MAX(latest, time);
-    }
-    return latest;
+    const struct chain chain = chain_of(view->metadata, view->snapshot);
+    return chain.cut_sequence_number > mark->sequence_number ? chain.cutoff_us : INT64_MIN;
 }

@@ -10,13 +10,10 @@
 
 struct refresh {
     const struct refresh_options *options;
-    struct rollup rollup;
-    struct table *source_table;
-    struct view source;
+    struct rollup_pair pair;
     struct arena arena;
 
     struct time_set dirty;
-    struct aggregate_request request;
     const struct manifest_entry **replaced;
     size_t replaced_count;
     struct new_files files;
@@ -24,27 +21,9 @@ struct refresh {
     struct refresh_report report;
 };
 
-/* The source is read second, so it is no older than what an earlier refresh saw. */
-static varve_status load_tables(struct refresh *self, struct warehouse *warehouse,
-                                struct table *table, varve_error *err)
-{
-    struct table_state *state;
-
-    TRY(rollup_load(table, TABLE_AGE_FRESH, &self->rollup, err));
-    TRY(warehouse_open_table(warehouse, self->rollup.definition.source, &self->source_table, err));
-    TRY(table_current(self->source_table, TABLE_AGE_FRESH, &state, err));
-
-    struct contract contract = state->contract;
-    contract.read_dedup = contract.dedup;
-    const varve_status rc = view_init(&self->source, state, &contract, err);
-    table_state_release(state);
-    TRY(rc);
-    return rollup_bind(&self->rollup, &self->source, err);
-}
-
 static varve_status find_dirty(struct refresh *self, varve_error *err)
 {
-    const struct rollup *rollup = &self->rollup;
+    const struct rollup *rollup = &self->pair.rollup;
 
     /* A new rollup has nothing to lose, and takes whatever retention has left. */
     if (!rollup->has_progress && !rollup->view.snapshot)
@@ -74,23 +53,23 @@ static varve_status count_rows(const struct scan_request *request, uint64_t *cou
 /* The rows of new files that fall into closed buckets. */
 static varve_status count_refused(struct refresh *self, varve_error *err)
 {
-    const struct rollup *rollup = &self->rollup;
+    const struct rollup *rollup = &self->pair.rollup;
     const int64_t open_from = rollup_open_from(rollup);
     const struct manifest_entry **files;
     size_t count = 0;
 
     if (!rollup->has_progress || open_from == INT64_MIN)
         return VARVE_OK;
-    TRY(ARENA_NEW(&self->arena, files, self->source.file_count, err));
-    for (size_t i = 0; i < self->source.file_count; i++) {
-        if (self->source.files[i]->sequence_number > rollup->progress.source.sequence_number)
-            files[count++] = self->source.files[i];
+    TRY(ARENA_NEW(&self->arena, files, self->pair.source.file_count, err));
+    for (size_t i = 0; i < self->pair.source.file_count; i++) {
+        if (self->pair.source.files[i]->sequence_number > rollup->progress.source.sequence_number)
+            files[count++] = self->pair.source.files[i];
     }
 
-    const struct view copies = view_of_copies(&self->source, files, count);
+    const struct view copies = view_of_copies(&self->pair.source, files, count);
     const struct type no_columns = {.kind = TYPE_STRUCT};
     struct scan_request request = {.view = &copies, .columns = &no_columns, .any_order = true};
-    TRY(time_range_predicate(&self->arena, self->source.time,
+    TRY(time_range_predicate(&self->arena, self->pair.source.time,
                              (struct time_range){INT64_MIN, open_from - 1}, &request.filter, err));
     return count_rows(&request, &self->report.rows_refused, err);
 }
@@ -118,7 +97,7 @@ static varve_status filter_clean(struct refresh *self, struct predicate *out, va
     TRY_DONE(time_set_invert(&clean, err));
     TRY_DONE(ARENA_NEW(&self->arena, choices, clean.count, err));
     for (size_t i = 0; i < clean.count; i++) {
-        TRY_DONE(time_range_predicate(&self->arena, self->rollup.view.time, clean.items[i],
+        TRY_DONE(time_range_predicate(&self->arena, self->pair.rollup.view.time, clean.items[i],
                                       &choices[i], err));
     }
     *out = (struct predicate){.op = PREDICATE_OR, .children = choices, .child_count = clean.count};
@@ -129,7 +108,7 @@ done:
 
 static varve_status find_replaced(struct refresh *self, varve_error *err)
 {
-    const struct view *view = &self->rollup.view;
+    const struct view *view = &self->pair.rollup.view;
 
     TRY(ARENA_NEW(&self->arena, self->replaced, view->file_count, err));
     for (size_t i = 0; i < view->file_count; i++) {
@@ -141,7 +120,7 @@ static varve_status find_replaced(struct refresh *self, varve_error *err)
 
 static varve_status copy_clean_rows(struct refresh *self, varve_error *err)
 {
-    const struct view *view = &self->rollup.view;
+    const struct view *view = &self->pair.rollup.view;
     struct parted_read *read;
     struct scan_request request = {
         .view = view,
@@ -156,75 +135,20 @@ static varve_status copy_clean_rows(struct refresh *self, varve_error *err)
     return write_read(self, read, err);
 }
 
-static varve_status plan_request(struct refresh *self, varve_error *err)
-{
-    const struct rollup *rollup = &self->rollup;
-    const struct field **group_by;
-    struct field *renamed;
-    size_t count = 0;
-
-    TRY(ARENA_NEW(&self->arena, group_by, self->source.key_count, err));
-    TRY(ARENA_NEW(&self->arena, renamed, self->source.key_count, err));
-    for (size_t i = 0; i < self->source.key_count; i++) {
-        if (!rollup->keys[i])
-            continue;
-        renamed[i] = *self->source.sort_columns[i];
-        renamed[i].name = rollup->keys[i]->name;
-        group_by[count++] = &renamed[i];
-    }
-    self->request = (struct aggregate_request){
-        .view = &self->source,
-        .group_by = group_by,
-        .group_count = count,
-        .buckets = rollup->buckets,
-        .bucket_name = rollup->view.time->name,
-        .calls = rollup->calls,
-        .call_count = rollup->call_count,
-        .stats = &self->stats,
-    };
-    return VARVE_OK;
-}
-
-/* Cuts `*times` to the buckets of the rollup's next chunk that the source has files for, which
- * bounds the groups held in memory. False if there is none. */
-static bool take_chunk(const struct refresh *self, struct time_range *times)
-{
-    const struct buckets days = {.width = US_PER_DAY};
-    const struct buckets months = {.months = 1, .units_per_day = US_PER_DAY};
-    int64_t first = times->last;
-    bool found = false;
-
-    for (size_t i = 0; i < self->source.file_count; i++) {
-        const struct time_range file =
-            prune_file_times(&self->source, &self->source.files[i]->file);
-
-        if (!time_range_meets(file, *times))
-            continue;
-        if (file.first == INT64_MIN || file.last == INT64_MAX)
-            return true;
-        first = MIN(first, MAX(file.first, times->first));
-        found = true;
-    }
-
-    const struct buckets *chunks = self->rollup.view.contract.chunk <= CHUNK_DAY ? &days : &months;
-    const int64_t chunk_end = buckets_find(chunks, first).last;
-    times->last = MIN(times->last, buckets_find(&self->rollup.buckets, chunk_end).last);
-    return found;
-}
-
 static varve_status compute_rows(struct refresh *self, struct time_range times, varve_error *err)
 {
-    struct time_range chunk = times;
+    struct rollup *rollup = &self->pair.rollup;
+    struct aggregate_request request;
     struct parted_read *read;
+    struct time_range chunk;
 
-    while (take_chunk(self, &chunk)) {
-        TRY(time_range_predicate(&self->arena, self->source.time, chunk, &self->request.filter,
+    TRY(rollup_make_request(rollup, &request, err));
+    request.stats = &self->stats;
+    while (rollup_take_chunk(rollup, &times, &chunk)) {
+        TRY(time_range_predicate(&self->arena, self->pair.source.time, chunk, &request.filter,
                                  err));
-        TRY(aggregate_open(&self->request, &read, err));
+        TRY(aggregate_open(&request, &read, err));
         TRY(write_read(self, read, err));
-        if (chunk.last == times.last)
-            break;
-        chunk = (struct time_range){chunk.last + 1, times.last};
     }
     return VARVE_OK;
 }
@@ -236,7 +160,6 @@ static varve_status write_files(struct refresh *self, varve_error *err)
     TRY(copy_clean_rows(self, err));
 
     const uint64_t copied = self->files.rows;
-    TRY(plan_request(self, err));
     for (size_t i = 0; i < self->dirty.count; i++)
         TRY(compute_rows(self, self->dirty.items[i], err));
     self->report.rows_written = self->files.rows - copied;
@@ -247,31 +170,22 @@ static varve_status write_files(struct refresh *self, varve_error *err)
 static varve_status mark_result(struct refresh *self, const struct transaction *transaction,
                                 const struct table_state *base, struct mark *out, varve_error *err)
 {
-    const struct view *view = &self->rollup.view;
-    const struct data_file **files;
-    size_t count = 0;
+    const struct view *view = &self->pair.rollup.view;
 
     if (!self->files.count && !self->replaced_count)
         return mark_view(&self->arena, view, out, err);
-    TRY(ARENA_NEW(&self->arena, files, view->file_count + self->files.count, err));
-    for (size_t i = 0, gone = 0; i < view->file_count; i++) {
-        if (gone < self->replaced_count && view->files[i] == self->replaced[gone])
-            gone++;
-        else
-            files[count++] = &view->files[i]->file;
-    }
-    for (size_t i = 0; i < self->files.count; i++)
-        files[count++] = &self->files.files[i];
     out->snapshot_id = transaction_snapshot_id(transaction);
+    out->chain_id = out->snapshot_id; /* An overwrite starts a chain. */
     out->sequence_number = base->metadata->last_sequence_number + 1;
-    return mark_files(&self->arena, view, files, count, out, err);
+    return mark_outcome(&self->arena, view, &self->dirty, self->files.files, self->files.count, out,
+                        err);
 }
 
 static varve_status record_progress(void *context, struct transaction *transaction,
                                     const struct table_state *base, varve_error *err)
 {
     struct refresh *self = context;
-    const struct rollup *rollup = &self->rollup;
+    const struct rollup *rollup = &self->pair.rollup;
     struct rollup_progress progress = {
         .refreshed_us = runtime_now_us(base->runtime),
         .closed_before_us = rollup_open_from(rollup),
@@ -281,7 +195,7 @@ static varve_status record_progress(void *context, struct transaction *transacti
 
     if (base->version != rollup->view.state->version)
         return error_set(err, VARVE_CONFLICT, "others keep committing to it");
-    TRY(mark_view(&self->arena, &self->source, &progress.source, err));
+    TRY(mark_view(&self->arena, &self->pair.source, &progress.source, err));
     TRY(mark_result(self, transaction, base, &progress.own, err));
     TRY(rollup_progress_encode(&progress, &text, err));
 
@@ -297,10 +211,8 @@ static varve_status replace_dirty(struct refresh *self, varve_error *err)
     varve_status rc;
 
     TRY(find_replaced(self, err));
-    TRY(transaction_begin(self->rollup.table,
-                          self->replaced_count ? OPERATION_OVERWRITE : OPERATION_APPEND,
-                          &transaction, err));
-    new_files_init(&self->files, self->rollup.view.state);
+    TRY(transaction_begin(self->pair.rollup.table, OPERATION_OVERWRITE, &transaction, err));
+    new_files_init(&self->files, self->pair.rollup.view.state);
     TRY_DONE(write_files(self, err));
     TRY_DONE(transaction_add_hook(transaction, record_progress, self, err));
     for (size_t i = 0; i < self->replaced_count; i++)
@@ -315,16 +227,16 @@ done:
 
 static bool has_work(const struct refresh *self)
 {
-    const struct rollup *rollup = &self->rollup;
+    const struct rollup *rollup = &self->pair.rollup;
 
     return self->dirty.count || !rollup->has_progress ||
-           !mark_is_current(&rollup->progress.source, &self->source) ||
+           !mark_is_current(&rollup->progress.source, &self->pair.source) ||
            !mark_is_current(&rollup->progress.own, &rollup->view);
 }
 
 static varve_status refresh_loaded(struct refresh *self, varve_error *err)
 {
-    const struct rollup *rollup = &self->rollup;
+    const struct rollup *rollup = &self->pair.rollup;
     const char *name = rollup->table->name;
 
     TRY(find_dirty(self, err));
@@ -334,8 +246,8 @@ static varve_status refresh_loaded(struct refresh *self, varve_error *err)
         return VARVE_OK;
 
     /* Retention takes care only of the rollups that it knows of. */
-    if (!name_list_has(&self->source.contract.own_rollups, name))
-        TRY(rollup_set_listed(self->source_table, name, true, err));
+    if (!name_list_has(&self->pair.source.contract.own_rollups, name))
+        TRY(rollup_set_listed(self->pair.source_table, name, true, err));
     if (!rollup_types_match(rollup)) {
         TRY(rollup_widen(rollup, err));
         return error_set(err, VARVE_CONFLICT, "the types of its source keep changing");
@@ -350,7 +262,7 @@ static varve_status attempt(struct warehouse *warehouse, struct table *table,
     struct refresh self = {.options = options};
     varve_status rc;
 
-    TRY_DONE(load_tables(&self, warehouse, table, err));
+    TRY_DONE(rollup_pair_load(warehouse, table, &self.pair, err));
     TRY_DONE(refresh_loaded(&self, err));
     report->rollups += self.report.rollups;
     report->rows_read += self.stats.rows_decoded;
@@ -362,9 +274,7 @@ done:
     new_files_reset(&self.files);
     time_set_reset(&self.dirty);
     arena_reset(&self.arena);
-    rollup_reset(&self.rollup);
-    view_reset(&self.source);
-    table_release(self.source_table);
+    rollup_pair_reset(&self.pair);
     return rc;
 }
 

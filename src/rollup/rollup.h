@@ -60,7 +60,28 @@ varve_status rollup_open_listed(struct warehouse *warehouse, const char *name,
 /* Finds the definition's columns in both tables. Borrows `source`. */
 varve_status rollup_bind(struct rollup *rollup, const struct view *source, varve_error *err);
 
-/* The next three are for a bound rollup. */
+/* The newest versions of a rollup and its source, bound. It must stay where it is. */
+struct rollup_pair {
+    struct rollup rollup;
+    struct table *source_table;
+    struct view source;
+};
+
+/* Reset `pair` even after a failure. */
+varve_status rollup_pair_load(struct warehouse *warehouse, struct table *table,
+                              struct rollup_pair *pair, varve_error *err);
+void rollup_pair_reset(struct rollup_pair *pair);
+
+/* The next five are for a bound rollup. */
+
+/* The aggregate that gives the rollup's rows, with no filter yet. */
+varve_status rollup_make_request(struct rollup *rollup, struct aggregate_request *out,
+                                 varve_error *err);
+
+/* Takes off the start of `rest` the buckets of one chunk of the rollup, which bounds the groups
+ * held in memory. False when the source has no more files there. */
+bool rollup_take_chunk(const struct rollup *rollup, struct time_range *rest,
+                       struct time_range *chunk);
 
 /* Whether each column has the type that the source now calls for. */
 bool rollup_types_match(const struct rollup *rollup);
@@ -78,6 +99,11 @@ varve_status rollup_progress_encode(const struct rollup_progress *progress, char
 
 /* Writes a JSON object about a rollup: its source, its bucket and how fresh it is. */
 varve_status rollup_describe(struct table *table, struct json_writer *json, varve_error *err);
+
+/* Fails if the rollup can no longer be refreshed, or if its clean buckets disagree with the source
+ * in their groups, counts, extremes or sums of integers. */
+varve_status rollup_check(struct warehouse *warehouse, struct table *table,
+                          const varve_progress *progress, varve_error *err);
 
 /* Creating and dropping. */
 

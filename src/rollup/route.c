@@ -25,7 +25,11 @@ static void candidate_free(struct route_candidate *candidate)
 /* Whether each edge of a coarse bucket is also the edge of a fine one. */
 static bool buckets_nest(const struct buckets *fine, const struct buckets *coarse)
 {
-    if (!buckets_divide_time(coarse))
+    for (size_t i = 0; i < coarse->edge_count; i++) {
+        if (buckets_find(fine, coarse->edges[i]).first != coarse->edges[i])
+            return false;
+    }
+    if (!coarse->width && !coarse->months)
         return true;
     if (fine->months) {
         return coarse->months && coarse->months % fine->months == 0 &&

@@ -1,4 +1,5 @@
-/* Time buckets of a fixed width or of calendar months, in the unit of a time column. */
+/* Time buckets of a fixed width, of calendar months or between given edges, in the unit of a time
+ * column. */
 #ifndef SCAN_BUCKETS_H
 #define SCAN_BUCKETS_H
 
@@ -45,16 +46,25 @@ struct buckets {
     int64_t months;
     int64_t offset; /* Where a bucket starts: within the first width, or months, from the epoch. */
     int64_t units_per_day;
+
+    /* Instead of all that: rising times, each of which ends one bucket and starts the next. */
+    const int64_t *edges;
+    size_t edge_count;
 };
 
 static inline bool buckets_divide_time(const struct buckets *buckets)
 {
-    return buckets->width || buckets->months;
+    return buckets->width || buckets->months || buckets->edge_count;
 }
 
 /* At most one of `width_us` and `months` is given. Of the origin, months use only the month. */
 varve_status buckets_init(struct buckets *buckets, const struct type *time, int64_t width_us,
                           int32_t months, int64_t origin_us, varve_error *err);
+
+/* The edges are checked, and copied into the arena. */
+varve_status buckets_from_edges(struct buckets *buckets, const struct type *time,
+                                struct arena *arena, const int64_t *edges_us, size_t count,
+                                varve_error *err);
 
 /* The bucket that holds `time`, cut to the range of 64 bits. */
 struct time_range buckets_find(const struct buckets *buckets, int64_t time);

@@ -20,10 +20,6 @@
 /* Kept by retention in rollups and their sources: it has dropped no row from this time on. */
 #define PROPERTY_EXPIRED_BEFORE "varve.expired-before-us"
 
-/* The summary key that says who made a snapshot, and its value in ours. */
-#define SUMMARY_ENGINE "engine-name"
-#define ENGINE_NAME "varve"
-
 /* The contract's columns, as positions among the top-level fields of the current schema. */
 struct key_columns {
     int time;   /* COLUMN_NONE in a plain table. */

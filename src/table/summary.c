@@ -6,7 +6,7 @@
 #include "table/chain.h"
 #include "table/next_snapshot.h"
 
-#define MOST_OWN_KEYS 17
+#define MOST_OWN_KEYS 16
 
 struct summary {
     struct arena *arena;
@@ -85,7 +85,6 @@ varve_status next_snapshot_summarise(const struct transaction *transaction,
 
     TRY(ARENA_NEW(&next->arena, summary.items, MOST_OWN_KEYS + transaction->count.summary, err));
     put_text(&summary, "operation", operations[transaction->operation]);
-    put_text(&summary, SUMMARY_ENGINE, ENGINE_NAME);
     put_counts(&summary, transaction, next);
     if (transaction->batch_id)
         put_text(&summary, SUMMARY_BATCH_ID, transaction->batch_id);
