@@ -98,12 +98,12 @@ done:
 
 /* The same file gives another directory once a key column has been widened. */
 static struct cache_key key_in_cache(const struct scan *scan, const struct scan_file *file,
-                                     size_t row_group)
+                                     struct row_range rows)
 {
     struct cache_key key = file->cache_key;
 
     key.kind = CACHE_SERIES_DIRECTORY;
-    key.part = row_group;
+    key.part = hash_bytes(slice_of(&rows, sizeof rows));
     for (size_t i = 0; i < scan->key_count; i++) {
         const struct field *field = scan->view->sort_columns[i];
         const uint64_t words[] = {key.part, (uint64_t)field->id, field->type.kind};
@@ -121,11 +121,12 @@ static size_t directory_bytes(const struct directory *directory)
     return bytes + bytes / 4;
 }
 
-varve_status directory_load(const struct scan *scan, const struct scan_file *file, size_t row_group,
-                            const struct directory **out, varve_error *err)
+static varve_status directory_load(const struct scan *scan, const struct scan_file *file,
+                                   struct row_range rows, const struct directory **out,
+                                   varve_error *err)
 {
     struct cache *cache = scan->view->runtime->cache;
-    const struct cache_key key = key_in_cache(scan, file, row_group);
+    const struct cache_key key = key_in_cache(scan, file, rows);
     varve_status rc = VARVE_OK;
     struct directory *directory;
 
@@ -135,7 +136,7 @@ varve_status directory_load(const struct scan *scan, const struct scan_file *fil
 
     TRY(MEM_NEW(directory, 1, err));
     cache_item_init(&directory->item, destroy_directory);
-    directory->rows = parquet_file_group(file->parquet, row_group);
+    directory->rows = rows;
     TRY_DONE(MEM_NEW(directory->types, scan->key_count, err));
     TRY_DONE(MEM_NEW(directory->keys, scan->key_count, err));
     directory->key_count = scan->key_count;
@@ -148,13 +149,33 @@ done:
     return rc;
 }
 
+static varve_status find_rows_around(const struct scan *scan, const struct scan_file *file,
+                                     uint64_t row, struct row_range *out, varve_error *err)
+{
+    const struct field *first_key = scan->view->sort_columns[0];
+    const size_t row_group = file_row_group_of(file, row);
+    struct parquet_pages pages = {0};
+
+    *out = parquet_file_group(file->parquet, row_group);
+    if (!directories_are_of_pages(scan) || !file_stores(scan, file, first_key))
+        return VARVE_OK;
+    TRY(parquet_pages_load(file->parquet, first_key, row_group, &pages, err));
+    for (size_t i = 0; i < pages.count && pages.pages[i].rows.start <= row; i++)
+        *out = pages.pages[i].rows;
+    parquet_pages_reset(&pages);
+    return VARVE_OK;
+}
+
 varve_status directory_seek(const struct scan *scan, const struct scan_file *file, uint64_t row,
                             const struct directory **directory, varve_error *err)
 {
+    struct row_range rows;
+
     if (*directory && row >= (*directory)->rows.start && row < range_end((*directory)->rows))
         return VARVE_OK;
+    TRY(find_rows_around(scan, file, row, &rows, err));
     directory_release(*directory);
-    return directory_load(scan, file, file_row_group_of(file, row), directory, err);
+    return directory_load(scan, file, rows, directory, err);
 }
 
 struct key_lookup {

@@ -1,5 +1,6 @@
-/* The series of one row group of a sorted file, and the rows of each. A directory is built from the
- * run-length encoded key columns, is immutable, and is kept in the cache. */
+/* The series of one row group of a sorted file, and the rows of each; or of one page, for a scan
+ * that names a few series. A directory is built from the run-length encoded key columns, is
+ * immutable, and is kept in the cache. */
 #ifndef SCAN_DIRECTORY_H
 #define SCAN_DIRECTORY_H
 
@@ -8,8 +9,8 @@
 
 struct directory {
     struct cache_item item;
-    struct row_range rows; /* Of the row group, in its file. */
-    struct vector series;  /* Its rows count from the start of the row group. */
+    struct row_range rows; /* In its file. */
+    struct vector series;  /* Its rows count from the start of those. */
 
     /* The key of each series, column by column. */
     size_t key_count;
@@ -17,12 +18,13 @@ struct directory {
     struct vector *keys;
 };
 
-/* The scan must have a series key. */
-varve_status directory_load(const struct scan *scan, const struct scan_file *file, size_t row_group,
-                            const struct directory **out, varve_error *err);
+static inline bool directories_are_of_pages(const struct scan *scan)
+{
+    return scan->named.column_count > 0 && scan->named.count <= 16;
+}
 
 /* Leaves `*directory` if it holds the file's `row`, and otherwise replaces it with the one that
- * does. It may be NULL to begin with. */
+ * does. It may be NULL to begin with. The scan must have a series key. */
 varve_status directory_seek(const struct scan *scan, const struct scan_file *file, uint64_t row,
                             const struct directory **directory, varve_error *err);
 

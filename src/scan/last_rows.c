@@ -10,6 +10,9 @@ enum {
     NEWER
 };
 
+/* Hashing each key twice costs less than waiting for its slot in a large table. */
+#define PREFETCH_ROWS 16
+
 static void destroy_rows(struct cache_item *item)
 {
     struct last_rows *rows = (struct last_rows *)item;
@@ -83,6 +86,9 @@ static varve_status index_rows(const struct view *view, struct last_rows *rows, 
     int64_t oldest = INT64_MAX;
     for (size_t row = 0; row < count; row++) {
         const struct slice key = vector_bytes_at(&rows->keys, row);
+        if (row + PREFETCH_ROWS < count)
+            __builtin_prefetch(
+                &rows->slots[first_slot(rows, vector_bytes_at(&rows->keys, row + PREFETCH_ROWS))]);
         if (vector_is_null(times, row) ||
             (row && slice_compare(vector_bytes_at(&rows->keys, row - 1), key) >= 0))
             return error_set(err, VARVE_CORRUPT, "last values are out of order or lack a time");

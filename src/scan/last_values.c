@@ -127,7 +127,10 @@ varve_status last_values_advance(const struct scan_request *request, const struc
     TRY_DONE(read_uncovered(request, from->stamp.sequence_number, progress, &added, err));
     TRY_DONE(combine(view, from->recent, added, &recent, err));
 
-    const bool folds = last_rows_count(recent) * FOLD_ONE_IN >= last_rows_count(from->base);
+    /* A large base that was just read may be for a process that asks only once. */
+    const size_t base_count = last_rows_count(from->base);
+    const bool folds = last_rows_count(recent) * FOLD_ONE_IN >= base_count &&
+                       (from->recent || base_count <= CHEAP_SERIES);
     TRY_DONE(combine(view, from->base, folds ? recent : NULL, &base, err));
     rc = last_values_new(last_stamp_of(view), base, folds ? NULL : recent, out, err);
     if (!folds)

@@ -54,7 +54,7 @@ static bool needs_order(const struct scan *scan, const struct group *group,
            !time_range_covers(scan->time_filter, file->times);
 }
 
-/* Directories are built from whole row groups. */
+/* Directories are built from whole row groups, or whole pages. */
 static varve_status want_keys(const struct scan *scan, const struct scan_file *file,
                               const struct ranges *rows, struct parquet_byte_ranges *wanted,
                               varve_error *err)
@@ -62,7 +62,10 @@ static varve_status want_keys(const struct scan *scan, const struct scan_file *f
     struct ranges groups = {0};
     varve_status rc = VARVE_OK;
 
-    for (size_t i = 0; i < parquet_file_group_count(file->parquet); i++) {
+    if (directories_are_of_pages(scan))
+        TRY_DONE(ranges_add_all(&groups, rows, err));
+    for (size_t i = 0;
+         !directories_are_of_pages(scan) && i < parquet_file_group_count(file->parquet); i++) {
         const struct row_range group = parquet_file_group(file->parquet, i);
         const size_t next = ranges_find(rows, group.start);
         if (next < rows->count && rows->items[next].start < range_end(group))

@@ -60,12 +60,14 @@ def test_a_damaged_series_index_is_not_believed(tmp_path):
 
 
 def test_pages_without_the_series_are_skipped(tmp_path):
-    lake = varve.Lake(tmp_path)
-    table = lake.create_table("p.t", SCHEMA, **CONTRACT, properties={"data_page_rows": 500})
+    properties = {"data_page_rows": 500}
+    table = varve.Lake(tmp_path).create_table("p.t", SCHEMA, **CONTRACT, properties=properties)
     table.append(readings([(f"d{n:03}", n % 2) for n in range(300)], range(100)))
 
-    values, stats = values_and_stats(lake, "device = 'd151' AND unit = 1")
+    values, stats = values_and_stats(varve.Lake(tmp_path), "device = 'd151' AND unit = 1")
     assert (values, stats["rows_decoded"]) == (list(range(100)), 100)
+    # Each of the five columns has 60 pages, and a read takes a request.
+    assert stats["requests"] < 30
 
 
 def test_reads_prune_by_bucket(tmp_path):
