@@ -14,7 +14,14 @@ extern "C" {
  *   sum         of a float or double column, double; of an int or long column, decimal(38, 0)
  *   avg         of those columns; double
  *   min, max    of a number, boolean, date or time column, in its type
- *   first, last of those; the value at the earliest, or the latest, time that has one */
+ *   first, last of those; the value at the earliest, or the latest, time that has one
+ *   first_row, last_row   the same, but the value may be null
+ *   value_at    as last, up to and at the time in `argument`
+ *
+ * docs/functions.md describes the rest, whose time is the table's and whose last argument is
+ * `argument`. m4 and ohlc take any grouping. These need the whole series key: time_weighted_mean,
+ * integral, counter_diff, counter_rate, time_in_state, flatline_count, flatline_seconds, and
+ * gap_count and gap_seconds, which need no column. */
 typedef struct varve_aggregate {
     const char *function;
     const char *column;

@@ -10,18 +10,30 @@ static void close_scan(void *scan)
     varve_scan_close(scan);
 }
 
+static varve_status start_stream(varve_scan *scan, struct result *result)
+{
+    result->source = scan;
+    result->source_status = scan_status;
+    result->source_close = close_scan;
+    return varve_scan_stream(scan, &result->stream, &result->call.error);
+}
+
 static varve_status open_stream(varve_view *view, const varve_scan_options *options,
                                 struct result *result)
 {
     varve_scan *scan = NULL;
     const varve_status rc = varve_scan_open(view, options, &scan, &result->call.error);
 
-    if (rc != VARVE_OK)
-        return rc;
-    result->source = scan;
-    result->source_status = scan_status;
-    result->source_close = close_scan;
-    return varve_scan_stream(scan, &result->stream, &result->call.error);
+    return rc == VARVE_OK ? start_stream(scan, result) : rc;
+}
+
+static varve_status open_groups(varve_view *view, const varve_aggregate_options *options,
+                                struct result *result)
+{
+    varve_scan *scan = NULL;
+    const varve_status rc = varve_aggregate_open(view, options, &scan, &result->call.error);
+
+    return rc == VARVE_OK ? start_stream(scan, result) : rc;
 }
 
 static PyObject *table_scan(PyObject *module, PyObject *args)
@@ -59,7 +71,67 @@ static PyObject *table_scan(PyObject *module, PyObject *args)
     return result_opened(capsule, result);
 }
 
+/* From a tuple of (function, column, name, argument). */
+static void read_aggregates(struct call *call, PyObject *tuple, varve_aggregate_options *options)
+{
+    const size_t count = (size_t)PyTuple_Size(tuple);
+    varve_aggregate *aggregates = call_alloc(call, count, sizeof *aggregates);
+
+    for (size_t i = 0; aggregates && i < count; i++) {
+        varve_aggregate *each = &aggregates[i];
+
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, (Py_ssize_t)i), "szsz", &each->function,
+                              &each->column, &each->name, &each->argument))
+            return;
+    }
+    options->aggregates = aggregates;
+    options->aggregate_count = count;
+}
+
+static PyObject *table_aggregate(PyObject *module, PyObject *args)
+{
+    varve_aggregate_options options = {.struct_size = sizeof options};
+    varve_table *table = NULL;
+    varve_view *view = NULL;
+    struct result *result = NULL;
+    PyObject *aggregates = NULL;
+    PyObject *group_by = NULL;
+    PyObject *filter = NULL;
+    long long bucket_us = 0;
+    long long origin_us = 0;
+    int has_origin = 0;
+    int dictionary_keys = 0;
+
+    if (!PyArg_ParseTuple(args, "O&O!O(Li)pLOp", as_table, &table, &PyTuple_Type, &aggregates,
+                          &group_by, &bucket_us, &options.bucket_months, &has_origin, &origin_us,
+                          &filter, &dictionary_keys))
+        return NULL;
+    PyObject *capsule = result_new(&result);
+    if (!capsule)
+        return NULL;
+
+    struct call *call = &result->call;
+    options.bucket_us = bucket_us;
+    options.has_origin = has_origin;
+    options.origin_us = origin_us;
+    options.dictionary_keys = dictionary_keys;
+    options.progress = call_progress(call);
+    options.group_by = call_texts(call, group_by, &options.group_count);
+    if (!PyErr_Occurred())
+        read_aggregates(call, aggregates, &options);
+    if (!PyErr_Occurred())
+        CALL_RUN(call, varve_view_open(table, NULL, &view, &call->error));
+    if (view && filter != Py_None)
+        options.filter = call_filter(call, filter, view);
+    if (view && (options.filter || filter == Py_None))
+        CALL_RUN(call, open_groups(view, &options, result));
+    if (view)
+        varve_view_close(view);
+    return result_opened(capsule, result);
+}
+
 PyMethodDef scan_functions[] = {
+    {"table_aggregate", table_aggregate, METH_VARARGS},
     {"table_scan", table_scan, METH_VARARGS},
     {0},
 };

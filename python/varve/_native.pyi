@@ -1,5 +1,6 @@
 from typing import Any
 
+from varve._aggregate import Call
 from varve._filter import Filter
 from varve._settings import Pairs
 
@@ -70,6 +71,17 @@ def table_scan(
     columns: tuple[str, ...] | None,
     filter: Filter | None,
     latest: bool,
+    dictionary_keys: bool,
+    /,
+) -> object: ...
+def table_aggregate(
+    table: object,
+    aggregates: tuple[Call, ...],
+    group_by: tuple[str, ...],
+    width: tuple[int, int],
+    has_origin: bool,
+    origin_us: int,
+    filter: Filter | None,
     dictionary_keys: bool,
     /,
 ) -> object: ...

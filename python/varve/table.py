@@ -3,11 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from varve import _arrow, _display, _filter, _native, _settings
+from varve import _aggregate, _arrow, _display, _filter, _native, _settings
+from varve._aggregate import Aggregate
 from varve._filter import Moment
 from varve._handle import ProcessHandle
 from varve._settings import Setting
@@ -119,6 +121,41 @@ class Table:
     ) -> pa.Table:
         """The newest row of each series, among the rows that `scan` would give."""
         return self._read(columns, _filter.build(series, start, end), latest=True).to_table()
+
+    def aggregate(
+        self,
+        aggregates: Mapping[str, Aggregate],
+        *,
+        by: str | Sequence[str] = (),
+        every: str | timedelta | None = None,
+        origin: Moment | None = None,
+        series: Mapping[str, object] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        dictionary_keys: bool = False,
+    ) -> pa.Table:
+        """Aggregate the rows that `scan` would give, inside the scan. Groups come in no order.
+
+        Args:
+            aggregates: For each result column, `(function, column)` or, as in
+                `("integral", "value", "linear")`, with an argument; or "count" for the rows.
+            by: Columns of the series key to group by.
+            every: Also group by time, as "bucket": a timedelta, or text such as "15m", "1 day"
+                or "3 months". Buckets are in UTC, and agree with SQL's `time_bucket`.
+            origin: A time at which a bucket starts.
+        """
+        origin_us = _aggregate.origin_us(origin)
+        groups = _native.table_aggregate(
+            self._handle.get(),
+            _aggregate.calls(aggregates),
+            _settings.names(by),
+            _aggregate.width(every),
+            origin_us is not None,
+            origin_us or 0,
+            _filter.build(series, start, end),
+            dictionary_keys,
+        )
+        return _arrow.Result(groups).to_table()
 
     def maintain(
         self,

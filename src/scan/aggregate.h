@@ -49,6 +49,16 @@ static inline const char *aggregate_route(const struct aggregate_request *reques
     return request->stored ? "rollup" : "aggregate";
 }
 
+/* Whether the result of a bucket depends on the buckets before it. */
+static inline bool aggregate_follows(const struct aggregate_request *request)
+{
+    bool follows = false;
+
+    for (size_t i = 0; i < request->call_count; i++)
+        follows |= aggregate_call_follows(&request->calls[i]);
+    return follows && buckets_divide_time(&request->buckets);
+}
+
 /* The columns of the result: those grouped by, the bucket if time is divided, then the calls. */
 varve_status aggregate_schema(const struct aggregate_request *request, struct arena *arena,
                               struct type *out, varve_error *err);

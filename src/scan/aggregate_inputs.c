@@ -1,14 +1,40 @@
 /* What an aggregate reads: the view's rows, or in turns over time those and stored groups. */
 #include "scan/aggregate_plan.h"
 
+static bool fixes_column(const struct predicate *filter, const struct field *column)
+{
+    bool fixes = (filter->op == PREDICATE_IS_NULL ||
+                  (filter->op == PREDICATE_IN && filter->value_count <= 1)) &&
+                 filter->field->id == column->id;
+
+    for (size_t i = 0; filter->op == PREDICATE_AND && i < filter->child_count; i++)
+        fixes |= fixes_column(&filter->children[i], column);
+    return fixes;
+}
+
+/* A column of the key that the filter holds to one value is as good as grouped by. */
+static bool groups_are_series(const struct aggregate_request *request)
+{
+    for (size_t i = 0; i < request->view->key_count; i++) {
+        const struct field *key = request->view->sort_columns[i];
+        bool is_fixed = fixes_column(&request->filter, key);
+
+        for (size_t j = 0; j < request->group_count; j++)
+            is_fixed |= request->group_by[j]->id == key->id;
+        if (!is_fixed)
+            return false;
+    }
+    return true;
+}
+
 static varve_status plan_keys(struct aggregate *self, struct input_shape *shape, varve_error *err)
 {
     const struct aggregate_request *request = &self->request;
     const struct view *view = shape->view;
 
     TRY(ARENA_NEW(&self->arena, shape->key_positions, request->group_count, err));
-    shape->by_whole_key = request->group_count == view->key_count;
-    shape->in_key_order = shape->by_whole_key;
+    shape->in_key_order = request->group_count == view->key_count;
+    shape->by_whole_key = shape->in_key_order || groups_are_series(request);
     for (size_t i = 0; i < request->group_count; i++) {
         const struct field *field = request->group_by[i];
         size_t position = view_find_sort_column(request->view, field);
@@ -55,7 +81,8 @@ static varve_status plan_columns(struct aggregate *self, struct input_shape *sha
         const struct aggregate_call *call = &request->calls[i];
         if (call->function->needs_one_series && !shape->by_whole_key) {
             return error_set(err, VARVE_UNSUPPORTED,
-                             "the scan computes %s only by the whole series key",
+                             "the scan computes %s only for one series at a time; group by the "
+                             "rest of the series key, or filter it to one value",
                              call->function->name);
         }
         needs_time |= call->function->needs_time;

@@ -60,10 +60,13 @@ varve_status aggregate_newest_open(const struct aggregate_request *request, uint
     *out = NULL;
     if (!buckets_divide_time(&request->buckets))
         return error_set(err, VARVE_INVALID, "the newest buckets need a bucket width");
+    if (aggregate_follows(request))
+        return aggregate_open(request, out, err);
 
     /* The rounds plan later, but what they would refuse must be refused now. */
     struct aggregate_request of_nothing = *request;
-    of_nothing.filter = (struct predicate){.op = PREDICATE_OR};
+    const struct predicate terms[] = {request->filter, {.op = PREDICATE_OR}};
+    of_nothing.filter = (struct predicate){.children = terms, .child_count = COUNT_OF(terms)};
     TRY(aggregate_open(&of_nothing, out, err));
     parted_read_free(*out);
     *out = NULL;

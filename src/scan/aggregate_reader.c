@@ -37,6 +37,10 @@ struct aggregate_reader {
 
     struct group_table shared;
 
+    /* For aggregate_follows: by series, what is carried from bucket to bucket. */
+    bool follows;
+    struct group_table carried;
+
     /* Whole groups that wait to be given out; their keys are in the batch's series. */
     struct buf buckets;
     struct buf whole_states;
@@ -64,8 +68,8 @@ static varve_status close_group(struct aggregate_reader *self, bool at_part_end,
     if (!self->has_group)
         return VARVE_OK;
 
-    const bool whole = self->shape->by_whole_key && !self->at_part_start && !at_part_end &&
-                       time_range_covers(self->own_times, self->bucket);
+    const bool whole = self->shape->by_whole_key && !self->follows && !self->at_part_start &&
+                       !at_part_end && time_range_covers(self->own_times, self->bucket);
     self->has_group = false;
     self->at_part_start = false;
     if (whole)
@@ -209,17 +213,45 @@ static varve_status read_rows(struct aggregate_reader *self, varve_error *err)
     return VARVE_OK;
 }
 
+/* Groups were combined part by part, so those of a series come in time order. */
+static varve_status follow_series(struct aggregate_reader *self, struct slice series,
+                                  uint8_t *states, varve_error *err)
+{
+    const struct aggregate *aggregate = self->aggregate;
+    const uint32_t known = self->carried.keys.count;
+    uint32_t id;
+
+    TRY(intern_add(&self->carried.keys, series, &id, err));
+    if (id == known) {
+        memset(self->states, 0, aggregate->state_size);
+        TRY(buf_append(&self->carried.states, self->states, aggregate->state_size, err));
+    }
+
+    uint8_t *carried = self->carried.states.data + id * aggregate->state_size;
+    for (size_t i = 0; i < aggregate->request.call_count; i++) {
+        const struct aggregate_call *call = &aggregate->request.calls[i];
+        const size_t offset = aggregate->calls[i].state_offset;
+        if (aggregate_call_follows(call))
+            call->function->follow(call, states + offset, carried + offset);
+    }
+    return VARVE_OK;
+}
+
 static varve_status take_combined_group(struct aggregate_reader *self, varve_error *err)
 {
     const struct group_table *combined = &self->aggregate->combined;
     const uint32_t id = self->combined_given++;
 
-    if (id < combined->keys.count) {
-        return add_whole_group(self, intern_key(&combined->keys, id),
-                               combined->states.data + id * self->aggregate->state_size, err);
+    if (id >= combined->keys.count) {
+        self->stage = FINISHED;
+        return VARVE_OK;
     }
-    self->stage = FINISHED;
-    return VARVE_OK;
+
+    const struct slice key = intern_key(&combined->keys, id);
+    uint8_t *states = combined->states.data + id * self->aggregate->state_size;
+    if (self->follows)
+        TRY(follow_series(self, key_without_bucket(key), states, err));
+    return add_whole_group(self, key, states, err);
 }
 
 static varve_status give_keys(struct aggregate_reader *self, varve_error *err)
@@ -334,6 +366,7 @@ static void free_reader(struct part_reader *base)
     part_reader_free(self->rows);
     scan_batch_reset(&self->batch);
     group_table_reset(&self->shared);
+    group_table_reset(&self->carried);
     buf_reset(&self->whole_states);
     buf_reset(&self->buckets);
     buf_reset(&self->next_key);
@@ -356,6 +389,7 @@ varve_status aggregate_reader_new(struct parted_read *read, struct part_reader *
     TRY(MEM_NEW(self, 1, err));
     self->base = (struct part_reader){start_reader, read_next, free_reader};
     self->aggregate = aggregate;
+    self->follows = aggregate_follows(&aggregate->request);
     TRY_DONE(MEM_NEW(self->states, aggregate->state_size, err));
     TRY_DONE(MEM_NEW(self->scratch, aggregate->state_size, err));
     TRY_DONE(MEM_NEW(self->key_parts, aggregate->request.view->key_count, err));

@@ -4,7 +4,7 @@
 #ifndef SCAN_FUNCTION_H
 #define SCAN_FUNCTION_H
 
-#include "column/vector.h"
+#include "column/measure.h"
 
 /* A function applied to a column. */
 struct aggregate_call {
@@ -18,6 +18,7 @@ struct aggregate_call {
     struct type result;
     size_t state_size;
     int64_t parameter; /* Whatever it made of `argument`. */
+    struct measure_call measure;
 
     /* If set, the call gives its state in this form instead of its result; see scan/partials.h. */
     const struct type *state_type;
@@ -68,6 +69,10 @@ struct aggregate_function {
     /* For any one series, the rows of `later` follow those of `state`. */
     void (*merge)(const struct aggregate_call *call, void *state, const void *later);
 
+    /* Optional. Is given the buckets of a series in turn before they are finished, and a state,
+     * empty at first, in which to carry something from each to the next. */
+    void (*follow)(const struct aggregate_call *call, void *state, void *carried);
+
     /* Appends one row to a flat vector of the result type. */
     varve_status (*finish)(const struct aggregate_call *call, const void *state, struct vector *out,
                            varve_error *err);
@@ -75,6 +80,7 @@ struct aggregate_function {
     /* A rollup can hold the function if it lists all the members of its state... */
     const struct state_member *members;
     size_t member_count;
+    const struct aggregate_function *stored_as; /* Optional: one that has the same state. */
 
     /* ...or if the state follows from the results of these functions. `absorb` is like `update`,
      * and is given the same rows of each of those results. */
@@ -82,6 +88,11 @@ struct aggregate_function {
     void (*absorb)(const struct aggregate_call *call, void *state,
                    const struct aggregate_rows *partials);
 };
+
+static inline bool aggregate_call_follows(const struct aggregate_call *call)
+{
+    return call->function->follow && !call->state_type;
+}
 
 /* Finds the function by name and binds a call whose other inputs are set. */
 varve_status aggregate_call_bind(struct aggregate_call *call, const char *function_name,
@@ -111,5 +122,9 @@ extern const struct aggregate_function FUNCTION_MIN;
 extern const struct aggregate_function FUNCTION_MAX;
 extern const struct aggregate_function FUNCTION_FIRST;
 extern const struct aggregate_function FUNCTION_LAST;
+extern const struct aggregate_function FUNCTION_FIRST_ROW;
+extern const struct aggregate_function FUNCTION_LAST_ROW;
+extern const struct aggregate_function FUNCTION_VALUE_AT;
+extern const struct aggregate_function FUNCTION_MEASURES[MEASURE_COUNT];
 
 #endif

@@ -1,10 +1,12 @@
-/* min, max, first and last: the functions that pick one of the values. */
+/* min, max, first, last and their kin: the functions that pick one of the values. */
 #include "scan/function.h"
 
 #include <math.h>
 
 #include "base/mem.h"
+#include "base/time_text.h"
 #include "column/bounds.h"
+#include "scan/series.h"
 
 struct pick_state {
     bool found;
@@ -27,24 +29,36 @@ static varve_status pick_bind(struct aggregate_call *call, varve_error *err)
     return VARVE_OK;
 }
 
+static varve_status value_at_bind(struct aggregate_call *call, varve_error *err)
+{
+    const enum type_kind kind = call->time->type.kind;
+    const bool in_ns = kind == TYPE_TIMESTAMP_NS || kind == TYPE_TIMESTAMPTZ_NS;
+    const char *text = call->argument ? call->argument : "";
+
+    if (!(in_ns ? timestamp_parse_ns : timestamp_parse_us)(slice_of_text(text), &call->parameter))
+        return error_set(err, VARVE_INVALID, "value_at needs a time, not '%s'", text);
+    return pick_bind(call, err);
+}
+
+static bool wants_least(const struct aggregate_function *function)
+{
+    return function == &FUNCTION_MIN || function == &FUNCTION_FIRST ||
+           function == &FUNCTION_FIRST_ROW;
+}
+
+/* Equal times are told apart by their values, so the order of the rows does not matter. */
 static void pick_merge(const struct aggregate_call *call, void *state, const void *later)
 {
-    const struct aggregate_function *function = call->function;
     const struct pick_state *other = later;
     struct pick_state *pick = state;
-    bool better;
 
     if (!other->found)
         return;
-    if (!pick->found) {
-        better = true;
-    } else if (function->needs_time) {
-        better = function == &FUNCTION_FIRST ? other->time < pick->time : other->time >= pick->time;
-    } else {
-        const int order = value_compare(&call->result, &other->value, &pick->value);
-        better = function == &FUNCTION_MIN ? order < 0 : order > 0;
-    }
-    if (better)
+
+    int order = (other->time > pick->time) - (other->time < pick->time);
+    if (order == 0)
+        order = value_compare(&call->result, &other->value, &pick->value);
+    if (!pick->found || (wants_least(call->function) ? order < 0 : order > 0))
         *pick = *other;
 }
 
@@ -78,16 +92,30 @@ static void extreme_update(const struct aggregate_call *call, void *state,
 static void edge_update(const struct aggregate_call *call, void *state,
                         const struct aggregate_rows *rows)
 {
-    const bool is_first = call->function == &FUNCTION_FIRST;
+    const bool is_first = wants_least(call->function);
+    const bool takes_nulls =
+        call->function == &FUNCTION_FIRST_ROW || call->function == &FUNCTION_LAST_ROW;
+    struct pick_state edge = {0};
 
     for (size_t i = 0; i < rows->end - rows->start; i++) {
         const size_t row = is_first ? rows->start + i : rows->end - 1 - i;
-        if (vector_is_null(rows->values, row))
+        if (edge.found && rows->times[row] != edge.time)
+            return;
+        if (!takes_nulls && vector_is_null(rows->values, row))
             continue;
-        pick_merge(call, state,
-                   &(struct pick_state){true, rows->times[row], vector_get(rows->values, row)});
-        return;
+        edge = (struct pick_state){true, rows->times[row], vector_get(rows->values, row)};
+        pick_merge(call, state, &edge);
     }
+}
+
+static void value_at_update(const struct aggregate_call *call, void *state,
+                            const struct aggregate_rows *rows)
+{
+    struct aggregate_rows until = *rows;
+
+    if (rows->times[rows->end - 1] > call->parameter)
+        until.end = times_lower_bound(rows->times, rows->start, rows->end, call->parameter + 1);
+    edge_update(call, state, &until);
 }
 
 static varve_status pick_finish(const struct aggregate_call *call, const void *state,
@@ -95,7 +123,7 @@ static varve_status pick_finish(const struct aggregate_call *call, const void *s
 {
     const struct pick_state *pick = state;
 
-    if (!pick->found)
+    if (!pick->found || pick->value.is_null)
         return vector_append_nulls(out, 1, err);
     if (type_width(&call->result) == sizeof(int64_t))
         return result_append(out, &pick->value.integer, sizeof(int64_t), err);
@@ -142,4 +170,31 @@ const struct aggregate_function FUNCTION_LAST = {
     .finish = pick_finish,
     .members = EDGE_MEMBERS,
     .member_count = COUNT_OF(EDGE_MEMBERS),
+};
+
+const struct aggregate_function FUNCTION_FIRST_ROW = {
+    .name = "first_row",
+    .needs_time = true,
+    .bind = pick_bind,
+    .update = edge_update,
+    .merge = pick_merge,
+    .finish = pick_finish,
+};
+
+const struct aggregate_function FUNCTION_LAST_ROW = {
+    .name = "last_row",
+    .needs_time = true,
+    .bind = pick_bind,
+    .update = edge_update,
+    .merge = pick_merge,
+    .finish = pick_finish,
+};
+
+const struct aggregate_function FUNCTION_VALUE_AT = {
+    .name = "value_at",
+    .needs_time = true,
+    .bind = value_at_bind,
+    .update = value_at_update,
+    .merge = pick_merge,
+    .finish = pick_finish,
 };

@@ -50,6 +50,7 @@ varve_status partials_list(struct arena *arena, const struct aggregate_call *cal
         *count = 1;
         out[0] = *call;
         out[0].name = NULL;
+        out[0].function = function->stored_as ? function->stored_as : function;
         return partials_ask_state(arena, &out[0], err);
     }
     for (*count = 0; *count < MAX_PARTIALS && function->partials[*count]; ++*count) {

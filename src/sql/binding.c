@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "column/arrow_schema.h"
 #include "sql/explain.h"
+#include "sql/scan_call.h"
 
 #define US_PER_DAY (86400 * INT64_C(1000000))
 
@@ -12,9 +13,11 @@ enum argument {
     ARGUMENT_TABLE,
     ARGUMENT_MODE,
     ARGUMENT_COLUMNS,    /* JSON names: those not to be null, to group by or to join on. */
-    ARGUMENT_AGGREGATES, /* JSON names: a function, its column or "", the next function... */
+    ARGUMENT_AGGREGATES, /* JSON names: a function, its column or "", its argument or "", and so on.
+                          */
     ARGUMENT_NEWEST,
     ARGUMENT_BUCKET,
+    ARGUMENT_ORIGIN,
     ARGUMENT_TAKES_KEYS, /* The number of a join link, like the next. */
     ARGUMENT_GIVES_KEYS,
     ARGUMENT_COUNT
@@ -30,6 +33,7 @@ static const struct {
     [ARGUMENT_AGGREGATES] = {"aggregates", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_NEWEST] = {"newest", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_BUCKET] = {"bucket", DUCKDB_V2_LOGICAL_TYPE_ID_INTERVAL},
+    [ARGUMENT_ORIGIN] = {"origin", DUCKDB_V2_LOGICAL_TYPE_ID_TIMESTAMP_TZ},
     [ARGUMENT_TAKES_KEYS] = {"takes_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_GIVES_KEYS] = {"gives_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
 };
@@ -185,7 +189,13 @@ static varve_status read_bucket(struct call *call, varve_error *err)
         (width.months > 0) + (width.days > 0) + (width.micros > 0) != 1)
         return bad_argument(ARGUMENT_BUCKET, err);
     grouping->bucket_months = width.months;
-    return VARVE_OK;
+    grouping->has_origin = call->values[ARGUMENT_ORIGIN] != NULL;
+    if (!grouping->has_origin)
+        return VARVE_OK;
+    TRY(DUCK(err, value_get_timestamp_tz, call->values[ARGUMENT_ORIGIN], &grouping->origin_us));
+
+    /* DuckDB has several ways to count months from the middle of one. */
+    return width.months ? bad_argument(ARGUMENT_ORIGIN, err) : VARVE_OK;
 }
 
 static varve_status add_column(struct binding *binding, const char *name, const struct type *type,
@@ -238,26 +248,7 @@ static varve_status add_table_columns(struct call *call, bool before_read, varve
     return VARVE_OK;
 }
 
-/* The types that varve/aggregate.h promises. NULL if the call is not one it has. */
-static const struct type *aggregate_type(const struct pin *pin, const varve_aggregate *aggregate)
-{
-    static const struct type wide_integer = {.kind = TYPE_DECIMAL, .precision = 38};
-    const int column = aggregate->column ? type_find_name(&pin->schema, aggregate->column) : -1;
-
-    if (strcmp(aggregate->function, "count") == 0)
-        return type_primitive(TYPE_LONG);
-    if (column < 0)
-        return NULL;
-
-    const struct type *input = &pin->schema.fields[column].type;
-    if (strcmp(aggregate->function, "avg") == 0)
-        return type_primitive(TYPE_DOUBLE);
-    if (strcmp(aggregate->function, "sum") == 0)
-        return type_is_floating(input) ? type_primitive(TYPE_DOUBLE) : &wide_integer;
-    return input;
-}
-
-static varve_status add_aggregate_columns(struct call *call, const char **pairs, size_t count,
+static varve_status add_aggregate_columns(struct call *call, const char **texts, size_t count,
                                           varve_error *err)
 {
     struct binding *binding = call->binding;
@@ -265,15 +256,17 @@ static varve_status add_aggregate_columns(struct call *call, const char **pairs,
 
     TRY(ARENA_NEW(&binding->arena, aggregates, count, err));
     for (size_t i = 0; i < count; i++) {
-        const char *column = pairs[2 * i + 1];
+        const char *column = texts[3 * i + 1];
+        const char *argument = texts[3 * i + 2];
 
-        aggregates[i].function = pairs[2 * i];
+        aggregates[i].function = texts[3 * i];
+        aggregates[i].argument = *argument ? argument : NULL;
         aggregates[i].column = *column ? column : NULL;
         aggregates[i].name = arena_format(&binding->arena, "#%zu", binding->column_count);
         if (!aggregates[i].name)
             return error_no_memory(err);
 
-        const struct type *type = aggregate_type(call->pin, &aggregates[i]);
+        const struct type *type = scan_call_type(call->pin, &aggregates[i]);
         if (!type)
             return bad_argument(ARGUMENT_AGGREGATES, err);
         TRY(add_column(binding, aggregates[i].name, type, (struct bound_column){0}, err));
@@ -288,14 +281,14 @@ static varve_status add_grouped_columns(struct call *call, varve_error *err)
     struct binding *binding = call->binding;
     const struct type *schema = &call->pin->schema;
     const char **groups;
-    const char **pairs;
+    const char **texts;
     size_t group_count;
-    size_t pair_items;
+    size_t text_count;
 
     TRY(read_names(call, ARGUMENT_COLUMNS, &groups, &group_count, err));
-    TRY(read_names(call, ARGUMENT_AGGREGATES, &pairs, &pair_items, err));
+    TRY(read_names(call, ARGUMENT_AGGREGATES, &texts, &text_count, err));
     TRY(ARENA_NEW(&binding->arena, binding->columns,
-                  group_count + 1 + pair_items / 2 + schema->field_count, err));
+                  group_count + 1 + text_count / 3 + schema->field_count, err));
     binding->grouping.struct_size = sizeof binding->grouping;
     binding->grouping.group_by = groups;
     binding->grouping.group_count = group_count;
@@ -313,7 +306,7 @@ static varve_status add_grouped_columns(struct call *call, varve_error *err)
         TRY(add_column(binding, "bucket", &schema->fields[call->pin->time_column].type,
                        (struct bound_column){0}, err));
     }
-    return add_aggregate_columns(call, pairs, pair_items / 2, err);
+    return add_aggregate_columns(call, texts, text_count / 3, err);
 }
 
 static varve_status add_columns(struct call *call, varve_error *err)

@@ -8,45 +8,97 @@
 static const char *unit_width(const json_t *unit)
 {
     static const char *const widths[][2] = {
-        {"second", "1 second"},  {"minute", "1 minute"}, {"hour", "1 hour"},
-        {"day", "1 day"},        {"week", "7 days"},     {"month", "1 month"},
-        {"quarter", "3 months"}, {"year", "12 months"},
+        {"millisecond", "1 millisecond"},
+        {"second", "1 second"},
+        {"minute", "1 minute"},
+        {"hour", "1 hour"},
+        {"day", "1 day"},
+        {"week", "7 days"},
+        {"month", "1 month"},
+        {"quarter", "3 months"},
+        {"year", "12 months"},
     };
     const char *name = tree_string(unit);
 
     for (size_t i = 0; name && i < COUNT_OF(widths); i++) {
-        if (strcasecmp(name, widths[i][0]) == 0)
+        const size_t length = strlen(widths[i][0]);
+
+        if (strncasecmp(name, widths[i][0], length) == 0 &&
+            (!name[length] || strcasecmp(name + length, "s") == 0))
             return widths[i][1];
     }
     return NULL;
+}
+
+static bool is_cast_to(const json_t *expression, const char *type)
+{
+    return tree_is_class(expression, "CAST") &&
+           strcasecmp(tree_text(json_object_get(expression, "type_expr"), "type_name"), type) == 0;
+}
+
+static bool is_truncation(const json_t *expression)
+{
+    return tree_is_call(expression, "date_trunc", 2) || tree_is_call(expression, "datetrunc", 2);
+}
+
+json_t *grouping_bucketed_time(const json_t *expression)
+{
+    if (is_cast_to(expression, "DATE"))
+        return json_object_get(expression, "child");
+    if (is_truncation(expression) || tree_is_call(expression, "time_bucket", 2) ||
+        tree_is_call(expression, "time_bucket", 3))
+        return tree_argument(expression, 1);
+    return NULL;
+}
+
+/* The third argument of time_bucket may also be an offset or a zone. */
+static bool is_origin(const struct lake_select *select, const json_t *expression)
+{
+    return select->sql->in_utc && tree_string(json_object_get(expression, "child")) &&
+           !json_is_true(json_object_get(expression, "try_cast")) &&
+           (is_cast_to(expression, "TIMESTAMPTZ") ||
+            is_cast_to(expression, "TIMESTAMP WITH TIME ZONE") ||
+            is_cast_to(expression, "TIMESTAMP"));
 }
 
 static bool is_bucket(const struct lake_select *select, const json_t *expression)
 {
     const int time = select->pin->time_column;
 
-    if (time < 0 || lake_select_column(select, tree_argument(expression, 1)) != time)
+    if (time < 0 || lake_select_column(select, grouping_bucketed_time(expression)) != time)
         return false;
 
     const enum type_kind kind = select->pin->schema.fields[time].type.kind;
+    const json_t *origin = tree_argument(expression, 2);
     if (kind != TYPE_TIMESTAMP && (kind != TYPE_TIMESTAMPTZ || !select->sql->in_utc))
         return false;
-    if (tree_is_call(expression, "date_trunc", 2))
+    if (is_truncation(expression))
         return unit_width(tree_argument(expression, 0)) != NULL;
-    return tree_is_call(expression, "time_bucket", 2) &&
-           tree_all(tree_argument(expression, 0), tree_judge_pure, NULL);
+
+    /* An origin with a zone would give one to the bucket. */
+    if (origin && (!is_origin(select, origin) ||
+                   (kind == TYPE_TIMESTAMP && !is_cast_to(origin, "TIMESTAMP"))))
+        return false;
+    return tree_all(tree_argument(expression, 0), tree_judge_pure, NULL);
 }
 
 json_t *grouping_make_width(const struct grouping *grouping)
 {
     const json_t *first = tree_argument(grouping->bucket, 0);
 
-    if (tree_is_call(grouping->bucket, "date_trunc", 2))
+    if (is_cast_to(grouping->bucket, "DATE"))
+        return tree_make_string("1 day");
+    if (is_truncation(grouping->bucket))
         return tree_make_string(unit_width(first));
     return json_deep_copy(first);
 }
 
-static bool has_key(const struct grouping *grouping, int column)
+bool grouping_is_unnest(const json_t *node)
+{
+    return strcasecmp(tree_text(node, "function_name"), "unnest") == 0;
+}
+
+bool grouping_has_key(const struct grouping *grouping, int column)
 {
     for (size_t i = 0; i < grouping->key_count; i++) {
         if (grouping->keys[i] == column)
@@ -62,7 +114,7 @@ static bool add_group(struct grouping *grouping, json_t *expression)
     if (column >= 0) {
         if (!grouping->select->pin->is_key[column] || grouping->key_count == GROUPING_MAX_KEYS)
             return false;
-        if (!has_key(grouping, column))
+        if (!grouping_has_key(grouping, column))
             grouping->keys[grouping->key_count++] = column;
         return true;
     }
@@ -141,11 +193,12 @@ static enum verdict judge_result(json_t *node, void *context)
 
     if (verdict != VERDICT_LOOK_INSIDE)
         return verdict;
-    if (has_key(check->grouping, column) || (check->in_ordering && tree_is_class(node, "STAR")))
+    if (grouping_has_key(check->grouping, column) ||
+        (check->in_ordering && tree_is_class(node, "STAR")))
         return VERDICT_YES;
     if (lake_select_aliased(select, tree_bare_name(node)))
         return column < 0 || check->in_ordering ? VERDICT_YES : VERDICT_NO;
-    if (tree_is_class(node, "WINDOW"))
+    if (tree_is_class(node, "WINDOW") || grouping_is_unnest(node))
         return VERDICT_LOOK_INSIDE;
     return column >= 0 ? VERDICT_NO : tree_judge_pure(node, NULL);
 }

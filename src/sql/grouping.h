@@ -10,11 +10,17 @@ struct grouping {
     const struct lake_select *select;
     int keys[GROUPING_MAX_KEYS]; /* Columns of the table. */
     size_t key_count;
-    json_t *bucket; /* The call of time_bucket or date_trunc, or NULL. */
+    json_t *bucket; /* A call of time_bucket or date_trunc, a cast to DATE, or NULL. */
 };
 
 /* False if the query groups by anything else. One that does not group has an empty grouping. */
 bool grouping_read(const struct lake_select *select, struct grouping *out);
+
+/* The time that an expression puts into buckets, or NULL if it is no spelling of a bucket. */
+json_t *grouping_bucketed_time(const json_t *expression);
+
+bool grouping_has_key(const struct grouping *grouping, int column);
+bool grouping_is_unnest(const json_t *node);
 
 /* The bucket's width, as a new expression. */
 json_t *grouping_make_width(const struct grouping *grouping);

@@ -149,7 +149,7 @@ bool lake_select_has_plain_filter(const struct lake_select *select, bool allow_s
     return tree_all(json_object_get(select->node, "where_clause"), judge_filter, &check);
 }
 
-/* These four return false when out of memory. */
+/* These five return false when out of memory. */
 static bool add_argument(json_t *arguments, const char *name, json_t *value)
 {
     return json_array_append_new(arguments, json_pack("{ssso}", "name", name, "expression",
@@ -172,6 +172,24 @@ static bool add_names(json_t *arguments, const char *name, const json_t *names)
     return added;
 }
 
+static bool add_aggregates(json_t *arguments, const json_t *aggregates)
+{
+    json_t *list = tree_make_call("list_value", json_null());
+    json_t *items = json_object_get(list, "arguments");
+    bool added = json_array_clear(items) == 0;
+
+    for (size_t i = 0; i < 3 * json_array_size(aggregates); i++) {
+        json_t *text = json_array_get(json_array_get(aggregates, i / 3), i % 3);
+
+        added &= json_array_append_new(items, json_pack("{sO}", "expression", text)) == 0;
+    }
+    if (added && json_array_size(items))
+        return add_argument(arguments, "aggregates",
+                            tree_make_cast(tree_make_call("to_json", list), "VARCHAR"));
+    json_decref(list);
+    return added;
+}
+
 static bool add_link(json_t *arguments, const char *name, size_t number)
 {
     return !number || add_argument(arguments, name, tree_make_integer((int64_t)number));
@@ -186,9 +204,10 @@ json_t *lake_select_make_read(const struct lake_select *select, const struct rou
     if (!add_argument(arguments, "name", tree_make_string(select->pin->name)) ||
         !add_argument(arguments, "mode", tree_make_string(read_mode_name(route->mode))) ||
         !add_names(arguments, "column_names", route->column_names) ||
-        !add_names(arguments, "aggregates", route->aggregates) ||
+        !add_aggregates(arguments, route->aggregates) ||
         !add_expression(arguments, "newest", route->newest) ||
         !add_expression(arguments, "bucket", route->bucket) ||
+        !add_expression(arguments, "origin", route->origin) ||
         !add_link(arguments, "takes_keys", route->takes_keys) ||
         !add_link(arguments, "gives_keys", route->gives_keys)) {
         json_decref(call);

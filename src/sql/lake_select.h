@@ -38,10 +38,12 @@ bool lake_select_has_plain_filter(const struct lake_select *select, bool allow_s
 /* The arguments of varve_scan that a route needs. Those that are NULL are left out. */
 struct route {
     enum read_mode mode;
-    json_t *column_names; /* An array of strings, like the next. */
-    json_t *aggregates;
-    json_t *newest; /* An expression, like the next. */
+    json_t *column_names; /* An array of strings. */
+    json_t
+        *aggregates; /* For each, three expressions of text: its function, column and argument. */
+    json_t *newest;  /* An expression, like the next. */
     json_t *bucket;
+    json_t *origin;
     json_t *outputs;   /* Names for the results; NULL for the table's columns. */
     size_t takes_keys; /* The number of a join link or 0, like the next. */
     size_t gives_keys;

@@ -2,8 +2,9 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
+#include "column/measure.h"
 
-#define MAX_CUES 12
+#define MAX_CUES 24
 
 /* Getting the tree costs as much as a small query, so a rule is tried only if the statement has
  * one of its cues. Where several rules fit a node, the first wins. */
@@ -19,7 +20,8 @@ static const struct {
     {rewrite_newest_rows, {"LIMIT", "FETCH"}},
     {rewrite_grouped,
      {"GROUP BY", "count (", "sum (", "avg (", "mean (", "min (", "max (", "arg_min (", "arg_max (",
-      "min_by (", "max_by (", "SELECT DISTINCT"}},
+      "min_by (", "max_by (", "SELECT DISTINCT", "argmin (", "argmax (", "arg_min_null (",
+      "arg_max_null (", "first (", "last (", "value_at ("}},
     {rewrite_joins, {"JOIN", "IN ( SELECT"}},
 };
 
@@ -36,6 +38,8 @@ static bool find_cues(const struct tokens *select, struct rewriter *rewriter)
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         for (size_t j = 0; j < MAX_CUES && rules[i].cues[j] && !rewriter->is_cued[i]; j++)
             rewriter->is_cued[i] = tokens_contain(select, rules[i].cues[j]);
+        for (size_t j = 0; j < MEASURE_COUNT && rules[i].apply == rewrite_grouped; j++)
+            rewriter->is_cued[i] |= tokens_contain(select, MEASURES[j].name);
         any |= rewriter->is_cued[i];
     }
     return any;
@@ -56,9 +60,8 @@ static bool names_a_macro(const varve_sql *sql, const struct tokens *select)
     return false;
 }
 
-/* A result column without an alias is named after its expression, which may have changed. */
-static varve_status keep_names(varve_sql *sql, const json_t *items_before, const json_t *node,
-                               varve_error *err)
+varve_status rewrite_keep_names(varve_sql *sql, const json_t *items_before, const json_t *node,
+                                varve_error *err)
 {
     struct buf name = {0};
     varve_status rc = VARVE_OK;
@@ -113,7 +116,7 @@ static varve_status visit(struct rewriter *rewriter, json_t *node, varve_error *
             TRY_DONE(rules[i].apply(rewriter->sql, node, &changed, err));
     }
     rewriter->changed |= changed;
-    rc = keep_names(rewriter->sql, items_before, node, err);
+    rc = rewrite_keep_names(rewriter->sql, items_before, node, err);
 done:
     json_decref(items_before);
     return rc;

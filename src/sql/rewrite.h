@@ -13,6 +13,11 @@
 varve_status rewrite_select(varve_sql *sql, const struct tokens *select, struct buf *out,
                             varve_error *err);
 
+/* A result column without an alias is named after its expression. This gives each item of a
+ * SELECT_NODE that has changed the name that it had. */
+varve_status rewrite_keep_names(varve_sql *sql, const json_t *items_before, const json_t *node,
+                                varve_error *err);
+
 /* Sets `*changed` if it rewrites the SELECT_NODE. The nodes inside have been offered already. */
 typedef varve_status rewrite_rule(varve_sql *sql, json_t *node, bool *changed, varve_error *err);
 

@@ -7,28 +7,9 @@
 
 #include <stdio.h>
 
-#include "base/mem.h"
-#include "column/value.h"
-#include "sql/grouping.h"
+#include "sql/scan_call.h"
 
 #define BUCKET_NAME "#bucket"
-
-static const struct {
-    const char *in_sql;
-    const char *in_scan;
-    bool by_time;
-} functions[] = {
-    {"count", "count"},
-    {"min", "min"},
-    {"max", "max"},
-    {"sum", "sum"},
-    {"avg", "avg"},
-    {"mean", "avg"},
-    {"arg_min", "first", .by_time = true},
-    {"min_by", "first", .by_time = true},
-    {"arg_max", "last", .by_time = true},
-    {"max_by", "last", .by_time = true},
-};
 
 struct translation {
     const struct grouping *grouping;
@@ -40,90 +21,68 @@ static bool has_groups(const struct grouping *grouping)
     return grouping->key_count || grouping->bucket;
 }
 
-/* The scan has the last word, but by then DuckDB may have given out rows of other reads. */
-static bool scan_can_compute(const char *function, const struct type *type)
-{
-    if (strcmp(function, "sum") == 0 || strcmp(function, "avg") == 0)
-        return type_is_integer(type) || type_is_floating(type);
-    return !type_is_nested(type) && (strcmp(function, "count") == 0 || !value_has_bytes(type));
-}
-
 static bool append_text(json_t *list, const char *text)
 {
     return json_array_append_new(list, json_string(text)) == 0;
 }
 
 /* The column that holds this aggregate, which is added unless the scan computes it already. */
-static json_t *make_result(struct route *route, const char *function, const char *column)
+static json_t *make_result(struct route *route, const struct scan_call *call)
 {
-    const size_t count = json_array_size(route->aggregates) / 2;
+    json_t *wanted = json_pack("[ooo]", tree_make_string(call->function),
+                               tree_make_string(call->column ? call->column->name : ""),
+                               scan_call_make_argument(call));
+    const size_t count = json_array_size(route->aggregates);
     size_t i = 0;
     char name[32];
 
-    while (i < count &&
-           (strcmp(json_string_value(json_array_get(route->aggregates, 2 * i)), function) != 0 ||
-            strcmp(json_string_value(json_array_get(route->aggregates, 2 * i + 1)), column) != 0))
+    while (i < count && !tree_same(json_array_get(route->aggregates, i), wanted))
         i++;
     snprintf(name, sizeof name, "#aggregate%zu", i);
-    if (i == count &&
-        !(append_text(route->aggregates, function) && append_text(route->aggregates, column) &&
-          append_text(route->outputs, name)))
-        return NULL;
-    return tree_make_column(name);
+
+    const bool is_there = i < count || (json_array_append(route->aggregates, wanted) == 0 &&
+                                        append_text(route->outputs, name));
+    json_decref(wanted);
+    return is_there ? tree_make_column(name) : NULL;
 }
 
-/* `column` is NULL for count(*). */
-static enum verdict replace_aggregate(struct translation *translation, json_t *call,
-                                      const char *function, const struct field *column)
+static json_t *make_aggregate(struct translation *translation, const struct scan_call *call)
 {
-    json_t *result = make_result(&translation->route, function, column ? column->name : "");
+    json_t *result = make_result(&translation->route, call);
 
-    if (strcmp(function, "sum") == 0 && type_is_integer(&column->type))
+    if (strcmp(call->function, "sum") == 0 && type_is_integer(&call->column->type))
         result = tree_make_cast(result, "HUGEINT");
-    if (!has_groups(translation->grouping)) {
-        result = tree_make_call("first", result);
-        if (strcmp(function, "count") == 0)
-            result = tree_make_coalesce(result, tree_make_integer(0));
-    }
-    return tree_replace(call, result) ? VERDICT_YES : VERDICT_NO;
-}
-
-static bool counts_rows(const json_t *call)
-{
-    int64_t constant;
-
-    return tree_is_call(call, "count_star", 0) ||
-           (tree_is_call(call, "count", 1) && tree_integer(tree_argument(call, 0), &constant));
+    if (has_groups(translation->grouping))
+        return result;
+    result = tree_make_call("first", result);
+    return call->counts ? tree_make_coalesce(result, tree_make_integer(0)) : result;
 }
 
 static enum verdict translate(json_t *node, void *context)
 {
     struct translation *translation = context;
     const struct grouping *grouping = translation->grouping;
+    struct scan_call call;
+    json_t *result;
 
-    if (grouping->bucket && tree_same(node, grouping->bucket))
-        return tree_replace(node, tree_make_column(BUCKET_NAME)) ? VERDICT_YES : VERDICT_NO;
-    if (counts_rows(node))
-        return replace_aggregate(translation, node, "count", NULL);
-    for (size_t i = 0; i < COUNT_OF(functions); i++) {
-        const int column =
-            grouping_aggregated_column(grouping, node, functions[i].in_sql, functions[i].by_time);
-
-        if (column < 0)
-            continue;
-
-        const struct field *field = &grouping->select->pin->schema.fields[column];
-        if (!scan_can_compute(functions[i].in_scan, &field->type))
-            return VERDICT_NO;
-        return replace_aggregate(translation, node, functions[i].in_scan, field);
+    if (grouping->bucket && tree_same(node, grouping->bucket)) {
+        result = tree_make_column(BUCKET_NAME);
+        if (tree_is_class(node, "CAST"))
+            result = tree_make_cast(result, "DATE");
+    } else if (scan_call_read(grouping, node, &call)) {
+        result = make_aggregate(translation, &call);
+    } else {
+        return VERDICT_LOOK_INSIDE;
     }
-    return VERDICT_LOOK_INSIDE;
+    return tree_replace(node, result) ? VERDICT_YES : VERDICT_NO;
 }
 
+/* Each group then gives one row, whatever the other groups are. */
 static enum verdict judge_no_window(json_t *node, void *context)
 {
     (void)context;
-    return tree_is_class(node, "WINDOW") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+    return tree_is_class(node, "WINDOW") || grouping_is_unnest(node) ? VERDICT_NO
+                                                                     : VERDICT_LOOK_INSIDE;
 }
 
 /* For ORDER BY bucket DESC LIMIT k: each bucket gives a row, so the newest k are enough. */
@@ -158,6 +117,7 @@ static bool start_route(const struct grouping *grouping, struct route *route)
         return true;
     route->newest = make_newest_buckets(grouping);
     route->bucket = grouping_make_width(grouping);
+    route->origin = tree_argument(grouping->bucket, 2);
     return route->bucket && append_text(route->outputs, BUCKET_NAME);
 }
 

@@ -7,6 +7,7 @@
 #include "base/json_writer.h"
 #include "base/mem.h"
 #include "base/runtime.h"
+#include "sql/functions.h"
 #include "sql/plans.h"
 #include "sql/result.h"
 #include "sql/scan_function.h"
@@ -65,6 +66,8 @@ static varve_status open_engine(varve_sql *sql, varve_error *err)
              DUCKDB_V2_SETTING_SCOPE_GLOBAL));
     sql->in_utc = true;
     sql->sorts_ascending = true;
+    TRY(measures_register(sql, err));
+    TRY(counters_register(sql, err));
     return scan_function_register(sql, err);
 }
 

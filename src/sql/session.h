@@ -79,6 +79,7 @@ struct varve_sql {
     bool collates;        /* Strings that differ may be equal. */
     bool sorts_ascending; /* By default. */
     bool has_own_objects; /* DuckDB's catalog may hold names that hide lake tables. */
+    uint32_t macros_made; /* A bit for each of ours. */
     struct intern macros; /* The names of the user's. */
 
     struct open_table *tables;

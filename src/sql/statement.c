@@ -1,4 +1,5 @@
 #include "sql/statement.h"
+#include "sql/expand.h"
 
 #include "base/mem.h"
 #include "sql/parameters.h"
@@ -259,7 +260,12 @@ static varve_status run_script(varve_sql *sql, struct tokens script, varve_progr
         sql->execution.progress = progress;
         sql->execution.parameters = parameters;
 
-        const varve_status rc = dispatch(&statement, err);
+        struct expansion expansion = {0};
+        varve_status rc = expand_statement(sql, &statement.whole, &expansion, err);
+        statement.rest = statement.whole;
+        if (rc == VARVE_OK)
+            rc = dispatch(&statement, err);
+        expansion_reset(&expansion);
         sql->execution.parameters = NULL;
         arena_reset(&statement.arena);
         *last = statement.result;

@@ -1,0 +1,416 @@
+/* The measures as DuckDB aggregates. Rows come in any order, so a group keeps them until it is
+ * finished, unless its measure does not mind. */
+#include "sql/functions.h"
+
+#include "base/mem.h"
+#include "base/radix.h"
+#include "base/time_text.h"
+#include "column/measure.h"
+
+#define TYPE_ID(name) DUCKDB_V2_LOGICAL_TYPE_ID_##name
+
+struct bound_measure {
+    struct measure_call call;
+    DUCKDB_V2_LOGICAL_TYPE_ID values;
+};
+
+struct group_state {
+    struct measure_state extremes;
+    struct buf readings;
+};
+
+static const struct time_type {
+    DUCKDB_V2_LOGICAL_TYPE_ID id;
+    const char *name;
+    int64_t units_per_second;
+} time_types[] = {
+    {TYPE_ID(TIMESTAMP_TZ), "TIMESTAMPTZ", US_PER_SECOND},
+    {TYPE_ID(TIMESTAMP), "TIMESTAMP", US_PER_SECOND},
+    {TYPE_ID(TIMESTAMP_TZ_NS), "TIMESTAMPTZ_NS", NS_PER_SECOND},
+    {TYPE_ID(TIMESTAMP_NS), "TIMESTAMP_NS", NS_PER_SECOND},
+    {TYPE_ID(TIMESTAMP_MS), "TIMESTAMP_MS", 1000},
+    {TYPE_ID(TIMESTAMP_SEC), "TIMESTAMP_S", 1},
+};
+
+/* False for a type that is not handled. */
+static inline bool read_number(DUCKDB_V2_LOGICAL_TYPE_ID type, const void *data, size_t slot,
+                               double *out)
+{
+    switch (type) {
+    case TYPE_ID(DOUBLE):
+        *out = ((const double *)data)[slot];
+        return true;
+    case TYPE_ID(FLOAT):
+        *out = ((const float *)data)[slot];
+        return true;
+    case TYPE_ID(BOOLEAN):
+        *out = ((const bool *)data)[slot];
+        return true;
+    case TYPE_ID(SMALLINT):
+        *out = ((const int16_t *)data)[slot];
+        return true;
+    case TYPE_ID(INTEGER):
+        *out = ((const int32_t *)data)[slot];
+        return true;
+    case TYPE_ID(BIGINT):
+        *out = (double)((const int64_t *)data)[slot];
+        return true;
+    default:
+        return false;
+    }
+}
+
+static varve_status argument_type(duckdb_v2_function_bind_info_handle info, idx_t index,
+                                  DUCKDB_V2_LOGICAL_TYPE_ID *out, varve_error *err)
+{
+    duck_type type = NULL;
+
+    TRY(DUCK(err, function_bind_get_arg_type, info, index, &type));
+    const varve_status rc = DUCK(err, logical_type_get_id, type, out);
+    duckdb_v2_logical_type_destroy(&type);
+    return rc;
+}
+
+static varve_status find_time_type(duckdb_v2_function_bind_info_handle info,
+                                   const struct measure *measure, const struct time_type **out,
+                                   varve_error *err)
+{
+    DUCKDB_V2_LOGICAL_TYPE_ID id;
+
+    TRY(argument_type(info, 0, &id, err));
+    for (*out = time_types; *out < time_types + COUNT_OF(time_types); ++*out) {
+        if ((*out)->id == id)
+            return VARVE_OK;
+    }
+    return error_set(err, VARVE_INVALID, "the first argument of %s must be a timestamp",
+                     measure->name);
+}
+
+static varve_status read_argument(duckdb_v2_function_bind_info_handle info,
+                                  const struct measure *measure, struct buf *out, varve_error *err)
+{
+    duck_value value = NULL;
+
+    if (DUCK(NULL, function_bind_get_arg_value, info, 1 + measure_takes_values(measure), &value) !=
+        VARVE_OK)
+        return error_set(err, VARVE_INVALID, "the %s of %s must be a constant", measure->argument,
+                         measure->name);
+    const varve_status rc = duck_value_text(value, out, err);
+    duckdb_v2_value_destroy(&value);
+    return rc;
+}
+
+static varve_status declare_nested(duckdb_v2_aggregate_function_bind_info_handle result,
+                                   duck_context context, const struct measure *measure,
+                                   const struct time_type *time, varve_error *err)
+{
+    duck_factory factory = NULL;
+    duck_type type = NULL;
+    struct buf text = {0};
+    varve_status rc;
+
+    if (measure == &MEASURES[MEASURE_M4])
+        buf_put_format(&text, "STRUCT(\"time\" %s, \"value\" DOUBLE)[]", time->name);
+    else
+        buf_put_text(&text, "STRUCT(open DOUBLE, high DOUBLE, low DOUBLE, \"close\" DOUBLE)");
+    TRY_DONE(buf_check(&text, err));
+    TRY_DONE(DUCK(err, context_get_factory, context, &factory));
+    TRY_DONE(DUCK(err, factory_create_type_from_text, factory, DUCK_TEXT(buf_text(&text)), &type));
+    rc = DUCK(err, aggregate_function_bind_set_return_type, result, type);
+done:
+    duckdb_v2_logical_type_destroy(&type);
+    buf_reset(&text);
+    return rc;
+}
+
+static varve_status bind_measure(duckdb_v2_function_bind_info_handle info,
+                                 duckdb_v2_aggregate_function_bind_info_handle result,
+                                 duck_context context, varve_error *err)
+{
+    DUCKDB_V2_LOGICAL_TYPE_ID values;
+    const struct time_type *time;
+    struct bound_measure *bound = NULL;
+    struct buf argument = {0};
+    void *data = NULL;
+    varve_status rc;
+
+    TRY(DUCK(err, function_bind_get_user_data, info, &data));
+    const struct measure *measure = data;
+    TRY(find_time_type(info, measure, &time, err));
+    TRY(argument_type(info, 1, &values, err));
+    if (measure_takes_values(measure) && !read_number(values, &(double){0}, 0, &(double){0}))
+        return error_set(err, VARVE_INVALID,
+                         "%s cannot take this type of value; give it a condition, as in "
+                         "time_in_state(ts, mode = 'run')",
+                         measure->name);
+    if (measure->argument)
+        TRY_DONE(read_argument(info, measure, &argument, err));
+    TRY_DONE(MEM_NEW(bound, 1, err));
+    bound->values = values;
+    TRY_DONE(measure_bind(&bound->call, measure, time->units_per_second,
+                          measure->argument ? buf_text(&argument) : NULL, err));
+    if (measure->rule == RULE_EXTREMES)
+        TRY_DONE(declare_nested(result, context, measure, time, err));
+    rc = DUCK(err, function_bind_set_bind_data, info, &(duckdb_v2_opaque){bound, mem_free});
+done:
+    if (rc != VARVE_OK)
+        mem_free(bound);
+    buf_reset(&argument);
+    return rc;
+}
+
+static varve_status add_rows(duckdb_v2_aggregate_function_update_info_handle info, varve_error *err)
+{
+    duckdb_v2_vector_view views[2];
+    void *data = NULL;
+    void **states = NULL;
+    idx_t count = 0;
+
+    TRY(DUCK(err, aggregate_function_update_get_bind_data, info, &data));
+    TRY(DUCK(err, aggregate_function_update_get_row_count, info, &count));
+    TRY(DUCK(err, aggregate_function_update_get_states, info, &states));
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        duck_vector vector = NULL;
+
+        TRY(DUCK(err, aggregate_function_update_get_arg, info, i, &vector));
+        TRY(duck_view(vector, &views[i], err));
+    }
+
+    const struct bound_measure *bound = data;
+    for (size_t row = 0; row < count; row++) {
+        struct group_state *state = states[row];
+        size_t time_slot;
+        size_t slot;
+
+        if (!duck_view_find(&views[0], row, &time_slot) || !duck_view_find(&views[1], row, &slot))
+            continue;
+
+        struct reading reading = {((const int64_t *)views[0].data)[time_slot]};
+        if (measure_takes_values(bound->call.measure))
+            read_number(bound->values, views[1].data, slot, &reading.value);
+        if (bound->call.rule == RULE_EXTREMES)
+            measure_add(&bound->call, &state->extremes, &reading.time, &reading.value, 1);
+        else
+            TRY(buf_append(&state->readings, &reading, sizeof reading, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status combine_states(duckdb_v2_aggregate_function_combine_info_handle info,
+                                   varve_error *err)
+{
+    void *data = NULL;
+    void **sources = NULL;
+    void **targets = NULL;
+    idx_t count = 0;
+
+    TRY(DUCK(err, aggregate_function_combine_get_bind_data, info, &data));
+    TRY(DUCK(err, aggregate_function_combine_get_state_count, info, &count));
+    TRY(DUCK(err, aggregate_function_combine_get_sources, info, &sources));
+    TRY(DUCK(err, aggregate_function_combine_get_targets, info, &targets));
+
+    const struct bound_measure *bound = data;
+    for (size_t i = 0; i < count; i++) {
+        const struct group_state *from = sources[i];
+        struct group_state *to = targets[i];
+
+        measure_merge(&bound->call, &to->extremes, &from->extremes);
+        if (from->readings.length)
+            TRY(buf_append(&to->readings, from->readings.data, from->readings.length, err));
+    }
+    return VARVE_OK;
+}
+
+/* Leaves the readings as they are: a window may finish the same state on several threads. */
+static varve_status add_in_order(const struct measure_call *call, const struct buf *kept,
+                                 struct measure_state *state, struct buf *scratch, varve_error *err)
+{
+    const struct reading *readings = (const struct reading *)kept->data;
+    const size_t count = kept->length / sizeof *readings;
+    bool is_sorted = true;
+
+    if (count > UINT32_MAX)
+        return error_set(err, VARVE_LIMIT, "a group of %s has over 2^32 rows", call->measure->name);
+    TRY(buf_resize(scratch, 2 * count * sizeof(struct radix_item), err));
+
+    struct radix_item *order = (struct radix_item *)scratch->data;
+    for (size_t i = 0; i < count; i++) {
+        order[i] = (struct radix_item){radix_key_of_signed(readings[i].time), (uint32_t)i};
+        is_sorted &= i == 0 || readings[i - 1].time <= readings[i].time;
+    }
+    if (!is_sorted)
+        radix_sort(order, order + count, count);
+    for (size_t done = 0; done < count; done += MEASURE_BLOCK) {
+        const size_t length = MIN(count - done, MEASURE_BLOCK);
+        int64_t times[MEASURE_BLOCK];
+        double values[MEASURE_BLOCK];
+
+        for (size_t i = 0; i < length; i++) {
+            times[i] = readings[order[done + i].row].time;
+            values[i] = readings[order[done + i].row].value;
+        }
+        measure_add(call, state, times, values, length);
+    }
+    return VARVE_OK;
+}
+
+static varve_status finish_states(duckdb_v2_aggregate_function_finalize_info_handle info,
+                                  varve_error *err)
+{
+    struct vector results = {0};
+    struct buf scratch = {0};
+    duck_vector out = NULL;
+    void *data = NULL;
+    void **states = NULL;
+    idx_t count = 0;
+    idx_t offset = 0;
+    varve_status rc;
+
+    TRY(DUCK(err, aggregate_function_finalize_get_bind_data, info, &data));
+    TRY(DUCK(err, aggregate_function_finalize_get_state_count, info, &count));
+    TRY(DUCK(err, aggregate_function_finalize_get_states, info, &states));
+    TRY(DUCK(err, aggregate_function_finalize_get_result, info, &out));
+    TRY(DUCK(err, aggregate_function_finalize_get_result_offset, info, &offset));
+
+    const struct measure_call *call = &((const struct bound_measure *)data)->call;
+    TRY_DONE(vector_init(&results, measure_result_type(call->measure, TYPE_TIMESTAMP), VECTOR_FLAT,
+                         err));
+    for (size_t i = 0; i < count; i++) {
+        const struct group_state *group = states[i];
+        struct measure_state state = group->extremes;
+
+        if (group->readings.length)
+            TRY_DONE(add_in_order(call, &group->readings, &state, &scratch, err));
+        TRY_DONE(measure_finish(call, &state, &results, err));
+    }
+    rc = duck_copy_vector(&results, out, offset, err);
+done:
+    buf_reset(&scratch);
+    vector_reset(&results);
+    return rc;
+}
+
+static void on_bind(duckdb_v2_function_bind_info_handle info,
+                    duckdb_v2_aggregate_function_bind_info_handle result, duck_context context,
+                    duck_error *slot)
+{
+    varve_error failure;
+
+    if (bind_measure(info, result, context, &failure) != VARVE_OK)
+        duck_raise(slot, failure.message);
+}
+
+static void on_size(duckdb_v2_aggregate_function_size_info_handle info, duck_error *slot)
+{
+    duckdb_v2_aggregate_function_size_set_state_size(info, sizeof(struct group_state), slot);
+}
+
+static void on_init(duckdb_v2_aggregate_function_init_info_handle info, duck_error *slot)
+{
+    void **states = NULL;
+    idx_t count = 0;
+
+    duckdb_v2_aggregate_function_init_get_state_count(info, &count, slot);
+    duckdb_v2_aggregate_function_init_get_states(info, &states, slot);
+    for (size_t i = 0; i < count; i++)
+        memset(states[i], 0, sizeof(struct group_state));
+}
+
+static void on_update(duckdb_v2_aggregate_function_update_info_handle info, duck_error *slot)
+{
+    varve_error failure;
+
+    if (add_rows(info, &failure) != VARVE_OK)
+        duck_raise(slot, failure.message);
+}
+
+static void on_combine(duckdb_v2_aggregate_function_combine_info_handle info, duck_error *slot)
+{
+    varve_error failure;
+
+    if (combine_states(info, &failure) != VARVE_OK)
+        duck_raise(slot, failure.message);
+}
+
+static void on_finish(duckdb_v2_aggregate_function_finalize_info_handle info, duck_error *slot)
+{
+    varve_error failure;
+
+    if (finish_states(info, &failure) != VARVE_OK)
+        duck_raise(slot, failure.message);
+}
+
+static void on_destroy(duckdb_v2_aggregate_function_destroy_info_handle info, duck_error *slot)
+{
+    void **states = NULL;
+    idx_t count = 0;
+
+    duckdb_v2_aggregate_function_destroy_get_state_count(info, &count, slot);
+    duckdb_v2_aggregate_function_destroy_get_states(info, &states, slot);
+    for (size_t i = 0; i < count; i++)
+        buf_reset(&((struct group_state *)states[i])->readings);
+}
+
+static varve_status declare(duck_factory factory, duckdb_v2_function_signature_handle signature,
+                            const struct measure *measure, varve_error *err)
+{
+    /* DuckDB turns any number into a double by itself, but not a boolean. */
+    const DUCKDB_V2_LOGICAL_TYPE_ID values =
+        measure->rule == RULE_IN_STATE ? TYPE_ID(ANY) : TYPE_ID(DOUBLE);
+
+    TRY(signature_add(factory, signature, "time", TYPE_ID(ANY), NULL, err));
+    if (measure_takes_values(measure))
+        TRY(signature_add(factory, signature, "value", values, NULL, err));
+    if (measure->argument)
+        TRY(signature_add(factory, signature, measure->argument, TYPE_ID(ANY), measure->fallback,
+                          err));
+    switch (measure_result_type(measure, TYPE_TIMESTAMP)->kind) {
+    case TYPE_DOUBLE:
+        return signature_returns(factory, signature, TYPE_ID(DOUBLE), err);
+    case TYPE_LONG:
+        return signature_returns(factory, signature, TYPE_ID(BIGINT), err);
+    case TYPE_BINARY:
+        return signature_returns(factory, signature, TYPE_ID(BLOB), err);
+    default:
+        return signature_returns(factory, signature, TYPE_ID(ANY), err);
+    }
+}
+
+static varve_status register_measure(varve_sql *sql, const struct measure *measure,
+                                     varve_error *err)
+{
+    duckdb_v2_aggregate_function_handle function = NULL;
+    duckdb_v2_function_signature_handle signature = NULL;
+    duckdb_v2_opaque data = {(void *)measure};
+    varve_status rc;
+
+    TRY(DUCK(err, aggregate_function_create, sql->factory, &function));
+    TRY_DONE(DUCK(err, aggregate_function_set_name, function, DUCK_TEXT(measure->name)));
+    TRY_DONE(DUCK(err, aggregate_function_get_signature, function, &signature));
+    TRY_DONE(declare(sql->factory, signature, measure, err));
+    TRY_DONE(DUCK(err, aggregate_function_set_user_data, function, &data));
+    TRY_DONE(DUCK(err, aggregate_function_set_property, function,
+                  DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT,
+                  DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT_NO));
+    TRY_DONE(DUCK(err, aggregate_function_set_property, function,
+                  DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING,
+                  DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING_SPECIAL));
+    TRY_DONE(DUCK(err, aggregate_function_set_bind_callback, function, on_bind));
+    TRY_DONE(DUCK(err, aggregate_function_set_size_callback, function, on_size));
+    TRY_DONE(DUCK(err, aggregate_function_set_init_callback, function, on_init));
+    TRY_DONE(DUCK(err, aggregate_function_set_update_callback, function, on_update));
+    TRY_DONE(DUCK(err, aggregate_function_set_combine_callback, function, on_combine));
+    TRY_DONE(DUCK(err, aggregate_function_set_finalize_callback, function, on_finish));
+    TRY_DONE(DUCK(err, aggregate_function_set_destroy_callback, function, on_destroy));
+    rc = DUCK(err, connection_register_aggregate_function, sql->connection, function);
+done:
+    duckdb_v2_aggregate_function_destroy(&function);
+    return rc;
+}
+
+varve_status measures_register(varve_sql *sql, varve_error *err)
+{
+    for (size_t i = 0; i < MEASURE_COUNT; i++)
+        TRY(register_measure(sql, &MEASURES[i], err));
+    return VARVE_OK;
+}

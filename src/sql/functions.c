@@ -1,0 +1,126 @@
+/* What the definitions of our functions share. */
+#include "sql/functions.h"
+
+varve_status signature_add(duck_factory factory, duckdb_v2_function_signature_handle signature,
+                           const char *name, DUCKDB_V2_LOGICAL_TYPE_ID type, const char *fallback,
+                           varve_error *err)
+{
+    duck_type made = NULL;
+    duck_value value = NULL;
+    varve_status rc;
+
+    TRY(DUCK(err, factory_create_type_from_id, factory, type, NULL, NULL, 0, &made));
+    if (fallback)
+        TRY_DONE(duck_text_value(factory, fallback, &value, err));
+    rc = DUCK(err, function_signature_add_parameter, signature, DUCK_TEXT(name), made, value,
+              DUCKDB_V2_FUNCTION_PARAMETER_KIND_STANDARD);
+done:
+    duckdb_v2_value_destroy(&value);
+    duckdb_v2_logical_type_destroy(&made);
+    return rc;
+}
+
+varve_status signature_returns(duck_factory factory, duckdb_v2_function_signature_handle signature,
+                               DUCKDB_V2_LOGICAL_TYPE_ID type, varve_error *err)
+{
+    duck_type made = NULL;
+
+    TRY(DUCK(err, factory_create_type_from_id, factory, type, NULL, NULL, 0, &made));
+    const varve_status rc = DUCK(err, function_signature_set_return_type, signature, made);
+    duckdb_v2_logical_type_destroy(&made);
+    return rc;
+}
+
+varve_status duck_view(duck_vector vector, duckdb_v2_vector_view *out, varve_error *err)
+{
+    DUCKDB_V2_VECTOR_TYPE layout;
+
+    TRY(DUCK(err, vector_get_vector_type, vector, &layout));
+    if (layout == DUCKDB_V2_VECTOR_TYPE_OTHER)
+        TRY(DUCK(err, vector_flatten, vector));
+    return DUCK(err, vector_get_view, vector, out);
+}
+
+static varve_status copy_lists(const struct vector *from, duck_vector to,
+                               duckdb_v2_list_entry *entries, varve_error *err)
+{
+    const uint32_t *offsets = (const uint32_t *)from->offsets.data;
+    duck_vector items = NULL;
+    idx_t before = 0;
+
+    TRY(DUCK(err, vector_get_child, to, 0, &items));
+    TRY(DUCK(err, vector_get_size, items, &before));
+    for (size_t row = 0; row < from->length; row++)
+        entries[row] =
+            (duckdb_v2_list_entry){before + offsets[row], offsets[row + 1] - offsets[row]};
+    TRY(DUCK(err, vector_set_size, items, before + from->children[0].length));
+    return duck_copy_vector(&from->children[0], items, before, err);
+}
+
+/* Every value is null or too long to be stored inline. */
+static varve_status copy_bytes(const struct vector *from, duck_vector to, duckdb_v2_bytes *cells,
+                               varve_error *err)
+{
+    duckdb_v2_arena_handle arena = NULL;
+
+    TRY(DUCK(err, vector_get_arena, to, &arena));
+    for (size_t row = 0; row < from->length; row++) {
+        const struct slice bytes = vector_bytes_at(from, row);
+        uint8_t *copy = NULL;
+
+        if (vector_is_null(from, row))
+            continue;
+        TRY(DUCK(err, arena_allocate, arena, bytes.length, &copy));
+        memcpy(copy, bytes.data, bytes.length);
+        cells[row].value.pointer.length = (uint32_t)bytes.length;
+        cells[row].value.pointer.ptr = (char *)copy;
+        memcpy(cells[row].value.pointer.prefix, copy, sizeof cells[row].value.pointer.prefix);
+    }
+    return VARVE_OK;
+}
+
+static varve_status copy_values(const struct vector *from, duck_vector to, size_t offset,
+                                varve_error *err)
+{
+    void *data = NULL;
+
+    if (from->type->kind == TYPE_STRUCT) {
+        for (size_t i = 0; i < from->child_count; i++) {
+            duck_vector child = NULL;
+
+            TRY(DUCK(err, vector_get_child, to, i, &child));
+            TRY(copy_values(&from->children[i], child, offset, err));
+        }
+        return VARVE_OK;
+    }
+    TRY(DUCK(err, vector_get_data_mutable, to, &data));
+    if (from->type->kind == TYPE_LIST)
+        return copy_lists(from, to, (duckdb_v2_list_entry *)data + offset, err);
+    if (from->type->kind == TYPE_BINARY)
+        return copy_bytes(from, to, (duckdb_v2_bytes *)data + offset, err);
+    memcpy((int64_t *)data + offset, from->values.data, from->length * sizeof(int64_t));
+    return VARVE_OK;
+}
+
+varve_status duck_copy_vector(const struct vector *from, duck_vector to, size_t offset,
+                              varve_error *err)
+{
+    DUCKDB_V2_VECTOR_TYPE layout;
+    idx_t size = 0;
+
+    if (from->length == 0)
+        return VARVE_OK;
+    TRY(DUCK(err, vector_get_vector_type, to, &layout));
+    TRY(DUCK(err, vector_get_size, to, &size));
+    if (size < offset + from->length)
+        TRY(DUCK(err, vector_set_size, to, offset + from->length));
+    TRY(copy_values(from, to, offset, err));
+    for (size_t row = 0; from->null_count && row < from->length; row++) {
+        if (!vector_is_null(from, row))
+            continue;
+        if (layout == DUCKDB_V2_VECTOR_TYPE_CONSTANT)
+            return DUCK(err, vector_constant_set_valid, to, false);
+        TRY(DUCK(err, vector_set_null, to, offset + row));
+    }
+    return VARVE_OK;
+}
