@@ -54,6 +54,21 @@ fuzz:
 	@scripts/make-venv $(VENV) tests/requirements.txt
 	scripts/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
+# For example: make bench SIZE=small PEERS=varve,duckdb WORKLOADS=plant MEASURES=bulk,queries
+BENCH_CHOICES = SIZE PEERS WORKLOADS MEASURES QUERIES
+BENCH_VENV = $(VARVE_DEPS)/bench/harness
+RESULTS ?= $(BUILD)/bench/results.json
+bench: export BENCH_COMMAND = $(strip make bench \
+    $(foreach name,$(BENCH_CHOICES),$(if $($(name)),$(name)=$($(name)))))
+bench:
+	@scripts/install-packages build python
+	@scripts/make-venv $(BENCH_VENV) bench/requirements/harness.txt
+	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BENCH_VENV)/bin/python
+	cmake --build $(BUILD) --target varve_python
+	$(BENCH_VENV)/bin/python -m bench run --size $(or $(SIZE),default) --peers '$(PEERS)' \
+	    --workloads '$(WORKLOADS)' --measures '$(MEASURES)' --queries '$(QUERIES)' \
+	    --output $(RESULTS)
+
 lint: test-build
 	@scripts/install-packages lint
 	scripts/lint

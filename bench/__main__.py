@@ -1,0 +1,189 @@
+"""The benchmark's command line."""
+
+import argparse
+import contextlib
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime
+from pathlib import Path
+
+from bench import chart, loop, machine, measures, report
+from bench.dataset import Dataset
+from bench.environments import (
+    BUILD,
+    DEPS,
+    ROOT,
+    InstallError,
+    isolate_from_cloud,
+    peer_python,
+)
+from bench.peers import NAMES
+from bench.queries import QUERIES
+from bench.results import FAILED, TIMED_OUT, Results, Run, merge
+from bench.scores import answer_groups
+from bench.session import Session
+from bench.sizes import SIZES
+from bench.workloads import WORKLOADS
+
+FIGURES_BEGIN = "<!-- `python -m bench publish` writes the figures from here. -->\n"
+FIGURES_END = "<!-- The figures end here. -->\n"
+
+
+def dataset(options: argparse.Namespace, workload: str) -> Dataset:
+    return Dataset(options.data.resolve(), workload, options.size, options.seed)
+
+
+def prepare(options: argparse.Namespace) -> int:
+    for peer in [] if options.no_install else options.peers:
+        with contextlib.suppress(InstallError):  # Each of its measures will tell.
+            peer_python(peer)
+    for name in options.workloads if options.measures != ["commit"] else []:
+        each = dataset(options, name)
+        each.generate()
+        if measures.wants_csv(options.measures, each):
+            each.generate_csv()
+    return 0
+
+
+def write_report(results: Results, output: Path) -> int:
+    """Puts the table and the chart beside the JSON. Gives 1 if Varve failed or answers differ."""
+    results.save(output)
+    picture = output.with_suffix(".svg")
+    picture.write_text(chart.svg(results))
+    text = report.markdown(results, picture.name)
+    output.with_suffix(".md").write_text(text)
+    print(text)
+    print(f"Wrote {output}, and .md and .svg beside it.", file=sys.stderr)
+
+    problems = [
+        f"ANSWERS DISAGREE: {question} ({name})"
+        for (name, question), groups in answer_groups(results).items()
+        if len(groups) > 1
+    ] + [
+        f"VARVE {each.status.upper()}: {each.measure} ({each.dataset}): {each.note}"
+        for each in results.by_key.values()
+        if each.peer == "varve" and each.status in (FAILED, TIMED_OUT)
+    ]
+    for problem in problems:
+        print(problem, file=sys.stderr)
+    return 1 if problems else 0
+
+
+def run(options: argparse.Namespace) -> int:
+    print("Installing peers and generating data, where missing.", file=sys.stderr)
+    prepare(options)
+    command = os.environ.get("BENCH_COMMAND") or f"python -m bench {shlex.join(sys.argv[1:])}"
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    results = Results([Run(command, now, machine.hardware(), machine.revision(), options.seed)])
+    output = options.output.resolve()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output.parent, prefix="tables-") as scratch:
+        session = Session(
+            options.peers, options.measures, options.queries, Path(scratch), output, results
+        )
+        if options.no_install:
+            session.pythons = dict.fromkeys(NAMES, Path(sys.executable))
+        for name in options.workloads:
+            measures.run_workload(session, dataset(options, name))
+        if "commit" in options.measures:
+            measures.commits(session, dataset(options, "many"))
+    return write_report(results, output)
+
+
+def merge_reports(options: argparse.Namespace) -> int:
+    return write_report(merge(options.files), options.output)
+
+
+def publish(options: argparse.Namespace) -> int:
+    results = merge(options.files)
+    page: Path = options.page
+    before, begin, rest = page.read_text().partition(FIGURES_BEGIN)
+    _, end, after = rest.partition(FIGURES_END)
+    if not end:
+        raise ValueError(f"{page} has no block of figures")
+    picture = page.with_suffix(".svg")
+    picture.write_text(chart.svg(results))
+    page.write_text(f"{before}{begin}\n{report.markdown(results, picture.name)}\n{end}{after}")
+    return 0
+
+
+def run_loop(options: argparse.Namespace) -> int:
+    for target in options.targets:
+        each = dataset(options, options.workload)
+        loop.loop(each, target, options.state, options.seconds, options.reload)
+    return 0
+
+
+def some_of(known: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = text.replace(",", " ").split()
+        for name in names:
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(known)}")
+        return names or list(known)
+
+    return parse
+
+
+def add_data_options(parser: argparse.ArgumentParser, size: str) -> None:
+    parser.add_argument("--size", choices=SIZES, default=size)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--data", type=Path, default=DEPS / "bench" / "data", help="for inputs")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m bench")
+    verbs = parser.add_subparsers(required=True)
+
+    def verb(name: str, action: Callable[..., int], purpose: str) -> argparse.ArgumentParser:
+        each = verbs.add_parser(name, help=purpose, description=purpose)
+        each.set_defaults(action=action)
+        return each
+
+    running = verb("run", run, "Measure, and write the results as JSON, Markdown and SVG.")
+    preparing = verb("prepare", prepare, "Only install the peers and generate the data.")
+    merging = verb("report", merge_reports, "Merge results into one report.")
+    publishing = verb("publish", publish, "Rewrite the manual's figures from results.")
+    looping = verb("loop", run_loop, "Repeat Varve's queries or loads in this process.")
+
+    lists: dict[str, Collection[str]] = {
+        "peers": NAMES,
+        "workloads": WORKLOADS,
+        "measures": measures.MEASURES,
+        "queries": QUERIES,
+    }
+    for each in (running, preparing):
+        add_data_options(each, "default")
+        for name, known in lists.items():
+            each.add_argument(f"--{name}", type=some_of(known), default="", help=", ".join(known))
+        each.add_argument("--no-install", action="store_true", help="use this Python's peers")
+    for each in (running, merging):
+        each.add_argument("--output", type=Path, default=BUILD / "bench" / "results.json")
+    for each in (merging, publishing):
+        each.add_argument("files", type=Path, nargs="+", help="the later of two results counts")
+    publishing.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md")
+
+    add_data_options(looping, "small")
+    looping.add_argument("targets", type=some_of(loop.TARGETS), help=", ".join(loop.TARGETS))
+    looping.add_argument("--workload", choices=WORKLOADS, default="plant")
+    looping.add_argument("--state", choices=("streamed", "maintained"), default="maintained")
+    looping.add_argument("--seconds", type=float, default=2, help="for each target")
+    looping.add_argument("--reload", action="store_true", help="load the kept table anew")
+    return parser
+
+
+def main() -> int:
+    options = make_parser().parse_args()
+    isolate_from_cloud()
+    try:
+        return int(options.action(options))
+    except (OSError, ValueError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

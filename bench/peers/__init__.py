@@ -1,0 +1,14 @@
+"""The engines under test. Each module imports its engine, so only that engine's worker loads it."""
+
+NAMES = {
+    "varve": "Varve",
+    "timelake": "Timelake",
+    "duckdb": "DuckDB",
+    "clickhouse": "ClickHouse",
+    "questdb": "QuestDB",
+    "pyiceberg": "PyIceberg",
+    "delta": "delta-rs",
+}
+READERS = ("varve", "timelake", "duckdb", "clickhouse", "questdb")
+WRITERS = tuple(name for name in NAMES if name != "duckdb")
+LAKES = ("varve", "timelake")

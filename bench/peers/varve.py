@@ -1,0 +1,62 @@
+"""Varve with its defaults."""
+
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import varve
+import varve._sql  # Loads the SQL library now, as importing any other peer loads its own.
+
+from bench.peers.peer import NotRunError, Peer
+from bench.queries import Dialect
+
+MISSING = re.compile(
+    r"Function with name \w+ does not exist|syntax error at or near .MATERIALIZED."
+)
+
+
+class Engine(Peer):
+    version = varve.__version__
+
+    def open(self) -> None:
+        self.lake = varve.Lake(self.location, storage_options=self.storage)
+
+    def create(self) -> None:
+        self.table = self.lake.create_table(
+            Dialect.table, self.workload.schema, time_column="ts", series_key=self.workload.keys
+        )
+
+    def add_assets(self, assets: pa.Table) -> None:
+        self.lake.create_table(Dialect.assets, assets.schema).append(assets)
+
+    def append(self, rows: pa.Table) -> None:
+        failure = self.table.append(rows).maintenance_error
+        if failure:
+            raise RuntimeError(failure)
+
+    def append_unmaintained(self, rows: pa.Table) -> None:
+        self.table.append(rows, maintain=False)
+
+    def maintain(self) -> None:
+        self.lake.table(Dialect.table).maintain()
+
+    def live_bytes(self) -> int:
+        return int(self.lake.table(Dialect.table).info()["bytes"])
+
+    def import_csv(self, file: Path) -> int:
+        keys = self.workload.keys
+        report = self.lake.import_files(Dialect.table, file, time_column="ts", series_key=keys)
+        return int(report["tables"][0]["rows"])
+
+    def query(self, sql: str) -> pa.Table:
+        try:
+            return self.lake.sql(sql)
+        except varve.Error as error:
+            if missing := MISSING.search(str(error)):
+                raise NotRunError(f"not in this build: {missing[0]}") from error
+            raise
+
+    def query_note(self) -> str:
+        return "route {route}, {files_read} files, {rows_decoded} rows".format_map(
+            self.lake.sql_stats()
+        )

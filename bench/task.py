@@ -1,0 +1,25 @@
+"""The work of one worker process."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench.dataset import Dataset
+from bench.results import Result
+
+
+@dataclass(frozen=True)
+class Task:
+    peer: str
+    step: str
+    """A key of bench.steps.STEPS."""
+    dataset: Dataset
+    location: Path | str
+    measures: tuple[str, ...]
+    """The step is run once for each. A query's measure ends in /NAME."""
+    tenth: bool = False
+    """Whether to load only the first tenth of the batches."""
+    storage: dict[str, str] = field(default_factory=dict)
+
+    def result(self, measure: str) -> Result:
+        label = f"commits, {self.dataset.size}" if self.step == "commit" else self.dataset.label
+        return Result(label, measure, self.peer)

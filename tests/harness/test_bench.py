@@ -1,0 +1,86 @@
+"""The benchmark's harness works, and notices when engines disagree. No timing is judged."""
+
+import importlib
+import json
+import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pyarrow as pa
+import pytest
+from support.paths import BUILD, ROOT
+
+PEERS = {"varve", "duckdb", "timelake"}
+
+
+def bench(*arguments):
+    command = [sys.executable, "-m", "bench", *map(str, arguments)]
+    environment = os.environ | {"VARVE_BUILD": str(BUILD.resolve())}
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("workload", ["plant", "fleet", "many"])
+def test_engines_agree_on_a_tiny_workload(workload, tmp_path):
+    output = tmp_path / "results.json"
+    choices = f"--size tiny --no-install --workloads {workload} --measures queries".split()
+    done = bench(
+        "run", *choices, "--peers", ",".join(PEERS), "--data", tmp_path, "--output", output
+    )
+    assert done.returncode == 0, done.stderr
+
+    results = json.loads(output.read_text())["results"]
+    assert {each["status"] for each in results if each["peer"] != "varve"} == {"ok"}
+    counts = [each for each in results if each["question"] == "count"]
+    assert len(counts) == 2 * len(PEERS)
+    assert "Of 16 answers, 16 agree between engines" in done.stdout
+    ElementTree.parse(output.with_suffix(".svg"))
+
+
+def results_file(path, peer, seconds, answer):
+    run = {"command": f"ran {peer}", "started": "", "hardware": "h", "revision": "", "seed": 1}
+    key = {"dataset": "plant, tiny", "peer": peer}
+    results = [
+        key | {"measure": "bulk", "figures": {"seconds": seconds}},
+        key | {"measure": "csv", "status": "timed out" if peer == "duckdb" else "not run"},
+        key
+        | {"measure": "maintained/count", "figures": {"seconds": 1}}
+        | {"question": "count", "answer": answer},
+    ]
+    path.write_text(json.dumps({"runs": [run], "versions": {}, "results": results}))
+    return path
+
+
+def test_a_merged_report_shows_losses_absences_and_disagreements(tmp_path):
+    files = [
+        results_file(tmp_path / "a.json", "varve", 2.0, [1, 7]),
+        results_file(tmp_path / "b.json", "duckdb", 1.0, [1, 8]),
+    ]
+    done = bench("report", *files, "--output", tmp_path / "merged.json")
+    assert done.returncode == 1
+    assert "ANSWERS DISAGREE on `count`" in done.stdout
+    assert "| DuckDB | **timed out** |" in done.stdout
+    (row,) = [line for line in done.stdout.splitlines() if "| Bulk load | DuckDB | 0.500" in line]
+    assert "**loss**" in row
+
+    page = tmp_path / "performance.md"
+    page.write_text((ROOT / "docs" / "performance.md").read_text())
+    for _ in range(2):
+        assert bench("publish", *files, "--page", page).returncode == 0
+    assert page.read_text().count(row) == 1
+    assert "ran duckdb" in page.read_text() and "## Method" in page.read_text()
+
+
+def test_a_digest_ignores_row_order_and_nothing_else(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    answers = importlib.import_module("bench.answers")
+
+    def same(keys, values):
+        expected = answers.digest(pa.table({"k": ["a", "b", "c"], "v": [1.0, 2.0, None]}))
+        return answers.agree(expected, answers.digest(pa.table({"k": keys, "v": values})))
+
+    assert same(["c", "a", "b"], [None, 1, 2])
+    assert not same(["a", "b", "c"], [2.0, 1.0, None])
+    assert not same(["a", "b", "c"], [1.0, 2.0, 0.0])
+    assert not same(["a", "b", "d"], [1.0, 2.0, None])
+    assert not same(["a", "b", "c"], [1.0, 2.000001, None])
