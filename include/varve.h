@@ -20,6 +20,7 @@
 #include "varve/aggregate.h"
 #include "varve/common.h"
 #include "varve/contract.h"
+#include "varve/history.h"
 #include "varve/import.h"
 #include "varve/lake.h"
 #include "varve/maintain.h"

@@ -17,6 +17,11 @@ typedef struct varve_view_options {
     /* Session settings, such as read-dedup, that override the table's for this view. */
     const varve_property *settings;
     size_t setting_count;
+
+    /* At most one of these picks an earlier snapshot, which is read with the columns it had. */
+    const char *version; /* A snapshot id in decimal, or a tag. */
+    bool as_of_time;     /* The snapshot that was current at `time_us`. */
+    int64_t time_us;
 } varve_view_options;
 
 VARVE_API varve_status varve_view_open(varve_table *table, const varve_view_options *options,

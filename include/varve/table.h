@@ -80,6 +80,10 @@ typedef struct varve_append_options {
     const char *batch_id; /* An append whose id the table has seen does nothing. */
     varve_maintain_choice maintain;
     varve_progress progress;
+
+    /* First add the columns, nested ones too, that the table lacks. That is a commit of its own,
+     * which stays even if the rows are then refused. */
+    bool add_columns;
 } varve_append_options;
 
 typedef struct varve_append_result {

@@ -20,10 +20,13 @@ static PyObject *table_append(PyObject *module, PyObject *args)
     varve_table *table = NULL;
     PyObject *capsule = NULL;
     int maintain = 0;
+    int add_columns = 0;
 
-    if (!PyArg_ParseTuple(args, "O&Ozi", as_table, &table, &capsule, &options.batch_id, &maintain))
+    if (!PyArg_ParseTuple(args, "O&Ozip", as_table, &table, &capsule, &options.batch_id, &maintain,
+                          &add_columns))
         return NULL;
     options.maintain = (varve_maintain_choice)maintain;
+    options.add_columns = add_columns;
 
     struct ArrowArrayStream *data = PyCapsule_GetPointer(capsule, "arrow_array_stream");
     if (!data)

@@ -5,6 +5,7 @@
 #include "support.h"
 
 extern PyMethodDef append_functions[];
+extern PyMethodDef history_functions[];
 extern PyMethodDef import_functions[];
 extern PyMethodDef lake_functions[];
 extern PyMethodDef maintain_functions[];

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -16,6 +17,13 @@ from varve._settings import Setting
 
 if TYPE_CHECKING:
     from varve.lake import Lake
+
+
+class _ColumnAction(IntEnum):
+    ADD = 0
+    RENAME = 1
+    WIDEN = 2
+    DROP = 3
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,12 @@ class Table:
         return _arrow.schema_of(_native.table_schema(self._handle.get()))
 
     def append(
-        self, data: object, *, batch_id: str | None = None, maintain: bool | None = None
+        self,
+        data: object,
+        *,
+        batch_id: str | None = None,
+        maintain: bool | None = None,
+        add_columns: bool = False,
     ) -> AppendResult:
         """Add all rows of `data` in one durable commit, or none.
 
@@ -69,11 +82,12 @@ class Table:
                 column exactly is an error; a time without a zone is in UTC.
             batch_id: Makes a retry safe: an id that the table has seen does nothing.
             maintain: Whether to maintain the table afterwards; None leaves it to the table.
+            add_columns: First add the columns, nested ones too, that the table lacks.
         """
         choice = _settings.maintain_choice(maintain)
         with _arrow.input_stream(data) as stream:
             return AppendResult(
-                **_native.table_append(self._handle.get(), stream, batch_id, choice)
+                **_native.table_append(self._handle.get(), stream, batch_id, choice, add_columns)
             )
 
     def scan(
@@ -196,6 +210,38 @@ class Table:
         """Change settings in one commit: `alter(retention="30d")`. None restores a default."""
         changes = _settings.pairs(properties, settings, keep_none=True)
         _native.table_alter(self._handle.get(), changes)
+
+    def add_column(self, column: str, type_name: str) -> None:
+        """Add an optional column, as in `add_column("position.z", "double")`."""
+        _native.table_change_column(self._handle.get(), _ColumnAction.ADD, column, type_name)
+
+    def rename_column(self, column: str, new_name: str) -> None:
+        """Rename a column. The contract and rollups follow it."""
+        _native.table_change_column(self._handle.get(), _ColumnAction.RENAME, column, new_name)
+
+    def widen_column(self, column: str, type_name: str) -> None:
+        """Change `int` to `long`, `float` to `double`, or a decimal to one with more digits."""
+        _native.table_change_column(self._handle.get(), _ColumnAction.WIDEN, column, type_name)
+
+    def drop_column(self, column: str) -> None:
+        """Drop a column that neither the contract nor a rollup needs."""
+        _native.table_change_column(self._handle.get(), _ColumnAction.DROP, column, None)
+
+    def history(self) -> list[dict[str, Any]]:
+        """The snapshots that have not expired, oldest first."""
+        return list(json.loads(_native.table_history(self._handle.get())))
+
+    def tag(self, name: str, snapshot_id: int | None = None) -> None:
+        """Name a snapshot, by default the current one, and keep it from expiring."""
+        _native.table_tag(self._handle.get(), name, snapshot_id or 0)
+
+    def untag(self, name: str) -> None:
+        """Remove a tag, and let its snapshot expire."""
+        _native.table_untag(self._handle.get(), name)
+
+    def rollback(self, version: int | str) -> None:
+        """Go back to the rows of a snapshot, given by its id or a tag. The columns stay."""
+        _native.table_rollback(self._handle.get(), str(version))
 
     def refresh(self) -> None:
         """Look for other writers' commits now, whatever `version-check-interval` says."""

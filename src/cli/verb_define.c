@@ -104,9 +104,53 @@ const struct verb create_verb = {
     .run = run_create,
 };
 
+static const struct {
+    const char *flag;
+    char separator;
+} column_flags[] = {
+    [VARVE_COLUMN_ADD] = {"add-column", ':'},
+    [VARVE_COLUMN_RENAME] = {"rename-column", '='},
+    [VARVE_COLUMN_WIDEN] = {"widen-column", ':'},
+    [VARVE_COLUMN_DROP] = {"drop-column", '\0'},
+};
+
+/* Fills `changes` in the order of the flags. Their columns are for free. */
+static varve_status read_column_changes(struct call *call, varve_column_change *changes,
+                                        size_t *count, varve_error *err)
+{
+    for (const varve_property *flag = call->flags; flag < call->flags + call->flag_count; flag++) {
+        for (varve_column_action action = 0; action <= VARVE_COLUMN_DROP; action++) {
+            if (strcmp(flag->name, column_flags[action].flag) != 0)
+                continue;
+            const char *end = strchr(flag->value, column_flags[action].separator);
+            if (!end)
+                return usage_error(call, err, "--%s needs a '%c' after the column's name",
+                                   flag->name, column_flags[action].separator);
+            char *column = must_have(strndup(flag->value, (size_t)(end - flag->value)));
+            changes[(*count)++] = (varve_column_change){action, column, *end ? end + 1 : NULL};
+        }
+    }
+    return VARVE_OK;
+}
+
+static varve_status alter_columns(struct call *call, varve_table *table, size_t *count,
+                                  varve_error *err)
+{
+    varve_column_change *changes = allocate(call->flag_count, sizeof *changes);
+    varve_status rc = read_column_changes(call, changes, count, err);
+
+    if (rc == VARVE_OK && *count)
+        rc = varve_table_change_columns(table, changes, *count, err);
+    for (size_t i = 0; i < *count; i++)
+        free((char *)changes[i].column);
+    free(changes);
+    return rc;
+}
+
 static varve_status alter(struct call *call, varve_table *table, varve_error *err)
 {
     struct settings settings = {0};
+    size_t columns = 0;
     size_t unset_count;
     const char **unset = call_values(call, "unset", &unset_count);
 
@@ -114,10 +158,15 @@ static varve_status alter(struct call *call, varve_table *table, varve_error *er
         settings_add(&settings, unset[i], NULL);
     varve_status rc = call_settings(call, "set", &settings, err);
     if (rc == VARVE_OK)
+        rc = alter_columns(call, table, &columns, err);
+    if (rc == VARVE_OK && columns && !call_has(call, "json"))
+        say("Made %zu change%s to the columns of %s.", columns, plural(columns),
+            varve_table_name(table));
+    if (rc == VARVE_OK && settings.count)
         rc = varve_table_alter(table, settings.items, settings.count, err);
     if (rc == VARVE_OK && call_has(call, "json"))
         rc = print_info_json(table, err);
-    else if (rc == VARVE_OK)
+    else if (rc == VARVE_OK && settings.count)
         say("Changed %zu setting%s of %s.", settings.count, plural(settings.count),
             varve_table_name(table));
     settings_reset(&settings);
@@ -127,23 +176,32 @@ static varve_status alter(struct call *call, varve_table *table, varve_error *er
 
 static varve_status run_alter(struct call *call, varve_error *err)
 {
-    if (!call_has(call, "set") && !call_has(call, "unset"))
-        return usage_error(call, err, "alter needs --set or --unset");
+    bool has_work = call_has(call, "set") || call_has(call, "unset");
+
+    for (varve_column_action action = 0; action <= VARVE_COLUMN_DROP; action++)
+        has_work |= call_has(call, column_flags[action].flag);
+    if (!has_work)
+        return usage_error(call, err, "alter needs --set or --unset, or a change to a column");
     return with_table(call, alter, err);
 }
 
 static const struct flag alter_flags[] = {
     {"set", "NAME=VALUE", "Change a setting; 'varve settings' lists them", true},
     {"unset", "NAME", "Restore a setting's default", true},
+    {"add-column", "NAME:TYPE", "Add a column; a.b names a field of the struct a", true},
+    {"rename-column", "OLD=NEW", "Rename a column", true},
+    {"widen-column", "NAME:TYPE", "From int to long, float to double, or to more digits", true},
+    {"drop-column", "NAME", "Drop a column", true},
     {0},
 };
 
 const struct verb alter_verb = {
     .name = "alter",
     .arguments = "TABLE",
-    .summary = "Change a table's settings",
+    .summary = "Change a table's settings or columns",
     .examples = "varve alter plant.sensor --set retention=30d\n"
-                "varve alter plant.sensor --unset retention",
+                "varve alter plant.sensor --unset retention\n"
+                "varve alter plant.sensor --add-column unit:string --rename-column ts=time",
     .min_arguments = 1,
     .max_arguments = 1,
     .flags = {alter_flags, json_flags},

@@ -13,6 +13,9 @@ extern const struct verb settings_verb;
 extern const struct verb alter_verb;
 extern const struct verb maintain_verb;
 extern const struct verb check_verb;
+extern const struct verb history_verb;
+extern const struct verb tag_verb;
+extern const struct verb rollback_verb;
 extern const struct verb drop_verb;
 extern const struct verb completion_verb;
 extern const struct verb manual_verb;
@@ -32,6 +35,9 @@ const struct verb *const verbs[] = {
     &alter_verb,
     &maintain_verb,
     &check_verb,
+    &history_verb,
+    &tag_verb,
+    &rollback_verb,
     &drop_verb,
     &completion_verb,
     &manual_verb,

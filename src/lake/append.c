@@ -1,8 +1,10 @@
 #include "write/append.h"
 
+#include "column/arrow_schema.h"
 #include "column/arrow_stream.h"
 #include "lake/handles.h"
 #include "maintain/derived.h"
+#include "table/evolve.h"
 
 static varve_append_result public_result(const struct append_result *result)
 {
@@ -47,6 +49,28 @@ varve_status lake_append(varve_table *table, struct batch_source *source,
     return rc;
 }
 
+static varve_status add_new_columns(varve_table *table, struct ArrowArrayStream *data,
+                                    const varve_append_options *options, varve_error *err)
+{
+    struct ArrowSchema schema = {0};
+    struct arena arena = {0};
+    varve_append_options own;
+    struct type columns;
+    varve_status rc;
+
+    TRY(options_read(options, &own, sizeof own, err));
+    if (!own.add_columns || !data || !data->release)
+        return VARVE_OK;
+    TRY_DONE(arrow_stream_check(data, data->get_schema(data, &schema), err));
+    TRY_DONE(arrow_schema_import(&arena, &schema, ARROW_FOR_TABLE, &columns, err));
+    TRY_DONE(table_add_columns(table->table, &columns, err));
+done:
+    if (schema.release)
+        schema.release(&schema);
+    arena_reset(&arena);
+    return rc;
+}
+
 varve_status varve_table_append(varve_table *table, struct ArrowArrayStream *data,
                                 const varve_append_options *options, varve_append_result *result,
                                 varve_error *err)
@@ -55,10 +79,14 @@ varve_status varve_table_append(varve_table *table, struct ArrowArrayStream *dat
     struct batch_source *source;
 
     result_write(result, &nothing, sizeof nothing);
+    varve_status rc = add_new_columns(table, data, options, err);
+    if (rc != VARVE_OK) {
+        if (data && data->release)
+            data->release(data);
+        return rc;
+    }
     TRY(arrow_source_open(data, NULL, NULL, &source, err));
-
-    const varve_status rc = lake_append(table, source, options, result, err);
-
+    rc = lake_append(table, source, options, result, err);
     source->close(source);
     return rc;
 }

@@ -47,6 +47,14 @@ varve_status lake_read_state(varve_table *table, const varve_property *settings,
                              struct table_state **state, struct contract *contract,
                              varve_error *err);
 
+/* The snapshot that a user names by its id in decimal, or by a tag. */
+varve_status lake_find_version(const struct metadata *metadata, const char *version,
+                               const struct snapshot **out, varve_error *err);
+
+/* Ends a call that changes only metadata: passes `status` on, saying what failed to `verb`. */
+varve_status lake_finish_change(varve_table *table, const char *verb, varve_status status,
+                                varve_error *err);
+
 /* varve_table_create for a schema of our own types. */
 varve_status lake_create_table(varve_lake *lake, const char *name,
                                const struct table_definition *definition, bool if_not_exists,

@@ -1,5 +1,7 @@
 #include "lake/import.h"
 
+#include "table/evolve.h"
+
 #include "base/mem.h"
 #include "column/arrow_schema.h"
 

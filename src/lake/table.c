@@ -180,14 +180,18 @@ varve_status varve_table_schema(varve_table *table, struct ArrowSchema *out, var
     return rc;
 }
 
+varve_status lake_finish_change(varve_table *table, const char *verb, varve_status status,
+                                varve_error *err)
+{
+    if (status != VARVE_OK)
+        error_prefix(err, "%s %s", verb, table->table->name);
+    else
+        status_ignore(derived_refresh_head(table->table, false, NULL));
+    return status;
+}
+
 varve_status varve_table_alter(varve_table *table, const varve_property *settings, size_t count,
                                varve_error *err)
 {
-    const varve_status rc = table_alter(table->table, settings, count, err);
-
-    if (rc != VARVE_OK)
-        error_prefix(err, "alter %s", table->table->name);
-    else
-        status_ignore(derived_refresh_head(table->table, false, NULL));
-    return rc;
+    return lake_finish_change(table, "alter", table_alter(table->table, settings, count, err), err);
 }

@@ -1,6 +1,42 @@
 #include "lake/reading.h"
 
 #include "column/arrow_schema.h"
+#include "table/history.h"
+
+static varve_status find_snapshot(const struct metadata *metadata,
+                                  const varve_view_options *options, const struct snapshot **out,
+                                  varve_error *err)
+{
+    if (options->version && options->as_of_time)
+        return error_set(err, VARVE_INVALID, "a view is of a version or of a time, not both");
+    if (options->version)
+        return lake_find_version(metadata, options->version, out, err);
+    return history_find_time(metadata, options->time_us, out, err);
+}
+
+/* Rollups hold only for the present. */
+static varve_status read_earlier_state(varve_table *table, const varve_view_options *options,
+                                       struct table_state **state, struct contract *contract,
+                                       varve_error *err)
+{
+    const varve_lake *lake = table->lake;
+    const struct snapshot *snapshot;
+    struct table_state *now;
+    varve_status rc = VARVE_OK;
+
+    TRY(table_current(table->table, TABLE_AGE_FRESH, &now, err));
+    TRY_DONE(find_snapshot(now->metadata, options, &snapshot, err));
+    TRY_DONE(history_state_at(now, snapshot, state, err));
+    *contract = (*state)->contract;
+    TRY_DONE(contract_apply_session(contract, lake->session, lake->session_count, err));
+    TRY_DONE(contract_apply_session(contract, options->settings, options->setting_count, err));
+    contract->rollup_routing = false;
+done:
+    if (rc != VARVE_OK)
+        error_prefix(err, "%s", table->table->name);
+    table_state_release(now);
+    return rc;
+}
 
 varve_status varve_view_open(varve_table *table, const varve_view_options *given, varve_view **out,
                              varve_error *err)
@@ -15,8 +51,11 @@ varve_status varve_view_open(varve_table *table, const varve_view_options *given
     TRY(MEM_NEW(view, 1, err));
     view->references = 1;
     view->lake = varve_lake_retain(table->lake);
-    TRY_DONE(lake_read_state(table, options.settings, options.setting_count, &state,
-                             &view->contract.contract, err));
+    if (options.version || options.as_of_time)
+        TRY_DONE(read_earlier_state(table, &options, &state, &view->contract.contract, err));
+    else
+        TRY_DONE(lake_read_state(table, options.settings, options.setting_count, &state,
+                                 &view->contract.contract, err));
     TRY_DONE(view_init(&view->view, state, &view->contract.contract, err));
     *out = view;
     view = NULL;

@@ -20,6 +20,8 @@ enum argument {
     ARGUMENT_ORIGIN,
     ARGUMENT_TAKES_KEYS, /* The number of a join link, like the next. */
     ARGUMENT_GIVES_KEYS,
+    ARGUMENT_AT_VERSION,
+    ARGUMENT_AT_TIME, /* In microseconds. */
     ARGUMENT_COUNT
 };
 
@@ -36,6 +38,8 @@ static const struct {
     [ARGUMENT_ORIGIN] = {"origin", DUCKDB_V2_LOGICAL_TYPE_ID_TIMESTAMP_TZ},
     [ARGUMENT_TAKES_KEYS] = {"takes_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_GIVES_KEYS] = {"gives_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
+    [ARGUMENT_AT_VERSION] = {"at_version", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
+    [ARGUMENT_AT_TIME] = {"at_time", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
 };
 
 const char *read_mode_name(enum read_mode mode)
@@ -348,6 +352,23 @@ static varve_status read_link(struct call *call, enum argument which, struct joi
     return VARVE_OK;
 }
 
+/* Adds to a table's name the snapshot that the call asks for, if any. */
+static varve_status read_moment(struct call *call, const char **name, varve_error *err)
+{
+    struct arena *arena = &call->binding->arena;
+    const char *version;
+    int64_t time_us;
+
+    TRY(read_text(call, ARGUMENT_AT_VERSION, &version, err));
+    if (version) {
+        *name = arena_format(arena, "%s" PIN_AT_VERSION "%s", *name, version);
+    } else if (call->values[ARGUMENT_AT_TIME]) {
+        TRY(DUCK(err, value_get_bigint, call->values[ARGUMENT_AT_TIME], &time_us));
+        *name = arena_format(arena, "%s" PIN_AT_TIME "%lld", *name, (long long)time_us);
+    }
+    return *name ? VARVE_OK : error_no_memory(err);
+}
+
 static varve_status read_call(struct call *call, varve_error *err)
 {
     struct binding *binding = call->binding;
@@ -356,6 +377,7 @@ static varve_status read_call(struct call *call, varve_error *err)
     TRY(read_text(call, ARGUMENT_TABLE, &name, err));
     if (!name)
         return error_set(err, VARVE_INVALID, "the name of a table cannot be null");
+    TRY(read_moment(call, &name, err));
     TRY(tables_pin(binding->sql, name, &call->pin, err));
     binding->table = arena_strdup(&binding->arena, call->pin->name);
     if (!binding->table)

@@ -95,12 +95,13 @@ done:
 
 /* DuckDB's plan is run again only for a plain query on one lake table. Binding a file reads its
  * columns and binding a pattern lists a folder, both of which may change; a view may hide either;
- * and DuckDB 2.0 fails when it runs the plan of an ASOF JOIN twice. */
+ * the time of AT (...) may depend on the clock; and DuckDB 2.0 fails when it runs the plan of an
+ * ASOF JOIN twice. */
 static bool is_safe_to_rerun(const varve_sql *sql, const struct tokens *select)
 {
-    static const char *const prefixes[] = {"join",  "recursive", "sample", "tablesample",
-                                           "read_", "parquet_",  "sniff_", "glob",
-                                           "query", "pragma_",   "duckdb_"};
+    static const char *const prefixes[] = {"join",  "recursive", "sample",  "tablesample",
+                                           "read_", "parquet_",  "sniff_",  "glob",
+                                           "query", "pragma_",   "duckdb_", "at_time"};
 
     if (sql->execution.scans_bound != 1 || sql->execution.unknown_table || sql->has_own_objects)
         return false;

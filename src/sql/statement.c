@@ -5,6 +5,7 @@
 #include "sql/parameters.h"
 #include "sql/query.h"
 #include "sql/result.h"
+#include "sql/time_travel.h"
 
 bool statement_peek_query(const struct tokens *tokens)
 {
@@ -219,11 +220,6 @@ static const struct {
 
 static varve_status dispatch(struct statement *statement, varve_error *err)
 {
-    /* DuckDB does not show this clause to a replacement scan, which would read today's rows. */
-    if (tokens_contain(&statement->whole, "AT ( VERSION") ||
-        tokens_contain(&statement->whole, "AT ( TIMESTAMP"))
-        return error_set(err, VARVE_UNSUPPORTED, "reading an earlier snapshot is not supported");
-
     if (statement_peek_query(&statement->whole))
         return run_query(statement, err);
     for (size_t i = 0; i < COUNT_OF(handlers); i++) {
@@ -231,6 +227,24 @@ static varve_status dispatch(struct statement *statement, varve_error *err)
             return handlers[i].run(statement, err);
     }
     return statement_pass_on(statement, err);
+}
+
+static varve_status expand_and_dispatch(struct statement *statement, varve_error *err)
+{
+    struct token_list list = {0};
+    struct buf text = {0};
+    varve_status rc;
+
+    if (!time_travel_is_used(&statement->whole))
+        return dispatch(statement, err);
+    TRY_DONE(time_travel_expand(&statement->whole, &text, err));
+    TRY_DONE(token_list_read(statement->sql->connection, buf_text(&text), &list, err));
+    statement->whole = statement->rest = (struct tokens){list.items, list.items + list.count};
+    rc = dispatch(statement, err);
+done:
+    token_list_reset(&list);
+    buf_reset(&text);
+    return rc;
 }
 
 /* Takes the next statement that is not empty. */
@@ -264,7 +278,7 @@ static varve_status run_script(varve_sql *sql, struct tokens script, varve_progr
         varve_status rc = expand_statement(sql, &statement.whole, &expansion, err);
         statement.rest = statement.whole;
         if (rc == VARVE_OK)
-            rc = dispatch(&statement, err);
+            rc = expand_and_dispatch(&statement, err);
         expansion_reset(&expansion);
         sql->execution.parameters = NULL;
         arena_reset(&statement.arena);

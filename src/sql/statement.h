@@ -40,6 +40,10 @@ bool statement_peek_query(const struct tokens *tokens);
  * tables, it takes nothing and gives NULL. */
 varve_status statement_take_table(struct statement *statement, const char **name, varve_error *err);
 
+/* Takes the words of a type, up to any constraint. */
+varve_status statement_take_type(struct statement *statement, struct tokens *column,
+                                 struct type *out, varve_error *err);
+
 struct setting_list {
     varve_property *items; /* In the statement's arena. */
     size_t count;

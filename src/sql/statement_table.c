@@ -1,4 +1,4 @@
-/* CREATE TABLE, ALTER TABLE and DROP TABLE. */
+/* CREATE TABLE and DROP TABLE. */
 #include "sql/statement.h"
 
 #include "base/mem.h"
@@ -12,8 +12,8 @@ static const char *const constraints[] = {"NOT NULL", "NULL",       "DEFAULT",  
                                           "UNIQUE",   "REFERENCES", "GENERATED", "CHECK",
                                           "COLLATE",  "CONSTRAINT", "AS"};
 
-static varve_status take_type(struct statement *statement, struct tokens *column, struct type *out,
-                              varve_error *err)
+varve_status statement_take_type(struct statement *statement, struct tokens *column,
+                                 struct type *out, varve_error *err)
 {
     struct tokens words = *column;
     duck_type type = NULL;
@@ -53,7 +53,7 @@ static varve_status read_column(struct statement *statement, struct tokens colum
 
     out->id = FIELD_ID_NONE;
     TRY(tokens_take_name(&column, &statement->arena, &out->name, err));
-    varve_status rc = take_type(statement, &column, &out->type, err);
+    varve_status rc = statement_take_type(statement, &column, &out->type, err);
     if (rc == VARVE_OK) {
         out->required = tokens_accept(&column, "NOT NULL");
         if (!out->required)
@@ -203,31 +203,6 @@ varve_status statement_create_table(struct statement *statement, varve_error *er
     if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
         undo_create(statement->sql, definition.name);
     return rc;
-}
-
-varve_status statement_alter_table(struct statement *statement, varve_error *err)
-{
-    struct tokens *rest = &statement->rest;
-    const bool if_exists = tokens_accept(rest, "IF EXISTS");
-    struct setting_list settings;
-    const char *name;
-    varve_table *table;
-
-    TRY(statement_take_table(statement, &name, err));
-    if (!name)
-        return statement_pass_on(statement, err);
-
-    const bool sets = tokens_accept(rest, "SET");
-    if (!sets && !tokens_accept(rest, "RESET"))
-        return error_set(err, VARVE_UNSUPPORTED,
-                         "ALTER TABLE can only SET (...) or RESET (...) the settings of %s", name);
-    TRY(statement_take_settings(statement, sets, &settings, err));
-    TRY(tokens_expect_end(rest, err));
-
-    const varve_status rc = tables_open(statement->sql, name, &table, err);
-    if (rc != VARVE_OK)
-        return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
-    return varve_table_alter(table, settings.items, settings.count, err);
 }
 
 varve_status statement_drop_table(struct statement *statement, varve_error *err)

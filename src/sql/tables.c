@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "column/arrow_schema.h"
 
 /* Handles stay open between statements, because opening one reads the table's metadata. */
@@ -231,13 +232,27 @@ static void pin_free(struct pin *pin)
     mem_free(pin);
 }
 
-static varve_status open_view(varve_sql *sql, const char *name, struct pin *pin, varve_error *err)
+static varve_status read_moment(const char *moment, varve_view_options *options, varve_error *err)
 {
-    const varve_view_options options = {.struct_size = sizeof options,
-                                        .settings = sql->settings,
-                                        .setting_count = sql->setting_count};
+    if (slice_starts_with(slice_of_text(moment), slice_of_text(PIN_AT_VERSION)))
+        options->version = moment + strlen(PIN_AT_VERSION);
+    if (slice_starts_with(slice_of_text(moment), slice_of_text(PIN_AT_TIME)))
+        options->as_of_time =
+            int64_parse(slice_of_text(moment + strlen(PIN_AT_TIME)), &options->time_us);
+    if (!*moment || options->version || options->as_of_time)
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID, "the name of a table cannot end in \"%s\"", moment);
+}
+
+static varve_status open_view(varve_sql *sql, const char *name, const char *moment, struct pin *pin,
+                              varve_error *err)
+{
+    varve_view_options options = {.struct_size = sizeof options,
+                                  .settings = sql->settings,
+                                  .setting_count = sql->setting_count};
     struct open_table *known = *find_open(sql, name);
 
+    TRY(read_moment(moment, &options, err));
     if (known && varve_view_open(known->table, &options, &pin->view, NULL) == VARVE_OK) {
         pin->table = known->table;
         return VARVE_OK;
@@ -248,8 +263,13 @@ static varve_status open_view(varve_sql *sql, const char *name, struct pin *pin,
 
 static varve_status pin_fill(varve_sql *sql, const char *name, struct pin *pin, varve_error *err)
 {
-    TRY(open_view(sql, name, pin, err));
-    pin->name = arena_strdup(&pin->arena, varve_table_name(pin->table));
+    const char *moment = strstr(name, " at ") ? strstr(name, " at ") : name + strlen(name);
+    const char *table = arena_copy(&pin->arena, name, (size_t)(moment - name));
+
+    if (!table)
+        return error_no_memory(err);
+    TRY(open_view(sql, table, moment, pin, err));
+    pin->name = arena_format(&pin->arena, "%s%s", varve_table_name(pin->table), moment);
     pin->written_name = arena_strdup(&pin->arena, name);
     if (!pin->name || !pin->written_name)
         return error_no_memory(err);

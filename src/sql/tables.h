@@ -33,6 +33,10 @@ struct pin {
     struct pin *next;
 };
 
+/* After a table's name, one of these and a version, or microseconds, pins an earlier snapshot. */
+#define PIN_AT_VERSION " at version "
+#define PIN_AT_TIME " at time "
+
 /* `name` may differ from the table's in case. Callable from DuckDB's threads. */
 varve_status tables_pin(varve_sql *sql, const char *name, const struct pin **out, varve_error *err);
 void tables_unpin(varve_sql *sql);

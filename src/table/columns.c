@@ -3,7 +3,9 @@
 #include "base/ascii.h"
 #include "base/intern.h"
 #include "base/limits.h"
+#include "base/mem.h"
 #include "base/utf8.h"
+#include "table/settings.h"
 
 static void use_microseconds(struct type *type)
 {
@@ -150,4 +152,63 @@ varve_status columns_check_contract(const struct type *schema, const struct cont
         return error_set(err, VARVE_INVALID, "other-times names \"%s\", which is the time column",
                          contract->time_column);
     return VARVE_OK;
+}
+
+static varve_status list_new_names(const struct table_state *state, const struct type *schema,
+                                   struct name_list names, struct buf *out, varve_error *err)
+{
+    for (size_t i = 0; i < names.count; i++) {
+        const int before = type_find_name(state->schema, names.names[i]);
+        const int after = before < 0 ? -1 : type_find_id(schema, state->schema->fields[before].id);
+        if (after < 0)
+            continue;
+
+        const char *name = schema->fields[after].name;
+        if (strcmp(name, names.names[i]) != 0 &&
+            (strchr(name, ',') || ascii_trim(slice_of_text(name)).length != strlen(name)))
+            return error_set(err, VARVE_INVALID,
+                             "the contract names \"%s\", so its name can have neither a comma nor "
+                             "spaces around it",
+                             names.names[i]);
+        buf_put_format(out, "%s%s", out->length ? "," : "", name);
+    }
+    return buf_check(out, err);
+}
+
+varve_status columns_follow_names(struct arena *arena, const struct table_state *state,
+                                  const struct type *schema, struct update *updates, size_t *count,
+                                  varve_error *err)
+{
+    struct contract contract = state->contract;
+    const struct {
+        const char *setting;
+        struct name_list names;
+    } lists[CONTRACT_COLUMN_SETTINGS] = {
+        {"time-column", {&contract.time_column, contract.time_column != NULL}},
+        {"ingest-time-column", {&contract.ingest_time_column, contract.ingest_time_column != NULL}},
+        {"series-key", contract.series_key},
+        {"dedup-key", contract.dedup_key},
+        {"other-times", contract.other_times},
+    };
+    struct buf text = {0};
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const char *property = setting_find(lists[i].setting)->property;
+        const char *stored = properties_get(&state->metadata->properties, property);
+        buf_clear(&text);
+        TRY_DONE(list_new_names(state, schema, lists[i].names, &text, err));
+        if (!stored || strcmp(stored, buf_text(&text)) == 0)
+            continue;
+
+        const char *value = arena_strdup(arena, buf_text(&text));
+        if (!value)
+            TRY_DONE(error_no_memory(err));
+        updates[(*count)++] =
+            *value ? (struct update){UPDATE_SET_PROPERTY, .property = {property, value}}
+                   : (struct update){UPDATE_REMOVE_PROPERTY, .text = property};
+    }
+done:
+    buf_reset(&text);
+    return rc;
 }

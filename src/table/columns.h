@@ -2,8 +2,7 @@
 #ifndef TABLE_COLUMNS_H
 #define TABLE_COLUMNS_H
 
-#include "column/type.h"
-#include "table/contract.h"
+#include "table/state.h"
 
 /* A deep copy in the types that a table stores: Iceberg v2 has no nanoseconds. */
 varve_status column_copy(struct arena *arena, const struct field *given, struct field *out,
@@ -15,5 +14,14 @@ varve_status columns_check_names(const struct type *schema, varve_error *err);
 /* The columns that the contract names must exist, with types fit for their part. */
 varve_status columns_check_contract(const struct type *schema, const struct contract *contract,
                                     varve_error *err);
+
+/* How many settings name columns. */
+#define CONTRACT_COLUMN_SETTINGS 5
+
+/* Adds to `updates` those, at most that many, which make the table's settings name the same fields
+ * in `schema` as they do in the state. A field that `schema` lacks is left out of its list. */
+varve_status columns_follow_names(struct arena *arena, const struct table_state *state,
+                                  const struct type *schema, struct update *updates, size_t *count,
+                                  varve_error *err);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "table/parquet_names.h"
 
 #define WRITTEN_FORMAT_VERSION 2
 
@@ -152,6 +153,7 @@ varve_status table_state_new(const struct runtime *runtime, struct store *store,
                                       &state->contract, err));
     TRY_DONE(contract_check_readable(&state->contract, err));
     TRY_DONE(resolve_columns(state, err));
+    TRY_DONE(parquet_names_apply(&state->arena, state->metadata, &state->stored_schema, err));
     *out = state;
     state = NULL;
 

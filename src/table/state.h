@@ -51,8 +51,9 @@ struct table_state {
     struct store *store;
     int64_t version;
     const struct metadata *metadata;
-    const struct type *schema; /* The current one. */
-    struct contract contract;  /* The rule is `contract.dedup_rule`. */
+    const struct type *schema;        /* The current one. */
+    const struct type *stored_schema; /* The same under the names of table/parquet_names.h. */
+    struct contract contract;         /* The rule is `contract.dedup_rule`. */
     struct key_columns columns;
     int64_t ingest_high_us; /* No ingest time given out so far is later; INT64_MIN if none was. */
     struct memo *memo;      /* Shared with the other states of its handle. */

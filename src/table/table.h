@@ -48,10 +48,6 @@ varve_status table_current(struct table *table, int64_t max_age_us, struct table
 varve_status table_alter(struct table *table, const varve_property *settings, size_t count,
                          varve_error *err);
 
-/* Adds, as optional columns at the end, those fields of the struct `columns` whose names the table
- * lacks. Their ids are ignored. Commits nothing if it lacks none. */
-varve_status table_add_columns(struct table *table, const struct type *columns, varve_error *err);
-
 /* For the rest of this layer. */
 
 /* Borrows the runtime, the store and the catalog for the handle's life. */

@@ -205,3 +205,18 @@ varve_status transaction_own_object(struct transaction *transaction, const char 
     transaction->objects[transaction->count.objects++] = location;
     return VARVE_OK;
 }
+
+varve_status transaction_commit_hook(struct table *table, transaction_hook hook, void *context,
+                                     varve_error *err)
+{
+    struct transaction *transaction;
+    varve_status rc;
+
+    TRY_DONE(transaction_begin(table, OPERATION_APPEND, &transaction, err));
+    TRY_DONE(transaction_add_hook(transaction, hook, context, err));
+    TRY_DONE(transaction_commit(transaction, NULL, err));
+
+done:
+    transaction_free(transaction);
+    return rc;
+}

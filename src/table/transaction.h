@@ -107,4 +107,8 @@ struct commit_result {
 varve_status transaction_commit(struct transaction *transaction, struct commit_result *result,
                                 varve_error *err);
 
+/* Commits whatever one hook adds: for changes to metadata alone. */
+varve_status transaction_commit_hook(struct table *table, transaction_hook hook, void *context,
+                                     varve_error *err);
+
 #endif

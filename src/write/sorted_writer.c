@@ -145,7 +145,7 @@ static int32_t sort_order_id(const struct sorted_writer *writer)
 static varve_status open_file(struct sorted_writer *writer, varve_error *err)
 {
     TRY(new_files_name(writer->files, writer->options.partition, &writer->location, err));
-    return parquet_writer_open(writer->state->store, writer->location, writer->state->schema,
+    return parquet_writer_open(writer->state->store, writer->location, writer->state->stored_schema,
                                &writer->parquet, &writer->file, err);
 }
 

@@ -11,6 +11,7 @@
 #include "scan/latest.h"
 #include "support/model.h"
 #include "table/chain.h"
+#include "table/evolve.h"
 #include "table/head.h"
 #include "table/transaction.h"
 

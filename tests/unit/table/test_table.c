@@ -1,6 +1,7 @@
 #include "support/properties.h"
 #include "support/table_fixture.h"
 #include "support/unit.h"
+#include "table/evolve.h"
 
 static int64_t version_seen(struct process *process, int64_t max_age_us)
 {

@@ -1,0 +1,128 @@
+#include "table/history.h"
+
+#include "base/json_writer.h"
+#include "base/mem.h"
+#include "base/number_text.h"
+#include "base/time_text.h"
+#include "lake/handles.h"
+#include "varve/history.h"
+
+varve_status lake_find_version(const struct metadata *metadata, const char *version,
+                               const struct snapshot **out, varve_error *err)
+{
+    int64_t id;
+
+    if (int64_parse(slice_of_text(version), &id))
+        return history_find_id(metadata, id, out, err);
+    return history_find_ref(metadata, version, out, err);
+}
+
+/* Whether a snapshot is off the current line. Where expiry has cut that line, nobody can say. */
+static bool was_rolled_back(const struct metadata *metadata, const struct snapshot *snapshot)
+{
+    const struct snapshot *ancestor = metadata->snapshot;
+
+    for (size_t steps = 0; ancestor && steps < metadata->snapshot_count; steps++) {
+        if (ancestor->sequence_number <= snapshot->sequence_number &&
+            ancestor->timestamp_ms <= snapshot->timestamp_ms)
+            return ancestor != snapshot;
+        ancestor = metadata_find_snapshot(metadata, ancestor->parent_id);
+    }
+    return false;
+}
+
+static void put_counts(struct json_writer *json, const struct snapshot *snapshot)
+{
+    static const struct {
+        const char *name;
+        const char *summary_key;
+    } counts[] = {
+        {"rows_added", "added-records"},           {"rows_removed", "deleted-records"},
+        {"rows_masked", "added-position-deletes"}, {"files_added", "added-data-files"},
+        {"files_removed", "deleted-data-files"},   {"total_rows", "total-records"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        const int64_t count = snapshot_summary_count(snapshot, counts[i].summary_key);
+        json_member_int(json, counts[i].name, MAX(count, 0));
+    }
+}
+
+static void put_snapshot(struct json_writer *json, const struct metadata *metadata,
+                         const struct snapshot *snapshot)
+{
+    char time[TIME_TEXT_SIZE];
+
+    timestamp_format_us((int64_t)((uint64_t)snapshot->timestamp_ms * US_PER_MS), TIMESTAMP_Z, time);
+    json_begin_object(json);
+    json_member_int(json, "snapshot_id", snapshot->id);
+    json_member_text(json, "time", time);
+    json_member_text(json, "operation", properties_get(&snapshot->summary, "operation"));
+    put_counts(json, snapshot);
+    json_member_bool(json, "current", snapshot == metadata->snapshot);
+    json_member_bool(json, "rolled_back", was_rolled_back(metadata, snapshot));
+    json_member_array(json, "tags");
+    for (size_t i = 0; i < metadata->ref_count; i++) {
+        if (metadata->refs[i].is_tag && metadata->refs[i].snapshot_id == snapshot->id)
+            json_put_text(json, metadata->refs[i].name);
+    }
+    json_end_array(json);
+    json_member_text(json, "batch_id", properties_get(&snapshot->summary, "timelake.batch-id"));
+    json_put_key(json, "parent_id");
+    if (snapshot->parent_id == SNAPSHOT_NONE)
+        json_put_null(json);
+    else
+        json_put_int(json, snapshot->parent_id);
+    json_end_object(json);
+}
+
+varve_status varve_table_history(varve_table *table, char **out, varve_error *err)
+{
+    struct buf text = {0};
+    struct json_writer json = {.out = &text};
+    struct table_state *state;
+    struct contract contract;
+
+    *out = NULL;
+    TRY(lake_read_state(table, NULL, 0, &state, &contract, err));
+    json_begin_array(&json);
+    for (size_t i = 0; i < state->metadata->snapshot_count; i++)
+        put_snapshot(&json, state->metadata, state->metadata->snapshots[i]);
+    json_end_array(&json);
+    table_state_release(state);
+
+    const varve_status rc = buf_take_text(&text, out, err);
+    buf_reset(&text);
+    return rc;
+}
+
+varve_status varve_table_tag(varve_table *table, const char *name, int64_t snapshot_id,
+                             varve_error *err)
+{
+    if (snapshot_id < 0)
+        return error_set(err, VARVE_INVALID, "a snapshot id is not negative");
+    return lake_finish_change(
+        table, "tag", table_tag(table->table, name, snapshot_id ? snapshot_id : SNAPSHOT_NONE, err),
+        err);
+}
+
+varve_status varve_table_untag(varve_table *table, const char *name, varve_error *err)
+{
+    return lake_finish_change(table, "untag", table_untag(table->table, name, err), err);
+}
+
+varve_status varve_table_rollback(varve_table *table, const char *version, varve_error *err)
+{
+    const struct snapshot *snapshot;
+    struct table_state *state = NULL;
+    varve_status rc = VARVE_OK;
+
+    if (!version)
+        return error_set(err, VARVE_INVALID, "a rollback needs a snapshot id or a tag");
+    TRY_DONE(table_current(table->table, TABLE_AGE_FRESH, &state, err));
+    TRY_DONE(lake_find_version(state->metadata, version, &snapshot, err));
+    TRY_DONE(table_rollback(table->table, snapshot->id, err));
+done:
+    table_state_release(state);
+    return lake_finish_change(table, "roll back", rc, err);
+}

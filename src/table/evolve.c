@@ -1,0 +1,301 @@
+/* Each change is worked out in a hook, against the very state that it is committed on. */
+#include "table/evolve.h"
+
+#include <strings.h>
+
+#include "base/mem.h"
+#include "base/suggest.h"
+#include "table/columns.h"
+#include "table/parquet_names.h"
+#include "table/transaction.h"
+
+struct draft {
+    const struct table_state *base;
+    struct arena *arena;
+    struct type schema; /* A deep copy, changed in place. */
+    int32_t last_id;
+    bool changed;
+};
+
+/* Where a path leads: to a field of `parent`, or else to a name that it lacks. */
+struct place {
+    struct type *parent;
+    struct field *field;
+    const char *name;
+    bool in_map_key;
+};
+
+/* A name may hold dots itself, so the longest one that fits is taken. */
+static struct field *match_name(const struct type *parent, const char *path, bool whole)
+{
+    struct field *best = NULL;
+
+    for (size_t i = 0; i < parent->field_count; i++) {
+        struct field *field = &parent->fields[i];
+        const size_t length = strlen(field->name);
+        if (strncasecmp(field->name, path, length) != 0 || path[length] != (whole ? '\0' : '.') ||
+            (!whole && !type_is_nested(&field->type)))
+            continue;
+        if (!best || length > strlen(best->name) ||
+            (length == strlen(best->name) && strncmp(field->name, path, length) == 0))
+            best = field;
+    }
+    return best;
+}
+
+static struct place find_place(struct type *schema, const char *path)
+{
+    struct place place = {.parent = schema, .name = path};
+
+    for (;;) {
+        place.field = match_name(place.parent, place.name, true);
+        struct field *step =
+            place.field ? place.field : match_name(place.parent, place.name, false);
+        place.in_map_key |= place.parent->kind == TYPE_MAP && step == place.parent->fields;
+        if (place.field || !step)
+            return place;
+        place.parent = &step->type;
+        place.name += strlen(step->name) + 1;
+    }
+}
+
+static varve_status no_such_column(const struct place *place, const char *path, varve_error *err)
+{
+    struct suggestion nearest = {.typed = place->name};
+
+    for (size_t i = 0; i < place->parent->field_count; i++)
+        suggest_consider(&nearest, place->parent->fields[i].name);
+    return error_set(err, VARVE_NOT_FOUND, "there is no column '%s'%s", path,
+                     suggest_hint(&nearest));
+}
+
+static varve_status add_field(struct draft *draft, struct type *parent, const struct field *given,
+                              varve_error *err)
+{
+    struct field *fields;
+
+    TRY(ARENA_NEW(draft->arena, fields, parent->field_count + 1, err));
+    memcpy(fields, parent->fields, parent->field_count * sizeof *fields);
+    struct type added = {
+        .kind = TYPE_STRUCT, .field_count = 1, .fields = fields + parent->field_count};
+    TRY(column_copy(draft->arena, given, added.fields, err));
+    added.fields->required = false;
+    type_assign_ids(&added, &draft->last_id);
+    parent->fields = fields;
+    parent->field_count++;
+    draft->changed = true;
+    return VARVE_OK;
+}
+
+static varve_status add_column(struct draft *draft, const struct place *place,
+                               const struct column_change *change, varve_error *err)
+{
+    if (place->field)
+        return error_set(err, VARVE_EXISTS, "there is a column '%s' already", change->path);
+    if (strchr(place->name, '.'))
+        return error_set(err, VARVE_NOT_FOUND, "there is no struct to hold '%s'", change->path);
+    return add_field(draft, place->parent,
+                     &(struct field){.name = place->name, .type = *change->type}, err);
+}
+
+static varve_status widen_column(struct field *field, const struct type *wider, varve_error *err)
+{
+    char from[TYPE_TEXT_SIZE];
+    char to[TYPE_TEXT_SIZE];
+
+    if (type_is_nested(wider) || !type_widens_to(&field->type, wider)) {
+        return error_set(err, VARVE_INVALID,
+                         "'%s' cannot change from %s to %s; only int to long, float to double and "
+                         "more digits in a decimal need no rewrite",
+                         field->name, type_text(&field->type, from), type_text(wider, to));
+    }
+    field->type = *wider;
+    return VARVE_OK;
+}
+
+static bool holds_id(const struct field *field, int32_t id)
+{
+    return field->id == id || type_find_nested_id(&field->type, id);
+}
+
+/* What the table needs the field for, or NULL. */
+static const char *role_of(const struct table_state *state, const struct field *field)
+{
+    const struct key_columns *columns = &state->columns;
+    const struct metadata *metadata = state->metadata;
+
+    for (size_t i = 0; i < columns->sort_count; i++) {
+        if (state->schema->fields[columns->sort[i]].id == field->id)
+            return i == columns->series_count ? "is the time column" : "is part of the key";
+    }
+    if (columns->ingest != COLUMN_NONE && state->schema->fields[columns->ingest].id == field->id)
+        return "decides which write is the latest";
+    for (size_t i = 0; i < metadata->spec_count; i++) {
+        for (size_t j = 0; j < metadata->specs[i]->field_count; j++) {
+            if (holds_id(field, metadata->specs[i]->fields[j].source_id))
+                return "partitions the table";
+        }
+    }
+    for (size_t i = 0; i < metadata->sort_order->field_count; i++) {
+        if (holds_id(field, metadata->sort_order->fields[i].source_id))
+            return "is in the table's sort order";
+    }
+    return NULL;
+}
+
+static varve_status drop_column(struct draft *draft, const struct place *place, varve_error *err)
+{
+    struct type *parent = place->parent;
+    const char *role = role_of(draft->base, place->field);
+
+    if (role)
+        return error_set(err, VARVE_INVALID, "'%s' %s, and cannot be dropped", place->name, role);
+    if (parent->field_count == 1)
+        return error_set(err, VARVE_INVALID, "'%s' is the only column left there", place->name);
+    parent->field_count--;
+    memmove(place->field, place->field + 1,
+            (size_t)(parent->fields + parent->field_count - place->field) * sizeof *place->field);
+    return VARVE_OK;
+}
+
+static varve_status apply_change(struct draft *draft, const struct column_change *change,
+                                 varve_error *err)
+{
+    const struct place place = find_place(&draft->schema, change->path);
+
+    if (!place.field && (change->kind != COLUMN_ADD || place.parent->kind != TYPE_STRUCT))
+        return no_such_column(&place, change->path, err);
+    if (place.in_map_key)
+        return error_set(err, VARVE_INVALID, "'%s' is the key of a map, or in one", change->path);
+    if (place.parent->kind != TYPE_STRUCT && change->kind != COLUMN_WIDEN)
+        return error_set(err, VARVE_INVALID, "'%s' is not a field of a struct", change->path);
+
+    draft->changed = true;
+    switch (change->kind) {
+    case COLUMN_ADD:
+        return add_column(draft, &place, change, err);
+    case COLUMN_RENAME:
+        place.field->name = change->new_name;
+        return VARVE_OK;
+    case COLUMN_WIDEN:
+        return widen_column(place.field, change->type, err);
+    default:
+        return drop_column(draft, &place, err);
+    }
+}
+
+static varve_status add_missing(struct draft *draft, struct type *ours, const struct type *theirs,
+                                varve_error *err)
+{
+    if (ours->kind != theirs->kind)
+        return VARVE_OK;
+    for (size_t i = ours->kind == TYPE_MAP; i < theirs->field_count; i++) {
+        const struct field *field = &theirs->fields[i];
+        const int found = ours->kind == TYPE_STRUCT ? type_find_name(ours, field->name) : (int)i;
+        if (found < 0)
+            TRY(add_field(draft, ours, field, err));
+        else
+            TRY(add_missing(draft, &ours->fields[found].type, &field->type, err));
+    }
+    return VARVE_OK;
+}
+
+/* Iceberg lets only an identity partition have the name of a column, and only of its source. */
+static varve_status check_partition_names(const struct draft *draft, varve_error *err)
+{
+    const struct partition_spec *spec = draft->base->metadata->spec;
+
+    for (const struct partition_field *part = spec->fields; part < spec->fields + spec->field_count;
+         part++) {
+        const int found = type_find_name(&draft->schema, part->name);
+        if (found >= 0 && (draft->schema.fields[found].id != part->source_id ||
+                           part->transform.kind != TRANSFORM_IDENTITY))
+            return error_set(err, VARVE_INVALID, "'%s' is the name of a partition", part->name);
+    }
+    return VARVE_OK;
+}
+
+static varve_status commit_draft(struct draft *draft, struct transaction *transaction,
+                                 varve_error *err)
+{
+    const struct metadata *base = draft->base->metadata;
+    struct update *updates;
+    struct schema *schema;
+    size_t count = 0;
+
+    TRY(columns_check_names(&draft->schema, err));
+    TRY(check_partition_names(draft, err));
+    TRY(ARENA_NEW(draft->arena, schema, 1, err));
+    TRY(ARENA_NEW(draft->arena, updates, 3 + CONTRACT_COLUMN_SETTINGS, err));
+    schema->type = draft->schema;
+    updates[count++] = (struct update){.kind = UPDATE_ADD_SCHEMA, .schema = schema};
+    updates[count++] = (struct update){UPDATE_SET_CURRENT_SCHEMA, .number = UPDATE_LAST_ADDED};
+    TRY(columns_follow_names(draft->arena, draft->base, &schema->type, updates, &count, err));
+    TRY(parquet_names_update(draft->arena, draft->base, &schema->type, updates, &count, err));
+
+    const struct requirement same_schema = {REQUIRE_CURRENT_SCHEMA, .number = base->schema->id};
+    const struct requirement same_ids = {REQUIRE_LAST_COLUMN_ID, .number = base->last_column_id};
+    TRY(transaction_require(transaction, &same_schema, err));
+    TRY(transaction_require(transaction, &same_ids, err));
+    for (size_t i = 0; i < count; i++)
+        TRY(transaction_update(transaction, &updates[i], err));
+    return VARVE_OK;
+}
+
+struct evolution {
+    const struct column_change *changes;
+    size_t count;
+    const struct type *wanted; /* Or NULL. */
+};
+
+static varve_status evolve(void *context, struct transaction *transaction,
+                           const struct table_state *base, varve_error *err)
+{
+    const struct evolution *evolution = context;
+    struct draft draft = {base, transaction_arena(transaction),
+                          .last_id = base->metadata->last_column_id};
+
+    TRY(type_copy(draft.arena, base->schema, &draft.schema, err));
+    for (size_t i = 0; i < evolution->count; i++)
+        TRY(apply_change(&draft, &evolution->changes[i], err));
+    if (evolution->wanted)
+        TRY(add_missing(&draft, &draft.schema, evolution->wanted, err));
+    return draft.changed ? commit_draft(&draft, transaction, err) : VARVE_OK;
+}
+
+varve_status table_change_columns(struct table *table, const struct column_change *changes,
+                                  size_t count, varve_error *err)
+{
+    return transaction_commit_hook(table, evolve, &(struct evolution){changes, count}, err);
+}
+
+varve_status table_add_columns(struct table *table, const struct type *columns, varve_error *err)
+{
+    return transaction_commit_hook(table, evolve, &(struct evolution){.wanted = columns}, err);
+}
+
+/* Whole columns that came or went are fine: a reader by name fills in nulls or leaves them out. */
+static bool is_misread_by_name(const struct type *earlier, const struct type *now)
+{
+    for (size_t i = 0; i < now->field_count; i++) {
+        const int by_id = type_find_id(earlier, now->fields[i].id);
+        if (by_id != type_find_name(earlier, now->fields[i].name))
+            return true;
+        if (by_id >= 0 && !type_equal(&earlier->fields[by_id].type, &now->fields[i].type))
+            return true;
+        if (by_id >= 0 && now->fields[i].type.field_count &&
+            is_misread_by_name(&earlier->fields[by_id].type, &now->fields[i].type))
+            return true;
+    }
+    return false;
+}
+
+bool columns_have_evolved(const struct metadata *metadata)
+{
+    for (size_t i = 0; i < metadata->schema_count; i++) {
+        if (metadata->schemas[i] != metadata->schema &&
+            is_misread_by_name(&metadata->schemas[i]->type, &metadata->schema->type))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,37 @@
+/* Changing a table's columns without rewriting its data. Files are matched to the schema by field
+ * id, and an id is never used twice, so a name that comes back does not bring old values with it.
+ */
+#ifndef TABLE_EVOLVE_H
+#define TABLE_EVOLVE_H
+
+#include "table/table.h"
+
+enum column_change_kind {
+    COLUMN_ADD,
+    COLUMN_RENAME,
+    COLUMN_WIDEN,
+    COLUMN_DROP,
+};
+
+struct column_change {
+    enum column_change_kind kind;
+
+    /* Names joined by dots, where "element", "key" and "value" lead into lists and maps. */
+    const char *path;
+    const char *new_name;    /* COLUMN_RENAME */
+    const struct type *type; /* COLUMN_ADD and COLUMN_WIDEN */
+};
+
+/* Makes the changes in order, in one commit. The contract follows its columns' new names. */
+varve_status table_change_columns(struct table *table, const struct column_change *changes,
+                                  size_t count, varve_error *err);
+
+/* Adds, as optional fields at the end of their structs, those fields of `columns` at any depth
+ * whose names the table lacks. Their ids are ignored. Commits nothing if it lacks none. */
+varve_status table_add_columns(struct table *table, const struct type *columns, varve_error *err);
+
+/* Whether a reader that matches columns by name, and expects each to have its present type, could
+ * misread a file of one of the table's earlier schemas. */
+bool columns_have_evolved(const struct metadata *metadata);
+
+#endif
