@@ -47,7 +47,7 @@ static void assert_sound(struct model *model)
     struct parted_read *read;
     struct view view;
 
-    assert_ok(check_table(model->table, NULL, &report, &err));
+    assert_ok(check_table(model->warehouse, model->table, NULL, &report, &err));
     if (report.problem_count)
         fail_msg("%s: %s", report.problems[0].object, report.problems[0].text);
     check_report_reset(&report);
@@ -85,7 +85,7 @@ static bool maintain_with_fault(enum fault fault, long successes)
         store_intercept(model.store, (struct store_interceptor){fail_from, NULL, &outage});
     varve_status rc = maintain_table(model.table, &options, &report, NULL);
     if (rc == VARVE_OK && fault == FAULT_ALLOCATION)
-        rc = check_table(model.table, NULL, &checked, NULL);
+        rc = check_table(model.warehouse, model.table, NULL, &checked, NULL);
     const bool struck = failing_alloc_disarm() || outage.calls_left < 0;
     store_intercept(model.store, (struct store_interceptor){0});
 
