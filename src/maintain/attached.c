@@ -14,7 +14,7 @@ static varve_status timelake_index(const struct table_state *state, const struct
 }
 
 static const struct attachment attachments[] = {
-    {.of_snapshot = timelake_index},
+    {.of_snapshot = timelake_index, .recognises = derived_path_is_of_snapshot},
     {.verify = derived_verify},
 };
 

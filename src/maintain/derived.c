@@ -10,12 +10,13 @@ const char *derived_object_of(const struct snapshot *snapshot)
     return properties_get(&snapshot->summary, SUMMARY_TIMELAKE_INDEX);
 }
 
-bool derived_name_is_of_snapshot(const char *name)
+bool derived_path_is_of_snapshot(const char *path)
 {
-    const char *suffix = strrchr(name, '.');
+    const char *suffix = strrchr(path, '.');
 
-    return slice_starts_with(slice_of_text(name), slice_of_text(TIMELAKE_INDEX_PREFIX)) && suffix &&
-           strcmp(suffix, ".parquet") == 0;
+    return slice_starts_with(slice_of_text(path),
+                             slice_of_text("metadata/" TIMELAKE_INDEX_PREFIX)) &&
+           suffix && strcmp(suffix, ".parquet") == 0;
 }
 
 /* The functions below give VARVE_CORRUPT for a finding. */

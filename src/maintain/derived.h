@@ -15,9 +15,9 @@
  * snapshots may share one. */
 const char *derived_object_of(const struct snapshot *snapshot);
 
-/* Whether a file name in the metadata folder is that of such an index, which is an orphan if no
+/* Whether a path below the table's folder is that of such an index, which is an orphan if no
  * snapshot refers to it. The objects with fixed names never are. */
-bool derived_name_is_of_snapshot(const char *name);
+bool derived_path_is_of_snapshot(const char *path);
 
 /* For maintenance. */
 

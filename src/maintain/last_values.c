@@ -129,6 +129,8 @@ varve_status derived_refresh_last_values(struct table *table, bool routine, uint
                          : check_full(&view, &due, err));
     }
     if (due) {
+        if (!routine)
+            view.state->memo->too_many_series = false;
         TRY_DONE(encode_current(&view, &encoded, err));
         TRY_DONE(store_encoded(&view, &encoded, err));
     }

@@ -1,6 +1,7 @@
 """Timelake 0.7.0 and Varve share tables, judged by a dictionary of what was written."""
 
 import json
+import os
 import random
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -197,3 +198,19 @@ def test_a_table_of_our_own_has_no_timelake_index_until_its_upgrade(tmp_path):
     table.append(as_table([(("b", START), 2.0)]))
     assert indexed_values(table) == [1.0, 2.0]
     assert_both_see(str(tmp_path), {("a", START): 1.0, ("b", START): 2.0})
+
+
+def test_only_an_index_that_no_snapshot_names_is_an_orphan(tmp_path):
+    timelake.Lake(str(tmp_path)).create_table("test.t", SCHEMA, **CONTRACT)
+    table = varve.Lake(tmp_path).table("test.t")
+    table.append(as_table([(("a", START), 1.0)]))
+    folder = tmp_path / "test" / "t" / "metadata"
+    kept = [*folder.glob("lvi-*"), folder / "varve-head", folder / "varve-last-values"]
+    stray = folder / "lvi-7-0198f3a0-0000-7000-8000-000000000000.parquet"
+    stray.write_bytes(kept[0].read_bytes())
+    for path in [stray, *kept]:
+        os.utime(path, (START.timestamp(), START.timestamp()))
+
+    assert table.maintain()["orphans_deleted"] == 1
+    assert not stray.exists()
+    assert all(path.exists() for path in kept)
