@@ -40,7 +40,8 @@ done:
     return rc;
 }
 
-/* A writer may commit once more while its base is still there. */
+/* A writer may commit once more while its base is still there, and write the hint again, which
+ * would make its next commit take the table for alive. */
 static varve_status remove_versions(struct path_table *table, varve_error *err)
 {
     int64_t removed = 0;
@@ -48,6 +49,7 @@ static varve_status remove_versions(struct path_table *table, varve_error *err)
 
     do {
         before = removed;
+        TRY(remove_file(table, VERSION_HINT_NAME, err));
         TRY(remove_listed_versions(table, &removed, err));
     } while (removed > before);
     return VARVE_OK;
@@ -97,7 +99,6 @@ varve_status path_table_drop(struct path_table *table, varve_error *err)
     TRY_DONE(store_list(table->store, keep_data ? table->metadata_folder : table->folder, "", true,
                         &listing, err));
     TRY_DONE(path_table_remove_heads(table, err));
-    TRY_DONE(remove_file(table, VERSION_HINT_NAME, err));
     TRY_DONE(remove_versions(table, err));
     rc = remove_other_files(table, &listing, err);
     if (rc != VARVE_OK)

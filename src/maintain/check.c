@@ -45,35 +45,45 @@ static varve_status add_problem(void *context, const char *object, const char *t
     return VARVE_OK;
 }
 
+/* A store that does not answer says nothing about the table. */
+static bool stops_the_check(varve_status rc)
+{
+    return rc == VARVE_NO_MEMORY || rc == VARVE_CANCELLED || rc == VARVE_IO;
+}
+
 /* Turns the outcome of looking at an object into a problem, unless the fault is not the table's. */
 static varve_status note(struct checker *self, const char *object, varve_status rc,
                          const varve_error *failure, varve_error *err)
 {
     if (rc == VARVE_OK)
         return VARVE_OK;
-    if (rc == VARVE_NO_MEMORY || rc == VARVE_CANCELLED)
+    if (stops_the_check(rc))
         return error_copy(err, failure);
     return add_problem(self->report, object,
                        rc == VARVE_NOT_FOUND ? "it is missing" : failure->message, err);
 }
 
 /* Expiry may have run since the check began. */
-static bool has_expired(struct checker *self, const struct snapshot *snapshot)
+static varve_status find_expired(struct checker *self, const struct snapshot *snapshot,
+                                 bool *expired, varve_error *err)
 {
     struct table_state *newest;
 
-    if (table_current(self->table, TABLE_AGE_FRESH, &newest, NULL) != VARVE_OK)
-        return false;
-    const bool gone = !metadata_find_snapshot(newest->metadata, snapshot->id);
+    TRY(table_current(self->table, TABLE_AGE_FRESH, &newest, err));
+    *expired = !metadata_find_snapshot(newest->metadata, snapshot->id);
     table_state_release(newest);
-    return gone;
+    return VARVE_OK;
 }
 
 static varve_status note_in(struct checker *self, const struct snapshot *snapshot,
                             const char *object, varve_status rc, const varve_error *failure,
                             varve_error *err)
 {
-    if (rc != VARVE_NOT_FOUND || !has_expired(self, snapshot))
+    bool expired = false;
+
+    if (rc == VARVE_NOT_FOUND)
+        TRY(find_expired(self, snapshot, &expired, err));
+    if (!expired)
         return note(self, object, rc, failure, err);
     if (snapshot != self->state->metadata->snapshot)
         return VARVE_OK;
@@ -218,7 +228,7 @@ static varve_status verify_attached(struct checker *self, varve_error *err)
         if (!attachments[i].verify)
             continue;
         const varve_status rc = attachments[i].verify(&self->view, add_problem, self->report, err);
-        if (is_sound || rc == VARVE_NO_MEMORY)
+        if (is_sound || stops_the_check(rc))
             TRY(rc);
     }
     return VARVE_OK;
@@ -249,7 +259,7 @@ static varve_status run(struct checker *self, const struct table_version *versio
 
     /* The manifest that keeps the files from being listed has been named. */
     if (rc != VARVE_OK)
-        return rc != VARVE_NO_MEMORY && self->report->problem_count ? VARVE_OK : rc;
+        return !stops_the_check(rc) && self->report->problem_count ? VARVE_OK : rc;
     TRY(read_files(self, err));
     TRY(verify_attached(self, err));
     return verify_rollup(self, err);

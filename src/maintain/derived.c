@@ -21,13 +21,27 @@ bool derived_path_is_of_snapshot(const char *path)
 
 /* The functions below give VARVE_CORRUPT for a finding. */
 
+static void put_series_and_times(const struct view *view, const struct last_rows *rows,
+                                 struct buf *out)
+{
+    const struct vector *times = &rows->rows.children[view->state->columns.time];
+
+    buf_put(out, rows->keys.values.data, rows->keys.values.length);
+    buf_put(out, times->values.data, times->values.length);
+}
+
+/* Without dedup, any of the rows that share a series' newest time may be its last, and compaction
+ * can change which one the files give. */
 static varve_status encode_rows(const struct view *view, const struct last_values *values,
                                 struct buf *out, varve_error *err)
 {
     struct last_rows *rows;
 
     TRY(last_values_rows(view, values, &rows, err));
-    const varve_status rc = last_rows_encode(view, rows, out, err);
+    if (!view->contract.dedup)
+        put_series_and_times(view, rows, out);
+    const varve_status rc =
+        view->contract.dedup ? last_rows_encode(view, rows, out, err) : buf_check(out, err);
     last_rows_release(rows);
     return rc;
 }

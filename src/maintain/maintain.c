@@ -77,13 +77,13 @@ static varve_status rewrite(struct table *table, const struct maintain_options *
 static varve_status roll_up_and_rewrite(struct table *table, const struct maintain_options *options,
                                         struct maintain_report *report, varve_error *err)
 {
+    varve_error failure;
     bool may_drop;
-    const varve_status rolled = maintain_rollups(table, options, &may_drop, report, err);
+    const varve_status rolled = maintain_rollups(table, options, &may_drop, report, &failure);
 
-    if (rolled == VARVE_CANCELLED)
-        return rolled;
-    TRY(rewrite(table, options, may_drop, report, err));
-    return rolled;
+    if (rolled != VARVE_CANCELLED)
+        TRY(rewrite(table, options, may_drop, report, err));
+    return rolled == VARVE_OK ? VARVE_OK : error_copy(err, &failure);
 }
 
 static varve_status release(struct table *table, const struct maintain_options *options,

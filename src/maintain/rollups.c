@@ -28,6 +28,12 @@ static varve_status refresh_one(struct table *table, const struct table_state *s
     struct rollup rollup;
 
     varve_status rc = rollup_load(table, TABLE_AGE_ANY, &rollup, err);
+
+    /* Another process has deleted the files of the version that the handle knows. */
+    if (rc == VARVE_NOT_FOUND) {
+        rollup_reset(&rollup);
+        rc = rollup_load(table, TABLE_AGE_FRESH, &rollup, err);
+    }
     const bool wanted = rc == VARVE_OK && (all || is_due(&rollup, source));
     const bool maintains = !options->routine || rollup.view.contract.auto_maintain;
     rollup_reset(&rollup);

@@ -1,5 +1,6 @@
 #include "support/model.h"
 
+#include "support/table_files.h"
 #include "support/unit.h"
 
 #include <math.h>
@@ -7,9 +8,7 @@
 
 #include "base/pool.h"
 #include "base/time_text.h"
-#include "table/transaction.h"
 #include "write/append.h"
-#include "write/new_files.h"
 
 static const char *const DEVICES[] = {"", "a", "ab", "fan", "pump-1", "pump-10", "pump-2", "z"};
 
@@ -156,35 +155,10 @@ void model_append(struct model *model, size_t rows)
 
 void model_append_foreign(struct model *model, size_t rows)
 {
-    const struct table_state *state = model->state;
-    const struct value day = {.integer = ((int64_t)model_pick(model, 3) - 1) * US_PER_DAY};
-    const struct value partition =
-        transform_apply(state->metadata->spec->fields[0].transform, &FIELDS[MODEL_TIME].type, &day);
-    const struct parquet_write_options options = {.page_rows = 40};
-    struct vector batch = random_batch(model, rows, day.integer, US_PER_DAY);
-    struct transaction *transaction;
-    struct parquet_writer *writer;
-    struct parquet_summary summary;
-    struct new_files files;
-    const char *location;
+    const int64_t day_us = ((int64_t)model_pick(model, 3) - 1) * US_PER_DAY;
+    struct vector batch = random_batch(model, rows, day_us, US_PER_DAY);
 
-    new_files_init(&files, state);
-    assert_ok(new_files_name(&files, &partition, &location, &err));
-    assert_ok(parquet_writer_open(model->store, location, state->schema, &options, &writer, &err));
-    assert_ok(parquet_writer_write(writer, &batch, NULL, 0, &err));
-    assert_ok(parquet_writer_finish(writer, &summary, &err));
-
-    /* It claims the table's sort order, falsely, and may have no metrics. */
-    assert_ok(new_files_add(&files, location, &partition, 1, &summary, &err));
-    if (model_pick(model, 2))
-        files.files[0].column_count = 0;
-    assert_ok(transaction_begin(model->table, OPERATION_APPEND, &transaction, &err));
-    assert_ok(transaction_add_file(transaction, &files.files[0], SEQUENCE_PENDING, &err));
-    assert_ok(transaction_commit(transaction, NULL, &err));
-
-    transaction_free(transaction);
-    parquet_writer_free(writer);
-    new_files_reset(&files);
+    table_files_add_foreign(model->table, &batch, day_us, model_pick(model, 2) == 0);
     vector_reset(&batch);
 }
 

@@ -1,0 +1,216 @@
+/* What the processes do. To add an operation, write a function and give it a row in OPERATIONS.
+ *
+ * One that changes rows sets the process's intent and `is_changing_rows` before its call, as
+ * `append` does. Whatever else commits must leave the rows as they are. */
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "sim/sim.h"
+
+/* Few enough times that writers keep replacing each other's rows, over three chunks. */
+#define SLOT_US (8 * US_PER_HOUR)
+#define SLOTS 7
+
+#define ROLLUP "plant.daily"
+
+static void make_batch(struct process *process)
+{
+    struct sim *sim = process->sim;
+    const int64_t slots = SIM_PICK_OF(sim, int64_t, 1, 2, SLOTS);
+
+    process->intent.apply = history_add_rows;
+    sim->batches++;
+    for (size_t left = 1 + sim_pick(sim, 8); left; left--) {
+        struct reading row = {.batch = sim->batches};
+
+        row.device = (int64_t)sim_pick(sim, (size_t)sim->devices);
+        row.time_us = (sim->now_us / SLOT_US - (int64_t)sim_pick(sim, (size_t)slots)) * SLOT_US;
+        row.value = sim_pick(sim, 4) ? 1 + (int64_t)sim_pick(sim, 999) : READINGS_NULL;
+        SIM_MUST(sim, readings_add(&process->intent.rows, row, &err));
+    }
+}
+
+/* A new batch, or again the one that has not been acknowledged. */
+static varve_status append(struct process *process, varve_error *err)
+{
+    struct sim *sim = process->sim;
+    struct intent *intent = &process->intent;
+    const bool had_landed = intent->landed_in != 0;
+    varve_append_result result;
+
+    if (!intent->apply)
+        make_batch(process);
+    process->is_changing_rows = true;
+
+    const varve_status rc =
+        readings_append(process->table, &intent->rows, VARVE_MAINTAIN_DEFAULT, &result, err);
+
+    process->is_changing_rows = false;
+    if (process->crashed)
+        return rc;
+    check_outcome(process, had_landed, rc, result.duplicate);
+    sim->tally.unknown_outcomes += rc == VARVE_COMMIT_UNKNOWN;
+    TRY(rc);
+
+    if (result.maintenance.code != VARVE_OK)
+        check_failure(process, "the maintenance after an append", &result.maintenance);
+    sim->tally.acknowledged++;
+    sim->tally.duplicates += result.duplicate;
+    readings_reset(&intent->rows);
+    *intent = (struct intent){0};
+    return VARVE_OK;
+}
+
+/* Some query and then a scan, of one view. */
+static varve_status read_rows(struct process *process, varve_error *err)
+{
+    struct sim *sim = process->sim;
+    const struct readings_query *query =
+        SIM_PICK_OF(sim, const struct readings_query *, &READINGS_LATEST, &READINGS_LATEST,
+                    &READINGS_TOTALS, &READINGS_TOTALS, &READINGS_DEVICE_ONE);
+    struct readings scanned = {0};
+    struct readings answer = {0};
+    varve_view *view = NULL;
+    varve_status rc;
+
+    TRY_DONE(varve_view_open(process->table, NULL, &view, err));
+
+    const size_t version = check_view(process, view);
+
+    TRY_DONE(query->read(view, &answer, err));
+    TRY_DONE(READINGS_SCAN.read(view, &scanned, err));
+    check_scan(sim, version, &scanned);
+    check_query(sim, query, &answer, &scanned);
+
+done:
+    sim->tally.reads += rc == VARVE_OK;
+    sim->tally.failed_reads += rc != VARVE_OK;
+    readings_reset(&answer);
+    readings_reset(&scanned);
+    varve_view_close(view);
+    return rc;
+}
+
+static varve_status maintain(struct process *process, varve_error *err)
+{
+    return varve_table_maintain(process->table, NULL, NULL, err);
+}
+
+static varve_status maintain_a_shard(struct process *process, varve_error *err)
+{
+    const varve_maintain_options options = {
+        .struct_size = sizeof options,
+        .shard_index = (uint32_t)sim_pick(process->sim, 2),
+        .shard_count = 2,
+    };
+
+    return varve_table_maintain(process->table, &options, NULL, err);
+}
+
+/* Nothing in the simulation damages a table, so it must find no problem. */
+static varve_status check(struct process *process, varve_error *err)
+{
+    return varve_table_check(process->table, NULL, NULL, err);
+}
+
+/* A commit with no snapshot. */
+static varve_status alter(struct process *process, varve_error *err)
+{
+    const varve_property setting = {"compact-min-files",
+                                    SIM_PICK_OF(process->sim, const char *, "2", "3", "4")};
+
+    return varve_table_alter(process->table, &setting, 1, err);
+}
+
+/* Reads of READINGS_TOTALS may then be answered from it. */
+static varve_status roll_up(struct process *process, varve_error *err)
+{
+    static const varve_aggregate columns[] = {
+        {NULL, "device"}, {"max", "ts"}, {"count"}, {"sum", "value"}};
+    const varve_property settings[] = {{"min-snapshots", "1"},
+                                       {"snapshot-retention", "1m"},
+                                       {"delete-grace", "0s"},
+                                       {"compression-codec", "lz4"}};
+    const varve_rollup_options options = {
+        .struct_size = sizeof options,
+        .source = READINGS_TABLE,
+        .bucket_us = US_PER_DAY,
+        .columns = columns,
+        .column_count = COUNT_OF(columns),
+        .settings = settings,
+        .setting_count = COUNT_OF(settings),
+        .if_not_exists = true,
+    };
+
+    if (!process->sim->has_rollup)
+        return VARVE_OK;
+    TRY(varve_rollup_create(process->lake, ROLLUP, &options, err));
+    return varve_rollup_refresh(process->lake, ROLLUP, NULL, NULL, err);
+}
+
+static varve_status restart(struct process *process, varve_error *err)
+{
+    process_stop(process);
+    return VARVE_OK;
+}
+
+static const struct sim_operation {
+    const char *name;
+    varve_status (*run)(struct process *process, varve_error *err);
+    unsigned weights[ROLE_KINDS]; /* For a writer, a reader and a maintainer. */
+} OPERATIONS[] = {
+    {"append", append, {16, 0, 0}},    {"read", read_rows, {3, 12, 1}},
+    {"maintain", maintain, {1, 0, 8}}, {"maintain a shard", maintain_a_shard, {0, 0, 2}},
+    {"check", check, {0, 1, 0}},       {"alter", alter, {0, 0, 1}},
+    {"roll up", roll_up, {0, 0, 5}},   {"restart", restart, {1, 4, 1}},
+};
+
+static void run_operation(struct process *process, const struct sim_operation *operation)
+{
+    struct sim *sim = process->sim;
+    varve_status rc = VARVE_OK;
+    varve_error err = {0};
+
+    sim_trace(process, "%s", operation->name);
+    process->operation = operation->name;
+    process->version_at_start = sim->version;
+    process->upsets_at_start = sim->upsets;
+    process->met_failure = false;
+    process_start(process);
+    if (!process->table)
+        rc = varve_table_open(process->lake, READINGS_TABLE, &process->table, &err);
+    if (rc == VARVE_OK)
+        rc = operation->run(process, &err);
+
+    if (process->crashed)
+        process_stop(process);
+    else if (rc != VARVE_OK && rc != err.code)
+        sim_fail(sim, "%s returned \"%s\" with the error \"%s\": %s", operation->name,
+                 varve_status_name(rc), varve_status_name(err.code), err.message);
+    else if (rc != VARVE_OK)
+        check_failure(process, operation->name, &err);
+}
+
+void operate_at_random(struct process *process)
+{
+    const struct sim_operation *operation = OPERATIONS;
+    size_t total = 0;
+
+    for (size_t i = 0; i < COUNT_OF(OPERATIONS); i++)
+        total += OPERATIONS[i].weights[process->role];
+    for (size_t left = sim_pick(process->sim, total); left >= operation->weights[process->role];
+         operation++)
+        left -= operation->weights[process->role];
+    run_operation(process, operation);
+}
+
+void operate(struct process *process, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(OPERATIONS); i++) {
+        if (strcmp(OPERATIONS[i].name, name) == 0) {
+            run_operation(process, &OPERATIONS[i]);
+            return;
+        }
+    }
+    sim_fail(process->sim, "there is no operation \"%s\"", name);
+}

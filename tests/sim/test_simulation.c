@@ -1,0 +1,91 @@
+/* Runs the simulation that sim.h describes.
+ *
+ *   SEED=n        replays one seed, and prints all that happens
+ *   SEEDS=count   runs more or fewer than usual, from FIRST_SEED or 1 */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "sim/sim.h"
+#include "support/unit.h"
+
+#define USUAL_SEEDS (UNIT_IS_SANITIZED ? 30 : 200)
+#define MOST_REPORTS 10
+
+static uint64_t number_from_environment(const char *name, uint64_t fallback)
+{
+    const char *text = getenv(name);
+
+    return text ? strtoull(text, NULL, 10) : fallback;
+}
+
+static void check_reach(const struct sim_tally *tally)
+{
+    const struct {
+        const char *name;
+        uint64_t count;
+    } counts[] = {
+        {"failed calls", tally->faults[FAULT_FAILURE]},
+        {"lost replies", tally->faults[FAULT_LOST_REPLY]},
+        {"crashes", tally->faults[FAULT_CRASH]},
+        {"stalls", tally->faults[FAULT_STALL]},
+        {"clock steps", tally->faults[FAULT_CLOCK_STEP]},
+        {"commits", tally->commits},
+        {"versions created after their pruning", tally->stale_versions},
+        {"acknowledged batches", tally->acknowledged},
+        {"unknown outcomes", tally->unknown_outcomes},
+        {"retries that were duplicates", tally->duplicates},
+        {"reads", tally->reads},
+        {"failed reads", tally->failed_reads},
+        {"reads from the rollup", tally->rollup_reads},
+        {"deletes", tally->deletes},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        print_message("%10" PRIu64 " %s\n", counts[i].count, counts[i].name);
+        assert_true(counts[i].count > 0);
+    }
+}
+
+static void nothing_is_lost_or_doubled(void **state)
+{
+    const bool replays = getenv("SEED") != NULL;
+    const uint64_t first = number_from_environment(replays ? "SEED" : "FIRST_SEED", 1);
+    const uint64_t count = replays ? 1 : number_from_environment("SEEDS", USUAL_SEEDS);
+    struct sim_tally tally = {0};
+    unsigned failures = 0;
+
+    for (uint64_t seed = first; seed < first + count && failures < MOST_REPORTS; seed++) {
+        varve_error violation;
+
+        if (!sim_run(seed, replays, &tally, &violation)) {
+            print_message("SEED=%" PRIu64 ": %s\n", seed, violation.message);
+            failures++;
+        }
+    }
+    assert_int_equal(failures, 0);
+    if (count >= USUAL_SEEDS)
+        check_reach(&tally);
+}
+
+static void a_seed_makes_the_same_calls_again(void **state)
+{
+    for (uint64_t seed = 1; seed <= 4; seed++) {
+        struct sim_tally first = {0};
+        struct sim_tally second = {0};
+        varve_error violation;
+
+        sim_run(seed, false, &first, &violation);
+        sim_run(seed, false, &second, &violation);
+        assert_memory_equal(&first, &second, sizeof first);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(nothing_is_lost_or_doubled),
+        cmocka_unit_test(a_seed_makes_the_same_calls_again),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
