@@ -36,10 +36,24 @@ static varve_status open_groups(varve_view *view, const varve_aggregate_options 
     return rc == VARVE_OK ? start_stream(scan, result) : rc;
 }
 
+/* A converter for "O&", from None, the text of a version, or microseconds. */
+static int as_view_options(PyObject *at, void *out)
+{
+    varve_view_options *options = out;
+
+    *options = (varve_view_options){.struct_size = sizeof *options, .as_of_time = PyLong_Check(at)};
+    if (options->as_of_time)
+        options->time_us = PyLong_AsLongLong(at);
+    else if (at != Py_None)
+        options->version = PyUnicode_AsUTF8AndSize(at, NULL);
+    return !PyErr_Occurred();
+}
+
 static PyObject *table_scan(PyObject *module, PyObject *args)
 {
     varve_scan_options options = {.struct_size = sizeof options};
     varve_table *table = NULL;
+    varve_view_options snapshot;
     varve_view *view = NULL;
     struct result *result = NULL;
     PyObject *columns = NULL;
@@ -47,8 +61,8 @@ static PyObject *table_scan(PyObject *module, PyObject *args)
     int latest = 0;
     int dictionary_keys = 0;
 
-    if (!PyArg_ParseTuple(args, "O&OOpp", as_table, &table, &columns, &filter, &latest,
-                          &dictionary_keys))
+    if (!PyArg_ParseTuple(args, "O&O&OOpp", as_table, &table, as_view_options, &snapshot, &columns,
+                          &filter, &latest, &dictionary_keys))
         return NULL;
     PyObject *capsule = result_new(&result);
     if (!capsule)
@@ -61,7 +75,7 @@ static PyObject *table_scan(PyObject *module, PyObject *args)
     if (columns != Py_None)
         options.columns = call_texts(call, columns, &options.column_count);
     if (!PyErr_Occurred())
-        CALL_RUN(call, varve_view_open(table, NULL, &view, &call->error));
+        CALL_RUN(call, varve_view_open(table, &snapshot, &view, &call->error));
     if (view && filter != Py_None)
         options.filter = call_filter(call, filter, view);
     if (view && (options.filter || filter == Py_None))
@@ -92,6 +106,7 @@ static PyObject *table_aggregate(PyObject *module, PyObject *args)
 {
     varve_aggregate_options options = {.struct_size = sizeof options};
     varve_table *table = NULL;
+    varve_view_options snapshot;
     varve_view *view = NULL;
     struct result *result = NULL;
     PyObject *aggregates = NULL;
@@ -102,9 +117,9 @@ static PyObject *table_aggregate(PyObject *module, PyObject *args)
     int has_origin = 0;
     int dictionary_keys = 0;
 
-    if (!PyArg_ParseTuple(args, "O&O!O(Li)pLOp", as_table, &table, &PyTuple_Type, &aggregates,
-                          &group_by, &bucket_us, &options.bucket_months, &has_origin, &origin_us,
-                          &filter, &dictionary_keys))
+    if (!PyArg_ParseTuple(args, "O&O&O!O(Li)pLOp", as_table, &table, as_view_options, &snapshot,
+                          &PyTuple_Type, &aggregates, &group_by, &bucket_us, &options.bucket_months,
+                          &has_origin, &origin_us, &filter, &dictionary_keys))
         return NULL;
     PyObject *capsule = result_new(&result);
     if (!capsule)
@@ -120,7 +135,7 @@ static PyObject *table_aggregate(PyObject *module, PyObject *args)
     if (!PyErr_Occurred())
         read_aggregates(call, aggregates, &options);
     if (!PyErr_Occurred())
-        CALL_RUN(call, varve_view_open(table, NULL, &view, &call->error));
+        CALL_RUN(call, varve_view_open(table, &snapshot, &view, &call->error));
     if (view && filter != Py_None)
         options.filter = call_filter(call, filter, view);
     if (view && (options.filter || filter == Py_None))

@@ -39,10 +39,14 @@ class Filter(NamedTuple):
     children: tuple["Filter", ...] = ()
 
 
+def microseconds(value: datetime) -> int:
+    zoned = value if value.tzinfo else value.replace(tzinfo=UTC)
+    return (zoned - _EPOCH) // timedelta(microseconds=1)
+
+
 def _timestamp(value: datetime) -> Literal:
     nanos = getattr(value, "nanosecond", 0)  # A pandas Timestamp has them.
-    zoned = value if value.tzinfo else value.replace(tzinfo=UTC)
-    micros = (zoned - _EPOCH) // timedelta(microseconds=1)
+    micros = microseconds(value)
     return (Kind.TIMESTAMP_NS, micros * 1000 + nanos) if nanos else (Kind.TIMESTAMP_US, micros)
 
 

@@ -73,6 +73,7 @@ def table_maintain(
 ) -> str: ...
 def table_scan(
     table: object,
+    at: str | int | None,
     columns: tuple[str, ...] | None,
     filter: Filter | None,
     latest: bool,
@@ -81,6 +82,7 @@ def table_scan(
 ) -> object: ...
 def table_aggregate(
     table: object,
+    at: str | int | None,
     aggregates: tuple[Call, ...],
     group_by: tuple[str, ...],
     width: tuple[int, int],

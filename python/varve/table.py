@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,16 @@ from varve._settings import Setting
 
 if TYPE_CHECKING:
     from varve.lake import Lake
+
+
+Version = int | str | datetime
+
+
+def _snapshot(at: Version | None) -> str | int | None:
+    """The text of a version, or a time in microseconds."""
+    if isinstance(at, datetime):
+        return _filter.microseconds(at)
+    return None if at is None else str(at)
 
 
 class _ColumnAction(IntEnum):
@@ -97,6 +107,7 @@ class Table:
         series: Mapping[str, object] | None = None,
         start: Moment | None = None,
         end: Moment | None = None,
+        at: Version | None = None,
         dictionary_keys: bool = False,
     ) -> pa.Table:
         """Read rows, deduplicated, with each series in time order.
@@ -107,10 +118,11 @@ class Table:
                 null.
             start: The first time to keep. A time without a zone is in UTC.
             end: The first time to leave out.
+            at: Read an earlier snapshot: its id, a tag, or a datetime at which it was current.
             dictionary_keys: Give text keys as dictionary arrays, which take far less memory.
         """
         wanted = _filter.build(series, start, end)
-        return self._read(columns, wanted, dictionary_keys=dictionary_keys).to_table()
+        return self._read(columns, wanted, at, dictionary_keys=dictionary_keys).to_table()
 
     def stream(
         self,
@@ -119,11 +131,12 @@ class Table:
         series: Mapping[str, object] | None = None,
         start: Moment | None = None,
         end: Moment | None = None,
+        at: Version | None = None,
         dictionary_keys: bool = False,
     ) -> pa.RecordBatchReader:
         """As `scan`, batch by batch in bounded memory, from the table as it is now."""
         wanted = _filter.build(series, start, end)
-        return self._read(columns, wanted, dictionary_keys=dictionary_keys).to_reader()
+        return self._read(columns, wanted, at, dictionary_keys=dictionary_keys).to_reader()
 
     def latest(
         self,
@@ -132,9 +145,10 @@ class Table:
         series: Mapping[str, object] | None = None,
         start: Moment | None = None,
         end: Moment | None = None,
+        at: Version | None = None,
     ) -> pa.Table:
         """The newest row of each series, among the rows that `scan` would give."""
-        return self._read(columns, _filter.build(series, start, end), latest=True).to_table()
+        return self._read(columns, _filter.build(series, start, end), at, latest=True).to_table()
 
     def aggregate(
         self,
@@ -146,6 +160,7 @@ class Table:
         series: Mapping[str, object] | None = None,
         start: Moment | None = None,
         end: Moment | None = None,
+        at: Version | None = None,
         dictionary_keys: bool = False,
     ) -> pa.Table:
         """Aggregate the rows that `scan` would give, inside the scan. Groups come in no order.
@@ -161,6 +176,7 @@ class Table:
         origin_us = _aggregate.origin_us(origin)
         groups = _native.table_aggregate(
             self._handle.get(),
+            _snapshot(at),
             _aggregate.calls(aggregates),
             _settings.names(by),
             _aggregate.width(every),
@@ -251,13 +267,16 @@ class Table:
         self,
         columns: Sequence[str] | None,
         wanted: _filter.Filter | None,
+        at: Version | None,
         *,
         latest: bool = False,
         dictionary_keys: bool = False,
     ) -> _arrow.Result:
         names = None if columns is None else _settings.names(columns)
         return _arrow.Result(
-            _native.table_scan(self._handle.get(), names, wanted, latest, dictionary_keys)
+            _native.table_scan(
+                self._handle.get(), _snapshot(at), names, wanted, latest, dictionary_keys
+            )
         )
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -246,6 +246,8 @@ struct evolution {
     const struct column_change *changes;
     size_t count;
     const struct type *wanted; /* Or NULL. */
+    schema_check check;        /* Or NULL. */
+    void *check_context;
 };
 
 static varve_status evolve(void *context, struct transaction *transaction,
@@ -260,13 +262,17 @@ static varve_status evolve(void *context, struct transaction *transaction,
         TRY(apply_change(&draft, &evolution->changes[i], err));
     if (evolution->wanted)
         TRY(add_missing(&draft, &draft.schema, evolution->wanted, err));
+    if (evolution->check)
+        TRY(evolution->check(evolution->check_context, base, &draft.schema, err));
     return draft.changed ? commit_draft(&draft, transaction, err) : VARVE_OK;
 }
 
 varve_status table_change_columns(struct table *table, const struct column_change *changes,
-                                  size_t count, varve_error *err)
+                                  size_t count, schema_check check, void *context, varve_error *err)
 {
-    return transaction_commit_hook(table, evolve, &(struct evolution){changes, count}, err);
+    struct evolution evolution = {changes, count, .check = check, context};
+
+    return transaction_commit_hook(table, evolve, &evolution, err);
 }
 
 varve_status table_add_columns(struct table *table, const struct type *columns, varve_error *err)

@@ -22,9 +22,14 @@ struct column_change {
     const struct type *type; /* COLUMN_ADD and COLUMN_WIDEN */
 };
 
+/* Lets a higher layer refuse the `schema` that would follow the base's. */
+typedef varve_status (*schema_check)(void *context, const struct table_state *base,
+                                     const struct type *schema, varve_error *err);
+
 /* Makes the changes in order, in one commit. The contract follows its columns' new names. */
 varve_status table_change_columns(struct table *table, const struct column_change *changes,
-                                  size_t count, varve_error *err);
+                                  size_t count, schema_check check, void *context,
+                                  varve_error *err);
 
 /* Adds, as optional fields at the end of their structs, those fields of `columns` at any depth
  * whose names the table lacks. Their ids are ignored. Commits nothing if it lacks none. */
