@@ -1,4 +1,4 @@
-/* Manifest lists and manifests: read in format versions 1 to 3, written in version 2.
+/* Manifest lists and manifests: read in format versions 1 to 3, written in versions 2 and 3.
  *
  * Loaded ones are immutable, counted by reference, safe to share between threads, and borrow
  * nothing. `cache` may be NULL everywhere. Errors name the file. */
@@ -128,7 +128,12 @@ varve_status manifest_from_entries(struct cache *cache, const struct metadata *m
 varve_status manifest_list_new(const struct snapshot *snapshot, const struct manifest_file *files,
                                size_t count, struct manifest_list **out, varve_error *err);
 
-/* Appends the list's bytes. */
+/* Gives ids, from the snapshot's `first_row_id`, to the rows of the new list's manifests that have
+ * none, and sets its `added_rows`. Does nothing before version 3, where that is ROW_ID_NONE. */
+varve_status manifest_list_number_rows(struct manifest_list *list, struct snapshot *snapshot,
+                                       varve_error *err);
+
+/* Appends the list's bytes, in version 3 if the snapshot has a `first_row_id`. */
 varve_status manifest_list_encode(const struct snapshot *snapshot, const struct manifest_list *list,
                                   struct buf *out, varve_error *err);
 

@@ -1,4 +1,4 @@
-/* Writes a format version 2 manifest, and sums it up for its list. */
+/* Writes a manifest of format version 2 or 3, and sums it up for its list. */
 #include <math.h>
 
 #include "avro/encode.h"
@@ -92,7 +92,7 @@ static void put_numbers(const int64_t *numbers, size_t count, struct buf *out)
 }
 
 static void put_entry(const struct manifest_entry *entry, const struct type *partition_types,
-                      struct buf *out)
+                      bool is_v3, struct buf *out)
 {
     static const enum manifest_field_id MAPS[] = {ID_COLUMN_SIZES, ID_VALUE_COUNTS,
                                                   ID_NULL_COUNTS,  ID_NAN_COUNTS,
@@ -120,6 +120,11 @@ static void put_entry(const struct manifest_entry *entry, const struct type *par
     avro_put_optional_count(out, file->sort_order_id);
     if (avro_put_optional(out, file->referenced_data_file != NULL))
         avro_put_text(out, file->referenced_data_file);
+    if (!is_v3)
+        return;
+    avro_put_optional_count(out, file->first_row_id);
+    avro_put_optional_count(out, file->content_offset);
+    avro_put_optional_count(out, file->content_size);
 }
 
 static varve_status check_entry(const struct manifest_entry *entry,
@@ -246,7 +251,7 @@ static varve_status put_container(const struct metadata *metadata,
         {"schema-id", slice_of_text(schema_id)},
         {"partition-spec", buf_slice(&fields)},
         {"partition-spec-id", slice_of_text(spec_id)},
-        {"format-version", slice_of_text("2")},
+        {"format-version", slice_of_text(metadata->format_version == 3 ? "3" : "2")},
         {"content", slice_of_text(holds_deletes ? "deletes" : "data")},
     };
     avro.properties = properties;
@@ -264,13 +269,14 @@ varve_status manifest_encode(const struct metadata *metadata, const struct manif
                              varve_error *err)
 {
     const struct partition_spec *spec = metadata_find_spec(metadata, draft->spec_id);
+    const bool is_v3 = metadata->format_version == 3;
     const size_t start = out->length;
     struct buf schema = {0};
     struct buf records = {0};
     struct type *types;
     varve_status rc;
 
-    if (metadata->format_version != 2)
+    if (metadata->format_version != 2 && !is_v3)
         return error_set(err, VARVE_UNSUPPORTED, "Iceberg format version %d cannot be written",
                          metadata->format_version);
     if (!spec)
@@ -278,9 +284,9 @@ varve_status manifest_encode(const struct metadata *metadata, const struct manif
     TRY_DONE(find_types(metadata, spec, arena, &types, err));
     TRY_DONE(describe(draft, spec, types, arena, file, err));
 
-    manifest_schema_put(spec, types, &schema);
+    manifest_schema_put(spec, types, is_v3, &schema);
     for (size_t i = 0; i < draft->count; i++)
-        put_entry(&draft->entries[i], types, &records);
+        put_entry(&draft->entries[i], types, is_v3, &records);
     TRY_DONE(buf_check(&schema, err));
     TRY_DONE(buf_check(&records, err));
 

@@ -1,5 +1,5 @@
 /* What the readers and writers of manifests and manifest lists share: the specification's field
- * ids, and the Avro schemas of format version 2. */
+ * ids, and the Avro schemas of format versions 2 and 3. */
 #ifndef ICEBERG_MANIFEST_FORMAT_H
 #define ICEBERG_MANIFEST_FORMAT_H
 
@@ -63,10 +63,10 @@ enum manifest_field_id {
 /* Bounds the memory that a file can claim for its records. */
 varve_status manifest_check_record_count(const struct avro_file *file, varve_error *err);
 
-struct slice manifest_list_schema(void);
+void manifest_list_schema_put(bool is_v3, struct buf *out);
 
 /* `types` are those of the spec's fields. */
-void manifest_schema_put(const struct partition_spec *spec, const struct type *types,
+void manifest_schema_put(const struct partition_spec *spec, const struct type *types, bool is_v3,
                          struct buf *out);
 
 /* The size of the Avro fixed type that holds a decimal. */

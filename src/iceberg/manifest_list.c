@@ -317,6 +317,25 @@ done:
     return rc;
 }
 
+varve_status manifest_list_number_rows(struct manifest_list *list, struct snapshot *snapshot,
+                                       varve_error *err)
+{
+    int64_t next = snapshot->first_row_id;
+
+    for (size_t i = 0; next != ROW_ID_NONE && i < list->count; i++) {
+        struct manifest_file *file = &list->files[i];
+
+        if (file->holds_deletes || file->first_row_id != ROW_ID_NONE)
+            continue;
+        file->first_row_id = next;
+        if (__builtin_add_overflow(next, MAX(file->added_rows, 0), &next) ||
+            __builtin_add_overflow(next, MAX(file->existing_rows, 0), &next))
+            return error_set(err, VARVE_LIMIT, "the table has run out of row ids");
+    }
+    snapshot->added_rows = next - snapshot->first_row_id;
+    return VARVE_OK;
+}
+
 static void put_summaries(const struct manifest_file *file, struct buf *out)
 {
     avro_put_optional(out, true);
@@ -333,7 +352,8 @@ static void put_summaries(const struct manifest_file *file, struct buf *out)
     avro_put_end(out);
 }
 
-static varve_status put_file(const struct manifest_file *file, struct buf *out, varve_error *err)
+static varve_status put_file(const struct manifest_file *file, bool is_v3, struct buf *out,
+                             varve_error *err)
 {
     const int64_t counts[] = {file->added_files, file->existing_files, file->deleted_files,
                               file->added_rows,  file->existing_rows,  file->deleted_rows};
@@ -359,6 +379,8 @@ static varve_status put_file(const struct manifest_file *file, struct buf *out, 
     else
         avro_put_optional(out, false);
     avro_put_optional_bytes(out, file->key_metadata);
+    if (is_v3)
+        avro_put_optional_count(out, file->first_row_id);
     return buf_check(out, err);
 }
 
@@ -370,26 +392,34 @@ static struct slice number_text(int64_t value, char text[NUMBER_TEXT_SIZE])
 varve_status manifest_list_encode(const struct snapshot *snapshot, const struct manifest_list *list,
                                   struct buf *out, varve_error *err)
 {
-    char texts[3][NUMBER_TEXT_SIZE];
+    const bool is_v3 = snapshot->first_row_id != ROW_ID_NONE;
+    char texts[4][NUMBER_TEXT_SIZE];
     const struct avro_property properties[] = {
-        {"format-version", slice_of_text("2")},
+        {"format-version", slice_of_text(is_v3 ? "3" : "2")},
         {"snapshot-id", number_text(snapshot->id, texts[0])},
         {"sequence-number", number_text(snapshot->sequence_number, texts[1])},
         {"parent-snapshot-id", snapshot->parent_id == SNAPSHOT_NONE
                                    ? slice_of_text("null")
                                    : number_text(snapshot->parent_id, texts[2])},
+        {"first-row-id", number_text(snapshot->first_row_id, texts[3])},
     };
-    struct avro_draft draft = {manifest_list_schema(), properties, COUNT_OF(properties)};
+    struct avro_draft draft = {.properties = properties,
+                               .property_count = COUNT_OF(properties) - !is_v3};
+    struct buf schema = {0};
     struct buf records = {0};
     varve_status rc;
 
     for (size_t i = 0; i < list->count; i++)
-        TRY_DONE(put_file(&list->files[i], &records, err));
+        TRY_DONE(put_file(&list->files[i], is_v3, &records, err));
+    manifest_list_schema_put(is_v3, &schema);
+    TRY_DONE(buf_check(&schema, err));
+    draft.schema = buf_slice(&schema);
     draft.records = buf_slice(&records);
     draft.record_count = list->count;
     rc = avro_file_encode(&draft, out, err);
 
 done:
+    buf_reset(&schema);
     buf_reset(&records);
     return rc;
 }

@@ -28,7 +28,7 @@
     OPTIONAL(511, "upper_bound", BYTES) \
     RECORD_END
 
-static const char LIST_SCHEMA[] =
+static const char LIST_FIELDS[] =
     RECORD_START("manifest_file")
     FIELD(500, "manifest_path", STRING) ","
     FIELD(501, "manifest_length", LONG) ","
@@ -44,8 +44,9 @@ static const char LIST_SCHEMA[] =
     FIELD(513, "existing_rows_count", LONG) ","
     FIELD(514, "deleted_rows_count", LONG) ","
     OPTIONAL(507, "partitions", LIST(508, FIELD_SUMMARY)) ","
-    OPTIONAL(519, "key_metadata", BYTES)
-    RECORD_END;
+    OPTIONAL(519, "key_metadata", BYTES);
+
+static const char LIST_FIELDS_V3[] = "," OPTIONAL(520, "first_row_id", LONG);
 
 static const char ENTRY_BEFORE_PARTITION[] =
     RECORD_START("manifest_entry")
@@ -73,9 +74,12 @@ static const char ENTRY_AFTER_PARTITION[] =
     OPTIONAL(132, "split_offsets", LIST(133, LONG)) ","
     OPTIONAL(135, "equality_ids", LIST(136, INT)) ","
     OPTIONAL(140, "sort_order_id", INT) ","
-    OPTIONAL(143, "referenced_data_file", STRING)
-    RECORD_END "}"
-    RECORD_END;
+    OPTIONAL(143, "referenced_data_file", STRING);
+
+static const char ENTRY_FIELDS_V3[] =
+    "," OPTIONAL(142, "first_row_id", LONG)
+    "," OPTIONAL(144, "content_offset", LONG)
+    "," OPTIONAL(145, "content_size_in_bytes", LONG);
 
 #define TIMESTAMP(unit, zoned) \
     "{\"type\":\"long\",\"logicalType\":\"timestamp-" unit "\",\"adjust-to-utc\":" zoned "}"
@@ -98,9 +102,11 @@ static const char *const PARTITION_TYPES[TYPE_MAP + 1] = {
 };
 /* clang-format on */
 
-struct slice manifest_list_schema(void)
+void manifest_list_schema_put(bool is_v3, struct buf *out)
 {
-    return slice_of(LIST_SCHEMA, sizeof LIST_SCHEMA - 1);
+    buf_put_text(out, LIST_FIELDS);
+    buf_put_text(out, is_v3 ? LIST_FIELDS_V3 : "");
+    buf_put_text(out, RECORD_END);
 }
 
 size_t decimal_fixed_bytes(int32_t precision)
@@ -132,7 +138,7 @@ static void put_partition_type(const struct type *type, int32_t id, struct buf *
         buf_put_format(out, "\"size\":%d}", type->length);
 }
 
-void manifest_schema_put(const struct partition_spec *spec, const struct type *types,
+void manifest_schema_put(const struct partition_spec *spec, const struct type *types, bool is_v3,
                          struct buf *out)
 {
     buf_put_text(out, ENTRY_BEFORE_PARTITION);
@@ -144,4 +150,6 @@ void manifest_schema_put(const struct partition_spec *spec, const struct type *t
         buf_put_format(out, "],\"default\":null,\"field-id\":%d}", spec->fields[i].id);
     }
     buf_put_text(out, ENTRY_AFTER_PARTITION);
+    buf_put_text(out, is_v3 ? ENTRY_FIELDS_V3 : "");
+    buf_put_text(out, RECORD_END "}" RECORD_END);
 }

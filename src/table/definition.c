@@ -250,7 +250,8 @@ static struct update set_property(const char *name, const char *value)
 }
 
 static varve_status design_change(struct arena *arena, const struct table_definition *definition,
-                                  const bool *given, struct table_design *design, varve_error *err)
+                                  const struct request *request, struct table_design *design,
+                                  varve_error *err)
 {
     size_t known_count;
     const struct setting *known = settings_list(&known_count);
@@ -258,7 +259,9 @@ static varve_status design_change(struct arena *arena, const struct table_defini
     size_t count = 0;
 
     TRY(ARENA_NEW(arena, updates,
-                  5 + known_count + definition->setting_count + definition->managed.count, err));
+                  6 + known_count + definition->setting_count + definition->managed.count, err));
+    if (request->hints.iceberg_version == 3)
+        updates[count++] = (struct update){.kind = UPDATE_UPGRADE_FORMAT_VERSION, .number = 3};
     updates[count++] = (struct update){.kind = UPDATE_ADD_SCHEMA, .schema = &design->schema};
     if (design->contract.time_column) {
         updates[count++] = (struct update){.kind = UPDATE_ADD_SPEC, .spec = &design->spec};
@@ -270,7 +273,7 @@ static varve_status design_change(struct arena *arena, const struct table_defini
     for (size_t i = 0; i < known_count; i++) {
         const char *text = NULL;
 
-        if (is_stored(&known[i], &design->contract, given[i]))
+        if (is_stored(&known[i], &design->contract, request->given[i]))
             TRY(setting_text(&known[i], &design->contract, arena, &text, err));
         if (text)
             updates[count++] = set_property(known[i].property, text);
@@ -302,7 +305,7 @@ varve_status definition_resolve(struct arena *arena, const struct table_definiti
     TRY(design_schema(arena, definition->schema, out, err));
     if (out->contract.time_column)
         TRY(design_layout(arena, out, err));
-    return design_change(arena, definition, request.given, out, err);
+    return design_change(arena, definition, &request, out, err);
 }
 
 static varve_status check_same(struct arena *arena, const struct setting *setting,

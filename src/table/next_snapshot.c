@@ -261,6 +261,7 @@ static varve_status write_files(struct transaction *transaction, const struct ta
     if (!next->snapshot.manifest_list)
         return error_no_memory(err);
     TRY(manifest_list_new(&next->snapshot, files, count, &next->list, err));
+    TRY(manifest_list_number_rows(next->list, &next->snapshot, err));
     buf_clear(bytes);
     TRY(manifest_list_encode(&next->snapshot, next->list, bytes, err));
     return put_object(transaction, next->snapshot.manifest_list, bytes, err);
@@ -280,7 +281,7 @@ varve_status next_snapshot_write(struct transaction *transaction, const struct t
         .sequence_number = metadata->last_sequence_number + 1,
         .timestamp_ms = timestamp_ms,
         .schema_id = metadata->schema->id,
-        .first_row_id = ROW_ID_NONE,
+        .first_row_id = metadata->next_row_id,
     };
     TRY(load_parent(base, next, err));
     TRY(find_totals(base, next, err));

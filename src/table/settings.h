@@ -52,7 +52,8 @@ struct setting {
 
 struct creation_hints {
     bool ingest_time;
-    int64_t rows_per_day; /* Or SETTING_NONE. */
+    int64_t iceberg_version; /* Or SETTING_NONE. */
+    int64_t rows_per_day;    /* Or SETTING_NONE. */
 };
 
 struct lake_settings {

@@ -100,6 +100,8 @@ static const struct setting settings[] = {
                 "column."},
     {HINT("ingest-time", ingest_time), .kind = SETTING_BOOL, .fallback = "true",
      .meaning = "false leaves the ingest time column out."},
+    {HINT("iceberg-version", iceberg_version), .kind = SETTING_COUNT, .minimum = 2, .maximum = 3,
+     .meaning = "3 gives rows stable ids. Without it the version is 2, unless a column needs 3."},
     {HINT("rows-per-day", rows_per_day), .kind = SETTING_COUNT,
      .meaning = "The expected volume, from which the chunk is chosen."},
 

@@ -6,8 +6,6 @@
 #include "base/number_text.h"
 #include "table/parquet_names.h"
 
-#define WRITTEN_FORMAT_VERSION 2
-
 /* Where the column that the properties call `name` is now. Another engine may have renamed it
  * without knowing of the contract. */
 static int find_column(const struct metadata *metadata, const char *name)
@@ -193,10 +191,9 @@ varve_status table_state_check_writable(const struct table_state *state, varve_e
             err, VARVE_INVALID,
             "the table was copied or moved here from %s, and can be changed only there",
             state->metadata->location);
-    if (state->metadata->format_version != WRITTEN_FORMAT_VERSION)
-        return error_set(err, VARVE_UNSUPPORTED,
-                         "the table has Iceberg format version %" PRId32
-                         ", and Varve %s writes only version %d",
-                         state->metadata->format_version, VARVE_VERSION, WRITTEN_FORMAT_VERSION);
+    if (state->metadata->format_version == 1)
+        return error_set(
+            err, VARVE_UNSUPPORTED,
+            "the table has Iceberg format version 1, and Varve writes versions 2 and 3");
     return contract_check_writable(&state->contract, err);
 }

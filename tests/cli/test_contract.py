@@ -117,9 +117,9 @@ def test_an_unknown_writer_feature_leaves_the_table_readable(lake):
     lake.refuses("alter", TABLE, "--set", "retention=1d", saying=["warp-drive"])
 
 
-def test_iceberg_version_3_is_not_written_to(lake):
-    lake.edit_metadata(lambda metadata: metadata.update({"format-version": 3, "next-row-id": 0}))
-    lake.refuses("append", TABLE, lake.input, saying=["format version 3"])
+def test_iceberg_version_1_is_not_written_to(lake):
+    lake.edit_metadata(lambda metadata: metadata.update({"format-version": 1}))
+    lake.refuses("append", TABLE, lake.input, saying=["format version 1"])
 
 
 @pytest.mark.parametrize(

@@ -156,8 +156,7 @@ def test_newer_format_versions(tmp_path, folder):
     # Upgrading a table to version 3 changes only these two keys.
     relabel(folder, 3)
     assert ours(tmp_path).scan().num_rows == 2 * len(ROWS)
-    with pytest.raises(varve.UnsupportedError, match="version 3"):
-        ours(tmp_path).append(ROWS)
+    assert ours(tmp_path).append(ROWS).rows == len(ROWS)
 
     relabel(folder, 4)
     with pytest.raises(varve.UnsupportedError, match="version 4"):
