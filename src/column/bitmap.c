@@ -15,6 +15,16 @@ size_t bitmap_count(const uint8_t *bitmap, size_t start, size_t count)
     return total;
 }
 
+size_t bitmap_find(const uint8_t *bitmap, size_t start, size_t end, bool value)
+{
+    const uint64_t without = value ? 0 : UINT64_MAX;
+    size_t at = start;
+
+    while (at < end && bit_get(bitmap, at) != value)
+        at += at % 8 == 0 && end - at >= 64 && load_u64(bitmap + at / 8) == without ? 64 : 1;
+    return at;
+}
+
 void bitmap_fill(uint8_t *bitmap, size_t start, size_t count, bool value)
 {
     const size_t end = start + count;

@@ -7,6 +7,9 @@
 #include "base/bits.h"
 
 size_t bitmap_count(const uint8_t *bitmap, size_t start, size_t count);
+
+/* The first bit from `start` up to `end` that has `value`, or `end`. */
+size_t bitmap_find(const uint8_t *bitmap, size_t start, size_t end, bool value);
 void bitmap_fill(uint8_t *bitmap, size_t start, size_t count, bool value);
 void bitmap_copy(uint8_t *to, size_t to_start, const uint8_t *from, size_t from_start,
                  size_t count);

@@ -59,6 +59,12 @@ struct data_file {
                         .content_offset = -1,          \
                         .content_size = -1})
 
+/* What it adds to a table's size: a deletion vector may share its file. */
+static inline int64_t data_file_bytes(const struct data_file *file)
+{
+    return file->content_size >= 0 ? file->content_size : file->size;
+}
+
 /* Encodes a primitive field's statistics into the arena. Long strings and binary values are cut to
  * bounds that still hold. */
 varve_status column_metrics_from_bounds(struct arena *arena, const struct field *field,

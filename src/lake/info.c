@@ -120,6 +120,7 @@ static varve_status put_info(struct table *table, const struct table_state *stat
     json_member_int(json, "files", (int64_t)files->count);
     json_member_int(json, "rows", (int64_t)files->rows);
     json_member_int(json, "bytes", (int64_t)files->bytes);
+    json_member_int(json, "delete_files", (int64_t)files->deletes.count);
     json_member_int(json, "manifests", (int64_t)files->manifest_count);
     if (state->columns.time != COLUMN_NONE)
         put_time_range(&state->schema->fields[state->columns.time], files, json);

@@ -100,7 +100,7 @@ static varve_status first_sight(struct checker *self, const char *location, bool
     return VARVE_OK;
 }
 
-/* The current snapshot is visited first, and its files are read later. */
+/* The current snapshot is visited first, and its data files are read later. */
 static varve_status visit_entry(struct checker *self, const struct snapshot *snapshot,
                                 const struct data_file *file, varve_error *err)
 {
@@ -111,7 +111,7 @@ static varve_status visit_entry(struct checker *self, const struct snapshot *sna
     TRY(first_sight(self, file->location, &is_new, err));
     if (is_current && !is_new && file->content == CONTENT_DATA)
         return add_problem(self->report, file->location, "the snapshot lists it twice", err);
-    if (is_current || !is_new)
+    if ((is_current && file->content == CONTENT_DATA) || !is_new)
         return VARVE_OK;
 
     const varve_status rc = check_size(self->state->store, file->location, file->size, &failure);

@@ -5,6 +5,7 @@
 #include "column/bounds.h"
 #include "column/key.h"
 #include "maintain/check.h"
+#include "scan/deletes.h"
 #include "scan/file.h"
 #include "table/sort_mark.h"
 
@@ -239,6 +240,8 @@ varve_status check_data_file(const struct view *view, const struct manifest_entr
     for (size_t i = 0; i < view->schema->field_count; i++)
         TRY_DONE(check_column(&self, &view->schema->fields[i], err));
     TRY_DONE(check_order(&self, err));
+    TRY_DONE(ranges_add(&self.file.rows, 0, (uint64_t)entry->file.record_count, err));
+    TRY_DONE(deletes_load(&self.scan, &self.file, err));
 done:
     file_close(&self.file);
     return rc;

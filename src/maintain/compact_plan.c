@@ -29,6 +29,7 @@ struct planner {
     enum compact_effort effort;
     struct compact_plan *plan;
     int64_t newest_us; /* Of the data, capped by the clock. */
+    const struct partition *partition;
     struct commit *commits;
     size_t commit_capacity;
 };
@@ -75,12 +76,70 @@ static bool is_small(const struct planner *planner, uint64_t bytes)
     return bytes < (uint64_t)planner->view->contract.target_file_bytes / 4 * 3;
 }
 
+/* Whether a file of another spec, committed from `from` to `to`, may share rows with this one. */
+static bool has_barrier(const struct planner *planner, const struct partition *partition,
+                        int64_t from, int64_t to)
+{
+    const struct partitions *all = &planner->plan->partitions;
+
+    /* Partitions are sorted by spec, so with only one the first and the last agree. */
+    if (!planner->view->contract.dedup ||
+        all->items[0].spec_id == all->items[all->count - 1].spec_id)
+        return false;
+    for (const struct partition *other = all->items; other < all->items + all->count; other++) {
+        if (other->spec_id == partition->spec_id ||
+            !time_range_meets(other->times, partition->times))
+            continue;
+        for (size_t i = 0; i < other->file_count; i++) {
+            if (other->files[i]->sequence_number >= from && other->files[i]->sequence_number <= to)
+                return true;
+        }
+    }
+    return false;
+}
+
+static int64_t sequence_of(const struct commit *commit)
+{
+    return commit->files[0]->sequence_number;
+}
+
+/* The sequence number for the result of merging a run. `*folds` says whether the merge would free
+ * the run of some deletes for good. */
+static int64_t merged_sequence(const struct planner *planner, struct run run, bool *folds)
+{
+    const struct partition *partition = planner->partition;
+    const struct manifest_entry *const *end = run.commits->files + run_files(run);
+    const int64_t own = end[-1]->sequence_number;
+    const int64_t limit =
+        end < partition->files + partition->file_count ? end[0]->sequence_number : INT64_MAX;
+    int64_t result = own;
+
+    *folds = false;
+    for (const struct manifest_entry *const *file = run.commits->files; file < end; file++) {
+        struct delete_walk walk = delete_walk_start(planner->view->deletes, *file);
+
+        for (const struct manifest_entry *entry; (entry = delete_walk_next(&walk));) {
+            const int64_t number = entry->sequence_number;
+
+            if (entry->file.content == CONTENT_EQUALITY_DELETES && number > result) {
+                if (number >= limit || has_barrier(planner, partition, own, number))
+                    continue;
+                result = number;
+            }
+            *folds = true;
+        }
+    }
+    return result;
+}
+
 static varve_status add_job(struct planner *planner, struct run run, bool final, varve_error *err)
 {
     struct compact_plan *plan = planner->plan;
+    bool folds;
 
     TRY(MEM_GROW(plan->jobs, plan->capacity, plan->count + 1, err));
-    plan->jobs[plan->count++] = (struct merge_job){run.commits->files, run_files(run), final};
+    plan->jobs[plan->count++] = (struct merge_job){run.commits->files, run_files(run),
+                                                   merged_sequence(planner, run, &folds), final};
     return VARVE_OK;
 }
 
@@ -167,7 +226,9 @@ static varve_status plan_full(struct planner *planner, struct run run, varve_err
     const uint64_t bytes = run_bytes(run);
     bool rewrite_all;
 
-    TRY(has_unsorted_file(planner, run, &rewrite_all, err));
+    merged_sequence(planner, run, &rewrite_all);
+    if (!rewrite_all)
+        TRY(has_unsorted_file(planner, run, &rewrite_all, err));
     for (size_t i = 0; i < run.count; i++)
         rewrite_all |= has_several_small_files(planner, &run.commits[i]);
 
@@ -206,33 +267,6 @@ static bool is_due(const struct planner *planner, const struct partition *partit
            is_quiet(planner, run);
 }
 
-/* Whether a file of another spec, committed from `from` to `to`, may share rows with this one. */
-static bool has_barrier(const struct planner *planner, const struct partition *partition,
-                        int64_t from, int64_t to)
-{
-    const struct partitions *all = &planner->plan->partitions;
-
-    /* Partitions are sorted by spec, so with only one the first and the last agree. */
-    if (!planner->view->contract.dedup ||
-        all->items[0].spec_id == all->items[all->count - 1].spec_id)
-        return false;
-    for (const struct partition *other = all->items; other < all->items + all->count; other++) {
-        if (other->spec_id == partition->spec_id ||
-            !time_range_meets(other->times, partition->times))
-            continue;
-        for (size_t i = 0; i < other->file_count; i++) {
-            if (other->files[i]->sequence_number >= from && other->files[i]->sequence_number <= to)
-                return true;
-        }
-    }
-    return false;
-}
-
-static int64_t sequence_of(const struct commit *commit)
-{
-    return commit->files[0]->sequence_number;
-}
-
 static varve_status list_commits(struct planner *planner, const struct partition *partition,
                                  struct run *out, varve_error *err)
 {
@@ -255,6 +289,7 @@ static varve_status plan_partition(struct planner *planner, const struct partiti
 {
     struct run all;
 
+    planner->partition = partition;
     TRY(list_commits(planner, partition, &all, err));
     for (size_t first = 0, end = 0; first < all.count; first = end = MAX(end, first + 1)) {
         const int64_t from = sequence_of(&all.commits[first]);

@@ -2,7 +2,10 @@
  *
  * A merged file takes the highest sequence number of its inputs, so it keeps their place in commit
  * order only if they are neighbours in it. Files are therefore merged in runs of whole commits, and
- * a run never reaches across a file of another partition spec that may hold copies of its rows. */
+ * a run never reaches across a file of another partition spec that may hold copies of its rows.
+ *
+ * An equality delete applies to every older file, so a merged file is numbered past the deletes
+ * that were folded into it where no other commit is in the way. */
 #ifndef MAINTAIN_COMPACT_PLAN_H
 #define MAINTAIN_COMPACT_PLAN_H
 
@@ -19,7 +22,8 @@ enum compact_effort {
 struct merge_job {
     const struct manifest_entry *const *files; /* Of one partition, in commit order. */
     size_t file_count;
-    bool final; /* No further merge of the result is expected. */
+    int64_t sequence_number; /* For the result. */
+    bool final;              /* No further merge of the result is expected. */
 };
 
 /* Borrows from the view. All zero is empty. */

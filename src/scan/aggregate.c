@@ -130,7 +130,7 @@ static varve_status time_from_bounds(const struct view *view, bool greatest, str
             holder = view->files[i];
         }
     }
-    if (holder)
+    if (holder && !deletes_apply(view->deletes, holder))
         TRY(scan_file_is_sorted(view, holder, &ours, err));
     if (ours)
         *out = best;

@@ -1,5 +1,7 @@
 #include "scan/cursor.h"
 
+#include "scan/deletes.h"
+
 void cursor_close(struct cursor *cursor)
 {
     for (size_t i = 0; i < cursor->column_count; i++)
@@ -118,7 +120,11 @@ static varve_status choose_window(struct cursor *cursor, varve_error *err)
         const struct row_range range = cursor->rows.items[cursor->next_range];
         const uint64_t start = MAX(range.start, cursor->next_row);
         const uint64_t count = MIN(range_end(range) - start, limit - cursor->series.length);
-        TRY(add_to_window(cursor, (struct row_range){start, count}, err));
+        const struct row_range live =
+            deletes_first_live(cursor->file, (struct row_range){start, count});
+        cursor->next_row = live.start;
+        if (live.count)
+            TRY(add_to_window(cursor, live, err));
         cursor->next_range += cursor->next_row == range_end(range);
     }
     return VARVE_OK;
@@ -182,6 +188,8 @@ static varve_status read_window(struct cursor *cursor, varve_error *err)
     size_t slot = 0;
 
     TRY(choose_window(cursor, err));
+    if (cursor->series.length == 0)
+        return VARVE_OK;
     if (trims || cursor->reading->decodes)
         scan->stats->rows_decoded += cursor->series.length;
     if (scan->ordered && (trims || timings[SLOT_TIME] == READ_WITH_WINDOW)) {

@@ -4,6 +4,7 @@
 #include "scan/cursor.h"
 
 #include "column/key.h"
+#include "scan/deletes.h"
 #include "scan/prune.h"
 
 struct loader {
@@ -97,6 +98,9 @@ static varve_status find_candidates(struct loader *loader, struct row_range rang
     TRY(buf_resize(&loader->mask, range.count, err));
     TRY(buf_resize(&loader->rows, range.count * sizeof(uint32_t), err));
     TRY(predicate_test(&loader->coarse, &input, loader->mask.data, err));
+
+    for (size_t row = 0; loader->cursor->file->deleted && row < range.count; row++)
+        loader->mask.data[row] &= !row_is_deleted(loader->cursor->file, range.start + row);
 
     const int64_t *times = VECTOR_DATA(int64_t, &loader->slice[scan->key_count]);
     uint32_t *rows = (uint32_t *)loader->rows.data;

@@ -12,23 +12,47 @@ static void assign_mapped_ids(const void *mapping, struct type *file_schema)
     name_mapping_apply(mapping, file_schema);
 }
 
-static varve_status check_file(const struct scan_file *file, varve_error *err)
+static varve_status check_file(const struct parquet_file *parquet, const struct data_file *data,
+                               varve_error *err)
 {
-    const struct data_file *data = &file->entry->file;
-    const uint64_t rows = parquet_file_rows(file->parquet);
+    const uint64_t rows = parquet_file_rows(parquet);
 
     if (rows != (uint64_t)data->record_count) {
         return error_set(err, VARVE_CORRUPT,
                          "%s has %" PRIu64 " rows, but its manifest says %" PRId64, data->location,
                          rows, data->record_count);
     }
-    if (!parquet_file_has_ids(file->parquet)) {
+    if (!parquet_file_has_ids(parquet)) {
         return error_set(err, VARVE_UNSUPPORTED,
                          "%s has no field ids, and the table has no schema.name-mapping.default to "
                          "match its columns by",
                          data->location);
     }
     return VARVE_OK;
+}
+
+varve_status file_open_parquet(const struct view *view, const struct data_file *data,
+                               struct parquet_read_options options, struct parquet_file **out,
+                               varve_error *err)
+{
+    *out = NULL;
+    if (strcmp(data->format, FILE_FORMAT_PARQUET) != 0) {
+        return error_set(err, VARVE_UNSUPPORTED, "%s is in %s format; only Parquet can be read",
+                         data->location, data->format);
+    }
+    if (data->key_metadata.length)
+        return error_set(err, VARVE_UNSUPPORTED, "%s is encrypted", data->location);
+
+    options.assign_ids = view->name_mapping ? assign_mapped_ids : NULL;
+    options.assign_ids_context = view->name_mapping;
+    TRY(parquet_file_open(view->store, view->runtime, data->location, (uint64_t)data->size,
+                          &options, out, err));
+    const varve_status rc = check_file(*out, data, err);
+    if (rc != VARVE_OK) {
+        parquet_file_close(*out);
+        *out = NULL;
+    }
+    return rc;
 }
 
 struct slice file_known_tail(const struct scan *scan, const struct scan_file *file)
@@ -65,27 +89,12 @@ varve_status file_open(const struct scan *scan, struct scan_file *file, varve_er
     const struct data_file *data = &file->entry->file;
     const struct parquet_read_options options = {
         .tail = file_known_tail(scan, file),
-        .assign_ids = view->name_mapping ? assign_mapped_ids : NULL,
-        .assign_ids_context = view->name_mapping,
         .uncached = scan->request.uncached,
     };
 
     if (file->parquet)
         return VARVE_OK;
-    if (strcmp(data->format, FILE_FORMAT_PARQUET) != 0) {
-        return error_set(err, VARVE_UNSUPPORTED, "%s is in %s format; only Parquet can be read",
-                         data->location, data->format);
-    }
-    if (data->key_metadata.length)
-        return error_set(err, VARVE_UNSUPPORTED, "%s is encrypted", data->location);
-
-    TRY(parquet_file_open(view->store, view->runtime, data->location, (uint64_t)data->size,
-                          &options, &file->parquet, err));
-    const varve_status rc = check_file(file, err);
-    if (rc != VARVE_OK) {
-        file_close(file);
-        return rc;
-    }
+    TRY(file_open_parquet(view, data, options, &file->parquet, err));
 
     struct slice mark;
     file->sorted = !scan->ordered || (parquet_file_metadata(file->parquet, SORT_MARK_KEY, &mark) &&
@@ -102,6 +111,8 @@ void file_close(struct scan_file *file)
     parquet_file_close(file->parquet);
     file->parquet = NULL;
     ranges_reset(&file->rows);
+    mem_free(file->deleted);
+    file->deleted = NULL;
 }
 
 varve_status scan_file_is_sorted(const struct view *view, const struct manifest_entry *entry,

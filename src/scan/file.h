@@ -5,6 +5,11 @@
 #include "parquet/reader.h"
 #include "scan/plan.h"
 
+/* Opens a data or delete file under the view's name mapping, and checks it against its manifest. */
+varve_status file_open_parquet(const struct view *view, const struct data_file *data,
+                               struct parquet_read_options options, struct parquet_file **out,
+                               varve_error *err);
+
 /* The end of the file as the head has it; else empty. */
 struct slice file_known_tail(const struct scan *scan, const struct scan_file *file);
 

@@ -47,6 +47,7 @@ struct scan_file {
     bool sorted;        /* Trusted to be in the scan's order, without copies if they matter. */
     bool lacks_series;  /* Its series index has none of those that the scan names. */
     struct ranges rows; /* Those that pruning has left. */
+    uint8_t *deleted;   /* A bitmap of rows that cursors skip; NULL if there are none. */
 };
 
 struct group {

@@ -1,5 +1,6 @@
 #include "scan/prune.h"
 
+#include "scan/deletes.h"
 #include "scan/directory.h"
 #include "scan/file.h"
 
@@ -214,8 +215,9 @@ varve_status prune_by_statistics(const struct scan *scan, const struct scan_file
 
 /* Series. */
 
-static varve_status add_series_rows(const struct scan *scan, const struct directory *directory,
-                                    struct row_range indexes, struct ranges *out, varve_error *err)
+static varve_status add_series_rows(const struct scan *scan, const struct scan_file *file,
+                                    const struct directory *directory, struct row_range indexes,
+                                    struct ranges *out, varve_error *err)
 {
     const struct vector *series = &directory->series;
     const uint64_t base = directory->rows.start;
@@ -230,9 +232,11 @@ static varve_status add_series_rows(const struct scan *scan, const struct direct
     for (size_t i = indexes.start; i < range_end(indexes); i++) {
         if (known && intern_find(known, series_key(series, i), NULL))
             continue;
-        const uint32_t end = series_end(series, i);
-        const uint32_t start = ends_count ? end - 1 : series_start(series, i);
-        TRY(ranges_add(out, base + start, end - start, err));
+        const uint32_t start = series_start(series, i);
+        struct row_range rows = {base + start, series_end(series, i) - start};
+        if (ends_count)
+            rows = deletes_last_live(file, rows);
+        TRY(ranges_add(out, rows.start, rows.count, err));
     }
     return VARVE_OK;
 }
@@ -253,7 +257,7 @@ static varve_status keep_series(const struct scan *scan, struct scan_file *file,
         indexes.count = 0;
         TRY_DONE(directory_match(scan, directory, &indexes, err));
         for (size_t i = 0; i < indexes.count; i++)
-            TRY_DONE(add_series_rows(scan, directory, indexes.items[i], &kept, err));
+            TRY_DONE(add_series_rows(scan, file, directory, indexes.items[i], &kept, err));
     }
     TRY_DONE(ranges_intersect(&file->rows, &kept, err));
 done:
@@ -266,15 +270,19 @@ done:
 varve_status prune_rows(const struct scan *scan, struct scan_file *file, varve_error *err)
 {
     TRY(prune_by_statistics(scan, file, &file->rows, err));
+    if (file->rows.count)
+        TRY(deletes_load(scan, file, err));
     if (!file->sorted || file->rows.count == 0)
         return VARVE_OK;
     if (scan->key_count && (scan->last_rows_only || !predicate_is_true(&scan->key_filter)))
         return keep_series(scan, file, err);
 
     if (scan->last_rows_only && scan->time_filter.last == INT64_MAX) {
-        const uint64_t end = range_end(file->rows.items[file->rows.count - 1]);
-        file->rows.items[0] = (struct row_range){end - 1, 1};
-        file->rows.count = 1;
+        struct row_range last = {0};
+        for (size_t i = file->rows.count; i-- > 0 && last.count == 0;)
+            last = deletes_last_live(file, file->rows.items[i]);
+        file->rows.items[0] = last;
+        file->rows.count = last.count;
     }
     return VARVE_OK;
 }

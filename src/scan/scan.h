@@ -35,6 +35,9 @@ struct scan_request {
     const struct manifest_entry *const *files;
     size_t file_count;
 
+    /* NULL, or for each file of the list a bitmap, or NULL, of rows to treat as deleted. */
+    const uint8_t *const *left_out;
+
     bool any_order;     /* Merge only if dedup needs it. Implies the next. */
     bool one_group;     /* All rows in one order of series and time, as a file needs them. */
     bool series_unused; /* Batches may lack their series. */

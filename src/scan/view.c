@@ -39,6 +39,7 @@ varve_status view_init(struct view *view, const struct table_state *state,
     view->files = files->entries;
     view->file_count = files->count;
     view->stored_rows = files->rows;
+    view->deletes = &files->deletes;
 done:
     if (rc != VARVE_OK)
         view_reset(view);

@@ -25,6 +25,7 @@ struct view {
     const struct manifest_entry *const *files;
     size_t file_count;
     uint64_t stored_rows;
+    const struct delete_index *deletes;
 
     const struct name_mapping *name_mapping; /* May be NULL. */
     struct arena arena;

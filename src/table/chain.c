@@ -51,13 +51,13 @@ struct chain chain_of(const struct metadata *metadata, const struct snapshot *sn
     return chain;
 }
 
-static bool adds_only_data(const struct transaction *transaction, bool as_new_rows)
+/* The only deletes that an append adds are masks, which hide rows that dedup drops anyway. */
+static bool adds_only(const struct transaction *transaction, bool as_new_rows)
 {
     for (size_t i = 0; i < transaction->count.added; i++) {
         const struct manifest_entry *entry = &transaction->added[i];
 
-        if (entry->file.content != CONTENT_DATA ||
-            (entry->sequence_number == SEQUENCE_PENDING) != as_new_rows)
+        if ((entry->sequence_number == SEQUENCE_PENDING) != as_new_rows)
             return false;
     }
     return true;
@@ -71,9 +71,9 @@ static bool carry_on(const struct transaction *transaction, int64_t sequence_num
     int64_t cutoff_us;
 
     if (transaction->operation == OPERATION_APPEND)
-        return !transaction->removed.count && adds_only_data(transaction, true);
+        return !transaction->removed.count && adds_only(transaction, true);
     if (transaction->operation == OPERATION_REPLACE)
-        return adds_only_data(transaction, false);
+        return adds_only(transaction, false);
     if (transaction->count.added || !cutoff || !int64_parse(slice_of_text(cutoff), &cutoff_us))
         return false;
     chain->cutoff_us = chain->cut_sequence_number ? MAX(chain->cutoff_us, cutoff_us) : cutoff_us;

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "table/batch_ids.h"
+#include "table/features.h"
 #include "table/next_snapshot.h"
 #include "table/orphan_fence.h"
 
@@ -129,9 +130,13 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
 
     TRY(orphan_fence_check(transaction, base, err));
     TRY(require_base(transaction, base->metadata, err));
+    const size_t own_updates = transaction->count.updates;
+
     TRY(carry_batch_ids(transaction, attempt, err));
     if (makes_snapshot(transaction))
         TRY(add_snapshot(transaction, attempt, timestamp_ms, err));
+    TRY(features_update(transaction, base, own_updates, attempt->next.list ? &attempt->next : NULL,
+                        err));
     return publish(transaction, attempt, timestamp_ms, result, err);
 }
 

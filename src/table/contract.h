@@ -144,10 +144,6 @@ varve_status contract_apply_session(struct contract *contract, const varve_prope
 varve_status contract_check_readable(const struct contract *contract, varve_error *err);
 varve_status contract_check_writable(const struct contract *contract, varve_error *err);
 
-/* Sets the reader features and the format version to what the rest of the contract calls for. */
-varve_status contract_set_features(struct arena *arena, struct contract *contract,
-                                   varve_error *err);
-
 /* "hour", "day", "month", "year" or "none". */
 const char *chunk_name(enum chunk chunk);
 

@@ -1,4 +1,5 @@
 #include "table/definition.h"
+#include "table/features.h"
 
 #include "base/mem.h"
 #include "base/time_text.h"
@@ -152,7 +153,7 @@ static varve_status complete_contract(struct arena *arena, struct request *reque
     if (contract->buckets != SETTING_NONE && !contract->series_key.count)
         return error_set(err, VARVE_INVALID, "buckets needs a series key");
     TRY(contract_derive(arena, contract, err));
-    return contract_set_features(arena, contract, err);
+    return features_compute(arena, &(struct holdings){.contract = contract}, contract, err);
 }
 
 static varve_status design_schema(struct arena *arena, const struct type *given,

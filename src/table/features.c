@@ -2,42 +2,56 @@
  *
  * Two guards work together. Varve looks at the lists of features. Timelake looks only at the
  * format version, so a table that it would misread is given a version that it refuses. */
+#include "table/features.h"
+
 #include <inttypes.h>
 
 #include "base/buf.h"
 #include "base/mem.h"
-#include "table/contract.h"
+#include "table/evolve.h"
 
 static const struct format_version our_version = {0, 3, 0};
 static const struct format_version guard_version = {100, 0, 0};
 
-static bool has_buckets(const struct contract *contract)
+static bool has_buckets(const struct holdings *table)
 {
-    return contract->buckets != SETTING_NONE;
+    return table->contract->buckets != SETTING_NONE;
 }
 
-static bool has_further_dedup_columns(const struct contract *contract)
+static bool has_further_dedup_columns(const struct holdings *table)
 {
-    return contract->dedup_key.count > contract->series_key.count + 1;
+    return table->contract->dedup_key.count > table->contract->series_key.count + 1;
 }
 
-static bool has_other_dedup_rule(const struct contract *contract)
+static bool has_other_dedup_rule(const struct holdings *table)
 {
-    return contract->dedup && contract->dedup_rule != DEDUP_LAST;
+    return table->contract->dedup && table->contract->dedup_rule != DEDUP_LAST;
 }
 
-static bool has_year_chunks(const struct contract *contract)
+static bool has_year_chunks(const struct holdings *table)
 {
-    return contract->chunk == CHUNK_YEAR;
+    return table->contract->chunk == CHUNK_YEAR;
+}
+
+static bool has_delete_files(const struct holdings *table)
+{
+    return table->delete_files;
+}
+
+static bool has_evolved_columns(const struct holdings *table)
+{
+    return table->metadata && columns_have_evolved(table->metadata);
 }
 
 static const struct {
     const char *name;
-    bool (*is_needed)(const struct contract *contract);
+    bool (*is_needed)(const struct holdings *table);
 } features[] = {
     {"buckets", has_buckets},
     {"dedup-key", has_further_dedup_columns},
     {"dedup-rule", has_other_dedup_rule},
+    {FEATURE_DELETE_FILES, has_delete_files},
+    {"evolved-columns", has_evolved_columns},
     {"year-chunks", has_year_chunks},
 };
 
@@ -79,16 +93,17 @@ varve_status contract_check_writable(const struct contract *contract, varve_erro
     return check_features(&contract->writer_features, "writer", err);
 }
 
-varve_status contract_set_features(struct arena *arena, struct contract *contract, varve_error *err)
+varve_status features_compute(struct arena *arena, const struct holdings *holdings,
+                              struct contract *out, varve_error *err)
 {
     struct name_list needed = {0};
 
     TRY(ARENA_NEW(arena, needed.names, COUNT_OF(features), err));
     for (size_t i = 0; i < COUNT_OF(features); i++) {
-        if (features[i].is_needed(contract))
+        if (features[i].is_needed(holdings))
             needed.names[needed.count++] = features[i].name;
     }
-    contract->reader_features = needed;
-    contract->format_version = needed.count ? guard_version : our_version;
+    out->reader_features = needed;
+    out->format_version = needed.count ? guard_version : our_version;
     return VARVE_OK;
 }

@@ -4,20 +4,6 @@
 #include "table/manifest_plan.h"
 #include "table/state.h"
 
-varve_status manifest_list_check_supported(const struct manifest_list *list, varve_error *err)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        const struct manifest_file *file = &list->files[i];
-
-        if (file->holds_deletes && manifest_live_files(file) != 0)
-            return error_set(err, VARVE_UNSUPPORTED,
-                             "the table has delete files, which Varve %s does not support; %s "
-                             "lists them",
-                             VARVE_VERSION, file->location);
-    }
-    return VARVE_OK;
-}
-
 /* False, leaving `out` empty, unless the head has a sound copy of each. */
 static bool parse_from_head(const struct table_state *state, const struct head *head,
                             const struct manifest_file *wanted, size_t count, struct manifest **out)
@@ -33,6 +19,20 @@ static bool parse_from_head(const struct table_state *state, const struct head *
         return false;
     }
     return true;
+}
+
+static varve_status check_content(const struct manifest_file *file, const struct manifest *manifest,
+                                  varve_error *err)
+{
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct data_file *listed = &manifest->entries[i].file;
+
+        if ((listed->content != CONTENT_DATA) != file->holds_deletes)
+            return error_set(err, VARVE_CORRUPT, "the %s manifest %s lists the %s file %s",
+                             file->holds_deletes ? "delete" : "data", file->location,
+                             file->holds_deletes ? "data" : "delete", listed->location);
+    }
+    return VARVE_OK;
 }
 
 static varve_status load_manifests(const struct table_state *state, const struct head *head,
@@ -53,14 +53,18 @@ static varve_status load_manifests(const struct table_state *state, const struct
         TRY_DONE(manifests_load(state->store, state->runtime->cache, state->metadata, wanted, count,
                                 files->manifests, err));
     files->manifest_count = count;
+    for (size_t i = 0; i < count; i++)
+        TRY_DONE(check_content(&wanted[i], files->manifests[i], err));
 
 done:
     mem_free(wanted);
     return rc;
 }
 
-static varve_status gather_entries(struct file_set *files, varve_error *err)
+static varve_status gather_entries(const struct table_state *state, struct file_set *files,
+                                   varve_error *err)
 {
+    size_t delete_count = 0;
     size_t most = 0;
 
     for (size_t i = 0; i < files->manifest_count; i++)
@@ -74,15 +78,17 @@ static varve_status gather_entries(struct file_set *files, varve_error *err)
 
             if (entry->status == ENTRY_DELETED)
                 continue;
-            if (entry->file.content != CONTENT_DATA)
-                return error_set(err, VARVE_CORRUPT, "a data manifest lists the delete file %s",
-                                 entry->file.location);
+            if (entry->file.content != CONTENT_DATA) {
+                files->entries[most - ++delete_count] = entry;
+                continue;
+            }
             files->entries[files->count++] = entry;
             files->rows += (uint64_t)entry->file.record_count;
             files->bytes += (uint64_t)entry->file.size;
         }
     }
-    return VARVE_OK;
+    return delete_index_init(&files->deletes, state->metadata, files->entries + most - delete_count,
+                             delete_count, err);
 }
 
 /* `head` may be NULL. */
@@ -101,9 +107,8 @@ static varve_status load_files(const struct table_state *state, const struct sna
         head = NULL;
         TRY_DONE(manifest_list_load(state->store, state->runtime->cache, snapshot, &list, err));
     }
-    TRY_DONE(manifest_list_check_supported(list, err));
     TRY_DONE(load_manifests(state, head, list, out, err));
-    TRY_DONE(gather_entries(out, err));
+    TRY_DONE(gather_entries(state, out, err));
 
 done:
     if (rc != VARVE_OK)
@@ -124,6 +129,7 @@ void file_set_reset(struct file_set *files)
         manifest_release(files->manifests[i]);
     mem_free(files->manifests);
     mem_free(files->entries);
+    delete_index_reset(&files->deletes);
     *files = (struct file_set){0};
 }
 

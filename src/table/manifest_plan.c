@@ -12,6 +12,15 @@ static unsigned tier_of(int64_t files)
     return tier;
 }
 
+bool manifests_hold_deletes(const struct manifest_file *files, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (files[i].holds_deletes && manifest_live_files(&files[i]) != 0)
+            return true;
+    }
+    return false;
+}
+
 enum manifest_fate manifest_first_fate(const struct manifest_file *file, bool loses_files)
 {
     const int64_t live = manifest_live_files(file);
@@ -28,29 +37,29 @@ enum manifest_fate manifest_first_fate(const struct manifest_file *file, bool lo
     return tier_of(live) < 2 ? FATE_FOLD : FATE_REWRITE;
 }
 
-static bool is_in_tier(const struct manifest_file *file, enum manifest_fate fate, int32_t spec_id,
-                       unsigned tier)
+static bool is_in_tier(const struct manifest_file *file, enum manifest_fate fate,
+                       struct manifest_kind kind, unsigned tier)
 {
-    return fate == FATE_KEEP && file->spec_id == spec_id &&
+    return fate == FATE_KEEP && manifest_is_of(file, kind) &&
            tier_of(manifest_live_files(file)) == tier;
 }
 
-void manifests_fold_tiers(const struct manifest_file *files, size_t count, int32_t spec_id,
-                          size_t added, enum manifest_fate *fates)
+void manifests_fold_tiers(const struct manifest_file *files, size_t count,
+                          struct manifest_kind kind, size_t added, enum manifest_fate *fates)
 {
     int64_t own = (int64_t)added;
 
     for (size_t i = 0; i < count; i++) {
-        if (fates[i] == FATE_FOLD && files[i].spec_id == spec_id)
+        if (fates[i] == FATE_FOLD && manifest_is_of(&files[i], kind))
             own += manifest_live_files(&files[i]);
     }
     for (unsigned tier = 0; own && tier < LAST_TIER; tier++) {
         size_t members = tier_of(own) == tier;
 
         for (size_t i = 0; i < count; i++)
-            members += is_in_tier(&files[i], fates[i], spec_id, tier);
+            members += is_in_tier(&files[i], fates[i], kind, tier);
         for (size_t i = 0; members >= TIER_WIDTH && i < count; i++) {
-            if (is_in_tier(&files[i], fates[i], spec_id, tier)) {
+            if (is_in_tier(&files[i], fates[i], kind, tier)) {
                 fates[i] = FATE_FOLD;
                 own += manifest_live_files(&files[i]);
             }

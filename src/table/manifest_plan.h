@@ -24,12 +24,25 @@ static inline int64_t manifest_live_files(const struct manifest_file *file)
     return file->added_files + file->existing_files;
 }
 
+bool manifests_hold_deletes(const struct manifest_file *files, size_t count);
+
+/* Only files of one kind can share a manifest. */
+struct manifest_kind {
+    int32_t spec_id;
+    bool holds_deletes;
+};
+
+static inline bool manifest_is_of(const struct manifest_file *file, struct manifest_kind kind)
+{
+    return file->spec_id == kind.spec_id && file->holds_deletes == kind.holds_deletes;
+}
+
 /* The fate of a manifest before tiers are considered. */
 enum manifest_fate manifest_first_fate(const struct manifest_file *file, bool loses_files);
 
-/* Folds the full tiers among the manifests of one spec, to which the commit adds `added` files.
+/* Folds the full tiers among the manifests of one kind, to which the commit adds `added` files.
  * `fates` has an element for each of the `count` manifests. */
-void manifests_fold_tiers(const struct manifest_file *files, size_t count, int32_t spec_id,
-                          size_t added, enum manifest_fate *fates);
+void manifests_fold_tiers(const struct manifest_file *files, size_t count,
+                          struct manifest_kind kind, size_t added, enum manifest_fate *fates);
 
 #endif

@@ -6,9 +6,11 @@
 
 #define MANIFEST_MAX_ENTRIES 4096
 
+#define LIVE_FATES (~(1U << FATE_DROP))
+
 /* Loads the entries of the parent's manifests that have one of the fates in the bit set. */
 static varve_status load_manifests(const struct table_state *base, unsigned fates,
-                                   struct next_snapshot *next, varve_error *err)
+                                   bool only_deletes, struct next_snapshot *next, varve_error *err)
 {
     struct manifest_file *wanted;
     struct manifest **fetched;
@@ -17,7 +19,8 @@ static varve_status load_manifests(const struct table_state *base, unsigned fate
 
     TRY(ARENA_NEW(&next->arena, positions, next->old_count, err));
     for (size_t i = 0; i < next->old_count; i++) {
-        if (!next->loaded[i] && (fates >> next->fates[i] & 1))
+        if (!next->loaded[i] && (fates >> next->fates[i] & 1) &&
+            (!only_deletes || next->old_files[i].holds_deletes))
             positions[count++] = i;
     }
     if (!count)
@@ -39,7 +42,6 @@ static varve_status load_parent(const struct table_state *base, struct next_snap
     if (base->metadata->snapshot) {
         TRY(manifest_list_load(base->store, base->runtime->cache, base->metadata->snapshot,
                                &next->parent_list, err));
-        TRY(manifest_list_check_supported(next->parent_list, err));
         next->old_files = next->parent_list->files;
     }
 
@@ -68,6 +70,8 @@ static varve_status find_totals(const struct table_state *base, struct next_snap
     for (size_t i = 0; i < next->old_count; i++) {
         const struct manifest_file *file = &next->old_files[i];
 
+        if (file->holds_deletes)
+            continue;
         listed_files += (uint64_t)manifest_live_files(file);
         listed_rows += (uint64_t)file->added_rows + (uint64_t)file->existing_rows;
     }
@@ -80,14 +84,40 @@ static varve_status find_totals(const struct table_state *base, struct next_snap
     TRY(table_state_files(base, &files, err));
     next->before =
         (struct file_totals){(int64_t)files->count, (int64_t)files->rows, (int64_t)files->bytes};
+    for (size_t i = 0; i < files->deletes.count; i++)
+        next->before.bytes += data_file_bytes(&files->deletes.items[i].entry->file);
     return VARVE_OK;
 }
 
-static bool is_removed(const struct transaction *transaction, const struct manifest_entry *entry,
-                       uint32_t *id)
+/* Counts the parent's delete files, and those of them that go. */
+static varve_status find_deletes(const struct transaction *transaction,
+                                 const struct table_state *base, struct next_snapshot *next,
+                                 varve_error *err)
 {
-    return transaction->removed.count &&
-           intern_find(&transaction->removed, slice_of_text(entry->file.location), id);
+    const bool has_deletes = manifests_hold_deletes(next->old_files, next->old_count);
+    const int64_t counted_bytes = next->before.bytes;
+
+    TRY(next_deletes_plan(transaction, base, has_deletes, next, err));
+    if (!has_deletes)
+        return VARVE_OK;
+    TRY(load_manifests(base, LIVE_FATES, true, next, err));
+    for (size_t i = 0; i < next->old_count; i++) {
+        for (size_t j = 0;
+             next->old_files[i].holds_deletes && next->loaded[i] && j < next->loaded[i]->count;
+             j++) {
+            const struct manifest_entry *entry = &next->loaded[i]->entries[j];
+
+            if (entry->status == ENTRY_DELETED)
+                continue;
+            file_totals_add(&next->before, &entry->file);
+            if (next_deletes_drop(next, &entry->file)) {
+                next->fates[i] = manifest_first_fate(&next->old_files[i], true);
+                file_totals_add(&next->removed, &entry->file);
+            }
+        }
+    }
+    next->before.bytes = counted_bytes;
+    return VARVE_OK;
 }
 
 static varve_status find_removed(const struct transaction *transaction,
@@ -100,18 +130,16 @@ static varve_status find_removed(const struct transaction *transaction,
     if (!transaction->removed.count)
         return VARVE_OK;
     TRY(ARENA_NEW(&next->arena, found, transaction->removed.count, err));
-    TRY(load_manifests(base, ~(1U << FATE_DROP), next, err));
+    TRY(load_manifests(base, LIVE_FATES, false, next, err));
     for (size_t i = 0; i < next->old_count; i++) {
         for (size_t j = 0; next->loaded[i] && j < next->loaded[i]->count; j++) {
             const struct manifest_entry *entry = &next->loaded[i]->entries[j];
 
-            if (entry->status == ENTRY_DELETED || !is_removed(transaction, entry, &id))
+            if (entry->status == ENTRY_DELETED || !transaction_removes(transaction, entry, &id))
                 continue;
             found[id] = true;
             next->fates[i] = manifest_first_fate(&next->old_files[i], true);
-            next->removed.files++;
-            next->removed.rows += entry->file.record_count;
-            next->removed.bytes += entry->file.size;
+            file_totals_add(&next->removed, &entry->file);
         }
     }
     for (id = 0; id < transaction->removed.count; id++) {
@@ -125,8 +153,8 @@ static varve_status find_removed(const struct transaction *transaction,
 }
 
 /* Copies a manifest's live entries to `out`, as a later snapshot records them. */
-static size_t carry_entries(const struct transaction *transaction, const struct manifest *manifest,
-                            struct manifest_entry *out)
+static size_t carry_entries(const struct transaction *transaction, const struct next_snapshot *next,
+                            const struct manifest *manifest, struct manifest_entry *out)
 {
     size_t count = 0;
 
@@ -136,7 +164,8 @@ static size_t carry_entries(const struct transaction *transaction, const struct 
         if (entry.status == ENTRY_DELETED)
             continue;
         entry.status = ENTRY_EXISTING;
-        if (is_removed(transaction, &entry, NULL)) {
+        if (entry.file.content == CONTENT_DATA ? transaction_removes(transaction, &entry, NULL)
+                                               : next_deletes_drop(next, &entry.file)) {
             entry.status = ENTRY_DELETED;
             entry.snapshot_id = transaction->snapshot_id;
         }
@@ -159,40 +188,51 @@ static varve_status add_drafts(struct next_snapshot *next, int32_t spec_id,
     return VARVE_OK;
 }
 
-static size_t count_added(const struct transaction *transaction, int32_t spec_id)
+static bool belongs_in(const struct data_file *file, struct manifest_kind kind)
+{
+    return file->spec_id == kind.spec_id && (file->content != CONTENT_DATA) == kind.holds_deletes;
+}
+
+static size_t count_added(const struct transaction *transaction, struct manifest_kind kind)
 {
     size_t count = 0;
 
     for (size_t i = 0; i < transaction->count.added; i++)
-        count += transaction->added[i].file.spec_id == spec_id;
+        count += belongs_in(&transaction->added[i].file, kind);
     return count;
 }
 
-static bool folds_into(const struct next_snapshot *next, size_t position, int32_t spec_id)
+static bool folds_into(const struct next_snapshot *next, size_t position, struct manifest_kind kind)
 {
-    return next->fates[position] == FATE_FOLD && next->old_files[position].spec_id == spec_id;
+    return next->fates[position] == FATE_FOLD && manifest_is_of(&next->old_files[position], kind);
 }
 
-/* The commit's own manifest for one spec: its new files, and those of the manifests folded in. */
-static varve_status draft_own(const struct transaction *transaction, int32_t spec_id,
+/* The commit's own manifest of one kind: its new files, and those of the manifests folded in. */
+static varve_status draft_own(const struct transaction *transaction, struct manifest_kind kind,
                               struct next_snapshot *next, varve_error *err)
 {
-    size_t most = count_added(transaction, spec_id);
+    size_t most = count_added(transaction, kind);
     struct manifest_entry *entries;
     size_t count = 0;
 
     for (size_t i = 0; i < next->old_count; i++)
-        most += folds_into(next, i, spec_id) ? next->loaded[i]->count : 0;
+        most += folds_into(next, i, kind) ? next->loaded[i]->count : 0;
     TRY(ARENA_NEW(&next->arena, entries, most, err));
     for (size_t i = 0; i < transaction->count.added; i++) {
-        if (transaction->added[i].file.spec_id == spec_id)
+        if (belongs_in(&transaction->added[i].file, kind))
             entries[count++] = transaction->added[i];
     }
     for (size_t i = 0; i < next->old_count; i++) {
-        if (folds_into(next, i, spec_id))
-            count += carry_entries(transaction, next->loaded[i], entries + count);
+        if (folds_into(next, i, kind))
+            count += carry_entries(transaction, next, next->loaded[i], entries + count);
     }
-    return add_drafts(next, spec_id, entries, count, err);
+    return add_drafts(next, kind.spec_id, entries, count, err);
+}
+
+/* Each spec has two kinds. */
+static struct manifest_kind nth_kind(const struct metadata *metadata, size_t n)
+{
+    return (struct manifest_kind){metadata->specs[n / 2]->id, n % 2 == 1};
 }
 
 static varve_status draft_manifests(const struct transaction *transaction,
@@ -201,15 +241,15 @@ static varve_status draft_manifests(const struct transaction *transaction,
 {
     const struct metadata *metadata = base->metadata;
 
-    for (size_t i = 0; i < metadata->spec_count; i++) {
-        const int32_t spec_id = metadata->specs[i]->id;
+    for (size_t i = 0; i < 2 * metadata->spec_count; i++) {
+        const struct manifest_kind kind = nth_kind(metadata, i);
 
-        manifests_fold_tiers(next->old_files, next->old_count, spec_id,
-                             count_added(transaction, spec_id), next->fates);
+        manifests_fold_tiers(next->old_files, next->old_count, kind, count_added(transaction, kind),
+                             next->fates);
     }
-    TRY(load_manifests(base, 1U << FATE_FOLD | 1U << FATE_REWRITE, next, err));
-    for (size_t i = 0; i < metadata->spec_count; i++)
-        TRY(draft_own(transaction, metadata->specs[i]->id, next, err));
+    TRY(load_manifests(base, 1U << FATE_FOLD | 1U << FATE_REWRITE, false, next, err));
+    for (size_t i = 0; i < 2 * metadata->spec_count; i++)
+        TRY(draft_own(transaction, nth_kind(metadata, i), next, err));
     for (size_t i = 0; i < next->old_count; i++) {
         struct manifest_entry *entries;
 
@@ -217,7 +257,7 @@ static varve_status draft_manifests(const struct transaction *transaction,
             continue;
         TRY(ARENA_NEW(&next->arena, entries, next->loaded[i]->count, err));
         TRY(add_drafts(next, next->old_files[i].spec_id, entries,
-                       carry_entries(transaction, next->loaded[i], entries), err));
+                       carry_entries(transaction, next, next->loaded[i], entries), err));
     }
     return VARVE_OK;
 }
@@ -285,6 +325,7 @@ varve_status next_snapshot_write(struct transaction *transaction, const struct t
     };
     TRY(load_parent(base, next, err));
     TRY(find_totals(base, next, err));
+    TRY(find_deletes(transaction, base, next, err));
     TRY(find_removed(transaction, base, next, err));
     TRY(draft_manifests(transaction, base, next, err));
     TRY(next_snapshot_summarise(transaction, base, next, err));
@@ -315,6 +356,7 @@ void next_snapshot_reset(struct next_snapshot *next)
 {
     manifest_list_release(next->list);
     mem_free(next->drafts);
+    intern_reset(&next->dropped_deletes);
     for (size_t i = 0; i < next->old_count; i++)
         manifest_release(next->loaded[i]);
     manifest_list_release(next->parent_list);

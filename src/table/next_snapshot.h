@@ -8,8 +8,13 @@
 struct file_totals {
     int64_t files;
     int64_t rows;
-    int64_t bytes;
+    int64_t bytes; /* Of delete files too. */
+    int64_t delete_files;
+    int64_t position_deletes;
+    int64_t equality_deletes;
 };
+
+void file_totals_add(struct file_totals *totals, const struct data_file *file);
 
 /* All zero is empty. */
 struct next_snapshot {
@@ -28,6 +33,7 @@ struct next_snapshot {
     size_t draft_capacity;
     struct manifest_list *list;
 
+    struct intern dropped_deletes;
     struct file_totals before;
     struct file_totals removed;
 };
@@ -42,6 +48,13 @@ varve_status next_snapshot_write(struct transaction *transaction, const struct t
 void next_snapshot_remember(struct next_snapshot *next, struct cache *cache,
                             const struct metadata *committed);
 void next_snapshot_reset(struct next_snapshot *next);
+
+/* Checks what transaction_expect_deletes asked for, and finds the delete files that the next
+ * snapshot does without. `has_deletes` is about `base`. */
+varve_status next_deletes_plan(const struct transaction *transaction,
+                               const struct table_state *base, bool has_deletes,
+                               struct next_snapshot *next, varve_error *err);
+bool next_deletes_drop(const struct next_snapshot *next, const struct data_file *file);
 
 /* Fills in `next->snapshot.summary`, from the totals in `next`. Does no I/O. */
 varve_status next_snapshot_summarise(const struct transaction *transaction,

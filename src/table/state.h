@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 #include "iceberg/catalog.h"
-#include "iceberg/manifest.h"
+#include "iceberg/delete_index.h"
 #include "table/contract.h"
 #include "table/memo.h"
 
@@ -35,12 +35,13 @@ struct key_columns {
     size_t other_time_count;
 };
 
-/* The live data files of one snapshot, in no particular order. All zero is empty. */
+/* The live files of one snapshot, in no particular order. All zero is empty. */
 struct file_set {
-    const struct manifest_entry **entries;
+    const struct manifest_entry **entries; /* Of data files, as are the three counts. */
     size_t count;
-    uint64_t rows; /* As stored, replaced copies included. */
+    uint64_t rows; /* As stored, replaced copies and deleted rows included. */
     uint64_t bytes;
+    struct delete_index deletes;
 
     struct manifest **manifests; /* Which hold the entries. */
     size_t manifest_count;
@@ -82,8 +83,7 @@ void table_state_release(const struct table_state *state);
  * file for it. */
 varve_status table_state_check_writable(const struct table_state *state, varve_error *err);
 
-/* The files of the current snapshot, gathered on first use and kept by the state. A snapshot with
- * delete files is VARVE_UNSUPPORTED. */
+/* The files of the current snapshot, gathered on first use and kept by the state. */
 varve_status table_state_files(const struct table_state *state, const struct file_set **out,
                                varve_error *err);
 
@@ -91,8 +91,5 @@ varve_status table_state_files(const struct table_state *state, const struct fil
 varve_status file_set_load(const struct table_state *state, const struct snapshot *snapshot,
                            struct file_set *out, varve_error *err);
 void file_set_reset(struct file_set *files);
-
-/* VARVE_UNSUPPORTED, naming the manifest, if the list has live delete files. */
-varve_status manifest_list_check_supported(const struct manifest_list *list, varve_error *err);
 
 #endif

@@ -6,7 +6,7 @@
 #include "table/chain.h"
 #include "table/next_snapshot.h"
 
-#define MOST_OWN_KEYS 16
+#define MOST_OWN_KEYS 22
 
 struct summary {
     struct arena *arena;
@@ -45,17 +45,50 @@ static void put_total(struct summary *summary, const char *name, int64_t before,
     put_number(summary, name, (int64_t)((uint64_t)before + (uint64_t)added - (uint64_t)removed));
 }
 
+static void add_to(int64_t *total, int64_t number)
+{
+    *total = (int64_t)((uint64_t)*total + (uint64_t)number);
+}
+
+void file_totals_add(struct file_totals *totals, const struct data_file *file)
+{
+    int64_t *const rows[] = {
+        [CONTENT_DATA] = &totals->rows,
+        [CONTENT_POSITION_DELETES] = &totals->position_deletes,
+        [CONTENT_EQUALITY_DELETES] = &totals->equality_deletes,
+    };
+
+    add_to(file->content == CONTENT_DATA ? &totals->files : &totals->delete_files, 1);
+    add_to(rows[file->content], file->record_count);
+    add_to(&totals->bytes, data_file_bytes(file));
+}
+
+static void put_delete_counts(struct summary *summary, const struct file_totals *before,
+                              const struct file_totals *added, const struct file_totals *removed)
+{
+    put_change(summary, "added-delete-files", added->delete_files);
+    put_change(summary, "added-position-deletes", added->position_deletes);
+    put_change(summary, "added-equality-deletes", added->equality_deletes);
+    put_change(summary, "removed-delete-files", removed->delete_files);
+    put_change(summary, "removed-position-deletes", removed->position_deletes);
+    put_change(summary, "removed-equality-deletes", removed->equality_deletes);
+    put_total(summary, "total-delete-files", before->delete_files, added->delete_files,
+              removed->delete_files);
+    put_total(summary, "total-position-deletes", before->position_deletes, added->position_deletes,
+              removed->position_deletes);
+    put_total(summary, "total-equality-deletes", before->equality_deletes, added->equality_deletes,
+              removed->equality_deletes);
+}
+
 static void put_counts(struct summary *summary, const struct transaction *transaction,
                        const struct next_snapshot *next)
 {
     const struct file_totals *before = &next->before;
     const struct file_totals *removed = &next->removed;
-    struct file_totals added = {.files = (int64_t)transaction->count.added};
+    struct file_totals added = {0};
 
-    for (size_t i = 0; i < transaction->count.added; i++) {
-        added.rows += transaction->added[i].file.record_count;
-        added.bytes += transaction->added[i].file.size;
-    }
+    for (size_t i = 0; i < transaction->count.added; i++)
+        file_totals_add(&added, &transaction->added[i].file);
     put_change(summary, "added-data-files", added.files);
     put_change(summary, "added-records", added.rows);
     put_change(summary, "added-files-size", added.bytes);
@@ -65,9 +98,7 @@ static void put_counts(struct summary *summary, const struct transaction *transa
     put_total(summary, "total-data-files", before->files, added.files, removed->files);
     put_total(summary, "total-records", before->rows, added.rows, removed->rows);
     put_total(summary, "total-files-size", before->bytes, added.bytes, removed->bytes);
-    put_text(summary, "total-delete-files", "0");
-    put_text(summary, "total-position-deletes", "0");
-    put_text(summary, "total-equality-deletes", "0");
+    put_delete_counts(summary, before, &added, removed);
 }
 
 varve_status next_snapshot_summarise(const struct transaction *transaction,
@@ -84,7 +115,12 @@ varve_status next_snapshot_summarise(const struct transaction *transaction,
     struct summary summary = {.arena = &next->arena};
 
     TRY(ARENA_NEW(&next->arena, summary.items, MOST_OWN_KEYS + transaction->count.summary, err));
-    put_text(&summary, "operation", operations[transaction->operation]);
+
+    /* To other engines an append promises that no row was deleted. */
+    const bool masks =
+        transaction->operation == OPERATION_APPEND && transaction_adds_deletes(transaction);
+    put_text(&summary, "operation",
+             operations[masks ? OPERATION_OVERWRITE : transaction->operation]);
     put_counts(&summary, transaction, next);
     if (transaction->batch_id)
         put_text(&summary, SUMMARY_BATCH_ID, transaction->batch_id);

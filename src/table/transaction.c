@@ -129,9 +129,6 @@ varve_status transaction_add_file(struct transaction *transaction, const struct 
                                    .sequence_number = sequence_number,
                                    .file_sequence_number = SEQUENCE_PENDING};
 
-    if (file->content != CONTENT_DATA)
-        return error_set(err, VARVE_UNSUPPORTED, "%s: delete files are not supported",
-                         file->location);
     if (!metadata_find_spec(metadata, file->spec_id))
         return error_set(err, VARVE_INVALID, "%s: the table has no partition spec %d",
                          file->location, (int)file->spec_id);
@@ -147,6 +144,27 @@ varve_status transaction_remove_file(struct transaction *transaction, const char
     uint32_t id;
 
     return intern_add(&transaction->removed, slice_of_text(location), &id, err);
+}
+
+void transaction_expect_deletes(struct transaction *transaction, const struct delete_index *seen)
+{
+    transaction->seen_deletes = seen;
+}
+
+bool transaction_removes(const struct transaction *transaction, const struct manifest_entry *entry,
+                         uint32_t *id)
+{
+    return transaction->removed.count &&
+           intern_find(&transaction->removed, slice_of_text(entry->file.location), id);
+}
+
+bool transaction_adds_deletes(const struct transaction *transaction)
+{
+    for (size_t i = 0; i < transaction->count.added; i++) {
+        if (transaction->added[i].file.content != CONTENT_DATA)
+            return true;
+    }
+    return false;
 }
 
 varve_status transaction_set_property(struct transaction *transaction, const char *name,

@@ -38,7 +38,8 @@ struct transaction {
     struct list_sizes count;
     struct list_sizes capacity;
 
-    struct intern removed; /* Locations. */
+    struct intern removed;                   /* Locations. */
+    const struct delete_index *seen_deletes; /* May be NULL. */
     struct hook *hooks;
     size_t hook_count;
     size_t hook_capacity;
@@ -48,5 +49,10 @@ struct transaction {
  * is about to acknowledge it. */
 varve_status transaction_find_batch(const struct transaction *transaction,
                                     const struct table_state *state, bool *known, varve_error *err);
+
+/* `id`, which may be NULL, is the data file's in `removed`. */
+bool transaction_removes(const struct transaction *transaction, const struct manifest_entry *entry,
+                         uint32_t *id);
+bool transaction_adds_deletes(const struct transaction *transaction);
 
 #endif

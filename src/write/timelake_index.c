@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "scan/last_values.h"
+#include "table/next_files.h"
 #include "table/transaction_parts.h"
 
 /* A table that Timelake made and has not yet written to shows only by its head. */
@@ -31,25 +32,18 @@ static varve_status is_shared(const struct table_state *base, struct arena *aren
 static varve_status read_next_files(struct transaction *transaction, const struct view *view,
                                     bool with_kept, struct last_rows **out, varve_error *err)
 {
-    const struct manifest_entry **files;
-    struct manifest_entry *added;
-    size_t count = 0;
+    struct next_files files;
+    varve_status rc = next_files_list(transaction, view->state, &files, err);
+    const struct scan_request request = {
+        .view = view,
+        .files = files.entries,
+        .file_count = with_kept ? files.count : files.added_count,
+    };
 
-    TRY(ARENA_NEW(&transaction->arena, added, transaction->count.added, err));
-    TRY(ARENA_NEW(&transaction->arena, files, transaction->count.added + view->file_count, err));
-    for (; count < transaction->count.added; count++) {
-        added[count] = transaction->added[count];
-        if (added[count].sequence_number == SEQUENCE_PENDING)
-            added[count].sequence_number = view->metadata->last_sequence_number + 1;
-        files[count] = &added[count];
-    }
-    for (size_t i = 0; with_kept && i < view->file_count; i++) {
-        if (!intern_find(&transaction->removed, slice_of_text(view->files[i]->file.location), NULL))
-            files[count++] = view->files[i];
-    }
-
-    const struct scan_request request = {.view = view, .files = files, .file_count = count};
-    return last_rows_read(&request, SIZE_MAX, NULL, out, err);
+    if (rc == VARVE_OK)
+        rc = last_rows_read(&request, SIZE_MAX, NULL, out, err);
+    next_files_reset(&files);
+    return rc;
 }
 
 /* From our own index where that can be; Timelake's may be stale, and says nothing of it. */
@@ -108,7 +102,7 @@ static varve_status write_index(void *context, struct transaction *transaction,
 
     (void)context;
     TRY(is_shared(base, &transaction->arena, &shared, err));
-    if (!shared)
+    if (!shared || transaction_adds_deletes(transaction))
         return VARVE_OK;
     contract.read_dedup = contract.dedup;
     TRY(view_init(&view, base, &contract, err));

@@ -11,14 +11,11 @@ import varve
 from pyiceberg.transforms import parse_transform
 from pyiceberg.types import DoubleType, LongType, StringType
 from support.engines import (
-    current_manifest_list,
-    current_manifests,
     newest_metadata_file,
     pyiceberg_create,
     pyiceberg_open,
     pyiceberg_publish,
     read_metadata,
-    rewrite_avro,
     rows_of,
 )
 
@@ -125,17 +122,6 @@ def folder(tmp_path):
     theirs.append(ROWS)
     pyiceberg_publish(theirs)
     return tmp_path / "test" / "t"
-
-
-def test_delete_files_are_refused_by_name(tmp_path, folder):
-    # PyIceberg writes no delete files, so one of its data files is relabelled.
-    rewrite_avro(
-        current_manifests(folder)[0], lambda _, rows: rows[0]["data_file"].update(content=1)
-    )
-    rewrite_avro(current_manifest_list(folder), lambda _, rows: rows[0].update(content=1))
-
-    with pytest.raises(varve.UnsupportedError, match="delete files"):
-        ours(tmp_path).scan()
 
 
 def test_unknown_type_is_refused_by_name(tmp_path, folder):

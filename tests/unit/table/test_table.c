@@ -132,7 +132,7 @@ static void pretend_deletes(struct process *process)
     table_state_release(now);
 }
 
-static void test_delete_files_are_refused(void **state)
+static void test_data_in_a_delete_manifest_is_refused(void **state)
 {
     struct table_fixture *fixture = *state;
     const struct file_set *files;
@@ -142,10 +142,8 @@ static void test_delete_files_are_refused(void **state)
 
     struct transaction *transaction = process_begin(&fixture->ours, OPERATION_APPEND);
 
-    assert_fails(table_state_files(transaction_state(transaction), &files, &err), VARVE_UNSUPPORTED,
-                 "delete files");
-    fixture_add_file(transaction, 1, SEQUENCE_PENDING);
-    assert_fails(transaction_commit(transaction, NULL, &err), VARVE_UNSUPPORTED, "delete files");
+    assert_fails(table_state_files(transaction_state(transaction), &files, &err), VARVE_CORRUPT,
+                 "delete");
     transaction_free(transaction);
 }
 
@@ -311,7 +309,7 @@ int main(void)
         TEST(test_a_handle_follows_a_restored_backup),
         TEST(test_a_writer_feature_stops_a_transaction_under_way),
         TEST(test_a_reader_feature_stops_an_open_handle),
-        TEST(test_delete_files_are_refused),
+        TEST(test_data_in_a_delete_manifest_is_refused),
         TEST(test_alter),
         TEST(test_added_columns_get_fresh_ids),
         TEST(test_the_contract_follows_another_engines_rename),

@@ -1,0 +1,77 @@
+/* Recomputing the features in a commit. */
+#include "table/features.h"
+#include "table/next_snapshot.h"
+#include "table/settings.h"
+
+static varve_status store_if_changed(struct transaction *transaction, const char *name,
+                                     const struct contract *before, const struct contract *after,
+                                     bool *changed, varve_error *err)
+{
+    const struct setting *setting = setting_find(name);
+    const char *old_text;
+    const char *new_text;
+
+    TRY(setting_text(setting, before, &transaction->arena, &old_text, err));
+    TRY(setting_text(setting, after, &transaction->arena, &new_text, err));
+    *changed = strcmp(old_text ? old_text : "", new_text ? new_text : "") != 0;
+    return *changed ? transaction_set_property(transaction, setting->property, new_text, err)
+                    : VARVE_OK;
+}
+
+static varve_status store_features(struct transaction *transaction, const struct holdings *holdings,
+                                   varve_error *err)
+{
+    const struct contract *before = holdings->contract;
+    struct contract after = *before;
+    bool changed;
+
+    /* What a feature of another release rests on is not for this one to judge. */
+    if (contract_check_readable(before, NULL) != VARVE_OK)
+        return VARVE_OK;
+    TRY(features_compute(&transaction->arena, holdings, &after, err));
+    TRY(store_if_changed(transaction, "reader-features", before, &after, &changed, err));
+    if (!changed)
+        return VARVE_OK;
+    return store_if_changed(transaction, "format-version", before, &after, &changed, err);
+}
+
+/* For a commit that adds no snapshot, but may go back to another. */
+static varve_status find_delete_files(const struct table_state *base,
+                                      const struct snapshot *snapshot, bool *found,
+                                      varve_error *err)
+{
+    struct manifest_list *list;
+
+    *found = snapshot && name_list_has(&base->contract.reader_features, FEATURE_DELETE_FILES);
+    if (!snapshot || (base->metadata->snapshot && snapshot->id == base->metadata->snapshot->id))
+        return VARVE_OK;
+    TRY(manifest_list_load(base->store, base->runtime->cache, snapshot, &list, err));
+    *found = manifests_hold_deletes(list->files, list->count);
+    manifest_list_release(list);
+    return VARVE_OK;
+}
+
+varve_status features_update(struct transaction *transaction, const struct table_state *base,
+                             size_t own_updates, const struct next_snapshot *next, varve_error *err)
+{
+    const struct change change = {.updates = transaction->updates, .update_count = own_updates};
+    struct contract contract = base->contract;
+    struct holdings holdings = {&contract, base->metadata};
+    struct metadata *updated = NULL;
+    varve_status rc;
+
+    if (own_updates) {
+        TRY(metadata_apply(base->metadata, &change, NULL, &updated, err));
+        holdings.metadata = updated;
+        TRY_DONE(contract_from_properties(&transaction->arena, updated->properties.items,
+                                          updated->properties.count, &contract, err));
+    }
+    if (next)
+        holdings.delete_files = manifests_hold_deletes(next->list->files, next->list->count);
+    else
+        TRY_DONE(find_delete_files(base, holdings.metadata->snapshot, &holdings.delete_files, err));
+    TRY_DONE(store_features(transaction, &holdings, err));
+done:
+    metadata_release(updated);
+    return rc;
+}
