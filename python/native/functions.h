@@ -10,6 +10,7 @@ extern PyMethodDef import_functions[];
 extern PyMethodDef lake_functions[];
 extern PyMethodDef maintain_functions[];
 extern PyMethodDef result_functions[];
+extern PyMethodDef rollup_functions[];
 extern PyMethodDef scan_functions[];
 extern PyMethodDef table_functions[];
 

@@ -85,23 +85,6 @@ static PyObject *table_scan(PyObject *module, PyObject *args)
     return result_opened(capsule, result);
 }
 
-/* From a tuple of (function, column, name, argument). */
-static void read_aggregates(struct call *call, PyObject *tuple, varve_aggregate_options *options)
-{
-    const size_t count = (size_t)PyTuple_Size(tuple);
-    varve_aggregate *aggregates = call_alloc(call, count, sizeof *aggregates);
-
-    for (size_t i = 0; aggregates && i < count; i++) {
-        varve_aggregate *each = &aggregates[i];
-
-        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, (Py_ssize_t)i), "szsz", &each->function,
-                              &each->column, &each->name, &each->argument))
-            return;
-    }
-    options->aggregates = aggregates;
-    options->aggregate_count = count;
-}
-
 static PyObject *table_aggregate(PyObject *module, PyObject *args)
 {
     varve_aggregate_options options = {.struct_size = sizeof options};
@@ -133,7 +116,7 @@ static PyObject *table_aggregate(PyObject *module, PyObject *args)
     options.progress = call_progress(call);
     options.group_by = call_texts(call, group_by, &options.group_count);
     if (!PyErr_Occurred())
-        read_aggregates(call, aggregates, &options);
+        options.aggregates = call_aggregates(call, aggregates, &options.aggregate_count);
     if (!PyErr_Occurred())
         CALL_RUN(call, varve_view_open(table, &snapshot, &view, &call->error));
     if (view && filter != Py_None)

@@ -117,6 +117,20 @@ const char **call_texts(struct call *call, PyObject *tuple, size_t *count)
     return texts;
 }
 
+const varve_aggregate *call_aggregates(struct call *call, PyObject *tuple, size_t *count)
+{
+    const Py_ssize_t size = PyTuple_Size(tuple);
+    varve_aggregate *columns = size < 0 ? NULL : call_alloc(call, (size_t)size, sizeof *columns);
+
+    for (Py_ssize_t i = 0; columns && i < size; i++) {
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "zzzz", &columns[i].function,
+                              &columns[i].column, &columns[i].name, &columns[i].argument))
+            return NULL;
+    }
+    *count = columns ? (size_t)size : 0;
+    return columns;
+}
+
 varve_property *call_properties(struct call *call, PyObject *tuple_of_pairs, size_t *count)
 {
     varve_property *pairs = alloc_for_tuple(call, tuple_of_pairs, sizeof *pairs, count);

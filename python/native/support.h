@@ -45,6 +45,9 @@ void *call_alloc(struct call *call, size_t count, size_t size);
 const char **call_texts(struct call *call, PyObject *tuple, size_t *count);
 varve_property *call_properties(struct call *call, PyObject *tuple_of_pairs, size_t *count);
 
+/* From a tuple of (function, column, name, argument). */
+const varve_aggregate *call_aggregates(struct call *call, PyObject *tuple, size_t *count);
+
 /* From (op, column, values, children), where a value is (kind, int or float or bytes). A column
  * of None stands for the time column of `view`. */
 const varve_filter *call_filter(struct call *call, PyObject *tuple, const varve_view *view);

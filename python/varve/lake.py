@@ -4,13 +4,15 @@ import json
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from varve import _display, _native, _settings
+from varve import _aggregate, _display, _native, _settings
+from varve._aggregate import Aggregate
+from varve._filter import Moment
 from varve._handle import ProcessHandle
 from varve._settings import Setting
 from varve.table import Table
@@ -94,6 +96,51 @@ class Lake:
     def drop_table(self, name: str) -> None:
         """Remove a table and the files in its folder."""
         _native.table_drop(self._handle.get(), name)
+
+    def create_rollup(
+        self,
+        name: str,
+        source: str,
+        aggregates: Mapping[str, Aggregate],
+        *,
+        every: str | timedelta,
+        by: str | Sequence[str] = (),
+        origin: Moment | None = None,
+        if_not_exists: bool = False,
+        **settings: Setting,
+    ) -> Table:
+        """Create and fill a table that Varve keeps equal to `source`'s aggregates.
+
+        Args:
+            aggregates: As for `Table.aggregate`, like `every`, `by` and `origin`.
+            settings: `retention`, `refresh_interval`, `chunk`, or any that can be altered.
+        """
+        keys = tuple((None, key, None, None) for key in _settings.names(by))
+        origin_us = _aggregate.origin_us(origin)
+        _native.rollup_create(
+            self._handle.get(),
+            name,
+            source,
+            _aggregate.width(every),
+            origin_us is not None,
+            origin_us or 0,
+            keys + _aggregate.calls(aggregates),
+            _settings.pairs(settings),
+            if_not_exists,
+        )
+        return self.table(name)
+
+    def refresh_rollup(self, name: str, *, full: bool = False) -> dict[str, int]:
+        """Compute the buckets that have changed, or with `full` all that still have their rows.
+
+        Returns `rows_read`, `rows_written`, and `rows_refused`: the late rows that were left out
+        because retention has dropped the rest of their bucket.
+        """
+        return _native.rollup_refresh(self._handle.get(), name, full)
+
+    def drop_rollup(self, name: str) -> None:
+        """As `drop_table`, but only for a rollup."""
+        _native.rollup_drop(self._handle.get(), name)
 
     def import_files(
         self,

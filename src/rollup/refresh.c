@@ -6,7 +6,15 @@
 #include "table/transaction.h"
 #include "write/rows.h"
 
-#define ATTEMPTS 5
+#define ATTEMPTS 10
+
+/* What the first attempt saw, by which a later one knows that a rival has done the work. */
+struct goal {
+    bool is_set;
+    int64_t source_snapshot_id;
+    int64_t last_sequence_number;
+    int64_t marked_snapshot_id;
+};
 
 struct refresh {
     const struct refresh_options *options;
@@ -255,15 +263,30 @@ static varve_status refresh_loaded(struct refresh *self, varve_error *err)
     return has_work(self) ? replace_dirty(self, err) : VARVE_OK;
 }
 
+static bool rival_has_reached(const struct refresh *self, struct goal *goal)
+{
+    const struct view *source = &self->pair.source;
+    const struct mark *mark = &self->pair.rollup.progress.source;
+
+    if (!goal->is_set) {
+        *goal = (struct goal){true, source->snapshot ? source->snapshot->id : SNAPSHOT_NONE,
+                              source->metadata->last_sequence_number, mark->snapshot_id};
+    }
+    return !self->options->full && mark->snapshot_id != goal->marked_snapshot_id &&
+           (mark->snapshot_id == goal->source_snapshot_id ||
+            mark->sequence_number > goal->last_sequence_number);
+}
+
 static varve_status attempt(struct warehouse *warehouse, struct table *table,
-                            const struct refresh_options *options, struct refresh_report *report,
+                            const struct refresh_options *options, struct goal *goal, struct refresh_report *report,
                             varve_error *err)
 {
     struct refresh self = {.options = options};
     varve_status rc;
 
     TRY_DONE(rollup_pair_load(warehouse, table, &self.pair, err));
-    TRY_DONE(refresh_loaded(&self, err));
+    if (!rival_has_reached(&self, goal))
+        TRY_DONE(refresh_loaded(&self, err));
     report->rollups += self.report.rollups;
     report->rows_read += self.stats.rows_decoded;
     report->rows_written += self.report.rows_written;
@@ -282,10 +305,11 @@ varve_status rollup_refresh(struct warehouse *warehouse, struct table *table,
                             const struct refresh_options *options, struct refresh_report *report,
                             varve_error *err)
 {
+    struct goal goal = {0};
     varve_status rc = VARVE_CONFLICT;
 
     for (unsigned i = 0; rc == VARVE_CONFLICT && i < ATTEMPTS; i++)
-        rc = attempt(warehouse, table, options, report, err);
+        rc = attempt(warehouse, table, options, &goal, report, err);
     if (rc != VARVE_OK)
         error_prefix(err, "refresh the rollup %s", table->name);
     return rc;

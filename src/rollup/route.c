@@ -77,17 +77,7 @@ static varve_status match_filter(struct rollup *rollup, const struct predicate *
     return VARVE_OK;
 }
 
-/* Among values at the same time, first and last choose by the order of the series. */
-static bool keeps_series_order(const struct rollup *rollup, const struct aggregate_request *request)
-{
-    for (size_t i = 0; i < rollup->view.key_count; i++) {
-        if (!rollup->keys[i])
-            return request->group_count == rollup->view.key_count;
-    }
-    return true;
-}
-
-static varve_status match_call(struct rollup *rollup, const struct aggregate_request *request,
+static varve_status match_call(struct rollup *rollup,
                                const struct aggregate_call *call, const struct field **columns,
                                varve_error *err)
 {
@@ -105,8 +95,6 @@ static varve_status match_call(struct rollup *rollup, const struct aggregate_req
         }
         columns[i] = rollup->call_columns[found];
     }
-    if (call->function->needs_time && !keeps_series_order(rollup, request))
-        return refuse(err, "it would break ties in %s differently", call->function->name);
     return VARVE_OK;
 }
 
@@ -127,7 +115,7 @@ static varve_status match_shape(struct route_candidate *self,
     }
     TRY(ARENA_NEW(&rollup->arena, self->stored.partials, request->call_count, err));
     for (size_t i = 0; i < request->call_count; i++)
-        TRY(match_call(rollup, request, &request->calls[i], self->stored.partials[i], err));
+        TRY(match_call(rollup, &request->calls[i], self->stored.partials[i], err));
     if (!rollup_types_match(rollup))
         return refuse(err, "a column's type has changed since its last refresh");
     return VARVE_OK;

@@ -44,7 +44,7 @@ enum member_kind {
     MEMBER_COUNT, /* int64_t */
     MEMBER_REAL,  /* double */
     MEMBER_TIME,  /* int64_t, in the unit of the time column */
-    MEMBER_VALUE, /* struct value of the input's type, never null */
+    MEMBER_VALUE, /* struct value of the input's type; the only kind that may be null */
 };
 
 /* Rollups store these by name, so they are part of the on-disk format. */

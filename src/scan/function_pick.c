@@ -179,6 +179,8 @@ const struct aggregate_function FUNCTION_FIRST_ROW = {
     .update = edge_update,
     .merge = pick_merge,
     .finish = pick_finish,
+    .members = EDGE_MEMBERS,
+    .member_count = COUNT_OF(EDGE_MEMBERS),
 };
 
 const struct aggregate_function FUNCTION_LAST_ROW = {
@@ -188,6 +190,8 @@ const struct aggregate_function FUNCTION_LAST_ROW = {
     .update = edge_update,
     .merge = pick_merge,
     .finish = pick_finish,
+    .members = EDGE_MEMBERS,
+    .member_count = COUNT_OF(EDGE_MEMBERS),
 };
 
 const struct aggregate_function FUNCTION_VALUE_AT = {
@@ -197,4 +201,6 @@ const struct aggregate_function FUNCTION_VALUE_AT = {
     .update = value_at_update,
     .merge = pick_merge,
     .finish = pick_finish,
+    .members = EDGE_MEMBERS,
+    .member_count = COUNT_OF(EDGE_MEMBERS),
 };

@@ -32,7 +32,7 @@ varve_status partials_ask_state(struct arena *arena, struct aggregate_call *call
     for (size_t i = 0; i < function->member_count; i++) {
         type->fields[i] = (struct field){
             .id = FIELD_ID_NONE,
-            .required = true,
+            .required = function->members[i].kind != MEMBER_VALUE,
             .name = function->members[i].name,
             .type = member_type(call, function->members[i].kind),
         };

@@ -18,6 +18,8 @@ enum argument {
     ARGUMENT_NEWEST,
     ARGUMENT_BUCKET,
     ARGUMENT_ORIGIN,
+    ARGUMENT_ZONE,
+    ARGUMENT_UNIT,
     ARGUMENT_TAKES_KEYS, /* The number of a join link, like the next. */
     ARGUMENT_GIVES_KEYS,
     ARGUMENT_AT_VERSION,
@@ -36,6 +38,8 @@ static const struct {
     [ARGUMENT_NEWEST] = {"newest", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_BUCKET] = {"bucket", DUCKDB_V2_LOGICAL_TYPE_ID_INTERVAL},
     [ARGUMENT_ORIGIN] = {"origin", DUCKDB_V2_LOGICAL_TYPE_ID_TIMESTAMP_TZ},
+    [ARGUMENT_ZONE] = {"zone", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
+    [ARGUMENT_UNIT] = {"unit", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_TAKES_KEYS] = {"takes_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_GIVES_KEYS] = {"gives_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_AT_VERSION] = {"at_version", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
@@ -193,6 +197,9 @@ static varve_status read_bucket(struct call *call, varve_error *err)
         (width.months > 0) + (width.days > 0) + (width.micros > 0) != 1)
         return bad_argument(ARGUMENT_BUCKET, err);
     grouping->bucket_months = width.months;
+    call->binding->bucket_days = width.days;
+    TRY(read_text(call, ARGUMENT_ZONE, &call->binding->bucket_zone, err));
+    TRY(read_text(call, ARGUMENT_UNIT, &call->binding->bucket_unit, err));
     grouping->has_origin = call->values[ARGUMENT_ORIGIN] != NULL;
     if (!grouping->has_origin)
         return VARVE_OK;

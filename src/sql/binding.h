@@ -47,6 +47,11 @@ struct binding {
     size_t not_null_count;
     varve_aggregate_options grouping;
 
+    /* See zone_edges.h. In a zone, a day need not be 24 hours. */
+    const char *bucket_zone; /* NULL for UTC. */
+    const char *bucket_unit; /* Of date_trunc; NULL for time_bucket. */
+    int32_t bucket_days;
+
     /* At most one is set. See join_keys.h. */
     struct join_link *takes_keys;
     struct join_link *gives_keys;

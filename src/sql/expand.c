@@ -142,7 +142,7 @@ static bool pick_by_time(json_t *call, const char *function)
             json_object_set_new(call, "type", json_string("WINDOW_AGGREGATE")) == 0);
 }
 
-static varve_status expand_call(varve_sql *sql, json_t *call, bool *changed, varve_error *err)
+varve_status expand_call(varve_sql *sql, json_t *call, bool *changed, varve_error *err)
 {
     const char *name = tree_text(call, "function_name");
     const size_t count = tree_count(call, "arguments");

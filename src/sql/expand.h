@@ -20,6 +20,9 @@ varve_status expand_statement(varve_sql *sql, struct tokens *statement, struct e
                               varve_error *err);
 void expansion_reset(struct expansion *expansion);
 
+/* Spells out one call, if it is of such a function and needs nothing from the query around it. */
+varve_status expand_call(varve_sql *sql, json_t *call, bool *changed, varve_error *err);
+
 /* An expression in which the columns "#0" and "#1" stand for arguments. Its windows get the given
  * partitions and orders. All are borrowed. */
 struct pattern {

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "column/arrow_stream.h"
 #include "sql/query.h"
+#include "sql/read.h"
 #include "sql/statement.h"
 
 #define MAX_VALUES_SHOWN 5
@@ -64,9 +65,49 @@ static void put_filter(const struct binding *binding, const varve_filter *filter
         buf_put_byte(out, ')');
 }
 
+static bool has_rollups(const struct pin *pin)
+{
+    char *names = NULL;
+
+    status_ignore(varve_contract_get(varve_view_contract(pin->view), "rollups", &names, NULL));
+
+    const bool has_any = names && *names;
+    varve_free(names);
+    return has_any;
+}
+
+/* Only planning the read tells whether a rollup serves it. */
+static void put_grouped_route(const struct binding *binding, const struct pin *pin, struct buf *out)
+{
+    varve_scan_stats stats = {.struct_size = sizeof stats};
+    varve_scan *scan;
+    varve_error why;
+
+    if (read_plan_groups(binding, pin, 0, &scan, &why) != VARVE_OK) {
+        buf_put_format(out, "scan, not aggregate, because %s", why.message);
+        return;
+    }
+    varve_scan_get_stats(scan, &stats);
+    buf_put_text(out, stats.route);
+    if (stats.rollup_note)
+        buf_put_format(out, ": %s", stats.rollup_note);
+    varve_scan_close(scan);
+}
+
+/* The session's lock is held. NULL once the statement has let go of its tables. */
+static const struct pin *find_pin(const struct binding *binding)
+{
+    const struct pin *pin = binding->sql->execution.pins;
+
+    while (pin && strcmp(pin->name, binding->table) != 0)
+        pin = pin->next;
+    return pin;
+}
+
 void explain_binding(const struct binding *binding, struct buf *out)
 {
     const varve_filter filter = binding_filter(binding);
+    const struct pin *pin = find_pin(binding);
     const char *route =
         read_mode_name(binding->mode == READ_LATEST ? READ_LATEST_WHERE : binding->mode);
 
@@ -74,8 +115,12 @@ void explain_binding(const struct binding *binding, struct buf *out)
     if (binding->filter_left_over)
         buf_put_format(out, "scan, not %s, because only DuckDB can apply part of the filter",
                        route);
+    else if (binding->mode == READ_GROUPED_WHERE && pin)
+        put_grouped_route(binding, pin, out);
     else
         buf_put_text(out, binding->route_taken ? binding->route_taken : route);
+    if (binding->mode == READ_ALL && pin && has_rollups(pin))
+        buf_put_text(out, ": no rollup, because this is not an aggregate that the scan computes");
     if (binding->takes_keys)
         buf_put_format(out, ", pruned by the join on %s", binding->link_column->name);
     if (filter.child_count) {

@@ -41,6 +41,11 @@ static bool is_truncation(const json_t *expression)
     return tree_is_call(expression, "date_trunc", 2) || tree_is_call(expression, "datetrunc", 2);
 }
 
+static bool follows_session_zone(const json_t *expression)
+{
+    return is_truncation(expression) || is_cast_to(expression, "DATE");
+}
+
 json_t *grouping_bucketed_time(const json_t *expression)
 {
     if (is_cast_to(expression, "DATE"))
@@ -70,7 +75,11 @@ static bool is_bucket(const struct lake_select *select, const json_t *expression
 
     const enum type_kind kind = select->pin->schema.fields[time].type.kind;
     const json_t *origin = tree_argument(expression, 2);
-    if (kind != TYPE_TIMESTAMP && (kind != TYPE_TIMESTAMPTZ || !select->sql->in_utc))
+    if (kind != TYPE_TIMESTAMP && kind != TYPE_TIMESTAMPTZ)
+        return false;
+    if (kind == TYPE_TIMESTAMPTZ && tree_string(origin))
+        origin = NULL; /* It is a zone. */
+    else if (kind == TYPE_TIMESTAMPTZ && !select->sql->in_utc && !follows_session_zone(expression))
         return false;
     if (is_truncation(expression))
         return unit_width(tree_argument(expression, 0)) != NULL;
@@ -80,6 +89,34 @@ static bool is_bucket(const struct lake_select *select, const json_t *expression
                    (kind == TYPE_TIMESTAMP && !is_cast_to(origin, "TIMESTAMP"))))
         return false;
     return tree_all(tree_argument(expression, 0), tree_judge_pure, NULL);
+}
+
+bool grouping_is_in_zone(const struct grouping *grouping)
+{
+    const struct lake_select *select = grouping->select;
+    const struct pin *pin = select->pin;
+
+    if (!follows_session_zone(grouping->bucket))
+        return tree_string(tree_argument(grouping->bucket, 2)) != NULL;
+    return !select->sql->in_utc && pin->schema.fields[pin->time_column].type.kind == TYPE_TIMESTAMPTZ;
+}
+
+bool grouping_route_bucket(const struct grouping *grouping, struct route *route)
+{
+    const json_t *bucket = grouping->bucket;
+
+    route->bucket = grouping_make_width(grouping);
+    if (!grouping_is_in_zone(grouping)) {
+        route->origin = tree_argument(bucket, 2);
+        return route->bucket != NULL;
+    }
+    if (!follows_session_zone(bucket)) {
+        route->zone = json_deep_copy(tree_argument(bucket, 2));
+        return route->bucket && route->zone;
+    }
+    route->zone = tree_make_call("current_setting", tree_make_string("TimeZone"));
+    route->unit = tree_make_string(is_truncation(bucket) ? tree_string(tree_argument(bucket, 0)) : "day");
+    return route->bucket && route->zone && route->unit;
 }
 
 json_t *grouping_make_width(const struct grouping *grouping)

@@ -22,6 +22,13 @@ json_t *grouping_bucketed_time(const json_t *expression);
 bool grouping_has_key(const struct grouping *grouping, int column);
 bool grouping_is_unnest(const json_t *node);
 
+/* Whether the bucket follows the clock of a zone that may not be UTC. */
+bool grouping_is_in_zone(const struct grouping *grouping);
+
+/* Sets the route's `bucket`, `zone` and `unit`, which are new, and `origin`, which is borrowed.
+ * False if out of memory. */
+bool grouping_route_bucket(const struct grouping *grouping, struct route *route);
+
 /* The bucket's width, as a new expression. */
 json_t *grouping_make_width(const struct grouping *grouping);
 

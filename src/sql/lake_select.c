@@ -208,6 +208,8 @@ json_t *lake_select_make_read(const struct lake_select *select, const struct rou
         !add_expression(arguments, "newest", route->newest) ||
         !add_expression(arguments, "bucket", route->bucket) ||
         !add_expression(arguments, "origin", route->origin) ||
+        !add_expression(arguments, "zone", route->zone) ||
+        !add_expression(arguments, "unit", route->unit) ||
         !add_link(arguments, "takes_keys", route->takes_keys) ||
         !add_link(arguments, "gives_keys", route->gives_keys)) {
         json_decref(call);

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "column/arrow_stream.h"
 #include "sql/join_keys.h"
+#include "sql/zone_edges.h"
 
 static bool filter_is_left_over(const struct binding *binding, const idx_t *wanted, size_t count)
 {
@@ -104,17 +105,34 @@ done:
     return rc;
 }
 
-static varve_status open_groups(const struct binding *binding, varve_view *view,
-                                const idx_t *wanted, struct read *read, varve_error *err)
+varve_status read_plan_groups(const struct binding *binding, const struct pin *pin,
+                              uint64_t newest_buckets, varve_scan **out, varve_error *err)
 {
     const varve_filter filter = binding_filter(binding);
     varve_aggregate_options options = binding->grouping;
+    struct buf edges = {0};
+    varve_status rc = VARVE_OK;
+
+    *out = NULL;
+    options.filter = &filter;
+    options.dictionary_keys = true;
+    options.newest_buckets = newest_buckets;
+    if (binding->bucket_zone)
+        TRY_DONE(zone_edges_find(binding, pin, &edges, &options, err));
+    rc = varve_aggregate_open(pin->view, &options, out, err);
+done:
+    buf_reset(&edges);
+    return rc;
+}
+
+static varve_status open_groups(const struct binding *binding, const struct pin *pin,
+                                const idx_t *wanted, struct read *read, varve_error *err)
+{
+    const varve_aggregate_options *grouping = &binding->grouping;
+    uint64_t newest_buckets = binding->newest;
 
     if (filter_is_left_over(binding, wanted, read->column_count))
         return binding_refuse_groups(err);
-    options.filter = &filter;
-    options.dictionary_keys = true;
-    options.newest_buckets = binding->newest;
     for (size_t i = 0; i < read->column_count; i++) {
         const struct bound_column *column = &binding->columns[wanted[i]];
 
@@ -123,10 +141,10 @@ static varve_status open_groups(const struct binding *binding, varve_view *view,
             continue;
 
         /* DuckDB filters the groups itself, and may leave a bucket with none. */
-        read->sources[i] = find_name(options.group_by, options.group_count, column->field.name);
-        options.newest_buckets = 0;
+        read->sources[i] = find_name(grouping->group_by, grouping->group_count, column->field.name);
+        newest_buckets = 0;
     }
-    return varve_aggregate_open(view, &options, &read->scan, err);
+    return read_plan_groups(binding, pin, newest_buckets, &read->scan, err);
 }
 
 varve_status read_open(const struct binding *binding, const idx_t *wanted, size_t count,
@@ -142,7 +160,7 @@ varve_status read_open(const struct binding *binding, const idx_t *wanted, size_
     TRY(MEM_NEW(out->sources, count, err));
     out->column_count = count;
     if (binding->mode == READ_GROUPED_WHERE)
-        return open_groups(binding, pin->view, wanted, out, err);
+        return open_groups(binding, pin, wanted, out, err);
     return open_rows(binding, pin->view, wanted, out, err);
 }
 

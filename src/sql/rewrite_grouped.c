@@ -116,9 +116,7 @@ static bool start_route(const struct grouping *grouping, struct route *route)
     if (!grouping->bucket)
         return true;
     route->newest = make_newest_buckets(grouping);
-    route->bucket = grouping_make_width(grouping);
-    route->origin = tree_argument(grouping->bucket, 2);
-    return route->bucket && append_text(route->outputs, BUCKET_NAME);
+    return grouping_route_bucket(grouping, route) && append_text(route->outputs, BUCKET_NAME);
 }
 
 static bool drop_grouping(json_t *node)
@@ -173,6 +171,8 @@ done:
     json_decref(route->aggregates);
     json_decref(route->newest);
     json_decref(route->bucket);
+    json_decref(route->zone);
+    json_decref(route->unit);
     json_decref(route->outputs);
     return rc;
 }

@@ -20,11 +20,14 @@ struct statement {
 typedef varve_status statement_handler(struct statement *statement, varve_error *err);
 
 statement_handler statement_alter_table;
+statement_handler statement_create_rollup;
 statement_handler statement_create_table;
 statement_handler statement_describe;
+statement_handler statement_drop_rollup;
 statement_handler statement_drop_table;
 statement_handler statement_explain;
 statement_handler statement_insert;
+statement_handler statement_refresh_rollup;
 statement_handler statement_reset;
 statement_handler statement_set;
 statement_handler statement_show;

@@ -162,7 +162,7 @@ def test_filter_that_the_scan_cannot_apply(plant, condition):
         f"SELECT device, quality, count(*) FROM {S} GROUP BY ALL",
         f"SELECT upper(device), count(*) FROM {S} GROUP BY ALL",
         f"SELECT device, count(*) FROM {S} GROUP BY GROUPING SETS ((device), ())",
-        f"SELECT time_bucket(INTERVAL 1 DAY, ts, 'Asia/Kolkata'), count(*) FROM {S} GROUP BY 1",
+        f"SELECT time_bucket(INTERVAL 5 MINUTE, ts, 'Asia/Kolkata'), count(*) FROM {S} GROUP BY 1",
     ],
 )
 def test_lookalike_runs_as_written(plant, query):
