@@ -3,7 +3,8 @@
 static PyObject *rollup_create(PyObject *module, PyObject *args)
 {
     struct call call = {0};
-    varve_rollup_options options = {.struct_size = sizeof options, .progress = call_progress(&call)};
+    varve_rollup_options options = {.struct_size = sizeof options,
+                                    .progress = call_progress(&call)};
     varve_lake *lake = NULL;
     const char *name = NULL;
     PyObject *columns = NULL;
@@ -14,7 +15,8 @@ static PyObject *rollup_create(PyObject *module, PyObject *args)
     int if_not_exists = 0;
 
     if (!PyArg_ParseTuple(args, "O&ss(Li)pLOOp", as_lake, &lake, &name, &options.source, &bucket_us,
-                          &options.bucket_months, &has_origin, &origin_us, &columns, &settings, &if_not_exists))
+                          &options.bucket_months, &has_origin, &origin_us, &columns, &settings,
+                          &if_not_exists))
         return NULL;
     options.bucket_us = bucket_us;
     options.has_origin = has_origin;

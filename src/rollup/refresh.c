@@ -278,8 +278,8 @@ static bool rival_has_reached(const struct refresh *self, struct goal *goal)
 }
 
 static varve_status attempt(struct warehouse *warehouse, struct table *table,
-                            const struct refresh_options *options, struct goal *goal, struct refresh_report *report,
-                            varve_error *err)
+                            const struct refresh_options *options, struct goal *goal,
+                            struct refresh_report *report, varve_error *err)
 {
     struct refresh self = {.options = options};
     varve_status rc;

@@ -77,9 +77,8 @@ static varve_status match_filter(struct rollup *rollup, const struct predicate *
     return VARVE_OK;
 }
 
-static varve_status match_call(struct rollup *rollup,
-                               const struct aggregate_call *call, const struct field **columns,
-                               varve_error *err)
+static varve_status match_call(struct rollup *rollup, const struct aggregate_call *call,
+                               const struct field **columns, varve_error *err)
 {
     struct aggregate_call partials[MAX_PARTIALS];
     size_t count;

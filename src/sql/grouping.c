@@ -98,7 +98,8 @@ bool grouping_is_in_zone(const struct grouping *grouping)
 
     if (!follows_session_zone(grouping->bucket))
         return tree_string(tree_argument(grouping->bucket, 2)) != NULL;
-    return !select->sql->in_utc && pin->schema.fields[pin->time_column].type.kind == TYPE_TIMESTAMPTZ;
+    return !select->sql->in_utc &&
+           pin->schema.fields[pin->time_column].type.kind == TYPE_TIMESTAMPTZ;
 }
 
 bool grouping_route_bucket(const struct grouping *grouping, struct route *route)
@@ -115,7 +116,8 @@ bool grouping_route_bucket(const struct grouping *grouping, struct route *route)
         return route->bucket && route->zone;
     }
     route->zone = tree_make_call("current_setting", tree_make_string("TimeZone"));
-    route->unit = tree_make_string(is_truncation(bucket) ? tree_string(tree_argument(bucket, 0)) : "day");
+    route->unit =
+        tree_make_string(is_truncation(bucket) ? tree_string(tree_argument(bucket, 0)) : "day");
     return route->bucket && route->zone && route->unit;
 }
 

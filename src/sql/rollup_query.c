@@ -60,7 +60,8 @@ static varve_status read_width(struct reading *self, varve_rollup_options *out, 
         return error_no_memory(err);
     TRY_DONE(evaluate(self, "(SELECT year(w) * 12 + month(w) FROM (SELECT ", width, " AS w))",
                       &months, err));
-    TRY_DONE(evaluate(self, "(SELECT epoch_us(w - to_months(year(w) * 12 + month(w))) FROM (SELECT ",
+    TRY_DONE(evaluate(self,
+                      "(SELECT epoch_us(w - to_months(year(w) * 12 + month(w))) FROM (SELECT ",
                       width, " AS w))", &total_us, err));
     if (!int32_parse(slice_of_text(months), &out->bucket_months) ||
         !int64_parse(slice_of_text(total_us), &out->bucket_us))
@@ -103,8 +104,10 @@ static varve_status read_grouping(struct reading *self, varve_error *err)
     const char *time = pin->schema.fields[pin->time_column].name;
 
     if (!grouping_read(&self->select, &self->grouping)) {
-        return refuse(err, "a rollup groups only by columns of the series key and one "
-                           "time_bucket(width, %s) in UTC", time);
+        return refuse(err,
+                      "a rollup groups only by columns of the series key and one "
+                      "time_bucket(width, %s) in UTC",
+                      time);
     }
     if (!self->grouping.bucket || grouping_is_in_zone(&self->grouping))
         return refuse(err, "a rollup must group by time_bucket(width, %s), in UTC", time);
@@ -126,7 +129,8 @@ static bool read_call(const struct reading *self, const json_t *item, struct sca
     const struct pin *pin = self->select.pin;
     struct grouping by_series = {&self->select};
 
-    for (size_t i = 0; i < pin->schema.field_count && by_series.key_count < GROUPING_MAX_KEYS; i++) {
+    for (size_t i = 0; i < pin->schema.field_count && by_series.key_count < GROUPING_MAX_KEYS;
+         i++) {
         if (pin->is_key[i])
             by_series.keys[by_series.key_count++] = (int)i;
     }
@@ -152,14 +156,17 @@ static varve_status read_item(struct reading *self, json_t *item, varve_aggregat
         return VARVE_OK;
     }
     if (column >= 0) {
-        return refuse(err, "%s is neither aggregated nor a column of the series key that is grouped by",
+        return refuse(err,
+                      "%s is neither aggregated nor a column of the series key that is grouped by",
                       pin->schema.fields[column].name);
     }
     TRY(expand_call(self->sql, item, &changed, err));
     if (!read_call(self, item, &call)) {
-        return refuse(err, "%s cannot be merged from bucket to bucket; a rollup holds count, sum, avg, "
-                      "min, max, first, last and the time-series aggregates, each of one plain column",
-                      spell(self, item));
+        return refuse(
+            err,
+            "%s cannot be merged from bucket to bucket; a rollup holds count, sum, avg, "
+            "min, max, first, last and the time-series aggregates, each of one plain column",
+            spell(self, item));
     }
     out->function = call.function;
     out->column = call.column ? call.column->name : NULL;
@@ -167,7 +174,8 @@ static varve_status read_item(struct reading *self, json_t *item, varve_aggregat
         return VARVE_OK;
 
     json_t *argument = scan_call_make_argument(&call);
-    const varve_status rc = argument ? evaluate(self, "(", argument, ")", &out->argument, err) : error_no_memory(err);
+    const varve_status rc =
+        argument ? evaluate(self, "(", argument, ")", &out->argument, err) : error_no_memory(err);
     json_decref(argument);
     return rc;
 }

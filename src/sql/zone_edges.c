@@ -78,24 +78,28 @@ static void put_query(const struct binding *binding, struct span_us span, int64_
         "WITH edges AS (SELECT DISTINCT ",
         " FROM samples), tested AS (SELECT e, lag(e) OVER (ORDER BY e) AS previous, ", ", ", ", "};
 
-    buf_put_format(out, "WITH samples AS (FROM range(%" PRId64 ", %" PRId64 ", %" PRId64 ") r(t)) FROM (",
-                   span.first, span.last, step_us);
+    buf_put_format(
+        out, "WITH samples AS (FROM range(%" PRId64 ", %" PRId64 ", %" PRId64 ") r(t)) FROM (",
+        span.first, span.last, step_us);
     for (size_t i = 0; i < COUNT_OF(times); i++) {
         buf_put_format(out, "%sepoch_us(", between[i]);
         if (binding->bucket_unit) {
             buf_put_text(out, "date_trunc(");
             sql_put_string(out, slice_of_text(binding->bucket_unit));
         } else {
-            buf_put_format(out, "time_bucket(to_months(%" PRId32 ") + to_days(%" PRId32 ") + to_microseconds(%" PRId64 ")",
+            buf_put_format(out,
+                           "time_bucket(to_months(%" PRId32 ") + to_days(%" PRId32
+                           ") + to_microseconds(%" PRId64 ")",
                            width->bucket_months, binding->bucket_days,
                            width->bucket_us - binding->bucket_days * US_PER_DAY);
         }
         buf_put_format(out, ", make_timestamptz(%s)%s)) AS %s", times[i],
                        binding->bucket_unit ? "" : ", $1::VARCHAR", names[i]);
     }
-    buf_put_text(out, " FROM edges) SELECT CASE WHEN $1::VARCHAR IS NOT NULL AND bool_and(at_edge = e "
-                      "AND just_before = previous AND hour_before = previous) "
-                      "THEN string_agg(e::VARCHAR, ',' ORDER BY e) ELSE '' END FROM tested)");
+    buf_put_text(out,
+                 " FROM edges) SELECT CASE WHEN $1::VARCHAR IS NOT NULL AND bool_and(at_edge = e "
+                 "AND just_before = previous AND hour_before = previous) "
+                 "THEN string_agg(e::VARCHAR, ',' ORDER BY e) ELSE '' END FROM tested)");
 }
 
 /* The session's own connection is busy with the statement. */
@@ -141,7 +145,8 @@ varve_status zone_edges_find(const struct binding *binding, const struct pin *pi
     const varve_filter filter = binding_filter(binding);
     const int128 longest_us = options->bucket_us + (int128)options->bucket_months * 31 * US_PER_DAY;
     const int64_t step_us = (int64_t)MIN(longest_us, US_PER_DAY) / 2;
-    const uint64_t worthwhile = FREE_SAMPLES + varve_view_stored_rows(pin->view) / ROWS_FOR_A_SAMPLE;
+    const uint64_t worthwhile =
+        FREE_SAMPLES + varve_view_stored_rows(pin->view) / ROWS_FOR_A_SAMPLE;
     struct span_us span = {0};
     struct buf query = {0};
     struct buf answer = {0};

@@ -93,7 +93,9 @@ class History:
     def query(self):
         rng = self.rng
         width = rng.choice([None, "1 hour", "7 hours", "1 day", "2 days", "1 week", "1 month"])
-        groups = rng.choice([[], ["device"], ["metric"], ["metric", "device"], ["device", "metric"]])
+        groups = rng.choice(
+            [[], ["device"], ["metric"], ["metric", "device"], ["device", "metric"]]
+        )
         groups += [f"time_bucket(INTERVAL '{width}', ts)"] if width else []
         first = FIRST + timedelta(minutes=10 * rng.randrange(6 * 144))
         filters = [

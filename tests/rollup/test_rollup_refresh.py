@@ -30,7 +30,9 @@ def total(site, name="hourly"):
 
 
 def test_late_rows_and_rows_on_an_edge_reach_the_rollup(site):
-    site.append([("a", "t", START + 10 * HOUR + 20 * MINUTE, 3), ("a", "t", START + 910 * MINUTE, 1)])
+    site.append(
+        [("a", "t", START + 10 * HOUR + 20 * MINUTE, 3), ("a", "t", START + 910 * MINUTE, 1)]
+    )
     site.roll_up("hourly", "1 hour", "sum(value) AS total")
     site.append([("a", "t", START + 10 * HOUR, 4), ("a", "t", START + 930 * MINUTE, 2)])
     site.refresh("hourly")
@@ -91,9 +93,9 @@ def test_a_rollup_that_fails_holds_back_retention(tmp_path):
 def test_a_rollups_own_retention_changes_no_answer(filled):
     filled.roll_up("short", "1 hour", "min(value) AS low", "WITH (retention = '8d', chunk = 'day')")
     assert filled.lake.table("plant.short").maintain()["rows_dropped"] == 48
-    assert filled.route("SELECT min(value), date_trunc('day', ts) FROM plant.sensor GROUP BY 2") == (
-        "rollup"
-    )
+    assert filled.route(
+        "SELECT min(value), date_trunc('day', ts) FROM plant.sensor GROUP BY 2"
+    ) == ("rollup")
     assert filled.refresh("short")["rows_written"] == 0
 
 
@@ -170,7 +172,13 @@ def test_renamed_and_widened_columns_are_followed(filled):
 
 @pytest.mark.parametrize(
     ("on_source", "on_rollup", "refreshes_after"),
-    [(None, None, 60), ("10m", None, 600), ("off", None, None), ("off", "5s", 5), ("1s", "off", None)],
+    [
+        (None, None, 60),
+        ("10m", None, 600),
+        ("off", None, None),
+        ("off", "5s", 5),
+        ("1s", "off", None),
+    ],
 )
 def test_appends_refresh_at_the_interval(tmp_path, on_source, on_rollup, refreshes_after):
     site = Site(tmp_path, rollup_refresh_interval=on_source)

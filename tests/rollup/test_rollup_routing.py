@@ -90,7 +90,8 @@ def test_a_damaged_rollup_changes_no_answer(filled, damage):
     else:
         broken = {"varve.rollup-progress": "{}"}
         filled.as_another_engine(
-            lambda theirs: theirs.transaction().set_properties(broken).commit_transaction(), "hourly"
+            lambda theirs: theirs.transaction().set_properties(broken).commit_transaction(),
+            "hourly",
         )
     filled.set_clock(filled.now)
     filled.check(DAILY)
@@ -124,7 +125,9 @@ def test_measures_merge_from_their_states(filled):
     columns = ", ".join(f"{call} AS c{i}" for i, call in enumerate(calls))
     filled.roll_up("measures", "1 hour", f"device, metric, {columns}".replace("_diff", "_state"))
     filled.append(("a", "temp", START + DAY + timedelta(minutes=m), 50) for m in (59, 60, 61))
-    query = "SELECT time_bucket(INTERVAL '{}', ts), device, metric, {} FROM plant.sensor GROUP BY ALL"
+    query = (
+        "SELECT time_bucket(INTERVAL '{}', ts), device, metric, {} FROM plant.sensor GROUP BY ALL"
+    )
 
     routed = filled.lake.sql(query.format("1 day", columns))
     assert filled.lake.sql_stats()["route"] == "rollup"
