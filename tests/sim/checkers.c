@@ -6,16 +6,16 @@
 #include "sim/sim.h"
 #include "support/table_files.h"
 
-void check_outcome(struct process *process, bool had_landed, varve_status rc, bool is_duplicate)
+void check_outcome(struct process *process, size_t landed_before, varve_status rc,
+                   bool is_duplicate)
 {
     struct sim *sim = process->sim;
     const size_t landed_in = process->intent.landed_in;
+    const bool landed_now = landed_in != landed_before;
 
-    if (rc == VARVE_OK && !landed_in)
+    if (rc == VARVE_OK && !(is_duplicate ? landed_in != 0 : landed_now))
         sim_fail(sim, "a change by p%d was acknowledged but never committed", process->number);
-    if (rc == VARVE_OK && had_landed && !is_duplicate)
-        sim_fail(sim, "the retry of version %zu was not reported as a duplicate", landed_in);
-    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN && landed_in && !had_landed)
+    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN && landed_now)
         sim_fail(sim, "version %zu was committed, but its writer was told \"%s\"", landed_in,
                  varve_status_name(rc));
     if (rc == VARVE_OK)
@@ -56,10 +56,9 @@ size_t check_view(struct process *process, const varve_view *view)
         sim_fail(sim, "p%d sees version %zu after version %zu", process->number, version, least);
 
     /* Versions that share a snapshot cannot be told apart. */
-    size_t first = version;
-    while (first > 1 && sim->commits[first - 1].snapshot_id == snapshot_id)
-        first--;
-    process->version_seen = MAX(process->version_seen, first);
+    while (process->version_seen < version &&
+           sim->commits[process->version_seen].snapshot_id != snapshot_id)
+        process->version_seen++;
     return version;
 }
 

@@ -26,7 +26,8 @@ static void add_copy(struct sim *sim, struct commit *commit, struct copy copy)
 }
 
 /* Appends that overlap in time may be stamped in either order, so the model takes the stamp from
- * the manifest. It must be above those of all commits from before the append began. */
+ * the manifest. It must be above those of all commits from before the append began,
+ * unless they may have been rolled back. */
 static int64_t find_ingest_time(struct process *process, const struct table_state *state)
 {
     struct sim *sim = process->sim;
@@ -40,7 +41,8 @@ static int64_t find_ingest_time(struct process *process, const struct table_stat
         if (files->entries[i]->snapshot_id == state->metadata->snapshot->id)
             ingest_us = data_file_bounds(&files->entries[i]->file, field).lower.integer;
     }
-    if (ingest_us <= sim->commits[process->version_at_start].ingest_high_us)
+    if (sim->last_rollback <= process->version_at_start &&
+        ingest_us <= sim->commits[process->version_at_start].ingest_high_us)
         sim_fail(sim, "version %zu is stamped no later than an earlier write", sim->version);
     return ingest_us;
 }
@@ -51,6 +53,10 @@ void history_add_rows(struct process *process, const struct table_state *state,
     const struct readings *rows = &process->intent.rows;
     int64_t ingest_us = 0;
 
+    for (size_t i = 0; i < commit->copy_count; i++) {
+        if (commit->copies[i].row.batch == rows->rows[0].batch)
+            sim_fail(process->sim, "batch %" PRId64 " was committed twice", rows->rows[0].batch);
+    }
     if (state->columns.ingest != COLUMN_NONE)
         ingest_us = find_ingest_time(process, state);
     commit->ingest_high_us = MAX(commit->ingest_high_us, ingest_us);
@@ -68,9 +74,6 @@ static void apply_snapshot(struct process *process, struct commit *commit)
 
     sim_trace(process, "version %zu is a snapshot: %s", sim->version, operation);
     if (process->is_changing_rows) {
-        if (intent->landed_in)
-            sim_fail(sim, "the batch of version %zu was committed again as version %zu",
-                     intent->landed_in, sim->version);
         process->is_changing_rows = false;
         intent->landed_in = sim->version;
         intent->apply(process, sim->newest, commit);
@@ -86,15 +89,25 @@ static void record_commit(struct process *process)
 
     SIM_MUST(sim, MEM_GROW(sim->commits, sim->commit_capacity, sim->version + 2, &err));
 
-    const struct commit *before = &sim->commits[sim->version++];
+    /* A snapshot that has been current before has the rows that it had then. */
+    const size_t earlier = history_find(sim, snapshot ? snapshot->id : 0);
+    const struct commit *last = &sim->commits[sim->version++];
+    const struct commit *source = earlier ? &sim->commits[earlier] : last;
     struct commit *commit = &sim->commits[sim->version];
 
+    if (source != last) {
+        sim_trace(process, "version %zu goes back to version %zu", sim->version, earlier);
+        if (strcmp(process->operation, "roll back") != 0)
+            sim_fail(sim, "version %zu goes back to version %zu", sim->version, earlier);
+        sim->last_rollback = sim->version;
+        sim->tally.rollbacks++;
+    }
     commit->snapshot_id = snapshot ? snapshot->id : 0;
-    commit->kept_from_us = before->kept_from_us;
-    commit->ingest_high_us = before->ingest_high_us;
-    for (size_t i = 0; i < before->copy_count; i++)
-        add_copy(sim, commit, before->copies[i]);
-    if (snapshot && commit->snapshot_id != before->snapshot_id)
+    commit->kept_from_us = last->kept_from_us;
+    commit->ingest_high_us = source->ingest_high_us;
+    for (size_t i = 0; i < source->copy_count; i++)
+        add_copy(sim, commit, source->copies[i]);
+    if (snapshot && !earlier)
         apply_snapshot(process, commit);
     sim->tally.commits++;
 }

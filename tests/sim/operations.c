@@ -3,6 +3,7 @@
  * One that changes rows sets the process's intent and `is_changing_rows` before its call, as
  * `append` does. Whatever else commits must leave the rows as they are. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/mem.h"
 #include "sim/sim.h"
@@ -11,6 +12,7 @@
 #define SLOT_US (8 * US_PER_HOUR)
 #define SLOTS 7
 
+#define NAME_SIZE 32
 #define ROLLUP "plant.daily"
 
 static void make_batch(struct process *process)
@@ -35,7 +37,7 @@ static varve_status append(struct process *process, varve_error *err)
 {
     struct sim *sim = process->sim;
     struct intent *intent = &process->intent;
-    const bool had_landed = intent->landed_in != 0;
+    const size_t landed_before = intent->landed_in;
     varve_append_result result;
 
     if (!intent->apply)
@@ -48,7 +50,7 @@ static varve_status append(struct process *process, varve_error *err)
     process->is_changing_rows = false;
     if (process->crashed)
         return rc;
-    check_outcome(process, had_landed, rc, result.duplicate);
+    check_outcome(process, landed_before, rc, result.duplicate);
     sim->tally.unknown_outcomes += rc == VARVE_COMMIT_UNKNOWN;
     TRY(rc);
 
@@ -61,21 +63,15 @@ static varve_status append(struct process *process, varve_error *err)
     return VARVE_OK;
 }
 
-/* Some query and then a scan, of one view. */
-static varve_status read_rows(struct process *process, varve_error *err)
+/* Some query and then a scan. Closes the view. */
+static varve_status read_view(struct sim *sim, varve_view *view, size_t version, varve_error *err)
 {
-    struct sim *sim = process->sim;
     const struct readings_query *query =
         SIM_PICK_OF(sim, const struct readings_query *, &READINGS_LATEST, &READINGS_LATEST,
                     &READINGS_TOTALS, &READINGS_TOTALS, &READINGS_DEVICE_ONE);
     struct readings scanned = {0};
     struct readings answer = {0};
-    varve_view *view = NULL;
     varve_status rc;
-
-    TRY_DONE(varve_view_open(process->table, NULL, &view, err));
-
-    const size_t version = check_view(process, view);
 
     TRY_DONE(query->read(view, &answer, err));
     TRY_DONE(READINGS_SCAN.read(view, &scanned, err));
@@ -89,6 +85,80 @@ done:
     readings_reset(&scanned);
     varve_view_close(view);
     return rc;
+}
+
+static varve_status read_rows(struct process *process, varve_error *err)
+{
+    varve_view *view;
+
+    TRY(varve_view_open(process->table, NULL, &view, err));
+    return read_view(process->sim, view, check_view(process, view), err);
+}
+
+/* One that has not expired, or 0. */
+static int64_t pick_snapshot(struct sim *sim)
+{
+    const struct metadata *metadata = sim->newest->metadata;
+
+    if (!metadata->snapshot_count)
+        return 0;
+    return metadata->snapshots[sim_pick(sim, metadata->snapshot_count)]->id;
+}
+
+/* A snapshot may expire between being picked and being used. */
+static varve_status unless_expired(const struct sim *sim, int64_t snapshot_id, varve_status rc)
+{
+    const bool has_expired = !metadata_find_snapshot(sim->newest->metadata, snapshot_id);
+
+    return rc == VARVE_NOT_FOUND && has_expired ? VARVE_OK : rc;
+}
+
+/* The tag must keep its snapshot whole, however much is expired meanwhile. */
+static varve_status read_a_tag(struct process *process, varve_error *err)
+{
+    struct sim *sim = process->sim;
+    const int64_t snapshot_id = pick_snapshot(sim);
+    char tag[NAME_SIZE];
+    const varve_view_options options = {sizeof options, .version = tag};
+    varve_view *view;
+
+    if (!snapshot_id)
+        return VARVE_OK;
+    snprintf(tag, sizeof tag, "tag%" PRIu64, sim->names++);
+
+    const varve_status rc = varve_table_tag(process->table, tag, snapshot_id, err);
+    if (rc != VARVE_OK)
+        return unless_expired(sim, snapshot_id, rc);
+    process->asleep_until_turn = sim->turn + 500;
+    process_wait(process, 2 * US_PER_MINUTE);
+    TRY(varve_view_open(process->table, &options, &view, err));
+    TRY(read_view(sim, view, history_find(sim, snapshot_id), err));
+    return varve_table_untag(process->table, tag, err);
+}
+
+static varve_status roll_back(struct process *process, varve_error *err)
+{
+    struct sim *sim = process->sim;
+    const int64_t snapshot_id = pick_snapshot(sim);
+    char version[NAME_SIZE];
+
+    if (!snapshot_id || !sim->has_rollbacks)
+        return VARVE_OK;
+    snprintf(version, sizeof version, "%" PRId64, snapshot_id);
+    return unless_expired(sim, snapshot_id, varve_table_rollback(process->table, version, err));
+}
+
+static varve_status add_and_drop_a_column(struct process *process, varve_error *err)
+{
+    char name[NAME_SIZE];
+    const varve_column_change add = {VARVE_COLUMN_ADD, name, "int"};
+    const varve_column_change drop = {VARVE_COLUMN_DROP, name};
+
+    snprintf(name, sizeof name, "column%" PRIu64, process->sim->names++);
+    TRY(varve_table_change_columns(process->table, &add, 1, err));
+    process->asleep_until_turn = process->sim->turn + 200;
+    process_wait(process, US_PER_SECOND);
+    return varve_table_change_columns(process->table, &drop, 1, err);
 }
 
 static varve_status maintain(struct process *process, varve_error *err)
@@ -159,10 +229,17 @@ static const struct sim_operation {
     varve_status (*run)(struct process *process, varve_error *err);
     unsigned weights[ROLE_KINDS]; /* For a writer, a reader and a maintainer. */
 } OPERATIONS[] = {
-    {"append", append, {16, 0, 0}},    {"read", read_rows, {3, 12, 1}},
-    {"maintain", maintain, {1, 0, 8}}, {"maintain a shard", maintain_a_shard, {0, 0, 2}},
-    {"check", check, {0, 1, 0}},       {"alter", alter, {0, 0, 1}},
-    {"roll up", roll_up, {0, 0, 5}},   {"restart", restart, {1, 4, 1}},
+    {"append", append, {16, 0, 0}},
+    {"read", read_rows, {3, 12, 1}},
+    {"maintain", maintain, {1, 0, 8}},
+    {"maintain a shard", maintain_a_shard, {0, 0, 2}},
+    {"check", check, {0, 1, 0}},
+    {"alter", alter, {0, 0, 1}},
+    {"read a tag", read_a_tag, {0, 2, 1}},
+    {"roll back", roll_back, {1, 0, 4}},
+    {"add and drop a column", add_and_drop_a_column, {0, 0, 1}},
+    {"roll up", roll_up, {0, 0, 5}},
+    {"restart", restart, {1, 4, 1}},
 };
 
 static void run_operation(struct process *process, const struct sim_operation *operation)

@@ -11,6 +11,7 @@ static void pick_world(struct sim *sim)
     sim->switch_percent = SIM_PICK_OF(sim, unsigned, 1, 5, 30);
     sim->is_remote = sim_pick(sim, 2);
     sim->has_rollup = sim_pick(sim, 4) == 0;
+    sim->has_rollbacks = sim_pick(sim, 4) == 0;
     sim->devices = SIM_PICK_OF(sim, int64_t, 2, 4, 12);
     sim->process_count = 4 + sim_pick(sim, SIM_MOST_PROCESSES - 3);
     for (size_t i = 0; i < sim->process_count; i++) {
@@ -30,6 +31,7 @@ static const struct {
 } CHOICES[] = {
     {"dedup", {"last", "first", "merge", "none"}},
     {"ingest-time", {"true", "true", "false", "false"}},
+    {"iceberg-version", {NULL, NULL, NULL, "3"}},
     {"buckets", {NULL, NULL, NULL, "2"}},
     {"retention", {NULL, NULL, "1d", "10d"}},
     {"auto-maintain", {"true", "true", "true", "false"}},

@@ -63,7 +63,7 @@ struct intent {
     /* Does to the model what the commit must have done to the table. NULL: there is no intent. */
     void (*apply)(struct process *process, const struct table_state *state, struct commit *commit);
     struct readings rows;
-    size_t landed_in; /* The version, or 0. */
+    size_t landed_in; /* The last version that it made, or 0. */
 };
 
 struct process {
@@ -95,6 +95,7 @@ struct process {
 struct sim_tally {
     uint64_t faults[FAULT_KINDS];
     uint64_t commits;
+    uint64_t rollbacks;
     uint64_t stale_versions; /* Created under a number that had been pruned. */
     uint64_t acknowledged;
     uint64_t unknown_outcomes;
@@ -117,6 +118,7 @@ struct sim {
     unsigned switch_percent;
     bool is_remote; /* The library follows its protocol for buckets. */
     bool has_rollup;
+    bool has_rollbacks;
     int64_t devices;
 
     /* The world. */
@@ -128,6 +130,7 @@ struct sim {
     struct process processes[SIM_MOST_PROCESSES];
     size_t process_count;
     int64_t batches;
+    uint64_t names; /* Given to tags and columns. */
 
     /* The judge. Its store owns the objects. */
     struct runtime runtime;
@@ -135,6 +138,7 @@ struct sim {
     struct table_state *newest;
     struct commit *commits; /* By version, from 1. */
     size_t version;
+    size_t last_rollback; /* A version, or 0. */
     size_t commit_capacity;
     struct intern live; /* What `newest` reaches; empty until it is needed. */
 };
@@ -206,7 +210,8 @@ struct readings history_rows(struct sim *sim, size_t version);
 /* checkers.c */
 
 /* An acknowledged change has landed, and one that was refused has not. */
-void check_outcome(struct process *process, bool had_landed, varve_status rc, bool is_duplicate);
+void check_outcome(struct process *process, size_t landed_before, varve_status rc,
+                   bool is_duplicate);
 
 /* A failure has a cause, and a message. */
 void check_failure(struct process *process, const char *operation, const varve_error *err);

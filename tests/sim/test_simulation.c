@@ -30,6 +30,7 @@ static void check_reach(const struct sim_tally *tally)
         {"stalls", tally->faults[FAULT_STALL]},
         {"clock steps", tally->faults[FAULT_CLOCK_STEP]},
         {"commits", tally->commits},
+        {"rollbacks", tally->rollbacks},
         {"versions created after their pruning", tally->stale_versions},
         {"acknowledged batches", tally->acknowledged},
         {"unknown outcomes", tally->unknown_outcomes},
