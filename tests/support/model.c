@@ -143,7 +143,13 @@ static varve_status give_batch(struct batch_source *source, struct vector **batc
 void model_append(struct model *model, size_t rows)
 {
     const int64_t first_time = model_random_cell(model, MODEL_TIME).integer;
-    const int64_t span = (int64_t)(1 + model_pick(model, 48)) * US_PER_HOUR;
+
+    model_append_within(model, rows, first_time,
+                        (int64_t)(1 + model_pick(model, 48)) * US_PER_HOUR);
+}
+
+void model_append_within(struct model *model, size_t rows, int64_t first_time, int64_t span)
+{
     struct vector batch = random_batch(model, rows, first_time, span);
     struct one_batch source = {{model->state->schema, give_batch}, &batch};
     struct append_result result;

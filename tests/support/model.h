@@ -51,6 +51,9 @@ struct value model_random_cell(struct model *model, enum model_column column);
 void model_append(struct model *model, size_t rows);
 void model_append_foreign(struct model *model, size_t rows);
 
+/* Through the write path, at times from `first_time` to before `first_time + span`. */
+void model_append_within(struct model *model, size_t rows, int64_t first_time, int64_t span);
+
 /* A filter on one to three random columns. */
 struct predicate model_random_filter(struct model *model, struct arena *arena);
 

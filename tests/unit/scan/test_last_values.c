@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "base/time_text.h"
 #include "maintain/derived.h"
 #include "maintain/maintain.h"
 #include "scan/last_values.h"
@@ -25,6 +26,7 @@ enum {
 
 struct trial {
     struct model model;
+    bool resends;
     bool model_holds;    /* No rows have been removed behind its back. */
     struct buf saved[2]; /* Earlier contents of the two objects. */
 };
@@ -248,7 +250,10 @@ static void take_step(struct trial *trial, bool removes)
     const size_t choice = model_pick(model, removes ? 15 : 12);
 
     trial->model_holds &= choice < 12;
-    if (choice < 4)
+    /* The first kind sends each series' last row again and again. */
+    if (choice < 4 && model_pick(model, 2) && trial->resends)
+        model_append_within(model, 1 + model_pick(model, 30), 10 * US_PER_DAY, US_PER_HOUR);
+    else if (choice < 4)
         model_append(model, 1 + model_pick(model, model_pick(model, 3) ? 12 : 400));
     else if (choice == 4)
         model_append_foreign(model, 1 + model_pick(model, 200));
@@ -271,7 +276,7 @@ static void take_step(struct trial *trial, bool removes)
 
 static void run_trial(uint64_t seed)
 {
-    struct trial trial = {.model_holds = true};
+    struct trial trial = {.resends = seed % 4 < 2, .model_holds = true};
     struct model *model = &trial.model;
 
     model_open(model, seed);
