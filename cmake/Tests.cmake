@@ -11,7 +11,8 @@ target_include_directories(test_support PUBLIC tests)
 target_link_libraries(test_support PUBLIC varve_internal PkgConfig::CMOCKA)
 # cmocka passes every test a state that few need.
 target_compile_options(test_support PUBLIC -Wno-unused-parameter)
-target_compile_definitions(test_support PUBLIC UNIT_IS_SANITIZED=$<BOOL:${VARVE_SANITIZE}>)
+string(LENGTH "${VARVE_SANITIZE}" is_sanitized)
+target_compile_definitions(test_support PUBLIC UNIT_IS_SANITIZED=$<BOOL:${is_sanitized}>)
 
 add_custom_target(c_tests)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests
