@@ -68,7 +68,9 @@ typedef enum varve_filter_op {
     VARVE_FILTER_LESS = 6, /* These four take one value. */
     VARVE_FILTER_LESS_EQUAL = 7,
     VARVE_FILTER_GREATER = 8,
-    VARVE_FILTER_GREATER_EQUAL = 9
+    VARVE_FILTER_GREATER_EQUAL = 9,
+    VARVE_FILTER_HAS_BITS = 10, /* An int or long column has all the bits of one value set. */
+    VARVE_FILTER_LACKS_BITS = 11
 } varve_filter_op;
 
 /* A condition on top-level columns of primitive type. It is applied exactly, after dedup, and as

@@ -118,6 +118,16 @@ static enum match match_below(const struct predicate *leaf, bool or_equal,
     return MATCH_SOME;
 }
 
+static enum match match_bits(const struct predicate *leaf, const struct value *lower,
+                             const struct value *upper)
+{
+    const int64_t bits = leaf->values[0].integer;
+
+    if (lower->is_null || upper->is_null || lower->integer != upper->integer)
+        return MATCH_SOME;
+    return (lower->integer & bits) == bits ? MATCH_ALL : MATCH_NONE;
+}
+
 /* The verdict on values that lie between two bounds; a null bound is open. */
 static enum match match_between(const struct predicate *leaf, const struct value *lower,
                                 const struct value *upper)
@@ -133,6 +143,10 @@ static enum match match_between(const struct predicate *leaf, const struct value
     case PREDICATE_GREATER:
     case PREDICATE_GREATER_EQUAL:
         return opposite(match_below(leaf, leaf->op == PREDICATE_GREATER, lower, upper));
+    case PREDICATE_HAS_BITS:
+        return match_bits(leaf, lower, upper);
+    case PREDICATE_LACKS_BITS:
+        return opposite(match_bits(leaf, lower, upper));
     default:
         return leaf->op == PREDICATE_IS_NULL ? MATCH_NONE : MATCH_ALL;
     }

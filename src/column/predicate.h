@@ -18,6 +18,8 @@ enum predicate_op {
     PREDICATE_LESS_EQUAL,
     PREDICATE_GREATER,
     PREDICATE_GREATER_EQUAL,
+    PREDICATE_HAS_BITS, /* An integer has all the bits of the one value. */
+    PREDICATE_LACKS_BITS,
 };
 
 struct predicate {

@@ -92,6 +92,23 @@ static bool test_integers(const struct predicate *leaf, const struct vector *col
     return true;
 }
 
+static void test_bits(const struct predicate *leaf, const struct vector *column,
+                      struct row_range rows, uint8_t *restrict mask)
+{
+    const int64_t bits = leaf->values[0].integer;
+    const bool wanted = leaf->op == PREDICATE_HAS_BITS;
+
+    if (column->type->kind == TYPE_INT) {
+        const int32_t *values = VECTOR_DATA(int32_t, column) + rows.start;
+        for (size_t i = 0; i < rows.count; i++)
+            mask[i] = ((values[i] & (int32_t)bits) == (int32_t)bits) == wanted;
+    } else {
+        const int64_t *values = VECTOR_DATA(int64_t, column) + rows.start;
+        for (size_t i = 0; i < rows.count; i++)
+            mask[i] = ((values[i] & bits) == bits) == wanted;
+    }
+}
+
 /* Returns false, having done nothing, for the rare cases that have no kernel. */
 static bool test_with_kernel(const struct predicate *leaf, const struct vector *column,
                              struct row_range rows, uint8_t *mask)
@@ -100,6 +117,10 @@ static bool test_with_kernel(const struct predicate *leaf, const struct vector *
 
     if (leaf->op == PREDICATE_IS_NULL || leaf->op == PREDICATE_IS_NOT_NULL) {
         memset(mask, leaf->op == PREDICATE_IS_NOT_NULL, rows.count);
+        return true;
+    }
+    if (leaf->op == PREDICATE_HAS_BITS || leaf->op == PREDICATE_LACKS_BITS) {
+        test_bits(leaf, column, rows, mask);
         return true;
     }
     if (leaf->value_count != 1 || value_has_bytes(type) || type->kind == TYPE_BOOLEAN ||

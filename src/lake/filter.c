@@ -112,6 +112,10 @@ static varve_status bind_leaf(const struct view *view, const varve_filter *filte
         return error_set(err, VARVE_UNSUPPORTED, "column '%s' is nested", field->name);
     if (filter->op >= VARVE_FILTER_LESS && count != 1)
         return error_set(err, VARVE_INVALID, "a comparison of '%s' needs one value", field->name);
+    if (filter->op >= VARVE_FILTER_HAS_BITS &&
+        (!type_is_integer(&field->type) || filter->values[0].kind != VARVE_LITERAL_INTEGER))
+        return error_set(err, VARVE_INVALID, "a test of the bits of '%s' needs integers",
+                         field->name);
 
     TRY(ARENA_NEW(arena, values, count, err));
     for (size_t i = 0; i < count; i++)
@@ -120,7 +124,7 @@ static varve_status bind_leaf(const struct view *view, const varve_filter *filte
     return VARVE_OK;
 }
 
-_Static_assert((int)PREDICATE_GREATER_EQUAL == (int)VARVE_FILTER_GREATER_EQUAL,
+_Static_assert((int)PREDICATE_LACKS_BITS == (int)VARVE_FILTER_LACKS_BITS,
                "the two lists of operators are the same");
 
 static varve_status bind_node(const struct view *view, const varve_filter *filter, unsigned depth,
@@ -128,7 +132,7 @@ static varve_status bind_node(const struct view *view, const varve_filter *filte
 {
     struct predicate *children;
 
-    if ((unsigned)filter->op > VARVE_FILTER_GREATER_EQUAL)
+    if ((unsigned)filter->op > VARVE_FILTER_LACKS_BITS)
         return error_set(err, VARVE_INVALID, "unknown operator %d", (int)filter->op);
     if (filter->op != VARVE_FILTER_AND && filter->op != VARVE_FILTER_OR)
         return bind_leaf(view, filter, arena, out, err);

@@ -348,10 +348,12 @@ static varve_status read_link(struct call *call, enum argument which, struct joi
     TRY(DUCK(err, value_get_bigint, call->values[which], &number));
     TRY(read_names(call, ARGUMENT_COLUMNS, &names, &count, err));
 
-    const int column = count == 1 ? type_find_name(&call->pin->schema, names[0]) : -1;
-    if (number < 1 || number > MAX_JOIN_LINKS || column < 0 || binding->mode != READ_ALL)
+    const bool is_grouped = binding->mode == READ_GROUPED_WHERE && which == ARGUMENT_TAKES_KEYS;
+    const int column = count ? type_find_name(&call->pin->schema, names[0]) : -1;
+    if (number < 1 || number > MAX_JOIN_LINKS || column < 0 ||
+        (binding->mode != READ_ALL && !is_grouped))
         return bad_argument(which, err);
-    binding->link_column = &binding->columns[column].field;
+    binding->link_column = &binding->columns[is_grouped ? 0 : column].field;
     *out = &binding->sql->execution.links[number - 1];
     (*out)->binds++;
     if (which == ARGUMENT_GIVES_KEYS)

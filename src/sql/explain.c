@@ -36,11 +36,18 @@ static void put_literal(const struct type *type, const varve_literal *literal, s
 static void put_filter(const struct binding *binding, const varve_filter *filter, struct buf *out)
 {
     static const char *const signs[] = {
-        [VARVE_FILTER_AND] = " AND ",        [VARVE_FILTER_OR] = " OR ",
-        [VARVE_FILTER_IS_NULL] = " IS NULL", [VARVE_FILTER_IS_NOT_NULL] = " IS NOT NULL",
-        [VARVE_FILTER_IN] = " IN (",         [VARVE_FILTER_NOT_IN] = " NOT IN (",
-        [VARVE_FILTER_LESS] = " < ",         [VARVE_FILTER_LESS_EQUAL] = " <= ",
-        [VARVE_FILTER_GREATER] = " > ",      [VARVE_FILTER_GREATER_EQUAL] = " >= ",
+        [VARVE_FILTER_AND] = " AND ",
+        [VARVE_FILTER_OR] = " OR ",
+        [VARVE_FILTER_IS_NULL] = " IS NULL",
+        [VARVE_FILTER_IS_NOT_NULL] = " IS NOT NULL",
+        [VARVE_FILTER_IN] = " IN (",
+        [VARVE_FILTER_NOT_IN] = " NOT IN (",
+        [VARVE_FILTER_LESS] = " < ",
+        [VARVE_FILTER_LESS_EQUAL] = " <= ",
+        [VARVE_FILTER_GREATER] = " > ",
+        [VARVE_FILTER_GREATER_EQUAL] = " >= ",
+        [VARVE_FILTER_HAS_BITS] = " has bits ",
+        [VARVE_FILTER_LACKS_BITS] = " lacks bits ",
     };
 
     for (size_t i = 0; i < filter->child_count; i++) {

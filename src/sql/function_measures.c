@@ -127,7 +127,7 @@ static varve_status bind_measure(duckdb_v2_function_bind_info_handle info,
                                  duckdb_v2_aggregate_function_bind_info_handle result,
                                  duck_context context, varve_error *err)
 {
-    DUCKDB_V2_LOGICAL_TYPE_ID values;
+    DUCKDB_V2_LOGICAL_TYPE_ID values = TYPE_ID(DOUBLE);
     const struct time_type *time;
     struct bound_measure *bound = NULL;
     struct buf argument = {0};
@@ -137,8 +137,9 @@ static varve_status bind_measure(duckdb_v2_function_bind_info_handle info,
     TRY(DUCK(err, function_bind_get_user_data, info, &data));
     const struct measure *measure = data;
     TRY(find_time_type(info, measure, &time, err));
-    TRY(argument_type(info, 1, &values, err));
-    if (measure_takes_values(measure) && !read_number(values, &(double){0}, 0, &(double){0}))
+    if (measure->rule == RULE_IN_STATE)
+        TRY(argument_type(info, 1, &values, err));
+    if (!read_number(values, &(double){0}, 0, &(double){0}))
         return error_set(err, VARVE_INVALID,
                          "%s cannot take this type of value; give it a condition, as in "
                          "time_in_state(ts, mode = 'run')",

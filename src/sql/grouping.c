@@ -66,7 +66,7 @@ static bool is_origin(const struct lake_select *select, const json_t *expression
             is_cast_to(expression, "TIMESTAMP"));
 }
 
-static bool is_bucket(const struct lake_select *select, const json_t *expression)
+bool grouping_is_bucket(const struct lake_select *select, const json_t *expression)
 {
     const int time = select->pin->time_column;
 
@@ -159,7 +159,7 @@ static bool add_group(struct grouping *grouping, json_t *expression)
     }
     if (grouping->bucket)
         return tree_same(grouping->bucket, expression);
-    if (is_bucket(grouping->select, expression))
+    if (grouping_is_bucket(grouping->select, expression))
         grouping->bucket = expression;
     return grouping->bucket != NULL;
 }

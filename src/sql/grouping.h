@@ -19,6 +19,9 @@ bool grouping_read(const struct lake_select *select, struct grouping *out);
 /* The time that an expression puts into buckets, or NULL if it is no spelling of a bucket. */
 json_t *grouping_bucketed_time(const json_t *expression);
 
+/* Whether the scan can make these buckets. */
+bool grouping_is_bucket(const struct lake_select *select, const json_t *expression);
+
 bool grouping_has_key(const struct grouping *grouping, int column);
 bool grouping_is_unnest(const json_t *node);
 

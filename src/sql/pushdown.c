@@ -277,6 +277,8 @@ static void negate(varve_filter *filter)
         [VARVE_FILTER_LESS_EQUAL] = VARVE_FILTER_GREATER,
         [VARVE_FILTER_GREATER] = VARVE_FILTER_LESS_EQUAL,
         [VARVE_FILTER_GREATER_EQUAL] = VARVE_FILTER_LESS,
+        [VARVE_FILTER_HAS_BITS] = VARVE_FILTER_LACKS_BITS,
+        [VARVE_FILTER_LACKS_BITS] = VARVE_FILTER_HAS_BITS,
     };
 
     filter->op = opposite[filter->op];
@@ -340,6 +342,45 @@ static varve_status compare(struct translator *translator, const struct operand 
     return make_comparison(translator, operand, op, next_day, out);
 }
 
+static bool is_bitwise_and(duck_expression expression)
+{
+    duckdb_v2_str name = {0};
+
+    return type_of(expression) == EXPRESSION(BOUND_FUNCTION) && child_count(expression) == 2 &&
+           !duckdb_v2_expression_function_get_name(expression, &name, NULL) &&
+           slice_equal(duck_slice(name), slice_of_text("&"));
+}
+
+/* (column & mask) = wanted: the wanted bits are set, and each other bit of the mask is not. */
+static varve_status translate_mask(struct translator *translator, duck_expression masked,
+                                   duck_expression constant, varve_filter *out)
+{
+    struct operand operand;
+    varve_literal mask = {0};
+    varve_literal wanted = {0};
+    varve_filter *terms;
+
+    if (!read_operand(translator, child(masked, 0), &operand) ||
+        !type_is_integer(&operand.field->type))
+        return VARVE_UNSUPPORTED;
+    TRY(read_constant(translator, &operand, child(masked, 1), &mask));
+    TRY(read_constant(translator, &operand, constant, &wanted));
+    if (mask.kind != VARVE_LITERAL_INTEGER || wanted.kind != VARVE_LITERAL_INTEGER ||
+        mask.integer < 0 || mask.integer > INT32_MAX || (wanted.integer & ~mask.integer))
+        return VARVE_UNSUPPORTED;
+
+    uint32_t clear = (uint32_t)(mask.integer & ~wanted.integer);
+    TRY(make_group(translator, VARVE_FILTER_AND, 1 + (size_t)__builtin_popcount(clear), &terms,
+                   out));
+    TRY(make_comparison(translator, &operand, VARVE_FILTER_HAS_BITS, wanted, terms++));
+    for (; clear; clear &= clear - 1) {
+        const varve_literal bit = {VARVE_LITERAL_INTEGER, clear & -clear};
+
+        TRY(make_comparison(translator, &operand, VARVE_FILTER_LACKS_BITS, bit, terms++));
+    }
+    return VARVE_OK;
+}
+
 /* `mirrored` is the operator for a constant on the left. */
 static varve_status translate_comparison(struct translator *translator, duck_expression expression,
                                          varve_filter_op op, varve_filter_op mirrored,
@@ -347,6 +388,8 @@ static varve_status translate_comparison(struct translator *translator, duck_exp
 {
     struct operand operand;
 
+    if (op == VARVE_FILTER_IN && is_bitwise_and(child(expression, 0)))
+        return translate_mask(translator, child(expression, 0), child(expression, 1), out);
     if (read_operand(translator, child(expression, 0), &operand))
         return compare(translator, &operand, op, child(expression, 1), out);
     if (read_operand(translator, child(expression, 1), &operand))

@@ -108,13 +108,17 @@ done:
 varve_status read_plan_groups(const struct binding *binding, const struct pin *pin,
                               uint64_t newest_buckets, varve_scan **out, varve_error *err)
 {
-    const varve_filter filter = binding_filter(binding);
+    varve_filter conditions[2] = {binding_filter(binding)};
+    const varve_filter filter = {.children = conditions, .child_count = 2};
     varve_aggregate_options options = binding->grouping;
+    struct join_keys keys = {0};
     struct buf edges = {0};
-    varve_status rc = VARVE_OK;
+    varve_status rc;
 
     *out = NULL;
-    options.filter = &filter;
+    TRY_DONE(join_keys_read(binding, &keys, err));
+    conditions[1] = keys.filter;
+    options.filter = keys.filter.column ? &filter : conditions;
     options.dictionary_keys = true;
     options.newest_buckets = newest_buckets;
     if (binding->bucket_zone)
@@ -122,6 +126,7 @@ varve_status read_plan_groups(const struct binding *binding, const struct pin *p
     rc = varve_aggregate_open(pin->view, &options, out, err);
 done:
     buf_reset(&edges);
+    join_keys_reset(&keys);
     return rc;
 }
 

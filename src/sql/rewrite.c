@@ -22,7 +22,8 @@ static const struct {
      {"GROUP BY", "count (", "sum (", "avg (", "mean (", "min (", "max (", "arg_min (", "arg_max (",
       "min_by (", "max_by (", "SELECT DISTINCT", "argmin (", "argmax (", "arg_min_null (",
       "arg_max_null (", "first (", "last (", "value_at ("}},
-    {rewrite_joins, {"JOIN", "IN ( SELECT"}},
+    {rewrite_joins,
+     {"JOIN", "IN ( SELECT", "GROUP BY", "count (", "sum (", "avg (", "min (", "max ("}},
 };
 
 struct rewriter {

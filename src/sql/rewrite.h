@@ -29,4 +29,20 @@ rewrite_rule rewrite_newest_rows;
 rewrite_rule rewrite_grouped;
 rewrite_rule rewrite_joins;
 
+/* rewrite_grouped for the large side of the join with this link number; see join_keys.h. */
+varve_status rewrite_grouped_taking_keys(varve_sql *sql, json_t *node, size_t link, bool *changed,
+                                         varve_error *err);
+
+/* A SELECT_NODE from an inner join of two lake tables. */
+struct grouped_join {
+    struct lake_select large; /* With the node. */
+    const json_t *reference;  /* The side of the join that is the large table. */
+    int column;               /* Its key column that the small side prunes. */
+    const struct lake_select *small;
+    size_t link;
+};
+
+/* If it sets `*changed`, the large side is aggregated first and `reference` is gone. */
+varve_status rewrite_grouped_join(const struct grouped_join *join, bool *changed, varve_error *err);
+
 #endif

@@ -145,7 +145,8 @@ static varve_status adopt(struct lake_select *select, const struct translation *
     return VARVE_OK;
 }
 
-varve_status rewrite_grouped(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+varve_status rewrite_grouped_taking_keys(varve_sql *sql, json_t *node, size_t link, bool *changed,
+                                         varve_error *err)
 {
     struct lake_select select;
     struct grouping grouping;
@@ -161,6 +162,7 @@ varve_status rewrite_grouped(varve_sql *sql, json_t *node, bool *changed, varve_
     json_t *copy = json_deep_copy(node);
     if (!copy || !start_route(&grouping, route))
         TRY_DONE(error_no_memory(err));
+    route->takes_keys = link;
     if (grouping_all(&grouping, copy, translate, &translation) && json_array_size(route->outputs)) {
         *changed = true;
         rc = adopt(&select, &translation, copy, err);
@@ -175,4 +177,9 @@ done:
     json_decref(route->unit);
     json_decref(route->outputs);
     return rc;
+}
+
+varve_status rewrite_grouped(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+{
+    return rewrite_grouped_taking_keys(sql, node, 0, changed, err);
 }

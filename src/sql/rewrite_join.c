@@ -44,8 +44,9 @@ static bool replace_reference(struct side *side, struct route route)
     return done;
 }
 
-static varve_status link_sides(struct side *large, struct side *small, bool *changed,
-                               varve_error *err)
+/* `select` is NULL unless its aggregates take the rows of an inner join of just these two. */
+static varve_status link_sides(struct side *large, struct side *small, json_t *select,
+                               bool *changed, varve_error *err)
 {
     size_t *links = &large->table.sql->execution.links_made;
 
@@ -53,7 +54,14 @@ static varve_status link_sides(struct side *large, struct side *small, bool *cha
         return VARVE_OK;
     ++*links;
     *changed = true;
-    if (!replace_reference(large, (struct route){.takes_keys = *links}) ||
+
+    struct grouped_join join = {large->table, large->reference, large->column, &small->table,
+                                *links};
+    bool is_grouped = false;
+    join.large.node = select;
+    if (select)
+        TRY(rewrite_grouped_join(&join, &is_grouped, err));
+    if ((!is_grouped && !replace_reference(large, (struct route){.takes_keys = *links})) ||
         !replace_reference(small, (struct route){.gives_keys = *links}))
         return error_no_memory(err);
     return VARVE_OK;
@@ -103,8 +111,8 @@ static bool is_strict_join(const json_t *join)
            (strcmp(form, "REGULAR") == 0 || strcmp(form, "CROSS") == 0);
 }
 
-/* `where` is NULL unless it applies straight to the rows of this join. */
-static varve_status visit_join(varve_sql *sql, json_t *join, const json_t *where, bool *changed,
+/* `select` is NULL unless it reads straight from this join. */
+static varve_status visit_join(varve_sql *sql, json_t *join, json_t *select, bool *changed,
                                varve_error *err)
 {
     json_t *left_reference = json_object_get(join, "left");
@@ -120,11 +128,13 @@ static varve_status visit_join(varve_sql *sql, json_t *join, const json_t *where
         !open_side(sql, left_reference, &left) || !open_side(sql, right_reference, &right))
         return VARVE_OK;
     if (strcmp(tree_text(join, "join_type"), "SEMI") == 0)
-        where = NULL; /* It cannot see the right side. */
+        select = NULL; /* It cannot see the right side. */
+
+    const json_t *where = json_object_get(select, "where_clause");
     if (find_columns(join, where, &left, &right))
-        return link_sides(&left, &right, changed, err);
+        return link_sides(&left, &right, select, changed, err);
     if (find_columns(join, where, &right, &left))
-        return link_sides(&right, &left, changed, err);
+        return link_sides(&right, &left, select, changed, err);
     return VARVE_OK;
 }
 
@@ -146,7 +156,7 @@ static varve_status visit_condition(struct side *large, const json_t *condition,
         return VARVE_OK;
     large->column = lake_select_column(&large->table, json_object_get(condition, "child"));
     small.column = lake_select_column(&small.table, tree_item(inner, "select_list", 0));
-    return can_prune(large, &small) ? link_sides(large, &small, changed, err) : VARVE_OK;
+    return can_prune(large, &small) ? link_sides(large, &small, NULL, changed, err) : VARVE_OK;
 }
 
 varve_status rewrite_joins(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
@@ -159,5 +169,5 @@ varve_status rewrite_joins(varve_sql *sql, json_t *node, bool *changed, varve_er
         return VARVE_OK;
     if (open_side(sql, from, &large))
         return visit_condition(&large, where, changed, err);
-    return visit_join(sql, from, where, changed, err);
+    return visit_join(sql, from, node, changed, err);
 }

@@ -230,6 +230,7 @@ enum verdict tree_judge_pure(json_t *node, void *context)
                                             "date_part",
                                             "date_trunc",
                                             "datediff",
+                                            "datetrunc",
                                             "ends_with",
                                             "epoch",
                                             "epoch_ms",
@@ -361,6 +362,18 @@ json_t *tree_make_call(const char *name, json_t *argument)
     return json_pack("{sssssss{ss}s[{so}]s{s[s]}}", "class", "FUNCTION", "type", "FUNCTION",
                      "function_name", name, "order_bys", "type", "ORDER_MODIFIER", "arguments",
                      "expression", argument, "qualified_name", "path", name);
+}
+
+json_t *tree_make_operator(const char *sign, json_t *left, json_t *right)
+{
+    json_t *call = tree_make_call(sign, left);
+
+    if (json_array_append_new(json_object_get(call, "arguments"),
+                              json_pack("{so}", "expression", right)) == 0 &&
+        json_object_set_new(call, "is_operator", json_true()) == 0)
+        return call;
+    json_decref(call);
+    return NULL;
 }
 
 json_t *tree_make_coalesce(json_t *value, json_t *otherwise)

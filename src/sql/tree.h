@@ -67,6 +67,7 @@ json_t *tree_make_string(const char *text);
 json_t *tree_make_integer(int64_t value);
 json_t *tree_make_cast(json_t *value, const char *type);
 json_t *tree_make_call(const char *name, json_t *argument);
+json_t *tree_make_operator(const char *sign, json_t *left, json_t *right);
 json_t *tree_make_coalesce(json_t *value, json_t *otherwise);
 json_t *tree_with_alias(json_t *node, const char *alias);
 
