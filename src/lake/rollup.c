@@ -46,6 +46,5 @@ varve_status varve_rollup_refresh(varve_lake *lake, const char *name,
 
 varve_status varve_rollup_drop(varve_lake *lake, const char *name, varve_error *err)
 {
-    TRY(check_name(name, "name", err));
-    return rollup_drop_table(lake->warehouse, name, true, err);
+    return lake_drop_table(lake, name, true, err);
 }

@@ -119,15 +119,32 @@ done:
     return rc;
 }
 
-varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err)
+varve_status lake_drop_table(varve_lake *lake, const char *name, bool only_rollup, varve_error *err)
 {
+    struct arena arena = {0};
+    const char *source;
     char *full_name;
 
     TRY(check_name(name, err));
     TRY(table_name_resolve(name, &full_name, err));
     upkeeper_abandon(lake->upkeeper, full_name);
+
+    /* A table too damaged to open can still be dropped. */
+    varve_status rc = rollup_find_source(lake->warehouse, full_name, &arena, &source, err);
+    if (rc == VARVE_OK) {
+        upkeeper_abandon(lake->upkeeper, source);
+        rc = rollup_drop(lake->warehouse, full_name, source, err);
+    } else if (!only_rollup) {
+        rc = warehouse_drop_table(lake->warehouse, full_name, err);
+    }
+    arena_reset(&arena);
     mem_free(full_name);
-    return rollup_drop_table(lake->warehouse, name, false, err);
+    return rc;
+}
+
+varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err)
+{
+    return lake_drop_table(lake, name, false, err);
 }
 
 const char *varve_table_name(const varve_table *table)

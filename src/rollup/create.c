@@ -86,44 +86,39 @@ varve_status rollup_create(struct warehouse *warehouse, const char *name,
         return rc == VARVE_EXISTS && options->if_not_exists ? VARVE_OK : rc;
     }
     rc = rollup_refresh(warehouse, table, &first, &report, err);
-    table_release(table);
     if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
-        status_ignore(rollup_drop_table(warehouse, name, true, NULL));
+        status_ignore(rollup_drop(warehouse, table->name, options->source, NULL));
+    table_release(table);
     return rc;
 }
 
-static void unlist(struct warehouse *warehouse, const struct table *table,
-                   const struct metadata *metadata)
+varve_status rollup_find_source(struct warehouse *warehouse, const char *name, struct arena *arena,
+                                const char **source, varve_error *err)
 {
-    const char *text = properties_get(&metadata->properties, PROPERTY_ROLLUP);
     struct rollup_definition definition;
-    struct table *source = NULL;
-    struct arena arena = {0};
-
-    if (text && rollup_definition_parse(&arena, text, &definition, NULL) == VARVE_OK &&
-        warehouse_open_table(warehouse, definition.source, &source, NULL) == VARVE_OK)
-        status_ignore(rollup_set_listed(source, table->name, false, NULL));
-    table_release(source);
-    arena_reset(&arena);
-}
-
-varve_status rollup_drop_table(struct warehouse *warehouse, const char *name, bool only_rollup,
-                               varve_error *err)
-{
     struct table_state *state = NULL;
     struct table *table;
-    varve_status rc = warehouse_open_table(warehouse, name, &table, err);
+    varve_status rc;
 
-    /* A table too damaged to open can still be dropped. */
-    if (rc != VARVE_OK)
-        return only_rollup ? rc : warehouse_drop_table(warehouse, name, err);
+    *source = NULL;
+    TRY(warehouse_open_table(warehouse, name, &table, err));
     TRY_DONE(table_current(table, TABLE_AGE_ANY, &state, err));
-    if (only_rollup && !is_rollup(state->metadata))
-        TRY_DONE(error_set(err, VARVE_INVALID, "%s is a table, not a rollup", table->name));
-    TRY_DONE(warehouse_drop_table(warehouse, name, err));
-    unlist(warehouse, table, state->metadata);
+    TRY_DONE(rollup_definition_load(table->name, state->metadata, arena, &definition, err));
+    *source = definition.source;
 done:
     table_state_release(state);
     table_release(table);
     return rc;
+}
+
+varve_status rollup_drop(struct warehouse *warehouse, const char *full_name, const char *source,
+                         varve_error *err)
+{
+    struct table *table;
+
+    TRY(warehouse_drop_table(warehouse, full_name, err));
+    if (warehouse_open_table(warehouse, source, &table, NULL) == VARVE_OK)
+        status_ignore(rollup_set_listed(table, full_name, false, NULL));
+    table_release(table);
+    return VARVE_OK;
 }

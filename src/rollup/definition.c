@@ -49,6 +49,21 @@ varve_status rollup_definition_parse(struct arena *arena, const char *text,
     return reader.status;
 }
 
+varve_status rollup_definition_load(const char *name, const struct metadata *metadata,
+                                    struct arena *arena, struct rollup_definition *out,
+                                    varve_error *err)
+{
+    const char *text = properties_get(&metadata->properties, PROPERTY_ROLLUP);
+
+    if (!text)
+        return error_set(err, VARVE_INVALID, "%s is a table, not a rollup", name);
+
+    const varve_status rc = rollup_definition_parse(arena, text, out, err);
+    if (rc != VARVE_OK)
+        error_prefix(err, "the property %s of %s", PROPERTY_ROLLUP, name);
+    return rc;
+}
+
 static void put_column(const struct rollup_column *column, struct json_writer *json)
 {
     json_begin_object(json);

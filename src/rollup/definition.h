@@ -33,6 +33,12 @@ struct rollup_definition {
 /* VARVE_UNSUPPORTED if a newer Varve wrote it. */
 varve_status rollup_definition_parse(struct arena *arena, const char *text,
                                      struct rollup_definition *out, varve_error *err);
+
+/* The same from the metadata of the table `name`. VARVE_INVALID if that is no rollup. */
+varve_status rollup_definition_load(const char *name, const struct metadata *metadata,
+                                    struct arena *arena, struct rollup_definition *out,
+                                    varve_error *err);
+
 void rollup_definition_put_json(const struct rollup_definition *definition,
                                 struct json_writer *json);
 

@@ -56,21 +56,6 @@ static varve_status load_progress(struct rollup *rollup, varve_error *err)
     return rc == VARVE_NO_MEMORY ? error_no_memory(err) : VARVE_OK;
 }
 
-static varve_status load_definition(const char *name, const struct metadata *metadata,
-                                    struct arena *arena, struct rollup_definition *out,
-                                    varve_error *err)
-{
-    const char *text = properties_get(&metadata->properties, PROPERTY_ROLLUP);
-
-    if (!text)
-        return error_set(err, VARVE_INVALID, "%s is a table, not a rollup", name);
-
-    const varve_status rc = rollup_definition_parse(arena, text, out, err);
-    if (rc != VARVE_OK)
-        error_prefix(err, "the property %s of %s", PROPERTY_ROLLUP, name);
-    return rc;
-}
-
 varve_status rollup_load(struct table *table, int64_t max_age_us, struct rollup *rollup,
                          varve_error *err)
 {
@@ -81,7 +66,7 @@ varve_status rollup_load(struct table *table, int64_t max_age_us, struct rollup 
     *rollup = (struct rollup){.table = table_retain(table)};
     TRY(table_current(table, max_age_us, &state, err));
     TRY_DONE(
-        load_definition(table->name, state->metadata, &rollup->arena, &rollup->definition, err));
+        rollup_definition_load(table->name, state->metadata, &rollup->arena, &rollup->definition, err));
     TRY_DONE(view_init(&rollup->view, state, NULL, err));
     TRY_DONE(view_check_time_series(&rollup->view, "buckets", err));
     TRY_DONE(buckets_init(&rollup->buckets, &rollup->view.time->type, definition->width_us,
@@ -115,7 +100,7 @@ varve_status rollup_open_listed(struct warehouse *warehouse, const char *name,
     TRY_DONE(table_current(table, TABLE_AGE_ANY, &state, err));
     if (!is_rollup(state->metadata))
         goto done;
-    TRY_DONE(load_definition(name, state->metadata, &arena, &definition, err));
+    TRY_DONE(rollup_definition_load(name, state->metadata, &arena, &definition, err));
     if (strcmp(definition.source_uuid, source->uuid) == 0)
         *out = table_retain(table);
 done:

@@ -111,10 +111,13 @@ varve_status rollup_check(struct warehouse *warehouse, struct table *table,
 varve_status rollup_create(struct warehouse *warehouse, const char *name,
                            const varve_rollup_options *options, varve_error *err);
 
-/* Drops any table. A rollup also leaves its source's list. With `only_rollup`, another table is
- * VARVE_INVALID. */
-varve_status rollup_drop_table(struct warehouse *warehouse, const char *name, bool only_rollup,
-                               varve_error *err);
+/* The name of a rollup's source, in the arena. VARVE_INVALID for a table that is no rollup. */
+varve_status rollup_find_source(struct warehouse *warehouse, const char *name, struct arena *arena,
+                                const char **source, varve_error *err);
+
+/* Drops the table, and takes it off its source's list. */
+varve_status rollup_drop(struct warehouse *warehouse, const char *full_name, const char *source,
+                         varve_error *err);
 
 /* Adds a name to a table's list of rollups, or removes it. */
 varve_status rollup_set_listed(struct table *source, const char *name, bool listed,

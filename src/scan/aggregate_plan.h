@@ -71,7 +71,7 @@ struct aggregate {
 };
 
 /* Fills in the shapes and the inputs, and counts their parts. */
-varve_status aggregate_plan_inputs(struct aggregate *aggregate, varve_error *err);
+varve_status aggregate_plan_inputs(struct aggregate *self, varve_error *err);
 
 /* Merges `states` into the group with this key, which is added if it is new. */
 varve_status group_table_merge(const struct aggregate *aggregate, struct group_table *table,

@@ -141,13 +141,17 @@ def test_groups_vanish_when_another_engine_removes_their_rows(filled):
     assert_up_to_date(filled)
 
 
-def test_a_rollback_is_noticed(filled):
+@pytest.mark.parametrize("ours", [True, False])
+def test_a_rollback_is_noticed(filled, ours):
     before = filled.table.info()["snapshot_id"], dict(filled.rows)
     filled.append([("a", "temp", START, 99), ("c", "temp", START + 5 * DAY, 1)])
     filled.refresh("hourly")
-    filled.as_another_engine(
-        lambda theirs: theirs.manage_snapshots().rollback_to_snapshot(before[0]).commit()
-    )
+    if ours:
+        filled.table.rollback(before[0])
+    else:
+        filled.as_another_engine(
+            lambda theirs: theirs.manage_snapshots().rollback_to_snapshot(before[0]).commit()
+        )
     filled.rows = before[1]
     assert filled.route(HOURLY) == "rollup"
     filled.refresh("hourly")

@@ -59,6 +59,14 @@ def test_routing_can_be_turned_off(filled):
     assert filled.route(DAILY) == "aggregate"
 
 
+def test_an_earlier_snapshot_is_not_answered_from_newer_buckets(filled):
+    earlier = filled.table.info()["snapshot_id"]
+    filled.append([("a", "temp", START + timedelta(seconds=1), 1)])
+    filled.refresh("hourly")
+    query = f"SELECT count(value) FROM plant.sensor AT (VERSION => {earlier})"
+    assert filled.sql(query) == [(4 * 3 * 288,)]
+
+
 def test_stored_copies_are_counted_from_rows(filled):
     filled.append([("a", "temp", START, 1)])
     filled.refresh("hourly")
@@ -117,6 +125,7 @@ def test_measures_merge_from_their_states(filled):
         "counter_diff(ts, value)",
         "gap_count(ts, INTERVAL 4 MINUTE)",
         "flatline_seconds(ts, value, INTERVAL 1 MINUTE)",
+        "flatline_count(ts, code, INTERVAL 1 MINUTE)",
         "first(ts, value)",
         "m4(ts, value)",
         "ohlc(ts, value)",
