@@ -61,7 +61,8 @@ varve_status lake_create_table(varve_lake *lake, const char *name,
                                varve_table **out, varve_error *err);
 
 /* varve_table_drop, or with `only_rollup` varve_rollup_drop. */
-varve_status lake_drop_table(varve_lake *lake, const char *name, bool only_rollup, varve_error *err);
+varve_status lake_drop_table(varve_lake *lake, const char *name, bool only_rollup,
+                             varve_error *err);
 
 /* The routine maintenance that follows a commit of rows, if the caller and the table want it. */
 varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice choice,

@@ -65,8 +65,8 @@ varve_status rollup_load(struct table *table, int64_t max_age_us, struct rollup 
 
     *rollup = (struct rollup){.table = table_retain(table)};
     TRY(table_current(table, max_age_us, &state, err));
-    TRY_DONE(
-        rollup_definition_load(table->name, state->metadata, &rollup->arena, &rollup->definition, err));
+    TRY_DONE(rollup_definition_load(table->name, state->metadata, &rollup->arena,
+                                    &rollup->definition, err));
     TRY_DONE(view_init(&rollup->view, state, NULL, err));
     TRY_DONE(view_check_time_series(&rollup->view, "buckets", err));
     TRY_DONE(buckets_init(&rollup->buckets, &rollup->view.time->type, definition->width_us,

@@ -1,5 +1,5 @@
 /* Fails each allocation of a rollup's creation, refresh and use in turn. No answer may change, and
- * the sanitizers look for leaks. */
+ * nothing may leak. */
 #include "support/failing_alloc.h"
 #include "support/properties.h"
 #include "support/unit.h"
@@ -35,7 +35,8 @@ static void append(varve_table *table, int64_t first_us, int64_t step_us, int64_
     struct type schema;
     struct readings source = {{&schema, next_batch}};
 
-    assert_ok(type_parse(&arena, slice_of_text("struct<device: string, ts: timestamptz, value: double>"),
+    assert_ok(type_parse(&arena,
+                         slice_of_text("struct<device: string, ts: timestamptz, value: double>"),
                          &schema, &err));
     assert_ok(vector_init(&source.batch, &schema, VECTOR_FLAT, &err));
     for (int64_t row = 0; row < count; row++) {
@@ -72,10 +73,9 @@ static varve_status read_count(varve_scan *scan, int64_t *count)
 static varve_status count_rows(varve_table *table, int64_t *count, const char **route)
 {
     const int64_t edges[] = {0, 6 * HOUR_US, 24 * HOUR_US};
-    const varve_aggregate_options options = {sizeof options, .aggregates = COLUMNS + 1,
-                                             .aggregate_count = COUNT_OF(COLUMNS) - 1,
-                                             .bucket_edges_us = edges,
-                                             .bucket_edge_count = COUNT_OF(edges)};
+    const varve_aggregate_options options = {
+        sizeof options, .aggregates = COLUMNS + 1, .aggregate_count = COUNT_OF(COLUMNS) - 1,
+        .bucket_edges_us = edges, .bucket_edge_count = COUNT_OF(edges)};
     varve_scan_stats stats = {sizeof stats};
     varve_view *view = NULL;
     varve_scan *scan = NULL;
@@ -100,8 +100,11 @@ enum step {
 
 static varve_status create(varve_lake *lake)
 {
-    const varve_rollup_options options = {sizeof options,     "plant.t", HOUR_US,
-                                          .columns = COLUMNS, .column_count = COUNT_OF(COLUMNS),
+    const varve_rollup_options options = {sizeof options,
+                                          "plant.t",
+                                          HOUR_US,
+                                          .columns = COLUMNS,
+                                          .column_count = COUNT_OF(COLUMNS),
                                           .if_not_exists = true};
 
     return varve_rollup_create(lake, "plant.hourly", &options, NULL);
@@ -114,6 +117,7 @@ static bool fail_after(long successes, enum step step)
     const varve_create_options options = {
         sizeof options, .schema_text = "device:string,ts:timestamptz,value:double",
         .settings = PROPERTIES({"time-column", "ts"}, {"series-key", "device"})};
+    const long live_blocks = failing_alloc_live_blocks();
     const char *route = "";
     int64_t count = 23;
     varve_table *table;
@@ -131,7 +135,8 @@ static bool fail_after(long successes, enum step step)
     if (step == QUERY)
         rc = count_rows(table, &count, &route);
     else
-        rc = step == CREATE ? create(lake) : varve_rollup_refresh(lake, "plant.hourly", NULL, NULL, NULL);
+        rc = step == CREATE ? create(lake)
+                            : varve_rollup_refresh(lake, "plant.hourly", NULL, NULL, NULL);
     const bool failed = failing_alloc_disarm();
     assert_true(rc == VARVE_OK ? count == 23 : failed);
 
@@ -144,6 +149,7 @@ static bool fail_after(long successes, enum step step)
     assert_string_equal(route, "rollup");
     varve_table_close(table);
     varve_lake_close(lake);
+    assert_int_equal(failing_alloc_live_blocks(), live_blocks);
     return failed;
 }
 
