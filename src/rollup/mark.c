@@ -116,7 +116,7 @@ static varve_status list_files(const struct view *view, struct buf *stretches, v
 
         buf_put(stretches, &stretch, sizeof stretch);
     }
-    if (view->snapshot && snapshot_summary_count(view->snapshot, "total-delete-files") != 0)
+    if (view->snapshot)
         TRY(manifest_list_load(view->store, view->runtime->cache, view->snapshot, &list, err));
     for (size_t i = 0; list && i < list->count; i++) {
         if (list->files[i].holds_deletes)

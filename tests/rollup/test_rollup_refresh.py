@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 import varve
 from pyiceberg.types import LongType
+from support.deletes import commit_deletes, live_files, position_deletes
 from support.engines import duckdb_scan, pyiceberg_open, read_metadata
 from support.rollups import DAY, HOUR, SCHEMA, START, Site
 
@@ -138,6 +139,17 @@ def test_groups_vanish_when_another_engine_removes_their_rows(filled):
     assert filled.route(HOURLY) == "rollup"
     assert filled.refresh("hourly")["rows_written"] == 0
     assert total(filled) == 4 * 2 * 288
+    assert_up_to_date(filled)
+
+
+def test_delete_files_are_noticed(filled):
+    folder = filled.folder / "plant" / "sensor"
+    file = min(live_files(folder), key=lambda file: file["file_path"])
+    commit_deletes(folder, [position_deletes(folder, [(file, range(12))])])
+    filled.set_clock(filled.now)
+    filled.forget(lambda r: (r["device"], r["metric"]) == ("a", "flow") and r["ts"] < START + HOUR)
+    assert filled.route(HOURLY) == "rollup"
+    assert filled.refresh("hourly")["rows_written"] == 4 * 24 - 1
     assert_up_to_date(filled)
 
 
