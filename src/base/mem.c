@@ -60,7 +60,7 @@ void mem_free(void *memory)
  * seen a large block freed; then it keeps up to twice that size. The block is never touched. */
 void mem_expect_large_blocks(void)
 {
-#ifdef __GLIBC__
+#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) /* Which would touch all its shadow. */
     void *volatile block = valloc(LARGEST_ADAPTIVE_BLOCK_BYTES);
 
     free(block);
