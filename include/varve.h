@@ -17,6 +17,7 @@
 #ifndef VARVE_H
 #define VARVE_H
 
+#include "varve/adopt.h"
 #include "varve/aggregate.h"
 #include "varve/common.h"
 #include "varve/contract.h"

@@ -19,6 +19,7 @@ LAYERS = [
     ["write"],
     ["rollup"],
     ["maintain"],
+    ["migrate"],
     ["delta", "text"],
     ["lake"],
 ]

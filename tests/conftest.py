@@ -5,7 +5,8 @@ import sys
 
 from support.paths import BUILD
 
-for name in [name for name in os.environ if name.startswith(("AWS_", "VARVE_WAREHOUSE"))]:
+ACCOUNTS = ("AWS_", "VARVE_WAREHOUSE", "VARVE_CATALOG")
+for name in [name for name in os.environ if name.startswith(ACCOUNTS)]:
     del os.environ[name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["AWS_CONFIG_FILE"] = os.devnull

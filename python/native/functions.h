@@ -4,6 +4,7 @@
 
 #include "support.h"
 
+extern PyMethodDef adopt_functions[];
 extern PyMethodDef append_functions[];
 extern PyMethodDef history_functions[];
 extern PyMethodDef import_functions[];

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import warnings
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -23,6 +24,13 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 
 
+def _warned(text: str) -> dict[str, Any]:
+    report: dict[str, Any] = json.loads(text)
+    for warning in report.get("warnings", ()):
+        warnings.warn(warning, stacklevel=3)
+    return report
+
+
 class Lake:
     """The tables under one location, with the threads and the cache that they share.
 
@@ -35,6 +43,7 @@ class Lake:
         storage_options: Such as `aws_endpoint` and `aws_region`.
         settings: Such as `memory-limit` and `threads`.
         now: A fixed time that replaces the clock.
+        catalog: The address of an Iceberg REST catalog, which then has the tables.
     """
 
     def __init__(
@@ -43,9 +52,12 @@ class Lake:
         storage_options: Mapping[str, Setting] | None = None,
         settings: Mapping[str, Setting] | None = None,
         now: datetime | str | None = None,
+        catalog: str | None = None,
     ) -> None:
         if location is None:
             location = os.environ.get("VARVE_WAREHOUSE") or "warehouse"
+        if catalog is not None:
+            storage_options = {**(storage_options or {}), "catalog": catalog}
         self._options = _settings.pairs(storage_options, settings)
         self._now = now.isoformat() if isinstance(now, datetime) else now
         handle = _native.lake_open(os.fsencode(location), self._options, self._now)
@@ -141,6 +153,37 @@ class Lake:
     def drop_rollup(self, name: str) -> None:
         """As `drop_table`, but only for a rollup."""
         _native.rollup_drop(self._handle.get(), name)
+
+    def adopt(
+        self,
+        name: str,
+        source: Location | None = None,
+        *,
+        copy: bool = False,
+        dry_run: bool = False,
+        properties: Mapping[str, Setting] | None = None,
+        **contract: Setting,
+    ) -> dict[str, Any]:
+        """Make an existing table the time-series table `name`, and report what changed.
+
+        The report's `warnings` are also issued as Python warnings.
+
+        Args:
+            source: The folder or a metadata file of a table elsewhere, which is left as it is.
+                Without it, the table that the lake has under `name` is changed in place.
+            copy: Copy the source's files into the warehouse.
+            dry_run: Change nothing, and also count the rows that dedup would hide.
+            properties: As for `create_table`.
+            contract: As for `create_table`.
+        """
+        location = None if source is None else os.fsencode(source)
+        settings = _settings.pairs(properties, contract)
+        text = _native.lake_adopt(self._handle.get(), name, location, settings, copy, dry_run)
+        return _warned(text)
+
+    def copy_table(self, name: str, to: "Lake", new_name: str | None = None) -> dict[str, Any]:
+        """Copy a table, with all its snapshots, into another lake's warehouse."""
+        return _warned(_native.table_copy(self._handle.get(), name, to._handle.get(), new_name))
 
     def import_files(
         self,

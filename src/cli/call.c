@@ -10,6 +10,7 @@
 const struct flag global_flags[] = {
     {"warehouse", "LOCATION", "A path, s3:// or http(s):// ($VARVE_WAREHOUSE, else ./warehouse)",
      .letter = 'w'},
+    {"catalog", "URL", "An Iceberg REST catalog that has the tables ($VARVE_CATALOG)"},
     {"option", "NAME=VALUE", "A storage option or setting, such as threads=2", true, 'o'},
     {"now", "TIME", "Use this time in place of the clock"},
     {"help", NULL, "Show help", .letter = 'h'},
@@ -255,28 +256,37 @@ static int64_t fixed_clock(void *context)
     return *(const int64_t *)context;
 }
 
+varve_status call_open_lake_at(struct call *call, const char *location, const char *catalog,
+                               varve_lake **out, varve_error *err)
+{
+    struct settings settings = {0};
+    varve_status rc = call_settings(call, "option", &settings, err);
+
+    if (catalog)
+        settings_add(&settings, "catalog", catalog);
+
+    const varve_lake_options options = {.struct_size = sizeof options,
+                                        .settings = settings.items,
+                                        .setting_count = settings.count,
+                                        .now_us = call_has(call, "now") ? fixed_clock : NULL,
+                                        .clock_context = &call->now_us};
+    if (rc == VARVE_OK)
+        rc = varve_lake_open(location, &options, out, err);
+    settings_reset(&settings);
+    return rc;
+}
+
 varve_status call_open_lake(struct call *call, varve_error *err)
 {
     const char *location = call_value(call, "warehouse");
     const char *from_environment = getenv("VARVE_WAREHOUSE");
     const char *now = call_value(call, "now");
-    struct settings settings = {0};
 
     if (!location)
         location = from_environment && *from_environment ? from_environment : "warehouse";
     if (now && varve_parse_time(now, &call->now_us, err) != VARVE_OK)
         return usage_error(call, err, "--now: %s", err->message);
-
-    varve_status rc = call_settings(call, "option", &settings, err);
-    const varve_lake_options options = {.struct_size = sizeof options,
-                                        .settings = settings.items,
-                                        .setting_count = settings.count,
-                                        .now_us = now ? fixed_clock : NULL,
-                                        .clock_context = &call->now_us};
-    if (rc == VARVE_OK)
-        rc = varve_lake_open(location, &options, &call->lake, err);
-    settings_reset(&settings);
-    return rc;
+    return call_open_lake_at(call, location, call_value(call, "catalog"), &call->lake, err);
 }
 
 varve_status with_table(struct call *call, table_fn fn, varve_error *err)

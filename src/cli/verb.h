@@ -58,6 +58,10 @@ void call_reset(struct call *call);
 /* Opens `call->lake` as the global flags say. */
 varve_status call_open_lake(struct call *call, varve_error *err);
 
+/* Another lake with the same options and clock. `catalog` may be NULL. */
+varve_status call_open_lake_at(struct call *call, const char *location, const char *catalog,
+                               varve_lake **out, varve_error *err);
+
 /* Finds the verb that the words start with, and says how many of them name it. */
 varve_status verb_find(struct call *call, const char *const *words, size_t count,
                        const struct verb **out, size_t *used, varve_error *err);

@@ -5,6 +5,8 @@ extern const struct verb demo_verb;
 extern const struct verb create_verb;
 extern const struct verb import_verb;
 extern const struct verb append_verb;
+extern const struct verb adopt_verb;
+extern const struct verb copy_verb;
 extern const struct verb sql_verb;
 extern const struct verb latest_verb;
 extern const struct verb ls_verb;
@@ -27,6 +29,8 @@ const struct verb *const verbs[] = {
     &create_verb,
     &import_verb,
     &append_verb,
+    &adopt_verb,
+    &copy_verb,
     &sql_verb,
     &latest_verb,
     &ls_verb,

@@ -92,3 +92,32 @@ void name_mapping_apply(const struct name_mapping *mapping, struct type *file_sc
         name_mapping_apply(&entry->children, &file_schema->fields[i].type);
     }
 }
+
+static void put_mapping(struct json_writer *json, const struct type *parent)
+{
+    json_begin_array(json);
+    for (size_t i = 0; i < parent->field_count; i++) {
+        json_begin_object(json);
+        json_member_int(json, "field-id", parent->fields[i].id);
+        json_member_array(json, "names");
+        json_put_text(json, mapped_name_of(parent, i));
+        json_end_array(json);
+        if (parent->fields[i].type.field_count) {
+            json_put_key(json, "fields");
+            put_mapping(json, &parent->fields[i].type);
+        }
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+varve_status name_mapping_text(struct arena *arena, const struct type *schema, const char **out,
+                               varve_error *err)
+{
+    struct buf text = {0};
+
+    put_mapping(&(struct json_writer){.out = &text}, schema);
+    *out = text.failed ? NULL : arena_copy(arena, text.data, text.length);
+    buf_reset(&text);
+    return *out ? VARVE_OK : error_no_memory(err);
+}

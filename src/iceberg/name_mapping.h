@@ -22,6 +22,10 @@ struct mapped_name {
 varve_status name_mapping_load(struct arena *arena, const struct metadata *metadata,
                                const struct name_mapping **out, varve_error *err);
 
+/* The property's value that maps each field of a schema by its name, in the arena. */
+varve_status name_mapping_text(struct arena *arena, const struct type *schema, const char **out,
+                               varve_error *err);
+
 /* Gives every field of a file's schema, at any depth, its mapped id or FIELD_ID_NONE. */
 void name_mapping_apply(const struct name_mapping *mapping, struct type *file_schema);
 

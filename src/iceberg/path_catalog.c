@@ -271,6 +271,21 @@ static varve_status catalog_create(struct catalog *catalog, const char *name,
     return rc;
 }
 
+static varve_status catalog_enrol(struct catalog *catalog, const char *name,
+                                  const struct metadata *metadata, const char *const *new_files,
+                                  size_t new_file_count, varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    if (rc == VARVE_OK)
+        rc = path_table_enrol(&table, metadata, new_files, new_file_count, err);
+    if (rc == VARVE_OK)
+        write_table_list(catalog);
+    arena_reset(&table.arena);
+    return rc;
+}
+
 static varve_status catalog_commit(struct catalog *catalog, const char *name,
                                    const struct table_version *base, const struct change *change,
                                    const char *const *new_files, size_t new_file_count,
@@ -336,6 +351,7 @@ varve_status path_catalog_open(const struct runtime *runtime, struct store *stor
         .refresh = catalog_refresh,
         .is_copy = catalog_is_copy,
         .create = catalog_create,
+        .enrol = catalog_enrol,
         .commit = catalog_commit,
         .prune = catalog_prune,
         .drop = catalog_drop,

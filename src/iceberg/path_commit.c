@@ -7,7 +7,6 @@
  *    pruned: look for our commit in the newest version.
  * 4. Update the hint, which is allowed to fail. */
 
-#include "base/ascii.h"
 #include "base/hash.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
@@ -253,7 +252,7 @@ static varve_status name_taken(const struct path_table *table, varve_error *err)
 }
 
 /* Version 1 of a table may have been pruned, so creating it proves nothing. */
-static varve_status check_vacant(struct path_table *table, varve_error *err)
+static varve_status check_vacant(struct path_table *table, bool takes_over, varve_error *err)
 {
     struct store_listing listing = {0};
     varve_status rc;
@@ -261,10 +260,8 @@ static varve_status check_vacant(struct path_table *table, varve_error *err)
     TRY_DONE(store_list(table->store, table->metadata_folder, "", false, &listing, err));
     if (path_newest_listed(&listing, NULL))
         TRY_DONE(name_taken(table, err));
-    for (size_t i = 0; i < listing.count; i++) {
-        const char *name = location_name(listing.objects[i].location);
-
-        if (ascii_is_digit(*name) && strstr(name, ".metadata.json"))
+    for (size_t i = 0; i < listing.count && !takes_over; i++) {
+        if (path_is_foreign_version(listing.objects[i].location))
             TRY_DONE(
                 error_set(err, VARVE_EXISTS, "%s holds a table of another catalog", table->folder));
     }
@@ -284,11 +281,27 @@ varve_status path_table_create(struct path_table *table, const struct change *ch
 
     if (!file)
         return error_no_memory(err);
-    TRY(check_vacant(table, err));
+    TRY(check_vacant(table, false, err));
     runtime_uuid(table->runtime, uuid);
     TRY(metadata_create(uuid, table->folder, change, file, &out->metadata, err));
     out->number = 1;
 
     const varve_status rc = publish(table, NULL, out, NULL, 0, err);
+    return rc == VARVE_CONFLICT ? name_taken(table, err) : rc;
+}
+
+varve_status path_table_enrol(struct path_table *table, const struct metadata *metadata,
+                              const char *const *new_files, size_t new_file_count, varve_error *err)
+{
+    const char *file = path_table_version_file(table, 1);
+    struct table_version first = {.number = 1};
+
+    if (!file)
+        return error_no_memory(err);
+    TRY(check_vacant(table, true, err));
+    TRY(metadata_apply(metadata, &(struct change){0}, file, &first.metadata, err));
+
+    const varve_status rc = publish(table, NULL, &first, new_files, new_file_count, err);
+    table_version_reset(&first);
     return rc == VARVE_CONFLICT ? name_taken(table, err) : rc;
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/ascii.h"
 #include "base/hash.h"
 #include "base/mem.h"
 #include "iceberg/path_table.h"
@@ -56,6 +57,13 @@ int64_t path_version_number(const char *location)
             return number;
     }
     return 0;
+}
+
+bool path_is_foreign_version(const char *location)
+{
+    const char *name = location_name(location);
+
+    return ascii_is_digit(*name) && strstr(name, ".metadata.json");
 }
 
 int64_t path_newest_listed(const struct store_listing *listing, const char **file)

@@ -27,6 +27,9 @@ const char *path_table_version_file(struct path_table *table, int64_t number);
 /* The N of a version file's location, plain or gzipped; 0 for any other file. */
 int64_t path_version_number(const char *location);
 
+/* Whether this is a version file as other catalogs name them: 00001-UUID.metadata.json. */
+bool path_is_foreign_version(const char *location);
+
 /* The highest version in a listing; 0 if none. `file` may be NULL. */
 int64_t path_newest_listed(const struct store_listing *listing, const char **file);
 
@@ -50,6 +53,9 @@ varve_status path_table_refresh(struct path_table *table, const struct table_ver
                                 struct table_version *out, varve_error *err);
 varve_status path_table_create(struct path_table *table, const struct change *change,
                                struct table_version *out, varve_error *err);
+varve_status path_table_enrol(struct path_table *table, const struct metadata *metadata,
+                              const char *const *new_files, size_t new_file_count,
+                              varve_error *err);
 varve_status path_table_commit(struct path_table *table, const struct table_version *base,
                                const struct change *change, const char *const *new_files,
                                size_t new_file_count, struct table_version *out, varve_error *err);

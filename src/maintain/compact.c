@@ -2,6 +2,7 @@
 #include "maintain/compact_plan.h"
 #include "maintain/derived.h"
 #include "maintain/maintain.h"
+#include "maintain/relay.h"
 #include "table/transaction.h"
 #include "write/rewrite.h"
 #include "write/timelake_index.h"
@@ -109,6 +110,7 @@ varve_status maintain_compaction(struct table *table, const struct maintain_opti
     struct compaction self = {.table = table, .options = options, .report = report};
     bool found_work = true;
 
+    TRY(maintain_relay(table, options, report, err));
     for (unsigned pass = 0; found_work && pass < MAX_PASSES; pass++) {
         const varve_status rc = run_pass(&self, &found_work, err);
         if (rc != VARVE_OK) {

@@ -39,6 +39,13 @@ static const struct definition {
     [OPTION_CONNECT_TIMEOUT] = {"connect_timeout", {0}, SYNTAX_DURATION, "5s"},
     [OPTION_TIMEOUT] = {"timeout", {0}, SYNTAX_DURATION, "30s"},
     [OPTION_MAX_RETRIES] = {"max_retries", {0}, SYNTAX_RETRIES, "6"},
+    [OPTION_CATALOG] = {"catalog", {"VARVE_CATALOG"}},
+    [OPTION_CATALOG_WAREHOUSE] = {"catalog_warehouse", {"VARVE_CATALOG_WAREHOUSE"}},
+    [OPTION_CATALOG_TOKEN] = {"catalog_token", {"VARVE_CATALOG_TOKEN"}},
+    [OPTION_CATALOG_CREDENTIAL] = {"catalog_credential", {"VARVE_CATALOG_CREDENTIAL"}},
+    [OPTION_CATALOG_OAUTH_URL] = {"catalog_oauth_url"},
+    [OPTION_CATALOG_SCOPE] = {"catalog_scope", {0}, SYNTAX_TEXT, "catalog"},
+    [OPTION_CATALOG_SIGNING_NAME] = {"catalog_signing_name"},
 };
 
 const char *environment_value(const char *name)

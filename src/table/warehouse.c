@@ -57,6 +57,11 @@ void warehouse_set_open_age(struct warehouse *warehouse, int64_t max_age_us)
     warehouse->open_age_us = max_age_us;
 }
 
+struct catalog *warehouse_catalog(const struct warehouse *warehouse)
+{
+    return warehouse->catalog;
+}
+
 varve_status warehouse_list(struct warehouse *warehouse, struct table_names *out, varve_error *err)
 {
     return warehouse->catalog->list(warehouse->catalog, out, err);

@@ -20,6 +20,8 @@ void warehouse_free(struct warehouse *warehouse);
  * as TABLE_AGE_CONTRACT. Call this before other threads use the warehouse. */
 void warehouse_set_open_age(struct warehouse *warehouse, int64_t max_age_us);
 
+struct catalog *warehouse_catalog(const struct warehouse *warehouse);
+
 varve_status warehouse_list(struct warehouse *warehouse, struct table_names *out, varve_error *err);
 varve_status warehouse_open_table(struct warehouse *warehouse, const char *name, struct table **out,
                                   varve_error *err);

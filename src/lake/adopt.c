@@ -1,0 +1,118 @@
+/* Adopting and copying tables. */
+#include "lake/adopt.h"
+
+#include "base/mem.h"
+#include "migrate/migrate.h"
+#include "store/location.h"
+
+static varve_status adopt_iceberg(const struct adopt_call *call, varve_error *err)
+{
+    const varve_lake *lake = call->lake;
+    const struct destination to = {&lake->runtime, lake->store, lake->warehouse, call->name,
+                                   &call->options->progress};
+
+    return migrate_adopt(&to, call->from, call->options, call->report, err);
+}
+
+/* The last is taken when no other is detected, and says what it could not find. */
+static const struct adopt_source *const sources[] = {
+    &(const struct adopt_source){"iceberg", NULL, adopt_iceberg},
+};
+
+static varve_status detect_source(const struct adopt_call *call, const struct adopt_source **out,
+                                  varve_error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        bool found = false;
+
+        *out = sources[i];
+        if (call->from && sources[i]->detect)
+            TRY(sources[i]->detect(call, &found, err));
+        if (found)
+            break;
+    }
+    return VARVE_OK;
+}
+
+static varve_status resolve_name(const char *name, char **out, varve_error *err)
+{
+    return name ? table_name_resolve(name, out, err)
+                : error_set(err, VARVE_INVALID, "the table has no name");
+}
+
+static varve_status end_report(struct json_writer *json, char **report, varve_error *err)
+{
+    json_end_object(json);
+    return report ? buf_take_text(json->out, report, err) : VARVE_OK;
+}
+
+varve_status varve_adopt(varve_lake *lake, const char *name, const varve_adopt_options *options,
+                         char **report, varve_error *err)
+{
+    struct buf text = {0};
+    struct json_writer json = {.out = &text};
+    const struct adopt_source *source;
+    varve_adopt_options own;
+    char *full_name = NULL;
+    char *from = NULL;
+    varve_status rc;
+
+    if (report)
+        *report = NULL;
+    TRY(options_read(options, &own, sizeof own, err));
+    TRY(resolve_name(name, &full_name, err));
+    if (own.from ? !*own.from : own.copy)
+        TRY_DONE(error_set(err, VARVE_INVALID, "the location to adopt from is missing"));
+    if (own.from)
+        TRY_DONE(location_canonical(own.from, &from, err));
+
+    const struct adopt_call call = {lake, full_name, &own, from, &json};
+    TRY_DONE(detect_source(&call, &source, err));
+    json_begin_object(&json);
+    json_member_text(&json, "table", full_name);
+    json_member_text(&json, "source_kind", source->name);
+    json_member_bool(&json, "dry_run", own.dry_run);
+    TRY_DONE(source->run(&call, err));
+    rc = end_report(&json, report, err);
+done:
+    if (rc != VARVE_OK)
+        error_prefix(err, "adopt %s", full_name);
+    buf_reset(&text);
+    mem_free(from);
+    mem_free(full_name);
+    return rc;
+}
+
+varve_status varve_table_copy(varve_lake *from, const char *name, varve_lake *to,
+                              const varve_copy_options *options, char **report, varve_error *err)
+{
+    struct buf text = {0};
+    struct json_writer json = {.out = &text};
+    struct table_state *state = NULL;
+    varve_table *table = NULL;
+    varve_copy_options own;
+    char *full_name = NULL;
+    varve_status rc;
+
+    if (report)
+        *report = NULL;
+    TRY(options_read(options, &own, sizeof own, err));
+    TRY(resolve_name(own.name ? own.name : name, &full_name, err));
+    TRY_DONE(varve_table_open(from, name, &table, err));
+    TRY_DONE(table_current(table->table, TABLE_AGE_FRESH, &state, err));
+
+    const struct destination target = {&to->runtime, to->store, to->warehouse, full_name,
+                                       &own.progress};
+    json_begin_object(&json);
+    json_member_text(&json, "table", full_name);
+    TRY_DONE(migrate_copy(state, &target, &json, err));
+    rc = end_report(&json, report, err);
+done:
+    if (rc != VARVE_OK)
+        error_prefix(err, "copy to %s in %s", full_name, to->location);
+    table_state_release(state);
+    varve_table_close(table);
+    buf_reset(&text);
+    mem_free(full_name);
+    return rc;
+}

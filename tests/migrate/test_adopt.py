@@ -1,0 +1,198 @@
+"""Adopting tables that PyIceberg wrote."""
+
+import gzip
+import json
+import shutil
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import varve
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.transforms import DayTransform
+from support.command import Command
+from support.foreign_tables import (
+    SCHEMA,
+    START,
+    batch,
+    deduplicated,
+    read_by_pyiceberg,
+    rows_of,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:this forks")
+BATCHES = [batch(seed) for seed in range(4)]
+
+
+@pytest.fixture
+def catalog(tmp_path):
+    catalog = SqlCatalog("old", uri="sqlite:///:memory:", warehouse=f"file://{tmp_path}/old")
+    catalog.create_namespace("plant")
+    return catalog
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return varve.Lake(tmp_path / "new")
+
+
+def fill(catalog, by=None, version=2, batches=BATCHES):
+    table = catalog.create_table("plant.t", SCHEMA, properties={"format-version": str(version)})
+    if by:
+        with table.update_spec() as spec:
+            if by == "day":
+                spec.add_field("ts", DayTransform(), "day")
+            else:
+                spec.add_identity(by)
+    for each in batches:
+        table.append(each)
+    return table
+
+
+def path_of(location):
+    return Path(location.removeprefix("file://"))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("by", "version", "rule"),
+    [
+        (None, 2, "last"),
+        (None, 1, "last"),
+        ("device", 2, "first"),
+        ("device", 1, "last"),
+        ("day", 2, "last"),
+    ],
+)
+def test_rows_are_right_at_every_stage(catalog, lake, by, version, rule):
+    source = fill(catalog, by, version)
+    before = contents(path_of(source.location()))
+    with pytest.warns(UserWarning, match="forks the source"):
+        report = lake.adopt("plant.t", source.location(), series_key="device", dedup=rule)
+    assert report["files_to_repartition"] == (0 if by == "day" else report["files"])
+    table = lake.table("plant.t")
+    assert rows_of(table.scan()) == deduplicated(BATCHES, rule)
+
+    expected = deduplicated([*BATCHES, batch(9)], rule)
+    table.append(batch(9), maintain=False)
+    assert rows_of(table.scan()) == expected
+    table.maintain()
+    assert rows_of(table.scan()) == expected
+    assert table.check()["ok"]
+
+    theirs = read_by_pyiceberg(table)
+    assert rows_of(theirs.scan().to_arrow()) == expected
+    assert [task.file.spec_id for task in theirs.scan().plan_files()] == [theirs.spec().spec_id] * 3
+    assert rows_of(theirs.scan(snapshot_id=source.history()[0].snapshot_id).to_arrow()) == rows_of(
+        BATCHES[0]
+    )
+    lake.drop_table("plant.t")
+    assert contents(path_of(source.location())) == before
+
+
+@pytest.mark.parametrize("rule", ["last", "first"])
+def test_files_of_one_commit_keep_their_order_and_need_no_field_ids(catalog, tmp_path, rule):
+    batches = [pa.concat_tables([batch(seed)] * 400) for seed in range(3)]
+    source = fill(catalog, batches=[])
+    for number, each in enumerate(batches):
+        pq.write_table(each, tmp_path / f"{number}.parquet")
+    source.add_files([f"{tmp_path}/{number}.parquet" for number in (1, 2, 0)])
+    source.transaction().remove_properties("schema.name-mapping.default").commit_transaction()
+
+    lake = varve.Lake(tmp_path / "new", settings={"memory-limit": "1MiB"})
+    report = lake.adopt("plant.t", source.location(), series_key="device", dedup=rule)
+    assert "schema.name-mapping.default" in report["changes"]
+    table = lake.table("plant.t")
+    assert rows_of(table.scan()) == deduplicated(batches, rule)
+    table.maintain()
+    assert rows_of(read_by_pyiceberg(table).scan().to_arrow()) == deduplicated(batches, rule)
+
+
+def test_appends_re_lay_a_step_at_a_time(catalog, lake):
+    batches = [batch(seed, 20) for seed in range(3)]
+    source = fill(catalog, batches=batches)
+    lake.adopt("plant.t", source.location(), series_key="device")
+    table = lake.table("plant.t")
+    assert table.append(batch(9)).maintenance_error is None
+    theirs = read_by_pyiceberg(table)
+    assert {task.file.spec_id for task in theirs.scan().plan_files()} == {theirs.spec().spec_id}
+    assert rows_of(table.scan()) == deduplicated([*batches, batch(9)])
+
+
+def test_a_dry_run_counts_and_changes_nothing(catalog, tmp_path):
+    source = fill(catalog)
+    command = Command(tmp_path / "new", "--now", "2026-01-04T12:00:00Z")
+    flags = ["--from", source.location(), "--series-key", "device", "--retention", "2d"]
+    report = command.json("adopt", "plant.t", *flags, "--dry-run")
+    rows = rows_of(pa.concat_tables(BATCHES))
+    assert report["rows"] == len(rows)
+    assert report["rows_hidden_by_dedup"] == len(rows) - len(deduplicated(BATCHES))
+    assert report["rows_past_retention"] == sum(ts < START + timedelta(1) for _, ts, _ in rows)
+    assert report["changes"]["partition-by"] == ["ts_day"]
+    until = START + timedelta(days=33, hours=12)
+    assert int(report["changes"]["timelake.keep-snapshots-until"]) == until.timestamp() * 1000
+    assert not (tmp_path / "new").exists()
+    assert "warning: this forks" in command.run("adopt", "plant.t", *flags).stderr
+
+
+def test_a_contract_that_cannot_hold_is_refused(catalog, lake, tmp_path):
+    nulls = pa.Table.from_pylist([{"device": "d0"}], SCHEMA)
+    source = fill(catalog, batches=[batch(0), nulls]).location()
+    with pytest.raises(varve.Error, match='"ts" is null in 1 of 61 rows'):
+        lake.adopt("plant.t", source)
+    with pytest.raises(varve.Error, match="needs a timestamp"):
+        lake.adopt("plant.t", source, time_column="value")
+    with pytest.raises(varve.Error, match="there is no table in"):
+        lake.adopt("plant.t", tmp_path)
+    assert lake.tables() == []
+    lake.adopt("plant.t", source, time_column="none")
+    assert lake.table("plant.t").scan().num_rows == 61
+
+
+def test_a_table_of_another_catalog_is_taken_over_only_on_request(catalog, tmp_path):
+    source = fill(catalog)
+    lake = varve.Lake(tmp_path / "old")
+    with pytest.raises(varve.Error, match="another catalog owns"):
+        lake.adopt("plant.t")
+    current = path_of(source.metadata_location)
+    shutil.copy(current, current.with_name(current.name[:6] + "rival.metadata.json"))
+    with pytest.raises(varve.Error, match="name the metadata file itself"):
+        lake.adopt("plant.t", source.location())
+    with pytest.warns(UserWarning, match="takes the table away"):
+        lake.adopt("plant.t", current, series_key="device")
+    assert rows_of(lake.table("plant.t").scan()) == deduplicated(BATCHES)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_compressed_hadoop_table_is_adopted_in_place(catalog, tmp_path, version):
+    current = path_of(fill(catalog, "device", version).metadata_location)
+    text = current.read_bytes()
+    for each in current.parent.glob("*.json"):
+        each.unlink()
+    current.with_name("v7.gz.metadata.json").write_bytes(gzip.compress(text))
+    lake = varve.Lake(tmp_path / "old")
+    table = lake.table("plant.t")
+    assert table.scan().num_rows == 240
+    assert lake.adopt("plant.t", series_key="device")["warnings"] == []
+    assert rows_of(table.scan()) == deduplicated(BATCHES)
+    adopted = json.loads(current.with_name("v8.metadata.json").read_text())
+    assert (adopted["table-uuid"], adopted["format-version"]) == (json.loads(text)["table-uuid"], 2)
+    with pytest.raises(varve.Error, match="time-series table already"):
+        lake.adopt("plant.t")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_copy_outlives_its_source(catalog, lake, tmp_path, version):
+    source = fill(catalog, "device", version)
+    report = lake.adopt("plant.t", source.location(), series_key="device", copy=True)
+    assert report["warnings"] == []
+    shutil.rmtree(tmp_path / "old")
+    table = lake.table("plant.t")
+    assert rows_of(table.scan()) == deduplicated(BATCHES)
+    assert rows_of(read_by_pyiceberg(table).scan().to_arrow()) == rows_of(pa.concat_tables(BATCHES))
+    assert table.check()["ok"]
