@@ -30,7 +30,8 @@ VARVE_API varve_status varve_table_change_columns(varve_table *table,
                                                   varve_error *err);
 
 /* A JSON array, for varve_free, of the snapshots that have not expired, oldest first. Each has
- * "snapshot_id", "time", "operation", "current", "rolled_back", "tags", and counts of rows. */
+ * "snapshot_id", "time", "operation", "current", "rolled_back", "tags", counts of rows, and unless
+ * it is an append a "transaction" with the files that it "added" and "removed". */
 VARVE_API varve_status varve_table_history(varve_table *table, char **json, varve_error *err);
 
 /* Names a snapshot, or with 0 the current one, and keeps it from expiring. */

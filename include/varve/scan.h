@@ -39,6 +39,12 @@ VARVE_API int64_t varve_view_snapshot_id(const varve_view *view);
 /* Stored rows, replaced copies included: an upper bound that costs no reading. */
 VARVE_API uint64_t varve_view_stored_rows(const varve_view *view);
 
+/* A table in Iceberg's format version 3 has these two columns beside those of its schema. Scans and
+ * filters take them by name. They are null in snapshots from before the upgrade. */
+#define VARVE_ROW_ID "_row_id"
+#define VARVE_LAST_UPDATED "_last_updated_sequence_number"
+VARVE_API bool varve_view_has_lineage(const varve_view *view);
+
 typedef enum varve_literal_kind {
     VARVE_LITERAL_NULL = 0,
     VARVE_LITERAL_INTEGER = 1, /* Also booleans, dates in days and times in microseconds. */

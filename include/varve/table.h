@@ -2,14 +2,13 @@
 #ifndef VARVE_TABLE_H
 #define VARVE_TABLE_H
 
+#include "varve/commit.h"
 #include "varve/contract.h"
 #include "varve/lake.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-typedef struct varve_table varve_table;
 
 typedef struct varve_create_options {
     size_t struct_size;
@@ -33,6 +32,7 @@ typedef struct varve_create_options {
      *   other-times    supplemental time columns
      *   rows-per-day   the expected volume, from which the chunk is chosen
      *   buckets        a count
+     *   iceberg-version  2 or 3
      *
      * A name with a dot that is not ours is stored as a plain Iceberg property. */
     const varve_property *settings;
@@ -40,6 +40,8 @@ typedef struct varve_create_options {
 
     /* Open the table instead of failing with VARVE_EXISTS. */
     bool if_not_exists;
+
+    const varve_commit_options *commit;
 } varve_create_options;
 
 VARVE_API varve_status varve_table_create(varve_lake *lake, const char *name,
@@ -84,6 +86,8 @@ typedef struct varve_append_options {
     /* First add the columns, nested ones too, that the table lacks. That is a commit of its own,
      * which stays even if the rows are then refused. */
     bool add_columns;
+
+    const varve_commit_options *commit;
 } varve_append_options;
 
 typedef struct varve_append_result {

@@ -17,16 +17,18 @@ static PyObject *table_append(PyObject *module, PyObject *args)
     varve_append_options options = {.struct_size = sizeof options,
                                     .progress = call_progress(&call)};
     varve_append_result result = {.struct_size = sizeof result};
+    varve_commit_options commit;
     varve_table *table = NULL;
     PyObject *capsule = NULL;
     int maintain = 0;
     int add_columns = 0;
 
-    if (!PyArg_ParseTuple(args, "O&Ozip", as_table, &table, &capsule, &options.batch_id, &maintain,
-                          &add_columns))
+    if (!PyArg_ParseTuple(args, "O&OzipO&", as_table, &table, &capsule, &options.batch_id,
+                          &maintain, &add_columns, as_commit_options, &commit))
         return NULL;
     options.maintain = (varve_maintain_choice)maintain;
     options.add_columns = add_columns;
+    options.commit = &commit;
 
     struct ArrowArrayStream *data = PyCapsule_GetPointer(capsule, "arrow_array_stream");
     if (!data)

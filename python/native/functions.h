@@ -6,6 +6,7 @@
 
 extern PyMethodDef adopt_functions[];
 extern PyMethodDef append_functions[];
+extern PyMethodDef commit_functions[];
 extern PyMethodDef history_functions[];
 extern PyMethodDef import_functions[];
 extern PyMethodDef lake_functions[];
@@ -17,5 +18,8 @@ extern PyMethodDef table_functions[];
 
 /* call_end for a function that returns a schema, which is moved into a capsule. */
 PyObject *call_end_schema(struct call *call, struct ArrowSchema *schema);
+
+/* An "O&" converter from what _commit.pack gives, which it borrows from. */
+int as_commit_options(PyObject *packed, void *out);
 
 #endif

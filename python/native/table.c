@@ -7,7 +7,8 @@ static void close_table(void *table)
 
 static PyObject *table_create(PyObject *module, PyObject *args)
 {
-    varve_create_options options = {.struct_size = sizeof options};
+    varve_commit_options commit;
+    varve_create_options options = {.struct_size = sizeof options, .commit = &commit};
     struct call call = {0};
     varve_lake *lake = NULL;
     varve_table *table = NULL;
@@ -16,8 +17,9 @@ static PyObject *table_create(PyObject *module, PyObject *args)
     PyObject *settings = NULL;
     int if_not_exists = 0;
 
-    if (!PyArg_ParseTuple(args, "O&sOzzOp", as_lake, &lake, &name, &schema, &options.schema_text,
-                          &options.template_name, &settings, &if_not_exists))
+    if (!PyArg_ParseTuple(args, "O&sOzzOpO&", as_lake, &lake, &name, &schema, &options.schema_text,
+                          &options.template_name, &settings, &if_not_exists, as_commit_options,
+                          &commit))
         return NULL;
     if (schema != Py_None) {
         options.schema = PyCapsule_GetPointer(schema, "arrow_schema");

@@ -4,6 +4,7 @@ Start with `Lake`. Data goes in and comes out as Arrow.
 """
 
 from varve import _native
+from varve._commit import CommitOptions
 from varve.errors import (
     CommitUnknownError,
     ConflictError,
@@ -23,6 +24,7 @@ __version__ = _native.version
 
 __all__ = [
     "AppendResult",
+    "CommitOptions",
     "CommitUnknownError",
     "ConflictError",
     "CorruptError",

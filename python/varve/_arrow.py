@@ -105,3 +105,28 @@ def input_stream(data: object) -> Iterator[object]:
         if raised:
             raise raised.pop() from None
         raise
+
+
+def _has_nanoseconds(column: pa.ChunkedArray) -> bool:
+    if not pa.types.is_timestamp(column.type) or column.type.unit != "ns":
+        return False
+    try:
+        column.cast(pa.timestamp("us", column.type.tz))
+    except pa.ArrowInvalid:
+        return True
+    return False
+
+
+def schema_for_table(given: Any) -> pa.Schema:
+    """A schema as it is, or that of sample data, with real nanoseconds marked to be kept."""
+    if not hasattr(given, "__arrow_c_stream__") and not hasattr(given, "columns"):
+        return pa.schema(given)
+    sample = pa.table(_as_arrow(given))
+    fields = []
+    for field, column in zip(sample.schema, sample.columns, strict=True):
+        if _has_nanoseconds(column):
+            name = "timestamptz_ns" if field.type.tz else "timestamp_ns"
+            fields.append(field.with_metadata({"varve.type": name}))
+        else:
+            fields.append(field)
+    return pa.schema(fields)

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from varve import _aggregate, _display, _native, _settings
+from varve import _aggregate, _arrow, _commit, _display, _native, _settings
 from varve._aggregate import Aggregate
+from varve._commit import CommitOptions
 from varve._filter import Moment
 from varve._handle import ProcessHandle
 from varve._settings import Setting
@@ -78,17 +79,19 @@ class Lake:
     def create_table(
         self,
         name: str,
-        schema: pa.Schema | Mapping[str, pa.DataType] | str | None = None,
+        schema: pa.Schema | Mapping[str, pa.DataType] | pa.Table | str | None = None,
         *,
         template: str | None = None,
         if_not_exists: bool = False,
+        commit: CommitOptions | None = None,
         properties: Mapping[str, Setting] | None = None,
         **contract: Setting,
     ) -> Table:
         """Create the table `namespace.table`.
 
         Args:
-            schema: An Arrow schema, or text such as `"device:string,ts:timestamptz,v:double"`.
+            schema: An Arrow schema, or text such as `"device:string,ts:timestamptz,v:double"`; or
+                sample data, whose times keep nanoseconds only if they have some.
             template: `narrow`, `wide`, `event` or `dimension`: a ready schema and contract.
             if_not_exists: Open the table if it is there, instead of raising `ExistsError`.
             properties: Settings and Iceberg properties whose names are not Python names.
@@ -98,10 +101,17 @@ class Lake:
         text = schema if isinstance(schema, str) else None
         capsule = None
         if schema is not None and text is None:
-            capsule = pa.schema(schema).__arrow_c_schema__()
+            capsule = _arrow.schema_for_table(schema).__arrow_c_schema__()
         settings = _settings.pairs(properties, contract)
         handle = _native.table_create(
-            self._handle.get(), name, capsule, text, template, settings, if_not_exists
+            self._handle.get(),
+            name,
+            capsule,
+            text,
+            template,
+            settings,
+            if_not_exists,
+            _commit.pack(commit),
         )
         return Table(self, name, handle)
 

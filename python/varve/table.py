@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from varve import _aggregate, _arrow, _display, _filter, _native, _settings
+from varve import _aggregate, _arrow, _commit, _display, _filter, _native, _settings
 from varve._aggregate import Aggregate
+from varve._commit import CommitOptions
 from varve._filter import Moment
 from varve._handle import ProcessHandle
 from varve._settings import Setting
@@ -83,6 +84,7 @@ class Table:
         batch_id: str | None = None,
         maintain: bool | None = None,
         add_columns: bool = False,
+        commit: CommitOptions | None = None,
     ) -> AppendResult:
         """Add all rows of `data` in one durable commit, or none.
 
@@ -97,7 +99,9 @@ class Table:
         choice = _settings.maintain_choice(maintain)
         with _arrow.input_stream(data) as stream:
             return AppendResult(
-                **_native.table_append(self._handle.get(), stream, batch_id, choice, add_columns)
+                **_native.table_append(
+                    self._handle.get(), stream, batch_id, choice, add_columns, _commit.pack(commit)
+                )
             )
 
     def scan(
@@ -258,6 +262,17 @@ class Table:
     def rollback(self, version: int | str) -> None:
         """Go back to the rows of a snapshot, given by its id or a tag. The columns stay."""
         _native.table_rollback(self._handle.get(), str(version))
+
+    def upgrade(self, *, stable_row_ids: bool = False) -> None:
+        """Move to Iceberg format version 3, for good. No data is rewritten.
+
+        Rows get their `_row_id` with the next snapshot, which `stable_row_ids` adds at once.
+        """
+        _native.table_upgrade(self._handle.get(), stable_row_ids)
+
+    def commit(self, options: CommitOptions) -> None:
+        """Commit just what the options ask for, such as the second step of a migration."""
+        _native.table_commit(self._handle.get(), _commit.pack(options))
 
     def refresh(self) -> None:
         """Look for other writers' commits now, whatever `version-check-interval` says."""

@@ -1,4 +1,4 @@
-/* history, tag and rollback. */
+/* history, tag, rollback and upgrade. */
 #include "report.h"
 #include "terminal.h"
 #include "verb.h"
@@ -6,8 +6,9 @@
 /* The table for people leaves out what would make it too wide for a terminal. */
 static void print_brief(json_t *snapshots)
 {
-    static const char *const details[] = {"files_added", "files_removed", "rows_masked", "batch_id",
-                                          "parent_id",   "current",       "rolled_back"};
+    static const char *const details[] = {"files_added", "files_removed", "rows_masked",
+                                          "batch_id",    "parent_id",     "current",
+                                          "rolled_back", "transaction"};
 
     for (size_t i = 0; i < json_array_size(snapshots); i++) {
         json_t *snapshot = json_array_get(snapshots, i);
@@ -114,4 +115,35 @@ const struct verb rollback_verb = {
     .min_arguments = 2,
     .max_arguments = 2,
     .run = run_rollback,
+};
+
+static varve_status upgrade(struct call *call, varve_table *table, varve_error *err)
+{
+    const bool with_ids = call_has(call, "stable-row-ids");
+
+    TRY(varve_table_upgrade(table, with_ids, err));
+    say("%s has Iceberg format version 3%s.", varve_table_name(table),
+        with_ids ? ", and its rows have stable ids" : "");
+    return VARVE_OK;
+}
+
+static varve_status run_upgrade(struct call *call, varve_error *err)
+{
+    return with_table(call, upgrade, err);
+}
+
+static const struct flag upgrade_flags[] = {
+    {"stable-row-ids", NULL, "Give the rows their ids now, not with the next snapshot"},
+    {0},
+};
+
+const struct verb upgrade_verb = {
+    .name = "upgrade",
+    .arguments = "TABLE",
+    .summary = "Move a table to Iceberg format version 3, for good",
+    .examples = "varve upgrade plant.sensor --stable-row-ids",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .flags = {upgrade_flags},
+    .run = run_upgrade,
 };

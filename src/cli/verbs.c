@@ -18,6 +18,7 @@ extern const struct verb check_verb;
 extern const struct verb history_verb;
 extern const struct verb tag_verb;
 extern const struct verb rollback_verb;
+extern const struct verb upgrade_verb;
 extern const struct verb drop_verb;
 extern const struct verb completion_verb;
 extern const struct verb manual_verb;
@@ -42,6 +43,7 @@ const struct verb *const verbs[] = {
     &history_verb,
     &tag_verb,
     &rollback_verb,
+    &upgrade_verb,
     &drop_verb,
     &completion_verb,
     &manual_verb,

@@ -27,8 +27,8 @@ static int32_t read_field_id(const struct ArrowSchema *schema)
     return text.length ? (int32_t)id : FIELD_ID_NONE;
 }
 
-static varve_status fit_for_table(const struct ArrowSchema *schema, struct type *type,
-                                  varve_error *err)
+static varve_status fit_for_table(const struct ArrowSchema *schema, enum arrow_rule rule,
+                                  struct type *type, varve_error *err)
 {
     if (strcmp(schema->format, "L") == 0)
         return error_set(err, VARVE_UNSUPPORTED,
@@ -42,10 +42,8 @@ static varve_status fit_for_table(const struct ArrowSchema *schema, struct type 
                          DECIMAL_MAX_DIGITS);
     if (strcmp(schema->format, "tdm") == 0)
         type->kind = TYPE_DATE;
-    if (type->kind == TYPE_TIMESTAMP_NS)
-        type->kind = TYPE_TIMESTAMP;
-    if (type->kind == TYPE_TIMESTAMPTZ_NS)
-        type->kind = TYPE_TIMESTAMPTZ;
+    if (rule == ARROW_FOR_TABLE && !arrow_metadata_find(schema, ARROW_KEY_TYPE).length)
+        type_use_microseconds(type);
     return VARVE_OK;
 }
 
@@ -102,8 +100,8 @@ static varve_status import_type(const struct importer *importer, const struct Ar
     *out = format.type;
     if (type_is_nested(out))
         return import_fields(importer, schema, place, depth, out);
-    if (importer->rule == ARROW_FOR_TABLE)
-        rc = fit_for_table(schema, out, err);
+    if (importer->rule != ARROW_FOR_DATA)
+        rc = fit_for_table(schema, importer->rule, out, err);
     out->precision = MIN(out->precision, DECIMAL_MAX_DIGITS);
     return rc == VARVE_OK ? rc : place_name_column(place, rc, err);
 }
@@ -118,7 +116,7 @@ varve_status arrow_schema_import(struct arena *arena, const struct ArrowSchema *
     if (!schema->release)
         return error_set(err, VARVE_INVALID, "the Arrow schema has been released");
     TRY(import_type(&importer, schema, &root, 0, &type));
-    if (rule == ARROW_FOR_TABLE && type.kind != TYPE_STRUCT)
+    if (rule != ARROW_FOR_DATA && type.kind != TYPE_STRUCT)
         return error_set(err, VARVE_INVALID, "the Arrow schema is not a struct of columns");
     *out = type;
     return VARVE_OK;
@@ -228,6 +226,8 @@ static varve_status export_field(const struct field *field, bool as_dictionary,
         snprintf(text, sizeof text, "%d", field->id);
         add_metadata(&metadata, ARROW_KEY_FIELD_ID, text);
     }
+    if (type_is_nanoseconds(type))
+        add_metadata(&metadata, ARROW_KEY_TYPE, type_text(type, (char[TYPE_TEXT_SIZE]){0}));
     if (type->kind == TYPE_UUID && !as_dictionary) {
         add_metadata(&metadata, ARROW_KEY_EXTENSION, ARROW_EXTENSION_UUID);
         add_metadata(&metadata, "ARROW:extension:metadata", "");

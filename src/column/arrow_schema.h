@@ -12,6 +12,9 @@ enum arrow_rule {
      * null type and decimals of more than 38 digits are refused. */
     ARROW_FOR_TABLE,
 
+    /* The same, but nanoseconds stay. They do under either rule in a schema that we exported. */
+    ARROW_FOR_V3_TABLE,
+
     /* Types that lose nothing, for data about to be cast: nanoseconds stay, uint64 is
      * decimal(20, 0), date64 a timestamp, and the null type a boolean. The schema may be
      * that of a single column. */

@@ -79,6 +79,18 @@ static inline bool type_is_timestamp(const struct type *type)
     return type->kind >= TYPE_TIMESTAMP && type->kind <= TYPE_TIMESTAMPTZ_NS;
 }
 
+static inline bool type_is_nanoseconds(const struct type *type)
+{
+    return type->kind == TYPE_TIMESTAMP_NS || type->kind == TYPE_TIMESTAMPTZ_NS;
+}
+
+/* Gives a nanosecond type the unit of microseconds, and leaves others alone. */
+static inline void type_use_microseconds(struct type *type)
+{
+    if (type_is_nanoseconds(type))
+        type->kind = type->kind == TYPE_TIMESTAMP_NS ? TYPE_TIMESTAMP : TYPE_TIMESTAMPTZ;
+}
+
 /* The bytes of one value in a vector, or 0 for strings, binary and nested types. */
 size_t type_width(const struct type *type);
 

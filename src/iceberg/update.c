@@ -343,15 +343,29 @@ static void trim_snapshot_log(struct metadata *next)
     next->snapshot_log_count -= first;
 }
 
+/* A new snapshot is logged at its own time, which its writer may have chosen, as far as the log
+ * stays in order. */
+static int64_t log_time_ms(const struct metadata *next, const struct metadata *previous)
+{
+    const size_t count = next->snapshot_log_count;
+
+    if (next->snapshot->sequence_number <= previous->last_sequence_number)
+        return next->last_updated_ms;
+    return MAX(next->snapshot->timestamp_ms,
+               count ? next->snapshot_log[count - 1].timestamp_ms : 0);
+}
+
 static void settle_current_snapshot(struct builder *builder, const struct metadata *previous)
 {
     struct metadata *next = builder->next;
     const struct snapshot_ref *branch = metadata_find_ref(next, BRANCH_MAIN);
 
     next->snapshot = branch ? metadata_find_snapshot(next, branch->snapshot_id) : NULL;
-    if (next->snapshot && next->snapshot != previous->snapshot)
-        next->snapshot_log[next->snapshot_log_count++] =
-            (struct snapshot_log_entry){next->last_updated_ms, next->snapshot->id};
+    if (next->snapshot && next->snapshot != previous->snapshot) {
+        const struct snapshot_log_entry entry = {log_time_ms(next, previous), next->snapshot->id};
+
+        next->snapshot_log[next->snapshot_log_count++] = entry;
+    }
     if (builder->removed_snapshots)
         trim_snapshot_log(next);
 }

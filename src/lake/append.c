@@ -28,12 +28,15 @@ varve_status lake_append(varve_table *table, struct batch_source *source,
 {
     struct append_result written = {0};
     varve_append_result outcome = {0};
+    varve_commit_options commit;
     varve_append_options own;
 
     result_write(result, &outcome, sizeof outcome);
     TRY(options_read(options, &own, sizeof own, err));
+    TRY(options_read(own.commit, &commit, sizeof commit, err));
 
-    const struct append_options wanted = {.batch_id = own.batch_id, .progress = own.progress};
+    const struct append_options wanted = {
+        .commit = &commit, .batch_id = own.batch_id, .progress = own.progress};
     const varve_status rc = write_append(table->table, source, &wanted, &written, err);
 
     if (rc == VARVE_OK) {

@@ -5,6 +5,7 @@
 #include "base/number_text.h"
 #include "base/time_text.h"
 #include "lake/handles.h"
+#include "table/transaction_file.h"
 #include "varve/history.h"
 
 varve_status lake_find_version(const struct metadata *metadata, const char *version,
@@ -24,7 +25,7 @@ static bool was_rolled_back(const struct metadata *metadata, const struct snapsh
 
     for (size_t steps = 0; ancestor && steps < metadata->snapshot_count; steps++) {
         if (ancestor->sequence_number <= snapshot->sequence_number &&
-            ancestor->timestamp_ms <= snapshot->timestamp_ms)
+            (ancestor->sequence_number || ancestor->timestamp_ms <= snapshot->timestamp_ms))
             return ancestor != snapshot;
         ancestor = metadata_find_snapshot(metadata, ancestor->parent_id);
     }
@@ -48,9 +49,48 @@ static void put_counts(struct json_writer *json, const struct snapshot *snapshot
     }
 }
 
-static void put_snapshot(struct json_writer *json, const struct metadata *metadata,
-                         const struct snapshot *snapshot)
+static void put_locations(struct json_writer *json, const char *key, const struct name_list *list)
 {
+    json_member_array(json, key);
+    for (size_t i = 0; i < list->count; i++)
+        json_put_text(json, list->names[i]);
+    json_end_array(json);
+}
+
+/* Appends are many, and touch nothing that was there. */
+static varve_status put_transaction(struct json_writer *json, const struct table_state *state,
+                                    const struct snapshot *snapshot, varve_error *err)
+{
+    const char *operation = properties_get(&snapshot->summary, "operation");
+    struct transaction_record record;
+    struct arena arena = {0};
+    varve_status rc;
+
+    json_put_key(json, "transaction");
+    if (!operation || strcmp(operation, "append") == 0) {
+        json_put_null(json);
+        return VARVE_OK;
+    }
+    TRY_DONE(transaction_record_load(state, snapshot, &arena, &record, err));
+    json_begin_object(json);
+    json_member_text(json, "id", record.id);
+    json_put_key(json, "read_version");
+    if (record.id)
+        json_put_int(json, record.read_version);
+    else
+        json_put_null(json);
+    put_locations(json, "added", &record.added);
+    put_locations(json, "removed", &record.removed);
+    json_end_object(json);
+done:
+    arena_reset(&arena);
+    return rc;
+}
+
+static varve_status put_snapshot(struct json_writer *json, const struct table_state *state,
+                                 const struct snapshot *snapshot, varve_error *err)
+{
+    const struct metadata *metadata = state->metadata;
     char time[TIME_TEXT_SIZE];
 
     timestamp_format_us((int64_t)((uint64_t)snapshot->timestamp_ms * US_PER_MS), TIMESTAMP_Z, time);
@@ -73,7 +113,9 @@ static void put_snapshot(struct json_writer *json, const struct metadata *metada
         json_put_null(json);
     else
         json_put_int(json, snapshot->parent_id);
+    TRY(put_transaction(json, state, snapshot, err));
     json_end_object(json);
+    return VARVE_OK;
 }
 
 varve_status varve_table_history(varve_table *table, char **out, varve_error *err)
@@ -82,16 +124,17 @@ varve_status varve_table_history(varve_table *table, char **out, varve_error *er
     struct json_writer json = {.out = &text};
     struct table_state *state;
     struct contract contract;
+    varve_status rc;
 
     *out = NULL;
     TRY(lake_read_state(table, NULL, 0, &state, &contract, err));
     json_begin_array(&json);
     for (size_t i = 0; i < state->metadata->snapshot_count; i++)
-        put_snapshot(&json, state->metadata, state->metadata->snapshots[i]);
+        TRY_DONE(put_snapshot(&json, state, state->metadata->snapshots[i], err));
     json_end_array(&json);
+    rc = buf_take_text(&text, out, err);
+done:
     table_state_release(state);
-
-    const varve_status rc = buf_take_text(&text, out, err);
     buf_reset(&text);
     return rc;
 }

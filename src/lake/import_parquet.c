@@ -8,6 +8,8 @@
 #include "parquet/reader.h"
 #include "text/names.h"
 
+#define PROBE_ROWS 65536
+
 /* The bytes of a spooled input, while a file reads from them. */
 struct mapping {
     void *data;
@@ -41,17 +43,74 @@ static varve_status open_file(const struct import *import, const struct input *i
     return parquet_file_open_memory(runtime, input->name, slice_of(bytes, input->size), out, err);
 }
 
-/* Later files may have nulls where the first has none, and a new table has no nanoseconds. */
+/* Later files may have nulls where the first has none, and most nanoseconds are only declared. */
 static void relax(struct type *type)
 {
-    if (type->kind == TYPE_TIMESTAMP_NS)
-        type->kind = TYPE_TIMESTAMP;
-    if (type->kind == TYPE_TIMESTAMPTZ_NS)
-        type->kind = TYPE_TIMESTAMPTZ;
+    type_use_microseconds(type);
     for (size_t i = 0; i < type->field_count; i++) {
         type->fields[i].required &= type->kind == TYPE_MAP && i == 0;
         relax(&type->fields[i].type);
     }
+}
+
+static varve_status find_nanoseconds(struct parquet_file *file, const struct field *field,
+                                     bool *found, varve_error *err)
+{
+    const uint64_t rows = parquet_file_rows(file);
+    struct parquet_column *column = NULL;
+    struct vector times = {0};
+    varve_status rc;
+
+    TRY_DONE(vector_init(&times, &field->type, VECTOR_FLAT, err));
+    TRY_DONE(parquet_column_open(file, field, &column, err));
+    for (uint64_t start = 0; start < rows && !*found; start += times.length) {
+        const struct row_range next = {start, MIN(rows - start, PROBE_ROWS)};
+
+        vector_clear(&times);
+        TRY_DONE(parquet_column_read(column, next, &times, err));
+        for (size_t i = 0; i < times.length; i++)
+            *found |= !vector_is_null(&times, i) && VECTOR_DATA(int64_t, &times)[i] % NS_PER_US;
+    }
+done:
+    parquet_column_close(column);
+    vector_reset(&times);
+    return rc;
+}
+
+/* Gives their unit back to the columns of `schema` in which the input has real nanoseconds. */
+static varve_status keep_nanoseconds(struct import *import, const struct input *input,
+                                     struct type *schema, varve_error *err)
+{
+    struct parquet_file *file = NULL;
+    struct mapping mapping = {0};
+    varve_status rc;
+
+    TRY_DONE(open_file(import, input, &mapping, &file, err));
+    for (size_t i = 0; i < parquet_file_schema(file)->field_count; i++) {
+        const struct field *field = &parquet_file_schema(file)->fields[i];
+        const int position = type_find_name(schema, field->name);
+        struct type *type = position < 0 ? NULL : &schema->fields[position].type;
+        bool found = false;
+
+        if (type_is_nanoseconds(&field->type) && type && type_is_timestamp(type) &&
+            !type_is_nanoseconds(type))
+            TRY_DONE(find_nanoseconds(file, field, &found, err));
+        if (found)
+            type->kind = field->type.kind;
+    }
+done:
+    parquet_file_close(file);
+    mapping_reset(&mapping);
+    return rc;
+}
+
+static bool declares_nanoseconds(const struct type *schema)
+{
+    for (size_t i = 0; i < schema->field_count; i++) {
+        if (type_is_nanoseconds(&schema->fields[i].type))
+            return true;
+    }
+    return false;
 }
 
 /* Higher is likelier to be the time column; 0 is no candidate. */
@@ -148,7 +207,12 @@ static varve_status plan_file(struct import *import, struct table_load *load,
 
     TRY(ARENA_NEW(&import->arena, schema, 1, err));
     TRY(type_copy(&import->arena, parquet_file_schema(file), schema, err));
+
+    const bool may_have_nanoseconds =
+        declares_nanoseconds(schema) && (!load->state || import->importer->options.add_columns);
     relax(schema);
+    for (size_t i = 0; may_have_nanoseconds && i < import->file_count; i++)
+        TRY(keep_nanoseconds(import, &import->files[i].input, schema, err));
     load->schema = schema;
     if (import->importer->options.add_columns)
         load->plan.added = *schema;

@@ -5,6 +5,7 @@
 #include "lake/handles.h"
 #include "maintain/derived.h"
 #include "rollup/rollup.h"
+#include "table/commit_options.h"
 
 /* Takes over the reference to `table`, whatever happens. */
 static varve_status wrap_table(varve_lake *lake, struct table *table, varve_table **out,
@@ -79,6 +80,29 @@ static varve_status parse_schema(struct arena *arena, const char *text, struct t
     return rc;
 }
 
+/* At creation the options come down to settings, which win over the caller's. */
+static varve_status read_commit(struct arena *arena, const varve_commit_options *given,
+                                struct table_definition *out, varve_error *err)
+{
+    enum storage_format format;
+    varve_property *settings;
+
+    TRY(options_read(given, &out->commit, sizeof out->commit, err));
+    TRY(commit_options_check(&out->commit, &format, err));
+    if (out->commit.is_migration || out->commit.migration_next_row_id)
+        return error_set(err, VARVE_INVALID, "a new table has nothing to migrate");
+    TRY(ARENA_NEW(arena, settings, out->setting_count + 2, err));
+    for (size_t i = 0; i < out->setting_count; i++)
+        settings[i] = out->settings[i];
+    if (out->commit.use_stable_row_ids)
+        settings[out->setting_count++] = (varve_property){"iceberg-version", "3"};
+    if (format != STORAGE_UNSET)
+        settings[out->setting_count++] =
+            (varve_property){"storage-format", format == STORAGE_LEGACY ? "legacy" : "compact"};
+    out->settings = settings;
+    return VARVE_OK;
+}
+
 static varve_status read_definition(struct arena *arena, const varve_create_options *options,
                                     struct table_definition *out, varve_error *err)
 {
@@ -90,11 +114,14 @@ static varve_status read_definition(struct arena *arena, const varve_create_opti
         return error_set(err, VARVE_INVALID, "a new table needs a schema or a template");
     if (options->schema || options->schema_text)
         TRY(ARENA_NEW(arena, schema, 1, err));
+    *out = (struct table_definition){schema, options->settings, options->setting_count};
+    TRY(read_commit(arena, options->commit, out, err));
+
+    const enum arrow_rule rule = definition_asks_for_v3(out) ? ARROW_FOR_V3_TABLE : ARROW_FOR_TABLE;
     if (options->schema)
-        TRY(arrow_schema_import(arena, options->schema, ARROW_FOR_TABLE, schema, err));
+        TRY(arrow_schema_import(arena, options->schema, rule, schema, err));
     if (options->schema_text)
         TRY(parse_schema(arena, options->schema_text, schema, err));
-    *out = (struct table_definition){schema, options->settings, options->setting_count};
     if (options->template_name)
         TRY(definition_apply_template(arena, options->template_name, out, err));
     return VARVE_OK;

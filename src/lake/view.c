@@ -93,3 +93,8 @@ uint64_t varve_view_stored_rows(const varve_view *view)
 {
     return view->view.stored_rows;
 }
+
+bool varve_view_has_lineage(const varve_view *view)
+{
+    return view->view.metadata->format_version >= 3;
+}

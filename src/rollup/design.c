@@ -279,8 +279,6 @@ varve_status rollup_design(struct arena *arena, const struct view *source, const
         return error_set(err, VARVE_UNSUPPORTED,
                          "%s is a rollup itself; roll up its source instead", source_name);
     }
-    if (source->time->type.kind != TYPE_TIMESTAMP && source->time->type.kind != TYPE_TIMESTAMPTZ)
-        return error_set(err, VARVE_UNSUPPORTED, "a rollup needs a time column in microseconds");
 
     self.definition.source = source_name;
     self.definition.source_uuid = source->metadata->uuid;

@@ -196,7 +196,9 @@ static varve_status record_progress(void *context, struct transaction *transacti
     const struct rollup *rollup = &self->pair.rollup;
     struct rollup_progress progress = {
         .refreshed_us = runtime_now_us(base->runtime),
-        .closed_before_us = rollup_open_from(rollup),
+        .closed_before_us = rollup_open_from(rollup) == INT64_MIN
+                                ? INT64_MIN
+                                : view_time_to_us(&rollup->view, rollup_open_from(rollup)),
         .rows_refused = rollup->progress.rows_refused + (int64_t)self->report.rows_refused,
     };
     char *text;

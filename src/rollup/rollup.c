@@ -203,7 +203,8 @@ int64_t rollup_open_from(const struct rollup *rollup)
     const struct rollup_progress *progress = &rollup->progress;
     const int64_t in_source = mark_expired_before(&progress->source, rollup->source);
     const int64_t in_rollup = mark_expired_before(&progress->own, &rollup->view);
-    const int64_t closed_before = MAX(progress->closed_before_us, MAX(in_source, in_rollup));
+    const int64_t closed_before = view_time_from_us(
+        &rollup->view, MAX(progress->closed_before_us, MAX(in_source, in_rollup)));
 
     if (closed_before == INT64_MIN)
         return INT64_MIN;
@@ -248,7 +249,8 @@ varve_status rollup_describe(struct table *table, struct json_writer *json, varv
 
     TRY_DONE(rollup_load(table, TABLE_AGE_ANY, &rollup, err));
 
-    const bool is_zoned = rollup.view.time->type.kind == TYPE_TIMESTAMPTZ;
+    const bool is_zoned = rollup.view.time->type.kind == TYPE_TIMESTAMPTZ ||
+                          rollup.view.time->type.kind == TYPE_TIMESTAMPTZ_NS;
     json_begin_object(json);
     json_member_text(json, "source", rollup.definition.source);
     json_member_text(json, "bucket", rollup_bucket_text(&rollup.definition, width));

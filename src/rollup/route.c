@@ -263,9 +263,9 @@ static void describe_choice(const struct route_candidate *chosen, struct buf *ou
     out->length = 0;
     buf_put_format(out, "reads %s", chosen->rollup.table->name);
     if (span.first > INT64_MIN)
-        put_end("from", span.first, out);
+        put_end("from", view_time_to_us(&chosen->rollup.view, span.first), out);
     if (span.last < INT64_MAX)
-        put_end("before", span.last + 1, out);
+        put_end("before", view_time_to_us(&chosen->rollup.view, span.last + 1), out);
     if (covered->count > 1) {
         buf_put_format(out, " except for %zu changed range%s", covered->count - 1,
                        covered->count == 2 ? "" : "s");

@@ -61,8 +61,8 @@ varve_status rollup_make_request(struct rollup *rollup, struct aggregate_request
 bool rollup_take_chunk(const struct rollup *rollup, struct time_range *rest,
                        struct time_range *chunk)
 {
-    const struct buckets days = {.width = US_PER_DAY};
-    const struct buckets months = {.months = 1, .units_per_day = US_PER_DAY};
+    const struct buckets days = {.width = rollup->buckets.units_per_day};
+    const struct buckets months = {.months = 1, .units_per_day = days.width};
     const struct view *source = rollup->source;
     int64_t first = rest->last;
     bool found = false;

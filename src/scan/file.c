@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "column/key.h"
+#include "scan/lineage.h"
 #include "table/head.h"
+#include "table/lineage.h"
 #include "table/series_filter.h"
 #include "table/sort_mark.h"
 
@@ -158,14 +160,16 @@ static const struct value *partition_constant(const struct scan *scan, const str
 
 bool file_stores(const struct scan *scan, const struct scan_file *file, const struct field *field)
 {
-    return field->id != SCAN_POSITION.id && field->id != SCAN_FILE.id &&
-           !partition_constant(scan, file, field);
+    return !lineage_is_column(field) && field->id != SCAN_POSITION.id &&
+           field->id != SCAN_FILE.id && !partition_constant(scan, file, field);
 }
 
 varve_status file_column_open(const struct scan *scan, const struct scan_file *file,
                               const struct field *field, struct file_column *out, varve_error *err)
 {
     *out = (struct file_column){.field = field};
+    if (lineage_is_column(field))
+        return lineage_column_open(file, out, err);
     if (file_stores(scan, file, field))
         return parquet_column_open(file->parquet, field, &out->parquet, err);
     if (field->id == SCAN_FILE.id)
@@ -195,7 +199,9 @@ varve_status file_column_read(struct file_column *column, const struct row_range
                               size_t count, struct vector *out, varve_error *err)
 {
     for (size_t i = 0; i < count; i++) {
-        if (column->parquet)
+        if (lineage_is_column(column->field))
+            TRY(lineage_column_read(column, ranges[i], out, err));
+        else if (column->parquet)
             TRY(parquet_column_read(column->parquet, ranges[i], out, err));
         else if (column->field->id == SCAN_POSITION.id)
             TRY(append_positions(ranges[i], out, err));

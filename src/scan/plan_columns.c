@@ -2,6 +2,7 @@
 #include "scan/plan.h"
 
 #include "scan/time_set.h"
+#include "table/lineage.h"
 
 /* Iceberg reserves these two ids for the same purpose. */
 const struct field SCAN_POSITION = {2147483645, true, "_pos", NULL, {.kind = TYPE_LONG}};
@@ -58,7 +59,8 @@ static varve_status plan_slots(struct scan *scan, varve_error *err)
     const struct view *view = scan->view;
     const struct type *columns = scan->request.columns;
 
-    TRY(ARENA_NEW(&scan->arena, scan->slots, view->schema->field_count + 2, err));
+    TRY(ARENA_NEW(&scan->arena, scan->slots, view->schema->field_count + 2 + LINEAGE_COLUMN_COUNT,
+                  err));
     scan->needs_series = !scan->request.series_unused && !scan->request.any_order;
     scan->row_bytes = 1;
     scan->ingest_slot = SLOT_NONE;

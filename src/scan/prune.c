@@ -3,6 +3,7 @@
 #include "scan/deletes.h"
 #include "scan/directory.h"
 #include "scan/file.h"
+#include "table/lineage.h"
 
 /* Files. */
 
@@ -16,6 +17,9 @@ static struct bounds file_bounds(const void *context, const struct field *field)
     const struct listed_file *listed = context;
     struct bounds bounds = data_file_bounds(listed->file, field);
 
+    /* The nulls of these columns stand for values that their statistics leave out. */
+    if (lineage_is_column(field) && bounds.null_count != 0)
+        return BOUNDS_UNKNOWN;
     if (!bounds.lower.is_null && !bounds.upper.is_null)
         return bounds;
 

@@ -27,7 +27,8 @@ struct scan_stats {
 struct scan_request {
     const struct view *view;
 
-    /* A struct of top-level fields of the view's schema, or the two above, each at most once. */
+    /* A struct of top-level fields of the view's schema, the two above or those of table/lineage.h,
+     * each at most once. */
     const struct type *columns;
     struct predicate filter;
 

@@ -2,6 +2,7 @@
 
 #include "base/suggest.h"
 #include "base/time_text.h"
+#include "table/lineage.h"
 
 static varve_status resolve_columns(struct view *view, varve_error *err)
 {
@@ -75,6 +76,12 @@ varve_status view_find_column(const struct view *view, const char *name, const s
         return VARVE_OK;
     if (!name)
         return error_set(err, VARVE_INVALID, "a column name is missing");
+    if (lineage_find_column(name) && view->metadata->format_version < 3)
+        return error_set(err, VARVE_INVALID, "the table has no column '%s' until it is upgraded",
+                         name);
+    *out = lineage_find_column(name);
+    if (*out)
+        return VARVE_OK;
 
     struct suggestion nearest = {.typed = name};
     for (size_t i = 0; i < schema->field_count; i++)
@@ -85,10 +92,17 @@ varve_status view_find_column(const struct view *view, const char *name, const s
 
 int64_t view_time_to_us(const struct view *view, int64_t time)
 {
-    const enum type_kind kind = view->time->type.kind;
-    const bool in_ns = kind == TYPE_TIMESTAMP_NS || kind == TYPE_TIMESTAMPTZ_NS;
+    return type_is_nanoseconds(&view->time->type) ? floor_div(time, NS_PER_US) : time;
+}
 
-    return in_ns ? floor_div(time, NS_PER_US) : time;
+int64_t view_time_from_us(const struct view *view, int64_t time_us)
+{
+    int64_t time;
+
+    if (__builtin_mul_overflow(time_us, type_is_nanoseconds(&view->time->type) ? NS_PER_US : 1,
+                               &time))
+        return time_us < 0 ? INT64_MIN : INT64_MAX;
+    return time;
 }
 
 int view_compare_commits(const struct manifest_entry *a, const struct manifest_entry *b)

@@ -42,12 +42,16 @@ void view_reset(struct view *view);
 struct view view_of_copies(const struct view *view, const struct manifest_entry *const *files,
                            size_t count);
 
-/* A top-level column. The error suggests the name that was probably meant. */
+/* A top-level column, or one of table/lineage.h. The error suggests the name that was probably
+ * meant. */
 varve_status view_find_column(const struct view *view, const char *name, const struct field **out,
                               varve_error *err);
 
 /* A value of the time column in microseconds, rounded down. */
 int64_t view_time_to_us(const struct view *view, int64_t time);
+
+/* The reverse, cut to the range of 64 bits. */
+int64_t view_time_from_us(const struct view *view, int64_t time_us);
 
 /* Commit order, which breaks ties between copies: by data sequence number, then by path. */
 int view_compare_commits(const struct manifest_entry *a, const struct manifest_entry *b);

@@ -24,6 +24,7 @@ enum argument {
     ARGUMENT_GIVES_KEYS,
     ARGUMENT_AT_VERSION,
     ARGUMENT_AT_TIME, /* In microseconds. */
+    ARGUMENT_LINEAGE, /* Any number adds the columns of row lineage. */
     ARGUMENT_COUNT
 };
 
@@ -42,6 +43,7 @@ static const struct {
     [ARGUMENT_UNIT] = {"unit", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_TAKES_KEYS] = {"takes_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_GIVES_KEYS] = {"gives_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
+    [ARGUMENT_LINEAGE] = {"lineage", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_AT_VERSION] = {"at_version", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_AT_TIME] = {"at_time", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
 };
@@ -320,6 +322,16 @@ static varve_status add_grouped_columns(struct call *call, varve_error *err)
     return add_aggregate_columns(call, texts, text_count / 3, err);
 }
 
+static varve_status add_lineage_columns(struct call *call, varve_error *err)
+{
+    const struct bound_column column = {.commutes = call->binding->mode == READ_ALL};
+
+    if (!call->values[ARGUMENT_LINEAGE])
+        return VARVE_OK;
+    TRY(add_column(call->binding, VARVE_ROW_ID, type_primitive(TYPE_LONG), column, err));
+    return add_column(call->binding, VARVE_LAST_UPDATED, type_primitive(TYPE_LONG), column, err);
+}
+
 static varve_status add_columns(struct call *call, varve_error *err)
 {
     struct binding *binding = call->binding;
@@ -327,8 +339,10 @@ static varve_status add_columns(struct call *call, varve_error *err)
     if (binding->mode == READ_GROUPED_WHERE) {
         TRY(add_grouped_columns(call, err));
     } else {
-        TRY(ARENA_NEW(&binding->arena, binding->columns, 2 * call->pin->schema.field_count, err));
+        TRY(ARENA_NEW(&binding->arena, binding->columns, 2 * call->pin->schema.field_count + 2,
+                      err));
         TRY(add_table_columns(call, false, err));
+        TRY(add_lineage_columns(call, err));
     }
     if (binding->mode == READ_ALL || binding->mode == READ_LATEST)
         return VARVE_OK;

@@ -184,7 +184,8 @@ static varve_status visit(varve_sql *sql, json_t *node, bool *changed, varve_err
     }
     if (tree_is(node, "SELECT_NODE")) {
         TRY_DONE(expand_counters(sql, node, changed, err));
-        rc = rewrite_keep_names(sql, items_before, node, err);
+        TRY_DONE(rewrite_keep_names(sql, items_before, node, err));
+        rc = expand_lineage(sql, node, changed, err);
     } else if (tree_has(node, "function_name")) {
         rc = expand_call(sql, node, changed, err);
     }
@@ -216,7 +217,8 @@ static bool has_cue(const struct tokens *tokens)
                                        "bfill (",        "interpolate (", "first (",
                                        "last (",         "lttb (",        NULL};
 
-    return contains_any(tokens, cues) || may_bucket_a_counter(tokens);
+    return contains_any(tokens, cues) || may_bucket_a_counter(tokens) ||
+           expand_lineage_is_cued(tokens);
 }
 
 /* Adds the query to `out` and takes it from `rest`, if one comes next. */

@@ -12,6 +12,9 @@ varve_status measures_register(varve_sql *sql, varve_error *err);
 /* Scalars that finish what counter_state gives: counter_diff_after and counter_rate_after. */
 varve_status counters_register(varve_sql *sql, varve_error *err);
 
+/* The implicit casts between nanoseconds and microseconds. */
+varve_status nanoseconds_register(varve_sql *sql, varve_error *err);
+
 /* Makes those of the functions written in SQL that a statement names. */
 varve_status macros_make_named(varve_sql *sql, const struct tokens *statement, varve_error *err);
 

@@ -73,7 +73,10 @@ bool grouping_is_bucket(const struct lake_select *select, const json_t *expressi
     if (time < 0 || lake_select_column(select, grouping_bucketed_time(expression)) != time)
         return false;
 
-    const enum type_kind kind = select->pin->schema.fields[time].type.kind;
+    struct type type = select->pin->schema.fields[time].type;
+    type_use_microseconds(&type);
+
+    const enum type_kind kind = type.kind;
     const json_t *origin = tree_argument(expression, 2);
     if (kind != TYPE_TIMESTAMP && kind != TYPE_TIMESTAMPTZ)
         return false;

@@ -66,9 +66,15 @@ static enum verdict translate(json_t *node, void *context)
     json_t *result;
 
     if (grouping->bucket && tree_same(node, grouping->bucket)) {
+        const struct pin *pin = grouping->select->pin;
+        const struct type *time = &pin->schema.fields[pin->time_column].type;
+
         result = tree_make_column(BUCKET_NAME);
         if (tree_is_class(node, "CAST"))
             result = tree_make_cast(result, "DATE");
+        else if (type_is_nanoseconds(time))
+            result = tree_make_cast(result,
+                                    time->kind == TYPE_TIMESTAMP_NS ? "TIMESTAMP" : "TIMESTAMPTZ");
     } else if (scan_call_read(grouping, node, &call)) {
         result = make_aggregate(translation, &call);
     } else {

@@ -68,6 +68,7 @@ static varve_status open_engine(varve_sql *sql, varve_error *err)
     sql->sorts_ascending = true;
     TRY(measures_register(sql, err));
     TRY(counters_register(sql, err));
+    TRY(nanoseconds_register(sql, err));
     return scan_function_register(sql, err);
 }
 

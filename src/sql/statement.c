@@ -234,16 +234,28 @@ static varve_status dispatch(struct statement *statement, varve_error *err)
 
 static varve_status expand_and_dispatch(struct statement *statement, varve_error *err)
 {
+    struct expansion expansion = {0};
+    varve_status rc = expand_statement(statement->sql, &statement->whole, &expansion, err);
+
+    statement->rest = statement->whole;
+    if (rc == VARVE_OK)
+        rc = dispatch(statement, err);
+    expansion_reset(&expansion);
+    return rc;
+}
+
+static varve_status run_statement(struct statement *statement, varve_error *err)
+{
     struct token_list list = {0};
     struct buf text = {0};
     varve_status rc;
 
     if (!time_travel_is_used(&statement->whole))
-        return dispatch(statement, err);
+        return expand_and_dispatch(statement, err);
     TRY_DONE(time_travel_expand(&statement->whole, &text, err));
     TRY_DONE(token_list_read(statement->sql->connection, buf_text(&text), &list, err));
     statement->whole = statement->rest = (struct tokens){list.items, list.items + list.count};
-    rc = dispatch(statement, err);
+    rc = expand_and_dispatch(statement, err);
 done:
     token_list_reset(&list);
     buf_reset(&text);
@@ -277,12 +289,7 @@ static varve_status run_script(varve_sql *sql, struct tokens script, varve_progr
         sql->execution.progress = progress;
         sql->execution.parameters = parameters;
 
-        struct expansion expansion = {0};
-        varve_status rc = expand_statement(sql, &statement.whole, &expansion, err);
-        statement.rest = statement.whole;
-        if (rc == VARVE_OK)
-            rc = expand_and_dispatch(&statement, err);
-        expansion_reset(&expansion);
+        const varve_status rc = run_statement(&statement, err);
         sql->execution.parameters = NULL;
         arena_reset(&statement.arena);
         *last = statement.result;

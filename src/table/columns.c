@@ -5,16 +5,35 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "base/utf8.h"
+#include "table/lineage.h"
 #include "table/settings.h"
 
-static void use_microseconds(struct type *type)
+const struct field *columns_find_v3(const struct type *schema)
 {
-    if (type->kind == TYPE_TIMESTAMP_NS)
-        type->kind = TYPE_TIMESTAMP;
-    if (type->kind == TYPE_TIMESTAMPTZ_NS)
-        type->kind = TYPE_TIMESTAMPTZ;
-    for (size_t i = 0; i < type->field_count; i++)
-        use_microseconds(&type->fields[i].type);
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct field *field = &schema->fields[i];
+        const struct field *found =
+            type_is_nanoseconds(&field->type) ? field : columns_find_v3(&field->type);
+
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+varve_status columns_check_version(const struct type *schema, int32_t version, varve_error *err)
+{
+    const struct field *needy = columns_find_v3(schema);
+    char text[TYPE_TEXT_SIZE];
+
+    if (version >= 3)
+        return lineage_check_names(schema, err);
+    if (!needy)
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID,
+                     "the %s column \"%s\" needs Iceberg format version 3, which upgrade or "
+                     "iceberg-version=3 gives",
+                     type_text(&needy->type, text), needy->name);
 }
 
 varve_status column_copy(struct arena *arena, const struct field *given, struct field *out,
@@ -27,7 +46,6 @@ varve_status column_copy(struct arena *arena, const struct field *given, struct 
     if (!given->name)
         return error_set(err, VARVE_INVALID, "a column has no name");
     TRY(type_copy(arena, &parent, &copy, err));
-    use_microseconds(&copy);
     *out = copy.fields[0];
     return VARVE_OK;
 }

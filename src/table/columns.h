@@ -4,7 +4,13 @@
 
 #include "table/state.h"
 
-/* A deep copy in the types that a table stores: Iceberg v2 has no nanoseconds. */
+/* The first field, at any depth, that only Iceberg's format version 3 can hold; or NULL. */
+const struct field *columns_find_v3(const struct type *schema);
+
+/* Fails, naming the column, if a table of that format version cannot have the schema. */
+varve_status columns_check_version(const struct type *schema, int32_t version, varve_error *err);
+
+/* A deep copy. */
 varve_status column_copy(struct arena *arena, const struct field *given, struct field *out,
                          varve_error *err);
 

@@ -6,9 +6,12 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "table/batch_ids.h"
+#include "table/commit_options.h"
 #include "table/features.h"
+#include "table/lineage.h"
 #include "table/next_snapshot.h"
 #include "table/orphan_fence.h"
+#include "table/transaction_file.h"
 
 /* Losing a race means that someone else made progress, so it is worth trying for a long time:
  * about a quarter of a minute on a disk, and five minutes in a bucket. */
@@ -67,6 +70,8 @@ static varve_status add_snapshot(struct transaction *transaction, struct attempt
     if (branch)
         advance.ref = *branch;
     advance.ref.snapshot_id = transaction->snapshot_id;
+    TRY(transaction_file_check(transaction, attempt->base, err));
+    TRY(transaction_file_write(transaction, err));
     TRY(next_snapshot_write(transaction, attempt->base, timestamp_ms, &attempt->next, err));
     TRY(transaction_update(transaction, &add, err));
     return transaction_update(transaction, &advance, err);
@@ -109,18 +114,45 @@ static varve_status publish(struct transaction *transaction, struct attempt *att
     return VARVE_OK;
 }
 
+/* Our own clock is never let run backwards; a caller's is taken at its word. */
+static int64_t commit_time_ms(const struct transaction *transaction, const struct table_state *base)
+{
+    const int64_t now_ms =
+        floor_div(commit_options_now_us(&transaction->options, base->runtime), US_PER_MS);
+
+    return transaction->options.has_timestamp ? now_ms
+                                              : MAX(now_ms, base->metadata->last_updated_ms);
+}
+
+/* Rows that were moved before they had ids would lose the ones given out since, and delete files
+ * have another form in version 3. */
+static varve_status check_same_lineage(const struct transaction *transaction,
+                                       const struct metadata *base, varve_error *err)
+{
+    const struct metadata *seen = transaction->state->metadata;
+    const bool moves_rows = transaction->count.added && transaction->removed.count;
+    const bool adds_deletes = transaction_adds_deletes(transaction);
+
+    if (((moves_rows || adds_deletes) && lineage_is_on(seen) != lineage_is_on(base)) ||
+        (adds_deletes && seen->format_version != base->format_version))
+        return error_set(err, VARVE_CONFLICT, "another commit has upgraded the table");
+    return VARVE_OK;
+}
+
 static varve_status run_attempt(struct transaction *transaction, struct attempt *attempt,
                                 struct commit_result *result, varve_error *err)
 {
     const struct table_state *base = attempt->base;
-    const int64_t now_ms = floor_div(runtime_now_us(base->runtime), US_PER_MS);
-    const int64_t timestamp_ms = MAX(now_ms, base->metadata->last_updated_ms);
+    const int64_t timestamp_ms = commit_time_ms(transaction, base);
 
     result->version = base->version;
     TRY(transaction_find_batch(transaction, base, &result->duplicate, err));
     if (result->duplicate)
         return VARVE_OK;
     TRY(table_state_check_writable(base, err));
+    TRY(check_same_lineage(transaction, base->metadata, err));
+    TRY(commit_options_start_lineage(transaction, &attempt->base, err));
+    base = attempt->base;
     for (size_t i = 0; i < transaction->hook_count; i++)
         TRY(transaction->hooks[i].run(transaction->hooks[i].context, transaction, base, err));
     TRY(requirements_check(base->metadata, transaction->requirements,

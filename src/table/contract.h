@@ -58,6 +58,12 @@ enum compression {
     COMPRESSION_NONE,
 };
 
+enum storage_format {
+    STORAGE_UNSET,
+    STORAGE_COMPACT,
+    STORAGE_LEGACY,
+};
+
 struct name_list {
     const char **names;
     size_t count;
@@ -77,10 +83,11 @@ struct contract {
     struct name_list series_key;
     enum chunk chunk;
     bool dedup;
-    enum dedup_rule dedup_rule;     /* DEDUP_NONE exactly when `dedup` is false. */
-    struct name_list dedup_key;     /* Empty without dedup; else equal to `sort_columns`. */
-    const char *ingest_time_column; /* May be NULL. */
-    int64_t buckets;                /* Or SETTING_NONE. */
+    enum dedup_rule dedup_rule;         /* DEDUP_NONE exactly when `dedup` is false. */
+    struct name_list dedup_key;         /* Empty without dedup; else equal to `sort_columns`. */
+    const char *ingest_time_column;     /* May be NULL. */
+    int64_t buckets;                    /* Or SETTING_NONE. */
+    enum storage_format storage_format; /* An overwrite may change it. */
 
     /* Layout and upkeep. */
     struct name_list other_times;

@@ -152,8 +152,7 @@ static varve_status complete_contract(struct arena *arena, struct request *reque
     }
     if (contract->buckets != SETTING_NONE && !contract->series_key.count)
         return error_set(err, VARVE_INVALID, "buckets needs a series key");
-    TRY(contract_derive(arena, contract, err));
-    return features_compute(arena, &(struct holdings){.contract = contract}, contract, err);
+    return contract_derive(arena, contract, err);
 }
 
 static varve_status design_schema(struct arena *arena, const struct type *given,
@@ -182,6 +181,21 @@ static varve_status design_schema(struct arena *arena, const struct type *given,
         schema->fields[type_find_name(schema, ingest)].required = true;
     type_assign_ids(schema, &last_id);
     return VARVE_OK;
+}
+
+static varve_status choose_version(struct arena *arena, struct request *request,
+                                   struct table_design *design, varve_error *err)
+{
+    const struct field *needy = columns_find_v3(&design->schema.type);
+    int64_t *version = &request->hints.iceberg_version;
+
+    if (*version == SETTING_NONE)
+        *version = needy ? 3 : 2;
+    TRY(columns_check_version(&design->schema.type, (int32_t)*version, err));
+
+    const struct holdings holdings = {
+        .contract = &design->contract, .is_v3 = *version == 3, .row_ids = *version == 3};
+    return features_compute(arena, &holdings, &design->contract, err);
 }
 
 static varve_status add_partition_field(struct arena *arena, const char *column, const char *suffix,
@@ -240,6 +254,8 @@ static bool is_stored(const struct setting *setting, const struct contract *cont
         return contract->time_column != NULL;
     if (SETTING_IS(setting, dedup_rule) || SETTING_IS(setting, dedup_key))
         return name_list_has(&contract->reader_features, setting->name);
+    if (SETTING_IS(setting, storage_format))
+        return given;
     if (setting->scope == SCOPE_CREATION || setting->scope == SCOPE_MANAGED)
         return true;
     return setting_in_contract(setting) && (given || SETTING_IS(setting, compression));
@@ -304,9 +320,24 @@ varve_status definition_resolve(struct arena *arena, const struct table_definiti
     TRY(complete_contract(arena, &request, err));
     out->contract = request.contract;
     TRY(design_schema(arena, definition->schema, out, err));
+    TRY(choose_version(arena, &request, out, err));
     if (out->contract.time_column)
         TRY(design_layout(arena, out, err));
     return design_change(arena, definition, &request, out, err);
+}
+
+bool definition_asks_for_v3(const struct table_definition *definition)
+{
+    const struct setting *version = setting_find("iceberg-version");
+    struct creation_hints hints = {0};
+
+    for (size_t i = 0; i < definition->setting_count; i++) {
+        const varve_property *given = &definition->settings[i];
+
+        if (given->name && given->value && setting_find(given->name) == version)
+            status_ignore(setting_parse(version, given->value, NULL, &hints, NULL));
+    }
+    return hints.iceberg_version == 3;
 }
 
 static varve_status check_same(struct arena *arena, const struct setting *setting,

@@ -4,12 +4,14 @@
 #define TABLE_DEFINITION_H
 
 #include "table/state.h"
+#include "varve/commit.h"
 
 struct table_definition {
     const struct type *schema;      /* A struct. Field ids are ignored. */
     const varve_property *settings; /* As in varve_create_options. A later one wins. */
     size_t setting_count;
-    struct properties managed; /* Of the library's own, stored unchecked. */
+    struct properties managed;   /* Of the library's own, stored unchecked. */
+    varve_commit_options commit; /* For its time. */
 };
 
 /* What a definition comes to. It lives in an arena. */
@@ -29,6 +31,9 @@ varve_status definition_resolve(struct arena *arena, const struct table_definiti
 varve_status definition_check_agrees(const struct table_state *state,
                                      const varve_property *settings, size_t count,
                                      varve_error *err);
+
+/* Whether its settings name Iceberg's format version 3. */
+bool definition_asks_for_v3(const struct table_definition *definition);
 
 /* Puts the columns and settings of a template (narrow, wide, event or dimension) before those of
  * `definition`, whose schema may be NULL. A column that it names too replaces the template's. */

@@ -224,6 +224,7 @@ static varve_status commit_draft(struct draft *draft, struct transaction *transa
     size_t count = 0;
 
     TRY(columns_check_names(&draft->schema, err));
+    TRY(columns_check_version(&draft->schema, base->format_version, err));
     TRY(check_partition_names(draft, err));
     TRY(ARENA_NEW(draft->arena, schema, 1, err));
     TRY(ARENA_NEW(draft->arena, updates, 3 + CONTRACT_COLUMN_SETTINGS, err));

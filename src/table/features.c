@@ -43,15 +43,28 @@ static bool has_evolved_columns(const struct holdings *table)
     return table->metadata && columns_have_evolved(table->metadata);
 }
 
+static bool is_v3(const struct holdings *table)
+{
+    return table->is_v3;
+}
+
+static bool has_row_ids(const struct holdings *table)
+{
+    return table->row_ids;
+}
+
 static const struct {
     const char *name;
     bool (*is_needed)(const struct holdings *table);
+    bool only_for_writers;
 } features[] = {
     {"buckets", has_buckets},
     {"dedup-key", has_further_dedup_columns},
     {"dedup-rule", has_other_dedup_rule},
     {FEATURE_DELETE_FILES, has_delete_files},
     {"evolved-columns", has_evolved_columns},
+    {"stable-row-ids", has_row_ids, .only_for_writers = true},
+    {"v3", is_v3},
     {"year-chunks", has_year_chunks},
 };
 
@@ -97,13 +110,18 @@ varve_status features_compute(struct arena *arena, const struct holdings *holdin
                               struct contract *out, varve_error *err)
 {
     struct name_list needed = {0};
+    struct name_list for_writers = {0};
 
+    TRY(ARENA_NEW(arena, for_writers.names, COUNT_OF(features), err));
     TRY(ARENA_NEW(arena, needed.names, COUNT_OF(features), err));
     for (size_t i = 0; i < COUNT_OF(features); i++) {
+        struct name_list *list = features[i].only_for_writers ? &for_writers : &needed;
+
         if (features[i].is_needed(holdings))
-            needed.names[needed.count++] = features[i].name;
+            list->names[list->count++] = features[i].name;
     }
     out->reader_features = needed;
+    out->writer_features = for_writers;
     out->format_version = needed.count ? guard_version : our_version;
     return VARVE_OK;
 }

@@ -12,9 +12,11 @@ struct holdings {
     const struct contract *contract;
     const struct metadata *metadata; /* Without the snapshot being added; NULL at creation. */
     bool delete_files;
+    bool is_v3;
+    bool row_ids; /* Every row has one. */
 };
 
-/* Sets the reader features and the format version of `out` to what the table calls for. */
+/* Sets the features and the format version of `out` to what the table calls for. */
 varve_status features_compute(struct arena *arena, const struct holdings *holdings,
                               struct contract *out, varve_error *err);
 

@@ -1,5 +1,6 @@
 /* Recomputing the features in a commit. */
 #include "table/features.h"
+#include "table/lineage.h"
 #include "table/next_snapshot.h"
 #include "table/settings.h"
 
@@ -18,6 +19,19 @@ static varve_status store_if_changed(struct transaction *transaction, const char
                     : VARVE_OK;
 }
 
+static varve_status check_present(const struct name_list *needed, const struct name_list *present,
+                                  varve_error *err)
+{
+    for (size_t i = 0; i < needed->count; i++) {
+        if (!name_list_has(present, needed->names[i]))
+            return error_set(err, VARVE_INVALID,
+                             "the commit needs the feature \"%s\", which the table lacks, and "
+                             "auto_set_features is off",
+                             needed->names[i]);
+    }
+    return VARVE_OK;
+}
+
 static varve_status store_features(struct transaction *transaction, const struct holdings *holdings,
                                    varve_error *err)
 {
@@ -26,9 +40,14 @@ static varve_status store_features(struct transaction *transaction, const struct
     bool changed;
 
     /* What a feature of another release rests on is not for this one to judge. */
-    if (contract_check_readable(before, NULL) != VARVE_OK)
+    if (contract_check_writable(before, NULL) != VARVE_OK)
         return VARVE_OK;
     TRY(features_compute(&transaction->arena, holdings, &after, err));
+    if (transaction->options.auto_set_features == VARVE_NO) {
+        TRY(check_present(&after.reader_features, &before->reader_features, err));
+        return check_present(&after.writer_features, &before->writer_features, err);
+    }
+    TRY(store_if_changed(transaction, "writer-features", before, &after, &changed, err));
     TRY(store_if_changed(transaction, "reader-features", before, &after, &changed, err));
     if (!changed)
         return VARVE_OK;
@@ -66,6 +85,8 @@ varve_status features_update(struct transaction *transaction, const struct table
         TRY_DONE(contract_from_properties(&transaction->arena, updated->properties.items,
                                           updated->properties.count, &contract, err));
     }
+    holdings.is_v3 = holdings.metadata->format_version >= 3;
+    holdings.row_ids = next ? holdings.is_v3 : lineage_is_on(holdings.metadata);
     if (next)
         holdings.delete_files = manifests_hold_deletes(next->list->files, next->list->count);
     else

@@ -5,6 +5,7 @@
 #include "base/suggest.h"
 #include "base/time_text.h"
 #include "table/columns.h"
+#include "table/lineage.h"
 #include "table/settings.h"
 #include "table/transaction.h"
 
@@ -165,6 +166,11 @@ static varve_status go_back(void *context, struct transaction *transaction,
     TRY(history_find_id(base->metadata, *(const int64_t *)context, &snapshot, err));
     if (snapshot == base->metadata->snapshot)
         return VARVE_OK;
+    if (lineage_is_on(base->metadata) && snapshot->first_row_id == ROW_ID_NONE)
+        return error_set(err, VARVE_INVALID,
+                         "snapshot %" PRId64
+                         " is from before the rows had ids, which they would lose",
+                         snapshot->id);
 
     const struct update update = move_main(base->metadata, snapshot->id);
     TRY(remove_timelake_head(transaction, base, err));

@@ -321,8 +321,11 @@ varve_status next_snapshot_write(struct transaction *transaction, const struct t
         .sequence_number = metadata->last_sequence_number + 1,
         .timestamp_ms = timestamp_ms,
         .schema_id = metadata->schema->id,
-        .first_row_id = metadata->next_row_id,
+        .first_row_id = ROW_ID_NONE,
     };
+    if (metadata->format_version >= 3)
+        next->snapshot.first_row_id =
+            MAX(metadata->next_row_id, transaction->options.migration_next_row_id);
     TRY(load_parent(base, next, err));
     TRY(find_totals(base, next, err));
     TRY(find_deletes(transaction, base, next, err));

@@ -49,6 +49,12 @@ static const struct setting_choice pushdowns[] = {
     {NULL, 0},
 };
 
+static const struct setting_choice storage_formats[] = {
+    {"compact", STORAGE_COMPACT},
+    {"legacy", STORAGE_LEGACY},
+    {NULL, 0},
+};
+
 static const struct setting_choice codecs[] = {
     {"zstd", COMPRESSION_ZSTD},         {"lz4", COMPRESSION_LZ4},   {"lz4_raw", COMPRESSION_LZ4},
     {"snappy", COMPRESSION_SNAPPY},     {"gzip", COMPRESSION_GZIP}, {"brotli", COMPRESSION_BROTLI},
@@ -98,6 +104,10 @@ static const struct setting settings[] = {
      .maximum = 4096,
      .meaning = "Splits each chunk into this many partitions by a hash of the first series key "
                 "column."},
+    {VARVE("storage-format", storage_format), .scope = SCOPE_CREATION, .kind = SETTING_CHOICE,
+     .choices = storage_formats, .fallback = "compact",
+     .meaning = "legacy writes only the plain and dictionary encodings that old Spark and Athena "
+                "read. An overwrite can change it."},
     {HINT("ingest-time", ingest_time), .kind = SETTING_BOOL, .fallback = "true",
      .meaning = "false leaves the ingest time column out."},
     {HINT("iceberg-version", iceberg_version), .kind = SETTING_COUNT, .minimum = 2, .maximum = 3,

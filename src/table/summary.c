@@ -101,9 +101,7 @@ static void put_counts(struct summary *summary, const struct transaction *transa
     put_delete_counts(summary, before, &added, removed);
 }
 
-varve_status next_snapshot_summarise(const struct transaction *transaction,
-                                     const struct table_state *base, struct next_snapshot *next,
-                                     varve_error *err)
+const char *operation_name(enum operation operation)
 {
     static const char *const operations[] = {
         [OPERATION_APPEND] = "append",
@@ -111,6 +109,14 @@ varve_status next_snapshot_summarise(const struct transaction *transaction,
         [OPERATION_OVERWRITE] = "overwrite",
         [OPERATION_DELETE] = "delete",
     };
+
+    return operations[operation];
+}
+
+varve_status next_snapshot_summarise(const struct transaction *transaction,
+                                     const struct table_state *base, struct next_snapshot *next,
+                                     varve_error *err)
+{
     const int64_t ingest_high_us = MAX(base->ingest_high_us, transaction->ingest_us);
     struct summary summary = {.arena = &next->arena};
 
@@ -120,7 +126,7 @@ varve_status next_snapshot_summarise(const struct transaction *transaction,
     const bool masks =
         transaction->operation == OPERATION_APPEND && transaction_adds_deletes(transaction);
     put_text(&summary, "operation",
-             operations[masks ? OPERATION_OVERWRITE : transaction->operation]);
+             operation_name(masks ? OPERATION_OVERWRITE : transaction->operation));
     put_counts(&summary, transaction, next);
     if (transaction->batch_id)
         put_text(&summary, SUMMARY_BATCH_ID, transaction->batch_id);

@@ -2,6 +2,7 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "table/batch_ids.h"
+#include "table/commit_options.h"
 #include "table/settings.h"
 #include "table/transaction_parts.h"
 
@@ -66,7 +67,8 @@ struct arena *transaction_arena(struct transaction *transaction)
 int64_t transaction_ingest_time(struct transaction *transaction)
 {
     if (transaction->ingest_us == INGEST_NONE) {
-        const int64_t now_us = runtime_now_us(transaction->table->runtime);
+        const int64_t now_us =
+            commit_options_now_us(&transaction->options, transaction->table->runtime);
 
         transaction->ingest_us = MAX(now_us, transaction->state->ingest_high_us + 1);
     }

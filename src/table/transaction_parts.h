@@ -4,6 +4,7 @@
 
 #include "base/intern.h"
 #include "table/transaction.h"
+#include "varve/commit.h"
 
 #define INGEST_NONE INT64_MIN
 
@@ -28,6 +29,7 @@ struct transaction {
     int64_t snapshot_id;
     int64_t ingest_us; /* Or INGEST_NONE. */
     const char *batch_id;
+    varve_commit_options options; /* Without `storage_format`. */
     struct arena arena;
 
     struct manifest_entry *added;
@@ -54,5 +56,8 @@ varve_status transaction_find_batch(const struct transaction *transaction,
 bool transaction_removes(const struct transaction *transaction, const struct manifest_entry *entry,
                          uint32_t *id);
 bool transaction_adds_deletes(const struct transaction *transaction);
+
+/* As Iceberg spells it. */
+const char *operation_name(enum operation operation);
 
 #endif

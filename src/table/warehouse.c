@@ -2,6 +2,7 @@
 
 #include "base/intern.h"
 #include "base/mem.h"
+#include "table/commit_options.h"
 #include "table/head.h"
 
 struct warehouse {
@@ -188,7 +189,8 @@ varve_status warehouse_create_table(struct warehouse *warehouse, const char *nam
         error_prefix(err, "create %s", full_name);
         goto done;
     }
-    design.change.timestamp_ms = floor_div(runtime_now_us(warehouse->runtime), 1000);
+    design.change.timestamp_ms =
+        floor_div(commit_options_now_us(&definition->commit, warehouse->runtime), 1000);
     TRY_DONE(catalog->create(catalog, full_name, &design.change, &version, err));
     TRY_DONE(share_handle(warehouse, full_name, &version, out, err));
 

@@ -94,7 +94,7 @@ static varve_status convert_fixed(struct converter *converter, const struct targ
     }
     for (uint32_t slot = 0; reading->has_default_time && slot < target->slots; slot++) {
         if (!bit_get(target->validity, slot))
-            store_u64(values + slot * width, (uint64_t)reading->default_time_us);
+            store_u64(values + slot * width, (uint64_t)reading->default_time);
         set_valid(target, slot);
     }
     return VARVE_OK;

@@ -15,8 +15,8 @@ struct reading {
     enum day_order day_order;
     const char *time_pattern; /* May be NULL. */
     int64_t epoch_unit_ns;    /* 0: numbers are not times. */
-    bool has_default_time;    /* A row without a time gets `default_time_us`. */
-    int64_t default_time_us;
+    bool has_default_time;    /* A row without a time gets `default_time`. */
+    int64_t default_time;
     bool may_be_null;
     bool as_dictionary;
 };

@@ -89,13 +89,23 @@ static varve_status add_column(const struct planner *planner, const struct evide
     const bool is_time = is_named(field->name, request->time_column);
     reading->source = source;
     TRY(infer_reading(&planner->inference, column, field, is_time, reading, err));
+    if (match < 0 && column && field->type.kind == TYPE_TIMESTAMPTZ &&
+        !planner->inference.options->truncate_times && time_has_nanoseconds(column, reading)) {
+        field->type.kind = TYPE_TIMESTAMPTZ_NS;
+        plan->added.fields[plan->added.field_count - 1] = *field;
+        TRY(notes_add(planner->inference.notes, err,
+                      "Column '%s' has nanoseconds, which need Iceberg format version 3; "
+                      "--truncate-times drops them.",
+                      name));
+    }
     reading->may_be_null |= is_named(field->name, request->ingest_column);
     reading->as_dictionary =
         field->type.kind == TYPE_STRING && name_list_has(&request->series_key, field->name);
     if (is_time && column) {
         reading->may_be_null = false;
         reading->has_default_time = request->is_line_protocol;
-        reading->default_time_us = request->now_us;
+        reading->default_time =
+            request->now_us * (type_is_nanoseconds(&field->type) ? NS_PER_US : 1);
         plan->days = time_days_covered(column, reading);
     }
     return VARVE_OK;

@@ -17,6 +17,19 @@ static inline void note_magnitude(struct tally *tally, uint64_t magnitude)
     tally->largest = MAX(tally->largest, magnitude);
 }
 
+static void note_finest_place(struct tally *tally, struct slice number)
+{
+    const uint8_t *point = memchr(number.data, '.', number.length);
+    const uint8_t *end = number.data + number.length;
+    const uint8_t *whole_end = point ? point : end;
+
+    while (end > number.data && (end[-1] == '0' || end[-1] == '.'))
+        end--;
+
+    const ptrdiff_t place = end - whole_end - (end > whole_end);
+    tally->finest_place = MAX(tally->finest_place, (int)MIN(place, EPOCH_DIGITS));
+}
+
 /* Nearly all numbers are short, with at most a minus and a point. SHAPE_TEXT for the others. */
 static inline enum shape shape_of_common_number(struct slice text, struct tally *tally)
 {
@@ -31,6 +44,8 @@ static inline enum shape shape_of_common_number(struct slice text, struct tally 
     const ptrdiff_t digits = at - start;
     if (!digits || digits > SAFE_DIGITS || (digits > 1 && *start == '0'))
         return SHAPE_TEXT;
+    if (digits >= EPOCH_DIGITS)
+        note_finest_place(tally, text);
     if (at == end) {
         note_magnitude(tally, whole);
         return integer_fits_double(whole) ? SHAPE_INTEGER : SHAPE_WIDE_INTEGER;
@@ -63,6 +78,7 @@ static enum shape shape_of_integer(struct slice written, struct slice plain, str
 
     const uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
     note_magnitude(tally, magnitude);
+    note_finest_place(tally, plain);
     if ((digits > 1 && plain.data[sign] == '0') ||
         (written.data[0] == '+' && digits >= PHONE_DIGITS))
         return SHAPE_IDENTIFIER;
@@ -113,6 +129,7 @@ static inline enum shape shape_of_time(struct slice text, const char *pattern, s
         tally->stretches[stretch / 64] |= UINT64_C(1) << stretch % 64;
     }
     tally->has_time_of_day |= parts.has_time;
+    tally->has_nanoseconds |= parts.nanos % NS_PER_US != 0;
     tally->lacks_offset |= !parts.has_offset;
     return (enum shape)(SHAPE_MOMENT + form - MOMENT_PLAIN);
 }
@@ -201,6 +218,8 @@ void tally_merge(struct tally *into, const struct tally *from)
     for (size_t i = 0; i < COUNT_OF(into->stretches); i++)
         into->stretches[i] |= from->stretches[i];
     into->has_time_of_day |= from->has_time_of_day;
+    into->has_nanoseconds |= from->has_nanoseconds;
+    into->finest_place = MAX(into->finest_place, from->finest_place);
     into->lacks_offset |= from->lacks_offset;
 }
 

@@ -40,6 +40,9 @@ enum shape {
 #define SHAPES_TIME SHAPE_RANGE(SHAPE_MOMENT, SHAPE_EITHER_FIRST)
 #define SHAPES_VALUE SHAPE_RANGE(SHAPE_BOOLEAN, SHAPE_ARRAY)
 
+/* The fewest that the count of a recent time has. */
+#define EPOCH_DIGITS 9
+
 /* A summary of some values. Start from tally_empty. */
 struct tally {
     uint64_t counts[SHAPE_COUNT];
@@ -49,16 +52,21 @@ struct tally {
     uint64_t smallest;
     uint64_t largest;
 
+    /* The finest decimal place that is not 0 in a number large enough to be an epoch: 2 for
+     * hundredths, -3 for thousands. */
+    int finest_place;
+
     /* A bit for each stretch of about 24 days that has a time in it, wrapping around. Unlike the
      * first and last time, this is not thrown off by one bad clock. */
     uint64_t stretches[4];
     bool has_time_of_day;
+    bool has_nanoseconds;
     bool lacks_offset;
 };
 
 static inline struct tally tally_empty(void)
 {
-    return (struct tally){.smallest = UINT64_MAX};
+    return (struct tally){.smallest = UINT64_MAX, .finest_place = -EPOCH_DIGITS};
 }
 
 /* Counts a column's cells, and sets `first` to the first cell of each shape that occurs. `pattern`

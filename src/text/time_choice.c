@@ -181,6 +181,16 @@ varve_status time_read_numbers(const struct evidence *column, bool is_line_proto
                      name, unit->name);
 }
 
+bool time_has_nanoseconds(const struct evidence *column, const struct reading *reading)
+{
+    int unit_digits = 0;
+
+    for (int64_t unit = reading->epoch_unit_ns; unit > 1; unit /= 10)
+        unit_digits++;
+    return column->tally.has_nanoseconds ||
+           (reading->epoch_unit_ns && unit_digits - column->tally.finest_place < 3);
+}
+
 uint64_t time_days_covered(const struct evidence *column, const struct reading *reading)
 {
     const struct tally *tally = &column->tally;

@@ -19,4 +19,7 @@ varve_status time_read_numbers(const struct evidence *column, bool is_line_proto
 /* Roughly how many days the column's times cover. */
 uint64_t time_days_covered(const struct evidence *column, const struct reading *reading);
 
+/* Whether a time of the column, when read this way, is finer than a microsecond. */
+bool time_has_nanoseconds(const struct evidence *column, const struct reading *reading);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "table/commit_options.h"
 #include "table/transaction.h"
 #include "write/rows.h"
 #include "write/timelake_index.h"
@@ -106,6 +107,7 @@ varve_status write_append(struct table *table, struct batch_source *source,
 
     *result = (struct append_result){0};
     TRY_DONE(transaction_begin(table, OPERATION_APPEND, &transaction, err));
+    TRY_DONE(transaction_set_options(transaction, options ? options->commit : NULL, NULL, err));
     result->version = transaction_state(transaction)->version;
     if (options && options->batch_id)
         TRY_DONE(transaction_set_batch_id(transaction, options->batch_id, &result->duplicate, err));

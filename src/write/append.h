@@ -3,6 +3,7 @@
 #define WRITE_APPEND_H
 
 #include "column/vector.h"
+#include "varve/commit.h"
 #include "varve/common.h"
 
 struct table;
@@ -14,6 +15,7 @@ struct table;
 struct append_options {
     const char *batch_id; /* May be NULL. If the table knows it, the append does nothing. */
     varve_progress progress;
+    const varve_commit_options *commit; /* May be NULL. */
 };
 
 struct append_result {

@@ -9,7 +9,7 @@
 
 void new_files_init(struct new_files *files, const struct table_state *state)
 {
-    *files = (struct new_files){.state = state};
+    *files = (struct new_files){.state = state, .format = state->contract.storage_format};
     pthread_mutex_init(&files->lock, NULL);
     runtime_uuid(state->runtime, files->uuid);
 }

@@ -10,7 +10,8 @@
 
 struct new_files {
     const struct table_state *state;
-    struct data_file *files; /* In no particular order. */
+    enum storage_format format; /* The table's, unless the caller sets another. */
+    struct data_file *files;    /* In no particular order. */
     size_t count;
     uint64_t rows;
     uint64_t bytes;

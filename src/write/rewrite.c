@@ -1,5 +1,6 @@
 #include "write/rewrite.h"
 
+#include "table/lineage.h"
 #include "write/sorted_writer.h"
 
 uint64_t entries_rows(const struct manifest_entry *const *files, size_t count)
@@ -29,9 +30,8 @@ static varve_status copy_rows(struct rewrite_progress *progress, struct batch_so
 varve_status rewrite_files(const struct rewrite *rewrite, struct new_files *out, varve_error *err)
 {
     const struct view *view = rewrite->view;
-    const struct scan_request request = {
+    struct scan_request request = {
         .view = view,
-        .columns = view->schema,
         .files = rewrite->files,
         .file_count = rewrite->file_count,
         .left_out = rewrite->left_out,
@@ -43,6 +43,7 @@ varve_status rewrite_files(const struct rewrite *rewrite, struct new_files *out,
         .pool = view->runtime->pool,
         .partition = rewrite->files[0]->file.partition,
         .unique = view->contract.dedup,
+        .with_lineage = true,
         .short_lived = rewrite->short_lived,
         .expected_rows = entries_rows(rewrite->files, rewrite->file_count),
         .memory_bytes = view->runtime->memory_limit / 2,
@@ -50,8 +51,10 @@ varve_status rewrite_files(const struct rewrite *rewrite, struct new_files *out,
     struct sorted_writer *writer = NULL;
     struct batch_source *source = NULL;
     struct parted_read *read;
+    struct arena arena = {0};
     varve_status rc = VARVE_OK;
 
+    TRY_DONE(lineage_schema(&arena, view->metadata, view->schema, &request.columns, err));
     TRY_DONE(scan_open(&request, &read, err));
     TRY_DONE(parted_read_into_source(read, NULL, &source, err));
     TRY_DONE(sorted_writer_open(out, &options, &writer, err));
@@ -60,5 +63,6 @@ done:
     sorted_writer_free(writer);
     if (source)
         source->close(source);
+    arena_reset(&arena);
     return rc;
 }

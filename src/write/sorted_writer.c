@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "column/key.h"
 #include "parquet/codec.h"
+#include "table/lineage.h"
 #include "table/series_filter.h"
 #include "table/sort_mark.h"
 
@@ -19,6 +20,8 @@ struct sorted_writer {
     const struct table_state *state;
     struct sorted_writer_options options;
     struct parquet_write_options parquet;
+    const struct type *stored_schema;
+    struct arena arena;
     struct buf mark;
     varve_property metadata[2]; /* The mark and the series filter. */
     struct buf series_hashes;   /* uint64_t; of the file so far, until there are too many. */
@@ -47,6 +50,7 @@ void sorted_writer_free(struct sorted_writer *writer)
     buf_reset(&writer->breaks);
     buf_reset(&writer->last_key);
     buf_reset(&writer->next_key);
+    arena_reset(&writer->arena);
     mem_free(writer);
 }
 
@@ -90,6 +94,20 @@ static varve_status describe_order(struct sorted_writer *writer, varve_error *er
     return VARVE_OK;
 }
 
+static varve_status choose_columns(struct sorted_writer *writer, varve_error *err)
+{
+    const struct table_state *state = writer->state;
+    const struct type *schema = state->schema;
+
+    writer->stored_schema = state->stored_schema;
+    if (writer->options.with_lineage) {
+        TRY(lineage_schema(&writer->arena, state->metadata, state->schema, &schema, err));
+        TRY(lineage_schema(&writer->arena, state->metadata, state->stored_schema,
+                           &writer->stored_schema, err));
+    }
+    return vector_init(&writer->group, schema, VECTOR_FLAT, err);
+}
+
 varve_status sorted_writer_open(struct new_files *files,
                                 const struct sorted_writer_options *options,
                                 struct sorted_writer **out, varve_error *err)
@@ -103,6 +121,7 @@ varve_status sorted_writer_open(struct new_files *files,
     writer->state = files->state;
     writer->options = *options;
     writer->shrinkage = 1;
+    writer->parquet.legacy = files->format == STORAGE_LEGACY;
     writer->parquet.pool = options->pool;
     writer->parquet.codec = codec_of(contract->compression);
     if (contract->compression_level != SETTING_NONE)
@@ -114,7 +133,7 @@ varve_status sorted_writer_open(struct new_files *files,
 
     varve_status rc = describe_order(writer, err);
     if (rc == VARVE_OK)
-        rc = vector_init(&writer->group, writer->state->schema, VECTOR_FLAT, err);
+        rc = choose_columns(writer, err);
     if (rc == VARVE_OK)
         *out = writer;
     else
@@ -145,7 +164,7 @@ static int32_t sort_order_id(const struct sorted_writer *writer)
 static varve_status open_file(struct sorted_writer *writer, varve_error *err)
 {
     TRY(new_files_name(writer->files, writer->options.partition, &writer->location, err));
-    return parquet_writer_open(writer->state->store, writer->location, writer->state->stored_schema,
+    return parquet_writer_open(writer->state->store, writer->location, writer->stored_schema,
                                &writer->parquet, &writer->file, err);
 }
 

@@ -24,6 +24,7 @@ struct sorted_writer_options {
     const struct value *partition; /* One for each field of the default spec; borrowed. */
     bool unique;                   /* The caller promises that no dedup key is repeated. */
     bool short_lived;              /* Compaction will soon rewrite it, so compress in haste. */
+    bool with_lineage;             /* Batches have the columns of lineage_schema. */
     uint64_t expected_rows;        /* At most; 0 if not known. */
     size_t memory_bytes;           /* Roughly the most that the writer may use. */
 };

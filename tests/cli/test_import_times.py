@@ -82,13 +82,12 @@ def test_separate_date_and_time_columns(importer, flags):
     assert "line 3" in importer.error("Date;v;Time\n13.02.2024;3;00:10\n14.02.2024;4;\n", *flags)
 
 
-def test_nanoseconds_are_dropped_only_on_request(importer, varve):
+def test_nanoseconds_are_dropped_only_on_request(importer):
     text = column("2024-05-02T07:45:00Z", "2024-05-02T07:45:00.123456789Z")
+    importer.load(text, "--truncate-times")
     message = importer.error(text)
     assert "line 3" in message
     assert "--truncate-times" in message
-    varve.error("info", "a.t")
-    importer.load(text, "--truncate-times")
     assert times_of(importer)[1] == utc(2024, 5, 2, 7, 45, 0, 123456)
 
 

@@ -91,3 +91,7 @@ def rows_of(table, schema=None):
     if schema is not None:
         table = table.select(schema.names).cast(schema)
     return sorted(repr(row) for row in table.to_pylist())
+
+
+def duckdb_select(folder, columns):
+    return _duckdb().sql(f"SELECT {columns} FROM iceberg_scan('{folder}')").to_arrow_table()

@@ -173,7 +173,7 @@ static void test_columns(void **state)
     assert_fails(resolve(*state, "struct<ts: timestamp, _ingest_ts: long>", PROPERTIES(TIME), &err),
                  VARVE_INVALID, "\"_ingest_ts\" is long");
     assert_ok(resolve(*state, "struct<ts: timestamp_ns, ts_day: int>", PROPERTIES(TIME), &err));
-    assert_int_equal(design->schema.type.fields[0].type.kind, TYPE_TIMESTAMP);
+    assert_int_equal(design->schema.type.fields[0].type.kind, TYPE_TIMESTAMP_NS);
     assert_string_equal(design->spec.fields[0].name, "ts_day_");
 }
 
