@@ -8,8 +8,12 @@
     {                                                      \
         name, kind, offsetof(struct measure_state, member) \
     }
+#define PART(name, kind, member, part)                                                      \
+    {                                                                                       \
+        name, kind, offsetof(struct measure_state, member) + offsetof(struct reading, part) \
+    }
 #define READING(name, member) \
-    MEMBER(name "_time", MEMBER_TIME, member.time), MEMBER(name "_value", MEMBER_REAL, member.value)
+    PART(name "_time", MEMBER_TIME, member, time), PART(name "_value", MEMBER_REAL, member, value)
 #define END_MEMBERS \
     MEMBER("started", MEMBER_FLAG, started), READING("first", first), READING("last", last)
 #define TOTAL_MEMBERS                                                            \

@@ -90,7 +90,7 @@ static void put_grouped_route(const struct binding *binding, const struct pin *p
     varve_scan *scan;
     varve_error why;
 
-    if (read_plan_groups(binding, pin, 0, &scan, &why) != VARVE_OK) {
+    if (read_plan_groups(binding, pin, NULL, 0, &scan, &why) != VARVE_OK) {
         buf_put_format(out, "scan, not aggregate, because %s", why.message);
         return;
     }

@@ -106,19 +106,19 @@ done:
 }
 
 varve_status read_plan_groups(const struct binding *binding, const struct pin *pin,
-                              uint64_t newest_buckets, varve_scan **out, varve_error *err)
+                              const varve_filter *keys, uint64_t newest_buckets, varve_scan **out,
+                              varve_error *err)
 {
     varve_filter conditions[2] = {binding_filter(binding)};
     const varve_filter filter = {.children = conditions, .child_count = 2};
     varve_aggregate_options options = binding->grouping;
-    struct join_keys keys = {0};
     struct buf edges = {0};
-    varve_status rc;
+    varve_status rc = VARVE_OK;
 
     *out = NULL;
-    TRY_DONE(join_keys_read(binding, &keys, err));
-    conditions[1] = keys.filter;
-    options.filter = keys.filter.column ? &filter : conditions;
+    if (keys)
+        conditions[1] = *keys;
+    options.filter = conditions[1].column ? &filter : conditions;
     options.dictionary_keys = true;
     options.newest_buckets = newest_buckets;
     if (binding->bucket_zone)
@@ -126,7 +126,6 @@ varve_status read_plan_groups(const struct binding *binding, const struct pin *p
     rc = varve_aggregate_open(pin->view, &options, out, err);
 done:
     buf_reset(&edges);
-    join_keys_reset(&keys);
     return rc;
 }
 
@@ -149,7 +148,13 @@ static varve_status open_groups(const struct binding *binding, const struct pin 
         read->sources[i] = find_name(grouping->group_by, grouping->group_count, column->field.name);
         newest_buckets = 0;
     }
-    return read_plan_groups(binding, pin, newest_buckets, &read->scan, err);
+
+    struct join_keys keys = {0};
+    varve_status rc = join_keys_read(binding, &keys, err);
+    if (rc == VARVE_OK)
+        rc = read_plan_groups(binding, pin, &keys.filter, newest_buckets, &read->scan, err);
+    join_keys_reset(&keys);
+    return rc;
 }
 
 varve_status read_open(const struct binding *binding, const idx_t *wanted, size_t count,

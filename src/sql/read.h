@@ -17,8 +17,10 @@ varve_status read_open(const struct binding *binding, const idx_t *wanted, size_
                        struct read *out, varve_error *err);
 void read_reset(struct read *read);
 
-/* Opens the scan of a binding whose mode is READ_GROUPED_WHERE, with no further checks. */
+/* Opens the scan of a binding whose mode is READ_GROUPED_WHERE, with no further checks. `keys` are
+ * those of a join, or NULL. */
 varve_status read_plan_groups(const struct binding *binding, const struct pin *pin,
-                              uint64_t newest_buckets, varve_scan **out, varve_error *err);
+                              const varve_filter *keys, uint64_t newest_buckets, varve_scan **out,
+                              varve_error *err);
 
 #endif

@@ -43,6 +43,7 @@ struct grouped_join {
 };
 
 /* If it sets `*changed`, the large side is aggregated first and `reference` is gone. */
-varve_status rewrite_grouped_join(const struct grouped_join *join, bool *changed, varve_error *err);
+varve_status rewrite_grouped_join(const struct grouped_join *given, bool *changed,
+                                  varve_error *err);
 
 #endif

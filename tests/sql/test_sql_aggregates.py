@@ -99,6 +99,11 @@ def test_join_keeps_names_types_and_order(noisy):
     assert noisy.check(f"SELECT count(*), avg(value) {JOINED} WHERE line = 'none'") == "aggregate"
 
 
+def test_explain_shows_the_route_below_a_join(noisy):
+    reads = noisy.explain(f"SELECT line, avg(value) {JOINED} GROUP BY line")[1]
+    assert "plant.noisy: route aggregate" in reads
+
+
 def test_join_reads_only_the_keys_that_survive(noisy):
     def decoded(condition):
         assert noisy.check(f"SELECT avg(value) {JOINED} WHERE {condition}") == "aggregate"
