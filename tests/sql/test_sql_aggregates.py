@@ -90,7 +90,8 @@ JOINED = "FROM plant.noisy n JOIN plant.place p USING (device)"
 def test_join_keeps_names_types_and_order(noisy):
     query = (
         "SELECT date_trunc('day', ts) AS day, count(*), avg(value), sum(quality), "
-        f"max(n.value) AS value {JOINED} WHERE line = 'a' GROUP BY day HAVING count(*) > 5 ORDER BY value DESC, day"
+        f"max(n.value) AS value {JOINED} WHERE line = 'a' "
+        "GROUP BY day HAVING count(*) > 5 ORDER BY value DESC, day"
     )
     assert noisy.check(query, ordered=True) == "aggregate"
     routed = noisy.lake.sql(query).schema
