@@ -19,6 +19,7 @@
 
 #include "varve/adopt.h"
 #include "varve/aggregate.h"
+#include "varve/change.h"
 #include "varve/commit.h"
 #include "varve/common.h"
 #include "varve/contract.h"

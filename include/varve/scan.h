@@ -116,6 +116,10 @@ typedef struct varve_scan_options {
 
     /* Asked by varve_scan_stream, on the thread that pulls from the stream. */
     varve_progress progress;
+
+    /* Adds two int64 columns at the end, which together say where in the view each row is stored:
+     * see varve_table_update_rows. Not with `latest` or `newest`. */
+    bool addresses;
 } varve_scan_options;
 
 /* A planned read. Its rows are delivered once, by one varve_scan_stream or by any number of

@@ -8,6 +8,7 @@ extern PyMethodDef adopt_functions[];
 extern PyMethodDef append_functions[];
 extern PyMethodDef commit_functions[];
 extern PyMethodDef history_functions[];
+extern PyMethodDef change_functions[];
 extern PyMethodDef import_functions[];
 extern PyMethodDef lake_functions[];
 extern PyMethodDef maintain_functions[];

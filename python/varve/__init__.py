@@ -18,12 +18,13 @@ from varve.errors import (
     UnsupportedError,
 )
 from varve.lake import Lake
-from varve.table import AppendResult, Table
+from varve.table import AppendResult, ChangeResult, Table
 
 __version__ = _native.version
 
 __all__ = [
     "AppendResult",
+    "ChangeResult",
     "CommitOptions",
     "CommitUnknownError",
     "ConflictError",

@@ -93,3 +93,16 @@ def build(
     if end is not None:
         terms.append(_time_bound(Op.LESS, end))
     return Filter(Op.AND, children=tuple(terms)) if terms else None
+
+
+def assignments(values: Mapping[str, object]) -> Filter:
+    """The values of an update, in the shape of a filter that the updated rows would pass."""
+    return Filter(
+        Op.AND,
+        children=tuple(
+            Filter(Op.IS_NULL, column)
+            if value is None
+            else Filter(Op.IN, column, (literal(value),))
+            for column, value in values.items()
+        ),
+    )

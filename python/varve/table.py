@@ -61,6 +61,23 @@ class AppendResult:
     """Why the maintenance after the commit failed, if it did. The rows are safe either way."""
 
 
+@dataclass(frozen=True)
+class ChangeResult:
+    """What a delete, an update or an overwrite did."""
+
+    rows: int
+    """Rows deleted, updated, or written by an overwrite."""
+    files_dropped: int
+    files_rewritten: int
+    version: int
+    snapshot_id: int
+    """0 if nothing was committed."""
+    duplicate: bool
+    """Whether the batch id was known, so that nothing was done."""
+    maintenance_error: str | None
+    """Why the maintenance after the commit failed, if it did. The change is safe either way."""
+
+
 class Table:
     """A table of a lake, from `Lake.table` or `Lake.create_table`.
 
@@ -103,6 +120,56 @@ class Table:
                     self._handle.get(), stream, batch_id, choice, add_columns, _commit.pack(commit)
                 )
             )
+
+    def delete(
+        self,
+        *,
+        series: Mapping[str, object] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        batch_id: str | None = None,
+        maintain: bool | None = None,
+    ) -> ChangeResult:
+        """Delete the rows that `scan` would give, in one commit. For other conditions use SQL.
+
+        At least one of `series`, `start` and `end` is needed; SQL's TRUNCATE deletes every row.
+        """
+        wanted = _filter.build(series, start, end)
+        if wanted is None:
+            raise TypeError("delete needs series, start or end")
+        return self._change(wanted, None, None, batch_id, maintain)
+
+    def update(
+        self,
+        values: Mapping[str, object],
+        *,
+        series: Mapping[str, object] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        batch_id: str | None = None,
+        maintain: bool | None = None,
+    ) -> ChangeResult:
+        """Set columns to constants in the rows that `scan` would give, in one commit.
+
+        An update that would give two rows the same dedup key is refused.
+        """
+        wanted = _filter.build(series, start, end)
+        return self._change(wanted, _filter.assignments(values), None, batch_id, maintain)
+
+    def overwrite(
+        self,
+        data: object,
+        *,
+        series: Mapping[str, object] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        batch_id: str | None = None,
+        maintain: bool | None = None,
+    ) -> ChangeResult:
+        """Delete the rows that `scan` would give, by default all, and append `data`, in one commit."""
+        wanted = _filter.build(series, start, end)
+        with _arrow.input_stream(data) as stream:
+            return self._change(wanted, None, stream, batch_id, maintain)
 
     def scan(
         self,
@@ -277,6 +344,19 @@ class Table:
     def refresh(self) -> None:
         """Look for other writers' commits now, whatever `version-check-interval` says."""
         _native.table_refresh(self._handle.get())
+
+    def _change(
+        self,
+        wanted: _filter.Filter | None,
+        values: _filter.Filter | None,
+        stream: object,
+        batch_id: str | None,
+        maintain: bool | None,
+    ) -> ChangeResult:
+        choice = _settings.maintain_choice(maintain)
+        return ChangeResult(
+            **_native.table_change(self._handle.get(), wanted, values, stream, batch_id, choice)
+        )
 
     def _read(
         self,

@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/ascii.h"
 #include "base/limits.h"
 
 static int64_t read_clock_us(clockid_t clock)
@@ -15,6 +16,18 @@ static int64_t read_clock_us(clockid_t clock)
 
     clock_gettime(clock, &now);
     return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+const char *uuid_text_skip(const char *text)
+{
+    static const char shape[] = "xxxxxxxx-xxxx-7xxx-xxxx-xxxxxxxxxxxx";
+
+    for (size_t i = 0; i < UUID_TEXT_SIZE - 1; i++) {
+        const bool is_hex = ascii_is_digit(text[i]) || (text[i] >= 'a' && text[i] <= 'f');
+        if (shape[i] == 'x' ? !is_hex : text[i] != shape[i])
+            return NULL;
+    }
+    return text + UUID_TEXT_SIZE - 1;
 }
 
 int64_t monotonic_us(void)

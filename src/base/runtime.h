@@ -35,6 +35,9 @@ uint64_t runtime_random(const struct runtime *runtime);
 /* A version 7 UUID, which sorts by creation time. */
 void runtime_uuid(const struct runtime *runtime, char text[UUID_TEXT_SIZE]);
 
+/* What follows the version 7 UUID that `text` starts with, or NULL. */
+const char *uuid_text_skip(const char *text);
+
 /* For measuring durations; never replaced. */
 int64_t monotonic_us(void);
 

@@ -100,6 +100,23 @@ struct bounds data_file_bounds(const struct data_file *file, const struct field 
     return bounds;
 }
 
+static bool lies_below(const struct type *type, const struct bounds *a, const struct bounds *b)
+{
+    return !a->upper.is_null && !b->lower.is_null && value_compare(type, &a->upper, &b->lower) < 0;
+}
+
+bool data_files_may_share(const struct data_file *a, const struct data_file *b,
+                          const struct field *field)
+{
+    const struct bounds first = data_file_bounds(a, field);
+    const struct bounds second = data_file_bounds(b, field);
+
+    if ((first.null_count != 0 && second.null_count != 0 && !field->required) ||
+        (first.nan_count != 0 && second.nan_count != 0))
+        return true;
+    return !lies_below(&field->type, &first, &second) && !lies_below(&field->type, &second, &first);
+}
+
 varve_status slice_keep(struct arena *arena, struct slice *bytes, varve_error *err)
 {
     if (bytes->data && !(bytes->data = arena_copy(arena, bytes->data, bytes->length)))

@@ -75,6 +75,10 @@ varve_status column_metrics_from_bounds(struct arena *arena, const struct field 
  * Whatever is missing or malformed is unknown. Bytes are borrowed from the file. */
 struct bounds data_file_bounds(const struct data_file *file, const struct field *field);
 
+/* False if the metrics show that no value of a primitive field, null included, is in both files. */
+bool data_files_may_share(const struct data_file *a, const struct data_file *b,
+                          const struct field *field);
+
 /* A deep copy. The file's spec must be one of `metadata`. */
 varve_status data_file_copy(struct arena *arena, const struct metadata *metadata,
                             const struct data_file *file, struct data_file *out, varve_error *err);

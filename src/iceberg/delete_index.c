@@ -164,14 +164,8 @@ static bool equalities_apply(const struct metadata *metadata, const struct manif
         const struct field *field =
             id == (int32_t)id ? metadata_find_field(metadata, (int32_t)id) : NULL;
 
-        if (!field || type_is_nested(&field->type) || type_is_floating(&field->type))
-            continue;
-
-        const struct bounds a = data_file_bounds(&deletes->file, field);
-        const struct bounds b = data_file_bounds(&data->file, field);
-        const bool nulls_meet = !field->required && a.null_count != 0 && b.null_count != 0;
-        if (!nulls_meet && (is_below(&field->type, &a.upper, &b.lower) ||
-                            is_below(&field->type, &b.upper, &a.lower)))
+        if (field && !type_is_nested(&field->type) &&
+            !data_files_may_share(&deletes->file, &data->file, field))
             return false;
     }
     return true;

@@ -74,8 +74,8 @@ static const struct type *read_literal(const varve_literal *literal, const struc
     return NULL;
 }
 
-static varve_status bind_literal(const varve_literal *literal, const struct field *field,
-                                 struct arena *arena, struct value *out, varve_error *err)
+varve_status lake_literal_bind(const varve_literal *literal, const struct field *field,
+                               struct arena *arena, struct value *out, varve_error *err)
 {
     const struct type *type = read_literal(literal, &field->type, out);
     struct vector cell = {0};
@@ -119,7 +119,7 @@ static varve_status bind_leaf(const struct view *view, const varve_filter *filte
 
     TRY(ARENA_NEW(arena, values, count, err));
     for (size_t i = 0; i < count; i++)
-        TRY(bind_literal(&filter->values[i], field, arena, &values[i], err));
+        TRY(lake_literal_bind(&filter->values[i], field, arena, &values[i], err));
     *out = predicate_leaf((enum predicate_op)filter->op, field, values, count);
     return VARVE_OK;
 }

@@ -52,10 +52,8 @@ static varve_status prepare(struct freshness *self, const struct table_state *st
     const struct view *view = &self->view;
     const struct key_columns *keys = &state->columns;
     const size_t most = keys->series_count + 2 + keys->other_time_count;
-    struct contract contract = state->contract;
 
-    contract.read_dedup = contract.dedup;
-    TRY(view_init(&self->view, state, &contract, err));
+    TRY(view_init_deduped(&self->view, state, err));
     TRY(ARENA_NEW(&self->arena, self->columns.fields, most, err));
     TRY(ARENA_NEW(&self->arena, self->lags, most, err));
     self->columns.kind = TYPE_STRUCT;

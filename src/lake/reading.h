@@ -43,6 +43,10 @@ varve_status lake_scan_new(varve_view *view, const varve_progress *progress, var
 /* Has the read's string and binary columns of the series key delivered as dictionaries. */
 varve_status lake_scan_use_dictionaries(varve_scan *scan, varve_error *err);
 
+/* Converts a caller's constant to the type of a column, exactly, and copies it into the arena. */
+varve_status lake_literal_bind(const varve_literal *literal, const struct field *field,
+                               struct arena *arena, struct value *out, varve_error *err);
+
 /* Checks a caller's filter, which may be NULL, against the view, and copies it into the arena. */
 varve_status lake_filter_bind(const struct view *view, const varve_filter *filter,
                               struct arena *arena, struct predicate *out, varve_error *err);

@@ -2,6 +2,7 @@
 #include "lake/reading.h"
 
 #include "column/arrow_schema.h"
+#include "write/marks.h"
 
 varve_status lake_scan_new(varve_view *view, const varve_progress *progress, varve_scan **out,
                            varve_error *err)
@@ -51,6 +52,20 @@ static varve_status bind_columns(varve_scan *scan, const varve_scan_options *opt
     return VARVE_OK;
 }
 
+static varve_status add_addresses(varve_scan *scan, const varve_scan_options *options,
+                                  const struct type **columns, varve_error *err)
+{
+    struct type *longer;
+
+    if (options->latest || options->newest)
+        return error_set(err, VARVE_INVALID,
+                         "a scan of the latest or newest rows has no addresses");
+    TRY(ARENA_NEW(&scan->arena, longer, 1, err));
+    TRY(addressed_columns(&scan->arena, (*columns)->fields, (*columns)->field_count, longer, err));
+    *columns = longer;
+    return VARVE_OK;
+}
+
 varve_status lake_scan_use_dictionaries(varve_scan *scan, varve_error *err)
 {
     const struct view *view = &scan->view->view;
@@ -76,6 +91,8 @@ static varve_status plan_read(varve_scan *scan, const varve_scan_options *option
     };
 
     TRY(bind_columns(scan, options, &request.columns, err));
+    if (options->addresses)
+        TRY(add_addresses(scan, options, &request.columns, err));
     TRY(lake_filter_bind(view, options->filter, &scan->arena, &request.filter, err));
 
     if (options->latest)

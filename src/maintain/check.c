@@ -253,9 +253,7 @@ static varve_status run(struct checker *self, const struct table_version *versio
                         err));
     TRY(visit_snapshots(self, err));
 
-    struct contract contract = self->state->contract;
-    contract.read_dedup = contract.dedup;
-    const varve_status rc = view_init(&self->view, self->state, &contract, err);
+    const varve_status rc = view_init_deduped(&self->view, self->state, err);
 
     /* The manifest that keeps the files from being listed has been named. */
     if (rc != VARVE_OK)

@@ -235,7 +235,8 @@ static varve_status plan_full(struct planner *planner, struct run run, varve_err
     /* Until commits are merged, other engines see the copies in them and reads must merge them.
      * That is worth a rewrite unless the partition is large and little has been added to it. */
     const bool worth_it = bytes / 2 <= target || bytes - largest_commit(run) >= bytes / 5;
-    if (rewrite_all || (run.count > 1 && worth_it && planner->view->time))
+    const bool was_asked = planner->effort == COMPACT_FULL && planner->view->contract.mask_replaced;
+    if (rewrite_all || (run.count > 1 && (worth_it || was_asked) && planner->view->time))
         return merge_run(planner, run, true, err);
     return plan_small_stretches(planner, run, true, err);
 }

@@ -302,19 +302,17 @@ static varve_status run_job(struct table *table, struct head_job *job, varve_err
     struct table_state *state;
 
     TRY(table_current_version(table, TABLE_AGE_ANY, &state, &job->version, err));
-    struct contract contract = state->contract;
-    contract.read_dedup = contract.dedup;
-    const varve_status rc = view_init(&job->view, state, &contract, err);
+    const varve_status rc = view_init_deduped(&job->view, state, err);
     table_state_release(state);
     TRY(rc);
 
-    job->room_bytes = MIN((size_t)contract.head_inline_bytes, HEAD_MAX_INLINE_BYTES);
+    job->room_bytes = MIN((size_t)job->view.contract.head_inline_bytes, HEAD_MAX_INLINE_BYTES);
     job->folder = arena_format(&job->arena, "%s/metadata", job->view.metadata->location);
     job->location =
         arena_format(&job->arena, "%s/metadata/" HEAD_NAME, job->view.metadata->location);
     if (!job->folder || !job->location)
         return error_no_memory(err);
-    if (contract.head_format != HEAD_NONE)
+    if (job->view.contract.head_format != HEAD_NONE)
         return write_head(job, err);
     memo_put(job->view.state->memo, MEMO_HEAD, NULL);
     return job->last || !job->routine ? store_delete(table->store, job->location, err) : VARVE_OK;

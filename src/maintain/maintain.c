@@ -18,9 +18,7 @@ varve_status maintain_view(struct table *table, struct view *view, varve_error *
     *view = (struct view){0};
     TRY(table_current(table, TABLE_AGE_ANY, &state, err));
 
-    struct contract contract = state->contract;
-    contract.read_dedup = contract.dedup;
-    const varve_status rc = view_init(view, state, &contract, err);
+    const varve_status rc = view_init_deduped(view, state, err);
     table_state_release(state);
     return rc;
 }

@@ -5,11 +5,11 @@
 #include "base/ascii.h"
 #include "base/mem.h"
 #include "store/location.h"
+#include "write/delete_file.h"
+#include "write/new_files.h"
 
 /* Lists, and manifests, that are in memory at once. */
 #define LOAD_TOGETHER 64
-
-#define UUID_LENGTH (UUID_TEXT_SIZE - 1)
 
 struct walk {
     const struct table_state *state;
@@ -144,19 +144,6 @@ done:
     return rc;
 }
 
-/* What follows the version 7 UUID that `text` starts with, or NULL. */
-static const char *after_uuid(const char *text)
-{
-    static const char shape[] = "xxxxxxxx-xxxx-7xxx-xxxx-xxxxxxxxxxxx";
-
-    for (size_t i = 0; i < UUID_LENGTH; i++) {
-        const bool is_hex = ascii_is_digit(text[i]) || (text[i] >= 'a' && text[i] <= 'f');
-        if (shape[i] == 'x' ? !is_hex : text[i] != shape[i])
-            return NULL;
-    }
-    return text + UUID_LENGTH;
-}
-
 /* These two pass NULL on. */
 static const char *after_text(const char *text, const char *start)
 {
@@ -175,15 +162,18 @@ static bool is_rest(const char *text, const char *rest)
 
 static bool is_data_name(const char *name)
 {
-    return is_rest(after_uuid(name), ".parquet");
+    const char *rest = uuid_text_skip(name);
+
+    return is_rest(rest, ".parquet") || is_rest(rest, POSITION_DELETES_SUFFIX) ||
+           is_rest(rest, DELETION_VECTOR_SUFFIX) || new_files_is_follower(name);
 }
 
 static bool is_avro_name(const char *name)
 {
     const char *list_uuid = after_text(after_number(after_text(name, "snap-")), "-");
 
-    return is_rest(list_uuid ? after_uuid(list_uuid)
-                             : after_number(after_text(after_uuid(name), "-m")),
+    return is_rest(list_uuid ? uuid_text_skip(list_uuid)
+                             : after_number(after_text(uuid_text_skip(name), "-m")),
                    ".avro");
 }
 

@@ -13,9 +13,7 @@ varve_status rollup_pair_load(struct warehouse *warehouse, struct table *table,
     TRY(warehouse_open_table(warehouse, pair->rollup.definition.source, &pair->source_table, err));
     TRY(table_current(pair->source_table, TABLE_AGE_FRESH, &state, err));
 
-    struct contract contract = state->contract;
-    contract.read_dedup = contract.dedup;
-    const varve_status rc = view_init(&pair->source, state, &contract, err);
+    const varve_status rc = view_init_deduped(&pair->source, state, err);
     table_state_release(state);
     TRY(rc);
     return rollup_bind(&pair->rollup, &pair->source, err);

@@ -15,6 +15,7 @@ void merge_reset(struct merge *merge)
     mem_free(merge->sources);
     mem_free(merge->by_key);
     mem_free(merge->copies);
+    mem_free(merge->addresses);
     *merge = (struct merge){0};
 }
 
@@ -191,6 +192,29 @@ static varve_status emit_patch(struct merge *merge, size_t count, varve_error *e
     return emit(merge, (struct span){(uint32_t)merge->source_count, merge->patch_rows++, 1}, err);
 }
 
+static struct row_address address_of(const struct merge *merge, struct span copy)
+{
+    const size_t slot = scan_find_slot(merge->reading->scan, &SCAN_POSITION);
+
+    return (struct row_address){merge->sources[copy.source].cursor->file->index,
+                                VECTOR_DATA(uint64_t, column_of(merge, copy, slot))[copy.start]};
+}
+
+static varve_status report_copies(struct merge *merge, struct span winner, size_t count,
+                                  varve_error *err)
+{
+    const struct scan_request *request = &merge->reading->scan->request;
+    size_t listed = 0;
+
+    TRY(MEM_GROW(merge->addresses, merge->address_capacity, count, err));
+    merge->addresses[listed++] = address_of(merge, winner);
+    for (size_t i = 0; i < count; i++) {
+        if (compare_commits(&merge->copies[i], &winner) != 0)
+            merge->addresses[listed++] = address_of(merge, merge->copies[i]);
+    }
+    return request->on_copies(request->on_copies_context, merge->addresses, count, err);
+}
+
 static struct span head_of(const struct merge_source *source)
 {
     return (struct span){source->index, source->row, 1};
@@ -231,9 +255,13 @@ static varve_status resolve_tie(struct merge *merge, varve_error *err)
         TRY(take_copies(merge, merge->by_time[i], least, time, &count, err));
 
     merge->replaced += count - 1;
-    if (count > 1 && merge->reading->scan->rule == DEDUP_MERGE)
-        return emit_patch(merge, count, err);
-    return emit(merge, choose_winner(merge, count), err);
+    const struct scan *scan = merge->reading->scan;
+    const bool patches = count > 1 && scan->rule == DEDUP_MERGE;
+    TRY(patches ? emit_patch(merge, count, err) : emit(merge, choose_winner(merge, count), err));
+    if (count == 1 || !scan->request.on_copies)
+        return VARVE_OK;
+    return report_copies(merge, patches ? merge->copies[count - 1] : choose_winner(merge, count),
+                         count, err);
 }
 
 /* Merging one series. */

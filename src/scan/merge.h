@@ -48,6 +48,8 @@ struct merge {
 
     struct span *copies;
     size_t copy_capacity;
+    struct row_address *addresses;
+    size_t address_capacity;
 };
 
 void merge_reset(struct merge *merge);

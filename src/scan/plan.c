@@ -42,8 +42,8 @@ static varve_status select_files(struct scan *scan, varve_error *err)
     if (scan->time_filter.first > scan->time_filter.last)
         return VARVE_OK;
     for (size_t i = 0; i < count; i++) {
-        const struct data_file *file = &entries[i]->file;
-        if (file->record_count == 0 || prune_match_file(view, file, filter) == MATCH_NONE)
+        const struct data_file *file = entries[i] ? &entries[i]->file : NULL;
+        if (!file || file->record_count == 0 || prune_match_file(view, file, filter) == MATCH_NONE)
             continue;
         TRY(MEM_GROW(scan->files, capacity, scan->file_count + 1, err));
         scan->files[scan->file_count++] = (struct scan_file){

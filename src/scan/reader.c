@@ -71,7 +71,7 @@ static void free_reader(struct part_reader *base)
 static void choose_timings(struct scan_reader *reader)
 {
     const struct scan *scan = reader->scan;
-    const bool keys_first = reader->reading.merging &&
+    const bool keys_first = reader->reading.merging && !scan->request.on_copies &&
                             (scan->rule == DEDUP_LAST || scan->rule == DEDUP_FIRST) &&
                             scan->view->contract.read_dedup_strategy == DEDUP_STRATEGY_KEYS_FIRST;
 

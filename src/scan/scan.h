@@ -16,6 +16,15 @@
 extern const struct field SCAN_POSITION;
 extern const struct field SCAN_FILE;
 
+struct row_address {
+    size_t file;
+    uint64_t position;
+};
+
+/* Is shown the copies of one row; the first is the one whose address the scan gives. */
+typedef varve_status (*copies_visitor)(void *context, const struct row_address *copies,
+                                       size_t count, varve_error *err);
+
 /* Several scans may add to one of these. */
 struct scan_stats {
     atomic_uint_fast64_t files_read;
@@ -32,7 +41,8 @@ struct scan_request {
     const struct type *columns;
     struct predicate filter;
 
-    /* Some of the view's files, to be read as if there were no others. NULL: all of them. */
+    /* Some of the view's files, to be read as if there were no others. NULL: all of them. A NULL
+     * element is skipped, so that the others can keep their indexes. */
     const struct manifest_entry *const *files;
     size_t file_count;
 
@@ -48,6 +58,11 @@ struct scan_request {
      * series in `known_series`. */
     bool last_rows_only;
     const struct intern *known_series;
+
+    /* If set, it is called on any thread for each row that has several copies. The columns must
+     * include SCAN_POSITION, and the filter may name only the dedup key. */
+    copies_visitor on_copies;
+    void *on_copies_context;
 
     struct scan_stats *stats; /* May be NULL. */
 };

@@ -47,6 +47,14 @@ done:
     return rc;
 }
 
+varve_status view_init_deduped(struct view *view, const struct table_state *state, varve_error *err)
+{
+    struct contract contract = state->contract;
+
+    contract.read_dedup = contract.dedup;
+    return view_init(view, state, &contract, err);
+}
+
 void view_reset(struct view *view)
 {
     table_state_release(view->state);

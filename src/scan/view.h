@@ -35,6 +35,10 @@ struct view {
  * for the state's own, and may borrow from the state. */
 varve_status view_init(struct view *view, const struct table_state *state,
                        const struct contract *contract, varve_error *err);
+
+/* The same with dedup as the table has it, whatever read-dedup says. */
+varve_status view_init_deduped(struct view *view, const struct table_state *state,
+                               varve_error *err);
 void view_reset(struct view *view);
 
 /* A view of every stored row of just these files, copies included. It borrows from its arguments,

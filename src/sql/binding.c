@@ -56,6 +56,7 @@ const char *read_mode_name(enum read_mode mode)
         [READ_LATEST_WHERE] = "last-values",
         [READ_NEWEST_WHERE] = "newest-first",
         [READ_GROUPED_WHERE] = "aggregate",
+        [READ_TO_CHANGE] = "change",
     };
 
     return names[mode];
@@ -168,7 +169,7 @@ static varve_status read_mode(struct call *call, varve_error *err)
             return bad_argument(ARGUMENT_MODE, err);
     }
     if (binding->mode != READ_ALL && binding->mode != READ_GROUPED_WHERE &&
-        call->pin->time_column < 0)
+        binding->mode != READ_TO_CHANGE && call->pin->time_column < 0)
         return error_set(err, VARVE_INVALID, "%s has no time column, so no row is the latest",
                          call->pin->name);
     return VARVE_OK;
@@ -236,6 +237,7 @@ static bool filter_commutes(const struct call *call, size_t column)
 {
     switch (call->binding->mode) {
     case READ_ALL:
+    case READ_TO_CHANGE:
         return true;
     case READ_LATEST:
     case READ_LATEST_WHERE:
@@ -344,6 +346,12 @@ static varve_status add_columns(struct call *call, varve_error *err)
         TRY(add_table_columns(call, false, err));
         TRY(add_lineage_columns(call, err));
     }
+    if (binding->mode == READ_TO_CHANGE) {
+        const struct type *number = type_primitive(TYPE_LONG);
+
+        TRY(add_column(binding, ADDRESS_FILE, number, (struct bound_column){0}, err));
+        return add_column(binding, ADDRESS_POSITION, number, (struct bound_column){0}, err);
+    }
     if (binding->mode == READ_ALL || binding->mode == READ_LATEST)
         return VARVE_OK;
     return add_table_columns(call, true, err);
@@ -451,7 +459,7 @@ static uint64_t estimate_rows(const struct call *call)
 {
     const uint64_t stored = varve_view_stored_rows(call->pin->view);
 
-    if (call->binding->mode == READ_ALL)
+    if (call->binding->mode == READ_ALL || call->binding->mode == READ_TO_CHANGE)
         return stored;
     return MAX(stored / 100, MIN(stored, 1000));
 }

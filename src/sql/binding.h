@@ -23,8 +23,12 @@ enum read_mode {
     READ_LATEST_WHERE,  /* At least the newest row of each series among those that pass WHERE. */
     READ_NEWEST_WHERE,  /* At least the newest so many of those. */
     READ_GROUPED_WHERE, /* Aggregates of those. */
+    READ_TO_CHANGE,     /* All rows, with their addresses as two more columns. */
     READ_MODE_COUNT
 };
+
+#define ADDRESS_FILE "#file"
+#define ADDRESS_POSITION "#position"
 
 struct bound_column {
     struct field field; /* Named as in the scan's result. */
@@ -65,6 +69,7 @@ struct binding {
     size_t filter_capacity;
     bool took_filter_over;
     bool filter_left_over;
+    bool declined_filter; /* Of any kind, so DuckDB applies it. */
 
     const char *route_taken; /* Once a scan of it has run. */
 };

@@ -583,6 +583,8 @@ static varve_status offer(struct translator *translator, idx_t index)
     translator->keeps_too_much = false;
     const varve_status rc =
         binding->takes_filters ? translate(translator, expression, 0, &filter) : VARVE_UNSUPPORTED;
+    binding->declined_filter |=
+        rc != VARVE_OK || execution->filters_are_hints || translator->keeps_too_much;
     if (rc == VARVE_UNSUPPORTED) {
         binding->filter_left_over |= must_come_first(translator, expression);
         if (binding->filter_left_over && binding->mode == READ_GROUPED_WHERE)

@@ -129,6 +129,43 @@ done:
     return rc;
 }
 
+static varve_status open_addressed(struct binding *binding, varve_view *view, const idx_t *wanted,
+                                   struct read *read, varve_error *err)
+{
+    struct execution *execution = &binding->sql->execution;
+    const size_t first_address = binding->column_count - 2;
+    varve_filter filter = binding_filter(binding);
+    varve_scan_options options = {
+        .struct_size = sizeof options, .filter = &filter, .any_order = true, .addresses = true};
+    const char **names;
+
+    TRY(MEM_NEW(names, read->column_count, err));
+    for (size_t i = 0; i < read->column_count; i++) {
+        if (wanted[i] >= first_address)
+            continue;
+        const char *name = binding->columns[wanted[i]].field.name;
+
+        read->sources[i] = find_name(names, options.column_count, name);
+        if (read->sources[i] == options.column_count)
+            names[options.column_count++] = name;
+    }
+    for (size_t i = 0; i < read->column_count; i++) {
+        if (wanted[i] >= first_address)
+            read->sources[i] = options.column_count + wanted[i] - first_address;
+    }
+    if (execution->wants_filter && !execution->filter_taker && binding->took_filter_over &&
+        !binding->declined_filter && options.column_count == 0) {
+        atomic_fetch_add(&binding->references, 1);
+        execution->filter_taker = binding;
+        filter = (varve_filter){.op = VARVE_FILTER_OR};
+    }
+    options.columns = names;
+
+    const varve_status rc = varve_scan_open(view, &options, &read->scan, err);
+    mem_free(names);
+    return rc;
+}
+
 static varve_status open_groups(const struct binding *binding, const struct pin *pin,
                                 const idx_t *wanted, struct read *read, varve_error *err)
 {
@@ -157,8 +194,8 @@ static varve_status open_groups(const struct binding *binding, const struct pin 
     return rc;
 }
 
-varve_status read_open(const struct binding *binding, const idx_t *wanted, size_t count,
-                       struct read *out, varve_error *err)
+varve_status read_open(struct binding *binding, const idx_t *wanted, size_t count, struct read *out,
+                       varve_error *err)
 {
     const struct pin *pin;
 
@@ -169,6 +206,8 @@ varve_status read_open(const struct binding *binding, const idx_t *wanted, size_
                          binding->table);
     TRY(MEM_NEW(out->sources, count, err));
     out->column_count = count;
+    if (binding->mode == READ_TO_CHANGE)
+        return open_addressed(binding, pin->view, wanted, out, err);
     if (binding->mode == READ_GROUPED_WHERE)
         return open_groups(binding, pin, wanted, out, err);
     return open_rows(binding, pin->view, wanted, out, err);

@@ -13,8 +13,8 @@ struct read {
 
 /* `wanted` indexes the binding's columns. Where a shortcut turns out not to hold, a read of rows
  * falls back to all of them, and one of aggregates fails with VARVE_UNSUPPORTED. */
-varve_status read_open(const struct binding *binding, const idx_t *wanted, size_t count,
-                       struct read *out, varve_error *err);
+varve_status read_open(struct binding *binding, const idx_t *wanted, size_t count, struct read *out,
+                       varve_error *err);
 void read_reset(struct read *read);
 
 /* Opens the scan of a binding whose mode is READ_GROUPED_WHERE, with no further checks. `keys` are

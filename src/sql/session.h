@@ -46,6 +46,12 @@ struct execution {
     bool plan_was_copied;   /* See binding.h. */
     bool filters_are_hints; /* DuckDB applies every filter again. */
     bool explaining;
+
+    /* A read to change rows that has taken over the whole WHERE clause gives no rows, but a
+     * reference to its binding. Set the first only for a clause that is plain. */
+    bool wants_filter;
+    struct binding *filter_taker;
+
     size_t links_made;
     struct join_link links[MAX_JOIN_LINKS];
 

@@ -196,7 +196,7 @@ static const struct {
     {"CREATE TABLE", statement_create_table},
     {"CREATE OR REPLACE TABLE", statement_create_table},
     {"CREATE", create_other},
-    {"DELETE FROM", refuse_change},
+    {"DELETE FROM", statement_delete},
     {"DESC", statement_describe},
     {"DESCRIBE", statement_describe},
     {"DROP MATERIALIZED ROLLUP", statement_drop_rollup},
@@ -206,6 +206,7 @@ static const struct {
     {"INSERT INTO", statement_insert},
     {"INSERT OR IGNORE INTO", refuse_change},
     {"INSERT OR REPLACE INTO", refuse_change},
+    {"INSERT OVERWRITE", statement_overwrite},
     {"INSTALL", refuse_download},
     {"MERGE INTO", refuse_change},
     {"REFRESH MATERIALIZED ROLLUP", statement_refresh_rollup},
@@ -215,10 +216,10 @@ static const struct {
     {"SHOW TABLES", statement_show_tables},
     {"SHOW", statement_show},
     {"START TRANSACTION", refuse_transaction},
-    {"TRUNCATE TABLE", refuse_change},
-    {"TRUNCATE", refuse_change},
+    {"TRUNCATE TABLE", statement_delete},
+    {"TRUNCATE", statement_delete},
     {"UPDATE EXTENSIONS", refuse_download},
-    {"UPDATE", refuse_change},
+    {"UPDATE", statement_update},
 };
 
 static varve_status dispatch(struct statement *statement, varve_error *err)

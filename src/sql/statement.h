@@ -5,8 +5,9 @@
 #define SQL_STATEMENT_H
 
 #include "column/type.h"
-#include "sql/session.h"
+#include "sql/tables.h"
 #include "sql/tokens.h"
+#include "varve/change.h"
 
 struct statement {
     varve_sql *sql;
@@ -22,16 +23,19 @@ typedef varve_status statement_handler(struct statement *statement, varve_error 
 statement_handler statement_alter_table;
 statement_handler statement_create_rollup;
 statement_handler statement_create_table;
+statement_handler statement_delete;
 statement_handler statement_describe;
 statement_handler statement_drop_rollup;
 statement_handler statement_drop_table;
 statement_handler statement_explain;
 statement_handler statement_insert;
 statement_handler statement_refresh_rollup;
+statement_handler statement_overwrite;
 statement_handler statement_reset;
 statement_handler statement_set;
 statement_handler statement_show;
 statement_handler statement_show_tables;
+statement_handler statement_update;
 
 /* Lets DuckDB run a statement that turned out not to be ours. */
 statement_handler statement_pass_on;
@@ -55,6 +59,21 @@ struct setting_list {
 /* Takes `(name = value, ...)`, or `(name, ...)` to give NULL values. */
 varve_status statement_take_settings(struct statement *statement, bool with_values,
                                      struct setting_list *out, varve_error *err);
+
+/* Fails if the clause is among the tokens. `what` is such as "INSERT into". */
+varve_status statement_refuse_clause(const struct tokens *tokens, const char *what,
+                                     const char *clause, varve_error *err);
+
+/* Runs a query for rows that go into a table. `columns` and `targets` are as below, and `extra`
+ * more columns of the query follow them as they are. */
+varve_status statement_open_rows(struct statement *statement, const struct pin *pin,
+                                 const struct tokens *select, const struct type *columns,
+                                 const char *const *targets, size_t extra,
+                                 struct ArrowArrayStream *out, varve_error *err);
+
+/* For a change of rows: its options, and afterwards its share of the statement's statistics. */
+varve_change_options statement_change_options(const struct statement *statement);
+void statement_note_change(struct statement *statement, const varve_change_result *result);
 
 /* Appends the rows of a query to a table, in one commit. `columns` is what query_columns gave,
  * and `targets` names the table's column for each. */

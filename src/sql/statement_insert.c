@@ -127,8 +127,28 @@ static varve_status put_projection(struct statement *statement, const struct pin
         TRY(put_column(statement, i, &columns->fields[i].type, &pin->schema.fields[column], out,
                        err));
     }
-    buf_put_text(out, " FROM (");
-    return buf_check(out, err);
+    return VARVE_OK;
+}
+
+varve_status statement_open_rows(struct statement *statement, const struct pin *pin,
+                                 const struct tokens *select, const struct type *columns,
+                                 const char *const *targets, size_t extra,
+                                 struct ArrowArrayStream *out, varve_error *err)
+{
+    struct buf projection = {0};
+    varve_status rc;
+
+    TRY_DONE(put_projection(statement, pin, columns, targets, &projection, err));
+    for (size_t i = 1; i <= extra; i++)
+        buf_put_format(&projection, ", #%zu", columns->field_count + i);
+    buf_put_text(&projection, " FROM (");
+    TRY_DONE(buf_check(&projection, err));
+
+    const struct query query = {.before = buf_text(&projection), .select = *select, .after = ")"};
+    TRY_DONE(query_run(statement->sql, &query, out, err));
+done:
+    buf_reset(&projection);
+    return rc;
 }
 
 varve_status statement_append(struct statement *statement, const char *table,
@@ -140,23 +160,30 @@ varve_status statement_append(struct statement *statement, const char *table,
                                           .progress = execution->progress};
     varve_append_result result = {.struct_size = sizeof result};
     const struct pin *pin;
-    struct buf projection = {0};
     struct ArrowArrayStream rows = {0};
-    varve_status rc;
 
     TRY(tables_pin(statement->sql, table, &pin, err));
-    TRY_DONE(put_projection(statement, pin, columns, targets, &projection, err));
-
-    const struct query query = {.before = buf_text(&projection), .select = *select, .after = ")"};
-    TRY_DONE(query_run(statement->sql, &query, &rows, err));
-    TRY_DONE(varve_table_append(pin->table, &rows, &options, &result, err));
+    TRY(statement_open_rows(statement, pin, select, columns, targets, 0, &rows, err));
+    TRY(varve_table_append(pin->table, &rows, &options, &result, err));
     execution->rows_changed = result.rows + result.rows_replaced;
     execution->rows_future += result.rows_future;
     execution->rows_expired += result.rows_expired;
     execution->maintenance = result.maintenance;
-done:
-    buf_reset(&projection);
-    return rc;
+    return VARVE_OK;
+}
+
+static varve_status overwrite_table(struct statement *statement, const struct pin *pin,
+                                    const struct type *columns, const char *const *targets,
+                                    varve_error *err)
+{
+    const varve_change_options options = statement_change_options(statement);
+    varve_change_result result = {.struct_size = sizeof result};
+    struct ArrowArrayStream rows = {0};
+
+    TRY(statement_open_rows(statement, pin, &statement->rest, columns, targets, 0, &rows, err));
+    TRY(varve_table_overwrite(pin->table, NULL, &rows, &options, &result, err));
+    statement_note_change(statement, &result);
+    return VARVE_OK;
 }
 
 struct targets {
@@ -196,17 +223,18 @@ static bool peek_column_list(const struct tokens *tokens)
            (!statement_peek_query(&ahead) || tokens_peek(&ahead, "VALUES ,"));
 }
 
-static varve_status refuse_clause(const struct tokens *select, const char *clause, varve_error *err)
+varve_status statement_refuse_clause(const struct tokens *tokens, const char *what,
+                                     const char *clause, varve_error *err)
 {
-    struct tokens ahead = *select;
+    struct tokens ahead = *tokens;
 
     tokens_take_until(&ahead, clause);
     if (tokens_peek(&ahead, clause))
-        return error_set(err, VARVE_UNSUPPORTED, "INSERT into a lake table cannot have %s", clause);
+        return error_set(err, VARVE_UNSUPPORTED, "%s a lake table cannot have %s", what, clause);
     return VARVE_OK;
 }
 
-varve_status statement_insert(struct statement *statement, varve_error *err)
+static varve_status insert(struct statement *statement, bool overwrites, varve_error *err)
 {
     struct tokens *rest = &statement->rest;
     struct targets targets = {0};
@@ -227,8 +255,8 @@ varve_status statement_insert(struct statement *statement, varve_error *err)
     }
     if (!statement_peek_query(rest))
         return tokens_unexpected(rest, "VALUES or a query", err);
-    TRY(refuse_clause(rest, "ON CONFLICT", err));
-    TRY(refuse_clause(rest, "RETURNING", err));
+    TRY(statement_refuse_clause(rest, "INSERT into", "ON CONFLICT", err));
+    TRY(statement_refuse_clause(rest, "INSERT into", "RETURNING", err));
     TRY(query_columns(statement->sql, rest, &statement->arena, &columns, err));
 
     if (by_name) {
@@ -242,5 +270,19 @@ varve_status statement_insert(struct statement *statement, varve_error *err)
     if (targets.count != columns.field_count)
         return error_set(err, VARVE_INVALID, "INSERT gives %zu values for %zu columns of %s",
                          columns.field_count, targets.count, pin->name);
+    if (overwrites)
+        return overwrite_table(statement, pin, &columns, targets.names, err);
     return statement_append(statement, table, rest, &columns, targets.names, err);
+}
+
+varve_status statement_insert(struct statement *statement, varve_error *err)
+{
+    return insert(statement, false, err);
+}
+
+varve_status statement_overwrite(struct statement *statement, varve_error *err)
+{
+    if (!tokens_peek(&statement->rest, "TABLE ."))
+        tokens_accept(&statement->rest, "TABLE");
+    return insert(statement, true, err);
 }

@@ -97,6 +97,7 @@ struct contract {
     int64_t data_page_rows; /* Or SETTING_NONE: the writer chooses. */
     enum compression compression;
     int64_t compression_level; /* Or SETTING_NONE: the codec's default. */
+    bool mask_replaced;
     bool auto_maintain;
     int64_t snapshot_retention_us;
     int64_t min_snapshots;

@@ -135,6 +135,10 @@ static const struct setting settings[] = {
     {PARQUET("compression-level", compression_level), .scope = SCOPE_TABLE, .kind = SETTING_COUNT,
      .minimum = 1, .maximum = 22, .lenient = true,
      .meaning = "The codec's level. Without it the writer chooses."},
+    {VARVE("mask-replaced", mask_replaced), .scope = SCOPE_TABLE, .kind = SETTING_BOOL,
+     .fallback = "false",
+     .meaning =
+         "Whether the commit that replaces a row also hides the old copy from other engines."},
     {TIMELAKE("auto-maintain", "auto_maintain", auto_maintain), .scope = SCOPE_TABLE,
      .kind = SETTING_BOOL, .fallback = "true",
      .meaning = "Whether an append is followed by the maintenance that is due."},

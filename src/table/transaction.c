@@ -1,5 +1,6 @@
 /* Records what a transaction is to do. commit.c does it. */
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "base/utf8.h"
 #include "table/batch_ids.h"
 #include "table/commit_options.h"
@@ -52,6 +53,19 @@ void transaction_free(struct transaction *transaction)
 const struct table_state *transaction_state(const struct transaction *transaction)
 {
     return transaction->state;
+}
+
+void transaction_set_operation(struct transaction *transaction, enum operation operation)
+{
+    transaction->operation = operation;
+}
+
+void transaction_start_over(struct transaction *transaction)
+{
+    transaction->count = (struct list_sizes){0};
+    transaction->hook_count = 0;
+    transaction->seen_deletes = NULL;
+    intern_clear(&transaction->removed);
 }
 
 int64_t transaction_snapshot_id(const struct transaction *transaction)
@@ -191,6 +205,15 @@ varve_status transaction_set_summary(struct transaction *transaction, const char
     TRY(MAKE_ROOM(transaction, summary, err));
     transaction->summary[transaction->count.summary++] = property;
     return VARVE_OK;
+}
+
+varve_status transaction_set_count(struct transaction *transaction, const char *name,
+                                   uint64_t count, varve_error *err)
+{
+    char text[NUMBER_TEXT_SIZE];
+
+    int64_format((int64_t)count, text);
+    return count ? transaction_set_summary(transaction, name, text, err) : VARVE_OK;
 }
 
 varve_status transaction_update(struct transaction *transaction, const struct update *update,

@@ -5,7 +5,7 @@
  * snapshot if it adds or removes files or sets a summary key.
  *
  * One thread uses a transaction at a time. Arguments are copied unless their comment says
- * otherwise. After any failure the transaction can only be freed. */
+ * otherwise. After any failure the transaction can only be freed or started over. */
 #ifndef TABLE_TRANSACTION_H
 #define TABLE_TRANSACTION_H
 
@@ -36,6 +36,12 @@ void transaction_free(struct transaction *transaction);
 
 /* The state that the transaction began on, which lasts as long as the transaction. */
 const struct table_state *transaction_state(const struct transaction *transaction);
+
+void transaction_set_operation(struct transaction *transaction, enum operation operation);
+
+/* Forgets the files, hooks, updates, requirements and summary, for another try after a conflict.
+ * Data files that were written since the transaction began may be added again. */
+void transaction_start_over(struct transaction *transaction);
 
 /* The id that its snapshot will have. */
 int64_t transaction_snapshot_id(const struct transaction *transaction);
@@ -71,6 +77,10 @@ varve_status transaction_set_property(struct transaction *transaction, const cha
 /* Adds a key to the snapshot's summary. It is not carried on to later snapshots. */
 varve_status transaction_set_summary(struct transaction *transaction, const char *name,
                                      const char *value, varve_error *err);
+
+/* The same for a count, unless it is 0. */
+varve_status transaction_set_count(struct transaction *transaction, const char *name,
+                                   uint64_t count, varve_error *err);
 
 /* These two borrow what their argument points to until the commit returns; transaction_arena has
  * memory that lasts so long. Updates come before the snapshot. A requirement that fails ends the

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
-#include "base/number_text.h"
 #include "table/commit_options.h"
 #include "table/transaction.h"
+#include "write/masks.h"
 #include "write/rows.h"
 #include "write/timelake_index.h"
 
@@ -54,15 +54,6 @@ static varve_status list_chunks(const struct new_files *files, struct append_res
     return VARVE_OK;
 }
 
-static varve_status record_count(struct transaction *transaction, const char *key, uint64_t count,
-                                 varve_error *err)
-{
-    char text[NUMBER_TEXT_SIZE];
-
-    int64_format((int64_t)count, text);
-    return count ? transaction_set_summary(transaction, key, text, err) : VARVE_OK;
-}
-
 static varve_status commit_files(struct transaction *transaction, const struct new_files *files,
                                  const struct row_counts *counts, struct append_result *result,
                                  varve_error *err)
@@ -73,8 +64,9 @@ static varve_status commit_files(struct transaction *transaction, const struct n
     TRY(list_chunks(files, result, err));
     for (size_t i = 0; i < files->count; i++)
         TRY(transaction_add_file(transaction, &files->files[i], SEQUENCE_PENDING, err));
-    TRY(record_count(transaction, SUMMARY_LATE_ROWS, counts->late, err));
-    TRY(record_count(transaction, SUMMARY_REPLACED_ROWS, counts->replaced, err));
+    TRY(transaction_set_count(transaction, SUMMARY_LATE_ROWS, counts->late, err));
+    TRY(transaction_set_count(transaction, SUMMARY_REPLACED_ROWS, counts->replaced, err));
+    TRY(masks_keep(transaction, err));
     TRY(timelake_index_keep(transaction, err));
     TRY(transaction_commit(transaction, &commit, err));
 

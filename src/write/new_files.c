@@ -3,13 +3,20 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "store/location.h"
 
 /* The last eight digits of the UUID count the files. */
 #define UUID_KEPT_CHARACTERS (UUID_TEXT_SIZE - 1 - 8)
 
+#define SUFFIX ".parquet"
+#define SUFFIX_LENGTH (sizeof SUFFIX - 1)
+
+/* A dot and a UUID. */
+#define FOLLOWER_LENGTH UUID_TEXT_SIZE
+
 void new_files_init(struct new_files *files, const struct table_state *state)
 {
-    *files = (struct new_files){.state = state, .format = state->contract.storage_format};
+    *files = (struct new_files){.state = state, .format = state->contract.storage_format, .spec = state->metadata->spec};
     pthread_mutex_init(&files->lock, NULL);
     runtime_uuid(state->runtime, files->uuid);
 }
@@ -32,22 +39,66 @@ void new_files_discard(struct new_files *files)
     files->bytes = 0;
 }
 
+static bool has_suffix(const char *name)
+{
+    const size_t length = strlen(name);
+
+    return length > SUFFIX_LENGTH && strcmp(name + length - SUFFIX_LENGTH, SUFFIX) == 0;
+}
+
+bool new_files_can_follow(const struct table_state *state, const char *location)
+{
+    const char *folder = state->metadata->location;
+    const char *path =
+        strncmp(location, folder, strlen(folder)) == 0 ? location + strlen(folder) : "";
+
+    return strncmp(path, "/data/", strlen("/data/")) == 0 && !strstr(path, "/../") &&
+           has_suffix(path);
+}
+
+bool new_files_is_follower(const char *name)
+{
+    const size_t length = strlen(name);
+
+    if (!has_suffix(name) || length <= FOLLOWER_LENGTH + SUFFIX_LENGTH)
+        return false;
+
+    const char *dot = name + length - SUFFIX_LENGTH - FOLLOWER_LENGTH;
+    return *dot == '.' && uuid_text_skip(dot + 1);
+}
+
+/* The part of a location that comes before the UUID. */
+static void put_prefix(const struct new_files *files, const struct value *partition,
+                       struct buf *out)
+{
+    const struct metadata *metadata = files->state->metadata;
+
+    if (files->follows) {
+        const size_t own =
+            new_files_is_follower(location_name(files->follows)) ? FOLLOWER_LENGTH : 0;
+
+        buf_put(out, files->follows, strlen(files->follows) - SUFFIX_LENGTH - own);
+        buf_put_byte(out, '.');
+        return;
+    }
+    buf_put_format(out, "%s/data/", metadata->location);
+    metadata_partition_path(metadata, files->spec, partition, out);
+}
+
 varve_status new_files_name(struct new_files *files, const struct value *partition,
                             const char **location, varve_error *err)
 {
-    const struct metadata *metadata = files->state->metadata;
-    struct buf folders = {0};
+    struct buf prefix = {0};
 
     *location = NULL;
-    metadata_partition_path(metadata, metadata->spec, partition, &folders);
-    if (!folders.failed) {
+    put_prefix(files, partition, &prefix);
+    if (!prefix.failed) {
         pthread_mutex_lock(&files->lock);
-        *location =
-            arena_format(&files->arena, "%s/data/%s%.*s%08" PRIx32 ".parquet", metadata->location,
-                         buf_text(&folders), UUID_KEPT_CHARACTERS, files->uuid, files->named++);
+        *location = arena_format(&files->arena, "%s%.*s%08" PRIx32 SUFFIX, buf_text(&prefix),
+                                 UUID_KEPT_CHARACTERS, files->uuid, files->named++);
         pthread_mutex_unlock(&files->lock);
     }
-    buf_reset(&folders);
+    buf_reset(&prefix);
     return *location ? VARVE_OK : error_no_memory(err);
 }
 
@@ -100,7 +151,7 @@ varve_status new_files_add(struct new_files *files, const char *location,
                            const struct value *partition, int32_t sort_order_id,
                            const struct parquet_summary *summary, varve_error *err)
 {
-    const struct partition_spec *spec = files->state->metadata->spec;
+    const struct partition_spec *spec = files->spec;
     struct data_file file = DATA_FILE_INIT;
     struct arena scratch = {0};
 

@@ -16,6 +16,10 @@ struct new_files {
     uint64_t rows;
     uint64_t bytes;
 
+    /* These two may be set between files. */
+    const struct partition_spec *spec;
+    const char *follows; /* A file whose place in the order of paths the next ones take; or NULL. */
+
     /* The rest is private. */
     pthread_mutex_t lock;
     struct arena arena;
@@ -24,8 +28,14 @@ struct new_files {
     uint32_t named;
 };
 
-/* Borrows `state`. Files go to its default partition spec. */
+/* Borrows `state`. Files go to its default partition spec at first. */
 void new_files_init(struct new_files *files, const struct table_state *state);
+
+/* Whether `follows` may be set to this location. */
+bool new_files_can_follow(const struct table_state *state, const char *location);
+
+/* Whether a file was named after another: STEM.UUID.parquet. */
+bool new_files_is_follower(const char *name);
 
 /* Frees the memory and leaves the files in the store. Accepts all zero. */
 void new_files_reset(struct new_files *files);

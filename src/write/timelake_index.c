@@ -93,7 +93,6 @@ static varve_status store_index(struct transaction *transaction, const struct vi
 static varve_status write_index(void *context, struct transaction *transaction,
                                 const struct table_state *base, varve_error *err)
 {
-    struct contract contract = base->contract;
     struct last_rows *rows = NULL;
     struct buf parquet = {0};
     struct view view;
@@ -104,8 +103,7 @@ static varve_status write_index(void *context, struct transaction *transaction,
     TRY(is_shared(base, &transaction->arena, &shared, err));
     if (!shared || transaction_adds_deletes(transaction))
         return VARVE_OK;
-    contract.read_dedup = contract.dedup;
-    TRY(view_init(&view, base, &contract, err));
+    TRY(view_init_deduped(&view, base, err));
     TRY_DONE(find_next_rows(transaction, &view, &rows, err));
     TRY_DONE(last_rows_encode(&view, rows, &parquet, err));
     TRY_DONE(store_index(transaction, &view, buf_slice(&parquet), err));

@@ -98,6 +98,17 @@ def test_no_shortcut_sees_a_deleted_row(lake, folder, kind, key):
     assert lake.sql("SELECT v FROM test.t ORDER BY ts DESC LIMIT 1")["v"].to_pylist() == [2]
 
 
+def test_a_rollup_follows(lake, folder):
+    table = create(lake)
+    table.append(readings(("a", 1, 1), ("a", 2, 2), ("a", 30, 4), ("a", 99, 8)))
+    query = "SELECT time_bucket(INTERVAL '1 day', ts) b, id, sum(v) s FROM test.t GROUP BY ALL"
+    lake.sql(f"CREATE MATERIALIZED ROLLUP test.daily AS {query}")
+    commit_deletes(folder, [equality_deletes(folder, pa.table({"v": [2]}))])
+    assert sorted(lake.sql(query)["s"].to_pylist()) == [1, 4, 8]
+    table.maintain()
+    assert sorted(lake.sql(query)["s"].to_pylist()) == [1, 4, 8]
+
+
 def test_deleting_one_copy_leaves_the_others(lake, folder):
     table = create(lake)
     table.append(readings(("a", 1, 1)))

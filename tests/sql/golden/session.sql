@@ -55,10 +55,8 @@ BEGIN;
 --> UnsupportedError: there are no transactions: each statement commits on its own
 FROM a.b AT (VERSION => 1);
 --> UnsupportedError: reading an earlier snapshot is not supported
-DELETE FROM a.b;
---> UnsupportedError: DELETE FROM is not supported on lake tables such as a.b
-UPDATE a.b SET v = 1;
---> UnsupportedError: UPDATE is not supported on lake tables such as a.b
+MERGE INTO a.b USING a.b c ON true WHEN MATCHED THEN DELETE;
+--> UnsupportedError: MERGE INTO is not supported on lake tables such as a.b
 INSTALL httpfs;
 --> UnsupportedError: Varve does not download DuckDB extensions
 SELECT current_setting('autoinstall_known_extensions') AS installs,

@@ -1,0 +1,34 @@
+/* One try at a change, against one view. Private to this folder. */
+#ifndef WRITE_CHANGE_ROUND_H
+#define WRITE_CHANGE_ROUND_H
+
+#include "write/change.h"
+#include "write/copies.h"
+#include "write/new_files.h"
+
+struct change_round {
+    const struct row_change *change;
+    struct transaction *transaction;
+    const struct view *view;
+    struct scan_stats *stats;
+    struct arena arena;
+
+    struct marks removed;
+    struct new_files *new_rows;
+    struct new_files rewritten;
+    struct change_result result;
+};
+
+static inline varve_status change_collision(varve_error *err)
+{
+    return error_set(err, VARVE_INVALID,
+                     "two rows would have the same series and time; delete one of them first");
+}
+
+/* Marks the rows that the change is about, with all their copies, and writes updated rows. */
+varve_status change_find_rows(struct change_round *round, varve_error *err);
+
+/* Has the transaction drop or replace each file that has a marked row. */
+varve_status change_replace_files(struct change_round *round, varve_error *err);
+
+#endif

@@ -1,0 +1,335 @@
+#include "write/copies.h"
+
+#include <stdlib.h>
+
+#include "column/key.h"
+#include "scan/prune.h"
+
+#define NO_TIMES ((struct time_range){INT64_MAX, INT64_MIN})
+
+/* A column of the series key with more distinct values than this does not narrow the search. */
+#define MOST_KEY_VALUES 4096
+
+/* By bounds. */
+
+struct timed_file {
+    struct time_range times;
+    size_t index;
+};
+
+static int compare_starts(const void *left, const void *right)
+{
+    const int64_t a = ((const struct timed_file *)left)->times.first;
+    const int64_t b = ((const struct timed_file *)right)->times.first;
+
+    return (a > b) - (a < b);
+}
+
+static bool series_may_meet(const struct view *view, const struct data_file *a,
+                            const struct data_file *b)
+{
+    for (size_t i = 0; i < view->key_count; i++) {
+        if (!data_files_may_share(a, b, view->sort_columns[i]))
+            return false;
+    }
+    return true;
+}
+
+struct overlap {
+    const struct view *view;
+    const bool *chosen;
+    struct rivals rivals;
+    struct time_range *shared;
+};
+
+static void note_overlap(const struct overlap *self, struct timed_file own, struct timed_file other)
+{
+    const struct manifest_entry *const *files = self->view->files;
+    const struct time_range common = time_range_common(own.times, other.times);
+    struct time_range *shared = &self->shared[own.index];
+
+    if (self->chosen[own.index] && rivals_include(self->rivals, files[other.index]) &&
+        !time_range_covers(*shared, common) &&
+        series_may_meet(self->view, &files[own.index]->file, &files[other.index]->file))
+        *shared = time_range_join(*shared, common);
+}
+
+varve_status copies_shared_times(const struct view *view, const bool *chosen, struct rivals rivals,
+                                 struct time_range *shared, varve_error *err)
+{
+    const struct overlap overlap = {view, chosen, rivals, shared};
+    struct time_range all_chosen = NO_TIMES;
+    struct timed_file *files;
+    size_t count = 0;
+
+    TRY(MEM_NEW(files, view->file_count, err));
+    for (size_t i = 0; i < view->file_count; i++) {
+        shared[i] = NO_TIMES;
+        files[i] = (struct timed_file){prune_file_times(view, &view->files[i]->file), i};
+        if (chosen[i])
+            all_chosen = time_range_join(all_chosen, files[i].times);
+    }
+    for (size_t i = 0; i < view->file_count; i++) {
+        if (time_range_meets(files[i].times, all_chosen))
+            files[count++] = files[i];
+    }
+    qsort(files, count, sizeof *files, compare_starts);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = i + 1; j < count && files[j].times.first <= files[i].times.last; j++) {
+            note_overlap(&overlap, files[i], files[j]);
+            note_overlap(&overlap, files[j], files[i]);
+        }
+    }
+    mem_free(files);
+    return VARVE_OK;
+}
+
+struct searcher {
+    const struct copy_search *search;
+    const struct view *view;
+    const struct manifest_entry **own_files; /* NULL for those that need no search. */
+    struct time_set times;
+    pthread_mutex_t lock;
+};
+
+static varve_status choose_times(struct searcher *self, varve_error *err)
+{
+    const struct copy_search *search = self->search;
+    const struct view *view = self->view;
+    struct time_range *shared;
+    bool *chosen;
+
+    TRY(ARENA_NEW(search->arena, chosen, view->file_count, err));
+    TRY(ARENA_NEW(search->arena, shared, view->file_count, err));
+    TRY(ARENA_NEW(search->arena, self->own_files, view->file_count, err));
+    for (size_t i = 0; i < view->file_count; i++)
+        chosen[i] = marks_touch(search->rows, i);
+    TRY(copies_shared_times(view, chosen, search->rivals, shared, err));
+    for (size_t i = 0; i < view->file_count; i++) {
+        bool trusted = true;
+
+        if (search->within_files && search->rows->bitmaps[i])
+            TRY(scan_file_is_sorted(view, view->files[i], &trusted, err));
+        if (!trusted)
+            shared[i] = prune_file_times(view, &view->files[i]->file);
+        if (shared[i].first <= shared[i].last)
+            self->own_files[i] = view->files[i];
+        TRY(time_set_add(&self->times, shared[i], err));
+    }
+    return VARVE_OK;
+}
+
+/* By the keys of the rows themselves. */
+
+struct key_values {
+    struct intern seen;
+    struct value *values;
+    bool too_many; /* Or one is null. */
+};
+
+/* What the rows of one stretch of time have in each column of the series key, and in time. */
+struct extent {
+    struct arena *arena;
+    struct key_values *keys;
+    size_t key_count;
+    struct time_range times;
+    struct buf scratch;
+};
+
+static varve_status add_values(struct extent *extent, struct key_values *key,
+                               const struct vector *column, varve_error *err)
+{
+    const struct vector *values = column->layout == VECTOR_FLAT ? column : &column->children[0];
+
+    for (size_t row = 0; row < values->length && !key->too_many; row++) {
+        struct value value = vector_get(values, row);
+        const uint32_t known = key->seen.count;
+        uint32_t id;
+
+        buf_clear(&extent->scratch);
+        key_put_value(&extent->scratch, values->type, &value);
+        TRY(buf_check(&extent->scratch, err));
+        TRY(intern_add(&key->seen, buf_slice(&extent->scratch), &id, err));
+        key->too_many = value.is_null || id == MOST_KEY_VALUES;
+        if (id == known && !key->too_many) {
+            TRY(value_keep(extent->arena, values->type, &value, err));
+            key->values[id] = value;
+        }
+    }
+    return VARVE_OK;
+}
+
+static varve_status measure(struct extent *extent, struct batch_source *source, varve_error *err)
+{
+    for (;;) {
+        struct vector *batch;
+
+        TRY(source->next(source, &batch, err));
+        if (!batch)
+            return VARVE_OK;
+        for (size_t i = 0; i < extent->key_count; i++)
+            TRY(add_values(extent, &extent->keys[i], &batch->children[i], err));
+
+        const int64_t *times = VECTOR_DATA(int64_t, &batch->children[extent->key_count]);
+        for (size_t row = 0; row < batch->length; row++)
+            extent->times =
+                time_range_join(extent->times, (struct time_range){times[row], times[row]});
+    }
+}
+
+static varve_status read_extent(const struct searcher *self, struct time_range times,
+                                struct extent *extent, varve_error *err)
+{
+    const struct copy_search *search = self->search;
+    const struct view copies = view_of_copies(self->view, self->own_files, self->view->file_count);
+    struct type columns = {.kind = TYPE_STRUCT, .field_count = extent->key_count + 1};
+    struct scan_request request = {.view = &copies, .columns = &columns, .stats = search->stats};
+    struct batch_source *source;
+    struct sieve sieve = {0};
+    varve_status rc;
+
+    TRY(ARENA_NEW(search->arena, columns.fields, columns.field_count, err));
+    for (size_t i = 0; i < columns.field_count; i++)
+        columns.fields[i] = *copies.sort_columns[i];
+    TRY(time_range_predicate(search->arena, copies.time, times, &request.filter, err));
+    TRY(addressed_scan_open(request, search->arena, search->progress, &source, err));
+    TRY_DONE(sieve_open(&sieve, source, search->rows, SIEVE_MARKED, err));
+    TRY_DONE(measure(extent, &sieve.source, err));
+done:
+    sieve_close(&sieve);
+    source->close(source);
+    return rc;
+}
+
+static varve_status describe_extent(const struct view *view, const struct extent *extent,
+                                    struct predicate *out, varve_error *err)
+{
+    struct predicate *terms;
+
+    TRY(ARENA_NEW(extent->arena, terms, extent->key_count + 1, err));
+    for (size_t i = 0; i < extent->key_count; i++) {
+        const struct key_values *key = &extent->keys[i];
+        const size_t bytes = key->seen.count * sizeof *key->values;
+        struct value *values = key->too_many ? NULL : arena_copy(extent->arena, key->values, bytes);
+
+        if (values)
+            terms[i] = predicate_leaf(PREDICATE_IN, view->sort_columns[i], values, key->seen.count);
+        else if (!key->too_many)
+            return error_no_memory(err);
+    }
+    TRY(time_range_predicate(extent->arena, view->time, extent->times, &terms[extent->key_count],
+                             err));
+    return predicate_conjoin(extent->arena, terms, extent->key_count + 1, out, err);
+}
+
+/* A condition that the search's rows within `times` pass; `*found` is false if it has none. */
+static varve_status narrow(const struct searcher *self, struct time_range times,
+                           struct predicate *out, bool *found, varve_error *err)
+{
+    struct extent extent = {self->search->arena, NULL, self->view->key_count, NO_TIMES};
+    varve_status rc;
+
+    TRY(ARENA_NEW(extent.arena, extent.keys, extent.key_count, err));
+    for (size_t i = 0; i < extent.key_count; i++)
+        TRY_DONE(MEM_NEW(extent.keys[i].values, MOST_KEY_VALUES, err));
+    TRY_DONE(read_extent(self, times, &extent, err));
+    *found = extent.times.first <= extent.times.last;
+    if (*found)
+        TRY_DONE(describe_extent(self->view, &extent, out, err));
+done:
+    for (size_t i = 0; i < extent.key_count; i++) {
+        intern_reset(&extent.keys[i].seen);
+        mem_free(extent.keys[i].values);
+    }
+    buf_reset(&extent.scratch);
+    return rc;
+}
+
+/* Visiting. */
+
+static varve_status visit_if_ours(void *context, const struct row_address *copies, size_t count,
+                                  varve_error *err)
+{
+    struct searcher *self = context;
+    varve_status rc = VARVE_OK;
+    bool is_ours = false;
+
+    pthread_mutex_lock(&self->lock);
+    for (size_t i = 0; i < count; i++)
+        is_ours |= marks_has(self->search->rows, copies[i]);
+    if (is_ours)
+        rc = self->search->visit(self->search->context, copies, count, err);
+    pthread_mutex_unlock(&self->lock);
+    return rc;
+}
+
+static varve_status visit_matching(struct searcher *self, struct predicate filter, varve_error *err)
+{
+    const struct copy_search *search = self->search;
+    const struct scan_request request = {
+        .view = self->view,
+        .filter = filter,
+        .on_copies = visit_if_ours,
+        .on_copies_context = self,
+        .stats = search->stats,
+    };
+    struct batch_source *source;
+    uint64_t rows;
+
+    TRY(addressed_scan_open(request, search->arena, search->progress, &source, err));
+    const varve_status rc = source_drain(source, &rows, err);
+    source->close(source);
+    return rc;
+}
+
+varve_status copies_search(const struct copy_search *search, struct predicate *searched,
+                           varve_error *err)
+{
+    struct searcher self = {.search = search, .view = search->rows->view};
+    struct predicate *terms;
+    size_t count = 0;
+    varve_status rc;
+
+    pthread_mutex_init(&self.lock, NULL);
+    TRY_DONE(choose_times(&self, err));
+    TRY_DONE(ARENA_NEW(search->arena, terms, self.times.count, err));
+    for (size_t i = 0; i < self.times.count; i++) {
+        bool found = false;
+
+        TRY_DONE(narrow(&self, self.times.items[i], &terms[count], &found, err));
+        if (found)
+            TRY_DONE(visit_matching(&self, terms[count++], err));
+    }
+    if (searched)
+        *searched = count == 1
+                        ? terms[0]
+                        : (struct predicate){PREDICATE_OR, .children = terms, .child_count = count};
+done:
+    time_set_reset(&self.times);
+    pthread_mutex_destroy(&self.lock);
+    return rc;
+}
+
+varve_status pending_open(const struct transaction *transaction, const struct table_state *base,
+                          struct pending *out, varve_error *err)
+{
+    *out = (struct pending){0};
+    TRY(view_init_deduped(&out->base, base, err));
+    TRY(next_files_list(transaction, base, &out->files, err));
+    out->view = out->base;
+    out->view.files = out->files.entries;
+    out->view.file_count = out->files.count;
+    out->view.deletes = &out->files.deletes;
+    TRY(marks_init(&out->new_rows, &out->view, err));
+    for (size_t i = 0; i < out->files.added_count; i++)
+        out->new_rows.whole[i] =
+            out->view.files[i]->sequence_number > base->metadata->last_sequence_number;
+    return VARVE_OK;
+}
+
+void pending_reset(struct pending *pending)
+{
+    marks_reset(&pending->new_rows);
+    next_files_reset(&pending->files);
+    view_reset(&pending->base);
+}
