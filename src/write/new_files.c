@@ -16,7 +16,8 @@
 
 void new_files_init(struct new_files *files, const struct table_state *state)
 {
-    *files = (struct new_files){.state = state, .format = state->contract.storage_format, .spec = state->metadata->spec};
+    *files = (struct new_files){
+        .state = state, .format = state->contract.storage_format, .spec = state->metadata->spec};
     pthread_mutex_init(&files->lock, NULL);
     runtime_uuid(state->runtime, files->uuid);
 }
