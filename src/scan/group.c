@@ -31,6 +31,8 @@ static varve_status prepare_group(const struct scan *scan, struct group *group, 
     /* Copies within one file have no commit order to go by. */
     group->needs_ingest_time |= !all_sorted && scan->ingest_slot != SLOT_NONE;
     group->parts_used = rows ? (rows - 1) / scan_part_rows(scan) + 1 : 0;
+    if (scan->read.is_serial && all_sorted)
+        group->parts_used = MIN(group->parts_used, 1);
     if (group->parts_used > 1 && (group->file_count > 1 || !all_sorted))
         TRY(cuts_choose(scan, group, err));
     group->prepared = true;

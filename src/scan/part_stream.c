@@ -1,8 +1,20 @@
-/* All parts of a read in order. A ring of lanes reads the next few parts ahead on the pool, each
- * until its share of memory is full; the consumer reads on from there. */
+/* All parts of a read in order. A ring of lanes reads the next few parts ahead on the pool. A part
+ * that is too long to buffer whole goes on filling one queue while the consumer empties another. */
+#include "base/limits.h"
 #include "base/pool.h"
 #include "scan/parts.h"
 
+/* Enough for one reader to stay busy while its consumer is. */
+#define SERIAL_QUEUE_BYTES (6 * MIB)
+
+/* Batches keep their buffers from one use to the next. */
+struct batch_queue {
+    struct scan_batch *batches;
+    size_t count;
+    size_t capacity;
+};
+
+/* Its job owns all of it until the job has been waited for. */
 struct lane {
     struct pool_job job;
     struct part_stream *stream;
@@ -10,11 +22,7 @@ struct lane {
     size_t part;
     bool started;
     bool finished;
-
-    struct scan_batch *batches;
-    size_t batch_count;
-    size_t batch_capacity;
-    size_t batches_taken;
+    struct batch_queue filling;
     varve_error failure;
 };
 
@@ -24,6 +32,8 @@ struct part_stream {
     varve_progress progress;
     size_t part;
     size_t parts_submitted;
+    struct batch_queue ready; /* Of the present part. */
+    size_t ready_taken;
     size_t lane_count;
     struct lane lanes[];
 };
@@ -44,15 +54,18 @@ static varve_status lane_next(struct lane *lane, struct scan_batch **batch, varv
 
 static varve_status buffer_batches(struct lane *lane, varve_error *err)
 {
-    const size_t limit = part_memory(lane->stream->read->runtime) / 2;
+    const struct parted_read *read = lane->stream->read;
+    const size_t share = part_memory(read->runtime) / 3;
+    const size_t limit = read->is_serial ? MIN(share, SERIAL_QUEUE_BYTES) : share;
+    struct batch_queue *queue = &lane->filling;
 
     for (size_t bytes = 0; bytes < limit;) {
         struct scan_batch *batch;
-        TRY(MEM_GROW(lane->batches, lane->batch_capacity, lane->batch_count + 1, err));
+        TRY(MEM_GROW(queue->batches, queue->capacity, queue->count + 1, err));
         TRY(lane_next(lane, &batch, err));
         if (!batch)
             break;
-        struct scan_batch *kept = &lane->batches[lane->batch_count++];
+        struct scan_batch *kept = &queue->batches[queue->count++];
         vector_swap(&kept->rows, &batch->rows);
         vector_swap(&kept->series, &batch->series);
         bytes += vector_bytes(&kept->rows) + vector_bytes(&kept->series);
@@ -77,33 +90,48 @@ static void submit_parts(struct part_stream *stream)
         lane->part = stream->parts_submitted;
         lane->started = false;
         lane->finished = false;
-        lane->batch_count = 0;
-        lane->batches_taken = 0;
         if (stream->lane_count > 1)
             pool_submit(stream->pool, &lane->job);
     }
 }
 
+/* Makes what the lane has read ready, and has it read on. */
+static void take_queue(struct part_stream *stream, struct lane *lane)
+{
+    const struct batch_queue emptied = stream->ready;
+
+    stream->ready = lane->filling;
+    stream->ready_taken = 0;
+    lane->filling = emptied;
+    lane->filling.count = 0;
+    if (!lane->finished)
+        pool_submit(stream->pool, &lane->job);
+}
+
 varve_status part_stream_next(struct part_stream *stream, struct scan_batch **batch,
                               varve_error *err)
 {
+    const size_t part_count = stream->read->part_count;
+
     *batch = NULL;
-    while (stream->part < stream->read->part_count) {
+    while (stream->part < part_count && !*batch) {
         struct lane *lane = &stream->lanes[stream->part % stream->lane_count];
-        TRY(progress_report(&stream->progress, "scan", stream->part, stream->read->part_count,
-                            err));
+        TRY(progress_report(&stream->progress, "scan", stream->part, part_count, err));
+        if (stream->ready_taken < stream->ready.count) {
+            *batch = &stream->ready.batches[stream->ready_taken++];
+            break;
+        }
+
         submit_parts(stream);
         pool_wait(stream->pool, &lane->job);
-
-        if (lane->failure.code == VARVE_OK && lane->batches_taken < lane->batch_count)
-            *batch = &lane->batches[lane->batches_taken++];
-        else if (lane->failure.code == VARVE_OK && !lane->finished)
+        if (stream->lane_count == 1 && lane->failure.code == VARVE_OK)
             lane->failure.code = lane_next(lane, batch, &lane->failure);
         if (lane->failure.code != VARVE_OK)
             return error_copy(err, &lane->failure);
-        if (*batch)
-            break;
-        stream->part++;
+        if (lane->filling.count)
+            take_queue(stream, lane);
+        else if (lane->finished)
+            stream->part++;
     }
     return VARVE_OK;
 }
@@ -132,6 +160,13 @@ varve_status part_stream_new(struct parted_read *read, const varve_progress *pro
     return VARVE_OK;
 }
 
+static void queue_reset(struct batch_queue *queue)
+{
+    for (size_t i = 0; i < queue->capacity; i++)
+        scan_batch_reset(&queue->batches[i]);
+    mem_free(queue->batches);
+}
+
 void part_stream_free(struct part_stream *stream)
 {
     if (!stream)
@@ -139,10 +174,9 @@ void part_stream_free(struct part_stream *stream)
     for (size_t i = 0; i < stream->lane_count; i++) {
         struct lane *lane = &stream->lanes[i];
         pool_cancel(stream->pool, &lane->job);
-        for (size_t j = 0; j < lane->batch_capacity; j++)
-            scan_batch_reset(&lane->batches[j]);
-        mem_free(lane->batches);
+        queue_reset(&lane->filling);
         part_reader_free(lane->reader);
     }
+    queue_reset(&stream->ready);
     mem_free(stream);
 }

@@ -34,6 +34,8 @@ struct parted_read {
     varve_status (*new_reader)(struct parted_read *read, struct part_reader **out,
                                varve_error *err);
     void (*free)(struct parted_read *read);
+
+    bool is_serial; /* Most likely all rows will be in the first part. */
 };
 
 /* Both accept NULL. Free the readers first. */

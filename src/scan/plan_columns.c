@@ -122,6 +122,7 @@ varve_status scan_plan_columns(struct scan *scan, varve_error *err)
     scan->rule = view->contract.read_dedup ? view->contract.dedup_rule : DEDUP_NONE;
     scan->ordered = view->time && (scan->rule != DEDUP_NONE || !scan->request.any_order);
     scan->key_count = scan->ordered ? view->key_count : 0;
+    scan->read.is_serial = scan->request.one_group;
 
     TRY(predicate_conjoin(&scan->arena, &scan->request.filter, 1, &scan->filter, err));
     TRY(split_filter(scan, err));

@@ -49,8 +49,12 @@ struct scan_request {
     /* NULL, or for each file of the list a bitmap, or NULL, of rows to treat as deleted. */
     const uint8_t *const *left_out;
 
-    bool any_order;     /* Merge only if dedup needs it. Implies the next. */
-    bool one_group;     /* All rows in one order of series and time, as a file needs them. */
+    bool any_order; /* Merge only if dedup needs it. Implies the next. */
+
+    /* All rows in one order of series and time, as a file needs them. Sorted files are then merged
+     * by one reader, which keeps ahead of a writer and needs far less memory than several. */
+    bool one_group;
+
     bool series_unused; /* Batches may lack their series. */
     bool uncached;      /* The files will not be read again. */
 

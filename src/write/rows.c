@@ -13,11 +13,11 @@
 /* An input that gets past this is likely to go on. */
 #define SMALL_LOAD_BYTES (8 * MIB)
 
-/* Half of the memory limit holds rows. A quarter serves to write them, and the rest is left for
+/* A quarter of the memory limit holds rows, and another serves to write them. The rest is left for
  * the source and for sorting. */
 static size_t load_limit(const struct load *load)
 {
-    return MIN(load->state->runtime->memory_limit / 2, MAX_LOAD_BYTES);
+    return MIN(load->state->runtime->memory_limit / 4, MAX_LOAD_BYTES);
 }
 
 static varve_status flush(struct load *load, varve_error *err)
