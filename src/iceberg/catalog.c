@@ -1,5 +1,7 @@
 #include "iceberg/catalog.h"
 
+#include <stdlib.h>
+
 #include "base/ascii.h"
 #include "base/mem.h"
 
@@ -24,6 +26,27 @@ void table_names_reset(struct table_names *names)
     arena_reset(&names->arena);
     mem_free(names->names);
     *names = (struct table_names){0};
+}
+
+varve_status table_names_add(struct table_names *names, const char *name, varve_error *err)
+{
+    TRY(MEM_GROW(names->names, names->capacity, names->count + 1, err));
+    names->names[names->count] = arena_strdup(&names->arena, name);
+    if (!names->names[names->count])
+        return error_no_memory(err);
+    names->count++;
+    return VARVE_OK;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void table_names_sort(struct table_names *names)
+{
+    if (names->count)
+        qsort(names->names, names->count, sizeof *names->names, compare_names);
 }
 
 bool table_name_part_is_valid(struct slice part)

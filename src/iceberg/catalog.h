@@ -26,6 +26,8 @@ struct table_names {
 };
 
 void table_names_reset(struct table_names *names);
+varve_status table_names_add(struct table_names *names, const char *name, varve_error *err);
+void table_names_sort(struct table_names *names);
 
 /* Whether a namespace, or a table within one, may be called so. */
 bool table_name_part_is_valid(struct slice part);
@@ -99,6 +101,9 @@ struct catalog {
 
     /* Whether a listing of a table's metadata folder shows its newest version. */
     bool lists_versions;
+
+    /* Whether any other commit since `base`, even to a property alone, makes a commit fail. */
+    bool commits_on_base;
 };
 
 /* The catalog that is only a folder: <warehouse>/<namespace>/<table>/metadata/v<N>.metadata.json.
@@ -106,5 +111,11 @@ struct catalog {
  * no request. */
 varve_status path_catalog_open(const struct runtime *runtime, struct store *store,
                                const char *warehouse, struct catalog **out, varve_error *err);
+
+/* The REST catalog that the store's options name, if they name one. Borrows the runtime and the
+ * store, and makes no request. */
+bool rest_catalog_is_wanted(const struct store *store);
+varve_status rest_catalog_open(const struct runtime *runtime, struct store *store,
+                               struct catalog **out, varve_error *err);
 
 #endif

@@ -61,9 +61,8 @@ static void put_definitions(struct json_writer *json, const struct metadata *met
     json_end_array(json);
 }
 
-static void put_ref(struct json_writer *json, const struct snapshot_ref *ref)
+void snapshot_ref_put_members(struct json_writer *json, const struct snapshot_ref *ref)
 {
-    json_member_object(json, ref->name);
     json_member_int(json, "snapshot-id", ref->snapshot_id);
     json_member_text(json, "type", ref->is_tag ? "tag" : "branch");
     if (ref->min_snapshots_to_keep)
@@ -72,7 +71,6 @@ static void put_ref(struct json_writer *json, const struct snapshot_ref *ref)
         json_member_int(json, "max-snapshot-age-ms", ref->max_snapshot_age_ms);
     if (ref->max_ref_age_ms)
         json_member_int(json, "max-ref-age-ms", ref->max_ref_age_ms);
-    json_end_object(json);
 }
 
 static void put_snapshots(struct json_writer *json, const struct metadata *metadata)
@@ -80,8 +78,11 @@ static void put_snapshots(struct json_writer *json, const struct metadata *metad
     if (metadata->snapshot)
         json_member_int(json, "current-snapshot-id", metadata->snapshot->id);
     json_member_object(json, "refs");
-    for (size_t i = 0; i < metadata->ref_count; i++)
-        put_ref(json, &metadata->refs[i]);
+    for (size_t i = 0; i < metadata->ref_count; i++) {
+        json_member_object(json, metadata->refs[i].name);
+        snapshot_ref_put_members(json, &metadata->refs[i]);
+        json_end_object(json);
+    }
     json_end_object(json);
 
     json_member_array(json, "snapshots");

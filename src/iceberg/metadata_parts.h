@@ -34,6 +34,9 @@ void snapshot_retain(const struct snapshot *snapshot);
 void snapshot_release(const struct snapshot *snapshot);
 void snapshot_put(struct json_writer *json, const struct snapshot *snapshot, int format_version);
 
+/* All but its name, into an open object. */
+void snapshot_ref_put_members(struct json_writer *json, const struct snapshot_ref *ref);
+
 /* A copy in the version's arena with no slash at the end, or NULL. */
 const char *metadata_keep_location(struct metadata *metadata, const char *location);
 

@@ -1,6 +1,4 @@
 /* The catalog that is only a folder: names, the list of tables, and the way into path_table.h. */
-#include <stdlib.h>
-
 #include "base/json_reader.h"
 #include "base/mem.h"
 #include "iceberg/path_table.h"
@@ -32,16 +30,6 @@ static varve_status open_table(struct catalog *base, const char *name, struct pa
     if (table->folder)
         table->metadata_folder = arena_format(&table->arena, "%s/metadata", table->folder);
     return table->metadata_folder ? VARVE_OK : error_no_memory(err);
-}
-
-static varve_status add_name(struct table_names *names, const char *name, varve_error *err)
-{
-    TRY(MEM_GROW(names->names, names->capacity, names->count + 1, err));
-    names->names[names->count] = arena_strdup(&names->arena, name);
-    if (!names->names[names->count])
-        return error_no_memory(err);
-    names->count++;
-    return VARVE_OK;
 }
 
 /* The name of a listed folder that could be a namespace or a table; else empty. */
@@ -76,7 +64,7 @@ static varve_status add_if_table(struct catalog *catalog, const char *name,
             goto done;
     }
     if (rc == VARVE_OK)
-        rc = add_name(names, name, err);
+        rc = table_names_add(names, name, err);
 
 done:
     store_listing_reset(&listing);
@@ -127,7 +115,7 @@ static varve_status read_table_list(struct path_catalog *catalog, struct table_n
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *name = json_string_value(json_array_get(list, i));
 
-        TRY_DONE(name ? add_name(names, name, err)
+        TRY_DONE(name ? table_names_add(names, name, err)
                       : error_set(err, VARVE_CORRUPT, "a table's name is not a string"));
     }
 
@@ -137,11 +125,6 @@ done:
     json_decref(list);
     buf_reset(&text);
     return rc;
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 static varve_status catalog_list(struct catalog *base, struct table_names *out, varve_error *err)
@@ -160,8 +143,7 @@ static varve_status catalog_list(struct catalog *base, struct table_names *out, 
 
     if (rc != VARVE_OK)
         table_names_reset(out);
-    if (out->count)
-        qsort(out->names, out->count, sizeof *out->names, compare_names);
+    table_names_sort(out);
     return rc;
 }
 
@@ -357,6 +339,7 @@ varve_status path_catalog_open(const struct runtime *runtime, struct store *stor
         .drop = catalog_drop,
         .close = catalog_close,
         .lists_versions = true,
+        .commits_on_base = true,
     };
     catalog->runtime = runtime;
     catalog->store = store;

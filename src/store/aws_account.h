@@ -15,6 +15,7 @@ struct aws_account {
     struct arena arena;
     const char *endpoint; /* NULL for AWS itself. */
     const char *region;
+    const char *service; /* What requests are signed for. NULL: S3. */
     struct aws_key key;
 
     bool uses_role;

@@ -52,6 +52,21 @@ struct signing {
     const char *header_names;
 };
 
+/* Every service but S3 signs the path encoded a second time. NULL if out of memory. */
+static const char *signed_path(struct signing *signing, struct slice path)
+{
+    struct buf text = {0};
+
+    if (signing->account->service)
+        http_put_encoded(&text, path, "/");
+    else
+        buf_put(&text, path.data, path.length);
+
+    const char *copy = text.failed ? NULL : arena_strdup(&signing->arena, buf_text(&text));
+    buf_reset(&text);
+    return copy;
+}
+
 static varve_status hash_request(struct signing *signing, struct http_request *request,
                                  const char *body_hash, char out[SHA256_TEXT_SIZE],
                                  varve_error *err)
@@ -61,8 +76,9 @@ static varve_status hash_request(struct signing *signing, struct http_request *r
     const char *path = authority + strcspn(authority, "/");
     const char *query = path + strcspn(path, "?");
     const char *host = arena_copy(&signing->arena, authority, (size_t)(path - authority));
+    const char *resource = signed_path(signing, slice_of(path, (size_t)(query - path)));
 
-    if (!host)
+    if (!host || !resource)
         return error_no_memory(err);
     http_add_header(request, "Host", host);
     http_add_header(request, "x-amz-content-sha256", body_hash);
@@ -73,10 +89,10 @@ static varve_status hash_request(struct signing *signing, struct http_request *r
 
     const char *canonical =
         arena_format(&signing->arena,
-                     "%s\n%.*s\n%s\nhost:%s\nx-amz-content-sha256:%s\nx-amz-date:%s%s%s\n\n%s\n%s",
-                     request->method, (int)(query - path), path, *query ? query + 1 : "", host,
-                     body_hash, signing->stamp, token ? "\nx-amz-security-token:" : "",
-                     token ? token : "", signing->header_names, body_hash);
+                     "%s\n%s\n%s\nhost:%s\nx-amz-content-sha256:%s\nx-amz-date:%s%s%s\n\n%s\n%s",
+                     request->method, resource, *query ? query + 1 : "", host, body_hash,
+                     signing->stamp, token ? "\nx-amz-security-token:" : "", token ? token : "",
+                     signing->header_names, body_hash);
     if (!canonical)
         return error_no_memory(err);
     return aws_hash(signing->lib, slice_of_text(canonical), out, err);
@@ -86,6 +102,7 @@ static varve_status authorize(struct signing *signing, struct http_request *requ
                               const char *body_hash, varve_error *err)
 {
     const struct aws_account *account = signing->account;
+    const char *service = account->service ? account->service : "s3";
     struct arena *arena = &signing->arena;
     char request_hash[SHA256_TEXT_SIZE];
     char signature[SHA256_TEXT_SIZE];
@@ -93,14 +110,14 @@ static varve_status authorize(struct signing *signing, struct http_request *requ
     TRY(hash_request(signing, request, body_hash, request_hash, err));
     const char *key = arena_format(arena, "AWS4%s", account->key.secret);
     const char *scope =
-        arena_format(arena, "%s/%s/s3/aws4_request", signing->date, account->region);
+        arena_format(arena, "%s/%s/%s/aws4_request", signing->date, account->region, service);
     const char *text = scope ? arena_format(arena, "AWS4-HMAC-SHA256\n%s\n%s\n%s", signing->stamp,
                                             scope, request_hash)
                              : NULL;
     if (!key || !text)
         return error_no_memory(err);
 
-    const char *const messages[] = {signing->date, account->region, "s3", "aws4_request", text};
+    const char *const messages[] = {signing->date, account->region, service, "aws4_request", text};
     TRY(chain(signing->lib, slice_of_text(key), messages, COUNT_OF(messages), signature, err));
     const char *value =
         arena_format(arena, "AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%s",

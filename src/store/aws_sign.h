@@ -1,4 +1,4 @@
-/* AWS Signature Version 4, for S3. */
+/* AWS Signature Version 4. */
 #ifndef STORE_AWS_SIGN_H
 #define STORE_AWS_SIGN_H
 

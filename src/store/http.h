@@ -14,8 +14,9 @@ varve_status http_new(const struct runtime *runtime, const struct store_options 
                       struct store_tally *tally, struct http **out, varve_error *err);
 void http_free(struct http *http);
 
-/* The store's own client. */
+/* The store's own client, and its options. */
 struct http *store_http(struct store *store);
+const struct store_options *store_options_of(const struct store *store);
 
 /* Loads the libraries on the first call. */
 varve_status http_libraries(struct http *http, const struct net_libraries **out, varve_error *err);

@@ -69,6 +69,11 @@ struct http *store_http(struct store *store)
     return store->http;
 }
 
+const struct store_options *store_options_of(const struct store *store)
+{
+    return &store->options;
+}
+
 void store_share_memory(struct store *store, struct store *owner)
 {
     store->shared_memory = owner->backends[SCHEME_MEMORY];

@@ -30,7 +30,10 @@ varve_status warehouse_new(const struct runtime *runtime, struct store *store, c
     warehouse->store = store;
     warehouse->open_age_us = TABLE_AGE_CONTRACT;
 
-    const varve_status rc = path_catalog_open(runtime, store, location, &warehouse->catalog, err);
+    const varve_status rc =
+        rest_catalog_is_wanted(store)
+            ? rest_catalog_open(runtime, store, &warehouse->catalog, err)
+            : path_catalog_open(runtime, store, location, &warehouse->catalog, err);
 
     if (rc == VARVE_OK)
         *out = warehouse;

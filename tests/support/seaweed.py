@@ -78,8 +78,9 @@ def wait_until_ready(process, port, log):
 
 
 @contextlib.contextmanager
-def run_seaweed(folder):
-    """Runs a server that keeps its data in `folder`, with an empty bucket named lake."""
+def run_seaweed(folder, catalog=False):
+    """Runs a server that keeps its data in `folder`, with an empty bucket named lake. With
+    `catalog` it has an Iceberg REST catalog at its `catalog_url`."""
     identity = {
         "name": "varve",
         "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}],
@@ -88,7 +89,7 @@ def run_seaweed(folder):
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     parts = ("s3", "master", "volume", "filer")
     names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
-    ports = free_ports(len(names))
+    *ports, catalog_port = free_ports(len(names) + 1)
     command = [
         find_weed(),
         "server",
@@ -100,7 +101,7 @@ def run_seaweed(folder):
         "-volume.max=32",
         "-s3",
         f"-s3.config={folder / 's3.json'}",
-        "-s3.port.iceberg=0",
+        f"-s3.port.iceberg={catalog_port if catalog else 0}",
         *(f"-{name}={port}" for name, port in zip(names, ports, strict=True)),
     ]
     log = folder / "log"
@@ -109,6 +110,8 @@ def run_seaweed(folder):
         subprocess.Popen(command, stdout=out, stderr=out, cwd=folder) as weed,
     ):
         try:
-            yield wait_until_ready(weed, ports[0], log)
+            server = wait_until_ready(weed, ports[0], log)
+            server.catalog_url = f"http://127.0.0.1:{catalog_port}" if catalog else None
+            yield server
         finally:
             weed.kill()

@@ -1,0 +1,155 @@
+"""An Iceberg REST catalog on loopback, in which PyIceberg checks and applies every request."""
+
+import hashlib
+import hmac
+import json
+import threading
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+from urllib.parse import parse_qs, quote, urlsplit
+
+from pyiceberg import exceptions
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.partitioning import PartitionSpec
+from pyiceberg.schema import Schema
+from pyiceberg.table import CommitTableRequest
+from pyiceberg.table.sorting import SortOrder
+
+PREFIX = "arn%3Aaws%3As3tables%2Fplant"
+STATUSES = {
+    exceptions.NoSuchTableError: 404,
+    exceptions.NoSuchNamespaceError: 404,
+    exceptions.TableAlreadyExistsError: 409,
+    exceptions.NamespaceAlreadyExistsError: 409,
+    exceptions.CommitFailedException: 409,
+}
+
+
+def authorization(method, target, headers, body, key_id, secret, service):
+    """The SigV4 header for a request to a service other than S3, with all of `headers` signed."""
+    url = urlsplit(target)
+    names = sorted(headers)
+    lines = "".join(f"{name}:{headers[name]}\n" for name in names)
+    digest = hashlib.sha256(body).hexdigest()
+    canonical = "\n".join([method, quote(url.path), url.query, lines, ";".join(names), digest])
+    stamp = headers["x-amz-date"]
+    scope = f"{stamp[:8]}/us-east-1/{service}/aws4_request"
+    text = f"AWS4-HMAC-SHA256\n{stamp}\n{scope}\n{hashlib.sha256(canonical.encode()).hexdigest()}"
+    key = f"AWS4{secret}".encode()
+    for part in [*scope.split("/"), text]:
+        key = hmac.digest(key, part.encode(), "sha256")
+    return (
+        f"AWS4-HMAC-SHA256 Credential={key_id}/{scope}, "
+        f"SignedHeaders={';'.join(names)}, Signature={key.hex()}"
+    )
+
+
+def signed_headers(method, url, body, key_id, secret):
+    headers = {
+        "host": urlsplit(url).netloc,
+        "x-amz-content-sha256": hashlib.sha256(body).hexdigest(),
+        "x-amz-date": datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ"),
+    }
+    signature = authorization(method, url, headers, body, key_id, secret, "s3tables")
+    return headers | {"Authorization": signature}
+
+
+def _loaded(table):
+    metadata = json.loads(table.metadata.model_dump_json())
+    return {"metadata-location": table.metadata_location, "metadata": metadata}
+
+
+class RestCatalog:
+    """`rule(request, answer)` gives each (status, reply), or None to hang up; `answer()` is what
+    the catalog itself does. Lists come one item to a page."""
+
+    def __init__(self, folder):
+        uri = f"sqlite:///{folder}/catalog.db"
+        self.tables = SqlCatalog("rest", uri=uri, warehouse=f"file://{folder}/tables")
+        self.rule = lambda request, answer: answer()
+        self._lock = threading.Lock()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.catalog = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def answer(self, request):
+        url = urlsplit(request.target)
+        if url.path == "/v1/config":
+            return 200, {"defaults": {"prefix": "unused"}, "overrides": {"prefix": PREFIX}}
+        parts = url.path.removeprefix(f"/v1/{PREFIX}/").split("/")
+        page = int(parse_qs(url.query).get("pageToken", [0])[0])
+        try:
+            with self._lock:
+                return 200, self._route(
+                    request.method, parts, page, json.loads(request.body or "0")
+                )
+        except tuple(STATUSES) as error:
+            status = STATUSES[type(error)]
+            return status, {"error": {"message": str(error), "type": "Error", "code": status}}
+
+    def _route(self, method, parts, page, body):
+        def paged(key, items):
+            token = str(page + 1) if page + 1 < len(items) else None
+            return {key: items[page : page + 1], "next-page-token": token}
+
+        tables = self.tables
+        match method, *parts:
+            case "GET", "namespaces":
+                return paged("namespaces", tables.list_namespaces())
+            case "POST", "namespaces":
+                tables.create_namespace(tuple(body["namespace"]))
+                return body
+            case "GET", "namespaces", space:
+                return {"namespace": [space], "properties": tables.load_namespace_properties(space)}
+            case "GET", "namespaces", space, "tables":
+                names = [{"namespace": [space], "name": n[-1]} for n in tables.list_tables(space)]
+                return paged("identifiers", names)
+            case "POST", "namespaces", space, "tables":
+                table = tables.create_table(
+                    (space, body["name"]),
+                    Schema.model_validate(body["schema"]),
+                    partition_spec=PartitionSpec.model_validate(body["partition-spec"]),
+                    sort_order=SortOrder.model_validate(body["write-order"]),
+                    properties=body["properties"],
+                )
+                return _loaded(table)
+            case "GET", "namespaces", space, "tables", name:
+                return _loaded(tables.load_table((space, name)))
+            case "POST", "namespaces", space, "tables", name:
+                commit = CommitTableRequest.model_validate_json(json.dumps(body))
+                table = tables.load_table((space, name))
+                return _loaded(tables.commit_table(table, commit.requirements, commit.updates))
+            case "DELETE", "namespaces", space, "tables", name:
+                tables.purge_table((space, name))
+                return {}
+        raise AssertionError(f"no route for {method} {parts}")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def serve(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = SimpleNamespace(
+            method=self.command, target=self.path, headers=self.headers, body=body
+        )
+        catalog = self.server.catalog
+        outcome = catalog.rule(request, lambda: catalog.answer(request))
+        if outcome:
+            reply = json.dumps(outcome[1]).encode()
+            self.send_response(outcome[0])
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(reply)
+
+    do_GET = do_POST = do_DELETE = serve
+
+    def log_message(self, *_):
+        pass
