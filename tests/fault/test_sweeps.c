@@ -328,6 +328,22 @@ static varve_status append(varve_table *table, varve_error *err)
                            err);
 }
 
+static varve_status delete_row(varve_table *table, varve_error *err)
+{
+    return readings_correct(table, &(struct reading){1, TODAY_US, 0, READINGS_NULL}, NULL, err);
+}
+
+static varve_status update_row(varve_table *table, varve_error *err)
+{
+    return readings_correct(table, &(struct reading){1, TODAY_US, 0, 70}, NULL, err);
+}
+
+static varve_status append_with_masks(varve_table *table, varve_error *err)
+{
+    TRY(varve_table_alter(table, &(varve_property){"mask-replaced", "true"}, 1, err));
+    return append(table, err);
+}
+
 static varve_status compact(varve_table *table, varve_error *err)
 {
     const varve_maintain_options options = {sizeof options, .skip_retention = true,
@@ -365,6 +381,9 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SWEEP("append", .change = append, .rows_after = 9),
+        SWEEP("masked append", .change = append_with_masks, .rows_after = 9),
+        SWEEP("row delete", .change = delete_row, .rows_after = 6),
+        SWEEP("row update", .change = update_row, .rows_after = 7),
         SWEEP("compact", .change = compact, .rows_after = 7),
         SWEEP("compact foreign files", true, .change = compact, .rows_after = 7),
         SWEEP("maintain", .change = maintain, .commits_in_steps = true, .rows_after = 4),

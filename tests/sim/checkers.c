@@ -154,7 +154,9 @@ void check_no_garbage(struct sim *sim)
     for (size_t i = 0; i < listing.count; i++) {
         const char *location = listing.objects[i].location;
 
-        if ((strstr(location, ".parquet") || strstr(location, ".avro")) && !is_live(sim, location))
+        if ((strstr(location, ".parquet") || strstr(location, ".avro") ||
+             strstr(location, ".puffin")) &&
+            !is_live(sim, location))
             sim_fail(sim, "%s is never cleaned up", location);
     }
     store_listing_reset(&listing);

@@ -74,6 +74,26 @@ void history_add_rows(struct process *process, const struct table_state *state,
         add_copy(process->sim, commit, (struct copy){rows->rows[i], ingest_us});
 }
 
+void history_correct_row(struct process *process, const struct table_state *state,
+                         struct commit *commit)
+{
+    const struct reading *wanted = &process->intent.rows.rows[0];
+    size_t kept = 0;
+
+    for (size_t i = 0; i < commit->copy_count; i++) {
+        struct copy copy = commit->copies[i];
+        const bool matches =
+            copy.row.device == wanted->device && copy.row.time_us == wanted->time_us;
+
+        if (matches)
+            copy.row.value = wanted->value;
+        copy.order = kept;
+        if (!matches || wanted->value != READINGS_NULL)
+            commit->copies[kept++] = copy;
+    }
+    commit->copy_count = kept;
+}
+
 /* Any other commit of the process is maintenance, which changes no row that retention keeps. */
 static void apply_snapshot(struct process *process, struct commit *commit)
 {

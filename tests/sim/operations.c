@@ -63,6 +63,30 @@ static varve_status append(struct process *process, varve_error *err)
     return VARVE_OK;
 }
 
+/* Updates or deletes one row. Without dedup, a copy that is appended meanwhile would be left. */
+static varve_status correct_a_row(struct process *process, varve_error *err)
+{
+    struct sim *sim = process->sim;
+    struct intent *intent = &process->intent;
+    varve_change_result result = {.struct_size = sizeof result};
+
+    if (intent->apply || !sim->newest->contract.dedup)
+        return VARVE_OK;
+    make_batch(process);
+    intent->apply = history_correct_row;
+    process->is_changing_rows = true;
+
+    const struct reading *row = &intent->rows.rows[0];
+    const varve_status rc = readings_correct(process->table, row, &result, err);
+
+    process->is_changing_rows = false;
+    if (!process->crashed && (rc != VARVE_OK || result.snapshot_id || intent->landed_in))
+        check_outcome(process, 0, rc, false);
+    readings_reset(&intent->rows);
+    *intent = (struct intent){0};
+    return rc;
+}
+
 /* Some query and then a scan. Closes the view. */
 static varve_status read_view(struct sim *sim, varve_view *view, size_t version, varve_error *err)
 {
@@ -230,6 +254,7 @@ static const struct sim_operation {
     unsigned weights[ROLE_KINDS]; /* For a writer, a reader and a maintainer. */
 } OPERATIONS[] = {
     {"append", append, {16, 0, 0}},
+    {"correct a row", correct_a_row, {4, 0, 0}},
     {"read", read_rows, {3, 12, 1}},
     {"maintain", maintain, {1, 0, 8}},
     {"maintain a shard", maintain_a_shard, {0, 0, 2}},

@@ -32,6 +32,7 @@ static const struct {
     {"dedup", {"last", "first", "merge", "none"}},
     {"ingest-time", {"true", "true", "false", "false"}},
     {"iceberg-version", {NULL, NULL, NULL, "3"}},
+    {"mask-replaced", {NULL, NULL, NULL, "true"}},
     {"buckets", {NULL, NULL, NULL, "2"}},
     {"retention", {NULL, NULL, "1d", "10d"}},
     {"auto-maintain", {"true", "true", "true", "false"}},

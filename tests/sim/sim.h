@@ -197,6 +197,10 @@ void history_reset(struct sim *sim);
 /* The process has just created this object. */
 void history_observe(struct process *process, const char *location);
 
+/* The `apply` of a correction: the intent's one row gets its value, or without one is deleted. */
+void history_correct_row(struct process *process, const struct table_state *state,
+                         struct commit *commit);
+
 /* The `apply` of an append. */
 void history_add_rows(struct process *process, const struct table_state *state,
                       struct commit *commit);

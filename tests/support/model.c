@@ -9,6 +9,7 @@
 #include "base/pool.h"
 #include "base/time_text.h"
 #include "write/append.h"
+#include "write/change.h"
 
 static const char *const DEVICES[] = {"", "a", "ab", "fan", "pump-1", "pump-10", "pump-2", "z"};
 
@@ -165,6 +166,7 @@ void model_append_foreign(struct model *model, size_t rows)
     struct vector batch = random_batch(model, rows, day_us, US_PER_DAY);
 
     table_files_add_foreign(model->table, &batch, day_us, model_pick(model, 2) == 0);
+    model->has_foreign_files = true;
     vector_reset(&batch);
 }
 
@@ -272,6 +274,39 @@ struct model_rows model_expected(const struct model *model, const struct predica
     }
     mem_free(sorted.rows);
     return expected;
+}
+
+static varve_status select_by(void *filter, const struct view *view, struct arena *arena,
+                              struct selection *out, varve_error *err)
+{
+    out->filter = *(const struct predicate *)filter;
+    return VARVE_OK;
+}
+
+void model_delete(struct model *model, const struct predicate *filter)
+{
+    const struct row_change change = {CHANGE_DELETE, select_by, (void *)filter};
+    const size_t key_count = model->state->columns.sort_count;
+    struct model_rows gone = model_expected(model, filter);
+    struct change_result result;
+    size_t kept = 0;
+
+    assert_ok(write_change(model->table, &change, &result, &err));
+    /* A file that claims our order and goes whole counts with the copies in it. */
+    assert_in_range(result.rows, gone.count,
+                    model->has_foreign_files ? model->written.count : gone.count);
+    for (size_t i = 0; i < model->written.count; i++) {
+        struct model_row row = model->written.rows[i];
+        bool goes = !model->state->contract.dedup && row_passes(filter, &row);
+
+        for (size_t j = 0; model->state->contract.dedup && !goes && j < gone.count; j++)
+            goes = model_compare_keys(model, &row, &gone.rows[j], key_count) == 0;
+        row.order = kept;
+        if (!goes)
+            model->written.rows[kept++] = row;
+    }
+    model->written.count = kept;
+    mem_free(gone.rows);
 }
 
 static struct value lasting_cell(const struct vector *column, size_t row)

@@ -38,6 +38,7 @@ struct model {
     struct table_state *state; /* As created; for its schema and contract. */
     struct model_rows written;
     bool supplies_ingest_times;
+    bool has_foreign_files;
 };
 
 void model_open(struct model *model, uint64_t seed);
@@ -53,6 +54,9 @@ void model_append_foreign(struct model *model, size_t rows);
 
 /* Through the write path, at times from `first_time` to before `first_time + span`. */
 void model_append_within(struct model *model, size_t rows, int64_t first_time, int64_t span);
+
+/* Deletes the rows that pass the filter, and checks how many those are said to be. */
+void model_delete(struct model *model, const struct predicate *filter);
 
 /* A filter on one to three random columns. */
 struct predicate model_random_filter(struct model *model, struct arena *arena);

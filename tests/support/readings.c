@@ -320,3 +320,23 @@ varve_status readings_read(varve_table *table, const struct readings_query *quer
     varve_view_close(view);
     return rc;
 }
+
+varve_status readings_correct(varve_table *table, const struct reading *row,
+                              varve_change_result *result, varve_error *err)
+{
+    char name[NUMBER_TEXT_SIZE];
+
+    int64_format(row->device, name);
+
+    const varve_literal device = {VARVE_LITERAL_TEXT, .bytes = name, .length = strlen(name)};
+    const varve_literal time = {VARVE_LITERAL_TIMESTAMP_US, row->time_us};
+    const varve_filter terms[] = {{VARVE_FILTER_IN, "device", &device, 1},
+                                  {VARVE_FILTER_IN, "ts", &time, 1}};
+    const varve_filter filter = {.children = terms, .child_count = 2};
+    const varve_assignment set = {"value", {VARVE_LITERAL_INTEGER, row->value}};
+    const varve_change_options options = {sizeof options, .maintain = VARVE_MAINTAIN_NO};
+
+    if (row->value == READINGS_NULL)
+        return varve_table_delete(table, &filter, &options, result, err);
+    return varve_table_update(table, &filter, &set, 1, &options, result, err);
+}

@@ -46,6 +46,10 @@ varve_status readings_append(varve_table *table, const struct readings *readings
                              varve_maintain_choice maintain, varve_append_result *result,
                              varve_error *err);
 
+/* Gives the row of this device and time its value; or deletes it, if that is READINGS_NULL. */
+varve_status readings_correct(varve_table *table, const struct reading *row,
+                              varve_change_result *result, varve_error *err);
+
 /* One way to read a view, and the same answer worked out from all of its rows, sorted. Both add to
  * an empty `out`, which the caller resets whatever happens, and leave it sorted. */
 struct readings_query {

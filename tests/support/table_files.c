@@ -76,6 +76,9 @@ varve_status table_files_needed(const struct table_state *state, const struct sn
     TRY_DONE(file_set_load(state, snapshot, &files, err));
     for (size_t i = 0; i < files.count; i++)
         TRY_DONE(intern_add(locations, table_files_key(files.entries[i]->file.location), &id, err));
+    for (size_t i = 0; i < files.deletes.count; i++)
+        TRY_DONE(intern_add(locations, table_files_key(files.deletes.items[i].entry->file.location),
+                            &id, err));
 
 done:
     file_set_reset(&files);

@@ -1,0 +1,180 @@
+/* One process is paused in the middle of its work while another commits. */
+#include "lake/handles.h"
+#include "store/intercept.h"
+#include "support/properties.h"
+#include "support/readings.h"
+#include "support/unit.h"
+
+#define ROWS(...)                                        \
+    (&(struct readings){(struct reading[]){__VA_ARGS__}, \
+                        COUNT_OF(((struct reading[]){__VA_ARGS__}))})
+
+struct race {
+    varve_lake *lakes[2];
+    varve_table *ours;
+    varve_table *theirs;
+    const char *stage;
+    void (*meanwhile)(varve_table *table);
+    unsigned times_left;
+};
+
+static void append(varve_table *table, const struct readings *rows)
+{
+    assert_ok(readings_append(table, rows, VARVE_MAINTAIN_NO, NULL, &err));
+}
+
+/* One series has two rows, in a file each; another shares the first. */
+static void race_open(struct race *race, const char *rule, const char *masks)
+{
+    for (size_t i = 0; i < 2; i++)
+        assert_ok(varve_lake_open("memory://lake", NULL, &race->lakes[i], &err));
+    store_share_memory(race->lakes[1]->store, race->lakes[0]->store);
+    assert_ok(readings_create(race->lakes[0], PROPERTIES({"dedup", rule}, {"mask-replaced", masks}),
+                              &race->ours, &err));
+    append(race->ours, ROWS({1, 1, 1, 1}, {2, 1, 1, 5}));
+    append(race->ours, ROWS({1, 2, 2, 2}));
+    assert_ok(varve_table_open(race->lakes[1], READINGS_TABLE, &race->theirs, &err));
+}
+
+static void race_close(struct race *race, const struct readings *expected)
+{
+    struct readings rows = {0};
+    varve_error why;
+
+    assert_int_equal(race->times_left, 0);
+    assert_ok(varve_table_refresh(race->ours, &err));
+    assert_ok(readings_read(race->ours, &READINGS_SCAN, &rows, &err));
+    if (!readings_equal(&rows, expected, &why))
+        fail_msg("%s", why.message);
+    assert_ok(varve_table_check(race->ours, NULL, NULL, &err));
+    readings_reset(&rows);
+    varve_table_close(race->theirs);
+    varve_table_close(race->ours);
+    varve_lake_close(race->lakes[1]);
+    varve_lake_close(race->lakes[0]);
+}
+
+/* Lets the other process in once some rows have been read. */
+static bool pause_in_stage(void *context, const char *stage, uint64_t done, uint64_t total)
+{
+    struct race *race = context;
+
+    if (race->times_left && done && strcmp(stage, race->stage) == 0) {
+        race->times_left--;
+        race->meanwhile(race->theirs);
+    }
+    return true;
+}
+
+static void compact_with(varve_table *table, varve_progress progress)
+{
+    const varve_maintain_options options = {sizeof options, .progress = progress};
+
+    assert_ok(varve_table_maintain(table, &options, NULL, &err));
+}
+
+static void compact(varve_table *table)
+{
+    compact_with(table, (varve_progress){0});
+}
+
+static void resend_second(varve_table *table)
+{
+    append(table, ROWS({1, 2, 3, 8}));
+}
+
+static void delete_first_and_resend_second(varve_table *table)
+{
+    assert_ok(readings_correct(table, &(struct reading){1, 1, 0, READINGS_NULL}, NULL, &err));
+    resend_second(table);
+}
+
+static void test_compaction_does_not_bring_a_deleted_row_back(void **state)
+{
+    struct race race = {
+        .stage = "compact", .meanwhile = delete_first_and_resend_second, .times_left = 1};
+
+    race_open(&race, "last", "false");
+    compact_with(race.ours, (varve_progress){pause_in_stage, &race});
+    race_close(&race, ROWS({1, 2, 3, 8}, {2, 1, 1, 5}));
+}
+
+static void test_compaction_does_not_lose_a_mask(void **state)
+{
+    struct race race = {.stage = "compact", .meanwhile = resend_second, .times_left = 1};
+    struct table_state *now;
+
+    race_open(&race, "last", "true");
+    compact_with(race.ours, (varve_progress){pause_in_stage, &race});
+
+    /* The first merge was dropped, so the table has had three appends and one compaction. */
+    assert_ok(table_current(race.ours->table, TABLE_AGE_FRESH, &now, &err));
+    assert_int_equal(now->metadata->last_sequence_number, 4);
+    table_state_release(now);
+    race_close(&race, ROWS({1, 1, 1, 1}, {1, 2, 3, 8}, {2, 1, 1, 5}));
+}
+
+static varve_status delete_series_one(struct race *race, varve_error *err)
+{
+    const varve_filter filter = {VARVE_FILTER_IN, "device",
+                                 &(varve_literal){VARVE_LITERAL_TEXT, .bytes = "1", .length = 1},
+                                 1};
+    const varve_change_options options = {sizeof options, .maintain = VARVE_MAINTAIN_NO,
+                                          .progress = {pause_in_stage, race}};
+
+    return varve_table_delete(race->ours, &filter, &options, NULL, err);
+}
+
+static void append_elsewhere(varve_table *table)
+{
+    append(table, ROWS({1, 9, 3, 9}));
+}
+
+static void race_a_delete(const char *rule, void (*meanwhile)(varve_table *table),
+                          const struct readings *expected)
+{
+    struct race race = {.stage = "rewrite", .meanwhile = meanwhile, .times_left = 1};
+
+    race_open(&race, rule, "false");
+    assert_ok(delete_series_one(&race, &err));
+    race_close(&race, expected);
+}
+
+static void test_a_delete_rebases_or_is_redone(void **state)
+{
+    race_a_delete("last", append_elsewhere, ROWS({1, 9, 3, 9}, {2, 1, 1, 5}));
+    race_a_delete("last", compact, ROWS({2, 1, 1, 5}));
+    race_a_delete("first", resend_second, ROWS({2, 1, 1, 5}));
+}
+
+static void resend_first_again(varve_table *table)
+{
+    struct readings rows = *ROWS({1, 1, 0, 1});
+    struct ArrowArrayStream stream;
+    const varve_append_options options = {sizeof options, .maintain = VARVE_MAINTAIN_NO};
+
+    assert_ok(readings_stream(&rows, &stream, &err));
+    assert_ok(varve_table_append(table, &stream, &options, NULL, &err));
+}
+
+static void test_a_delete_gives_up_in_the_end(void **state)
+{
+    struct race race = {
+        .stage = "rewrite", .meanwhile = resend_first_again, .times_left = VARVE_CHANGE_TRIES};
+
+    race_open(&race, "first", "false");
+    assert_fails(delete_series_one(&race, &err), VARVE_CONFLICT, "gave up after");
+    race_close(&race, ROWS({1, 1, 1, 1}, {1, 2, 2, 2}, {2, 1, 1, 5}));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_compaction_does_not_bring_a_deleted_row_back),
+        cmocka_unit_test(test_compaction_does_not_lose_a_mask),
+        cmocka_unit_test(test_a_delete_rebases_or_is_redone),
+        cmocka_unit_test(test_a_delete_gives_up_in_the_end),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
