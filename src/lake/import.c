@@ -211,8 +211,7 @@ static varve_status run_load(struct import *import, struct table_load *load, boo
     if (!load->schema)
         return VARVE_OK;
     if (is_parquet(import))
-        TRY(import_open_parquet(import, load->table_schema, load->contract.ingest_time_column,
-                                &source.rows, err));
+        TRY(import_open_parquet(import, load, &source.rows, err));
     else
         TRY(import_open_text(import, load, &source.rows, err));
     source.base.schema = source.rows->schema;

@@ -130,10 +130,21 @@ varve_status import_open_text(struct import *import, struct table_load *load,
                               struct batch_source **out, varve_error *err);
 varve_status import_plan_parquet(struct import *import, varve_error *err);
 
-/* The batches have `schema`, the table's. */
-varve_status import_open_parquet(struct import *import, const struct type *schema,
-                                 const char *ingest_column, struct batch_source **out,
-                                 varve_error *err);
+/* The batches have the table's schema. */
+varve_status import_open_parquet(struct import *import, const struct table_load *load,
+                                 struct batch_source **out, varve_error *err);
+
+/* import_epochs.c */
+
+static inline bool import_is_epoch_type(const struct type *type)
+{
+    return type->kind == TYPE_INT || type->kind == TYPE_LONG;
+}
+
+/* The batches of `input`, which is moved, with timestamps where `time_column` has integers. */
+varve_status import_open_epochs(struct import *import, struct batch_source *input,
+                                const char *time_column, struct batch_source **out,
+                                varve_error *err);
 
 /* import_key_hint.c */
 

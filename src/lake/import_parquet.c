@@ -118,9 +118,11 @@ static int rank_field(const struct field *field)
 {
     if (strcmp(field->name, INGEST_COLUMN_NAME) == 0)
         return 0;
+    if (import_is_epoch_type(&field->type))
+        return names_is_time(slice_of_text(field->name));
     if (!type_is_timestamp(&field->type))
-        return field->type.kind == TYPE_DATE;
-    return names_is_time(slice_of_text(field->name)) ? 3 : 2;
+        return field->type.kind == TYPE_DATE ? 2 : 0;
+    return names_is_time(slice_of_text(field->name)) ? 4 : 3;
 }
 
 static varve_status choose_time(struct import *import, struct table_load *load,
@@ -153,7 +155,7 @@ static varve_status choose_time(struct import *import, struct table_load *load,
     return table_load_set(load, "time-column", best->name, err);
 }
 
-/* Text and dates convert to timestamps as they are read. */
+/* Text, dates and epochs convert to timestamps as they are read. */
 static varve_status design_table(struct import *import, struct table_load *load,
                                  struct type *schema, varve_error *err)
 {
@@ -164,7 +166,8 @@ static varve_status design_table(struct import *import, struct table_load *load,
     const int time =
         type_find_name(schema, settings_get(load->settings, load->setting_count, "time-column"));
     struct type *type = time < 0 ? NULL : &schema->fields[time].type;
-    if (type && (type->kind == TYPE_STRING || type->kind == TYPE_DATE))
+    if (type &&
+        (type->kind == TYPE_STRING || type->kind == TYPE_DATE || import_is_epoch_type(type)))
         type->kind = TYPE_TIMESTAMPTZ;
     return VARVE_OK;
 }
@@ -177,7 +180,7 @@ static uint64_t days_covered(const struct parquet_file *file, const struct table
     int64_t first = INT64_MAX;
     int64_t last = INT64_MIN;
 
-    if (time < 0 || !rank_field(&schema->fields[time]))
+    if (time < 0 || rank_field(&schema->fields[time]) < 2)
         return 0;
 
     const enum type_kind kind = schema->fields[time].type.kind;
@@ -232,9 +235,7 @@ static varve_status refuse_text_options(const struct import *import, varve_error
     } flags[] = {
         {options->timezone != NULL, "--timezone"},
         {options->time_format != NULL, "--time-format"},
-        {options->time_unit != NULL, "--time-unit"},
         {options->null_count > 0, "--null"},
-        {options->truncate_times, "--truncate-times"},
         {import->text.date_column != NULL, "--time-column DATE,TIME"},
     };
 
@@ -269,8 +270,8 @@ done:
 /* The files one after another. */
 struct file_chain {
     struct batch_source base;
-    const struct import *import;
-    const char *ingest_column;
+    struct import *import;
+    const struct contract *contract;
     size_t next_file;
     struct batch_source *current;
     struct mapping mapping;
@@ -293,8 +294,9 @@ static varve_status next_of_file(struct file_chain *chain, const struct input *i
 
         TRY(open_file(chain->import, input, &chain->mapping, &file, err));
         TRY(parquet_source_open(file, &rows, err));
-        TRY(conform_source_open(rows, chain->base.schema, chain->ingest_column, &chain->current,
-                                err));
+        TRY(import_open_epochs(chain->import, rows, chain->contract->time_column, &rows, err));
+        TRY(conform_source_open(rows, chain->base.schema, chain->contract->ingest_time_column,
+                                &chain->current, err));
     }
     return chain->current->next(chain->current, batch, err);
 }
@@ -323,14 +325,14 @@ static void chain_close(struct batch_source *base)
     mem_free(base);
 }
 
-varve_status import_open_parquet(struct import *import, const struct type *schema,
-                                 const char *ingest_column, struct batch_source **out,
-                                 varve_error *err)
+varve_status import_open_parquet(struct import *import, const struct table_load *load,
+                                 struct batch_source **out, varve_error *err)
 {
     struct file_chain *chain;
 
     TRY(MEM_NEW(chain, 1, err));
-    *chain = (struct file_chain){{schema, chain_next, chain_close}, import, ingest_column};
+    *chain =
+        (struct file_chain){{load->table_schema, chain_next, chain_close}, import, &load->contract};
     *out = &chain->base;
     return VARVE_OK;
 }

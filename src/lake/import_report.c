@@ -171,8 +171,10 @@ static varve_status note_outcome(struct import *import, varve_error *err)
                       options->timezone, import->wall_times.skipped));
     if (import->wall_times.repeated)
         TRY(notes_add(notes, err,
-                      "Times that the clocks in %s showed twice, read as the earlier: %" PRIu64 ".",
-                      options->timezone, import->wall_times.repeated));
+                      "Times that the clocks in %s showed twice: %" PRIu64
+                      " read as the earlier, %" PRIu64 " as the later by the order of the rows.",
+                      options->timezone, import->wall_times.repeated - import->wall_times.later,
+                      import->wall_times.later));
     if (import->rows_rejected)
         TRY(notes_add(notes, err, "Rows rejected: %" PRIu64 "%s%s.", import->rows_rejected,
                       options->dry_run ? "" : ", saved with reasons in ",

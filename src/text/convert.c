@@ -16,8 +16,9 @@ struct converter {
     struct sheets *sheets;
     const struct sheet *sheet;
     const struct text_options *options;
-    struct wall_time_counts *counts;
-    bool *is_bad; /* For each row. */
+    struct wall_times *times;
+    bool *is_repeated; /* These two are for each row; the first only with a zone. */
+    bool *is_bad;
     size_t bad_count;
 };
 
@@ -63,7 +64,7 @@ static varve_status convert_fixed(struct converter *converter, const struct targ
                                   varve_error *err)
 {
     const struct reading *reading = target->reading;
-    const struct scalar_reader reader = {reading, converter->options, converter->counts};
+    const struct scalar_reader reader = {reading, converter->options, &converter->times->counts};
     const scalar_fn read = scalar_function(&reading->field->type);
     const size_t width = type_width(&reading->field->type);
     const struct cell *cells = column_cells(target->column);
@@ -85,7 +86,10 @@ static varve_status convert_fixed(struct converter *converter, const struct targ
             continue;
         }
 
+        const uint64_t repeated_before = reader.counts->repeated;
         const char *fault = read(&reader, &cells[i], values + cells[i].slot * width);
+        if (reading->is_time_column && reader.counts->repeated != repeated_before)
+            converter->is_repeated[cells[i].slot] = true;
         previous = is_slow && !fault ? &cells[i] : NULL;
         if (fault)
             TRY(refuse_cell(converter, target, &cells[i], fault, err));
@@ -199,6 +203,23 @@ static varve_status convert_column(struct converter *converter, struct target *t
 /* For a field that has no column in this sheet. */
 static const struct cell_column no_cells;
 
+/* `parent` has the same slots, and is null where no value is needed. It may be `target` itself. */
+static varve_status require_values(struct converter *converter, const struct target *target,
+                                   const struct target *parent, varve_error *err)
+{
+    for (uint32_t slot = 0; !target->reading->may_be_null && slot < target->slots; slot++) {
+        char reason[VARVE_ERROR_MESSAGE_SIZE];
+
+        if (bit_get(target->validity, slot) ||
+            (parent != target && !bit_get(parent->validity, slot)))
+            continue;
+        (void)snprintf(reason, sizeof reason, "column '%s' has no value, and needs one",
+                       target->reading->field->name);
+        TRY(mark_bad(converter, column_row_of(parent->column, slot), reason, err));
+    }
+    return VARVE_OK;
+}
+
 static varve_status convert_members(struct converter *converter, const struct target *target,
                                     varve_error *err)
 {
@@ -213,17 +234,7 @@ static varve_status convert_members(struct converter *converter, const struct ta
             intern_find(&target->column->names, member.reading->source, &id))
             member.column = target->column->members[id];
         TRY(convert_column(converter, &member, err));
-        if (member.reading->may_be_null)
-            continue;
-        for (uint32_t slot = 0; slot < target->slots; slot++) {
-            char reason[VARVE_ERROR_MESSAGE_SIZE];
-
-            if (bit_get(member.validity, slot) || !bit_get(target->validity, slot))
-                continue;
-            (void)snprintf(reason, sizeof reason, "column '%s' has no value, and needs one",
-                           member.reading->field->name);
-            TRY(mark_bad(converter, column_row_of(target->column, slot), reason, err));
-        }
+        TRY(require_values(converter, &member, target, err));
     }
     return VARVE_OK;
 }
@@ -248,6 +259,87 @@ static varve_status convert_list(struct converter *converter, const struct targe
     return convert_column(converter, &element, err);
 }
 
+/* The members of a column's objects, laid out like the elements of two arrays. */
+struct entries {
+    struct cell_column keys;
+    struct cell_column values;
+    struct cell_column owners[2]; /* Through these, each entry leads to its row. */
+};
+
+static void link_elements(struct cell_column *elements, const struct cell *cells, size_t count,
+                          struct cell_column *arrays, const uint32_t *owners)
+{
+    *elements =
+        (struct cell_column){.cells = buf_borrow(cells, count * sizeof *cells), .parent = arrays};
+    *arrays = (struct cell_column){.element = elements,
+                                   .owners = buf_borrow(owners, count * sizeof *owners)};
+}
+
+/* `offsets` has a place for each of the slots, and one more. */
+static varve_status gather_entries(struct arena *arena, const struct target *target,
+                                   uint32_t *offsets, struct entries *out, varve_error *err)
+{
+    const struct cell_column *column = target->column;
+    struct cell *keys;
+    struct cell *values;
+    uint32_t *owners;
+    uint32_t *filled;
+
+    memset(offsets, 0, (target->slots + 1) * sizeof *offsets);
+    for (uint32_t id = 0; id < column->names.count; id++) {
+        for (size_t i = 0; i < column_cell_count(column->members[id]); i++)
+            offsets[column_cells(column->members[id])[i].slot + 1]++;
+    }
+    for (uint32_t slot = 0; slot < target->slots; slot++)
+        offsets[slot + 1] += offsets[slot];
+
+    const size_t count = offsets[target->slots];
+    TRY(ARENA_NEW(arena, keys, count, err));
+    TRY(ARENA_NEW(arena, values, count, err));
+    TRY(ARENA_NEW(arena, owners, count, err));
+    TRY(ARENA_NEW(arena, filled, target->slots, err));
+    for (uint32_t id = 0; id < column->names.count; id++) {
+        const struct slice name = intern_key(&column->names, id);
+
+        for (size_t i = 0; i < column_cell_count(column->members[id]); i++) {
+            const struct cell cell = column_cells(column->members[id])[i];
+            const uint32_t entry = offsets[cell.slot] + filled[cell.slot]++;
+
+            keys[entry] = (struct cell){name.data, (uint32_t)name.length, CELL_QUOTED, entry};
+            values[entry] = (struct cell){cell.data, cell.length, cell.kind, entry};
+            owners[entry] = column_row_of(column, cell.slot);
+        }
+    }
+    link_elements(&out->keys, keys, count, &out->owners[0], owners);
+    link_elements(&out->values, values, count, &out->owners[1], owners);
+    return VARVE_OK;
+}
+
+static varve_status convert_map(struct converter *converter, const struct target *target,
+                                varve_error *err)
+{
+    const struct reading *readings = target->reading->children;
+    struct vector *children = target->vector->children;
+    struct entries entries;
+    uint32_t *offsets;
+
+    TRY(grow_offsets(target->vector, target->slots, &offsets, err));
+    if (type_is_nested(&readings[0].field->type) || type_is_nested(&readings[1].field->type)) {
+        memset(offsets, 0, (target->slots + 1) * sizeof *offsets);
+        return accept_kind(converter, target, CELL_NULL,
+                           "cannot be read as a map of nested values; use Parquet", err);
+    }
+    TRY(accept_kind(converter, target, CELL_OBJECT, "is not a JSON object", err));
+    TRY(gather_entries(&converter->sheets->arena, target, offsets, &entries, err));
+
+    struct target keys = {&entries.keys, &readings[0], &children[0], offsets[target->slots]};
+    struct target values = {&entries.values, &readings[1], &children[1], keys.slots};
+    TRY(convert_column(converter, &keys, err));
+    TRY(convert_column(converter, &values, err));
+    TRY(require_values(converter, &keys, &keys, err));
+    return require_values(converter, &values, &values, err);
+}
+
 static varve_status convert_column(struct converter *converter, struct target *target,
                                    varve_error *err)
 {
@@ -260,10 +352,8 @@ static varve_status convert_column(struct converter *converter, struct target *t
     if (target->vector->layout == VECTOR_DICTIONARY)
         return convert_dictionary(target, err);
     if (type->kind == TYPE_MAP) {
-        TRY(accept_kind(converter, target, CELL_NULL, "cannot be read as a map; use Parquet", err));
-        return vector_append_nulls(target->vector, target->slots, err);
-    }
-    if (type->kind == TYPE_STRUCT) {
+        TRY(convert_map(converter, target, err));
+    } else if (type->kind == TYPE_STRUCT) {
         TRY(accept_kind(converter, target, CELL_OBJECT, "is not a JSON object", err));
         TRY(convert_members(converter, target, err));
     } else if (type->kind == TYPE_LIST) {
@@ -326,18 +416,37 @@ done:
     return rc;
 }
 
+/* Numbers the rows as they will be without the bad ones. */
+static varve_status list_repeated_rows(struct converter *converter, uint32_t rows, varve_error *err)
+{
+    struct wall_times *times = converter->times;
+    uint32_t kept = 0;
+
+    TRY(ARENA_NEW(&converter->sheets->arena, times->repeated_rows, rows, err));
+    for (uint32_t row = 0; row < rows; row++) {
+        if (converter->is_repeated[row] && !converter->is_bad[row])
+            times->repeated_rows[times->repeated_row_count++] = kept;
+        kept += !converter->is_bad[row];
+    }
+    return VARVE_OK;
+}
+
 varve_status convert_sheet(struct sheets *sheets, const struct sheet *sheet,
                            const struct reading *row, const struct text_options *options,
-                           struct vector *batch, struct wall_time_counts *counts, varve_error *err)
+                           struct vector *batch, struct wall_times *times, varve_error *err)
 {
-    struct converter converter = {sheets, sheet, options, counts};
+    struct converter converter = {sheets, sheet, options, times};
     struct target all = {&sheet->root, row, batch, sheet_row_count(sheet)};
 
     TRY(prepare_batch(row, batch, err));
     TRY(ARENA_NEW(&sheets->arena, converter.is_bad, all.slots, err));
+    if (options->zone)
+        TRY(ARENA_NEW(&sheets->arena, converter.is_repeated, all.slots, err));
     TRY(ARENA_NEW(&sheets->arena, all.validity, bitmap_bytes(all.slots), err));
     memset(all.validity, 0xFF, bitmap_bytes(all.slots));
     TRY(convert_members(&converter, &all, err));
     batch->length = all.slots;
+    if (times->counts.repeated)
+        TRY(list_repeated_rows(&converter, all.slots, err));
     return converter.bad_count ? drop_bad_rows(&converter, batch, err) : VARVE_OK;
 }

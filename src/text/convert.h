@@ -9,7 +9,8 @@
 struct reading {
     struct slice source; /* The column's name in the sheet; NULL data if it has none. */
     const struct field *field;
-    struct reading *children; /* One for each field of a struct; the element of a list. */
+    struct reading
+        *children; /* One for each field of a struct; the element of a list; a map's two. */
 
     char decimal_mark;
     enum day_order day_order;
@@ -17,6 +18,7 @@ struct reading {
     int64_t epoch_unit_ns;    /* 0: numbers are not times. */
     bool has_default_time;    /* A row without a time gets `default_time`. */
     int64_t default_time;
+    bool is_time_column;
     bool may_be_null;
     bool as_dictionary;
 };
@@ -25,12 +27,21 @@ struct reading {
 struct wall_time_counts {
     uint64_t skipped;
     uint64_t repeated;
+    uint64_t later; /* Those of the repeated that are read as their second occurrence. */
+};
+
+struct wall_times {
+    struct wall_time_counts counts;
+
+    /* The rows of a batch whose time column is repeated, in the arena of its sheets. */
+    uint32_t *repeated_rows;
+    size_t repeated_row_count;
 };
 
 /* Replaces `batch`, which is empty or an earlier result, with the good rows of `sheet`, and adds
  * the others to the problems of `sheets`. `row` reads a struct, whose type the batch borrows. */
 varve_status convert_sheet(struct sheets *sheets, const struct sheet *sheet,
                            const struct reading *row, const struct text_options *options,
-                           struct vector *batch, struct wall_time_counts *counts, varve_error *err);
+                           struct vector *batch, struct wall_times *times, varve_error *err);
 
 #endif

@@ -180,7 +180,10 @@ varve_status infer_reading(const struct inference *inference, const struct evide
 {
     const struct type *type = &field->type;
 
-    *out = (struct reading){.source = out->source, .field = field, .may_be_null = !field->required};
+    *out = (struct reading){.source = out->source,
+                            .field = field,
+                            .is_time_column = is_time_column,
+                            .may_be_null = !field->required};
     TRY(ARENA_NEW(inference->arena, out->children, type->field_count, err));
     for (size_t i = 0; i < type->field_count; i++) {
         const struct evidence *element = column && type->kind == TYPE_LIST ? column->element : NULL;

@@ -1,27 +1,51 @@
 #include "text/source.h"
 
 #include "base/mem.h"
+#include "text/repeats.h"
 
 struct text_source {
     struct batch_source base;
     const struct plan *plan;
     const struct text_options *options;
     struct wall_time_counts *counts;
+    struct pass pass;
     struct chunk_reader *reader;
+    struct repeats repeats;
 };
 
 static varve_status convert_chunk(const void *context, struct chunk_of_text *chunk,
                                   varve_error *err)
 {
     const struct text_source *source = context;
-    struct wall_time_counts *counts;
+    struct wall_times *times;
     struct sheet *sheet;
 
-    TRY(ARENA_NEW(&chunk->sheets.arena, counts, 1, err));
-    chunk->result = counts;
+    TRY(ARENA_NEW(&chunk->sheets.arena, times, 1, err));
+    chunk->result = times;
     TRY(sheets_find(&chunk->sheets, source->plan->measurement, &sheet, err));
     return convert_sheet(&chunk->sheets, sheet, &source->plan->reading, source->options,
-                         &chunk->batch, counts, err);
+                         &chunk->batch, times, err);
+}
+
+/* Reads all the rows ahead of their turn. Few inputs have a repeated time, and only those pay. */
+static varve_status observe_repeats(struct text_source *source, varve_error *err)
+{
+    struct pass pass = source->pass;
+    struct chunk_reader *reader = NULL;
+    struct chunk_of_text *chunk;
+    varve_status rc;
+
+    pass.set.reject = NULL;
+    TRY_DONE(chunks_open(&pass, &reader, err));
+    do {
+        TRY_DONE(chunks_next(reader, &chunk, err));
+        if (chunk && chunk->batch.length)
+            TRY_DONE(repeats_observe(&source->repeats, source->plan, source->options->zone,
+                                     &chunk->batch, chunk->result, err));
+    } while (chunk);
+done:
+    chunks_close(reader);
+    return rc;
 }
 
 static varve_status source_next(struct batch_source *base, struct vector **batch, varve_error *err)
@@ -36,9 +60,14 @@ static varve_status source_next(struct batch_source *base, struct vector **batch
             return VARVE_OK;
     } while (!chunk->batch.length);
 
-    const struct wall_time_counts *counts = chunk->result;
-    source->counts->skipped += counts->skipped;
-    source->counts->repeated += counts->repeated;
+    struct wall_times *times = chunk->result;
+    if (times->repeated_row_count && !source->repeats.has_times)
+        TRY(observe_repeats(source, err));
+    TRY(repeats_place(&source->repeats, source->plan, source->options->zone, &chunk->batch, times,
+                      err));
+    source->counts->skipped += times->counts.skipped;
+    source->counts->repeated += times->counts.repeated;
+    source->counts->later += times->counts.later;
     *batch = &chunk->batch;
     return VARVE_OK;
 }
@@ -48,6 +77,7 @@ static void source_close(struct batch_source *base)
     struct text_source *source = (struct text_source *)base;
 
     chunks_close(source->reader);
+    repeats_reset(&source->repeats);
     mem_free(source);
 }
 
@@ -62,7 +92,7 @@ varve_status text_source_open(const struct text_set *set, const struct plan *pla
     *source = (struct text_source){
         {&plan->row.type, source_next, source_close}, plan, set->options, counts};
 
-    struct pass pass = {
+    source->pass = (struct pass){
         .set = *set,
         .stage = "reading",
         .filter = {plan->measurement, plan->has_overflow ? &plan->key_tags : NULL},
@@ -70,10 +100,10 @@ varve_status text_source_open(const struct text_set *set, const struct plan *pla
         .work = convert_chunk,
         .context = source,
     };
-    if (!pass.set.chunk_bytes)
-        pass.set.chunk_bytes = plan->chunk_bytes;
+    if (!set->chunk_bytes)
+        source->pass.set.chunk_bytes = plan->chunk_bytes;
 
-    const varve_status rc = chunks_open(&pass, &source->reader, err);
+    const varve_status rc = chunks_open(&source->pass, &source->reader, err);
     if (rc == VARVE_OK)
         *out = &source->base;
     else

@@ -10,11 +10,6 @@
 #define FIRST_LIKELY_SECOND UINT64_C(100000000)
 #define LAST_LIKELY_SECOND UINT64_C(9999999999)
 
-struct epoch_unit {
-    const char *name;
-    int64_t ns;
-};
-
 static const struct epoch_unit epoch_units[] = {
     {"seconds", NS_PER_SECOND},
     {"milliseconds", 1000000},
@@ -22,7 +17,7 @@ static const struct epoch_unit epoch_units[] = {
     {"nanoseconds", 1},
 };
 
-static const struct epoch_unit *likely_unit(uint64_t magnitude)
+const struct epoch_unit *time_likely_unit(uint64_t magnitude)
 {
     for (size_t i = 0; i < COUNT_OF(epoch_units); i++) {
         const uint64_t seconds = magnitude / (uint64_t)(NS_PER_SECOND / epoch_units[i].ns);
@@ -31,6 +26,13 @@ static const struct epoch_unit *likely_unit(uint64_t magnitude)
             return &epoch_units[i];
     }
     return NULL;
+}
+
+varve_status time_note_unit(struct notes *notes, const char *column, const struct epoch_unit *unit,
+                            varve_error *err)
+{
+    return notes_add(notes, err, "Column '%s' is read as %s since 1970; --time-unit changes that.",
+                     column, unit->name);
 }
 
 /* Numbers that spell a date. As epochs they would be in the 1970s or far ahead. */
@@ -81,7 +83,7 @@ static int rank_column(struct slice name, const struct evidence *column)
 {
     const struct tally *tally = &column->tally;
     const bool likely_numbers =
-        mostly(column, SHAPES_EPOCH) && (likely_unit(tally->largest) || likely_pattern(tally));
+        mostly(column, SHAPES_EPOCH) && (time_likely_unit(tally->largest) || likely_pattern(tally));
 
     if (slice_equal(name, slice_of_text(INGEST_COLUMN_NAME)))
         return 0;
@@ -152,7 +154,7 @@ varve_status time_read_numbers(const struct evidence *column, bool is_line_proto
 {
     const struct tally *tally = &column->tally;
     const char *name = reading->field->name;
-    const struct epoch_unit *unit = likely_unit(tally->largest);
+    const struct epoch_unit *unit = time_likely_unit(tally->largest);
 
     /* A stray number among written times is an error on its own line. */
     if (reading->epoch_unit_ns || reading->time_pattern || !mostly(column, SHAPES_EPOCH))
@@ -171,14 +173,13 @@ varve_status time_read_numbers(const struct evidence *column, bool is_line_proto
                          "us or ns for a count since 1970, or --time-format, such as %%Y",
                          example->place, name, example->text);
 
-    const struct epoch_unit *other = likely_unit(tally->smallest);
+    const struct epoch_unit *other = time_likely_unit(tally->smallest);
     if (other && other != unit)
         return error_set(err, VARVE_INVALID,
                          "%s: column '%s' seems to hold both %s and %s; give --time-unit",
                          example->place, name, other->name, unit->name);
     reading->epoch_unit_ns = unit->ns;
-    return notes_add(notes, err, "Column '%s' is read as %s since 1970; --time-unit changes that.",
-                     name, unit->name);
+    return time_note_unit(notes, name, unit, err);
 }
 
 bool time_has_nanoseconds(const struct evidence *column, const struct reading *reading)

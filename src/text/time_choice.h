@@ -6,6 +6,16 @@
 #include "text/notes.h"
 #include "text/survey.h"
 
+struct epoch_unit {
+    const char *name;
+    int64_t ns;
+};
+
+/* The unit in which a count since 1970 is a likely time, or NULL. */
+const struct epoch_unit *time_likely_unit(uint64_t magnitude);
+varve_status time_note_unit(struct notes *notes, const char *column, const struct epoch_unit *unit,
+                            varve_error *err);
+
 /* The position of the one obvious time column. Otherwise an error says what to pass. */
 varve_status time_choose_column(const struct evidence *sheet, int *out, varve_error *err);
 

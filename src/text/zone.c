@@ -230,14 +230,29 @@ varve_status zone_load(struct arena *arena, const char *name, const struct zone 
     return VARVE_OK;
 }
 
+/* The whole cycles to take off a time so that it falls among the changes. */
+static int64_t cycles_past_end(const struct zone *zone, int64_t seconds)
+{
+    if (seconds < zone->cycle_end)
+        return 0;
+    return ((seconds - zone->cycle_end) / CYCLE_SECONDS + 1) * CYCLE_SECONDS;
+}
+
+struct zone_repeat zone_find_repeat(const struct zone *zone, int64_t seconds)
+{
+    const int64_t cycles = cycles_past_end(zone, seconds);
+    const struct change *change = zone->changes;
+
+    while (change < zone->changes + zone->count - 1 && change->at <= seconds - cycles)
+        change++;
+    return (struct zone_repeat){change->at + cycles, (int64_t)change->before - change->after};
+}
+
 enum wall_time zone_to_utc(const struct zone *zone, int64_t *seconds)
 {
-    int64_t wall = *seconds;
+    const int64_t wall = *seconds - cycles_past_end(zone, *seconds);
     size_t low = 0;
     size_t high = zone->count;
-
-    if (wall >= zone->cycle_end)
-        wall -= ((wall - zone->cycle_end) / CYCLE_SECONDS + 1) * CYCLE_SECONDS;
 
     /* The first change that the wall clock has not wholly passed. */
     while (low < high) {

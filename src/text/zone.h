@@ -23,4 +23,13 @@ enum wall_time {
  * used, so a skipped time moves forward and a repeated one is its first occurrence. */
 enum wall_time zone_to_utc(const struct zone *zone, int64_t *seconds);
 
+/* The clock went back by `seconds` at `at`, in UTC. */
+struct zone_repeat {
+    int64_t at;
+    int64_t seconds;
+};
+
+/* `seconds` is what zone_to_utc made of a repeated time. */
+struct zone_repeat zone_find_repeat(const struct zone *zone, int64_t seconds);
+
 #endif

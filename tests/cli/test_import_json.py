@@ -73,3 +73,25 @@ def test_an_unknown_nested_key_is_not_dropped(importer):
     importer.load(LINES, name="in.jsonl")
     message = importer.error('{"ts":"2024-05-03","at":{"y":1}}', name="in.jsonl")
     assert "line 1: column 'at' has no field 'y'" in message
+
+
+def test_objects_fill_a_map(importer, tmp_path):
+    schema = "n:int,tags:map<string,double>,more:list<map<int,string>>"
+    importer.varve("create", "a.t", "--schema", schema, "--no-time-column")
+    text = (
+        '{"n":1,"tags":{"a":1,"null":2.5},"more":[{"7":"x"},{"8":"y","7":null}]}\n'
+        '{"n":2,"tags":{}}\n'
+        '{"n":3,"tags":{"b":"oops"}}\n'
+        '{"n":4,"tags":{"b":null}}\n'
+        '{"n":5,"more":[{},{"1":"z"},{"k":"z"}]}\n'
+        '{"n":6,"more":[{"NA":"z"}]}\n'
+        '{"n":7}\n'
+    )
+    assert "line 3" in importer.error(text, name="in.jsonl")
+    importer.load(text, "--rejects", tmp_path / "bad.csv", name="in.jsonl")
+    assert importer.stored().to_pylist() == [
+        {"n": 1, "tags": [("a", 1), ("null", 2.5)], "more": [[(7, "x")], [(7, None), (8, "y")]]},
+        {"n": 2, "tags": [], "more": None},
+        {"n": 4, "tags": [("b", None)], "more": None},
+        {"n": 7, "tags": None, "more": None},
+    ]

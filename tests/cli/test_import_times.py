@@ -3,6 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support.command import Command
 from support.importing import Importer, notes, utc
@@ -120,3 +122,77 @@ def test_choosing_the_time_column(importer):
     )
     report = importer.load("built,timestamp\n2020-01-01,1700000000\n")
     assert "The time column is 'timestamp'" in notes(report)
+
+
+BERLIN = ZoneInfo("Europe/Berlin")
+
+
+def autumn_night(minutes):
+    """What a logger writes while Berlin's clocks go back, as (UTC, wall clock)."""
+    times = [utc(2024, 10, 26, 22) + timedelta(minutes=at) for at in range(0, 360, minutes)]
+    return [(time, f"{time.astimezone(BERLIN):%Y-%m-%d %H:%M}") for time in times]
+
+
+@pytest.mark.parametrize("minutes", [1, 15, 30, 60])
+@pytest.mark.parametrize("layout", ["by time", "by series", "newest first"])
+def test_both_passes_through_a_repeated_hour_are_kept(importer, minutes, layout):
+    rows = [(time, name, wall) for time, wall in autumn_night(minutes) for name in "ab"]
+    if layout == "by series":
+        rows.sort(key=lambda row: row[1])
+    if layout == "newest first":
+        rows.reverse()
+    padding = "x" * 2000  # Spreads the hour over several chunks of text.
+    lines = [f"{wall},{name},{time.timestamp():.0f},{padding}\n" for time, name, wall in rows]
+    report = importer.load(
+        "ts,name,truth,pad\n" + "".join(lines), "--timezone=Europe/Berlin", "--series-key=name"
+    )
+    stored = importer.stored().to_pylist()
+    assert len(stored) == len(rows)
+    assert all(row["ts"].timestamp() == row["truth"] for row in stored)
+    assert f"{120 // minutes} read as the earlier, {120 // minutes} as the later" in notes(report)
+
+
+def test_late_resent_and_rejected_rows_are_no_step_of_the_clock(importer, tmp_path):
+    clocks = ["00,1", "00,1", "20,oops", "20,3", "10,2", "50,4", "00,5", "50,6"]
+    text = "ts,v\n" + "".join(f"2024-10-27 02:{clock}\n" for clock in clocks)
+    importer.load(text, "--timezone=Europe/Berlin", "--dedup=last", "--rejects", tmp_path / "bad")
+    found = [(f"{row['ts']:%H:%M}", row["v"]) for row in importer.stored().to_pylist()]
+    assert found == [
+        *[("00:00", 1), ("00:10", 2), ("00:20", 3), ("00:50", 4)],
+        *[("01:00", 5), ("01:50", 6)],
+    ]
+
+
+def test_a_repeated_hour_in_no_telling_order_is_the_earlier(importer):
+    walls = sorted(wall for _, wall in autumn_night(15))
+    report = importer.load(column(*walls), "--timezone=Europe/Berlin", "--dedup=last")
+    assert "8 read as the earlier, 0 as the later" in notes(report)
+    assert report["tables"][0]["rows_replaced"] == 4
+
+
+def write_epochs(importer, *counts):
+    path = importer.folder / "in.parquet"
+    pq.write_table(pa.table({"ts": counts, "v": range(len(counts))}), path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("unit", "scale"), [("seconds", 1), ("milliseconds", 10**3), ("nanoseconds", 10**9)]
+)
+def test_integers_in_parquet_are_epochs(importer, unit, scale):
+    path = write_epochs(importer, 1700000000 * scale, 1700000060 * scale)
+    assert f"as {unit} since 1970" in notes(importer.varve.json("import", "a.t", path))
+    assert importer.stored()["ts"].to_pylist() == [
+        utc(2023, 11, 14, 22, 13, 20),
+        utc(2023, 11, 14, 22, 14, 20),
+    ]
+
+
+def test_doubtful_epochs_in_parquet_need_a_flag(importer):
+    varve = importer.varve
+    path = write_epochs(importer, 1700000000, 1700000000000)
+    assert "--time-unit" in varve.error("import", "a.t", path)
+    path = write_epochs(importer, -1, 1500)
+    assert "does not convert exactly" in varve.error("import", "a.t", path, "--time-unit=ns")
+    varve("import", "a.t", path, "--time-unit=ns", "--truncate-times")
+    assert sorted(importer.stored()["ts"].cast(pa.int64()).to_pylist()) == [-1, 1]
