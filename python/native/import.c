@@ -1,5 +1,22 @@
 #include "functions.h"
 
+struct listener {
+    struct call *call;
+    PyObject *on_commit;
+};
+
+static void tell_commit(void *context, const char *report)
+{
+    const struct listener *listener = context;
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *result = PyObject_CallFunction(listener->on_commit, "s", report);
+
+    if (!result)
+        call_stop_with_exception(listener->call);
+    Py_XDECREF(result);
+    PyGILState_Release(gil);
+}
+
 static PyObject *lake_import(PyObject *module, PyObject *args)
 {
     struct call call = {0};
@@ -10,6 +27,8 @@ static PyObject *lake_import(PyObject *module, PyObject *args)
     PyObject *path_tuple = NULL;
     PyObject *settings = NULL;
     PyObject *nulls = NULL;
+    struct listener listener = {.call = &call};
+    long long follow_us = 0;
     int must_exist = 0;
     int dry_run = 0;
     int maintain = 0;
@@ -18,12 +37,16 @@ static PyObject *lake_import(PyObject *module, PyObject *args)
     size_t path_count = 0;
     char *report = NULL;
 
-    if (!PyArg_ParseTuple(args, "O&sOOppzzzzOzzizzzIpp", as_lake, &lake, &name, &path_tuple,
+    if (!PyArg_ParseTuple(args, "O&sOOppzzzzOzzizzzIppLO", as_lake, &lake, &name, &path_tuple,
                           &settings, &must_exist, &dry_run, &options.format, &options.timezone,
                           &options.time_format, &options.time_unit, &nulls, &options.rejects_path,
                           &options.batch_id, &maintain, &options.delimiter, &options.decimal,
-                          &options.encoding, &options.header_line, &add_columns, &truncate_times))
+                          &options.encoding, &options.header_line, &add_columns, &truncate_times,
+                          &follow_us, &listener.on_commit))
         return NULL;
+    options.follow_every_us = follow_us;
+    options.on_commit = listener.on_commit == Py_None ? NULL : tell_commit;
+    options.on_commit_context = &listener;
     options.must_exist = must_exist;
     options.dry_run = dry_run;
     options.add_columns = add_columns;

@@ -7,6 +7,19 @@
 /* Taking the GIL can mean a wait, so signals are looked at only this often. */
 #define SIGNAL_CHECK_MS 50
 
+/* It is kept aside, because the library may still call into Python as it unwinds. */
+void call_stop_with_exception(struct call *call)
+{
+    PyObject *type = NULL;
+    PyObject *traceback = NULL;
+
+    Py_CLEAR(call->interrupt);
+    PyErr_Fetch(&type, &call->interrupt, &traceback);
+    PyErr_NormalizeException(&type, &call->interrupt, &traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+}
+
 static bool keep_going(void *context, const char *stage, uint64_t done, uint64_t total)
 {
     struct call *call = context;
@@ -20,15 +33,8 @@ static bool keep_going(void *context, const char *stage, uint64_t done, uint64_t
     call->next_check_ms = now_ms + SIGNAL_CHECK_MS;
 
     const PyGILState_STATE gil = PyGILState_Ensure();
-    if (PyErr_CheckSignals() < 0) {
-        /* Kept aside, because the library may still call into Python as it unwinds. */
-        PyObject *type = NULL;
-        PyObject *traceback = NULL;
-        PyErr_Fetch(&type, &call->interrupt, &traceback);
-        PyErr_NormalizeException(&type, &call->interrupt, &traceback);
-        Py_XDECREF(type);
-        Py_XDECREF(traceback);
-    }
+    if (PyErr_CheckSignals() < 0)
+        call_stop_with_exception(call);
     PyGILState_Release(gil);
     return !call->interrupt;
 }

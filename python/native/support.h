@@ -31,6 +31,9 @@ struct call {
 /* Lets Python's signal handlers run during the call, and stops it if one raises. */
 varve_progress call_progress(struct call *call);
 
+/* Takes the exception that a callback has set, for call_end to raise. Needs the GIL. */
+void call_stop_with_exception(struct call *call);
+
 /* Frees the call's memory and leaves it ready for reuse. False, with an exception set, if the
  * library failed, a signal handler raised, or an exception was set already. */
 bool call_end(struct call *call);

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from varve._aggregate import Call
@@ -34,6 +35,8 @@ def lake_import(
     header_line: int,
     add_columns: bool,
     truncate_times: bool,
+    follow_us: int,
+    on_commit: Callable[[str], object] | None,
     /,
 ) -> str: ...
 def table_create(

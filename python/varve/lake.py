@@ -4,7 +4,7 @@ import json
 import os
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from varve._commit import CommitOptions
 from varve._filter import Moment
 from varve._handle import ProcessHandle
 from varve._settings import Setting
+from varve.errors import InvalidError
 from varve.table import Table
 
 if TYPE_CHECKING:
@@ -214,6 +215,8 @@ class Lake:
         add_columns: bool = False,
         nulls: Sequence[str] = (),
         rejects: Location | None = None,
+        follow: timedelta | None = None,
+        on_commit: Callable[[dict[str, Any]], object] | None = None,
         batch_id: str | None = None,
         maintain: bool | None = None,
         properties: Mapping[str, Setting] | None = None,
@@ -221,8 +224,13 @@ class Lake:
     ) -> dict[str, Any]:
         """Load files as `varve import` does, with the same options, and return its report.
 
-        A missing table is created with `contract`, unless `create` is false.
+        A missing table is created with `contract`, unless `create` is false. With `follow`, the
+        path is `"-"`: standard input is committed that often until it ends, and `on_commit` gets
+        the report of each commit. An exception from it, or Ctrl-C, commits the whole lines in
+        hand and is then raised.
         """
+        if follow is not None and follow <= timedelta(0):
+            raise InvalidError("follow must be a positive time")
         if isinstance(paths, str | os.PathLike):
             paths = [paths]
         report = _native.lake_import(
@@ -246,6 +254,8 @@ class Lake:
             header_line or 0,
             add_columns,
             truncate_times,
+            follow // timedelta(microseconds=1) if follow else 0,
+            (lambda text: on_commit(json.loads(text))) if on_commit else None,
         )
         return dict(json.loads(report))
 

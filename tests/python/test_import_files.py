@@ -1,5 +1,10 @@
 """Lake.import_files takes the options of the command."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import varve
 
@@ -19,3 +24,34 @@ def test_dialect_and_column_options(tmp_path):
         "v": [1.5, None],
         "w": [None, "x"],
     }
+
+
+FOLLOWER = """
+import sys, varve
+from datetime import timedelta
+
+def told(report):
+    print(report["tables"][0]["rows"], flush=True)
+    if report["tables"][0]["rows"] == 2:
+        raise RuntimeError("enough")
+
+lake = varve.Lake(sys.argv[1])
+lake.import_files("a.fed", "-", follow=timedelta(milliseconds=50), on_commit=told)
+"""
+
+
+def test_following_commits_until_the_listener_raises(lake, tmp_path):
+    with subprocess.Popen(
+        [sys.executable, "-c", FOLLOWER, tmp_path / "warehouse"],
+        env={**os.environ, "PYTHONPATH": str(Path(varve.__file__).parents[1])},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        bufsize=0,
+    ) as follower:
+        follower.stdin.write(b"ts,v\n2024-01-01,1\n")
+        assert follower.stdout.readline() == b"1\n"
+        follower.stdin.write(b"2024-01-02,2\n2024-01-03,3\n")
+        assert follower.wait(timeout=30) == 1
+        assert b"RuntimeError: enough" in follower.stderr.read()
+    assert sorted(lake.table("a.fed").scan()["v"].to_pylist()) == [1, 2, 3]
