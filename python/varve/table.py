@@ -166,7 +166,7 @@ class Table:
         batch_id: str | None = None,
         maintain: bool | None = None,
     ) -> ChangeResult:
-        """Delete the rows that `scan` would give, by default all, and append `data`, in one commit."""
+        """In one commit, delete the rows that `scan` would give, by default all, and add `data`."""
         wanted = _filter.build(series, start, end)
         with _arrow.input_stream(data) as stream:
             return self._change(wanted, None, stream, batch_id, maintain)
