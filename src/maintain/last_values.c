@@ -50,7 +50,8 @@ static varve_status encode_current(const struct view *view, struct buf *out, var
 {
     struct last_values *values;
 
-    TRY(last_values_get(&(struct scan_request){.view = view}, LAST_ALWAYS, NULL, &values, err));
+    const struct scan_request request = {.view = view, .uncached = true};
+    TRY(last_values_get(&request, LAST_ALWAYS, NULL, &values, err));
     const varve_status rc = last_values_encode(view, values, out, err);
     last_values_release(values);
     return rc;

@@ -5,7 +5,7 @@
 #include "scan/parts.h"
 
 /* Enough for one reader to stay busy while its consumer is. */
-#define SERIAL_QUEUE_BYTES (6 * MIB)
+#define SERIAL_QUEUE_BYTES (8 * MIB)
 
 /* Batches keep their buffers from one use to the next. */
 struct batch_queue {
@@ -52,6 +52,17 @@ static varve_status lane_next(struct lane *lane, struct scan_batch **batch, varv
     return VARVE_OK;
 }
 
+/* A reused buffer keeps the size of the largest batch that it has held. */
+static size_t held_bytes(const struct vector *vector)
+{
+    size_t bytes = sizeof *vector + vector->validity.capacity + vector->values.capacity +
+                   vector->offsets.capacity;
+
+    for (size_t i = 0; i < vector->child_count; i++)
+        bytes += held_bytes(&vector->children[i]);
+    return bytes;
+}
+
 static varve_status buffer_batches(struct lane *lane, varve_error *err)
 {
     const struct parted_read *read = lane->stream->read;
@@ -68,7 +79,7 @@ static varve_status buffer_batches(struct lane *lane, varve_error *err)
         struct scan_batch *kept = &queue->batches[queue->count++];
         vector_swap(&kept->rows, &batch->rows);
         vector_swap(&kept->series, &batch->series);
-        bytes += vector_bytes(&kept->rows) + vector_bytes(&kept->series);
+        bytes += held_bytes(&kept->rows) + held_bytes(&kept->series);
     }
     return VARVE_OK;
 }

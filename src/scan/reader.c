@@ -4,6 +4,7 @@
 
 enum {
     WINDOW_ROWS = 32 * 1024,
+    MERGED_WINDOW_ROWS = 4096, /* Many windows are kept small, to fit the processor's cache. */
     MIN_WINDOW_ROWS = 32,
     PAGE_BYTES_GUESS = 256 * 1024,
 };
@@ -119,8 +120,10 @@ static varve_status start_part(struct scan_reader *reader, size_t part, varve_er
     if (reader->cursor_count == 0)
         return VARVE_OK;
 
+    const size_t useful =
+        MIN(MAX(4 * WINDOW_ROWS / reader->cursor_count, MERGED_WINDOW_ROWS), WINDOW_ROWS);
     const size_t share = part_memory(scan->view->runtime) / 2 / reader->cursor_count;
-    reading->window_rows = MIN(MAX(share / scan->row_bytes, MIN_WINDOW_ROWS), WINDOW_ROWS);
+    reading->window_rows = MIN(MAX(share / scan->row_bytes, MIN_WINDOW_ROWS), useful);
     reading->frugal = reader->cursor_count > 1 && share / PAGE_BYTES_GUESS < scan->slot_count / 4;
     reader->reading.merging = reader->cursor_count > 1 || reader->cursors[0].resorted;
     choose_timings(reader);
