@@ -23,6 +23,7 @@
 #include "varve/commit.h"
 #include "varve/common.h"
 #include "varve/contract.h"
+#include "varve/delta.h"
 #include "varve/history.h"
 #include "varve/import.h"
 #include "varve/lake.h"

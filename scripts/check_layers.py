@@ -17,10 +17,10 @@ LAYERS = [
     ["table"],
     ["scan"],
     ["write"],
-    ["rollup"],
+    ["rollup", "delta"],
     ["maintain"],
     ["migrate"],
-    ["delta", "text"],
+    ["text"],
     ["lake"],
 ]
 

@@ -341,6 +341,12 @@ class Table:
         """Commit just what the options ask for, such as the second step of a migration."""
         _native.table_commit(self._handle.get(), _commit.pack(options))
 
+    def publish_delta(self, checkpoint: str | None = None) -> dict[str, Any]:
+        """Keep a Delta log over the table's files from now on; `checkpoint` is classic or v2."""
+        text = _native.table_publish_delta(self._handle.get(), checkpoint)
+        report: dict[str, Any] = json.loads(text)
+        return report
+
     def refresh(self) -> None:
         """Look for other writers' commits now, whatever `version-check-interval` says."""
         _native.table_refresh(self._handle.get())

@@ -20,6 +20,7 @@ extern const struct verb tag_verb;
 extern const struct verb rollback_verb;
 extern const struct verb upgrade_verb;
 extern const struct verb drop_verb;
+extern const struct verb delta_publish_verb;
 extern const struct verb completion_verb;
 extern const struct verb manual_verb;
 extern const struct verb help_verb;
@@ -45,6 +46,7 @@ const struct verb *const verbs[] = {
     &rollback_verb,
     &upgrade_verb,
     &drop_verb,
+    &delta_publish_verb,
     &completion_verb,
     &manual_verb,
     &help_verb,

@@ -208,9 +208,24 @@ varve_status vector_append_copies(struct vector *to, const struct vector *from, 
     return append_stored(to, stored_bytes(from, row), count, err);
 }
 
+static varve_status add_dictionary_entry(struct vector *to, const struct value *value, size_t count,
+                                         varve_error *err)
+{
+    const uint32_t index = (uint32_t)to->children[0].length;
+
+    TRY(grow_check(to->length, count, err));
+    TRY(vector_append_value(&to->children[0], value, 1, err));
+    TRY(buf_resize(&to->values, (to->length + count) * sizeof index, err));
+    for (size_t i = 0; i < count; i++)
+        VECTOR_DATA(uint32_t, to)[to->length++] = index;
+    return VARVE_OK;
+}
+
 varve_status vector_append_value(struct vector *to, const struct value *value, size_t count,
                                  varve_error *err)
 {
+    if (to->layout == VECTOR_DICTIONARY)
+        return add_dictionary_entry(to, value, count, err);
     if (value->is_null)
         return vector_append_nulls(to, count, err);
     if (value_has_bytes(to->type))

@@ -98,7 +98,7 @@ struct value vector_get(const struct vector *vector, size_t row);
 /* The functions below add rows to a flat or runs vector `to`, from a vector of an equal type in
  * any layout. Runs added to runs stay runs. After a failure `to` can only be cleared or reset. */
 
-/* Adds `count` copies of a primitive value. */
+/* Adds `count` copies of a primitive value; to a dictionary vector too. */
 varve_status vector_append_value(struct vector *to, const struct value *value, size_t count,
                                  varve_error *err);
 varve_status vector_append_nulls(struct vector *to, size_t count, varve_error *err);

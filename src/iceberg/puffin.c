@@ -8,14 +8,13 @@
 #include "column/roaring.h"
 
 #define FILE_MAGIC "PFA1"
-#define VECTOR_MAGIC "\xD1\xD3\x39\x64"
 #define WORD ((size_t)4)
 
 /* A blob is a length, then the magic and the bitmap, then a checksum of those two. */
 varve_status deletion_vector_decode(struct slice blob, uint8_t *bitmap, uint64_t rows,
                                     uint64_t *deleted, varve_error *err)
 {
-    if (blob.length < 3 * WORD || memcmp(blob.data + WORD, VECTOR_MAGIC, WORD) != 0 ||
+    if (blob.length < 3 * WORD || memcmp(blob.data + WORD, DELETION_VECTOR_MAGIC, WORD) != 0 ||
         __builtin_bswap32(load_u32(blob.data)) != blob.length - 2 * WORD)
         return error_set(err, VARVE_CORRUPT, "no deletion vector is where the manifest says");
 
@@ -69,7 +68,7 @@ varve_status deletion_vector_encode(const uint8_t *bitmap, uint64_t rows, struct
     buf_clear(out);
     buf_put_text(out, FILE_MAGIC);
     put_word(out, 0);
-    buf_put_text(out, VECTOR_MAGIC);
+    buf_put_text(out, DELETION_VECTOR_MAGIC);
     roaring_encode(bitmap, rows, out);
     TRY(buf_check(out, err));
 

@@ -6,6 +6,7 @@
 #include "iceberg/data_file.h"
 
 #define FILE_FORMAT_PUFFIN "PUFFIN"
+#define DELETION_VECTOR_MAGIC "\xD1\xD3\x39\x64"
 
 /* Sets the bits of the deleted rows, and counts those. Damage is VARVE_CORRUPT. */
 varve_status deletion_vector_decode(struct slice blob, uint8_t *bitmap, uint64_t rows,

@@ -5,17 +5,33 @@
 #include "migrate/migrate.h"
 #include "store/location.h"
 
-static varve_status adopt_iceberg(const struct adopt_call *call, varve_error *err)
+static varve_status adopt_as(const struct adopt_call *call, bool is_delta, varve_error *err)
 {
     const varve_lake *lake = call->lake;
     const struct destination to = {&lake->runtime, lake->store, lake->warehouse, call->name,
                                    &call->options->progress};
 
-    return migrate_adopt(&to, call->from, call->options, call->report, err);
+    return migrate_adopt(&to, call->from, is_delta, call->options, call->report, err);
+}
+
+static varve_status adopt_iceberg(const struct adopt_call *call, varve_error *err)
+{
+    return adopt_as(call, false, err);
+}
+
+static varve_status adopt_delta(const struct adopt_call *call, varve_error *err)
+{
+    return adopt_as(call, true, err);
+}
+
+static varve_status detect_delta(const struct adopt_call *call, bool *found, varve_error *err)
+{
+    return migrate_is_delta(call->lake->store, &call->lake->runtime, call->from, found, err);
 }
 
 /* The last is taken when no other is detected, and says what it could not find. */
 static const struct adopt_source *const sources[] = {
+    &(const struct adopt_source){"delta", detect_delta, adopt_delta},
     &(const struct adopt_source){"iceberg", NULL, adopt_iceberg},
 };
 

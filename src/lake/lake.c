@@ -1,6 +1,7 @@
 #include "base/cpu.h"
 #include "base/mem.h"
 #include "base/pool.h"
+#include "delta/publish.h"
 #include "lake/handles.h"
 #include "store/location.h"
 #include "table/settings.h"
@@ -89,6 +90,7 @@ varve_status varve_lake_open(const char *location, const varve_lake_options *opt
     TRY_DONE(store_new(&lake->runtime, sorted.storage, sorted.storage_count, &lake->store, err));
     TRY_DONE(warehouse_new(&lake->runtime, lake->store, lake->location, &lake->warehouse, err));
     TRY_DONE(upkeeper_new(sorted.lake.background_maintenance, &lake->upkeeper, err));
+    warehouse_follow_commits(lake->warehouse, delta_follow);
     warehouse_set_open_age(lake->warehouse, sorted.session.version_check_interval_us);
     *out = lake;
     lake = NULL;

@@ -1,6 +1,7 @@
 #include "maintain/attached.h"
 
 #include "base/mem.h"
+#include "delta/checkpoint.h"
 #include "maintain/derived.h"
 #include "table/transaction_file.h"
 
@@ -32,6 +33,7 @@ static const struct attachment attachments[] = {
     {.of_snapshot = transaction_file, .recognises = transaction_file_has_path},
     {.of_snapshot = timelake_index, .recognises = derived_path_is_of_snapshot},
     {.verify = derived_verify},
+    {.of_table = delta_named_files},
 };
 
 const struct attachment *attachments_list(size_t *count)

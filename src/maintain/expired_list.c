@@ -19,20 +19,21 @@ static uint64_t hash_of_rest(const struct buf *bytes)
     return hash_bytes(slice_of(bytes->data + HASH_BYTES, bytes->length - HASH_BYTES));
 }
 
-varve_status expired_list_write(struct transaction *transaction, const struct table_state *base,
-                                const struct intern *locations, uint32_t first, varve_error *err)
+static const char *name_list(struct arena *arena, const struct table_state *state, int64_t version)
+{
+    char uuid[UUID_TEXT_SIZE];
+
+    runtime_uuid(state->runtime, uuid);
+    return arena_format(arena, "%s/" FOLDER "/%" PRId64 "-%" PRId64 "-%s" SUFFIX,
+                        state->metadata->location,
+                        MAX(runtime_now_us(state->runtime) / US_PER_MS, 0), version, uuid);
+}
+
+static varve_status put_list(struct store *store, const char *location,
+                             const struct intern *locations, uint32_t first, varve_error *err)
 {
     struct buf bytes = {0};
-    char uuid[UUID_TEXT_SIZE];
     varve_status rc;
-
-    runtime_uuid(base->runtime, uuid);
-    const char *location =
-        arena_format(transaction_arena(transaction),
-                     "%s/" FOLDER "/%" PRId64 "-%" PRId64 "-%s" SUFFIX, base->metadata->location,
-                     MAX(runtime_now_us(base->runtime) / US_PER_MS, 0), base->version + 1, uuid);
-    if (!location)
-        return error_no_memory(err);
 
     TRY_DONE(buf_resize(&bytes, HASH_BYTES, err));
     for (uint32_t i = first; i < locations->count; i++) {
@@ -40,10 +41,32 @@ varve_status expired_list_write(struct transaction *transaction, const struct ta
         TRY_DONE(buf_append(&bytes, text.data, text.length, err));
     }
     store_u64(bytes.data, hash_of_rest(&bytes));
-    TRY_DONE(transaction_own_object(transaction, location, err));
-    TRY_DONE(store_put(base->store, location, buf_slice(&bytes), err));
+    TRY_DONE(store_put(store, location, buf_slice(&bytes), err));
 done:
     buf_reset(&bytes);
+    return rc;
+}
+
+varve_status expired_list_write(struct transaction *transaction, const struct table_state *base,
+                                const struct intern *locations, uint32_t first, varve_error *err)
+{
+    const char *location = name_list(transaction_arena(transaction), base, base->version + 1);
+
+    if (!location)
+        return error_no_memory(err);
+    TRY(transaction_own_object(transaction, location, err));
+    return put_list(base->store, location, locations, first, err);
+}
+
+varve_status expired_list_propose(const struct table_state *state, const struct intern *locations,
+                                  varve_error *err)
+{
+    struct arena arena = {0};
+    const char *location = name_list(&arena, state, state->version);
+    const varve_status rc =
+        location ? put_list(state->store, location, locations, 0, err) : error_no_memory(err);
+
+    arena_reset(&arena);
     return rc;
 }
 

@@ -14,6 +14,10 @@
 varve_status expired_list_write(struct transaction *transaction, const struct table_state *base,
                                 const struct intern *locations, uint32_t first, varve_error *err);
 
+/* The same outside any commit, for objects that something other than a snapshot has let go of. */
+varve_status expired_list_propose(const struct table_state *state, const struct intern *locations,
+                                  varve_error *err);
+
 struct expired_list {
     const char *location;
     int64_t time_us;

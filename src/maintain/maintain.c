@@ -90,8 +90,10 @@ static varve_status release(struct table *table, const struct maintain_options *
     if (options->skip_expiry || options->shard.index != 0)
         return VARVE_OK;
     TRY(run_step(maintain_expiry, table, options, report, err));
-    if (!options->routine || report->snapshots_expired || version % CLEANUP_VERSIONS == 0)
+    if (!options->routine || report->snapshots_expired || version % CLEANUP_VERSIONS == 0) {
+        TRY(run_step(maintain_delta_log, table, options, report, err));
         TRY(run_step(maintain_cleanup, table, options, report, err));
+    }
     if (!options->routine || report->day_ended)
         TRY(run_step(maintain_orphans, table, options, report, err));
     return VARVE_OK;

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "migrate/adoption.h"
+#include "migrate/delta_source.h"
 #include "migrate/rehome.h"
 #include "store/location.h"
 
@@ -20,6 +21,8 @@ struct adoption {
     struct census census;
     uint64_t visible_rows;
     const char *warning;
+    bool is_delta;
+    struct staging scratch; /* In memory, for what describes a Delta table and is not kept. */
 };
 
 static varve_status inspect(struct adoption *self, varve_error *err)
@@ -132,14 +135,36 @@ static varve_status warn_of_fork(struct adoption *self, varve_error *err)
     return VARVE_OK;
 }
 
+static varve_status load_iceberg(struct adoption *self, const char *from, varve_error *err)
+{
+    TRY(source_load(self->to->store, from, &self->source.metadata, err));
+    TRY(staging_begin(&self->staging, self->to, NULL, err));
+    return warn_of_fork(self, err);
+}
+
+static varve_status load_delta(struct adoption *self, const char *from, varve_error *err)
+{
+    const bool is_kept = !self->options->copy && !self->options->dry_run;
+
+    TRY(staging_begin(&self->staging, self->to, NULL, err));
+    TRY(staging_check_alone(&self->staging, err));
+    TRY(delta_source_check_apart(from, self->staging.folder, err));
+    TRY(staging_begin(&self->scratch, self->to, "memory://adoption", err));
+    if (!self->options->copy)
+        self->warning =
+            "the table shares the Delta table's data files until compaction has rewritten them, "
+            "and does not see its later commits. A VACUUM there, or dropping it, can break this "
+            "table. Adopt with copy to be independent at once";
+    return delta_source_load(from, is_kept ? &self->staging : &self->scratch,
+                             &self->source.metadata, err);
+}
+
 static varve_status adopt_from(struct adoption *self, const char *from, varve_error *err)
 {
     const struct destination *to = self->to;
     struct metadata *adopted;
 
-    TRY(source_load(to->store, from, &self->source.metadata, err));
-    TRY(staging_begin(&self->staging, to, NULL, err));
-    TRY(warn_of_fork(self, err));
+    TRY(self->is_delta ? load_delta(self, from, err) : load_iceberg(self, from, err));
     TRY(metadata_rehome(self->source.metadata, &self->staging, NULL, &self->base, err));
     TRY(inspect(self, err));
     if (self->options->dry_run)
@@ -231,14 +256,14 @@ static void refresh_handle(const struct destination *to)
     table_release(table);
 }
 
-varve_status migrate_adopt(const struct destination *to, const char *from,
+varve_status migrate_adopt(const struct destination *to, const char *from, bool is_delta,
                            const varve_adopt_options *options, struct json_writer *report,
                            varve_error *err)
 {
     varve_status rc = VARVE_CONFLICT;
 
     for (int attempt = 0; attempt < ATTEMPTS && rc == VARVE_CONFLICT; attempt++) {
-        struct adoption self = {to, options};
+        struct adoption self = {to, options, .is_delta = is_delta};
 
         rc = from ? adopt_from(&self, from, err) : adopt_in_place(&self, err);
         if (rc == VARVE_OK)
@@ -246,6 +271,7 @@ varve_status migrate_adopt(const struct destination *to, const char *from,
         view_reset(&self.view);
         adoption_plan_reset(&self.plan);
         staging_end(&self.staging, rc);
+        staging_end(&self.scratch, VARVE_CANCELLED);
         metadata_release(self.base);
         table_version_reset(&self.source);
     }

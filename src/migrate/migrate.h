@@ -1,6 +1,6 @@
-/* Adopting Iceberg tables, and copying tables between warehouses. Each is one commit: after any
- * failure but VARVE_COMMIT_UNKNOWN, what was written for it has been removed. Both add members to
- * the open object of `report`. */
+/* Adopting Iceberg and Delta tables, and copying tables between warehouses. Each is one commit:
+ * after any failure but VARVE_COMMIT_UNKNOWN, what was written for it has been removed. Both add
+ * members to the open object of `report`. */
 #ifndef MIGRATE_MIGRATE_H
 #define MIGRATE_MIGRATE_H
 
@@ -17,8 +17,12 @@ struct destination {
     const varve_progress *progress;
 };
 
+/* Whether the folder has a Delta log. */
+varve_status migrate_is_delta(struct store *store, const struct runtime *runtime,
+                              const char *folder, bool *out, varve_error *err);
+
 /* `from` is canonical, or NULL for the table that has the name already. */
-varve_status migrate_adopt(const struct destination *to, const char *from,
+varve_status migrate_adopt(const struct destination *to, const char *from, bool is_delta,
                            const varve_adopt_options *options, struct json_writer *report,
                            varve_error *err);
 

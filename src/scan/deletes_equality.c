@@ -140,9 +140,11 @@ static varve_status add_file(struct matcher *self, const struct data_file *file,
         TRY(choose_columns(self, file, err));
     }
     TRY(delete_file_open(self->scan->view, file, &parquet, err));
-    for (size_t i = 0; i < self->count; i++)
+    for (size_t i = 0; i < self->count; i++) {
+        self->delete_columns[i].field = self->fields[i];
         TRY_DONE(delete_column_open(parquet, file, self->fields[i],
                                     &self->delete_columns[i].parquet, err));
+    }
     TRY_DONE(add_rows(self, parquet_file_rows(parquet), err));
 done:
     for (size_t i = 0; i < self->count; i++)

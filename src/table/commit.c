@@ -238,6 +238,8 @@ varve_status transaction_commit(struct transaction *transaction, struct commit_r
 
     const varve_status rc = try_until_decided(transaction, &outcome, err);
 
+    if (rc == VARVE_OK && table->after_commit)
+        table->after_commit(table);
     pthread_mutex_unlock(&table->commit_lock);
     if (result)
         *result = outcome;

@@ -8,12 +8,18 @@
 
 #include "table/state.h"
 
+struct table;
+
+/* Runs after each commit through a handle. The commit stands whatever happens in it. */
+typedef void (*commit_follower)(struct table *table);
+
 struct table {
     const struct runtime *runtime;
     struct store *store;
     struct catalog *catalog;
     struct memo *memo;
-    char *name; /* "namespace.table" */
+    char *name;                   /* "namespace.table" */
+    commit_follower after_commit; /* May be NULL. */
 
     /* The rest is this layer's own. */
     atomic_size_t references;

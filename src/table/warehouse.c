@@ -10,6 +10,7 @@ struct warehouse {
     struct store *store;
     struct catalog *catalog;
     int64_t open_age_us;
+    commit_follower after_commit;
 
     /* Handles stay here while the warehouse lives, so that opening a table again costs nothing. */
     pthread_mutex_t lock;
@@ -54,6 +55,11 @@ void warehouse_free(struct warehouse *warehouse)
         warehouse->catalog->close(warehouse->catalog);
     pthread_mutex_destroy(&warehouse->lock);
     mem_free(warehouse);
+}
+
+void warehouse_follow_commits(struct warehouse *warehouse, commit_follower follower)
+{
+    warehouse->after_commit = follower;
 }
 
 void warehouse_set_open_age(struct warehouse *warehouse, int64_t max_age_us)
@@ -105,8 +111,10 @@ static varve_status fill_slot(struct warehouse *warehouse, const char *name,
     if (*slot)
         table_mark_outdated(*slot);
     table_release(*slot);
-    return table_new(warehouse->runtime, warehouse->store, warehouse->catalog, name, version, slot,
-                     err);
+    TRY(table_new(warehouse->runtime, warehouse->store, warehouse->catalog, name, version, slot,
+                  err));
+    (*slot)->after_commit = warehouse->after_commit;
+    return VARVE_OK;
 }
 
 static varve_status share_handle(struct warehouse *warehouse, const char *name,

@@ -16,6 +16,9 @@ varve_status warehouse_new(const struct runtime *runtime, struct store *store, c
                            struct warehouse **out, varve_error *err);
 void warehouse_free(struct warehouse *warehouse);
 
+/* Call this before any table is opened. */
+void warehouse_follow_commits(struct warehouse *warehouse, commit_follower follower);
+
 /* How old, as for table_current, a handle's state may be when its table is opened again. It starts
  * as TABLE_AGE_CONTRACT. Call this before other threads use the warehouse. */
 void warehouse_set_open_age(struct warehouse *warehouse, int64_t max_age_us);

@@ -1,0 +1,303 @@
+#include "base/mem.h"
+#include "delta/describe.h"
+
+enum feature {
+    FEATURE_MAPPING,
+    FEATURE_VECTORS,
+    FEATURE_NTZ,
+    FEATURE_WIDENING,
+    FEATURE_V2,
+    FEATURE_COUNT,
+};
+
+static const char *const feature_names[FEATURE_COUNT] = {
+    "columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint",
+};
+
+struct description {
+    const struct metadata *metadata;
+    bool needs[FEATURE_COUNT];
+    struct json_writer json;
+};
+
+/* NULL for a type that Delta lacks. */
+static const char *primitive_name(const struct type *type, char text[TYPE_TEXT_SIZE])
+{
+    static const char *const names[TYPE_MAP + 1] = {
+        [TYPE_BOOLEAN] = "boolean",
+        [TYPE_INT] = "integer",
+        [TYPE_LONG] = "long",
+        [TYPE_FLOAT] = "float",
+        [TYPE_DOUBLE] = "double",
+        [TYPE_DATE] = "date",
+        [TYPE_TIMESTAMP] = "timestamp_ntz",
+        [TYPE_TIMESTAMPTZ] = "timestamp",
+        [TYPE_STRING] = "string",
+        [TYPE_BINARY] = "binary",
+    };
+
+    if (type->kind != TYPE_DECIMAL)
+        return names[type->kind];
+    (void)snprintf(text, TYPE_TEXT_SIZE, "decimal(%d,%d)", (int)type->precision, (int)type->scale);
+    return text;
+}
+
+static const struct type *find_lacking_type(const struct type *type)
+{
+    char text[TYPE_TEXT_SIZE];
+
+    if (!type_is_nested(type))
+        return primitive_name(type, text) ? NULL : type;
+    for (size_t i = 0; i < type->field_count; i++) {
+        const struct type *lacking = find_lacking_type(&type->fields[i].type);
+        if (lacking)
+            return lacking;
+    }
+    return NULL;
+}
+
+varve_status describe_check_types(const struct type *schema, varve_error *err)
+{
+    char text[TYPE_TEXT_SIZE];
+
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct type *lacking = find_lacking_type(&schema->fields[i].type);
+        if (lacking)
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "the column \"%s\" has the type %s, which Delta lacks",
+                             schema->fields[i].name, type_text(lacking, text));
+    }
+    return VARVE_OK;
+}
+
+/* The narrower type that a primitive field once had, or NULL. */
+static const struct type *earlier_type(const struct metadata *metadata, const struct field *field)
+{
+    for (size_t i = 0; i < metadata->schema_count; i++) {
+        const struct field *old = type_find_nested_id(&metadata->schemas[i]->type, field->id);
+
+        if (old && !type_equal(&old->type, &field->type) &&
+            type_widens_to(&old->type, &field->type))
+            return &old->type;
+    }
+    return NULL;
+}
+
+/* Changes inside lists and maps are recorded on the nearest struct field, with the path to them. */
+static void put_type_changes(struct description *self, const struct field *field, struct buf *path,
+                             bool *any)
+{
+    static const char *const steps[] = {"element", "key", "value"};
+    const struct type *type = &field->type;
+    const size_t length = path->length;
+    char text[TYPE_TEXT_SIZE];
+
+    for (size_t i = 0; type->kind != TYPE_STRUCT && i < type->field_count; i++) {
+        buf_put_format(path, "%s%s", length ? "." : "", steps[i + (type->kind == TYPE_MAP)]);
+        put_type_changes(self, &type->fields[i], path, any);
+        path->length = length;
+    }
+
+    const struct type *earlier = type_is_nested(type) ? NULL : earlier_type(self->metadata, field);
+    if (!earlier)
+        return;
+    if (!*any)
+        json_member_array(&self->json, "delta.typeChanges");
+    *any = true;
+    self->needs[FEATURE_WIDENING] = true;
+    json_begin_object(&self->json);
+    json_member_text(&self->json, "fromType", primitive_name(earlier, text));
+    json_member_text(&self->json, "toType", primitive_name(type, text));
+    if (length)
+        json_member_text(&self->json, "fieldPath", buf_text(path));
+    json_end_object(&self->json);
+}
+
+static void put_field_metadata(struct description *self, const struct field *field,
+                               const struct field *stored)
+{
+    struct buf path = {0};
+    bool has_changes = false;
+
+    json_member_object(&self->json, "metadata");
+    if (field->doc)
+        json_member_text(&self->json, "comment", field->doc);
+    if (self->needs[FEATURE_MAPPING]) {
+        json_member_int(&self->json, "delta.columnMapping.id", field->id);
+        json_member_text(&self->json, "delta.columnMapping.physicalName", stored->name);
+    }
+    put_type_changes(self, field, &path, &has_changes);
+    if (has_changes)
+        json_end_array(&self->json);
+    json_end_object(&self->json);
+    self->json.out->failed |= path.failed;
+    buf_reset(&path);
+}
+
+static void put_type(struct description *self, const struct type *type, const struct type *stored);
+
+static void put_fields(struct description *self, const struct type *type, const struct type *stored)
+{
+    json_member_array(&self->json, "fields");
+    for (size_t i = 0; i < type->field_count; i++) {
+        const struct field *field = &type->fields[i];
+
+        if (find_lacking_type(&field->type))
+            continue;
+        json_begin_object(&self->json);
+        json_member_text(&self->json, "name", field->name);
+        json_put_key(&self->json, "type");
+        put_type(self, &field->type, &stored->fields[i].type);
+        json_member_bool(&self->json, "nullable", !field->required);
+        put_field_metadata(self, field, &stored->fields[i]);
+        json_end_object(&self->json);
+    }
+    json_end_array(&self->json);
+}
+
+static void put_type(struct description *self, const struct type *type, const struct type *stored)
+{
+    struct json_writer *json = &self->json;
+    char text[TYPE_TEXT_SIZE];
+
+    self->needs[FEATURE_NTZ] |= type->kind == TYPE_TIMESTAMP;
+    if (!type_is_nested(type)) {
+        json_put_text(json, primitive_name(type, text));
+        return;
+    }
+    json_begin_object(json);
+    if (type->kind == TYPE_STRUCT) {
+        json_member_text(json, "type", "struct");
+        put_fields(self, type, stored);
+    } else if (type->kind == TYPE_LIST) {
+        json_member_text(json, "type", "array");
+        json_put_key(json, "elementType");
+        put_type(self, &type->fields[0].type, &stored->fields[0].type);
+        json_member_bool(json, "containsNull", !type->fields[0].required);
+    } else {
+        json_member_text(json, "type", "map");
+        json_put_key(json, "keyType");
+        put_type(self, &type->fields[0].type, &stored->fields[0].type);
+        json_put_key(json, "valueType");
+        put_type(self, &type->fields[1].type, &stored->fields[1].type);
+        json_member_bool(json, "valueContainsNull", !type->fields[1].required);
+    }
+    json_end_object(json);
+}
+
+/* Delta has no simple way to take a feature back, so those of the log stay. */
+static void keep_features(struct description *self, const struct delta_log *log)
+{
+    const json_t *listed = json_object_get(log->protocol, "readerFeatures");
+
+    self->needs[FEATURE_MAPPING] |= member_int(log->protocol, "minReaderVersion") == 2;
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        const char *name = json_string_value(json_array_get(listed, i));
+
+        for (size_t k = 0; name && k < FEATURE_COUNT; k++)
+            self->needs[k] |= strcmp(name, feature_names[k]) == 0;
+    }
+}
+
+static void put_features(struct description *self, const char *key, bool for_writers)
+{
+    json_member_array(&self->json, key);
+    for (size_t i = 0; i < FEATURE_COUNT; i++) {
+        if (self->needs[i])
+            json_put_text(&self->json, feature_names[i]);
+    }
+    if (for_writers)
+        json_put_text(&self->json, "invariants"); /* For columns that cannot be null. */
+    json_end_array(&self->json);
+}
+
+static void put_protocol(struct description *self)
+{
+    const bool maps = self->needs[FEATURE_MAPPING];
+    bool lists = false;
+
+    for (size_t i = FEATURE_MAPPING + 1; i < FEATURE_COUNT; i++)
+        lists |= self->needs[i];
+    json_begin_object(&self->json);
+    json_member_int(&self->json, "minReaderVersion", lists ? 3 : 1 + maps);
+    json_member_int(&self->json, "minWriterVersion", lists ? 7 : 2 + 3 * maps);
+    if (lists) {
+        put_features(self, "readerFeatures", false);
+        put_features(self, "writerFeatures", true);
+    }
+    json_end_object(&self->json);
+}
+
+static void put_metadata(struct description *self, const char *schema, int64_t created_ms, bool v2)
+{
+    struct json_writer *json = &self->json;
+    char last_id[16];
+
+    json_begin_object(json);
+    json_member_text(json, "id", self->metadata->uuid);
+    json_put_raw(json, slice_of_text("\"format\":{\"provider\":\"parquet\",\"options\":{}},"
+                                     "\"partitionColumns\":[]"));
+    json_member_text(json, "schemaString", schema);
+    json_member_int(json, "createdTime", created_ms);
+    json_member_object(json, "configuration");
+    json_member_text(json, "delta.deletedFileRetentionDuration", TOMBSTONE_LIFE_TEXT);
+    if (self->needs[FEATURE_MAPPING]) {
+        (void)snprintf(last_id, sizeof last_id, "%d", (int)self->metadata->last_column_id);
+        json_member_text(json, "delta.columnMapping.mode", "name");
+        json_member_text(json, "delta.columnMapping.maxColumnId", last_id);
+    }
+    if (self->needs[FEATURE_VECTORS])
+        json_member_text(json, "delta.enableDeletionVectors", "true");
+    if (self->needs[FEATURE_WIDENING])
+        json_member_text(json, "delta.enableTypeWidening", "true");
+    if (v2)
+        json_member_text(json, "delta.checkpointPolicy", "v2");
+    json_end_object(json);
+    json_end_object(json);
+}
+
+/* Takes the text that was written, and makes the writer ready for more. */
+static varve_status add_if_changed(struct description *self, const char *kind, const json_t *known,
+                                   json_t *actions, varve_error *err)
+{
+    varve_status rc = VARVE_OK;
+    json_t *body;
+
+    TRY(buf_check(self->json.out, err));
+    TRY(json_parse(buf_slice(self->json.out), &body, err));
+    if (!json_equal(body, known))
+        rc = actions_add(actions, kind, body, err);
+    json_decref(body);
+    buf_clear(self->json.out);
+    self->json.after_value = false;
+    return rc;
+}
+
+varve_status describe_table(const struct view *view, const struct delta_log *log, bool v2,
+                            json_t *actions, varve_error *err)
+{
+    const struct type *stored = view->state->stored_schema;
+    const int64_t created_ms =
+        log->metadata ? member_int(log->metadata, "createdTime") : view->metadata->last_updated_ms;
+    struct buf schema = {0};
+    struct buf text = {0};
+    struct description self = {.metadata = view->metadata, .json.out = &schema};
+    varve_status rc;
+
+    self.needs[FEATURE_MAPPING] = !type_equal(view->schema, stored);
+    self.needs[FEATURE_VECTORS] = view->deletes && view->deletes->count;
+    self.needs[FEATURE_V2] = v2;
+    keep_features(&self, log);
+    put_type(&self, view->schema, stored);
+    TRY_DONE(buf_check(&schema, err));
+
+    self.json = (struct json_writer){.out = &text};
+    put_protocol(&self);
+    TRY_DONE(add_if_changed(&self, "protocol", log->protocol, actions, err));
+    put_metadata(&self, buf_text(&schema), created_ms, v2);
+    TRY_DONE(add_if_changed(&self, "metaData", log->metadata, actions, err));
+done:
+    buf_reset(&text);
+    buf_reset(&schema);
+    return rc;
+}

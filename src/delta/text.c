@@ -1,0 +1,98 @@
+#include "delta/text.h"
+
+#include "base/ascii.h"
+#include "store/location.h"
+
+static const char z85_digits[] =
+    "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
+
+void delta_path_encode(const char *path, struct buf *out)
+{
+    for (; *path; path++) {
+        if (ascii_is_letter((uint8_t)*path) || ascii_is_digit((uint8_t)*path) ||
+            strchr("/-_.~=:", *path))
+            buf_put_byte(out, (uint8_t)*path);
+        else
+            buf_put_format(out, "%%%02X", (unsigned)(uint8_t)*path);
+    }
+}
+
+bool delta_path_decode(const char *path, struct buf *out)
+{
+    for (; *path; path++) {
+        int byte = (uint8_t)*path;
+
+        if (byte == '%') {
+            const int high = ascii_hex_value((uint8_t)path[1]);
+            const int low = high < 0 ? -1 : ascii_hex_value((uint8_t)path[2]);
+
+            if (low < 0 || (high == 0 && low == 0))
+                return false;
+            byte = high * 16 + low;
+            path += 2;
+        }
+        buf_put_byte(out, (uint8_t)byte);
+    }
+    return true;
+}
+
+static bool is_absolute(const char *path)
+{
+    const size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789");
+
+    return path[0] == '/' || (scheme && path[scheme] == ':' && path[scheme + 1] == '/');
+}
+
+varve_status delta_path_resolve(const char *folder, const char *path, char **out, varve_error *err)
+{
+    struct buf plain = {0};
+    varve_status rc = VARVE_OK;
+
+    *out = NULL;
+    if (!*path || !delta_path_decode(path, &plain))
+        TRY_DONE(error_set(err, VARVE_CORRUPT, "the path \"%s\" is not a URI", path));
+    TRY_DONE(buf_check(&plain, err));
+    if (is_absolute(path))
+        TRY_DONE(location_canonical(buf_text(&plain), out, err));
+    else
+        TRY_DONE(location_join(folder, buf_text(&plain), out, err));
+done:
+    buf_reset(&plain);
+    return rc;
+}
+
+void z85_encode(struct slice bytes, struct buf *out)
+{
+    for (size_t at = 0; at < bytes.length; at += 4) {
+        uint32_t word = 0;
+        char digits[5];
+
+        for (size_t i = at; i < at + 4; i++)
+            word = word << 8 | (i < bytes.length ? bytes.data[i] : 0U);
+        for (size_t i = sizeof digits; i-- > 0; word /= 85)
+            digits[i] = z85_digits[word % 85];
+        buf_put(out, digits, sizeof digits);
+    }
+}
+
+bool z85_decode(struct slice text, struct buf *out)
+{
+    if (text.length % 5)
+        return false;
+    for (size_t at = 0; at < text.length; at += 5) {
+        uint64_t word = 0;
+
+        for (size_t i = at; i < at + 5; i++) {
+            const char *digit = memchr(z85_digits, text.data[i], 85);
+
+            if (!digit)
+                return false;
+            word = word * 85 + (uint64_t)(digit - z85_digits);
+        }
+        if (word > UINT32_MAX)
+            return false;
+        for (int shift = 24; shift >= 0; shift -= 8)
+            buf_put_byte(out, (uint8_t)(word >> shift));
+    }
+    return true;
+}
