@@ -20,6 +20,7 @@ typedef struct varve_change_options {
     const char *batch_id; /* A change whose id the table has seen does nothing. */
     varve_maintain_choice maintain;
     varve_progress progress;
+    const varve_commit_options *commit;
 } varve_change_options;
 
 typedef struct varve_change_result {
@@ -58,7 +59,8 @@ VARVE_API varve_status varve_table_overwrite(varve_table *table, const varve_fil
 
 /* For conditions and values of the caller's own. `rows`, which is moved, comes from a scan of
  * `view` with addresses, and still ends in those two columns. To delete, it needs no others. To
- * update, it has every column as the row is to be. Of rows with the same address the first counts.
+ * update, it has every column as the row is to be, and VARVE_ROW_ID if the row is to keep its id.
+ * Of rows with the same address the first counts.
  *
  * On VARVE_CONFLICT nothing has changed: open another view and start again. */
 VARVE_API varve_status varve_table_delete_rows(varve_table *table, varve_view *view,

@@ -22,6 +22,10 @@ typedef struct varve_column_change {
     /* Nested fields are named with dots: "position.x", "samples.element.unit", "tags.value". */
     const char *column;
     const char *value; /* Types are spelled as in a schema text: "long", "list<string>". */
+
+    /* For a new top-level column of a version 3 table: its value, as text, in the rows so far and
+     * in new ones that lack it. NULL for null. */
+    const char *default_value;
 } varve_column_change;
 
 /* Makes the changes in order, in one commit that rewrites no data. */

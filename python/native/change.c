@@ -35,8 +35,9 @@ static varve_assignment *read_assignments(struct call *call, const varve_filter 
 static PyObject *table_change(PyObject *module, PyObject *args)
 {
     struct call call = {0};
-    varve_change_options options = {.struct_size = sizeof options,
-                                    .progress = call_progress(&call)};
+    varve_commit_options commit;
+    varve_change_options options = {
+        .struct_size = sizeof options, .commit = &commit, .progress = call_progress(&call)};
     varve_change_result result = {.struct_size = sizeof result};
     const varve_filter *filter = NULL;
     const varve_filter *equalities = NULL;
@@ -48,8 +49,8 @@ static PyObject *table_change(PyObject *module, PyObject *args)
     PyObject *capsule = NULL;
     int maintain = 0;
 
-    if (!PyArg_ParseTuple(args, "O&OOOzi", as_table, &table, &wanted, &values, &capsule,
-                          &options.batch_id, &maintain))
+    if (!PyArg_ParseTuple(args, "O&OOOziO&", as_table, &table, &wanted, &values, &capsule,
+                          &options.batch_id, &maintain, as_commit_options, &commit))
         return NULL;
     options.maintain = (varve_maintain_choice)maintain;
     if (capsule != Py_None && !(data = PyCapsule_GetPointer(capsule, "arrow_array_stream")))

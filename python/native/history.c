@@ -7,7 +7,8 @@ static PyObject *table_change_column(PyObject *module, PyObject *args)
     varve_table *table = NULL;
     int action = 0;
 
-    if (!PyArg_ParseTuple(args, "O&isz", as_table, &table, &action, &change.column, &change.value))
+    if (!PyArg_ParseTuple(args, "O&isz|z", as_table, &table, &action, &change.column, &change.value,
+                          &change.default_value))
         return NULL;
     change.action = (varve_column_action)action;
     CALL_RUN(&call, varve_table_change_columns(table, &change, 1, &call.error));

@@ -129,6 +129,7 @@ class Table:
         end: Moment | None = None,
         batch_id: str | None = None,
         maintain: bool | None = None,
+        commit: CommitOptions | None = None,
     ) -> ChangeResult:
         """Delete the rows that `scan` would give, in one commit. For other conditions use SQL.
 
@@ -137,7 +138,7 @@ class Table:
         wanted = _filter.build(series, start, end)
         if wanted is None:
             raise TypeError("delete needs series, start or end")
-        return self._change(wanted, None, None, batch_id, maintain)
+        return self._change(wanted, None, None, batch_id, maintain, commit)
 
     def update(
         self,
@@ -148,13 +149,14 @@ class Table:
         end: Moment | None = None,
         batch_id: str | None = None,
         maintain: bool | None = None,
+        commit: CommitOptions | None = None,
     ) -> ChangeResult:
         """Set columns to constants in the rows that `scan` would give, in one commit.
 
         An update that would give two rows the same dedup key is refused.
         """
         wanted = _filter.build(series, start, end)
-        return self._change(wanted, _filter.assignments(values), None, batch_id, maintain)
+        return self._change(wanted, _filter.assignments(values), None, batch_id, maintain, commit)
 
     def overwrite(
         self,
@@ -165,11 +167,12 @@ class Table:
         end: Moment | None = None,
         batch_id: str | None = None,
         maintain: bool | None = None,
+        commit: CommitOptions | None = None,
     ) -> ChangeResult:
         """In one commit, delete the rows that `scan` would give, by default all, and add `data`."""
         wanted = _filter.build(series, start, end)
         with _arrow.input_stream(data) as stream:
-            return self._change(wanted, None, stream, batch_id, maintain)
+            return self._change(wanted, None, stream, batch_id, maintain, commit)
 
     def scan(
         self,
@@ -298,9 +301,15 @@ class Table:
         changes = _settings.pairs(properties, settings, keep_none=True)
         _native.table_alter(self._handle.get(), changes)
 
-    def add_column(self, column: str, type_name: str) -> None:
-        """Add an optional column, as in `add_column("position.z", "double")`."""
-        _native.table_change_column(self._handle.get(), _ColumnAction.ADD, column, type_name)
+    def add_column(self, column: str, type_name: str, default: object = None) -> None:
+        """Add an optional column, as in `add_column("position.z", "double")`.
+
+        In a version 3 table, `default` is its value in the rows so far and in those that lack it.
+        """
+        if isinstance(default, bytes):
+            default = default.hex()
+        text = None if default is None else str(default)
+        _native.table_change_column(self._handle.get(), _ColumnAction.ADD, column, type_name, text)
 
     def rename_column(self, column: str, new_name: str) -> None:
         """Rename a column. The contract and rollups follow it."""
@@ -358,10 +367,13 @@ class Table:
         stream: object,
         batch_id: str | None,
         maintain: bool | None,
+        commit: CommitOptions | None,
     ) -> ChangeResult:
         choice = _settings.maintain_choice(maintain)
         return ChangeResult(
-            **_native.table_change(self._handle.get(), wanted, values, stream, batch_id, choice)
+            **_native.table_change(
+                self._handle.get(), wanted, values, stream, batch_id, choice, _commit.pack(commit)
+            )
         )
 
     def _read(

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "column/arrow_format.h"
 #include "column/place.h"
+#include "column/value.h"
 
 struct importer {
     struct arena *arena;
@@ -33,7 +34,9 @@ static varve_status fit_for_table(const struct ArrowSchema *schema, enum arrow_r
     if (strcmp(schema->format, "L") == 0)
         return error_set(err, VARVE_UNSUPPORTED,
                          "a table cannot hold uint64; declare it as int64 or decimal(20, 0)");
-    if (strcmp(schema->format, "n") == 0)
+    if (strcmp(schema->format, "n") == 0 && rule == ARROW_FOR_V3_TABLE)
+        *type = (struct type){.kind = TYPE_INT, .flavor = FLAVOR_UNKNOWN};
+    else if (strcmp(schema->format, "n") == 0)
         return error_set(err, VARVE_UNSUPPORTED,
                          "a table cannot hold the null type; give the column a type");
     if (type->precision > DECIMAL_MAX_DIGITS)
@@ -49,6 +52,27 @@ static varve_status fit_for_table(const struct ArrowSchema *schema, enum arrow_r
 
 static varve_status import_type(const struct importer *importer, const struct ArrowSchema *schema,
                                 const struct place *place, unsigned depth, struct type *out);
+
+/* Data keeps the kind that it has in Arrow, whatever it is meant as. */
+static varve_status read_annotations(const struct importer *importer,
+                                     const struct ArrowSchema *schema, struct field *field)
+{
+    const struct slice name = arrow_metadata_find(schema, ARROW_KEY_TYPE);
+    const struct slice fallback = arrow_metadata_find(schema, ARROW_KEY_DEFAULT);
+    const bool is_data = importer->rule == ARROW_FOR_DATA;
+    struct type named = {0};
+
+    if (name.length)
+        TRY(type_parse(importer->arena, name, &named, importer->err));
+    if (is_data && named.flavor == FLAVOR_VARIANT)
+        named.kind = TYPE_STRING;
+    if (named.flavor && (!is_data || named.kind == field->type.kind))
+        field->type = named;
+    if (is_data || !fallback.data)
+        return VARVE_OK;
+    return value_parse_default(importer->arena, field, fallback, &field->write_default,
+                               importer->err);
+}
 
 static varve_status import_fields(const struct importer *importer, const struct ArrowSchema *schema,
                                   const struct place *place, unsigned depth, struct type *out)
@@ -76,6 +100,7 @@ static varve_status import_fields(const struct importer *importer, const struct 
 
         const struct place inner = {.parent = place, .name = field->name};
         TRY(import_type(importer, child, &inner, depth + 1, &field->type));
+        TRY(read_annotations(importer, child, field));
     }
     return VARVE_OK;
 }
@@ -165,22 +190,46 @@ static varve_status make_node(const char *format, const char *name, struct slice
     return VARVE_OK;
 }
 
-struct metadata_text {
-    uint8_t bytes[160]; /* Enough for a field id and the UUID extension. */
-    size_t length;
-};
-
-static void add_metadata(struct metadata_text *metadata, const char *key, const char *value)
+static void add_metadata(struct buf *metadata, const char *key, const char *value)
 {
     const struct slice parts[] = {slice_of_text(key), slice_of_text(value)};
 
-    store_u32(metadata->bytes, load_u32(metadata->bytes) + 1);
-    metadata->length = MAX(metadata->length, 4);
+    if (!metadata->length)
+        buf_put(metadata, &(uint32_t){0}, sizeof(uint32_t));
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        store_u32(metadata->bytes + metadata->length, (uint32_t)parts[i].length);
-        memcpy(metadata->bytes + metadata->length + 4, parts[i].data, parts[i].length);
-        metadata->length += 4 + parts[i].length;
+        buf_put(metadata, &(uint32_t){(uint32_t)parts[i].length}, sizeof(uint32_t));
+        buf_put(metadata, parts[i].data, parts[i].length);
     }
+    if (!metadata->failed)
+        store_u32(metadata->data, load_u32(metadata->data) + 1);
+}
+
+static void describe_field(const struct field *field, bool as_dictionary, struct buf *metadata)
+{
+    const struct type *type = &field->type;
+    struct buf text = {0};
+
+    if (field->id != FIELD_ID_NONE) {
+        buf_put_format(&text, "%d", field->id);
+        add_metadata(metadata, ARROW_KEY_FIELD_ID, buf_text(&text));
+    }
+    if (type_is_nanoseconds(type) || type->flavor) {
+        buf_clear(&text);
+        type_format(type, &text);
+        add_metadata(metadata, ARROW_KEY_TYPE, buf_text(&text));
+    }
+    if (field->write_default) {
+        buf_clear(&text);
+        value_format(type, field->write_default, &text);
+        add_metadata(metadata, ARROW_KEY_DEFAULT, buf_text(&text));
+    }
+    if ((type->kind == TYPE_UUID || type->flavor == FLAVOR_VARIANT) && !as_dictionary) {
+        add_metadata(metadata, ARROW_KEY_EXTENSION,
+                     type->flavor ? "arrow.json" : ARROW_EXTENSION_UUID);
+        add_metadata(metadata, "ARROW:extension:metadata", "");
+    }
+    metadata->failed |= text.failed;
+    buf_reset(&text);
 }
 
 static const char *format_of(const struct type *type, char *text, size_t size)
@@ -210,7 +259,7 @@ static const char *format_of(const struct type *type, char *text, size_t size)
     else if (type->kind == TYPE_FIXED)
         snprintf(text, size, "w:%d", type->length);
     else
-        return formats[type->kind];
+        return formats[type->flavor == FLAVOR_VARIANT ? TYPE_STRING : type->kind];
     return text;
 }
 
@@ -219,22 +268,17 @@ static varve_status export_field(const struct field *field, bool as_dictionary,
                                  struct ArrowSchema *out, varve_error *err)
 {
     const struct type *type = &field->type;
-    struct metadata_text metadata = {0};
+    struct buf metadata = {0};
     char text[32];
 
-    if (field->id != FIELD_ID_NONE) {
-        snprintf(text, sizeof text, "%d", field->id);
-        add_metadata(&metadata, ARROW_KEY_FIELD_ID, text);
-    }
-    if (type_is_nanoseconds(type))
-        add_metadata(&metadata, ARROW_KEY_TYPE, type_text(type, (char[TYPE_TEXT_SIZE]){0}));
-    if (type->kind == TYPE_UUID && !as_dictionary) {
-        add_metadata(&metadata, ARROW_KEY_EXTENSION, ARROW_EXTENSION_UUID);
-        add_metadata(&metadata, "ARROW:extension:metadata", "");
-    }
-    TRY(make_node(as_dictionary ? "i" : format_of(type, text, sizeof text), field->name,
-                  slice_of(metadata.bytes, metadata.length),
-                  type->kind == TYPE_MAP ? 1 : type->field_count, out, err));
+    describe_field(field, as_dictionary, &metadata);
+    varve_status rc = buf_check(&metadata, err);
+    if (rc == VARVE_OK)
+        rc = make_node(as_dictionary ? "i" : format_of(type, text, sizeof text), field->name,
+                       buf_slice(&metadata), type->kind == TYPE_MAP ? 1 : type->field_count, out,
+                       err);
+    buf_reset(&metadata);
+    TRY(rc);
     out->flags = field->required ? 0 : ARROW_FLAG_NULLABLE;
 
     if (as_dictionary) {

@@ -6,6 +6,7 @@
 #include "column/arrow_array.h"
 #include "column/arrow_schema.h"
 #include "column/cast.h"
+#include "column/variant.h"
 
 static const int errno_of_status[] = {
     [VARVE_OK] = 0,
@@ -194,6 +195,18 @@ static int stream_get_schema(struct ArrowArrayStream *stream, struct ArrowSchema
         arrow_schema_export(self->source->schema, self->as_dictionary, out, &self->error));
 }
 
+static varve_status export_batch(struct exported_stream *self, struct vector *batch,
+                                 struct ArrowArray *out)
+{
+    for (size_t i = 0; i < batch->child_count; i++) {
+        const struct type *type = &self->source->schema->fields[i].type;
+
+        if (type->flavor == FLAVOR_VARIANT && type->kind == TYPE_BINARY)
+            TRY(variants_spell(&batch->children[i], &self->error));
+    }
+    return arrow_array_export(batch, self->as_dictionary, out, &self->error);
+}
+
 static int stream_get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
 {
     struct exported_stream *self = stream->private_data;
@@ -203,7 +216,7 @@ static int stream_get_next(struct ArrowArrayStream *stream, struct ArrowArray *o
     if (self->status == VARVE_OK && !self->ended)
         self->status = self->source->next(self->source, &batch, &self->error);
     if (self->status == VARVE_OK && batch)
-        self->status = arrow_array_export(batch, self->as_dictionary, out, &self->error);
+        self->status = export_batch(self, batch, out);
     self->ended = !batch;
     return arrow_errno(self->status);
 }

@@ -6,6 +6,7 @@
 #include "column/convert.h"
 #include "column/grow.h"
 #include "column/place.h"
+#include "column/variant.h"
 
 /* The usual conversions, over all slots and with no regard for nulls. One that meets a slot it
  * cannot convert returns false, and the column is then done value by value. */
@@ -174,6 +175,62 @@ static varve_status cast_nulls(struct vector *vector, const struct type *to,
     return make_nulls(to, length, false, vector, err);
 }
 
+static varve_status cast_json(struct vector *vector, const struct type *to,
+                              const struct place *place, varve_error *err)
+{
+    struct vector out = {.type = to};
+    struct buf variant = {0};
+    varve_status rc = VARVE_OK;
+
+    for (size_t row = 0; row < vector->length; row++) {
+        struct value value = vector_get(vector, row);
+
+        buf_clear(&variant);
+        rc = value.is_null ? VARVE_OK : variant_from_json(value.bytes, &variant, err);
+        if (rc != VARVE_OK)
+            TRY_DONE(place_name_row(place, row, rc, err));
+        value.bytes = buf_slice(&variant);
+        TRY_DONE(vector_append_value(&out, &value, 1, err));
+    }
+    vector_swap(vector, &out);
+done:
+    buf_reset(&variant);
+    vector_reset(&out);
+    return rc;
+}
+
+/* Only the start is looked at: a byte order, and one of ISO's geometry types. */
+static bool starts_as_wkb(struct slice bytes)
+{
+    if (bytes.length < 1 + 2 * sizeof(uint32_t) || bytes.data[0] > 1)
+        return false;
+
+    const uint32_t stored = load_u32(bytes.data + 1);
+    const uint32_t code = bytes.data[0] ? stored : __builtin_bswap32(stored);
+    return code / 1000 <= 3 && code % 1000 >= 1 && code % 1000 <= 7;
+}
+
+static varve_status cast_flavored(struct vector *vector, const struct type *to,
+                                  const struct place *place, varve_error *err)
+{
+    const struct type *from = vector->type;
+    const bool is_variant = to->flavor == FLAVOR_VARIANT;
+
+    if (is_variant && from->kind == TYPE_STRING)
+        return cast_json(vector, to, place, err);
+    if (to->flavor == FLAVOR_UNKNOWN || from->kind != TYPE_BINARY ||
+        is_variant != (from->flavor == FLAVOR_VARIANT))
+        return cast_nulls(vector, to, place, err);
+    for (size_t row = 0; !is_variant && row < vector->length; row++) {
+        if (!place_hides(place, row) && !starts_as_wkb(vector_bytes_at(vector, row))) {
+            error_write(err, VARVE_INVALID, "the value is not WKB");
+            return place_name_row(place, row, VARVE_INVALID, err);
+        }
+    }
+    vector->type = to;
+    return VARVE_OK;
+}
+
 static varve_status refuse_nulls(const struct place *place, varve_error *err)
 {
     const struct vector *vector = place->vector;
@@ -218,7 +275,8 @@ varve_status conform_check(const struct type *input, const struct type *schema,
     }
     for (size_t i = 0; i < schema->field_count && rc == VARVE_OK; i++) {
         const struct field *field = &schema->fields[i];
-        if (!given[i] && field->required && !is_filled_later(field, filled_later))
+        if (!given[i] && field->required && !field->write_default &&
+            !is_filled_later(field, filled_later))
             rc =
                 error_set(err, VARVE_INVALID, "the required column \"%s\" is missing", field->name);
     }
@@ -245,6 +303,11 @@ static varve_status cast_fields(struct vector *vector, const struct type *to,
         const struct field *field = &to->fields[i];
         const int position = find_field(vector->type, field->name, i);
         struct vector *child = &out->children[i];
+        if (position < 0 && field->write_default) {
+            TRY(vector_init(child, &field->type, place->name ? VECTOR_FLAT : VECTOR_RUNS, err));
+            TRY(vector_append_value(child, field->write_default, vector->length, err));
+            continue;
+        }
         if (position < 0) {
             TRY(make_nulls(&field->type, vector->length, !place->name, child, err));
             continue;
@@ -298,11 +361,13 @@ static bool cast_encoded(struct vector *vector, const struct type *to, bool requ
 static varve_status cast_vector(struct vector *vector, const struct type *to, bool required,
                                 const struct place *place, varve_error *err)
 {
-    if (vector->layout != VECTOR_FLAT && cast_encoded(vector, to, required))
+    if (vector->layout != VECTOR_FLAT && !to->flavor && cast_encoded(vector, to, required))
         return VARVE_OK;
     TRY(vector_flatten(vector, err));
     if (required)
         TRY(refuse_nulls(place, err));
+    if (to->flavor)
+        return cast_flavored(vector, to, place, err);
     if (!type_converts_to(vector->type, to))
         return cast_nulls(vector, to, place, err);
     if (type_is_nested(to))

@@ -6,6 +6,7 @@
  *   - Timestamps of any unit and dates convert to one another; one without a zone is in UTC.
  *   - Text converts to dates, times, timestamps (ISO 8601) and UUIDs.
  *   - Strings, binary, fixed and UUID convert when the bytes fit.
+ *   - JSON text converts to a variant, and binary WKB to a geometry or geography.
  *   - Structs convert field by field, matched by name; lists and maps, child by child.
  *   - A column that holds only nulls converts to anything. */
 #ifndef COLUMN_CAST_H
@@ -25,8 +26,9 @@ varve_status conform_check(const struct type *input, const struct type *schema,
                            const char *filled_later, varve_error *err);
 
 /* Makes `out`, a batch of `schema`, by moving the columns out of `batch` and casting them. Missing
- * optional columns are null. `filled_later` is NULL, or names a column, such as _ingest_ts, that
- * may be missing or hold nulls although required, because the caller fills them in. */
+ * columns get their default, or null. `filled_later` is NULL, or names a column, such as
+ * _ingest_ts, that may be missing or hold nulls although required, because the caller fills them
+ * in. */
 varve_status batch_conform(struct vector *batch, const struct type *schema,
                            const char *filled_later, uint64_t first_row, struct vector *out,
                            varve_error *err);

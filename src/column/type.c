@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/mem.h"
+#include "column/value.h"
 
 size_t type_width(const struct type *type)
 {
@@ -58,8 +59,11 @@ bool type_equal(const struct type *a, const struct type *b)
 {
     if (a == b)
         return true;
-    if (a->kind != b->kind || a->field_count != b->field_count)
+    if (a->kind != b->kind || a->field_count != b->field_count || a->flavor != b->flavor)
         return false;
+    if (a->flavor)
+        return a->edge_algorithm == b->edge_algorithm &&
+               strcmp(a->crs ? a->crs : "", b->crs ? b->crs : "") == 0;
     if (a->kind == TYPE_DECIMAL)
         return a->precision == b->precision && a->scale == b->scale;
     if (a->kind == TYPE_FIXED)
@@ -75,6 +79,8 @@ bool type_equal(const struct type *a, const struct type *b)
 
 bool type_widens_to(const struct type *from, const struct type *to)
 {
+    if (from->flavor || to->flavor)
+        return from->flavor == FLAVOR_UNKNOWN || type_equal(from, to);
     if (from->kind == TYPE_DECIMAL && to->kind == TYPE_DECIMAL)
         return from->scale == to->scale && from->precision <= to->precision;
     if (from->kind == TYPE_INT && to->kind == TYPE_LONG)
@@ -84,12 +90,28 @@ bool type_widens_to(const struct type *from, const struct type *to)
     return !type_is_nested(from) && type_equal(from, to);
 }
 
+static varve_status keep_default(struct arena *arena, const struct type *type,
+                                 const struct value **value, varve_error *err)
+{
+    struct value *copy;
+
+    if (!*value)
+        return VARVE_OK;
+    TRY(ARENA_NEW(arena, copy, 1, err));
+    *copy = **value;
+    *value = copy;
+    return value_keep(arena, type, copy, err);
+}
+
 varve_status type_copy(struct arena *arena, const struct type *type, struct type *out,
                        varve_error *err)
 {
     struct type copy = *type;
 
     copy.fields = NULL;
+    copy.crs = type->crs ? arena_strdup(arena, type->crs) : NULL;
+    if (type->crs && !copy.crs)
+        return error_no_memory(err);
     if (type->field_count)
         TRY(ARENA_NEW(arena, copy.fields, type->field_count, err));
     for (size_t i = 0; i < type->field_count; i++) {
@@ -101,6 +123,8 @@ varve_status type_copy(struct arena *arena, const struct type *type, struct type
         if ((from->name && !to->name) || (from->doc && !to->doc))
             return error_no_memory(err);
         TRY(type_copy(arena, &from->type, &to->type, err));
+        TRY(keep_default(arena, &to->type, &to->initial_default, err));
+        TRY(keep_default(arena, &to->type, &to->write_default, err));
     }
     *out = copy;
     return VARVE_OK;

@@ -33,6 +33,17 @@ enum type_kind {
     TYPE_MAP,            /* offsets and two children, the key and the value */
 };
 
+/* The types of Iceberg's version 3 that are held like one of the kinds above. */
+enum type_flavor {
+    FLAVOR_PLAIN,
+    FLAVOR_UNKNOWN,   /* TYPE_INT, always null. */
+    FLAVOR_VARIANT,   /* TYPE_BINARY; see variant.h. In Arrow it is TYPE_STRING, and JSON. */
+    FLAVOR_GEOMETRY,  /* TYPE_BINARY, as WKB. */
+    FLAVOR_GEOGRAPHY, /* The same. */
+};
+
+struct value;
+
 #define FIELD_ID_NONE (-1)
 #define DECIMAL_MAX_DIGITS 38
 
@@ -43,6 +54,9 @@ struct type {
     int32_t length;    /* TYPE_FIXED */
     size_t field_count;
     struct field *fields;
+    enum type_flavor flavor;
+    const char *crs;        /* Of a geometry or geography; NULL for the default. */
+    int32_t edge_algorithm; /* Of a geography, as Parquet numbers them. */
 };
 
 struct field {
@@ -51,6 +65,10 @@ struct field {
     const char *name;
     const char *doc; /* May be NULL. */
     struct type type;
+
+    /* For rows from before the column, and for new rows that lack it. NULL stands for null. */
+    const struct value *initial_default;
+    const struct value *write_default;
 };
 
 static inline bool type_is_nested(const struct type *type)
@@ -101,7 +119,7 @@ const struct type *type_primitive(enum type_kind kind);
 bool type_equal(const struct type *a, const struct type *b);
 
 /* Whether Iceberg lets a column of type `from` be read as `to`: the same primitive type, int to
- * long, float to double, or a decimal with more digits. */
+ * long, float to double, a decimal with more digits, or unknown to any. */
 bool type_widens_to(const struct type *from, const struct type *to);
 
 varve_status type_copy(struct arena *arena, const struct type *type, struct type *out,

@@ -6,11 +6,13 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "column/type.h"
+#include "column/value.h"
 
 /* The first name of each kind is Iceberg's. */
 static const struct type_name {
     const char *name;
     enum type_kind kind;
+    enum type_flavor flavor;
 } type_names[] = {
     {"boolean", TYPE_BOOLEAN},
     {"bool", TYPE_BOOLEAN},
@@ -61,7 +63,14 @@ static const struct type_name {
     {"list", TYPE_LIST},
     {"array", TYPE_LIST},
     {"map", TYPE_MAP},
+    {"unknown", TYPE_INT, FLAVOR_UNKNOWN},
+    {"variant", TYPE_BINARY, FLAVOR_VARIANT},
+    {"geometry", TYPE_BINARY, FLAVOR_GEOMETRY},
+    {"geography", TYPE_BINARY, FLAVOR_GEOGRAPHY},
 };
+
+static const char *const edge_algorithms[] = {"spherical", "vincenty", "thomas", "andoyer",
+                                              "karney"};
 
 static bool is_word_byte(uint8_t byte)
 {
@@ -85,18 +94,22 @@ static void format_name(const char *name, struct buf *out)
     buf_put_byte(out, '"');
 }
 
-static const char *kind_name(enum type_kind kind)
+static const char *type_name(const struct type *type)
 {
     const struct type_name *entry = type_names;
 
-    while (entry->kind != kind)
+    while (type->flavor ? entry->flavor != type->flavor : entry->kind != type->kind)
         entry++;
     return entry->name;
 }
 
 void type_format(const struct type *type, struct buf *out)
 {
-    buf_put_text(out, kind_name(type->kind));
+    buf_put_text(out, type_name(type));
+    if (type->crs && type->flavor == FLAVOR_GEOGRAPHY)
+        buf_put_format(out, "(%s, %s)", type->crs, edge_algorithms[type->edge_algorithm]);
+    else if (type->crs)
+        buf_put_format(out, "(%s)", type->crs);
     if (type->kind == TYPE_DECIMAL)
         buf_put_format(out, "(%d, %d)", type->precision, type->scale);
     if (type->kind == TYPE_FIXED)
@@ -122,7 +135,7 @@ const char *type_text(const struct type *type, char text[TYPE_TEXT_SIZE])
     struct buf full = {0};
 
     type_format(type, &full);
-    const struct slice cut = full.failed ? slice_of_text(kind_name(type->kind))
+    const struct slice cut = full.failed ? slice_of_text(type_name(type))
                                          : utf8_truncate(buf_slice(&full), TYPE_TEXT_SIZE - 1);
     snprintf(text, TYPE_TEXT_SIZE, "%.*s", SLICE_ARGS(cut));
     buf_reset(&full);
@@ -188,7 +201,7 @@ static varve_status parse_number(struct parser *parser, int32_t least, int32_t m
 }
 
 /* Takes the longest name that matches, so that "double precision" is not read as "double". */
-static varve_status parse_kind(struct parser *parser, enum type_kind *kind)
+static varve_status parse_kind(struct parser *parser, struct type *out)
 {
     size_t longest = 0;
 
@@ -200,7 +213,8 @@ static varve_status parse_kind(struct parser *parser, enum type_kind *kind)
             continue;
         if (ascii_is_word(slice_of(parser->text.data + parser->at, length), type_names[i].name)) {
             longest = length;
-            *kind = type_names[i].kind;
+            out->kind = type_names[i].kind;
+            out->flavor = type_names[i].flavor;
         }
     }
     if (!longest)
@@ -234,6 +248,47 @@ static varve_status parse_field_name(struct parser *parser, const char **out)
     return quoted ? expect(parser, '"') : VARVE_OK;
 }
 
+/* Text in single quotes, which are doubled inside it; or else all up to a comma or a bracket. */
+static varve_status parse_literal(struct parser *parser, struct slice *out)
+{
+    const bool quoted = accept(parser, '\'');
+    uint8_t *text = NULL;
+    size_t length = 0;
+
+    while (quoted ? peek(parser, length) &&
+                        (peek(parser, length) != '\'' || peek(parser, length + 1) == '\'')
+                  : !strchr(",)>", peek(parser, length)))
+        length += quoted && peek(parser, length) == '\'' ? 2 : 1;
+    TRY(ARENA_NEW(parser->arena, text, length + 1, parser->err));
+    *out = slice_of(text, 0);
+    for (size_t i = 0; i < length; i += quoted && peek(parser, i) == '\'' ? 2 : 1)
+        text[out->length++] = peek(parser, i);
+    parser->at += length;
+    if (quoted)
+        return expect(parser, '\'');
+    *out = ascii_trim(*out);
+    text[out->length] = '\0';
+    return out->length ? VARVE_OK : syntax_error(parser, "a value");
+}
+
+static varve_status parse_reference_system(struct parser *parser, struct type *out)
+{
+    struct slice text;
+
+    TRY(parse_literal(parser, &text));
+    out->crs = (const char *)text.data;
+    if (!text.length || strpbrk(out->crs, ",)>'"))
+        return syntax_error(parser, "the name of a coordinate reference system");
+    if (out->flavor == FLAVOR_GEOGRAPHY && accept(parser, ',')) {
+        TRY(parse_literal(parser, &text));
+        while (!ascii_is_word(text, edge_algorithms[out->edge_algorithm])) {
+            if (++out->edge_algorithm == COUNT_OF(edge_algorithms))
+                return syntax_error(parser, "an edge algorithm such as spherical");
+        }
+    }
+    return expect(parser, ')');
+}
+
 static varve_status parse_type(struct parser *parser, unsigned depth, struct type *out);
 
 static varve_status parse_struct_fields(struct parser *parser, unsigned depth, struct type *out)
@@ -247,6 +302,13 @@ static varve_status parse_struct_fields(struct parser *parser, unsigned depth, s
             return syntax_error(parser, "no second field of that name");
         accept(parser, ':');
         TRY(parse_type(parser, depth + 1, &field.type));
+        if (accept(parser, '=')) {
+            struct slice text;
+
+            TRY(parse_literal(parser, &text));
+            TRY(value_parse_default(parser->arena, &field, text, &field.write_default,
+                                    parser->err));
+        }
         if (out->field_count == LIMIT_COLUMNS)
             return error_set(parser->err, VARVE_LIMIT,
                              "a struct has more than the limit of %d fields", LIMIT_COLUMNS);
@@ -284,7 +346,9 @@ static varve_status parse_type(struct parser *parser, unsigned depth, struct typ
     if (depth > LIMIT_NESTING)
         return error_set(parser->err, VARVE_LIMIT, "a type is nested deeper than the limit of %d",
                          LIMIT_NESTING);
-    TRY(parse_kind(parser, &out->kind));
+    TRY(parse_kind(parser, out));
+    if (out->flavor >= FLAVOR_GEOMETRY && accept(parser, '('))
+        return parse_reference_system(parser, out);
 
     if (out->kind == TYPE_DECIMAL) {
         TRY(expect(parser, '('));

@@ -35,6 +35,10 @@ varve_status value_keep(struct arena *arena, const struct type *type, struct val
 /* Text for people: ISO times, shortest exact floats, hexadecimal binary, "null". */
 void value_format(const struct type *type, const struct value *value, struct buf *out);
 
+/* Reads what value_format writes, exactly, as a default for `field`. The result is in the arena. */
+varve_status value_parse_default(struct arena *arena, const struct field *field, struct slice text,
+                                 const struct value **out, varve_error *err);
+
 /* What statistics say about a column in a file, row group or page. `lower` and `upper` are null
  * when unknown, leave NaN out, and may be wider than the data. A count is -1 when unknown. */
 struct bounds {

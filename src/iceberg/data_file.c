@@ -76,6 +76,10 @@ varve_status column_metrics_from_bounds(struct arena *arena, const struct field 
 
 struct bounds data_file_bounds(const struct data_file *file, const struct field *field)
 {
+    /* The bounds of geometries and variants are not values of the column. */
+    if (field->type.flavor)
+        return BOUNDS_UNKNOWN;
+
     struct bounds bounds = BOUNDS_UNKNOWN;
 
     for (size_t i = 0; i < file->column_count; i++) {

@@ -5,6 +5,8 @@
 #include "base/intern.h"
 #include "base/limits.h"
 #include "base/mem.h"
+#include "base/number_text.h"
+#include "base/time_text.h"
 
 #define DECIMAL_MAX_PRECISION 38
 
@@ -48,6 +50,12 @@ static bool parse_primitive(struct schema_reader *reader, const char *name, stru
         rest = read_parameter(name + strlen("fixed["), ']', &type->length);
         return rest && !*rest && type->length >= 1 && (size_t)type->length <= LIMIT_VALUE_BYTES;
     }
+    const varve_status rc = type_parse(reader->json->arena, slice_of_text(name), type, NULL);
+    if (rc == VARVE_NO_MEMORY)
+        json_reader_fail(reader->json, VARVE_NO_MEMORY, "out of memory");
+    if (rc == VARVE_OK && type->flavor)
+        return true;
+    *type = (struct type){0};
     for (enum type_kind kind = TYPE_BOOLEAN; kind <= TYPE_BINARY; kind++) {
         type->kind = kind;
         buf_clear(&reader->scratch);
@@ -90,6 +98,12 @@ static void read_field(struct schema_reader *reader, const json_t *object, const
         json_reader_fail(reader->json, VARVE_LIMIT, "the schema passes the limit of %d columns",
                          LIMIT_COLUMNS);
     read_type(reader, json_object_get(object, type_key), field, depth + 1);
+    if (depth && (field->type.flavor == FLAVOR_VARIANT || field->type.flavor == FLAVOR_UNKNOWN ||
+                  json_read_member(object, "initial-default")))
+        json_reader_fail(
+            reader->json, VARVE_UNSUPPORTED,
+            "\"%s\" is a nested field, which cannot be a variant, be unknown or have a default",
+            field->name);
 }
 
 static struct field *add_children(struct json_reader *json, struct type *type, enum type_kind kind,
@@ -99,6 +113,25 @@ static struct field *add_children(struct json_reader *json, struct type *type, e
     type->fields = json_read_alloc(json, count, sizeof *type->fields);
     type->field_count = type->fields ? count : 0;
     return type->fields;
+}
+
+static void read_default(struct json_reader *json, const json_t *value, const struct field *field,
+                         const struct value **out)
+{
+    char number[NUMBER_TEXT_SIZE];
+    struct slice text = slice_of_text(json_is_true(value) ? "true" : "false");
+
+    if (!value || json->status != VARVE_OK)
+        return;
+    if (json_is_string(value))
+        text = slice_of(json_string_value(value), json_string_length(value));
+    else if (json_is_integer(value))
+        text = slice_of(number, int64_format(json_integer_value(value), number));
+    else if (json_is_real(value))
+        text = slice_of(number, double_format(json_real_value(value), number));
+    json->status = value_parse_default(json->arena, field, text, out, json->err);
+    if (json->status == VARVE_INVALID)
+        json->status = VARVE_CORRUPT;
 }
 
 static void read_struct(struct schema_reader *reader, const json_t *value, struct field *parent,
@@ -120,11 +153,10 @@ static void read_struct(struct schema_reader *reader, const json_t *value, struc
         field->required = json_read_bool(json, member, "required");
         if (!is_new(reader, parent->id, field->name))
             json_reader_fail(json, VARVE_CORRUPT, "two columns are named \"%s\"", field->name);
-        if (json_read_member(member, "initial-default"))
-            json_reader_fail(json, VARVE_UNSUPPORTED,
-                             "column \"%s\" has a default value, which is not supported",
-                             field->name);
         read_field(reader, member, "id", "type", field, depth);
+        read_default(json, json_read_member(member, "initial-default"), field,
+                     &field->initial_default);
+        read_default(json, json_read_member(member, "write-default"), field, &field->write_default);
     }
 }
 
@@ -277,6 +309,31 @@ const struct sort_order *sort_order_read(struct json_reader *reader, json_t *obj
 
 static void put_type(struct json_writer *json, const char *key, const struct type *type);
 
+static void put_default(struct json_writer *json, const char *key, const struct type *type,
+                        const struct value *value)
+{
+    const bool is_zoned = type->kind == TYPE_TIMESTAMPTZ || type->kind == TYPE_TIMESTAMPTZ_NS;
+    char time[TIME_TEXT_SIZE];
+    struct buf text = {0};
+
+    if (!value)
+        return;
+    if (type_is_timestamp(type)) {
+        (type_is_nanoseconds(type) ? timestamp_format_ns : timestamp_format_us)(
+            value->integer, is_zoned ? TIMESTAMP_OFFSET : TIMESTAMP_PLAIN, time);
+        json_member_text(json, key, time);
+        return;
+    }
+    value_format(type, value, &text);
+    json_put_key(json, key);
+    if (type->kind <= TYPE_DOUBLE)
+        json_put_raw(json, buf_slice(&text));
+    else
+        json_put_slice(json, buf_slice(&text));
+    json->out->failed |= text.failed;
+    buf_reset(&text);
+}
+
 static void put_struct_fields(struct json_writer *json, const struct type *type)
 {
     json_member_array(json, "fields");
@@ -290,6 +347,8 @@ static void put_struct_fields(struct json_writer *json, const struct type *type)
         put_type(json, "type", &field->type);
         if (field->doc)
             json_member_text(json, "doc", field->doc);
+        put_default(json, "initial-default", &field->type, field->initial_default);
+        put_default(json, "write-default", &field->type, field->write_default);
         json_end_object(json);
     }
     json_end_array(json);

@@ -3,6 +3,7 @@
 #include "column/arrow_stream.h"
 #include "lake/reading.h"
 #include "maintain/derived.h"
+#include "table/lineage.h"
 #include "varve/change.h"
 
 struct request {
@@ -15,6 +16,8 @@ static varve_status bind_assignment(const struct view *view, const varve_assignm
                                     struct arena *arena, struct assignment *out, varve_error *err)
 {
     TRY(view_find_column(view, given->column, &out->column, err));
+    if (lineage_is_column(out->column))
+        return error_set(err, VARVE_INVALID, "column '%s' cannot be set", out->column->name);
     if (type_is_nested(&out->column->type) && given->value.kind != VARVE_LITERAL_NULL)
         return error_set(err, VARVE_UNSUPPORTED, "column '%s' is nested", out->column->name);
     return lake_literal_bind(&given->value, out->column, arena, &out->value, err);
@@ -45,9 +48,12 @@ static varve_status run_change(varve_table *table, struct row_change change,
                                varve_error *err)
 {
     varve_change_options options;
+    varve_commit_options commit;
     struct change_result done;
 
     TRY(options_read(given, &options, sizeof options, err));
+    TRY(options_read(options.commit, &commit, sizeof commit, err));
+    change.commit = &commit;
     change.batch_id = options.batch_id;
     change.progress = options.progress;
     if (change.kind == CHANGE_UPDATE && change.select &&

@@ -18,6 +18,9 @@ static varve_status read_change(struct arena *arena, const varve_column_change *
         return error_set(err, VARVE_INVALID, "a change lacks its column or its value");
 
     *out = (struct column_change){(enum column_change_kind)given->action, given->column};
+    if (given->default_value && given->action != VARVE_COLUMN_ADD)
+        return error_set(err, VARVE_INVALID, "only a new column takes a default");
+    out->default_text = given->default_value;
     if (given->action == VARVE_COLUMN_RENAME)
         out->new_name = given->value;
     if (given->action == VARVE_COLUMN_RENAME || given->action == VARVE_COLUMN_DROP)

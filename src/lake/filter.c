@@ -108,6 +108,9 @@ static varve_status bind_leaf(const struct view *view, const varve_filter *filte
     struct value *values;
 
     TRY(view_find_column(view, filter->column, &field, err));
+    if (field->type.flavor == FLAVOR_VARIANT && filter->value_count)
+        return error_set(err, VARVE_UNSUPPORTED, "only SQL can look into the variant '%s'",
+                         field->name);
     if (type_is_nested(&field->type))
         return error_set(err, VARVE_UNSUPPORTED, "column '%s' is nested", field->name);
     if (filter->op >= VARVE_FILTER_LESS && count != 1)

@@ -24,7 +24,7 @@ varve_status conversion_check(const struct schema_node *node, const struct type 
     char stored_text[TYPE_TEXT_SIZE];
     char wanted_text[TYPE_TEXT_SIZE];
 
-    if (node->unsupported)
+    if (node->unsupported && (!node->flavor || node->flavor != wanted->flavor))
         return error_set(err, VARVE_UNSUPPORTED, "it has %s, which a table cannot hold",
                          node->unsupported);
     if (!can_read_as(stored, wanted))

@@ -84,7 +84,7 @@ static void end_node(const struct builder *builder, struct place place)
     place.node->leaf_count = builder->leaf_count - place.node->first_leaf;
     if (!place.node->leaf_count)
         place.node->unsupported = "a group with no columns";
-    if (place.node->unsupported)
+    if (place.node->unsupported && !place.node->flavor)
         place.field->type = (struct type){.kind = TYPE_BINARY};
 }
 
@@ -165,6 +165,10 @@ static varve_status add_group(struct builder *builder, const struct schema_eleme
         place.node->unsupported = "a LIST or MAP of an unknown layout";
     } else if (element->logical == LOGICAL_VARIANT) {
         place.node->unsupported = "the Parquet type VARIANT";
+        if (element->child_count == 2)
+            place.node->flavor = FLAVOR_VARIANT;
+        else
+            place.node->unsupported = "the Parquet type VARIANT, shredded";
     }
     return add_children(builder, place, TYPE_STRUCT, element->child_count, err);
 }
@@ -180,6 +184,10 @@ static varve_status add_value(struct builder *builder, const struct schema_eleme
         struct leaf_format *format = &builder->schema->leaves[builder->leaf_count++];
         place.node->unsupported = schema_element_format(element, format);
         place.field->type = format->type;
+        if (element->logical == LOGICAL_GEOMETRY)
+            place.node->flavor = FLAVOR_GEOMETRY;
+        if (element->logical == LOGICAL_GEOGRAPHY)
+            place.node->flavor = FLAVOR_GEOGRAPHY;
     }
     end_node(builder, place);
     return VARVE_OK;

@@ -8,9 +8,13 @@ void thrift_put_field(struct thrift_out *to, int id, enum thrift_type type)
 {
     const int step = id - to->last_id;
 
-    /* No struct of Parquet's skips far enough to need the long form. */
-    assert(step > 0 && step <= 15);
-    buf_put_byte(to->out, (uint8_t)(step << 4 | type));
+    assert(step > 0);
+    if (step <= 15) {
+        buf_put_byte(to->out, (uint8_t)(step << 4 | type));
+    } else {
+        buf_put_byte(to->out, (uint8_t)type);
+        thrift_put_integer_element(to, id);
+    }
     to->last_id = id;
 }
 

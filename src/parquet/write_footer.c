@@ -93,7 +93,7 @@ static void put_statistics(struct thrift_out *metadata, const struct write_leaf 
     struct thrift_out statistics = thrift_put_struct(metadata, 12);
 
     thrift_put_i64(&statistics, 3, bounds->null_count);
-    if (!bounds->lower.is_null) {
+    if (!bounds->lower.is_null && !leaf->type->flavor) {
         uint8_t room[BOUND_BYTES];
         thrift_put_binary(&statistics, 5, bound_bytes(leaf, &bounds->upper, true, room));
         thrift_put_binary(&statistics, 6, bound_bytes(leaf, &bounds->lower, false, room));
@@ -125,9 +125,11 @@ static enum parquet_boundary_order boundary_order(const struct write_leaf *leaf)
     return BOUNDARY_ASCENDING;
 }
 
-/* The format has no way to index a page whose only values are NaN. */
+/* The format has no way to index a page whose only values are NaN, and geometries have no order. */
 static bool can_index(const struct write_leaf *leaf)
 {
+    if (leaf->type->flavor)
+        return false;
     for (size_t page = 0; page < leaf->page_count; page++) {
         const struct bounds *bounds = &leaf->pages[page].bounds;
         if (bounds->lower.is_null && bounds->null_count != bounds->value_count)

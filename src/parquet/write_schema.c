@@ -1,6 +1,7 @@
 /* Maps Varve's types to Parquet's, as the Iceberg specification says. */
 #include "base/limits.h"
 #include "base/mem.h"
+#include "column/variant.h"
 #include "parquet/write_leaf.h"
 
 static size_t decimal_width(int32_t precision)
@@ -160,6 +161,12 @@ struct annotation {
 
 static struct annotation annotation_of(const struct type *type)
 {
+    if (type->flavor == FLAVOR_VARIANT && type->kind == TYPE_STRUCT)
+        return (struct annotation){LOGICAL_VARIANT, CONVERTED_NONE};
+    if (type->flavor == FLAVOR_GEOMETRY)
+        return (struct annotation){LOGICAL_GEOMETRY, CONVERTED_NONE};
+    if (type->flavor == FLAVOR_GEOGRAPHY)
+        return (struct annotation){LOGICAL_GEOGRAPHY, CONVERTED_NONE};
     switch (type->kind) {
     case TYPE_DECIMAL:
         return (struct annotation){LOGICAL_DECIMAL, CONVERTED_DECIMAL};
@@ -202,6 +209,13 @@ static void put_logical_type(struct thrift_out *element, const struct type *type
         struct thrift_out unit = thrift_put_struct(&details, 2);
         thrift_put_empty_struct(&unit, nanos ? PARQUET_NANOS : PARQUET_MICROS);
         thrift_put_end(&unit);
+    } else if (logical == LOGICAL_VARIANT) {
+        thrift_put_field(&details, 1, THRIFT_BYTE);
+        buf_put_byte(details.out, VARIANT_VERSION);
+    } else if (type->crs) {
+        thrift_put_binary(&details, 1, slice_of_text(type->crs));
+        if (logical == LOGICAL_GEOGRAPHY)
+            thrift_put_i32(&details, 2, type->edge_algorithm);
     }
     thrift_put_end(&details);
     thrift_put_end(&choice);

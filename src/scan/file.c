@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "column/key.h"
+#include "column/variant.h"
 #include "scan/lineage.h"
 #include "table/head.h"
 #include "table/lineage.h"
@@ -149,19 +150,46 @@ size_t file_row_group_of(const struct scan_file *file, uint64_t row)
     return first;
 }
 
-/* Tables that came from Hive or Delta keep an identity partition's value out of the files. */
+/* Tables that came from Hive or Delta keep an identity partition's value out of the files, and
+ * a file from before a column has that column's initial default. */
 static const struct value *partition_constant(const struct scan *scan, const struct scan_file *file,
                                               const struct field *field)
 {
     const struct value *value = view_identity_partition(scan->view, &file->entry->file, field);
 
+    if (!value)
+        value = field->initial_default;
     return value && !parquet_file_has_column(file->parquet, field) ? value : NULL;
 }
 
 bool file_stores(const struct scan *scan, const struct scan_file *file, const struct field *field)
 {
-    return !lineage_is_column(field) && field->id != SCAN_POSITION.id &&
+    return field->type.flavor != FLAVOR_UNKNOWN && field->type.flavor != FLAVOR_VARIANT &&
+           !lineage_is_column(field) && field->id != SCAN_POSITION.id &&
            field->id != SCAN_FILE.id && !partition_constant(scan, file, field);
+}
+
+static varve_status open_variants(const struct scan_file *file, struct file_column *column,
+                                  varve_error *err)
+{
+    TRY(MEM_NEW(column->parts, 1, err));
+    *column->parts = *column->field;
+    column->parts->type = VARIANT_PARTS;
+    return parquet_column_open(file->parquet, column->parts, &column->parquet, err);
+}
+
+static varve_status read_variants(struct file_column *column, struct row_range rows,
+                                  struct vector *out, varve_error *err)
+{
+    struct vector parts = {0};
+    varve_status rc;
+
+    TRY_DONE(vector_init(&parts, &column->parts->type, VECTOR_FLAT, err));
+    TRY_DONE(parquet_column_read(column->parquet, rows, &parts, err));
+    TRY_DONE(variants_join(&parts, out, err));
+done:
+    vector_reset(&parts);
+    return rc;
 }
 
 varve_status file_column_open(const struct scan *scan, const struct scan_file *file,
@@ -170,9 +198,13 @@ varve_status file_column_open(const struct scan *scan, const struct scan_file *f
     *out = (struct file_column){.field = field};
     if (lineage_is_column(field))
         return lineage_column_open(file, out, err);
+    if (field->type.flavor == FLAVOR_VARIANT)
+        return open_variants(file, out, err);
     if (file_stores(scan, file, field))
         return parquet_column_open(file->parquet, field, &out->parquet, err);
-    if (field->id == SCAN_FILE.id)
+    if (field->type.flavor == FLAVOR_UNKNOWN)
+        out->constant = VALUE_NULL;
+    else if (field->id == SCAN_FILE.id)
         out->constant.integer = (int64_t)file->index;
     else if (field->id != SCAN_POSITION.id)
         out->constant = *partition_constant(scan, file, field);
@@ -182,6 +214,7 @@ varve_status file_column_open(const struct scan *scan, const struct scan_file *f
 void file_column_close(struct file_column *column)
 {
     parquet_column_close(column->parquet);
+    mem_free(column->parts);
     *column = (struct file_column){0};
 }
 
@@ -201,6 +234,8 @@ varve_status file_column_read(struct file_column *column, const struct row_range
     for (size_t i = 0; i < count; i++) {
         if (lineage_is_column(column->field))
             TRY(lineage_column_read(column, ranges[i], out, err));
+        else if (column->parts)
+            TRY(read_variants(column, ranges[i], out, err));
         else if (column->parquet)
             TRY(parquet_column_read(column->parquet, ranges[i], out, err));
         else if (column->field->id == SCAN_POSITION.id)

@@ -27,6 +27,7 @@ struct file_column {
     const struct field *field;
     struct parquet_column *parquet; /* NULL: every row has `constant`, or is SCAN_POSITION. */
     struct value constant;
+    struct field *parts; /* For a variant: what `parquet` reads. */
 };
 
 varve_status file_column_open(const struct scan *scan, const struct scan_file *file,

@@ -328,7 +328,8 @@ static varve_status add_lineage_columns(struct call *call, varve_error *err)
 {
     const struct bound_column column = {.commutes = call->binding->mode == READ_ALL};
 
-    if (!call->values[ARGUMENT_LINEAGE])
+    if (!call->values[ARGUMENT_LINEAGE] &&
+        (call->binding->mode != READ_TO_CHANGE || !varve_view_has_lineage(call->pin->view)))
         return VARVE_OK;
     TRY(add_column(call->binding, VARVE_ROW_ID, type_primitive(TYPE_LONG), column, err));
     return add_column(call->binding, VARVE_LAST_UPDATED, type_primitive(TYPE_LONG), column, err);
@@ -341,7 +342,7 @@ static varve_status add_columns(struct call *call, varve_error *err)
     if (binding->mode == READ_GROUPED_WHERE) {
         TRY(add_grouped_columns(call, err));
     } else {
-        TRY(ARENA_NEW(&binding->arena, binding->columns, 2 * call->pin->schema.field_count + 2,
+        TRY(ARENA_NEW(&binding->arena, binding->columns, 2 * call->pin->schema.field_count + 4,
                       err));
         TRY(add_table_columns(call, false, err));
         TRY(add_lineage_columns(call, err));

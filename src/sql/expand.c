@@ -263,6 +263,17 @@ static varve_status refuse_hidden_counter(varve_sql *sql, const char *text, varv
                      "in this statement, a counter in time buckets must be in a subquery");
 }
 
+/* The FROM of a DELETE or an UPDATE would parse as a query too. */
+static bool may_start_query(const struct tokens *statement, const struct tokens *rest)
+{
+    const bool is_change = tokens_peek(statement, "DELETE") || tokens_peek(statement, "UPDATE");
+
+    if (rest->next == statement->next || tokens_peek(rest, "SELECT") || tokens_peek(rest, "WITH"))
+        return true;
+    return tokens_peek(rest, "FROM") &&
+           (!is_change || tokens_peek(&(struct tokens){rest->next - 1, rest->end}, "("));
+}
+
 static varve_status expand_queries(varve_sql *sql, const struct tokens *statement, struct buf *out,
                                    bool *changed, varve_error *err)
 {
@@ -274,8 +285,7 @@ static varve_status expand_queries(varve_sql *sql, const struct tokens *statemen
         const struct token *first = rest.next;
 
         buf_put(out, copied, (size_t)(first->text.data - copied));
-        if (first == statement->next || tokens_peek(&rest, "SELECT") ||
-            tokens_peek(&rest, "WITH") || tokens_peek(&rest, "FROM"))
+        if (may_start_query(statement, &rest))
             TRY(take_query(sql, &rest, out, changed, err));
         if (rest.next == first) {
             hides_counter |=

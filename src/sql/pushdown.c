@@ -118,7 +118,7 @@ static bool read_operand(const struct translator *translator, duck_expression ex
         column_of(translator, is_cast ? child(expression, 0) : expression);
 
     if (!column || !(column->before_read || column->commutes) ||
-        type_is_nested(&column->field.type))
+        type_is_nested(&column->field.type) || column->field.type.flavor)
         return false;
     out->field = &column->field;
     out->compared_as = result_type(expression);

@@ -81,4 +81,8 @@ varve_status statement_append(struct statement *statement, const char *table,
                               const struct tokens *select, const struct type *columns,
                               const char *const *targets, varve_error *err);
 
+/* Takes DEFAULT and a constant, if they come next. `*out` is its text, or NULL for none. */
+varve_status statement_take_default(struct statement *statement, struct tokens *column,
+                                    const char **out, varve_error *err);
+
 #endif

@@ -42,8 +42,11 @@ static varve_status take_addition(struct statement *statement, struct alteration
 {
     TRY(take_column(statement, VARVE_COLUMN_ADD, out, err));
     TRY(take_type_text(statement, &out->change.value, err));
+    TRY(statement_take_default(statement, &statement->rest, &out->change.default_value, err));
     if (tokens_peek(&statement->rest, "NOT NULL"))
-        return error_set(err, VARVE_INVALID, "a new column is null in the rows so far");
+        return error_set(
+            err, VARVE_INVALID,
+            "a new column is null in the rows so far, or has a default; it cannot be NOT NULL");
     tokens_accept(&statement->rest, "NULL");
     return VARVE_OK;
 }

@@ -150,6 +150,10 @@ static varve_status put_new_row(const struct change_statement *self, const struc
         put_own_column(self, pin->schema.fields[i].name, out);
         buf_put_text(out, ", ");
     }
+    if (varve_view_has_lineage(pin->view)) {
+        put_own_column(self, VARVE_ROW_ID, out);
+        buf_put_text(out, ", ");
+    }
     return VARVE_OK;
 }
 
@@ -242,17 +246,18 @@ static varve_status run_update(const struct change_statement *self, const struct
     struct statement *statement = self->statement;
     const varve_change_options options = statement_change_options(statement);
     struct ArrowArrayStream rows = {0};
+    const size_t extra = 2 + varve_view_has_lineage(pin->view); /* The row's id and address. */
     struct type columns;
 
     TRY(query_columns(statement->sql, select, &statement->arena, &columns, err));
-    columns.field_count -= 2;
+    columns.field_count -= extra;
 
     size_t expected = self->count;
     while (expected < self->count + pin->schema.field_count && targets[expected])
         expected++;
     if (columns.field_count != expected)
         return error_set(err, VARVE_INVALID, "each column of SET takes one value");
-    TRY(statement_open_rows(statement, pin, select, &columns, targets, 2, &rows, err));
+    TRY(statement_open_rows(statement, pin, select, &columns, targets, extra, &rows, err));
     return varve_table_update_rows(pin->table, pin->view, &rows, &options, result, err);
 }
 

@@ -82,6 +82,8 @@ static varve_status put_column(struct statement *statement, size_t position,
     choose_type(&conversion, &passed, &target->type, false);
 
     buf_put_format(out, "%s#%zu", position ? ", " : "SELECT ", position + 1);
+    if (target->type.flavor == FLAVOR_VARIANT && given->kind != TYPE_STRING)
+        buf_put_text(out, "::JSON");
     if (conversion.has_decimals) {
         buf_put_text(out, "::");
         types_put_sql(&halfway, out);

@@ -1,13 +1,16 @@
 /* CREATE TABLE and DROP TABLE. */
 #include "sql/statement.h"
 
+#include "base/ascii.h"
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "column/arrow_schema.h"
+#include "column/value.h"
 #include "sql/query.h"
 #include "sql/tables.h"
 #include "sql/types.h"
 
-/* Words that end a column's type. Only the first two mean anything to a lake table. */
+/* Words that end a column's type. Only the first three mean anything to a lake table. */
 static const char *const constraints[] = {"NOT NULL", "NULL",       "DEFAULT",   "PRIMARY KEY",
                                           "UNIQUE",   "REFERENCES", "GENERATED", "CHECK",
                                           "COLLATE",  "CONSTRAINT", "AS"};
@@ -28,6 +31,9 @@ varve_status statement_take_type(struct statement *statement, struct tokens *col
     column->next = words.end;
 
     const struct slice text = tokens_text(&words);
+    if (type_parse(&statement->arena, text, out, NULL) == VARVE_OK && out->flavor)
+        return VARVE_OK;
+
     const duckdb_v2_str spelled = {(const char *)text.data, text.length};
     TRY(DUCK(err, factory_create_type_from_text, statement->sql->factory, &spelled, &type));
     const varve_status rc = types_from_duck(type, &statement->arena, out, err);
@@ -35,12 +41,61 @@ varve_status statement_take_type(struct statement *statement, struct tokens *col
     return rc;
 }
 
+/* Iceberg stores a value, so an expression such as now() will not do. */
+varve_status statement_take_default(struct statement *statement, struct tokens *column,
+                                    const char **out, varve_error *err)
+{
+    static const char *const prefixes[] = {"DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ", "UUID"};
+    double number;
+
+    *out = NULL;
+    if (!tokens_accept(column, "DEFAULT") || tokens_accept(column, "NULL"))
+        return VARVE_OK;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        tokens_accept(column, prefixes[i]);
+
+    struct tokens constant = tokens_take_until(column, "NOT NULL");
+    if (tokens_at_end(&constant))
+        return tokens_unexpected(&constant, "a constant", err);
+
+    const struct slice text = tokens_text(&constant);
+    const bool is_string = constant.end - constant.next == 1 && text.data[0] == '\'';
+    if (!is_string && !double_parse(text, &number) && !ascii_is_word(text, "true") &&
+        !ascii_is_word(text, "false"))
+        return error_set(err, VARVE_UNSUPPORTED, "a default must be a constant, not %.*s",
+                         SLICE_ARGS(text));
+
+    char *plain;
+    TRY(ARENA_NEW(&statement->arena, plain, text.length + 1, err));
+    *out = plain;
+    for (size_t i = is_string; i < text.length - is_string; i += text.data[i] == '\'' ? 2 : 1)
+        *plain++ = (char)text.data[i];
+    return VARVE_OK;
+}
+
+static varve_status take_constraints(struct statement *statement, struct tokens *column,
+                                     struct field *out, varve_error *err)
+{
+    const char *text;
+
+    out->required = tokens_accept(column, "NOT NULL");
+    if (!out->required)
+        tokens_accept(column, "NULL");
+    TRY(statement_take_default(statement, column, &text, err));
+    out->required |= tokens_accept(column, "NOT NULL");
+    if (!text)
+        return VARVE_OK;
+    return value_parse_default(&statement->arena, out, slice_of_text(text), &out->write_default,
+                               err);
+}
+
 static varve_status refuse_constraint(const struct tokens *tokens, varve_error *err)
 {
-    return error_set(err, VARVE_UNSUPPORTED,
-                     "%.*s is not supported: a column may only be NOT NULL, and keys go in "
-                     "WITH (series_key = ..., time_column = ...)",
-                     SLICE_ARGS(tokens_text(tokens)));
+    return error_set(
+        err, VARVE_UNSUPPORTED,
+        "%.*s is not supported: a column may be NOT NULL or have a DEFAULT, and keys go in "
+        "WITH (series_key = ..., time_column = ...)",
+        SLICE_ARGS(tokens_text(tokens)));
 }
 
 static varve_status read_column(struct statement *statement, struct tokens column,
@@ -54,13 +109,10 @@ static varve_status read_column(struct statement *statement, struct tokens colum
     out->id = FIELD_ID_NONE;
     TRY(tokens_take_name(&column, &statement->arena, &out->name, err));
     varve_status rc = statement_take_type(statement, &column, &out->type, err);
-    if (rc == VARVE_OK) {
-        out->required = tokens_accept(&column, "NOT NULL");
-        if (!out->required)
-            tokens_accept(&column, "NULL");
-        if (!tokens_at_end(&column))
-            rc = refuse_constraint(&column, err);
-    }
+    if (rc == VARVE_OK)
+        rc = take_constraints(statement, &column, out, err);
+    if (rc == VARVE_OK && !tokens_at_end(&column))
+        rc = refuse_constraint(&column, err);
     if (rc != VARVE_OK)
         error_prefix(err, "column %s", out->name);
     return rc;

@@ -37,6 +37,8 @@ static const struct {
     {TYPE_ID(TIMESTAMP_SEC), {TYPE_TIMESTAMP}},
     {TYPE_ID(TIMESTAMP_MS), {TYPE_TIMESTAMP}},
     {TYPE_ID(ENUM), {TYPE_STRING}},
+    {TYPE_ID(VARIANT), {TYPE_BINARY, .flavor = FLAVOR_VARIANT}},
+    {TYPE_ID(GEOMETRY), {TYPE_BINARY, .flavor = FLAVOR_GEOMETRY}},
 };
 
 static varve_status convert(duck_type type, unsigned depth, struct arena *arena, struct type *out,

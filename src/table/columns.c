@@ -13,7 +13,9 @@ const struct field *columns_find_v3(const struct type *schema)
     for (size_t i = 0; i < schema->field_count; i++) {
         const struct field *field = &schema->fields[i];
         const struct field *found =
-            type_is_nanoseconds(&field->type) ? field : columns_find_v3(&field->type);
+            type_is_nanoseconds(&field->type) || field->type.flavor || field->write_default
+                ? field
+                : columns_find_v3(&field->type);
 
         if (found)
             return found;
@@ -31,9 +33,10 @@ varve_status columns_check_version(const struct type *schema, int32_t version, v
     if (!needy)
         return VARVE_OK;
     return error_set(err, VARVE_INVALID,
-                     "the %s column \"%s\" needs Iceberg format version 3, which upgrade or "
+                     "%sthe %s column \"%s\" needs Iceberg format version 3, which upgrade or "
                      "iceberg-version=3 gives",
-                     type_text(&needy->type, text), needy->name);
+                     needy->write_default ? "the default of " : "", type_text(&needy->type, text),
+                     needy->name);
 }
 
 varve_status column_copy(struct arena *arena, const struct field *given, struct field *out,
@@ -96,6 +99,9 @@ static varve_status check_nested_names(const struct type *parent, size_t *total,
 
         if (field->type.kind == TYPE_STRUCT && !field->type.field_count)
             return error_set(err, VARVE_INVALID, "the struct \"%s\" has no fields", field->name);
+        if (field->type.flavor == FLAVOR_UNKNOWN && field->required)
+            return error_set(err, VARVE_INVALID, "the unknown column \"%s\" is always null",
+                             field->name);
         TRY(check_nested_names(&field->type, total, err));
     }
     return VARVE_OK;
@@ -136,7 +142,7 @@ static varve_status check_column(const struct type *schema, const char *role, co
 
     const struct type *type = &schema->fields[position].type;
 
-    if (is_time ? type_is_timestamp(type) : !type_is_nested(type))
+    if (is_time ? type_is_timestamp(type) : !type_is_nested(type) && !type->flavor)
         return VARVE_OK;
     return error_set(err, VARVE_INVALID, "%s needs %s, but the column \"%s\" is %s", role,
                      is_time ? "a timestamp or timestamptz" : "a primitive type", name,

@@ -94,8 +94,13 @@ static varve_status add_column(struct draft *draft, const struct place *place,
         return error_set(err, VARVE_EXISTS, "there is a column '%s' already", change->path);
     if (strchr(place->name, '.'))
         return error_set(err, VARVE_NOT_FOUND, "there is no struct to hold '%s'", change->path);
-    return add_field(draft, place->parent,
-                     &(struct field){.name = place->name, .type = *change->type}, err);
+
+    struct field field = {.name = place->name, .type = *change->type};
+    if (change->default_text)
+        TRY(value_parse_default(draft->arena, &field, slice_of_text(change->default_text),
+                                &field.write_default, err));
+    field.initial_default = field.write_default;
+    return add_field(draft, place->parent, &field, err);
 }
 
 static varve_status widen_column(struct field *field, const struct type *wider, varve_error *err)

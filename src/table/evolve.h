@@ -18,8 +18,9 @@ struct column_change {
 
     /* Names joined by dots, where "element", "key" and "value" lead into lists and maps. */
     const char *path;
-    const char *new_name;    /* COLUMN_RENAME */
-    const struct type *type; /* COLUMN_ADD and COLUMN_WIDEN */
+    const char *new_name;     /* COLUMN_RENAME */
+    const struct type *type;  /* COLUMN_ADD and COLUMN_WIDEN */
+    const char *default_text; /* COLUMN_ADD; may be NULL. */
 };
 
 /* Lets a higher layer refuse the `schema` that would follow the base's. */

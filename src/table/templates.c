@@ -67,6 +67,10 @@ static varve_status apply_columns(struct arena *arena, const struct shape *shape
     }
 
     const struct type own = *schema;
+    const int payload = type_find_name(&own, "payload");
+
+    if (payload >= 0 && definition_asks_for_v3(definition))
+        own.fields[payload].type = (struct type){.kind = TYPE_BINARY, .flavor = FLAVOR_VARIANT};
 
     for (size_t i = 0; i < given->field_count; i++) {
         const int position = type_find_name(&own, given->fields[i].name);

@@ -4,9 +4,11 @@
 
 #include <stdio.h>
 
+#include "base/json_writer.h"
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "column/grow.h"
+#include "column/variant.h"
 #include "text/scalar.h"
 #include "text/spelling.h"
 
@@ -135,6 +137,52 @@ static varve_status convert_bytes(const struct target *target, varve_error *err)
     }
     target->vector->values.length = used;
     return VARVE_OK;
+}
+
+/* A string of a JSON or line protocol input is a string; any other cell spells JSON. */
+static varve_status encode_cell(const struct cell *cell, struct buf *variant, varve_error *err)
+{
+    struct buf json = {0};
+
+    if (cell->kind != CELL_QUOTED && cell->kind != CELL_STRING && cell->kind != CELL_TAG)
+        return variant_from_json(cell_text(cell), variant, err);
+    json_put_slice(&(struct json_writer){.out = &json}, cell_text(cell));
+
+    varve_status rc = buf_check(&json, err);
+    if (rc == VARVE_OK)
+        rc = variant_from_json(buf_slice(&json), variant, err);
+    buf_reset(&json);
+    return rc;
+}
+
+static varve_status convert_variants(struct converter *converter, const struct target *target,
+                                     varve_error *err)
+{
+    const struct cell *cells = column_cells(target->column);
+    struct vector *out = target->vector;
+    struct buf variant = {0};
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0; i < column_cell_count(target->column); i++) {
+        varve_error why;
+
+        if (is_null_text(&cells[i]))
+            continue;
+        buf_clear(&variant);
+        rc = encode_cell(&cells[i], &variant, &why);
+        if (rc == VARVE_INVALID) {
+            TRY_DONE(refuse_cell(converter, target, &cells[i], why.message, err));
+            continue;
+        }
+        TRY_DONE(rc == VARVE_OK ? rc : error_copy(err, &why));
+        TRY_DONE(vector_append_nulls(out, cells[i].slot - out->length, err));
+        TRY_DONE(vector_append_value(out, &(struct value){.bytes = buf_slice(&variant)}, 1, err));
+        set_valid(target, cells[i].slot);
+    }
+    rc = vector_append_nulls(out, target->slots - out->length, err);
+done:
+    buf_reset(&variant);
+    return rc;
 }
 
 /* Entry 0 of the dictionary is the null, if there is one; `distinct` numbers the others. */
@@ -351,6 +399,8 @@ static varve_status convert_column(struct converter *converter, struct target *t
         return VARVE_OK;
     if (target->vector->layout == VECTOR_DICTIONARY)
         return convert_dictionary(target, err);
+    if (type->flavor == FLAVOR_VARIANT)
+        return convert_variants(converter, target, err);
     if (type->kind == TYPE_MAP) {
         TRY(convert_map(converter, target, err));
     } else if (type->kind == TYPE_STRUCT) {

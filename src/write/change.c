@@ -1,5 +1,6 @@
 #include "write/change_round.h"
 
+#include "table/commit_options.h"
 #include "varve/change.h"
 #include "write/masks.h"
 #include "write/rows.h"
@@ -189,6 +190,7 @@ static varve_status try_on(struct changer *self, const struct view *view, varve_
 
     new_files_init(&updated, view->state);
     new_files_init(&round.rewritten, view->state);
+    round.rewritten.format = self->new_rows.format;
 
     const varve_status rc = run_round(&round, err);
     if (files_are_unused(rc, &round.result)) {
@@ -260,6 +262,9 @@ varve_status write_change(struct table *table, const struct row_change *change,
     *result = (struct change_result){0};
     TRY_DONE(transaction_begin(table, OPERATION_OVERWRITE, &self.transaction, err));
     new_files_init(&self.new_rows, transaction_state(self.transaction));
+    TRY_DONE(transaction_set_options(
+        self.transaction, change->commit,
+        change->kind == CHANGE_OVERWRITE ? &self.new_rows.format : NULL, err));
     result->version = transaction_state(self.transaction)->version;
     if (change->batch_id)
         TRY_DONE(

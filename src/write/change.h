@@ -11,6 +11,7 @@
 
 #include "scan/scan.h"
 #include "table/table.h"
+#include "varve/commit.h"
 
 enum change_kind {
     CHANGE_DELETE,
@@ -45,6 +46,7 @@ struct row_change {
 
     const char *batch_id; /* May be NULL. */
     varve_progress progress;
+    const varve_commit_options *commit; /* May be NULL. */
 };
 
 struct change_result {

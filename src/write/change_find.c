@@ -1,5 +1,6 @@
 /* Finding the rows of a change. */
 #include "scan/prune.h"
+#include "table/lineage.h"
 #include "write/change_round.h"
 #include "write/rows.h"
 
@@ -81,9 +82,14 @@ static varve_status take_selected(struct change_round *round, const struct view 
                                   const struct selection *selection, uint64_t *count,
                                   varve_error *err)
 {
+    struct type columns = *round->new_rows->columns;
+
+    /* An updated row keeps its id. Left out, its sequence number will be this commit's. */
+    columns.field_count -= type_find_id(&columns, LINEAGE_LAST_UPDATED->id) >= 0;
+
     const struct scan_request request = {
         .view = view,
-        .columns = round->change->kind == CHANGE_UPDATE ? view->schema : NULL,
+        .columns = round->change->kind == CHANGE_UPDATE ? &columns : NULL,
         .filter = selection->filter,
         .stats = round->stats,
     };
@@ -195,6 +201,8 @@ varve_status change_find_rows(struct change_round *round, varve_error *err)
     struct selection selection = {0};
 
     TRY(marks_init(&round->removed, round->view, err));
+    if (change->kind == CHANGE_UPDATE)
+        TRY(new_files_keep_lineage(round->new_rows, err));
     if (!change->select) {
         TRY(take_rows(round, change->rows, &round->result.rows, err));
         return add_older_copies(round, err);

@@ -73,7 +73,7 @@ static varve_status init_groups(struct load *load, varve_error *err)
 varve_status load_init(struct load *load, struct new_files *files, int64_t ingest_us,
                        const varve_progress *progress, struct row_counts *counts, varve_error *err)
 {
-    const struct type *schema = files->state->schema;
+    const struct type *schema = files->columns;
 
     *load = (struct load){files->state, files, progress, counts};
     set_times(load, ingest_us);
@@ -90,7 +90,7 @@ void load_reset(struct load *load)
     for (size_t i = 0; i < load->partitioner_count; i++)
         partitioner_reset(&load->partitioners[i]);
     mem_free(load->partitioners);
-    for (size_t i = 0; load->columns && i < load->state->schema->field_count; i++)
+    for (size_t i = 0; load->columns && i < load->files->columns->field_count; i++)
         vector_reset(&load->columns[i]);
     mem_free(load->columns);
     buf_reset(&load->ids);
@@ -117,7 +117,7 @@ void load_clear(struct load *load)
         grouper_clear_ranks(&load->grouper);
     else
         grouper_clear(&load->grouper);
-    for (size_t i = 0; i < load->state->schema->field_count; i++)
+    for (size_t i = 0; i < load->files->columns->field_count; i++)
         vector_clear(&load->columns[i]);
     buf_clear(&load->ids);
     load->rows = 0;
@@ -127,7 +127,7 @@ size_t load_memory(const struct load *load)
 {
     size_t bytes = grouper_memory(&load->grouper) + 2 * load->rows * sizeof(uint32_t);
 
-    for (size_t i = 0; i < load->state->schema->field_count; i++)
+    for (size_t i = 0; i < load->files->columns->field_count; i++)
         bytes += vector_bytes(&load->columns[i]);
     if (grouper_id_count(&load->grouper) <= FEW_GROUPS)
         return MAX(bytes, load->rows * SORT_BYTES_PER_ROW);
@@ -205,7 +205,7 @@ varve_status load_reserve(struct load *load, size_t memory_bytes, varve_error *e
 {
     const size_t factor = memory_bytes / load_memory(load);
 
-    for (size_t i = 0; i < load->state->schema->field_count; i++) {
+    for (size_t i = 0; i < load->files->columns->field_count; i++) {
         TRY(reserve_times(&load->columns[i].values, factor, err));
         TRY(reserve_times(&load->columns[i].offsets, factor, err));
     }

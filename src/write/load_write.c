@@ -51,7 +51,7 @@ static bool is_constant_ingest(const struct load *load, size_t position)
 
 static varve_status piece_init(struct piece *piece, const struct load *load, varve_error *err)
 {
-    const struct type *schema = load->state->schema;
+    const struct type *schema = load->files->columns;
 
     TRY(vector_init(&piece->batch, schema, VECTOR_FLAT, err));
     for (size_t i = 0; i < schema->field_count; i++) {

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "store/location.h"
+#include "table/lineage.h"
 
 /* The last eight digits of the UUID count the files. */
 #define UUID_KEPT_CHARACTERS (UUID_TEXT_SIZE - 1 - 8)
@@ -16,10 +17,21 @@
 
 void new_files_init(struct new_files *files, const struct table_state *state)
 {
-    *files = (struct new_files){
-        .state = state, .format = state->contract.storage_format, .spec = state->metadata->spec};
+    *files = (struct new_files){.state = state,
+                                .columns = state->schema,
+                                .format = state->contract.storage_format,
+                                .spec = state->metadata->spec};
     pthread_mutex_init(&files->lock, NULL);
     runtime_uuid(state->runtime, files->uuid);
+}
+
+varve_status new_files_keep_lineage(struct new_files *files, varve_error *err)
+{
+    const struct table_state *state = files->state;
+
+    if (files->columns != state->schema)
+        return VARVE_OK;
+    return lineage_schema(&files->arena, state->metadata, state->schema, &files->columns, err);
 }
 
 void new_files_reset(struct new_files *files)
@@ -122,17 +134,21 @@ static varve_status describe_columns(struct arena *arena, const struct table_sta
     for (size_t i = 0; i < summary->leaf_count; i++) {
         const struct parquet_leaf_summary *leaf = &summary->leaves[i];
         /* Engines disagree on what counts and bounds mean inside lists and maps. */
-        struct bounds bounds = leaf->repeated ? BOUNDS_UNKNOWN : leaf->bounds;
+        struct bounds bounds =
+            leaf->repeated || leaf->field->type.flavor ? BOUNDS_UNKNOWN : leaf->bounds;
+
+        /* The two parts of a variant are no columns to Iceberg. */
+        if (leaf->field->id == FIELD_ID_NONE)
+            continue;
 
         /* Timelake finds the files that may share a key by bounds alone, and bounds leave nulls
          * out. Without a lower bound it takes the file to overlap every other. */
         if (bounds.null_count > 0 && is_dedup_column(state, leaf->field))
             bounds.lower = VALUE_NULL;
         TRY(column_metrics_from_bounds(arena, leaf->field, &bounds, (int64_t)leaf->bytes,
-                                       &columns[i], err));
+                                       &columns[file->column_count++], err));
     }
     file->columns = columns;
-    file->column_count = summary->leaf_count;
     return VARVE_OK;
 }
 

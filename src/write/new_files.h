@@ -11,7 +11,9 @@
 struct new_files {
     const struct table_state *state;
     enum storage_format format; /* The table's, unless the caller sets another. */
-    struct data_file *files;    /* In no particular order. */
+    const struct type
+        *columns; /* Of the rows: the table's, unless new_files_keep_lineage is called. */
+    struct data_file *files; /* In no particular order. */
     size_t count;
     uint64_t rows;
     uint64_t bytes;
@@ -36,6 +38,9 @@ bool new_files_can_follow(const struct table_state *state, const char *location)
 
 /* Whether a file was named after another: STEM.UUID.parquet. */
 bool new_files_is_follower(const char *name);
+
+/* For rows that move: they may bring the columns of lineage_schema, and the files store those. */
+varve_status new_files_keep_lineage(struct new_files *files, varve_error *err);
 
 /* Frees the memory and leaves the files in the store. Accepts all zero. */
 void new_files_reset(struct new_files *files);

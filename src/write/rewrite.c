@@ -1,6 +1,5 @@
 #include "write/rewrite.h"
 
-#include "table/lineage.h"
 #include "write/sorted_writer.h"
 
 uint64_t entries_rows(const struct manifest_entry *const *files, size_t count)
@@ -43,7 +42,6 @@ varve_status rewrite_files(const struct rewrite *rewrite, struct new_files *out,
         .pool = view->runtime->pool,
         .partition = rewrite->files[0]->file.partition,
         .unique = view->contract.dedup,
-        .with_lineage = true,
         .short_lived = rewrite->short_lived,
         .expected_rows = entries_rows(rewrite->files, rewrite->file_count),
         .memory_bytes = view->runtime->memory_limit / 2,
@@ -51,10 +49,10 @@ varve_status rewrite_files(const struct rewrite *rewrite, struct new_files *out,
     struct sorted_writer *writer = NULL;
     struct batch_source *source = NULL;
     struct parted_read *read;
-    struct arena arena = {0};
     varve_status rc = VARVE_OK;
 
-    TRY_DONE(lineage_schema(&arena, view->metadata, view->schema, &request.columns, err));
+    TRY_DONE(new_files_keep_lineage(out, err));
+    request.columns = out->columns;
     TRY_DONE(scan_open(&request, &read, err));
     TRY_DONE(parted_read_into_source(read, NULL, &source, err));
     TRY_DONE(sorted_writer_open(out, &options, &writer, err));
@@ -63,6 +61,5 @@ done:
     sorted_writer_free(writer);
     if (source)
         source->close(source);
-    arena_reset(&arena);
     return rc;
 }

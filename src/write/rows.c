@@ -108,8 +108,8 @@ static varve_status add_input(struct load *load, struct vector *input, uint64_t 
     struct vector batch = {0};
     varve_status rc;
 
-    TRY_DONE(
-        batch_conform(input, state->schema, ingest_column_name(state), first_row, &batch, err));
+    TRY_DONE(batch_conform(input, load->files->columns, ingest_column_name(state), first_row,
+                           &batch, err));
     TRY_DONE(check_times(state, &batch, first_row, err));
     TRY_DONE(add_batch(load, &batch, err));
 done:
@@ -141,7 +141,7 @@ varve_status write_rows(struct new_files *files, struct batch_source *source, in
     struct load load;
 
     *counts = (struct row_counts){0};
-    TRY(conform_check(source->schema, state->schema, ingest_column_name(state), err));
+    TRY(conform_check(source->schema, files->columns, ingest_column_name(state), err));
 
     varve_status rc = load_init(&load, files, ingest_us, progress, counts, err);
     if (rc == VARVE_OK)

@@ -7,6 +7,7 @@
 #include "table/lineage.h"
 #include "table/series_filter.h"
 #include "table/sort_mark.h"
+#include "write/stored_columns.h"
 
 #define MAX_GROUP_BYTES (128 * MIB)
 
@@ -97,14 +98,18 @@ static varve_status describe_order(struct sorted_writer *writer, varve_error *er
 static varve_status choose_columns(struct sorted_writer *writer, varve_error *err)
 {
     const struct table_state *state = writer->state;
-    const struct type *schema = state->schema;
+    const struct type *schema = writer->files->columns;
 
     writer->stored_schema = state->stored_schema;
-    if (writer->options.with_lineage) {
-        TRY(lineage_schema(&writer->arena, state->metadata, state->schema, &schema, err));
+    if (schema != state->schema) {
         TRY(lineage_schema(&writer->arena, state->metadata, state->stored_schema,
                            &writer->stored_schema, err));
     }
+    TRY(stored_schema_make(&writer->arena, writer->stored_schema, &writer->stored_schema, err));
+    TRY(stored_positions(&writer->arena, schema, &writer->parquet.sorted_by,
+                         writer->parquet.sorted_by_count, err));
+    TRY(stored_positions(&writer->arena, schema, &writer->parquet.other_times,
+                         writer->parquet.other_time_count, err));
     return vector_init(&writer->group, schema, VECTOR_FLAT, err);
 }
 
@@ -301,8 +306,9 @@ static varve_status write_group(struct sorted_writer *writer, varve_error *err)
     const uint64_t bytes_before = file_bytes(writer);
     TRY(find_breaks(writer, err));
     TRY(hash_series(writer, err));
-    TRY(parquet_writer_write(writer->file, group, (const uint32_t *)writer->breaks.data,
-                             writer->breaks.length / sizeof(uint32_t), err));
+    TRY(stored_rows_write(writer->file, writer->stored_schema, group,
+                          (const uint32_t *)writer->breaks.data,
+                          writer->breaks.length / sizeof(uint32_t), err));
     writer->shrinkage = (double)vector_bytes(group) / (double)(file_bytes(writer) - bytes_before);
     TRY(series_key(writer, group, group->length - 1, &writer->last_key, err));
     vector_clear(group);

@@ -24,7 +24,6 @@ struct sorted_writer_options {
     const struct value *partition; /* One for each field of the default spec; borrowed. */
     bool unique;                   /* The caller promises that no dedup key is repeated. */
     bool short_lived;              /* Compaction will soon rewrite it, so compress in haste. */
-    bool with_lineage;             /* Batches have the columns of lineage_schema. */
     uint64_t expected_rows;        /* At most; 0 if not known. */
     size_t memory_bytes;           /* Roughly the most that the writer may use. */
 };
@@ -36,7 +35,7 @@ varve_status sorted_writer_open(struct new_files *files,
                                 const struct sorted_writer_options *options,
                                 struct sorted_writer **out, varve_error *err);
 
-/* Takes a copy of a batch, of any size, of the table's current schema. Series key columns should
+/* Takes a copy of a batch, of any size, of the files' columns. Series key columns should
  * be runs. After a failure the writer can only be freed. */
 varve_status sorted_writer_write(struct sorted_writer *writer, const struct vector *batch,
                                  varve_error *err);

@@ -242,6 +242,14 @@ static varve_status roll_up(struct process *process, varve_error *err)
     return varve_rollup_refresh(process->lake, ROLLUP, NULL, NULL, err);
 }
 
+/* A rollback cannot go back past it. */
+static varve_status upgrade(struct process *process, varve_error *err)
+{
+    if (process->sim->has_rollbacks || sim_pick(process->sim, 3))
+        return VARVE_OK;
+    return varve_table_upgrade(process->table, sim_pick(process->sim, 2), err);
+}
+
 static varve_status restart(struct process *process, varve_error *err)
 {
     process_stop(process);
@@ -264,6 +272,7 @@ static const struct sim_operation {
     {"roll back", roll_back, {1, 0, 4}},
     {"add and drop a column", add_and_drop_a_column, {0, 0, 1}},
     {"roll up", roll_up, {0, 0, 5}},
+    {"upgrade", upgrade, {0, 0, 1}},
     {"restart", restart, {1, 4, 1}},
 };
 

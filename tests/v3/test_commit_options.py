@@ -88,6 +88,27 @@ def test_the_format_is_chosen_at_creation(create, folder, options, is_legacy):
         table.append(readings(0, 1), commit=CommitOptions(use_legacy_format=False))
 
 
+def test_an_overwrite_can_change_the_format(create, folder):
+    table = create(chunk="year")
+    for choice, is_legacy in ((True, True), (None, True), (False, False)):
+        table.overwrite(readings(0, 500), commit=CommitOptions(use_legacy_format=choice))
+        assert (encodings(table, folder) <= OLD_ENCODINGS) == is_legacy
+    with pytest.raises(varve.Error, match="only to creation and overwrite"):
+        table.delete(series={"device": "d0"}, commit=CommitOptions(storage_format="legacy"))
+
+
+def test_frozen_features_outlast_their_cause(create, folder):
+    table = create(mask_replaced=True)
+    frozen = CommitOptions(auto_set_features=False)
+    table.append(readings(0, 3))
+    with pytest.raises(varve.Error, match="delete-files"):
+        table.append(readings(0, 1), commit=frozen)
+    table.append(readings(0, 1))
+    for options, features in ((frozen, "delete-files"), (None, None)):
+        table.overwrite(readings(0, 1), commit=options)
+        assert read_metadata(folder)["properties"].get("varve.reader-features") == features
+
+
 def test_an_unknown_format_is_refused(create):
     with pytest.raises(varve.Error, match="compact or legacy"):
         create(commit=CommitOptions(storage_format="2.1"))

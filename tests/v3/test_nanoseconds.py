@@ -89,3 +89,19 @@ def test_sql(lake, kind, routing):
     last = lake.sql("SELECT last(ts, value), counter_diff(ts, value) FROM a.t").to_pylist()
     assert list(last[0].values()) == [len(TIMES) - 1] * 2
     assert numbers(lake.sql("SELECT ts FROM latest('a.t')")[0]) == TIMES[-1:]
+
+
+def test_rollups(lake, create):
+    table = create(sample())
+    table.append(sample(TIMES[::2]))
+    query = "SELECT time_bucket(INTERVAL 1 hour, ts) AS bucket, device, count(*) n FROM a.t GROUP BY ALL"
+    lake.sql(f"CREATE MATERIALIZED ROLLUP a.hourly AS {query}")
+    table.append(sample(TIMES[1::2]))
+    lake.sql("REFRESH MATERIALIZED ROLLUP a.hourly")
+
+    hours = Counter(time // HOUR * HOUR for time in TIMES)
+    stored = lake.sql("SELECT bucket, n FROM a.hourly ORDER BY 1")
+    assert dict(zip(numbers(stored[0]), stored[1].to_pylist(), strict=True)) == hours
+    assert "reads a.hourly" in str(lake.sql(f"EXPLAIN ANALYZE {query}").to_pylist())
+    assert lake.sql(f"{query} ORDER BY 1")["n"] == stored["n"]
+    assert lake.table("a.hourly").check()["ok"]

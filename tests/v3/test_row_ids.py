@@ -46,6 +46,25 @@ def test_ids_survive_appends_and_compaction(create, folder):
         assert found["value"].to_pylist() == [value]
 
 
+@pytest.mark.parametrize("masks", [False, True])
+def test_ids_survive_updates_and_deletes(lake, create, folder, masks):
+    table = create(iceberg_version=3, mask_replaced=masks)
+    table.append(readings(0, 30))
+    before = agreed(table, folder)
+    lake.sql("UPDATE a.t SET value = value + 100, ts = ts + INTERVAL 9 days WHERE value IN (3, 4)")
+    table.update({"value": 129.0}, start=readings(29, 1)[0]["ts"], end=readings(30, 1)[0]["ts"])
+    lake.sql("DELETE FROM a.t WHERE _row_id = ?", [before[7][0]])
+
+    expected = {value: pair for value, pair in before.items() if value not in (3, 4, 7, 29)}
+    expected |= {103: [before[3][0], 2], 104: [before[4][0], 2], 129: [before[29][0], 3]}
+    assert agreed(table, folder) == expected
+    table.maintain()
+    assert agreed(table, folder) == expected
+    assert table.check()["ok"]
+    with pytest.raises(varve.Error, match="_row_id"):
+        table.update({"_row_id": 1})
+
+
 def test_stars_leave_the_columns_out(lake, create):
     table = create(iceberg_version=3)
     first = table.append(readings(0, 3)).snapshot_id

@@ -1,0 +1,313 @@
+/* Reading variants, whose bytes may come from anywhere. */
+#include "column/variant.h"
+
+#include <math.h>
+
+#include "base/json_writer.h"
+#include "base/limits.h"
+#include "base/mem.h"
+#include "base/time_text.h"
+#include "base/utf8.h"
+
+static const struct field parts[] = {
+    {.id = FIELD_ID_NONE, .required = true, .name = "metadata", .type.kind = TYPE_BINARY},
+    {.id = FIELD_ID_NONE, .required = true, .name = "value", .type.kind = TYPE_BINARY},
+};
+
+const struct type VARIANT_PARTS = {.kind = TYPE_STRUCT,
+                                   .field_count = COUNT_OF(parts),
+                                   .fields = (struct field *)parts,
+                                   .flavor = FLAVOR_VARIANT};
+
+struct decoder {
+    struct slice name_offsets;
+    struct slice names;
+    size_t name_count;
+    size_t name_width;
+    size_t metadata_length;
+    size_t values_left; /* Offsets may repeat, so the size of the input alone bounds no work. */
+    struct json_writer json;
+    bool failed;
+};
+
+/* Past the end it fails, and gives nothing. */
+static struct slice take(struct decoder *self, struct slice *rest, size_t length)
+{
+    if (length > rest->length) {
+        self->failed = true;
+        length = 0;
+    }
+
+    const struct slice taken = slice_of(rest->data, length);
+    if (length)
+        *rest = slice_of(rest->data + length, rest->length - length);
+    return taken;
+}
+
+static uint128 take_number(struct decoder *self, struct slice *rest, size_t width)
+{
+    const struct slice bytes = take(self, rest, width);
+    uint128 number = 0;
+
+    for (size_t i = bytes.length; i-- > 0;)
+        number = number << 8 | bytes.data[i];
+    return number;
+}
+
+static size_t number_at(struct decoder *self, struct slice numbers, size_t index, size_t width)
+{
+    take(self, &numbers, index * width);
+    return (size_t)take_number(self, &numbers, width);
+}
+
+/* Leaves the value in `rest`. */
+static void take_metadata(struct decoder *self, struct slice *rest)
+{
+    const size_t length = rest->length;
+    const unsigned header = (unsigned)take_number(self, rest, 1);
+
+    self->failed |= (header & 15) != VARIANT_VERSION;
+    self->name_width = (header >> 6) + 1;
+    self->name_count = (size_t)take_number(self, rest, self->name_width);
+    self->name_offsets = take(self, rest, (self->name_count + 1) * self->name_width);
+    self->names =
+        take(self, rest, number_at(self, self->name_offsets, self->name_count, self->name_width));
+    self->metadata_length = length - rest->length;
+}
+
+static void put_string(struct decoder *self, struct slice text)
+{
+    self->failed |= !utf8_is_valid(text);
+    if (!self->failed)
+        json_put_slice(&self->json, text);
+}
+
+static void put_name(struct decoder *self, size_t id)
+{
+    const size_t start = number_at(self, self->name_offsets, id, self->name_width);
+    const size_t end = number_at(self, self->name_offsets, id + 1, self->name_width);
+    struct slice names = self->names;
+
+    take(self, &names, start);
+    put_string(self, take(self, &names, end - start));
+    buf_put_byte(self->json.out, ':');
+    self->json.after_value = false;
+}
+
+static void put_typed(struct decoder *self, const struct type *type, const struct value *value)
+{
+    const bool is_bare =
+        type_is_floating(type) ? isfinite(value->real) : type->kind <= TYPE_DECIMAL;
+    struct buf text = {0};
+
+    value_format(type, value, &text);
+    if (is_bare)
+        json_put_raw(&self->json, buf_slice(&text));
+    else
+        json_put_slice(&self->json, buf_slice(&text));
+    self->json.out->failed |= text.failed;
+    buf_reset(&text);
+}
+
+static void put_primitive(struct decoder *self, unsigned id, struct slice rest)
+{
+    static const struct {
+        enum type_kind kind;
+        uint8_t width; /* Of the value, or of the length before it. */
+    } forms[] = {
+        [VARIANT_INT8] = {TYPE_LONG, 1},
+        [VARIANT_INT16] = {TYPE_LONG, 2},
+        [VARIANT_INT32] = {TYPE_LONG, 4},
+        [VARIANT_INT64] = {TYPE_LONG, 8},
+        [VARIANT_DOUBLE] = {TYPE_DOUBLE, 8},
+        [VARIANT_DECIMAL4] = {TYPE_DECIMAL, 4},
+        [VARIANT_DECIMAL8] = {TYPE_DECIMAL, 8},
+        [VARIANT_DECIMAL16] = {TYPE_DECIMAL, 16},
+        [VARIANT_DATE] = {TYPE_DATE, 4},
+        [VARIANT_TIMESTAMPTZ] = {TYPE_TIMESTAMPTZ, 8},
+        [VARIANT_TIMESTAMP] = {TYPE_TIMESTAMP, 8},
+        [VARIANT_FLOAT] = {TYPE_FLOAT, 4},
+        [VARIANT_BINARY] = {TYPE_BINARY, 4},
+        [VARIANT_STRING] = {TYPE_STRING, 4},
+        [VARIANT_TIME] = {TYPE_TIME, 8},
+        [VARIANT_TIMESTAMPTZ_NS] = {TYPE_TIMESTAMPTZ_NS, 8},
+        [VARIANT_TIMESTAMP_NS] = {TYPE_TIMESTAMP_NS, 8},
+        [VARIANT_UUID] = {TYPE_UUID, 16},
+    };
+    struct type type = {.kind = forms[id].kind};
+    struct value value = {0};
+
+    if (type.kind == TYPE_DECIMAL)
+        type.scale = (int32_t)take_number(self, &rest, 1);
+
+    const uint8_t *start = rest.data;
+    const uint128 bits = take_number(self, &rest, forms[id].width);
+    const unsigned spare = 128 - 8 * forms[id].width;
+    const int128 number = (int128)(bits << spare) >> spare;
+    float single;
+
+    memcpy(&single, &bits, sizeof single);
+    if (type_is_bytes(&type))
+        value.bytes = take(self, &rest, (size_t)bits);
+    else if (type.kind == TYPE_UUID)
+        value.bytes = slice_of(start, forms[id].width);
+    else if (type.kind == TYPE_DECIMAL)
+        value.decimal = number;
+    else if (type.kind == TYPE_FLOAT)
+        value.real = single;
+    else
+        value.integer = (int64_t)number; /* A double has the same bits. */
+    self->failed |= type.scale > DECIMAL_MAX_DIGITS ||
+                    (type.kind == TYPE_TIME && (number < 0 || number >= US_PER_DAY));
+    if (type.kind == TYPE_STRING)
+        put_string(self, value.bytes);
+    else if (!self->failed)
+        put_typed(self, &type, &value);
+}
+
+static void put_value(struct decoder *self, struct slice rest, unsigned depth);
+
+static void put_members(struct decoder *self, bool is_object, unsigned header, struct slice rest,
+                        unsigned depth)
+{
+    const size_t offset_width = (header & 3) + 1;
+    const size_t id_width = is_object ? (header >> 2 & 3) + 1 : 0;
+    const bool is_large = header >> (is_object ? 4 : 2) & 1;
+    const size_t count = (size_t)take_number(self, &rest, is_large ? 4 : 1);
+    const struct slice ids = take(self, &rest, count * id_width);
+    const struct slice offsets = take(self, &rest, (count + 1) * offset_width);
+
+    (is_object ? json_begin_object : json_begin_array)(&self->json);
+    for (size_t i = 0; i < count && !self->failed; i++) {
+        struct slice member = rest;
+
+        if (is_object)
+            put_name(self, number_at(self, ids, i, id_width));
+        take(self, &member, number_at(self, offsets, i, offset_width));
+        put_value(self, member, depth + 1);
+    }
+    (is_object ? json_end_object : json_end_array)(&self->json);
+}
+
+static void put_value(struct decoder *self, struct slice rest, unsigned depth)
+{
+    static const char *const words[] = {
+        [VARIANT_NULL] = "null", [VARIANT_TRUE] = "true", [VARIANT_FALSE] = "false"};
+    const unsigned first = (unsigned)take_number(self, &rest, 1);
+    const unsigned basic = first & 3;
+    const unsigned header = first >> 2;
+
+    self->failed |= depth > LIMIT_NESTING || !self->values_left-- ||
+                    self->json.out->length > LIMIT_BLOCK_BYTES ||
+                    (basic == VARIANT_PRIMITIVE && header > VARIANT_UUID);
+    if (self->failed)
+        return;
+    if (basic == VARIANT_SHORT_STRING)
+        put_string(self, take(self, &rest, header));
+    else if (basic != VARIANT_PRIMITIVE)
+        put_members(self, basic == VARIANT_OBJECT, header, rest, depth);
+    else if (header < COUNT_OF(words))
+        json_put_raw(&self->json, slice_of_text(words[header]));
+    else
+        put_primitive(self, header, rest);
+}
+
+static varve_status damaged(varve_error *err)
+{
+    return error_set(err, VARVE_CORRUPT,
+                     "a variant is damaged, too large, or of an unknown version");
+}
+
+varve_status variant_to_json(struct slice variant, struct buf *out, varve_error *err)
+{
+    struct decoder decoder = {.values_left = variant.length, .json.out = out};
+
+    take_metadata(&decoder, &variant);
+    put_value(&decoder, variant, 0);
+    return decoder.failed ? damaged(err) : buf_check(out, err);
+}
+
+static varve_status append_bytes(struct vector *to, struct slice bytes, varve_error *err)
+{
+    return vector_append_value(to, &(struct value){.bytes = bytes}, 1, err);
+}
+
+varve_status variants_split(const struct vector *variants, struct vector *out, varve_error *err)
+{
+    for (size_t row = 0; row < variants->length; row++) {
+        const struct value whole = vector_get(variants, row);
+        struct decoder decoder = {0};
+        struct slice value = whole.bytes;
+
+        if (whole.is_null) {
+            TRY(vector_append_nulls(out, 1, err));
+            continue;
+        }
+        take_metadata(&decoder, &value);
+        if (decoder.failed)
+            return damaged(err);
+        TRY(append_bytes(&out->children[0], slice_of(whole.bytes.data, decoder.metadata_length),
+                         err));
+        TRY(append_bytes(&out->children[1], value, err));
+        TRY(vector_extend(out, NULL, 0, 1, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status join_row(const struct vector *from, size_t row, struct buf *whole,
+                             varve_error *err)
+{
+    const struct value metadata = vector_get(&from->children[0], row);
+    const struct value value = vector_get(&from->children[1], row);
+    struct slice rest = metadata.bytes;
+    struct decoder decoder = {0};
+
+    if (metadata.is_null || value.is_null)
+        return damaged(err);
+    take_metadata(&decoder, &rest);
+    buf_clear(whole);
+    buf_put(whole, metadata.bytes.data, decoder.metadata_length);
+    buf_put(whole, value.bytes.data, value.bytes.length);
+    return decoder.failed ? damaged(err) : buf_check(whole, err);
+}
+
+varve_status variants_join(const struct vector *from, struct vector *variants, varve_error *err)
+{
+    struct buf whole = {0};
+    varve_status rc = VARVE_OK;
+
+    for (size_t row = 0; row < from->length; row++) {
+        if (vector_is_null(from, row)) {
+            TRY_DONE(vector_append_nulls(variants, 1, err));
+            continue;
+        }
+        TRY_DONE(join_row(from, row, &whole, err));
+        TRY_DONE(append_bytes(variants, buf_slice(&whole), err));
+    }
+done:
+    buf_reset(&whole);
+    return rc;
+}
+
+varve_status variants_spell(struct vector *variants, varve_error *err)
+{
+    struct vector texts = {0};
+    struct buf json = {0};
+    varve_status rc;
+
+    TRY_DONE(vector_init(&texts, variants->type, VECTOR_FLAT, err));
+    for (size_t row = 0; row < variants->length; row++) {
+        struct value value = vector_get(variants, row);
+
+        buf_clear(&json);
+        if (!value.is_null)
+            TRY_DONE(variant_to_json(value.bytes, &json, err));
+        value.bytes = buf_slice(&json);
+        TRY_DONE(vector_append_value(&texts, &value, 1, err));
+    }
+    vector_swap(variants, &texts);
+done:
+    buf_reset(&json);
+    vector_reset(&texts);
+    return rc;
+}
