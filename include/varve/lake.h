@@ -38,6 +38,9 @@ VARVE_API unsigned varve_lake_threads(const varve_lake *lake);
 VARVE_API uint64_t varve_lake_memory_limit(const varve_lake *lake);
 VARVE_API int64_t varve_lake_now_us(const varve_lake *lake);
 
+/* Whether the lake was opened with `now_us`. */
+VARVE_API bool varve_lake_has_own_clock(const varve_lake *lake);
+
 /* The sorted "namespace.table" names, ended by NULL, in one block for varve_free. */
 VARVE_API varve_status varve_lake_tables(varve_lake *lake, char ***names, varve_error *err);
 

@@ -289,11 +289,32 @@ varve_status call_open_lake(struct call *call, varve_error *err)
     return call_open_lake_at(call, location, call_value(call, "catalog"), &call->lake, err);
 }
 
+varve_status call_open_table(const struct call *call, const char *name, varve_table **out,
+                             varve_error *err)
+{
+    const varve_status rc = varve_table_open(call->lake, name, out, err);
+    char **names = NULL;
+    size_t count = 0;
+
+    if (rc != VARVE_NOT_FOUND || varve_lake_tables(call->lake, &names, NULL) != VARVE_OK)
+        return rc;
+    while (names[count])
+        count++;
+
+    const char *near = varve_suggest(name, (const char *const *)names, count);
+    const size_t length = strlen(err->message);
+    if (near && strcmp(near, name) != 0)
+        (void)snprintf(err->message + length, sizeof err->message - length, "; did you mean %s?",
+                       near);
+    varve_free(names);
+    return rc;
+}
+
 varve_status with_table(struct call *call, table_fn fn, varve_error *err)
 {
     varve_table *table;
 
-    TRY(varve_table_open(call->lake, call->arguments[0], &table, err));
+    TRY(call_open_table(call, call->arguments[0], &table, err));
     const varve_status rc = fn(call, table, err);
     varve_table_close(table);
     return rc;

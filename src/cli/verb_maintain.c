@@ -50,7 +50,7 @@ static varve_status maintain_one(struct call *call, const char *name,
     json_t *report;
     char *text;
 
-    TRY(varve_table_open(call->lake, name, &table, err));
+    TRY(call_open_table(call, name, &table, err));
     options.progress = progress_begin();
     const varve_status rc = varve_table_maintain(table, &options, &text, err);
     progress_end();

@@ -46,3 +46,8 @@ void result_write(void *given, const void *result, size_t size)
         memcpy((char *)given + sizeof room, (const char *)result + sizeof room,
                MIN(room, size) - sizeof room);
 }
+
+bool varve_lake_has_own_clock(const varve_lake *lake)
+{
+    return lake->runtime.host.now_us != runtime_default().host.now_us;
+}

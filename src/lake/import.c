@@ -86,7 +86,7 @@ static varve_status design_load(struct import *import, struct table_load *load, 
         return VARVE_OK;
     if (!load->schema)
         return error_set(err, VARVE_INVALID, "%s has no rows%s to make a table from",
-                         import->file_count == 1 ? import->files[0].input.name : "the input",
+                         import->only_name ? import->only_name : "the input",
                          import->rows_rejected ? " but rejected ones" : "");
     TRY(ARENA_NEW(&import->arena, design, 1, err));
     TRY(definition_resolve(&import->arena, &definition, design, err));
@@ -251,6 +251,9 @@ static varve_status import_paths(struct importer *importer, const char *const *p
 
     for (size_t i = 0; i < count; i++)
         TRY_DONE(import_add_path(&import, paths[i], err));
+    import.only_name = count == 1 ? paths[0] : NULL;
+    if (import.only_name && strcmp(import.only_name, "-") == 0)
+        import.only_name = STDIN_NAME;
     rc = import_run(&import, report, err);
 
 done:

@@ -53,6 +53,7 @@ struct import {
     struct notes notes;
     uint32_t notes_told; /* How many of them an earlier round has reported. */
 
+    const char *only_name; /* For messages, if one path was given. */
     struct text_file *files;
     size_t file_count;
     size_t file_capacity;

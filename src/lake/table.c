@@ -76,7 +76,7 @@ static varve_status parse_schema(struct arena *arena, const char *text, struct t
     const varve_status rc = type_parse(arena, slice_of_text(whole), out, err);
 
     if (rc != VARVE_OK)
-        error_prefix(err, "the schema must be name:type,name:type and so on");
+        error_prefix(err, "the schema must be name:type,\"other name\":type and so on");
     return rc;
 }
 

@@ -313,6 +313,7 @@ varve_status expand_statement(varve_sql *sql, struct tokens *statement, struct e
         TRY(token_list_read(sql->connection, buf_text(&out->text), &out->tokens, err));
         *statement = (struct tokens){out->tokens.items, out->tokens.items + out->tokens.count};
     }
+    TRY(clock_follow_lake(sql, statement, err));
     return macros_make_named(sql, statement, err);
 }
 

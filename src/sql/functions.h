@@ -18,6 +18,9 @@ varve_status nanoseconds_register(varve_sql *sql, varve_error *err);
 /* Makes those of the functions written in SQL that a statement names. */
 varve_status macros_make_named(varve_sql *sql, const struct tokens *statement, varve_error *err);
 
+/* If the lake has its own clock, lets the statement read that one. */
+varve_status clock_follow_lake(varve_sql *sql, const struct tokens *statement, varve_error *err);
+
 /* `type` has no parameters. `fallback` is the text of a default, or NULL for none. */
 varve_status signature_add(duck_factory factory, duckdb_v2_function_signature_handle signature,
                            const char *name, DUCKDB_V2_LOGICAL_TYPE_ID type, const char *fallback,

@@ -87,6 +87,8 @@ struct varve_sql {
     bool has_own_objects; /* DuckDB's catalog may hold names that hide lake tables. */
     uint32_t macros_made; /* A bit for each of ours. */
     struct intern macros; /* The names of the user's. */
+    bool has_clock_macros;
+    int64_t clock_macros_us; /* The time that they give. */
 
     struct open_table *tables;
     struct plan *plans; /* The most recently used first. */

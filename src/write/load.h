@@ -22,6 +22,7 @@ struct load {
     struct new_files *files;
     const varve_progress *progress;
     struct row_counts *counts;
+    struct series_tally *tally;
     int64_t ingest_time; /* In the unit of its column. */
     int64_t future_time; /* These two are in the unit of the time column. */
     int64_t expiry_time;

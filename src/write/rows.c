@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "column/cast.h"
 #include "write/load.h"
+#include "write/series_tally.h"
 
 /* Keeps row numbers and string offsets within 31 bits, whatever the memory limit. */
 #define MAX_LOAD_BYTES (1024 * MIB)
@@ -20,11 +21,12 @@ static size_t load_limit(const struct load *load)
     return MIN(load->state->runtime->memory_limit / 4, MAX_LOAD_BYTES);
 }
 
-static varve_status flush(struct load *load, varve_error *err)
+static varve_status flush(struct load *load, bool is_last, varve_error *err)
 {
     if (!load->rows)
         return VARVE_OK;
     TRY(load_sort(load, err));
+    TRY(series_tally_add(load->tally, load, is_last, err));
     TRY(load_write(load, load->state->runtime->memory_limit / 4, err));
     load_clear(load);
     return VARVE_OK;
@@ -36,7 +38,7 @@ static varve_status add_whole(struct load *load, const struct vector *batch, var
 
     TRY(load_add(load, batch, err));
     if (load_memory(load) >= load_limit(load))
-        return flush(load, err);
+        return flush(load, false, err);
     if (was_small && load_memory(load) >= SMALL_LOAD_BYTES)
         return load_reserve(load, load_limit(load), err);
     return VARVE_OK;
@@ -125,7 +127,7 @@ static varve_status read_source(struct load *load, struct batch_source *source, 
         TRY(progress_report(load->progress, "reading", rows_read, 0, err));
         TRY(source->next(source, &input, err));
         if (!input)
-            return flush(load, err);
+            return flush(load, true, err);
 
         const size_t rows = input->length;
         if (rows)
@@ -138,14 +140,17 @@ varve_status write_rows(struct new_files *files, struct batch_source *source, in
                         const varve_progress *progress, struct row_counts *counts, varve_error *err)
 {
     const struct table_state *state = files->state;
+    struct series_tally tally = {0};
     struct load load;
 
     *counts = (struct row_counts){0};
     TRY(conform_check(source->schema, files->columns, ingest_column_name(state), err));
 
     varve_status rc = load_init(&load, files, ingest_us, progress, counts, err);
+    load.tally = &tally;
     if (rc == VARVE_OK)
         rc = read_source(&load, source, err);
+    series_tally_reset(&tally);
     load_reset(&load);
     return rc;
 }

@@ -141,6 +141,8 @@ def test_bad_rows_change_nothing(lake, text, cause):
 def test_a_truncated_file_is_named(lake, pattern):
     (path,) = lake.folder.rglob(pattern)
     path.write_bytes(path.read_bytes()[:-20])
+    for head in lake.folder.rglob("varve-head*"):
+        head.unlink()  # It has good copies of the manifests.
     lake.refuses("latest", TABLE, saying=[path.name])
 
 
@@ -158,3 +160,23 @@ def test_a_full_disk_leaves_the_table_unchanged(lake):
         )
     lake.ok("append", TABLE, data)
     assert lake.values() == ["2"]
+
+
+@pytest.mark.parametrize("verb", ["info", "latest", "check", "maintain"])
+def test_a_misspelled_table_gets_a_suggestion(lake, verb):
+    lake.refuses(verb, "plant.sensr", saying=[f"did you mean {TABLE}?"])
+
+
+def test_an_empty_file_is_named(lake):
+    lake.input.write_text("")
+    lake.refuses("import", "a.new", lake.input, saying=[f"{lake.input} has no rows"])
+
+
+def test_now_replaces_the_clock_of_sql(lake):
+    query = f"""
+        SET TimeZone = 'Asia/Tokyo';
+        INSERT INTO {TABLE} (device, ts) VALUES ('z', now());
+        SELECT epoch(current_timestamp)::BIGINT AS seconds, current_date AS day, count(*) AS n
+        FROM {TABLE} WHERE ts > ago(INTERVAL 1 HOUR) AND ts <= now() AND ts = _ingest_ts"""
+    found = lake.ok("--now", "2033-05-18T23:33:20Z", "sql", query, "--format", "json")
+    assert json.loads(found) == [{"seconds": 2_000_072_000, "day": "2033-05-19", "n": 1}]

@@ -3,6 +3,7 @@
 import os
 import struct
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -84,3 +85,14 @@ def test_batch_id(table):
     assert table.append(rows, batch_id="x" * 1024).rows == 1
     with pytest.raises(varve.InvalidError, match="1024 bytes"):
         table.append(rows, batch_id="x" * 1025)
+
+
+def test_series_of_one_append(lake):
+    table = lake.create_table(
+        "t.many", "id:long,ts:timestamptz", time_column="ts", series_key=["id"]
+    )
+    ids = pa.array(np.arange(10_400_000))
+    times = pa.repeat(pa.scalar(0, pa.timestamp("us", "UTC")), len(ids))
+    with pytest.raises(varve.LimitError, match="10000000 series"):
+        table.append(pa.table({"id": ids, "ts": times}))
+    assert table.info()["rows"] == 0

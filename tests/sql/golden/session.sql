@@ -54,7 +54,7 @@ EXPLAIN SELECT 1;
 BEGIN;
 --> UnsupportedError: there are no transactions: each statement commits on its own
 FROM a.b AT (VERSION => 1);
---> UnsupportedError: reading an earlier snapshot is not supported
+--> NotFoundError: a.b: the table has no snapshot 1; it may have expired
 MERGE INTO a.b USING a.b c ON true WHEN MATCHED THEN DELETE;
 --> UnsupportedError: MERGE INTO is not supported on lake tables such as a.b
 INSTALL httpfs;
