@@ -1,7 +1,9 @@
 #include "functions.h"
 
-static PyObject *describe(const varve_append_result *result)
+PyObject *call_end_append(struct call *call, const varve_append_result *result)
 {
+    if (!call_end(call))
+        return NULL;
     return Py_BuildValue("{sKsKsKsKsKsKsLsLsIsNsz}", "rows", result->rows, "rows_replaced",
                          result->rows_replaced, "rows_future", result->rows_future, "rows_expired",
                          result->rows_expired, "files", result->files, "bytes", result->bytes,
@@ -34,7 +36,7 @@ static PyObject *table_append(PyObject *module, PyObject *args)
     if (!data)
         return NULL;
     CALL_RUN(&call, varve_table_append(table, data, &options, &result, &call.error));
-    return call_end(&call) ? describe(&result) : NULL;
+    return call_end_append(&call, &result);
 }
 
 PyMethodDef append_functions[] = {

@@ -7,6 +7,7 @@
 extern PyMethodDef adopt_functions[];
 extern PyMethodDef append_functions[];
 extern PyMethodDef commit_functions[];
+extern PyMethodDef engine_functions[];
 extern PyMethodDef history_functions[];
 extern PyMethodDef change_functions[];
 extern PyMethodDef import_functions[];
@@ -19,6 +20,9 @@ extern PyMethodDef table_functions[];
 
 /* call_end for a function that returns a schema, which is moved into a capsule. */
 PyObject *call_end_schema(struct call *call, struct ArrowSchema *schema);
+
+/* call_end for a function that appends. */
+PyObject *call_end_append(struct call *call, const varve_append_result *result);
 
 /* An "O&" converter from what _commit.pack gives, which it borrows from. */
 int as_commit_options(PyObject *packed, void *out);

@@ -18,11 +18,12 @@ from varve.errors import (
     UnsupportedError,
 )
 from varve.lake import Lake
-from varve.table import AppendResult, ChangeResult, Table
+from varve.table import AppendPlan, AppendResult, ChangeResult, Table
 
 __version__ = _native.version
 
 __all__ = [
+    "AppendPlan",
     "AppendResult",
     "ChangeResult",
     "CommitOptions",

@@ -38,6 +38,15 @@ class _ColumnAction(IntEnum):
 
 
 @dataclass(frozen=True)
+class AppendPlan:
+    """What the writers of one append share, from `Table.plan_append`. It may be pickled."""
+
+    text: str
+    duplicate: bool
+    """Whether the batch id was known, so that there is nothing to write."""
+
+
+@dataclass(frozen=True)
 class AppendResult:
     """What an append did."""
 
@@ -173,6 +182,45 @@ class Table:
         wanted = _filter.build(series, start, end)
         with _arrow.input_stream(data) as stream:
             return self._change(wanted, None, stream, batch_id, maintain, commit)
+
+    def plan_append(self, *, batch_id: str | None = None) -> AppendPlan:
+        """Start an append whose parts other processes write. Its rows share one ingest time."""
+        return AppendPlan(*_native.table_plan_append(self._handle.get(), batch_id))
+
+    def write_part(self, plan: AppendPlan, part: int, data: object) -> str:
+        """Write `data` into files, commit nothing, and return their description.
+
+        Copies of a row are ordered as if the parts were one input, by rising `part`.
+        """
+        if not 0 <= part < 2**32:
+            raise ValueError(f"part must be from 0 to {2**32 - 1}, not {part}")
+        with _arrow.input_stream(data) as stream:
+            return _native.table_write_part(self._handle.get(), plan.text, part, stream)
+
+    def commit_parts(
+        self,
+        plan: AppendPlan,
+        descriptions: Sequence[str],
+        *,
+        maintain: bool | None = None,
+        commit: CommitOptions | None = None,
+    ) -> AppendResult:
+        """Add the files of one description for each part in one commit. A repeat does nothing."""
+        choice = _settings.maintain_choice(maintain)
+        return AppendResult(
+            **_native.table_commit_parts(
+                self._handle.get(), plan.text, tuple(descriptions), choice, _commit.pack(commit)
+            )
+        )
+
+    def view_sql(self, engine: str, *, name: str | None = None, catalog: str | None = None) -> str:
+        """The statement with which "duckdb", "spark" or "trino" makes a deduplicating view.
+
+        Args:
+            name: The view's name; by default the table's, followed by "_view".
+            catalog: What the engine calls the catalog that has the table.
+        """
+        return _native.table_engine_view(self._handle.get(), engine, name, catalog)
 
     def scan(
         self,

@@ -11,6 +11,7 @@ extern const struct verb sql_verb;
 extern const struct verb latest_verb;
 extern const struct verb ls_verb;
 extern const struct verb info_verb;
+extern const struct verb view_verb;
 extern const struct verb settings_verb;
 extern const struct verb alter_verb;
 extern const struct verb maintain_verb;
@@ -37,6 +38,7 @@ const struct verb *const verbs[] = {
     &latest_verb,
     &ls_verb,
     &info_verb,
+    &view_verb,
     &settings_verb,
     &alter_verb,
     &maintain_verb,

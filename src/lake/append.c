@@ -22,16 +22,29 @@ static varve_append_result public_result(const struct append_result *result)
     };
 }
 
+void lake_finish_append(varve_table *table, const varve_append_options *options,
+                        const struct append_result *written, varve_append_result *result)
+{
+    varve_append_result outcome = public_result(written);
+
+    if (written->files) {
+        outcome.maintenance.code = lake_maintain_after_write(
+            table, options->maintain, &options->progress, &outcome.maintenance);
+        status_ignore(derived_refresh_head(table->table, true, NULL));
+    }
+    result_write(result, &outcome, sizeof outcome);
+}
+
 varve_status lake_append(varve_table *table, struct batch_source *source,
                          const varve_append_options *options, varve_append_result *result,
                          varve_error *err)
 {
     struct append_result written = {0};
-    varve_append_result outcome = {0};
+    const varve_append_result nothing = {0};
     varve_commit_options commit;
     varve_append_options own;
 
-    result_write(result, &outcome, sizeof outcome);
+    result_write(result, &nothing, sizeof nothing);
     TRY(options_read(options, &own, sizeof own, err));
     TRY(options_read(own.commit, &commit, sizeof commit, err));
 
@@ -39,15 +52,8 @@ varve_status lake_append(varve_table *table, struct batch_source *source,
         .commit = &commit, .batch_id = own.batch_id, .progress = own.progress};
     const varve_status rc = write_append(table->table, source, &wanted, &written, err);
 
-    if (rc == VARVE_OK) {
-        outcome = public_result(&written);
-        if (written.files) {
-            outcome.maintenance.code =
-                lake_maintain_after_write(table, own.maintain, &own.progress, &outcome.maintenance);
-            status_ignore(derived_refresh_head(table->table, true, NULL));
-        }
-        result_write(result, &outcome, sizeof outcome);
-    }
+    if (rc == VARVE_OK)
+        lake_finish_append(table, &own, &written, result);
     append_result_reset(&written);
     return rc;
 }

@@ -68,6 +68,12 @@ varve_status lake_drop_table(varve_lake *lake, const char *name, bool only_rollu
 varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice choice,
                                        const varve_progress *progress, varve_error *err);
 
+struct append_result;
+
+/* What follows the commit of an append: maintenance, the head, and the caller's result. */
+void lake_finish_append(varve_table *table, const varve_append_options *options,
+                        const struct append_result *written, varve_append_result *result);
+
 /* varve_table_append for a source of our own, which it does not close. */
 varve_status lake_append(varve_table *table, struct batch_source *source,
                          const varve_append_options *options, varve_append_result *result,

@@ -160,8 +160,9 @@ static bool is_rest(const char *text, const char *rest)
     return text && strcmp(text, rest) == 0;
 }
 
-static bool is_data_name(const char *name)
+static bool is_data_name(const char *whole)
 {
+    const char *name = new_files_skip_rank(whole);
     const char *rest = uuid_text_skip(name);
 
     return is_rest(rest, ".parquet") || is_rest(rest, POSITION_DELETES_SUFFIX) ||

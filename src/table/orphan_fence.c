@@ -2,7 +2,7 @@
 
 #include "table/transaction_parts.h"
 
-static int64_t fence_of(const struct table_state *state)
+int64_t orphan_fence_of(const struct table_state *state)
 {
     return properties_get_count(&state->metadata->properties, PROPERTY_ORPHAN_FENCE);
 }
@@ -10,9 +10,9 @@ static int64_t fence_of(const struct table_state *state)
 varve_status orphan_fence_check(const struct transaction *transaction,
                                 const struct table_state *base, varve_error *err)
 {
-    const int64_t fence_us = fence_of(base);
+    const int64_t fence_us = orphan_fence_of(base);
 
-    if (fence_us == fence_of(transaction->state))
+    if (fence_us == transaction->fence_us)
         return VARVE_OK;
     for (size_t i = 0; i < transaction->count.added; i++) {
         const char *location = transaction->added[i].file.location;

@@ -8,6 +8,9 @@
 
 #include "table/transaction.h"
 
+/* -1 if it was never set. */
+int64_t orphan_fence_of(const struct table_state *state);
+
 /* VARVE_CONFLICT if a cleanup between the transaction's beginning and `base` may have taken one of
  * its new files. Makes no request if there was none. */
 varve_status orphan_fence_check(const struct transaction *transaction,

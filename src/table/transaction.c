@@ -4,6 +4,7 @@
 #include "base/utf8.h"
 #include "table/batch_ids.h"
 #include "table/commit_options.h"
+#include "table/orphan_fence.h"
 #include "table/settings.h"
 #include "table/transaction_parts.h"
 
@@ -25,6 +26,7 @@ varve_status transaction_begin(struct table *table, enum operation operation,
     transaction->snapshot_id = (int64_t)(runtime_random(table->runtime) % INT64_MAX) + 1;
     TRY_DONE(table_current(table, TABLE_AGE_FRESH, &transaction->state, err));
     TRY_DONE(table_state_check_writable(transaction->state, err));
+    transaction->fence_us = orphan_fence_of(transaction->state);
     *out = transaction;
     transaction = NULL;
 
@@ -87,6 +89,12 @@ int64_t transaction_ingest_time(struct transaction *transaction)
         transaction->ingest_us = MAX(now_us, transaction->state->ingest_high_us + 1);
     }
     return transaction->ingest_us;
+}
+
+void transaction_resume(struct transaction *transaction, int64_t ingest_us, int64_t fence_us)
+{
+    transaction->ingest_us = ingest_us;
+    transaction->fence_us = fence_us;
 }
 
 /* NULL stays NULL. */

@@ -50,6 +50,10 @@ int64_t transaction_snapshot_id(const struct transaction *transaction);
  * given out before. Repeated calls give the same, and the commit records it. */
 int64_t transaction_ingest_time(struct transaction *transaction);
 
+/* For files that were written before it began: takes over the ingest time of their rows, and the
+ * orphan fence that the table had before the first was written. */
+void transaction_resume(struct transaction *transaction, int64_t ingest_us, int64_t fence_us);
+
 /* Makes the commit do nothing if the table has seen this id; see table/batch_ids.h for how long it
  * remembers. `*known` says whether it has already, so that the caller can spare itself the work. */
 varve_status transaction_set_batch_id(struct transaction *transaction, const char *batch_id,

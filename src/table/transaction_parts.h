@@ -28,6 +28,7 @@ struct transaction {
     enum operation operation;
     int64_t snapshot_id;
     int64_t ingest_us; /* Or INGEST_NONE. */
+    int64_t fence_us;  /* The orphan fence from before its files were written. */
     const char *batch_id;
     varve_commit_options options; /* Without `storage_format`. */
     struct arena arena;

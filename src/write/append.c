@@ -54,7 +54,7 @@ static varve_status list_chunks(const struct new_files *files, struct append_res
     return VARVE_OK;
 }
 
-static varve_status commit_files(struct transaction *transaction, const struct new_files *files,
+varve_status append_commit_files(struct transaction *transaction, const struct new_files *files,
                                  const struct row_counts *counts, struct append_result *result,
                                  varve_error *err)
 {
@@ -110,7 +110,7 @@ varve_status write_append(struct table *table, struct batch_source *source,
     TRY_DONE(
         write_rows(&files, source, transaction_ingest_time(transaction), progress, &counts, err));
     if (files.count)
-        TRY_DONE(commit_files(transaction, &files, &counts, result, err));
+        TRY_DONE(append_commit_files(transaction, &files, &counts, result, err));
 done:
     if (rc == VARVE_OK ? result->duplicate : rc != VARVE_COMMIT_UNKNOWN)
         new_files_discard(&files);

@@ -6,7 +6,10 @@
 #include "varve/commit.h"
 #include "varve/common.h"
 
+struct new_files;
+struct row_counts;
 struct table;
+struct transaction;
 
 /* Summary keys of an append, each left out when it is 0: the counts of write/rows.h. */
 #define SUMMARY_LATE_ROWS "varve.late-rows"
@@ -45,5 +48,10 @@ void append_result_reset(struct append_result *result);
 varve_status write_append(struct table *table, struct batch_source *source,
                           const struct append_options *options, struct append_result *result,
                           varve_error *err);
+
+/* The last step of an append: adds `files` to the transaction, commits and fills `result`. */
+varve_status append_commit_files(struct transaction *transaction, const struct new_files *files,
+                                 const struct row_counts *counts, struct append_result *result,
+                                 varve_error *err);
 
 #endif

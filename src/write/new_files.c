@@ -1,10 +1,13 @@
 #include "write/new_files.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/mem.h"
 #include "store/location.h"
 #include "table/lineage.h"
+
+#define RANK_DIGITS 8
 
 /* The last eight digits of the UUID count the files. */
 #define UUID_KEPT_CHARACTERS (UUID_TEXT_SIZE - 1 - 8)
@@ -32,6 +35,23 @@ varve_status new_files_keep_lineage(struct new_files *files, varve_error *err)
     if (files->columns != state->schema)
         return VARVE_OK;
     return lineage_schema(&files->arena, state->metadata, state->schema, &files->columns, err);
+}
+
+void new_files_rank(struct new_files *files, uint32_t rank)
+{
+    (void)snprintf(files->rank, sizeof files->rank, "%08" PRIx32 "-", rank);
+}
+
+const char *new_files_skip_rank(const char *name)
+{
+    /* A UUID starts with as many digits, but its second group is shorter. */
+    for (size_t group = 0; group < 2; group++) {
+        const char *digits = name + group * (RANK_DIGITS + 1);
+
+        if (strspn(digits, "0123456789abcdef") != RANK_DIGITS || digits[RANK_DIGITS] != '-')
+            return name;
+    }
+    return name + RANK_DIGITS + 1;
 }
 
 void new_files_reset(struct new_files *files)
@@ -96,6 +116,7 @@ static void put_prefix(const struct new_files *files, const struct value *partit
     }
     buf_put_format(out, "%s/data/", metadata->location);
     metadata_partition_path(metadata, files->spec, partition, out);
+    buf_put_text(out, files->rank);
 }
 
 varve_status new_files_name(struct new_files *files, const struct value *partition,
@@ -152,8 +173,7 @@ static varve_status describe_columns(struct arena *arena, const struct table_sta
     return VARVE_OK;
 }
 
-static varve_status keep_file(struct new_files *files, const struct data_file *file,
-                              varve_error *err)
+varve_status new_files_keep(struct new_files *files, const struct data_file *file, varve_error *err)
 {
     TRY(MEM_GROW(files->files, files->capacity, files->count + 1, err));
     TRY(data_file_copy(&files->arena, files->state->metadata, file, &files->files[files->count],
@@ -185,7 +205,7 @@ varve_status new_files_add(struct new_files *files, const char *location,
     varve_status rc = describe_columns(&scratch, files->state, summary, &file, err);
     if (rc == VARVE_OK) {
         pthread_mutex_lock(&files->lock);
-        rc = keep_file(files, &file, err);
+        rc = new_files_keep(files, &file, err);
         pthread_mutex_unlock(&files->lock);
     }
     if (rc != VARVE_OK)

@@ -26,6 +26,7 @@ struct new_files {
     pthread_mutex_t lock;
     struct arena arena;
     size_t capacity;
+    char rank[sizeof "00000000-"];
     char uuid[UUID_TEXT_SIZE];
     uint32_t named;
 };
@@ -41,6 +42,16 @@ bool new_files_is_follower(const char *name);
 
 /* For rows that move: they may bring the columns of lineage_schema, and the files store those. */
 varve_status new_files_keep_lineage(struct new_files *files, varve_error *err);
+
+/* For one of several writers of a commit: its names come after all those of a lower rank. */
+void new_files_rank(struct new_files *files, uint32_t rank);
+
+/* A file's name without the rank that it may start with. */
+const char *new_files_skip_rank(const char *name);
+
+/* Records a copy of a file that another process wrote. */
+varve_status new_files_keep(struct new_files *files, const struct data_file *file,
+                            varve_error *err);
 
 /* Frees the memory and leaves the files in the store. Accepts all zero. */
 void new_files_reset(struct new_files *files);

@@ -125,6 +125,8 @@ class RestCatalog:
             case "GET", "namespaces", space, "tables", name:
                 return _loaded(tables.load_table((space, name)))
             case "POST", "namespaces", space, "tables", name:
+                # The specification lets a client leave the identifier out, and Java's does.
+                body = {"identifier": {"namespace": [space], "name": name}} | body
                 commit = CommitTableRequest.model_validate_json(json.dumps(body))
                 table = tables.load_table((space, name))
                 return _loaded(tables.commit_table(table, commit.requirements, commit.updates))
