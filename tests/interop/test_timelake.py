@@ -132,6 +132,7 @@ def test_warm_handle_survives_timelakes_pruning(tmp_path):
         {"chunk": "year"},
         {"buckets": 4},
         {"dedup_key": ["device", "ts", "value"]},
+        {"iceberg_version": 3},
     ],
     ids=str,
 )

@@ -94,7 +94,8 @@ def test_sql(lake, kind, routing):
 def test_rollups(lake, create):
     table = create(sample())
     table.append(sample(TIMES[::2]))
-    query = "SELECT time_bucket(INTERVAL 1 hour, ts) AS bucket, device, count(*) n FROM a.t GROUP BY ALL"
+    query = "SELECT time_bucket(INTERVAL 1 hour, ts) bucket, device, count(*) n FROM a.t"
+    query += " GROUP BY ALL"
     lake.sql(f"CREATE MATERIALIZED ROLLUP a.hourly AS {query}")
     table.append(sample(TIMES[1::2]))
     lake.sql("REFRESH MATERIALIZED ROLLUP a.hourly")
