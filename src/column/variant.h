@@ -14,9 +14,9 @@ extern const struct type VARIANT_PARTS;
 varve_status variant_from_json(struct slice json, struct buf *out, varve_error *err);
 varve_status variant_to_json(struct slice variant, struct buf *out, varve_error *err);
 
-/* Each appends the rows of one form to a flat vector of the other. */
-varve_status variants_split(const struct vector *variants, struct vector *parts, varve_error *err);
-varve_status variants_join(const struct vector *parts, struct vector *variants, varve_error *err);
+/* Each appends rows to a flat vector: variants as VARIANT_PARTS, and the reverse. */
+varve_status variants_split(const struct vector *variants, struct vector *out, varve_error *err);
+varve_status variants_join(const struct vector *from, struct vector *variants, varve_error *err);
 
 /* Replaces each value with its JSON, and leaves the vector's type alone. */
 varve_status variants_spell(struct vector *variants, varve_error *err);
