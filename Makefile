@@ -9,7 +9,7 @@ export VENV = $(VARVE_DEPS)/venv
 PYTEST = $(VENV)/bin/python -m pytest -q -n auto
 CTEST = ctest --output-on-failure --parallel $$(nproc) --test-dir
 
-.PHONY: all demo test test-build sanitize lint format interop fuzz bench install package clean
+.PHONY: all demo test test-build sanitize lint format interop interop-spark fuzz bench install package clean
 
 all:
 	@scripts/install-packages build
@@ -42,9 +42,16 @@ sanitize:
 	cmake --build $(SANITIZE_BUILD) --target c_tests
 	$(CTEST) $(SANITIZE_BUILD)
 
-# The slow tests against other software: here, installing Varve in every supported way.
-interop: test-build
+# The slow tests against other software: installing Varve in every supported way, and Spark.
+SPARK = $(VARVE_DEPS)/spark
+interop: interop-spark
 	$(PYTEST) -n 0 -m packaging
+
+interop-spark: test-build
+	@scripts/install-packages spark
+	@scripts/make-venv $(SPARK)/venv tests/spark/requirements.txt
+	@scripts/get-iceberg-runtime $(SPARK)
+	$(SPARK)/venv/bin/python -m pytest -q tests/spark
 
 # For example: make fuzz FUZZ_SECONDS=600 FUZZ_TARGETS=parquet
 FUZZ_SECONDS ?= 60

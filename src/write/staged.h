@@ -10,7 +10,7 @@ varve_status staged_plan(struct table *table, const char *batch_id, char **plan,
                          varve_error *err);
 
 /* Reads `source` to its end, without closing it. */
-varve_status staged_write(struct table *table, const char *plan, uint32_t part,
+varve_status staged_write(struct table *table, const char *plan_text, uint32_t number,
                           struct batch_source *source, const varve_progress *progress,
                           char **description, varve_error *err);
 

@@ -328,6 +328,31 @@ static varve_status append(varve_table *table, varve_error *err)
                            err);
 }
 
+static varve_status append_in_parts(varve_table *table, varve_error *err)
+{
+    struct reading rows[] = {{3, TODAY_US, 4, 1}, {3, TODAY_US - 1, 4, 3}};
+    char *descriptions[COUNT_OF(rows)] = {0};
+    const varve_append_options options = {sizeof options, .maintain = VARVE_MAINTAIN_NO};
+    char *plan;
+    varve_status rc;
+
+    TRY(varve_table_plan_append(table, "4", &plan, NULL, err));
+    for (uint32_t i = 0; i < COUNT_OF(rows); i++) {
+        const struct readings part = {&rows[i], 1};
+        struct ArrowArrayStream stream;
+
+        TRY_DONE(readings_stream(&part, &stream, err));
+        TRY_DONE(varve_table_write_part(table, plan, i, &stream, NULL, &descriptions[i], err));
+    }
+    TRY_DONE(varve_table_commit_parts(table, plan, (const char *const *)descriptions,
+                                      COUNT_OF(rows), &options, NULL, err));
+done:
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        varve_free(descriptions[i]);
+    varve_free(plan);
+    return rc;
+}
+
 static varve_status delete_row(varve_table *table, varve_error *err)
 {
     return readings_correct(table, &(struct reading){1, TODAY_US, 0, READINGS_NULL}, NULL, err);
@@ -384,6 +409,7 @@ int main(int argc, char **argv)
         SWEEP("masked append", .change = append_with_masks, .rows_after = 9),
         SWEEP("row delete", .change = delete_row, .rows_after = 6),
         SWEEP("row update", .change = update_row, .rows_after = 7),
+        SWEEP("parts", .change = append_in_parts, .rows_after = 9),
         SWEEP("compact", .change = compact, .rows_after = 7),
         SWEEP("compact foreign files", true, .change = compact, .rows_after = 7),
         SWEEP("maintain", .change = maintain, .commits_in_steps = true, .rows_after = 4),
