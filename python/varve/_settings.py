@@ -8,6 +8,9 @@ from varve.errors import InvalidError
 Setting = str | bool | int | float | timedelta | Sequence[str] | None
 Pairs = tuple[tuple[str, str | None], ...]
 
+# The command's flags that switch a setting off.
+_NEGATIONS = {"no_time_column": ("time-column", "none"), "no_ingest_time": ("ingest-time", "false")}
+
 
 def setting_text(name: str, value: Setting) -> str | None:
     if value is None or isinstance(value, str):
@@ -30,10 +33,10 @@ def setting_text(name: str, value: Setting) -> str | None:
 def pairs(*groups: Mapping[str, Setting] | None, keep_none: bool = False) -> Pairs:
     """The settings of all the groups; one that is None is left out unless `keep_none`."""
     return tuple(
-        (name, setting_text(name, value))
+        _NEGATIONS.get(name) or (name, setting_text(name, value))
         for group in groups
         for name, value in (group or {}).items()
-        if keep_none or value is not None
+        if (value if name in _NEGATIONS else keep_none or value is not None)
     )
 
 

@@ -123,6 +123,8 @@ class Table:
             add_columns: First add the columns, nested ones too, that the table lacks.
         """
         choice = _settings.maintain_choice(maintain)
+        if isinstance(data, list) and not data:
+            data = self.schema.empty_table()
         with _arrow.input_stream(data) as stream:
             return AppendResult(
                 **_native.table_append(

@@ -6,6 +6,7 @@
 #include "base/number_text.h"
 #include "column/arrow_schema.h"
 #include "column/value.h"
+#include "sql/contract_settings.h"
 #include "sql/query.h"
 #include "sql/tables.h"
 #include "sql/types.h"
@@ -245,6 +246,8 @@ varve_status statement_create_table(struct statement *statement, varve_error *er
         return error_set(err, VARVE_UNSUPPORTED, "a lake table cannot be replaced; drop %s first",
                          definition.name);
     TRY(take_definition(statement, &definition, err));
+    TRY(contract_settings_respell(&statement->arena, &definition.schema, &definition.settings,
+                                  err));
 
     varve_status rc = create(statement->sql, &definition, err);
     if (rc == VARVE_EXISTS && definition.if_not_exists)

@@ -118,7 +118,12 @@ def test_an_unknown_writer_feature_leaves_the_table_readable(lake):
 
 
 def test_iceberg_version_1_is_not_written_to(lake):
-    lake.edit_metadata(lambda metadata: metadata.update({"format-version": 1}))
+    def downgrade(metadata):
+        metadata["format-version"] = 1
+        for snapshot in metadata["snapshots"]:
+            del snapshot["sequence-number"]
+
+    lake.edit_metadata(downgrade)
     lake.refuses("append", TABLE, lake.input, saying=["format version 1"])
 
 

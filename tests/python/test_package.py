@@ -291,3 +291,9 @@ def test_python_reads_what_the_c_example_wrote(tmp_path):
     subprocess.run([BUILD / "gateway", tmp_path, "3"], check=True, capture_output=True)
     table = varve.Lake(tmp_path).table("plant.gateway")
     assert (table.scan().num_rows, values(table.latest())) == (9, [20.5, 21.5, 22.5])
+
+
+def test_an_empty_list_of_rows_appends_nothing(table):
+    before = table.info()["snapshots"]
+    assert table.append([]).rows == 0
+    assert table.info()["snapshots"] == before

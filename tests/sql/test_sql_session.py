@@ -86,3 +86,24 @@ for _ in range(2):
     lake.sql("SET TimeZone = 'Europe/Berlin'; RESET TimeZone")
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_contract_takes_the_commands_flags(lake):
+    schema = "ts:timestamptz,v:int"
+    lake.create_table("a.py", schema, time_column="ts", no_ingest_time=True, no_time_column=False)
+    lake.create_table("a.py_plain", schema, no_time_column=True)
+    columns = "(ts TIMESTAMPTZ, v INT)"
+    lake.sql(f"CREATE TABLE a.sql {columns} WITH (time_column = 'ts', no_ingest_time = true)")
+    lake.sql(f"CREATE TABLE a.sql_plain {columns} WITH (no_time_column = true)")
+    for name in lake.tables():
+        table = lake.table(name)
+        assert table.schema.names == ["ts", "v"]
+        assert table.info()["contract"]["time_column"] == (None if "plain" in name else "ts")
+
+
+def test_the_contract_names_columns_in_any_case(lake):
+    lake.sql(
+        "CREATE TABLE a.b (Site TEXT, Dev TEXT, TS TIMESTAMPTZ)"
+        " WITH (time_column = 'ts', series_key = ('SITE', 'dev'))"
+    )
+    assert lake.table("a.b").info()["contract"]["dedup_key"] == ["Site", "Dev", "TS"]

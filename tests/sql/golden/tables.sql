@@ -57,10 +57,10 @@ CREATE TABLE plant.bad (ts TIMESTAMP, span INTERVAL);
 --> UnsupportedError: column span: a table cannot hold the type INTERVAL
 CREATE TABLE plant.bad (ts TIMESTAMP, v DOUBEL);
 --> InvalidError: column v: Catalog Error: Type with name DOUBEL does not exist!
-CREATE TABLE plant.bad (ts TIMESTAMP, v INT DEFAULT 1);
---> UnsupportedError: column v: DEFAULT 1 is not supported: a column may only be NOT NULL, and keys go in WITH (series_key = ..., time_column = ...)
+CREATE TABLE plant.bad (ts TIMESTAMP, v INT UNIQUE);
+--> UnsupportedError: column v: UNIQUE is not supported: a column may be NOT NULL or have a DEFAULT, and keys go in WITH (series_key = ..., time_column = ...)
 CREATE TABLE plant.bad (ts TIMESTAMP, PRIMARY KEY (ts));
---> UnsupportedError: PRIMARY KEY (ts) is not supported: a column may only be NOT NULL, and keys go in WITH (series_key = ..., time_column = ...)
+--> UnsupportedError: PRIMARY KEY (ts) is not supported: a column may be NOT NULL or have a DEFAULT, and keys go in WITH (series_key = ..., time_column = ...)
 CREATE TABLE plant.bad (ts);
 --> InvalidError: column ts: syntax error: expected a type, but found nothing
 CREATE TABLE plant.bad (ts TIMESTAMP;
