@@ -363,6 +363,33 @@ static varve_status gather_entries(struct arena *arena, const struct target *tar
     return VARVE_OK;
 }
 
+/* The parser lets no name repeat, but names that differ may be one number, as 1 and 01 are. */
+static varve_status refuse_equal_keys(struct converter *converter, const struct target *keys,
+                                      const uint32_t *offsets, uint32_t maps, varve_error *err)
+{
+    const struct type *type = keys->vector->type;
+    const size_t width = type_is_bytes(type) ? 0 : type_width(type);
+    struct intern seen = {0};
+    varve_status rc = VARVE_OK;
+
+    for (uint32_t map = 0; width && map < maps; map++) {
+        intern_clear(&seen);
+        for (uint32_t entry = offsets[map]; entry < offsets[map + 1]; entry++) {
+            const struct slice key = slice_of(keys->vector->values.data + entry * width, width);
+            const uint32_t count = seen.count;
+            uint32_t id;
+
+            TRY_DONE(intern_add(&seen, key, &id, err));
+            if (id < count)
+                TRY_DONE(refuse_cell(converter, keys, &column_cells(keys->column)[entry],
+                                     "is in its map twice", err));
+        }
+    }
+done:
+    intern_reset(&seen);
+    return rc;
+}
+
 static varve_status convert_map(struct converter *converter, const struct target *target,
                                 varve_error *err)
 {
@@ -385,6 +412,7 @@ static varve_status convert_map(struct converter *converter, const struct target
     TRY(convert_column(converter, &keys, err));
     TRY(convert_column(converter, &values, err));
     TRY(require_values(converter, &keys, &keys, err));
+    TRY(refuse_equal_keys(converter, &keys, offsets, target->slots, err));
     return require_values(converter, &values, &values, err);
 }
 

@@ -86,6 +86,7 @@ def test_objects_fill_a_map(importer, tmp_path):
         '{"n":5,"more":[{},{"1":"z"},{"k":"z"}]}\n'
         '{"n":6,"more":[{"NA":"z"}]}\n'
         '{"n":7}\n'
+        '{"n":8,"more":[{"1":"a","01":"b"}]}\n'
     )
     assert "line 3" in importer.error(text, name="in.jsonl")
     importer.load(text, "--rejects", tmp_path / "bad.csv", name="in.jsonl")
