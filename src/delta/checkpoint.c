@@ -146,7 +146,7 @@ static varve_status write_hint(struct checkpoint *self, const char *checkpoint, 
                                varve_error *err)
 {
     const struct delta_log *log = self->log;
-    const char *location = arena_format(&self->arena, "%s/_last_checkpoint", log->folder);
+    const char *location = arena_format(&self->arena, "%s/" DELTA_HINT_NAME, log->folder);
     const size_t actions = json_array_size(self->actions) + (v2 ? self->file_actions : 0);
     const int64_t size = (int64_t)self->bytes.length;
     struct json_writer json = {.out = &self->bytes};

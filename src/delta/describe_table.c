@@ -42,14 +42,18 @@ static const char *primitive_name(const struct type *type, char text[TYPE_TEXT_S
     return text;
 }
 
-static const struct type *find_lacking_type(const struct type *type)
+/* The field, or one within it, that Delta cannot express; else NULL. Its readers would show null in
+ * place of an initial default. */
+static const struct field *find_lacking(const struct field *field)
 {
+    const struct type *type = &field->type;
     char text[TYPE_TEXT_SIZE];
 
-    if (!type_is_nested(type))
-        return primitive_name(type, text) ? NULL : type;
+    if (field->initial_default || type->flavor != FLAVOR_PLAIN ||
+        (!type_is_nested(type) && !primitive_name(type, text)))
+        return field;
     for (size_t i = 0; i < type->field_count; i++) {
-        const struct type *lacking = find_lacking_type(&type->fields[i].type);
+        const struct field *lacking = find_lacking(&type->fields[i]);
         if (lacking)
             return lacking;
     }
@@ -61,11 +65,18 @@ varve_status describe_check_types(const struct type *schema, varve_error *err)
     char text[TYPE_TEXT_SIZE];
 
     for (size_t i = 0; i < schema->field_count; i++) {
-        const struct type *lacking = find_lacking_type(&schema->fields[i].type);
-        if (lacking)
+        const struct field *lacking = find_lacking(&schema->fields[i]);
+        const char *name = schema->fields[i].name;
+
+        if (lacking && lacking->initial_default)
             return error_set(err, VARVE_UNSUPPORTED,
-                             "the column \"%s\" has the type %s, which Delta lacks",
-                             schema->fields[i].name, type_text(lacking, text));
+                             "the column \"%s\" has a default for earlier rows, which Delta lacks",
+                             name);
+        if (lacking)
+            return error_set(
+                err, VARVE_UNSUPPORTED,
+                "the column \"%s\" has the type %s, which cannot be published for Delta", name,
+                type_text(&lacking->type, text));
     }
     return VARVE_OK;
 }
@@ -142,7 +153,7 @@ static void put_fields(struct description *self, const struct type *type, const 
     for (size_t i = 0; i < type->field_count; i++) {
         const struct field *field = &type->fields[i];
 
-        if (find_lacking_type(&field->type))
+        if (find_lacking(field))
             continue;
         json_begin_object(&self->json);
         json_member_text(&self->json, "name", field->name);

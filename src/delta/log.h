@@ -8,6 +8,7 @@
 #include "delta/actions.h"
 
 #define DELTA_LOG_FOLDER "_delta_log"
+#define DELTA_HINT_NAME "_last_checkpoint"
 #define DELTA_VERSION_NONE ((int64_t)-1)
 
 /* The start of a log file's location, from the log's folder and a version. */

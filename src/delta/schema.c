@@ -46,7 +46,7 @@ static void parse_primitive(struct parser *self, const char *column, const char 
     if (strncmp(name, "decimal(", strlen("decimal(")) != 0 ||
         type_parse(self->json.arena, slice_of_text(name), out, NULL) != VARVE_OK)
         json_reader_fail(&self->json, VARVE_UNSUPPORTED,
-                         "the column \"%s\" has the Delta type %s, which Varve lacks", column,
+                         "the column \"%s\" has the Delta type %s, which cannot be adopted", column,
                          name);
 }
 

@@ -83,7 +83,7 @@ bool z85_decode(struct slice text, struct buf *out)
         uint64_t word = 0;
 
         for (size_t i = at; i < at + 5; i++) {
-            const char *digit = memchr(z85_digits, text.data[i], 85);
+            const char *digit = text.data[i] ? strchr(z85_digits, text.data[i]) : NULL;
 
             if (!digit)
                 return false;

@@ -129,6 +129,27 @@ done:
     return rc;
 }
 
+/* A crash may have left the hint on a checkpoint that is about to go. Readers can do without it. */
+static varve_status drop_stale_hint(const struct delta_log *log, const struct log_file *cut,
+                                    varve_error *err)
+{
+    struct buf bytes = {0};
+    json_t *hint = NULL;
+    char *location;
+    varve_status rc;
+
+    TRY(location_join(log->folder, DELTA_HINT_NAME, &location, err));
+    TRY_DONE(store_get(log->store, location, &bytes, err));
+    status_ignore(json_parse(buf_slice(&bytes), &hint, NULL));
+    if (member_int(hint, "version") < cut->version)
+        TRY_DONE(store_delete(log->store, location, err));
+done:
+    json_decref(hint);
+    buf_reset(&bytes);
+    mem_free(location);
+    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+}
+
 static varve_status ignore(void *context, const char *kind, json_t *body, varve_error *err)
 {
     (void)context, (void)kind, (void)body, (void)err;
@@ -141,6 +162,7 @@ static varve_status cut_at(const struct delta_log *log, const struct log_file *c
     /* Nothing goes unless what replaces it can be read. */
     TRY(delta_log_visit(log, cut, ignore, NULL, err));
     TRY(leave_classic_name(log, cut, err));
+    TRY(drop_stale_hint(log, cut, err));
     for (size_t i = 0; i < log->entry_count && log->entries[i].version <= cut->version; i++) {
         const struct log_file *file = &log->entries[i];
 

@@ -130,6 +130,26 @@ def test_old_log_goes_and_then_its_files(table, folder, command, checkpoint):
     check(table, folder, 20)
 
 
+def test_hint_never_names_a_deleted_checkpoint(table, folder, command):
+    hint = folder / "_delta_log" / "_last_checkpoint"
+    table.publish_delta()
+    stale = hint.read_bytes()
+    table.append(readings(1))
+    table.publish_delta()
+    hint.write_bytes(stale)
+    command("alter", "p.t", *(f"--set={k}={v}" for k, v in FORGETFUL.items()))
+    command("maintain", "p.t")
+    assert not hint.exists()
+    check(table, folder, 20)
+
+
+def test_column_that_delta_lacks_does_not_stop_the_log(table, folder):
+    table.publish_delta()
+    table.add_column("odd", "uuid")
+    table.append(readings(1))
+    assert duckdb_delta(folder).shape == delta_rs(folder).shape == (20, 4)
+
+
 def test_files_stay_while_the_log_names_them(table, folder, command):
     table.publish_delta()
     table.append(readings(0, 10))
@@ -241,6 +261,16 @@ def test_types_that_delta_lacks_are_refused(table, folder, command, kind):
     table.add_column("odd", kind)
     assert f'"odd" has the type {kind}, which' in command.error("delta", "publish", "p.t")
     assert not (folder / "_delta_log").exists()
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [("VARIANT", "the type variant"), ("INT DEFAULT 7", "a default for earlier rows")],
+)
+def test_version_3_columns_are_refused(table, command, column, message):
+    command("upgrade", "p.t", "--stable-row-ids")
+    command("sql", f"ALTER TABLE p.t ADD COLUMN odd {column}")
+    assert f'"odd" has {message}' in command.error("delta", "publish", "p.t")
 
 
 def test_another_tables_log_is_left_alone(table, folder, command, tmp_path):

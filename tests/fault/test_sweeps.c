@@ -12,6 +12,7 @@
 #include "support/readings.h"
 #include "support/table_files.h"
 #include "support/unit.h"
+#include "varve/delta.h"
 
 #define LAKE "memory://lake"
 #define ORPHAN LAKE READINGS_FOLDER "/data/00000000-0000-7000-8000-000000000000.parquet"
@@ -388,6 +389,13 @@ static varve_status maintain(varve_table *table, varve_error *err)
     return VARVE_OK;
 }
 
+static varve_status publish_delta(varve_table *table, varve_error *err)
+{
+    const varve_delta_options options = {sizeof options, "v2"};
+
+    return varve_table_publish_delta(table, &options, NULL, err);
+}
+
 static varve_status check(varve_table *table, varve_error *err)
 {
     return varve_table_check(table, NULL, NULL, err);
@@ -413,6 +421,7 @@ int main(int argc, char **argv)
         SWEEP("compact", .change = compact, .rows_after = 7),
         SWEEP("compact foreign files", true, .change = compact, .rows_after = 7),
         SWEEP("maintain", .change = maintain, .commits_in_steps = true, .rows_after = 4),
+        SWEEP("delta", .change = publish_delta, .commits_in_steps = true, .rows_after = 7),
         SWEEP("check", .change = check, .rows_after = 7),
         SWEEP("scan", .query = &READINGS_SCAN),
         SWEEP("scan foreign files", true, &READINGS_SCAN),

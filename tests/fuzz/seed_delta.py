@@ -1,4 +1,4 @@
-"""Writes a commit and a checkpoint by delta-rs into a folder, and a commit with a deletion vector."""
+"""Writes a commit and a checkpoint by delta-rs into a folder, and a commit with a vector."""
 
 import json
 import shutil
