@@ -243,3 +243,26 @@ def test_other_engines_read_one_row_for_each_group(filled):
     properties = read_metadata(filled.folder / "plant" / "sensor")["properties"]
     assert properties["varve.rollups"] == "plant.hourly,plant.ends"
     assert "timelake.rollups" not in properties
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DELETE FROM plant.sensor WHERE device = 'a' AND hour(ts) = 5",
+        "DELETE FROM plant.sensor WHERE value > 8",
+        "UPDATE plant.sensor SET value = value * 10 WHERE metric = 'flow' AND code = 2",
+        "UPDATE plant.sensor SET ts = ts + INTERVAL 9 DAY WHERE device = 'b' AND hour(ts) < 2",
+    ],
+)
+def test_corrections_reach_the_rollup_and_no_answer_is_stale(filled, statement):
+    filled.table.alter(auto_maintain=False)
+    before = filled.sql(f"{HOURLY} ORDER BY ALL")
+    filled.lake.sql(statement)
+    corrected = filled.sql(f"{HOURLY} ORDER BY ALL")
+    assert corrected != before
+
+    filled.refresh("hourly")
+    assert filled.sql(f"{STORED} ORDER BY ALL") == corrected
+    filled.lake.sql("SET varve.aggregate_routing = false")
+    assert filled.sql(f"{HOURLY} ORDER BY ALL") == corrected
+    assert filled.lake.sql_stats()["route"] == "scan"
