@@ -54,6 +54,11 @@ VARVE_API void varve_table_close(varve_table *table);
 /* Removes the table and the files in its folder. */
 VARVE_API varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err);
 
+/* Drops the table only if nothing has been committed to it since it was created, and is otherwise
+ * VARVE_CONFLICT. A commit that races with this either fails or keeps the table. VARVE_UNSUPPORTED
+ * in a REST catalog. The handle must still be closed. */
+VARVE_API varve_status varve_table_drop_unused(varve_table *table, varve_error *err);
+
 VARVE_API const char *varve_table_name(const varve_table *table);
 
 /* Looks for other writers' commits now, whatever version-check-interval says. */

@@ -104,6 +104,9 @@ struct catalog {
 
     /* Whether any other commit since `base`, even to a property alone, makes a commit fail. */
     bool commits_on_base;
+
+    /* Whether a table's folder may refuse, even to read, any name but those of Iceberg's files. */
+    bool guards_folders;
 };
 
 /* The catalog that is only a folder: <warehouse>/<namespace>/<table>/metadata/v<N>.metadata.json.

@@ -423,6 +423,7 @@ varve_status rest_catalog_open(const struct runtime *runtime, struct store *stor
         .commit = catalog_commit,
         .drop = catalog_drop,
         .close = catalog_close,
+        .guards_folders = true,
     };
     catalog->runtime = runtime;
     catalog->store = store;

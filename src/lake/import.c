@@ -147,18 +147,6 @@ static varve_status rehearse(struct import *import, struct table_load *load,
     }
 }
 
-/* A table that this import made, and that nobody has written to, goes again with its failure. */
-static void undo_creation(varve_lake *lake, const struct table_load *load, int64_t first_version)
-{
-    struct table_state *state;
-
-    if (table_current(load->table->table, TABLE_AGE_FRESH, &state, NULL) != VARVE_OK)
-        return;
-    if (state->version == first_version)
-        status_ignore(varve_table_drop(lake, load->name, NULL));
-    table_state_release(state);
-}
-
 static varve_status prepare_table(varve_lake *lake, struct table_load *load, varve_error *err)
 {
     const struct table_definition definition = {load->schema, load->settings, load->setting_count};
@@ -197,9 +185,8 @@ static varve_status commit(struct import *import, struct table_load *load,
     TRY(prepare_table(importer->lake, load, err));
 
     const varve_status rc = lake_append(load->table, source, &options, &load->result, err);
-    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN && load->created &&
-        !load->state->metadata->snapshot_count)
-        undo_creation(importer->lake, load, load->state->version);
+    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN && load->created)
+        status_ignore(varve_table_drop_unused(load->table, NULL));
     return rc;
 }
 

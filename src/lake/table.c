@@ -174,6 +174,17 @@ varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *e
     return lake_drop_table(lake, name, false, err);
 }
 
+varve_status varve_table_drop_unused(varve_table *table, varve_error *err)
+{
+    const varve_status rc = table_seal_unused(table->table, err);
+
+    if (rc != VARVE_OK) {
+        error_prefix(err, "drop %s", table->table->name);
+        return rc;
+    }
+    return varve_table_drop(table->lake, table->table->name, err);
+}
+
 const char *varve_table_name(const varve_table *table)
 {
     return table->table->name;

@@ -251,6 +251,7 @@ static varve_status run(struct checker *self, const struct table_version *versio
     TRY(memo_new(&self->memo, err));
     TRY(table_state_new(&self->uncached, self->table->store, self->memo, version, &self->state,
                         err));
+    self->state->is_guarded = self->table->catalog->guards_folders;
     TRY(visit_snapshots(self, err));
 
     const varve_status rc = view_init_deduped(&self->view, self->state, err);

@@ -129,7 +129,7 @@ varve_status derived_verify(const struct view *view, derived_finding report, voi
     } objects[] = {{LAST_VALUES_NAME, verify_last_values}, {HEAD_NAME, verify_head}};
     varve_status rc = VARVE_OK;
 
-    for (size_t i = 0; i < COUNT_OF(objects) && rc == VARVE_OK; i++) {
+    for (size_t i = 0; i < COUNT_OF(objects) && rc == VARVE_OK && !view->state->is_guarded; i++) {
         char *location = mem_format("%s/metadata/%s", view->metadata->location, objects[i].name);
         struct buf bytes = {0};
         struct store_read read = {location, &bytes, .if_present = true};

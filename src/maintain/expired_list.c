@@ -55,7 +55,10 @@ varve_status expired_list_write(struct transaction *transaction, const struct ta
     if (!location)
         return error_no_memory(err);
     TRY(transaction_own_object(transaction, location, err));
-    return put_list(base->store, location, locations, first, err);
+
+    /* Where the name is refused, the objects are left to the catalog and to orphan cleanup. */
+    const varve_status rc = put_list(base->store, location, locations, first, err);
+    return rc == VARVE_IO && base->is_guarded && store_is_remote(location) ? VARVE_OK : rc;
 }
 
 varve_status expired_list_propose(const struct table_state *state, const struct intern *locations,

@@ -125,7 +125,7 @@ varve_status derived_refresh_last_values(struct table *table, bool routine, uint
     varve_status rc;
 
     TRY_DONE(maintain_view(table, &view, err));
-    if (last_values_apply(&view)) {
+    if (last_values_apply(&view) && !view.state->is_guarded) {
         TRY_DONE(routine ? check_routine(&view, rewritten_rows, &due, err)
                          : check_full(&view, &due, err));
     }

@@ -152,7 +152,7 @@ static varve_status rewrite_unit(struct relay *self, const struct unit *unit,
                                  struct transaction *transaction, struct new_files *files,
                                  struct maintain_report *done, varve_error *err)
 {
-    struct unit_source source = {{self->view.schema, next_rows, close_file}, &self->view, *unit};
+    struct unit_source source = {{files->columns, next_rows, close_file}, &self->view, *unit};
     const size_t first = files->count;
     struct row_counts counts;
 
@@ -191,6 +191,7 @@ static varve_status run_step(struct relay *self, const struct unit *units, size_
 
     TRY(transaction_begin(self->table, OPERATION_REPLACE, &transaction, err));
     new_files_init(&files, self->view.state);
+    TRY_DONE(new_files_keep_lineage(&files, err));
     for (size_t i = 0; i < count; i++)
         TRY_DONE(rewrite_unit(self, &units[i], transaction, &files, &done, err));
     transaction_expect_deletes(transaction, self->view.deletes);

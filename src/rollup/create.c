@@ -86,7 +86,7 @@ varve_status rollup_create(struct warehouse *warehouse, const char *name,
         return rc == VARVE_EXISTS && options->if_not_exists ? VARVE_OK : rc;
     }
     rc = rollup_refresh(warehouse, table, &first, &report, err);
-    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
+    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN && table_seal_unused(table, NULL) == VARVE_OK)
         status_ignore(rollup_drop(warehouse, table->name, options->source, NULL));
     table_release(table);
     return rc;

@@ -205,17 +205,14 @@ static varve_status fill(struct statement *statement, const struct definition *d
 /* Takes back a table whose first rows were refused, unless another writer has used it since. */
 static void undo_create(varve_sql *sql, const char *name)
 {
-    varve_table *table = NULL;
-    varve_view *view = NULL;
+    varve_table *table;
 
-    const bool is_unused = varve_table_open(sql->lake, name, &table, NULL) == VARVE_OK &&
-                           varve_table_refresh(table, NULL) == VARVE_OK &&
-                           varve_view_open(table, NULL, &view, NULL) == VARVE_OK &&
-                           varve_view_snapshot_id(view) == 0;
-    varve_view_close(view);
+    tables_unpin(sql);
+    tables_close(sql);
+    if (varve_table_open(sql->lake, name, &table, NULL) != VARVE_OK)
+        return;
+    status_ignore(varve_table_drop_unused(table, NULL));
     varve_table_close(table);
-    if (is_unused)
-        status_ignore(drop(sql, name, NULL));
 }
 
 /* A table that DuckDB made in memory would look like ours, and be gone when the process ends. */

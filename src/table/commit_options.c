@@ -96,6 +96,8 @@ static varve_status upgrade_state(struct table_state **state, varve_error *err)
     const struct table_version version = {.number = old->version, .metadata = metadata};
     const varve_status rc =
         table_state_new(old->runtime, old->store, old->memo, &version, &upgraded, err);
+    if (upgraded)
+        upgraded->is_guarded = old->is_guarded;
 
     metadata_release(metadata);
     TRY(rc);

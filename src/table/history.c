@@ -88,6 +88,7 @@ varve_status history_state_at(const struct table_state *state, const struct snap
 
     const struct table_version version = {.number = state->version, .metadata = metadata};
     TRY_DONE(table_state_new(state->runtime, state->store, memo, &version, out, err));
+    (*out)->is_guarded = state->is_guarded;
 done:
     memo_release(memo);
     metadata_release(metadata);

@@ -295,9 +295,10 @@ static varve_status write_files(struct transaction *transaction, const struct ta
             files[count++] = next->old_files[i];
     }
 
+    /* A guarded folder takes only the name that Iceberg's libraries give, with an attempt in it. */
     next->snapshot.manifest_list =
-        arena_format(&next->arena, "%s/metadata/snap-%" PRId64 "-%s.avro", metadata->location,
-                     next->snapshot.id, uuid);
+        arena_format(&next->arena, "%s/metadata/snap-%" PRId64 "-%s%s.avro", metadata->location,
+                     next->snapshot.id, base->is_guarded ? "1-" : "", uuid);
     if (!next->snapshot.manifest_list)
         return error_no_memory(err);
     TRY(manifest_list_new(&next->snapshot, files, count, &next->list, err));

@@ -186,6 +186,10 @@ void table_state_release(const struct table_state *state)
 
 varve_status table_state_check_writable(const struct table_state *state, varve_error *err)
 {
+    if (properties_get(&state->metadata->properties, PROPERTY_DROPPING))
+        return error_set(err, VARVE_NOT_FOUND,
+                         "the table is being dropped, since its first load failed; if it stays, "
+                         "drop it");
     if (state->is_copy)
         return error_set(
             err, VARVE_INVALID,

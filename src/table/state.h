@@ -17,6 +17,9 @@
 /* The snapshot summary key that carries `ingest_high_us` from commit to commit. */
 #define SUMMARY_INGEST_HIGH "varve.ingest-high-us"
 
+/* Set by table_seal_unused. */
+#define PROPERTY_DROPPING "varve.dropping"
+
 /* Kept by retention in rollups and their sources: it has dropped no row from this time on. */
 #define PROPERTY_EXPIRED_BEFORE "varve.expired-before-us"
 
@@ -58,6 +61,7 @@ struct table_state {
     struct key_columns columns;
     int64_t ingest_high_us; /* No ingest time given out so far is later; INT64_MIN if none was. */
     struct memo *memo;      /* Shared with the other states of its handle. */
+    bool is_guarded;        /* See guards_folders in struct catalog. No derived object is stored. */
 
     /* The rest is this layer's own. */
     bool is_copy; /* See struct catalog. */

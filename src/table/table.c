@@ -71,6 +71,7 @@ static varve_status make_state(struct table *table, const struct table_version *
         TRY(catalog->is_copy(catalog, table->name, version->metadata, &is_copy, err));
     TRY(table_state_new(table->runtime, table->store, table->memo, version, out, err));
     (*out)->is_copy = is_copy;
+    (*out)->is_guarded = catalog->guards_folders;
     return VARVE_OK;
 }
 

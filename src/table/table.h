@@ -54,6 +54,11 @@ varve_status table_current(struct table *table, int64_t max_age_us, struct table
 varve_status table_alter(struct table *table, const varve_property *settings, size_t count,
                          varve_error *err);
 
+/* Commits a version on which no other can follow, so that the table can be dropped with no commit
+ * lost. VARVE_CONFLICT if anything has been committed since its creation; VARVE_UNSUPPORTED in a
+ * catalog where a commit could slip past. */
+varve_status table_seal_unused(struct table *table, varve_error *err);
+
 /* For the rest of this layer. */
 
 /* Borrows the runtime, the store and the catalog for the handle's life. */

@@ -66,7 +66,8 @@ varve_status transaction_file_write(struct transaction *transaction, varve_error
     struct buf text = {0};
     varve_status rc;
 
-    if (transaction->operation == OPERATION_APPEND || transaction->options.disable_transaction_file)
+    if (transaction->operation == OPERATION_APPEND ||
+        transaction->options.disable_transaction_file || state->is_guarded)
         return VARVE_OK;
     runtime_uuid(state->runtime, id);
 

@@ -100,6 +100,8 @@ static varve_status write_index(void *context, struct transaction *transaction,
     bool shared;
 
     (void)context;
+    if (base->is_guarded)
+        return VARVE_OK;
     TRY(is_shared(base, &transaction->arena, &shared, err));
     if (!shared || transaction_adds_deletes(transaction))
         return VARVE_OK;
