@@ -9,6 +9,8 @@ static bool can_read_as(const struct type *stored, const struct type *wanted)
 {
     if (type_is_nested(stored) || type_is_nested(wanted))
         return stored->kind == wanted->kind;
+    if (wanted->flavor == FLAVOR_UNKNOWN)
+        return stored->kind == wanted->kind;
     if (type_is_timestamp(stored))
         return type_is_timestamp(wanted);
     if (type_is_bytes(stored))

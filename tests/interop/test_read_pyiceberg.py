@@ -126,10 +126,10 @@ def folder(tmp_path):
 
 def test_unknown_type_is_refused_by_name(tmp_path, folder):
     metadata = read_metadata(folder)
-    metadata["schemas"][0]["fields"][1]["type"] = "variant"
+    metadata["schemas"][0]["fields"][1]["type"] = "quaternion"
     newest_metadata_file(folder).write_text(json.dumps(metadata))
 
-    with pytest.raises(varve.UnsupportedError, match=r'"site".*"variant"'):
+    with pytest.raises(varve.UnsupportedError, match=r'"site".*"quaternion"'):
         ours(tmp_path)
 
 

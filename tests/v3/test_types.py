@@ -79,9 +79,13 @@ def test_unknown_is_null_until_it_has_a_type(create, folder):
     (file,) = folder.rglob("*.parquet")
     assert "later" not in pq.read_schema(file).names
     assert pyiceberg_open(folder).scan().to_arrow()["later"].null_count == 2
+    table.maintain()
+    assert table.check()["ok"]
     table.widen_column("later", "string")
+    assert table.latest()["later"].null_count == 2
     table.append(with_column("later", ["x"], first=2))
     assert by_value(table.scan(), "later") == [None, None, "x"]
+    assert table.check()["ok"]
 
 
 @pytest.mark.parametrize(
