@@ -6,6 +6,7 @@ import shutil
 from datetime import timedelta
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -196,3 +197,22 @@ def test_a_copy_outlives_its_source(catalog, lake, tmp_path, version):
     assert rows_of(table.scan()) == deduplicated(BATCHES)
     assert rows_of(read_by_pyiceberg(table).scan().to_arrow()) == rows_of(pa.concat_tables(BATCHES))
     assert table.check()["ok"]
+
+
+def test_a_large_file_in_no_order_is_sorted_in_bounded_memory(catalog, tmp_path):
+    """It has the right partition spec already, and its later half repeats the keys of the first."""
+    count = 1_100_000
+    keys = np.tile(np.random.default_rng(1).permutation(count), 2)
+    times = pa.array(int(START.timestamp()) * 10**6 + keys // 2, SCHEMA.field("ts").type)
+    devices = pa.array(["d0", "d1"]).take(keys % 2)
+    values = np.repeat([1.0, 2.0], count)
+    pq.write_table(pa.table([devices, times, values], SCHEMA), tmp_path / "large.parquet")
+    source = fill(catalog, "day", batches=[])
+    source.add_files([f"{tmp_path}/large.parquet"])
+
+    lake = varve.Lake(tmp_path / "new", settings={"memory-limit": "32MiB"})
+    lake.adopt("plant.t", source.location(), series_key="device")
+    table = lake.table("plant.t")
+    table.maintain()
+    stored = read_by_pyiceberg(table).scan(selected_fields=("value",)).to_arrow()["value"]
+    assert stored.value_counts().to_pylist() == [{"values": 2.0, "counts": count}]
