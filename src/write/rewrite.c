@@ -44,7 +44,7 @@ varve_status rewrite_files(const struct rewrite *rewrite, struct new_files *out,
         .unique = view->contract.dedup,
         .short_lived = rewrite->short_lived,
         .expected_rows = entries_rows(rewrite->files, rewrite->file_count),
-        .memory_bytes = view->runtime->memory_limit / 2,
+        .memory_bytes = view->runtime->memory_limit / 4,
     };
     struct sorted_writer *writer = NULL;
     struct batch_source *source = NULL;
