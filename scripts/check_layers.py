@@ -17,9 +17,8 @@ LAYERS = [
     ["table"],
     ["scan"],
     ["write"],
-    ["rollup", "delta"],
+    ["delta"],
     ["maintain"],
-    ["migrate"],
     ["text"],
     ["lake"],
 ]

@@ -2,7 +2,7 @@
 #include "lake/adopt.h"
 
 #include "base/mem.h"
-#include "migrate/migrate.h"
+#include "lake/migrate/migrate.h"
 #include "store/location.h"
 
 static varve_status adopt_as(const struct adopt_call *call, bool is_delta, varve_error *err)

@@ -2,7 +2,7 @@
 
 #include "base/mem.h"
 #include "lake/handles.h"
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "varve/history.h"
 
 _Static_assert((int)COLUMN_DROP == (int)VARVE_COLUMN_DROP, "the two lists of actions are the same");

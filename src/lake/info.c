@@ -2,7 +2,7 @@
 #include "base/time_text.h"
 #include "lake/freshness.h"
 #include "lake/handles.h"
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "table/batch_ids.h"
 #include "table/settings_json.h"
 

@@ -3,7 +3,7 @@
 #define LAKE_READING_H
 
 #include "lake/handles.h"
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "scan/scan.h"
 #include "varve/scan.h"
 

@@ -1,7 +1,7 @@
 #include "varve/rollup.h"
 
 #include "lake/handles.h"
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 
 static varve_status check_name(const char *name, const char *what, varve_error *err)
 {

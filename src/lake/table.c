@@ -4,7 +4,7 @@
 #include "column/arrow_schema.h"
 #include "lake/handles.h"
 #include "maintain/derived.h"
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "table/commit_options.h"
 
 /* Takes over the reference to `table`, whatever happens. */

@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "maintain/attached.h"
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "table/memo.h"
 
 #define FILES_TOGETHER 16

@@ -1,7 +1,7 @@
 /* Retention drops the files of partitions that end at or before the cutoff. It rewrites nothing. */
 #include "base/number_text.h"
 #include "maintain/maintain.h"
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "scan/prune.h"
 #include "table/chain.h"
 #include "write/timelake_index.h"

@@ -1,6 +1,6 @@
 /* The upkeep of a table's rollups. */
 #include "maintain/maintain.h"
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "table/settings.h"
 
 /* The rollup's own interval, if it was given one, counts instead of its source's. */

@@ -2,7 +2,7 @@
 #ifndef MIGRATE_REHOME_H
 #define MIGRATE_REHOME_H
 
-#include "migrate/staging.h"
+#include "lake/migrate/staging.h"
 
 /* What copying made of a snapshot. */
 struct copied_snapshot {

@@ -2,7 +2,7 @@
 #ifndef MIGRATE_ADOPTION_H
 #define MIGRATE_ADOPTION_H
 
-#include "migrate/staging.h"
+#include "lake/migrate/staging.h"
 #include "scan/view.h"
 
 /* Reads the metadata file `location`, or the newest of the table in that folder. */

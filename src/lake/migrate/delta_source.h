@@ -5,7 +5,7 @@
 
 #include "delta/schema.h"
 #include "iceberg/manifest.h"
-#include "migrate/staging.h"
+#include "lake/migrate/staging.h"
 
 /* Varve deletes files in a table's folder and VACUUM in a Delta table's, so neither may hold the
  * other. */

@@ -1,7 +1,7 @@
 /* A refresh replaces the files that meet a dirty bucket, so the table never holds two rows of one
  * group and any engine can read it as it is. Rows that stay and rows that are new go to different
  * files: the next refresh, which mostly concerns the same newest bucket, then rewrites little. */
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "scan/prune.h"
 #include "table/transaction.h"
 #include "write/rows.h"

@@ -1,5 +1,5 @@
 /* Marks and their digests. */
-#include "rollup/mark.h"
+#include "maintain/rollup/mark.h"
 
 #include <stdlib.h>
 

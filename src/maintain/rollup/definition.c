@@ -1,4 +1,4 @@
-#include "rollup/definition.h"
+#include "maintain/rollup/definition.h"
 
 #include <inttypes.h>
 #include <stdio.h>

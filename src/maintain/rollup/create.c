@@ -1,7 +1,7 @@
 /* Creating and dropping rollups, and the list of them in their source. A listed name that leads
  * nowhere is passed over, and a refresh lists a rollup that is missing, so a crash between any two
  * steps does no harm. */
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "table/transaction.h"
 
 struct listing {

@@ -1,5 +1,5 @@
 /* When a column of the source is widened, the rollup's columns that come from it follow. */
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "table/transaction.h"
 
 /* Field ids stay as they are. */

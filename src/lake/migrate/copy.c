@@ -4,8 +4,8 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "iceberg/delete_index.h"
-#include "migrate/copier.h"
-#include "rollup/rollup.h"
+#include "lake/migrate/copier.h"
+#include "maintain/rollup/rollup.h"
 #include "store/location.h"
 
 #define COPY_BLOCK_BYTES (8 * MIB)

@@ -1,5 +1,5 @@
 /* Reading a rollup's source. */
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "scan/prune.h"
 
 /* The source is read second, so it is no older than what the last refresh saw. */

@@ -3,7 +3,7 @@
 #define MIGRATE_COPIER_H
 
 #include "base/intern.h"
-#include "migrate/rehome.h"
+#include "lake/migrate/rehome.h"
 
 struct copier {
     const struct metadata *source;

@@ -2,7 +2,7 @@
 #include "base/mem.h"
 #include "iceberg/delete_index.h"
 #include "iceberg/puffin.h"
-#include "migrate/copier.h"
+#include "lake/migrate/copier.h"
 #include "parquet/reader.h"
 #include "parquet/writer.h"
 

@@ -4,7 +4,7 @@
 #include "base/intern.h"
 #include "base/mem.h"
 #include "base/time_text.h"
-#include "migrate/adoption.h"
+#include "lake/migrate/adoption.h"
 
 #define MANIFEST_ENTRIES 4096
 

@@ -3,7 +3,7 @@
 
 #include "base/mem.h"
 #include "base/time_text.h"
-#include "migrate/adoption.h"
+#include "lake/migrate/adoption.h"
 #include "scan/scan.h"
 
 enum {

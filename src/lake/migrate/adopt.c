@@ -2,9 +2,9 @@
  * table that starts with the source's snapshots and never writes to the source. */
 #include "base/mem.h"
 #include "base/time_text.h"
-#include "migrate/adoption.h"
-#include "migrate/delta_source.h"
-#include "migrate/rehome.h"
+#include "lake/migrate/adoption.h"
+#include "lake/migrate/delta_source.h"
+#include "lake/migrate/rehome.h"
 #include "store/location.h"
 
 /* Each attempt checks every row again, so a table that is busier than this should be paused. */

@@ -2,7 +2,7 @@
 #ifndef MIGRATE_STAGING_H
 #define MIGRATE_STAGING_H
 
-#include "migrate/migrate.h"
+#include "lake/migrate/migrate.h"
 
 struct staging {
     const struct destination *to;

@@ -1,5 +1,5 @@
 /* Edits the metadata as JSON, so that whatever Varve does not interpret comes along. */
-#include "migrate/rehome.h"
+#include "lake/migrate/rehome.h"
 
 #include "base/json_reader.h"
 #include "base/mem.h"

@@ -1,6 +1,6 @@
 /* What the snapshots since a mark have added. */
 #include "base/number_text.h"
-#include "rollup/mark.h"
+#include "maintain/rollup/mark.h"
 #include "scan/aggregate.h"
 #include "scan/prune.h"
 #include "table/chain.h"

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "base/limits.h"
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "scan/partials.h"
 #include "table/settings.h"
 

@@ -8,8 +8,8 @@
 #ifndef ROLLUP_ROLLUP_H
 #define ROLLUP_ROLLUP_H
 
-#include "rollup/definition.h"
-#include "rollup/mark.h"
+#include "maintain/rollup/definition.h"
+#include "maintain/rollup/mark.h"
 #include "scan/aggregate.h"
 #include "table/warehouse.h"
 

@@ -4,7 +4,7 @@
 #include "column/bitmap.h"
 #include "delta/describe.h"
 #include "delta/text.h"
-#include "migrate/delta_source.h"
+#include "lake/migrate/delta_source.h"
 #include "parquet/reader.h"
 #include "parquet/writer.h"
 

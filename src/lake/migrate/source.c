@@ -3,7 +3,7 @@
 
 #include "base/mem.h"
 #include "iceberg/path_table.h"
-#include "migrate/adoption.h"
+#include "lake/migrate/adoption.h"
 #include "store/location.h"
 
 static bool is_metadata_file(const char *location)

@@ -1,6 +1,6 @@
 /* Choosing the rollup that spares an aggregate the most rows. Whatever rules a rollup out is an
  * error, whose message becomes the reason given. */
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 #include "scan/partials.h"
 #include "scan/prune.h"
 

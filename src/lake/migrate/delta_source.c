@@ -1,4 +1,4 @@
-#include "migrate/delta_source.h"
+#include "lake/migrate/delta_source.h"
 
 #include <stdlib.h>
 

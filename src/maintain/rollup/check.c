@@ -2,7 +2,7 @@
  * rows, since neither comes in a promised order. */
 #include "base/hash.h"
 #include "column/key.h"
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 
 /* Sums of floats depend on the order of the additions, which compaction changes. */
 static bool is_reproducible(const struct aggregate_call *call)

@@ -1,4 +1,4 @@
-#include "migrate/staging.h"
+#include "lake/migrate/staging.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* Loading a rollup, binding it to its source, and telling which of its buckets are dirty. */
-#include "rollup/rollup.h"
+#include "maintain/rollup/rollup.h"
 
 #include "scan/partials.h"
 
