@@ -46,11 +46,14 @@ static varve_status fetch_stamp(const struct view *view, struct last_stamp *stam
     return remember_stamp(view, stamp, err);
 }
 
+/* Pages of local files are cheap to read again, and would only fill the cache. Remote ones may be
+ * in the head or the cache already. */
 static varve_status encode_current(const struct view *view, struct buf *out, varve_error *err)
 {
+    const struct scan_request request = {.view = view,
+                                         .uncached = !store_is_remote(view->metadata->location)};
     struct last_values *values;
 
-    const struct scan_request request = {.view = view, .uncached = true};
     TRY(last_values_get(&request, LAST_ALWAYS, NULL, &values, err));
     const varve_status rc = last_values_encode(view, values, out, err);
     last_values_release(values);

@@ -64,6 +64,7 @@ def test_positions_of_every_density(lake, folder, kind):
     table.append(
         {"id": (numbers // 9000).astype(str), "ts": pa.array(numbers, SCHEMA[1].type), "v": numbers}
     )
+    table.maintain()
     (file,) = live_files(folder)
     chance = random.Random(1)
     gone = {*chance.sample(range(65536), 50), *chance.sample(range(65536, 131072), 30000)}

@@ -8,7 +8,9 @@
 #include "sim/sim.h"
 #include "support/unit.h"
 
-#define USUAL_SEEDS (UNIT_IS_SANITIZED ? 30 : 200)
+/* Fewer seeds than this may miss the rarest events. */
+#define THOROUGH_SEEDS 200
+#define USUAL_SEEDS (UNIT_IS_SANITIZED ? 30 : THOROUGH_SEEDS)
 #define MOST_REPORTS 10
 
 static uint64_t number_from_environment(const char *name, uint64_t fallback)
@@ -64,7 +66,7 @@ static void nothing_is_lost_or_doubled(void **state)
         }
     }
     assert_int_equal(failures, 0);
-    if (count >= USUAL_SEEDS)
+    if (count >= THOROUGH_SEEDS)
         check_reach(&tally);
 }
 
