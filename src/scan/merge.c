@@ -254,7 +254,6 @@ static varve_status resolve_tie(struct merge *merge, varve_error *err)
     for (size_t i = merge->by_time_count; i < end; i++)
         TRY(take_copies(merge, merge->by_time[i], least, time, &count, err));
 
-    merge->replaced += count - 1;
     const struct scan *scan = merge->reading->scan;
     const bool patches = count > 1 && scan->rule == DEDUP_MERGE;
     TRY(patches ? emit_patch(merge, count, err) : emit(merge, choose_winner(merge, count), err));
@@ -314,7 +313,6 @@ static varve_status begin_step(struct merge *merge, varve_error *err)
 
     merge->span_count = 0;
     merge->rows = 0;
-    merge->replaced = 0;
     merge->patch_rows = 0;
     for (size_t i = 0; i < merge->patch_count; i++)
         TRY(vector_ready(&merge->patches[i], &slots[i].field->type, VECTOR_FLAT, err));
@@ -339,7 +337,6 @@ varve_status merge_step(struct merge *merge, struct vector *series, varve_error 
         TRY(merge_series(merge, err));
         TRY(series_append(series, key, merge->rows - rows_before, err));
     }
-    merge->reading->scan->stats->rows_replaced += merge->replaced;
     return VARVE_OK;
 }
 

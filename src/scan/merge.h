@@ -28,7 +28,6 @@ struct merge {
     struct span *spans;
     size_t span_count;
     size_t rows;
-    size_t replaced;
     struct vector *patches;
 
     size_t span_capacity;

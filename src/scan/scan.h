@@ -29,7 +29,6 @@ typedef varve_status (*copies_visitor)(void *context, const struct row_address *
 struct scan_stats {
     atomic_uint_fast64_t files_read;
     atomic_uint_fast64_t rows_decoded;
-    atomic_uint_fast64_t rows_replaced;
 };
 
 /* What it points to must outlive the scan. */
