@@ -24,8 +24,7 @@ LAYERS = [
 ]
 
 # libvarve exports only its public API, so the libraries on top of it compile in what they use.
-LIBRARIES = ["sql", "stream"]
-COMPILED_IN = {"base", "column"}
+COMPILED_IN = {"sql": {"base", "column"}, "stream": {"base", "store", "column", "text"}}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
 
@@ -37,8 +36,8 @@ def visible_folders() -> dict[str, set[str]]:
         for folder in layer:
             visible[folder] = beneath | {folder}
         beneath = beneath | set(layer)
-    for folder in LIBRARIES:
-        visible[folder] = COMPILED_IN | {folder}
+    for folder, used in COMPILED_IN.items():
+        visible[folder] = used | {folder}
     visible["cli"] = {"cli"}
     return visible
 

@@ -1,0 +1,123 @@
+/* A topic of some broker, as a binding sees it: partitions of messages with rising offsets.
+ *
+ * A source reports what it saw and decides nothing. What counts as a deletion, a gap or a rewind is
+ * settled above it, the same way for every broker. It stores no offsets in the broker, joins no
+ * group and never creates the topic.
+ *
+ * One thread uses a source at a time. Every call returns within about `timeout_us`. VARVE_IO means
+ * that the broker was unreachable, refused us or answered nonsense: nothing has been learned, and
+ * the call may be made again on the same source. */
+#ifndef STREAM_SOURCE_H
+#define STREAM_SOURCE_H
+
+#include "base/arena.h"
+#include "base/slice.h"
+#include "varve/common.h"
+
+#define SOURCE_UNKNOWN INT64_C(-1)
+#define SOURCE_IDENTITY_SIZE 96
+#define SOURCE_MAX_PARTITIONS 10000
+
+/* Borrowed until the source is closed. */
+struct source_config {
+    const char *address; /* What follows "scheme://". */
+
+    /* The binding's stored settings and then those of this run; a later one wins. */
+    const varve_property *settings;
+    size_t setting_count;
+
+    int64_t timeout_us;
+};
+
+struct source_partition {
+    int32_t id;
+    int64_t low;  /* Every offset below this has left the log. SOURCE_UNKNOWN if not shown. */
+    int64_t high; /* Just past the last offset that a poll can reach now. */
+
+    /* The partition is empty, and the broker cannot say whether `high` is 0 or 1. */
+    bool high_is_vague;
+};
+
+struct source_topic {
+    /* The broker itself said that there is no such topic, in a way that cannot be passing. Doubt of
+     * any kind is VARVE_IO instead. The other members may then be empty. */
+    bool is_absent;
+
+    /* Printable ASCII. `identity` is the same for the topic's whole life, and differs for a new
+     * topic of the same name; `cluster` does the same for the brokers. Empty if not known. */
+    char identity[SOURCE_IDENTITY_SIZE];
+    char cluster[SOURCE_IDENTITY_SIZE];
+
+    struct source_partition *partitions; /* By rising id. */
+    size_t partition_count;
+};
+
+/* Where to read one partition. */
+struct source_cursor {
+    int32_t partition;
+
+    /* A poll moves it past what it delivers, and past offsets that hold nothing for a reader, such
+     * as transaction markers. The caller may set it anywhere between polls. */
+    int64_t next;
+
+    /* Set by a poll that found `next` expired or past the end. It then delivers no more of this
+     * partition, and leaves `next` there: a source never skips what has expired. */
+    bool is_out_of_range;
+};
+
+struct source_message {
+    size_t cursor; /* An index into the poll's cursors. */
+    int64_t offset;
+    int64_t time_us;      /* The broker's stamp, the same on each reading; or SOURCE_UNKNOWN. */
+    struct slice payload; /* Empty for a tombstone. */
+};
+
+/* Borrowed until the next call on the source. Within a partition offsets rise. */
+struct source_batch {
+    const struct source_message *messages;
+    size_t count;
+};
+
+/* Each kind of source has this as its first member. */
+struct source {
+    const struct source_kind *kind;
+};
+
+struct source_kind {
+    const char *scheme;
+
+    /* VARVE_INVALID for a bad address or setting, and for a setting that is a credential: `config`
+     * holds what is about to be stored. Uses no network. A message never repeats a secret. */
+    varve_status (*check)(const struct source_config *config, varve_error *err);
+
+    /* Need not reach the broker. Takes credentials from the settings or the environment. */
+    varve_status (*open)(const struct source_config *config, struct source **out, varve_error *err);
+    void (*close)(struct source *source);
+
+    /* Asks the broker, never a cache. The partitions are put in `arena`. */
+    varve_status (*describe)(struct source *source, struct arena *arena, struct source_topic *out,
+                             varve_error *err);
+
+    /* Delivers at most a few megabytes, or one larger message, and starves no partition. With
+     * nothing to deliver it waits up to `wait_us`. The cursors rise by partition, and later polls
+     * may have more or fewer. A failure moves none. */
+    varve_status (*poll)(struct source *source, struct source_cursor *cursors, size_t count,
+                         int64_t wait_us, struct source_batch *out, varve_error *err);
+
+    /* The message at exactly this offset, or an empty batch if the log has none there. It serves to
+     * prove that the log is still the one that was read before, and is rare. */
+    varve_status (*fetch)(struct source *source, int32_t partition, int64_t offset,
+                          struct source_batch *out, varve_error *err);
+};
+
+extern const struct source_kind iggy_source;
+extern const struct source_kind kafka_source;
+
+/* Finds the kind by the scheme of `url`, and points `*address` at the rest. */
+varve_status source_kind_find(const char *url, const struct source_kind **kind,
+                              const char **address, varve_error *err);
+
+/* The last value given for `name`, or NULL. */
+const char *source_setting(const struct source_config *config, const char *name);
+
+#endif
