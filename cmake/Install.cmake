@@ -57,7 +57,7 @@ target_link_libraries(varve_static INTERFACE "$<INSTALL_INTERFACE:${static_flags
 set_target_properties(varve_static PROPERTIES EXPORT_NAME static)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(VarveConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(VarveConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(TARGETS ${shared_libraries} varve_static EXPORT Varve
         LIBRARY DESTINATION ${lib_dir} ARCHIVE DESTINATION ${lib_dir}
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
@@ -73,7 +73,7 @@ endfunction()
 
 varve_pkg_config(varve "Time series as Apache Iceberg tables" "" "${static_flags}")
 if(TARGET varve_sql)
-    varve_pkg_config(varve-sql "SQL over Varve tables" "varve = ${PROJECT_VERSION}" "")
+    varve_pkg_config(varve-sql "SQL over Varve tables" "varve >= ${PROJECT_VERSION}" "")
 endif()
 
 set(CPACK_GENERATOR TGZ)

@@ -8,7 +8,14 @@
  * Text is UTF-8. Handles may be closed in any order: each keeps alive what it needs.
  *
  * Options. Set `struct_size` to the size of the struct and leave the rest zero for the defaults.
- * NULL options mean all defaults. Structs only ever grow at the end.
+ * NULL options mean all defaults. An option that the library is too old to know is refused as
+ * VARVE_UNSUPPORTED. Results need their `struct_size` too, and are filled as far as both sides
+ * know.
+ *
+ * Versions. A program built against one release runs with every later one. Structs that have
+ * `struct_size` grow at the end. The others are used in arrays or inside structs, and never change
+ * size: always initialise them whole, as `= {...}` does, for a later release may give `reserved` a
+ * meaning. Enums may gain values, and JSON objects members. The words of a message may change.
  *
  * Threads. Lakes, tables and views may be shared between threads. No handle survives fork; open
  * the lake again in the child.

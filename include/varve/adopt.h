@@ -28,9 +28,9 @@ typedef struct varve_adopt_options {
 /* Makes an existing table the time-series table `name`, in one commit. Compaction then re-lays its
  * files. `report`, which may be NULL, receives a JSON object for varve_free; docs/migrating.md
  * lists its members. */
-VARVE_API varve_status varve_adopt(varve_lake *lake, const char *name,
-                                   const varve_adopt_options *options, char **report,
-                                   varve_error *err);
+VARVE_API varve_status varve_table_adopt(varve_lake *lake, const char *name,
+                                         const varve_adopt_options *options, char **report,
+                                         varve_error *err);
 
 typedef struct varve_copy_options {
     size_t struct_size;

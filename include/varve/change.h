@@ -1,7 +1,10 @@
 /* Deleting, updating and overwriting rows. Each call is one durable commit, or changes nothing.
  *
  * A filter sees the rows that a scan gives, and a row goes together with all its older copies. A
- * NULL filter takes every row. `options` and `result` may be NULL. */
+ * NULL filter takes every row. `options` and `result` may be NULL.
+ *
+ * A change by filter starts again if another commit gets in its way, and after several tries fails
+ * with VARVE_CONFLICT. */
 #ifndef VARVE_CHANGE_H
 #define VARVE_CHANGE_H
 
@@ -11,14 +14,10 @@
 extern "C" {
 #endif
 
-/* A change by filter starts again if another commit gets in its way. After so many tries it fails
- * with VARVE_CONFLICT. */
-#define VARVE_CHANGE_TRIES 10
-
 typedef struct varve_change_options {
     size_t struct_size;
-    const char *batch_id; /* A change whose id the table has seen does nothing. */
-    varve_maintain_choice maintain;
+    const char *batch_id;  /* A change whose id the table has seen does nothing. */
+    varve_choice maintain; /* Unset: as the table's auto-maintain says. */
     varve_progress progress;
     const varve_commit_options *commit;
 } varve_change_options;

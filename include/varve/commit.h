@@ -10,12 +10,6 @@ extern "C" {
 
 typedef struct varve_table varve_table;
 
-typedef enum varve_choice {
-    VARVE_UNSET = 0,
-    VARVE_YES = 1,
-    VARVE_NO = 2
-} varve_choice;
-
 /* Calls that commit rows take a pointer to these, which may be NULL. They hold for that commit
  * alone, and not for the maintenance after it. */
 typedef struct varve_commit_options {
@@ -52,10 +46,14 @@ typedef struct varve_commit_options {
 VARVE_API varve_status varve_table_commit(varve_table *table, const varve_commit_options *options,
                                           varve_error *err);
 
-/* Moves the table to format version 3, for good. Its rows get their ids with the next snapshot,
- * which `stable_row_ids` adds at once. No data is rewritten and other writers may carry on. After a
- * failure, call it again. */
-VARVE_API varve_status varve_table_upgrade(varve_table *table, bool stable_row_ids,
+typedef struct varve_upgrade_options {
+    size_t struct_size;
+    bool stable_row_ids; /* Give the rows their ids at once, not with the next snapshot. */
+} varve_upgrade_options;
+
+/* Moves the table to format version 3, for good. No data is rewritten and other writers may carry
+ * on. After a failure, call it again. */
+VARVE_API varve_status varve_table_upgrade(varve_table *table, const varve_upgrade_options *options,
                                            varve_error *err);
 
 #ifdef __cplusplus

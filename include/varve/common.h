@@ -21,6 +21,13 @@ VARVE_API const char *varve_version(void);
 /* Frees text that a Varve function returned through a `char **`. Accepts NULL. */
 VARVE_API void varve_free(void *text);
 
+/* For an option whose default is not simply false. */
+typedef enum varve_choice {
+    VARVE_UNSET = 0,
+    VARVE_YES = 1,
+    VARVE_NO = 2
+} varve_choice;
+
 /* A setting, table property or storage option. */
 typedef struct varve_property {
     const char *name;

@@ -26,6 +26,8 @@ typedef struct varve_column_change {
     /* For a new top-level column of a version 3 table: its value, as text, in the rows so far and
      * in new ones that lack it. NULL for null. */
     const char *default_value;
+
+    const void *reserved[4]; /* Must be zero. */
 } varve_column_change;
 
 /* Makes the changes in order, in one commit that rewrites no data. */
@@ -38,8 +40,9 @@ VARVE_API varve_status varve_table_change_columns(varve_table *table,
  * it is an append a "transaction" with the files that it "added" and "removed". */
 VARVE_API varve_status varve_table_history(varve_table *table, char **json, varve_error *err);
 
-/* Names a snapshot, or with 0 the current one, and keeps it from expiring. */
-VARVE_API varve_status varve_table_tag(varve_table *table, const char *name, int64_t snapshot_id,
+/* Names a snapshot, and keeps it from expiring. `version` is its id in decimal, another tag, or
+ * NULL for the current one. */
+VARVE_API varve_status varve_table_tag(varve_table *table, const char *name, const char *version,
                                        varve_error *err);
 VARVE_API varve_status varve_table_untag(varve_table *table, const char *name, varve_error *err);
 

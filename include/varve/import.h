@@ -27,7 +27,7 @@ typedef struct varve_import_options {
     const char *rejects_path; /* Save bad rows in this local file, with reasons; load the rest. */
 
     const char *batch_id;
-    varve_maintain_choice maintain;
+    varve_choice maintain; /* Unset: as the table's auto-maintain says. */
     varve_progress progress;
 
     /* Each of these is detected when NULL. */
@@ -57,9 +57,10 @@ typedef struct varve_import_options {
  * "encoding", "delimiter" and "header_line"), and to each table "schema" (objects with "name" and
  * "type"), "contract" (an object of text) and "preview" (the first rows, as arrays of text or
  * null). */
-VARVE_API varve_status varve_import(varve_lake *lake, const char *name, const char *const *paths,
-                                    size_t path_count, const varve_import_options *options,
-                                    char **report, varve_error *err);
+VARVE_API varve_status varve_import_files(varve_lake *lake, const char *name,
+                                          const char *const *paths, size_t path_count,
+                                          const varve_import_options *options, char **report,
+                                          varve_error *err);
 
 /* The schema that importing the file would give a new table. */
 VARVE_API varve_status varve_import_schema(varve_lake *lake, const char *path,

@@ -20,7 +20,7 @@ typedef struct varve_view_options {
 
     /* At most one of these picks an earlier snapshot, which is read with the columns it had. */
     const char *version; /* A snapshot id in decimal, or a tag. */
-    bool as_of_time;     /* The snapshot that was current at `time_us`. */
+    bool has_time;       /* The snapshot that was current at `time_us`. */
     int64_t time_us;
 } varve_view_options;
 
@@ -89,6 +89,7 @@ typedef struct varve_filter {
     size_t value_count;
     const struct varve_filter *children;
     size_t child_count;
+    const void *reserved[2]; /* Must be zero. */
 } varve_filter;
 
 typedef struct varve_scan_options {

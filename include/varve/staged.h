@@ -21,18 +21,18 @@ extern "C" {
 VARVE_API varve_status varve_table_plan_append(varve_table *table, const char *batch_id,
                                                char **plan, bool *duplicate, varve_error *err);
 
-typedef struct varve_write_options {
+typedef struct varve_part_options {
     size_t struct_size;
     varve_progress progress;
-} varve_write_options;
+} varve_part_options;
 
 /* Writes the rows of `data` as varve_table_append does, into durable files, and commits nothing.
  * Copies of a row are ordered as if the parts were one input, by rising `part`. `data` is moved.
  * A failure removes the files. */
 VARVE_API varve_status varve_table_write_part(varve_table *table, const char *plan, uint32_t part,
                                               struct ArrowArrayStream *data,
-                                              const varve_write_options *options,
-                                              char **description, varve_error *err);
+                                              const varve_part_options *options, char **description,
+                                              varve_error *err);
 
 /* Adds the files of all `descriptions`, which may come in any order, in one commit. It never
  * deletes them, so it may be tried again after any failure. `options` must not have `batch_id` or

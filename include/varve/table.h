@@ -76,16 +76,10 @@ VARVE_API varve_status varve_table_info(varve_table *table, char **json, varve_e
 VARVE_API varve_status varve_table_alter(varve_table *table, const varve_property *settings,
                                          size_t count, varve_error *err);
 
-typedef enum varve_maintain_choice {
-    VARVE_MAINTAIN_DEFAULT = 0, /* As the table's auto-maintain says. */
-    VARVE_MAINTAIN_YES = 1,
-    VARVE_MAINTAIN_NO = 2
-} varve_maintain_choice;
-
 typedef struct varve_append_options {
     size_t struct_size;
-    const char *batch_id; /* An append whose id the table has seen does nothing. */
-    varve_maintain_choice maintain;
+    const char *batch_id;  /* An append whose id the table has seen does nothing. */
+    varve_choice maintain; /* Unset: as the table's auto-maintain says. */
     varve_progress progress;
 
     /* First add the columns, nested ones too, that the table lacks. That is a commit of its own,

@@ -24,7 +24,7 @@ VARVE_API size_t varve_format_date(int32_t days, char text[VARVE_TEXT_SIZE]);
 VARVE_API size_t varve_format_timestamp(int64_t seconds, uint32_t nanos,
                                         char text[VARVE_TEXT_SIZE]);
 
-/* For people, and so rounded: "1.5 MiB". */
+/* For people, and so rounded: "1.5 MiB". The wording may change. */
 VARVE_API size_t varve_format_size(uint64_t bytes, char text[VARVE_TEXT_SIZE]);
 
 /* An ISO 8601 time; in UTC unless it has an offset. */
@@ -34,7 +34,8 @@ VARVE_API varve_status varve_parse_time(const char *text, int64_t *time_us, varv
 VARVE_API varve_status varve_parse_duration(const char *text, int64_t *duration_us,
                                             varve_error *err);
 
-/* The choice nearest to a misspelled word, or NULL if none is near. */
+/* The choice nearest to a misspelled word, or NULL if none is near. What counts as near may change.
+ */
 VARVE_API const char *varve_suggest(const char *word, const char *const *choices, size_t count);
 
 #ifdef __cplusplus

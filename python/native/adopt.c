@@ -21,7 +21,7 @@ static PyObject *lake_adopt(PyObject *module, PyObject *args)
     options.dry_run = dry_run;
     options.settings = call_properties(&call, settings, &options.setting_count);
     if (options.settings)
-        CALL_RUN(&call, varve_adopt(lake, name, &options, &report, &call.error));
+        CALL_RUN(&call, varve_table_adopt(lake, name, &options, &report, &call.error));
     return call_end_text(&call, report);
 }
 

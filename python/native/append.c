@@ -28,7 +28,7 @@ static PyObject *table_append(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&OzipO&", as_table, &table, &capsule, &options.batch_id,
                           &maintain, &add_columns, as_commit_options, &commit))
         return NULL;
-    options.maintain = (varve_maintain_choice)maintain;
+    options.maintain = (varve_choice)maintain;
     options.add_columns = add_columns;
     options.commit = &commit;
 

@@ -52,7 +52,7 @@ static PyObject *table_change(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&OOOziO&", as_table, &table, &wanted, &values, &capsule,
                           &options.batch_id, &maintain, as_commit_options, &commit))
         return NULL;
-    options.maintain = (varve_maintain_choice)maintain;
+    options.maintain = (varve_choice)maintain;
     if (capsule != Py_None && !(data = PyCapsule_GetPointer(capsule, "arrow_array_stream")))
         return NULL;
     CALL_RUN(&call, varve_view_open(table, NULL, &view, &call.error));

@@ -44,7 +44,9 @@ static PyObject *table_upgrade(PyObject *module, PyObject *args)
 
     if (!PyArg_ParseTuple(args, "O&p", as_table, &table, &stable_row_ids))
         return NULL;
-    CALL_RUN(&call, varve_table_upgrade(table, stable_row_ids, &call.error));
+
+    const varve_upgrade_options options = {sizeof options, stable_row_ids};
+    CALL_RUN(&call, varve_table_upgrade(table, &options, &call.error));
     return call_end_none(&call);
 }
 

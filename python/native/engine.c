@@ -20,8 +20,8 @@ static PyObject *table_plan_append(PyObject *module, PyObject *args)
 static PyObject *table_write_part(PyObject *module, PyObject *args)
 {
     struct call call = {0};
-    const varve_write_options options = {.struct_size = sizeof options,
-                                         .progress = call_progress(&call)};
+    const varve_part_options options = {.struct_size = sizeof options,
+                                        .progress = call_progress(&call)};
     varve_table *table = NULL;
     const char *plan = NULL;
     PyObject *capsule = NULL;
@@ -56,7 +56,7 @@ static PyObject *table_commit_parts(PyObject *module, PyObject *args)
                           &maintain, as_commit_options, &commit))
         return NULL;
     options.commit = &commit;
-    options.maintain = (varve_maintain_choice)maintain;
+    options.maintain = (varve_choice)maintain;
 
     const char **descriptions = call_texts(&call, tuple, &count);
     if (!PyErr_Occurred())

@@ -32,11 +32,11 @@ static PyObject *table_tag(PyObject *module, PyObject *args)
     struct call call = {0};
     varve_table *table = NULL;
     const char *name = NULL;
-    long long snapshot_id = 0;
+    const char *version = NULL;
 
-    if (!PyArg_ParseTuple(args, "O&sL", as_table, &table, &name, &snapshot_id))
+    if (!PyArg_ParseTuple(args, "O&sz", as_table, &table, &name, &version))
         return NULL;
-    CALL_RUN(&call, varve_table_tag(table, name, snapshot_id, &call.error));
+    CALL_RUN(&call, varve_table_tag(table, name, version, &call.error));
     return call_end_none(&call);
 }
 

@@ -51,7 +51,7 @@ static PyObject *lake_import(PyObject *module, PyObject *args)
     options.dry_run = dry_run;
     options.add_columns = add_columns;
     options.truncate_times = truncate_times;
-    options.maintain = (varve_maintain_choice)maintain;
+    options.maintain = (varve_choice)maintain;
 
     const char **paths = call_texts(&call, path_tuple, &path_count);
     if (paths)
@@ -60,7 +60,7 @@ static PyObject *lake_import(PyObject *module, PyObject *args)
         options.nulls = call_texts(&call, nulls, &options.null_count);
     if (options.nulls)
         CALL_RUN(&call,
-                 varve_import(lake, name, paths, path_count, &options, &report, &call.error));
+                 varve_import_files(lake, name, paths, path_count, &options, &report, &call.error));
     return call_end_text(&call, report);
 }
 

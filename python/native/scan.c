@@ -41,8 +41,8 @@ static int as_view_options(PyObject *at, void *out)
 {
     varve_view_options *options = out;
 
-    *options = (varve_view_options){.struct_size = sizeof *options, .as_of_time = PyLong_Check(at)};
-    if (options->as_of_time)
+    *options = (varve_view_options){.struct_size = sizeof *options, .has_time = PyLong_Check(at)};
+    if (options->has_time)
         options->time_us = PyLong_AsLongLong(at);
     else if (at != Py_None)
         options->version = PyUnicode_AsUTF8AndSize(at, NULL);

@@ -50,7 +50,7 @@ static PyObject *make_exception(varve_status status, const char *message)
 
     if (!errors)
         return NULL;
-    PyObject *exception = PyObject_CallMethod(errors, "from_status", "iy", (int)status, message);
+    PyObject *exception = PyObject_CallMethod(errors, "_from_status", "iy", (int)status, message);
     Py_DECREF(errors);
     return exception;
 }

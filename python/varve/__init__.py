@@ -1,10 +1,13 @@
 """Time series as Apache Iceberg tables, on a disk or in a bucket, with no server.
 
 Start with `Lake`. Data goes in and comes out as Arrow.
+
+The API is what `__all__` names here and in `varve.spark`. Other modules may move.
 """
 
 from varve import _native
 from varve._commit import CommitOptions
+from varve._results import AppendPlan, AppendResult, ChangeResult
 from varve.errors import (
     CommitUnknownError,
     ConflictError,
@@ -18,7 +21,7 @@ from varve.errors import (
     UnsupportedError,
 )
 from varve.lake import Lake
-from varve.table import AppendPlan, AppendResult, ChangeResult, Table
+from varve.table import Table
 
 __version__ = _native.version
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from varve._settings import choice
+
 Packed = tuple[int, bool, int, bool, bool, int, int, str | None, bool]
 
 
@@ -25,21 +27,17 @@ class CommitOptions:
     """Skip the transaction file that snapshots other than plain appends have."""
 
 
-def _choice(value: bool | None) -> int:
-    return 0 if value is None else 1 if value else 2
-
-
 def pack(options: CommitOptions | None) -> Packed:
     """The fields of `varve_commit_options`, in order."""
     options = options or CommitOptions()
     return (
-        _choice(options.auto_set_features),
+        choice(options.auto_set_features),
         options.timestamp_nanos is not None,
         options.timestamp_nanos or 0,
         options.use_stable_row_ids,
         options.migration_next_row_id is not None,
         options.migration_next_row_id or 0,
-        _choice(options.use_legacy_format),
+        choice(options.use_legacy_format),
         options.storage_format,
         options.disable_transaction_file,
     )

@@ -45,6 +45,6 @@ def names(value: str | Sequence[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
 
 
-def maintain_choice(maintain: bool | None) -> int:
-    """As a `varve_maintain_choice`."""
-    return 0 if maintain is None else 1 if maintain else 2
+def choice(value: bool | None) -> int:
+    """As a `varve_choice`."""
+    return 0 if value is None else 1 if value else 2

@@ -55,6 +55,6 @@ _CLASS_OF_STATUS: dict[int, type[Exception]] = {
 }
 
 
-def from_status(status: int, message: bytes) -> Exception:
+def _from_status(status: int, message: bytes) -> Exception:
     """The exception for a `varve_status`. The extension modules call this."""
     return _CLASS_OF_STATUS.get(status, Error)(message.decode(errors="replace"))

@@ -23,6 +23,8 @@ from varve.table import Table
 if TYPE_CHECKING:
     from varve._sql import Parameters, Sessions
 
+__all__ = ["Lake"]
+
 Location = str | os.PathLike[str]
 
 
@@ -51,6 +53,7 @@ class Lake:
     def __init__(
         self,
         location: Location | None = None,
+        *,
         storage_options: Mapping[str, Setting] | None = None,
         settings: Mapping[str, Setting] | None = None,
         now: datetime | str | None = None,
@@ -192,7 +195,7 @@ class Lake:
         text = _native.lake_adopt(self._handle.get(), name, location, settings, copy, dry_run)
         return _warned(text)
 
-    def copy_table(self, name: str, to: "Lake", new_name: str | None = None) -> dict[str, Any]:
+    def copy_table(self, name: str, to: "Lake", *, new_name: str | None = None) -> dict[str, Any]:
         """Copy a table, with all its snapshots, into another lake's warehouse."""
         return _warned(_native.table_copy(self._handle.get(), name, to._handle.get(), new_name))
 
@@ -247,7 +250,7 @@ class Lake:
             _settings.names(nulls),
             None if rejects is None else os.fspath(rejects),
             batch_id,
-            _settings.maintain_choice(maintain),
+            _settings.choice(maintain),
             delimiter,
             decimal,
             encoding,
@@ -297,7 +300,7 @@ class Lake:
         return sessions
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Lake, (self.location, None, dict(self._options), self._now)
+        return partial(Lake, settings=dict(self._options), now=self._now), (self.location,)
 
     def __repr__(self) -> str:
         return f"<varve.Lake {self.location}>"

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from varve.table import AppendPlan, AppendResult, Table
+from varve._results import AppendPlan, AppendResult
+from varve.table import Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
@@ -14,20 +13,14 @@ from varve._aggregate import Aggregate
 from varve._commit import CommitOptions
 from varve._filter import Moment
 from varve._handle import ProcessHandle
+from varve._options import Change, ChangeOptions, Read, ReadOptions
+from varve._results import AppendPlan, AppendResult, ChangeResult
 from varve._settings import Setting
 
 if TYPE_CHECKING:
     from varve.lake import Lake
 
-
-Version = int | str | datetime
-
-
-def _snapshot(at: Version | None) -> str | int | None:
-    """The text of a version, or a time in microseconds."""
-    if isinstance(at, datetime):
-        return _filter.microseconds(at)
-    return None if at is None else str(at)
+__all__ = ["Table"]
 
 
 class _ColumnAction(IntEnum):
@@ -35,56 +28,6 @@ class _ColumnAction(IntEnum):
     RENAME = 1
     WIDEN = 2
     DROP = 3
-
-
-@dataclass(frozen=True)
-class AppendPlan:
-    """What the writers of one append share, from `Table.plan_append`. It may be pickled."""
-
-    text: str
-    duplicate: bool
-    """Whether the batch id was known, so that there is nothing to write."""
-
-
-@dataclass(frozen=True)
-class AppendResult:
-    """What an append did."""
-
-    rows: int
-    """Rows written."""
-    rows_replaced: int
-    """Rows dropped in favour of another copy in the same input."""
-    rows_future: int
-    """Rows written, but dated more than a day past the clock."""
-    rows_expired: int
-    """Rows written, but already past retention."""
-    files: int
-    bytes: int
-    version: int
-    snapshot_id: int
-    """0 if nothing was committed."""
-    attempts: int
-    duplicate: bool
-    """Whether the batch id was known, so that nothing was done."""
-    maintenance_error: str | None
-    """Why the maintenance after the commit failed, if it did. The rows are safe either way."""
-
-
-@dataclass(frozen=True)
-class ChangeResult:
-    """What a delete, an update or an overwrite did."""
-
-    rows: int
-    """Rows deleted, updated, or written by an overwrite."""
-    files_dropped: int
-    files_rewritten: int
-    version: int
-    snapshot_id: int
-    """0 if nothing was committed."""
-    duplicate: bool
-    """Whether the batch id was known, so that nothing was done."""
-    maintenance_error: str | None
-    """Why the maintenance after the commit failed, if it did. The change is safe either way."""
 
 
 class Table:
@@ -122,7 +65,7 @@ class Table:
             maintain: Whether to maintain the table afterwards; None leaves it to the table.
             add_columns: First add the columns, nested ones too, that the table lacks.
         """
-        choice = _settings.maintain_choice(maintain)
+        choice = _settings.choice(maintain)
         if isinstance(data, list) and not data:
             data = self.schema.empty_table()
         with _arrow.input_stream(data) as stream:
@@ -134,60 +77,42 @@ class Table:
 
     def delete(
         self,
-        *,
-        series: Mapping[str, object] | None = None,
-        start: Moment | None = None,
-        end: Moment | None = None,
-        batch_id: str | None = None,
-        maintain: bool | None = None,
-        commit: CommitOptions | None = None,
+        **options: Unpack[ChangeOptions],
     ) -> ChangeResult:
         """Delete the rows that `scan` would give, in one commit. For other conditions use SQL.
 
         At least one of `series`, `start` and `end` is needed; SQL's TRUNCATE deletes every row.
+        `batch_id`, `maintain` and `commit` are as for `append`, here and in the other changes.
         """
-        wanted = _filter.build(series, start, end)
-        if wanted is None:
+        change = Change(**options)
+        if change.filter is None:
             raise TypeError("delete needs series, start or end")
-        return self._change(wanted, None, None, batch_id, maintain, commit)
+        return self._change(change)
 
     def update(
         self,
         values: Mapping[str, object],
-        *,
-        series: Mapping[str, object] | None = None,
-        start: Moment | None = None,
-        end: Moment | None = None,
-        batch_id: str | None = None,
-        maintain: bool | None = None,
-        commit: CommitOptions | None = None,
+        **options: Unpack[ChangeOptions],
     ) -> ChangeResult:
         """Set columns to constants in the rows that `scan` would give, in one commit.
 
         An update that would give two rows the same dedup key is refused.
         """
-        wanted = _filter.build(series, start, end)
-        return self._change(wanted, _filter.assignments(values), None, batch_id, maintain, commit)
+        return self._change(Change(**options), values=_filter.assignments(values))
 
     def overwrite(
         self,
         data: object,
-        *,
-        series: Mapping[str, object] | None = None,
-        start: Moment | None = None,
-        end: Moment | None = None,
-        batch_id: str | None = None,
-        maintain: bool | None = None,
-        commit: CommitOptions | None = None,
+        **options: Unpack[ChangeOptions],
     ) -> ChangeResult:
         """In one commit, delete the rows that `scan` would give, by default all, and add `data`."""
-        wanted = _filter.build(series, start, end)
         with _arrow.input_stream(data) as stream:
-            return self._change(wanted, None, stream, batch_id, maintain, commit)
+            return self._change(Change(**options), stream=stream)
 
     def plan_append(self, *, batch_id: str | None = None) -> AppendPlan:
         """Start an append whose parts other processes write. Its rows share one ingest time."""
-        return AppendPlan(*_native.table_plan_append(self._handle.get(), batch_id))
+        text, duplicate = _native.table_plan_append(self._handle.get(), batch_id)
+        return AppendPlan(text=text, duplicate=duplicate)
 
     def write_part(self, plan: AppendPlan, part: int, data: object) -> str:
         """Write `data` into files, commit nothing, and return their description.
@@ -208,7 +133,7 @@ class Table:
         commit: CommitOptions | None = None,
     ) -> AppendResult:
         """Add the files of one description for each part in one commit. A repeat does nothing."""
-        choice = _settings.maintain_choice(maintain)
+        choice = _settings.choice(maintain)
         return AppendResult(
             **_native.table_commit_parts(
                 self._handle.get(), plan.text, tuple(descriptions), choice, _commit.pack(commit)
@@ -227,12 +152,7 @@ class Table:
     def scan(
         self,
         columns: Sequence[str] | None = None,
-        *,
-        series: Mapping[str, object] | None = None,
-        start: Moment | None = None,
-        end: Moment | None = None,
-        at: Version | None = None,
-        dictionary_keys: bool = False,
+        **options: Unpack[ReadOptions],
     ) -> pa.Table:
         """Read rows, deduplicated, with each series in time order.
 
@@ -245,34 +165,23 @@ class Table:
             at: Read an earlier snapshot: its id, a tag, or a datetime at which it was current.
             dictionary_keys: Give text keys as dictionary arrays, which take far less memory.
         """
-        wanted = _filter.build(series, start, end)
-        return self._read(columns, wanted, at, dictionary_keys=dictionary_keys).to_table()
+        return self._read(columns, Read(**options)).to_table()
 
     def stream(
         self,
         columns: Sequence[str] | None = None,
-        *,
-        series: Mapping[str, object] | None = None,
-        start: Moment | None = None,
-        end: Moment | None = None,
-        at: Version | None = None,
-        dictionary_keys: bool = False,
+        **options: Unpack[ReadOptions],
     ) -> pa.RecordBatchReader:
         """As `scan`, batch by batch in bounded memory, from the table as it is now."""
-        wanted = _filter.build(series, start, end)
-        return self._read(columns, wanted, at, dictionary_keys=dictionary_keys).to_reader()
+        return self._read(columns, Read(**options)).to_reader()
 
     def latest(
         self,
         columns: Sequence[str] | None = None,
-        *,
-        series: Mapping[str, object] | None = None,
-        start: Moment | None = None,
-        end: Moment | None = None,
-        at: Version | None = None,
+        **options: Unpack[ReadOptions],
     ) -> pa.Table:
         """The newest row of each series, among the rows that `scan` would give."""
-        return self._read(columns, _filter.build(series, start, end), at, latest=True).to_table()
+        return self._read(columns, Read(**options), latest=True).to_table()
 
     def aggregate(
         self,
@@ -281,11 +190,7 @@ class Table:
         by: str | Sequence[str] = (),
         every: str | timedelta | None = None,
         origin: Moment | None = None,
-        series: Mapping[str, object] | None = None,
-        start: Moment | None = None,
-        end: Moment | None = None,
-        at: Version | None = None,
-        dictionary_keys: bool = False,
+        **options: Unpack[ReadOptions],
     ) -> pa.Table:
         """Aggregate the rows that `scan` would give, inside the scan. Groups come in no order.
 
@@ -297,17 +202,18 @@ class Table:
                 or "3 months". Buckets are in UTC, and agree with SQL's `time_bucket`.
             origin: A time at which a bucket starts.
         """
+        read = Read(**options)
         origin_us = _aggregate.origin_us(origin)
         groups = _native.table_aggregate(
             self._handle.get(),
-            _snapshot(at),
+            read.snapshot,
             _aggregate.calls(aggregates),
             _settings.names(by),
             _aggregate.width(every),
             origin_us is not None,
             origin_us or 0,
-            _filter.build(series, start, end),
-            dictionary_keys,
+            read.filter,
+            read.dictionary_keys,
         )
         return _arrow.Result(groups).to_table()
 
@@ -351,7 +257,7 @@ class Table:
         changes = _settings.pairs(properties, settings, keep_none=True)
         _native.table_alter(self._handle.get(), changes)
 
-    def add_column(self, column: str, type_name: str, default: object = None) -> None:
+    def add_column(self, column: str, type_name: str, *, default: object = None) -> None:
         """Add an optional column, as in `add_column("position.z", "double")`.
 
         In a version 3 table, `default` is its value in the rows so far and in those that lack it.
@@ -377,9 +283,9 @@ class Table:
         """The snapshots that have not expired, oldest first."""
         return list(json.loads(_native.table_history(self._handle.get())))
 
-    def tag(self, name: str, snapshot_id: int | None = None) -> None:
-        """Name a snapshot, by default the current one, and keep it from expiring."""
-        _native.table_tag(self._handle.get(), name, snapshot_id or 0)
+    def tag(self, name: str, version: int | str | None = None) -> None:
+        """Name a snapshot, given by its id or a tag or else the current one, and keep it."""
+        _native.table_tag(self._handle.get(), name, None if version is None else str(version))
 
     def untag(self, name: str) -> None:
         """Remove a tag, and let its snapshot expire."""
@@ -400,7 +306,7 @@ class Table:
         """Commit just what the options ask for, such as the second step of a migration."""
         _native.table_commit(self._handle.get(), _commit.pack(options))
 
-    def publish_delta(self, checkpoint: str | None = None) -> dict[str, Any]:
+    def publish_delta(self, *, checkpoint: str | None = None) -> dict[str, Any]:
         """Keep a Delta log over the table's files from now on; `checkpoint` is classic or v2."""
         text = _native.table_publish_delta(self._handle.get(), checkpoint)
         report: dict[str, Any] = json.loads(text)
@@ -411,34 +317,19 @@ class Table:
         _native.table_refresh(self._handle.get())
 
     def _change(
-        self,
-        wanted: _filter.Filter | None,
-        values: _filter.Filter | None,
-        stream: object,
-        batch_id: str | None,
-        maintain: bool | None,
-        commit: CommitOptions | None,
+        self, change: Change, *, values: _filter.Filter | None = None, stream: object = None
     ) -> ChangeResult:
-        choice = _settings.maintain_choice(maintain)
         return ChangeResult(
-            **_native.table_change(
-                self._handle.get(), wanted, values, stream, batch_id, choice, _commit.pack(commit)
-            )
+            **_native.table_change(self._handle.get(), change.filter, values, stream, *change.how)
         )
 
     def _read(
-        self,
-        columns: Sequence[str] | None,
-        wanted: _filter.Filter | None,
-        at: Version | None,
-        *,
-        latest: bool = False,
-        dictionary_keys: bool = False,
+        self, columns: Sequence[str] | None, read: Read, *, latest: bool = False
     ) -> _arrow.Result:
         names = None if columns is None else _settings.names(columns)
         return _arrow.Result(
             _native.table_scan(
-                self._handle.get(), _snapshot(at), names, wanted, latest, dictionary_keys
+                self._handle.get(), read.snapshot, names, read.filter, latest, read.dictionary_keys
             )
         )
 

@@ -13,4 +13,6 @@
 #define LIMIT_VALUE_BYTES (64 * MIB)  /* One text line or value. */
 #define LIMIT_BLOCK_BYTES (256 * MIB) /* One metadata file, footer or page, decompressed. */
 
+#define LIMIT_CHANGE_TRIES 10 /* Of a delete or update that other commits keep ruling out. */
+
 #endif

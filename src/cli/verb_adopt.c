@@ -37,7 +37,7 @@ static varve_status run_adopt(struct call *call, varve_error *err)
                                          .progress = progress_begin()};
 
     if (rc == VARVE_OK)
-        rc = varve_adopt(call->lake, call->arguments[0], &options, &report, err);
+        rc = varve_table_adopt(call->lake, call->arguments[0], &options, &report, err);
     progress_end();
     settings_reset(&settings);
     return rc == VARVE_OK ? show(call, report, err) : rc;

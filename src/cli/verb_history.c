@@ -58,15 +58,13 @@ const struct verb history_verb = {
 static varve_status tag(struct call *call, varve_table *table, varve_error *err)
 {
     const char *name = call->arguments[1];
-    uint64_t snapshot_id = 0;
 
-    TRY(call_count(call, "snapshot", &snapshot_id, err));
     if (call_has(call, "remove") && call_has(call, "snapshot"))
         return usage_error(call, err, "--remove takes no --snapshot");
     if (call_has(call, "remove"))
         TRY(varve_table_untag(table, name, err));
     else
-        TRY(varve_table_tag(table, name, (int64_t)snapshot_id, err));
+        TRY(varve_table_tag(table, name, call_value(call, "snapshot"), err));
     say("%s the tag %s.", call_has(call, "remove") ? "Removed" : "Set", name);
     return VARVE_OK;
 }
@@ -77,7 +75,7 @@ static varve_status run_tag(struct call *call, varve_error *err)
 }
 
 static const struct flag tag_flags[] = {
-    {"snapshot", "ID", "The snapshot to name; by default the current one"},
+    {"snapshot", "SNAPSHOT", "The id or a tag of the snapshot to name; by default the current one"},
     {"remove", NULL, "Remove the tag, and let its snapshot expire"},
     {0},
 };
@@ -119,11 +117,12 @@ const struct verb rollback_verb = {
 
 static varve_status upgrade(struct call *call, varve_table *table, varve_error *err)
 {
-    const bool with_ids = call_has(call, "stable-row-ids");
+    const varve_upgrade_options options = {.struct_size = sizeof options,
+                                           .stable_row_ids = call_has(call, "stable-row-ids")};
 
-    TRY(varve_table_upgrade(table, with_ids, err));
+    TRY(varve_table_upgrade(table, &options, err));
     say("%s has Iceberg format version 3%s.", varve_table_name(table),
-        with_ids ? ", and its rows have stable ids" : "");
+        options.stable_row_ids ? ", and its rows have stable ids" : "");
     return VARVE_OK;
 }
 

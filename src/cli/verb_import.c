@@ -131,7 +131,7 @@ static varve_status read_options(struct call *call, varve_import_options *option
         .time_unit = call_value(call, "time-unit"),
         .rejects_path = call_value(call, "rejects"),
         .batch_id = call_value(call, "batch-id"),
-        .maintain = call_has(call, "no-maintain") ? VARVE_MAINTAIN_NO : VARVE_MAINTAIN_DEFAULT,
+        .maintain = call_has(call, "no-maintain") ? VARVE_NO : VARVE_UNSET,
         .delimiter = call_value(call, "delimiter"),
         .decimal = call_value(call, "decimal"),
         .encoding = call_value(call, "encoding"),
@@ -161,8 +161,8 @@ static varve_status load(struct call *call, bool must_exist, varve_error *err)
     if (options.follow_every_us)
         progress_end(); /* A bar would be torn by the report of each commit. */
     if (rc == VARVE_OK)
-        rc = varve_import(call->lake, call->arguments[0], call->arguments + 1,
-                          call->argument_count - 1, &options, &text, err);
+        rc = varve_import_files(call->lake, call->arguments[0], call->arguments + 1,
+                                call->argument_count - 1, &options, &text, err);
     progress_end();
     if (rc == VARVE_OK)
         rc = report_parse(text, &report, err);

@@ -62,8 +62,8 @@ static varve_status end_report(struct json_writer *json, char **report, varve_er
     return report ? buf_take_text(json->out, report, err) : VARVE_OK;
 }
 
-varve_status varve_adopt(varve_lake *lake, const char *name, const varve_adopt_options *options,
-                         char **report, varve_error *err)
+varve_status varve_table_adopt(varve_lake *lake, const char *name,
+                               const varve_adopt_options *options, char **report, varve_error *err)
 {
     struct buf text = {0};
     struct json_writer json = {.out = &text};

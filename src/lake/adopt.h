@@ -1,4 +1,4 @@
-/* One call of varve_adopt, as each kind of source sees it. */
+/* One call of varve_table_adopt, as each kind of source sees it. */
 #ifndef LAKE_ADOPT_H
 #define LAKE_ADOPT_H
 

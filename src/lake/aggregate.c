@@ -46,9 +46,12 @@ static varve_status plan_read(varve_scan *scan, const varve_aggregate_options *o
     for (size_t i = 0; i < options->group_count; i++)
         TRY(view_find_column(view, options->group_by[i], &group_by[i], err));
     TRY(ARENA_NEW(&scan->arena, calls, options->aggregate_count, err));
-    for (size_t i = 0; i < options->aggregate_count; i++)
-        TRY(aggregate_call_from_public(&scan->arena, view, &options->aggregates[i], &calls[i],
-                                       err));
+    for (size_t i = 0; i < options->aggregate_count; i++) {
+        const varve_aggregate *given = &options->aggregates[i];
+
+        TRY(reserved_check(given->reserved, sizeof given->reserved, err));
+        TRY(aggregate_call_from_public(&scan->arena, view, given, &calls[i], err));
+    }
 
     struct aggregate_request request = {
         .view = view,

@@ -11,8 +11,12 @@ varve_status varve_table_commit(varve_table *table, const varve_commit_options *
                               err);
 }
 
-varve_status varve_table_upgrade(varve_table *table, bool stable_row_ids, varve_error *err)
+varve_status varve_table_upgrade(varve_table *table, const varve_upgrade_options *options,
+                                 varve_error *err)
 {
-    return lake_finish_change(table, "upgrade", table_upgrade(table->table, stable_row_ids, err),
-                              err);
+    varve_upgrade_options own;
+
+    TRY(options_read(options, &own, sizeof own, err));
+    return lake_finish_change(table, "upgrade",
+                              table_upgrade(table->table, own.stable_row_ids, err), err);
 }

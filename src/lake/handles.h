@@ -2,6 +2,7 @@
 #ifndef LAKE_HANDLES_H
 #define LAKE_HANDLES_H
 
+#include "base/sized.h"
 #include "column/vector.h"
 #include "maintain/upkeeper.h"
 #include "table/warehouse.h"
@@ -34,13 +35,6 @@ struct varve_contract {
     struct table_state *state;
 };
 
-/* Copies a caller's options, which may be NULL, older or newer, into a struct of this version.
- * Fields that the caller's lacks are zero; one that ours lacks must be. */
-varve_status options_read(const void *given, void *out, size_t size, varve_error *err);
-
-/* Copies as much of a result as the caller's struct, which may be NULL, has room for. */
-void result_write(void *given, const void *result, size_t size);
-
 /* The state that a read should see, for table_state_release, and its contract under the lake's
  * session settings and then these. `contract` borrows from the state. */
 varve_status lake_read_state(varve_table *table, const varve_property *settings, size_t count,
@@ -65,7 +59,7 @@ varve_status lake_drop_table(varve_lake *lake, const char *name, bool only_rollu
                              varve_error *err);
 
 /* The routine maintenance that follows a commit of rows, if the caller and the table want it. */
-varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice choice,
+varve_status lake_maintain_after_write(varve_table *table, varve_choice choice,
                                        const varve_progress *progress, varve_error *err);
 
 struct append_result;

@@ -139,14 +139,29 @@ done:
     return rc;
 }
 
-varve_status varve_table_tag(varve_table *table, const char *name, int64_t snapshot_id,
+static varve_status find_snapshot_id(varve_table *table, const char *version, int64_t *id,
+                                     varve_error *err)
+{
+    const struct snapshot *snapshot;
+    struct table_state *state;
+
+    TRY(table_current(table->table, TABLE_AGE_FRESH, &state, err));
+    const varve_status rc = lake_find_version(state->metadata, version, &snapshot, err);
+    if (rc == VARVE_OK)
+        *id = snapshot->id;
+    table_state_release(state);
+    return rc;
+}
+
+varve_status varve_table_tag(varve_table *table, const char *name, const char *version,
                              varve_error *err)
 {
-    if (snapshot_id < 0)
-        return error_set(err, VARVE_INVALID, "a snapshot id is not negative");
-    return lake_finish_change(
-        table, "tag", table_tag(table->table, name, snapshot_id ? snapshot_id : SNAPSHOT_NONE, err),
-        err);
+    int64_t id = SNAPSHOT_NONE;
+    varve_status rc = version ? find_snapshot_id(table, version, &id, err) : VARVE_OK;
+
+    if (rc == VARVE_OK)
+        rc = table_tag(table->table, name, id, err);
+    return lake_finish_change(table, "tag", rc, err);
 }
 
 varve_status varve_table_untag(varve_table *table, const char *name, varve_error *err)
@@ -156,16 +171,13 @@ varve_status varve_table_untag(varve_table *table, const char *name, varve_error
 
 varve_status varve_table_rollback(varve_table *table, const char *version, varve_error *err)
 {
-    const struct snapshot *snapshot;
-    struct table_state *state = NULL;
-    varve_status rc = VARVE_OK;
+    int64_t id = SNAPSHOT_NONE;
 
     if (!version)
         return error_set(err, VARVE_INVALID, "a rollback needs a snapshot id or a tag");
-    TRY_DONE(table_current(table->table, TABLE_AGE_FRESH, &state, err));
-    TRY_DONE(lake_find_version(state->metadata, version, &snapshot, err));
-    TRY_DONE(table_rollback(table->table, snapshot->id, err));
-done:
-    table_state_release(state);
+
+    varve_status rc = find_snapshot_id(table, version, &id, err);
+    if (rc == VARVE_OK)
+        rc = table_rollback(table->table, id, err);
     return lake_finish_change(table, "roll back", rc, err);
 }

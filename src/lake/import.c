@@ -248,9 +248,9 @@ done:
     return rc;
 }
 
-varve_status varve_import(varve_lake *lake, const char *name, const char *const *paths,
-                          size_t path_count, const varve_import_options *options, char **report,
-                          varve_error *err)
+varve_status varve_import_files(varve_lake *lake, const char *name, const char *const *paths,
+                                size_t path_count, const varve_import_options *options,
+                                char **report, varve_error *err)
 {
     struct importer importer;
     char *text = NULL;

@@ -71,7 +71,7 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
     return report ? format_report(table, own.dry_run, &counts, report, err) : VARVE_OK;
 }
 
-varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice choice,
+varve_status lake_maintain_after_write(varve_table *table, varve_choice choice,
                                        const varve_progress *progress, varve_error *err)
 {
     const struct maintain_options options = {
@@ -82,7 +82,7 @@ varve_status lake_maintain_after_write(varve_table *table, varve_maintain_choice
     const bool by_default = state->contract.auto_maintain;
     table_state_release(state);
 
-    if (choice == VARVE_MAINTAIN_NO || (choice == VARVE_MAINTAIN_DEFAULT && !by_default))
+    if (choice == VARVE_NO || (choice == VARVE_UNSET && !by_default))
         return VARVE_OK;
     return upkeeper_run(table->lake->upkeeper, table->table, &options, err);
 }

@@ -18,11 +18,11 @@ varve_status varve_table_plan_append(varve_table *table, const char *batch_id, c
 
 varve_status varve_table_write_part(varve_table *table, const char *plan, uint32_t part,
                                     struct ArrowArrayStream *data,
-                                    const varve_write_options *options, char **description,
+                                    const varve_part_options *options, char **description,
                                     varve_error *err)
 {
     struct batch_source *source;
-    varve_write_options own;
+    varve_part_options own;
 
     *description = NULL;
     TRY(arrow_source_open(data, NULL, NULL, &source, err));

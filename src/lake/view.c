@@ -7,7 +7,7 @@ static varve_status find_snapshot(const struct metadata *metadata,
                                   const varve_view_options *options, const struct snapshot **out,
                                   varve_error *err)
 {
-    if (options->version && options->as_of_time)
+    if (options->version && options->has_time)
         return error_set(err, VARVE_INVALID, "a view is of a version or of a time, not both");
     if (options->version)
         return lake_find_version(metadata, options->version, out, err);
@@ -51,7 +51,7 @@ varve_status varve_view_open(varve_table *table, const varve_view_options *given
     TRY(MEM_NEW(view, 1, err));
     view->references = 1;
     view->lake = varve_lake_retain(table->lake);
-    if (options.version || options.as_of_time)
+    if (options.version || options.has_time)
         TRY_DONE(read_earlier_state(table, &options, &state, &view->contract.contract, err));
     else
         TRY_DONE(lake_read_state(table, options.settings, options.setting_count, &state,

@@ -1,4 +1,5 @@
 #include "sql/statement.h"
+#include "base/sized.h"
 #include "sql/expand.h"
 
 #include "base/mem.h"
@@ -298,21 +299,6 @@ static varve_status run_script(varve_sql *sql, struct tokens script, varve_progr
     }
 }
 
-static varve_status read_options(const varve_sql_options *given, varve_sql_options *out,
-                                 varve_error *err)
-{
-    if (!given)
-        return VARVE_OK;
-    if (given->struct_size < sizeof given->struct_size)
-        return error_set(err, VARVE_INVALID, "the options' struct_size is not set");
-    for (size_t i = sizeof *out; i < given->struct_size; i++) {
-        if (((const uint8_t *)given)[i])
-            return error_set(err, VARVE_UNSUPPORTED, "the options need a newer libvarve_sql");
-    }
-    memcpy(out, given, MIN(given->struct_size, sizeof *out));
-    return VARVE_OK;
-}
-
 varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_options *options,
                              struct ArrowArrayStream *out, varve_error *err)
 {
@@ -325,7 +311,7 @@ varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_o
 
     session_begin_statement(sql);
     atomic_store(&sql->interrupted, false);
-    TRY_DONE(read_options(options, &chosen, &failure));
+    TRY_DONE(options_read(options, &chosen, sizeof chosen, &failure));
     TRY_DONE(parameters_read(sql->factory, chosen.parameter_schema, chosen.parameters, &parameters,
                              &failure));
     TRY_DONE(token_list_read(sql->connection, text, &list, &failure));

@@ -1,6 +1,7 @@
 /* DELETE, TRUNCATE and UPDATE. Each becomes a query that gives the addresses of its rows, and for
  * UPDATE their new values. If the scan takes over the whole WHERE clause of a DELETE, the query is
  * cut short and the filter goes to the library, which can drop whole files unread. */
+#include "base/limits.h"
 #include "sql/statement.h"
 
 #include "base/mem.h"
@@ -307,7 +308,7 @@ static varve_status run_change(struct statement *statement, bool updates, varve_
         const varve_status rc = run_once(&self, err);
 
         /* Given a filter, the library has done the trying. */
-        if (rc != VARVE_CONFLICT || tries == VARVE_CHANGE_TRIES || execution->filter_taker)
+        if (rc != VARVE_CONFLICT || tries == LIMIT_CHANGE_TRIES || execution->filter_taker)
             return rc;
         session_begin_statement(statement->sql);
         execution->parameters = parameters;

@@ -237,9 +237,9 @@ static varve_status read_moment(const char *moment, varve_view_options *options,
     if (slice_starts_with(slice_of_text(moment), slice_of_text(PIN_AT_VERSION)))
         options->version = moment + strlen(PIN_AT_VERSION);
     if (slice_starts_with(slice_of_text(moment), slice_of_text(PIN_AT_TIME)))
-        options->as_of_time =
+        options->has_time =
             int64_parse(slice_of_text(moment + strlen(PIN_AT_TIME)), &options->time_us);
-    if (!*moment || options->version || options->as_of_time)
+    if (!*moment || options->version || options->has_time)
         return VARVE_OK;
     return error_set(err, VARVE_INVALID, "the name of a table cannot end in \"%s\"", moment);
 }

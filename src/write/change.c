@@ -1,5 +1,6 @@
 #include "write/change_round.h"
 
+#include "base/limits.h"
 #include "table/commit_options.h"
 #include "varve/change.h"
 #include "write/masks.h"
@@ -244,10 +245,10 @@ static varve_status run_change(struct changer *self, varve_error *err)
     if (change->kind == CHANGE_OVERWRITE)
         TRY(write_rows(&self->new_rows, change->rows, transaction_ingest_time(self->transaction),
                        &change->progress, &counts, err));
-    for (unsigned i = 0; rc == VARVE_CONFLICT && i < VARVE_CHANGE_TRIES; i++)
+    for (unsigned i = 0; rc == VARVE_CONFLICT && i < LIMIT_CHANGE_TRIES; i++)
         rc = try_on_newest(self, err);
     if (rc == VARVE_CONFLICT)
-        error_prefix(err, "gave up after %d tries", VARVE_CHANGE_TRIES);
+        error_prefix(err, "gave up after %d tries", LIMIT_CHANGE_TRIES);
     if (change->kind == CHANGE_OVERWRITE && !self->result->duplicate)
         self->result->rows = self->new_rows.rows;
     return rc;

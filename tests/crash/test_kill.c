@@ -44,7 +44,7 @@ static varve_status write_for_ever(const char *folder, int64_t batch, int acknow
     for (;; batch++) {
         rows.count = 0;
         TRY(add_batch(&rows, batch, err));
-        TRY(readings_append(table, &rows, VARVE_MAINTAIN_YES, &result, err));
+        TRY(readings_append(table, &rows, VARVE_YES, &result, err));
         if (result.maintenance.code != VARVE_OK)
             return error_copy(err, &result.maintenance);
         if (write(acknowledgements, "", 1) != 1)

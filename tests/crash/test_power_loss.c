@@ -212,7 +212,7 @@ static int tear_down(void **state)
     return 0;
 }
 
-static varve_status append(varve_table *table, int64_t batch, varve_maintain_choice maintain,
+static varve_status append(varve_table *table, int64_t batch, varve_choice maintain,
                            varve_append_result *result, varve_error *err)
 {
     struct reading rows[] = {{batch, batch / 4 * US_PER_DAY, batch, 1}, {1, -batch, batch, 2}};
@@ -225,8 +225,7 @@ static void each_kind_of_commit_is_safe_when_acknowledged(void **state)
     varve_table *table = *state;
 
     for (int64_t batch = 1; batch <= 12; batch++) {
-        assert_ok(
-            append(table, batch, batch % 3 ? VARVE_MAINTAIN_NO : VARVE_MAINTAIN_YES, NULL, &err));
+        assert_ok(append(table, batch, batch % 3 ? VARVE_NO : VARVE_YES, NULL, &err));
         assert_is_safe(disk.newest);
     }
     assert_ok(varve_table_alter(table, PROPERTIES({"retention", "1d"}), &err));
@@ -235,7 +234,7 @@ static void each_kind_of_commit_is_safe_when_acknowledged(void **state)
     assert_is_safe(disk.newest);
 
     /* Retention has removed the folders that this makes again. */
-    assert_ok(append(table, 13, VARVE_MAINTAIN_NO, NULL, &err));
+    assert_ok(append(table, 13, VARVE_NO, NULL, &err));
     assert_is_safe(disk.newest);
     assert_true(disk.links > 17);
 }
@@ -243,11 +242,11 @@ static void each_kind_of_commit_is_safe_when_acknowledged(void **state)
 static void a_failed_sync_publishes_nothing(void **state)
 {
     disk.syncs_fail = true;
-    assert_fails(append(*state, 1, VARVE_MAINTAIN_NO, NULL, &err), VARVE_IO, "sync");
+    assert_fails(append(*state, 1, VARVE_NO, NULL, &err), VARVE_IO, "sync");
     assert_int_equal(disk.links, 1);
 
     disk.syncs_fail = false;
-    assert_ok(append(*state, 1, VARVE_MAINTAIN_NO, NULL, &err));
+    assert_ok(append(*state, 1, VARVE_NO, NULL, &err));
     assert_is_safe(disk.newest);
 }
 
@@ -258,14 +257,14 @@ static void a_duplicate_is_safe_when_acknowledged(void **state)
     varve_table *table;
 
     disk.syncs_fail_after_link = true;
-    assert_fails(append(*state, 1, VARVE_MAINTAIN_NO, NULL, &err), VARVE_COMMIT_UNKNOWN, "unknown");
+    assert_fails(append(*state, 1, VARVE_NO, NULL, &err), VARVE_COMMIT_UNKNOWN, "unknown");
     assert_non_null(find_unsafe_entry(disk.newest));
     disk.syncs_fail = disk.syncs_fail_after_link = false;
 
     varve_lake *lake = open_lake();
 
     assert_ok(varve_table_open(lake, READINGS_TABLE, &table, &err));
-    assert_ok(append(table, 1, VARVE_MAINTAIN_NO, &result, &err));
+    assert_ok(append(table, 1, VARVE_NO, &result, &err));
     assert_true(result.duplicate);
     assert_is_safe(disk.newest);
     varve_table_close(table);

@@ -193,7 +193,7 @@ def test_published_table_comes_back(command, tmp_path):
     table.append(readings(0))
     table.rename_column("value", "reading")
     commit_deletes(folder, [position_deletes(folder, [(live_files(folder)[0], [1, 2, 9])])])
-    table.publish_delta("v2")
+    table.publish_delta(checkpoint="v2")
     assert lake.adopt("p.t", folder, copy=True)["rows"] == 21
     assert_same(command, duckdb_delta(folder))
 

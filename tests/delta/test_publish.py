@@ -81,7 +81,7 @@ def test_compaction_is_a_change_only_if_it_drops_copies(table, folder, first, ro
 
 @pytest.mark.parametrize("checkpoint", ["classic", "v2"])
 def test_renamed_columns_are_read_from_a_checkpoint_alone(table, folder, checkpoint):
-    table.publish_delta(checkpoint)
+    table.publish_delta(checkpoint=checkpoint)
     table.rename_column("value", "reading")
     table.add_column("value", "string")
     more = readings(0, 10).rename_columns({"value": "reading"})
@@ -95,7 +95,7 @@ def test_renamed_columns_are_read_from_a_checkpoint_alone(table, folder, checkpo
 
 def test_unchanged_sidecars_are_used_again(table, folder):
     def sidecars():
-        table.publish_delta("v2")
+        table.publish_delta(checkpoint="v2")
         return actions(max((folder / "_delta_log").glob("*.checkpoint.*.json")), "sidecar")
 
     table.append(readings(1))
@@ -116,7 +116,7 @@ def test_unchanged_sidecars_are_used_again(table, folder):
 def test_old_log_goes_and_then_its_files(table, folder, command, checkpoint):
     command("alter", "p.t", *(f"--set={k}={v}" for k, v in FORGETFUL.items()))
     table.refresh()
-    table.publish_delta(checkpoint)
+    table.publish_delta(checkpoint=checkpoint)
     table.append(readings(0, 10))
     table.maintain()
     table.maintain()
@@ -186,7 +186,7 @@ def test_racing_writers_leave_the_log_current(table, folder, tmp_path):
         for i in range(4):
             own.append(readings(1 + number * 4 + i))
 
-    table.publish_delta("v2")
+    table.publish_delta(checkpoint="v2")
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(write, range(3)))
     check(table, folder, 130)

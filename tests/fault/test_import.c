@@ -21,7 +21,7 @@ static void sweep(const char *name, const char *text, const varve_import_options
         assert_ok(store_put(lake->store, path, slice_of_text(text), &err));
         failing_alloc_arm(count);
 
-        const varve_status rc = varve_import(lake, name, &path, 1, options, &report, NULL);
+        const varve_status rc = varve_import_files(lake, name, &path, 1, options, &report, NULL);
         failed = failing_alloc_disarm();
         if (rc == VARVE_OK)
             assert_non_null(strstr(report, expected));
@@ -37,7 +37,7 @@ static void test_csv(void **state)
     const varve_import_options options = {.struct_size = sizeof options,
                                           .timezone = "Europe/Berlin",
                                           .rejects_path = "/dev/null",
-                                          .maintain = VARVE_MAINTAIN_NO};
+                                          .maintain = VARVE_NO};
 
     (void)state;
     sweep("a.t",

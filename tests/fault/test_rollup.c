@@ -30,7 +30,7 @@ static varve_status next_batch(struct batch_source *base, struct vector **batch,
 /* One reading of 1 at each of `count` times. */
 static void append(varve_table *table, int64_t first_us, int64_t step_us, int64_t count)
 {
-    const varve_append_options options = {sizeof options, .maintain = VARVE_MAINTAIN_NO};
+    const varve_append_options options = {sizeof options, .maintain = VARVE_NO};
     struct arena arena = {0};
     struct type schema;
     struct readings source = {{&schema, next_batch}};

@@ -88,7 +88,7 @@ static void add_batch(varve_table *table, int64_t batch, int64_t day_us, bool is
     struct vector *vector;
 
     if (!is_foreign) {
-        assert_ok(readings_append(table, &readings, VARVE_MAINTAIN_NO, NULL, &err));
+        assert_ok(readings_append(table, &readings, VARVE_NO, NULL, &err));
         return;
     }
     assert_ok(readings_stream(&readings, &stream, &err));
@@ -325,15 +325,14 @@ static varve_status append(varve_table *table, varve_error *err)
 {
     struct reading rows[] = {{3, TODAY_US, 4, 1}, {1, TODAY_US, 4, 2}, {3, TODAY_US - 1, 4, 3}};
 
-    return readings_append(table, &(struct readings){rows, COUNT_OF(rows)}, VARVE_MAINTAIN_NO, NULL,
-                           err);
+    return readings_append(table, &(struct readings){rows, COUNT_OF(rows)}, VARVE_NO, NULL, err);
 }
 
 static varve_status append_in_parts(varve_table *table, varve_error *err)
 {
     struct reading rows[] = {{3, TODAY_US, 4, 1}, {3, TODAY_US - 1, 4, 3}};
     char *descriptions[COUNT_OF(rows)] = {0};
-    const varve_append_options options = {sizeof options, .maintain = VARVE_MAINTAIN_NO};
+    const varve_append_options options = {sizeof options, .maintain = VARVE_NO};
     char *plan;
     varve_status rc;
 

@@ -45,7 +45,7 @@ static varve_status append(struct process *process, varve_error *err)
     process->is_changing_rows = true;
 
     const varve_status rc =
-        readings_append(process->table, &intent->rows, VARVE_MAINTAIN_DEFAULT, &result, err);
+        readings_append(process->table, &intent->rows, VARVE_UNSET, &result, err);
 
     process->is_changing_rows = false;
     if (process->crashed)
@@ -143,14 +143,16 @@ static varve_status read_a_tag(struct process *process, varve_error *err)
     struct sim *sim = process->sim;
     const int64_t snapshot_id = pick_snapshot(sim);
     char tag[NAME_SIZE];
+    char version[NAME_SIZE];
     const varve_view_options options = {sizeof options, .version = tag};
     varve_view *view;
 
     if (!snapshot_id)
         return VARVE_OK;
     snprintf(tag, sizeof tag, "tag%" PRIu64, sim->names++);
+    snprintf(version, sizeof version, "%" PRId64, snapshot_id);
 
-    const varve_status rc = varve_table_tag(process->table, tag, snapshot_id, err);
+    const varve_status rc = varve_table_tag(process->table, tag, version, err);
     if (rc != VARVE_OK)
         return unless_expired(sim, snapshot_id, rc);
     process->asleep_until_turn = sim->turn + 500;
@@ -247,7 +249,9 @@ static varve_status upgrade(struct process *process, varve_error *err)
 {
     if (process->sim->has_rollbacks || sim_pick(process->sim, 3))
         return VARVE_OK;
-    return varve_table_upgrade(process->table, sim_pick(process->sim, 2), err);
+    const varve_upgrade_options options = {sizeof options, sim_pick(process->sim, 2)};
+
+    return varve_table_upgrade(process->table, &options, err);
 }
 
 static varve_status restart(struct process *process, varve_error *err)

@@ -150,8 +150,7 @@ varve_status readings_stream(const struct readings *readings, struct ArrowArrayS
 }
 
 varve_status readings_append(varve_table *table, const struct readings *readings,
-                             varve_maintain_choice maintain, varve_append_result *result,
-                             varve_error *err)
+                             varve_choice maintain, varve_append_result *result, varve_error *err)
 {
     char batch_id[NUMBER_TEXT_SIZE];
     const varve_append_options options = {sizeof options, batch_id, maintain};
@@ -334,7 +333,7 @@ varve_status readings_correct(varve_table *table, const struct reading *row,
                                   {VARVE_FILTER_IN, "ts", &time, 1}};
     const varve_filter filter = {.children = terms, .child_count = 2};
     const varve_assignment set = {"value", {VARVE_LITERAL_INTEGER, row->value}};
-    const varve_change_options options = {sizeof options, .maintain = VARVE_MAINTAIN_NO};
+    const varve_change_options options = {sizeof options, .maintain = VARVE_NO};
 
     if (row->value == READINGS_NULL)
         return varve_table_delete(table, &filter, &options, result, err);

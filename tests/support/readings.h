@@ -43,8 +43,7 @@ varve_status readings_stream(const struct readings *readings, struct ArrowArrayS
 
 /* Appends readings that are all of one batch, whose number is the batch id. */
 varve_status readings_append(varve_table *table, const struct readings *readings,
-                             varve_maintain_choice maintain, varve_append_result *result,
-                             varve_error *err);
+                             varve_choice maintain, varve_append_result *result, varve_error *err);
 
 /* Gives the row of this device and time its value; or deletes it, if that is READINGS_NULL. */
 varve_status readings_correct(varve_table *table, const struct reading *row,

@@ -1,4 +1,5 @@
 /* One process is paused in the middle of its work while another commits. */
+#include "base/limits.h"
 #include "lake/handles.h"
 #include "store/intercept.h"
 #include "support/properties.h"
@@ -20,7 +21,7 @@ struct race {
 
 static void append(varve_table *table, const struct readings *rows)
 {
-    assert_ok(readings_append(table, rows, VARVE_MAINTAIN_NO, NULL, &err));
+    assert_ok(readings_append(table, rows, VARVE_NO, NULL, &err));
 }
 
 /* One series has two rows, in a file each; another shares the first. */
@@ -119,7 +120,7 @@ static varve_status delete_series_one(struct race *race, varve_error *err)
     const varve_filter filter = {VARVE_FILTER_IN, "device",
                                  &(varve_literal){VARVE_LITERAL_TEXT, .bytes = "1", .length = 1},
                                  1};
-    const varve_change_options options = {sizeof options, .maintain = VARVE_MAINTAIN_NO,
+    const varve_change_options options = {sizeof options, .maintain = VARVE_NO,
                                           .progress = {pause_in_stage, race}};
 
     return varve_table_delete(race->ours, &filter, &options, NULL, err);
@@ -151,7 +152,7 @@ static void resend_first_again(varve_table *table)
 {
     struct readings rows = *ROWS({1, 1, 0, 1});
     struct ArrowArrayStream stream;
-    const varve_append_options options = {sizeof options, .maintain = VARVE_MAINTAIN_NO};
+    const varve_append_options options = {sizeof options, .maintain = VARVE_NO};
 
     assert_ok(readings_stream(&rows, &stream, &err));
     assert_ok(varve_table_append(table, &stream, &options, NULL, &err));
@@ -160,7 +161,7 @@ static void resend_first_again(varve_table *table)
 static void test_a_delete_gives_up_in_the_end(void **state)
 {
     struct race race = {
-        .stage = "rewrite", .meanwhile = resend_first_again, .times_left = VARVE_CHANGE_TRIES};
+        .stage = "rewrite", .meanwhile = resend_first_again, .times_left = LIMIT_CHANGE_TRIES};
 
     race_open(&race, "first", "false");
     assert_fails(delete_series_one(&race, &err), VARVE_CONFLICT, "gave up after");

@@ -40,8 +40,7 @@ static varve_status run_round(struct worker *worker, int64_t round, varve_error 
     const struct reading totals = {row.device, row.time_us, round, round};
     varve_append_result result;
 
-    TRY(readings_append(worker->table, &(struct readings){&row, 1}, VARVE_MAINTAIN_YES, &result,
-                        err));
+    TRY(readings_append(worker->table, &(struct readings){&row, 1}, VARVE_YES, &result, err));
     if (result.maintenance.code != VARVE_OK)
         return error_copy(err, &result.maintenance);
     TRY(expect_row(worker, &READINGS_LATEST, row, err));

@@ -1,0 +1,53 @@
+"""What the calls that write give back. Later versions may add fields."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class AppendPlan:
+    """What the writers of one append share, from `Table.plan_append`. It may be pickled."""
+
+    text: str
+    duplicate: bool
+    """Whether the batch id was known, so that there is nothing to write."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AppendResult:
+    """What an append did."""
+
+    rows: int
+    """Rows written."""
+    rows_replaced: int
+    """Rows dropped in favour of another copy in the same input."""
+    rows_future: int
+    """Rows written, but dated more than a day past the clock."""
+    rows_expired: int
+    """Rows written, but already past retention."""
+    files: int
+    bytes: int
+    version: int
+    snapshot_id: int
+    """0 if nothing was committed."""
+    attempts: int
+    duplicate: bool
+    """Whether the batch id was known, so that nothing was done."""
+    maintenance_error: str | None
+    """Why the maintenance after the commit failed, if it did. The rows are safe either way."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeResult:
+    """What a delete, an update or an overwrite did."""
+
+    rows: int
+    """Rows deleted, updated, or written by an overwrite."""
+    files_dropped: int
+    files_rewritten: int
+    version: int
+    snapshot_id: int
+    """0 if nothing was committed."""
+    duplicate: bool
+    """Whether the batch id was known, so that nothing was done."""
+    maintenance_error: str | None
+    """Why the maintenance after the commit failed, if it did. The change is safe either way."""
