@@ -174,9 +174,10 @@ class Dialect:
             GROUP BY line"""
 
     def create_rollup(self) -> str:
+        """A coarser mean needs the count of the values, which differs from that of the rows."""
         return f"""CREATE MATERIALIZED ROLLUP bench.hourly AS
             SELECT {self.bucket(HOUR)} AS bucket, {self.keys},
-                count(*) AS n, avg({self.value}) AS mean
+                count(*) AS n, count({self.value}) AS known, avg({self.value}) AS mean
             FROM {self.table} GROUP BY bucket, {self.keys}"""
 
 

@@ -119,6 +119,12 @@ void parquet_column_close(struct parquet_column *column)
     mem_free(column);
 }
 
+void parquet_column_share(struct parquet_column *column, struct parquet_scratch *scratch)
+{
+    for (struct leaf_link *link = column->leaves; link; link = link->next)
+        link->leaf.pager.loader.shared = scratch;
+}
+
 void parquet_column_release(struct parquet_column *column)
 {
     for (struct leaf_link *link = column->leaves; link; link = link->next)

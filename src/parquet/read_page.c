@@ -110,6 +110,11 @@ static varve_status malformed(uint64_t offset, varve_error *err)
     return error_corrupt(err, "the header of the page at byte %" PRIu64 " is malformed", offset);
 }
 
+static struct parquet_scratch *scratch_of(struct page_loader *loader)
+{
+    return loader->shared ? loader->shared : &loader->own;
+}
+
 static struct page *find_cached(const struct parquet_file *file, uint64_t offset)
 {
     const struct cache_key key = file_cache_key(file, CACHE_PARQUET_PAGE, offset, NULL);
@@ -121,11 +126,12 @@ static varve_status fetch_header(struct page_loader *loader, struct extent withi
                                  struct page_header *out, varve_error *err)
 {
     const uint64_t longest = MIN(within.length, HEADER_MAX_BYTES);
+    struct buf *stored = &scratch_of(loader)->stored;
 
     for (uint64_t guess = HEADER_GUESS;; guess *= 16) {
         within.length = MIN(guess, longest);
-        TRY(file_read(loader->file, within, &loader->stored, err));
-        if (parse_header(buf_slice(&loader->stored), out))
+        TRY(file_read(loader->file, within, stored, err));
+        if (parse_header(buf_slice(stored), out))
             return VARVE_OK;
         if (guess >= longest)
             return malformed(within.offset, err);
@@ -148,7 +154,7 @@ varve_status page_read_header(struct page_loader *loader, struct extent within,
     return page_length(out) <= within.length ? VARVE_OK : malformed(within.offset, err);
 }
 
-static varve_status decompress(struct page_loader *loader, int32_t codec, struct slice stored,
+static varve_status decompress(struct parquet_scratch *scratch, int32_t codec, struct slice stored,
                                struct page *page, varve_error *err)
 {
     const struct page_header *header = &page->header;
@@ -164,8 +170,8 @@ static varve_status decompress(struct page_loader *loader, int32_t codec, struct
         const struct buf spare = page->memory;
         if (length != stored.length)
             return error_corrupt(err, "it is not compressed, but has two sizes");
-        page->memory = loader->stored;
-        loader->stored = spare;
+        page->memory = scratch->stored;
+        scratch->stored = spare;
         page->body = input_of(stored);
         return VARVE_OK;
     }
@@ -176,7 +182,7 @@ static varve_status decompress(struct page_loader *loader, int32_t codec, struct
     page->body = input_of(buf_slice(&page->memory));
     if (length == levels)
         return VARVE_OK;
-    return codec_decompress(&loader->codecs, codec,
+    return codec_decompress(&scratch->codecs, codec,
                             slice_of(stored.data + levels, stored.length - levels),
                             page->memory.data + levels, length - levels, err);
 }
@@ -184,17 +190,18 @@ static varve_status decompress(struct page_loader *loader, int32_t codec, struct
 static varve_status fetch_page(struct page_loader *loader, struct extent extent, int32_t codec,
                                struct page *page, varve_error *err)
 {
+    struct parquet_scratch *scratch = scratch_of(loader);
     struct page_header *header = &page->header;
 
-    TRY(file_read(loader->file, extent, &loader->stored, err));
-    if (!parse_header(buf_slice(&loader->stored), header) || page_length(header) != extent.length)
+    TRY(file_read(loader->file, extent, &scratch->stored, err));
+    if (!parse_header(buf_slice(&scratch->stored), header) || page_length(header) != extent.length)
         return malformed(extent.offset, err);
 
     const struct slice stored =
-        slice_of(loader->stored.data + header->header_bytes, header->stored_bytes);
+        slice_of(scratch->stored.data + header->header_bytes, header->stored_bytes);
     const varve_status rc = header->has_checksum && codec_crc32(stored) != header->checksum
                                 ? error_corrupt(err, "its checksum does not match")
-                                : decompress(loader, codec, stored, page, err);
+                                : decompress(scratch, codec, stored, page, err);
     if (rc != VARVE_OK)
         error_prefix(err, "page at byte %" PRIu64, extent.offset);
     return rc;
@@ -234,8 +241,13 @@ varve_status page_load(struct page_loader *loader, struct extent extent, int32_t
     return VARVE_OK;
 }
 
+void parquet_scratch_reset(struct parquet_scratch *scratch)
+{
+    buf_reset(&scratch->stored);
+    codec_context_reset(&scratch->codecs);
+}
+
 void page_loader_release(struct page_loader *loader)
 {
-    buf_reset(&loader->stored);
-    codec_context_reset(&loader->codecs);
+    parquet_scratch_reset(&loader->own);
 }

@@ -2,7 +2,6 @@
 #ifndef PARQUET_READ_PAGE_H
 #define PARQUET_READ_PAGE_H
 
-#include "parquet/codec.h"
 #include "parquet/read_file.h"
 
 struct page_header {
@@ -45,8 +44,8 @@ struct page {
 /* Set `file`, and zero the rest. For one thread. */
 struct page_loader {
     struct parquet_file *file;
-    struct buf stored;
-    struct codec_context codecs;
+    struct parquet_scratch *shared; /* Used instead of `own`, if set. */
+    struct parquet_scratch own;
 };
 
 /* Frees memory. The loader stays usable. */

@@ -14,6 +14,7 @@
 
 #include "base/cache.h"
 #include "column/vector.h"
+#include "parquet/codec.h"
 #include "store/store.h"
 
 /* Files. */
@@ -109,6 +110,17 @@ void parquet_column_close(struct parquet_column *column);
  * run. Into VECTOR_DICTIONARY, each call adds the dictionaries that it meets to the child. */
 varve_status parquet_column_read(struct parquet_column *column, struct row_range rows,
                                  struct vector *out, varve_error *err);
+
+/* What reading a page needs only for the moment. All zero is empty. For one thread. */
+struct parquet_scratch {
+    struct buf stored;
+    struct codec_context codecs;
+};
+
+void parquet_scratch_reset(struct parquet_scratch *scratch);
+
+/* Has the column use `scratch`, which must outlive it, instead of memory of its own. */
+void parquet_column_share(struct parquet_column *column, struct parquet_scratch *scratch);
 
 /* Lets go of the page, the dictionary and scratch memory. The next read gets them again. */
 void parquet_column_release(struct parquet_column *column);

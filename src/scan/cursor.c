@@ -58,7 +58,10 @@ varve_status cursor_reader(struct cursor *cursor, size_t slot, struct file_colum
     *out = &cursor->readers[slot];
     if ((*out)->field)
         return VARVE_OK;
-    return file_column_open(scan, cursor->file, scan->slots[slot].field, *out, err);
+    TRY(file_column_open(scan, cursor->file, scan->slots[slot].field, *out, err));
+    if ((*out)->parquet)
+        parquet_column_share((*out)->parquet, cursor->reading->scratch);
+    return VARVE_OK;
 }
 
 varve_status cursor_check_times(const struct cursor *cursor, const struct vector *times,

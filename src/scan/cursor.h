@@ -18,7 +18,8 @@ enum slot_timing {
 struct reading {
     const struct scan *scan;
     struct part part;
-    enum slot_timing *timings; /* For each slot. */
+    enum slot_timing *timings;       /* For each slot. */
+    struct parquet_scratch *scratch; /* For all its cursors. */
     size_t window_rows;
     bool merging;
     bool decodes; /* Some slot is read; else the rows are only counted. */

@@ -5,7 +5,7 @@
 #include "scan/parts.h"
 
 /* Enough for one reader to stay busy while its consumer is. */
-#define SERIAL_QUEUE_BYTES (8 * MIB)
+#define SERIAL_QUEUE_BYTES (3 * MIB)
 
 /* Batches keep their buffers from one use to the next. */
 struct batch_queue {
@@ -81,6 +81,9 @@ static varve_status buffer_batches(struct lane *lane, varve_error *err)
         vector_swap(&kept->series, &batch->series);
         bytes += held_bytes(&kept->rows) + held_bytes(&kept->series);
     }
+    /* As buffers grow, fewer fit; those left over would stay for ever. */
+    for (size_t i = queue->count; !lane->finished && i < queue->capacity; i++)
+        scan_batch_reset(&queue->batches[i]);
     return VARVE_OK;
 }
 

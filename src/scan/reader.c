@@ -13,6 +13,7 @@ struct scan_reader {
     struct part_reader base;
     struct scan *scan;
     struct reading reading;
+    struct parquet_scratch scratch;
     struct cursor *cursors;
     size_t cursor_count;
     size_t cursor_capacity;
@@ -53,6 +54,7 @@ static void free_reader(struct part_reader *base)
         vector_reset(&reader->columns[i]);
     for (size_t i = 0; reader->spares && i <= scan->slot_count; i++)
         vector_reset(&reader->spares[i]);
+    parquet_scratch_reset(&reader->scratch);
     merge_reset(&reader->merge);
     scan_batch_reset(&reader->batch);
     ranges_reset(&reader->picks);
@@ -351,6 +353,7 @@ varve_status scan_reader_new(struct parted_read *read, struct part_reader **out,
     reader->base = (struct part_reader){start_reader, read_next, free_reader};
     reader->scan = scan;
     reader->reading.scan = scan;
+    reader->reading.scratch = &reader->scratch;
     TRY_DONE(MEM_NEW(reader->reading.timings, scan->slot_count, err));
     TRY_DONE(MEM_NEW(reader->columns, scan->slot_count + scan->key_count, err));
     TRY_DONE(MEM_NEW(reader->spares, scan->slot_count + 1, err));

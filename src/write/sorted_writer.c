@@ -11,8 +11,13 @@
 
 #define MAX_GROUP_BYTES (128 * MIB)
 
+/* A group of this size holds few series, so its dictionaries are small, and it is encoded from the
+ * processor's cache. */
+#define USUAL_GROUP_BYTES (6 * MIB)
+
 enum {
-    LONG_RUN_ROWS = 16, /* Outside the series key, shorter runs are not worth keeping. */
+    LEAST_GROUP_SHARE = 16, /* Wide rows still fill this part of `row-group-rows`. */
+    LONG_RUN_ROWS = 16,     /* Outside the series key, shorter runs are not worth keeping. */
     FILE_BYTES_PER_INDEXED_SERIES = 128, /* So that a lasting file grows by at most 1%. */
 };
 
@@ -324,9 +329,12 @@ static size_t group_room(const struct sorted_writer *writer, const struct vector
         MAX(target - (double)file_bytes(writer), target / 8) * writer->shrinkage;
     /* Encoding takes about twice as much again as the rows. */
     const double affordable = (double)MIN(writer->options.memory_bytes / 3, MAX_GROUP_BYTES);
-    const double bytes = MIN(to_fill_file, affordable) - (double)vector_bytes(&writer->group);
     const double row_bytes = (double)(vector_bytes(batch) + 1) / (double)batch->length;
     const size_t max_rows = MIN((size_t)contract->row_group_rows, VECTOR_MAX_LENGTH);
+    const double least = row_bytes * (double)max_rows / LEAST_GROUP_SHARE;
+    const double usual = MAX((double)USUAL_GROUP_BYTES, least);
+    const double bytes =
+        MIN(MIN(to_fill_file, affordable), usual) - (double)vector_bytes(&writer->group);
     const double rows = MIN(bytes / row_bytes, (double)(max_rows - writer->group.length));
 
     return rows >= 1 ? (size_t)rows : !writer->group.length;
