@@ -40,7 +40,20 @@ typedef struct varve_commit_options {
 
     /* Skips the transaction file that snapshots other than plain appends have. */
     bool disable_transaction_file;
+
+    /* A bookmark is a named text of the caller's, such as how far some input has been loaded. It
+     * changes in the same commit as the rows, outlasts compaction, expiry and other engines'
+     * commits, and goes back with a rollback. The commit is VARVE_CONFLICT unless the bookmark is
+     * `bookmark_from`, and leaves it at `bookmark_to`, even if no row changes. NULL and "" stand
+     * for no bookmark. A name has letters, digits, "-" and "_". Not for creation. */
+    const char *bookmark;
+    const char *bookmark_from;
+    const char *bookmark_to;
 } varve_commit_options;
+
+/* The bookmark as it is now, for varve_free; NULL if the table has none of that name. */
+VARVE_API varve_status varve_table_bookmark(varve_table *table, const char *name, char **value,
+                                            varve_error *err);
 
 /* Commits just what the options ask for, if anything, and changes no row. */
 VARVE_API varve_status varve_table_commit(varve_table *table, const varve_commit_options *options,

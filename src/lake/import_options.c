@@ -38,8 +38,6 @@ static varve_status read_choices(const varve_import_options *given, struct text_
                                               {"cp1252", ENCODING_WINDOWS_1252},
                                               {"latin1", ENCODING_WINDOWS_1252},
                                               {0}};
-    static const struct choice units[] = {{"s", 1000000000},   {"ms", 1000000}, {"us", 1000},
-                                          {"\xC2\xB5s", 1000}, {"ns", 1},       {0}};
     static const struct choice marks[] = {
         {".", '.'}, {"point", '.'}, {",", ','}, {"comma", ','}, {0}};
     int value;
@@ -49,8 +47,6 @@ static varve_status read_choices(const varve_import_options *given, struct text_
     TRY(choose("--encoding", given->encoding, encodings,
                "utf-8, utf-16le, utf-16be or windows-1252", &value, err));
     out->encoding = (enum text_encoding)value;
-    TRY(choose("--time-unit", given->time_unit, units, "s, ms, us or ns", &value, err));
-    out->epoch_unit_ns = value;
     TRY(choose("--decimal", given->decimal, marks, "'.' or ','", &value, err));
     out->decimal_mark = (char)value;
     return VARVE_OK;
@@ -64,19 +60,6 @@ static varve_status read_delimiter(const char *text, char *out, varve_error *err
         return error_set(err, VARVE_INVALID,
                          "--delimiter must be 'tab' or one ASCII character, not '%s'", text);
     *out = *text;
-    return VARVE_OK;
-}
-
-static varve_status read_time_format(const char *text, struct text_options *out, varve_error *err)
-{
-    if (ascii_is_word(slice_of_text(text), "dmy")) {
-        out->day_order = ORDER_DAY_FIRST;
-    } else if (ascii_is_word(slice_of_text(text), "mdy")) {
-        out->day_order = ORDER_MONTH_FIRST;
-    } else {
-        TRY(moment_check_pattern(text, &out->day_order, err));
-        out->time_pattern = text;
-    }
     return VARVE_OK;
 }
 
@@ -125,10 +108,8 @@ varve_status importer_init(struct importer *importer, varve_lake *lake, const ch
     TRY(read_choices(given, text, err));
     if (given->delimiter)
         TRY(read_delimiter(given->delimiter, &text->delimiter, err));
-    if (given->time_format)
-        TRY(read_time_format(given->time_format, text, err));
-    if (given->timezone)
-        TRY(zone_load(&importer->arena, given->timezone, &text->zone, err));
+    TRY(text_options_set_times(text, &importer->arena, given->time_unit, given->time_format,
+                               given->timezone, err));
     return read_joined_time(importer, err);
 }
 

@@ -91,6 +91,8 @@ static varve_status read_commit(struct arena *arena, const varve_commit_options 
     TRY(commit_options_check(&out->commit, &format, err));
     if (out->commit.is_migration || out->commit.migration_next_row_id)
         return error_set(err, VARVE_INVALID, "a new table has nothing to migrate");
+    if (out->commit.bookmark)
+        return error_set(err, VARVE_INVALID, "a bookmark cannot be set at creation");
     TRY(ARENA_NEW(arena, settings, out->setting_count + 2, err));
     for (size_t i = 0; i < out->setting_count; i++)
         settings[i] = out->settings[i];

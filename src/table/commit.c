@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "table/batch_ids.h"
+#include "table/bookmarks.h"
 #include "table/commit_options.h"
 #include "table/features.h"
 #include "table/lineage.h"
@@ -70,6 +71,7 @@ static varve_status add_snapshot(struct transaction *transaction, struct attempt
     if (branch)
         advance.ref = *branch;
     advance.ref.snapshot_id = transaction->snapshot_id;
+    TRY(bookmarks_carry(transaction, attempt->base->metadata, err));
     TRY(transaction_file_check(transaction, attempt->base, err));
     TRY(transaction_file_write(transaction, err));
     TRY(next_snapshot_write(transaction, attempt->base, timestamp_ms, &attempt->next, err));
@@ -150,6 +152,7 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
     if (result->duplicate)
         return VARVE_OK;
     TRY(table_state_check_writable(base, err));
+    TRY(bookmark_apply(transaction, base->metadata, err));
     TRY(check_same_lineage(transaction, base->metadata, err));
     TRY(commit_options_start_lineage(transaction, &attempt->base, err));
     base = attempt->base;

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
+#include "table/bookmarks.h"
 #include "table/lineage.h"
 #include "table/settings.h"
 #include "table/transaction_parts.h"
@@ -55,6 +56,7 @@ varve_status transaction_set_options(struct transaction *transaction,
     transaction->options.storage_format = NULL;
     transaction->options.has_timestamp |= options->timestamp_nanos != 0;
     transaction->options.is_migration |= options->migration_next_row_id != 0;
+    TRY(bookmark_begin(transaction, err));
     if (wanted.storage_format == STORAGE_UNSET)
         return VARVE_OK;
     if (!format)

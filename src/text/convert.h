@@ -5,6 +5,10 @@
 #include "column/vector.h"
 #include "text/sheet.h"
 
+/* For an input that cannot be surveyed: each count since 1970 has the unit that its size suggests.
+ */
+#define EPOCH_UNIT_BY_SIZE INT64_C(-1)
+
 /* How the cells of one column become the values of one field. */
 struct reading {
     struct slice source; /* The column's name in the sheet; NULL data if it has none. */
@@ -15,7 +19,7 @@ struct reading {
     char decimal_mark;
     enum day_order day_order;
     const char *time_pattern; /* May be NULL. */
-    int64_t epoch_unit_ns;    /* 0: numbers are not times. */
+    int64_t epoch_unit_ns;    /* 0: numbers are not times. Or EPOCH_UNIT_BY_SIZE. */
     bool has_default_time;    /* A row without a time gets `default_time`. */
     int64_t default_time;
     bool is_time_column;

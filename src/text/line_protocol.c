@@ -250,16 +250,20 @@ static varve_status take_field(struct parser *parser)
 static varve_status take_point(struct parser *parser, struct slice measurement)
 {
     struct cursor *in = &parser->in;
+    const bool joins = parser->filter->joins_measurements;
     struct cell_column *times;
     int64_t ticks;
 
     if (!measurement.length)
         return error_set(parser->err, VARVE_INVALID, "the measurement is missing");
-    TRY(sheets_find(parser->sheets, measurement, &parser->sheet, parser->err));
+    TRY(sheets_find(parser->sheets, joins ? slice_of_text("") : measurement, &parser->sheet,
+                    parser->err));
     parser->position = 0;
     TRY(sheet_member(parser->sheet, &parser->sheet->root, slice_of_text(LINE_TIME_COLUMN),
                      &parser->position, &times, parser->err));
     times->declared = true;
+    if (joins)
+        TRY(add_cell(parser, slice_of_text(LINE_MEASUREMENT_COLUMN), measurement, CELL_TAG));
     TRY(take_tags(parser));
     skip_blanks(in);
     do

@@ -11,10 +11,15 @@
  * `a=1,b=2` in order of name and with the protocol's escapes. */
 #define LINE_OVERFLOW_COLUMN "_tags"
 
+#define LINE_MEASUREMENT_COLUMN "_measurement"
+
 /* All zero reads everything. */
 struct line_filter {
     struct slice measurement;      /* If not empty, other lines are passed over. */
     const struct intern *key_tags; /* If not NULL, other tags overflow. */
+
+    /* All points go to one sheet, named "", and their measurement to LINE_MEASUREMENT_COLUMN. */
+    bool joins_measurements;
 };
 
 varve_status line_protocol_parse(struct slice text, const struct line_filter *filter,

@@ -43,6 +43,12 @@ struct text_options {
     bool skips_bad_rows;
 };
 
+/* Sets the members for times from the user's words, each of which may be NULL. They borrow `format`
+ * and the arena. */
+varve_status text_options_set_times(struct text_options *options, struct arena *arena,
+                                    const char *unit, const char *format, const char *zone,
+                                    varve_error *err);
+
 #define JOINED_TIME_COLUMN "time"
 
 #endif

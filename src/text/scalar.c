@@ -4,6 +4,7 @@
 
 #include "base/number_text.h"
 #include "text/spelling.h"
+#include "text/time_choice.h"
 
 #define UUID_BYTES 16
 
@@ -130,20 +131,38 @@ static const char *read_decimal(const struct scalar_reader *reader, const struct
     return NULL;
 }
 
+/* 0 unless the text is a number, and a likely time. */
+static int64_t unit_by_size(struct slice text)
+{
+    struct cursor in = cursor_of(text);
+    uint64_t whole;
+
+    if (!uint64_parse(cursor_take_digits(&in), &whole))
+        return 0;
+
+    const struct epoch_unit *unit = time_likely_unit(whole);
+    return unit && !memchr(text.data, 'e', text.length) && !memchr(text.data, 'E', text.length)
+               ? unit->ns
+               : 0;
+}
+
 static const char *read_parts(const struct scalar_reader *reader, const struct cell *cell,
                               struct timestamp_parts *parts)
 {
     const struct reading *reading = reader->reading;
     const struct slice text = ascii_trim(cell_text(cell));
+    const bool by_size = reading->epoch_unit_ns == EPOCH_UNIT_BY_SIZE;
+    const int64_t unit_ns = by_size ? unit_by_size(text) : reading->epoch_unit_ns;
     char storage[PLAIN_NUMBER_SIZE];
 
     if (reading->time_pattern && moment_parse_pattern(text, reading->time_pattern, parts))
         return NULL;
-    if (reading->epoch_unit_ns &&
-        ((decimal_mark(reader, cell) == '.' &&
-          moment_parse_epoch(text, reading->epoch_unit_ns, parts)) ||
-         moment_parse_epoch(plain_number(reader, cell, storage), reading->epoch_unit_ns, parts)))
+    if (unit_ns &&
+        ((decimal_mark(reader, cell) == '.' && moment_parse_epoch(text, unit_ns, parts)) ||
+         moment_parse_epoch(plain_number(reader, cell, storage), unit_ns, parts)))
         return NULL;
+    if (by_size && cell->kind == CELL_LITERAL)
+        return "is not a likely count since 1970; give --time-unit";
 
     const enum moment_form form = moment_parse(text, reading->day_order, parts);
     if (reading->time_pattern && form != MOMENT_PLAIN)

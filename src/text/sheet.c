@@ -53,12 +53,16 @@ static void column_truncate(struct cell_column *column, uint32_t slot)
         column_truncate(column->element, elements);
 }
 
+void sheet_truncate(struct sheet *sheet, uint32_t rows)
+{
+    column_truncate(&sheet->root, rows);
+    sheet->rows.length = rows * sizeof(struct sheet_row);
+}
+
 void sheets_begin(struct sheets *sheets, struct slice text)
 {
-    for (uint32_t i = 0; i < sheets->names.count; i++) {
-        column_truncate(&sheets->items[i]->root, 0);
-        buf_clear(&sheets->items[i]->rows);
-    }
+    for (uint32_t i = 0; i < sheets->names.count; i++)
+        sheet_truncate(sheets->items[i], 0);
     buf_clear(&sheets->problems);
     arena_reset(&sheets->arena);
     sheets->line = 0;

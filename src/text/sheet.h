@@ -79,6 +79,9 @@ void sheets_reset(struct sheets *sheets);
 /* Drops all rows to make room for those of `text`, keeping columns and memory. */
 void sheets_begin(struct sheets *sheets, struct slice text);
 
+/* Keeps only the first `rows` rows. */
+void sheet_truncate(struct sheet *sheet, uint32_t rows);
+
 /* These three add what they do not find. */
 varve_status sheets_find(struct sheets *sheets, struct slice name, struct sheet **out,
                          varve_error *err);

@@ -175,6 +175,17 @@ done:
     return rc;
 }
 
+varve_status survey_add_sheets(struct survey *survey, struct sheets *sheets, const char *name,
+                               const struct text_options *options, varve_error *err)
+{
+    const struct text_file file = {.input.name = name};
+    struct chunk_of_text chunk = {.file = &file, .first_line = 1, .sheets = *sheets};
+    const varve_status rc = examine_chunk(options, &chunk, err);
+
+    *sheets = chunk.sheets;
+    return rc == VARVE_OK ? merge_chunk(survey, &chunk, err) : rc;
+}
+
 static void evidence_reset(struct evidence *evidence)
 {
     for (uint32_t i = 0; i < evidence->names.count; i++)

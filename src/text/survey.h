@@ -35,6 +35,10 @@ struct survey {
 
 /* Rows that do not parse are errors, or are rejected, here. */
 varve_status survey_run(const struct text_set *set, struct survey *out, varve_error *err);
+
+/* Adds rows that are parsed already. Examples are placed in `name`. */
+varve_status survey_add_sheets(struct survey *survey, struct sheets *sheets, const char *name,
+                               const struct text_options *options, varve_error *err);
 void survey_reset(struct survey *survey);
 
 static inline uint64_t evidence_rows(const struct evidence *sheet)

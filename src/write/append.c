@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
+#include "table/bookmarks.h"
 #include "table/commit_options.h"
 #include "table/transaction.h"
 #include "write/masks.h"
@@ -109,7 +110,7 @@ varve_status write_append(struct table *table, struct batch_source *source,
     new_files_init(&files, transaction_state(transaction));
     TRY_DONE(
         write_rows(&files, source, transaction_ingest_time(transaction), progress, &counts, err));
-    if (files.count)
+    if (files.count || bookmark_moves(transaction))
         TRY_DONE(append_commit_files(transaction, &files, &counts, result, err));
 done:
     if (rc == VARVE_OK ? result->duplicate : rc != VARVE_COMMIT_UNKNOWN)

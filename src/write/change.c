@@ -1,6 +1,7 @@
 #include "write/change_round.h"
 
 #include "base/limits.h"
+#include "table/bookmarks.h"
 #include "table/commit_options.h"
 #include "varve/change.h"
 #include "write/masks.h"
@@ -141,7 +142,8 @@ static varve_status run_round(struct change_round *round, varve_error *err)
 
     TRY(change_find_rows(round, err));
     TRY(change_replace_files(round, err));
-    if (!new_rows->count && !round->result.files_dropped && !round->result.files_rewritten)
+    if (!new_rows->count && !round->result.files_dropped && !round->result.files_rewritten &&
+        !bookmark_moves(transaction))
         return VARVE_OK;
     for (size_t i = 0; i < new_rows->count; i++)
         TRY(transaction_add_file(transaction, &new_rows->files[i], SEQUENCE_PENDING, err));
