@@ -67,6 +67,11 @@ struct catalog {
     varve_status (*is_copy)(struct catalog *catalog, const char *name,
                             const struct metadata *metadata, bool *out, varve_error *err);
 
+    /* For such a copy: has the store read the original's files from the copy's folder, unless the
+     * original's place is in this warehouse, where it may belong to another table. */
+    varve_status (*follow_copy)(struct catalog *catalog, const char *name,
+                                const struct metadata *metadata, varve_error *err);
+
     /* See metadata_create for the change. VARVE_EXISTS if the name is taken. */
     varve_status (*create)(struct catalog *catalog, const char *name, const struct change *change,
                            struct table_version *out, varve_error *err);

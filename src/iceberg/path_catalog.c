@@ -237,6 +237,30 @@ done:
     return rc;
 }
 
+static varve_status catalog_follow_copy(struct catalog *catalog, const char *name,
+                                        const struct metadata *metadata, varve_error *err)
+{
+    struct path_table table;
+    char *original = NULL;
+    char *warehouse = NULL;
+    varve_status rc;
+
+    TRY_DONE(open_table(catalog, name, &table, err));
+    TRY_DONE(location_resolve(((struct path_catalog *)catalog)->warehouse, &warehouse, err));
+    if (location_scheme(metadata->location) == SCHEME_FILE)
+        TRY_DONE(location_resolve(metadata->location, &original, err));
+
+    const char *place = original ? original : metadata->location;
+    if (!location_is_under(place, warehouse) && !location_is_under(warehouse, place))
+        rc = store_add_mirror(table.store, metadata->location, table.folder, err);
+
+done:
+    mem_free(warehouse);
+    mem_free(original);
+    arena_reset(&table.arena);
+    return rc;
+}
+
 static varve_status catalog_create(struct catalog *catalog, const char *name,
                                    const struct change *change, struct table_version *out,
                                    varve_error *err)
@@ -332,6 +356,7 @@ varve_status path_catalog_open(const struct runtime *runtime, struct store *stor
         .load = catalog_load,
         .refresh = catalog_refresh,
         .is_copy = catalog_is_copy,
+        .follow_copy = catalog_follow_copy,
         .create = catalog_create,
         .enrol = catalog_enrol,
         .commit = catalog_commit,

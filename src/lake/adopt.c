@@ -79,8 +79,10 @@ varve_status varve_table_adopt(varve_lake *lake, const char *name,
     TRY(resolve_name(name, &full_name, err));
     if (own.from ? !*own.from : own.copy)
         TRY_DONE(error_set(err, VARVE_INVALID, "the location to adopt from is missing"));
-    if (own.from)
+    if (own.from) {
         TRY_DONE(location_canonical(own.from, &from, err));
+        TRY_DONE(store_check_not_mirrored(lake->store, from, err));
+    }
 
     const struct adopt_call call = {lake, full_name, &own, from, &json};
     TRY_DONE(detect_source(&call, &source, err));

@@ -163,6 +163,23 @@ varve_status store_add_mirror(struct store *store, const char *original, const c
     return mirrors_add(&store->mirrors, original, copy, err);
 }
 
+varve_status store_check_not_mirrored(struct store *store, const char *location, varve_error *err)
+{
+    struct arena arena = {0};
+    const char *inside = arena_format(&arena, "%s/metadata", location);
+    const char *actual = inside;
+    varve_status rc =
+        inside ? mirrors_apply(&store->mirrors, &actual, &arena, err) : error_no_memory(err);
+
+    if (rc == VARVE_OK && actual != inside)
+        rc = error_set(
+            err, VARVE_INVALID,
+            "this lake has opened a copy of %s, and reads that in its place; open the lake again",
+            location);
+    arena_reset(&arena);
+    return rc;
+}
+
 static varve_status read_from_one_backend(struct store *store, struct store_read *reads,
                                           size_t count, varve_error *err)
 {

@@ -38,10 +38,13 @@ bool store_is_remote(const char *location);
 /* Reading. */
 
 /* From now on, objects under `original` are read from the same place under `copy`, and cannot be
- * written. This is for a table published on a web server, whose metadata still names the folder it
- * was written in. */
+ * written. This is for a table that was moved, restored or put on a web server, whose metadata
+ * still names the folder it was written in. */
 varve_status store_add_mirror(struct store *store, const char *original, const char *copy,
                               varve_error *err);
+
+/* VARVE_INVALID if reads of `location` would go to such a copy. */
+varve_status store_check_not_mirrored(struct store *store, const char *location, varve_error *err);
 
 /* Replaces the contents of `out` with a whole object; VARVE_LIMIT past LIMIT_BLOCK_BYTES. */
 varve_status store_get(struct store *store, const char *location, struct buf *out,

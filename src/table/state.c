@@ -191,10 +191,10 @@ varve_status table_state_check_writable(const struct table_state *state, varve_e
                          "the table is being dropped, since its first load failed; if it stays, "
                          "drop it");
     if (state->is_copy)
-        return error_set(
-            err, VARVE_INVALID,
-            "the table was copied or moved here from %s, and can be changed only there",
-            state->metadata->location);
+        return error_set(err, VARVE_INVALID,
+                         "the table was copied or moved here from %s, and is read-only; "
+                         "`varve copy` makes one that can be changed",
+                         state->metadata->location);
     if (state->metadata->format_version == 1)
         return error_set(
             err, VARVE_UNSUPPORTED,

@@ -69,6 +69,8 @@ static varve_status make_state(struct table *table, const struct table_version *
 
     if (catalog->is_copy)
         TRY(catalog->is_copy(catalog, table->name, version->metadata, &is_copy, err));
+    if (is_copy)
+        TRY(catalog->follow_copy(catalog, table->name, version->metadata, err));
     TRY(table_state_new(table->runtime, table->store, table->memo, version, out, err));
     (*out)->is_copy = is_copy;
     (*out)->is_guarded = catalog->guards_folders;

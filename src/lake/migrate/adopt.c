@@ -85,7 +85,8 @@ static varve_status adopt_in_place(struct adoption *self, varve_error *err)
         TRY(catalog->is_copy(catalog, name, self->base, &is_copy, err));
     if (is_copy)
         return error_set(err, VARVE_INVALID,
-                         "the table was copied or moved here from %s; adopt it from there",
+                         "the table was copied or moved here from %s; `varve copy` makes one that "
+                         "can be changed",
                          self->base->location);
     TRY(staging_begin(&self->staging, self->to, self->base->location, err));
     TRY(inspect(self, err));
