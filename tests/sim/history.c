@@ -47,16 +47,6 @@ static int64_t find_ingest_time(struct process *process, const struct table_stat
     return ingest_us;
 }
 
-/* The documented exception: a rollback may forget the ids of batches whose snapshots are gone. */
-static bool may_be_forgotten(const struct process *process, const struct table_state *state)
-{
-    const struct sim *sim = process->sim;
-    const size_t landed_in = process->intent.landed_in;
-
-    return landed_in && sim->last_rollback > landed_in &&
-           !metadata_find_snapshot(state->metadata, sim->commits[landed_in].snapshot_id);
-}
-
 void history_add_rows(struct process *process, const struct table_state *state,
                       struct commit *commit)
 {
@@ -64,7 +54,7 @@ void history_add_rows(struct process *process, const struct table_state *state,
     int64_t ingest_us = 0;
 
     for (size_t i = 0; i < commit->copy_count; i++) {
-        if (commit->copies[i].row.batch == rows->rows[0].batch && !may_be_forgotten(process, state))
+        if (commit->copies[i].row.batch == rows->rows[0].batch)
             sim_fail(process->sim, "batch %" PRId64 " was committed twice", rows->rows[0].batch);
     }
     if (state->columns.ingest != COLUMN_NONE)

@@ -1,3 +1,4 @@
+#include "base/hash.h"
 #include "store/intercept.h"
 #include "support/table_fixture.h"
 #include "support/unit.h"
@@ -360,6 +361,45 @@ static void test_a_rollback_forgets_the_batches_it_undoes(void **state)
     assert_true(process_append(ours, 5, "a").duplicate);
 }
 
+/* Appends, rollbacks and removals in any order, against a model that knows each snapshot's batches.
+ */
+static void test_batch_ids_follow_any_history(void **state)
+{
+    enum {
+        MOST = 64
+    };
+    struct process *ours = &((struct table_fixture *)*state)->ours;
+    uint64_t batches_of[MOST + 1] = {0}; /* By sequence number, a bit for each batch. */
+    uint64_t random = 621;
+    struct arena arena = {0};
+
+    for (int made = 0; made < MOST;) {
+        struct table_state *now = process_state(ours);
+        const struct metadata *metadata = now->metadata;
+        const uint64_t held = made ? batches_of[metadata->snapshot->sequence_number] : 0;
+
+        for (int i = 0; i < made; i++)
+            assert_int_equal(batch_id_is_known(metadata, batch_name(i, &arena)), held >> i & 1);
+        random = hash_bytes(slice_of(&random, sizeof random));
+
+        const struct snapshot *any =
+            made ? metadata->snapshots[(random >> 32) % metadata->snapshot_count] : NULL;
+        if (any && random % 8 == 0) {
+            commit_update(ours, (struct update){UPDATE_SET_REF, .ref = {BRANCH_MAIN, any->id}});
+        } else if (any != metadata->snapshot && random % 8 < 5) {
+            commit_update(ours, (struct update){UPDATE_REMOVE_SNAPSHOT, .number = any->id});
+        } else {
+            const bool has_id = random % 5 != 0;
+
+            process_append(ours, made, has_id ? batch_name(made, &arena) : NULL);
+            batches_of[made + 1] = held | (uint64_t)has_id << made;
+            made++;
+        }
+        table_state_release(now);
+    }
+    arena_reset(&arena);
+}
+
 static int64_t stamp_and_append(struct process *process, int file)
 {
     struct transaction *transaction = process_begin(process, OPERATION_APPEND);
@@ -402,6 +442,7 @@ int main(void)
         TEST(test_a_batch_that_wins_a_race_is_not_repeated),
         TEST(test_batch_ids_outlive_their_snapshots),
         TEST(test_a_rollback_forgets_the_batches_it_undoes),
+        TEST(test_batch_ids_follow_any_history),
         TEST(test_ingest_time_rises_when_the_clock_steps_back),
     };
 
