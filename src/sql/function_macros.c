@@ -6,12 +6,21 @@
 
 /* The buckets of times that lie closer together than the shortest day, so that the result agrees
  * with time_bucket in any zone. */
-#define TIME_BUCKETS(more)                                                                       \
-    "(width, start, stop" more ") AS TABLE "                                                     \
-    "(SELECT DISTINCT time_bucket(width::INTERVAL, make_timestamptz(least(\"#us\", "             \
-    "epoch_us(stop::TIMESTAMPTZ) - 1))" more ") AS bucket "                                      \
-    "FROM range(epoch_us(start::TIMESTAMPTZ), epoch_us(stop::TIMESTAMPTZ) + " STRIDE ", " STRIDE \
-    ") AS samples(\"#us\") WHERE start::TIMESTAMPTZ < stop::TIMESTAMPTZ ORDER BY bucket)"
+#define TIME_BUCKETS(more, times)                                                            \
+    "(width, start, stop" more ") AS TABLE "                                                 \
+    "(SELECT DISTINCT time_bucket(width::INTERVAL, make_timestamptz(greatest(least(\"#t\", " \
+    "epoch_us(stop::TIMESTAMPTZ) - 1), epoch_us(start::TIMESTAMPTZ)))" more ") AS bucket "   \
+    "FROM (SELECT " times " AS \"#t\" FROM range(epoch_us(start::TIMESTAMPTZ), "             \
+    "epoch_us(stop::TIMESTAMPTZ) + 2 * " STRIDE ", " STRIDE ") AS samples(\"#us\")) "        \
+    "WHERE start::TIMESTAMPTZ < stop::TIMESTAMPTZ ORDER BY bucket)"
+#define SAMPLE "\"#us\""
+
+/* Near a day whose midnight the clocks skip, time_bucket starts a bucket of days an hour late, and
+ * gives the times in that hour buckets of their own. */
+#define SAMPLE_AND_STRAYS                                                               \
+    "unnest(CASE WHEN width::INTERVAL < INTERVAL 1 DAY THEN [" SAMPLE "] ELSE [" SAMPLE \
+    ", " SAMPLE_BUCKET " - 1, " SAMPLE_BUCKET " - 3600000000] END)"
+#define SAMPLE_BUCKET "epoch_us(time_bucket(width::INTERVAL, make_timestamptz(" SAMPLE "), origin))"
 #define STRIDE                                                                       \
     "CASE WHEN epoch_us(width::INTERVAL) > 0 THEN least(epoch_us(width::INTERVAL), " \
     "43200000000) ELSE error('the width of time_buckets must be positive') END"
@@ -31,7 +40,7 @@ static const struct {
     const char *name;
     const char *definition;
 } macros[] = {
-    {"time_buckets", TIME_BUCKETS("") ", " TIME_BUCKETS(", origin")},
+    {"time_buckets", TIME_BUCKETS("", SAMPLE) ", " TIME_BUCKETS(", origin", SAMPLE_AND_STRAYS)},
     {"time_then_value", "(t, v) AS CASE WHEN t IS NOT NULL THEN row(t, v) END"},
     {"value_at", "(t, v, moment) AS arg_max(v, CASE WHEN t <= moment THEN row(t, v) END)"},
     {"opc_ua_good", "(code) AS " UA_GOOD},

@@ -279,7 +279,9 @@ def test_buckets_across_clock_changes(lake):
 
 
 @pytest.mark.parametrize("width", ["7 hours", "25 hours", "2 days", "1 week", "1 month"])
-@pytest.mark.parametrize("more", ["", ", 'America/New_York'", ", TIMESTAMPTZ '2001-02-01'"])
+@pytest.mark.parametrize(
+    "more", ["", ", 'America/New_York'", ", 'America/Havana'", ", TIMESTAMPTZ '2001-02-01'"]
+)
 def test_time_buckets_are_those_of_time_bucket(lake, width, more):
     ends = "TIMESTAMPTZ '1969-09-20 05:00', TIMESTAMPTZ '1970-05-01'"
     bucket = f"time_bucket(INTERVAL '{width}', t{more})"
