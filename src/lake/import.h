@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #include "lake/handles.h"
+#include "text/repeats.h"
 #include "text/source.h"
 #include "varve/import.h"
 
@@ -63,6 +64,7 @@ struct import {
     size_t load_count;
     uint64_t rows_rejected;
     struct wall_time_counts wall_times;
+    struct repeats *repeats; /* Borrowed from the feed that this is a piece of, or NULL. */
 };
 
 /* import.c */

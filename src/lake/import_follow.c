@@ -13,6 +13,7 @@ struct follower {
     struct buf pending;
     struct text_file dialect; /* Its format is unknown until the first whole line is in. */
     struct notes told;
+    struct repeats repeats;
     bool ended;
 };
 
@@ -61,6 +62,7 @@ static varve_status import_piece(struct follower *follower, size_t length, bool 
     char *report = NULL;
     varve_status rc;
 
+    import.repeats = &follower->repeats;
     import.notes = follower->told;
     import.notes_told = follower->told.sentences.count;
     TRY_DONE(MEM_NEW(import.files, 1, err));
@@ -132,7 +134,8 @@ static varve_status follow(struct follower *follower, varve_error *err)
 
 varve_status import_follow(struct importer *importer, char **report, varve_error *err)
 {
-    struct follower follower = {.importer = importer, .progress = importer->options.progress};
+    struct follower follower = {
+        .importer = importer, .progress = importer->options.progress, .repeats.is_live = true};
     struct import nothing = import_begin(importer);
 
     if (importer->options.batch_id)
@@ -146,6 +149,7 @@ varve_status import_follow(struct importer *importer, char **report, varve_error
         rc = import_report(&nothing, report, err);
     import_end(&nothing);
     notes_reset(&follower.told);
+    repeats_reset(&follower.repeats);
     buf_reset(&follower.pending);
     return rc;
 }

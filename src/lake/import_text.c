@@ -280,5 +280,5 @@ varve_status import_open_text(struct import *import, struct table_load *load,
 {
     const struct text_set set = text_set_of(import);
 
-    return text_source_open(&set, &load->plan, &import->wall_times, out, err);
+    return text_source_open(&set, &load->plan, import->repeats, &import->wall_times, out, err);
 }

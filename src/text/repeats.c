@@ -15,7 +15,7 @@ struct walk {
     uint64_t rows;
     uint64_t steps[2]; /* These three are by direction. */
     uint64_t leaps[2];
-    uint64_t rows_before_leap[2];
+    uint64_t rows_before_leap[2]; /* The first. */
     uint64_t rows_placed;
 };
 
@@ -43,6 +43,27 @@ static struct vector *find_times(const struct plan *plan, struct vector *batch)
     return NULL;
 }
 
+/* The same bytes for a series in every piece of a feed, whichever columns that has. */
+static void put_series(const struct plan *plan, const struct vector *batch, uint32_t row,
+                       struct buf *key)
+{
+    buf_put(key, &plan->measurement.length, sizeof plan->measurement.length);
+    buf_put(key, plan->measurement.data, plan->measurement.length);
+    for (uint32_t tag = 0; tag < plan->key_tags.count; tag++) {
+        for (size_t i = 0; i < batch->child_count; i++) {
+            const struct field *field = &batch->type->fields[i];
+
+            if (type_is_nested(&field->type) || vector_is_null(&batch->children[i], row) ||
+                !slice_equal(intern_key(&plan->key_tags, tag), slice_of_text(field->name)))
+                continue;
+
+            const struct value value = vector_get(&batch->children[i], row);
+            buf_put(key, &tag, sizeof tag);
+            key_put_value(key, &field->type, &value);
+        }
+    }
+}
+
 static varve_status find_row(struct repeats *repeats, const struct plan *plan,
                              const struct zone *zone, struct vector *batch, uint32_t row,
                              struct repeated_row *out, varve_error *err)
@@ -56,16 +77,7 @@ static varve_status find_row(struct repeats *repeats, const struct plan *plan,
 
     buf_clear(&repeats->key);
     TRY(buf_append(&repeats->key, &repeat.at, sizeof repeat.at, err));
-    for (size_t i = 0; i < batch->child_count; i++) {
-        const struct field *field = &batch->type->fields[i];
-
-        if (!type_is_nested(&field->type) &&
-            intern_find(&plan->key_tags, slice_of_text(field->name), NULL)) {
-            const struct value value = vector_get(&batch->children[i], row);
-
-            key_put_value(&repeats->key, &field->type, &value);
-        }
-    }
+    put_series(plan, batch, row, &repeats->key);
     TRY(buf_check(&repeats->key, err));
     TRY(intern_add(&repeats->keys, buf_slice(&repeats->key), &id, err));
     if (id == repeats->walks.length / sizeof(struct walk))
@@ -82,10 +94,8 @@ static void take_step(const struct repeated_row *row)
     const enum direction direction = step > 0 ? FORWARD : BACKWARD;
 
     walk->steps[direction] += step != 0;
-    if (step && 2 * MAX(step, -step) >= row->shift) {
-        walk->leaps[direction]++;
+    if (step && 2 * MAX(step, -step) >= row->shift && walk->leaps[direction]++ == 0)
         walk->rows_before_leap[direction] = walk->rows;
-    }
     walk->previous = *row->time;
     walk->rows++;
 }
@@ -115,13 +125,14 @@ static bool is_in_later_pass(const struct repeats *repeats, const struct walk *w
                              uint64_t position)
 {
     const uint64_t *steps = walk->steps;
-    const bool is_newest_first = steps[FORWARD] == steps[BACKWARD]
-                                     ? repeats->last_time < repeats->first_time
-                                     : steps[FORWARD] < steps[BACKWARD];
+    const bool runs_backward = steps[FORWARD] == steps[BACKWARD]
+                                   ? repeats->last_time < repeats->first_time
+                                   : steps[FORWARD] < steps[BACKWARD];
+    const bool is_newest_first = runs_backward && !repeats->is_live;
     const enum direction against = is_newest_first ? FORWARD : BACKWARD;
     uint64_t rows_before;
 
-    if (walk->leaps[against] == 1)
+    if (walk->leaps[against] == 1 || (walk->leaps[against] && repeats->is_live))
         rows_before = walk->rows_before_leap[against];
     else if (walk->rows == 2 && !steps[FORWARD] && !steps[BACKWARD])
         rows_before = 1;

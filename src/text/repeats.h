@@ -1,6 +1,7 @@
 /* Tells apart the two passes of a clock through the hour that it shows twice, by the order of the
  * rows of each series. Every such row is observed, in order, before the first is placed; they are
- * then placed in the same order. All zero is empty. Not thread-safe. */
+ * then placed in the same order. A live feed does so piece by piece. All zero is empty. Not
+ * thread-safe. */
 #ifndef TEXT_REPEATS_H
 #define TEXT_REPEATS_H
 
@@ -10,6 +11,9 @@ struct repeats {
     struct intern keys; /* A change of the clock and a series. */
     struct buf walks;   /* For each key. */
     struct buf key;
+
+    /* Placed rows are committed before the next are known, so the oldest must come first. */
+    bool is_live;
 
     /* Of all rows, to tell a file that has its newest rows first. */
     bool has_times;

@@ -1,7 +1,6 @@
 #include "text/source.h"
 
 #include "base/mem.h"
-#include "text/repeats.h"
 
 struct text_source {
     struct batch_source base;
@@ -10,7 +9,9 @@ struct text_source {
     struct wall_time_counts *counts;
     struct pass pass;
     struct chunk_reader *reader;
-    struct repeats repeats;
+    struct repeats *repeats; /* The feed's, or else `own_repeats`. */
+    struct repeats own_repeats;
+    bool has_observed;
 };
 
 static varve_status convert_chunk(const void *context, struct chunk_of_text *chunk,
@@ -35,12 +36,13 @@ static varve_status observe_repeats(struct text_source *source, varve_error *err
     struct chunk_of_text *chunk;
     varve_status rc;
 
+    source->has_observed = true;
     pass.set.reject = NULL;
     TRY_DONE(chunks_open(&pass, &reader, err));
     do {
         TRY_DONE(chunks_next(reader, &chunk, err));
         if (chunk && chunk->batch.length)
-            TRY_DONE(repeats_observe(&source->repeats, source->plan, source->options->zone,
+            TRY_DONE(repeats_observe(source->repeats, source->plan, source->options->zone,
                                      &chunk->batch, chunk->result, err));
     } while (chunk);
 done:
@@ -61,9 +63,9 @@ static varve_status source_next(struct batch_source *base, struct vector **batch
     } while (!chunk->batch.length);
 
     struct wall_times *times = chunk->result;
-    if (times->repeated_row_count && !source->repeats.has_times)
+    if (times->repeated_row_count && !source->has_observed)
         TRY(observe_repeats(source, err));
-    TRY(repeats_place(&source->repeats, source->plan, source->options->zone, &chunk->batch, times,
+    TRY(repeats_place(source->repeats, source->plan, source->options->zone, &chunk->batch, times,
                       err));
     source->counts->skipped += times->counts.skipped;
     source->counts->repeated += times->counts.repeated;
@@ -77,13 +79,13 @@ static void source_close(struct batch_source *base)
     struct text_source *source = (struct text_source *)base;
 
     chunks_close(source->reader);
-    repeats_reset(&source->repeats);
+    repeats_reset(&source->own_repeats);
     mem_free(source);
 }
 
 varve_status text_source_open(const struct text_set *set, const struct plan *plan,
-                              struct wall_time_counts *counts, struct batch_source **out,
-                              varve_error *err)
+                              struct repeats *earlier, struct wall_time_counts *counts,
+                              struct batch_source **out, varve_error *err)
 {
     struct text_source *source;
 
@@ -92,6 +94,7 @@ varve_status text_source_open(const struct text_set *set, const struct plan *pla
     *source = (struct text_source){
         {&plan->row.type, source_next, source_close}, plan, set->options, counts};
 
+    source->repeats = earlier ? earlier : &source->own_repeats;
     source->pass = (struct pass){
         .set = *set,
         .stage = "reading",

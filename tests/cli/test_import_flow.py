@@ -184,6 +184,22 @@ def test_following_line_protocol_until_told_to_stop(varve):
     assert varve.rows("SELECT v FROM tg.n") == [["4.0"]]
 
 
+def test_following_tells_the_passes_of_a_repeated_hour_apart_across_commits(varve):
+    follower = Follower(varve, "import", "a.t", "--series-key=name", "--timezone=Europe/Berlin")
+
+    def lines(*rows):
+        return "".join(f"2024-10-27 {row}\n" for row in rows)
+
+    with follower.process as process:
+        follower.send("ts,name,v\n" + lines("02:10,a,1", "02:50,a,2", "02:55,b,3"))
+        report = follower.send(lines("02:10,a,4", "02:58,b,5"))
+        assert "1 read as the earlier, 1 as the later" in str(report["notes"])
+        process.communicate(lines("02:50,a,6", "02:05,b,7", "02:15,a,8", "03:00,a,9"), 60)
+    stored = varve.rows("SELECT strftime(ts, '%H:%M'), v FROM a.t ORDER BY v")
+    times = ["00:10", "00:50", "00:55", "01:10", "00:58", "01:50", "01:05", "01:15", "02:00"]
+    assert [row[0] for row in stored] == times
+
+
 def test_following_csv_keeps_the_header_and_counts_lines(varve):
     follower = Follower(varve, "import", "a.t")
     with follower.process as process:

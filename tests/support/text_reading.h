@@ -109,7 +109,7 @@ static inline varve_status text_reading_run(struct text_reading *reading, struct
 
         plan_reset(&plan);
         TRY_DONE(plan_make(&arena, &request, &notes, &plan, err));
-        TRY_DONE(text_source_open(&set, &plan, &counts, &source, err));
+        TRY_DONE(text_source_open(&set, &plan, NULL, &counts, &source, err));
         rc = text_reading_drain(source, &reading->rows, err);
         source->close(source);
     }
