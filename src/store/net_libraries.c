@@ -1,14 +1,9 @@
 #include "store/net_libraries.h"
 
 #include <dlfcn.h>
-#include <string.h>
 
 #include "base/mem.h"
-
-struct symbol {
-    const char *name;
-    size_t offset;
-};
+#include "base/symbols.h"
 
 #define SYMBOL(name) {#name, offsetof(struct net_libraries, name)},
 
@@ -34,14 +29,11 @@ static varve_status load(const struct library *library, struct net_libraries *ou
     if (!handle && !(handle = dlopen(library->other_file, RTLD_LAZY)))
         return error_set(err, VARVE_UNSUPPORTED, "remote stores need %s, which is not installed",
                          library->file);
-    for (size_t i = 0; i < library->count; i++) {
-        void *function = dlsym(handle, library->symbols[i].name);
 
-        if (!function)
-            return error_set(err, VARVE_UNSUPPORTED, "%s is too old: it lacks %s", library->file,
-                             library->symbols[i].name);
-        memcpy((char *)out + library->symbols[i].offset, &function, sizeof function);
-    }
+    const char *missing = symbols_find(handle, library->symbols, library->count, out);
+    if (missing)
+        return error_set(err, VARVE_UNSUPPORTED, "%s is too old: it lacks %s", library->file,
+                         missing);
     return VARVE_OK;
 }
 
