@@ -16,9 +16,11 @@ varve_status arrow_array_import(const struct ArrowSchema *schema, const struct A
                                 struct vector *out, varve_error *err);
 
 /* Moves the buffers of a batch into `out`, which then depends on nothing: borrowed ones are
- * copied. The batch is left with no rows, in the same layouts, even on failure.
- * `as_dictionary` is as for arrow_schema_export, whatever the layouts of the columns. */
+ * copied, unless they have a `lender` to keep a reference to. The batch is left with no rows, in
+ * the same layouts, even on failure. `as_dictionary` is as for arrow_schema_export, whatever the
+ * layouts of the columns. */
 varve_status arrow_array_export(struct vector *batch, const bool *as_dictionary,
-                                struct ArrowArray *out, varve_error *err);
+                                struct cache_item *lender, struct ArrowArray *out,
+                                varve_error *err);
 
 #endif

@@ -1,4 +1,5 @@
 /* Handing vectors over as Arrow arrays. On failure the outermost array releases what was made. */
+#include "base/cache.h"
 #include "base/mem.h"
 #include "column/arrow_array.h"
 #include "column/grow.h"
@@ -6,6 +7,7 @@
 /* Each array owns its memory, because a consumer may move children out and release them later. */
 struct holder {
     struct buf owned[3];
+    struct cache_item *lender; /* Of the buffers that are not owned. */
     const void *buffers[3];
     struct ArrowArray nodes[]; /* The children, a dictionary, then the pointers to the children. */
 };
@@ -20,6 +22,7 @@ static void release_array(struct ArrowArray *array)
     }
     for (size_t i = 0; i < COUNT_OF(holder->owned); i++)
         buf_reset(&holder->owned[i]);
+    cache_item_release(holder->lender);
     mem_free(holder);
     array->release = NULL;
 }
@@ -173,8 +176,33 @@ done:
     return rc;
 }
 
-varve_status arrow_array_export(struct vector *batch, const bool *as_dictionary,
+static bool can_lend(const struct vector *column)
+{
+    const struct type *type = column->type;
+
+    return column->layout == VECTOR_FLAT && !type_is_nested(type) && type->kind != TYPE_BOOLEAN &&
+           column->values.data && !column->values.capacity && !column->offsets.capacity &&
+           !column->validity.capacity;
+}
+
+static varve_status export_lent(const struct vector *column, struct cache_item *lender,
                                 struct ArrowArray *out, varve_error *err)
+{
+    TRY(make_array(column->length, 0, out, err));
+
+    struct holder *holder = out->private_data;
+    cache_item_retain(lender);
+    holder->lender = lender;
+    out->null_count = (int64_t)column->null_count;
+    holder->buffers[0] = column->null_count ? column->validity.data : NULL;
+    if (type_has_offsets(column->type))
+        holder->buffers[out->n_buffers++] = column->offsets.data;
+    holder->buffers[out->n_buffers++] = column->values.data;
+    return VARVE_OK;
+}
+
+varve_status arrow_array_export(struct vector *batch, const bool *as_dictionary,
+                                struct cache_item *lender, struct ArrowArray *out, varve_error *err)
 {
     varve_status rc = VARVE_OK;
 
@@ -184,6 +212,8 @@ varve_status arrow_array_export(struct vector *batch, const bool *as_dictionary,
         struct vector *column = &batch->children[i];
         if (as_dictionary && as_dictionary[i] && !type_is_nested(column->type))
             TRY_DONE(export_dictionary(column, out->children[i], err));
+        else if (lender && can_lend(column))
+            TRY_DONE(export_lent(column, lender, out->children[i], err));
         else
             TRY_DONE(export_vector(column, out->children[i], err));
     }

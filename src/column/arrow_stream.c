@@ -204,7 +204,7 @@ static varve_status export_batch(struct exported_stream *self, struct vector *ba
         if (type->flavor == FLAVOR_VARIANT && type->kind == TYPE_BINARY)
             TRY(variants_spell(&batch->children[i], &self->error));
     }
-    return arrow_array_export(batch, self->as_dictionary, out, &self->error);
+    return arrow_array_export(batch, self->as_dictionary, self->source->lender, out, &self->error);
 }
 
 static int stream_get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)

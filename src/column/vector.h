@@ -139,6 +139,9 @@ struct batch_source {
      * lasts until the next call; the caller may change it or move its children out. */
     varve_status (*next)(struct batch_source *source, struct vector **batch, varve_error *err);
     void (*close)(struct batch_source *source);
+
+    /* If set, the last batch's borrowed buffers last as long as a reference to this. */
+    struct cache_item *lender;
 };
 
 #endif

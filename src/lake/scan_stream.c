@@ -3,6 +3,9 @@
 
 #include "column/arrow_stream.h"
 
+/* A stream joins smaller batches, such as a filter leaves, since each costs its consumer time. */
+#define SMALL_BATCH_ROWS 2048
+
 /* Has either `stream` or `reader`. */
 struct delivery {
     struct batch_source source;
@@ -11,6 +14,9 @@ struct delivery {
     struct part_reader *reader;
     bool in_part;
     size_t part;
+
+    struct vector joined;
+    struct scan_batch *waiting; /* The stream's last batch, if it follows the rows in `joined`. */
 };
 
 static bool claim_part(varve_scan *scan, size_t *part)
@@ -23,19 +29,49 @@ static bool claim_part(varve_scan *scan, size_t *part)
     return claimed;
 }
 
-static varve_status next_from_reader(struct delivery *self, struct scan_batch **batch,
-                                     varve_error *err)
+static varve_status next_from_reader(struct delivery *self, struct vector **rows, varve_error *err)
 {
-    *batch = NULL;
-    while (!*batch) {
+    struct scan_batch *batch = NULL;
+
+    while (!batch) {
         if (!self->in_part) {
             if (!claim_part(self->scan, &self->part))
-                break;
+                return VARVE_OK;
             TRY(self->reader->start(self->reader, self->part, err));
         }
-        TRY(self->reader->next(self->reader, batch, err));
-        self->in_part = *batch != NULL;
+        TRY(self->reader->next(self->reader, &batch, err));
+        self->in_part = batch != NULL;
     }
+    self->source.lender = batch->lender;
+    *rows = &batch->rows;
+    return VARVE_OK;
+}
+
+static varve_status next_from_stream(struct delivery *self, struct vector **rows, varve_error *err)
+{
+    struct vector *joined = &self->joined;
+
+    TRY(vector_ready(joined, self->source.schema, VECTOR_FLAT, err));
+    while (joined->length < SMALL_BATCH_ROWS) {
+        if (!self->waiting)
+            TRY(part_stream_next(self->stream, &self->waiting, err));
+
+        struct scan_batch *batch = self->waiting;
+        const bool is_small =
+            batch && batch->rows.length < SMALL_BATCH_ROWS && !batch->lender &&
+            vector_bytes(&batch->rows) + vector_bytes(joined) < ARROW_BATCH_BYTES &&
+            !self->scan->as_dictionary;
+        if (!batch || (!is_small && joined->length))
+            break;
+        self->waiting = NULL;
+        if (!is_small) {
+            self->source.lender = batch->lender;
+            *rows = &batch->rows;
+            return VARVE_OK;
+        }
+        TRY(vector_append_range(joined, &batch->rows, 0, batch->rows.length, err));
+    }
+    *rows = joined->length ? joined : NULL;
     return VARVE_OK;
 }
 
@@ -43,12 +79,11 @@ static varve_status delivery_next(struct batch_source *source, struct vector **r
                                   varve_error *err)
 {
     struct delivery *self = (struct delivery *)source;
-    struct scan_batch *batch;
     varve_error failure;
 
-    failure.code = self->stream ? part_stream_next(self->stream, &batch, &failure)
-                                : next_from_reader(self, &batch, &failure);
-    *rows = failure.code == VARVE_OK && batch ? &batch->rows : NULL;
+    *rows = NULL;
+    failure.code = self->stream ? next_from_stream(self, rows, &failure)
+                                : next_from_reader(self, rows, &failure);
     if (failure.code == VARVE_OK)
         return VARVE_OK;
 
@@ -63,6 +98,7 @@ static void delivery_close(struct batch_source *source)
 {
     struct delivery *self = (struct delivery *)source;
 
+    vector_reset(&self->joined);
     part_stream_free(self->stream);
     part_reader_free(self->reader);
     varve_scan_close(self->scan);
@@ -91,6 +127,8 @@ static varve_status deliver(varve_scan *scan, bool shared, struct ArrowArrayStre
     self->source = (struct batch_source){read->schema, delivery_next, delivery_close};
     self->scan = scan;
     scan->references++;
+    if (!shared)
+        read->wants_flat = !scan->as_dictionary;
 
     const varve_status rc = shared ? read->new_reader(read, &self->reader, err)
                                    : part_stream_new(read, &scan->progress, &self->stream, err);

@@ -242,6 +242,22 @@ static void remember(const struct view *view, struct last_values *values)
     last_values_release(known);
 }
 
+varve_status last_values_read_whole(const struct view *view, struct last_values **values,
+                                    varve_error *err)
+{
+    struct last_values *folded;
+    struct last_rows *rows;
+
+    if (!(*values)->recent || !atomic_exchange(&(*values)->was_read_whole, true))
+        return VARVE_OK;
+    TRY(last_values_rows(view, *values, &rows, err));
+    TRY(last_values_new((*values)->stamp, rows, NULL, &folded, err));
+    remember(view, folded);
+    last_values_release(*values);
+    *values = folded;
+    return VARVE_OK;
+}
+
 varve_status last_values_get(const struct scan_request *request, enum last_effort effort,
                              const varve_progress *progress, struct last_values **out,
                              varve_error *err)

@@ -38,7 +38,8 @@ struct last_values {
     struct cache_item item;
     struct last_stamp stamp;
     struct last_rows *base;
-    struct last_rows *recent; /* Kept apart while they are few beside the base; or NULL. */
+    struct last_rows *recent;   /* Kept apart while they are few beside the base; or NULL. */
+    atomic_bool was_read_whole; /* The one thing that changes; see last_values_read_whole. */
 };
 
 /* Accepts NULL. */
@@ -59,6 +60,11 @@ enum last_effort {
 varve_status last_values_get(const struct scan_request *request, enum last_effort effort,
                              const varve_progress *progress, struct last_values **out,
                              varve_error *err);
+
+/* For a read of every series. The second such read of one snapshot replaces `*values` with an index
+ * that has no recent rows apart, which can be handed out as it is. */
+varve_status last_values_read_whole(const struct view *view, struct last_values **values,
+                                    varve_error *err);
 
 /* Brings an index that holds for an earlier snapshot up to the view's. */
 varve_status last_values_advance(const struct scan_request *request, const struct last_values *from,

@@ -107,6 +107,38 @@ done:
     return rc;
 }
 
+static struct buf borrow(const struct buf *buf)
+{
+    return buf_borrow(buf->data, buf->length);
+}
+
+/* Makes the one batch a view of the whole index. */
+static varve_status lend_rows(struct latest_query *self, varve_error *err)
+{
+    struct last_rows *rows = self->values->base;
+    struct vector *batch = &self->batch;
+
+    TRY(vector_init(batch, self->source.schema, VECTOR_FLAT, err));
+    for (size_t i = 0; i < batch->child_count; i++) {
+        const int column = type_find_id(&rows->schema, batch->type->fields[i].id);
+        const struct vector *from = &rows->rows.children[column];
+        struct vector *to = &batch->children[i];
+
+        if (type_is_nested(to->type)) {
+            TRY(vector_append_range(to, from, 0, from->length, err));
+            continue;
+        }
+        to->length = from->length;
+        to->null_count = from->null_count;
+        to->validity = borrow(&from->validity);
+        to->values = borrow(&from->values);
+        to->offsets = borrow(&from->offsets);
+    }
+    batch->length = rows->rows.length;
+    self->source.lender = &rows->item;
+    return VARVE_OK;
+}
+
 static varve_status start(struct latest_query *self, varve_error *err)
 {
     const struct scan_request *request = &self->request;
@@ -115,12 +147,16 @@ static varve_status start(struct latest_query *self, varve_error *err)
     TRY(progress_report(&self->progress, "latest", 0, 0, err));
     if (last_values_apply(request->view) && asks_for_whole_table(request))
         TRY(split_filter(self, &serves, err));
+
+    const bool wants_all = predicate_is_true(&self->key_filter) && self->first_time == INT64_MIN;
     if (serves) {
-        const bool wants_all =
-            predicate_is_true(&self->key_filter) && self->first_time == INT64_MIN;
         TRY(last_values_get(request, wants_all ? LAST_ALWAYS : LAST_IF_CHEAP, &self->progress,
                             &self->values, err));
     }
+    if (self->values && wants_all)
+        TRY(last_values_read_whole(request->view, &self->values, err));
+    if (self->values && wants_all && !self->values->recent)
+        return lend_rows(self, err);
     if (self->values)
         return pick_rows(self, err);
     return latest_from_files(request, SIZE_MAX, &self->progress, &self->from_files, err);
@@ -134,7 +170,10 @@ static varve_status query_next(struct batch_source *source, struct vector **batc
     if (!self->started) {
         self->started = true;
         TRY(start(self, err));
+        *batch = self->batch.length ? &self->batch : NULL;
     }
+    if (*batch)
+        return VARVE_OK;
     if (self->from_files)
         return self->from_files->next(self->from_files, batch, err);
 

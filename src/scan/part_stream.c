@@ -49,6 +49,8 @@ static varve_status lane_next(struct lane *lane, struct scan_batch **batch, varv
     lane->started = true;
     TRY(lane->reader->next(lane->reader, batch, err));
     lane->finished = *batch == NULL;
+    for (size_t i = 0; *batch && read->wants_flat && i < (*batch)->rows.child_count; i++)
+        TRY(vector_flatten(&(*batch)->rows.children[i], err));
     return VARVE_OK;
 }
 

@@ -36,7 +36,7 @@ struct source_read {
 struct source_reader {
     struct part_reader reader;
     struct batch_source *source;
-    struct vector *lender; /* The source's batch, while its rows are in ours. */
+    struct vector *taken; /* The source's batch, while its rows are in ours. */
     struct scan_batch batch;
 };
 
@@ -50,9 +50,9 @@ static varve_status source_reader_start(struct part_reader *reader, size_t part,
 
 static void return_batch(struct source_reader *self)
 {
-    if (self->lender)
-        vector_swap(self->lender, &self->batch.rows);
-    self->lender = NULL;
+    if (self->taken)
+        vector_swap(self->taken, &self->batch.rows);
+    self->taken = NULL;
 }
 
 static varve_status source_reader_next(struct part_reader *reader, struct scan_batch **batch,
@@ -66,7 +66,8 @@ static varve_status source_reader_next(struct part_reader *reader, struct scan_b
     TRY(self->source->next(self->source, &rows, err));
     if (rows) {
         vector_swap(rows, &self->batch.rows);
-        self->lender = rows;
+        self->batch.lender = self->source->lender;
+        self->taken = rows;
         *batch = &self->batch;
     }
     return VARVE_OK;

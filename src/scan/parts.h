@@ -10,7 +10,8 @@
 /* Never empty. */
 struct scan_batch {
     struct vector rows;
-    struct vector series; /* See scan/series.h. Only an ordered scan promises it. */
+    struct vector series;      /* See scan/series.h. Only an ordered scan promises it. */
+    struct cache_item *lender; /* As a batch source's. */
 };
 
 void scan_batch_reset(struct scan_batch *batch);
@@ -35,7 +36,8 @@ struct parted_read {
                                varve_error *err);
     void (*free)(struct parted_read *read);
 
-    bool is_serial; /* Most likely all rows will be in the first part. */
+    bool is_serial;  /* Most likely all rows will be in the first part. */
+    bool wants_flat; /* The consumer would flatten every column, so readers may as well. */
 };
 
 /* Both accept NULL. Free the readers first. */

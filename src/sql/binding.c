@@ -416,6 +416,7 @@ static varve_status read_call(struct call *call, varve_error *err)
         return error_no_memory(err);
     binding->fingerprint = call->pin->fingerprint;
     binding->takes_filters = call->pin->switches[SWITCH_FILTER_PUSHDOWN];
+    binding->may_be_direct = call->pin->switches[SWITCH_DIRECT_RESULTS];
 
     TRY(read_mode(call, err));
     if (binding->mode == READ_NEWEST_WHERE ||
@@ -445,6 +446,7 @@ static varve_status import_types(struct binding *binding, duck_context context, 
             row.fields[i].name = arena_format(&binding->arena, "#%zu", i);
         if (!row.fields[i].name)
             return error_no_memory(err);
+        binding->columns[i].name = row.fields[i].name;
     }
     TRY(arrow_schema_export(&row, NULL, &schema, err));
     TRY_DONE(DUCK(err, arrow_importer_create, context, &schema, 0, &importer));

@@ -31,6 +31,7 @@ enum read_mode {
 #define ADDRESS_POSITION "#position"
 
 struct bound_column {
+    const char *name;   /* As DuckDB knows it. */
     struct field field; /* Named as in the scan's result. */
     bool before_read;   /* A filter on it belongs to the WHERE clause of a rewritten read. */
     bool commutes;      /* A filter on it gives the same rows before the read as after. */
@@ -44,6 +45,7 @@ struct binding {
     const char *table;
     uint64_t fingerprint;
     bool takes_filters;
+    bool may_be_direct;
 
     enum read_mode mode;
     uint64_t newest;       /* Rows, or for READ_GROUPED_WHERE buckets. */

@@ -87,18 +87,18 @@ static bool has_rollups(const struct pin *pin)
 static void put_grouped_route(const struct binding *binding, const struct pin *pin, struct buf *out)
 {
     varve_scan_stats stats = {.struct_size = sizeof stats};
-    varve_scan *scan;
+    struct read read = {0};
     varve_error why;
 
-    if (read_plan_groups(binding, pin, NULL, 0, &scan, &why) != VARVE_OK) {
+    if (read_plan_groups(binding, pin, NULL, 0, &read, &why) != VARVE_OK) {
         buf_put_format(out, "scan, not aggregate, because %s", why.message);
         return;
     }
-    varve_scan_get_stats(scan, &stats);
+    varve_scan_get_stats(read.scan, &stats);
     buf_put_text(out, stats.route);
     if (stats.rollup_note)
         buf_put_format(out, ": %s", stats.rollup_note);
-    varve_scan_close(scan);
+    read_reset(&read);
 }
 
 /* The session's lock is held. NULL once the statement has let go of its tables. */

@@ -8,13 +8,15 @@
 /* All zero is empty. */
 struct plan {
     duck_statement statement;
+    const struct projection *projection; /* In the arena; may be NULL. */
     bool can_rerun;
     bool filters_are_hints;
     duck_prepared prepared;
     uint64_t rows_decoded; /* By its last run. */
 
-    /* The cache's own. */
     struct arena arena;
+
+    /* The cache's own. */
     const char *text;
     uint64_t last_execution;
     struct plan_table *tables;

@@ -5,8 +5,10 @@
 #include "sql/explain.h"
 #include "sql/parameters.h"
 #include "sql/plans.h"
+#include "sql/projection.h"
 #include "sql/result.h"
 #include "sql/rewrite.h"
+#include "sql/scan_function.h"
 #include "sql/types.h"
 
 /* Rows in a batch of the result. */
@@ -14,8 +16,8 @@
 
 #define SMALL_QUERY_ROWS 100000
 
-static varve_status execute(varve_sql *sql, const struct plan *plan, struct ArrowArrayStream *out,
-                            varve_error *err)
+static varve_status execute_once(varve_sql *sql, const struct plan *plan,
+                                 struct ArrowArrayStream *out, varve_error *err)
 {
     struct execution *execution = &sql->execution;
     struct arguments arguments = {0};
@@ -27,6 +29,8 @@ static varve_status execute(varve_sql *sql, const struct plan *plan, struct Arro
     memset(execution->links, 0, sizeof execution->links);
     execution->plan_was_copied = false;
     execution->filters_are_hints = plan->filters_are_hints;
+    execution->projection = plan->projection;
+    execution->is_direct = false;
     TRY_DONE(arguments_match(execution->parameters, plan->statement, &arguments, err));
     if (plan->prepared)
         rc = DUCK(err, prepared_statement_execute_arrow, plan->prepared, NULL, NULL, 0,
@@ -36,8 +40,20 @@ static varve_status execute(varve_sql *sql, const struct plan *plan, struct Arro
                   arguments.values, arguments.count, RESULT_BATCH_ROWS, &running);
     rc = rc == VARVE_OK ? result_open(sql, running, out, err) : session_blame(sql, rc, err);
 done:
+    scan_function_release(scan_function_take_direct(sql));
     arguments_reset(&arguments);
     return rc;
+}
+
+static varve_status execute(varve_sql *sql, struct plan *plan, struct ArrowArrayStream *out,
+                            varve_error *err)
+{
+    const varve_status rc = execute_once(sql, plan, out, err);
+
+    if (rc != VARVE_UNSUPPORTED || !sql->execution.is_direct)
+        return rc;
+    plan->projection = NULL;
+    return execute_once(sql, plan, out, err);
 }
 
 static varve_status execute_text(varve_sql *sql, const char *text, struct plan *plan,
@@ -45,6 +61,7 @@ static varve_status execute_text(varve_sql *sql, const char *text, struct plan *
 {
     plan_reset(plan);
     TRY(duck_parse(sql->connection, text, &plan->statement, err));
+    TRY(projection_read(sql, text, &plan->arena, &plan->projection, err));
 
     const varve_status rc = execute(sql, plan, out, err);
     if (rc != VARVE_INVALID || !sql->execution.plan_was_copied)

@@ -1,9 +1,23 @@
 #include "sql/read.h"
 
 #include "base/mem.h"
+#include "base/runtime.h"
 #include "column/arrow_stream.h"
 #include "sql/join_keys.h"
 #include "sql/zone_edges.h"
+
+static bool goes_on(void *context, const char *stage, uint64_t done, uint64_t total)
+{
+    const varve_sql *sql = context;
+
+    return !atomic_load(&sql->interrupted) &&
+           progress_report(&sql->execution.progress, stage, done, total, NULL) == VARVE_OK;
+}
+
+static varve_progress progress_of(const struct binding *binding, const struct read *read)
+{
+    return read->is_direct ? (varve_progress){goes_on, binding->sql} : (varve_progress){0};
+}
 
 static bool filter_is_left_over(const struct binding *binding, const idx_t *wanted, size_t count)
 {
@@ -70,7 +84,7 @@ static varve_status open_rows(const struct binding *binding, varve_view *view, c
     varve_scan_options options = {.struct_size = sizeof options,
                                   .filter = conditions,
                                   .any_order = true,
-                                  .dictionary_keys = true};
+                                  .progress = progress_of(binding, read)};
     bool needs_all_rows = filter_is_left_over(binding, wanted, read->column_count);
     struct join_keys keys = {0};
     const char **names = NULL;
@@ -82,6 +96,7 @@ static varve_status open_rows(const struct binding *binding, varve_view *view, c
         options.latest = binding->mode == READ_LATEST || binding->mode == READ_LATEST_WHERE;
         options.newest = binding->newest;
     }
+    options.dictionary_keys = !read->is_direct && !options.latest;
 
     TRY_DONE(join_keys_read(binding, &keys, err));
     if (keys.filter.column) {
@@ -106,7 +121,7 @@ done:
 }
 
 varve_status read_plan_groups(const struct binding *binding, const struct pin *pin,
-                              const varve_filter *keys, uint64_t newest_buckets, varve_scan **out,
+                              const varve_filter *keys, uint64_t newest_buckets, struct read *read,
                               varve_error *err)
 {
     varve_filter conditions[2] = {binding_filter(binding)};
@@ -115,15 +130,15 @@ varve_status read_plan_groups(const struct binding *binding, const struct pin *p
     struct buf edges = {0};
     varve_status rc = VARVE_OK;
 
-    *out = NULL;
     if (keys)
         conditions[1] = *keys;
     options.filter = conditions[1].column ? &filter : conditions;
-    options.dictionary_keys = true;
+    options.dictionary_keys = !read->is_direct;
+    options.progress = progress_of(binding, read);
     options.newest_buckets = newest_buckets;
     if (binding->bucket_zone)
         TRY_DONE(zone_edges_find(binding, pin, &edges, &options, err));
-    rc = varve_aggregate_open(pin->view, &options, out, err);
+    rc = varve_aggregate_open(pin->view, &options, &read->scan, err);
 done:
     buf_reset(&edges);
     return rc;
@@ -189,7 +204,7 @@ static varve_status open_groups(const struct binding *binding, const struct pin 
     struct join_keys keys = {0};
     varve_status rc = join_keys_read(binding, &keys, err);
     if (rc == VARVE_OK)
-        rc = read_plan_groups(binding, pin, &keys.filter, newest_buckets, &read->scan, err);
+        rc = read_plan_groups(binding, pin, &keys.filter, newest_buckets, read, err);
     join_keys_reset(&keys);
     return rc;
 }

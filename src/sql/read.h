@@ -9,6 +9,9 @@ struct read {
     varve_scan *scan;
     size_t *sources; /* For each wanted column, the scan's column that holds it. */
     size_t column_count;
+
+    /* Set before opening, if the session's thread and not DuckDB will read it; see direct.h. */
+    bool is_direct;
 };
 
 /* `wanted` indexes the binding's columns. Where a shortcut turns out not to hold, a read of rows
@@ -20,7 +23,7 @@ void read_reset(struct read *read);
 /* Opens the scan of a binding whose mode is READ_GROUPED_WHERE, with no further checks. `keys` are
  * those of a join, or NULL. */
 varve_status read_plan_groups(const struct binding *binding, const struct pin *pin,
-                              const varve_filter *keys, uint64_t newest_buckets, varve_scan **out,
+                              const varve_filter *keys, uint64_t newest_buckets, struct read *read,
                               varve_error *err);
 
 #endif

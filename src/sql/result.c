@@ -4,10 +4,12 @@
 #include "base/runtime.h"
 #include "column/arrow_schema.h"
 #include "column/arrow_stream.h"
+#include "sql/scan_function.h"
 
 struct result {
     varve_sql *sql;
     duckdb_v2_arrow_result_handle running; /* NULL once it has ended. */
+    struct running_scan *direct;           /* If set, it gives the rows that `running` did not. */
     struct ArrowArray first;
     varve_error failure;
 
@@ -73,6 +75,8 @@ static void stop(struct result *result, const char *reason)
     if (!result->running)
         return;
     duckdb_v2_arrow_result_destroy(&result->running);
+    scan_function_release(result->direct);
+    result->direct = NULL;
     result->sql->result = NULL;
     if (reason)
         error_write(&result->failure, VARVE_CANCELLED, "%s", reason);
@@ -103,6 +107,8 @@ static varve_status step_to_batch(struct result *result, struct ArrowArray *out,
         if (atomic_load(&sql->interrupted))
             break;
         TRY(progress_report(&sql->execution.progress, "query", 0, 0, err));
+        if (result->direct)
+            return direct_next(result->direct->direct, out, err);
         TRY(DUCK(err, arrow_result_step, result->running, out, &status));
         if (status == DUCKDB_V2_RESULT_STEP_STATUS_CANCELLED)
             break;
@@ -197,6 +203,19 @@ static varve_status run_to_end(struct result *result, DUCKDB_V2_RESULT_TYPE type
     return VARVE_OK;
 }
 
+static varve_status start_direct(struct result *result, varve_error *err)
+{
+    result->direct = scan_function_take_direct(result->sql);
+    if (!result->direct)
+        return VARVE_OK;
+
+    result->sql->execution.is_direct = true;
+    if (result->first.release)
+        return error_set(err, VARVE_UNSUPPORTED, "DuckDB has rows of its own for the result");
+    TRY(direct_start(result->direct->direct, &result->direct->read, &result->schema->root, err));
+    return next_batch(result, &result->first, err);
+}
+
 static varve_status start(struct result *result, varve_error *err)
 {
     DUCKDB_V2_RESULT_TYPE type;
@@ -209,6 +228,7 @@ static varve_status start(struct result *result, varve_error *err)
     TRY(MEM_NEW(result->schema, 1, err));
     atomic_init(&result->schema->references, 1);
     TRY(DUCK(err, arrow_result_get_schema, result->running, &result->schema->root));
+    TRY(start_direct(result, err));
     if (!result->first.release)
         end(result);
     return VARVE_OK;

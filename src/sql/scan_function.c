@@ -9,12 +9,6 @@
 #include "sql/pushdown.h"
 #include "sql/read.h"
 
-struct running_scan {
-    struct binding *binding;
-    struct read read;
-    struct running_scan *next;
-};
-
 struct worker {
     struct ArrowArrayStream stream;
     duckdb_v2_arrow_importer_handle importer;
@@ -46,11 +40,22 @@ struct work scan_function_work(varve_sql *sql)
     return work;
 }
 
-static void running_scan_free(void *data)
+struct running_scan *scan_function_take_direct(varve_sql *sql)
 {
-    struct running_scan *running = data;
-    varve_sql *sql = running->binding->sql;
+    pthread_mutex_lock(&sql->lock);
+    struct running_scan *running = sql->execution.direct_scan;
+    sql->execution.direct_scan = NULL;
+    pthread_mutex_unlock(&sql->lock);
+    return running;
+}
 
+void scan_function_release(struct running_scan *running)
+{
+    if (!running || atomic_fetch_sub(&running->references, 1) != 1)
+        return;
+
+    varve_sql *sql = running->binding->sql;
+    direct_free(running->direct);
     pthread_mutex_lock(&sql->lock);
     for (struct running_scan **link = &sql->execution.running; *link; link = &(*link)->next) {
         if (*link == running) {
@@ -65,6 +70,11 @@ static void running_scan_free(void *data)
     mem_free(running);
 }
 
+static void release_state(void *running)
+{
+    scan_function_release(running);
+}
+
 static varve_status open_read(duckdb_v2_table_function_init_global_info_handle info,
                               struct running_scan *running, varve_error *err)
 {
@@ -76,6 +86,8 @@ static varve_status open_read(duckdb_v2_table_function_init_global_info_handle i
     TRY(MEM_NEW(wanted, count, err));
     for (idx_t i = 0; i < count; i++)
         TRY_DONE(DUCK(err, table_function_init_global_get_column_index, info, i, &wanted[i]));
+    TRY_DONE(direct_new(running->binding, wanted, count, &running->direct, err));
+    running->read.is_direct = running->direct != NULL;
     rc = read_open(running->binding, wanted, count, &running->read, err);
 done:
     mem_free(wanted);
@@ -91,21 +103,26 @@ static varve_status start_scan(duckdb_v2_table_function_init_global_info_handle 
 
     TRY(MEM_NEW(running, 1, err));
     atomic_fetch_add(&binding->references, 1);
+    atomic_init(&running->references, 1);
     running->binding = binding;
     TRY_DONE(open_read(info, running, err));
 
-    const size_t parts = varve_scan_part_count(running->read.scan);
-    duckdb_v2_opaque state = {running, running_scan_free};
+    const size_t parts = running->direct ? 1 : varve_scan_part_count(running->read.scan);
+    duckdb_v2_opaque state = {running, release_state};
     TRY_DONE(DUCK(err, table_function_init_global_set_max_threads, info, MAX(parts, 1)));
     TRY_DONE(DUCK(err, table_function_init_global_set_global_state, info, &state));
 
     pthread_mutex_lock(&sql->lock);
     running->next = sql->execution.running;
     sql->execution.running = running;
+    if (running->direct) {
+        atomic_fetch_add(&running->references, 1);
+        sql->execution.direct_scan = running;
+    }
     pthread_mutex_unlock(&sql->lock);
 done:
     if (rc != VARVE_OK)
-        running_scan_free(running);
+        scan_function_release(running);
     return rc;
 }
 
@@ -163,7 +180,7 @@ static void init_local(duckdb_v2_table_function_init_local_info_handle info, duc
 
     duckdb_v2_table_function_init_local_get_global_state(info, &data, NULL);
     const struct running_scan *running = data;
-    if (start_worker(info, context, running->read.scan, &failure) != VARVE_OK)
+    if (!running->direct && start_worker(info, context, running->read.scan, &failure) != VARVE_OK)
         session_raise(running->binding->sql, &failure, slot);
 }
 
@@ -260,7 +277,7 @@ static void execute(duckdb_v2_table_function_exec_info_handle info, duck_context
     duckdb_v2_table_function_exec_get_local_state(info, &worker, NULL);
     duckdb_v2_table_function_exec_get_output_chunk(info, &output, NULL);
     const struct running_scan *running = data;
-    if (give_chunk(running, worker, output, &failure) != VARVE_OK)
+    if (!running->direct && give_chunk(running, worker, output, &failure) != VARVE_OK)
         session_raise(running->binding->sql, &failure, slot);
 }
 
@@ -273,7 +290,7 @@ static void report_part(duckdb_v2_table_function_partition_data_info_handle info
     (void)context;
     duckdb_v2_table_function_partition_data_get_local_state(info, &data, NULL);
     const struct worker *worker = data;
-    duckdb_v2_table_function_partition_data_set_batch_index(info, worker->part, slot);
+    duckdb_v2_table_function_partition_data_set_batch_index(info, worker ? worker->part : 0, slot);
 }
 
 static varve_status register_function(varve_sql *sql, varve_error *err)

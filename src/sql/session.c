@@ -226,6 +226,8 @@ varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err)
     json_member_int(&writer, "requests", (int64_t)(now.requests - before->requests));
     json_member_int(&writer, "round_trips", (int64_t)(now.round_trips - before->round_trips));
     json_member_int(&writer, "rows_changed", (int64_t)sql->execution.rows_changed);
+    if (sql->execution.is_direct)
+        json_member_bool(&writer, "direct", true);
     if (sql->execution.rows_future)
         json_member_int(&writer, "rows_future", (int64_t)sql->execution.rows_future);
     if (sql->execution.rows_expired)

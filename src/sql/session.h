@@ -52,6 +52,11 @@ struct execution {
     bool wants_filter;
     struct binding *filter_taker;
 
+    /* See direct.h. The scan waits here, under the lock, until the result takes it. */
+    const struct projection *projection; /* May be NULL. Good until the query has started. */
+    struct running_scan *direct_scan;
+    bool is_direct;
+
     size_t links_made;
     struct join_link links[MAX_JOIN_LINKS];
 

@@ -18,7 +18,7 @@ const char *table_switch_name(enum table_switch which)
     static const char *const names[SWITCH_COUNT] = {
         [SWITCH_FILTER_PUSHDOWN] = "filter-pushdown", [SWITCH_LAST_VALUES] = "last-values-routing",
         [SWITCH_NEWEST_FIRST] = "newest-first",       [SWITCH_AGGREGATE] = "aggregate-routing",
-        [SWITCH_JOIN_PRUNING] = "join-pruning",
+        [SWITCH_JOIN_PRUNING] = "join-pruning",       [SWITCH_DIRECT_RESULTS] = "direct-results",
     };
 
     return names[which];

@@ -123,6 +123,7 @@ struct contract {
     bool last_values_routing;
     bool aggregate_routing;
     bool join_pruning;
+    bool direct_results;
 
     /* Managed by the library. */
     struct format_version format_version;

@@ -216,6 +216,9 @@ static const struct setting settings[] = {
     {VARVE("join-pruning", join_pruning), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
      .fallback = "true",
      .meaning = "Whether a SQL join with a small table reads only the series that it matches."},
+    {VARVE("direct-results", direct_results), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
+     .fallback = "true",
+     .meaning = "Whether SQL that only picks columns of one read gets the scan's own batches."},
 
     {LAKE("memory-limit", memory_limit), .kind = SETTING_BYTES, .fallback = "512MiB",
      .minimum = MIB, .meaning = "The working memory of one write, compaction or scan."},
