@@ -28,7 +28,9 @@ def task(session: Session, dataset: Dataset, peer: str, step: str, *measures: st
 
 
 def bulk(session: Session, dataset: Dataset) -> None:
-    for peer in session.among(NAMES if "bulk" in session.measures else ["varve"]):
+    """QuestDB takes rows line by line either way, so it has only the streamed load."""
+    loaders = [peer for peer in NAMES if peer != "questdb"]
+    for peer in session.among(loaders if "bulk" in session.measures else ["varve"]):
         session.run(task(session, dataset, peer, "bulk"))
         session.clear()
 

@@ -50,7 +50,7 @@ SIZES = {
         commits_behind=10_000,
         repeat_time=0.3,
         short_box=6,
-        long_box=90,
+        long_box=45,
         query_limit=45,
         step_limit=300,
     ),
