@@ -42,6 +42,10 @@ typedef struct varve_create_options {
     bool if_not_exists;
 
     const varve_commit_options *commit;
+
+    /* Create nothing, and leave `*out` NULL. The schema and settings are checked; or, if the table
+     * exists, that the settings do not contradict it. */
+    bool dry_run;
 } varve_create_options;
 
 VARVE_API varve_status varve_table_create(varve_lake *lake, const char *name,

@@ -129,6 +129,27 @@ static varve_status read_definition(struct arena *arena, const varve_create_opti
     return VARVE_OK;
 }
 
+static varve_status rehearse(varve_lake *lake, const char *name, struct arena *arena,
+                             const struct table_definition *definition, varve_error *err)
+{
+    struct table_state *state = NULL;
+    struct table_design design;
+    struct table *table;
+
+    TRY(check_name(name, err));
+
+    varve_status rc = warehouse_open_table(lake->warehouse, name, &table, err);
+    if (rc == VARVE_NOT_FOUND)
+        return definition_resolve(arena, definition, &design, err);
+    TRY(rc);
+    rc = table_current(table, TABLE_AGE_FRESH, &state, err);
+    if (rc == VARVE_OK)
+        rc = definition_check_agrees(state, definition->settings, definition->setting_count, err);
+    table_state_release(state);
+    table_release(table);
+    return rc;
+}
+
 varve_status varve_table_create(varve_lake *lake, const char *name,
                                 const varve_create_options *options, varve_table **out,
                                 varve_error *err)
@@ -141,7 +162,10 @@ varve_status varve_table_create(varve_lake *lake, const char *name,
     *out = NULL;
     TRY_DONE(options_read(options, &own, sizeof own, err));
     TRY_DONE(read_definition(&arena, &own, &definition, err));
-    TRY_DONE(lake_create_table(lake, name, &definition, own.if_not_exists, out, err));
+    if (own.dry_run)
+        TRY_DONE(rehearse(lake, name, &arena, &definition, err));
+    else
+        TRY_DONE(lake_create_table(lake, name, &definition, own.if_not_exists, out, err));
 
 done:
     arena_reset(&arena);

@@ -85,6 +85,7 @@ struct source {
 
 struct source_kind {
     const char *scheme;
+    bool can_be_purged; /* Offsets may start again at 0 while the identity stays. */
 
     /* VARVE_INVALID for a bad address or setting, and for a setting that is a credential: `config`
      * holds what is about to be stored. Uses no network. A message never repeats a secret. */

@@ -5,6 +5,7 @@
 #include "base/intern.h"
 #include "base/mem.h"
 #include "store/location.h"
+#include "table/bookmarks.h"
 #include "table/commit_options.h"
 #include "table/orphan_fence.h"
 #include "write/staged_text.h"
@@ -207,7 +208,7 @@ varve_status staged_commit(struct table *table, const char *plan, const char *co
     transaction_resume(transaction, all.plan.ingest_us, all.plan.fence_us);
     new_files_init(&all.files, transaction_state(transaction));
     TRY_DONE(gather(&all, descriptions, count, err));
-    if (all.files.count)
+    if (all.files.count || bookmark_moves(transaction))
         TRY_DONE(append_commit_files(transaction, &all.files, &all.counts, result, err));
 done:
     intern_reset(&all.numbers);
