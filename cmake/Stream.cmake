@@ -5,7 +5,7 @@ if(NOT VARVE_STREAM)
 endif()
 
 # Only its header: the Kafka source loads the library when it is first used.
-pkg_check_modules(RDKAFKA REQUIRED rdkafka)
+pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET rdkafka)
 
 varve_sources(stream_sources src/stream)
 add_library(varve_stream_objects OBJECT ${stream_sources})
