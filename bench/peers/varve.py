@@ -37,6 +37,9 @@ class Engine(Peer):
     def append_unmaintained(self, rows: pa.Table) -> None:
         self.table.append(rows, maintain=False)
 
+    def settle(self) -> None:
+        self.lake.finish_maintenance()
+
     def maintain(self) -> None:
         self.lake.table(Dialect.table).maintain()
 

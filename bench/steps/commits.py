@@ -53,5 +53,6 @@ def commit(peer: Peer, task: Task, result: Result) -> None:
     if result.measure == "commit/history":
         behind += len(timed_appends(peer, batches, size.commits_behind - 1, size.long_box))
     times = timed_appends(peer, batches, size.commits, size.short_box)
+    peer.settle()
     result.figures = {"seconds": float(np.median(times)), "p99": float(np.percentile(times, 99))}
     result.note = f"{len(times)} timed, after {behind:,}, with {series:,} series"

@@ -32,7 +32,7 @@ VARVE_API varve_status varve_table_maintain(varve_table *table,
                                             const varve_maintain_options *options, char **report,
                                             varve_error *err);
 
-/* For a lake with background-maintenance: returns once its thread is idle, with the failure of any
+/* Returns once the thread of background-maintenance is idle, with the failure of any
  * run that no append has reported yet. With `cancel` the work is abandoned, which harms nothing.
  * Closing the lake waits too, but cannot report. */
 VARVE_API varve_status varve_lake_finish_maintenance(varve_lake *lake, bool cancel,

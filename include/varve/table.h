@@ -107,7 +107,7 @@ typedef struct varve_append_result {
     bool duplicate; /* The batch id was known. */
 
     /* Why the maintenance after the commit failed, or VARVE_OK. The rows are safe either way.
-     * With background-maintenance it tells of an earlier run. */
+     * Of maintenance in the background, it tells of an earlier run. */
     varve_error maintenance;
 } varve_append_result;
 

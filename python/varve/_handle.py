@@ -11,6 +11,10 @@ class ProcessHandle:
         self._current = (os.getpid(), handle)
         self._reopen = reopen
 
+    def is_open(self) -> bool:
+        """Whether this process has a handle of its own yet."""
+        return self._current[0] == os.getpid()
+
     def get(self) -> object:
         # No lock, which a fork could leave held. Threads that race here each open a good handle.
         owner, handle = self._current

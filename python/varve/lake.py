@@ -1,9 +1,11 @@
 """A warehouse of tables, and SQL over them."""
 
+import atexit
 import json
 import os
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -17,7 +19,7 @@ from varve._commit import CommitOptions
 from varve._filter import Moment
 from varve._handle import ProcessHandle
 from varve._settings import Setting
-from varve.errors import InvalidError
+from varve.errors import Error, InvalidError
 from varve.table import Table
 
 if TYPE_CHECKING:
@@ -26,6 +28,20 @@ if TYPE_CHECKING:
 __all__ = ["Lake"]
 
 Location = str | os.PathLike[str]
+
+_open_handles: weakref.WeakSet[ProcessHandle] = weakref.WeakSet()
+
+
+@atexit.register
+def _finish_maintenance() -> None:
+    """The interpreter may exit without closing a lake, whose thread would be cut off in a merge."""
+    for handle in list(_open_handles):
+        try:
+            if handle.is_open():
+                _native.lake_finish_maintenance(handle.get(), False)
+        except Error as error:
+            message = f"the rows are committed, but maintenance failed: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def _warned(text: str) -> dict[str, Any]:
@@ -70,6 +86,7 @@ class Lake:
         self.location = _native.lake_location(handle)
         reopen = partial(_native.lake_open, os.fsencode(self.location), self._options, self._now)
         self._handle = ProcessHandle(handle, reopen)
+        _open_handles.add(self._handle)
         self._thread = threading.local()
 
     def tables(self) -> list[str]:

@@ -59,6 +59,7 @@ static varve_status run_change(varve_table *table, struct row_change change,
     if (change.kind == CHANGE_UPDATE && change.select &&
         ((const struct request *)change.context)->assignment_count == 0)
         return error_set(err, VARVE_INVALID, "no column is set");
+    lake_settle(table);
     TRY(write_change(table->table, &change, &done, err));
     *outcome = (varve_change_result){
         .rows = done.rows,

@@ -37,6 +37,7 @@ varve_status varve_table_upgrade(varve_table *table, const varve_upgrade_options
     varve_upgrade_options own;
 
     TRY(options_read(options, &own, sizeof own, err));
+    lake_settle(table);
     return lake_finish_change(table, "upgrade",
                               table_upgrade(table->table, own.stable_row_ids, err), err);
 }

@@ -97,6 +97,7 @@ varve_status varve_table_change_columns(varve_table *table, const varve_column_c
     TRY_DONE(ARENA_NEW(&arena, changes, count, err));
     for (size_t i = 0; i < count; i++)
         TRY_DONE(read_change(&arena, &given[i], &changes[i], err));
+    lake_settle(table);
     TRY_DONE(table_change_columns(table->table, changes, count, check_rollups, table->lake, err));
 done:
     arena_reset(&arena);

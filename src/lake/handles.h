@@ -62,6 +62,9 @@ varve_status lake_drop_table(varve_lake *lake, const char *name, bool only_rollu
 varve_status lake_maintain_after_write(varve_table *table, varve_choice choice,
                                        const varve_progress *progress, varve_error *err);
 
+/* Waits for the table's background maintenance, before work that would only race with it. */
+void lake_settle(varve_table *table);
+
 struct append_result;
 
 /* What follows the commit of an append: maintenance, the head, and the caller's result. */

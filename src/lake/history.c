@@ -175,6 +175,7 @@ varve_status varve_table_rollback(varve_table *table, const char *version, varve
 
     if (!version)
         return error_set(err, VARVE_INVALID, "a rollback needs a snapshot id or a tag");
+    lake_settle(table);
 
     varve_status rc = find_snapshot_id(table, version, &id, err);
     if (rc == VARVE_OK)

@@ -67,6 +67,7 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
         .shard = {own.shard_index, own.shard_count},
         .progress = own.progress,
     };
+    lake_settle(table);
     TRY(maintain_table(table->table, &options, &counts, err));
     return report ? format_report(table, own.dry_run, &counts, report, err) : VARVE_OK;
 }
@@ -85,6 +86,11 @@ varve_status lake_maintain_after_write(varve_table *table, varve_choice choice,
     if (choice == VARVE_NO || (choice == VARVE_UNSET && !by_default))
         return VARVE_OK;
     return upkeeper_run(table->lake->upkeeper, table->table, &options, err);
+}
+
+void lake_settle(varve_table *table)
+{
+    upkeeper_settle(table->lake->upkeeper, table->table->name);
 }
 
 varve_status varve_lake_finish_maintenance(varve_lake *lake, bool cancel, varve_error *err)

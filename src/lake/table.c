@@ -274,5 +274,6 @@ varve_status lake_finish_change(varve_table *table, const char *verb, varve_stat
 varve_status varve_table_alter(varve_table *table, const varve_property *settings, size_t count,
                                varve_error *err)
 {
+    lake_settle(table);
     return lake_finish_change(table, "alter", table_alter(table->table, settings, count, err), err);
 }

@@ -75,6 +75,13 @@ done:
     return rc == VARVE_CONFLICT ? VARVE_OK : rc;
 }
 
+static enum compact_effort effort_of(const struct maintain_options *options)
+{
+    if (!options->routine)
+        return COMPACT_FULL;
+    return options->hurried ? COMPACT_HURRIED : COMPACT_ROUTINE;
+}
+
 static varve_status run_pass(struct compaction *self, bool *found_work, varve_error *err)
 {
     const struct maintain_options *options = self->options;
@@ -83,8 +90,7 @@ static varve_status run_pass(struct compaction *self, bool *found_work, varve_er
     varve_status rc = VARVE_OK;
 
     TRY_DONE(maintain_view(self->table, &self->view, err));
-    TRY_DONE(compact_plan(&self->view, options->routine ? COMPACT_ROUTINE : COMPACT_FULL,
-                          options->shard, &plan, err));
+    TRY_DONE(compact_plan(&self->view, effort_of(options), options->shard, &plan, err));
     self->progress = (struct rewrite_progress){&options->progress, "compact"};
     for (size_t i = 0; i < plan.count; i++)
         self->progress.rows_planned +=
@@ -93,9 +99,9 @@ static varve_status run_pass(struct compaction *self, bool *found_work, varve_er
     *found_work = plan.count && !options->dry_run;
     /* New rows are cheaper to index before they are merged with old ones. If that fails, the step
      * that stores the last values will say why. */
-    if (*found_work)
-        status_ignore(
-            derived_refresh_last_values(self->table, true, self->progress.rows_planned, NULL));
+    if (*found_work && !options->hurried)
+        status_ignore(derived_refresh_last_values(self->table, REFRESH_ROUTINE,
+                                                  self->progress.rows_planned, NULL));
     for (size_t i = 0; i < plan.count && *found_work; i++)
         TRY_DONE(run_job(self, &plan.jobs[i], err));
 done:

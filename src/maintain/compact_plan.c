@@ -165,7 +165,8 @@ static varve_status merge_run(struct planner *planner, struct run run, bool fina
  * along any smaller ones in between, so that no mix of sizes can leave files stranded. */
 static varve_status plan_tiers(struct planner *planner, struct run run, varve_error *err)
 {
-    const size_t least = (size_t)MAX(planner->view->contract.compact_min_files, 2);
+    const size_t least = (size_t)MAX(planner->view->contract.compact_min_files, 2) *
+                         (planner->effort == COMPACT_HURRIED ? 2 : 1);
 
     while (run.count >= least) {
         const uint64_t largest = largest_commit(run);

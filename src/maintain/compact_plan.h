@@ -15,6 +15,7 @@
 #define COMPACT_MAX_FILES 32
 
 enum compact_effort {
+    COMPACT_HURRIED, /* As the next, with tiers twice as wide. */
     COMPACT_ROUTINE, /* After an append: size tiers, and partitions that have gone cold. */
     COMPACT_FULL,    /* Every partition, as if it were cold. */
 };

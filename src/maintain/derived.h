@@ -21,10 +21,16 @@ bool derived_path_is_of_snapshot(const char *path);
 
 /* For maintenance. */
 
-/* Stores the last values anew. A `routine` call does so only if reading the files that they do not
- * cover, and `rewritten_rows` more that compaction is about to mix with those, has become dear. */
-varve_status derived_refresh_last_values(struct table *table, bool routine, uint64_t rewritten_rows,
-                                         varve_error *err);
+enum refresh_need {
+    REFRESH_HURRIED, /* Only if they have fallen very far behind. */
+    REFRESH_ROUTINE, /* If reading the files that they do not cover has become dear. */
+    REFRESH_FULL,    /* If they are behind at all. */
+};
+
+/* Stores the last values anew. `rewritten_rows` is 0, or what compaction is about to rewrite; they
+ * are then stored only if that would bury a few uncovered rows among many. */
+varve_status derived_refresh_last_values(struct table *table, enum refresh_need need,
+                                         uint64_t rewritten_rows, varve_error *err);
 
 /* Brings the head up to the handle's version; call it after the last commit of a series. On a disk
  * a `routine` call writes it only after new last values. */

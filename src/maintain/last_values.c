@@ -5,6 +5,9 @@
 #include "maintain/maintain.h"
 #include "scan/last_values.h"
 
+/* How much further the index may fall behind while appends keep coming. */
+#define HURRIED_LAG_FACTOR 32
+
 struct known_stamp {
     struct cache_item item;
     struct last_stamp stamp;
@@ -77,28 +80,32 @@ static varve_status store_encoded(const struct view *view, const struct buf *enc
 
 /* Waiting for as many new rows as there are series keeps the cost in proportion to the rows. A
  * table with too many series is tried again only by full maintenance. */
-static bool is_due(const struct last_stamp *stamp, const struct view *view, uint64_t rewritten_rows)
+static bool is_due(const struct last_stamp *stamp, const struct view *view, enum refresh_need need,
+                   uint64_t rewritten_rows)
 {
     if (stamp->series == LAST_VALUES_TOO_MANY)
         return false;
     if (!last_stamp_holds(stamp, view))
-        return true;
+        return !rewritten_rows;
 
     const uint64_t lag = last_stamp_lag_rows(stamp, view);
-    return lag && MAX(lag, rewritten_rows) >= MAX(LAST_VALUES_LAG_ROWS, stamp->series);
+    const uint64_t dear = MAX(LAST_VALUES_LAG_ROWS, stamp->series);
+    if (rewritten_rows)
+        return lag && lag < rewritten_rows / 2 && rewritten_rows >= dear;
+    return lag / (need == REFRESH_HURRIED ? HURRIED_LAG_FACTOR : 1) >= dear;
 }
 
-static varve_status check_routine(const struct view *view, uint64_t rewritten_rows, bool *due,
-                                  varve_error *err)
+static varve_status check_routine(const struct view *view, enum refresh_need need,
+                                  uint64_t rewritten_rows, bool *due, varve_error *err)
 {
     struct last_stamp stamp;
 
-    *due = !recall_stamp(view, &stamp) || is_due(&stamp, view, rewritten_rows);
+    *due = !recall_stamp(view, &stamp) || is_due(&stamp, view, need, rewritten_rows);
     if (!*due)
         return VARVE_OK;
     /* Another process may have seen to it. */
     TRY(fetch_stamp(view, &stamp, err));
-    *due = is_due(&stamp, view, rewritten_rows);
+    *due = is_due(&stamp, view, need, rewritten_rows);
     return VARVE_OK;
 }
 
@@ -119,9 +126,10 @@ static varve_status check_full(const struct view *view, bool *due, varve_error *
     return rc == VARVE_LIMIT ? VARVE_OK : rc;
 }
 
-varve_status derived_refresh_last_values(struct table *table, bool routine, uint64_t rewritten_rows,
-                                         varve_error *err)
+varve_status derived_refresh_last_values(struct table *table, enum refresh_need need,
+                                         uint64_t rewritten_rows, varve_error *err)
 {
+    const bool routine = need != REFRESH_FULL;
     struct buf encoded = {0};
     struct view view;
     bool due = false;
@@ -129,7 +137,7 @@ varve_status derived_refresh_last_values(struct table *table, bool routine, uint
 
     TRY_DONE(maintain_view(table, &view, err));
     if (last_values_apply(&view) && !view.state->is_guarded) {
-        TRY_DONE(routine ? check_routine(&view, rewritten_rows, &due, err)
+        TRY_DONE(routine ? check_routine(&view, need, rewritten_rows, &due, err)
                          : check_full(&view, &due, err));
     }
     if (due) {

@@ -55,8 +55,10 @@ static varve_status run_step(step_fn step, struct table *table,
 static varve_status store_last_values(struct table *table, const struct maintain_options *options,
                                       struct maintain_report *report, varve_error *err)
 {
+    const enum refresh_need routine = options->hurried ? REFRESH_HURRIED : REFRESH_ROUTINE;
+
     (void)report;
-    return derived_refresh_last_values(table, options->routine, 0, err);
+    return derived_refresh_last_values(table, options->routine ? routine : REFRESH_FULL, 0, err);
 }
 
 static varve_status rewrite(struct table *table, const struct maintain_options *options,

@@ -19,6 +19,7 @@ struct upkeep_memo {
 struct maintain_options {
     /* After an append: only what has fallen due, and a bounded amount of deleting. */
     bool routine;
+    bool hurried; /* Routine, while appends keep coming: what gets cheaper by waiting, waits. */
     bool dry_run;
     bool skip_retention;
     bool skip_compaction;

@@ -56,11 +56,17 @@ struct creation_hints {
     int64_t rows_per_day;    /* Or SETTING_NONE. */
 };
 
+enum background_choice {
+    BACKGROUND_AUTO = 1,
+    BACKGROUND_ALWAYS,
+    BACKGROUND_NEVER,
+};
+
 struct lake_settings {
     int64_t memory_limit;
     int64_t threads; /* Or SETTING_NONE: one for each core. */
     int64_t cache_bytes;
-    bool background_maintenance;
+    enum background_choice background_maintenance;
 };
 
 /* Every setting, in the manual's order. */

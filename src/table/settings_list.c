@@ -49,6 +49,13 @@ static const struct setting_choice pushdowns[] = {
     {NULL, 0},
 };
 
+static const struct setting_choice backgrounds[] = {
+    {"auto", BACKGROUND_AUTO},
+    {"true", BACKGROUND_ALWAYS},
+    {"false", BACKGROUND_NEVER},
+    {NULL, 0},
+};
+
 static const struct setting_choice storage_formats[] = {
     {"compact", STORAGE_COMPACT},
     {"legacy", STORAGE_LEGACY},
@@ -227,10 +234,11 @@ static const struct setting settings[] = {
     {LAKE("cache-bytes", cache_bytes), .kind = SETTING_BYTES, .fallback = "256MiB",
      .meaning = "The memory for manifests, footers and blocks that have been read. 0 turns the "
                 "cache off."},
-    {LAKE("background-maintenance", background_maintenance), .kind = SETTING_BOOL,
-     .fallback = "false",
+    {LAKE("background-maintenance", background_maintenance), .kind = SETTING_CHOICE,
+     .choices = backgrounds, .fallback = "auto",
      .meaning = "Whether the maintenance after an append runs on a thread of its own, so that the "
-                "append does not wait for it."},
+                "append does not wait for it. With auto it does while appends to a large table "
+                "come back to back."},
 
     {TIMELAKE("format-version", "format_version", format_version), .scope = SCOPE_MANAGED,
      .kind = SETTING_VERSION, .fallback = "0.1.0",

@@ -47,7 +47,7 @@ static varve_status use_objects(struct model *model, size_t *series)
     TRY_DONE(warehouse_new(&model->runtime, model->store, "memory://w", &warehouse, NULL));
     TRY_DONE(warehouse_open_table(warehouse, "a.b", &table, NULL));
     TRY_DONE(count_latest(table, series));
-    TRY_DONE(derived_refresh_last_values(table, false, 0, NULL));
+    TRY_DONE(derived_refresh_last_values(table, REFRESH_FULL, 0, NULL));
     TRY_DONE(derived_refresh_head(table, false, NULL));
     TRY_DONE(maintain_view(table, &view, NULL));
     TRY_DONE(derived_verify(&view, no_finding, NULL, NULL));
@@ -72,7 +72,7 @@ static void sweep(const char *head_format)
         model_close(&model);
     model_append(&model, 4);
     assert_ok(table_alter(model.table, &(varve_property){"head-format", head_format}, 1, &err));
-    assert_ok(derived_refresh_last_values(model.table, false, 0, &err));
+    assert_ok(derived_refresh_last_values(model.table, REFRESH_FULL, 0, &err));
     assert_ok(store_get(model.store, location, &behind, &err));
     model_append(&model, 3);
     assert_ok(derived_refresh_head(model.table, false, &err));

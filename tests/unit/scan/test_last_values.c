@@ -263,7 +263,7 @@ static void take_step(struct trial *trial, bool removes)
         assert_ok(maintain_compaction(model->table, &(struct maintain_options){.routine = true},
                                       &(struct maintain_report){0}, &err));
     else if (choice == 7)
-        assert_ok(derived_refresh_last_values(model->table, false, 0, &err));
+        assert_ok(derived_refresh_last_values(model->table, REFRESH_FULL, 0, &err));
     else if (choice < 10)
         restart(model);
     else if (choice < 12)
@@ -343,7 +343,7 @@ static void test_too_many_series_fall_back(void **state)
         model_close(model);
     model_append(model, 500);
     model->runtime.memory_limit = 4000;
-    assert_ok(derived_refresh_last_values(model->table, true, 0, &err));
+    assert_ok(derived_refresh_last_values(model->table, REFRESH_ROUTINE, 0, &err));
 
     struct view view = current_view(model);
     assert_ok(last_stamp_fetch(&view, &stamp, &err));
