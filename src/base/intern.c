@@ -68,7 +68,8 @@ varve_status intern_add(struct intern *set, struct slice key, uint32_t *id, varv
     const uint32_t hash = (uint32_t)hash_bytes(key);
     struct intern_slot *slot = probe(set, key, hash);
     if (!slot->id_plus_one) {
-        TRY(MEM_GROW(set->ends, set->ends_capacity, (size_t)set->count + 1, err));
+        if (set->count == set->ends_capacity)
+            TRY(MEM_GROW(set->ends, set->ends_capacity, (size_t)set->count + 1, err));
         TRY(buf_append(&set->bytes, key.data, key.length, err));
         set->ends[set->count++] = set->bytes.length;
         *slot = (struct intern_slot){hash, set->count};

@@ -184,8 +184,15 @@ static void add_runs(const struct vector *vector, size_t start, size_t count, st
 {
     const uint32_t *ends = VECTOR_DATA(uint32_t, vector);
     const size_t end = start + count;
+    size_t run = vector_find_run(vector, start);
 
-    for (size_t run = vector_find_run(vector, start); start < end; run++) {
+    /* Only nulls and NaNs need the lengths of their runs. */
+    if (!vector->children->null_count && !type_is_floating(vector->type)) {
+        add_flat(vector->children, run, vector_find_run(vector, end - 1) - run + 1, total);
+        total->value_count = (int64_t)count;
+        return;
+    }
+    for (; start < end; run++) {
         const size_t stop = MIN(ends[run], end);
         add_copies(vector->children, run, stop - start, total);
         start = stop;

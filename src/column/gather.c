@@ -168,3 +168,54 @@ varve_status vector_append_rows(struct vector *to, const struct vector *from, co
         return gather_into_runs(to, from, rows, count, err);
     return gather_flat(to, from, rows, count, err);
 }
+
+/* Nulls are mostly rare, so the values between them are copied in stretches. */
+ALWAYS_INLINE void pack_slots(size_t width, uint8_t *out, const struct vector *from)
+{
+    const uint8_t *in = from->values.data;
+    size_t start = 0;
+
+    for (size_t first = 0; first < from->length; first += 64) {
+        const size_t rows = MIN(from->length - first, 64);
+        const uint64_t beyond = rows == 64 ? 0 : UINT64_MAX << rows;
+        uint64_t word = 0;
+
+        memcpy(&word, from->validity.data + first / 8, bitmap_bytes(rows));
+        for (uint64_t nulls = ~(word | beyond); nulls; nulls &= nulls - 1) {
+            const size_t row = first + (size_t)__builtin_ctzll(nulls);
+            copy_short(out, in + start * width, (row - start) * width,
+                       (from->length - start) * width);
+            out += (row - start) * width;
+            start = row + 1;
+        }
+    }
+    memcpy(out, in + start * width, (from->length - start) * width);
+}
+
+varve_status vector_append_present(struct vector *to, const struct vector *from, varve_error *err)
+{
+    const size_t count = from->length - from->null_count;
+    uint32_t rows[BLOCK_ROWS];
+
+    if (!count || !from->null_count)
+        return vector_append_range(to, from, 0, count, err);
+    if (!type_is_bytes(from->type)) {
+        const size_t width = type_width(from->type);
+        uint8_t *out = NULL;
+
+        TRY(grow_values(to, count, &out, err));
+        FOR_WIDTH(width, pack_slots, out, from);
+        return vector_extend(to, NULL, 0, count, err);
+    }
+    for (size_t first = 0; first < from->length; first += BLOCK_ROWS) {
+        size_t kept = 0;
+
+        for (size_t row = first; row < MIN(first + BLOCK_ROWS, from->length); row++) {
+            rows[kept] = (uint32_t)row;
+            kept += bit_get(from->validity.data, row);
+        }
+        TRY(gather_bytes(to, from, rows, kept, err));
+        TRY(vector_extend(to, NULL, 0, kept, err));
+    }
+    return VARVE_OK;
+}

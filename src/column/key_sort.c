@@ -4,15 +4,10 @@
  * of each then go into one word, which is sorted without touching the keys again, and each set of
  * ties becomes a new group. Every step is stable. */
 #include "base/mem.h"
+#include "base/radix.h"
 #include "column/key.h"
 
 #define WORD_BYTES 7
-#define INSERTION_MAX 48
-
-struct entry {
-    uint64_t word; /* Big-endian key bytes, then a byte that counts them: 8 if the key goes on. */
-    uint32_t row;
-};
 
 struct group {
     uint32_t start;
@@ -30,8 +25,8 @@ static bool already_sorted(const struct vector *keys)
 }
 
 /* The length of the prefix that all the keys share, given that it is at least `depth`. */
-static size_t shared_depth(const struct vector *keys, const struct entry *entries, size_t count,
-                           size_t depth)
+static size_t shared_depth(const struct vector *keys, const struct radix_item *entries,
+                           size_t count, size_t depth)
 {
     const struct slice first = vector_bytes_at(keys, entries[0].row);
     size_t shared = first.length;
@@ -48,6 +43,7 @@ static size_t shared_depth(const struct vector *keys, const struct entry *entrie
     return shared;
 }
 
+/* Big-endian key bytes, then a byte that counts them: 8 if the key goes on. */
 static inline uint64_t word_at(struct slice key, size_t depth)
 {
     const size_t left = key.length - depth;
@@ -60,63 +56,22 @@ static inline uint64_t word_at(struct slice key, size_t depth)
     return word;
 }
 
-static void insertion_sort(struct entry *entries, size_t count)
-{
-    for (size_t i = 1; i < count; i++) {
-        const struct entry entry = entries[i];
-        size_t at = i;
-        for (; at > 0 && entries[at - 1].word > entry.word; at--)
-            entries[at] = entries[at - 1];
-        entries[at] = entry;
-    }
-}
-
-/* One counting pass for each byte in which the words differ. */
-static void radix_sort(struct entry *entries, struct entry *scratch, size_t count)
-{
-    struct entry *in = entries;
-    struct entry *out = scratch;
-    uint64_t differing = 0;
-
-    for (size_t i = 1; i < count; i++)
-        differing |= entries[i].word ^ entries[0].word;
-    for (unsigned shift = 0; shift < 64; shift += 8) {
-        if (!(uint8_t)(differing >> shift))
-            continue;
-        uint32_t next[257] = {0};
-        for (size_t i = 0; i < count; i++)
-            next[(uint8_t)(in[i].word >> shift) + 1]++;
-        for (size_t digit = 1; digit < 256; digit++)
-            next[digit] += next[digit - 1];
-        for (size_t i = 0; i < count; i++)
-            out[next[(uint8_t)(in[i].word >> shift)]++] = in[i];
-        struct entry *sorted = out;
-        out = in;
-        in = sorted;
-    }
-    if (in != entries)
-        memcpy(entries, in, count * sizeof *entries);
-}
-
 /* Sorts a group by its next word, and pushes its ties on `pending`. */
-static varve_status sort_group(const struct vector *keys, struct entry *all, struct group group,
-                               struct buf *pending, varve_error *err)
+static varve_status sort_group(const struct vector *keys, struct radix_item *all,
+                               struct group group, struct buf *pending, varve_error *err)
 {
-    struct entry *entries = all + group.start;
+    struct radix_item *entries = all + group.start;
     const size_t depth = shared_depth(keys, entries, group.count, group.depth);
 
     for (size_t i = 0; i < group.count; i++)
-        entries[i].word = word_at(vector_bytes_at(keys, entries[i].row), depth);
-    if (group.count <= INSERTION_MAX)
-        insertion_sort(entries, group.count);
-    else
-        radix_sort(entries, all + keys->length, group.count);
+        entries[i].key = word_at(vector_bytes_at(keys, entries[i].row), depth);
+    radix_sort(entries, all + keys->length, group.count);
 
     uint32_t end = 0;
     for (uint32_t start = 0; start < group.count; start = end) {
-        while (end < group.count && entries[end].word == entries[start].word)
+        while (end < group.count && entries[end].key == entries[start].key)
             end++;
-        if (end - start > 1 && (uint8_t)entries[start].word > WORD_BYTES) {
+        if (end - start > 1 && (uint8_t)entries[start].key > WORD_BYTES) {
             const struct group ties = {group.start + start, end - start,
                                        (uint32_t)depth + WORD_BYTES};
             TRY(buf_append(pending, &ties, sizeof ties, err));
@@ -138,7 +93,7 @@ varve_status key_sort(const struct vector *keys, uint32_t *order, varve_error *e
         return VARVE_OK;
 
     /* The second half is scratch. */
-    struct entry *entries = mem_alloc(count, 2 * sizeof *entries);
+    struct radix_item *entries = mem_alloc(count, 2 * sizeof *entries);
     if (!entries)
         return error_no_memory(err);
     for (uint32_t row = 0; row < count; row++)

@@ -7,6 +7,9 @@
 /* Sources whose place among their runs is remembered. Others share a slot, and only lose time. */
 #define CURSOR_COUNT 64
 
+/* So many runs are copied in one go. */
+#define MANY_RUNS 16
+
 struct splice {
     const struct vector *const *sources;
     const struct span *spans;
@@ -151,6 +154,25 @@ static varve_status splice_flat(struct vector *to, const struct splice *splice, 
     return vector_extend(to, NULL, 0, splice->rows, err);
 }
 
+/* Copies the whole runs from `first` up to `last`, which follow one that `to` ends with. */
+static varve_status copy_runs(struct vector *to, const struct vector *from, size_t first,
+                              size_t last, varve_error *err)
+{
+    const uint32_t *in = VECTOR_DATA(uint32_t, from);
+    const uint32_t shift = (uint32_t)to->length - in[first - 1];
+    const size_t runs_before = to->children->length;
+
+    TRY(grow_check(to->length, in[last - 1] - in[first - 1], err));
+    TRY(vector_append_range(to->children, from->children, first, last - first, err));
+    TRY(buf_resize(&to->values, to->children->length * sizeof *in, err));
+
+    uint32_t *out = VECTOR_DATA(uint32_t, to) + runs_before;
+    for (size_t run = first; run < last; run++)
+        *out++ = in[run] + shift;
+    to->length = out[-1];
+    return VARVE_OK;
+}
+
 static varve_status append_runs(struct vector *to, const struct vector *from, struct span span,
                                 size_t *cursor, varve_error *err)
 {
@@ -162,6 +184,13 @@ static varve_status append_runs(struct vector *to, const struct vector *from, st
         const size_t stop = MIN(ends[*cursor], end);
         TRY(vector_append_copies(to, from->children, *cursor, stop - row, err));
         row = stop;
+        if (to->layout == VECTOR_RUNS && *cursor + MANY_RUNS < from->children->length &&
+            ends[*cursor + MANY_RUNS] < end) {
+            const size_t last = vector_find_run(from, end - 1);
+            TRY(copy_runs(to, from, *cursor + 1, last, err));
+            *cursor = last;
+            row = ends[last - 1];
+        }
     }
     return VARVE_OK;
 }

@@ -109,6 +109,9 @@ varve_status vector_append_range(struct vector *to, const struct vector *from, s
 varve_status vector_append_rows(struct vector *to, const struct vector *from, const uint32_t *rows,
                                 size_t count, varve_error *err);
 
+/* Adds the rows of a flat primitive vector that are not null to a flat one. */
+varve_status vector_append_present(struct vector *to, const struct vector *from, varve_error *err);
+
 /* Rows [start, start + count) of one of several vectors. */
 struct span {
     uint32_t source;

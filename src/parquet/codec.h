@@ -8,6 +8,9 @@
 /* The level at which the time to write matters more than the size. */
 #define CODEC_HASTY_LEVEL 1
 
+/* Below that, Zstandard looks for repeats but codes no frequencies. */
+#define CODEC_REPEATS_LEVEL (-1)
+
 /* The libraries' working memory, made on first use and kept from page to page. All zero is
  * empty. One thread uses it at a time. */
 struct codec_context {

@@ -11,6 +11,7 @@ struct physical_values {
     const uint32_t *offsets; /* count + 1 of them for byte arrays; else NULL. */
     size_t width;            /* Of one value, when there are no offsets. */
     size_t count;
+    bool floating;
 };
 
 static inline struct slice physical_value(const struct physical_values *values, size_t index)

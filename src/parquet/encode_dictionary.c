@@ -3,6 +3,7 @@
 #include "base/bits.h"
 #include "base/mem.h"
 #include "base/radix.h"
+#include "parquet/encode_grid.h"
 
 enum {
     FIRST_SLOT_BITS = 10,
@@ -95,6 +96,10 @@ static varve_status build_from_words(struct dictionary_encoder *encoder,
 {
     size_t done = 0;
 
+    TRY(grid_dictionary_build(values, max_entries, &encoder->slots, dictionary,
+                              &dictionary->is_sorted, err));
+    if (dictionary->is_sorted)
+        return VARVE_OK;
     for (unsigned bits = FIRST_SLOT_BITS; done < values->count; bits += 2) {
         if (dictionary->entries == max_entries) {
             dictionary->entries = 0;
@@ -110,6 +115,16 @@ static varve_status build_from_words(struct dictionary_encoder *encoder,
     return VARVE_OK;
 }
 
+/* As the first key of a sorted file does. Such values are their own dictionary. */
+static bool strictly_rise(const struct physical_values *values)
+{
+    for (size_t i = 1; i < values->count; i++) {
+        if (slice_compare(physical_value(values, i - 1), physical_value(values, i)) >= 0)
+            return false;
+    }
+    return true;
+}
+
 static varve_status build_from_bytes(struct dictionary_encoder *encoder,
                                      struct encoded_dictionary *dictionary,
                                      const struct physical_values *values, size_t max_entries,
@@ -117,6 +132,16 @@ static varve_status build_from_bytes(struct dictionary_encoder *encoder,
 {
     struct intern *strings = &encoder->strings;
     uint32_t *indexes = (uint32_t *)dictionary->indexes.data;
+
+    if (strictly_rise(values)) {
+        if (values->count > max_entries)
+            return VARVE_OK;
+        for (uint32_t i = 0; i < values->count; i++)
+            indexes[i] = i;
+        encode_plain(values, &dictionary->page);
+        dictionary->entries = dictionary->page.length <= max_bytes ? values->count : 0;
+        return buf_check(&dictionary->page, err);
+    }
 
     intern_clear(strings);
     for (size_t i = 0; i < values->count; i++) {
@@ -150,6 +175,7 @@ varve_status dictionary_encoder_build(struct dictionary_encoder *encoder,
                                       varve_error *err)
 {
     dictionary->entries = 0;
+    dictionary->is_sorted = false;
     buf_clear(&dictionary->page);
     buf_clear(&dictionary->indexes);
     TRY(buf_resize(&dictionary->indexes, values->count * sizeof(uint32_t), err));
@@ -166,7 +192,7 @@ varve_status dictionary_encoder_sort(struct dictionary_encoder *encoder,
 {
     const size_t entries = dictionary->entries;
 
-    if (!are_words(values))
+    if (dictionary->is_sorted || !are_words(values))
         return VARVE_OK;
 
     /* The hash table has done its work, so its memory serves for the sort. */

@@ -11,6 +11,7 @@ struct encoded_dictionary {
     struct buf page;    /* The entries, encoded as PLAIN. */
     struct buf indexes; /* A uint32_t for each value. */
     size_t entries;
+    bool is_sorted;
 };
 
 /* Needed only while a dictionary is made, so that one serves many columns. */
@@ -29,8 +30,8 @@ varve_status dictionary_encoder_build(struct dictionary_encoder *encoder,
                                       size_t max_bytes, struct encoded_dictionary *dictionary,
                                       varve_error *err);
 
-/* Puts the entries for numbers in the order of their bits, in which they take about half the room
- * once compressed. Others stay as they are. The arguments are those of the last build. */
+/* Puts the entries for numbers in order, in which they take about half the room once compressed.
+ * Others stay as they are. The arguments are those of the last build. */
 varve_status dictionary_encoder_sort(struct dictionary_encoder *encoder,
                                      const struct physical_values *values,
                                      struct encoded_dictionary *dictionary, varve_error *err);

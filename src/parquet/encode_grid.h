@@ -1,6 +1,7 @@
 /* A dictionary for numbers that lie on a grid: integers that are close together, and floats with a
  * few decimals, as most instruments give. Each value is turned into its step on the grid, and the
- * steps that occur are marked and counted. That takes no hashing, and leaves the entries in order. */
+ * steps that occur are marked and counted. That takes no hashing, and leaves the entries in order.
+ */
 #ifndef PARQUET_ENCODE_GRID_H
 #define PARQUET_ENCODE_GRID_H
 

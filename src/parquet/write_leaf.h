@@ -34,6 +34,13 @@ struct written_page {
     struct bounds bounds;
 };
 
+/* What a trial of encodings found, which stands for the next few row groups. */
+struct write_verdict {
+    unsigned groups_left;
+    bool aligns_indexes;
+    enum parquet_encoding encoding;
+};
+
 struct write_leaf {
     const struct write_step *path;
     size_t depth;
@@ -43,6 +50,7 @@ struct write_leaf {
     unsigned max_definition;
     unsigned max_repetition;
     bool sorted; /* One of the columns that the rows are sorted by, or a time beside them. */
+    struct write_verdict verdict;
 
     /* The column chunk being written. Levels are kept only for a nested leaf; those of the others
      * follow from `column`. When that is runs, there is a value and an index for each run. */

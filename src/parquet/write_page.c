@@ -14,6 +14,7 @@ enum {
     SAMPLE_VALUES = 4096,
     MAX_SAMPLES = 4,
     MAX_TRIAL_LEVEL = 3,
+    GROUPS_PER_TRIAL = 4,
     SHORT_RUN_ROWS = 4, /* Runs shorter than this on average are packed like other indexes. */
 };
 
@@ -52,6 +53,31 @@ static void put_values(const struct write_leaf *leaf, enum parquet_encoding enco
     }
 }
 
+static bool is_hasty(const struct parquet_write_options *options)
+{
+    return options->codec == CODEC_ZSTD && options->level == CODEC_HASTY_LEVEL;
+}
+
+static bool is_dictionary(enum parquet_encoding encoding)
+{
+    return encoding == ENCODING_RLE_DICTIONARY || encoding == ENCODING_PLAIN_DICTIONARY;
+}
+
+/* Indexes, split floats and the entries of numbers have few repeats, so searching harder for them
+ * takes twice the time and saves under 1%. */
+static int level_for(const struct write_leaf *leaf, enum parquet_page_type type,
+                     enum parquet_encoding encoding, const struct parquet_write_options *options)
+{
+    const bool is_noisy = encoding == ENCODING_BYTE_STREAM_SPLIT ||
+                          (is_dictionary(encoding) && !is_runs(leaf) && leaf->index_width > 4);
+
+    if (options->codec != CODEC_ZSTD || !is_noisy || (type == PAGE_DICTIONARY && !leaf->width))
+        return options->level;
+    if (is_hasty(options))
+        return CODEC_REPEATS_LEVEL;
+    return options->level ? options->level : CODEC_HASTY_LEVEL;
+}
+
 /* Choosing an encoding. */
 
 /* The rival of PLAIN. Integers never take BYTE_STREAM_SPLIT, which DuckDB cannot read. */
@@ -87,7 +113,8 @@ static varve_status estimate_bytes(const struct write_leaf *leaf, enum parquet_e
         buf_clear(&scratch->compressed);
         put_values(leaf, encoding, start, length, options, &scratch->encoded);
         TRY(buf_check(&scratch->encoded, err));
-        TRY(codec_compress(&scratch->codec, options->codec, MIN(options->level, MAX_TRIAL_LEVEL),
+        TRY(codec_compress(&scratch->codec, options->codec,
+                           MIN(level_for(leaf, PAGE_DATA, encoding, options), MAX_TRIAL_LEVEL),
                            buf_slice(&scratch->encoded), &scratch->compressed, err));
         stored += scratch->compressed.length;
     }
@@ -114,7 +141,7 @@ static varve_status choose_index_width(struct write_leaf *leaf,
     double aligned_bytes;
 
     TRY(estimate_bytes(leaf, leaf->encoding, options, scratch, bytes, err));
-    leaf->index_width = aligned_width(narrow);
+    leaf->index_width = is_hasty(options) ? narrow : aligned_width(narrow);
     if (leaf->index_width != narrow) {
         TRY(estimate_bytes(leaf, leaf->encoding, options, scratch, &aligned_bytes, err));
         if (aligned_bytes < 0.9 * *bytes)
@@ -133,11 +160,19 @@ static varve_status hold_trial(struct write_leaf *leaf, const struct parquet_wri
     const enum parquet_encoding rivals[] = {ENCODING_PLAIN, special_encoding(leaf)};
     double best;
 
+    /* Plain floats are the slowest to compress by far, and seldom much the smallest. */
+    const bool spares_plain =
+        leaf->values.floating && (leaf->dictionary.entries || is_hasty(options));
+    if (spares_plain && !leaf->dictionary.entries) {
+        leaf->encoding = ENCODING_BYTE_STREAM_SPLIT;
+        return VARVE_OK;
+    }
+
     if (leaf->dictionary.entries)
         TRY(choose_index_width(leaf, options, scratch, &best, err));
     else
         TRY(estimate_bytes(leaf, leaf->encoding, options, scratch, &best, err));
-    for (size_t i = 0; i < COUNT_OF(rivals); i++) {
+    for (size_t i = spares_plain; i < COUNT_OF(rivals); i++) {
         double bytes;
         if (rivals[i] == leaf->encoding)
             continue;
@@ -148,6 +183,26 @@ static varve_status hold_trial(struct write_leaf *leaf, const struct parquet_wri
             leaf->dictionary.entries = 0;
         }
     }
+    return VARVE_OK;
+}
+
+static varve_status follow_or_hold_trial(struct write_leaf *leaf,
+                                         const struct parquet_write_options *options,
+                                         struct write_scratch *scratch, varve_error *err)
+{
+    struct write_verdict *verdict = &leaf->verdict;
+
+    if (!verdict->groups_left || !leaf->dictionary.entries) {
+        TRY(hold_trial(leaf, options, scratch, err));
+        *verdict =
+            (struct write_verdict){GROUPS_PER_TRIAL, leaf->index_width % 8 == 0, leaf->encoding};
+    }
+    verdict->groups_left--;
+    leaf->encoding = verdict->encoding;
+    if (!is_dictionary(leaf->encoding))
+        leaf->dictionary.entries = 0;
+    else if (verdict->aligns_indexes && !is_hasty(options))
+        leaf->index_width = aligned_width(leaf->index_width);
     return VARVE_OK;
 }
 
@@ -199,10 +254,18 @@ varve_status write_leaf_choose_encoding(struct write_leaf *leaf,
         return VARVE_OK;
     }
 
+    /* A dictionary that lost the last trial is not worth making until the next. */
+    if (leaf->verdict.groups_left && !is_dictionary(leaf->verdict.encoding)) {
+        leaf->verdict.groups_left--;
+        leaf->encoding = leaf->verdict.encoding;
+        return VARVE_OK;
+    }
+
     TRY(try_dictionary(leaf, count / 2, DICTIONARY_BYTES, options, scratch, err));
     const size_t entries = leaf->dictionary.entries;
     if (entries && entries <= SMALL_DICTIONARY_ENTRIES) {
-        if (options->codec != CODEC_UNCOMPRESSED && !options->legacy)
+        if (options->codec != CODEC_UNCOMPRESSED && !options->legacy &&
+            !(is_hasty(options) && leaf->index_width > 4))
             leaf->index_width = aligned_width(leaf->index_width);
         return VARVE_OK;
     }
@@ -210,7 +273,7 @@ varve_status write_leaf_choose_encoding(struct write_leaf *leaf,
         TRY(dictionary_encoder_sort(&scratch->dictionary, &leaf->values, &leaf->dictionary, err));
     if (options->legacy || count < MIN_TRIAL_VALUES)
         return VARVE_OK;
-    return hold_trial(leaf, options, scratch, err);
+    return follow_or_hold_trial(leaf, options, scratch, err);
 }
 
 /* Pages of runs. */
@@ -342,7 +405,8 @@ static varve_status finish_page(const struct write_leaf *leaf, enum parquet_page
         return error_set(err, VARVE_LIMIT, "a page of '%s' is past the limit of %zu MiB",
                          leaf->path[0].field->name, LIMIT_BLOCK_BYTES / MIB);
     buf_clear(&scratch->compressed);
-    TRY(codec_compress(&scratch->codec, options->codec, options->level, body, &scratch->compressed,
+    TRY(codec_compress(&scratch->codec, options->codec,
+                       level_for(leaf, type, leaf->encoding, options), body, &scratch->compressed,
                        err));
 
     const struct slice stored = buf_slice(&scratch->compressed);
@@ -386,7 +450,7 @@ static struct bounds page_bounds(const struct write_leaf *leaf, size_t page)
     const struct write_position *start = &leaf->starts[page];
     const struct write_position *end = start + 1;
 
-    if (leaf->depth == 1)
+    if (leaf->depth == 1 && (is_runs(leaf) || !leaf->column->null_count))
         return vector_bounds(leaf->column, start->row, end->row - start->row);
 
     const size_t values = end->value - start->value;

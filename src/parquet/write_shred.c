@@ -96,7 +96,8 @@ static varve_status take_values(struct write_leaf *leaf, const struct vector *fr
 {
     static const uint32_t no_offsets[1] = {0};
 
-    leaf->values = (struct physical_values){from->values.data, NULL, leaf->width, from->length};
+    leaf->values = (struct physical_values){from->values.data, NULL, leaf->width, from->length,
+                                            type_is_floating(leaf->type)};
     if (leaf->physical == PARQUET_BYTE_ARRAY) {
         leaf->values.offsets = from->length ? (const uint32_t *)from->offsets.data : no_offsets;
         if (!leaf->values.data)
@@ -129,15 +130,9 @@ static varve_status take_non_null(struct write_leaf *leaf, const struct vector *
     if (!leaf->max_definition)
         return refuse_null(leaf->path[0].field, err);
 
-    TRY(buf_resize(&leaf->present_rows, from->length * sizeof(uint32_t), err));
-    uint32_t *rows = (uint32_t *)leaf->present_rows.data;
-    size_t count = 0;
-    for (uint32_t row = 0; row < from->length; row++) {
-        rows[count] = row;
-        count += bit_get(from->validity.data, row);
-    }
-    leaf->present_rows.length = count * sizeof *rows;
-    return take_present_rows(leaf, from, err);
+    TRY(vector_ready(&leaf->present, leaf->type, VECTOR_FLAT, err));
+    TRY(vector_append_present(&leaf->present, from, err));
+    return take_values(leaf, &leaf->present, err);
 }
 
 static varve_status shred_top_level(struct write_leaf *leaf, varve_error *err)

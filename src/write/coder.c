@@ -1,13 +1,35 @@
 /* Readings arrive in patterns: a run of one series, or all series in the same order as last time.
  * So each value is first compared with the one before it, then with the one that followed that
- * one last time, and is hashed only when both guesses fail. */
+ * one last time, and is hashed only when both guesses fail.
+ *
+ * A wrong guess is a mispredicted branch, though. While a column has only a few short strings, it
+ * is faster to take each as two words and find those in a small table. */
 #include "write/coder.h"
 
+#include "base/mem.h"
 #include "column/grow.h"
 
 enum {
-    REMEMBERED_SUCCESSORS = 4096
+    REMEMBERED_SUCCESSORS = 4096,
+    SLOT_BITS = 12,
+    SLOT_COUNT = 1 << SLOT_BITS,
+    MAX_SLOTTED_VALUES = SLOT_COUNT / 4,
+    MIN_SLOTTED_ROWS = SLOT_COUNT, /* For fewer, clearing the table costs more than it saves. */
+    SHORT_BYTES = 16,
 };
+
+struct coder_slot {
+    uint64_t words[2]; /* Padded with zeros. */
+    uint32_t length_plus_one;
+    uint32_t code;
+};
+
+void coder_reset(struct coder *coder)
+{
+    intern_reset(&coder->values);
+    mem_free(coder->recent);
+    coder->recent = NULL;
+}
 
 /* Keys are short, and a call to memcmp would cost more than the comparison. */
 ALWAYS_INLINE bool same_bytes(struct slice a, struct slice b)
@@ -80,6 +102,70 @@ ALWAYS_INLINE varve_status encode_rows(size_t width, struct intern *set,
     return VARVE_OK;
 }
 
+/* Returns how many rows it has done. It stops at a value that is long, new to the table, or so near
+ * the end of the column that two words cannot be read. `*stop` is then its slot, if it can have
+ * one. */
+static size_t find_short_rows(const struct coder *coder, const struct vector *column, size_t start,
+                              size_t count, uint32_t *restrict codes, struct coder_slot *wanted,
+                              size_t *stop)
+{
+    static const uint8_t masks[2 * SHORT_BYTES] = {0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF,
+                                                   0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF};
+    const struct coder_slot *slots = coder->recent;
+    const uint32_t *offsets = vector_offsets(column) + start;
+    const uint8_t *bytes = column->values.data;
+    const size_t readable = column->values.length;
+
+    *stop = SLOT_COUNT;
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t length = offsets[i + 1] - offsets[i];
+        if (length > SHORT_BYTES || (size_t)offsets[i] + SHORT_BYTES > readable)
+            return i;
+
+        const uint8_t *mask = masks + SHORT_BYTES - length;
+        const uint64_t low = load_u64(bytes + offsets[i]) & load_u64(mask);
+        const uint64_t high = load_u64(bytes + offsets[i] + 8) & load_u64(mask + 8);
+        size_t at = (low * UINT64_C(0x9E3779B97F4A7C15) + high * UINT64_C(0xC2B2AE3D27D4EB4F)) >>
+                    (64 - SLOT_BITS);
+        while ((slots[at].words[0] ^ low) | (slots[at].words[1] ^ high) |
+               (slots[at].length_plus_one ^ (length + 1))) {
+            if (!slots[at].length_plus_one) {
+                *wanted = (struct coder_slot){{low, high}, length + 1};
+                *stop = at;
+                return i;
+            }
+            at = (at + 1) % SLOT_COUNT;
+        }
+        codes[i] = slots[at].code;
+    }
+    return count;
+}
+
+static varve_status encode_strings(struct coder *coder, const struct vector *column, size_t start,
+                                   size_t count, bool may_add, uint32_t *codes, varve_error *err)
+{
+    struct intern *set = &coder->values;
+    size_t done = 0;
+
+    if (may_add && !coder->recent && count >= MIN_SLOTTED_ROWS && set->count < MAX_SLOTTED_VALUES)
+        TRY(MEM_NEW(coder->recent, SLOT_COUNT, err));
+    while (coder->recent && !column->null_count && set->count < MAX_SLOTTED_VALUES) {
+        struct coder_slot wanted;
+        size_t slot;
+
+        done += find_short_rows(coder, column, start + done, count - done, codes + done, &wanted,
+                                &slot);
+        if (slot == SLOT_COUNT || !may_add)
+            break;
+        TRY(intern_add(set, vector_bytes_at(column, start + done), &wanted.code, err));
+        wanted.code++;
+        coder->recent[slot] = wanted;
+    }
+    if (done == count)
+        return VARVE_OK;
+    return encode_rows(0, set, column, start + done, count - done, may_add, codes + done, err);
+}
+
 varve_status coder_encode(struct coder *coder, const struct vector *column, size_t start,
                           size_t count, bool may_add, uint32_t *codes, varve_error *err)
 {
@@ -88,7 +174,7 @@ varve_status coder_encode(struct coder *coder, const struct vector *column, size
 
     switch (width) {
     case 0:
-        return encode_rows(0, set, column, start, count, may_add, codes, err);
+        return encode_strings(coder, column, start, count, may_add, codes, err);
     case 4:
         return encode_rows(4, set, column, start, count, may_add, codes, err);
     case 8:

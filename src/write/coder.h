@@ -6,10 +6,13 @@
 #include "base/intern.h"
 #include "column/vector.h"
 
-/* All zero is empty. Reset it with intern_reset. */
+/* All zero is empty. */
 struct coder {
     struct intern values;
+    struct coder_slot *recent; /* Short strings, while there are few; or NULL. */
 };
+
+void coder_reset(struct coder *coder);
 
 static inline size_t coder_count(const struct coder *coder)
 {

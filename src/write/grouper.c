@@ -6,8 +6,7 @@
 #include "column/key.h"
 
 enum {
-    SLICE_ROWS = 16384,
-    MAX_PAIR_TABLE_ENTRIES = 1 << 17,
+    SLICE_ROWS = 8192,
     RANKING_BYTES_PER_ID = 48,
 };
 
@@ -37,10 +36,9 @@ void grouper_clear(struct grouper *grouper)
     grouper_clear_ranks(grouper);
     for (size_t i = 0; i < grouper->column_count; i++) {
         struct grouper_column *column = &grouper->columns[i];
-        intern_reset(&column->coder.values);
-        intern_reset(&column->pairs.values);
+        coder_reset(&column->coder);
+        pairs_reset(&column->pairs);
         buf_reset(&column->entry_codes);
-        buf_reset(&column->pair_table);
         vector_reset(&column->flattened);
         *column = (struct grouper_column){.type = column->type};
     }
@@ -56,15 +54,17 @@ void grouper_reset(struct grouper *grouper)
     *grouper = (struct grouper){0};
 }
 
-/* The coder whose codes are the ids after folding in column `index`. */
-static const struct coder *ids_through(const struct grouper *grouper, size_t index)
+/* How many ids there are after folding in column `index`. */
+static size_t ids_through(const struct grouper *grouper, size_t index)
 {
-    return index ? &grouper->columns[index].pairs : &grouper->columns[0].coder;
+    const struct grouper_column *column = &grouper->columns[index];
+
+    return index ? pairs_count(&column->pairs) : coder_count(&column->coder);
 }
 
 size_t grouper_id_count(const struct grouper *grouper)
 {
-    return grouper->column_count ? coder_count(ids_through(grouper, grouper->column_count - 1)) : 1;
+    return grouper->column_count ? ids_through(grouper, grouper->column_count - 1) : 1;
 }
 
 size_t grouper_memory(const struct grouper *grouper)
@@ -74,17 +74,11 @@ size_t grouper_memory(const struct grouper *grouper)
 
     for (size_t i = 0; i < grouper->column_count; i++) {
         const struct grouper_column *column = &grouper->columns[i];
-        bytes += intern_memory(&column->coder.values) + intern_memory(&column->pairs.values) +
+        bytes += intern_memory(&column->coder.values) + pairs_memory(&column->pairs) +
                  2 * column->coder.values.bytes.length;
-        most_ids = MAX(most_ids, MAX(coder_count(&column->coder), coder_count(&column->pairs)));
+        most_ids = MAX(most_ids, MAX(coder_count(&column->coder), pairs_count(&column->pairs)));
     }
     return bytes + most_ids * (RANKING_BYTES_PER_ID + grouper->column_count * sizeof(uint32_t));
-}
-
-/* No pair is null, so code 0 is spare. It stands for the pair of zeros. */
-static uint64_t pair_of(const struct coder *pairs, uint32_t id)
-{
-    return id ? load_u64(pairs->values.bytes.data + (id - 1) * sizeof(uint64_t)) : 0;
 }
 
 /* Assigning ids. */
@@ -133,43 +127,12 @@ static varve_status code_column(struct grouper_column *column, size_t start, siz
     return VARVE_OK;
 }
 
-/* Where few pairs are possible, looking one up needs no hash and no branch. */
-static varve_status refresh_pair_table(struct grouper *grouper, size_t index, varve_error *err)
+static varve_status expect_pairs(struct grouper *grouper, size_t index, varve_error *err)
 {
     struct grouper_column *column = &grouper->columns[index];
-    const size_t lefts = coder_count(ids_through(grouper, index - 1));
-    const size_t rights = coder_count(&column->coder);
-    const size_t pairs = coder_count(&column->pairs);
 
-    if (column->tabled_count == lefts + rights + pairs)
-        return VARVE_OK;
-    buf_clear(&column->pair_table);
-    if (lefts * rights > MAX_PAIR_TABLE_ENTRIES)
-        return VARVE_OK;
-
-    TRY(buf_resize(&column->pair_table, lefts * rights * sizeof(uint32_t), err));
-    uint32_t *table = memset(column->pair_table.data, 0, column->pair_table.length);
-    for (uint32_t id = 1; id < pairs; id++) {
-        const uint64_t pair = pair_of(&column->pairs, id);
-        table[(pair >> 32) * rights + (uint32_t)pair] = id;
-    }
-    column->tabled_count = lefts + rights + pairs;
-    return VARVE_OK;
-}
-
-static varve_status look_up_pairs(const struct grouper_column *column, const uint32_t *codes,
-                                  size_t count, uint32_t *ids)
-{
-    const uint32_t *table = (const uint32_t *)column->pair_table.data;
-    const size_t rights = coder_count(&column->coder);
-    bool all_known = true;
-
-    for (size_t row = 0; row < count; row++) {
-        const uint32_t id = table[ids[row] * rights + codes[row]];
-        ids[row] = id;
-        all_known &= id != 0;
-    }
-    return all_known ? VARVE_OK : VARVE_NOT_FOUND;
+    return pairs_expect(&column->pairs, ids_through(grouper, index - 1),
+                        coder_count(&column->coder), err);
 }
 
 struct assignment {
@@ -190,22 +153,15 @@ static varve_status assign_slice(const struct assignment *job, size_t slice, boo
     TRY(buf_resize(scratch, count * (sizeof(uint64_t) + sizeof(uint32_t)), err));
     uint64_t *pairs = (uint64_t *)scratch->data;
     uint32_t *codes = (uint32_t *)(pairs + count);
-    const struct vector pair_column = {
-        .type = type_primitive(TYPE_LONG),
-        .length = count,
-        .values = buf_borrow(pairs, count * sizeof *pairs),
-    };
 
     TRY(code_column(&grouper->columns[0], start, count, may_add, ids, err));
     for (size_t i = 1; i < grouper->column_count; i++) {
-        TRY(code_column(&grouper->columns[i], start, count, may_add, codes, err));
-        if (!may_add && grouper->columns[i].pair_table.length) {
-            TRY(look_up_pairs(&grouper->columns[i], codes, count, ids));
-            continue;
-        }
-        for (size_t row = 0; row < count; row++)
-            pairs[row] = (uint64_t)ids[row] << 32 | codes[row];
-        TRY(coder_encode(&grouper->columns[i].pairs, &pair_column, 0, count, may_add, ids, err));
+        struct grouper_column *column = &grouper->columns[i];
+
+        TRY(code_column(column, start, count, may_add, codes, err));
+        if (may_add)
+            TRY(expect_pairs(grouper, i, err));
+        TRY(pairs_encode(&column->pairs, ids, codes, count, may_add, pairs, err));
     }
     return VARVE_OK;
 }
@@ -236,9 +192,9 @@ varve_status grouper_assign(struct grouper *grouper, const struct vector *const 
     for (size_t i = 0; i < grouper->column_count; i++)
         TRY(take_input(&grouper->columns[i], inputs[i], err));
     TRY(MEM_NEW(job.finished, slices, err));
-    if (rows >= SLICE_ROWS) {
+    if (slices > 1) {
         for (size_t i = 1; i < grouper->column_count; i++)
-            TRY_DONE(refresh_pair_table(grouper, i, err));
+            TRY_DONE(expect_pairs(grouper, i, err));
         TRY_DONE(pool_for(grouper->pool, slices, try_slice, &job, err));
     }
     for (size_t slice = 0; slice < slices; slice++) {
@@ -283,7 +239,7 @@ done:
 /* Replaces the ranks of the ids before `column` with those of the ids after it. */
 static varve_status rank_pairs(struct grouper_column *column, uint32_t **ranks, varve_error *err)
 {
-    const size_t count = coder_count(&column->pairs);
+    const size_t count = pairs_count(&column->pairs);
     uint32_t *value_ranks = NULL;
     struct radix_item *items = NULL;
     varve_status rc;
@@ -292,7 +248,7 @@ static varve_status rank_pairs(struct grouper_column *column, uint32_t **ranks, 
     TRY_DONE(MEM_NEW(items, 2 * count, err));
     const unsigned value_bits = bit_width(coder_count(&column->coder));
     for (uint32_t id = 0; id < count; id++) {
-        const uint64_t pair = pair_of(&column->pairs, id);
+        const uint64_t pair = pairs_at(&column->pairs, id);
         const uint64_t left = (*ranks)[pair >> 32];
         items[id] = (struct radix_item){left << value_bits | value_ranks[(uint32_t)pair], id};
     }
@@ -322,7 +278,7 @@ static varve_status list_codes(struct grouper *grouper, varve_error *err)
         const size_t rank = grouper->ranks[group];
         uint32_t id = group;
         for (size_t i = last; i > 0; i--) {
-            const uint64_t pair = pair_of(&grouper->columns[i].pairs, id);
+            const uint64_t pair = pairs_at(&grouper->columns[i].pairs, id);
             grouper->columns[i].codes[rank] = (uint32_t)pair;
             id = (uint32_t)(pair >> 32);
         }

@@ -6,7 +6,7 @@
 #ifndef WRITE_GROUPER_H
 #define WRITE_GROUPER_H
 
-#include "write/coder.h"
+#include "write/pairs.h"
 
 struct grouper_column {
     const struct type *type;
@@ -17,10 +17,8 @@ struct grouper_column {
 
     /* The rest is private. */
     struct coder coder;
-    struct coder pairs;     /* Unused in the first column. */
+    struct pairs pairs;     /* Unused in the first column. */
     struct buf entry_codes; /* uint32_t, for the entries of the batch's dictionary or runs. */
-    struct buf pair_table;  /* uint32_t, by id so far and then code; empty if that is too many. */
-    size_t tabled_count;    /* The sum of the coders' counts when the table was made. */
     struct vector flattened;
     const struct vector *input;
 };

@@ -37,7 +37,8 @@ struct load {
      * that of the ingest time until the input supplies one. */
     struct vector *columns;
     size_t rows;
-    struct buf ids; /* uint32_t */
+    bool overflowed; /* The input takes more than one load. */
+    struct buf ids;  /* uint32_t */
 
     /* After load_sort: the group of rank r is `order` from starts[r] to starts[r + 1]. */
     struct buf order;  /* uint32_t */

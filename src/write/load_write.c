@@ -218,6 +218,14 @@ static struct value partition_value(const struct load *load, size_t field, size_
     return vector_get(&key->values, key->codes[rank]);
 }
 
+/* Compaction merges small files, and also the several that a load too large for memory leaves in
+ * one partition. */
+static bool is_short_lived(const struct load *load, size_t partition_rows)
+{
+    return partition_rows < LASTING_PARTITION_ROWS ||
+           (load->overflowed && partition_rows > load->rows / 2);
+}
+
 static varve_status write_partition(const struct load *load, struct stretch partition,
                                     struct pool *pool, size_t memory_bytes, bool reports,
                                     varve_error *err)
@@ -226,7 +234,7 @@ static varve_status write_partition(const struct load *load, struct stretch part
         .load = load,
         .options.pool = pool,
         .options.unique = load->state->contract.dedup,
-        .options.short_lived = partition.end - partition.start < LASTING_PARTITION_ROWS,
+        .options.short_lived = is_short_lived(load, partition.end - partition.start),
         .options.expected_rows = partition.end - partition.start,
         .options.memory_bytes = memory_bytes,
         .reports = reports,

@@ -14,17 +14,18 @@
 /* An input that gets past this is likely to go on. */
 #define SMALL_LOAD_BYTES (8 * MIB)
 
-/* A quarter of the memory limit holds rows, and another serves to write them. The rest is left for
- * the source and for sorting. */
+/* A sixth of the memory limit holds rows, and a quarter serves to write them. The rest is left for
+ * the source, for sorting and for maintenance. */
 static size_t load_limit(const struct load *load)
 {
-    return MIN(load->state->runtime->memory_limit / 4, MAX_LOAD_BYTES);
+    return MIN(load->state->runtime->memory_limit / 6, MAX_LOAD_BYTES);
 }
 
 static varve_status flush(struct load *load, bool is_last, varve_error *err)
 {
     if (!load->rows)
         return VARVE_OK;
+    load->overflowed |= !is_last;
     TRY(load_sort(load, err));
     TRY(series_tally_add(load->tally, load, is_last, err));
     TRY(load_write(load, load->state->runtime->memory_limit / 4, err));

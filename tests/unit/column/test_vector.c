@@ -148,6 +148,29 @@ static void spans_and_rows_are_copied(void **state)
     for_all_samples(check_both_targets);
 }
 
+static void check_present(struct sample *samples, uint64_t *seed)
+{
+    for (struct sample *sample = samples; sample < samples + SOURCES; sample++) {
+        struct vector to;
+        size_t at = 0;
+
+        assert_ok(vector_flatten(&sample->vector, &err));
+        assert_ok(vector_init(&to, sample->vector.type, VECTOR_FLAT, &err));
+        assert_ok(vector_append_present(&to, &sample->vector, &err));
+        for (size_t row = 0; row < ROWS; row++) {
+            if (!sample->values[row].is_null)
+                assert_row(&to, at++, &sample->values[row]);
+        }
+        assert_int_equal(to.length, at);
+        vector_reset(&to);
+    }
+}
+
+static void nulls_are_left_out(void **state)
+{
+    for_all_samples(check_present);
+}
+
 static void check_bounds(struct sample *samples, uint64_t *seed)
 {
     const struct type *type = samples->vector.type;
@@ -287,6 +310,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spans_and_rows_are_copied),
+        cmocka_unit_test(nulls_are_left_out),
         cmocka_unit_test(bounds_are_exact),
         cmocka_unit_test(keys_decode_and_sort_like_their_values),
         cmocka_unit_test(the_key_encoding_is_fixed),
