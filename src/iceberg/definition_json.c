@@ -218,6 +218,22 @@ static int32_t read_id_or_add(struct json_reader *reader, json_t *object, const 
     return json_read_int32(reader, object, key);
 }
 
+static void read_identifiers(struct json_reader *reader, const json_t *object,
+                             struct schema *schema)
+{
+    const json_t *listed = json_read_array(reader, object, "identifier-field-ids");
+    int32_t *ids = json_read_alloc(reader, json_array_size(listed), sizeof *ids);
+
+    for (size_t i = 0; ids && i < json_array_size(listed); i++) {
+        const json_t *id = json_array_get(listed, i);
+
+        ids[schema->identifier_count++] = (int32_t)json_integer_value(id);
+        if (!json_is_integer(id) || ids[i] != json_integer_value(id))
+            json_reader_fail(reader, VARVE_CORRUPT, "an identifier field's id is not an int");
+    }
+    schema->identifier_ids = ids;
+}
+
 const struct schema *schema_read(struct json_reader *reader, json_t *object)
 {
     struct schema *schema = json_read_alloc(reader, 1, sizeof *schema);
@@ -229,6 +245,7 @@ const struct schema *schema_read(struct json_reader *reader, json_t *object)
     schema->id = read_id_or_add(reader, object, "schema-id", 0);
     read_struct(&types, object, &root, 0);
     schema->type = root.type;
+    read_identifiers(reader, object, schema);
     schema->json = json_read_source(reader, object);
     intern_reset(&types.seen);
     buf_reset(&types.scratch);
@@ -391,6 +408,12 @@ void schema_put(struct json_writer *json, const struct schema *schema)
     json_begin_object(json);
     json_member_text(json, "type", "struct");
     json_member_int(json, "schema-id", schema->id);
+    if (schema->identifier_count) {
+        json_member_array(json, "identifier-field-ids");
+        for (size_t i = 0; i < schema->identifier_count; i++)
+            json_put_int(json, schema->identifier_ids[i]);
+        json_end_array(json);
+    }
     put_struct_fields(json, &schema->type);
     json_end_object(json);
 }

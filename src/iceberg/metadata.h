@@ -34,6 +34,10 @@ struct schema {
     int32_t id;
     struct type type; /* A struct. */
     struct slice json;
+
+    /* The primary key that other engines upsert by. Varve only carries it along. */
+    const int32_t *identifier_ids;
+    size_t identifier_count;
 };
 
 struct partition_field {

@@ -65,6 +65,13 @@ static int32_t highest_field_id(const struct type *type)
     return highest;
 }
 
+static bool same_default(const struct field *a, const struct field *b)
+{
+    if (!a->write_default || !b->write_default)
+        return a->write_default == b->write_default;
+    return value_compare(&a->type, a->write_default, b->write_default) == 0;
+}
+
 /* What type_equal leaves out. */
 static bool same_field_details(const struct type *a, const struct type *b)
 {
@@ -72,12 +79,21 @@ static bool same_field_details(const struct type *a, const struct type *b)
         const struct field *x = &a->fields[i];
         const struct field *y = &b->fields[i];
 
-        if (x->id != y->id || x->required != y->required ||
+        if (x->id != y->id || x->required != y->required || !same_default(x, y) ||
             strcmp(x->doc ? x->doc : "", y->doc ? y->doc : "") != 0 ||
             !same_field_details(&x->type, &y->type))
             return false;
     }
     return true;
+}
+
+static bool same_schema(const struct schema *a, const struct schema *b)
+{
+    const size_t bytes = a->identifier_count * sizeof *a->identifier_ids;
+
+    return type_equal(&a->type, &b->type) && same_field_details(&a->type, &b->type) &&
+           a->identifier_count == b->identifier_count &&
+           (!bytes || memcmp(a->identifier_ids, b->identifier_ids, bytes) == 0);
 }
 
 varve_status update_add_schema(struct metadata *next, const struct schema *schema, int32_t *id,
@@ -87,17 +103,17 @@ varve_status update_add_schema(struct metadata *next, const struct schema *schem
     int32_t highest = -1;
 
     for (size_t i = 0; i < next->schema_count; i++) {
-        const struct type *known = &next->schemas[i]->type;
-
         *id = next->schemas[i]->id;
-        if (type_equal(known, &schema->type) && same_field_details(known, &schema->type))
+        if (same_schema(next->schemas[i], schema))
             return VARVE_OK;
         highest = MAX(highest, *id);
     }
     TRY(id_after(highest, id, err));
 
     const struct schema *added = NULL;
-    schema_put(round_trip_begin(&trip), &(struct schema){*id, schema->type});
+    struct schema numbered = *schema;
+    numbered.id = *id;
+    schema_put(round_trip_begin(&trip), &numbered);
     if (round_trip_parse(&trip, next, err))
         added = schema_read(&trip.reader, trip.object);
     TRY(round_trip_end(&trip, err));

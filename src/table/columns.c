@@ -53,65 +53,82 @@ varve_status column_copy(struct arena *arena, const struct field *given, struct 
     return VARVE_OK;
 }
 
-static varve_status check_siblings(const struct type *parent, varve_error *err)
+/* Iceberg's libraries index every field by its dotted path, and cannot load a table in which two
+ * have ever had the same one. */
+struct paths {
+    struct intern seen; /* In lower case. */
+    struct buf lower;
+    struct buf spelled; /* Each of `seen` as it is written, ended by a zero. */
+};
+
+static varve_status check_new_path(struct paths *paths, const char *path, varve_error *err)
 {
-    struct intern seen = {0};
-    struct buf lower = {0};
-    varve_status rc = VARVE_OK;
+    const uint32_t count = paths->seen.count;
+    uint32_t id;
 
-    for (size_t i = 0; i < parent->field_count; i++) {
-        const char *name = parent->fields[i].name;
-        const char *doc = parent->fields[i].doc;
-        uint32_t id;
-
-        if (!*name)
-            TRY_DONE(error_set(err, VARVE_INVALID, "column %zu has no name", i + 1));
-        if (!utf8_is_valid(slice_of_text(name)) || (doc && !utf8_is_valid(slice_of_text(doc))))
-            TRY_DONE(error_set(err, VARVE_INVALID, "the name or comment of column %zu is not UTF-8",
-                               i + 1));
-        buf_clear(&lower);
-        for (const char *letter = name; *letter; letter++)
-            buf_put_byte(&lower, ascii_lower((uint8_t)*letter));
-        TRY_DONE(buf_check(&lower, err));
-        TRY_DONE(intern_add(&seen, buf_slice(&lower), &id, err));
-        if (id != i)
-            TRY_DONE(error_set(err, VARVE_INVALID,
-                               "the columns \"%s\" and \"%s\" have the same name",
-                               parent->fields[id].name, name));
-    }
-
-done:
-    buf_reset(&lower);
-    intern_reset(&seen);
-    return rc;
-}
-
-static varve_status check_nested_names(const struct type *parent, size_t *total, varve_error *err)
-{
-    *total += parent->field_count;
-    if (*total > LIMIT_COLUMNS)
+    if (count == LIMIT_COLUMNS)
         return error_set(err, VARVE_LIMIT, "the table would pass the limit of %d columns",
                          LIMIT_COLUMNS);
-    if (parent->kind == TYPE_STRUCT)
-        TRY(check_siblings(parent, err));
+    buf_clear(&paths->lower);
+    for (const char *letter = path; *letter; letter++)
+        buf_put_byte(&paths->lower, ascii_lower((uint8_t)*letter));
+    TRY(buf_check(&paths->lower, err));
+    TRY(intern_add(&paths->seen, buf_slice(&paths->lower), &id, err));
+    if (id == count)
+        return buf_append(&paths->spelled, path, strlen(path) + 1, err);
+
+    const char *first = (const char *)paths->spelled.data;
+    while (id--)
+        first += strlen(first) + 1;
+    return error_set(err, VARVE_INVALID, "the columns \"%s\" and \"%s\" have the same name", first,
+                     path);
+}
+
+static varve_status check_field(const struct field *field, size_t position, varve_error *err)
+{
+    if (!*field->name)
+        return error_set(err, VARVE_INVALID, "column %zu has no name", position + 1);
+    if (!utf8_is_valid(slice_of_text(field->name)) ||
+        (field->doc && !utf8_is_valid(slice_of_text(field->doc))))
+        return error_set(err, VARVE_INVALID, "the name or comment of column %zu is not UTF-8",
+                         position + 1);
+    if (field->type.kind == TYPE_STRUCT && !field->type.field_count)
+        return error_set(err, VARVE_INVALID, "the struct \"%s\" has no fields", field->name);
+    if (field->type.flavor == FLAVOR_UNKNOWN && field->required)
+        return error_set(err, VARVE_INVALID, "the unknown column \"%s\" is always null",
+                         field->name);
+    return VARVE_OK;
+}
+
+static varve_status check_fields(const struct type *parent, struct buf *path, struct paths *paths,
+                                 varve_error *err)
+{
+    const size_t length = path->length;
+
     for (size_t i = 0; i < parent->field_count; i++) {
         const struct field *field = &parent->fields[i];
 
-        if (field->type.kind == TYPE_STRUCT && !field->type.field_count)
-            return error_set(err, VARVE_INVALID, "the struct \"%s\" has no fields", field->name);
-        if (field->type.flavor == FLAVOR_UNKNOWN && field->required)
-            return error_set(err, VARVE_INVALID, "the unknown column \"%s\" is always null",
-                             field->name);
-        TRY(check_nested_names(&field->type, total, err));
+        TRY(check_field(field, i, err));
+        path->length = length;
+        buf_put_format(path, "%s%s", length ? "." : "", field->name);
+        TRY(buf_check(path, err));
+        TRY(check_new_path(paths, buf_text(path), err));
+        TRY(check_fields(&field->type, path, paths, err));
     }
     return VARVE_OK;
 }
 
 varve_status columns_check_names(const struct type *schema, varve_error *err)
 {
-    size_t total = 0;
+    struct paths paths = {0};
+    struct buf path = {0};
+    const varve_status rc = check_fields(schema, &path, &paths, err);
 
-    return check_nested_names(schema, &total, err);
+    buf_reset(&path);
+    buf_reset(&paths.spelled);
+    buf_reset(&paths.lower);
+    intern_reset(&paths.seen);
+    return rc;
 }
 
 static varve_status no_such_column(const struct type *schema, const char *role, const char *name,

@@ -145,6 +145,10 @@ static const char *role_of(const struct table_state *state, const struct field *
         if (holds_id(field, metadata->sort_order->fields[i].source_id))
             return "is in the table's sort order";
     }
+    for (size_t i = 0; i < metadata->schema->identifier_count; i++) {
+        if (holds_id(field, metadata->schema->identifier_ids[i]))
+            return "identifies rows for other engines";
+    }
     return NULL;
 }
 
@@ -205,17 +209,24 @@ static varve_status add_missing(struct draft *draft, struct type *ours, const st
     return VARVE_OK;
 }
 
-/* Iceberg lets only an identity partition have the name of a column, and only of its source. */
+/* Iceberg lets only an identity partition have the name of a column, and only of its source. Its
+ * Java library holds earlier specs to that as well, whenever it loads the table. */
 static varve_status check_partition_names(const struct draft *draft, varve_error *err)
 {
-    const struct partition_spec *spec = draft->base->metadata->spec;
+    const struct metadata *metadata = draft->base->metadata;
 
-    for (const struct partition_field *part = spec->fields; part < spec->fields + spec->field_count;
-         part++) {
-        const int found = type_find_name(&draft->schema, part->name);
-        if (found >= 0 && (draft->schema.fields[found].id != part->source_id ||
-                           part->transform.kind != TRANSFORM_IDENTITY))
-            return error_set(err, VARVE_INVALID, "'%s' is the name of a partition", part->name);
+    for (size_t i = 0; i < metadata->spec_count; i++) {
+        for (size_t j = 0; j < metadata->specs[i]->field_count; j++) {
+            const struct partition_field *part = &metadata->specs[i]->fields[j];
+            const int found = type_find_name(&draft->schema, part->name);
+            if (found < 0 || !type_find_nested_id(&draft->schema, part->source_id))
+                continue;
+
+            const enum transform_kind kind = part->transform.kind;
+            if (draft->schema.fields[found].id != part->source_id ||
+                (kind != TRANSFORM_IDENTITY && kind != TRANSFORM_VOID))
+                return error_set(err, VARVE_INVALID, "'%s' is the name of a partition", part->name);
+        }
     }
     return VARVE_OK;
 }
@@ -233,6 +244,7 @@ static varve_status commit_draft(struct draft *draft, struct transaction *transa
     TRY(check_partition_names(draft, err));
     TRY(ARENA_NEW(draft->arena, schema, 1, err));
     TRY(ARENA_NEW(draft->arena, updates, 3 + CONTRACT_COLUMN_SETTINGS, err));
+    *schema = *base->schema;
     schema->type = draft->schema;
     updates[count++] = (struct update){.kind = UPDATE_ADD_SCHEMA, .schema = schema};
     updates[count++] = (struct update){UPDATE_SET_CURRENT_SCHEMA, .number = UPDATE_LAST_ADDED};

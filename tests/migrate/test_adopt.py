@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 import varve
 from pyiceberg.catalog.sql import SqlCatalog
-from pyiceberg.transforms import DayTransform
+from pyiceberg.transforms import DayTransform, MonthTransform
 from support.command import Command
+from support.engines import pyiceberg_open
 from support.foreign_tables import (
     SCHEMA,
     START,
@@ -216,3 +217,43 @@ def test_a_large_file_in_no_order_is_sorted_in_bounded_memory(catalog, tmp_path)
     table.maintain()
     stored = read_by_pyiceberg(table).scan(selected_fields=("value",)).to_arrow()["value"]
     assert stored.value_counts().to_pylist() == [{"values": 2.0, "counts": count}]
+
+
+def test_the_primary_key_of_other_engines_outlives_a_change_of_columns(catalog, lake, tmp_path):
+    schema = SCHEMA.append(pa.field("serial", pa.int64(), nullable=False))
+    source = catalog.create_table("plant.t", schema)
+    with source.update_schema() as update:
+        update.set_identifier_fields("serial")
+    lake.adopt("plant.t", source.location(), series_key="device")
+    table = lake.table("plant.t")
+    table.add_column("note", "string")
+    table.drop_column("note")
+    table.rename_column("serial", "number")
+    with pytest.raises(varve.InvalidError, match="identifies rows for other engines"):
+        table.drop_column("number")
+    theirs = pyiceberg_open(tmp_path / "new" / "plant" / "t")
+    assert theirs.schema().identifier_field_names() == {"number"}
+
+
+def test_names_that_other_engines_could_not_load_are_refused(catalog, lake, tmp_path):
+    lake.adopt("plant.t", fill(catalog, "device").location(), series_key="device")
+    table = lake.table("plant.t")
+    table.rename_column("device", "machine")
+    with pytest.raises(varve.InvalidError, match="'device' is the name of a partition"):
+        table.add_column("device", "int")
+    table.add_column("site", "struct<hall: string>")
+    with pytest.raises(varve.InvalidError, match=r'"Site.hall" and "site.hall" have the same name'):
+        table.rename_column("machine", "Site.hall")
+    assert "machine" in pyiceberg_open(tmp_path / "new" / "plant" / "t").schema().column_names
+
+
+def test_the_time_partition_takes_an_unused_name(catalog, lake, tmp_path):
+    source = catalog.create_table("plant.t", SCHEMA.append(pa.field("ts_day", pa.string())))
+    with source.update_spec() as spec:
+        spec.add_field("ts", MonthTransform(), "ts_day_")
+    source.append(BATCHES[0])
+    report = lake.adopt("plant.t", source.location(), series_key="device", chunk="day")
+    assert report["changes"]["partition-by"] == ["ts_day__"]
+    lake.table("plant.t").maintain()
+    theirs = pyiceberg_open(tmp_path / "new" / "plant" / "t")
+    assert len(theirs.scan().to_arrow()) == len(deduplicated(BATCHES[:1]))

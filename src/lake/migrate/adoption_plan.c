@@ -1,5 +1,6 @@
 /* From a contract and an existing table to the updates that join them. */
 #include <inttypes.h>
+#include <strings.h>
 
 #include "base/mem.h"
 #include "base/time_text.h"
@@ -164,8 +165,22 @@ static int32_t existing_id(const struct table_design *design, const struct metad
     return base->schema->type.fields[type_find_id(&design->schema.type, id)].id;
 }
 
-/* A field that the table has had keeps its name, so that an equal spec is found to be the same. */
-static const char *partition_name(const struct metadata *base, const struct partition_field *field)
+static bool is_name_taken(const struct metadata *base, const char *name)
+{
+    for (size_t i = 0; i < base->spec_count; i++) {
+        for (size_t j = 0; j < base->specs[i]->field_count; j++) {
+            if (strcasecmp(base->specs[i]->fields[j].name, name) == 0)
+                return true;
+        }
+    }
+    return type_find_name(&base->schema->type, name) >= 0;
+}
+
+/* A field that the table has had keeps its name, so that an equal spec is found to be the same. A
+ * new one gets an unused name, since engines show the fields of all specs as one struct. NULL if
+ * out of memory. */
+static const char *partition_name(struct arena *arena, const struct metadata *base,
+                                  const struct partition_field *field)
 {
     for (size_t i = 0; i < base->spec_count; i++) {
         for (size_t j = 0; j < base->specs[i]->field_count; j++) {
@@ -177,7 +192,11 @@ static const char *partition_name(const struct metadata *base, const struct part
                 return known->name;
         }
     }
-    return field->name;
+
+    const char *name = field->name;
+    while (name && is_name_taken(base, name))
+        name = arena_format(arena, "%s_", name);
+    return name;
 }
 
 static varve_status plan_layout(struct adoption_plan *plan, const struct metadata *base,
@@ -192,7 +211,9 @@ static varve_status plan_layout(struct adoption_plan *plan, const struct metadat
     for (size_t i = 0; i < design->spec.field_count; i++) {
         partition[i] = design->spec.fields[i];
         partition[i].source_id = existing_id(design, base, partition[i].source_id);
-        partition[i].name = partition_name(base, &partition[i]);
+        partition[i].name = partition_name(&plan->arena, base, &partition[i]);
+        if (!partition[i].name)
+            return error_no_memory(err);
     }
     for (size_t i = 0; i < design->sort_order.field_count; i++)
         sort[i].source_id = existing_id(design, base, design->sort_order.fields[i].source_id);
