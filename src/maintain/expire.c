@@ -50,19 +50,45 @@ static bool is_older(const struct choice *choice, const struct snapshot *snapsho
     return (int128)choice->now_ms - snapshot->timestamp_ms > age_ms;
 }
 
-/* A ref keeps its snapshot. A branch also keeps the ancestors that its own settings ask for; one
- * other than main takes the table's where it has none. */
-static void keep_ref(struct choice *choice, const struct contract *contract,
+/* A setting of a ref, or else the Iceberg property that is its default; 0 if there is neither. */
+static int64_t ref_setting(const struct metadata *metadata, int64_t own, const char *property)
+{
+    return own ? own : MAX(properties_get_count(&metadata->properties, property), 0);
+}
+
+/* Such a ref keeps nothing, and goes with its snapshot. */
+static bool has_lapsed(const struct choice *choice, const struct metadata *metadata,
+                       const struct snapshot_ref *ref)
+{
+    const int64_t age_ms =
+        ref_setting(metadata, ref->max_ref_age_ms, "history.expire.max-ref-age-ms");
+    const struct snapshot *snapshot = metadata_find_snapshot(metadata, ref->snapshot_id);
+
+    return age_ms > 0 && strcmp(ref->name, BRANCH_MAIN) != 0 && snapshot &&
+           is_older(choice, snapshot, age_ms);
+}
+
+/* A ref keeps its snapshot. A branch also keeps the ancestors that Iceberg's settings ask for; one
+ * other than main takes the contract's where there are none. */
+static void keep_ref(struct choice *choice, const struct table_state *state,
                      const struct snapshot_ref *ref)
 {
-    int64_t least = ref->min_snapshots_to_keep;
-    int64_t age_ms = ref->max_snapshot_age_ms;
+    int64_t least = 0;
+    int64_t age_ms = 0;
     int64_t wanted = ref->snapshot_id;
     int64_t kept = 0;
 
+    if (has_lapsed(choice, state->metadata, ref))
+        return;
+    if (!ref->is_tag) {
+        least = ref_setting(state->metadata, ref->min_snapshots_to_keep,
+                            "history.expire.min-snapshots-to-keep");
+        age_ms = ref_setting(state->metadata, ref->max_snapshot_age_ms,
+                             "history.expire.max-snapshot-age-ms");
+    }
     if (!ref->is_tag && strcmp(ref->name, BRANCH_MAIN) != 0) {
-        least = least ? least : contract->min_snapshots;
-        age_ms = age_ms ? age_ms : contract->snapshot_retention_us / US_PER_MS;
+        least = least ? least : state->contract.min_snapshots;
+        age_ms = age_ms ? age_ms : state->contract.snapshot_retention_us / US_PER_MS;
     }
     for (size_t i = 0; i < choice->count; i++) {
         const struct snapshot *snapshot = choice->ranked[i];
@@ -99,7 +125,7 @@ static varve_status choose(const struct table_state *state, struct choice *choic
             (rank < contract->max_snapshots && !is_older(choice, choice->ranked[i], retention_ms));
     }
     for (size_t i = 0; i < metadata->ref_count; i++)
-        keep_ref(choice, contract, &metadata->refs[i]);
+        keep_ref(choice, state, &metadata->refs[i]);
     for (size_t i = 0; i < choice->count; i++)
         choice->expired_count += !choice->stays[i];
     return VARVE_OK;

@@ -79,6 +79,28 @@ def test_tags_and_branches_are_kept(tmp_path):
     assert [theirs.scan(snapshot_id=ids[n]).to_arrow().num_rows for n in (1, 4, 5)] == [2, 5, 6]
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "kept"),
+    [
+        ("min-snapshots-to-keep", 3, [1, 2, 4, 5, 6]),
+        ("max-snapshot-age-ms", 3 * 3600_000, range(7)),
+        ("max-ref-age-ms", 3600_000, [2, 6]),
+    ],
+)
+def test_icebergs_retention_properties_hold(tmp_path, name, value, kept):
+    table = create(tmp_path, now=START, **KEEP_NOTHING)
+    table.alter({f"history.expire.{name}": value})
+    ids = [result.snapshot_id for result in append_each(table, range(7), maintain=False)]
+    set_ref(tmp_path, "lapsed", ids[0], type="tag", **{"max-ref-age-ms": 3600_000})
+    set_ref(tmp_path, "plain", ids[1], type="tag")
+    set_ref(tmp_path, "lasting", ids[2], type="tag", **{"max-ref-age-ms": 3 * 3600_000})
+
+    reopen(tmp_path, after(hours=2)).maintain(compact=False)
+
+    assert snapshot_ids(tmp_path) == [ids[number] for number in kept]
+    assert ("lapsed" in pyiceberg_open(folder_of(tmp_path)).refs()) == (0 in kept)
+
+
 @pytest.fixture
 def tagged(tmp_path):
     """S1 adds F and is tagged, S2 removes F and S3 adds G. Gives F, and the lists of all three."""
