@@ -258,6 +258,19 @@ static void stop(struct http *http, CURLM *lane, struct transfer *transfer)
     *transfer = (struct transfer){0};
 }
 
+/* S3 says 200 before it has completed an upload, and 400 if the body stalled on its way. */
+static bool names_passing_failure(const struct http_reply *reply)
+{
+    static const char *const codes[] = {"<Code>InternalError<", "<Code>SlowDown<",
+                                        "<Code>ServiceUnavailable<", "<Code>RequestTimeout<"};
+
+    for (size_t i = 0; reply->body.length && i < COUNT_OF(codes); i++) {
+        if (memmem(reply->body.data, reply->body.length, codes[i], strlen(codes[i])))
+            return true;
+    }
+    return false;
+}
+
 static bool may_pass(const struct http_request *request, CURLcode result)
 {
     const long status = request->reply.status;
@@ -265,7 +278,7 @@ static bool may_pass(const struct http_request *request, CURLcode result)
     switch (result) {
     case CURLE_OK:
         return (status >= 500 && status != 501) || status == 408 || status == 429 ||
-               (status == 409 && request->retries_conflict);
+               (request->is_s3_write && (status == 409 || names_passing_failure(&request->reply)));
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_URL_MALFORMAT:
     case CURLE_TOO_MANY_REDIRECTS:

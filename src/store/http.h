@@ -41,7 +41,7 @@ struct http_request {
     struct slice body;
     bool follows_redirects;
     bool bypasses_proxy;
-    bool retries_conflict; /* 409, as S3 answers writers that collide. */
+    bool is_s3_write; /* Also retried after 409, and after a passing failure under 200 or 400. */
     bool tries_once;
 
     /* May add headers that hold for one try, such as a signature. */

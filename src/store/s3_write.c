@@ -19,7 +19,7 @@ static varve_status prepare(struct s3 *s3, struct http_request *request, const c
         return error_set(err, VARVE_INVALID, "%s is a bucket, not an object", location);
     TRY(s3_prepare(s3, request, method, location, s3_key(location), err));
     request->body = body;
-    request->retries_conflict = true;
+    request->is_s3_write = true;
     return VARVE_OK;
 }
 

@@ -72,9 +72,12 @@ static void on_doctype(void *context, const char *name, const char *system, cons
 varve_status xml_read(struct http *http, const struct http_request *request, xml_element_fn fn,
                       void *context, varve_error *err)
 {
-    const struct buf *body = &request->reply.body;
+    /* Spaces keep a slow reply's connection open, but may not come before an XML declaration. */
+    struct slice body = buf_slice(&request->reply.body);
     struct reader reader = {.fn = fn, .context = context, .err = err};
 
+    while (body.length && (body.data[0] == ' ' || body.data[0] == '\r' || body.data[0] == '\n'))
+        body = slice_of(body.data + 1, body.length - 1);
     TRY(http_libraries(http, &reader.lib, err));
     reader.parser = reader.lib->XML_ParserCreate(NULL);
     if (!reader.parser)
@@ -85,7 +88,7 @@ varve_status xml_read(struct http *http, const struct http_request *request, xml
     reader.lib->XML_SetStartDoctypeDeclHandler(reader.parser, on_doctype);
 
     const enum XML_Status status =
-        reader.lib->XML_Parse(reader.parser, (const char *)body->data, (int)body->length, XML_TRUE);
+        reader.lib->XML_Parse(reader.parser, (const char *)body.data, (int)body.length, XML_TRUE);
     if (status != XML_STATUS_OK && reader.rc == VARVE_OK)
         reader.rc = error_set(err, VARVE_IO, "%s %s: the reply is not the XML of an S3 store",
                               request->method, request->subject);

@@ -192,9 +192,24 @@ def test_a_large_file_goes_up_in_parts(varve, proxy):
         request.forward()
         return DROP
 
-    proxy.rule = once(lambda r: r.method == "POST" and "uploadId" in r.query, complete_but_drop)
+    def begin_slowly(request):
+        return Reply(200, b" \n " + request.forward().body)
+
+    faults = {
+        ("POST", "uploads"): [begin_slowly],
+        ("PUT", "partNumber"): [lambda request: s3_error(400, "RequestTimeout")],
+        ("POST", "uploadId"): [lambda request: s3_error(200, "InternalError"), complete_but_drop],
+    }
+
+    def rule(request):
+        for (method, parameter), left in faults.items():
+            if left and request.method == method and parameter in request.query:
+                return left.pop(0)(request)
+        return None
+
+    proxy.rule = rule
     varve("sql", f"INSERT INTO p.t (k, ts, v) {rows}")
-    assert proxy.rule.seen
+    assert not any(faults.values())
     assert any("partNumber=3" in target for _, target, _ in proxy.log)
     expected = varve.rows(f"SELECT count(*), bit_xor(v) FROM ({rows}) x(k, ts, v)")
     assert varve.rows("SELECT count(*), bit_xor(v) FROM p.t") == expected
