@@ -27,7 +27,7 @@ static varve_status find_subject(const struct parquet_file *file, const struct f
     const int position = file_find_field(file, &file->schema, wanted);
 
     *out = (struct subject){.footer = file->footer};
-    if (position < 0)
+    if (position < 0 || schema->root.children[position].is_always_null)
         return VARVE_OK;
     out->node = &schema->root.children[position];
     TRY(conversion_check(out->node, &file->schema.fields[position].type, &wanted->type, err));

@@ -64,7 +64,7 @@ static varve_status match(struct parquet_column *column, const struct type *stor
         struct part *child = &part->children[i];
         const int position =
             wanted->kind == TYPE_STRUCT ? file_find_field(column->file, stored, field) : (int)i;
-        if (position < 0)
+        if (position < 0 || part->node->children[position].is_always_null)
             continue;
 
         child->node = &part->node->children[position];
@@ -85,7 +85,7 @@ static varve_status match_top(struct parquet_column *column, varve_error *err)
     const struct parquet_file *file = column->file;
     const int position = file_find_field(file, &file->schema, column->wanted);
 
-    if (position < 0)
+    if (position < 0 || file->footer->schema.root.children[position].is_always_null)
         return VARVE_OK;
     column->top.node = &file->footer->schema.root.children[position];
     return match(column, &file->schema.fields[position].type, &column->wanted->type, &column->top,

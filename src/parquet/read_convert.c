@@ -13,6 +13,9 @@ static bool can_read_as(const struct type *stored, const struct type *wanted)
         return stored->kind == wanted->kind;
     if (type_is_timestamp(stored))
         return type_is_timestamp(wanted);
+    if (stored->kind == TYPE_DATE &&
+        (wanted->kind == TYPE_TIMESTAMP || wanted->kind == TYPE_TIMESTAMP_NS))
+        return true;
     if (type_is_bytes(stored))
         return type_is_bytes(wanted);
     if (stored->kind == TYPE_FIXED && wanted->kind == TYPE_UUID)
@@ -41,7 +44,9 @@ static void choose_scale(struct conversion *conversion)
         [PARQUET_MILLIS] = 1000000, [PARQUET_MICROS] = 1000, [PARQUET_NANOS] = 1};
     const enum type_kind kind = conversion->to->kind;
     const bool wants_nanos = kind == TYPE_TIMESTAMP_NS || kind == TYPE_TIMESTAMPTZ_NS;
-    const int64_t from = unit_ns[conversion->from->unit];
+    const bool has_days = conversion->from->type.kind == TYPE_DATE;
+    const int64_t from =
+        has_days ? DAY_US * unit_ns[PARQUET_MICROS] : unit_ns[conversion->from->unit];
     const int64_t to = unit_ns[wants_nanos ? PARQUET_NANOS : PARQUET_MICROS];
 
     if (from > to)

@@ -184,6 +184,7 @@ static varve_status add_value(struct builder *builder, const struct schema_eleme
         struct leaf_format *format = &builder->schema->leaves[builder->leaf_count++];
         place.node->unsupported = schema_element_format(element, format);
         place.field->type = format->type;
+        place.node->is_always_null = element->logical == LOGICAL_UNKNOWN;
         if (element->logical == LOGICAL_GEOMETRY)
             place.node->flavor = FLAVOR_GEOMETRY;
         if (element->logical == LOGICAL_GEOGRAPHY)

@@ -22,6 +22,7 @@ struct schema_node {
     /* What the field is, if that is something Iceberg has no type for. */
     const char *unsupported;
     enum type_flavor flavor; /* Unless plain, a column of this flavor can read it all the same. */
+    bool is_always_null;     /* It can be read as any type, like a column that is not there. */
 
     /* An entry starts a row of this field if its repetition level is at most `repetition` and its
      * definition level at least `present`; from `defined` on, that row is not null. */

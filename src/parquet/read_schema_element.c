@@ -206,8 +206,10 @@ const char *schema_element_format(const struct schema_element *element, struct l
         return "a fixed length of 0 or of more than 64 MiB";
     if (element->is_interval)
         return "the Parquet type INTERVAL";
-    if (element->logical == LOGICAL_UNKNOWN)
-        return "the Parquet type UNKNOWN (always null)";
+    if (element->logical == LOGICAL_UNKNOWN) {
+        out->type = (struct type){.kind = TYPE_STRING};
+        return NULL;
+    }
     if (element->logical == LOGICAL_GEOMETRY)
         return "the Parquet type GEOMETRY";
     if (element->logical == LOGICAL_GEOGRAPHY)

@@ -5,7 +5,7 @@ import csv
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support.parquet_reading import ReadError, assert_same, check_column, read_bounds, read_file
+from support.parquet_reading import assert_same, check_column, read_bounds, read_file
 from support.parquet_samples import seeded
 from support.paths import SHARED_DATA, shared_data
 
@@ -54,9 +54,8 @@ def test_far_int96_times_are_exact():
     ]
 
 
-def test_a_type_that_iceberg_lacks_is_refused_by_name():
-    with pytest.raises(ReadError, match=r'null_list.parquet: column "emptylist".*UNKNOWN'):
-        read_file(public("null_list"))
+def test_a_list_of_the_null_type_is_read():
+    assert read_file(public("null_list")).to_pylist() == [{"emptylist": []}]
 
 
 @pytest.mark.parametrize(

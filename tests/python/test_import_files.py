@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import varve
 
@@ -55,3 +57,12 @@ def test_following_commits_until_the_listener_raises(lake, tmp_path):
         assert follower.wait(timeout=30) == 1
         assert b"RuntimeError: enough" in follower.stderr.read()
     assert sorted(lake.table("a.fed").scan()["v"].to_pylist()) == [1, 2, 3]
+
+
+def test_a_parquet_column_of_the_null_type_fits_any_column(lake, table, tmp_path):
+    times = pa.array([0, 1], pa.timestamp("us", "UTC"))
+    rows = pa.table({"device": ["a", "b"], "ts": times, "value": pa.nulls(2)})
+    pq.write_table(rows, tmp_path / "nulls.parquet")
+    for name, kind in ("plant.sensor", pa.float64()), ("plant.new", pa.string()):
+        lake.import_files(name, tmp_path / "nulls.parquet")
+        assert lake.table(name).scan()["value"] == pa.chunked_array([[None, None]], kind)
