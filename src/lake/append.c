@@ -58,9 +58,33 @@ varve_status lake_append(varve_table *table, struct batch_source *source,
     return rc;
 }
 
+/* Leaves out the plain columns that the table has: their Arrow types need only convert. */
+static varve_status import_candidates(struct arena *arena, const struct ArrowSchema *schema,
+                                      const struct table_state *state, struct type *out,
+                                      varve_error *err)
+{
+    struct ArrowSchema rest = *schema;
+
+    TRY(arrow_schema_import(arena, schema, ARROW_FOR_DATA, out, err));
+    if (strcmp(schema->format, "+s") == 0) {
+        rest.n_children = 0;
+        TRY(ARENA_NEW(arena, rest.children, schema->n_children, err));
+        for (size_t i = 0; i < out->field_count; i++) {
+            const struct field *field = &out->fields[i];
+
+            if (type_is_nested(&field->type) || type_find_name(state->schema, field->name) < 0)
+                rest.children[rest.n_children++] = schema->children[i];
+        }
+    }
+    return arrow_schema_import(
+        arena, &rest, state->metadata->format_version >= 3 ? ARROW_FOR_V3_TABLE : ARROW_FOR_TABLE,
+        out, err);
+}
+
 static varve_status add_new_columns(varve_table *table, struct ArrowArrayStream *data,
                                     const varve_append_options *options, varve_error *err)
 {
+    struct table_state *state = NULL;
     struct ArrowSchema schema = {0};
     struct arena arena = {0};
     varve_append_options own;
@@ -71,12 +95,14 @@ static varve_status add_new_columns(varve_table *table, struct ArrowArrayStream 
     if (!own.add_columns || !data || !data->release)
         return VARVE_OK;
     TRY_DONE(arrow_stream_check(data, data->get_schema(data, &schema), err));
-    TRY_DONE(arrow_schema_import(&arena, &schema, ARROW_FOR_TABLE, &columns, err));
+    TRY_DONE(table_current(table->table, TABLE_AGE_FRESH, &state, err));
+    TRY_DONE(import_candidates(&arena, &schema, state, &columns, err));
     TRY_DONE(table_add_columns(table->table, &columns, err));
 done:
     if (schema.release)
         schema.release(&schema);
     arena_reset(&arena);
+    table_state_release(state);
     return rc;
 }
 

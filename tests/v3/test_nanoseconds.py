@@ -106,3 +106,23 @@ def test_rollups(lake, create):
     assert "reads a.hourly" in str(lake.sql(f"EXPLAIN ANALYZE {query}").to_pylist())
     assert lake.sql(f"{query} ORDER BY 1")["n"] == stored["n"]
     assert lake.table("a.hourly").check()["ok"]
+
+
+@pytest.mark.parametrize(("kind", "zone"), [("timestamptz_ns", "UTC"), ("timestamp_ns", None)])
+def test_an_update_does_not_round_times_unasked(lake, create, kind, zone):
+    table = create(f"device:string,ts:{kind},value:double")
+    table.append(sample([START, START + 2001], zone))
+    with pytest.raises(varve.InvalidError, match="would lose the nanoseconds"):
+        lake.sql('UPDATE a.t SET ts = "TS" + INTERVAL 1 HOUR')
+    lake.sql("UPDATE a.t SET ts = ts + to_hours(?) WHERE value = ?", [1, 0])
+    lake.sql(f"UPDATE a.t SET ts = make_timestamp_ns(epoch_ns(ts) + {HOUR})")
+    assert numbers(table.scan()["ts"]) == [START + HOUR + 2001, START + 2 * HOUR]
+    lake.sql(f"UPDATE a.t SET ts = (ts - INTERVAL 1 HOUR)::{kind}")
+    assert numbers(table.scan()["ts"]) == [START + 2000, START + HOUR]
+
+
+def test_columns_that_an_append_adds_keep_their_nanoseconds(create):
+    table = create("device:string,ts:timestamptz_ns,value:double")
+    rows = sample().append_column("sent", sample()["ts"])
+    table.append(rows.set_column(2, "value", pa.nulls(len(rows))), add_columns=True)
+    assert numbers(table.scan()["sent"]) == TIMES
