@@ -199,15 +199,9 @@ static void put_type(struct description *self, const struct type *type, const st
 /* Delta has no simple way to take a feature back, so those of the log stay. */
 static void keep_features(struct description *self, const struct delta_log *log)
 {
-    const json_t *listed = json_object_get(log->protocol, "readerFeatures");
-
     self->needs[FEATURE_MAPPING] |= member_int(log->protocol, "minReaderVersion") == 2;
-    for (size_t i = 0; i < json_array_size(listed); i++) {
-        const char *name = json_string_value(json_array_get(listed, i));
-
-        for (size_t k = 0; name && k < FEATURE_COUNT; k++)
-            self->needs[k] |= strcmp(name, feature_names[k]) == 0;
-    }
+    for (size_t i = 0; i < FEATURE_COUNT; i++)
+        self->needs[i] |= delta_log_has_feature(log, feature_names[i]);
 }
 
 static void put_features(struct description *self, const char *key, bool for_writers)

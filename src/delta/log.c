@@ -276,6 +276,19 @@ varve_status delta_log_replay(struct delta_log *log, varve_error *err)
     return VARVE_OK;
 }
 
+bool delta_log_has_feature(const struct delta_log *log, const char *name)
+{
+    const json_t *features = json_object_get(log->protocol, "readerFeatures");
+
+    for (size_t i = 0; i < json_array_size(features); i++) {
+        const char *listed = json_string_value(json_array_get(features, i));
+
+        if (listed && strcmp(listed, name) == 0)
+            return true;
+    }
+    return false;
+}
+
 varve_status delta_log_check_readable(const struct delta_log *log, varve_error *err)
 {
     static const char *const known[] = {

@@ -73,4 +73,7 @@ static inline const char *delta_log_property(const struct delta_log *log, const 
 /* VARVE_UNSUPPORTED, naming the reader version or feature that Varve lacks. */
 varve_status delta_log_check_readable(const struct delta_log *log, varve_error *err);
 
+/* Whether the protocol lists this reader feature. */
+bool delta_log_has_feature(const struct delta_log *log, const char *name);
+
 #endif

@@ -246,11 +246,27 @@ varve_status delta_sync(struct table *table, bool checkpoint, struct delta_outco
     return rc;
 }
 
-void delta_follow(struct table *table)
+static varve_status follow(struct table *table, varve_error *err)
 {
     struct delta_outcome outcome;
+    const varve_status rc = delta_sync(table, false, &outcome, err);
 
-    status_ignore(delta_sync(table, false, &outcome, NULL));
+    atomic_store(&table->follower_failed, rc != VARVE_OK);
+    return rc;
+}
+
+void delta_follow(struct table *table)
+{
+    status_ignore(follow(table, NULL));
+}
+
+varve_status delta_catch_up(struct table *table, varve_error *err)
+{
+    const varve_status rc = atomic_load(&table->follower_failed) ? follow(table, err) : VARVE_OK;
+
+    if (rc != VARVE_OK)
+        error_prefix(err, "the Delta log of %s is behind the table", table->name);
+    return rc;
 }
 
 static varve_status mark(void *context, struct transaction *transaction,

@@ -28,7 +28,10 @@ varve_status delta_enable(struct table *table, enum delta_checkpoints checkpoint
 varve_status delta_sync(struct table *table, bool checkpoint, struct delta_outcome *out,
                         varve_error *err);
 
-/* A commit_follower. What it fails to do is done by the next commit, or reported by maintenance. */
+/* A commit_follower. What it fails to do is done by the next commit, or by the function below. */
 void delta_follow(struct table *table);
+
+/* Tries again if delta_follow has failed, and says why it cannot. Otherwise it does no I/O. */
+varve_status delta_catch_up(struct table *table, varve_error *err);
 
 #endif

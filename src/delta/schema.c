@@ -35,6 +35,7 @@ static void parse_primitive(struct parser *self, const char *column, const char 
         {"timestamp_ntz", TYPE_TIMESTAMP},
         {"string", TYPE_STRING},
         {"binary", TYPE_BINARY},
+        {"void", TYPE_STRING}, /* Always null. Iceberg has no such type before version 3. */
     };
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
@@ -149,7 +150,9 @@ static varve_status parse_mapping(const struct delta_log *log, struct delta_sche
     const char *mode = delta_log_property(log, "delta.columnMapping.mode");
     const char *last = delta_log_property(log, "delta.columnMapping.maxColumnId");
 
-    if (!mode || strcmp(mode, "none") == 0 || member_int(log->protocol, "minReaderVersion") < 2)
+    if (!mode || strcmp(mode, "none") == 0 ||
+        (member_int(log->protocol, "minReaderVersion") != 2 &&
+         !delta_log_has_feature(log, "columnMapping")))
         return VARVE_OK;
     out->is_mapped = true;
     out->matches_by_id = strcmp(mode, "id") == 0;

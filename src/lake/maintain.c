@@ -1,6 +1,7 @@
 #include "varve/maintain.h"
 
 #include "base/json_writer.h"
+#include "delta/publish.h"
 #include "lake/handles.h"
 #include "maintain/maintain.h"
 
@@ -83,9 +84,9 @@ varve_status lake_maintain_after_write(varve_table *table, varve_choice choice,
     const bool by_default = state->contract.auto_maintain;
     table_state_release(state);
 
-    if (choice == VARVE_NO || (choice == VARVE_UNSET && !by_default))
-        return VARVE_OK;
-    return upkeeper_run(table->lake->upkeeper, table->table, &options, err);
+    if (choice == VARVE_YES || (choice == VARVE_UNSET && by_default))
+        TRY(upkeeper_run(table->lake->upkeeper, table->table, &options, err));
+    return delta_catch_up(table->table, err);
 }
 
 void lake_settle(varve_table *table)

@@ -20,6 +20,7 @@ struct table {
     struct memo *memo;
     char *name;                   /* "namespace.table" */
     commit_follower after_commit; /* May be NULL. */
+    atomic_bool follower_failed;  /* The follower's own. */
 
     /* The rest is this layer's own. */
     atomic_size_t references;

@@ -248,3 +248,41 @@ def test_source_in_the_tables_own_folder_is_refused(command):
     folder = command.warehouse / "p" / "t"
     write_deltalake(folder, readings(0))
     assert "would share a folder" in command.error("adopt", "p.t", "--from", folder)
+
+
+def change_types(source, protocol, configuration=None, **types):
+    (metadata,) = actions(commits(source)[0], "metaData")
+    fields = {field["name"]: field for field in json.loads(metadata["schemaString"])["fields"]}
+    for name, kind in types.items():
+        fields[name] = {"name": name, "type": kind, "nullable": True, "metadata": {}}
+    metadata["schemaString"] = json.dumps({"type": "struct", "fields": list(fields.values())})
+    append_commit(source, {"metaData": metadata | {"configuration": configuration or {}}})
+    versions = {"minReaderVersion": 3, "minWriterVersion": 7}
+    features = {"readerFeatures": protocol, "writerFeatures": protocol}
+    append_commit(source, {"protocol": versions | features})
+
+
+def test_dates_that_were_widened_to_timestamps(command, source):
+    change_types(source, ["typeWidening", "timestampNtz"], day="timestamp_ntz")
+    command("adopt", "p.t", "--from", source, "--time-column=ts")
+    assert_same(command, duckdb_delta(source))
+    assert command.rows("SELECT count(*) FROM p.t WHERE day > '2024-05-01 00:00:01'") == [["48"]]
+
+
+def test_void_columns_are_null(command, source):
+    change_types(source, [], nothing="void")
+    command("adopt", "p.t", "--from", source)
+    assert scan(command)["nothing"].null_count == 72
+
+
+def test_a_mapping_mode_without_its_feature_is_ignored(command, source):
+    expected = delta_rs(source)
+    change_types(source, [], {"delta.columnMapping.mode": "name"})
+    command("adopt", "p.t", "--from", source)
+    assert_same(command, expected)
+
+
+def test_partitions_by_timestamp_come_with_a_warning(command, tmp_path):
+    write_deltalake(tmp_path / "source", readings(0)[:2], partition_by=["ts"])
+    report = command.json("adopt", "p.t", "--from", tmp_path / "source", "--copy")
+    assert ["read as UTC" in warning for warning in report["warnings"]] == [True]

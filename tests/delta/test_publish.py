@@ -180,6 +180,27 @@ def test_log_that_a_crash_left_behind_is_repaired(table, folder, repair):
     check(table, folder, 30 if repair == "append" else 20)
 
 
+def test_a_log_that_cannot_follow_is_reported(table, folder):
+    table.publish_delta()
+    obstacle = folder / "_delta_log" / f"{1:020}.json"
+    obstacle.write_text("damaged")
+    for result in table.append(readings(1)), table.delete(end=START + timedelta(minutes=1)):
+        assert "the Delta log of p.t is behind" in result.maintenance_error
+        assert obstacle.name in result.maintenance_error
+    obstacle.unlink()
+    assert table.append(readings(2)).maintenance_error is None
+    check(table, folder, 29)
+
+
+def test_a_copy_says_that_it_is_not_published(table, tmp_path):
+    table.publish_delta()
+    other = varve.Lake(tmp_path / "other")
+    with pytest.warns(UserWarning, match="Delta log was not copied"):
+        varve.Lake(tmp_path / "w").copy_table("p.t", other)
+    other.table("p.t").append(readings(1))
+    assert not (tmp_path / "other" / "p" / "t" / "_delta_log").exists()
+
+
 def test_racing_writers_leave_the_log_current(table, folder, tmp_path):
     def write(number):
         own = varve.Lake(tmp_path / "w").table("p.t")

@@ -224,6 +224,16 @@ static void report_changes(const struct adoption *self, struct json_writer *json
     json_end_object(json);
 }
 
+/* Delta leaves the zone of such a value to the system that wrote it, and does not record it. */
+static bool has_zoned_partition(const struct metadata *delta)
+{
+    for (size_t i = 0; i < delta->spec->field_count; i++) {
+        if (metadata_partition_type(delta, &delta->spec->fields[i]).kind == TYPE_TIMESTAMPTZ)
+            return true;
+    }
+    return false;
+}
+
 static void report_adoption(const struct adoption *self, struct json_writer *json)
 {
     const struct view *view = &self->view;
@@ -243,6 +253,10 @@ static void report_adoption(const struct adoption *self, struct json_writer *jso
     json_member_array(json, "warnings");
     if (self->warning)
         json_put_text(json, self->warning);
+    if (self->is_delta && has_zoned_partition(self->source.metadata))
+        json_put_text(json,
+                      "the source is partitioned by a timestamp, and those without an offset "
+                      "in its log are read as UTC. Check them if its writer ran in another zone");
     json_end_array(json);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/limits.h"
 #include "base/mem.h"
+#include "delta/describe.h"
 #include "iceberg/delete_index.h"
 #include "lake/migrate/copier.h"
 #include "maintain/rollup/rollup.h"
@@ -246,6 +247,8 @@ static void report_copy(const struct table_state *source, const struct staging *
     json_member_array(report, "warnings");
     if (source->contract.rollups.count)
         json_put_text(report, "the table's rollups were not copied; create them again there");
+    if (properties_get(&source->metadata->properties, PROPERTY_DELTA_PUBLISH))
+        json_put_text(report, "the table's Delta log was not copied; publish it again there");
     json_end_array(report);
 }
 

@@ -4,14 +4,15 @@
 #include "base/json_reader.h"
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "delta/describe.h"
 #include "table/transaction.h"
 
 static const char *const LEFT_MEMBERS[] = {"metadata-log", "statistics", "partition-statistics"};
 
 static const char *const LEFT_PROPERTIES[] = {
-    "write.data.path",           "write.metadata.path", "write.folder-storage.path",
-    "write.object-storage.path", "timelake.rollups",    PROPERTY_ROLLUPS,
-    PROPERTY_ORPHAN_FENCE,
+    "write.data.path",           "write.metadata.path",  "write.folder-storage.path",
+    "write.object-storage.path", "timelake.rollups",     PROPERTY_ROLLUPS,
+    PROPERTY_ORPHAN_FENCE,       PROPERTY_DELTA_PUBLISH,
 };
 
 static varve_status set_member(json_t *object, const char *key, json_t *value, varve_error *err)
