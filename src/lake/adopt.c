@@ -56,10 +56,16 @@ static varve_status resolve_name(const char *name, char **out, varve_error *err)
                 : error_set(err, VARVE_INVALID, "the table has no name");
 }
 
-static varve_status end_report(struct json_writer *json, char **report, varve_error *err)
+/* Any other failure would tell the caller that nothing has changed. */
+static varve_status end_report(struct json_writer *json, bool has_committed, char **report,
+                               varve_error *err)
 {
     json_end_object(json);
-    return report ? buf_take_text(json->out, report, err) : VARVE_OK;
+
+    const varve_status rc = report ? buf_take_text(json->out, report, err) : VARVE_OK;
+    if (rc == VARVE_OK || !has_committed)
+        return rc;
+    return error_set(err, VARVE_COMMIT_UNKNOWN, "it is done, but memory ran out for the report");
 }
 
 varve_status varve_table_adopt(varve_lake *lake, const char *name,
@@ -91,7 +97,7 @@ varve_status varve_table_adopt(varve_lake *lake, const char *name,
     json_member_text(&json, "source_kind", source->name);
     json_member_bool(&json, "dry_run", own.dry_run);
     TRY_DONE(source->run(&call, err));
-    rc = end_report(&json, report, err);
+    rc = end_report(&json, !own.dry_run, report, err);
 done:
     if (rc != VARVE_OK)
         error_prefix(err, "adopt %s", full_name);
@@ -124,7 +130,7 @@ varve_status varve_table_copy(varve_lake *from, const char *name, varve_lake *to
     json_begin_object(&json);
     json_member_text(&json, "table", full_name);
     TRY_DONE(migrate_copy(state, &target, &json, err));
-    rc = end_report(&json, report, err);
+    rc = end_report(&json, true, report, err);
 done:
     if (rc != VARVE_OK)
         error_prefix(err, "copy to %s in %s", full_name, to->location);
