@@ -9,7 +9,8 @@ export VENV = $(VARVE_DEPS)/venv
 PYTEST = $(VENV)/bin/python -m pytest -q -n auto
 CTEST = ctest --output-on-failure --parallel $$(nproc) --test-dir
 
-.PHONY: all demo test test-build sanitize lint format interop interop-spark fuzz bench install package clean
+.PHONY: all demo test test-build sanitize sanitize-threads record-interface record-tables
+.PHONY: lint format interop interop-spark fuzz bench install package clean
 
 all:
 	@scripts/install-packages build
@@ -31,16 +32,25 @@ test: test-build
 	$(CTEST) $(BUILD)
 	$(PYTEST) -m "not packaging"
 
-# The C tests under AddressSanitizer and UndefinedBehaviorSanitizer, or SANITIZE=thread.
-SANITIZE ?= address,undefined
-comma := ,
-SANITIZE_BUILD = $(BUILD)/$(subst $(comma),-,$(SANITIZE))
-sanitize:
+# $(call sanitized,FOLDER,SANITIZERS,TARGET,CTEST FLAGS)
+define sanitized
 	@scripts/install-packages build test
-	cmake -S . -B $(SANITIZE_BUILD) -G Ninja --log-level=WARNING -DVARVE_TESTS=ON -DVARVE_SQL=OFF \
-	    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1" -DVARVE_SANITIZE=$(SANITIZE)
-	cmake --build $(SANITIZE_BUILD) --target c_tests
-	$(CTEST) $(SANITIZE_BUILD)
+	cmake -S . -B $(BUILD)/$(1) -G Ninja --log-level=WARNING -DVARVE_TESTS=ON -DVARVE_SQL=OFF \
+	    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1" -DVARVE_SANITIZE=$(2)
+	cmake --build $(BUILD)/$(1) --target $(3)
+	$(CTEST) $(BUILD)/$(1) $(4)
+endef
+
+comma := ,
+sanitize:
+	$(call sanitized,address,address$(comma)undefined,c_tests)
+
+sanitize-threads:
+	$(call sanitized,thread,thread,thread_tests,--label-regex threads)
+
+# What later versions must keep; see CONTRIBUTING.md.
+record-interface record-tables: record-%: test-build
+	cd tests && $(VENV)/bin/python -m compat $*
 
 # The slow tests against other software: installing Varve in every supported way, and Spark.
 SPARK = $(VARVE_DEPS)/spark

@@ -1,4 +1,4 @@
-"""What a table's metadata costs as it grows: the numbers of docs/scaling.md.
+"""What a table's metadata costs as it grows: the numbers of docs/guarantees.md.
 
 Usage: PYTHONPATH=build/python build/deps/venv/bin/python -m bench.limits
 """

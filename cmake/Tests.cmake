@@ -23,12 +23,6 @@ endif()
 if(NOT VARVE_STREAM)
     list(FILTER test_sources EXCLUDE REGEX "/stream/")
 endif()
-if(VARVE_SANITIZE MATCHES thread)
-    # The simulation has one thread, and switches stacks behind the sanitizer's back.
-    list(FILTER test_sources EXCLUDE REGEX "^sim/")
-    # librdkafka starts its threads through C11's interface, which the sanitizer does not see.
-    list(FILTER test_sources EXCLUDE REGEX "test_kafka")
-endif()
 foreach(source ${test_sources})
     string(REGEX REPLACE "/test_(.*)\\.c$" "_\\1" name ${source})
     string(REPLACE "/" "_" name ${name})
@@ -59,6 +53,15 @@ foreach(source ${test_sources})
         set_tests_properties(${name}_portable PROPERTIES ENVIRONMENT VARVE_SIMD=portable)
     endif()
 endforeach()
+
+# Those in which threads share work, for ThreadSanitizer. It cannot follow the simulation, which
+# switches stacks, or librdkafka, which starts its threads through C11.
+set(thread_tests unit_base_base unit_lake_races unit_lake_threads unit_maintain_compact
+                 unit_scan_last_values unit_scan_model unit_table_table unit_text_chunks
+                 unit_write_append)
+add_custom_target(thread_tests)
+add_dependencies(thread_tests ${thread_tests})
+set_tests_properties(${thread_tests} PROPERTIES LABELS threads)
 
 varve_sources(bridge_sources tests/bridges)
 foreach(source ${bridge_sources})

@@ -216,6 +216,6 @@ def test_a_batch_id_makes_a_change_safe_to_repeat(small):
 def test_a_misspelled_bound_deletes_nothing(tmp_path):
     table = varve.Lake(tmp_path).create_table("a.b", "n:int,ts:timestamptz", time_column="ts")
     table.append({"n": [1], "ts": ["2024-05-02"]})
-    with pytest.raises(TypeError, match="'until'.*series, start, end"):
+    with pytest.raises(TypeError, match=r"'until'.*series, start, end"):
         table.delete(series={"n": 1}, until="2024-01-01")
     assert table.scan().num_rows == 1

@@ -9,7 +9,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import varve
-from support.docs import first_example
 from support.paths import BUILD
 
 COLUMNS = ["device", "ts", "value"]
@@ -258,15 +257,6 @@ def test_notebooks_show_escaped_html(lake):
     assert "<td>&lt;b&gt;</td><td>int</td>" in table._repr_html_()
     assert "<td>a.b</td>" in lake._repr_html_()
     assert repr(table) == f"<varve.Table a.b in {lake.location}>"
-
-
-def test_the_example_of_the_readme_runs(tmp_path):
-    assert "avg" in run_python(first_example("README.md", "python"), tmp_path)
-    assert varve.Lake(tmp_path / "warehouse").table("plant.sensor").scan().num_rows == 1
-
-
-def test_the_example_of_the_manual_runs(tmp_path):
-    assert "mean: [[2]]" in run_python(first_example("docs/python.md", "python"), tmp_path)
 
 
 @pytest.mark.parametrize("order", [("ours", "theirs"), ("theirs", "ours")])

@@ -7,7 +7,6 @@ from datetime import timedelta
 import pytest
 import varve
 from support.command import Command
-from support.docs import first_example
 from support.rollups import START, Site
 
 BUCKET = "time_bucket(INTERVAL '1 hour', ts)"
@@ -130,11 +129,3 @@ def test_check_compares_a_rollup_with_its_source(filled):
     assert "differ from those of plant.sensor" in done.stdout + done.stderr
     varve_("sql", "REFRESH MATERIALIZED ROLLUP plant.hourly FULL")
     varve_("check", "plant.hourly")
-
-
-def test_the_manuals_examples(filled):
-    filled.lake.drop_rollup("plant.hourly")
-    assert filled.lake.sql(first_example("docs/rollups.md", "sql")).num_rows == 2 * 3
-    assert filled.lake.sql_stats()["route"] == "rollup"
-    exec(first_example("docs/rollups.md", "python"), {"lake": filled.lake})
-    assert filled.lake.tables() == ["plant.hourly", "plant.sensor"]

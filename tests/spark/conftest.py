@@ -11,6 +11,7 @@ import time
 import pytest
 import varve
 from pyspark.sql import SparkSession
+from support import docs
 from support.paths import DEPS
 
 RUNTIME = DEPS / "spark" / "iceberg-spark-runtime.jar"
@@ -51,13 +52,11 @@ def spark(warehouse, tmp_path_factory):
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(scratch / "unused"),
-        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.defaultCatalog": "lake",
-        "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
-        "spark.sql.catalog.lake.type": "hadoop",
-        "spark.sql.catalog.lake.warehouse": warehouse.as_uri(),
-        "spark.sql.catalog.lake.cache-enabled": "false",
     }
+    (command,) = docs.spark_examples("sh")
+    settings |= re.findall(r"--conf (\S+?)=(\S+)", command.code)
+    settings["spark.sql.catalog.lake.warehouse"] = warehouse.as_uri()
     session = SparkSession.builder.config(map=settings).getOrCreate()
     session.sparkContext.setLogLevel("ERROR")
     try:

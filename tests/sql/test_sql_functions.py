@@ -2,7 +2,6 @@
 
 import math
 import random
-import re
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
@@ -11,7 +10,6 @@ import pytest
 import timelake
 import varve
 from support import signal_model as model
-from support.paths import ROOT
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EVERY_CALL = ", ".join(f"{call} AS c{i}" for i, call in enumerate(model.CALLS))
@@ -367,25 +365,3 @@ def test_misuse_is_refused(lake, items, message):
     make_meter(lake, [1, 2])
     with pytest.raises(varve.Error, match=message):
         lake.sql(f"SELECT {items} FROM t.m WHERE k = 1 GROUP BY ALL")
-
-
-@pytest.mark.parametrize("page", ["functions.md", "recipes.md"])
-def test_examples_of_the_manual(lake, page):
-    """Each runs, and gives the table that is printed below it."""
-    text = (ROOT / "docs" / page).read_text()
-    examples = re.findall(r"^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", text, re.M | re.S)
-    assert any(shown for _, shown in examples)
-    for query, shown in examples:
-        result = lake.sql(query)
-        if shown:
-            cells = [[show(value) for value in row.values()] for row in result.to_pylist()]
-            lines = [re.split(r"  +", line.strip()) for line in shown.splitlines()]
-            assert lines == [result.column_names, *cells], query
-    for code in re.findall(r"^```python\n(.*?)^```", text, re.M | re.S):
-        exec(code, {"lake": lake})
-
-
-def show(value):
-    if isinstance(value, datetime):
-        return f"{value:%m-%d %H:%M}"
-    return "NULL" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

@@ -14,6 +14,7 @@ struct worker {
     pthread_t thread;
     varve_table *table;
     int64_t device;
+    bool does_more; /* Also corrects its rows, and maintains, in the caller's thread. */
     varve_error error;
 };
 
@@ -33,6 +34,16 @@ static varve_status expect_row(struct worker *worker, const struct readings_quer
     return rc;
 }
 
+static varve_status do_more(struct worker *worker, struct reading row, varve_error *err)
+{
+    row.value = 2;
+    TRY(readings_correct(worker->table, &row, NULL, err));
+    TRY(expect_row(worker, &READINGS_LATEST, row, err));
+    row.value = 1;
+    TRY(readings_correct(worker->table, &row, NULL, err));
+    return varve_table_maintain(worker->table, NULL, NULL, err);
+}
+
 static varve_status run_round(struct worker *worker, int64_t round, varve_error *err)
 {
     struct reading row = {worker->device, round * 3 * US_PER_HOUR, round * THREADS + worker->device,
@@ -43,6 +54,8 @@ static varve_status run_round(struct worker *worker, int64_t round, varve_error 
     TRY(readings_append(worker->table, &(struct readings){&row, 1}, VARVE_YES, &result, err));
     if (result.maintenance.code != VARVE_OK)
         return error_copy(err, &result.maintenance);
+    if (worker->does_more && round % 8 == 0)
+        TRY(do_more(worker, row, err));
     TRY(expect_row(worker, &READINGS_LATEST, row, err));
     TRY(expect_row(worker, &READINGS_TOTALS, totals, err));
     return expect_row(worker, &READINGS_SCAN, row, err);
@@ -62,7 +75,18 @@ static void *work(void *context)
     return NULL;
 }
 
-static void threads_share_a_handle(void **state)
+static void add_rollup(varve_lake *lake)
+{
+    const varve_aggregate columns[] = {
+        {NULL, "device"}, {"count"}, {"max", "ts"}, {"sum", "value"}};
+    const varve_rollup_options options = {
+        sizeof options,     READINGS_TABLE,    US_PER_DAY,
+        .columns = columns, COUNT_OF(columns), PROPERTIES({"refresh-interval", "0s"})};
+
+    assert_ok(varve_rollup_create(lake, "plant.daily", &options, &err));
+}
+
+static void share_a_handle(const char *location, bool does_more)
 {
     const varve_lake_options options = {
         sizeof options, PROPERTIES({"threads", "3"}, {"background-maintenance", "true"})};
@@ -70,11 +94,13 @@ static void threads_share_a_handle(void **state)
     varve_table *table;
     varve_lake *lake;
 
-    assert_ok(varve_lake_open("memory://lake", &options, &lake, &err));
+    assert_ok(varve_lake_open(location, &options, &lake, &err));
     assert_ok(readings_create(lake, PROPERTIES({"compact-min-files", "2"}, {"max-snapshots", "5"}),
                               &table, &err));
+    if (does_more)
+        add_rollup(lake);
     for (int i = 0; i < THREADS; i++) {
-        workers[i] = (struct worker){.table = table, .device = i};
+        workers[i] = (struct worker){.table = table, .device = i, .does_more = does_more && !i};
         assert_int_equal(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
     }
     for (int i = 0; i < THREADS; i++)
@@ -87,9 +113,25 @@ static void threads_share_a_handle(void **state)
     varve_lake_close(lake);
 }
 
+static void threads_share_a_handle(void **state)
+{
+    share_a_handle("memory://lake", false);
+}
+
+static void threads_also_change_rows_and_refresh_a_rollup_on_disk(void **state)
+{
+    char *folder = unit_make_folder();
+
+    share_a_handle(folder, true);
+    unit_remove_folder(folder);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(threads_share_a_handle)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(threads_share_a_handle),
+        cmocka_unit_test(threads_also_change_rows_and_refresh_a_rollup_on_disk),
+    };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

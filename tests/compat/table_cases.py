@@ -1,0 +1,284 @@
+"""One small table for each feature of the format. A new feature adds a case here.
+
+A case gets a function that creates its table, and returns the table's model. It asserts whatever
+shows that the feature is really on disk.
+"""
+
+from collections import Counter
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import varve
+from compat.table_model import READINGS, at, readings
+from support import type_samples
+
+CASES = {}
+
+# These need only settings.
+SETTINGS = {
+    "dedup_last": {},
+    "dedup_first": {"dedup": "first"},
+    "dedup_merge": {"dedup": "merge"},
+    "dedup_none": {"dedup": "none"},
+    "dedup_key": {"dedup_key": ["n"]},
+    "two_key_columns": {"series_key": ["id", "n"]},
+    "one_stream": {"series_key": None, "dedup": "last"},
+    "plain": {"time_column": "none", "series_key": None},
+    "no_ingest_time": {"ingest_time": False},
+    "chunk_hour": {"chunk": "hour"},
+    "chunk_month": {"chunk": "month"},
+    "chunk_year": {"chunk": "year"},
+    "buckets": {"buckets": 4},
+    "legacy_encodings": {"storage_format": "legacy"},
+    "position_deletes": {"mask_replaced": True},
+    "deletion_vectors": {"mask_replaced": True, "iceberg_version": 3},
+}
+for _name, _settings in SETTINGS.items():
+    CASES[_name] = lambda create, settings=_settings: create(**settings).fill()
+
+
+def case(function):
+    CASES[function.__name__] = function
+    return function
+
+
+def has_file(model, pattern):
+    return any(Path("warehouse", *model.table.name.split(".")).glob(pattern))
+
+
+def with_derived_objects(model):
+    """They are one commit old, so that a reader must add to them."""
+    model.append(readings(0)).maintain().append(readings(1))
+    assert has_file(model, "metadata/varve-last-values")
+    return model
+
+
+@case
+def binary_head(create):
+    model = with_derived_objects(create())
+    assert has_file(model, "metadata/varve-head")
+    return model
+
+
+@case
+def json_head(create):
+    model = with_derived_objects(create(head_format="json"))
+    assert has_file(model, "metadata/varve-head")
+    return model
+
+
+@case
+def codecs(create):
+    model = create()
+    for batch, codec in enumerate(["zstd", "lz4", "snappy", "gzip", "brotli", "uncompressed"]):
+        model.table.alter(compression_codec=codec)
+        model.append([row | {"id": codec * 100} for row in readings(batch % 2)[:4]])
+    return model
+
+
+@case
+def many_pages(create):
+    """Enough rows for every encoding, several row groups and the series index."""
+    model = create(row_group_rows=1000, data_page_rows=100)
+    for batch in range(2):
+        model.append(
+            [
+                {"id": f"s{key:03}", "ts": at(step / 60), "n": key * step, "v": step / 7 + key}
+                for key in range(batch, 60, 1 + batch)
+                for step in range(30 * batch, 30 * batch + 40)
+            ]
+        )
+    model.queries["SELECT count(*), sum(n)::BIGINT FROM {table} WHERE id = 's007'"] = [
+        [70, 7 * sum(range(70))]
+    ]
+    return model
+
+
+def of_columns(create, columns, **settings):
+    """Three rows with the given values, and one of nulls."""
+    types = {name: kind for name, (kind, _) in columns.items()}
+    model = create(pa.schema({"id": pa.string(), "ts": READINGS[1].type} | types), **settings)
+    rows = [{name: values[i] for name, (_, values) in columns.items()} for i in range(3)]
+    rows = [{"id": "a", "ts": at(i)} | row for i, row in enumerate([*rows, dict.fromkeys(types)])]
+    model.more = [row | {"id": "b"} for row in rows]
+    return model.append(rows)
+
+
+@case
+def types(create):
+    samples = [*type_samples.PRIMITIVES.values(), *type_samples.NESTED.values()]
+    samples.append((pa.float64(), [float("nan"), float("-inf"), -0.0]))
+    return of_columns(create, {f"c{i}": sample for i, sample in enumerate(samples)})
+
+
+@case
+def v3_types(create):
+    point = bytes.fromhex("0101000000000000000000f03f0000000000000040")
+    columns = {
+        "fine": (pa.timestamp("ns"), [-1, 1, 1_714_521_600_000_000_001]),
+        "zoned": (pa.timestamp("ns", "UTC"), [-1, 1, 1_714_521_600_000_000_001]),
+        "doc": (pa.string(), ['{"a":[1,true,null],"b":"é"}', "1.5", '"text"']),
+        "shape": (pa.binary(), [point] * 3),
+        "place": (pa.binary(), [point] * 3),
+        "nothing": (pa.int32(), [None] * 3),
+    }
+    declared = (
+        "id:string,ts:timestamptz,fine:timestamp_ns,zoned:timestamptz_ns,doc:variant,"
+        "shape:geometry,place:geography,nothing:unknown"
+    )
+    return of_columns(create, columns, declared=declared)
+
+
+@case
+def nanosecond_time(create):
+    schema = READINGS.set(1, pa.field("ts", pa.timestamp("ns", "UTC")))
+    model = create(schema, iceberg_version=3)
+    rows = [{"id": "a", "ts": 1_714_521_600 * 10**9 + n, "n": n, "v": 0.5} for n in range(5)]
+    model.more = rows[3:]
+    return model.append(rows[:4])
+
+
+@case
+def other_times(create):
+    return of_columns(
+        create, {"seen": (READINGS[1].type, [at(1), at(2), at(4)])}, other_times="seen"
+    )
+
+
+@case
+def changed_rows(create):
+    model = create().fill().tag("whole").delete("pump-1", at(20)).update("pümp/2", v=-1.0)
+    assert has_file(model, "metadata/transactions/*.json")
+    return model
+
+
+@case
+def overwritten(create):
+    model = create().fill().tag("before")
+    model.table.overwrite(model.arrow(readings(1)[:3]))
+    model.rows = readings(1)[:3]
+    return model
+
+
+@case
+def rolled_back(create):
+    model = create().append(readings(0)).tag("good").append(readings(1)).tag("bad")
+    model.table.rollback("good")
+    model.rows = readings(0)
+    return model
+
+
+@case
+def row_ids(create):
+    """Ids follow the order of the one file, and stay through an update and a compaction."""
+    model = create(chunk="month").append(readings(0)[:8])
+    model.table.upgrade(stable_row_ids=True)
+    model.update("pump-1", v=9.0).maintain()
+    query = "SELECT _row_id, n FROM {table} WHERE ts < '2024-05-01 12:00' ORDER BY id, ts"
+    model.queries[query] = [[0, 0], [1, 1], [4, 0], [5, 1]]
+    return model
+
+
+@case
+def evolved_columns(create):
+    model = create().fill().tag("old-columns")
+    model.table.rename_column("ts", "time")
+    model.table.widen_column("n", "long")
+    model.table.drop_column("v")
+    model.table.add_column("v", "string")
+    model.schema = pa.schema(
+        {"id": pa.string(), "time": READINGS[1].type, "n": pa.int64(), "v": pa.string()}
+    )
+    model.time = "time"
+
+    def evolve(rows, v):
+        return [{"id": row["id"], "time": row["ts"], "n": row["n"], "v": v} for row in rows]
+
+    model.rows, model.more = evolve(model.rows, None), evolve(readings(3), "later")
+    return model.append(evolve(readings(2), "new"))
+
+
+@case
+def default_values(create):
+    model = create(iceberg_version=3).fill()
+    model.table.add_column("quality", "int", default=192)
+    model.schema = READINGS.append(pa.field("quality", pa.int32()))
+    model.rows = [row | {"quality": 192} for row in model.rows]
+    return model
+
+
+@case
+def expired_snapshots(create):
+    """The first batch id outlives its snapshot, and files wait out their grace."""
+    model = create(min_snapshots=1, max_snapshots=1)
+    model.append(readings(0), "expired").maintain().append(readings(1), "second").maintain()
+    assert has_file(model, "metadata/expired/*")
+    return model.append(readings(0)[:1], "kept")
+
+
+@case
+def retention(create):
+    old = [row | {"ts": row["ts"] - timedelta(days=400)} for row in readings(0)]
+    model = create(retention="1y").append(old).fill().maintain()
+    model.rows = [row for row in model.rows if row not in old]
+    return model
+
+
+@case
+def append_in_parts(create):
+    model = create()
+    plan = model.table.plan_append(batch_id="parts")
+    parts = [model.table.write_part(plan, n, model.arrow(readings(n))) for n in (1, 0)]
+    model.table.commit_parts(plan, parts)
+    model.rows = model.with_rows(readings(0) + readings(1))
+    model.batch_ids.append("parts")
+    return model
+
+
+@case
+def rollup(create):
+    """Every kind of stored state, and a commit that the rollup has not seen."""
+    model = create().append(readings(0))
+    states = ["avg", "min", "last", "ohlc", "time_weighted_mean"]
+    aggregates = {name: (name, "n") for name in states} | {"rows": "count"}
+    aggregates["flat"] = ("flatline_count", "n", "1h")
+    name = model.table.name
+    model.lake.create_rollup(f"{name}_daily", name, aggregates, every="1d", by="id")
+    model.append(readings(2))
+    model.more = []
+
+    days = Counter(row["ts"].day for row in model.rows if row["id"] == "pump-1")
+    where = "WHERE id = 'pump-1'"
+    model.queries = {
+        f"SELECT count(*) FROM {{table}} {where} GROUP BY ts::DATE ORDER BY ts::DATE": [
+            [days[day]] for day in sorted(days)
+        ],
+        f"SELECT avg, min, last FROM {{table}}_daily {where} ORDER BY bucket LIMIT 1": [[1, 0, 2]],
+        "SELECT last(ts, n), ohlc(ts, n).high, time_weighted_mean(ts, n), "
+        f"flatline_count(ts, n, '1h') FROM {{table}} {where} AND ts < '2024-05-02' GROUP BY id": [
+            [2, 2, 0.5, 0]
+        ],
+    }
+    return model
+
+
+def published(create, checkpoint):
+    model = create().append(readings(0))
+    model.table.publish_delta(checkpoint=checkpoint)
+    model.append(readings(1))
+    assert has_file(model, "_delta_log/*.checkpoint.*")
+    return model
+
+
+CASES["delta_classic"] = lambda create: published(create, "classic")
+CASES["delta_v2"] = lambda create: published(create, "v2")
+
+
+@case
+def timed_commit(create):
+    model = create().append(readings(0))
+    options = varve.CommitOptions(timestamp_nanos=int(at(200).timestamp()) * 10**9)
+    model.table.append(model.arrow(readings(1)), commit=options)
+    model.rows = model.with_rows(readings(1))
+    return model

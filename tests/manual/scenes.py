@@ -1,0 +1,89 @@
+"""What the examples of each page take for granted: tables, files, variables and servers."""
+
+import deltalake
+import pyarrow as pa
+from pyiceberg.catalog.sql import SqlCatalog
+from support import foreign_tables
+from support.rest_catalog import RestCatalog
+from support.seaweed import KEYS, run_seaweed
+
+EXPORT = "timestamp,sensor,value\n2024-05-02 07:45:00,t1,20.5\n2024-05-02 07:46:00,t1,21\n"
+
+
+def sensor(stage):
+    table = stage.lake.create_table("plant.sensor", template="narrow")
+    rows = [
+        {"device_id": device, "metric": "flow", "ts": f"{day}T07:00:00Z", "value": 1.5}
+        for device in ("pump-7", "pump-8")
+        for day in ("2025-12-31", "2026-03-01")
+    ]
+    table.append(rows)
+    stage.names |= {"table": table, "rows": rows}
+
+
+def bucket(stage):
+    (stage.folder / "seaweed").mkdir()
+    server = stage.resources.enter_context(run_seaweed(stage.folder / "seaweed"))
+    server.write("lake/logs/2024/export.csv", EXPORT.encode())
+    stage.environment |= KEYS | {"AWS_ENDPOINT_URL": server.endpoint}
+    stage.stand_ins["http://127.0.0.1:8333"] = server.endpoint
+
+
+def catalog(stage):
+    server = stage.resources.enter_context(RestCatalog(stage.folder))
+    stage.stand_ins["https://s3tables.eu-west-1.amazonaws.com/iceberg"] = server.url
+    stage.environment["TABLE_BUCKET_ARN"] = "tables"
+
+
+def exports(stage):
+    (stage.folder / "export.csv").write_text(EXPORT)
+    (stage.folder / "metrics.lp").write_text("cpu,host=a load=0.5 1714635900000000000\n")
+
+
+def corrections(stage):
+    (stage.folder / "fixes.csv").write_text("device_id,ts,value\npump-8,2026-03-01T07:00:00Z,2\n")
+    (stage.folder / "devices.csv").write_text("device_id,site\npump-7,north\n")
+    stage.lake.create_table("plant.devices", template="dimension")
+
+
+def gateway(stage):
+    stage.run_sh("gateway warehouse 5")
+
+
+def old_table(stage):
+    table = stage.lake.create_table("plant.old", "n:int")
+    table.append({"n": [1]})
+    rows = {"device_id": ["a"], "metric": ["flow"], "ts": ["2024-05-02"], "value": [1.5]}
+    stage.names |= {"table": stage.lake.create_table("plant.new", template="narrow"), "rows": rows}
+
+
+def foreign(stage):
+    """An Iceberg table in the warehouse, two of Delta's, and a backup."""
+    rows = foreign_tables.batch(1)
+    theirs = SqlCatalog("old", uri="sqlite:///:memory:", warehouse=f"file://{stage.folder}/old")
+    theirs.create_namespace("plant")
+    table = theirs.create_table("plant.sensor", rows.schema)
+    table.append(rows)
+    metadata = stage.folder / "warehouse" / "plant" / "sensor" / "metadata"
+    metadata.mkdir(parents=True)
+    moved = table.metadata.model_copy(update={"location": metadata.parent.as_uri()})
+    (metadata / "v1.metadata.json").write_text(moved.model_dump_json())
+
+    deltalake.write_deltalake(stage.folder / "data" / "delta" / "flow", rows)
+    deltalake.write_deltalake(stage.folder / "data" / "delta" / "devices", pa.table({"n": [1]}))
+    stage.stand_ins["/data/"] = f"{stage.folder}/data/"
+
+
+SCENES = {
+    "docs/c.md": [gateway],
+    "docs/changing.md": [sensor, corrections],
+    "docs/delta.md": [sensor],
+    "docs/engines.md": [sensor],
+    "docs/history.md": [sensor],
+    "docs/import.md": [exports, bucket],
+    "docs/maintenance.md": [sensor],
+    "docs/migrating.md": [foreign, bucket],
+    "docs/rollups.md": [sensor],
+    "docs/storage.md": [bucket, catalog],
+    "docs/v3.md": [old_table],
+}
