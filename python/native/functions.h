@@ -16,6 +16,7 @@ extern PyMethodDef maintain_functions[];
 extern PyMethodDef result_functions[];
 extern PyMethodDef rollup_functions[];
 extern PyMethodDef scan_functions[];
+extern PyMethodDef staged_functions[];
 extern PyMethodDef table_functions[];
 
 /* call_end for a function that returns a schema, which is moved into a capsule. */

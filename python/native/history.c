@@ -63,21 +63,7 @@ static PyObject *table_rollback(PyObject *module, PyObject *args)
     return call_with_text(varve_table_rollback, args);
 }
 
-static PyObject *table_publish_delta(PyObject *module, PyObject *args)
-{
-    struct call call = {0};
-    varve_delta_options options = {.struct_size = sizeof options};
-    varve_table *table = NULL;
-    char *json = NULL;
-
-    if (!PyArg_ParseTuple(args, "O&z", as_table, &table, &options.checkpoint))
-        return NULL;
-    CALL_RUN(&call, varve_table_publish_delta(table, &options, &json, &call.error));
-    return call_end_text(&call, json);
-}
-
 PyMethodDef history_functions[] = {
-    {"table_publish_delta", table_publish_delta, METH_VARARGS},
     {"table_change_column", table_change_column, METH_VARARGS},
     {"table_history", table_history, METH_VARARGS},
     {"table_tag", table_tag, METH_VARARGS},

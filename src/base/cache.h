@@ -22,7 +22,6 @@ enum cache_kind {
     CACHE_MANIFEST,
     CACHE_MANIFEST_LIST,
     CACHE_SERIES_DIRECTORY,
-    CACHE_LAST_VALUES,
 };
 
 struct cache_key {

@@ -91,6 +91,8 @@ static varve_status rows_open(struct rows *rows, varve_error *err)
     return rows_pull(rows, err);
 }
 
+typedef varve_status (*row_fn)(void *context, struct cell row, varve_error *err);
+
 static varve_status rows_each(struct rows *rows, row_fn fn, void *context, varve_error *err)
 {
     while (rows->batch.release) {
@@ -109,18 +111,6 @@ static void rows_close(struct rows *rows)
     if (rows->schema.release)
         rows->schema.release(&rows->schema);
     rows->stream->release(rows->stream);
-}
-
-varve_status stream_each_row(struct ArrowArrayStream *stream, row_fn fn, void *context,
-                             varve_error *err)
-{
-    struct rows rows = {stream};
-    varve_status rc = rows_open(&rows, err);
-
-    if (rc == VARVE_OK)
-        rc = rows_each(&rows, fn, context, err);
-    rows_close(&rows);
-    return rc;
 }
 
 static void flush(struct output *output)

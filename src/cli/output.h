@@ -29,8 +29,4 @@ varve_status output_format_parse(const char *name, enum output_format *out, varv
 varve_status output_stream(struct ArrowArrayStream *stream, const struct output_options *options,
                            varve_error *err);
 
-typedef varve_status (*row_fn)(void *context, struct cell row, varve_error *err);
-varve_status stream_each_row(struct ArrowArrayStream *stream, row_fn fn, void *context,
-                             varve_error *err);
-
 #endif

@@ -96,7 +96,8 @@ void delta_log_reset(struct delta_log *log)
     *log = (struct delta_log){0};
 }
 
-bool delta_log_has_checkpoint_at(const struct delta_log *log, size_t index)
+/* Whether `entries[index]` is the first part of a checkpoint that has all its parts. */
+static bool delta_log_has_checkpoint_at(const struct delta_log *log, size_t index)
 {
     const struct log_file *first = &log->entries[index];
 
@@ -174,8 +175,9 @@ varve_status delta_log_apply(void *context, const char *kind, json_t *body, varv
     return VARVE_OK;
 }
 
-varve_status delta_sidecar_locate(const struct delta_log *log, const json_t *sidecar, char **out,
-                                  varve_error *err)
+/* The location of a sidecar action's file, for mem_free. */
+static varve_status delta_sidecar_locate(const struct delta_log *log, const json_t *sidecar,
+                                         char **out, varve_error *err)
 {
     const char *path = member_text(sidecar, "path");
 

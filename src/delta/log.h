@@ -47,18 +47,11 @@ varve_status delta_log_list(struct delta_log *log, struct store *store,
                             varve_error *err);
 void delta_log_reset(struct delta_log *log);
 
-/* Whether `entries[index]` is the first part of a checkpoint that has all its parts. */
-bool delta_log_has_checkpoint_at(const struct delta_log *log, size_t index);
-
 /* Reads the newest whole checkpoint and the commits after it. */
 varve_status delta_log_replay(struct delta_log *log, varve_error *err);
 
 /* Applies one action of a commit. It is an action_visitor, whose context is the log. */
 varve_status delta_log_apply(void *context, const char *kind, json_t *body, varve_error *err);
-
-/* The location of a sidecar action's file, for mem_free. */
-varve_status delta_sidecar_locate(const struct delta_log *log, const json_t *sidecar, char **out,
-                                  varve_error *err);
 
 /* Visits the actions of one file, and then those of its sidecars. */
 varve_status delta_log_visit(const struct delta_log *log, const struct log_file *file,

@@ -1,54 +1,8 @@
 /* Adopting and copying tables. */
-#include "lake/adopt.h"
-
 #include "base/mem.h"
+#include "lake/handles.h"
 #include "lake/migrate/migrate.h"
 #include "store/location.h"
-
-static varve_status adopt_as(const struct adopt_call *call, bool is_delta, varve_error *err)
-{
-    const varve_lake *lake = call->lake;
-    const struct destination to = {&lake->runtime, lake->store, lake->warehouse, call->name,
-                                   &call->options->progress};
-
-    return migrate_adopt(&to, call->from, is_delta, call->options, call->report, err);
-}
-
-static varve_status adopt_iceberg(const struct adopt_call *call, varve_error *err)
-{
-    return adopt_as(call, false, err);
-}
-
-static varve_status adopt_delta(const struct adopt_call *call, varve_error *err)
-{
-    return adopt_as(call, true, err);
-}
-
-static varve_status detect_delta(const struct adopt_call *call, bool *found, varve_error *err)
-{
-    return migrate_is_delta(call->lake->store, &call->lake->runtime, call->from, found, err);
-}
-
-/* The last is taken when no other is detected, and says what it could not find. */
-static const struct adopt_source *const sources[] = {
-    &(const struct adopt_source){"delta", detect_delta, adopt_delta},
-    &(const struct adopt_source){"iceberg", NULL, adopt_iceberg},
-};
-
-static varve_status detect_source(const struct adopt_call *call, const struct adopt_source **out,
-                                  varve_error *err)
-{
-    for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        bool found = false;
-
-        *out = sources[i];
-        if (call->from && sources[i]->detect)
-            TRY(sources[i]->detect(call, &found, err));
-        if (found)
-            break;
-    }
-    return VARVE_OK;
-}
 
 static varve_status resolve_name(const char *name, char **out, varve_error *err)
 {
@@ -73,7 +27,7 @@ varve_status varve_table_adopt(varve_lake *lake, const char *name,
 {
     struct buf text = {0};
     struct json_writer json = {.out = &text};
-    const struct adopt_source *source;
+    bool is_delta = false;
     varve_adopt_options own;
     char *full_name = NULL;
     char *from = NULL;
@@ -88,15 +42,16 @@ varve_status varve_table_adopt(varve_lake *lake, const char *name,
     if (own.from) {
         TRY_DONE(location_canonical(own.from, &from, err));
         TRY_DONE(store_check_not_mirrored(lake->store, from, err));
+        TRY_DONE(migrate_is_delta(lake->store, &lake->runtime, from, &is_delta, err));
     }
 
-    const struct adopt_call call = {lake, full_name, &own, from, &json};
-    TRY_DONE(detect_source(&call, &source, err));
+    const struct destination to = {&lake->runtime, lake->store, lake->warehouse, full_name,
+                                   &own.progress};
     json_begin_object(&json);
     json_member_text(&json, "table", full_name);
-    json_member_text(&json, "source_kind", source->name);
+    json_member_text(&json, "source_kind", is_delta ? "delta" : "iceberg");
     json_member_bool(&json, "dry_run", own.dry_run);
-    TRY_DONE(source->run(&call, err));
+    TRY_DONE(migrate_adopt(&to, from, is_delta, &own, &json, err));
     rc = end_report(&json, !own.dry_run, report, err);
 done:
     if (rc != VARVE_OK)

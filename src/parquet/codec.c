@@ -5,7 +5,6 @@
 #include <libdeflate.h>
 #include <lz4.h>
 #include <snappy-c.h>
-#include <strings.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
@@ -26,29 +25,6 @@ void codec_context_reset(struct codec_context *context)
     libdeflate_free_compressor(context->gzip_compressor);
     libdeflate_free_decompressor(context->gzip_decompressor);
     *context = (struct codec_context){0};
-}
-
-varve_status codec_from_name(const char *name, enum parquet_codec *out, varve_error *err)
-{
-    static const struct {
-        const char *name;
-        enum parquet_codec codec;
-    } names[] = {
-        {"zstd", CODEC_ZSTD},         {"snappy", CODEC_SNAPPY},
-        {"gzip", CODEC_GZIP},         {"brotli", CODEC_BROTLI},
-        {"lz4", CODEC_LZ4_RAW},       {"lz4_raw", CODEC_LZ4_RAW},
-        {"none", CODEC_UNCOMPRESSED}, {"uncompressed", CODEC_UNCOMPRESSED},
-    };
-
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strcasecmp(name, names[i].name) == 0) {
-            *out = names[i].codec;
-            return VARVE_OK;
-        }
-    }
-    return error_set(err, VARVE_INVALID,
-                     "unknown compression codec '%s'; use zstd, snappy, gzip, brotli, lz4 or none",
-                     name);
 }
 
 uint32_t codec_crc32(struct slice bytes)

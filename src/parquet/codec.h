@@ -23,9 +23,6 @@ struct codec_context {
 
 void codec_context_reset(struct codec_context *context);
 
-/* Reads a value of Iceberg's write.parquet.compression-codec, in any case. "lz4" gives LZ4_RAW. */
-varve_status codec_from_name(const char *name, enum parquet_codec *out, varve_error *err);
-
 /* Appends the compressed `input` to `out`. Level 0 is the codec's default, and a level that the
  * codec lacks becomes the nearest it has. LZO and the framed LZ4 are VARVE_UNSUPPORTED. */
 varve_status codec_compress(struct codec_context *context, enum parquet_codec codec, int level,

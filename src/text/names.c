@@ -12,7 +12,7 @@ static void skip_gaps(struct cursor *in)
         continue;
 }
 
-bool names_alike(struct slice a, struct slice b)
+static bool names_alike(struct slice a, struct slice b)
 {
     struct cursor left = cursor_of(a);
     struct cursor right = cursor_of(b);

@@ -6,7 +6,6 @@
 #include "base/intern.h"
 #include "column/type.h"
 
-bool names_alike(struct slice a, struct slice b);
 bool names_is_one_of(struct slice name, const char *const *words, size_t count);
 
 /* Whether it is what people call the time column: time, timestamp, ts and the like. */

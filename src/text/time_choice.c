@@ -6,6 +6,10 @@
 
 #define SHAPES_EPOCH (SHAPES_NUMBER | SHAPE_BIT(SHAPE_IDENTIFIER))
 
+/* 1970 and 2100, in the days since 1899 by which spreadsheets count. */
+#define FIRST_LIKELY_SHEET_DAY 25569
+#define LAST_LIKELY_SHEET_DAY 73051
+
 /* A unit is guessed only if it puts the times between 1973 and 2286. */
 #define FIRST_LIKELY_SECOND UINT64_C(100000000)
 #define LAST_LIKELY_SECOND UINT64_C(9999999999)
@@ -167,6 +171,12 @@ varve_status time_read_numbers(const struct evidence *column, bool is_line_proto
         unit = &epoch_units[0];
 
     const struct example *example = evidence_example(column, SHAPES_EPOCH);
+    if (!unit && tally->smallest >= FIRST_LIKELY_SHEET_DAY &&
+        tally->largest <= LAST_LIKELY_SHEET_DAY)
+        return error_set(err, VARVE_INVALID,
+                         "%s: column '%s': '%s' looks like a spreadsheet's day number; export the "
+                         "column as dates, or give --time-unit if it is a count since 1970",
+                         example->place, name, example->text);
     if (!unit)
         return error_set(err, VARVE_INVALID,
                          "%s: column '%s': cannot tell what time '%s' is; give --time-unit s, ms, "

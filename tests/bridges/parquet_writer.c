@@ -6,7 +6,7 @@
 #include "parquet/writer.h"
 
 struct bridge_options {
-    const char *codec;
+    enum parquet_codec codec;
     size_t page_rows;
     const int *sorted_by;
     size_t sorted_by_count;
@@ -45,7 +45,7 @@ varve_status bridge_write_parquet(struct ArrowArrayStream *stream, const char *p
     TRY_DONE(arrow_source_open(stream, NULL, NULL, &source, err));
     TRY_DONE(type_copy(&arena, source->schema, &schema, err));
     type_assign_ids(&schema, &last_id);
-    TRY_DONE(codec_from_name(given->codec, &options.codec, err));
+    options.codec = given->codec;
     TRY_DONE(pool_new(given->threads, &options.pool, err));
     TRY_DONE(store_new(&runtime, NULL, 0, &store, err));
     TRY_DONE(parquet_writer_open(store, path, &schema, &options, &writer, err));

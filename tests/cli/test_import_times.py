@@ -196,3 +196,7 @@ def test_doubtful_epochs_in_parquet_need_a_flag(importer):
     assert "does not convert exactly" in varve.error("import", "a.t", path, "--time-unit=ns")
     varve("import", "a.t", path, "--time-unit=ns", "--truncate-times")
     assert sorted(importer.stored()["ts"].cast(pa.int64()).to_pylist()) == [-1, 1]
+
+
+def test_a_spreadsheets_day_numbers_are_named(importer):
+    assert "spreadsheet's day number" in importer.error(column(45425.3229166667, 45426))

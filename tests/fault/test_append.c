@@ -1,5 +1,6 @@
 /* Fails each allocation of an append in turn. The sanitizers look for leaks. */
 #include "support/failing_alloc.h"
+#include "support/one_batch.h"
 #include "support/properties.h"
 #include "support/unit.h"
 
@@ -15,21 +16,6 @@ enum {
 #define SCHEMA                                                                                  \
     "struct<device: string, metric: int, ts: timestamptz, trade: long, price: decimal(20, 2), " \
     "note: string, tags: list<long>>"
-
-struct one_batch {
-    struct batch_source base;
-    struct vector batch;
-    bool given;
-};
-
-static varve_status next_batch(struct batch_source *base, struct vector **batch, varve_error *err)
-{
-    struct one_batch *source = (struct one_batch *)base;
-
-    *batch = source->given ? NULL : &source->batch;
-    source->given = true;
-    return VARVE_OK;
-}
 
 /* Two days, with late rows, copies and nulls. */
 static void fill_batch(struct vector *batch, const struct type *schema)
@@ -72,7 +58,7 @@ static bool append_failing_after(long successes, const struct type *schema)
         schema, PROPERTIES({"time-column", "ts"}, {"series-key", "device,metric"},
                            {"dedup", "merge"}, {"dedup-key", "device,metric,ts,trade"})};
     const struct runtime runtime = runtime_default();
-    struct one_batch source = {{schema, next_batch}};
+    struct one_batch source = {{schema, one_batch_next}};
     struct append_result result;
     struct warehouse *warehouse;
     struct store *store;

@@ -1,6 +1,7 @@
 /* Fails each allocation in turn while a batch goes out to Arrow, comes back and is cast. */
 #include "column/arrow_stream.h"
 #include "support/failing_alloc.h"
+#include "support/one_batch.h"
 #include "support/unit.h"
 
 #define ROWS 70
@@ -11,21 +12,6 @@
 #define TO                                                                                    \
     "struct<n: decimal(12, 2), key: binary, flag: boolean, tags: map<string, list<double>>, " \
     "at: struct<y: int, x: double>, missing: uuid>"
-
-struct one_batch {
-    struct batch_source source;
-    struct vector batch;
-    bool sent;
-};
-
-static varve_status one_next(struct batch_source *source, struct vector **batch, varve_error *err)
-{
-    struct one_batch *self = (struct one_batch *)source;
-
-    *batch = self->sent ? NULL : &self->batch;
-    self->sent = true;
-    return VARVE_OK;
-}
 
 static void one_close(struct batch_source *source)
 {
@@ -55,7 +41,7 @@ static varve_status round_trip(varve_error *err)
     struct arena arena = {0};
     struct type from;
     struct type to;
-    struct one_batch input = {{&from, one_next, one_close}};
+    struct one_batch input = {{&from, one_batch_next, one_close}};
     struct ArrowArrayStream stream;
     struct batch_source *source = NULL;
     struct vector *batch = NULL;
@@ -65,7 +51,7 @@ static varve_status round_trip(varve_error *err)
     TRY_DONE(type_parse(&arena, slice_of_text(FROM), &from, err));
     TRY_DONE(type_parse(&arena, slice_of_text(TO), &to, err));
     TRY_DONE(fill(&input.batch, &from, err));
-    TRY_DONE(arrow_stream_export(&input.source, as_dictionary, &stream, err));
+    TRY_DONE(arrow_stream_export(&input.base, as_dictionary, &stream, err));
     TRY_DONE(arrow_source_open(&stream, &to, NULL, &source, err));
     TRY_DONE(source->next(source, &batch, err));
     TRY_DONE(vector_init(&copy, &to, VECTOR_FLAT, err));

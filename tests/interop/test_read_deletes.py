@@ -1,7 +1,6 @@
 """We read, carry and fold in the delete files of other engines."""
 
 import random
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -16,17 +15,7 @@ from support.deletes import (
     stored_rows,
 )
 from support.engines import duckdb_scan, local_path, pyiceberg_open, read_metadata, rows_of
-
-SCHEMA = pa.schema([("id", pa.string()), ("ts", pa.timestamp("us", "UTC")), ("v", pa.int64())])
-START = datetime(2026, 1, 1, tzinfo=UTC)
-
-
-def at(hour):
-    return START + timedelta(hours=hour)
-
-
-def readings(*rows):
-    return pa.table(list(zip(*((id, at(hour), v) for id, hour, v in rows), strict=True)), SCHEMA)
+from support.hourly import SCHEMA, at, readings
 
 
 def values(table):

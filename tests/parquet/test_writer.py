@@ -18,10 +18,13 @@ import pyarrow.parquet as pq
 import pytest
 from support.paths import BUILD, ROOT
 
+# By their numbers in the Parquet format.
+CODECS = {"none": 0, "snappy": 1, "gzip": 2, "brotli": 4, "zstd": 6, "lz4": 7}
+
 
 class Options(ctypes.Structure):
     _fields_ = (
-        ("codec", ctypes.c_char_p),
+        ("codec", ctypes.c_int),
         ("page_rows", ctypes.c_size_t),
         ("sorted_by", ctypes.POINTER(ctypes.c_int)),
         ("sorted_by_count", ctypes.c_size_t),
@@ -41,7 +44,7 @@ def write(table, path, *, codec="zstd", page_rows=0, sorted_by=(), breaks=(), **
     stream = (ctypes.c_void_p * 5)()
     table.to_reader(more.get("group_rows"))._export_to_c(ctypes.addressof(stream))
     options = Options(
-        codec.encode(),
+        CODECS[codec],
         page_rows,
         (ctypes.c_int * len(sorted_by))(*sorted_by),
         len(sorted_by),
@@ -160,7 +163,7 @@ def test_primitives(path, rows, distinct, nulls, legacy):
                 assert chunk.statistics.max == extremes["max"]
 
 
-@pytest.mark.parametrize("codec", ["none", "snappy", "gzip", "brotli", "lz4", "zstd"])
+@pytest.mark.parametrize("codec", CODECS)
 def test_codecs(path, codec):
     table = random_table(1, 700, 0, 0.1)
     assert_reads_as(write(table, path, codec=codec), table)

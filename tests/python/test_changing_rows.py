@@ -1,6 +1,6 @@
 """What deletes, updates, overwrites and masks read, refuse, and do in a race."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -9,17 +9,7 @@ import pytest
 import varve
 from support.deletes import live_files
 from support.engines import duckdb_scan, local_path, read_metadata, rows_of
-
-SCHEMA = pa.schema([("id", pa.string()), ("ts", pa.timestamp("us", "UTC")), ("v", pa.int64())])
-START = datetime(2026, 1, 1, tzinfo=UTC)
-
-
-def at(hour):
-    return START + timedelta(hours=hour)
-
-
-def readings(*rows):
-    return pa.table(list(zip(*((id, at(hour), v) for id, hour, v in rows), strict=True)), SCHEMA)
+from support.hourly import SCHEMA, START, at, readings
 
 
 def grid(series, seconds, value):

@@ -1,5 +1,6 @@
 #include "support/model.h"
 
+#include "support/one_batch.h"
 #include "support/table_files.h"
 #include "support/unit.h"
 
@@ -129,18 +130,6 @@ static struct vector random_batch(struct model *model, size_t count, int64_t fir
     return batch;
 }
 
-struct one_batch {
-    struct batch_source source;
-    struct vector *batch;
-};
-
-static varve_status give_batch(struct batch_source *source, struct vector **batch, varve_error *err)
-{
-    *batch = ((struct one_batch *)source)->batch;
-    ((struct one_batch *)source)->batch = NULL;
-    return VARVE_OK;
-}
-
 void model_append(struct model *model, size_t rows)
 {
     const int64_t first_time = model_random_cell(model, MODEL_TIME).integer;
@@ -151,13 +140,13 @@ void model_append(struct model *model, size_t rows)
 
 void model_append_within(struct model *model, size_t rows, int64_t first_time, int64_t span)
 {
-    struct vector batch = random_batch(model, rows, first_time, span);
-    struct one_batch source = {{model->state->schema, give_batch}, &batch};
+    struct one_batch source = {{model->state->schema, one_batch_next},
+                               random_batch(model, rows, first_time, span)};
     struct append_result result;
 
-    assert_ok(write_append(model->table, &source.source, NULL, &result, &err));
+    assert_ok(write_append(model->table, &source.base, NULL, &result, &err));
     append_result_reset(&result);
-    vector_reset(&batch);
+    vector_reset(&source.batch);
 }
 
 void model_append_foreign(struct model *model, size_t rows)

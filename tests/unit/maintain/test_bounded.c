@@ -1,4 +1,5 @@
 /* What must not grow with a table's history or size. */
+#include "support/one_batch.h"
 #include "support/properties.h"
 #include "support/unit.h"
 
@@ -34,21 +35,6 @@ struct gateway {
     size_t peak_bytes;
 };
 
-struct one_batch {
-    struct batch_source base;
-    struct vector batch;
-    bool given;
-};
-
-static varve_status next_batch(struct batch_source *base, struct vector **batch, varve_error *err)
-{
-    struct one_batch *source = (struct one_batch *)base;
-
-    *batch = source->given ? NULL : &source->batch;
-    source->given = true;
-    return VARVE_OK;
-}
-
 static int64_t read_clock(void *context)
 {
     return ((struct gateway *)context)->now_us;
@@ -80,7 +66,7 @@ static void gateway_close(struct gateway *self)
 /* Readings of ten devices, a millisecond apart from the clock on. */
 static void gateway_append(struct gateway *self, size_t rows)
 {
-    struct one_batch source = {{&SCHEMA, next_batch}};
+    struct one_batch source = {{&SCHEMA, one_batch_next}};
     struct append_result result;
 
     assert_ok(vector_init(&source.batch, &SCHEMA, VECTOR_FLAT, &err));

@@ -73,10 +73,8 @@ static void the_checksum_has_the_standard_check_value(void **state)
 static void unknown_codecs_are_refused(void **state)
 {
     struct codec_context context = {0};
-    enum parquet_codec codec;
     uint8_t out[1];
 
-    assert_fails(codec_from_name("rar", &codec, &err), VARVE_INVALID, "'rar'");
     assert_fails(codec_decompress(&context, CODEC_LZO, slice_of_text("x"), out, 1, &err),
                  VARVE_UNSUPPORTED, "LZO");
 }

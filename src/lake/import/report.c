@@ -4,7 +4,7 @@
 #include "base/json_writer.h"
 #include "base/mem.h"
 #include "base/utf8.h"
-#include "lake/import.h"
+#include "lake/import/import.h"
 #include "table/settings.h"
 
 static void put_scrubbed(struct json_writer *json, struct buf *text)

@@ -1,4 +1,4 @@
-#include "lake/import.h"
+#include "lake/import/import.h"
 
 #include "table/evolve.h"
 

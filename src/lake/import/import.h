@@ -75,13 +75,13 @@ void import_end(struct import *import);
 /* Loads `import->files`, which have been sniffed. */
 varve_status import_run(struct import *import, char **report, varve_error *err);
 
-/* import_options.c */
+/* options.c */
 
 varve_status importer_init(struct importer *importer, varve_lake *lake, const char *name,
                            const varve_import_options *options, varve_error *err);
 void importer_reset(struct importer *importer);
 
-/* import_inputs.c */
+/* inputs.c */
 
 /* Adds the files that `path` stands for, sniffed, leaving out empty ones. */
 varve_status import_add_path(struct import *import, const char *path, varve_error *err);
@@ -91,7 +91,7 @@ void import_close_inputs(struct import *import);
 varve_status import_read_pipe(int descriptor, const char *name, struct buf *out, bool *ended,
                               varve_error *err);
 
-/* import_rejects.c */
+/* rejects.c */
 
 /* Starts the file anew, unless it is one of the inputs. */
 varve_status rejects_open(struct import *import, varve_error *err);
@@ -101,7 +101,7 @@ varve_status rejects_flush(const struct importer *importer, varve_error *err);
 varve_status rejects_write(void *context, const char *file, uint64_t line, const char *reason,
                            struct slice text, varve_error *err);
 
-/* import_settings.c: a load's table and settings. */
+/* settings.c: a load's table and settings. */
 
 /* Opens the table if it exists, and copies the caller's settings. */
 varve_status table_load_init(struct import *import, struct table_load *load, const char *name,
@@ -126,7 +126,7 @@ varve_status table_load_match_columns(struct import *import, struct table_load *
 varve_status table_load_hint_volume(struct import *import, struct table_load *load, uint64_t rows,
                                     uint64_t days, varve_error *err);
 
-/* import_text.c and import_parquet.c each make the loads, and then open their rows. */
+/* text.c and parquet.c each make the loads, and then open their rows. */
 
 varve_status import_plan_text(struct import *import, varve_error *err);
 varve_status import_open_text(struct import *import, struct table_load *load,
@@ -137,7 +137,7 @@ varve_status import_plan_parquet(struct import *import, varve_error *err);
 varve_status import_open_parquet(struct import *import, const struct table_load *load,
                                  struct batch_source **out, varve_error *err);
 
-/* import_epochs.c */
+/* epochs.c */
 
 static inline bool import_is_epoch_type(const struct type *type)
 {
@@ -149,18 +149,18 @@ varve_status import_open_epochs(struct import *import, struct batch_source *inpu
                                 const char *time_column, struct batch_source **out,
                                 varve_error *err);
 
-/* import_key_hint.c */
+/* key_hint.c */
 
 /* If many rows of the batch share a time, the columns that tell them apart; else NULL. */
 varve_status import_suggest_key(struct arena *arena, const struct vector *batch,
                                 const char *time_column, const char **out, varve_error *err);
 
-/* import_report.c */
+/* report.c */
 
 void import_add_preview(struct table_load *load, const struct vector *batch, size_t rows);
 varve_status import_report(struct import *import, char **report, varve_error *err);
 
-/* import_follow.c */
+/* follow.c */
 
 varve_status import_follow(struct importer *importer, char **report, varve_error *err);
 

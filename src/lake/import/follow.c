@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "lake/import.h"
+#include "lake/import/import.h"
 
 /* A faster feed is committed before its time is up. */
 #define PIECE_BYTES (32 * MIB)

@@ -3,7 +3,7 @@
 
 #include "base/mem.h"
 #include "base/suggest.h"
-#include "lake/import.h"
+#include "lake/import/import.h"
 #include "table/settings.h"
 #include "text/names.h"
 

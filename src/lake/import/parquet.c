@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "column/cast.h"
-#include "lake/import.h"
+#include "lake/import/import.h"
 #include "parquet/reader.h"
 #include "text/names.h"
 

@@ -1,6 +1,6 @@
 /* Checks the caller's options and turns their text into values. */
 #include "base/mem.h"
-#include "lake/import.h"
+#include "lake/import/import.h"
 
 struct choice {
     const char *text;

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lake/import.h"
+#include "lake/import/import.h"
 #include "store/location.h"
 
 static bool is_same_file(const struct stat *file, const struct input *input)

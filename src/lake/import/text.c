@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
-#include "lake/import.h"
+#include "lake/import/import.h"
 #include "table/columns.h"
 #include "table/settings.h"
 #include "text/infer.h"

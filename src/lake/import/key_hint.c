@@ -2,7 +2,7 @@
  */
 #include "base/hash.h"
 #include "base/mem.h"
-#include "lake/import.h"
+#include "lake/import/import.h"
 
 #define SAMPLE_ROWS 8192
 #define KEY_COLUMNS_MAX 4

@@ -3,7 +3,7 @@
 
 #include "base/mem.h"
 #include "column/cast.h"
-#include "lake/import.h"
+#include "lake/import/import.h"
 #include "text/time_choice.h"
 
 static const struct type microseconds = {.kind = TYPE_TIMESTAMPTZ};

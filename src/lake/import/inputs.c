@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "lake/import.h"
+#include "lake/import/import.h"
 #include "store/location.h"
 
 #define PIPE_BLOCK_BYTES MIB
