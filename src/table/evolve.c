@@ -298,6 +298,17 @@ varve_status table_add_columns(struct table *table, const struct type *columns, 
     return transaction_commit_hook(table, evolve, &(struct evolution){.wanted = columns}, err);
 }
 
+varve_status columns_after_adding(struct arena *arena, const struct table_state *state,
+                                  const struct type *columns, struct type *out, varve_error *err)
+{
+    struct draft draft = {state, arena, .last_id = state->metadata->last_column_id};
+
+    TRY(type_copy(arena, state->schema, &draft.schema, err));
+    TRY(add_missing(&draft, &draft.schema, columns, err));
+    *out = draft.schema;
+    return VARVE_OK;
+}
+
 /* Whole columns that came or went are fine: a reader by name fills in nulls or leaves them out. */
 static bool is_misread_by_name(const struct type *earlier, const struct type *now)
 {

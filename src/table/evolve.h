@@ -36,6 +36,10 @@ varve_status table_change_columns(struct table *table, const struct column_chang
  * whose names the table lacks. Their ids are ignored. Commits nothing if it lacks none. */
 varve_status table_add_columns(struct table *table, const struct type *columns, varve_error *err);
 
+/* The schema that table_add_columns would give, in the arena. */
+varve_status columns_after_adding(struct arena *arena, const struct table_state *state,
+                                  const struct type *columns, struct type *out, varve_error *err);
+
 /* Whether a reader that matches columns by name, and expects each to have its present type, could
  * misread a file of one of the table's earlier schemas. */
 bool columns_have_evolved(const struct metadata *metadata);

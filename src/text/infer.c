@@ -167,7 +167,8 @@ static varve_status read_members(const struct inference *inference, const struct
             child->source = intern_key(&column->names, i);
             TRY(infer_reading(inference, member, &type->fields[matches[i]], false, child, err));
         } else if (example) {
-            return error_set(err, VARVE_INVALID, "%s: column '%s' has no field '%s'",
+            return error_set(err, VARVE_INVALID,
+                             "%s: column '%s' has no field '%s' (--add-columns adds it)",
                              example->place, reading->field->name, names[i]);
         }
     }
@@ -303,4 +304,44 @@ varve_status infer_type(const struct inference *inference, const struct evidence
         return column->names.count ? infer_struct(inference, column, out, err) : VARVE_OK;
     out->kind = best.kind;
     return VARVE_OK;
+}
+
+static varve_status extend_struct(const struct inference *inference, const struct evidence *column,
+                                  struct type *type, bool *grew, varve_error *err)
+{
+    struct field *fields;
+    const char **names;
+    int *matches;
+
+    TRY(infer_names(inference->arena, column, NULL, &names, err));
+    TRY(infer_matches(inference->arena, names, column->names.count, type, false, &matches, err));
+    TRY(ARENA_NEW(inference->arena, fields, type->field_count + column->names.count, err));
+    type->fields = memcpy(fields, type->fields, type->field_count * sizeof *fields);
+    for (uint32_t i = 0; i < column->names.count; i++) {
+        const struct evidence *member = column->members[i];
+
+        if (matches[i] >= 0) {
+            TRY(infer_extension(inference, member, &fields[matches[i]].type, grew, err));
+        } else if (evidence_example(member, SHAPES_VALUE)) {
+            struct field *added = &fields[type->field_count++];
+
+            *added = (struct field){.id = FIELD_ID_NONE, .name = names[i]};
+            TRY(infer_type(inference, member, names[i], false, &added->type, err));
+            *grew = true;
+        }
+    }
+    return VARVE_OK;
+}
+
+varve_status infer_extension(const struct inference *inference, const struct evidence *column,
+                             struct type *type, bool *grew, varve_error *err)
+{
+    if (type->kind == TYPE_STRUCT)
+        return extend_struct(inference, column, type, grew, err);
+    if (type->kind != TYPE_LIST || !column->element)
+        return VARVE_OK;
+    type->fields = arena_copy(inference->arena, type->fields, sizeof *type->fields);
+    if (!type->fields)
+        return error_no_memory(err);
+    return infer_extension(inference, column->element, &type->fields->type, grew, err);
 }

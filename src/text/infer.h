@@ -22,6 +22,11 @@ struct inference {
 varve_status infer_type(const struct inference *inference, const struct evidence *column,
                         const char *name, bool is_key, struct type *out, varve_error *err);
 
+/* Adds the nested fields that `column` has values for and `type` lacks, and sets `*grew` if there
+ * are any. What `type` pointed to is copied, not changed. */
+varve_status infer_extension(const struct inference *inference, const struct evidence *column,
+                             struct type *type, bool *grew, varve_error *err);
+
 /* How to read `column`, which may be NULL, as `field`. An ambiguity is an error that names the
  * option that settles it. `out->source` is left alone. */
 varve_status infer_reading(const struct inference *inference, const struct evidence *column,

@@ -70,6 +70,19 @@ static varve_status new_field(const struct planner *planner, const struct eviden
     return VARVE_OK;
 }
 
+static varve_status known_field(const struct planner *planner, const struct evidence *column,
+                                int match, struct field *out, varve_error *err)
+{
+    bool grew = false;
+
+    *out = planner->request->table->fields[match];
+    if (column && planner->request->adds_columns)
+        TRY(infer_extension(&planner->inference, column, &out->type, &grew, err));
+    if (grew)
+        planner->plan->added.fields[planner->plan->added.field_count++] = *out;
+    return VARVE_OK;
+}
+
 /* `column` is NULL for one that the survey did not see. `match` is its place in the table. */
 static varve_status add_column(const struct planner *planner, const struct evidence *column,
                                struct slice source, const char *name, int match, varve_error *err)
@@ -80,7 +93,7 @@ static varve_status add_column(const struct planner *planner, const struct evide
     struct reading *reading = &plan->reading.children[plan->row.type.field_count++];
 
     if (match >= 0)
-        *field = request->table->fields[match];
+        TRY(known_field(planner, column, match, field, err));
     else if (request->table && !request->adds_columns)
         return refuse_unknown(request->table, name, column, err);
     else

@@ -26,7 +26,7 @@ struct plan_request {
 struct plan {
     struct field row; /* A struct of the input's columns, with the table's names and types. */
     struct reading reading;
-    struct type added; /* Those of them that the table lacks. */
+    struct type added; /* Those of them that the table lacks, wholly or in part. */
 
     struct slice measurement;
     struct intern key_tags;

@@ -96,3 +96,16 @@ def test_objects_fill_a_map(importer, tmp_path):
         {"n": 4, "tags": [("b", None)], "more": None},
         {"n": 7, "tags": None, "more": None},
     ]
+
+
+def test_add_columns_reaches_into_structs_and_lists(importer):
+    importer.load(json.dumps({"ts": 1700000000, "at": {"x": 1, "l": [{"a": 1}]}}), name="a.json")
+    text = json.dumps({"ts": 1700000001, "at": {"X": 2, "y": "é", "l": [{"b": {"c": 1.5}}]}})
+    assert "--add-columns adds it" in importer.error(text, name="b.json")
+    importer.load(text, "--add-columns", "--dry-run", name="b.json")
+    assert importer.select('SELECT "at" FROM a.t') == [{"at": {"x": 1, "l": [{"a": 1}]}}]
+    importer.load(text, "--add-columns", name="b.json")
+    assert [row["at"] for row in importer.select("FROM a.t ORDER BY ts")] == [
+        {"x": 1, "l": [{"a": 1, "b": None}], "y": None},
+        {"x": 2, "l": [{"a": None, "b": {"c": 1.5}}], "y": "é"},
+    ]

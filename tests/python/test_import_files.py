@@ -66,3 +66,13 @@ def test_a_parquet_column_of_the_null_type_fits_any_column(lake, table, tmp_path
     for name, kind in ("plant.sensor", pa.float64()), ("plant.new", pa.string()):
         lake.import_files(name, tmp_path / "nulls.parquet")
         assert lake.table(name).scan()["value"] == pa.chunked_array([[None, None]], kind)
+
+
+def test_parquet_adds_nested_columns(lake, table, tmp_path):
+    table.add_column("site", "struct<hall: string>")
+    times = pa.array([0], pa.timestamp("us", "UTC"))
+    rows = pa.table({"device": ["a"], "ts": times, "site": [{"bay": 3, "hall": "A"}]})
+    pq.write_table(rows, tmp_path / "site.parquet")
+    report = lake.import_files(table.name, tmp_path / "site.parquet", add_columns=True)
+    assert "Column 'site' has new fields in plant.sensor." in report["notes"]
+    assert table.scan()["site"].to_pylist() == [{"hall": "A", "bay": 3}]

@@ -52,19 +52,22 @@ static varve_status check_formats(const struct import *import, varve_error *err)
 static varve_status extend_schema(struct import *import, struct table_load *load, varve_error *err)
 {
     const struct type *before = load->state->schema;
-    const struct type *added = &load->plan.added;
     struct type *after;
 
+    load->table_schema = before;
+    if (!load->plan.added.field_count)
+        return VARVE_OK;
     TRY(ARENA_NEW(&import->arena, after, 1, err));
-    *after = *before;
-    TRY(ARENA_NEW(&import->arena, after->fields, before->field_count + added->field_count, err));
-    memcpy(after->fields, before->fields, before->field_count * sizeof *after->fields);
-    for (size_t i = 0; i < added->field_count; i++) {
-        if (type_find_name(before, added->fields[i].name) >= 0)
-            continue;
-        after->fields[after->field_count++] = added->fields[i];
-        TRY(notes_add(&import->notes, err, "Column '%s' is new in %s.", added->fields[i].name,
-                      load->name));
+    TRY(columns_after_adding(&import->arena, load->state, &load->plan.added, after, err));
+    for (size_t i = 0; i < after->field_count; i++) {
+        const struct field *field = &after->fields[i];
+
+        if (i >= before->field_count)
+            TRY(notes_add(&import->notes, err, "Column '%s' is new in %s.", field->name,
+                          load->name));
+        else if (!type_equal(&field->type, &before->fields[i].type))
+            TRY(notes_add(&import->notes, err, "Column '%s' has new fields in %s.", field->name,
+                          load->name));
     }
     load->table_schema = after;
     return VARVE_OK;
