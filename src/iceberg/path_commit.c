@@ -16,7 +16,8 @@
 #define CREATE_ATTEMPTS 3
 
 /* A view this young is worth no request in step 1. */
-#define FRESH_VIEW_US US_PER_SECOND
+#define REMOTE_FRESH_US US_PER_SECOND
+#define LOCAL_FRESH_US US_PER_MS
 
 static varve_status outcome_unknown(const char *file, varve_error *err)
 {
@@ -220,10 +221,11 @@ static varve_status check_base(struct path_table *table, const struct table_vers
                                varve_error *err)
 {
     const int64_t age_us = runtime_now_us(table->runtime) - base->seen_us;
+    const int64_t fresh_us = store_is_remote(table->folder) ? REMOTE_FRESH_US : LOCAL_FRESH_US;
     const char *successor;
     bool intact;
 
-    if (store_is_remote(table->folder) && age_us >= 0 && age_us < FRESH_VIEW_US)
+    if (age_us >= 0 && age_us < fresh_us)
         return VARVE_OK;
     TRY(path_table_find_version(table, base->number + 1, &successor, err));
     if (successor)

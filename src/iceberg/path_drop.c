@@ -74,13 +74,18 @@ static varve_status remove_empty_parents(struct path_table *table, const char *l
 static varve_status remove_other_files(struct path_table *table,
                                        const struct store_listing *listing, varve_error *err)
 {
+    const char **files;
+    size_t count = 0;
+
+    TRY(ARENA_NEW(&table->arena, files, listing->count, err));
     for (size_t i = 0; i < listing->count; i++) {
         const char *location = listing->objects[i].location;
 
         if (!path_version_number(location) &&
             strcmp(location_name(location), VERSION_HINT_NAME) != 0)
-            TRY(store_delete(table->store, location, err));
+            files[count++] = location;
     }
+    TRY(store_delete_many(table->store, files, count, DELETE_IN_ANY_ORDER, err));
     for (size_t i = 0; i < listing->count; i++)
         TRY(remove_empty_parents(table, listing->objects[i].location, err));
     return VARVE_OK;

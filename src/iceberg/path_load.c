@@ -254,12 +254,42 @@ static varve_status refresh_by_steps(struct path_table *table, const struct tabl
     return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }
 
+/* One trip in the usual case, where nothing has changed. Leaves `out` empty if no version is
+ * listed, or the listed one has gone. */
+static varve_status refresh_by_listing(struct path_table *table, const struct table_version *known,
+                                       struct table_version *out, varve_error *err)
+{
+    struct candidate newest = {.seen_us = runtime_now_us(table->runtime)};
+    struct store_listing listing = {0};
+    struct buf bytes = {0};
+    struct store_read reads[] = {
+        {.location = table->metadata_folder, .listing = &listing, .name_prefix = "v"},
+        {.location = known->metadata->file, .data = &bytes, .if_present = true},
+    };
+    varve_status rc;
+
+    TRY_DONE(store_read_together(table->store, reads, COUNT_OF(reads), err));
+    newest.number = path_newest_listed(&listing, &newest.file);
+    if (newest.number == known->number && hash_bytes(buf_slice(&bytes)) == known->fingerprint) {
+        *out = table_version_copy(known);
+        out->seen_us = newest.seen_us;
+    } else if (newest.file) {
+        rc = read_version(table, &newest, known, out, err);
+    }
+done:
+    buf_reset(&bytes);
+    store_listing_reset(&listing);
+    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+}
+
 varve_status path_table_refresh(struct path_table *table, const struct table_version *known,
                                 struct table_version *out, varve_error *err)
 {
     /* Across a network, one listing is cheaper than several probes. */
     if (!store_is_remote(table->folder))
         TRY(refresh_by_steps(table, known, out, err));
+    else if (location_scheme(table->folder) != SCHEME_HTTP)
+        TRY(refresh_by_listing(table, known, out, err));
     if (!out->metadata)
         TRY(load_newest(table, known, out, err));
     if (!*known->metadata->uuid || strcasecmp(out->metadata->uuid, known->metadata->uuid) == 0)

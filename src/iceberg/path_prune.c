@@ -30,6 +30,8 @@ struct pruner {
 
     /* A version written up to this time, by the store's clock, is old enough. */
     int64_t written_by_us;
+
+    struct buf chosen; /* Of `const char *`: the files to delete, oldest first. */
 };
 
 /* Two clocks can each vouch for a version's age, and neither is compared with the other: ours
@@ -50,23 +52,18 @@ static varve_status find_age_limit(struct pruner *self, varve_error *err)
     return VARVE_OK;
 }
 
-static bool wants_more(const struct pruner *self, int64_t number)
+static size_t chosen_count(const struct pruner *self)
 {
-    return number < self->first_kept && self->pruning->deleted < self->pruning->most;
+    return self->chosen.length / sizeof(const char *);
 }
 
-static varve_status remove_version(struct pruner *self, const char *file, varve_error *err)
+static bool wants_more(const struct pruner *self, int64_t number)
 {
-    if (!self->pruning->dry_run) {
-        TRY(store_delete(self->table->store, file, err));
-        self->pruning->oldest = path_version_number(file) + 1;
-    }
-    self->pruning->deleted++;
-    return VARVE_OK;
+    return number < self->first_kept && chosen_count(self) < self->pruning->most;
 }
 
 /* VARVE_NOT_FOUND if the versions are not where the last call left them. */
-static varve_status prune_from_known(struct pruner *self, varve_error *err)
+static varve_status choose_from_known(struct pruner *self, varve_error *err)
 {
     for (int64_t number = self->pruning->oldest; wants_more(self, number); number++) {
         const char *file = path_table_version_file(self->table, number);
@@ -77,31 +74,42 @@ static varve_status prune_from_known(struct pruner *self, varve_error *err)
         TRY(store_stat(self->table->store, file, &object, err));
         if (object.modified_us > self->written_by_us)
             break;
-        TRY(remove_version(self, file, err));
+        TRY(buf_append(&self->chosen, &file, sizeof file, err));
     }
     return VARVE_OK;
 }
 
-static varve_status prune_listed(struct pruner *self, varve_error *err)
+static varve_status choose_listed(struct pruner *self, struct store_listing *listing,
+                                  varve_error *err)
 {
-    struct store_listing listing = {0};
-    varve_status rc;
-
-    TRY_DONE(path_table_list_versions(self->table, &listing, err));
-    for (size_t i = 0; i < listing.count; i++) {
-        const struct store_object *object = &listing.objects[i];
+    buf_clear(&self->chosen);
+    TRY(path_table_list_versions(self->table, listing, err));
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct store_object *object = &listing->objects[i];
         const int64_t number = path_version_number(object->location);
 
         if (!number)
             continue;
-        self->pruning->oldest = number;
+        if (!chosen_count(self))
+            self->pruning->oldest = number;
         if (!wants_more(self, number) || object->modified_us > self->written_by_us)
             break;
-        TRY_DONE(remove_version(self, object->location, err));
+        TRY(buf_append(&self->chosen, &object->location, sizeof object->location, err));
     }
-done:
-    store_listing_reset(&listing);
-    return rc;
+    return VARVE_OK;
+}
+
+static varve_status remove_chosen(struct pruner *self, varve_error *err)
+{
+    const char *const *files = (const char *const *)self->chosen.data;
+    const size_t count = chosen_count(self);
+
+    if (count && !self->pruning->dry_run) {
+        TRY(store_delete_many(self->table->store, files, count, DELETE_IN_ORDER, err));
+        self->pruning->oldest = path_version_number(files[count - 1]) + 1;
+    }
+    self->pruning->deleted += count;
+    return VARVE_OK;
 }
 
 varve_status path_table_prune(struct path_table *table, const struct table_version *newest,
@@ -109,11 +117,20 @@ varve_status path_table_prune(struct path_table *table, const struct table_versi
 {
     const int64_t logged = (int64_t)MAX(newest->metadata->metadata_log_count, 1);
     struct pruner self = {table, pruning, newest, newest->number - logged};
+    struct store_listing listing = {0};
 
     if (self.first_kept <= MAX(pruning->oldest, 1))
         return VARVE_OK;
     TRY(find_age_limit(&self, err));
 
-    const varve_status rc = pruning->oldest ? prune_from_known(&self, err) : VARVE_NOT_FOUND;
-    return rc == VARVE_NOT_FOUND ? prune_listed(&self, err) : rc;
+    /* Across a network, one listing is cheaper than a request for each. */
+    const bool probes = pruning->oldest && !store_is_remote(table->folder);
+    varve_status rc = probes ? choose_from_known(&self, err) : VARVE_NOT_FOUND;
+    if (rc == VARVE_NOT_FOUND)
+        rc = choose_listed(&self, &listing, err);
+    if (rc == VARVE_OK)
+        rc = remove_chosen(&self, err);
+    store_listing_reset(&listing);
+    buf_reset(&self.chosen);
+    return rc;
 }

@@ -3,6 +3,7 @@
 
 #include "base/mem.h"
 #include "base/time_text.h"
+#include "maintain/deletion.h"
 #include "maintain/expired_list.h"
 #include "maintain/maintain.h"
 #include "maintain/reach.h"
@@ -25,26 +26,33 @@ struct cleanup {
     struct intern locations;
 };
 
-static varve_status empty_list(struct cleanup *self, const struct expired_list *list,
-                               varve_error *err)
+static varve_status delete_unkept(struct cleanup *self, struct deletion *deletion, varve_error *err)
 {
-    struct store *store = self->table->store;
-    const bool dry_run = self->options->dry_run;
-
-    intern_clear(&self->locations);
-    TRY(expired_list_read(store, list, &self->locations, err));
     for (uint32_t i = 0; i < self->locations.count; i++) {
         const char *location = locations_get(&self->locations, i);
-        bool deleted = false;
         bool kept;
 
         TRY(progress_report(&self->options->progress, "clean up", i, self->locations.count, err));
         TRY(object_set_has(&self->kept, location, &kept, err));
         if (!kept)
-            TRY(reach_delete(store, self->folder, location, dry_run, &deleted, err));
-        self->report->objects_deleted += deleted;
+            TRY(deletion_add(deletion, location, 0, err));
     }
-    return dry_run ? VARVE_OK : store_delete(store, list->location, err);
+    return deletion_flush(deletion, err);
+}
+
+static varve_status empty_list(struct cleanup *self, const struct expired_list *list,
+                               varve_error *err)
+{
+    struct deletion deletion = {self->table->store, self->folder, self->options->dry_run};
+
+    intern_clear(&self->locations);
+    TRY(expired_list_read(deletion.store, list, &self->locations, err));
+
+    const varve_status rc = delete_unkept(self, &deletion, err);
+    self->report->objects_deleted += deletion.objects;
+    deletion_reset(&deletion);
+    TRY(rc);
+    return deletion.dry_run ? VARVE_OK : store_delete(deletion.store, list->location, err);
 }
 
 static int64_t due_us(const struct cleanup *self, int64_t expired_us)

@@ -6,6 +6,7 @@
  * longer than that, a fence that is committed before any deletion makes its commit fail. */
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "maintain/deletion.h"
 #include "maintain/expired_list.h"
 #include "maintain/maintain.h"
 #include "maintain/reach.h"
@@ -146,17 +147,21 @@ done:
 static varve_status delete_listed(struct sweep *self, struct maintain_report *report,
                                   varve_error *err)
 {
+    struct deletion deletion = {self->table->store, self->folder, self->options->dry_run};
+    varve_status rc;
+
     for (size_t i = 0; i < self->listing.count; i++) {
         const struct store_object *object = &self->listing.objects[i];
-        bool deleted;
 
-        TRY(progress_report(&self->options->progress, "orphans", i, self->listing.count, err));
-        TRY(reach_delete(self->table->store, self->folder, object->location, self->options->dry_run,
-                         &deleted, err));
-        report->orphans_deleted += deleted;
-        report->orphan_bytes += deleted ? object->size : 0;
+        TRY_DONE(progress_report(&self->options->progress, "orphans", i, self->listing.count, err));
+        TRY_DONE(deletion_add(&deletion, object->location, object->size, err));
     }
-    return VARVE_OK;
+    rc = deletion_flush(&deletion, err);
+done:
+    report->orphans_deleted += deletion.objects;
+    report->orphan_bytes += deletion.bytes;
+    deletion_reset(&deletion);
+    return rc;
 }
 
 static varve_status sweep(struct sweep *self, struct maintain_report *report, varve_error *err)

@@ -264,28 +264,3 @@ void object_set_reset(struct object_set *set)
 {
     intern_reset(&set->keys);
 }
-
-varve_status reach_delete(struct store *store, const char *folder, const char *location,
-                          bool dry_run, bool *deleted, varve_error *err)
-{
-    char *resolved;
-    varve_status rc = location_resolve(location, &resolved, err);
-
-    *deleted = false;
-    if (rc != VARVE_OK)
-        return rc == VARVE_NO_MEMORY ? rc : VARVE_OK; /* No store of ours has it. */
-
-    /* A link is left alone: nothing is known about the file behind it. */
-    const char *path = location_below(resolved, folder);
-    *deleted = path && strcmp(location_name(resolved), location_name(location)) == 0;
-    if (*deleted && !dry_run) {
-        const char *in_data = after_text(path, "data/");
-        rc = store_delete(store, resolved, err);
-        for (char *slash; rc == VARVE_OK && in_data && (slash = strrchr(in_data, '/'));) {
-            *slash = '\0';
-            store_remove_empty_folder(store, resolved);
-        }
-    }
-    mem_free(resolved);
-    return rc;
-}

@@ -38,9 +38,4 @@ void object_set_reset(struct object_set *set);
  * attached object as Varve names them. */
 bool reach_is_our_path(const char *path);
 
-/* Deletes an object below the resolved `folder`, and any partition folder that this empties. Does
- * nothing to one that lies outside once links are followed. */
-varve_status reach_delete(struct store *store, const char *folder, const char *location,
-                          bool dry_run, bool *deleted, varve_error *err);
-
 #endif

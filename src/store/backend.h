@@ -66,6 +66,12 @@ struct backend_methods {
                            const char *const *needed, size_t needed_count, varve_error *err);
     varve_status (*remove)(struct backend *backend, const char *location, varve_error *err);
 
+    /* Only where many at once are quicker than one by one. */
+    varve_status (*put_many)(struct backend *backend, const char *const *locations,
+                             const struct slice *contents, size_t count, varve_error *err);
+    varve_status (*remove_many)(struct backend *backend, const char *const *locations, size_t count,
+                                enum delete_order order, varve_error *err);
+
     /* Only where writes are not durable at once, and where there are folders. */
     varve_status (*sync)(struct backend *backend, const char *const *locations, size_t count,
                          varve_error *err);

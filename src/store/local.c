@@ -21,9 +21,17 @@
 
 #define WRITEBACK_BYTES (4 * MIB)
 
+/* Threads that only wait for the disk, so that a commit's syncs reach it together however few
+ * cores there are. */
+#define WAITING_THREADS 8
+
+#define REMOVED_AT_ONCE 32
+#define MAX_PATCHED_BYTES 32
+
 struct local {
     struct backend backend;
     const struct runtime *runtime;
+    struct pool *waiters;
     struct syncer syncer;
     atomic_int kept_descriptors;
 };
@@ -326,6 +334,7 @@ static varve_status write_temporary(const struct local *local, const char *path,
     TRY(open_new(temporary, &fd, err));
 
     varve_status rc = write_all(fd, path, data, err);
+    start_writeback(fd);
     if (rc == VARVE_OK)
         rc = close_written(fd, path, err);
     else
@@ -335,12 +344,37 @@ static varve_status write_temporary(const struct local *local, const char *path,
     return rc;
 }
 
+/* A counter usually changes only in its last digit. Writing that one byte in place is as atomic as
+ * a rename, and spares the disk a file made and a file freed. A file with other names, such as
+ * those of a backup, is left as it is. */
+static bool patch_last_byte(const char *path, struct slice data)
+{
+    uint8_t old[MAX_PATCHED_BYTES + 1];
+    struct stat status;
+
+    if (data.length == 0 || data.length > MAX_PATCHED_BYTES)
+        return false;
+
+    const size_t last = data.length - 1;
+    const int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+
+    const bool patched =
+        fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1 &&
+        pread(fd, old, sizeof old, 0) == (ssize_t)data.length &&
+        memcmp(old, data.data, last) == 0 && pwrite(fd, data.data + last, 1, (off_t)last) == 1;
+    return close(fd) == 0 && patched;
+}
+
 static varve_status local_replace(struct backend *backend, const char *location, struct slice data,
                                   varve_error *err)
 {
     const char *path = location_path(location);
     char temporary[PATH_MAX];
 
+    if (patch_last_byte(path, data))
+        return VARVE_OK;
     TRY(write_temporary((struct local *)backend, path, data, temporary, err));
     if (rename(temporary, path) == 0)
         return VARVE_OK;
@@ -400,6 +434,41 @@ static varve_status local_remove(struct backend *backend, const char *location, 
     return error_from_errno(err, errno, "delete %s", location_path(location));
 }
 
+static varve_status close_held(void *context, size_t index, unsigned worker, varve_error *err)
+{
+    const int *held = context;
+
+    (void)worker;
+    (void)err;
+    close(held[index]);
+    return VARVE_OK;
+}
+
+/* Taking a name away is quick, but freeing the blocks can wait for the disk. That is put off until
+ * the file is closed, so the names go in order and the waits overlap. */
+static varve_status local_remove_many(struct backend *backend, const char *const *locations,
+                                      size_t count, enum delete_order order, varve_error *err)
+{
+    varve_status rc = VARVE_OK;
+
+    (void)order;
+    for (size_t next = 0; next < count && rc == VARVE_OK;) {
+        int held[REMOVED_AT_ONCE];
+        size_t held_count = 0;
+
+        for (; next < count && held_count < REMOVED_AT_ONCE && rc == VARVE_OK; next++) {
+            const int fd = open(location_path(locations[next]), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+            if (fd >= 0)
+                held[held_count++] = fd;
+            rc = local_remove(backend, locations[next], err);
+        }
+        status_ignore(
+            pool_for(((struct local *)backend)->waiters, held_count, close_held, held, NULL));
+    }
+    return rc;
+}
+
 static void local_remove_empty_folder(struct backend *backend, const char *folder)
 {
     (void)backend;
@@ -408,7 +477,10 @@ static void local_remove_empty_folder(struct backend *backend, const char *folde
 
 static void local_destroy(struct backend *backend)
 {
-    syncer_reset(&((struct local *)backend)->syncer);
+    struct local *local = (struct local *)backend;
+
+    syncer_reset(&local->syncer);
+    pool_free(local->waiters);
     mem_free(backend);
 }
 
@@ -431,6 +503,7 @@ varve_status local_backend_new(const struct runtime *runtime, struct backend **o
         .replace = local_replace,
         .create = local_create,
         .remove = local_remove,
+        .remove_many = local_remove_many,
         .sync = local_sync,
         .remove_empty_folder = local_remove_empty_folder,
     };
@@ -439,7 +512,10 @@ varve_status local_backend_new(const struct runtime *runtime, struct backend **o
     TRY(MEM_NEW(local, 1, err));
     local->backend.methods = &methods;
     local->runtime = runtime;
-    syncer_init(&local->syncer, runtime->pool);
     *out = &local->backend;
-    return VARVE_OK;
+
+    const varve_status rc =
+        pool_new(pool_threads(runtime->pool) > 1 ? WAITING_THREADS : 1, &local->waiters, err);
+    syncer_init(&local->syncer, local->waiters);
+    return rc;
 }

@@ -156,6 +156,8 @@ varve_status s3_backend_new(struct http *http, const struct store_options *optio
         .replace = s3_replace,
         .create = s3_create,
         .remove = s3_remove,
+        .put_many = s3_put_many,
+        .remove_many = s3_remove_many,
     };
     struct s3 *s3;
 

@@ -55,6 +55,10 @@ varve_status s3_replace(struct backend *backend, const char *location, struct sl
 varve_status s3_create(struct backend *backend, const char *location, struct slice data,
                        const char *const *needed, size_t needed_count, varve_error *err);
 varve_status s3_remove(struct backend *backend, const char *location, varve_error *err);
+varve_status s3_put_many(struct backend *backend, const char *const *locations,
+                         const struct slice *contents, size_t count, varve_error *err);
+varve_status s3_remove_many(struct backend *backend, const char *const *locations, size_t count,
+                            enum delete_order order, varve_error *err);
 
 varve_status s3_writer_write(struct store_writer *writer, struct slice data, varve_error *err);
 varve_status s3_writer_finish(struct store_writer *writer, varve_error *err);

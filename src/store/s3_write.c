@@ -8,6 +8,7 @@
 #define PART_BYTES (8 * MIB)
 #define PARTS_AT_ONCE 2
 #define MAX_PARTS 10000
+#define DELETES_AT_ONCE 1024
 
 #define PROBE_NAME ".varve-probe"
 
@@ -50,10 +51,49 @@ varve_status s3_replace(struct backend *backend, const char *location, struct sl
 
 varve_status s3_remove(struct backend *backend, const char *location, varve_error *err)
 {
-    const varve_status rc =
-        send_simple((struct s3 *)backend, "DELETE", location, (struct slice){0}, false, err);
+    return s3_remove_many(backend, &location, 1, DELETE_IN_ORDER, err);
+}
 
-    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+/* Puts the objects side by side, or deletes them if `contents` is NULL. */
+static varve_status send_together(struct s3 *s3, const char *const *locations,
+                                  const struct slice *contents, size_t count, varve_error *err)
+{
+    struct http_request *requests;
+    varve_status rc;
+
+    TRY(MEM_NEW(requests, count, err));
+    for (size_t i = 0; i < count; i++)
+        TRY_DONE(prepare(s3, &requests[i], contents ? "PUT" : "DELETE", locations[i],
+                         contents ? contents[i] : (struct slice){0}, err));
+    TRY_DONE(http_send(s3->http, requests, count, err));
+    for (size_t i = 0; i < count && rc == VARVE_OK; i++) {
+        if (!http_succeeded(&requests[i]))
+            rc = s3_error(s3, &requests[i], err);
+        if (rc == VARVE_NOT_FOUND && !contents)
+            rc = VARVE_OK;
+    }
+done:
+    for (size_t i = 0; i < count; i++)
+        http_request_reset(&requests[i]);
+    mem_free(requests);
+    return rc;
+}
+
+varve_status s3_put_many(struct backend *backend, const char *const *locations,
+                         const struct slice *contents, size_t count, varve_error *err)
+{
+    return send_together((struct s3 *)backend, locations, contents, count, err);
+}
+
+varve_status s3_remove_many(struct backend *backend, const char *const *locations, size_t count,
+                            enum delete_order order, varve_error *err)
+{
+    const size_t most = order == DELETE_IN_ORDER ? 1 : DELETES_AT_ONCE;
+
+    for (size_t done = 0; done < count; done += most)
+        TRY(send_together((struct s3 *)backend, locations + done, NULL, MIN(count - done, most),
+                          err));
+    return VARVE_OK;
 }
 
 /* Conditional writes. */

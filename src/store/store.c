@@ -467,6 +467,48 @@ varve_status store_put(struct store *store, const char *location, struct slice d
     return rc;
 }
 
+static varve_status before_many(struct store *store, enum store_call call,
+                                const char *const *locations, size_t count, varve_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct backend *backend;
+
+        if (location_scheme(locations[i]) != location_scheme(locations[0]))
+            return error_set(err, VARVE_INVALID, "%s and %s are in different stores", locations[0],
+                             locations[i]);
+        TRY(writable_backend_for(store, locations[i], &backend, err));
+        TRY(before(store, call, locations[i], err));
+    }
+    tally(store, locations[0], count, 0, 0);
+    return VARVE_OK;
+}
+
+static varve_status after_many(struct store *store, enum store_call call,
+                               const char *const *locations, size_t count, varve_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        TRY(after(store, call, locations[i], err));
+    return VARVE_OK;
+}
+
+varve_status store_put_many(struct store *store, const char *const *locations,
+                            const struct slice *contents, size_t count, varve_error *err)
+{
+    struct backend *backend;
+
+    if (count == 0)
+        return VARVE_OK;
+    TRY(writable_backend_for(store, locations[0], &backend, err));
+    if (!backend->methods->put_many) {
+        for (size_t i = 0; i < count; i++)
+            TRY(store_put(store, locations[i], contents[i], err));
+        return VARVE_OK;
+    }
+    TRY(before_many(store, STORE_PUT, locations, count, err));
+    TRY(backend->methods->put_many(backend, locations, contents, count, err));
+    return after_many(store, STORE_PUT, locations, count, err);
+}
+
 varve_status store_sync(struct store *store, const char *const *locations, size_t count,
                         varve_error *err)
 {
@@ -516,6 +558,24 @@ varve_status store_delete(struct store *store, const char *location, varve_error
     tally(store, location, 1, 0, 0);
     TRY(backend->methods->remove(backend, location, err));
     return after(store, STORE_DELETE, location, err);
+}
+
+varve_status store_delete_many(struct store *store, const char *const *locations, size_t count,
+                               enum delete_order order, varve_error *err)
+{
+    struct backend *backend;
+
+    if (count == 0)
+        return VARVE_OK;
+    TRY(writable_backend_for(store, locations[0], &backend, err));
+    if (!backend->methods->remove_many) {
+        for (size_t i = 0; i < count; i++)
+            TRY(store_delete(store, locations[i], err));
+        return VARVE_OK;
+    }
+    TRY(before_many(store, STORE_DELETE, locations, count, err));
+    TRY(backend->methods->remove_many(backend, locations, count, order, err));
+    return after_many(store, STORE_DELETE, locations, count, err);
 }
 
 void store_remove_empty_folder(struct store *store, const char *folder)

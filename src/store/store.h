@@ -134,6 +134,11 @@ varve_status store_read_together(struct store *store, struct store_read *reads, 
 varve_status store_put(struct store *store, const char *location, struct slice data,
                        varve_error *err);
 
+/* The same for several objects of one store, in one round trip. After a failure any of them may
+ * exist. In a bucket this also serves for store_replace. */
+varve_status store_put_many(struct store *store, const char *const *locations,
+                            const struct slice *contents, size_t count, varve_error *err);
+
 /* The same for an object that is written in pieces. Freeing an unfinished writer removes it. */
 struct store_writer;
 
@@ -162,6 +167,15 @@ varve_status store_create(struct store *store, const char *location, struct slic
 
 /* A missing object is no error. */
 varve_status store_delete(struct store *store, const char *location, varve_error *err);
+
+enum delete_order {
+    DELETE_IN_ANY_ORDER,
+    DELETE_IN_ORDER, /* None goes before those ahead of it, so a bucket takes a trip for each. */
+};
+
+/* The same for several objects of one store. After a failure any of them may have gone. */
+varve_status store_delete_many(struct store *store, const char *const *locations, size_t count,
+                               enum delete_order order, varve_error *err);
 
 /* Removes `folder` if it is empty, where the store has folders. */
 void store_remove_empty_folder(struct store *store, const char *folder);

@@ -262,23 +262,38 @@ static varve_status draft_manifests(const struct transaction *transaction,
     return VARVE_OK;
 }
 
-static varve_status put_object(struct transaction *transaction, const char *location,
-                               const struct buf *bytes, varve_error *err)
+/* The manifests and their list, which travel together. */
+struct new_objects {
+    const char **locations;
+    struct slice *contents;
+    size_t count;
+};
+
+/* Empties `bytes`. */
+static varve_status add_object(struct transaction *transaction, struct arena *arena,
+                               const char *location, struct buf *bytes, struct new_objects *objects,
+                               varve_error *err)
 {
-    TRY(transaction_own_object(transaction, location, err));
-    return store_put(transaction->table->store, location, buf_slice(bytes), err);
+    objects->locations[objects->count] = location;
+    objects->contents[objects->count] = buf_slice(bytes);
+    TRY(slice_keep(arena, &objects->contents[objects->count++], err));
+    buf_clear(bytes);
+    return transaction_own_object(transaction, location, err);
 }
 
 static varve_status write_files(struct transaction *transaction, const struct table_state *base,
                                 struct next_snapshot *next, struct buf *bytes, varve_error *err)
 {
     const struct metadata *metadata = base->metadata;
+    struct new_objects objects = {0};
     struct manifest_file *files;
     char uuid[UUID_TEXT_SIZE];
     size_t count = 0;
 
     runtime_uuid(base->runtime, uuid);
     TRY(ARENA_NEW(&next->arena, files, next->draft_count + next->old_count, err));
+    TRY(ARENA_NEW(&next->arena, objects.locations, next->draft_count + 1, err));
+    TRY(ARENA_NEW(&next->arena, objects.contents, next->draft_count + 1, err));
     for (; count < next->draft_count; count++) {
         struct manifest_draft *draft = &next->drafts[count];
 
@@ -286,9 +301,8 @@ static varve_status write_files(struct transaction *transaction, const struct ta
             arena_format(&next->arena, "%s/metadata/%s-m%zu.avro", metadata->location, uuid, count);
         if (!draft->location)
             return error_no_memory(err);
-        buf_clear(bytes);
         TRY(manifest_encode(metadata, draft, &next->arena, &files[count], bytes, err));
-        TRY(put_object(transaction, draft->location, bytes, err));
+        TRY(add_object(transaction, &next->arena, draft->location, bytes, &objects, err));
     }
     for (size_t i = 0; i < next->old_count; i++) {
         if (next->fates[i] == FATE_KEEP)
@@ -303,9 +317,9 @@ static varve_status write_files(struct transaction *transaction, const struct ta
         return error_no_memory(err);
     TRY(manifest_list_new(&next->snapshot, files, count, &next->list, err));
     TRY(manifest_list_number_rows(next->list, &next->snapshot, err));
-    buf_clear(bytes);
     TRY(manifest_list_encode(&next->snapshot, next->list, bytes, err));
-    return put_object(transaction, next->snapshot.manifest_list, bytes, err);
+    TRY(add_object(transaction, &next->arena, next->snapshot.manifest_list, bytes, &objects, err));
+    return store_put_many(base->store, objects.locations, objects.contents, objects.count, err);
 }
 
 varve_status next_snapshot_write(struct transaction *transaction, const struct table_state *base,

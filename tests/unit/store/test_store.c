@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "store/intercept.h"
 #include "store/location.h"
@@ -169,6 +170,53 @@ static void a_lost_reply_is_seen_by_a_sharing_store(void **state)
     expect_text(f, "v1", "x");
 }
 
+static void many_objects_come_and_go_together(void **state)
+{
+    struct fixture *f = *state;
+    struct slice contents[70];
+    const char *locations[COUNT_OF(contents)];
+
+    for (size_t i = 0; i < COUNT_OF(contents); i++) {
+        locations[i] = at(f, arena_format(&f->arena, "d/%zu", i));
+        contents[i] = slice_of_text(location_name(locations[i]));
+    }
+    assert_ok(store_put_many(f->store, locations, contents, COUNT_OF(contents), &err));
+    expect_text(f, "d/41", "41");
+    assert_ok(store_delete(f->store, locations[5], &err));
+    assert_ok(store_delete_many(f->store, locations, 69, DELETE_IN_ANY_ORDER, &err));
+    assert_int_equal(count_listed(f, "d", "", false), 1);
+    expect_text(f, "d/69", "69");
+}
+
+static void a_deletion_in_order_stops_at_a_failure(void **state)
+{
+    struct fixture *f = *state;
+    const char *locations[] = {at(f, "a"), at(f, "folder"), at(f, "c")};
+
+    assert_ok(store_put(f->store, locations[0], slice_of_text("a"), &err));
+    assert_ok(store_put(f->store, at(f, "folder/b"), slice_of_text("b"), &err));
+    assert_ok(store_put(f->store, locations[2], slice_of_text("c"), &err));
+    assert_int_not_equal(store_delete_many(f->store, locations, 3, DELETE_IN_ORDER, NULL),
+                         VARVE_OK);
+    assert_int_equal(count_listed(f, "", "a", false), 0);
+    expect_text(f, "c", "c");
+}
+
+static void replacing_a_counter_leaves_its_backup_alone(void **state)
+{
+    static const char *const counts[] = {"8", "9", "10", "11", "1", "19", "20", "21"};
+    struct fixture *f = *state;
+
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        assert_ok(store_replace(f->store, at(f, "hint"), slice_of_text(counts[i]), &err));
+        expect_text(f, "hint", counts[i]);
+    }
+    assert_int_equal(link(at(f, "hint"), at(f, "backup")), 0);
+    assert_ok(store_replace(f->store, at(f, "hint"), slice_of_text("22"), &err));
+    expect_text(f, "hint", "22");
+    expect_text(f, "backup", "21");
+}
+
 #define ON_DISK(test) cmocka_unit_test_setup_teardown(test, on_disk, tear_down)
 #define IN_MEMORY(test) cmocka_unit_test_setup_teardown(test, in_memory, tear_down)
 
@@ -183,6 +231,10 @@ int main(void)
         IN_MEMORY(an_unfinished_writer_leaves_nothing),
         ON_DISK(a_full_disk_leaves_nothing),
         ON_DISK(a_commit_needs_its_files),
+        ON_DISK(many_objects_come_and_go_together),
+        IN_MEMORY(many_objects_come_and_go_together),
+        ON_DISK(a_deletion_in_order_stops_at_a_failure),
+        ON_DISK(replacing_a_counter_leaves_its_backup_alone),
         IN_MEMORY(a_lost_reply_is_seen_by_a_sharing_store),
     };
 
