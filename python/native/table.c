@@ -46,6 +46,19 @@ static PyObject *table_open(PyObject *module, PyObject *args)
     return call_end(&call) ? handle_new(TABLE_NAME, table, close_table) : NULL;
 }
 
+static PyObject *table_prefetch(PyObject *module, PyObject *args)
+{
+    struct call call = {0};
+    varve_lake *lake = NULL;
+    const char *name = NULL;
+    int footers = 0;
+
+    if (!PyArg_ParseTuple(args, "O&sp", as_lake, &lake, &name, &footers))
+        return NULL;
+    CALL_RUN(&call, varve_table_prefetch(lake, name, footers, &call.error));
+    return call_end_none(&call);
+}
+
 static PyObject *table_drop(PyObject *module, PyObject *args)
 {
     struct call call = {0};
@@ -135,6 +148,7 @@ static PyObject *table_alter(PyObject *module, PyObject *args)
 PyMethodDef table_functions[] = {
     {"table_create", table_create, METH_VARARGS},
     {"table_open", table_open, METH_VARARGS},
+    {"table_prefetch", table_prefetch, METH_VARARGS},
     {"table_drop", table_drop, METH_VARARGS},
     {"table_refresh", table_refresh, METH_O},
     {"table_schema", table_schema, METH_O},

@@ -97,6 +97,13 @@ class Lake:
         """Open the table `namespace.table`."""
         return Table(self, name, _native.table_open(self._handle.get(), name))
 
+    def prefetch(self, name: str, *, footers: bool = True) -> None:
+        """Fetch now, on any thread, what the first `table(name)` would.
+
+        Without `footers` those of the data files are left out, which `latest` does not need.
+        """
+        _native.table_prefetch(self._handle.get(), name, footers)
+
     def create_table(
         self,
         name: str,

@@ -36,6 +36,13 @@ varve_status varve_table_open(varve_lake *lake, const char *name, varve_table **
     return wrap_table(lake, table, out, err);
 }
 
+varve_status varve_table_prefetch(varve_lake *lake, const char *name, bool footers,
+                                  varve_error *err)
+{
+    TRY(check_name(name, err));
+    return warehouse_prefetch_table(lake->warehouse, name, footers, err);
+}
+
 void varve_table_close(varve_table *table)
 {
     if (!table)

@@ -126,7 +126,9 @@ varve_status derived_verify(const struct view *view, derived_finding report, voi
     static const struct {
         const char *name;
         varve_status (*verify)(const struct view *view, struct slice bytes, varve_error *err);
-    } objects[] = {{LAST_VALUES_NAME, verify_last_values}, {HEAD_NAME, verify_head}};
+    } objects[] = {{LAST_VALUES_NAME, verify_last_values},
+                   {HEAD_NAME, verify_head},
+                   {HEAD_FOOTERS_NAME, verify_head}};
     varve_status rc = VARVE_OK;
 
     for (size_t i = 0; i < COUNT_OF(objects) && rc == VARVE_OK && !view->state->is_guarded; i++) {

@@ -36,7 +36,8 @@ struct head_job {
     size_t room_bytes;
     struct arena arena;
     const char *folder;
-    const char *location;
+    const char *locations[2]; /* Of the head, and of its footers. */
+    size_t object_count;      /* A disk has no footers. */
 
     struct manifest_list *list;
     struct source *sources; /* Data files come newest first. */
@@ -106,7 +107,8 @@ static uint64_t guess_tail_bytes(const struct view *view, const struct data_file
 static varve_status choose_data_files(struct head_job *job, varve_error *err)
 {
     const struct view *view = &job->view;
-    const int64_t seen = job->last && job->routine ? job->last->sequence_number : -1;
+    const struct head *footers = job->last ? job->last->footers : NULL;
+    const int64_t seen = footers && job->routine ? footers->sequence_number : -1;
     const struct manifest_entry **files;
     size_t fetches = 0;
     uint64_t bytes = 0;
@@ -154,7 +156,9 @@ static varve_status fetch_sources(struct head_job *job, varve_error *err)
     size_t count = 0;
 
     TRY(ARENA_NEW(&job->arena, reads, job->source_count + 2, err));
-    reads[count++] = (struct store_read){job->folder, .listing = &job->listing, .name_prefix = "v"};
+    if (store_is_remote(job->folder))
+        reads[count++] =
+            (struct store_read){job->folder, .listing = &job->listing, .name_prefix = "v"};
     reads[count++] = (struct store_read){job->view.metadata->file, &job->metadata};
     for (struct source *each = job->sources; each < job->sources + job->source_count; each++) {
         if (each->is_new)
@@ -197,20 +201,27 @@ static void cut_to_tail(const struct head_job *job, struct source *source)
 
 /* Putting it together. */
 
-static varve_status fill_head(const struct head_job *job, struct slice last_values,
-                              size_t room_bytes, struct head *head, varve_error *err)
+/* Gives a new head the parts of the data files or of the others, as far as there is room. */
+static varve_status new_object(const struct head_job *job, bool of_data, size_t room_bytes,
+                               struct head **out, varve_error *err)
 {
+    TRY(head_new(out, err));
+
+    struct head *head = *out;
     head->is_ours = true;
-    head->last_values = last_values;
-    TRY(slice_keep(&head->arena, &head->last_values, err));
+    head->version = job->version.number;
+    head->sequence_number = job->view.metadata->last_sequence_number;
+    head->table_uuid = arena_strdup(&head->arena, job->view.metadata->uuid);
+    if (!head->table_uuid)
+        return error_no_memory(err);
     TRY(ARENA_NEW(&head->arena, head->parts, job->source_count, err));
     for (size_t i = 0; i < job->source_count; i++) {
         struct head_part part = job->sources[i].part;
-        if (job->sources[i].is_data) {
-            if (!part.bytes.length || part.bytes.length > room_bytes)
-                continue;
-            room_bytes -= part.bytes.length;
-        }
+
+        if (job->sources[i].is_data != of_data || !part.bytes.length ||
+            part.bytes.length > room_bytes)
+            continue;
+        room_bytes -= part.bytes.length;
         part.location = arena_strdup(&head->arena, part.location);
         if (!part.location)
             return error_no_memory(err);
@@ -221,6 +232,16 @@ static varve_status fill_head(const struct head_job *job, struct slice last_valu
     return VARVE_OK;
 }
 
+/* The caller releases `*out` whatever happens. */
+static varve_status assemble(const struct head_job *job, struct slice last_values,
+                             size_t footer_room_bytes, struct head **out, varve_error *err)
+{
+    TRY(new_object(job, false, SIZE_MAX, out, err));
+    (*out)->last_values = last_values;
+    TRY(slice_keep(&(*out)->arena, &(*out)->last_values, err));
+    return new_object(job, true, footer_room_bytes, &(*out)->footers, err);
+}
+
 static varve_status find_last_values(struct head_job *job, varve_error *err)
 {
     const struct slice before = job->last ? job->last->last_values : (struct slice){0};
@@ -228,8 +249,7 @@ static varve_status find_last_values(struct head_job *job, varve_error *err)
     struct head *draft = NULL;
     varve_status rc;
 
-    TRY_DONE(head_new(&draft, err));
-    TRY_DONE(fill_head(job, before, SIZE_MAX, draft, err));
+    TRY_DONE(assemble(job, before, SIZE_MAX, &draft, err));
     memo_put(memo, MEMO_HEAD, &draft->item);
     rc = last_values_for_head(&job->view, job->room_bytes, before.length, &job->last_values, err);
     memo_put(memo, MEMO_HEAD, (struct cache_item *)job->last);
@@ -243,8 +263,7 @@ static const struct store_object *find_listed_version(const struct head_job *job
 {
     const char *newest = NULL;
 
-    if (path_newest_listed(&job->listing, &newest) != job->version.number ||
-        hash_bytes(buf_slice(&job->metadata)) != job->version.fingerprint)
+    if (path_newest_listed(&job->listing, &newest) != job->version.number)
         return NULL;
     for (size_t i = 0; i < job->listing.count; i++) {
         if (job->listing.objects[i].location == newest)
@@ -257,26 +276,30 @@ static varve_status store_head(struct head_job *job, uint64_t version_tag, varve
 {
     const struct view *view = &job->view;
     struct buf encoded = {0};
+    struct buf footers = {0};
     struct head *head = NULL;
     varve_status rc;
 
-    TRY_DONE(head_new(&head, err));
-    TRY_DONE(fill_head(job, buf_slice(&job->last_values), job->room_bytes - job->last_values.length,
-                       head, err));
-    head->version = job->version.number;
-    head->sequence_number = view->metadata->last_sequence_number;
+    TRY_DONE(assemble(job, buf_slice(&job->last_values), job->room_bytes - job->last_values.length,
+                      &head, err));
     head->version_tag = version_tag;
-    head->table_uuid = arena_strdup(&head->arena, view->metadata->uuid);
     if (version_tag && job->metadata.length <= HEAD_MAX_METADATA_BYTES)
         head->metadata = buf_slice(&job->metadata);
-    TRY_DONE(head->table_uuid ? slice_keep(&head->arena, &head->metadata, err)
-                              : error_no_memory(err));
+    TRY_DONE(slice_keep(&head->arena, &head->metadata, err));
     TRY_DONE(head_encode(head, view->contract.head_format, &encoded, err));
-    TRY_DONE(store_replace(view->store, job->location, buf_slice(&encoded), err));
+    if (job->object_count == 1) {
+        TRY_DONE(store_replace(view->store, job->locations[0], buf_slice(&encoded), err));
+    } else {
+        TRY_DONE(head_encode(head->footers, view->contract.head_format, &footers, err));
+
+        const struct slice contents[] = {buf_slice(&encoded), buf_slice(&footers)};
+        TRY_DONE(store_put_many(view->store, job->locations, contents, COUNT_OF(contents), err));
+    }
     memo_put(view->state->memo, MEMO_HEAD, &head->item);
 done:
     head_release(head);
     buf_reset(&encoded);
+    buf_reset(&footers);
     return rc;
 }
 
@@ -285,11 +308,15 @@ static varve_status write_head(struct head_job *job, varve_error *err)
     TRY(choose_sources(job, err));
     TRY(fetch_sources(job, err));
 
+    if (hash_bytes(buf_slice(&job->metadata)) != job->version.fingerprint)
+        return VARVE_OK;
+    if (!store_is_remote(job->folder))
+        return store_head(job, 0, err);
+
     const struct store_object *listed = find_listed_version(job);
     if (!listed)
         return VARVE_OK;
-    if (store_is_remote(job->folder))
-        TRY(find_last_values(job, err));
+    TRY(find_last_values(job, err));
     for (size_t i = 0; i < job->source_count; i++) {
         if (job->sources[i].is_data && job->sources[i].is_new)
             cut_to_tail(job, &job->sources[i]);
@@ -306,16 +333,21 @@ static varve_status run_job(struct table *table, struct head_job *job, varve_err
     table_state_release(state);
     TRY(rc);
 
+    const char *folder = job->view.metadata->location;
     job->room_bytes = MIN((size_t)job->view.contract.head_inline_bytes, HEAD_MAX_INLINE_BYTES);
-    job->folder = arena_format(&job->arena, "%s/metadata", job->view.metadata->location);
-    job->location =
-        arena_format(&job->arena, "%s/metadata/" HEAD_NAME, job->view.metadata->location);
-    if (!job->folder || !job->location)
+    job->folder = arena_format(&job->arena, "%s/metadata", folder);
+    job->locations[0] = arena_format(&job->arena, "%s/metadata/" HEAD_NAME, folder);
+    job->locations[1] = arena_format(&job->arena, "%s/metadata/" HEAD_FOOTERS_NAME, folder);
+    job->object_count = store_is_remote(folder) ? 2 : 1;
+    if (!job->folder || !job->locations[0] || !job->locations[1])
         return error_no_memory(err);
     if (job->view.contract.head_format != HEAD_NONE)
         return write_head(job, err);
     memo_put(job->view.state->memo, MEMO_HEAD, NULL);
-    return job->last || !job->routine ? store_delete(table->store, job->location, err) : VARVE_OK;
+    if (!job->last && job->routine)
+        return VARVE_OK;
+    return store_delete_many(table->store, job->locations, job->object_count, DELETE_IN_ANY_ORDER,
+                             err);
 }
 
 varve_status derived_refresh_head(struct table *table, bool routine, varve_error *err)

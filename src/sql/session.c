@@ -6,7 +6,9 @@
 
 #include "base/json_writer.h"
 #include "base/mem.h"
+#include "base/pool.h"
 #include "base/runtime.h"
+#include "sql/foresight.h"
 #include "sql/functions.h"
 #include "sql/plans.h"
 #include "sql/result.h"
@@ -72,6 +74,61 @@ static varve_status open_engine(varve_sql *sql, varve_error *err)
     return scan_function_register(sql, err);
 }
 
+static void close_engine(varve_sql *sql)
+{
+    duckdb_v2_connection_destroy(&sql->connection);
+    duckdb_v2_instance_destroy(&sql->instance);
+    duckdb_v2_environment_destroy(&sql->environment);
+}
+
+struct prefetch {
+    varve_lake *lake;
+    struct foreseen_table tables[FORESIGHT_MAX_TABLES];
+    size_t count;
+    varve_error failure;
+};
+
+/* The statement will meet any other failure for itself, but should not sit through the retries of
+ * a store that is out of reach a second time. */
+static void prefetch_tables(void *context)
+{
+    struct prefetch *prefetch = context;
+
+    for (size_t i = 0; i < prefetch->count && prefetch->failure.code != VARVE_IO; i++) {
+        const struct foreseen_table *table = &prefetch->tables[i];
+
+        prefetch->failure.code = varve_table_prefetch(prefetch->lake, table->name,
+                                                      table->is_selective, &prefetch->failure);
+    }
+}
+
+varve_status session_start(varve_sql *sql, const char *text, varve_error *err)
+{
+    struct prefetch prefetch = {.lake = sql->lake};
+    struct pool_job job = {.run = prefetch_tables, .context = &prefetch};
+    struct pool *helper;
+
+    if (sql->connection)
+        return VARVE_OK;
+    prefetch.count = foresee_tables(text, prefetch.tables);
+    TRY(pool_new(prefetch.count ? MIN(varve_lake_threads(sql->lake), 2) : 1, &helper, err));
+    pool_submit(helper, &job);
+
+    const uint64_t number = sql->execution.number;
+    sql->execution.number = 0;
+    const varve_status rc = open_engine(sql, err);
+    sql->execution.number = number;
+    pool_wait(helper, &job);
+    pool_free(helper);
+    sql->has_prefetched = prefetch.count > 0;
+    if (rc != VARVE_OK) {
+        error_prefix(err, "start DuckDB");
+        close_engine(sql);
+        return rc;
+    }
+    return prefetch.failure.code == VARVE_IO ? error_copy(err, &prefetch.failure) : VARVE_OK;
+}
+
 varve_status varve_sql_open(varve_lake *lake, varve_sql **out, varve_error *err)
 {
     varve_sql *sql;
@@ -82,13 +139,6 @@ varve_status varve_sql_open(varve_lake *lake, varve_sql **out, varve_error *err)
     pthread_mutex_init(&sql->lock, NULL);
     pthread_mutex_init(&sql->result_lock, NULL);
     sql->lake = varve_lake_retain(lake);
-
-    const varve_status rc = open_engine(sql, err);
-    if (rc != VARVE_OK) {
-        error_prefix(err, "start DuckDB");
-        session_release(sql);
-        return rc;
-    }
     session_begin_statement(sql);
     *out = sql;
     return VARVE_OK;
@@ -120,9 +170,7 @@ void session_release(varve_sql *sql)
     duckdb_v2_prepared_statement_destroy(&sql->to_text);
     duckdb_v2_prepared_statement_destroy(&sql->find_database);
     duckdb_v2_prepared_statement_destroy(&sql->find_table);
-    duckdb_v2_connection_destroy(&sql->connection);
-    duckdb_v2_instance_destroy(&sql->instance);
-    duckdb_v2_environment_destroy(&sql->environment);
+    close_engine(sql);
 
     execution_reset(sql);
     tables_close(sql);
@@ -145,12 +193,15 @@ void varve_sql_close(varve_sql *sql)
 void session_begin_statement(varve_sql *sql)
 {
     varve_lake_counts *counts = &sql->execution.counts_before;
+    const varve_lake_counts earlier = *counts;
 
     result_abandon(sql);
     plans_note_work(sql);
     execution_reset(sql);
     counts->struct_size = sizeof *counts;
     varve_lake_get_counts(sql->lake, counts);
+    if (sql->has_prefetched)
+        *counts = earlier;
 }
 
 varve_status session_changed(varve_sql *sql, varve_error *err)

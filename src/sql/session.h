@@ -30,7 +30,7 @@ struct join_link {
 
 /* Lasts from the start of a statement until the next starts. */
 struct execution {
-    uint64_t number; /* 0 while the session opens. */
+    uint64_t number; /* 0 while DuckDB starts. */
     varve_progress progress;
     const struct parameters *parameters; /* Only during varve_sql_query. */
     varve_lake_counts counts_before;
@@ -86,6 +86,7 @@ struct varve_sql {
     varve_property *settings; /* The names are static. */
     size_t setting_count;
     size_t setting_capacity;
+    bool has_prefetched; /* For a statement yet to run, whose figures must count that. */
     bool in_utc;
     bool collates;        /* Strings that differ may be equal. */
     bool sorts_ascending; /* By default. */
@@ -105,6 +106,10 @@ struct varve_sql {
 
 void session_retain(varve_sql *sql);
 void session_release(varve_sql *sql);
+
+/* Starts DuckDB unless it runs. That takes as long as a trip to a bucket, so meanwhile the tables
+ * that `text` seems to read are fetched. */
+varve_status session_start(varve_sql *sql, const char *text, varve_error *err);
 
 /* Ends the open result, if any, and starts afresh. */
 void session_begin_statement(varve_sql *sql);

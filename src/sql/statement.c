@@ -288,6 +288,7 @@ static varve_status run_script(varve_sql *sql, struct tokens script, varve_progr
             return VARVE_OK;
         TRY(result_discard(last, err));
         session_begin_statement(sql);
+        sql->has_prefetched = false;
         sql->execution.progress = progress;
         sql->execution.parameters = parameters;
 
@@ -312,6 +313,7 @@ varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_o
     session_begin_statement(sql);
     atomic_store(&sql->interrupted, false);
     TRY_DONE(options_read(options, &chosen, sizeof chosen, &failure));
+    TRY_DONE(session_start(sql, text, &failure));
     TRY_DONE(parameters_read(sql->factory, chosen.parameter_schema, chosen.parameters, &parameters,
                              &failure));
     TRY_DONE(token_list_read(sql->connection, text, &list, &failure));
@@ -335,6 +337,8 @@ varve_status varve_sql_split(varve_sql *sql, const char *text, size_t *length, v
     struct token_list list = {0};
 
     *length = 0;
+    TRY(session_start(sql, text, err));
+
     const varve_status rc = token_list_read(sql->connection, text, &list, err);
     for (size_t i = 0; rc == VARVE_OK && i < list.count && !*length; i++) {
         if (list.items[i].type == DUCKDB_V2_TOKEN_TYPE_TERMINATOR)

@@ -52,6 +52,7 @@ static varve_status set_duck_option(varve_sql *sql, const char *name, const char
 {
     struct buf text = {0};
 
+    TRY(session_start(sql, "", err));
     buf_put_text(&text, value ? "SET " : "RESET ");
     sql_put_name(&text, name);
     if (value) {

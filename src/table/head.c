@@ -12,6 +12,7 @@
 #include "parquet/codec.h"
 
 #define MAX_BODY_BYTES (64 * MIB)
+#define ZSTD_LEVEL 2
 
 /* Either encoding starts with a mark and then the checksum of all that follows it. */
 #define JSON_MARK "{\"varve-head\":1,\"checksum\":\""
@@ -28,8 +29,11 @@ enum {
 
 static void destroy_head(struct cache_item *item)
 {
-    arena_reset(&((struct head *)item)->arena);
-    mem_free(item);
+    struct head *head = (struct head *)item;
+
+    head_release(head->footers);
+    arena_reset(&head->arena);
+    mem_free(head);
 }
 
 varve_status head_new(struct head **out, varve_error *err)
@@ -58,10 +62,13 @@ void head_sort_parts(struct head *head)
 const struct head_part *head_find_part(const struct head *head, const char *location)
 {
     const struct head_part wanted = {.location = location};
+    const struct head_part *found = NULL;
 
-    if (!head || !head->part_count || !location)
-        return NULL;
-    return bsearch(&wanted, head->parts, head->part_count, sizeof wanted, compare_parts);
+    for (; head && location && !found; head = head->footers) {
+        if (head->part_count)
+            found = bsearch(&wanted, head->parts, head->part_count, sizeof wanted, compare_parts);
+    }
+    return found;
 }
 
 static uint64_t checksum_from(struct slice bytes, size_t start)
@@ -115,7 +122,7 @@ static varve_status encode_binary(const struct head *head, struct buf *out, varv
     put_number(out, body.length);
     TRY_DONE(buf_check(&body, err));
     TRY_DONE(buf_check(out, err));
-    TRY_DONE(codec_compress(&codec, CODEC_ZSTD, CODEC_HASTY_LEVEL, buf_slice(&body), out, err));
+    TRY_DONE(codec_compress(&codec, CODEC_ZSTD, ZSTD_LEVEL, buf_slice(&body), out, err));
     store_u64(out->data + MAGIC_BYTES, checksum_from(buf_slice(out), CHECKED_FROM));
 done:
     buf_reset(&body);

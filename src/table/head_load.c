@@ -41,56 +41,77 @@ done:
     return rc;
 }
 
+/* Keeps only what is of the table with that UUID. */
+static struct head *join_sound(struct head *head, struct head *footers, const char *uuid)
+{
+    if (!head || strcmp(head->table_uuid, uuid) != 0) {
+        head_release(head);
+        head = NULL;
+    }
+    if (head && footers && strcmp(footers->table_uuid, uuid) == 0)
+        head->footers = footers;
+    else
+        head_release(footers);
+    return head;
+}
+
 /* Leaves `version` without metadata if the catalog should be asked. A store that cannot be reached
- * has had its retries, and is not. */
-static varve_status load_with_head(struct store *store, const char *folder, const char *location,
+ * has had its retries, and is not. `footers` is NULL if they are not wanted. */
+static varve_status load_with_head(struct store *store, const char *table_folder,
                                    struct table_version *version, struct head **head,
-                                   varve_error *err)
+                                   struct head **footers, varve_error *err)
 {
     struct store_listing listing = {0};
+    struct buf footer_bytes = {0};
     struct buf bytes = {0};
+    struct arena arena = {0};
     struct store_read reads[] = {
-        {.location = folder, .listing = &listing, .name_prefix = "v"},
-        {.location = location, .data = &bytes, .if_present = true},
+        {arena_format(&arena, "%s/metadata", table_folder), .listing = &listing,
+         .name_prefix = "v"},
+        {arena_format(&arena, "%s/metadata/" HEAD_NAME, table_folder), &bytes, .if_present = true},
+        {arena_format(&arena, "%s/metadata/" HEAD_FOOTERS_NAME, table_folder), &footer_bytes,
+         .if_present = true},
     };
-    const varve_status rc = store_read_together(store, reads, COUNT_OF(reads), err);
+    const varve_status rc = reads[0].location && reads[1].location && reads[2].location
+                                ? store_read_together(store, reads, footers ? 3 : 2, err)
+                                : error_no_memory(err);
 
     if (rc == VARVE_OK) {
         status_ignore(head_decode(buf_slice(&bytes), head, NULL));
+        if (footers)
+            status_ignore(head_decode(buf_slice(&footer_bytes), footers, NULL));
         status_ignore(read_newest(store, *head, &listing, version));
     }
+    arena_reset(&arena);
     buf_reset(&bytes);
+    buf_reset(&footer_bytes);
     store_listing_reset(&listing);
     return rc == VARVE_UNSUPPORTED || rc == VARVE_LIMIT || rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }
 
 varve_status head_load_table(const struct runtime *runtime, struct store *store,
-                             struct catalog *catalog, const char *name,
+                             struct catalog *catalog, const char *name, bool with_footers,
                              struct table_version *version, struct head **head, varve_error *err)
 {
-    struct arena arena = {0};
-    char *table_folder = NULL;
+    struct head *footers = NULL;
+    struct head *found = NULL;
+    char *folder = NULL;
     varve_status rc;
 
     *head = NULL;
     *version = (struct table_version){.seen_us = runtime_now_us(runtime)};
     if (!catalog->lists_versions)
         return catalog->load(catalog, name, version, err);
-    TRY(catalog->locate(catalog, name, &table_folder, err));
-
-    const char *folder = arena_format(&arena, "%s/metadata", table_folder);
-    const char *location = arena_format(&arena, "%s/metadata/" HEAD_NAME, table_folder);
-    if (!folder || !location)
-        TRY_DONE(error_no_memory(err));
-    TRY_DONE(load_with_head(store, folder, location, version, head, err));
+    TRY(catalog->locate(catalog, name, &folder, err));
+    TRY_DONE(load_with_head(store, folder, version, &found,
+                            with_footers && store_is_remote(folder) ? &footers : NULL, err));
     if (!version->metadata)
         TRY_DONE(catalog->load(catalog, name, version, err));
+    *head = join_sound(found, footers, version->metadata->uuid);
+    found = footers = NULL;
 done:
-    if (*head && (rc != VARVE_OK || strcmp((*head)->table_uuid, version->metadata->uuid) != 0)) {
-        head_release(*head);
-        *head = NULL;
-    }
-    arena_reset(&arena);
-    mem_free(table_folder);
+    head_release(found);
+    head_release(footers);
+    mem_free(folder);
     return rc;
 }

@@ -156,8 +156,8 @@ static varve_status reuse_handle(struct warehouse *warehouse, const char *name, 
     return rc;
 }
 
-varve_status warehouse_open_table(struct warehouse *warehouse, const char *name, struct table **out,
-                                  varve_error *err)
+static varve_status open_table(struct warehouse *warehouse, const char *name, bool with_footers,
+                               struct table **out, varve_error *err)
 {
     struct table_version version = {0};
     struct head *head = NULL;
@@ -170,7 +170,7 @@ varve_status warehouse_open_table(struct warehouse *warehouse, const char *name,
     if (rc != VARVE_NOT_FOUND)
         goto done;
     TRY_DONE(head_load_table(warehouse->runtime, warehouse->store, warehouse->catalog, full_name,
-                             &version, &head, err));
+                             with_footers, &version, &head, err));
     TRY_DONE(share_handle(warehouse, full_name, &version, out, err));
     if (head)
         memo_put((*out)->memo, MEMO_HEAD, &head->item);
@@ -180,6 +180,22 @@ done:
     table_version_reset(&version);
     mem_free(full_name);
     return rc;
+}
+
+varve_status warehouse_open_table(struct warehouse *warehouse, const char *name, struct table **out,
+                                  varve_error *err)
+{
+    return open_table(warehouse, name, true, out, err);
+}
+
+varve_status warehouse_prefetch_table(struct warehouse *warehouse, const char *name,
+                                      bool with_footers, varve_error *err)
+{
+    struct table *table;
+
+    TRY(open_table(warehouse, name, with_footers, &table, err));
+    table_release(table);
+    return VARVE_OK;
 }
 
 varve_status warehouse_create_table(struct warehouse *warehouse, const char *name,

@@ -30,6 +30,11 @@ varve_status warehouse_open_table(struct warehouse *warehouse, const char *name,
                                   varve_error *err);
 
 /* VARVE_EXISTS if the name is taken. */
+
+/* Opens the table for a later warehouse_open_table, which by itself fetches the head's footers. */
+varve_status warehouse_prefetch_table(struct warehouse *warehouse, const char *name,
+                                      bool with_footers, varve_error *err);
+
 varve_status warehouse_create_table(struct warehouse *warehouse, const char *name,
                                     const struct table_definition *definition, struct table **out,
                                     varve_error *err);

@@ -28,12 +28,16 @@ def batch(turn, keys=KEYS):
 
 
 @pytest.fixture
-def lake(proxy, folder):
-    options = {
+def options(proxy):
+    return {
         "aws_endpoint": proxy.endpoint,
         "aws_access_key_id": KEY_ID,
         "aws_secret_access_key": SECRET,
     }
+
+
+@pytest.fixture
+def lake(options, folder):
     return Lake(f"s3://{folder}", storage_options=options)
 
 
@@ -110,7 +114,10 @@ def test_head_format(varve, seaweed, lake, folder, head):
     document = json.loads(seaweed.read(head))
     version = f"{folder}/p/t/metadata/v{document['version']}.metadata.json"
     assert base64.b64decode(document["metadata"]) == seaweed.read(version)
-    for part in document["parts"]:
+    footers = json.loads(seaweed.read(f"{head}-footers"))["parts"]
+    assert {"/data/" in part["location"] for part in document["parts"]} == {False}
+    assert {"/data/" in part["location"] for part in footers} == {True}
+    for part in document["parts"] + footers:
         whole = seaweed.read(part["location"].removeprefix("s3://"))
         assert len(whole) == part["file-size"]
         assert whole.endswith(base64.b64decode(part["bytes"]))
@@ -118,7 +125,7 @@ def test_head_format(varve, seaweed, lake, folder, head):
 
     table.alter(head_format="none")
     table.append(batch(2))
-    assert head not in seaweed.keys(folder)
+    assert not [key for key in seaweed.keys(folder) if key.startswith(head)]
     assert latest_trips(varve, 3) > 3
 
 
@@ -126,13 +133,13 @@ def test_head_format(varve, seaweed, lake, folder, head):
 def test_head_inline_bytes(varve, seaweed, lake, head, room):
     fill(lake, 6, head_format="json", head_inline_bytes=room)
     document = json.loads(seaweed.read(head))
-    footers = [part["bytes"] for part in document["parts"] if "/data/" in part["location"]]
+    footers = [part["bytes"] for part in json.loads(seaweed.read(f"{head}-footers"))["parts"]]
 
     assert sum(len(base64.b64decode(text)) for text in [document["last-values"], *footers]) <= room
     assert (latest_trips(varve, 6) == 1) == (room == 4000)
 
 
-def test_footers_in_the_head_spare_large_files_a_round_trip(varve, lake):
+def test_footers_in_the_head_spare_large_files_a_round_trip(varve, seaweed, lake, options, head):
     rng = random.Random(1)
     table = fill(lake, 0)
     keys = [k for k in KEYS for _ in range(5000)]
@@ -148,8 +155,42 @@ def test_footers_in_the_head_spare_large_files_a_round_trip(varve, lake):
     assert (rows, stats["round_trips"]) == ([[str(total)]], 2)
     assert stats["bytes_read"] < table.info()["bytes"] / 3
     assert measured(varve, "latest", "p.t")[1]["round_trips"] == 1
+
+    seaweed.write(f"{head}-footers", b"damaged")
+    rows, stats = measured(varve, *query)
+    assert (rows, stats["round_trips"]) == ([[str(total)]], 3)
+    assert "varve-head-footers" in varve.run("check", "p.t", status=1).stderr
+
+    # A writer that has not fetched the footers must not leave them out.
+    writer = Lake(lake.location, storage_options=options)
+    writer.prefetch("p.t", footers=False)
+    writer.table("p.t").append(batch(0, ["other"]), maintain=False)
+    assert measured(varve, *query)[1]["round_trips"] == 2
+
     table.alter(head_inline_bytes=0)
     assert measured(varve, *query)[1]["round_trips"] == 3
+
+
+@pytest.mark.parametrize(
+    ("query", "fetched"),
+    [
+        ("SELECT k FROM latest('p.t') WHERE k > 'a'", ["varve-head"]),
+        (LATEST_SQL[1], ["varve-head"]),
+        ('from /* FROM a.b */ "p" . "t" select k, arg_max(v, ts) group by k;', ["varve-head"]),
+        ("SELECT extract(hour FROM x.ts) FROM latest('p.t') x", ["varve-head"]),
+        ("SELECT k FROM latest('p.t') x WHERE 'FROM a.b' IS DISTINCT FROM x.k", ["varve-head"]),
+        ("FROM (SELECT v FROM p.t WHERE k = 'pump-07')", ["varve-head", "varve-head-footers"]),
+        ("SELECT * FROM information_schema.schemata", []),
+    ],
+)
+def test_a_first_statement_fetches_only_what_it_needs(varve, proxy, lake, query, fetched):
+    fill(lake, 2)
+    proxy.log.clear()
+    _, stats = measured(varve, "sql", query)
+    names = [target.rpartition("/")[2] for _, target, _ in proxy.log]
+
+    assert sorted(name for name in names if name.startswith("varve-")) == fetched
+    assert stats["requests"] == len(proxy.log)
 
 
 def test_a_stale_or_damaged_head_costs_only_time(varve, seaweed, lake, head):
@@ -192,6 +233,17 @@ def test_the_head_adds_two_round_trips_to_a_commit(lake):
         table.append(batch(turn), maintain=False)
         return lake.store_counts()["round_trips"] - before
 
-    with_head = trips(2)
+    assert trips(2) == 8
     table.alter(head_format="none")
-    assert with_head - trips(3) == 2
+    assert trips(3) == 6
+
+
+def test_files_are_deleted_many_to_a_round_trip(seaweed, lake, folder):
+    table = fill(lake, 12, maintain=False)
+    versions = sum(key.endswith(".metadata.json") for key in seaweed.keys(folder))
+    assert table.info()["files"] >= 12
+    before = lake.store_counts()["round_trips"]
+    lake.drop_table("p.t")
+
+    assert seaweed.keys(f"{folder}/p") == []
+    assert lake.store_counts()["round_trips"] - before < versions + 16
