@@ -29,6 +29,23 @@ static inline bool slice_equal(struct slice a, struct slice b)
     return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
 }
 
+/* The same without a call, for loops over keys. Neighbours in order mostly differ at the end. */
+static inline bool slice_equal_short(struct slice a, struct slice b)
+{
+    uint64_t words[2];
+
+    if (a.length != b.length || a.length < sizeof *words)
+        return slice_equal(a, b);
+    for (size_t end = a.length;; end -= sizeof *words) {
+        const size_t start = end > sizeof *words ? end - sizeof *words : 0;
+
+        memcpy(&words[0], a.data + start, sizeof *words);
+        memcpy(&words[1], b.data + start, sizeof *words);
+        if (words[0] != words[1] || start == 0)
+            return words[0] == words[1];
+    }
+}
+
 /* Unsigned byte order; a prefix comes first. */
 static inline int slice_compare(struct slice a, struct slice b)
 {

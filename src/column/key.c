@@ -256,6 +256,55 @@ done:
     return rc;
 }
 
+/* Whether each key is one string or binary value, with no null and no zero in it: then the only
+ * zeros are those of the end marks. */
+static bool are_plain_bytes(const struct vector *keys, size_t first, size_t count)
+{
+    const uint32_t *offsets = vector_offsets(keys) + first;
+    const uint8_t *data = keys->values.data;
+    uint32_t zeros = 0;
+    bool marked = true;
+
+    for (size_t i = 0; i < count && marked; i++) {
+        marked = offsets[i + 1] - offsets[i] >= 3 && data[offsets[i]] == 1 &&
+                 !(data[offsets[i + 1] - 2] | data[offsets[i + 1] - 1]);
+    }
+    for (size_t at = offsets[0], end = offsets[count]; at < end; at++)
+        zeros += data[at] == 0;
+    return marked && zeros == 2 * count;
+}
+
+static varve_status decode_plain_bytes(const struct vector *keys, size_t first, size_t count,
+                                       struct vector *column, varve_error *err)
+{
+    const uint32_t *from = vector_offsets(keys) + first;
+    uint32_t *offsets = NULL;
+    uint8_t *out = NULL;
+
+    TRY(grow_offsets(column, count, &offsets, err));
+    TRY(grow_bytes(column, offsets[0], from[count] - from[0] - 3 * count, &out, err));
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t start = from[i] + 1;
+        const uint32_t length = from[i + 1] - start - 2;
+
+        copy_short(out, keys->values.data + start, length, keys->values.length - start);
+        out += length;
+        offsets[i + 1] = offsets[i] + length;
+    }
+    return vector_extend(column, NULL, 0, count, err);
+}
+
+varve_status key_decode_all(const struct vector *keys, size_t first, size_t count,
+                            struct vector *const *columns, size_t column_count, varve_error *err)
+{
+    if (count && column_count == 1 && type_is_bytes(columns[0]->type) &&
+        are_plain_bytes(keys, first, count))
+        return decode_plain_bytes(keys, first, count, columns[0], err);
+    for (size_t i = first; i < first + count; i++)
+        TRY(key_decode(vector_bytes_at(keys, i), columns, column_count, 1, err));
+    return VARVE_OK;
+}
+
 static size_t part_length(const uint8_t *part, const struct type *type)
 {
     size_t length = 1;

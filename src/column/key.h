@@ -26,6 +26,11 @@ varve_status key_encode(const struct vector *const *columns, size_t column_count
 varve_status key_decode(struct slice key, struct vector *const *columns, size_t column_count,
                         size_t count, varve_error *err);
 
+/* The reverse of key_encode: adds a row to each flat column for each of `count` keys from `first`.
+ */
+varve_status key_decode_all(const struct vector *keys, size_t first, size_t count,
+                            struct vector *const *columns, size_t column_count, varve_error *err);
+
 /* Points each of `parts` at the bytes of one column of a well-formed key. */
 void key_split(struct slice key, const struct field *const *columns, size_t column_count,
                struct slice *parts);

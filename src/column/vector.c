@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "column/bitmap.h"
 #include "column/grow.h"
+#include "column/runs.h"
 
 varve_status vector_init(struct vector *vector, const struct type *type, enum vector_layout layout,
                          varve_error *err)
@@ -274,7 +275,9 @@ varve_status vector_flatten(struct vector *vector, varve_error *err)
         return VARVE_OK;
 
     struct vector flat = {.type = vector->type};
-    const varve_status rc = vector_append_range(&flat, vector, 0, vector->length, err);
+    const varve_status rc = vector->layout == VECTOR_RUNS
+                                ? runs_expand(&flat, vector, err)
+                                : vector_append_range(&flat, vector, 0, vector->length, err);
     if (rc != VARVE_OK) {
         vector_reset(&flat);
         return rc;

@@ -2,6 +2,7 @@
 #include "base/mem.h"
 #include "column/bitmap.h"
 #include "column/grow.h"
+#include "column/runs.h"
 #include "parquet/read_leaf.h"
 
 enum {
@@ -58,30 +59,46 @@ static varve_status append_flat(struct leaf *leaf, size_t rows, struct vector *o
     return VARVE_OK;
 }
 
+/* Runs on their way from a page's indexes into a vector. */
+struct index_runs {
+    uint32_t indexes[2 * DECODE_BATCH];
+    uint32_t ends[2 * DECODE_BATCH];
+    size_t count;
+    uint32_t rows;
+};
+
+static inline void add_index_run(struct index_runs *runs, uint32_t index, size_t rows)
+{
+    runs->count += runs->count == 0 || runs->indexes[runs->count - 1] != index;
+    runs->rows += (uint32_t)rows;
+    runs->indexes[runs->count - 1] = index;
+    runs->ends[runs->count - 1] = runs->rows;
+}
+
 static varve_status append_runs_of_indexes(struct value_decoder *values, size_t count,
                                            struct vector *out, varve_error *err)
 {
     uint32_t indexes[DECODE_BATCH];
+    struct index_runs runs;
 
+    TRY(grow_check(out->length, count, err));
+    runs.count = runs.rows = 0;
     while (count) {
         size_t step = count;
         TRY(values_read_repeat(values, &step, indexes, err));
         if (step) {
-            TRY(vector_append_copies(out, values->dictionary, indexes[0], step, err));
-            count -= step;
-            continue;
-        }
-
-        step = MIN(count, MIN(DECODE_BATCH, values->rle.left));
-        TRY(values_read_indexes(values, step, indexes, err));
-        for (size_t start = 0, end = 1; end <= step; end++) {
-            if (end == step || indexes[end] != indexes[start]) {
-                TRY(vector_append_copies(out, values->dictionary, indexes[start], end - start,
-                                         err));
-                start = end;
-            }
+            add_index_run(&runs, indexes[0], step);
+        } else {
+            step = MIN(count, MIN(DECODE_BATCH, values->rle.left));
+            TRY(values_read_indexes(values, step, indexes, err));
+            for (size_t i = 0; i < step; i++)
+                add_index_run(&runs, indexes[i], 1);
         }
         count -= step;
+        if (count == 0 || runs.count >= DECODE_BATCH) {
+            TRY(runs_append(out, values->dictionary, runs.indexes, runs.ends, runs.count, err));
+            runs.count = runs.rows = 0;
+        }
     }
     return VARVE_OK;
 }
@@ -98,7 +115,7 @@ static varve_status append_runs(struct value_decoder *values, size_t count,
         const size_t step = MIN(count - done, DECODE_BATCH);
         vector_clear(&target->scratch);
         TRY(values_append(values, step, NULL, step, &target->scratch, err));
-        TRY(vector_append_range(target->out, &target->scratch, 0, step, err));
+        TRY(runs_append_flat(target->out, &target->scratch, err));
     }
     return VARVE_OK;
 }

@@ -128,6 +128,9 @@ static varve_status add_input(struct aggregate *self, const struct input_shape *
         .view = shape->view,
         .columns = &shape->columns,
         .any_order = !shape->needs_series,
+        .combines_within = shape->in_key_order && !aggregate_follows(&self->request)
+                               ? &self->request.buckets
+                               : NULL,
         .stats = self->request.stats,
     };
     struct scan *scan;

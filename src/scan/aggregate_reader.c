@@ -28,12 +28,16 @@ struct aggregate_reader {
     bool at_part_start;
 
     bool has_group;
-    struct buf key; /* As in a group table. */
+    bool key_is_listed; /* The last whole group is of the same series. */
+    struct buf key;     /* As in a group table. */
     struct time_range bucket;
     uint8_t *states;
     uint8_t *scratch; /* As large as the states. */
     struct buf next_key;
     struct slice *key_parts;
+
+    /* For each call, its inputs in the batch in hand. */
+    struct aggregate_rows (*inputs)[MAX_PARTIALS];
 
     struct group_table shared;
 
@@ -53,17 +57,37 @@ static struct slice key_without_bucket(struct slice key)
     return slice_of(key.data, key.length - sizeof(int64_t));
 }
 
-static varve_status add_whole_group(struct aggregate_reader *self, struct slice key,
-                                    const uint8_t *states, varve_error *err)
-{
-    const struct slice columns = key_without_bucket(key);
+/* States up to this size are cleared and copied as one block, without a call. They are all in
+ * buffers that have as much slack. */
+#define SMALL_STATES BUF_SLACK
 
-    TRY(series_append(&self->batch.series, columns, 1, err));
-    TRY(buf_append(&self->buckets, key.data + columns.length, sizeof(int64_t), err));
-    return buf_append(&self->whole_states, states, self->aggregate->state_size, err);
+static inline void copy_states(uint8_t *to, const uint8_t *from, size_t size)
+{
+    if (size <= SMALL_STATES)
+        memcpy(to, from, SMALL_STATES);
+    else
+        memcpy(to, from, size);
 }
 
-static varve_status close_group(struct aggregate_reader *self, bool at_part_end, varve_error *err)
+static inline varve_status add_whole_group(struct aggregate_reader *self, struct slice key,
+                                           const uint8_t *states, varve_error *err)
+{
+    const struct slice columns = key_without_bucket(key);
+    const size_t size = self->aggregate->state_size;
+
+    if (self->key_is_listed)
+        series_lengthen(&self->batch.series, 1);
+    else
+        TRY(series_append(&self->batch.series, columns, 1, err));
+    TRY(buf_append(&self->buckets, key.data + columns.length, sizeof(int64_t), err));
+    TRY(buf_reserve(&self->whole_states, size, err));
+    copy_states(self->whole_states.data + self->whole_states.length, states, size);
+    self->whole_states.length += size;
+    return VARVE_OK;
+}
+
+static inline varve_status close_group(struct aggregate_reader *self, bool at_part_end,
+                                       varve_error *err)
 {
     if (!self->has_group)
         return VARVE_OK;
@@ -72,10 +96,12 @@ static varve_status close_group(struct aggregate_reader *self, bool at_part_end,
                        !at_part_end && time_range_covers(self->own_times, self->bucket);
     self->has_group = false;
     self->at_part_start = false;
-    if (whole)
-        return add_whole_group(self, buf_slice(&self->key), self->states, err);
-    return group_table_merge(self->aggregate, &self->shared, buf_slice(&self->key), self->states,
-                             err);
+    if (!whole)
+        return group_table_merge(self->aggregate, &self->shared, buf_slice(&self->key),
+                                 self->states, err);
+    TRY(add_whole_group(self, buf_slice(&self->key), self->states, err));
+    self->key_is_listed = true;
+    return VARVE_OK;
 }
 
 static void open_group(struct aggregate_reader *self, struct time_range bucket)
@@ -83,7 +109,10 @@ static void open_group(struct aggregate_reader *self, struct time_range bucket)
     self->has_group = true;
     self->bucket = bucket;
     store_u64(self->key.data + self->key.length - sizeof(int64_t), (uint64_t)bucket.first);
-    memset(self->states, 0, self->aggregate->state_size);
+    if (self->aggregate->state_size <= SMALL_STATES)
+        memset(self->states, 0, SMALL_STATES);
+    else
+        memset(self->states, 0, self->aggregate->state_size);
 }
 
 /* Closes the current group unless this series belongs to it too. */
@@ -103,32 +132,46 @@ static varve_status enter_series(struct aggregate_reader *self, struct slice ser
         }
         series = buf_slice(&self->next_key);
     }
-    if (self->has_group && slice_equal(series, key_without_bucket(buf_slice(&self->key))))
+    if (self->has_group && slice_equal_short(series, key_without_bucket(buf_slice(&self->key))))
         return VARVE_OK;
 
     TRY(close_group(self, false, err));
+    self->key_is_listed = false;
     buf_clear(&self->key);
+    TRY(buf_reserve(&self->key, series.length + sizeof(int64_t), err));
     TRY(buf_append(&self->key, series.data, series.length, err));
-    return buf_resize(&self->key, series.length + sizeof(int64_t), err);
+    self->key.length += sizeof(int64_t);
+    return VARVE_OK;
 }
 
-static void update_group(struct aggregate_reader *self, const struct vector *columns,
-                         struct aggregate_rows rows)
+static void point_inputs(struct aggregate_reader *self, const struct vector *columns,
+                         const int64_t *times)
+{
+    for (size_t i = 0; i < self->aggregate->request.call_count; i++) {
+        const size_t *sources = self->shape->call_columns[i];
+
+        for (size_t j = 0; j < MAX_PARTIALS; j++) {
+            self->inputs[i][j] = (struct aggregate_rows){
+                times, sources[j] == SLOT_NONE ? NULL : &columns[sources[j]]};
+        }
+    }
+}
+
+static void update_group(struct aggregate_reader *self, size_t start, size_t end)
 {
     const struct aggregate *aggregate = self->aggregate;
 
     for (size_t i = 0; i < aggregate->request.call_count; i++) {
         const struct aggregate_call *call = &aggregate->request.calls[i];
         const struct call_plan *plan = &aggregate->calls[i];
-        const size_t *sources = self->shape->call_columns[i];
+        struct aggregate_rows *inputs = self->inputs[i];
         uint8_t *state = self->states + plan->state_offset;
-        struct aggregate_rows inputs[MAX_PARTIALS];
 
         if (plan->settled)
             continue;
         for (size_t j = 0; j < MAX_PARTIALS; j++) {
-            inputs[j] = rows;
-            inputs[j].values = sources[j] == SLOT_NONE ? NULL : &columns[sources[j]];
+            inputs[j].start = start;
+            inputs[j].end = end;
         }
         if (self->shape->stored)
             partials_absorb(call, state, inputs, self->scratch);
@@ -137,22 +180,27 @@ static void update_group(struct aggregate_reader *self, const struct vector *col
     }
 }
 
-static varve_status add_series(struct aggregate_reader *self, const struct vector *columns,
-                               struct aggregate_rows rows, varve_error *err)
+static varve_status add_series(struct aggregate_reader *self, struct aggregate_rows rows,
+                               varve_error *err)
 {
     const struct buckets *buckets = &self->aggregate->request.buckets;
-    const size_t end = rows.end;
+    const int64_t *times = rows.times;
 
-    for (; rows.start < end; rows.start = rows.end) {
-        const int64_t time = rows.times ? rows.times[rows.start] : 0;
+    for (size_t start = rows.start, end; start < rows.end; start = end) {
+        const int64_t time = times ? times[start] : 0;
         if (!self->has_group || time < self->bucket.first || time > self->bucket.last) {
             TRY(close_group(self, false, err));
             open_group(self, buckets_find(buckets, time));
         }
-        rows.end = end;
-        if (rows.times && rows.times[end - 1] > self->bucket.last)
-            rows.end = times_lower_bound(rows.times, rows.start, end, self->bucket.last + 1);
-        update_group(self, columns, rows);
+
+        const int64_t last = self->bucket.last;
+        if (!times || times[rows.end - 1] <= last)
+            end = rows.end;
+        else if (start + 1 == rows.end || times[start + 1] > last)
+            end = start + 1;
+        else
+            end = times_lower_bound(times, start, rows.end, last + 1);
+        update_group(self, start, end);
     }
     return VARVE_OK;
 }
@@ -181,18 +229,18 @@ static varve_status add_batch(struct aggregate_reader *self, struct scan_batch *
         TRY(vector_flatten(&columns[i], err));
         zero_null_slots(&columns[i]);
     }
-    if (!self->shape->needs_series) {
-        TRY(enter_series(self, slice_of_text(""), err));
-        return add_series(self, columns, rows, err);
-    }
-
     if (self->shape->time_column != SLOT_NONE)
         rows.times = VECTOR_DATA(int64_t, &columns[self->shape->time_column]);
+    point_inputs(self, columns, rows.times);
+    if (!self->shape->needs_series) {
+        TRY(enter_series(self, slice_of_text(""), err));
+        return add_series(self, rows, err);
+    }
     for (size_t i = 0; i < series_count(&batch->series); i++) {
         rows.start = series_start(&batch->series, i);
         rows.end = series_end(&batch->series, i);
         TRY(enter_series(self, series_key(&batch->series, i), err));
-        TRY(add_series(self, columns, rows, err));
+        TRY(add_series(self, rows, err));
     }
     return VARVE_OK;
 }
@@ -208,6 +256,7 @@ static varve_status read_rows(struct aggregate_reader *self, varve_error *err)
         return add_batch(self, batch, err);
 
     TRY(close_group(self, true, err));
+    self->key_is_listed = false;
     TRY(aggregate_finish_part(self->aggregate, self->part, &self->shared, &last, err));
     self->stage = last ? GIVING_COMBINED : FINISHED;
     return VARVE_OK;
@@ -306,6 +355,7 @@ static varve_status read_next(struct part_reader *base, struct scan_batch **batc
 
     *batch = NULL;
     TRY(series_ready(&self->batch.series, err));
+    self->key_is_listed = false;
     buf_clear(&self->buckets);
     buf_clear(&self->whole_states);
     while (self->stage != FINISHED && self->batch.series.length < BATCH_GROUPS)
@@ -373,6 +423,7 @@ static void free_reader(struct part_reader *base)
     buf_reset(&self->key);
     mem_free(self->key_columns);
     mem_free(self->key_parts);
+    mem_free(self->inputs);
     mem_free(self->scratch);
     mem_free(self->states);
     mem_free(self);
@@ -390,7 +441,8 @@ varve_status aggregate_reader_new(struct parted_read *read, struct part_reader *
     self->base = (struct part_reader){start_reader, read_next, free_reader};
     self->aggregate = aggregate;
     self->follows = aggregate_follows(&aggregate->request);
-    TRY_DONE(MEM_NEW(self->states, aggregate->state_size, err));
+    TRY_DONE(MEM_NEW(self->states, aggregate->state_size + SMALL_STATES, err));
+    TRY_DONE(MEM_NEW(self->inputs, aggregate->request.call_count, err));
     TRY_DONE(MEM_NEW(self->scratch, aggregate->state_size, err));
     TRY_DONE(MEM_NEW(self->key_parts, aggregate->request.view->key_count, err));
     TRY_DONE(MEM_NEW(self->key_columns, aggregate->request.group_count, err));

@@ -8,11 +8,7 @@ static void destroy_directory(struct cache_item *item)
 {
     struct directory *directory = (struct directory *)item;
 
-    for (size_t i = 0; i < directory->key_count; i++)
-        vector_reset(&directory->keys[i]);
     vector_reset(&directory->series);
-    mem_free(directory->keys);
-    mem_free(directory->types);
     mem_free(directory);
 }
 
@@ -26,6 +22,7 @@ struct key_runs {
     struct vector runs;
     uint32_t next_run;
     struct buf run_of_series;
+    struct vector of_series; /* Flat. */
 };
 
 static varve_status read_key_runs(const struct scan *scan, const struct scan_file *file, size_t key,
@@ -43,52 +40,79 @@ done:
     return rc;
 }
 
-/* A series ends wherever any key column's run does. */
-static varve_status find_series(struct directory *directory, struct key_runs *columns,
+/* A series ends wherever any key column's run does. Lists their ends and the value of each. */
+static varve_status find_series(struct key_runs *columns, size_t key_count, struct buf *ends,
                                 varve_error *err)
 {
-    for (uint32_t row = 0; row < directory->rows.count;) {
+    if (key_count == 1) {
+        vector_swap(&columns->of_series, columns->runs.children);
+        return buf_append(ends, columns->runs.values.data, columns->runs.values.length, err);
+    }
+    for (uint32_t row = 0; row < columns->runs.length;) {
         row = UINT32_MAX;
-        for (size_t i = 0; i < directory->key_count; i++)
+        for (size_t i = 0; i < key_count; i++)
             row = MIN(row, series_end(&columns[i].runs, columns[i].next_run));
-        for (size_t i = 0; i < directory->key_count; i++) {
+        for (size_t i = 0; i < key_count; i++) {
             struct key_runs *column = &columns[i];
             TRY(buf_append(&column->run_of_series, &column->next_run, sizeof(uint32_t), err));
             column->next_run += series_end(&column->runs, column->next_run) == row;
         }
-        TRY(buf_append(&directory->series.values, &row, sizeof row, err));
+        TRY(buf_append(ends, &row, sizeof row, err));
     }
-    directory->series.length = directory->rows.count;
+    for (struct key_runs *column = columns; column < columns + key_count; column++) {
+        TRY(vector_init(&column->of_series, column->runs.type, VECTOR_FLAT, err));
+        TRY(vector_append_rows(&column->of_series, column->runs.children,
+                               (const uint32_t *)column->run_of_series.data,
+                               ends->length / sizeof(uint32_t), err));
+    }
     return VARVE_OK;
+}
+
+/* Floats with other bits, such as the two zeros, can have the same key. */
+static varve_status join_equal_series(struct vector *series, varve_error *err)
+{
+    struct vector joined = {0};
+    varve_status rc;
+
+    TRY_DONE(series_ready(&joined, err));
+    for (size_t i = 0; i < series_count(series); i++) {
+        TRY_DONE(series_append(&joined, series_key(series, i),
+                               series_end(series, i) - series_start(series, i), err));
+    }
+    vector_swap(series, &joined);
+done:
+    vector_reset(&joined);
+    return rc;
 }
 
 static varve_status fill_directory(const struct scan *scan, const struct scan_file *file,
                                    struct directory *directory, varve_error *err)
 {
-    const size_t key_count = directory->key_count;
+    const size_t key_count = scan->key_count;
+    struct vector *series = &directory->series;
     const struct vector **keys = NULL;
     struct key_runs *columns = NULL;
+    bool has_floats = false;
     varve_status rc = VARVE_OK;
 
     TRY_DONE(MEM_NEW(keys, key_count, err));
     TRY_DONE(MEM_NEW(columns, key_count, err));
-    TRY_DONE(series_ready(&directory->series, err));
-    for (size_t i = 0; i < key_count; i++)
-        TRY_DONE(read_key_runs(scan, file, i, directory->rows, &columns[i].runs, err));
-    TRY_DONE(find_series(directory, columns, err));
-
-    const size_t count = directory->series.values.length / sizeof(uint32_t);
+    TRY_DONE(series_ready(series, err));
     for (size_t i = 0; i < key_count; i++) {
-        directory->types[i] = scan->view->sort_columns[i]->type;
-        keys[i] = &directory->keys[i];
-        TRY_DONE(vector_init(&directory->keys[i], &directory->types[i], VECTOR_FLAT, err));
-        TRY_DONE(vector_append_rows(&directory->keys[i], columns[i].runs.children,
-                                    (const uint32_t *)columns[i].run_of_series.data, count, err));
+        TRY_DONE(read_key_runs(scan, file, i, directory->rows, &columns[i].runs, err));
+        keys[i] = &columns[i].of_series;
+        has_floats |= type_is_floating(columns[i].runs.type);
     }
-    TRY_DONE(key_encode(keys, key_count, count, directory->series.children, err));
+    TRY_DONE(find_series(columns, key_count, &series->values, err));
+    series->length = directory->rows.count;
+    TRY_DONE(key_encode(keys, key_count, series->values.length / sizeof(uint32_t), series->children,
+                        err));
+    if (has_floats)
+        rc = join_equal_series(series, err);
 done:
     for (size_t i = 0; columns && i < key_count; i++) {
         vector_reset(&columns[i].runs);
+        vector_reset(&columns[i].of_series);
         buf_reset(&columns[i].run_of_series);
     }
     mem_free(columns);
@@ -112,15 +136,6 @@ static struct cache_key key_in_cache(const struct scan *scan, const struct scan_
     return key;
 }
 
-static size_t directory_bytes(const struct directory *directory)
-{
-    size_t bytes = sizeof *directory + vector_bytes(&directory->series);
-
-    for (size_t i = 0; i < directory->key_count; i++)
-        bytes += vector_bytes(&directory->keys[i]);
-    return bytes + bytes / 4;
-}
-
 static varve_status directory_load(const struct scan *scan, const struct scan_file *file,
                                    struct row_range rows, const struct directory **out,
                                    varve_error *err)
@@ -137,11 +152,8 @@ static varve_status directory_load(const struct scan *scan, const struct scan_fi
     TRY(MEM_NEW(directory, 1, err));
     cache_item_init(&directory->item, destroy_directory);
     directory->rows = rows;
-    TRY_DONE(MEM_NEW(directory->types, scan->key_count, err));
-    TRY_DONE(MEM_NEW(directory->keys, scan->key_count, err));
-    directory->key_count = scan->key_count;
     TRY_DONE(fill_directory(scan, file, directory, err));
-    cache_add(cache, &key, &directory->item, directory_bytes(directory));
+    cache_add(cache, &key, &directory->item, sizeof *directory + vector_bytes(&directory->series));
     *out = directory;
     directory = NULL;
 done:
@@ -178,26 +190,16 @@ varve_status directory_seek(const struct scan *scan, const struct scan_file *fil
     return directory_load(scan, file, rows, directory, err);
 }
 
-struct key_lookup {
-    const struct scan *scan;
-    const struct directory *directory;
-};
-
-static const struct vector *key_column(const void *context, const struct field *field)
-{
-    const struct key_lookup *lookup = context;
-
-    return &lookup->directory->keys[scan_find_key(lookup->scan, field)];
-}
-
-static size_t first_past(const struct vector *sorted, const struct value *value, bool past_equal)
+/* The first series whose key, cut to the length of `prefix`, is not below it, or is above it. */
+static size_t first_past(const struct vector *series, struct slice prefix, bool past_equal)
 {
     size_t first = 0;
 
-    for (size_t end = sorted->length; first < end;) {
+    for (size_t end = series_count(series); first < end;) {
         const size_t middle = first + (end - first) / 2;
-        const struct value found = vector_get(sorted, middle);
-        if (value_compare(sorted->type, &found, value) < (past_equal ? 1 : 0))
+        struct slice key = series_key(series, middle);
+        key.length = MIN(key.length, prefix.length);
+        if (slice_compare(key, prefix) < (past_equal ? 1 : 0))
             first = middle + 1;
         else
             end = middle;
@@ -205,44 +207,100 @@ static size_t first_past(const struct vector *sorted, const struct value *value,
     return first;
 }
 
+static varve_status look_up(const struct vector *series, const struct predicate *list,
+                            struct ranges *out, varve_error *err)
+{
+    struct buf prefix = {0};
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0; i < list->value_count; i++) {
+        buf_clear(&prefix);
+        key_put_value(&prefix, &list->field->type, &list->values[i]);
+        TRY_DONE(buf_check(&prefix, err));
+
+        const size_t start = first_past(series, buf_slice(&prefix), false);
+        TRY_DONE(ranges_add(out, start, first_past(series, buf_slice(&prefix), true) - start, err));
+    }
+done:
+    buf_reset(&prefix);
+    return rc;
+}
+
 /* The first key column is sorted, so a short list of its values is looked up, not tested. */
 static varve_status find_candidates(const struct scan *scan, const struct directory *directory,
-                                    struct ranges *out, varve_error *err)
+                                    const struct ranges *rows, struct ranges *out, varve_error *err)
 {
-    const struct vector *first_key = &directory->keys[0];
+    const struct vector *series = &directory->series;
+    const struct row_range own = directory->rows;
 
     for (size_t i = 0; i < scan->key_filter.child_count; i++) {
         const struct predicate *term = &scan->key_filter.children[i];
-        if (term->op != PREDICATE_IN || scan_find_key(scan, term->field) != 0 ||
-            term->value_count * 8 > first_key->length)
-            continue;
-        for (size_t j = 0; j < term->value_count; j++) {
-            const size_t start = first_past(first_key, &term->values[j], false);
-            const size_t end = first_past(first_key, &term->values[j], true);
-            TRY(ranges_add(out, start, end - start, err));
-        }
-        return VARVE_OK;
+        if (term->op == PREDICATE_IN && scan_find_key(scan, term->field) == 0 &&
+            term->value_count * 8 <= series_count(series))
+            return look_up(series, term, out, err);
     }
-    return ranges_add(out, 0, first_key->length, err);
+    for (size_t i = ranges_find(rows, own.start);
+         i < rows->count && rows->items[i].start < range_end(own); i++) {
+        const uint64_t start = MAX(rows->items[i].start, own.start);
+        const uint64_t end = MIN(range_end(rows->items[i]), range_end(own));
+        const size_t first = vector_find_run(series, start - own.start);
+        TRY(ranges_add(out, first, vector_find_run(series, end - 1 - own.start) + 1 - first, err));
+    }
+    return VARVE_OK;
+}
+
+/* The keys of some series, column by column. */
+struct key_test {
+    const struct scan *scan;
+    struct vector *columns;
+    struct vector **targets;
+    struct buf mask;
+};
+
+static const struct vector *key_column(const void *context, const struct field *field)
+{
+    const struct key_test *test = context;
+
+    return &test->columns[scan_find_key(test->scan, field)];
+}
+
+static varve_status add_passing(struct key_test *test, const struct vector *series,
+                                struct row_range indexes, struct ranges *out, varve_error *err)
+{
+    const struct scan *scan = test->scan;
+    const struct predicate_input input = {key_column, test, {0, indexes.count}};
+
+    for (size_t i = 0; i < scan->key_count; i++) {
+        test->targets[i] = &test->columns[i];
+        TRY(vector_ready(&test->columns[i], &scan->view->sort_columns[i]->type, VECTOR_FLAT, err));
+    }
+    TRY(key_decode_all(series->children, indexes.start, indexes.count, test->targets,
+                       scan->key_count, err));
+    TRY(buf_resize(&test->mask, indexes.count, err));
+    TRY(predicate_test(&scan->key_filter, &input, test->mask.data, err));
+    return ranges_add_mask(out, indexes.start, test->mask.data, indexes.count, err);
 }
 
 varve_status directory_match(const struct scan *scan, const struct directory *directory,
-                             struct ranges *out, varve_error *err)
+                             const struct ranges *rows, struct ranges *out, varve_error *err)
 {
-    const struct key_lookup lookup = {scan, directory};
+    struct key_test test = {scan};
     struct ranges candidates = {0};
-    struct buf mask = {0};
     varve_status rc = VARVE_OK;
 
-    TRY_DONE(find_candidates(scan, directory, &candidates, err));
-    for (size_t i = 0; i < candidates.count; i++) {
-        const struct predicate_input input = {key_column, &lookup, candidates.items[i]};
-        TRY_DONE(buf_resize(&mask, input.rows.count, err));
-        TRY_DONE(predicate_test(&scan->key_filter, &input, mask.data, err));
-        TRY_DONE(ranges_add_mask(out, input.rows.start, mask.data, mask.length, err));
-    }
+    if (predicate_is_true(&scan->key_filter))
+        return find_candidates(scan, directory, rows, out, err);
+    TRY_DONE(MEM_NEW(test.targets, scan->key_count, err));
+    TRY_DONE(MEM_NEW(test.columns, scan->key_count, err));
+    TRY_DONE(find_candidates(scan, directory, rows, &candidates, err));
+    for (size_t i = 0; i < candidates.count; i++)
+        TRY_DONE(add_passing(&test, &directory->series, candidates.items[i], out, err));
 done:
-    buf_reset(&mask);
+    for (size_t i = 0; test.columns && i < scan->key_count; i++)
+        vector_reset(&test.columns[i]);
+    mem_free(test.columns);
+    mem_free(test.targets);
+    buf_reset(&test.mask);
     ranges_reset(&candidates);
     return rc;
 }

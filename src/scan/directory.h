@@ -11,11 +11,6 @@ struct directory {
     struct cache_item item;
     struct row_range rows; /* In its file. */
     struct vector series;  /* Its rows count from the start of those. */
-
-    /* The key of each series, column by column. */
-    size_t key_count;
-    struct type *types;
-    struct vector *keys;
 };
 
 static inline bool directories_are_of_pages(const struct scan *scan)
@@ -31,8 +26,9 @@ varve_status directory_seek(const struct scan *scan, const struct scan_file *fil
 /* Accepts NULL. */
 void directory_release(const struct directory *directory);
 
-/* Adds to `out` the indexes of the series that pass the scan's key filter. */
+/* Adds to `out` the indexes of the series that pass the scan's key filter. Those with none of
+ * the file's `rows` may be left out. */
 varve_status directory_match(const struct scan *scan, const struct directory *directory,
-                             struct ranges *out, varve_error *err);
+                             const struct ranges *rows, struct ranges *out, varve_error *err);
 
 #endif

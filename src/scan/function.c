@@ -4,7 +4,6 @@
 
 #include "base/mem.h"
 #include "base/suggest.h"
-#include "column/bitmap.h"
 
 static const struct aggregate_function *const FUNCTIONS[] = {
     &FUNCTION_COUNT, &FUNCTION_SUM,  &FUNCTION_AVG,       &FUNCTION_MIN,      &FUNCTION_MAX,
@@ -47,13 +46,4 @@ varve_status aggregate_call_refuse(const struct aggregate_call *call, varve_erro
 
     return error_set(err, VARVE_UNSUPPORTED, "the scan cannot compute %s of '%s', which is %s",
                      call->function->name, call->input->name, type_text(&call->input->type, type));
-}
-
-size_t aggregate_rows_values(const struct aggregate_rows *rows)
-{
-    const size_t count = rows->end - rows->start;
-
-    if (!rows->values || !rows->values->null_count)
-        return count;
-    return bitmap_count(rows->values->validity.data, rows->start, count);
 }

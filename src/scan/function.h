@@ -4,6 +4,7 @@
 #ifndef SCAN_FUNCTION_H
 #define SCAN_FUNCTION_H
 
+#include "column/bitmap.h"
 #include "column/measure.h"
 
 /* A function applied to a column. */
@@ -113,7 +114,14 @@ static inline varve_status result_append(struct vector *out, const void *value, 
 }
 
 /* How many of the rows have a value. */
-size_t aggregate_rows_values(const struct aggregate_rows *rows);
+static inline size_t aggregate_rows_values(const struct aggregate_rows *rows)
+{
+    const size_t count = rows->end - rows->start;
+
+    if (!rows->values || !rows->values->null_count)
+        return count;
+    return bitmap_count(rows->values->validity.data, rows->start, count);
+}
 
 extern const struct aggregate_function FUNCTION_COUNT;
 extern const struct aggregate_function FUNCTION_SUM;

@@ -129,7 +129,9 @@ static void sum_update(const struct aggregate_call *call, void *state,
     sum->count += (int64_t)aggregate_rows_values(rows);
     switch (call->input->type.kind) {
     case TYPE_DOUBLE:
-        sum->real += CPU_PICK(sum_doubles)(VECTOR_DATA(double, values) + rows->start, count);
+        sum->real += count == 1
+                         ? VECTOR_DATA(double, values)[rows->start]
+                         : CPU_PICK(sum_doubles)(VECTOR_DATA(double, values) + rows->start, count);
         break;
     case TYPE_FLOAT:
         sum->real += CPU_PICK(sum_floats)(VECTOR_DATA(float, values) + rows->start, count);

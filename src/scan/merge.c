@@ -23,9 +23,35 @@ void merge_reset(struct merge *merge)
 
 typedef bool (*source_order)(const struct merge_source *a, const struct merge_source *b);
 
-static bool key_before(const struct merge_source *a, const struct merge_source *b)
+static inline uint128 key_number(const struct merge_source *source)
 {
-    return slice_compare(a->key, b->key) < 0;
+    return (uint128)source->key_start[0] << 64 | source->key_start[1];
+}
+
+/* No key is the start of another, so short keys with equal numbers are equal. */
+static inline bool key_before(const struct merge_source *a, const struct merge_source *b)
+{
+    if (a->key.length > sizeof a->key_start && key_number(a) == key_number(b))
+        return slice_compare(a->key, b->key) < 0;
+    return key_number(a) < key_number(b);
+}
+
+static inline bool key_equal(const struct merge_source *a, const struct merge_source *b)
+{
+    return key_number(a) == key_number(b) &&
+           (a->key.length <= sizeof a->key_start || slice_equal_short(a->key, b->key));
+}
+
+/* The key lies in an owned buffer, whose slack may be read. */
+static inline void set_key(struct merge_source *source, struct slice key)
+{
+    source->key = key;
+    for (size_t i = 0; i < COUNT_OF(source->key_start); i++) {
+        const size_t bytes = key.length - MIN(key.length, 8 * i);
+        const uint64_t kept = bytes < 8 ? ~(UINT64_MAX >> 8 * bytes) : UINT64_MAX;
+
+        source->key_start[i] = bytes ? __builtin_bswap64(load_u64(key.data + 8 * i)) & kept : 0;
+    }
 }
 
 static bool time_before(const struct merge_source *a, const struct merge_source *b)
@@ -77,7 +103,7 @@ static void queue_source(struct merge *merge, struct merge_source *source)
     const struct vector *series = &source->cursor->series;
 
     if (source->row < series->length) {
-        source->key = series_key(series, source->series);
+        set_key(source, series_key(series, source->series));
         source->series_end = series_end(series, source->series);
         source->time = source->times[source->row];
         heap_push(merge->by_key, &merge->by_key_count, source, key_before);
@@ -328,12 +354,13 @@ varve_status merge_step(struct merge *merge, struct vector *series, varve_error 
 {
     TRY(begin_step(merge, err));
     while (merge->by_key_count && merge->spent_count == 0 && merge->rows < STEP_ROWS) {
-        const struct slice key = merge->by_key[0]->key;
+        const struct merge_source *first = merge->by_key[0];
+        const struct slice key = first->key;
         const size_t rows_before = merge->rows;
         do {
             struct merge_source *source = heap_pop(merge->by_key, &merge->by_key_count, key_before);
             heap_push(merge->by_time, &merge->by_time_count, source, time_before);
-        } while (merge->by_key_count && slice_equal(merge->by_key[0]->key, key));
+        } while (merge->by_key_count && key_equal(first, merge->by_key[0]));
         TRY(merge_series(merge, err));
         TRY(series_append(series, key, merge->rows - rows_before, err));
     }

@@ -16,6 +16,7 @@ struct merge_source {
     uint32_t series;
     uint32_t series_end;
     struct slice key;
+    uint64_t key_start[2]; /* Its first bytes as numbers, which settle most comparisons. */
 };
 
 /* All zero is empty. */

@@ -3,10 +3,17 @@
 
 #include <stdlib.h>
 
+#include "scan/directory.h"
+#include "scan/file.h"
 #include "scan/group.h"
 #include "scan/prefetch.h"
 #include "scan/prune.h"
 #include "table/head.h"
+
+/* See combines_within. With fewer series than this, their states stay in the processor's cache. */
+#define MANY_SERIES 4096
+#define FEW_ROWS_A_SERIES 64
+#define MOST_JOINED_FILES 32
 
 uint64_t scan_part_rows(const struct scan *scan)
 {
@@ -132,6 +139,58 @@ static void add_group(struct scan *scan, struct scan_file *files, size_t count,
     scan->group_count++;
 }
 
+/* Judges by the first row group of the largest file. */
+static varve_status has_many_short_series(const struct scan *scan, bool *out, varve_error *err)
+{
+    struct scan_stats uncounted = {0};
+    struct scan probe = *scan;
+    struct scan_file file = scan->files[0];
+    const struct directory *directory = NULL;
+    varve_status rc;
+
+    for (size_t i = 1; i < scan->file_count; i++) {
+        if (scan->files[i].entry->file.record_count > file.entry->file.record_count)
+            file = scan->files[i];
+    }
+    if (file.entry->file.record_count < MANY_SERIES)
+        return VARVE_OK;
+
+    probe.stats = &uncounted;
+    TRY_DONE(file_open(&probe, &file, err));
+    if (file.sorted) {
+        TRY_DONE(directory_seek(&probe, &file, 0, &directory, err));
+        const size_t series = series_count(&directory->series);
+        *out = series >= MANY_SERIES && series * FEW_ROWS_A_SERIES >= directory->rows.count;
+    }
+done:
+    directory_release(directory);
+    file_close(&file);
+    return file_explain_failure(rc, err);
+}
+
+/* The files are in order of their first times. */
+static bool shares_bucket(const struct scan *scan, struct time_range earlier, size_t next)
+{
+    const struct buckets *buckets = scan->request.combines_within;
+
+    return buckets_find(buckets, earlier.last).last >= scan->files[next].times.first;
+}
+
+static varve_status should_join_groups(const struct scan *scan, bool *out, varve_error *err)
+{
+    struct time_range times = scan->files[0].times;
+
+    *out = false;
+    if (!scan->request.combines_within || !scan->key_count || scan->named.column_count)
+        return VARVE_OK;
+    for (size_t i = 1; i < scan->file_count; i++) {
+        if (scan->files[i].times.first > times.last && shares_bucket(scan, times, i))
+            return has_many_short_series(scan, out, err);
+        times = time_range_join(times, scan->files[i].times);
+    }
+    return VARVE_OK;
+}
+
 static varve_status form_groups(struct scan *scan, varve_error *err)
 {
     if (scan->file_count == 0)
@@ -139,10 +198,16 @@ static varve_status form_groups(struct scan *scan, varve_error *err)
 
     TRY(ARENA_NEW(&scan->arena, scan->groups, scan->file_count, err));
     qsort(scan->files, scan->file_count, sizeof *scan->files, compare_first_times);
+
+    bool joins;
+    TRY(should_join_groups(scan, &joins, err));
     for (size_t first = 0, end = 0; first < scan->file_count; first = end) {
         struct time_range times = scan->files[first].times;
         for (end = first + 1; end < scan->file_count && scan->ordered; end++) {
-            if (scan->files[end].times.first > times.last && !scan->request.one_group)
+            const bool is_joined =
+                scan->request.one_group ||
+                (joins && end - first < MOST_JOINED_FILES && shares_bucket(scan, times, end));
+            if (scan->files[end].times.first > times.last && !is_joined)
                 break;
             times.last = MAX(times.last, scan->files[end].times.last);
         }

@@ -259,7 +259,7 @@ static varve_status keep_series(const struct scan *scan, struct scan_file *file,
         row = MAX(row, file->rows.items[next].start);
         TRY_DONE(directory_seek(scan, file, row, &directory, err));
         indexes.count = 0;
-        TRY_DONE(directory_match(scan, directory, &indexes, err));
+        TRY_DONE(directory_match(scan, directory, &file->rows, &indexes, err));
         for (size_t i = 0; i < indexes.count; i++)
             TRY_DONE(add_series_rows(scan, file, directory, indexes.items[i], &kept, err));
     }

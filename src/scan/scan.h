@@ -8,6 +8,7 @@
 
 #include "base/intern.h"
 #include "column/predicate.h"
+#include "scan/buckets.h"
 #include "scan/parts.h"
 #include "scan/view.h"
 
@@ -53,6 +54,11 @@ struct scan_request {
     /* All rows in one order of series and time, as a file needs them. Sorted files are then merged
      * by one reader, which keeps ahead of a writer and needs far less memory than several. */
     bool one_group;
+
+    /* The caller combines each series' rows within these buckets; may be NULL. Where series have
+     * few rows in a file, groups that share a bucket are then joined, since merging them costs less
+     * than keeping a state for every series. */
+    const struct buckets *combines_within;
 
     bool series_unused; /* Batches may lack their series. */
     bool uncached;      /* The files will not be read again. */

@@ -31,6 +31,13 @@ static inline uint32_t series_end(const struct vector *series, size_t index)
     return VECTOR_DATA(uint32_t, series)[index];
 }
 
+/* Adds rows to the last series. The caller keeps the length within VECTOR_MAX_LENGTH. */
+static inline void series_lengthen(struct vector *series, size_t rows)
+{
+    series->length += rows;
+    VECTOR_DATA(uint32_t, series)[series_count(series) - 1] = (uint32_t)series->length;
+}
+
 /* Adds rows, to the last series if it has the same key. */
 varve_status series_append(struct vector *series, struct slice key, size_t rows, varve_error *err);
 

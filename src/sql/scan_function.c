@@ -6,15 +6,16 @@
 #include "base/mem.h"
 #include "column/arrow_stream.h"
 #include "sql/binding.h"
+#include "sql/chunks.h"
 #include "sql/pushdown.h"
 #include "sql/read.h"
 
 struct worker {
     struct ArrowArrayStream stream;
     duckdb_v2_arrow_importer_handle importer;
-    struct ArrowArray **columns; /* Of the batch that the importer holds. */
-    size_t batch_rows;
-    size_t rows_given;
+    struct chunks chunks;
+    struct ArrowArray **columns; /* Of the array that the importer holds. */
+    size_t rows_left;            /* In it. */
     size_t part;
 };
 
@@ -144,6 +145,7 @@ static void worker_free(void *data)
     struct worker *worker = data;
 
     duckdb_v2_arrow_importer_destroy(&worker->importer);
+    chunks_reset(&worker->chunks);
     if (worker->stream.release)
         worker->stream.release(&worker->stream);
     mem_free(worker);
@@ -184,11 +186,12 @@ static void init_local(duckdb_v2_table_function_init_local_info_handle info, duc
         session_raise(running->binding->sql, &failure, slot);
 }
 
-/* Leaves no rows to give only at the end of the scan. */
-static varve_status next_batch(const struct running_scan *running, struct worker *worker,
-                               varve_error *err)
+/* Leaves `out` released at the end of the scan. */
+static varve_status next_array(const struct running_scan *running, struct worker *worker,
+                               struct ArrowArray *out, varve_error *err)
 {
-    while (worker->rows_given == worker->batch_rows) {
+    TRY(chunks_next(&worker->chunks, out, err));
+    while (!out->release) {
         struct ArrowArray batch = {0};
 
         if (atomic_load(&running->binding->sql->interrupted))
@@ -197,29 +200,17 @@ static varve_status next_batch(const struct running_scan *running, struct worker
                                err));
         if (!batch.release)
             break;
-        worker->columns = batch.children;
-        worker->batch_rows = (size_t)batch.length;
-        worker->rows_given = 0;
         worker->part = varve_scan_worker_part(&worker->stream);
-
-        const varve_status rc =
-            DUCK(err, arrow_importer_append, worker->importer, &batch, true, true);
-        if (batch.release)
-            batch.release(&batch);
-        TRY(rc);
+        TRY(chunks_start(&worker->chunks, &batch, err));
+        TRY(chunks_next(&worker->chunks, out, err));
     }
     return VARVE_OK;
 }
 
-/* Whether these rows of a column lie within one run of a series key. */
-static bool is_one_key(const struct ArrowArray *column, size_t start, size_t count)
+/* Whether a chunk's column lies within one run of a series key. */
+static bool is_one_key(const struct ArrowArray *column)
 {
-    if (!column->dictionary || column->null_count != 0)
-        return false;
-
-    const int32_t *indexes = (const int32_t *)column->buffers[1] + column->offset + start;
-    return indexes[0] == indexes[count - 1] &&
-           memcmp(indexes, indexes + 1, (count - 1) * sizeof *indexes) == 0;
+    return column->dictionary && column->dictionary->length == 1;
 }
 
 /* DuckDB hashes, compares and joins a constant once for the whole chunk. */
@@ -233,6 +224,24 @@ static varve_status give_constant(duck_vector to, duck_vector from, size_t rows,
     return rc;
 }
 
+/* Leaves no rows to give only at the end of the scan. */
+static varve_status feed_importer(const struct running_scan *running, struct worker *worker,
+                                  varve_error *err)
+{
+    struct ArrowArray array;
+
+    TRY(next_array(running, worker, &array, err));
+    if (!array.release)
+        return VARVE_OK;
+    worker->columns = array.children;
+    worker->rows_left = (size_t)array.length;
+
+    const varve_status rc = DUCK(err, arrow_importer_append, worker->importer, &array, true, true);
+    if (array.release)
+        array.release(&array);
+    return rc;
+}
+
 static varve_status give_chunk(const struct running_scan *running, struct worker *worker,
                                duck_chunk output, varve_error *err)
 {
@@ -240,11 +249,13 @@ static varve_status give_chunk(const struct running_scan *running, struct worker
     duck_chunk chunk = NULL;
     varve_status rc = VARVE_OK;
 
-    TRY(next_batch(running, worker, err));
-    const size_t rows = MIN(worker->batch_rows - worker->rows_given, DUCK_CHUNK_ROWS);
+    if (worker->rows_left == 0)
+        TRY(feed_importer(running, worker, err));
+    const size_t rows = MIN(worker->rows_left, DUCK_CHUNK_ROWS);
     if (rows == 0)
         return VARVE_OK;
 
+    worker->rows_left -= rows;
     TRY(DUCK(err, arrow_importer_next_chunk, worker->importer, &chunk));
     for (size_t i = 0; i < read->column_count; i++) {
         const size_t source = read->sources[i];
@@ -253,12 +264,11 @@ static varve_status give_chunk(const struct running_scan *running, struct worker
 
         TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, source, &from));
         TRY_DONE(DUCK(err, data_chunk_get_vector, output, i, &to));
-        if (is_one_key(worker->columns[source], worker->rows_given, rows))
+        if (is_one_key(worker->columns[source]))
             TRY_DONE(give_constant(to, from, rows, err));
         else
             TRY_DONE(DUCK(err, vector_reference, to, from));
     }
-    worker->rows_given += rows;
 done:
     duckdb_v2_data_chunk_destroy(&chunk);
     return rc;

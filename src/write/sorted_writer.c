@@ -15,6 +15,9 @@
  * processor's cache. */
 #define USUAL_GROUP_BYTES (6 * MIB)
 
+/* A reader holds a row group's keys whole, and a merge holds those of every file. */
+#define MAX_GROUP_KEYS ((size_t)32 * 1024)
+
 enum {
     LEAST_GROUP_SHARE = 16, /* Wide rows still fill this part of `row-group-rows`. */
     LONG_RUN_ROWS = 16,     /* Outside the series key, shorter runs are not worth keeping. */
@@ -340,6 +343,26 @@ static size_t group_room(const struct sorted_writer *writer, const struct vector
     return rows >= 1 ? (size_t)rows : !writer->group.length;
 }
 
+/* How many rows of `batch` from `start` on keep each key column within MAX_GROUP_KEYS runs. */
+static size_t key_room(const struct sorted_writer *writer, const struct vector *batch, size_t start)
+{
+    size_t room = SIZE_MAX;
+
+    for (size_t i = 0; i < writer->state->columns.series_count; i++) {
+        const struct vector *held = series_column(writer, &writer->group, i);
+        const struct vector *column = series_column(writer, batch, i);
+        const size_t known = writer->group.length ? held->children->length : 0;
+        const size_t allowed = MAX_GROUP_KEYS - MIN(known, MAX_GROUP_KEYS - 1);
+
+        if (column->layout != VECTOR_RUNS)
+            continue;
+        const size_t last = vector_find_run(column, start) + allowed - 1;
+        if (last < column->children->length)
+            room = MIN(room, VECTOR_DATA(uint32_t, column)[last] - start);
+    }
+    return room;
+}
+
 static bool has_long_runs(const struct vector *column)
 {
     return column->layout == VECTOR_RUNS &&
@@ -391,7 +414,9 @@ varve_status sorted_writer_write(struct sorted_writer *writer, const struct vect
         if (file_is_full(writer))
             TRY(roll_before(writer, batch, start, err));
 
-        const size_t room = group_room(writer, batch);
+        const size_t for_rows = group_room(writer, batch);
+        const size_t for_keys = key_room(writer, batch, start);
+        const size_t room = MIN(for_rows, for_keys);
         const bool group_fills = room < batch->length - start;
         end = group_fills ? start + room : batch->length;
         if (file_is_full(writer)) {
