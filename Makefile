@@ -15,7 +15,7 @@ CTEST = ctest --output-on-failure --parallel $$(nproc) --test-dir
 all:
 	@scripts/install-packages build
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
-	cmake --build $(BUILD) --target varve_static varve_sql varve_command
+	cmake --build $(BUILD) --target varve_static varve_sql varve_stream varve_command
 
 demo: all
 	$(BUILD)/varve demo

@@ -1,4 +1,4 @@
-# The varve command. It sees only include/, and loads libvarve_sql when a verb needs it.
+# The varve command. It sees only include/, and loads the optional libraries when a verb needs one.
 
 pkg_check_modules(COMMAND_LIBRARIES REQUIRED IMPORTED_TARGET jansson libedit)
 

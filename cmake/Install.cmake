@@ -32,6 +32,11 @@ if(TARGET varve_sql)
     endif()
 endif()
 
+if(TARGET varve_stream)
+    list(APPEND shared_libraries varve_stream)
+    set_target_properties(varve_stream PROPERTIES EXPORT_NAME stream INSTALL_RPATH $ORIGIN)
+endif()
+
 if(SKBUILD)
     # A wheel cannot hold links, so each library is there once, under the name that loaders ask for.
     set_target_properties(${shared_libraries} PROPERTIES VERSION 0)
@@ -74,6 +79,10 @@ endfunction()
 varve_pkg_config(varve "Time series as Apache Iceberg tables" "" "${static_flags}")
 if(TARGET varve_sql)
     varve_pkg_config(varve-sql "SQL over Varve tables" "varve >= ${PROJECT_VERSION}" "")
+endif()
+if(TARGET varve_stream)
+    varve_pkg_config(varve-stream "Varve tables bound to Iggy and Kafka topics"
+                     "varve >= ${PROJECT_VERSION}" "")
 endif()
 
 set(CPACK_GENERATOR TGZ)

@@ -20,11 +20,12 @@ typedef struct varve_binding_options {
 
     /* In these three a NULL value takes the entry away. */
 
-    /* policy, payload, batch-size, batch-age, time-unit, time-format, timezone and measurement. */
+    /* policy, payload, measurement, add-columns, time-unit, time-format, timezone, truncate-times,
+     * batch-size, batch-age and timeout. */
     const varve_property *settings;
     size_t setting_count;
 
-    /* Columns and their JSON pointers. With none, members go to the columns of the same name. */
+    /* Columns and their JSON pointers. Other columns take the member of their own name. */
     const varve_property *fields;
     size_t field_count;
 
@@ -32,8 +33,8 @@ typedef struct varve_binding_options {
     const varve_property *source_settings;
     size_t source_setting_count;
 
-    /* Only for adding: the schema and contract of a table that has to be created. Without a schema
-     * the first messages decide it. */
+    /* The schema and contract of a table that has to be created, as in varve_create_options.
+     * Without a schema the first messages decide it. */
     const char *schema_text;
     const varve_property *table_settings;
     size_t table_setting_count;

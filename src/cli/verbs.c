@@ -22,6 +22,11 @@ extern const struct verb rollback_verb;
 extern const struct verb upgrade_verb;
 extern const struct verb drop_verb;
 extern const struct verb delta_publish_verb;
+extern const struct verb bind_add_verb;
+extern const struct verb bind_set_verb;
+extern const struct verb bind_ls_verb;
+extern const struct verb bind_run_verb;
+extern const struct verb bind_drop_verb;
 extern const struct verb completion_verb;
 extern const struct verb manual_verb;
 extern const struct verb help_verb;
@@ -49,6 +54,11 @@ const struct verb *const verbs[] = {
     &upgrade_verb,
     &drop_verb,
     &delta_publish_verb,
+    &bind_add_verb,
+    &bind_set_verb,
+    &bind_ls_verb,
+    &bind_run_verb,
+    &bind_drop_verb,
     &completion_verb,
     &manual_verb,
     &help_verb,

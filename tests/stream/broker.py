@@ -15,6 +15,9 @@ class Broker(ABC):
     #: Whether the source can tell a recreated topic from the old one by an id.
     has_topic_ids = True
 
+    #: The value of --timeout: short, since some tests wait for it to pass.
+    timeout = "4s"
+
     def new_topic(self, partitions: int = 1) -> str:
         topic = f"t{uuid.uuid4().hex[:12]}"
         self.create(topic, partitions)

@@ -1,0 +1,52 @@
+/* Turns messages into the rows of a table, a few thousand at a time and column by column. Whatever
+ * the table would refuse becomes a dead letter here. Not thread-safe. */
+#ifndef STREAM_DECODER_H
+#define STREAM_DECODER_H
+
+#include "stream/batch.h"
+#include "stream/design.h"
+#include "stream/events.h"
+#include "text/convert.h"
+
+/* All zero is empty. It points into itself, and so must stay in place. */
+struct decoder {
+    const struct binding *binding;
+    const struct layout *layout;
+    const struct events *events;
+
+    /* Set when the messages call for a table, or for columns, that do not exist. */
+    bool has_design;
+    struct design design;
+
+    /* The rest is the decoder's own. */
+    struct parsed parsed;
+    struct field data;
+    struct reading reading;
+    struct vector converted;
+    struct intern names; /* Of the data columns. */
+    struct intern key_tags;
+    struct intern left_out; /* Members that the user has been told of. */
+    struct arena arena;
+};
+
+/* Borrows its arguments. The caller resets the decoder whatever happens. */
+varve_status decoder_init(struct decoder *decoder, const struct binding *binding,
+                          const struct layout *layout, const struct events *events,
+                          varve_error *err);
+void decoder_reset(struct decoder *decoder);
+
+/* The messages of one poll. */
+struct delivery {
+    struct source_batch polled;
+    const struct source_cursor *cursors;
+    int32_t generation;
+    int64_t now_us;
+};
+
+/* Adds rows or a dead letter for each message. After a failure, or once `has_design` is set, the
+ * batch holds only some of them and must not be committed. The time at which the rows are
+ * materialized is left for the commit to fill in. */
+varve_status decoder_add(struct decoder *decoder, const struct delivery *delivery,
+                         struct batch *batch, varve_error *err);
+
+#endif

@@ -1,0 +1,404 @@
+#include "stream/design.h"
+
+#include <stdlib.h>
+
+#include "base/mem.h"
+#include "text/infer.h"
+#include "text/time_choice.h"
+
+/* How many settings a design may add to the user's. */
+#define MOST_ADDED_SETTINGS 3
+
+struct designer {
+    const struct binding *binding;
+    const struct type *existing;
+    struct design *design;
+    struct intern names; /* Of the new columns. */
+    const char *time_column;
+
+    struct survey survey;
+    struct notes notes;
+};
+
+static const struct type no_columns = {.kind = TYPE_STRUCT};
+
+void design_reset(struct design *design)
+{
+    arena_reset(&design->arena);
+    *design = (struct design){0};
+}
+
+static void designer_reset(struct designer *designer)
+{
+    intern_reset(&designer->names);
+    survey_reset(&designer->survey);
+    notes_reset(&designer->notes);
+}
+
+/* Takes the next item off a list that is joined by commas. */
+static bool take_item(const char **list, struct slice *item)
+{
+    if (!*list || !**list)
+        return false;
+
+    const size_t length = strcspn(*list, ",");
+    *item = ascii_trim(slice_of(*list, length));
+    *list += length + ((*list)[length] == ',');
+    return true;
+}
+
+static bool setting_lists(const struct designer *designer, const char *setting, struct slice name)
+{
+    const char *list = pairs_get(designer->binding->table_settings, setting);
+    struct slice item;
+
+    while (take_item(&list, &item)) {
+        if (slice_equal(item, name))
+            return true;
+    }
+    return false;
+}
+
+static bool is_taken(const struct designer *designer, struct slice name)
+{
+    for (size_t i = 0; i < designer->existing->field_count; i++) {
+        if (ascii_is_word(name, designer->existing->fields[i].name))
+            return true;
+    }
+    for (uint32_t i = 0; i < designer->names.count; i++) {
+        if (ascii_equal_fold(name, intern_key(&designer->names, i)))
+            return true;
+    }
+    return layout_name_is_reserved(name);
+}
+
+/* Passes over a name that no column can have. */
+static varve_status want(struct designer *designer, struct slice name, varve_error *err)
+{
+    uint32_t id;
+
+    if (!name.length || memchr(name.data, '\0', name.length) ||
+        designer->existing->field_count + designer->names.count >= DESIGN_MOST_COLUMNS ||
+        is_taken(designer, name))
+        return VARVE_OK;
+    return intern_add(&designer->names, name, &id, err);
+}
+
+static varve_status want_fields(struct designer *designer, varve_error *err)
+{
+    const struct pairs fields = designer->binding->fields;
+
+    for (size_t i = 0; i < fields.count; i++)
+        TRY(want(designer, slice_of_text(fields.items[i].name), err));
+    return VARVE_OK;
+}
+
+static varve_status want_contract(struct designer *designer, varve_error *err)
+{
+    static const char *const lists[] = {"series-key", "dedup-key", "other-times"};
+
+    if (designer->time_column)
+        TRY(want(designer, slice_of_text(designer->time_column), err));
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const char *list = pairs_get(designer->binding->table_settings, lists[i]);
+        struct slice item;
+
+        while (take_item(&list, &item)) {
+            if (!ascii_is_word(item, "none"))
+                TRY(want(designer, item, err));
+        }
+    }
+    return VARVE_OK;
+}
+
+static bool is_tag(const struct cell_column *column)
+{
+    return column->cells.length && column_cells(column)->kind == CELL_TAG;
+}
+
+static varve_status want_members(struct designer *designer, const struct cell_column *root,
+                                 varve_error *err)
+{
+    const struct binding *binding = designer->binding;
+
+    for (uint32_t i = 0; i < root->names.count; i++) {
+        const struct slice name = intern_key(&root->names, i);
+
+        /* Tags become the series key, if anything. */
+        if (column_has_values(root->members[i]) && !is_tag(root->members[i]) &&
+            !(binding->is_line_protocol && slice_equal(name, slice_of_text(LINE_TIME_COLUMN))))
+            TRY(want(designer, name, err));
+    }
+    return VARVE_OK;
+}
+
+/* What the messages hold for the wanted columns. Those without values have no member there. */
+static varve_status survey(struct designer *designer, struct parsed *parsed,
+                           const struct evidence **out, varve_error *err)
+{
+    struct sheet *whole = parsed->sheet;
+    struct sheet view;
+
+    TRY(parsed_project(parsed, designer->binding, &designer->names, designer->time_column, &view,
+                       err));
+    parsed->sheets.items[0] = &view;
+
+    const varve_status rc = survey_add_sheets(&designer->survey, &parsed->sheets, "the messages",
+                                              &designer->binding->text, err);
+    parsed->sheets.items[0] = whole;
+    if (rc == VARVE_OK)
+        *out = designer->survey.root.members[0];
+    return rc;
+}
+
+static enum type_kind time_kind(const struct designer *designer, const struct evidence *column)
+{
+    const struct text_options *options = &designer->binding->text;
+    const struct epoch_unit *likely = column ? time_likely_unit(column->tally.largest) : NULL;
+    struct reading reading = {.epoch_unit_ns = options->epoch_unit_ns};
+
+    if (!reading.epoch_unit_ns && likely)
+        reading.epoch_unit_ns = likely->ns;
+    return column && !options->truncate_times && time_has_nanoseconds(column, &reading)
+               ? TYPE_TIMESTAMPTZ_NS
+               : TYPE_TIMESTAMPTZ;
+}
+
+/* `sheet` may be NULL. */
+static varve_status give_types(struct designer *designer, const struct evidence *sheet,
+                               varve_error *err)
+{
+    struct design *design = designer->design;
+    const struct inference inference = {&design->arena,
+                                        &designer->notes,
+                                        &designer->binding->text,
+                                        tally_empty(),
+                                        false,
+                                        designer->binding->is_line_protocol};
+
+    design->columns = no_columns;
+    TRY(ARENA_NEW(&design->arena, design->columns.fields, designer->names.count, err));
+    for (uint32_t i = 0; i < designer->names.count; i++) {
+        const struct slice name = intern_key(&designer->names, i);
+        struct field *field = &design->columns.fields[design->columns.field_count++];
+        const struct evidence *column = NULL;
+        uint32_t id;
+
+        *field = (struct field){.id = FIELD_ID_NONE, .type.kind = TYPE_STRING};
+        field->name = arena_copy(&design->arena, name.data, name.length);
+        if (!field->name)
+            return error_no_memory(err);
+        if (sheet && intern_find(&sheet->names, name, &id))
+            column = sheet->members[id];
+        if (designer->time_column && strcmp(field->name, designer->time_column) == 0)
+            field->type.kind = time_kind(designer, column);
+        else if (setting_lists(designer, "other-times", name))
+            field->type.kind = TYPE_TIMESTAMPTZ;
+        else if (column)
+            TRY(infer_type(&inference, column, field->name,
+                           setting_lists(designer, "series-key", name), &field->type, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status plan_columns(struct designer *designer, struct parsed *parsed, varve_error *err)
+{
+    const struct evidence *sheet;
+
+    TRY(want_fields(designer, err));
+    if (designer->binding->adds_columns)
+        TRY(want_members(designer, &parsed->sheet->root, err));
+    if (!designer->names.count)
+        return VARVE_OK;
+    TRY(survey(designer, parsed, &sheet, err));
+    TRY(give_types(designer, sheet, err));
+
+    /* A field that has had no value yet has no type either. */
+    struct type *columns = &designer->design->columns;
+    size_t kept = 0;
+    for (size_t i = 0; i < columns->field_count; i++) {
+        uint32_t id;
+
+        if (intern_find(&sheet->names, intern_key(&designer->names, (uint32_t)i), &id) &&
+            tally_count(&sheet->members[id]->tally, SHAPES_VALUE))
+            columns->fields[kept++] = columns->fields[i];
+    }
+    columns->field_count = kept;
+    return VARVE_OK;
+}
+
+varve_status design_columns(struct parsed *parsed, const struct binding *binding,
+                            const struct layout *layout, struct design *out, varve_error *err)
+{
+    struct designer designer = {binding, &layout->schema, out};
+
+    design_reset(out);
+
+    const varve_status rc = plan_columns(&designer, parsed, err);
+    designer_reset(&designer);
+    return rc;
+}
+
+/* New tables. */
+
+static void add_setting(struct design *design, const char *name, const char *value)
+{
+    design->settings[design->setting_count++] = (varve_property){name, value};
+}
+
+static varve_status begin_table(struct designer *designer, varve_error *err)
+{
+    const struct pairs given = designer->binding->table_settings;
+    const char *time = pairs_get(given, "time-column");
+    struct design *design = designer->design;
+
+    design_reset(design);
+    TRY(ARENA_NEW(&design->arena, design->settings, given.count + MOST_ADDED_SETTINGS, err));
+    for (size_t i = 0; i < given.count; i++)
+        add_setting(design, given.items[i].name, given.items[i].value);
+    if (time && !ascii_is_word(slice_of_text(time), "none"))
+        designer->time_column = time;
+    if (!time && designer->binding->is_line_protocol) {
+        designer->time_column = LINE_TIME_COLUMN;
+        add_setting(design, "time-column", LINE_TIME_COLUMN);
+    }
+    return VARVE_OK;
+}
+
+/* With no column like a time the table is a plain one. */
+static varve_status choose_time(struct designer *designer, const struct evidence *sheet,
+                                varve_error *err)
+{
+    int chosen = -1;
+    const varve_status rc = time_choose_column(sheet, &chosen, err);
+
+    if (chosen < 0)
+        return VARVE_OK;
+    TRY(rc);
+
+    const struct slice name = intern_key(&sheet->names, (uint32_t)chosen);
+    designer->time_column = arena_copy(&designer->design->arena, name.data, name.length);
+    add_setting(designer->design, "time-column", designer->time_column);
+    return designer->time_column ? VARVE_OK : error_no_memory(err);
+}
+
+static int compare_slices(const void *a, const void *b)
+{
+    return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
+}
+
+static varve_status want_tags(struct designer *designer, const struct cell_column *root,
+                              struct buf *key, varve_error *err)
+{
+    struct slice *tags;
+    size_t count = 0;
+
+    TRY(ARENA_NEW(&designer->design->arena, tags, root->names.count, err));
+    for (uint32_t i = 0; i < root->names.count; i++) {
+        const struct slice name = intern_key(&root->names, i);
+
+        if (is_tag(root->members[i]) && !memchr(name.data, ',', name.length) &&
+            slice_equal(name, ascii_trim(name)) &&
+            !slice_equal(name, slice_of_text(LINE_MEASUREMENT_COLUMN)))
+            tags[count++] = name;
+    }
+    qsort(tags, count, sizeof *tags, compare_slices);
+    for (size_t i = 0; i < MIN(count, DESIGN_MOST_COLUMNS / 2); i++) {
+        const uint32_t before = designer->names.count;
+
+        TRY(want(designer, tags[i], err));
+        if (designer->names.count > before) {
+            buf_put(key, tags[i].data, tags[i].length);
+            buf_put_byte(key, ',');
+        }
+    }
+    return VARVE_OK;
+}
+
+/* As in an import: the key is the tags, or those that the user chose, and then a column for all
+ * other tags; and the fields of one point may come apart. */
+static varve_status key_points(struct designer *designer, const struct cell_column *root,
+                               struct buf *key, varve_error *err)
+{
+    const struct pairs given = designer->binding->table_settings;
+    const char *chosen = pairs_get(given, "series-key");
+    const struct slice measurement = slice_of_text(LINE_MEASUREMENT_COLUMN);
+    const struct slice overflow = slice_of_text(LINE_OVERFLOW_COLUMN);
+
+    if (!designer->binding->measurement && !setting_lists(designer, "series-key", measurement)) {
+        TRY(want(designer, measurement, err));
+        buf_put_text(key, LINE_MEASUREMENT_COLUMN ",");
+    }
+    if (chosen)
+        buf_put_format(key, "%s,", chosen);
+    else
+        TRY(want_tags(designer, root, key, err));
+    TRY(want(designer, overflow, err));
+    TRY(buf_check(key, err));
+    if (!designer->time_column)
+        return VARVE_OK;
+
+    const char *text =
+        setting_lists(designer, "series-key", overflow)
+            ? arena_copy(&designer->design->arena, key->data, key->length - 1)
+            : arena_format(&designer->design->arena, "%s%s", buf_text(key), LINE_OVERFLOW_COLUMN);
+    add_setting(designer->design, "series-key", text);
+    if (!pairs_get(given, "dedup") && !pairs_get(given, "dedup-key") &&
+        !pairs_get(given, "dedup-rule"))
+        add_setting(designer->design, "dedup", "merge");
+    return text ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status plan_table(struct designer *designer, struct parsed *parsed, struct buf *key,
+                               varve_error *err)
+{
+    const struct binding *binding = designer->binding;
+    const struct evidence *sheet;
+
+    TRY(begin_table(designer, err));
+    TRY(want_fields(designer, err));
+    if (binding->is_line_protocol) {
+        TRY(want_contract(designer, err));
+        TRY(key_points(designer, &parsed->sheet->root, key, err));
+    }
+    if (!binding->fields.count || binding->adds_columns)
+        TRY(want_members(designer, &parsed->sheet->root, err));
+    TRY(want_contract(designer, err));
+    TRY(survey(designer, parsed, &sheet, err));
+    if (!designer->time_column && !pairs_get(binding->table_settings, "time-column"))
+        TRY(choose_time(designer, sheet, err));
+    return give_types(designer, sheet, err);
+}
+
+varve_status design_table(struct parsed *parsed, const struct binding *binding, struct design *out,
+                          varve_error *err)
+{
+    struct designer designer = {binding, &no_columns, out};
+    struct buf key = {0};
+    const varve_status rc = plan_table(&designer, parsed, &key, err);
+
+    buf_reset(&key);
+    designer_reset(&designer);
+    return rc;
+}
+
+static varve_status plan_sketch(struct designer *designer, varve_error *err)
+{
+    TRY(begin_table(designer, err));
+    if (!designer->time_column && !pairs_get(designer->binding->table_settings, "time-column")) {
+        designer->time_column = "_time_to_be_chosen";
+        add_setting(designer->design, "time-column", designer->time_column);
+    }
+    TRY(want_contract(designer, err));
+    TRY(want(designer, slice_of_text("_value_to_come"), err));
+    return give_types(designer, NULL, err);
+}
+
+varve_status design_sketch(const struct binding *binding, struct design *out, varve_error *err)
+{
+    struct designer designer = {binding, &no_columns, out};
+    const varve_status rc = plan_sketch(&designer, err);
+
+    designer_reset(&designer);
+    return rc;
+}

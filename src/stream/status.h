@@ -1,0 +1,15 @@
+/* What reports say about a binding. */
+#ifndef STREAM_STATUS_H
+#define STREAM_STATUS_H
+
+#include "stream/binding.h"
+#include "stream/review.h"
+
+/* A short look at the topic, through a source of its own with `settings` on top. */
+varve_status status_review(struct binding *binding, struct pairs settings,
+                           const struct position *position, struct review *out, varve_error *err);
+
+/* The members of an object that tell how the binding is defined. */
+void status_put_definition(struct json_writer *json, const struct binding *binding);
+
+#endif

@@ -1,0 +1,37 @@
+import os
+from contextlib import closing
+
+import pytest
+from stream.bound import Bound
+from stream.iggy_broker import IggyStandIn, RealIggy
+
+
+@pytest.fixture
+def iggy():
+    with closing(IggyStandIn()) as broker:
+        yield broker
+
+
+@pytest.fixture
+def real_iggy():
+    with closing(RealIggy()) as broker:
+        yield broker
+
+
+BROKERS = ["iggy", *(["real_iggy"] if os.environ.get("IGGY_URL") else [])]
+
+
+@pytest.fixture(params=BROKERS)
+def broker(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def bound(broker, tmp_path):
+    return Bound(broker, tmp_path / "lake")
+
+
+@pytest.fixture
+def on_iggy(iggy, tmp_path):
+    """For what needs the stand-in, or does not depend on the source."""
+    return Bound(iggy, tmp_path / "lake")
