@@ -266,6 +266,10 @@ varve_status varve_table_engine_view(varve_table *table, const char *engine,
     self.state = state;
     self.catalog = own.catalog;
     TRY_DONE(check_names(&self, err));
+    if (state->is_guarded && !own.catalog && self.dialect->put_table == put_duckdb_table)
+        TRY_DONE(error_set(err, VARVE_INVALID,
+                           "DuckDB cannot find a REST catalog's table in its folder; attach the "
+                           "catalog there, and give its name as the engine's catalog"));
 
     put(&self, self.dialect->create);
     if (own.name)

@@ -105,6 +105,17 @@ static bool read_trace(struct trace_reader *reader, struct trace *out)
     return true;
 }
 
+/* PyIceberg clears the parent of a snapshot whose parent it removes. So a missing parent is
+ * believed only of a snapshot that is newer than all that were traced. */
+static bool is_untraced_root(const struct metadata *metadata, const struct snapshot *snapshot)
+{
+    struct trace_reader reader = trace_reader_of(metadata);
+    struct trace newest;
+
+    return snapshot->parent_id == SNAPSHOT_NONE &&
+           (!read_trace(&reader, &newest) || snapshot->sequence_number > newest.sequence_number);
+}
+
 /* Follows the lineage on from its oldest snapshot that is left. */
 static bool is_remembered(const struct metadata *metadata, const struct snapshot *oldest,
                           const char *batch_id)
@@ -135,7 +146,7 @@ bool batch_id_is_known(const struct metadata *metadata, const char *batch_id)
             return true;
         oldest = walk.snapshot;
     }
-    return oldest && oldest->parent_id != SNAPSHOT_NONE &&
+    return oldest && !is_untraced_root(metadata, oldest) &&
            is_remembered(metadata, oldest, batch_id);
 }
 
@@ -180,7 +191,7 @@ static varve_status trace_snapshots(struct arena *arena, const struct metadata *
 
         const char *batch_id = properties_get(&snapshot->summary, SUMMARY_BATCH_ID);
         const struct snapshot *parent = metadata_find_snapshot(metadata, snapshot->parent_id);
-        if (parent || snapshot->parent_id == SNAPSHOT_NONE)
+        if (parent || is_untraced_root(metadata, snapshot))
             trace.parent = parent ? parent->sequence_number : 0;
         if (batch_id && trace.sequence_number <= horizon) {
             char *hash;
@@ -222,7 +233,7 @@ static void put_traces(const struct trace *traces, size_t count, struct buf *out
         if (follows_a_gap(&trace))
             buf_put_format(out, "%s%" PRId64 ">%" PRId64 ":", comma, trace.sequence_number,
                            trace.parent);
-        else if (trace.hash && trace.sequence_number != next_in_run)
+        else if (!out->length || (trace.hash && trace.sequence_number != next_in_run))
             buf_put_format(out, "%s%" PRId64 ":", comma, trace.sequence_number);
         gaps += follows_a_gap(&trace);
         next_in_run = trace.hash ? trace.sequence_number - 1 : 0;

@@ -212,3 +212,20 @@ def test_requests_are_signed_for_the_named_service(server):
     lake.drop_table("plant.t")
     with pytest.raises(varve.Error, match="answered 403"):
         open_lake(server, aws_secret_access_key="wrong", **options).tables()
+
+
+def test_batch_ids_outlive_an_expiry_that_clears_parents(server):
+    table = create(open_lake(server), snapshot_retention="0s", min_snapshots=1, auto_maintain=False)
+    for seed in range(3):
+        table.append(batch(seed), batch_id=f"batch {seed}")
+        table.maintain()
+    assert table.history()[0]["parent_id"] is None
+    for seed in range(3):
+        assert table.append(batch(seed), batch_id=f"batch {seed}").duplicate
+
+
+def test_a_view_for_duckdb_needs_the_name_of_the_catalog(server):
+    table = create(open_lake(server))
+    with pytest.raises(varve.InvalidError, match="attach the catalog there"):
+        table.view_sql("duckdb")
+    assert '"lake"."plant"."t"' in table.view_sql("duckdb", catalog="lake")

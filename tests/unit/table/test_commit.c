@@ -361,6 +361,19 @@ static void test_a_rollback_forgets_the_batches_it_undoes(void **state)
     assert_true(process_append(ours, 5, "a").duplicate);
 }
 
+/* As after another engine's CREATE OR REPLACE. */
+static void test_a_new_first_snapshot_knows_no_batches(void **state)
+{
+    struct process *ours = &((struct table_fixture *)*state)->ours;
+    const int64_t first = process_append(ours, 0, "a").snapshot_id;
+
+    process_append(ours, 1, "b");
+    commit_update(ours, (struct update){UPDATE_REMOVE_SNAPSHOT, .number = first});
+    commit_update(ours, (struct update){UPDATE_REMOVE_REF, .text = BRANCH_MAIN});
+    process_append(ours, 2, "c");
+    assert_false(process_append(ours, 3, "a").duplicate);
+}
+
 /* Appends, rollbacks and removals in any order, against a model that knows each snapshot's batches.
  */
 static void test_batch_ids_follow_any_history(void **state)
@@ -442,6 +455,7 @@ int main(void)
         TEST(test_a_batch_that_wins_a_race_is_not_repeated),
         TEST(test_batch_ids_outlive_their_snapshots),
         TEST(test_a_rollback_forgets_the_batches_it_undoes),
+        TEST(test_a_new_first_snapshot_knows_no_batches),
         TEST(test_batch_ids_follow_any_history),
         TEST(test_ingest_time_rises_when_the_clock_steps_back),
     };
