@@ -34,7 +34,17 @@ size_t model_pick(struct model *model, size_t limit)
 #define PICK_TEXT(model, ...) \
     ((const char *[]){__VA_ARGS__})[model_pick(model, COUNT_OF(((const char *[]){__VA_ARGS__})))]
 
-static void create_table(struct model *model)
+static void create_table(struct model *model, const varve_property *settings, size_t count)
+{
+    const struct table_definition definition = {&SCHEMA, settings, count};
+
+    assert_ok(store_new(&model->runtime, NULL, 0, &model->store, &err));
+    assert_ok(warehouse_new(&model->runtime, model->store, "memory://w", &model->warehouse, &err));
+    assert_ok(warehouse_create_table(model->warehouse, "a.b", &definition, &model->table, &err));
+    assert_ok(table_current(model->table, TABLE_AGE_ANY, &model->state, &err));
+}
+
+static void create_random_table(struct model *model)
 {
     const char *series_key = PICK_TEXT(model, "device,site", "device,site", "site", "");
     const char *rule = PICK_TEXT(model, "last", "last", "first", "merge", "none");
@@ -50,10 +60,8 @@ static void create_table(struct model *model)
         {"dedup-key", dedup_key},
     };
     const bool by_trade = strcmp(rule, "none") != 0 && model_pick(model, 3) == 0;
-    const struct table_definition definition = {&SCHEMA, settings, COUNT_OF(settings) - !by_trade};
 
-    assert_ok(warehouse_create_table(model->warehouse, "a.b", &definition, &model->table, &err));
-    assert_ok(table_current(model->table, TABLE_AGE_ANY, &model->state, &err));
+    create_table(model, settings, COUNT_OF(settings) - !by_trade);
     mem_free(dedup_key);
 }
 
@@ -64,10 +72,24 @@ void model_open(struct model *model, uint64_t seed)
         assert_ok(pool_new(3, &model->runtime.pool, &err));
     if (model_pick(model, 2))
         assert_ok(cache_new(1 << 18, &model->runtime.cache, &err));
-    assert_ok(store_new(&model->runtime, NULL, 0, &model->store, &err));
-    assert_ok(warehouse_new(&model->runtime, model->store, "memory://w", &model->warehouse, &err));
     model->supplies_ingest_times = model_pick(model, 3) == 0;
-    create_table(model);
+    create_random_table(model);
+}
+
+void model_open_with(struct model *model, const char *settings)
+{
+    char *text = mem_strdup(settings);
+    varve_property properties[16];
+    size_t count = 0;
+
+    *model = (struct model){.runtime = runtime_default()};
+    for (char *rest = text; rest && *rest;) {
+        const char *name = strsep(&rest, "=");
+        properties[count++] = (varve_property){name, strsep(&rest, " ")};
+    }
+    assert_ok(pool_new(3, &model->runtime.pool, &err));
+    create_table(model, properties, count);
+    mem_free(text);
 }
 
 void model_close(struct model *model)

@@ -42,6 +42,9 @@ struct model {
 };
 
 void model_open(struct model *model, uint64_t seed);
+
+/* With a pool, no cache, and the contract of "name=value" pairs with spaces between. */
+void model_open_with(struct model *model, const char *settings);
 void model_close(struct model *model);
 
 /* A number below `limit`. */

@@ -1,103 +1,57 @@
-/* Appends random rows, reads the files back, and holds them against a model that sorts with qsort.
+/* Appends rows in every layout, reads the files back one by one, and holds them against the model.
  */
+#include "support/model.h"
 #include "support/unit.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/limits.h"
-#include "base/pool.h"
+#include "base/time_text.h"
 #include "parquet/reader.h"
 #include "store/intercept.h"
 #include "table/transaction.h"
-#include "table/warehouse.h"
 #include "write/append.h"
 
-#define HOUR_US (INT64_C(3600) * 1000 * 1000)
-#define NOW_US (INT64_C(480000) * HOUR_US)
-#define NONE INT64_MIN
+#define NOW_US (480000 * US_PER_HOUR)
+#define INTEGER(number) ((struct value){.integer = (int64_t)(number)})
 
-/* The columns. A row is an integer for each; NONE is null, and devices are stored as text. */
-enum {
-    DEVICE,
-    METRIC,
-    TIME,
-    TRADE,
-    INGEST,
-    A,
-    B,
-    COLUMNS
-};
-
-static struct field fields[COLUMNS] = {
-    {.name = "device", .type = {TYPE_STRING}},
-    {.name = "metric", .type = {TYPE_INT}},
-    {.name = "ts", .type = {TYPE_TIMESTAMPTZ}},
-    {.name = "trade", .type = {TYPE_LONG}},
-    {.name = "_ingest_ts", .type = {TYPE_TIMESTAMPTZ}},
-    {.name = "a", .type = {TYPE_LONG}},
-    {.name = "b", .type = {TYPE_INT}},
-};
-static const struct type schema = {.kind = TYPE_STRUCT, .field_count = COLUMNS, .fields = fields};
-
-struct row {
-    int64_t values[COLUMNS];
-    int64_t dedup_trade; /* The trade if it is part of the dedup key, else 0. */
-    int64_t precedence;  /* The ingest time, unless the rule ignores it. */
-    size_t arrival;
-};
-
-struct rows {
-    struct row *items;
-    size_t count;
-    size_t capacity;
-};
-
-static struct row *add_row(struct rows *rows)
+/* Names of several lengths, which start with their number and outlast any file. */
+static struct value device_name(uint64_t number)
 {
-    assert_ok(MEM_GROW(rows->items, rows->capacity, rows->count + 1, &err));
-    rows->items[rows->count].arrival = rows->count;
-    return &rows->items[rows->count++];
+    static char names[1000][32];
+
+    if (!names[number][0])
+        snprintf(names[number], sizeof *names, "%03d%.*s", (int)number, (int)(number % 16),
+                 "-of-line-number");
+    return (struct value){.bytes = slice_of_text(names[number])};
 }
 
 /* The source. */
 
 struct row_source {
     struct batch_source base;
-    const struct rows *rows;
+    const struct model_rows *rows;
     size_t next;
     size_t batch_rows;
     uint64_t seed;
     struct vector batch;
 };
 
-static void put_value(struct vector *to, int64_t number)
-{
-    char text[32];
-    struct value value = {.is_null = number == NONE, .integer = number};
-
-    /* Names of several lengths, whose order is that of their numbers. */
-    if (to->type->kind == TYPE_STRING && !value.is_null) {
-        snprintf(text, sizeof text, "%05d%.*s", (int)number, (int)(number % 14), "-of-line-number");
-        value.bytes = slice_of_text(text);
-    }
-    assert_ok(vector_append_value(to, &value, 1, &err));
-}
-
 static void fill_column(struct row_source *source, size_t column, size_t count)
 {
     const enum vector_layout layout = (enum vector_layout)(random_next(&source->seed) % 3);
+    const struct model_row *rows = source->rows->rows + source->next;
     struct vector *to = &source->batch.children[column];
 
-    vector_reset(to);
-    assert_ok(vector_init(to, &fields[column].type, layout, &err));
+    assert_ok(vector_ready(to, to->type, layout, &err));
     for (uint32_t i = 0; i < count; i++) {
         if (layout != VECTOR_DICTIONARY) {
-            put_value(to, source->rows->items[source->next + i].values[column]);
+            assert_ok(vector_append_value(to, &rows[i].cells[column], 1, &err));
             continue;
         }
         const uint32_t index = (uint32_t)count - 1 - i;
-        put_value(to->children, source->rows->items[source->next + index].values[column]);
+        assert_ok(vector_append_value(to->children, &rows[index].cells[column], 1, &err));
         assert_ok(buf_append(&to->values, &index, sizeof index, &err));
         to->length++;
     }
@@ -110,21 +64,18 @@ static varve_status next_batch(struct batch_source *base, struct vector **batch,
 
     *batch = count ? &source->batch : NULL;
     vector_reset(&source->batch);
-    TRY(vector_init(&source->batch, &schema, VECTOR_FLAT, err));
-    for (size_t column = 0; column < COLUMNS; column++)
+    TRY(vector_init(&source->batch, base->schema, VECTOR_FLAT, err));
+    for (size_t column = 0; count && column < MODEL_COLUMNS; column++)
         fill_column(source, column, count);
     source->batch.length = count;
     source->next += count;
     return VARVE_OK;
 }
 
-/* A table in memory. */
+/* Appending. */
 
 struct fixture {
-    struct runtime runtime;
-    struct store *store;
-    struct warehouse *warehouse;
-    struct table *table;
+    struct model model;
     size_t batch_rows;
     struct append_options options;
     struct append_result result;
@@ -135,42 +86,27 @@ static int64_t fixed_clock(void *context)
     return NOW_US;
 }
 
-/* `settings` is "name=value" pairs with spaces between. */
 static void open_fixture(struct fixture *f, const char *settings)
 {
-    char *text = mem_strdup(settings);
-    varve_property properties[16];
-    struct table_definition definition = {&schema, properties, 0};
-    char *rest = text;
-
-    *f = (struct fixture){.runtime = runtime_default(), .batch_rows = 700};
-    f->runtime.host.now_us = fixed_clock;
-    while (rest && *rest) {
-        const char *name = strsep(&rest, "=");
-        properties[definition.setting_count++] = (varve_property){name, strsep(&rest, " ")};
-    }
-    assert_ok(pool_new(3, &f->runtime.pool, &err));
-    assert_ok(store_new(&f->runtime, NULL, 0, &f->store, &err));
-    assert_ok(warehouse_new(&f->runtime, f->store, "memory://lake", &f->warehouse, &err));
-    assert_ok(warehouse_create_table(f->warehouse, "plant.t", &definition, &f->table, &err));
-    mem_free(text);
+    *f = (struct fixture){.batch_rows = 700};
+    model_open_with(&f->model, settings);
+    f->model.runtime.host.now_us = fixed_clock;
 }
 
 static void close_fixture(struct fixture *f)
 {
     append_result_reset(&f->result);
-    table_release(f->table);
-    warehouse_free(f->warehouse);
-    store_free(f->store);
-    pool_free(f->runtime.pool);
+    model_close(&f->model);
 }
 
-static varve_status append(struct fixture *f, const struct rows *rows, varve_error *err)
+static varve_status append(struct fixture *f, const struct model_rows *rows, varve_error *err)
 {
-    struct row_source source = {{&schema, next_batch}, rows, 0, f->batch_rows, rows->count};
+    struct row_source source = {
+        {f->model.state->schema, next_batch}, rows, 0, f->batch_rows, rows->count};
 
     append_result_reset(&f->result);
-    const varve_status rc = write_append(f->table, &source.base, &f->options, &f->result, err);
+    const varve_status rc =
+        write_append(f->model.table, &source.base, &f->options, &f->result, err);
     vector_reset(&source.batch);
     return rc;
 }
@@ -179,66 +115,10 @@ static size_t count_stored_files(struct fixture *f)
 {
     struct store_listing listing = {0};
 
-    assert_ok(store_list(f->store, "memory://lake/plant/t/data", "", true, &listing, &err));
+    assert_ok(store_list(f->model.store, "memory://w/a/b/data", "", true, &listing, &err));
     const size_t count = listing.count;
     store_listing_reset(&listing);
     return count;
-}
-
-/* The model. */
-
-#define ORDER_BY(a, b)                 \
-    do {                               \
-        if ((a) != (b))                \
-            return (a) < (b) ? -1 : 1; \
-    } while (0)
-
-static int compare_keys(const struct row *a, const struct row *b)
-{
-    for (size_t column = DEVICE; column <= TIME; column++)
-        ORDER_BY(a->values[column], b->values[column]);
-    ORDER_BY(a->dedup_trade, b->dedup_trade);
-    return 0;
-}
-
-static int compare_writes(const void *left, const void *right)
-{
-    const struct row *a = left;
-    const struct row *b = right;
-
-    ORDER_BY(compare_keys(a, b), 0);
-    ORDER_BY(a->precedence, b->precedence);
-    ORDER_BY(a->arrival, b->arrival);
-    return 0;
-}
-
-static void resolve(struct rows *rows, const struct table_state *state)
-{
-    const enum dedup_rule rule = state->contract.dedup_rule;
-    size_t kept = 0;
-
-    for (size_t i = 0; i < rows->count; i++) {
-        struct row *row = &rows->items[i];
-        row->dedup_trade = state->columns.sort_count > 3 ? row->values[TRADE] : 0;
-        if (rule == DEDUP_NONE) /* Ties may lie in any order. */
-            row->arrival = (size_t)row->values[A];
-        if (row->values[INGEST] == NONE)
-            row->values[INGEST] = NOW_US;
-        row->precedence = rule == DEDUP_MERGE ? 0 : row->values[INGEST];
-    }
-    qsort(rows->items, rows->count, sizeof *rows->items, compare_writes);
-    for (size_t i = 0; i < rows->count; i++) {
-        const struct row row = rows->items[i];
-        if (!kept || rule == DEDUP_NONE || compare_keys(&rows->items[kept - 1], &row)) {
-            rows->items[kept++] = row;
-            continue;
-        }
-        for (size_t column = 0; rule != DEDUP_FIRST && column < COLUMNS; column++) {
-            if (rule == DEDUP_LAST || row.values[column] != NONE)
-                rows->items[kept - 1].values[column] = row.values[column];
-        }
-    }
-    rows->count = kept;
 }
 
 struct shape {
@@ -248,95 +128,113 @@ struct shape {
     bool supplies_ingest;
 };
 
-static int64_t maybe(uint64_t *seed, uint64_t limit)
+static struct value maybe(uint64_t *seed, uint64_t limit)
 {
-    return random_next(seed) % 5 ? (int64_t)(random_next(seed) % limit) : NONE;
+    return random_next(seed) % 5 ? INTEGER(random_next(seed) % limit) : VALUE_NULL;
 }
 
 /* Three days around the start of 1970, so that times of both signs occur. */
-static struct rows random_rows(struct shape shape, uint64_t seed)
+static struct model_rows random_rows(struct shape shape, uint64_t seed)
 {
-    struct rows rows = {0};
+    struct model_rows rows = {0};
 
     for (size_t i = 0; i < shape.rows; i++) {
-        int64_t *values = add_row(&rows)->values;
         const bool late = random_next(&seed) % 100 < shape.late_percent;
         const size_t moment = late ? random_next(&seed) % (i + 1) : i;
-        values[DEVICE] = i % 3 ? (int64_t)(i % shape.devices) : maybe(&seed, shape.devices);
-        values[METRIC] = i % 50 ? (int64_t)(i / shape.devices % 3) - 1 : NONE;
-        values[TIME] = (int64_t)(moment * 288 / shape.rows) * HOUR_US / 4 - 30 * HOUR_US;
-        values[TRADE] = maybe(&seed, 3);
-        values[INGEST] = shape.supplies_ingest && i > shape.rows / 2 ? maybe(&seed, 4) : NONE;
-        values[A] = (int64_t)i;
-        values[B] = maybe(&seed, 1000);
+        const struct value device =
+            i % 3 ? INTEGER(i % shape.devices) : maybe(&seed, shape.devices);
+        const bool has_ingest = shape.supplies_ingest && i > shape.rows / 2;
+        struct model_row row;
+
+        row.cells[MODEL_DEVICE] = device.is_null ? device : device_name((uint64_t)device.integer);
+        row.cells[MODEL_SITE] = i % 50 ? INTEGER(i / shape.devices % 3 - 1) : VALUE_NULL;
+        row.cells[MODEL_TIME] =
+            INTEGER(((int64_t)(moment * 288 / shape.rows) - 120) * US_PER_HOUR / 4);
+        row.cells[MODEL_TRADE] = maybe(&seed, 3);
+        row.cells[MODEL_VALUE] = (struct value){.real = (double)i};
+        row.cells[MODEL_COUNT] = maybe(&seed, 1000);
+        row.cells[MODEL_INGEST] = has_ingest ? maybe(&seed, 4) : VALUE_NULL;
+        model_rows_add(&rows, row);
     }
     return rows;
 }
 
 /* Reading back. */
 
-static void read_file(const struct table_state *state, const struct data_file *entry,
-                      struct parquet_file *file, struct rows *out)
+static void check_metadata(const struct table_state *state, const struct data_file *entry,
+                           const struct field *field, const struct vector *cells)
 {
     const struct partition_spec *spec = state->metadata->spec;
-    const struct row_range all = {0, parquet_file_rows(file)};
-    const size_t first = out->count;
+    const struct bounds bounds = data_file_bounds(entry, field);
 
-    assert_int_equal(entry->record_count, all.count);
-    for (size_t i = 0; i < all.count; i++)
-        add_row(out);
-    for (size_t c = 0; c < COLUMNS; c++) {
-        const struct field *field = &state->schema->fields[c];
-        const struct bounds bounds = data_file_bounds(entry, field);
-        struct parquet_column *column;
-        struct vector vector;
-        assert_ok(vector_init(&vector, &field->type, VECTOR_FLAT, &err));
-        assert_ok(parquet_column_open(file, field, &column, &err));
-        assert_ok(parquet_column_read(column, all, &vector, &err));
-        assert_int_equal(bounds.null_count, vector.null_count);
-        for (size_t i = 0; i < all.count; i++) {
-            const struct value value = vector_get(&vector, i);
-            for (size_t p = 0; p < spec->field_count; p++) {
-                if (spec->fields[p].source_id != field->id)
-                    continue;
-                const struct type type = metadata_partition_type(state->metadata, &spec->fields[p]);
-                const struct value partition =
-                    transform_apply(spec->fields[p].transform, &field->type, &value);
-                assert_int_equal(value_compare(&type, &partition, &entry->partition[p]), 0);
-            }
+    assert_int_equal(entry->record_count, cells->length);
+    assert_int_equal(bounds.null_count, cells->null_count);
+    for (size_t row = 0; row < cells->length; row++) {
+        const struct value value = vector_get(cells, row);
 
-            int64_t *number = &out->items[first + i].values[c];
-            *number = value.is_null ? NONE : value.integer;
-            if (value.is_null)
+        assert_true(value.is_null || value_compare(&field->type, &bounds.lower, &value) <= 0);
+        assert_true(value.is_null || value_compare(&field->type, &bounds.upper, &value) >= 0);
+        for (size_t p = 0; p < spec->field_count; p++) {
+            if (spec->fields[p].source_id != field->id)
                 continue;
-            assert_true(value_compare(&field->type, &bounds.lower, &value) <= 0);
-            assert_true(value_compare(&field->type, &bounds.upper, &value) >= 0);
-            if (c == DEVICE) {
-                char digits[6] = "";
-                *number = strtol(memcpy(digits, value.bytes.data, 5), NULL, 10);
-            }
+            const struct type type = metadata_partition_type(state->metadata, &spec->fields[p]);
+            const struct value partition =
+                transform_apply(spec->fields[p].transform, &field->type, &value);
+            assert_int_equal(value_compare(&type, &partition, &entry->partition[p]), 0);
         }
-        parquet_column_close(column);
-        vector_reset(&vector);
     }
 }
 
-static void check_order(const struct table_state *state, struct parquet_file *file,
-                        struct row *rows, size_t count)
+static struct value lasting_cell(const struct vector *cells, size_t row)
 {
-    const bool by_trade = state->columns.sort_count > 3;
+    const struct value cell = vector_get(cells, row);
+    char digits[4] = "";
+
+    if (cell.is_null || cells->type->kind != TYPE_STRING)
+        return cell;
+
+    const struct value name = device_name(strtoul(memcpy(digits, cell.bytes.data, 3), NULL, 10));
+    assert_true(slice_equal(name.bytes, cell.bytes));
+    return name;
+}
+
+static void read_file(const struct table_state *state, const struct data_file *entry,
+                      struct parquet_file *file, struct model_rows *out)
+{
+    const struct row_range all = {0, parquet_file_rows(file)};
+    const size_t first = out->count;
+
+    for (size_t i = 0; i < all.count; i++)
+        model_rows_add(out, (struct model_row){0});
+    for (size_t c = 0; c < MODEL_COLUMNS; c++) {
+        const struct field *field = &state->schema->fields[c];
+        struct parquet_column *column;
+        struct vector cells;
+
+        assert_ok(vector_init(&cells, &field->type, VECTOR_FLAT, &err));
+        assert_ok(parquet_column_open(file, field, &column, &err));
+        assert_ok(parquet_column_read(column, all, &cells, &err));
+        check_metadata(state, entry, field, &cells);
+        for (size_t i = 0; i < all.count; i++)
+            out->rows[first + i].cells[c] = lasting_cell(&cells, i);
+        parquet_column_close(column);
+        vector_reset(&cells);
+    }
+}
+
+static void check_order(const struct model *model, struct parquet_file *file,
+                        const struct model_row *rows, size_t count)
+{
+    const size_t keys = model->state->columns.sort_count;
+    const bool unique = model->state->contract.dedup;
     struct slice mark;
     char expected[32];
 
-    snprintf(expected, sizeof expected, "1,2,3%s%s", by_trade ? ",4" : "",
-             state->contract.dedup ? ";unique" : "");
+    snprintf(expected, sizeof expected, "1,2,3%s%s", keys > 3 ? ",4" : "", unique ? ";unique" : "");
     assert_true(parquet_file_metadata(file, "varve.sorted", &mark));
     assert_string_equal((const char *)mark.data, expected);
-    for (size_t i = 0; i < count; i++) {
-        rows[i].dedup_trade = by_trade ? rows[i].values[TRADE] : 0;
-        if (i)
-            assert_true(compare_keys(&rows[i - 1], &rows[i]) < (state->contract.dedup ? 0 : 1));
-    }
+    for (size_t i = 1; i < count; i++)
+        assert_true(model_compare_keys(model, &rows[i - 1], &rows[i], keys) < (unique ? 0 : 1));
 }
 
 static int compare_locations(const void *a, const void *b)
@@ -345,14 +243,16 @@ static int compare_locations(const void *a, const void *b)
 }
 
 /* Calls `check`, if it is given, with the rows of each file in the order of their paths. */
-typedef void (*file_check)(struct parquet_file *file, const struct rows *rows, size_t first);
+typedef void (*file_check)(struct parquet_file *file, const struct model_rows *rows, size_t first);
 
-static struct rows read_table(struct fixture *f, const struct table_state *state, file_check check)
+static struct model_rows read_files(const struct model *model, file_check check)
 {
+    struct model_rows rows = {0};
+    struct table_state *state;
     const struct file_set *set;
     struct data_file *files;
-    struct rows rows = {0};
 
+    assert_ok(table_current(model->table, TABLE_AGE_FRESH, &state, &err));
     assert_ok(table_state_files(state, &set, &err));
     assert_ok(MEM_NEW(files, set->count, &err));
     for (size_t i = 0; i < set->count; i++)
@@ -361,44 +261,45 @@ static struct rows read_table(struct fixture *f, const struct table_state *state
     for (size_t i = 0; i < set->count; i++) {
         const size_t first = rows.count;
         struct parquet_file *file;
-        assert_ok(parquet_file_open(f->store, &f->runtime, files[i].location,
+        assert_ok(parquet_file_open(model->store, &model->runtime, files[i].location,
                                     (uint64_t)files[i].size, NULL, &file, &err));
         read_file(state, &files[i], file, &rows);
         if (state->columns.sort_count)
-            check_order(state, file, rows.items + first, rows.count - first);
+            check_order(model, file, rows.rows + first, rows.count - first);
         if (check)
             check(file, &rows, first);
         parquet_file_close(file);
     }
     mem_free(files);
+    table_state_release(state);
     return rows;
 }
 
-/* Appends `rows`, which it frees, and compares the table with the model. */
-static void check_append(struct fixture *f, struct rows rows, file_check check)
+/* Appends `rows`, which the model takes over, and checks that the files dedup to the same. */
+static void check_append(struct fixture *f, struct model_rows rows, file_check check)
 {
-    struct table_state *state;
+    const struct predicate everything = {.op = PREDICATE_AND};
+    struct model stored = f->model;
 
     assert_ok(append(f, &rows, &err));
-    assert_ok(table_current(f->table, TABLE_AGE_FRESH, &state, &err));
-    struct rows stored = read_table(f, state, check);
-    assert_int_equal(f->result.rows, stored.count);
+    stored.written = read_files(&f->model, check);
+    assert_int_equal(f->result.rows, stored.written.count);
     assert_int_equal(f->result.rows + f->result.rows_replaced, rows.count);
     assert_int_equal(f->result.files, count_stored_files(f));
 
-    resolve(&rows, state);
-    resolve(&stored, state);
-    assert_int_equal(stored.count, rows.count);
-    for (size_t i = 0; i < rows.count; i++)
-        assert_memory_equal(stored.items[i].values, rows.items[i].values, sizeof(int64_t[COLUMNS]));
-    mem_free(stored.items);
-    mem_free(rows.items);
-    table_state_release(state);
+    for (size_t i = 0; i < rows.count; i++) {
+        if (rows.rows[i].cells[MODEL_INGEST].is_null)
+            rows.rows[i].cells[MODEL_INGEST] = INTEGER(NOW_US);
+    }
+    f->model.written = rows;
+    model_assert_same(f->model.state->schema, model_expected(&stored, &everything),
+                      model_expected(&f->model, &everything));
+    mem_free(stored.written.rows);
 }
 
 /* Tests. */
 
-#define SERIES "time-column=ts series-key=device,metric "
+#define SERIES "time-column=ts series-key=device,site "
 
 static void every_rule_agrees_with_the_model(void **state)
 {
@@ -407,8 +308,8 @@ static void every_rule_agrees_with_the_model(void **state)
         SERIES "dedup=first chunk=hour",
         SERIES "dedup=merge chunk=month",
         SERIES "dedup=none",
-        SERIES "dedup-key=device,metric,ts,trade",
-        SERIES "dedup=merge dedup-key=device,metric,ts,trade chunk=year",
+        SERIES "dedup-key=device,site,ts,trade",
+        SERIES "dedup=merge dedup-key=device,site,ts,trade chunk=year",
     };
     static const struct shape shapes[] = {
         {1, 1, 0}, {4000, 2, 0}, {4000, 3, 6}, {4000, 2, 100, true}, {3000, 900, 20, true},
@@ -442,7 +343,7 @@ static void input_beyond_the_memory_limit_keeps_its_order_across_files(void **st
     for (size_t i = 0; i < COUNT_OF(contracts); i++) {
         struct fixture f;
         open_fixture(&f, contracts[i]);
-        f.runtime.memory_limit = 64 * KIB;
+        f.model.runtime.memory_limit = 64 * KIB;
         f.batch_rows = 5000;
         check_append(&f, random_rows((struct shape){12000, 3, 30, i}, i), NULL);
         assert_true(f.result.files > 16);
@@ -456,32 +357,33 @@ static void series_are_remembered_from_one_load_to_the_next(void **state)
     struct fixture f;
 
     open_fixture(&f, SERIES "chunk=year");
-    f.runtime.memory_limit = 256 * KIB;
+    f.model.runtime.memory_limit = 256 * KIB;
     check_append(&f, random_rows((struct shape){20000, 30, 100}, 1), NULL);
     assert_true(f.result.files > 6);
     close_fixture(&f);
 }
 
-static bool same_series(const struct row *a, const struct row *b)
+static void check_starts_a_series(struct parquet_file *file, const struct model_rows *rows,
+                                  size_t first)
 {
-    return a->values[DEVICE] == b->values[DEVICE] && a->values[METRIC] == b->values[METRIC];
-}
-
-static void check_starts_a_series(struct parquet_file *file, const struct rows *rows, size_t first)
-{
-    assert_true(!first || !same_series(&rows->items[first - 1], &rows->items[first]));
+    assert_true(!first || !slice_equal(rows->rows[first - 1].cells[MODEL_DEVICE].bytes,
+                                       rows->rows[first].cells[MODEL_DEVICE].bytes));
 }
 
 /* Series of equal length that take turns, within one day. */
-static struct rows regular_rows(size_t devices, size_t length)
+static struct model_rows regular_rows(size_t devices, size_t length)
 {
-    struct rows rows = {0};
+    struct model_rows rows = {0};
     uint64_t seed = 1;
 
     for (size_t i = 0; i < devices * length; i++) {
-        const int64_t noise = (int64_t)(random_next(&seed) >> 1);
-        const int64_t values[] = {(int64_t)(i % devices), 0, (int64_t)i, 0, NONE, noise, 0};
-        memcpy(add_row(&rows)->values, values, sizeof values);
+        struct model_row row = {0};
+
+        row.cells[MODEL_DEVICE] = device_name(i % devices);
+        row.cells[MODEL_TIME] = INTEGER(i);
+        row.cells[MODEL_TRADE] = INTEGER(random_next(&seed) >> 1);
+        row.cells[MODEL_INGEST] = VALUE_NULL;
+        model_rows_add(&rows, row);
     }
     return rows;
 }
@@ -501,23 +403,23 @@ static void files_roll_between_series(void **state)
     close_fixture(&f);
 }
 
-static void check_pages_hold_one_series(struct parquet_file *file, const struct rows *rows,
+static void check_pages_hold_one_series(struct parquet_file *file, const struct model_rows *rows,
                                         size_t first)
 {
     assert_int_equal(parquet_file_group_count(file), 4);
-    for (size_t i = 0; i < parquet_file_group_count(file) * COLUMNS; i++) {
-        const struct field *field = &parquet_file_schema(file)->fields[i % COLUMNS];
+    for (size_t i = 0; i < parquet_file_group_count(file) * MODEL_COLUMNS; i++) {
+        const struct field *field = &parquet_file_schema(file)->fields[i % MODEL_COLUMNS];
         struct parquet_pages pages;
-        assert_ok(parquet_pages_load(file, field, i / COLUMNS, &pages, &err));
+        assert_ok(parquet_pages_load(file, field, i / MODEL_COLUMNS, &pages, &err));
         assert_int_equal(pages.count, 6);
         for (size_t page = 0; page < pages.count; page++) {
             const struct parquet_page_bounds *indexed = &pages.pages[page];
             assert_int_equal(indexed->rows.count, 350);
-            if (i % COLUMNS != TIME)
+            if (i % MODEL_COLUMNS != MODEL_TIME)
                 continue;
-            const struct row *start = &rows->items[indexed->rows.start];
-            assert_int_equal(indexed->bounds.lower.integer, start[0].values[TIME]);
-            assert_int_equal(indexed->bounds.upper.integer, start[349].values[TIME]);
+            const struct model_row *start = &rows->rows[indexed->rows.start];
+            assert_int_equal(indexed->bounds.lower.integer, start[0].cells[MODEL_TIME].integer);
+            assert_int_equal(indexed->bounds.upper.integer, start[349].cells[MODEL_TIME].integer);
         }
         parquet_pages_reset(&pages);
     }
@@ -539,7 +441,7 @@ static void set_spec(struct fixture *f, const struct partition_field *by, size_t
     const struct update use = {.kind = UPDATE_SET_DEFAULT_SPEC, .number = UPDATE_LAST_ADDED};
     struct transaction *transaction;
 
-    assert_ok(transaction_begin(f->table, OPERATION_APPEND, &transaction, &err));
+    assert_ok(transaction_begin(f->model.table, OPERATION_APPEND, &transaction, &err));
     assert_ok(transaction_update(transaction, &add, &err));
     assert_ok(transaction_update(transaction, &use, &err));
     assert_ok(transaction_commit(transaction, NULL, &err));
@@ -549,14 +451,14 @@ static void set_spec(struct fixture *f, const struct partition_field *by, size_t
 static void other_partition_specs_are_followed(void **state)
 {
     static const struct partition_field by[] = {
-        {DEVICE + 1, 0, "bucket", {TRANSFORM_BUCKET, 3}},
-        {METRIC + 1, 0, "metric", {TRANSFORM_IDENTITY}},
-        {A + 1, 0, "nothing", {TRANSFORM_VOID}},
-        {TIME + 1, 0, "month", {TRANSFORM_MONTH}},
-        {B + 1, 0, "hundreds", {TRANSFORM_TRUNCATE, 500}},
+        {MODEL_DEVICE + 1, 0, "bucket", {TRANSFORM_BUCKET, 3}},
+        {MODEL_SITE + 1, 0, "site", {TRANSFORM_IDENTITY}},
+        {MODEL_VALUE + 1, 0, "nothing", {TRANSFORM_VOID}},
+        {MODEL_TIME + 1, 0, "month", {TRANSFORM_MONTH}},
+        {MODEL_COUNT + 1, 0, "hundreds", {TRANSFORM_TRUNCATE, 500}},
     };
     const struct shape shape = {3000, 20, 10};
-    struct rows rows = random_rows(shape, 1);
+    struct model_rows rows = random_rows(shape, 1);
     struct fixture f;
 
     open_fixture(&f, SERIES);
@@ -574,22 +476,23 @@ static void other_partition_specs_are_followed(void **state)
     close_fixture(&f);
 }
 
-static void check_arrival_order(struct parquet_file *file, const struct rows *rows, size_t first)
+static void check_arrival_order(struct parquet_file *file, const struct model_rows *rows,
+                                size_t first)
 {
     struct slice mark;
 
     assert_false(parquet_file_metadata(file, "varve.sorted", &mark));
     for (size_t i = 0; i < rows->count; i++)
-        assert_int_equal(rows->items[i].values[A], i);
+        assert_true(rows->rows[i].cells[MODEL_VALUE].real == (double)i);
 }
 
 static void a_plain_table_keeps_rows_as_they_came(void **state)
 {
-    struct rows rows = random_rows((struct shape){2000, 5, 50}, 1);
+    struct model_rows rows = random_rows((struct shape){2000, 5, 50}, 1);
     struct fixture f;
 
     for (size_t i = 0; i < rows.count; i++)
-        rows.items[i].values[INGEST] = 7;
+        rows.rows[i].cells[MODEL_INGEST] = INTEGER(7);
     open_fixture(&f, "");
     check_append(&f, rows, check_arrival_order);
     assert_int_equal(f.result.files, 1);
@@ -599,11 +502,11 @@ static void a_plain_table_keeps_rows_as_they_came(void **state)
 static void rows_far_from_the_clock_are_counted_once(void **state)
 {
     static const int64_t hours[] = {25, 25, 24, 0, -48, -49, -49, -900};
-    struct rows rows = regular_rows(1, COUNT_OF(hours));
+    struct model_rows rows = regular_rows(1, COUNT_OF(hours));
     struct fixture f;
 
     for (size_t i = 0; i < rows.count; i++)
-        rows.items[i].values[TIME] = NOW_US + hours[i] * HOUR_US;
+        rows.rows[i].cells[MODEL_TIME].integer = NOW_US + hours[i] * US_PER_HOUR;
     open_fixture(&f, SERIES "retention=2d");
     check_append(&f, rows, NULL);
     assert_int_equal(f.result.rows_future, 1);
@@ -613,12 +516,12 @@ static void rows_far_from_the_clock_are_counted_once(void **state)
 
 static void nothing_is_committed_for_no_rows_or_a_known_batch(void **state)
 {
-    struct rows rows = regular_rows(2, 2);
+    struct model_rows rows = regular_rows(2, 2);
     struct fixture f;
 
     open_fixture(&f, SERIES);
     f.options.batch_id = "gateway/1";
-    assert_ok(append(&f, &(struct rows){0}, &err));
+    assert_ok(append(&f, &(struct model_rows){0}, &err));
     assert_int_equal(f.result.version, 1);
     for (size_t repeat = 0; repeat < 2; repeat++) {
         assert_ok(append(&f, &rows, &err));
@@ -626,7 +529,7 @@ static void nothing_is_committed_for_no_rows_or_a_known_batch(void **state)
         assert_int_equal(f.result.version, 2);
         assert_int_equal(count_stored_files(&f), 1);
     }
-    mem_free(rows.items);
+    mem_free(rows.rows);
     close_fixture(&f);
 }
 
@@ -637,19 +540,19 @@ static bool stop_when_told(void *context, const char *stage, uint64_t done, uint
 
 static void bad_or_cancelled_input_leaves_no_files(void **state)
 {
-    struct rows rows = regular_rows(3, 2000);
+    struct model_rows rows = regular_rows(3, 2000);
     struct fixture f;
 
     open_fixture(&f, SERIES);
-    f.runtime.memory_limit = 64 * KIB;
-    rows.items[5900].values[TIME] = NONE;
+    f.model.runtime.memory_limit = 64 * KIB;
+    rows.rows[5900].cells[MODEL_TIME] = VALUE_NULL;
     assert_fails(append(&f, &rows, &err), VARVE_INVALID, "5901");
     assert_int_equal(count_stored_files(&f), 0);
 
     f.options.progress.report = stop_when_told;
     assert_fails(append(&f, &rows, &err), VARVE_CANCELLED, "");
     assert_int_equal(count_stored_files(&f), 0);
-    mem_free(rows.items);
+    mem_free(rows.rows);
     close_fixture(&f);
 }
 
@@ -664,18 +567,18 @@ static varve_status fail_nth_write(void *context, enum store_call call, const ch
 
 static void a_failed_write_leaves_no_files(void **state)
 {
-    struct rows rows = random_rows((struct shape){500, 3, 10}, 1);
+    struct model_rows rows = random_rows((struct shape){500, 3, 10}, 1);
     struct fixture f;
     atomic_int countdown;
     int failures = 0;
 
     open_fixture(&f, SERIES);
-    store_intercept(f.store, (struct store_interceptor){fail_nth_write, NULL, &countdown});
+    store_intercept(f.model.store, (struct store_interceptor){fail_nth_write, NULL, &countdown});
     for (countdown = 0; append(&f, &rows, NULL) != VARVE_OK; countdown = ++failures)
         assert_int_equal(count_stored_files(&f), 0);
     assert_true(failures >= 8);
     assert_int_equal(f.result.version, 2);
-    mem_free(rows.items);
+    mem_free(rows.rows);
     close_fixture(&f);
 }
 
@@ -690,16 +593,16 @@ static varve_status fail_once_committed(void *context, enum store_call call, con
 
 static void files_stay_when_the_outcome_is_unknown(void **state)
 {
-    struct rows rows = regular_rows(2, 2);
+    struct model_rows rows = regular_rows(2, 2);
     struct fixture f;
     bool down = false;
 
     open_fixture(&f, SERIES);
-    store_intercept(f.store, (struct store_interceptor){NULL, fail_once_committed, &down});
+    store_intercept(f.model.store, (struct store_interceptor){NULL, fail_once_committed, &down});
     assert_fails(append(&f, &rows, &err), VARVE_COMMIT_UNKNOWN, "");
-    store_intercept(f.store, (struct store_interceptor){0});
+    store_intercept(f.model.store, (struct store_interceptor){0});
     assert_int_equal(count_stored_files(&f), 1);
-    mem_free(rows.items);
+    mem_free(rows.rows);
     close_fixture(&f);
 }
 
