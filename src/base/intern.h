@@ -22,6 +22,11 @@ void intern_clear(struct intern *set);
 /* The key is new if `*id` equals the count before the call. */
 varve_status intern_add(struct intern *set, struct slice key, uint32_t *id, varve_error *err);
 
+/* The same for `count` keys, of which key i is `bytes` from offsets[i] to offsets[i + 1]. It is
+ * faster where many are new, or the set outgrows the processor's cache. */
+varve_status intern_add_many(struct intern *set, const uint8_t *bytes, const uint32_t *offsets,
+                             size_t count, uint32_t *ids, varve_error *err);
+
 /* `id` may be NULL. */
 bool intern_find(const struct intern *set, struct slice key, uint32_t *id);
 

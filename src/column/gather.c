@@ -96,8 +96,8 @@ static varve_status gather_validity(struct vector *to, const struct vector *from
         uint64_t words[BLOCK_ROWS / 64];
         for (size_t first = 0; first < block; first += 64) {
             uint64_t word = 0;
-            for (size_t i = 0; i < MIN(block - first, 64); i++)
-                word |= (uint64_t)bit_get(from->validity.data, rows[done + first + i]) << i;
+            for (size_t i = MIN(block - first, 64); i--;)
+                word = 2 * word + bit_get(from->validity.data, rows[done + first + i]);
             words[first / 64] = word;
         }
         TRY(vector_extend(to, (const uint8_t *)words, 0, block, err));

@@ -9,6 +9,7 @@
 
 enum {
     BLOCK_VALUES = 256,
+    LANES = 4,
     MAX_DECIMALS = 9,
     STEPS_PER_VALUE = 128, /* On a sparser grid, hashing is faster. */
     MAX_STEPS = 1 << 25,
@@ -199,6 +200,11 @@ static size_t word_count(const struct grid *grid)
     return step_count(grid) / 64 + 1;
 }
 
+ALWAYS_INLINE void mark(uint64_t *marks, uint32_t offset)
+{
+    marks[offset / 64] |= UINT64_C(1) << offset % 64;
+}
+
 /* Otherwise each step has a bit, and its index is the number of bits that are set before it. */
 ALWAYS_INLINE size_t rank_sparse(struct ranking job)
 {
@@ -208,10 +214,14 @@ ALWAYS_INLINE size_t rank_sparse(struct ranking job)
     uint32_t *before = (uint32_t *)(marks + words);
     size_t entries = 0;
 
-    for (size_t i = 0; i < job.count; i++) {
-        const uint32_t offset = job.steps[i] - lowest;
-        marks[offset / 64] |= UINT64_C(1) << offset % 64;
+    /* Neighbouring values tend to share a word, and would wait for one another. */
+    const size_t stride = job.count / LANES;
+    for (size_t i = 0; i < stride; i++) {
+        for (size_t lane = 0; lane < LANES; lane++)
+            mark(marks, job.steps[lane * stride + i] - lowest);
     }
+    for (size_t i = LANES * stride; i < job.count; i++)
+        mark(marks, job.steps[i] - lowest);
     for (size_t word = 0; word < words; word++) {
         before[word] = (uint32_t)entries;
         entries += (size_t)__builtin_popcountll(marks[word]);

@@ -28,7 +28,7 @@ void coder_reset(struct coder *coder)
 {
     intern_reset(&coder->values);
     mem_free(coder->recent);
-    coder->recent = NULL;
+    *coder = (struct coder){0};
 }
 
 /* Keys are short, and a call to memcmp would cost more than the comparison. */
@@ -145,6 +145,7 @@ static varve_status encode_strings(struct coder *coder, const struct vector *col
                                    size_t count, bool may_add, uint32_t *codes, varve_error *err)
 {
     struct intern *set = &coder->values;
+    const size_t count_before = set->count;
     size_t done = 0;
 
     if (may_add && !coder->recent && count >= MIN_SLOTTED_ROWS && set->count < MAX_SLOTTED_VALUES)
@@ -163,7 +164,21 @@ static varve_status encode_strings(struct coder *coder, const struct vector *col
     }
     if (done == count)
         return VARVE_OK;
-    return encode_rows(0, set, column, start + done, count - done, may_add, codes + done, err);
+    if (!may_add)
+        return encode_rows(0, set, column, start + done, count - done, false, codes + done, err);
+
+    /* Where the table has just overflowed, or many values are new, no guess would be right. */
+    const bool is_growing = coder->is_growing || (done && set->count == MAX_SLOTTED_VALUES);
+    if (is_growing && !column->null_count && column->values.length) {
+        TRY(intern_add_many(set, column->values.data, vector_offsets(column) + start + done,
+                            count - done, codes + done, err));
+        for (size_t i = done; i < count; i++)
+            codes[i]++;
+    } else {
+        TRY(encode_rows(0, set, column, start + done, count - done, true, codes + done, err));
+    }
+    coder->is_growing = set->count - count_before > count / 4;
+    return VARVE_OK;
 }
 
 varve_status coder_encode(struct coder *coder, const struct vector *column, size_t start,

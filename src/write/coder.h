@@ -9,6 +9,7 @@
 /* All zero is empty. */
 struct coder {
     struct intern values;
+    bool is_growing;           /* Of the last rows that could add values, many did. */
     struct coder_slot *recent; /* Short strings, while there are few; or NULL. */
 };
 

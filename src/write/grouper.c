@@ -219,10 +219,13 @@ static varve_status rank_values(struct grouper_column *column, uint32_t **ranks,
 
     TRY_DONE(vector_init(&column->values, column->type, VECTOR_FLAT, err));
     TRY_DONE(coder_decode_all(&column->coder, &column->values, err));
-    TRY_DONE(vector_init(&keys, type_primitive(TYPE_BINARY), VECTOR_FLAT, err));
-    TRY_DONE(key_encode(&values, 1, count, &keys, err));
+    /* Strings sort as they are. The null has no bytes and comes first, so it stays there. */
+    if (!type_is_bytes(column->type)) {
+        TRY_DONE(vector_init(&keys, type_primitive(TYPE_BINARY), VECTOR_FLAT, err));
+        TRY_DONE(key_encode(&values, 1, count, &keys, err));
+    }
     TRY_DONE(MEM_NEW(order, count, err));
-    TRY_DONE(key_sort(&keys, order, err));
+    TRY_DONE(key_sort(type_is_bytes(column->type) ? values : &keys, order, err));
     TRY_DONE(MEM_NEW(*ranks, count, err));
     for (uint32_t i = 1, rank = 0; i < count; i++) {
         rank +=
