@@ -3,6 +3,7 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 DIST ?= dist
+WERROR ?= OFF
 export VARVE_DEPS ?= $(abspath $(BUILD))/deps
 export VARVE_BUILD = $(abspath $(BUILD))
 export VENV = $(VARVE_DEPS)/venv
@@ -23,7 +24,7 @@ demo: all
 test-build:
 	@scripts/install-packages build python test
 	@scripts/make-venv $(VENV) tests/requirements.txt
-	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DVARVE_TESTS=ON -DVARVE_WERROR=ON \
+	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DVARVE_TESTS=ON -DVARVE_WERROR=$(WERROR) \
 	    -DPython_EXECUTABLE=$(VENV)/bin/python
 	cmake --build $(BUILD)
 

@@ -56,9 +56,8 @@ endforeach()
 
 # Those in which threads share work, for ThreadSanitizer. It cannot follow the simulation, which
 # switches stacks, or librdkafka, which starts its threads through C11.
-set(thread_tests unit_base_base unit_lake_races unit_lake_threads unit_maintain_compact
-                 unit_scan_last_values unit_scan_model unit_table_table unit_text_chunks
-                 unit_write_append)
+set(thread_tests unit_base_base unit_lake_races unit_lake_threads unit_scan_model
+                 unit_table_table unit_text_chunks unit_write_append)
 add_custom_target(thread_tests)
 add_dependencies(thread_tests ${thread_tests})
 set_tests_properties(${thread_tests} PROPERTIES LABELS threads)

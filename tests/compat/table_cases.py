@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pyarrow as pa
 import varve
+from compat import stored_binding
 from compat.table_model import READINGS, at, readings
+from compat.table_sets import WRITTEN_AT
 from support import type_samples
 
 CASES = {}
@@ -281,4 +283,17 @@ def timed_commit(create):
     options = varve.CommitOptions(timestamp_nanos=int(at(200).timestamp()) * 10**9)
     model.table.append(model.arrow(readings(1)), commit=options)
     model.rows = model.with_rows(readings(1))
+    return model
+
+
+@case
+def binding(create):
+    """With the lake's registry, a dead letter and the place in the log."""
+    model = create(dedup="none")
+    name = model.table.name
+    model.lake.drop_table(name)
+    model.topic = stored_binding.bind(name, readings(0), WRITTEN_AT)
+    model.table = model.lake.table(name)
+    model.rows = readings(0)
+    model.queries["SELECT _offset FROM {table}_dead_letters"] = [[len(model.rows)]]
     return model

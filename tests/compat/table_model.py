@@ -41,6 +41,7 @@ class Modelled:
         self.tags = {}
         self.more = readings(2)  # What a later version will append.
         self.queries = {}  # Further SQL, each with its rows as lists.
+        self.topic = None  # Of a bound table.
 
     def arrow(self, rows):
         return pa.Table.from_pylist(rows, self.schema)

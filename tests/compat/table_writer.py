@@ -26,6 +26,7 @@ def write_expected(model, folder):
     facts = {
         "batch_ids": model.batch_ids,
         "queries": model.queries,
+        "topic": model.topic,
         "history": model.table.history(),
         "contract": info["contract"],
         "features": info["features"],
