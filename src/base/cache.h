@@ -22,6 +22,7 @@ enum cache_kind {
     CACHE_MANIFEST,
     CACHE_MANIFEST_LIST,
     CACHE_SERIES_DIRECTORY,
+    CACHE_TIME_RUNS,
 };
 
 struct cache_key {

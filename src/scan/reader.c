@@ -1,6 +1,7 @@
 /* Reading one part: its cursors are merged, the spans gathered, and the rows filtered. */
 #include "scan/merge.h"
 #include "scan/prefetch.h"
+#include "scan/tally.h"
 
 enum {
     WINDOW_ROWS = 32 * 1024,
@@ -18,6 +19,7 @@ struct scan_reader {
     size_t cursor_count;
     size_t cursor_capacity;
     struct merge merge;
+    bool is_tallied; /* The batch's series are all that is left of the part. */
     const struct vector **sources;
     size_t source_capacity;
 
@@ -39,6 +41,7 @@ static void finish_part(struct scan_reader *reader)
     for (size_t i = 0; i < reader->cursor_capacity; i++)
         cursor_close(&reader->cursors[i]);
     reader->cursor_count = 0;
+    reader->is_tallied = false;
     part_close(&reader->reading.part);
 }
 
@@ -129,8 +132,16 @@ static varve_status start_part(struct scan_reader *reader, size_t part, varve_er
     reading->frugal = reader->cursor_count > 1 && share / PAGE_BYTES_GUESS < scan->slot_count / 4;
     reader->reading.merging = reader->cursor_count > 1 || reader->cursors[0].resorted;
     choose_timings(reader);
+    if (!reading->decodes && !scan->needs_series && predicate_is_true(&scan->filter))
+        reading->window_rows = MAX(reading->window_rows, scan_part_rows(scan));
     TRY(prefetch_part(reader->cursors, reader->cursor_count, err));
     if (!reader->reading.merging)
+        return VARVE_OK;
+
+    TRY(series_ready(&reader->batch.series, err));
+    TRY(tally_part(reader->cursors, reader->cursor_count, &reader->batch.series,
+                   &reader->is_tallied, err));
+    if (reader->is_tallied)
         return VARVE_OK;
     TRY(MEM_GROW(reader->sources, reader->source_capacity, reader->cursor_count + 1, err));
     return merge_start(&reader->merge, reading, reader->cursors, reader->cursor_count, err);
@@ -311,6 +322,11 @@ static varve_status fill_batch(struct scan_reader *reader, varve_error *err)
 static varve_status next_batch(struct scan_reader *reader, struct scan_batch **batch,
                                varve_error *err)
 {
+    if (reader->is_tallied && reader->cursor_count) {
+        reader->cursor_count = 0;
+        TRY(fill_batch(reader, err));
+        *batch = &reader->batch;
+    }
     while (reader->cursor_count) {
         TRY(reader->reading.merging ? merge_windows(reader, err) : take_window(reader, err));
         if (reader->batch.series.length == 0)
