@@ -1,16 +1,22 @@
 /* Files that Varve did not write are not trusted to be sorted. Each part reads such a file in
  * slices, keeps the rows that fall between its cuts, and sorts them in memory. That bounds memory
- * by the part, at the price of reading the keys of a truly unordered file once for each part. */
+ * by the part. Where statistics show that every part would read much of the file, the first deals
+ * out its rows to all parts through a temporary file. Without one, each does read it again. */
 #include "scan/cursor.h"
 
 #include "column/key.h"
 #include "scan/deletes.h"
 #include "scan/prune.h"
+#include "scan/spill.h"
+
+/* Reading this many times a part's rows costs about as much as spilling them. */
+#define MOST_REREADS 4
 
 struct loader {
     struct cursor *cursor;
     const struct scan *scan;
     struct arena arena;
+    struct part part; /* Without its cuts while rows are dealt out. */
 
     /* Passes at least the part's rows, and can be tested on statistics and dictionaries. */
     struct predicate coarse;
@@ -24,7 +30,8 @@ struct loader {
     struct buf rows;
     struct vector slice_keys;
     struct vector scratch;
-    struct vector keys; /* Of the rows kept so far; their slots gather in the cursor's window. */
+    struct vector keys;   /* Of the rows kept so far; their slots gather in the cursor's window. */
+    struct vector **kept; /* Those slots, then the keys. */
 };
 
 /* The value of the first sort column at a cut. */
@@ -51,7 +58,7 @@ static varve_status leading_value(struct loader *loader, const struct cut *cut, 
 
 static varve_status build_coarse_filter(struct loader *loader, varve_error *err)
 {
-    const struct part *part = &loader->cursor->reading->part;
+    const struct part *part = &loader->part;
     const struct field *leading = loader->scan->view->sort_columns[0];
     struct predicate terms[3] = {loader->scan->key_filter};
     struct value *value;
@@ -117,7 +124,7 @@ static varve_status find_candidates(struct loader *loader, struct row_range rang
 static varve_status keep_between_cuts(struct loader *loader, const struct vector **key_columns,
                                       size_t *count, varve_error *err)
 {
-    const struct part *part = &loader->cursor->reading->part;
+    const struct part *part = &loader->part;
     const size_t key_count = loader->scan->key_count;
     const int64_t *times = VECTOR_DATA(int64_t, &loader->slice[key_count]);
     uint32_t *rows = (uint32_t *)loader->rows.data;
@@ -167,30 +174,151 @@ static varve_status load_slice(struct loader *loader, const struct vector **key_
     return VARVE_OK;
 }
 
-static varve_status load_rows(struct loader *loader, varve_error *err)
+static void close_readers(struct loader *loader)
+{
+    for (size_t i = 0; loader->readers && i <= loader->scan->key_count; i++)
+        file_column_close(&loader->readers[i]);
+    for (size_t i = 0; i < loader->cursor->column_count; i++)
+        file_column_close(&loader->cursor->readers[i]);
+}
+
+static varve_status reopen_readers(struct loader *loader, varve_error *err)
+{
+    const struct scan *scan = loader->scan;
+
+    close_readers(loader);
+    for (size_t i = 0; i <= scan->key_count; i++)
+        TRY(file_column_open(scan, loader->cursor->file, scan->view->sort_columns[i],
+                             &loader->readers[i], err));
+    return VARVE_OK;
+}
+
+static varve_status clear_kept(struct loader *loader, varve_error *err)
+{
+    const struct scan *scan = loader->scan;
+
+    for (size_t i = 0; i < scan->slot_count; i++)
+        TRY(vector_ready(loader->kept[i], &scan->slots[i].field->type, VECTOR_FLAT, err));
+    return vector_ready(&loader->keys, type_primitive(TYPE_BINARY), VECTOR_FLAT, err);
+}
+
+static uint32_t part_of(const struct group *group, struct cut place)
+{
+    size_t first = 0;
+
+    for (size_t end = group->parts_used - 1; first < end;) {
+        const size_t middle = first + (end - first) / 2;
+        if (cut_compare(group->cuts[middle], place) <= 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return (uint32_t)first;
+}
+
+/* Moves the rows kept so far to the piles of their parts, keeping their order. */
+static varve_status deal_kept(struct loader *loader, struct spill *spill, varve_error *err)
+{
+    const struct group *group = loader->part.group;
+    const int64_t *times = VECTOR_DATA(int64_t, loader->kept[SLOT_TIME]);
+    const size_t count = loader->keys.length;
+
+    TRY(buf_resize(&loader->rows, (2 * count + group->parts_used + 1) * sizeof(uint32_t), err));
+    uint32_t *parts = (uint32_t *)loader->rows.data;
+    uint32_t *order = parts + count;
+    uint32_t *next = memset(order + count, 0, (group->parts_used + 1) * sizeof *next);
+
+    for (size_t row = 0; row < count; row++) {
+        parts[row] = part_of(group, (struct cut){vector_bytes_at(&loader->keys, row), times[row]});
+        next[parts[row] + 1]++;
+    }
+    for (size_t part = 1; part < group->parts_used; part++)
+        next[part] += next[part - 1];
+    for (uint32_t row = 0; row < count; row++)
+        order[next[parts[row]]++] = row;
+    for (size_t part = 0, start = 0; part < group->parts_used; start = next[part++]) {
+        if (next[part] > start)
+            TRY(spill_add(spill, part, loader->kept, loader->scan->slot_count + 1, order + start,
+                          next[part] - start, err));
+    }
+    return clear_kept(loader, err);
+}
+
+/* Finds the pages that may have rows between the loader's cuts. */
+static varve_status pick_pages(struct loader *loader, varve_error *err)
 {
     struct cursor *cursor = loader->cursor;
-    const struct scan *scan = loader->scan;
-    const uint64_t slice_rows = scan_part_rows(scan) / 4;
-    const struct vector **key_columns;
 
-    TRY(ARENA_NEW(&loader->arena, key_columns, scan->key_count, err));
-    for (size_t i = 0; i <= scan->key_count; i++)
-        TRY(file_column_open(scan, cursor->file, scan->view->sort_columns[i], &loader->readers[i],
-                             err));
-    for (size_t i = 0; i < scan->slot_count; i++)
-        TRY(vector_ready(&cursor->columns[i], &scan->slots[i].field->type, VECTOR_FLAT, err));
-
+    TRY(build_coarse_filter(loader, err));
     cursor->picks.count = 0;
     TRY(ranges_add_all(&cursor->picks, &cursor->file->rows, err));
-    TRY(prune_pages(scan, cursor->file, &loader->coarse, &cursor->picks, err));
-    for (size_t i = 0; i < cursor->picks.count; i++) {
-        const uint64_t end = range_end(cursor->picks.items[i]);
-        for (uint64_t row = cursor->picks.items[i].start; row < end; row += slice_rows)
+    return prune_pages(loader->scan, cursor->file, &loader->coarse, &cursor->picks, err);
+}
+
+/* With a `spill`, no rows stay kept. */
+static varve_status load_picks(struct loader *loader, struct spill *spill, varve_error *err)
+{
+    const struct ranges *picks = &loader->cursor->picks;
+    const uint64_t slice_rows = scan_part_rows(loader->scan) / 4;
+    const struct vector **key_columns;
+
+    TRY(ARENA_NEW(&loader->arena, key_columns, loader->scan->key_count, err));
+    TRY(clear_kept(loader, err));
+    for (size_t i = 0; i < picks->count; i++) {
+        const uint64_t end = range_end(picks->items[i]);
+        for (uint64_t row = picks->items[i].start; row < end; row += slice_rows) {
             TRY(load_slice(loader, key_columns, (struct row_range){row, MIN(slice_rows, end - row)},
                            err));
+            if (spill)
+                TRY(deal_kept(loader, spill, err));
+        }
     }
     return VARVE_OK;
+}
+
+/* After VARVE_IO the rows are read directly, which reports it if it was the data file's. */
+static varve_status deal_file(struct loader *loader, struct scan_file *file, varve_error *err)
+{
+    struct spill *spill = NULL;
+    varve_status rc;
+
+    loader->part.from = loader->part.to = NULL;
+    TRY_DONE(spill_new(loader->part.group->parts_used, &spill, err));
+    TRY_DONE(pick_pages(loader, err));
+    TRY_DONE(load_picks(loader, spill, err));
+    file->spill = spill;
+    spill = NULL;
+done:
+    spill_free(spill);
+    loader->part = loader->cursor->reading->part;
+    return rc == VARVE_IO ? reopen_readers(loader, err) : rc;
+}
+
+static varve_status load_rows(struct loader *loader, varve_error *err)
+{
+    struct group *group = loader->part.group;
+    struct scan_file *file = &group->files[loader->cursor->file - group->files];
+    varve_status rc = VARVE_OK;
+
+    TRY(reopen_readers(loader, err));
+    TRY(pick_pages(loader, err));
+    if (!group->cuts ||
+        ranges_rows(&loader->cursor->picks) <= MOST_REREADS * scan_part_rows(loader->scan))
+        return load_picks(loader, NULL, err);
+
+    pthread_mutex_lock(&group->lock);
+    if (!file->spill_was_tried)
+        rc = deal_file(loader, file, err);
+    file->spill_was_tried = true;
+    pthread_mutex_unlock(&group->lock);
+    TRY(rc);
+    if (!file->spill) {
+        TRY(pick_pages(loader, err));
+        return load_picks(loader, NULL, err);
+    }
+    TRY(clear_kept(loader, err));
+    return spill_read(file->spill, loader->part.index, loader->kept, loader->scan->slot_count + 1,
+                      err);
 }
 
 /* The sort is stable, so copies of a row stay in the order of the file. */
@@ -224,26 +352,27 @@ static varve_status sort_rows(struct loader *loader, varve_error *err)
 
 varve_status cursor_load_unsorted(struct cursor *cursor, varve_error *err)
 {
-    struct loader loader = {.cursor = cursor, .scan = cursor->reading->scan};
+    struct loader loader = {
+        .cursor = cursor, .scan = cursor->reading->scan, .part = cursor->reading->part};
     const size_t count = loader.scan->key_count + 1;
     varve_status rc = VARVE_OK;
 
     TRY_DONE(ARENA_NEW(&loader.arena, loader.readers, count, err));
     TRY_DONE(ARENA_NEW(&loader.arena, loader.slice, count, err));
     TRY_DONE(ARENA_NEW(&loader.arena, loader.narrowed, count, err));
-    TRY_DONE(vector_init(&loader.keys, type_primitive(TYPE_BINARY), VECTOR_FLAT, err));
-    TRY_DONE(build_coarse_filter(&loader, err));
+    TRY_DONE(ARENA_NEW(&loader.arena, loader.kept, cursor->column_count + 1, err));
+    for (size_t i = 0; i < cursor->column_count; i++)
+        loader.kept[i] = &cursor->columns[i];
+    loader.kept[cursor->column_count] = &loader.keys;
     TRY_DONE(load_rows(&loader, err));
     if (loader.keys.length)
         TRY_DONE(sort_rows(&loader, err));
 done:
     for (size_t i = 0; i < count && loader.narrowed; i++) {
-        file_column_close(&loader.readers[i]);
         vector_reset(&loader.slice[i]);
         vector_reset(&loader.narrowed[i]);
     }
-    for (size_t i = 0; i < cursor->column_count; i++)
-        file_column_close(&cursor->readers[i]);
+    close_readers(&loader);
     vector_reset(&loader.keys);
     vector_reset(&loader.scratch);
     vector_reset(&loader.slice_keys);

@@ -5,6 +5,7 @@
 #include "column/key.h"
 #include "column/variant.h"
 #include "scan/lineage.h"
+#include "scan/spill.h"
 #include "table/head.h"
 #include "table/lineage.h"
 #include "table/series_filter.h"
@@ -116,6 +117,9 @@ void file_close(struct scan_file *file)
     ranges_reset(&file->rows);
     mem_free(file->deleted);
     file->deleted = NULL;
+    spill_free(file->spill);
+    file->spill = NULL;
+    file->spill_was_tried = false;
 }
 
 varve_status scan_file_is_sorted(const struct view *view, const struct manifest_entry *entry,

@@ -48,6 +48,10 @@ struct scan_file {
     bool lacks_series;  /* Its series index has none of those that the scan names. */
     struct ranges rows; /* Those that pruning has left. */
     uint8_t *deleted;   /* A bitmap of rows that cursors skip; NULL if there are none. */
+
+    /* Under the group's lock. See cursor_unsorted.c. */
+    struct spill *spill;
+    bool spill_was_tried;
 };
 
 struct group {
