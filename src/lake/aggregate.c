@@ -35,9 +35,9 @@ static varve_status bind_edges(varve_scan *scan, const varve_aggregate_options *
     return predicate_conjoin(&scan->arena, terms, COUNT_OF(terms), &request->filter, err);
 }
 
-static varve_status plan_read(varve_scan *scan, const varve_aggregate_options *options,
-                              varve_error *err)
+static varve_status plan_read(varve_scan *scan, const void *context, varve_error *err)
 {
+    const varve_aggregate_options *options = context;
     const struct view *view = &scan->view->view;
     const struct field **group_by;
     struct aggregate_call *calls;
@@ -68,11 +68,9 @@ static varve_status plan_read(varve_scan *scan, const varve_aggregate_options *o
     TRY(rollup_route(scan->view->lake->warehouse, &request, &scan->rollup, err));
     request.stored = scan->rollup.stored;
     if (options->newest_buckets && view->contract.newest_first)
-        TRY(aggregate_newest_open(&request, options->newest_buckets, &scan->progress, &scan->read,
-                                  err));
-    else
-        TRY(aggregate_open(&request, &scan->read, err));
-    return options->dictionary_keys ? lake_scan_use_dictionaries(scan, err) : VARVE_OK;
+        return aggregate_newest_open(&request, options->newest_buckets, &scan->progress,
+                                     &scan->read, err);
+    return aggregate_open(&request, &scan->read, err);
 }
 
 varve_status varve_aggregate_open(varve_view *view, const varve_aggregate_options *given,
@@ -82,12 +80,8 @@ varve_status varve_aggregate_open(varve_view *view, const varve_aggregate_option
 
     *out = NULL;
     TRY(options_read(given, &options, sizeof options, err));
-    TRY(lake_scan_new(view, &options.progress, out, err));
 
-    const varve_status rc = plan_read(*out, &options, err);
-    if (rc != VARVE_OK) {
-        varve_scan_close(*out);
-        *out = NULL;
-    }
-    return rc;
+    const struct scan_opening opening = {plan_read, &options, options.progress,
+                                         options.dictionary_keys};
+    return lake_scan_open(view, &opening, out, err);
 }

@@ -36,12 +36,16 @@ struct varve_scan {
     varve_error failure;
 };
 
-/* A scan that still lacks its `read`. */
-varve_status lake_scan_new(varve_view *view, const varve_progress *progress, varve_scan **out,
-                           varve_error *err);
+/* What scans and aggregates open with. `plan` sets the scan's `read` from `options`. */
+struct scan_opening {
+    varve_status (*plan)(varve_scan *scan, const void *options, varve_error *err);
+    const void *options;
+    varve_progress progress;
+    bool dictionary_keys;
+};
 
-/* Has the read's string and binary columns of the series key delivered as dictionaries. */
-varve_status lake_scan_use_dictionaries(varve_scan *scan, varve_error *err);
+varve_status lake_scan_open(varve_view *view, const struct scan_opening *opening, varve_scan **out,
+                            varve_error *err);
 
 /* Converts a caller's constant to the type of a column, exactly, and copies it into the arena. */
 varve_status lake_literal_bind(const varve_literal *literal, const struct field *field,

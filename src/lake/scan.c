@@ -4,18 +4,6 @@
 #include "column/arrow_schema.h"
 #include "write/marks.h"
 
-varve_status lake_scan_new(varve_view *view, const varve_progress *progress, varve_scan **out,
-                           varve_error *err)
-{
-    TRY(MEM_NEW(*out, 1, err));
-    (*out)->references = 1;
-    (*out)->view = view;
-    (*out)->progress = *progress;
-    pthread_mutex_init(&(*out)->lock, NULL);
-    view->references++;
-    return VARVE_OK;
-}
-
 void varve_scan_close(varve_scan *scan)
 {
     if (!scan || --scan->references)
@@ -66,7 +54,7 @@ static varve_status add_addresses(varve_scan *scan, const varve_scan_options *op
     return VARVE_OK;
 }
 
-varve_status lake_scan_use_dictionaries(varve_scan *scan, varve_error *err)
+static varve_status use_dictionaries(varve_scan *scan, varve_error *err)
 {
     const struct view *view = &scan->view->view;
     const struct type *columns = scan->read->schema;
@@ -80,8 +68,31 @@ varve_status lake_scan_use_dictionaries(varve_scan *scan, varve_error *err)
     return VARVE_OK;
 }
 
-static varve_status plan_read(varve_scan *scan, const varve_scan_options *options, varve_error *err)
+varve_status lake_scan_open(varve_view *view, const struct scan_opening *opening, varve_scan **out,
+                            varve_error *err)
 {
+    varve_scan *scan;
+    varve_status rc;
+
+    TRY(MEM_NEW(scan, 1, err));
+    scan->references = 1;
+    scan->view = view;
+    scan->progress = opening->progress;
+    pthread_mutex_init(&scan->lock, NULL);
+    view->references++;
+    TRY_DONE(opening->plan(scan, opening->options, err));
+    if (opening->dictionary_keys)
+        TRY_DONE(use_dictionaries(scan, err));
+    *out = scan;
+    scan = NULL;
+done:
+    varve_scan_close(scan);
+    return rc;
+}
+
+static varve_status plan_read(varve_scan *scan, const void *context, varve_error *err)
+{
+    const varve_scan_options *options = context;
     const struct view *view = &scan->view->view;
     struct scan_request request = {
         .view = view,
@@ -96,12 +107,10 @@ static varve_status plan_read(varve_scan *scan, const varve_scan_options *option
     TRY(lake_filter_bind(view, options->filter, &scan->arena, &request.filter, err));
 
     if (options->latest)
-        TRY(scan_latest_open(&request, &scan->progress, &scan->read, err));
-    else if (options->newest && view->contract.newest_first)
-        TRY(scan_newest_open(&request, options->newest, &scan->progress, &scan->read, err));
-    else
-        TRY(scan_open(&request, &scan->read, err));
-    return options->dictionary_keys ? lake_scan_use_dictionaries(scan, err) : VARVE_OK;
+        return scan_latest_open(&request, &scan->progress, &scan->read, err);
+    if (options->newest && view->contract.newest_first)
+        return scan_newest_open(&request, options->newest, &scan->progress, &scan->read, err);
+    return scan_open(&request, &scan->read, err);
 }
 
 varve_status varve_scan_open(varve_view *view, const varve_scan_options *given, varve_scan **out,
@@ -111,14 +120,10 @@ varve_status varve_scan_open(varve_view *view, const varve_scan_options *given, 
 
     *out = NULL;
     TRY(options_read(given, &options, sizeof options, err));
-    TRY(lake_scan_new(view, &options.progress, out, err));
 
-    const varve_status rc = plan_read(*out, &options, err);
-    if (rc != VARVE_OK) {
-        varve_scan_close(*out);
-        *out = NULL;
-    }
-    return rc;
+    const struct scan_opening opening = {plan_read, &options, options.progress,
+                                         options.dictionary_keys};
+    return lake_scan_open(view, &opening, out, err);
 }
 
 varve_status varve_scan_schema(const varve_scan *scan, struct ArrowSchema *out, varve_error *err)

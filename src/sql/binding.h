@@ -84,6 +84,10 @@ varve_status binding_declare_arguments(duck_factory factory,
                                        duckdb_v2_function_signature_handle signature,
                                        varve_error *err);
 
+/* Fills in a new binding from the arguments of its call, and pins its table. */
+varve_status binding_read_call(struct binding *binding, duckdb_v2_function_bind_info_handle info,
+                               const struct pin **pin, varve_error *err);
+
 /* DuckDB's bind callback. */
 void binding_bind(duckdb_v2_function_bind_info_handle call,
                   duckdb_v2_table_function_bind_info_handle result, duck_context context,

@@ -163,6 +163,15 @@ varve_status duck_null_value(duck_factory factory, DUCKDB_V2_LOGICAL_TYPE_ID id,
     return rc;
 }
 
+DUCKDB_V2_LOGICAL_TYPE_ID duck_take_type_id(duck_type type)
+{
+    DUCKDB_V2_LOGICAL_TYPE_ID id = TYPE_ID(INVALID);
+
+    duckdb_v2_logical_type_get_id(type, &id, NULL);
+    duckdb_v2_logical_type_destroy(&type);
+    return id;
+}
+
 /* The C API lacks these two. In DuckDB 2.0 an expression handle is the object that its C++
  * accessors take, so call those where the library exports them. */
 #define BETWEEN_ACCESSOR(name)                                                              \

@@ -21,6 +21,8 @@ typedef duckdb_v2_sql_statement_handle duck_statement;
 typedef duckdb_v2_value_handle duck_value;
 typedef duckdb_v2_vector_handle duck_vector;
 
+#define TYPE_ID(name) DUCKDB_V2_LOGICAL_TYPE_ID_##name
+
 /* The most rows that a table function may give at once. */
 #define DUCK_CHUNK_ROWS 2048
 
@@ -71,6 +73,9 @@ varve_status duck_text_value(duck_factory factory, const char *text, duck_value 
 /* A null of a type that has no parameters. */
 varve_status duck_null_value(duck_factory factory, DUCKDB_V2_LOGICAL_TYPE_ID id, duck_value *out,
                              varve_error *err);
+
+/* Destroys the type. */
+DUCKDB_V2_LOGICAL_TYPE_ID duck_take_type_id(duck_type type);
 
 /* Tells whether a BETWEEN includes each of its ends: the optimiser turns `a >= x AND a < y` into
  * one too. False if this build of DuckDB does not say. */

@@ -7,8 +7,6 @@
 #include "base/time_text.h"
 #include "column/measure.h"
 
-#define TYPE_ID(name) DUCKDB_V2_LOGICAL_TYPE_ID_##name
-
 struct bound_measure {
     struct measure_call call;
     DUCKDB_V2_LOGICAL_TYPE_ID values;

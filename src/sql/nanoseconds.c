@@ -8,8 +8,6 @@
 #include "base/time_text.h"
 #include "sql/functions.h"
 
-#define TYPE_ID(name) DUCKDB_V2_LOGICAL_TYPE_ID_##name
-
 struct time_cast {
     DUCKDB_V2_LOGICAL_TYPE_ID from;
     DUCKDB_V2_LOGICAL_TYPE_ID to;

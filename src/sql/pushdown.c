@@ -1,33 +1,23 @@
 /* Here VARVE_UNSUPPORTED, with no message, means that a filter stays with DuckDB. */
 #include "sql/pushdown.h"
 
-#include <math.h>
-
 #include "base/limits.h"
 #include "base/mem.h"
+#include "base/time_text.h"
 #include "sql/binding.h"
-
-#define US_PER_DAY (86400 * INT64_C(1000000))
+#include "sql/literal.h"
 
 /* DuckDB finds an expression's nth child by walking all of them, so reading a list takes quadratic
  * time. Past this length its own hash join is the faster way. */
 #define MAX_IN_LIST 10000
 
 #define EXPRESSION(name) DUCKDB_V2_EXPRESSION_TYPE_##name
-#define TYPE_ID(name) DUCKDB_V2_LOGICAL_TYPE_ID_##name
 
 struct translator {
     duckdb_v2_table_function_filter_pushdown_info_handle info;
     struct binding *binding;
     varve_error *err;
     bool keeps_too_much; /* The filter made is right only if DuckDB applies its own as well. */
-};
-
-/* A column, perhaps under a cast that keeps the order of its values. */
-struct operand {
-    const struct field *field;
-    DUCKDB_V2_LOGICAL_TYPE_ID compared_as;
-    bool is_day_of_time; /* A timestamp cast to a date. */
 };
 
 static DUCKDB_V2_EXPRESSION_TYPE type_of(duck_expression expression)
@@ -54,29 +44,12 @@ static duck_expression child(duck_expression expression, size_t index)
     return found;
 }
 
-static DUCKDB_V2_LOGICAL_TYPE_ID take_type_id(duck_type type)
-{
-    DUCKDB_V2_LOGICAL_TYPE_ID id = TYPE_ID(INVALID);
-
-    duckdb_v2_logical_type_get_id(type, &id, NULL);
-    duckdb_v2_logical_type_destroy(&type);
-    return id;
-}
-
 static DUCKDB_V2_LOGICAL_TYPE_ID result_type(duck_expression expression)
 {
     duck_type type = NULL;
 
     duckdb_v2_expression_get_return_type(expression, &type, NULL);
-    return take_type_id(type);
-}
-
-static DUCKDB_V2_LOGICAL_TYPE_ID value_type(duck_value value)
-{
-    duck_type type = NULL;
-
-    duckdb_v2_value_get_logical_type(value, &type, NULL);
-    return take_type_id(type);
+    return duck_take_type_id(type);
 }
 
 static const struct bound_column *column_of(const struct translator *translator,
@@ -127,129 +100,6 @@ static bool read_operand(const struct translator *translator, duck_expression ex
                                      translator->binding->sql->in_utc);
 }
 
-static varve_status keep_bytes(struct translator *translator, varve_literal_kind kind,
-                               struct slice bytes, varve_literal *out)
-{
-    out->kind = kind;
-    out->length = bytes.length;
-    out->bytes = arena_copy(&translator->binding->arena, bytes.data, bytes.length);
-    return out->bytes ? VARVE_OK : error_no_memory(translator->err);
-}
-
-static varve_status read_bytes(struct translator *translator, const struct type *type,
-                               duck_value value, varve_literal *out)
-{
-    duckdb_v2_str bytes;
-
-    if (type->kind == TYPE_STRING) {
-        TRY(DUCK(translator->err, value_get_varchar, value, &bytes));
-        return keep_bytes(translator, VARVE_LITERAL_TEXT, duck_slice(bytes), out);
-    }
-    TRY(DUCK(translator->err, value_get_blob, value, &bytes));
-    if (type->kind == TYPE_FIXED && bytes.len != (idx_t)type->length)
-        return VARVE_UNSUPPORTED;
-    return keep_bytes(translator, VARVE_LITERAL_BYTES, duck_slice(bytes), out);
-}
-
-static varve_status read_as_text(struct translator *translator, duck_value value,
-                                 varve_literal *out)
-{
-    struct buf text = {0};
-
-    varve_status rc = duck_value_text(value, &text, translator->err);
-    if (rc == VARVE_OK)
-        rc = keep_bytes(translator, VARVE_LITERAL_TEXT, buf_slice(&text), out);
-    buf_reset(&text);
-    return rc;
-}
-
-static varve_status read_number(struct translator *translator, const struct operand *operand,
-                                duck_value value, varve_literal *out)
-{
-    const enum type_kind kind = operand->field->type.kind;
-
-    if (operand->compared_as != TYPE_ID(FLOAT) && operand->compared_as != TYPE_ID(DOUBLE)) {
-        TRY(DUCK(translator->err, value_get_bigint, value, &out->integer));
-        out->kind = VARVE_LITERAL_INTEGER;
-        return kind == TYPE_INT && out->integer != (int32_t)out->integer ? VARVE_UNSUPPORTED
-                                                                         : VARVE_OK;
-    }
-
-    TRY(DUCK(translator->err, value_get_double, value, &out->real));
-    if (kind == TYPE_INT) {
-        if (!(fabs(out->real) <= INT32_MAX) || out->real != trunc(out->real))
-            return VARVE_UNSUPPORTED;
-        *out = (varve_literal){.kind = VARVE_LITERAL_INTEGER, .integer = (int64_t)out->real};
-        return VARVE_OK;
-    }
-    out->kind = VARVE_LITERAL_REAL;
-    if (kind == TYPE_FLOAT && !isnan(out->real) && (double)(float)out->real != out->real)
-        return VARVE_UNSUPPORTED;
-    return VARVE_OK;
-}
-
-static varve_status read_date(struct translator *translator, const struct operand *operand,
-                              duck_value value, varve_literal *out)
-{
-    int32_t days;
-
-    TRY(DUCK(translator->err, value_get_date, value, &days));
-    if (!operand->is_day_of_time) {
-        *out = (varve_literal){.kind = VARVE_LITERAL_INTEGER, .integer = days};
-        return VARVE_OK;
-    }
-    if (days <= INT64_MIN / US_PER_DAY || days >= INT64_MAX / US_PER_DAY)
-        return VARVE_UNSUPPORTED;
-    *out = (varve_literal){.kind = VARVE_LITERAL_TIMESTAMP_US, .integer = days * US_PER_DAY};
-    return VARVE_OK;
-}
-
-static varve_status read_value(struct translator *translator, const struct operand *operand,
-                               duck_value value, varve_literal *out)
-{
-    varve_error *err = translator->err;
-    bool is_null;
-
-    TRY(DUCK(err, value_is_null, value, &is_null));
-    if (is_null || value_type(value) != operand->compared_as)
-        return VARVE_UNSUPPORTED;
-
-    switch (operand->compared_as) {
-    case TYPE_ID(BOOLEAN):
-    case TYPE_ID(INTEGER):
-    case TYPE_ID(BIGINT):
-    case TYPE_ID(FLOAT):
-    case TYPE_ID(DOUBLE):
-        return read_number(translator, operand, value, out);
-    case TYPE_ID(DECIMAL):
-    case TYPE_ID(UUID):
-        return read_as_text(translator, value, out);
-    case TYPE_ID(VARCHAR):
-    case TYPE_ID(BLOB):
-        return read_bytes(translator, &operand->field->type, value, out);
-    case TYPE_ID(DATE):
-        return read_date(translator, operand, value, out);
-    case TYPE_ID(TIMESTAMP):
-        out->kind = VARVE_LITERAL_TIMESTAMP_US;
-        return DUCK(err, value_get_timestamp, value, &out->integer);
-    case TYPE_ID(TIMESTAMP_TZ):
-        out->kind = VARVE_LITERAL_TIMESTAMP_US;
-        return DUCK(err, value_get_timestamp_tz, value, &out->integer);
-    case TYPE_ID(TIMESTAMP_NS):
-        out->kind = VARVE_LITERAL_TIMESTAMP_NS;
-        return DUCK(err, value_get_timestamp_ns, value, &out->integer);
-    case TYPE_ID(TIMESTAMP_TZ_NS):
-        out->kind = VARVE_LITERAL_TIMESTAMP_NS;
-        return DUCK(err, value_get_timestamp_tz_ns, value, &out->integer);
-    case TYPE_ID(TIME):
-        out->kind = VARVE_LITERAL_INTEGER;
-        TRY(DUCK(err, value_get_time, value, &out->integer));
-        return out->integer < US_PER_DAY ? VARVE_OK : VARVE_UNSUPPORTED;
-    default:
-        return VARVE_UNSUPPORTED;
-    }
-}
-
 static varve_status read_constant(struct translator *translator, const struct operand *operand,
                                   duck_expression expression, varve_literal *out)
 {
@@ -258,7 +108,8 @@ static varve_status read_constant(struct translator *translator, const struct op
     if (type_of(expression) != EXPRESSION(VALUE_CONSTANT))
         return VARVE_UNSUPPORTED;
     TRY(DUCK(translator->err, expression_constant_get_value, expression, &value));
-    const varve_status rc = read_value(translator, operand, value, out);
+    const varve_status rc =
+        literal_read(&translator->binding->arena, operand, value, out, translator->err);
     duckdb_v2_value_destroy(&value);
     return rc;
 }
@@ -449,7 +300,7 @@ static varve_status translate_prefix(struct translator *translator, duck_express
     TRY(read_constant(translator, &operand, child(expression, 1), &low));
     if (low.length == 0 || (uint8_t)low.bytes[low.length - 1] >= 0x7F)
         return VARVE_UNSUPPORTED;
-    TRY(keep_bytes(translator, low.kind, slice_of(low.bytes, low.length), &high));
+    TRY(read_constant(translator, &operand, child(expression, 1), &high));
     ((char *)high.bytes)[high.length - 1]++;
     return make_range(translator, &operand, low, high, out);
 }

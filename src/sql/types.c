@@ -3,8 +3,6 @@
 #include "base/limits.h"
 #include "base/mem.h"
 
-#define TYPE_ID(name) DUCKDB_V2_LOGICAL_TYPE_ID_##name
-
 /* The first row of each kind gives its name in SQL. */
 static const struct {
     DUCKDB_V2_LOGICAL_TYPE_ID id;
