@@ -100,11 +100,15 @@ def import_csv(session: Session, dataset: Dataset) -> None:
 
 
 def commits(session: Session, dataset: Dataset) -> None:
-    """Takes only its schema from the dataset."""
+    """Takes only its schema from the dataset.
+
+    Tables stay until the end: after many deletions, ext4 is slow to create files for a while.
+    """
     for variant, peers in (("fresh", WRITERS), ("series", LAKES), ("history", ("varve",))):
         for peer in session.among(peers):
-            session.run(task(session, dataset, peer, "commit", f"commit/{variant}"))
-            session.clear()
+            folder = session.folder(f"{peer}-{variant}")
+            session.run(Task(peer, "commit", dataset, folder, (f"commit/{variant}",)))
+    session.clear()
 
 
 def wants_csv(measures: list[str], dataset: Dataset) -> bool:
