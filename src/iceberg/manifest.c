@@ -1,7 +1,12 @@
 /* The life of a manifest in memory: inheritance, loading and caching. */
 #include "base/hash.h"
+#include "base/limits.h"
 #include "base/mem.h"
+#include "base/pool.h"
 #include "iceberg/manifest_format.h"
+
+/* Less is parsed sooner than another thread wakes. */
+#define SHARED_PARSE_BYTES (64 * KIB)
 
 static void manifest_destroy(struct cache_item *item)
 {
@@ -109,6 +114,43 @@ done:
     return rc;
 }
 
+struct parsing {
+    const struct slice *contents;
+    const struct metadata *metadata;
+    const struct manifest_file *files;
+    struct manifest **out;
+};
+
+static varve_status parse_one(void *context, size_t index, unsigned worker, varve_error *err)
+{
+    const struct parsing *parsing = context;
+
+    (void)worker;
+    return manifest_parse(parsing->contents[index], parsing->metadata, &parsing->files[index],
+                          &parsing->out[index], err);
+}
+
+varve_status manifests_parse(struct pool *pool, const struct slice *contents,
+                             const struct metadata *metadata, const struct manifest_file *files,
+                             size_t count, struct manifest **out, varve_error *err)
+{
+    struct parsing parsing = {contents, metadata, files, out};
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        bytes += contents[i].length;
+        out[i] = NULL;
+    }
+
+    const varve_status rc =
+        pool_for(bytes >= SHARED_PARSE_BYTES ? pool : NULL, count, parse_one, &parsing, err);
+    for (size_t i = 0; i < count && rc != VARVE_OK; i++) {
+        manifest_release(out[i]);
+        out[i] = NULL;
+    }
+    return rc;
+}
+
 /* Loads up to FETCH_TOGETHER manifests. */
 static varve_status load_some(struct store *store, struct cache *cache,
                               const struct metadata *metadata, const struct manifest_file *files,
@@ -116,6 +158,9 @@ static varve_status load_some(struct store *store, struct cache *cache,
 {
     const char *locations[FETCH_TOGETHER];
     size_t indexes[FETCH_TOGETHER];
+    struct manifest_file wanted[FETCH_TOGETHER];
+    struct slice contents[FETCH_TOGETHER];
+    struct manifest *parsed[FETCH_TOGETHER];
     struct buf bytes[FETCH_TOGETHER] = {0};
     size_t missing = 0;
     varve_status rc = VARVE_OK;
@@ -126,16 +171,20 @@ static varve_status load_some(struct store *store, struct cache *cache,
         out[i] = (struct manifest *)cache_find(cache, &key);
         if (!out[i]) {
             locations[missing] = files[i].location;
+            wanted[missing] = files[i];
             indexes[missing++] = i;
         }
     }
-    if (missing)
-        TRY_DONE(store_get_many(store, locations, bytes, missing, err));
+    if (!missing)
+        return VARVE_OK;
+    TRY_DONE(store_get_many(store, locations, bytes, missing, err));
+    for (size_t i = 0; i < missing; i++)
+        contents[i] = buf_slice(&bytes[i]);
+    TRY_DONE(manifests_parse(store_runtime(store)->pool, contents, metadata, wanted, missing,
+                             parsed, err));
     for (size_t i = 0; i < missing; i++) {
-        const size_t index = indexes[i];
-
-        TRY_DONE(manifest_parse(buf_slice(&bytes[i]), metadata, &files[index], &out[index], err));
-        remember(cache, &files[index], out[index]);
+        out[indexes[i]] = parsed[i];
+        remember(cache, &wanted[i], parsed[i]);
     }
 
 done:

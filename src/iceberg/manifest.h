@@ -101,6 +101,11 @@ varve_status manifest_parse(struct slice bytes, const struct metadata *metadata,
                             const struct manifest_file *file, struct manifest **out,
                             varve_error *err);
 
+/* The same for several, side by side. After a failure `out` is all NULL. */
+varve_status manifests_parse(struct pool *pool, const struct slice *contents,
+                             const struct metadata *metadata, const struct manifest_file *files,
+                             size_t count, struct manifest **out, varve_error *err);
+
 /* Writing. */
 
 struct manifest_draft {

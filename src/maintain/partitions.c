@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/mem.h"
 #include "column/key.h"
 #include "scan/prune.h"
 
@@ -24,13 +25,39 @@ static int compare_partitions(const struct view *view, const struct data_file *a
     return order;
 }
 
+/* A file, with as much of its partition as settles most comparisons without a look at the entry. */
+struct ranked_file {
+    const struct manifest_entry *entry;
+    int32_t spec_id;
+    int64_t chunk; /* 0 unless the spec starts with a time. */
+};
+
+static struct ranked_file rank_file(const struct view *view, const struct manifest_entry *entry)
+{
+    const struct data_file *file = &entry->file;
+    const struct partition_spec *spec = view_file_spec(view, file);
+    struct ranked_file ranked = {entry, file->spec_id};
+
+    if (spec->field_count && file->partition_count && transform_is_time(spec->fields[0].transform))
+        ranked.chunk = file->partition[0].is_null ? INT64_MIN : file->partition[0].integer;
+    return ranked;
+}
+
+static int compare_ranks(const struct view *view, const struct ranked_file *a,
+                         const struct ranked_file *b)
+{
+    if (a->spec_id == b->spec_id && a->chunk != b->chunk)
+        return a->chunk < b->chunk ? -1 : 1;
+    return compare_partitions(view, &a->entry->file, &b->entry->file);
+}
+
 static int compare_files(const void *left, const void *right, void *view)
 {
-    const struct manifest_entry *a = *(const struct manifest_entry *const *)left;
-    const struct manifest_entry *b = *(const struct manifest_entry *const *)right;
-    const int order = compare_partitions(view, &a->file, &b->file);
+    const struct ranked_file *a = left;
+    const struct ranked_file *b = right;
+    const int order = compare_ranks(view, a, b);
 
-    return order ? order : view_compare_commits(a, b);
+    return order ? order : view_compare_commits(a->entry, b->entry);
 }
 
 static struct time_range partition_times(const struct view *view, const struct partition *partition)
@@ -74,6 +101,7 @@ varve_status partitions_list(const struct view *view, struct partitions *out, va
 {
     const size_t count = view->file_count;
     const struct manifest_entry **files;
+    struct ranked_file *ranked = NULL;
     struct buf key = {0};
     varve_status rc = VARVE_OK;
 
@@ -82,17 +110,23 @@ varve_status partitions_list(const struct view *view, struct partitions *out, va
         return VARVE_OK;
     TRY_DONE(ARENA_NEW(&out->arena, files, count, err));
     TRY_DONE(ARENA_NEW(&out->arena, out->items, count, err));
-    memcpy(files, view->files, count * sizeof *files);
-    qsort_r(files, count, sizeof *files, compare_files, (void *)view);
+    TRY_DONE(MEM_NEW(ranked, count, err));
+    for (size_t i = 0; i < count; i++)
+        ranked[i] = rank_file(view, view->files[i]);
+    qsort_r(ranked, count, sizeof *ranked, compare_files, (void *)view);
+    for (size_t i = 0; i < count; i++)
+        files[i] = ranked[i].entry;
 
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && compare_partitions(view, &files[first]->file, &files[end]->file) == 0)
+        end = first + 1;
+        while (end < count && compare_ranks(view, &ranked[first], &ranked[end]) == 0)
             end++;
         struct partition *partition = &out->items[out->count++];
         *partition = (struct partition){.files = files + first, .file_count = end - first};
         TRY_DONE(describe(view, partition, &key, err));
     }
 done:
+    mem_free(ranked);
     buf_reset(&key);
     if (rc != VARVE_OK)
         partitions_reset(out);

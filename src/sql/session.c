@@ -102,24 +102,36 @@ static void prefetch_tables(void *context)
     }
 }
 
+/* DuckDB builds its list of keywords, once for the process, when it first prints a name. */
+static void learn_keywords(void *context)
+{
+    char quoted[16];
+    idx_t length;
+
+    (void)context;
+    duckdb_v2_identifier_render_quoted(DUCK_TEXT("select"), quoted, sizeof quoted, &length, NULL);
+}
+
 varve_status session_start(varve_sql *sql, const char *text, varve_error *err)
 {
     struct prefetch prefetch = {.lake = sql->lake};
-    struct pool_job job = {.run = prefetch_tables, .context = &prefetch};
-    struct pool *helper;
+    struct pool_job jobs[] = {{prefetch_tables, &prefetch}, {learn_keywords}};
+    struct pool *helpers;
 
     if (sql->connection)
         return VARVE_OK;
     prefetch.count = foresee_tables(text, prefetch.tables);
-    TRY(pool_new(prefetch.count ? MIN(varve_lake_threads(sql->lake), 2) : 1, &helper, err));
-    pool_submit(helper, &job);
+    TRY(pool_new(varve_lake_threads(sql->lake) > 1 ? 1 + COUNT_OF(jobs) : 1, &helpers, err));
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        pool_submit(helpers, &jobs[i]);
 
     const uint64_t number = sql->execution.number;
     sql->execution.number = 0;
     const varve_status rc = open_engine(sql, err);
     sql->execution.number = number;
-    pool_wait(helper, &job);
-    pool_free(helper);
+    pool_wait(helpers, &jobs[0]);
+    pool_cancel(helpers, &jobs[1]);
+    pool_free(helpers);
     sql->has_prefetched = prefetch.count > 0;
     if (rc != VARVE_OK) {
         error_prefix(err, "start DuckDB");

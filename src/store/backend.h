@@ -14,8 +14,6 @@ struct store_tally {
     _Atomic uint64_t bytes_written;
 };
 
-const struct runtime *store_runtime(const struct store *store);
-
 /* A backend embeds this as its first member. */
 struct backend {
     const struct backend_methods *methods;

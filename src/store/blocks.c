@@ -10,6 +10,9 @@
 /* Longer runs of missing blocks are split, so that several connections share the work. */
 #define REQUEST_BYTES (4 * MIB)
 
+/* A gap up to this size costs less to read through than another request. */
+#define GAP_BYTES (2 * BLOCK_BYTES)
+
 struct block {
     struct cache_item item;
     uint8_t bytes[];
@@ -51,11 +54,14 @@ static varve_status plan_block(struct fetch *fetch, const struct store_range *bl
                                varve_error *err)
 {
     struct store_range *last = fetch->count ? &fetch->runs[fetch->count - 1] : NULL;
+    const uint64_t end = last ? last->offset + last->length : 0;
 
     fetch->bytes += block->length;
-    if (last && last->offset + last->length == block->offset && last->length < REQUEST_BYTES &&
-        last->object_size == block->object_size && strcmp(last->location, block->location) == 0) {
-        last->length += block->length;
+    if (last && block->offset >= end && block->offset - end <= GAP_BYTES &&
+        last->length < REQUEST_BYTES && last->object_size == block->object_size &&
+        strcmp(last->location, block->location) == 0) {
+        fetch->bytes += block->offset - end;
+        last->length = block->offset + block->length - last->offset;
         return VARVE_OK;
     }
     TRY(MEM_GROW(fetch->runs, fetch->capacity, fetch->count + 1, err));

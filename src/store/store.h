@@ -18,6 +18,7 @@ struct store;
 varve_status store_new(const struct runtime *runtime, const varve_property *options,
                        size_t option_count, struct store **out, varve_error *err);
 void store_free(struct store *store);
+const struct runtime *store_runtime(const struct store *store);
 
 /* Whether `name` is a storage option. */
 bool store_is_option(const char *name);

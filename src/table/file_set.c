@@ -8,17 +8,20 @@
 static bool parse_from_head(const struct table_state *state, const struct head *head,
                             const struct manifest_file *wanted, size_t count, struct manifest **out)
 {
-    for (size_t i = 0; i < count; i++) {
-        const struct head_part *part = head_find_part(head, wanted[i].location);
+    struct slice *contents;
+    size_t found = 0;
 
-        if (part &&
-            manifest_parse(part->bytes, state->metadata, &wanted[i], &out[i], NULL) == VARVE_OK)
-            continue;
-        while (i > 0)
-            manifest_release(out[--i]);
+    if (!head || MEM_NEW(contents, count, NULL) != VARVE_OK)
         return false;
-    }
-    return true;
+    for (const struct head_part *part;
+         found < count && (part = head_find_part(head, wanted[found].location));)
+        contents[found++] = part->bytes;
+
+    const bool parsed =
+        found == count && manifests_parse(state->runtime->pool, contents, state->metadata, wanted,
+                                          count, out, NULL) == VARVE_OK;
+    mem_free(contents);
+    return parsed;
 }
 
 static varve_status check_content(const struct manifest_file *file, const struct manifest *manifest,
