@@ -248,7 +248,10 @@ varve_status last_values_read_whole(const struct view *view, struct last_values 
     struct last_values *folded;
     struct last_rows *rows;
 
-    if (!(*values)->recent || !atomic_exchange(&(*values)->was_read_whole, true))
+    if (!(*values)->recent)
+        return VARVE_OK;
+    if (!atomic_exchange(&(*values)->was_read_whole, true) &&
+        last_rows_count((*values)->recent) * FOLD_ONE_IN < last_rows_count((*values)->base))
         return VARVE_OK;
     TRY(last_values_rows(view, *values, &rows, err));
     TRY(last_values_new((*values)->stamp, rows, NULL, &folded, err));

@@ -61,8 +61,8 @@ varve_status last_values_get(const struct scan_request *request, enum last_effor
                              const varve_progress *progress, struct last_values **out,
                              varve_error *err);
 
-/* For a read of every series. The second such read of one snapshot replaces `*values` with an index
- * that has no recent rows apart, which can be handed out as it is. */
+/* For a read of every series. Replaces `*values` with an index that has no recent rows apart, which
+ * can be handed out as it is; but if those are few, only at the second such read of a snapshot. */
 varve_status last_values_read_whole(const struct view *view, struct last_values **values,
                                     varve_error *err);
 

@@ -1,7 +1,8 @@
 /* The newest row of each series, from the data files.
  *
  * Groups are read from the newest back. Each is pruned only when its turn comes, so it skips the
- * series that later groups have settled. */
+ * series that later groups have settled. A lone group gives its series in order, and so needs no
+ * table of them and no sort. */
 #include "scan/latest.h"
 
 #include "column/key.h"
@@ -30,6 +31,8 @@ struct latest {
     size_t newest_capacity;
     struct vector kept;
     struct buf rows;
+    struct buf order;    /* uint32_t: the kept row of each series, in order of key. */
+    struct buf last_key; /* Of a lone group's rows so far. */
 
     bool found;
     size_t rows_given;
@@ -43,6 +46,38 @@ static varve_status append_columns(struct vector *to, const struct vector *from,
         TRY(vector_append_rows(&to->children[i], &from->children[i], rows, count, err));
     to->length += count;
     return VARVE_OK;
+}
+
+/* Keeps the first `count` of `rows`. */
+static varve_status keep_rows(struct latest *self, const struct scan_batch *batch, size_t count,
+                              varve_error *err)
+{
+    TRY(append_columns(&self->kept, &batch->rows, (const uint32_t *)self->rows.data, count, err));
+    if (vector_bytes(&self->kept) + intern_memory(&self->series) + self->order.length >
+        self->memory_bytes)
+        return error_set(err, VARVE_LIMIT, "the last values do not fit in memory-limit");
+    return VARVE_OK;
+}
+
+static varve_status keep_last_rows(struct latest *self, const struct scan_batch *batch,
+                                   varve_error *err)
+{
+    const struct vector *series = &batch->series;
+    const size_t count = series_count(series);
+    const struct slice last_key = series_key(series, count - 1);
+
+    if (self->order.length && slice_equal(series_key(series, 0), buf_slice(&self->last_key)))
+        self->order.length -= sizeof(uint32_t);
+    buf_clear(&self->last_key);
+    TRY(buf_append(&self->last_key, last_key.data, last_key.length, err));
+    TRY(buf_resize(&self->rows, count * sizeof(uint32_t), err));
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t kept = (uint32_t)(self->kept.length + i);
+
+        ((uint32_t *)self->rows.data)[i] = series_end(series, i) - 1;
+        TRY(buf_append(&self->order, &kept, sizeof kept, err));
+    }
+    return keep_rows(self, batch, count, err);
 }
 
 static varve_status keep_newer_rows(struct latest *self, const struct scan_batch *batch,
@@ -64,10 +99,7 @@ static varve_status keep_newer_rows(struct latest *self, const struct scan_batch
         self->newest[id] = (struct newest_row){times[last], (uint32_t)(self->kept.length + count)};
         rows[count++] = last;
     }
-    TRY(append_columns(&self->kept, &batch->rows, rows, count, err));
-    if (vector_bytes(&self->kept) + intern_memory(&self->series) > self->memory_bytes)
-        return error_set(err, VARVE_LIMIT, "the last values do not fit in memory-limit");
-    return VARVE_OK;
+    return keep_rows(self, batch, count, err);
 }
 
 /* No more series than this can pass the key filter. */
@@ -88,22 +120,21 @@ static double most_series(const struct scan *scan)
 }
 
 static varve_status read_group(struct latest *self, struct part_reader *reader,
-                               const struct group *group, varve_error *err)
+                               const struct group *group, bool is_alone, varve_error *err)
 {
     for (size_t part = 0; part < group->part_count; part++) {
         struct scan_batch *batch;
-        TRY(progress_report(&self->progress, "latest", self->series.count, 0, err));
+        TRY(progress_report(&self->progress, "latest", self->kept.length, 0, err));
         TRY(reader->start(reader, group->first_part + part, err));
         TRY(reader->next(reader, &batch, err));
         while (batch) {
-            TRY(keep_newer_rows(self, batch, err));
+            TRY(is_alone ? keep_last_rows(self, batch, err) : keep_newer_rows(self, batch, err));
             TRY(reader->next(reader, &batch, err));
         }
     }
     return VARVE_OK;
 }
 
-/* Leaves in `rows` the kept row of each series, in order of key. */
 static varve_status order_rows(struct latest *self, varve_error *err)
 {
     const uint32_t count = self->series.count;
@@ -114,9 +145,9 @@ static varve_status order_rows(struct latest *self, varve_error *err)
     for (uint32_t id = 0; id < count; id++)
         TRY_DONE(vector_append_value(&keys, &(struct value){.bytes = intern_key(&self->series, id)},
                                      1, err));
-    TRY_DONE(buf_resize(&self->rows, count * sizeof(uint32_t), err));
+    TRY_DONE(buf_resize(&self->order, count * sizeof(uint32_t), err));
 
-    uint32_t *rows = (uint32_t *)self->rows.data;
+    uint32_t *rows = (uint32_t *)self->order.data;
     TRY_DONE(key_sort(&keys, rows, err));
     for (uint32_t i = 0; i < count; i++)
         rows[i] = self->newest[rows[i]].row;
@@ -135,8 +166,9 @@ static varve_status find_rows(struct latest *self, varve_error *err)
     TRY_DONE(scan_new(&self->request, &scan, err));
     TRY_DONE(scan_reader_new(&scan->read, &reader, err));
     for (size_t i = scan->group_count; i > 0 && self->series.count < most_series(scan); i--)
-        TRY_DONE(read_group(self, reader, &scan->groups[i - 1], err));
-    TRY_DONE(order_rows(self, err));
+        TRY_DONE(read_group(self, reader, &scan->groups[i - 1], scan->group_count == 1, err));
+    if (scan->group_count > 1)
+        TRY_DONE(order_rows(self, err));
     self->found = true;
 done:
     part_reader_free(reader);
@@ -153,13 +185,13 @@ static varve_status latest_next(struct batch_source *source, struct vector **bat
     if (!self->found)
         TRY(find_rows(self, err));
 
-    const size_t count = MIN(self->series.count - self->rows_given, BATCH_ROWS);
+    const size_t count = MIN(self->order.length / sizeof(uint32_t) - self->rows_given, BATCH_ROWS);
     if (count == 0)
         return VARVE_OK;
     vector_reset(&self->batch);
     TRY(vector_init(&self->batch, source->schema, VECTOR_FLAT, err));
     TRY(append_columns(&self->batch, &self->kept,
-                       (const uint32_t *)self->rows.data + self->rows_given, count, err));
+                       (const uint32_t *)self->order.data + self->rows_given, count, err));
     self->rows_given += count;
     *batch = &self->batch;
     return VARVE_OK;
@@ -172,6 +204,8 @@ static void latest_close(struct batch_source *source)
     vector_reset(&self->batch);
     vector_reset(&self->kept);
     buf_reset(&self->rows);
+    buf_reset(&self->order);
+    buf_reset(&self->last_key);
     mem_free(self->newest);
     intern_reset(&self->series);
     arena_reset(&self->arena);
@@ -198,6 +232,7 @@ varve_status latest_from_files(const struct scan_request *request, size_t memory
                                const varve_progress *progress, struct batch_source **out,
                                varve_error *err)
 {
+    static const struct buckets all_time = {0};
     struct latest *self;
 
     *out = NULL;
@@ -209,6 +244,7 @@ varve_status latest_from_files(const struct scan_request *request, size_t memory
     self->request.any_order = false;
     self->request.series_unused = false;
     self->request.last_rows_only = true;
+    self->request.combines_within = &all_time;
     self->request.known_series = &self->series;
     if (progress)
         self->progress = *progress;

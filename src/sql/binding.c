@@ -32,12 +32,13 @@ done:
     return rc;
 }
 
-/* Only the size relative to other tables matters: it picks the side of a join to build on. */
+/* Only the size relative to other tables matters: it picks the side of a join to build on. Groups
+ * that are joined with a small table may be nearly as many as the rows. */
 static uint64_t estimate_rows(const struct binding *binding, const struct pin *pin)
 {
     const uint64_t stored = varve_view_stored_rows(pin->view);
 
-    if (binding->mode == READ_ALL || binding->mode == READ_TO_CHANGE)
+    if (binding->mode == READ_ALL || binding->mode == READ_TO_CHANGE || binding->takes_keys)
         return stored;
     return MAX(stored / 100, MIN(stored, 1000));
 }

@@ -3,8 +3,7 @@
 #include "base/mem.h"
 #include "column/arrow_stream.h"
 
-/* Past these, finding the keys would cost more than it is likely to save. */
-#define MAX_SMALL_ROWS 200000
+/* Past this, the keys would cost more than they are likely to save. */
 #define MAX_KEYS 10000
 
 bool join_keys_can_match(const struct type *a, const struct type *b)
@@ -88,8 +87,6 @@ varve_status join_keys_read(const struct binding *large, struct join_keys *out, 
         !join_keys_can_match(&link->small->link_column->type, &large->link_column->type))
         return VARVE_OK;
     TRY(tables_pin(large->sql, link->small->table, &pin, err));
-    if (varve_view_stored_rows(pin->view) > MAX_SMALL_ROWS)
-        return VARVE_OK;
     TRY(read_distinct(link->small, pin->view, &out->distinct, err));
     return out->distinct.count > MAX_KEYS ? VARVE_OK : make_filter(large->link_column, out, err);
 }

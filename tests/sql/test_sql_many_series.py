@@ -22,6 +22,8 @@ QUERIES = [
     "SELECT k, date_trunc('hour', ts), avg(v), max(v) FROM {} GROUP BY ALL",
     "SELECT k, count(v) FROM {} WHERE v > 3 AND ts > '1970-01-01 00:50:00' GROUP BY k",
     "SELECT k, ts, v FROM {} WHERE k >= (SELECT max(k) FROM {} WHERE v = 5)",
+    "SELECT k, arg_max_null(v, ts), max(ts) FROM {} GROUP BY k",
+    "SELECT k, arg_max_null(v, ts) FROM {} WHERE ts < '1970-01-01 01:50:00' GROUP BY k",
     "SELECT k, v + 1 FROM {}",
     "SELECT count(*) FROM {} WHERE k IS NOT NULL",
 ]
