@@ -10,8 +10,9 @@ int as_commit_options(PyObject *packed, void *out)
     long long next_row_id = 0;
 
     *options = (varve_commit_options){.struct_size = sizeof *options};
-    if (!PyArg_ParseTuple(packed, "ipLppLizp", &features, &flags[0], &time, &flags[1], &flags[2],
-                          &next_row_id, &legacy, &options->storage_format, &flags[3]))
+    if (!PyArg_ParseTuple(packed, "ipLppLizpzzz", &features, &flags[0], &time, &flags[1], &flags[2],
+                          &next_row_id, &legacy, &options->storage_format, &flags[3],
+                          &options->bookmark, &options->bookmark_from, &options->bookmark_to))
         return 0;
     options->auto_set_features = (varve_choice)features;
     options->has_timestamp = flags[0];
@@ -36,6 +37,19 @@ static PyObject *table_commit(PyObject *module, PyObject *args)
     return call_end_none(&call);
 }
 
+static PyObject *table_bookmark(PyObject *module, PyObject *args)
+{
+    struct call call = {0};
+    varve_table *table = NULL;
+    const char *name = NULL;
+    char *value = NULL;
+
+    if (!PyArg_ParseTuple(args, "O&s", as_table, &table, &name))
+        return NULL;
+    CALL_RUN(&call, varve_table_bookmark(table, name, &value, &call.error));
+    return call_end_text(&call, value);
+}
+
 static PyObject *table_upgrade(PyObject *module, PyObject *args)
 {
     struct call call = {0};
@@ -52,6 +66,7 @@ static PyObject *table_upgrade(PyObject *module, PyObject *args)
 
 PyMethodDef commit_functions[] = {
     {"table_commit", table_commit, METH_VARARGS},
+    {"table_bookmark", table_bookmark, METH_VARARGS},
     {"table_upgrade", table_upgrade, METH_VARARGS},
     {0},
 };

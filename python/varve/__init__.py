@@ -6,6 +6,7 @@ The API is what `__all__` names here and in `varve.spark`. Other modules may mov
 """
 
 from varve import _native
+from varve._bindings import Bindings
 from varve._commit import CommitOptions
 from varve._results import AppendPlan, AppendResult, ChangeResult
 from varve.errors import (
@@ -28,6 +29,7 @@ __version__ = _native.version
 __all__ = [
     "AppendPlan",
     "AppendResult",
+    "Bindings",
     "ChangeResult",
     "CommitOptions",
     "CommitUnknownError",

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from varve._settings import choice
 
-Packed = tuple[int, bool, int, bool, bool, int, int, str | None, bool]
+Packed = tuple[
+    int, bool, int, bool, bool, int, int, str | None, bool, str | None, str | None, str | None
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +27,12 @@ class CommitOptions:
     """At creation or overwrite: "legacy" or "compact". It wins over `use_legacy_format`."""
     disable_transaction_file: bool = False
     """Skip the transaction file that snapshots other than plain appends have."""
+    bookmark: str | None = None
+    """The name of a text that changes with the rows; see `Table.bookmark`. Not at creation."""
+    bookmark_from: str | None = None
+    """What it must be, or else the commit raises `ConflictError`. `None` is no bookmark."""
+    bookmark_to: str | None = None
+    """What it becomes, even if no row changes."""
 
 
 def pack(options: CommitOptions | None) -> Packed:
@@ -40,4 +48,7 @@ def pack(options: CommitOptions | None) -> Packed:
         choice(options.use_legacy_format),
         options.storage_format,
         options.disable_transaction_file,
+        options.bookmark,
+        options.bookmark_from,
+        options.bookmark_to,
     )

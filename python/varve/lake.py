@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from varve import _aggregate, _arrow, _commit, _display, _native, _settings
 from varve._aggregate import Aggregate
+from varve._bindings import Bindings
 from varve._commit import CommitOptions
 from varve._filter import Moment
 from varve._handle import ProcessHandle
@@ -88,6 +89,11 @@ class Lake:
         self._handle = ProcessHandle(handle, reopen)
         _open_handles.add(self._handle)
         self._thread = threading.local()
+
+    @property
+    def bindings(self) -> Bindings:
+        """What keeps tables in step with Iggy and Kafka topics."""
+        return Bindings(self._handle)
 
     def tables(self) -> list[str]:
         """The sorted `namespace.table` names."""

@@ -306,6 +306,13 @@ class Table:
         """Commit just what the options ask for, such as the second step of a migration."""
         _native.table_commit(self._handle.get(), _commit.pack(options))
 
+    def bookmark(self, name: str) -> str | None:
+        """A text that commits have moved along with the rows; see `CommitOptions.bookmark`.
+
+        It outlasts compaction, expiry and other engines' commits, and goes back with a rollback.
+        """
+        return _native.table_bookmark(self._handle.get(), name)
+
     def publish_delta(self, *, checkpoint: str | None = None) -> dict[str, Any]:
         """Keep a Delta log over the table's files from now on; `checkpoint` is classic or v2."""
         text = _native.table_publish_delta(self._handle.get(), checkpoint)

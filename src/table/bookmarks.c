@@ -110,14 +110,11 @@ bool bookmark_moves(const struct transaction *transaction)
     return options->bookmark && strcmp(options->bookmark_from, options->bookmark_to) != 0;
 }
 
-static varve_status write_property(struct transaction *transaction, const struct metadata *base,
-                                   const char *key, const char *value, varve_error *err)
+static varve_status write_property(struct transaction *transaction, const char *key,
+                                   int64_t sequence_number, const char *value, varve_error *err)
 {
-    if (!*value)
-        return transaction_set_property(transaction, key, NULL, err);
+    const char *text = arena_format(&transaction->arena, "%" PRId64 ":%s", sequence_number, value);
 
-    const char *text =
-        arena_format(&transaction->arena, "%" PRId64 ":%s", base->last_sequence_number + 1, value);
     return text ? transaction_set_property(transaction, key, text, err) : error_no_memory(err);
 }
 
@@ -133,11 +130,14 @@ varve_status bookmark_apply(struct transaction *transaction, const struct metada
     if (!bookmark_moves(transaction))
         return VARVE_OK;
     TRY(transaction_set_summary(transaction, key, options->bookmark_to, err));
-    return write_property(transaction, base, key, options->bookmark_to, err);
+    if (!*options->bookmark_to)
+        return transaction_set_property(transaction, key, NULL, err);
+    return write_property(transaction, key, base->last_sequence_number + 1, options->bookmark_to,
+                          err);
 }
 
 varve_status bookmarks_carry(struct transaction *transaction, const struct metadata *base,
-                             varve_error *err)
+                             bool makes_snapshot, varve_error *err)
 {
     const char *moved = bookmark_moves(transaction) ? transaction->options.bookmark : "";
 
@@ -150,11 +150,12 @@ varve_status bookmarks_carry(struct transaction *transaction, const struct metad
             continue;
 
         const char *value = value_of(base, key);
-        TRY(transaction_set_summary(transaction, key, value, err));
+        if (makes_snapshot)
+            TRY(transaction_set_summary(transaction, key, value, err));
 
-        /* They differ after a rollback. */
-        if (strcmp(value, read_property(base, key, &set_at)) != 0)
-            TRY(write_property(transaction, base, key, value, err));
+        /* They differ after a rollback, whose snapshots this very commit may expire. */
+        if (base->snapshot && strcmp(value, read_property(base, key, &set_at)) != 0)
+            TRY(write_property(transaction, key, base->snapshot->sequence_number - 1, value, err));
     }
     return VARVE_OK;
 }

@@ -26,8 +26,8 @@ bool bookmark_moves(const struct transaction *transaction);
 varve_status bookmark_apply(struct transaction *transaction, const struct metadata *base,
                             varve_error *err);
 
-/* For an attempt that makes a snapshot: gives it the bookmarks that it does not move. */
+/* For an attempt that changes anything: passes on the bookmarks that it does not move. */
 varve_status bookmarks_carry(struct transaction *transaction, const struct metadata *base,
-                             varve_error *err);
+                             bool makes_snapshot, varve_error *err);
 
 #endif

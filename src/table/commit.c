@@ -71,7 +71,6 @@ static varve_status add_snapshot(struct transaction *transaction, struct attempt
     if (branch)
         advance.ref = *branch;
     advance.ref.snapshot_id = transaction->snapshot_id;
-    TRY(bookmarks_carry(transaction, attempt->base->metadata, err));
     TRY(transaction_file_check(transaction, attempt->base, err));
     TRY(transaction_file_write(transaction, err));
     TRY(next_snapshot_write(transaction, attempt->base, timestamp_ms, &attempt->next, err));
@@ -168,6 +167,7 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
     const size_t own_updates = transaction->count.updates;
 
     TRY(carry_batch_ids(transaction, attempt, err));
+    TRY(bookmarks_carry(transaction, base->metadata, makes_snapshot(transaction), err));
     if (makes_snapshot(transaction))
         TRY(add_snapshot(transaction, attempt, timestamp_ms, err));
     TRY(features_update(transaction, base, own_updates, attempt->next.list ? &attempt->next : NULL,

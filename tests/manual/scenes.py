@@ -1,8 +1,14 @@
 """What the examples of each page take for granted: tables, files, variables and servers."""
 
+import contextlib
+import os
+from unittest import mock
+
 import deltalake
 import pyarrow as pa
 from pyiceberg.catalog.sql import SqlCatalog
+from stream.bound import reading
+from stream.iggy_broker import IggyStandIn
 from support import foreign_tables
 from support.rest_catalog import RestCatalog
 from support.seaweed import KEYS, run_seaweed
@@ -74,7 +80,17 @@ def foreign(stage):
     stage.stand_ins["/data/"] = f"{stage.folder}/data/"
 
 
+def broker(stage):
+    iggy = stage.resources.enter_context(contextlib.closing(IggyStandIn()))
+    topic = iggy.new_topic()
+    iggy.produce(topic, [reading(1, data={"t": 20.5})])
+    stage.resources.enter_context(mock.patch.dict(os.environ, iggy.environment()))
+    for address in ("kafka://broker:9092/temps", "iggy://iggy:3000/plant/temps"):
+        stage.stand_ins[address] = iggy.url(topic)
+
+
 SCENES = {
+    "docs/bindings.md": [broker],
     "docs/c.md": [gateway],
     "docs/changing.md": [sensor, corrections],
     "docs/delta.md": [sensor],

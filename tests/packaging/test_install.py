@@ -164,9 +164,36 @@ def test_the_sql_library_builds_with_pkg_config(prefix, tmp_path):
     assert (tmp_path / "answer.csv").read_text() == "n\n42\n"
 
 
+STREAM_PROGRAM = """
+#include <stdio.h>
+#include <varve_stream.h>
+int main(void)
+{
+    varve_lake *lake;
+    char *json;
+    return varve_lake_open("warehouse", 0, &lake, 0) || varve_binding_list(lake, 0, &json, 0) ||
+           puts(json) < 0;
+}
+"""
+
+
+def test_bindings_are_in_the_command_and_pkg_config(prefix, tmp_path):
+    assert run(prefix / "bin/varve", "bind", "ls", "--json", cwd=tmp_path) == "[]\n"
+    (tmp_path / "list.c").write_text(STREAM_PROGRAM)
+    program = compile_with_pkg_config(prefix, tmp_path / "list.c", "varve-stream", tmp_path / "ls")
+    assert run(program, cwd=tmp_path) == "[]\n"
+
+
+def test_bindings_are_in_the_wheel(environment, tmp_path):
+    assert run(environment / "bin/varve", "bind", "ls", "--json", cwd=tmp_path) == "[]\n"
+    script = "import varve; print(varve.Lake().bindings.list())"
+    assert run(environment / "bin/python", "-c", script, cwd=tmp_path) == "[]\n"
+
+
 def test_cmake_finds_every_library(prefix, tmp_path):
     shutil.copy(ROOT / "examples/gateway.c", tmp_path)
     (tmp_path / "sql.c").write_text(SQL_PROGRAM)
+    (tmp_path / "list.c").write_text(STREAM_PROGRAM)
     (tmp_path / "CMakeLists.txt").write_text("""
 cmake_minimum_required(VERSION 3.22)
 project(User C)
@@ -177,6 +204,8 @@ add_executable(with_static gateway.c)
 target_link_libraries(with_static Varve::static)
 add_executable(with_sql sql.c)
 target_link_libraries(with_sql Varve::sql)
+add_executable(with_stream list.c)
+target_link_libraries(with_stream Varve::stream)
 """)
     run("cmake", "-G", "Ninja", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
     run("cmake", "--build", "out", cwd=tmp_path)
@@ -184,12 +213,14 @@ target_link_libraries(with_sql Varve::sql)
     check_gateway(tmp_path / "out/with_shared", tmp_path / "one")
     check_gateway(tmp_path / "out/with_static", tmp_path / "two")
     assert "libvarve" not in run("ldd", tmp_path / "out/with_static")
+    assert run(tmp_path / "out/with_stream", cwd=tmp_path) == "[]\n"
     run(tmp_path / "out/with_sql", cwd=tmp_path)
     assert (tmp_path / "answer.csv").read_text() == "n\n42\n"
 
 
 def test_only_the_public_api_is_exported(made):
-    for library, flag in [("libvarve.so", "-D"), ("libvarve_sql.so", "-D"), ("libvarve.a", "-g")]:
+    for library in ["libvarve.so", "libvarve_sql.so", "libvarve_stream.so", "libvarve.a"]:
+        flag = "-g" if library.endswith(".a") else "-D"
         lines = run("nm", flag, "--defined-only", made.installed / "lib" / library).splitlines()
         names = [line.split()[2] for line in lines if len(line.split()) == 3]
         assert names
