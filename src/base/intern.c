@@ -38,7 +38,7 @@ static inline struct intern_slot *probe(const struct intern *set, struct slice k
         struct intern_slot *slot = &set->slots[at];
         if (!slot->id_plus_one)
             return slot;
-        if (slot->hash == hash && slice_equal(intern_key(set, slot->id_plus_one - 1), key))
+        if (slot->hash == hash && slice_equal_short(intern_key(set, slot->id_plus_one - 1), key))
             return slot;
     }
 }

@@ -1,14 +1,34 @@
 /* Integers, decimals and sizes. Floating point is in float_text.c. */
 #include "base/number_text.h"
 
+#include "base/bits.h"
 #include "base/cursor.h"
 #include "base/mem.h"
+
+/* Joins neighbours into pairs, then those into fours, then the two fours. */
+static bool read_eight_digits(const uint8_t *at, uint64_t *out)
+{
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    uint64_t digits = load_u64(at) ^ ones * '0';
+
+    if ((digits | (digits + ones * 6)) & ones * 0xF0)
+        return false;
+    digits = (digits * 10 + (digits >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
+    digits = (digits * 100 + (digits >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
+    *out = (uint32_t)(digits * 10000 + (digits >> 32));
+    return true;
+}
 
 bool uint64_parse(struct slice text, uint64_t *out)
 {
     uint64_t value = 0;
+    uint64_t eight;
+    size_t i = 0;
 
-    for (size_t i = 0; i < text.length; i++) {
+    /* Sixteen digits cannot overflow. */
+    for (; i < 16 && text.length - i >= 8 && read_eight_digits(text.data + i, &eight); i += 8)
+        value = value * 100000000 + eight;
+    for (; i < text.length; i++) {
         if (!ascii_is_digit(text.data[i]) || __builtin_mul_overflow(value, 10, &value) ||
             __builtin_add_overflow(value, text.data[i] - '0', &value))
             return false;

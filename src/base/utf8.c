@@ -18,6 +18,9 @@ size_t utf8_valid_length(struct slice text)
     while (at < text.length) {
         while (text.length - at >= ASCII_BLOCK && block_is_ascii(text.data + at))
             at += ASCII_BLOCK;
+        if (text.length - at < ASCII_BLOCK && text.length >= ASCII_BLOCK &&
+            block_is_ascii(text.data + text.length - ASCII_BLOCK))
+            return text.length;
 
         const size_t stop = text.length - at > ASCII_BLOCK ? at + ASCII_BLOCK : text.length;
         while (at < stop) {

@@ -1,12 +1,17 @@
 #include "stream/parsed.h"
 
 #include "base/limits.h"
+#include "base/mem.h"
 #include "base/utf8.h"
 #include "stream/pointer.h"
 #include "text/json_rows.h"
 
 /* Sheets remember each member that they have met, and a feed may keep making up new ones. */
 #define MOST_IDLE_COLUMNS 2000
+
+#define PREFETCH_MESSAGES 8
+#define PREFETCH_BYTES 256
+#define CACHE_LINE_BYTES 64
 
 void parsed_reset(struct parsed *parsed)
 {
@@ -88,6 +93,13 @@ varve_status parsed_fill(struct parsed *parsed, const struct binding *binding,
     for (size_t i = 0; i < parsed->count; i++) {
         const uint32_t first = sheet_row_count(parsed->sheet);
 
+        /* The broker's client received the payloads on another core. */
+        if (i + PREFETCH_MESSAGES < parsed->count) {
+            const struct slice ahead = parsed->messages[i + PREFETCH_MESSAGES].payload;
+
+            for (size_t at = 0; at < MIN(ahead.length, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
+                __builtin_prefetch(ahead.data + at);
+        }
         if (parsed->reasons[i])
             continue;
 

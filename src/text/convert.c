@@ -208,7 +208,7 @@ static varve_status fill_dictionary(const struct target *target, struct intern *
 
         if (has_null && is_null_text(&cells[i]))
             continue;
-        if (!previous.data || !slice_equal(previous, text))
+        if (!previous.data || !slice_equal_short(previous, text))
             TRY(intern_add(distinct, text, &id, err));
         previous = text;
         VECTOR_DATA(uint32_t, vector)[cells[i].slot] = id + has_null;

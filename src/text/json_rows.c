@@ -142,7 +142,7 @@ static inline varve_status take_string(struct parser *parser, struct slice *out)
     return VARVE_OK;
 }
 
-static bool take_literal(struct cursor *in)
+static inline bool take_literal(struct cursor *in)
 {
     struct cursor ahead = *in;
 
@@ -166,13 +166,84 @@ static bool take_literal(struct cursor *in)
 static varve_status take_value(struct parser *parser, struct cell_column *column, uint32_t slot,
                                unsigned depth);
 
+/* Compares as many bytes as the name has, without a call. */
+static inline bool begins_with_name(const uint8_t *at, struct slice name)
+{
+    if (name.length >= sizeof(uint64_t))
+        return slice_equal_short(slice_of(at, name.length), name);
+    if (name.length >= sizeof(uint32_t)) {
+        const size_t last = name.length - sizeof(uint32_t);
+
+        return load_u32(at) == load_u32(name.data) &&
+               load_u32(at + last) == load_u32(name.data + last);
+    }
+    return !name.length ||
+           (at[0] == name.data[0] && at[name.length / 2] == name.data[name.length / 2] &&
+            at[name.length - 1] == name.data[name.length - 1]);
+}
+
+/* A member of this name whose value is a scalar, with no escapes and no space but one before the
+ * key and one before the value. A failure may leave `in` anywhere. */
+static inline bool take_plain_member(struct cursor *in, struct slice name, struct slice *text,
+                                     enum cell_kind *kind)
+{
+    cursor_take(in, ' ');
+    if (!cursor_take(in, '"'))
+        return false;
+
+    const uint8_t *start = in->at;
+    in->at = find_string_stop(start, in->end);
+    if ((size_t)(in->at - start) != name.length || !begins_with_name(start, name) ||
+        !cursor_take(in, '"') || !cursor_take(in, ':'))
+        return false;
+    cursor_take(in, ' ');
+    if (cursor_take(in, '"')) {
+        start = in->at;
+        in->at = find_string_stop(start, in->end);
+        *text = slice_of(start, (size_t)(in->at - start));
+        *kind = CELL_QUOTED;
+        return cursor_take(in, '"');
+    }
+    start = in->at;
+    *kind = take_literal(in) ? CELL_LITERAL : CELL_NULL;
+    if (*kind == CELL_NULL && !cursor_take_text(in, "null"))
+        return false;
+    *text = slice_of(start, (size_t)(in->at - start));
+    return true;
+}
+
+/* Most objects are flat and repeat the keys of the first, in order. This takes such members from
+ * the start of an object, each with the mark after it, and counts them in `*position`. */
+static varve_status take_usual_members(struct parser *parser, struct cell_column *column,
+                                       uint32_t slot, uint32_t *position, bool *is_closed)
+{
+    struct cursor in = parser->in;
+    struct slice text;
+    enum cell_kind kind;
+
+    for (uint32_t i = 0; i < column->names.count && !*is_closed; i++) {
+        if (!take_plain_member(&in, intern_key(&column->names, i), &text, &kind))
+            break;
+        *is_closed = cursor_take(&in, '}');
+        if (!*is_closed && !cursor_take(&in, ','))
+            break;
+        TRY(column_add_cell(column->members[i], text, kind, slot, parser->err));
+        parser->in.at = in.at;
+        *position = i + 1;
+    }
+    return VARVE_OK;
+}
+
 /* The opening brace has been taken. */
 static varve_status take_members(struct parser *parser, struct cell_column *column, uint32_t slot,
                                  unsigned depth)
 {
     uint32_t position = 0;
+    bool is_closed = false;
 
-    if (take_mark(parser, '}'))
+    if (depth + 1 < LIMIT_NESTING)
+        TRY(take_usual_members(parser, column, slot, &position, &is_closed));
+    if (is_closed || (position == 0 && take_mark(parser, '}')))
         return VARVE_OK;
     do {
         struct cell_column *member;

@@ -73,9 +73,11 @@ varve_status sheets_find(struct sheets *sheets, struct slice name, struct sheet 
                          varve_error *err)
 {
     struct sheet *sheet;
-    uint32_t id;
+    uint32_t id = 0;
 
-    if (!intern_find(&sheets->names, name, &id)) {
+    /* There is mostly one sheet, and it is asked for once a message. */
+    const bool is_first = sheets->names.count && slice_equal(intern_key(&sheets->names, 0), name);
+    if (!is_first && !intern_find(&sheets->names, name, &id)) {
         if (sheets->names.count == LIMIT_COLUMNS)
             return error_set(err, VARVE_LIMIT, "more than %d measurements", LIMIT_COLUMNS);
         TRY(MEM_GROW(sheets->items, sheets->capacity, sheets->names.count + 1, err));

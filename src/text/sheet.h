@@ -141,7 +141,7 @@ static inline struct slice cell_text(const struct cell *cell)
 
 static inline bool cell_equal(const struct cell *a, const struct cell *b)
 {
-    return a->kind == b->kind && slice_equal(cell_text(a), cell_text(b));
+    return a->kind == b->kind && slice_equal_short(cell_text(a), cell_text(b));
 }
 
 /* Whether the slot, which is the newest, has its cell already. */

@@ -109,3 +109,28 @@ def test_add_columns_reaches_into_structs_and_lists(importer):
         {"x": 1, "l": [{"a": 1, "b": None}], "y": None},
         {"x": 2, "l": [{"a": None, "b": {"c": 1.5}}], "y": "é"},
     ]
+
+
+def test_a_key_is_not_taken_for_the_one_that_came_in_its_place_before(importer):
+    records = []
+    for length in range(1, 19):
+        usual = "k" * length
+        keys = [usual, *(f"{usual[:at]}x{usual[at + 1 :]}" for at in range(length)), usual + "k"]
+        records += [{f"o{length}": {key: i}} for i, key in enumerate(keys)]
+    records += [{"escapes": {"a\\u00e9": 1}}, {"escapes": {"aé": 2}}]
+    importer.load("\n".join(map(json.dumps, records)), "--no-time-column", name="in.jsonl")
+
+    def present(row):
+        return {
+            k: present(v) if isinstance(v, dict) else v for k, v in row.items() if v is not None
+        }
+
+    assert list(map(present, importer.stored().to_pylist())) == records
+
+
+@pytest.mark.parametrize(
+    "bad", ['{"a":1,}', '{"a":1,"a":2}', '{"a":1 "b":2}', '{"a":1,"b":"x}', '{"a":nul}', '{"a":1']
+)
+def test_a_bad_row_with_the_usual_keys_is_refused(importer, bad):
+    content = f'{{"a":1,"b":"x"}}\n{bad}\n{{"a":1,"b":"x"}}\n'
+    assert "line 2" in importer.error(content, "--no-time-column", name="in.jsonl")

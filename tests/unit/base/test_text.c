@@ -118,6 +118,20 @@ static void test_integers_decimals_and_sizes(void **state)
     assert_true(int64_parse(TEXT("-9223372036854775808"), &integer) && integer == INT64_MIN);
     assert_false(int64_parse(TEXT("9223372036854775808"), &integer));
     assert_false(uint64_parse(TEXT("18446744073709551616"), &bytes));
+    for (size_t length = 1; length <= 20; length++) {
+        char digits[] = "18346759021709551615";
+
+        digits[length] = '\0';
+        assert_true(uint64_parse(TEXT(digits), &bytes) && bytes == strtoull(digits, NULL, 10));
+        for (size_t at = 0; at < length * 256; at++) {
+            char changed[sizeof digits];
+
+            memcpy(changed, digits, sizeof digits);
+            changed[at / 256] = (char)at;
+            if (at % 256 < '0' || at % 256 > '9')
+                assert_false(uint64_parse(slice_of(changed, length), &bytes));
+        }
+    }
     assert_true(decimal_parse(TEXT("-0.0500"), 3, 2, &unscaled) && unscaled == -5);
     decimal_format(unscaled, 2, text);
     assert_string_equal(text, "-0.05");
@@ -176,6 +190,14 @@ static void test_utf8(void **state)
                                       "\x80"};
 
     (void)state;
+    for (size_t length = 1; length <= 100; length++) {
+        for (size_t at = 0; at <= length; at++) {
+            uint8_t text[101] = {0};
+
+            text[at] = 0xFF;
+            assert_int_equal(utf8_valid_length(slice_of(text, length)), at);
+        }
+    }
     for (uint32_t code_point = 0; code_point <= 0x10FFFF; code_point++) {
         uint8_t bytes[UTF8_MAX_BYTES];
         const size_t length = utf8_encode(code_point, bytes);
