@@ -64,6 +64,20 @@ static bool is_plain_condition(const struct tokens *condition)
     return !has_more_than_expressions(condition);
 }
 
+/* latest() is a macro, and a term that could raise an error, as arithmetic and casts can, stays
+ * outside it without being offered. So there must be no second term, nor a way to derive one. */
+static bool is_one_term(struct tokens condition)
+{
+    if (tokens_contain(&condition, "AND") || tokens_contain(&condition, "OR"))
+        return false;
+    while (tokens_peek_name(&condition)) {
+        condition.next++;
+        if (!tokens_accept(&condition, "."))
+            return tokens_peek(&condition, "=") || tokens_peek(&condition, "IN");
+    }
+    return false;
+}
+
 static varve_status read_item(struct tokens *tokens, struct arena *arena, struct item *out)
 {
     static const char *const constants[] = {"NULL", "TRUE", "FALSE"};
@@ -129,6 +143,8 @@ static varve_status read_select(struct tokens *tokens, unsigned depth, struct ar
     TRY(ARENA_NEW(arena, select, 1, NULL));
     TRY(read_items(tokens, arena, select));
     TRY(tokens_expect(tokens, "FROM", NULL));
+
+    const bool reads_macro = tokens_peek(tokens, "latest (");
     TRY(read_source(tokens, depth, arena, select));
     if (tokens_accept(tokens, "AS") ||
         (!tokens_at_end(tokens) && tokens->next->type == DUCKDB_V2_TOKEN_TYPE_IDENTIFIER))
@@ -136,6 +152,8 @@ static varve_status read_select(struct tokens *tokens, unsigned depth, struct ar
 
     select->has_filter = !select->from && tokens_accept(tokens, "WHERE");
     if (select->has_filter ? !is_plain_condition(tokens) : !tokens_at_end(tokens))
+        return VARVE_INVALID;
+    if (select->has_filter && reads_macro && !is_one_term(*tokens))
         return VARVE_INVALID;
     *out = select;
     return VARVE_OK;

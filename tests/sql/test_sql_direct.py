@@ -48,6 +48,9 @@ THROUGH_DUCKDB = [
     f"SELECT serial FROM {S} WHERE serial > 5 UNION ALL SELECT 1",
     f"SELECT serial FROM {S}, range(2)",
     f"FROM latest('{S}') WHERE value > 0",
+    f"FROM latest('{S}') WHERE device = 'fan' AND serial % 2 = 2",
+    f"FROM latest('{S}') WHERE device = 'fan' AND serial < -0.5",
+    f"FROM latest('{S}') WHERE NOT (device = 'fan' OR serial * 2 >= 0)",
     f"SELECT device, count(*) AS n FROM {S} GROUP BY 1 HAVING n > 300",
 ]
 
