@@ -114,10 +114,12 @@ varve_status maintain_compaction(struct table *table, const struct maintain_opti
                                  struct maintain_report *report, varve_error *err)
 {
     struct compaction self = {.table = table, .options = options, .report = report};
+    /* A second pass would merge the commits that came meanwhile, before many have gathered. */
+    const unsigned passes = options->hurried ? 1 : MAX_PASSES;
     bool found_work = true;
 
     TRY(maintain_relay(table, options, report, err));
-    for (unsigned pass = 0; found_work && pass < MAX_PASSES; pass++) {
+    for (unsigned pass = 0; found_work && pass < passes; pass++) {
         const varve_status rc = run_pass(&self, &found_work, err);
         if (rc != VARVE_OK) {
             error_prefix(err, "compact %s", table->name);

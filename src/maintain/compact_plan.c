@@ -2,6 +2,8 @@
 
 #include "base/limits.h"
 #include "scan/scan.h"
+#include "write/rewrite.h"
+#include "write/sorted_writer.h"
 
 /* Commits within this factor of the largest are in its tier, and all below the floor are in one. */
 #define TIER_FACTOR 4
@@ -145,7 +147,7 @@ static varve_status add_job(struct planner *planner, struct run run, bool final,
 
 /* A run with too many files is merged in stretches from its new end. The oldest commits, which are
  * the large ones, then wait for the last pass and are rewritten once. */
-static varve_status merge_run(struct planner *planner, struct run run, bool final, varve_error *err)
+static varve_status merge_run(struct planner *planner, struct run run, varve_error *err)
 {
     const size_t jobs_before = planner->plan->count;
 
@@ -158,7 +160,30 @@ static varve_status merge_run(struct planner *planner, struct run run, bool fina
         TRY(add_job(planner, part_of(run, first, end), false, err));
         end = first;
     }
-    return planner->plan->count > jobs_before ? VARVE_OK : add_job(planner, run, final, err);
+    return planner->plan->count > jobs_before ? VARVE_OK : add_job(planner, run, true, err);
+}
+
+/* The only file of a partition is never rewritten, so a large one had better be compressed well,
+ * unless more rows are on their way. */
+static bool may_last(const struct planner *planner, struct run run)
+{
+    return planner->effort != COMPACT_HURRIED && run_files(run) == planner->partition->file_count &&
+           entries_rows(run.commits->files, run_files(run)) >= LASTING_FILE_ROWS;
+}
+
+/* A tier with too many files is merged in stretches from its old end. What is left over is then its
+ * newest commits, which the next ones will join. */
+static varve_status merge_tier(struct planner *planner, struct run run, size_t least,
+                               varve_error *err)
+{
+    while (run.count >= least) {
+        size_t end = 2;
+        while (end < run.count && run_files(part_of(run, 0, end + 1)) <= COMPACT_MAX_FILES)
+            end++;
+        TRY(add_job(planner, part_of(run, 0, end), may_last(planner, part_of(run, 0, end)), err));
+        run = part_of(run, end, run.count);
+    }
+    return VARVE_OK;
 }
 
 /* Size tiers. The first tier reaches to the last commit that is near the largest in size, and takes
@@ -173,8 +198,7 @@ static varve_status plan_tiers(struct planner *planner, struct run run, varve_er
         size_t end = run.count;
         while (MAX(run.commits[end - 1].bytes, TIER_FLOOR_BYTES) * TIER_FACTOR < largest)
             end--;
-        if (end >= least)
-            TRY(merge_run(planner, part_of(run, 0, end), false, err));
+        TRY(merge_tier(planner, part_of(run, 0, end), least, err));
         run = part_of(run, end, run.count);
     }
     return VARVE_OK;
@@ -190,7 +214,7 @@ static varve_status plan_small_stretches(struct planner *planner, struct run run
         if (!outright)
             TRY(plan_tiers(planner, part_of(run, first, end), err));
         else if (end - first > 1)
-            TRY(merge_run(planner, part_of(run, first, end), true, err));
+            TRY(merge_run(planner, part_of(run, first, end), err));
     }
     return VARVE_OK;
 }
@@ -238,7 +262,7 @@ static varve_status plan_full(struct planner *planner, struct run run, varve_err
     const bool worth_it = bytes / 2 <= target || bytes - largest_commit(run) >= bytes / 5;
     const bool was_asked = planner->effort == COMPACT_FULL && planner->view->contract.mask_replaced;
     if (rewrite_all || (run.count > 1 && (worth_it || was_asked) && planner->view->time))
-        return merge_run(planner, run, true, err);
+        return merge_run(planner, run, err);
     return plan_small_stretches(planner, run, true, err);
 }
 

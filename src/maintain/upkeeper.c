@@ -12,7 +12,7 @@
 
 enum {
     /* Of compact-min-files: so many writes gather before a run that does not wait for a pause. */
-    GATHER_FACTOR = 3,
+    GATHER_FACTOR = 4,
     /* A writer that gets this many writes ahead of the thread waits for it. */
     MAX_WRITES_AHEAD = 256,
     /* Under auto, the thread takes over after this many writes back to back... */

@@ -71,6 +71,8 @@ static int level_for(const struct write_leaf *leaf, enum parquet_page_type type,
     const bool is_noisy = encoding == ENCODING_BYTE_STREAM_SPLIT ||
                           (is_dictionary(encoding) && !is_runs(leaf) && leaf->index_width > 4);
 
+    if (is_hasty(options) && encoding == ENCODING_DELTA_BINARY_PACKED)
+        return CODEC_REPEATS_LEVEL;
     if (options->codec != CODEC_ZSTD || !is_noisy || (type == PAGE_DICTIONARY && !leaf->width))
         return options->level;
     if (is_hasty(options))

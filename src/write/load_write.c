@@ -11,8 +11,6 @@ enum {
     PIECES_PER_THREAD = 2,
     /* A smaller partition is left to one thread, while the others take partitions of their own. */
     SHARED_PARTITION_ROWS = 32768,
-    /* A smaller one makes a file that compaction is sure to merge with others. */
-    LASTING_PARTITION_ROWS = 1000000,
 };
 
 /* Positions [start, end) of the load's order. */
@@ -222,8 +220,11 @@ static struct value partition_value(const struct load *load, size_t field, size_
  * one partition. */
 static bool is_short_lived(const struct load *load, size_t partition_rows)
 {
-    return partition_rows < LASTING_PARTITION_ROWS ||
-           (load->overflowed && partition_rows > load->rows / 2);
+    const bool makes_small_files =
+        load_memory(load) < (uint64_t)load->state->contract.target_file_bytes;
+
+    return partition_rows < LASTING_FILE_ROWS ||
+           (load->overflowed && makes_small_files && partition_rows > load->rows / 2);
 }
 
 static varve_status write_partition(const struct load *load, struct stretch partition,

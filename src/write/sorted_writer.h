@@ -19,6 +19,9 @@ static inline int series_key_index(const struct table_state *state, size_t posit
     return -1;
 }
 
+/* A file with fewer rows is likely to be merged with others. */
+#define LASTING_FILE_ROWS 1000000
+
 struct sorted_writer_options {
     struct pool *pool;
     const struct value *partition; /* One for each field of the default spec; borrowed. */

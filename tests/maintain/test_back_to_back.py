@@ -84,13 +84,14 @@ def test_other_changes_wait_for_the_thread(tmp_path, call):
 
 def test_exit_finishes_the_work_and_a_forked_child_leaves_it(tmp_path):
     script = f"""
-import os, sys, threading
+import atexit, os, threading
 from test_back_to_back import *
 table = create({str(tmp_path)!r})
 print(leave_work_to_the_thread(table), flush=True)
 if os.fork() == 0:
     table.append(batch(0), maintain=False)
-    sys.exit()
+    atexit._run_exitfuncs()
+    os._exit(0)  # The duckdb package, which the tests' support imports, cannot exit after a fork.
 assert os.wait()[1] == 0
 threading.Thread(target=lambda held=table: threading.Event().wait(), daemon=True).start()
 """

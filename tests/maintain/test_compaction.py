@@ -3,6 +3,7 @@
 import random
 from datetime import date, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -53,6 +54,31 @@ def compacted(warehouse, **settings):
     table.maintain()
     assert table.scan().num_rows == 20000
     return table
+
+
+def test_backlog_leaves_its_newest_commits_for_later(tmp_path):
+    table = create(tmp_path)
+    append_each(table, range(34), maintain=False)
+    table.append(readings([34]))
+
+    merge = table.history()[-1]
+    assert (merge["files_removed"], table.info()["files"]) == (32, 4)
+    merged = pq.read_table(merge["transaction"]["added"][0].removeprefix("file://"))
+    assert merged["ts"].to_pylist() == readings(range(32))["ts"].to_pylist()
+
+
+def test_large_merge_of_a_whole_chunk_is_compressed_to_last(tmp_path):
+    sizes = []
+    for least in (2, 3):
+        table = create(tmp_path / str(least), compact_min_files=least)
+        for half in range(2):
+            times = np.arange(half * 500_000, (half + 1) * 500_000)
+            values = np.random.default_rng(half).geometric(0.1, len(times)) / 4
+            table.append(pa.table([pa.repeat("a", len(times)), times, values], schema=SCHEMA))
+        table.maintain()
+        sizes.append(table.info()["bytes"])
+    by_tier, by_maintain = sizes
+    assert by_tier < 1.02 * by_maintain
 
 
 @pytest.mark.parametrize("least", [2, 5, None])
