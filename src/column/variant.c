@@ -257,13 +257,19 @@ varve_status variants_split(const struct vector *variants, struct vector *out, v
 static varve_status join_row(const struct vector *from, size_t row, struct buf *whole,
                              varve_error *err)
 {
-    const struct value metadata = vector_get(&from->children[0], row);
+    static const uint8_t no_names[] = {VARIANT_VERSION, 0, 0};
+    struct value metadata = vector_get(&from->children[0], row);
     const struct value value = vector_get(&from->children[1], row);
-    struct slice rest = metadata.bytes;
     struct decoder decoder = {0};
 
     if (metadata.is_null || value.is_null)
         return damaged(err);
+
+    /* The examples in VariantShredding.md leave the one offset out of an empty dictionary. */
+    if (slice_equal(metadata.bytes, slice_of(no_names, sizeof no_names - 1)))
+        metadata.bytes = slice_of(no_names, sizeof no_names);
+
+    struct slice rest = metadata.bytes;
     take_metadata(&decoder, &rest);
     buf_clear(whole);
     buf_put(whole, metadata.bytes.data, decoder.metadata_length);

@@ -32,6 +32,11 @@ varve_status conversion_check(const struct schema_node *node, const struct type 
     if (node->unsupported && (!node->flavor || node->flavor != wanted->flavor))
         return error_set(err, VARVE_UNSUPPORTED, "it has %s, which a table cannot hold",
                          node->unsupported);
+    /* Its `value` alone would be only part of a shredded variant, which may lack the annotation. */
+    if (wanted->flavor == FLAVOR_VARIANT && stored->kind == TYPE_STRUCT &&
+        type_find_name(stored, "typed_value") >= 0)
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "it has a shredded variant, which is not supported");
     if (!can_read_as(stored, wanted))
         return error_set(err, VARVE_INVALID, "it is stored as %s, which cannot be read as %s",
                          type_text(stored, stored_text), type_text(wanted, wanted_text));

@@ -5,6 +5,7 @@ import random
 import struct
 from decimal import Decimal
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import varve
@@ -143,6 +144,51 @@ def test_variants_round_trip(create, folder):
     for bad in ("{", '{"a":1,"a":2}', "1" * 30, "[" * 70 + "]" * 70):
         with pytest.raises(varve.Error, match="payload"):
             table.append(with_column("payload", [bad]))
+
+
+def store_variant_as(folder, parts):
+    """Rewrites the table's one file with another writer's group, which has no annotation."""
+    (path,) = folder.glob("data/**/*.parquet")
+    rows = pq.ParquetFile(path).read(columns=["device", "ts", "value"])
+    group = pa.array([parts])
+    rows = rows.append_column(
+        pa.field("payload", group.type, True, {"PARQUET:field_id": "4"}), group
+    )
+    written = pa.BufferOutputStream()
+    pq.write_table(rows, written, store_schema=False, write_statistics=False)
+    data = written.getvalue().to_pybytes()
+
+    # The manifest has the file's size. Pages are found by offset, so padding may follow them.
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    path.write_bytes(data[:footer] + bytes(path.stat().st_size - len(data)) + data[footer:])
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        ({"value": b"\x0c\x22", "metadata": b"\x01\x00\x00"}, "34"),
+        ({"metadata": b"\x01\x00", "value": b"\x0c\x22"}, "34"),
+        ({"metadata": b"\x01\x00\x00", "typed_value": 34}, None),
+        (
+            {
+                "metadata": b"\x01\x02\x00\x01\x02ab",
+                "value": b"\x02\x01\x00\x00\x02\x0c\x01",  # {"a": 1}
+                "typed_value": {"b": {"typed_value": 2}},
+            },
+            None,
+        ),
+    ],
+)
+def test_variants_of_other_writers_are_read_whole_or_not_at_all(create, folder, parts, expected):
+    padding = json.dumps(random.Random(1).randbytes(4000).hex())
+    create(BASE + ",payload:variant").append(with_column("payload", [padding]))
+    store_variant_as(folder, parts)
+    table = varve.Lake(folder.parent.parent).table("a.t")
+    if expected:
+        assert table.scan()["payload"].to_pylist() == [expected]
+    else:
+        with pytest.raises(varve.UnsupportedError, match=r"payload.*shredded"):
+            table.scan()
 
 
 def test_the_event_template(tmp_path, lake):
