@@ -10,12 +10,12 @@
 
 #include "base/bits.h"
 #include "base/mem.h"
+#include "parquet/input.h"
 
 enum {
     GZIP_DEFAULT_LEVEL = 6,
     GZIP_MAX_LEVEL = 12,
     BROTLI_DEFAULT_LEVEL = 4,
-    HADOOP_HEADER_BYTES = 8,
 };
 
 void codec_context_reset(struct codec_context *context)
@@ -230,23 +230,42 @@ static bool decompress_lz4_block(struct slice input, uint8_t *out, size_t length
                                (int)length) == (int)length;
 }
 
-/* Hadoop puts two big-endian lengths before each block: decompressed, then compressed. */
+static bool take_hadoop_length(struct input *in, size_t most, size_t *out)
+{
+    const uint8_t *bytes = input_take(in, sizeof(uint32_t));
+
+    *out = bytes ? __builtin_bswap32(load_u32(bytes)) : 0;
+    return bytes && *out <= MIN(most, INT32_MAX);
+}
+
+/* Hadoop writes a decompressed length, and then as many blocks as make it up, each after its own
+ * length: several for a write larger than its buffer, and none for the zero that may follow. */
 static bool decompress_lz4_hadoop(struct slice input, uint8_t *out, size_t length)
 {
-    while (input.length >= HADOOP_HEADER_BYTES) {
-        const size_t plain = __builtin_bswap32(load_u32(input.data));
-        const size_t packed = __builtin_bswap32(load_u32(input.data + 4));
-        const uint8_t *block = input.data + HADOOP_HEADER_BYTES;
-        const size_t left = input.length - HADOOP_HEADER_BYTES;
+    struct input in = input_of(input);
+    size_t awaited = 0;
 
-        if (packed > left || plain > length ||
-            !decompress_lz4_block(slice_of(block, packed), out, plain))
+    while (input_left(&in)) {
+        size_t packed;
+
+        if (!awaited) {
+            if (!take_hadoop_length(&in, length, &awaited))
+                return false;
+            continue;
+        }
+
+        const uint8_t *block =
+            take_hadoop_length(&in, input.length, &packed) ? input_take(&in, packed) : NULL;
+        const int written =
+            block ? LZ4_decompress_safe((const char *)block, (char *)out, (int)packed, (int)awaited)
+                  : -1;
+        if (written < 0)
             return false;
-        input = slice_of(block + packed, left - packed);
-        out += plain;
-        length -= plain;
+        out += written;
+        awaited -= (size_t)written;
+        length -= (size_t)written;
     }
-    return !input.length && !length;
+    return !length;
 }
 
 varve_status codec_decompress(struct codec_context *context, enum parquet_codec codec,
