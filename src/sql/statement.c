@@ -95,24 +95,9 @@ varve_status statement_pass_on(struct statement *statement, varve_error *err)
     return VARVE_OK;
 }
 
-static varve_status run_query(struct statement *statement, varve_error *err)
-{
-    const struct query query = {.select = statement->whole, .reuse = true};
-    const char *table;
-
-    tokens_take_until(&statement->rest, "INSERT INTO");
-    if (tokens_accept(&statement->rest, "INSERT INTO")) {
-        TRY(statement_take_table(statement, &table, err));
-        if (!table)
-            return statement_pass_on(statement, err);
-        return error_set(err, VARVE_UNSUPPORTED, "write WITH after INSERT INTO %s", table);
-    }
-    return query_run(statement->sql, &query, &statement->result, err);
-}
-
 static varve_status refuse_change(struct statement *statement, varve_error *err)
 {
-    const struct tokens words = {statement->whole.next, statement->rest.next};
+    const struct tokens words = {statement->with.end, statement->rest.next};
     const char *table;
 
     TRY(statement_take_table(statement, &table, err));
@@ -223,10 +208,36 @@ static const struct {
     {"UPDATE", statement_update},
 };
 
+/* Takes a WITH clause if a change of rows follows it, and otherwise nothing. */
+static struct tokens take_with_before_change(struct tokens *tokens)
+{
+    static const char *const verbs[] = {"DELETE FROM",      "INSERT INTO", "INSERT OR",
+                                        "INSERT OVERWRITE", "MERGE INTO",  "UPDATE"};
+    const struct token *first = tokens->next;
+    struct tokens ahead = *tokens;
+
+    while (tokens_peek(tokens, "WITH") && !tokens_peek(&ahead, "SELECT") &&
+           !tokens_peek(&ahead, "FROM")) {
+        struct tokens inside;
+
+        tokens_take_until(&ahead, "(");
+        if (tokens_take_brackets(&ahead, &inside, NULL) != VARVE_OK)
+            break;
+        for (size_t i = 0; i < COUNT_OF(verbs); i++) {
+            if (tokens_peek(&ahead, verbs[i]))
+                *tokens = ahead;
+        }
+    }
+    return (struct tokens){first, tokens->next};
+}
+
 static varve_status dispatch(struct statement *statement, varve_error *err)
 {
-    if (statement_peek_query(&statement->whole))
-        return run_query(statement, err);
+    const struct query query = {.select = statement->whole, .reuse = true};
+
+    statement->with = take_with_before_change(&statement->rest);
+    if (statement_peek_query(&statement->rest))
+        return query_run(statement->sql, &query, &statement->result, err);
     for (size_t i = 0; i < COUNT_OF(handlers); i++) {
         if (tokens_accept(&statement->rest, handlers[i].words))
             return handlers[i].run(statement, err);

@@ -12,6 +12,7 @@
 struct statement {
     varve_sql *sql;
     struct tokens whole;
+    struct tokens with;             /* The WITH clause before a change of rows, if any. */
     struct tokens rest;             /* What follows the words that chose the handler. */
     struct arena arena;             /* Lasts until the handler returns. */
     struct ArrowArrayStream result; /* Left released if there are no rows to give. */
@@ -63,6 +64,9 @@ varve_status statement_take_settings(struct statement *statement, bool with_valu
 /* Fails if the clause is among the tokens. `what` is such as "INSERT into". */
 varve_status statement_refuse_clause(const struct tokens *tokens, const char *what,
                                      const char *clause, varve_error *err);
+
+/* Whether the word DEFAULT stands as a whole value in a list or an assignment. */
+bool statement_has_default_value(const struct tokens *tokens);
 
 /* Runs a query for rows that go into a table. `columns` and `targets` are as below, and `extra`
  * more columns of the query follow them as they are. */

@@ -60,6 +60,10 @@ static varve_status take_assignments(struct change_statement *self, struct token
     struct arena *arena = &self->statement->arena;
     const size_t most = (size_t)(list.end - list.next) + 1;
 
+    if (statement_has_default_value(&list))
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "UPDATE of a lake table cannot have DEFAULT; write the value, or NULL for "
+                         "a column that has no default");
     TRY(ARENA_NEW(arena, self->columns, most, err));
     TRY(ARENA_NEW(arena, self->values, most, err));
     do {
@@ -263,7 +267,8 @@ static varve_status run_delete(const struct change_statement *self, const struct
 
     if (tokens_at_end(&self->where) && tokens_at_end(&self->others))
         return varve_table_delete(pin->table, NULL, &options, result, err);
-    TRY(has_plain_filter(self, &sql->execution.wants_filter, err));
+    if (tokens_at_end(&self->statement->with))
+        TRY(has_plain_filter(self, &sql->execution.wants_filter, err));
 
     varve_status rc = query_run(sql, &(struct query){.select = *select}, &rows, err);
     struct binding *taker = sql->execution.filter_taker;
@@ -317,6 +322,7 @@ static varve_status run_once(const struct change_statement *self, varve_error *e
     TRY(tables_open(sql, self->table, &table, err));
     TRY(varve_table_refresh(table, err));
     TRY(tables_pin(sql, self->table, &pin, err));
+    put_tokens(&text, "", &self->statement->with, " ");
     buf_put_text(&text, "SELECT ");
     if (self->count)
         TRY_DONE(put_new_row(self, pin, &targets, &text, err));

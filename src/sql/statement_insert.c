@@ -236,6 +236,20 @@ varve_status statement_refuse_clause(const struct tokens *tokens, const char *wh
     return VARVE_OK;
 }
 
+bool statement_has_default_value(const struct tokens *tokens)
+{
+    for (struct tokens rest = *tokens; !tokens_at_end(&rest); rest.next++) {
+        struct tokens ahead = rest;
+
+        if (tokens_accept(&ahead, "( DEFAULT") || tokens_accept(&ahead, ", DEFAULT") ||
+            tokens_accept(&ahead, "= DEFAULT")) {
+            if (tokens_at_end(&ahead) || tokens_peek(&ahead, ",") || tokens_peek(&ahead, ")"))
+                return true;
+        }
+    }
+    return false;
+}
+
 static varve_status insert(struct statement *statement, bool overwrites, varve_error *err)
 {
     struct tokens *rest = &statement->rest;
@@ -247,6 +261,9 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
     TRY(statement_take_table(statement, &table, err));
     if (!table)
         return statement_pass_on(statement, err);
+    if (!tokens_at_end(&statement->with))
+        return error_set(err, VARVE_UNSUPPORTED, "write WITH after INSERT %s %s",
+                         overwrites ? "OVERWRITE" : "INTO", table);
     TRY(tables_pin(statement->sql, table, &pin, err));
 
     const bool by_name = tokens_accept(rest, "BY NAME");
@@ -255,6 +272,10 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
         if (peek_column_list(rest))
             TRY(take_targets(statement, &targets, err));
     }
+    if (tokens_peek(rest, "DEFAULT VALUES") || statement_has_default_value(rest))
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "INSERT into a lake table cannot have DEFAULT; list the columns that you "
+                         "give, and the others get their defaults");
     if (!statement_peek_query(rest))
         return tokens_unexpected(rest, "VALUES or a query", err);
     TRY(statement_refuse_clause(rest, "INSERT into", "ON CONFLICT", err));

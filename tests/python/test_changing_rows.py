@@ -209,3 +209,11 @@ def test_a_misspelled_bound_deletes_nothing(tmp_path):
     with pytest.raises(TypeError, match=r"'until'.*series, start, end"):
         table.delete(series={"n": 1}, until="2024-01-01")
     assert table.scan().num_rows == 1
+
+
+def test_parameters_of_a_with_clause_come_before_those_of_the_change(tmp_path):
+    lake = varve.Lake(tmp_path)
+    lake.sql("CREATE TABLE a.p WITH (time_column = 'none') AS FROM range(4) r(n)")
+    lake.sql("WITH w AS (SELECT ? AS n) DELETE FROM a.p WHERE n IN (FROM w) OR n = ?", [0, 3])
+    lake.sql("WITH w AS (SELECT ? AS k) UPDATE a.p SET n = k + ? FROM w WHERE n = ?", [10, 5, 2])
+    assert lake.sql("FROM a.p ORDER BY n")["n"].to_pylist() == [1, 15]

@@ -42,7 +42,7 @@ INSERT INTO a.b VALUES ('q', '2024-05-01', 1, 1) RETURNING *;
 WITH t AS (FROM a.b) INSERT INTO a.b FROM t;
 --> UnsupportedError: write WITH after INSERT INTO a.b
 INSERT INTO a.b DEFAULT VALUES;
---> InvalidError: syntax error: expected VALUES or a query, but found DEFAULT
+--> UnsupportedError: INSERT into a lake table cannot have DEFAULT; list the columns that you give, and the others get their defaults
 INSERT INTO a.c VALUES (1);
 --> NotFoundError: no table a.c; did you mean a.b?
 SELECT count(*) AS n FROM a.b;
