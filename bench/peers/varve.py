@@ -1,22 +1,32 @@
 """Varve with its defaults."""
 
+import ctypes
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import pyarrow as pa
 import varve
 import varve._sql  # Loads the SQL library now, as importing any other peer loads its own.
 
+from bench.dataset import Dataset
 from bench.peers.peer import NotRunError, Peer
 from bench.queries import Dialect
 
 MISSING = re.compile(
     r"Function with name \w+ does not exist|syntax error at or near .MATERIALIZED."
 )
+NETWORK_LIBRARIES = ("libcurl.so.4", "libcrypto.so.3", "libexpat.so.1")
 
 
 class Engine(Peer):
     version = varve.__version__
+
+    def __init__(self, dataset: Dataset, location: str, storage: Mapping[str, str]) -> None:
+        """Varve loads its network libraries on first use; Timelake's come with its import."""
+        super().__init__(dataset, location, storage)
+        for name in NETWORK_LIBRARIES if storage else ():
+            ctypes.CDLL(name)
 
     def open(self) -> None:
         self.lake = varve.Lake(self.location, storage_options=self.storage)
