@@ -309,9 +309,10 @@ static void show_event(void *context, const char *text)
     json_t *event = json_loads(text, JSON_ALLOW_NUL, NULL);
     const char *kind = report_string(event, "event");
 
-    /* The last failure is printed on the way out in any case. */
+    /* A failure that soon ends the command is printed then. */
+    const bool ends_soon = call->argument_count == 1 || call_has(call, "once");
     if ((strcmp(kind, "commit") != 0 || call_has(call, "verbose")) &&
-        (strcmp(kind, "failed") != 0 || call->argument_count != 1))
+        (strcmp(kind, "failed") != 0 || !ends_soon))
         say("%s: %s", report_string(event, "binding"), report_string(event, "message"));
     json_decref(event);
 }
@@ -337,6 +338,19 @@ static void show_totals(const json_t *bindings)
     }
 }
 
+/* The first is the command's own failure. */
+static void show_further_failures(const json_t *bindings)
+{
+    size_t failures = 0;
+
+    for (size_t i = 0; i < json_array_size(bindings); i++) {
+        const json_t *binding = json_array_get(bindings, i);
+
+        if (*report_string(binding, "error") && failures++)
+            say("%s: %s", report_string(binding, "name"), report_string(binding, "error"));
+    }
+}
+
 static varve_status follow(struct call *call, const struct stream_api *api,
                            const struct settings *settings, varve_error *err)
 {
@@ -359,6 +373,8 @@ static varve_status follow(struct call *call, const struct stream_api *api,
     if (text) {
         TRY(report_parse(text, &report, err));
         (call_has(call, "json") ? report_print_json : show_totals)(report);
+        if (options.once)
+            show_further_failures(report);
         json_decref(report);
     }
     return rc;

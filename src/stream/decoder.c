@@ -268,6 +268,12 @@ static varve_status add_parsed(struct decoder *decoder, const struct delivery *d
     return VARVE_OK;
 }
 
+/* A row has a slot in every column, however few of them its message fills. */
+static size_t cell_bytes(const struct decoder *decoder, size_t rows)
+{
+    return rows * decoder->layout->row.field_count * sizeof(int64_t);
+}
+
 static varve_status add_chunk(struct decoder *decoder, const struct delivery *delivery,
                               const struct source_message *messages, size_t count,
                               struct batch *batch, varve_error *err)
@@ -278,25 +284,36 @@ static varve_status add_chunk(struct decoder *decoder, const struct delivery *de
         return VARVE_OK;
     TRY(parsed_begin(parsed, messages, count, err));
     TRY(parsed_fill(parsed, decoder->binding, overflow_filter(decoder), err));
-    if (!parsed->hit_limit || count == 1)
+
+    const bool is_too_large =
+        cell_bytes(decoder, sheet_row_count(parsed->sheet)) > 2 * delivery->most_bytes;
+    if (is_too_large && count == 1) {
+        sheet_truncate(parsed->sheet, 0);
+        TRY(parsed_refuse(parsed, 0, "the message has more rows than memory-limit has room for",
+                          err));
+    }
+    if (count == 1 || (!parsed->hit_limit && !is_too_large))
         return add_parsed(decoder, delivery, batch, err);
     TRY(add_chunk(decoder, delivery, messages, count / 2, batch, err));
     return add_chunk(decoder, delivery, messages + count / 2, count - count / 2, batch, err);
 }
 
 varve_status decoder_add(struct decoder *decoder, const struct delivery *delivery,
-                         struct batch *batch, varve_error *err)
+                         struct batch *batch, size_t *taken, varve_error *err)
 {
-    const struct source_message *messages = delivery->polled.messages;
+    const size_t before = batch->bytes;
 
-    for (size_t left = delivery->polled.count; left;) {
+    for (*taken = 0;
+         *taken < delivery->polled.count && batch->bytes - before < delivery->most_bytes;) {
+        const struct source_message *messages = delivery->polled.messages + *taken;
+        const size_t most = MIN(delivery->polled.count - *taken, CHUNK_MESSAGES);
         size_t count = 0;
 
-        for (size_t bytes = 0; count < MIN(left, CHUNK_MESSAGES) && bytes < CHUNK_TEXT_BYTES;)
+        for (size_t bytes = 0; count < most && bytes < CHUNK_TEXT_BYTES &&
+                               cell_bytes(decoder, count) < delivery->most_bytes;)
             bytes += messages[count++].payload.length;
         TRY(add_chunk(decoder, delivery, messages, count, batch, err));
-        messages += count;
-        left -= count;
+        *taken += count;
     }
     return VARVE_OK;
 }

@@ -41,12 +41,15 @@ struct delivery {
     const struct source_cursor *cursors;
     int32_t generation;
     int64_t now_us;
+    size_t
+        most_bytes; /* Of rows. Short messages for a wide table become far larger than they are. */
 };
 
-/* Adds rows or a dead letter for each message. After a failure, or once `has_design` is set, the
+/* Adds rows or a dead letter for each message, or for the first `*taken` if they pass `most_bytes`.
+ * After a failure, or once `has_design` is set, the
  * batch holds only some of them and must not be committed. The time at which the rows are
  * materialized is left for the commit to fill in. */
 varve_status decoder_add(struct decoder *decoder, const struct delivery *delivery,
-                         struct batch *batch, varve_error *err);
+                         struct batch *batch, size_t *taken, varve_error *err);
 
 #endif

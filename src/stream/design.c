@@ -9,11 +9,15 @@
 /* How many settings a design may add to the user's. */
 #define MOST_ADDED_SETTINGS 3
 
+#define DEEPEST_NESTING 16
+#define LONGEST_NAME_BYTES 255
+
 struct designer {
     const struct binding *binding;
     const struct type *existing;
     struct design *design;
-    struct intern names; /* Of the new columns. */
+    const varve_contract *contract; /* NULL for a new table. */
+    struct intern names;            /* Of the new columns. */
     const char *time_column;
 
     struct survey survey;
@@ -59,6 +63,27 @@ static bool setting_lists(const struct designer *designer, const char *setting, 
     return false;
 }
 
+static bool is_derived(struct slice name, const char *column, const char *suffix)
+{
+    const size_t length = column ? strlen(column) : 0;
+
+    return column && slice_starts_with(name, slice_of(column, length)) &&
+           ascii_is_word(slice_of(name.data + length, name.length - length), suffix);
+}
+
+/* Iceberg does not let a column share the name of a partition field. */
+static bool may_name_partition(const varve_contract *contract, struct slice name)
+{
+    static const char *const chunks[] = {"_hour", "_day", "_month", "_year"};
+    const char *const *key;
+
+    for (size_t i = 0; i < COUNT_OF(chunks); i++) {
+        if (is_derived(name, varve_contract_time_column(contract), chunks[i]))
+            return true;
+    }
+    return varve_contract_series_key(contract, &key) && is_derived(name, key[0], "_bucket");
+}
+
 static bool is_taken(const struct designer *designer, struct slice name)
 {
     for (size_t i = 0; i < designer->existing->field_count; i++) {
@@ -69,7 +94,14 @@ static bool is_taken(const struct designer *designer, struct slice name)
         if (ascii_equal_fold(name, intern_key(&designer->names, i)))
             return true;
     }
-    return layout_name_is_reserved(name);
+    return layout_name_is_reserved(name) ||
+           (designer->contract && may_name_partition(designer->contract, name));
+}
+
+static bool is_usable(struct slice name)
+{
+    return name.length && name.length <= LONGEST_NAME_BYTES &&
+           !memchr(name.data, '\0', name.length);
 }
 
 /* Passes over a name that no column can have. */
@@ -77,7 +109,7 @@ static varve_status want(struct designer *designer, struct slice name, varve_err
 {
     uint32_t id;
 
-    if (!name.length || memchr(name.data, '\0', name.length) ||
+    if (!is_usable(name) ||
         designer->existing->field_count + designer->names.count >= DESIGN_MOST_COLUMNS ||
         is_taken(designer, name))
         return VARVE_OK;
@@ -164,7 +196,48 @@ static enum type_kind time_kind(const struct designer *designer, const struct ev
                : TYPE_TIMESTAMPTZ;
 }
 
-/* `sheet` may be NULL. */
+static size_t count_fields(const struct type *type)
+{
+    size_t count = type->field_count;
+
+    for (size_t i = 0; i < type->field_count; i++)
+        count += count_fields(&type->fields[i].type);
+    return count;
+}
+
+static bool names_make_fields(const struct intern *names)
+{
+    for (uint32_t i = 0; i < names->count; i++) {
+        const struct slice name = intern_key(names, i);
+
+        if (!is_usable(name) || !slice_equal(name, ascii_trim(name)))
+            return false;
+        for (uint32_t j = 0; j < i; j++) {
+            if (ascii_equal_fold(name, intern_key(names, j)))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Whether its objects and arrays can be nested fields, of which `*used` counts those in the table.
+ */
+static bool can_nest(const struct evidence *column, unsigned depth, size_t *used)
+{
+    const size_t fields = column->names.count + (column->element != NULL);
+
+    *used += fields;
+    if (fields && (depth == DEEPEST_NESTING || *used > DESIGN_MOST_COLUMNS ||
+                   !names_make_fields(&column->names)))
+        return false;
+    for (uint32_t i = 0; i < column->names.count; i++) {
+        if (!can_nest(column->members[i], depth + 1, used))
+            return false;
+    }
+    return !column->element || can_nest(column->element, depth + 1, used);
+}
+
+/* `sheet` may be NULL. What cannot be nested stays JSON text. */
 static varve_status give_types(struct designer *designer, const struct evidence *sheet,
                                varve_error *err)
 {
@@ -182,6 +255,7 @@ static varve_status give_types(struct designer *designer, const struct evidence 
         const struct slice name = intern_key(&designer->names, i);
         struct field *field = &design->columns.fields[design->columns.field_count++];
         const struct evidence *column = NULL;
+        size_t used = count_fields(designer->existing) + count_fields(&design->columns);
         uint32_t id;
 
         *field = (struct field){.id = FIELD_ID_NONE, .type.kind = TYPE_STRING};
@@ -194,7 +268,7 @@ static varve_status give_types(struct designer *designer, const struct evidence 
             field->type.kind = time_kind(designer, column);
         else if (setting_lists(designer, "other-times", name))
             field->type.kind = TYPE_TIMESTAMPTZ;
-        else if (column)
+        else if (column && can_nest(column, 0, &used))
             TRY(infer_type(&inference, column, field->name,
                            setting_lists(designer, "series-key", name), &field->type, err));
     }
@@ -230,7 +304,7 @@ static varve_status plan_columns(struct designer *designer, struct parsed *parse
 varve_status design_columns(struct parsed *parsed, const struct binding *binding,
                             const struct layout *layout, struct design *out, varve_error *err)
 {
-    struct designer designer = {binding, &layout->schema, out};
+    struct designer designer = {binding, &layout->schema, out, layout->contract};
 
     design_reset(out);
 

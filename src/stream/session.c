@@ -284,6 +284,11 @@ static varve_status explain_failed_poll(struct session *session, const varve_err
     return session->review.verdict == VERDICT_SAME ? error_copy(err, failure) : VARVE_OK;
 }
 
+static size_t most_batch_bytes(const struct session *session)
+{
+    return varve_lake_memory_limit(session->setup->registry->lake) / BATCHES_IN_MEMORY_LIMIT;
+}
+
 static varve_status read_some(struct session *session, varve_error *err)
 {
     struct source *source = session->setup->source;
@@ -291,6 +296,7 @@ static varve_status read_some(struct session *session, varve_error *err)
                                 .generation = session->read.generation};
     const int64_t started_us = monotonic_us();
     varve_error failure;
+    size_t taken;
 
     if (session->review.verdict != VERDICT_SAME || !session->read.place_count) {
         const struct runtime runtime = runtime_default();
@@ -304,9 +310,17 @@ static varve_status read_some(struct session *session, varve_error *err)
         return explain_failed_poll(session, &failure, err);
 
     delivery.now_us = varve_lake_now_us(session->setup->registry->lake);
-    TRY(decoder_add(&session->decoder, &delivery, &session->batch, err));
+    delivery.most_bytes = most_batch_bytes(session);
+    TRY(decoder_add(&session->decoder, &delivery, &session->batch, &taken, err));
     if (session->decoder.has_design)
         return build_table(session, err);
+
+    /* What there was no room for is polled again. */
+    while (delivery.polled.count > taken) {
+        const struct source_message *message = &delivery.polled.messages[--delivery.polled.count];
+
+        session->cursors[message->cursor].next = message->offset;
+    }
     if (!note_progress(session, delivery.polled))
         return check_starved(session, monotonic_us() - started_us, err);
     session->starved_us = 0;
@@ -328,9 +342,7 @@ static bool is_caught_up(const struct session *session)
 static varve_status follow(struct session *session, varve_error *err)
 {
     const struct session_setup *setup = session->setup;
-    const uint64_t batch_bytes =
-        MIN(session->binding->batch_bytes,
-            varve_lake_memory_limit(setup->registry->lake) / BATCHES_IN_MEMORY_LIMIT);
+    const uint64_t batch_bytes = MIN(session->binding->batch_bytes, most_batch_bytes(session));
 
     TRY(checkpoint(session, OCCASION_REVIEW, err));
     while (!*setup->is_stopping) {

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 from stream.bound import START, TABLE, reading, readings
+from support import engines
 
 LINE = ["--payload", "line"]
 
@@ -143,6 +144,36 @@ def test_the_first_messages_decide_the_table_and_later_ones_add_to_it(bound):
     assert "junk" not in columns(bound)
 
 
+def nested(depth):
+    return [{"a": nested(depth - 2)}] if depth else 1
+
+
+ODD_MEMBERS = {
+    **dict.fromkeys(["ts_day", "a.b", " x", "é", "É", "", "a\0b", "_file", "_pos", "l" * 999], 1),
+    "deep": nested(60),
+    "wide": {f"k{i}": i for i in range(5000)},
+    "cased": {"a": 1, "A": 2},
+    "zeros": {"a\0b": 1, "a\0c": 2},
+    "empty": {},
+    "mixed": [1, "a", {"b": []}],
+    "holes": [[], None],
+    "huge": 10**40,
+}
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_no_member_stops_a_table_that_adds_columns(on_iggy, is_first):
+    on_iggy.add("--time-column", "ts", schema=[])
+    for n in range(2):
+        on_iggy.produce([reading(n, **(ODD_MEMBERS if is_first or n else {}))])
+        on_iggy.once()
+    assert on_iggy.numbers() == [0, 1]
+    last = on_iggy.rows()[1]
+    for name in ("deep", "wide", "cased", "zeros"):
+        assert json.loads(last[name]) == ODD_MEMBERS[name]
+    assert engines.pyiceberg_open(on_iggy.varve.warehouse / "plant" / "temp").scan().count() == 2
+
+
 def test_fields_decide_the_table(on_iggy):
     on_iggy.add("--field", "at=/m/t", "--field", "v=/m/v", "--time-column", "at", schema=[])
     on_iggy.produce([b'{"m":{"t":1772323200,"v":0.5},"other":1}'])
@@ -182,6 +213,17 @@ def test_made_up_names_do_not_harm_other_messages(on_iggy):
     on_iggy.produce([reading(n, **{f"{n}.{i}": 0 for i in range(200)}) for n in range(200)])
     on_iggy.once()
     assert on_iggy.numbers() == list(range(200))
+
+
+def test_short_messages_for_a_wide_table_stay_within_memory(bound):
+    bound.add(schema=["--schema", ",".join(["n:long", *(f"c{i}:long" for i in range(200))])])
+    huge = b"[" + b",".join([b"{}"] * 20000) + b"]"
+    bound.produce([*(b'{"n":%d}' % n for n in range(12000)), huge])
+    (report,) = bound.varve.json("-o", "memory-limit=32MiB", "bind", "run", "--once")
+    assert report["commits"] >= 3  # The rows take 19 MB.
+    numbers = bound.lake().table(TABLE).scan(columns=["n"])["n"].to_pylist()
+    assert sorted(numbers) == list(range(12000))
+    assert "memory-limit" in bound.letters()[0]["reason"]
 
 
 def test_line_protocol(bound):
