@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pytest
+from support.proxy import s3_error
 from support.seaweed import KEY_ID, SECRET
-from varve import Lake
+from varve import Error, Lake
 
 START = datetime(2024, 5, 1, 22, tzinfo=UTC)
 SCHEMA = pa.schema({"k": pa.string(), "ts": pa.timestamp("us", "UTC"), "v": pa.int64()})
@@ -191,6 +192,31 @@ def test_a_first_statement_fetches_only_what_it_needs(varve, proxy, lake, query,
 
     assert sorted(name for name in names if name.startswith("varve-")) == fetched
     assert stats["requests"] == len(proxy.log)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM p.",
+        'FROM "p"."t',
+        "FROM latest('",
+        "FROM p.t /*",
+        "FROM " + "(" * 100,
+        "FROM p." + "t" * 300,
+        "FROM a.a, b.b JOIN c.c JOIN d.d JOIN e.e JOIN f.f)))",
+    ],
+)
+def test_a_wrong_first_statement_leaves_the_session_whole(lake, query):
+    with pytest.raises(Error):
+        lake.sql(query)
+    assert lake.sql("SELECT 1 AS n").to_pylist() == [{"n": 1}]
+
+
+def test_a_first_statement_sits_through_the_retries_once(varve, proxy):
+    proxy.rule = lambda request: s3_error(503, "SlowDown")
+
+    assert "SlowDown" in varve.run("sql", "FROM latest('p.t')", status=1).stderr
+    assert sum(target.endswith("varve-head") for _, target, _ in proxy.log) == 4
 
 
 def test_a_stale_or_damaged_head_costs_only_time(varve, seaweed, lake, head):
