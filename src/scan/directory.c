@@ -4,6 +4,10 @@
 #include "column/key.h"
 #include "scan/file.h"
 
+/* Even a scan that will not read its files again keeps these, since pruning and cuts revisit them.
+ */
+#define SMALL_DIRECTORY_BYTES ((size_t)32 * 1024)
+
 static void destroy_directory(struct cache_item *item)
 {
     struct directory *directory = (struct directory *)item;
@@ -153,7 +157,10 @@ static varve_status directory_load(const struct scan *scan, const struct scan_fi
     cache_item_init(&directory->item, destroy_directory);
     directory->rows = rows;
     TRY_DONE(fill_directory(scan, file, directory, err));
-    cache_add(cache, &key, &directory->item, sizeof *directory + vector_bytes(&directory->series));
+
+    const size_t bytes = sizeof *directory + vector_bytes(&directory->series);
+    if (!scan->request.uncached || bytes <= SMALL_DIRECTORY_BYTES)
+        cache_add(cache, &key, &directory->item, bytes);
     *out = directory;
     directory = NULL;
 done:

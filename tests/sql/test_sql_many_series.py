@@ -1,6 +1,8 @@
 """Tables with few rows in each of many series, whose keys are handled many at a time."""
 
 import random
+import subprocess
+import sys
 
 import duckdb
 import pyarrow as pa
@@ -120,3 +122,30 @@ def test_nested_columns_and_nulls_cross_duckdbs_chunks(lake):
     lake.create_table("a.t", schema, time_column="ts", series_key=["k"]).append(given)
     answer = lake.sql(f"SELECT {', '.join(schema.names)} FROM a.t ORDER BY ts")
     assert answer.to_pylist() == given.to_pylist()
+
+
+COMPACTION = """
+import re, sys, varve
+
+def peak_mib():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
+
+table = varve.Lake(sys.argv[1], settings={"memory-limit": "96MiB", "threads": 2}).table("a.t")
+before = peak_mib()
+table.maintain()
+print(peak_mib() - before, table.info()["files"], table.info()["rows"])
+"""
+
+
+def test_compacting_many_files_of_many_series_keeps_to_the_memory_limit(lake):
+    schema = pa.schema({"k": pa.string(), "ts": pa.timestamp("us")})
+    table = lake.create_table("a.t", schema, time_column="ts", series_key=["k"])
+    keys = pa.array(f"meter-{i:07}" for i in range(200_000))
+    for time in range(16):
+        times = pa.repeat(pa.scalar(time, pa.timestamp("us")), len(keys))
+        table.append(pa.table([keys, times], schema=schema), maintain=False)
+
+    output = subprocess.check_output([sys.executable, "-c", COMPACTION, lake.location])
+    grown_mib, files, rows = map(float, output.split())
+    assert (files, rows) == (1, 3_200_000)
+    assert grown_mib < 96
