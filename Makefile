@@ -11,7 +11,7 @@ PYTEST = $(VENV)/bin/python -m pytest -q -n auto
 CTEST = ctest --output-on-failure --parallel $$(nproc) --test-dir
 
 .PHONY: all demo test test-build sanitize sanitize-threads record-interface record-tables
-.PHONY: lint format interop interop-spark fuzz bench install package clean
+.PHONY: lint format interop interop-kafka interop-spark fuzz bench install package clean
 
 all:
 	@scripts/install-packages build
@@ -31,7 +31,7 @@ test-build:
 test: test-build
 	@scripts/get-seaweedfs $(VARVE_DEPS)/seaweedfs || echo "The S3 tests will be skipped."
 	$(CTEST) $(BUILD)
-	$(PYTEST) -m "not packaging"
+	$(PYTEST) -m "not packaging and not kafka"
 
 # $(call sanitized,FOLDER,SANITIZERS,TARGET,CTEST FLAGS)
 define sanitized
@@ -53,10 +53,17 @@ sanitize-threads:
 record-interface record-tables: record-%: test-build
 	cd tests && $(VENV)/bin/python -m compat $*
 
-# The slow tests against other software: installing Varve in every supported way, and Spark.
+# The slow tests against other software: installing Varve in every supported way, Kafka, Spark.
 SPARK = $(VARVE_DEPS)/spark
-interop: interop-spark
+interop: interop-kafka interop-spark
 	$(PYTEST) -n 0 -m packaging
+
+# Each worker has a broker of its own. They mostly wait, so there are more of them than cores.
+interop-kafka: test-build
+	@scripts/install-packages kafka
+	@scripts/get-kafka $(VARVE_DEPS)/kafka
+	@scripts/get-librdkafka $(VARVE_DEPS)/librdkafka || echo "The tests of topic ids will be skipped."
+	$(PYTEST) -n 4 -m kafka tests/stream
 
 interop-spark: test-build
 	@scripts/install-packages spark
@@ -82,7 +89,7 @@ bench:
 	@scripts/install-packages build python
 	@scripts/make-venv $(BENCH_VENV) bench/requirements/harness.txt
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BENCH_VENV)/bin/python
-	cmake --build $(BUILD) --target varve_python
+	cmake --build $(BUILD) --target varve_python varve_command varve_stream
 	$(BENCH_VENV)/bin/python -m bench run --size $(or $(SIZE),default) --peers '$(PEERS)' \
 	    --workloads '$(WORKLOADS)' --measures '$(MEASURES)' --queries '$(QUERIES)' \
 	    --output $(RESULTS)

@@ -36,8 +36,9 @@ def install_questdb(folder: Path) -> None:
 
 
 def peer_python(peer: str) -> Path:
-    """The interpreter that can import the peer. Varve comes from the build, so any can."""
-    if peer == "varve":
+    """The interpreter that can import the peer. Any will do for Varve, which comes from the build,
+    and for librdkafka, which is the system's."""
+    if peer in ("varve", "librdkafka"):
         return Path(sys.executable)
     folder = DEPS / "bench" / peer
     install(ROOT / "scripts" / "make-venv", folder, ROOT / "bench" / "requirements" / f"{peer}.txt")

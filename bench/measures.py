@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from bench import s3
+from bench import bind, s3
 from bench.dataset import Dataset
-from bench.peers import LAKES, NAMES, READERS, WRITERS
+from bench.peers import ENGINES, LAKES, NAMES, READERS, WRITERS
 from bench.session import Session
 from bench.task import Task
 
@@ -19,6 +19,7 @@ MEASURES = (
     "csv",
     "s3",
     "commit",
+    "bind",
 )
 NEED_STREAM = {"stream", "queries", "cold", "rollup"}
 
@@ -29,7 +30,7 @@ def task(session: Session, dataset: Dataset, peer: str, step: str, *measures: st
 
 def bulk(session: Session, dataset: Dataset) -> None:
     """QuestDB takes rows line by line either way, so it has only the streamed load."""
-    loaders = [peer for peer in NAMES if peer != "questdb"]
+    loaders = [peer for peer in ENGINES if peer != "questdb"]
     for peer in session.among(loaders if "bulk" in session.measures else ["varve"]):
         session.run(task(session, dataset, peer, "bulk"))
         session.clear()
@@ -130,4 +131,7 @@ def run_workload(session: Session, dataset: Dataset) -> None:
         import_csv(session, dataset)
     if "s3" in wanted and session.among(LAKES):
         s3.cold_reads(session, dataset)
+        session.clear()
+    if "bind" in wanted and dataset.name == "plant" and "varve" in session.peers:
+        bind.measure(session, dataset)
         session.clear()

@@ -25,6 +25,7 @@ TITLES = {
     "commit/fresh": "Commit",
     "commit/series": "Commit, many series",
     "commit/history": "Commit, long history",
+    "bind": "A Kafka topic of JSON",
 }
 
 

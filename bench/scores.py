@@ -93,6 +93,7 @@ class Scorer:
         for peer, stream_goal in STREAM_GOALS.items():
             yield from self.streamed_load(peer, stream_goal)
         yield from self.versus("CSV import", "csv", "duckdb", 1)
+        yield from self.versus("Binding, against only discarding", "bind", "librdkafka", 0.5)
         yield from self.versus("Full compaction, time", "compact", "timelake", 2)
         yield from self.versus("Full compaction, peak memory", "compact", "timelake", 3, "memory")
         yield from self.versus("Live bytes", "maintain", "timelake", 1 / 0.9, "bytes")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Size:
     csv_bytes: int
+    messages: int
     commits: int
     many_series: int
     commits_behind: int
@@ -23,6 +24,7 @@ class Size:
 SIZES = {
     "tiny": Size(
         csv_bytes=10**6,
+        messages=10_000,
         commits=10,
         many_series=5000,
         commits_behind=20,
@@ -34,6 +36,7 @@ SIZES = {
     ),
     "small": Size(
         csv_bytes=10**8,
+        messages=1_000_000,
         commits=200,
         many_series=100_000,
         commits_behind=1000,
@@ -45,6 +48,7 @@ SIZES = {
     ),
     "default": Size(
         csv_bytes=10**9,
+        messages=5_000_000,
         commits=500,
         many_series=1_000_000,
         commits_behind=10_000,

@@ -8,7 +8,9 @@ NAMES = {
     "questdb": "QuestDB",
     "pyiceberg": "PyIceberg",
     "delta": "delta-rs",
+    "librdkafka": "librdkafka",
 }
 READERS = ("varve", "timelake", "duckdb", "clickhouse", "questdb")
-WRITERS = tuple(name for name in NAMES if name != "duckdb")
+ENGINES = tuple(name for name in NAMES if name != "librdkafka")
+WRITERS = tuple(name for name in ENGINES if name != "duckdb")
 LAKES = ("varve", "timelake")

@@ -157,17 +157,24 @@ static varve_status kafka_fetch(struct source *source, int32_t partition, int64_
                                 struct source_batch *out, varve_error *err)
 {
     struct kafka *kafka = (struct kafka *)source;
+    varve_status rc = VARVE_OK;
 
     *out = (struct source_batch){0};
     TRY(ready_asker(kafka, err));
+    TRY_DONE(fetch_first(kafka, partition, offset, err));
 
-    const varve_status rc = fetch_first(kafka, partition, offset, err);
+    const rd_kafka_message_t *first = kafka->fetched;
+    if (!first->err && first->offset == offset) {
+        kafka_message_view(&kafka->target.rd, first, 0, &kafka->fetched_view);
+        *out = (struct source_batch){&kafka->fetched_view, 1};
+    } else if (first->offset > offset) {
+        rc = kafka_is_never_compacted(&kafka->asker, &out->never_had_it, err);
+    }
+
+done:
     if (rc != VARVE_OK) {
         release_fetched(kafka);
         kafka_client_close(&kafka->asker);
-    } else if (!kafka->fetched->err && kafka->fetched->offset == offset) {
-        kafka->fetched_view = kafka_message_view(&kafka->target.rd, kafka->fetched, 0);
-        *out = (struct source_batch){&kafka->fetched_view, 1};
     }
     return rc;
 }

@@ -109,12 +109,12 @@ varve_status kafka_client_fail_on(const struct kafka_client *client,
                      target->address.topic, message->partition, target->rd.message_errstr(message));
 }
 
-struct source_message kafka_message_view(const struct kafka_library *rd,
-                                         const rd_kafka_message_t *message, size_t cursor)
+void kafka_message_view(const struct kafka_library *rd, const rd_kafka_message_t *message,
+                        size_t cursor, struct source_message *out)
 {
     const int64_t time_ms = rd->message_timestamp(message, NULL);
 
-    return (struct source_message){
+    *out = (struct source_message){
         .cursor = cursor,
         .offset = message->offset,
         .time_us = time_ms >= 0 && time_ms <= INT64_MAX / 1000 ? time_ms * 1000 : SOURCE_UNKNOWN,

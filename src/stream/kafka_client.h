@@ -44,8 +44,8 @@ varve_status kafka_client_fail(struct kafka_client *client, rd_kafka_resp_err_t 
 varve_status kafka_client_fail_on(const struct kafka_client *client,
                                   const rd_kafka_message_t *message, varve_error *err);
 
-struct source_message kafka_message_view(const struct kafka_library *rd,
-                                         const rd_kafka_message_t *message, size_t cursor);
+void kafka_message_view(const struct kafka_library *rd, const rd_kafka_message_t *message,
+                        size_t cursor, struct source_message *out);
 
 /* The time left on the monotonic clock, as librdkafka takes it. At least 1. */
 int kafka_ms_until(int64_t deadline_us);

@@ -245,3 +245,48 @@ done:
     answer_reset(&client->target->rd, &answer);
     return rc;
 }
+
+static bool only_deletes(const struct kafka_library *rd, const rd_kafka_ConfigResource_t *topic)
+{
+    size_t count = 0;
+    const rd_kafka_ConfigEntry_t **entries = rd->ConfigResource_configs(topic, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        const char *value = rd->ConfigEntry_value(entries[i]);
+
+        if (value && strcmp(rd->ConfigEntry_name(entries[i]), "cleanup.policy") == 0)
+            return !strstr(value, "compact");
+    }
+    return false;
+}
+
+varve_status kafka_is_never_compacted(struct kafka_client *client, bool *out, varve_error *err)
+{
+    const struct kafka_target *target = client->target;
+    const struct kafka_library *rd = &target->rd;
+    rd_kafka_queue_t *replies = rd->queue_new(client->handle);
+    rd_kafka_ConfigResource_t *topic =
+        rd->ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, target->address.topic);
+
+    *out = false;
+    rd->DescribeConfigs(client->handle, &topic, 1, NULL, replies);
+    rd->ConfigResource_destroy(topic);
+    rd_kafka_event_t *reply =
+        rd->queue_poll(replies, kafka_ms_until(monotonic_us() + target->config.timeout_us));
+    rd_kafka_resp_err_t code = reply ? rd->event_error(reply) : RD_KAFKA_RESP_ERR__TIMED_OUT;
+
+    if (!code) {
+        size_t count = 0;
+        const rd_kafka_ConfigResource_t **topics =
+            rd->DescribeConfigs_result_resources(rd->event_DescribeConfigs_result(reply), &count);
+
+        code = count == 1 ? rd->ConfigResource_error(topics[0]) : RD_KAFKA_RESP_ERR__PARTIAL;
+        *out = !code && only_deletes(rd, topics[0]);
+    }
+    if (reply)
+        rd->event_destroy(reply);
+    rd->queue_destroy(replies);
+    if (code && code != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+        return kafka_client_fail(client, code, err);
+    return VARVE_OK;
+}

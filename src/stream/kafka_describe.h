@@ -10,4 +10,8 @@
 varve_status kafka_describe(struct kafka_client *client, struct arena *arena,
                             struct source_topic *out, varve_error *err);
 
+/* Whether the topic's policy lets messages go only from the start of a partition. False if it may
+ * be compacted, or if the client has no right to know. */
+varve_status kafka_is_never_compacted(struct kafka_client *client, bool *out, varve_error *err);
+
 #endif

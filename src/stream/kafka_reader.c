@@ -125,8 +125,8 @@ static varve_status take(struct kafka_reader *reader, const rd_kafka_message_t *
         cursor->is_out_of_range = true;
     } else {
         cursor->next = message->offset + 1;
-        reader->messages[(*count)++] = kafka_message_view(&reader->client.target->rd, message,
-                                                          (size_t)(cursor - reader->cursors));
+        kafka_message_view(&reader->client.target->rd, message, (size_t)(cursor - reader->cursors),
+                           &reader->messages[(*count)++]);
     }
     return VARVE_OK;
 }

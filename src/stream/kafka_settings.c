@@ -144,6 +144,9 @@ varve_status kafka_settings_apply(const struct kafka_library *rd,
         const varve_property *setting = &config->settings[i];
         char reason[256];
 
+        /* A run's settings go to all its sources, and those without a dot are not Kafka's. */
+        if (!strchr(setting->name, '.'))
+            continue;
         TRY(check_is_free(setting, err));
         if (rd->conf_set(conf, setting->name, setting->value, reason, sizeof reason) !=
             RD_KAFKA_CONF_OK) {

@@ -71,7 +71,9 @@ static varve_status match_last(struct source *source, const struct place *place,
     if (!place || place->last == SOURCE_UNKNOWN)
         return VARVE_OK;
     TRY(source->kind->fetch(source, place->partition, place->last, &found, err));
-    if (found.count)
+    if (found.never_had_it)
+        *out = MATCH_DIFFERENT;
+    else if (found.count)
         *out = message_fingerprint(found.messages) == place->fingerprint ? MATCH_SAME
                                                                          : MATCH_DIFFERENT;
     return VARVE_OK;

@@ -76,6 +76,10 @@ struct source_message {
 struct source_batch {
     const struct source_message *messages;
     size_t count;
+
+    /* Set by a fetch that found no message at an offset inside the log, in a log that loses
+     * messages only from its start. */
+    bool never_had_it;
 };
 
 /* Each kind of source has this as its first member. */

@@ -4,6 +4,8 @@ from contextlib import closing
 import pytest
 from stream.bound import Bound
 from stream.iggy_broker import IggyStandIn, RealIggy
+from stream.kafka_broker import KafkaBroker
+from support.kafka import KafkaServer
 
 
 @pytest.fixture
@@ -18,7 +20,27 @@ def real_iggy():
         yield broker
 
 
-BROKERS = ["iggy", *(["real_iggy"] if os.environ.get("IGGY_URL") else [])]
+@pytest.fixture(scope="session")
+def kafka_server(tmp_path_factory):
+    with KafkaServer(tmp_path_factory.mktemp("kafka"), secure=True) as server:
+        yield server
+
+
+@pytest.fixture
+def kafka(kafka_server):
+    return KafkaBroker(kafka_server, recent=False)
+
+
+@pytest.fixture
+def recent_kafka(kafka_server):
+    return KafkaBroker(kafka_server, recent=True)
+
+
+BROKERS = [
+    "iggy",
+    *(["real_iggy"] if os.environ.get("IGGY_URL") else []),
+    *(pytest.param(name, marks=pytest.mark.kafka) for name in ("kafka", "recent_kafka")),
+]
 
 
 @pytest.fixture(params=BROKERS)
