@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -218,8 +219,13 @@ static void drop_handle(PyObject *capsule)
 {
     struct handle *handle = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule));
 
-    if (handle->owner == getpid())
+    /* Whichever handle is the lake's last waits for its background maintenance. */
+    if (handle->owner == getpid()) {
+        PyThreadState *thread_state = PyEval_SaveThread();
+
         handle->close(handle->pointer);
+        PyEval_RestoreThread(thread_state);
+    }
     PyMem_Free(handle);
 }
 
@@ -264,12 +270,12 @@ static void close_result(void *pointer)
         result->stream.release(&result->stream);
     if (result->source_close)
         result->source_close(result->source);
-    PyMem_Free(result);
+    free(result);
 }
 
 PyObject *result_new(struct result **out)
 {
-    *out = PyMem_Calloc(1, sizeof **out);
+    *out = calloc(1, sizeof **out);
     return *out ? handle_new(RESULT_NAME, *out, close_result) : PyErr_NoMemory();
 }
 

@@ -56,7 +56,8 @@ const varve_aggregate *call_aggregates(struct call *call, PyObject *tuple, size_
 const varve_filter *call_filter(struct call *call, PyObject *tuple, const varve_view *view);
 
 /* A capsule that calls `close` when dropped, unless the process has forked since: the child has
- * neither the threads nor the locks that closing needs. Closes `pointer` on failure. */
+ * neither the threads nor the locks that closing needs. `close` may run without the GIL. Closes
+ * `pointer` on failure. */
 PyObject *handle_new(const char *name, void *pointer, void (*close)(void *pointer));
 void *handle_get(PyObject *capsule, const char *name);
 
