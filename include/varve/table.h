@@ -55,10 +55,16 @@ VARVE_API varve_status varve_table_open(varve_lake *lake, const char *name, varv
                                         varve_error *err);
 VARVE_API void varve_table_close(varve_table *table);
 
-/* Does now, on any thread, the fetching that the lake's first varve_table_open of the table would.
- * Without `footers` it leaves out those of the data files, which a read of the latest values does
- * not need, and which other reads then fetch in a round trip of their own. */
-VARVE_API varve_status varve_table_prefetch(varve_lake *lake, const char *name, bool footers,
+typedef struct varve_prefetch_options {
+    size_t struct_size;
+
+    /* Leave out the footers of the data files, which a read of the latest values does not need, and
+     * which other reads then fetch in a round trip of their own. */
+    bool skip_footers;
+} varve_prefetch_options;
+
+/* Does now, on any thread, the fetching that the lake's first varve_table_open of the table would. */
+VARVE_API varve_status varve_table_prefetch(varve_lake *lake, const char *name, const varve_prefetch_options *options,
                                             varve_error *err);
 
 /* Removes the table and the files in its folder. */

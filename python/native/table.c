@@ -55,7 +55,9 @@ static PyObject *table_prefetch(PyObject *module, PyObject *args)
 
     if (!PyArg_ParseTuple(args, "O&sp", as_lake, &lake, &name, &footers))
         return NULL;
-    CALL_RUN(&call, varve_table_prefetch(lake, name, footers, &call.error));
+
+    const varve_prefetch_options options = {sizeof options, .skip_footers = !footers};
+    CALL_RUN(&call, varve_table_prefetch(lake, name, &options, &call.error));
     return call_end_none(&call);
 }
 

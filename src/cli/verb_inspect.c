@@ -177,8 +177,10 @@ static varve_status show_latest(struct call *call, varve_table *table, varve_err
 
 static varve_status run_latest(struct call *call, varve_error *err)
 {
+    const varve_prefetch_options options = {sizeof options, .skip_footers = true};
+
     /* Opening the table explains any other failure better. */
-    if (varve_table_prefetch(call->lake, call->arguments[0], false, err) == VARVE_IO)
+    if (varve_table_prefetch(call->lake, call->arguments[0], &options, err) == VARVE_IO)
         return VARVE_IO;
     return with_table(call, show_latest, err);
 }

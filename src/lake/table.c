@@ -36,11 +36,14 @@ varve_status varve_table_open(varve_lake *lake, const char *name, varve_table **
     return wrap_table(lake, table, out, err);
 }
 
-varve_status varve_table_prefetch(varve_lake *lake, const char *name, bool footers,
+varve_status varve_table_prefetch(varve_lake *lake, const char *name, const varve_prefetch_options *options,
                                   varve_error *err)
 {
+    varve_prefetch_options own;
+
+    TRY(options_read(options, &own, sizeof own, err));
     TRY(check_name(name, err));
-    return warehouse_prefetch_table(lake->warehouse, name, footers, err);
+    return warehouse_prefetch_table(lake->warehouse, name, !own.skip_footers, err);
 }
 
 void varve_table_close(varve_table *table)

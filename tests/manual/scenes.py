@@ -95,7 +95,6 @@ SCENES = {
     "docs/changing.md": [sensor, corrections],
     "docs/delta.md": [sensor],
     "docs/engines.md": [sensor],
-    "docs/history.md": [sensor],
     "docs/import.md": [exports, bucket],
     "docs/maintenance.md": [sensor],
     "docs/migrating.md": [foreign, bucket],

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 import varve
 from support.command import Command
-from support.docs import first_example
+from support.docs import examples
 from support.engines import duckdb_scan, pyiceberg_open, rows_of
 
 SCHEMA = (
@@ -264,7 +264,8 @@ def test_rollback_can_be_undone_and_built_on(table, tmp_path):
 
 def test_the_command_and_the_manual(tmp_path):
     command = Command(tmp_path)
-    command("sql", first_example("docs/history.md", "sql"))
+    (example,) = (each for each in examples("docs/changing.md") if "plant.pump" in each.code)
+    command("sql", example.code)
     assert command.rows("SELECT rpm, site.bay, year(time) FROM plant.pump") == [
         ["1450", "", "2024"]
     ]
