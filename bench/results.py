@@ -24,7 +24,7 @@ class Result:
     """Results of one dataset with the same question must have the same answer."""
     answer: list[float] = field(default_factory=list)
     progress: list[float] = field(default_factory=list)
-    """For a streamed load, the seconds taken up to the end of each hour of data."""
+    """For a streamed load, the seconds taken up to the last append of each hour of data."""
 
 
 @dataclass

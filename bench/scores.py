@@ -46,6 +46,12 @@ def ratio(above: float | None, below: float | None) -> float | None:
     return above / below if above and below else None
 
 
+def time_to_load(stream: Result, hours: int) -> float:
+    """Any part of a streamed load is charged the whole wait for background work at its end."""
+    wait = stream.figures["seconds"] - stream.progress[-1]
+    return stream.progress[hours - 1] + wait
+
+
 class Scorer:
     """A score is left out only when one of its sides was not asked for."""
 
@@ -81,9 +87,9 @@ class Scorer:
         if sides := self.asked(("stream", peer), ("stream", "varve")):
             value, note = None, troubles(sides)
             if not note:
-                theirs, ours = (side.progress for side in sides)
-                hours = min(len(theirs), len(ours))
-                value = theirs[hours - 1] / ours[hours - 1]
+                hours = min(len(side.progress) for side in sides)
+                theirs, ours = (time_to_load(side, hours) for side in sides)
+                value = theirs / ours
                 note = f"first {hours} h of data" if any(side.note for side in sides) else ""
             yield Score("Streamed load", NAMES[peer], value, goal, note)
 

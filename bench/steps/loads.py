@@ -47,8 +47,7 @@ def stream(peer: Peer, task: Task, result: Result) -> None:
         if result.progress[-1] > (size.long_box if queried else size.short_box):
             break
     peer.settle()
-    result.progress[-1] = perf_counter() - start
-    result.figures = {"seconds": result.progress[-1], "rows": rows}
+    result.figures = {"seconds": perf_counter() - start, "rows": rows}
 
     if done < len(batches):
         result.note = f"timed on the first {done} of {len(batches)} batches"
