@@ -43,6 +43,10 @@ static varve_status unpack_zlib(struct slice packed, int window_bits, struct buf
         result = inflate(&stream, Z_NO_FLUSH);
         out->length += STEP_BYTES - stream.avail_out;
         TRY_DONE(check_size(out->length, err));
+
+        /* A gzip file is any number of members. */
+        if (result == Z_STREAM_END && window_bits > 0 && stream.avail_in)
+            result = inflateReset(&stream);
     }
     if (result == Z_MEM_ERROR)
         rc = error_no_memory(err);

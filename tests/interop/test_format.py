@@ -199,9 +199,12 @@ def test_copied_warehouse_is_not_written_but_a_link_is(folder, tmp_path_factory)
     assert scan(folder).num_rows == 6
 
 
-def test_gzipped_metadata(folder):
+@pytest.mark.parametrize("member_bytes", [10**6, 500])
+def test_gzipped_metadata(folder, member_bytes):
     plain = newest_metadata_file(folder)
-    plain.with_name("v3.gz.metadata.json").write_bytes(gzip.compress(plain.read_bytes()))
+    text = plain.read_bytes()
+    members = [text[at : at + member_bytes] for at in range(0, len(text), member_bytes)]
+    plain.with_name("v3.gz.metadata.json").write_bytes(b"".join(map(gzip.compress, members)))
     plain.unlink()
     assert_readable(folder)
 
