@@ -63,8 +63,10 @@ typedef struct varve_prefetch_options {
     bool skip_footers;
 } varve_prefetch_options;
 
-/* Does now, on any thread, the fetching that the lake's first varve_table_open of the table would. */
-VARVE_API varve_status varve_table_prefetch(varve_lake *lake, const char *name, const varve_prefetch_options *options,
+/* Does now, on any thread, the fetching that the lake's first varve_table_open of the table would.
+ */
+VARVE_API varve_status varve_table_prefetch(varve_lake *lake, const char *name,
+                                            const varve_prefetch_options *options,
                                             varve_error *err);
 
 /* Removes the table and the files in its folder. */

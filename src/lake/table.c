@@ -36,8 +36,8 @@ varve_status varve_table_open(varve_lake *lake, const char *name, varve_table **
     return wrap_table(lake, table, out, err);
 }
 
-varve_status varve_table_prefetch(varve_lake *lake, const char *name, const varve_prefetch_options *options,
-                                  varve_error *err)
+varve_status varve_table_prefetch(varve_lake *lake, const char *name,
+                                  const varve_prefetch_options *options, varve_error *err)
 {
     varve_prefetch_options own;
 

@@ -96,10 +96,11 @@ static void prefetch_tables(void *context)
 
     for (size_t i = 0; i < prefetch->count && prefetch->failure.code != VARVE_IO; i++) {
         const struct foreseen_table *table = &prefetch->tables[i];
-        const varve_prefetch_options options = {sizeof options, .skip_footers = !table->is_selective};
+        const varve_prefetch_options options = {sizeof options,
+                                                .skip_footers = !table->is_selective};
 
-        prefetch->failure.code = varve_table_prefetch(prefetch->lake, table->name,
-                                                      &options, &prefetch->failure);
+        prefetch->failure.code =
+            varve_table_prefetch(prefetch->lake, table->name, &options, &prefetch->failure);
     }
 }
 

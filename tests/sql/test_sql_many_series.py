@@ -49,11 +49,12 @@ def test_answers_match_duckdb_on_the_surviving_rows(lake, kind):
             for i in rng.sample(range(6000), 5000)
             for time in rng.sample(times, rng.randint(1, 2))
         }
-        table.append(pa.table([*zip(*rows), list(rows.values())], schema=schema), maintain=False)
+        batch = pa.table([*zip(*rows, strict=True), list(rows.values())], schema=schema)
+        table.append(batch, maintain=False)
         model |= rows
 
     oracle = duckdb.connect()
-    oracle.register("t", pa.table([*zip(*model), list(model.values())], schema=schema))
+    oracle.register("t", pa.table([*zip(*model, strict=True), list(model.values())], schema=schema))
     some = ", ".join("?" * 20)
     named = [KEYS[kind](i) for i in [1, 2, *rng.sample(range(4, 6000), 18)]]
     for query, parameters in [
