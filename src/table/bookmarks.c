@@ -42,9 +42,9 @@ static const char *read_property(const struct metadata *metadata, const char *ke
 }
 
 /* "" if there is none. */
-static const char *value_of(const struct metadata *metadata, const char *key)
+static const char *value_at(const struct metadata *metadata, const struct snapshot *snapshot,
+                            const char *key)
 {
-    const struct snapshot *snapshot = metadata->snapshot;
     const struct snapshot *oldest = NULL;
     int64_t set_at;
 
@@ -69,7 +69,7 @@ varve_status bookmark_find(const struct metadata *metadata, const char *name, co
     *value = NULL;
     TRY(make_key(name, key, err));
 
-    const char *found = value_of(metadata, key);
+    const char *found = value_at(metadata, metadata->snapshot, key);
     *value = *found ? found : NULL;
     return VARVE_OK;
 }
@@ -79,7 +79,7 @@ static varve_status check_expected(const varve_commit_options *options,
                                    varve_error *err)
 {
     TRY(make_key(options->bookmark, key, err));
-    if (strcmp(value_of(metadata, key), options->bookmark_from) != 0)
+    if (strcmp(value_at(metadata, metadata->snapshot, key), options->bookmark_from) != 0)
         return error_set(err, VARVE_CONFLICT, "another commit has moved the bookmark '%s'",
                          options->bookmark);
     return VARVE_OK;
@@ -136,10 +136,26 @@ varve_status bookmark_apply(struct transaction *transaction, const struct metada
                           err);
 }
 
+/* The snapshot that a rollback goes back to, or else the current one. */
+static const struct snapshot *snapshot_to_stand(const struct transaction *transaction,
+                                                const struct metadata *base)
+{
+    const struct snapshot *snapshot = base->snapshot;
+
+    for (size_t i = 0; i < transaction->count.updates; i++) {
+        const struct update *update = &transaction->updates[i];
+
+        if (update->kind == UPDATE_SET_REF && strcmp(update->ref.name, BRANCH_MAIN) == 0)
+            snapshot = metadata_find_snapshot(base, update->ref.snapshot_id);
+    }
+    return snapshot;
+}
+
 varve_status bookmarks_carry(struct transaction *transaction, const struct metadata *base,
                              bool makes_snapshot, varve_error *err)
 {
     const char *moved = bookmark_moves(transaction) ? transaction->options.bookmark : "";
+    const struct snapshot *snapshot = snapshot_to_stand(transaction, base);
 
     for (size_t i = 0; i < base->properties.count; i++) {
         const char *key = base->properties.items[i].name;
@@ -149,13 +165,14 @@ varve_status bookmarks_carry(struct transaction *transaction, const struct metad
             strcmp(key + strlen(BOOKMARK_PREFIX), moved) == 0)
             continue;
 
-        const char *value = value_of(base, key);
+        const char *value = value_at(base, snapshot, key);
         if (makes_snapshot)
             TRY(transaction_set_summary(transaction, key, value, err));
 
-        /* They differ after a rollback, whose snapshots this very commit may expire. */
-        if (base->snapshot && strcmp(value, read_property(base, key, &set_at)) != 0)
-            TRY(write_property(transaction, key, base->snapshot->sequence_number - 1, value, err));
+        /* They differ in a rollback, and after another engine's, whose snapshots this very commit
+         * may expire. */
+        if (snapshot && strcmp(value, read_property(base, key, &set_at)) != 0)
+            TRY(write_property(transaction, key, snapshot->sequence_number - 1, value, err));
     }
     return VARVE_OK;
 }

@@ -81,6 +81,20 @@ def test_it_outlasts_another_engines_commits_and_expiry(table, tmp_path):
     assert len(table.history()) == 1
 
 
+@pytest.mark.parametrize("name", ["feed", "new"])
+def test_a_rollback_holds_after_another_engines_commit_and_expiry(table, tmp_path, name):
+    first = table.history()[0]["snapshot_id"]
+    before = table.bookmark(name)
+    table.append({"n": [2]}, commit=moving(before, "two", name))
+    table.rollback(first)
+    with in_pyiceberg(tmp_path) as theirs:
+        ours = [snapshot.snapshot_id for snapshot in theirs.snapshots()]
+        theirs.append(pa.table({"n": [3]}))
+        theirs.maintenance.expire_snapshots().by_ids(ours).commit()
+    assert table.bookmark(name) == before
+    assert sorted(table.scan()["n"].to_pylist()) == [1, 3]
+
+
 def test_it_follows_another_engines_rollback(table, tmp_path):
     first = table.history()[0]["snapshot_id"]
     table.append({"n": [2]}, commit=moving("one", "two"))
