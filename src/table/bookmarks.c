@@ -130,8 +130,8 @@ varve_status bookmark_apply(struct transaction *transaction, const struct metada
     if (!bookmark_moves(transaction))
         return VARVE_OK;
     TRY(transaction_set_summary(transaction, key, options->bookmark_to, err));
-    if (!*options->bookmark_to)
-        return transaction_set_property(transaction, key, NULL, err);
+
+    /* The property stays when it is cleared, since a rollback may bring a value back to carry. */
     return write_property(transaction, key, base->last_sequence_number + 1, options->bookmark_to,
                           err);
 }

@@ -49,9 +49,10 @@ def test_it_goes_back_and_forth_with_rollbacks(table):
     assert table.bookmark("feed") == "two"
 
 
-def test_a_rollback_holds_after_its_snapshots_expire(table, tmp_path):
+@pytest.mark.parametrize("undone", ["two", None])
+def test_a_rollback_holds_after_its_snapshots_expire(table, tmp_path, undone):
     first = table.history()[0]["snapshot_id"]
-    table.append({"n": [2]}, commit=moving("one", "two"))
+    table.append({"n": [2]}, commit=moving("one", undone))
     table.rollback(first)
     table.append({"n": [3]})
     table.alter(min_snapshots=1)
