@@ -19,7 +19,7 @@ varve_status grouper_init(struct grouper *grouper, size_t column_count, struct p
     return MEM_NEW(grouper->scratch, pool_threads(pool), err);
 }
 
-void grouper_clear_ranks(struct grouper *grouper)
+static void clear_ranks(struct grouper *grouper)
 {
     for (size_t i = 0; i < grouper->column_count; i++) {
         vector_reset(&grouper->columns[i].values);
@@ -29,11 +29,12 @@ void grouper_clear_ranks(struct grouper *grouper)
     mem_free(grouper->ranks);
     grouper->ranks = NULL;
     grouper->group_count = 0;
+    grouper->ranked_ids = 0;
 }
 
 void grouper_clear(struct grouper *grouper)
 {
-    grouper_clear_ranks(grouper);
+    clear_ranks(grouper);
     for (size_t i = 0; i < grouper->column_count; i++) {
         struct grouper_column *column = &grouper->columns[i];
         coder_reset(&column->coder);
@@ -291,7 +292,7 @@ static varve_status list_codes(struct grouper *grouper, varve_error *err)
     return VARVE_OK;
 }
 
-varve_status grouper_rank(struct grouper *grouper, varve_error *err)
+static varve_status rank_ids(struct grouper *grouper, varve_error *err)
 {
     if (!grouper->column_count) {
         grouper->group_count = 1;
@@ -302,4 +303,19 @@ varve_status grouper_rank(struct grouper *grouper, varve_error *err)
     for (size_t i = 1; i < grouper->column_count; i++)
         TRY(rank_pairs(&grouper->columns[i], &grouper->ranks, err));
     return list_codes(grouper, err);
+}
+
+bool grouper_is_ranked(const struct grouper *grouper)
+{
+    return grouper->ranked_ids == grouper_id_count(grouper);
+}
+
+varve_status grouper_rank(struct grouper *grouper, varve_error *err)
+{
+    if (grouper_is_ranked(grouper))
+        return VARVE_OK;
+    clear_ranks(grouper);
+    TRY(rank_ids(grouper, err));
+    grouper->ranked_ids = grouper_id_count(grouper);
+    return VARVE_OK;
 }

@@ -32,6 +32,7 @@ struct grouper {
     size_t group_count;
 
     /* The rest is private. */
+    size_t ranked_ids;
     struct pool *pool;
     struct buf *scratch; /* One for each thread. */
 };
@@ -41,17 +42,16 @@ varve_status grouper_init(struct grouper *grouper, size_t column_count, struct p
                           varve_error *err);
 void grouper_reset(struct grouper *grouper);
 
-/* Forgets the ranks, so that more rows can be assigned. */
-void grouper_clear_ranks(struct grouper *grouper);
-
-/* Forgets the ids too. */
+/* Forgets every id. */
 void grouper_clear(struct grouper *grouper);
 
 /* Writes the id of each row. `inputs` has a primitive vector, in any layout, for each column. */
 varve_status grouper_assign(struct grouper *grouper, const struct vector *const *inputs,
                             size_t rows, uint32_t *ids, varve_error *err);
 
+/* Does nothing if no id is new since the last time. */
 varve_status grouper_rank(struct grouper *grouper, varve_error *err);
+bool grouper_is_ranked(const struct grouper *grouper);
 
 /* Every id is below this. */
 size_t grouper_id_count(const struct grouper *grouper);

@@ -99,23 +99,20 @@ void load_reset(struct load *load)
     *load = (struct load){0};
 }
 
-/* Whether the next rows are likely to bring the same keys, which then need no interning. */
-static bool groups_are_worth_keeping(const struct load *load)
+/* Whether the next rows are likely to bring the same keys, which then need no interning or sorting. */
+static bool groups_are_busy(const struct load *load)
 {
     const uint32_t *starts = (const uint32_t *)load->starts.data;
     size_t idle = 0;
 
     for (size_t rank = 0; rank < load->grouper.group_count; rank++)
         idle += starts[rank] == starts[rank + 1];
-    return idle <= load->grouper.group_count / 4 &&
-           grouper_memory(&load->grouper) <= load_memory(load) / 2;
+    return idle <= load->grouper.group_count / 4;
 }
 
-void load_clear(struct load *load)
+void load_clear(struct load *load, bool may_keep_groups)
 {
-    if (groups_are_worth_keeping(load))
-        grouper_clear_ranks(&load->grouper);
-    else
+    if (!may_keep_groups || !groups_are_busy(load))
         grouper_clear(&load->grouper);
     for (size_t i = 0; i < load->files->columns->field_count; i++)
         vector_clear(&load->columns[i]);
@@ -125,7 +122,7 @@ void load_clear(struct load *load)
 
 size_t load_memory(const struct load *load)
 {
-    size_t bytes = grouper_memory(&load->grouper) + 2 * load->rows * sizeof(uint32_t);
+    size_t bytes = 2 * load->rows * sizeof(uint32_t);
 
     for (size_t i = 0; i < load->files->columns->field_count; i++)
         bytes += vector_bytes(&load->columns[i]);

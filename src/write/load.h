@@ -51,7 +51,7 @@ varve_status load_init(struct load *load, struct new_files *files, int64_t inges
 void load_reset(struct load *load);
 
 /* Drops the rows of a sorted load, keeping their memory. */
-void load_clear(struct load *load);
+void load_clear(struct load *load, bool may_keep_groups);
 
 /* `batch` has the table's schema and at least one row, and no null time. */
 varve_status load_add(struct load *load, const struct vector *batch, varve_error *err);
@@ -60,7 +60,7 @@ varve_status load_add(struct load *load, const struct vector *batch, varve_error
  * copies of gradual growth, and lets the system use huge pages. */
 varve_status load_reserve(struct load *load, size_t memory_bytes, varve_error *err);
 
-/* What it holds, and will need for sorting. */
+/* What its rows take, and will need for sorting. Their keys are the grouper's. */
 size_t load_memory(const struct load *load);
 
 /* The pool, if the load is large enough to gain from it. */

@@ -178,7 +178,8 @@ static size_t rows_per_piece(const struct partition_job *job, size_t partition_r
 {
     const size_t threads = pool_threads(job->options.pool);
     const size_t bytes = MIN(PIECE_BYTES, job->options.memory_bytes / 8 / job->piece_count);
-    const size_t row_bytes = load_memory(job->load) / job->load->rows;
+    const size_t row_bytes =
+        (load_memory(job->load) + grouper_memory(&job->load->grouper)) / job->load->rows;
 
     return 1 + MIN(bytes / row_bytes, partition_rows / threads);
 }

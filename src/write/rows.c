@@ -14,22 +14,35 @@
 /* An input that gets past this is likely to go on. */
 #define SMALL_LOAD_BYTES (8 * MIB)
 
-/* A sixth of the memory limit holds rows, and a quarter serves to write them. The rest is left for
- * the source, for sorting and for maintenance. */
+/* A sixth of the memory limit holds rows, a third may hold their keys, and a quarter serves to
+ * write them. The rest is left for the source and for sorting.
+ *
+ * Keys have a share of their own because they last from load to load. If they pushed the rows out,
+ * a large fleet would get one row of a series into each file, and sort its keys anew for each. */
 static size_t load_limit(const struct load *load)
 {
     return MIN(load->state->runtime->memory_limit / 6, MAX_LOAD_BYTES);
 }
 
+static bool keys_are_full(const struct load *load)
+{
+    const size_t limit = MIN(load->state->runtime->memory_limit / 3, MAX_LOAD_BYTES);
+
+    return grouper_memory(&load->grouper) >= limit;
+}
+
 static varve_status flush(struct load *load, bool is_last, varve_error *err)
 {
+    const bool has_new_groups = !grouper_is_ranked(&load->grouper);
+
     if (!load->rows)
         return VARVE_OK;
     load->overflowed |= !is_last;
     TRY(load_sort(load, err));
-    TRY(series_tally_add(load->tally, load, is_last, err));
+    if (has_new_groups)
+        TRY(series_tally_add(load->tally, load, is_last, err));
     TRY(load_write(load, load->state->runtime->memory_limit / 4, err));
-    load_clear(load);
+    load_clear(load, !is_last && !keys_are_full(load));
     return VARVE_OK;
 }
 
@@ -38,7 +51,7 @@ static varve_status add_whole(struct load *load, const struct vector *batch, var
     const bool was_small = load_memory(load) < SMALL_LOAD_BYTES;
 
     TRY(load_add(load, batch, err));
-    if (load_memory(load) >= load_limit(load))
+    if (load_memory(load) >= load_limit(load) || keys_are_full(load))
         return flush(load, false, err);
     if (was_small && load_memory(load) >= SMALL_LOAD_BYTES)
         return load_reserve(load, load_limit(load), err);
