@@ -2,7 +2,7 @@
  *
  * Groups are read from the newest back. Each is pruned only when its turn comes, so it skips the
  * series that later groups have settled. A lone group gives its series in order, and so needs no
- * table of them and no sort. */
+ * table of them and no sort, and is read on all threads. */
 #include "scan/latest.h"
 
 #include "column/key.h"
@@ -119,8 +119,26 @@ static double most_series(const struct scan *scan)
     return product;
 }
 
+static varve_status read_lone_group(struct latest *self, struct scan *scan, varve_error *err)
+{
+    struct part_stream *stream;
+    struct scan_batch *batch;
+    varve_status rc;
+
+    TRY(part_stream_new(&scan->read, NULL, &stream, err));
+    do {
+        TRY_DONE(progress_report(&self->progress, "latest", self->kept.length, 0, err));
+        TRY_DONE(part_stream_next(stream, &batch, err));
+        if (batch)
+            TRY_DONE(keep_last_rows(self, batch, err));
+    } while (batch);
+done:
+    part_stream_free(stream);
+    return rc;
+}
+
 static varve_status read_group(struct latest *self, struct part_reader *reader,
-                               const struct group *group, bool is_alone, varve_error *err)
+                               const struct group *group, varve_error *err)
 {
     for (size_t part = 0; part < group->part_count; part++) {
         struct scan_batch *batch;
@@ -128,7 +146,7 @@ static varve_status read_group(struct latest *self, struct part_reader *reader,
         TRY(reader->start(reader, group->first_part + part, err));
         TRY(reader->next(reader, &batch, err));
         while (batch) {
-            TRY(is_alone ? keep_last_rows(self, batch, err) : keep_newer_rows(self, batch, err));
+            TRY(keep_newer_rows(self, batch, err));
             TRY(reader->next(reader, &batch, err));
         }
     }
@@ -156,22 +174,33 @@ done:
     return rc;
 }
 
+static varve_status read_groups(struct latest *self, struct scan *scan, varve_error *err)
+{
+    struct part_reader *reader;
+    varve_status rc;
+
+    TRY(scan_reader_new(&scan->read, &reader, err));
+    for (size_t i = scan->group_count; i > 0 && self->series.count < most_series(scan); i--)
+        TRY_DONE(read_group(self, reader, &scan->groups[i - 1], err));
+    TRY_DONE(order_rows(self, err));
+done:
+    part_reader_free(reader);
+    return rc;
+}
+
 static varve_status find_rows(struct latest *self, varve_error *err)
 {
-    struct part_reader *reader = NULL;
     struct scan *scan = NULL;
     varve_status rc = VARVE_OK;
 
     TRY_DONE(vector_init(&self->kept, &self->columns, VECTOR_FLAT, err));
     TRY_DONE(scan_new(&self->request, &scan, err));
-    TRY_DONE(scan_reader_new(&scan->read, &reader, err));
-    for (size_t i = scan->group_count; i > 0 && self->series.count < most_series(scan); i--)
-        TRY_DONE(read_group(self, reader, &scan->groups[i - 1], scan->group_count == 1, err));
-    if (scan->group_count > 1)
-        TRY_DONE(order_rows(self, err));
+    if (scan->group_count == 1)
+        TRY_DONE(read_lone_group(self, scan, err));
+    else if (scan->group_count > 1)
+        TRY_DONE(read_groups(self, scan, err));
     self->found = true;
 done:
-    part_reader_free(reader);
     scan_free(scan);
     return rc;
 }

@@ -213,6 +213,9 @@ static varve_status form_groups(struct scan *scan, varve_error *err)
         }
         add_group(scan, &scan->files[first], end - first, times);
     }
+    /* Reading a short series whole costs less than skipping to its last row. */
+    if (joins && scan->group_count == 1)
+        scan->last_rows_only = false;
     return VARVE_OK;
 }
 
