@@ -77,12 +77,14 @@ static varve_status rewrite(struct table *table, const struct maintain_options *
 static varve_status roll_up_and_rewrite(struct table *table, const struct maintain_options *options,
                                         struct maintain_report *report, varve_error *err)
 {
+    struct maintain_options after = *options;
     varve_error failure;
     bool may_drop;
-    const varve_status rolled = maintain_rollups(table, options, &may_drop, report, &failure);
+    const varve_status rolled =
+        maintain_rollups(table, options, &may_drop, &after.first_unseen, report, &failure);
 
     if (rolled != VARVE_CANCELLED)
-        TRY(rewrite(table, options, may_drop, report, err));
+        TRY(rewrite(table, &after, may_drop, report, err));
     return rolled == VARVE_OK ? VARVE_OK : error_copy(err, &failure);
 }
 

@@ -28,6 +28,10 @@ struct maintain_options {
     struct warehouse *warehouse; /* Where rollups are found. NULL leaves them alone. */
     struct shard shard;
     varve_progress progress;
+
+    /* Retention leaves the files from this sequence number on, which a rollup may not have seen.
+     * 0 leaves none. */
+    int64_t first_unseen;
 };
 
 /* A dry run counts what it would read and remove, but cannot know what would be written. */
@@ -73,9 +77,11 @@ varve_status maintain_orphans(struct table *table, const struct maintain_options
                               struct maintain_report *report, varve_error *err);
 
 /* Refreshes the rollups that are due, and all of them if retention is about to drop rows.
- * `*may_drop` says whether retention should follow: never after a failure. */
+ * `*may_drop` says whether retention should follow: never after a failure. `*first_unseen` is for
+ * its options. */
 varve_status maintain_rollups(struct table *table, const struct maintain_options *options,
-                              bool *may_drop, struct maintain_report *report, varve_error *err);
+                              bool *may_drop, int64_t *first_unseen, struct maintain_report *report,
+                              varve_error *err);
 
 /* For the steps: a view of the newest state that the handle knows, with dedup as the table has it
  * whatever read-dedup says. */

@@ -9,6 +9,7 @@
 struct retention {
     struct view view;
     struct partitions partitions;
+    int64_t first_unseen;
     int64_t cutoff_us;
     int64_t newest_dropped_us;
     struct maintain_report dropped;
@@ -43,6 +44,13 @@ static int64_t safe_cutoff_us(const struct retention *self)
     return cutoff_us;
 }
 
+/* A file that came while the rollups were refreshed stays, as if it had come after this commit. */
+static bool awaits_rollups(const struct retention *self, const struct manifest_entry *entry)
+{
+    return self->view.contract.own_rollups.count && self->first_unseen &&
+           entry->sequence_number >= self->first_unseen;
+}
+
 /* Only counts them if there is no transaction. */
 static varve_status drop_partitions(struct retention *self, struct transaction *transaction,
                                     varve_error *err)
@@ -53,9 +61,13 @@ static varve_status drop_partitions(struct retention *self, struct transaction *
         const struct partition *partition = &self->partitions.items[i];
         if (!has_expired(self, partition))
             continue;
-        self->dropped.partitions_dropped++;
-        self->dropped.files_dropped += partition->file_count;
-        for (size_t j = 0; j < partition->file_count; j++) {
+        /* The files are in the order of their commits. */
+        size_t count = partition->file_count;
+        while (count && awaits_rollups(self, partition->files[count - 1]))
+            count--;
+        self->dropped.partitions_dropped += count == partition->file_count;
+        self->dropped.files_dropped += count;
+        for (size_t j = 0; j < count; j++) {
             const struct data_file *file = &partition->files[j]->file;
             const int64_t last =
                 MIN(prune_file_times(&self->view, file).last, partition->times.last);
@@ -144,7 +156,7 @@ varve_status maintain_retention(struct table *table, const struct maintain_optio
     varve_status rc = options->shard.index == 0 ? VARVE_CONFLICT : VARVE_OK;
 
     for (unsigned attempt = 0; rc == VARVE_CONFLICT && attempt < ATTEMPTS; attempt++) {
-        struct retention self = {0};
+        struct retention self = {.first_unseen = options->first_unseen};
         rc = apply_retention(&self, table, options->dry_run, err);
         if (rc == VARVE_OK) {
             report->partitions_dropped += self.dropped.partitions_dropped;

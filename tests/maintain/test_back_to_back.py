@@ -105,6 +105,18 @@ threading.Thread(target=lambda held=table: threading.Event().wait(), daemon=True
     assert table.scan().num_rows == (int(printed) + 1) * ROWS
 
 
+def test_retention_takes_no_row_that_the_rollup_has_not_seen(tmp_path):
+    table = create(tmp_path, retention="2d", settings={"background-maintenance": True})
+    table.lake.create_rollup("test.hourly", table.name, {"n": "count"}, every="1h")
+    hours = 300
+    for hour in range(hours):
+        times = START_US + hour * 3600 * 10**6 + np.arange(ROWS)
+        table.append(pa.table([["a"] * ROWS, times, np.arange(ROWS) / 8], schema=SCHEMA))
+    table.lake.finish_maintenance()
+    assert table.info()["rows"] == 0
+    assert table.lake.table("test.hourly").scan()["n"].to_pylist() == [ROWS] * hours
+
+
 def test_removed_folder_does_not_come_back(tmp_path):
     table = create(tmp_path / "lake", settings={"background-maintenance": True})
     table.append(batch(0))
