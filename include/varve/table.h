@@ -72,6 +72,10 @@ VARVE_API varve_status varve_table_prefetch(varve_lake *lake, const char *name,
 /* Removes the table and the files in its folder. */
 VARVE_API varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err);
 
+/* The same for the table that was opened. VARVE_NOT_FOUND if that has been dropped, even if another
+ * has taken its name. The handle must still be closed. */
+VARVE_API varve_status varve_table_drop_opened(varve_table *table, varve_error *err);
+
 /* Drops the table only if nothing has been committed to it since it was created, and is otherwise
  * VARVE_CONFLICT. A commit that races with this either fails or keeps the table. VARVE_UNSUPPORTED
  * in a REST catalog. The handle must still be closed. */

@@ -99,8 +99,10 @@ struct catalog {
                           const struct table_version *newest, struct pruning *pruning,
                           varve_error *err);
 
-    /* Removes the table and the files in its folder. With gc.enabled=false its data files stay. */
-    varve_status (*drop)(struct catalog *catalog, const char *name, varve_error *err);
+    /* Removes the table and the files in its folder. With gc.enabled=false its data files stay.
+     * Unless `uuid` is NULL, a table with another one is left alone, with VARVE_NOT_FOUND. */
+    varve_status (*drop)(struct catalog *catalog, const char *name, const char *uuid,
+                         varve_error *err);
 
     void (*close)(struct catalog *catalog);
 

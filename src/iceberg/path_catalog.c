@@ -320,13 +320,14 @@ static varve_status catalog_prune(struct catalog *catalog, const char *name,
     return rc;
 }
 
-static varve_status catalog_drop(struct catalog *catalog, const char *name, varve_error *err)
+static varve_status catalog_drop(struct catalog *catalog, const char *name, const char *uuid,
+                                 varve_error *err)
 {
     struct path_table table;
     varve_status rc = open_table(catalog, name, &table, err);
 
     if (rc == VARVE_OK)
-        rc = path_table_drop(&table, err);
+        rc = path_table_drop(&table, uuid, err);
     if (rc == VARVE_OK)
         write_table_list(catalog);
     arena_reset(&table.arena);

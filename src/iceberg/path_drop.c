@@ -17,9 +17,43 @@ varve_status path_table_remove_heads(struct path_table *table, varve_error *err)
     return remove_file(table, "varve-head", err);
 }
 
+static varve_status check_uuid(const struct path_table *table, const struct metadata *metadata,
+                               const char *uuid, varve_error *err)
+{
+    if (!uuid || strcasecmp(metadata->uuid, uuid) == 0)
+        return VARVE_OK;
+    return error_set(err, VARVE_NOT_FOUND, "table %s was dropped, and another has its name",
+                     table->name);
+}
+
+/* Someone else may finish the drop and make a new table, whose versions have the same names. No
+ * store deletes on a condition, so each is read just before. */
+static varve_status remove_version(struct path_table *table, const char *file, const char *uuid,
+                                   varve_error *err)
+{
+    struct metadata *metadata = NULL;
+    struct buf bytes = {0};
+    varve_status rc = uuid ? store_get(table->store, file, &bytes, err) : VARVE_OK;
+
+    if (rc == VARVE_NOT_FOUND) {
+        rc = VARVE_OK;
+        goto done;
+    }
+    if (rc == VARVE_OK && uuid)
+        rc = metadata_parse(buf_slice(&bytes), file, &metadata, err);
+    if (metadata)
+        rc = check_uuid(table, metadata, uuid, err);
+    if (rc == VARVE_OK || rc == VARVE_CORRUPT)
+        rc = store_delete(table->store, file, err);
+done:
+    metadata_release(metadata);
+    buf_reset(&bytes);
+    return rc;
+}
+
 /* Removes the listed versions above `*removed`, and raises it. */
-static varve_status remove_listed_versions(struct path_table *table, int64_t *removed,
-                                           varve_error *err)
+static varve_status remove_listed_versions(struct path_table *table, const char *uuid,
+                                           int64_t *removed, varve_error *err)
 {
     const int64_t floor = *removed;
     struct store_listing listing = {0};
@@ -31,7 +65,7 @@ static varve_status remove_listed_versions(struct path_table *table, int64_t *re
 
         if (number <= floor)
             continue;
-        TRY_DONE(store_delete(table->store, listing.objects[i].location, err));
+        TRY_DONE(remove_version(table, listing.objects[i].location, uuid, err));
         *removed = number;
     }
 
@@ -42,7 +76,7 @@ done:
 
 /* A writer may commit once more while its base is still there, and write the hint again, which
  * would make its next commit take the table for alive. */
-static varve_status remove_versions(struct path_table *table, varve_error *err)
+static varve_status remove_versions(struct path_table *table, const char *uuid, varve_error *err)
 {
     int64_t removed = 0;
     int64_t before;
@@ -50,7 +84,7 @@ static varve_status remove_versions(struct path_table *table, varve_error *err)
     do {
         before = removed;
         TRY(remove_file(table, VERSION_HINT_NAME, err));
-        TRY(remove_listed_versions(table, &removed, err));
+        TRY(remove_listed_versions(table, uuid, &removed, err));
     } while (removed > before);
     return VARVE_OK;
 }
@@ -91,20 +125,21 @@ static varve_status remove_other_files(struct path_table *table,
     return VARVE_OK;
 }
 
-varve_status path_table_drop(struct path_table *table, varve_error *err)
+varve_status path_table_drop(struct path_table *table, const char *uuid, varve_error *err)
 {
     struct table_version version = {0};
     struct store_listing listing = {0};
     varve_status rc;
 
     TRY(path_table_load(table, &version, err));
+    TRY_DONE(check_uuid(table, version.metadata, uuid, err));
 
     const char *collect = properties_get(&version.metadata->properties, "gc.enabled");
     const bool keep_data = collect && strcasecmp(collect, "true") != 0;
     TRY_DONE(store_list(table->store, keep_data ? table->metadata_folder : table->folder, "", true,
                         &listing, err));
     TRY_DONE(path_table_remove_heads(table, err));
-    TRY_DONE(remove_versions(table, err));
+    TRY_DONE(remove_versions(table, uuid, err));
     rc = remove_other_files(table, &listing, err);
     if (rc != VARVE_OK)
         error_prefix(err, "table %s was dropped, but some of its files remain", table->name);

@@ -61,7 +61,7 @@ varve_status path_table_commit(struct path_table *table, const struct table_vers
                                size_t new_file_count, struct table_version *out, varve_error *err);
 varve_status path_table_prune(struct path_table *table, const struct table_version *newest,
                               struct pruning *pruning, varve_error *err);
-varve_status path_table_drop(struct path_table *table, varve_error *err);
+varve_status path_table_drop(struct path_table *table, const char *uuid, varve_error *err);
 
 /* Deletes the head objects, which a reader might believe of a later table in the same folder. */
 varve_status path_table_remove_heads(struct path_table *table, varve_error *err);

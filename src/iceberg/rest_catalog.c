@@ -281,7 +281,8 @@ done:
     return rc;
 }
 
-static varve_status catalog_drop(struct catalog *catalog, const char *name, varve_error *err)
+static varve_status catalog_drop(struct catalog *catalog, const char *name, const char *uuid,
+                                 varve_error *err)
 {
     struct rest_call call = {"DELETE", .tries_once = true};
     struct table_version version = {0};
@@ -290,6 +291,9 @@ static varve_status catalog_drop(struct catalog *catalog, const char *name, varv
 
     TRY_DONE(open_table(catalog, name, &table, err));
     TRY_DONE(load_table(&table, NULL, &version, err));
+    if (uuid && strcasecmp(uuid, version.metadata->uuid) != 0)
+        TRY_DONE(error_set(err, VARVE_NOT_FOUND, "table %s was dropped, and another has its name",
+                           name));
 
     const char *collect = properties_get(&version.metadata->properties, "gc.enabled");
     call.path = arena_format(&table.arena, "%s?purgeRequested=%s", table.path,

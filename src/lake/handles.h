@@ -54,8 +54,8 @@ varve_status lake_create_table(varve_lake *lake, const char *name,
                                const struct table_definition *definition, bool if_not_exists,
                                varve_table **out, varve_error *err);
 
-/* varve_table_drop, or with `only_rollup` varve_rollup_drop. */
-varve_status lake_drop_table(varve_lake *lake, const char *name, bool only_rollup,
+/* varve_table_drop, or with `only_rollup` varve_rollup_drop. `uuid` may be NULL. */
+varve_status lake_drop_table(varve_lake *lake, const char *name, const char *uuid, bool only_rollup,
                              varve_error *err);
 
 /* The routine maintenance that follows a commit of rows, if the caller and the table want it. */

@@ -48,5 +48,5 @@ varve_status varve_rollup_refresh(varve_lake *lake, const char *name,
 
 varve_status varve_rollup_drop(varve_lake *lake, const char *name, varve_error *err)
 {
-    return lake_drop_table(lake, name, true, err);
+    return lake_drop_table(lake, name, NULL, true, err);
 }

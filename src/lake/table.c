@@ -182,7 +182,8 @@ done:
     return rc;
 }
 
-varve_status lake_drop_table(varve_lake *lake, const char *name, bool only_rollup, varve_error *err)
+varve_status lake_drop_table(varve_lake *lake, const char *name, const char *uuid, bool only_rollup,
+                             varve_error *err)
 {
     struct arena arena = {0};
     const char *source;
@@ -196,9 +197,9 @@ varve_status lake_drop_table(varve_lake *lake, const char *name, bool only_rollu
     varve_status rc = rollup_find_source(lake->warehouse, full_name, &arena, &source, err);
     if (rc == VARVE_OK) {
         upkeeper_abandon(lake->upkeeper, source);
-        rc = rollup_drop(lake->warehouse, full_name, source, err);
+        rc = rollup_drop(lake->warehouse, full_name, uuid, source, err);
     } else if (!only_rollup) {
-        rc = warehouse_drop_table(lake->warehouse, full_name, err);
+        rc = warehouse_drop_table(lake->warehouse, full_name, uuid, err);
     }
     arena_reset(&arena);
     mem_free(full_name);
@@ -207,7 +208,20 @@ varve_status lake_drop_table(varve_lake *lake, const char *name, bool only_rollu
 
 varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err)
 {
-    return lake_drop_table(lake, name, false, err);
+    return lake_drop_table(lake, name, NULL, false, err);
+}
+
+varve_status varve_table_drop_opened(varve_table *table, varve_error *err)
+{
+    struct table_state *state;
+
+    TRY(table_current(table->table, TABLE_AGE_ANY, &state, err));
+
+    const varve_status rc =
+        lake_drop_table(table->lake, table->table->name, state->metadata->uuid, false, err);
+
+    table_state_release(state);
+    return rc;
 }
 
 varve_status varve_table_drop_unused(varve_table *table, varve_error *err)
@@ -218,7 +232,7 @@ varve_status varve_table_drop_unused(varve_table *table, varve_error *err)
         error_prefix(err, "drop %s", table->table->name);
         return rc;
     }
-    return varve_table_drop(table->lake, table->table->name, err);
+    return varve_table_drop_opened(table, err);
 }
 
 const char *varve_table_name(const varve_table *table)

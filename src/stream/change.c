@@ -156,7 +156,7 @@ static varve_status drop(struct request *request, bool drops_tables, varve_error
     TRY(dead_letters_drop(lake, request->binding.dead_letters, err));
 
     /* A table that has taken the name since is not the binding's to drop. */
-    return request->target.is_claimed ? varve_table_drop(lake, request->binding.table, err)
+    return request->target.is_claimed ? varve_table_drop_opened(request->target.table, err)
                                       : VARVE_OK;
 }
 

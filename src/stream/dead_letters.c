@@ -110,7 +110,7 @@ varve_status dead_letters_drop(varve_lake *lake, const char *name, varve_error *
     varve_status rc = dead_letters_open(lake, name, &table, err);
 
     if (table)
-        rc = varve_table_drop(lake, name, err);
+        rc = varve_table_drop_opened(table, err);
     varve_table_close(table);
     return rc == VARVE_EXISTS || rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }

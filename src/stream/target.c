@@ -295,24 +295,42 @@ varve_status target_build(struct target *target, const struct design *design, va
     return rc;
 }
 
+/* Another runner may be ahead, and have letters of the next topic. Those that are opened before the
+ * position is found unmoved are not these, since every runner drops the old ones before it moves. */
+static varve_status drop_letters(struct target *target, varve_error *err)
+{
+    varve_table *letters;
+    varve_status rc =
+        dead_letters_open(target->registry->lake, target->binding->dead_letters, &letters, err);
+
+    if (!letters)
+        return rc == VARVE_EXISTS || rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+    TRY_DONE(target_check_current(target, err));
+    rc = varve_table_drop_opened(letters, err);
+    if (rc == VARVE_NOT_FOUND)
+        rc = VARVE_OK;
+done:
+    varve_table_close(letters);
+    return rc;
+}
+
 varve_status target_drop(struct target *target, const struct position *position, varve_error *err)
 {
-    varve_lake *lake = target->registry->lake;
     char *text;
 
+    TRY(drop_letters(target, err));
     TRY(position_format(position, &text, err));
 
     varve_status rc =
         registry_edit(target->registry, edit_start, &(struct start_edit){target, text}, err);
     mem_free(text);
     TRY(rc);
-    TRY(dead_letters_drop(lake, target->binding->dead_letters, err));
     if (!target->table)
         return VARVE_OK;
 
-    /* A drop goes by name and cannot be guarded, so this comes as late as it can. */
+    /* A drop cannot be guarded by the bookmark, so this comes as late as it can. */
     TRY(target_store(target, &target->position, NULL, NULL, err));
-    rc = varve_table_drop(lake, target->binding->table, err);
+    rc = varve_table_drop_opened(target->table, err);
     return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }
 

@@ -245,13 +245,14 @@ static void forget_handle(struct warehouse *warehouse, const char *name, bool is
     pthread_mutex_unlock(&warehouse->lock);
 }
 
-varve_status warehouse_drop_table(struct warehouse *warehouse, const char *name, varve_error *err)
+varve_status warehouse_drop_table(struct warehouse *warehouse, const char *name, const char *uuid,
+                                  varve_error *err)
 {
     char *full_name;
 
     TRY(table_name_resolve(name, &full_name, err));
 
-    const varve_status rc = warehouse->catalog->drop(warehouse->catalog, full_name, err);
+    const varve_status rc = warehouse->catalog->drop(warehouse->catalog, full_name, uuid, err);
 
     forget_handle(warehouse, full_name, rc == VARVE_OK);
     mem_free(full_name);

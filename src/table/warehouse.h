@@ -38,6 +38,9 @@ varve_status warehouse_prefetch_table(struct warehouse *warehouse, const char *n
 varve_status warehouse_create_table(struct warehouse *warehouse, const char *name,
                                     const struct table_definition *definition, struct table **out,
                                     varve_error *err);
-varve_status warehouse_drop_table(struct warehouse *warehouse, const char *name, varve_error *err);
+
+/* With a `uuid`, any other table of that name is VARVE_NOT_FOUND. */
+varve_status warehouse_drop_table(struct warehouse *warehouse, const char *name, const char *uuid,
+                                  varve_error *err);
 
 #endif

@@ -88,6 +88,50 @@ def test_a_commit_whose_outcome_is_unknown(in_bucket, proxy, folder, lands):
     assert [letter["payload"] for letter in in_bucket.letters()] == [b"first", b"second"]
 
 
+def is_in_drop_of(folder, request):
+    return request.method == "DELETE" and request.path.endswith(f"/{folder}/metadata/varve-head")
+
+
+STALLS = {
+    "before it looks at the rows": lambda request: "/temp/data/" in request.path,
+    "before it notes the new start": lambda request: commits_to("bindings", request),
+    "before it opens the letters": lambda request: "temp_dead_letters" in request.target,
+    "while it drops the letters": lambda request: is_in_drop_of("temp_dead_letters", request),
+    "before it drops the table": lambda request: (
+        request.method == "PUT" and request.path.endswith("/temp/metadata/version-hint.text")
+    ),
+    "while it drops the table": lambda request: is_in_drop_of("temp", request),
+}
+
+
+@pytest.mark.parametrize("stall", STALLS)
+def test_a_stalled_runner_leaves_the_next_topics_tables(in_bucket, seaweed, proxy, stall):
+    in_bucket.add(policy="keep-until-source-deleted")
+    in_bucket.produce([*readings(0, 3), b"old"])
+    in_bucket.once()
+    in_bucket.broker.recreate(in_bucket.topic)
+    in_bucket.produce([*readings(50, 53), b"new"])
+    is_held, is_released = threading.Event(), threading.Event()
+
+    def hold(request):
+        if STALLS[stall](request):
+            is_held.set()
+            is_released.wait(60)
+
+    storage = in_bucket.storage | {"aws_endpoint": f"http://127.0.0.1:{seaweed.port}"}
+    other = Bound(in_bucket.broker, in_bucket.varve.warehouse, storage)
+    proxy.rule = hold
+    with in_bucket.running("--once") as runner:
+        assert is_held.wait(20)
+        other.once()
+        in_bucket.broker.trim(in_bucket.topic, 4)
+        is_released.set()
+        status = runner.process.wait(60)
+        assert other.numbers() == [50, 51, 52]
+        assert [letter["payload"] for letter in other.letters()] == [b"new"]
+        assert status == 0, runner.said
+
+
 def test_a_slow_store_slows_the_polling(in_bucket, proxy):
     in_bucket.add("--batch-size", "1KiB")
     in_bucket.produce(readings(0, 40000))

@@ -87,7 +87,7 @@ varve_status rollup_create(struct warehouse *warehouse, const char *name,
     }
     rc = rollup_refresh(warehouse, table, &first, &report, err);
     if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN && table_seal_unused(table, NULL) == VARVE_OK)
-        status_ignore(rollup_drop(warehouse, table->name, options->source, NULL));
+        status_ignore(rollup_drop(warehouse, table->name, NULL, options->source, NULL));
     table_release(table);
     return rc;
 }
@@ -111,12 +111,12 @@ done:
     return rc;
 }
 
-varve_status rollup_drop(struct warehouse *warehouse, const char *full_name, const char *source,
-                         varve_error *err)
+varve_status rollup_drop(struct warehouse *warehouse, const char *full_name, const char *uuid,
+                         const char *source, varve_error *err)
 {
     struct table *table;
 
-    TRY(warehouse_drop_table(warehouse, full_name, err));
+    TRY(warehouse_drop_table(warehouse, full_name, uuid, err));
     if (warehouse_open_table(warehouse, source, &table, NULL) == VARVE_OK)
         status_ignore(rollup_set_listed(table, full_name, false, NULL));
     table_release(table);

@@ -178,7 +178,7 @@ static void rival_keeps_only_the_newest(void)
 
 static void rival_drops(void)
 {
-    assert_ok(rival.catalog->drop(rival.catalog, NAME, &err));
+    assert_ok(rival.catalog->drop(rival.catalog, NAME, NULL, &err));
 }
 
 static void rival_recreates(void)
@@ -367,7 +367,7 @@ static void drop_removes_the_folder_but_honours_gc_enabled(void **state)
     put(FOLDER "metadata/timelake-head", "");
     put("memory://w/plant/sensor2/data/b.parquet", "");
     assert_holds("memory://w/timelake-tables.json", "[\"" NAME "\"]");
-    assert_ok(us.catalog->drop(us.catalog, NAME, &err));
+    assert_ok(us.catalog->drop(us.catalog, NAME, NULL, &err));
     assert_false(exists(FOLDER "data/a.parquet") || exists(FOLDER "metadata/timelake-head"));
     assert_true(exists("memory://w/plant/sensor2/data/b.parquet"));
     assert_holds("memory://w/timelake-tables.json", "[]");
@@ -377,7 +377,7 @@ static void drop_removes_the_folder_but_honours_gc_enabled(void **state)
     put(FOLDER "data/a.parquet", "");
     assert_ok(commit(
         &us, &(struct update){UPDATE_SET_PROPERTY, .property = {"gc.enabled", "false"}}, 1, &err));
-    assert_ok(us.catalog->drop(us.catalog, NAME, &err));
+    assert_ok(us.catalog->drop(us.catalog, NAME, NULL, &err));
     assert_true(exists(FOLDER "data/a.parquet"));
 
     put(FOLDER "metadata/00001-abc.metadata.json", "{}");

@@ -18,7 +18,7 @@ static void commit(struct race *race)
 
 static void drop(struct race *race)
 {
-    assert_ok(warehouse_drop_table(race->fixture->ours.warehouse, FIXTURE_TABLE, &err));
+    assert_ok(warehouse_drop_table(race->fixture->ours.warehouse, FIXTURE_TABLE, NULL, &err));
 }
 
 static varve_status interrupt(void *context, enum store_call call, const char *location,

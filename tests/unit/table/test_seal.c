@@ -12,7 +12,7 @@ static void a_sealed_table_refuses_a_writer_that_began_before(void **state)
     assert_int_equal(transaction_commit(late, NULL, NULL), VARVE_NOT_FOUND);
     transaction_free(late);
     assert_int_equal(table_seal_unused(fixture->theirs.table, NULL), VARVE_NOT_FOUND);
-    assert_ok(warehouse_drop_table(fixture->ours.warehouse, FIXTURE_TABLE, &err));
+    assert_ok(warehouse_drop_table(fixture->ours.warehouse, FIXTURE_TABLE, NULL, &err));
 }
 
 static varve_status commit_first(void *context, enum store_call call, const char *location,

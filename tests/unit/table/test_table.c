@@ -48,7 +48,7 @@ static void test_a_stale_handle_never_reaches_a_new_table(void **state)
     struct table_state *seen;
     struct table *reopened;
 
-    assert_ok(warehouse_drop_table(fixture->theirs.warehouse, FIXTURE_TABLE, &err));
+    assert_ok(warehouse_drop_table(fixture->theirs.warehouse, FIXTURE_TABLE, NULL, &err));
     assert_fails(table_current(fixture->theirs.table, TABLE_AGE_ANY, &seen, &err), VARVE_NOT_FOUND,
                  "dropped");
     process_create_table(&fixture->theirs);
@@ -106,7 +106,7 @@ static void test_a_reader_feature_stops_an_open_handle(void **state)
                  VARVE_UNSUPPORTED, "\"warp\"");
     assert_fails(table_current(fixture->ours.table, TABLE_AGE_FRESH, &seen, &err),
                  VARVE_UNSUPPORTED, "v2.metadata.json");
-    assert_ok(warehouse_drop_table(fixture->ours.warehouse, FIXTURE_TABLE, &err));
+    assert_ok(warehouse_drop_table(fixture->ours.warehouse, FIXTURE_TABLE, NULL, &err));
 }
 
 /* Makes the list of the current snapshot say that its manifest holds deletes. */
