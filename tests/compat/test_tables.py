@@ -1,0 +1,109 @@
+"""Every stored set of tables opens whole, and can be written to and maintained."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+import varve
+from compat import stored_binding
+from compat.table_cases import CASES
+from compat.table_model import at
+from compat.table_sets import FOLDER, NAMESPACE, WAREHOUSE, WRITTEN_AT
+from support.engines import rows_of
+
+LATER = at(300)
+
+
+def cases_in(archive):
+    with tarfile.open(archive) as tar:
+        return sorted(Path(name).parent.name for name in tar.getnames() if "facts.json" in name)
+
+
+class Stored:
+    """One table of a set that has been unpacked into the current folder."""
+
+    def __init__(self, case):
+        self.name = f"{NAMESPACE}.{case}"
+        self.folder = Path("expected", case)
+        self.facts = json.loads((self.folder / "facts.json").read_text())
+
+    def open(self, now=WRITTEN_AT):
+        return varve.Lake(WAREHOUSE, now=now).table(self.name)
+
+    def has(self, name):
+        return (self.folder / f"{name}.arrow").exists()
+
+    def rows(self, name):
+        with pa.ipc.open_file(self.folder / f"{name}.arrow") as file:
+            return file.read_all()
+
+    def assert_holds(self, found, name):
+        expected = self.rows(name)
+        found = found.select(expected.column_names)
+        assert rows_of(found, expected.schema) == rows_of(expected)
+
+
+@pytest.fixture(
+    params=[(each, case) for each in sorted(FOLDER.glob("*.tar.xz")) for case in cases_in(each)],
+    ids=lambda param: f"{param[0].name.removesuffix('.tar.xz')}-{param[1]}",
+)
+def stored(request, tmp_path, monkeypatch):
+    archive, case = request.param
+    with tarfile.open(archive) as tar:
+        members = [each for each in tar if case in each.name or f"/{NAMESPACE}/" not in each.name]
+        tar.extractall(tmp_path, members)
+    monkeypatch.chdir(tmp_path)
+    return Stored(case)
+
+
+def assert_includes(found, recorded):
+    """Reports may gain members."""
+    assert {key: found[key] for key in recorded} == recorded
+
+
+def assert_sound(table):
+    report = table.check()
+    assert report["ok"], report["problems"]
+
+
+def test_this_version_has_a_set_with_every_case():
+    assert cases_in(FOLDER / f"{varve.__version__}.tar.xz") == sorted(CASES)
+
+
+def test_it_opens_whole(stored):
+    table = stored.open()
+    stored.assert_holds(table.scan(), "rows")
+    if stored.has("latest"):
+        stored.assert_holds(table.latest(), "latest")
+    for path in stored.folder.glob("tag-*.arrow"):
+        stored.assert_holds(table.scan(at=path.stem.removeprefix("tag-")), path.stem)
+
+    counted = {"SELECT count(*) FROM {table}": [[stored.rows("rows").num_rows]]}
+    for query, rows in (counted | stored.facts["queries"]).items():
+        answer = table.lake.sql(query.format(table=stored.name))
+        assert [list(row) for row in zip(*answer.to_pydict().values(), strict=True)] == rows
+
+    assert_includes(table.info()["contract"], stored.facts["contract"])
+    assert table.info()["features"] == stored.facts["features"]
+    for found, recorded in zip(table.history(), stored.facts["history"], strict=True):
+        assert_includes(found, recorded)
+    assert_sound(table)
+
+
+def test_it_takes_more_rows_and_maintenance(stored):
+    table = stored.open(LATER)
+    for batch_id in stored.facts["batch_ids"]:
+        table.append(stored.rows("more"), batch_id=batch_id)
+        stored.assert_holds(table.scan(), "rows")
+
+    if stored.facts["topic"]:
+        stored_binding.read_on(stored.facts["topic"], stored.rows("more").to_pylist(), LATER)
+    else:
+        table.append(stored.rows("more"))
+    stored.assert_holds(stored.open(LATER).scan(), "after")
+
+    stored.open(LATER).maintain()
+    stored.assert_holds(stored.open(LATER).scan(), "after")
+    assert_sound(stored.open(LATER))
