@@ -295,8 +295,8 @@ varve_status target_build(struct target *target, const struct design *design, va
     return rc;
 }
 
-/* Another runner may be ahead, and have letters of the next topic. Those that are opened before the
- * position is found unmoved are not these, since every runner drops the old ones before it moves. */
+/* Another runner may be ahead, and have letters of the next topic. It moves the position before it
+ * writes any, so letters that were opened before the position is found unmoved are the old ones. */
 static varve_status drop_letters(struct target *target, varve_error *err)
 {
     varve_table *letters;

@@ -99,7 +99,7 @@ void load_reset(struct load *load)
     *load = (struct load){0};
 }
 
-/* Whether the next rows are likely to bring the same keys, which then need no interning or sorting. */
+/* Whether the next rows are likely to bring the same keys, which are then known and sorted. */
 static bool groups_are_busy(const struct load *load)
 {
     const uint32_t *starts = (const uint32_t *)load->starts.data;
