@@ -2,10 +2,14 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "base/mem.h"
 #include "base/runtime.h"
+
+#define DESTROY_WAIT_SECONDS 3
 
 static void on_complaint(rd_kafka_t *handle, int code, const char *reason, void *context)
 {
@@ -70,6 +74,41 @@ done:
     return rc;
 }
 
+struct destruction {
+    void (*destroy)(rd_kafka_t *handle);
+    rd_kafka_t *handle;
+};
+
+static void *run_destruction(void *argument)
+{
+    const struct destruction destruction = *(struct destruction *)argument;
+
+    mem_free(argument);
+    destruction.destroy(destruction.handle);
+    return NULL;
+}
+
+/* librdkafka can wait for ever for a thread of its own, if a topic vanished while a request about
+ * it was under way. Leaving that handle behind costs a few idle threads, and saves the runner. */
+static void destroy_or_abandon(const struct kafka_library *rd, rd_kafka_t *handle)
+{
+    struct destruction *destruction = mem_zalloc(1, sizeof *destruction);
+    struct timespec deadline;
+    pthread_t thread;
+
+    if (destruction)
+        *destruction = (struct destruction){rd->destroy, handle};
+    if (!destruction || pthread_create(&thread, NULL, run_destruction, destruction) != 0) {
+        mem_free(destruction);
+        rd->destroy(handle);
+        return;
+    }
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += DESTROY_WAIT_SECONDS;
+    if (pthread_timedjoin_np(thread, NULL, &deadline) != 0)
+        pthread_detach(thread);
+}
+
 void kafka_client_close(struct kafka_client *client)
 {
     if (client->handle) {
@@ -78,7 +117,7 @@ void kafka_client_close(struct kafka_client *client)
         rd->queue_destroy(client->queue);
         if (client->topic)
             rd->topic_destroy(client->topic);
-        rd->destroy(client->handle);
+        destroy_or_abandon(rd, client->handle);
     }
     *client = (struct kafka_client){0};
 }

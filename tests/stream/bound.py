@@ -85,6 +85,7 @@ class Bound:
         try:
             yield runner
         finally:
+            print(runner.said)  # For pytest to show if the test fails.
             runner.process.kill()
             runner.process.wait()
             runner.log.close()

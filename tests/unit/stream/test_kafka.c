@@ -3,13 +3,14 @@
 #include <librdkafka/rdkafka.h>
 #include <librdkafka/rdkafka_mock.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/runtime.h"
-#include "stream/kafka_settings.h"
+#include "stream/kafka_client.h"
 #include "support/unit.h"
 
 #define PARTITIONS 3
@@ -281,6 +282,38 @@ static void messages_hide_secrets(void **state)
     assert_string_equal(token, "Unrecognized sasl.oauthbearer.config");
 }
 
+static sem_t may_destroy;
+static sem_t was_destroyed;
+
+static void destroy_when_allowed(rd_kafka_t *handle)
+{
+    sem_wait(&may_destroy);
+    rd_kafka_destroy(handle);
+    sem_post(&was_destroyed);
+}
+
+static void a_handle_that_will_not_end_is_left_behind(void **state)
+{
+    struct cluster *cluster = *state;
+    struct kafka_target target = {0};
+    struct kafka_client client;
+
+    sem_init(&may_destroy, 0, 0);
+    sem_init(&was_destroyed, 0, 0);
+    snprintf(cluster->address, sizeof cluster->address, "%s/readings",
+             rd_kafka_mock_cluster_bootstraps(cluster->mock));
+    assert_ok(kafka_address_parse(cluster->address, &target.address, &err));
+    assert_ok(kafka_library_load(&target.rd, &err));
+    target.rd.destroy = destroy_when_allowed;
+    assert_ok(kafka_client_open(&client, &target, NULL, 0, &err));
+
+    kafka_client_close(&client);
+    assert_null(client.handle);
+    assert_int_not_equal(sem_trywait(&was_destroyed), 0);
+    sem_post(&may_destroy);
+    sem_wait(&was_destroyed);
+}
+
 #define CLUSTER_TEST(test) cmocka_unit_test_setup_teardown(test, start_cluster, stop_cluster)
 
 int main(void)
@@ -292,6 +325,7 @@ int main(void)
         CLUSTER_TEST(absence_needs_every_broker),
         CLUSTER_TEST(a_topic_that_is_unknown_for_a_while_is_not_absent),
         CLUSTER_TEST(no_other_error_is_absence),
+        CLUSTER_TEST(a_handle_that_will_not_end_is_left_behind),
         cmocka_unit_test(only_harmless_settings_are_stored),
         cmocka_unit_test(messages_hide_secrets),
     };
