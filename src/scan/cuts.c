@@ -172,6 +172,35 @@ done:
     return rc;
 }
 
+/* How a bound of the first key column compares with that column of `key`; 0 also if unknown. */
+static int compare_bound(const struct field *field, const struct value *bound, struct slice key,
+                         struct buf *scratch)
+{
+    if (bound->is_null)
+        return 0;
+    buf_clear(scratch);
+    key_put_value(scratch, &field->type, bound);
+    key.length = MIN(key.length, scratch->length);
+    return scratch->failed ? 0 : slice_compare(buf_slice(scratch), key);
+}
+
+/* Negative or positive if its statistics put all of a row group below or above `key`, which spares
+ * building its directory. They leave out nulls and NaN. */
+static int side_of_group(const struct scan *scan, const struct scan_file *file, size_t row_group,
+                         struct slice key, struct buf *scratch)
+{
+    const struct field *field = scan->view->sort_columns[0];
+    struct bounds bounds;
+
+    if (type_is_floating(&field->type) || !file_stores(scan, file, field) ||
+        parquet_group_bounds(file->parquet, field, row_group, &bounds, NULL) != VARVE_OK ||
+        bounds.null_count != 0)
+        return 0;
+    if (compare_bound(field, &bounds.upper, key, scratch) < 0)
+        return -1;
+    return compare_bound(field, &bounds.lower, key, scratch) > 0;
+}
+
 /* A binary search over row groups for the row that `bound` finds, clamped to `within`. */
 static varve_status search_keys(const struct scan *scan, const struct scan_file *file,
                                 size_t (*bound)(const struct vector *, struct slice),
@@ -179,13 +208,22 @@ static varve_status search_keys(const struct scan *scan, const struct scan_file 
                                 varve_error *err)
 {
     const struct directory *directory = NULL;
+    struct buf scratch = {0};
     uint64_t first = within.start;
     varve_status rc = VARVE_OK;
 
     for (uint64_t end = range_end(within); first < end;) {
-        TRY_DONE(directory_seek(scan, file, first + (end - first) / 2, &directory, err));
-        const struct row_range rows = directory->rows;
-        const uint64_t found = rows.start + bound(&directory->series, key);
+        const uint64_t middle = first + (end - first) / 2;
+        const size_t row_group = file_row_group_of(file, middle);
+        const int side = side_of_group(scan, file, row_group, key, &scratch);
+        struct row_range rows = parquet_file_group(file->parquet, row_group);
+        uint64_t found = side < 0 ? range_end(rows) : rows.start;
+
+        if (side == 0) {
+            TRY_DONE(directory_seek(scan, file, middle, &directory, err));
+            rows = directory->rows;
+            found = rows.start + bound(&directory->series, key);
+        }
         if (found > rows.start)
             first = MIN(MAX(first, found), end);
         if (found < range_end(rows))
@@ -193,6 +231,7 @@ static varve_status search_keys(const struct scan *scan, const struct scan_file 
     }
     *out = first;
 done:
+    buf_reset(&scratch);
     directory_release(directory);
     return rc;
 }
