@@ -86,10 +86,10 @@ def run(options: argparse.Namespace) -> int:
         )
         if options.no_install:
             session.pythons = dict.fromkeys(NAMES, Path(sys.executable))
-        for name in options.workloads:
-            measures.run_workload(session, dataset(options, name))
         if "commit" in options.measures:
             measures.commits(session, dataset(options, "many"))
+        for name in options.workloads:
+            measures.run_workload(session, dataset(options, name))
     return write_report(results, output)
 
 

@@ -103,7 +103,8 @@ def import_csv(session: Session, dataset: Dataset) -> None:
 def commits(session: Session, dataset: Dataset) -> None:
     """Takes only its schema from the dataset.
 
-    Tables stay until the end: after many deletions, ext4 is slow to create files for a while.
+    After many deletions, ext4 is slow to create files for a while. So this is the first measure of
+    a run, and its tables stay until the last peer has had its turn.
     """
     for variant, peers in (("fresh", WRITERS), ("series", LAKES), ("history", ("varve",))):
         for peer in session.among(peers):

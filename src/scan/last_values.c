@@ -1,6 +1,8 @@
 /* Getting the last-value index of a view: from memory, the head, the store or the data files. */
 #include "scan/last_values.h"
 
+#include <stdlib.h>
+
 #include "scan/latest.h"
 #include "table/head.h"
 
@@ -89,26 +91,53 @@ varve_status last_values_rows(const struct view *view, const struct last_values 
     return combine(view, values->base, values->recent, out, err);
 }
 
-/* Leaves `*out` NULL if there is no such file. */
+static int compare_commits(const void *left, const void *right)
+{
+    return view_compare_commits(*(const struct manifest_entry *const *)left,
+                                *(const struct manifest_entry *const *)right);
+}
+
+/* Replaces `*rows`, which may be NULL, with what the request's later files make of them. */
+static varve_status add_files(const struct scan_request *request, const varve_progress *progress,
+                              struct last_rows **rows, varve_error *err)
+{
+    const size_t allowed = memory_allowed(request->view);
+    struct last_rows *older = *rows;
+    struct last_rows *newer;
+
+    TRY(last_rows_read(request, allowed, progress, &newer, err));
+    const varve_status rc = combine(request->view, older, newer, rows, err);
+    last_rows_release(newer);
+    last_rows_release(older);
+    if (rc == VARVE_OK && older && last_rows_memory(*rows) > allowed)
+        return error_set(err, VARVE_LIMIT, "the last values do not fit in memory-limit");
+    return rc;
+}
+
+/* Takes no more files at once than a scan will join, since it reads a lone group of many series
+ * several times as fast. Leaves `*out` NULL if there is no such file. Release it in any case. */
 static varve_status read_uncovered(const struct scan_request *request, int64_t covered,
                                    const varve_progress *progress, struct last_rows **out,
                                    varve_error *err)
 {
     const struct view *view = request->view;
-    struct scan_request uncovered = *request;
+    struct scan_request some = *request;
     const struct manifest_entry **files;
     varve_status rc = VARVE_OK;
+    size_t count = 0;
 
     *out = NULL;
     TRY(MEM_NEW(files, view->file_count, err));
-    uncovered.files = files;
-    uncovered.file_count = 0;
     for (size_t i = 0; i < view->file_count; i++) {
         if (view->files[i]->sequence_number > covered)
-            files[uncovered.file_count++] = view->files[i];
+            files[count++] = view->files[i];
     }
-    if (uncovered.file_count)
-        rc = last_rows_read(&uncovered, memory_allowed(view), progress, out, err);
+    qsort(files, count, sizeof *files, compare_commits);
+    for (size_t first = 0; first < count && rc == VARVE_OK; first += SCAN_MOST_JOINED_FILES) {
+        some.files = files + first;
+        some.file_count = MIN(count - first, SCAN_MOST_JOINED_FILES);
+        rc = add_files(&some, progress, out, err);
+    }
     mem_free(files);
     return rc;
 }

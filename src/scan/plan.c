@@ -13,7 +13,6 @@
 /* See combines_within. With fewer series than this, their states stay in the processor's cache. */
 #define MANY_SERIES 4096
 #define FEW_ROWS_A_SERIES 64
-#define MOST_JOINED_FILES 32
 
 uint64_t scan_part_rows(const struct scan *scan)
 {
@@ -206,7 +205,7 @@ static varve_status form_groups(struct scan *scan, varve_error *err)
         for (end = first + 1; end < scan->file_count && scan->ordered; end++) {
             const bool is_joined =
                 scan->request.one_group ||
-                (joins && end - first < MOST_JOINED_FILES && shares_bucket(scan, times, end));
+                (joins && end - first < SCAN_MOST_JOINED_FILES && shares_bucket(scan, times, end));
             if (scan->files[end].times.first > times.last && !is_joined)
                 break;
             times.last = MAX(times.last, scan->files[end].times.last);

@@ -12,6 +12,9 @@
 #include "scan/parts.h"
 #include "scan/view.h"
 
+/* See combines_within. */
+#define SCAN_MOST_JOINED_FILES 32
+
 /* Columns that a scan can add: a row's number in its file, and that file's index in the list that
  * was scanned. A row that was merged from several copies has those of the last. */
 extern const struct field SCAN_POSITION;

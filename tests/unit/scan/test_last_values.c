@@ -313,6 +313,25 @@ static void test_histories(void **state)
     }
 }
 
+static void test_a_base_that_lags_by_many_files(void **state)
+{
+    for (uint64_t seed = 0; seed < 16; seed++) {
+        struct trial trial = {.model_holds = true};
+        struct model *model = &trial.model;
+
+        model_open(model, seed);
+        model_append(model, 30);
+        maintain(model, false);
+        for (size_t i = 0; i < 2 * SCAN_MOST_JOINED_FILES + 5; i++)
+            model_append_within(model, 1 + model_pick(model, 6), 10 * US_PER_DAY, US_PER_HOUR);
+        restart(model);
+        assert_int_equal(count_findings(model), 0);
+        for (size_t asks = 0; asks < 4; asks++)
+            check_latest(&trial);
+        model_close(model);
+    }
+}
+
 static void test_only_new_files_are_read(void **state)
 {
     struct model model;
@@ -386,6 +405,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_histories),
+        cmocka_unit_test(test_a_base_that_lags_by_many_files),
         cmocka_unit_test(test_only_new_files_are_read),
         cmocka_unit_test(test_too_many_series_fall_back),
         cmocka_unit_test(test_verify_finds_wrong_values),
