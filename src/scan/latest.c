@@ -2,7 +2,7 @@
  *
  * Groups are read from the newest back. Each is pruned only when its turn comes, so it skips the
  * series that later groups have settled. A lone group gives its series in order, and so needs no
- * table of them and no sort, and is read on all threads. */
+ * table of them and no sort. */
 #include "scan/latest.h"
 
 #include "column/key.h"
@@ -125,6 +125,8 @@ static varve_status read_lone_group(struct latest *self, struct scan *scan, varv
     struct scan_batch *batch;
     varve_status rc;
 
+    /* Without the cache, each part would build the directories at its ends again. */
+    scan->read.is_serial = self->request.uncached;
     TRY(part_stream_new(&scan->read, NULL, &stream, err));
     do {
         TRY_DONE(progress_report(&self->progress, "latest", self->kept.length, 0, err));
