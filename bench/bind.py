@@ -21,6 +21,7 @@ from bench.sizes import SIZES
 
 PEERS = ("varve", "librdkafka")
 TOPIC = "readings"
+TABLE = "bench.readings"
 PARTITIONS = 4
 REPEATS = 3
 SCHEMA = "device_id:string,metric:string,ts:timestamptz,value:double,quality:int"
@@ -92,11 +93,11 @@ def materialize(lake: Path, address: str, readings: int) -> float:
     """`readings` is the count of rows once those that were sent again have been dropped."""
     shutil.rmtree(lake, ignore_errors=True)
     varve = (BUILD / "varve", "-w", lake)
-    source = ("--source", f"kafka://{address}/{TOPIC}", "--table", "readings", "--schema", SCHEMA)
+    source = ("--source", f"kafka://{address}/{TOPIC}", "--table", TABLE, "--schema", SCHEMA)
     contract = ("--time-column", "ts", "--series-key", "device_id,metric", "--time-unit", "ms")
     timed(*varve, "bind", "add", "readings", *source, *contract)
     seconds, _ = timed(*varve, "bind", "run", "--once")
-    _, output = timed(*varve, "sql", "SELECT count(*) FROM readings", "--format", "csv")
+    _, output = timed(*varve, "sql", f"SELECT count(*) FROM {TABLE}", "--format", "csv")
     if (count := int(output.split()[-1])) != readings:
         raise RuntimeError(f"the table has {count} of {readings} rows")
     return seconds

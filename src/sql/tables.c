@@ -1,5 +1,6 @@
 #include "sql/tables.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/hash.h"
@@ -47,12 +48,30 @@ static const char *nearest_name(const char *name, char **names)
     return nearest;
 }
 
+/* What to put on both sides of a part of a name, so that it can be pasted into a statement. */
+static const char *quote_for(struct slice part)
+{
+    const bool is_word = !isdigit(part.data[0]) && !memchr(part.data, '-', part.length);
+
+    return is_word && !slice_equal(part, slice_of_text("default")) ? "" : "\"";
+}
+
+static varve_status suggest_instead(const char *name, const char *nearest, varve_error *err)
+{
+    const struct slice table = slice_of_text(without_namespace(nearest));
+    const struct slice namespace = slice_of(nearest, strcspn(nearest, "."));
+
+    return error_set(err, VARVE_NOT_FOUND, "no table %s; did you mean %s%.*s%s.%s%.*s%s?", name,
+                     quote_for(namespace), SLICE_ARGS(namespace), quote_for(namespace),
+                     quote_for(table), SLICE_ARGS(table), quote_for(table));
+}
+
 static varve_status not_among(varve_sql *sql, const char *name, char **names, varve_error *err)
 {
     const char *nearest = nearest_name(name, names);
 
     if (nearest)
-        return error_set(err, VARVE_NOT_FOUND, "no table %s; did you mean %s?", name, nearest);
+        return suggest_instead(name, nearest, err);
     return error_set(err, VARVE_NOT_FOUND, "no table %s in %s", name,
                      varve_lake_location(sql->lake));
 }

@@ -78,6 +78,10 @@ FROM plant.sensr;
 --> NotFoundError: no table plant.sensr; did you mean plant.sensor?
 FROM sensor;
 --> NotFoundError: no table sensor; did you mean plant.sensor?
+CREATE TABLE "default"."wind-speed" (n INT);
+FROM "wind-speed";
+--> NotFoundError: no table wind-speed; did you mean "default"."wind-speed"?
+DROP TABLE "default"."wind-speed";
 FROM nothing.like_it;
 --> NotFoundError: no table nothing.like_it in WAREHOUSE
 FROM latest('plant.senso');
