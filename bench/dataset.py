@@ -16,6 +16,14 @@ GENERATION = 1
 """Raise this when a generator changes, so that files made earlier are not used."""
 
 
+def read_through(path: Path) -> None:
+    """Brings an input into the page cache, so that the first engine to use it pays no more than the
+    rest. Mapping is not enough: a load from a cold mapping was three times as slow."""
+    with path.open("rb") as file:
+        while file.read(1 << 20):
+            pass
+
+
 @dataclass(frozen=True)
 class Dataset:
     folder: Path
@@ -75,6 +83,7 @@ class Dataset:
 
     def batches(self) -> list[pa.RecordBatch]:
         """The batches in arrival order. Their pages are mapped now, before any clock starts."""
+        read_through(self.arrow_file)
         with self.arrow_file.open("rb") as file:
             flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
             mapped = mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ)

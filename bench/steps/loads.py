@@ -4,6 +4,7 @@ from time import perf_counter
 
 import pyarrow as pa
 
+from bench.dataset import read_through
 from bench.peers import READERS
 from bench.peers.peer import Peer
 from bench.results import Result
@@ -76,9 +77,7 @@ def maintain(peer: Peer, task: Task, result: Result) -> None:
 
 def import_csv(peer: Peer, task: Task, result: Result) -> None:
     file = task.dataset.csv_file
-    with file.open("rb") as text:  # Brings it into the page cache for whoever is first.
-        while text.read(1 << 20):
-            pass
+    read_through(file)
     start = perf_counter()
     rows = peer.import_csv(file)
     result.figures = {"seconds": perf_counter() - start, "rows": rows}
