@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +28,12 @@ RANGES = {
 }
 
 
+def duckdb_folder():
+    """The library finds it relative to itself, which a copy cannot."""
+    found = subprocess.check_output(["ldd", BUILD / "libvarve_sql.so"], text=True)
+    return re.search(r"=> (.+)/libduckdb", found)[1]
+
+
 def test_ranges_prune_and_are_applied_again(lake, tmp_path):
     lake.sql("CREATE TABLE a.t (ts TIMESTAMPTZ, n INT) WITH (time_column = 'ts')")
     lake.sql("INSERT INTO a.t SELECT '2024-01-0' || n, n FROM range(1, 7) AS r(n)")
@@ -39,7 +46,7 @@ def test_ranges_prune_and_are_applied_again(lake, tmp_path):
     environment = {
         **os.environ,
         "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {copy}",
-        "LD_LIBRARY_PATH": str(BUILD.resolve()),
+        "LD_LIBRARY_PATH": f"{BUILD.resolve()}:{duckdb_folder()}",
         "PYTHONPATH": str(Path(varve.__file__).parents[1]),
     }
 
