@@ -1,5 +1,7 @@
 #include "iceberg/metadata.h"
 
+#include <strings.h>
+
 #include "base/ascii.h"
 #include "base/mem.h"
 #include "base/number_text.h"
@@ -148,6 +150,14 @@ const struct sort_order *metadata_find_sort_order(const struct metadata *metadat
             return metadata->sort_orders[i];
     }
     return NULL;
+}
+
+varve_status metadata_check_uuid(const struct metadata *metadata, const char *name,
+                                 const char *uuid, varve_error *err)
+{
+    if (!uuid || strcasecmp(metadata->uuid, uuid) == 0)
+        return VARVE_OK;
+    return error_set(err, VARVE_NOT_FOUND, "table %s was dropped, and another has its name", name);
 }
 
 const struct snapshot *metadata_find_snapshot(const struct metadata *metadata, int64_t id)

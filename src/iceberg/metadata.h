@@ -155,6 +155,10 @@ struct metadata *metadata_retain(const struct metadata *metadata);
 /* Accepts NULL. */
 void metadata_release(const struct metadata *metadata);
 
+/* VARVE_NOT_FOUND if the table `name` now has another UUID than `uuid`. NULL matches any. */
+varve_status metadata_check_uuid(const struct metadata *metadata, const char *name,
+                                 const char *uuid, varve_error *err);
+
 /* Each gives NULL if there is none. */
 const struct schema *metadata_find_schema(const struct metadata *metadata, int32_t id);
 const struct partition_spec *metadata_find_spec(const struct metadata *metadata, int32_t id);

@@ -17,15 +17,6 @@ varve_status path_table_remove_heads(struct path_table *table, varve_error *err)
     return remove_file(table, "varve-head", err);
 }
 
-static varve_status check_uuid(const struct path_table *table, const struct metadata *metadata,
-                               const char *uuid, varve_error *err)
-{
-    if (!uuid || strcasecmp(metadata->uuid, uuid) == 0)
-        return VARVE_OK;
-    return error_set(err, VARVE_NOT_FOUND, "table %s was dropped, and another has its name",
-                     table->name);
-}
-
 /* Someone else may finish the drop and make a new table, whose versions have the same names. No
  * store deletes on a condition, so each is read just before. */
 static varve_status remove_version(struct path_table *table, const char *file, const char *uuid,
@@ -42,7 +33,7 @@ static varve_status remove_version(struct path_table *table, const char *file, c
     if (rc == VARVE_OK && uuid)
         rc = metadata_parse(buf_slice(&bytes), file, &metadata, err);
     if (metadata)
-        rc = check_uuid(table, metadata, uuid, err);
+        rc = metadata_check_uuid(metadata, table->name, uuid, err);
     if (rc == VARVE_OK || rc == VARVE_CORRUPT)
         rc = store_delete(table->store, file, err);
 done:
@@ -132,7 +123,7 @@ varve_status path_table_drop(struct path_table *table, const char *uuid, varve_e
     varve_status rc;
 
     TRY(path_table_load(table, &version, err));
-    TRY_DONE(check_uuid(table, version.metadata, uuid, err));
+    TRY_DONE(metadata_check_uuid(version.metadata, table->name, uuid, err));
 
     const char *collect = properties_get(&version.metadata->properties, "gc.enabled");
     const bool keep_data = collect && strcasecmp(collect, "true") != 0;

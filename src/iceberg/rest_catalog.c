@@ -291,9 +291,7 @@ static varve_status catalog_drop(struct catalog *catalog, const char *name, cons
 
     TRY_DONE(open_table(catalog, name, &table, err));
     TRY_DONE(load_table(&table, NULL, &version, err));
-    if (uuid && strcasecmp(uuid, version.metadata->uuid) != 0)
-        TRY_DONE(error_set(err, VARVE_NOT_FOUND, "table %s was dropped, and another has its name",
-                           name));
+    TRY_DONE(metadata_check_uuid(version.metadata, name, uuid, err));
 
     const char *collect = properties_get(&version.metadata->properties, "gc.enabled");
     call.path = arena_format(&table.arena, "%s?purgeRequested=%s", table.path,

@@ -56,12 +56,6 @@ static int compare_newest_then_times(const void *left, const void *right, void *
     return (x > y) - (x < y);
 }
 
-static int compare_commits(const void *left, const void *right)
-{
-    return view_compare_commits(*(const struct manifest_entry *const *)left,
-                                *(const struct manifest_entry *const *)right);
-}
-
 /* The unit that starts at `files[0]`. */
 static struct unit take_unit(const struct view *view, const struct manifest_entry **files,
                              size_t count, bool *misplaced)
@@ -81,7 +75,7 @@ static struct unit take_unit(const struct view *view, const struct manifest_entr
         unit.bytes += (uint64_t)entry->file.size;
         *misplaced |= is_misplaced(view, &entry->file);
     }
-    qsort(files, unit.count, sizeof *files, compare_commits);
+    view_sort_by_commit(files, unit.count);
     return unit;
 }
 

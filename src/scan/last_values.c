@@ -1,8 +1,6 @@
 /* Getting the last-value index of a view: from memory, the head, the store or the data files. */
 #include "scan/last_values.h"
 
-#include <stdlib.h>
-
 #include "scan/latest.h"
 #include "table/head.h"
 
@@ -91,12 +89,6 @@ varve_status last_values_rows(const struct view *view, const struct last_values 
     return combine(view, values->base, values->recent, out, err);
 }
 
-static int compare_commits(const void *left, const void *right)
-{
-    return view_compare_commits(*(const struct manifest_entry *const *)left,
-                                *(const struct manifest_entry *const *)right);
-}
-
 /* Replaces `*rows`, which may be NULL, with what the request's later files make of them. */
 static varve_status add_files(const struct scan_request *request, const varve_progress *progress,
                               struct last_rows **rows, varve_error *err)
@@ -132,7 +124,7 @@ static varve_status read_uncovered(const struct scan_request *request, int64_t c
         if (view->files[i]->sequence_number > covered)
             files[count++] = view->files[i];
     }
-    qsort(files, count, sizeof *files, compare_commits);
+    view_sort_by_commit(files, count);
     for (size_t first = 0; first < count && rc == VARVE_OK; first += SCAN_MOST_JOINED_FILES) {
         some.files = files + first;
         some.file_count = MIN(count - first, SCAN_MOST_JOINED_FILES);

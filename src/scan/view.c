@@ -1,5 +1,7 @@
 #include "scan/view.h"
 
+#include <stdlib.h>
+
 #include "base/suggest.h"
 #include "base/time_text.h"
 #include "table/lineage.h"
@@ -118,6 +120,17 @@ int view_compare_commits(const struct manifest_entry *a, const struct manifest_e
     if (a->sequence_number != b->sequence_number)
         return a->sequence_number < b->sequence_number ? -1 : 1;
     return strcmp(a->file.location, b->file.location);
+}
+
+static int compare_commits(const void *left, const void *right)
+{
+    return view_compare_commits(*(const struct manifest_entry *const *)left,
+                                *(const struct manifest_entry *const *)right);
+}
+
+void view_sort_by_commit(const struct manifest_entry **files, size_t count)
+{
+    qsort(files, count, sizeof *files, compare_commits);
 }
 
 varve_status view_check_time_series(const struct view *view, const char *things, varve_error *err)

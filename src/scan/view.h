@@ -59,6 +59,7 @@ int64_t view_time_from_us(const struct view *view, int64_t time_us);
 
 /* Commit order, which breaks ties between copies: by data sequence number, then by path. */
 int view_compare_commits(const struct manifest_entry *a, const struct manifest_entry *b);
+void view_sort_by_commit(const struct manifest_entry **files, size_t count);
 
 /* Fails for a plain table, saying that it has no such `things`. */
 varve_status view_check_time_series(const struct view *view, const char *things, varve_error *err);
