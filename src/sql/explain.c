@@ -198,10 +198,10 @@ varve_status statement_explain(struct statement *statement, varve_error *err)
     if (!statement_peek_query(&statement->rest))
         return error_set(err, VARVE_UNSUPPORTED, "EXPLAIN takes only a query");
 
-    const struct tokens opening = {statement->whole.next, statement->rest.next};
-    const struct query query = {
-        .before = arena_format(&statement->arena, "%.*s ", SLICE_ARGS(tokens_text(&opening))),
-        .select = statement->rest};
+    const uint8_t *opening = statement->whole.next->text.data;
+    const size_t length = (size_t)(statement->rest.next->text.data - opening);
+    const struct query query = {.before = arena_copy(&statement->arena, opening, length),
+                                .select = statement->rest};
     if (!query.before)
         return error_no_memory(err);
 

@@ -107,8 +107,11 @@ static varve_status take_clauses(struct change_statement *self, bool updates, va
 static void put_tokens(struct buf *out, const char *before, const struct tokens *tokens,
                        const char *after)
 {
-    if (!tokens_at_end(tokens))
-        buf_put_format(out, "%s%.*s%s", before, SLICE_ARGS(tokens_text(tokens)), after);
+    if (tokens_at_end(tokens))
+        return;
+    buf_put_text(out, before);
+    tokens_put(tokens, out);
+    buf_put_text(out, after);
 }
 
 static void put_own_column(const struct change_statement *self, const char *name, struct buf *out)

@@ -45,6 +45,13 @@ struct slice tokens_text(const struct tokens *tokens)
     return slice_of(start, (size_t)(last.data - start) + last.length);
 }
 
+void tokens_put(const struct tokens *tokens, struct buf *out)
+{
+    const struct slice text = tokens_text(tokens);
+
+    buf_put(out, text.data, text.length);
+}
+
 bool tokens_accept(struct tokens *tokens, const char *phrase)
 {
     const struct token *token = tokens->next;

@@ -39,6 +39,9 @@ static inline bool tokens_at_end(const struct tokens *tokens)
 /* The text from the first token left to the last. */
 struct slice tokens_text(const struct tokens *tokens);
 
+/* Adds that text to generated SQL. */
+void tokens_put(const struct tokens *tokens, struct buf *out);
+
 bool tokens_peek(const struct tokens *tokens, const char *phrase);
 bool tokens_accept(struct tokens *tokens, const char *phrase);
 varve_status tokens_expect(struct tokens *tokens, const char *phrase, varve_error *err);
