@@ -16,7 +16,7 @@ varve_status session_open(struct session *session, varve_lake *lake, varve_error
     };
 
     session->lake = lake;
-    TRY(library_load("libvarve_sql.so.0", symbols, COUNT_OF(symbols), err));
+    TRY(library_load("libvarve_sql.so." VARVE_VERSION, symbols, COUNT_OF(symbols), err));
     return session->api.open(lake, &session->sql, err);
 }
 

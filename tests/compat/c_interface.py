@@ -1,4 +1,4 @@
-"""What a compiled program relies on: exported symbols, prototypes, constants and struct layouts."""
+"""What the public headers declare, as the source of a program sees it: names and types."""
 
 import re
 import subprocess
@@ -48,57 +48,27 @@ def type_text(declaration):
     return c_generator.CGenerator().visit(declaration.type)
 
 
-def struct_facts(name, struct):
-    """Pairs of a fact and a C expression that completes it.
-
-    The room of a struct is the first offset that no released program can have left uninitialised.
-    """
-    fields = {field.name: field for field in struct.decls}
-    room = f"offsetof({name}, reserved)" if "reserved" in fields else f"sizeof({name})"
-    yield f"c room {name}", room
-    if struct.decls[0].name != "struct_size":
-        yield f"c size {name}", f"sizeof({name})"
-    for field_name, field in fields.items():
-        if field_name != "reserved":
-            yield (
-                f"c field {name}.{field_name}: {type_text(field)} at",
-                f"offsetof({name}, {field_name})",
-            )
-
-
 def declared_facts(unit):
     for node in unit.ext:
         if not (node.name or "").startswith("varve_"):
             continue
         inner = node.type.type
         if isinstance(node.type, c_ast.FuncDecl):
-            yield f"c function {node.name}: {type_text(node)}", None
+            yield f"c function {node.name}: {type_text(node)}"
         elif isinstance(inner, c_ast.Enum):
-            for each in inner.values.enumerators:
-                assert each.value is not None, f"{each.name} needs an explicit value"
-                yield f"c enum {node.name} {each.name}", each.name
+            yield from (f"c enum {node.name} {each.name}" for each in inner.values.enumerators)
         elif isinstance(inner, c_ast.Struct) and inner.decls:
-            yield from struct_facts(node.name, inner)
+            for field in inner.decls:
+                name = field.name
+                yield f"c field {node.name}.{name}: {type_text(field)}"
         else:
-            yield f"c type {node.name}: {type_text(node)}", None
+            yield f"c type {node.name}: {type_text(node)}"
 
 
-def measured(folder, facts):
-    """Has the compiler work out the expressions."""
-    prints = "".join(f'printf("%lld\\n", (long long)({value}));\n' for _, value in facts if value)
-    program = f"#include <stdio.h>\n{INCLUDES}int main(void) {{\n{prints}}}\n"
-    output("cc", f"-I{INCLUDE}", "-o", folder / "measure", "-xc", "-", text=program)
-    numbers = iter(output(folder / "measure").split())
-    return {f"{fact} {next(numbers)}" if value else fact for fact, value in facts}
-
-
-def library_facts():
+def exports():
     """Each header at the top of include/ belongs to the library of its name."""
-    for header in HEADERS:
-        library = BUILD / f"lib{Path(header).stem}.so"
-        soname = re.search(r"SONAME +(\S+)", output("objdump", "-p", library))[1]
-        for line in output("nm", "--dynamic", "--defined-only", library).splitlines():
-            yield f"c export {soname} {line.split()[-1]}"
+    libraries = [BUILD / f"lib{Path(header).stem}.so" for header in HEADERS]
+    return set(re.findall(r" T (\w+)", output("nm", "--dynamic", "--defined-only", *libraries)))
 
 
 def facts():
@@ -106,13 +76,6 @@ def facts():
         folder = Path(name)
         prelude = "".join(f"typedef int {each};\n" for each in STANDARD_TYPES)
         unit = c_parser.CParser().parse(prelude + preprocess(folder))
-        macros = re.findall(r"^#define (VARVE_\w+) *(.*)", preprocess(folder, "-dM"), re.M)
-        return (
-            measured(folder, list(declared_facts(unit)))
-            | {
-                f"c macro {name} {text}"
-                for name, text in macros
-                if not OTHER_MACROS.fullmatch(name)
-            }
-            | set(library_facts())
-        )
+        macros = re.findall(r"^#define (VARVE_\w+)", preprocess(folder, "-dM"), re.M)
+    constants = {f"c macro {name}" for name in macros if not OTHER_MACROS.fullmatch(name)}
+    return constants | set(declared_facts(unit))

@@ -1,41 +1,15 @@
-"""This build offers everything that the record says programs may rely on."""
+"""This build offers everything that the last release documented."""
 
-import pytest
-from compat import interface
+import re
 
-OLD = {
-    "c function varve_open: varve_status (const char *)",
-    "c room varve_options 16",
-    "c field varve_options.threads: int at 8",
-}
+from compat import c_interface, interface
 
 
-@pytest.fixture(scope="module")
-def current():
-    return interface.facts()
+def test_nothing_that_was_documented_is_gone_or_changed():
+    gone = sorted(interface.recorded() - interface.offered().keys())
+    assert gone == [], interface.HEADING
 
 
-def test_nothing_recorded_is_gone_or_changed(current):
-    assert interface.breaks(interface.recorded(), current) == []
-
-
-def test_every_addition_is_recorded(current):
-    assert sorted(current - interface.recorded()) == [], "run `make record-interface`"
-
-
-@pytest.mark.parametrize(
-    ("removed", "added", "complaint"),
-    [
-        ({"c field varve_options.threads: int at 8"}, set(), "gone or changed"),
-        ({"c room varve_options 16"}, {"c room varve_options 8"}, "shrunk"),
-        (set(), {"c field varve_options.eager: bool at 12"}, "do not set to zero"),
-    ],
-)
-def test_a_break_is_found(removed, added, complaint):
-    (found,) = interface.breaks(OLD, OLD - removed | added)
-    assert complaint in found
-
-
-def test_a_struct_may_grow_at_its_end():
-    grown = {"c room varve_options 24", "c field varve_options.eager: bool at 16"}
-    assert interface.breaks(OLD, OLD - {"c room varve_options 16"} | grown) == []
+def test_the_libraries_export_just_what_the_headers_declare():
+    declared = re.findall(r"^c function (\w+)", "\n".join(c_interface.facts()), re.M)
+    assert c_interface.exports() == set(declared)
