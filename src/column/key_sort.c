@@ -3,6 +3,8 @@
  * A group of keys that agree so far first skips whatever else they all share. The next seven bytes
  * of each then go into one word, which is sorted without touching the keys again, and each set of
  * ties becomes a new group. Every step is stable. */
+#include <assert.h>
+
 #include "base/mem.h"
 #include "base/radix.h"
 #include "column/key.h"
@@ -80,6 +82,24 @@ static varve_status sort_group(const struct vector *keys, struct radix_item *all
     return VARVE_OK;
 }
 
+#ifndef NDEBUG
+/* Rows that rise strictly by key and then number are also distinct, and so a permutation. */
+static bool is_stable_order(const struct vector *keys, const uint32_t *order)
+{
+    for (size_t i = 0; i < keys->length; i++) {
+        if (order[i] >= keys->length)
+            return false;
+
+        const int step =
+            i ? slice_compare(vector_bytes_at(keys, order[i - 1]), vector_bytes_at(keys, order[i]))
+              : -1;
+        if (step > 0 || (step == 0 && order[i - 1] >= order[i]))
+            return false;
+    }
+    return true;
+}
+#endif
+
 varve_status key_sort(const struct vector *keys, uint32_t *order, varve_error *err)
 {
     const uint32_t count = (uint32_t)keys->length;
@@ -107,6 +127,7 @@ varve_status key_sort(const struct vector *keys, uint32_t *order, varve_error *e
     }
     for (uint32_t i = 0; i < count; i++)
         order[i] = entries[i].row;
+    assert(is_stable_order(keys, order));
 done:
     buf_reset(&pending);
     mem_free(entries);

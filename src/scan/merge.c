@@ -1,5 +1,6 @@
 #include "scan/merge.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -123,6 +124,7 @@ static void start_window(struct merge *merge, struct merge_source *source)
 /* Returns whether the source is still in its series; if not, it is queued for the next. */
 static inline bool skip_rows(struct merge *merge, struct merge_source *source, uint32_t count)
 {
+    assert(count > 0 && count <= source->series_end - source->row);
     source->row += count;
     if (source->row < source->series_end) {
         source->time = source->times[source->row];
@@ -333,6 +335,64 @@ static varve_status merge_series(struct merge *merge, varve_error *err)
     return VARVE_OK;
 }
 
+#ifndef NDEBUG
+static int compare_rows(const struct merge *merge, struct span a, struct span b)
+{
+    const struct vector *first = &merge->sources[a.source].cursor->series;
+    const struct vector *second = &merge->sources[b.source].cursor->series;
+    int order = slice_compare(series_key(first, vector_find_run(first, a.start)),
+                              series_key(second, vector_find_run(second, b.start)));
+
+    if (order == 0)
+        order = compare_cells(merge, SLOT_TIME, a, b);
+    return order || merge->reading->scan->rule == DEDUP_NONE ? order : compare_extras(merge, a, b);
+}
+
+static bool may_follow(const struct merge *merge, struct span earlier, struct span later)
+{
+    return compare_rows(merge, earlier, later) < (merge->reading->scan->rule == DEDUP_NONE);
+}
+
+/* The spans rise, without copies under dedup, and every row that still waits comes after them. */
+static bool step_is_in_order(const struct merge *merge)
+{
+    struct span last = {0};
+
+    for (const struct span *span = merge->spans; span < merge->spans + merge->span_count; span++) {
+        if (span->source == merge->source_count)
+            continue;
+        /* A window of a sorted file is in order already. */
+        const uint32_t checked = merge->sources[span->source].cursor->resorted ? span->count : 1;
+        for (uint32_t i = 0; i < checked; i++) {
+            const struct span row = {span->source, span->start + i, 1};
+            if (last.count && !may_follow(merge, last, row))
+                return false;
+            last = row;
+        }
+        last.start = span->start + span->count - 1;
+    }
+    for (size_t i = 0; last.count && i < merge->by_key_count; i++) {
+        if (!may_follow(merge, last, head_of(merge->by_key[i])))
+            return false;
+    }
+    return true;
+}
+
+/* Then the fault is the file's, and not ours. */
+static bool some_file_belies_its_mark(const struct merge *merge)
+{
+    for (uint32_t i = 0; i < merge->source_count; i++) {
+        const struct cursor *cursor = merge->sources[i].cursor;
+
+        for (uint32_t row = 1; !cursor->resorted && row < cursor->series.length; row++) {
+            if (!may_follow(merge, (struct span){i, row - 1, 1}, (struct span){i, row, 1}))
+                return true;
+        }
+    }
+    return false;
+}
+#endif
+
 static varve_status begin_step(struct merge *merge, varve_error *err)
 {
     const struct slot *slots = merge->reading->scan->slots;
@@ -364,6 +424,8 @@ varve_status merge_step(struct merge *merge, struct vector *series, varve_error 
         TRY(merge_series(merge, err));
         TRY(series_append(series, key, merge->rows - rows_before, err));
     }
+    assert(merge->rows || (merge->by_key_count == 0 && merge->spent_count == 0));
+    assert(step_is_in_order(merge) || some_file_belies_its_mark(merge));
     return VARVE_OK;
 }
 

@@ -346,6 +346,7 @@ varve_status next_snapshot_write(struct transaction *transaction, const struct t
     TRY(find_deletes(transaction, base, next, err));
     TRY(find_removed(transaction, base, next, err));
     TRY(draft_manifests(transaction, base, next, err));
+    next_snapshot_assert(transaction, base, next);
     TRY(next_snapshot_summarise(transaction, base, next, err));
 
     const varve_status rc = write_files(transaction, base, next, &bytes, err);

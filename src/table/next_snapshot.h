@@ -56,6 +56,10 @@ varve_status next_deletes_plan(const struct transaction *transaction,
                                struct next_snapshot *next, varve_error *err);
 bool next_deletes_drop(const struct next_snapshot *next, const struct data_file *file);
 
+/* Asserts what must hold of the drafted manifests. Does nothing with NDEBUG. */
+void next_snapshot_assert(const struct transaction *transaction, const struct table_state *base,
+                          const struct next_snapshot *next);
+
 /* Fills in `next->snapshot.summary`, from the totals in `next`. Does no I/O. */
 varve_status next_snapshot_summarise(const struct transaction *transaction,
                                      const struct table_state *base, struct next_snapshot *next,

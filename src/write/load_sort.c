@@ -1,5 +1,7 @@
 /* Sorts the row numbers of a load: by counting into groups, which keeps the order of arrival, and
  * then by time within those groups that did not arrive in order. */
+#include <assert.h>
+
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/radix.h"
@@ -370,9 +372,54 @@ size_t load_group_at(const struct load *load, size_t position)
     return low;
 }
 
+#ifndef NDEBUG
+/* Compares sums of scrambled row numbers, which needs no memory. */
+static bool lists_each_row_once(const struct load *load)
+{
+    const uint32_t *order = (const uint32_t *)load->order.data;
+    uint64_t difference = 0;
+
+    for (size_t i = 0; i < load->rows; i++)
+        difference +=
+            random_next(&(uint64_t){order[i] & ~ROW_DROPPED}) - random_next(&(uint64_t){i});
+    return difference == 0;
+}
+
+/* Each row is in its own group and in order of time, and none is dropped unless one of its time is
+ * kept. */
+static bool groups_are_in_order(const struct load *load)
+{
+    const int time = load->state->columns.time;
+    const int64_t *times = time == COLUMN_NONE ? NULL : VECTOR_DATA(int64_t, &load->columns[time]);
+    const uint32_t *order = (const uint32_t *)load->order.data;
+    const uint32_t *starts = (const uint32_t *)load->starts.data;
+    bool has_kept_row = false;
+
+    for (size_t rank = 0; rank < load->grouper.group_count; rank++) {
+        for (size_t i = starts[rank]; i < starts[rank + 1]; i++) {
+            const uint32_t row = order[i] & ~ROW_DROPPED;
+            const bool is_last = !times || i + 1 == starts[rank + 1];
+            const uint32_t next = is_last ? row : order[i + 1] & ~ROW_DROPPED;
+            const bool ends_time = is_last || times[row] != times[next];
+
+            has_kept_row |= row == order[i];
+            if (((const uint32_t *)load->ids.data)[row] != rank ||
+                (!is_last && times[row] > times[next]) || (ends_time && !has_kept_row))
+                return false;
+            has_kept_row &= !ends_time;
+        }
+    }
+    return true;
+}
+#endif
+
 varve_status load_sort(struct load *load, varve_error *err)
 {
     TRY(grouper_rank(&load->grouper, err));
     TRY(sort_into_groups(load, err));
-    return load->state->columns.time == COLUMN_NONE ? VARVE_OK : sort_within_groups(load, err);
+    if (load->state->columns.time != COLUMN_NONE)
+        TRY(sort_within_groups(load, err));
+    assert(lists_each_row_once(load));
+    assert(groups_are_in_order(load));
+    return VARVE_OK;
 }

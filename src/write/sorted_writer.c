@@ -1,5 +1,7 @@
 #include "write/sorted_writer.h"
 
+#include <assert.h>
+
 #include "base/limits.h"
 #include "base/mem.h"
 #include "column/key.h"
@@ -292,6 +294,8 @@ static varve_status hash_series(struct sorted_writer *writer, varve_error *err)
          row < group->length && series_in_file(writer) <= SERIES_FILTER_MAX_SERIES;) {
         const struct row_range series = series_around(writer, group, row);
         TRY(series_key(writer, group, row, &writer->next_key, err));
+        assert(row || !writer->last_key.length ||
+               slice_compare(buf_slice(&writer->last_key), buf_slice(&writer->next_key)) <= 0);
         const uint64_t hash = key_hash(buf_slice(&writer->next_key));
         if (!hashes->length || load_u64(hashes->data + hashes->length - sizeof hash) != hash)
             TRY(buf_append(hashes, &hash, sizeof hash, err));
@@ -302,12 +306,42 @@ static varve_status hash_series(struct sorted_writer *writer, varve_error *err)
 
 /* Row groups. */
 
+#ifndef NDEBUG
+/* What the file's mark will promise to every reader. */
+static bool group_is_in_order(const struct sorted_writer *writer)
+{
+    const struct key_columns *columns = &writer->state->columns;
+    const struct vector *group = &writer->group;
+    size_t series_end = 0;
+
+    for (size_t row = 1; columns->sort_count && row < group->length; row++) {
+        if (row > series_end) {
+            const struct row_range series = series_around(writer, group, row - 1);
+            series_end = series.start + series.count;
+        }
+
+        int order = 0;
+        for (size_t i = row < series_end ? columns->series_count : 0;
+             order == 0 && i < columns->sort_count; i++) {
+            const struct vector *column = &group->children[columns->sort[i]];
+            const struct value before = vector_get(column, row - 1);
+            const struct value value = vector_get(column, row);
+            order = value_compare(column->type, &before, &value);
+        }
+        if (order > 0 || (order == 0 && writer->options.unique))
+            return false;
+    }
+    return true;
+}
+#endif
+
 static varve_status write_group(struct sorted_writer *writer, varve_error *err)
 {
     struct vector *group = &writer->group;
 
     if (!group->length)
         return VARVE_OK;
+    assert(group_is_in_order(writer));
     if (!writer->file)
         TRY(open_file(writer, err));
 
