@@ -184,6 +184,7 @@ void session_release(varve_sql *sql)
     duckdb_v2_prepared_statement_destroy(&sql->to_text);
     duckdb_v2_prepared_statement_destroy(&sql->find_database);
     duckdb_v2_prepared_statement_destroy(&sql->find_table);
+    duckdb_v2_prepared_statement_destroy(&sql->find_prepared);
     close_engine(sql);
 
     execution_reset(sql);

@@ -82,6 +82,7 @@ struct varve_sql {
     duck_prepared to_text;
     duck_prepared find_database;
     duck_prepared find_table;
+    duck_prepared find_prepared;
 
     varve_property *settings; /* The names are static. */
     size_t setting_count;

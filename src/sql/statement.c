@@ -187,6 +187,7 @@ static const struct {
     {"DESCRIBE", statement_describe},
     {"DROP MATERIALIZED ROLLUP", statement_drop_rollup},
     {"DROP TABLE", statement_drop_table},
+    {"EXECUTE", statement_execute},
     {"EXPLAIN", statement_explain},
     {"FORCE INSTALL", refuse_download},
     {"INSERT INTO", statement_insert},

@@ -28,6 +28,7 @@ statement_handler statement_delete;
 statement_handler statement_describe;
 statement_handler statement_drop_rollup;
 statement_handler statement_drop_table;
+statement_handler statement_execute;
 statement_handler statement_explain;
 statement_handler statement_insert;
 statement_handler statement_refresh_rollup;
