@@ -1,5 +1,7 @@
 #include "sql/duck.h"
 
+#include <strings.h>
+
 static varve_status status_of(DUCKDB_V2_ERROR code)
 {
     switch (code) {
@@ -121,18 +123,30 @@ done:
     return rc;
 }
 
-varve_status duck_option(duck_connection connection, const char *name, struct buf *out,
-                         varve_error *err)
+varve_status duck_config_option(duckdb_v2_config_handle config, const char *name, struct buf *out,
+                                varve_error *err)
 {
-    duckdb_v2_config_handle config = NULL;
     DUCKDB_V2_SETTING_SCOPE scope;
     duck_value value = NULL;
 
-    TRY(DUCK(err, connection_get_config, connection, &config));
     TRY(DUCK(err, config_get_option_value, config, DUCK_TEXT(name), &value, &scope));
     const varve_status rc = duck_value_text(value, out, err);
     duckdb_v2_value_destroy(&value);
     return rc;
+}
+
+varve_status duck_option(duck_connection connection, const char *name, struct buf *out,
+                         varve_error *err)
+{
+    duckdb_v2_config_handle config = NULL;
+
+    TRY(DUCK(err, connection_get_config, connection, &config));
+    return duck_config_option(config, name, out, err);
+}
+
+bool duck_is_gregorian(const char *calendar)
+{
+    return strcasecmp(calendar, "gregorian") == 0;
 }
 
 varve_status duck_value_text(duck_value value, struct buf *out, varve_error *err)

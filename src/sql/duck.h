@@ -63,6 +63,11 @@ varve_status duck_ask(duck_connection connection, const char *query, duck_prepar
 /* Adds the value in force of one of DuckDB's options to `out`. */
 varve_status duck_option(duck_connection connection, const char *name, struct buf *out,
                          varve_error *err);
+varve_status duck_config_option(duckdb_v2_config_handle config, const char *name, struct buf *out,
+                                varve_error *err);
+
+/* Takes the value of the option Calendar. */
+bool duck_is_gregorian(const char *calendar);
 
 /* Adds a value's text to `out`. */
 varve_status duck_value_text(duck_value value, struct buf *out, varve_error *err);

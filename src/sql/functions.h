@@ -12,7 +12,7 @@ varve_status measures_register(varve_sql *sql, varve_error *err);
 /* Scalars that finish what counter_state gives: counter_diff_after and counter_rate_after. */
 varve_status counters_register(varve_sql *sql, varve_error *err);
 
-/* The implicit casts between nanoseconds and microseconds. */
+/* The casts of nanosecond times, and their arithmetic with intervals. */
 varve_status nanoseconds_register(varve_sql *sql, varve_error *err);
 
 /* Makes those of the functions written in SQL that a statement names. */

@@ -135,47 +135,6 @@ static void put_rest(const struct change_statement *self, const struct pin *pin,
     put_tokens(out, " WHERE (", &self->where, ")");
 }
 
-/* Whether `value` names the column at `position`. */
-static varve_status names_column(const struct change_statement *self, const struct pin *pin,
-                                 struct tokens value, int position, bool *out, varve_error *err)
-{
-    for (*out = false; !*out && !tokens_at_end(&value);) {
-        const char *name;
-
-        if (!tokens_peek_name(&value)) {
-            value.next++;
-            continue;
-        }
-        TRY(tokens_take_name(&value, &self->statement->arena, &name, err));
-        *out = pin_find_column(pin, name) == position;
-    }
-    return VARVE_OK;
-}
-
-/* DuckDB computes with times in microseconds, so `ts + INTERVAL 1 HOUR` would round every row. The
- * lambda tests the value without repeating its parameters. */
-static varve_status put_new_value(const struct change_statement *self, const struct pin *pin,
-                                  size_t index, struct buf *out, varve_error *err)
-{
-    const int position = pin_find_column(pin, self->columns[index]);
-    bool may_round = position >= 0 && type_is_nanoseconds(&pin->schema.fields[position].type);
-
-    if (may_round)
-        TRY(names_column(self, pin, self->values[index], position, &may_round, err));
-    if (!may_round) {
-        put_tokens(out, "(", &self->values[index], "), ");
-        return VARVE_OK;
-    }
-    put_tokens(out, "list_transform([", &self->values[index], "], lambda \"#new\": ");
-    buf_put_text(out, "CASE WHEN typeof(\"#new\") IN ('TIMESTAMP', 'TIMESTAMP WITH TIME ZONE') "
-                      "AND epoch_ns(");
-    put_own_column(self, pin->schema.fields[position].name, out);
-    buf_put_text(out, ") % 1000 <> 0 THEN error('the new time is in microseconds, and would lose "
-                      "the nanoseconds of the old; use make_timestamp_ns(epoch_ns(t) + n), or cast "
-                      "it to a nanosecond type if that is meant') ELSE \"#new\" END)[1], ");
-    return VARVE_OK;
-}
-
 /* The new values come first, so that parameters keep their order. Sets `targets` to the table's
  * column for each item of the select list. */
 static varve_status put_new_row(const struct change_statement *self, const struct pin *pin,
@@ -186,7 +145,7 @@ static varve_status put_new_row(const struct change_statement *self, const struc
     TRY(ARENA_NEW(&self->statement->arena, *targets, self->count + pin->schema.field_count, err));
     for (; count < self->count; count++) {
         (*targets)[count] = self->columns[count];
-        TRY(put_new_value(self, pin, count, out, err));
+        put_tokens(out, "(", &self->values[count], "), ");
     }
     for (size_t i = 0; i < pin->schema.field_count; i++) {
         bool is_set = false;

@@ -109,16 +109,66 @@ def test_rollups(lake, create):
 
 
 @pytest.mark.parametrize(("kind", "zone"), [("timestamptz_ns", "UTC"), ("timestamp_ns", None)])
-def test_an_update_does_not_round_times_unasked(lake, create, kind, zone):
+def test_changes_keep_the_nanoseconds_of_moved_times(lake, create, kind, zone):
     table = create(f"device:string,ts:{kind},value:double")
-    table.append(sample([START, START + 2001], zone))
-    with pytest.raises(varve.InvalidError, match="would lose the nanoseconds"):
-        lake.sql('UPDATE a.t SET ts = "TS" + INTERVAL 1 HOUR')
-    lake.sql("UPDATE a.t SET ts = ts + to_hours(?) WHERE value = ?", [1, 0])
-    lake.sql(f"UPDATE a.t SET ts = make_timestamp_ns(epoch_ns(ts) + {HOUR})")
-    assert numbers(table.scan()["ts"]) == [START + HOUR + 2001, START + 2 * HOUR]
-    lake.sql(f"UPDATE a.t SET ts = (ts - INTERVAL 1 HOUR)::{kind}")
-    assert numbers(table.scan()["ts"]) == [START + 2000, START + HOUR]
+    table.append(sample([START + 2001], zone))
+    lake.sql("INSERT INTO a.t SELECT device, ts + INTERVAL 1 DAY, value FROM a.t")
+    lake.sql("UPDATE a.t SET ts = ts - to_hours(?)", [1])
+    assert numbers(table.scan()["ts"]) == [START - HOUR + 2001, START + 23 * HOUR + 2001]
+
+    lake.sql(f"CREATE TABLE a.coarse (ts {kind[:-3]}) WITH (time_column = 'ts')")
+    with pytest.raises(varve.InvalidError, match="ts"):
+        lake.sql("INSERT INTO a.coarse SELECT ts + INTERVAL 1 HOUR FROM a.t")
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin", "Australia/Lord_Howe"])
+@pytest.mark.parametrize("kind", ["TIMESTAMP", "TIMESTAMPTZ"])
+def test_intervals_move_nanoseconds_as_duckdb_moves_microseconds(lake, kind, zone):
+    """The times step through month ends and changes of the clock, in both directions."""
+    lake.sql(f"SET TimeZone = '{zone}'")
+    found = lake.sql(f"""
+        WITH times AS (
+            SELECT make_timestamp(us)::{kind} AS coarse,
+                   make_timestamp_ns(us * 1000 + 999)::{kind}_NS AS fine
+            FROM (SELECT epoch_us(day) + n * 1799999999 AS us FROM range(-100, 100) r(n),
+                  unnest(['1969-12-31', '2024-01-31', '2024-02-29', '2024-03-31', '2024-04-07',
+                          '2024-09-27', '2024-10-06', '2024-10-27']::DATE[]) d(day)))
+        SELECT count(*), count(*) FILTER (
+            (epoch_ns(fine + step), epoch_ns(step + fine), epoch_ns(fine - step)) IS DISTINCT FROM
+            (epoch_ns(coarse + step) + 999, epoch_ns(step + coarse) + 999,
+             epoch_ns(coarse - step) + 999))
+        FROM times, unnest(['1 us', '25 hours', '1 day', '1 month', '13 months 1 day 2 hours',
+                            '1 month -1 day', '1 day -90 minutes', NULL]::INTERVAL[]) s(step)""")
+    assert [column[0].as_py() for column in found.columns] == [12800, 0]
+
+
+def test_times_out_of_range_are_refused(lake):
+    for step in ["300 YEAR", "100000 YEAR", "2000000000 DAY", "2000000000 HOUR"]:
+        with pytest.raises(varve.InvalidError, match="between 1677 and 2262"):
+            lake.sql(f"SELECT TIMESTAMP_NS '2024-01-01' + INTERVAL {step}")
+    endless = lake.sql("SELECT (TIMESTAMP_NS 'infinity' - INTERVAL 1 DAY)::VARCHAR")
+    assert endless[0].to_pylist() == ["infinity"]
+    for kind in ["TIMESTAMP_S", "TIMESTAMP_MS"]:
+        far = lake.sql(f"SELECT year({kind} '2024-01-01' + INTERVAL 300 YEAR)")
+        assert far[0].to_pylist() == [2324]
+
+
+@pytest.mark.parametrize("day", ["1969-12-31", "2024-03-31"])
+@pytest.mark.parametrize("kind", ["timestamp_ns", "timestamptz_ns"])
+def test_the_last_nanosecond_of_a_day_stays_in_it(lake, create, kind, day):
+    create(f"device:string,ts:{kind},value:double")
+    lake.sql(f"INSERT INTO a.t VALUES ('a', '{day} 23:59:59.999999999', 1)")
+    for query in [
+        f"SELECT {kind} '{day} 23:59:59.999999999'::DATE",
+        "SELECT ts::DATE, count(*) FROM a.t GROUP BY 1",
+        "SELECT ts::DATE, median(value) FROM a.t GROUP BY 1",
+        f"SELECT ts::DATE FROM a.t WHERE ts::DATE = '{day}'",
+        "SELECT ts::TIMESTAMP::DATE FROM a.t",
+    ]:
+        assert [str(found) for found in lake.sql(query)[0].to_pylist()] == [day], query
+    clock = "TIME" if kind == "timestamp_ns" else "TIMETZ"
+    shown = lake.sql(f"SELECT ts::{clock}::VARCHAR FROM a.t")[0][0].as_py()
+    assert shown.startswith("23:59:59.999999")
 
 
 def test_columns_that_an_append_adds_keep_their_nanoseconds(create):
