@@ -206,8 +206,10 @@ static varve_status read_bucket(struct call *call, varve_error *err)
         return VARVE_OK;
     TRY(DUCK(err, value_get_timestamp_tz, call->values[ARGUMENT_ORIGIN], &grouping->origin_us));
 
-    /* DuckDB has several ways to count months from the middle of one. */
-    return width.months ? bad_argument(ARGUMENT_ORIGIN, err) : VARVE_OK;
+    /* DuckDB has several ways to count months from the middle of one, and gives null for an
+     * infinite origin. */
+    const bool is_infinite = grouping->origin_us == INT64_MAX || grouping->origin_us == -INT64_MAX;
+    return width.months || is_infinite ? bad_argument(ARGUMENT_ORIGIN, err) : VARVE_OK;
 }
 
 static varve_status add_column(struct binding *binding, const char *name, const struct type *type,

@@ -183,6 +183,7 @@ static varve_status visit(varve_sql *sql, json_t *node, bool *changed, varve_err
         TRY_DONE(visit(sql, member, changed, err));
     }
     if (tree_is(node, "SELECT_NODE")) {
+        TRY_DONE(expand_group_by_all(sql, node, changed, err));
         TRY_DONE(expand_counters(sql, node, changed, err));
         TRY_DONE(rewrite_keep_names(sql, items_before, node, err));
         rc = expand_lineage(sql, node, changed, err);
@@ -218,7 +219,7 @@ static bool has_cue(const struct tokens *tokens)
                                        "last (",         "lttb (",        NULL};
 
     return contains_any(tokens, cues) || may_bucket_a_counter(tokens) ||
-           expand_lineage_is_cued(tokens);
+           expand_lineage_is_cued(tokens) || expand_group_by_all_is_cued(tokens);
 }
 
 /* Adds the query to `out` and takes it from `rest`, if one comes next. */
@@ -305,6 +306,10 @@ varve_status expand_statement(varve_sql *sql, struct tokens *statement, struct e
                               varve_error *err)
 {
     bool changed = false;
+
+    /* Some of our macros are aggregates, which that expansion must be able to tell. */
+    if (expand_group_by_all_is_cued(statement))
+        TRY(macros_make_named(sql, statement, err));
 
     /* A rollup's query never goes to DuckDB. */
     if (has_cue(statement) && !tokens_peek(statement, "CREATE MATERIALIZED"))

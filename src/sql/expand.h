@@ -42,6 +42,10 @@ bool expand_rename(json_t *call, const char *name);
 /* Adds the step from the bucket before to each counter of a SELECT_NODE that groups by one. */
 varve_status expand_counters(varve_sql *sql, json_t *node, bool *changed, varve_error *err);
 
+/* Lists the groups of a SELECT_NODE whose GROUP BY ALL DuckDB would get wrong. */
+bool expand_group_by_all_is_cued(const struct tokens *tokens);
+varve_status expand_group_by_all(varve_sql *sql, json_t *node, bool *changed, varve_error *err);
+
 /* Lets a SELECT_NODE that names a column of row lineage read it from its tables. */
 bool expand_lineage_is_cued(const struct tokens *tokens);
 varve_status expand_lineage(varve_sql *sql, json_t *node, bool *changed, varve_error *err);

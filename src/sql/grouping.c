@@ -78,7 +78,7 @@ bool grouping_is_bucket(const struct lake_select *select, const json_t *expressi
 
     const enum type_kind kind = type.kind;
     const json_t *origin = tree_argument(expression, 2);
-    if (kind != TYPE_TIMESTAMP && kind != TYPE_TIMESTAMPTZ)
+    if (kind != TYPE_TIMESTAMP && (kind != TYPE_TIMESTAMPTZ || !select->sql->is_gregorian))
         return false;
     if (kind == TYPE_TIMESTAMPTZ && tree_string(origin))
         origin = NULL; /* It is a zone. */
@@ -177,6 +177,14 @@ static json_t *resolve_group(const struct lake_select *select, json_t *expressio
     return item ? item : expression;
 }
 
+/* A window or an aggregate would see the rows before DISTINCT has thinned them. */
+static enum verdict judge_of_one_row(json_t *node, void *context)
+{
+    if (tree_is_class(node, "COLUMN_REF") || tree_is_class(node, "STAR"))
+        return VERDICT_YES;
+    return tree_judge_pure(node, context);
+}
+
 /* SELECT DISTINCT of keys is a way to group by them. */
 static bool read_distinct(struct grouping *grouping)
 {
@@ -184,7 +192,8 @@ static bool read_distinct(struct grouping *grouping)
     const json_t *distinct = tree_modifier(node, "DISTINCT_MODIFIER");
 
     if (!distinct || tree_count(distinct, "distinct_on_targets") || tree_has(node, "qualify") ||
-        tree_has(node, "having"))
+        tree_has(node, "having") ||
+        !tree_all(json_object_get(node, "modifiers"), judge_of_one_row, NULL))
         return false;
     for (size_t i = 0; i < tree_count(node, "select_list"); i++) {
         if (!add_group(grouping, tree_item(node, "select_list", i)))

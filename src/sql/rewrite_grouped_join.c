@@ -99,7 +99,8 @@ static json_t *make_combined(struct split *split, const struct scan_call *call)
     if (strcmp(function, "avg") != 0)
         return NULL;
 
-    json_t *total = combine(split, "sum", "sum", call->column);
+    /* The session may have asked for integer division. */
+    json_t *total = tree_make_cast(combine(split, "sum", "sum", call->column), "DOUBLE");
     return tree_make_operator("/", total, combine(split, "sum", "count", call->column));
 }
 

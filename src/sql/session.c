@@ -40,6 +40,8 @@ static varve_status open_instance(varve_sql *sql, varve_error *err)
         {"temp_directory", spill},
         {"autoinstall_known_extensions", "false"},
         {"autoload_known_extensions", "false"},
+        /* In DuckDB 2.0.0 it drops a join whose rows a LIMIT or a window counts. */
+        {"disabled_optimizers", "join_elimination"},
     };
     duckdb_v2_str names[COUNT_OF(options)];
     duckdb_v2_str values[COUNT_OF(options)];
@@ -66,6 +68,7 @@ static varve_status open_engine(varve_sql *sql, varve_error *err)
     TRY(DUCK(err, connection_get_config, sql->connection, &config));
     TRY(DUCK(err, config_set_option_text, config, DUCK_TEXT("TimeZone"), DUCK_TEXT("UTC"),
              DUCKDB_V2_SETTING_SCOPE_GLOBAL));
+    sql->is_gregorian = true;
     sql->in_utc = true;
     sql->sorts_ascending = true;
     TRY(measures_register(sql, err));
@@ -222,21 +225,25 @@ void session_begin_statement(varve_sql *sql)
 varve_status session_changed(varve_sql *sql, varve_error *err)
 {
     struct buf zone = {0};
+    struct buf calendar = {0};
     struct buf order = {0};
     struct buf collation = {0};
     varve_status rc;
 
     plans_clear(sql);
     TRY_DONE(duck_option(sql->connection, "TimeZone", &zone, err));
+    TRY_DONE(duck_option(sql->connection, "Calendar", &calendar, err));
     TRY_DONE(duck_option(sql->connection, "default_order", &order, err));
     TRY_DONE(duck_option(sql->connection, "default_collation", &collation, err));
 done:
-    sql->in_utc =
-        strcasecmp(buf_text(&zone), "UTC") == 0 || strcasecmp(buf_text(&zone), "Etc/UTC") == 0;
+    sql->is_gregorian = duck_is_gregorian(buf_text(&calendar));
+    sql->in_utc = sql->is_gregorian && (strcasecmp(buf_text(&zone), "UTC") == 0 ||
+                                        strcasecmp(buf_text(&zone), "Etc/UTC") == 0);
     sql->sorts_ascending = strncasecmp(buf_text(&order), "ASC", 3) == 0;
     sql->collates = collation.length && strcmp(buf_text(&collation), "NULL") != 0;
     buf_reset(&collation);
     buf_reset(&order);
+    buf_reset(&calendar);
     buf_reset(&zone);
     return rc;
 }

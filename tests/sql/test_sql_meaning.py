@@ -1,6 +1,7 @@
 """A query means on a lake table what it means on a plain one, whatever the session has done."""
 
 import pytest
+import varve
 
 
 @pytest.fixture
@@ -55,3 +56,68 @@ def test_prepared_and_kept_plans_follow_the_session(small, query, change, before
         assert rows(small, 'EXECUTE "it""s"') == rows(small, query) == before
     small.sql(change)
     assert rows(small, 'EXECUTE "it""s"') == rows(small, query) == after
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT ts::DATE AS day, median(v) FROM p.x GROUP BY ALL HAVING day > '2024-03-01'",
+        "SELECT ts::DATE, median(v) AS m FROM p.x GROUP BY * HAVING x.ts::DATE > '2024-03-01'",
+        "SELECT day(ts) AS d, middle(v) AS m, 2 * m, 7 FROM p.x GROUP BY ALL HAVING d > m",
+        "SELECT day(ts) AS d, median(COLUMNS('v')) FROM p.x GROUP BY ALL HAVING d > max(v)",
+        "SELECT day(ts) AS d, median(v), value_at(ts, v, now()) FROM p.x GROUP BY ALL HAVING d > 0",
+        "FROM (SELECT day(ts) AS d, median(v) FROM p.x GROUP BY ALL /* ! */ HAVING d IN (10, 11))",
+    ],
+)
+def test_having_adds_no_groups(small, query):
+    small.sql(f"CREATE MACRO middle(x) AS median(x); CREATE VIEW kept AS {query}")
+    for text in (query, "FROM kept"):
+        assert sorted(row[1] for row in rows(small, text)) == [1.5, 4.5]
+
+
+def test_having_after_a_star_is_refused_only_if_it_names_a_group(small):
+    query = "SELECT COLUMNS('k'), day(ts) AS d, median(v) AS m FROM p.x GROUP BY ALL HAVING "
+    assert rows(small, query + "m > 4 AND count(*) > 1") == [("b", 11, 4.5)]
+    with pytest.raises(varve.UnsupportedError, match="list the groups"):
+        small.sql(query + "d > 0")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT DISTINCT k FROM p.x ORDER BY count(*) OVER (PARTITION BY k) DESC, k LIMIT 1",
+        "SELECT DISTINCT k FROM p.x ORDER BY count(k) OVER (PARTITION BY k) = 1, k LIMIT 1",
+        "SELECT DISTINCT k FROM (SELECT a.k FROM p.x a LEFT JOIN p.x b USING (k) "
+        "ORDER BY k DESC LIMIT 4)",
+    ],
+)
+def test_distinct_comes_after_windows_and_joins(small, query):
+    assert rows(small, query) == [("b",)]
+
+
+@pytest.mark.parametrize(
+    ("setting", "query"),
+    [
+        ("integer_division = true", "SELECT avg(v) FROM {} JOIN p.few USING (k)"),
+        ("Calendar = 'persian'", "SELECT date_trunc('month', ts), count(*) FROM {} GROUP BY 1"),
+        (
+            "Calendar = 'hebrew'",
+            "SELECT time_bucket(INTERVAL 1 MONTH, ts, 'Asia/Tokyo'), sum(v) FROM {} GROUP BY 1",
+        ),
+        ("Calendar = 'buddhist'", "SELECT count(*) FROM {} WHERE ts::DATE > '2025-01-01'"),
+        *(
+            (
+                "TimeZone = 'UTC'",
+                f"SELECT time_bucket(INTERVAL 1 DAY, ts, TIMESTAMPTZ '{origin}'), count(*) "
+                "FROM {} GROUP BY 1",
+            )
+            for origin in ["infinity", "-infinity"]
+        ),
+    ],
+)
+def test_routes_give_what_a_temporary_table_gives(small, setting, query):
+    small.sql(
+        "CREATE TABLE p.few WITH (time_column = 'none') AS SELECT 'b' AS k;"
+        f"CREATE TEMP TABLE plain AS FROM p.x; SET {setting}"
+    )
+    assert rows(small, query.format("p.x")) == rows(small, query.format("plain"))

@@ -1,0 +1,146 @@
+/* Under GROUP BY ALL, DuckDB 2.0.0 also groups by each column that HAVING names outside an
+ * aggregate, even through an alias: `ts::DATE AS day ... HAVING day > x` gives a row for each `ts`.
+ * Such a query gets its groups spelled out. DuckDB 2.0.1 has no need of this file. */
+#include "sql/expand.h"
+
+#include <strings.h>
+
+#include "base/mem.h"
+
+/* What an expression has outside its aggregates. */
+struct contents {
+    varve_sql *sql;
+    const json_t *items;
+    size_t aliases; /* So many items come before, and it may name them. */
+    const bool *aggregates_by_item;
+    bool out_of_memory;
+    bool has_aggregate;
+    bool has_column;
+};
+
+/* Only the binder knows, since a macro may hide one. It objects before it looks at arguments. */
+static bool is_aggregate(struct contents *contents, json_t *call)
+{
+    struct buf probe = {0};
+    varve_error failure = {0};
+
+    if (!tree_is_class(call, "FUNCTION") || tree_judge_pure(call, NULL) != VERDICT_NO)
+        return false;
+    buf_put_text(&probe, "SELECT 1 WHERE ");
+    sql_put_name(&probe, tree_text(call, "function_name"));
+    buf_put_byte(&probe, '(');
+    for (size_t i = 0; i < tree_count(call, "arguments"); i++)
+        buf_put_text(&probe, i ? ", NULL" : "NULL");
+    buf_put_text(&probe, ") IS NULL LIMIT 0");
+    if (buf_check(&probe, &failure) == VARVE_OK)
+        status_ignore(duck_run(contents->sql->connection, buf_text(&probe), &failure));
+    buf_reset(&probe);
+    contents->out_of_memory |= failure.code == VARVE_NO_MEMORY;
+    return strstr(failure.message, "cannot contain aggregates") != NULL;
+}
+
+static bool names_an_aggregate(const struct contents *contents, const char *name)
+{
+    for (size_t i = 0; name && i < contents->aliases; i++) {
+        if (strcasecmp(tree_text(json_array_get(contents->items, i), "alias"), name) == 0)
+            return contents->aggregates_by_item[i];
+    }
+    return false;
+}
+
+static enum verdict note_contents(json_t *node, void *context)
+{
+    struct contents *contents = context;
+
+    if (tree_is_class(node, "WINDOW") || names_an_aggregate(contents, tree_bare_name(node)) ||
+        is_aggregate(contents, node))
+        contents->has_aggregate = true;
+    else if (tree_is_class(node, "COLUMN_REF") || tree_is_class(node, "SUBQUERY") ||
+             tree_is_class(node, "POSITIONAL_REFERENCE") || tree_is_class(node, "STAR"))
+        contents->has_column = true;
+    else
+        return VERDICT_LOOK_INSIDE;
+    return VERDICT_YES;
+}
+
+static enum verdict judge_no_star(json_t *node, void *context)
+{
+    (void)context;
+    if (tree_is_class(node, "SUBQUERY"))
+        return VERDICT_YES;
+    return tree_is_class(node, "STAR") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
+struct groups {
+    json_t *numbers; /* Of the items, as expressions. */
+    json_t *set;
+    bool has_expression; /* Other than a bare column. */
+    bool has_star;       /* Which leaves the numbers unknown. */
+};
+
+/* Leaves `contents` able to name every item. False if out of memory. */
+static bool find_groups(struct contents *contents, bool *aggregates_by_item, struct groups *out)
+{
+    bool follows_star = false;
+
+    for (; contents->aliases < json_array_size(contents->items); contents->aliases++) {
+        const size_t i = contents->aliases;
+        json_t *item = json_array_get(contents->items, i);
+
+        contents->has_aggregate = contents->has_column = false;
+        tree_all(item, note_contents, contents);
+        aggregates_by_item[i] = contents->has_aggregate;
+        follows_star |= !tree_all(item, judge_no_star, NULL);
+        if (contents->has_aggregate || !contents->has_column)
+            continue;
+        out->has_star |= follows_star;
+        out->has_expression |= !tree_is_class(item, "COLUMN_REF") && !tree_is_class(item, "STAR");
+        if (json_array_append_new(out->set, json_integer((json_int_t)json_array_size(out->set))) ||
+            json_array_append_new(out->numbers, tree_make_integer((int64_t)i + 1)))
+            return false;
+    }
+    return true;
+}
+
+bool expand_group_by_all_is_cued(const struct tokens *tokens)
+{
+    return tokens_contain(tokens, "GROUP BY ALL HAVING") ||
+           tokens_contain(tokens, "GROUP BY * HAVING");
+}
+
+varve_status expand_group_by_all(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+{
+    bool *aggregates_by_item;
+    varve_status rc = VARVE_OK;
+
+    if (strcmp(tree_text(node, "aggregate_handling"), "FORCE_AGGREGATES") != 0 ||
+        !tree_has(node, "having"))
+        return VARVE_OK;
+    TRY(MEM_NEW(aggregates_by_item, tree_count(node, "select_list"), err));
+
+    struct contents contents = {sql, json_object_get(node, "select_list"), 0, aggregates_by_item};
+    struct groups groups = {json_array(), json_array()};
+    if (!find_groups(&contents, aggregates_by_item, &groups))
+        TRY_DONE(error_no_memory(err));
+    contents.has_column = false;
+    if (groups.has_expression)
+        tree_all(json_object_get(node, "having"), note_contents, &contents);
+    if (contents.out_of_memory)
+        TRY_DONE(error_no_memory(err));
+    if (!contents.has_column)
+        goto done;
+    if (groups.has_star)
+        TRY_DONE(error_set(err, VARVE_UNSUPPORTED,
+                           "with * or COLUMNS in SELECT and a group in HAVING, list the groups "
+                           "instead of GROUP BY ALL"));
+    *changed = true;
+    if (json_object_set(node, "group_expressions", groups.numbers) != 0 ||
+        json_object_set_new(node, "group_sets", json_pack("[O]", groups.set)) != 0 ||
+        json_object_set_new(node, "aggregate_handling", json_string("STANDARD_HANDLING")) != 0)
+        rc = error_no_memory(err);
+done:
+    json_decref(groups.set);
+    json_decref(groups.numbers);
+    mem_free(aggregates_by_item);
+    return rc;
+}
