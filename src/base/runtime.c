@@ -84,6 +84,11 @@ struct runtime runtime_default(void)
     };
 }
 
+bool runtime_has_own_clock(const struct runtime *runtime)
+{
+    return runtime->host.now_us != system_now_us;
+}
+
 int64_t runtime_now_us(const struct runtime *runtime)
 {
     return runtime->host.now_us(runtime->host.context);

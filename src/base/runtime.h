@@ -27,6 +27,9 @@ struct runtime {
 /* The system's clock and randomness, the default memory limit, no pool and no cache. */
 struct runtime runtime_default(void);
 
+/* Whether the clock is another than the system's. */
+bool runtime_has_own_clock(const struct runtime *runtime);
+
 /* Wall time since the epoch. It may step in either direction. */
 int64_t runtime_now_us(const struct runtime *runtime);
 void runtime_sleep_us(const struct runtime *runtime, int64_t duration_us);

@@ -61,6 +61,10 @@ static varve_status maintain_one(struct call *call, const char *name,
         printf("%s", json_array_size(reports) ? "\n" : "");
         report_print(report);
     }
+    if (report_count(report, "rows_held"))
+        say("%s: the clock is far past the table's earlier commits, so retention waits for a day. "
+            "If the clock is right, give its time with --now.",
+            name);
     json_array_append_new(reports, report);
     return VARVE_OK;
 }

@@ -388,6 +388,13 @@ static varve_status extend_metadata_log(struct metadata *next, const struct meta
     return VARVE_OK;
 }
 
+static void rewind_times(struct metadata *next, int64_t timestamp_ms)
+{
+    next->last_updated_ms = timestamp_ms;
+    for (size_t i = 0; i < next->snapshot_log_count; i++)
+        next->snapshot_log[i].timestamp_ms = MIN(next->snapshot_log[i].timestamp_ms, timestamp_ms);
+}
+
 static varve_status build(const struct metadata *previous, const struct change *change,
                           const char *file, struct metadata **out, varve_error *err)
 {
@@ -398,11 +405,16 @@ static varve_status build(const struct metadata *previous, const struct change *
     TRY(metadata_new(file, &builder.next, err));
     TRY_DONE(inherit(&builder, previous, change->update_count + 1, err));
     builder.next->last_updated_ms = MAX(previous->last_updated_ms, change->timestamp_ms);
+    if (change->rewinds)
+        rewind_times(builder.next, change->timestamp_ms);
     for (size_t i = 0; i < change->update_count; i++)
         TRY_DONE(apply(&builder, &change->updates[i], err));
     TRY_DONE(add_missing_definitions(builder.next, err));
     settle_current_snapshot(&builder, previous);
-    TRY_DONE(extend_metadata_log(builder.next, previous, err));
+
+    /* Writers know their own versions by the times in this log, so it cannot be given others. */
+    if (!change->rewinds)
+        TRY_DONE(extend_metadata_log(builder.next, previous, err));
     *out = builder.next;
     builder.next = NULL;
 

@@ -70,6 +70,10 @@ struct change {
     const struct update *updates;
     size_t update_count;
     int64_t timestamp_ms; /* Raised, if need be, so that the table's logs never run backwards. */
+
+    /* The table's later times are wrong, and give way to `timestamp_ms`. Only for a catalog that
+     * has `commits_on_base`: a server keeps the logs itself. */
+    bool rewinds;
 };
 
 /* The version after `previous`, to be stored in `file`, which may be NULL. VARVE_CONFLICT if a

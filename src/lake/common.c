@@ -13,5 +13,5 @@ void varve_free(void *text)
 
 bool varve_lake_has_own_clock(const varve_lake *lake)
 {
-    return lake->runtime.host.now_us != runtime_default().host.now_us;
+    return runtime_has_own_clock(&lake->runtime);
 }

@@ -7,6 +7,7 @@
 #include "maintain/expired_list.h"
 #include "maintain/maintain.h"
 #include "maintain/reach.h"
+#include "table/clock.h"
 
 /* After an append, a few times what one routine expiry leaves: a backlog shrinks, and no single
  * append pays for all of it. */
@@ -55,15 +56,22 @@ static varve_status empty_list(struct cleanup *self, const struct expired_list *
     return deletion.dry_run ? VARVE_OK : store_delete(deletion.store, list->location, err);
 }
 
-static int64_t due_us(const struct cleanup *self, int64_t expired_us)
+/* A list that a wrong clock dated in the future starts its grace now. */
+static varve_status redate_list(struct cleanup *self, const struct expired_list *list,
+                                varve_error *err)
 {
-    return (int64_t)MIN((int128)expired_us + self->state->contract.delete_grace_us, INT64_MAX);
+    intern_clear(&self->locations);
+    TRY(expired_list_read(self->table->store, list, &self->locations, err));
+    TRY(expired_list_propose(self->state, &self->locations, err));
+    return store_delete(self->table->store, list->location, err);
 }
 
 static varve_status empty_due_lists(struct cleanup *self, struct upkeep_memo *memo,
                                     varve_error *err)
 {
     const int64_t now_us = runtime_now_us(self->state->runtime);
+    const int64_t due_us =
+        clock_ago_us(self->state, self->state->contract.delete_grace_us, self->options->routine);
     const size_t most = self->options->routine ? ROUTINE_LISTS : SIZE_MAX;
     const int64_t known_us = memo->oldest_list_us;
     int64_t oldest_left_us = now_us;
@@ -71,14 +79,17 @@ static varve_status empty_due_lists(struct cleanup *self, struct upkeep_memo *me
     size_t emptied = 0;
     varve_status rc = VARVE_OK;
 
-    if (now_us >= known_us && now_us < due_us(self, known_us) && known_us != 0)
+    if (now_us >= known_us && known_us > due_us && known_us != 0)
         return VARVE_OK;
     TRY(expired_lists_find(self->state, &lists, err));
     for (size_t i = 0; i < lists.count; i++) {
         const struct expired_list *list = &lists.items[i];
+        const bool is_committed = list->version <= self->state->version;
 
-        if (emptied == most || now_us < due_us(self, list->time_us) ||
-            list->version > self->state->version) {
+        if (is_committed && !self->options->dry_run &&
+            list->time_us / US_PER_MS - CLOCK_SKEW_MS > clock_latest_ms(self->state))
+            TRY_DONE(redate_list(self, list, err));
+        if (emptied == most || list->time_us > due_us || !is_committed) {
             oldest_left_us = MIN(oldest_left_us, list->time_us);
             continue;
         }

@@ -6,6 +6,7 @@
 #include "maintain/expired_list.h"
 #include "maintain/maintain.h"
 #include "maintain/reach.h"
+#include "table/clock.h"
 
 /* Expiry costs a commit, so after an append it waits until this many snapshots can go, or until
  * one is this far past snapshot-retention. */
@@ -16,14 +17,16 @@
 
 /* The snapshots of one state, split in two. */
 struct choice {
+    const struct table_state *state;
+    bool routine;
     const struct snapshot **ranked; /* Newest first. */
     bool *stays;
     size_t count;
     size_t expired_count;
-    int64_t now_ms;
 };
 
 struct expiry {
+    bool routine;
     size_t expired_count;
     bool ends_a_day;
 };
@@ -45,9 +48,20 @@ static int compare_newest_first(const void *left, const void *right)
     return (a->timestamp_ms < b->timestamp_ms) - (a->timestamp_ms > b->timestamp_ms);
 }
 
-static bool is_older(const struct choice *choice, const struct snapshot *snapshot, int64_t age_ms)
+static int64_t ago_ms(const struct choice *choice, int64_t age_ms)
 {
-    return (int128)choice->now_ms - snapshot->timestamp_ms > age_ms;
+    const int64_t age_us = MIN(age_ms, INT64_MAX / US_PER_MS) * US_PER_MS;
+
+    return floor_div(clock_ago_us(choice->state, age_us, choice->routine), US_PER_MS);
+}
+
+/* One that a wrong clock dated after the table itself is as old as the next that was not. */
+static int64_t made_ms(const struct choice *choice, size_t rank)
+{
+    while (rank && choice->ranked[rank]->timestamp_ms >
+                       (int128)choice->state->metadata->last_updated_ms + CLOCK_SKEW_MS)
+        rank--;
+    return choice->ranked[rank]->timestamp_ms;
 }
 
 /* A setting of a ref, or else the Iceberg property that is its default; 0 if there is neither. */
@@ -65,7 +79,7 @@ static bool has_lapsed(const struct choice *choice, const struct metadata *metad
     const struct snapshot *snapshot = metadata_find_snapshot(metadata, ref->snapshot_id);
 
     return age_ms > 0 && strcmp(ref->name, BRANCH_MAIN) != 0 && snapshot &&
-           is_older(choice, snapshot, age_ms);
+           snapshot->timestamp_ms < ago_ms(choice, age_ms);
 }
 
 /* A ref keeps its snapshot. A branch also keeps the ancestors that Iceberg's settings ask for; one
@@ -94,7 +108,7 @@ static void keep_ref(struct choice *choice, const struct table_state *state,
         const struct snapshot *snapshot = choice->ranked[i];
         if (snapshot->id != wanted)
             continue;
-        if (kept >= MAX(least, 1) && (!age_ms || is_older(choice, snapshot, age_ms)))
+        if (kept >= MAX(least, 1) && (!age_ms || made_ms(choice, i) < ago_ms(choice, age_ms)))
             return;
         choice->stays[i] = true;
         wanted = snapshot->parent_id;
@@ -102,27 +116,27 @@ static void keep_ref(struct choice *choice, const struct table_state *state,
     }
 }
 
-static varve_status choose(const struct table_state *state, struct choice *choice, varve_error *err)
+static varve_status choose(const struct table_state *state, bool routine, struct choice *choice,
+                           varve_error *err)
 {
     const struct metadata *metadata = state->metadata;
     const struct contract *contract = &state->contract;
-    const int64_t retention_ms = contract->snapshot_retention_us / US_PER_MS;
 
-    choice->count = metadata->snapshot_count;
-    choice->now_ms = floor_div(runtime_now_us(state->runtime), US_PER_MS);
+    *choice = (struct choice){state, routine, .count = metadata->snapshot_count};
     TRY(MEM_NEW(choice->ranked, choice->count, err));
     TRY(MEM_NEW(choice->stays, choice->count, err));
     for (size_t i = 0; i < choice->count; i++)
         choice->ranked[i] = metadata->snapshots[choice->count - 1 - i];
     qsort(choice->ranked, choice->count, sizeof *choice->ranked, compare_newest_first);
 
+    const int64_t kept_from_ms = ago_ms(choice, contract->snapshot_retention_us / US_PER_MS);
     const bool frozen = contract->keep_snapshots_until_ms != SETTING_NONE &&
-                        choice->now_ms < contract->keep_snapshots_until_ms;
+                        ago_ms(choice, MS_PER_DAY) + MS_PER_DAY < contract->keep_snapshots_until_ms;
     for (size_t i = 0; i < choice->count; i++) {
         const int64_t rank = (int64_t)i;
-        choice->stays[i] =
-            frozen || choice->ranked[i] == metadata->snapshot || rank < contract->min_snapshots ||
-            (rank < contract->max_snapshots && !is_older(choice, choice->ranked[i], retention_ms));
+        choice->stays[i] = frozen || choice->ranked[i] == metadata->snapshot ||
+                           rank < contract->min_snapshots ||
+                           (rank < contract->max_snapshots && made_ms(choice, i) >= kept_from_ms);
     }
     for (size_t i = 0; i < metadata->ref_count; i++)
         keep_ref(choice, state, &metadata->refs[i]);
@@ -133,11 +147,11 @@ static varve_status choose(const struct table_state *state, struct choice *choic
 
 static bool is_due(const struct choice *choice, const struct contract *contract, size_t batches)
 {
-    const int64_t overdue_ms =
-        contract->snapshot_retention_us / US_PER_MS + ROUTINE_OVERDUE_MS * (int64_t)batches;
+    const int64_t overdue_ms = ago_ms(choice, contract->snapshot_retention_us / US_PER_MS +
+                                                  ROUTINE_OVERDUE_MS * (int64_t)batches);
 
     for (size_t i = 0; i < choice->count; i++) {
-        if (!choice->stays[i] && is_older(choice, choice->ranked[i], overdue_ms))
+        if (!choice->stays[i] && made_ms(choice, i) < overdue_ms)
             return true;
     }
     return choice->expired_count >= ROUTINE_BATCH * batches;
@@ -185,8 +199,8 @@ static varve_status expire_from(void *context, struct transaction *transaction,
     struct choice choice = {0};
     varve_status rc;
 
-    TRY_DONE(choose(base, &choice, err));
-    *expiry = (struct expiry){choice.expired_count, ends_a_day(&choice)};
+    TRY_DONE(choose(base, expiry->routine, &choice, err));
+    *expiry = (struct expiry){expiry->routine, choice.expired_count, ends_a_day(&choice)};
     for (size_t i = 0; i < choice.count; i++) {
         const struct update remove = {UPDATE_REMOVE_SNAPSHOT, .number = choice.ranked[i]->id};
         if (!choice.stays[i])
@@ -222,11 +236,11 @@ varve_status maintain_expiry(struct table *table, const struct maintain_options 
     varve_status rc;
 
     TRY_DONE(table_current(table, TABLE_AGE_ANY, &state, err));
-    TRY_DONE(choose(state, &choice, err));
+    TRY_DONE(choose(state, options->routine, &choice, err));
     if (!choice.expired_count || (options->routine && !is_due(&choice, &state->contract, batches)))
         goto done;
 
-    struct expiry expiry = {.expired_count = choice.expired_count};
+    struct expiry expiry = {options->routine, choice.expired_count};
     if (!options->dry_run)
         TRY_DONE(commit_expiry(table, &expiry, err));
     report->snapshots_expired += expiry.expired_count;

@@ -9,6 +9,7 @@
 #include "base/number_text.h"
 #include "base/time_text.h"
 #include "store/location.h"
+#include "table/clock.h"
 
 #define FOLDER "metadata/expired"
 #define SUFFIX ".list"
@@ -25,8 +26,7 @@ static const char *name_list(struct arena *arena, const struct table_state *stat
 
     runtime_uuid(state->runtime, uuid);
     return arena_format(arena, "%s/" FOLDER "/%" PRId64 "-%" PRId64 "-%s" SUFFIX,
-                        state->metadata->location,
-                        MAX(runtime_now_us(state->runtime) / US_PER_MS, 0), version, uuid);
+                        state->metadata->location, MAX(clock_latest_ms(state), 0), version, uuid);
 }
 
 static varve_status put_list(struct store *store, const char *location,

@@ -43,6 +43,7 @@ struct maintain_report {
     uint64_t partitions_dropped;
     uint64_t files_dropped;
     uint64_t rows_dropped;
+    uint64_t rows_held; /* Past retention, but only by a clock that has leapt. */
 
     uint64_t files_rewritten;
     uint64_t bytes_rewritten;

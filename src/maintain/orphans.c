@@ -11,6 +11,7 @@
 #include "maintain/maintain.h"
 #include "maintain/reach.h"
 #include "store/location.h"
+#include "table/clock.h"
 
 struct sweep {
     struct table *table;
@@ -20,6 +21,7 @@ struct sweep {
     char *folder;
     struct store_listing listing;
     struct object_set needed;
+    int64_t written_by_us; /* Later files are too young to be orphans. */
 };
 
 static varve_status expect_listed(const struct sweep *self, const struct object_set *listed,
@@ -78,19 +80,19 @@ done:
 }
 
 /* Files are dated by real time, so a replaced clock must not make them look older. */
-static int64_t written_by_us(const struct table_state *state)
+static int64_t written_by_us(const struct table_state *state, bool wary)
 {
     const struct runtime system = runtime_default();
-    const int64_t now_us = MIN(runtime_now_us(state->runtime), runtime_now_us(&system));
+    const int64_t age_us = state->contract.orphan_age_us;
 
-    return (int64_t)MAX((int128)now_us - state->contract.orphan_age_us, INT64_MIN);
+    return MIN(clock_ago_us(state, age_us, wary), runtime_now_us(&system) - age_us);
 }
 
 static bool is_suspect(const struct sweep *self, const struct store_object *object)
 {
     const char *path = location_below(object->location, self->folder);
 
-    return path && object->modified_us <= written_by_us(self->after) && reach_is_our_path(path);
+    return path && object->modified_us <= self->written_by_us && reach_is_our_path(path);
 }
 
 /* Narrows the listing down to what the newest version does not need. */
@@ -175,6 +177,7 @@ static varve_status sweep(struct sweep *self, struct maintain_report *report, va
     TRY(reach_own_folder(table, self->before, &self->folder, err));
     TRY(store_list(table->store, self->folder, "", true, &self->listing, err));
     TRY(table_current(table, TABLE_AGE_FRESH, &self->after, err));
+    self->written_by_us = written_by_us(self->after, self->options->routine);
 
     for (size_t i = 0; i < self->listing.count && !has_suspects; i++)
         has_suspects = is_suspect(self, &self->listing.objects[i]);

@@ -1,10 +1,15 @@
 /* Retention drops the files of partitions that end at or before the cutoff. It rewrites nothing. */
 #include "base/number_text.h"
+#include "base/time_text.h"
 #include "maintain/maintain.h"
 #include "maintain/rollup/rollup.h"
 #include "scan/prune.h"
 #include "table/chain.h"
+#include "table/clock.h"
 #include "write/timelake_index.h"
+
+/* Maintenance on demand believes any shorter leap, and any within the retention. */
+#define WILD_LEAP_US (7 * US_PER_DAY)
 
 struct retention {
     struct view view;
@@ -13,6 +18,7 @@ struct retention {
     int64_t cutoff_us;
     int64_t newest_dropped_us;
     struct maintain_report dropped;
+    uint64_t rows_held;
 };
 
 static bool has_expired(const struct retention *self, const struct partition *partition)
@@ -130,21 +136,65 @@ done:
     return rc;
 }
 
-static varve_status apply_retention(struct retention *self, struct table *table, bool dry_run,
-                                    varve_error *err)
+static varve_status choose(struct retention *self, int64_t cutoff_us, varve_error *err)
+{
+    self->cutoff_us = cutoff_us;
+    self->cutoff_us = safe_cutoff_us(self);
+    return drop_partitions(self, NULL, err);
+}
+
+/* If the store has had none of the expired files for long, it was their writer's clock that was
+ * wrong, and not ours. */
+static varve_status store_saw_leap(const struct retention *self, bool *out, varve_error *err)
+{
+    *out = false;
+    for (size_t i = 0; i < self->partitions.count && !*out; i++) {
+        const struct partition *partition = &self->partitions.items[i];
+        struct store_object file;
+
+        if (!has_expired(self, partition))
+            continue;
+        TRY(store_stat(self->view.store, partition->files[0]->file.location, &file, err));
+        *out = file.modified_us < self->cutoff_us;
+    }
+    return VARVE_OK;
+}
+
+/* Maintenance on demand often runs unattended, and a system clock that is years ahead would have it
+ * empty the table. */
+static varve_status hold_after_wild_leap(struct retention *self, struct table *table, bool dry_run,
+                                         varve_error *err)
+{
+    const int64_t retention_us = self->view.contract.retention_us;
+    const int64_t wary_us = clock_ago_us(self->view.state, retention_us, true);
+    const uint64_t expired_rows = self->dropped.rows_dropped;
+    bool has_leapt = false;
+
+    if ((int128)self->cutoff_us - wary_us > MAX(retention_us, WILD_LEAP_US))
+        TRY(store_saw_leap(self, &has_leapt, err));
+    if (!has_leapt)
+        return VARVE_OK;
+    TRY(choose(self, wary_us, err));
+    self->rows_held = expired_rows - self->dropped.rows_dropped;
+    return dry_run ? VARVE_OK : clock_commit_leaps(table, err);
+}
+
+static varve_status apply_retention(struct retention *self, struct table *table,
+                                    const struct maintain_options *options, varve_error *err)
 {
     const struct view *view = &self->view;
 
     TRY(maintain_view(table, &self->view, err));
-    if (!view->time || view->contract.retention_us == SETTING_NONE || view->file_count == 0 ||
-        __builtin_sub_overflow(runtime_now_us(view->runtime), view->contract.retention_us,
-                               &self->cutoff_us))
+    if (!view->time || view->contract.retention_us == SETTING_NONE || view->file_count == 0)
         return VARVE_OK;
 
     TRY(partitions_list(view, &self->partitions, err));
-    self->cutoff_us = safe_cutoff_us(self);
-    TRY(drop_partitions(self, NULL, err));
-    return dry_run || !self->dropped.files_dropped ? VARVE_OK : commit_drop(self, table, err);
+    TRY(choose(self, clock_ago_us(view->state, view->contract.retention_us, options->routine),
+               err));
+    if (!options->routine && !runtime_has_own_clock(view->runtime))
+        TRY(hold_after_wild_leap(self, table, options->dry_run, err));
+    return options->dry_run || !self->dropped.files_dropped ? VARVE_OK
+                                                            : commit_drop(self, table, err);
 }
 
 varve_status maintain_retention(struct table *table, const struct maintain_options *options,
@@ -157,11 +207,12 @@ varve_status maintain_retention(struct table *table, const struct maintain_optio
 
     for (unsigned attempt = 0; rc == VARVE_CONFLICT && attempt < ATTEMPTS; attempt++) {
         struct retention self = {.first_unseen = options->first_unseen};
-        rc = apply_retention(&self, table, options->dry_run, err);
+        rc = apply_retention(&self, table, options, err);
         if (rc == VARVE_OK) {
             report->partitions_dropped += self.dropped.partitions_dropped;
             report->files_dropped += self.dropped.files_dropped;
             report->rows_dropped += self.dropped.rows_dropped;
+            report->rows_held += self.rows_held;
         }
         partitions_reset(&self.partitions);
         view_reset(&self.view);

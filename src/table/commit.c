@@ -7,6 +7,7 @@
 #include "base/time_text.h"
 #include "table/batch_ids.h"
 #include "table/bookmarks.h"
+#include "table/clock.h"
 #include "table/commit_options.h"
 #include "table/features.h"
 #include "table/lineage.h"
@@ -28,6 +29,8 @@ struct attempt {
     struct table_state *base;
     struct table_version version;
     struct next_snapshot next;
+    int64_t timestamp_ms;
+    bool rewinds; /* See struct change. */
     bool lost_race;
 };
 
@@ -62,7 +65,7 @@ static varve_status carry_batch_ids(struct transaction *transaction, struct atte
 }
 
 static varve_status add_snapshot(struct transaction *transaction, struct attempt *attempt,
-                                 int64_t timestamp_ms, varve_error *err)
+                                 varve_error *err)
 {
     const struct snapshot_ref *branch = metadata_find_ref(attempt->base->metadata, BRANCH_MAIN);
     const struct update add = {.kind = UPDATE_ADD_SNAPSHOT, .snapshot = &attempt->next.snapshot};
@@ -73,17 +76,19 @@ static varve_status add_snapshot(struct transaction *transaction, struct attempt
     advance.ref.snapshot_id = transaction->snapshot_id;
     TRY(transaction_file_check(transaction, attempt->base, err));
     TRY(transaction_file_write(transaction, err));
-    TRY(next_snapshot_write(transaction, attempt->base, timestamp_ms, &attempt->next, err));
+    TRY(next_snapshot_write(transaction, attempt->base, attempt->timestamp_ms, &attempt->next,
+                            err));
     TRY(transaction_update(transaction, &add, err));
     return transaction_update(transaction, &advance, err);
 }
 
 static varve_status publish(struct transaction *transaction, struct attempt *attempt,
-                            int64_t timestamp_ms, struct commit_result *result, varve_error *err)
+                            struct commit_result *result, varve_error *err)
 {
     struct table *table = transaction->table;
     const struct change change = {transaction->requirements, transaction->count.requirements,
-                                  transaction->updates, transaction->count.updates, timestamp_ms};
+                                  transaction->updates,      transaction->count.updates,
+                                  attempt->timestamp_ms,     attempt->rewinds};
     struct table_version committed = {0};
     const char **new_files;
     size_t count = 0;
@@ -115,14 +120,22 @@ static varve_status publish(struct transaction *transaction, struct attempt *att
     return VARVE_OK;
 }
 
-/* Our own clock is never let run backwards; a caller's is taken at its word. */
-static int64_t commit_time_ms(const struct transaction *transaction, const struct table_state *base)
+/* A clock that is behind takes the table's time; a time that the caller gave is taken at its word.
+ */
+static varve_status choose_time(struct transaction *transaction, struct attempt *attempt,
+                                varve_error *err)
 {
-    const int64_t now_ms =
+    const struct table_state *base = attempt->base;
+    const bool is_given = transaction->options.has_timestamp;
+    const int64_t own_ms =
         floor_div(commit_options_now_us(&transaction->options, base->runtime), US_PER_MS);
 
-    return transaction->options.has_timestamp ? now_ms
-                                              : MAX(now_ms, base->metadata->last_updated_ms);
+    attempt->rewinds = !is_given && transaction->table->catalog->commits_on_base &&
+                       clock_should_rewind(base, own_ms);
+    attempt->timestamp_ms =
+        is_given || attempt->rewinds ? own_ms : MAX(own_ms, base->metadata->last_updated_ms);
+    return clock_note_leaps(transaction, base,
+                            is_given ? clock_latest_ms(base) : attempt->timestamp_ms, err);
 }
 
 /* Rows that were moved before they had ids would lose the ones given out since, and delete files
@@ -144,7 +157,6 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
                                 struct commit_result *result, varve_error *err)
 {
     const struct table_state *base = attempt->base;
-    const int64_t timestamp_ms = commit_time_ms(transaction, base);
 
     result->version = base->version;
     TRY(transaction_find_batch(transaction, base, &result->duplicate, err));
@@ -166,13 +178,14 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
     TRY(require_base(transaction, base->metadata, err));
     const size_t own_updates = transaction->count.updates;
 
+    TRY(choose_time(transaction, attempt, err));
     TRY(carry_batch_ids(transaction, attempt, err));
     TRY(bookmarks_carry(transaction, base->metadata, makes_snapshot(transaction), err));
     if (makes_snapshot(transaction))
-        TRY(add_snapshot(transaction, attempt, timestamp_ms, err));
+        TRY(add_snapshot(transaction, attempt, err));
     TRY(features_update(transaction, base, own_updates, attempt->next.list ? &attempt->next : NULL,
                         err));
-    return publish(transaction, attempt, timestamp_ms, result, err);
+    return publish(transaction, attempt, result, err);
 }
 
 static void remove_objects(const struct transaction *transaction, size_t from)

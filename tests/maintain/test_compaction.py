@@ -154,8 +154,8 @@ def test_retention_drops_whole_chunks(tmp_path):
 
     table = reopen(tmp_path, START + timedelta(days=3))
     assert table.append(readings([5, 3 * DAY])).rows_expired == 1
-    assert rows_of(table.scan(), SCHEMA) == rows_of(readings([DAY, 2 * DAY, 3 * DAY]))
     table.maintain()
+    assert rows_of(table.scan(), SCHEMA) == rows_of(readings([DAY, 2 * DAY, 3 * DAY]))
     assert len(data_files(tmp_path)) == 3
 
 
