@@ -4,6 +4,7 @@
 
 #include <varve_stream.h>
 
+#include "confirm.h"
 #include "contract_flags.h"
 #include "library.h"
 #include "report.h"
@@ -387,6 +388,34 @@ static varve_status run_run(struct call *call, varve_error *err)
 
 /* drop. */
 
+static varve_status confirm_bound_table(struct call *call, const struct stream_api *api,
+                                        varve_error *err)
+{
+    const varve_binding_list_options options = {.struct_size = sizeof options, .offline = true};
+    varve_status rc = VARVE_OK;
+    json_t *bindings;
+    char *text;
+
+    TRY(api->list(call->lake, &options, &text, err));
+    TRY(report_parse(text, &bindings, err));
+    for (size_t i = 0; i < json_array_size(bindings); i++) {
+        const json_t *binding = json_array_get(bindings, i);
+        const char *name = report_string(binding, "table");
+        varve_table *table;
+
+        if (strcmp(report_string(binding, "name"), call->arguments[0]) != 0)
+            continue;
+        if (varve_table_open(call->lake, name, &table, NULL) == VARVE_NOT_FOUND)
+            rc =
+                confirm(call, err, "Drop the binding %s and its dead letters?", call->arguments[0]);
+        else
+            rc = confirm_drop(call, name, table, err);
+        varve_table_close(table);
+    }
+    json_decref(bindings);
+    return rc;
+}
+
 static varve_status run_drop(struct call *call, varve_error *err)
 {
     const varve_binding_drop_options options = {.struct_size = sizeof options,
@@ -394,6 +423,8 @@ static varve_status run_drop(struct call *call, varve_error *err)
     struct stream_api api;
 
     TRY(load_api(&api, err));
+    if (options.drop_tables && confirm_is_needed(call))
+        TRY(confirm_bound_table(call, &api, err));
     TRY(api.drop(call->lake, call->arguments[0], &options, err));
     say("Dropped the binding %s%s.", call->arguments[0],
         options.drop_tables ? " and its tables" : "; its table is kept");
@@ -468,6 +499,6 @@ const struct verb bind_drop_verb = {
     .examples = "varve bind drop temps",
     .min_arguments = 1,
     .max_arguments = 1,
-    .flags = {drop_flags},
+    .flags = {drop_flags, yes_flags},
     .run = run_drop,
 };

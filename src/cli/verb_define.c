@@ -1,6 +1,7 @@
 /* create, alter and drop. */
 #include <stdlib.h>
 
+#include "confirm.h"
 #include "contract_flags.h"
 #include "report.h"
 #include "terminal.h"
@@ -139,6 +140,11 @@ static varve_status alter_columns(struct call *call, varve_table *table, size_t 
     varve_column_change *changes = allocate(call->flag_count, sizeof *changes);
     varve_status rc = read_column_changes(call, changes, count, err);
 
+    for (size_t i = 0; rc == VARVE_OK && i < *count; i++) {
+        if (changes[i].action == VARVE_COLUMN_DROP)
+            rc = confirm(call, err, "Drop the column %s of %s, with all its values?",
+                         changes[i].column, varve_table_name(table));
+    }
     if (rc == VARVE_OK && *count)
         rc = varve_table_change_columns(table, changes, *count, err);
     for (size_t i = 0; i < *count; i++)
@@ -204,15 +210,26 @@ const struct verb alter_verb = {
                 "varve alter plant.sensor --add-column unit:string --rename-column ts=time",
     .min_arguments = 1,
     .max_arguments = 1,
-    .flags = {alter_flags, json_flags},
+    .flags = {alter_flags, yes_flags, json_flags},
     .run = run_alter,
 };
 
 static varve_status run_drop(struct call *call, varve_error *err)
 {
-    TRY(varve_table_drop(call->lake, call->arguments[0], err));
-    say("Dropped %s.", call->arguments[0]);
-    return VARVE_OK;
+    const char *name = call->arguments[0];
+    varve_table *table;
+
+    /* A table too damaged to open can still be dropped. */
+    if (call_open_table(call, name, &table, err) == VARVE_NOT_FOUND)
+        return VARVE_NOT_FOUND;
+
+    varve_status rc = confirm_drop(call, name, table, err);
+    if (rc == VARVE_OK)
+        rc = table ? varve_table_drop_opened(table, err) : varve_table_drop(call->lake, name, err);
+    if (rc == VARVE_OK)
+        say("Dropped %s.", name);
+    varve_table_close(table);
+    return rc;
 }
 
 const struct verb drop_verb = {
@@ -222,5 +239,6 @@ const struct verb drop_verb = {
     .examples = "varve drop plant.sensor",
     .min_arguments = 1,
     .max_arguments = 1,
+    .flags = {yes_flags},
     .run = run_drop,
 };

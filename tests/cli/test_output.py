@@ -1,17 +1,13 @@
 """Results in each format, and on a terminal."""
 
-import fcntl
 import json
 import os
 import re
-import select
 import signal
-import struct
-import subprocess
-import termios
 from xml.etree import ElementTree
 
 import pytest
+from support.terminal import Terminal
 
 HOSTILE = 'a,"b"\r\n\x1b[2J\x9b<script>&\u202e\\ é😀'
 HOSTILE_SQL = f"'{HOSTILE}'"
@@ -109,41 +105,6 @@ def test_a_chart_says_what_it_needs(varve):
     assert "a number to draw" in varve.error("sql", "SELECT 'a'", "--format=chart")
     many = "SELECT i, i::VARCHAR, i FROM range(13) r(i)"
     assert "at most 12" in varve.error("sql", many, "--format=chart")
-
-
-class Terminal:
-    """The command on a pseudo-terminal of 60 columns."""
-
-    def __init__(self, varve, *arguments, **env):
-        self.fd, inner = os.openpty()
-        fcntl.ioctl(inner, termios.TIOCSWINSZ, struct.pack("4H", 24, 60, 0, 0))
-        env = varve.env | {"TERM": "xterm", "NO_COLOR": "", "VARVE_HISTORY": os.devnull} | env
-        command = [*varve.prefix, *arguments]
-        self.process = subprocess.Popen(command, stdin=inner, stdout=inner, stderr=inner, env=env)
-        os.close(inner)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *details):
-        self.process.kill()
-        self.process.wait()
-        os.close(self.fd)
-
-    def type(self, text):
-        os.write(self.fd, text.encode())
-
-    def read(self, until=None):
-        """Reads up to a pattern, or to the end."""
-        seen = b""
-        while not (until and re.search(until.encode(), seen, re.DOTALL)):
-            assert select.select([self.fd], [], [], 60)[0], seen
-            try:
-                seen += os.read(self.fd, 65536)
-            except OSError:
-                assert until is None, seen
-                break
-        return seen.decode()
 
 
 def test_tables_fit_the_terminal_and_honour_no_color(varve):
