@@ -62,7 +62,6 @@ interop: interop-kafka interop-spark
 interop-kafka: test-build
 	@scripts/install-packages kafka
 	@scripts/get-kafka $(VARVE_DEPS)/kafka
-	@scripts/get-librdkafka $(VARVE_DEPS)/librdkafka || echo "The tests of topic ids will be skipped."
 	$(PYTEST) -n 4 -m kafka tests/stream
 
 interop-spark: test-build

@@ -62,7 +62,7 @@ class Bindings:
 
         Args:
             source: `iggy://HOST:PORT/STREAM/TOPIC` or `kafka://BROKERS/TOPIC`.
-            policy: `mirror-log`, which is the default, `keep`, `keep-until-source-deleted`,
+            policy: `keep`, which is the default, `mirror-log`, `keep-until-source-deleted`,
                 `ttl=7d` or `max-rows=N`; or the stored form, as a dict.
             fields: Columns and their JSON pointers.
             source_options: For the broker's client. They are stored, so no secret is taken.

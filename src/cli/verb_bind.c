@@ -34,10 +34,10 @@ static varve_status load_api(struct stream_api *api, varve_error *err)
 /* Each is the binding's setting of the same name. */
 static const struct flag setting_flags[] = {
     {"policy", "mirror-log|keep|keep-until-source-deleted|ttl=DURATION|max-rows=N",
-     "When rows leave the table; mirror-log at first"},
+     "When rows leave the table; keep at first"},
     {"payload", "json|line", "What a message holds; json at first"},
     {"measurement", "NAME", "Of line protocol, take only this measurement"},
-    {"add-columns", NULL, "Add columns that the table lacks"},
+    {"add-columns", NULL, "Add columns that the table lacks; on at first without --field"},
     {"timezone", "ZONE", "The zone of times that have no offset, such as Europe/Berlin"},
     {"time-format", "FORMAT", "How times are written: dmy, mdy or a pattern"},
     {"time-unit", "s|ms|us|ns", "The unit of times that are numbers"},
@@ -53,6 +53,7 @@ static const struct flag definition_flags[] = {
     {"field", "COLUMN=POINTER", "Fill a column from a JSON pointer, such as temp=/data/t", true},
     {"source-option", "NAME=VALUE", "A setting of the broker's client; stored, so no secret", true},
     {"schema", "NAME:TYPE,...", "The columns of a missing table; else the messages decide"},
+    {"no-add-columns", NULL, "Leave out the members that have no column"},
     {0},
 };
 
@@ -97,6 +98,8 @@ static varve_status read_definition(struct call *call, struct lists *lists,
             settings_add(&lists->settings, flag->name,
                          flag->value ? call_value(call, flag->name) : "true");
     }
+    if (call_has(call, "no-add-columns"))
+        settings_add(&lists->settings, "add-columns", "false");
     TRY(call_settings(call, "field", &lists->fields, err));
     TRY(call_settings(call, "source-option", &lists->source, err));
     TRY(contract_flags_read(call, &lists->table, err));

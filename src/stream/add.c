@@ -36,7 +36,7 @@ static varve_status draft(struct addition *addition, varve_error *err)
         table = arena_format(&request->arena, "default.%s", table);
     runtime_uuid(&runtime, addition->start.binding_id);
     addition->stored = json_pack("{sssisss{ss}}", "id", addition->start.binding_id, "revision", 1,
-                                 "table", table, "retention", "kind", "mirror_log");
+                                 "table", table, "retention", "kind", "keep");
     if (!addition->stored)
         return error_no_memory(err);
     TRY(set_start(addition, err));
@@ -251,12 +251,11 @@ static varve_status add(struct addition *addition, varve_error *err)
     TRY(request_explain_policy(request, err));
     TRY(look_at_topic(addition, err));
 
-    /* Columns that the messages decide keep following them, unless the user says otherwise. */
+    /* No member is left out, unless the user has picked fields or says so. */
     TRY(registry_child(addition->stored, "settings", &settings, err));
     if (request->target.table)
         TRY(target_remember(&request->target.layout, addition->stored, err));
-    else if (!binding->schema_text && !binding->fields.count &&
-             !json_object_get(settings, "add-columns"))
+    if (!binding->fields.count && !json_object_get(settings, "add-columns"))
         TRY(registry_set(settings, "add-columns", json_string("true"), err));
 
     TRY(registry_edit(&request->registry, insert, addition, err));

@@ -16,6 +16,9 @@
 
 #define MOST_LEFT_OUT_NOTES 100
 
+/* A sender's clock may be ahead of the broker's by this part of the repeated hour. */
+#define MOST_CLOCK_LEAD_PARTS 6
+
 void decoder_reset(struct decoder *decoder)
 {
     design_reset(&decoder->design);
@@ -66,8 +69,8 @@ varve_status decoder_init(struct decoder *decoder, const struct binding *binding
         uint32_t id;
 
         TRY(intern_add(&decoder->names, reading->source, &id, err));
-        if (time_column && strcmp(field->name, time_column) == 0)
-            reading->may_be_null = false;
+        reading->is_time_column = time_column && strcmp(field->name, time_column) == 0;
+        reading->may_be_null &= !reading->is_time_column;
         if (layout_is_key(layout, field->name)) {
             reading->as_dictionary = field->type.kind == TYPE_STRING;
             TRY(intern_add(&decoder->key_tags, reading->source, &id, err));
@@ -82,6 +85,41 @@ static const struct intern *overflow_filter(const struct decoder *decoder)
     return intern_find(&decoder->names, slice_of_text(LINE_OVERFLOW_COLUMN), NULL)
                ? &decoder->key_tags
                : NULL;
+}
+
+/* Of the two times that a clock showed alike, a row has the one near which its message was sent.
+ * `*refused` is set if one was sent too late to tell. */
+static varve_status place_repeated(struct decoder *decoder, const struct wall_times *times,
+                                   bool *refused, varve_error *err)
+{
+    struct parsed *parsed = &decoder->parsed;
+    size_t index = 0;
+
+    while (!decoder->reading.children[index].is_time_column)
+        index++;
+
+    struct vector *column = &decoder->converted.children[index];
+    const int64_t per_second = type_is_nanoseconds(column->type) ? NS_PER_SECOND : US_PER_SECOND;
+    for (size_t i = 0; i < times->repeated_row_count; i++) {
+        const uint32_t row = times->repeated_rows[i];
+        const size_t message = sheet_row_at(parsed->sheet, row).line;
+        const int64_t sent_us = parsed->messages[message].time_us;
+        int64_t *time = &VECTOR_DATA(int64_t, column)[row];
+        const int64_t first_s = *time / per_second - (*time % per_second < 0);
+        const int64_t shift_s = zone_find_repeat(decoder->binding->text.zone, first_s).seconds;
+        const int64_t delay_s = sent_us / US_PER_SECOND - first_s;
+
+        if (sent_us == SOURCE_UNKNOWN || delay_s >= shift_s + shift_s / 2) {
+            *refused = true;
+            TRY(parsed_refuse(parsed, message,
+                              "the clock showed its time twice, and it was sent too late to tell "
+                              "which is meant; send the time with its offset",
+                              err));
+        } else if (delay_s >= shift_s - shift_s / MOST_CLOCK_LEAD_PARTS) {
+            *time += shift_s * per_second;
+        }
+    }
+    return VARVE_OK;
 }
 
 /* Leaves the rows of the good messages, and no others, both parsed and converted. */
@@ -100,7 +138,11 @@ static varve_status convert(struct decoder *decoder, struct sheet *view, varve_e
 
         const struct problem *problems = (const struct problem *)parsed->sheets.problems.data;
         const size_t count = parsed->sheets.problems.length / sizeof *problems;
-        if (!count)
+        bool refused = count > 0;
+
+        if (!refused && times.repeated_row_count)
+            TRY(place_repeated(decoder, &times, &refused, err));
+        if (!refused)
             return VARVE_OK;
 
         /* A bad row takes the others of its message with it. */
@@ -110,16 +152,45 @@ static varve_status convert(struct decoder *decoder, struct sheet *view, varve_e
     }
 }
 
-static varve_status tell_left_out(struct decoder *decoder, const char *path, struct slice name,
-                                  varve_error *err)
+static uint32_t row_of_slot(const struct cell_column *column, uint32_t slot)
+{
+    for (; column->parent; column = column->parent) {
+        if (column->parent->element == column)
+            slot = ((const uint32_t *)column->parent->owners.data)[slot];
+    }
+    return slot;
+}
+
+/* The rows are kept without the member, so their messages are kept as dead letters too. */
+static varve_status save_messages(struct parsed *parsed, const struct cell_column *column,
+                                  const char *name, varve_error *err)
+{
+    char reason[2 * VARVE_ERROR_MESSAGE_SIZE];
+
+    (void)snprintf(reason, sizeof reason, "its rows lack '%s', which could not be given a column",
+                   name);
+    for (size_t i = 0; i < column_cell_count(column); i++) {
+        const struct cell *cell = &column_cells(column)[i];
+        const uint32_t row = row_of_slot(column, cell->slot);
+
+        if (cell->kind != CELL_NULL)
+            TRY(parsed_refuse(parsed, sheet_row_at(parsed->sheet, row).line, reason, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status leave_out(struct decoder *decoder, const struct cell_column *column,
+                              const char *path, struct slice name, varve_error *err)
 {
     const uint32_t known = decoder->left_out.count;
     char full[VARVE_ERROR_MESSAGE_SIZE];
     uint32_t id;
 
+    (void)snprintf(full, sizeof full, "%.200s%s%.*s", path, *path ? "." : "", SLICE_ARGS(name));
+    if (decoder->binding->adds_columns && !decoder->binding->fields.count)
+        TRY(save_messages(&decoder->parsed, column, full, err));
     if (known == MOST_LEFT_OUT_NOTES)
         return VARVE_OK;
-    (void)snprintf(full, sizeof full, "%.200s%s%.*s", path, *path ? "." : "", SLICE_ARGS(name));
     TRY(intern_add(&decoder->left_out, slice_of_text(full), &id, err));
     if (id == known)
         events_tell(decoder->events, "note", "Messages have '%s', which %s has no column for%s.",
@@ -150,7 +221,7 @@ static varve_status check_nested(struct decoder *decoder, const struct cell_colu
         if (has_field(&field->type, name, &member))
             TRY(check_nested(decoder, column->members[i], member, err));
         else if (column_has_values(column->members[i]))
-            TRY(tell_left_out(decoder, field->name, name, err));
+            TRY(leave_out(decoder, column->members[i], field->name, name, err));
     }
     return VARVE_OK;
 }
@@ -191,7 +262,7 @@ static varve_status check_members(struct decoder *decoder, const struct sheet *v
 
     for (uint32_t i = 0; i < root->names.count && !binding->fields.count; i++) {
         if (is_stray(decoder, i))
-            TRY(tell_left_out(decoder, "", intern_key(&root->names, i), err));
+            TRY(leave_out(decoder, root->members[i], "", intern_key(&root->names, i), err));
     }
     for (size_t i = 0; i < decoder->layout->data.field_count; i++)
         TRY(check_nested(decoder, view->root.members[i], &decoder->layout->data.fields[i], err));

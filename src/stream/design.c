@@ -11,6 +11,7 @@
 
 #define DEEPEST_NESTING 16
 #define LONGEST_NAME_BYTES 255
+#define LARGEST_EXACT_DOUBLE (INT64_C(1) << 53)
 
 struct designer {
     const struct binding *binding;
@@ -156,8 +157,9 @@ static varve_status want_members(struct designer *designer, const struct cell_co
     for (uint32_t i = 0; i < root->names.count; i++) {
         const struct slice name = intern_key(&root->names, i);
 
-        /* Tags become the series key, if anything. */
-        if (column_has_values(root->members[i]) && !is_tag(root->members[i]) &&
+        /* In a new table, tags are the series key. */
+        if (column_has_values(root->members[i]) &&
+            (designer->contract || !is_tag(root->members[i])) &&
             !(binding->is_line_protocol && slice_equal(name, slice_of_text(LINE_TIME_COLUMN))))
             TRY(want(designer, name, err));
     }
@@ -237,6 +239,22 @@ static bool can_nest(const struct evidence *column, unsigned depth, size_t *used
     return !column->element || can_nest(column->element, depth + 1, used);
 }
 
+/* JSON has one kind of number, and many senders write 20.0 as 20. A column cannot become a double
+ * later, so it starts as one unless its values are too large for that. */
+static void allow_fractions(const struct evidence *column, struct type *type)
+{
+    if (type->kind == TYPE_LONG && column->tally.largest <= LARGEST_EXACT_DOUBLE)
+        type->kind = TYPE_DOUBLE;
+    else if (type->kind == TYPE_LIST && column->element)
+        allow_fractions(column->element, &type->fields[0].type);
+    for (size_t i = 0; type->kind == TYPE_STRUCT && i < type->field_count; i++) {
+        uint32_t id;
+
+        if (intern_find(&column->names, slice_of_text(type->fields[i].name), &id))
+            allow_fractions(column->members[id], &type->fields[i].type);
+    }
+}
+
 /* `sheet` may be NULL. What cannot be nested stays JSON text. */
 static varve_status give_types(struct designer *designer, const struct evidence *sheet,
                                varve_error *err)
@@ -271,6 +289,10 @@ static varve_status give_types(struct designer *designer, const struct evidence 
         else if (column && can_nest(column, 0, &used))
             TRY(infer_type(&inference, column, field->name,
                            setting_lists(designer, "series-key", name), &field->type, err));
+        if (column && !designer->binding->is_line_protocol &&
+            !setting_lists(designer, "series-key", name) &&
+            !setting_lists(designer, "dedup-key", name))
+            allow_fractions(column, &field->type);
     }
     return VARVE_OK;
 }

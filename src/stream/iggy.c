@@ -1,5 +1,5 @@
-/* Apache Iggy, through three routes of its HTTP API: log in, get a topic, and poll. No consumer
- * offset is ever stored, since Iggy keeps every segment from the lowest one on. */
+/* Apache Iggy, through its HTTP API: log in, get a topic, poll, and before a drop list the streams.
+ * No consumer offset is ever stored, since Iggy keeps every segment from the lowest one on. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -19,6 +19,12 @@
 #define REPLY_BYTES MIB
 #define FIRST_COUNT 64
 #define LARGEST_COUNT 10000
+
+/* Iggy 0.8 shows the time at which it began to create a topic until its next start, and from then
+ * on the time at which it had finished. */
+#define LONGEST_CREATION_US US_PER_MINUTE
+
+#define ASK_AGAIN_US (250 * US_PER_MS)
 
 struct iggy {
     struct source base;
@@ -339,6 +345,25 @@ static bool says_not_found(struct iggy *iggy, const struct http_reply *reply)
     return false;
 }
 
+/* A node of a cluster answers from its own state, which may be empty while it catches up. This gets
+ * `url` from the primary instead; a node that cannot relay the question answers 307 or 503. A
+ * server from before clusters ignores the parameter. */
+static varve_status ask_primary(struct iggy *iggy, struct http_request *request, varve_error *err)
+{
+    buf_put_text(&request->url, "?consistency=linearizable");
+    return get_all(iggy, request, 1, err);
+}
+
+static varve_status read_topic(struct iggy *iggy, const struct http_request *request,
+                               struct arena *arena, struct source_topic *out, varve_error *err)
+{
+    *out = (struct source_topic){.is_absent = says_not_found(iggy, &request->reply)};
+    if (out->is_absent)
+        return VARVE_OK;
+    TRY(check_reply(iggy, request, "get the topic", err));
+    return iggy_read_topic(&iggy->sheets, buf_slice(&request->reply.body), arena, out, err);
+}
+
 static varve_status iggy_describe(struct source *source, struct arena *arena,
                                   struct source_topic *out, varve_error *err)
 {
@@ -352,16 +377,95 @@ static varve_status iggy_describe(struct source *source, struct arena *arena,
     if (says_not_found(iggy, &request.reply)) {
         /* It counts only if said again by a server that has just let us in. */
         TRY_DONE(log_in(iggy, err));
-        TRY_DONE(get_all(iggy, &request, 1, err));
-        out->is_absent = says_not_found(iggy, &request.reply);
+        TRY_DONE(ask_primary(iggy, &request, err));
     }
-    if (!out->is_absent) {
-        TRY_DONE(check_reply(iggy, &request, "get the topic", err));
-        TRY_DONE(iggy_read_topic(&iggy->sheets, buf_slice(&request.reply.body), arena, out, err));
-        TRY_DONE(find_lows(iggy, out, err));
-    }
+    TRY_DONE(read_topic(iggy, &request, arena, out, err));
+    rc = find_lows(iggy, out, err);
 done:
     http_request_reset(&request);
+    return rc;
+}
+
+/* An earlier time of creation is that of a node's stale state, or of a clock that was set back. */
+static bool iggy_may_be_same(const char *known, const char *seen)
+{
+    const struct iggy_identity before = iggy_identity_parse(known);
+    const struct iggy_identity now = iggy_identity_parse(seen);
+
+    return now.created_us < before.created_us ||
+           (now.id == before.id && now.created_us - before.created_us < LONGEST_CREATION_US);
+}
+
+/* The primary must go on saying for the whole timeout that nothing has the name, unless it shows
+ * a later topic there. */
+static varve_status check_absence_lasts(struct iggy *iggy, const char *identity,
+                                        struct http_request *request, struct arena *arena,
+                                        varve_error *err)
+{
+    const int64_t until_us = monotonic_us() + iggy->options.number[OPTION_TIMEOUT];
+    struct source_topic topic;
+
+    for (;; runtime_sleep_us(&iggy->runtime, ASK_AGAIN_US)) {
+        buf_clear(&request->url);
+        buf_put_text(&request->url, buf_text(&iggy->topic_url));
+        TRY(ask_primary(iggy, request, err));
+        TRY(read_topic(iggy, request, arena, &topic, err));
+        if (!topic.is_absent && iggy_may_be_same(identity, topic.identity))
+            return error_set(err, VARVE_IO, "%s: the topic was missing, but is there again",
+                             iggy->subject);
+        if (!topic.is_absent || monotonic_us() >= until_us)
+            return VARVE_OK;
+    }
+}
+
+/* Topics and streams can be renamed, and keep their ids. */
+static varve_status find_renamed(struct iggy *iggy, const char *identity,
+                                 struct http_request *request, struct arena *arena,
+                                 char doubt[SOURCE_REASON_SIZE], varve_error *err)
+{
+    struct source_topic topic = {0};
+    int64_t *streams = NULL;
+    size_t count = 0;
+
+    buf_clear(&request->url);
+    buf_put_format(&request->url, "%s/streams", buf_text(&iggy->server_url));
+    TRY(ask_primary(iggy, request, err));
+    if (request->reply.status != 403) {
+        TRY(check_reply(iggy, request, "list the streams", err));
+        TRY(iggy_read_stream_ids(&iggy->sheets, buf_slice(&request->reply.body), arena, &streams,
+                                 &count, err));
+    }
+    for (size_t i = 0; i < count && !*doubt && request->reply.status != 403; i++) {
+        buf_clear(&request->url);
+        buf_put_format(&request->url, "%s/streams/%" PRId64 "/topics/%" PRId64,
+                       buf_text(&iggy->server_url), streams[i], iggy_identity_parse(identity).id);
+        TRY(ask_primary(iggy, request, err));
+        if (request->reply.status != 403)
+            TRY(read_topic(iggy, request, arena, &topic, err));
+        if (strcmp(topic.identity, identity) == 0)
+            (void)snprintf(doubt, SOURCE_REASON_SIZE,
+                           "the topic or its stream was renamed; give bind set the new --source");
+    }
+    if (request->reply.status == 403)
+        (void)snprintf(doubt, SOURCE_REASON_SIZE,
+                       "the topic is missing, and this user may not read all streams to see "
+                       "whether it was only renamed");
+    return VARVE_OK;
+}
+
+static varve_status iggy_confirm_gone(struct source *source, const char *identity,
+                                      char doubt[SOURCE_REASON_SIZE], varve_error *err)
+{
+    struct iggy *iggy = (struct iggy *)source;
+    struct http_request request = {0};
+    struct arena arena = {0};
+    varve_status rc;
+
+    TRY_DONE(check_absence_lasts(iggy, identity, &request, &arena, err));
+    rc = find_renamed(iggy, identity, &request, &arena, doubt, err);
+done:
+    http_request_reset(&request);
+    arena_reset(&arena);
     return rc;
 }
 
@@ -440,8 +544,7 @@ static varve_status iggy_fetch(struct source *source, int32_t partition, int64_t
 
     *out = (struct source_batch){0};
     TRY(ask(iggy, &question, 1, 1, err));
-    if (question.count && polled(iggy).messages->offset == offset)
-        *out = (struct source_batch){polled(iggy).messages, 1};
+    *out = polled(iggy);
     return VARVE_OK;
 }
 
@@ -454,4 +557,6 @@ const struct source_kind iggy_source = {
     .describe = iggy_describe,
     .poll = iggy_poll,
     .fetch = iggy_fetch,
+    .may_be_same = iggy_may_be_same,
+    .confirm_gone = iggy_confirm_gone,
 };

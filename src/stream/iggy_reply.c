@@ -6,6 +6,7 @@
 
 #include "base/base64.h"
 #include "base/limits.h"
+#include "base/mem.h"
 #include "base/number_text.h"
 #include "stream/pointer.h"
 #include "text/json_rows.h"
@@ -18,24 +19,30 @@ static varve_status not_iggy(const char *lack, varve_error *err)
     return error_set(err, VARVE_IO, "the reply is not one of Iggy's: it lacks a valid %s", lack);
 }
 
+/* Gives a row for an object, or for each in an array. */
+static varve_status parse_rows(struct sheets *sheets, struct slice body, struct sheet **sheet,
+                               varve_error *err)
+{
+    sheets_begin(sheets, slice_of_text(""));
+    TRY(sheets_find(sheets, slice_of_text(""), sheet, err));
+
+    const varve_status rc =
+        body.length ? json_rows_parse_stream(body, false, true, sheets, err) : VARVE_INVALID;
+    if (rc == VARVE_OK || rc == VARVE_NO_MEMORY ||
+        (rc == VARVE_LIMIT && body.length > LIMIT_VALUE_BYTES))
+        return rc;
+    sheets_reset(sheets);
+    return not_iggy("JSON object", err);
+}
+
 static varve_status parse(struct sheets *sheets, struct slice body, const struct cell_column **root,
                           varve_error *err)
 {
     struct sheet *sheet;
 
-    sheets_begin(sheets, slice_of_text(""));
-    TRY(sheets_find(sheets, slice_of_text(""), &sheet, err));
-
-    const varve_status rc =
-        body.length ? json_rows_parse_stream(body, false, true, sheets, err) : VARVE_INVALID;
-    if (rc == VARVE_NO_MEMORY || (rc == VARVE_LIMIT && body.length > LIMIT_VALUE_BYTES))
-        return rc;
-    if (rc != VARVE_OK || sheet_row_count(sheet) != 1) {
-        sheets_reset(sheets);
-        return not_iggy("JSON object", err);
-    }
+    TRY(parse_rows(sheets, body, &sheet, err));
     *root = &sheet->root;
-    return VARVE_OK;
+    return sheet_row_count(sheet) == 1 ? VARVE_OK : not_iggy("JSON object", err);
 }
 
 /* `parent` may be NULL. */
@@ -117,7 +124,6 @@ varve_status iggy_read_topic(struct sheets *sheets, struct slice body, struct ar
     *out = (struct source_topic){0};
     TRY(parse(sheets, body, &root, err));
 
-    /* Ids are used again. */
     if (!read_number(member(root, "id"), 0, &id) ||
         !read_number(member(root, "created_at"), 0, &created_us))
         return not_iggy("topic id and creation time", err);
@@ -139,6 +145,30 @@ varve_status iggy_read_topic(struct sheets *sheets, struct slice body, struct ar
     for (size_t i = 1; i < out->partition_count; i++) {
         if (out->partitions[i].id == out->partitions[i - 1].id)
             return not_iggy("list of partitions", err);
+    }
+    return VARVE_OK;
+}
+
+struct iggy_identity iggy_identity_parse(const char *identity)
+{
+    char *rest;
+    const int64_t id = strtoll(identity, &rest, 10);
+    const int64_t created_us = *rest == '@' ? strtoll(rest + 1, NULL, 10) : 0;
+
+    return (struct iggy_identity){id, MAX(created_us, 0)};
+}
+
+varve_status iggy_read_stream_ids(struct sheets *sheets, struct slice body, struct arena *arena,
+                                  int64_t **ids, size_t *count, varve_error *err)
+{
+    struct sheet *sheet;
+
+    TRY(parse_rows(sheets, body, &sheet, err));
+    *count = sheet_row_count(sheet);
+    TRY(ARENA_NEW(arena, *ids, *count, err));
+    for (uint32_t i = 0; i < *count; i++) {
+        if (!read_number(member(&sheet->root, "id"), i, &(*ids)[i]))
+            return not_iggy("stream id", err);
     }
     return VARVE_OK;
 }

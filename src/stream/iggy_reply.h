@@ -18,6 +18,19 @@ varve_status iggy_read_login(struct sheets *sheets, struct slice body, struct sl
 varve_status iggy_read_topic(struct sheets *sheets, struct slice body, struct arena *arena,
                              struct source_topic *out, varve_error *err);
 
+/* What the identity of a topic is made of. Ids alone are used again. */
+struct iggy_identity {
+    int64_t id;
+    int64_t created_us;
+};
+
+/* A part that cannot be read is 0. */
+struct iggy_identity iggy_identity_parse(const char *identity);
+
+/* `*ids` is in the arena. */
+varve_status iggy_read_stream_ids(struct sheets *sheets, struct slice body, struct arena *arena,
+                                  int64_t **ids, size_t *count, varve_error *err);
+
 /* Adds a struct source_message to `messages` for each, in order. Payloads go in the arena. */
 varve_status iggy_read_messages(struct sheets *sheets, struct slice body, size_t cursor,
                                 struct arena *arena, struct buf *messages, varve_error *err);

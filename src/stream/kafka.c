@@ -164,12 +164,12 @@ static varve_status kafka_fetch(struct source *source, int32_t partition, int64_
     TRY_DONE(fetch_first(kafka, partition, offset, err));
 
     const rd_kafka_message_t *first = kafka->fetched;
-    if (!first->err && first->offset == offset) {
+    if (!first->err) {
         kafka_message_view(&kafka->target.rd, first, 0, &kafka->fetched_view);
         *out = (struct source_batch){&kafka->fetched_view, 1};
-    } else if (first->offset > offset) {
-        rc = kafka_is_never_compacted(&kafka->asker, &out->never_had_it, err);
     }
+    if (first->offset > offset)
+        rc = kafka_is_never_compacted(&kafka->asker, &out->never_had_it, err);
 
 done:
     if (rc != VARVE_OK) {

@@ -33,7 +33,7 @@ static enum policy_kind kind_of(const json_t *stored)
 
 struct policy policy_read(const json_t *stored)
 {
-    const enum policy_kind kind = stored ? kind_of(stored) : POLICY_MIRROR_LOG;
+    const enum policy_kind kind = stored ? kind_of(stored) : POLICY_KEEP;
 
     if (!spellings[kind].amount)
         return (struct policy){kind};

@@ -73,10 +73,10 @@ static void read_places(struct json_reader *reader, const json_t *places, struct
     for (size_t i = 0; i < json_array_size(places) && reader->status == VARVE_OK; i++) {
         const json_t *place = json_array_get(places, i);
 
-        out->places[out->place_count++] =
-            (struct place){json_read_int32(reader, place, "id"), read_count(reader, place, "next"),
-                           json_read_int64_or(reader, place, "last", SOURCE_UNKNOWN),
-                           read_hash(reader, place, "hash")};
+        out->places[out->place_count++] = (struct place){
+            json_read_int32(reader, place, "id"), read_count(reader, place, "next"),
+            json_read_int64_or(reader, place, "last", SOURCE_UNKNOWN),
+            read_hash(reader, place, "hash"), json_read_int64_or(reader, place, "time", 0)};
         if (i && out->places[i].partition <= out->places[i - 1].partition)
             json_reader_fail(reader, VARVE_CORRUPT, "the partitions are out of order");
     }
@@ -173,6 +173,7 @@ varve_status position_format(const struct position *position, char **text, varve
         if (place->last != SOURCE_UNKNOWN) {
             json_member_int(&json, "last", place->last);
             put_hash(&json, "hash", place->fingerprint);
+            json_member_int(&json, "time", place->time_us);
         }
         json_end_object(&json);
     }
@@ -228,7 +229,7 @@ static void add_gap(struct position *position, struct gap gap)
 
 static bool learn(char known[SOURCE_IDENTITY_SIZE], const char seen[SOURCE_IDENTITY_SIZE])
 {
-    if (*known || !*seen)
+    if (!*seen || strcmp(known, seen) == 0)
         return false;
     memcpy(known, seen, SOURCE_IDENTITY_SIZE);
     return true;

@@ -8,13 +8,13 @@
 #include "stream/source.h"
 
 #define POSITION_GAPS_KEPT 16
-#define POSITION_REASON_SIZE 256
 
 struct place {
     int32_t partition;
     int64_t next;
     int64_t last;         /* The offset of the last message read, or SOURCE_UNKNOWN. */
     uint64_t fingerprint; /* Of that message. */
+    int64_t time_us;      /* Of that message, if it is above 0. */
 };
 
 /* Offsets that expired before they were read. */
@@ -37,7 +37,7 @@ struct position {
     char cluster[SOURCE_IDENTITY_SIZE];
 
     bool is_deleted;
-    char stopped[POSITION_REASON_SIZE]; /* Why; or empty. */
+    char stopped[SOURCE_REASON_SIZE]; /* Why; or empty. */
 
     int64_t missed;                      /* The sum of all gaps. */
     struct gap gaps[POSITION_GAPS_KEPT]; /* The newest, oldest first. */

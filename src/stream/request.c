@@ -98,7 +98,7 @@ static varve_status set_policy(json_t *stored, const char *text, varve_error *er
 {
     json_t *policy;
 
-    TRY(policy_parse(text ? text : "mirror-log", &policy, err));
+    TRY(policy_parse(text ? text : "keep", &policy, err));
     return registry_set(stored, "retention", policy, err);
 }
 

@@ -19,14 +19,6 @@ static varve_status delete_where(struct target *target, const varve_filter *filt
     return VARVE_OK;
 }
 
-varve_status retention_count_foreign(const struct target *target, uint64_t *rows, varve_error *err)
-{
-    const varve_filter foreign = {.op = VARVE_FILTER_IS_NULL, .column = COLUMN_OFFSET};
-
-    *rows = 0;
-    return target->table ? rows_count(target->table, &foreign, rows, err) : VARVE_OK;
-}
-
 varve_status retention_clear(struct target *target, uint64_t *deleted, varve_error *err)
 {
     return delete_where(target, &own_rows, deleted, err);

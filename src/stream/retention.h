@@ -11,8 +11,6 @@
 varve_status retention_apply(struct target *target, const struct review *review, uint64_t *applied,
                              uint64_t *deleted, varve_error *err);
 
-varve_status retention_count_foreign(const struct target *target, uint64_t *rows, varve_error *err);
-
 /* Deletes all of the binding's rows. */
 varve_status retention_clear(struct target *target, uint64_t *deleted, varve_error *err);
 

@@ -73,9 +73,23 @@ static varve_status match_last(struct source *source, const struct place *place,
     TRY(source->kind->fetch(source, place->partition, place->last, &found, err));
     if (found.never_had_it)
         *out = MATCH_DIFFERENT;
-    else if (found.count)
+    else if (found.count && found.messages->offset == place->last)
         *out = message_fingerprint(found.messages) == place->fingerprint ? MATCH_SAME
                                                                          : MATCH_DIFFERENT;
+    return VARVE_OK;
+}
+
+/* Compaction has taken the last message that was read, or else the log is a new one. What
+ * compaction leaves before that offset is older than it; a new topic's first message is not. */
+static varve_status match_first(struct source *source, const struct place *place, int64_t low,
+                                enum match *out, varve_error *err)
+{
+    struct source_batch found;
+
+    TRY(source->kind->fetch(source, place->partition, low, &found, err));
+    if (found.count && found.messages->offset < place->last &&
+        found.messages->time_us > place->time_us)
+        *out = MATCH_DIFFERENT;
     return VARVE_OK;
 }
 
@@ -102,6 +116,8 @@ static varve_status check_place(struct source *source, const struct place *place
     if (!witness || witness->last < partition->low)
         return VARVE_OK;
     TRY(match_last(source, witness, &match, err));
+    if (match == MATCH_UNKNOWN && !*review->topic.identity && witness->time_us > 0)
+        TRY(match_first(source, witness, partition->low, &match, err));
     *is_proved |= match == MATCH_SAME;
     if (match == MATCH_DIFFERENT)
         return doubt(review,
@@ -139,6 +155,15 @@ static bool has_read_any(const struct position *read)
     return false;
 }
 
+static bool is_at_start(const struct position *read)
+{
+    for (size_t i = 0; i < read->place_count; i++) {
+        if (read->places[i].next)
+            return false;
+    }
+    return true;
+}
+
 varve_status review_topic(struct source *source, const char *url, const struct position *read,
                           const struct position *vouched, struct review *out, varve_error *err)
 {
@@ -158,7 +183,9 @@ varve_status review_topic(struct source *source, const char *url, const struct p
     /* What is missing at a new address has not been deleted: the address may be wrong. */
     const bool has_moved = read->source != hash_bytes(slice_of_text(url));
     const enum match identity = match_names(read->identity, topic->identity);
-    if (topic->is_absent || identity == MATCH_DIFFERENT) {
+    out->is_unsure = identity == MATCH_DIFFERENT && source->kind->may_be_same &&
+                     source->kind->may_be_same(read->identity, topic->identity);
+    if (topic->is_absent || (identity == MATCH_DIFFERENT && !out->is_unsure)) {
         out->verdict = topic->is_absent ? VERDICT_DELETED : VERDICT_REPLACED;
         return has_moved
                    ? doubt_address(out, "the new source does not have the topic that was read")
@@ -172,5 +199,10 @@ varve_status review_topic(struct source *source, const char *url, const struct p
         return doubt_address(out, "nothing shows that the new source has the topic that was read");
     if (read->is_deleted)
         out->verdict = VERDICT_REPLACED;
+    else if (out->is_unsure && out->verdict == VERDICT_SAME && !is_at_start(read))
+        return doubt(out,
+                     "the topic's identity changed from %s to %s, and no message that was "
+                     "read is left to show whether it is the same",
+                     read->identity, topic->identity);
     return VARVE_OK;
 }

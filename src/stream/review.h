@@ -16,8 +16,9 @@ enum verdict {
 /* All zero is empty. */
 struct review {
     enum verdict verdict;
-    char reason[POSITION_REASON_SIZE]; /* Of a doubt. */
+    char reason[SOURCE_REASON_SIZE]; /* Of a doubt. */
     bool is_elsewhere; /* The doubt is about the address, and ends when that leads to the topic. */
+    bool is_unsure;    /* The identity has changed, yet only the messages can tell. */
     struct source_topic topic;
     struct arena arena;
 };

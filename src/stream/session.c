@@ -66,7 +66,7 @@ static varve_status drop_rows(struct session *session, const char *cause, varve_
     struct target *target = &session->target;
     uint64_t foreign;
 
-    TRY(retention_count_foreign(target, &foreign, err));
+    TRY(target_count_foreign(target, &foreign, err));
     if (foreign) {
         TRY(retention_clear(target, &setup->totals->rows_deleted, err));
         TRY(target_store(target, &session->read, NULL, NULL, err));
@@ -83,17 +83,32 @@ static varve_status drop_rows(struct session *session, const char *cause, varve_
     return VARVE_OK;
 }
 
+/* Turns the verdict into a doubt unless the topic that was read is gone for good. */
+static varve_status confirm_gone(struct session *session, varve_error *err)
+{
+    struct source *source = session->setup->source;
+    struct review *review = &session->review;
+
+    if (!source->kind->confirm_gone)
+        return VARVE_OK;
+    TRY(source->kind->confirm_gone(source, session->read.identity, review->reason, err));
+    return *review->reason ? stop_in_doubt(session, err) : VARVE_OK;
+}
+
 /* Leaves the old topic behind. Messages in hand may be of either topic, and are not kept. */
 static varve_status end_generation(struct session *session, varve_error *err)
 {
     const char *cause = session->review.verdict == VERDICT_DELETED
                             ? "The topic was deleted"
                             : "The topic was deleted and created again";
+    const bool drops_rows = policy_drops_table(session->binding->policy);
 
+    if (drops_rows)
+        TRY(confirm_gone(session, err));
     TRY(position_copy(&session->target.position, &session->read, err));
     position_restart(&session->read);
     session->read.is_deleted = true;
-    if (policy_drops_table(session->binding->policy)) {
+    if (drops_rows) {
         TRY(drop_rows(session, cause, err));
     } else {
         TRY(target_store(&session->target, &session->read, NULL, NULL, err));
@@ -190,6 +205,10 @@ static varve_status checkpoint(struct session *session, enum occasion occasion, 
     TRY(target_check_current(&session->target, err));
     TRY(review_topic(setup->source, session->binding->source, &session->read,
                      is_unbroken(session) ? &session->vouched : NULL, &session->review, err));
+
+    /* What this session has polled may be of a new topic, and so proves nothing. */
+    if (session->review.is_unsure && session->has_reviewed)
+        return start_over(err);
     TRY(act_on_verdict(session, &changed, err));
     *setup->is_healthy |= session->has_reviewed;
     session->has_reviewed = true;
@@ -241,6 +260,7 @@ static bool note_progress(struct session *session, struct source_batch polled)
         if (polled.messages[i].offset > place->last) {
             place->last = polled.messages[i].offset;
             place->fingerprint = message_fingerprint(&polled.messages[i]);
+            place->time_us = polled.messages[i].time_us;
         }
     }
     for (size_t i = 0; i < session->read.place_count; i++) {

@@ -16,6 +16,7 @@
 
 #define SOURCE_UNKNOWN INT64_C(-1)
 #define SOURCE_IDENTITY_SIZE 96
+#define SOURCE_REASON_SIZE 256
 #define SOURCE_MAX_PARTITIONS 10000
 
 /* Borrowed until the source is closed. */
@@ -43,8 +44,8 @@ struct source_topic {
      * any kind is VARVE_IO instead. The other members may then be empty. */
     bool is_absent;
 
-    /* Printable ASCII. `identity` is the same for the topic's whole life, and differs for a new
-     * topic of the same name; `cluster` does the same for the brokers. Empty if not known. */
+    /* Printable ASCII. `identity` differs for a new topic of the same name, and `cluster` for other
+     * brokers. Empty if not known. */
     char identity[SOURCE_IDENTITY_SIZE];
     char cluster[SOURCE_IDENTITY_SIZE];
 
@@ -77,8 +78,8 @@ struct source_batch {
     const struct source_message *messages;
     size_t count;
 
-    /* Set by a fetch that found no message at an offset inside the log, in a log that loses
-     * messages only from its start. */
+    /* Set by a fetch that found no message at an offset inside the log, if that log loses messages
+     * only from its start. */
     bool never_had_it;
 };
 
@@ -109,10 +110,18 @@ struct source_kind {
     varve_status (*poll)(struct source *source, struct source_cursor *cursors, size_t count,
                          int64_t wait_us, struct source_batch *out, varve_error *err);
 
-    /* The message at exactly this offset, or an empty batch if the log has none there. It serves to
-     * prove that the log is still the one that was read before, and is rare. */
+    /* The first message from this offset on, or an empty batch. It serves to prove that the log is
+     * still the one that was read before, and is rare. */
     varve_status (*fetch)(struct source *source, int32_t partition, int64_t offset,
                           struct source_batch *out, varve_error *err);
+
+    /* Whether one topic could have shown these two identities, which differ. NULL if never. */
+    bool (*may_be_same)(const char *known, const char *seen);
+
+    /* Asked before rows are deleted because `describe` no longer finds this identity. Fills `doubt`
+     * if the topic may live on. NULL if what `describe` says is proof enough. */
+    varve_status (*confirm_gone)(struct source *source, const char *identity,
+                                 char doubt[SOURCE_REASON_SIZE], varve_error *err);
 };
 
 extern const struct source_kind iggy_source;

@@ -314,8 +314,19 @@ done:
     return rc;
 }
 
+varve_status target_count_foreign(const struct target *target, uint64_t *rows, varve_error *err)
+{
+    const varve_filter foreign = {.op = VARVE_FILTER_IS_NULL, .column = COLUMN_OFFSET};
+
+    *rows = 0;
+    if (!target->table)
+        return VARVE_OK;
+    return unless_dropped(target, rows_count(target->table, &foreign, rows, err), err);
+}
+
 varve_status target_drop(struct target *target, const struct position *position, varve_error *err)
 {
+    uint64_t foreign;
     char *text;
 
     TRY(drop_letters(target, err));
@@ -328,8 +339,11 @@ varve_status target_drop(struct target *target, const struct position *position,
     if (!target->table)
         return VARVE_OK;
 
-    /* A drop cannot be guarded by the bookmark, so this comes as late as it can. */
+    /* A drop cannot be guarded by the bookmark, so these come as late as they can. */
     TRY(target_store(target, &target->position, NULL, NULL, err));
+    TRY(target_count_foreign(target, &foreign, err));
+    if (foreign)
+        return changed("the table", err);
     rc = varve_table_drop_opened(target->table, err);
     return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }

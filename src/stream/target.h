@@ -52,6 +52,9 @@ varve_status target_release(struct target *target, varve_error *err);
  * with a schema needs no design. */
 varve_status target_build(struct target *target, const struct design *design, varve_error *err);
 
+/* The rows that other writers have added. */
+varve_status target_count_foreign(const struct target *target, uint64_t *rows, varve_error *err);
+
 /* Drops the table and its dead letters, and keeps `position` in the registry along with what it
  * takes to make the table again. The target must then be opened again. */
 varve_status target_drop(struct target *target, const struct position *position, varve_error *err);

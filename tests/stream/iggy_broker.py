@@ -62,11 +62,14 @@ class IggyStandIn(Broker):
         try:
             yield
         finally:
+            self.server.restart()
             self.server.start()
 
 
 class RealIggy(Broker):
     """The server at $IGGY_URL, such as http://127.0.0.1:3000, in a stream of its own."""
+
+    has_topic_ids = False  # Not for topics that are made within a minute of each other.
 
     def __init__(self):
         self.base = os.environ["IGGY_URL"].rstrip("/")

@@ -19,6 +19,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 USERNAME = "reader"
 PASSWORD = 'open "sesame"'
+HOUR_US = 3600 * 10**6
 NOT_FOUND = {"id": 404, "code": "not_found", "reason": "Resource not found", "field": None}
 
 
@@ -66,10 +67,10 @@ class Partition:
 
 
 class Topic:
-    def __init__(self, number, name, partitions):
+    def __init__(self, number, name, partitions, created_at):
         self.id = number
         self.name = name
-        self.created_at = now_us()
+        self.created_at = created_at
         self.partitions = [Partition() for _ in range(partitions)]
 
 
@@ -119,6 +120,11 @@ class IggyServer:
         self.tokens = set()
         self.requests = []
         self.fault = None
+        self.created_at = now_us() - 1000 * HOUR_US  # Of the latest topic.
+        self.creation_gap_us = HOUR_US
+        self.logged = set()  # The topics that a restart has read back from the state log.
+        self.is_catching_up = False  # A node of a cluster whose own state is still empty.
+        self.relays = True  # Whether it passes a linearizable read to the primary, or redirects.
         self.lock = threading.RLock()
         self.connections = set()
         self.port = 0
@@ -140,7 +146,24 @@ class IggyServer:
     def create(self, name, partitions):
         """Ids are used again, as in Iggy."""
         taken = {topic.id for topic in self.topics.values()}
-        self.topics[name] = Topic(min(set(range(len(taken) + 1)) - taken), name, partitions)
+        number = min(set(range(len(taken) + 1)) - taken)
+        self.created_at += self.creation_gap_us
+        self.topics[name] = Topic(number, name, partitions, self.created_at)
+
+    def restart(self):
+        """Iggy 0.8 then shows the time of the topic's entry in its state log, which is later."""
+        with self.lock:
+            self.tokens.clear()
+            for topic in set(self.topics.values()) - self.logged:
+                topic.created_at += 3217
+                self.logged.add(topic)
+
+    def find(self, stream, topic):
+        """A name or an id."""
+        if stream not in (self.stream, "0"):
+            return None
+        by_id = {str(each.id): each for each in self.topics.values()}
+        return (self.topics | by_id).get(topic)
 
     def answer(self, method, target, headers, body):
         url = urlsplit(target)
@@ -148,13 +171,20 @@ class IggyServer:
             return self.log_in(json.loads(body))
         if headers.get("Authorization", "").removeprefix("Bearer ") not in self.tokens:
             return 401, ""
+        query = dict(parse_qsl(url.query))
+        is_linearizable = query.get("consistency") == "linearizable"
+        if is_linearizable and not self.relays:
+            return 307, ""
+        is_empty = self.is_catching_up and not is_linearizable
+        if (method, url.path) == ("GET", "/streams"):
+            return 200, [] if is_empty or not self.stream else [{"id": 0, "name": self.stream}]
         route = re.fullmatch(r"/streams/([^/]+)/topics/([^/]+)(/messages)?", url.path)
         if method != "GET" or not route:
             return 404, ""
-        topic = self.topics.get(unquote(route[2])) if unquote(route[1]) == self.stream else None
-        if not topic:
+        topic = self.find(unquote(route[1]), unquote(route[2]))
+        if not topic or is_empty:
             return 404, NOT_FOUND
-        return self.poll(topic, dict(parse_qsl(url.query))) if route[3] else self.details(topic)
+        return self.poll(topic, query) if route[3] else self.details(topic)
 
     def log_in(self, given):
         if (given["username"], given["password"]) != (USERNAME, PASSWORD):

@@ -2,8 +2,8 @@
 
 import contextlib
 import ctypes
+from importlib import metadata
 
-import pytest
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import (
     AlterConfigOpType,
@@ -15,9 +15,12 @@ from confluent_kafka.admin import (
 )
 from stream.bound import wait_until
 from stream.broker import Broker
-from support.paths import DEPS
 
-RECENT_LIBRDKAFKA = DEPS / "librdkafka" / "lib" / "librdkafka.so.1"
+RECENT_LIBRDKAFKA = next(
+    file.locate()
+    for file in metadata.files("confluent-kafka")
+    if file.name.startswith("librdkafka")
+)
 
 
 def finish(futures):
@@ -45,11 +48,9 @@ def system_has_topic_ids():
 
 
 class KafkaBroker(Broker):
-    """With `recent`, Varve is given conda-forge's librdkafka instead of the system's."""
+    """With `recent`, Varve is given the librdkafka of Confluent's wheel instead of the system's."""
 
     def __init__(self, server, recent):
-        if recent and not RECENT_LIBRDKAFKA.exists():
-            pytest.skip(f"run scripts/get-librdkafka {DEPS / 'librdkafka'}")
         self.server = server
         self.recent = recent
         self.listener = "PLAINTEXT"

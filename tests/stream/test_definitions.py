@@ -144,7 +144,10 @@ def test_set_keeps_what_a_later_version_wrote(on_iggy):
     news = {"retention": {"kind": "time_to_live", "ttl_days": 3}, "notify": {"to": ["a"]}}
     edit_registry(on_iggy, lambda binding: binding.update(news))
     changed = on_iggy.varve.json("bind", "set", "temps", "--timezone", "UTC", "--unset", "timeout")
-    assert (changed["policy"], changed["settings"]) == ("unknown", {"timezone": "UTC"})
+    assert (changed["policy"], changed["settings"]) == (
+        "unknown",
+        {"add-columns": "true", "timezone": "UTC"},
+    )
     stored = json.loads(on_iggy.lake().table("varve.bindings").bookmark("bindings"))
     assert stored["bindings"]["temps"].items() >= news.items()
 

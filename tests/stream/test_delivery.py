@@ -80,7 +80,7 @@ def test_a_rollback_takes_the_offsets_back(bound):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_commits_and_exits(bound, number):
-    bound.add("--batch-age", "1h")
+    bound.add("--no-add-columns", "--batch-age", "1h")
     bound.produce([*readings(0, 5), reading(5, surprise=1)])
     with bound.running() as runner:
         wait_until(lambda: "surprise" in runner.said)
@@ -98,7 +98,7 @@ def test_a_batch_closes_by_size(on_iggy):
 
 
 def test_an_outage_deletes_nothing_and_is_waited_out(bound):
-    bound.add("--batch-age", "0s")
+    bound.add("--batch-age", "0s", policy="mirror-log")
     bound.produce(readings(0, 5))
     with bound.running() as runner:
         wait_until(lambda: len(bound.numbers()) == 5)
@@ -115,7 +115,7 @@ def test_an_outage_deletes_nothing_and_is_waited_out(bound):
 
 
 def test_messages_in_hand_outlive_their_topic(bound):
-    bound.add("--batch-age", "1h", policy="keep")
+    bound.add("--no-add-columns", "--batch-age", "1h", policy="keep")
     bound.produce([reading(0, surprise=1)])
     with bound.running() as runner:
         wait_until(lambda: "surprise" in runner.said)
@@ -125,7 +125,7 @@ def test_messages_in_hand_outlive_their_topic(bound):
 
 
 def test_a_wrong_new_source_deletes_nothing(bound):
-    bound.add()
+    bound.add(policy="mirror-log")
     bound.produce(readings(0, 3))
     bound.once()
     other = bound.broker.new_topic()
@@ -179,7 +179,7 @@ def check_each_once(bound, count):
         engines.pyiceberg_open(folder).scan(selected_fields=("n",)).to_arrow(),
         engines.duckdb_select(folder, "n"),
     ):
-        assert rows["n"].combine_chunks().sort().equals(expected)
+        assert rows["n"].combine_chunks().cast(pa.int64()).sort().equals(expected)
     origins = engines.duckdb_select(folder, "count(DISTINCT (_partition, _offset)) AS n")
     assert origins["n"][0].as_py() == len(expected)
     letters = bound.lake().table(LETTERS).scan()["payload"]

@@ -5,14 +5,14 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
-from stream.bound import Bound, reading, readings, wait_until
+from stream.bound import TABLE, Bound, reading, readings, wait_until
 from stream.iggy_broker import IggyStandIn
-from stream.iggy_server import NOT_FOUND, error
+from stream.iggy_server import HOUR_US, NOT_FOUND, error
 
 
 @pytest.fixture
 def filled(on_iggy):
-    on_iggy.add("--batch-age", "0s")
+    on_iggy.add("--batch-age", "0s", policy="mirror-log")
     on_iggy.produce(readings(0, 5))
     on_iggy.once()
     return on_iggy
@@ -70,6 +70,104 @@ def test_one_stray_404_is_no_deletion(filled):
     filled.broker.server.fault = lambda method, path: method == "GET" and replies and replies.pop()
     filled.once()
     assert filled.numbers() == list(range(5))
+
+
+@pytest.mark.parametrize("policy", ["mirror-log", "keep"])
+def test_a_restart_that_moves_the_creation_time_leaves_the_same_topic(filled, policy):
+    filled.varve("bind", "set", "temps", "--policy", policy)
+    uuid = filled.varve.json("info", TABLE)["uuid"]
+    filled.broker.server.restart()
+    filled.produce(readings(5, 7))
+    assert filled.listed()["state"] == "active"
+    filled.once()
+    assert filled.numbers() == list(range(7))
+    assert (filled.listed()["generation"], filled.varve.json("info", TABLE)["uuid"]) == (0, uuid)
+
+    # The new time has been learned, so no message is needed again.
+    filled.broker.trim(filled.topic, 7)
+    filled.once()
+
+
+def test_a_restart_under_a_runner_loses_and_doubles_nothing(filled):
+    filled.varve("bind", "set", "temps", "--policy", "keep", "--batch-age", "1s")
+    with filled.running() as runner:
+        filled.produce([reading(5)])
+        wait_until(lambda: 5 in filled.numbers())
+        filled.broker.server.restart()
+        filled.produce([reading(6)])
+        wait_until(lambda: 6 in filled.numbers())
+        runner.stop()
+    assert [(row["_generation"], row["n"]) for row in filled.rows()] == [(0, n) for n in range(7)]
+
+
+@pytest.mark.parametrize("damage", ["expired", "lost its tail", "made again at once", "older"])
+def test_another_creation_time_that_no_message_explains_stops_the_binding(filled, damage):
+    server = filled.broker.server
+    server.restart()
+    if damage == "expired":
+        filled.broker.trim(filled.topic, 5)
+    elif damage == "lost its tail":
+        server.topics[filled.topic].partitions[0].messages.pop()
+    else:
+        server.creation_gap_us = 10**6 if damage == "made again at once" else -HOUR_US
+        filled.broker.recreate(filled.topic)
+        filled.produce(readings(0, 5))
+    filled.produce(readings(5, 8))
+    assert "Nothing was deleted" in filled.once(status=1)
+    assert filled.numbers() == list(range(5))
+
+
+@pytest.mark.parametrize("relays", [True, False])
+def test_a_node_that_is_catching_up_is_not_believed(filled, relays):
+    server = filled.broker.server
+    server.is_catching_up, server.relays = True, relays
+    assert ("HTTP 404" if relays else "HTTP 307") in filled.once(status=1)
+    assert filled.numbers() == list(range(5))
+    server.is_catching_up = False
+    filled.produce(readings(5, 6))
+    filled.once()
+    assert filled.numbers() == list(range(6))
+
+
+def test_an_absence_must_last(filled):
+    replies = [(404, NOT_FOUND)] * 6
+    filled.broker.server.fault = lambda method, path: method == "GET" and replies and replies.pop()
+    assert "is there again" in filled.once(status=1)
+    assert filled.numbers() == list(range(5))
+
+
+@pytest.mark.parametrize("renamed", ["topic", "stream", "topic, and its name taken"])
+def test_what_was_renamed_is_not_deleted(filled, renamed):
+    filled.varve("bind", "set", "temps", "--timeout", "1s")
+    server, old_name = filled.broker.server, filled.topic
+    if renamed == "stream":
+        server.stream = "works"
+    else:
+        filled.topic = "archive"
+        server.topics["archive"] = server.topics.pop(old_name)
+    if "taken" in renamed:
+        filled.broker.create(old_name, 1)
+    assert "renamed" in filled.once(status=1)
+    filled.varve("bind", "set", "temps", "--source", filled.broker.url(filled.topic))
+    filled.produce(readings(5, 6))
+    filled.once()
+    assert filled.numbers() == list(range(6))
+
+
+def test_a_user_who_cannot_look_for_a_new_name_drops_nothing(filled):
+    filled.varve("bind", "set", "temps", "--timeout", "1s")
+    filled.broker.delete(filled.topic)
+    refusal = (403, error(41, "unauthorized"))
+    filled.broker.server.fault = lambda method, path: path.startswith("/streams?") and refusal
+    assert "may not read all streams" in filled.once(status=1)
+    assert filled.numbers() == list(range(5))
+
+
+def test_a_deleted_stream_takes_its_topics_along(filled):
+    filled.varve("bind", "set", "temps", "--timeout", "1s")
+    filled.broker.server.stream = None
+    assert "is dropped" in filled.once()
+    assert not filled.exists()
 
 
 def test_an_empty_poll_proves_nothing(filled):

@@ -29,8 +29,8 @@ def broker(request):
 
 
 def filled(bound, count=10):
-    """Under the default policy, which deletes the most."""
-    bound.add()
+    """Under the policy that deletes the most."""
+    bound.add(policy="mirror-log")
     bound.produce(readings(0, count))
     bound.once()
 
@@ -128,6 +128,22 @@ def test_a_new_topic_with_a_marker_at_our_offset_is_not_the_old_one(bound):
     else:
         assert "went back" in bound.once(status=1)
         assert bound.numbers() == list(range(10))
+
+
+def test_a_new_compacted_topic_with_a_hole_at_our_offset_is_not_the_old_one(bound):
+    filled(bound)
+    bound.broker.recreate(bound.topic)
+    bound.broker.configure(bound.topic, "cleanup.policy", "compact")
+    producer = bound.broker.producer(bound.topic, transactional_id=os.urandom(8).hex())
+    producer.init_transactions(120)
+    for start, stop, offset in ((50, 59, 10), (59, 65, 17)):
+        producer.begin_transaction()
+        send(
+            producer, bound.topic, readings(start, stop), keys=[str(n) for n in range(start, stop)]
+        )
+        end(bound, producer, offset)
+    bound.once(status=0 if bound.broker.has_topic_ids else 1)
+    assert bound.numbers() == list(range(50, 65) if bound.broker.has_topic_ids else range(10))
 
 
 def test_a_topic_that_is_replaced_under_a_runner_is_never_mixed_in(bound):

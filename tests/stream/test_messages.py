@@ -8,6 +8,8 @@ import pytest
 from stream.bound import START, TABLE, reading, readings
 from support import engines
 
+from stream import iggy_server
+
 LINE = ["--payload", "line"]
 
 
@@ -131,7 +133,7 @@ def test_the_first_messages_decide_the_table_and_later_ones_add_to_it(bound):
     assert columns(bound) == {
         "device": "string",
         "ts": "timestamptz",
-        "n": "long",
+        "n": "double",
         "value": "double",
     }
     contract = bound.varve.json("info", TABLE)["contract"]
@@ -197,8 +199,57 @@ def test_an_unclear_time_column_can_be_settled_later(on_iggy):
     assert on_iggy.rows()[0]["sent"] == START
 
 
+def test_whole_numbers_leave_room_for_fractions(on_iggy):
+    on_iggy.add("--time-column", "ts", "--series-key", "unit", schema=[])
+    for n, number in enumerate([20, 20.5]):
+        inner = {"x": number, "all": [number]}
+        on_iggy.produce([reading(n, unit=7, v=number, inner=inner, serial=2**53 + 1)])
+        on_iggy.once()
+    assert [(row["v"], row["inner"], row["serial"]) for row in on_iggy.rows()] == [
+        (number, {"x": number, "all": [number]}, 2**53 + 1) for number in (20, 20.5)
+    ]
+    assert columns(on_iggy)["unit"] == "long"
+
+    on_iggy.produce([reading(2, unit=7, v=2**53 + 1)])
+    on_iggy.once()
+    assert [letter["_offset"] for letter in on_iggy.letters()] == [2]
+
+
+def test_no_member_is_lost_by_default(on_iggy):
+    on_iggy.add(schema=["--schema", "n:long,l:list<struct<a:int>>"])
+    messages = [
+        b'{"n":0,"l":[{"a":1},{"a":2}],"x":"new"}',
+        b'{"n":1,"l":[{"a":3},{"a":4,"b":5}]}',
+        b'{"n":2,"N":null}',
+        b'{"n":3,"N":6}',
+    ]
+    on_iggy.produce(messages)
+    on_iggy.once()
+    assert [(row["n"], row["x"]) for row in on_iggy.rows()] == [*enumerate(["new", *[None] * 3])]
+    assert [letter["payload"] for letter in on_iggy.letters()] == messages[1::2]
+
+
+def test_tags_that_a_table_lacks_get_columns(on_iggy):
+    on_iggy.add(*LINE)
+    on_iggy.produce([b"cpu,device=a,rack=r7 n=1i 1772323200"])
+    on_iggy.once()
+    assert [(row["_measurement"], row["rack"]) for row in on_iggy.rows()] == [("cpu", "r7")]
+
+
+def test_the_time_of_sending_tells_the_passes_of_the_repeated_hour_apart(on_iggy, monkeypatch):
+    on_iggy.add("--timezone", "Europe/Berlin", "--series-key", "device")
+    first = datetime(2025, 10, 26, 0, 30, tzinfo=UTC)
+    for n, delay_s in enumerate([2, 1500, 3590, 3602, 86400]):
+        sent_us = int(first.timestamp() + delay_s) * 10**6
+        monkeypatch.setattr(iggy_server, "now_us", lambda sent_us=sent_us: sent_us)
+        on_iggy.produce([reading(n, ts="2025-10-26 02:30:00")])
+    on_iggy.once()
+    assert [(row["ts"] - first).total_seconds() for row in on_iggy.rows()] == [0, 0, 3600, 3600]
+    assert ["twice" in letter["reason"] for letter in on_iggy.letters()] == [True]
+
+
 def test_members_without_a_column_are_told_of(on_iggy):
-    on_iggy.add(schema=["--schema", "n:long,s:struct<a:int>"])
+    on_iggy.add("--no-add-columns", schema=["--schema", "n:long,s:struct<a:int>"])
     on_iggy.produce([b'{"n":1,"x":1,"s":{"a":1,"b":2}}'] * 2)
     said = on_iggy.once()
     assert (said.count("'x'"), said.count("'s.b'")) == (1, 1)

@@ -8,7 +8,7 @@ import pytest
 from stream.bound import LETTERS, START, TABLE, reading, readings, wait_until
 
 UNKNOWN = {"kind": "tiered", "tiers": [{"after_micros": 5, "to": "cold"}], "rows": 1}
-KEEPERS = ["keep", "ttl=7d", "max-rows=100", json.dumps(UNKNOWN)]
+KEEPERS = [None, "ttl=7d", "max-rows=100", json.dumps(UNKNOWN)]
 DROPPERS = ["mirror-log", "keep-until-source-deleted"]
 
 
@@ -22,7 +22,8 @@ def filled(bound, policy, count=10, **options):
 @pytest.mark.parametrize(
     ("policy", "stored", "words"),
     [
-        (None, {"kind": "mirror_log"}, ["once the topic drops", "is dropped"]),
+        (None, {"kind": "keep"}, ["no row is deleted", "is kept"]),
+        ("mirror-log", {"kind": "mirror_log"}, ["once the topic drops", "is dropped"]),
         ("keep", {"kind": "keep"}, ["no row is deleted", "is kept"]),
         ("keep-until-source-deleted", {"kind": "keep_until_source_deleted"}, ["is dropped"]),
         ("ttl=7d", {"kind": "time_to_live", "ttl_micros": 604800 * 10**6}, ["7d after", "is kept"]),
@@ -33,11 +34,11 @@ def test_add_says_what_will_be_deleted(on_iggy, policy, stored, words):
     said = on_iggy.add(policy=policy)
     assert all(word in said for word in words)
     assert on_iggy.listed()["retention"] == stored
-    assert on_iggy.listed()["policy"] == (policy or "mirror-log")
+    assert on_iggy.listed()["policy"] == (policy or "keep")
 
 
 def test_mirror_log_follows_each_partition(bound):
-    filled(bound, None, partitions=2)
+    filled(bound, "mirror-log", partitions=2)
     bound.produce(readings(100, 110), 1)
     bound.once()
     bound.broker.trim(bound.topic, 4)
@@ -51,7 +52,7 @@ def test_mirror_log_follows_each_partition(bound):
 
 
 def test_mirror_log_drops_whole_files_and_idles_without_commits(on_iggy):
-    filled(on_iggy, None)
+    filled(on_iggy, "mirror-log")
     on_iggy.produce(readings(10, 20))
     on_iggy.once()
     on_iggy.broker.trim(on_iggy.topic, 10)
@@ -171,7 +172,7 @@ def test_a_dropped_table_comes_back_as_the_user_made_it(on_iggy):
     schema = "device:string,ts:timestamptz,n:decimal(9,2)"
     contract = ["--time-column", "ts", "--series-key", "device", "--dedup", "first"]
     on_iggy.varve("create", TABLE, "--schema", schema, *contract, "--chunk", "month")
-    filled(on_iggy, None, schema=[])
+    filled(on_iggy, "mirror-log", schema=[])
     before = on_iggy.varve.json("info", TABLE)
     on_iggy.broker.recreate(on_iggy.topic)
     on_iggy.produce(readings(0, 1))
@@ -183,7 +184,7 @@ def test_a_dropped_table_comes_back_as_the_user_made_it(on_iggy):
 
 def test_a_topic_that_never_was_is_not_deleted(bound):
     bound.topic = "absent"
-    assert "does not exist yet" in bound.add()
+    assert "does not exist yet" in bound.add(policy="mirror-log")
     assert "no such topic" in bound.once(status=1)
     assert bound.exists()
     assert bound.listed()["state"] == "waiting"
@@ -214,7 +215,7 @@ def test_other_writers_rows_stay(on_iggy, policy):
 
 
 def test_a_runner_takes_up_a_new_policy(bound):
-    bound.add("--batch-age", "0s")
+    bound.add("--batch-age", "0s", policy="mirror-log")
     with bound.running() as runner:
         bound.produce(readings(0, 10))
         wait_until(lambda: len(bound.numbers()) == 10)

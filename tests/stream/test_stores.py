@@ -43,7 +43,7 @@ def in_catalog(iggy, tmp_path):
 @pytest.mark.parametrize("place", ["in_bucket", "in_catalog"])
 def test_a_whole_life(request, place):
     bound = request.getfixturevalue(place)
-    bound.add()
+    bound.add(policy="mirror-log")
     bound.produce([*readings(0, 6), b"bad"])
     bound.once()
     bound.broker.trim(bound.topic, 4)
