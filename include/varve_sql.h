@@ -50,7 +50,7 @@ VARVE_API void varve_sql_interrupt(varve_sql *sql);
 
 /* A JSON object, for varve_free, about the last query so far: route, files_read, rows_decoded,
  * bytes_read, requests and round_trips. After an INSERT whose upkeep failed, maintenance_error says
- * why; rows_future and rows_expired are there if it wrote any such rows. */
+ * why; rows_future, rows_expired and rows_unkept are there if it wrote any such rows. */
 VARVE_API varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err);
 
 #ifdef __cplusplus

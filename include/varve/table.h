@@ -127,6 +127,8 @@ typedef struct varve_append_result {
     /* Why the maintenance after the commit failed, or VARVE_OK. The rows are safe either way.
      * Of maintenance in the background, it tells of an earlier run. */
     varve_error maintenance;
+
+    uint64_t rows_unkept; /* Those of `rows_expired` that no rollup will keep either. */
 } varve_append_result;
 
 /* Adds all rows of `data` in one durable commit, or none. Columns are matched by name, and a value

@@ -24,6 +24,8 @@ class AppendResult:
     """Rows written, but dated more than a day past the clock."""
     rows_expired: int
     """Rows written, but already past retention."""
+    rows_unkept: int = 0
+    """Those of `rows_expired` that no rollup will keep either."""
     files: int
     bytes: int
     version: int

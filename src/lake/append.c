@@ -4,6 +4,7 @@
 #include "column/arrow_stream.h"
 #include "lake/handles.h"
 #include "maintain/derived.h"
+#include "maintain/rollup/rollup.h"
 #include "table/evolve.h"
 
 static varve_append_result public_result(const struct append_result *result)
@@ -19,6 +20,7 @@ static varve_append_result public_result(const struct append_result *result)
         .snapshot_id = result->snapshot_id,
         .attempts = result->attempts,
         .duplicate = result->duplicate,
+        .rows_unkept = result->rows_expired,
     };
 }
 
@@ -27,6 +29,10 @@ void lake_finish_append(varve_table *table, const varve_append_options *options,
 {
     varve_append_result outcome = public_result(written);
 
+    /* Maintenance meets the same failure, and reports it. */
+    if (written->rows_expired)
+        status_ignore(rollups_count_unkept(table->lake->warehouse, table->table,
+                                           written->snapshot_id, &outcome.rows_unkept, NULL));
     if (written->files) {
         outcome.maintenance.code = lake_maintain_after_write(
             table, options->maintain, &options->progress, &outcome.maintenance);

@@ -78,13 +78,20 @@ static varve_status roll_up_and_rewrite(struct table *table, const struct mainta
                                         struct maintain_report *report, varve_error *err)
 {
     struct maintain_options after = *options;
+    struct table_state *state;
     varve_error failure;
     bool may_drop;
-    const varve_status rolled =
-        maintain_rollups(table, options, &may_drop, &after.first_unseen, report, &failure);
 
-    if (rolled != VARVE_CANCELLED)
-        TRY(rewrite(table, &after, may_drop, report, err));
+    TRY(table_current(table, TABLE_AGE_ANY, &state, err));
+    after.rolled_up = options->warehouse ? state : NULL;
+
+    const varve_status rolled =
+        maintain_rollups(table, state, options, &may_drop, report, &failure);
+    const varve_status rc =
+        rolled == VARVE_CANCELLED ? VARVE_OK : rewrite(table, &after, may_drop, report, err);
+
+    table_state_release(state);
+    TRY(rc);
     return rolled == VARVE_OK ? VARVE_OK : error_copy(err, &failure);
 }
 

@@ -29,9 +29,8 @@ struct maintain_options {
     struct shard shard;
     varve_progress progress;
 
-    /* Retention leaves the files from this sequence number on, which a rollup may not have seen.
-     * 0 leaves none. */
-    int64_t first_unseen;
+    /* For retention: the state whose rollups have seen its rows. NULL waits for no rollup. */
+    const struct table_state *rolled_up;
 };
 
 /* A dry run counts what it would read and remove, but cannot know what would be written. */
@@ -77,12 +76,12 @@ varve_status maintain_cleanup(struct table *table, const struct maintain_options
 varve_status maintain_orphans(struct table *table, const struct maintain_options *options,
                               struct maintain_report *report, varve_error *err);
 
-/* Refreshes the rollups that are due, and all of them if retention is about to drop rows.
- * `*may_drop` says whether retention should follow: never after a failure. `*first_unseen` is for
- * its options. */
-varve_status maintain_rollups(struct table *table, const struct maintain_options *options,
-                              bool *may_drop, int64_t *first_unseen, struct maintain_report *report,
-                              varve_error *err);
+/* Refreshes the rollups of `state` that are due, and all of them if retention is about to drop
+ * rows.
+ * `*may_drop` says whether retention should follow: never after a failure. */
+varve_status maintain_rollups(struct table *table, const struct table_state *state,
+                              const struct maintain_options *options, bool *may_drop,
+                              struct maintain_report *report, varve_error *err);
 
 /* For the steps: a view of the newest state that the handle knows, with dedup as the table has it
  * whatever read-dedup says. */

@@ -14,9 +14,11 @@
 struct retention {
     struct view view;
     struct partitions partitions;
-    int64_t first_unseen;
+    const struct table_state *rolled_up;
+    bool must_wait; /* For the next maintenance, which starts with the rollups. */
     int64_t cutoff_us;
     int64_t newest_dropped_us;
+    int64_t last_expired_us; /* The end of that row's partition. */
     struct maintain_report dropped;
     uint64_t rows_held;
 };
@@ -50,11 +52,24 @@ static int64_t safe_cutoff_us(const struct retention *self)
     return cutoff_us;
 }
 
-/* A file that came while the rollups were refreshed stays, as if it had come after this commit. */
-static bool awaits_rollups(const struct retention *self, const struct manifest_entry *entry)
+/* Whether a rollup, or expired rows, came while the rollups were refreshed. Dropping anything then
+ * would close buckets to rows that they have not seen. */
+static bool awaits_rollups(const struct retention *self, const struct name_list *rollups,
+                           const struct file_set *files)
 {
-    return self->view.contract.own_rollups.count && self->first_unseen &&
-           entry->sequence_number >= self->first_unseen;
+    for (size_t i = 0; i < rollups->count; i++) {
+        if (!name_list_has(&self->rolled_up->contract.own_rollups, rollups->names[i]))
+            return true;
+    }
+    for (size_t i = 0; i < files->count; i++) {
+        const struct manifest_entry *entry = files->entries[i];
+
+        if (entry->sequence_number > self->rolled_up->metadata->last_sequence_number &&
+            view_time_to_us(&self->view, prune_file_times(&self->view, &entry->file).first) <=
+                self->last_expired_us)
+            return true;
+    }
+    return false;
 }
 
 /* Only counts them if there is no transaction. */
@@ -62,18 +77,16 @@ static varve_status drop_partitions(struct retention *self, struct transaction *
                                     varve_error *err)
 {
     self->dropped = (struct maintain_report){0};
-    self->newest_dropped_us = INT64_MIN;
+    self->newest_dropped_us = self->last_expired_us = INT64_MIN;
     for (size_t i = 0; i < self->partitions.count; i++) {
         const struct partition *partition = &self->partitions.items[i];
         if (!has_expired(self, partition))
             continue;
-        /* The files are in the order of their commits. */
-        size_t count = partition->file_count;
-        while (count && awaits_rollups(self, partition->files[count - 1]))
-            count--;
-        self->dropped.partitions_dropped += count == partition->file_count;
-        self->dropped.files_dropped += count;
-        for (size_t j = 0; j < count; j++) {
+        self->last_expired_us =
+            MAX(self->last_expired_us, view_time_to_us(&self->view, partition->times.last));
+        self->dropped.partitions_dropped++;
+        self->dropped.files_dropped += partition->file_count;
+        for (size_t j = 0; j < partition->file_count; j++) {
             const struct data_file *file = &partition->files[j]->file;
             const int64_t last =
                 MIN(prune_file_times(&self->view, file).last, partition->times.last);
@@ -87,16 +100,24 @@ static varve_status drop_partitions(struct retention *self, struct transaction *
     return VARVE_OK;
 }
 
-/* Someone may have lengthened the retention since the partitions were chosen. */
-static varve_status check_same_retention(void *context, struct transaction *transaction,
-                                         const struct table_state *base, varve_error *err)
+/* Since the partitions were chosen, someone may have lengthened the retention, made a rollup or
+ * added rows for one. */
+static varve_status check_still_wanted(void *context, struct transaction *transaction,
+                                       const struct table_state *base, varve_error *err)
 {
-    const struct retention *self = context;
+    struct retention *self = context;
+    const struct name_list *rollups = &base->contract.own_rollups;
+    const struct file_set *files;
 
     (void)transaction;
-    if (base->contract.retention_us == self->view.contract.retention_us)
+    if (base->contract.retention_us != self->view.contract.retention_us)
+        return error_set(err, VARVE_CONFLICT, "the table's retention has changed");
+    if (!rollups->count || !self->rolled_up)
         return VARVE_OK;
-    return error_set(err, VARVE_CONFLICT, "the table's retention has changed");
+    TRY(table_state_files(base, &files, err));
+    self->must_wait = awaits_rollups(self, rollups, files);
+    return self->must_wait ? error_set(err, VARVE_CONFLICT, "a rollup has yet to see the rows")
+                           : VARVE_OK;
 }
 
 /* Rollups must know which buckets have lost rows, even after this snapshot has expired. */
@@ -110,6 +131,8 @@ static varve_status note_expired(void *context, struct transaction *transaction,
 
     if (!noted && !base->contract.own_rollups.count && !is_rollup(base->metadata))
         return VARVE_OK;
+    int64_format(base->metadata->last_sequence_number + 1, text);
+    TRY(transaction_set_property(transaction, PROPERTY_LAST_DROP, text, err));
     if (noted && int64_parse(slice_of_text(noted), &before_us) &&
         before_us > self->newest_dropped_us)
         return VARVE_OK;
@@ -126,7 +149,7 @@ static varve_status commit_drop(struct retention *self, struct table *table, var
     int64_format(self->cutoff_us, cutoff);
     TRY(transaction_begin(table, OPERATION_DELETE, &transaction, err));
     TRY_DONE(transaction_set_summary(transaction, SUMMARY_RETENTION_CUTOFF, cutoff, err));
-    TRY_DONE(transaction_add_hook(transaction, check_same_retention, self, err));
+    TRY_DONE(transaction_add_hook(transaction, check_still_wanted, self, err));
     TRY_DONE(timelake_index_keep(transaction, err));
     TRY_DONE(transaction_add_hook(transaction, note_expired, self, err));
     TRY_DONE(drop_partitions(self, transaction, err));
@@ -206,9 +229,11 @@ varve_status maintain_retention(struct table *table, const struct maintain_optio
     varve_status rc = options->shard.index == 0 ? VARVE_CONFLICT : VARVE_OK;
 
     for (unsigned attempt = 0; rc == VARVE_CONFLICT && attempt < ATTEMPTS; attempt++) {
-        struct retention self = {.first_unseen = options->first_unseen};
+        struct retention self = {.rolled_up = options->rolled_up};
         rc = apply_retention(&self, table, options, err);
-        if (rc == VARVE_OK) {
+        if (self.must_wait) {
+            rc = VARVE_OK;
+        } else if (rc == VARVE_OK) {
             report->partitions_dropped += self.dropped.partitions_dropped;
             report->files_dropped += self.dropped.files_dropped;
             report->rows_dropped += self.dropped.rows_dropped;

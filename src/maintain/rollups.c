@@ -68,21 +68,17 @@ static varve_status refresh_listed(const char *name, const struct table_state *s
     return rc;
 }
 
-varve_status maintain_rollups(struct table *table, const struct maintain_options *options,
-                              bool *may_drop, int64_t *first_unseen, struct maintain_report *report,
-                              varve_error *err)
+varve_status maintain_rollups(struct table *table, const struct table_state *state,
+                              const struct maintain_options *options, bool *may_drop,
+                              struct maintain_report *report, varve_error *err)
 {
     struct maintain_options trial = *options;
     struct maintain_report expiring = {0};
-    struct table_state *state;
     varve_status rc = VARVE_OK;
 
     *may_drop = !options->skip_retention;
-    *first_unseen = 0;
     if (!options->warehouse || options->shard.index != 0)
         return VARVE_OK;
-    TRY(table_current(table, TABLE_AGE_ANY, &state, err));
-    *first_unseen = MIN(state->metadata->last_sequence_number, INT64_MAX - 1) + 1;
 
     const struct name_list *names = &state->contract.own_rollups;
     if (names->count && options->routine && *may_drop) {
@@ -100,6 +96,5 @@ varve_status maintain_rollups(struct table *table, const struct maintain_options
     }
 done:
     *may_drop &= rc == VARVE_OK;
-    table_state_release(state);
     return rc;
 }

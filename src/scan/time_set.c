@@ -51,6 +51,37 @@ void time_set_clip(struct time_set *set, struct time_range range)
     set->count = kept;
 }
 
+varve_status time_set_intersect(struct time_set *set, const struct time_set *other,
+                                varve_error *err)
+{
+    struct time_set common = {0};
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0, j = 0; i < set->count && j < other->count && rc == VARVE_OK;) {
+        rc = time_set_add(&common, time_range_common(set->items[i], other->items[j]), err);
+        if (set->items[i].last < other->items[j].last)
+            i++;
+        else
+            j++;
+    }
+    time_set_reset(set);
+    *set = common;
+    return rc;
+}
+
+varve_status time_set_subtract(struct time_set *set, const struct time_set *other, varve_error *err)
+{
+    struct time_set rest = {0};
+    varve_status rc;
+
+    TRY_DONE(time_set_add_all(&rest, other, err));
+    TRY_DONE(time_set_invert(&rest, err));
+    rc = time_set_intersect(set, &rest, err);
+done:
+    time_set_reset(&rest);
+    return rc;
+}
+
 varve_status time_set_invert(struct time_set *set, varve_error *err)
 {
     int64_t first = INT64_MIN;
@@ -138,6 +169,18 @@ varve_status time_range_predicate(struct arena *arena, const struct field *time,
         terms[out->child_count++] = predicate_leaf(PREDICATE_GREATER_EQUAL, time, &ends[0], 1);
     if (range.last < INT64_MAX)
         terms[out->child_count++] = predicate_leaf(PREDICATE_LESS_EQUAL, time, &ends[1], 1);
+    return VARVE_OK;
+}
+
+varve_status time_set_predicate(struct arena *arena, const struct field *time,
+                                const struct time_set *set, struct predicate *out, varve_error *err)
+{
+    struct predicate *choices;
+
+    TRY(ARENA_NEW(arena, choices, set->count, err));
+    for (size_t i = 0; i < set->count; i++)
+        TRY(time_range_predicate(arena, time, set->items[i], &choices[i], err));
+    *out = (struct predicate){.op = PREDICATE_OR, .children = choices, .child_count = set->count};
     return VARVE_OK;
 }
 

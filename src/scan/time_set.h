@@ -20,6 +20,12 @@ varve_status time_set_add_all(struct time_set *set, const struct time_set *other
 /* Drops the times outside `range`. */
 void time_set_clip(struct time_set *set, struct time_range range);
 
+/* These drop the times that `other` lacks, and those that it has. */
+varve_status time_set_intersect(struct time_set *set, const struct time_set *other,
+                                varve_error *err);
+varve_status time_set_subtract(struct time_set *set, const struct time_set *other,
+                               varve_error *err);
+
 /* Replaces the set with all the times that it lacks. */
 varve_status time_set_invert(struct time_set *set, varve_error *err);
 
@@ -34,6 +40,11 @@ bool time_set_meets(const struct time_set *set, struct time_range range);
 /* The condition that `time` lies within `range`. */
 varve_status time_range_predicate(struct arena *arena, const struct field *time,
                                   struct time_range range, struct predicate *out, varve_error *err);
+
+/* The same for a set. */
+varve_status time_set_predicate(struct arena *arena, const struct field *time,
+                                const struct time_set *set, struct predicate *out,
+                                varve_error *err);
 
 /* Narrows `range` by a comparison of the time column with a constant. False for any other term. */
 bool time_range_narrow(struct time_range *range, const struct field *column,

@@ -305,6 +305,8 @@ varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err)
         json_member_int(&writer, "rows_future", (int64_t)sql->execution.rows_future);
     if (sql->execution.rows_expired)
         json_member_int(&writer, "rows_expired", (int64_t)sql->execution.rows_expired);
+    if (sql->execution.rows_unkept)
+        json_member_int(&writer, "rows_unkept", (int64_t)sql->execution.rows_unkept);
     if (sql->execution.maintenance.code != VARVE_OK)
         json_member_scrubbed(&writer, "maintenance_error", sql->execution.maintenance.message);
     json_end_object(&writer);

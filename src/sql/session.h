@@ -35,8 +35,9 @@ struct execution {
     const struct parameters *parameters; /* Only during varve_sql_query. */
     varve_lake_counts counts_before;
     uint64_t rows_changed;
-    uint64_t rows_future; /* These two as in varve_append_result. */
+    uint64_t rows_future; /* These three as in varve_append_result. */
     uint64_t rows_expired;
+    uint64_t rows_unkept;
     varve_error maintenance; /* Why the upkeep after a good commit failed. */
     varve_error outcome;     /* Why the result's stream failed. */
 

@@ -170,6 +170,7 @@ varve_status statement_append(struct statement *statement, const char *table,
     execution->rows_changed = result.rows + result.rows_replaced;
     execution->rows_future += result.rows_future;
     execution->rows_expired += result.rows_expired;
+    execution->rows_unkept += result.rows_unkept;
     execution->maintenance = result.maintenance;
     return VARVE_OK;
 }

@@ -23,6 +23,9 @@
 /* Kept by retention in rollups and their sources: it has dropped no row from this time on. */
 #define PROPERTY_EXPIRED_BEFORE "varve.expired-before-us"
 
+/* Kept with it: the sequence number of retention's last commit. */
+#define PROPERTY_LAST_DROP "varve.last-retention"
+
 /* The contract's columns, as positions among the top-level fields of the current schema. */
 struct key_columns {
     int time;   /* COLUMN_NONE in a plain table. */

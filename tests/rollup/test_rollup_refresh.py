@@ -1,12 +1,15 @@
 """What a refresh recomputes, when it runs, and what retention leaves of a rollup."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from random import Random
 
 import pyarrow as pa
 import pytest
 import varve
 from pyiceberg.types import LongType
+from support.command import Command
 from support.deletes import commit_deletes, live_files, position_deletes
 from support.engines import duckdb_scan, pyiceberg_open, read_metadata
 from support.rollups import DAY, HOUR, SCHEMA, START, Site
@@ -69,6 +72,74 @@ def test_a_late_row_never_wipes_what_retention_took(tmp_path, expire):
     assert total(site, "daily") == 24
     about = site.lake.table("plant.daily").info()["rollup"]
     assert (about["rows_refused"], about["closed_before"]) == (1, "2026-03-02T00:00:00Z")
+
+
+def backfill_site(tmp_path, **contract):
+    site = Site(tmp_path, now=START + 200 * DAY, retention="10d", **contract)
+    site.roll_up("hourly", "1 hour", "count(*) AS n", "WITH (retention = '5y')")
+    return site
+
+
+def hours(numbers, device="a"):
+    return [(device, "t", START + hour * HOUR, 1) for hour in numbers]
+
+
+def test_history_loaded_newest_first_reaches_the_rollup(tmp_path):
+    site = backfill_site(tmp_path, chunk="month")
+    for month in (2, 1, 0):
+        result = site.append(hours(range(720 * month, 720 * month + 720)), maintain=True)
+        assert (result.rows_expired, result.rows_unkept) == (720, 0)
+    assert site.table.info()["rows"] == 0
+    assert site.sql("SELECT count(*), sum(n) FROM plant.hourly") == [(2160, 2160)]
+    assert site.lake.table("plant.hourly").check()["ok"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_only_a_bucket_that_has_lost_rows_is_closed(tmp_path, seed):
+    random = Random(seed)
+    site = backfill_site(tmp_path, min_snapshots=1, max_snapshots=3)
+    kept, closed = Counter(), set()
+    for step in range(14):
+        batch = random.sample(range(120), random.choice([1, 3, 25]))
+        drops = random.random() < 0.4
+        result = site.append(hours(batch, f"device-{step}"), maintain=drops)
+        assert result.rows_unkept == len(closed.intersection(batch))
+        kept.update(set(batch) - closed)
+        if drops:
+            closed = set(kept)
+        elif random.random() < 0.3:
+            site.lake.sql("REFRESH MATERIALIZED ROLLUP plant.hourly FULL")
+        elif random.random() < 0.5:
+            site.table.maintain(retention=False)
+    site.table.maintain()
+    expected = [(START + hour * HOUR, kept[hour]) for hour in sorted(kept)]
+    assert site.sql("SELECT bucket, n FROM plant.hourly ORDER BY ALL") == expected
+
+
+def test_backfilled_bucket_follows_a_delete(tmp_path):
+    site = backfill_site(tmp_path)
+    site.append(hours([50]), maintain=True)
+    site.append(hours([1, 2]))
+    site.refresh("hourly")
+    site.lake.sql("DELETE FROM plant.sensor")
+    site.refresh("hourly")
+    assert site.sql("SELECT bucket, n FROM plant.hourly") == [(START + 50 * HOUR, 1)]
+
+
+@pytest.mark.parametrize("verb", ["sql", "append"])
+def test_rows_that_no_table_will_keep_are_reported(tmp_path, verb):
+    site = backfill_site(tmp_path)
+    site.append(hours([5]), maintain=True)
+    # A closed bucket, one past the rollup's retention, and an open one.
+    times = ["2026-03-01T05:30:00Z", "2001-01-01T00:00:00Z", "2026-03-01T04:00:00Z"]
+    values = ", ".join(f"('a', 't', '{each}')" for each in times)
+    insert = f"INSERT INTO plant.sensor (device, metric, ts) VALUES {values}"
+    text = "device,metric,ts\n" + "".join(f"a,t,{each}\n" for each in times)
+    arguments = [insert] if verb == "sql" else ["plant.sensor", "-"]
+
+    said = Command(tmp_path, "--now", site.now.isoformat()).run(verb, *arguments, input=text).stderr
+    assert "retention: 3." in said
+    assert "no table will keep: 2." in said
 
 
 def test_retention_waits_for_the_rollup_whatever_the_interval(tmp_path):

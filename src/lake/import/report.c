@@ -119,6 +119,7 @@ static void put_counts(struct json_writer *json, const struct table_load *load)
     json_member_int(json, "rows_replaced", (int64_t)result->rows_replaced);
     json_member_int(json, "rows_future", (int64_t)result->rows_future);
     json_member_int(json, "rows_expired", (int64_t)result->rows_expired);
+    json_member_int(json, "rows_unkept", (int64_t)result->rows_unkept);
     json_member_int(json, "files", (int64_t)result->files);
     json_member_int(json, "bytes", (int64_t)result->bytes);
     json_member_bool(json, "duplicate", result->duplicate);
@@ -154,6 +155,9 @@ static varve_status note_load(struct notes *notes, const struct table_load *load
     if (load->result.rows_expired)
         TRY(notes_add(notes, err, "Rows of %s already past its retention: %" PRIu64 ".", load->name,
                       load->result.rows_expired));
+    if (load->result.rows_unkept)
+        TRY(notes_add(notes, err, "Of those, rows that no table will keep: %" PRIu64 ".",
+                      load->result.rows_unkept));
     if (load->result.maintenance.code != VARVE_OK)
         TRY(notes_add(notes, err, "The rows are committed, but maintenance failed: %s",
                       load->result.maintenance.message));

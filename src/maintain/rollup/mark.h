@@ -11,6 +11,7 @@
 #define ROLLUP_MARK_H
 
 #include "base/json_reader.h"
+#include "scan/aggregate.h"
 #include "scan/scan.h"
 #include "scan/time_set.h"
 
@@ -49,6 +50,10 @@ static inline bool mark_is_current(const struct mark *mark, const struct view *v
 varve_status mark_find_changes(const struct mark *mark, const struct view *view,
                                const struct buckets *buckets, struct scan_stats *stats,
                                struct time_set *changed, varve_error *err);
+
+/* Adds the buckets that a request with no groups and no calls finds rows in. */
+varve_status mark_read_buckets(const struct aggregate_request *request, struct time_set *out,
+                               varve_error *err);
 
 /* The time before which retention may have dropped rows, or INT64_MIN. */
 int64_t mark_expired_before(const struct mark *mark, const struct view *view);

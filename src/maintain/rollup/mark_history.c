@@ -134,8 +134,8 @@ static varve_status walk_back(struct history *self, const struct mark *mark, boo
     return VARVE_OK;
 }
 
-static varve_status add_buckets(struct batch_source *source, struct time_set *changed,
-                                varve_error *err)
+static varve_status add_buckets(struct batch_source *source, const struct buckets *buckets,
+                                struct time_set *out, varve_error *err)
 {
     for (;;) {
         struct vector *batch;
@@ -146,24 +146,20 @@ static varve_status add_buckets(struct batch_source *source, struct time_set *ch
 
         const int64_t *starts = VECTOR_DATA(int64_t, &batch->children[0]);
         for (size_t i = 0; i < batch->length; i++)
-            TRY(time_set_add(changed, (struct time_range){starts[i], starts[i]}, err));
+            TRY(time_set_add(out, buckets_find(buckets, starts[i]), err));
     }
 }
 
-/* Adds the start of each bucket in which the files have a row. */
-static varve_status read_buckets(const struct view *view, const struct entry_list *files,
-                                 const struct buckets *buckets, struct scan_stats *stats,
-                                 struct time_set *changed, varve_error *err)
+varve_status mark_read_buckets(const struct aggregate_request *request, struct time_set *out,
+                               varve_error *err)
 {
-    const struct view copies = view_of_copies(view, files->items, files->count);
-    const struct aggregate_request request = {.view = &copies, .buckets = *buckets, .stats = stats};
     struct batch_source *source;
     struct parted_read *read;
 
-    TRY(aggregate_open(&request, &read, err));
+    TRY(aggregate_open(request, &read, err));
     TRY(parted_read_into_source(read, NULL, &source, err));
 
-    const varve_status rc = add_buckets(source, changed, err);
+    const varve_status rc = add_buckets(source, &request->buckets, out, err);
     source->close(source);
     return rc;
 }
@@ -176,7 +172,7 @@ static bool may_spare_a_bucket(const struct buckets *buckets, struct time_range 
     return first_end < times.last && buckets_find(buckets, first_end + 1).last < times.last;
 }
 
-/* Reorders and shortens `files`. */
+/* Overwrites some of `files`. */
 static varve_status add_times(const struct view *view, struct entry_list *files,
                               const struct buckets *buckets, struct scan_stats *stats,
                               struct time_set *changed, varve_error *err)
@@ -196,8 +192,10 @@ static varve_status add_times(const struct view *view, struct entry_list *files,
             TRY(time_set_add(changed, times, err));
         }
     }
-    files->count = to_read;
-    return to_read ? read_buckets(view, files, buckets, stats, changed, err) : VARVE_OK;
+
+    const struct view copies = view_of_copies(view, files->items, to_read);
+    const struct aggregate_request request = {.view = &copies, .buckets = *buckets, .stats = stats};
+    return to_read ? mark_read_buckets(&request, changed, err) : VARVE_OK;
 }
 
 static bool is_in_same_chain(const struct mark *mark, const struct view *view)

@@ -8,6 +8,9 @@
 
 #define ATTEMPTS 10
 
+/* Bounds the progress. Buckets in further ranges close before they have lost rows. */
+#define MAX_BACKFILLED_RANGES 4096
+
 /* What the first attempt saw, by which a later one knows that a rival has done the work. */
 struct goal {
     bool is_set;
@@ -22,6 +25,8 @@ struct refresh {
     struct arena arena;
 
     struct time_set dirty;
+    struct time_set backfilled; /* For the progress. */
+    struct time_set closed;     /* Of the buckets that have changed. */
     const struct manifest_entry **replaced;
     size_t replaced_count;
     struct new_files files;
@@ -32,41 +37,27 @@ struct refresh {
 static varve_status find_dirty(struct refresh *self, varve_error *err)
 {
     const struct rollup *rollup = &self->pair.rollup;
+    const struct time_set earlier = rollup_backfilled(rollup);
 
-    /* A new rollup has nothing to lose, and takes whatever retention has left. */
-    if (!rollup->has_progress && !rollup->view.snapshot)
-        return time_set_add(&self->dirty, TIME_RANGE_ALL, err);
-    if (!self->options->full)
-        return rollup_find_dirty(rollup, &self->stats, &self->dirty, err);
-    return time_set_add(&self->dirty, (struct time_range){rollup_open_from(rollup), INT64_MAX},
-                        err);
-}
-
-static varve_status count_rows(const struct scan_request *request, uint64_t *count,
-                               varve_error *err)
-{
-    struct batch_source *source;
-    struct parted_read *read;
-    struct vector *batch;
-    varve_status rc;
-
-    TRY(scan_open(request, &read, err));
-    TRY(parted_read_into_source(read, NULL, &source, err));
-    while ((rc = source->next(source, &batch, err)) == VARVE_OK && batch)
-        *count += batch->length;
-    source->close(source);
-    return rc;
+    if (self->options->full)
+        TRY(time_set_add(&self->dirty, TIME_RANGE_ALL, err));
+    else
+        TRY(rollup_find_changes(rollup, &self->stats, &self->dirty, err));
+    TRY(rollup_split_old(rollup, &self->dirty, &self->backfilled, &self->closed, err));
+    time_set_clip(&self->dirty, (struct time_range){rollup_open_from(rollup), INT64_MAX});
+    time_set_coarsen(&self->dirty, ROLLUP_MAX_RANGES);
+    TRY(time_set_add_all(&self->dirty, &self->backfilled, err));
+    return time_set_add_all(&self->backfilled, &earlier, err);
 }
 
 /* The rows of new files that fall into closed buckets. */
 static varve_status count_refused(struct refresh *self, varve_error *err)
 {
     const struct rollup *rollup = &self->pair.rollup;
-    const int64_t open_from = rollup_open_from(rollup);
     const struct manifest_entry **files;
     size_t count = 0;
 
-    if (!rollup->has_progress || open_from == INT64_MIN)
+    if (!rollup->has_progress || !self->closed.count)
         return VARVE_OK;
     TRY(ARENA_NEW(&self->arena, files, self->pair.source.file_count, err));
     for (size_t i = 0; i < self->pair.source.file_count; i++) {
@@ -75,11 +66,7 @@ static varve_status count_refused(struct refresh *self, varve_error *err)
     }
 
     const struct view copies = view_of_copies(&self->pair.source, files, count);
-    const struct type no_columns = {.kind = TYPE_STRUCT};
-    struct scan_request request = {.view = &copies, .columns = &no_columns, .any_order = true};
-    TRY(time_range_predicate(&self->arena, self->pair.source.time,
-                             (struct time_range){INT64_MIN, open_from - 1}, &request.filter, err));
-    return count_rows(&request, &self->report.rows_refused, err);
+    return rollup_count_rows(&copies, &self->closed, &self->report.rows_refused, err);
 }
 
 /* `read` is moved. */
@@ -98,17 +85,11 @@ static varve_status write_read(struct refresh *self, struct parted_read *read, v
 static varve_status filter_clean(struct refresh *self, struct predicate *out, varve_error *err)
 {
     struct time_set clean = {0};
-    struct predicate *choices;
     varve_status rc;
 
     TRY_DONE(time_set_add_all(&clean, &self->dirty, err));
     TRY_DONE(time_set_invert(&clean, err));
-    TRY_DONE(ARENA_NEW(&self->arena, choices, clean.count, err));
-    for (size_t i = 0; i < clean.count; i++) {
-        TRY_DONE(time_range_predicate(&self->arena, self->pair.rollup.view.time, clean.items[i],
-                                      &choices[i], err));
-    }
-    *out = (struct predicate){.op = PREDICATE_OR, .children = choices, .child_count = clean.count};
+    rc = time_set_predicate(&self->arena, self->pair.rollup.view.time, &clean, out, err);
 done:
     time_set_reset(&clean);
     return rc;
@@ -199,6 +180,7 @@ static varve_status record_progress(void *context, struct transaction *transacti
         .closed_before_us = rollup_open_from(rollup) == INT64_MIN
                                 ? INT64_MIN
                                 : view_time_to_us(&rollup->view, rollup_open_from(rollup)),
+        .backfilled = {self->backfilled.items, MIN(self->backfilled.count, MAX_BACKFILLED_RANGES)},
         .rows_refused = rollup->progress.rows_refused + (int64_t)self->report.rows_refused,
     };
     char *text;
@@ -297,6 +279,8 @@ done:
     if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
         new_files_discard(&self.files);
     new_files_reset(&self.files);
+    time_set_reset(&self.closed);
+    time_set_reset(&self.backfilled);
     time_set_reset(&self.dirty);
     arena_reset(&self.arena);
     rollup_pair_reset(&self.pair);

@@ -3,8 +3,31 @@
 
 #include "scan/partials.h"
 
-/* Each range costs a scan of its own. */
-#define MAX_DIRTY_RANGES 32
+/* The ends of each range, in one array. */
+static struct time_set read_times(struct json_reader *reader, const json_t *ends)
+{
+    struct time_set set = {.count = json_array_size(ends) / 2};
+
+    set.items = json_read_alloc(reader, set.count, sizeof *set.items);
+    for (size_t i = 0; set.items && i < set.count; i++) {
+        set.items[i] = (struct time_range){json_integer_value(json_array_get(ends, 2 * i)),
+                                           json_integer_value(json_array_get(ends, 2 * i + 1))};
+        if (set.items[i].first > set.items[i].last ||
+            (i && set.items[i].first <= set.items[i - 1].last))
+            json_reader_fail(reader, VARVE_CORRUPT, "times are out of order");
+    }
+    return set;
+}
+
+static void put_times(struct json_writer *json, const char *key, const struct time_set *set)
+{
+    json_member_array(json, key);
+    for (size_t i = 0; i < set->count; i++) {
+        json_put_int(json, set->items[i].first);
+        json_put_int(json, set->items[i].last);
+    }
+    json_end_array(json);
+}
 
 static varve_status parse_progress(struct arena *arena, const char *text,
                                    struct rollup_progress *out, varve_error *err)
@@ -17,6 +40,7 @@ static varve_status parse_progress(struct arena *arena, const char *text,
     out->own = mark_read(&reader, json_read_object(&reader, root, "rollup"));
     out->refreshed_us = json_read_int64(&reader, root, "refreshed-us");
     out->closed_before_us = json_read_int64_or(&reader, root, "closed-before-us", INT64_MIN);
+    out->backfilled = read_times(&reader, json_object_get(root, "backfilled"));
     out->rows_refused = json_read_int64(&reader, root, "rows-refused");
     json_decref(root);
     return reader.status;
@@ -32,6 +56,8 @@ varve_status rollup_progress_encode(const struct rollup_progress *progress, char
     json_member_int(&json, "refreshed-us", progress->refreshed_us);
     if (progress->closed_before_us != INT64_MIN)
         json_member_int(&json, "closed-before-us", progress->closed_before_us);
+    if (progress->backfilled.count)
+        put_times(&json, "backfilled", &progress->backfilled);
     json_member_int(&json, "rows-refused", progress->rows_refused);
     json_put_key(&json, "source");
     mark_put_json(&progress->source, &json);
@@ -198,23 +224,8 @@ bool rollup_types_match(const struct rollup *rollup)
     return true;
 }
 
-int64_t rollup_open_from(const struct rollup *rollup)
-{
-    const struct rollup_progress *progress = &rollup->progress;
-    const int64_t in_source = mark_expired_before(&progress->source, rollup->source);
-    const int64_t in_rollup = mark_expired_before(&progress->own, &rollup->view);
-    const int64_t closed_before = view_time_from_us(
-        &rollup->view, MAX(progress->closed_before_us, MAX(in_source, in_rollup)));
-
-    if (closed_before == INT64_MIN)
-        return INT64_MIN;
-
-    const int64_t last_closed = buckets_find(&rollup->buckets, closed_before - 1).last;
-    return last_closed + (last_closed < INT64_MAX);
-}
-
-varve_status rollup_find_dirty(const struct rollup *rollup, struct scan_stats *stats,
-                               struct time_set *out, varve_error *err)
+varve_status rollup_find_changes(const struct rollup *rollup, struct scan_stats *stats,
+                                 struct time_set *out, varve_error *err)
 {
     const struct rollup_progress *progress = &rollup->progress;
 
@@ -227,8 +238,15 @@ varve_status rollup_find_dirty(const struct rollup *rollup, struct scan_stats *s
         TRY(time_set_add(out, TIME_RANGE_ALL, err));
     }
     time_set_widen(out, &rollup->buckets);
+    return VARVE_OK;
+}
+
+varve_status rollup_find_dirty(const struct rollup *rollup, struct scan_stats *stats,
+                               struct time_set *out, varve_error *err)
+{
+    TRY(rollup_find_changes(rollup, stats, out, err));
     time_set_clip(out, (struct time_range){rollup_open_from(rollup), INT64_MAX});
-    time_set_coarsen(out, MAX_DIRTY_RANGES);
+    time_set_coarsen(out, ROLLUP_MAX_RANGES);
     return VARVE_OK;
 }
 

@@ -2,7 +2,8 @@
  *
  * A refresh commits its rows together with a mark of the source that it read, and one of the
  * rollup that it left. A bucket is clean while neither table has changed there since. Buckets that
- * retention has cut into, in either table, are closed: never computed again, and never routed to.
+ * have lost rows to retention, in either table, are closed: never computed again. Queries are
+ * routed only to buckets that come after all of those.
  *
  * All times here are in microseconds. */
 #ifndef ROLLUP_ROLLUP_H
@@ -15,6 +16,9 @@
 
 #define PROPERTY_ROLLUP_PROGRESS "varve.rollup-progress"
 
+/* Each range of times costs a scan of its own. */
+#define ROLLUP_MAX_RANGES 32
+
 static inline bool is_rollup(const struct metadata *metadata)
 {
     return properties_get(&metadata->properties, PROPERTY_ROLLUP) != NULL;
@@ -25,7 +29,8 @@ struct rollup_progress {
     struct mark own;
     int64_t refreshed_us;
     int64_t closed_before_us;
-    int64_t rows_refused; /* In all, for having come to closed buckets. */
+    struct time_set backfilled; /* Buckets before that which are still open. Not to be reset. */
+    int64_t rows_refused;       /* In all, for having come to closed buckets. */
 };
 
 /* One version of a rollup. It must stay where it is. All zero is empty. */
@@ -72,7 +77,7 @@ varve_status rollup_pair_load(struct warehouse *warehouse, struct table *table,
                               struct rollup_pair *pair, varve_error *err);
 void rollup_pair_reset(struct rollup_pair *pair);
 
-/* The next five are for a bound rollup. */
+/* The next eight are for a bound rollup. */
 
 /* The aggregate that gives the rollup's rows, with no filter yet. */
 varve_status rollup_make_request(struct rollup *rollup, struct aggregate_request *out,
@@ -86,12 +91,33 @@ bool rollup_take_chunk(const struct rollup *rollup, struct time_range *rest,
 /* Whether each column has the type that the source now calls for. */
 bool rollup_types_match(const struct rollup *rollup);
 
-/* The start of the first bucket that is not closed. */
+/* The start of the first bucket past all that retention has dropped. */
 int64_t rollup_open_from(const struct rollup *rollup);
 
-/* Sets `out` to whole buckets that include all that are not clean, closed ones aside. */
+/* The buckets before it that have figures and are open all the same. The rollup owns the set. */
+struct time_set rollup_backfilled(const struct rollup *rollup);
+
+/* Sorts the buckets of `changed` that come before it into two empty sets. Those in which neither
+ * table has rows may be left out. */
+varve_status rollup_split_old(const struct rollup *rollup, const struct time_set *changed,
+                              struct time_set *open, struct time_set *closed, varve_error *err);
+
+/* Sets `out` to whole buckets that include all that are not clean. */
+varve_status rollup_find_changes(const struct rollup *rollup, struct scan_stats *stats,
+                                 struct time_set *out, varve_error *err);
+
+/* The same from rollup_open_from on, in few ranges. */
 varve_status rollup_find_dirty(const struct rollup *rollup, struct scan_stats *stats,
                                struct time_set *out, varve_error *err);
+
+/* Adds to `*count` the rows of the view at these times. */
+varve_status rollup_count_rows(const struct view *files, const struct time_set *times,
+                               uint64_t *count, varve_error *err);
+
+/* Of the rows that a snapshot added, those that are past the table's retention and that no rollup
+ * will keep. Leaves `*count` as it is if the table has no rollup, and after a failure. */
+varve_status rollups_count_unkept(struct warehouse *warehouse, struct table *table,
+                                  int64_t snapshot_id, uint64_t *count, varve_error *err);
 
 /* The text of PROPERTY_ROLLUP_PROGRESS, for mem_free. */
 varve_status rollup_progress_encode(const struct rollup_progress *progress, char **out,
