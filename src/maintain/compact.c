@@ -37,7 +37,7 @@ static varve_status merge_and_swap(struct compaction *self, const struct merge_j
         TRY_DONE(transaction_remove_file(transaction, job->files[i]->file.location, err));
     for (size_t i = 0; i < files->count; i++)
         TRY_DONE(transaction_add_file(transaction, &files->files[i], job->sequence_number, err));
-    transaction_expect_deletes(transaction, self->view.deletes);
+    transaction_read_from(transaction, self->view.metadata, self->view.deletes);
     TRY_DONE(timelake_index_keep(transaction, err));
     TRY_DONE(transaction_commit(transaction, NULL, err));
 done:

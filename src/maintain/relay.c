@@ -188,7 +188,7 @@ static varve_status run_step(struct relay *self, const struct unit *units, size_
     TRY_DONE(new_files_keep_lineage(&files, err));
     for (size_t i = 0; i < count; i++)
         TRY_DONE(rewrite_unit(self, &units[i], transaction, &files, &done, err));
-    transaction_expect_deletes(transaction, self->view.deletes);
+    transaction_read_from(transaction, self->view.metadata, self->view.deletes);
     TRY_DONE(timelake_index_keep(transaction, err));
     TRY_DONE(transaction_commit(transaction, NULL, err));
     count_inputs(units, count, &done);

@@ -143,7 +143,8 @@ static varve_status choose_time(struct transaction *transaction, struct attempt 
 static varve_status check_same_lineage(const struct transaction *transaction,
                                        const struct metadata *base, varve_error *err)
 {
-    const struct metadata *seen = transaction->state->metadata;
+    const struct metadata *seen =
+        transaction->seen_metadata ? transaction->seen_metadata : transaction->state->metadata;
     const bool moves_rows = transaction->count.added && transaction->removed.count;
     const bool adds_deletes = transaction_adds_deletes(transaction);
 

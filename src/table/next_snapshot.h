@@ -49,7 +49,7 @@ void next_snapshot_remember(struct next_snapshot *next, struct cache *cache,
                             const struct metadata *committed);
 void next_snapshot_reset(struct next_snapshot *next);
 
-/* Checks what transaction_expect_deletes asked for, and finds the delete files that the next
+/* Checks what transaction_read_from asked for, and finds the delete files that the next
  * snapshot does without. `has_deletes` is about `base`. */
 varve_status next_deletes_plan(const struct transaction *transaction,
                                const struct table_state *base, bool has_deletes,

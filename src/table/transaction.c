@@ -66,6 +66,7 @@ void transaction_start_over(struct transaction *transaction)
 {
     transaction->count = (struct list_sizes){0};
     transaction->hook_count = 0;
+    transaction->seen_metadata = NULL;
     transaction->seen_deletes = NULL;
     intern_clear(&transaction->removed);
 }
@@ -170,9 +171,11 @@ varve_status transaction_remove_file(struct transaction *transaction, const char
     return intern_add(&transaction->removed, slice_of_text(location), &id, err);
 }
 
-void transaction_expect_deletes(struct transaction *transaction, const struct delete_index *seen)
+void transaction_read_from(struct transaction *transaction, const struct metadata *metadata,
+                           const struct delete_index *deletes)
 {
-    transaction->seen_deletes = seen;
+    transaction->seen_metadata = metadata;
+    transaction->seen_deletes = deletes;
 }
 
 bool transaction_removes(const struct transaction *transaction, const struct manifest_entry *entry,

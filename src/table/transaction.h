@@ -69,10 +69,12 @@ varve_status transaction_add_file(struct transaction *transaction, const struct 
 varve_status transaction_remove_file(struct transaction *transaction, const char *location,
                                      varve_error *err);
 
-/* The files that it removes were read under these deletes, which are borrowed. The commit is
- * VARVE_CONFLICT if others apply to them by then. A delete file needs no removing: it goes with the
- * last data file that it applies to, or when a deletion vector takes its place. */
-void transaction_expect_deletes(struct transaction *transaction, const struct delete_index *seen);
+/* The files that it removes were read at this version and under these deletes, which are borrowed.
+ * The commit is VARVE_CONFLICT if other deletes apply to them by then, or if rows that it moves
+ * have been given ids. A delete file needs no removing: it goes with the last data file that it
+ * applies to, or when a deletion vector takes its place. */
+void transaction_read_from(struct transaction *transaction, const struct metadata *metadata,
+                           const struct delete_index *deletes);
 
 /* Sets a table property with no check, or removes it if `value` is NULL. */
 varve_status transaction_set_property(struct transaction *transaction, const char *name,

@@ -42,6 +42,7 @@ struct transaction {
     struct list_sizes capacity;
 
     struct intern removed;                   /* Locations. */
+    const struct metadata *seen_metadata;    /* NULL: that of `state`. */
     const struct delete_index *seen_deletes; /* May be NULL. */
     struct hook *hooks;
     size_t hook_count;

@@ -113,6 +113,6 @@ varve_status change_replace_files(struct change_round *round, varve_error *err)
         if (self.listed[i])
             TRY(transaction_remove_file(round->transaction, view->files[i]->file.location, err));
     }
-    transaction_expect_deletes(round->transaction, view->deletes);
+    transaction_read_from(round->transaction, view->metadata, view->deletes);
     return VARVE_OK;
 }

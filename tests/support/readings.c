@@ -1,6 +1,5 @@
 #include "support/readings.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -9,8 +8,6 @@
 #include "column/arrow_stream.h"
 
 #define MOST_SETTINGS 24
-#define ROW_FORMAT "(device %" PRId64 ", time %" PRId64 ", batch %" PRId64 ", value %" PRId64 ")"
-#define ROW_ARGS(row) (row)->device, (row)->time_us, (row)->batch, (row)->value
 
 static struct field FIELDS[] = {
     {1, false, "device", NULL, {.kind = TYPE_STRING}},
@@ -34,10 +31,10 @@ varve_status readings_add(struct readings *readings, struct reading row, varve_e
     return VARVE_OK;
 }
 
-static int compare_readings(const void *left, const void *right)
+int readings_compare(const void *left, const void *right)
 {
-    const int64_t a[] = {ROW_ARGS((const struct reading *)left)};
-    const int64_t b[] = {ROW_ARGS((const struct reading *)right)};
+    const int64_t a[] = {READING_ARGS((const struct reading *)left)};
+    const int64_t b[] = {READING_ARGS((const struct reading *)right)};
 
     for (size_t i = 0; i < COUNT_OF(a); i++) {
         if (a[i] != b[i])
@@ -49,7 +46,7 @@ static int compare_readings(const void *left, const void *right)
 void readings_sort(struct readings *readings)
 {
     if (readings->count)
-        qsort(readings->rows, readings->count, sizeof *readings->rows, compare_readings);
+        qsort(readings->rows, readings->count, sizeof *readings->rows, readings_compare);
 }
 
 bool readings_equal(const struct readings *actual, const struct readings *expected,
@@ -59,14 +56,14 @@ bool readings_equal(const struct readings *actual, const struct readings *expect
         int order = i == actual->count ? 1 : -1;
 
         if (i < actual->count && i < expected->count)
-            order = compare_readings(&actual->rows[i], &expected->rows[i]);
+            order = readings_compare(&actual->rows[i], &expected->rows[i]);
         if (order == 0)
             continue;
 
         const struct reading *row = order < 0 ? &actual->rows[i] : &expected->rows[i];
-        error_write(why, VARVE_CORRUPT, "%zu rows where %zu were expected; " ROW_FORMAT " is %s",
-                    actual->count, expected->count, ROW_ARGS(row),
-                    order < 0 ? "one too many" : "missing");
+        error_write(why, VARVE_CORRUPT,
+                    "%zu rows where %zu were expected; " READING_FORMAT " is %s", actual->count,
+                    expected->count, READING_ARGS(row), order < 0 ? "one too many" : "missing");
         return false;
     }
     return true;
@@ -165,7 +162,7 @@ varve_status readings_append(varve_table *table, const struct readings *readings
 
 /* Reading. */
 
-static varve_status take_batch(const struct vector *batch, struct readings *out, varve_error *err)
+varve_status readings_add_batch(const struct vector *batch, struct readings *out, varve_error *err)
 {
     for (size_t i = 0; i < batch->length; i++) {
         const struct value value = vector_get(&batch->children[3], i);
@@ -197,7 +194,7 @@ static varve_status drain(varve_scan *scan, struct readings *out, varve_error *e
         TRY_DONE(source->next(source, &batch, err));
         if (!batch)
             break;
-        TRY_DONE(take_batch(batch, out, err));
+        TRY_DONE(readings_add_batch(batch, out, err));
     }
     readings_sort(out);
 
@@ -246,6 +243,13 @@ static varve_status derive_device_one(const struct readings *all, struct reading
             TRY(readings_add(out, all->rows[i], err));
     }
     return VARVE_OK;
+}
+
+varve_status readings_row_ids(varve_view *view, struct readings *out, varve_error *err)
+{
+    static const char *const columns[] = {"device", "ts", VARVE_ROW_ID, "value"};
+
+    return scan_with(view, (varve_scan_options){.columns = columns, .column_count = 4}, out, err);
 }
 
 static varve_status read_latest(varve_view *view, struct readings *out, varve_error *err)

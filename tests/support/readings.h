@@ -3,6 +3,8 @@
 #ifndef SUPPORT_READINGS_H
 #define SUPPORT_READINGS_H
 
+#include <inttypes.h>
+
 #include "varve.h"
 
 #define READINGS_TABLE "plant.readings"
@@ -16,6 +18,10 @@ struct reading {
     int64_t value;
 };
 
+#define READING_FORMAT \
+    "(device %" PRId64 ", time %" PRId64 ", batch %" PRId64 ", value %" PRId64 ")"
+#define READING_ARGS(row) (row)->device, (row)->time_us, (row)->batch, (row)->value
+
 /* All zero is empty. */
 struct readings {
     struct reading *rows;
@@ -26,7 +32,12 @@ struct readings {
 void readings_reset(struct readings *readings);
 varve_status readings_add(struct readings *readings, struct reading row, varve_error *err);
 
+/* From the first four columns of a batch. */
+struct vector;
+varve_status readings_add_batch(const struct vector *batch, struct readings *out, varve_error *err);
+
 /* By device, time, batch and value. */
+int readings_compare(const void *left, const void *right);
 void readings_sort(struct readings *readings);
 
 /* For sorted readings. If they differ, `why` names the first difference. */
@@ -65,6 +76,9 @@ extern const struct readings_query READINGS_LATEST;
 
 /* A row for each device: its newest time, its count of rows as the batch, and its sum. */
 extern const struct readings_query READINGS_TOTALS;
+
+/* A `read` of all rows, with each one's id as its batch. */
+varve_status readings_row_ids(varve_view *view, struct readings *out, varve_error *err);
 
 /* Runs a query on the table as it is now. */
 varve_status readings_read(varve_table *table, const struct readings_query *query,

@@ -124,7 +124,8 @@ varve_status rollup_open_listed(struct warehouse *warehouse, const char *name,
     if (rc != VARVE_OK)
         return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
     TRY_DONE(table_current(table, TABLE_AGE_ANY, &state, err));
-    if (!is_rollup(state->metadata))
+    if (!is_rollup(state->metadata) ||
+        properties_get(&state->metadata->properties, PROPERTY_DROPPING))
         goto done;
     TRY_DONE(rollup_definition_load(name, state->metadata, &arena, &definition, err));
     if (strcmp(definition.source_uuid, source->uuid) == 0)

@@ -57,7 +57,8 @@ varve_status rollup_load(struct table *table, int64_t max_age_us, struct rollup 
                          varve_error *err);
 void rollup_reset(struct rollup *rollup);
 
-/* Opens a table that the source lists. `*out` is NULL if it is gone, or is not that source's. */
+/* Opens a table that the source lists. `*out` is NULL if it is gone or going, or is not that
+ * source's. */
 varve_status rollup_open_listed(struct warehouse *warehouse, const char *name,
                                 const struct metadata *source, struct table **out,
                                 varve_error *err);

@@ -1,10 +1,12 @@
 /* One process is paused in the middle of its work while another commits. */
 #include "base/limits.h"
+#include "base/time_text.h"
 #include "lake/handles.h"
 #include "store/intercept.h"
 #include "support/properties.h"
 #include "support/readings.h"
 #include "support/unit.h"
+#include "table/transaction.h"
 
 #define ROWS(...)                                        \
     (&(struct readings){(struct reading[]){__VA_ARGS__}, \
@@ -168,6 +170,67 @@ static void test_a_delete_gives_up_in_the_end(void **state)
     race_close(&race, ROWS({1, 1, 1, 1}, {1, 2, 2, 2}, {2, 1, 1, 5}));
 }
 
+static const struct readings_query ROW_IDS = {"row ids", readings_row_ids};
+static struct readings first_ids;
+
+static void give_ids(varve_table *table)
+{
+    assert_ok(varve_table_upgrade(
+        table, &(varve_upgrade_options){sizeof(varve_upgrade_options), true}, &err));
+    assert_ok(readings_read(table, &ROW_IDS, &first_ids, &err));
+}
+
+/* The second chunk's merge was planned before the upgrade, and begins after it. */
+static void test_compaction_keeps_ids_that_were_given_meanwhile(void **state)
+{
+    struct race race = {.stage = "compact", .meanwhile = give_ids, .times_left = 1};
+    struct readings ids = {0};
+
+    race_open(&race, "last", "false");
+    append(race.ours, ROWS({1, US_PER_DAY, 3, 3}));
+    append(race.ours, ROWS({2, US_PER_DAY, 4, 4}));
+    compact_with(race.ours, (varve_progress){pause_in_stage, &race});
+    assert_ok(readings_read(race.ours, &ROW_IDS, &ids, &err));
+    assert_true(readings_equal(&ids, &first_ids, NULL));
+    readings_reset(&ids);
+    readings_reset(&first_ids);
+    race_close(&race, ROWS({1, 1, 1, 1}, {1, 2, 2, 2}, {1, US_PER_DAY, 3, 3}, {2, 1, 1, 5},
+                           {2, US_PER_DAY, 4, 4}));
+}
+
+static void test_a_delete_is_redone_after_an_upgrade(void **state)
+{
+    race_a_delete("last", give_ids, ROWS({2, 1, 1, 5}));
+    readings_reset(&first_ids);
+}
+
+static varve_status mark_as_dropping(void *context, struct transaction *transaction,
+                                     const struct table_state *base, varve_error *err)
+{
+    return transaction_set_property(transaction, PROPERTY_DROPPING, "true", err);
+}
+
+/* As a process leaves it that dies while it undoes the rollup's creation. */
+static void test_a_half_dropped_rollup_does_not_stop_maintenance(void **state)
+{
+    const varve_rollup_options options = {.struct_size = sizeof options,
+                                          .source = READINGS_TABLE,
+                                          .bucket_us = US_PER_DAY,
+                                          .columns = &(varve_aggregate){"count"},
+                                          .column_count = 1};
+    struct race race = {0};
+    varve_table *rollup;
+
+    race_open(&race, "last", "false");
+    assert_ok(varve_rollup_create(race.lakes[0], "plant.daily", &options, &err));
+    assert_ok(varve_table_open(race.lakes[0], "plant.daily", &rollup, &err));
+    assert_ok(transaction_commit_hook(rollup->table, mark_as_dropping, NULL, &err));
+    varve_table_close(rollup);
+    resend_second(race.ours);
+    compact(race.ours);
+    race_close(&race, ROWS({1, 1, 1, 1}, {1, 2, 3, 8}, {2, 1, 1, 5}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -175,6 +238,9 @@ int main(void)
         cmocka_unit_test(test_compaction_does_not_lose_a_mask),
         cmocka_unit_test(test_a_delete_rebases_or_is_redone),
         cmocka_unit_test(test_a_delete_gives_up_in_the_end),
+        cmocka_unit_test(test_compaction_keeps_ids_that_were_given_meanwhile),
+        cmocka_unit_test(test_a_delete_is_redone_after_an_upgrade),
+        cmocka_unit_test(test_a_half_dropped_rollup_does_not_stop_maintenance),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
