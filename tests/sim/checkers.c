@@ -1,10 +1,25 @@
 /* What must hold, whatever the faults. sim.h says what each checker promises. */
 #include <inttypes.h>
 
+#include "base/limits.h"
 #include "base/mem.h"
 #include "lake/handles.h"
+#include "scan/scan.h"
 #include "sim/sim.h"
 #include "support/table_files.h"
+#include "table/lineage.h"
+
+/* Whether at some version since the operation began, a change would have found no row. */
+static bool could_find_nothing(const struct process *process)
+{
+    const struct sim *sim = process->sim;
+
+    for (size_t version = process->version_at_start; version <= sim->version; version++) {
+        if (!rows_match(&sim->commits[version].rows, &process->intent.condition))
+            return !process->intent.rows.count;
+    }
+    return false;
+}
 
 void check_outcome(struct process *process, size_t landed_before, varve_status rc,
                    bool is_duplicate)
@@ -13,7 +28,8 @@ void check_outcome(struct process *process, size_t landed_before, varve_status r
     const size_t landed_in = process->intent.landed_in;
     const bool landed_now = landed_in != landed_before;
 
-    if (rc == VARVE_OK && !(is_duplicate ? landed_in != 0 : landed_now))
+    if (rc == VARVE_OK &&
+        !(is_duplicate ? landed_in != 0 : landed_now || could_find_nothing(process)))
         sim_fail(sim, "a change by p%d was acknowledged but never committed", process->number);
     if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN && landed_now)
         sim_fail(sim, "version %zu was committed, but its writer was told \"%s\"", landed_in,
@@ -31,7 +47,9 @@ void check_failure(struct process *process, const char *operation, const varve_e
     const bool is_behind = !process->sees_all_commits && process->table &&
                            process->table->table->version.number < (int64_t)sim->version &&
                            !sim->is_calm;
-    const bool has_cause = (process->met_failure && is_injected) ||
+    const bool was_outrun = err->code == VARVE_CONFLICT && process->intent.kind > INTENT_APPEND &&
+                            sim->version >= process->version_at_start + LIMIT_CHANGE_TRIES;
+    const bool has_cause = (process->met_failure && is_injected) || was_outrun ||
                            (err->code == VARVE_NOT_FOUND && is_behind) ||
                            (was_overtaken && sim->upsets > process->upsets_at_start);
 
@@ -64,7 +82,7 @@ size_t check_view(struct process *process, const varve_view *view)
 
 void check_scan(struct sim *sim, size_t version, const struct readings *scanned)
 {
-    struct readings expected = history_rows(sim, version);
+    struct readings expected = rows_readings(sim, &sim->commits[version].rows);
     struct readings kept = {0};
     varve_error why;
 
@@ -107,6 +125,98 @@ void check_query(struct sim *sim, const struct readings_query *query, struct rea
     readings_reset(&expected);
 }
 
+/* The rows of a commit. */
+
+static varve_status add_stored_rows(struct sim *sim, const struct view *view,
+                                    const struct vector *batch, struct rows *rows, varve_error *err)
+{
+    const int ingest = view->ingest ? type_find_id(batch->type, view->ingest->id) : -1;
+    const int id = type_find_id(batch->type, LINEAGE_ROW_ID->id);
+    struct readings readings = {0};
+    const varve_status rc = readings_add_batch(batch, &readings, err);
+
+    for (size_t i = 0; i < readings.count; i++) {
+        const struct value row_id = id < 0 ? VALUE_NULL : vector_get(&batch->children[id], i);
+
+        rows_add(sim, rows,
+                 (struct row){readings.rows[i],
+                              ingest < 0 ? 0 : vector_get(&batch->children[ingest], i).integer,
+                              row_id.is_null ? ROW_ID_NONE : row_id.integer});
+    }
+    readings_reset(&readings);
+    return rc;
+}
+
+static varve_status read_stored_rows(struct sim *sim, struct rows *rows, varve_error *err)
+{
+    struct contract contract = sim->newest->contract;
+    struct view view = {0};
+    struct scan_request request = {.view = &view, .any_order = true};
+    struct batch_source *source = NULL;
+    struct parted_read *read;
+    struct vector *batch;
+    varve_status rc;
+
+    contract.read_dedup &= !contract.mask_replaced;
+    TRY_DONE(view_init(&view, sim->newest, &contract, err));
+    TRY_DONE(lineage_schema(&view.arena, view.metadata, view.schema, &request.columns, err));
+    TRY_DONE(scan_open(&request, &read, err));
+    TRY_DONE(parted_read_into_source(read, NULL, &source, err));
+    do {
+        TRY_DONE(source->next(source, &batch, err));
+        if (batch)
+            TRY_DONE(add_stored_rows(sim, &view, batch, rows, err));
+    } while (batch);
+    sim->tally.masked_snapshots[view.metadata->format_version > 2] +=
+        view.deletes && view.deletes->count;
+
+done:
+    if (source)
+        source->close(source);
+    view_reset(&view);
+    return rc;
+}
+
+struct rows read_newest_rows(struct sim *sim)
+{
+    struct rows rows = {0};
+
+    SIM_MUST(sim, read_stored_rows(sim, &rows, &err));
+    rows_sort(&rows);
+    return rows;
+}
+
+void check_row_identities(struct sim *sim, const struct rows *stored, struct rows *expected)
+{
+    const bool has_ids = sim->newest->metadata->format_version >= 3;
+    const int64_t first_new_id = sim->next_row_id;
+
+    for (size_t i = 0; i < stored->count; i++) {
+        const struct row *row = &stored->items[i];
+        struct row *known = &expected->items[i];
+        const bool may_be_new = known->id == ROW_ID_NONE || known->was_resent;
+        const bool is_old = row->id == known->id && known->id != ROW_ID_NONE;
+
+        if (has_ids && !is_old && !(may_be_new && row->id >= first_new_id))
+            sim_fail(sim, "in version %zu " READING_FORMAT " has the id %" PRId64 " after %" PRId64,
+                     sim->version, READING_ARGS(&row->reading), row->id, known->id);
+        for (size_t j = 0; has_ids && !is_old && j < i; j++) {
+            if (stored->items[j].id == row->id)
+                sim_fail(sim, "in version %zu two rows have the id %" PRId64, sim->version,
+                         row->id);
+        }
+        if (known->was_resent ? row->ingest_us < known->ingest_us &&
+                                    sim->newest->contract.dedup_rule == DEDUP_LAST
+                              : row->ingest_us != known->ingest_us)
+            sim_fail(sim, "in version %zu " READING_FORMAT " has another ingest time", sim->version,
+                     READING_ARGS(&row->reading));
+        sim->tally.row_ids += is_old;
+        sim->tally.resent_rows += known->was_resent;
+        sim->next_row_id = MAX(sim->next_row_id, row->id + 1);
+        *known = *row;
+    }
+}
+
 /* Files. */
 
 static bool is_live(struct sim *sim, const char *location)
@@ -125,7 +235,9 @@ static bool is_live(struct sim *sim, const char *location)
 
 void check_deletion(struct sim *sim, const char *location)
 {
-    if (sim->newest && is_live(sim, location))
+    if (foreign_has(sim, location))
+        sim_fail(sim, "%s was deleted, though it is not the table's", location);
+    if (sim->newest && !sim->is_dropping && is_live(sim, location))
         sim_fail(sim, "%s was deleted, though version %zu needs it", location, sim->version);
 }
 
@@ -156,7 +268,7 @@ void check_no_garbage(struct sim *sim)
 
         if ((strstr(location, ".parquet") || strstr(location, ".avro") ||
              strstr(location, ".puffin")) &&
-            !is_live(sim, location))
+            !is_live(sim, location) && !foreign_has(sim, location))
             sim_fail(sim, "%s is never cleaned up", location);
     }
     store_listing_reset(&listing);

@@ -1,91 +1,13 @@
 /* What the processes do. To add an operation, write a function and give it a row in OPERATIONS.
  *
- * One that changes rows sets the process's intent and `is_changing_rows` before its call, as
- * `append` does. Whatever else commits must leave the rows as they are. */
+ * Whatever commits without the batch id of an intent must leave the rows as they are. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/mem.h"
 #include "sim/sim.h"
 
-/* Few enough times that writers keep replacing each other's rows, over three chunks. */
-#define SLOT_US (8 * US_PER_HOUR)
-#define SLOTS 7
-
 #define NAME_SIZE 32
-#define ROLLUP "plant.daily"
-
-static void make_batch(struct process *process)
-{
-    struct sim *sim = process->sim;
-    const int64_t slots = SIM_PICK_OF(sim, int64_t, 1, 2, SLOTS);
-
-    process->intent.apply = history_add_rows;
-    sim->batches++;
-    for (size_t left = 1 + sim_pick(sim, 8); left; left--) {
-        struct reading row = {.batch = sim->batches};
-
-        row.device = (int64_t)sim_pick(sim, (size_t)sim->devices);
-        row.time_us = (sim->now_us / SLOT_US - (int64_t)sim_pick(sim, (size_t)slots)) * SLOT_US;
-        row.value = sim_pick(sim, 4) ? 1 + (int64_t)sim_pick(sim, 999) : READINGS_NULL;
-        SIM_MUST(sim, readings_add(&process->intent.rows, row, &err));
-    }
-}
-
-/* A new batch, or again the one that has not been acknowledged. */
-static varve_status append(struct process *process, varve_error *err)
-{
-    struct sim *sim = process->sim;
-    struct intent *intent = &process->intent;
-    const size_t landed_before = intent->landed_in;
-    varve_append_result result;
-
-    if (!intent->apply)
-        make_batch(process);
-    process->is_changing_rows = true;
-
-    const varve_status rc =
-        readings_append(process->table, &intent->rows, VARVE_UNSET, &result, err);
-
-    process->is_changing_rows = false;
-    if (process->crashed)
-        return rc;
-    check_outcome(process, landed_before, rc, result.duplicate);
-    sim->tally.unknown_outcomes += rc == VARVE_COMMIT_UNKNOWN;
-    TRY(rc);
-
-    if (result.maintenance.code != VARVE_OK)
-        check_failure(process, "the maintenance after an append", &result.maintenance);
-    sim->tally.acknowledged++;
-    sim->tally.duplicates += result.duplicate;
-    readings_reset(&intent->rows);
-    *intent = (struct intent){0};
-    return VARVE_OK;
-}
-
-/* Updates or deletes one row. Without dedup, a copy that is appended meanwhile would be left. */
-static varve_status correct_a_row(struct process *process, varve_error *err)
-{
-    struct sim *sim = process->sim;
-    struct intent *intent = &process->intent;
-    varve_change_result result = {.struct_size = sizeof result};
-
-    if (intent->apply || !sim->newest->contract.dedup)
-        return VARVE_OK;
-    make_batch(process);
-    intent->apply = history_correct_row;
-    process->is_changing_rows = true;
-
-    const struct reading *row = &intent->rows.rows[0];
-    const varve_status rc = readings_correct(process->table, row, &result, err);
-
-    process->is_changing_rows = false;
-    if (!process->crashed && (rc != VARVE_OK || result.snapshot_id || intent->landed_in))
-        check_outcome(process, 0, rc, false);
-    readings_reset(&intent->rows);
-    *intent = (struct intent){0};
-    return rc;
-}
 
 /* Some query and then a scan. Closes the view. */
 static varve_status read_view(struct sim *sim, varve_view *view, size_t version, varve_error *err)
@@ -187,8 +109,11 @@ static varve_status add_and_drop_a_column(struct process *process, varve_error *
     return varve_table_change_columns(process->table, &drop, 1, err);
 }
 
+/* Maintenance that is asked for takes the clock at its word. */
 static varve_status maintain(struct process *process, varve_error *err)
 {
+    if (process->had_wrong_clock)
+        return VARVE_OK;
     return varve_table_maintain(process->table, NULL, NULL, err);
 }
 
@@ -240,8 +165,11 @@ static varve_status roll_up(struct process *process, varve_error *err)
 
     if (!process->sim->has_rollup)
         return VARVE_OK;
-    TRY(varve_rollup_create(process->lake, ROLLUP, &options, err));
-    return varve_rollup_refresh(process->lake, ROLLUP, NULL, NULL, err);
+    TRY(varve_rollup_create(process->lake, SIM_ROLLUP, &options, err));
+
+    /* Its creator may have died while undoing a failed first refresh. */
+    const varve_status rc = varve_rollup_refresh(process->lake, SIM_ROLLUP, NULL, NULL, err);
+    return rc == VARVE_NOT_FOUND && strstr(err->message, "is being dropped") ? VARVE_OK : rc;
 }
 
 /* A rollback cannot go back past it. */
@@ -252,6 +180,48 @@ static varve_status upgrade(struct process *process, varve_error *err)
     const varve_upgrade_options options = {sizeof options, sim_pick(process->sim, 2)};
 
     return varve_table_upgrade(process->table, &options, err);
+}
+
+/* Once in a seed: a second time would look like proof of the first. */
+static varve_status set_wrong_clock(struct process *process, varve_error *err)
+{
+    struct sim *sim = process->sim;
+
+    if (sim->awaits_wrong_clock) {
+        process->wrong_clock_until_us =
+            sim->now_us + SIM_PICK_OF(sim, int64_t, 10 * US_PER_MINUTE, WRONG_CLOCK_LASTS_US);
+        process->had_wrong_clock = true;
+        sim->upsets++;
+    }
+    sim->awaits_wrong_clock = false;
+    return send_append(process, err);
+}
+
+/* After a commit by a right clock, no snapshot is left in the future. */
+static varve_status read_as_of_now(struct process *process, varve_error *err)
+{
+    const varve_view_options options = {sizeof options, .has_time = true,
+                                        .time_us = process_now_us(process)};
+    varve_view *view;
+
+    TRY(varve_view_open(process->table, &options, &view, err));
+    return read_view(process->sim, view, check_view(process, view), err);
+}
+
+static varve_status leave_a_file(struct process *process, varve_error *err)
+{
+    foreign_add_file(process->sim);
+    return VARVE_OK;
+}
+
+static varve_status drop(struct process *process, varve_error *err)
+{
+    const varve_status rc = varve_rollup_drop(process->lake, SIM_ROLLUP, err);
+
+    if (rc != VARVE_OK && rc != VARVE_NOT_FOUND)
+        return rc;
+    process->sim->is_dropping = true;
+    return varve_table_drop(process->lake, READINGS_TABLE, err);
 }
 
 static varve_status restart(struct process *process, varve_error *err)
@@ -265,8 +235,15 @@ static const struct sim_operation {
     varve_status (*run)(struct process *process, varve_error *err);
     unsigned weights[ROLE_KINDS]; /* For a writer, a reader and a maintainer. */
 } OPERATIONS[] = {
-    {"append", append, {16, 0, 0}},
-    {"correct a row", correct_a_row, {4, 0, 0}},
+    {"append", send_append, {14, 0, 0}},
+    {"resend", send_copies, {3, 0, 0}},
+    {"delete", send_delete, {2, 0, 0}},
+    {"update", send_update, {3, 0, 0}},
+    {"overwrite", send_overwrite, {2, 0, 0}},
+    {"set the clock a year ahead", set_wrong_clock, {2, 0, 0}},
+    {"leave a file", leave_a_file, {0, 1, 0}},
+    {"drop", drop, {0, 0, 0}},
+    {"read as of now", read_as_of_now, {0, 0, 0}},
     {"read", read_rows, {3, 12, 1}},
     {"maintain", maintain, {1, 0, 8}},
     {"maintain a shard", maintain_a_shard, {0, 0, 2}},
@@ -291,6 +268,7 @@ static void run_operation(struct process *process, const struct sim_operation *o
     process->version_at_start = sim->version;
     process->upsets_at_start = sim->upsets;
     process->met_failure = false;
+    process->had_wrong_clock = sim->now_us < process->wrong_clock_until_us;
     process_start(process);
     if (!process->table)
         rc = varve_table_open(process->lake, READINGS_TABLE, &process->table, &err);

@@ -4,6 +4,8 @@
 
 #define STORM_OPERATIONS 12 /* For each process. */
 
+_Static_assert(SIM_MOST_PROCESSES *(STORM_OPERATIONS + 2) < SIM_MOST_BATCHES, "each makes a batch");
+
 static void pick_world(struct sim *sim)
 {
     for (size_t i = 0; i < FAULT_KINDS; i++)
@@ -12,6 +14,7 @@ static void pick_world(struct sim *sim)
     sim->is_remote = sim_pick(sim, 2);
     sim->has_rollup = sim_pick(sim, 4) == 0;
     sim->has_rollbacks = sim_pick(sim, 4) == 0;
+    sim->awaits_wrong_clock = sim_pick(sim, 3) == 0;
     sim->devices = SIM_PICK_OF(sim, int64_t, 2, 4, 12);
     sim->process_count = 4 + sim_pick(sim, SIM_MOST_PROCESSES - 3);
     for (size_t i = 0; i < sim->process_count; i++) {
@@ -31,8 +34,8 @@ static const struct {
 } CHOICES[] = {
     {"dedup", {"last", "first", "merge", "none"}},
     {"ingest-time", {"true", "true", "false", "false"}},
-    {"iceberg-version", {NULL, NULL, NULL, "3"}},
-    {"mask-replaced", {NULL, NULL, NULL, "true"}},
+    {"iceberg-version", {NULL, NULL, "3", "3"}},
+    {"mask-replaced", {NULL, "false", "true", "true"}},
     {"buckets", {NULL, NULL, NULL, "2"}},
     {"retention", {NULL, NULL, "1d", "10d"}},
     {"auto-maintain", {"true", "true", "true", "false"}},
@@ -61,6 +64,8 @@ static void create_table(struct process *process)
         settings[count++] = (varve_property){CHOICES[i].name, value};
     }
     sim_trace(process, "the store is %s", process->sim->is_remote ? "a bucket" : "a disk");
+    for (size_t left = sim_pick(process->sim, 4); left; left--)
+        foreign_add_file(process->sim);
     process_start(process);
     SIM_MUST(process->sim, readings_create(process->lake, settings, count, &process->table, &err));
 }
@@ -80,15 +85,19 @@ static void storm(void *context)
 static void operate_alone(struct process *process, const char *name)
 {
     operate(process, name);
-    if (process->intent.apply)
+    if (process->intent.kind)
         sim_fail(process->sim, "p%d cannot commit even when all is calm", process->number);
 }
 
 static void calm(struct sim *sim)
 {
     sim->is_calm = true;
-    for (size_t i = 0; i < sim->process_count; i++)
+    for (size_t i = 0; i < sim->process_count; i++) {
+        sim->processes[i].wrong_clock_until_us = 0;
         operate_alone(&sim->processes[i], "append");
+    }
+    if (!sim->fault_rates[FAULT_CLOCK_STEP])
+        operate_alone(&sim->processes[sim->process_count - 1], "read as of now");
     operate_alone(&sim->processes[0], "maintain");
 
     /* Each handle has gone through the storm, and must catch up. */
@@ -111,6 +120,7 @@ static void settle(struct sim *sim)
     }
     operate_alone(process, "read");
     check_no_garbage(sim);
+    check_foreign_files(sim, false);
 }
 
 bool sim_run(uint64_t seed, bool traces, struct sim_tally *tally, varve_error *violation)

@@ -7,8 +7,12 @@
  *
  *   world.c       scheduling, clocks and faults
  *   operations.c  what processes do; add new operations to its table
- *   history.c     the model: the commits and their rows
+ *   writes.c      those that change rows
+ *   history.c     the model: the commits, and whose they were
+ *   rows.c        the model: what each change does to the rows
  *   checkers.c    what must hold
+ *   foreign.c     a user's files in the table's folders
+ *   parse_once.c  spares parsing the same text again
  *   run.c         one seed from beginning to end */
 #ifndef SIM_SIM_H
 #define SIM_SIM_H
@@ -21,6 +25,11 @@
 #define SIM_LAKE "memory://lake"
 #define SIM_FOLDER SIM_LAKE READINGS_FOLDER
 #define SIM_MOST_PROCESSES 7
+#define SIM_MOST_BATCHES 128
+#define SIM_ROLLUP "plant.daily"
+
+/* Upkeep believes a clock that has been ahead for a day. */
+#define WRONG_CLOCK_LASTS_US (12 * US_PER_HOUR)
 
 enum fault {
     FAULT_FAILURE,
@@ -38,31 +47,51 @@ enum role {
     ROLE_KINDS
 };
 
-/* A row as the table stores it, before dedup. */
-struct copy {
-    struct reading row;
-    int64_t ingest_us;
-    size_t order; /* Of writing. */
+struct row {
+    struct reading reading;
+    int64_t ingest_us; /* 0 in a table without ingest times. */
+    int64_t id;        /* ROW_ID_NONE until the table has shown one. */
+    bool was_resent;   /* By the last commit. The table may have kept either of the equal copies. */
+};
+
+/* All zero is empty. */
+struct rows {
+    struct row *items;
+    size_t count;
+    size_t capacity;
 };
 
 /* One version of the table. */
 struct commit {
-    int64_t snapshot_id; /* 0 while there is none. */
-    struct copy *copies;
-    size_t copy_count;
-    size_t copy_capacity;
-    int64_t kept_from_us; /* Retention was free to drop the rows before this. */
+    int64_t snapshot_id;  /* 0 while there is none. */
+    struct rows rows;     /* After dedup, and sorted. */
+    int64_t kept_from_us; /* Retention was free to drop the rows before this, which are left out. */
     int64_t ingest_high_us;
+    bool has_batch[SIM_MOST_BATCHES];
 };
 
-struct process;
+enum intent_kind {
+    INTENT_NONE,
+    INTENT_APPEND,
+    INTENT_DELETE,
+    INTENT_UPDATE,
+    INTENT_OVERWRITE,
+};
+
+/* Bounds, both included, on each column of the rows that a change takes. */
+struct condition {
+    struct reading least;
+    struct reading most;
+};
 
 /* A change of rows that a process has asked for. It outlives a crash, as an unacknowledged message
  * does, and is retried until it is acknowledged. */
 struct intent {
-    /* Does to the model what the commit must have done to the table. NULL: there is no intent. */
-    void (*apply)(struct process *process, const struct table_state *state, struct commit *commit);
+    enum intent_kind kind;
+    int64_t batch; /* Its batch id. */
     struct readings rows;
+    struct condition condition;
+    int64_t value;    /* What an update sets. */
     size_t landed_in; /* The last version that it made, or 0. */
 };
 
@@ -73,7 +102,8 @@ struct process {
     struct fiber *fiber; /* NULL unless it is running. */
     uint64_t asleep_until_turn;
     int64_t clock_offset_us;
-    int64_t clock_high_us;
+    int64_t clock_high_us;        /* Leaves out the year of a wrong clock. */
+    int64_t wrong_clock_until_us; /* In true time. Until then its clock is a year ahead. */
 
     varve_lake *lake; /* NULL before the first operation, and after a crash. */
     varve_table *table;
@@ -88,7 +118,7 @@ struct process {
     size_t version_at_start;
     uint64_t upsets_at_start;
     bool met_failure;
-    bool is_changing_rows; /* The next snapshot that it commits is that of its intent. */
+    bool had_wrong_clock;
 };
 
 /* What happened, so that a test can tell that the seeds reach what they are meant to. */
@@ -104,6 +134,13 @@ struct sim_tally {
     uint64_t failed_reads;
     uint64_t rollup_reads; /* Store calls of reads that went to the rollup. */
     uint64_t deletes;
+    uint64_t changes[INTENT_OVERWRITE + 1]; /* That landed. */
+    uint64_t overtaken_changes;             /* They left a matching row that came meanwhile. */
+    uint64_t resent_rows;
+    uint64_t masked_snapshots[2]; /* In versions 2 and 3. */
+    uint64_t row_ids;             /* Seen again after a commit. */
+    uint64_t wrong_clock_commits; /* To a table with retention. */
+    uint64_t foreign_files;
     uint64_t digest; /* Of every store call. */
 };
 
@@ -119,6 +156,7 @@ struct sim {
     bool is_remote; /* The library follows its protocol for buckets. */
     bool has_rollup;
     bool has_rollbacks;
+    bool awaits_wrong_clock;
     int64_t devices;
 
     /* The world. */
@@ -127,6 +165,7 @@ struct sim {
     uint64_t turn;
     uint64_t upsets; /* Stalls, clock steps and deletions, which may fail the work of others. */
     bool is_calm;
+    bool is_dropping;
     struct process processes[SIM_MOST_PROCESSES];
     size_t process_count;
     int64_t batches;
@@ -140,7 +179,9 @@ struct sim {
     size_t version;
     size_t last_rollback; /* A version, or 0. */
     size_t commit_capacity;
-    struct intern live; /* What `newest` reaches; empty until it is needed. */
+    struct intern live;  /* What `newest` reaches; empty until it is needed. */
+    int64_t next_row_id; /* No lower one may be given out. */
+    struct intern foreign;
 };
 
 /* run.c. Returns false after a violation, which `violation` then describes. */
@@ -190,6 +231,32 @@ static inline bool sim_has_failed(const struct sim *sim)
 void operate_at_random(struct process *process);
 void operate(struct process *process, const char *name);
 
+/* writes.c. Each sends the process's intent again, if it has one. */
+
+varve_status send_append(struct process *process, varve_error *err);
+varve_status send_copies(struct process *process, varve_error *err);
+varve_status send_delete(struct process *process, varve_error *err);
+varve_status send_update(struct process *process, varve_error *err);
+varve_status send_overwrite(struct process *process, varve_error *err);
+
+/* rows.c */
+
+void rows_reset(struct rows *rows);
+void rows_add(struct sim *sim, struct rows *rows, struct row row);
+void rows_sort(struct rows *rows);
+struct rows rows_from(struct sim *sim, const struct rows *rows, int64_t first_us);
+struct readings rows_readings(struct sim *sim, const struct rows *rows);
+
+/* If the readings of the two differ, `why` names the first difference. */
+bool rows_equal(struct sim *sim, const struct rows *actual, const struct rows *expected,
+                varve_error *why);
+bool rows_match(const struct rows *rows, const struct condition *condition);
+
+/* Applies an intent that took its rows from `read`. False if `rows` no longer has one of those, so
+ * that the change had to be redone. */
+bool rows_apply(struct sim *sim, struct rows *rows, const struct intent *intent,
+                const struct rows *read, int64_t ingest_us);
+
 /* history.c */
 
 void history_reset(struct sim *sim);
@@ -197,25 +264,20 @@ void history_reset(struct sim *sim);
 /* The process has just created this object. */
 void history_observe(struct process *process, const char *location);
 
-/* The `apply` of a correction: the intent's one row gets its value, or without one is deleted. */
-void history_correct_row(struct process *process, const struct table_state *state,
-                         struct commit *commit);
-
-/* The `apply` of an append. */
-void history_add_rows(struct process *process, const struct table_state *state,
-                      struct commit *commit);
-
 /* The newest version with this current snapshot, or 0. */
 size_t history_find(const struct sim *sim, int64_t snapshot_id);
 
-/* What a read of that version gives from `kept_from_us` on, sorted. */
-struct readings history_rows(struct sim *sim, size_t version);
-
 /* checkers.c */
 
-/* An acknowledged change has landed, and one that was refused has not. */
+/* An acknowledged change has landed or found no row, and one that was refused has not landed. */
 void check_outcome(struct process *process, size_t landed_before, varve_status rc,
                    bool is_duplicate);
+
+/* The newest version's rows, sorted. With masks on, as a reader without dedup sees them. */
+struct rows read_newest_rows(struct sim *sim);
+
+/* Rows keep their ids and ingest times, and new ids were never used; `expected` learns them. */
+void check_row_identities(struct sim *sim, const struct rows *stored, struct rows *expected);
 
 /* A failure has a cause, and a message. */
 void check_failure(struct process *process, const char *operation, const varve_error *err);
@@ -234,5 +296,17 @@ void check_files_exist(struct sim *sim);
 
 /* The store has no data file or manifest that the newest version does not reach. */
 void check_no_garbage(struct sim *sim);
+
+/* foreign.c */
+
+void foreign_add_file(struct sim *sim);
+bool foreign_has(const struct sim *sim, const char *location);
+
+/* Each is as it was written. After a drop, the lake has nothing else. */
+void check_foreign_files(struct sim *sim, bool is_dropped);
+
+/* parse_once.c */
+
+void parse_once_forget(void);
 
 #endif

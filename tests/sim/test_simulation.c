@@ -40,7 +40,17 @@ static void check_reach(const struct sim_tally *tally)
         {"reads", tally->reads},
         {"failed reads", tally->failed_reads},
         {"reads from the rollup", tally->rollup_reads},
-        {"deletes", tally->deletes},
+        {"deleted objects", tally->deletes},
+        {"deletes", tally->changes[INTENT_DELETE]},
+        {"updates", tally->changes[INTENT_UPDATE]},
+        {"overwrites", tally->changes[INTENT_OVERWRITE]},
+        {"changes that left a later row", tally->overtaken_changes},
+        {"resent rows", tally->resent_rows},
+        {"snapshots with position deletes", tally->masked_snapshots[0]},
+        {"snapshots with deletion vectors", tally->masked_snapshots[1]},
+        {"row ids that were kept", tally->row_ids},
+        {"commits by a clock a year ahead", tally->wrong_clock_commits},
+        {"foreign files", tally->foreign_files},
     };
 
     for (size_t i = 0; i < COUNT_OF(counts); i++) {

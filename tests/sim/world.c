@@ -74,7 +74,7 @@ int64_t process_now_us(struct process *process)
     const int64_t now_us = process->sim->now_us + process->clock_offset_us;
 
     process->clock_high_us = MAX(process->clock_high_us, now_us);
-    return now_us;
+    return now_us + (process->sim->now_us < process->wrong_clock_until_us ? 365 * US_PER_DAY : 0);
 }
 
 void process_wait(struct process *process, int64_t duration_us)
@@ -179,8 +179,10 @@ static void step_clock(struct process *process)
         sim->store_offset_us += step_us;
     for (size_t i = 0; i < sim->process_count; i++) {
         if (strcmp(whose, "every") == 0 ||
-            (strcmp(whose, "own") == 0 && &sim->processes[i] == process))
+            (strcmp(whose, "own") == 0 && &sim->processes[i] == process)) {
             sim->processes[i].clock_offset_us += step_us;
+            sim->processes[i].wrong_clock_until_us = 0;
+        }
     }
 }
 
@@ -314,6 +316,8 @@ void world_close(struct sim *sim)
         readings_reset(&sim->processes[i].intent.rows);
     }
     history_reset(sim);
+    intern_reset(&sim->foreign);
+    parse_once_forget();
     store_free(sim->store);
     cache_free(sim->runtime.cache);
     running = NULL;

@@ -1,0 +1,235 @@
+/* The operations that change rows. Each makes an intent, and sends it under its batch id. */
+#include "base/mem.h"
+#include "base/number_text.h"
+#include "sim/sim.h"
+
+/* Few enough times that writers keep replacing each other's rows, over three chunks. */
+#define SLOT_US (8 * US_PER_HOUR)
+#define SLOTS 7
+#define MOST_VALUE 999
+
+static int64_t pick_time(struct sim *sim, size_t slots)
+{
+    return (sim->now_us / SLOT_US - (int64_t)sim_pick(sim, slots)) * SLOT_US;
+}
+
+static int64_t pick_value(struct sim *sim)
+{
+    return sim_pick(sim, 4) ? 1 + (int64_t)sim_pick(sim, MOST_VALUE) : READINGS_NULL;
+}
+
+static struct reading pick_reading(struct sim *sim, size_t slots)
+{
+    struct reading row = {.batch = sim->batches};
+
+    row.device = (int64_t)sim_pick(sim, (size_t)sim->devices);
+    row.time_us = pick_time(sim, slots);
+    row.value = pick_value(sim);
+    return row;
+}
+
+/* One that the table has, if it has any. */
+static struct reading pick_known_reading(struct sim *sim)
+{
+    const struct rows *rows = &sim->commits[sim->version].rows;
+
+    return rows->count ? rows->items[sim_pick(sim, rows->count)].reading : pick_reading(sim, SLOTS);
+}
+
+static void pick_rows(struct sim *sim, bool resends, struct readings *rows)
+{
+    const size_t slots = SIM_PICK_OF(sim, size_t, 1, 2, SLOTS);
+    const bool adds_some = sim_pick(sim, 2);
+
+    for (size_t left = 1 + sim_pick(sim, 8); left; left--) {
+        const bool is_new = !resends || (adds_some && sim_pick(sim, 2));
+        const struct reading row = is_new ? pick_reading(sim, slots) : pick_known_reading(sim);
+
+        SIM_MUST(sim, readings_add(rows, row, &err));
+    }
+}
+
+static const struct condition EVERY_ROW = {{INT64_MIN, INT64_MIN, INT64_MIN, READINGS_NULL},
+                                           {INT64_MAX, INT64_MAX, INT64_MAX, INT64_MAX}};
+
+/* Conditions on the batch and the value hold for some copies of a row and not for others. */
+static struct condition pick_condition(struct sim *sim)
+{
+    const struct reading row = pick_known_reading(sim);
+    const char *columns =
+        SIM_PICK_OF(sim, const char *, "dt", "dt", "dt", "d", "t", "b", "b", "v", "dv", "tv", "");
+    struct condition condition = EVERY_ROW;
+
+    if (strchr(columns, 'd'))
+        condition.least.device = condition.most.device = row.device;
+    if (strchr(columns, 't')) {
+        condition.least.time_us = row.time_us - SLOT_US * SIM_PICK_OF(sim, int64_t, 0, 0, 1, 3);
+        condition.most.time_us = row.time_us;
+    }
+    if (strchr(columns, 'b'))
+        condition.least.batch = condition.most.batch = row.batch;
+    if (strchr(columns, 'v'))
+        condition.least.value = MAX(row.value, MOST_VALUE / 2);
+    return condition;
+}
+
+struct filter {
+    char device[NUMBER_TEXT_SIZE];
+    varve_literal values[5];
+    varve_filter terms[5];
+    varve_filter all;
+};
+
+static void add_term(struct filter *filter, varve_filter_op op, const char *column,
+                     varve_literal value)
+{
+    const size_t i = filter->all.child_count++;
+
+    filter->values[i] = value;
+    filter->terms[i] = (varve_filter){op, column, &filter->values[i], 1};
+}
+
+static const varve_filter *make_filter(const struct condition *condition, struct filter *filter)
+{
+    const struct reading *least = &condition->least;
+
+    filter->all = (varve_filter){.children = filter->terms};
+    int64_format(least->device, filter->device);
+    if (least->device != INT64_MIN)
+        add_term(filter, VARVE_FILTER_IN, "device",
+                 (varve_literal){VARVE_LITERAL_TEXT, .bytes = filter->device,
+                                 .length = strlen(filter->device)});
+    if (least->time_us != INT64_MIN) {
+        add_term(filter, VARVE_FILTER_GREATER_EQUAL, "ts",
+                 (varve_literal){VARVE_LITERAL_TIMESTAMP_US, least->time_us});
+        add_term(filter, VARVE_FILTER_LESS_EQUAL, "ts",
+                 (varve_literal){VARVE_LITERAL_TIMESTAMP_US, condition->most.time_us});
+    }
+    if (least->batch != INT64_MIN)
+        add_term(filter, VARVE_FILTER_IN, "batch",
+                 (varve_literal){VARVE_LITERAL_INTEGER, least->batch});
+    if (least->value != READINGS_NULL)
+        add_term(filter, VARVE_FILTER_GREATER_EQUAL, "value",
+                 (varve_literal){VARVE_LITERAL_INTEGER, least->value});
+    return filter->all.child_count ? &filter->all : NULL;
+}
+
+static varve_status call_append(struct process *process, const char *batch_id,
+                                varve_change_result *result, varve_error *err)
+{
+    const varve_append_options options = {sizeof options, batch_id};
+    varve_append_result appended = {.struct_size = sizeof appended};
+    struct ArrowArrayStream rows;
+
+    TRY(readings_stream(&process->intent.rows, &rows, err));
+    TRY(varve_table_append(process->table, &rows, &options, &appended, err));
+    result->duplicate = appended.duplicate;
+    result->maintenance = appended.maintenance;
+    return VARVE_OK;
+}
+
+static varve_status call(struct process *process, varve_change_result *result, varve_error *err)
+{
+    const struct intent *intent = &process->intent;
+    char batch_id[NUMBER_TEXT_SIZE];
+    const varve_change_options options = {sizeof options, batch_id};
+    const varve_assignment set = {
+        "value",
+        {intent->value == READINGS_NULL ? VARVE_LITERAL_NULL : VARVE_LITERAL_INTEGER,
+         intent->value},
+    };
+    struct ArrowArrayStream rows;
+    struct filter room;
+    const varve_filter *filter = make_filter(&intent->condition, &room);
+
+    int64_format(intent->batch, batch_id);
+    switch (intent->kind) {
+    case INTENT_DELETE:
+        return varve_table_delete(process->table, filter, &options, result, err);
+    case INTENT_UPDATE:
+        return varve_table_update(process->table, filter, &set, 1, &options, result, err);
+    case INTENT_OVERWRITE:
+        TRY(readings_stream(&intent->rows, &rows, err));
+        return varve_table_overwrite(process->table, filter, &rows, &options, result, err);
+    default:
+        return call_append(process, batch_id, result, err);
+    }
+}
+
+static void trace_intent(const struct process *process)
+{
+    const struct intent *intent = &process->intent;
+    const struct condition *where = &intent->condition;
+    static const char *const KINDS[] = {NULL, "appends", "deletes", "updates", "overwrites"};
+
+    sim_trace(process, "batch %" PRId64 " %s", intent->batch, KINDS[intent->kind]);
+    if (intent->kind != INTENT_APPEND)
+        sim_trace(process, "  from " READING_FORMAT " to " READING_FORMAT,
+                  READING_ARGS(&where->least), READING_ARGS(&where->most));
+    if (intent->kind == INTENT_UPDATE)
+        sim_trace(process, "  sets the value %" PRId64, intent->value);
+    for (size_t i = 0; i < intent->rows.count; i++)
+        sim_trace(process, "  adds " READING_FORMAT, READING_ARGS(&intent->rows.rows[i]));
+}
+
+static varve_status send_intent(struct process *process, enum intent_kind kind, bool resends,
+                                varve_error *err)
+{
+    struct sim *sim = process->sim;
+    struct intent *intent = &process->intent;
+    const size_t landed_before = intent->landed_in;
+    varve_change_result result = {.struct_size = sizeof result};
+
+    if (!intent->kind) {
+        *intent = (struct intent){kind, ++sim->batches, .condition = EVERY_ROW};
+        if (kind != INTENT_APPEND)
+            intent->condition = pick_condition(sim);
+        if (kind == INTENT_UPDATE)
+            intent->value = pick_value(sim);
+        if (kind == INTENT_APPEND || kind == INTENT_OVERWRITE)
+            pick_rows(sim, resends, &intent->rows);
+    }
+    trace_intent(process);
+
+    const varve_status rc = call(process, &result, err);
+
+    if (process->crashed)
+        return rc;
+    check_outcome(process, landed_before, rc, result.duplicate);
+    sim->tally.unknown_outcomes += rc == VARVE_COMMIT_UNKNOWN;
+    TRY(rc);
+
+    if (result.maintenance.code != VARVE_OK)
+        check_failure(process, "the maintenance after a write", &result.maintenance);
+    sim->tally.acknowledged++;
+    sim->tally.duplicates += result.duplicate;
+    readings_reset(&intent->rows);
+    *intent = (struct intent){0};
+    return VARVE_OK;
+}
+
+varve_status send_append(struct process *process, varve_error *err)
+{
+    return send_intent(process, INTENT_APPEND, false, err);
+}
+
+/* Without dedup, the model could not tell the equal rows of two batches apart. */
+varve_status send_copies(struct process *process, varve_error *err)
+{
+    return send_intent(process, INTENT_APPEND, process->sim->newest->contract.dedup, err);
+}
+
+varve_status send_delete(struct process *process, varve_error *err)
+{
+    return send_intent(process, INTENT_DELETE, false, err);
+}
+
+varve_status send_update(struct process *process, varve_error *err)
+{
+    return send_intent(process, INTENT_UPDATE, false, err);
+}
+
+varve_status send_overwrite(struct process *process, varve_error *err)
+{
+    return send_intent(process, INTENT_OVERWRITE, false, err);
+}
