@@ -56,10 +56,17 @@ VARVE_API varve_status varve_table_overwrite(varve_table *table, const varve_fil
                                              const varve_change_options *options,
                                              varve_change_result *result, varve_error *err);
 
+/* Replaces the rows of `view` with `data`, which is moved, and keeps rows appended since: for data
+ * that was computed from the view. On VARVE_CONFLICT, open another view and start again. */
+VARVE_API varve_status varve_table_overwrite_view(varve_table *table, varve_view *view,
+                                                  struct ArrowArrayStream *data,
+                                                  const varve_change_options *options,
+                                                  varve_change_result *result, varve_error *err);
+
 /* For conditions and values of the caller's own. `rows`, which is moved, comes from a scan of
  * `view` with addresses, and still ends in those two columns. To delete, it needs no others. To
  * update, it has every column as the row is to be, and VARVE_ROW_ID if the row is to keep its id.
- * Of rows with the same address the first counts.
+ * An update that gives an address twice is VARVE_INVALID.
  *
  * On VARVE_CONFLICT nothing has changed: open another view and start again. */
 VARVE_API varve_status varve_table_delete_rows(varve_table *table, varve_view *view,

@@ -10,6 +10,7 @@
 #define LIMIT_SERIES 10000000
 #define LIMIT_COLUMNS 10000
 #define LIMIT_NESTING 64
+#define LIMIT_SQL_NESTING 1000        /* Parentheses in a statement. */
 #define LIMIT_VALUE_BYTES (64 * MIB)  /* One text line or value. */
 #define LIMIT_BLOCK_BYTES (256 * MIB) /* One metadata file, footer or page, decompressed. */
 

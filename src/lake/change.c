@@ -137,6 +137,17 @@ varve_status varve_table_overwrite(varve_table *table, const varve_filter *filte
     return change_table(table, change, data, options, result, err);
 }
 
+varve_status varve_table_overwrite_view(varve_table *table, varve_view *view,
+                                        struct ArrowArrayStream *data,
+                                        const varve_change_options *options,
+                                        varve_change_result *result, varve_error *err)
+{
+    struct request request = {0};
+    const struct row_change change = {CHANGE_OVERWRITE, bind_request, &request, &view->view};
+
+    return change_table(table, change, data, options, result, err);
+}
+
 varve_status varve_table_delete_rows(varve_table *table, varve_view *view,
                                      struct ArrowArrayStream *rows,
                                      const varve_change_options *options,

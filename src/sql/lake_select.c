@@ -6,8 +6,7 @@
 #include "base/mem.h"
 #include "sql/scan_function.h"
 
-/* A table or view of DuckDB's own by the same name wins over the lake's. */
-static bool is_hidden(varve_sql *sql, const char *name)
+bool lake_select_is_hidden(varve_sql *sql, const char *name)
 {
     struct buf answer = {0};
 
@@ -42,8 +41,8 @@ bool lake_select_open_table(varve_sql *sql, const json_t *from, struct lake_sele
 
     /* If the table cannot be opened, binding will say why. */
     char *name = mem_format("%s.%s", namespace, table);
-    const bool is_open =
-        name && tables_pin(sql, name, &out->pin, NULL) == VARVE_OK && !is_hidden(sql, name);
+    const bool is_open = name && tables_pin(sql, name, &out->pin, NULL) == VARVE_OK &&
+                         !lake_select_is_hidden(sql, name);
     mem_free(name);
     return is_open;
 }

@@ -12,6 +12,9 @@ struct lake_select {
     const char *alias; /* By which the query knows the table. */
 };
 
+/* A table or view of DuckDB's own by the same name wins over the lake's. True in doubt. */
+bool lake_select_is_hidden(varve_sql *sql, const char *name);
+
 /* False for any other node, and for one that samples the table or renames its columns. */
 bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out);
 

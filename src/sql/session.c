@@ -222,6 +222,16 @@ void session_begin_statement(varve_sql *sql)
         *counts = earlier;
 }
 
+void session_repeat_statement(varve_sql *sql)
+{
+    const struct parameters *parameters = sql->execution.parameters;
+    const varve_progress progress = sql->execution.progress;
+
+    session_begin_statement(sql);
+    sql->execution.parameters = parameters;
+    sql->execution.progress = progress;
+}
+
 varve_status session_changed(varve_sql *sql, varve_error *err)
 {
     struct buf zone = {0};

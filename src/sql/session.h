@@ -117,6 +117,9 @@ varve_status session_start(varve_sql *sql, const char *text, varve_error *err);
 /* Ends the open result, if any, and starts afresh. */
 void session_begin_statement(varve_sql *sql);
 
+/* The same for another run of the statement, which keeps its parameters and progress. */
+void session_repeat_statement(varve_sql *sql);
+
 /* To be called after a statement that may have changed DuckDB's options or catalog. */
 varve_status session_changed(varve_sql *sql, varve_error *err);
 

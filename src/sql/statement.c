@@ -3,9 +3,11 @@
 #include "sql/expand.h"
 
 #include "base/mem.h"
+#include "sql/lake_select.h"
 #include "sql/parameters.h"
 #include "sql/query.h"
 #include "sql/result.h"
+#include "sql/script.h"
 #include "sql/time_travel.h"
 
 bool statement_peek_query(const struct tokens *tokens)
@@ -51,9 +53,17 @@ varve_status statement_take_table(struct statement *statement, const char **name
     TRY(is_duck_database(statement->sql, namespace, &is_duck, err));
     if (is_duck || tokens_peek(&ahead, "."))
         return VARVE_OK;
+
+    const char *path = arena_format(&statement->arena, "%s.%s", namespace, table);
+    if (!path)
+        return error_no_memory(err);
+
+    /* A statement changes the table that a query of the same name reads. */
+    if (lake_select_is_hidden(statement->sql, path))
+        return VARVE_OK;
     statement->rest = ahead;
-    *name = arena_format(&statement->arena, "%s.%s", namespace, table);
-    return *name ? VARVE_OK : error_no_memory(err);
+    *name = path;
+    return VARVE_OK;
 }
 
 static varve_status take_setting(struct tokens *tokens, struct arena *arena, bool with_value,
@@ -276,24 +286,12 @@ done:
     return rc;
 }
 
-/* Takes the next statement that is not empty. */
-static struct tokens take_statement(struct tokens *script)
-{
-    while (tokens_accept(script, ";"))
-        continue;
-
-    const struct token *first = script->next;
-    while (!tokens_at_end(script) && !tokens_peek(script, ";"))
-        script->next++;
-    return (struct tokens){first, script->next};
-}
-
 static varve_status run_script(varve_sql *sql, struct tokens script, varve_progress progress,
                                const struct parameters *parameters, struct ArrowArrayStream *last,
                                varve_error *err)
 {
     for (;;) {
-        const struct tokens whole = take_statement(&script);
+        const struct tokens whole = script_take_statement(&script);
         struct statement statement = {.sql = sql, .whole = whole, .rest = whole};
 
         if (tokens_at_end(&whole))
@@ -317,7 +315,7 @@ varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_o
 {
     varve_sql_options chosen = {0};
     struct parameters parameters = {0};
-    struct token_list list = {0};
+    struct script script = {0};
     struct ArrowArrayStream last = {0};
     varve_error failure;
     varve_status rc;
@@ -328,16 +326,14 @@ varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_o
     TRY_DONE(session_start(sql, text, &failure));
     TRY_DONE(parameters_read(sql->factory, chosen.parameter_schema, chosen.parameters, &parameters,
                              &failure));
-    TRY_DONE(token_list_read(sql->connection, text, &list, &failure));
-    if (list.count)
-        TRY_DONE(run_script(sql, (struct tokens){list.items, list.items + list.count},
-                            chosen.progress, &parameters, &last, &failure));
+    TRY_DONE(script_read(sql->connection, text, &parameters, &script, &failure));
+    TRY_DONE(run_script(sql, script.rest, chosen.progress, &parameters, &last, &failure));
     if (!out)
         rc = result_discard(&last, &failure);
     else if (!last.release)
         result_empty(&last);
 done:
-    token_list_reset(&list);
+    script_reset(&script);
     parameters_reset(&parameters);
     if (out)
         *out = last;

@@ -1,9 +1,11 @@
 /* DELETE, TRUNCATE and UPDATE. Each becomes a query that gives the addresses of its rows, and for
  * UPDATE their new values. If the scan takes over the whole WHERE clause of a DELETE, the query is
  * cut short and the filter goes to the library, which can drop whole files unread. */
-#include "base/limits.h"
 #include "sql/statement.h"
 
+#include <strings.h>
+
+#include "base/limits.h"
 #include "base/mem.h"
 #include "sql/lake_select.h"
 #include "sql/query.h"
@@ -102,6 +104,20 @@ static varve_status take_clauses(struct change_statement *self, bool updates, va
     return tokens_expect_end(rest, err);
 }
 
+/* Only DuckDB knows every word that cannot be an alias, and every clause that cannot follow. */
+static varve_status check_grammar(struct statement *statement, varve_error *err)
+{
+    const struct slice whole = tokens_text(&statement->whole);
+    const char *text = arena_copy(&statement->arena, whole.data, whole.length);
+    duck_statement parsed = NULL;
+
+    if (!text)
+        return error_no_memory(err);
+    TRY(duck_parse(statement->sql->connection, text, &parsed, err));
+    duckdb_v2_sql_statement_destroy(&parsed);
+    return VARVE_OK;
+}
+
 /* The query. */
 
 static void put_tokens(struct buf *out, const char *before, const struct tokens *tokens,
@@ -165,6 +181,75 @@ static varve_status put_new_row(const struct change_statement *self, const struc
     return VARVE_OK;
 }
 
+struct row_use {
+    const struct change_statement *change;
+    const struct pin *pin;
+};
+
+static enum verdict judge_names_columns(json_t *node, void *context)
+{
+    const struct row_use *use = context;
+    const char *name = tree_bare_name(node);
+
+    if (tree_is_class(node, "SUBQUERY"))
+        return tree_all(json_object_get(node, "child"), judge_names_columns, context) ? VERDICT_YES
+                                                                                      : VERDICT_NO;
+    if (tree_is_class(node, "LAMBDA"))
+        return VERDICT_YES;
+    if (tree_is_class(node, "STAR"))
+        return VERDICT_NO;
+
+    /* Beside other tables, the alias may be the name of a column of theirs. */
+    if (name && strcasecmp(name, use->change->alias) == 0 && pin_find_column(use->pin, name) < 0 &&
+        tokens_at_end(&use->change->others))
+        return VERDICT_NO;
+    return VERDICT_LOOK_INSIDE;
+}
+
+/* The addresses are columns of the query, and must not be taken for the table's. */
+static varve_status check_addresses_are_unseen(const struct change_statement *self,
+                                               const struct pin *pin, const char *query,
+                                               varve_error *err)
+{
+    struct row_use use = {self, pin};
+    json_t *root;
+
+    if (pin_find_column(pin, ADDRESS_FILE) >= 0 || pin_find_column(pin, ADDRESS_POSITION) >= 0)
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "rows cannot be changed while a column is called " ADDRESS_FILE
+                         " or " ADDRESS_POSITION "; rename it");
+    TRY(tree_parse(self->statement->sql, query, &root, err));
+
+    json_t *node = json_object_get(tree_item(root, "statements", 0), "node");
+    const bool are_unseen =
+        tree_all(json_object_get(node, "select_list"), judge_names_columns, &use) &&
+        tree_all(json_object_get(node, "where_clause"), judge_names_columns, &use);
+    json_decref(root);
+    if (are_unseen)
+        return VARVE_OK;
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "a change of a lake table cannot use *, COLUMNS or the whole row %s; name "
+                     "the columns",
+                     self->alias);
+}
+
+/* Whether the session sees older copies of rows, which the library's filters do not. */
+static varve_status sees_copies(const struct pin *pin, bool *out, varve_error *err)
+{
+    const varve_contract *contract = varve_view_contract(pin->view);
+    char *dedup = NULL;
+    char *read_dedup = NULL;
+    varve_status rc;
+
+    TRY_DONE(varve_contract_get(contract, "dedup", &dedup, err));
+    TRY_DONE(varve_contract_get(contract, "read-dedup", &read_dedup, err));
+    *out = dedup && read_dedup && strcmp(dedup, read_dedup) != 0;
+done:
+    varve_free(read_dedup);
+    varve_free(dedup);
+    return rc;
+}
+
 /* Whether the WHERE clause depends on nothing but the row's own columns. */
 static varve_status has_plain_filter(const struct change_statement *self, bool *out,
                                      varve_error *err)
@@ -201,6 +286,16 @@ static varve_status has_plain_filter(const struct change_statement *self, bool *
 
 /* Running. */
 
+varve_status statement_pin_newest(struct statement *statement, const char *table,
+                                  const struct pin **out, varve_error *err)
+{
+    varve_table *handle;
+
+    TRY(tables_open(statement->sql, table, &handle, err));
+    TRY(varve_table_refresh(handle, err));
+    return tables_pin(statement->sql, table, out, err);
+}
+
 varve_change_options statement_change_options(const struct statement *statement)
 {
     return (varve_change_options){.struct_size = sizeof(varve_change_options),
@@ -219,6 +314,11 @@ void statement_note_change(struct statement *statement, const varve_change_resul
     pthread_mutex_unlock(&sql->lock);
 }
 
+static bool takes_every_row(const struct change_statement *self)
+{
+    return !self->count && tokens_at_end(&self->where) && tokens_at_end(&self->others);
+}
+
 static varve_status run_delete(const struct change_statement *self, const struct pin *pin,
                                const struct tokens *select, varve_change_result *result,
                                varve_error *err)
@@ -226,10 +326,14 @@ static varve_status run_delete(const struct change_statement *self, const struct
     const varve_change_options options = statement_change_options(self->statement);
     varve_sql *sql = self->statement->sql;
     struct ArrowArrayStream rows = {0};
+    bool has_copies = false;
 
-    if (tokens_at_end(&self->where) && tokens_at_end(&self->others))
+    if (takes_every_row(self))
         return varve_table_delete(pin->table, NULL, &options, result, err);
-    if (tokens_at_end(&self->statement->with))
+
+    /* A macro may have the name of a pure function, and hide a subquery. */
+    TRY(sees_copies(pin, &has_copies, err));
+    if (tokens_at_end(&self->statement->with) && !sql->macros.count && !has_copies)
         TRY(has_plain_filter(self, &sql->execution.wants_filter, err));
 
     varve_status rc = query_run(sql, &(struct query){.select = *select}, &rows, err);
@@ -278,18 +382,17 @@ static varve_status run_once(const struct change_statement *self, varve_error *e
     struct token_list list = {0};
     struct buf text = {0};
     const struct pin *pin;
-    varve_table *table;
     varve_status rc;
 
-    TRY(tables_open(sql, self->table, &table, err));
-    TRY(varve_table_refresh(table, err));
-    TRY(tables_pin(sql, self->table, &pin, err));
+    TRY(statement_pin_newest(self->statement, self->table, &pin, err));
     put_tokens(&text, "", &self->statement->with, " ");
     buf_put_text(&text, "SELECT ");
     if (self->count)
         TRY_DONE(put_new_row(self, pin, &targets, &text, err));
     put_rest(self, pin, &text);
     TRY_DONE(buf_check(&text, err));
+    if (!takes_every_row(self))
+        TRY_DONE(check_addresses_are_unseen(self, pin, buf_text(&text), err));
     TRY_DONE(token_list_read(sql->connection, buf_text(&text), &list, err));
 
     const struct tokens select = {list.items, list.items + list.count};
@@ -306,22 +409,19 @@ static varve_status run_change(struct statement *statement, bool updates, varve_
 {
     struct change_statement self = {.statement = statement};
     struct execution *execution = &statement->sql->execution;
-    const struct parameters *parameters = execution->parameters;
-    const varve_progress progress = execution->progress;
 
     TRY(statement_take_table(statement, &self.table, err));
     if (!self.table)
         return statement_pass_on(statement, err);
     TRY(take_clauses(&self, updates, err));
+    TRY(check_grammar(statement, err));
     for (unsigned tries = 1;; tries++) {
         const varve_status rc = run_once(&self, err);
 
         /* Given a filter, the library has done the trying. */
         if (rc != VARVE_CONFLICT || tries == LIMIT_CHANGE_TRIES || execution->filter_taker)
             return rc;
-        session_begin_statement(statement->sql);
-        execution->parameters = parameters;
-        execution->progress = progress;
+        session_repeat_statement(statement->sql);
     }
 }
 

@@ -20,7 +20,6 @@ varve_status statement_execute(struct statement *statement, varve_error *err)
     varve_sql *sql = statement->sql;
     struct execution *execution = &sql->execution;
     const struct parameters *parameters = execution->parameters;
-    const varve_progress progress = execution->progress;
     struct buf prepare = {0};
     const char *name;
     varve_status rc;
@@ -30,9 +29,8 @@ varve_status statement_execute(struct statement *statement, varve_error *err)
     if (prepare.length) {
         execution->parameters = NULL;
         TRY_DONE(query_run_buffer(sql, &prepare, &statement->result, err));
-        session_begin_statement(sql);
         execution->parameters = parameters;
-        execution->progress = progress;
+        session_repeat_statement(sql);
     }
     rc = statement_pass_on(statement, err);
 done:

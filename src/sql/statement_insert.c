@@ -1,15 +1,17 @@
 /* INSERT. DuckDB's casts round without a word, so values reach the table in the types that the
  * query gave them, and the append refuses any that does not fit. DuckDB converts only what needs
- * its help: decimal fractions and text that are meant as floats, and times in the session's zone.
- */
+ * its help: decimal fractions and text that are meant as floats, text that is meant as bytes, and
+ * times in the session's zone. */
 #include "sql/statement.h"
 
 #include <strings.h>
 
+#include "base/limits.h"
 #include "base/mem.h"
 #include "sql/query.h"
 #include "sql/tables.h"
 #include "sql/types.h"
+#include "sql/values_list.h"
 
 struct conversion {
     bool in_utc;
@@ -37,6 +39,9 @@ static enum type_kind kind_to_pass(const struct type *from, const struct type *t
 
     if (is_meant_as_float(from, to) || (from->kind == TYPE_STRING && to->kind == TYPE_BOOLEAN))
         return to->kind;
+    if (from->kind == TYPE_STRING && !to->flavor &&
+        (to->kind == TYPE_BINARY || to->kind == TYPE_FIXED))
+        return TYPE_BINARY;
     if (!in_utc && has_zone(to) && !has_zone(from) && (is_time || from->kind == TYPE_STRING))
         return is_fine ? TYPE_TIMESTAMPTZ_NS : TYPE_TIMESTAMPTZ;
     if (!in_utc && has_zone(from) && !has_zone(to))
@@ -138,6 +143,8 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
                                  struct ArrowArrayStream *out, varve_error *err)
 {
     struct buf projection = {0};
+    struct buf guarded = {0};
+    struct token_list list = {0};
     varve_status rc;
 
     TRY_DONE(put_projection(statement, pin, columns, targets, &projection, err));
@@ -146,9 +153,16 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
     buf_put_text(&projection, " FROM (");
     TRY_DONE(buf_check(&projection, err));
 
-    const struct query query = {.before = buf_text(&projection), .select = *select, .after = ")"};
+    struct query query = {.before = buf_text(&projection), .select = *select, .after = ")"};
+    TRY_DONE(values_list_guard(statement, pin, *select, columns, targets, &guarded, err));
+    if (guarded.length) {
+        TRY_DONE(token_list_read(statement->sql->connection, buf_text(&guarded), &list, err));
+        query.select = (struct tokens){list.items, list.items + list.count};
+    }
     TRY_DONE(query_run(statement->sql, &query, out, err));
 done:
+    token_list_reset(&list);
+    buf_reset(&guarded);
     buf_reset(&projection);
     return rc;
 }
@@ -175,6 +189,8 @@ varve_status statement_append(struct statement *statement, const char *table,
     return VARVE_OK;
 }
 
+/* Rows that are computed from the lake replace only the snapshot that was read. What another writer
+ * has appended since is not among them, and would be lost. */
 static varve_status overwrite_table(struct statement *statement, const struct pin *pin,
                                     const struct type *columns, const char *const *targets,
                                     varve_error *err)
@@ -184,7 +200,10 @@ static varve_status overwrite_table(struct statement *statement, const struct pi
     struct ArrowArrayStream rows = {0};
 
     TRY(statement_open_rows(statement, pin, &statement->rest, columns, targets, 0, &rows, err));
-    TRY(varve_table_overwrite(pin->table, NULL, &rows, &options, &result, err));
+    if (statement->sql->execution.scans_bound)
+        TRY(varve_table_overwrite_view(pin->table, pin->view, &rows, &options, &result, err));
+    else
+        TRY(varve_table_overwrite(pin->table, NULL, &rows, &options, &result, err));
     statement_note_change(statement, &result);
     return VARVE_OK;
 }
@@ -265,7 +284,8 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
     if (!tokens_at_end(&statement->with))
         return error_set(err, VARVE_UNSUPPORTED, "write WITH after INSERT %s %s",
                          overwrites ? "OVERWRITE" : "INTO", table);
-    TRY(tables_pin(statement->sql, table, &pin, err));
+    TRY(overwrites ? statement_pin_newest(statement, table, &pin, err)
+                   : tables_pin(statement->sql, table, &pin, err));
 
     const bool by_name = tokens_accept(rest, "BY NAME");
     if (!by_name) {
@@ -308,5 +328,15 @@ varve_status statement_overwrite(struct statement *statement, varve_error *err)
 {
     if (!tokens_peek(&statement->rest, "TABLE ."))
         tokens_accept(&statement->rest, "TABLE");
-    return insert(statement, true, err);
+
+    const struct tokens start = statement->rest;
+    for (unsigned tries = 1;; tries++) {
+        const varve_status rc = insert(statement, true, err);
+
+        if (rc != VARVE_CONFLICT || tries == LIMIT_CHANGE_TRIES ||
+            !statement->sql->execution.scans_bound)
+            return rc;
+        session_repeat_statement(statement->sql);
+        statement->rest = start;
+    }
 }

@@ -8,6 +8,7 @@ varve_status token_list_read(duck_connection connection, const char *text, struc
                              varve_error *err)
 {
     duckdb_v2_token_iterator_handle iterator = NULL;
+    bool last_is_block = false;
     varve_status rc;
 
     TRY(DUCK(err, tokenize_sql, connection, DUCK_TEXT(text), &iterator));
@@ -19,11 +20,14 @@ varve_status token_list_read(duck_connection connection, const char *text, struc
         TRY_DONE(DUCK(err, token_iterator_next, iterator, &type, &start, &length));
         if (type == DUCKDB_V2_TOKEN_TYPE_END_OF_INPUT)
             break;
+        last_is_block = type == DUCKDB_V2_TOKEN_TYPE_COMMENT && text[start] == '/';
         if (type == DUCKDB_V2_TOKEN_TYPE_COMMENT)
             continue;
         TRY_DONE(MEM_GROW(out->items, out->capacity, out->count + 1, err));
         out->items[out->count++] = (struct token){type, slice_of(text + start, length)};
     }
+    if (last_is_block)
+        rc = DUCK(err, token_iterator_ends_unterminated, iterator, &out->ends_in_block_comment);
 done:
     duckdb_v2_token_iterator_destroy(&iterator);
     return rc;

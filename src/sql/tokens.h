@@ -15,6 +15,7 @@ struct token_list {
     struct token *items;
     size_t count;
     size_t capacity;
+    bool ends_in_block_comment;
 };
 
 /* The tokens borrow `text`. */

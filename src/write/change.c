@@ -224,12 +224,25 @@ done:
     return rc;
 }
 
-static varve_status check_view(const struct view *view, const struct table_state *state,
+static varve_status try_until_done(struct changer *self, varve_error *err)
+{
+    varve_status rc = VARVE_CONFLICT;
+
+    for (unsigned i = 0; rc == VARVE_CONFLICT && i < LIMIT_CHANGE_TRIES; i++)
+        rc = try_on_newest(self, err);
+    if (rc == VARVE_CONFLICT)
+        error_prefix(err, "gave up after %d tries", LIMIT_CHANGE_TRIES);
+    return rc;
+}
+
+static varve_status check_view(const struct row_change *change, const struct table_state *state,
                                varve_error *err)
 {
+    const struct view *view = change->view;
+
     if (strcmp(view->metadata->uuid, state->metadata->uuid) != 0)
         return error_set(err, VARVE_INVALID, "the view is of another table");
-    if (view->contract.read_dedup != view->contract.dedup)
+    if (change->kind != CHANGE_OVERWRITE && view->contract.read_dedup != view->contract.dedup)
         return error_set(err, VARVE_INVALID, "rows cannot be changed while read-dedup is off");
     return VARVE_OK;
 }
@@ -238,19 +251,14 @@ static varve_status run_change(struct changer *self, varve_error *err)
 {
     const struct row_change *change = self->change;
     struct row_counts counts = {0};
-    varve_status rc = VARVE_CONFLICT;
+    varve_status rc;
 
-    if (change->view) {
-        TRY(check_view(change->view, transaction_state(self->transaction), err));
-        return try_on(self, change->view, err);
-    }
+    if (change->view)
+        TRY(check_view(change, transaction_state(self->transaction), err));
     if (change->kind == CHANGE_OVERWRITE)
         TRY(write_rows(&self->new_rows, change->rows, transaction_ingest_time(self->transaction),
                        &change->progress, &counts, err));
-    for (unsigned i = 0; rc == VARVE_CONFLICT && i < LIMIT_CHANGE_TRIES; i++)
-        rc = try_on_newest(self, err);
-    if (rc == VARVE_CONFLICT)
-        error_prefix(err, "gave up after %d tries", LIMIT_CHANGE_TRIES);
+    rc = change->view ? try_on(self, change->view, err) : try_until_done(self, err);
     if (change->kind == CHANGE_OVERWRITE && !self->result->duplicate)
         self->result->rows = self->new_rows.rows;
     return rc;

@@ -38,7 +38,8 @@ struct row_change {
                            struct selection *out, varve_error *err);
     void *context;
 
-    /* Or they come from this view, with their addresses, and a conflict is the caller's. */
+    /* Or they come from this view, with their addresses, and a conflict is the caller's. With
+     * both, they are selected from this view. */
     const struct view *view;
 
     /* Those rows, as an update leaves them; or the rows that an overwrite adds. Not closed. */

@@ -44,7 +44,11 @@ static varve_status take_rows(struct change_round *round, struct batch_source *s
     else
         TRY_DONE(source_drain(&sieve.source, count, err));
     *count = sieve.rows_passed;
-    if (counts.replaced)
+    if (round->change->kind == CHANGE_UPDATE && sieve.rows_held_back)
+        rc = error_set(err, VARVE_INVALID,
+                       "a row is matched more than once, so its new value is not certain; make "
+                       "the source give each row one match");
+    else if (counts.replaced)
         rc = change_collision(err);
 done:
     sieve_close(&sieve);

@@ -138,6 +138,7 @@ static varve_status sieve_next(struct batch_source *source, struct vector **batc
         if (!input)
             return VARVE_OK;
         TRY(choose_rows(self, input, &count, err));
+        self->rows_held_back += input->length - count;
     }
     TRY(take_rows(self, input, count, err));
     *batch = &self->batch;

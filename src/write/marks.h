@@ -51,6 +51,7 @@ enum sieve_mode {
 struct sieve {
     struct batch_source source; /* Closing it leaves the input open. */
     uint64_t rows_passed;
+    uint64_t rows_held_back;
 
     struct batch_source *input;
     struct marks *marks;

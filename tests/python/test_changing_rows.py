@@ -145,7 +145,7 @@ def test_other_tables_aliases_and_parameters(small):
     table.append(readings(("a", 1, 1), ("b", 1, 2), ("c", 1, 3)))
     small.sql(
         "UPDATE test.t x SET v = ? * n + (v IS DISTINCT FROM 1)::INT "
-        "FROM (VALUES ('a', 5), ('a', 5), ('b', 6)) fix(id, n) WHERE x.id = fix.id AND n > ?",
+        "FROM (VALUES ('a', 5), ('b', 6)) fix(id, n) WHERE x.id = fix.id AND n > ?",
         [10, 0],
     )
     assert values(table) == [3, 50, 61]
