@@ -27,9 +27,6 @@ enum read_mode {
     READ_MODE_COUNT
 };
 
-#define ADDRESS_FILE "#file"
-#define ADDRESS_POSITION "#position"
-
 struct bound_column {
     const char *name;   /* As DuckDB knows it. */
     struct field field; /* Named as in the scan's result. */

@@ -350,8 +350,9 @@ static varve_status add_columns(struct call *call, varve_error *err)
     if (binding->mode == READ_TO_CHANGE) {
         const struct type *number = type_primitive(TYPE_LONG);
 
-        TRY(add_column(binding, ADDRESS_FILE, number, (struct bound_column){0}, err));
-        return add_column(binding, ADDRESS_POSITION, number, (struct bound_column){0}, err);
+        TRY(add_column(binding, call->pin->file_column, number, (struct bound_column){0}, err));
+        return add_column(binding, call->pin->position_column, number, (struct bound_column){0},
+                          err);
     }
     if (binding->mode == READ_ALL || binding->mode == READ_LATEST)
         return VARVE_OK;

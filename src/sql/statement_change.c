@@ -140,9 +140,9 @@ static void put_own_column(const struct change_statement *self, const char *name
 /* Ends a select list with the addresses, and adds the other clauses. */
 static void put_rest(const struct change_statement *self, const struct pin *pin, struct buf *out)
 {
-    put_own_column(self, ADDRESS_FILE, out);
+    put_own_column(self, pin->file_column, out);
     buf_put_text(out, ", ");
-    put_own_column(self, ADDRESS_POSITION, out);
+    put_own_column(self, pin->position_column, out);
     buf_put_text(out, " FROM " SCAN_FUNCTION "(name := ");
     sql_put_string(out, slice_of_text(pin->name));
     buf_put_format(out, ", mode := '%s') AS ", read_mode_name(READ_TO_CHANGE));

@@ -215,6 +215,15 @@ static varve_status read_columns(struct pin *pin, varve_error *err)
     return VARVE_OK;
 }
 
+/* NULL if out of memory. */
+static const char *make_own_name(struct pin *pin, const char *name)
+{
+    do {
+        name = arena_format(&pin->arena, "#%s", name);
+    } while (name && pin_find_column(pin, name) >= 0);
+    return name;
+}
+
 static varve_status read_switches(struct pin *pin, varve_error *err)
 {
     for (int i = 0; i < SWITCH_COUNT; i++) {
@@ -223,6 +232,13 @@ static varve_status read_switches(struct pin *pin, varve_error *err)
         TRY(varve_contract_get(varve_view_contract(pin->view), table_switch_name(i), &value, err));
         pin->switches[i] = !value || strcmp(value, "false") != 0;
         varve_free(value);
+    }
+
+    /* The names that rewrites make up start so, and must not meet a column's. */
+    for (size_t i = 0; i < pin->schema.field_count; i++) {
+        if (pin->schema.fields[i].name[0] == '#')
+            pin->switches[SWITCH_LAST_VALUES] = pin->switches[SWITCH_NEWEST_FIRST] =
+                pin->switches[SWITCH_AGGREGATE] = false;
     }
     return VARVE_OK;
 }
@@ -293,6 +309,10 @@ static varve_status pin_fill(varve_sql *sql, const char *name, struct pin *pin, 
     if (!pin->name || !pin->written_name)
         return error_no_memory(err);
     TRY(read_columns(pin, err));
+    pin->file_column = make_own_name(pin, "file");
+    pin->position_column = make_own_name(pin, "position");
+    if (!pin->file_column || !pin->position_column)
+        return error_no_memory(err);
     TRY(read_switches(pin, err));
     return take_fingerprint(pin, err);
 }

@@ -26,6 +26,10 @@ struct pin {
     bool *is_key;    /* For each column: whether it is part of the series key. */
     bool switches[SWITCH_COUNT];
 
+    /* What a read to change rows calls their addresses. No column has these names. */
+    const char *file_column;
+    const char *position_column;
+
     /* Of all the above that a plan depends on. */
     uint64_t fingerprint;
 

@@ -121,3 +121,11 @@ def test_routes_give_what_a_temporary_table_gives(small, setting, query):
         f"CREATE TEMP TABLE plain AS FROM p.x; SET {setting}"
     )
     assert rows(small, query.format("p.x")) == rows(small, query.format("plain"))
+
+
+@pytest.mark.parametrize("name", ["#0", "#1", "#bucket", "#file", "#POSITION"])
+def test_a_column_may_be_named_as_ours_are(small, name):
+    small.sql(f'ALTER TABLE p.x RENAME COLUMN v TO "{name}"; INSERT INTO p.x FROM p.x')
+    small.sql(f'DELETE FROM p.x WHERE "{name}" % 6 = 1')
+    query = f'SELECT k, sum("{name}") FROM p.x WHERE "{name}" < 6 GROUP BY 1, ts::DATE'
+    assert sorted(rows(small, query)) == [("b", 2), ("b", 3)]
