@@ -4,98 +4,18 @@ import random
 
 import pytest
 from support.sql_rows import Plant, rows_of
+from support.sql_shapes import (
+    AGGREGATE,
+    LAST_VALUES,
+    LOOKALIKES,
+    NEWEST_FIRST,
+    OTHER_FILTERS,
+    PLAIN_FILTERS,
+    SHAPES,
+    S,
+)
 
 SWITCHES = ["last_values_routing", "newest_first", "aggregate_routing"]
-
-S = "plant.sensor"
-NUMBER = "row_number() OVER (PARTITION BY device, metric ORDER BY ts DESC)"
-
-LAST_VALUES = [
-    f"FROM {S} WHERE {{}} QUALIFY {NUMBER} = 1",
-    f"SELECT serial, {NUMBER} AS n FROM {S} WHERE {{}} QUALIFY n <= 1 AND value > 0",
-    f"SELECT s.serial FROM {S} s WHERE {{}} "
-    "QUALIFY 1 = row_number() OVER (PARTITION BY s.metric ORDER BY s.ts DESC)",
-    f"FROM (SELECT *, {NUMBER} AS n FROM {S} WHERE {{}}) q WHERE q.n = 1 AND quality > 0",
-    f"WITH r AS (SELECT serial, {NUMBER} AS n FROM {S} WHERE {{}}) "
-    "SELECT serial FROM r WHERE n < 2",
-    f"SELECT DISTINCT ON (device, metric) * FROM {S} WHERE {{}} ORDER BY device, metric, ts DESC",
-    f"SELECT DISTINCT ON (1) device, ts AS t, value FROM {S} WHERE {{}} ORDER BY t DESC",
-    f"SELECT device, metric, arg_max(serial, ts), max(ts) FROM {S} WHERE {{}} GROUP BY ALL",
-    f"SELECT metric, round(arg_max_null(value, ts)) FROM {S} WHERE {{}} GROUP BY 1",
-    f"SELECT device, last(value ORDER BY ts), first(quality ORDER BY ts DESC) FROM {S} "
-    "WHERE {} GROUP BY device",
-    f"SELECT value, ts FROM {S} WHERE {{}} ORDER BY ts DESC LIMIT 1",
-    f"SELECT (SELECT serial FROM {S} WHERE {{}} ORDER BY ts DESC LIMIT 1)",
-]
-
-NEWEST_FIRST = [
-    f"FROM {S} WHERE {{}} ORDER BY ts DESC LIMIT 20",
-    f"SELECT ts, serial FROM {S} WHERE {{}} ORDER BY 1 DESC, value LIMIT 5 OFFSET 900",
-    f"FROM (FROM {S} WHERE {{}} ORDER BY ts DESC LIMIT 30) WHERE device = 'fan'",
-]
-
-ALL_SIX = "count(*), count(value), sum(value), avg(value), min(value), max(serial)"
-AGGREGATE = [
-    f"SELECT {ALL_SIX} FROM {S} WHERE {{}}",
-    f"SELECT device, {ALL_SIX} FROM {S} WHERE {{}} GROUP BY ALL ORDER BY ALL",
-    f"SELECT metric, sum(quality), avg(serial), min(ts) FROM {S} WHERE {{}} GROUP BY 1",
-    f"SELECT device, metric FROM {S} WHERE {{}} GROUP BY metric, device",
-    f"SELECT DISTINCT device FROM {S} WHERE {{}} ORDER BY ALL",
-    *(
-        f"SELECT time_bucket(INTERVAL {width}, ts), metric, avg(value) FROM {S} "
-        "WHERE {} GROUP BY ALL"
-        for width in ["7 HOURS", "'2 days'", "'1 week'", "'1 month'", "'25 hours'"]
-    ),
-    *(
-        f"SELECT date_trunc('{unit}', ts) AS ts, count(*) FROM {S} "
-        "WHERE {} GROUP BY 1 ORDER BY ts"
-        for unit in ["hour", "day", "week", "quarter", "year"]
-    ),
-    f"SELECT time_bucket(INTERVAL 1 DAY, ts) AS day, device, metric, arg_min(value, ts), "
-    f"arg_max(value, ts) FROM {S} WHERE {{}} GROUP BY day, device, metric",
-    f"SELECT upper(metric), round(max(value) - min(value), 1) AS value, count(*) AS n FROM {S} "
-    "WHERE {} GROUP BY metric, device HAVING n > 3 AND min(quality) = 0 ORDER BY sum(serial)",
-    f"SELECT count(*) FROM {S} WHERE {{}} HAVING count(*) > 400",
-    f"SELECT time_bucket(INTERVAL 1 HOUR, ts) AS b, avg(value) FROM {S} WHERE {{}} "
-    "GROUP BY 1 ORDER BY b DESC LIMIT 5",
-    f"SELECT time_bucket(INTERVAL 1 HOUR, ts) AS b, count(*) AS n FROM {S} WHERE {{}} "
-    "GROUP BY 1 HAVING n > 30 ORDER BY b DESC LIMIT 5",
-    f"SELECT time_bucket(INTERVAL 1 DAY, ts) AS b, lag(sum(value)) OVER (ORDER BY b) FROM {S} "
-    "WHERE {} GROUP BY 1 ORDER BY b DESC LIMIT 3",
-    f"FROM (SELECT device, count(*) AS n FROM {S} WHERE {{}} GROUP BY 1) "
-    "JOIN plant.asset USING (device) WHERE n > 5 AND device <> 'fan'",
-]
-
-SHAPES = [
-    *(("last-values", query) for query in LAST_VALUES),
-    *(("newest-first", query) for query in NEWEST_FIRST),
-    *(("aggregate", query) for query in AGGREGATE),
-]
-
-# The scan applies all of these.
-PLAIN_FILTERS = [
-    "serial > 0",
-    "device IN ('fan', 'pump-1', '')",
-    "device IS NULL OR metric = 'flow'",
-    "device LIKE 'pump%'",
-    "ts >= '1969-12-31 03:00' AND ts < '1970-01-03'",
-    "ts < now() - INTERVAL 1 DAY",
-    "ts::DATE = '1969-12-31'",
-    "value > 50",
-    "quality <> 1",
-]
-
-# With these, a route must notice that DuckDB keeps part of the filter, or leaves no scan at all.
-OTHER_FILTERS = [
-    "abs(value) < 20",
-    "quality < value",
-    "upper(device) = 'FAN'",
-    "hash(serial) = hash(serial + 0) AND serial % 7 = 0",
-    "serial IN (SELECT i * 5 FROM range(900) r(i))",
-    "device IN (SELECT device FROM plant.asset WHERE line = 'a')",
-    "device = 'nobody'",
-    "1 = 0",
-]
 
 
 def check_on_and_off(plant, query):
@@ -136,35 +56,7 @@ def test_filter_that_the_scan_cannot_apply(plant, condition):
         plant.check(query.format(condition))
 
 
-@pytest.mark.parametrize(
-    "query",
-    [
-        f"FROM {S} QUALIFY {NUMBER} = 2",
-        f"FROM {S} QUALIFY {NUMBER} = 1 OR value > 99",
-        f"SELECT serial, count(*) OVER () FROM {S} QUALIFY {NUMBER} = 1",
-        f"FROM {S} QUALIFY row_number() OVER (PARTITION BY quality ORDER BY ts DESC) = 1",
-        f"FROM {S} QUALIFY row_number() OVER (PARTITION BY device ORDER BY ts) = 1",
-        f"FROM {S} QUALIFY row_number() OVER (ORDER BY quality, ts DESC) = 1",
-        f"SELECT count(*) FROM (SELECT {NUMBER} AS n FROM {S} ORDER BY ts LIMIT 50) WHERE n = 1",
-        f"WITH r AS (SELECT serial, {NUMBER} AS n FROM {S}) "
-        "SELECT serial, (SELECT max(n) FROM r) FROM r WHERE n = 1",
-        f"WITH sensor AS (FROM {S} WHERE quality = 1) FROM sensor ORDER BY ts DESC LIMIT 1",
-        f"SELECT DISTINCT ON (quality) serial FROM {S} ORDER BY quality, ts DESC",
-        f"SELECT -serial AS ts FROM {S} ORDER BY ts DESC LIMIT 1",
-        f"SELECT * REPLACE (-serial AS ts) FROM {S} ORDER BY ts DESC LIMIT 3",
-        f"SELECT unnest(if(quality = 192, [serial], [])) FROM {S} ORDER BY ts DESC LIMIT 9",
-        f"SELECT ts FROM {S} ORDER BY ts DESC LIMIT 10%",
-        f"SELECT serial FROM {S} AS s(a, b, serial, c, d, ts) ORDER BY ts DESC LIMIT 1",
-        f"SELECT device, arg_max(serial, ts), median(value) FROM {S} GROUP BY 1",
-        f"SELECT DISTINCT device, quality FROM {S}",
-        f"SELECT device, count(DISTINCT quality) FROM {S} GROUP BY 1",
-        f"SELECT device, count(*) FILTER (value > 0) FROM {S} GROUP BY 1",
-        f"SELECT device, quality, count(*) FROM {S} GROUP BY ALL",
-        f"SELECT upper(device), count(*) FROM {S} GROUP BY ALL",
-        f"SELECT device, count(*) FROM {S} GROUP BY GROUPING SETS ((device), ())",
-        f"SELECT time_bucket(INTERVAL 5 MINUTE, ts, 'Asia/Kolkata'), count(*) FROM {S} GROUP BY 1",
-    ],
-)
+@pytest.mark.parametrize("query", LOOKALIKES)
 def test_lookalike_runs_as_written(plant, query):
     assert plant.check(query) == "scan"
 
