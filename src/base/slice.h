@@ -14,6 +14,9 @@ struct slice {
 /* The arguments for a "%.*s" in a message, cut to a length that leaves room for the rest. */
 #define SLICE_ARGS(s) (int)((s).length < 200 ? (s).length : 200), (const char *)(s).data
 
+/* The same for text that is not a message, and so must not be cut. */
+#define SLICE_WHOLE(s) (int)(s).length, (const char *)(s).data
+
 static inline struct slice slice_of(const void *data, size_t length)
 {
     return (struct slice){data, length};

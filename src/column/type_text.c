@@ -137,7 +137,7 @@ const char *type_text(const struct type *type, char text[TYPE_TEXT_SIZE])
     type_format(type, &full);
     const struct slice cut = full.failed ? slice_of_text(type_name(type))
                                          : utf8_truncate(buf_slice(&full), TYPE_TEXT_SIZE - 1);
-    snprintf(text, TYPE_TEXT_SIZE, "%.*s", SLICE_ARGS(cut));
+    snprintf(text, TYPE_TEXT_SIZE, "%.*s", SLICE_WHOLE(cut));
     buf_reset(&full);
     return text;
 }

@@ -89,7 +89,7 @@ static varve_status list_namespace(struct path_catalog *catalog, const struct st
             continue;
 
         const char *name =
-            arena_format(&listing.arena, "%.*s.%.*s", SLICE_ARGS(space), SLICE_ARGS(table));
+            arena_format(&listing.arena, "%.*s.%.*s", SLICE_WHOLE(space), SLICE_WHOLE(table));
         TRY_DONE(name ? add_if_table(&catalog->catalog, name, names, err) : error_no_memory(err));
     }
 

@@ -79,13 +79,13 @@ static bool read_source(const char *text, struct foreseen_table *out)
 
     out->is_selective = ascii_is_word(second, ".");
     if (ascii_is_word(first, "latest") && ascii_is_word(second, "(") && is_quoted(third, '\'')) {
-        length = snprintf(out->name, sizeof out->name, "%.*s", SLICE_ARGS(unquoted(third, '\'')));
+        length = snprintf(out->name, sizeof out->name, "%.*s", SLICE_WHOLE(unquoted(third, '\'')));
     } else if (out->is_selective && is_name(first) && is_name(third) &&
                !IS_ONE_OF(take_token(&text), ".", "(") &&
                !IS_ONE_OF(unquoted(first, '"'), "information_schema", "pg_catalog", "main",
                           "memory", "system", "temp")) {
         length = snprintf(out->name, sizeof out->name, "%.*s.%.*s",
-                          SLICE_ARGS(unquoted(first, '"')), SLICE_ARGS(unquoted(third, '"')));
+                          SLICE_WHOLE(unquoted(first, '"')), SLICE_WHOLE(unquoted(third, '"')));
     }
     return length > 0 && (size_t)length < sizeof out->name;
 }

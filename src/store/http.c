@@ -130,9 +130,13 @@ static void keep_header(struct slice line, const char *name, char *out, size_t s
 {
     const size_t length = strlen(name);
 
-    if (line.length > length && strncasecmp((const char *)line.data, name, length) == 0)
-        snprintf(out, size, "%.*s",
-                 SLICE_ARGS(ascii_trim(slice_of(line.data + length, line.length - length))));
+    if (line.length <= length || strncasecmp((const char *)line.data, name, length) != 0)
+        return;
+
+    /* A part of a value is no value. */
+    const struct slice value = ascii_trim(slice_of(line.data + length, line.length - length));
+    if (value.length < size)
+        snprintf(out, size, "%.*s", SLICE_WHOLE(value));
 }
 
 static size_t take_header(char *data, size_t size, size_t count, void *context)

@@ -77,14 +77,14 @@ static void put_bucket_url(const struct s3 *s3, struct slice bucket, struct buf 
         host_length--;
     buf_put(url, endpoint, (size_t)(host - endpoint));
     if (in_host)
-        buf_put_format(url, "%.*s.", SLICE_ARGS(bucket));
+        buf_put_format(url, "%.*s.", SLICE_WHOLE(bucket));
     if (s3->account.endpoint)
         buf_put(url, host, host_length);
     else
         buf_put_format(url, "s3.%s.amazonaws.com%s", region,
                        strncmp(region, "cn-", 3) ? "" : ".cn");
     if (!in_host)
-        buf_put_format(url, "/%.*s", SLICE_ARGS(bucket));
+        buf_put_format(url, "/%.*s", SLICE_WHOLE(bucket));
 }
 
 varve_status s3_prepare(struct s3 *s3, struct http_request *request, const char *method,
