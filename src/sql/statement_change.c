@@ -214,10 +214,6 @@ static varve_status check_addresses_are_unseen(const struct change_statement *se
     struct row_use use = {self, pin};
     json_t *root;
 
-    if (pin_find_column(pin, ADDRESS_FILE) >= 0 || pin_find_column(pin, ADDRESS_POSITION) >= 0)
-        return error_set(err, VARVE_UNSUPPORTED,
-                         "rows cannot be changed while a column is called " ADDRESS_FILE
-                         " or " ADDRESS_POSITION "; rename it");
     TRY(tree_parse(self->statement->sql, query, &root, err));
 
     json_t *node = json_object_get(tree_item(root, "statements", 0), "node");

@@ -137,9 +137,8 @@ def test_a_change_goes_to_the_table_that_a_query_reads(twins, statement):
 def test_a_column_is_not_taken_for_the_address_of_a_row(lake):
     lake.sql("""CREATE TABLE p.y WITH (time_column = 'none') AS
                 SELECT 1 - range AS "#position" FROM range(2)""")
-    with pytest.raises(varve.Error, match="rename it"):
-        lake.sql('DELETE FROM p.y WHERE "#position" % 2 = 1')
-    assert lake.sql("FROM p.y").num_rows == 2
+    lake.sql('DELETE FROM p.y WHERE "#position" % 2 = 1')
+    assert lake.sql("FROM p.y").to_pylist() == [{"#position": 0}]
 
 
 @pytest.mark.parametrize(
