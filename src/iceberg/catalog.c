@@ -4,6 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
+#include "base/utf8.h"
 
 #define DEFAULT_NAMESPACE "default"
 #define NAME_PART_MAX_BYTES 200
@@ -49,12 +50,22 @@ void table_names_sort(struct table_names *names)
         qsort(names->names, names->count, sizeof *names->names, compare_names);
 }
 
+/* Beyond ASCII, anything but controls, spaces and marks that cannot be seen. */
+static bool may_be_in_name(uint32_t c)
+{
+    if (c < 0x80)
+        return ascii_is_letter((uint8_t)c) || ascii_is_digit((uint8_t)c) || c == '_' || c == '-';
+    return c > 0xA0 && c != 0xAD && c != 0x61C && c != 0x3000 && c != 0xFEFF &&
+           (c < 0x2000 || c > 0x200F) && (c < 0x2028 || c > 0x202F) && (c < 0x205F || c > 0x206F);
+}
+
 bool table_name_part_is_valid(struct slice part)
 {
-    for (size_t i = 0; i < part.length; i++) {
-        const uint8_t byte = part.data[i];
+    for (size_t i = 0, length; i < part.length; i += length) {
+        uint32_t code_point;
 
-        if (!ascii_is_letter(byte) && !ascii_is_digit(byte) && byte != '_' && byte != '-')
+        length = utf8_decode(slice_of(part.data + i, part.length - i), &code_point);
+        if (!length || !may_be_in_name(code_point))
             return false;
     }
     return part.length && part.length <= NAME_PART_MAX_BYTES;
@@ -70,7 +81,7 @@ varve_status table_name_resolve(const char *name, char **out, varve_error *err)
         return error_set(
             err, VARVE_INVALID,
             "\"%.*s\" is not a table name: write namespace.table, each part at most %d "
-            "letters, digits, _ and -",
+            "bytes of letters, digits, _ and -",
             SLICE_ARGS(slice_of_text(name)), NAME_PART_MAX_BYTES);
     *out = dot ? mem_strdup(name) : mem_format(DEFAULT_NAMESPACE ".%s", name);
     return *out ? VARVE_OK : error_no_memory(err);
