@@ -33,7 +33,7 @@ typedef struct varve_import_options {
     /* Each of these is detected when NULL. */
     const char *delimiter; /* One character, or "tab". */
     const char *decimal;   /* "." or ",". */
-    const char *encoding;  /* utf-8, utf-16le, utf-16be or windows-1252. */
+    const char *encoding;  /* utf-8, utf-16le, windows-1250 or any other name of iconv. */
     uint32_t header_line;  /* The line of a CSV header, from 1; 0 to detect it. */
 
     bool add_columns;    /* Add columns that the table lacks. Line protocol always does. */
@@ -45,6 +45,11 @@ typedef struct varve_import_options {
     int64_t follow_every_us;
     void (*on_commit)(void *context, const char *report);
     void *on_commit_context;
+
+    /* "before" or "after": which offset a time has that a change of the clocks showed twice or
+     * skipped, where the rows do not tell. NULL makes that an error. */
+    const char *clock_change;
+    bool no_header; /* CSV starts with a row of values. */
 } varve_import_options;
 
 /* Loads files, folders or objects, all or nothing for each table. "-" is standard input. For line

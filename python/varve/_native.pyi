@@ -37,6 +37,8 @@ def lake_import(
     truncate_times: bool,
     follow_us: int,
     on_commit: Callable[[str], object] | None,
+    clock_change: str | None,
+    no_header: bool,
     /,
 ) -> str: ...
 def table_create(

@@ -238,6 +238,7 @@ class Lake:
         dry_run: bool = False,
         format: str | None = None,
         timezone: str | None = None,
+        clock_change: str | None = None,
         time_format: str | None = None,
         time_unit: str | None = None,
         truncate_times: bool = False,
@@ -245,6 +246,7 @@ class Lake:
         decimal: str | None = None,
         encoding: str | None = None,
         header_line: int | None = None,
+        no_header: bool = False,
         add_columns: bool = False,
         nulls: Sequence[str] = (),
         rejects: Location | None = None,
@@ -289,6 +291,8 @@ class Lake:
             truncate_times,
             follow // timedelta(microseconds=1) if follow else 0,
             (lambda text: on_commit(json.loads(text))) if on_commit else None,
+            clock_change,
+            no_header,
         )
         return dict(json.loads(report))
 

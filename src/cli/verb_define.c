@@ -35,6 +35,20 @@ static varve_status announce(struct call *call, varve_table *table, varve_error 
     return rc;
 }
 
+/* DATE,none leaves the date column its name. */
+static const char *joined_name(const char *pair, const struct ArrowSchema *schema)
+{
+    const size_t length = strcspn(pair, ",");
+
+    for (int64_t i = 0; i < schema->n_children && strcmp(pair + length, ",none") == 0; i++) {
+        const char *name = schema->children[i]->name;
+
+        if (strlen(name) == length && strncmp(name, pair, length) == 0)
+            return name;
+    }
+    return "time";
+}
+
 static varve_status schema_of_file(struct call *call, struct settings *settings,
                                    struct ArrowSchema *schema, varve_error *err)
 {
@@ -46,7 +60,7 @@ static varve_status schema_of_file(struct call *call, struct settings *settings,
     /* The importer has joined DATE,TIME into one column. */
     for (varve_property *item = settings->items; item < settings->items + settings->count; item++) {
         if (strcmp(item->name, "time-column") == 0 && strchr(item->value, ','))
-            item->value = "time";
+            item->value = joined_name(item->value, schema);
     }
     return VARVE_OK;
 }

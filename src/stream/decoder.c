@@ -70,6 +70,7 @@ varve_status decoder_init(struct decoder *decoder, const struct binding *binding
 
         TRY(intern_add(&decoder->names, reading->source, &id, err));
         reading->is_time_column = time_column && strcmp(field->name, time_column) == 0;
+        reading->is_placed_by_rows = reading->is_time_column;
         reading->may_be_null &= !reading->is_time_column;
         if (layout_is_key(layout, field->name)) {
             reading->as_dictionary = field->type.kind == TYPE_STRING;
@@ -100,13 +101,16 @@ static varve_status place_repeated(struct decoder *decoder, const struct wall_ti
 
     struct vector *column = &decoder->converted.children[index];
     const int64_t per_second = type_is_nanoseconds(column->type) ? NS_PER_SECOND : US_PER_SECOND;
-    for (size_t i = 0; i < times->repeated_row_count; i++) {
-        const uint32_t row = times->repeated_rows[i];
+    for (uint32_t row = 0; row < column->length; row++) {
+        if (!times->is_repeated[index][row])
+            continue;
+
         const size_t message = sheet_row_at(parsed->sheet, row).line;
         const int64_t sent_us = parsed->messages[message].time_us;
         int64_t *time = &VECTOR_DATA(int64_t, column)[row];
         const int64_t first_s = *time / per_second - (*time % per_second < 0);
-        const int64_t shift_s = zone_find_repeat(decoder->binding->text.zone, first_s).seconds;
+        const int64_t shift_s =
+            zone_nearest_change(decoder->binding->text.zone, first_s).seconds_back;
         const int64_t delay_s = sent_us / US_PER_SECOND - first_s;
 
         if (sent_us == SOURCE_UNKNOWN || delay_s >= shift_s + shift_s / 2) {
@@ -140,7 +144,7 @@ static varve_status convert(struct decoder *decoder, struct sheet *view, varve_e
         const size_t count = parsed->sheets.problems.length / sizeof *problems;
         bool refused = count > 0;
 
-        if (!refused && times.repeated_row_count)
+        if (!refused && times.counts.repeated)
             TRY(place_repeated(decoder, &times, &refused, err));
         if (!refused)
             return VARVE_OK;

@@ -14,9 +14,11 @@ struct slot {
     const struct pass *pass;
     struct pool_job job;
     struct buf text;
+    struct buf header; /* The one that the text was parsed under. */
     bool in_array;
     bool is_first; /* Of its file. */
     bool is_last;
+    bool is_read;
     uint64_t bytes_done;
 
     varve_status status;
@@ -31,6 +33,7 @@ struct chunk_reader {
     size_t delivered;
     size_t bytes_ahead;
     uint64_t line;
+    struct buf header; /* In force after the chunks that were delivered; see csv_parse. */
 
     size_t next_file;
     struct text_stream stream;
@@ -74,8 +77,10 @@ void chunks_close(struct chunk_reader *reader)
         vector_reset(&slot->chunk.batch);
         sheets_reset(&slot->chunk.sheets);
         buf_reset(&slot->text);
+        buf_reset(&slot->header);
     }
     text_stream_close(&reader->stream);
+    buf_reset(&reader->header);
     buf_reset(&reader->rest);
     mem_free(reader->slots);
     mem_free(reader);
@@ -86,8 +91,8 @@ static varve_status parse_slot(struct slot *slot, varve_error *err)
     struct chunk_of_text *chunk = &slot->chunk;
     const struct pass *pass = slot->pass;
 
-    TRY(text_file_parse(chunk->file, &slot->text, slot->in_array, slot->is_last, &pass->filter,
-                        &chunk->sheets, err));
+    TRY(text_file_parse(chunk->file, &slot->header, &slot->text, slot->in_array, slot->is_last,
+                        &pass->filter, &chunk->sheets, err));
     chunk->unparsed = chunk->sheets.problems.length / sizeof(struct problem);
 
     const uint32_t lines = chunk->sheets.line;
@@ -123,6 +128,12 @@ static varve_status open_file(struct chunk_reader *reader, struct text_file *fil
     return VARVE_OK;
 }
 
+static varve_status copy_header(struct buf *to, struct slice header, varve_error *err)
+{
+    buf_clear(to);
+    return header.length ? buf_append(to, header.data, header.length, err) : VARVE_OK;
+}
+
 static varve_status read_slot(struct chunk_reader *reader, struct slot *slot, varve_error *err)
 {
     struct text_file *file = &reader->pass.set.files[reader->next_file];
@@ -137,6 +148,8 @@ static varve_status read_slot(struct chunk_reader *reader, struct slot *slot, va
     if (slot->is_first)
         TRY(open_file(reader, file, err));
     slot->in_array = reader->in_array;
+    TRY(copy_header(&slot->header, slot->is_first ? file->header : buf_slice(&reader->header),
+                    err));
     TRY(buf_append(text, reader->rest.data, reader->rest.length, err));
     buf_clear(&reader->rest);
 
@@ -178,6 +191,7 @@ static void fill_slots(struct chunk_reader *reader)
         }
         slot->pass = &reader->pass;
         slot->status = read_slot(reader, slot, &slot->error);
+        slot->is_read = slot->status == VARVE_OK;
         reader->bytes_ahead += slot->text.length;
         if (slot->status != VARVE_OK) {
             reader->next_file = set->file_count;
@@ -215,6 +229,19 @@ static varve_status report_problems(const struct pass *pass, const struct chunk_
     return VARVE_OK;
 }
 
+/* Chunks are parsed ahead under the newest header that is known, which is nearly always right. */
+static varve_status settle_header(struct chunk_reader *reader, struct slot *slot, varve_error *err)
+{
+    if (slot->is_read && !slot->is_first &&
+        !slice_equal(buf_slice(&slot->header), buf_slice(&reader->header))) {
+        TRY(copy_header(&slot->header, buf_slice(&reader->header), err));
+        run_slot(slot);
+    }
+    if (slot->status != VARVE_OK)
+        return VARVE_OK;
+    return copy_header(&reader->header, slot->chunk.sheets.header, err);
+}
+
 varve_status chunks_next(struct chunk_reader *reader, struct chunk_of_text **out, varve_error *err)
 {
     const struct pass *pass = &reader->pass;
@@ -228,6 +255,7 @@ varve_status chunks_next(struct chunk_reader *reader, struct chunk_of_text **out
     struct chunk_of_text *chunk = &slot->chunk;
     pool_wait(pass->set.runtime->pool, &slot->job);
     reader->bytes_ahead -= slot->text.length;
+    TRY(settle_header(reader, slot, err));
     if (slot->is_first)
         reader->line = chunk->file->data_line + 1;
     chunk->first_line = reader->line;

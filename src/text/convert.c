@@ -19,8 +19,8 @@ struct converter {
     const struct sheet *sheet;
     const struct text_options *options;
     struct wall_times *times;
-    bool *is_repeated; /* These two are for each row; the first only with a zone. */
-    bool *is_bad;
+    const struct reading *row;
+    bool *is_bad; /* For each row. */
     size_t bad_count;
 };
 
@@ -90,8 +90,8 @@ static varve_status convert_fixed(struct converter *converter, const struct targ
 
         const uint64_t repeated_before = reader.counts->repeated;
         const char *fault = read(&reader, &cells[i], values + cells[i].slot * width);
-        if (reading->is_time_column && reader.counts->repeated != repeated_before)
-            converter->is_repeated[cells[i].slot] = true;
+        if (reading->is_placed_by_rows && reader.counts->repeated != repeated_before)
+            converter->times->is_repeated[reading - converter->row->children][cells[i].slot] = true;
         previous = is_slow && !fault ? &cells[i] : NULL;
         if (fault)
             TRY(refuse_cell(converter, target, &cells[i], fault, err));
@@ -494,37 +494,47 @@ done:
     return rc;
 }
 
-/* Numbers the rows as they will be without the bad ones. */
-static varve_status list_repeated_rows(struct converter *converter, uint32_t rows, varve_error *err)
+static varve_status prepare_flags(struct converter *converter, uint32_t rows, varve_error *err)
 {
-    struct wall_times *times = converter->times;
-    uint32_t kept = 0;
+    struct arena *arena = &converter->sheets->arena;
+    const size_t columns = converter->row->field->type.field_count;
 
-    TRY(ARENA_NEW(&converter->sheets->arena, times->repeated_rows, rows, err));
-    for (uint32_t row = 0; row < rows; row++) {
-        if (converter->is_repeated[row] && !converter->is_bad[row])
-            times->repeated_rows[times->repeated_row_count++] = kept;
-        kept += !converter->is_bad[row];
+    TRY(ARENA_NEW(arena, converter->times->is_repeated, columns, err));
+    for (size_t i = 0; i < columns; i++) {
+        if (converter->row->children[i].is_placed_by_rows)
+            TRY(ARENA_NEW(arena, converter->times->is_repeated[i], rows, err));
     }
     return VARVE_OK;
+}
+
+static void drop_bad_flags(struct converter *converter, uint32_t rows)
+{
+    for (size_t i = 0; i < converter->row->field->type.field_count; i++) {
+        bool *flags = converter->times->is_repeated[i];
+
+        for (uint32_t row = 0, kept = 0; flags && row < rows; row++) {
+            flags[kept] = flags[row];
+            kept += !converter->is_bad[row];
+        }
+    }
 }
 
 varve_status convert_sheet(struct sheets *sheets, const struct sheet *sheet,
                            const struct reading *row, const struct text_options *options,
                            struct vector *batch, struct wall_times *times, varve_error *err)
 {
-    struct converter converter = {sheets, sheet, options, times};
+    struct converter converter = {sheets, sheet, options, times, row};
     struct target all = {&sheet->root, row, batch, sheet_row_count(sheet)};
 
     TRY(prepare_batch(row, batch, err));
     TRY(ARENA_NEW(&sheets->arena, converter.is_bad, all.slots, err));
     if (options->zone)
-        TRY(ARENA_NEW(&sheets->arena, converter.is_repeated, all.slots, err));
+        TRY(prepare_flags(&converter, all.slots, err));
     TRY(ARENA_NEW(&sheets->arena, all.validity, bitmap_bytes(all.slots), err));
     memset(all.validity, 0xFF, bitmap_bytes(all.slots));
     TRY(convert_members(&converter, &all, err));
     batch->length = all.slots;
-    if (times->counts.repeated)
-        TRY(list_repeated_rows(&converter, all.slots, err));
+    if (times->counts.repeated && converter.bad_count)
+        drop_bad_flags(&converter, all.slots);
     return converter.bad_count ? drop_bad_rows(&converter, batch, err) : VARVE_OK;
 }

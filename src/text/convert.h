@@ -23,6 +23,8 @@ struct reading {
     bool has_default_time;    /* A row without a time gets `default_time`. */
     int64_t default_time;
     bool is_time_column;
+    bool is_placed_by_rows; /* Its repeated times are flagged, and left as the first. */
+    bool is_key;            /* Of the series, so two spellings may be two series. */
     bool may_be_null;
     bool as_dictionary;
 };
@@ -37,9 +39,9 @@ struct wall_time_counts {
 struct wall_times {
     struct wall_time_counts counts;
 
-    /* The rows of a batch whose time column is repeated, in the arena of its sheets. */
-    uint32_t *repeated_rows;
-    size_t repeated_row_count;
+    /* With a zone, for each column of the batch that is placed by rows, a flag for each row; in the
+     * arena of its sheets. */
+    bool **is_repeated;
 };
 
 /* Replaces `batch`, which is empty or an earlier result, with the good rows of `sheet`, and adds

@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "column/grow.h"
+#include "text/names.h"
 
 static inline bool is_line_end(uint8_t c)
 {
@@ -149,16 +150,70 @@ static varve_status check_row(const struct csv_dialect *dialect, const char *fau
     return VARVE_OK;
 }
 
-static varve_status parse_rows(const struct csv_dialect *dialect, struct slice text,
-                               struct cell_column *const *columns, struct sheet *sheet,
-                               struct sheets *out, varve_error *err)
+/* The rows under one header. */
+struct part {
+    struct csv_dialect dialect;
+    struct cell_column **columns;
+    const struct cell_column *anchor; /* May be NULL. */
+};
+
+static varve_status begin_part(const struct csv_dialect *first, struct slice header,
+                               struct sheet *sheet, struct arena *arena, struct part *out,
+                               varve_error *err)
 {
-    const size_t column_count = dialect->column_count;
+    const struct csv_dialect *dialect = &out->dialect;
+    uint32_t position = 0;
+
+    out->anchor = NULL;
+    TRY(csv_follow_header(arena, first, header, &out->dialect, err));
+    TRY(ARENA_NEW(arena, out->columns, dialect->column_count, err));
+    for (size_t i = 0; i < dialect->column_count; i++) {
+        TRY(sheet_member(sheet, &sheet->root, slice_of_text(dialect->names[i]), &position,
+                         &out->columns[i], err));
+        out->columns[i]->declared = true;
+        out->columns[i]->unnamed = !dialect->named[i];
+        if (dialect->anchor &&
+            names_alike(slice_of_text(dialect->anchor), slice_of_text(dialect->names[i])) &&
+            !out->anchor)
+            out->anchor = out->columns[i];
+    }
+    return VARVE_OK;
+}
+
+static inline bool leads_with_digit(const struct cell_column *column, uint32_t row)
+{
+    return column_has_slot(column, row) &&
+           ascii_is_digit(column_cells(column)[column_cell_count(column) - 1].data[0]);
+}
+
+/* Says whether the row, whose cells were just added, is values. A header begins the next part. */
+static varve_status check_for_header(const struct csv_dialect *first, struct slice row,
+                                     struct sheet *sheet, struct sheets *out, struct part *part,
+                                     bool *has_values, varve_error *err)
+{
+    bool is_header;
+
+    TRY(csv_is_header(&out->arena, first, row, &is_header, err));
+    *has_values = !is_header && !csv_is_annotation(row);
+    if (!*has_values)
+        sheet_truncate(sheet, sheet_row_count(sheet));
+    if (!is_header || slice_equal(row, out->header))
+        return VARVE_OK;
+    out->header = row;
+    return begin_part(first, row, sheet, &out->arena, part, err);
+}
+
+static varve_status parse_rows(const struct csv_dialect *first, struct part *part,
+                               struct slice text, struct sheet *sheet, struct sheets *out,
+                               varve_error *err)
+{
     struct csv_scanner scanner = {
-        .in = cursor_of(text), .delimiter = (uint8_t)dialect->delimiter, .arena = &out->arena};
+        .in = cursor_of(text), .delimiter = (uint8_t)first->delimiter, .arena = &out->arena};
     varve_error cause;
 
     while (!cursor_done(&scanner.in)) {
+        struct cell_column *const *columns = part->columns;
+        const size_t column_count = part->dialect.column_count;
         const uint8_t *start = scanner.in.at;
         const uint32_t line = scanner.line;
         const uint32_t row = sheet_row_count(sheet);
@@ -180,31 +235,33 @@ static varve_status parse_rows(const struct csv_dialect *dialect, struct slice t
             else if (!extra.length)
                 extra = field;
         }
+
+        const struct slice whole = slice_of(start, (size_t)(scanner.row_end - start));
+        if (part->anchor && !leads_with_digit(part->anchor, row) && has_values && !scanner.fault) {
+            bool is_values;
+
+            TRY(check_for_header(first, whole, sheet, out, part, &is_values, err));
+            has_values = is_values;
+        }
         if (has_values || scanner.fault)
-            TRY(sheets_end_row(out, sheet, slice_of(start, (size_t)(scanner.row_end - start)), line,
-                               check_row(dialect, scanner.fault, fields, extra, &cause), &cause,
-                               err));
+            TRY(sheets_end_row(out, sheet, whole, line,
+                               check_row(&part->dialect, scanner.fault, fields, extra, &cause),
+                               &cause, err));
     }
     out->line = scanner.line;
     return VARVE_OK;
 }
 
-varve_status csv_parse(const struct csv_dialect *dialect, struct slice text, struct sheets *out,
-                       varve_error *err)
+varve_status csv_parse(const struct csv_dialect *dialect, struct slice header, struct slice text,
+                       struct sheets *out, varve_error *err)
 {
-    struct cell_column **columns;
     struct sheet *sheet;
-    uint32_t position = 0;
+    struct part part;
 
+    out->header = header;
     TRY(sheets_find(out, slice_of_text(""), &sheet, err));
-    TRY(ARENA_NEW(&out->arena, columns, dialect->column_count, err));
-    for (size_t i = 0; i < dialect->column_count; i++) {
-        TRY(sheet_member(sheet, &sheet->root, slice_of_text(dialect->names[i]), &position,
-                         &columns[i], err));
-        columns[i]->declared = true;
-        columns[i]->unnamed = !dialect->named[i];
-    }
-    return parse_rows(dialect, text, columns, sheet, out, err);
+    TRY(begin_part(dialect, header, sheet, &out->arena, &part, err));
+    return parse_rows(dialect, &part, text, sheet, out, err);
 }
 
 static bool starts_field(struct slice text, const uint8_t *at, uint8_t delimiter)

@@ -195,6 +195,7 @@ varve_status text_file_sniff(struct arena *arena, struct text_file *file,
 
     *file = (struct text_file){.input = file->input, .format = options->format};
     file->input.encoding = options->encoding;
+    file->input.encoding_name = options->encoding_name;
 
     varve_status rc = check_magic(file, err);
     if (rc == VARVE_OK && file->format != FORMAT_PARQUET)
@@ -235,14 +236,51 @@ static varve_status align_names(struct csv_dialect *csv, struct intern *known, s
     return VARVE_OK;
 }
 
-varve_status text_files_align_names(struct text_file *files, size_t count, struct arena *arena,
-                                    varve_error *err)
+/* Adds the names that are alike and yet stand side by side. */
+static varve_status keep_apart(const char *const *names, size_t count, struct intern *known,
+                               varve_error *err)
+{
+    uint32_t id;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct slice name = slice_of_text(names[i]);
+
+        if (names_is_one_of(name, names, i) || names_is_one_of(name, names + i + 1, count - i - 1))
+            TRY(intern_add(known, name, &id, err));
+    }
+    return VARVE_OK;
+}
+
+static bool has_same_names(const struct csv_dialect *a, const struct csv_dialect *b)
+{
+    for (size_t i = 0; i < MIN(a->column_count, b->column_count); i++) {
+        if (strcmp(a->names[i], b->names[i]) != 0)
+            return false;
+    }
+    return a->column_count == b->column_count;
+}
+
+varve_status text_files_align_names(struct text_file *files, size_t count, const struct type *table,
+                                    struct arena *arena, varve_error *err)
 {
     struct intern known = {0};
+    const char **names;
     varve_status rc = VARVE_OK;
 
-    for (size_t i = 0; i < count && rc == VARVE_OK; i++)
-        rc = align_names(&files[i].csv, &known, arena, err);
+    if (count < 2)
+        return VARVE_OK;
+    if (table) {
+        TRY_DONE(names_as_written(arena, table, &names, err));
+        TRY_DONE(keep_apart(names, table->field_count, &known, err));
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!i || !has_same_names(&files[i - 1].csv, &files[i].csv))
+            TRY_DONE(keep_apart(files[i].csv.names, files[i].csv.column_count, &known, err));
+    }
+    for (size_t i = 0; i < count; i++)
+        TRY_DONE(align_names(&files[i].csv, &known, arena, err));
+
+done:
     intern_reset(&known);
     return rc;
 }
@@ -260,15 +298,16 @@ size_t text_file_cut(const struct text_file *file, struct buf *text, bool *in_ar
     return feed ? (size_t)(feed + 1 - text->data) : 0;
 }
 
-varve_status text_file_parse(const struct text_file *file, struct buf *text, bool in_array,
-                             bool is_last, const struct line_filter *filter, struct sheets *out,
-                             varve_error *err)
+varve_status text_file_parse(const struct text_file *file, struct buf *header, struct buf *text,
+                             bool in_array, bool is_last, const struct line_filter *filter,
+                             struct sheets *out, varve_error *err)
 {
     const struct slice rows = csv_terminate(text);
 
     sheets_begin(out, rows);
     if (file->format == FORMAT_CSV)
-        return csv_parse(&file->csv, rows, out, err);
+        return csv_parse(&file->csv, header->length ? csv_terminate(header) : buf_slice(header),
+                         rows, out, err);
     if (file->format == FORMAT_LINE)
         return line_protocol_parse(rows, filter, out, err);
     if (file->is_json_lines)

@@ -8,43 +8,83 @@
 #define SHAPES_COMMA_STYLE (SHAPE_BIT(SHAPE_COMMA) | SHAPE_BIT(SHAPE_POINT_GROUPS))
 #define SHAPES_FULL_DATE (SHAPES_TIME & ~SHAPE_BIT(SHAPE_PERIOD))
 
-varve_status infer_names(struct arena *arena, const struct evidence *object, const char *reserved,
-                         const char ***out, varve_error *err)
+/* `written` are the members' names, made unique but with their case kept. */
+static void match_fields(const char *const *written, size_t count, const struct type *parent,
+                         bool exact_only, bool *claimed, int *matches)
 {
-    struct intern taken = {0};
-    varve_status rc = ARENA_NEW(arena, *out, object->names.count, err);
-
-    if (rc == VARVE_OK && reserved)
-        rc = names_make_unique(arena, &taken, slice_of_text(reserved), 0, &reserved, err);
-    for (uint32_t i = 0; i < object->names.count && rc == VARVE_OK; i++)
-        rc = names_make_unique(arena, &taken, intern_key(&object->names, i), i, &(*out)[i], err);
-    intern_reset(&taken);
-    return rc;
-}
-
-varve_status infer_matches(struct arena *arena, const char *const *names, size_t count,
-                           const struct type *parent, bool exact_only, int **out, varve_error *err)
-{
-    bool *claimed;
-    int *matches;
-
-    TRY(ARENA_NEW(arena, matches, count, err));
-    TRY(ARENA_NEW(arena, claimed, parent->field_count, err));
     for (size_t i = 0; i < count; i++) {
-        matches[i] = type_find_name(parent, names[i]);
+        matches[i] = type_find_name(parent, written[i]);
         if (matches[i] >= 0)
             claimed[matches[i]] = true;
     }
-    for (size_t i = 0; i < count && !exact_only; i++) {
-        const int alike = matches[i] < 0 ? names_find_field(parent, slice_of_text(names[i])) : -1;
+    for (int round = 0; round < (exact_only ? 1 : 2); round++) {
+        for (size_t i = 0; i < count; i++) {
+            const struct slice name = slice_of_text(written[i]);
 
-        if (alike >= 0 && !claimed[alike]) {
-            matches[i] = alike;
-            claimed[alike] = true;
+            if (matches[i] >= 0)
+                continue;
+
+            const int found = (round ? names_find_field : names_find_twin)(parent, name);
+            if (found >= 0 && !claimed[found]) {
+                matches[i] = found;
+                claimed[found] = true;
+            }
         }
     }
-    *out = matches;
+}
+
+/* The fields keep their names, and so does member `first`, if it is not negative. */
+static varve_status name_new_fields(struct arena *arena, const struct type *parent, size_t count,
+                                    int first, struct placement *placement, varve_error *err)
+{
+    struct slice *wanted;
+    const char **unique;
+    size_t used = 0;
+
+    TRY(ARENA_NEW(arena, wanted, parent->field_count + count, err));
+    for (size_t i = 0; i < parent->field_count; i++)
+        wanted[used++] = slice_of_text(parent->fields[i].name);
+    if (first >= 0 && placement->matches[first] < 0)
+        wanted[used++] = slice_of_text(placement->names[first]);
+
+    size_t next = used;
+    for (size_t i = 0; i < count; i++) {
+        if (placement->matches[i] < 0 && (int)i != first)
+            wanted[used++] = slice_of_text(placement->names[i]);
+    }
+    TRY(names_make_unique(arena, wanted, used, true, &unique, err));
+    for (size_t i = 0; i < count; i++) {
+        if (placement->matches[i] >= 0)
+            placement->names[i] = parent->fields[placement->matches[i]].name;
+        else if ((int)i != first)
+            placement->names[i] = unique[next++];
+    }
     return VARVE_OK;
+}
+
+varve_status infer_placement(struct arena *arena, const struct evidence *object,
+                             const struct type *parent, const struct time_join *joined,
+                             bool exact_only, struct placement *out, varve_error *err)
+{
+    static const struct type no_fields = {.kind = TYPE_STRUCT};
+    const size_t count = object->names.count;
+    const int dates =
+        joined && joined->dates ? names_find_key(&object->names, slice_of_text(joined->dates)) : -1;
+    struct slice *written;
+    bool *claimed;
+
+    parent = parent ? parent : &no_fields;
+    TRY(ARENA_NEW(arena, written, count, err));
+    TRY(ARENA_NEW(arena, claimed, parent->field_count, err));
+    TRY(ARENA_NEW(arena, out->matches, count, err));
+    for (uint32_t i = 0; i < count; i++) {
+        written[i] = (int)i == dates ? slice_of_text(joined->name) : intern_key(&object->names, i);
+        if (dates >= 0 && (int)i != dates && slice_equal(written[i], slice_of_text(joined->name)))
+            written[i] = slice_of_text(JOINED_TIME_COLUMN "_2");
+    }
+    TRY(names_make_unique(arena, written, count, false, &out->names, err));
+    match_fields(out->names, count, parent, exact_only, claimed, out->matches);
+    return name_new_fields(arena, parent, count, dates, out, err);
 }
 
 /* Zero if nothing decides. 1.234.567 decides nothing: it may as well be an address. */
@@ -78,6 +118,8 @@ static varve_status read_numbers(const struct inference *inference, const struct
         return VARVE_OK;
 
     /* 1.234 is a fraction, unless it stands between semicolons and among whole numbers. */
+    if (counts[SHAPE_POINT_OR_GROUP])
+        reading->decimal_mark = '.';
     if (!doubt && inference->has_semicolons && counts[SHAPE_POINT_OR_GROUP]) {
         if (!counts[SHAPE_INTEGER] && !counts[SHAPE_POINT_GROUPS])
             return notes_add(inference->notes, err,
@@ -140,7 +182,8 @@ static varve_status read_times(const struct inference *inference, const struct e
     reading->epoch_unit_ns = options->epoch_unit_ns;
     reading->decimal_mark = decided_mark(inference, &column->tally);
     TRY(read_day_order(inference, column, reading, err));
-    TRY(time_read_numbers(column, inference->is_line_protocol, reading, inference->notes, err));
+    TRY(time_read_numbers(column, inference->is_line_protocol, options->now_us, reading,
+                          inference->notes, err));
     if (!is_time_column || options->zone || !column->tally.lacks_offset ||
         !column->tally.has_time_of_day)
         return VARVE_OK;
@@ -152,24 +195,23 @@ static varve_status read_members(const struct inference *inference, const struct
                                  struct reading *reading, varve_error *err)
 {
     const struct type *type = &reading->field->type;
-    const char **names;
-    int *matches;
+    struct placement place;
 
-    TRY(infer_names(inference->arena, column, NULL, &names, err));
-    TRY(infer_matches(inference->arena, names, column->names.count, type, false, &matches, err));
+    TRY(infer_placement(inference->arena, column, type, NULL, false, &place, err));
     for (uint32_t i = 0; i < column->names.count; i++) {
         const struct evidence *member = column->members[i];
         const struct example *example = evidence_example(member, SHAPES_VALUE);
 
-        if (matches[i] >= 0) {
-            struct reading *child = &reading->children[matches[i]];
+        if (place.matches[i] >= 0) {
+            struct reading *child = &reading->children[place.matches[i]];
 
             child->source = intern_key(&column->names, i);
-            TRY(infer_reading(inference, member, &type->fields[matches[i]], false, child, err));
+            TRY(infer_reading(inference, member, &type->fields[place.matches[i]], false, child,
+                              err));
         } else if (example) {
             return error_set(err, VARVE_INVALID,
                              "%s: column '%s' has no field '%s' (--add-columns adds it)",
-                             example->place, reading->field->name, names[i]);
+                             example->place, reading->field->name, place.names[i]);
         }
     }
     return VARVE_OK;
@@ -205,14 +247,15 @@ varve_status infer_reading(const struct inference *inference, const struct evide
 static varve_status infer_struct(const struct inference *inference, const struct evidence *column,
                                  struct type *out, varve_error *err)
 {
-    const char **names;
+    struct placement place;
 
     *out = (struct type){.kind = TYPE_STRUCT, .field_count = column->names.count};
     TRY(ARENA_NEW(inference->arena, out->fields, out->field_count, err));
-    TRY(infer_names(inference->arena, column, NULL, &names, err));
+    TRY(infer_placement(inference->arena, column, NULL, NULL, false, &place, err));
     for (size_t i = 0; i < out->field_count; i++) {
-        out->fields[i] = (struct field){.id = FIELD_ID_NONE, .name = names[i]};
-        TRY(infer_type(inference, column->members[i], names[i], false, &out->fields[i].type, err));
+        out->fields[i] = (struct field){.id = FIELD_ID_NONE, .name = place.names[i]};
+        TRY(infer_type(inference, column->members[i], place.names[i], false, &out->fields[i].type,
+                       err));
     }
     return VARVE_OK;
 }
@@ -278,9 +321,11 @@ varve_status infer_type(const struct inference *inference, const struct evidence
     const bool has_ids = tally->counts[SHAPE_IDENTIFIER] ||
                          (tally->counts[SHAPE_WIDE_INTEGER] && best.kind == TYPE_DOUBLE);
     const bool rejects_strays =
-        inference->options->skips_bad_rows && !is_key && !has_ids && 3 * fitting >= 2 * values;
+        inference->options->skips_bad_rows && !has_ids && 3 * fitting >= 2 * values;
 
     *out = (struct type){.kind = TYPE_STRING};
+    if (is_key && (tally->respelled || tally_count(tally, SHAPES_INTEGER) < values))
+        return VARVE_OK;
     if (fitting && fitting == values && tally->doubtful >= fitting)
         return notes_add(inference->notes, err,
                          "Column '%s' stays text, since values such as \"%s\" may be labels; to "
@@ -310,23 +355,21 @@ static varve_status extend_struct(const struct inference *inference, const struc
                                   struct type *type, bool *grew, varve_error *err)
 {
     struct field *fields;
-    const char **names;
-    int *matches;
+    struct placement place;
 
-    TRY(infer_names(inference->arena, column, NULL, &names, err));
-    TRY(infer_matches(inference->arena, names, column->names.count, type, false, &matches, err));
+    TRY(infer_placement(inference->arena, column, type, NULL, false, &place, err));
     TRY(ARENA_NEW(inference->arena, fields, type->field_count + column->names.count, err));
     type->fields = memcpy(fields, type->fields, type->field_count * sizeof *fields);
     for (uint32_t i = 0; i < column->names.count; i++) {
         const struct evidence *member = column->members[i];
 
-        if (matches[i] >= 0) {
-            TRY(infer_extension(inference, member, &fields[matches[i]].type, grew, err));
+        if (place.matches[i] >= 0) {
+            TRY(infer_extension(inference, member, &fields[place.matches[i]].type, grew, err));
         } else if (evidence_example(member, SHAPES_VALUE)) {
             struct field *added = &fields[type->field_count++];
 
-            *added = (struct field){.id = FIELD_ID_NONE, .name = names[i]};
-            TRY(infer_type(inference, member, names[i], false, &added->type, err));
+            *added = (struct field){.id = FIELD_ID_NONE, .name = place.names[i]};
+            TRY(infer_type(inference, member, place.names[i], false, &added->type, err));
             *grew = true;
         }
     }

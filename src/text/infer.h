@@ -18,7 +18,8 @@ struct inference {
 };
 
 /* The narrowest type that holds every value. Where bad rows are skipped, a few strays do not make
- * a column text, unless it is a key. */
+ * a column text. A key is text unless it is all plain integers, since 1.1 and 1.10 are two names.
+ */
 varve_status infer_type(const struct inference *inference, const struct evidence *column,
                         const char *name, bool is_key, struct type *out, varve_error *err);
 
@@ -33,13 +34,16 @@ varve_status infer_reading(const struct inference *inference, const struct evide
                            const struct field *field, bool is_time_column, struct reading *out,
                            varve_error *err);
 
-/* Sets `out[i]` to the field of `parent` that `names[i]` stands for, or to -1. An exact
- * name is matched before one that is only alike. */
-varve_status infer_matches(struct arena *arena, const char *const *names, size_t count,
-                           const struct type *parent, bool exact_only, int **out, varve_error *err);
+/* Where the members of an object go among the fields of a struct. */
+struct placement {
+    int *matches;       /* For each member its field, or -1. */
+    const char **names; /* That field's name, or else one that no field has. */
+};
 
-/* Column names for the members of an object. `reserved`, if not NULL, is given to none of them. */
-varve_status infer_names(struct arena *arena, const struct evidence *object, const char *reserved,
-                         const char ***out, varve_error *err);
+/* `parent` may be NULL. An exact name is matched before one that is only alike. A date column that
+ * `joined`, which may be NULL, gives a time of day stands for the name of the two. */
+varve_status infer_placement(struct arena *arena, const struct evidence *object,
+                             const struct type *parent, const struct time_join *joined,
+                             bool exact_only, struct placement *out, varve_error *err);
 
 #endif

@@ -2,6 +2,8 @@
 #ifndef TEXT_INPUT_H
 #define TEXT_INPUT_H
 
+#include <iconv.h>
+
 #include "store/store.h"
 #include "text/options.h"
 
@@ -21,6 +23,7 @@ struct input {
 
     /* If unknown, the first stream that meets more than ASCII settles it. */
     enum text_encoding encoding;
+    const char *encoding_name; /* For ENCODING_NAMED. */
     bool encoding_guessed;
 };
 
@@ -44,6 +47,7 @@ struct text_stream {
     struct input *input;
     struct byte_stream *bytes;
     struct buf pending; /* Read but not yet decoded. */
+    iconv_t decoder;    /* For ENCODING_NAMED, once started. */
     bool started;
     bool ended;
 };
@@ -55,6 +59,6 @@ void text_stream_close(struct text_stream *stream);
 varve_status text_stream_read(struct text_stream *stream, size_t wanted, struct buf *out,
                               varve_error *err);
 
-const char *encoding_name(enum text_encoding encoding);
+const char *input_encoding_name(const struct input *input);
 
 #endif

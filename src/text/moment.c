@@ -189,6 +189,23 @@ static void skip_zone_name(struct cursor *in)
     }
 }
 
+/* 18.00.00, which by itself may as well be a date or a version. */
+static bool take_dotted_clock(struct cursor *in, struct moment_fields *fields)
+{
+    struct moment_fields found = *fields;
+    struct cursor ahead = *in;
+
+    if (!cursor_take_number(&ahead, 1, 2, &found.hour) || !cursor_take(&ahead, '.') ||
+        !cursor_take_number(&ahead, 2, 2, &found.minute) || !cursor_take(&ahead, '.') ||
+        !cursor_take_number(&ahead, 2, 2, &found.second))
+        return false;
+    moment_take_fraction(&ahead, &found.nanos);
+    found.has_time = true;
+    *fields = found;
+    *in = ahead;
+    return true;
+}
+
 static bool take_time(struct cursor *in, struct moment_fields *fields)
 {
     const bool after_t = cursor_take(in, 'T') || cursor_take(in, 't');
@@ -198,7 +215,7 @@ static bool take_time(struct cursor *in, struct moment_fields *fields)
         if (!take_spaces(in) && !marked)
             return false;
     }
-    if (!take_clock(in, after_t, fields))
+    if (!take_dotted_clock(in, fields) && !take_clock(in, after_t, fields))
         return false;
     take_spaces(in);
     fields->has_offset = moment_take_offset(in, &fields->offset);

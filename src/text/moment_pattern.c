@@ -27,8 +27,8 @@ varve_status moment_check_pattern(const char *pattern, enum day_order *order, va
 
 static bool take_pattern(struct cursor *in, const char *pattern, struct moment_fields *fields);
 
-/* `rest` is the pattern after the directive. */
-static bool take_directive(struct cursor *in, char letter, const char *rest,
+/* `rest` is the pattern after the directive. A number of two digits needs `fewest` of them. */
+static bool take_directive(struct cursor *in, char letter, const char *rest, int fewest,
                            struct moment_fields *fields)
 {
     struct civil_date *date = &fields->date;
@@ -42,10 +42,10 @@ static bool take_directive(struct cursor *in, char letter, const char *rest,
         date->year += date->year < CENTURY_PIVOT ? 2000 : 1900;
         return true;
     case 'm':
-        return cursor_take_number(in, 1, 2, &date->month);
+        return cursor_take_number(in, fewest, 2, &date->month);
     case 'd':
     case 'e':
-        return cursor_take_number(in, 1, 2, &date->day);
+        return cursor_take_number(in, fewest, 2, &date->day);
     case 'j':
         return cursor_take_number(in, 1, 3, &fields->extra_days) && fields->extra_days > 0;
     case 'b':
@@ -57,11 +57,11 @@ static bool take_directive(struct cursor *in, char letter, const char *rest,
     case 'H':
     case 'I':
         fields->has_time = true;
-        return cursor_take_number(in, 1, 2, &fields->hour);
+        return cursor_take_number(in, fewest, 2, &fields->hour);
     case 'M':
-        return cursor_take_number(in, 1, 2, &fields->minute);
+        return cursor_take_number(in, fewest, 2, &fields->minute);
     case 'S':
-        if (!cursor_take_number(in, 1, 2, &fields->second))
+        if (!cursor_take_number(in, fewest, 2, &fields->second))
             return false;
         if (*rest != '.' && *rest != ',')
             moment_take_fraction(in, &fields->nanos);
@@ -76,18 +76,27 @@ static bool take_directive(struct cursor *in, char letter, const char *rest,
     case 'F':
         return take_pattern(in, "%Y-%m-%d", fields);
     case 'T':
-        return take_pattern(in, "%H:%M:", fields) && take_directive(in, 'S', rest, fields);
+        return take_pattern(in, "%H:%M:", fields) && take_directive(in, 'S', rest, 1, fields);
     default:
         return cursor_take(in, '%');
     }
+}
+
+static bool starts_with_number(const char *pattern)
+{
+    return pattern[0] == '%' && pattern[1] && strchr("YymdHIMS", pattern[1]);
 }
 
 static bool take_pattern(struct cursor *in, const char *pattern, struct moment_fields *fields)
 {
     for (const char *at = pattern; *at; at++) {
         if (*at == '%') {
+            /* Under %H%M, 130 is not 13:00. */
+            const bool abuts =
+                starts_with_number(at + 2) || (at - pattern >= 2 && starts_with_number(at - 2));
+
             at++;
-            if (!take_directive(in, *at, at + 1, fields))
+            if (!take_directive(in, *at, at + 1, abuts ? 2 : 1, fields))
                 return false;
         } else if (*at == ' ') {
             while (cursor_take(in, ' '))

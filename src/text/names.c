@@ -6,25 +6,34 @@
 #define NAME_NONE (-1)
 #define NAME_SEVERAL (-2)
 
-static void skip_gaps(struct cursor *in)
+/* Passes over a gap, and returns what it means: a minus, a space between digits, or else 0. */
+static uint8_t take_gap(struct cursor *in, struct slice name)
 {
+    const uint8_t *start = in->at;
+    const uint8_t before = start > name.data ? start[-1] : 0;
+
     while (cursor_take(in, ' ') || cursor_take(in, '_') || cursor_take(in, '-'))
         continue;
+    if (in->at == start || !ascii_is_digit(cursor_peek(in)))
+        return 0;
+    if (in->at[-1] == '-' &&
+        (in->at - start > 1 || !(ascii_is_letter(before) || ascii_is_digit(before))))
+        return '-';
+    return ascii_is_digit(before) ? ' ' : 0;
 }
 
-static bool names_alike(struct slice a, struct slice b)
+bool names_alike(struct slice a, struct slice b)
 {
     struct cursor left = cursor_of(a);
     struct cursor right = cursor_of(b);
 
-    for (;;) {
-        skip_gaps(&left);
-        skip_gaps(&right);
+    while (take_gap(&left, a) == take_gap(&right, b)) {
         if (cursor_done(&left) || cursor_done(&right))
             return cursor_done(&left) && cursor_done(&right);
         if (ascii_lower(*left.at++) != ascii_lower(*right.at++))
-            return false;
+            break;
     }
+    return false;
 }
 
 bool names_is_one_of(struct slice name, const char *const *words, size_t count)
@@ -44,6 +53,54 @@ bool names_is_time(struct slice name)
     return names_is_one_of(name, words, COUNT_OF(words));
 }
 
+/* The name whose twin the field is, or else an empty one. */
+static struct slice twin_stem(const struct type *parent, const char *field)
+{
+    const char *mark = strrchr(field, '_');
+    const struct slice stem = slice_of(field, mark ? (size_t)(mark - field) : 0);
+
+    if (!stem.length || mark[1] < '2' || mark[1] > '9' || mark[2])
+        return slice_of(field, 0);
+    for (size_t i = 0; i < parent->field_count; i++) {
+        const struct slice other = slice_of_text(parent->fields[i].name);
+
+        if (ascii_equal_fold(other, stem) && !slice_equal(other, stem))
+            return stem;
+    }
+    return slice_of(field, 0);
+}
+
+int names_find_twin(const struct type *parent, struct slice name)
+{
+    int found = NAME_NONE;
+
+    /* Of p_2 and p_3, the first was written so, or else the second would not be needed. */
+    for (size_t i = 0; i < parent->field_count && name.length; i++) {
+        const char *field = parent->fields[i].name;
+
+        if (slice_starts_with(slice_of_text(field), name) &&
+            slice_equal(twin_stem(parent, field), name) &&
+            (found < 0 || strcmp(field, parent->fields[found].name) > 0))
+            found = (int)i;
+    }
+    return found;
+}
+
+varve_status names_as_written(struct arena *arena, const struct type *parent, const char ***out,
+                              varve_error *err)
+{
+    TRY(ARENA_NEW(arena, *out, parent->field_count, err));
+    for (size_t i = 0; i < parent->field_count; i++) {
+        const struct slice stem = twin_stem(parent, parent->fields[i].name);
+
+        (*out)[i] =
+            stem.length ? arena_copy(arena, stem.data, stem.length) : parent->fields[i].name;
+        if (!(*out)[i])
+            return error_no_memory(err);
+    }
+    return VARVE_OK;
+}
+
 int names_find_field(const struct type *parent, struct slice name)
 {
     int found = NAME_NONE;
@@ -56,7 +113,9 @@ int names_find_field(const struct type *parent, struct slice name)
         if (names_alike(known, name))
             found = found == NAME_NONE ? (int)i : NAME_SEVERAL;
     }
-    return found < 0 ? NAME_NONE : found;
+
+    const int twin = names_find_twin(parent, name);
+    return twin >= 0 ? twin : MAX(found, NAME_NONE);
 }
 
 int names_find_key(const struct intern *set, struct slice name)
@@ -95,46 +154,68 @@ static void put_tidied(struct buf *out, struct slice written)
     }
 }
 
-static varve_status claim(struct intern *taken, struct slice name, struct buf *scratch, bool *fresh,
-                          varve_error *err)
+struct namer {
+    struct arena *arena;
+    bool folds_case;
+    struct intern taken;
+    struct buf name;
+    struct buf folded;
+};
+
+/* Sets `*out` to the namer's name, unless that is taken. */
+static varve_status claim(struct namer *namer, const char **out, varve_error *err)
 {
-    const uint32_t before = taken->count;
+    const struct buf *name = &namer->name;
+    const uint32_t before = namer->taken.count;
     uint32_t id;
 
-    TRY(buf_resize(scratch, name.length, err));
-    for (size_t i = 0; i < name.length; i++)
-        scratch->data[i] = ascii_lower(name.data[i]);
-    TRY(intern_add(taken, buf_slice(scratch), &id, err));
-    *fresh = id == before;
+    TRY(buf_check(name, err));
+    TRY(buf_resize(&namer->folded, name->length, err));
+    for (size_t i = 0; i < name->length; i++)
+        namer->folded.data[i] = namer->folds_case ? ascii_lower(name->data[i]) : name->data[i];
+    TRY(intern_add(&namer->taken, buf_slice(&namer->folded), &id, err));
+    if (id < before)
+        return VARVE_OK;
+    *out = arena_copy(namer->arena, name->data, name->length);
+    return *out ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status name_all(struct namer *namer, const struct slice *written, size_t count,
+                             const char **names, varve_error *err)
+{
+    struct buf *name = &namer->name;
+
+    for (size_t i = 0; i < count; i++) {
+        buf_clear(name);
+        put_tidied(name, written[i]);
+        TRY(buf_check(name, err));
+        if (name->length && slice_equal(buf_slice(name), written[i]))
+            TRY(claim(namer, &names[i], err));
+    }
+    for (size_t i = 0; i < count; i++) {
+        for (size_t copy = 1; !names[i]; copy++) {
+            buf_clear(name);
+            put_tidied(name, written[i]);
+            if (!name->length)
+                buf_put_format(name, "column_%zu", i + 1);
+            if (copy > 1)
+                buf_put_format(name, "_%zu", copy);
+            TRY(claim(namer, &names[i], err));
+        }
+    }
     return VARVE_OK;
 }
 
-varve_status names_make_unique(struct arena *arena, struct intern *taken, struct slice written,
-                               size_t position, const char **out, varve_error *err)
+varve_status names_make_unique(struct arena *arena, const struct slice *written, size_t count,
+                               bool folds_case, const char ***out, varve_error *err)
 {
-    struct buf name = {0};
-    struct buf scratch = {0};
-    bool fresh = false;
-    varve_status rc = VARVE_OK;
+    struct namer namer = {arena, folds_case};
 
-    put_tidied(&name, written);
-    if (!name.length)
-        buf_put_format(&name, "column_%zu", position + 1);
+    TRY(ARENA_NEW(arena, *out, count, err));
 
-    const size_t stem = name.length;
-    for (size_t copy = 1; !fresh; copy++) {
-        name.length = stem;
-        if (copy > 1)
-            buf_put_format(&name, "_%zu", copy);
-        TRY_DONE(buf_check(&name, err));
-        TRY_DONE(claim(taken, buf_slice(&name), &scratch, &fresh, err));
-    }
-    *out = arena_copy(arena, name.data, name.length);
-    if (!*out)
-        rc = error_no_memory(err);
-
-done:
-    buf_reset(&scratch);
-    buf_reset(&name);
+    const varve_status rc = name_all(&namer, written, count, *out, err);
+    intern_reset(&namer.taken);
+    buf_reset(&namer.name);
+    buf_reset(&namer.folded);
     return rc;
 }

@@ -19,14 +19,32 @@ enum text_encoding {
     ENCODING_UTF16LE,
     ENCODING_UTF16BE,
     ENCODING_WINDOWS_1252,
+    ENCODING_NAMED, /* Any other that iconv knows. */
+};
+
+/* Which offset a time has if a change of the clocks showed it twice, or skipped it. */
+enum clock_change {
+    CLOCK_CHANGE_UNTOLD,
+    CLOCK_CHANGE_BEFORE,
+    CLOCK_CHANGE_AFTER,
+};
+
+/* A column of dates and one of times of day, to read as one. */
+struct time_join {
+    const char *dates; /* NULL if there are none. */
+    const char *clocks;
+    const char *name;
+    unsigned digits; /* 2, 4 or 6 if a time of day is a number: HH, HHMM or HHMMSS. */
 };
 
 struct text_options {
     enum text_format format;
     enum text_encoding encoding;
+    const char *encoding_name; /* For ENCODING_NAMED. */
     char delimiter;
     char decimal_mark;
     uint32_t header_line;
+    bool no_header;
     const char *const *nulls;
     size_t null_count;
 
@@ -36,9 +54,10 @@ struct text_options {
     int64_t epoch_unit_ns;
     bool truncate_times;
 
-    /* Two columns to read as one, JOINED_TIME_COLUMN. */
-    const char *date_column;
-    const char *clock_column;
+    enum clock_change clock_change;
+    bool has_dedup; /* Of the table that is being loaded. */
+    int64_t now_us; /* For telling likely times; may be 0. */
+    struct time_join joined;
 
     bool skips_bad_rows;
 };

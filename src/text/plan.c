@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/suggest.h"
+#include "column/key.h"
 #include "table/columns.h"
 #include "text/infer.h"
 #include "text/names.h"
@@ -21,6 +22,28 @@ void plan_reset(struct plan *plan)
 {
     intern_reset(&plan->key_tags);
     *plan = (struct plan){0};
+}
+
+void plan_put_series(const struct plan *plan, const struct vector *batch, size_t row,
+                     struct buf *key)
+{
+    buf_put(key, &plan->measurement.length, sizeof plan->measurement.length);
+    buf_put(key, plan->measurement.data, plan->measurement.length);
+    for (uint32_t tag = 0; tag < plan->key_tags.count; tag++) {
+        for (size_t i = 0; i < batch->child_count; i++) {
+            const struct field *field = &batch->type->fields[i];
+
+            if (!plan->reading.children[i].is_key || type_is_nested(&field->type) ||
+                !slice_equal(intern_key(&plan->key_tags, tag), slice_of_text(field->name)))
+                continue;
+
+            const struct value value = vector_get(&batch->children[i], row);
+            if (value.is_null)
+                continue;
+            buf_put(key, &tag, sizeof tag);
+            key_put_value(key, &field->type, &value);
+        }
+    }
 }
 
 static bool is_named(const char *name, const char *wanted)
@@ -59,13 +82,17 @@ static varve_status new_field(const struct planner *planner, const struct eviden
 {
     const struct plan_request *request = planner->request;
 
+    /* Times that are written in two ways are still one time. */
+    const bool is_key = name_list_has(&request->series_key, name) ||
+                        (name_list_has(&request->dedup_key, name) && column &&
+                         !tally_is_mostly(&column->tally, SHAPES_TIME));
+
     *out = (struct field){.id = FIELD_ID_NONE, .name = name, .type.kind = TYPE_STRING};
     out->required = is_named(name, request->time_column);
     if (out->required || is_named(name, request->ingest_column))
         out->type.kind = TYPE_TIMESTAMPTZ;
     else if (column)
-        TRY(infer_type(&planner->inference, column, name, name_list_has(&request->series_key, name),
-                       &out->type, err));
+        TRY(infer_type(&planner->inference, column, name, is_key, &out->type, err));
     planner->plan->added.fields[planner->plan->added.field_count++] = *out;
     return VARVE_OK;
 }
@@ -81,6 +108,24 @@ static varve_status known_field(const struct planner *planner, const struct evid
     if (grew)
         planner->plan->added.fields[planner->plan->added.field_count++] = *out;
     return VARVE_OK;
+}
+
+/* For the types that line protocol makes. */
+static bool surely_fits(const struct evidence *column, const struct reading *reading)
+{
+    const struct type *type = &reading->field->type;
+    unsigned shapes = 0;
+
+    if (type->kind == TYPE_STRING)
+        shapes = SHAPES_VALUE;
+    else if (type->kind == TYPE_BOOLEAN)
+        shapes = SHAPE_BIT(SHAPE_BOOLEAN);
+    else if (type->kind == TYPE_DOUBLE)
+        shapes = SHAPE_BIT(SHAPE_INTEGER) | SHAPE_BIT(SHAPE_REAL);
+    else if (type->kind == TYPE_LONG || type_is_nanoseconds(type) ||
+             (type_is_timestamp(type) && !time_has_nanoseconds(column, reading)))
+        shapes = SHAPES_INTEGER;
+    return !tally_count(&column->tally, SHAPES_VALUE & ~shapes);
 }
 
 /* `column` is NULL for one that the survey did not see. `match` is its place in the table. */
@@ -112,13 +157,17 @@ static varve_status add_column(const struct planner *planner, const struct evide
                       name));
     }
     reading->may_be_null |= is_named(field->name, request->ingest_column);
-    reading->as_dictionary =
-        field->type.kind == TYPE_STRING && name_list_has(&request->series_key, field->name);
+    reading->is_placed_by_rows = type_is_timestamp(&field->type) && !request->is_line_protocol;
+    plan->may_misfit |= match >= 0 && column && !surely_fits(column, reading);
+    reading->is_key = name_list_has(&request->series_key, field->name);
+    reading->as_dictionary = reading->is_key && field->type.kind == TYPE_STRING;
     if (is_time && column) {
         reading->may_be_null = false;
         reading->has_default_time = request->is_line_protocol;
         reading->default_time =
-            request->now_us * (type_is_nanoseconds(&field->type) ? NS_PER_US : 1);
+            request->options->now_us * (type_is_nanoseconds(&field->type) ? NS_PER_US : 1);
+        plan->has_untimed_points =
+            request->is_line_protocol && tally_count(&column->tally, SHAPES_VALUE) < plan->rows;
         plan->days = time_days_covered(column, reading);
     }
     return VARVE_OK;
@@ -150,45 +199,27 @@ static varve_status check_tag(const struct planner *planner, const struct eviden
         as_tag->place, SLICE_ARGS(source), LINE_OVERFLOW_COLUMN);
 }
 
-varve_status plan_column_names(struct arena *arena, const struct evidence *sheet,
-                               const struct text_options *options, const char ***out,
-                               varve_error *err)
-{
-    const char *dates = options->date_column;
-    const int joined = dates ? names_find_key(&sheet->names, slice_of_text(dates)) : -1;
-
-    TRY(infer_names(arena, sheet, dates ? JOINED_TIME_COLUMN : NULL, out, err));
-    if (joined >= 0)
-        (*out)[joined] = JOINED_TIME_COLUMN;
-    return VARVE_OK;
-}
-
 static varve_status add_surveyed_columns(const struct planner *planner, varve_error *err)
 {
     const struct plan_request *request = planner->request;
     const struct evidence *sheet = planner->sheet;
-    const struct type no_table = {.kind = TYPE_STRUCT};
-    struct arena *arena = planner->inference.arena;
-    const char **names;
-    int *matches;
+    struct placement place;
 
-    TRY(plan_column_names(arena, sheet, request->options, &names, err));
-    TRY(infer_matches(arena, names, sheet->names.count, request->table ? request->table : &no_table,
-                      request->is_line_protocol, &matches, err));
-
+    TRY(infer_placement(planner->inference.arena, sheet, request->table, &request->options->joined,
+                        request->is_line_protocol, &place, err));
     for (uint32_t i = 0; i < sheet->names.count; i++) {
         const struct evidence *column = sheet->members[i];
         const struct slice source = intern_key(&sheet->names, i);
         const bool is_empty = !tally_count(&column->tally, SHAPES_VALUE);
         const bool is_unwanted =
-            column->unnamed || (matches[i] < 0 && request->table && !request->adds_columns);
+            column->unnamed || (place.matches[i] < 0 && request->table && !request->adds_columns);
         bool overflows = false;
 
         if (request->is_line_protocol)
             TRY(check_tag(planner, column, source, &overflows, err));
         if (overflows || (is_empty && is_unwanted))
             continue;
-        TRY(add_column(planner, column, source, names[i], matches[i], err));
+        TRY(add_column(planner, column, source, place.names[i], place.matches[i], err));
     }
     return VARVE_OK;
 }

@@ -12,13 +12,13 @@ struct plan_request {
     const struct survey *survey;
     uint32_t sheet; /* A position among the survey's. */
     bool is_line_protocol;
-    int64_t now_us; /* For points without a timestamp. */
 
     const struct type *table; /* NULL if it is yet to be made. */
     bool adds_columns;
     const char *time_column; /* NULL for a plain table. */
     const char *ingest_column;
     struct name_list series_key;
+    struct name_list dedup_key;
 };
 
 /* Borrows from the survey, the request's text and types, and the arena. It points into itself, and
@@ -32,6 +32,9 @@ struct plan {
     struct intern key_tags;
     bool has_overflow;
 
+    bool has_untimed_points;
+    bool may_misfit; /* Some value of line protocol may not fit the table's column. */
+
     uint64_t rows;
     uint64_t days; /* Roughly how many the times cover. */
     size_t chunk_bytes;
@@ -41,9 +44,9 @@ varve_status plan_make(struct arena *arena, const struct plan_request *request, 
                        struct plan *out, varve_error *err);
 void plan_reset(struct plan *plan);
 
-/* The names that the columns of a sheet would have in a new table. */
-varve_status plan_column_names(struct arena *arena, const struct evidence *sheet,
-                               const struct text_options *options, const char ***out,
-                               varve_error *err);
+/* Adds the series of a row to `key`: the same bytes in every piece of a feed, whichever columns
+ * that has. Check the buffer afterwards. */
+void plan_put_series(const struct plan *plan, const struct vector *batch, size_t row,
+                     struct buf *key);
 
 #endif

@@ -1,29 +1,60 @@
 #include "text/repeats.h"
 
 #include "base/mem.h"
-#include "column/key.h"
 
+/* How far from a change of the clock a row may be and still tell something: a daily reading. */
+#define NEIGHBOUR_SECONDS (INT64_C(26) * 3600)
+
+/* As a side of the hour, FORWARD is after it. */
 enum direction {
-    FORWARD,
     BACKWARD,
+    FORWARD,
 };
 
-/* The way of one series through one repeated hour. A leap is a step of half that hour or more,
- * which a row that is merely late does not take. */
-struct walk {
-    int64_t previous;
+enum hour_pass {
+    PASS_UNKNOWN,
+    PASS_EARLIER,
+    PASS_LATER,
+};
+
+/* The time nearest to the hour on one side, and how many rows have it. */
+struct neighbour {
+    int64_t gap;  /* To the edge of the two passes. */
+    int64_t pace; /* To the next nearest time; 0 if there is none. */
     uint64_t rows;
-    uint64_t steps[2]; /* These three are by direction. */
+};
+
+/* The way of one series through one repeated hour, in which times count from its start. A leap is a
+ * step of half that hour or more, which a row that is merely late does not take. */
+struct walk {
+    struct neighbour neighbours[2]; /* These six are by direction. */
+    uint64_t steps[2];
     uint64_t leaps[2];
     uint64_t rows_before_leap[2]; /* The first. */
+    bool enters[2];               /* Going this way, from a row outside the hour. */
+    bool leaves[2];
+
+    int64_t previous;
+    int64_t earliest;
+    int64_t latest;
+    int64_t stride; /* The length of the first step. */
+    bool is_uneven;
+    bool is_broken; /* It leapt while outside the hour, as from one file to another. */
+
+    uint64_t rows;
+    uint64_t run; /* Of rows with one time. */
+    uint64_t longest_run;
     uint64_t rows_placed;
+    enum hour_pass placed; /* Of the last row. */
 };
 
-/* A row whose time the clock showed twice. */
-struct repeated_row {
-    int64_t *time;
-    int64_t shift; /* To the later occurrence, in the unit of the time. */
-    struct walk *walk;
+/* A time in or near a repeated hour. All three numbers are in the unit of its column. */
+struct sighting {
+    int64_t start; /* Of the first pass. */
+    int64_t shift; /* To the second. */
+    int64_t per_second;
+    struct zone_change change;
+    struct walk *walk; /* NULL if there is no such hour. */
 };
 
 void repeats_reset(struct repeats *repeats)
@@ -34,124 +65,255 @@ void repeats_reset(struct repeats *repeats)
     *repeats = (struct repeats){0};
 }
 
-static struct vector *find_times(const struct plan *plan, struct vector *batch)
+static varve_status sight(struct repeats *repeats, const struct plan *plan, const struct zone *zone,
+                          const struct vector *batch, size_t column, size_t row,
+                          struct sighting *out, varve_error *err)
 {
-    for (size_t i = 0; i < batch->child_count; i++) {
-        if (plan->reading.children[i].is_time_column)
-            return &batch->children[i];
-    }
-    return NULL;
-}
-
-/* The same bytes for a series in every piece of a feed, whichever columns that has. */
-static void put_series(const struct plan *plan, const struct vector *batch, uint32_t row,
-                       struct buf *key)
-{
-    buf_put(key, &plan->measurement.length, sizeof plan->measurement.length);
-    buf_put(key, plan->measurement.data, plan->measurement.length);
-    for (uint32_t tag = 0; tag < plan->key_tags.count; tag++) {
-        for (size_t i = 0; i < batch->child_count; i++) {
-            const struct field *field = &batch->type->fields[i];
-
-            if (type_is_nested(&field->type) || vector_is_null(&batch->children[i], row) ||
-                !slice_equal(intern_key(&plan->key_tags, tag), slice_of_text(field->name)))
-                continue;
-
-            const struct value value = vector_get(&batch->children[i], row);
-            buf_put(key, &tag, sizeof tag);
-            key_put_value(key, &field->type, &value);
-        }
-    }
-}
-
-static varve_status find_row(struct repeats *repeats, const struct plan *plan,
-                             const struct zone *zone, struct vector *batch, uint32_t row,
-                             struct repeated_row *out, varve_error *err)
-{
-    struct vector *times = find_times(plan, batch);
+    const struct vector *times = &batch->children[column];
+    const char *name = batch->type->fields[column].name;
     const int64_t per_second = type_is_nanoseconds(times->type) ? NS_PER_SECOND : US_PER_SECOND;
-    int64_t *time = &VECTOR_DATA(int64_t, times)[row];
-    const int64_t seconds = *time / per_second - (*time % per_second < 0);
-    const struct zone_repeat repeat = zone_find_repeat(zone, seconds);
+    const int64_t seconds = VECTOR_DATA(int64_t, times)[row] / per_second;
+    const struct zone_change change = zone_nearest_change(zone, seconds);
     uint32_t id;
 
+    *out = (struct sighting){.per_second = per_second, .change = change};
+    if (change.seconds_back <= 0 || seconds < change.at - NEIGHBOUR_SECONDS ||
+        seconds > change.at + NEIGHBOUR_SECONDS ||
+        __builtin_mul_overflow(change.at - change.seconds_back, per_second, &out->start))
+        return VARVE_OK;
     buf_clear(&repeats->key);
-    TRY(buf_append(&repeats->key, &repeat.at, sizeof repeat.at, err));
-    put_series(plan, batch, row, &repeats->key);
+    buf_put(&repeats->key, &change.at, sizeof change.at);
+    buf_put(&repeats->key, name, strlen(name) + 1);
+    plan_put_series(plan, batch, row, &repeats->key);
     TRY(buf_check(&repeats->key, err));
     TRY(intern_add(&repeats->keys, buf_slice(&repeats->key), &id, err));
     if (id == repeats->walks.length / sizeof(struct walk))
         TRY(buf_append(&repeats->walks, &(struct walk){0}, sizeof(struct walk), err));
-    *out = (struct repeated_row){time, repeat.seconds * per_second,
-                                 (struct walk *)repeats->walks.data + id};
+    out->shift = change.seconds_back * per_second;
+    out->walk = (struct walk *)repeats->walks.data + id;
     return VARVE_OK;
 }
 
-static void take_step(const struct repeated_row *row)
+static void pass_by(struct walk *walk, int64_t time, int64_t shift)
 {
-    struct walk *walk = row->walk;
-    const int64_t step = walk->rows ? *row->time - walk->previous : 0;
+    const enum direction side = time < 0 ? BACKWARD : FORWARD;
+    const int64_t gap = side == BACKWARD ? -time : time - 2 * shift;
+    struct neighbour *neighbour = &walk->neighbours[side];
+    bool *moves = walk->rows ? walk->leaves : walk->enters;
+
+    if (gap < 0)
+        return; /* It was written with its offset. */
+    if (!neighbour->rows || gap < neighbour->gap)
+        *neighbour = (struct neighbour){gap, neighbour->rows ? neighbour->gap - gap : 0};
+    else if (gap > neighbour->gap && (!neighbour->pace || gap - neighbour->gap < neighbour->pace))
+        neighbour->pace = gap - neighbour->gap;
+    neighbour->rows += gap == neighbour->gap;
+    moves[FORWARD] = (side == FORWARD) == (walk->rows > 0);
+    moves[BACKWARD] = !moves[FORWARD];
+}
+
+static void take_step(struct walk *walk, int64_t time, int64_t shift)
+{
+    const int64_t step = walk->rows ? time - walk->previous : 0;
+    const int64_t length = MAX(step, -step);
     const enum direction direction = step > 0 ? FORWARD : BACKWARD;
 
+    if (2 * length >= shift) {
+        walk->is_broken |= walk->leaves[FORWARD] || walk->leaves[BACKWARD];
+        if (walk->leaps[direction]++ == 0)
+            walk->rows_before_leap[direction] = walk->rows;
+    }
+    walk->leaves[FORWARD] = walk->leaves[BACKWARD] = false;
     walk->steps[direction] += step != 0;
-    if (step && 2 * MAX(step, -step) >= row->shift && walk->leaps[direction]++ == 0)
-        walk->rows_before_leap[direction] = walk->rows;
-    walk->previous = *row->time;
+    walk->stride = walk->stride ? walk->stride : length;
+    walk->is_uneven |= step && length != walk->stride;
+    walk->run = step ? 1 : walk->run + 1;
+    walk->longest_run = MAX(walk->longest_run, walk->run);
+    walk->earliest = walk->rows ? MIN(walk->earliest, time) : time;
+    walk->latest = MAX(walk->latest, time);
+    walk->previous = time;
     walk->rows++;
 }
 
 varve_status repeats_observe(struct repeats *repeats, const struct plan *plan,
-                             const struct zone *zone, struct vector *batch,
+                             const struct text_options *options, struct vector *batch,
                              const struct wall_times *times, varve_error *err)
 {
-    const int64_t *values = VECTOR_DATA(int64_t, find_times(plan, batch));
+    for (size_t column = 0; column < batch->child_count; column++) {
+        const struct vector *values = &batch->children[column];
 
-    if (!repeats->has_times)
-        repeats->first_time = values[0];
-    repeats->last_time = values[batch->length - 1];
-    repeats->has_times = true;
-    for (size_t i = 0; i < times->repeated_row_count; i++) {
-        struct repeated_row row;
+        for (size_t row = 0; times->is_repeated[column] && row < batch->length; row++) {
+            struct sighting seen;
 
-        TRY(find_row(repeats, plan, zone, batch, times->repeated_rows[i], &row, err));
-        take_step(&row);
+            if (vector_is_null(values, row))
+                continue;
+            TRY(sight(repeats, plan, options->zone, batch, column, row, &seen, err));
+            if (seen.walk)
+                (times->is_repeated[column][row] ? take_step : pass_by)(
+                    seen.walk, VECTOR_DATA(int64_t, values)[row] - seen.start, seen.shift);
+        }
     }
     return VARVE_OK;
 }
 
-/* The clock stepped back where the series leaps against its own direction, if it does so once. A
- * logger that writes every hour shows that step as one time written twice. */
-static bool is_in_later_pass(const struct repeats *repeats, const struct walk *walk,
-                             uint64_t position)
+/* False if nothing tells. */
+static bool find_direction(const struct walk *walk, enum direction *out)
 {
-    const uint64_t *steps = walk->steps;
-    const bool runs_backward = steps[FORWARD] == steps[BACKWARD]
-                                   ? repeats->last_time < repeats->first_time
-                                   : steps[FORWARD] < steps[BACKWARD];
-    const bool is_newest_first = runs_backward && !repeats->is_live;
-    const enum direction against = is_newest_first ? FORWARD : BACKWARD;
-    uint64_t rows_before;
+    const bool forward = walk->enters[FORWARD] || walk->leaves[FORWARD];
+    const bool backward = walk->enters[BACKWARD] || walk->leaves[BACKWARD];
 
-    if (walk->leaps[against] == 1 || (walk->leaps[against] && repeats->is_live))
-        rows_before = walk->rows_before_leap[against];
-    else if (walk->rows == 2 && !steps[FORWARD] && !steps[BACKWARD])
-        rows_before = 1;
+    if (forward != backward) {
+        *out = forward ? FORWARD : BACKWARD;
+        return true;
+    }
+    *out = walk->steps[FORWARD] >= walk->steps[BACKWARD] ? FORWARD : BACKWARD;
+    return walk->steps[FORWARD] != walk->steps[BACKWARD];
+}
+
+static uint64_t rows_per_time(const struct walk *walk)
+{
+    return MAX(walk->neighbours[BACKWARD].rows, walk->neighbours[FORWARD].rows);
+}
+
+/* Each time is there twice in a row, though not outside the hour: the rows are hourly, or were
+ * sorted by the wall clock. One time twice in a quicker series is a row that was sent again. */
+static bool is_paired(const struct walk *walk, int64_t shift)
+{
+    const uint64_t times = walk->steps[FORWARD] + walk->steps[BACKWARD] + 1;
+    const struct neighbour *before = &walk->neighbours[BACKWARD];
+
+    return walk->longest_run == 2 && walk->rows == 2 * times && rows_per_time(walk) == 1 &&
+           (times > 1 || !before->rows || 2 * (before->gap + walk->earliest) >= shift);
+}
+
+/* Where the series has both passes, the clock went back where it leaps against its direction. */
+static enum hour_pass pass_by_order(const struct walk *walk, int64_t shift, bool is_live)
+{
+    enum direction direction = FORWARD;
+    bool comes_second;
+
+    if (!is_live && (!find_direction(walk, &direction) || walk->is_broken))
+        return PASS_UNKNOWN;
+
+    const enum direction against = direction == FORWARD ? BACKWARD : FORWARD;
+    if (walk->leaps[against] == 1 || (walk->leaps[against] && is_live))
+        comes_second = walk->rows_placed >= walk->rows_before_leap[against];
+    else if (!walk->steps[against] && is_paired(walk, shift))
+        comes_second = walk->rows_placed % 2;
     else
-        return false;
-    return (position < rows_before) == is_newest_first;
+        return PASS_UNKNOWN;
+    return comes_second == (direction == FORWARD) ? PASS_LATER : PASS_EARLIER;
+}
+
+/* Whether `step` suits the pace of the series better than a step that is longer by `shift`. */
+static bool continues(const struct walk *walk, const struct neighbour *side, int64_t step,
+                      int64_t shift)
+{
+    const int64_t pace = walk->stride ? walk->stride : side->pace;
+
+    return step <= shift && (pace ? 2 * pace < 2 * step + shift : 2 * step < shift);
+}
+
+/* Where it has one pass, that is the one that continues the rows next to it. */
+static enum hour_pass pass_by_neighbours(const struct walk *walk, int64_t shift)
+{
+    const struct neighbour *before = &walk->neighbours[BACKWARD];
+    const struct neighbour *after = &walk->neighbours[FORWARD];
+    const int64_t step_in = before->gap + walk->earliest;       /* To the first pass. */
+    const int64_t step_out = after->gap + shift - walk->latest; /* From the second. */
+    enum direction direction;
+
+    find_direction(walk, &direction);
+    if (walk->steps[direction == FORWARD ? BACKWARD : FORWARD] ||
+        walk->longest_run > rows_per_time(walk))
+        return PASS_UNKNOWN;
+    if (!after->rows)
+        return continues(walk, before, step_in, shift) ? PASS_EARLIER : PASS_UNKNOWN;
+    if (!before->rows)
+        return continues(walk, after, step_out, shift) ? PASS_LATER : PASS_UNKNOWN;
+
+    /* Even steps on the wall clock come from a source that has each time once. */
+    if (step_in == step_out && !walk->is_uneven && (!walk->stride || walk->stride == step_in))
+        return PASS_EARLIER;
+    if (!walk->stride && step_in == step_out + shift)
+        return PASS_EARLIER;
+    return !walk->stride && step_in + shift == step_out ? PASS_LATER : PASS_UNKNOWN;
+}
+
+/* A row of a live feed is mostly of this moment. */
+static enum hour_pass pass_by_clock(const struct sighting *seen, int64_t time, int64_t now_us)
+{
+    const int64_t age = now_us / US_PER_SECOND - time / seen->per_second;
+    const int64_t slack = seen->change.seconds_back / 6;
+
+    if (age >= -slack && age <= slack)
+        return PASS_EARLIER;
+    return age >= seen->change.seconds_back - slack && age <= seen->change.seconds_back + slack
+               ? PASS_LATER
+               : PASS_UNKNOWN;
+}
+
+static enum hour_pass choose_pass(const struct repeats *repeats, const struct text_options *options,
+                                  const struct sighting *seen, int64_t time)
+{
+    const struct walk *walk = seen->walk;
+    enum hour_pass pass =
+        repeats->is_live ? pass_by_clock(seen, time, options->now_us) : PASS_UNKNOWN;
+
+    if (!pass)
+        pass = pass_by_order(walk, seen->shift, repeats->is_live);
+    if (!pass && options->clock_change)
+        pass = options->clock_change == CLOCK_CHANGE_AFTER ? PASS_LATER : PASS_EARLIER;
+    if (!pass && (walk->placed == PASS_LATER || !walk->steps[BACKWARD]))
+        pass = walk->placed;
+    if (!pass)
+        pass = pass_by_neighbours(walk, seen->shift);
+    if (!pass && repeats->is_first_load && !rows_per_time(walk) && walk->longest_run == 1)
+        pass = PASS_EARLIER;
+    return pass;
+}
+
+static varve_status refuse_time(const struct field *field, const struct sighting *seen,
+                                int64_t time, varve_error *err)
+{
+    const int64_t wall = time / seen->per_second + seen->change.offset_before;
+    struct buf text = {0};
+
+    value_format(type_primitive(TYPE_TIMESTAMP), &(struct value){.integer = wall * US_PER_SECOND},
+                 &text);
+    error_write(err, VARVE_INVALID,
+                "column '%s': the clocks showed %s twice, and the rows of its series do not tell "
+                "which is meant; give --clock-change before for the first time, or after for the "
+                "second",
+                field->name, buf_text(&text));
+    buf_reset(&text);
+    return VARVE_INVALID;
 }
 
 varve_status repeats_place(struct repeats *repeats, const struct plan *plan,
-                           const struct zone *zone, struct vector *batch, struct wall_times *times,
-                           varve_error *err)
+                           const struct text_options *options, struct vector *batch,
+                           struct wall_times *times, varve_error *err)
 {
-    for (size_t i = 0; i < times->repeated_row_count; i++) {
-        struct repeated_row row;
+    for (size_t column = 0; times->counts.repeated && column < batch->child_count; column++) {
+        for (size_t row = 0; times->is_repeated[column] && row < batch->length; row++) {
+            int64_t *time = &VECTOR_DATA(int64_t, &batch->children[column])[row];
+            struct sighting seen;
 
-        TRY(find_row(repeats, plan, zone, batch, times->repeated_rows[i], &row, err));
-        if (is_in_later_pass(repeats, row.walk, row.walk->rows_placed++)) {
-            *row.time += row.shift;
-            times->counts.later++;
+            if (!times->is_repeated[column][row])
+                continue;
+            TRY(sight(repeats, plan, options->zone, batch, column, row, &seen, err));
+
+            const enum hour_pass pass =
+                seen.walk ? choose_pass(repeats, options, &seen, *time) : PASS_UNKNOWN;
+            if (!pass)
+                return refuse_time(&batch->type->fields[column], &seen, *time, err);
+            seen.walk->placed = pass;
+            seen.walk->rows_placed++;
+            if (pass == PASS_LATER) {
+                *time += seen.shift;
+                times->counts.later++;
+                repeats->is_first_load = false;
+            }
         }
     }
     return VARVE_OK;

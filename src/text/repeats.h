@@ -1,36 +1,32 @@
-/* Tells apart the two passes of a clock through the hour that it shows twice, by the order of the
- * rows of each series. Every such row is observed, in order, before the first is placed; they are
- * then placed in the same order. A live feed does so piece by piece. All zero is empty. Not
- * thread-safe. */
+/* Tells apart the two passes of a clock through the hour that it shows twice, by the rows of each
+ * series in and around that hour, and refuses where they do not tell. Every row is observed, in
+ * order, before the first is placed; they are then placed in the same order. A live feed does so
+ * piece by piece. All zero is empty. Not thread-safe. */
 #ifndef TEXT_REPEATS_H
 #define TEXT_REPEATS_H
 
 #include "text/plan.h"
 
 struct repeats {
-    struct intern keys; /* A change of the clock and a series. */
+    struct intern keys; /* A change of the clock, a column and a series. */
     struct buf walks;   /* For each key. */
     struct buf key;
 
     /* Placed rows are committed before the next are known, so the oldest must come first. */
     bool is_live;
-
-    /* Of all rows, to tell a file that has its newest rows first. */
-    bool has_times;
-    int64_t first_time;
-    int64_t last_time;
+    bool is_first_load; /* The feed made its table, and has not yet seen a second pass. */
 };
 
 void repeats_reset(struct repeats *repeats);
 
-/* `batch` has rows, and `times` is what converting it found. */
+/* `times` is what converting `batch` found. */
 varve_status repeats_observe(struct repeats *repeats, const struct plan *plan,
-                             const struct zone *zone, struct vector *batch,
+                             const struct text_options *options, struct vector *batch,
                              const struct wall_times *times, varve_error *err);
 
-/* Moves the rows of the later pass to their time, and counts them in `times`. */
+/* Moves the times of the later pass to their place, and counts them in `times`. */
 varve_status repeats_place(struct repeats *repeats, const struct plan *plan,
-                           const struct zone *zone, struct vector *batch, struct wall_times *times,
-                           varve_error *err);
+                           const struct text_options *options, struct vector *batch,
+                           struct wall_times *times, varve_error *err);
 
 #endif

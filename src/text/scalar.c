@@ -45,6 +45,9 @@ static const char *read_long(const struct scalar_reader *reader, const struct ce
     char storage[PLAIN_NUMBER_SIZE];
     int128 wide;
 
+    if (reader->reading->is_key && !spelling_is_plain_integer(cell_text(cell)))
+        return "is not a plain integer, and could be taken for another series; a key with such "
+               "values needs a text column";
     if (int64_parse(cell_text(cell), out))
         return NULL;
 
@@ -190,6 +193,34 @@ static const char *to_us(const struct scalar_reader *reader, struct timestamp_pa
     return timestamp_parts_to_us(parts, us) ? NULL : "is too far from 1970; check --time-unit";
 }
 
+/* A time that the clocks showed twice is left as the first, if its row can tell more. */
+static const char *to_utc(const struct scalar_reader *reader, struct timestamp_parts *parts)
+{
+    const struct text_options *options = reader->options;
+    const enum wall_time wall = zone_to_utc(options->zone, &parts->seconds);
+    const bool is_repeated = wall == WALL_TIME_REPEATED;
+
+    /* A day starts when it first does, whatever the clocks do at midnight. */
+    if (wall == WALL_TIME_PLAIN || !parts->has_time)
+        return NULL;
+    if (is_repeated && reader->reading->is_placed_by_rows) {
+        reader->counts->repeated++;
+        return NULL;
+    }
+    if (is_repeated && !options->clock_change)
+        return "is a time that the clocks showed twice; write its offset, or import it with "
+               "--clock-change before or after";
+    if (!options->clock_change && options->has_dedup && reader->reading->is_time_column)
+        return "is a time that the clocks skipped, and could replace another row; if the source "
+               "keeps no summer time give its offset as --timezone, or else --clock-change before";
+    if (options->clock_change == CLOCK_CHANGE_AFTER) {
+        parts->seconds += zone_nearest_change(options->zone, parts->seconds).seconds_back;
+        reader->counts->later += is_repeated;
+    }
+    ++*(is_repeated ? &reader->counts->repeated : &reader->counts->skipped);
+    return NULL;
+}
+
 static const char *read_timestamp(const struct scalar_reader *reader, const struct cell *cell,
                                   void *out)
 {
@@ -197,14 +228,10 @@ static const char *read_timestamp(const struct scalar_reader *reader, const stru
     struct timestamp_parts parts;
     const char *fault = read_parts(reader, cell, &parts);
 
+    if (!fault && reader->options->zone && !parts.has_offset)
+        fault = to_utc(reader, &parts);
     if (fault)
         return fault;
-    if (reader->options->zone && !parts.has_offset) {
-        const enum wall_time wall = zone_to_utc(reader->options->zone, &parts.seconds);
-
-        reader->counts->skipped += wall == WALL_TIME_SKIPPED;
-        reader->counts->repeated += wall == WALL_TIME_REPEATED;
-    }
     if (kind == TYPE_TIMESTAMP || kind == TYPE_TIMESTAMPTZ)
         return to_us(reader, &parts, out);
     return timestamp_parts_to_ns(&parts, out) ? NULL : "is too far from 1970 for nanoseconds";

@@ -47,6 +47,7 @@ static inline enum shape shape_of_common_number(struct slice text, struct tally 
     if (digits >= EPOCH_DIGITS)
         note_finest_place(tally, text);
     if (at == end) {
+        tally->respelled += !whole && start > text.data;
         note_magnitude(tally, whole);
         return integer_fits_double(whole) ? SHAPE_INTEGER : SHAPE_WIDE_INTEGER;
     }
@@ -79,6 +80,7 @@ static enum shape shape_of_integer(struct slice written, struct slice plain, str
     const uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
     note_magnitude(tally, magnitude);
     note_finest_place(tally, plain);
+    tally->respelled += !spelling_is_plain_integer(written);
     if ((digits > 1 && plain.data[sign] == '0') ||
         (written.data[0] == '+' && digits >= PHONE_DIGITS))
         return SHAPE_IDENTIFIER;
@@ -129,6 +131,7 @@ static inline enum shape shape_of_time(struct slice text, const char *pattern, s
         tally->stretches[stretch / 64] |= UINT64_C(1) << stretch % 64;
     }
     tally->has_time_of_day |= parts.has_time;
+    tally->leaves_midnight = tally->leaves_midnight || parts.seconds % SECONDS_PER_DAY;
     tally->has_nanoseconds |= parts.nanos % NS_PER_US != 0;
     tally->lacks_offset |= !parts.has_offset;
     return (enum shape)(SHAPE_MOMENT + form - MOMENT_PLAIN);
@@ -141,8 +144,10 @@ static enum shape shape_of_uncommon(struct slice text, const char *pattern, stru
     enum shape shape = SHAPE_TEXT;
     bool truth;
 
-    if (spelling_is_missing(text))
+    if (spelling_is_missing(text)) {
+        tally->respelled += !spelling_is_null(text);
         return SHAPE_NULL;
+    }
     if (cursor_take_digits(&digits).length < text.length)
         shape = shape_of_time(text, pattern, tally);
     if (shape != SHAPE_TEXT)
@@ -213,6 +218,8 @@ void tally_merge(struct tally *into, const struct tally *from)
     for (size_t i = 0; i < SHAPE_COUNT; i++)
         into->counts[i] += from->counts[i];
     into->doubtful += from->doubtful;
+    into->respelled += from->respelled;
+    into->leaves_midnight |= from->leaves_midnight;
     into->smallest = MIN(into->smallest, from->smallest);
     into->largest = MAX(into->largest, from->largest);
     for (size_t i = 0; i < COUNT_OF(into->stretches); i++)
@@ -241,9 +248,9 @@ uint64_t tally_days(const struct tally *tally)
     return (count << STRETCH_BITS) / SECONDS_PER_DAY;
 }
 
-enum shape shape_of_text(struct slice text)
+enum shape shape_of_text(struct slice text, const char *pattern)
 {
     struct tally ignored = tally_empty();
 
-    return shape_of_bare(text, NULL, &ignored);
+    return shape_of_bare(text, pattern, &ignored);
 }

@@ -36,6 +36,7 @@ enum shape {
 
 #define SHAPE_BIT(shape) (1U << (shape))
 #define SHAPE_RANGE(first, last) (SHAPE_BIT((last) + 1) - SHAPE_BIT(first))
+#define SHAPES_INTEGER SHAPE_RANGE(SHAPE_INTEGER, SHAPE_WIDE_INTEGER)
 #define SHAPES_NUMBER SHAPE_RANGE(SHAPE_INTEGER, SHAPE_COMMA_GROUPS)
 #define SHAPES_TIME SHAPE_RANGE(SHAPE_MOMENT, SHAPE_EITHER_FIRST)
 #define SHAPES_VALUE SHAPE_RANGE(SHAPE_BOOLEAN, SHAPE_ARRAY)
@@ -47,6 +48,8 @@ enum shape {
 struct tally {
     uint64_t counts[SHAPE_COUNT];
     uint64_t doubtful; /* Numbers and booleans that may be labels: "12" in JSON, 555 123, (1). */
+
+    uint64_t respelled; /* Integers and nulls that are not written plainly: +5, 1 000, -0, NA. */
 
     /* Of the whole parts of numbers, without their signs. */
     uint64_t smallest;
@@ -60,6 +63,7 @@ struct tally {
      * first and last time, this is not thrown off by one bad clock. */
     uint64_t stretches[4];
     bool has_time_of_day;
+    bool leaves_midnight;
     bool has_nanoseconds;
     bool lacks_offset;
 };
@@ -78,9 +82,14 @@ void tally_merge(struct tally *into, const struct tally *from);
 /* The number of values that have one of `shapes`, a set of SHAPE_BITs. */
 uint64_t tally_count(const struct tally *tally, unsigned shapes);
 
+static inline bool tally_is_mostly(const struct tally *tally, unsigned shapes)
+{
+    return 2 * tally_count(tally, shapes) > tally_count(tally, SHAPES_VALUE);
+}
+
 /* Roughly how many days have times in or near them. */
 uint64_t tally_days(const struct tally *tally);
 
-enum shape shape_of_text(struct slice text);
+enum shape shape_of_text(struct slice text, const char *pattern);
 
 #endif

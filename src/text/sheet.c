@@ -66,6 +66,7 @@ void sheets_begin(struct sheets *sheets, struct slice text)
     buf_clear(&sheets->problems);
     arena_reset(&sheets->arena);
     sheets->line = 0;
+    sheets->header = (struct slice){0};
     sheets->check_rows = !utf8_is_valid(text);
 }
 
@@ -204,28 +205,59 @@ static struct cell_column *find_column(struct sheet *sheet, const char *name)
     return found < 0 ? NULL : sheet->root.members[found];
 }
 
+/* A spreadsheet writes a date as its midnight. */
+static struct slice without_midnight(struct slice date)
+{
+    size_t length = date.length;
+
+    while (length && date.data[length - 1] && strchr("0:.", date.data[length - 1]))
+        length--;
+    if (length && memchr(date.data + length, ':', date.length - length) &&
+        (date.data[length - 1] == ' ' || date.data[length - 1] == 'T'))
+        date.length = length - 1;
+    return date;
+}
+
+/* Respells a number of at most `digits` digits as HH:MM:SS. */
+static struct slice spell_clock(struct slice clock, unsigned digits, uint8_t storage[8])
+{
+    if (clock.length > digits)
+        return clock;
+    for (size_t i = 0; i < 8; i++)
+        storage[i] = i % 3 == 2 ? ':' : '0';
+    for (size_t i = 0, place = digits - clock.length; i < clock.length; i++, place++)
+        storage[place + place / 2] = clock.data[i];
+    return slice_of(storage, 8);
+}
+
 /* Extends each date with its time. A date without one becomes unreadable, rather than midnight. */
 static varve_status append_clocks(struct arena *arena, struct cell_column *dates,
-                                  const struct cell_column *clocks, varve_error *err)
+                                  const struct cell_column *clocks, unsigned digits,
+                                  varve_error *err)
 {
     size_t next = 0;
 
     for (size_t i = 0; i < column_cell_count(dates); i++) {
-        struct cell *date = &column_cells(dates)[i];
+        struct cell *cell = &column_cells(dates)[i];
         struct slice clock = slice_of_text("(no time)");
+        uint8_t storage[8];
         uint8_t *joined;
 
-        while (next < column_cell_count(clocks) && column_cells(clocks)[next].slot < date->slot)
+        while (next < column_cell_count(clocks) && column_cells(clocks)[next].slot < cell->slot)
             next++;
-        if (next < column_cell_count(clocks) && column_cells(clocks)[next].slot == date->slot)
-            clock = cell_text(&column_cells(clocks)[next]);
-        if (date->kind >= CELL_NULL)
+        if (next < column_cell_count(clocks) && column_cells(clocks)[next].slot == cell->slot &&
+            column_cells(clocks)[next].length)
+            clock = spell_clock(cell_text(&column_cells(clocks)[next]), digits, storage);
+        if (cell->kind >= CELL_NULL)
             continue;
-        TRY(ARENA_NEW(arena, joined, date->length + 1 + clock.length, err));
-        memcpy(joined, date->data, date->length);
-        joined[date->length] = ' ';
-        memcpy(joined + date->length + 1, clock.data, clock.length);
-        *date = (struct cell){joined, date->length + 1 + clock.length, CELL_BARE, date->slot};
+
+        const struct slice date = without_midnight(cell_text(cell));
+        const size_t length = date.length + 1 + clock.length;
+        TRY(ARENA_NEW(arena, joined, length, err));
+        memcpy(joined, date.data, date.length);
+        joined[date.length] = ' ';
+        memcpy(joined + date.length + 1, clock.data, clock.length);
+        *cell = (struct cell){joined, (uint32_t)length, CELL_BARE, cell->slot};
     }
     return VARVE_OK;
 }
@@ -238,15 +270,15 @@ varve_status sheets_apply_options(struct sheets *sheets, const struct text_optio
 
         for (size_t j = 0; j < options->null_count; j++)
             apply_nulls(&sheet->root, slice_of_text(options->nulls[j]));
-        if (!options->date_column || !sheet_row_count(sheet))
+        if (!options->joined.dates || !sheet_row_count(sheet))
             continue;
 
-        struct cell_column *dates = find_column(sheet, options->date_column);
-        struct cell_column *clocks = find_column(sheet, options->clock_column);
+        struct cell_column *dates = find_column(sheet, options->joined.dates);
+        struct cell_column *clocks = find_column(sheet, options->joined.clocks);
         if (!dates || !clocks || dates == clocks)
             return error_set(err, VARVE_NOT_FOUND, "--time-column: there is no column '%s'",
-                             dates ? options->clock_column : options->date_column);
-        TRY(append_clocks(&sheets->arena, dates, clocks, err));
+                             dates ? options->joined.clocks : options->joined.dates);
+        TRY(append_clocks(&sheets->arena, dates, clocks, options->joined.digits, err));
         column_truncate(clocks, 0);
         clocks->declared = false;
     }

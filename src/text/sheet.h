@@ -70,6 +70,7 @@ struct sheets {
 
     struct buf problems; /* struct problem */
     uint32_t line;       /* Where the parser is; afterwards, the number of line ends. */
+    struct slice header; /* See csv_parse. */
     bool check_rows;     /* The text is not all valid UTF-8. */
     struct arena arena;
 };

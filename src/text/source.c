@@ -1,17 +1,20 @@
 #include "text/source.h"
 
 #include "base/mem.h"
+#include "text/untimed.h"
 
 struct text_source {
     struct batch_source base;
     const struct plan *plan;
     const struct text_options *options;
-    struct wall_time_counts *counts;
+    struct source_outcome *outcome;
     struct pass pass;
     struct chunk_reader *reader;
     struct repeats *repeats; /* The feed's, or else `own_repeats`. */
     struct repeats own_repeats;
     bool has_observed;
+    size_t batches_observed; /* Of a live feed, as they came. */
+    struct untimed untimed;
 };
 
 static varve_status convert_chunk(const void *context, struct chunk_of_text *chunk,
@@ -34,6 +37,7 @@ static varve_status observe_repeats(struct text_source *source, varve_error *err
     struct pass pass = source->pass;
     struct chunk_reader *reader = NULL;
     struct chunk_of_text *chunk;
+    size_t batches = 0;
     varve_status rc;
 
     source->has_observed = true;
@@ -41,12 +45,37 @@ static varve_status observe_repeats(struct text_source *source, varve_error *err
     TRY_DONE(chunks_open(&pass, &reader, err));
     do {
         TRY_DONE(chunks_next(reader, &chunk, err));
-        if (chunk && chunk->batch.length)
-            TRY_DONE(repeats_observe(source->repeats, source->plan, source->options->zone,
-                                     &chunk->batch, chunk->result, err));
+        if (chunk && chunk->batch.length && ++batches > source->batches_observed)
+            TRY_DONE(repeats_observe(source->repeats, source->plan, source->options, &chunk->batch,
+                                     chunk->result, err));
     } while (chunk);
 done:
     chunks_close(reader);
+    return rc;
+}
+
+static varve_status place_wall_times(struct text_source *source, struct chunk_of_text *chunk,
+                                     varve_error *err)
+{
+    struct wall_time_counts *counts = &source->outcome->wall_times;
+    struct wall_times *times = chunk->result;
+
+    if (!source->has_observed && times->counts.repeated) {
+        TRY(observe_repeats(source, err));
+    } else if (!source->has_observed && source->repeats->is_live) {
+        /* The next piece may need to know of these rows. */
+        source->batches_observed++;
+        TRY(repeats_observe(source->repeats, source->plan, source->options, &chunk->batch, times,
+                            err));
+    }
+
+    const varve_status rc =
+        repeats_place(source->repeats, source->plan, source->options, &chunk->batch, times, err);
+    if (rc != VARVE_OK)
+        error_prefix(err, "%s", chunk->file->input.name);
+    counts->skipped += times->counts.skipped;
+    counts->repeated += times->counts.repeated;
+    counts->later += times->counts.later;
     return rc;
 }
 
@@ -62,14 +91,13 @@ static varve_status source_next(struct batch_source *base, struct vector **batch
             return VARVE_OK;
     } while (!chunk->batch.length);
 
-    struct wall_times *times = chunk->result;
-    if (times->repeated_row_count && !source->has_observed)
-        TRY(observe_repeats(source, err));
-    TRY(repeats_place(source->repeats, source->plan, source->options->zone, &chunk->batch, times,
-                      err));
-    source->counts->skipped += times->counts.skipped;
-    source->counts->repeated += times->counts.repeated;
-    source->counts->later += times->counts.later;
+    if (source->options->zone)
+        TRY(place_wall_times(source, chunk, err));
+    if (source->plan->has_untimed_points) {
+        TRY(untimed_spread(&source->untimed, source->plan, &chunk->batch, err));
+        source->outcome->untimed_span_us =
+            MAX(source->outcome->untimed_span_us, source->untimed.most_ticks + 1);
+    }
     *batch = &chunk->batch;
     return VARVE_OK;
 }
@@ -79,12 +107,13 @@ static void source_close(struct batch_source *base)
     struct text_source *source = (struct text_source *)base;
 
     chunks_close(source->reader);
+    untimed_reset(&source->untimed);
     repeats_reset(&source->own_repeats);
     mem_free(source);
 }
 
 varve_status text_source_open(const struct text_set *set, const struct plan *plan,
-                              struct repeats *earlier, struct wall_time_counts *counts,
+                              struct repeats *earlier, struct source_outcome *outcome,
                               struct batch_source **out, varve_error *err)
 {
     struct text_source *source;
@@ -92,7 +121,7 @@ varve_status text_source_open(const struct text_set *set, const struct plan *pla
     *out = NULL;
     TRY(MEM_NEW(source, 1, err));
     *source = (struct text_source){
-        {&plan->row.type, source_next, source_close}, plan, set->options, counts};
+        {&plan->row.type, source_next, source_close}, plan, set->options, outcome};
 
     source->repeats = earlier ? earlier : &source->own_repeats;
     source->pass = (struct pass){

@@ -32,6 +32,16 @@ bool spelling_boolean(struct slice text, bool *out)
     return *out || ascii_is_word(text, "false");
 }
 
+bool spelling_is_plain_integer(struct slice text)
+{
+    struct cursor in = cursor_of(text);
+
+    cursor_take(&in, '-');
+
+    const struct slice digits = cursor_take_digits(&in);
+    return digits.length && cursor_done(&in) && (digits.data[0] != '0' || text.length == 1);
+}
+
 /* The thousands separator at `in`, or NULL. */
 static const char *peek_separator(struct cursor in, char decimal_mark)
 {

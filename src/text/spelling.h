@@ -14,6 +14,9 @@ bool spelling_is_missing(struct slice text);
 /* True or false, in any case. */
 bool spelling_boolean(struct slice text, bool *out);
 
+/* Whether it is the one way in which a program writes its integer: not 007, +7, 7.0 or -0. */
+bool spelling_is_plain_integer(struct slice text);
+
 #define PLAIN_NUMBER_SIZE 96
 
 /* Respells a number that may have thousands separators or an unusual minus, and `decimal_mark`

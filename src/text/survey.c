@@ -135,6 +135,9 @@ static varve_status merge_chunk(struct survey *survey, const struct chunk_of_tex
     const struct sheets *sheets = &chunk->sheets;
     const struct finding *findings = chunk->result;
 
+    buf_clear(&survey->header);
+    if (sheets->header.length)
+        TRY(buf_append(&survey->header, sheets->header.data, sheets->header.length, err));
     survey->has_semicolons |= chunk->file->csv.delimiter == ';';
     for (uint32_t i = 0; i < sheets->names.count; i++) {
         const struct merger merger = {survey, chunk, sheets->items[i]};
@@ -199,6 +202,7 @@ static void evidence_reset(struct evidence *evidence)
 void survey_reset(struct survey *survey)
 {
     evidence_reset(&survey->root);
+    buf_reset(&survey->header);
     arena_reset(&survey->arena);
     *survey = (struct survey){0};
 }

@@ -30,6 +30,7 @@ struct survey {
     uint64_t text_bytes;
     size_t column_count;
     bool has_semicolons; /* Those who write them between fields often write decimal commas. */
+    struct buf header;   /* In force at the end of the input; see csv_parse. */
     struct arena arena;
 };
 

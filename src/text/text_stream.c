@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "base/limits.h"
 #include "base/mem.h"
 #include "base/utf8.h"
@@ -8,11 +10,11 @@
 /* Western text has a few accents in a row at most. More are another script in another code page. */
 #define LONGEST_ACCENT_RUN 3
 
-const char *encoding_name(enum text_encoding encoding)
+const char *input_encoding_name(const struct input *input)
 {
     static const char *const names[] = {"utf-8", "utf-8", "utf-16le", "utf-16be", "windows-1252"};
 
-    return names[encoding];
+    return input->encoding == ENCODING_NAMED ? input->encoding_name : names[input->encoding];
 }
 
 varve_status text_stream_open(struct text_stream *stream, struct input *input, varve_error *err)
@@ -25,6 +27,8 @@ void text_stream_close(struct text_stream *stream)
 {
     byte_stream_close(stream->bytes);
     buf_reset(&stream->pending);
+    if (stream->decoder)
+        iconv_close(stream->decoder);
     *stream = (struct text_stream){0};
 }
 
@@ -84,6 +88,30 @@ static enum text_encoding guess_encoding(struct slice text)
     return sequences * 4 >= strays ? ENCODING_UTF8 : ENCODING_WINDOWS_1252;
 }
 
+static bool is_among(uint8_t byte, const char *bytes)
+{
+    return byte && strchr(bytes, byte);
+}
+
+/* Whether the byte at `at`, which ends a run of `run` beyond ASCII, would be odd in Western text,
+ * as the letters of other code pages are when they are read as Windows-1252. */
+static bool looks_foreign(struct slice text, size_t at, size_t run)
+{
+    const uint8_t byte = text.data[at];
+    const uint8_t before = at >= run ? text.data[at - run] : ' ';
+    const uint8_t after = at + 1 < text.length ? text.data[at + 1] : 'a';
+
+    /* Turkish and Czech letters become those of Iceland, and Polish ones signs within words. */
+    if (run > LONGEST_ACCENT_RUN || is_among(byte, "\xD0\xDD\xDE\xF0\xFD\xFE"))
+        return true;
+    if (is_among(byte, "\xA3\xB1\xB3\xB6\xB9\xBC\xBE\xBF") && at + 1 < text.length)
+        return after >= 0xC0 || (ascii_is_letter(before) && after >= 'a' && after <= 'z');
+
+    /* A word with no ASCII letter in it. */
+    return run > 1 && byte >= 0xC0 && text.data[at - 1] >= 0xC0 && at >= run &&
+           !ascii_is_letter(before) && !ascii_is_letter(after) && after < 0x80;
+}
+
 static varve_status decode_windows_1252(struct text_stream *stream, struct buf *out,
                                         varve_error *err)
 {
@@ -98,10 +126,11 @@ static varve_status decode_windows_1252(struct text_stream *stream, struct buf *
         const uint32_t code_point = byte >= 0x80 && byte < 0xA0 ? from_0x80[byte - 0x80] : byte;
 
         run = byte < 0x80 ? 0 : run + 1;
-        if ((byte && !code_point) || (run > LONGEST_ACCENT_RUN && stream->input->encoding_guessed))
+        if ((byte && !code_point) || (run && stream->input->encoding_guessed &&
+                                      looks_foreign(buf_slice(&stream->pending), i, run)))
             return error_set(err, VARVE_INVALID,
                              "the text is not UTF-8, and does not look like Windows-1252; save it "
-                             "as UTF-8, or give --encoding");
+                             "as UTF-8, or give its --encoding, such as windows-1250");
         out->length += utf8_encode(code_point, out->data + out->length);
     }
     stream->pending.length = 0;
@@ -138,6 +167,47 @@ static varve_status decode_utf16(struct text_stream *stream, struct buf *out, va
     return VARVE_OK;
 }
 
+static varve_status decode_named(struct text_stream *stream, struct buf *out, varve_error *err)
+{
+    const char *name = stream->input->encoding_name;
+    char *in = (char *)stream->pending.data;
+    size_t left = stream->pending.length;
+    int fault = E2BIG;
+
+    if (!stream->decoder) {
+        /* After a slash, iconv would take an order to drop what it cannot read. */
+        iconv_t decoder = *name && !strchr(name, '/') ? iconv_open("UTF-8", name) : NULL;
+
+        if (!decoder || (intptr_t)decoder == -1)
+            return error_set(err, VARVE_INVALID, "--encoding: this system has none named '%s'",
+                             name);
+        stream->decoder = decoder;
+    }
+
+    /* With no input, iconv gives up a letter that it kept for an accent to come. */
+    for (bool flushes = false; fault == E2BIG;) {
+        size_t room = UTF8_MAX_BYTES * (left + 4);
+
+        TRY(buf_reserve(out, room, err));
+
+        char *to = (char *)out->data + out->length;
+        fault = iconv(stream->decoder, flushes ? NULL : &in, &left, &to, &room) == (size_t)-1
+                    ? errno
+                    : 0;
+        out->length = (size_t)(to - (char *)out->data);
+        if (!fault && stream->ended && !flushes) {
+            flushes = true;
+            fault = E2BIG;
+        }
+    }
+    if (fault && (fault != EINVAL || stream->ended))
+        return error_set(err, VARVE_INVALID, "the text is not valid %s", name);
+    if (left)
+        memmove(stream->pending.data, in, left);
+    stream->pending.length = left;
+    return VARVE_OK;
+}
+
 varve_status text_stream_read(struct text_stream *stream, size_t wanted, struct buf *out,
                               varve_error *err)
 {
@@ -167,6 +237,8 @@ varve_status text_stream_read(struct text_stream *stream, size_t wanted, struct 
 
     TRY(buf_append(&stream->pending, out->data + start, out->length - start, err));
     out->length = start;
+    if (input->encoding == ENCODING_NAMED)
+        return decode_named(stream, out, err);
     TRY(buf_reserve(out, 3 * stream->pending.length, err));
     if (input->encoding == ENCODING_WINDOWS_1252)
         return decode_windows_1252(stream, out, err);

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "table/contract.h"
+#include "text/clock_choice.h"
 #include "text/names.h"
 
 #define SHAPES_EPOCH (SHAPES_NUMBER | SHAPE_BIT(SHAPE_IDENTIFIER))
@@ -13,6 +14,14 @@
 /* A unit is guessed only if it puts the times between 1973 and 2286. */
 #define FIRST_LIKELY_SECOND UINT64_C(100000000)
 #define LAST_LIKELY_SECOND UINT64_C(9999999999)
+
+/* Other ways to count land before these: calendar digits and Windows' FILETIME in the 1970s, and
+ * the ticks of .NET, taken for nanoseconds, in 1990. Or they land years from now. */
+#define SECOND_OF_1980 UINT64_C(315532800)
+#define SECOND_OF_1991 UINT64_C(662688000)
+#define SECONDS_AHEAD (INT64_C(3) * 365 * SECONDS_PER_DAY)
+#define RELEASE_SECOND INT64_C(1800000000) /* For a host whose clock is not set. */
+#define HOUR_OF_1900 UINT64_C(1900010100)
 
 static const struct epoch_unit epoch_units[] = {
     {"seconds", NS_PER_SECOND},
@@ -61,7 +70,7 @@ static const char *likely_pattern(const struct tally *tally)
 
 static bool mostly(const struct evidence *column, unsigned shapes)
 {
-    return 2 * tally_count(&column->tally, shapes) > tally_count(&column->tally, SHAPES_VALUE);
+    return tally_is_mostly(&column->tally, shapes);
 }
 
 static bool contains(struct slice name, const char *word)
@@ -92,7 +101,8 @@ static int rank_column(struct slice name, const struct evidence *column)
     if (slice_equal(name, slice_of_text(INGEST_COLUMN_NAME)))
         return 0;
     if (names_is_time(name)) {
-        const bool maybe_durations = mostly(column, SHAPES_EPOCH | SHAPE_BIT(SHAPE_CLOCK));
+        const bool maybe_durations =
+            mostly(column, SHAPES_EPOCH | SHAPE_BIT(SHAPE_CLOCK)) || clock_is_resembled(column);
         return likely_numbers || !maybe_durations ? 4 : 1;
     }
     if (mostly(column, SHAPES_TIME))
@@ -130,30 +140,46 @@ varve_status time_choose_column(const struct evidence *sheet, int *out, varve_er
     return VARVE_OK;
 }
 
-bool time_find_pair(const struct evidence *sheet, int *dates, int *clocks)
+bool time_holds_dates(const struct evidence *column)
 {
-    static const char *const words[] = {"zeit", "uhrzeit", "hora", "heure", "ora", "tijd", "tid"};
-    size_t date_count = 0;
-    size_t clock_count = 0;
+    const char *pattern = mostly(column, SHAPES_EPOCH) ? likely_pattern(&column->tally) : NULL;
 
-    for (uint32_t i = 0; i < sheet->names.count; i++) {
-        const struct evidence *column = sheet->members[i];
-        const struct slice name = intern_key(&sheet->names, i);
-        const bool starts_with_time = contains(slice_of(name.data, MIN(name.length, 4)), "time");
-
-        if (mostly(column, SHAPES_TIME) && !slice_equal(name, slice_of_text(INGEST_COLUMN_NAME))) {
-            date_count += column->tally.has_time_of_day ? 2 : 1;
-            *dates = (int)i;
-        } else if (mostly(column, SHAPE_BIT(SHAPE_CLOCK)) &&
-                   (starts_with_time || names_is_one_of(name, words, COUNT_OF(words)))) {
-            clock_count++;
-            *clocks = (int)i;
-        }
-    }
-    return date_count == 1 && clock_count == 1;
+    if (pattern)
+        return strcmp(pattern, "%Y%m%d") == 0;
+    return mostly(column, SHAPES_TIME) && !column->tally.leaves_midnight;
 }
 
-varve_status time_read_numbers(const struct evidence *column, bool is_line_protocol,
+/* Whether the digits are YYYYMMDDHH. */
+static bool spells_hour(uint64_t number)
+{
+    const uint64_t date = number / 100;
+
+    return date >= 18000101 && date <= 21991231 && number % 100 <= 24 &&
+           civil_is_valid((struct civil_date){(int32_t)(date / 10000), (int32_t)(date / 100 % 100),
+                                              (int32_t)(date % 100)});
+}
+
+static bool is_far_ahead(uint64_t count, const struct epoch_unit *unit, int64_t now_us)
+{
+    const int64_t horizon = MAX(now_us / US_PER_SECOND, RELEASE_SECOND) + SECONDS_AHEAD;
+
+    return count / (uint64_t)(NS_PER_SECOND / unit->ns) > (uint64_t)horizon;
+}
+
+bool time_is_doubtful_epoch(uint64_t smallest, uint64_t largest, int64_t now_us)
+{
+    const struct epoch_unit *unit = time_likely_unit(largest);
+
+    if (!unit || is_far_ahead(smallest, unit, now_us))
+        return true;
+    if (spells_hour(largest) && (is_far_ahead(largest, unit, now_us) ||
+                                 (spells_hour(smallest) && smallest >= HOUR_OF_1900)))
+        return true;
+    return largest / (uint64_t)(NS_PER_SECOND / unit->ns) <
+           (unit->ns == 1 ? SECOND_OF_1991 : SECOND_OF_1980);
+}
+
+varve_status time_read_numbers(const struct evidence *column, bool is_line_protocol, int64_t now_us,
                                struct reading *reading, struct notes *notes, varve_error *err)
 {
     const struct tally *tally = &column->tally;
@@ -164,6 +190,9 @@ varve_status time_read_numbers(const struct evidence *column, bool is_line_proto
     if (reading->epoch_unit_ns || reading->time_pattern || !mostly(column, SHAPES_EPOCH))
         return VARVE_OK;
     reading->time_pattern = is_line_protocol ? NULL : likely_pattern(tally);
+    if (!is_line_protocol && spells_hour(tally->smallest) && spells_hour(tally->largest) &&
+        is_far_ahead(tally->largest, unit, now_us))
+        reading->time_pattern = "%Y%m%d%H";
     if (reading->time_pattern)
         return notes_add(notes, err, "Column '%s' is read as %s; --time-unit reads it as an epoch.",
                          name, reading->time_pattern);
@@ -177,7 +206,8 @@ varve_status time_read_numbers(const struct evidence *column, bool is_line_proto
                          "%s: column '%s': '%s' looks like a spreadsheet's day number; export the "
                          "column as dates, or give --time-unit if it is a count since 1970",
                          example->place, name, example->text);
-    if (!unit)
+    if (!unit ||
+        (!is_line_protocol && time_is_doubtful_epoch(tally->smallest, tally->largest, now_us)))
         return error_set(err, VARVE_INVALID,
                          "%s: column '%s': cannot tell what time '%s' is; give --time-unit s, ms, "
                          "us or ns for a count since 1970, or --time-format, such as %%Y",

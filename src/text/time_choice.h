@@ -19,11 +19,14 @@ varve_status time_note_unit(struct notes *notes, const char *column, const struc
 /* The position of the one obvious time column. Otherwise an error says what to pass. */
 varve_status time_choose_column(const struct evidence *sheet, int *out, varve_error *err);
 
-/* Whether the sheet has one column of dates and one, named as such, of times of day. */
-bool time_find_pair(const struct evidence *sheet, int *dates, int *clocks);
+/* Whether the column holds days, with no time of day other than midnight. */
+bool time_holds_dates(const struct evidence *column);
+
+/* Whether counts in this range may well be something else than units since 1970. */
+bool time_is_doubtful_epoch(uint64_t smallest, uint64_t largest, int64_t now_us);
 
 /* Sets the epoch unit, or a pattern such as %Y%m%d, for a column of times that holds numbers. */
-varve_status time_read_numbers(const struct evidence *column, bool is_line_protocol,
+varve_status time_read_numbers(const struct evidence *column, bool is_line_protocol, int64_t now_us,
                                struct reading *reading, struct notes *notes, varve_error *err);
 
 /* Roughly how many days the column's times cover. */

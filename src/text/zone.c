@@ -238,14 +238,26 @@ static int64_t cycles_past_end(const struct zone *zone, int64_t seconds)
     return ((seconds - zone->cycle_end) / CYCLE_SECONDS + 1) * CYCLE_SECONDS;
 }
 
-struct zone_repeat zone_find_repeat(const struct zone *zone, int64_t seconds)
+struct zone_change zone_nearest_change(const struct zone *zone, int64_t seconds)
 {
     const int64_t cycles = cycles_past_end(zone, seconds);
-    const struct change *change = zone->changes;
+    size_t low = 0;
+    size_t high = zone->count;
 
-    while (change < zone->changes + zone->count - 1 && change->at <= seconds - cycles)
-        change++;
-    return (struct zone_repeat){change->at + cycles, (int64_t)change->before - change->after};
+    if (!zone->count)
+        return (struct zone_change){0};
+    while (high - low > 1) {
+        const size_t middle = (low + high) / 2;
+
+        if (2 * (seconds - cycles) < zone->changes[middle - 1].at + zone->changes[middle].at)
+            high = middle;
+        else
+            low = middle;
+    }
+
+    const struct change *change = &zone->changes[low];
+    return (struct zone_change){change->at + cycles, (int64_t)change->before - change->after,
+                                change->before};
 }
 
 enum wall_time zone_to_utc(const struct zone *zone, int64_t *seconds)

@@ -23,13 +23,14 @@ enum wall_time {
  * used, so a skipped time moves forward and a repeated one is its first occurrence. */
 enum wall_time zone_to_utc(const struct zone *zone, int64_t *seconds);
 
-/* The clock went back by `seconds` at `at`, in UTC. */
-struct zone_repeat {
+/* At `at`, in UTC, the clock went back by `seconds_back`, which is negative if it went forward. */
+struct zone_change {
     int64_t at;
-    int64_t seconds;
+    int64_t seconds_back;
+    int64_t offset_before;
 };
 
-/* `seconds` is what zone_to_utc made of a repeated time. */
-struct zone_repeat zone_find_repeat(const struct zone *zone, int64_t seconds);
+/* All zero if the zone has none. */
+struct zone_change zone_nearest_change(const struct zone *zone, int64_t seconds);
 
 #endif

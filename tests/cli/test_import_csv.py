@@ -79,6 +79,26 @@ def test_quotes_keep_delimiters_line_ends_and_spaces(importer):
     }
 
 
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("Wrocław", "cp1250"), ("Nový", "cp1250"), ("Muğla", "cp1254"), ("да", "cp1251")],
+)
+def test_another_code_page_is_a_question(importer, word, encoding):
+    content = f"ts,name\n2024-01-01,{word}\n".encode(encoding)
+    assert "--encoding" in importer.error(content)
+    importer.load(content, "--encoding", encoding)
+    assert importer.stored()["name"].to_pylist() == [word]
+
+
+def test_characters_of_several_bytes_across_chunks(importer):
+    names = [f"{i}温度表ソ" * (i % 9 + 1) for i in range(20_000)]
+    content = ("name,v\n" + "".join(f"{name},1\n" for name in names)).encode("shift_jis")
+    importer.load(content, "--encoding=shift_jis", "--no-time-column")
+    assert importer.stored()["name"].to_pylist() == names
+    assert "not valid shift_jis" in importer.error(content + b"\x83", "--encoding=shift_jis")
+    assert "none named 'klingon'" in importer.error(content, "--encoding=klingon")
+
+
 def test_odd_headers(importer):
     importer.load(',v,V,"Flow\n(m³/h) ",empty,\n1,2,3,4,,\n', "--no-time-column")
     assert importer.stored().column_names == ["column_1", "v", "V_2", "Flow (m³/h)", "empty"]

@@ -200,12 +200,29 @@ def test_following_tells_the_passes_of_a_repeated_hour_apart_across_commits(varv
     assert [row[0] for row in stored] == times
 
 
-def test_following_csv_keeps_the_header_and_counts_lines(varve):
+def test_following_csv_keeps_the_header_and_saves_what_it_cannot_load(varve, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     follower = Follower(varve, "import", "a.t")
     with follower.process as process:
         follower.send(HEADER + "1699999999,a,0\n")
         assert follower.send("1700000000,a,1\n1700000001,a,2\n")["tables"][0]["rows"] == 2
-        _, message = process.communicate("1700000002,a,oops\n", 60)
+        _, message = process.communicate("1700000002,a,oops\n1700000003,a,3\n", 60)
     assert process.returncode == 1
     assert "standard input: line 5: column 'v'" in message
     assert varve.rows("SELECT count(*) FROM a.t") == [["3"]]
+
+    (saved,) = tmp_path.glob("varve-unloaded-*")
+    assert str(saved) in message
+    varve("append", "a.t", saved, "--null=oops")
+    assert varve.rows("SELECT count(*), sum(v) FROM a.t") == [["5", "6"]]
+
+
+def test_following_keeps_its_guesses_and_the_newest_header(varve):
+    follower = Follower(varve, "import", "a.t")
+    with follower.process as process:
+        follower.send("ts;v;w\n13/01/2024;1,5;0,5\nts;w;v\n")
+        process.communicate("01/02/2024;7;1.234\n", 60)
+    assert varve.rows("SELECT ts::DATE, v, w FROM a.t ORDER BY ts") == [
+        ["2024-01-13", "1.5", "0.5"],
+        ["2024-02-01", "1234.0", "7.0"],
+    ]

@@ -1,7 +1,7 @@
 """InfluxDB line protocol: a table for each measurement."""
 
 import pytest
-from support.importing import notes, utc
+from support.importing import export, notes, utc
 from support.paths import shared_data
 
 
@@ -88,6 +88,47 @@ def test_a_measurement_that_is_no_table_name(importer):
     report = load(importer, "../http.requests\\ total v=1 1\n")
     assert report["tables"][0]["table"] == "tg.___http_requests_total"
     assert "would share" in error(importer, "a.b v=1 1\na/b v=1 1\n")
+    load(importer, "a.b v=1 1\n")
+    load(importer, "a.b v=2 2\n")
+    for other in ["a/b", "a_b"]:
+        assert f"'a.b' and '{other}' would share tg.a_b" in error(importer, f"{other} v=3 1\n")
+
+
+def test_measurements_in_any_script_have_their_own_tables(importer, varve):
+    for text in [export("name-a.lp"), export("name-b.lp"), "€ value=1 1\n", "℃ value=2 1\n"]:
+        load(importer, text)
+    values = {"温度": 22.5, "湿度": 47, "€": 1, "℃": 2}
+    for name, value in values.items():
+        assert importer.select(f"SELECT value FROM tg.{name}") == [{"value": value}]
+        assert importer.stored(f"tg.{name}")["value"].to_pylist() == [value]
+        assert f"tg.{name}" in varve("ls")
+    assert "not a table name" in varve.error("info", "tg.a\u202eb")
+
+
+def test_fields_that_differ_in_case_keep_their_columns(importer):
+    for text in [export("case-a.lp"), export("case-b.lp"), "kiln,zone=z1 p=3.5,P=901 1750147320\n"]:
+        load(importer, text)
+    assert importer.select("SELECT P, p_2 FROM tg.kiln ORDER BY time") == [
+        {"P": 900, "p_2": 1.5},
+        {"P": None, "p_2": 2.5},
+        {"P": 901, "p_2": 3.5},
+    ]
+
+
+def test_points_without_timestamps_do_not_replace_one_another(importer):
+    load(importer, "m,k=a v=1\nm,k=b v=2\nm,k=a w=3\nm,k=a v=4\n", "--now=2024-05-02T07:45:00Z")
+    rows = importer.stored("tg.m").sort_by("v").to_pylist()
+    assert [(row["v"], row["w"], row["time"].microsecond) for row in rows] == [
+        *[(1, 3, 0), (2, None, 0), (4, None, 1)]
+    ]
+
+
+def test_a_value_that_does_not_fit_stops_every_table(importer, varve):
+    load(importer, "n i=1i 1\n")
+    assert "line 2: column 'i'" in error(importer, "m v=1 2\nn i=2.5 2\n")
+    varve.error("info", "tg.m")
+    report = load(importer, "m v=1 2\nn i=2 2\n")
+    assert [table["rows"] for table in report["tables"]] == [1, 1]
 
 
 @pytest.mark.parametrize(

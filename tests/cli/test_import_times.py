@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support.command import Command
-from support.importing import Importer, notes, utc
+from support.importing import Importer, export, notes, utc
+
+NOW = "--now=2027-01-01T00:00:00Z"
 
 
 def column(*times):
@@ -124,50 +126,59 @@ def test_choosing_the_time_column(importer):
     assert "The time column is 'timestamp'" in notes(report)
 
 
-BERLIN = ZoneInfo("Europe/Berlin")
+@pytest.mark.parametrize(
+    ("times", "first"),
+    [
+        ([2025061708, 2025061709, 2025061710], utc(2025, 6, 17, 8)),
+        ([1893010100, 2025061724], utc(1893, 1, 1)),
+        ([1750147200, 1800010100], utc(2025, 6, 17, 8)),
+    ],
+)
+def test_ten_digits_are_a_calendar_hour_where_an_epoch_would_be_years_ahead(importer, times, first):
+    importer.load(column(*times), NOW)
+    assert times_of(importer)[0] == first
 
 
-def autumn_night(minutes):
-    """What a logger writes while Berlin's clocks go back, as (UTC, wall clock)."""
-    times = [utc(2024, 10, 26, 22) + timedelta(minutes=at) for at in range(0, 360, minutes)]
-    return [(time, f"{time.astimezone(BERLIN):%Y-%m-%d %H:%M}") for time in times]
+def test_a_weather_service_export(importer):
+    importer.load(export("yyyymmddhh.csv"), NOW)
+    assert importer.stored()["time"].to_pylist() == [utc(2025, 6, 17, hour) for hour in (8, 9, 10)]
 
 
-@pytest.mark.parametrize("minutes", [1, 15, 30, 60])
-@pytest.mark.parametrize("layout", ["by time", "by series", "newest first"])
-def test_both_passes_through_a_repeated_hour_are_kept(importer, minutes, layout):
-    rows = [(time, name, wall) for time, wall in autumn_night(minutes) for name in "ab"]
-    if layout == "by series":
-        rows.sort(key=lambda row: row[1])
-    if layout == "newest first":
-        rows.reverse()
-    padding = "x" * 2000  # Spreads the hour over several chunks of text.
-    lines = [f"{wall},{name},{time.timestamp():.0f},{padding}\n" for time, name, wall in rows]
-    report = importer.load(
-        "ts,name,truth,pad\n" + "".join(lines), "--timezone=Europe/Berlin", "--series-key=name"
-    )
-    stored = importer.stored().to_pylist()
-    assert len(stored) == len(rows)
-    assert all(row["ts"].timestamp() == row["truth"] for row in stored)
-    assert f"{120 // minutes} read as the earlier, {120 // minutes} as the later" in notes(report)
+def test_a_windows_export(importer):
+    assert "cannot tell what time '133946208000000000' is" in importer.error(export("filetime.csv"))
 
 
-def test_late_resent_and_rejected_rows_are_no_step_of_the_clock(importer, tmp_path):
-    clocks = ["00,1", "00,1", "20,oops", "20,3", "10,2", "50,4", "00,5", "50,6"]
-    text = "ts,v\n" + "".join(f"2024-10-27 02:{clock}\n" for clock in clocks)
-    importer.load(text, "--timezone=Europe/Berlin", "--dedup=last", "--rejects", tmp_path / "bad")
-    found = [(f"{row['ts']:%H:%M}", row["v"]) for row in importer.stored().to_pylist()]
-    assert found == [
-        *[("00:00", 1), ("00:10", 2), ("00:20", 3), ("00:50", 4)],
-        *[("01:00", 5), ("01:50", 6)],
-    ]
+OTHER_COUNTS = {
+    "FILETIME": [133946208000000000, 133946208600000000],
+    ".NET ticks": [638857440000000000],
+    "seconds since 1904": [3832992000],
+    "yymmddHHMM": [2506170800],
+    "yymmddHHMMSS": [250617080000],
+    "ddmmyyyyHHMM": [170620250800],
+    "yyyyjjjHH": [202516808],
+    "yyyyjjjHHMMSS": [2025168080000],
+    "yyyymmddHH and a stray": [2025061708, 0],
+}
 
 
-def test_a_repeated_hour_in_no_telling_order_is_the_earlier(importer):
-    walls = sorted(wall for _, wall in autumn_night(15))
-    report = importer.load(column(*walls), "--timezone=Europe/Berlin", "--dedup=last")
-    assert "8 read as the earlier, 0 as the later" in notes(report)
-    assert report["tables"][0]["rows_replaced"] == 4
+@pytest.mark.parametrize("counts", OTHER_COUNTS.values(), ids=OTHER_COUNTS)
+def test_digits_that_may_be_another_count_are_a_question(importer, counts):
+    assert "--time-unit" in importer.error(column(*counts), NOW)
+    path = write_epochs(importer, *counts)
+    assert "--time-unit" in importer.varve.error("import", "a.t", path, NOW)
+
+
+def test_digits_that_fit_the_calendar_and_the_present_are_a_question(importer):
+    assert "--time-format" in importer.error(column(2025061708), "--now=2034-06-01T00:00:00Z")
+
+
+def test_a_pattern_does_not_guess_where_its_numbers_part(importer):
+    assert "does not match" in importer.error(column("20250617 130"), "--time-format=%Y%m%d %H%M")
+
+
+def test_an_offset_in_the_name_of_the_column_counts(importer):
+    importer.load("Time (GMT+02:00),v\n2025-06-17 08:00,1\n")
+    assert times_of(importer, "Time (GMT+02:00)") == [utc(2025, 6, 17, 6)]
 
 
 def write_epochs(importer, *counts):

@@ -28,6 +28,21 @@ def test_dialect_and_column_options(tmp_path):
     }
 
 
+def test_no_header_and_the_side_of_a_clock_change(tmp_path):
+    lake = varve.Lake(tmp_path / "warehouse")
+    path = tmp_path / "in.csv"
+    path.write_text("27.10.24 02:30,on\n")
+    options = {"time_format": "%d.%m.%y %H:%M", "timezone": "Europe/Berlin"}
+    lake.import_files("工場.温度", path, no_header=True, clock_change="after", **options)
+    (row,) = lake.sql("SELECT column_1, column_2 FROM 工場.温度").to_pylist()
+    assert (row["column_1"].timestamp(), row["column_2"]) == (1729992600, "on")
+    assert lake.table("工場.温度").scan().num_rows == 1
+
+    path.write_text("a,b\n")
+    lake.import_files("a.t", path, no_header=True, time_column="none")
+    assert lake.table("a.t").scan().to_pydict() == {"column_1": ["a"], "column_2": ["b"]}
+
+
 FOLLOWER = """
 import sys, varve
 from datetime import timedelta

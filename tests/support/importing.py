@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from support.paths import ROOT
+
 
 def utc(*fields):
     return datetime(*fields, tzinfo=UTC)
@@ -42,3 +44,8 @@ class Importer:
 
 def notes(report):
     return "\n".join(report["notes"])
+
+
+def export(name):
+    """The smallest form of some program's export."""
+    return (ROOT / "tests" / "cli" / "exports" / name).read_text()

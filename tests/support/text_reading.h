@@ -104,7 +104,7 @@ static inline varve_status text_reading_run(struct text_reading *reading, struct
     }
     TRY_DONE(survey_run(&set, &survey, err));
     for (; request.sheet < survey.root.names.count && rc == VARVE_OK; request.sheet++) {
-        struct wall_time_counts counts = {0};
+        struct source_outcome counts = {0};
         struct batch_source *source;
 
         plan_reset(&plan);

@@ -30,7 +30,9 @@ static varve_status guess_unit(struct epoch_source *source, int64_t count, varve
 {
     const struct epoch_unit *unit = time_likely_unit(count > 0 ? (uint64_t)count : 0);
 
-    if (!unit || (source->unit_ns && unit->ns != source->unit_ns))
+    if (!unit || (source->unit_ns ? unit->ns != source->unit_ns
+                                  : time_is_doubtful_epoch((uint64_t)count, (uint64_t)count,
+                                                           source->import->text.now_us)))
         return refuse_count(source, count,
                             "is a time in no obvious unit; give --time-unit s, ms, us or ns", err);
     if (source->unit_ns)

@@ -1,4 +1,6 @@
 /* An endless standard input, imported piece by piece. The first piece settles the dialect. */
+#include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/mem.h"
@@ -12,6 +14,8 @@ struct follower {
     varve_progress progress;
     struct buf pending;
     struct text_file dialect; /* Its format is unknown until the first whole line is in. */
+    struct buf head;          /* The lines above the rows. */
+    struct buf header;        /* The last further header of CSV. */
     struct notes told;
     struct repeats repeats;
     bool ended;
@@ -40,17 +44,41 @@ static varve_status sniff(struct follower *follower, varve_error *err)
     TRY(text_file_sniff(&follower->importer->arena, dialect, &follower->importer->text, err));
     if (dialect->format == FORMAT_PARQUET)
         return error_set(err, VARVE_UNSUPPORTED, "--follow cannot read Parquet");
-    if (dialect->input.encoding != ENCODING_WINDOWS_1252)
+    if (dialect->input.encoding < ENCODING_WINDOWS_1252)
         dialect->input.encoding = ENCODING_UTF8;
 
     /* The lines above the rows are dropped here, where bytes and lines still agree. */
     struct cursor in = cursor_of(buf_slice(pending));
     for (uint64_t line = 0; line < dialect->data_line && !cursor_done(&in);)
         line += *in.at++ == '\n';
+    if (in.at > pending->data)
+        TRY(buf_append(&follower->head, pending->data, (size_t)(in.at - 1 - pending->data), err));
     pending->length = cursor_rest(&in).length;
     memmove(pending->data, in.at, pending->length);
     dialect->data_offset = 0;
     return VARVE_OK;
+}
+
+/* What one piece showed of how dates and numbers are written holds for the rest, in which 01/02 or
+ * 1.234 may stand alone. Columns that disagree show nothing. */
+static void keep_guesses(const struct import *import, struct text_options *options)
+{
+    const struct plan *plan = import->load_count == 1 ? &import->loads->plan : NULL;
+    bool has_order[ORDER_MONTH_FIRST + 1] = {0};
+    bool has_point = false;
+    bool has_comma = false;
+
+    for (size_t i = 0; plan && i < plan->row.type.field_count; i++) {
+        const struct reading *reading = &plan->reading.children[i];
+
+        has_order[reading->day_order] = true;
+        has_point |= reading->decimal_mark == '.';
+        has_comma |= reading->decimal_mark == ',';
+    }
+    if (has_order[ORDER_DAY_FIRST] != has_order[ORDER_MONTH_FIRST])
+        options->day_order = has_order[ORDER_DAY_FIRST] ? ORDER_DAY_FIRST : ORDER_MONTH_FIRST;
+    if (has_point != has_comma)
+        options->decimal_mark = has_point ? '.' : ',';
 }
 
 /* Each note is told once, not with every commit. */
@@ -71,7 +99,13 @@ static varve_status import_piece(struct follower *follower, size_t length, bool 
     import.files[0].input.memory = follower->pending.data;
     import.files[0].input.size = length;
     import.files[0].is_piece = !is_last;
+    import.files[0].header = buf_slice(&follower->header);
     TRY_DONE(import_run(&import, &report, err));
+    buf_reset(&follower->header);
+    follower->header = import.survey.header;
+    import.survey.header = (struct buf){0};
+    follower->importer->next_untimed_us = import.text.now_us + import.outcome.untimed_span_us;
+    keep_guesses(&import, &follower->importer->text);
     if (options->on_commit)
         options->on_commit(options->on_commit_context, report);
 
@@ -132,6 +166,31 @@ static varve_status follow(struct follower *follower, varve_error *err)
     return VARVE_OK;
 }
 
+/* What was taken from the pipe is nowhere else, so a failure leaves it in a file. */
+static void save_pending(const struct follower *follower, varve_error *err)
+{
+    const char *folder = getenv("TMPDIR");
+    char *path = mem_format("%s/varve-unloaded-XXXXXX", folder && *folder ? folder : "/tmp");
+    const int descriptor = path ? mkostemp(path, O_CLOEXEC) : -1;
+    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
+    const struct buf *header = follower->header.length ? &follower->header : &follower->head;
+    bool saved = file != NULL;
+
+    if (file) {
+        if (header->length)
+            saved = fwrite(header->data, header->length, 1, file) == 1 && fputc('\n', file) != EOF;
+        saved = saved && fwrite(follower->pending.data, follower->pending.length, 1, file) == 1;
+        saved = fclose(file) == 0 && saved;
+    } else if (descriptor >= 0) {
+        close(descriptor);
+    }
+    if (saved)
+        error_prefix(err, "the lines since the last commit are in %s", path);
+    else
+        error_prefix(err, "the lines since the last commit could not be saved");
+    mem_free(path);
+}
+
 varve_status import_follow(struct importer *importer, char **report, varve_error *err)
 {
     struct follower follower = {
@@ -147,9 +206,13 @@ varve_status import_follow(struct importer *importer, char **report, varve_error
     varve_status rc = follow(&follower, err);
     if (rc == VARVE_OK)
         rc = import_report(&nothing, report, err);
+    else if (follower.pending.length && !importer->options.dry_run)
+        save_pending(&follower, err);
     import_end(&nothing);
     notes_reset(&follower.told);
     repeats_reset(&follower.repeats);
     buf_reset(&follower.pending);
+    buf_reset(&follower.header);
+    buf_reset(&follower.head);
     return rc;
 }

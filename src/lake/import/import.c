@@ -9,7 +9,10 @@
 
 struct import import_begin(struct importer *importer)
 {
-    return (struct import){.importer = importer, .text = importer->text};
+    struct import import = {.importer = importer, .text = importer->text};
+
+    import.text.now_us = MAX(varve_lake_now_us(importer->lake), importer->next_untimed_us);
+    return import;
 }
 
 void import_end(struct import *import)
@@ -212,6 +215,19 @@ static varve_status run_load(struct import *import, struct table_load *load, boo
     return rc;
 }
 
+/* Each table has its own commit, so a value that does not fit a later one must be found first. */
+static varve_status check_later_loads(struct import *import, varve_error *err)
+{
+    for (size_t i = 1; i < import->load_count && !import->text.skips_bad_rows; i++) {
+        struct table_load *load = &import->loads[i];
+
+        if (load->plan.may_misfit)
+            TRY(run_load(import, load, false, err));
+        load->result.rows = 0;
+    }
+    return VARVE_OK;
+}
+
 varve_status import_run(struct import *import, char **report, varve_error *err)
 {
     const bool commits = !import->importer->options.dry_run;
@@ -220,13 +236,17 @@ varve_status import_run(struct import *import, char **report, varve_error *err)
     TRY(plan_loads(import, err));
     for (size_t i = 0; i < import->load_count; i++)
         TRY(design_load(import, &import->loads[i], err));
+    if (commits)
+        TRY(check_later_loads(import, err));
     for (size_t i = 0; i < import->load_count; i++) {
         const varve_status rc = run_load(import, &import->loads[i], commits, err);
 
         if (rc != VARVE_OK && i && commits)
-            error_prefix(err,
-                         "%s was not loaded, but %zu of %zu tables were; importing again is safe",
-                         import->loads[i].name, i, import->load_count);
+            error_prefix(err, "%s was not loaded, but %zu of %zu tables were; importing again %s",
+                         import->loads[i].name, i, import->load_count,
+                         import->outcome.untimed_span_us && !import->importer->options.batch_id
+                             ? "would repeat their points that have no timestamp"
+                             : "is safe");
         TRY(rc);
     }
     TRY(rejects_flush(import->importer, err));

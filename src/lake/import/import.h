@@ -21,6 +21,9 @@ struct importer {
     const char *name; /* NULL when only a schema is wanted. */
     varve_import_options options;
     struct text_options text;
+    const char *date_column; /* These two are from --time-column DATE,TIME. */
+    const char *clock_column;
+    int64_t next_untimed_us; /* The first time that no point has been given. */
     FILE *rejects;
     struct arena arena;
 };
@@ -63,7 +66,7 @@ struct import {
     struct table_load *loads;
     size_t load_count;
     uint64_t rows_rejected;
-    struct wall_time_counts wall_times;
+    struct source_outcome outcome;
     struct repeats *repeats; /* Borrowed from the feed that this is a piece of, or NULL. */
 };
 
@@ -136,6 +139,16 @@ varve_status import_plan_parquet(struct import *import, varve_error *err);
 /* The batches have the table's schema. */
 varve_status import_open_parquet(struct import *import, const struct table_load *load,
                                  struct batch_source **out, varve_error *err);
+
+/* time_column.c */
+
+/* Sets `import->text.joined` if the surveyed sheet has its time in two columns, and the load's
+ * time column if the caller named two. */
+varve_status import_find_time_pair(struct import *import, struct table_load *load,
+                                   varve_error *err);
+
+/* Takes an offset in the name of the time column, as in "Time (GMT+02:00)", as the zone. */
+varve_status import_take_named_zone(struct import *import, const char *name, varve_error *err);
 
 /* epochs.c */
 

@@ -112,7 +112,7 @@ static varve_status note_layout(struct import *import, const struct text_file *f
                       "--header-line changes that.",
                       name,
                       file->csv.header_line ? file->csv.header_line : file->csv.data_line + 1));
-    if (file->csv.column_count && !file->csv.header_line)
+    if (file->csv.column_count && !file->csv.header_line && !import->text.no_header)
         TRY(notes_add(
             &import->notes, err,
             "%s seems to have no header, so its columns are column_1, column_2 and so on; "

@@ -40,12 +40,17 @@ static varve_status read_choices(const varve_import_options *given, struct text_
                                               {0}};
     static const struct choice marks[] = {
         {".", '.'}, {"point", '.'}, {",", ','}, {"comma", ','}, {0}};
+    static const struct choice sides[] = {
+        {"before", CLOCK_CHANGE_BEFORE}, {"after", CLOCK_CHANGE_AFTER}, {0}};
     int value;
 
+    TRY(choose("--clock-change", given->clock_change, sides, "before or after", &value, err));
+    out->clock_change = (enum clock_change)value;
     TRY(choose("--format", given->format, formats, "parquet, csv, json or line", &value, err));
     out->format = (enum text_format)value;
-    TRY(choose("--encoding", given->encoding, encodings,
-               "utf-8, utf-16le, utf-16be or windows-1252", &value, err));
+    if (choose("--encoding", given->encoding, encodings, "", &value, NULL) != VARVE_OK)
+        value = ENCODING_NAMED;
+    out->encoding_name = given->encoding;
     out->encoding = (enum text_encoding)value;
     TRY(choose("--decimal", given->decimal, marks, "'.' or ','", &value, err));
     out->decimal_mark = (char)value;
@@ -71,9 +76,9 @@ static varve_status read_joined_time(struct importer *importer, varve_error *err
 
     if (!comma)
         return VARVE_OK;
-    importer->text.date_column = arena_copy(&importer->arena, time, (size_t)(comma - time));
-    importer->text.clock_column = comma + 1;
-    return importer->text.date_column ? VARVE_OK : error_no_memory(err);
+    importer->date_column = arena_copy(&importer->arena, time, (size_t)(comma - time));
+    importer->clock_column = comma + 1;
+    return importer->date_column ? VARVE_OK : error_no_memory(err);
 }
 
 static varve_status check_lists(const varve_import_options *given, varve_error *err)
@@ -100,11 +105,14 @@ varve_status importer_init(struct importer *importer, varve_lake *lake, const ch
     TRY(check_lists(given, err));
     *text = (struct text_options){
         .header_line = given->header_line,
+        .no_header = given->no_header,
         .nulls = given->nulls,
         .null_count = given->null_count,
         .truncate_times = given->truncate_times,
         .skips_bad_rows = given->rejects_path != NULL,
     };
+    if (given->no_header && given->header_line)
+        return error_set(err, VARVE_INVALID, "give --header-line or --no-header, not both");
     TRY(read_choices(given, text, err));
     if (given->delimiter)
         TRY(read_delimiter(given->delimiter, &text->delimiter, err));

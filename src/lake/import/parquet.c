@@ -236,7 +236,7 @@ static varve_status refuse_text_options(const struct import *import, varve_error
         {options->timezone != NULL, "--timezone"},
         {options->time_format != NULL, "--time-format"},
         {options->null_count > 0, "--null"},
-        {import->text.date_column != NULL, "--time-column DATE,TIME"},
+        {import->importer->clock_column != NULL, "--time-column DATE,TIME"},
     };
 
     for (size_t i = 0; i < COUNT_OF(flags); i++) {

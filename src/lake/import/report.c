@@ -135,7 +135,7 @@ static void put_input(struct json_writer *json, const struct text_file *file, st
     put_scrubbed(json, text);
     json_member_text(json, "format", text_format_name(file->format));
     if (file->format != FORMAT_PARQUET)
-        json_member_text(json, "encoding", encoding_name(file->input.encoding));
+        json_member_text(json, "encoding", input_encoding_name(&file->input));
     if (file->format == FORMAT_CSV) {
         json_member_text(json, "delimiter", (const char[]){file->csv.delimiter, 0});
         json_member_int(json, "header_line", file->csv.header_line);
@@ -169,16 +169,18 @@ static varve_status note_outcome(struct import *import, varve_error *err)
     const varve_import_options *options = &import->importer->options;
     struct notes *notes = &import->notes;
 
-    if (import->wall_times.skipped)
-        TRY(notes_add(notes, err,
-                      "Times that the clocks in %s skipped, moved forward: %" PRIu64 ".",
-                      options->timezone, import->wall_times.skipped));
-    if (import->wall_times.repeated)
+    if (import->outcome.wall_times.skipped)
+        TRY(notes_add(notes, err, "Times that the clocks in %s skipped, moved %s: %" PRIu64 ".",
+                      options->timezone,
+                      import->text.clock_change == CLOCK_CHANGE_AFTER ? "back" : "forward",
+                      import->outcome.wall_times.skipped));
+    if (import->outcome.wall_times.repeated)
         TRY(notes_add(notes, err,
                       "Times that the clocks in %s showed twice: %" PRIu64
-                      " read as the earlier, %" PRIu64 " as the later by the order of the rows.",
-                      options->timezone, import->wall_times.repeated - import->wall_times.later,
-                      import->wall_times.later));
+                      " read as the earlier, %" PRIu64 " as the later.",
+                      options->timezone,
+                      import->outcome.wall_times.repeated - import->outcome.wall_times.later,
+                      import->outcome.wall_times.later));
     if (import->rows_rejected)
         TRY(notes_add(notes, err, "Rows rejected: %" PRIu64 "%s%s.", import->rows_rejected,
                       options->dry_run ? "" : ", saved with reasons in ",

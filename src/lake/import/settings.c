@@ -8,7 +8,7 @@
 #include "text/names.h"
 
 /* The most settings that an import adds to the caller's. */
-#define ADDED_SETTINGS_MAX 4
+#define ADDED_SETTINGS_MAX 5
 
 /* A shorter history says little about the volume to come, and suits daily chunks anyway. */
 #define SHORTEST_HISTORY_DAYS 60
@@ -48,7 +48,8 @@ static size_t find_setting(const varve_property *settings, size_t count, const c
     const struct setting *wanted = setting_find(name);
 
     for (size_t i = count; i-- > 0;) {
-        if (settings[i].value && setting_find(settings[i].name) == wanted)
+        if (settings[i].value && (wanted ? setting_find(settings[i].name) == wanted
+                                         : strcmp(settings[i].name, name) == 0))
             return i;
     }
     return count;

@@ -2,11 +2,14 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
+#include "base/utf8.h"
 #include "lake/import/import.h"
 #include "table/columns.h"
 #include "table/settings.h"
 #include "text/infer.h"
 #include "text/time_choice.h"
+
+#define PROPERTY_MEASUREMENT "line-protocol.measurement"
 
 static struct text_set text_set_of(struct import *import)
 {
@@ -50,7 +53,6 @@ static varve_status plan_load(struct import *import, struct table_load *load, ui
         .survey = &import->survey,
         .sheet = sheet,
         .is_line_protocol = is_line_protocol,
-        .now_us = varve_lake_now_us(import->importer->lake),
         .adds_columns = is_line_protocol || import->importer->options.add_columns,
     };
 
@@ -65,7 +67,10 @@ static varve_status plan_load(struct import *import, struct table_load *load, ui
         request.time_column = time && !setting_text_is_none(time) ? time : NULL;
         request.ingest_column = INGEST_COLUMN_NAME;
         TRY(table_load_get_list(import, load, "series-key", &request.series_key, err));
+        TRY(table_load_get_list(import, load, "dedup-key", &request.dedup_key, err));
     }
+    if (request.time_column && !import->text.zone)
+        TRY(import_take_named_zone(import, request.time_column, err));
     TRY(plan_make(&import->arena, &request, &import->notes, &load->plan, err));
     load->schema = &load->plan.row.type;
     return load->state
@@ -86,22 +91,22 @@ static varve_status set_tag_key(struct import *import, struct table_load *load,
 {
     struct name_list given;
     struct name_list key = {0};
-    const char **names;
+    struct placement place;
 
     TRY(table_load_get_list(import, load, "series-key", &given, err));
     if (name_list_has(&given, LINE_OVERFLOW_COLUMN) ||
         (load->state &&
          (!given.count || !name_list_has(&load->state->contract.series_key, LINE_OVERFLOW_COLUMN))))
         return VARVE_OK;
-    TRY(infer_names(&import->arena, sheet, NULL, &names, err));
+    TRY(infer_placement(&import->arena, sheet, NULL, NULL, true, &place, err));
     TRY(ARENA_NEW(&import->arena, key.names, given.count + sheet->names.count + 1, err));
     for (uint32_t i = 0; i < sheet->names.count && !given.count; i++) {
+        const char *name = place.names[i];
         const bool can_be_listed =
-            !strchr(names[i], ',') &&
-            slice_equal(slice_of_text(names[i]), intern_key(&sheet->names, i));
+            !strchr(name, ',') && slice_equal(slice_of_text(name), intern_key(&sheet->names, i));
 
         if (sheet->members[i]->examples[SHAPE_TAG] && can_be_listed)
-            key.names[key.count++] = names[i];
+            key.names[key.count++] = name;
     }
     qsort(key.names, key.count, sizeof *key.names, compare_names);
     for (size_t i = 0; i < given.count; i++)
@@ -124,11 +129,13 @@ static varve_status name_measurement(struct import *import, uint32_t sheet, cons
                          "line protocol makes a table for each measurement; give a namespace, not "
                          "'%s'",
                          namespace);
-    for (size_t i = 0; i < measurement.length; i++) {
-        const uint8_t c = measurement.data[i];
+    for (size_t i = 0, length; i < measurement.length; i += length) {
+        const struct slice rest = slice_of(measurement.data + i, measurement.length - i);
+        uint32_t code_point;
 
-        if (!ascii_is_letter(c) && !ascii_is_digit(c) && c != '-')
-            table[i] = '_';
+        length = MAX(utf8_decode(rest, &code_point), 1);
+        if (!table_name_part_is_valid(slice_of(rest.data, length)))
+            memset(table + i, '_', length);
     }
     *out = arena_format(&import->arena, "%s.%s", namespace, table);
     if (!*out)
@@ -145,6 +152,26 @@ static varve_status name_measurement(struct import *import, uint32_t sheet, cons
                      SLICE_ARGS(measurement), *out);
 }
 
+/* Two measurements may have one name once it is made fit for a table, so a table says whose it is.
+ */
+static varve_status claim_table(struct import *import, struct table_load *load, uint32_t sheet,
+                                varve_error *err)
+{
+    const struct slice measurement = intern_key(&import->survey.root.names, sheet);
+
+    if (!load->state)
+        return table_load_set(load, PROPERTY_MEASUREMENT,
+                              arena_copy(&import->arena, measurement.data, measurement.length),
+                              err);
+
+    const char *owner = properties_get(&load->state->metadata->properties, PROPERTY_MEASUREMENT);
+    if (!owner || slice_equal(slice_of_text(owner), measurement))
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID,
+                     "the measurements '%s' and '%.*s' would share %s; give another namespace",
+                     owner, SLICE_ARGS(measurement), load->name);
+}
+
 static varve_status plan_measurements(struct import *import, varve_error *err)
 {
     TRY(survey_files(import, err));
@@ -156,6 +183,7 @@ static varve_status plan_measurements(struct import *import, varve_error *err)
         /* A feed must not stop at a new measurement, so even an append creates tables. */
         TRY(name_measurement(import, i, &name, err));
         TRY(table_load_init(import, load, name, false, err));
+        TRY(claim_table(import, load, i, err));
         TRY(set_tag_key(import, load, import->survey.root.members[i], err));
         if (!load->state && (!table_load_get(load, "time-column") || !import->importer->name))
             TRY(table_load_set(load, "time-column", LINE_TIME_COLUMN, err));
@@ -168,37 +196,44 @@ static varve_status plan_measurements(struct import *import, varve_error *err)
 
 /* CSV and JSON. */
 
-static const char *column_name(struct import *import, int position)
+/* Where the time is in two columns, surveys them again as one. */
+static varve_status join_time_pair(struct import *import, struct table_load *load, varve_error *err)
 {
-    const struct slice name =
-        intern_key(&import->survey.root.members[0]->names, (uint32_t)position);
-
-    return arena_copy(&import->arena, name.data, name.length);
-}
-
-/* Where the time is in two columns and nobody said so, surveys them again as one. */
-static varve_status join_obvious_pair(struct import *import, const struct table_load *load,
-                                      varve_error *err)
-{
-    const char *time = load->state ? load->state->contract.time_column : NULL;
     struct text_set set = text_set_of(import);
-    int dates;
-    int clocks;
 
-    if (table_load_get(load, "time-column") ||
-        (load->state && (!time || strcmp(time, JOINED_TIME_COLUMN) != 0)) ||
-        !time_find_pair(import->survey.root.members[0], &dates, &clocks))
+    TRY(import_find_time_pair(import, load, err));
+    if (!import->text.joined.dates)
         return VARVE_OK;
-    import->text.date_column = column_name(import, dates);
-    import->text.clock_column = column_name(import, clocks);
-    if (!import->text.date_column || !import->text.clock_column)
-        return error_no_memory(err);
-    TRY(notes_add(&import->notes, err,
-                  "Columns '%s' and '%s' are joined into the time column '%s'.",
-                  import->text.date_column, import->text.clock_column, JOINED_TIME_COLUMN));
     survey_reset(&import->survey);
     set.reject = NULL;
     return survey_run(&set, &import->survey, err);
+}
+
+/* Under --no-header, the fields fill the columns of a table that has names of its own. */
+static varve_status name_by_position(struct import *import, const struct table_load *load,
+                                     varve_error *err)
+{
+    const struct type *table = load->state->schema;
+    const char *ingest = load->state->contract.ingest_time_column;
+    const char **names;
+    size_t count = 0;
+
+    TRY(ARENA_NEW(&import->arena, names, table->field_count, err));
+    for (size_t i = 0; i < table->field_count; i++) {
+        if (slice_starts_with(slice_of_text(table->fields[i].name), slice_of_text("column_")))
+            return VARVE_OK;
+        if (!ingest || strcmp(table->fields[i].name, ingest) != 0)
+            names[count++] = table->fields[i].name;
+    }
+    for (struct text_file *file = import->files; file < import->files + import->file_count;
+         file++) {
+        if (file->format == FORMAT_CSV && file->csv.column_count != count)
+            return error_set(err, VARVE_INVALID,
+                             "%s has %zu fields and no header, but %s has %zu columns",
+                             file->input.name, file->csv.column_count, load->name, count);
+        file->csv.names = names;
+    }
+    return VARVE_OK;
 }
 
 /* Settles the time column of a new table, and the spelling of the columns that settings name. */
@@ -206,18 +241,16 @@ static varve_status name_columns(struct import *import, struct table_load *load,
 {
     const struct evidence *sheet = import->survey.root.members[0];
     struct type columns = {.kind = TYPE_STRUCT, .field_count = sheet->names.count};
-    const char **names;
+    struct placement place;
     int time;
 
-    if (import->text.date_column)
-        TRY(table_load_set(load, "time-column", JOINED_TIME_COLUMN, err));
     if (load->state)
         return table_load_match_columns(import, load, load->state->schema, err);
 
-    TRY(plan_column_names(&import->arena, sheet, &import->text, &names, err));
+    TRY(infer_placement(&import->arena, sheet, NULL, &import->text.joined, false, &place, err));
     TRY(ARENA_NEW(&import->arena, columns.fields, columns.field_count, err));
     for (size_t i = 0; i < columns.field_count; i++)
-        columns.fields[i].name = names[i];
+        columns.fields[i].name = place.names[i];
     TRY(table_load_match_columns(import, load, &columns, err));
     if (table_load_get(load, "time-column"))
         return VARVE_OK;
@@ -227,8 +260,8 @@ static varve_status name_columns(struct import *import, struct table_load *load,
         error_prefix(err, "%s", import->files[0].input.name);
         return rc;
     }
-    TRY(notes_add(&import->notes, err, "The time column is '%s'.", names[time]));
-    return table_load_set(load, "time-column", names[time], err);
+    TRY(notes_add(&import->notes, err, "The time column is '%s'.", place.names[time]));
+    return table_load_set(load, "time-column", place.names[time], err);
 }
 
 static varve_status note_types(struct import *import, const struct table_load *load,
@@ -258,11 +291,15 @@ static varve_status plan_table(struct import *import, varve_error *err)
 
     struct table_load *load = &import->loads[import->load_count++];
     TRY(table_load_init(import, load, importer->name, importer->options.must_exist, err));
-    TRY(text_files_align_names(import->files, import->file_count, &import->arena, err));
+    if (import->text.no_header && load->state && !importer->date_column)
+        TRY(name_by_position(import, load, err));
+    else
+        TRY(text_files_align_names(import->files, import->file_count,
+                                   load->state ? load->state->schema : NULL, &import->arena, err));
     TRY(survey_files(import, err));
     if (!import->survey.root.names.count)
         return VARVE_OK;
-    TRY(join_obvious_pair(import, load, err));
+    TRY(join_time_pair(import, load, err));
     TRY(name_columns(import, load, err));
     TRY(plan_load(import, load, 0, err));
     return load->state || importer->options.dry_run ? VARVE_OK : note_types(import, load, err);
@@ -280,5 +317,8 @@ varve_status import_open_text(struct import *import, struct table_load *load,
 {
     const struct text_set set = text_set_of(import);
 
-    return text_source_open(&set, &load->plan, import->repeats, &import->wall_times, out, err);
+    import->text.has_dedup = load->contract.dedup;
+    if (import->repeats && load->created)
+        import->repeats->is_first_load = true;
+    return text_source_open(&set, &load->plan, import->repeats, &import->outcome, out, err);
 }
