@@ -34,6 +34,7 @@ struct chunk_reader {
     size_t bytes_ahead;
     uint64_t line;
     struct buf header; /* In force after the chunks that were delivered; see csv_parse. */
+    const struct text_file *header_file;
 
     size_t next_file;
     struct text_stream stream;
@@ -148,8 +149,8 @@ static varve_status read_slot(struct chunk_reader *reader, struct slot *slot, va
     if (slot->is_first)
         TRY(open_file(reader, file, err));
     slot->in_array = reader->in_array;
-    TRY(copy_header(&slot->header, slot->is_first ? file->header : buf_slice(&reader->header),
-                    err));
+    TRY(copy_header(&slot->header,
+                    file == reader->header_file ? buf_slice(&reader->header) : file->header, err));
     TRY(buf_append(text, reader->rest.data, reader->rest.length, err));
     buf_clear(&reader->rest);
 
@@ -239,6 +240,7 @@ static varve_status settle_header(struct chunk_reader *reader, struct slot *slot
     }
     if (slot->status != VARVE_OK)
         return VARVE_OK;
+    reader->header_file = slot->chunk.file;
     return copy_header(&reader->header, slot->chunk.sheets.header, err);
 }
 

@@ -15,3 +15,14 @@ def test_an_object_and_a_prefix(varve, seaweed):
     total = sum(range(200_000)) - 1
     assert varve.rows("SELECT count(*), sum(v) FROM a.all") == [["200001", str(total)]]
     assert "no such file" in varve.error("import", "a.all", f"s3://{inputs}/absent.csv")
+
+
+def test_table_names_in_any_script(varve, seaweed, folder):
+    varve("import", "工場", "-", input="温度 v=22.5 1750147200\n湿度 v=47 1750147200\n")
+    varve("append", "工場", "-", input="温度 v=1 1750147260\n")
+    varve("maintain", "工場.温度")
+    varve("check", "工場.温度")
+    assert varve.rows("SELECT sum(v) FROM 工場.温度") == [["23.5"]]
+    assert any("工場/湿度/data/" in key for key in seaweed.keys(folder))
+    varve("drop", "工場.湿度")
+    assert [name in varve("ls") for name in ("工場.温度", "湿度")] == [True, False]

@@ -151,6 +151,13 @@ static varve_status choose_time(struct import *import, struct table_load *load,
         return error_set(err, VARVE_INVALID,
                          "%s: both '%s' and '%s' look like the time; choose with --time-column",
                          file, best->name, rival->name);
+    for (size_t i = 0; i < schema->field_count && best->type.kind == TYPE_DATE; i++) {
+        if (schema->fields[i].type.kind == TYPE_TIME)
+            return error_set(err, VARVE_INVALID,
+                             "%s: column '%s' may hold the time of day of the dates in '%s'; add "
+                             "the two in SQL, or give --time-column for the dates alone",
+                             file, schema->fields[i].name, best->name);
+    }
     TRY(notes_add(&import->notes, err, "The time column is '%s'.", best->name));
     return table_load_set(load, "time-column", best->name, err);
 }
