@@ -38,7 +38,8 @@ VARVE_API unsigned varve_lake_threads(const varve_lake *lake);
 VARVE_API uint64_t varve_lake_memory_limit(const varve_lake *lake);
 VARVE_API int64_t varve_lake_now_us(const varve_lake *lake);
 
-/* Whether the lake was opened with `now_us`. */
+/* Whether the lake was opened with a memory-limit, and with `now_us`. */
+VARVE_API bool varve_lake_has_own_memory_limit(const varve_lake *lake);
 VARVE_API bool varve_lake_has_own_clock(const varve_lake *lake);
 
 /* The sorted "namespace.table" names, ended by NULL, in one block for varve_free. */

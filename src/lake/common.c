@@ -11,6 +11,11 @@ void varve_free(void *text)
     mem_free(text);
 }
 
+bool varve_lake_has_own_memory_limit(const varve_lake *lake)
+{
+    return lake->has_own_memory_limit;
+}
+
 bool varve_lake_has_own_clock(const varve_lake *lake)
 {
     return runtime_has_own_clock(&lake->runtime);

@@ -15,6 +15,7 @@ struct varve_lake {
     struct warehouse *warehouse;
     struct upkeeper *upkeeper;
     char *location;
+    bool has_own_memory_limit;
 
     struct arena arena;
     varve_property *session; /* Defaults for the session settings, already checked. */

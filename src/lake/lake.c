@@ -24,6 +24,8 @@ static varve_status take_setting(varve_lake *lake, const varve_property *given,
         return VARVE_OK;
     }
     TRY(setting_lookup(given->name, &setting, err));
+    if (strcmp(setting->name, "memory-limit") == 0)
+        lake->has_own_memory_limit = given->value != NULL;
     if (setting->scope == SCOPE_LAKE)
         return setting_parse(setting, given->value, NULL, &sorted->lake, err);
     if (setting->scope != SCOPE_SESSION)

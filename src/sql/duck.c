@@ -149,6 +149,16 @@ bool duck_is_gregorian(const char *calendar)
     return strcasecmp(calendar, "gregorian") == 0;
 }
 
+varve_status duck_set_option(duck_connection connection, const char *name, const char *value,
+                             varve_error *err)
+{
+    duckdb_v2_config_handle config = NULL;
+
+    TRY(DUCK(err, connection_get_config, connection, &config));
+    return DUCK(err, config_set_option_text, config, DUCK_TEXT(name), DUCK_TEXT(value),
+                DUCKDB_V2_SETTING_SCOPE_GLOBAL);
+}
+
 varve_status duck_value_text(duck_value value, struct buf *out, varve_error *err)
 {
     idx_t length = 0;

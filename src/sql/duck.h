@@ -66,6 +66,10 @@ varve_status duck_option(duck_connection connection, const char *name, struct bu
 varve_status duck_config_option(duckdb_v2_config_handle config, const char *name, struct buf *out,
                                 varve_error *err);
 
+/* Sets an option for all connections, without running a statement. */
+varve_status duck_set_option(duck_connection connection, const char *name, const char *value,
+                             varve_error *err);
+
 /* Takes the value of the option Calendar. */
 bool duck_is_gregorian(const char *calendar);
 

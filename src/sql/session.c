@@ -1,10 +1,14 @@
 #include "sql/session.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/json_writer.h"
+#include "base/limits.h"
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/runtime.h"
@@ -15,25 +19,50 @@
 #include "sql/scan_function.h"
 #include "sql/tables.h"
 
-/* DuckDB would spill into the working directory. It makes this one only when it needs it. */
+/* With less for each thread, a sort of wide rows fails instead of spilling. */
+#define THREAD_MEMORY_BYTES (64 * MIB)
+
+static bool make_private_folder(const char *path)
+{
+    struct stat status;
+
+    mkdir(path, S_IRWXU);
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+           !(status.st_mode & (S_IRWXG | S_IRWXO));
+}
+
+/* DuckDB would spill into the working directory, in files that anyone can read. It makes this one
+ * when it needs it, and removes it. Empty, for no spilling, if there is no private place. */
 static char *spill_directory(void)
 {
     const struct runtime runtime = runtime_default();
-    const char *parent = getenv("TMPDIR");
+    const char *shared = getenv("TMPDIR");
+    char *own =
+        mem_format("%s/varve-%ju", shared && *shared ? shared : "/tmp", (uintmax_t)geteuid());
     char uuid[UUID_TEXT_SIZE];
 
+    if (!own)
+        return NULL;
     runtime_uuid(&runtime, uuid);
-    return mem_format("%s/varve-%s", parent && *parent ? parent : "/tmp", uuid);
+
+    char *path = make_private_folder(own) ? mem_format("%s/%s", own, uuid) : mem_strdup("");
+    mem_free(own);
+    return path;
 }
 
 static varve_status open_instance(varve_sql *sql, varve_error *err)
 {
-    char threads[16];
+    const bool is_limited = varve_lake_has_own_memory_limit(sql->lake);
+    const uint64_t limit = MAX(varve_lake_memory_limit(sql->lake), THREAD_MEMORY_BYTES);
+    const uint64_t most_threads = is_limited ? limit / THREAD_MEMORY_BYTES : UINT64_MAX;
+    char threads[24];
+    char memory[24];
     char *spill = spill_directory();
 
     if (!spill)
         return error_no_memory(err);
-    snprintf(threads, sizeof threads, "%u", varve_lake_threads(sql->lake));
+    snprintf(threads, sizeof threads, "%" PRIu64, MIN(varve_lake_threads(sql->lake), most_threads));
+    snprintf(memory, sizeof memory, "%" PRIu64 "B", limit);
 
     const varve_property options[] = {
         {"threads", threads},
@@ -42,32 +71,30 @@ static varve_status open_instance(varve_sql *sql, varve_error *err)
         {"autoload_known_extensions", "false"},
         /* In DuckDB 2.0.0 it drops a join whose rows a LIMIT or a window counts. */
         {"disabled_optimizers", "join_elimination"},
+        {"memory_limit", memory}, /* The last, so that it can be left out. */
     };
+    const size_t count = COUNT_OF(options) - !is_limited;
     duckdb_v2_str names[COUNT_OF(options)];
     duckdb_v2_str values[COUNT_OF(options)];
-    for (size_t i = 0; i < COUNT_OF(options); i++) {
+    for (size_t i = 0; i < count; i++) {
         names[i] = *DUCK_TEXT(options[i].name);
         values[i] = *DUCK_TEXT(options[i].value);
     }
     const varve_status rc = DUCK(err, instance_create_with_options, sql->environment, names, values,
-                                 COUNT_OF(options), &sql->instance);
+                                 count, &sql->instance);
     mem_free(spill);
     return rc;
 }
 
 static varve_status open_engine(varve_sql *sql, varve_error *err)
 {
-    duckdb_v2_config_handle config = NULL;
-
     TRY(DUCK(err, environment_create, &sql->environment));
     TRY(open_instance(sql, err));
     TRY(DUCK(err, instance_attach, sql->instance, DUCK_TEXT("memory"), DUCK_TEXT(":memory:"), NULL,
              true));
     TRY(DUCK(err, connection_create, sql->instance, &sql->connection));
     TRY(DUCK(err, connection_get_factory, sql->connection, &sql->factory));
-    TRY(DUCK(err, connection_get_config, sql->connection, &config));
-    TRY(DUCK(err, config_set_option_text, config, DUCK_TEXT("TimeZone"), DUCK_TEXT("UTC"),
-             DUCKDB_V2_SETTING_SCOPE_GLOBAL));
+    TRY(duck_set_option(sql->connection, "TimeZone", "UTC", err));
     sql->is_gregorian = true;
     sql->in_utc = true;
     sql->sorts_ascending = true;

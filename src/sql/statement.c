@@ -10,6 +10,9 @@
 #include "sql/script.h"
 #include "sql/time_travel.h"
 
+/* Past this many terms such as `(a AND b) OR`, DuckDB's rewriting takes most of a second. */
+#define MOST_TERMS_TO_REWRITE 500
+
 bool statement_peek_query(const struct tokens *tokens)
 {
     static const char *const openings[] = {"SELECT", "FROM", "WITH", "VALUES", "TABLE", "("};
@@ -286,6 +289,40 @@ done:
     return rc;
 }
 
+static bool has_many_terms(struct tokens tokens)
+{
+    size_t ands = 0;
+    size_t ors = 0;
+
+    for (; !tokens_at_end(&tokens); tokens.next++) {
+        ands += tokens_peek(&tokens, "AND");
+        ors += tokens_peek(&tokens, "OR");
+    }
+    return MIN(ands, ors) > MOST_TERMS_TO_REWRITE;
+}
+
+/* The time that DuckDB takes to factor an OR of ANDs grows with the square of their number. */
+static varve_status run_without_rewriter(struct statement *statement, varve_error *err)
+{
+    duck_connection connection = statement->sql->connection;
+    struct buf disabled = {0};
+    varve_status rc;
+
+    TRY_DONE(duck_option(connection, "disabled_optimizers", &disabled, err));
+
+    const char *more =
+        arena_format(&statement->arena, "%s,expression_rewriter", buf_text(&disabled));
+    TRY_DONE(more ? duck_set_option(connection, "disabled_optimizers", more, err)
+                  : error_no_memory(err));
+    rc = run_statement(statement, err);
+
+    /* The statement may have committed, and a failure here costs only speed. */
+    status_ignore(duck_set_option(connection, "disabled_optimizers", buf_text(&disabled), NULL));
+done:
+    buf_reset(&disabled);
+    return rc;
+}
+
 static varve_status run_script(varve_sql *sql, struct tokens script, varve_progress progress,
                                const struct parameters *parameters, struct ArrowArrayStream *last,
                                varve_error *err)
@@ -302,7 +339,8 @@ static varve_status run_script(varve_sql *sql, struct tokens script, varve_progr
         sql->execution.progress = progress;
         sql->execution.parameters = parameters;
 
-        const varve_status rc = run_statement(&statement, err);
+        const varve_status rc = has_many_terms(whole) ? run_without_rewriter(&statement, err)
+                                                      : run_statement(&statement, err);
         sql->execution.parameters = NULL;
         arena_reset(&statement.arena);
         *last = statement.result;

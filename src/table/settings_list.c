@@ -228,7 +228,9 @@ static const struct setting settings[] = {
      .meaning = "Whether SQL that only picks columns of one read gets the scan's own batches."},
 
     {LAKE("memory-limit", memory_limit), .kind = SETTING_BYTES, .fallback = "512MiB",
-     .minimum = MIB, .meaning = "The working memory of one write, compaction or scan."},
+     .minimum = MIB,
+     .meaning =
+         "The working memory of one write, compaction or scan, and if given of a SQL session."},
     {LAKE("threads", threads), .kind = SETTING_COUNT, .minimum = 1, .maximum = 1024,
      .meaning = "The threads that share the work. Without it, one for each core."},
     {LAKE("cache-bytes", cache_bytes), .kind = SETTING_BYTES, .fallback = "256MiB",
