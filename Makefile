@@ -29,7 +29,7 @@ test-build:
 	cmake --build $(BUILD)
 
 test: test-build
-	@scripts/get-seaweedfs $(VARVE_DEPS)/seaweedfs || echo "The S3 tests will be skipped."
+	@scripts/get-seaweedfs $(VARVE_DEPS)/seaweedfs
 	$(CTEST) $(BUILD)
 	$(PYTEST) -m "not packaging and not kafka"
 

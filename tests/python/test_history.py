@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pyarrow.parquet as pq
 import pytest
+import timelake
 import varve
 from support.command import Command
 from support.docs import examples
@@ -165,7 +166,6 @@ def test_a_rollup_follows_renames_and_keeps_its_columns(table):
 
 
 def test_timelake_reads_added_columns_and_refuses_renamed_ones(tmp_path):
-    timelake = pytest.importorskip("timelake")
     table = varve.Lake(tmp_path).create_table(
         "a.t", "id:int,ts:timestamptz,v:int,gone:int", time_column="ts", series_key=["id"]
     )

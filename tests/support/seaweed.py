@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -22,8 +21,7 @@ KEYS = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET}
 def find_weed():
     program = shutil.which("weed", path=DEPS / "seaweedfs" / "bin") or shutil.which("weed")
     if not program:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop(f"SeaweedFS is missing; run scripts/get-seaweedfs {DEPS / 'seaweedfs'}")
+        pytest.fail(f"SeaweedFS is missing; run scripts/get-seaweedfs {DEPS / 'seaweedfs'}")
     return program
 
 
@@ -104,6 +102,9 @@ def run_seaweed(folder, catalog=False):
         f"-s3.port.iceberg={catalog_port if catalog else 0}",
         *(f"-{name}={port}" for name, port in zip(names, ports, strict=True)),
     ]
+    usage = subprocess.run([command[0], "server", "-h"], capture_output=True, text=True)
+    if "-s3.port.lance" in usage.stdout + usage.stderr:  # Its fixed port would serve only one.
+        command.append("-s3.port.lance=0")
     log = folder / "log"
     with (
         log.open("w") as out,
