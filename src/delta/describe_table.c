@@ -14,6 +14,10 @@ static const char *const feature_names[FEATURE_COUNT] = {
     "columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint",
 };
 
+/* A writer must refuse a table with a feature that it does not know. What it wrote would be undone
+ * by the next commit, and its VACUUM would delete Iceberg's files. */
+#define FEATURE_ONLY_VARVE_WRITES "varveManaged"
+
 struct description {
     const struct metadata *metadata;
     bool needs[FEATURE_COUNT];
@@ -211,8 +215,10 @@ static void put_features(struct description *self, const char *key, bool for_wri
         if (self->needs[i])
             json_put_text(&self->json, feature_names[i]);
     }
-    if (for_writers)
+    if (for_writers) {
         json_put_text(&self->json, "invariants"); /* For columns that cannot be null. */
+        json_put_text(&self->json, FEATURE_ONLY_VARVE_WRITES);
+    }
     json_end_array(&self->json);
 }
 
@@ -225,11 +231,10 @@ static void put_protocol(struct description *self)
         lists |= self->needs[i];
     json_begin_object(&self->json);
     json_member_int(&self->json, "minReaderVersion", lists ? 3 : 1 + maps);
-    json_member_int(&self->json, "minWriterVersion", lists ? 7 : 2 + 3 * maps);
-    if (lists) {
+    json_member_int(&self->json, "minWriterVersion", 7);
+    if (lists)
         put_features(self, "readerFeatures", false);
-        put_features(self, "writerFeatures", true);
-    }
+    put_features(self, "writerFeatures", true);
     json_end_object(&self->json);
 }
 

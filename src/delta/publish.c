@@ -196,24 +196,35 @@ static void sync_reset(struct sync *self)
     delta_log_reset(&self->log);
 }
 
+/* Leaves in `actions` a commitInfo, and what else the log lacks. Nothing, if it is not published.
+ */
+static varve_status compare(struct sync *self, struct table *table, const char *folder,
+                            varve_error *err)
+{
+    *self = (struct sync){.actions = json_array(), .live = json_object(), .stale = json_object()};
+    if (!self->actions || !self->live || !self->stale)
+        return error_no_memory(err);
+    TRY(load(self, table, folder, err));
+
+    const char *kind = checkpoint_kind(self->view.state);
+    if (!kind)
+        return VARVE_OK;
+    self->v2 = strcmp(kind, "v2") == 0;
+    self->now_ms = runtime_now_us(table->runtime) / US_PER_MS;
+    TRY(add_commit_info(self, err));
+    return add_differences(self, err);
+}
+
 static varve_status try_sync(struct table *table, const char *folder, bool checkpoint,
                              struct delta_outcome *out, varve_error *err)
 {
-    struct sync self = {.actions = json_array(), .live = json_object(), .stale = json_object()};
+    struct sync self;
     const struct delta_log *log = &self.log;
     varve_status rc;
 
-    if (!self.actions || !self.live || !self.stale)
-        TRY_DONE(error_no_memory(err));
-    TRY_DONE(load(&self, table, folder, err));
-
-    const char *kind = checkpoint_kind(self.view.state);
-    if (!kind)
+    TRY_DONE(compare(&self, table, folder, err));
+    if (!json_array_size(self.actions))
         goto done;
-    self.v2 = strcmp(kind, "v2") == 0;
-    self.now_ms = runtime_now_us(table->runtime) / US_PER_MS;
-    TRY_DONE(add_commit_info(&self, err));
-    TRY_DONE(add_differences(&self, err));
     if (json_array_size(self.actions) > 1)
         TRY_DONE(commit(&self, err));
 
@@ -266,6 +277,35 @@ varve_status delta_catch_up(struct table *table, varve_error *err)
 
     if (rc != VARVE_OK)
         error_prefix(err, "the Delta log of %s is behind the table", table->name);
+    return rc;
+}
+
+/* A log that an earlier release wrote may have another protocol, and the same rows. */
+static bool is_behind(const struct sync *self)
+{
+    for (size_t i = 1; i < json_array_size(self->actions); i++) {
+        if (!json_object_get(json_array_get(self->actions, i), "protocol"))
+            return true;
+    }
+    return false;
+}
+
+varve_status delta_check(struct table *table, varve_error *err)
+{
+    struct sync self = {0};
+    struct table_state *state;
+    varve_status rc = VARVE_OK;
+
+    TRY(table_current(table, TABLE_AGE_ANY, &state, err));
+
+    /* The log of a table that was moved is not kept. */
+    if (checkpoint_kind(state) && table_state_check_writable(state, NULL) == VARVE_OK)
+        rc = compare(&self, table, state->metadata->location, err);
+    if (rc == VARVE_OK && is_behind(&self))
+        rc = error_set(err, VARVE_CORRUPT,
+                       "it is behind the table; the next commit or varve maintain mends it");
+    sync_reset(&self);
+    table_state_release(state);
     return rc;
 }
 

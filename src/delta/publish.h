@@ -34,4 +34,7 @@ void delta_follow(struct table *table);
 /* Tries again if delta_follow has failed, and says why it cannot. Otherwise it does no I/O. */
 varve_status delta_catch_up(struct table *table, varve_error *err);
 
+/* VARVE_CORRUPT if Delta's readers would not see the table as it is. Writes nothing. */
+varve_status delta_check(struct table *table, varve_error *err);
+
 #endif

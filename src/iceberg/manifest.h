@@ -133,10 +133,11 @@ varve_status manifest_from_entries(struct cache *cache, const struct metadata *m
 varve_status manifest_list_new(const struct snapshot *snapshot, const struct manifest_file *files,
                                size_t count, struct manifest_list **out, varve_error *err);
 
-/* Gives ids, from the snapshot's `first_row_id`, to the rows of the new list's manifests that have
- * none, and sets its `added_rows`. Does nothing before version 3, where that is ROW_ID_NONE. */
+/* Gives ids, from the snapshot's `first_row_id` but none below `lowest`, to the rows of the new
+ * list's manifests that have none. Its `added_rows` counts the skipped ids too, since Iceberg's
+ * Java library just adds it to the table's counter. Does nothing before version 3. */
 varve_status manifest_list_number_rows(struct manifest_list *list, struct snapshot *snapshot,
-                                       varve_error *err);
+                                       int64_t lowest, varve_error *err);
 
 /* Appends the list's bytes, in version 3 if the snapshot has a `first_row_id`. */
 varve_status manifest_list_encode(const struct snapshot *snapshot, const struct manifest_list *list,

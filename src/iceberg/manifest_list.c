@@ -318,11 +318,13 @@ done:
 }
 
 varve_status manifest_list_number_rows(struct manifest_list *list, struct snapshot *snapshot,
-                                       varve_error *err)
+                                       int64_t lowest, varve_error *err)
 {
-    int64_t next = snapshot->first_row_id;
+    int64_t next = MAX(snapshot->first_row_id, lowest);
 
-    for (size_t i = 0; next != ROW_ID_NONE && i < list->count; i++) {
+    if (snapshot->first_row_id == ROW_ID_NONE)
+        return VARVE_OK;
+    for (size_t i = 0; i < list->count; i++) {
         struct manifest_file *file = &list->files[i];
 
         if (file->holds_deletes || file->first_row_id != ROW_ID_NONE)

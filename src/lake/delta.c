@@ -59,3 +59,15 @@ varve_status varve_table_publish_delta(varve_table *table, const varve_delta_opt
 done:
     return lake_finish_change(table, "publish", rc, err);
 }
+
+varve_status lake_finish_published_change(varve_table *table, const char *verb, varve_status status,
+                                          varve_error *err)
+{
+    varve_error behind;
+
+    TRY(lake_finish_change(table, verb, status, err));
+    if (delta_catch_up(table->table, &behind) == VARVE_OK)
+        return VARVE_OK;
+    return error_set(err, VARVE_COMMIT_UNKNOWN, "%s %s: it is done, but %s", verb,
+                     table->table->name, behind.message);
+}

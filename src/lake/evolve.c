@@ -100,5 +100,5 @@ varve_status varve_table_change_columns(varve_table *table, const varve_column_c
     TRY_DONE(table_change_columns(table->table, changes, count, check_rollups, table->lake, err));
 done:
     arena_reset(&arena);
-    return lake_finish_change(table, "alter", rc, err);
+    return lake_finish_published_change(table, "alter", rc, err);
 }

@@ -50,6 +50,11 @@ varve_status lake_find_version(const struct metadata *metadata, const char *vers
 varve_status lake_finish_change(varve_table *table, const char *verb, varve_status status,
                                 varve_error *err);
 
+/* The same, for a change that Delta's readers must see. If the log cannot follow, it fails with
+ * VARVE_COMMIT_UNKNOWN, since any other failure says that the table is unchanged. */
+varve_status lake_finish_published_change(varve_table *table, const char *verb, varve_status status,
+                                          varve_error *err);
+
 /* varve_table_create for a schema of our own types. */
 varve_status lake_create_table(varve_lake *lake, const char *name,
                                const struct table_definition *definition, bool if_not_exists,

@@ -180,5 +180,5 @@ varve_status varve_table_rollback(varve_table *table, const char *version, varve
     varve_status rc = find_snapshot_id(table, version, &id, err);
     if (rc == VARVE_OK)
         rc = table_rollback(table->table, id, err);
-    return lake_finish_change(table, "roll back", rc, err);
+    return lake_finish_published_change(table, "roll back", rc, err);
 }

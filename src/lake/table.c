@@ -299,5 +299,6 @@ varve_status varve_table_alter(varve_table *table, const varve_property *setting
                                varve_error *err)
 {
     lake_settle(table);
-    return lake_finish_change(table, "alter", table_alter(table->table, settings, count, err), err);
+    return lake_finish_published_change(table, "alter",
+                                        table_alter(table->table, settings, count, err), err);
 }

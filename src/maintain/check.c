@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/pool.h"
+#include "delta/publish.h"
 #include "maintain/attached.h"
 #include "maintain/rollup/rollup.h"
 #include "table/memo.h"
@@ -234,6 +235,26 @@ static varve_status verify_attached(struct checker *self, varve_error *err)
     return VARVE_OK;
 }
 
+static varve_status verify_row_ids(struct checker *self, varve_error *err)
+{
+    varve_error failure;
+
+    if (self->report->problem_count)
+        return VARVE_OK;
+
+    const varve_status rc = check_row_ids(&self->view, self->progress, &failure);
+    return note(self, self->table->name, rc, &failure, err);
+}
+
+static varve_status verify_delta_log(struct checker *self, varve_error *err)
+{
+    varve_error failure;
+
+    if (self->report->problem_count)
+        return VARVE_OK;
+    return note(self, "_delta_log", delta_check(self->table, &failure), &failure, err);
+}
+
 static varve_status verify_rollup(struct checker *self, varve_error *err)
 {
     varve_error failure;
@@ -261,6 +282,8 @@ static varve_status run(struct checker *self, const struct table_version *versio
         return !stops_the_check(rc) && self->report->problem_count ? VARVE_OK : rc;
     TRY(read_files(self, err));
     TRY(verify_attached(self, err));
+    TRY(verify_row_ids(self, err));
+    TRY(verify_delta_log(self, err));
     return verify_rollup(self, err);
 }
 

@@ -39,6 +39,9 @@ void check_report_reset(struct check_report *report);
 varve_status check_data_file(const struct view *view, const struct manifest_entry *entry,
                              varve_error *err);
 
+varve_status check_row_ids(const struct view *view, const varve_progress *progress,
+                           varve_error *err);
+
 /* Compares a manifest with what its list says about it. */
 varve_status check_manifest(const struct metadata *metadata, const struct manifest_file *file,
                             const struct manifest *manifest, varve_error *err);

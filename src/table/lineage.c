@@ -50,3 +50,19 @@ varve_status lineage_check_names(const struct type *schema, varve_error *err)
     }
     return VARVE_OK;
 }
+
+int64_t lineage_next_row_id(const struct metadata *metadata)
+{
+    int64_t next = metadata->next_row_id;
+
+    for (size_t i = 0; next != ROW_ID_NONE && i < metadata->snapshot_count; i++) {
+        const struct snapshot *snapshot = metadata->snapshots[i];
+        int64_t end;
+
+        if (snapshot->first_row_id != ROW_ID_NONE &&
+            !__builtin_add_overflow(snapshot->first_row_id, snapshot->added_rows, &end) &&
+            end > next)
+            next = end;
+    }
+    return next;
+}

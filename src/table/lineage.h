@@ -27,6 +27,10 @@ const struct field *lineage_find_column(const char *name);
 /* Whether every row of the current snapshot has an id. */
 bool lineage_is_on(const struct metadata *metadata);
 
+/* The first id that no snapshot has given out. The table's counter is behind it if a catalog took
+ * a snapshot whose range began past the counter, and added only its length. */
+int64_t lineage_next_row_id(const struct metadata *metadata);
+
 /* The columns that a row takes along when it moves: those of `schema`, which are borrowed, and in
  * version 3 the two above. */
 varve_status lineage_schema(struct arena *arena, const struct metadata *metadata,

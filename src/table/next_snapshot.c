@@ -1,4 +1,5 @@
 #include "table/next_snapshot.h"
+#include "table/lineage.h"
 
 #include <inttypes.h>
 
@@ -316,7 +317,9 @@ static varve_status write_files(struct transaction *transaction, const struct ta
     if (!next->snapshot.manifest_list)
         return error_no_memory(err);
     TRY(manifest_list_new(&next->snapshot, files, count, &next->list, err));
-    TRY(manifest_list_number_rows(next->list, &next->snapshot, err));
+    TRY(manifest_list_number_rows(
+        next->list, &next->snapshot,
+        MAX(lineage_next_row_id(base->metadata), transaction->options.migration_next_row_id), err));
     TRY(manifest_list_encode(&next->snapshot, next->list, bytes, err));
     TRY(add_object(transaction, &next->arena, next->snapshot.manifest_list, bytes, &objects, err));
     return store_put_many(base->store, objects.locations, objects.contents, objects.count, err);
@@ -339,8 +342,7 @@ varve_status next_snapshot_write(struct transaction *transaction, const struct t
         .first_row_id = ROW_ID_NONE,
     };
     if (metadata->format_version >= 3)
-        next->snapshot.first_row_id =
-            MAX(metadata->next_row_id, transaction->options.migration_next_row_id);
+        next->snapshot.first_row_id = metadata->next_row_id;
     TRY(load_parent(base, next, err));
     TRY(find_totals(base, next, err));
     TRY(find_deletes(transaction, base, next, err));

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 import varve
 from deltalake import DeltaTable, write_deltalake
+from deltalake.exceptions import DeltaError
 from support.command import Command
 from support.deletes import commit_deletes, equality_deletes, live_files, position_deletes
 from support.delta_readers import actions, commits, delta_rs, duckdb_delta
@@ -190,6 +191,35 @@ def test_a_log_that_cannot_follow_is_reported(table, folder):
     obstacle.unlink()
     assert table.append(readings(2)).maintenance_error is None
     check(table, folder, 29)
+
+
+@pytest.mark.parametrize("change", [["rollback", "early"], ["alter", "--add-column=unit:string"]])
+def test_a_change_that_the_log_misses_is_reported_found_and_mended(table, folder, command, change):
+    table.tag("early")
+    table.append(readings(1))
+    table.publish_delta()
+    assert table.check()["ok"]
+    obstacle = folder / "_delta_log" / f"{1:020}.json"
+    obstacle.write_text("damaged")
+    assert "it is done, but the Delta log" in command.error(change[0], "p.t", *change[1:])
+    obstacle.unlink()
+    (found,) = table.check()["problems"]
+    assert (found["object"], "behind the table" in found["problem"]) == ("_delta_log", True)
+    table.append(readings(2))
+    assert table.check()["ok"]
+    check(table, folder, 20 if change[0] == "rollback" else 30)
+
+
+def test_deltas_writers_and_vacuum_are_turned_away(table, folder):
+    table.publish_delta()
+    table.append(readings(0))
+    table.maintain()
+    before = sorted(folder.rglob("*"))
+    with pytest.raises(DeltaError, match=r"(?i)feature"):
+        write_deltalake(folder, delta_rs(folder), mode="append")
+    with pytest.raises(DeltaError, match=r"(?i)feature"):
+        DeltaTable(folder).vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+    assert sorted(folder.rglob("*")) == before
 
 
 def test_a_copy_says_that_it_is_not_published(table, tmp_path):

@@ -41,6 +41,18 @@ def on_next_commit(server, act):
     server.rule = rule
 
 
+def test_skipped_row_ids_are_counted_by_the_catalog(server):
+    table = create(open_lake(server), dedup="none", auto_maintain=False)
+    table.append(batch(0))
+    table.upgrade()
+    table.commit(varve.CommitOptions(use_stable_row_ids=True, migration_next_row_id=7))
+    assert server.tables.load_table("plant.t").metadata.next_row_id == 7 + len(batch(0))
+    table.append(batch(1))
+    ids = table.scan(columns=["_row_id"])["_row_id"].to_pylist()
+    assert sorted(ids) == list(range(7, 7 + len(batch(0)) + len(batch(1))))
+    assert table.check()["ok"]
+
+
 def test_tables_are_created_listed_changed_and_dropped(server, tmp_path):
     lake = open_lake(server)
     table = create(lake)
@@ -77,7 +89,7 @@ def test_a_table_is_adopted_and_both_sides_go_on_writing(server, tmp_path):
     client.create_namespace("plant")
     client.create_table("plant.t", SCHEMA).append(batch(0))
     lake = open_lake(server)
-    assert lake.adopt("plant.t", series_key="device")["warnings"] == []
+    assert lake.adopt("plant.t", series_key="device", dedup="last")["warnings"] == []
     table = lake.table("plant.t")
     table.append(batch(1), maintain=False)
     client.load_table("plant.t").append(batch(2))

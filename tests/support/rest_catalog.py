@@ -4,9 +4,11 @@ import hashlib
 import hmac
 import json
 import threading
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
+from unittest import mock
 from urllib.parse import parse_qs, quote, urlsplit
 
 from pyiceberg import exceptions
@@ -14,7 +16,9 @@ from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.table import CommitTableRequest
+from pyiceberg.table.metadata import TableMetadataV3
 from pyiceberg.table.sorting import SortOrder
+from pyiceberg.typedef import IcebergBaseModel
 
 PREFIX = "arn%3Aaws%3As3tables%2Fplant"
 STATUSES = {
@@ -60,6 +64,18 @@ def _loaded(table):
     return {"metadata-location": table.metadata_location, "metadata": metadata}
 
 
+def _allow_version_3(stack):
+    """PyIceberg will not write version 3, but applies its updates as Iceberg's Java library does:
+    a snapshot's added-rows is added to next-row-id, wherever its own range begins."""
+
+    def dump(self, **options):
+        self = self.model_copy(update={"next_row_id": self.next_row_id or 0})
+        return IcebergBaseModel.model_dump_json(self, **options)
+
+    stack.enter_context(mock.patch("pyiceberg.table.update.SUPPORTED_TABLE_FORMAT_VERSION", 3))
+    stack.enter_context(mock.patch.object(TableMetadataV3, "model_dump_json", dump))
+
+
 class RestCatalog:
     """`rule(request, answer)` gives each (status, reply), or None to hang up; `answer()` is what
     the catalog itself does. Lists come one item to a page."""
@@ -74,12 +90,15 @@ class RestCatalog:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
+        self._patches = ExitStack()
+        _allow_version_3(self._patches)
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+        self._patches.close()
 
     def answer(self, request):
         url = urlsplit(request.target)

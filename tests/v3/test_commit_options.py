@@ -3,6 +3,7 @@
 import json
 import shutil
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -146,3 +147,37 @@ def test_transaction_files_can_be_skipped_and_expire(create, folder):
     table.maintain()
     table.maintain()
     assert not list(folder.glob("metadata/transactions/*"))
+
+
+def edit_metadata(table, change):
+    path = Path(table.info()["metadata_location"].removeprefix("file://"))
+    metadata = json.loads(path.read_text())
+    change(metadata)
+    path.write_text(json.dumps(metadata))
+    return varve.Lake(path.parents[3]).table(table.name)
+
+
+def test_a_counter_that_is_behind_the_snapshots_gives_no_id_twice(create):
+    table = create(commit=CommitOptions(use_stable_row_ids=True))
+    table.append(readings(0, 3))
+    table = edit_metadata(table, lambda metadata: metadata.update({"next-row-id": 1}))
+    table.append(readings(3, 2))
+    assert row_ids(table) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("first", [0, 10**15])
+def test_check_finds_a_repeated_row_id(create, first):
+    def forget(metadata):
+        metadata["next-row-id"] -= 1
+        metadata["snapshots"][-1]["added-rows"] -= 1
+
+    table = create(commit=CommitOptions(use_stable_row_ids=True), auto_maintain=False)
+    table.commit(CommitOptions(migration_next_row_id=first))
+    table.append(readings(0, 3))
+    assert table.check()["ok"]
+    table = edit_metadata(table, forget)
+    table.append(readings(3, 2))
+    for _ in range(2):
+        (found,) = table.check()["problems"]
+        assert found["problem"] == f"two rows have the _row_id {first + 2}"
+        table.maintain()
