@@ -19,10 +19,12 @@ typedef struct varve_adopt_options {
     const varve_property *settings;
     size_t setting_count;
 
-    bool copy;    /* Copy the files of `from` into the warehouse, so that it is no longer needed. */
+    bool copy;    /* Copy the files of `from` even if they are in the new table's folder. */
     bool dry_run; /* Check and report, and change nothing. */
 
     varve_progress progress;
+
+    bool no_copy; /* Share the files of `from`, which must then not delete them. */
 } varve_adopt_options;
 
 /* Makes an existing table the time-series table `name`, in one commit. Compaction then re-lays its

@@ -12,12 +12,13 @@ static PyObject *lake_adopt(PyObject *module, PyObject *args)
     int copy = 0;
     int dry_run = 0;
 
-    if (!PyArg_ParseTuple(args, "O&sOOpp", as_lake, &lake, &name, &source, &settings, &copy,
+    if (!PyArg_ParseTuple(args, "O&sOOip", as_lake, &lake, &name, &source, &settings, &copy,
                           &dry_run))
         return NULL;
     if (source != Py_None && !PyArg_Parse(source, "y", &options.from))
         return NULL;
-    options.copy = copy;
+    options.copy = copy == VARVE_YES;
+    options.no_copy = copy == VARVE_NO;
     options.dry_run = dry_run;
     options.settings = call_properties(&call, settings, &options.setting_count);
     if (options.settings)

@@ -151,7 +151,7 @@ def lake_adopt(
     name: str,
     source: bytes | None,
     settings: Pairs,
-    copy: bool,
+    copy: int,
     dry_run: bool,
     /,
 ) -> str: ...

@@ -203,7 +203,7 @@ class Lake:
         name: str,
         source: Location | None = None,
         *,
-        copy: bool = False,
+        copy: bool | None = None,
         dry_run: bool = False,
         properties: Mapping[str, Setting] | None = None,
         **contract: Setting,
@@ -215,14 +215,16 @@ class Lake:
         Args:
             source: The folder or a metadata file of a table elsewhere, which is left as it is.
                 Without it, the table that the lake has under `name` is changed in place.
-            copy: Copy the source's files into the warehouse.
-            dry_run: Change nothing, and also count the rows that dedup would hide.
+            copy: False shares the source's files, which it must then not delete. By default they
+                are copied, unless they are in the new table's folder.
+            dry_run: Change nothing, and count the rows that dedup would hide.
             properties: As for `create_table`.
             contract: As for `create_table`.
         """
         location = None if source is None else os.fsencode(source)
         settings = _settings.pairs(properties, contract)
-        text = _native.lake_adopt(self._handle.get(), name, location, settings, copy, dry_run)
+        copies = _settings.choice(copy)
+        text = _native.lake_adopt(self._handle.get(), name, location, settings, copies, dry_run)
         return _warned(text)
 
     def copy_table(self, name: str, to: "Lake", *, new_name: str | None = None) -> dict[str, Any]:

@@ -1,4 +1,7 @@
 /* adopt and copy. */
+#include <inttypes.h>
+
+#include "confirm.h"
 #include "contract_flags.h"
 #include "report.h"
 #include "terminal.h"
@@ -23,6 +26,24 @@ static varve_status show(struct call *call, char *text, varve_error *err)
     return VARVE_OK;
 }
 
+static varve_status confirm_retention(struct call *call, varve_adopt_options options,
+                                      varve_error *err)
+{
+    json_t *report;
+    char *text;
+
+    options.dry_run = true;
+    TRY(varve_table_adopt(call->lake, call->arguments[0], &options, &text, err));
+    TRY(report_parse(text, &report, err));
+
+    const int64_t rows = json_integer_value(json_object_get(report, "rows_past_retention"));
+    json_decref(report);
+    progress_end();
+    return rows ? confirm(call, err, "Retention will drop %" PRId64 " rows of %s. Adopt it?", rows,
+                          call->arguments[0])
+                : VARVE_OK;
+}
+
 static varve_status run_adopt(struct call *call, varve_error *err)
 {
     struct settings settings = {0};
@@ -33,9 +54,13 @@ static varve_status run_adopt(struct call *call, varve_error *err)
                                          .settings = settings.items,
                                          .setting_count = settings.count,
                                          .copy = call_has(call, "copy"),
+                                         .no_copy = call_has(call, "no-copy"),
                                          .dry_run = call_has(call, "dry-run"),
                                          .progress = progress_begin()};
 
+    if (rc == VARVE_OK && !options.dry_run && call_has(call, "retention") &&
+        confirm_is_needed(call))
+        rc = confirm_retention(call, options, err);
     if (rc == VARVE_OK)
         rc = varve_table_adopt(call->lake, call->arguments[0], &options, &report, err);
     progress_end();
@@ -45,7 +70,8 @@ static varve_status run_adopt(struct call *call, varve_error *err)
 
 static const struct flag adopt_flags[] = {
     {"from", "LOCATION", "The folder or a metadata file of a table elsewhere"},
-    {"copy", NULL, "Copy its files into the warehouse"},
+    {"copy", NULL, "Copy its files; the default, unless they are in the table's folder"},
+    {"no-copy", NULL, "Share its files, which it must then not delete"},
     {"dry-run", NULL, "Say what would change, and what dedup and retention would take"},
     {0},
 };
@@ -55,10 +81,10 @@ const struct verb adopt_verb = {
     .arguments = "TABLE",
     .summary = "Make an existing table a time-series table",
     .examples = "varve adopt plant.sensor --time-column ts --series-key device --dry-run\n"
-                "varve adopt plant.sensor --from s3://old/sensor --series-key device --copy",
+                "varve adopt plant.sensor --from s3://old/sensor --series-key device",
     .min_arguments = 1,
     .max_arguments = 1,
-    .flags = {adopt_flags, contract_flags, json_flags},
+    .flags = {adopt_flags, contract_flags, yes_flags, json_flags},
     .run = run_adopt,
 };
 

@@ -38,6 +38,7 @@ varve_status describe_check_file(const struct view *view, const struct data_file
 
 /* The first field of `wanted`, at any depth, that matching by name and matching by id find in
  * different places of a file's schema; else NULL. */
-const struct field *find_misnamed_field(const struct type *wanted, const struct type *stored);
+const struct field *find_misnamed_field(const struct type *wanted, const struct type *stored,
+                                        int (*find_name)(const struct type *, const char *));
 
 #endif

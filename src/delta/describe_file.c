@@ -220,17 +220,19 @@ done:
     return rc;
 }
 
-const struct field *find_misnamed_field(const struct type *wanted, const struct type *stored)
+const struct field *find_misnamed_field(const struct type *wanted, const struct type *stored,
+                                        int (*find_name)(const struct type *, const char *))
 {
     const bool is_struct = wanted->kind == TYPE_STRUCT;
 
     for (size_t i = 0; wanted->kind == stored->kind && i < wanted->field_count; i++) {
         const struct field *field = &wanted->fields[i];
-        const int at = is_struct ? type_find_name(stored, field->name) : (int)i;
+        const int at = is_struct ? find_name(stored, field->name) : (int)i;
 
         if (is_struct && at != type_find_id(stored, field->id))
             return field;
-        field = at < 0 ? NULL : find_misnamed_field(&field->type, &stored->fields[at].type);
+        field =
+            at < 0 ? NULL : find_misnamed_field(&field->type, &stored->fields[at].type, find_name);
         if (field)
             return field;
     }
@@ -245,7 +247,8 @@ varve_status describe_check_file(const struct view *view, const struct data_file
 
     TRY(file_open_parquet(view, file, (struct parquet_read_options){0}, &parquet, err));
 
-    const struct field *field = find_misnamed_field(schema, parquet_file_schema(parquet));
+    const struct field *field =
+        find_misnamed_field(schema, parquet_file_schema(parquet), type_find_name);
     for (size_t i = 0; !field && i < schema->field_count; i++) {
         if (view_identity_partition(view, file, &schema->fields[i]) &&
             !parquet_file_has_column(parquet, &schema->fields[i]))

@@ -1,5 +1,6 @@
 #include "delta/schema.h"
 
+#include "base/ascii.h"
 #include "base/intern.h"
 #include "base/limits.h"
 #include "base/mem.h"
@@ -123,6 +124,17 @@ static void parse_type(struct parser *self, const char *column, const json_t *js
     }
 }
 
+int delta_find_name(const struct type *parent, const char *name)
+{
+    int found = type_find_name(parent, name);
+
+    for (size_t i = 0; found < 0 && i < parent->field_count; i++) {
+        if (ascii_equal_fold(slice_of_text(name), slice_of_text(parent->fields[i].name)))
+            found = (int)i;
+    }
+    return found;
+}
+
 static varve_status parse_partitioning(struct arena *arena, const struct delta_log *log,
                                        struct delta_schema *out, varve_error *err)
 {
@@ -134,7 +146,7 @@ static varve_status parse_partitioning(struct arena *arena, const struct delta_l
     TRY(ARENA_NEW(arena, out->partitioned_by, out->partition_count + 1, err));
     for (size_t i = 0; i < out->partition_count; i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        const int position = name ? type_find_name(&out->named, name) : -1;
+        const int position = name ? delta_find_name(&out->named, name) : -1;
 
         if (position < 0 || type_is_nested(&out->named.fields[position].type))
             return error_set(err, VARVE_CORRUPT, "\"%s\" cannot be a partition column",
@@ -196,7 +208,7 @@ static void borrow_ids(struct type *type, const struct type *sample, int32_t *la
 {
     for (size_t i = 0; type->kind == sample->kind && i < sample->field_count; i++) {
         const struct field *stored = &sample->fields[i];
-        const int at = type->kind == TYPE_STRUCT ? type_find_name(type, stored->name) : (int)i;
+        const int at = type->kind == TYPE_STRUCT ? delta_find_name(type, stored->name) : (int)i;
 
         if (stored->id > MOST_FIELD_ID)
             continue;
@@ -274,13 +286,26 @@ static bool parse_value(const struct type *type, struct slice text, struct value
     }
 }
 
+static const json_t *find_partition_value(const json_t *add, const char *name)
+{
+    json_t *values = json_object_get(add, "partitionValues");
+    json_t *value = json_object_get(values, name);
+
+    for (void *at = json_object_iter(values); at && !value;
+         at = json_object_iter_next(values, at)) {
+        if (ascii_equal_fold(slice_of_text(name), slice_of_text(json_object_iter_key(at))))
+            value = json_object_iter_value(at);
+    }
+    return value;
+}
+
 varve_status delta_partition_parse(struct arena *arena, const struct delta_schema *schema,
                                    const json_t *add, struct value *out, varve_error *err)
 {
     for (size_t i = 0; i < schema->partition_count; i++) {
         const struct field *field = &schema->physical.fields[schema->partitioned_by[i]];
         const char *name = schema->named.fields[schema->partitioned_by[i]].name;
-        const json_t *json = json_object_get(json_object_get(add, "partitionValues"), field->name);
+        const json_t *json = find_partition_value(add, field->name);
         const struct slice text = slice_of(json_string_value(json), json_string_length(json));
 
         /* Writers disagree on how bytes are spelled. */

@@ -32,4 +32,8 @@ varve_status delta_vector_read(struct store *store, const char *table_folder,
                                const json_t *descriptor, uint8_t *bitmap, uint64_t rows,
                                varve_error *err);
 
+/* As type_find_name, but as Delta does: with no exact match, the case of ASCII letters is ignored.
+ */
+int delta_find_name(const struct type *parent, const char *name);
+
 #endif

@@ -37,6 +37,8 @@ varve_status varve_table_adopt(varve_lake *lake, const char *name,
         *report = NULL;
     TRY(options_read(options, &own, sizeof own, err));
     TRY(resolve_name(name, &full_name, err));
+    if (own.copy && own.no_copy)
+        TRY_DONE(error_set(err, VARVE_INVALID, "its files cannot be both copied and shared"));
     if (own.from ? !*own.from : own.copy)
         TRY_DONE(error_set(err, VARVE_INVALID, "the location to adopt from is missing"));
     if (own.from) {

@@ -33,12 +33,13 @@ def bind(table_name, rows, now):
 
 
 def read_on(topic, rows, now):
-    """Serves the same topic at a new address, with further rows, and runs the stored binding."""
+    """Serves the topic at a new address, restarted and with more rows, and runs the binding."""
     with closing(IggyStandIn()) as broker:
         broker.create(NAME, 1)
         served = broker.server.topics[NAME]
         vars(served.partitions[0]).update(topic["partitions"][0])
         vars(served).update(topic, partitions=served.partitions)
+        broker.server.restart()
         broker.produce(NAME, payloads(rows))
         command = command_for(broker, now)
         command("bind", "set", NAME, "--source", broker.url(NAME))

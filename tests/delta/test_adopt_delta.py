@@ -1,6 +1,7 @@
 """Adopting Delta tables that Spark and delta-rs wrote, and damaged ones."""
 
 import json
+import re
 import shutil
 import tarfile
 from datetime import UTC, datetime, timedelta
@@ -87,7 +88,8 @@ def append_commit(folder, *lines):
 @pytest.mark.parametrize("copy", [False, True])
 def test_public_tables(command, tmp_path, name, copy):
     source = public_table(name, tmp_path)
-    done = command.run("adopt", "p.t", "--from", source, "--no-time-column", *["--copy"] * copy)
+    flags = [] if copy else ["--no-copy"]
+    done = command.run("adopt", "p.t", "--from", source, "--no-time-column", *flags)
     assert ("VACUUM" in done.stderr) != copy
     if copy:
         shutil.rmtree(source)
@@ -109,7 +111,11 @@ def test_partitioned_time_series(command, tmp_path, by):
     dry = command.json("adopt", "p.t", "--from", source, "--series-key=device", "--dry-run")
     assert (dry["source_kind"], dry["rows"], dry["rows_hidden_by_dedup"]) == ("delta", 72, 24)
     assert not contents(command.warehouse)
-    command("adopt", "p.t", "--from", source, "--series-key=device")
+    assert "24 of its 72 rows" in command.error(
+        "adopt", "p.t", "--from", source, "--series-key=device"
+    )
+    assert not contents(command.warehouse)
+    command("adopt", "p.t", "--from", source, "--series-key=device", "--dedup=last", "--no-copy")
     assert_same(command, expected)
     assert command.rows("SELECT count(*) FROM p.t WHERE device = 'é:1' AND level = 1") == [["8"]]
     for days in (0, 100, 200):
@@ -286,3 +292,47 @@ def test_partitions_by_timestamp_come_with_a_warning(command, tmp_path):
     write_deltalake(tmp_path / "source", readings(0)[:2], partition_by=["ts"])
     report = command.json("adopt", "p.t", "--from", tmp_path / "source", "--copy")
     assert ["read as UTC" in warning for warning in report["warnings"]] == [True]
+
+
+def respell(source, rows):
+    """Makes a Delta table of `rows` whose schema, but not its first file, is in lower case."""
+    write_deltalake(source, rows, partition_by=["Device"])
+    (first,) = commits(source)
+    lines = [json.loads(line) for line in first.read_text().splitlines()]
+    for metadata in (line["metaData"] for line in lines if "metaData" in line):
+        schema = json.dumps(json.loads(metadata["schemaString"]), ensure_ascii=False)
+        metadata["schemaString"] = re.sub(r'"name": "\w+"', lambda m: m[0].lower(), schema)
+    first.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_names_match_in_any_case(command, tmp_path, with_ids):
+    source = tmp_path / "source"
+    rows = {"Device": ["a"], "TS": [START], "Value": [1.5], "Parts": [[{"Size": 7}]]}
+    respell(source, pa.table(rows))
+    if with_ids:
+        (path,) = source.rglob("*.parquet")
+        stored = pq.ParquetFile(path).read()
+        ids = iter(range(1, 9))
+
+        def numbered(name, kind):
+            return pa.field(name, kind, metadata={"PARQUET:field_id": str(next(ids))})
+
+        parts = pa.list_(numbered("element", pa.struct([numbered("Size", pa.int64())])))
+        kinds = {"TS": stored["TS"].type, "Value": pa.float64(), "Parts": parts}
+        size = path.stat().st_size
+        pq.write_table(stored.cast(pa.schema(numbered(*each) for each in kinds.items())), path)
+        (first,) = commits(source)
+        first.write_text(
+            re.sub(f'"size": {size}', f'"size": {path.stat().st_size}', first.read_text())
+        )
+    command("adopt", "p.t", "--from", source)
+    expected = [{"device": "a", "ts": START, "value": 1.5, "parts": [{"size": 7}]}]
+    assert scan(command).to_pylist() == expected
+    assert command.rows("SELECT count(*) FROM p.t WHERE value = 1.5") == [["1"]]
+    assert duckdb_scan(command.warehouse / "p" / "t")["value"].to_pylist() == [1.5]
+
+
+def test_a_name_that_may_match_in_another_case_is_refused(command, tmp_path):
+    respell(tmp_path / "source", pa.table({"Device": ["a"], "ts": [START], "Débit": [1], "É": [2]}))
+    assert '"É" may be' in command.error("adopt", "p.t", "--from", tmp_path / "source")

@@ -54,8 +54,9 @@ static varve_status migrate(varve_lake *from, varve_lake *to, enum way way, varv
 {
     const varve_adopt_options options = {
         sizeof options, .from = way == ADOPT_IN_PLACE ? NULL : SOURCE_FOLDER,
-        .copy = way == ADOPT_ICEBERG_WITH_COPY,
-        .settings = PROPERTIES({"time-column", "ts"}, {"series-key", "device"})};
+        .no_copy = way != ADOPT_ICEBERG_WITH_COPY,
+        .settings = PROPERTIES({"time-column", "ts"}, {"series-key", "device"},
+                               {"dedup", is_plain(way) ? "last" : NULL})};
     char *report = NULL;
     const varve_status rc = way >= COPY_POSITION_DELETES
                                 ? varve_table_copy(from, READINGS_TABLE, to, NULL, &report, err)

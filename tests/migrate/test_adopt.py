@@ -75,7 +75,9 @@ def test_rows_are_right_at_every_stage(catalog, lake, by, version, rule):
     source = fill(catalog, by, version)
     before = contents(path_of(source.location()))
     with pytest.warns(UserWarning, match="forks the source"):
-        report = lake.adopt("plant.t", source.location(), series_key="device", dedup=rule)
+        report = lake.adopt(
+            "plant.t", source.location(), series_key="device", dedup=rule, copy=False
+        )
     assert report["files_to_repartition"] == (0 if by == "day" else report["files"])
     table = lake.table("plant.t")
     assert rows_of(table.scan()) == deduplicated(BATCHES, rule)
@@ -118,7 +120,7 @@ def test_files_of_one_commit_keep_their_order_and_need_no_field_ids(catalog, tmp
 def test_appends_re_lay_a_step_at_a_time(catalog, lake):
     batches = [batch(seed, 20) for seed in range(3)]
     source = fill(catalog, batches=batches)
-    lake.adopt("plant.t", source.location(), series_key="device")
+    lake.adopt("plant.t", source.location(), series_key="device", dedup="last")
     table = lake.table("plant.t")
     assert table.append(batch(9)).maintenance_error is None
     theirs = read_by_pyiceberg(table)
@@ -139,7 +141,9 @@ def test_a_dry_run_counts_and_changes_nothing(catalog, tmp_path):
     until = START + timedelta(days=33, hours=12)
     assert int(report["changes"]["timelake.keep-snapshots-until"]) == until.timestamp() * 1000
     assert not (tmp_path / "new").exists()
-    assert "warning: this forks" in command.run("adopt", "plant.t", *flags).stderr
+    assert "choose a dedup rule" in command.error("adopt", "plant.t", *flags)
+    said = command.run("adopt", "plant.t", *flags, "--dedup", "last").stderr
+    assert "already past the retention" in said
 
 
 def test_a_contract_that_cannot_hold_is_refused(catalog, lake, tmp_path):
@@ -166,7 +170,7 @@ def test_a_table_of_another_catalog_is_taken_over_only_on_request(catalog, tmp_p
     with pytest.raises(varve.Error, match="name the metadata file itself"):
         lake.adopt("plant.t", source.location())
     with pytest.warns(UserWarning, match="takes the table away"):
-        lake.adopt("plant.t", current, series_key="device")
+        lake.adopt("plant.t", current, series_key="device", dedup="last")
     assert rows_of(lake.table("plant.t").scan()) == deduplicated(BATCHES)
 
 
@@ -180,7 +184,7 @@ def test_a_compressed_hadoop_table_is_adopted_in_place(catalog, tmp_path, versio
     lake = varve.Lake(tmp_path / "old")
     table = lake.table("plant.t")
     assert table.scan().num_rows == 240
-    assert lake.adopt("plant.t", series_key="device")["warnings"] == []
+    assert lake.adopt("plant.t", series_key="device", dedup="last")["warnings"] == []
     assert rows_of(table.scan()) == deduplicated(BATCHES)
     adopted = json.loads(current.with_name("v8.metadata.json").read_text())
     assert (adopted["table-uuid"], adopted["format-version"]) == (json.loads(text)["table-uuid"], 2)
@@ -191,7 +195,7 @@ def test_a_compressed_hadoop_table_is_adopted_in_place(catalog, tmp_path, versio
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_copy_outlives_its_source(catalog, lake, tmp_path, version):
     source = fill(catalog, "device", version)
-    report = lake.adopt("plant.t", source.location(), series_key="device", copy=True)
+    report = lake.adopt("plant.t", source.location(), series_key="device", dedup="last")
     assert report["warnings"] == []
     shutil.rmtree(tmp_path / "old")
     table = lake.table("plant.t")
@@ -212,7 +216,7 @@ def test_a_large_file_in_no_order_is_sorted_in_bounded_memory(catalog, tmp_path)
     source.add_files([f"{tmp_path}/large.parquet"])
 
     lake = varve.Lake(tmp_path / "new", settings={"memory-limit": "32MiB"})
-    lake.adopt("plant.t", source.location(), series_key="device")
+    lake.adopt("plant.t", source.location(), series_key="device", dedup="last")
     table = lake.table("plant.t")
     table.maintain()
     stored = read_by_pyiceberg(table).scan(selected_fields=("value",)).to_arrow()["value"]
@@ -224,7 +228,7 @@ def test_the_primary_key_of_other_engines_outlives_a_change_of_columns(catalog, 
     source = catalog.create_table("plant.t", schema)
     with source.update_schema() as update:
         update.set_identifier_fields("serial")
-    lake.adopt("plant.t", source.location(), series_key="device")
+    lake.adopt("plant.t", source.location(), series_key="device", dedup="last")
     table = lake.table("plant.t")
     table.add_column("note", "string")
     table.drop_column("note")
@@ -236,7 +240,7 @@ def test_the_primary_key_of_other_engines_outlives_a_change_of_columns(catalog, 
 
 
 def test_names_that_other_engines_could_not_load_are_refused(catalog, lake, tmp_path):
-    lake.adopt("plant.t", fill(catalog, "device").location(), series_key="device")
+    lake.adopt("plant.t", fill(catalog, "device").location(), series_key="device", dedup="last")
     table = lake.table("plant.t")
     table.rename_column("device", "machine")
     with pytest.raises(varve.InvalidError, match="'device' is the name of a partition"):
@@ -252,7 +256,9 @@ def test_the_time_partition_takes_an_unused_name(catalog, lake, tmp_path):
     with source.update_spec() as spec:
         spec.add_field("ts", MonthTransform(), "ts_day_")
     source.append(BATCHES[0])
-    report = lake.adopt("plant.t", source.location(), series_key="device", chunk="day")
+    report = lake.adopt(
+        "plant.t", source.location(), series_key="device", chunk="day", dedup="last"
+    )
     assert report["changes"]["partition-by"] == ["ts_day__"]
     lake.table("plant.t").maintain()
     theirs = pyiceberg_open(tmp_path / "new" / "plant" / "t")

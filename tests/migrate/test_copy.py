@@ -13,7 +13,7 @@ from support.deletes import (
     live_files,
     position_deletes,
 )
-from support.foreign_tables import SCHEMA, batch, deduplicated, read_by_pyiceberg, rows_of
+from support.foreign_tables import SCHEMA, START, batch, deduplicated, read_by_pyiceberg, rows_of
 
 
 def with_deletes(warehouse, kind, **contract):
@@ -61,7 +61,7 @@ def test_a_copy_keeps_deletes_and_history(tmp_path, kind):
 @pytest.mark.parametrize("kind", ["positions", "vectors", "equality"])
 def test_re_laying_keeps_deleted_rows_out_and_row_ids_as_they_are(tmp_path, kind):
     lake, left = with_deletes(tmp_path, kind)
-    report = lake.adopt("plant.t", series_key="device")
+    report = lake.adopt("plant.t", series_key="device", dedup="last")
     assert report["rows"] == len(left)
     assert lake.table("plant.t").info()["contract"]["reader_features"] == ["delete-files"]
     ids = "SELECT _row_id, value FROM plant.t ORDER BY value"
@@ -86,3 +86,17 @@ def test_a_failed_copy_leaves_nothing(tmp_path):
     lost.write_bytes(saved)
     Command(tmp_path / "a")("copy", "plant.t", tmp_path / "b")
     assert rows_of(varve.Lake(tmp_path / "b").table("plant.t").scan()) == deduplicated([batch(0)])
+
+
+def test_a_rollup_is_copied_as_a_table_of_its_figures(tmp_path):
+    lake, other = varve.Lake(tmp_path / "a"), varve.Lake(tmp_path / "b")
+    table = lake.create_table("p.t", "k:string,ts:timestamptz,v:int", time_column="ts")
+    table.append([{"k": "a", "ts": START, "v": v} for v in (1, 2)])
+    lake.create_rollup("p.daily", "p.t", aggregates={"total": ("sum", "v")}, every="1d")
+    lake.refresh_rollup("p.daily")
+    with pytest.warns(UserWarning, match="an ordinary table"):
+        lake.copy_table("p.daily", other)
+    copied = other.table("p.daily")
+    copied.maintain()
+    assert copied.scan()["total"].to_pylist() == [3]
+    assert copied.check()["ok"]

@@ -79,7 +79,7 @@ def test_their_table_is_adopted_in_the_catalog(lake, client):
     theirs = client.create_table("old.theirs", SCHEMA)
     theirs.append(batch(0))
     theirs.append(batch(1))
-    lake.adopt("old.theirs", series_key="device")
+    lake.adopt("old.theirs", series_key="device", dedup="last")
     lake.table("old.theirs").maintain()
     theirs = client.load_table("old.theirs")
     assert [field.name for field in theirs.spec().fields] == ["ts_day"]

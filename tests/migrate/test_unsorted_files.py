@@ -31,7 +31,7 @@ def test_it_is_read_once_if_it_can_be_spilled(tmp_path, monkeypatch, has_room):
     theirs = pyiceberg_create(warehouse, given.schema)
     theirs.append(given)
     pyiceberg_publish(theirs)
-    varve.Lake(warehouse).adopt("test.t", time_column="ts", series_key=["k"])
+    varve.Lake(warehouse).adopt("test.t", time_column="ts", series_key=["k"], dedup="last")
 
     spills = tmp_path / "spills"
     if has_room:

@@ -1,5 +1,7 @@
 /* Adopts an Iceberg table: in place, through the catalog that has it; or from elsewhere, as a new
  * table that starts with the source's snapshots and never writes to the source. */
+#include <inttypes.h>
+
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "lake/migrate/adoption.h"
@@ -22,6 +24,7 @@ struct adoption {
     uint64_t visible_rows;
     const char *warning;
     bool is_delta;
+    bool copies;            /* The files of the source. */
     struct staging scratch; /* In memory, for what describes a Delta table and is not kept. */
 };
 
@@ -44,9 +47,17 @@ static varve_status inspect(struct adoption *self, varve_error *err)
     TRY(plan_features(plan, &self->view, err));
     TRY(plan_preview(plan, to, self->base, &self->view, err));
     self->visible_rows = self->census.rows;
-    if (self->options->dry_run && self->view.contract.dedup)
-        TRY(census_count_visible(&self->view, to->progress, &self->visible_rows, err));
-    return VARVE_OK;
+    if (!self->view.contract.dedup ||
+        (!self->options->dry_run && plan_has_chosen_dedup(self->options)))
+        return VARVE_OK;
+    TRY(census_count_visible(&self->view, to->progress, &self->visible_rows, err));
+    if (self->options->dry_run || self->visible_rows == self->census.rows)
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID,
+                     "%" PRIu64 " of its %" PRIu64 " rows have the series key and time of another, "
+                     "and dedup would remove them. Add the column that tells them apart to the "
+                     "series key, or choose a dedup rule: none keeps them all, and last the newest",
+                     self->census.rows - self->visible_rows, self->census.rows);
 }
 
 static struct change planned_change(const struct adoption *self)
@@ -121,6 +132,7 @@ static varve_status warn_of_fork(struct adoption *self, varve_error *err)
     bool takes_over = false;
 
     TRY(is_in_own_folder(self, &takes_over, err));
+    self->copies = takes_over ? self->options->copy : !self->options->no_copy;
     if (!takes_over)
         TRY(staging_check_alone(&self->staging, err));
     if (takes_over)
@@ -128,11 +140,11 @@ static varve_status warn_of_fork(struct adoption *self, varve_error *err)
             "this takes the table away from the catalog that owns it. Stop its writers and "
             "maintenance there: neither side sees the other's commits, and each may delete files "
             "that the other needs";
-    else if (!self->options->copy)
+    else if (!self->copies)
         self->warning =
             "this forks the source: neither table sees the other's later commits. They share data "
             "files until compaction has rewritten them, so expiring snapshots of the source or "
-            "purging it can break this table. Adopt with copy to be independent at once";
+            "purging it can break this table";
     return VARVE_OK;
 }
 
@@ -145,17 +157,18 @@ static varve_status load_iceberg(struct adoption *self, const char *from, varve_
 
 static varve_status load_delta(struct adoption *self, const char *from, varve_error *err)
 {
-    const bool is_kept = !self->options->copy && !self->options->dry_run;
+    const bool is_kept = self->options->no_copy && !self->options->dry_run;
 
+    self->copies = !self->options->no_copy;
     TRY(staging_begin(&self->staging, self->to, NULL, err));
     TRY(staging_check_alone(&self->staging, err));
     TRY(delta_source_check_apart(from, self->staging.folder, err));
     TRY(staging_begin(&self->scratch, self->to, "memory://adoption", err));
-    if (!self->options->copy)
+    if (!self->copies)
         self->warning =
             "the table shares the Delta table's data files until compaction has rewritten them, "
             "and does not see its later commits. A VACUUM there, or dropping it, can break this "
-            "table. Adopt with copy to be independent at once";
+            "table";
     return delta_source_load(from, is_kept ? &self->staging : &self->scratch,
                              &self->source.metadata, err);
 }
@@ -170,7 +183,7 @@ static varve_status adopt_from(struct adoption *self, const char *from, varve_er
     TRY(inspect(self, err));
     if (self->options->dry_run)
         return VARVE_OK;
-    if (self->options->copy) {
+    if (self->copies) {
         struct metadata *copied;
 
         TRY(metadata_copy_files(self->source.metadata, to->store, &self->staging, &copied, err));
@@ -253,6 +266,9 @@ static void report_adoption(const struct adoption *self, struct json_writer *jso
     json_member_array(json, "warnings");
     if (self->warning)
         json_put_text(json, self->warning);
+    if (self->census.expired)
+        json_put_text(json, "some rows are already past the retention, and the next maintenance or "
+                            "append drops them; alter the retention first to keep them");
     if (self->is_delta && has_zoned_partition(self->source.metadata))
         json_put_text(json,
                       "the source is partitioned by a timestamp, and those without an offset "

@@ -34,6 +34,8 @@ varve_status plan_name_mapping(struct adoption_plan *plan, const struct view *pl
 varve_status plan_contract(struct adoption_plan *plan, const struct metadata *base,
                            const varve_adopt_options *options, int64_t now_us, varve_error *err);
 
+bool plan_has_chosen_dedup(const varve_adopt_options *options);
+
 /* Adds the features that the table's history calls for, such as delete files. */
 varve_status plan_features(struct adoption_plan *plan, const struct view *adopted,
                            varve_error *err);

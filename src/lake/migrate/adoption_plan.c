@@ -86,6 +86,11 @@ static const char *given(const varve_adopt_options *options, const char *name)
     return NULL;
 }
 
+bool plan_has_chosen_dedup(const varve_adopt_options *options)
+{
+    return given(options, "dedup") || given(options, "dedup-rule") || given(options, "dedup-key");
+}
+
 static const struct partition_field *time_partition(const struct metadata *base, int32_t source_id)
 {
     for (size_t i = 0; i < base->spec->field_count; i++) {

@@ -246,7 +246,10 @@ static void report_copy(const struct table_state *source, const struct staging *
     json_member_int(report, "bytes", (int64_t)staging->bytes);
     json_member_array(report, "warnings");
     if (source->contract.rollups.count)
-        json_put_text(report, "the table's rollups were not copied; create them again there");
+        json_put_text(report, "the table's rollups were not copied; create them again there, and "
+                              "copy any that has figures for rows which have expired");
+    if (is_rollup(source->metadata))
+        json_put_text(report, "the copy of a rollup is an ordinary table, and is not refreshed");
     if (properties_get(&source->metadata->properties, PROPERTY_DELTA_PUBLISH))
         json_put_text(report, "the table's Delta log was not copied; publish it again there");
     json_end_array(report);
@@ -259,9 +262,6 @@ varve_status migrate_copy(const struct table_state *source, const struct destina
     struct staging staging;
     varve_status rc;
 
-    if (is_rollup(source->metadata))
-        return error_set(err, VARVE_INVALID,
-                         "a rollup is not copied; copy its source, and create it again there");
     TRY(contract_check_writable(&source->contract, err));
     TRY_DONE(staging_begin(&staging, to, NULL, err));
     TRY_DONE(staging_check_alone(&staging, err));

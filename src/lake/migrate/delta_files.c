@@ -50,11 +50,72 @@ static varve_status check_ids(const struct delta_schema *schema, const struct pa
     if (!parquet_file_has_ids(file) || schema->matches_by_id)
         return VARVE_OK;
 
-    const struct field *field = find_misnamed_field(&schema->physical, parquet_file_schema(file));
+    const struct field *field =
+        find_misnamed_field(&schema->physical, parquet_file_schema(file), delta_find_name);
     if (field)
         return error_set(err, VARVE_UNSUPPORTED,
                          "its field ids disagree with the table's about the column \"%s\"",
                          field->name);
+    return VARVE_OK;
+}
+
+static bool is_ascii(const char *name)
+{
+    for (; *name; name++) {
+        if ((uint8_t)*name > INT8_MAX)
+            return false;
+    }
+    return true;
+}
+
+/* The name of a field of `type` that `other` lacks, unless all such are ASCII. */
+static const char *find_unmatched_beyond_ascii(const struct type *type, const struct type *other)
+{
+    for (size_t i = 0; i < type->field_count; i++) {
+        if (!is_ascii(type->fields[i].name) && delta_find_name(other, type->fields[i].name) < 0)
+            return type->fields[i].name;
+    }
+    return NULL;
+}
+
+static varve_status add_alias(json_t *names, const char *name, varve_error *err)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        if (strcmp(json_string_value(json_array_get(names, i)), name) == 0)
+            return VARVE_OK;
+    }
+    return json_array_append_new(names, json_string(name)) == 0 ? VARVE_OK : error_no_memory(err);
+}
+
+/* Delta ignores the case of names, and a name mapping does not. So `mapping`, which has an entry
+ * for each field of `wanted`, is given each spelling that a file has. */
+static varve_status map_spellings(json_t *mapping, const struct type *wanted,
+                                  const struct type *stored, varve_error *err)
+{
+    const bool is_struct = wanted->kind == TYPE_STRUCT;
+
+    if (wanted->kind != stored->kind)
+        return VARVE_OK;
+
+    const char *unmatched = is_struct ? find_unmatched_beyond_ascii(stored, wanted) : NULL;
+    if (unmatched && find_unmatched_beyond_ascii(wanted, stored))
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "its column \"%s\" may be one of the table's in another case", unmatched);
+    for (size_t i = 0; i < stored->field_count; i++) {
+        const struct field *field = &stored->fields[i];
+        const int at = is_struct ? delta_find_name(wanted, field->name) : (int)i;
+
+        if (at < 0)
+            continue;
+        if (is_struct && delta_find_name(stored, wanted->fields[at].name) != (int)i)
+            return error_set(err, VARVE_CORRUPT, "it has the column \"%s\" twice", field->name);
+
+        json_t *entry = json_array_get(mapping, (size_t)at);
+        if (is_struct)
+            TRY(add_alias(json_object_get(entry, "names"), field->name, err));
+        TRY(map_spellings(json_object_get(entry, "fields"), &wanted->fields[at].type, &field->type,
+                          err));
+    }
     return VARVE_OK;
 }
 
@@ -101,11 +162,15 @@ static varve_status measure(struct delta_source *source, const struct parquet_fi
     data->columns = columns;
     for (size_t i = 0; i < schema->physical.field_count; i++) {
         const struct field *field = &schema->physical.fields[i];
+        const int at = delta_find_name(parquet_file_schema(file), field->name);
+        struct field stored = *field;
         struct bounds bounds;
 
         if (type_is_nested(&field->type))
             continue;
-        TRY(file_bounds(file, field, &bounds, err));
+        if (at >= 0)
+            stored.name = parquet_file_schema(file)->fields[at].name;
+        TRY(file_bounds(file, &stored, &bounds, err));
         for (size_t k = 0; k < schema->partition_count; k++) {
             const struct value *value = &data->partition[k];
 
@@ -198,6 +263,9 @@ varve_status delta_source_file(struct delta_source *source, const json_t *add,
     data->partition = partition;
     data->partition_count = source->schema.partition_count;
     TRY_DONE(check_ids(&source->schema, file, err));
+    if (!source->schema.matches_by_id)
+        TRY_DONE(map_spellings(source->mapping, &source->schema.physical, parquet_file_schema(file),
+                               err));
     TRY_DONE(delta_partition_parse(&source->arena, &source->schema, add, partition, err));
     TRY_DONE(measure(source, file, data, err));
     if (descriptor)

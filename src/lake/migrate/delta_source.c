@@ -95,7 +95,7 @@ static varve_status create_empty(struct delta_source *self, int64_t now_ms, varv
     struct partition_spec spec;
     struct buf names = {0};
     struct json_writer json = {.out = &names};
-    struct update updates[6];
+    struct update updates[5];
     struct change change = {.updates = updates, .timestamp_ms = now_ms};
     size_t *count = &change.update_count;
     const char *mapping;
@@ -104,6 +104,7 @@ static varve_status create_empty(struct delta_source *self, int64_t now_ms, varv
     TRY(make_first_schema(self, &first.type, err));
     TRY(make_spec(self, &spec, err));
     TRY(name_mapping_text(&self->arena, &self->schema.physical, &mapping, err));
+    TRY(json_parse(slice_of_text(mapping), &self->mapping, err));
     json_begin_object(&json);
     put_physical_names(&json, &self->schema.named, &self->schema.physical);
     json_end_object(&json);
@@ -114,8 +115,6 @@ static varve_status create_empty(struct delta_source *self, int64_t now_ms, varv
     updates[(*count)++] = (struct update){UPDATE_ADD_SCHEMA, .schema = &current};
     updates[(*count)++] = (struct update){UPDATE_SET_CURRENT_SCHEMA, .number = UPDATE_LAST_ADDED};
     updates[(*count)++] = (struct update){UPDATE_ADD_SPEC, .spec = &spec};
-    updates[(*count)++] =
-        (struct update){UPDATE_SET_PROPERTY, .property = {NAME_MAPPING_PROPERTY, mapping}};
     if (!type_equal(&self->schema.physical, &current.type))
         updates[(*count)++] = (struct update){
             UPDATE_SET_PROPERTY, .property = {PROPERTY_PARQUET_NAMES, buf_text(&names)}};
@@ -254,15 +253,25 @@ static varve_status convert(struct delta_source *self, struct metadata **out, va
                                              .timestamp_ms = now_ms,
                                              .schema_id = self->empty->schema->id,
                                              .first_row_id = ROW_ID_NONE}};
-    const struct update updates[] = {{UPDATE_ADD_SNAPSHOT, .snapshot = &contents.snapshot},
-                                     {UPDATE_SET_REF, .ref = {BRANCH_MAIN, id}}};
-    const struct change change = {
-        .updates = updates, .update_count = sample ? COUNT_OF(updates) : 0, .timestamp_ms = now_ms};
+    struct buf mapping = {0};
 
     if (sample)
         TRY(write_snapshot(self, &contents, err));
-    return metadata_apply(self->empty, &change, log->entries[log->entry_count - 1].object->location,
-                          out, err);
+    json_put_value(&(struct json_writer){.out = &mapping}, self->mapping);
+
+    const struct update updates[] = {
+        {UPDATE_SET_PROPERTY, .property = {NAME_MAPPING_PROPERTY, buf_text(&mapping)}},
+        {UPDATE_ADD_SNAPSHOT, .snapshot = &contents.snapshot},
+        {UPDATE_SET_REF, .ref = {BRANCH_MAIN, id}}};
+    const struct change change = {
+        .updates = updates, .update_count = sample ? COUNT_OF(updates) : 1, .timestamp_ms = now_ms};
+    const char *newest = log->entries[log->entry_count - 1].object->location;
+    varve_status rc = buf_check(&mapping, err);
+
+    if (rc == VARVE_OK)
+        rc = metadata_apply(self->empty, &change, newest, out, err);
+    buf_reset(&mapping);
+    return rc;
 }
 
 varve_status delta_source_load(const char *folder, struct staging *staging, struct metadata **out,
@@ -273,6 +282,7 @@ varve_status delta_source_load(const char *folder, struct staging *staging, stru
     *out = NULL;
 
     const varve_status rc = convert(&self, out, err);
+    json_decref(self.mapping);
     metadata_release(self.empty);
     delta_log_reset(&self.log);
     arena_reset(&self.arena);

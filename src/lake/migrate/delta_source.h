@@ -24,6 +24,7 @@ struct delta_source {
     struct delta_log log;
     struct delta_schema schema;
     struct metadata *empty; /* The table before its snapshot. */
+    json_t *mapping;        /* Its name mapping, which gains the spellings in the files. */
 };
 
 /* Numbers the schema's fields, in keeping with the file of `add`, which may be NULL. */

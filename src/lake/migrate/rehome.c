@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "delta/describe.h"
+#include "maintain/rollup/rollup.h"
 #include "table/transaction.h"
 
 static const char *const LEFT_MEMBERS[] = {"metadata-log", "statistics", "partition-statistics"};
@@ -12,7 +13,8 @@ static const char *const LEFT_MEMBERS[] = {"metadata-log", "statistics", "partit
 static const char *const LEFT_PROPERTIES[] = {
     "write.data.path",           "write.metadata.path",  "write.folder-storage.path",
     "write.object-storage.path", "timelake.rollups",     PROPERTY_ROLLUPS,
-    PROPERTY_ORPHAN_FENCE,       PROPERTY_DELTA_PUBLISH,
+    PROPERTY_ORPHAN_FENCE,       PROPERTY_DELTA_PUBLISH, PROPERTY_ROLLUP,
+    PROPERTY_ROLLUP_PROGRESS,
 };
 
 static varve_status set_member(json_t *object, const char *key, json_t *value, varve_error *err)
