@@ -69,7 +69,7 @@ VARVE_API varve_status varve_table_prefetch(varve_lake *lake, const char *name,
                                             const varve_prefetch_options *options,
                                             varve_error *err);
 
-/* Removes the table and the files in its folder. */
+/* Removes the table and its own files. Whatever else is in its folder stays. */
 VARVE_API varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err);
 
 /* The same for the table that was opened. VARVE_NOT_FOUND if that has been dropped, even if another

@@ -36,7 +36,8 @@ varve_status delta_named_files(const struct table_state *state, struct intern *l
     struct delta_log log;
     varve_status rc;
 
-    if (!properties_get(&state->metadata->properties, PROPERTY_DELTA_PUBLISH))
+    /* Another tool's log in the same folder counts too. */
+    if (state->is_guarded && !properties_get(&state->metadata->properties, PROPERTY_DELTA_PUBLISH))
         return VARVE_OK;
     TRY_DONE(delta_log_list(&log, state->store, state->runtime, adds.folder, err));
     for (const struct log_file *file = log.entries; file < log.entries + log.entry_count; file++) {

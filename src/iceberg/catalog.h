@@ -72,7 +72,8 @@ struct catalog {
     varve_status (*follow_copy)(struct catalog *catalog, const char *name,
                                 const struct metadata *metadata, varve_error *err);
 
-    /* See metadata_create for the change. VARVE_EXISTS if the name is taken. */
+    /* See metadata_create for the change. VARVE_EXISTS if the name is taken, and VARVE_INVALID if
+     * the folder holds some other kind of table. */
     varve_status (*create)(struct catalog *catalog, const char *name, const struct change *change,
                            struct table_version *out, varve_error *err);
 
@@ -99,7 +100,8 @@ struct catalog {
                           const struct table_version *newest, struct pruning *pruning,
                           varve_error *err);
 
-    /* Removes the table and the files in its folder. With gc.enabled=false its data files stay.
+    /* Removes the table. A catalog that has `lists_versions` deletes those and leaves the other
+     * files to the caller; any other is asked to purge them, unless gc.enabled=false.
      * Unless `uuid` is NULL, a table with another one is left alone, with VARVE_NOT_FOUND. */
     varve_status (*drop)(struct catalog *catalog, const char *name, const char *uuid,
                          varve_error *err);

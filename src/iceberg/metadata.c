@@ -160,6 +160,13 @@ varve_status metadata_check_uuid(const struct metadata *metadata, const char *na
     return error_set(err, VARVE_NOT_FOUND, "table %s was dropped, and another has its name", name);
 }
 
+bool metadata_allows_deletion(const struct metadata *metadata)
+{
+    const char *enabled = properties_get(&metadata->properties, "gc.enabled");
+
+    return !enabled || strcasecmp(enabled, "true") == 0;
+}
+
 const struct snapshot *metadata_find_snapshot(const struct metadata *metadata, int64_t id)
 {
     for (size_t i = metadata->snapshot_count; i-- > 0;) {

@@ -159,6 +159,9 @@ void metadata_release(const struct metadata *metadata);
 varve_status metadata_check_uuid(const struct metadata *metadata, const char *name,
                                  const char *uuid, varve_error *err);
 
+/* False under gc.enabled=false. */
+bool metadata_allows_deletion(const struct metadata *metadata);
+
 /* Each gives NULL if there is none. */
 const struct schema *metadata_find_schema(const struct metadata *metadata, int32_t id);
 const struct partition_spec *metadata_find_spec(const struct metadata *metadata, int32_t id);

@@ -7,6 +7,8 @@
  *    pruned: look for our commit in the newest version.
  * 4. Update the hint, which is allowed to fail. */
 
+#include <inttypes.h>
+
 #include "base/hash.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
@@ -254,38 +256,56 @@ static varve_status name_taken(const struct path_table *table, varve_error *err)
 }
 
 /* Version 1 of a table may have been pruned, so creating it proves nothing. */
-static varve_status check_vacant(struct path_table *table, bool takes_over, varve_error *err)
+static varve_status check_vacant(struct path_table *table, bool takes_over,
+                                 struct folder_survey *survey, varve_error *err)
 {
-    struct store_listing listing = {0};
-    varve_status rc;
+    TRY(path_folder_survey(table->store, table->folder, survey, err));
+    if (survey->has_versions)
+        return name_taken(table, err);
 
-    TRY_DONE(store_list(table->store, table->metadata_folder, "", false, &listing, err));
-    if (path_newest_listed(&listing, NULL))
-        TRY_DONE(name_taken(table, err));
-    for (size_t i = 0; i < listing.count && !takes_over; i++) {
-        if (path_is_foreign_version(listing.objects[i].location))
-            TRY_DONE(
-                error_set(err, VARVE_EXISTS, "%s holds a table of another catalog", table->folder));
-    }
-    if (listing.count)
-        rc = path_table_remove_heads(table, err);
+    /* Not VARVE_EXISTS, on which callers go on to open the table. */
+    if (survey->other_table && !takes_over)
+        return error_set(err, VARVE_INVALID,
+                         "table %s cannot be created: %s holds %s. Choose another name or "
+                         "warehouse; `varve adopt --from` brings such a table in",
+                         table->name, table->folder, survey->other_table);
+    if (survey->has_hint)
+        TRY(path_table_remove_hint(table, err));
+    return survey->has_metadata ? path_table_remove_heads(table, err) : VARVE_OK;
+}
 
-done:
-    store_listing_reset(&listing);
-    return rc;
+static varve_status add_found_files(struct path_table *table, int64_t found_us,
+                                    struct change *change, varve_error *err)
+{
+    const char *text = arena_format(&table->arena, "%" PRId64, found_us);
+    struct update *updates;
+
+    if (!text)
+        return error_no_memory(err);
+    TRY(ARENA_NEW(&table->arena, updates, change->update_count + 1, err));
+    for (size_t i = 0; i < change->update_count; i++)
+        updates[i] = change->updates[i];
+    updates[change->update_count++] =
+        (struct update){UPDATE_SET_PROPERTY, .property = {PROPERTY_FOUND_FILES, text}};
+    change->updates = updates;
+    return VARVE_OK;
 }
 
 varve_status path_table_create(struct path_table *table, const struct change *change,
                                struct table_version *out, varve_error *err)
 {
     const char *file = path_table_version_file(table, 1);
+    struct change whole = *change;
+    struct folder_survey survey;
     char uuid[UUID_TEXT_SIZE];
 
     if (!file)
         return error_no_memory(err);
-    TRY(check_vacant(table, false, err));
+    TRY(check_vacant(table, false, &survey, err));
+    if (survey.found_us)
+        TRY(add_found_files(table, survey.found_us, &whole, err));
     runtime_uuid(table->runtime, uuid);
-    TRY(metadata_create(uuid, table->folder, change, file, &out->metadata, err));
+    TRY(metadata_create(uuid, table->folder, &whole, file, &out->metadata, err));
     out->number = 1;
 
     const varve_status rc = publish(table, NULL, out, NULL, 0, err);
@@ -297,10 +317,11 @@ varve_status path_table_enrol(struct path_table *table, const struct metadata *m
 {
     const char *file = path_table_version_file(table, 1);
     struct table_version first = {.number = 1};
+    struct folder_survey survey;
 
     if (!file)
         return error_no_memory(err);
-    TRY(check_vacant(table, true, err));
+    TRY(check_vacant(table, true, &survey, err));
     TRY(metadata_apply(metadata, &(struct change){0}, file, &first.metadata, err));
 
     const varve_status rc = publish(table, NULL, &first, new_files, new_file_count, err);

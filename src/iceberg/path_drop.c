@@ -1,8 +1,6 @@
-/* Drops a table of the path catalog. Its versions go oldest first and its other files after them,
- * so that whenever this stops, the table is either whole and current, or gone. */
-#include "base/mem.h"
+/* Drops a table of the path catalog. Its versions go oldest first, so that whenever this stops, the
+ * table is either whole and current, or gone. */
 #include "iceberg/path_table.h"
-#include "store/location.h"
 
 static varve_status remove_file(struct path_table *table, const char *name, varve_error *err)
 {
@@ -15,6 +13,11 @@ varve_status path_table_remove_heads(struct path_table *table, varve_error *err)
 {
     TRY(remove_file(table, "timelake-head", err));
     return remove_file(table, "varve-head", err);
+}
+
+varve_status path_table_remove_hint(struct path_table *table, varve_error *err)
+{
+    return remove_file(table, VERSION_HINT_NAME, err);
 }
 
 /* Someone else may finish the drop and make a new table, whose versions have the same names. No
@@ -74,69 +77,27 @@ static varve_status remove_versions(struct path_table *table, const char *uuid, 
 
     do {
         before = removed;
-        TRY(remove_file(table, VERSION_HINT_NAME, err));
+        TRY(path_table_remove_hint(table, err));
         TRY(remove_listed_versions(table, uuid, &removed, err));
     } while (removed > before);
-    return VARVE_OK;
+    return removed || uuid ? VARVE_OK : path_table_missing(table, err);
 }
 
-static varve_status remove_empty_parents(struct path_table *table, const char *location,
-                                         varve_error *err)
+static varve_status check_uuid(struct path_table *table, const char *uuid, varve_error *err)
 {
-    char *folder = mem_strdup(location);
+    struct table_version version = {0};
 
-    if (!folder)
-        return error_no_memory(err);
-    for (char *slash; (slash = strrchr(folder, '/')) && slash >= folder + strlen(table->folder);) {
-        *slash = '\0';
-        store_remove_empty_folder(table->store, folder);
-    }
-    mem_free(folder);
-    return VARVE_OK;
-}
+    TRY(path_table_load(table, &version, err));
 
-/* Leaves alone the names that a new table in this folder would use too. */
-static varve_status remove_other_files(struct path_table *table,
-                                       const struct store_listing *listing, varve_error *err)
-{
-    const char **files;
-    size_t count = 0;
-
-    TRY(ARENA_NEW(&table->arena, files, listing->count, err));
-    for (size_t i = 0; i < listing->count; i++) {
-        const char *location = listing->objects[i].location;
-
-        if (!path_version_number(location) &&
-            strcmp(location_name(location), VERSION_HINT_NAME) != 0)
-            files[count++] = location;
-    }
-    TRY(store_delete_many(table->store, files, count, DELETE_IN_ANY_ORDER, err));
-    for (size_t i = 0; i < listing->count; i++)
-        TRY(remove_empty_parents(table, listing->objects[i].location, err));
-    return VARVE_OK;
+    const varve_status rc = metadata_check_uuid(version.metadata, table->name, uuid, err);
+    table_version_reset(&version);
+    return rc;
 }
 
 varve_status path_table_drop(struct path_table *table, const char *uuid, varve_error *err)
 {
-    struct table_version version = {0};
-    struct store_listing listing = {0};
-    varve_status rc;
-
-    TRY(path_table_load(table, &version, err));
-    TRY_DONE(metadata_check_uuid(version.metadata, table->name, uuid, err));
-
-    const char *collect = properties_get(&version.metadata->properties, "gc.enabled");
-    const bool keep_data = collect && strcasecmp(collect, "true") != 0;
-    TRY_DONE(store_list(table->store, keep_data ? table->metadata_folder : table->folder, "", true,
-                        &listing, err));
-    TRY_DONE(path_table_remove_heads(table, err));
-    TRY_DONE(remove_versions(table, uuid, err));
-    rc = remove_other_files(table, &listing, err);
-    if (rc != VARVE_OK)
-        error_prefix(err, "table %s was dropped, but some of its files remain", table->name);
-
-done:
-    store_listing_reset(&listing);
-    table_version_reset(&version);
-    return rc;
+    if (uuid)
+        TRY(check_uuid(table, uuid, err));
+    TRY(path_table_remove_heads(table, err));
+    return remove_versions(table, uuid, err);
 }

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/ascii.h"
 #include "base/hash.h"
 #include "base/mem.h"
 #include "iceberg/path_table.h"
@@ -59,11 +58,20 @@ int64_t path_version_number(const char *location)
     return 0;
 }
 
-bool path_is_foreign_version(const char *location)
+int64_t path_hint_number(const char *text)
 {
-    const char *name = location_name(location);
+    const char *rest;
 
-    return ascii_is_digit(*name) && strstr(name, ".metadata.json");
+    return leading_number(text, &rest);
+}
+
+varve_status path_version_lost(const char *metadata_folder, int64_t hinted, varve_error *err)
+{
+    return error_set(err, VARVE_CORRUPT,
+                     "version %" PRId64 " of the table is missing: " VERSION_HINT_NAME
+                     " names %s/v%" PRId64 "%s. Restore that file, or delete the hint to do "
+                     "without the commits that are lost",
+                     hinted, metadata_folder, hinted, VERSION_SUFFIXES[0]);
 }
 
 int64_t path_newest_listed(const struct store_listing *listing, const char **file)
@@ -145,12 +153,11 @@ static varve_status find_by_hint(struct path_table *table, struct candidate *new
 {
     const char *hint = path_table_file(table, VERSION_HINT_NAME);
     struct buf text = {0};
-    const char *rest;
     bool ended;
 
     varve_status rc = hint ? store_get(table->store, hint, &text, err) : error_no_memory(err);
     if (rc == VARVE_OK)
-        newest->number = leading_number(buf_text(&text), &rest);
+        newest->number = path_hint_number(buf_text(&text));
     buf_reset(&text);
     if (rc != VARVE_OK)
         return rc == VARVE_NOT_FOUND ? path_table_missing(table, err) : rc;
@@ -159,30 +166,60 @@ static varve_status find_by_hint(struct path_table *table, struct candidate *new
     TRY(step_forward(table, newest, SIZE_MAX, &ended, err));
     if (!newest->file)
         return error_set(err, VARVE_CORRUPT,
-                         "%s names no version that exists, and the store cannot list", hint);
+                         "%s names version %" PRId64
+                         ", which is missing, and the store cannot list",
+                         hint, newest->number);
     return VARVE_OK;
+}
+
+/* Lists the versions, and reads the hint in the same trip. */
+static varve_status find_by_listing(struct path_table *table, struct candidate *newest,
+                                    int64_t *hinted, varve_error *err)
+{
+    struct store_listing listing = {0};
+    struct buf hint = {0};
+    struct store_read reads[] = {
+        {table->metadata_folder, .listing = &listing, .name_prefix = "v"},
+        {path_table_file(table, VERSION_HINT_NAME), &hint, .if_present = true},
+    };
+    const char *file = NULL;
+    varve_status rc;
+
+    TRY_DONE(reads[1].location ? store_read_together(table->store, reads, COUNT_OF(reads), err)
+                               : error_no_memory(err));
+    *hinted = path_hint_number(buf_text(&hint));
+    TRY_DONE(buf_check(&hint, err));
+    newest->number = path_newest_listed(&listing, &file);
+    if (!file)
+        rc = path_table_missing(table, err);
+    else if (!(newest->file = arena_strdup(&table->arena, file)))
+        rc = error_no_memory(err);
+done:
+    buf_reset(&hint);
+    store_listing_reset(&listing);
+    return rc;
 }
 
 static varve_status find_newest(struct path_table *table, struct candidate *newest,
                                 varve_error *err)
 {
-    struct store_listing listing = {0};
-    const char *file = NULL;
+    int64_t hinted = 0;
+    int64_t hinted_again = 0;
 
     *newest = (struct candidate){.seen_us = runtime_now_us(table->runtime)};
 
-    varve_status rc = store_list(table->store, table->metadata_folder, "v", false, &listing, err);
-    if (rc == VARVE_UNSUPPORTED) {
-        rc = find_by_hint(table, newest, err);
-    } else if (rc == VARVE_OK) {
-        newest->number = path_newest_listed(&listing, &file);
-        if (!file)
-            rc = path_table_missing(table, err);
-        else if (!(newest->file = arena_strdup(&table->arena, file)))
-            rc = error_no_memory(err);
-    }
-    store_listing_reset(&listing);
-    return rc;
+    const varve_status rc = find_by_listing(table, newest, &hinted, err);
+    if (rc == VARVE_UNSUPPORTED)
+        return find_by_hint(table, newest, err);
+    if (rc != VARVE_OK || hinted <= newest->number)
+        return rc;
+
+    /* A hint follows its commit, so a listing made after reading it must have that version, unless
+     * the table was dropped, and the hint with it. */
+    TRY(find_by_listing(table, newest, &hinted_again, err));
+    if (MIN(hinted, hinted_again) > newest->number)
+        return path_version_lost(table->metadata_folder, hinted_again, err);
+    return VARVE_OK;
 }
 
 /* Shares the metadata of `known`, which may be NULL, if the file turns out to be the same. */
@@ -254,8 +291,8 @@ static varve_status refresh_by_steps(struct path_table *table, const struct tabl
     return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }
 
-/* One trip in the usual case, where nothing has changed. Leaves `out` empty if no version is
- * listed, or the listed one has gone. */
+/* One trip in the usual case, where nothing has changed. Leaves `out` empty if the listed
+ * version is older than `known`, or has gone. */
 static varve_status refresh_by_listing(struct path_table *table, const struct table_version *known,
                                        struct table_version *out, varve_error *err)
 {
@@ -273,7 +310,7 @@ static varve_status refresh_by_listing(struct path_table *table, const struct ta
     if (newest.number == known->number && hash_bytes(buf_slice(&bytes)) == known->fingerprint) {
         *out = table_version_copy(known);
         out->seen_us = newest.seen_us;
-    } else if (newest.file) {
+    } else if (newest.number >= known->number) {
         rc = read_version(table, &newest, known, out, err);
     }
 done:

@@ -27,8 +27,11 @@ const char *path_table_version_file(struct path_table *table, int64_t number);
 /* The N of a version file's location, plain or gzipped; 0 for any other file. */
 int64_t path_version_number(const char *location);
 
-/* Whether this is a version file as other catalogs name them: 00001-UUID.metadata.json. */
-bool path_is_foreign_version(const char *location);
+/* The version that the text of a hint names; 0 if none. */
+int64_t path_hint_number(const char *text);
+
+/* VARVE_CORRUPT, for a hint that is ahead of every version in its folder. */
+varve_status path_version_lost(const char *metadata_folder, int64_t hinted, varve_error *err);
 
 /* The highest version in a listing; 0 if none. `file` may be NULL. */
 int64_t path_newest_listed(const struct store_listing *listing, const char **file);
@@ -65,5 +68,22 @@ varve_status path_table_drop(struct path_table *table, const char *uuid, varve_e
 
 /* Deletes the head objects, which a reader might believe of a later table in the same folder. */
 varve_status path_table_remove_heads(struct path_table *table, varve_error *err);
+varve_status path_table_remove_hint(struct path_table *table, varve_error *err);
+
+/* Data files up to this time, by the store's clock, were in the folder before the table was. */
+#define PROPERTY_FOUND_FILES "varve.found-files-through-us"
+
+/* What a folder holds before a table is made in it. */
+struct folder_survey {
+    bool has_metadata;
+    bool has_versions;
+    bool has_hint;
+    bool has_foreign_versions;
+    const char *other_table; /* Such as "a Delta table"; or NULL. */
+    int64_t found_us;        /* For PROPERTY_FOUND_FILES; 0 if there are no such files. */
+};
+
+varve_status path_folder_survey(struct store *store, const char *folder, struct folder_survey *out,
+                                varve_error *err);
 
 #endif

@@ -293,9 +293,8 @@ static varve_status catalog_drop(struct catalog *catalog, const char *name, cons
     TRY_DONE(load_table(&table, NULL, &version, err));
     TRY_DONE(metadata_check_uuid(version.metadata, name, uuid, err));
 
-    const char *collect = properties_get(&version.metadata->properties, "gc.enabled");
     call.path = arena_format(&table.arena, "%s?purgeRequested=%s", table.path,
-                             collect && strcasecmp(collect, "true") != 0 ? "false" : "true");
+                             metadata_allows_deletion(version.metadata) ? "true" : "false");
     rc = call.path ? rest_send(table.catalog->client, &call, err) : error_no_memory(err);
 done:
     json_decref(call.reply);

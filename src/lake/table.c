@@ -4,6 +4,7 @@
 #include "column/arrow_schema.h"
 #include "lake/handles.h"
 #include "maintain/derived.h"
+#include "maintain/drop.h"
 #include "maintain/rollup/rollup.h"
 #include "table/commit_options.h"
 
@@ -199,7 +200,7 @@ varve_status lake_drop_table(varve_lake *lake, const char *name, const char *uui
         upkeeper_abandon(lake->upkeeper, source);
         rc = rollup_drop(lake->warehouse, full_name, uuid, source, err);
     } else if (!only_rollup) {
-        rc = warehouse_drop_table(lake->warehouse, full_name, uuid, err);
+        rc = drop_table(lake->warehouse, full_name, uuid, err);
     }
     arena_reset(&arena);
     mem_free(full_name);

@@ -93,6 +93,13 @@ static bool parse_name(const char *location, struct expired_list *out)
            strcmp(name + UUID_TEXT_SIZE - 1, SUFFIX) == 0;
 }
 
+bool expired_list_has_path(const char *path)
+{
+    struct expired_list list;
+
+    return location_below(path, FOLDER) == location_name(path) && parse_name(path, &list);
+}
+
 static int compare_times(const void *left, const void *right)
 {
     const struct expired_list *a = left;
@@ -144,4 +151,16 @@ varve_status expired_list_read(struct store *store, const struct expired_list *l
     }
     buf_reset(&bytes);
     return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+}
+
+varve_status expired_lists_read_all(const struct table_state *state, struct intern *locations,
+                                    varve_error *err)
+{
+    struct expired_lists lists;
+    varve_status rc = expired_lists_find(state, &lists, err);
+
+    for (size_t i = 0; i < lists.count && rc == VARVE_OK; i++)
+        rc = expired_list_read(state->store, &lists.items[i], locations, err);
+    expired_lists_reset(&lists);
+    return rc;
 }

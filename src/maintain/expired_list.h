@@ -39,4 +39,11 @@ void expired_lists_reset(struct expired_lists *lists);
 varve_status expired_list_read(struct store *store, const struct expired_list *list,
                                struct intern *locations, varve_error *err);
 
+/* The same for all the lists of a table. */
+varve_status expired_lists_read_all(const struct table_state *state, struct intern *locations,
+                                    varve_error *err);
+
+/* Whether a path below a table's folder is that of a list. */
+bool expired_list_has_path(const char *path);
+
 #endif

@@ -65,17 +65,13 @@ done:
 static varve_status keep_expired(struct sweep *self, varve_error *err)
 {
     struct intern locations = {0};
-    struct expired_lists lists;
-    varve_status rc = VARVE_OK;
+    varve_status rc;
 
-    TRY(expired_lists_find(self->after, &lists, err));
-    for (size_t i = 0; i < lists.count; i++)
-        TRY_DONE(expired_list_read(self->table->store, &lists.items[i], &locations, err));
+    TRY_DONE(expired_lists_read_all(self->after, &locations, err));
     for (uint32_t i = 0; i < locations.count; i++)
         TRY_DONE(object_set_add(&self->needed, locations_get(&locations, i), err));
 done:
     intern_reset(&locations);
-    expired_lists_reset(&lists);
     return rc;
 }
 
@@ -92,7 +88,8 @@ static bool is_suspect(const struct sweep *self, const struct store_object *obje
 {
     const char *path = location_below(object->location, self->folder);
 
-    return path && object->modified_us <= self->written_by_us && reach_is_our_path(path);
+    return path && object->modified_us <= self->written_by_us &&
+           reach_name_proves_ours(self->after->metadata, path, object->modified_us);
 }
 
 /* Narrows the listing down to what the newest version does not need. */

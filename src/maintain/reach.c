@@ -1,9 +1,8 @@
 #include "maintain/reach.h"
 
-#include <strings.h>
-
 #include "base/ascii.h"
 #include "base/mem.h"
+#include "iceberg/path_table.h"
 #include "store/location.h"
 #include "write/delete_file.h"
 #include "write/new_files.h"
@@ -115,9 +114,7 @@ varve_status reach_snapshots(const struct table_state *state,
 
 bool reach_may_delete(const struct table_state *state)
 {
-    const char *enabled = properties_get(&state->metadata->properties, "gc.enabled");
-
-    return !enabled || strcasecmp(enabled, "true") == 0;
+    return metadata_allows_deletion(state->metadata);
 }
 
 varve_status reach_own_folder(struct table *table, const struct table_state *state, char **out,
@@ -178,9 +175,26 @@ static bool is_avro_name(const char *name)
                    ".avro");
 }
 
-bool reach_is_our_path(const char *path)
+/* Below data/ Varve writes into the folders of partitions, FIELD=LABEL, and a copy's files into a
+ * folder named by a UUID. Any other folder may be a backup, or belong to another table. */
+static bool is_in_our_folders(const char *below_data)
 {
+    const char *after_uuid = uuid_text_skip(below_data);
+
+    if (after_text(after_uuid, "/") || after_text(after_uuid, "-outside/"))
+        return true;
+    for (const char *slash; (slash = strchr(below_data, '/')); below_data = slash + 1) {
+        if (!memchr(below_data, '=', (size_t)(slash - below_data)))
+            return false;
+    }
+    return true;
+}
+
+bool reach_name_proves_ours(const struct metadata *metadata, const char *path, int64_t modified_us)
+{
+    const int64_t found_us = properties_get_count(&metadata->properties, PROPERTY_FOUND_FILES);
     const char *in_metadata = after_text(path, "metadata/");
+    const char *in_data = after_text(path, "data/");
     size_t count;
     const struct attachment *attachments = attachments_list(&count);
 
@@ -189,8 +203,9 @@ bool reach_is_our_path(const char *path)
             return true;
     }
     if (in_metadata)
-        return is_avro_name(in_metadata) || store_is_temporary(path);
-    return after_text(path, "data/") && is_data_name(location_name(path));
+        return !strchr(in_metadata, '/') && (is_avro_name(in_metadata) || store_is_temporary(path));
+    return in_data && (found_us <= 0 || modified_us > found_us) && is_in_our_folders(in_data) &&
+           is_data_name(location_name(path));
 }
 
 static bool is_unique_name(const char *name)

@@ -35,7 +35,7 @@ varve_status object_set_has(const struct object_set *set, const char *location, 
 void object_set_reset(struct object_set *set);
 
 /* Whether a path below a table's folder is that of a data file, manifest, manifest list or
- * attached object as Varve names them. */
-bool reach_is_our_path(const char *path);
+ * attached object as Varve names them, and the file was not there before the table. */
+bool reach_name_proves_ours(const struct metadata *metadata, const char *path, int64_t modified_us);
 
 #endif

@@ -166,18 +166,17 @@ static varve_status take_definition(struct statement *statement, struct definiti
     return query_columns(statement->sql, &out->select, &statement->arena, &out->schema, err);
 }
 
-static varve_status create(varve_sql *sql, const struct definition *definition, varve_error *err)
+static varve_status create(varve_sql *sql, const struct definition *definition, varve_table **out,
+                           varve_error *err)
 {
     struct ArrowSchema schema = {0};
     const varve_create_options options = {.struct_size = sizeof options,
                                           .schema = &schema,
                                           .settings = definition->settings.items,
                                           .setting_count = definition->settings.count};
-    varve_table *table = NULL;
 
     TRY(arrow_schema_export(&definition->schema, NULL, &schema, err));
-    const varve_status rc = varve_table_create(sql->lake, definition->name, &options, &table, err);
-    varve_table_close(table);
+    const varve_status rc = varve_table_create(sql->lake, definition->name, &options, out, err);
     schema.release(&schema);
     return rc;
 }
@@ -203,16 +202,11 @@ static varve_status fill(struct statement *statement, const struct definition *d
 }
 
 /* Takes back a table whose first rows were refused, unless another writer has used it since. */
-static void undo_create(varve_sql *sql, const char *name)
+static void undo_create(varve_sql *sql, varve_table *table)
 {
-    varve_table *table;
-
     tables_unpin(sql);
     tables_close(sql);
-    if (varve_table_open(sql->lake, name, &table, NULL) != VARVE_OK)
-        return;
     status_ignore(varve_table_drop_unused(table, NULL));
-    varve_table_close(table);
 }
 
 /* A table that DuckDB made in memory would look like ours, and be gone when the process ends. */
@@ -246,14 +240,16 @@ varve_status statement_create_table(struct statement *statement, varve_error *er
     TRY(contract_settings_respell(&statement->arena, &definition.schema, &definition.settings,
                                   err));
 
-    varve_status rc = create(statement->sql, &definition, err);
+    varve_table *table = NULL;
+    varve_status rc = create(statement->sql, &definition, &table, err);
     if (rc == VARVE_EXISTS && definition.if_not_exists)
         return VARVE_OK;
-    if (rc != VARVE_OK || tokens_at_end(&definition.select))
-        return rc;
-    rc = fill(statement, &definition, err);
-    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
-        undo_create(statement->sql, definition.name);
+    if (rc == VARVE_OK && !tokens_at_end(&definition.select)) {
+        rc = fill(statement, &definition, err);
+        if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
+            undo_create(statement->sql, table);
+    }
+    varve_table_close(table);
     return rc;
 }
 

@@ -10,8 +10,6 @@
 #define MAX_PARTS 10000
 #define DELETES_AT_ONCE 1024
 
-#define PROBE_NAME ".varve-probe"
-
 static varve_status prepare(struct s3 *s3, struct http_request *request, const char *method,
                             const char *location, struct slice body, varve_error *err)
 {
@@ -122,7 +120,8 @@ static varve_status put_if_absent(struct s3 *s3, const char *location, struct sl
  * see it refuse once. The probe is left in place, which makes the next check a single request. */
 static varve_status probe(struct s3 *s3, const char *beside, varve_error *err)
 {
-    char *location = mem_format("%.*s" PROBE_NAME, (int)(location_name(beside) - beside), beside);
+    char *location =
+        mem_format("%.*s" STORE_PROBE_NAME, (int)(location_name(beside) - beside), beside);
     varve_status rc = location ? VARVE_OK : error_no_memory(err);
     bool may_exist;
 

@@ -166,6 +166,9 @@ varve_status store_replace(struct store *store, const char *location, struct sli
 varve_status store_create(struct store *store, const char *location, struct slice data,
                           const char *const *needed, size_t needed_count, varve_error *err);
 
+/* What store_create leaves beside its first object in a bucket, to test the bucket's conditions. */
+#define STORE_PROBE_NAME ".varve-probe"
+
 /* A missing object is no error. */
 varve_status store_delete(struct store *store, const char *location, varve_error *err);
 

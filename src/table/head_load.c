@@ -64,26 +64,32 @@ static varve_status load_with_head(struct store *store, const char *table_folder
     struct store_listing listing = {0};
     struct buf footer_bytes = {0};
     struct buf bytes = {0};
+    struct buf hint = {0};
     struct arena arena = {0};
     struct store_read reads[] = {
         {arena_format(&arena, "%s/metadata", table_folder), .listing = &listing,
          .name_prefix = "v"},
+        {arena_format(&arena, "%s/metadata/" VERSION_HINT_NAME, table_folder), &hint,
+         .if_present = true},
         {arena_format(&arena, "%s/metadata/" HEAD_NAME, table_folder), &bytes, .if_present = true},
         {arena_format(&arena, "%s/metadata/" HEAD_FOOTERS_NAME, table_folder), &footer_bytes,
          .if_present = true},
     };
-    const varve_status rc = reads[0].location && reads[1].location && reads[2].location
-                                ? store_read_together(store, reads, footers ? 3 : 2, err)
-                                : error_no_memory(err);
+    const varve_status rc =
+        reads[0].location && reads[1].location && reads[2].location && reads[3].location
+            ? store_read_together(store, reads, footers ? 4 : 3, err)
+            : error_no_memory(err);
 
     if (rc == VARVE_OK) {
         status_ignore(head_decode(buf_slice(&bytes), head, NULL));
         if (footers)
             status_ignore(head_decode(buf_slice(&footer_bytes), footers, NULL));
-        status_ignore(read_newest(store, *head, &listing, version));
+        if (path_hint_number(buf_text(&hint)) <= path_newest_listed(&listing, NULL) && !hint.failed)
+            status_ignore(read_newest(store, *head, &listing, version));
     }
     arena_reset(&arena);
     buf_reset(&bytes);
+    buf_reset(&hint);
     buf_reset(&footer_bytes);
     store_listing_reset(&listing);
     return rc == VARVE_UNSUPPORTED || rc == VARVE_LIMIT || rc == VARVE_NOT_FOUND ? VARVE_OK : rc;

@@ -72,6 +72,11 @@ struct catalog *warehouse_catalog(const struct warehouse *warehouse)
     return warehouse->catalog;
 }
 
+struct store *warehouse_store(const struct warehouse *warehouse)
+{
+    return warehouse->store;
+}
+
 varve_status warehouse_list(struct warehouse *warehouse, struct table_names *out, varve_error *err)
 {
     return warehouse->catalog->list(warehouse->catalog, out, err);

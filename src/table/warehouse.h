@@ -24,6 +24,7 @@ void warehouse_follow_commits(struct warehouse *warehouse, commit_follower follo
 void warehouse_set_open_age(struct warehouse *warehouse, int64_t max_age_us);
 
 struct catalog *warehouse_catalog(const struct warehouse *warehouse);
+struct store *warehouse_store(const struct warehouse *warehouse);
 
 varve_status warehouse_list(struct warehouse *warehouse, struct table_names *out, varve_error *err);
 varve_status warehouse_open_table(struct warehouse *warehouse, const char *name, struct table **out,
@@ -39,7 +40,8 @@ varve_status warehouse_create_table(struct warehouse *warehouse, const char *nam
                                     const struct table_definition *definition, struct table **out,
                                     varve_error *err);
 
-/* With a `uuid`, any other table of that name is VARVE_NOT_FOUND. */
+/* The catalog's part of maintain/drop.h. With a `uuid`, any other table of that name is
+ * VARVE_NOT_FOUND. */
 varve_status warehouse_drop_table(struct warehouse *warehouse, const char *name, const char *uuid,
                                   varve_error *err);
 

@@ -80,3 +80,25 @@ def test_a_copy_beside_its_original_leaves_that_alone(tmp_path, spelling):
     assert numbers(lake.table("p.twin")) == [1, 2]
     lake.table("p.t").append(ROWS | {"n": [3, 4]})
     assert numbers(lake.table("p.t")) == [3, 4]
+
+
+def test_a_copy_that_lacks_its_newest_version_is_an_error(tmp_path):
+    table = create(varve.Lake(tmp_path / "live"))
+    table.append(ROWS | {"n": [3, 4]})
+    newest = f"v{table.info()['version']}.metadata.json"
+    shutil.copytree(tmp_path / "live", tmp_path / "backup")
+    for place in "backup", "live":
+        (tmp_path / place / "p/t/metadata" / newest).unlink()
+
+    other = varve.Lake(tmp_path / "other")
+    for attempt in [
+        lambda: varve.Lake(tmp_path / "backup").table("p.t").check(),
+        lambda: varve.Lake(tmp_path / "backup").copy_table("p.t", other),
+        lambda: other.adopt("p.t", tmp_path / "backup/p/t", copy=True),
+        table.refresh,
+    ]:
+        with pytest.raises(varve.CorruptError, match=newest):
+            attempt()
+
+    (tmp_path / "backup/p/t/metadata/version-hint.text").unlink()
+    assert numbers(varve.Lake(tmp_path / "backup").table("p.t")) == [1, 2]

@@ -82,7 +82,7 @@ def test_latest_takes_one_round_trip_and_a_series_two(varve, proxy, lake, head_f
     for _ in ("as streamed", "after maintenance"):
         proxy.log.clear()
         assert latest_trips(varve, 11) == 1
-        assert len(proxy.log) == 2
+        assert len(proxy.log) == 3  # The listing, the hint and the head.
         for query in LATEST_SQL:
             rows, stats = measured(varve, "sql", query)
             assert rows == [[k, "659"] for k in KEYS]

@@ -151,7 +151,9 @@ def test_every_page_of_a_listing_is_read(varve, proxy, seaweed, folder):
 
 def test_the_servers_own_paging_is_followed(varve, proxy, seaweed, folder):
     create(varve)
-    keys = [f"{folder}/p/t/data/{number}.parquet" for number in range(1010)]
+    keys = [
+        f"{folder}/p/t/data/0190aaaa-bbbb-7ccc-8ddd-{number:012}.parquet" for number in range(1010)
+    ]
     # Empty objects, each in one request.
     seaweed.write(keys[0], b"")
     with ThreadPoolExecutor(4) as pool:

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/time_text.h"
+#include "iceberg/path_table.h"
 #include "lake/migrate/adoption.h"
 #include "lake/migrate/delta_source.h"
 #include "lake/migrate/rehome.h"
@@ -71,9 +72,11 @@ static struct change planned_change(const struct adoption *self)
 static varve_status explain_missing(struct adoption *self, varve_error *err)
 {
     struct catalog *catalog = warehouse_catalog(self->to->warehouse);
+    struct folder_survey survey;
 
     if (!catalog->enrol || staging_begin(&self->staging, self->to, NULL, NULL) != VARVE_OK ||
-        staging_check_alone(&self->staging, NULL) != VARVE_EXISTS)
+        path_folder_survey(self->to->store, self->staging.folder, &survey, NULL) != VARVE_OK ||
+        !survey.has_foreign_versions)
         return VARVE_NOT_FOUND;
     return error_set(err, VARVE_INVALID,
                      "another catalog owns the table in %s. Adopt it through that catalog, or name "
@@ -161,8 +164,8 @@ static varve_status load_delta(struct adoption *self, const char *from, varve_er
 
     self->copies = !self->options->no_copy;
     TRY(staging_begin(&self->staging, self->to, NULL, err));
-    TRY(staging_check_alone(&self->staging, err));
     TRY(delta_source_check_apart(from, self->staging.folder, err));
+    TRY(staging_check_alone(&self->staging, err));
     TRY(staging_begin(&self->scratch, self->to, "memory://adoption", err));
     if (!self->copies)
         self->warning =

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "delta/describe.h"
+#include "iceberg/path_table.h"
 #include "maintain/rollup/rollup.h"
 #include "table/transaction.h"
 
@@ -14,7 +15,7 @@ static const char *const LEFT_PROPERTIES[] = {
     "write.data.path",           "write.metadata.path",  "write.folder-storage.path",
     "write.object-storage.path", "timelake.rollups",     PROPERTY_ROLLUPS,
     PROPERTY_ORPHAN_FENCE,       PROPERTY_DELTA_PUBLISH, PROPERTY_ROLLUP,
-    PROPERTY_ROLLUP_PROGRESS,
+    PROPERTY_ROLLUP_PROGRESS,    PROPERTY_FOUND_FILES,
 };
 
 static varve_status set_member(json_t *object, const char *key, json_t *value, varve_error *err)
@@ -41,6 +42,17 @@ static varve_status edit_snapshot(json_t *object, const struct snapshot *snapsho
     return set_member(summary, "total-files-size", json_string(text), err);
 }
 
+static varve_status set_found_files(json_t *root, int64_t found_us, varve_error *err)
+{
+    char text[NUMBER_TEXT_SIZE];
+
+    if (!json_object_get(root, "properties"))
+        TRY(set_member(root, "properties", json_object(), err));
+    int64_format(found_us, text);
+    return set_member(json_object_get(root, "properties"), PROPERTY_FOUND_FILES, json_string(text),
+                      err);
+}
+
 static varve_status edit(json_t *root, const struct metadata *source, const struct staging *staging,
                          const struct copied_snapshot *copied, varve_error *err)
 {
@@ -50,6 +62,8 @@ static varve_status edit(json_t *root, const struct metadata *source, const stru
         json_object_del(root, LEFT_MEMBERS[i]);
     for (size_t i = 0; i < COUNT_OF(LEFT_PROPERTIES); i++)
         json_object_del(json_object_get(root, "properties"), LEFT_PROPERTIES[i]);
+    if (staging->found_us)
+        TRY(set_found_files(root, staging->found_us, err));
     for (size_t i = 0; i < source->snapshot_count; i++)
         TRY(edit_snapshot(json_array_get(snapshots, i), source->snapshots[i],
                           copied ? &copied[i] : NULL, err));

@@ -57,6 +57,27 @@ static varve_status pick_newest(const struct store_listing *listing, const char 
     return VARVE_OK;
 }
 
+/* The hint is read first, since it follows its commit. */
+static varve_status list_versions(struct store *store, const char *folder,
+                                  struct store_listing *out, varve_error *err)
+{
+    char *location = mem_format("%s/" VERSION_HINT_NAME, folder);
+    struct buf hint = {0};
+    struct store_read read = {location, &hint, .if_present = true};
+    varve_status rc;
+
+    TRY_DONE(location ? store_read_together(store, &read, 1, err) : error_no_memory(err));
+    TRY_DONE(store_list(store, folder, "", false, out, err));
+
+    const int64_t hinted = path_hint_number(buf_text(&hint));
+    const int64_t newest = path_newest_listed(out, NULL);
+    rc = newest && hinted > newest ? path_version_lost(folder, hinted, err) : buf_check(&hint, err);
+done:
+    buf_reset(&hint);
+    mem_free(location);
+    return rc;
+}
+
 varve_status source_load(struct store *store, const char *location, struct metadata **out,
                          varve_error *err)
 {
@@ -69,7 +90,7 @@ varve_status source_load(struct store *store, const char *location, struct metad
     *out = NULL;
     if (!is_metadata_file(location)) {
         TRY_DONE(location_join(location, "metadata", &folder, err));
-        TRY_DONE(store_list(store, folder, "", false, &listing, err));
+        TRY_DONE(list_versions(store, folder, &listing, err));
         TRY_DONE(pick_newest(&listing, location, &file, err));
     }
     TRY_DONE(store_get(store, file, &bytes, err));

@@ -37,18 +37,13 @@ varve_status staging_begin(struct staging *staging, const struct destination *to
 
 varve_status staging_check_alone(struct staging *staging, varve_error *err)
 {
-    const char *folder = arena_format(&staging->arena, "%s/metadata", staging->folder);
-    struct store_listing listing = {0};
-    varve_status rc = folder ? store_list(staging->to->store, folder, "", false, &listing, err)
-                             : error_no_memory(err);
+    struct folder_survey survey;
 
-    for (size_t i = 0; i < listing.count && rc == VARVE_OK; i++) {
-        if (path_is_foreign_version(listing.objects[i].location))
-            rc = error_set(err, VARVE_EXISTS, "%s holds a table of another catalog",
-                           staging->folder);
-    }
-    store_listing_reset(&listing);
-    return rc;
+    TRY(path_folder_survey(staging->to->store, staging->folder, &survey, err));
+    if (survey.other_table)
+        return error_set(err, VARVE_EXISTS, "%s holds %s", staging->folder, survey.other_table);
+    staging->found_us = survey.found_us;
+    return VARVE_OK;
 }
 
 void staging_end(struct staging *staging, varve_status outcome)

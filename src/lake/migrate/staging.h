@@ -12,6 +12,7 @@ struct staging {
     size_t count;
     size_t capacity;
     uint64_t bytes;
+    int64_t found_us; /* See struct folder_survey. */
     struct arena arena;
 };
 
@@ -20,7 +21,8 @@ struct staging {
 varve_status staging_begin(struct staging *staging, const struct destination *to,
                            const char *folder, varve_error *err);
 
-/* VARVE_EXISTS if a table of another catalog is in the folder. */
+/* VARVE_EXISTS if a table of another catalog or format is in the folder. Call this before writing.
+ */
 varve_status staging_check_alone(struct staging *staging, varve_error *err);
 
 /* Removes the objects, unless `outcome` says that the commit did or may have happened. */

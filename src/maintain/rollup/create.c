@@ -1,6 +1,7 @@
 /* Creating and dropping rollups, and the list of them in their source. A listed name that leads
  * nowhere is passed over, and a refresh lists a rollup that is missing, so a crash between any two
  * steps does no harm. */
+#include "maintain/drop.h"
 #include "maintain/rollup/rollup.h"
 #include "table/transaction.h"
 
@@ -73,6 +74,20 @@ done:
     return rc;
 }
 
+/* Only this very table goes, and only if nobody has committed to it. */
+static varve_status take_back(struct warehouse *warehouse, struct table *table, const char *source)
+{
+    struct table_state *state;
+
+    TRY(table_seal_unused(table, NULL));
+    TRY(table_current(table, TABLE_AGE_ANY, &state, NULL));
+
+    const varve_status rc =
+        rollup_drop(warehouse, table->name, state->metadata->uuid, source, NULL);
+    table_state_release(state);
+    return rc;
+}
+
 varve_status rollup_create(struct warehouse *warehouse, const char *name,
                            const varve_rollup_options *options, varve_error *err)
 {
@@ -86,8 +101,8 @@ varve_status rollup_create(struct warehouse *warehouse, const char *name,
         return rc == VARVE_EXISTS && options->if_not_exists ? VARVE_OK : rc;
     }
     rc = rollup_refresh(warehouse, table, &first, &report, err);
-    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN && table_seal_unused(table, NULL) == VARVE_OK)
-        status_ignore(rollup_drop(warehouse, table->name, NULL, options->source, NULL));
+    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
+        status_ignore(take_back(warehouse, table, options->source));
     table_release(table);
     return rc;
 }
@@ -116,7 +131,7 @@ varve_status rollup_drop(struct warehouse *warehouse, const char *full_name, con
 {
     struct table *table;
 
-    TRY(warehouse_drop_table(warehouse, full_name, uuid, err));
+    TRY(drop_table(warehouse, full_name, uuid, err));
     if (warehouse_open_table(warehouse, source, &table, NULL) == VARVE_OK)
         status_ignore(rollup_set_listed(table, full_name, false, NULL));
     table_release(table);

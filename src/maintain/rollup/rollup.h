@@ -142,7 +142,7 @@ varve_status rollup_create(struct warehouse *warehouse, const char *name,
 varve_status rollup_find_source(struct warehouse *warehouse, const char *name, struct arena *arena,
                                 const char **source, varve_error *err);
 
-/* Drops the table as warehouse_drop_table does, and takes it off its source's list. */
+/* Drops the table as drop_table does, and takes it off its source's list. */
 varve_status rollup_drop(struct warehouse *warehouse, const char *full_name, const char *uuid,
                          const char *source, varve_error *err);
 

@@ -361,27 +361,19 @@ static void store_that_cannot_list_uses_the_hints(void **state)
     assert_fails(load(&us, &err), VARVE_CORRUPT, "version-hint.text");
 }
 
-static void drop_removes_the_folder_but_honours_gc_enabled(void **state)
+static void drop_removes_the_versions_and_heads(void **state)
 {
     put(FOLDER "data/a.parquet", "");
     put(FOLDER "metadata/timelake-head", "");
-    put("memory://w/plant/sensor2/data/b.parquet", "");
     assert_holds("memory://w/timelake-tables.json", "[\"" NAME "\"]");
     assert_ok(us.catalog->drop(us.catalog, NAME, NULL, &err));
-    assert_false(exists(FOLDER "data/a.parquet") || exists(FOLDER "metadata/timelake-head"));
-    assert_true(exists("memory://w/plant/sensor2/data/b.parquet"));
+    assert_false(exists(FOLDER "metadata/timelake-head"));
+    assert_true(exists(FOLDER "data/a.parquet"));
     assert_holds("memory://w/timelake-tables.json", "[]");
     assert_fails(load(&us, &err), VARVE_NOT_FOUND, NAME);
 
-    assert_ok(create(&us, &err));
-    put(FOLDER "data/a.parquet", "");
-    assert_ok(commit(
-        &us, &(struct update){UPDATE_SET_PROPERTY, .property = {"gc.enabled", "false"}}, 1, &err));
-    assert_ok(us.catalog->drop(us.catalog, NAME, NULL, &err));
-    assert_true(exists(FOLDER "data/a.parquet"));
-
     put(FOLDER "metadata/00001-abc.metadata.json", "{}");
-    assert_fails(create(&us, &err), VARVE_EXISTS, "another catalog");
+    assert_fails(create(&us, &err), VARVE_INVALID, "another catalog");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
@@ -403,7 +395,7 @@ int main(void)
         TEST(recreated_table_is_not_taken_over),
         TEST(versions_are_ordered_by_number),
         TEST(store_that_cannot_list_uses_the_hints),
-        TEST(drop_removes_the_folder_but_honours_gc_enabled),
+        TEST(drop_removes_the_versions_and_heads),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

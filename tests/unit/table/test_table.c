@@ -72,6 +72,8 @@ static void test_a_handle_follows_a_restored_backup(void **state)
     process_append(ours, 0, NULL);
     process_append(ours, 1, NULL);
     assert_ok(store_delete(ours->store, FIXTURE_FOLDER "/metadata/v3.metadata.json", &err));
+    assert_ok(store_replace(ours->store, FIXTURE_FOLDER "/metadata/version-hint.text",
+                            slice_of_text("2"), &err));
     assert_int_equal(version_seen(ours, TABLE_AGE_FRESH), 2);
     assert_int_equal(process_append(ours, 2, NULL).version, 3);
 }
