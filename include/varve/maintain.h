@@ -38,6 +38,12 @@ VARVE_API varve_status varve_table_maintain(varve_table *table,
 VARVE_API varve_status varve_lake_finish_maintenance(varve_lake *lake, bool cancel,
                                                      varve_error *err);
 
+/* For a program that deletes rows by their age: the time that is `age_us` before the clock. The
+ * system's clock may have jumped ahead, so pauses between commits that come to more than that age
+ * are noted in the table, and left out until they have stood for a day or for the age. */
+VARVE_API varve_status varve_table_time_ago(varve_table *table, int64_t age_us, int64_t *time_us,
+                                            varve_error *err);
+
 typedef struct varve_check_options {
     size_t struct_size;
     varve_progress progress;

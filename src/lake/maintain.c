@@ -1,4 +1,6 @@
 #include "varve/maintain.h"
+#include "base/time_text.h"
+#include "table/clock.h"
 
 #include "base/json_writer.h"
 #include "delta/publish.h"
@@ -88,6 +90,26 @@ varve_status lake_maintain_after_write(varve_table *table, varve_choice choice,
     if (choice == VARVE_YES || (choice == VARVE_UNSET && by_default))
         TRY(upkeeper_run(table->lake->upkeeper, table->table, &options, err));
     return delta_catch_up(table->table, err);
+}
+
+varve_status varve_table_time_ago(varve_table *table, int64_t age_us, int64_t *time_us,
+                                  varve_error *err)
+{
+    struct table_state *state;
+
+    *time_us = INT64_MIN;
+    if (age_us < 0)
+        return error_set(err, VARVE_INVALID, "an age cannot be negative");
+    TRY(table_current(table->table, TABLE_AGE_FRESH, &state, err));
+
+    const int64_t wary_us = clock_ago_us(state, age_us, !runtime_has_own_clock(state->runtime));
+    const int64_t plain_us = clock_ago_us(state, age_us, false);
+    const bool has_leapt = (int128)plain_us - wary_us > MAX(age_us, CLOCK_SKEW_MS * US_PER_MS);
+    table_state_release(state);
+    if (has_leapt)
+        TRY(clock_commit_leaps(table->table, err));
+    *time_us = has_leapt ? wary_us : plain_us;
+    return VARVE_OK;
 }
 
 void lake_settle(varve_table *table)

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "stream/rows.h"
+#include "varve/maintain.h"
 
 static const varve_filter own_rows = {.op = VARVE_FILTER_IS_NOT_NULL, .column = COLUMN_OFFSET};
 
@@ -80,8 +81,8 @@ static varve_status time_to_live(struct target *target, uint64_t *deleted, varve
     const varve_filter tests[] = {
         rows_compare(COLUMN_MATERIALIZED, VARVE_FILTER_LESS_EQUAL, &cutoff), own_rows};
 
-    if (__builtin_sub_overflow(varve_lake_now_us(target->registry->lake),
-                               target->binding->policy.amount, &cutoff.integer))
+    TRY(varve_table_time_ago(target->table, target->binding->policy.amount, &cutoff.integer, err));
+    if (cutoff.integer == INT64_MIN)
         return VARVE_OK;
     return delete_where(target, &(varve_filter){.children = tests, .child_count = 2}, deleted, err);
 }

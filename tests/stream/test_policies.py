@@ -1,7 +1,7 @@
 """Each cell of the table of policies."""
 
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -92,6 +92,20 @@ def test_time_to_live_counts_from_materialization(bound):
     bound.once(now="2030-01-13")
     assert bound.exists()
     assert bound.numbers() == []
+
+
+def test_time_to_live_does_not_act_on_a_leap_of_the_clock(on_iggy):
+    """To the table, the system's clock is a year ahead."""
+    now = datetime.now(UTC)
+    on_iggy.add(policy="ttl=30d", schema=[])
+    on_iggy.produce(readings(0, 5))
+    on_iggy.once(now=(now - timedelta(days=365)).isoformat())
+    on_iggy.once()
+    on_iggy.produce(readings(5, 6))
+    on_iggy.once()
+    assert on_iggy.numbers() == list(range(6))
+    on_iggy.once(now=(now + timedelta(days=2)).isoformat())
+    assert on_iggy.numbers() == [5]
 
 
 def test_max_rows_keeps_the_newest_of_all_partitions(bound):
