@@ -21,7 +21,9 @@ extern "C" {
  * docs/functions.md describes the rest, whose time is the table's and whose last argument is
  * `argument`. m4 and ohlc take any grouping. These need the whole series key: time_weighted_mean,
  * integral, counter_diff, counter_rate, time_in_state, flatline_count, flatline_seconds, and
- * gap_count and gap_seconds, which need no column. */
+ * gap_count and gap_seconds, which need no column. Their steps count across buckets.
+ *
+ * Readings that share a time go by the dedup key, and then by arrival. */
 typedef struct varve_aggregate {
     const char *function;
     const char *column;

@@ -96,8 +96,6 @@ SPECIALISED void add_steps(enum measure_rule rule, const struct measure_call *ca
 
         if (state.holding && next.time != state.held.time)
             step(rule, call, &state, state.held);
-        else if (state.holding && !is_above(next.value, state.held.value))
-            continue;
         state.held = next;
         state.holding = true;
     }
@@ -111,11 +109,9 @@ static inline void add_extreme(struct measure_state *state, struct reading next)
         state->first = state->last = state->low = state->high = next;
         return;
     }
-    if (next.time <= state->first.time &&
-        (next.time < state->first.time || is_above(state->first.value, next.value)))
+    if (next.time < state->first.time)
         state->first = next;
-    if (next.time > state->last.time ||
-        (next.time == state->last.time && is_above(next.value, state->last.value)))
+    if (next.time >= state->last.time)
         state->last = next;
     if (next.value > state->low.value && next.value < state->high.value)
         return;
@@ -155,7 +151,7 @@ void measure_add(const struct measure_call *call, struct measure_state *state, c
     }
 }
 
-static struct measure_state settled(const struct measure_call *call, struct measure_state state)
+struct measure_state measure_settled(const struct measure_call *call, struct measure_state state)
 {
     if (state.holding)
         step(call->rule, call, &state, state.held);
@@ -166,7 +162,7 @@ static struct measure_state settled(const struct measure_call *call, struct meas
 void measure_merge(const struct measure_call *call, struct measure_state *state,
                    const struct measure_state *later)
 {
-    const struct measure_state rest = settled(call, *later);
+    const struct measure_state rest = measure_settled(call, *later);
 
     if (!rest.started)
         return;
@@ -177,7 +173,7 @@ void measure_merge(const struct measure_call *call, struct measure_state *state,
         add_extreme(state, rest.last);
         return;
     }
-    *state = settled(call, *state);
+    *state = measure_settled(call, *state);
     step(call->rule, call, state, rest.first);
     if (rest.changed)
         end_run(call, state, rest.head_end, rest.tail_start);
@@ -185,21 +181,108 @@ void measure_merge(const struct measure_call *call, struct measure_state *state,
     state->last = rest.last;
 }
 
-void measure_follow(const struct measure_call *call, struct measure_state *state,
-                    const struct measure_state *earlier)
+/* Where the first run of equal values ends. */
+static int64_t first_run_end(const struct measure_state *state)
 {
-    const struct measure_state before = settled(call, *earlier);
-    struct measure_state joined = {.holding = before.started, .held = before.last};
+    return state->changed ? state->head_end : state->last.time;
+}
 
-    if (!state->started && !state->holding)
-        return;
+/* A bucket's share of a gap or flatline. One is counted in the bucket in which it ends. */
+static double share(const struct measure_call *call, int64_t from, int64_t to,
+                    const struct measure_setting *setting)
+{
+    if (elapsed(from, to) <= call->longest)
+        return 0;
+    if (call->measure->counts)
+        return to < setting->end;
+    return (double)elapsed(MAX(from, setting->start), MIN(to, setting->end));
+}
+
+/* The curve at a time within a step. */
+static struct reading reading_at(const struct measure_call *call, struct reading from,
+                                 struct reading to, int64_t time)
+{
+    const double part = (double)elapsed(from.time, time) / (double)elapsed(from.time, to.time);
+
+    if (time == to.time)
+        return to;
+    if (call->rule != RULE_LINEAR_AREA)
+        return (struct reading){time, from.value};
+    return (struct reading){time, from.value * (1 - part) + to.value * part};
+}
+
+static void start_from(const struct measure_call *call, struct measure_state *state,
+                       struct reading first)
+{
+    struct measure_state joined = {.holding = true, .held = first};
+
     measure_merge(call, &joined, state);
     *state = joined;
 }
 
-/* Of a settled state that has readings. False for null. */
-static bool number_of(const struct measure_call *call, const struct measure_state *state,
-                      double *out)
+static void follow_flatlines(const struct measure_call *call, struct measure_state *state,
+                             const struct measure_setting *setting)
+{
+    const struct measure_state *before = &setting->before;
+    const struct measure_state *after = &setting->after;
+    const bool began_before = before->started && is_same(before->last.value, state->first.value);
+    const bool goes_on = after->started && is_same(state->last.value, after->first.value);
+    const int64_t start = began_before ? before->tail_start : state->first.time;
+    const int64_t end = goes_on ? first_run_end(after) : state->last.time;
+
+    if (state->changed)
+        state->total += share(call, start, state->head_end, setting);
+    state->total += share(call, state->changed ? state->tail_start : start, end, setting);
+
+    /* No run is left for the finish to score. */
+    state->changed = false;
+    state->tail_start = state->last.time;
+}
+
+void measure_follow(const struct measure_call *call, struct measure_state *state,
+                    const struct measure_setting *setting)
+{
+    const struct measure_state *before = &setting->before;
+    const struct measure_state *after = &setting->after;
+
+    *state = measure_settled(call, *state);
+    if (!state->started)
+        return;
+    switch (call->rule) {
+    case RULE_RESETS:
+        if (before->started)
+            start_from(call, state, before->last);
+        break;
+    case RULE_GAPS:
+        if (before->started)
+            state->total += share(call, before->last.time, state->first.time, setting);
+        if (after->started)
+            state->total += share(call, state->last.time, after->first.time, setting);
+        break;
+    case RULE_FLATLINES:
+        follow_flatlines(call, state, setting);
+        break;
+    default:
+        if (before->started && setting->start < state->first.time)
+            start_from(call, state, reading_at(call, before->last, state->first, setting->start));
+        if (after->started)
+            step(call->rule, call, state,
+                 reading_at(call, state->last, after->first, setting->end));
+    }
+}
+
+bool measure_reach(const struct measure_call *call, const struct measure_state *beside,
+                   bool is_before, int64_t *time)
+{
+    if (call->rule != RULE_FLATLINES) {
+        *time = is_before ? beside->last.time : beside->first.time;
+        return beside->started;
+    }
+    *time = is_before ? beside->tail_start : first_run_end(beside);
+    return beside->changed || elapsed(beside->first.time, beside->last.time) > call->longest;
+}
+
+bool measure_number(const struct measure_call *call, const struct measure_state *state, double *out)
 {
     const double span = (double)elapsed(state->first.time, state->last.time);
     const double second = (double)call->units_per_second;
@@ -236,8 +319,8 @@ bool counter_summary_finish(const struct measure *measure, const struct counter_
         .started = true, .first = summary->first, .last = summary->last, .total = summary->resets};
 
     if (earlier)
-        measure_follow(&call, &state, &(struct measure_state){true, .last = earlier->last});
-    return number_of(&call, &state, out);
+        start_from(&call, &state, earlier->last);
+    return measure_number(&call, &state, out);
 }
 
 /* `value` is a double or an int64_t, whichever the vector holds. */
@@ -257,17 +340,24 @@ static varve_status append_candle(const struct measure_state *state, struct vect
     return vector_extend(out, NULL, 0, 1, err);
 }
 
+static bool is_same_reading(struct reading a, struct reading b)
+{
+    return a.time == b.time && is_same(a.value, b.value);
+}
+
 static varve_status append_points(const struct measure_state *state, struct vector *out,
                                   varve_error *err)
 {
-    const bool low_first = state->low.time <= state->high.time;
+    const bool low_first = state->low.time != state->high.time
+                               ? state->low.time < state->high.time
+                               : !is_same_reading(state->low, state->last) &&
+                                     !is_same_reading(state->high, state->first);
     const struct reading points[] = {state->first, low_first ? state->low : state->high,
                                      low_first ? state->high : state->low, state->last};
     struct vector *items = &out->children[0];
 
     for (size_t i = 0; i < COUNT_OF(points); i++) {
-        if (i && points[i].time == points[i - 1].time &&
-            is_same(points[i].value, points[i - 1].value))
+        if (i && is_same_reading(points[i], points[i - 1]))
             continue;
         TRY(append_cell(&items->children[0], &points[i].time, err));
         TRY(append_cell(&items->children[1], &points[i].value, err));
@@ -295,7 +385,7 @@ static varve_status append_summary(const struct measure_call *call,
 varve_status measure_finish(const struct measure_call *call, const struct measure_state *state,
                             struct vector *out, varve_error *err)
 {
-    const struct measure_state whole = settled(call, *state);
+    const struct measure_state whole = measure_settled(call, *state);
     double number = 0;
 
     if (!whole.started && !call->measure->counts)
@@ -308,7 +398,7 @@ varve_status measure_finish(const struct measure_call *call, const struct measur
     case MEASURE_COUNTER_STATE:
         return append_summary(call, &whole, out, err);
     default:
-        if (whole.started && !number_of(call, &whole, &number))
+        if (whole.started && !measure_number(call, &whole, &number))
             return vector_append_nulls(out, 1, err);
         if (call->measure->counts)
             return append_cell(out, &(int64_t){(int64_t)number}, err);

@@ -52,6 +52,12 @@ static inline bool measure_takes_values(const struct measure *measure)
     return measure->rule != RULE_GAPS;
 }
 
+/* Whether its figure for a time bucket depends on the readings around the bucket. */
+static inline bool measure_follows(const struct measure *measure)
+{
+    return measure->rule != RULE_EXTREMES && measure != &MEASURES[MEASURE_COUNTER_STATE];
+}
+
 /* Whether the scan turns values of this type into doubles just as SQL does. */
 static inline bool measure_reads_type(const struct measure *measure, const struct type *type)
 {
@@ -88,7 +94,7 @@ struct measure_state {
     struct reading last;
     union {
         struct {
-            /* The newest reading. It is counted once no larger value can come at its time. */
+            /* The newest reading. It is counted once no other can come at its time. */
             struct reading held;
             double total;
             int64_t head_end;   /* Of the first run of equal values, once `changed`. */
@@ -104,7 +110,8 @@ struct measure_state {
 /* How many readings are worth gathering for one call of the next. */
 #define MEASURE_BLOCK ((size_t)256)
 
-/* Times do not fall, from one call to the next either. `values` is NULL if none are taken. */
+/* Times do not fall, from one call to the next either. Readings that share a time are in the order
+ * that makes one of them the first and one the last. `values` is NULL if none are taken. */
 void measure_add(const struct measure_call *call, struct measure_state *state, const int64_t *times,
                  const double *values, size_t count);
 
@@ -112,10 +119,31 @@ void measure_add(const struct measure_call *call, struct measure_state *state, c
 void measure_merge(const struct measure_call *call, struct measure_state *state,
                    const struct measure_state *later);
 
-/* Makes a state that has readings start from the last of `earlier`, so that the step between two
- * buckets counts in the later one. */
+/* The same state with no reading held back. */
+struct measure_state measure_settled(const struct measure_call *call, struct measure_state state);
+
+/* What lies around one time bucket of a series. */
+struct measure_setting {
+    struct measure_state before; /* Of the series' readings before the bucket; settled. */
+    struct measure_state after;  /* Likewise. */
+    int64_t start;
+    int64_t end; /* The first time that is not in the bucket. */
+};
+
+/* Gives the state of a bucket its share of the steps that cross the bucket's edges. It can then
+ * only be finished. For measures that follow. */
 void measure_follow(const struct measure_call *call, struct measure_state *state,
-                    const struct measure_state *earlier);
+                    const struct measure_setting *setting);
+
+/* `beside` is the settled state of the readings of some time just before a bucket, or just after.
+ * If it has readings, `*time` is the furthest that matters to the bucket. False if readings
+ * further away could matter too. */
+bool measure_reach(const struct measure_call *call, const struct measure_state *beside,
+                   bool is_before, int64_t *time);
+
+/* Of a settled state that has readings, for a measure that gives a number. False for null. */
+bool measure_number(const struct measure_call *call, const struct measure_state *state,
+                    double *out);
 
 /* Appends one row to a flat vector of the result type. */
 varve_status measure_finish(const struct measure_call *call, const struct measure_state *state,

@@ -185,7 +185,11 @@ static varve_status plan_aggregate(struct aggregate *self, varve_error *err)
         self->calls[i].state_offset = self->state_size;
         self->state_size += request->calls[i].state_size;
     }
-    if (request->group_count == 0 && !buckets_divide_time(&request->buckets))
+    if (aggregate_follows(request)) {
+        self->stand_in_offset = self->state_size;
+        self->state_size += sizeof(int64_t);
+    }
+    if (request->group_count == 0 && !buckets_divide_time(&request->buckets) && !request->focus)
         TRY(add_only_group(self, err));
     TRY(aggregate_plan_inputs(self, err));
     self->read.part_count = MAX(self->read.part_count, 1);

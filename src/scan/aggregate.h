@@ -27,6 +27,17 @@ struct stored_groups {
     size_t range_count;
 };
 
+/* Asks for the groups of some whole buckets only. The other rows that pass the filter serve the
+ * calls that follow, as what lies around those buckets. */
+struct aggregate_focus {
+    struct time_range times;
+
+    /* Set by the time that the first group is given, for the series that have readings there. */
+    struct time_range reach; /* `times`, and the readings around them that matter. */
+    bool wants_earlier;      /* Readings before those that pass the filter could matter too. */
+    bool wants_later;
+};
+
 /* What it points to must outlive the read. */
 struct aggregate_request {
     const struct view *view;
@@ -41,6 +52,7 @@ struct aggregate_request {
     size_t call_count;
 
     const struct stored_groups *stored; /* May be NULL. */
+    struct aggregate_focus *focus;      /* NULL unless some call follows. */
     struct scan_stats *stats;           /* May be NULL. */
 };
 
@@ -49,14 +61,14 @@ static inline const char *aggregate_route(const struct aggregate_request *reques
     return request->stored ? "rollup" : "aggregate";
 }
 
-/* Whether the result of a bucket depends on the buckets before it. */
+/* Whether the result of a bucket depends on the buckets around it. */
 static inline bool aggregate_follows(const struct aggregate_request *request)
 {
     bool follows = false;
 
     for (size_t i = 0; i < request->call_count; i++)
         follows |= aggregate_call_follows(&request->calls[i]);
-    return follows && buckets_divide_time(&request->buckets);
+    return follows && (buckets_divide_time(&request->buckets) || request->focus);
 }
 
 /* The columns of the result: those grouped by, the bucket if time is divided, then the calls. */

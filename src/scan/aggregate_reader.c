@@ -5,7 +5,8 @@
 #include "scan/partials.h"
 
 enum {
-    BATCH_GROUPS = 16 * 1024
+    BATCH_GROUPS = 16 * 1024,
+    MOST_LINKS = 1024
 };
 
 struct aggregate_reader {
@@ -41,9 +42,12 @@ struct aggregate_reader {
 
     struct group_table shared;
 
-    /* For aggregate_follows: by series, what is carried from bucket to bucket. */
+    /* For aggregate_follows: the closed groups of the current series, and their states. */
     bool follows;
-    struct group_table carried;
+    struct series_link *links;
+    size_t link_count;
+    size_t link_capacity;
+    struct buf link_states;
 
     /* Whole groups that wait to be given out; their keys are in the batch's series. */
     struct buf buckets;
@@ -51,11 +55,6 @@ struct aggregate_reader {
     struct scan_batch batch;
     struct vector **key_columns;
 };
-
-static struct slice key_without_bucket(struct slice key)
-{
-    return slice_of(key.data, key.length - sizeof(int64_t));
-}
 
 /* States up to this size are cleared and copied as one block, without a call. They are all in
  * buffers that have as much slack. */
@@ -72,7 +71,7 @@ static inline void copy_states(uint8_t *to, const uint8_t *from, size_t size)
 static inline varve_status add_whole_group(struct aggregate_reader *self, struct slice key,
                                            const uint8_t *states, varve_error *err)
 {
-    const struct slice columns = key_without_bucket(key);
+    const struct slice columns = group_key_columns(key);
     const size_t size = self->aggregate->state_size;
 
     if (self->key_is_listed)
@@ -86,6 +85,45 @@ static inline varve_status add_whole_group(struct aggregate_reader *self, struct
     return VARVE_OK;
 }
 
+/* Gives out those of the linked groups that need no others, and shares the rest. */
+static varve_status end_links(struct aggregate_reader *self, varve_error *err)
+{
+    const struct aggregate *aggregate = self->aggregate;
+    struct series_link *links = self->links;
+    const size_t count = self->link_count;
+
+    if (count == 0)
+        return VARVE_OK;
+    for (size_t i = 0; i < count; i++)
+        links[i].states = self->link_states.data + i * aggregate->state_size;
+    aggregate_follow_inner(aggregate, links, count, self->scratch);
+    self->key_is_listed = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct slice key = buf_slice(&self->key);
+
+        store_u64(self->key.data + key.length - sizeof(int64_t), (uint64_t)links[i].time);
+        if (!links[i].is_given) {
+            TRY(group_table_merge(aggregate, &self->shared, key, links[i].states, err));
+            continue;
+        }
+        if (!self->key_is_listed)
+            TRY(group_table_merge(aggregate, &self->shared, key, self->scratch, err));
+        TRY(add_whole_group(self, key, links[i].states, err));
+        self->key_is_listed = true;
+    }
+    self->link_count = 0;
+    buf_clear(&self->link_states);
+    return VARVE_OK;
+}
+
+static varve_status link_group(struct aggregate_reader *self, varve_error *err)
+{
+    TRY(MEM_GROW(self->links, self->link_capacity, self->link_count + 1, err));
+    TRY(buf_append(&self->link_states, self->states, self->aggregate->state_size, err));
+    self->links[self->link_count++] = (struct series_link){.time = self->bucket.first};
+    return self->link_count < MOST_LINKS ? VARVE_OK : end_links(self, err);
+}
+
 static inline varve_status close_group(struct aggregate_reader *self, bool at_part_end,
                                        varve_error *err)
 {
@@ -96,6 +134,8 @@ static inline varve_status close_group(struct aggregate_reader *self, bool at_pa
                        !at_part_end && time_range_covers(self->own_times, self->bucket);
     self->has_group = false;
     self->at_part_start = false;
+    if (self->follows && !self->aggregate->request.focus)
+        return link_group(self, err);
     if (!whole)
         return group_table_merge(self->aggregate, &self->shared, buf_slice(&self->key),
                                  self->states, err);
@@ -132,10 +172,11 @@ static varve_status enter_series(struct aggregate_reader *self, struct slice ser
         }
         series = buf_slice(&self->next_key);
     }
-    if (self->has_group && slice_equal_short(series, key_without_bucket(buf_slice(&self->key))))
+    if (self->has_group && slice_equal_short(series, group_key_columns(buf_slice(&self->key))))
         return VARVE_OK;
 
     TRY(close_group(self, false, err));
+    TRY(end_links(self, err));
     self->key_is_listed = false;
     buf_clear(&self->key);
     TRY(buf_reserve(&self->key, series.length + sizeof(int64_t), err));
@@ -183,14 +224,13 @@ static void update_group(struct aggregate_reader *self, size_t start, size_t end
 static varve_status add_series(struct aggregate_reader *self, struct aggregate_rows rows,
                                varve_error *err)
 {
-    const struct buckets *buckets = &self->aggregate->request.buckets;
     const int64_t *times = rows.times;
 
     for (size_t start = rows.start, end; start < rows.end; start = end) {
         const int64_t time = times ? times[start] : 0;
         if (!self->has_group || time < self->bucket.first || time > self->bucket.last) {
             TRY(close_group(self, false, err));
-            open_group(self, buckets_find(buckets, time));
+            open_group(self, aggregate_find_bucket(self->aggregate, time));
         }
 
         const int64_t last = self->bucket.last;
@@ -256,34 +296,11 @@ static varve_status read_rows(struct aggregate_reader *self, varve_error *err)
         return add_batch(self, batch, err);
 
     TRY(close_group(self, true, err));
+    TRY(end_links(self, err));
     self->key_is_listed = false;
     TRY(aggregate_finish_part(self->aggregate, self->part, &self->shared, &last, err));
     self->stage = last ? GIVING_COMBINED : FINISHED;
-    return VARVE_OK;
-}
-
-/* Groups were combined part by part, so those of a series come in time order. */
-static varve_status follow_series(struct aggregate_reader *self, struct slice series,
-                                  uint8_t *states, varve_error *err)
-{
-    const struct aggregate *aggregate = self->aggregate;
-    const uint32_t known = self->carried.keys.count;
-    uint32_t id;
-
-    TRY(intern_add(&self->carried.keys, series, &id, err));
-    if (id == known) {
-        memset(self->states, 0, aggregate->state_size);
-        TRY(buf_append(&self->carried.states, self->states, aggregate->state_size, err));
-    }
-
-    uint8_t *carried = self->carried.states.data + id * aggregate->state_size;
-    for (size_t i = 0; i < aggregate->request.call_count; i++) {
-        const struct aggregate_call *call = &aggregate->request.calls[i];
-        const size_t offset = aggregate->calls[i].state_offset;
-        if (aggregate_call_follows(call))
-            call->function->follow(call, states + offset, carried + offset);
-    }
-    return VARVE_OK;
+    return last && self->follows ? aggregate_follow_combined(self->aggregate, err) : VARVE_OK;
 }
 
 static varve_status take_combined_group(struct aggregate_reader *self, varve_error *err)
@@ -297,10 +314,9 @@ static varve_status take_combined_group(struct aggregate_reader *self, varve_err
     }
 
     const struct slice key = intern_key(&combined->keys, id);
-    uint8_t *states = combined->states.data + id * self->aggregate->state_size;
-    if (self->follows)
-        TRY(follow_series(self, key_without_bucket(key), states, err));
-    return add_whole_group(self, key, states, err);
+    const uint8_t *states = combined->states.data + id * self->aggregate->state_size;
+    return aggregate_gives(self->aggregate, key, states) ? add_whole_group(self, key, states, err)
+                                                         : VARVE_OK;
 }
 
 static varve_status give_keys(struct aggregate_reader *self, varve_error *err)
@@ -416,7 +432,8 @@ static void free_reader(struct part_reader *base)
     part_reader_free(self->rows);
     scan_batch_reset(&self->batch);
     group_table_reset(&self->shared);
-    group_table_reset(&self->carried);
+    buf_reset(&self->link_states);
+    mem_free(self->links);
     buf_reset(&self->whole_states);
     buf_reset(&self->buckets);
     buf_reset(&self->next_key);

@@ -67,12 +67,8 @@ struct aggregate_function {
     void (*update)(const struct aggregate_call *call, void *state,
                    const struct aggregate_rows *rows);
 
-    /* For any one series, the rows of `later` follow those of `state`. */
+    /* For any one series, and at any one time, the rows of `later` follow those of `state`. */
     void (*merge)(const struct aggregate_call *call, void *state, const void *later);
-
-    /* Optional. Is given the buckets of a series in turn before they are finished, and a state,
-     * empty at first, in which to carry something from each to the next. */
-    void (*follow)(const struct aggregate_call *call, void *state, void *carried);
 
     /* Appends one row to a flat vector of the result type. */
     varve_status (*finish)(const struct aggregate_call *call, const void *state, struct vector *out,
@@ -90,9 +86,10 @@ struct aggregate_function {
                    const struct aggregate_rows *partials);
 };
 
+/* If so, its state is a struct measure_state. */
 static inline bool aggregate_call_follows(const struct aggregate_call *call)
 {
-    return call->function->follow && !call->state_type;
+    return call->measure.measure && measure_follows(call->measure.measure) && !call->state_type;
 }
 
 /* Finds the function by name and binds a call whose other inputs are set. */

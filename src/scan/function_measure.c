@@ -95,14 +95,6 @@ static void merge(const struct aggregate_call *call, void *state, const void *la
     measure_merge(&call->measure, state, later);
 }
 
-static void follow(const struct aggregate_call *call, void *state, void *carried)
-{
-    const struct measure_state earlier = *(struct measure_state *)carried;
-
-    measure_merge(&call->measure, carried, state);
-    measure_follow(&call->measure, state, &earlier);
-}
-
 static varve_status finish(const struct aggregate_call *call, const void *state, struct vector *out,
                            varve_error *err)
 {
@@ -113,9 +105,8 @@ static varve_status finish(const struct aggregate_call *call, const void *state,
     .name = (its_name), .needs_time = true, .bind = bind, .update = update, .merge = merge, \
     .finish = finish, .members = (its_members), .member_count = COUNT_OF(its_members)
 #define OF_SERIES(name, members) FUNCTION(name, members), .needs_one_series = true
-#define OF_COUNTER(name)                       \
-    OF_SERIES(name, TOTALS), .follow = follow, \
-                             .stored_as = &FUNCTION_MEASURES[MEASURE_COUNTER_STATE]
+#define OF_COUNTER(name) \
+    OF_SERIES(name, TOTALS), .stored_as = &FUNCTION_MEASURES[MEASURE_COUNTER_STATE]
 
 const struct aggregate_function FUNCTION_MEASURES[MEASURE_COUNT] = {
     [MEASURE_TIME_WEIGHTED_MEAN] = {OF_SERIES("time_weighted_mean", TOTALS)},

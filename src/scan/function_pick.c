@@ -46,8 +46,7 @@ static bool wants_least(const struct aggregate_function *function)
            function == &FUNCTION_FIRST_ROW;
 }
 
-/* Equal times are told apart by their values, so the order of the rows does not matter. */
-static void pick_merge(const struct aggregate_call *call, void *state, const void *later)
+static void extreme_merge(const struct aggregate_call *call, void *state, const void *later)
 {
     const struct pick_state *other = later;
     struct pick_state *pick = state;
@@ -55,10 +54,17 @@ static void pick_merge(const struct aggregate_call *call, void *state, const voi
     if (!other->found)
         return;
 
-    int order = (other->time > pick->time) - (other->time < pick->time);
-    if (order == 0)
-        order = value_compare(&call->result, &other->value, &pick->value);
+    const int order = value_compare(&call->result, &other->value, &pick->value);
     if (!pick->found || (wants_least(call->function) ? order < 0 : order > 0))
+        *pick = *other;
+}
+
+static void edge_merge(const struct aggregate_call *call, void *state, const void *later)
+{
+    const struct pick_state *other = later;
+    struct pick_state *pick = state;
+
+    if (other->found && (!pick->found || (other->time < pick->time) == wants_least(call->function)))
         *pick = *other;
 }
 
@@ -86,7 +92,7 @@ static void extreme_update(const struct aggregate_call *call, void *state,
             pick.value = first_zero(rows);
     }
     pick.found = !pick.value.is_null;
-    pick_merge(call, state, &pick);
+    extreme_merge(call, state, &pick);
 }
 
 static void edge_update(const struct aggregate_call *call, void *state,
@@ -95,16 +101,14 @@ static void edge_update(const struct aggregate_call *call, void *state,
     const bool is_first = wants_least(call->function);
     const bool takes_nulls =
         call->function == &FUNCTION_FIRST_ROW || call->function == &FUNCTION_LAST_ROW;
-    struct pick_state edge = {0};
 
     for (size_t i = 0; i < rows->end - rows->start; i++) {
         const size_t row = is_first ? rows->start + i : rows->end - 1 - i;
-        if (edge.found && rows->times[row] != edge.time)
-            return;
         if (!takes_nulls && vector_is_null(rows->values, row))
             continue;
-        edge = (struct pick_state){true, rows->times[row], vector_get(rows->values, row)};
-        pick_merge(call, state, &edge);
+        edge_merge(call, state,
+                   &(struct pick_state){true, rows->times[row], vector_get(rows->values, row)});
+        return;
     }
 }
 
@@ -134,7 +138,7 @@ const struct aggregate_function FUNCTION_MIN = {
     .name = "min",
     .bind = pick_bind,
     .update = extreme_update,
-    .merge = pick_merge,
+    .merge = extreme_merge,
     .finish = pick_finish,
     .partials = {&FUNCTION_MIN},
     .absorb = extreme_update,
@@ -144,7 +148,7 @@ const struct aggregate_function FUNCTION_MAX = {
     .name = "max",
     .bind = pick_bind,
     .update = extreme_update,
-    .merge = pick_merge,
+    .merge = extreme_merge,
     .finish = pick_finish,
     .partials = {&FUNCTION_MAX},
     .absorb = extreme_update,
@@ -155,7 +159,7 @@ const struct aggregate_function FUNCTION_FIRST = {
     .needs_time = true,
     .bind = pick_bind,
     .update = edge_update,
-    .merge = pick_merge,
+    .merge = edge_merge,
     .finish = pick_finish,
     .members = EDGE_MEMBERS,
     .member_count = COUNT_OF(EDGE_MEMBERS),
@@ -166,7 +170,7 @@ const struct aggregate_function FUNCTION_LAST = {
     .needs_time = true,
     .bind = pick_bind,
     .update = edge_update,
-    .merge = pick_merge,
+    .merge = edge_merge,
     .finish = pick_finish,
     .members = EDGE_MEMBERS,
     .member_count = COUNT_OF(EDGE_MEMBERS),
@@ -177,7 +181,7 @@ const struct aggregate_function FUNCTION_FIRST_ROW = {
     .needs_time = true,
     .bind = pick_bind,
     .update = edge_update,
-    .merge = pick_merge,
+    .merge = edge_merge,
     .finish = pick_finish,
     .members = EDGE_MEMBERS,
     .member_count = COUNT_OF(EDGE_MEMBERS),
@@ -188,7 +192,7 @@ const struct aggregate_function FUNCTION_LAST_ROW = {
     .needs_time = true,
     .bind = pick_bind,
     .update = edge_update,
-    .merge = pick_merge,
+    .merge = edge_merge,
     .finish = pick_finish,
     .members = EDGE_MEMBERS,
     .member_count = COUNT_OF(EDGE_MEMBERS),
@@ -199,7 +203,7 @@ const struct aggregate_function FUNCTION_VALUE_AT = {
     .needs_time = true,
     .bind = value_at_bind,
     .update = value_at_update,
-    .merge = pick_merge,
+    .merge = edge_merge,
     .finish = pick_finish,
     .members = EDGE_MEMBERS,
     .member_count = COUNT_OF(EDGE_MEMBERS),

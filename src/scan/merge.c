@@ -55,9 +55,10 @@ static inline void set_key(struct merge_source *source, struct slice key)
     }
 }
 
+/* Sources are numbered in commit order. */
 static bool time_before(const struct merge_source *a, const struct merge_source *b)
 {
-    return a->time < b->time;
+    return a->time < b->time || (a->time == b->time && a->index < b->index);
 }
 
 static inline void heap_push(struct merge_source **heap, size_t *count, struct merge_source *source,
@@ -220,6 +221,14 @@ static varve_status emit_patch(struct merge *merge, size_t count, varve_error *e
     return emit(merge, (struct span){(uint32_t)merge->source_count, merge->patch_rows++, 1}, err);
 }
 
+static varve_status emit_copies(struct merge *merge, size_t count, varve_error *err)
+{
+    qsort(merge->copies, count, sizeof *merge->copies, compare_commits);
+    for (size_t i = 0; i < count; i++)
+        TRY(emit(merge, merge->copies[i], err));
+    return VARVE_OK;
+}
+
 static struct row_address address_of(const struct merge *merge, struct span copy)
 {
     const size_t slot = scan_find_slot(merge->reading->scan, &SCAN_POSITION);
@@ -264,7 +273,7 @@ static varve_status take_copies(struct merge *merge, struct merge_source *source
     return VARVE_OK;
 }
 
-/* Emits one row for the least dedup key among the sources that share the earliest time. */
+/* Emits what counts of the least dedup key among the sources that share the earliest time. */
 static varve_status resolve_tie(struct merge *merge, varve_error *err)
 {
     const int64_t time = merge->by_time[0]->time;
@@ -283,6 +292,9 @@ static varve_status resolve_tie(struct merge *merge, varve_error *err)
         TRY(take_copies(merge, merge->by_time[i], least, time, &count, err));
 
     const struct scan *scan = merge->reading->scan;
+    if (scan->rule == DEDUP_NONE)
+        return emit_copies(merge, count, err);
+
     const bool patches = count > 1 && scan->rule == DEDUP_MERGE;
     TRY(patches ? emit_patch(merge, count, err) : emit(merge, choose_winner(merge, count), err));
     if (count == 1 || !scan->request.on_copies)
@@ -306,7 +318,7 @@ static inline uint32_t leading_rows(const struct merge *merge)
             end = times_lower_bound(source->times, source->row, end, next);
     }
     if (merge->reading->scan->rule == DEDUP_NONE)
-        return MAX((uint32_t)end - source->row, 1);
+        return MAX((uint32_t)end - source->row, merge->reading->scan->extra_count == 0);
 
     size_t row = source->cursor->resorted ? source->row : end;
     while (row < end && (row + 1 == end || source->times[row] != source->times[row + 1]))

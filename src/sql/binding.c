@@ -17,7 +17,7 @@ static varve_status import_types(struct binding *binding, duck_context context, 
     TRY(ARENA_NEW(&binding->arena, row.fields, row.field_count, err));
     for (size_t i = 0; i < row.field_count; i++) {
         row.fields[i] = binding->columns[i].field;
-        if (numbered && !binding->columns[i].before_read)
+        if (numbered && !binding->columns[i].before_read && !binding->columns[i].is_order)
             row.fields[i].name = arena_format(&binding->arena, "#%zu", i);
         if (!row.fields[i].name)
             return error_no_memory(err);

@@ -27,11 +27,15 @@ enum read_mode {
     READ_MODE_COUNT
 };
 
+/* With the argument `ordered`: a number that rises in the order of the scan. */
+#define ORDER_COLUMN "#order"
+
 struct bound_column {
     const char *name;   /* As DuckDB knows it. */
     struct field field; /* Named as in the scan's result. */
     bool before_read;   /* A filter on it belongs to the WHERE clause of a rewritten read. */
     bool commutes;      /* A filter on it gives the same rows before the read as after. */
+    bool is_order;      /* It is ORDER_COLUMN, which the table does not hold. */
 };
 
 struct binding {

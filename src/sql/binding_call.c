@@ -23,6 +23,7 @@ enum argument {
     ARGUMENT_AT_VERSION,
     ARGUMENT_AT_TIME, /* In microseconds. */
     ARGUMENT_LINEAGE, /* Any number adds the columns of row lineage. */
+    ARGUMENT_ORDERED, /* Any number adds ORDER_COLUMN. */
     ARGUMENT_COUNT
 };
 
@@ -42,6 +43,7 @@ static const struct {
     [ARGUMENT_TAKES_KEYS] = {"takes_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_GIVES_KEYS] = {"gives_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_LINEAGE] = {"lineage", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
+    [ARGUMENT_ORDERED] = {"ordered", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_AT_VERSION] = {"at_version", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_AT_TIME] = {"at_time", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
 };
@@ -346,6 +348,10 @@ static varve_status add_columns(struct call *call, varve_error *err)
                       err));
         TRY(add_table_columns(call, false, err));
         TRY(add_lineage_columns(call, err));
+        if (call->values[ARGUMENT_ORDERED] && binding->mode != READ_TO_CHANGE) {
+            TRY(add_column(binding, ORDER_COLUMN, type_primitive(TYPE_LONG),
+                           (struct bound_column){.is_order = true}, err));
+        }
     }
     if (binding->mode == READ_TO_CHANGE) {
         const struct type *number = type_primitive(TYPE_LONG);

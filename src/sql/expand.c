@@ -2,9 +2,12 @@
 
 #include <strings.h>
 
+#include "base/ascii.h"
 #include "base/mem.h"
+#include "column/measure.h"
 #include "sql/functions.h"
 #include "sql/rewrite.h"
+#include "sql/scan_function.h"
 
 #define BEFORE "OVER (ROWS UNBOUNDED PRECEDING)"
 #define AFTER "OVER (ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)"
@@ -27,7 +30,7 @@ static const struct fill {
     {{"interpolate", "interpolate"}, {INTERPOLATE, INTERPOLATE}, true},
 };
 
-static json_t *make_order(const json_t *expression)
+json_t *expand_make_order(const json_t *expression)
 {
     return json_pack("{ssssso}", "type", "ASCENDING", "null_order", "ORDER_DEFAULT", "expression",
                      json_deep_copy(expression));
@@ -38,7 +41,7 @@ static enum verdict fill_in(json_t *node, void *context)
     const struct pattern *pattern = context;
     const char *name = tree_bare_name(node);
 
-    if (!name)
+    if (!name || name[0] != '#' || !ascii_is_digit(name[1]))
         return VERDICT_LOOK_INSIDE;
     return tree_replace(node, json_deep_copy(pattern->arguments[name[1] - '0'])) ? VERDICT_YES
                                                                                  : VERDICT_NO;
@@ -51,7 +54,8 @@ static enum verdict fill_in_windows(json_t *node, void *context)
     if (!tree_is_class(node, "WINDOW"))
         return fill_in(node, context);
     if (!tree_all(node, fill_in, context) ||
-        json_object_set_new(node, "orders", json_pack("[o]", make_order(pattern->order))) != 0 ||
+        json_object_set_new(node, "orders", json_pack("[o]", expand_make_order(pattern->order))) !=
+            0 ||
         (pattern->partitions &&
          json_object_set_new(node, "partitions", json_deep_copy(pattern->partitions)) != 0))
         return VERDICT_NO;
@@ -112,41 +116,9 @@ static varve_status expand_fill(varve_sql *sql, const struct fill *fill, json_t 
     return expand_pattern(sql, &pattern, call, err);
 }
 
-/* DuckDB's lttb takes its points in the order in which they come. */
-static bool order_points(json_t *call)
-{
-    json_t *orders =
-        json_pack("[oo]", make_order(tree_argument(call, 0)), make_order(tree_argument(call, 1)));
-
-    if (tree_is_class(call, "WINDOW"))
-        return json_object_set_new(call, "arg_orders", orders) == 0;
-    return json_object_set_new(json_object_get(call, "order_bys"), "orders", orders) == 0;
-}
-
-/* first(time, value) is arg_min(value, time), but for how it breaks ties. With OVER, the parser has
- * taken it for first_value. */
-static bool pick_by_time(json_t *call, const char *function)
-{
-    json_t *order = tree_make_call("time_then_value", json_null());
-
-    if (json_object_set(order, "arguments", json_object_get(call, "arguments")) != 0) {
-        json_decref(order);
-        return false;
-    }
-
-    json_t *arguments = json_pack("[{so}{so}]", "expression",
-                                  json_deep_copy(tree_argument(call, 1)), "expression", order);
-    return json_object_set_new(call, "arguments", arguments) == 0 &&
-           expand_rename(call, function) &&
-           (!tree_is_class(call, "WINDOW") ||
-            json_object_set_new(call, "type", json_string("WINDOW_AGGREGATE")) == 0);
-}
-
-varve_status expand_call(varve_sql *sql, json_t *call, bool *changed, varve_error *err)
+static varve_status expand_if_fill(varve_sql *sql, json_t *call, bool *changed, varve_error *err)
 {
     const char *name = tree_text(call, "function_name");
-    const size_t count = tree_count(call, "arguments");
-    bool done;
 
     if (*tree_text(call, "schema"))
         return VARVE_OK;
@@ -156,40 +128,73 @@ varve_status expand_call(varve_sql *sql, json_t *call, bool *changed, varve_erro
             return expand_fill(sql, fill, call, err);
         }
     }
-    if (count == 2 && (strcasecmp(name, "first") == 0 || strcasecmp(name, "first_value") == 0))
-        done = pick_by_time(call, "arg_min");
-    else if (count == 2 && (strcasecmp(name, "last") == 0 || strcasecmp(name, "last_value") == 0))
-        done = pick_by_time(call, "arg_max");
-    else if (count == 3 && strcasecmp(name, "lttb") == 0 && !tree_count(call, "arg_orders") &&
-             !tree_count(json_object_get(call, "order_bys"), "orders"))
-        done = order_points(call);
-    else
-        return VARVE_OK;
-    *changed = true;
-    return done ? VARVE_OK : error_no_memory(err);
+    return VARVE_OK;
 }
 
-static varve_status visit(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+/* One going over a statement. */
+struct pass {
+    struct tracer tracer;
+    bool of_aggregates;
+    bool changed;
+};
+
+static varve_status refuse_hidden_steps(varve_error *err)
 {
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "a function over steps must be in the SELECT that groups its rows; in this "
+                     "statement, compute it in a subquery");
+}
+
+static enum verdict judge_no_steps(json_t *node, void *context)
+{
+    const struct measure *measure = measure_find(tree_text(node, "function_name"));
+
+    (void)context;
+    return measure && measure_follows(measure) ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
+static varve_status expand_select(struct pass *pass, const struct scope *scope,
+                                  const json_t *items_before, varve_error *err)
+{
+    varve_sql *sql = pass->tracer.sql;
+
+    if (pass->of_aggregates) {
+        TRY(expand_readings(&pass->tracer, scope, &pass->changed));
+        TRY(expand_steps(&pass->tracer, scope, &pass->changed, err));
+        return rewrite_keep_names(sql, items_before, scope->query, err);
+    }
+    TRY(expand_group_by_all(sql, scope->query, &pass->changed, err));
+    TRY(rewrite_keep_names(sql, items_before, scope->query, err));
+    return expand_lineage(sql, scope->query, &pass->changed, err);
+}
+
+static varve_status visit(struct pass *pass, const struct scope *outer, json_t *node,
+                          varve_error *err)
+{
+    const json_t *common_tables = json_object_get(node, "cte_map");
     json_t *items_before = json_deep_copy(json_object_get(node, "select_list"));
+    struct scope scope = {node, 0, outer};
+    const struct scope *inner = common_tables ? &scope : outer;
     const char *key;
     json_t *member;
     varve_status rc = VARVE_OK;
 
+    for (; scope.visible < tree_count(common_tables, "map"); scope.visible++)
+        TRY_DONE(visit(pass, inner, tree_item(common_tables, "map", scope.visible), err));
     for (size_t i = 0; i < json_array_size(node); i++)
-        TRY_DONE(visit(sql, json_array_get(node, i), changed, err));
+        TRY_DONE(visit(pass, inner, json_array_get(node, i), err));
     json_object_foreach(node, key, member)
     {
-        TRY_DONE(visit(sql, member, changed, err));
+        if (member != common_tables)
+            TRY_DONE(visit(pass, inner, member, err));
     }
-    if (tree_is(node, "SELECT_NODE")) {
-        TRY_DONE(expand_group_by_all(sql, node, changed, err));
-        TRY_DONE(expand_counters(sql, node, changed, err));
-        TRY_DONE(rewrite_keep_names(sql, items_before, node, err));
-        rc = expand_lineage(sql, node, changed, err);
-    } else if (tree_has(node, "function_name")) {
-        rc = expand_call(sql, node, changed, err);
-    }
+    if (tree_is(node, "SELECT_NODE"))
+        rc = expand_select(pass, &scope, items_before, err);
+    else if (tree_is(node, "PIVOT") &&
+             !tree_all(json_object_get(node, "aggregates"), judge_no_steps, NULL))
+        rc = refuse_hidden_steps(err);
+    else if (tree_has(node, "function_name"))
+        rc = expand_if_fill(pass->tracer.sql, node, &pass->changed, err);
 done:
     json_decref(items_before);
     return rc;
@@ -202,37 +207,79 @@ static bool contains_any(const struct tokens *tokens, const char *const *phrases
     return *phrases != NULL;
 }
 
-static bool may_bucket_a_counter(const struct tokens *tokens)
+/* The measure of which a call comes next, or NULL. */
+static const struct measure *peek_measure(const struct tokens *tokens)
 {
-    static const char *const counters[] = {"counter_diff (", "counter_rate (", NULL};
-    static const char *const buckets[] = {"time_bucket", "date_trunc", "datetrunc", "DATE", NULL};
+    if (tokens->end - tokens->next < 2 ||
+        !tokens_peek(&(struct tokens){tokens->next + 1, tokens->end}, "("))
+        return NULL;
 
-    return contains_any(tokens, counters) && contains_any(tokens, buckets) &&
-           tokens_contain(tokens, "GROUP BY");
+    struct slice name = tokens->next->text;
+    if (name.length > 2 && name.data[0] == '"')
+        name = slice_of(name.data + 1, name.length - 2);
+    for (size_t i = 0; i < MEASURE_COUNT; i++) {
+        if (ascii_is_word(name, MEASURES[i].name))
+            return &MEASURES[i];
+    }
+    return NULL;
+}
+
+/* first and last, with a second argument or an order. DuckDB prints their names in quotes. */
+static bool peek_pick(struct tokens tokens)
+{
+    static const char *const names[] = {"first (",    "last (",        "\"first\" (",
+                                        "\"last\" (", "first_value (", "last_value ("};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (!tokens_accept(&tokens, names[i]))
+            continue;
+
+        const struct tokens arguments = tokens_take_until(&tokens, NULL);
+        return tokens_contain(&arguments, ",") || tokens_contain(&arguments, "ORDER");
+    }
+    return false;
+}
+
+static bool has_aggregate_cue(const varve_sql *sql, const struct tokens *tokens)
+{
+    static const char *const always[] = {"value_at (", "lttb (", NULL};
+    static const char *const on_lakes[] = {"arg_min (",      "argmin (",       "min_by (",
+                                           "arg_min_null (", "arg_max (",      "argmax (",
+                                           "max_by (",       "arg_max_null (", NULL};
+
+    for (struct tokens rest = *tokens; !tokens_at_end(&rest); rest.next++) {
+        if (peek_measure(&rest) || peek_pick(rest))
+            return true;
+    }
+    return contains_any(tokens, always) || (contains_any(tokens, on_lakes) &&
+                                            (sql->has_own_objects || tokens_contain(tokens, ".") ||
+                                             tokens_contain(tokens, SCAN_FUNCTION)));
 }
 
 /* Getting the tree costs as much as a small query. */
-static bool has_cue(const struct tokens *tokens)
+static bool has_cue(const struct pass *pass, const struct tokens *tokens)
 {
     static const char *const cues[] = {"forward_fill (", "ffill (",       "backward_fill (",
-                                       "bfill (",        "interpolate (", "first (",
-                                       "last (",         "lttb (",        NULL};
+                                       "bfill (",        "interpolate (", NULL};
 
-    return contains_any(tokens, cues) || may_bucket_a_counter(tokens) ||
-           expand_lineage_is_cued(tokens) || expand_group_by_all_is_cued(tokens);
+    if (pass->of_aggregates)
+        return has_aggregate_cue(pass->tracer.sql, tokens);
+    return contains_any(tokens, cues) || expand_lineage_is_cued(tokens) ||
+           expand_group_by_all_is_cued(tokens);
 }
 
 /* Adds the query to `out` and takes it from `rest`, if one comes next. */
-static varve_status take_query(varve_sql *sql, struct tokens *rest, struct buf *out, bool *changed,
+static varve_status take_query(struct pass *pass, struct tokens *rest, struct buf *out,
                                varve_error *err)
 {
+    varve_sql *sql = pass->tracer.sql;
     struct tokens after = *rest;
     const struct tokens query = tokens_take_until(&after, NULL);
     const struct slice original = tokens_text(&query);
     json_t *root = NULL;
     varve_status rc;
 
-    if (!has_cue(&query))
+    if (!has_cue(pass, &query))
         return VARVE_OK;
 
     char *text = mem_strndup((const char *)original.data, original.length);
@@ -240,8 +287,8 @@ static varve_status take_query(varve_sql *sql, struct tokens *rest, struct buf *
         return error_no_memory(err);
     TRY_DONE(tree_parse(sql, text, &root, err));
     if (root) {
-        TRY_DONE(visit(sql, root, changed, err));
-        if (*changed)
+        TRY_DONE(visit(pass, NULL, root, err));
+        if (pass->changed)
             TRY_DONE(tree_print(sql, root, out, err));
         else
             buf_put(out, original.data, original.length);
@@ -253,15 +300,19 @@ done:
     return rc;
 }
 
-/* A query that has no tree would lose the steps between buckets unnoticed. */
-static varve_status refuse_hidden_counter(varve_sql *sql, const char *text, varve_error *err)
+/* A call that has no tree would lose the steps between buckets unnoticed. */
+static varve_status check_hidden_steps(varve_sql *sql, const struct tokens *statement,
+                                       const char *text, varve_error *err)
 {
-    duck_statement statement = NULL;
+    static const char *const grouping[] = {"GROUP BY", "PIVOT",    "PIVOT_WIDER",
+                                           "MACRO",    "FUNCTION", NULL};
+    duck_statement parsed = NULL;
 
-    TRY(duck_parse(sql->connection, text, &statement, err));
-    duckdb_v2_sql_statement_destroy(&statement);
-    return error_set(err, VARVE_UNSUPPORTED,
-                     "in this statement, a counter in time buckets must be in a subquery");
+    if (!contains_any(statement, grouping))
+        return VARVE_OK;
+    TRY(duck_parse(sql->connection, text, &parsed, err));
+    duckdb_v2_sql_statement_destroy(&parsed);
+    return refuse_hidden_steps(err);
 }
 
 /* The FROM of a DELETE or an UPDATE would parse as a query too. */
@@ -275,51 +326,70 @@ static bool may_start_query(const struct tokens *statement, const struct tokens 
            (!is_change || tokens_peek(&(struct tokens){rest->next - 1, rest->end}, "("));
 }
 
-static varve_status expand_queries(varve_sql *sql, const struct tokens *statement, struct buf *out,
-                                   bool *changed, varve_error *err)
+static varve_status expand_queries(struct pass *pass, const struct tokens *statement,
+                                   struct buf *out, varve_error *err)
 {
     const uint8_t *copied = statement->next->text.data;
     struct tokens rest = *statement;
-    bool hides_counter = false;
+    bool hides_steps = false;
 
     while (!tokens_at_end(&rest)) {
         const struct token *first = rest.next;
 
         buf_put(out, copied, (size_t)(first->text.data - copied));
         if (may_start_query(statement, &rest))
-            TRY(take_query(sql, &rest, out, changed, err));
+            TRY(take_query(pass, &rest, out, err));
         if (rest.next == first) {
-            hides_counter |=
-                tokens_peek(&rest, "counter_diff (") || tokens_peek(&rest, "counter_rate (");
+            hides_steps |=
+                pass->of_aggregates && peek_measure(&rest) && measure_follows(peek_measure(&rest));
             buf_put(out, first->text.data, first->text.length);
             rest.next++;
         }
         copied = rest.next[-1].text.data + rest.next[-1].text.length;
     }
     TRY(buf_check(out, err));
-    if (hides_counter && may_bucket_a_counter(statement))
-        return refuse_hidden_counter(sql, buf_text(out), err);
-    return VARVE_OK;
+    return hides_steps ? check_hidden_steps(pass->tracer.sql, statement, buf_text(out), err)
+                       : VARVE_OK;
 }
 
 varve_status expand_statement(varve_sql *sql, struct tokens *statement, struct expansion *out,
                               varve_error *err)
 {
-    bool changed = false;
+    struct pass pass = {{sql}};
 
     /* Some of our macros are aggregates, which that expansion must be able to tell. */
     if (expand_group_by_all_is_cued(statement))
         TRY(macros_make_named(sql, statement, err));
 
     /* A rollup's query never goes to DuckDB. */
-    if (has_cue(statement) && !tokens_peek(statement, "CREATE MATERIALIZED"))
-        TRY(expand_queries(sql, statement, &out->text, &changed, err));
-    if (changed) {
+    if (has_cue(&pass, statement) && !tokens_peek(statement, "CREATE MATERIALIZED"))
+        TRY(expand_queries(&pass, statement, &out->text, err));
+    if (pass.changed) {
         TRY(token_list_read(sql->connection, buf_text(&out->text), &out->tokens, err));
         *statement = (struct tokens){out->tokens.items, out->tokens.items + out->tokens.count};
     }
     TRY(clock_follow_lake(sql, statement, err));
     return macros_make_named(sql, statement, err);
+}
+
+varve_status expand_aggregates(varve_sql *sql, const char **text, struct expansion *out,
+                               varve_error *err)
+{
+    static const char *const stored[] = {"VIEW", "MACRO", "FUNCTION", NULL};
+    struct pass pass = {{sql, .err = err}, .of_aggregates = true};
+
+    TRY(token_list_read(sql->connection, *text, &out->tokens, err));
+
+    const struct tokens statement = {out->tokens.items, out->tokens.items + out->tokens.count};
+    if (!has_cue(&pass, &statement))
+        return VARVE_OK;
+    pass.tracer.lasts = tokens_peek(&statement, "CREATE") && contains_any(&statement, stored);
+
+    const varve_status rc = expand_queries(&pass, &statement, &out->text, err);
+    tracer_reset(&pass.tracer);
+    if (rc == VARVE_OK && pass.changed)
+        *text = buf_text(&out->text);
+    return rc;
 }
 
 void expansion_reset(struct expansion *expansion)

@@ -1,6 +1,7 @@
 /* Under GROUP BY ALL, DuckDB 2.0.0 also groups by each column that HAVING names outside an
  * aggregate, even through an alias: `ts::DATE AS day ... HAVING day > x` gives a row for each `ts`.
- * Such a query gets its groups spelled out. DuckDB 2.0.1 has no need of this file. */
+ * Such a query gets its groups spelled out. DuckDB 2.0.1 has no need of that, but
+ * expand_steps.c needs to know the groups. */
 #include "sql/expand.h"
 
 #include <strings.h>
@@ -72,10 +73,10 @@ static enum verdict judge_no_star(json_t *node, void *context)
 }
 
 struct groups {
-    json_t *numbers; /* Of the items, as expressions. */
-    json_t *set;
+    json_t *numbers;     /* Of the items, as expressions. */
     bool has_expression; /* Other than a bare column. */
     bool has_star;       /* Which leaves the numbers unknown. */
+    bool in_having;      /* HAVING names a column outside its aggregates. */
 };
 
 /* Leaves `contents` able to name every item. False if out of memory. */
@@ -95,8 +96,7 @@ static bool find_groups(struct contents *contents, bool *aggregates_by_item, str
             continue;
         out->has_star |= follows_star;
         out->has_expression |= !tree_is_class(item, "COLUMN_REF") && !tree_is_class(item, "STAR");
-        if (json_array_append_new(out->set, json_integer((json_int_t)json_array_size(out->set))) ||
-            json_array_append_new(out->numbers, tree_make_integer((int64_t)i + 1)))
+        if (json_array_append_new(out->numbers, tree_make_integer((int64_t)i + 1)))
             return false;
     }
     return true;
@@ -108,39 +108,77 @@ bool expand_group_by_all_is_cued(const struct tokens *tokens)
            tokens_contain(tokens, "GROUP BY * HAVING");
 }
 
-varve_status expand_group_by_all(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+static bool groups_by_all(const json_t *node)
+{
+    return strcmp(tree_text(node, "aggregate_handling"), "FORCE_AGGREGATES") == 0;
+}
+
+/* Release the numbers even after a failure. */
+static varve_status read_groups(varve_sql *sql, json_t *node, struct groups *out, varve_error *err)
 {
     bool *aggregates_by_item;
-    varve_status rc = VARVE_OK;
 
-    if (strcmp(tree_text(node, "aggregate_handling"), "FORCE_AGGREGATES") != 0 ||
-        !tree_has(node, "having"))
-        return VARVE_OK;
+    *out = (struct groups){json_array()};
     TRY(MEM_NEW(aggregates_by_item, tree_count(node, "select_list"), err));
 
     struct contents contents = {sql, json_object_get(node, "select_list"), 0, aggregates_by_item};
-    struct groups groups = {json_array(), json_array()};
-    if (!find_groups(&contents, aggregates_by_item, &groups))
-        TRY_DONE(error_no_memory(err));
+    const bool found = out->numbers && find_groups(&contents, aggregates_by_item, out);
     contents.has_column = false;
-    if (groups.has_expression)
+    if (found && out->has_expression)
         tree_all(json_object_get(node, "having"), note_contents, &contents);
-    if (contents.out_of_memory)
-        TRY_DONE(error_no_memory(err));
-    if (!contents.has_column)
+    out->in_having = contents.has_column;
+    mem_free(aggregates_by_item);
+    return found && !contents.out_of_memory ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status refuse_star(const char *with, varve_error *err)
+{
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "with * or COLUMNS in SELECT and %s, list the groups instead of GROUP BY ALL",
+                     with);
+}
+
+varve_status expand_find_groups(varve_sql *sql, json_t *node, json_t **numbers, varve_error *err)
+{
+    struct groups groups = {0};
+    varve_status rc = groups_by_all(node) ? read_groups(sql, node, &groups, err) : VARVE_OK;
+
+    if (rc == VARVE_OK && groups.has_star)
+        rc = refuse_star("a function over steps", err);
+    *numbers = rc == VARVE_OK ? json_incref(groups.numbers) : NULL;
+    json_decref(groups.numbers);
+    return rc;
+}
+
+bool expand_set_groups(json_t *node, json_t *numbers)
+{
+    json_t *set = json_array();
+
+    for (size_t i = 0; i < json_array_size(numbers); i++)
+        json_array_append_new(set, json_integer((json_int_t)i));
+
+    const bool is_whole = json_array_size(set) == json_array_size(numbers);
+    return json_object_set_new(node, "group_sets", json_pack("[o]", set)) == 0 && is_whole &&
+           json_object_set(node, "group_expressions", numbers) == 0 &&
+           json_object_set_new(node, "aggregate_handling", json_string("STANDARD_HANDLING")) == 0;
+}
+
+varve_status expand_group_by_all(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+{
+    struct groups groups;
+    varve_status rc;
+
+    if (!groups_by_all(node) || !tree_has(node, "having"))
+        return VARVE_OK;
+    TRY_DONE(read_groups(sql, node, &groups, err));
+    if (!groups.in_having)
         goto done;
     if (groups.has_star)
-        TRY_DONE(error_set(err, VARVE_UNSUPPORTED,
-                           "with * or COLUMNS in SELECT and a group in HAVING, list the groups "
-                           "instead of GROUP BY ALL"));
+        TRY_DONE(refuse_star("a group in HAVING", err));
     *changed = true;
-    if (json_object_set(node, "group_expressions", groups.numbers) != 0 ||
-        json_object_set_new(node, "group_sets", json_pack("[O]", groups.set)) != 0 ||
-        json_object_set_new(node, "aggregate_handling", json_string("STANDARD_HANDLING")) != 0)
+    if (!expand_set_groups(node, groups.numbers))
         rc = error_no_memory(err);
 done:
-    json_decref(groups.set);
     json_decref(groups.numbers);
-    mem_free(aggregates_by_item);
     return rc;
 }

@@ -41,7 +41,6 @@ static const struct {
     const char *definition;
 } macros[] = {
     {"time_buckets", TIME_BUCKETS("", SAMPLE) ", " TIME_BUCKETS(", origin", SAMPLE_AND_STRAYS)},
-    {"time_then_value", "(t, v) AS CASE WHEN t IS NOT NULL THEN row(t, v) END"},
     {"value_at", "(t, v, moment) AS arg_max(v, CASE WHEN t <= moment THEN row(t, v) END)"},
     {"opc_ua_good", "(code) AS " UA_GOOD},
     {"opc_ua_uncertain", "(code) AS " UA_UNCERTAIN},

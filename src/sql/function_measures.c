@@ -2,19 +2,33 @@
  * finished, unless its measure does not mind. */
 #include "sql/functions.h"
 
+#include <math.h>
+
 #include "base/mem.h"
 #include "base/radix.h"
 #include "base/time_text.h"
 #include "column/measure.h"
 
+/* The aggregate that joins the states of groups. */
+#define JOIN_STEPS "varve_join_steps"
+
 struct bound_measure {
-    struct measure_call call;
+    struct measure_call call; /* All zero for JOIN_STEPS. */
     DUCKDB_V2_LOGICAL_TYPE_ID values;
+    bool gives_state;
+};
+
+/* Of the readings of one time, the first and the last go by `order`, and then by value. */
+struct ranked_reading {
+    struct reading reading;
+    int64_t order;
 };
 
 struct group_state {
-    struct measure_state extremes;
-    struct buf readings;
+    struct group_steps steps; /* Its state is that of the extremes, or of JOIN_STEPS. */
+    struct ranked_reading first;
+    struct ranked_reading last;
+    struct buf readings; /* Ranked. */
 };
 
 static const struct time_type {
@@ -69,19 +83,45 @@ static varve_status argument_type(duckdb_v2_function_bind_info_handle info, idx_
     return rc;
 }
 
-static varve_status find_time_type(duckdb_v2_function_bind_info_handle info,
-                                   const struct measure *measure, const struct time_type **out,
+static varve_status find_time_type(duckdb_v2_function_bind_info_handle info, idx_t index,
+                                   const char *function, const struct time_type **out,
                                    varve_error *err)
 {
     DUCKDB_V2_LOGICAL_TYPE_ID id;
 
-    TRY(argument_type(info, 0, &id, err));
+    TRY(argument_type(info, index, &id, err));
     for (*out = time_types; *out < time_types + COUNT_OF(time_types); ++*out) {
         if ((*out)->id == id)
             return VARVE_OK;
     }
-    return error_set(err, VARVE_INVALID, "the first argument of %s must be a timestamp",
-                     measure->name);
+    return error_set(err, VARVE_INVALID, "the first argument of %s must be a timestamp", function);
+}
+
+varve_status measures_check_time(duckdb_v2_function_bind_info_handle info, idx_t index,
+                                 varve_error *err)
+{
+    const struct time_type *time;
+
+    return find_time_type(info, index, "a function over steps", &time, err);
+}
+
+/* The arguments that are given by name follow the others: "#order", "#series" and "#state". */
+static idx_t first_named(const struct measure *measure)
+{
+    return 1 + measure_takes_values(measure) + (measure->argument != NULL);
+}
+
+static varve_status read_gives_state(duckdb_v2_function_bind_info_handle info,
+                                     const struct measure *measure, bool *out, varve_error *err)
+{
+    duck_value value = NULL;
+    int64_t number = 0;
+
+    TRY(DUCK(err, function_bind_get_arg_value, info, first_named(measure) + 2, &value));
+    const varve_status rc = DUCK(err, value_get_bigint, value, &number);
+    duckdb_v2_value_destroy(&value);
+    *out = number && measure_follows(measure);
+    return rc;
 }
 
 static varve_status read_argument(duckdb_v2_function_bind_info_handle info,
@@ -98,8 +138,8 @@ static varve_status read_argument(duckdb_v2_function_bind_info_handle info,
     return rc;
 }
 
-static varve_status declare_nested(duckdb_v2_aggregate_function_bind_info_handle result,
-                                   duck_context context, const struct measure *measure,
+static varve_status declare_result(duckdb_v2_aggregate_function_bind_info_handle result,
+                                   duck_context context, const struct bound_measure *bound,
                                    const struct time_type *time, varve_error *err)
 {
     duck_factory factory = NULL;
@@ -107,7 +147,9 @@ static varve_status declare_nested(duckdb_v2_aggregate_function_bind_info_handle
     struct buf text = {0};
     varve_status rc;
 
-    if (measure == &MEASURES[MEASURE_M4])
+    if (bound->gives_state)
+        buf_put_text(&text, "BLOB");
+    else if (bound->call.measure == &MEASURES[MEASURE_M4])
         buf_put_format(&text, "STRUCT(\"time\" %s, \"value\" DOUBLE)[]", time->name);
     else
         buf_put_text(&text, "STRUCT(open DOUBLE, high DOUBLE, low DOUBLE, \"close\" DOUBLE)");
@@ -134,7 +176,12 @@ static varve_status bind_measure(duckdb_v2_function_bind_info_handle info,
 
     TRY(DUCK(err, function_bind_get_user_data, info, &data));
     const struct measure *measure = data;
-    TRY(find_time_type(info, measure, &time, err));
+    if (!measure) {
+        static const struct bound_measure joins = {.gives_state = true};
+
+        return DUCK(err, function_bind_set_bind_data, info, &(duckdb_v2_opaque){(void *)&joins});
+    }
+    TRY(find_time_type(info, 0, measure->name, &time, err));
     if (measure->rule == RULE_IN_STATE)
         TRY(argument_type(info, 1, &values, err));
     if (!read_number(values, &(double){0}, 0, &(double){0}))
@@ -148,8 +195,9 @@ static varve_status bind_measure(duckdb_v2_function_bind_info_handle info,
     bound->values = values;
     TRY_DONE(measure_bind(&bound->call, measure, time->units_per_second,
                           measure->argument ? buf_text(&argument) : NULL, err));
-    if (measure->rule == RULE_EXTREMES)
-        TRY_DONE(declare_nested(result, context, measure, time, err));
+    TRY_DONE(read_gives_state(info, measure, &bound->gives_state, err));
+    if (measure->rule == RULE_EXTREMES || bound->gives_state)
+        TRY_DONE(declare_result(result, context, bound, time, err));
     rc = DUCK(err, function_bind_set_bind_data, info, &(duckdb_v2_opaque){bound, mem_free});
 done:
     if (rc != VARVE_OK)
@@ -158,9 +206,75 @@ done:
     return rc;
 }
 
+static bool comes_before(const struct ranked_reading *a, const struct ranked_reading *b)
+{
+    if (a->reading.time != b->reading.time)
+        return a->reading.time < b->reading.time;
+    if (a->order != b->order)
+        return a->order < b->order;
+    return !isnan(a->reading.value) && !(a->reading.value >= b->reading.value);
+}
+
+/* Call it before the extremes themselves take the readings. */
+static void add_ends(struct group_state *state, const struct ranked_reading *first,
+                     const struct ranked_reading *last)
+{
+    if (!state->steps.state.started || comes_before(first, &state->first))
+        state->first = *first;
+    if (!state->steps.state.started || comes_before(&state->last, last))
+        state->last = *last;
+}
+
+static varve_status add_readings(struct group_state *state, const void *readings, size_t bytes,
+                                 uint64_t series, varve_error *err)
+{
+    if (state->readings.length && series != state->steps.series)
+        state->steps.faults |= STEPS_MIXED;
+    state->steps.series = series;
+    return buf_append(&state->readings, readings, bytes, err);
+}
+
+static int64_t integer_at(const duckdb_v2_vector_view *view, size_t row)
+{
+    size_t slot;
+
+    return duck_view_find(view, row, &slot) ? ((const int64_t *)view->data)[slot] : 0;
+}
+
+/* `views` are of the time, the value or threshold, the order and the series. */
+static varve_status add_row(const struct bound_measure *bound, const duckdb_v2_vector_view *views,
+                            size_t row, struct group_state *state, varve_error *err)
+{
+    size_t time_slot;
+    size_t slot;
+
+    if (!duck_view_find(&views[0], row, &time_slot) || !duck_view_find(&views[1], row, &slot))
+        return VARVE_OK;
+
+    struct ranked_reading next = {{((const int64_t *)views[0].data)[time_slot]},
+                                  integer_at(&views[2], row)};
+    if (measure_takes_values(bound->call.measure))
+        read_number(bound->values, views[1].data, slot, &next.reading.value);
+    if (bound->call.rule != RULE_EXTREMES)
+        return add_readings(state, &next, sizeof next, (uint64_t)integer_at(&views[3], row), err);
+    add_ends(state, &next, &next);
+    measure_add(&bound->call, &state->steps.state, &next.reading.time, &next.reading.value, 1);
+    return VARVE_OK;
+}
+
+static varve_status add_group(const duckdb_v2_vector_view *view, size_t row,
+                              struct group_state *state, varve_error *err)
+{
+    struct group_steps steps;
+
+    TRY(group_steps_read(view, row, &steps, err));
+    group_steps_join(&state->steps, &steps);
+    return VARVE_OK;
+}
+
 static varve_status add_rows(duckdb_v2_aggregate_function_update_info_handle info, varve_error *err)
 {
-    duckdb_v2_vector_view views[2];
+    duckdb_v2_vector_view views[4];
     void *data = NULL;
     void **states = NULL;
     idx_t count = 0;
@@ -168,29 +282,19 @@ static varve_status add_rows(duckdb_v2_aggregate_function_update_info_handle inf
     TRY(DUCK(err, aggregate_function_update_get_bind_data, info, &data));
     TRY(DUCK(err, aggregate_function_update_get_row_count, info, &count));
     TRY(DUCK(err, aggregate_function_update_get_states, info, &states));
-    for (size_t i = 0; i < COUNT_OF(views); i++) {
-        duck_vector vector = NULL;
-
-        TRY(DUCK(err, aggregate_function_update_get_arg, info, i, &vector));
-        TRY(duck_view(vector, &views[i], err));
-    }
 
     const struct bound_measure *bound = data;
+    const struct measure *measure = bound->call.measure;
+    for (size_t i = 0; i < (measure ? COUNT_OF(views) : 1); i++) {
+        duck_vector vector = NULL;
+
+        TRY(DUCK(err, aggregate_function_update_get_arg, info,
+                 i < 2 ? i : first_named(measure) + i - 2, &vector));
+        TRY(duck_view(vector, &views[i], err));
+    }
     for (size_t row = 0; row < count; row++) {
-        struct group_state *state = states[row];
-        size_t time_slot;
-        size_t slot;
-
-        if (!duck_view_find(&views[0], row, &time_slot) || !duck_view_find(&views[1], row, &slot))
-            continue;
-
-        struct reading reading = {((const int64_t *)views[0].data)[time_slot]};
-        if (measure_takes_values(bound->call.measure))
-            read_number(bound->values, views[1].data, slot, &reading.value);
-        if (bound->call.rule == RULE_EXTREMES)
-            measure_add(&bound->call, &state->extremes, &reading.time, &reading.value, 1);
-        else
-            TRY(buf_append(&state->readings, &reading, sizeof reading, err));
+        TRY(measure ? add_row(bound, views, row, states[row], err)
+                    : add_group(views, row, states[row], err));
     }
     return VARVE_OK;
 }
@@ -213,9 +317,16 @@ static varve_status combine_states(duckdb_v2_aggregate_function_combine_info_han
         const struct group_state *from = sources[i];
         struct group_state *to = targets[i];
 
-        measure_merge(&bound->call, &to->extremes, &from->extremes);
-        if (from->readings.length)
-            TRY(buf_append(&to->readings, from->readings.data, from->readings.length, err));
+        if (!bound->call.measure) {
+            group_steps_join(&to->steps, &from->steps);
+        } else if (from->readings.length) {
+            to->steps.faults |= from->steps.faults;
+            TRY(add_readings(to, from->readings.data, from->readings.length, from->steps.series,
+                             err));
+        } else if (from->steps.state.started) {
+            add_ends(to, &from->first, &from->last);
+            measure_merge(&bound->call, &to->steps.state, &from->steps.state);
+        }
     }
     return VARVE_OK;
 }
@@ -224,7 +335,7 @@ static varve_status combine_states(duckdb_v2_aggregate_function_combine_info_han
 static varve_status add_in_order(const struct measure_call *call, const struct buf *kept,
                                  struct measure_state *state, struct buf *scratch, varve_error *err)
 {
-    const struct reading *readings = (const struct reading *)kept->data;
+    const struct ranked_reading *readings = (const struct ranked_reading *)kept->data;
     const size_t count = kept->length / sizeof *readings;
     bool is_sorted = true;
 
@@ -234,23 +345,48 @@ static varve_status add_in_order(const struct measure_call *call, const struct b
 
     struct radix_item *order = (struct radix_item *)scratch->data;
     for (size_t i = 0; i < count; i++) {
-        order[i] = (struct radix_item){radix_key_of_signed(readings[i].time), (uint32_t)i};
-        is_sorted &= i == 0 || readings[i - 1].time <= readings[i].time;
+        order[i] = (struct radix_item){radix_key_of_signed(readings[i].reading.time), (uint32_t)i};
+        is_sorted &= i == 0 || readings[i - 1].reading.time <= readings[i].reading.time;
     }
     if (!is_sorted)
         radix_sort(order, order + count, count);
-    for (size_t done = 0; done < count; done += MEASURE_BLOCK) {
-        const size_t length = MIN(count - done, MEASURE_BLOCK);
+    for (size_t next = 0; next < count;) {
         int64_t times[MEASURE_BLOCK];
         double values[MEASURE_BLOCK];
+        size_t length = 0;
 
-        for (size_t i = 0; i < length; i++) {
-            times[i] = readings[order[done + i].row].time;
-            values[i] = readings[order[done + i].row].value;
+        for (; next < count && length < MEASURE_BLOCK; length++) {
+            const struct ranked_reading *last = &readings[order[next].row];
+
+            while (++next < count && readings[order[next].row].reading.time == last->reading.time) {
+                if (comes_before(last, &readings[order[next].row]))
+                    last = &readings[order[next].row];
+            }
+            times[length] = last->reading.time;
+            values[length] = last->reading.value;
         }
         measure_add(call, state, times, values, length);
     }
+    *state = measure_settled(call, *state);
     return VARVE_OK;
+}
+
+static varve_status finish_state(const struct bound_measure *bound, const struct group_state *group,
+                                 struct buf *scratch, struct vector *out, varve_error *err)
+{
+    struct group_steps steps = group->steps;
+
+    if (bound->call.rule == RULE_EXTREMES) {
+        steps.state.first = group->first.reading;
+        steps.state.last = group->last.reading;
+    } else if (group->readings.length) {
+        steps.call = bound->call;
+        TRY(group_steps_check(&steps, err));
+        TRY(add_in_order(&bound->call, &group->readings, &steps.state, scratch, err));
+    }
+    if (bound->gives_state)
+        return group_steps_append(&steps, out, err);
+    return measure_finish(&bound->call, &steps.state, out, err);
 }
 
 static varve_status finish_states(duckdb_v2_aggregate_function_finalize_info_handle info,
@@ -271,17 +407,14 @@ static varve_status finish_states(duckdb_v2_aggregate_function_finalize_info_han
     TRY(DUCK(err, aggregate_function_finalize_get_result, info, &out));
     TRY(DUCK(err, aggregate_function_finalize_get_result_offset, info, &offset));
 
-    const struct measure_call *call = &((const struct bound_measure *)data)->call;
-    TRY_DONE(vector_init(&results, measure_result_type(call->measure, TYPE_TIMESTAMP), VECTOR_FLAT,
-                         err));
-    for (size_t i = 0; i < count; i++) {
-        const struct group_state *group = states[i];
-        struct measure_state state = group->extremes;
-
-        if (group->readings.length)
-            TRY_DONE(add_in_order(call, &group->readings, &state, &scratch, err));
-        TRY_DONE(measure_finish(call, &state, &results, err));
-    }
+    const struct bound_measure *bound = data;
+    TRY_DONE(vector_init(&results,
+                         bound->gives_state
+                             ? type_primitive(TYPE_BINARY)
+                             : measure_result_type(bound->call.measure, TYPE_TIMESTAMP),
+                         VECTOR_FLAT, err));
+    for (size_t i = 0; i < count; i++)
+        TRY_DONE(finish_state(bound, states[i], &scratch, &results, err));
     rc = duck_copy_vector(&results, out, offset, err);
 done:
     buf_reset(&scratch);
@@ -353,6 +486,11 @@ static void on_destroy(duckdb_v2_aggregate_function_destroy_info_handle info, du
 static varve_status declare(duck_factory factory, duckdb_v2_function_signature_handle signature,
                             const struct measure *measure, varve_error *err)
 {
+    if (!measure) {
+        TRY(signature_add(factory, signature, "state", TYPE_ID(BLOB), NULL, err));
+        return signature_returns(factory, signature, TYPE_ID(BLOB), err);
+    }
+
     /* DuckDB turns any number into a double by itself, but not a boolean. */
     const DUCKDB_V2_LOGICAL_TYPE_ID values =
         measure->rule == RULE_IN_STATE ? TYPE_ID(ANY) : TYPE_ID(DOUBLE);
@@ -363,6 +501,9 @@ static varve_status declare(duck_factory factory, duckdb_v2_function_signature_h
     if (measure->argument)
         TRY(signature_add(factory, signature, measure->argument, TYPE_ID(ANY), measure->fallback,
                           err));
+    TRY(signature_add_named(factory, signature, "#order", TYPE_ID(BIGINT), err));
+    TRY(signature_add_named(factory, signature, "#series", TYPE_ID(UBIGINT), err));
+    TRY(signature_add_named(factory, signature, "#state", TYPE_ID(BIGINT), err));
     switch (measure_result_type(measure, TYPE_TIMESTAMP)->kind) {
     case TYPE_DOUBLE:
         return signature_returns(factory, signature, TYPE_ID(DOUBLE), err);
@@ -375,8 +516,9 @@ static varve_status declare(duck_factory factory, duckdb_v2_function_signature_h
     }
 }
 
-static varve_status register_measure(varve_sql *sql, const struct measure *measure,
-                                     varve_error *err)
+/* JOIN_STEPS has no measure. It needs the states of a window joined in their order. */
+static varve_status register_measure(varve_sql *sql, const char *name,
+                                     const struct measure *measure, varve_error *err)
 {
     duckdb_v2_aggregate_function_handle function = NULL;
     duckdb_v2_function_signature_handle signature = NULL;
@@ -384,13 +526,14 @@ static varve_status register_measure(varve_sql *sql, const struct measure *measu
     varve_status rc;
 
     TRY(DUCK(err, aggregate_function_create, sql->factory, &function));
-    TRY_DONE(DUCK(err, aggregate_function_set_name, function, DUCK_TEXT(measure->name)));
+    TRY_DONE(DUCK(err, aggregate_function_set_name, function, DUCK_TEXT(name)));
     TRY_DONE(DUCK(err, aggregate_function_get_signature, function, &signature));
     TRY_DONE(declare(sql->factory, signature, measure, err));
     TRY_DONE(DUCK(err, aggregate_function_set_user_data, function, &data));
     TRY_DONE(DUCK(err, aggregate_function_set_property, function,
                   DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT,
-                  DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT_NO));
+                  measure ? DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT_NO
+                          : DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT_YES));
     TRY_DONE(DUCK(err, aggregate_function_set_property, function,
                   DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING,
                   DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING_SPECIAL));
@@ -410,6 +553,6 @@ done:
 varve_status measures_register(varve_sql *sql, varve_error *err)
 {
     for (size_t i = 0; i < MEASURE_COUNT; i++)
-        TRY(register_measure(sql, &MEASURES[i], err));
-    return VARVE_OK;
+        TRY(register_measure(sql, MEASURES[i].name, &MEASURES[i], err));
+    return register_measure(sql, JOIN_STEPS, NULL, err);
 }

@@ -1,9 +1,10 @@
 /* What the definitions of our functions share. */
 #include "sql/functions.h"
 
-varve_status signature_add(duck_factory factory, duckdb_v2_function_signature_handle signature,
-                           const char *name, DUCKDB_V2_LOGICAL_TYPE_ID type, const char *fallback,
-                           varve_error *err)
+static varve_status add_parameter(duck_factory factory,
+                                  duckdb_v2_function_signature_handle signature, const char *name,
+                                  DUCKDB_V2_LOGICAL_TYPE_ID type, const char *fallback,
+                                  DUCKDB_V2_FUNCTION_PARAMETER_KIND kind, varve_error *err)
 {
     duck_type made = NULL;
     duck_value value = NULL;
@@ -12,12 +13,27 @@ varve_status signature_add(duck_factory factory, duckdb_v2_function_signature_ha
     TRY(DUCK(err, factory_create_type_from_id, factory, type, NULL, NULL, 0, &made));
     if (fallback)
         TRY_DONE(duck_text_value(factory, fallback, &value, err));
-    rc = DUCK(err, function_signature_add_parameter, signature, DUCK_TEXT(name), made, value,
-              DUCKDB_V2_FUNCTION_PARAMETER_KIND_STANDARD);
+    rc = DUCK(err, function_signature_add_parameter, signature, DUCK_TEXT(name), made, value, kind);
 done:
     duckdb_v2_value_destroy(&value);
     duckdb_v2_logical_type_destroy(&made);
     return rc;
+}
+
+varve_status signature_add(duck_factory factory, duckdb_v2_function_signature_handle signature,
+                           const char *name, DUCKDB_V2_LOGICAL_TYPE_ID type, const char *fallback,
+                           varve_error *err)
+{
+    return add_parameter(factory, signature, name, type, fallback,
+                         DUCKDB_V2_FUNCTION_PARAMETER_KIND_STANDARD, err);
+}
+
+varve_status signature_add_named(duck_factory factory,
+                                 duckdb_v2_function_signature_handle signature, const char *name,
+                                 DUCKDB_V2_LOGICAL_TYPE_ID type, varve_error *err)
+{
+    return add_parameter(factory, signature, name, type, "0",
+                         DUCKDB_V2_FUNCTION_PARAMETER_KIND_NAMED_ONLY, err);
 }
 
 varve_status signature_returns(duck_factory factory, duckdb_v2_function_signature_handle signature,

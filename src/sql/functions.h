@@ -2,15 +2,47 @@
 #ifndef SQL_FUNCTIONS_H
 #define SQL_FUNCTIONS_H
 
-#include "column/vector.h"
+#include "column/measure.h"
 #include "sql/session.h"
 #include "sql/tokens.h"
 
 /* The aggregates of column/measure.h. */
 varve_status measures_register(varve_sql *sql, varve_error *err);
 
-/* Scalars that finish what counter_state gives: counter_diff_after and counter_rate_after. */
-varve_status counters_register(varve_sql *sql, varve_error *err);
+/* Fails unless this argument is of a type that they take as a time. */
+varve_status measures_check_time(duckdb_v2_function_bind_info_handle info, idx_t index,
+                                 varve_error *err);
+
+/* The scalars that finish states: counter_diff_after, counter_rate_after and those which
+ * expand_steps.c writes. */
+varve_status steps_register(varve_sql *sql, varve_error *err);
+
+/* Why readings have no steps between them. */
+enum steps_fault {
+    STEPS_MIXED = 1,      /* They are of several series. */
+    STEPS_INTERLEAVED = 2 /* They are of groups whose times overlap. */
+};
+
+/* What a measure gives for the argument "#state", as bytes: its readings in one or more groups. All
+ * zero is none. */
+struct group_steps {
+    struct measure_call call;
+    struct measure_state state; /* Settled. */
+    uint64_t series;
+    uint64_t faults;
+};
+
+/* Adds readings that are all earlier, or all later. */
+void group_steps_join(struct group_steps *steps, const struct group_steps *other);
+
+/* All zero for a null. */
+varve_status group_steps_read(const duckdb_v2_vector_view *view, size_t row,
+                              struct group_steps *out, varve_error *err);
+varve_status group_steps_append(const struct group_steps *steps, struct vector *out,
+                                varve_error *err);
+
+/* Fails for a fault, saying what to do. */
+varve_status group_steps_check(const struct group_steps *steps, varve_error *err);
 
 /* The casts of nanosecond times, and their arithmetic with intervals. */
 varve_status nanoseconds_register(varve_sql *sql, varve_error *err);
@@ -25,6 +57,11 @@ varve_status clock_follow_lake(varve_sql *sql, const struct tokens *statement, v
 varve_status signature_add(duck_factory factory, duckdb_v2_function_signature_handle signature,
                            const char *name, DUCKDB_V2_LOGICAL_TYPE_ID type, const char *fallback,
                            varve_error *err);
+
+/* A number that can only be given by name, and is 0 if it is not. */
+varve_status signature_add_named(duck_factory factory,
+                                 duckdb_v2_function_signature_handle signature, const char *name,
+                                 DUCKDB_V2_LOGICAL_TYPE_ID type, varve_error *err);
 varve_status signature_returns(duck_factory factory, duckdb_v2_function_signature_handle signature,
                                DUCKDB_V2_LOGICAL_TYPE_ID type, varve_error *err);
 

@@ -56,6 +56,33 @@ bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out)
     return true;
 }
 
+const struct pin *lake_select_find_table(varve_sql *sql, const json_t *from)
+{
+    const json_t *call = json_object_get(from, "function");
+    const char *name = tree_string(tree_named_argument(call, "name"));
+    struct lake_select table = {0};
+
+    if (name && strcmp(tree_text(call, "function_name"), SCAN_FUNCTION) == 0)
+        return tables_pin(sql, name, &table.pin, NULL) == VARVE_OK ? table.pin : NULL;
+    return lake_select_open_table(sql, from, &table) ? table.pin : NULL;
+}
+
+bool lake_select_ask(json_t *from, const struct pin *pin, const char *flag)
+{
+    if (tree_is(from, "BASE_TABLE")) {
+        json_t *call = tree_make_call(SCAN_FUNCTION, json_null());
+
+        json_array_clear(json_object_get(call, "arguments"));
+        if (!tree_replace_table(from,
+                                json_pack("{ssso}", "type", "TABLE_FUNCTION", "function", call)) ||
+            !tree_add_argument(call, "name", tree_make_string(pin->name)))
+            return false;
+    }
+
+    json_t *call = json_object_get(from, "function");
+    return tree_named_argument(call, flag) || tree_add_argument(call, flag, tree_make_integer(1));
+}
+
 int lake_select_column(const struct lake_select *select, const json_t *expression)
 {
     const size_t parts = tree_count(expression, "column_names");

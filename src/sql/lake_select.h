@@ -21,6 +21,13 @@ bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out);
 /* The same for one table of a FROM clause, such as a side of a join. It leaves `node` NULL. */
 bool lake_select_open_table(varve_sql *sql, const json_t *from, struct lake_select *out);
 
+/* The lake table that a table of a FROM clause names or, as AT (...) and the routes leave it, reads
+ * with the scan function; else NULL. */
+const struct pin *lake_select_find_table(varve_sql *sql, const json_t *from);
+
+/* Makes such a table a call of the scan function that has this flag. False if out of memory. */
+bool lake_select_ask(json_t *from, const struct pin *pin, const char *flag);
+
 /* The table's column that an expression names, or -1. For places where columns hide aliases, such
  * as WHERE and the arguments of aggregates. */
 int lake_select_column(const struct lake_select *select, const json_t *expression);

@@ -2,6 +2,7 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
+#include "sql/expand.h"
 #include "sql/explain.h"
 #include "sql/parameters.h"
 #include "sql/plans.h"
@@ -56,11 +57,22 @@ static varve_status execute(varve_sql *sql, struct plan *plan, struct ArrowArray
     return execute_once(sql, plan, out, err);
 }
 
+static varve_status parse(varve_sql *sql, const char *text, duck_statement *out, varve_error *err)
+{
+    struct expansion expansion = {0};
+    varve_status rc = expand_aggregates(sql, &text, &expansion, err);
+
+    if (rc == VARVE_OK)
+        rc = duck_parse(sql->connection, text, out, err);
+    expansion_reset(&expansion);
+    return rc;
+}
+
 static varve_status execute_text(varve_sql *sql, const char *text, struct plan *plan,
                                  struct ArrowArrayStream *out, varve_error *err)
 {
     plan_reset(plan);
-    TRY(duck_parse(sql->connection, text, &plan->statement, err));
+    TRY(parse(sql, text, &plan->statement, err));
     TRY(projection_read(sql, text, &plan->arena, &plan->projection, err));
 
     const varve_status rc = execute(sql, plan, out, err);
@@ -215,7 +227,7 @@ varve_status query_columns(varve_sql *sql, const struct tokens *select, struct a
 
     sql->execution.filters_are_hints = true;
     TRY_DONE(compose(&empty, tokens_text(select), &text, err));
-    TRY_DONE(duck_parse(sql->connection, buf_text(&text), &statement, err));
+    TRY_DONE(parse(sql, buf_text(&text), &statement, err));
     TRY_DONE(arguments_match(sql->execution.parameters, statement, &arguments, err));
     TRY_DONE(DUCK(err, statement_execute, sql->connection, statement, arguments.names,
                   arguments.values, arguments.count, &result));

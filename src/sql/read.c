@@ -108,6 +108,11 @@ static varve_status open_rows(const struct binding *binding, varve_view *view, c
     for (size_t i = 0; i < read->column_count; i++) {
         const char *name = binding->columns[wanted[i]].field.name;
 
+        if (binding->columns[wanted[i]].is_order) {
+            read->sources[i] = SOURCE_ORDER;
+            options.any_order = false;
+            continue;
+        }
         read->sources[i] = find_name(names, options.column_count, name);
         if (read->sources[i] == options.column_count)
             names[options.column_count++] = name;

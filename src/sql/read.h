@@ -4,10 +4,12 @@
 
 #include "sql/binding.h"
 
+#define SOURCE_ORDER SIZE_MAX
+
 /* All zero is empty. */
 struct read {
     varve_scan *scan;
-    size_t *sources; /* For each wanted column, the scan's column that holds it. */
+    size_t *sources; /* For each wanted column, the scan's column that holds it, or SOURCE_ORDER. */
     size_t column_count;
 
     /* Set before opening, if the session's thread and not DuckDB will read it; see direct.h. */

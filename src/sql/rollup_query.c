@@ -3,7 +3,6 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 
-#include "sql/expand.h"
 #include "sql/query.h"
 #include "sql/scan_call.h"
 
@@ -144,7 +143,6 @@ static varve_status read_item(struct reading *self, json_t *item, varve_aggregat
     const bool is_bucket = tree_same(item, self->grouping.bucket);
     const int column = is_bucket ? pin->time_column : lake_select_column(&self->select, item);
     struct scan_call call;
-    bool changed = false;
 
     if (*tree_text(item, "alias")) {
         out->name = arena_strdup(self->arena, tree_text(item, "alias"));
@@ -160,7 +158,6 @@ static varve_status read_item(struct reading *self, json_t *item, varve_aggregat
                       "%s is neither aggregated nor a column of the series key that is grouped by",
                       pin->schema.fields[column].name);
     }
-    TRY(expand_call(self->sql, item, &changed, err));
     if (!read_call(self, item, &call)) {
         return refuse(
             err,

@@ -2,10 +2,12 @@
 
 #include "base/mem.h"
 #include "column/measure.h"
+#include "sql/expand.h"
 
 enum spelling {
     OF_VALUE,
     OF_VALUE_AND_TIME,
+    OF_TIME_AND_VALUE,
     OF_TIME_VALUE_AND_MOMENT
 };
 
@@ -28,6 +30,8 @@ static const struct {
     {"max_by", "last", OF_VALUE_AND_TIME},
     {"arg_min_null", "first_row", OF_VALUE_AND_TIME},
     {"arg_max_null", "last_row", OF_VALUE_AND_TIME},
+    {"first", "first", OF_TIME_AND_VALUE},
+    {"last", "last", OF_TIME_AND_VALUE},
     {"value_at", "value_at", OF_TIME_VALUE_AND_MOMENT},
 };
 
@@ -64,37 +68,35 @@ static bool scan_can_compute(const struct scan_call *call)
 /* The moment goes to the scan as a time in UTC, in microseconds. */
 static bool can_pass_moment(const struct lake_select *select, const json_t *call)
 {
-    const enum type_kind kind = field_of(select, tree_argument(call, 0))->type.kind;
+    const enum type_kind kind = select->pin->schema.fields[select->pin->time_column].type.kind;
 
     return select->sql->in_utc && (kind == TYPE_TIMESTAMP || kind == TYPE_TIMESTAMPTZ) &&
            is_constant(tree_argument(call, 2));
 }
 
-/* The scan breaks ties as time_then_value does. */
-static const json_t *time_of(const json_t *call, size_t value)
+/* Which of the first two arguments is the value. The time comes first unless only the second is
+ * one. */
+static size_t value_position(const struct lake_select *select, const json_t *call)
 {
-    const json_t *time = tree_argument(call, !value);
+    const struct field *first = field_of(select, tree_argument(call, 0));
 
-    if (!value && tree_is_call(time, "time_then_value", 2) &&
-        tree_same(tree_argument(time, 1), tree_argument(call, 0)))
-        return tree_argument(time, 0);
-    return time;
+    return !first || expand_is_time(&first->type);
 }
 
 static bool read_listed(const struct lake_select *select, const json_t *call, struct scan_call *out)
 {
-    static const size_t argument_counts[] = {1, 2, 3};
+    static const size_t argument_counts[] = {1, 2, 2, 3};
 
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         const enum spelling spelling = functions[i].spelling;
-        const size_t value = spelling == OF_TIME_VALUE_AND_MOMENT;
+        const size_t value = spelling >= OF_TIME_AND_VALUE ? value_position(select, call) : 0;
 
         if (!tree_is_call(call, functions[i].in_sql, argument_counts[spelling]))
             continue;
         *out =
             (struct scan_call){functions[i].in_scan, field_of(select, tree_argument(call, value)),
                                tree_argument(call, 2), .counts = i == 0};
-        return (spelling == OF_VALUE || is_time(select, time_of(call, value))) &&
+        return (spelling == OF_VALUE || is_time(select, tree_argument(call, !value))) &&
                (!out->argument || can_pass_moment(select, call)) && scan_can_compute(out);
     }
     return false;
@@ -146,14 +148,16 @@ static bool read_measure(const struct grouping *grouping, const struct measure *
                          const json_t *call, struct scan_call *out)
 {
     const struct lake_select *select = grouping->select;
-    const size_t value = measure_takes_values(measure);
+    const size_t values = measure_takes_values(measure);
+    const size_t value = values ? value_position(select, call) : 0;
 
     *out = (struct scan_call){measure->name, field_of(select, tree_argument(call, value)),
-                              tree_argument(call, value + 1), measure->counts};
-    if (!tree_is_call(call, measure->name, value + 1 + (out->argument && measure->argument)) ||
-        !is_time(select, tree_argument(call, 0)) || !out->column || !is_constant(out->argument))
+                              tree_argument(call, values + 1), measure->counts};
+    if (!tree_is_call(call, measure->name, values + 1 + (out->argument && measure->argument)) ||
+        !is_time(select, tree_argument(call, values - value)) || !out->column ||
+        !is_constant(out->argument))
         return false;
-    return (!value || measure_reads_type(measure, &out->column->type)) &&
+    return (!values || measure_reads_type(measure, &out->column->type)) &&
            (measure->rule == RULE_EXTREMES || groups_are_series(grouping));
 }
 

@@ -17,6 +17,7 @@ struct worker {
     struct ArrowArray **columns; /* Of the array that the importer holds. */
     size_t rows_left;            /* In it. */
     size_t part;
+    uint64_t rows_given;
 };
 
 static void add_work(const struct running_scan *running, struct work *work)
@@ -224,6 +225,22 @@ static varve_status give_constant(duck_vector to, duck_vector from, size_t rows,
     return rc;
 }
 
+/* Parts are numbered in the order of the scan, and one worker reads all of a part. */
+static varve_status give_order(duck_chunk output, size_t column, const struct worker *worker,
+                               size_t rows, varve_error *err)
+{
+    const uint64_t first = ((uint64_t)worker->part << 40) + worker->rows_given;
+    duck_vector to;
+    void *numbers = NULL;
+
+    TRY(DUCK(err, data_chunk_get_vector, output, column, &to));
+    TRY(DUCK(err, vector_set_size, to, rows));
+    TRY(DUCK(err, vector_get_data_mutable, to, &numbers));
+    for (size_t row = 0; row < rows; row++)
+        ((uint64_t *)numbers)[row] = first + row;
+    return VARVE_OK;
+}
+
 /* Leaves no rows to give only at the end of the scan. */
 static varve_status feed_importer(const struct running_scan *running, struct worker *worker,
                                   varve_error *err)
@@ -262,6 +279,10 @@ static varve_status give_chunk(const struct running_scan *running, struct worker
         duck_vector from;
         duck_vector to;
 
+        if (source == SOURCE_ORDER) {
+            TRY_DONE(give_order(output, i, worker, rows, err));
+            continue;
+        }
         TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, source, &from));
         TRY_DONE(DUCK(err, data_chunk_get_vector, output, i, &to));
         if (is_one_key(worker->columns[source]))
@@ -269,6 +290,7 @@ static varve_status give_chunk(const struct running_scan *running, struct worker
         else
             TRY_DONE(DUCK(err, vector_reference, to, from));
     }
+    worker->rows_given += rows;
 done:
     duckdb_v2_data_chunk_destroy(&chunk);
     return rc;

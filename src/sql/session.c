@@ -99,7 +99,7 @@ static varve_status open_engine(varve_sql *sql, varve_error *err)
     sql->in_utc = true;
     sql->sorts_ascending = true;
     TRY(measures_register(sql, err));
-    TRY(counters_register(sql, err));
+    TRY(steps_register(sql, err));
     TRY(nanoseconds_register(sql, err));
     return scan_function_register(sql, err);
 }

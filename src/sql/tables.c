@@ -243,6 +243,20 @@ static varve_status read_switches(struct pin *pin, varve_error *err)
     return VARVE_OK;
 }
 
+static varve_status read_ties(struct pin *pin, varve_error *err)
+{
+    const varve_contract *contract = varve_view_contract(pin->view);
+    char *dedups = NULL;
+    const char *const *names;
+
+    TRY(varve_contract_get(contract, "read-dedup", &dedups, err));
+    pin->has_ties = !dedups || strcmp(dedups, "true") != 0 ||
+                    varve_contract_sort_columns(contract, &names) >
+                        varve_contract_series_key(contract, &names) + 1;
+    varve_free(dedups);
+    return VARVE_OK;
+}
+
 static varve_status take_fingerprint(struct pin *pin, varve_error *err)
 {
     struct buf facts = {0};
@@ -252,6 +266,7 @@ static varve_status take_fingerprint(struct pin *pin, varve_error *err)
         buf_put_byte(&facts, pin->schema.fields[i].required);
     buf_put(&facts, &pin->time_column, sizeof pin->time_column);
     buf_put(&facts, pin->is_key, pin->schema.field_count);
+    buf_put_byte(&facts, pin->has_ties);
     buf_put(&facts, pin->switches, sizeof pin->switches);
 
     const varve_status rc = buf_check(&facts, err);
@@ -314,6 +329,7 @@ static varve_status pin_fill(varve_sql *sql, const char *name, struct pin *pin, 
     if (!pin->file_column || !pin->position_column)
         return error_no_memory(err);
     TRY(read_switches(pin, err));
+    TRY(read_ties(pin, err));
     return take_fingerprint(pin, err);
 }
 

@@ -24,6 +24,7 @@ struct pin {
     struct type schema;
     int time_column; /* -1 if there is none. */
     bool *is_key;    /* For each column: whether it is part of the series key. */
+    bool has_ties;   /* Rows of one series may share a time. */
     bool switches[SWITCH_COUNT];
 
     /* What a read to change rows calls their addresses. No column has these names. */

@@ -142,6 +142,28 @@ json_t *tree_argument(const json_t *call, size_t index)
     return json_object_get(tree_item(call, "arguments", index), "expression");
 }
 
+json_t *tree_named_argument(const json_t *call, const char *name)
+{
+    for (size_t i = 0; i < tree_count(call, "arguments"); i++) {
+        if (strcasecmp(tree_text(tree_item(call, "arguments", i), "name"), name) == 0)
+            return tree_argument(call, i);
+    }
+    return NULL;
+}
+
+bool tree_add_argument(json_t *call, const char *name, json_t *value)
+{
+    json_t *argument = json_pack("{ss*so}", "name", name, "expression",
+                                 name ? tree_with_alias(value, name) : value);
+
+    return json_array_append_new(json_object_get(call, "arguments"), argument) == 0;
+}
+
+const char *tree_table_alias(const json_t *from)
+{
+    return tree_text(from, *tree_text(from, "alias") ? "alias" : "table_name");
+}
+
 json_t *tree_modifier(const json_t *query, const char *type)
 {
     for (size_t i = 0; i < tree_count(query, "modifiers"); i++) {
@@ -198,6 +220,18 @@ bool tree_all(json_t *node, enum verdict (*judge)(json_t *node, void *context), 
     json_object_foreach(node, key, member)
     {
         if (!tree_all(member, judge, context))
+            return false;
+    }
+    return true;
+}
+
+bool tree_all_results(json_t *select, enum verdict (*judge)(json_t *node, void *context),
+                      void *context)
+{
+    static const char *const clauses[] = {"select_list", "having", "qualify", "modifiers"};
+
+    for (size_t i = 0; i < COUNT_OF(clauses); i++) {
+        if (!tree_all(json_object_get(select, clauses[i]), judge, context))
             return false;
     }
     return true;
@@ -405,4 +439,45 @@ bool tree_replace(json_t *node, json_t *replacement)
 
     json_decref(replacement);
     return done;
+}
+
+bool tree_replace_table(json_t *from, json_t *replacement)
+{
+    if (json_object_set_new(from, "alias", json_string(tree_table_alias(from))) == 0)
+        return tree_replace(from, replacement);
+    json_decref(replacement);
+    return false;
+}
+
+struct hidden_column {
+    const char *table;
+    const char *name;
+};
+
+/* Says no only when out of memory. */
+static enum verdict narrow_star(json_t *node, void *context)
+{
+    const struct hidden_column *hidden = context;
+    const char *relation = tree_text(node, "relation_name");
+
+    if (tree_is(node, "SELECT_NODE"))
+        return VERDICT_YES;
+    if (!tree_is_class(node, "STAR") || tree_has(node, "expr") ||
+        (*relation && strcasecmp(relation, hidden->table) != 0))
+        return VERDICT_LOOK_INSIDE;
+    for (size_t i = 0; i < tree_count(node, "exclude_list"); i++) {
+        if (strcasecmp(json_string_value(tree_item(node, "exclude_list", i)), hidden->name) == 0)
+            return VERDICT_YES;
+    }
+    if (!tree_has(node, "exclude_list") && json_object_set_new(node, "exclude_list", json_array()))
+        return VERDICT_NO;
+    return json_array_append_new(json_object_get(node, "exclude_list"), json_string(hidden->name))
+               ? VERDICT_NO
+               : VERDICT_YES;
+}
+
+bool tree_hide_from_stars(json_t *select, const char *table, const char *column)
+{
+    return tree_all(json_object_get(select, "select_list"), narrow_star,
+                    &(struct hidden_column){table, column});
 }

@@ -41,6 +41,13 @@ const char *tree_bare_name(const json_t *expression);
 /* A call by this name alone, with that many positional arguments and no DISTINCT or FILTER. */
 bool tree_is_call(const json_t *expression, const char *name, size_t arguments);
 json_t *tree_argument(const json_t *call, size_t index);
+json_t *tree_named_argument(const json_t *call, const char *name);
+
+/* `name` is NULL for a positional one. Takes over `value`; false if out of memory. */
+bool tree_add_argument(json_t *call, const char *name, json_t *value);
+
+/* The name by which a query knows a table or subquery of its FROM clause, or "". */
+const char *tree_table_alias(const json_t *from);
 
 /* The query's ORDER_MODIFIER, LIMIT_MODIFIER or DISTINCT_MODIFIER, or NULL. */
 json_t *tree_modifier(const json_t *query, const char *type);
@@ -57,6 +64,10 @@ enum verdict {
 /* Asks about each object in `node`, outermost first, until an answer is no. `judge` may replace a
  * node to which it says yes. */
 bool tree_all(json_t *node, enum verdict (*judge)(json_t *node, void *context), void *context);
+
+/* The same for the clauses of a SELECT_NODE in which aggregates can be. */
+bool tree_all_results(json_t *select, enum verdict (*judge)(json_t *node, void *context),
+                      void *context);
 
 /* Looks inside operators and the functions known to give one value that depends only on their
  * arguments. Says no to any other expression, columns included. */
@@ -79,5 +90,12 @@ json_t *tree_make_select(json_t *items, json_t *from, json_t *where);
 
 /* Turns `node` into `replacement` where it stands, keeping its alias. False if out of memory. */
 bool tree_replace(json_t *node, json_t *replacement);
+
+/* The same for a table of a FROM clause, which keeps the name that it is known by. */
+bool tree_replace_table(json_t *from, json_t *replacement);
+
+/* Makes the stars of a SELECT_NODE leave out a column of the table known as `table`.
+ * False if out of memory. */
+bool tree_hide_from_stars(json_t *select, const char *table, const char *column);
 
 #endif

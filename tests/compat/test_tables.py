@@ -107,3 +107,16 @@ def test_it_takes_more_rows_and_maintenance(stored):
     stored.open(LATER).maintain()
     stored.assert_holds(stored.open(LATER).scan(), "after")
     assert_sound(stored.open(LATER))
+
+
+@pytest.mark.parametrize("stored", [(FOLDER / "0.1.0.tar.xz", "rollup")], indirect=True)
+def test_an_old_rollup_gains_the_steps_between_its_buckets(stored):
+    lake = stored.open(LATER).lake
+    lake.refresh_rollup(f"{stored.name}_daily")
+    figures = lake.sql(f"SELECT id, bucket, time_weighted_mean, flat FROM {stored.name}_daily")
+    lake.sql("SET varve.aggregate_routing = false")
+    wanted = lake.sql(
+        "SELECT id, date_trunc('day', ts), time_weighted_mean(ts, n), flatline_count(ts, n, '1h') "
+        f"FROM {stored.name} GROUP BY ALL"
+    )
+    assert rows_of(figures) == rows_of(wanted.rename_columns(figures.column_names))

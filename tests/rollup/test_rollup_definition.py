@@ -23,7 +23,7 @@ PLAIN = f"SELECT {BUCKET}, count(*) FROM plant.sensor"
         (f"SELECT {BUCKET}, code, count(*) FROM plant.sensor GROUP BY ALL", "code is neither"),
         (f"SELECT {BUCKET}, device FROM plant.sensor GROUP BY ALL", "at least one aggregate"),
         (f"SELECT {BUCKET}, integral(ts, value) FROM plant.sensor GROUP BY 1", "also group by"),
-        (f"SELECT {BUCKET}, counter_diff(ts, code) FROM plant.sensor GROUP BY 1", "counter_state"),
+        (f"SELECT {BUCKET}, counter_diff(ts, code) FROM plant.sensor GROUP BY 1", "also group by"),
         ("SELECT device, count(*) FROM plant.sensor GROUP BY 1", "must group by time_bucket"),
         (f"{PLAIN} GROUP BY 1, code", "only by columns of the series key"),
         (f"{PLAIN} GROUP BY 1, device", "must be selected too"),

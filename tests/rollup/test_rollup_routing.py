@@ -76,12 +76,14 @@ def test_stored_copies_are_counted_from_rows(filled):
 
 
 def test_ties_between_series_break_as_they_do_in_rows(site):
-    site.append([("a", "y", START, 1), ("b", "x", START, 2)])
-    site.roll_up("by_metric", "1 hour", "metric, arg_min(value, ts) AS opening, count(value)")
+    site.append([("a", "y", START, 3), ("b", "x", START, 2)])
     query = "SELECT arg_min(value, ts), count(value) FROM plant.sensor"
-    assert (site.sql(query), site.lake.sql_stats()["route"]) == ([(1, 2)], "rollup")
+    for key, route in [("metric", "aggregate"), ("device", "rollup")]:
+        site.roll_up(f"by_{key}", "1 hour", f"{key}, arg_min(value, ts) AS opening, count(value)")
+        assert (site.sql(query), site.lake.sql_stats()["route"]) == ([(3, 2)], route)
     site.lake.sql("SET varve.rollup_routing = false")
-    assert site.sql(query) == [(1, 2)]
+    site.lake.sql("SET varve.aggregate_routing = false")
+    assert site.sql(query) == [(3, 2)]
 
 
 @pytest.mark.parametrize("damage", ["folder", "truncated", "deleted", "inserted", "progress"])

@@ -1,79 +1,16 @@
 """The time-series functions against a model, and in the cases where others got them wrong."""
 
-import math
 import random
-from collections import defaultdict
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
-import pyarrow as pa
 import pytest
 import timelake
 import varve
 from support import signal_model as model
+from support.signals import EPOCH, answer, as_table, comparable, expected, random_rows, select_list
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-EVERY_CALL = ", ".join(f"{call} AS c{i}" for i, call in enumerate(model.CALLS))
+EVERY_CALL = select_list(model.CALLS)
 SIX_HOURS = 6 * 3600
-
-
-def comparable(value):
-    """Times as seconds, structs as lists, and numbers to ten digits."""
-    if isinstance(value, datetime):
-        value = (value.replace(tzinfo=UTC) - EPOCH).total_seconds()
-    if isinstance(value, dict | list | tuple):
-        return [comparable(each) for each in (value.values() if isinstance(value, dict) else value)]
-    return f"{value + 0.0:.10g}" if isinstance(value, int | float) else value
-
-
-def answer(lake, query):
-    return [list(row.values()) for row in lake.sql(query).to_pylist()]
-
-
-def random_rows(rng, count):
-    """Around 1970, with equal times, flat stretches and nulls, and NaN in every third series."""
-    rows = []
-    for _ in range(count):
-        series = min(rng.randrange(14), rng.randrange(14))
-        time = 1800 * rng.randrange(-150, 150)
-        value = rng.choice([None, 2.0, 2.0, 2.0, 3.0, rng.randrange(-40, 40) / 4])
-        is_nan = series % 3 == 2 and rng.random() < 0.05
-        rows.append((series, time, math.nan if is_nan else value))
-    return [*rows, (20, 0, None), (21, 60, 7.0)]
-
-
-def as_table(rows, time_type=None):
-    series, times, values = zip(*rows, strict=True)
-    stamps = [None if time is None else EPOCH + timedelta(seconds=time) for time in times]
-    return pa.table(
-        {
-            "k": pa.array(series, pa.int32()),
-            "ts": pa.array(stamps, time_type or pa.timestamp("us", "UTC")),
-            "value": pa.array(values, pa.float64()),
-        }
-    )
-
-
-def grouped(rows, width=None):
-    groups = defaultdict(list)
-    for series, time, value in rows:
-        groups[(series, time // width * width) if width else (series,)].append((time, value))
-    return dict(sorted(groups.items()))
-
-
-def expected(rows, width=None):
-    results = []
-    carried = {}
-    for key, points in grouped(rows, width).items():
-        readings = model.signal(points)
-        with_step = carried.get(key[0], []) + points if readings else points
-        values = [
-            function(with_step if call.startswith("counter") else points)
-            for call, function in model.CALLS.items()
-        ]
-        results.append([*key, *values])
-        if readings:
-            carried[key[0]] = readings[-1:]
-    return comparable(results)
 
 
 @pytest.mark.parametrize("time_type", ["TIMESTAMPTZ", "TIMESTAMP", "TIMESTAMP_NS", "TIMESTAMP_S"])
@@ -84,7 +21,12 @@ def test_any_rows_in_any_order(lake, time_type):
     )
     source = f"(SELECT k, ts::TIMESTAMP::{time_type} AS ts, value FROM t.loose)"
     result = answer(lake, f"SELECT k, {EVERY_CALL} FROM {source} GROUP BY k ORDER BY k")
-    assert comparable(result) == expected(rows)
+    assert comparable(result) == expected(model.by_value(rows))
+
+    few = model.by_value([row for row in rows if row[0] in (8, 9) and row[1] is not None])
+    query = f"SELECT k, floor(epoch(ts) / 7000) * 7000, {EVERY_CALL}"
+    result = answer(lake, f"{query} FROM {source} WHERE k IN (8, 9) GROUP BY ALL ORDER BY 1, 2")
+    assert comparable(result) == expected(few, 7000)
 
 
 @pytest.fixture(scope="module", params=["last", "none"])
@@ -131,11 +73,11 @@ def test_key_that_the_filter_fixes_needs_no_grouping(stored):
     assert lake.sql_stats()["route"] == "aggregate"
 
     nothing = answer(lake, f"SELECT {EVERY_CALL} FROM t.s WHERE k = 99")
-    assert nothing == [[function([]) for function in model.CALLS.values()]]
+    assert nothing == [[function([], model.ALL_TIME) for function in model.CALLS.values()]]
 
-    mixed = answer(lake, f"SELECT 0, {EVERY_CALL} FROM t.s WHERE k < 2")
-    assert comparable(mixed) == expected([(0, *row[1:]) for row in rows if row[0] < 2])
-    assert lake.sql_stats()["route"] == "scan"
+    picked = answer(lake, f"SELECT 0, {select_list(model.PICKS)} FROM t.s WHERE k < 2")
+    mixed = [(0, *row[1:]) for row in sorted(rows, key=lambda row: row[0]) if row[0] < 2]
+    assert comparable(picked) == expected(mixed, calls=model.PICKS)
 
 
 def test_python_aggregate(stored):
@@ -179,7 +121,7 @@ def test_one_series_across_many_batches_and_parts(lake):
     )
     routed = answer(lake, f"SELECT {EVERY_CALL} FROM t.long")
     assert lake.sql_stats()["route"] == "aggregate"
-    plain = answer(lake, f"SELECT {EVERY_CALL} FROM (FROM t.long ORDER BY hash(ts))")
+    plain = answer(lake, f"SELECT {EVERY_CALL} FROM (FROM t.long ORDER BY hash(ts, value))")
     assert comparable(routed) == comparable(plain)
 
 
@@ -190,10 +132,13 @@ def test_windows_and_filters(lake):
     source = f"(VALUES {values}) v(ts, value)"
     for call in calls:
         query = f"SELECT {call} OVER (ORDER BY ts ROWS 2 PRECEDING) FROM {source} ORDER BY ts"
-        wanted = [[model.CALLS[call](rows[max(i - 2, 0) : i + 1])] for i in range(len(rows))]
+        wanted = [
+            [model.CALLS[call](rows[max(i - 2, 0) : i + 1], model.ALL_TIME)]
+            for i in range(len(rows))
+        ]
         assert comparable(answer(lake, query)) == comparable(wanted)
         kept = answer(lake, f"SELECT {call} FILTER (value < 9) FROM {source}")
-        assert comparable(kept) == comparable([[model.CALLS[call](rows[:-1])]])
+        assert comparable(kept) == comparable([[model.CALLS[call](rows[:-1], model.ALL_TIME)]])
 
 
 @pytest.mark.parametrize("kind", ["INTEGER", "BIGINT", "FLOAT"])
@@ -220,7 +165,8 @@ def test_lttb_in_any_order(lake):
     ["time_weighted_mean(ts, value)", "time_weighted_mean(ts, value, 'linear')", "m4(ts, value)"],
 )
 def test_timelake_agrees(lake, tmp_path, call):
-    data = as_table([row for row in random_rows(random.Random(5), 900) if row[0] % 3 != 2])
+    rows = [row for row in random_rows(random.Random(5), 900) if row[0] % 3 != 2]
+    data = as_table(model.by_value(rows))
     peer = timelake.Lake(str(tmp_path / "peer"))
     contract = {"time_column": "ts", "series_key": ["k"], "chunk": "month"}
     peer.create_table("t.s", data.schema, dedup=False, **contract).append(data)
@@ -355,7 +301,6 @@ def test_quality_classes_keep_the_route(lake, kind):
         ("counter_diff(ts, value, -1)", "not negative"),
         ("time_in_state(ts, value::TEXT, 1)", "give it a condition"),
         ("counter_diff_after('x'::BLOB, NULL)", "must come from counter_state"),
-        ("ts::DATE, sum(counter_diff(ts, value)) OVER ()", "compute it in a subquery"),
         ("forward_fill(value)", "OVER"),
         ("interpolate(value) OVER (ORDER BY ts ROWS 2 PRECEDING)", "no frame"),
         ("(FROM time_buckets('0 hours', '2024-01-01', '2024-01-02'))", "must be positive"),

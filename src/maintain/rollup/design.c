@@ -144,12 +144,6 @@ static varve_status check_calls(const struct design *self, varve_error *err)
     for (size_t i = 0; i < self->call_count; i++) {
         const struct aggregate_function *function = self->calls[i].function;
 
-        if (aggregate_call_follows(&self->calls[i])) {
-            return error_set(err, VARVE_UNSUPPORTED,
-                             "%s of a bucket depends on earlier buckets; hold %s instead, from "
-                             "which queries get it",
-                             function->name, function->stored_as->name);
-        }
         for (size_t key = 0; function->needs_one_series && key < source->key_count; key++) {
             if (!self->key_names[key]) {
                 return error_set(err, VARVE_UNSUPPORTED,

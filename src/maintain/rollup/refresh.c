@@ -1,7 +1,7 @@
 /* A refresh replaces the files that meet a dirty bucket, so the table never holds two rows of one
  * group and any engine can read it as it is. Rows that stay and rows that are new go to different
  * files: the next refresh, which mostly concerns the same newest bucket, then rewrites little. */
-#include "maintain/rollup/rollup.h"
+#include "maintain/rollup/neighbours.h"
 #include "scan/prune.h"
 #include "table/transaction.h"
 #include "write/rows.h"
@@ -27,6 +27,7 @@ struct refresh {
     struct time_set dirty;
     struct time_set backfilled; /* For the progress. */
     struct time_set closed;     /* Of the buckets that have changed. */
+    struct neighbours neighbours;
     const struct manifest_entry **replaced;
     size_t replaced_count;
     struct new_files files;
@@ -124,6 +125,32 @@ static varve_status copy_clean_rows(struct refresh *self, varve_error *err)
     return write_read(self, read, err);
 }
 
+/* Looking for neighbours costs a read of its own, so it takes as many buckets as fit at once. */
+static varve_status compute_with_neighbours(struct refresh *self, struct time_range times,
+                                            varve_error *err)
+{
+    const uint64_t rows_before = self->files.rows;
+    struct parted_read *read;
+
+    times = time_range_common(times, self->neighbours.bounds);
+    if (times.first > times.last)
+        return VARVE_OK;
+    TRY(neighbours_open(&self->neighbours, times, &read, err));
+
+    const varve_status rc = write_read(self, read, err);
+    if (rc != VARVE_LIMIT || self->files.rows > rows_before)
+        return rc;
+
+    const struct time_range middle = buckets_find(
+        &self->pair.rollup.buckets, (int64_t)(((int128)times.first + times.last) >> 1));
+    if (time_range_covers(middle, times))
+        return rc;
+
+    const int64_t last = middle.last < times.last ? middle.last : middle.first - 1;
+    TRY(compute_with_neighbours(self, (struct time_range){times.first, last}, err));
+    return compute_with_neighbours(self, (struct time_range){last + 1, times.last}, err);
+}
+
 static varve_status compute_rows(struct refresh *self, struct time_range times, varve_error *err)
 {
     struct rollup *rollup = &self->pair.rollup;
@@ -131,6 +158,8 @@ static varve_status compute_rows(struct refresh *self, struct time_range times, 
     struct parted_read *read;
     struct time_range chunk;
 
+    if (rollup_follows(rollup))
+        return compute_with_neighbours(self, times, err);
     TRY(rollup_make_request(rollup, &request, err));
     request.stats = &self->stats;
     while (rollup_take_chunk(rollup, &times, &chunk)) {
@@ -197,11 +226,36 @@ static varve_status record_progress(void *context, struct transaction *transacti
     return rc;
 }
 
+static bool has_outdated_figures(const struct rollup *rollup)
+{
+    return rollup->progress.rules < ROLLUP_RULES && rollup_follows(rollup);
+}
+
+static varve_status add_neighbours(struct refresh *self, varve_error *err)
+{
+    struct neighbours *neighbours = &self->neighbours;
+    struct time_set around = {0};
+    varve_status rc;
+
+    *neighbours = (struct neighbours){&self->options->progress, &self->stats};
+    TRY(neighbours_init(neighbours, &self->pair.rollup, &self->dirty, err));
+    if (has_outdated_figures(&self->pair.rollup))
+        return time_set_add(&self->dirty, TIME_RANGE_ALL, err);
+    for (size_t i = 0; i < self->dirty.count; i++)
+        TRY_DONE(neighbours_add(neighbours, self->dirty.items[i], &around, err));
+    rc = time_set_add_all(&self->dirty, &around, err);
+done:
+    time_set_reset(&around);
+    return rc;
+}
+
 static varve_status replace_dirty(struct refresh *self, varve_error *err)
 {
     struct transaction *transaction;
     varve_status rc;
 
+    if (rollup_follows(&self->pair.rollup))
+        TRY(add_neighbours(self, err));
     TRY(find_replaced(self, err));
     TRY(transaction_begin(self->pair.rollup.table, OPERATION_OVERWRITE, &transaction, err));
     new_files_init(&self->files, self->pair.rollup.view.state);
@@ -221,7 +275,7 @@ static bool has_work(const struct refresh *self)
 {
     const struct rollup *rollup = &self->pair.rollup;
 
-    return self->dirty.count || !rollup->has_progress ||
+    return self->dirty.count || !rollup->has_progress || has_outdated_figures(rollup) ||
            !mark_is_current(&rollup->progress.source, &self->pair.source) ||
            !mark_is_current(&rollup->progress.own, &rollup->view);
 }
@@ -281,6 +335,7 @@ done:
     new_files_reset(&self.files);
     time_set_reset(&self.closed);
     time_set_reset(&self.backfilled);
+    neighbours_reset(&self.neighbours);
     time_set_reset(&self.dirty);
     arena_reset(&self.arena);
     rollup_pair_reset(&self.pair);

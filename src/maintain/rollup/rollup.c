@@ -38,6 +38,7 @@ static varve_status parse_progress(struct arena *arena, const char *text,
     TRY(json_parse(slice_of_text(text), &root, err));
     out->source = mark_read(&reader, json_read_object(&reader, root, "source"));
     out->own = mark_read(&reader, json_read_object(&reader, root, "rollup"));
+    out->rules = json_read_int64_or(&reader, root, "rules", 1);
     out->refreshed_us = json_read_int64(&reader, root, "refreshed-us");
     out->closed_before_us = json_read_int64_or(&reader, root, "closed-before-us", INT64_MIN);
     out->backfilled = read_times(&reader, json_object_get(root, "backfilled"));
@@ -53,6 +54,7 @@ varve_status rollup_progress_encode(const struct rollup_progress *progress, char
     struct json_writer json = {.out = &text};
 
     json_begin_object(&json);
+    json_member_int(&json, "rules", ROLLUP_RULES);
     json_member_int(&json, "refreshed-us", progress->refreshed_us);
     if (progress->closed_before_us != INT64_MIN)
         json_member_int(&json, "closed-before-us", progress->closed_before_us);
@@ -225,13 +227,30 @@ bool rollup_types_match(const struct rollup *rollup)
     return true;
 }
 
+bool rollup_follows(const struct rollup *rollup)
+{
+    return aggregate_follows(&(struct aggregate_request){
+        .buckets = rollup->buckets, .calls = rollup->calls, .call_count = rollup->call_count});
+}
+
+/* Whether a state may have been made of readings that share a time. */
+static bool holds_ties(const struct rollup *rollup)
+{
+    const struct view *source = rollup->source;
+    bool by_time = false;
+
+    for (size_t i = 0; i < rollup->call_count; i++)
+        by_time |= rollup->calls[i].function->needs_time;
+    return by_time && (!source->contract.dedup || source->sort_count > rollup->view.key_count + 1);
+}
+
 varve_status rollup_find_changes(const struct rollup *rollup, struct scan_stats *stats,
                                  struct time_set *out, varve_error *err)
 {
     const struct rollup_progress *progress = &rollup->progress;
 
     out->count = 0;
-    if (rollup->has_progress) {
+    if (rollup->has_progress && (progress->rules >= ROLLUP_RULES || !holds_ties(rollup))) {
         TRY(mark_find_changes(&progress->source, rollup->source, &rollup->buckets, stats, out,
                               err));
         TRY(mark_find_changes(&progress->own, &rollup->view, &rollup->buckets, stats, out, err));

@@ -24,9 +24,14 @@ static inline bool is_rollup(const struct metadata *metadata)
     return properties_get(&metadata->properties, PROPERTY_ROLLUP) != NULL;
 }
 
+/* Under the rules 1, the largest of the readings at one time counted as the last, and the figure of
+ * a bucket ended at its last reading. */
+#define ROLLUP_RULES 2
+
 struct rollup_progress {
     struct mark source;
     struct mark own;
+    int64_t rules; /* By which the rollup was computed. */
     int64_t refreshed_us;
     int64_t closed_before_us;
     struct time_set backfilled; /* Buckets before that which are still open. Not to be reset. */
@@ -78,7 +83,7 @@ varve_status rollup_pair_load(struct warehouse *warehouse, struct table *table,
                               struct rollup_pair *pair, varve_error *err);
 void rollup_pair_reset(struct rollup_pair *pair);
 
-/* The next eight are for a bound rollup. */
+/* From here to rollup_find_dirty, the rollup must be bound. */
 
 /* The aggregate that gives the rollup's rows, with no filter yet. */
 varve_status rollup_make_request(struct rollup *rollup, struct aggregate_request *out,
@@ -88,6 +93,13 @@ varve_status rollup_make_request(struct rollup *rollup, struct aggregate_request
  * held in memory. False when the source has no more files there. */
 bool rollup_take_chunk(const struct rollup *rollup, struct time_range *rest,
                        struct time_range *chunk);
+
+/* Fills in all of `out` but its ranges, or says which call of the request the rollup lacks. */
+varve_status rollup_match_calls(struct rollup *rollup, const struct aggregate_request *request,
+                                struct stored_groups *out, varve_error *err);
+
+/* Whether the figures of a bucket depend on the buckets around it; see neighbours.h. */
+bool rollup_follows(const struct rollup *rollup);
 
 /* Whether each column has the type that the source now calls for. */
 bool rollup_types_match(const struct rollup *rollup);

@@ -97,6 +97,39 @@ static varve_status match_call(struct rollup *rollup, const struct aggregate_cal
     return VARVE_OK;
 }
 
+varve_status rollup_match_calls(struct rollup *rollup, const struct aggregate_request *request,
+                                struct stored_groups *out, varve_error *err)
+{
+    out->view = &rollup->view;
+    out->keys = rollup->keys;
+    TRY(ARENA_NEW(&rollup->arena, out->partials, request->call_count, err));
+    for (size_t i = 0; i < request->call_count; i++)
+        TRY(match_call(rollup, &request->calls[i], out->partials[i], err));
+    return VARVE_OK;
+}
+
+/* Readings of one time go by the series key. Merging groups keeps that order only if none of the
+ * columns that tell them apart comes after one that the rollup has left out. */
+static bool keeps_ties_in_order(const struct rollup *rollup,
+                                const struct aggregate_request *request)
+{
+    bool by_time = false;
+    bool after_gap = false;
+
+    for (size_t i = 0; i < request->call_count; i++)
+        by_time |= request->calls[i].function->needs_time;
+    for (size_t key = 0; by_time && key < rollup->source->key_count; key++) {
+        bool is_merged = rollup->keys[key] != NULL;
+
+        for (size_t i = 0; i < request->group_count; i++)
+            is_merged &= view_find_sort_column(rollup->source, request->group_by[i]) != key;
+        if (is_merged && after_gap)
+            return false;
+        after_gap |= !rollup->keys[key];
+    }
+    return true;
+}
+
 static varve_status match_shape(struct route_candidate *self,
                                 const struct aggregate_request *request, varve_error *err)
 {
@@ -112,9 +145,9 @@ static varve_status match_shape(struct route_candidate *self,
         if (!has_key(&search, request->group_by[i]))
             return refuse(err, "it is not grouped by '%s'", search.missing->name);
     }
-    TRY(ARENA_NEW(&rollup->arena, self->stored.partials, request->call_count, err));
-    for (size_t i = 0; i < request->call_count; i++)
-        TRY(match_call(rollup, &request->calls[i], self->stored.partials[i], err));
+    TRY(rollup_match_calls(rollup, request, &self->stored, err));
+    if (!keeps_ties_in_order(rollup, request))
+        return refuse(err, "it cannot tell which of its groups comes last at one time");
     if (!rollup_types_match(rollup))
         return refuse(err, "a column's type has changed since its last refresh");
     return VARVE_OK;
@@ -175,8 +208,6 @@ static varve_status assess(struct route_candidate *self, const struct aggregate_
     if (groups == 0)
         return refuse(err, "it has no whole, up-to-date bucket in the range");
     self->rows_spared = rows_within(request->view, &self->covered) - groups;
-    self->stored.view = &rollup->view;
-    self->stored.keys = rollup->keys;
     self->stored.ranges = self->covered.items;
     self->stored.range_count = self->covered.count;
     return VARVE_OK;

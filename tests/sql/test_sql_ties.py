@@ -1,0 +1,130 @@
+"""Which argument is the time, and which of the readings at one time is the first and the last."""
+
+import random
+
+import pyarrow as pa
+import pytest
+import varve
+from support import signal_model as model
+from support.signals import answer, as_table, comparable, expected, select_list
+
+OTHER_SPELLINGS = {
+    "arg_min(value, ts)": "first(ts, value)",
+    "max_by(value, ts)": "last(ts, value)",
+    "first(value ORDER BY ts)": "first(ts, value)",
+    "first(value ORDER BY ts DESC)": "last(ts, value)",
+    "first(value, ts)": "first(ts, value)",
+    "last(value, ts)": "last(ts, value)",
+    "ohlc(value, ts)": "ohlc(ts, value)",
+    "value_at(value, ts, '1969-12-31 23:00:00')": "value_at(ts, value, '1969-12-31 23:00:00')",
+}
+ROUTES = ("aggregate", "last_values", "rollup")
+
+
+@pytest.fixture(scope="module", params=["by id", "by arrival"])
+def trades(request, tmp_path_factory):
+    """Overlapping commits with many rows at each time, and the rows in the order that counts."""
+    lake = varve.Lake(str(tmp_path_factory.mktemp("trades")), settings={"threads": "3"})
+    rng = random.Random(request.param)
+    ids = rng.sample(range(600), 600)
+    rows = [(rng.randrange(3), 5400 * rng.randrange(-6, 6), float(rng.randrange(9))) for _ in ids]
+    data = as_table(rows).append_column("id", pa.array(ids))
+    contract = {"dedup_key": ["id"]} if request.param == "by id" else {"dedup": "none"}
+    table = lake.create_table(
+        "t.s", schema=data.schema, time_column="ts", series_key=["k"], **contract
+    )
+    for start in range(0, 600, 100):
+        table.append(data.slice(start, 100), maintain=False)
+    lake.sql("CREATE TEMP VIEW renamed(series, ts, value) AS SELECT k, ts, value FROM t.s")
+    if request.param == "by id":
+        rows = [row for _, row in sorted(zip(ids, rows, strict=True))]
+    return lake, table, rows
+
+
+@pytest.mark.parametrize("compacted", [False, True])
+def test_ties_go_by_the_dedup_key_and_then_by_arrival(trades, compacted):
+    lake, table, rows = trades
+    if compacted:
+        table.maintain()
+    items = select_list([*model.CALLS, *OTHER_SPELLINGS])
+    wanted = expected(rows, calls=[*model.CALLS, *OTHER_SPELLINGS.values()])
+    for source in (
+        "t.s",
+        "(FROM t.s ORDER BY hash(id))",
+        "(SELECT series AS k, * EXCLUDE (series) FROM renamed)",
+        "t.s JOIN range(3) r(n) ON n = k",
+    ):
+        result = answer(lake, f"SELECT k, {items} FROM {source} GROUP BY k ORDER BY k")
+        assert comparable(result) == wanted, source
+
+    lasts = expected(rows, calls=["last(ts, value)"])
+    assert comparable(answer(lake, "SELECT k, value FROM latest('t.s') ORDER BY k")) == lasts
+    assert comparable(table.latest().select(["k", "value"]).to_pylist()) == lasts
+    result = table.aggregate({"x": ("last", "value")}, by="k").sort_by("k")
+    assert comparable(result.to_pylist()) == lasts
+
+    across = expected(
+        [(0, *row[1:]) for row in sorted(rows, key=lambda row: row[0])], calls=["last(ts, value)"]
+    )
+    for switch in ("false", "true"):
+        for route in ROUTES:
+            lake.sql(f"SET varve.{route}_routing = {switch}")
+            for call in ("arg_max(value, ts)", "last(value ORDER BY ts)", "last(ts, value)"):
+                assert (
+                    comparable(answer(lake, f"SELECT k, {call} FROM t.s GROUP BY k ORDER BY k"))
+                    == lasts
+                )
+                assert comparable(answer(lake, f"SELECT 0, {call} FROM t.s")) == across
+
+
+def test_ties_leave_the_columns_of_a_query_as_they_are(trades):
+    lake, _, rows = trades
+    columns = lake.sql("FROM t.s LIMIT 0").column_names
+    result = lake.sql(
+        "WITH c AS (SELECT s.* FROM t.s) "
+        "SELECT *, last(ts, value) OVER (PARTITION BY k) FROM c "
+        "WHERE id IN (SELECT id FROM c) ORDER BY k"
+    )
+    assert result.column_names[:-1] == columns
+    assert result.column_names[-1].startswith("last_value(ts")
+    lasts = dict(zip(result["k"].to_pylist(), result.columns[-1].to_pylist(), strict=True))
+    assert comparable(list(lasts.items())) == expected(rows, calls=["last(ts, value)"])
+
+
+def test_a_stored_view_follows_the_view_that_it_reads(trades):
+    lake = trades[0]
+    lake.sql("CREATE TEMP VIEW inner_view AS FROM t.s")
+    lake.sql("CREATE TEMP VIEW outer_view AS SELECT last(ts, value) FROM inner_view")
+    lake.sql("CREATE OR REPLACE TEMP VIEW inner_view AS SELECT ts, -1 AS value FROM t.s")
+    assert answer(lake, "FROM outer_view") == [[-1]]
+
+
+@pytest.mark.parametrize("kind", ["TIMESTAMPTZ", "TIMESTAMP_NS", "DATE"])
+def test_the_argument_that_is_a_time_is_the_time(lake, kind):
+    source = (
+        f"(SELECT t::{kind} ts, v FROM (VALUES ('2024-01-02', 'a'), ('2024-01-01', 'b')) r(t, v))"
+    )
+    calls = "first(v, ts), first(ts, v), last(v, ts), last(ts, v), value_at(v, ts, '2024-01-01')"
+    assert answer(lake, f"SELECT {calls} FROM {source}") == [["b", "b", "a", "a", "b"]]
+    assert answer(lake, f"SELECT DISTINCT last(v, ts) OVER () FROM {source}") == [["a"]]
+
+
+def test_of_two_times_or_none_the_first_is_the_time(lake):
+    source = (
+        "(VALUES (1, 9, DATE '2024-01-01', DATE '2024-01-09'), (2, 8, '2024-01-02', '2024-01-08'))"
+    )
+    assert answer(lake, f"SELECT last(a, b), day(last(c, d)) FROM {source} r(a, b, c, d)") == [
+        [8, 8]
+    ]
+
+
+def test_a_lake_tables_time_may_come_second_in_every_function(trades):
+    lake, _, rows = trades
+    calls = ["integral(ts, value)", "counter_diff(ts, value)", "m4(ts, value)", "last(ts, value)"]
+    items = select_list(call.replace("ts, value", "value, ts") for call in calls)
+    for source, route in [("t.s", "aggregate"), ("(FROM t.s)", "scan")]:
+        query = f"SELECT k, time_bucket(INTERVAL 6 HOURS, ts), {items} FROM {source}"
+        assert comparable(answer(lake, f"{query} GROUP BY ALL ORDER BY 1, 2")) == expected(
+            rows, 21600, calls
+        )
+        assert lake.sql_stats()["route"] == route
