@@ -70,9 +70,7 @@ static struct time_range find_between_edges(const struct buckets *buckets, int64
 
 static int64_t clamp(int128 time)
 {
-    if (time < INT64_MIN)
-        return INT64_MIN;
-    return time > INT64_MAX ? INT64_MAX : (int64_t)time;
+    return (int64_t)MAX(MIN(time, INT64_MAX - 1), -INT64_MAX + 1);
 }
 
 static int128 month_start(const struct buckets *buckets, int64_t month)
@@ -88,6 +86,8 @@ static int128 month_start(const struct buckets *buckets, int64_t month)
 
 struct time_range buckets_find(const struct buckets *buckets, int64_t time)
 {
+    if ((buckets->width || buckets->months) && clamp(time) != time)
+        return (struct time_range){time, time};
     if (buckets->width) {
         int64_t into = floor_mod(time, buckets->width) - buckets->offset;
         into += into < 0 ? buckets->width : 0;

@@ -66,7 +66,8 @@ varve_status buckets_from_edges(struct buckets *buckets, const struct type *time
                                 struct arena *arena, const int64_t *edges_us, size_t count,
                                 varve_error *err);
 
-/* The bucket that holds `time`, cut to the range of 64 bits. */
+/* The bucket that holds `time`, cut to the range of 64 bits. The times at the ends of that range
+ * are SQL's infinities, and each is a bucket of its own unless there are edges. */
 struct time_range buckets_find(const struct buckets *buckets, int64_t time);
 
 #endif

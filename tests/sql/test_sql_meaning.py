@@ -129,3 +129,15 @@ def test_a_column_may_be_named_as_ours_are(small, name):
     small.sql(f'DELETE FROM p.x WHERE "{name}" % 6 = 1')
     query = f'SELECT k, sum("{name}") FROM p.x WHERE "{name}" < 6 GROUP BY 1, ts::DATE'
     assert sorted(rows(small, query)) == [("b", 2), ("b", 3)]
+
+
+@pytest.mark.parametrize("bucket", ["ts::DATE", "date_trunc('month', ts)", "time_bucket('1h', ts)"])
+def test_an_infinite_time_is_its_own_bucket(small, bucket):
+    small.sql(
+        "INSERT INTO p.x SELECT 'a', unnest(['infinity', '-infinity']::TIMESTAMPTZ[]), 1;"
+        "CREATE TEMP TABLE plain AS FROM p.x"
+    )
+    query = f"SELECT b::VARCHAR, n FROM (SELECT {bucket} AS b, count(*) AS n FROM {{}} GROUP BY 1)"
+    expected = sorted(rows(small, query.format("plain")))
+    assert sorted(rows(small, query.format("p.x"))) == expected
+    assert small.sql_stats()["route"] == "aggregate"
