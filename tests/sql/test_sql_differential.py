@@ -28,7 +28,7 @@ ODD_NAMES = [
     *["温度", "é", "two  spaces", "#0", "#1", "#bucket", "#aggregate0", "#partial1", "#file"],
     *["long" * 75 + ending for ending in "abc"],
 ]
-ODD_TABLES = ["select", "Mixed-Case", "1st", "t" * 200]
+ODD_TABLES = ["select", "Mixed-Case", "1st", "温度", "t" * 200]
 
 SETTINGS = {
     "TimeZone": ["'UTC'", "'Asia/Kolkata'", "'America/St_Johns'", "'Africa/Monrovia'"],
@@ -63,6 +63,7 @@ class Session:
         odd["sensor"] = rng.choice(ODD_TABLES)
         self.names = {name: odd[name] if rng.random() < 0.4 else name for name in odd}
         self.time_type = rng.choice(["TIMESTAMPTZ", "TIMESTAMPTZ", "TIMESTAMP"])
+        self.in_nanoseconds = self.time_type == "TIMESTAMPTZ" and rng.random() < 0.3
         self.create()
 
     def create(self):
@@ -75,7 +76,7 @@ class Session:
             series_key=[self.names["device"], self.names["metric"]],
             chunk=rng.choice(["day", "month"]),
             ingest_time=rng.random() < 0.7,
-            iceberg_version=rng.choice([2, 3]),
+            iceberg_version=3 if self.in_nanoseconds else rng.choice([2, 3]),
             data_page_rows=rng.choice([8, 20000]),
             row_group_rows=rng.choice([32, 2**20]),
         )
@@ -93,6 +94,8 @@ class Session:
             )
 
     def renamed(self, rows):
+        if self.in_nanoseconds:
+            rows = rows.set_column(2, "ts", rows["ts"].cast(pa.timestamp("ns", "UTC")))
         return rows.rename_columns([self.names[name] for name in rows.column_names])
 
     def new_rows(self, count):
@@ -165,6 +168,13 @@ class Session:
         for least in self.rng.sample([-50, 100.0, math.inf, None], 2):
             self.compare(query, plain_query, [least, self.rng.sample(DEVICES[:-1], 2)])
 
+    def ask_latest(self):
+        where = shapes.term(self.rng)
+        latest = f"latest('plant.{self.names['sensor']}')"
+        plain = f"(FROM {S} QUALIFY {shapes.NUMBER} = 1)"
+        self.asked.append((f"FROM {latest} WHERE {where}", f"FROM {plain} WHERE {where}"))
+        self.compare(*self.asked[-1])
+
     def prepare(self):
         query, plain_query = shapes.query(self.rng, shapes.condition(self.rng))
         self.run(f"PREPARE p{len(self.asked)} AS {query}")
@@ -176,6 +186,8 @@ class Session:
 
     def set_option(self):
         name = self.rng.choice([*SETTINGS, "TimeZone"])
+        if name == "Calendar" and self.in_nanoseconds:
+            return  # The filters' dates would lie outside their range.
         statement = f"SET {name} = {self.rng.choice(SETTINGS[name])}"
         self.run(statement)
         self.judge.execute(statement)
@@ -255,6 +267,7 @@ class Session:
 LOOKS = {
     Session.ask: 40,
     Session.ask_with_parameters: 3,
+    Session.ask_latest: 3,
     Session.prepare: 6,
     Session.ask_again: 8,
     Session.set_option: 6,

@@ -105,7 +105,9 @@ def plain(value):
 
 
 def rows_of(table, ordered):
-    columns = [[plain(value) for value in column.to_pylist()] for column in table.columns]
+    # Python has no dates before the year 1.
+    arrays = [c.cast(pa.int32()) if c.type == pa.date32() else c for c in table.columns]
+    columns = [[plain(value) for value in column.to_pylist()] for column in arrays]
     rows = list(zip(*columns, strict=True))
     return rows if ordered else sorted(rows)
 

@@ -231,6 +231,28 @@ JOINS = [
 ]
 
 
+# With two filters, which the optimiser may move, merge or copy.
+NESTED = [
+    *(
+        f"SELECT device, quality FROM {S} WHERE {{}} {operation} "
+        f"SELECT device, quality FROM {S} WHERE {{}}"
+        for operation in ["UNION ALL", "EXCEPT", "INTERSECT ALL"]
+    ),
+    f"SELECT (SELECT count(*) FROM {S} WHERE {{}}), (SELECT count(*) FROM {S} WHERE {{}})",
+    f"WITH w AS (FROM {S} WHERE {{}}) SELECT a.serial, b.serial FROM w a "
+    "JOIN (FROM w WHERE {}) b ON a.serial = b.serial + 1",
+    f"SELECT serial FROM (FROM {S} WHERE {{}} QUALIFY {NUMBER} = 1) WHERE {{}}",
+    f"SELECT serial FROM (FROM {S} WHERE {{}} ORDER BY ts DESC LIMIT 40) WHERE {{}}",
+    f"SELECT serial, count(*) OVER (PARTITION BY device) FROM {S} WHERE {{}} QUALIFY {{}}",
+    f"SELECT serial FROM {S} o WHERE ({{}}) AND serial > "
+    f"(SELECT avg(serial) FROM {S} WHERE device = o.device AND ({{}}))",
+    f"SELECT a.serial, b.serial FROM (FROM {S} WHERE {{}}) a ASOF LEFT JOIN "
+    f"(FROM {S} WHERE {{}}) b ON a.device = b.device AND a.ts > b.ts",
+    f"SELECT device, count(*), grouping(metric) FROM {S} WHERE ({{}}) OR ({{}}) "
+    "GROUP BY ROLLUP (device, metric)",
+]
+
+
 def grouped(rng, where):
     """The query, and one that means the same with no GROUP BY ALL."""
     source = rng.choice(JOINS) if rng.random() < 0.3 else S
@@ -266,7 +288,7 @@ def distinct(rng, where):
 
 def query(rng, where):
     """The text for Varve, and for the judge."""
-    kind = rng.randrange(12)
+    kind = rng.randrange(14)
     if kind < 5:
         return grouped(rng, where)
     if kind == 5:
@@ -275,6 +297,8 @@ def query(rng, where):
         chosen = rng.choice(LOOKALIKES).replace("ts, 'Asia", "ts::TIMESTAMPTZ, 'Asia")
     elif kind == 7:
         chosen = f"SELECT serial, value, device FROM {rng.choice([S, S, *JOINS])} WHERE {where}"
+    elif kind < 10:
+        chosen = rng.choice(NESTED).format(where, term(rng))
     else:
         chosen = rng.choice(SHAPES)[1].format(where)
     return chosen, chosen
