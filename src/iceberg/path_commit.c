@@ -15,6 +15,9 @@
 #include "iceberg/path_table.h"
 #include "store/location.h"
 
+/* About the least time in which another process can drop a table and create it again. */
+#define LATE_HINT_US (100 * US_PER_MS)
+
 #define CREATE_ATTEMPTS 3
 
 /* A view this young is worth no request in step 1. */
@@ -196,6 +199,24 @@ static void write_hint(struct path_table *table, int64_t number)
         status_ignore(store_replace(table->store, hint, slice_of_text(text), NULL));
 }
 
+/* A hint that was held up may land in a later table of the same name, where it would look like a
+ * sign of lost commits. */
+static void correct_late_hint(struct path_table *table, const struct table_version *ours)
+{
+    struct store_listing listing = {0};
+    const char *newest = NULL;
+    bool intact;
+
+    if (path_table_is_intact(table, ours, &intact, NULL) != VARVE_OK || intact ||
+        store_list(table->store, table->metadata_folder, "v", false, &listing, NULL) != VARVE_OK)
+        return;
+
+    const int64_t number = path_newest_listed(&listing, &newest);
+    if (newest && number < ours->number)
+        write_hint(table, number);
+    store_listing_reset(&listing);
+}
+
 /* Stores `next`, which has its metadata and number. `base` is NULL for a table's first version. */
 static varve_status publish(struct path_table *table, const struct table_version *base,
                             struct table_version *next, const char *const *needed,
@@ -210,7 +231,11 @@ static varve_status publish(struct path_table *table, const struct table_version
     TRY_DONE(create_file(table, next->metadata->file, buf_slice(&json), needed, needed_count, err));
     if (base)
         TRY_DONE(confirm(table, base, next, err));
+
+    const int64_t confirmed_us = runtime_now_us(table->runtime);
     write_hint(table, next->number);
+    if (runtime_now_us(table->runtime) - confirmed_us > LATE_HINT_US)
+        correct_late_hint(table, next);
 
 done:
     if (rc != VARVE_OK)
