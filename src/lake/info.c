@@ -4,6 +4,7 @@
 #include "lake/handles.h"
 #include "maintain/rollup/rollup.h"
 #include "table/batch_ids.h"
+#include "table/clock.h"
 #include "table/settings_json.h"
 
 static void put_schema(const struct type *schema, struct json_writer *json)
@@ -44,8 +45,8 @@ static void put_properties(const struct properties *properties, struct json_writ
     for (size_t i = 0; i < properties->count; i++) {
         const char *name = properties->items[i].name;
 
-        if (strcmp(name, PROPERTY_BATCH_IDS) != 0 && strcmp(name, PROPERTY_ROLLUP) != 0 &&
-            strcmp(name, PROPERTY_ROLLUP_PROGRESS) != 0)
+        if (strcmp(name, PROPERTY_BATCH_IDS) != 0 && strcmp(name, PROPERTY_LEAPS) != 0 &&
+            strcmp(name, PROPERTY_ROLLUP) != 0 && strcmp(name, PROPERTY_ROLLUP_PROGRESS) != 0)
             json_member_text(json, name, properties->items[i].value);
     }
     json_end_object(json);

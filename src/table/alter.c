@@ -1,4 +1,5 @@
 /* Changes to a table's settings, checked against the very state that they are committed on. */
+#include "table/batch_files.h"
 #include "table/columns.h"
 #include "table/settings.h"
 #include "table/transaction.h"
@@ -10,7 +11,8 @@ static varve_status change_setting(struct transaction *transaction, const varve_
     const struct setting *setting;
     const char *stored = NULL;
 
-    if (setting_is_foreign(given->name))
+    if (setting_is_foreign(given->name) ||
+        (!given->value && strcmp(given->name, PROPERTY_BATCH_FILES) == 0))
         return transaction_set_property(transaction, given->name, given->value, err);
     TRY(setting_lookup(given->name, &setting, err));
     if (setting->scope != SCOPE_TABLE && setting->scope != SCOPE_SESSION)

@@ -4,20 +4,32 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "base/intern.h"
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "store/location.h"
+#include "table/batch_files.h"
+#include "table/transaction_parts.h"
 
 #define HASH_LETTERS 11 /* Of six bits each. */
 
-static void spell_hash(const char *batch_id, char text[HASH_LETTERS])
-{
-    static const char letters[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    uint64_t hash = hash_bytes(slice_of_text(batch_id));
+static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
+static void spell_hash(uint64_t hash, char text[HASH_LETTERS])
+{
     for (size_t i = 0; i < HASH_LETTERS; i++, hash >>= 6)
         text[i] = letters[hash & 63];
+}
+
+static uint64_t read_hash(const char text[HASH_LETTERS])
+{
+    uint64_t hash = 0;
+
+    for (size_t i = HASH_LETTERS; i-- > 0;) {
+        const char *letter = strchr(letters, text[i]);
+
+        hash = hash << 6 | (uint64_t)(letter ? letter - letters : 0);
+    }
+    return hash;
 }
 
 /* Walks from the current snapshot towards the first. */
@@ -105,104 +117,106 @@ static bool read_trace(struct trace_reader *reader, struct trace *out)
     return true;
 }
 
-/* PyIceberg clears the parent of a snapshot whose parent it removes. So a missing parent is
- * believed only of a snapshot that is newer than all that were traced. */
-static bool is_untraced_root(const struct metadata *metadata, const struct snapshot *snapshot)
+static int64_t newest_traced(const struct metadata *metadata)
 {
     struct trace_reader reader = trace_reader_of(metadata);
     struct trace newest;
 
-    return snapshot->parent_id == SNAPSHOT_NONE &&
-           (!read_trace(&reader, &newest) || snapshot->sequence_number > newest.sequence_number);
+    return read_trace(&reader, &newest) ? newest.sequence_number : 0;
 }
 
-/* Follows the lineage on from its oldest snapshot that is left. */
-static bool is_remembered(const struct metadata *metadata, const struct snapshot *oldest,
-                          const char *batch_id)
+/* PyIceberg clears the parent of a snapshot whose parent it removes. So a missing parent is
+ * believed only of a snapshot that is newer than all that were traced, and that inherits no file.
+ */
+static bool is_untraced_root(const struct metadata *metadata, const struct snapshot *snapshot)
+{
+    return snapshot->parent_id == SNAPSHOT_NONE &&
+           snapshot->sequence_number > newest_traced(metadata) &&
+           snapshot_summary_count(snapshot, "total-data-files") <=
+               MAX(snapshot_summary_count(snapshot, "added-data-files"), 0);
+}
+
+/* Follows the lineage on from its oldest snapshot that is left, for a trace with this hash or for
+ * the snapshot with this sequence number. The other of the two is NULL or 0. */
+static bool lineage_has(const struct metadata *metadata, const struct snapshot *oldest,
+                        const char *hash, int64_t sequence_number)
 {
     struct trace_reader reader = trace_reader_of(metadata);
     int64_t ancestor = oldest->sequence_number;
-    char hash[HASH_LETTERS];
 
-    spell_hash(batch_id, hash);
-    for (struct trace trace; read_trace(&reader, &trace);) {
+    for (struct trace trace;
+         read_trace(&reader, &trace) && trace.sequence_number > sequence_number;) {
         if (trace.sequence_number > ancestor)
             continue;
-        if (trace.hash && memcmp(trace.hash, hash, HASH_LETTERS) == 0)
+        if (hash && trace.hash && memcmp(trace.hash, hash, HASH_LETTERS) == 0)
             return true;
         ancestor = trace.parent;
     }
-    return false;
+    return sequence_number > 0 && sequence_number <= ancestor;
 }
 
-bool batch_id_is_known(const struct metadata *metadata, const char *batch_id)
+static varve_status is_remembered(const struct table_state *state, const struct snapshot *oldest,
+                                  const char *batch_id, bool *known, varve_error *err)
 {
+    const uint64_t hash = hash_bytes(slice_of_text(batch_id));
+    struct buf found = {0};
+    char spelled[HASH_LETTERS];
+
+    spell_hash(hash, spelled);
+    *known = lineage_has(state->metadata, oldest, spelled, 0);
+    if (*known)
+        return VARVE_OK;
+
+    const varve_status rc = batch_files_find(state, hash, &found, err);
+    const struct batch_entry *entries = (const struct batch_entry *)found.data;
+    for (size_t i = 0; rc == VARVE_OK && i < found.length / sizeof *entries; i++)
+        *known |= lineage_has(state->metadata, oldest, NULL, entries[i].sequence_number);
+    buf_reset(&found);
+    return rc;
+}
+
+varve_status batch_id_is_known(const struct table_state *state, const char *batch_id, bool *known,
+                               varve_error *err)
+{
+    const struct metadata *metadata = state->metadata;
     const struct snapshot *oldest = NULL;
 
+    *known = false;
     for (struct lineage walk = lineage_start(metadata); walk.snapshot; lineage_step(&walk)) {
         const char *seen = properties_get(&walk.snapshot->summary, SUMMARY_BATCH_ID);
 
-        if (seen && strcmp(seen, batch_id) == 0)
-            return true;
+        *known = seen && strcmp(seen, batch_id) == 0;
+        if (*known)
+            return VARVE_OK;
         oldest = walk.snapshot;
     }
-    return oldest && !is_untraced_root(metadata, oldest) &&
-           is_remembered(metadata, oldest, batch_id);
+    if (!oldest || is_untraced_root(metadata, oldest))
+        return VARVE_OK;
+    return is_remembered(state, oldest, batch_id, known, err);
 }
 
-static varve_status gather_removed(const struct update *updates, size_t count, struct intern *ids,
-                                   varve_error *err)
-{
-    for (size_t i = 0; i < count; i++) {
-        uint32_t unused;
+/* Writing the property. */
 
-        if (updates[i].kind == UPDATE_REMOVE_SNAPSHOT)
-            TRY(intern_add(ids, slice_of(&updates[i].number, sizeof(int64_t)), &unused, err));
+struct traces {
+    struct trace *items; /* Newest first, once they are all there. */
+    size_t count;
+    size_t capacity;
+};
+
+/* A `batch_id` takes the place of the trace's hash. */
+static varve_status add_trace(struct arena *arena, struct traces *traces, struct trace trace,
+                              const char *batch_id, varve_error *err)
+{
+    if (batch_id) {
+        char *hash;
+
+        TRY(ARENA_NEW(arena, hash, HASH_LETTERS, err));
+        spell_hash(hash_bytes(slice_of_text(batch_id)), hash);
+        trace.hash = hash;
     }
+    TRY(MEM_GROW(traces->items, traces->capacity, traces->count + 1, err));
+    traces->items[traces->count++] = trace;
     return VARVE_OK;
-}
-
-/* The highest sequence number that the removal can put out of a lineage's reach. */
-static int64_t find_horizon(const struct metadata *metadata, const struct intern *removed)
-{
-    int64_t horizon = 0;
-
-    for (size_t i = 0; i < metadata->snapshot_count; i++) {
-        const struct snapshot *snapshot = metadata->snapshots[i];
-
-        if (intern_find(removed, slice_of(&snapshot->id, sizeof(int64_t)), NULL))
-            horizon = MAX(horizon, snapshot->sequence_number);
-        else if (intern_find(removed, slice_of(&snapshot->parent_id, sizeof(int64_t)), NULL))
-            horizon = MAX(horizon, snapshot->sequence_number - 1);
-    }
-    return horizon;
-}
-
-/* Snapshots that stay, such as tagged ones, are traced too: they may be cut off from the lineage.
- */
-static varve_status trace_snapshots(struct arena *arena, const struct metadata *metadata,
-                                    int64_t horizon, struct buf *traces, varve_error *err)
-{
-    for (size_t i = 0; i < metadata->snapshot_count; i++) {
-        const struct snapshot *snapshot = metadata->snapshots[i];
-        struct trace trace = {snapshot->sequence_number, snapshot->sequence_number - 1};
-        if (trace.sequence_number <= 0 || trace.parent > horizon)
-            continue;
-
-        const char *batch_id = properties_get(&snapshot->summary, SUMMARY_BATCH_ID);
-        const struct snapshot *parent = metadata_find_snapshot(metadata, snapshot->parent_id);
-        if (parent || is_untraced_root(metadata, snapshot))
-            trace.parent = parent ? parent->sequence_number : 0;
-        if (batch_id && trace.sequence_number <= horizon) {
-            char *hash;
-
-            TRY(ARENA_NEW(arena, hash, HASH_LETTERS, err));
-            spell_hash(batch_id, hash);
-            trace.hash = hash;
-        }
-        buf_put(traces, &trace, sizeof trace);
-    }
-    return buf_check(traces, err);
 }
 
 static int compare_newest_first(const void *left, const void *right)
@@ -213,73 +227,145 @@ static int compare_newest_first(const void *left, const void *right)
     return (a < b) - (a > b);
 }
 
-/* `traces` are sorted. One snapshot may have two: an earlier one, and one made now. */
-static void put_traces(const struct trace *traces, size_t count, struct buf *out)
+/* The newest that was traced is among them, since its trace may lack its hash. */
+static varve_status trace_new_snapshots(struct arena *arena, const struct metadata *metadata,
+                                        struct traces *traces, varve_error *err)
 {
-    int64_t next_in_run = 0;
-    size_t useful_length = 0; /* Gaps matter only on the way to a hash. */
-    size_t hashes = 0;
-    size_t gaps = 0;
+    const int64_t first = MAX(newest_traced(metadata), 1);
 
-    for (size_t i = 0; i < count && hashes < BATCH_IDS_KEPT && gaps <= BATCH_IDS_KEPT;) {
-        struct trace trace = traces[i++];
+    for (size_t i = 0; i < metadata->snapshot_count; i++) {
+        const struct snapshot *snapshot = metadata->snapshots[i];
+        struct trace trace = {snapshot->sequence_number, snapshot->sequence_number - 1};
+        if (trace.sequence_number < first)
+            continue;
 
-        for (; i < count && traces[i].sequence_number == trace.sequence_number; i++) {
-            trace.parent = MIN(trace.parent, traces[i].parent);
-            trace.hash = trace.hash ? trace.hash : traces[i].hash;
-        }
-
-        const char *comma = out->length ? "," : "";
-        if (follows_a_gap(&trace))
-            buf_put_format(out, "%s%" PRId64 ">%" PRId64 ":", comma, trace.sequence_number,
-                           trace.parent);
-        else if (!out->length || (trace.hash && trace.sequence_number != next_in_run))
-            buf_put_format(out, "%s%" PRId64 ":", comma, trace.sequence_number);
-        gaps += follows_a_gap(&trace);
-        next_in_run = trace.hash ? trace.sequence_number - 1 : 0;
-        if (trace.hash) {
-            buf_put(out, trace.hash, HASH_LETTERS);
-            useful_length = out->length;
-            hashes++;
-        }
+        const struct snapshot *parent = metadata_find_snapshot(metadata, snapshot->parent_id);
+        if (parent || is_untraced_root(metadata, snapshot))
+            trace.parent = parent ? parent->sequence_number : 0;
+        TRY(add_trace(arena, traces, trace, properties_get(&snapshot->summary, SUMMARY_BATCH_ID),
+                      err));
     }
-    out->length = useful_length;
+    if (traces->count)
+        qsort(traces->items, traces->count, sizeof *traces->items, compare_newest_first);
+    return VARVE_OK;
 }
 
-varve_status batch_ids_carry(struct arena *arena, const struct metadata *metadata,
-                             const struct update *updates, size_t count, struct update *out,
-                             bool *needed, varve_error *err)
+static varve_status add_stored_traces(const struct metadata *metadata, struct traces *traces,
+                                      varve_error *err)
 {
     struct trace_reader reader = trace_reader_of(metadata);
-    struct intern removed = {0};
-    struct buf traces = {0};
-    struct buf text = {0};
+
+    for (struct trace trace; read_trace(&reader, &trace);) {
+        struct trace *last = traces->count ? &traces->items[traces->count - 1] : NULL;
+
+        if (last && last->sequence_number == trace.sequence_number) {
+            last->parent = MIN(last->parent, trace.parent);
+            last->hash = last->hash ? last->hash : trace.hash;
+        } else {
+            TRY(add_trace(NULL, traces, trace, NULL, err));
+        }
+    }
+    return VARVE_OK;
+}
+
+/* Moves the hashes to a file, all but the newest, and forgets the gaps that lead to none. */
+static varve_status move_to_file(struct transaction *transaction, const struct table_state *base,
+                                 struct traces *traces, varve_error *err)
+{
+    struct buf entries = {0};
+    int64_t first;
     varve_status rc;
 
-    *needed = false;
-    TRY_DONE(gather_removed(updates, count, &removed, err));
-    if (!removed.count)
-        goto done;
-    for (struct trace trace; read_trace(&reader, &trace);)
-        buf_put(&traces, &trace, sizeof trace);
-    TRY_DONE(trace_snapshots(arena, metadata, find_horizon(metadata, &removed), &traces, err));
+    for (size_t i = 1; i < traces->count; i++) {
+        const struct trace *trace = &traces->items[i];
 
-    const size_t trace_count = traces.length / sizeof(struct trace);
-    if (trace_count)
-        qsort(traces.data, trace_count, sizeof(struct trace), compare_newest_first);
-    put_traces((const struct trace *)traces.data, trace_count, &text);
-    TRY_DONE(buf_check(&text, err));
-    if (!text.length)
-        goto done;
-    *out = (struct update){
-        UPDATE_SET_PROPERTY,
-        .property = {PROPERTY_BATCH_IDS, arena_copy(arena, text.data, text.length)}};
-    *needed = out->property.value != NULL;
-    rc = *needed ? VARVE_OK : error_no_memory(err);
-
+        if (trace->hash)
+            buf_put(&entries, &(struct batch_entry){read_hash(trace->hash), trace->sequence_number},
+                    sizeof(struct batch_entry));
+    }
+    TRY_DONE(buf_check(&entries, err));
+    TRY_DONE(batch_files_add(transaction, base, &entries, &first, err));
+    for (size_t i = 1; i < traces->count; i++)
+        traces->items[i].hash = NULL;
+    while (traces->count > 1 && traces->items[traces->count - 1].sequence_number < first)
+        traces->count--;
 done:
+    buf_reset(&entries);
+
+    /* Where the file's name is refused, the hashes stay in the property. */
+    const bool may_refuse = base->is_guarded && store_is_remote(base->metadata->location);
+    return rc == VARVE_IO && may_refuse ? VARVE_OK : rc;
+}
+
+static void put_traces(const struct traces *traces, struct buf *out)
+{
+    int64_t next_in_run = 0;
+
+    for (size_t i = 0; i < traces->count; i++) {
+        const struct trace *trace = &traces->items[i];
+        const char *comma = i ? "," : "";
+
+        if (follows_a_gap(trace))
+            buf_put_format(out, "%s%" PRId64 ">%" PRId64 ":", comma, trace->sequence_number,
+                           trace->parent);
+        else if (!i || (trace->hash && trace->sequence_number != next_in_run))
+            buf_put_format(out, "%s%" PRId64 ":", comma, trace->sequence_number);
+        next_in_run = trace->hash ? trace->sequence_number - 1 : 0;
+        if (trace->hash)
+            buf_put(out, trace->hash, HASH_LETTERS);
+    }
+}
+
+static varve_status store_traces(struct transaction *transaction, const struct table_state *base,
+                                 struct traces *traces, varve_error *err)
+{
+    struct buf text = {0};
+    size_t hashes = 0;
+
+    for (size_t i = 0; i < traces->count; i++)
+        hashes += traces->items[i].hash != NULL;
+    if (!hashes && !newest_traced(base->metadata))
+        return VARVE_OK;
+    if (hashes > BATCH_IDS_IN_PROPERTY)
+        TRY(move_to_file(transaction, base, traces, err));
+    put_traces(traces, &text);
+
+    const char *value = buf_text(&text);
+    varve_status rc = buf_check(&text, err);
+    if (rc == VARVE_OK)
+        rc = transaction_set_property(transaction, PROPERTY_BATCH_IDS, value, err);
     buf_reset(&text);
-    buf_reset(&traces);
-    intern_reset(&removed);
+    return rc;
+}
+
+static bool removes_snapshots(const struct transaction *transaction)
+{
+    for (size_t i = 0; i < transaction->count.updates; i++) {
+        if (transaction->updates[i].kind == UPDATE_REMOVE_SNAPSHOT)
+            return true;
+    }
+    return false;
+}
+
+varve_status batch_ids_carry(struct transaction *transaction, const struct table_state *base,
+                             bool makes_snapshot, varve_error *err)
+{
+    const struct metadata *metadata = base->metadata;
+    const struct trace own = {MIN(metadata->last_sequence_number, INT64_MAX - 1) + 1,
+                              metadata->snapshot ? metadata->snapshot->sequence_number : 0};
+    struct traces traces = {0};
+    varve_status rc = VARVE_OK;
+
+    if (!(makes_snapshot && (transaction->batch_id || follows_a_gap(&own))) &&
+        !removes_snapshots(transaction))
+        return VARVE_OK;
+    if (makes_snapshot)
+        TRY_DONE(add_trace(&transaction->arena, &traces, own, transaction->batch_id, err));
+    TRY_DONE(trace_new_snapshots(&transaction->arena, metadata, &traces, err));
+    TRY_DONE(add_stored_traces(metadata, &traces, err));
+    if (traces.count)
+        rc = store_traces(transaction, base, &traces, err);
+done:
+    mem_free(traces.items);
     return rc;
 }

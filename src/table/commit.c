@@ -53,17 +53,6 @@ static varve_status require_base(struct transaction *transaction, const struct m
     return transaction_require(transaction, &same_snapshot, err);
 }
 
-static varve_status carry_batch_ids(struct transaction *transaction, struct attempt *attempt,
-                                    varve_error *err)
-{
-    struct update update;
-    bool needed;
-
-    TRY(batch_ids_carry(&attempt->next.arena, attempt->base->metadata, transaction->updates,
-                        transaction->count.updates, &update, &needed, err));
-    return needed ? transaction_update(transaction, &update, err) : VARVE_OK;
-}
-
 static varve_status add_snapshot(struct transaction *transaction, struct attempt *attempt,
                                  varve_error *err)
 {
@@ -160,7 +149,11 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
     const struct table_state *base = attempt->base;
 
     result->version = base->version;
-    TRY(transaction_find_batch(transaction, base, &result->duplicate, err));
+
+    /* The first attempt may build on an old state, whose files of batch ids have been replaced. */
+    const varve_status found = transaction_find_batch(transaction, base, &result->duplicate, err);
+    attempt->lost_race = found == VARVE_NOT_FOUND && !result->attempts;
+    TRY(found);
     if (result->duplicate)
         return VARVE_OK;
     TRY(table_state_check_writable(base, err));
@@ -180,7 +173,7 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
     const size_t own_updates = transaction->count.updates;
 
     TRY(choose_time(transaction, attempt, err));
-    TRY(carry_batch_ids(transaction, attempt, err));
+    TRY(batch_ids_carry(transaction, base, makes_snapshot(transaction), err));
     TRY(bookmarks_carry(transaction, base->metadata, makes_snapshot(transaction), err));
     if (makes_snapshot(transaction))
         TRY(add_snapshot(transaction, attempt, err));

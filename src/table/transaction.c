@@ -120,7 +120,9 @@ varve_status transaction_find_batch(const struct transaction *transaction,
 {
     const char *file = state->metadata->file;
 
-    *known = transaction->batch_id && batch_id_is_known(state->metadata, transaction->batch_id);
+    *known = false;
+    if (transaction->batch_id)
+        TRY(batch_id_is_known(state, transaction->batch_id, known, err));
     if (!*known || !file)
         return VARVE_OK;
 
@@ -142,7 +144,10 @@ varve_status transaction_set_batch_id(struct transaction *transaction, const cha
                          BATCH_ID_MAX_BYTES);
     TRY(keep_text(transaction, &batch_id, err));
     transaction->batch_id = batch_id;
-    return transaction_find_batch(transaction, transaction->state, known, err);
+
+    /* The commit looks again, in a newer state if need be. */
+    const varve_status rc = transaction_find_batch(transaction, transaction->state, known, err);
+    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }
 
 varve_status transaction_add_file(struct transaction *transaction, const struct data_file *file,

@@ -236,6 +236,20 @@ def test_batch_ids_outlive_an_expiry_that_clears_parents(server):
         assert table.append(batch(seed), batch_id=f"batch {seed}").duplicate
 
 
+def test_batch_ids_outlive_an_expiry_by_another_engine(server):
+    table = create(open_lake(server))
+    for seed in range(3):
+        table.append(batch(seed), batch_id=f"batch {seed}")
+    theirs = Client("c", uri=server.url).load_table("plant.t")
+    theirs.append(theirs.scan().to_arrow())
+    theirs.maintenance.expire_snapshots().by_ids(
+        [each.snapshot_id for each in theirs.snapshots()[:-1]]
+    ).commit()
+    assert len(table.history()) == 1
+    for seed in range(3):
+        assert table.append(batch(seed), batch_id=f"batch {seed}").duplicate
+
+
 def test_a_view_for_duckdb_needs_the_name_of_the_catalog(server):
     table = create(open_lake(server))
     with pytest.raises(varve.InvalidError, match="attach the catalog there"):

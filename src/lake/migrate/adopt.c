@@ -176,13 +176,27 @@ static varve_status load_delta(struct adoption *self, const char *from, varve_er
                              &self->source.metadata, err);
 }
 
+static varve_status make_base(struct adoption *self, varve_error *err)
+{
+    const struct metadata *source = self->source.metadata;
+    struct metadata *renamed = NULL;
+
+    if (!self->options->dry_run && !self->options->copy)
+        TRY(metadata_copy_batch_files(source, self->to->store, &self->staging, &renamed, err));
+
+    const varve_status rc =
+        metadata_rehome(renamed ? renamed : source, &self->staging, NULL, &self->base, err);
+    metadata_release(renamed);
+    return rc;
+}
+
 static varve_status adopt_from(struct adoption *self, const char *from, varve_error *err)
 {
     const struct destination *to = self->to;
     struct metadata *adopted;
 
     TRY(self->is_delta ? load_delta(self, from, err) : load_iceberg(self, from, err));
-    TRY(metadata_rehome(self->source.metadata, &self->staging, NULL, &self->base, err));
+    TRY(make_base(self, err));
     TRY(inspect(self, err));
     if (self->options->dry_run)
         return VARVE_OK;

@@ -214,6 +214,7 @@ varve_status metadata_copy_files(const struct metadata *source, struct store *st
                                  struct staging *staging, struct metadata **out, varve_error *err)
 {
     struct copier copier = {.source = source, .store = store, .staging = staging};
+    struct metadata *renamed = NULL;
     struct copied_snapshot *copied;
     varve_status rc;
 
@@ -225,8 +226,10 @@ varve_status metadata_copy_files(const struct metadata *source, struct store *st
     TRY(metadata_rehome(source, staging, NULL, &copier.target, err));
     for (size_t i = 0; i < source->snapshot_count; i++)
         TRY_DONE(copy_snapshot(&copier, *source->snapshots[i], &copied[i], err));
-    TRY_DONE(metadata_rehome(source, staging, copied, out, err));
+    TRY_DONE(metadata_copy_batch_files(source, store, staging, &renamed, err));
+    TRY_DONE(metadata_rehome(renamed, staging, copied, out, err));
 done:
+    metadata_release(renamed);
     mem_free(copier.manifests);
     mem_free(copier.files);
     intern_reset(&copier.manifest_names);

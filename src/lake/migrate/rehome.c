@@ -7,6 +7,7 @@
 #include "delta/describe.h"
 #include "iceberg/path_table.h"
 #include "maintain/rollup/rollup.h"
+#include "table/batch_files.h"
 #include "table/transaction.h"
 
 static const char *const LEFT_MEMBERS[] = {"metadata-log", "statistics", "partition-statistics"};
@@ -96,4 +97,42 @@ done:
     json_decref(root);
     buf_reset(&text);
     return rc;
+}
+
+/* The copy gets a new name, since the source may be in the same folder. */
+static varve_status copy_batch_file(const struct metadata *source, struct store *store,
+                                    struct staging *staging, struct batch_file *file,
+                                    varve_error *err)
+{
+    const char *from = batch_file_location(&staging->arena, source->location, file);
+    struct buf bytes = {0};
+    varve_status rc = from ? store_get(store, from, &bytes, err) : error_no_memory(err);
+
+    runtime_uuid(staging->to->runtime, file->uuid);
+    if (rc == VARVE_OK)
+        rc = staging_put(staging, batch_file_location(&staging->arena, staging->folder, file),
+                         buf_slice(&bytes), err);
+    buf_reset(&bytes);
+    return rc;
+}
+
+varve_status metadata_copy_batch_files(const struct metadata *source, struct store *store,
+                                       struct staging *staging, struct metadata **out,
+                                       varve_error *err)
+{
+    struct update rename = {UPDATE_SET_PROPERTY, .property = {PROPERTY_BATCH_FILES}};
+    const struct change change = {.updates = &rename, .update_count = 1};
+    struct batch_files files;
+
+    *out = NULL;
+    TRY(batch_files_list(&staging->arena, source, &files, err));
+    if (!files.count) {
+        *out = metadata_retain(source);
+        return VARVE_OK;
+    }
+    for (size_t i = 0; i < files.count; i++)
+        TRY(copy_batch_file(source, store, staging, &files.items[i], err));
+    rename.property.value = batch_files_text(&staging->arena, &files);
+    return rename.property.value ? metadata_apply(source, &change, source->file, out, err)
+                                 : error_no_memory(err);
 }

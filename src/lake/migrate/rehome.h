@@ -21,4 +21,10 @@ varve_status metadata_rehome(const struct metadata *source, const struct staging
 varve_status metadata_copy_files(const struct metadata *source, struct store *store,
                                  struct staging *staging, struct metadata **out, varve_error *err);
 
+/* The same for just the files of batch ids, which are always in the table's own folder. `*out` is
+ * the source with their new names, for metadata_rehome. */
+varve_status metadata_copy_batch_files(const struct metadata *source, struct store *store,
+                                       struct staging *staging, struct metadata **out,
+                                       varve_error *err);
+
 #endif

@@ -1,7 +1,9 @@
 #include "base/hash.h"
+#include "base/time_text.h"
 #include "store/intercept.h"
 #include "support/table_fixture.h"
 #include "support/unit.h"
+#include "table/batch_files.h"
 #include "table/batch_ids.h"
 
 #define MODEL_FILES 2000
@@ -312,10 +314,18 @@ static const char *batch_name(int number, struct arena *arena)
     return arena_format(arena, "gateway/%d", number);
 }
 
+static bool knows_batch(const struct table_state *state, int number, struct arena *arena)
+{
+    bool known;
+
+    assert_ok(batch_id_is_known(state, batch_name(number, arena), &known, &err));
+    return known;
+}
+
 static void test_batch_ids_outlive_their_snapshots(void **state)
 {
     struct table_fixture *fixture = *state;
-    const int count = BATCH_IDS_KEPT + 50;
+    const int count = 1250;
     struct arena arena = {0};
 
     for (int i = 0; i < count; i++) {
@@ -328,8 +338,7 @@ static void test_batch_ids_outlive_their_snapshots(void **state)
 
     assert_int_equal(now->metadata->snapshot_count, 5);
     for (int i = 0; i <= count; i++)
-        assert_int_equal(batch_id_is_known(now->metadata, batch_name(i, &arena)),
-                         i < count && i >= count - 5 - BATCH_IDS_KEPT);
+        assert_int_equal(knows_batch(now, i, &arena), i < count);
     table_state_release(now);
     arena_reset(&arena);
 }
@@ -359,6 +368,96 @@ static void test_a_rollback_forgets_the_batches_it_undoes(void **state)
     commit_update(ours, (struct update){UPDATE_REMOVE_SNAPSHOT, .number = first});
     assert_false(process_append(ours, 4, "b").duplicate);
     assert_true(process_append(ours, 5, "a").duplicate);
+}
+
+static void test_a_rollback_reaches_into_the_files_of_batch_ids(void **state)
+{
+    enum {
+        TAGGED = 300,
+        COUNT = 2 * BATCH_IDS_IN_PROPERTY
+    };
+    struct process *ours = &((struct table_fixture *)*state)->ours;
+    int64_t tagged = 0;
+    int64_t last = 0;
+    struct arena arena = {0};
+
+    /* The second round sends again what the rollback undid, every other id of it. */
+    for (int round = 0; round < 2; round++) {
+        for (int i = round ? TAGGED + 1 : 0; i < COUNT; i += 1 + round) {
+            const struct commit_result result = process_append(ours, i, batch_name(i, &arena));
+
+            assert_false(result.duplicate);
+            if (last && last != tagged)
+                commit_update(ours, (struct update){UPDATE_REMOVE_SNAPSHOT, .number = last});
+            last = result.snapshot_id;
+            tagged = i == TAGGED ? last : tagged;
+        }
+        if (!round)
+            commit_update(ours, (struct update){UPDATE_SET_REF, .ref = {BRANCH_MAIN, tagged}});
+    }
+    for (int i = 0; i < BATCH_IDS_IN_PROPERTY; i++) {
+        process_append(ours, COUNT + i, batch_name(COUNT + i, &arena));
+        keep_newest_snapshots(ours, 1);
+    }
+
+    struct table_state *now = process_state(ours);
+    for (int i = 0; i < COUNT; i++)
+        assert_int_equal(knows_batch(now, i, &arena), i <= TAGGED || i % 2 == 1);
+    table_state_release(now);
+    arena_reset(&arena);
+}
+
+/* Stores the numbers from the first to before the second, as hashes. */
+static varve_status store_hashes(void *context, struct transaction *transaction,
+                                 const struct table_state *base, varve_error *error)
+{
+    const uint64_t *range = context;
+    struct buf entries = {0};
+    int64_t first;
+
+    for (uint64_t i = range[0]; i < range[1]; i++)
+        buf_put(&entries, &(struct batch_entry){i, (int64_t)i}, sizeof(struct batch_entry));
+
+    const varve_status rc = batch_files_add(transaction, base, &entries, &first, error);
+    buf_reset(&entries);
+    return rc;
+}
+
+static bool has_first_hash_after(struct process *process, int days, uint64_t from, uint64_t to)
+{
+    struct buf found = {0};
+
+    process->now_us += days * US_PER_DAY;
+    assert_ok(transaction_commit_hook(process->table, store_hashes, (uint64_t[]){from, to}, &err));
+
+    struct table_state *state = process_state(process);
+    assert_ok(batch_files_find(state, 1, &found, &err));
+    table_state_release(state);
+
+    const bool has = found.length > 0;
+    buf_reset(&found);
+    return has;
+}
+
+static void test_a_batch_id_goes_only_when_it_is_old_and_far_back(void **state)
+{
+    struct process *ours = &((struct table_fixture *)*state)->ours;
+    const uint64_t many = 100000;
+
+    assert_true(has_first_hash_after(ours, 0, 1, many));
+    assert_true(has_first_hash_after(ours, 0, many, many + BATCH_IDS_KEPT));
+    assert_true(has_first_hash_after(ours, BATCH_IDS_KEPT_DAYS - 1, 20 * many, 20 * many + 1));
+    assert_true(has_first_hash_after(ours, 2, 21 * many, 21 * many + 1));
+    assert_false(has_first_hash_after(ours, 2, 22 * many, 22 * many + 1));
+}
+
+static void test_few_batch_ids_stay_however_old(void **state)
+{
+    struct process *ours = &((struct table_fixture *)*state)->ours;
+
+    assert_true(has_first_hash_after(ours, 0, 1, 1000));
+    assert_true(has_first_hash_after(ours, 999, 1000, 1001));
+    assert_true(has_first_hash_after(ours, 999, 1001, 1002));
 }
 
 /* As after another engine's CREATE OR REPLACE. */
@@ -392,7 +491,7 @@ static void test_batch_ids_follow_any_history(void **state)
         const uint64_t held = made ? batches_of[metadata->snapshot->sequence_number] : 0;
 
         for (int i = 0; i < made; i++)
-            assert_int_equal(batch_id_is_known(metadata, batch_name(i, &arena)), held >> i & 1);
+            assert_int_equal(knows_batch(now, i, &arena), held >> i & 1);
         random = hash_bytes(slice_of(&random, sizeof random));
 
         const struct snapshot *any =
@@ -456,6 +555,9 @@ int main(void)
         TEST(test_batch_ids_outlive_their_snapshots),
         TEST(test_a_rollback_forgets_the_batches_it_undoes),
         TEST(test_a_new_first_snapshot_knows_no_batches),
+        TEST(test_a_rollback_reaches_into_the_files_of_batch_ids),
+        TEST(test_a_batch_id_goes_only_when_it_is_old_and_far_back),
+        TEST(test_few_batch_ids_stay_however_old),
         TEST(test_batch_ids_follow_any_history),
         TEST(test_ingest_time_rises_when_the_clock_steps_back),
     };
