@@ -19,6 +19,12 @@ VARVE_API void varve_sql_close(varve_sql *sql);
 VARVE_API varve_status varve_sql_set(varve_sql *sql, const char *name, const char *value,
                                      varve_error *err);
 
+/* Has `confirm` called before a statement shortens a retention, with a sentence that says how many
+ * rows will go. If it returns false, the statement is VARVE_CANCELLED. NULL asks nobody. */
+VARVE_API void varve_sql_on_confirm(varve_sql *sql,
+                                    bool (*confirm)(void *context, const char *notice),
+                                    void *context);
+
 typedef struct varve_sql_options {
     size_t struct_size;
 
@@ -50,7 +56,8 @@ VARVE_API void varve_sql_interrupt(varve_sql *sql);
 
 /* A JSON object, for varve_free, about the last query so far: route, files_read, rows_decoded,
  * bytes_read, requests and round_trips. After an INSERT whose upkeep failed, maintenance_error says
- * why; rows_future, rows_expired and rows_unkept are there if it wrote any such rows. */
+ * why; rows_future, rows_expired and rows_unkept are there if it wrote any such rows, and
+ * rows_to_drop if it shortened a retention. */
 VARVE_API varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err);
 
 #ifdef __cplusplus

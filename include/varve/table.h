@@ -98,6 +98,18 @@ VARVE_API varve_status varve_table_info(varve_table *table, char **json, varve_e
 VARVE_API varve_status varve_table_alter(varve_table *table, const varve_property *settings,
                                          size_t count, varve_error *err);
 
+typedef struct varve_alter_preview {
+    size_t struct_size;
+    bool shortens_retention; /* Or sets the first. */
+    uint64_t rows_to_drop;   /* Those that are past the new retention already. */
+    char notice[256];        /* The same as a sentence; empty unless it shortens the retention. */
+} varve_alter_preview;
+
+/* Tells what varve_table_alter with these settings would have maintenance drop. Changes nothing. */
+VARVE_API varve_status varve_table_preview_alter(varve_table *table, const varve_property *settings,
+                                                 size_t count, varve_alter_preview *out,
+                                                 varve_error *err);
+
 typedef struct varve_append_options {
     size_t struct_size;
     const char *batch_id;  /* An append whose id the table has seen does nothing. */

@@ -30,7 +30,7 @@ VARVE_API size_t varve_format_size(uint64_t bytes, char text[VARVE_TEXT_SIZE]);
 /* An ISO 8601 time; in UTC unless it has an offset. */
 VARVE_API varve_status varve_parse_time(const char *text, int64_t *time_us, varve_error *err);
 
-/* A duration such as "90d" or "5 minutes". */
+/* A duration such as "90d", "5 minutes" or "6mo". "6M" is refused as ambiguous. */
 VARVE_API varve_status varve_parse_duration(const char *text, int64_t *duration_us,
                                             varve_error *err);
 

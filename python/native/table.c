@@ -131,20 +131,31 @@ static PyObject *table_settings(PyObject *module, PyObject *capsule)
     return call_end_text(&call, json);
 }
 
+static varve_status preview_and_alter(varve_table *table, const varve_property *settings,
+                                      size_t count, bool dry_run, varve_alter_preview *preview,
+                                      varve_error *err)
+{
+    const varve_status rc = varve_table_preview_alter(table, settings, count, preview, err);
+
+    return rc != VARVE_OK || dry_run ? rc : varve_table_alter(table, settings, count, err);
+}
+
 static PyObject *table_alter(PyObject *module, PyObject *args)
 {
+    varve_alter_preview preview = {.struct_size = sizeof preview};
     struct call call = {0};
     varve_table *table = NULL;
     PyObject *pairs = NULL;
     size_t count = 0;
+    int dry_run = 0;
 
-    if (!PyArg_ParseTuple(args, "O&O", as_table, &table, &pairs))
+    if (!PyArg_ParseTuple(args, "O&Op", as_table, &table, &pairs, &dry_run))
         return NULL;
 
     const varve_property *settings = call_properties(&call, pairs, &count);
     if (settings)
-        CALL_RUN(&call, varve_table_alter(table, settings, count, &call.error));
-    return call_end_none(&call);
+        CALL_RUN(&call, preview_and_alter(table, settings, count, dry_run, &preview, &call.error));
+    return call_end(&call) ? PyLong_FromUnsignedLongLong(preview.rows_to_drop) : NULL;
 }
 
 PyMethodDef table_functions[] = {

@@ -252,10 +252,20 @@ class Table:
         """Every setting, with its name, meaning, default and value for this table."""
         return list(json.loads(_native.table_settings(self._handle.get())))
 
-    def alter(self, properties: Mapping[str, Setting] | None = None, **settings: Setting) -> None:
-        """Change settings in one commit: `alter(retention="30d")`. None restores a default."""
+    def alter(
+        self,
+        properties: Mapping[str, Setting] | None = None,
+        *,
+        dry_run: bool = False,
+        **settings: Setting,
+    ) -> dict[str, int]:
+        """Change settings in one commit: `alter(retention="30d")`. None restores a default.
+
+        Returns `rows_to_drop`: the rows that a shorter retention will have maintenance drop.
+        With `dry_run` they are only counted.
+        """
         changes = _settings.pairs(properties, settings, keep_none=True)
-        _native.table_alter(self._handle.get(), changes)
+        return {"rows_to_drop": _native.table_alter(self._handle.get(), changes, dry_run)}
 
     def add_column(self, column: str, type_name: str, *, default: object = None) -> None:
         """Add an optional column, as in `add_column("position.z", "double")`.

@@ -1,5 +1,7 @@
 #include "base/time_text.h"
 
+#include <stdio.h>
+
 #include "base/bits.h"
 #include "base/cursor.h"
 #include "base/mem.h"
@@ -292,6 +294,32 @@ bool duration_parse(struct slice text, int64_t *us)
     return false;
 }
 
+bool duration_is_ambiguous(struct slice text)
+{
+    struct cursor in = cursor_of(text);
+
+    return cursor_take_digits(&in).length &&
+           slice_equal(ascii_trim(cursor_rest(&in)), slice_of_text("M"));
+}
+
+bool duration_parse_typed(struct slice text, int64_t *us)
+{
+    static const char *const names[] = {"mo", "mon", "mons", "month", "months"};
+    static const int most_days[] = {0, 31, 62, 92, 123, 153, 184, 215, 245, 276, 306, 337};
+    struct cursor in = cursor_of(text);
+    int32_t months;
+
+    if (int32_parse(cursor_take_digits(&in), &months)) {
+        const int64_t days = (int64_t)(months / 12) * 365 + most_days[months % 12];
+
+        for (size_t i = 0; i < COUNT_OF(names); i++) {
+            if (ascii_is_word(ascii_trim(cursor_rest(&in)), names[i]))
+                return !__builtin_mul_overflow(days, US_PER_DAY, us);
+        }
+    }
+    return !duration_is_ambiguous(text) && duration_parse(text, us);
+}
+
 size_t duration_format(int64_t us, char *out)
 {
     static const int64_t sizes[] = {US_PER_DAY, US_PER_HOUR, US_PER_MINUTE, US_PER_SECOND};
@@ -302,4 +330,17 @@ size_t duration_format(int64_t us, char *out)
     char *end = out + int64_format(us / sizes[unit], out);
     *end++ = "dhms"[unit];
     return finish(out, end);
+}
+
+void duration_spell(int64_t us, char out[TIME_TEXT_SIZE])
+{
+    const size_t digits = duration_format(us, out) - 1;
+    const char unit = out[digits];
+    const char *word = unit == 'd'   ? "day"
+                       : unit == 'h' ? "hour"
+                       : unit == 'm' ? "minute"
+                                     : "second";
+
+    (void)snprintf(out + digits, TIME_TEXT_SIZE - digits, " %s%s", word,
+                   digits == 1 && *out == '1' ? "" : "s");
 }

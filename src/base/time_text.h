@@ -71,10 +71,22 @@ size_t timestamp_format_us(int64_t us, unsigned style, char *out);
 size_t timestamp_format_ns(int64_t ns, unsigned style, char *out);
 
 /* A whole number, optional spaces and one unit from seconds to years (of 365 days), such as `90d`
- * or `1 hour`. Months are not a fixed length, and so not a unit. */
+ * or `1 hour`. Months are not a fixed length, and so not a unit. `M` is minutes: this is for text
+ * that may have been stored. */
 bool duration_parse(struct slice text, int64_t *us);
+
+/* Whether the unit is `M`, which is months to some and minutes to others. */
+bool duration_is_ambiguous(struct slice text);
+#define DURATION_AMBIGUOUS "M is ambiguous: write mo for months, or m for minutes"
+
+/* For what a person has just typed. Refuses `M`, and takes months as the most days that so many can
+ * have in a year of 365, so that nothing is kept for less time than was asked. */
+bool duration_parse_typed(struct slice text, int64_t *us);
 
 /* In the largest of d, h, m and s that divides exactly. `us` is a whole number of seconds. */
 size_t duration_format(int64_t us, char *out);
+
+/* The same with the unit as a word: `6 minutes`. */
+void duration_spell(int64_t us, char out[TIME_TEXT_SIZE]);
 
 #endif

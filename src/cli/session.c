@@ -3,21 +3,41 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "confirm.h"
 #include "library.h"
 #include "report.h"
 #include "terminal.h"
 
-varve_status session_open(struct session *session, varve_lake *lake, varve_error *err)
+static bool ask_or_tell(void *call, const char *notice)
+{
+    varve_error refusal;
+
+    progress_end();
+    if (!confirm_is_needed(call))
+        say("%s", notice);
+
+    const bool agreed = confirm(call, &refusal, "%s Go on?", notice) == VARVE_OK;
+    interrupt_arm();
+    return agreed;
+}
+
+varve_status session_open(struct session *session, struct call *call, varve_error *err)
 {
     const struct library_symbol symbols[] = {
-        {"varve_sql_open", &session->api.open},   {"varve_sql_close", &session->api.close},
-        {"varve_sql_set", &session->api.set},     {"varve_sql_query", &session->api.query},
-        {"varve_sql_split", &session->api.split}, {"varve_sql_stats", &session->api.stats},
+        {"varve_sql_open", &session->api.open},
+        {"varve_sql_close", &session->api.close},
+        {"varve_sql_set", &session->api.set},
+        {"varve_sql_query", &session->api.query},
+        {"varve_sql_split", &session->api.split},
+        {"varve_sql_stats", &session->api.stats},
+        {"varve_sql_on_confirm", &session->api.on_confirm},
     };
 
-    session->lake = lake;
+    session->lake = call->lake;
     TRY(library_load("libvarve_sql.so." VARVE_VERSION, symbols, COUNT_OF(symbols), err));
-    return session->api.open(lake, &session->sql, err);
+    TRY(session->api.open(call->lake, &session->sql, err));
+    session->api.on_confirm(session->sql, ask_or_tell, call);
+    return VARVE_OK;
 }
 
 void session_close(struct session *session)

@@ -5,6 +5,7 @@
 #include <varve_sql.h>
 
 #include "output.h"
+#include "verb.h"
 
 struct session {
     varve_lake *lake;
@@ -19,11 +20,12 @@ struct session {
         __typeof__(varve_sql_query) *query;
         __typeof__(varve_sql_split) *split;
         __typeof__(varve_sql_stats) *stats;
+        __typeof__(varve_sql_on_confirm) *on_confirm;
     } api;
 };
 
 /* Opens a zeroed session. The caller closes it whatever happens. */
-varve_status session_open(struct session *session, varve_lake *lake, varve_error *err);
+varve_status session_open(struct session *session, struct call *call, varve_error *err);
 void session_close(struct session *session);
 
 /* Runs every statement, up to the first that fails. */

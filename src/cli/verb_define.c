@@ -170,6 +170,7 @@ static varve_status alter_columns(struct call *call, varve_table *table, size_t 
 static varve_status alter(struct call *call, varve_table *table, varve_error *err)
 {
     struct settings settings = {0};
+    varve_alter_preview preview = {.struct_size = sizeof preview};
     size_t columns = 0;
     size_t unset_count;
     const char **unset = call_values(call, "unset", &unset_count);
@@ -178,12 +179,18 @@ static varve_status alter(struct call *call, varve_table *table, varve_error *er
         settings_add(&settings, unset[i], NULL);
     varve_status rc = call_settings(call, "set", &settings, err);
     if (rc == VARVE_OK)
+        rc = varve_table_preview_alter(table, settings.items, settings.count, &preview, err);
+    if (rc == VARVE_OK && preview.shortens_retention)
+        rc = confirm(call, err, "%s Go on?", preview.notice);
+    if (rc == VARVE_OK)
         rc = alter_columns(call, table, &columns, err);
     if (rc == VARVE_OK && columns && !call_has(call, "json"))
         say("Made %zu change%s to the columns of %s.", columns, plural(columns),
             varve_table_name(table));
     if (rc == VARVE_OK && settings.count)
         rc = varve_table_alter(table, settings.items, settings.count, err);
+    if (rc == VARVE_OK && preview.shortens_retention && !confirm_is_needed(call))
+        say("%s", preview.notice);
     if (rc == VARVE_OK && call_has(call, "json"))
         rc = print_info_json(table, err);
     else if (rc == VARVE_OK && settings.count)

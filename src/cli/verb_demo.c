@@ -66,7 +66,7 @@ static varve_status load(struct session *session, varve_error *err)
 
 static varve_status tour(struct call *call, struct session *session, varve_error *err)
 {
-    TRY(session_open(session, call->lake, err));
+    TRY(session_open(session, call, err));
     TRY(load(session, err));
     for (size_t i = 0; i < COUNT_OF(questions); i++) {
         const double start_s = seconds_now();

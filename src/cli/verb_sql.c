@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "confirm.h"
 #include "session.h"
 #include "terminal.h"
 
@@ -37,7 +38,7 @@ static varve_status run_session(struct call *call, struct session *session,
 {
     TRY(output_options_read(call, &session->output, err));
     TRY(call_settings(call, "set", settings, err));
-    TRY(session_open(session, call->lake, err));
+    TRY(session_open(session, call, err));
     for (size_t i = 0; i < settings->count; i++)
         TRY(session->api.set(session->sql, settings->items[i].name, settings->items[i].value, err));
 
@@ -74,6 +75,6 @@ const struct verb sql_verb = {
                 "varve sql \"SELECT ts, device_id, value FROM plant.sensor\" --format chart\n"
                 "varve sql --format csv < report.sql > report.csv",
     .max_arguments = 1,
-    .flags = {output_flags, sql_flags},
+    .flags = {output_flags, sql_flags, yes_flags},
     .run = run_sql,
 };

@@ -295,11 +295,3 @@ varve_status lake_finish_change(varve_table *table, const char *verb, varve_stat
         status_ignore(derived_refresh_head(table->table, false, NULL));
     return status;
 }
-
-varve_status varve_table_alter(varve_table *table, const varve_property *settings, size_t count,
-                               varve_error *err)
-{
-    lake_settle(table);
-    return lake_finish_published_change(table, "alter",
-                                        table_alter(table->table, settings, count, err), err);
-}

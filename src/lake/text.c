@@ -64,8 +64,10 @@ varve_status varve_parse_time(const char *text, int64_t *time_us, varve_error *e
 
 varve_status varve_parse_duration(const char *text, int64_t *duration_us, varve_error *err)
 {
-    if (duration_parse(slice_of_text(text), duration_us))
+    if (duration_parse_typed(slice_of_text(text), duration_us))
         return VARVE_OK;
+    if (duration_is_ambiguous(slice_of_text(text)))
+        return error_set(err, VARVE_INVALID, "in '%s', " DURATION_AMBIGUOUS, text);
     return error_set(err, VARVE_INVALID, "'%s' is not a duration such as 5s or 90d", text);
 }
 

@@ -83,6 +83,10 @@ varve_status maintain_rollups(struct table *table, const struct table_state *sta
                               const struct maintain_options *options, bool *may_drop,
                               struct maintain_report *report, varve_error *err);
 
+/* The rows that a scan would lose if this retention were applied now. */
+varve_status retention_count_rows(struct table *table, int64_t retention_us, uint64_t *count,
+                                  varve_error *err);
+
 /* For the steps: a view of the newest state that the handle knows, with dedup as the table has it
  * whatever read-dedup says. */
 varve_status maintain_view(struct table *table, struct view *view, varve_error *err);

@@ -1,4 +1,5 @@
 /* Retention drops the files of partitions that end at or before the cutoff. It rewrites nothing. */
+#include "base/ascii.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
 #include "maintain/maintain.h"
@@ -6,6 +7,7 @@
 #include "scan/prune.h"
 #include "table/chain.h"
 #include "table/clock.h"
+#include "table/settings.h"
 #include "write/timelake_index.h"
 
 /* Maintenance on demand believes any shorter leap, and any within the retention. */
@@ -202,6 +204,16 @@ static varve_status hold_after_wild_leap(struct retention *self, struct table *t
     return dry_run ? VARVE_OK : clock_commit_leaps(table, err);
 }
 
+/* Another program may have stored `6M`, and there is no telling what its user meant. */
+static varve_status check_unambiguous(const struct metadata *metadata, varve_error *err)
+{
+    const char *text = properties_get(&metadata->properties, setting_find("retention")->property);
+
+    if (!text || !duration_is_ambiguous(ascii_trim(slice_of_text(text))))
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID, "set it again, since in \"%s\" " DURATION_AMBIGUOUS, text);
+}
+
 static varve_status apply_retention(struct retention *self, struct table *table,
                                     const struct maintain_options *options, varve_error *err)
 {
@@ -216,8 +228,10 @@ static varve_status apply_retention(struct retention *self, struct table *table,
                err));
     if (!options->routine && !runtime_has_own_clock(view->runtime))
         TRY(hold_after_wild_leap(self, table, options->dry_run, err));
-    return options->dry_run || !self->dropped.files_dropped ? VARVE_OK
-                                                            : commit_drop(self, table, err);
+    if (!self->dropped.files_dropped)
+        return VARVE_OK;
+    TRY(check_unambiguous(view->metadata, err));
+    return options->dry_run ? VARVE_OK : commit_drop(self, table, err);
 }
 
 varve_status maintain_retention(struct table *table, const struct maintain_options *options,
@@ -244,5 +258,35 @@ varve_status maintain_retention(struct table *table, const struct maintain_optio
     }
     if (rc != VARVE_OK)
         error_prefix(err, "apply the retention of %s", table->name);
+    return rc;
+}
+
+varve_status retention_count_rows(struct table *table, int64_t retention_us, uint64_t *count,
+                                  varve_error *err)
+{
+    struct retention self = {0};
+    varve_status rc;
+
+    *count = 0;
+    TRY_DONE(maintain_view(table, &self.view, err));
+    if (!self.view.time || !self.view.file_count)
+        goto done;
+    TRY_DONE(partitions_list(&self.view, &self.partitions, err));
+    TRY_DONE(choose(&self, clock_ago_us(self.view.state, retention_us, false), err));
+    if (self.dropped.files_dropped) {
+        struct time_range expired = {INT64_MIN,
+                                     view_time_from_us(&self.view, self.last_expired_us + 1) - 1};
+
+        rc = rollup_count_rows(&self.view, &(struct time_set){&expired, 1}, count, err);
+    }
+
+    /* Retention may be how the user means to be rid of a damaged file. */
+    if (rc == VARVE_CORRUPT || rc == VARVE_NOT_FOUND) {
+        *count = self.dropped.rows_dropped;
+        rc = VARVE_OK;
+    }
+done:
+    partitions_reset(&self.partitions);
+    view_reset(&self.view);
     return rc;
 }

@@ -314,6 +314,13 @@ varve_status varve_sql_status(varve_sql *sql, varve_error *err)
     return outcome->code == VARVE_OK ? VARVE_OK : error_copy(err, outcome);
 }
 
+void varve_sql_on_confirm(varve_sql *sql, bool (*confirm)(void *context, const char *notice),
+                          void *context)
+{
+    sql->confirm = confirm;
+    sql->confirm_context = context;
+}
+
 void varve_sql_interrupt(varve_sql *sql)
 {
     atomic_store(&sql->interrupted, true);
@@ -344,6 +351,8 @@ varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err)
         json_member_int(&writer, "rows_expired", (int64_t)sql->execution.rows_expired);
     if (sql->execution.rows_unkept)
         json_member_int(&writer, "rows_unkept", (int64_t)sql->execution.rows_unkept);
+    if (sql->execution.shortened_retention)
+        json_member_int(&writer, "rows_to_drop", (int64_t)sql->execution.rows_to_drop);
     if (sql->execution.maintenance.code != VARVE_OK)
         json_member_scrubbed(&writer, "maintenance_error", sql->execution.maintenance.message);
     json_end_object(&writer);

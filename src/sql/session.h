@@ -38,6 +38,8 @@ struct execution {
     uint64_t rows_future; /* These three as in varve_append_result. */
     uint64_t rows_expired;
     uint64_t rows_unkept;
+    bool shortened_retention;
+    uint64_t rows_to_drop;
     varve_error maintenance; /* Why the upkeep after a good commit failed. */
     varve_error outcome;     /* Why the result's stream failed. */
 
@@ -105,6 +107,8 @@ struct varve_sql {
     pthread_mutex_t result_lock; /* A stream may be released on any thread. */
     struct result *result;
     struct execution execution;
+    bool (*confirm)(void *context, const char *notice); /* May be NULL. */
+    void *confirm_context;
 };
 
 void session_retain(varve_sql *sql);

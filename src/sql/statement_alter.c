@@ -79,6 +79,21 @@ static varve_status take_alteration(struct statement *statement, struct alterati
     return take_type_text(statement, &out->change.value, err);
 }
 
+static varve_status change_settings(varve_sql *sql, varve_table *table,
+                                    const varve_property *settings, size_t count, varve_error *err)
+{
+    varve_alter_preview preview = {.struct_size = sizeof preview};
+
+    TRY(varve_table_preview_alter(table, settings, count, &preview, err));
+    if (preview.shortens_retention && sql->confirm &&
+        !sql->confirm(sql->confirm_context, preview.notice))
+        return error_set(err, VARVE_CANCELLED, "nothing was changed");
+    TRY(varve_table_alter(table, settings, count, err));
+    sql->execution.shortened_retention = preview.shortens_retention;
+    sql->execution.rows_to_drop = preview.rows_to_drop;
+    return VARVE_OK;
+}
+
 varve_status statement_alter_table(struct statement *statement, varve_error *err)
 {
     const bool if_exists = tokens_accept(&statement->rest, "IF EXISTS");
@@ -96,7 +111,8 @@ varve_status statement_alter_table(struct statement *statement, varve_error *err
     if (rc != VARVE_OK)
         return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
     if (!alteration.of_column)
-        return varve_table_alter(table, alteration.settings.items, alteration.settings.count, err);
+        return change_settings(statement->sql, table, alteration.settings.items,
+                               alteration.settings.count, err);
     rc = varve_table_change_columns(table, &alteration.change, 1, err);
     return rc == alteration.tolerated ? VARVE_OK : rc;
 }

@@ -87,7 +87,8 @@ static const char *parse(enum syntax syntax, const char *text, int64_t *number)
             return "a count from 0 to 100";
         return NULL;
     case SYNTAX_DURATION:
-        if (!duration_parse(slice_of_text(text), number) || *number <= 0 || *number > US_PER_DAY)
+        if (!duration_parse_typed(slice_of_text(text), number) || *number <= 0 ||
+            *number > US_PER_DAY)
             return "a duration from 1s to 1d";
         return NULL;
     default:

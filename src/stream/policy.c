@@ -55,7 +55,8 @@ static bool read_words(const char *text, struct policy *out)
             return !spellings[kind].amount && !equals;
 
         const struct slice amount = slice_of_text(equals + 1);
-        return (kind == POLICY_MAX_ROWS ? int64_parse : duration_parse)(amount, &out->amount) &&
+        return (kind == POLICY_MAX_ROWS ? int64_parse : duration_parse_typed)(amount,
+                                                                              &out->amount) &&
                out->amount > 0;
     }
     return false;
@@ -84,6 +85,8 @@ varve_status policy_parse(const char *text, json_t **out, varve_error *err)
     *out = NULL;
     if (*text == '{')
         return parse_stored_form(text, out, err);
+    if (strncmp(text, "ttl=", 4) == 0 && duration_is_ambiguous(slice_of_text(text + 4)))
+        return error_set(err, VARVE_INVALID, "in '%.200s', " DURATION_AMBIGUOUS, text);
     if (!read_words(text, &policy))
         return error_set(err, VARVE_INVALID,
                          "the policy must be mirror-log, keep, keep-until-source-deleted, "

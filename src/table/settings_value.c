@@ -184,6 +184,22 @@ static varve_status report(enum outcome outcome, const struct setting *setting, 
     return rc;
 }
 
+/* A person may write months, which the stored form lacks, but not the M that it has. */
+static varve_status parse_typed_duration(const struct setting *setting, struct slice text,
+                                         void *owner, varve_error *err)
+{
+    struct slice stored = text;
+    char plain[TIME_TEXT_SIZE];
+    int64_t duration_us;
+
+    if (duration_is_ambiguous(text))
+        return error_set(err, VARVE_INVALID, "%s cannot be \"%.*s\": " DURATION_AMBIGUOUS,
+                         setting->name, SLICE_ARGS(text));
+    if (duration_parse_typed(text, &duration_us))
+        stored = slice_of(plain, duration_format(duration_us, plain));
+    return report(parse_value(setting, stored, NULL, owner), setting, setting->name, text, err);
+}
+
 bool setting_text_is_none(const char *text)
 {
     return text && ascii_is_word(ascii_trim(slice_of_text(text)), "none");
@@ -200,6 +216,8 @@ varve_status setting_parse(const struct setting *setting, const char *text, stru
         set_default(setting, owner);
         return VARVE_OK;
     }
+    if (setting->kind == SETTING_DURATION || setting->kind == SETTING_DURATION_OR_OFF)
+        return parse_typed_duration(setting, value, owner, err);
     return report(parse_value(setting, value, arena, owner), setting, setting->name, value, err);
 }
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import varve
 from support.command import Command
-from support.upkeep import create, folder_of, readings, reopen
+from support.upkeep import commit_as_another_engine, create, folder_of, readings, reopen
 
 BATCHES = 1250
 SAMPLE = [*range(0, BATCHES, 97), BATCHES - 1]
@@ -62,9 +62,14 @@ def test_copy_knows_them_and_drop_takes_them(copy):
     assert not folder_of(copy).exists()
 
 
-def test_adopted_table_knows_them(original, tmp_path):
-    Command(tmp_path)("adopt", "test.t", "--from", folder_of(original))
-    assert knows_all(tmp_path)
+def test_adopted_table_knows_them(copy, tmp_path):
+    def make_plain(metadata):
+        properties = metadata["properties"].items()
+        metadata["properties"] = {name: text for name, text in properties if "batch" in name}
+
+    commit_as_another_engine(copy, make_plain)
+    Command(tmp_path / "new")("adopt", "test.t", "--from", folder_of(copy), "--time-column", "ts")
+    assert knows_all(tmp_path / "new")
 
 
 @pytest.mark.parametrize("harm", [os.remove, lambda file: shutil.copy(__file__, file)])

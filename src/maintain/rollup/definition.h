@@ -46,6 +46,10 @@ void rollup_definition_put_json(const struct rollup_definition *definition,
 const char *rollup_bucket_text(const struct rollup_definition *definition,
                                char text[TIME_TEXT_SIZE]);
 
+/* Fails unless a source with this retention keeps a bucket's rows until it is full. */
+varve_status rollup_check_retention(const struct rollup_definition *definition,
+                                    int64_t retention_us, varve_error *err);
+
 struct view;
 
 /* Checks that a rollup can be kept of `source`, which is called `source_name`, and works out its

@@ -24,11 +24,22 @@ struct design {
     size_t call_count;
 };
 
+varve_status rollup_check_retention(const struct rollup_definition *definition,
+                                    int64_t retention_us, varve_error *err)
+{
+    if (retention_us == SETTING_NONE || (definition->width_us <= retention_us &&
+                                         definition->months <= retention_us / LONGEST_MONTH_US))
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID,
+                     "the bucket is longer than the retention of %s, so its first rows would "
+                     "be gone before its last arrive",
+                     definition->source);
+}
+
 static varve_status design_buckets(struct design *self, const varve_rollup_options *options,
                                    varve_error *err)
 {
     struct rollup_definition *definition = &self->definition;
-    const int64_t retention_us = self->source->contract.retention_us;
     struct buckets checked;
 
     definition->width_us = options->bucket_us;
@@ -42,14 +53,7 @@ static varve_status design_buckets(struct design *self, const varve_rollup_optio
         return error_set(err, VARVE_INVALID, "a rollup needs a time bucket");
     if (definition->width_us % US_PER_SECOND)
         return error_set(err, VARVE_INVALID, "a rollup's bucket is a whole number of seconds");
-    if (retention_us != SETTING_NONE && (definition->width_us > retention_us ||
-                                         definition->months > retention_us / LONGEST_MONTH_US)) {
-        return error_set(err, VARVE_INVALID,
-                         "the bucket is longer than the retention of %s, so its first rows would "
-                         "be gone before its last arrive",
-                         definition->source);
-    }
-    return VARVE_OK;
+    return rollup_check_retention(definition, self->source->contract.retention_us, err);
 }
 
 /* Creation numbers the top-level columns from 1. */
