@@ -138,21 +138,6 @@ struct pass {
     bool changed;
 };
 
-static varve_status refuse_hidden_steps(varve_error *err)
-{
-    return error_set(err, VARVE_UNSUPPORTED,
-                     "a function over steps must be in the SELECT that groups its rows; in this "
-                     "statement, compute it in a subquery");
-}
-
-static enum verdict judge_no_steps(json_t *node, void *context)
-{
-    const struct measure *measure = measure_find(tree_text(node, "function_name"));
-
-    (void)context;
-    return measure && measure_follows(measure) ? VERDICT_NO : VERDICT_LOOK_INSIDE;
-}
-
 static varve_status expand_select(struct pass *pass, const struct scope *scope,
                                   const json_t *items_before, varve_error *err)
 {
@@ -190,9 +175,8 @@ static varve_status visit(struct pass *pass, const struct scope *outer, json_t *
     }
     if (tree_is(node, "SELECT_NODE"))
         rc = expand_select(pass, &scope, items_before, err);
-    else if (tree_is(node, "PIVOT") &&
-             !tree_all(json_object_get(node, "aggregates"), judge_no_steps, NULL))
-        rc = refuse_hidden_steps(err);
+    else if (tree_is(node, "PIVOT") && pass->of_aggregates)
+        rc = expand_readings(&pass->tracer, &scope, &pass->changed);
     else if (tree_has(node, "function_name"))
         rc = expand_if_fill(pass->tracer.sql, node, &pass->changed, err);
 done:
@@ -207,21 +191,20 @@ static bool contains_any(const struct tokens *tokens, const char *const *phrases
     return *phrases != NULL;
 }
 
-/* The measure of which a call comes next, or NULL. */
-static const struct measure *peek_measure(const struct tokens *tokens)
+static bool peek_measure(const struct tokens *tokens)
 {
     if (tokens->end - tokens->next < 2 ||
         !tokens_peek(&(struct tokens){tokens->next + 1, tokens->end}, "("))
-        return NULL;
+        return false;
 
     struct slice name = tokens->next->text;
     if (name.length > 2 && name.data[0] == '"')
         name = slice_of(name.data + 1, name.length - 2);
     for (size_t i = 0; i < MEASURE_COUNT; i++) {
         if (ascii_is_word(name, MEASURES[i].name))
-            return &MEASURES[i];
+            return true;
     }
-    return NULL;
+    return false;
 }
 
 /* first and last, with a second argument or an order. DuckDB prints their names in quotes. */
@@ -300,21 +283,6 @@ done:
     return rc;
 }
 
-/* A call that has no tree would lose the steps between buckets unnoticed. */
-static varve_status check_hidden_steps(varve_sql *sql, const struct tokens *statement,
-                                       const char *text, varve_error *err)
-{
-    static const char *const grouping[] = {"GROUP BY", "PIVOT",    "PIVOT_WIDER",
-                                           "MACRO",    "FUNCTION", NULL};
-    duck_statement parsed = NULL;
-
-    if (!contains_any(statement, grouping))
-        return VARVE_OK;
-    TRY(duck_parse(sql->connection, text, &parsed, err));
-    duckdb_v2_sql_statement_destroy(&parsed);
-    return refuse_hidden_steps(err);
-}
-
 /* The FROM of a DELETE or an UPDATE would parse as a query too. */
 static bool may_start_query(const struct tokens *statement, const struct tokens *rest)
 {
@@ -331,7 +299,6 @@ static varve_status expand_queries(struct pass *pass, const struct tokens *state
 {
     const uint8_t *copied = statement->next->text.data;
     struct tokens rest = *statement;
-    bool hides_steps = false;
 
     while (!tokens_at_end(&rest)) {
         const struct token *first = rest.next;
@@ -340,16 +307,12 @@ static varve_status expand_queries(struct pass *pass, const struct tokens *state
         if (may_start_query(statement, &rest))
             TRY(take_query(pass, &rest, out, err));
         if (rest.next == first) {
-            hides_steps |=
-                pass->of_aggregates && peek_measure(&rest) && measure_follows(peek_measure(&rest));
             buf_put(out, first->text.data, first->text.length);
             rest.next++;
         }
         copied = rest.next[-1].text.data + rest.next[-1].text.length;
     }
-    TRY(buf_check(out, err));
-    return hides_steps ? check_hidden_steps(pass->tracer.sql, statement, buf_text(out), err)
-                       : VARVE_OK;
+    return buf_check(out, err);
 }
 
 varve_status expand_statement(varve_sql *sql, struct tokens *statement, struct expansion *out,
@@ -383,7 +346,8 @@ varve_status expand_aggregates(varve_sql *sql, const char **text, struct expansi
     const struct tokens statement = {out->tokens.items, out->tokens.items + out->tokens.count};
     if (!has_cue(&pass, &statement))
         return VARVE_OK;
-    pass.tracer.lasts = tokens_peek(&statement, "CREATE") && contains_any(&statement, stored);
+    pass.tracer.lasts = tokens_peek(&statement, "PREPARE") ||
+                        (tokens_peek(&statement, "CREATE") && contains_any(&statement, stored));
 
     const varve_status rc = expand_queries(&pass, &statement, &out->text, err);
     tracer_reset(&pass.tracer);

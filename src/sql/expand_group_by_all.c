@@ -64,14 +64,6 @@ static enum verdict note_contents(json_t *node, void *context)
     return VERDICT_YES;
 }
 
-static enum verdict judge_no_star(json_t *node, void *context)
-{
-    (void)context;
-    if (tree_is_class(node, "SUBQUERY"))
-        return VERDICT_YES;
-    return tree_is_class(node, "STAR") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
-}
-
 struct groups {
     json_t *numbers;     /* Of the items, as expressions. */
     bool has_expression; /* Other than a bare column. */
@@ -91,7 +83,7 @@ static bool find_groups(struct contents *contents, bool *aggregates_by_item, str
         contents->has_aggregate = contents->has_column = false;
         tree_all(item, note_contents, contents);
         aggregates_by_item[i] = contents->has_aggregate;
-        follows_star |= !tree_all(item, judge_no_star, NULL);
+        follows_star |= tree_has_class(item, "STAR");
         if (contents->has_aggregate || !contents->has_column)
             continue;
         out->has_star |= follows_star;

@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "base/mem.h"
-#include "column/measure.h"
+#include "sql/functions.h"
 
 /* DuckDB folds the index while it binds, so each of these has the type of one argument. */
 #define IS_SWAPPED "(NOT " IS_TIME("\"#0\"") " AND " IS_TIME("\"#1\"") ")::INTEGER"
@@ -201,6 +201,9 @@ static varve_status expand_pick(const struct readings *self, json_t *call, const
 static varve_status expand_measure(const struct readings *self, json_t *call,
                                    const struct measure *measure, varve_error *err)
 {
+    /* DuckDB keeps a prepared statement as it was spelled out. */
+    if (tree_named_argument(call, "#gives"))
+        return VARVE_OK;
     if (measure_takes_values(measure))
         TRY(put_time_first(self, call, false, err));
 
@@ -213,7 +216,12 @@ static varve_status expand_measure(const struct readings *self, json_t *call,
         (!tree_add_argument(call, "#order", json_deep_copy(marks.order)) ||
          (!is_extreme && !tree_add_argument(call, "#series", json_deep_copy(marks.series)))))
         return error_no_memory(err);
-    return VARVE_OK;
+    if (tree_is(self->scope->query, "PIVOT"))
+        return VARVE_OK;
+    *self->changed = true;
+    return tree_add_argument(call, "#gives", tree_make_integer(GIVES_FIGURE))
+               ? VARVE_OK
+               : error_no_memory(err);
 }
 
 static json_t *orders_of(const json_t *call)
@@ -288,6 +296,11 @@ static varve_status expand_call(const struct readings *self, json_t *call, varve
     return order ? break_ties(self, tree_argument(call, 1), order, NULL, err) : VARVE_OK;
 }
 
+static bool names_main(const json_t *call)
+{
+    return strcasecmp(tree_text(call, "schema"), "main") == 0;
+}
+
 /* Innermost first, because a window may take an aggregate. */
 static varve_status visit(const struct readings *self, json_t *node, varve_error *err)
 {
@@ -302,7 +315,7 @@ static varve_status visit(const struct readings *self, json_t *node, varve_error
     {
         TRY(visit(self, member, err));
     }
-    if (tree_has(node, "function_name") && !*tree_text(node, "schema"))
+    if (tree_has(node, "function_name") && (!*tree_text(node, "schema") || names_main(node)))
         TRY(expand_call(self, node, err));
     return self->tracer->status;
 }

@@ -7,12 +7,17 @@
 #include "sql/expand.h"
 
 #include "base/mem.h"
-#include "column/measure.h"
+#include "sql/functions.h"
 
-/* "#0" is the state and "#1" the time. Gives "#s". */
-#define WITH(neighbours, body)                                                      \
-    "list_transform([{'own': \"#0\", 'unit': any_value(\"#1\"), " neighbours "}], " \
+/* "#0" is the state, "#1" the time and "#2" what else the bucket needs. Gives "#s". */
+#define WITH(neighbours, body)                                                                \
+    "list_transform([{'own': \"#0\", 'unit': any_value(\"#1\"), 'given': \"#2\", " neighbours \
+    "}], "                                                                                    \
     "lambda \"#s\": " body ")[1]"
+
+#define SAME_IN_GROUP                                                                    \
+    "if(min(\"#0\") = max(\"#0\"), min(\"#0\"), error('a function over steps needs the " \
+    "edges of its time buckets, but they depend on a column that changes within one'))"
 
 /* States without readings are sorted to one end. Only a flatline can reach past the nearest. */
 #define NEAREST "'before': lag(\"#0\") OVER (), 'after': lead(\"#0\") OVER ()"
@@ -66,6 +71,7 @@ struct division {
     json_t *time;         /* Its origin. */
     json_t *partitions;   /* Expressions that tell series apart. */
     json_t *bucket;       /* A call of row() with the origins that depend on the time. */
+    json_t *given;        /* A call of row() with the other expressions that those need. */
     bool may_hold_time;   /* A column that is grouped by may be a bucket made elsewhere. */
     const json_t *moment; /* For which the bucket is being written out. */
 };
@@ -73,8 +79,10 @@ struct division {
 static bool is_over_steps(const json_t *node)
 {
     const struct measure *measure = measure_find(tree_text(node, "function_name"));
+    int64_t gives;
 
-    return tree_is_class(node, "FUNCTION") && measure && measure_follows(measure);
+    return tree_is_class(node, "FUNCTION") && measure && measure_follows(measure) &&
+           tree_integer(tree_named_argument(node, "#gives"), &gives) && gives == GIVES_FIGURE;
 }
 
 static enum verdict judge_not_over_steps(json_t *node, void *context)
@@ -88,9 +96,7 @@ static enum verdict judge_not_over_steps(json_t *node, void *context)
 static enum verdict judge_no_window(json_t *node, void *context)
 {
     (void)context;
-    if (tree_is(node, "SELECT_NODE"))
-        return VERDICT_YES;
-    return tree_is_class(node, "WINDOW") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+    return tree_has_class(node, "WINDOW") ? VERDICT_NO : VERDICT_YES;
 }
 
 static varve_status refuse(const char *what, varve_error *err)
@@ -117,7 +123,8 @@ static varve_status add_group(struct steps *steps, json_t *expression, varve_err
     if (json_array_append_new(steps->origins, origin) != 0 ||
         json_array_append_new(steps->groups, tree_with_alias(json_deep_copy(group), "")) != 0)
         return error_no_memory(err);
-    return VARVE_OK;
+    return tree_has_class(origin, "POSITIONAL_REFERENCE") ? refuse("a column given as #n", err)
+                                                          : VARVE_OK;
 }
 
 static varve_status read_groups(struct steps *steps, varve_error *err)
@@ -190,24 +197,51 @@ static varve_status divide(const struct steps *steps, struct division *out, varv
     return VARVE_OK;
 }
 
-/* Turns an origin into an expression of the moment and of what the query groups by. */
+/* A reference to `expression` among the given. Takes it over. */
+static json_t *make_given(json_t *given, json_t *expression)
+{
+    const size_t count = tree_count(given, "arguments");
+    size_t i = 0;
+
+    while (i < count && !tree_same(tree_argument(given, i), expression))
+        i++;
+
+    json_t *member = tree_make_call("struct_extract_at", tree_make_qualified("#s", "given"));
+    const bool made = (i < count || tree_add_argument(given, NULL, json_incref(expression))) &&
+                      tree_add_argument(member, NULL, tree_make_integer((int64_t)i + 1));
+    json_decref(expression);
+    if (made)
+        return member;
+    json_decref(member);
+    return NULL;
+}
+
+/* What the query groups by for this column, or else its name, which may be a macro's parameter. */
+static json_t *make_other(const struct steps *steps, const json_t *origin)
+{
+    for (size_t i = 0; i < json_array_size(steps->origins); i++) {
+        if (origin_same(origin, json_array_get(steps->origins, i)))
+            return json_deep_copy(json_array_get(steps->groups, i));
+    }
+    return origin_make_column(origin);
+}
+
+/* Turns an origin into an expression of the moment and of the given. */
 static enum verdict write_bucket(json_t *node, void *context)
 {
     const struct division *division = context;
-    const json_t *known = origin_same(node, division->time) ? division->moment : NULL;
+    json_t *written = NULL;
 
-    for (size_t i = 0; !known && i < json_array_size(division->steps->origins); i++) {
-        if (tree_is_class(node, "ORIGIN") && !origins_meet(node, division->time) &&
-            origin_same(node, json_array_get(division->steps->origins, i)))
-            known = json_array_get(division->steps->groups, i);
-    }
-    if (known)
-        return tree_replace(node, json_deep_copy(known)) ? VERDICT_YES : VERDICT_NO;
-    return tree_is_class(node, "ORIGIN") || tree_is_class(node, "SUBQUERY") ? VERDICT_NO
-                                                                            : VERDICT_LOOK_INSIDE;
+    if (origin_same(node, division->time))
+        written = json_deep_copy(division->moment);
+    else if (!tree_is_class(node, "ORIGIN"))
+        return tree_is_class(node, "SUBQUERY") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+    else if (!origins_meet(node, division->time))
+        written = make_given(division->given, make_other(division->steps, node));
+    return tree_replace(node, written) ? VERDICT_YES : VERDICT_NO;
 }
 
-/* NULL if the bucket needs more than the moment. */
+/* NULL if the bucket cannot be computed from the moment. */
 static json_t *make_bucket(struct division division, const json_t *moment)
 {
     const bool is_one = tree_count(division.bucket, "arguments") == 1;
@@ -236,13 +270,17 @@ static varve_status write_call(const struct division *division, json_t *call, va
     json_t *state = tree_with_alias(json_deep_copy(call), "");
     json_t *order = json_deep_copy(state);
     json_t *example = make_bucket(*division, expand_time_argument(call));
+    json_t *given = json_deep_copy(division->given);
     struct pattern pattern = {"varve_step(\"#0\", \"#0\").high",
-                              {state, expand_time_argument(state)}};
+                              {state, expand_time_argument(state), given}};
     varve_status rc;
 
-    if (!order || !tree_add_argument(state, "#state", tree_make_integer(1)))
+    if (!order || !given ||
+        !tree_replace(tree_named_argument(state, "#gives"), tree_make_integer(GIVES_STATE)))
         TRY_DONE(error_no_memory(err));
     TRY_DONE(expand_pattern(sql, &pattern, order, err));
+    if (tree_count(given, "arguments") > 1)
+        TRY_DONE(expand_pattern(sql, &(struct pattern){SAME_IN_GROUP, {given}}, given, err));
     pattern.text = pattern_of(measure, example != NULL);
     pattern.partitions = division->partitions;
     pattern.order = order;
@@ -253,6 +291,7 @@ static varve_status write_call(const struct division *division, json_t *call, va
         rc = expand_pattern(sql, &(struct pattern){"coalesce(\"#0\", 0)::BIGINT", {call}}, call,
                             err);
 done:
+    json_decref(given);
     json_decref(example);
     json_decref(order);
     json_decref(state);
@@ -261,13 +300,14 @@ done:
 
 static varve_status expand_over_steps(struct steps *steps, json_t *call, varve_error *err)
 {
-    struct division division = {steps,
-                                origin_of(steps->tracer, steps->scope, expand_time_argument(call)),
-                                json_array(), tree_make_call("row", json_null())};
+    struct division division = {
+        steps, origin_of(steps->tracer, steps->scope, expand_time_argument(call)), json_array(),
+        tree_make_call("row", json_null()), tree_make_call("row", tree_make_integer(0))};
     varve_status rc;
 
     TRY_DONE(steps->tracer->status);
-    if (json_array_clear(json_object_get(division.bucket, "arguments")) != 0)
+    if (!division.given || !division.partitions ||
+        json_array_clear(json_object_get(division.bucket, "arguments")) != 0)
         TRY_DONE(error_no_memory(err));
     TRY_DONE(divide(steps, &division, err));
 
@@ -279,6 +319,7 @@ static varve_status expand_over_steps(struct steps *steps, json_t *call, varve_e
         rc = write_call(&division, call, err);
     }
 done:
+    json_decref(division.given);
     json_decref(division.bucket);
     json_decref(division.partitions);
     json_decref(division.time);
@@ -294,14 +335,6 @@ static enum verdict expand_each(json_t *node, void *context)
         return tree_is(node, "SELECT_NODE") ? VERDICT_YES : VERDICT_LOOK_INSIDE;
     tracer->status = expand_over_steps(steps, node, tracer->err);
     return tracer->status == VARVE_OK ? VERDICT_YES : VERDICT_NO;
-}
-
-static enum verdict judge_no_star(json_t *node, void *context)
-{
-    (void)context;
-    if (tree_is(node, "SELECT_NODE"))
-        return VERDICT_YES;
-    return tree_is_class(node, "STAR") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
 }
 
 static varve_status adapt_clauses(const struct steps *steps, bool *changed, varve_error *err)
@@ -344,7 +377,7 @@ varve_status expand_steps(struct tracer *tracer, const struct scope *scope, bool
                           json_array(),
                           .has_windows = !tree_all_results(node, judge_no_window, NULL),
                           .has_stars =
-                              !tree_all(json_object_get(node, "select_list"), judge_no_star, NULL)};
+                              tree_has_class(json_object_get(node, "select_list"), "STAR")};
     TRY_DONE(read_groups(&steps, err));
     tree_all_results(node, expand_each, &steps);
     TRY_DONE(tracer->status);

@@ -105,7 +105,7 @@ varve_status measures_check_time(duckdb_v2_function_bind_info_handle info, idx_t
     return find_time_type(info, index, "a function over steps", &time, err);
 }
 
-/* The arguments that are given by name follow the others: "#order", "#series" and "#state". */
+/* The arguments that are given by name follow the others: "#order", "#series" and "#gives". */
 static idx_t first_named(const struct measure *measure)
 {
     return 1 + measure_takes_values(measure) + (measure->argument != NULL);
@@ -120,7 +120,13 @@ static varve_status read_gives_state(duckdb_v2_function_bind_info_handle info,
     TRY(DUCK(err, function_bind_get_arg_value, info, first_named(measure) + 2, &value));
     const varve_status rc = DUCK(err, value_get_bigint, value, &number);
     duckdb_v2_value_destroy(&value);
-    *out = number && measure_follows(measure);
+    *out = number == GIVES_STATE && measure_follows(measure);
+    if (rc == VARVE_OK && number == GIVES_NOTHING && measure_follows(measure)) {
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "%s must be written in the SELECT that groups its rows, not in PIVOT, a "
+                         "scalar macro or a string; compute it in a subquery",
+                         measure->name);
+    }
     return rc;
 }
 
@@ -503,7 +509,7 @@ static varve_status declare(duck_factory factory, duckdb_v2_function_signature_h
                           err));
     TRY(signature_add_named(factory, signature, "#order", TYPE_ID(BIGINT), err));
     TRY(signature_add_named(factory, signature, "#series", TYPE_ID(UBIGINT), err));
-    TRY(signature_add_named(factory, signature, "#state", TYPE_ID(BIGINT), err));
+    TRY(signature_add_named(factory, signature, "#gives", TYPE_ID(BIGINT), err));
     switch (measure_result_type(measure, TYPE_TIMESTAMP)->kind) {
     case TYPE_DOUBLE:
         return signature_returns(factory, signature, TYPE_ID(DOUBLE), err);

@@ -17,13 +17,21 @@ varve_status measures_check_time(duckdb_v2_function_bind_info_handle info, idx_t
  * expand_steps.c writes. */
 varve_status steps_register(varve_sql *sql, varve_error *err);
 
+/* The argument "#gives" of a function over steps. A call that expand.h has not seen could lose the
+ * steps between buckets unnoticed, so it is refused. */
+enum steps_result {
+    GIVES_NOTHING,
+    GIVES_FIGURE,
+    GIVES_STATE
+};
+
 /* Why readings have no steps between them. */
 enum steps_fault {
     STEPS_MIXED = 1,      /* They are of several series. */
     STEPS_INTERLEAVED = 2 /* They are of groups whose times overlap. */
 };
 
-/* What a measure gives for the argument "#state", as bytes: its readings in one or more groups. All
+/* What a measure gives for GIVES_STATE, as bytes: its readings in one or more groups. All
  * zero is none. */
 struct group_steps {
     struct measure_call call;

@@ -11,6 +11,8 @@
 #define MAX_DEPTH 200
 #define MAX_STEPS 200000
 
+#define MARK_PREFIX "#mark"
+
 enum finding {
     ABSENT,
     POSSIBLE, /* In a table whose columns only DuckDB knows. */
@@ -67,18 +69,6 @@ static const char *name_part(const json_t *column, size_t index)
 static bool is_named(const char *name, const char *wanted)
 {
     return name && strcasecmp(name, wanted) == 0;
-}
-
-static json_t *make_qualified(const char *table, const char *name)
-{
-    json_t *column = tree_make_column(name);
-
-    if (*table && json_array_insert_new(json_object_get(column, "column_names"), 0,
-                                        json_string(table)) != 0) {
-        json_decref(column);
-        return NULL;
-    }
-    return column;
 }
 
 /* Finding what is behind a name. */
@@ -234,7 +224,7 @@ static json_t *find_in_star(struct tracer *tracer, const json_t *star, const cha
     }
 
     json_t *found = replacement ? json_deep_copy(replacement)
-                                : make_qualified(tree_text(star, "relation_name"), name);
+                                : tree_make_qualified(tree_text(star, "relation_name"), name);
     note_memory(tracer, found != NULL);
     return found;
 }
@@ -364,12 +354,6 @@ struct tracing {
     unsigned depth;
 };
 
-static enum verdict judge_own_row(json_t *node, void *context)
-{
-    (void)context;
-    return tree_is_class(node, "WINDOW") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
-}
-
 static json_t *make_source(const json_t *column, const struct place *place)
 {
     const char *name =
@@ -395,9 +379,9 @@ static json_t *trace_column(struct tracing tracing, const json_t *column)
     /* What a window makes of other rows, such as the number of an episode, is a column in its own
      * right. */
     tracing.depth++;
-    if (item && tree_all(item, judge_own_row, NULL)) {
+    if (item && !tree_has_class(item, "WINDOW")) {
         origin = trace(tracing, item);
-    } else if (place.expression && tree_all(place.expression, judge_own_row, NULL)) {
+    } else if (place.expression && !tree_has_class(place.expression, "WINDOW")) {
         const struct scope whole = scope_of(place.query, &place.around);
         const struct scope inner = scope_of(first_select(place.query), &whole);
 
@@ -414,8 +398,9 @@ static enum verdict trace_columns(json_t *node, void *context)
 {
     const struct tracing *tracing = context;
 
+    /* In a subquery too, where any name may be one of ours. */
     if (!tree_is_class(node, "COLUMN_REF"))
-        return tree_is(node, "SELECT_NODE") ? VERDICT_YES : VERDICT_LOOK_INSIDE;
+        return VERDICT_LOOK_INSIDE;
     if (tree_judge_pure(node, NULL) == VERDICT_YES)
         return VERDICT_YES;
     return may_go_on(tracing->tracer, tracing->depth) &&
@@ -467,6 +452,11 @@ bool origins_meet(json_t *a, json_t *b)
     return !tree_all(a, judge_not_in, b);
 }
 
+json_t *origin_make_column(const json_t *origin)
+{
+    return tree_make_column(tree_text(origin, "name"));
+}
+
 const struct pin *origin_lake_column(varve_sql *sql, const json_t *origin, int *column)
 {
     const struct pin *pin;
@@ -494,15 +484,67 @@ static enum verdict find_only_column(json_t *node, void *context)
     return VERDICT_YES;
 }
 
-/* A pattern could match a new column, and a reference to the whole row would hold it. */
-static enum verdict judge_hides_columns(json_t *node, void *alias)
+/* A SELECT that is about to see more columns in one of its tables. */
+struct widening {
+    struct tracer *tracer;
+    const struct place *place;
+};
+
+static bool may_match_marks(varve_sql *sql, const json_t *pattern)
 {
+    duck_prepared prepared = NULL;
+    struct buf answer = {0};
+
+    if (!tree_string(pattern))
+        return strcmp(tree_text(pattern, "function_name"), "list_value") != 0;
+    status_ignore(duck_ask(
+        sql->connection,
+        "SELECT bool_or(regexp_matches(name, $1::VARCHAR))::VARCHAR FROM (SELECT "
+        "'" ORDER_COLUMN "' AS name UNION ALL SELECT '" MARK_PREFIX "' || i FROM range(100) r(i))",
+        &prepared, tree_string(pattern), &answer, NULL));
+
+    const bool may = strcmp(buf_text(&answer), "false") != 0;
+    duckdb_v2_prepared_statement_destroy(&prepared);
+    buf_reset(&answer);
+    return may;
+}
+
+static json_t *make_row(const struct place *place)
+{
+    const struct type *schema = &place->pin->schema;
+    json_t *row = tree_make_call("struct_pack", json_null());
+    bool made = json_array_clear(json_object_get(row, "arguments")) == 0;
+
+    for (const struct field *field = schema->fields; field < schema->fields + schema->field_count;
+         field++)
+        made &= tree_add_argument(row, field->name,
+                                  tree_make_qualified(tree_table_alias(place->from), field->name));
+    if (made)
+        return row;
+    json_decref(row);
+    return NULL;
+}
+
+/* A pattern could match a new column, and a reference to the whole row would hold it. That of a
+ * lake table is spelled out. */
+static enum verdict judge_hides_marks(json_t *node, void *context)
+{
+    const struct widening *widening = context;
+    const struct place *place = widening->place;
+    const char *alias = tree_table_alias(place->from);
+
     if (tree_is(node, "SELECT_NODE"))
         return VERDICT_YES;
-    if ((tree_is_class(node, "STAR") && tree_has(node, "expr")) ||
-        is_named(tree_bare_name(node), alias))
-        return VERDICT_NO;
-    return VERDICT_LOOK_INSIDE;
+    if (tree_is_class(node, "STAR") && tree_has(node, "expr"))
+        return may_match_marks(widening->tracer->sql, json_object_get(node, "expr")) ? VERDICT_NO
+                                                                                     : VERDICT_YES;
+    if (!is_named(tree_bare_name(node), alias) ||
+        (place->pin && pin_find_column(place->pin, alias) >= 0))
+        return VERDICT_LOOK_INSIDE;
+    return place->pin && !place->is_numbered &&
+                   note_memory(widening->tracer, tree_replace(node, make_row(place)))
+               ? VERDICT_YES
+               : VERDICT_NO;
 }
 
 static bool passes_rows_on(const json_t *query)
@@ -522,16 +564,17 @@ static bool mark_table(json_t *select, const struct place *place, struct row_mar
         return false;
 
     const char *alias = tree_table_alias(place->from);
-    out->order = make_qualified(alias, ORDER_COLUMN);
+    out->order = tree_make_qualified(alias, ORDER_COLUMN);
     out->series = tree_make_call("hash", tree_make_integer(0));
     for (size_t i = 0; i < pin->schema.field_count; i++) {
         char number[24];
 
         snprintf(number, sizeof number, "#%zu", i);
         if (pin->is_key[i] &&
-            !tree_add_argument(
-                out->series, NULL,
-                make_qualified(alias, place->is_numbered ? number : pin->schema.fields[i].name)))
+            !tree_add_argument(out->series, NULL,
+                               tree_make_qualified(alias, place->is_numbered
+                                                              ? number
+                                                              : pin->schema.fields[i].name)))
             return false;
     }
     return out->order && out->series && tree_hide_from_stars(select, alias, ORDER_COLUMN);
@@ -544,7 +587,7 @@ static bool hand_on(struct tracer *tracer, json_t *query, json_t *select, const 
 {
     char name[32];
 
-    snprintf(name, sizeof name, "#mark%zu", tracer->names_made++);
+    snprintf(name, sizeof name, MARK_PREFIX "%zu", tracer->names_made++);
 
     const bool added = json_array_append_new(json_object_get(query, "select_list"),
                                              tree_with_alias(*mark, name)) == 0;
@@ -589,16 +632,16 @@ static bool carry(struct tracer *tracer, const struct scope *scope, const json_t
 
     if (!tree_all((json_t *)time, find_only_column, &column) || !column)
         return false;
-    if (locate(tracer, scope, json_object_get(select, "from_table"), column, depth, &place) ==
-            FOUND &&
-        tree_all(json_object_get(select, "select_list"), judge_hides_columns,
-                 place.pin && pin_find_column(place.pin, tree_table_alias(place.from)) >= 0
-                     ? ""
-                     : (void *)tree_table_alias(place.from))) {
-        if (place.pin && place.column == place.pin->time_column)
-            marked = note_memory(tracer, mark_table(select, &place, out));
-        else if (passes_rows_on(place.query) && !(place.is_view && tracer->lasts))
-            marked = mark_query(tracer, select, &place, depth, out);
+
+    const bool is_found = locate(tracer, scope, json_object_get(select, "from_table"), column,
+                                 depth, &place) == FOUND;
+    const bool leads_on = place.pin
+                              ? place.column == place.pin->time_column
+                              : passes_rows_on(place.query) && !(place.is_view && tracer->lasts);
+    if (is_found && leads_on &&
+        tree_all_results(select, judge_hides_marks, &(struct widening){tracer, &place})) {
+        marked = place.pin ? note_memory(tracer, mark_table(select, &place, out))
+                           : mark_query(tracer, select, &place, depth, out);
     }
     json_decref(place.expression);
     return marked;

@@ -30,13 +30,16 @@ struct tracer {
 void tracer_reset(struct tracer *tracer);
 
 /* A new expression: that of the scope's SELECT_NODE, with each column replaced by what computes it.
- * It is for the next three functions, and cannot be printed. */
+ * It is for the next four functions, and cannot be printed. */
 json_t *origin_of(struct tracer *tracer, const struct scope *scope, const json_t *expression);
 
 bool origin_same(const json_t *a, const json_t *b);
 
 /* Whether the two use a column in common. */
 bool origins_meet(json_t *a, json_t *b);
+
+/* For an origin that is just a column, a new reference to it by its bare name. */
+json_t *origin_make_column(const json_t *origin);
 
 /* If an origin is just a column of a lake table, that table and `*column`; else NULL. */
 const struct pin *origin_lake_column(varve_sql *sql, const json_t *origin, int *column);

@@ -71,7 +71,7 @@ varve_status rewrite_keep_names(varve_sql *sql, const json_t *items_before, cons
         json_t *before = json_array_get(items_before, i);
         json_t *after = tree_item(node, "select_list", i);
 
-        if (*tree_text(before, "alias") || tree_is_class(before, "STAR") ||
+        if (*tree_text(before, "alias") || tree_has_class(before, "STAR") ||
             tree_same(before, after))
             continue;
         buf_clear(&name);

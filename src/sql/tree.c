@@ -225,10 +225,23 @@ bool tree_all(json_t *node, enum verdict (*judge)(json_t *node, void *context), 
     return true;
 }
 
+static enum verdict judge_other_class(json_t *node, void *class)
+{
+    if (tree_is(node, "SELECT_NODE"))
+        return VERDICT_YES;
+    return tree_is_class(node, class) ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
+bool tree_has_class(json_t *node, const char *class)
+{
+    return !tree_all(node, judge_other_class, (void *)class);
+}
+
 bool tree_all_results(json_t *select, enum verdict (*judge)(json_t *node, void *context),
                       void *context)
 {
-    static const char *const clauses[] = {"select_list", "having", "qualify", "modifiers"};
+    static const char *const clauses[] = {"select_list", "having", "qualify", "modifiers",
+                                          "aggregates"};
 
     for (size_t i = 0; i < COUNT_OF(clauses); i++) {
         if (!tree_all(json_object_get(select, clauses[i]), judge, context))
@@ -343,6 +356,18 @@ json_t *tree_make_column(const char *name)
 {
     return json_pack("{sssss[s]}", "class", "COLUMN_REF", "type", "COLUMN_REF", "column_names",
                      name);
+}
+
+json_t *tree_make_qualified(const char *table, const char *name)
+{
+    json_t *column = tree_make_column(name);
+
+    if (*table && json_array_insert_new(json_object_get(column, "column_names"), 0,
+                                        json_string(table)) != 0) {
+        json_decref(column);
+        return NULL;
+    }
+    return column;
 }
 
 static json_t *make_constant(const char *kind, const char *text)

@@ -65,7 +65,10 @@ enum verdict {
  * node to which it says yes. */
 bool tree_all(json_t *node, enum verdict (*judge)(json_t *node, void *context), void *context);
 
-/* The same for the clauses of a SELECT_NODE in which aggregates can be. */
+/* Whether there is an expression of this class in `node`, outside its subqueries. */
+bool tree_has_class(json_t *node, const char *class);
+
+/* As tree_all, for the clauses of a SELECT_NODE, or a PIVOT, in which aggregates can be. */
 bool tree_all_results(json_t *select, enum verdict (*judge)(json_t *node, void *context),
                       void *context);
 
@@ -74,6 +77,7 @@ bool tree_all_results(json_t *select, enum verdict (*judge)(json_t *node, void *
 enum verdict tree_judge_pure(json_t *node, void *context);
 
 json_t *tree_make_column(const char *name);
+json_t *tree_make_qualified(const char *table, const char *name); /* `table` may be "". */
 json_t *tree_make_string(const char *text);
 json_t *tree_make_integer(int64_t value);
 json_t *tree_make_cast(json_t *value, const char *type);

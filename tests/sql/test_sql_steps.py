@@ -98,7 +98,7 @@ def test_any_spelling_of_a_bucket(sparse, table, bucket):
         "FROM {table})) SELECT k, b, {items} FROM c JOIN zones USING (k) GROUP BY k, b",
         "SELECT k, b, {items} FROM {view} GROUP BY k, b HAVING count(*) > 0",
         "SELECT k, time_bucket('1 day', ts, zone) b, {items} FROM {table} JOIN zones USING (k) "
-        "GROUP BY k, zone, b",
+        "GROUP BY k, b",
         "SELECT k, ts::DATE b, {items} FROM {table} GROUP BY k, ROLLUP (b) HAVING b IS NOT NULL",
     ],
 )
@@ -132,6 +132,15 @@ def test_more_buckets_than_fit_in_memory(tmp_path):
     minutes = table.aggregate(calls, by="k", every="1m").to_pydict()
     assert len(minutes["k"]) == 40000
     assert [sum(minutes[name]) for name in calls] == [2 * 9999 * 60, 4000 * 540]
+
+
+def test_prepared_statements_and_table_macros(sparse):
+    lake, rows = sparse
+    query = f"SELECT k, time_bucket({{}}, ts) b, {ITEMS} FROM t.s GROUP BY ALL ORDER BY k, b"
+    lake.sql(f"PREPARE daily AS {query.format('$1::INTERVAL')}")
+    lake.sql(f"CREATE MACRO by_width(width) AS TABLE {query.format('width')}")
+    for use in ("EXECUTE daily('1 day')", "FROM by_width(INTERVAL 1 DAY)"):
+        assert comparable(answer(lake, use)) == expected(rows, DAY, CALLS)
 
 
 def test_days_of_a_zone_have_their_own_length(lake):
@@ -191,7 +200,9 @@ def test_a_stored_bucket_is_enough_for_counters_only(sparse):
         ("SELECT integral(ts, value) OVER (ORDER BY ts) FROM t.s", "one series at a time"),
         ("SELECT k, hour(ts), counter_diff(ts, value) FROM t.s GROUP BY ALL", "groups overlap"),
         ("PIVOT plain ON k USING integral(ts, value) GROUP BY ts", "a subquery"),
-        ("CREATE MACRO area(v) AS integral(ts, v)", "a subquery"),
+        ("FROM query('SELECT integral(ts, value) FROM plain GROUP BY ts::DATE')", "a subquery"),
+        ("SELECT integral(ts, value) FROM plain GROUP BY k, day(ts) + 0 * value", "edges|overlap"),
+        ("SELECT integral(ts, value) FROM plain GROUP BY k, (SELECT day(ts))", "needs the edges"),
     ],
 )
 def test_what_has_no_right_answer_is_refused(sparse, query, reason):

@@ -91,6 +91,16 @@ def test_ties_leave_the_columns_of_a_query_as_they_are(trades):
     assert comparable(list(lasts.items())) == expected(rows, calls=["last(ts, value)"])
 
 
+def test_whole_rows_and_patterns_of_columns(trades):
+    lake, _, rows = trades
+    last = [row for row in rows if row[:2] == max(each[:2] for each in rows)][-1][2]
+    row = answer(lake, "SELECT arg_max(s, ts) FROM t.s WHERE k = 2")[0][0]
+    assert (list(row), row["value"]) == (lake.sql("FROM t.s LIMIT 0").column_names, last)
+    for columns in ("'^(k|value)$'", "['k', 'value']", "* EXCLUDE (ts, id, _ingest_ts)"):
+        result = lake.sql(f"SELECT arg_max(COLUMNS({columns}), ts) FROM t.s WHERE k = 2")
+        assert result.to_pylist() == [{"k": 2, "value": last}]
+
+
 def test_a_stored_view_follows_the_view_that_it_reads(trades):
     lake = trades[0]
     lake.sql("CREATE TEMP VIEW inner_view AS FROM t.s")
@@ -107,6 +117,8 @@ def test_the_argument_that_is_a_time_is_the_time(lake, kind):
     calls = "first(v, ts), first(ts, v), last(v, ts), last(ts, v), value_at(v, ts, '2024-01-01')"
     assert answer(lake, f"SELECT {calls} FROM {source}") == [["b", "b", "a", "a", "b"]]
     assert answer(lake, f"SELECT DISTINCT last(v, ts) OVER () FROM {source}") == [["a"]]
+    pivot = f"PIVOT (SELECT 1 AS k, * FROM {source}) ON k IN (1) USING last(v, ts)"
+    assert answer(lake, pivot) == [["a"]]
 
 
 def test_of_two_times_or_none_the_first_is_the_time(lake):
