@@ -34,6 +34,10 @@ VARVE_API varve_status varve_parse_time(const char *text, int64_t *time_us, varv
 VARVE_API varve_status varve_parse_duration(const char *text, int64_t *duration_us,
                                             varve_error *err);
 
+/* Whether text in CSV needs an apostrophe before it, lest a spreadsheet run it as a formula. An
+ * import takes that apostrophe off again. */
+VARVE_API bool varve_text_needs_guard(const char *bytes, size_t length);
+
 /* The choice nearest to a misspelled word, or NULL if none is near. What counts as near may change.
  */
 VARVE_API const char *varve_suggest(const char *word, const char *const *choices, size_t count);

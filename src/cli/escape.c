@@ -95,17 +95,28 @@ void escape_json(struct text *out, const char *bytes, size_t length)
     text_add(out, "\"", 1);
 }
 
-void escape_csv(struct text *out, const char *bytes, size_t length)
+static bool is_blank(char c)
 {
-    bool quoted = length == 0; /* So that it differs from null. */
+    return c == ' ' || c == '\t';
+}
+
+void escape_csv(struct text *out, const char *bytes, size_t length, bool guards)
+{
+    const bool is_guarded = guards && varve_text_needs_guard(bytes, length);
+
+    /* So that it differs from null, and readers that trim fields keep its ends. */
+    bool quoted = length == 0 || is_blank(bytes[0]) || is_blank(bytes[length - 1]);
 
     for (size_t i = 0; i < length && !quoted; i++)
         quoted = bytes[i] == ',' || bytes[i] == '"' || bytes[i] == '\n' || bytes[i] == '\r';
+    if (quoted)
+        text_add(out, "\"", 1);
+    if (is_guarded)
+        text_add(out, "'", 1);
     if (!quoted) {
         text_add(out, bytes, length);
         return;
     }
-    text_add(out, "\"", 1);
     for (size_t i = 0; i < length; i++) {
         if (bytes[i] == '"')
             text_add(out, "\"", 1);

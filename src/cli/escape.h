@@ -10,9 +10,9 @@ void escape_terminal(struct text *out, const char *bytes, size_t length);
 /* The same, but line breaks stay. */
 void escape_terminal_lines(struct text *out, const char *bytes, size_t length);
 
-/* A whole JSON string or CSV field, quotes included. */
+/* A whole JSON string or CSV field, quotes included. `guards` keeps a formula from running. */
 void escape_json(struct text *out, const char *bytes, size_t length);
-void escape_csv(struct text *out, const char *bytes, size_t length);
+void escape_csv(struct text *out, const char *bytes, size_t length, bool guards);
 
 /* XML character data. */
 void escape_xml(struct text *out, const char *string);

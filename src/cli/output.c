@@ -14,6 +14,7 @@
 const struct flag output_flags[] = {
     {"format", "table|csv|json|jsonl|chart|svg", "How to print rows"},
     {"json", NULL, "The same as --format json"},
+    {"raw", NULL, "Write CSV with no guard on text that a spreadsheet would run"},
     {"max-rows", "N", "Rows that a table shows; 0 for all (100 on a terminal, else all)"},
     {0},
 };
@@ -48,7 +49,8 @@ varve_status output_options_read(struct call *call, struct output_options *out, 
     const char *format = call_value(call, "format");
 
     *out = (struct output_options){call_has(call, "json") ? FORMAT_JSON : FORMAT_TABLE,
-                                   terminal_width(stdout) ? TERMINAL_MAX_ROWS : 0};
+                                   terminal_width(stdout) ? TERMINAL_MAX_ROWS : 0,
+                                   call_has(call, "raw")};
     if (format && output_format_parse(format, &out->format, err) != VARVE_OK)
         return usage_error(call, err, "%s", err->message);
     return call_count(call, "max-rows", &out->max_rows, err);
@@ -139,7 +141,8 @@ static void add_csv_row(struct output *output, struct cell row)
         } else if (cell.array) {
             text_clear(&output->value);
             cell_add_text(&output->value, cell);
-            escape_csv(&output->pending, output->value.data, output->value.length);
+            escape_csv(&output->pending, output->value.data, output->value.length,
+                       !output->options.raw);
         }
     }
     text_add(&output->pending, "\n", 1);
@@ -207,7 +210,8 @@ static varve_status begin(struct output *output, varve_error *err)
     }
     if (output->options.format == FORMAT_CSV) {
         for (size_t i = 0; i < type->child_count; i++) {
-            escape_csv(&output->pending, type->children[i].name, strlen(type->children[i].name));
+            escape_csv(&output->pending, type->children[i].name, strlen(type->children[i].name),
+                       !output->options.raw);
             text_add(&output->pending, i + 1 < type->child_count ? "," : "\n", 1);
         }
     }

@@ -17,9 +17,10 @@ enum output_format {
 struct output_options {
     enum output_format format;
     uint64_t max_rows; /* That a table shows; 0 for all. */
+    bool raw;          /* CSV has no guard on formulas. */
 };
 
-/* --format, --json and --max-rows. */
+/* --format, --json, --raw and --max-rows. */
 extern const struct flag output_flags[];
 
 varve_status output_options_read(struct call *call, struct output_options *out, varve_error *err);

@@ -2,8 +2,10 @@
 #include <fcntl.h>
 #include <histedit.h>
 #include <locale.h>
+#include <regex.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "session.h"
@@ -12,12 +14,16 @@
 #define HISTORY_ENTRIES 1000
 #define MAX_LISTED 60
 
+/* Statements that may hold one: CREATE SECRET, keys of files, settings and addresses. */
+#define SECRET_PATTERN "secret|password|credential|_token|encryption_key|parquet_key|://[^/ ']*@"
+
 struct shell {
     struct session *session;
     EditLine *editor;
     History *history;
     struct text history_path;
     struct text pending;
+    regex_t secret;
 };
 
 struct completion {
@@ -166,6 +172,7 @@ static void load_history(struct shell *shell)
 {
     const char *chosen = getenv("VARVE_HISTORY");
     const char *home = getenv("HOME");
+    struct stat existing;
     HistEvent event;
 
     shell->history = must_have(history_init());
@@ -175,7 +182,13 @@ static void load_history(struct shell *shell)
         text_add_string(&shell->history_path, chosen);
     else if (home)
         text_add_format(&shell->history_path, "%s/.varve_history", home);
-    history(shell->history, &event, H_LOAD, text_string(&shell->history_path));
+
+    const char *path = text_string(&shell->history_path);
+    if (history(shell->history, &event, H_LOAD, path) < 0 && stat(path, &existing) == 0 &&
+        existing.st_size > 0) {
+        say("%s is not a history of this shell, so none is saved.", path);
+        text_clear(&shell->history_path);
+    }
 }
 
 static void remember(struct shell *shell, const char *line)
@@ -214,6 +227,12 @@ static varve_status run_command(struct session *session, const char *line, varve
     return VARVE_OK;
 }
 
+static bool may_hold_secret(const struct shell *shell, const char *line)
+{
+    return regexec(&shell->secret, line, 0, NULL, 0) == 0 ||
+           regexec(&shell->secret, text_string(&shell->pending), 0, NULL, 0) == 0;
+}
+
 /* False when the user leaves. */
 static bool take_line(struct shell *shell, const char *line)
 {
@@ -223,7 +242,7 @@ static bool take_line(struct shell *shell, const char *line)
 
     if (is_command && (strcmp(line, ".quit\n") == 0 || strcmp(line, ".exit\n") == 0))
         return false;
-    if (line[strspn(line, " \n")])
+    if (line[strspn(line, " \n")] && !may_hold_secret(shell, line))
         remember(shell, line);
     if (is_command) {
         rc = run_command(shell->session, line, &err);
@@ -244,6 +263,8 @@ void shell_run(struct session *session)
     const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
     const locale_t usual = uselocale(utf8);
 
+    if (regcomp(&shell.secret, SECRET_PATTERN, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
+        must_have(NULL);
     load_history(&shell);
     shell.editor =
         must_have(el_init("varve", stdin, terminal_width(stdout) ? stdout : stderr, stderr));
@@ -273,6 +294,7 @@ void shell_run(struct session *session)
     }
     el_end(shell.editor);
     history_end(shell.history);
+    regfree(&shell.secret);
     text_reset(&shell.history_path);
     text_reset(&shell.pending);
     uselocale(usual);

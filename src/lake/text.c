@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "base/formula.h"
 #include "base/number_text.h"
 #include "base/suggest.h"
 #include "base/time_text.h"
@@ -69,6 +70,11 @@ varve_status varve_parse_duration(const char *text, int64_t *duration_us, varve_
     if (duration_is_ambiguous(slice_of_text(text)))
         return error_set(err, VARVE_INVALID, "in '%s', " DURATION_AMBIGUOUS, text);
     return error_set(err, VARVE_INVALID, "'%s' is not a duration such as 5s or 90d", text);
+}
+
+bool varve_text_needs_guard(const char *bytes, size_t length)
+{
+    return formula_needs_guard(slice_of(bytes, length));
 }
 
 const char *varve_suggest(const char *word, const char *const *choices, size_t count)

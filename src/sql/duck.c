@@ -90,16 +90,33 @@ static varve_status prepare(duck_connection connection, const char *query, duck_
     return rc;
 }
 
+varve_status duck_read_text(duckdb_v2_result_handle result, struct buf *out, varve_error *err)
+{
+    duck_value answer = NULL;
+    duck_chunk chunk = NULL;
+    duck_vector column = NULL;
+    duckdb_v2_str text = {0};
+    idx_t changed = 0;
+    varve_status rc;
+
+    TRY_DONE(DUCK(err, result_fetch_chunk, result, &chunk));
+    TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, 0, &column));
+    TRY_DONE(DUCK(err, vector_get_value, column, 0, &answer));
+    TRY_DONE(DUCK(err, value_get_varchar, answer, &text));
+    TRY_DONE(buf_append(out, text.ptr, text.len, err));
+    rc = DUCK(err, result_drain, result, &changed);
+done:
+    duckdb_v2_value_destroy(&answer);
+    duckdb_v2_data_chunk_destroy(&chunk);
+    return rc;
+}
+
 varve_status duck_ask(duck_connection connection, const char *query, duck_prepared *prepared,
                       const char *argument, struct buf *out, varve_error *err)
 {
     duck_factory factory = NULL;
     duck_value given = NULL;
-    duck_value answer = NULL;
     duckdb_v2_result_handle result = NULL;
-    duck_chunk chunk = NULL;
-    duck_vector column = NULL;
-    duckdb_v2_str text = {0};
     varve_status rc;
 
     if (!*prepared)
@@ -107,17 +124,8 @@ varve_status duck_ask(duck_connection connection, const char *query, duck_prepar
     TRY_DONE(DUCK(err, connection_get_factory, connection, &factory));
     TRY_DONE(duck_text_value(factory, argument, &given, err));
     TRY_DONE(DUCK(err, prepared_statement_execute, *prepared, NULL, &given, 1, &result));
-    TRY_DONE(DUCK(err, result_fetch_chunk, result, &chunk));
-    TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, 0, &column));
-    TRY_DONE(DUCK(err, vector_get_value, column, 0, &answer));
-    TRY_DONE(DUCK(err, value_get_varchar, answer, &text));
-    TRY_DONE(buf_append(out, text.ptr, text.len, err));
-
-    idx_t changed = 0;
-    rc = DUCK(err, result_drain, result, &changed);
+    rc = duck_read_text(result, out, err);
 done:
-    duckdb_v2_value_destroy(&answer);
-    duckdb_v2_data_chunk_destroy(&chunk);
     duckdb_v2_result_destroy(&result);
     duckdb_v2_value_destroy(&given);
     return rc;

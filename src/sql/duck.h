@@ -55,6 +55,9 @@ varve_status duck_parse(duck_connection connection, const char *text, duck_state
 /* Runs one statement to its end. */
 varve_status duck_run(duck_connection connection, const char *text, varve_error *err);
 
+/* Adds the one text value of a result to `out`. */
+varve_status duck_read_text(duckdb_v2_result_handle result, struct buf *out, varve_error *err);
+
 /* Runs a query with one text parameter and adds its one text value to `out`. The query is prepared
  * into `*prepared` on first use. */
 varve_status duck_ask(duck_connection connection, const char *query, duck_prepared *prepared,

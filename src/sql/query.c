@@ -213,32 +213,63 @@ varve_status query_run_text(varve_sql *sql, struct slice text, struct ArrowArray
     return query_run_buffer(sql, &copy, out, err);
 }
 
-varve_status query_columns(varve_sql *sql, const struct tokens *select, struct arena *arena,
-                           struct type *out, varve_error *err)
+/* Starts a query that looks at a part of the user's statement, with the user's parameters. */
+static varve_status start_aside(varve_sql *sql, const struct query *around, struct slice part,
+                                duckdb_v2_result_handle *result, varve_error *err)
 {
-    const struct query empty = {.before = "FROM (", .after = ") LIMIT 0"};
     struct buf text = {0};
     duck_statement statement = NULL;
     struct arguments arguments = {0};
-    duckdb_v2_result_handle result = NULL;
-    duck_schema schema = NULL;
-    idx_t changed;
     varve_status rc;
 
     sql->execution.filters_are_hints = true;
-    TRY_DONE(compose(&empty, tokens_text(select), &text, err));
+    TRY_DONE(compose(around, part, &text, err));
     TRY_DONE(parse(sql, buf_text(&text), &statement, err));
     TRY_DONE(arguments_match(sql->execution.parameters, statement, &arguments, err));
-    TRY_DONE(DUCK(err, statement_execute, sql->connection, statement, arguments.names,
-                  arguments.values, arguments.count, &result));
-    TRY_DONE(DUCK(err, result_drain, result, &changed));
-    TRY_DONE(DUCK(err, result_get_schema, result, &schema));
-    rc = types_from_schema(schema, arena, out, err);
+    rc = DUCK(err, statement_execute, sql->connection, statement, arguments.names, arguments.values,
+              arguments.count, result);
 done:
-    duckdb_v2_schema_destroy(&schema);
-    duckdb_v2_result_destroy(&result);
     arguments_reset(&arguments);
     duckdb_v2_sql_statement_destroy(&statement);
     buf_reset(&text);
+    return rc;
+}
+
+varve_status query_value(varve_sql *sql, struct slice expression, struct buf *out, varve_error *err)
+{
+    const struct query around = {.before = "SELECT coalesce((", .after = ")::VARCHAR, '')"};
+    duckdb_v2_result_handle result = NULL;
+    varve_status rc = start_aside(sql, &around, expression, &result, err);
+
+    if (rc == VARVE_OK)
+        rc = duck_read_text(result, out, err);
+    duckdb_v2_result_destroy(&result);
     return session_blame(sql, rc, err);
+}
+
+varve_status query_schema(varve_sql *sql, struct slice select, duck_schema *out, varve_error *err)
+{
+    const struct query empty = {.before = "FROM (", .after = ") LIMIT 0"};
+    duckdb_v2_result_handle result = NULL;
+    idx_t changed;
+    varve_status rc;
+
+    TRY_DONE(start_aside(sql, &empty, select, &result, err));
+    TRY_DONE(DUCK(err, result_drain, result, &changed));
+    rc = DUCK(err, result_get_schema, result, out);
+done:
+    duckdb_v2_result_destroy(&result);
+    return session_blame(sql, rc, err);
+}
+
+varve_status query_columns(varve_sql *sql, const struct tokens *select, struct arena *arena,
+                           struct type *out, varve_error *err)
+{
+    duck_schema schema = NULL;
+    varve_status rc = query_schema(sql, tokens_text(select), &schema, err);
+
+    if (rc == VARVE_OK)
+        rc = types_from_schema(schema, arena, out, err);
+    duckdb_v2_schema_destroy(&schema);
+    return rc;
 }

@@ -30,4 +30,11 @@ varve_status query_run_buffer(varve_sql *sql, struct buf *text, struct ArrowArra
 varve_status query_columns(varve_sql *sql, const struct tokens *select, struct arena *arena,
                            struct type *out, varve_error *err);
 
+/* The same in DuckDB's types. The caller destroys the schema. */
+varve_status query_schema(varve_sql *sql, struct slice select, duck_schema *out, varve_error *err);
+
+/* Adds the value of an expression to `out`, as text; nothing for null. */
+varve_status query_value(varve_sql *sql, struct slice expression, struct buf *out,
+                         varve_error *err);
+
 #endif

@@ -120,29 +120,6 @@ static varve_status refuse_change(struct statement *statement, varve_error *err)
                      SLICE_ARGS(tokens_text(&words)), table);
 }
 
-static varve_status run_copy(struct statement *statement, varve_error *err)
-{
-    struct query query = {.before = "COPY ("};
-    const char *table;
-
-    if (!tokens_accept(&statement->rest, "(")) {
-        TRY(statement_take_table(statement, &table, err));
-        tokens_take_until(&statement->rest, "FROM");
-        if (table && !tokens_at_end(&statement->rest))
-            return error_set(err, VARVE_UNSUPPORTED,
-                             "COPY cannot load %s; use INSERT INTO %s BY NAME FROM 'file'", table,
-                             table);
-        return statement_pass_on(statement, err);
-    }
-    query.select = tokens_take_until(&statement->rest, NULL);
-
-    const struct slice after = tokens_text(&statement->rest);
-    query.after = arena_copy(&statement->arena, after.data, after.length);
-    if (!query.after)
-        return error_no_memory(err);
-    return query_run(statement->sql, &query, &statement->result, err);
-}
-
 static varve_status refuse_transaction(struct statement *statement, varve_error *err)
 {
     (void)statement;
@@ -190,7 +167,7 @@ static const struct {
     {"ALTER TABLE", statement_alter_table},
     {"ATTACH", create_other},
     {"BEGIN", refuse_transaction},
-    {"COPY", run_copy},
+    {"COPY", statement_copy},
     {"CREATE MATERIALIZED ROLLUP", statement_create_rollup},
     {"CREATE TABLE", statement_create_table},
     {"CREATE OR REPLACE TABLE", statement_create_table},
@@ -209,6 +186,7 @@ static const struct {
     {"INSERT OVERWRITE", statement_overwrite},
     {"INSTALL", refuse_download},
     {"MERGE INTO", refuse_change},
+    {"PREPARE", statement_prepare},
     {"REFRESH MATERIALIZED ROLLUP", statement_refresh_rollup},
     {"RESET", statement_reset},
     {"SET", statement_set},

@@ -22,6 +22,7 @@ struct statement {
 typedef varve_status statement_handler(struct statement *statement, varve_error *err);
 
 statement_handler statement_alter_table;
+statement_handler statement_copy;
 statement_handler statement_create_rollup;
 statement_handler statement_create_table;
 statement_handler statement_delete;
@@ -31,6 +32,7 @@ statement_handler statement_drop_table;
 statement_handler statement_execute;
 statement_handler statement_explain;
 statement_handler statement_insert;
+statement_handler statement_prepare;
 statement_handler statement_refresh_rollup;
 statement_handler statement_overwrite;
 statement_handler statement_reset;

@@ -4,6 +4,7 @@
 #include <emmintrin.h>
 #endif
 
+#include "base/formula.h"
 #include "base/mem.h"
 #include "column/grow.h"
 #include "text/names.h"
@@ -117,6 +118,7 @@ ALWAYS_INLINE varve_status next_field(struct csv_scanner *scanner, struct slice 
             stop--;
         *field = slice_of(start, (size_t)(stop - start));
     }
+    *field = formula_unguard(*field);
 
     if (*at == delimiter) {
         scanner->in.at = at + 1;

@@ -4,8 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/formula.h"
 #include "lake/import/import.h"
 #include "store/location.h"
+
+#define HEADER "file,line,reason,text\n"
 
 static bool is_same_file(const struct stat *file, const struct input *input)
 {
@@ -16,23 +19,49 @@ static bool is_same_file(const struct stat *file, const struct input *input)
     return result == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
 }
 
+static bool starts_with_header(const char *path)
+{
+    char start[sizeof HEADER] = "";
+    FILE *file = fopen(path, "re");
+
+    if (!file)
+        return false;
+
+    const bool has_header = fgets(start, sizeof start, file) && strcmp(start, HEADER) == 0;
+    (void)fclose(file);
+    return has_header;
+}
+
+static varve_status check_replaceable(const struct import *import, const char *path,
+                                      varve_error *err)
+{
+    struct stat existing;
+
+    if (stat(path, &existing) != 0 || !S_ISREG(existing.st_mode))
+        return VARVE_OK;
+    for (size_t i = 0; i < import->file_count; i++) {
+        if (is_same_file(&existing, &import->files[i].input))
+            return error_set(err, VARVE_INVALID, "--rejects would overwrite the input %s", path);
+    }
+    if (existing.st_size && !starts_with_header(path))
+        return error_set(err, VARVE_EXISTS,
+                         "--rejects would overwrite %s, which is not an earlier file of rejects",
+                         path);
+    return VARVE_OK;
+}
+
 varve_status rejects_open(struct import *import, varve_error *err)
 {
     struct importer *importer = import->importer;
     const char *path = importer->options.rejects_path;
-    struct stat existing;
 
-    if (!path || importer->rejects || importer->options.dry_run)
+    if (!path || importer->rejects)
         return VARVE_OK;
-    if (stat(path, &existing) == 0 && S_ISREG(existing.st_mode)) {
-        for (size_t i = 0; i < import->file_count; i++) {
-            if (is_same_file(&existing, &import->files[i].input))
-                return error_set(err, VARVE_INVALID, "--rejects would overwrite the input %s",
-                                 path);
-        }
-    }
+    TRY(check_replaceable(import, path, err));
+    if (importer->options.dry_run)
+        return VARVE_OK;
     importer->rejects = fopen(path, "we");
-    if (!importer->rejects || fputs("file,line,reason,text\n", importer->rejects) == EOF)
+    if (!importer->rejects || fputs(HEADER, importer->rejects) == EOF)
         return error_from_errno(err, errno, "write %s", path);
     return VARVE_OK;
 }
@@ -47,6 +76,8 @@ varve_status rejects_flush(const struct importer *importer, varve_error *err)
 static void put_quoted(struct buf *out, struct slice text, uint8_t after)
 {
     buf_put_byte(out, '"');
+    if (formula_needs_guard(text))
+        buf_put_byte(out, FORMULA_GUARD);
     for (size_t i = 0; i < text.length; i++) {
         if (text.data[i] == '"')
             buf_put_byte(out, '"');
