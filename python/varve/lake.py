@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from varve import _aggregate, _arrow, _commit, _display, _native, _settings
+from varve import _aggregate, _arrow, _commit, _display, _native, _secrets, _settings
 from varve._aggregate import Aggregate
 from varve._bindings import Bindings
 from varve._commit import CommitOptions
 from varve._filter import Moment
 from varve._handle import ProcessHandle
-from varve._settings import Setting
+from varve._settings import Pairs, Setting
 from varve.errors import Error, InvalidError
 from varve.table import Table
 
@@ -52,11 +52,21 @@ def _warned(text: str) -> dict[str, Any]:
     return report
 
 
+def _reopen(
+    location: str, options: Pairs, sealed: bytes, now: str | None, key: bytes | None
+) -> "Lake":
+    return Lake(location, settings=dict(options + _secrets.unseal(sealed, key)), now=now)
+
+
+def _unpickle(opener: Callable[[bytes | None], "Lake"]) -> "Lake":
+    return opener(_secrets.family_key())
+
+
 class Lake:
     """The tables under one location, with the threads and the cache that they share.
 
-    It may be shared between threads, used after a fork, and pickled. A pickle holds the storage
-    options, credentials included.
+    It may be shared between threads, used after a fork, and pickled. Only this process and its
+    `multiprocessing` children get credentials from a pickle; any other must find its own.
 
     Args:
         location: A path, `s3://bucket/prefix` or an `http(s)://` address. The default is
@@ -335,8 +345,13 @@ class Lake:
             sessions = self._thread.sessions = _sql.Sessions(handle)
         return sessions
 
+    def _opener(self, key: bytes | None) -> Callable[[bytes | None], "Lake"]:
+        """What opens this lake in another process, and with `key` gives it the credentials."""
+        options, secrets = _secrets.split(self._options)
+        return partial(_reopen, self.location, options, _secrets.seal(secrets, key), self._now)
+
     def __reduce__(self) -> tuple[object, ...]:
-        return partial(Lake, settings=dict(self._options), now=self._now), (self.location,)
+        return _unpickle, (self._opener(_secrets.family_key()),)
 
     def __repr__(self) -> str:
         return f"<varve.Lake {self.location}>"

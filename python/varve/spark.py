@@ -1,19 +1,23 @@
 """Appends and compaction on Spark's executors.
 
 Every executor needs this package, pyarrow and pandas, and must reach the table where the driver
-does. Iceberg's Spark runtime is not needed. Storage options travel with the tasks, credentials
-included.
+does. Iceberg's Spark runtime is not needed. Storage options travel with the tasks, and credentials
+among them are sealed under a key that is the job's alone.
 """
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from varve import _secrets
 from varve._results import AppendPlan, AppendResult
+from varve.lake import Lake
 from varve.table import Table
 
 if TYPE_CHECKING:
@@ -22,9 +26,37 @@ if TYPE_CHECKING:
 __all__ = ["maintain", "write"]
 
 Batches = Iterator[pa.RecordBatch]
+TableOpener = Callable[[], Table]
+
+# Spark hides a property with "secret" in its name from its logs and pages.
+_KEY_PROPERTY = "varve.secret"
 
 
-def _write_partition(table: Table, plan: AppendPlan, batches: Batches) -> Batches:
+def _open_table(open_lake: Callable[[bytes | None], Lake], name: str) -> Table:
+    from pyspark import TaskContext
+
+    task = TaskContext.get()
+    key = task.getLocalProperty(_KEY_PROPERTY) if task else None
+    return open_lake(bytes.fromhex(key) if key else None).table(name)
+
+
+@contextmanager
+def _shared(spark: "SparkSession", table: Table) -> Iterator[TableOpener]:
+    """What opens the table in the tasks of the jobs that this thread starts meanwhile."""
+    key = os.urandom(_secrets.KEY_BYTES)
+    opener = partial(_open_table, table.lake._opener(key), table.name)
+    context = getattr(spark, "sparkContext", None)  # Spark Connect has none.
+    if context is None:
+        yield opener
+        return
+    context.setLocalProperty(_KEY_PROPERTY, key.hex())
+    try:
+        yield opener
+    finally:
+        context.setLocalProperty(_KEY_PROPERTY, None)
+
+
+def _write_partition(open_table: TableOpener, plan: AppendPlan, batches: Batches) -> Batches:
     from pyspark import TaskContext
 
     first = next(batches, None)
@@ -33,7 +65,7 @@ def _write_partition(table: Table, plan: AppendPlan, batches: Batches) -> Batche
     task = TaskContext.get()
     assert task is not None
     rows = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
-    description = table.write_part(plan, task.partitionId(), rows)
+    description = open_table().write_part(plan, task.partitionId(), rows)
     yield pa.record_batch({"description": [description]})
 
 
@@ -58,12 +90,15 @@ def write(
     if not plan.duplicate:
         # Spark hands over the result of one attempt for each partition. The files of all other
         # attempts, failed or speculative, are never committed.
-        written = frame.mapInArrow(partial(_write_partition, table, plan), "description string")
-        descriptions = [row.description for row in written.collect()]
+        with _shared(frame.sparkSession, table) as opener:
+            work = partial(_write_partition, opener, plan)
+            written = frame.mapInArrow(work, "description string")
+            descriptions = [row.description for row in written.collect()]
     return table.commit_parts(plan, descriptions, maintain=maintain)
 
 
-def _compact_shards(table: Table, count: int, batches: Batches) -> Batches:
+def _compact_shards(open_table: TableOpener, count: int, batches: Batches) -> Batches:
+    table = open_table()
     for batch in batches:
         for index in batch["id"].to_pylist():
             report = table.maintain(retention=False, expire=False, shard=(index, count))
@@ -85,8 +120,9 @@ def maintain(spark: "SparkSession", table: Table, *, shards: int | None = None) 
     # Retention comes first, so that nothing is merged only to be dropped.
     reports = [table.maintain(compact=False, expire=False)]
     tasks = spark.range(count, numPartitions=count)
-    compacted = tasks.mapInArrow(partial(_compact_shards, table, count), "report string")
-    reports += [json.loads(row.report) for row in compacted.collect()]
+    with _shared(spark, table) as opener:
+        compacted = tasks.mapInArrow(partial(_compact_shards, opener, count), "report string")
+        reports += [json.loads(row.report) for row in compacted.collect()]
     reports.append(table.maintain(retention=False, compact=False))
     return {
         name: sum(report[name] for report in reports) if type(value) is int else value

@@ -31,18 +31,6 @@ static const char *option(const struct rest_client *client, enum store_option wh
     return client->options->text[which];
 }
 
-static varve_status check_address(const struct store_options *options, const char *name,
-                                  const char *address, varve_error *err)
-{
-    /* It is not quoted, since it may hold a password. */
-    if (location_scheme(address) != SCHEME_HTTP || strpbrk(address, "@?# "))
-        return error_set(err, VARVE_INVALID,
-                         "%s must be an http(s):// address without a user or a query", name);
-    if (!options->number[OPTION_ALLOW_HTTP] && strncasecmp(address, "https", 5) != 0)
-        return error_set(err, VARVE_INVALID, "%s is not https://, and allow_http is false", name);
-    return VARVE_OK;
-}
-
 varve_status rest_client_new(struct store *store, struct rest_client **out, varve_error *err)
 {
     const struct store_options *options = store_options_of(store);
@@ -51,9 +39,10 @@ varve_status rest_client_new(struct store *store, struct rest_client **out, varv
     struct rest_client *client;
 
     *out = NULL;
-    TRY(check_address(options, "catalog", text[OPTION_CATALOG], err));
+    TRY(store_options_check_address(options, "catalog", text[OPTION_CATALOG], err));
     if (text[OPTION_CATALOG_OAUTH_URL])
-        TRY(check_address(options, "catalog_oauth_url", text[OPTION_CATALOG_OAUTH_URL], err));
+        TRY(store_options_check_address(options, "catalog_oauth_url",
+                                        text[OPTION_CATALOG_OAUTH_URL], err));
     if (!!text[OPTION_CATALOG_TOKEN] + !!text[OPTION_CATALOG_CREDENTIAL] +
             !!text[OPTION_CATALOG_SIGNING_NAME] >
         1)

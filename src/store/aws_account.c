@@ -93,14 +93,8 @@ static varve_status choose_place(struct aws_account *account, const struct store
     account->region = region = region ? region : profile->region ? profile->region : "us-east-1";
     if (region[strspn(region, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_")])
         return error_set(err, VARVE_INVALID, "'%s' is not the name of a region", region);
-    if (!endpoint)
-        return VARVE_OK;
-    if (location_scheme(endpoint) != SCHEME_HTTP || strpbrk(endpoint, "@?# "))
-        return error_set(err, VARVE_INVALID,
-                         "aws_endpoint must look like https://HOST or http://HOST:PORT");
-    if (!options->number[OPTION_ALLOW_HTTP] && endpoint[strlen("http")] == ':')
-        return error_set(err, VARVE_INVALID, "aws_endpoint is not HTTPS, and allow_http is false");
-    return VARVE_OK;
+    return endpoint ? store_options_check_address(options, "aws_endpoint", endpoint, err)
+                    : VARVE_OK;
 }
 
 static varve_status choose_key(struct aws_account *account, const struct store_options *options,

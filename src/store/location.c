@@ -125,17 +125,19 @@ static varve_status canonical(const char *location, bool resolve, char **out, va
 {
     const struct spelling *spelling = spelling_of(location);
     const char *path = location_path(location);
+    const char *host = strstr(location, "://");
     size_t length = strlen(path);
 
     *out = NULL;
+    /* First, since the other messages quote the location. */
+    if (spelling->scheme != SCHEME_FILE && host && memchr(host + 3, '@', strcspn(host + 3, "/")))
+        return error_set(err, VARVE_INVALID, "a location must not hold a user name or password");
     if (spelling->scheme == SCHEME_UNKNOWN)
         return error_set(err, VARVE_UNSUPPORTED,
                          "%s: a location is a path, or starts with file:///, s3:// or http(s)://",
                          location);
     if (length == 0 || (spelling->scheme != SCHEME_FILE && path[0] == '/'))
         return error_set(err, VARVE_INVALID, "the location '%s' names no place", location);
-    if (spelling->scheme != SCHEME_FILE && memchr(path, '@', strcspn(path, "/")))
-        return error_set(err, VARVE_INVALID, "a location must not hold a user name or password");
     if (spelling->scheme == SCHEME_FILE)
         return canonical_file(path, resolve, out, err);
 

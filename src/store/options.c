@@ -1,11 +1,14 @@
 #include "store/options.h"
 
+#include <arpa/inet.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
+#include "store/location.h"
 #include "store/store.h"
 
 #define MAX_RETRIES 100
@@ -34,7 +37,7 @@ static const struct definition {
     [OPTION_METADATA_ENDPOINT] = {"metadata_endpoint", {"AWS_EC2_METADATA_SERVICE_ENDPOINT"}},
     [OPTION_SKIP_SIGNATURE] = {"skip_signature", {"AWS_SKIP_SIGNATURE"}, SYNTAX_SWITCH},
     [OPTION_VIRTUAL_HOSTED] = {"virtual_hosted_style_request", {0}, SYNTAX_SWITCH},
-    [OPTION_ALLOW_HTTP] = {"allow_http", {"AWS_ALLOW_HTTP"}, SYNTAX_SWITCH, "true"},
+    [OPTION_ALLOW_HTTP] = {"allow_http", {"AWS_ALLOW_HTTP"}, SYNTAX_SWITCH},
     [OPTION_CA_BUNDLE] = {"ca_bundle", {"AWS_CA_BUNDLE"}},
     [OPTION_CONNECT_TIMEOUT] = {"connect_timeout", {0}, SYNTAX_DURATION, "5s"},
     [OPTION_TIMEOUT] = {"timeout", {0}, SYNTAX_DURATION, "30s"},
@@ -140,4 +143,39 @@ varve_status store_options_read(const varve_property *given, size_t count,
     for (enum store_option option = 0; option < OPTION_COUNT; option++)
         TRY(settle(out, option, err));
     return VARVE_OK;
+}
+
+/* `host` is followed by the rest of an address. */
+static bool is_this_machine(const char *host)
+{
+    const size_t length = *host == '[' ? strcspn(host, "]") + 1 : strcspn(host, ":/");
+    char name[INET_ADDRSTRLEN];
+    struct in_addr address;
+
+    if (snprintf(name, sizeof name, "%.*s", (int)length, host) >= (int)sizeof name)
+        return false;
+    if (inet_pton(AF_INET, name, &address) == 1)
+        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return strcasecmp(name, "localhost") == 0 || strcmp(name, "[::1]") == 0;
+}
+
+varve_status store_options_check_address(const struct store_options *options, const char *name,
+                                         const char *address, varve_error *err)
+{
+    /* It is not quoted, since it may hold a password. */
+    if (location_scheme(address) != SCHEME_HTTP || strpbrk(address, "@?# "))
+        return error_set(err, VARVE_INVALID,
+                         "%s must look like https://HOST or http://HOST:PORT, without a user or a "
+                         "query",
+                         name);
+    if (strncasecmp(address, "https", strlen("https")) == 0 || options->number[OPTION_ALLOW_HTTP])
+        return VARVE_OK;
+    if (options->text[OPTION_ALLOW_HTTP])
+        return error_set(err, VARVE_INVALID, "%s is not https://, and allow_http is false", name);
+    if (is_this_machine(location_path(address)))
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID,
+                     "%s is not https://, so rows and tokens would cross the network in the clear; "
+                     "allow_http=true permits that",
+                     name);
 }

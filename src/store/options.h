@@ -42,6 +42,11 @@ struct store_options {
 varve_status store_options_read(const varve_property *given, size_t count,
                                 struct store_options *out, varve_error *err);
 
+/* Whether credentials may be sent to `address`, the value of the option `name`. Unless allow_http
+ * says otherwise, plain HTTP may lead only to this machine. */
+varve_status store_options_check_address(const struct store_options *options, const char *name,
+                                         const char *address, varve_error *err);
+
 /* NULL if the variable is unset or empty. */
 const char *environment_value(const char *name);
 

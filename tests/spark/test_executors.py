@@ -5,7 +5,8 @@ import os
 import pyarrow.compute as pc
 import pytest
 import varve.spark
-from pyspark import TaskContext
+from pyspark import TaskContext, cloudpickle
+from support.seaweed import KEYS, SECRET, run_seaweed
 
 ROWS = 40_000
 PARTS = 4
@@ -98,3 +99,23 @@ def test_a_job_that_fails_commits_nothing(spark, lake, name):
         varve.spark.write(frame, table)
     assert table.history() == []
     assert varve.spark.write(frame.limit(0), table).snapshot_id == 0
+
+
+def test_executors_get_keys_that_no_task_shows(spark, tmp_path, monkeypatch):
+    tasks = []
+    frame = readings(spark)
+    map_in_arrow = type(frame).mapInArrow
+
+    def record(self, work, schema):
+        tasks.append(cloudpickle.dumps(work))
+        return map_in_arrow(self, work, schema)
+
+    monkeypatch.setattr(type(frame), "mapInArrow", record)
+    with run_seaweed(tmp_path) as seaweed:
+        options = KEYS | {"aws_endpoint": seaweed.endpoint}
+        table = create(varve.Lake(f"s3://{seaweed.new_folder()}", storage_options=options), "p.t")
+        varve.spark.write(frame, table)
+        varve.spark.maintain(spark, table)
+        assert_has_each_row_once(table)
+    assert len(tasks) == 2 and not any(SECRET.encode() in task for task in tasks)
+    assert spark.sparkContext.getLocalProperty("varve.secret") is None

@@ -28,6 +28,7 @@ static void every_spelling_has_one_canonical_form(void **state)
     expect_canonical("./d/t", "file:///d/t");
     assert_fails(location_canonical("gs://b/k", &out, &err), VARVE_UNSUPPORTED, "gs://b/k");
     assert_fails(location_canonical("file://host/k", &out, &err), VARVE_UNSUPPORTED, "host");
+    assert_fails(location_canonical("ftp://me:hunter@h/k", &out, &err), VARVE_INVALID, "password");
     assert_fails(location_canonical("s3://", &out, &err), VARVE_INVALID, "no place");
 }
 
