@@ -116,6 +116,9 @@ struct catalog {
 
     /* Whether a table's folder may refuse, even to read, any name but those of Iceberg's files. */
     bool guards_folders;
+
+    /* How far our clock was ahead of the server's at its last reply, if it has one. */
+    _Atomic int64_t clock_ahead_us;
 };
 
 /* The catalog that is only a folder: <warehouse>/<namespace>/<table>/metadata/v<N>.metadata.json.

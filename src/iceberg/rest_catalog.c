@@ -99,6 +99,9 @@ static varve_status exchange_version(const struct rest_table *table, struct rest
     varve_status rc = rest_send(table->catalog->client, call, err);
 
     *out = (struct table_version){0};
+    if (call->date_us)
+        table->catalog->catalog.clock_ahead_us =
+            asked_us > call->date_us ? asked_us - call->date_us : 0;
     if (rc == VARVE_OK)
         rc = read_version(table, call->reply, asked_us, known, out, err);
     json_decref(call->reply);

@@ -276,6 +276,7 @@ static varve_status exchange(struct rest_client *client, const char *base, struc
                     call->path);
 done:
     call->status = request.reply.status;
+    call->date_us = request.reply.date_us;
     call->may_have_applied = request.may_have_applied;
     http_request_reset(&request);
     return rc;

@@ -19,7 +19,8 @@ struct rest_call {
     bool tries_once;
 
     /* Set by the call. */
-    long status; /* 0 if no reply came. */
+    long status;     /* 0 if no reply came. */
+    int64_t date_us; /* The server's clock, or 0. */
     bool may_have_applied;
     json_t *reply; /* For json_decref. NULL after a failure, or if there is no body. */
 };

@@ -146,6 +146,7 @@ static size_t take_header(char *data, size_t size, size_t count, void *context)
 
     while (line.length && (data[line.length - 1] == '\r' || data[line.length - 1] == '\n'))
         line.length--;
+    keep_header(line, "date:", reply->date, sizeof reply->date);
     keep_header(line, "etag:", reply->etag, sizeof reply->etag);
     keep_header(line, "content-range:", reply->content_range, sizeof reply->content_range);
     keep_header(line, "x-amz-bucket-region:", reply->bucket_region, sizeof reply->bucket_region);
@@ -317,6 +318,10 @@ static varve_status finish(struct http *http, struct transfer *transfer, CURLcod
     reply->length = length;
     if (modified_s > 0 && modified_s < INT64_MAX / US_PER_SECOND)
         reply->modified_us = modified_s * US_PER_SECOND;
+
+    const int64_t date_s = http->lib.curl_getdate(reply->date, NULL);
+    if (date_s > 0 && date_s < INT64_MAX / US_PER_SECOND)
+        reply->date_us = date_s * US_PER_SECOND;
     request->settled = request->tries_once || !may_pass(request, result);
     return VARVE_OK;
 }

@@ -27,6 +27,8 @@ struct http_reply {
     struct buf body;
     int64_t length; /* Content-Length, or -1. */
     int64_t modified_us;
+    int64_t date_us; /* The server's clock, or 0. */
+    char date[40];
     char etag[128];
     char content_range[80];
     char bucket_region[64];

@@ -110,17 +110,21 @@ static varve_status publish(struct transaction *transaction, struct attempt *att
 }
 
 /* A clock that is behind takes the table's time; a time that the caller gave is taken at its word.
+ * No commit can take back the times that a server keeps, so there a clock ahead takes the server's.
  */
 static varve_status choose_time(struct transaction *transaction, struct attempt *attempt,
                                 varve_error *err)
 {
+    const struct catalog *catalog = transaction->table->catalog;
     const struct table_state *base = attempt->base;
     const bool is_given = transaction->options.has_timestamp;
-    const int64_t own_ms =
+    const int64_t ahead_ms = catalog->clock_ahead_us / US_PER_MS;
+    int64_t own_ms =
         floor_div(commit_options_now_us(&transaction->options, base->runtime), US_PER_MS);
 
-    attempt->rewinds = !is_given && transaction->table->catalog->commits_on_base &&
-                       clock_should_rewind(base, own_ms);
+    if (!is_given && ahead_ms > CLOCK_SKEW_MS)
+        own_ms -= ahead_ms;
+    attempt->rewinds = !is_given && catalog->commits_on_base && clock_should_rewind(base, own_ms);
     attempt->timestamp_ms =
         is_given || attempt->rewinds ? own_ms : MAX(own_ms, base->metadata->last_updated_ms);
     return clock_note_leaps(transaction, base,

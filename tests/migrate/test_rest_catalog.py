@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs
 
 import pytest
@@ -248,6 +249,19 @@ def test_batch_ids_outlive_an_expiry_by_another_engine(server):
     assert len(table.history()) == 1
     for seed in range(3):
         assert table.append(batch(seed), batch_id=f"batch {seed}").duplicate
+
+
+def test_a_clock_ahead_gives_way_to_the_servers(server):
+    create(open_lake(server), retention="50y").append(batch(0))
+    for years in (100, 200):
+        ahead = varve.Lake(catalog=server.url, now=datetime.now(UTC) + timedelta(days=365 * years))
+        assert not ahead.table("plant.t").append(batch(years)).maintenance_error
+
+    theirs = Client("c", uri=server.url).load_table("plant.t")
+    times = [theirs.metadata.last_updated_ms, *(each.timestamp_ms for each in theirs.history())]
+    assert max(times) <= datetime.now(UTC).timestamp() * 1000 + 60_000
+    everything = deduplicated([batch(0), batch(100), batch(200)])
+    assert rows_of(open_lake(server).table("plant.t").scan()) == everything
 
 
 def test_a_view_for_duckdb_needs_the_name_of_the_catalog(server):

@@ -116,6 +116,20 @@ def test_only_a_bucket_that_has_lost_rows_is_closed(tmp_path, seed):
     assert site.sql("SELECT bucket, n FROM plant.hourly ORDER BY ALL") == expected
 
 
+def test_order_of_a_backfill_changes_no_step_across_buckets(tmp_path):
+    def figures(folder, order):
+        site = Site(folder, now=START + 200 * DAY, retention="10d")
+        site.roll_up("hourly", "1 hour", "device, metric, time_in_state(ts, value, 1) AS running")
+        for day in order:
+            times = [START + day * DAY + n * 50 * MINUTE for n in range(28)]
+            site.append([("a", "t", time, n % 2) for n, time in enumerate(times)], maintain=True)
+        return site.sql("SELECT bucket, running FROM plant.hourly ORDER BY ALL")
+
+    in_order = figures(tmp_path / "a", [0, 1, 2])
+    assert len(in_order) == 3 * 23
+    assert figures(tmp_path / "b", [2, 0, 1]) == in_order
+
+
 def test_backfilled_bucket_follows_a_delete(tmp_path):
     site = backfill_site(tmp_path)
     site.append(hours([50]), maintain=True)
