@@ -165,6 +165,7 @@ def test_list_of_a_commit_that_never_landed_deletes_nothing(tmp_path):
     append_each(table, range(4), maintain=False)
     table.maintain()
     local_path(table.info()["metadata_location"]).unlink()
+    (folder_of(tmp_path) / "metadata" / "version-hint.text").unlink()
     reopen(tmp_path, START).alter(min_snapshots=9)
 
     assert reopen(tmp_path, after(hours=1)).maintain()["objects_deleted"] == 0
