@@ -49,6 +49,7 @@ static varve_status next_from_reader(struct delivery *self, struct vector **rows
 
 static varve_status next_from_stream(struct delivery *self, struct vector **rows, varve_error *err)
 {
+    const size_t most_bytes = MIN(ARROW_BATCH_BYTES, part_memory(self->scan->read->runtime) / 4);
     struct vector *joined = &self->joined;
 
     TRY(vector_ready(joined, self->source.schema, VECTOR_FLAT, err));
@@ -57,10 +58,9 @@ static varve_status next_from_stream(struct delivery *self, struct vector **rows
             TRY(part_stream_next(self->stream, &self->waiting, err));
 
         struct scan_batch *batch = self->waiting;
-        const bool is_small =
-            batch && batch->rows.length < SMALL_BATCH_ROWS && !batch->lender &&
-            vector_bytes(&batch->rows) + vector_bytes(joined) < ARROW_BATCH_BYTES &&
-            !self->scan->as_dictionary;
+        const bool is_small = batch && batch->rows.length < SMALL_BATCH_ROWS && !batch->lender &&
+                              vector_bytes(&batch->rows) + vector_bytes(joined) < most_bytes &&
+                              !self->scan->as_dictionary;
         if (!batch || (!is_small && joined->length))
             break;
         self->waiting = NULL;

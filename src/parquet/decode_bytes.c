@@ -3,6 +3,9 @@
 #include "base/mem.h"
 #include "column/grow.h"
 
+/* A few bytes of deltas can claim any number of values. */
+#define MOST_WEIGHED_VALUES (1024 * DECODE_BATCH)
+
 static varve_status ends_early(varve_error *err)
 {
     return error_corrupt(err, "a string runs past the end of its page");
@@ -172,4 +175,41 @@ varve_status values_skip_bytes(struct value_decoder *decoder, size_t count, varv
         count -= step;
     }
     return VARVE_OK;
+}
+
+/* Damage is left for the reading of the values to report. */
+static size_t longest_length(struct delta_decoder ahead)
+{
+    uint32_t lengths[DECODE_BATCH];
+    size_t longest = 0;
+
+    for (size_t left =
+             MIN(ahead.first_is_pending + ahead.left + ahead.deltas_ahead, MOST_WEIGHED_VALUES);
+         left;) {
+        const size_t step = MIN(left, DECODE_BATCH);
+        if (delta_read(&ahead, step, sizeof *lengths, lengths, NULL) != VARVE_OK)
+            break;
+        const size_t highest = decode_highest(lengths, step);
+        longest = MAX(longest, highest);
+        left -= step;
+    }
+    return longest;
+}
+
+size_t values_longest_prefix(const struct value_decoder *decoder)
+{
+    return decoder->kind == VALUES_DELTA_PREFIX ? longest_length(decoder->prefixes) : 0;
+}
+
+size_t values_longest_suffix(const struct value_decoder *decoder)
+{
+    struct input in = decoder->in;
+    struct slice value;
+    size_t longest = 0;
+
+    if (decoder->kind != VALUES_PLAIN)
+        return longest_length(decoder->delta);
+    while (take_plain(&in, &value))
+        longest = MAX(longest, value.length);
+    return longest;
 }

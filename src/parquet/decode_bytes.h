@@ -11,4 +11,9 @@ varve_status values_read_bytes(struct value_decoder *decoder, size_t count, stru
 /* For plain and delta-encoded strings. */
 varve_status values_skip_bytes(struct value_decoder *decoder, size_t count, varve_error *err);
 
+/* For the rest of a page of plain or delta-encoded strings: the most bytes that one takes from the
+ * string before it, and the most that one has of its own. */
+size_t values_longest_prefix(const struct value_decoder *decoder);
+size_t values_longest_suffix(const struct value_decoder *decoder);
+
 #endif

@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 
+#include "base/limits.h"
 #include "base/mem.h"
 #include "column/grow.h"
 #include "parquet/read_leaf.h"
@@ -240,6 +241,46 @@ varve_status parquet_column_read(struct parquet_column *column, struct row_range
     if (rc != VARVE_OK)
         parquet_column_release(column);
     return file_column_status(column->file, column->wanted, rc, err);
+}
+
+varve_status parquet_column_weigh(struct parquet_column *column, uint64_t row,
+                                  struct row_weight *weight, varve_error *err)
+{
+    varve_status rc = check_rows(column, (struct row_range){row, 1}, err);
+
+    for (struct leaf_link *link = column->leaves; link && rc == VARVE_OK; link = link->next)
+        rc = leaf_weigh(&link->leaf, row, weight, err);
+    if (rc != VARVE_OK)
+        parquet_column_release(column);
+    return file_column_status(column->file, column->wanted, rc, err);
+}
+
+size_t parquet_column_stored_row_bytes(const struct parquet_column *column)
+{
+    const struct footer *footer = column->file->footer;
+    size_t most = 0;
+
+    for (const struct row_group *group = footer->groups;
+         group < footer->groups + footer->group_count; group++) {
+        size_t bytes = 0;
+
+        for (const struct leaf_link *link = column->leaves; link && group->rows.count;
+             link = link->next)
+            bytes +=
+                MIN(group->chunks[link->leaf.pager.leaf].uncompressed_bytes / group->rows.count,
+                    LIMIT_BLOCK_BYTES);
+        most = MAX(most, bytes);
+    }
+    return most;
+}
+
+size_t parquet_column_held_bytes(const struct parquet_column *column)
+{
+    size_t bytes = 0;
+
+    for (const struct leaf_link *link = column->leaves; link; link = link->next)
+        bytes += pager_held_bytes(&link->leaf.pager);
+    return bytes;
 }
 
 varve_status parquet_column_byte_ranges(struct parquet_column *column, const struct row_range *rows,

@@ -1,6 +1,8 @@
 #include "parquet/read_leaf.h"
 
+#include "base/limits.h"
 #include "base/mem.h"
+#include "parquet/decode_bytes.h"
 
 struct leaf leaf_of(struct parquet_file *file, const struct schema_node *top, size_t index,
                     const struct type *wanted)
@@ -118,5 +120,41 @@ varve_status leaf_approach(struct leaf *leaf, uint64_t row, varve_error *err)
     TRY(leaf_start_page(leaf, err));
     leaf->row = leaf->pager.rows.start;
     leaf->is_placed = true;
+    return VARVE_OK;
+}
+
+/* A dictionary or shared prefixes can make a small page heavy. In any other, the mean serves unless
+ * the page is so large that its longest values could matter. */
+static size_t weigh_page(const struct leaf *leaf, size_t slack_bytes)
+{
+    const struct pager *pager = &leaf->pager;
+    const struct value_decoder *values = &leaf->values;
+    const struct page_header *header = &pager->page->header;
+    const bool is_whole_chunk = pager->is_repeated && !pager->index;
+    const uint64_t entries = is_whole_chunk ? pager->chunk->value_count : header->value_count;
+    const bool has_strings =
+        !leaf->levels_only && values->conversion.from->physical == PARQUET_BYTE_ARRAY;
+    uint128 bytes = (uint128)entries * MAX(values->conversion.width, sizeof(uint32_t));
+
+    if (has_strings && values->kind == VALUES_DICTIONARY)
+        bytes += (uint128)entries * pager_longest_entry(pager);
+    else if (has_strings && header->uncompressed_bytes > slack_bytes)
+        bytes += (uint128)entries * (values_longest_prefix(values) + values_longest_suffix(values));
+    else if (has_strings)
+        bytes += (uint128)entries * values_longest_prefix(values) +
+                 (is_whole_chunk ? pager->chunk->uncompressed_bytes : header->uncompressed_bytes);
+    return 1 + (size_t)MIN(bytes / MAX(pager->rows.count, 1), LIMIT_BLOCK_BYTES);
+}
+
+varve_status leaf_weigh(struct leaf *leaf, uint64_t row, struct row_weight *weight,
+                        varve_error *err)
+{
+    if (!rows_contain(leaf->weighed, row)) {
+        TRY(leaf_approach(leaf, row, err));
+        leaf->row_bytes = weigh_page(leaf, weight->slack_bytes);
+        leaf->weighed = leaf->pager.rows;
+    }
+    weight->row_bytes += leaf->row_bytes;
+    weight->end_row = MIN(weight->end_row, rows_end(leaf->weighed));
     return VARVE_OK;
 }

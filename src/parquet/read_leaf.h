@@ -17,6 +17,10 @@ struct leaf {
     struct rle_decoder definitions;
     struct buf old_levels[2]; /* BIT_PACKED levels, turned into the usual bit order. */
 
+    /* The stretch that was weighed last. */
+    struct row_range weighed;
+    size_t row_bytes;
+
     /* Nested leaves only. */
     uint64_t entries_left; /* In the page, and not yet in `ahead`. */
     struct levels_ahead *ahead;
@@ -41,6 +45,10 @@ varve_status leaf_start_page(struct leaf *leaf, varve_error *err);
 
 /* Moves to some row at or before `row` in the same stretch, staying put if it is there. */
 varve_status leaf_approach(struct leaf *leaf, uint64_t row, varve_error *err);
+
+/* See parquet_column_weigh. */
+varve_status leaf_weigh(struct leaf *leaf, uint64_t row, struct row_weight *weight,
+                        varve_error *err);
 
 /* Appends rows of a top-level primitive to a vector of any layout. */
 varve_status leaf_read_flat(struct leaf *leaf, struct row_range rows, struct vector *out,

@@ -6,6 +6,7 @@ struct dictionary {
     struct cache_item item;
     struct type type;
     struct vector values;
+    size_t longest;
 };
 
 struct pager pager_of(struct parquet_file *file, size_t leaf, bool is_repeated)
@@ -196,6 +197,9 @@ static varve_status decode_dictionary(struct pager *pager, struct value_decoder 
     TRY_DONE(values_start(decoder, ENCODING_PLAIN, page->body, NULL, err));
     TRY_DONE(values_append(decoder, page->header.value_count, NULL, page->header.value_count,
                            &dictionary->values, err));
+    for (size_t i = 0; type_is_bytes(&dictionary->type) && i < dictionary->values.length; i++)
+        dictionary->longest =
+            MAX(dictionary->longest, vector_bytes_at(&dictionary->values, i).length);
     pager->dictionary = dictionary;
     dictionary = NULL;
 
@@ -221,6 +225,17 @@ varve_status pager_dictionary(struct pager *pager, struct value_decoder *decoder
     }
     *out = &pager->dictionary->values;
     return VARVE_OK;
+}
+
+size_t pager_longest_entry(const struct pager *pager)
+{
+    return pager->dictionary ? pager->dictionary->longest : 0;
+}
+
+size_t pager_held_bytes(const struct pager *pager)
+{
+    return (pager->page ? pager->page->memory.capacity : 0) +
+           (pager->dictionary ? vector_bytes(&pager->dictionary->values) : 0);
 }
 
 /* Adds the pages of `rows`, after entering their chunks with the spare pager `scout`. */

@@ -48,6 +48,12 @@ varve_status pager_next_page(struct pager *pager, varve_error *err);
 varve_status pager_dictionary(struct pager *pager, struct value_decoder *decoder,
                               const struct vector **out, varve_error *err);
 
+/* The length of the longest string in the dictionary that it holds, or 0. */
+size_t pager_longest_entry(const struct pager *pager);
+
+/* Of its page and dictionary. */
+size_t pager_held_bytes(const struct pager *pager);
+
 /* Adds the bytes that reading the rising `rows` needs. The pager does not move. */
 varve_status pager_byte_ranges(const struct pager *pager, const struct row_range *rows,
                                size_t count, struct parquet_byte_ranges *out, varve_error *err);

@@ -111,6 +111,24 @@ void parquet_column_close(struct parquet_column *column);
 varve_status parquet_column_read(struct parquet_column *column, struct row_range rows,
                                  struct vector *out, varve_error *err);
 
+/* What rows take once they are decoded, which dictionaries and shared prefixes hide from the
+ * footer. */
+struct row_weight {
+    size_t row_bytes;   /* At most, if every list is as long as the mean of its page. */
+    uint64_t end_row;   /* Of the page. */
+    size_t slack_bytes; /* Given: by how much the rows of a page may exceed their weight. */
+};
+
+/* Adds to `weight` this column's share of the rows from `row` on. That loads the row's pages. */
+varve_status parquet_column_weigh(struct parquet_column *column, uint64_t row,
+                                  struct row_weight *weight, varve_error *err);
+
+/* The most bytes that a row has in any row group, on average and before decoding. Reads nothing. */
+size_t parquet_column_stored_row_bytes(const struct parquet_column *column);
+
+/* The bytes that parquet_column_release would let go of. */
+size_t parquet_column_held_bytes(const struct parquet_column *column);
+
 /* What reading a page needs only for the moment. All zero is empty. For one thread. */
 struct parquet_scratch {
     struct buf stored;

@@ -21,6 +21,9 @@ struct reading {
     enum slot_timing *timings;       /* For each slot. */
     struct parquet_scratch *scratch; /* For all its cursors. */
     size_t window_rows;
+    size_t step_rows;    /* A merge stops for the moment once it has these. */
+    size_t window_bytes; /* About the most for a window's values of varying size. */
+    size_t page_bytes;   /* A cursor whose pages of such values take more becomes frugal. */
     bool merging;
     bool decodes; /* Some slot is read; else the rows are only counted. */
     bool frugal;  /* So many files are open that none may hold on to its pages. */
@@ -41,6 +44,10 @@ struct cursor {
     struct ranges rows;
     size_t next_range;
     uint64_t next_row;
+    size_t fitting_rows;   /* Twice those of the last window, if its bytes cut it short. */
+    size_t late_row_bytes; /* What a row's READ_AFTER_MERGE slots last weighed. */
+    bool has_survivors;    /* Those slots were read for the last window, or there was none. */
+    bool frugal;
     struct ranges window_ranges; /* Where the window's rows are in the file. */
     struct file_column *readers;
     const struct directory *directory;

@@ -250,6 +250,16 @@ varve_status file_column_read(struct file_column *column, const struct row_range
     return VARVE_OK;
 }
 
+varve_status file_column_weigh(struct file_column *column, uint64_t row, struct row_weight *weight,
+                               varve_error *err)
+{
+    if (column->parquet)
+        return parquet_column_weigh(column->parquet, row, weight, err);
+    if (!column->constant.is_null && type_is_bytes(&column->field->type))
+        weight->row_bytes += column->constant.bytes.length;
+    return VARVE_OK;
+}
+
 varve_status file_explain_failure(varve_status status, varve_error *err)
 {
     if (status == VARVE_NOT_FOUND)

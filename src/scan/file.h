@@ -38,6 +38,10 @@ void file_column_close(struct file_column *column);
 varve_status file_column_read(struct file_column *column, const struct row_range *ranges,
                               size_t count, struct vector *out, varve_error *err);
 
+/* As parquet_column_weigh. */
+varve_status file_column_weigh(struct file_column *column, uint64_t row, struct row_weight *weight,
+                               varve_error *err);
+
 /* Gives a file that has gone missing a message that says what probably happened. */
 varve_status file_explain_failure(varve_status status, varve_error *err);
 

@@ -216,7 +216,10 @@ static varve_status latest_next(struct batch_source *source, struct vector **bat
     if (!self->found)
         TRY(find_rows(self, err));
 
-    const size_t count = MIN(self->order.length / sizeof(uint32_t) - self->rows_given, BATCH_ROWS);
+    const size_t row_bytes = 1 + vector_bytes(&self->kept) / (self->kept.length + 1);
+    const size_t fitting = 1 + part_memory(self->request.view->runtime) / 4 / row_bytes;
+    const size_t count =
+        MIN(self->order.length / sizeof(uint32_t) - self->rows_given, MIN(fitting, BATCH_ROWS));
     if (count == 0)
         return VARVE_OK;
     vector_reset(&self->batch);

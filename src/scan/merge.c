@@ -3,10 +3,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-enum {
-    STEP_ROWS = 32 * 1024
-};
-
 void merge_reset(struct merge *merge)
 {
     for (size_t i = 0; i < merge->patch_count; i++)
@@ -326,12 +322,15 @@ static inline uint32_t leading_rows(const struct merge *merge)
     return (uint32_t)row - source->row;
 }
 
-/* Stops early when a source needs its next window, which may go on with this series. */
+/* Stops early when the step is full, or a source needs its next window. */
 static varve_status merge_series(struct merge *merge, varve_error *err)
 {
-    while (merge->by_time_count && merge->spent_count == 0) {
+    const size_t step_rows = merge->reading->step_rows;
+
+    while (merge->by_time_count && merge->spent_count == 0 && merge->rows < step_rows) {
         struct merge_source *source = merge->by_time[0];
-        const uint32_t count = leading_rows(merge);
+        const uint32_t leading = leading_rows(merge);
+        const uint32_t count = (uint32_t)MIN(leading, step_rows);
         if (count == 0) {
             TRY(resolve_tie(merge, err));
             continue;
@@ -425,7 +424,8 @@ static varve_status begin_step(struct merge *merge, varve_error *err)
 varve_status merge_step(struct merge *merge, struct vector *series, varve_error *err)
 {
     TRY(begin_step(merge, err));
-    while (merge->by_key_count && merge->spent_count == 0 && merge->rows < STEP_ROWS) {
+    while (merge->by_key_count && merge->spent_count == 0 &&
+           merge->rows < merge->reading->step_rows) {
         const struct merge_source *first = merge->by_key[0];
         const struct slice key = first->key;
         const size_t rows_before = merge->rows;

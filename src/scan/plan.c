@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/limits.h"
 #include "scan/directory.h"
 #include "scan/file.h"
 #include "scan/group.h"
@@ -14,12 +15,14 @@
 #define MANY_SERIES 4096
 #define FEW_ROWS_A_SERIES 64
 
+#define SAMPLE_BYTES (256 * KIB)
+
 uint64_t scan_part_rows(const struct scan *scan)
 {
     /* The rows of an unsorted file are held twice while they are sorted, beside their keys. */
     const uint64_t fitting = part_memory(scan->view->runtime) / (2 * scan->row_bytes + 96);
 
-    return MIN(MAX(fitting, 64), 512 * 1024);
+    return MIN(MAX(fitting, 16), 512 * 1024);
 }
 
 struct group *scan_group_of_part(const struct scan *scan, size_t part)
@@ -190,6 +193,65 @@ static varve_status should_join_groups(const struct scan *scan, bool *out, varve
     return VARVE_OK;
 }
 
+/* Adds what a slot's first values take, beyond what was assumed. */
+static varve_status weigh_slot(struct scan *scan, const struct scan_file *file,
+                               const struct field *field, varve_error *err)
+{
+    struct row_weight weight = {.end_row = parquet_file_rows(file->parquet)};
+    struct file_column column;
+    struct vector values = {0};
+    varve_status rc;
+
+    TRY_DONE(file_column_open(scan, file, field, &column, err));
+    TRY_DONE(file_column_weigh(&column, 0, &weight, err));
+
+    const struct row_range rows = {0,
+                                   MIN(1 + SAMPLE_BYTES / (weight.row_bytes + 1), weight.end_row)};
+    TRY_DONE(vector_init(&values, &field->type, VECTOR_FLAT, err));
+    TRY_DONE(file_column_read(&column, &rows, 1, &values, err));
+
+    const size_t stored = column.parquet ? parquet_column_stored_row_bytes(column.parquet) : 0;
+    const size_t bytes = MAX(vector_bytes(&values) / rows.count, stored);
+    scan->row_bytes += bytes - MIN(bytes, VARIABLE_VALUE_BYTES);
+done:
+    vector_reset(&values);
+    file_column_close(&column);
+    return rc;
+}
+
+static int64_t stored_row_bytes(const struct scan_file *file)
+{
+    return file->entry->file.size / file->entry->file.record_count;
+}
+
+/* A part holds all its rows of an unsorted file, so the size of parts must follow that of the rows.
+ * Judges by the heaviest of the files that do not claim the table's order. */
+static varve_status weigh_unsorted_rows(struct scan *scan, varve_error *err)
+{
+    struct scan_stats uncounted = {0};
+    struct scan probe = *scan;
+    struct scan_file file = {0};
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0; scan->ordered && i < scan->file_count; i++) {
+        const int32_t order = scan->files[i].entry->file.sort_order_id;
+
+        if ((order <= 0 || order != scan->view->metadata->sort_order->id) &&
+            (!file.entry || stored_row_bytes(&scan->files[i]) > stored_row_bytes(&file)))
+            file = scan->files[i];
+    }
+    probe.stats = &uncounted;
+    for (size_t i = 0; file.entry && !file.sorted && i < scan->slot_count; i++) {
+        if (scan->slots[i].varies)
+            TRY_DONE(file_open(&probe, &file, err));
+        if (scan->slots[i].varies && !file.sorted)
+            TRY_DONE(weigh_slot(scan, &file, scan->slots[i].field, err));
+    }
+done:
+    file_close(&file);
+    return file_explain_failure(rc, err);
+}
+
 static varve_status form_groups(struct scan *scan, varve_error *err)
 {
     if (scan->file_count == 0)
@@ -246,6 +308,7 @@ varve_status scan_new(const struct scan_request *request, struct scan **out, var
     TRY_DONE(scan_plan_columns(scan, err));
     TRY_DONE(named_series_find(scan->view, &scan->filter, &scan->arena, &scan->named, err));
     TRY_DONE(select_files(scan, err));
+    TRY_DONE(weigh_unsorted_rows(scan, err));
     TRY_DONE(form_groups(scan, err));
     TRY_DONE(prefetch_scan(scan, err));
     *out = scan;

@@ -14,7 +14,11 @@ struct slot {
     const struct field *field;
     enum vector_layout layout;
     bool wanted; /* In the output or the row filter, rather than only for merging. */
+    bool varies; /* In size from row to row. */
 };
+
+/* Assumed for a value of varying size, where nothing better is known. */
+#define VARIABLE_VALUE_BYTES 64
 
 #define SLOT_TIME 0
 #define SLOT_NONE SIZE_MAX

@@ -8,11 +8,6 @@
 const struct field SCAN_POSITION = {2147483645, true, "_pos", NULL, {.kind = TYPE_LONG}};
 const struct field SCAN_FILE = {2147483646, true, "_file", NULL, {.kind = TYPE_LONG}};
 
-/* Assumed for a value of varying size. */
-enum {
-    VARIABLE_VALUE_BYTES = 64
-};
-
 size_t scan_find_slot(const struct scan *scan, const struct field *field)
 {
     for (size_t i = 0; i < scan->slot_count; i++) {
@@ -38,7 +33,8 @@ static size_t add_slot(struct scan *scan, const struct field *field)
 
     const bool is_key = view_find_sort_column(scan->view, field) < scan->view->key_count;
     const size_t width = type_width(&field->type);
-    scan->slots[scan->slot_count] = (struct slot){field, is_key ? VECTOR_RUNS : VECTOR_FLAT};
+    scan->slots[scan->slot_count] =
+        (struct slot){field, is_key ? VECTOR_RUNS : VECTOR_FLAT, .varies = !width};
     scan->row_bytes += width ? width : VARIABLE_VALUE_BYTES;
     return scan->slot_count++;
 }

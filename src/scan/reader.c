@@ -8,6 +8,7 @@ enum {
     MERGED_WINDOW_ROWS = 4096, /* Many windows are kept small, to fit the processor's cache. */
     MIN_WINDOW_ROWS = 32,
     PAGE_BYTES_GUESS = 256 * 1024,
+    COLUMN_READER_BYTES = 1024,
 };
 
 struct scan_reader {
@@ -114,6 +115,21 @@ static varve_status open_cursors(struct scan_reader *reader, varve_error *err)
     return VARVE_OK;
 }
 
+/* Rows are held in the windows, and again as they are gathered and while they wait to be taken. A
+ * lone file gains nothing by letting go of its pages. */
+static void share_bytes(struct scan_reader *reader)
+{
+    const struct runtime *runtime = reader->scan->view->runtime;
+    const bool is_alone =
+        reader->scan->read.is_serial && reader->reading.part.group->parts_used == 1;
+    const size_t memory = is_alone ? runtime->memory_limit / 4 : part_memory(runtime);
+    const size_t share = memory / reader->cursor_count;
+
+    reader->reading.step_rows = MIN(1 + memory / 16 / reader->scan->row_bytes, WINDOW_ROWS);
+    reader->reading.window_bytes = share / 4;
+    reader->reading.page_bytes = reader->cursor_count > 1 ? share : SIZE_MAX;
+}
+
 static varve_status start_part(struct scan_reader *reader, size_t part, varve_error *err)
 {
     const struct scan *scan = reader->scan;
@@ -128,8 +144,10 @@ static varve_status start_part(struct scan_reader *reader, size_t part, varve_er
     const size_t useful =
         MIN(MAX(4 * WINDOW_ROWS / reader->cursor_count, MERGED_WINDOW_ROWS), WINDOW_ROWS);
     const size_t share = part_memory(scan->view->runtime) / 2 / reader->cursor_count;
-    reading->window_rows = MIN(MAX(share / scan->row_bytes, MIN_WINDOW_ROWS), useful);
+    const size_t for_rows = share - MIN(scan->slot_count * COLUMN_READER_BYTES, share / 2);
+    reading->window_rows = MIN(MAX(for_rows / scan->row_bytes, MIN_WINDOW_ROWS), useful);
     reading->frugal = reader->cursor_count > 1 && share / PAGE_BYTES_GUESS < scan->slot_count / 4;
+    share_bytes(reader);
     reader->reading.merging = reader->cursor_count > 1 || reader->cursors[0].resorted;
     choose_timings(reader);
     if (!reading->decodes && !scan->needs_series && predicate_is_true(&scan->filter))

@@ -45,4 +45,4 @@ def test_it_is_read_once_if_it_can_be_spilled(tmp_path, monkeypatch, has_room):
     assert answer == sorted(last_copies.values(), key=lambda row: row["n"])
     decoded = lake.sql_stats()["rows_decoded"]
     assert decoded == ROWS if has_room else decoded > 10 * ROWS
-    assert not has_room or not list(spills.iterdir())
+    assert not any(path.is_file() for path in spills.rglob("*"))
