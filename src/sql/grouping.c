@@ -101,8 +101,9 @@ bool grouping_is_in_zone(const struct grouping *grouping)
 
     if (!follows_session_zone(grouping->bucket))
         return tree_string(tree_argument(grouping->bucket, 2)) != NULL;
-    return !select->sql->in_utc &&
-           pin->schema.fields[pin->time_column].type.kind == TYPE_TIMESTAMPTZ;
+
+    const enum type_kind kind = pin->schema.fields[pin->time_column].type.kind;
+    return !select->sql->in_utc && (kind == TYPE_TIMESTAMPTZ || kind == TYPE_TIMESTAMPTZ_NS);
 }
 
 bool grouping_route_bucket(const struct grouping *grouping, struct route *route)

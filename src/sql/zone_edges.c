@@ -27,8 +27,10 @@ static varve_status read_span(struct ArrowArrayStream *stream, struct span_us *o
 
     const varve_status rc = source->next(source, &row, err);
     if (rc == VARVE_OK && row && !vector_get(&row->children[0], 0).is_null) {
-        out->first = vector_get(&row->children[0], 0).integer;
-        out->last = vector_get(&row->children[1], 0).integer;
+        const int64_t units_per_us = type_is_nanoseconds(row->children[0].type) ? NS_PER_US : 1;
+
+        out->first = floor_div(vector_get(&row->children[0], 0).integer, units_per_us);
+        out->last = floor_div(vector_get(&row->children[1], 0).integer, units_per_us);
     }
     source->close(source);
     return rc;

@@ -142,6 +142,18 @@ def test_intervals_move_nanoseconds_as_duckdb_moves_microseconds(lake, kind, zon
     assert [column[0].as_py() for column in found.columns] == [12800, 0]
 
 
+@pytest.mark.parametrize("bucket", ["ts::DATE", "date_trunc('day', ts)"])
+def test_days_of_nanosecond_times_are_those_of_the_sessions_zone(lake, create, bucket):
+    create("device:string,ts:timestamptz_ns,value:double")
+    lake.sql("""INSERT INTO a.t VALUES ('a', '2024-03-10 14:59:59.999999999', 1),
+                ('a', '2024-03-10 15:00', 2), ('a', '2024-03-11 01:00', 4);
+                SET TimeZone = 'Asia/Tokyo'""")
+    sums = lake.sql(f"SELECT day({bucket}), sum(value) FROM a.t GROUP BY {bucket} ORDER BY 1")
+    assert [column.to_pylist() for column in sums.columns] == [[10, 11], [1, 6]]
+    sums = lake.sql(f"SELECT sum(value), {bucket} FROM a.t GROUP BY 2 ORDER BY 2")
+    assert (sums[0].to_pylist(), lake.sql_stats()["route"]) == ([1, 6], "aggregate")
+
+
 def test_times_out_of_range_are_refused(lake):
     for step in ["300 YEAR", "100000 YEAR", "2000000000 DAY", "2000000000 HOUR"]:
         with pytest.raises(varve.InvalidError, match="between 1677 and 2262"):
