@@ -16,6 +16,7 @@ struct contents {
     const bool *aggregates_by_item;
     bool out_of_memory;
     bool has_aggregate;
+    bool has_alias; /* Of an aggregate, unless a column has the same name. */
     bool has_column;
 };
 
@@ -40,11 +41,23 @@ static bool is_aggregate(struct contents *contents, json_t *call)
     return strstr(failure.message, "cannot contain aggregates") != NULL;
 }
 
+static enum verdict judge_other_name(json_t *node, void *name)
+{
+    const size_t parts = tree_count(node, "column_names");
+    const char *last = json_string_value(tree_item(node, "column_names", parts - 1));
+
+    return last && strcasecmp(last, name) == 0 ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
+/* After `max(ts) AS ts` the name is still the column's. */
 static bool names_an_aggregate(const struct contents *contents, const char *name)
 {
     for (size_t i = 0; name && i < contents->aliases; i++) {
-        if (strcasecmp(tree_text(json_array_get(contents->items, i), "alias"), name) == 0)
-            return contents->aggregates_by_item[i];
+        json_t *item = json_array_get(contents->items, i);
+
+        if (strcasecmp(tree_text(item, "alias"), name) == 0)
+            return contents->aggregates_by_item[i] &&
+                   tree_all(item, judge_other_name, (void *)name);
     }
     return false;
 }
@@ -53,14 +66,18 @@ static enum verdict note_contents(json_t *node, void *context)
 {
     struct contents *contents = context;
 
-    if (tree_is_class(node, "WINDOW") || names_an_aggregate(contents, tree_bare_name(node)) ||
-        is_aggregate(contents, node))
+    if (tree_is_class(node, "WINDOW") || is_aggregate(contents, node)) {
         contents->has_aggregate = true;
-    else if (tree_is_class(node, "COLUMN_REF") || tree_is_class(node, "SUBQUERY") ||
-             tree_is_class(node, "POSITIONAL_REFERENCE") || tree_is_class(node, "STAR"))
+    } else if (names_an_aggregate(contents, tree_bare_name(node))) {
+        contents->has_alias = true;
+    } else if (tree_is_class(node, "COLUMN_REF") || tree_is_class(node, "SUBQUERY") ||
+               tree_is_class(node, "POSITIONAL_REFERENCE") || tree_is_class(node, "STAR")) {
         contents->has_column = true;
-    else
+    } else {
+        /* In `k.upper()` the column stands where a schema would. */
+        contents->has_column |= *tree_text(node, "schema") != '\0';
         return VERDICT_LOOK_INSIDE;
+    }
     return VERDICT_YES;
 }
 
@@ -68,7 +85,8 @@ struct groups {
     json_t *numbers;     /* Of the items, as expressions. */
     bool has_expression; /* Other than a bare column. */
     bool has_star;       /* Which leaves the numbers unknown. */
-    bool in_having;      /* HAVING names a column outside its aggregates. */
+    bool has_doubt; /* An alias may be a column. With the groups listed, DuckDB would say so. */
+    bool in_having; /* HAVING may name a column outside its aggregates. */
 };
 
 /* Leaves `contents` able to name every item. False if out of memory. */
@@ -80,11 +98,12 @@ static bool find_groups(struct contents *contents, bool *aggregates_by_item, str
         const size_t i = contents->aliases;
         json_t *item = json_array_get(contents->items, i);
 
-        contents->has_aggregate = contents->has_column = false;
+        contents->has_aggregate = contents->has_alias = contents->has_column = false;
         tree_all(item, note_contents, contents);
-        aggregates_by_item[i] = contents->has_aggregate;
+        aggregates_by_item[i] = contents->has_aggregate || contents->has_alias;
+        out->has_doubt |= contents->has_alias && !contents->has_aggregate;
         follows_star |= tree_has_class(item, "STAR");
-        if (contents->has_aggregate || !contents->has_column)
+        if (aggregates_by_item[i] || !contents->has_column)
             continue;
         out->has_star |= follows_star;
         out->has_expression |= !tree_is_class(item, "COLUMN_REF") && !tree_is_class(item, "STAR");
@@ -118,7 +137,7 @@ static varve_status read_groups(varve_sql *sql, json_t *node, struct groups *out
     contents.has_column = false;
     if (found && out->has_expression)
         tree_all(json_object_get(node, "having"), note_contents, &contents);
-    out->in_having = contents.has_column;
+    out->in_having = contents.has_column || out->has_doubt;
     mem_free(aggregates_by_item);
     return found && !contents.out_of_memory ? VARVE_OK : error_no_memory(err);
 }

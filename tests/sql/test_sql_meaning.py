@@ -66,6 +66,8 @@ def test_prepared_and_kept_plans_follow_the_session(small, query, change, before
         "SELECT day(ts) AS d, middle(v) AS m, 2 * m, 7 FROM p.x GROUP BY ALL HAVING d > m",
         "SELECT day(ts) AS d, median(COLUMNS('v')) FROM p.x GROUP BY ALL HAVING d > max(v)",
         "SELECT day(ts) AS d, median(v), value_at(ts, v, now()) FROM p.x GROUP BY ALL HAVING d > 0",
+        "SELECT max(ts) AS ts, median(v), day(ts) AS d FROM p.x GROUP BY ALL HAVING d > 0",
+        "SELECT ts.day() AS d, v.median() FROM p.x GROUP BY ALL HAVING d > 0",
         "FROM (SELECT day(ts) AS d, median(v) FROM p.x GROUP BY ALL /* ! */ HAVING d IN (10, 11))",
     ],
 )
@@ -73,6 +75,12 @@ def test_having_adds_no_groups(small, query):
     small.sql(f"CREATE MACRO middle(x) AS median(x); CREATE VIEW kept AS {query}")
     for text in (query, "FROM kept"):
         assert sorted(row[1] for row in rows(small, text)) == [1.5, 4.5]
+
+
+def test_an_alias_that_may_be_a_column_makes_no_wrong_groups(small):
+    assert rows(small, "SELECT count(*) AS n, 2 * n FROM p.x GROUP BY ALL HAVING n > 0") == [(4, 8)]
+    with pytest.raises(varve.InvalidError, match="GROUP BY"):
+        small.sql("SELECT count(*) AS ts, day(ts) AS d FROM p.x GROUP BY ALL HAVING d > 0")
 
 
 def test_having_after_a_star_is_refused_only_if_it_names_a_group(small):
