@@ -288,6 +288,8 @@ CHANGES = {
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_session_agrees_with_plain_tables(tmp_path, seed):
     session = Session(tmp_path, seed)
+    for _ in range(seed % 4):
+        session.set_option()
     weights = LOOKS | CHANGES
     for step in session.rng.choices(list(weights), list(weights.values()), k=STEPS):
         step(session)
