@@ -268,7 +268,7 @@ void check_no_garbage(struct sim *sim)
 
         if ((strstr(location, ".parquet") || strstr(location, ".avro") ||
              strstr(location, ".puffin")) &&
-            !is_live(sim, location) && !foreign_has(sim, location))
+            !is_live(sim, location) && !foreign_may_have(sim, &listing.objects[i]))
             sim_fail(sim, "%s is never cleaned up", location);
     }
     store_listing_reset(&listing);

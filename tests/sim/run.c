@@ -121,6 +121,8 @@ static void settle(struct sim *sim)
     operate_alone(process, "read");
     check_no_garbage(sim);
     check_foreign_files(sim, false);
+    operate_alone(process, "drop");
+    check_foreign_files(sim, true);
 }
 
 bool sim_run(uint64_t seed, bool traces, struct sim_tally *tally, varve_error *violation)

@@ -182,6 +182,7 @@ struct sim {
     struct intern live;  /* What `newest` reaches; empty until it is needed. */
     int64_t next_row_id; /* No lower one may be given out. */
     struct intern foreign;
+    int64_t found_through_us; /* Of the foreign files that came before the table; or 0. */
 };
 
 /* run.c. Returns false after a violation, which `violation` then describes. */
@@ -302,7 +303,10 @@ void check_no_garbage(struct sim *sim);
 void foreign_add_file(struct sim *sim);
 bool foreign_has(const struct sim *sim, const char *location);
 
-/* Each is as it was written. After a drop, the lake has nothing else. */
+/* Also true of the table's own if a store's clock that stepped back has made it seem as old. */
+bool foreign_may_have(const struct sim *sim, const struct store_object *object);
+
+/* Each is as it was written. After a drop, the folder has nothing else. */
 void check_foreign_files(struct sim *sim, bool is_dropped);
 
 /* parse_once.c */
