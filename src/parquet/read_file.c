@@ -220,6 +220,11 @@ bool parquet_file_has_ids(const struct parquet_file *file)
     return file->has_ids;
 }
 
+bool parquet_file_ids_are_stored(const struct parquet_file *file)
+{
+    return file->footer->schema.has_ids;
+}
+
 bool parquet_file_has_column(const struct parquet_file *file, const struct field *wanted)
 {
     return file_find_field(file, &file->schema, wanted) >= 0;

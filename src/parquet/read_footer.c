@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "parquet/footer_checksum.h"
 
 #define BIT THRIFT_FIELD_BIT
 
@@ -316,6 +317,8 @@ static varve_status fill_footer(struct footer *footer, struct slice bytes, uint6
     if (!bytes.data)
         return error_no_memory(err);
     TRY(read_file_metadata(bytes, footer, err));
+    if (!footer_checksum_holds(bytes, footer->created_by))
+        return error_corrupt(err, "the footer does not match its checksum");
     footer->offset = data_end;
     return check_and_number(footer, data_end, err);
 }

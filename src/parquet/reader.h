@@ -55,6 +55,7 @@ void parquet_file_close(struct parquet_file *file);
  * VARVE_UNSUPPORTED when it is asked for. */
 const struct type *parquet_file_schema(const struct parquet_file *file);
 bool parquet_file_has_ids(const struct parquet_file *file);
+bool parquet_file_ids_are_stored(const struct parquet_file *file); /* And not assigned. */
 bool parquet_file_has_column(const struct parquet_file *file, const struct field *wanted);
 
 /* Looks up key-value metadata. The value is followed by a zero byte. */

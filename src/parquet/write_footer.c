@@ -2,6 +2,7 @@
  * parquet.thrift. */
 #include "base/limits.h"
 #include "base/mem.h"
+#include "parquet/footer_checksum.h"
 #include "parquet/write_leaf.h"
 
 /* Longer strings and binary values are cut short in statistics. */
@@ -335,6 +336,7 @@ static void put_file_metadata(struct buf *out, const struct footer_layout *layou
 {
     const struct write_footer *footer = layout->footer;
     const struct parquet_write_options *options = layout->options;
+    const size_t start = out->length;
     struct thrift_out file = {out};
     uint64_t rows = 0;
 
@@ -356,8 +358,9 @@ static void put_file_metadata(struct buf *out, const struct footer_layout *layou
         thrift_put_end(&entry);
     }
 
-    /* Parquet's Java library distrusts the statistics of a writer that it cannot parse. */
-    thrift_put_binary(&file, 6, slice_of_text("varve version " VARVE_VERSION " (build release)"));
+    thrift_put_binary(&file, 6, slice_of_text(CREATED_BY_UNSIGNED));
+
+    const size_t created_by_end = out->length - start;
     thrift_put_list(&file, 7, THRIFT_STRUCT, layout->leaf_count);
     for (size_t i = 0; i < layout->leaf_count; i++) {
         struct thrift_out order = {out};
@@ -365,6 +368,8 @@ static void put_file_metadata(struct buf *out, const struct footer_layout *layou
         thrift_put_end(&order);
     }
     thrift_put_end(&file);
+    if (!out->failed)
+        footer_checksum_sign(out->data + start, out->length - start, created_by_end);
 }
 
 varve_status write_footer_finish(const struct write_footer *footer, const struct type *schema,

@@ -4,6 +4,7 @@
 
 #include "column/key.h"
 #include "column/variant.h"
+#include "scan/file_ids.h"
 #include "scan/lineage.h"
 #include "scan/spill.h"
 #include "table/head.h"
@@ -32,6 +33,8 @@ static varve_status check_file(const struct parquet_file *parquet, const struct 
                          "match its columns by",
                          data->location);
     }
+    if (parquet_file_ids_are_stored(parquet))
+        TRY(file_ids_check(parquet_file_schema(parquet), data, err));
     return VARVE_OK;
 }
 

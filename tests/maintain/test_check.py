@@ -1,10 +1,14 @@
 """`check` names each kind of damage."""
 
+import contextlib
+import random
 import struct
-from datetime import date
+from datetime import date, timedelta
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import varve
 from support.command import Command
 from support.engines import current_manifest_list, current_manifests, rewrite_avro
 from support.upkeep import (
@@ -125,3 +129,34 @@ def test_damaged_derived_objects_are_named(tmp_path, table):
 
     named = {problem["object"] for problem in table.check()["problems"]}
     assert named == {f"file://{path}" for path in derived}
+
+
+@pytest.mark.parametrize("id", [b"1", b"19", None])
+def test_a_wrong_field_id_is_no_column_of_nulls(tmp_path, table, id):
+    (file,) = data_files(tmp_path)
+    rows = pq.ParquetFile(file).read()
+    wrong = rows.schema.field(2).with_metadata({"PARQUET:field_id": id} if id else {})
+    pq.write_table(pa.table(rows.columns, schema=rows.schema.set(2, wrong)), file)
+    change_entry(tmp_path, lambda entry: entry.update(file_size_in_bytes=file.stat().st_size))
+    (folder_of(tmp_path) / "metadata/varve-head").unlink(missing_ok=True)
+
+    with pytest.raises(varve.CorruptError, match="field id"):
+        varve.Lake(tmp_path).table("test.t").scan()
+    assert "field id" in Command(tmp_path).error("check", "test.t")
+
+
+def test_no_flipped_bit_of_a_footer_changes_the_rows(tmp_path, table):
+    def read():
+        opened = varve.Lake(tmp_path, settings={"threads": 1}).table("test.t")
+        return opened.scan(), opened.scan(start=START + timedelta(seconds=50))
+
+    (file,) = data_files(tmp_path)
+    sound, expected = file.read_bytes(), read()
+    start = len(sound) - 8 - pq.read_metadata(file).serialized_size
+    bits = random.Random(1)
+    for position in range(start, len(sound)):
+        damaged = bytearray(sound)
+        damaged[position] ^= 1 << bits.randrange(8)
+        file.write_bytes(damaged)
+        with contextlib.suppress(varve.Error):
+            assert read() == expected, position

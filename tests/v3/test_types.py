@@ -149,7 +149,7 @@ def test_variants_round_trip(create, folder):
 def store_variant_as(folder, parts):
     """Rewrites the table's one file with another writer's group, which has no annotation."""
     (path,) = folder.glob("data/**/*.parquet")
-    rows = pq.ParquetFile(path).read(columns=["device", "ts", "value"])
+    rows = pq.ParquetFile(path).read(columns=["device", "ts", "value", "_ingest_ts"])
     group = pa.array([parts])
     rows = rows.append_column(
         pa.field("payload", group.type, True, {"PARQUET:field_id": "4"}), group
