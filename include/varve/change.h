@@ -33,6 +33,7 @@ typedef struct varve_change_result {
     int64_t snapshot_id;     /* 0 if nothing was committed. */
     bool duplicate;          /* The batch id was known. */
     varve_error maintenance; /* As in varve_append_result. */
+    uint64_t rows_differing; /* Of an overwrite, likewise. */
 } varve_change_result;
 
 VARVE_API varve_status varve_table_delete(varve_table *table, const varve_filter *filter,

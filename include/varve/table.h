@@ -121,11 +121,15 @@ typedef struct varve_append_options {
     bool add_columns;
 
     const varve_commit_options *commit;
+
+    /* Store the ingest times that the rows bring. They then also order the rows against those that
+     * the table has, so a row may lose to one that was written before it. */
+    bool keep_ingest_time;
 } varve_append_options;
 
 typedef struct varve_append_result {
     size_t struct_size;
-    uint64_t rows;          /* Written. */
+    uint64_t rows;          /* Written, or in the table already. */
     uint64_t rows_replaced; /* Dropped in favour of another copy in the same input. */
     uint64_t rows_future;   /* Written, but dated more than a day past the clock. */
     uint64_t rows_expired;  /* Written, but already past retention. */
@@ -141,6 +145,9 @@ typedef struct varve_append_result {
     varve_error maintenance;
 
     uint64_t rows_unkept; /* Those of `rows_expired` that no rollup will keep either. */
+    /* Rows that lost to a row of the same input with the same dedup key, but other values. */
+    uint64_t rows_differing;
+    uint64_t rows_unchanged; /* Of `rows`, those that changed nothing and were not stored again. */
 } varve_append_result;
 
 /* Adds all rows of `data` in one durable commit, or none. Columns are matched by name, and a value

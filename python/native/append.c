@@ -4,10 +4,11 @@ PyObject *call_end_append(struct call *call, const varve_append_result *result)
 {
     if (!call_end(call))
         return NULL;
-    return Py_BuildValue("{sKsKsKsKsKsKsKsLsLsIsNsz}", "rows", result->rows, "rows_replaced",
-                         result->rows_replaced, "rows_future", result->rows_future, "rows_expired",
-                         result->rows_expired, "rows_unkept", result->rows_unkept, "files",
-                         result->files, "bytes", result->bytes, "version", result->version,
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsLsLsIsNsz}", "rows", result->rows, "rows_differing",
+                         result->rows_differing, "rows_unchanged", result->rows_unchanged,
+                         "rows_replaced", result->rows_replaced, "rows_future", result->rows_future,
+                         "rows_expired", result->rows_expired, "rows_unkept", result->rows_unkept,
+                         "files", result->files, "bytes", result->bytes, "version", result->version,
                          "snapshot_id", result->snapshot_id, "attempts", result->attempts,
                          "duplicate", PyBool_FromLong(result->duplicate), "maintenance_error",
                          result->maintenance.code == VARVE_OK ? NULL : result->maintenance.message);
@@ -24,12 +25,14 @@ static PyObject *table_append(PyObject *module, PyObject *args)
     PyObject *capsule = NULL;
     int maintain = 0;
     int add_columns = 0;
+    int keep_ingest_time = 0;
 
-    if (!PyArg_ParseTuple(args, "O&OzipO&", as_table, &table, &capsule, &options.batch_id,
-                          &maintain, &add_columns, as_commit_options, &commit))
+    if (!PyArg_ParseTuple(args, "O&OzippO&", as_table, &table, &capsule, &options.batch_id,
+                          &maintain, &add_columns, &keep_ingest_time, as_commit_options, &commit))
         return NULL;
     options.maintain = (varve_choice)maintain;
     options.add_columns = add_columns;
+    options.keep_ingest_time = keep_ingest_time;
     options.commit = &commit;
 
     struct ArrowArrayStream *data = PyCapsule_GetPointer(capsule, "arrow_array_stream");

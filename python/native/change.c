@@ -2,10 +2,11 @@
 
 static PyObject *describe(const varve_change_result *result)
 {
-    return Py_BuildValue("{sKsKsKsLsLsNsz}", "rows", result->rows, "files_dropped",
-                         result->files_dropped, "files_rewritten", result->files_rewritten,
-                         "version", result->version, "snapshot_id", result->snapshot_id,
-                         "duplicate", PyBool_FromLong(result->duplicate), "maintenance_error",
+    return Py_BuildValue("{sKsKsKsKsLsLsNsz}", "rows", result->rows, "rows_differing",
+                         result->rows_differing, "files_dropped", result->files_dropped,
+                         "files_rewritten", result->files_rewritten, "version", result->version,
+                         "snapshot_id", result->snapshot_id, "duplicate",
+                         PyBool_FromLong(result->duplicate), "maintenance_error",
                          result->maintenance.code == VARVE_OK ? NULL : result->maintenance.message);
 }
 

@@ -51,11 +51,13 @@ static PyObject *table_commit_parts(PyObject *module, PyObject *args)
     PyObject *tuple = NULL;
     size_t count = 0;
     int maintain = 0;
+    int keep_ingest_time = 0;
 
-    if (!PyArg_ParseTuple(args, "O&sO!iO&", as_table, &table, &plan, &PyTuple_Type, &tuple,
-                          &maintain, as_commit_options, &commit))
+    if (!PyArg_ParseTuple(args, "O&sO!ipO&", as_table, &table, &plan, &PyTuple_Type, &tuple,
+                          &maintain, &keep_ingest_time, as_commit_options, &commit))
         return NULL;
     options.commit = &commit;
+    options.keep_ingest_time = keep_ingest_time;
     options.maintain = (varve_choice)maintain;
 
     const char **descriptions = call_texts(&call, tuple, &count);

@@ -39,6 +39,7 @@ def lake_import(
     on_commit: Callable[[str], object] | None,
     clock_change: str | None,
     no_header: bool,
+    keep_ingest_time: bool,
     /,
 ) -> str: ...
 def table_create(
@@ -73,7 +74,13 @@ def table_change(
 def table_plan_append(table: object, batch_id: str | None, /) -> tuple[str, bool]: ...
 def table_write_part(table: object, plan: str, part: int, stream: object, /) -> str: ...
 def table_commit_parts(
-    table: object, plan: str, descriptions: tuple[str, ...], maintain: int, commit: Packed, /
+    table: object,
+    plan: str,
+    descriptions: tuple[str, ...],
+    maintain: int,
+    keep_ingest_time: bool,
+    commit: Packed,
+    /,
 ) -> dict[str, Any]: ...
 def table_engine_view(
     table: object, engine: str, name: str | None, catalog: str | None, /
@@ -84,6 +91,7 @@ def table_append(
     batch_id: str | None,
     maintain: int,
     add_columns: bool,
+    keep_ingest_time: bool,
     commit: Packed,
     /,
 ) -> dict[str, Any]: ...

@@ -1,6 +1,8 @@
 """What the calls that write give back. Later versions may add fields."""
 
+import warnings
 from dataclasses import dataclass
+from typing import TypeVar
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,9 +19,13 @@ class AppendResult:
     """What an append did."""
 
     rows: int
-    """Rows written."""
+    """Rows written, or in the table already."""
     rows_replaced: int
     """Rows dropped in favour of another copy in the same input."""
+    rows_differing: int
+    """Rows that lost to a row of the same input with the same dedup key, but other values."""
+    rows_unchanged: int
+    """Of `rows`, those that changed nothing and were not stored again."""
     rows_future: int
     """Rows written, but dated more than a day past the clock."""
     rows_expired: int
@@ -44,6 +50,8 @@ class ChangeResult:
 
     rows: int
     """Rows deleted, updated, or written by an overwrite."""
+    rows_differing: int
+    """Of an overwrite, as in `AppendResult`."""
     files_dropped: int
     files_rewritten: int
     version: int
@@ -53,3 +61,21 @@ class ChangeResult:
     """Whether the batch id was known, so that nothing was done."""
     maintenance_error: str | None
     """Why the maintenance after the commit failed, if it did. The change is safe either way."""
+
+
+def warn_of_differing_rows(stacklevel: int) -> None:
+    """The text has no count, so that Python shows it once for each place in the program."""
+    warnings.warn(
+        "the input had different rows with one dedup key, and only one of each was kept; "
+        "rows_differing counts the others",
+        stacklevel=stacklevel + 1,
+    )
+
+
+Result = TypeVar("Result", AppendResult, ChangeResult)
+
+
+def warned(result: Result, stacklevel: int = 2) -> Result:
+    if result.rows_differing:
+        warn_of_differing_rows(stacklevel + 1)
+    return result

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from varve import _native_sql, _values
 from varve._arrow import Result
+from varve._results import warn_of_differing_rows
 
 Parameters = Sequence[object] | Mapping[str, object] | None
 
@@ -36,7 +37,10 @@ class Session:
     def query(self, text: str, parameters: Parameters) -> Result:
         handle = _native_sql.session_query(self._handle, text, _parameter_row(parameters))
         self.busy = True
-        return Result(handle, self._set_idle)
+        result = Result(handle, self._set_idle)
+        if '"rows_differing"' in _native_sql.session_stats(self._handle):
+            warn_of_differing_rows(stacklevel=4)
+        return result
 
     def stats(self) -> dict[str, Any]:
         return dict(json.loads(_native_sql.session_stats(self._handle)))

@@ -260,6 +260,7 @@ class Lake:
         header_line: int | None = None,
         no_header: bool = False,
         add_columns: bool = False,
+        keep_ingest_time: bool = False,
         nulls: Sequence[str] = (),
         rejects: Location | None = None,
         follow: timedelta | None = None,
@@ -305,6 +306,7 @@ class Lake:
             (lambda text: on_commit(json.loads(text))) if on_commit else None,
             clock_change,
             no_header,
+            keep_ingest_time,
         )
         return dict(json.loads(report))
 

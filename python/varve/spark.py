@@ -75,6 +75,7 @@ def write(
     *,
     batch_id: str | None = None,
     maintain: bool | None = False,
+    keep_ingest_time: bool = False,
 ) -> AppendResult:
     """Add all rows of `frame` in one durable commit, or none.
 
@@ -84,6 +85,7 @@ def write(
     Args:
         batch_id: Makes a retry safe: with an id that the table has seen, no job is run.
         maintain: Whether the driver maintains the table afterwards; None leaves it to the table.
+        keep_ingest_time: As for `Table.append`.
     """
     plan = table.plan_append(batch_id=batch_id)
     descriptions = []
@@ -94,7 +96,9 @@ def write(
             work = partial(_write_partition, opener, plan)
             written = frame.mapInArrow(work, "description string")
             descriptions = [row.description for row in written.collect()]
-    return table.commit_parts(plan, descriptions, maintain=maintain)
+    return table.commit_parts(
+        plan, descriptions, maintain=maintain, keep_ingest_time=keep_ingest_time
+    )
 
 
 def _compact_shards(open_table: TableOpener, count: int, batches: Batches) -> Batches:

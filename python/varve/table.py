@@ -14,7 +14,7 @@ from varve._commit import CommitOptions
 from varve._filter import Moment
 from varve._handle import ProcessHandle
 from varve._options import Change, ChangeOptions, Read, ReadOptions
-from varve._results import AppendPlan, AppendResult, ChangeResult
+from varve._results import AppendPlan, AppendResult, ChangeResult, warned
 from varve._settings import Setting
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ class Table:
         batch_id: str | None = None,
         maintain: bool | None = None,
         add_columns: bool = False,
+        keep_ingest_time: bool = False,
         commit: CommitOptions | None = None,
     ) -> AppendResult:
         """Add all rows of `data` in one durable commit, or none.
@@ -64,16 +65,23 @@ class Table:
             batch_id: Makes a retry safe: an id that the table has seen does nothing.
             maintain: Whether to maintain the table afterwards; None leaves it to the table.
             add_columns: First add the columns, nested ones too, that the table lacks.
+            keep_ingest_time: Store the `_ingest_ts` that the rows bring, not the present time.
+                A row then loses to a copy in the table that has a later one.
         """
         choice = _settings.choice(maintain)
         if isinstance(data, list) and not data:
             data = self.schema.empty_table()
         with _arrow.input_stream(data) as stream:
-            return AppendResult(
-                **_native.table_append(
-                    self._handle.get(), stream, batch_id, choice, add_columns, _commit.pack(commit)
-                )
+            result = _native.table_append(
+                self._handle.get(),
+                stream,
+                batch_id,
+                choice,
+                add_columns,
+                keep_ingest_time,
+                _commit.pack(commit),
             )
+        return warned(AppendResult(**result))
 
     def delete(
         self,
@@ -107,7 +115,7 @@ class Table:
     ) -> ChangeResult:
         """In one commit, delete the rows that `scan` would give, by default all, and add `data`."""
         with _arrow.input_stream(data) as stream:
-            return self._change(Change(**options), stream=stream)
+            return warned(self._change(Change(**options), stream=stream))
 
     def plan_append(self, *, batch_id: str | None = None) -> AppendPlan:
         """Start an append whose parts other processes write. Its rows share one ingest time."""
@@ -130,15 +138,20 @@ class Table:
         descriptions: Sequence[str],
         *,
         maintain: bool | None = None,
+        keep_ingest_time: bool = False,
         commit: CommitOptions | None = None,
     ) -> AppendResult:
         """Add the files of one description for each part in one commit. A repeat does nothing."""
         choice = _settings.choice(maintain)
-        return AppendResult(
-            **_native.table_commit_parts(
-                self._handle.get(), plan.text, tuple(descriptions), choice, _commit.pack(commit)
-            )
+        result = _native.table_commit_parts(
+            self._handle.get(),
+            plan.text,
+            tuple(descriptions),
+            choice,
+            keep_ingest_time,
+            _commit.pack(commit),
         )
+        return warned(AppendResult(**result))
 
     def view_sql(self, engine: str, *, name: str | None = None, catalog: str | None = None) -> str:
         """The statement with which "duckdb", "spark" or "trino" makes a deduplicating view.

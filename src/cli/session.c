@@ -69,6 +69,9 @@ static varve_status say_outcome(struct session *session, varve_error *err)
     const char *problem = report_string(stats, "maintenance_error");
     if (*problem && !session->show_stats)
         say("warning: the rows are committed, but maintenance failed: %s", problem);
+    if (report_count(stats, "rows_differing") && !session->show_stats)
+        say("Rows that lost to a different row with the same key in this input: %" PRIu64 ".",
+            report_count(stats, "rows_differing"));
     if (report_count(stats, "rows_future") && !session->show_stats)
         say("Rows dated more than a day ahead: %" PRIu64 ".", report_count(stats, "rows_future"));
     if (report_count(stats, "rows_expired") && !session->show_stats)

@@ -24,6 +24,9 @@ static void say_loaded(const json_t *table)
         json_is_true(json_object_get(table, "created")) ? "Created" : "Appended to", name,
         with_commas(rows, row_text), plural(rows), (size_t)files, plural(files), size,
         with_commas(report_count(table, "rows_replaced"), replaced));
+    if (report_count(table, "rows_unchanged"))
+        say("Rows that changed nothing, and were not stored again: %s.",
+            with_commas(report_count(table, "rows_unchanged"), row_text));
 }
 
 static void show_input(const json_t *input)
@@ -139,6 +142,7 @@ static varve_status read_options(struct call *call, varve_import_options *option
         .no_header = call_has(call, "no-header"),
         .clock_change = call_value(call, "clock-change"),
         .add_columns = call_has(call, "add-columns"),
+        .keep_ingest_time = call_has(call, "keep-ingest-time"),
         .truncate_times = call_has(call, "truncate-times"),
     };
     return read_follow(call, options, err);
@@ -194,6 +198,7 @@ static const struct flag load_flags[] = {
      "How times are written: dmy, mdy or a pattern such as %d/%m/%y %H:%M"},
     {"time-unit", "s|ms|us|ns", "The unit of times that are numbers"},
     {"truncate-times", NULL, "Drop digits finer than a microsecond instead of failing"},
+    {"keep-ingest-time", NULL, "Store the _ingest_ts that the rows bring, not the present time"},
     {"delimiter", "CHAR", "What separates the fields of CSV; 'tab' for a tab"},
     {"decimal", "point|comma", "The decimal mark in CSV"},
     {"encoding", "NAME", "The encoding of text, such as utf-16le, windows-1250 or shift_jis"},

@@ -12,6 +12,8 @@ static varve_append_result public_result(const struct append_result *result)
     return (varve_append_result){
         .rows = result->rows,
         .rows_replaced = result->rows_replaced,
+        .rows_differing = result->rows_differing,
+        .rows_unchanged = result->rows_unchanged,
         .rows_future = result->rows_future,
         .rows_expired = result->rows_expired,
         .files = result->files,
@@ -33,7 +35,7 @@ void lake_finish_append(varve_table *table, const varve_append_options *options,
     if (written->rows_expired)
         status_ignore(rollups_count_unkept(table->lake->warehouse, table->table,
                                            written->snapshot_id, &outcome.rows_unkept, NULL));
-    if (written->files) {
+    if (written->rows) {
         outcome.maintenance.code = lake_maintain_after_write(
             table, options->maintain, &options->progress, &outcome.maintenance);
         status_ignore(derived_refresh_head(table->table, true, NULL));
@@ -54,8 +56,8 @@ varve_status lake_append(varve_table *table, struct batch_source *source,
     TRY(options_read(options, &own, sizeof own, err));
     TRY(options_read(own.commit, &commit, sizeof commit, err));
 
-    const struct append_options wanted = {
-        .commit = &commit, .batch_id = own.batch_id, .progress = own.progress};
+    const struct append_options wanted = {own.batch_id, own.progress, &commit,
+                                          own.keep_ingest_time};
     const varve_status rc = write_append(table->table, source, &wanted, &written, err);
 
     if (rc == VARVE_OK)

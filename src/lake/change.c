@@ -63,6 +63,7 @@ static varve_status run_change(varve_table *table, struct row_change change,
     TRY(write_change(table->table, &change, &done, err));
     *outcome = (varve_change_result){
         .rows = done.rows,
+        .rows_differing = done.rows_differing,
         .files_dropped = done.files_dropped,
         .files_rewritten = done.files_rewritten,
         .files_read = done.files_read,

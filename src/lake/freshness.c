@@ -6,7 +6,9 @@
 #include "base/time_text.h"
 #include "maintain/partitions.h"
 #include "scan/scan.h"
+#include "table/chain.h"
 #include "write/append.h"
+#include "write/masks.h"
 
 #define QUIET_SERIES_NAMED 10
 
@@ -186,13 +188,11 @@ static void put_recent_counts(const struct metadata *metadata, struct json_write
 
     for (const struct snapshot *at = oldest; at && steps++ < metadata->snapshot_count;
          at = metadata_find_snapshot(metadata, at->parent_id)) {
-        const char *operation = properties_get(&at->summary, "operation");
-        const int64_t added = count_in(at, "added-records");
+        const int64_t unchanged = count_in(at, SUMMARY_UNCHANGED_ROWS);
 
-        if (operation && strcmp(operation, "append") == 0)
-            appended += (uint64_t)added;
-        if (operation && strcmp(operation, "replace") == 0)
-            replaced += (uint64_t)MAX(count_in(at, "deleted-records") - added, 0);
+        if (snapshot_is(at, "append"))
+            appended += (uint64_t)count_in(at, "added-records") + (uint64_t)unchanged;
+        replaced += (uint64_t)count_in(at, SUMMARY_MASKED_ROWS) + (uint64_t)unchanged;
         late += (uint64_t)count_in(at, SUMMARY_LATE_ROWS);
         replaced += (uint64_t)count_in(at, SUMMARY_REPLACED_ROWS);
         oldest = at;

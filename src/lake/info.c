@@ -105,6 +105,21 @@ static void put_history(const struct table_state *state, struct json_writer *jso
         json_put_null(json);
 }
 
+/* Of deletes, only those that name one data file say how many rows they take. */
+static uint64_t count_live_rows(const struct file_set *files)
+{
+    uint64_t rows = files->rows;
+
+    for (size_t i = 0; files->deletes.count && i < files->count; i++) {
+        struct delete_walk walk = delete_walk_start(&files->deletes, files->entries[i]);
+        const struct manifest_entry *newest = delete_walk_next(&walk);
+
+        if (newest && newest->file.referenced_data_file)
+            rows -= (uint64_t)MIN(newest->file.record_count, files->entries[i]->file.record_count);
+    }
+    return rows;
+}
+
 static varve_status put_info(struct table *table, const struct table_state *state,
                              const struct file_set *files, struct json_writer *json,
                              varve_error *err)
@@ -119,7 +134,7 @@ static varve_status put_info(struct table *table, const struct table_state *stat
     json_member_int(json, "iceberg_format_version", metadata->format_version);
     put_history(state, json);
     json_member_int(json, "files", (int64_t)files->count);
-    json_member_int(json, "rows", (int64_t)files->rows);
+    json_member_int(json, "rows", (int64_t)count_live_rows(files));
     json_member_int(json, "bytes", (int64_t)files->bytes);
     json_member_int(json, "delete_files", (int64_t)files->deletes.count);
     json_member_int(json, "manifests", (int64_t)files->manifest_count);

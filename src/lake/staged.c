@@ -51,8 +51,9 @@ varve_status varve_table_commit_parts(varve_table *table, const char *plan,
         return error_set(err, VARVE_INVALID,
                          "give the batch id to the plan, and add columns before making it");
 
+    const struct append_options wanted = {NULL, own.progress, &commit, own.keep_ingest_time};
     const varve_status rc =
-        staged_commit(table->table, plan, descriptions, count, &commit, &written, err);
+        staged_commit(table->table, plan, descriptions, count, &wanted, &written, err);
     if (rc == VARVE_OK)
         lake_finish_append(table, &own, &written, result);
     append_result_reset(&written);

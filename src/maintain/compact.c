@@ -4,6 +4,7 @@
 #include "maintain/maintain.h"
 #include "maintain/relay.h"
 #include "table/transaction.h"
+#include "write/masks.h"
 #include "write/rewrite.h"
 #include "write/timelake_index.h"
 
@@ -21,12 +22,14 @@ struct compaction {
 static varve_status merge_and_swap(struct compaction *self, const struct merge_job *job,
                                    struct new_files *files, varve_error *err)
 {
+    struct scan_stats stats = {0};
     const struct rewrite rewrite = {
         .view = &self->view,
         .files = job->files,
         .file_count = job->file_count,
         .short_lived = !job->final,
         .progress = &self->progress,
+        .stats = &stats,
     };
     struct transaction *transaction;
     varve_status rc = VARVE_OK;
@@ -37,7 +40,8 @@ static varve_status merge_and_swap(struct compaction *self, const struct merge_j
         TRY_DONE(transaction_remove_file(transaction, job->files[i]->file.location, err));
     for (size_t i = 0; i < files->count; i++)
         TRY_DONE(transaction_add_file(transaction, &files->files[i], job->sequence_number, err));
-    transaction_read_from(transaction, self->view.metadata, self->view.deletes);
+    TRY_DONE(transaction_set_count(transaction, SUMMARY_REPLACED_ROWS, stats.copies_dropped, err));
+    TRY_DONE(masks_follow_rows(transaction, &self->view, err));
     TRY_DONE(timelake_index_keep(transaction, err));
     TRY_DONE(transaction_commit(transaction, NULL, err));
 done:

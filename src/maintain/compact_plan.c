@@ -105,9 +105,14 @@ static int64_t sequence_of(const struct commit *commit)
     return commit->files[0]->sequence_number;
 }
 
-/* The sequence number for the result of merging a run. `*folds` says whether the merge would free
- * the run of some deletes for good. */
-static int64_t merged_sequence(const struct planner *planner, struct run run, bool *folds)
+/* What merging a run would free it of for good. */
+struct folded {
+    uint64_t deleted_rows;
+    bool equality_deletes;
+};
+
+/* The sequence number for the result of merging a run. */
+static int64_t merged_sequence(const struct planner *planner, struct run run, struct folded *folded)
 {
     const struct partition *partition = planner->partition;
     const struct manifest_entry *const *end = run.commits->files + run_files(run);
@@ -116,7 +121,7 @@ static int64_t merged_sequence(const struct planner *planner, struct run run, bo
         end < partition->files + partition->file_count ? end[0]->sequence_number : INT64_MAX;
     int64_t result = own;
 
-    *folds = false;
+    *folded = (struct folded){0};
     for (const struct manifest_entry *const *file = run.commits->files; file < end; file++) {
         struct delete_walk walk = delete_walk_start(planner->view->deletes, *file);
 
@@ -128,7 +133,10 @@ static int64_t merged_sequence(const struct planner *planner, struct run run, bo
                     continue;
                 result = number;
             }
-            *folds = true;
+            if (entry->file.content == CONTENT_EQUALITY_DELETES)
+                folded->equality_deletes = true;
+            else
+                folded->deleted_rows += (uint64_t)entry->file.record_count;
         }
     }
     return result;
@@ -137,11 +145,11 @@ static int64_t merged_sequence(const struct planner *planner, struct run run, bo
 static varve_status add_job(struct planner *planner, struct run run, bool final, varve_error *err)
 {
     struct compact_plan *plan = planner->plan;
-    bool folds;
+    struct folded folded;
 
     TRY(MEM_GROW(plan->jobs, plan->capacity, plan->count + 1, err));
     plan->jobs[plan->count++] = (struct merge_job){run.commits->files, run_files(run),
-                                                   merged_sequence(planner, run, &folds), final};
+                                                   merged_sequence(planner, run, &folded), final};
     return VARVE_OK;
 }
 
@@ -249,19 +257,22 @@ static varve_status plan_full(struct planner *planner, struct run run, varve_err
 {
     const uint64_t target = (uint64_t)planner->view->contract.target_file_bytes;
     const uint64_t bytes = run_bytes(run);
-    bool rewrite_all;
+    struct folded folded;
 
-    merged_sequence(planner, run, &rewrite_all);
+    merged_sequence(planner, run, &folded);
+
+    /* Until commits are merged and deletes folded in, reads must do that. It is worth a rewrite
+     * unless the partition is large and little has changed in it. */
+    const bool worth_it =
+        bytes / 2 <= target || bytes - largest_commit(run) >= bytes / 5 ||
+        folded.deleted_rows >= entries_rows(run.commits->files, run_files(run)) / 5;
+    bool rewrite_all = folded.equality_deletes ||
+                       (folded.deleted_rows && (worth_it || planner->effort == COMPACT_FULL));
     if (!rewrite_all)
         TRY(has_unsorted_file(planner, run, &rewrite_all, err));
     for (size_t i = 0; i < run.count; i++)
         rewrite_all |= has_several_small_files(planner, &run.commits[i]);
-
-    /* Until commits are merged, other engines see the copies in them and reads must merge them.
-     * That is worth a rewrite unless the partition is large and little has been added to it. */
-    const bool worth_it = bytes / 2 <= target || bytes - largest_commit(run) >= bytes / 5;
-    const bool was_asked = planner->effort == COMPACT_FULL && planner->view->contract.mask_replaced;
-    if (rewrite_all || (run.count > 1 && (worth_it || was_asked) && planner->view->time))
+    if (rewrite_all || (run.count > 1 && worth_it && planner->view->time))
         return merge_run(planner, run, err);
     return plan_small_stretches(planner, run, true, err);
 }

@@ -1,6 +1,7 @@
 #include "maintain/maintain.h"
 
 #include "maintain/derived.h"
+#include "write/masks.h"
 
 /* Cleanup follows expiry. Where nothing expires, old versions go at every so many instead; a prime,
  * so that no rhythm of commits steps over it for ever. */
@@ -61,6 +62,14 @@ static varve_status store_last_values(struct table *table, const struct maintain
     return derived_refresh_last_values(table, options->routine ? routine : REFRESH_FULL, 0, err);
 }
 
+static varve_status add_missing_masks(struct table *table, const struct maintain_options *options,
+                                      struct maintain_report *report, varve_error *err)
+{
+    (void)options;
+    (void)report;
+    return masks_catch_up(table, err);
+}
+
 static varve_status rewrite(struct table *table, const struct maintain_options *options,
                             bool may_drop, struct maintain_report *report, varve_error *err)
 {
@@ -68,9 +77,13 @@ static varve_status rewrite(struct table *table, const struct maintain_options *
         TRY(run_step(maintain_retention, table, options, report, err));
     if (!options->skip_compaction)
         TRY(run_step(maintain_compaction, table, options, report, err));
-    if (!options->dry_run && options->shard.index == 0)
-        TRY(run_step(store_last_values, table, options, report, err));
-    return VARVE_OK;
+    if (options->dry_run || options->shard.index != 0)
+        return VARVE_OK;
+
+    /* Routine maintenance follows a write, which has done this. */
+    if (!options->routine)
+        TRY(run_step(add_missing_masks, table, options, report, err));
+    return run_step(store_last_values, table, options, report, err);
 }
 
 /* A rollup that fails holds up only retention, which would take rows that it has not seen. */

@@ -9,6 +9,7 @@
 #include "scan/prune.h"
 #include "scan/scan.h"
 #include "table/transaction.h"
+#include "write/masks.h"
 #include "write/rows.h"
 #include "write/timelake_index.h"
 
@@ -151,8 +152,8 @@ static varve_status rewrite_unit(struct relay *self, const struct unit *unit,
     struct row_counts counts;
 
     /* A row with no ingest time loses to any that has one, and so it must afterwards. */
-    const varve_status rc =
-        write_rows(files, &source.source, 0, &self->options->progress, &counts, err);
+    const struct row_input input = {&source.source, 0, &self->options->progress};
+    const varve_status rc = write_rows(files, &input, &counts, err);
     close_file(&source.source);
     if (rc != VARVE_OK) {
         error_prefix(err, "re-lay %s", unit->files[0]->file.location);
@@ -188,7 +189,10 @@ static varve_status run_step(struct relay *self, const struct unit *units, size_
     TRY_DONE(new_files_keep_lineage(&files, err));
     for (size_t i = 0; i < count; i++)
         TRY_DONE(rewrite_unit(self, &units[i], transaction, &files, &done, err));
-    transaction_read_from(transaction, self->view.metadata, self->view.deletes);
+    TRY_DONE(transaction_set_count(transaction, SUMMARY_REPLACED_ROWS,
+                                   done.duplicates_removed - self->report->duplicates_removed,
+                                   err));
+    TRY_DONE(masks_follow_rows(transaction, &self->view, err));
     TRY_DONE(timelake_index_keep(transaction, err));
     TRY_DONE(transaction_commit(transaction, NULL, err));
     count_inputs(units, count, &done);

@@ -14,6 +14,7 @@ struct time_range {
 };
 
 #define TIME_RANGE_ALL ((struct time_range){INT64_MIN, INT64_MAX})
+#define TIME_RANGE_NONE ((struct time_range){INT64_MAX, INT64_MIN})
 
 static inline bool time_range_covers(struct time_range outer, struct time_range inner)
 {

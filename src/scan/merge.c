@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "column/identical.h"
+
 void merge_reset(struct merge *merge)
 {
     for (size_t i = 0; i < merge->patch_count; i++)
@@ -233,6 +235,21 @@ static struct row_address address_of(const struct merge *merge, struct span copy
                                 VECTOR_DATA(uint64_t, column_of(merge, copy, slot))[copy.start]};
 }
 
+static bool copies_differ(const struct merge *merge, struct span a, struct span b)
+{
+    const struct scan *scan = merge->reading->scan;
+
+    for (size_t slot = scan->extra_count + 1; slot < scan->slot_count; slot++) {
+        const int32_t id = scan->slots[slot].field->id;
+
+        if (slot != scan->ingest_slot && id != SCAN_POSITION.id && id != SCAN_FILE.id &&
+            !rows_are_identical(column_of(merge, a, slot), a.start, column_of(merge, b, slot),
+                                b.start))
+            return true;
+    }
+    return false;
+}
+
 static varve_status report_copies(struct merge *merge, struct span winner, size_t count,
                                   varve_error *err)
 {
@@ -242,10 +259,13 @@ static varve_status report_copies(struct merge *merge, struct span winner, size_
     TRY(MEM_GROW(merge->addresses, merge->address_capacity, count, err));
     merge->addresses[listed++] = address_of(merge, winner);
     for (size_t i = 0; i < count; i++) {
-        if (compare_commits(&merge->copies[i], &winner) != 0)
+        if (compare_commits(&merge->copies[i], &winner) != 0 &&
+            (!request->only_differing_copies || copies_differ(merge, merge->copies[i], winner)))
             merge->addresses[listed++] = address_of(merge, merge->copies[i]);
     }
-    return request->on_copies(request->on_copies_context, merge->addresses, count, err);
+    if (listed == 1)
+        return VARVE_OK;
+    return request->on_copies(request->on_copies_context, merge->addresses, listed, err);
 }
 
 static struct span head_of(const struct merge_source *source)
@@ -293,6 +313,7 @@ static varve_status resolve_tie(struct merge *merge, varve_error *err)
 
     const bool patches = count > 1 && scan->rule == DEDUP_MERGE;
     TRY(patches ? emit_patch(merge, count, err) : emit(merge, choose_winner(merge, count), err));
+    merge->copies_dropped += count - 1;
     if (count == 1 || !scan->request.on_copies)
         return VARVE_OK;
     return report_copies(merge, patches ? merge->copies[count - 1] : choose_winner(merge, count),
@@ -411,6 +432,7 @@ static varve_status begin_step(struct merge *merge, varve_error *err)
     merge->span_count = 0;
     merge->rows = 0;
     merge->patch_rows = 0;
+    merge->copies_dropped = 0;
     for (size_t i = 0; i < merge->patch_count; i++)
         TRY(vector_ready(&merge->patches[i], &slots[i].field->type, VECTOR_FLAT, err));
     while (merge->spent_count) {
@@ -436,6 +458,8 @@ varve_status merge_step(struct merge *merge, struct vector *series, varve_error 
         TRY(merge_series(merge, err));
         TRY(series_append(series, key, merge->rows - rows_before, err));
     }
+    if (merge->copies_dropped)
+        merge->reading->scan->stats->copies_dropped += merge->copies_dropped;
     assert(merge->rows || (merge->by_key_count == 0 && merge->spent_count == 0));
     assert(step_is_in_order(merge) || some_file_belies_its_mark(merge));
     return VARVE_OK;

@@ -31,6 +31,7 @@ struct merge {
     size_t rows;
     struct vector *patches;
 
+    size_t copies_dropped;
     size_t span_capacity;
     size_t patch_count;
     uint32_t patch_rows;

@@ -3,6 +3,7 @@
 #include "scan/deletes.h"
 #include "scan/directory.h"
 #include "scan/file.h"
+#include "scan/sought.h"
 #include "table/lineage.h"
 
 /* Files. */
@@ -274,6 +275,8 @@ done:
 varve_status prune_rows(const struct scan *scan, struct scan_file *file, varve_error *err)
 {
     TRY(prune_by_statistics(scan, file, &file->rows, err));
+    if (scan->request.sought && file->sorted)
+        TRY(sought_keep_rows(scan, file, err));
     if (file->rows.count)
         TRY(deletes_load(scan, file, err));
     if (!file->sorted || file->rows.count == 0)

@@ -29,10 +29,17 @@ struct row_address {
 typedef varve_status (*copies_visitor)(void *context, const struct row_address *copies,
                                        size_t count, varve_error *err);
 
+/* Series and times, in rising order of both. */
+struct sought_rows {
+    struct vector series; /* See scan/series.h. */
+    const int64_t *times;
+};
+
 /* Several scans may add to one of these. */
 struct scan_stats {
     atomic_uint_fast64_t files_read;
     atomic_uint_fast64_t rows_decoded;
+    atomic_uint_fast64_t copies_dropped;
 };
 
 /* What it points to must outlive the scan. */
@@ -51,6 +58,10 @@ struct scan_request {
 
     /* NULL, or for each file of the list a bitmap, or NULL, of rows to treat as deleted. */
     const uint8_t *const *left_out;
+
+    /* If set, only rows with one of these series and times are asked for. Others may come too, but
+     * then need not be the copy that counts. */
+    const struct sought_rows *sought;
 
     bool any_order; /* Merge only if dedup needs it. Implies the next. */
 
@@ -75,6 +86,7 @@ struct scan_request {
      * include SCAN_POSITION, and the filter may name only the dedup key. */
     copies_visitor on_copies;
     void *on_copies_context;
+    bool only_differing_copies; /* Leave out those whose columns are as the first copy's. */
 
     struct scan_stats *stats; /* May be NULL. */
 };

@@ -108,27 +108,35 @@ varve_status series_decode(const struct vector *series, struct vector *const *co
     return VARVE_OK;
 }
 
-static size_t first_row_past(const struct vector *series, struct slice key, bool past_equal)
+size_t series_seek(const struct vector *series, size_t start, struct slice key)
 {
-    size_t first = 0;
+    size_t end = start;
 
-    for (size_t end = series_count(series); first < end;) {
-        const size_t middle = first + (end - first) / 2;
-        const int order = slice_compare(series_key(series, middle), key);
-        if (order < 0 || (order == 0 && past_equal))
-            first = middle + 1;
+    for (size_t step = 1;
+         end < series_count(series) && slice_compare(series_key(series, end), key) < 0; step *= 4) {
+        start = end + 1;
+        end = MIN(end + step, series_count(series));
+    }
+    while (start < end) {
+        const size_t middle = start + (end - start) / 2;
+        if (slice_compare(series_key(series, middle), key) < 0)
+            start = middle + 1;
         else
             end = middle;
     }
-    return series_start(series, first);
+    return start;
 }
 
 size_t series_lower_bound(const struct vector *series, struct slice key)
 {
-    return first_row_past(series, key, false);
+    return series_start(series, series_seek(series, 0, key));
 }
 
 size_t series_upper_bound(const struct vector *series, struct slice key)
 {
-    return first_row_past(series, key, true);
+    const size_t index = series_seek(series, 0, key);
+    const bool is_there =
+        index < series_count(series) && slice_equal(series_key(series, index), key);
+
+    return series_start(series, index + is_there);
 }

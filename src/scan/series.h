@@ -53,6 +53,10 @@ varve_status series_append_picks(struct vector *series, const struct vector *fro
 varve_status series_decode(const struct vector *series, struct vector *const *columns,
                            size_t column_count, varve_error *err);
 
+/* The index of the first series from `start` on whose key is not below `key`; else their count.
+ * It is quickest when that is near. */
+size_t series_seek(const struct vector *series, size_t start, struct slice key);
+
 /* The first row whose key is not below `key`, or above it; else the length. */
 size_t series_lower_bound(const struct vector *series, struct slice key);
 size_t series_upper_bound(const struct vector *series, struct slice key);

@@ -1,12 +1,13 @@
 #include "scan/tally.h"
 
 #include "column/grow.h"
+#include "scan/deletes.h"
 #include "scan/time_runs.h"
 
 /* Every step looks at each file that has the series. */
 #define MOST_FILES 48
 
-/* A file's next rows. A piece is of one series, one row group and one of the cursor's ranges. */
+/* A file's next rows. A piece is of one series, one row group and one stretch of live rows. */
 struct source {
     int64_t time; /* Of `row`. */
     uint64_t row;
@@ -15,8 +16,9 @@ struct source {
     const struct time_run *run;
 
     const struct cursor *cursor;
-    size_t range;  /* Their count once it has no more rows. */
-    size_t series; /* In the directory. */
+    size_t range;          /* Their count once it has no more rows. */
+    struct row_range live; /* The rows of that range from one deleted row to the next. */
+    size_t series;         /* In the directory. */
     struct slice key;
     const struct directory *directory;
     const struct time_runs *runs;
@@ -49,23 +51,36 @@ static uint64_t start_of_run(const struct source *source)
     return source->run == source->runs->runs ? source->runs->rows.start : source->run[-1].end;
 }
 
+static void find_live_rows(struct source *source)
+{
+    for (; has_rows(source); source->range++) {
+        const struct row_range range = source->cursor->rows.items[source->range];
+        const uint64_t start = MAX(source->row, range.start);
+
+        source->live = deletes_first_live(source->cursor->file,
+                                          (struct row_range){start, range_end(range) - start});
+        source->row = source->live.start;
+        if (source->live.count)
+            return;
+    }
+}
+
 static varve_status enter_piece(struct source *source, varve_error *err)
 {
     const struct scan *scan = source->cursor->reading->scan;
     const struct scan_file *file = source->cursor->file;
-    const struct row_range *ranges = source->cursor->rows.items;
 
-    source->range += source->row == range_end(ranges[source->range]);
+    if (source->row >= range_end(source->live))
+        find_live_rows(source);
     if (!has_rows(source))
         return VARVE_OK;
-    source->row = MAX(source->row, ranges[source->range].start);
 
     const bool in_same_group = source->run && source->row < range_end(source->runs->rows);
     TRY(time_runs_seek(scan, file, source->row, &source->runs, err));
     if (!source->runs->runs)
         return error_set(err, VARVE_CORRUPT, "%s changed while it was read",
                          file->entry->file.location);
-    source->piece_end = MIN(range_end(ranges[source->range]), range_end(source->runs->rows));
+    source->piece_end = MIN(range_end(source->live), range_end(source->runs->rows));
 
     if (scan->key_count) {
         TRY(directory_seek(scan, file, source->row, &source->directory, err));
@@ -225,7 +240,7 @@ static bool may_tally(const struct cursor *cursors, size_t count)
     for (size_t i = 0; i < scan->slot_count; i++)
         may &= !scan->slots[i].wanted;
     for (size_t i = 0; i < count; i++)
-        may &= cursors[i].file->sorted && !cursors[i].file->deleted;
+        may &= cursors[i].file->sorted;
     return may;
 }
 

@@ -345,16 +345,18 @@ varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err)
     json_member_int(&writer, "rows_changed", (int64_t)sql->execution.rows_changed);
     if (sql->execution.is_direct)
         json_member_bool(&writer, "direct", true);
-    if (sql->execution.rows_future)
-        json_member_int(&writer, "rows_future", (int64_t)sql->execution.rows_future);
-    if (sql->execution.rows_expired)
-        json_member_int(&writer, "rows_expired", (int64_t)sql->execution.rows_expired);
-    if (sql->execution.rows_unkept)
-        json_member_int(&writer, "rows_unkept", (int64_t)sql->execution.rows_unkept);
-    if (sql->execution.shortened_retention)
-        json_member_int(&writer, "rows_to_drop", (int64_t)sql->execution.rows_to_drop);
-    if (sql->execution.maintenance.code != VARVE_OK)
-        json_member_scrubbed(&writer, "maintenance_error", sql->execution.maintenance.message);
+    if (sql->notes.rows_differing)
+        json_member_int(&writer, "rows_differing", (int64_t)sql->notes.rows_differing);
+    if (sql->notes.rows_future)
+        json_member_int(&writer, "rows_future", (int64_t)sql->notes.rows_future);
+    if (sql->notes.rows_expired)
+        json_member_int(&writer, "rows_expired", (int64_t)sql->notes.rows_expired);
+    if (sql->notes.rows_unkept)
+        json_member_int(&writer, "rows_unkept", (int64_t)sql->notes.rows_unkept);
+    if (sql->notes.shortened_retention)
+        json_member_int(&writer, "rows_to_drop", (int64_t)sql->notes.rows_to_drop);
+    if (sql->notes.maintenance.code != VARVE_OK)
+        json_member_scrubbed(&writer, "maintenance_error", sql->notes.maintenance.message);
     json_end_object(&writer);
 
     const varve_status rc = buf_take_text(&text, json, err);

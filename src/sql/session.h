@@ -35,13 +35,7 @@ struct execution {
     const struct parameters *parameters; /* Only during varve_sql_query. */
     varve_lake_counts counts_before;
     uint64_t rows_changed;
-    uint64_t rows_future; /* These three as in varve_append_result. */
-    uint64_t rows_expired;
-    uint64_t rows_unkept;
-    bool shortened_retention;
-    uint64_t rows_to_drop;
-    varve_error maintenance; /* Why the upkeep after a good commit failed. */
-    varve_error outcome;     /* Why the result's stream failed. */
+    varve_error outcome; /* Why the result's stream failed. */
 
     char *unknown_table; /* The last name that neither DuckDB nor the lake knew. */
     size_t scans_bound;
@@ -69,6 +63,17 @@ struct execution {
     struct work finished;
     varve_error failure; /* The first that a callback met. */
     struct buf explanation;
+};
+
+/* What the user should hear of the writes of a query, over all its statements. */
+struct write_notes {
+    uint64_t rows_differing; /* These as in varve_append_result. */
+    uint64_t rows_future;
+    uint64_t rows_expired;
+    uint64_t rows_unkept;
+    bool shortened_retention;
+    uint64_t rows_to_drop;
+    varve_error maintenance; /* Why the upkeep after a good commit failed. */
 };
 
 struct varve_sql {
@@ -109,6 +114,7 @@ struct varve_sql {
     struct execution execution;
     bool (*confirm)(void *context, const char *notice); /* May be NULL. */
     void *confirm_context;
+    struct write_notes notes;
 };
 
 void session_retain(varve_sql *sql);

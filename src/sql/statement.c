@@ -337,6 +337,7 @@ varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_o
     varve_status rc;
 
     session_begin_statement(sql);
+    sql->notes = (struct write_notes){0};
     atomic_store(&sql->interrupted, false);
     TRY_DONE(options_read(options, &chosen, sizeof chosen, &failure));
     TRY_DONE(session_start(sql, text, &failure));

@@ -89,8 +89,8 @@ static varve_status change_settings(varve_sql *sql, varve_table *table,
         !sql->confirm(sql->confirm_context, preview.notice))
         return error_set(err, VARVE_CANCELLED, "nothing was changed");
     TRY(varve_table_alter(table, settings, count, err));
-    sql->execution.shortened_retention = preview.shortens_retention;
-    sql->execution.rows_to_drop = preview.rows_to_drop;
+    sql->notes.shortened_retention = preview.shortens_retention;
+    sql->notes.rows_to_drop = preview.rows_to_drop;
     return VARVE_OK;
 }
 

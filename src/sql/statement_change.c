@@ -303,7 +303,9 @@ void statement_note_change(struct statement *statement, const varve_change_resul
     varve_sql *sql = statement->sql;
 
     sql->execution.rows_changed = result->rows;
-    sql->execution.maintenance = result->maintenance;
+    sql->notes.rows_differing += result->rows_differing;
+    if (result->maintenance.code != VARVE_OK)
+        sql->notes.maintenance = result->maintenance;
     pthread_mutex_lock(&sql->lock);
     sql->execution.finished.files_read += result->files_read;
     sql->execution.finished.rows_decoded += result->rows_decoded;

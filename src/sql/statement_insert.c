@@ -172,6 +172,7 @@ varve_status statement_append(struct statement *statement, const char *table,
                               const char *const *targets, varve_error *err)
 {
     struct execution *execution = &statement->sql->execution;
+    struct write_notes *notes = &statement->sql->notes;
     const varve_append_options options = {.struct_size = sizeof options,
                                           .progress = execution->progress};
     varve_append_result result = {.struct_size = sizeof result};
@@ -182,10 +183,12 @@ varve_status statement_append(struct statement *statement, const char *table,
     TRY(statement_open_rows(statement, pin, select, columns, targets, 0, &rows, err));
     TRY(varve_table_append(pin->table, &rows, &options, &result, err));
     execution->rows_changed = result.rows + result.rows_replaced;
-    execution->rows_future += result.rows_future;
-    execution->rows_expired += result.rows_expired;
-    execution->rows_unkept += result.rows_unkept;
-    execution->maintenance = result.maintenance;
+    notes->rows_differing += result.rows_differing;
+    notes->rows_future += result.rows_future;
+    notes->rows_expired += result.rows_expired;
+    notes->rows_unkept += result.rows_unkept;
+    if (result.maintenance.code != VARVE_OK)
+        notes->maintenance = result.maintenance;
     return VARVE_OK;
 }
 

@@ -52,11 +52,12 @@ static varve_status store(struct committer *committer, varve_error *err)
         events_tell(committer->events, "commit",
                     "Committed %" PRIu64 " messages as %" PRIu64 " rows.", batch->messages,
                     result.rows);
-    if (result.rows_replaced)
-        events_tell(committer->events, "note",
-                    "Dedup dropped %" PRIu64 " rows of this batch that had the key and time of "
-                    "another. If they are no copies, the key of %s lacks a column.",
-                    result.rows_replaced, target->binding->table);
+    if (result.rows_differing)
+        events_tell(
+            committer->events, "note",
+            "Dedup dropped %" PRIu64 " rows of this batch that had the key and time of a "
+            "different one. If they were not corrected by it, the key of %s lacks a column.",
+            result.rows_differing, target->binding->table);
     if (letters)
         events_tell(committer->events, "dead-letters",
                     "Dead letters: %" PRIu64 " to %s; the first because %.*s", letters,

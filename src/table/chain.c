@@ -51,13 +51,34 @@ struct chain chain_of(const struct metadata *metadata, const struct snapshot *sn
     return chain;
 }
 
-/* The only deletes that an append adds are masks, which hide rows that dedup drops anyway. */
+bool chain_only_grew(const struct metadata *earlier, const struct metadata *later)
+{
+    if (!earlier->snapshot || !later->snapshot)
+        return earlier->snapshot == later->snapshot;
+
+    const struct chain before = chain_of(earlier, earlier->snapshot);
+    const struct chain after = chain_of(later, later->snapshot);
+    return earlier->snapshot->sequence_number <= later->snapshot->sequence_number &&
+           before.first_snapshot_id == after.first_snapshot_id &&
+           before.cut_sequence_number == after.cut_sequence_number;
+}
+
+bool snapshot_is(const struct snapshot *snapshot, const char *operation)
+{
+    const char *intent = properties_get(&snapshot->summary, SUMMARY_INTENT);
+    const char *found = intent ? intent : properties_get(&snapshot->summary, "operation");
+
+    return found && strcmp(found, operation) == 0;
+}
+
+/* The only deletes that these commits add are masks, which hide rows that dedup drops anyway. */
 static bool adds_only(const struct transaction *transaction, bool as_new_rows)
 {
     for (size_t i = 0; i < transaction->count.added; i++) {
         const struct manifest_entry *entry = &transaction->added[i];
 
-        if ((entry->sequence_number == SEQUENCE_PENDING) != as_new_rows)
+        if (entry->file.content == CONTENT_DATA &&
+            (entry->sequence_number == SEQUENCE_PENDING) != as_new_rows)
             return false;
     }
     return true;

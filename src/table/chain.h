@@ -22,6 +22,16 @@ struct chain {
 
 struct chain chain_of(const struct metadata *metadata, const struct snapshot *snapshot);
 
+/* Whether only appends and compactions lead from the one current snapshot to the other. */
+bool chain_only_grew(const struct metadata *earlier, const struct metadata *later);
+
+/* The summary key that says "append" or "replace" where Iceberg must call ours an overwrite,
+ * because it hides or drops copies that only other engines saw. */
+#define SUMMARY_INTENT "varve.operation"
+
+/* Whether that, or else its operation, is the one named. */
+bool snapshot_is(const struct snapshot *snapshot, const char *operation);
+
 struct transaction;
 
 /* The value of SUMMARY_CHAIN for the snapshot that the transaction adds to `base`; NULL if out of

@@ -14,6 +14,8 @@
 
 #define INGEST_COLUMN_NAME "_ingest_ts"
 
+#define PROPERTY_MASK_REPLACED "varve.mask-replaced"
+
 /* The table property behind `own_rollups`. */
 #define PROPERTY_ROLLUPS "varve.rollups"
 
@@ -97,6 +99,7 @@ struct contract {
     int64_t data_page_rows; /* Or SETTING_NONE: the writer chooses. */
     enum compression compression;
     int64_t compression_level; /* Or SETTING_NONE: the codec's default. */
+    bool dedup_assumed;
     bool mask_replaced;
     bool auto_maintain;
     int64_t snapshot_retention_us;

@@ -145,6 +145,9 @@ static varve_status complete_contract(struct arena *arena, struct request *reque
             contract->chunk = choose_chunk(request);
         if (!request->wants_dedup && !request->refuses_dedup)
             contract->dedup = contract->series_key.count > 0;
+        if (!was_given(request, "dedup-assumed"))
+            contract->dedup_assumed =
+                contract->dedup && !request->names_rule && !was_given(request, "dedup");
         if (!request->hints.ingest_time)
             contract->ingest_time_column = NULL;
         else if (!was_given(request, "ingest-time-column"))
@@ -254,6 +257,8 @@ static bool is_stored(const struct setting *setting, const struct contract *cont
         return contract->time_column != NULL;
     if (SETTING_IS(setting, dedup_rule) || SETTING_IS(setting, dedup_key))
         return name_list_has(&contract->reader_features, setting->name);
+    if (SETTING_IS(setting, dedup_assumed))
+        return contract->dedup_assumed;
     if (SETTING_IS(setting, storage_format))
         return given;
     if (setting->scope == SCOPE_CREATION || setting->scope == SCOPE_MANAGED)

@@ -156,3 +156,12 @@ varve_status table_state_files(const struct table_state *state, const struct fil
     *out = rc == VARVE_OK ? &state->files : NULL;
     return rc;
 }
+
+bool file_set_has_later(const struct file_set *files, int64_t sequence_number)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        if (files->entries[i]->sequence_number > sequence_number)
+            return true;
+    }
+    return false;
+}

@@ -18,9 +18,12 @@ static bool same_deletes(const struct delete_index *then, const struct delete_in
     }
 }
 
-static varve_status check_seen(const struct transaction *transaction, const struct file_set *old,
-                               varve_error *err)
+varve_status transaction_check_deletes(const struct transaction *transaction,
+                                       const struct table_state *base, varve_error *err)
 {
+    const struct file_set *old;
+
+    TRY(table_state_files(base, &old, err));
     for (size_t i = 0; transaction->seen_deletes && i < old->count; i++) {
         if (transaction_removes(transaction, old->entries[i], NULL) &&
             !same_deletes(transaction->seen_deletes, &old->deletes, old->entries[i]))
@@ -54,9 +57,14 @@ static varve_status drop_unused(const struct next_files *files, struct next_snap
     TRY(ARENA_NEW(&next->arena, used, files->deletes.count, err));
     for (size_t i = 0; i < files->count; i++) {
         struct delete_walk walk = delete_walk_start(&files->deletes, files->entries[i]);
+        bool is_superseded = false;
 
-        while (delete_walk_next(&walk))
-            used[walk.next - 1] = true;
+        /* Those for this file alone come first, and of them the newest. */
+        for (const struct manifest_entry *entry; (entry = delete_walk_next(&walk));) {
+            used[walk.next - 1] |= !is_superseded || walk.scope > 0;
+            is_superseded |= entry->file_sequence_number == next->snapshot.sequence_number &&
+                             entry->file.referenced_data_file;
+        }
     }
     for (size_t i = 0; i < files->deletes.count; i++) {
         if (!used[i])
@@ -71,14 +79,12 @@ varve_status next_deletes_plan(const struct transaction *transaction,
                                struct next_snapshot *next, varve_error *err)
 {
     const bool saw_deletes = transaction->seen_deletes && transaction->seen_deletes->count;
-    const struct file_set *old;
     struct next_files files;
 
     if ((!has_deletes && !saw_deletes) ||
         (!transaction->removed.count && !transaction_adds_deletes(transaction)))
         return VARVE_OK;
-    TRY(table_state_files(base, &old, err));
-    TRY(check_seen(transaction, old, err));
+    TRY(transaction_check_deletes(transaction, base, err));
 
     varve_status rc = next_files_list(transaction, base, &files, err);
     if (rc == VARVE_OK)

@@ -142,10 +142,14 @@ static const struct setting settings[] = {
     {PARQUET("compression-level", compression_level), .scope = SCOPE_TABLE, .kind = SETTING_COUNT,
      .minimum = 1, .maximum = 22, .lenient = true,
      .meaning = "The codec's level. Without it the writer chooses."},
-    {VARVE("mask-replaced", mask_replaced), .scope = SCOPE_TABLE, .kind = SETTING_BOOL,
+    {VARVE("dedup-assumed", dedup_assumed), .scope = SCOPE_TABLE, .kind = SETTING_BOOL,
      .fallback = "false",
-     .meaning =
-         "Whether the commit that replaces a row also hides the old copy from other engines."},
+     .meaning = "Creation sets it if nobody chose the dedup rule. The first load is then refused "
+                "if it has different rows with one key."},
+    {VARVE("mask-replaced", mask_replaced), .scope = SCOPE_TABLE, .kind = SETTING_BOOL,
+     .fallback = "true",
+     .meaning = "Whether the commit that replaces a row also hides the old copy from other "
+                "engines. In a table that Timelake writes, it does so only if this is set."},
     {TIMELAKE("auto-maintain", "auto_maintain", auto_maintain), .scope = SCOPE_TABLE,
      .kind = SETTING_BOOL, .fallback = "true",
      .meaning = "Whether an append is followed by the maintenance that is due."},

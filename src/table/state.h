@@ -99,4 +99,7 @@ varve_status file_set_load(const struct table_state *state, const struct snapsho
                            struct file_set *out, varve_error *err);
 void file_set_reset(struct file_set *files);
 
+/* Whether a data file has a higher sequence number. */
+bool file_set_has_later(const struct file_set *files, int64_t sequence_number);
+
 #endif

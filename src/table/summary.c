@@ -4,9 +4,10 @@
 #include "base/mem.h"
 #include "table/batch_ids.h"
 #include "table/chain.h"
+#include "table/exactness.h"
 #include "table/next_snapshot.h"
 
-#define MOST_OWN_KEYS 22
+#define MOST_OWN_KEYS 24
 
 struct summary {
     struct arena *arena;
@@ -101,7 +102,7 @@ static void put_counts(struct summary *summary, const struct transaction *transa
     put_delete_counts(summary, before, &added, removed);
 }
 
-const char *operation_name(enum operation operation)
+static const char *operation_name(enum operation operation)
 {
     static const char *const operations[] = {
         [OPERATION_APPEND] = "append",
@@ -113,6 +114,24 @@ const char *operation_name(enum operation operation)
     return operations[operation];
 }
 
+/* To other engines an append promises that no row was deleted, and a replace that none changed. */
+static bool hides_copies(const struct transaction *transaction)
+{
+    const struct properties summary = {transaction->summary, transaction->count.summary};
+
+    if (transaction->operation == OPERATION_REPLACE &&
+        properties_get(&summary, SUMMARY_REPLACED_ROWS))
+        return true;
+    return (transaction->operation == OPERATION_APPEND ||
+            transaction->operation == OPERATION_REPLACE) &&
+           transaction_adds_deletes(transaction);
+}
+
+const char *transaction_label(const struct transaction *transaction)
+{
+    return operation_name(hides_copies(transaction) ? OPERATION_OVERWRITE : transaction->operation);
+}
+
 varve_status next_snapshot_summarise(const struct transaction *transaction,
                                      const struct table_state *base, struct next_snapshot *next,
                                      varve_error *err)
@@ -122,11 +141,11 @@ varve_status next_snapshot_summarise(const struct transaction *transaction,
 
     TRY(ARENA_NEW(&next->arena, summary.items, MOST_OWN_KEYS + transaction->count.summary, err));
 
-    /* To other engines an append promises that no row was deleted. */
-    const bool masks =
-        transaction->operation == OPERATION_APPEND && transaction_adds_deletes(transaction);
-    put_text(&summary, "operation",
-             operation_name(masks ? OPERATION_OVERWRITE : transaction->operation));
+    put_text(&summary, "operation", transaction_label(transaction));
+    if (hides_copies(transaction))
+        put_text(&summary, SUMMARY_INTENT, operation_name(transaction->operation));
+    if (exact_through(base->metadata) >= 0)
+        put_number(&summary, SUMMARY_EXACT_THROUGH, exact_through(base->metadata));
     put_counts(&summary, transaction, next);
     if (transaction->batch_id)
         put_text(&summary, SUMMARY_BATCH_ID, transaction->batch_id);

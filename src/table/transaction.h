@@ -23,6 +23,9 @@ enum operation {
  * when the property was set, may have been deleted as orphans. */
 #define PROPERTY_ORPHAN_FENCE "varve.orphans-through-us"
 
+/* The summary key for the copies that a commit's files leave out in favour of others. */
+#define SUMMARY_REPLACED_ROWS "varve.replaced-rows"
+
 struct transaction;
 
 /* Starts from the table's newest version, which must be writable. Begin before writing the files
@@ -72,9 +75,14 @@ varve_status transaction_remove_file(struct transaction *transaction, const char
 /* The files that it removes were read at this version and under these deletes, which are borrowed.
  * The commit is VARVE_CONFLICT if other deletes apply to them by then, or if rows that it moves
  * have been given ids. A delete file needs no removing: it goes with the last data file that it
- * applies to, or when a deletion vector takes its place. */
+ * applies to. Position deletes that are added for one data file must include its earlier ones, and
+ * take the place of those that are only for it. */
 void transaction_read_from(struct transaction *transaction, const struct metadata *metadata,
                            const struct delete_index *deletes);
+
+/* The check of the deletes, for a hook that wants to know beforehand. */
+varve_status transaction_check_deletes(const struct transaction *transaction,
+                                       const struct table_state *base, varve_error *err);
 
 /* Sets a table property with no check, or removes it if `value` is NULL. */
 varve_status transaction_set_property(struct transaction *transaction, const char *name,

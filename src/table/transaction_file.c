@@ -46,7 +46,7 @@ static varve_status encode(struct transaction *transaction, const char *id, stru
     json_member_int(&json, "read-version", transaction->state->version);
     json_member_text(&json, "id", id);
     json_member_int(&json, "snapshot-id", transaction->snapshot_id);
-    json_member_text(&json, "operation", operation_name(transaction->operation));
+    json_member_text(&json, "operation", transaction_label(transaction));
     json_member_array(&json, "added");
     for (size_t i = 0; i < transaction->count.added; i++)
         json_put_text(&json, transaction->added[i].file.location);

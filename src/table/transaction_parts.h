@@ -59,7 +59,7 @@ bool transaction_removes(const struct transaction *transaction, const struct man
                          uint32_t *id);
 bool transaction_adds_deletes(const struct transaction *transaction);
 
-/* As Iceberg spells it. */
-const char *operation_name(enum operation operation);
+/* The operation as other engines must take it, in Iceberg's spelling. */
+const char *transaction_label(const struct transaction *transaction);
 
 #endif

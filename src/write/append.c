@@ -7,7 +7,7 @@
 #include "table/commit_options.h"
 #include "table/transaction.h"
 #include "write/masks.h"
-#include "write/rows.h"
+#include "write/resends.h"
 #include "write/timelake_index.h"
 
 void append_result_reset(struct append_result *result)
@@ -56,9 +56,10 @@ static varve_status list_chunks(const struct new_files *files, struct append_res
 }
 
 varve_status append_commit_files(struct transaction *transaction, const struct new_files *files,
-                                 const struct row_counts *counts, struct append_result *result,
-                                 varve_error *err)
+                                 const struct row_counts *counts, struct masking *masking,
+                                 struct append_result *result, varve_error *err)
 {
+    const uint64_t unchanged = masking->resends ? masking->resends->rows.length : 0;
     struct commit_result commit;
 
     /* Whatever can fail comes before the commit. */
@@ -67,7 +68,8 @@ varve_status append_commit_files(struct transaction *transaction, const struct n
         TRY(transaction_add_file(transaction, &files->files[i], SEQUENCE_PENDING, err));
     TRY(transaction_set_count(transaction, SUMMARY_LATE_ROWS, counts->late, err));
     TRY(transaction_set_count(transaction, SUMMARY_REPLACED_ROWS, counts->replaced, err));
-    TRY(masks_keep(transaction, err));
+    TRY(transaction_set_count(transaction, SUMMARY_UNCHANGED_ROWS, unchanged, err));
+    TRY(masks_keep(transaction, masking, err));
     TRY(timelake_index_keep(transaction, err));
     TRY(transaction_commit(transaction, &commit, err));
 
@@ -79,8 +81,10 @@ varve_status append_commit_files(struct transaction *transaction, const struct n
         return VARVE_OK;
     }
     result->snapshot_id = commit.snapshot_id;
-    result->rows = files->rows;
+    result->rows = files->rows + unchanged;
     result->rows_replaced = counts->replaced;
+    result->rows_differing = counts->differing + masking->rows_differing;
+    result->rows_unchanged = masking->resends_were_written ? 0 : unchanged;
     result->rows_future = counts->future;
     result->rows_expired = counts->expired;
     result->files = files->count;
@@ -92,7 +96,9 @@ varve_status write_append(struct table *table, struct batch_source *source,
                           const struct append_options *options, struct append_result *result,
                           varve_error *err)
 {
-    const varve_progress *progress = options ? &options->progress : NULL;
+    const bool stamps = !options || !options->keep_ingest_time;
+    struct resends resends = {0};
+    struct masking masking = {.rows_are_stamped = stamps, .resends = stamps ? &resends : NULL};
     struct transaction *transaction = NULL;
     struct new_files files = {0};
     struct row_counts counts;
@@ -108,15 +114,24 @@ varve_status write_append(struct table *table, struct batch_source *source,
         goto done;
 
     new_files_init(&files, transaction_state(transaction));
-    TRY_DONE(
-        write_rows(&files, source, transaction_ingest_time(transaction), progress, &counts, err));
-    if (files.count || bookmark_moves(transaction))
-        TRY_DONE(append_commit_files(transaction, &files, &counts, result, err));
+
+    const struct row_input input = {
+        .source = source,
+        .ingest_us = transaction_ingest_time(transaction),
+        .progress = options ? &options->progress : NULL,
+        .is_new = true,
+        .stamps = stamps,
+        .resends = stamps ? &resends : NULL,
+    };
+    TRY_DONE(write_rows(&files, &input, &counts, err));
+    if (files.count || resends.rows.length || bookmark_moves(transaction))
+        TRY_DONE(append_commit_files(transaction, &files, &counts, &masking, result, err));
 done:
     if (rc == VARVE_OK ? result->duplicate : rc != VARVE_COMMIT_UNKNOWN)
         new_files_discard(&files);
     if (rc != VARVE_OK)
         append_result_reset(result);
+    resends_reset(&resends);
     new_files_reset(&files);
     transaction_free(transaction);
     return rc;

@@ -6,26 +6,30 @@
 #include "varve/commit.h"
 #include "varve/common.h"
 
+struct masking;
 struct new_files;
 struct row_counts;
 struct table;
 struct transaction;
 
-/* Summary keys of an append, each left out when it is 0: the counts of write/rows.h. */
+/* Summary keys of an append, each left out when it is 0; see write/rows.h and write/resends.h. */
 #define SUMMARY_LATE_ROWS "varve.late-rows"
-#define SUMMARY_REPLACED_ROWS "varve.replaced-rows"
+#define SUMMARY_UNCHANGED_ROWS "varve.unchanged-rows"
 
 struct append_options {
     const char *batch_id; /* May be NULL. If the table knows it, the append does nothing. */
     varve_progress progress;
     const varve_commit_options *commit; /* May be NULL. */
+    bool keep_ingest_time;
 };
 
 struct append_result {
-    uint64_t rows;          /* Written. */
-    uint64_t rows_replaced; /* Dropped in favour of another copy in the same input. */
-    uint64_t rows_future;   /* Written, but dated more than a day past the clock. */
-    uint64_t rows_expired;  /* Written, but already past retention. */
+    uint64_t rows; /* These as in varve_append_result. */
+    uint64_t rows_replaced;
+    uint64_t rows_differing;
+    uint64_t rows_unchanged;
+    uint64_t rows_future;  /* Written, but dated more than a day past the clock. */
+    uint64_t rows_expired; /* Written, but already past retention. */
     uint64_t files;
     uint64_t bytes;
     int64_t version;     /* Of the table afterwards. */
@@ -51,7 +55,7 @@ varve_status write_append(struct table *table, struct batch_source *source,
 
 /* The last step of an append: adds `files` to the transaction, commits and fills `result`. */
 varve_status append_commit_files(struct transaction *transaction, const struct new_files *files,
-                                 const struct row_counts *counts, struct append_result *result,
-                                 varve_error *err);
+                                 const struct row_counts *counts, struct masking *masking,
+                                 struct append_result *result, varve_error *err);
 
 #endif

@@ -33,7 +33,7 @@ static varve_status check_collisions(struct change_round *round, varve_error *er
     varve_status rc = pending_open(round->transaction, round->view->state, &pending, err);
 
     if (rc == VARVE_OK)
-        rc = copies_search(&search, NULL, err);
+        rc = copies_search(&search, err);
     pending_reset(&pending);
     return rc;
 }
@@ -61,7 +61,7 @@ static varve_status check_against(struct marks *rows, struct rivals later, struc
         .rows = rows, .rivals = later, .visit = refuse_later_copy, .arena = arena};
 
     search.context = &search;
-    return copies_search(&search, NULL, err);
+    return copies_search(&search, err);
 }
 
 /* The removed rows keep their addresses in a view that lists the later files after the round's. */
@@ -138,6 +138,8 @@ static varve_status run_round(struct change_round *round, varve_error *err)
     struct transaction *transaction = round->transaction;
     const struct new_files *new_rows = round->new_rows;
     const enum change_kind kind = round->change->kind;
+    struct masking masking = {.rows_are_stamped = kind == CHANGE_OVERWRITE,
+                              .rows_are_alone = kind != CHANGE_OVERWRITE};
     struct commit_result commit;
 
     TRY(change_find_rows(round, err));
@@ -153,10 +155,10 @@ static varve_status run_round(struct change_round *round, varve_error *err)
     const bool adds_files = new_rows->count || round->rewritten.count;
     transaction_set_operation(transaction, adds_files ? OPERATION_OVERWRITE : OPERATION_DELETE);
     TRY(transaction_add_hook(transaction, check_later_commits, round, err));
-    if (kind == CHANGE_OVERWRITE)
-        TRY(masks_keep(transaction, err));
+    TRY(masks_keep(transaction, &masking, err));
     TRY(timelake_index_keep(transaction, err));
     TRY(transaction_commit(transaction, &commit, err));
+    round->result.rows_differing = masking.rows_differing;
     round->result.version = commit.version;
     round->result.snapshot_id = commit.snapshot_id == SNAPSHOT_NONE ? 0 : commit.snapshot_id;
     if (commit.duplicate)
@@ -255,12 +257,17 @@ static varve_status run_change(struct changer *self, varve_error *err)
 
     if (change->view)
         TRY(check_view(change, transaction_state(self->transaction), err));
-    if (change->kind == CHANGE_OVERWRITE)
-        TRY(write_rows(&self->new_rows, change->rows, transaction_ingest_time(self->transaction),
-                       &change->progress, &counts, err));
+    if (change->kind == CHANGE_OVERWRITE) {
+        const struct row_input input = {change->rows, transaction_ingest_time(self->transaction),
+                                        &change->progress, .is_new = true, .stamps = true};
+
+        TRY(write_rows(&self->new_rows, &input, &counts, err));
+    }
     rc = change->view ? try_on(self, change->view, err) : try_until_done(self, err);
-    if (change->kind == CHANGE_OVERWRITE && !self->result->duplicate)
+    if (change->kind == CHANGE_OVERWRITE && !self->result->duplicate) {
         self->result->rows = self->new_rows.rows;
+        self->result->rows_differing += counts.differing;
+    }
     return rc;
 }
 

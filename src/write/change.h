@@ -52,6 +52,7 @@ struct row_change {
 
 struct change_result {
     uint64_t rows; /* Deleted, updated, or written by an overwrite. */
+    uint64_t rows_differing;
     uint64_t files_dropped;
     uint64_t files_rewritten;
     uint64_t files_read;

@@ -25,7 +25,7 @@ static varve_status add_older_copies(struct change_round *round, varve_error *er
         .arena = &round->arena,
     };
 
-    return round->view->contract.dedup ? copies_search(&search, NULL, err) : VARVE_OK;
+    return round->view->contract.dedup ? copies_search(&search, err) : VARVE_OK;
 }
 
 /* Marks rows with addresses, and for an update writes them. */
@@ -37,12 +37,14 @@ static varve_status take_rows(struct change_round *round, struct batch_source *s
     varve_status rc;
 
     TRY_DONE(sieve_open(&sieve, source, &round->removed, SIEVE_MARK, err));
-    if (round->change->kind == CHANGE_UPDATE)
-        TRY_DONE(write_rows(round->new_rows, &sieve.source,
-                            transaction_ingest_time(round->transaction), &round->change->progress,
-                            &counts, err));
-    else
+    if (round->change->kind == CHANGE_UPDATE) {
+        const struct row_input input = {&sieve.source, transaction_ingest_time(round->transaction),
+                                        &round->change->progress};
+
+        TRY_DONE(write_rows(round->new_rows, &input, &counts, err));
+    } else {
         TRY_DONE(source_drain(&sieve.source, count, err));
+    }
     *count = sieve.rows_passed;
     if (round->change->kind == CHANGE_UPDATE && sieve.rows_held_back)
         rc = error_set(err, VARVE_INVALID,

@@ -5,8 +5,6 @@
 #include "column/key.h"
 #include "scan/prune.h"
 
-#define NO_TIMES ((struct time_range){INT64_MAX, INT64_MIN})
-
 /* A column of the series key with more distinct values than this does not narrow the search. */
 #define MOST_KEY_VALUES 4096
 
@@ -58,13 +56,13 @@ varve_status copies_shared_times(const struct view *view, const bool *chosen, st
                                  struct time_range *shared, varve_error *err)
 {
     const struct overlap overlap = {view, chosen, rivals, shared};
-    struct time_range all_chosen = NO_TIMES;
+    struct time_range all_chosen = TIME_RANGE_NONE;
     struct timed_file *files;
     size_t count = 0;
 
     TRY(MEM_NEW(files, view->file_count, err));
     for (size_t i = 0; i < view->file_count; i++) {
-        shared[i] = NO_TIMES;
+        shared[i] = TIME_RANGE_NONE;
         files[i] = (struct timed_file){prune_file_times(view, &view->files[i]->file), i};
         if (chosen[i])
             all_chosen = time_range_join(all_chosen, files[i].times);
@@ -88,6 +86,7 @@ struct searcher {
     const struct copy_search *search;
     const struct view *view;
     const struct manifest_entry **own_files; /* NULL for those that need no search. */
+    const struct manifest_entry **all_files; /* Those and the rivals. */
     struct time_set times;
     pthread_mutex_t lock;
 };
@@ -102,18 +101,22 @@ static varve_status choose_times(struct searcher *self, varve_error *err)
     TRY(ARENA_NEW(search->arena, chosen, view->file_count, err));
     TRY(ARENA_NEW(search->arena, shared, view->file_count, err));
     TRY(ARENA_NEW(search->arena, self->own_files, view->file_count, err));
+    TRY(ARENA_NEW(search->arena, self->all_files, view->file_count, err));
     for (size_t i = 0; i < view->file_count; i++)
         chosen[i] = marks_touch(search->rows, i);
     TRY(copies_shared_times(view, chosen, search->rivals, shared, err));
     for (size_t i = 0; i < view->file_count; i++) {
         bool trusted = true;
 
-        if (search->within_files && search->rows->bitmaps[i])
+        if ((search->within_files && search->rows->bitmaps[i]) ||
+            (search->within_whole_files && search->rows->whole[i]))
             TRY(scan_file_is_sorted(view, view->files[i], &trusted, err));
         if (!trusted)
             shared[i] = prune_file_times(view, &view->files[i]->file);
         if (shared[i].first <= shared[i].last)
             self->own_files[i] = view->files[i];
+        if (self->own_files[i] || rivals_include(search->rivals, view->files[i]))
+            self->all_files[i] = view->files[i];
         TRY(time_set_add(&self->times, shared[i], err));
     }
     return VARVE_OK;
@@ -226,7 +229,7 @@ static varve_status describe_extent(const struct view *view, const struct extent
 static varve_status narrow(const struct searcher *self, struct time_range times,
                            struct predicate *out, bool *found, varve_error *err)
 {
-    struct extent extent = {self->search->arena, NULL, self->view->key_count, NO_TIMES};
+    struct extent extent = {self->search->arena, NULL, self->view->key_count, TIME_RANGE_NONE};
     varve_status rc;
 
     TRY(ARENA_NEW(extent.arena, extent.keys, extent.key_count, err));
@@ -263,47 +266,37 @@ static varve_status visit_if_ours(void *context, const struct row_address *copie
     return rc;
 }
 
-static varve_status visit_matching(struct searcher *self, struct predicate filter, varve_error *err)
+static varve_status search_stretch(struct searcher *self, struct time_range times, varve_error *err)
 {
     const struct copy_search *search = self->search;
-    const struct scan_request request = {
+    struct scan_request request = {
         .view = self->view,
-        .filter = filter,
+        .files = self->all_files,
+        .file_count = self->view->file_count,
         .on_copies = visit_if_ours,
         .on_copies_context = self,
         .stats = search->stats,
     };
-    struct batch_source *source;
-    uint64_t rows;
+    bool found = false;
 
-    TRY(addressed_scan_open(request, search->arena, search->progress, &source, err));
-    const varve_status rc = source_drain(source, &rows, err);
-    source->close(source);
-    return rc;
+    TRY(narrow(self, times, &request.filter, &found, err));
+    if (!found)
+        return VARVE_OK;
+    TRY(addressed_scan_drain(request, search->arena, search->progress, err));
+    if (!search->end_stretch)
+        return VARVE_OK;
+    return search->end_stretch(search->context, request.filter, times.last, err);
 }
 
-varve_status copies_search(const struct copy_search *search, struct predicate *searched,
-                           varve_error *err)
+varve_status copies_search(const struct copy_search *search, varve_error *err)
 {
     struct searcher self = {.search = search, .view = search->rows->view};
-    struct predicate *terms;
-    size_t count = 0;
     varve_status rc;
 
     pthread_mutex_init(&self.lock, NULL);
     TRY_DONE(choose_times(&self, err));
-    TRY_DONE(ARENA_NEW(search->arena, terms, self.times.count, err));
-    for (size_t i = 0; i < self.times.count; i++) {
-        bool found = false;
-
-        TRY_DONE(narrow(&self, self.times.items[i], &terms[count], &found, err));
-        if (found)
-            TRY_DONE(visit_matching(&self, terms[count++], err));
-    }
-    if (searched)
-        *searched = count == 1
-                        ? terms[0]
-                        : (struct predicate){PREDICATE_OR, .children = terms, .child_count = count};
+    for (size_t i = 0; i < self.times.count; i++)
+        TRY_DONE(search_stretch(&self, self.times.items[i], err));
 done:
     time_set_reset(&self.times);
     pthread_mutex_destroy(&self.lock);

@@ -28,11 +28,20 @@ varve_status copies_shared_times(const struct view *view, const bool *chosen, st
 struct copy_search {
     struct marks *rows; /* Of a view with dedup. */
     struct rivals rivals;
-    bool within_files; /* Also look for copies within a file of `rows` that is not trusted. */
+
+    /* Also look for copies within a file that is not trusted, if `rows` has some of it; or all. */
+    bool within_files;
+    bool within_whole_files;
 
     /* Called for each row that has several copies, one of them in `rows`; from one thread at a
      * time. The first copy is the one that reads give, or that a merged row has the address of. */
     copies_visitor visit;
+
+    /* The search goes through stretches of time in rising order, and calls this, if it is set,
+     * after each. Every row that was visited in the stretch passes `searched`, a condition on the
+     * dedup key, and none will be visited later that is as old as `last_time`. */
+    varve_status (*end_stretch)(void *context, struct predicate searched, int64_t last_time,
+                                varve_error *err);
     void *context;
 
     const varve_progress *progress; /* May be NULL, like the next. */
@@ -40,10 +49,7 @@ struct copy_search {
     struct arena *arena;
 };
 
-/* `searched` may be NULL; else it gets a condition on the dedup key, in the arena, that every row
- * which was visited passes. */
-varve_status copies_search(const struct copy_search *search, struct predicate *searched,
-                           varve_error *err);
+varve_status copies_search(const struct copy_search *search, varve_error *err);
 
 /* The table as an attempt at a commit would leave it, with the files of new rows marked whole. It
  * must stay where it is. All zero is empty. */

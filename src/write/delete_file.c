@@ -48,14 +48,13 @@ done:
     return rc;
 }
 
-static varve_status write_vector(const struct view *view, const struct manifest_entry *data,
-                                 uint8_t *rows, struct data_file *file, varve_error *err)
+static varve_status write_vector(const struct view *view, const struct data_file *data,
+                                 const uint8_t *rows, struct data_file *file, varve_error *err)
 {
     struct buf bytes = {0};
     varve_status rc;
 
-    TRY_DONE(deletes_read_positions(view, data, rows, err));
-    TRY_DONE(deletion_vector_encode(rows, (uint64_t)data->file.record_count, file, &bytes, err));
+    TRY_DONE(deletion_vector_encode(rows, (uint64_t)data->record_count, file, &bytes, err));
     TRY_DONE(store_put(view->store, file->location, buf_slice(&bytes), err));
 done:
     buf_reset(&bytes);
@@ -94,10 +93,11 @@ varve_status delete_file_add(struct transaction *transaction, const struct view 
     file.referenced_data_file = data->file.location;
     file.columns = &paths;
     file.column_count = !as_vector;
+    TRY(deletes_read_positions(view, data, rows, err));
     TRY(choose_location(view, as_vector ? DELETION_VECTOR_SUFFIX : POSITION_DELETES_SUFFIX,
                         transaction_arena(transaction), &file, err));
     TRY(transaction_own_object(transaction, file.location, err));
-    TRY(as_vector ? write_vector(view, data, rows, &file, err)
+    TRY(as_vector ? write_vector(view, &data->file, rows, &file, err)
                   : write_positions(view, &data->file, rows, &file, err));
     return transaction_add_file(transaction, &file, SEQUENCE_PENDING, err);
 }

@@ -9,8 +9,8 @@
 #define POSITION_DELETES_SUFFIX "-deletes.parquet"
 #define DELETION_VECTOR_SUFFIX "-deletes.puffin"
 
-/* For a hook: has the attempt delete the rows of a data file whose bits are set. A vector must hold
- * the file's earlier position deletes too, so those are added to `rows`. */
+/* For a hook: has the attempt delete the rows of a data file whose bits are set. The file's earlier
+ * position deletes are added to `rows`, so that it never has more than one delete file of ours. */
 varve_status delete_file_add(struct transaction *transaction, const struct view *view,
                              const struct manifest_entry *data, uint8_t *rows, varve_error *err);
 

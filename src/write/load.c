@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/pool.h"
+#include "column/bitmap.h"
 
 #define DAY_US (INT64_C(24) * 60 * 60 * 1000 * 1000)
 
@@ -12,8 +13,7 @@ enum {
     FEW_GROUPS = 16,
 };
 
-/* A time in the unit of a column, clamped to 64 bits. */
-static int64_t time_in_column(const struct table_state *state, int position, int64_t time_us)
+int64_t time_in_column(const struct table_state *state, int position, int64_t time_us)
 {
     int64_t time_ns;
 
@@ -70,13 +70,13 @@ static varve_status init_groups(struct load *load, varve_error *err)
     return VARVE_OK;
 }
 
-varve_status load_init(struct load *load, struct new_files *files, int64_t ingest_us,
-                       const varve_progress *progress, struct row_counts *counts, varve_error *err)
+varve_status load_init(struct load *load, struct new_files *files, const struct row_input *input,
+                       struct row_counts *counts, varve_error *err)
 {
     const struct type *schema = files->columns;
 
-    *load = (struct load){files->state, files, progress, counts};
-    set_times(load, ingest_us);
+    *load = (struct load){files->state, files, input, counts};
+    set_times(load, input->ingest_us);
     TRY(MEM_NEW(load->columns, schema->field_count, err));
     for (size_t i = 0; i < schema->field_count; i++)
         TRY(vector_init(&load->columns[i], &schema->fields[i].type, VECTOR_FLAT, err));
@@ -220,4 +220,65 @@ varve_status load_add(struct load *load, const struct vector *batch, varve_error
                        (uint32_t *)load->ids.data + load->rows, err));
     load->rows += batch->length;
     return VARVE_OK;
+}
+
+/* Taking rows out. */
+
+varve_status load_gather(const struct load *load, const uint32_t *rows, size_t count,
+                         struct vector *out, varve_error *err)
+{
+    const struct type *schema = load->files->columns;
+    const uint32_t *ranks = (const uint32_t *)load->ids.data;
+
+    TRY(vector_init(out, schema, VECTOR_FLAT, err));
+    out->length = count;
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const int key = series_key_index(load->state, i);
+        struct vector *column = &out->children[i];
+
+        if ((int)i == load->state->columns.ingest)
+            TRY(vector_append_nulls(column, count, err));
+        else if (key < 0)
+            TRY(vector_append_rows(column, &load->columns[i], rows, count, err));
+        else
+            TRY(vector_ready(column, &schema->fields[i].type, VECTOR_RUNS, err));
+        for (size_t start = 0, end = 0; key >= 0 && start < count; start = end) {
+            const struct value value =
+                load_key_value(load, load->partitioner_count + (size_t)key, ranks[rows[start]]);
+
+            while (end < count && ranks[rows[end]] == ranks[rows[start]])
+                end++;
+            TRY(vector_append_value(column, &value, end - start, err));
+        }
+    }
+    return VARVE_OK;
+}
+
+varve_status load_take_rows(struct load *load, const uint8_t *positions, struct vector *out,
+                            varve_error *err)
+{
+    /* Only the merge rule has a use for dropped rows, and no row with such copies is taken. */
+    const uint32_t unwanted = load->state->contract.dedup_rule == DEDUP_MERGE ? 0 : ROW_DROPPED;
+    uint32_t *order = (uint32_t *)load->order.data;
+    uint32_t *starts = (uint32_t *)load->starts.data;
+    struct buf taken = {0};
+    uint32_t kept = 0;
+
+    if (bitmap_find(positions, 0, load->rows, true) == load->rows)
+        return VARVE_OK;
+    for (size_t rank = 0, at = 0; rank < load->grouper.group_count; starts[++rank] = kept) {
+        for (; at < starts[rank + 1]; at++) {
+            if (bit_get(positions, at))
+                buf_put(&taken, &order[at], sizeof *order);
+            else if (!(order[at] & unwanted))
+                order[kept++] = order[at];
+        }
+    }
+
+    varve_status rc = buf_check(&taken, err);
+    if (rc == VARVE_OK)
+        rc =
+            load_gather(load, (const uint32_t *)taken.data, taken.length / sizeof *order, out, err);
+    buf_reset(&taken);
+    return rc;
 }

@@ -5,7 +5,9 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/radix.h"
+#include "column/identical.h"
 #include "column/key.h"
+#include "write/differing.h"
 #include "write/load.h"
 
 enum {
@@ -98,6 +100,7 @@ done:
 struct sorter {
     const struct load *load;
     struct row_counts counts;
+    uint32_t differing_pair[2];
     struct buf times; /* int64_t, for each row of the group. */
     struct buf late;  /* struct radix_item */
     struct buf key;
@@ -170,6 +173,36 @@ static varve_status sort_late_rows(struct sorter *sorter, uint32_t *rows, int64_
     return VARVE_OK;
 }
 
+static bool rows_differ(const struct load *load, uint32_t a, uint32_t b)
+{
+    for (size_t i = 0; i < load->state->schema->field_count; i++) {
+        if (differing_column_counts(load->state, i) &&
+            !rows_are_identical(&load->columns[i], a, &load->columns[i], b))
+            return true;
+    }
+    return false;
+}
+
+/* Of several examples, the one that is complete earliest in the input is shown. */
+static void offer_example(uint32_t example[2], const uint32_t pair[2])
+{
+    if (example[1] == 0 || (pair[1] != 0 && pair[1] < example[1]))
+        memcpy(example, pair, 2 * sizeof *pair);
+}
+
+static void count_differing(struct sorter *sorter, const uint32_t *rows, size_t count)
+{
+    const bool keeps_first = sorter->load->state->contract.dedup_rule == DEDUP_FIRST;
+    const uint32_t kept = rows[keeps_first ? 0 : count - 1];
+
+    for (size_t i = 0; i < count; i++) {
+        if (rows[i] == kept || !rows_differ(sorter->load, rows[i], kept))
+            continue;
+        sorter->counts.differing++;
+        offer_example(sorter->differing_pair, (uint32_t[]){MIN(rows[i], kept), MAX(rows[i], kept)});
+    }
+}
+
 /* `rows` are copies of one another, oldest first. */
 static void drop_copies(struct sorter *sorter, uint32_t *rows, size_t count)
 {
@@ -177,6 +210,8 @@ static void drop_copies(struct sorter *sorter, uint32_t *rows, size_t count)
 
     if (rule == DEDUP_NONE)
         return;
+    if (sorter->load->input->is_new && differing_are_lost(sorter->load->state))
+        count_differing(sorter, rows, count);
     for (size_t i = 0; i + 1 < count; i++)
         rows[rule == DEDUP_FIRST ? i + 1 : i] |= ROW_DROPPED;
     sorter->counts.replaced += count - 1;
@@ -347,6 +382,8 @@ static varve_status sort_within_groups(struct load *load, varve_error *err)
     const varve_status rc = pool_for(pool, job.tasks, sort_share, &job, err);
     for (size_t i = 0; i < threads; i++) {
         load->counts->replaced += job.sorters[i].counts.replaced;
+        load->counts->differing += job.sorters[i].counts.differing;
+        offer_example(load->differing_pair, job.sorters[i].differing_pair);
         load->counts->future += job.sorters[i].counts.future;
         load->counts->late += job.sorters[i].counts.late;
         load->counts->expired += job.sorters[i].counts.expired;

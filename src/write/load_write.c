@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "base/pool.h"
+#include "write/differing.h"
 #include "write/load.h"
 
 #define PIECE_BYTES (1 * MIB)
@@ -11,12 +12,6 @@ enum {
     PIECES_PER_THREAD = 2,
     /* A smaller partition is left to one thread, while the others take partitions of their own. */
     SHARED_PARTITION_ROWS = 32768,
-};
-
-/* Positions [start, end) of the load's order. */
-struct stretch {
-    uint32_t start;
-    uint32_t end;
 };
 
 /* Pieces. */
@@ -42,9 +37,13 @@ static void piece_reset(struct piece *piece)
     buf_reset(&piece->groups);
 }
 
+/* Across loads, the input's own ingest times are still needed to choose among its copies. */
 static bool is_constant_ingest(const struct load *load, size_t position)
 {
-    return (int)position == load->state->columns.ingest && !load->columns[position].length;
+    if ((int)position != load->state->columns.ingest)
+        return false;
+    return !load->columns[position].length ||
+           (load->input->stamps && !(load->overflowed && differing_are_lost(load->state)));
 }
 
 static varve_status piece_init(struct piece *piece, const struct load *load, varve_error *err)
@@ -205,16 +204,9 @@ static varve_status write_pieces(struct partition_job *job, struct stretch parti
         for (size_t i = 0; i < count; i++)
             TRY(sorted_writer_write(writer, &job->pieces[i].batch, err));
         if (job->reports)
-            TRY(progress_report(load->progress, "writing", at, load->rows, err));
+            TRY(progress_report(load->input->progress, "writing", at, load->rows, err));
     }
     return sorted_writer_finish(writer, err);
-}
-
-static struct value partition_value(const struct load *load, size_t field, size_t rank)
-{
-    const struct grouper_column *key = &load->grouper.columns[field];
-
-    return vector_get(&key->values, key->codes[rank]);
 }
 
 /* Compaction merges small files, and also the several that a load too large for memory leaves in
@@ -249,7 +241,7 @@ static varve_status write_partition(const struct load *load, struct stretch part
     TRY_DONE(MEM_NEW(job.pieces, job.piece_count, err));
     TRY_DONE(MEM_NEW(values, load->partitioner_count, err));
     for (size_t i = 0; i < load->partitioner_count; i++)
-        values[i] = partition_value(load, i, load_group_at(load, partition.start));
+        values[i] = load_key_value(load, i, load_group_at(load, partition.start));
     job.options.partition = values;
     TRY_DONE(sorted_writer_open(load->files, &job.options, &writer, err));
     TRY_DONE(write_pieces(&job, partition, writer, err));
@@ -265,15 +257,15 @@ done:
 static bool same_partition(const struct load *load, size_t rank, size_t other_rank)
 {
     for (size_t i = 0; i < load->partitioner_count; i++) {
-        const struct value a = partition_value(load, i, rank);
-        const struct value b = partition_value(load, i, other_rank);
+        const struct value a = load_key_value(load, i, rank);
+        const struct value b = load_key_value(load, i, other_rank);
         if (value_compare(&load->partitioners[i].type, &a, &b))
             return false;
     }
     return true;
 }
 
-static struct stretch partition_at(const struct load *load, uint32_t start)
+struct stretch load_partition_at(const struct load *load, uint32_t start)
 {
     const size_t first = load_group_at(load, start);
     size_t inside = first;
@@ -306,11 +298,12 @@ static varve_status write_small(void *context, size_t index, unsigned worker, va
 varve_status load_write(const struct load *load, size_t memory_bytes, varve_error *err)
 {
     struct pool *pool = load->state->runtime->pool;
+    const uint32_t end = ((const uint32_t *)load->starts.data)[load->grouper.group_count];
     struct small_partitions small = {load, {0}, memory_bytes / pool_threads(pool)};
     varve_status rc;
 
-    for (uint32_t at = 0; at < load->rows;) {
-        const struct stretch partition = partition_at(load, at);
+    for (uint32_t at = 0; at < end;) {
+        const struct stretch partition = load_partition_at(load, at);
         if (partition.end - at < SHARED_PARTITION_ROWS)
             TRY_DONE(buf_append(&small.list, &partition, sizeof partition, err));
         else

@@ -38,6 +38,14 @@ varve_status marks_add(struct marks *marks, struct row_address row, varve_error 
     return VARVE_OK;
 }
 
+void marks_forget(struct marks *marks, size_t file)
+{
+    if (marks->bitmaps[file])
+        marks->bytes -= bitmap_bytes((size_t)marks->view->files[file]->file.record_count);
+    mem_free(marks->bitmaps[file]);
+    marks->bitmaps[file] = NULL;
+}
+
 varve_status addressed_columns(struct arena *arena, const struct field *fields, size_t count,
                                struct type *out, varve_error *err)
 {
@@ -66,6 +74,18 @@ varve_status addressed_scan_open(struct scan_request request, struct arena *aren
     request.any_order = true;
     TRY(scan_open(&request, &read, err));
     return parted_read_into_source(read, progress, out, err);
+}
+
+varve_status addressed_scan_drain(struct scan_request request, struct arena *arena,
+                                  const varve_progress *progress, varve_error *err)
+{
+    struct batch_source *source;
+    uint64_t rows;
+
+    TRY(addressed_scan_open(request, arena, progress, &source, err));
+    const varve_status rc = source_drain(source, &rows, err);
+    source->close(source);
+    return rc;
 }
 
 /* Sieves. */

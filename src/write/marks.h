@@ -30,6 +30,9 @@ static inline bool marks_has(const struct marks *marks, struct row_address row)
 /* VARVE_LIMIT once the bitmaps take a quarter of the memory limit. */
 varve_status marks_add(struct marks *marks, struct row_address row, varve_error *err);
 
+/* Unmarks the rows of a file that were marked singly. */
+void marks_forget(struct marks *marks, size_t file);
+
 /* Rows with addresses are batches whose last two columns are SCAN_FILE and SCAN_POSITION. */
 
 /* Sets `out` to a struct of `count` fields and then those two. */
@@ -40,6 +43,10 @@ varve_status addressed_columns(struct arena *arena, const struct field *fields, 
 varve_status addressed_scan_open(struct scan_request request, struct arena *arena,
                                  const varve_progress *progress, struct batch_source **out,
                                  varve_error *err);
+
+/* Runs such a scan for what it shows to `on_copies`. */
+varve_status addressed_scan_drain(struct scan_request request, struct arena *arena,
+                                  const varve_progress *progress, varve_error *err);
 
 enum sieve_mode {
     SIEVE_MARKED, /* Passes the rows that are in the set. */

@@ -1,27 +1,122 @@
 #include "write/masks.h"
 
+#include "column/bitmap.h"
+#include "scan/prune.h"
+#include "table/chain.h"
+#include "table/exactness.h"
 #include "write/copies.h"
 #include "write/delete_file.h"
-#include "write/rows.h"
+#include "write/differing.h"
+#include "write/resends.h"
+#include "write/timelake_index.h"
 
 struct masker {
     struct transaction *transaction;
+    struct masking *masking;
+    bool hides;     /* Else it only counts the rows that differ. */
+    bool rows_move; /* The files that the attempt adds replace others. */
     struct pending pending;
-    struct marks masked;
-    struct new_files files;
     struct arena arena;
+
+    /* Both are emptied as the search moves on in time, which bounds their memory. */
+    struct marks masked;
+    struct marks repeated; /* New rows that have a copy among the new rows. */
     uint64_t rows_masked;
 };
+
+static bool is_new(const struct masker *self, struct row_address copy)
+{
+    return self->pending.view.files[copy.file]->sequence_number >
+           self->pending.view.metadata->last_sequence_number;
+}
+
+static int compare_commits(const struct masker *self, struct row_address a, struct row_address b)
+{
+    const struct manifest_entry *const *files = self->pending.view.files;
+
+    return view_compare_commits(files[a.file], files[b.file]);
+}
+
+/* The copy that stays; the count if all give way to a merged row. */
+static size_t choose_survivor(const struct masker *self, const struct row_address *copies,
+                              size_t count)
+{
+    const enum dedup_rule rule = self->pending.view.contract.dedup_rule;
+    size_t survivor = 0;
+
+    /* The moved copy had a mask where it was, in favour of the only other. */
+    if (self->rows_move)
+        return copies[0].file < self->pending.files.added_count;
+    if (rule == DEDUP_MERGE)
+        return count;
+    if (!self->masking->rows_are_stamped || is_new(self, copies[0]) == (rule == DEDUP_LAST))
+        return 0;
+
+    /* A stored copy may have a later ingest time than ours. Commit order overrules that. */
+    for (size_t i = 1; i < count; i++) {
+        if (is_new(self, copies[i]) == (rule == DEDUP_LAST) &&
+            (compare_commits(self, copies[i], copies[survivor]) > 0) == (rule == DEDUP_LAST))
+            survivor = i;
+    }
+    return survivor;
+}
+
+static varve_status note_repeats(struct masker *self, const struct row_address *copies,
+                                 size_t count, varve_error *err)
+{
+    size_t new_count = 0;
+
+    for (size_t i = 0; i < count; i++)
+        new_count += is_new(self, copies[i]);
+    for (size_t i = 0; new_count > 1 && i < count; i++) {
+        if (is_new(self, copies[i]))
+            TRY(marks_add(&self->repeated, copies[i], err));
+    }
+    return VARVE_OK;
+}
 
 static varve_status mask_copies(void *context, const struct row_address *copies, size_t count,
                                 varve_error *err)
 {
     struct masker *self = context;
-    const bool keeps_one = self->pending.view.contract.dedup_rule != DEDUP_MERGE;
+    const size_t survivor = choose_survivor(self, copies, count);
 
-    for (size_t i = keeps_one; i < count; i++, self->rows_masked++)
-        TRY(marks_add(&self->masked, copies[i], err));
+    if (differing_are_lost(self->pending.view.state))
+        TRY(note_repeats(self, copies, count, err));
+    if (!self->hides)
+        return VARVE_OK;
+
+    /* What was derived from the rows so far goes by ingest times, and must be derived anew. */
+    if (survivor > 0 && survivor < count && !self->rows_move)
+        transaction_set_operation(self->transaction, OPERATION_OVERWRITE);
+    for (size_t i = 0; i < count; i++) {
+        if (i != survivor)
+            TRY(marks_add(&self->masked, copies[i], err));
+    }
+    self->rows_masked += count - (survivor < count);
     return VARVE_OK;
+}
+
+static varve_status count_differing(struct masker *self, varve_error *err)
+{
+    const struct view *view = &self->pending.view;
+    uint8_t **bitmaps = self->repeated.bitmaps;
+    const struct manifest_entry **files;
+
+    TRY(MEM_NEW(files, view->file_count, err));
+    for (size_t i = 0; i < view->file_count; i++) {
+        files[i] = bitmaps[i] ? view->files[i] : NULL;
+        for (size_t at = 0; files[i] && at < bitmap_bytes((size_t)files[i]->file.record_count);
+             at++)
+            bitmaps[i][at] = (uint8_t)~bitmaps[i][at];
+    }
+
+    const varve_status rc = differing_count(view, files, (const uint8_t *const *)bitmaps,
+                                            &self->masking->rows_differing, err);
+    for (size_t i = 0; i < view->file_count; i++)
+        marks_forget(&self->repeated, i);
+    mem_free(files);
+    return rc;
 }
 
 static varve_status write_merged_rows(struct masker *self, struct predicate filter,
@@ -31,76 +126,179 @@ static varve_status write_merged_rows(struct masker *self, struct predicate filt
     const struct scan_request request = {.view = view, .columns = view->schema, .filter = filter};
     struct batch_source *source;
     struct sieve sieve = {0};
-    struct row_counts counts;
     varve_status rc;
 
     TRY(addressed_scan_open(request, &self->arena, NULL, &source, err));
     TRY_DONE(sieve_open(&sieve, source, &self->masked, SIEVE_MARKED, err));
-    TRY_DONE(write_rows(&self->files, &sieve.source, transaction_ingest_time(self->transaction),
-                        NULL, &counts, err));
-    for (size_t i = 0; i < self->files.count; i++) {
-        const struct data_file *file = &self->files.files[i];
-
-        TRY_DONE(transaction_own_object(self->transaction, file->location, err));
-        TRY_DONE(transaction_add_file(self->transaction, file, SEQUENCE_PENDING, err));
-    }
+    TRY_DONE(write_rows_in_attempt(self->transaction, view->state, &sieve.source, err));
 done:
-    if (rc != VARVE_OK)
-        new_files_discard(&self->files);
     sieve_close(&sieve);
     source->close(source);
     return rc;
 }
 
-static varve_status write_masks(struct masker *self, varve_error *err)
+/* A data file gets one delete file, so those that reach past `time` wait. */
+static varve_status write_masks_through(struct masker *self, int64_t time, varve_error *err)
 {
     const struct view *view = &self->pending.view;
-    const struct copy_search search = {
+
+    for (size_t i = 0; self->masked.bytes && i < view->file_count; i++) {
+        if (!self->masked.bitmaps[i] || prune_file_times(view, &view->files[i]->file).last > time)
+            continue;
+        TRY(delete_file_add(self->transaction, view, view->files[i], self->masked.bitmaps[i], err));
+        marks_forget(&self->masked, i);
+    }
+    return VARVE_OK;
+}
+
+static varve_status end_stretch(void *context, struct predicate searched, int64_t last_time,
+                                varve_error *err)
+{
+    struct masker *self = context;
+
+    if (self->repeated.bytes)
+        TRY(count_differing(self, err));
+    if (self->masked.bytes && !self->rows_move &&
+        self->pending.view.contract.dedup_rule == DEDUP_MERGE)
+        TRY(write_merged_rows(self, searched, err));
+    return write_masks_through(self, last_time, err);
+}
+
+/* Looks for the copies of the attempt's new or moved rows, and of those in the files from sequence
+ * number `unmasked` on. */
+static varve_status search(struct masker *self, const struct table_state *base, int64_t unmasked,
+                           struct rivals rivals, varve_error *err)
+{
+    const struct view *view = &self->pending.view;
+    struct copy_search search = {
         .rows = &self->pending.new_rows,
-        .rivals = RIVALS_ALL,
+        .rivals = rivals,
         .visit = mask_copies,
+        .end_stretch = end_stretch,
         .context = self,
         .arena = &self->arena,
     };
-    struct predicate searched;
-
-    TRY(marks_init(&self->masked, view, err));
-    TRY(copies_search(&search, &searched, err));
-    if (self->rows_masked == 0)
-        return VARVE_OK;
-    if (view->contract.dedup_rule == DEDUP_MERGE)
-        TRY(write_merged_rows(self, searched, err));
-    for (size_t i = 0; i < view->file_count; i++) {
-        if (self->masked.bitmaps[i])
-            TRY(delete_file_add(self->transaction, view, view->files[i], self->masked.bitmaps[i],
-                                err));
-    }
-    return transaction_set_count(self->transaction, SUMMARY_MASKED_ROWS, self->rows_masked, err);
-}
-
-static varve_status mask_attempt(void *context, struct transaction *transaction,
-                                 const struct table_state *base, varve_error *err)
-{
-    struct masker self = {.transaction = transaction};
     varve_status rc;
 
-    (void)context;
-    if (!base->contract.mask_replaced || !base->contract.dedup)
-        return VARVE_OK;
-    new_files_init(&self.files, base);
-    TRY_DONE(pending_open(transaction, base, &self.pending, err));
-    TRY_DONE(write_masks(&self, err));
+    TRY_DONE(pending_open(self->transaction, base, &self->pending, err));
+    for (size_t i = 0; i < view->file_count; i++) {
+        const bool lacks_masks =
+            !is_new(self, (struct row_address){i}) && view->files[i]->sequence_number >= unmasked;
+
+        search.rows->whole[i] |=
+            lacks_masks || (self->rows_move && i < self->pending.files.added_count);
+        search.within_whole_files |= lacks_masks;
+    }
+    TRY_DONE(marks_init(&self->masked, view, err));
+    TRY_DONE(marks_init(&self->repeated, view, err));
+    TRY_DONE(copies_search(&search, err));
+    TRY_DONE(write_masks_through(self, INT64_MAX, err));
+    TRY_DONE(transaction_set_count(self->transaction, SUMMARY_MASKED_ROWS, self->rows_masked, err));
 done:
-    if (rc != VARVE_OK)
+    if (rc != VARVE_OK && rc != VARVE_INVALID)
         error_prefix(err, "mask replaced rows");
-    new_files_reset(&self.files);
-    marks_reset(&self.masked);
-    pending_reset(&self.pending);
-    arena_reset(&self.arena);
+    marks_reset(&self->repeated);
+    marks_reset(&self->masked);
+    pending_reset(&self->pending);
+    arena_reset(&self->arena);
     return rc;
 }
 
-varve_status masks_keep(struct transaction *transaction, varve_error *err)
+/* Timelake refuses a table that has delete files. */
+static varve_status wants_masks(struct transaction *transaction, const struct table_state *base,
+                                bool *wanted, varve_error *err)
 {
-    return transaction_add_hook(transaction, mask_attempt, NULL, err);
+    bool is_shared = false;
+
+    if (!properties_get(&base->metadata->properties, PROPERTY_MASK_REPLACED))
+        TRY(timelake_writes_table(base, transaction_arena(transaction), &is_shared, err));
+    *wanted = base->contract.mask_replaced && !is_shared;
+    return VARVE_OK;
+}
+
+static varve_status record_exactness(struct transaction *transaction,
+                                     const struct table_state *base, varve_error *err)
+{
+    return transaction_set_count(transaction, SUMMARY_EXACT_THROUGH,
+                                 (uint64_t)base->metadata->last_sequence_number + 1, err);
+}
+
+static varve_status mask_new_rows(void *context, struct transaction *transaction,
+                                  const struct table_state *base, varve_error *err)
+{
+    struct masking *masking = context;
+    struct masker self = {transaction, masking};
+    const struct rivals only_new = {base->metadata->last_sequence_number + 1, INT64_MAX};
+    bool lookup_holds = false;
+    bool is_exact;
+
+    if (!base->contract.dedup)
+        return VARVE_OK;
+    masking->rows_differing = 0;
+    if (masking->resends)
+        TRY(resends_confirm(masking->resends, transaction, base, &lookup_holds, err));
+    masking->resends_were_written = !lookup_holds;
+    TRY(table_is_exact(base, &is_exact, err));
+    if (is_exact &&
+        (masking->rows_are_alone || (lookup_holds && !masking->resends->others_have_copies)))
+        return record_exactness(transaction, base, err);
+
+    TRY(wants_masks(transaction, base, &self.hides, err));
+    if (!self.hides)
+        return differing_are_lost(base) ? search(&self, base, INT64_MAX, only_new, err) : VARVE_OK;
+
+    /* A damaged file fails every engine's reads, and must not turn new rows away as well. Once it
+     * is restored, the next commit adds the masks. */
+    const varve_status rc = search(&self, base, exact_through(base->metadata) + 1, RIVALS_ALL, err);
+    if (rc == VARVE_NOT_FOUND || rc == VARVE_CORRUPT)
+        return VARVE_OK;
+    return rc == VARVE_OK ? record_exactness(transaction, base, err) : rc;
+}
+
+varve_status masks_keep(struct transaction *transaction, struct masking *masking, varve_error *err)
+{
+    return transaction_add_hook(transaction, mask_new_rows, masking, err);
+}
+
+static varve_status mask_moved_rows(void *context, struct transaction *transaction,
+                                    const struct table_state *base, varve_error *err)
+{
+    const struct view *view = context;
+    struct masker self = {transaction, &(struct masking){0}, .hides = true, .rows_move = true};
+    bool is_exact;
+
+    transaction_read_from(transaction, view->metadata, view->deletes);
+    TRY(table_is_exact(base, &is_exact, err));
+    if (!is_exact || !chain_only_grew(view->metadata, base->metadata) ||
+        transaction_check_deletes(transaction, base, NULL) != VARVE_CONFLICT)
+        return VARVE_OK;
+    transaction_read_from(transaction, view->metadata, NULL);
+    return search(&self, base, INT64_MAX, RIVALS_ALL, err);
+}
+
+varve_status masks_follow_rows(struct transaction *transaction, const struct view *view,
+                               varve_error *err)
+{
+    transaction_read_from(transaction, view->metadata, view->deletes);
+    return transaction_add_hook(transaction, mask_moved_rows, (void *)view, err);
+}
+
+static varve_status mask_old_rows(void *context, struct transaction *transaction,
+                                  const struct table_state *base, varve_error *err)
+{
+    struct masker self = {transaction, &(struct masking){0}};
+    bool is_exact;
+
+    (void)context;
+    TRY(table_is_exact(base, &is_exact, err));
+    if (base->contract.dedup && !is_exact)
+        TRY(wants_masks(transaction, base, &self.hides, err));
+    if (self.hides)
+        TRY(search(&self, base, exact_through(base->metadata) + 1, RIVALS_ALL, err));
+    return self.rows_masked ? record_exactness(transaction, base, err) : VARVE_OK;
+}
+
+varve_status masks_catch_up(struct table *table, varve_error *err)
+{
+    return transaction_commit_hook(table, mask_old_rows, NULL, err);
 }

@@ -1,15 +1,41 @@
-/* With mask-replaced, the commit that adds another copy of a row also deletes the copies that dedup
- * would drop, so that other engines see one. Under the merge rule it deletes them all, and adds the
- * merged row. The masks are worked out again for each attempt. */
+/* Keeping a table exact for other engines. The commit that adds another copy of a row also deletes
+ * the copies that dedup would drop. Under the merge rule it deletes them all, and adds the merged
+ * row. It does the same for files that came in without masks; see table/exactness.h.
+ *
+ * The masks are worked out again for each attempt. They also settle the order of writes that
+ * overlap: whatever their ingest times, the one that commits later is the later. */
 #ifndef WRITE_MASKS_H
 #define WRITE_MASKS_H
 
+#include "scan/view.h"
 #include "table/transaction.h"
+
+struct resends;
 
 /* The summary key of a commit with masks: how many stored rows they hide. */
 #define SUMMARY_MASKED_ROWS "varve.masked-rows"
 
-/* Has the commit mask what its new rows replace, if the table asks for that by then. */
-varve_status masks_keep(struct transaction *transaction, varve_error *err);
+/* What a commit knows of its new rows. All zero knows nothing. */
+struct masking {
+    bool rows_are_stamped;         /* They have the commit's ingest time, and none of their own. */
+    bool rows_are_alone;           /* The commit makes sure that they have no copies. */
+    const struct resends *resends; /* May be NULL. */
+
+    /* Set by the commit: see write/differing.h. Only copies in different new files count. */
+    uint64_t rows_differing;
+    bool resends_were_written;
+};
+
+/* Has the commit add masks, if the table wants them by then. Borrows `masking`. */
+varve_status masks_keep(struct transaction *transaction, struct masking *masking, varve_error *err);
+
+/* For a commit that replaces files with others of the same rows, as `view` showed them. Any change
+ * to their deletes is a conflict, unless it is by masks: those are then made for the new files.
+ * Without that, a stream of corrections would starve compaction. Borrows `view`. */
+varve_status masks_follow_rows(struct transaction *transaction, const struct view *view,
+                               varve_error *err);
+
+/* Commits the masks that the table lacks, if any. */
+varve_status masks_catch_up(struct table *table, varve_error *err);
 
 #endif

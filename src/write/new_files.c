@@ -63,13 +63,22 @@ void new_files_reset(struct new_files *files)
     *files = (struct new_files){0};
 }
 
+void new_files_drop_first(struct new_files *files, size_t count, bool from_store)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (from_store)
+            status_ignore(store_delete(files->state->store, files->files[i].location, NULL));
+        files->rows -= (uint64_t)files->files[i].record_count;
+        files->bytes -= (uint64_t)files->files[i].size;
+    }
+    files->count -= count;
+    if (count)
+        memmove(files->files, files->files + count, files->count * sizeof *files->files);
+}
+
 void new_files_discard(struct new_files *files)
 {
-    for (size_t i = 0; i < files->count; i++)
-        status_ignore(store_delete(files->state->store, files->files[i].location, NULL));
-    files->count = 0;
-    files->rows = 0;
-    files->bytes = 0;
+    new_files_drop_first(files, files->count, true);
 }
 
 static bool has_suffix(const char *name)

@@ -59,6 +59,9 @@ void new_files_reset(struct new_files *files);
 /* Removes the files from the store, as far as it lets us, and forgets them. Accepts all zero. */
 void new_files_discard(struct new_files *files);
 
+/* Forgets the first `count` files, and if asked removes them likewise. */
+void new_files_drop_first(struct new_files *files, size_t count, bool from_store);
+
 /* The next two may be called from several threads. `partition` has a value for each field of the
  * spec. */
 

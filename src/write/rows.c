@@ -5,8 +5,11 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "column/cast.h"
+#include "write/differing.h"
 #include "write/load.h"
+#include "write/resends.h"
 #include "write/series_tally.h"
+#include "write/stamps.h"
 
 /* Keeps row numbers and string offsets within 31 bits, whatever the memory limit. */
 #define MAX_LOAD_BYTES (1024 * MIB)
@@ -31,6 +34,17 @@ static bool keys_are_full(const struct load *load)
     return grouper_memory(&load->grouper) >= limit;
 }
 
+static varve_status refuse_differing(const struct load *load, varve_error *err)
+{
+    struct vector pair = {0};
+    varve_status rc = load_gather(load, load->differing_pair, 2, &pair, err);
+
+    if (rc == VARVE_OK)
+        rc = differing_refuse(load->state, &pair, err);
+    vector_reset(&pair);
+    return rc;
+}
+
 static varve_status flush(struct load *load, bool is_last, varve_error *err)
 {
     const bool has_new_groups = !grouper_is_ranked(&load->grouper);
@@ -39,8 +53,12 @@ static varve_status flush(struct load *load, bool is_last, varve_error *err)
         return VARVE_OK;
     load->overflowed |= !is_last;
     TRY(load_sort(load, err));
+    if (load->counts->differing && differing_are_refused(load->state))
+        return refuse_differing(load, err);
     if (has_new_groups)
         TRY(series_tally_add(load->tally, load, is_last, err));
+    if (load->input->resends && !load->overflowed)
+        TRY(resends_take(load->input->resends, load, err));
     TRY(load_write(load, load->state->runtime->memory_limit / 4, err));
     load_clear(load, !is_last && !keys_are_full(load));
     return VARVE_OK;
@@ -133,12 +151,14 @@ done:
     return rc;
 }
 
-static varve_status read_source(struct load *load, struct batch_source *source, varve_error *err)
+static varve_status read_source(struct load *load, varve_error *err)
 {
+    struct batch_source *source = load->input->source;
+
     for (uint64_t rows_read = 0;;) {
         struct vector *input;
 
-        TRY(progress_report(load->progress, "reading", rows_read, 0, err));
+        TRY(progress_report(load->input->progress, "reading", rows_read, 0, err));
         TRY(source->next(source, &input, err));
         if (!input)
             return flush(load, true, err);
@@ -150,21 +170,48 @@ static varve_status read_source(struct load *load, struct batch_source *source, 
     }
 }
 
-varve_status write_rows(struct new_files *files, struct batch_source *source, int64_t ingest_us,
-                        const varve_progress *progress, struct row_counts *counts, varve_error *err)
+varve_status write_rows(struct new_files *files, const struct row_input *input,
+                        struct row_counts *counts, varve_error *err)
 {
-    const struct table_state *state = files->state;
     struct series_tally tally = {0};
     struct load load;
+    size_t outdated;
 
     *counts = (struct row_counts){0};
-    TRY(conform_check(source->schema, files->columns, ingest_column_name(state), err));
+    TRY(conform_check(input->source->schema, files->columns, ingest_column_name(files->state),
+                      err));
 
-    varve_status rc = load_init(&load, files, ingest_us, progress, counts, err);
+    varve_status rc = load_init(&load, files, input, counts, err);
     load.tally = &tally;
     if (rc == VARVE_OK)
-        rc = read_source(&load, source, err);
+        rc = read_source(&load, err);
     series_tally_reset(&tally);
     load_reset(&load);
+    if (rc != VARVE_OK || !input->stamps)
+        return rc;
+
+    TRY(stamp_files(files, input->ingest_us, input->progress, counts, &outdated, err));
+    new_files_drop_first(files, outdated, true);
+    return VARVE_OK;
+}
+
+varve_status write_rows_in_attempt(struct transaction *transaction, const struct table_state *state,
+                                   struct batch_source *source, varve_error *err)
+{
+    const struct row_input input = {source, transaction_ingest_time(transaction)};
+    struct row_counts counts;
+    struct new_files files;
+    varve_status rc;
+
+    new_files_init(&files, state);
+    TRY_DONE(write_rows(&files, &input, &counts, err));
+    for (size_t i = 0; i < files.count; i++) {
+        TRY_DONE(transaction_own_object(transaction, files.files[i].location, err));
+        TRY_DONE(transaction_add_file(transaction, &files.files[i], SEQUENCE_PENDING, err));
+    }
+done:
+    if (rc != VARVE_OK)
+        new_files_discard(&files);
+    new_files_reset(&files);
     return rc;
 }

@@ -4,21 +4,40 @@
 
 #include "write/new_files.h"
 
-/* Copies that land in different files are all written, and none counts as replaced. */
+struct resends;
+struct transaction;
+
+/* Copies that land in different files are all written, and none counts here. */
 struct row_counts {
-    uint64_t replaced; /* Dropped in favour of another copy. */
-    uint64_t future;   /* Written, but dated more than a day past the clock. */
-    uint64_t expired;  /* Written, but already past retention. */
-    uint64_t late;     /* Written more than late-after past their time. */
+    uint64_t replaced;  /* Dropped in favour of another copy. */
+    uint64_t differing; /* Those of them that had other values; see write/differing.h. */
+    uint64_t future;    /* Written, but dated more than a day past the clock. */
+    uint64_t expired;   /* Written, but already past retention. */
+    uint64_t late;      /* Written more than late-after past their time. */
 };
 
-/* Reads `source` to its end, without closing it, and adds to `files`. Columns are matched by name
- * and converted without loss. Rows that bring no ingest time get `ingest_us`. Input beyond the
- * memory limit becomes several files for each partition.
+struct row_input {
+    struct batch_source *source;
+    int64_t ingest_us;              /* For rows that bring no ingest time. */
+    const varve_progress *progress; /* May be NULL. */
+
+    bool is_new; /* The rows come from outside the table, so those that differ count. */
+    bool stamps; /* All rows get `ingest_us`; see write/stamps.h. */
+
+    /* If set, it takes the rows that the table has already, provided that the input fits memory. */
+    struct resends *resends;
+};
+
+/* Reads the source to its end, without closing it, and adds to `files`, which must be empty if the
+ * input stamps. Columns are matched by name and converted without loss. Input beyond the memory
+ * limit becomes several files for each partition.
  *
- * After a failure the caller discards `files`. `progress` may be NULL. */
-varve_status write_rows(struct new_files *files, struct batch_source *source, int64_t ingest_us,
-                        const varve_progress *progress, struct row_counts *counts,
-                        varve_error *err);
+ * After a failure the caller discards `files`. */
+varve_status write_rows(struct new_files *files, const struct row_input *input,
+                        struct row_counts *counts, varve_error *err);
+
+/* For a hook: writes rows in the layout of `state`, as new rows of the attempt in hand. */
+varve_status write_rows_in_attempt(struct transaction *transaction, const struct table_state *state,
+                                   struct batch_source *source, varve_error *err);
 
 #endif

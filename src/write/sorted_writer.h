@@ -19,6 +19,16 @@ static inline int series_key_index(const struct table_state *state, size_t posit
     return -1;
 }
 
+/* Whether a column of the table is one in which the copies of a row may differ. */
+static inline bool is_value_column(const struct table_state *state, size_t position)
+{
+    for (size_t i = 0; i < state->columns.sort_count; i++) {
+        if ((size_t)state->columns.sort[i] == position)
+            return false;
+    }
+    return (int)position != state->columns.ingest;
+}
+
 /* A file with fewer rows is likely to be merged with others. */
 #define LASTING_FILE_ROWS 1000000
 

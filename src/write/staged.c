@@ -8,7 +8,9 @@
 #include "table/bookmarks.h"
 #include "table/commit_options.h"
 #include "table/orphan_fence.h"
+#include "write/masks.h"
 #include "write/staged_text.h"
+#include "write/stamps.h"
 
 /* Stands in the manifest of a description, which belongs to no snapshot yet. */
 #define ANY_SNAPSHOT_ID 1
@@ -100,7 +102,9 @@ varve_status staged_write(struct table *table, const char *plan_text, uint32_t n
     TRY_DONE(read_plan(transaction, plan_text, &plan, err));
     new_files_init(&files, transaction_state(transaction));
     new_files_rank(&files, number);
-    TRY_DONE(write_rows(&files, source, plan.ingest_us, progress, &part.counts, err));
+
+    const struct row_input input = {source, plan.ingest_us, progress, .is_new = true};
+    TRY_DONE(write_rows(&files, &input, &part.counts, err));
     if (files.count) {
         TRY_DONE(sync_files(&files, transaction_arena(transaction), err));
         TRY_DONE(encode_files(&files, transaction_arena(transaction), &manifest, err));
@@ -166,6 +170,7 @@ static varve_status gather_part(struct gathering *self, struct arena *arena, con
     if (self->numbers.count == parts_before)
         return error_set(err, VARVE_INVALID, "part %" PRIu32 " is given twice", part.number);
     self->counts.replaced += part.counts.replaced;
+    self->counts.differing += part.counts.differing;
     self->counts.future += part.counts.future;
     self->counts.expired += part.counts.expired;
     self->counts.late += part.counts.late;
@@ -189,17 +194,19 @@ static varve_status gather(struct gathering *self, const char *const *descriptio
 }
 
 varve_status staged_commit(struct table *table, const char *plan, const char *const *descriptions,
-                           size_t count, const varve_commit_options *commit,
+                           size_t count, const struct append_options *options,
                            struct append_result *result, varve_error *err)
 {
     struct transaction *transaction;
+    struct masking masking = {.rows_are_stamped = !options->keep_ingest_time};
     struct gathering all = {0};
+    size_t outdated = 0;
     varve_status rc;
 
     *result = (struct append_result){0};
     TRY(transaction_begin(table, OPERATION_APPEND, &transaction, err));
     result->version = transaction_state(transaction)->version;
-    TRY_DONE(transaction_set_options(transaction, commit, NULL, err));
+    TRY_DONE(transaction_set_options(transaction, options->commit, NULL, err));
     TRY_DONE(read_plan(transaction, plan, &all.plan, err));
     TRY_DONE(transaction_set_batch_id(transaction, all.plan.batch_id, &result->duplicate, err));
     if (result->duplicate)
@@ -208,8 +215,14 @@ varve_status staged_commit(struct table *table, const char *plan, const char *co
     transaction_resume(transaction, all.plan.ingest_us, all.plan.fence_us);
     new_files_init(&all.files, transaction_state(transaction));
     TRY_DONE(gather(&all, descriptions, count, err));
+    if (masking.rows_are_stamped)
+        TRY_DONE(stamp_files(&all.files, all.plan.ingest_us, &options->progress, &all.counts,
+                             &outdated, err));
+
+    /* The parts' files stay for another try, and later go as orphans. */
+    new_files_drop_first(&all.files, outdated, false);
     if (all.files.count || bookmark_moves(transaction))
-        TRY_DONE(append_commit_files(transaction, &all.files, &all.counts, result, err));
+        TRY_DONE(append_commit_files(transaction, &all.files, &all.counts, &masking, result, err));
 done:
     intern_reset(&all.numbers);
     new_files_reset(&all.files);

@@ -14,9 +14,9 @@ varve_status staged_write(struct table *table, const char *plan_text, uint32_t n
                           struct batch_source *source, const varve_progress *progress,
                           char **description, varve_error *err);
 
-/* The caller resets `result`. `commit` may be NULL. */
+/* The caller resets `result`. The options have no batch id. */
 varve_status staged_commit(struct table *table, const char *plan, const char *const *descriptions,
-                           size_t count, const varve_commit_options *commit,
+                           size_t count, const struct append_options *options,
                            struct append_result *result, varve_error *err);
 
 #endif

@@ -101,6 +101,7 @@ varve_status staged_part_format(const struct staged_part *part, char **out, varv
     json_member_text(&json, "plan", part->plan_id);
     json_member_int(&json, "part", part->number);
     json_member_int(&json, "replaced", (int64_t)part->counts.replaced);
+    json_member_int(&json, "differing", (int64_t)part->counts.differing);
     json_member_int(&json, "future", (int64_t)part->counts.future);
     json_member_int(&json, "expired", (int64_t)part->counts.expired);
     json_member_int(&json, "late", (int64_t)part->counts.late);
@@ -132,6 +133,7 @@ varve_status staged_part_parse(struct arena *arena, const char *text, struct sta
     out->plan_id = json_read_text(&reader, object, "plan");
     out->number = (uint32_t)json_read_int64(&reader, object, "part");
     out->counts.replaced = (uint64_t)json_read_int64(&reader, object, "replaced");
+    out->counts.differing = (uint64_t)json_read_int64(&reader, object, "differing");
     out->counts.future = (uint64_t)json_read_int64(&reader, object, "future");
     out->counts.expired = (uint64_t)json_read_int64(&reader, object, "expired");
     out->counts.late = (uint64_t)json_read_int64(&reader, object, "late");

@@ -6,25 +6,29 @@
 #include "table/next_files.h"
 #include "table/transaction_parts.h"
 
-/* A table that Timelake made and has not yet written to shows only by its head. */
-static varve_status is_shared(const struct table_state *base, struct arena *arena, bool *shared,
-                              varve_error *err)
+static bool has_index(const struct metadata *metadata)
 {
-    const struct metadata *metadata = base->metadata;
+    return metadata->snapshot &&
+           properties_get(&metadata->snapshot->summary, SUMMARY_TIMELAKE_INDEX) != NULL;
+}
+
+varve_status timelake_writes_table(const struct table_state *state, struct arena *arena,
+                                   bool *writes, varve_error *err)
+{
+    const bool can_open = state->columns.time != COLUMN_NONE && !state->is_guarded &&
+                          !state->contract.reader_features.count;
     struct store_object head;
 
-    *shared = false;
-    if (base->columns.time == COLUMN_NONE || base->contract.reader_features.count)
+    *writes = can_open && has_index(state->metadata);
+    if (*writes || !can_open)
         return VARVE_OK;
-    if (metadata->snapshot) {
-        *shared = properties_get(&metadata->snapshot->summary, SUMMARY_TIMELAKE_INDEX) != NULL;
-        return VARVE_OK;
-    }
 
-    const char *location = arena_format(arena, "%s/metadata/timelake-head", metadata->location);
+    /* Timelake leaves its head after each of its commits. */
+    const char *location =
+        arena_format(arena, "%s/metadata/timelake-head", state->metadata->location);
     const varve_status rc =
-        location ? store_stat(base->store, location, &head, err) : error_no_memory(err);
-    *shared = rc == VARVE_OK;
+        location ? store_stat(state->store, location, &head, err) : error_no_memory(err);
+    *writes = rc == VARVE_OK;
     return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }
 
@@ -100,9 +104,9 @@ static varve_status write_index(void *context, struct transaction *transaction,
     bool shared;
 
     (void)context;
-    if (base->is_guarded)
+    if (base->metadata->snapshot && !has_index(base->metadata))
         return VARVE_OK;
-    TRY(is_shared(base, &transaction->arena, &shared, err));
+    TRY(timelake_writes_table(base, &transaction->arena, &shared, err));
     if (!shared || transaction_adds_deletes(transaction))
         return VARVE_OK;
     TRY(view_init_deduped(&view, base, err));

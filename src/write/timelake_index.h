@@ -8,6 +8,10 @@
 #define SUMMARY_TIMELAKE_INDEX "timelake.last-value-index"
 #define TIMELAKE_INDEX_PREFIX "lvi-"
 
+/* Whether Timelake made the table or has written to it, and can still open it. */
+varve_status timelake_writes_table(const struct table_state *state, struct arena *arena,
+                                   bool *writes, varve_error *err);
+
 /* Has the commit write a new index if the snapshot that it builds on has one. For a transaction
  * that only adds and removes data files. */
 varve_status timelake_index_keep(struct transaction *transaction, varve_error *err);

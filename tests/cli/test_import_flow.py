@@ -86,7 +86,10 @@ def test_append_needs_the_table_and_its_contract(importer, varve):
 
 def test_one_row_for_each_key_on_every_path(importer, varve):
     twice = HEADER + "2024-05-02T07:45Z,,1\n2024-05-02T07:45Z,,2\n"
-    assert importer.load(twice, "--series-key=device")["tables"][0]["rows_replaced"] == 1
+    assert (
+        importer.load(twice, "--series-key=device", "--dedup=last")["tables"][0]["rows_replaced"]
+        == 1
+    )
     importer.load(twice)
     assert varve.rows("SELECT v FROM a.t") == [["2"]]
     importer.load('{"ts":"2024-05-02T07:45Z","device":null,"v":3}', name="in.jsonl")
@@ -101,7 +104,7 @@ def test_a_folder_is_read_in_order_of_name(importer, varve, tmp_path):
     importer.write('{"ts":1700000002,"v":11}', "logs/more/day11.jsonl")
     importer.write("", "logs/empty.csv")
     importer.write("junk", "logs/.hidden")
-    varve("import", "a.t", tmp_path / "logs", "--series-key=device")
+    varve("import", "a.t", tmp_path / "logs", "--series-key=device", "--dedup=last")
     assert importer.stored().sort_by("ts")["v"].to_pylist() == [10.5, 9, 11]
     assert "nowhere.csv" in varve.error("import", "a.t", tmp_path / "nowhere.csv")
 

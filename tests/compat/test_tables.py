@@ -21,6 +21,10 @@ def cases_in(archive):
         return sorted(Path(name).parent.name for name in tar.getnames() if "facts.json" in name)
 
 
+# Tables that left these unset follow the new default.
+CHANGED_DEFAULTS = {"mask_replaced": True}
+
+
 class Stored:
     """One table of a set that has been unpacked into the current folder."""
 
@@ -63,6 +67,12 @@ def assert_includes(found, recorded):
     assert {key: found[key] for key in recorded} == recorded
 
 
+def assert_has_no_copies(table):
+    """Then engines that know nothing of dedup read the same rows."""
+    stored_copies = varve.Lake(WAREHOUSE, settings={"read-dedup": False}).table(table.name).scan()
+    assert len(stored_copies) == len(table.scan())
+
+
 def assert_sound(table):
     report = table.check()
     assert report["ok"], report["problems"]
@@ -85,7 +95,7 @@ def test_it_opens_whole(stored):
         answer = table.lake.sql(query.format(table=stored.name))
         assert [list(row) for row in zip(*answer.to_pydict().values(), strict=True)] == rows
 
-    assert_includes(table.info()["contract"], stored.facts["contract"])
+    assert_includes(table.info()["contract"], stored.facts["contract"] | CHANGED_DEFAULTS)
     assert table.info()["features"] == stored.facts["features"]
     for found, recorded in zip(table.history(), stored.facts["history"], strict=True):
         assert_includes(found, recorded)
@@ -103,6 +113,7 @@ def test_it_takes_more_rows_and_maintenance(stored):
     else:
         table.append(stored.rows("more"))
     stored.assert_holds(stored.open(LATER).scan(), "after")
+    assert_has_no_copies(stored.open(LATER))
 
     stored.open(LATER).maintain()
     stored.assert_holds(stored.open(LATER).scan(), "after")

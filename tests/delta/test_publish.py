@@ -70,6 +70,7 @@ def test_log_follows_commits_and_suits_the_pyarrow_path(table, folder, command):
 
 @pytest.mark.parametrize(("first", "rows", "is_change"), [(10, 20, False), (5, 15, True)])
 def test_compaction_is_a_change_only_if_it_drops_copies(table, folder, first, rows, is_change):
+    table.alter(mask_replaced=False)
     table.publish_delta()
     table.append(readings(0, first))
     table.maintain()

@@ -117,9 +117,9 @@ def take_step(chance, lake, table, model):
 
 
 CASES = [
-    *((rule, {}) for rule in ("last", "first", "merge", "none", "plain")),
+    *((rule, {"mask_replaced": False}) for rule in ("last", "first", "merge", "none", "plain")),
     *(
-        (rule, {"mask_replaced": True, "iceberg_version": version})
+        (rule, {"iceberg_version": version})
         for rule in ("last", "first", "merge")
         for version in (2, 3)
     ),
@@ -148,7 +148,7 @@ def test_against_a_model(tmp_path, rule, settings):
             assert rows_of(table.latest(), SCHEMA) == rows_of(
                 model.db.sql(newest).to_arrow_table(), SCHEMA
             )
-        if settings and table.info()["snapshots"]:
+        if "iceberg_version" in settings and table.info()["snapshots"]:
             assert rows_of(duckdb_scan(folder), SCHEMA) == expected
             assert rows_of(pyiceberg_open(folder).scan().to_arrow(), SCHEMA) == expected
             masks |= {file["file_format"] for file in live_files(folder, deletes=True)}

@@ -143,9 +143,9 @@ def test_many_commits_with_merged_manifests(tmp_path):
     ]
 
 
-def test_resent_rows_are_visible_until_the_query_drops_them(tmp_path):
+def test_without_masks_resent_rows_are_visible_until_the_query_drops_them(tmp_path):
     first = pa.table({"device": ["a"], "ts": [START], "n": [1]})
-    folder = write(tmp_path, first, time_column="ts", series_key=["device"])
+    folder = write(tmp_path, first, time_column="ts", series_key=["device"], mask_replaced=False)
     table = varve.Lake(tmp_path).table("test.t")
     table.append({"device": ["a"], "ts": [START], "n": [2]}, maintain=False)
     newest = "row_number() OVER (PARTITION BY device, ts ORDER BY _ingest_ts DESC) = 1"

@@ -99,8 +99,9 @@ def test_a_rollup_follows(lake, folder):
     assert sorted(lake.sql(query)["s"].to_pylist()) == [1, 4, 8]
 
 
-def test_deleting_one_copy_leaves_the_others(lake, folder):
+def test_without_masks_deleting_one_copy_leaves_the_others(lake, folder):
     table = create(lake)
+    table.alter(mask_replaced=False)
     table.append(readings(("a", 1, 1)))
     table.append(readings(("a", 1, 2)))
     (newer,) = [file for file in live_files(folder) if stored_rows(file)["v"][0].as_py() == 2]

@@ -60,7 +60,11 @@ def assert_both_see(warehouse, model):
 )
 def test_appending_in_turn(tmp_path, creator, writers):
     warehouse = str(tmp_path)
-    ENGINES[creator](warehouse).create_table("test.t", SCHEMA, **CONTRACT)
+    created = ENGINES[creator](warehouse).create_table("test.t", SCHEMA, **CONTRACT)
+    if creator == "varve":
+        created.alter(dedup_assumed=False)
+    if creator == writers[0] == "varve":
+        created.alter(mask_replaced=False)  # Nothing shows yet that Timelake will open it.
     tables = [ENGINES[name](warehouse).table("test.t") for name in writers]
     rng = random.Random(creator + "".join(writers))
     model = {}
@@ -97,7 +101,7 @@ def test_batch_ids_lists_and_drops_are_shared(tmp_path, first, second):
 
 
 def test_null_keys_meet_across_files_with_disjoint_bounds(tmp_path):
-    table = varve.Lake(tmp_path).create_table("test.t", SCHEMA, **CONTRACT)
+    table = varve.Lake(tmp_path).create_table("test.t", SCHEMA, **CONTRACT, mask_replaced=False)
     model = {}
     for value, device in enumerate(["c", "a", "e"]):
         points = [((None, START), float(value)), ((device, START), float(value))]

@@ -25,6 +25,9 @@ def test_both_create_the_same_table(tmp_path, contract):
     timelake.Lake(str(tmp_path)).create_table("plant.theirs", schema=SCHEMA, **contract)
 
     ours, theirs = lake.table("plant.ours").info(), lake.table("plant.theirs").info()
-    assert ours["contract"] == theirs["contract"]
+    assert ours["properties"].pop("varve.dedup-assumed", None) == (
+        "true" if ours["contract"]["dedup"] else None
+    )
+    assert ours["contract"] | {"dedup_assumed": False} == theirs["contract"]
     assert ours["schema"] == theirs["schema"]
     assert ours["properties"].items() <= theirs["properties"].items()

@@ -180,7 +180,7 @@ def test_dry_run_and_shards_through_the_command(tmp_path):
 
 @pytest.mark.parametrize("batches", [[[1.0, 2.0]], [[1.0], [2.0]]], ids=["one", "two"])
 def test_dedup_order(tmp_path, batches):
-    table = create(tmp_path)
+    table = create(tmp_path, dedup="last")
     for values in batches:
         table.append(pa.concat_tables(readings([0], value) for value in values))
 

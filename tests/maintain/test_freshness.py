@@ -15,7 +15,7 @@ def at(minutes):
 
 
 def test_freshness(tmp_path):
-    table = create(tmp_path, WITH_GATEWAY, now=at(200), other_times="gateway")
+    table = create(tmp_path, WITH_GATEWAY, now=at(200), other_times="gateway", dedup="last")
     table.append(
         [
             {"device": "a", "ts": at(199), "gateway": at(199.5)},

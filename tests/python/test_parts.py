@@ -51,7 +51,9 @@ def test_processes_write_and_one_commit_shows_it_all(tmp_path, version):
 
 
 def test_a_later_append_wins_though_the_clock_stands_still(tmp_path):
-    table = resent.create(varve.Lake(tmp_path, now=resent.START), "test.t", "last")
+    table = resent.create(
+        varve.Lake(tmp_path, now=resent.START), "test.t", "last", mask_replaced=False
+    )
     plan = table.plan_append()
     table.commit_parts(plan, [table.write_part(plan, 0, row(0, 1))])
     table.append(row(0, 2))

@@ -32,7 +32,7 @@ def test_switch_saves_work_and_keeps_the_answer(tmp_path, setting, query):
 
 
 def test_read_dedup(tmp_path):
-    table = create(tmp_path)
+    table = create(tmp_path, mask_replaced=False)
     for value in (1.0, 2.0):
         table.append(readings([0], value))
     query = "SELECT list(value ORDER BY value) AS seen FROM test.t"

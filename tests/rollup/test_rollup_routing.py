@@ -68,6 +68,7 @@ def test_an_earlier_snapshot_is_not_answered_from_newer_buckets(filled):
 
 
 def test_stored_copies_are_counted_from_rows(filled):
+    filled.lake.table("plant.sensor").alter(mask_replaced=False)
     filled.append([("a", "temp", START, 1)])
     filled.refresh("hourly")
     filled.lake.sql("SET varve.read_dedup = false")

@@ -205,9 +205,10 @@ void check_row_identities(struct sim *sim, const struct rows *stored, struct row
                 sim_fail(sim, "in version %zu two rows have the id %" PRId64, sim->version,
                          row->id);
         }
-        if (known->was_resent ? row->ingest_us < known->ingest_us &&
-                                    sim->newest->contract.dedup_rule == DEDUP_LAST
-                              : row->ingest_us != known->ingest_us)
+        if (known->was_resent
+                ? row->ingest_us < known->ingest_us && !sim->newest->contract.mask_replaced &&
+                      sim->newest->contract.dedup_rule == DEDUP_LAST
+                : row->ingest_us != known->ingest_us)
             sim_fail(sim, "in version %zu " READING_FORMAT " has another ingest time", sim->version,
                      READING_ARGS(&row->reading));
         sim->tally.row_ids += is_old;

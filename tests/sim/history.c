@@ -37,6 +37,10 @@ static int64_t find_ingest_time(struct process *process, const struct table_stat
         if (files->entries[i]->sequence_number == state->metadata->snapshot->sequence_number)
             ingest_us = data_file_bounds(&files->entries[i]->file, field).lower.integer;
     }
+
+    /* An append of rows that were all there already stores none. */
+    if (ingest_us == INT64_MIN && state->contract.mask_replaced)
+        return 0;
     if (sim->last_rollback <= process->version_at_start &&
         ingest_us <= sim->commits[process->version_at_start].ingest_high_us)
         sim_fail(sim, "version %zu is stamped no later than an earlier write", sim->version);

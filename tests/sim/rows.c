@@ -92,11 +92,15 @@ static struct row *find_copy(struct rows *rows, struct reading reading)
     return NULL;
 }
 
-static void meet_later_copy(enum dedup_rule rule, struct row *row, struct row later)
+/* With masks the order of commits decides, and without them that of ingest times. */
+static void meet_later_copy(const struct contract *contract, struct row *row, struct row later)
 {
+    const enum dedup_rule rule = contract->dedup_rule;
+    const bool is_later = contract->mask_replaced || later.ingest_us >= row->ingest_us;
+
     if (rule == DEDUP_MERGE && later.reading.value == READINGS_NULL)
         later.reading.value = row->reading.value;
-    if (rule == DEDUP_MERGE || (later.ingest_us >= row->ingest_us) == (rule == DEDUP_LAST))
+    if (rule == DEDUP_MERGE || is_later == (rule == DEDUP_LAST))
         *row = later;
 }
 
@@ -111,7 +115,7 @@ static void add_rows(struct sim *sim, struct rows *rows, const struct readings *
         struct row *row = rule == DEDUP_NONE ? NULL : find_copy(&batch, later.reading);
 
         if (row)
-            meet_later_copy(rule, row, later);
+            meet_later_copy(&sim->newest->contract, row, later);
         else
             rows_add(sim, &batch, later);
     }
@@ -119,7 +123,7 @@ static void add_rows(struct sim *sim, struct rows *rows, const struct readings *
         struct row *row = rule == DEDUP_NONE ? NULL : find_copy(rows, later->reading);
         struct row met = row ? *row : *later;
 
-        meet_later_copy(rule, &met, *later);
+        meet_later_copy(&sim->newest->contract, &met, *later);
         if (!row)
             rows_add(sim, rows, *later);
         else if (readings_compare(&met.reading, &row->reading) != 0)

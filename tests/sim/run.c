@@ -35,7 +35,7 @@ static const struct {
     {"dedup", {"last", "first", "merge", "none"}},
     {"ingest-time", {"true", "true", "false", "false"}},
     {"iceberg-version", {NULL, NULL, "3", "3"}},
-    {"mask-replaced", {NULL, "false", "true", "true"}},
+    {"mask-replaced", {NULL, NULL, NULL, "false"}},
     {"buckets", {NULL, NULL, NULL, "2"}},
     {"retention", {NULL, NULL, "1d", "10d"}},
     {"auto-maintain", {"true", "true", "true", "false"}},

@@ -151,11 +151,22 @@ def test_spark_misses_high_uuids_in_its_own_files_too(spark, lake, name):
     assert spark.table(name).where(f"id > '{low}'").collect() == []
 
 
+def test_spark_agrees_after_each_commit_of_a_load_with_resent_rows(spark, lake, name):
+    table = lake.create_table(name, resent.SCHEMA, time_column="ts", series_key=[resent.KEY])
+    sent = []
+    for rows in resent.stream(seed=1, commits=12):
+        table.append(pa.Table.from_pylist(rows, resent.SCHEMA))
+        sent += rows
+        expected = resent.comparable(resent.deduplicate(sent, "last"))
+        assert resent.comparable(spark.table(name).toArrow()) == expected
+        assert resent.comparable(table.scan()) == expected
+
+
 @pytest.mark.parametrize(("rule", "version"), [("last", 2), ("merge", 3)])
 def test_masks_and_deletes_need_no_view(spark, lake, name, rule, version):
-    table = resent.create(lake, name, rule, mask_replaced=True, iceberg_version=version)
+    table = resent.create(lake, name, rule, iceberg_version=version)
     staged, appended = resent.fill(table)
-    rows = resent.deduplicate(staged + appended if rule == "last" else appended + staged, rule)
+    rows = resent.deduplicate(appended + staged, rule)
     assert spark.table(f"{name}.delete_files").collect()
     assert resent.comparable(spark.table(name).toArrow()) == resent.comparable(rows)
 

@@ -57,6 +57,7 @@ static void create_random_table(struct model *model)
         {"read-dedup-strategy", PICK_TEXT(model, "merge", "keys-first")},
         {"data-page-rows", PICK_TEXT(model, "7", "50", "20000")},
         {"row-group-rows", PICK_TEXT(model, "60", "1000000")},
+        {"mask-replaced", PICK_TEXT(model, "false", "false", "true")},
         {"dedup-key", dedup_key},
     };
     const bool by_trade = strcmp(rule, "none") != 0 && model_pick(model, 3) == 0;
@@ -164,9 +165,10 @@ void model_append_within(struct model *model, size_t rows, int64_t first_time, i
 {
     struct one_batch source = {{model->state->schema, one_batch_next},
                                random_batch(model, rows, first_time, span)};
+    const struct append_options options = {.keep_ingest_time = true};
     struct append_result result;
 
-    assert_ok(write_append(model->table, &source.base, NULL, &result, &err));
+    assert_ok(write_append(model->table, &source.base, &options, &result, &err));
     append_result_reset(&result);
     vector_reset(&source.batch);
 }

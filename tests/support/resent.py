@@ -32,6 +32,25 @@ def random_rows(generator, count):
     ]
 
 
+def stream(seed, commits):
+    """Yields batches of new rows, late rows, identical copies and corrections.
+
+    No batch has two rows with one key.
+    """
+    generator = random.Random(seed)
+    sent = []
+    for commit in range(commits):
+        rows = random_rows(generator, 8)
+        for row in rows:
+            row["ts"] = START + timedelta(hours=5 * generator.randrange(2 * commit + 3))
+        rows += generator.sample(sent, min(len(sent), generator.randrange(6)))
+        if commit % 4 == 3:
+            rows = sent[-3:]
+        rows = deduplicate(rows, "last")
+        sent += rows
+        yield rows
+
+
 def create(lake, name, rule, **settings):
     return lake.create_table(
         name,
@@ -79,8 +98,8 @@ def deduplicate(rows, rule):
 
 
 def create_filled(lake, name, rule, ingest_time):
-    """The table, and the rows that a read must give."""
-    table = create(lake, name, rule, ingest_time=ingest_time)
+    """A table without masks, and the rows that a read must give."""
+    table = create(lake, name, rule, ingest_time=ingest_time, mask_replaced=False)
     staged, appended = fill(table)
     by_ingest_time = ingest_time and rule != "merge"
     return table, deduplicate(staged + appended if by_ingest_time else appended + staged, rule)

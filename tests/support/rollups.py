@@ -35,6 +35,7 @@ class Site:
         self.judge = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
         self.judge.execute("SET TimeZone = 'UTC'; CREATE SCHEMA plant")
         self.set_clock(now)
+        contract.setdefault("dedup", "last")
         self.lake.create_table(
             "plant.sensor", SCHEMA, time_column="ts", series_key=["device", "metric"], **contract
         )

@@ -103,8 +103,8 @@ def test_frozen_features_outlast_their_cause(create, folder):
     frozen = CommitOptions(auto_set_features=False)
     table.append(readings(0, 3))
     with pytest.raises(varve.Error, match="delete-files"):
-        table.append(readings(0, 1), commit=frozen)
-    table.append(readings(0, 1))
+        table.append([readings(0, 1)[0] | {"value": -1.0}], commit=frozen)
+    table.append([readings(0, 1)[0] | {"value": -1.0}])
     for options, features in ((frozen, "delete-files"), (None, None)):
         table.overwrite(readings(0, 1), commit=options)
         assert read_metadata(folder)["properties"].get("varve.reader-features") == features

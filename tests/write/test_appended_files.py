@@ -29,6 +29,7 @@ KEYS = {
 
 def appended(tmp_path, rows, **contract):
     """The rows of each file in turn, without the ingest time."""
+    contract["dedup_assumed"] = False
     table = varve.Lake(str(tmp_path)).create_table("p.t", rows.schema, time_column="ts", **contract)
     table.append(rows, maintain=False)
     files = sorted((tmp_path / "p" / "t" / "data").rglob("*.parquet"))

@@ -185,6 +185,7 @@ static varve_status commit(struct import *import, struct table_load *load,
         .struct_size = sizeof options,
         .batch_id = importer->options.batch_id,
         .maintain = importer->options.maintain,
+        .keep_ingest_time = importer->options.keep_ingest_time,
         .progress = importer->options.progress,
     };
 

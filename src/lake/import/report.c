@@ -117,6 +117,8 @@ static void put_counts(struct json_writer *json, const struct table_load *load)
     json_member_bool(json, "created", load->created);
     json_member_int(json, "rows", (int64_t)result->rows);
     json_member_int(json, "rows_replaced", (int64_t)result->rows_replaced);
+    json_member_int(json, "rows_differing", (int64_t)result->rows_differing);
+    json_member_int(json, "rows_unchanged", (int64_t)result->rows_unchanged);
     json_member_int(json, "rows_future", (int64_t)result->rows_future);
     json_member_int(json, "rows_expired", (int64_t)result->rows_expired);
     json_member_int(json, "rows_unkept", (int64_t)result->rows_unkept);
@@ -149,6 +151,11 @@ static varve_status note_load(struct notes *notes, const struct table_load *load
         TRY(notes_add(notes, err,
                       "Many rows share a time, and %s has no series key; consider --series-key %s",
                       load->name, load->key_hint));
+    if (load->result.rows_differing)
+        TRY(notes_add(notes, err,
+                      "Rows of %s that lost to a different row with the same key in this input: "
+                      "%" PRIu64 ".",
+                      load->name, load->result.rows_differing));
     if (load->result.rows_future)
         TRY(notes_add(notes, err, "Rows of %s dated more than a day ahead: %" PRIu64 ".",
                       load->name, load->result.rows_future));

@@ -37,26 +37,20 @@ static varve_status entry_list_add(struct entry_list *list, const struct manifes
     return VARVE_OK;
 }
 
-static bool summary_is(const struct snapshot *snapshot, const char *key, const char *value)
-{
-    const char *found = properties_get(&snapshot->summary, key);
-
-    return found && strcmp(found, value) == 0;
-}
-
 /* Another engine's compaction may reorder commits, and so change which copy of a row wins. */
 static bool changes_nothing(const struct snapshot *snapshot)
 {
     return properties_get(&snapshot->summary, SUMMARY_RETENTION_CUTOFF) ||
-           (summary_is(snapshot, "operation", "replace") &&
-            properties_get(&snapshot->summary, SUMMARY_CHAIN));
+           (snapshot_is(snapshot, "replace") && properties_get(&snapshot->summary, SUMMARY_CHAIN));
 }
 
 static bool only_appends(const struct snapshot *snapshot)
 {
-    return summary_is(snapshot, "operation", "append") &&
+    const bool deletes_are_masks = properties_get(&snapshot->summary, SUMMARY_INTENT) != NULL;
+
+    return snapshot_is(snapshot, "append") &&
            snapshot_summary_count(snapshot, "deleted-data-files") <= 0 &&
-           snapshot_summary_count(snapshot, "added-delete-files") <= 0;
+           (deletes_are_masks || snapshot_summary_count(snapshot, "added-delete-files") <= 0);
 }
 
 static varve_status add_from_manifest(struct history *self, const struct manifest_file *file,
@@ -84,7 +78,8 @@ static varve_status add_from_list(struct history *self, const struct snapshot *s
     self->lists_loaded++;
     TRY(manifest_list_load(self->view->store, self->view->runtime->cache, snapshot, &list, err));
     for (size_t i = 0; i < list->count; i++) {
-        if (list->files[i].added_snapshot_id == snapshot->id && list->files[i].added_files != 0)
+        if (list->files[i].added_snapshot_id == snapshot->id && list->files[i].added_files != 0 &&
+            !list->files[i].holds_deletes)
             TRY_DONE(add_from_manifest(self, &list->files[i], err));
     }
 done:

@@ -78,7 +78,8 @@ static varve_status write_read(struct refresh *self, struct parted_read *read, v
     struct row_counts counts;
 
     TRY(parted_read_into_source(read, progress, &source, err));
-    const varve_status rc = write_rows(&self->files, source, 0, progress, &counts, err);
+    const varve_status rc =
+        write_rows(&self->files, &(struct row_input){source, 0, progress}, &counts, err);
     source->close(source);
     return rc;
 }

@@ -110,9 +110,15 @@ static void test_compaction_does_not_lose_a_mask(void **state)
     race_open(&race, "last", "true");
     compact_with(race.ours, (varve_progress){pause_in_stage, &race});
 
-    /* The first merge was dropped, so the table has had three appends and one compaction. */
+    /* The merge landed with a mask of its own, which a second one folded in. */
     assert_ok(table_current(race.ours->table, TABLE_AGE_FRESH, &now, &err));
-    assert_int_equal(now->metadata->last_sequence_number, 4);
+    assert_int_equal(now->metadata->last_sequence_number, 5);
+
+    const struct snapshot *merge =
+        metadata_find_snapshot(now->metadata, now->metadata->snapshot->parent_id);
+    assert_int_equal(snapshot_summary_count(merge, "deleted-data-files"), 2);
+    assert_int_equal(snapshot_summary_count(merge, "varve.masked-rows"), 1);
+    assert_string_equal(properties_get(&merge->summary, "operation"), "overwrite");
     table_state_release(now);
     race_close(&race, ROWS({1, 1, 1, 1}, {1, 2, 3, 8}, {2, 1, 1, 5}));
 }

@@ -32,9 +32,6 @@ static void run_trials(void (*check)(struct trial *trial))
         print_message("SEED=%llu\r", (unsigned long long)seed);
         model_open(model, seed);
         const bool mixed = model_pick(model, 3) == 0;
-        if (model_pick(model, 3) == 0)
-            assert_ok(
-                table_alter(model->table, &(varve_property){"mask-replaced", "true"}, 1, &err));
         for (size_t commits = model_pick(model, 9); commits; commits--) {
             const size_t rows = 1 + model_pick(model, model_pick(model, 2) ? 600 : 20);
             (mixed && model_pick(model, 2) ? model_append_foreign : model_append)(model, rows);
