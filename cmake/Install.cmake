@@ -39,6 +39,7 @@ endif()
 
 if(SKBUILD)
     # A wheel cannot hold links, so each library is there once, under the name that loaders ask for.
+    set_target_properties(${shared_libraries} PROPERTIES VERSION 0)
     install(TARGETS ${shared_libraries} LIBRARY DESTINATION ${lib_dir} NAMELINK_SKIP)
     return()
 endif()

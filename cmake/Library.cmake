@@ -24,7 +24,7 @@ target_link_libraries(varve_internal PUBLIC varve_objects)
 add_library(varve SHARED $<TARGET_OBJECTS:varve_objects>)
 target_include_directories(varve PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(varve PRIVATE ${VARVE_LINKED})
-set_target_properties(varve PROPERTIES VERSION ${PROJECT_VERSION})
+set_target_properties(varve PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # An archive ignores visibility, so join the objects and make their hidden symbols local.
 set(joined ${PROJECT_BINARY_DIR}/varve_joined.o)

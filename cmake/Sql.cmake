@@ -40,5 +40,5 @@ target_link_libraries(varve_sql PUBLIC varve PRIVATE ${VARVE_DUCKDB_LIBRARY} ${V
 set(sql_exports ${PROJECT_SOURCE_DIR}/src/sql/exports.map)
 target_link_options(varve_sql PRIVATE
                     LINKER:--version-script=${sql_exports},--gc-sections,--as-needed)
-set_target_properties(varve_sql PROPERTIES VERSION ${PROJECT_VERSION}
+set_target_properties(varve_sql PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                       LINK_DEPENDS ${sql_exports})

@@ -25,5 +25,5 @@ target_link_libraries(varve_stream PUBLIC varve PRIVATE varve_stream_objects var
 set(stream_exports ${PROJECT_SOURCE_DIR}/src/stream/exports.map)
 target_link_options(varve_stream PRIVATE
                     LINKER:--version-script=${stream_exports},--gc-sections,--as-needed)
-set_target_properties(varve_stream PROPERTIES VERSION ${PROJECT_VERSION}
+set_target_properties(varve_stream PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                       LINK_DEPENDS ${stream_exports})

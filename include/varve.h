@@ -12,9 +12,10 @@
  * VARVE_UNSUPPORTED. Results need their `struct_size` too, and are filled as far as both sides
  * know.
  *
- * Versions. Each release has its own soname, so a program is built again to use a later one.
- * Structs may gain fields, for which zero is the default: initialise them whole, as `= {...}` does.
- * Enums may gain values, and JSON objects members. The words of a message may change.
+ * Versions. A program built against one release runs with every later one. Structs that have
+ * `struct_size` grow at the end. The others are used in arrays or inside structs, and never change
+ * size: always initialise them whole, as `= {...}` does, for a later release may give `reserved` a
+ * meaning. Enums may gain values, and JSON objects members. The words of a message may change.
  *
  * Threads. Lakes, tables and views may be shared between threads. No handle survives fork; open
  * the lake again in the child.

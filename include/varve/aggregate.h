@@ -27,8 +27,9 @@ extern "C" {
 typedef struct varve_aggregate {
     const char *function;
     const char *column;
-    const char *name;     /* Of the result; NULL for "<function>_<column>" or "count". */
-    const char *argument; /* For functions that take one, as text. */
+    const char *name;        /* Of the result; NULL for "<function>_<column>" or "count". */
+    const char *argument;    /* For functions that take one, as text. */
+    const void *reserved[4]; /* Must be zero. */
 } varve_aggregate;
 
 typedef struct varve_aggregate_options {

@@ -26,6 +26,8 @@ typedef struct varve_column_change {
     /* For a new top-level column of a version 3 table: its value, as text, in the rows so far and
      * in new ones that lack it. NULL for null. */
     const char *default_value;
+
+    const void *reserved[4]; /* Must be zero. */
 } varve_column_change;
 
 /* Makes the changes in order, in one commit that rewrites no data. */

@@ -89,6 +89,7 @@ typedef struct varve_filter {
     size_t value_count;
     const struct varve_filter *children;
     size_t child_count;
+    const void *reserved[2]; /* Must be zero. */
 } varve_filter;
 
 typedef struct varve_scan_options {

@@ -8,8 +8,10 @@
 /* More than any options struct will have; a larger size is an uninitialised one. */
 #define STRUCT_SIZE_MAX 4096
 
-static varve_status check_unset(const uint8_t *bytes, size_t size, varve_error *err)
+varve_status reserved_check(const void *reserved, size_t size, varve_error *err)
 {
+    const uint8_t *bytes = reserved;
+
     for (size_t i = 0; i < size; i++) {
         if (bytes[i])
             return error_set(err, VARVE_UNSUPPORTED, "an option is set that Varve %s lacks",
@@ -30,7 +32,7 @@ varve_status options_read(const void *given, void *out, size_t size, varve_error
         return error_set(err, VARVE_INVALID, "struct_size must be the size of the options, not %zu",
                          given_size);
     if (given_size > size)
-        TRY(check_unset((const uint8_t *)given + size, given_size - size, err));
+        TRY(reserved_check((const char *)given + size, given_size - size, err));
     memcpy(out, given, MIN(size, given_size));
     return VARVE_OK;
 }

@@ -13,4 +13,7 @@ varve_status options_read(const void *given, void *out, size_t size, varve_error
 /* Copies as much of a result as the caller's struct, which may be NULL, has room for. */
 void result_write(void *given, const void *result, size_t size);
 
+/* VARVE_UNSUPPORTED unless the `size` bytes, which only a later version can read, are all zero. */
+varve_status reserved_check(const void *reserved, size_t size, varve_error *err);
+
 #endif

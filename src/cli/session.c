@@ -34,7 +34,7 @@ varve_status session_open(struct session *session, struct call *call, varve_erro
     };
 
     session->lake = call->lake;
-    TRY(library_load("libvarve_sql.so." VARVE_VERSION, symbols, COUNT_OF(symbols), err));
+    TRY(library_load("libvarve_sql.so.0", symbols, COUNT_OF(symbols), err));
     TRY(session->api.open(call->lake, &session->sql, err));
     session->api.on_confirm(session->sql, ask_or_tell, call);
     return VARVE_OK;

@@ -26,7 +26,7 @@ static varve_status load_api(struct stream_api *api, varve_error *err)
         {"varve_binding_run", &api->run},
     };
 
-    return library_load("libvarve_stream.so." VARVE_VERSION, symbols, COUNT_OF(symbols), err);
+    return library_load("libvarve_stream.so.0", symbols, COUNT_OF(symbols), err);
 }
 
 /* add and set. */

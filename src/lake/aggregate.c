@@ -49,6 +49,7 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
     for (size_t i = 0; i < options->aggregate_count; i++) {
         const varve_aggregate *given = &options->aggregates[i];
 
+        TRY(reserved_check(given->reserved, sizeof given->reserved, err));
         TRY(aggregate_call_from_public(&scan->arena, view, given, &calls[i], err));
     }
 

@@ -12,6 +12,7 @@ static varve_status read_change(struct arena *arena, const varve_column_change *
 {
     struct type *type;
 
+    TRY(reserved_check(given->reserved, sizeof given->reserved, err));
     if ((unsigned)given->action > VARVE_COLUMN_DROP)
         return error_set(err, VARVE_INVALID, "unknown action %d", (int)given->action);
     if (!given->column || (!given->value && given->action != VARVE_COLUMN_DROP))

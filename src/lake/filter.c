@@ -135,6 +135,7 @@ static varve_status bind_node(const struct view *view, const varve_filter *filte
 {
     struct predicate *children;
 
+    TRY(reserved_check(filter->reserved, sizeof filter->reserved, err));
     if ((unsigned)filter->op > VARVE_FILTER_LACKS_BITS)
         return error_set(err, VARVE_INVALID, "unknown operator %d", (int)filter->op);
     if (filter->op != VARVE_FILTER_AND && filter->op != VARVE_FILTER_OR)

@@ -16,6 +16,8 @@ varve_status varve_rollup_create(varve_lake *lake, const char *name,
     TRY(options_read(given, &options, sizeof options, err));
     TRY(check_name(name, "name", err));
     TRY(check_name(options.source, "source", err));
+    for (size_t i = 0; i < options.column_count; i++)
+        TRY(reserved_check(options.columns[i].reserved, sizeof options.columns[i].reserved, err));
     return rollup_create(lake->warehouse, name, &options, err);
 }
 

@@ -147,8 +147,7 @@ static varve_status add_stored_rows(struct sim *sim, const struct view *view,
     return rc;
 }
 
-static varve_status read_stored_rows(struct sim *sim, bool with_dedup, struct rows *rows,
-                                     varve_error *err)
+static varve_status read_stored_rows(struct sim *sim, struct rows *rows, varve_error *err)
 {
     struct contract contract = sim->newest->contract;
     struct view view = {0};
@@ -158,7 +157,7 @@ static varve_status read_stored_rows(struct sim *sim, bool with_dedup, struct ro
     struct vector *batch;
     varve_status rc;
 
-    contract.read_dedup &= with_dedup;
+    contract.read_dedup &= !contract.mask_replaced;
     TRY_DONE(view_init(&view, sim->newest, &contract, err));
     TRY_DONE(lineage_schema(&view.arena, view.metadata, view.schema, &request.columns, err));
     TRY_DONE(scan_open(&request, &read, err));
@@ -178,11 +177,11 @@ done:
     return rc;
 }
 
-struct rows read_newest_rows(struct sim *sim, bool with_dedup)
+struct rows read_newest_rows(struct sim *sim)
 {
     struct rows rows = {0};
 
-    SIM_MUST(sim, read_stored_rows(sim, with_dedup, &rows, &err));
+    SIM_MUST(sim, read_stored_rows(sim, &rows, &err));
     rows_sort(&rows);
     return rows;
 }

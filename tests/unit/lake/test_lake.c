@@ -87,6 +87,30 @@ static void test_options_of_other_sizes(void **state)
     varve_lake_close(lake);
 }
 
+static void test_reserved_fields_are_refused(void **state)
+{
+    const varve_filter filter = {.reserved = {NULL, &filter}};
+    const varve_aggregate count = {"count", .reserved = {&filter}};
+    const varve_column_change add = {VARVE_COLUMN_ADD, "n", "int", .reserved = {&filter}};
+    const varve_scan_options scan_options = {sizeof scan_options, .filter = &filter};
+    const varve_aggregate_options groups = {sizeof groups, .aggregates = &count, 1};
+    const varve_rollup_options rollup = {sizeof rollup, "a.t", 1000000, .columns = &count, 1};
+    varve_lake *lake;
+    varve_view *view;
+    varve_scan *scan;
+
+    assert_ok(varve_lake_open(*state, NULL, &lake, &err));
+    varve_table *table = create_narrow(lake, "a.t");
+    assert_ok(varve_view_open(table, NULL, &view, &err));
+    assert_fails(varve_scan_open(view, &scan_options, &scan, &err), VARVE_UNSUPPORTED, "lacks");
+    assert_fails(varve_aggregate_open(view, &groups, &scan, &err), VARVE_UNSUPPORTED, "lacks");
+    assert_fails(varve_rollup_create(lake, "a.r", &rollup, &err), VARVE_UNSUPPORTED, "lacks");
+    assert_fails(varve_table_change_columns(table, &add, 1, &err), VARVE_UNSUPPORTED, "lacks");
+    varve_view_close(view);
+    varve_table_close(table);
+    varve_lake_close(lake);
+}
+
 static void test_create_list_and_drop(void **state)
 {
     varve_create_options options = {sizeof options, .schema_text = "id:int, price:decimal(9, 2)"};
@@ -181,6 +205,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(test_lake_settings, set_up, tear_down),
         cmocka_unit_test_setup_teardown(test_options_of_other_sizes, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(test_reserved_fields_are_refused, set_up, tear_down),
         cmocka_unit_test_setup_teardown(test_create_list_and_drop, set_up, tear_down),
         cmocka_unit_test_setup_teardown(test_handles_close_in_any_order, set_up, tear_down),
         cmocka_unit_test_setup_teardown(test_info, set_up, tear_down),
