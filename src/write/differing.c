@@ -10,6 +10,22 @@ enum {
     SHOWN_BYTES = 40,
 };
 
+bool differing_are_refused(const struct table_state *state)
+{
+    const struct metadata *metadata = state->metadata;
+    const struct snapshot *snapshot = metadata->snapshot;
+
+    /* Snapshots without rows come of moving a bookmark. */
+    for (size_t steps = 0; snapshot && steps < metadata->snapshot_count; steps++) {
+        if (snapshot_summary_count(snapshot, "total-records") != 0)
+            return false;
+        if (snapshot->sequence_number == 1)
+            return state->contract.dedup_assumed;
+        snapshot = metadata_find_snapshot(metadata, snapshot->parent_id);
+    }
+    return state->contract.dedup_assumed && !metadata->snapshot;
+}
+
 bool differing_column_counts(const struct table_state *state, size_t position)
 {
     /* A binding fills these in. They say where a copy came from, and differ in every copy. */

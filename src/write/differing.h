@@ -12,10 +12,8 @@ static inline bool differing_are_lost(const struct table_state *state)
     return state->contract.dedup_rule == DEDUP_LAST || state->contract.dedup_rule == DEDUP_FIRST;
 }
 
-static inline bool differing_are_refused(const struct table_state *state)
-{
-    return state->contract.dedup_assumed && !state->metadata->snapshot;
-}
+/* Whether nobody chose that rule, and the table has never had a row. */
+bool differing_are_refused(const struct table_state *state);
 
 /* Whether rows that differ in this column of the table are different rows. */
 bool differing_column_counts(const struct table_state *state, size_t position);

@@ -248,6 +248,17 @@ def test_the_time_of_sending_tells_the_passes_of_the_repeated_hour_apart(on_iggy
     assert ["twice" in letter["reason"] for letter in on_iggy.letters()] == [True]
 
 
+def test_a_first_batch_with_different_rows_of_one_key_stops_the_runner(on_iggy):
+    on_iggy.add("--series-key", "device")
+    on_iggy.produce([reading(0), reading(0), reading(0).replace(b": 0}", b": 7}")])
+    assert "'n' tells them apart" in on_iggy.once(status=1)
+    assert on_iggy.rows() == []
+
+    on_iggy.varve("alter", TABLE, "--set", "dedup-assumed=false")
+    assert "Dedup dropped 2 rows" in on_iggy.once()
+    assert on_iggy.numbers() == [7]
+
+
 def test_members_without_a_column_are_told_of(on_iggy):
     on_iggy.add("--no-add-columns", schema=["--schema", "n:long,s:struct<a:int>"])
     on_iggy.produce([b'{"n":1,"x":1,"s":{"a":1,"b":2}}'] * 2)
