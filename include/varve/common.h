@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-#define VARVE_VERSION "0.1.0"
+#define VARVE_VERSION "0.2.0"
 
 /* The version of the library in use, which may be newer than VARVE_VERSION. */
 VARVE_API const char *varve_version(void);

@@ -1,4 +1,4 @@
-"""What the public headers declare, as the source of a program sees it: names and types."""
+"""What the public headers declare: names, types, values and the order of fields."""
 
 import re
 import subprocess
@@ -56,11 +56,12 @@ def declared_facts(unit):
         if isinstance(node.type, c_ast.FuncDecl):
             yield f"c function {node.name}: {type_text(node)}"
         elif isinstance(inner, c_ast.Enum):
-            yield from (f"c enum {node.name} {each.name}" for each in inner.values.enumerators)
+            for each in inner.values.enumerators:
+                yield f"c enum {node.name} {each.name} = {each.value.value}"
         elif isinstance(inner, c_ast.Struct) and inner.decls:
-            for field in inner.decls:
-                name = field.name
-                yield f"c field {node.name}.{name}: {type_text(field)}"
+            for place, field in enumerate(inner.decls):
+                if field.name != "reserved":
+                    yield f"c field {node.name}.{field.name}, number {place}: {type_text(field)}"
         else:
             yield f"c type {node.name}: {type_text(node)}"
 

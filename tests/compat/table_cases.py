@@ -33,8 +33,8 @@ SETTINGS = {
     "chunk_year": {"chunk": "year"},
     "buckets": {"buckets": 4},
     "legacy_encodings": {"storage_format": "legacy"},
-    "position_deletes": {"mask_replaced": True},
-    "deletion_vectors": {"mask_replaced": True, "iceberg_version": 3},
+    "no_masks": {"mask_replaced": False},
+    "deletion_vectors": {"iceberg_version": 3},
 }
 for _name, _settings in SETTINGS.items():
     CASES[_name] = lambda create, settings=_settings: create(**settings).fill()
@@ -220,6 +220,19 @@ def expired_snapshots(create):
 
 
 @case
+def batch_id_files(create):
+    """Enough ids that the oldest have moved to a file. All but the first row are resent."""
+    model = create(min_snapshots=1, max_snapshots=1, delete_grace="0s")
+    for batch in range(600):
+        model.append(readings(0)[:1], f"batch-{batch}")
+        if batch % 50 == 49:
+            model.maintain()
+    assert has_file(model, "metadata/_batch-ids/*")
+    model.batch_ids = model.batch_ids[::199]
+    return model
+
+
+@case
 def retention(create):
     old = [row | {"ts": row["ts"] - timedelta(days=400)} for row in readings(0)]
     model = create(retention="1y").append(old).fill().maintain()
@@ -229,7 +242,7 @@ def retention(create):
 
 @case
 def append_in_parts(create):
-    model = create()
+    model = create(dedup="last")
     plan = model.table.plan_append(batch_id="parts")
     parts = [model.table.write_part(plan, n, model.arrow(readings(n))) for n in (1, 0)]
     model.table.commit_parts(plan, parts)

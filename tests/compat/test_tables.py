@@ -21,14 +21,15 @@ def cases_in(archive):
         return sorted(Path(name).parent.name for name in tar.getnames() if "facts.json" in name)
 
 
-# Tables that left these unset follow the new default.
-CHANGED_DEFAULTS = {"mask_replaced": True}
+# The tables of a release that left these unset follow the later default.
+NEW_DEFAULTS = {"0.1.0.tar.xz": {"mask_replaced": True}}
 
 
 class Stored:
     """One table of a set that has been unpacked into the current folder."""
 
-    def __init__(self, case):
+    def __init__(self, archive, case):
+        self.new_defaults = NEW_DEFAULTS.get(archive.name, {})
         self.name = f"{NAMESPACE}.{case}"
         self.folder = Path("expected", case)
         self.facts = json.loads((self.folder / "facts.json").read_text())
@@ -59,7 +60,7 @@ def stored(request, tmp_path, monkeypatch):
         members = [each for each in tar if case in each.name or f"/{NAMESPACE}/" not in each.name]
         tar.extractall(tmp_path, members)
     monkeypatch.chdir(tmp_path)
-    return Stored(case)
+    return Stored(archive, case)
 
 
 def assert_includes(found, recorded):
@@ -70,7 +71,7 @@ def assert_includes(found, recorded):
 def assert_has_no_copies(table):
     """Then engines that know nothing of dedup read the same rows."""
     stored_copies = varve.Lake(WAREHOUSE, settings={"read-dedup": False}).table(table.name).scan()
-    assert len(stored_copies) == len(table.scan())
+    assert len(stored_copies) == len(table.scan()) or not table.info()["contract"]["mask_replaced"]
 
 
 def assert_sound(table):
@@ -95,7 +96,7 @@ def test_it_opens_whole(stored):
         answer = table.lake.sql(query.format(table=stored.name))
         assert [list(row) for row in zip(*answer.to_pydict().values(), strict=True)] == rows
 
-    assert_includes(table.info()["contract"], stored.facts["contract"] | CHANGED_DEFAULTS)
+    assert_includes(table.info()["contract"], stored.facts["contract"] | stored.new_defaults)
     assert table.info()["features"] == stored.facts["features"]
     for found, recorded in zip(table.history(), stored.facts["history"], strict=True):
         assert_includes(found, recorded)
