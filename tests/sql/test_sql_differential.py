@@ -74,6 +74,7 @@ class Session:
             schema=self.renamed(self.new_rows(0)).schema,
             time_column=self.names["ts"],
             series_key=[self.names["device"], self.names["metric"]],
+            dedup="last",
             chunk=rng.choice(["day", "month"]),
             ingest_time=rng.random() < 0.7,
             iceberg_version=3 if self.in_nanoseconds else rng.choice([2, 3]),

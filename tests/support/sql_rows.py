@@ -119,7 +119,9 @@ class Plant:
         self.judge = duckdb.connect(config={"autoinstall_known_extensions": False})
         self.judge.execute("SET TimeZone = 'UTC'; CREATE SCHEMA plant")
 
-        sensor = self.create("sensor", SENSOR, time_column="ts", series_key=["device", "metric"])
+        sensor = self.create(
+            "sensor", SENSOR, time_column="ts", series_key=["device", "metric"], dedup="last"
+        )
         kept = {}
         for rows in sensor_batches(rng):
             sensor.append(pa.Table.from_pylist(rows, SENSOR), maintain=False)
