@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "base/radix.h"
 #include "base/time_text.h"
 #include "column/measure.h"
@@ -16,6 +17,10 @@ struct bound_measure {
     struct measure_call call; /* All zero for JOIN_STEPS. */
     DUCKDB_V2_LOGICAL_TYPE_ID values;
     bool gives_state;
+
+    /* DuckDB does not count the readings that groups keep, and cannot spill them. */
+    uint64_t memory_limit;
+    atomic_uint_fast64_t memory_kept;
 };
 
 /* Of the readings of one time, the first and the last go by `order`, and then by value. */
@@ -144,6 +149,28 @@ static varve_status read_argument(duckdb_v2_function_bind_info_handle info,
     return rc;
 }
 
+/* DuckDB writes it as "1.5 GiB". */
+static varve_status read_memory_limit(duck_context context, uint64_t *out, varve_error *err)
+{
+    static const char *const units[] = {" bytes", " KiB", " MiB", " GiB", " TiB"};
+    duckdb_v2_config_handle config = NULL;
+    struct buf text = {0};
+    double number;
+
+    TRY(DUCK(err, context_get_config, context, &config));
+
+    const varve_status rc = duck_config_option(config, "memory_limit", &text, err);
+    const size_t digits = strcspn(buf_text(&text), " ");
+    *out = UINT64_MAX;
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (strcmp(buf_text(&text) + digits, units[i]) == 0 &&
+            double_parse(slice_of(text.data, digits), &number))
+            *out = (uint64_t)ldexp(number, 10 * (int)i);
+    }
+    buf_reset(&text);
+    return rc;
+}
+
 static varve_status declare_result(duckdb_v2_aggregate_function_bind_info_handle result,
                                    duck_context context, const struct bound_measure *bound,
                                    const struct time_type *time, varve_error *err)
@@ -201,6 +228,7 @@ static varve_status bind_measure(duckdb_v2_function_bind_info_handle info,
     bound->values = values;
     TRY_DONE(measure_bind(&bound->call, measure, time->units_per_second,
                           measure->argument ? buf_text(&argument) : NULL, err));
+    TRY_DONE(read_memory_limit(context, &bound->memory_limit, err));
     TRY_DONE(read_gives_state(info, measure, &bound->gives_state, err));
     if (measure->rule == RULE_EXTREMES || bound->gives_state)
         TRY_DONE(declare_result(result, context, bound, time, err));
@@ -231,13 +259,25 @@ static void add_ends(struct group_state *state, const struct ranked_reading *fir
         state->last = *last;
 }
 
-static varve_status add_readings(struct group_state *state, const void *readings, size_t bytes,
-                                 uint64_t series, varve_error *err)
+static varve_status add_readings(struct bound_measure *bound, struct group_state *state,
+                                 const void *readings, size_t bytes, uint64_t series,
+                                 varve_error *err)
 {
+    const size_t capacity = state->readings.capacity;
+
     if (state->readings.length && series != state->steps.series)
         state->steps.faults |= STEPS_MIXED;
     state->steps.series = series;
-    return buf_append(&state->readings, readings, bytes, err);
+    TRY(buf_append(&state->readings, readings, bytes, err));
+
+    const size_t grown = state->readings.capacity - capacity;
+    if (!grown || atomic_fetch_add(&bound->memory_kept, grown) + grown <= bound->memory_limit)
+        return VARVE_OK;
+    return error_set(
+        err, VARVE_LIMIT,
+        "the readings of %s do not fit the memory limit; raise it, read fewer rows, or "
+        "let the scan compute it (EXPLAIN shows the route)",
+        bound->call.measure->name);
 }
 
 static int64_t integer_at(const duckdb_v2_vector_view *view, size_t row)
@@ -248,7 +288,7 @@ static int64_t integer_at(const duckdb_v2_vector_view *view, size_t row)
 }
 
 /* `views` are of the time, the value or threshold, the order and the series. */
-static varve_status add_row(const struct bound_measure *bound, const duckdb_v2_vector_view *views,
+static varve_status add_row(struct bound_measure *bound, const duckdb_v2_vector_view *views,
                             size_t row, struct group_state *state, varve_error *err)
 {
     size_t time_slot;
@@ -262,7 +302,8 @@ static varve_status add_row(const struct bound_measure *bound, const duckdb_v2_v
     if (measure_takes_values(bound->call.measure))
         read_number(bound->values, views[1].data, slot, &next.reading.value);
     if (bound->call.rule != RULE_EXTREMES)
-        return add_readings(state, &next, sizeof next, (uint64_t)integer_at(&views[3], row), err);
+        return add_readings(bound, state, &next, sizeof next, (uint64_t)integer_at(&views[3], row),
+                            err);
     add_ends(state, &next, &next);
     measure_add(&bound->call, &state->steps.state, &next.reading.time, &next.reading.value, 1);
     return VARVE_OK;
@@ -289,7 +330,7 @@ static varve_status add_rows(duckdb_v2_aggregate_function_update_info_handle inf
     TRY(DUCK(err, aggregate_function_update_get_row_count, info, &count));
     TRY(DUCK(err, aggregate_function_update_get_states, info, &states));
 
-    const struct bound_measure *bound = data;
+    struct bound_measure *bound = data;
     const struct measure *measure = bound->call.measure;
     for (size_t i = 0; i < (measure ? COUNT_OF(views) : 1); i++) {
         duck_vector vector = NULL;
@@ -318,7 +359,7 @@ static varve_status combine_states(duckdb_v2_aggregate_function_combine_info_han
     TRY(DUCK(err, aggregate_function_combine_get_sources, info, &sources));
     TRY(DUCK(err, aggregate_function_combine_get_targets, info, &targets));
 
-    const struct bound_measure *bound = data;
+    struct bound_measure *bound = data;
     for (size_t i = 0; i < count; i++) {
         const struct group_state *from = sources[i];
         struct group_state *to = targets[i];
@@ -327,8 +368,8 @@ static varve_status combine_states(duckdb_v2_aggregate_function_combine_info_han
             group_steps_join(&to->steps, &from->steps);
         } else if (from->readings.length) {
             to->steps.faults |= from->steps.faults;
-            TRY(add_readings(to, from->readings.data, from->readings.length, from->steps.series,
-                             err));
+            TRY(add_readings(bound, to, from->readings.data, from->readings.length,
+                             from->steps.series, err));
         } else if (from->steps.state.started) {
             add_ends(to, &from->first, &from->last);
             measure_merge(&bound->call, &to->steps.state, &from->steps.state);
@@ -482,11 +523,18 @@ static void on_destroy(duckdb_v2_aggregate_function_destroy_info_handle info, du
 {
     void **states = NULL;
     idx_t count = 0;
+    void *bound = NULL;
 
+    duckdb_v2_aggregate_function_destroy_get_bind_data(info, &bound, slot);
     duckdb_v2_aggregate_function_destroy_get_state_count(info, &count, slot);
     duckdb_v2_aggregate_function_destroy_get_states(info, &states, slot);
-    for (size_t i = 0; i < count; i++)
-        buf_reset(&((struct group_state *)states[i])->readings);
+    for (size_t i = 0; i < count; i++) {
+        struct buf *readings = &((struct group_state *)states[i])->readings;
+
+        if (bound && readings->capacity)
+            atomic_fetch_sub(&((struct bound_measure *)bound)->memory_kept, readings->capacity);
+        buf_reset(readings);
+    }
 }
 
 static varve_status declare(duck_factory factory, duckdb_v2_function_signature_handle signature,

@@ -292,10 +292,7 @@ static const struct scalar {
                             varve_error *err);
     const struct type *result;
     const char *result_in_sql; /* NULL for the type of the second argument. */
-    struct {
-        const char *name;
-        DUCKDB_V2_LOGICAL_TYPE_ID type;
-    } parameters[MAX_PARAMETERS + 1];
+    struct scalar_parameter parameters[MAX_PARAMETERS + 1];
 } scalars[] = {
     {"counter_diff_after", diff_after, &NUMBER, "DOUBLE", {STATE("state"), STATE("earlier")}},
     {"counter_rate_after", rate_after, &NUMBER, "DOUBLE", {STATE("state"), STATE("earlier")}},
@@ -392,37 +389,20 @@ static void on_bind(duckdb_v2_function_bind_info_handle info,
         duck_raise(slot, failure.message);
 }
 
-static varve_status register_scalar(varve_sql *sql, const struct scalar *scalar, varve_error *err)
-{
-    duckdb_v2_scalar_function_handle function = NULL;
-    duckdb_v2_function_signature_handle signature = NULL;
-    duckdb_v2_opaque data = {(void *)scalar};
-    varve_status rc;
-
-    TRY(DUCK(err, scalar_function_create, sql->factory, &function));
-    TRY_DONE(DUCK(err, scalar_function_set_name, function, DUCK_TEXT(scalar->name)));
-    TRY_DONE(DUCK(err, scalar_function_get_signature, function, &signature));
-    for (size_t i = 0; scalar->parameters[i].name; i++) {
-        TRY_DONE(signature_add(sql->factory, signature, scalar->parameters[i].name,
-                               scalar->parameters[i].type, NULL, err));
-    }
-    TRY_DONE(signature_returns(sql->factory, signature,
-                               scalar->result == &NUMBER ? TYPE_ID(DOUBLE) : TYPE_ID(ANY), err));
-    TRY_DONE(DUCK(err, scalar_function_set_user_data, function, &data));
-    TRY_DONE(DUCK(err, scalar_function_set_property, function,
-                  DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING,
-                  DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING_SPECIAL));
-    TRY_DONE(DUCK(err, scalar_function_set_resolve_types_callback, function, on_bind));
-    TRY_DONE(DUCK(err, scalar_function_set_exec_callback, function, on_execute));
-    rc = DUCK(err, connection_register_scalar_function, sql->connection, function);
-done:
-    duckdb_v2_scalar_function_destroy(&function);
-    return rc;
-}
-
 varve_status steps_register(varve_sql *sql, varve_error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(scalars); i++)
-        TRY(register_scalar(sql, &scalars[i], err));
+    for (const struct scalar *each = scalars; each < scalars + COUNT_OF(scalars); each++) {
+        const struct scalar_definition definition = {
+            .name = each->name,
+            .parameters = each->parameters,
+            .result = each->result == &NUMBER ? TYPE_ID(DOUBLE) : TYPE_ID(ANY),
+            .data = each,
+            .execute = on_execute,
+            .resolve_types = on_bind,
+            .takes_nulls = true,
+        };
+
+        TRY(scalar_register(sql, &definition, err));
+    }
     return VARVE_OK;
 }

@@ -47,6 +47,36 @@ varve_status signature_returns(duck_factory factory, duckdb_v2_function_signatur
     return rc;
 }
 
+varve_status scalar_register(varve_sql *sql, const struct scalar_definition *scalar,
+                             varve_error *err)
+{
+    duckdb_v2_scalar_function_handle function = NULL;
+    duckdb_v2_function_signature_handle signature = NULL;
+    duckdb_v2_opaque data = {(void *)scalar->data};
+    varve_status rc;
+
+    TRY(DUCK(err, scalar_function_create, sql->factory, &function));
+    TRY_DONE(DUCK(err, scalar_function_set_name, function, DUCK_TEXT(scalar->name)));
+    TRY_DONE(DUCK(err, scalar_function_get_signature, function, &signature));
+    for (const struct scalar_parameter *each = scalar->parameters; each->name; each++)
+        TRY_DONE(signature_add(sql->factory, signature, each->name, each->type, NULL, err));
+    TRY_DONE(signature_returns(sql->factory, signature, scalar->result, err));
+    TRY_DONE(DUCK(err, scalar_function_set_user_data, function, &data));
+    if (scalar->takes_nulls) {
+        TRY_DONE(DUCK(err, scalar_function_set_property, function,
+                      DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING,
+                      DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING_SPECIAL));
+    }
+    if (scalar->resolve_types)
+        TRY_DONE(
+            DUCK(err, scalar_function_set_resolve_types_callback, function, scalar->resolve_types));
+    TRY_DONE(DUCK(err, scalar_function_set_exec_callback, function, scalar->execute));
+    rc = DUCK(err, connection_register_scalar_function, sql->connection, function);
+done:
+    duckdb_v2_scalar_function_destroy(&function);
+    return rc;
+}
+
 varve_status duck_view(duck_vector vector, duckdb_v2_vector_view *out, varve_error *err)
 {
     DUCKDB_V2_VECTOR_TYPE layout;

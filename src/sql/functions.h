@@ -73,6 +73,24 @@ varve_status signature_add_named(duck_factory factory,
 varve_status signature_returns(duck_factory factory, duckdb_v2_function_signature_handle signature,
                                DUCKDB_V2_LOGICAL_TYPE_ID type, varve_error *err);
 
+struct scalar_parameter {
+    const char *name; /* NULL after the last. */
+    DUCKDB_V2_LOGICAL_TYPE_ID type;
+};
+
+struct scalar_definition {
+    const char *name;
+    const struct scalar_parameter *parameters;
+    DUCKDB_V2_LOGICAL_TYPE_ID result;
+    const void *data; /* For the callbacks. It must outlive the session. */
+    duckdb_v2_scalar_function_exec_callback_fn execute;
+    duckdb_v2_scalar_function_resolve_types_callback_fn resolve_types; /* May be NULL. */
+    bool takes_nulls; /* A null argument need not give null. */
+};
+
+varve_status scalar_register(varve_sql *sql, const struct scalar_definition *scalar,
+                             varve_error *err);
+
 /* Gets the rows of a vector in any layout. */
 varve_status duck_view(duck_vector vector, duckdb_v2_vector_view *out, varve_error *err);
 

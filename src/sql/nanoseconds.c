@@ -407,25 +407,13 @@ static void on_operate(duckdb_v2_scalar_function_exec_info_handle info, duck_con
 static varve_status register_operator(varve_sql *sql, const struct time_operator *operation,
                                       varve_error *err)
 {
-    duckdb_v2_scalar_function_handle function = NULL;
-    duckdb_v2_function_signature_handle signature = NULL;
-    duckdb_v2_opaque data = {(void *)operation};
-    varve_status rc;
+    struct scalar_parameter parameters[3] = {{"left", TYPE_ID(INTERVAL)},
+                                             {"right", TYPE_ID(INTERVAL)}};
+    const struct scalar_definition scalar = {operation->sign, parameters, operation->type,
+                                             operation, on_operate};
 
-    TRY(DUCK(err, scalar_function_create, sql->factory, &function));
-    TRY_DONE(DUCK(err, scalar_function_set_name, function, DUCK_TEXT(operation->sign)));
-    TRY_DONE(DUCK(err, scalar_function_get_signature, function, &signature));
-    for (size_t i = 0; i < 2; i++)
-        TRY_DONE(signature_add(sql->factory, signature, i ? "right" : "left",
-                               i == operation->time_argument ? operation->type : TYPE_ID(INTERVAL),
-                               NULL, err));
-    TRY_DONE(signature_returns(sql->factory, signature, operation->type, err));
-    TRY_DONE(DUCK(err, scalar_function_set_user_data, function, &data));
-    TRY_DONE(DUCK(err, scalar_function_set_exec_callback, function, on_operate));
-    rc = DUCK(err, connection_register_scalar_function, sql->connection, function);
-done:
-    duckdb_v2_scalar_function_destroy(&function);
-    return rc;
+    parameters[operation->time_argument].type = operation->type;
+    return scalar_register(sql, &scalar, err);
 }
 
 varve_status nanoseconds_register(varve_sql *sql, varve_error *err)

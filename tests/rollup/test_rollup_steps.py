@@ -1,11 +1,12 @@
 """A rollup's figures include the steps between its buckets, whatever changes in the source."""
 
 import random
+from datetime import timedelta
 
 import pytest
 import varve
 from support import signal_model as model
-from support.signals import answer, as_table, comparable, expected, select_list
+from support.signals import EPOCH, answer, as_table, comparable, expected, select_list
 
 HOUR = 3600
 CALLS = [call for call in model.CALLS if not call.startswith("value_at")]
@@ -92,3 +93,22 @@ def test_buckets_that_do_not_fit_in_memory_at_once(tmp_path):
 def test_the_time_may_come_second(lake):
     create(lake, [(1, 60, 7.0), (1, 120, 5.0)], ["first(value, ts)", "last(value, ts)"])
     assert answer(lake, "SELECT c0, c1 FROM t.r") == [[7, 5]]
+
+
+def test_a_closed_bucket_gains_its_step_and_loses_nothing(tmp_path):
+    def at_day(day):
+        return varve.Lake(str(tmp_path), now=EPOCH + timedelta(days=day))
+
+    calls = ["integral(ts, value)", "counter_diff(ts, value)", "last(ts, value)"]
+    rows = [(1, 600, 3.0), (1, HOUR + 600, 4.0), (2, 900, 1.0)]
+    create(at_day(1), rows, calls, retention="2d", chunk="day")
+    for day in (10, 12):
+        table = at_day(day).table("t.s")
+        table.maintain()
+    assert table.scan().num_rows == 0
+
+    later = [(1, 12 * 24 * HOUR - 600, 9.0)]
+    table.append(as_table(later))
+    table.lake.refresh_rollup("t.r")
+    stored = answer(table.lake, "SELECT k, b, c0, c1, c2 FROM t.r ORDER BY 1, 2")
+    assert comparable(stored) == expected(rows + later, HOUR, calls)

@@ -143,6 +143,14 @@ def test_prepared_statements_and_table_macros(sparse):
         assert comparable(answer(lake, use)) == expected(rows, DAY, CALLS)
 
 
+def test_readings_that_duckdb_keeps_are_bounded(lake):
+    query = "SELECT integral(make_timestamp(i * 1000000), 1) FROM range({}) r(i)"
+    lake.sql("SET memory_limit = '16MiB'")
+    with pytest.raises(varve.Error, match="do not fit the memory limit"):
+        lake.sql(query.format(10**10))
+    assert answer(lake, query.format(100000)) == [[99999]]
+
+
 def test_days_of_a_zone_have_their_own_length(lake):
     lake.sql(
         "CREATE TABLE t.v WITH (time_column = 'ts') AS SELECT ts, 1 AS v "
