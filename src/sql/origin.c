@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "sql/scan_function.h"
 #include "sql/tokens.h"
 
 /* Each query may use each column of the next twice, so the work is bounded as well as the depth. */
@@ -38,7 +39,8 @@ struct place {
 void tracer_reset(struct tracer *tracer)
 {
     json_decref(tracer->views);
-    tracer->views = NULL;
+    json_decref(tracer->not_in_lake);
+    *tracer = (struct tracer){0};
 }
 
 static bool note_memory(struct tracer *tracer, bool enough)
@@ -178,13 +180,41 @@ static void find_query(struct tracer *tracer, const struct scope *scope, struct 
         out->aliases = json_object_get(out->from, "column_name_alias");
 }
 
+/* A table that fails to open now may open when DuckDB binds it, and would then lack its marks. */
+static bool is_in_lake(struct tracer *tracer, const json_t *from)
+{
+    const json_t *call = json_object_get(from, "function");
+    const char *given = tree_string(tree_named_argument(call, "name"));
+    const struct pin *pin;
+    varve_error failure;
+
+    if (call ? !given || strcmp(tree_text(call, "function_name"), SCAN_FUNCTION) != 0
+             : !*tree_text(from, "schema_name"))
+        return false;
+    if (!tracer->not_in_lake)
+        tracer->not_in_lake = json_object();
+
+    char *name = given ? mem_strdup(given)
+                       : mem_format("%s.%s", tree_text(from, "schema_name"), tree_text(from, "table_name"));
+    varve_status rc = VARVE_NOT_FOUND;
+    if (note_memory(tracer, name != NULL) && !json_object_get(tracer->not_in_lake, name))
+        rc = tables_pin(tracer->sql, name, &pin, &failure);
+    if (name && (rc == VARVE_NOT_FOUND || rc == VARVE_INVALID))
+        note_memory(tracer, json_object_set_new(tracer->not_in_lake, name, json_true()) == 0);
+    else if (rc != VARVE_OK && tracer->status == VARVE_OK)
+        tracer->status = error_set(tracer->err, rc, "%s", failure.message);
+    mem_free(name);
+    return rc == VARVE_OK;
+}
+
 static enum finding find_in_lake(struct tracer *tracer, const char *name, struct place *out)
 {
     const char *mode =
         tree_string(tree_named_argument(json_object_get(out->from, "function"), "mode"));
     int32_t number;
 
-    out->pin = lake_select_find_table(tracer->sql, out->from);
+    if (is_in_lake(tracer, out->from))
+        out->pin = lake_select_find_table(tracer->sql, out->from);
     if (is_named(mode, read_mode_name(READ_GROUPED_WHERE)) ||
         is_named(mode, read_mode_name(READ_TO_CHANGE)) ||
         tree_count(out->from, "column_name_alias"))
