@@ -3,6 +3,7 @@
 #include "sql/functions.h"
 
 #include <math.h>
+#include <sys/queue.h>
 
 #include "base/mem.h"
 #include "base/number_text.h"
@@ -13,6 +14,12 @@
 /* The aggregate that joins the states of groups. */
 #define JOIN_STEPS "varve_join_steps"
 
+/* The ranked readings of one group. */
+struct kept {
+    LIST_ENTRY(kept) link;
+    struct buf readings;
+};
+
 struct bound_measure {
     struct measure_call call; /* All zero for JOIN_STEPS. */
     DUCKDB_V2_LOGICAL_TYPE_ID values;
@@ -21,6 +28,10 @@ struct bound_measure {
     /* DuckDB does not count the readings that groups keep, and cannot spill them. */
     uint64_t memory_limit;
     atomic_uint_fast64_t memory_kept;
+
+    /* Nor does it destroy every state of a query that fails. */
+    pthread_mutex_t lock;
+    LIST_HEAD(, kept) all_kept;
 };
 
 /* Of the readings of one time, the first and the last go by `order`, and then by value. */
@@ -33,7 +44,7 @@ struct group_state {
     struct group_steps steps; /* Its state is that of the extremes, or of JOIN_STEPS. */
     struct ranked_reading first;
     struct ranked_reading last;
-    struct buf readings; /* Ranked. */
+    struct kept *kept; /* NULL without readings. */
 };
 
 static const struct time_type {
@@ -116,16 +127,17 @@ static idx_t first_named(const struct measure *measure)
     return 1 + measure_takes_values(measure) + (measure->argument != NULL);
 }
 
-static varve_status read_gives_state(duckdb_v2_function_bind_info_handle info,
-                                     const struct measure *measure, bool *out, varve_error *err)
+static varve_status read_gives(duckdb_v2_function_bind_info_handle info,
+                               struct bound_measure *bound, varve_error *err)
 {
+    const struct measure *measure = bound->call.measure;
     duck_value value = NULL;
     int64_t number = 0;
 
     TRY(DUCK(err, function_bind_get_arg_value, info, first_named(measure) + 2, &value));
     const varve_status rc = DUCK(err, value_get_bigint, value, &number);
     duckdb_v2_value_destroy(&value);
-    *out = number == GIVES_STATE && measure_follows(measure);
+    bound->gives_state = number == GIVES_STATE && measure_follows(measure);
     if (rc == VARVE_OK && number == GIVES_NOTHING && measure_follows(measure)) {
         return error_set(err, VARVE_UNSUPPORTED,
                          "%s must be written in the SELECT that groups its rows, not in PIVOT, a "
@@ -196,6 +208,28 @@ done:
     return rc;
 }
 
+static void free_kept(struct bound_measure *bound, struct kept *kept)
+{
+    pthread_mutex_lock(&bound->lock);
+    LIST_REMOVE(kept, link);
+    pthread_mutex_unlock(&bound->lock);
+    atomic_fetch_sub(&bound->memory_kept, kept->readings.capacity);
+    buf_reset(&kept->readings);
+    mem_free(kept);
+}
+
+static void free_bound(void *data)
+{
+    struct bound_measure *bound = data;
+
+    for (struct kept *kept = LIST_FIRST(&bound->all_kept), *next; kept; kept = next) {
+        next = LIST_NEXT(kept, link);
+        free_kept(bound, kept);
+    }
+    pthread_mutex_destroy(&bound->lock);
+    mem_free(bound);
+}
+
 static varve_status bind_measure(duckdb_v2_function_bind_info_handle info,
                                  duckdb_v2_aggregate_function_bind_info_handle result,
                                  duck_context context, varve_error *err)
@@ -225,17 +259,18 @@ static varve_status bind_measure(duckdb_v2_function_bind_info_handle info,
     if (measure->argument)
         TRY_DONE(read_argument(info, measure, &argument, err));
     TRY_DONE(MEM_NEW(bound, 1, err));
+    pthread_mutex_init(&bound->lock, NULL);
     bound->values = values;
     TRY_DONE(measure_bind(&bound->call, measure, time->units_per_second,
                           measure->argument ? buf_text(&argument) : NULL, err));
     TRY_DONE(read_memory_limit(context, &bound->memory_limit, err));
-    TRY_DONE(read_gives_state(info, measure, &bound->gives_state, err));
+    TRY_DONE(read_gives(info, bound, err));
     if (measure->rule == RULE_EXTREMES || bound->gives_state)
         TRY_DONE(declare_result(result, context, bound, time, err));
-    rc = DUCK(err, function_bind_set_bind_data, info, &(duckdb_v2_opaque){bound, mem_free});
+    rc = DUCK(err, function_bind_set_bind_data, info, &(duckdb_v2_opaque){bound, free_bound});
 done:
-    if (rc != VARVE_OK)
-        mem_free(bound);
+    if (rc != VARVE_OK && bound)
+        free_bound(bound);
     buf_reset(&argument);
     return rc;
 }
@@ -263,14 +298,22 @@ static varve_status add_readings(struct bound_measure *bound, struct group_state
                                  const void *readings, size_t bytes, uint64_t series,
                                  varve_error *err)
 {
-    const size_t capacity = state->readings.capacity;
-
-    if (state->readings.length && series != state->steps.series)
+    if (!state->kept) {
+        TRY(MEM_NEW(state->kept, 1, err));
+        pthread_mutex_lock(&bound->lock);
+        LIST_INSERT_HEAD(&bound->all_kept, state->kept, link);
+        pthread_mutex_unlock(&bound->lock);
+        state->steps.series = series;
+        state->steps.call = bound->call;
+    }
+    if (series != state->steps.series)
         state->steps.faults |= STEPS_MIXED;
-    state->steps.series = series;
-    TRY(buf_append(&state->readings, readings, bytes, err));
 
-    const size_t grown = state->readings.capacity - capacity;
+    struct buf *kept = &state->kept->readings;
+    const size_t capacity = kept->capacity;
+    TRY(buf_append(kept, readings, bytes, err));
+
+    const size_t grown = kept->capacity - capacity;
     if (!grown || atomic_fetch_add(&bound->memory_kept, grown) + grown <= bound->memory_limit)
         return VARVE_OK;
     return error_set(
@@ -366,9 +409,9 @@ static varve_status combine_states(duckdb_v2_aggregate_function_combine_info_han
 
         if (!bound->call.measure) {
             group_steps_join(&to->steps, &from->steps);
-        } else if (from->readings.length) {
+        } else if (from->kept) {
             to->steps.faults |= from->steps.faults;
-            TRY(add_readings(bound, to, from->readings.data, from->readings.length,
+            TRY(add_readings(bound, to, from->kept->readings.data, from->kept->readings.length,
                              from->steps.series, err));
         } else if (from->steps.state.started) {
             add_ends(to, &from->first, &from->last);
@@ -426,10 +469,9 @@ static varve_status finish_state(const struct bound_measure *bound, const struct
     if (bound->call.rule == RULE_EXTREMES) {
         steps.state.first = group->first.reading;
         steps.state.last = group->last.reading;
-    } else if (group->readings.length) {
-        steps.call = bound->call;
+    } else if (group->kept) {
         TRY(group_steps_check(&steps, err));
-        TRY(add_in_order(&bound->call, &group->readings, &steps.state, scratch, err));
+        TRY(add_in_order(&bound->call, &group->kept->readings, &steps.state, scratch, err));
     }
     if (bound->gives_state)
         return group_steps_append(&steps, out, err);
@@ -529,11 +571,11 @@ static void on_destroy(duckdb_v2_aggregate_function_destroy_info_handle info, du
     duckdb_v2_aggregate_function_destroy_get_state_count(info, &count, slot);
     duckdb_v2_aggregate_function_destroy_get_states(info, &states, slot);
     for (size_t i = 0; i < count; i++) {
-        struct buf *readings = &((struct group_state *)states[i])->readings;
+        struct group_state *state = states[i];
 
-        if (bound && readings->capacity)
-            atomic_fetch_sub(&((struct bound_measure *)bound)->memory_kept, readings->capacity);
-        buf_reset(readings);
+        if (state->kept)
+            free_kept(bound, state->kept);
+        state->kept = NULL;
     }
 }
 

@@ -194,8 +194,9 @@ static bool is_in_lake(struct tracer *tracer, const json_t *from)
     if (!tracer->not_in_lake)
         tracer->not_in_lake = json_object();
 
-    char *name = given ? mem_strdup(given)
-                       : mem_format("%s.%s", tree_text(from, "schema_name"), tree_text(from, "table_name"));
+    char *name =
+        given ? mem_strdup(given)
+              : mem_format("%s.%s", tree_text(from, "schema_name"), tree_text(from, "table_name"));
     varve_status rc = VARVE_NOT_FOUND;
     if (note_memory(tracer, name != NULL) && !json_object_get(tracer->not_in_lake, name))
         rc = tables_pin(tracer->sql, name, &pin, &failure);

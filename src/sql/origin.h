@@ -19,8 +19,8 @@ static inline struct scope scope_of(json_t *query, const struct scope *outer)
 /* For one statement. After a failure the functions below find nothing, and `status` says why. */
 struct tracer {
     varve_sql *sql;
-    bool lasts; /* The statement is stored, so it must keep naming the views that it names. */
-    json_t *views;       /* By name, like the next. */
+    bool lasts;    /* The statement is stored, so it must keep naming the views that it names. */
+    json_t *views; /* By name, like the next. */
     json_t *not_in_lake; /* Finding that out lists the lake. */
     size_t steps;
     size_t names_made;
