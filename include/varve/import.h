@@ -51,6 +51,7 @@ typedef struct varve_import_options {
     const char *clock_change;
     bool no_header;        /* CSV starts with a row of values. */
     bool keep_ingest_time; /* As in varve_append_options. */
+    bool raw;              /* CSV has no guard on formulas, so every apostrophe stays. */
 } varve_import_options;
 
 /* Loads files, folders or objects, all or nothing for each table. "-" is standard input. For line

@@ -40,6 +40,7 @@ def lake_import(
     clock_change: str | None,
     no_header: bool,
     keep_ingest_time: bool,
+    raw: bool,
     /,
 ) -> str: ...
 def table_create(

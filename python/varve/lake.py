@@ -259,6 +259,7 @@ class Lake:
         encoding: str | None = None,
         header_line: int | None = None,
         no_header: bool = False,
+        raw: bool = False,
         add_columns: bool = False,
         keep_ingest_time: bool = False,
         nulls: Sequence[str] = (),
@@ -307,6 +308,7 @@ class Lake:
             clock_change,
             no_header,
             keep_ingest_time,
+            raw,
         )
         return dict(json.loads(report))
 

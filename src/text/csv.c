@@ -118,7 +118,8 @@ ALWAYS_INLINE varve_status next_field(struct csv_scanner *scanner, struct slice 
             stop--;
         *field = slice_of(start, (size_t)(stop - start));
     }
-    *field = formula_unguard(*field);
+    if (!scanner->raw)
+        *field = formula_unguard(*field);
 
     if (*at == delimiter) {
         scanner->in.at = at + 1;
@@ -209,8 +210,10 @@ static varve_status parse_rows(const struct csv_dialect *first, struct part *par
                                struct slice text, struct sheet *sheet, struct sheets *out,
                                varve_error *err)
 {
-    struct csv_scanner scanner = {
-        .in = cursor_of(text), .delimiter = (uint8_t)first->delimiter, .arena = &out->arena};
+    struct csv_scanner scanner = {.in = cursor_of(text),
+                                  .delimiter = (uint8_t)first->delimiter,
+                                  .raw = first->raw,
+                                  .arena = &out->arena};
     varve_error cause;
 
     while (!cursor_done(&scanner.in)) {

@@ -7,6 +7,7 @@
 
 struct csv_dialect {
     char delimiter;
+    bool raw; /* The guards of base/formula.h are not taken off. */
     const char **names;
     const bool *named; /* False where the header is blank. */
     size_t column_count;
@@ -62,6 +63,7 @@ varve_status csv_follow_header(struct arena *arena, const struct csv_dialect *fi
 struct csv_scanner {
     struct cursor in;
     uint8_t delimiter;
+    bool raw;
     uint32_t line;
     const uint8_t *row_end; /* Set, to before the line end, by the last field of a row. */
     const char *fault;      /* Set by a field that is badly quoted. */

@@ -6,10 +6,13 @@
 #include "text/names.h"
 #include "text/shape.h"
 
-static struct csv_scanner scanner_of(struct arena *arena, char delimiter, struct slice row)
+static struct csv_scanner scanner_of(struct arena *arena, const struct csv_dialect *dialect,
+                                     struct slice row)
 {
-    return (struct csv_scanner){
-        .in = cursor_of(row), .delimiter = (uint8_t)delimiter, .arena = arena};
+    return (struct csv_scanner){.in = cursor_of(row),
+                                .delimiter = (uint8_t)dialect->delimiter,
+                                .raw = dialect->raw,
+                                .arena = arena};
 }
 
 static varve_status count_fields(struct csv_scanner scanner, struct csv_dialect *dialect,
@@ -31,7 +34,7 @@ static varve_status count_fields(struct csv_scanner scanner, struct csv_dialect 
 varve_status csv_read_names(struct arena *arena, struct slice row, bool has_names,
                             struct csv_dialect *dialect, varve_error *err)
 {
-    struct csv_scanner scanner = scanner_of(arena, dialect->delimiter, row);
+    struct csv_scanner scanner = scanner_of(arena, dialect, row);
     struct slice *fields;
     bool *named;
 
@@ -71,7 +74,7 @@ static bool stands_for_anchor(const struct csv_dialect *first, struct slice name
 varve_status csv_is_header(struct arena *arena, const struct csv_dialect *first, struct slice row,
                            bool *out, varve_error *err)
 {
-    struct csv_scanner scanner = scanner_of(arena, first->delimiter, row);
+    struct csv_scanner scanner = scanner_of(arena, first, row);
     size_t known = 0;
     size_t filled = 0;
     bool has_anchor = false;

@@ -49,6 +49,7 @@ static varve_status sniff(struct arena *arena, struct sample *sample,
     const char declared = declared_delimiter(sample->text);
     const uint32_t first_line = options->header_line ? options->header_line - 1 : declared != 0;
 
+    out->raw = options->raw;
     out->delimiter = options->delimiter ? options->delimiter : declared;
     if (!out->delimiter)
         TRY(choose_delimiter(sample, first_line, &out->delimiter, err));

@@ -45,6 +45,7 @@ struct text_options {
     char decimal_mark;
     uint32_t header_line;
     bool no_header;
+    bool raw;
     const char *const *nulls;
     size_t null_count;
 

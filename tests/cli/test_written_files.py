@@ -110,6 +110,15 @@ def test_import_gives_back_what_was_written(varve, tmp_path):
         assert [row["=name"] for row in rows] == texts
 
 
+def test_a_raw_import_keeps_every_apostrophe(varve, tmp_path):
+    path = tmp_path / "raw.csv"
+    path.write_text("n,'=name\n1,'=1+1\n2,=2\n")
+    varve("import", "p.command", path, "--no-time-column", "--raw")
+    library.Lake(varve.warehouse).import_files("p.python", path, no_time_column=True, raw=True)
+    for name in "command", "python":
+        assert [row["'=name"] for row in varve.json("sql", f"FROM p.{name}")] == ["'=1+1", "=2"]
+
+
 @pytest.fixture
 def rows(tmp_path):
     path = tmp_path / "rows.csv"

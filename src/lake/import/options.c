@@ -106,6 +106,7 @@ varve_status importer_init(struct importer *importer, varve_lake *lake, const ch
     *text = (struct text_options){
         .header_line = given->header_line,
         .no_header = given->no_header,
+        .raw = given->raw,
         .nulls = given->nulls,
         .null_count = given->null_count,
         .truncate_times = given->truncate_times,
