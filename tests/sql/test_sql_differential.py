@@ -286,6 +286,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:the input had different rows")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_session_agrees_with_plain_tables(tmp_path, seed):
     session = Session(tmp_path, seed)
