@@ -33,18 +33,26 @@ test: test-build
 	$(CTEST) $(BUILD)
 	$(PYTEST) -m "not packaging and not kafka"
 
-# $(call sanitized,FOLDER,SANITIZERS,TARGET,CTEST FLAGS)
+# $(call sanitized,FOLDER,SANITIZERS,TARGETS,CTEST FLAGS)
 define sanitized
-	@scripts/install-packages build test
-	cmake -S . -B $(BUILD)/$(1) -G Ninja --log-level=WARNING -DVARVE_TESTS=ON -DVARVE_SQL=OFF \
-	    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1" -DVARVE_SANITIZE=$(2)
+	@scripts/install-packages build python test
+	@scripts/make-venv $(VENV) tests/requirements.txt
+	cmake -S . -B $(BUILD)/$(1) -G Ninja --log-level=WARNING -DVARVE_TESTS=ON -DVARVE_SQL=ON \
+	    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1" -DVARVE_SANITIZE=$(2) \
+	    -DPython_EXECUTABLE=$(VENV)/bin/python
 	cmake --build $(BUILD)/$(1) --target $(3)
 	$(CTEST) $(BUILD)/$(1) $(4)
 endef
 
+# Python is not instrumented, so the runtime is loaded first, with the C++ library whose exceptions
+# it follows. Python frees little at exit, so leaks are left to the C tests.
+SANITIZED_PYTHON = VARVE_BUILD=$(VARVE_BUILD)/address ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32 \
+    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)"
+
 comma := ,
 sanitize:
-	$(call sanitized,address,address$(comma)undefined,c_tests)
+	$(call sanitized,address,address$(comma)undefined,c_tests varve_python varve_command)
+	$(SANITIZED_PYTHON) $(PYTEST) --capture=sys tests/sql
 
 sanitize-threads:
 	$(call sanitized,thread,thread,thread_tests,--label-regex threads)

@@ -29,13 +29,16 @@ else()
                     COMMAND_ERROR_IS_FATAL ANY)
 endif()
 
-# libvarve hides its helpers, so this library takes its own copy of those it uses.
 varve_sources(sql_sources src/sql)
-add_library(varve_sql SHARED ${sql_sources}
+add_library(varve_sql_objects OBJECT ${sql_sources})
+target_include_directories(varve_sql_objects PRIVATE include src ${XXHASH_INCLUDE_DIRS})
+target_include_directories(varve_sql_objects SYSTEM PRIVATE ${VARVE_DUCKDB_INCLUDE_DIR})
+target_link_libraries(varve_sql_objects PUBLIC ${VARVE_DUCKDB_LIBRARY} ${VARVE_LINKED})
+
+# libvarve hides its helpers, so this library takes its own copy of those it uses.
+add_library(varve_sql SHARED
             "$<FILTER:$<TARGET_OBJECTS:varve_objects>,INCLUDE,/src/(base|column)/>")
-target_include_directories(varve_sql PRIVATE src ${XXHASH_INCLUDE_DIRS})
-target_include_directories(varve_sql SYSTEM PRIVATE ${VARVE_DUCKDB_INCLUDE_DIR})
-target_link_libraries(varve_sql PUBLIC varve PRIVATE ${VARVE_DUCKDB_LIBRARY} ${VARVE_LINKED})
+target_link_libraries(varve_sql PUBLIC varve PRIVATE varve_sql_objects)
 
 set(sql_exports ${PROJECT_SOURCE_DIR}/src/sql/exports.map)
 target_link_options(varve_sql PRIVATE

@@ -31,7 +31,8 @@ static const char *listed_name(const json_t *names, int32_t id)
 static varve_status rename_fields(struct arena *arena, const json_t *names, struct type *type,
                                   varve_error *err)
 {
-    for (struct field *field = type->fields; field < type->fields + type->field_count; field++) {
+    for (size_t i = 0; i < type->field_count; i++) {
+        struct field *field = &type->fields[i];
         const char *name = listed_name(names, field->id);
         if (name)
             field->name = arena_strdup(arena, name);
