@@ -65,7 +65,15 @@ static varve_status refresh_listed(const char *name, const struct table_state *s
     const varve_status rc =
         table ? refresh_one(table, source, options, all, report, err) : VARVE_OK;
     table_release(table);
-    return rc;
+    if (rc != VARVE_NOT_FOUND)
+        return rc;
+
+    /* The handle may have learnt only now that the rollup is being dropped. */
+    TRY(rollup_open_listed(options->warehouse, name, source->metadata, &table, err));
+
+    const bool stays = table != NULL;
+    table_release(table);
+    return stays ? rc : VARVE_OK;
 }
 
 varve_status maintain_rollups(struct table *table, const struct table_state *state,

@@ -229,7 +229,7 @@ static void test_a_half_dropped_rollup_does_not_stop_maintenance(void **state)
 
     race_open(&race, "last", "false");
     assert_ok(varve_rollup_create(race.lakes[0], "plant.daily", &options, &err));
-    assert_ok(varve_table_open(race.lakes[0], "plant.daily", &rollup, &err));
+    assert_ok(varve_table_open(race.lakes[1], "plant.daily", &rollup, &err));
     assert_ok(transaction_commit_hook(rollup->table, mark_as_dropping, NULL, &err));
     varve_table_close(rollup);
     resend_second(race.ours);
