@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "column/identical.h"
+#include "table/lineage.h"
 
 void merge_reset(struct merge *merge)
 {
@@ -201,7 +202,7 @@ static struct span choose_winner(const struct merge *merge, size_t count)
     return winner;
 }
 
-/* The merge rule: each column takes the last value that is not null. */
+/* The merge rule: each column takes the last value that is not null. The id is the last copy's. */
 static varve_status emit_patch(struct merge *merge, size_t count, varve_error *err)
 {
     const struct scan *scan = merge->reading->scan;
@@ -211,7 +212,8 @@ static varve_status emit_patch(struct merge *merge, size_t count, varve_error *e
         if (!scan->slots[slot].wanted)
             continue;
         const struct span *copy = &merge->copies[count - 1];
-        while (copy > merge->copies && vector_is_null(column_of(merge, *copy, slot), copy->start))
+        while (copy > merge->copies && !lineage_is_column(scan->slots[slot].field) &&
+               vector_is_null(column_of(merge, *copy, slot), copy->start))
             copy--;
         TRY(vector_append_range(&merge->patches[slot], column_of(merge, *copy, slot), copy->start,
                                 1, err));

@@ -4,6 +4,7 @@
 #include "scan/prune.h"
 #include "table/chain.h"
 #include "table/exactness.h"
+#include "table/lineage.h"
 #include "write/copies.h"
 #include "write/delete_file.h"
 #include "write/differing.h"
@@ -123,11 +124,12 @@ static varve_status write_merged_rows(struct masker *self, struct predicate filt
                                       varve_error *err)
 {
     const struct view *view = &self->pending.view;
-    const struct scan_request request = {.view = view, .columns = view->schema, .filter = filter};
+    struct scan_request request = {.view = view, .filter = filter};
     struct batch_source *source;
     struct sieve sieve = {0};
     varve_status rc;
 
+    TRY(lineage_schema(&self->arena, view->metadata, view->schema, &request.columns, err));
     TRY(addressed_scan_open(request, &self->arena, NULL, &source, err));
     TRY_DONE(sieve_open(&sieve, source, &self->masked, SIEVE_MARKED, err));
     TRY_DONE(write_rows_in_attempt(self->transaction, view->state, &sieve.source, err));

@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "column/cast.h"
+#include "table/lineage.h"
 #include "write/differing.h"
 #include "write/load.h"
 #include "write/resends.h"
@@ -204,6 +205,8 @@ varve_status write_rows_in_attempt(struct transaction *transaction, const struct
     varve_status rc;
 
     new_files_init(&files, state);
+    if (type_find_id(source->schema, LINEAGE_ROW_ID->id) >= 0)
+        TRY_DONE(new_files_keep_lineage(&files, err));
     TRY_DONE(write_rows(&files, &input, &counts, err));
     for (size_t i = 0; i < files.count; i++) {
         TRY_DONE(transaction_own_object(transaction, files.files[i].location, err));

@@ -36,7 +36,8 @@ struct row_input {
 varve_status write_rows(struct new_files *files, const struct row_input *input,
                         struct row_counts *counts, varve_error *err);
 
-/* For a hook: writes rows in the layout of `state`, as new rows of the attempt in hand. */
+/* For a hook: writes rows in the layout of `state`, as new rows of the attempt in hand. They keep
+ * any ids that they bring. */
 varve_status write_rows_in_attempt(struct transaction *transaction, const struct table_state *state,
                                    struct batch_source *source, varve_error *err);
 

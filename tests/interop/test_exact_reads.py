@@ -235,3 +235,15 @@ def test_a_damaged_file_delays_the_masks_but_not_the_rows(tmp_path, folder):
     file.write_bytes(sound)
     table.append(table_of(rows([99], 3)))
     assert_all_read(table, folder, rows([0], 2) + rows([1], 1) + rows([99], 3))
+
+
+def test_late_masks_keep_the_id_of_a_merged_row(tmp_path):
+    table = create(tmp_path, dedup="merge", iceberg_version=3, mask_replaced=False)
+    for value in (1, None):
+        table.append(table_of(rows([0], value)))
+    before = table.scan(["select", "_row_id", "_last_updated_sequence_number"])
+
+    table.alter(mask_replaced=None)
+    table.maintain(compact=False)
+    assert table.info()["delete_files"] == 2
+    assert table.scan(before.column_names) == before
