@@ -46,6 +46,7 @@ endif()
 
 install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY docs/ examples DESTINATION ${doc_dir})
+install(FILES CHANGELOG.md DESTINATION ${doc_dir})
 install(FILES LICENSE DESTINATION ${doc_dir})
 
 install(CODE "execute_process(COMMAND \"$<TARGET_FILE:varve_command>\" manual
