@@ -243,7 +243,7 @@ static varve_status verify_row_ids(struct checker *self, varve_error *err)
         return VARVE_OK;
 
     const varve_status rc = check_row_ids(&self->view, self->progress, &failure);
-    return note(self, self->table->name, rc, &failure, err);
+    return note_in(self, self->view.snapshot, self->table->name, rc, &failure, err);
 }
 
 static varve_status verify_delta_log(struct checker *self, varve_error *err)
