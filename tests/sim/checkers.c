@@ -147,7 +147,8 @@ static varve_status add_stored_rows(struct sim *sim, const struct view *view,
     return rc;
 }
 
-static varve_status read_stored_rows(struct sim *sim, struct rows *rows, varve_error *err)
+static varve_status read_stored_rows(struct sim *sim, bool with_dedup, struct rows *rows,
+                                     varve_error *err)
 {
     struct contract contract = sim->newest->contract;
     struct view view = {0};
@@ -157,7 +158,7 @@ static varve_status read_stored_rows(struct sim *sim, struct rows *rows, varve_e
     struct vector *batch;
     varve_status rc;
 
-    contract.read_dedup &= !contract.mask_replaced;
+    contract.read_dedup &= with_dedup;
     TRY_DONE(view_init(&view, sim->newest, &contract, err));
     TRY_DONE(lineage_schema(&view.arena, view.metadata, view.schema, &request.columns, err));
     TRY_DONE(scan_open(&request, &read, err));
@@ -177,11 +178,11 @@ done:
     return rc;
 }
 
-struct rows read_newest_rows(struct sim *sim)
+struct rows read_newest_rows(struct sim *sim, bool with_dedup)
 {
     struct rows rows = {0};
 
-    SIM_MUST(sim, read_stored_rows(sim, &rows, &err));
+    SIM_MUST(sim, read_stored_rows(sim, with_dedup, &rows, &err));
     rows_sort(&rows);
     return rows;
 }

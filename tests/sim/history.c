@@ -39,8 +39,8 @@ static int64_t find_ingest_time(struct process *process, const struct table_stat
     }
 
     /* An append of rows that were all there already stores none. */
-    if (ingest_us == INT64_MIN && state->contract.mask_replaced)
-        return 0;
+    if (ingest_us == INT64_MIN && (state->contract.mask_replaced || sim->switches_masks))
+        return sim->commits[sim->version].ingest_high_us;
     if (sim->last_rollback <= process->version_at_start &&
         ingest_us <= sim->commits[process->version_at_start].ingest_high_us)
         sim_fail(sim, "version %zu is stamped no later than an earlier write", sim->version);
@@ -120,7 +120,13 @@ static void apply_snapshot(struct process *process, struct commit *commit)
         rows_reset(&all);
     }
 
-    struct rows all = read_newest_rows(sim);
+    /* A table whose masks were turned on is exact from its next change of rows. */
+    if (is_intended && sim->newest->contract.mask_replaced) {
+        sim->tally.tables_made_exact += !commit->is_exact && commit->rows.count;
+        commit->is_exact = true;
+    }
+
+    struct rows all = read_newest_rows(sim, !commit->is_exact);
     struct rows stored = rows_from(sim, &all, commit->kept_from_us);
     varve_error why;
 
@@ -157,6 +163,7 @@ static void record_commit(struct process *process)
     commit->snapshot_id = snapshot ? snapshot->id : 0;
     commit->kept_from_us = last->kept_from_us;
     commit->ingest_high_us = source->ingest_high_us;
+    commit->is_exact = source->is_exact && sim->newest->contract.mask_replaced;
     commit->rows = rows_from(sim, &source->rows, commit->kept_from_us);
     memcpy(commit->has_batch, source->has_batch, sizeof commit->has_batch);
     if (snapshot && !earlier)

@@ -143,6 +143,17 @@ static varve_status alter(struct process *process, varve_error *err)
     return varve_table_alter(process->table, &setting, 1, err);
 }
 
+/* Not under `merge`, where old copies give way to a new row, with its own id and ingest time. */
+static varve_status switch_masks(struct process *process, varve_error *err)
+{
+    const varve_property setting = {
+        "mask-replaced", process->sim->newest->contract.mask_replaced ? "false" : "true"};
+
+    if (!process->sim->switches_masks || process->sim->newest->contract.dedup_rule == DEDUP_MERGE)
+        return VARVE_OK;
+    return varve_table_alter(process->table, &setting, 1, err);
+}
+
 /* Reads of READINGS_TOTALS may then be answered from it. */
 static varve_status roll_up(struct process *process, varve_error *err)
 {
@@ -249,6 +260,7 @@ static const struct sim_operation {
     {"maintain a shard", maintain_a_shard, {0, 0, 2}},
     {"check", check, {0, 1, 0}},
     {"alter", alter, {0, 0, 1}},
+    {"switch masks", switch_masks, {0, 1, 1}},
     {"read a tag", read_a_tag, {0, 2, 1}},
     {"roll back", roll_back, {1, 0, 4}},
     {"add and drop a column", add_and_drop_a_column, {0, 0, 1}},

@@ -15,6 +15,7 @@ static void pick_world(struct sim *sim)
     sim->has_rollup = sim_pick(sim, 4) == 0;
     sim->has_rollbacks = sim_pick(sim, 4) == 0;
     sim->awaits_wrong_clock = sim_pick(sim, 3) == 0;
+    sim->switches_masks = sim_pick(sim, 3) == 0;
     sim->devices = SIM_PICK_OF(sim, int64_t, 2, 4, 12);
     sim->process_count = 4 + sim_pick(sim, SIM_MOST_PROCESSES - 3);
     for (size_t i = 0; i < sim->process_count; i++) {

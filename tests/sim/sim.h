@@ -67,6 +67,7 @@ struct commit {
     struct rows rows;     /* After dedup, and sorted. */
     int64_t kept_from_us; /* Retention was free to drop the rows before this, which are left out. */
     int64_t ingest_high_us;
+    bool is_exact; /* A reader without dedup must see just these rows. */
     bool has_batch[SIM_MOST_BATCHES];
 };
 
@@ -138,6 +139,7 @@ struct sim_tally {
     uint64_t overtaken_changes;             /* They left a matching row that came meanwhile. */
     uint64_t resent_rows;
     uint64_t masked_snapshots[2]; /* In versions 2 and 3. */
+    uint64_t tables_made_exact;
     uint64_t row_ids;             /* Seen again after a commit. */
     uint64_t wrong_clock_commits; /* To a table with retention. */
     uint64_t foreign_files;
@@ -157,6 +159,7 @@ struct sim {
     bool has_rollup;
     bool has_rollbacks;
     bool awaits_wrong_clock;
+    bool switches_masks;
     int64_t devices;
 
     /* The world. */
@@ -274,8 +277,8 @@ size_t history_find(const struct sim *sim, int64_t snapshot_id);
 void check_outcome(struct process *process, size_t landed_before, varve_status rc,
                    bool is_duplicate);
 
-/* The newest version's rows, sorted. With masks on, as a reader without dedup sees them. */
-struct rows read_newest_rows(struct sim *sim);
+/* The newest version's rows, sorted. */
+struct rows read_newest_rows(struct sim *sim, bool with_dedup);
 
 /* Rows keep their ids and ingest times, and new ids were never used; `expected` learns them. */
 void check_row_identities(struct sim *sim, const struct rows *stored, struct rows *expected);

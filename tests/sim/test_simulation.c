@@ -48,6 +48,7 @@ static void check_reach(const struct sim_tally *tally)
         {"resent rows", tally->resent_rows},
         {"snapshots with position deletes", tally->masked_snapshots[0]},
         {"snapshots with deletion vectors", tally->masked_snapshots[1]},
+        {"tables that got their masks late", tally->tables_made_exact},
         {"row ids that were kept", tally->row_ids},
         {"commits by a clock a year ahead", tally->wrong_clock_commits},
         {"foreign files", tally->foreign_files},
