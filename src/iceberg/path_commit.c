@@ -177,7 +177,7 @@ static varve_status confirm(struct path_table *table, const struct table_version
         lineage = find_in_lineage(newest.metadata, base->metadata, ours);
     else
         lineage = judge_lone_version(table, ours);
-    if (lineage == LINEAGE_INCLUDED)
+    if (lineage == LINEAGE_INCLUDED || (lineage == LINEAGE_UNKNOWN && newest.number > ours->number))
         retire(table, ours, &newest);
     table_version_reset(&newest);
 

@@ -277,18 +277,23 @@ static varve_status refresh_by_steps(struct path_table *table, const struct tabl
     bool trusted;
 
     TRY(step_forward(table, &newest, REFRESH_MAX_STEPS, &trusted, err));
-    if (trusted)
-        TRY(path_table_is_intact(table, known, &trusted, err));
     if (!trusted)
         return VARVE_OK;
-    if (!newest.file) {
+
+    /* `known` must vouch after the read. Once it is pruned, a stalled writer can put another file
+     * under the number that was found. */
+    const varve_status read = newest.file ? read_version(table, &newest, NULL, out, err) : VARVE_OK;
+    if (read != VARVE_OK)
+        return read == VARVE_NOT_FOUND ? VARVE_OK : read;
+
+    const varve_status rc = path_table_is_intact(table, known, &trusted, err);
+    if (rc != VARVE_OK || !trusted) {
+        table_version_reset(out);
+    } else if (!newest.file) {
         *out = table_version_copy(known);
         out->seen_us = newest.seen_us;
-        return VARVE_OK;
     }
-
-    const varve_status rc = read_version(table, &newest, NULL, out, err);
-    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+    return rc;
 }
 
 /* One trip in the usual case, where nothing has changed. Leaves `out` empty if the listed

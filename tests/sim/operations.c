@@ -143,7 +143,8 @@ static varve_status alter(struct process *process, varve_error *err)
     return varve_table_alter(process->table, &setting, 1, err);
 }
 
-/* Not under `merge`, where old copies give way to a new row, with its own id and ingest time. */
+/* Not under `merge`, where old copies give way to a merged row, whose stamp the model cannot tell.
+ */
 static varve_status switch_masks(struct process *process, varve_error *err)
 {
     const varve_property setting = {

@@ -170,6 +170,18 @@ static void rival_overtakes_and_expires(void)
     assert_ok(commit(&rival, &(struct update){UPDATE_REMOVE_SNAPSHOT, .number = 7}, 1, &err));
 }
 
+/* Neither its snapshots nor its log tell any more who made version 2. */
+static void rival_overtakes_and_forgets(void)
+{
+    const struct update forget[] = {
+        {UPDATE_REMOVE_SNAPSHOT, .number = 1001},
+        {UPDATE_SET_PROPERTY, .property = {"write.metadata.previous-versions-max", "1"}},
+    };
+
+    rival_overtakes();
+    assert_ok(commit(&rival, forget, 2, &err));
+}
+
 static void rival_keeps_only_the_newest(void)
 {
     assert_ok(load(&rival, &err));
@@ -276,6 +288,13 @@ static void stalled_writer_does_not_win_a_pruned_number(void **state)
     faults.before_create = rival_overtakes;
     assert_fails(append(&us, 7, &err), VARVE_CONFLICT, NAME);
     assert_table_is(4, false);
+    assert_false(exists(FOLDER "metadata/v2.metadata.json"));
+}
+
+static void stalled_writer_leaves_no_false_version_to_build_on(void **state)
+{
+    faults.before_create = rival_overtakes_and_forgets;
+    assert_fails(append(&us, 7, &err), VARVE_COMMIT_UNKNOWN, "pruned");
     assert_false(exists(FOLDER "metadata/v2.metadata.json"));
 }
 
@@ -387,6 +406,7 @@ int main(void)
         TEST(outcome_is_unknown_while_the_store_is_down),
         TEST(stale_handles_notice_pruning),
         TEST(stalled_writer_does_not_win_a_pruned_number),
+        TEST(stalled_writer_leaves_no_false_version_to_build_on),
         TEST(commit_is_confirmed_after_its_base_is_pruned),
         TEST(commit_that_left_no_trace_is_unknown),
         TEST(only_version_of_a_table_is_never_withdrawn),
