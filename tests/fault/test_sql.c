@@ -12,6 +12,9 @@
 #include "varve_sql.h"
 
 #define ROWS "VALUES ('a', '2024-03-10', 1), ('b', '2024-03-10', 2), ('b', '2024-03-11', 4)"
+#define MAKE                                                                      \
+    "CREATE TABLE p.x (k STRING, ts TIMESTAMPTZ, v INT) WITH (time_column = ts, " \
+    "series_key = k); INSERT INTO p.x " ROWS
 #define SUM "SELECT coalesce(sum(v), 0)::BIGINT FROM p.x"
 #define COLUMNS "SELECT len(json_keys(to_json(x))) FROM p.x LIMIT 1"
 
@@ -20,20 +23,18 @@ struct trial {
     const char *question; /* Gives one BIGINT. NULL if that is the statement's own result. */
     int64_t before;
     int64_t after;
-    const char *undo;
+    bool commits;
 };
 
 static const struct trial TRIALS[] = {
-    {"DELETE FROM p.x WHERE k = 'b' AND v IN (2, 3)", SUM, 7, 5, "INSERT OVERWRITE p.x " ROWS},
-    {"WITH n AS (SELECT 2 AS v) DELETE FROM p.x USING n WHERE x.v = n.v", SUM, 7, 5,
-     "INSERT OVERWRITE p.x " ROWS},
-    {"UPDATE p.x SET v = v + 10 WHERE\u00a0k = 'b'", SUM, 7, 27, "INSERT OVERWRITE p.x " ROWS},
+    {"DELETE FROM p.x WHERE k = 'b' AND v IN (2, 3)", SUM, 7, 5, true},
+    {"WITH n AS (SELECT 2 AS v) DELETE FROM p.x USING n WHERE x.v = n.v", SUM, 7, 5, true},
+    {"UPDATE p.x SET v = v + 10 WHERE\u00a0k = 'b'", SUM, 7, 27, true},
     {"INSERT INTO p.x VALUES ('c', '2024-03-10', 1e1), ('d', '2024-03-10', 5 + 5)", SUM, 7, 27,
-     "INSERT OVERWRITE p.x " ROWS},
-    {"INSERT OVERWRITE p.x FROM p.x WHERE v > 1", SUM, 7, 6, "INSERT OVERWRITE p.x " ROWS},
-    {"ALTER TABLE p.x ADD COLUMN w STRUCT(a INT[])", COLUMNS, 4, 5, "ALTER TABLE p.x DROP w"},
-    {"CREATE TABLE p.y WITH (time_column = ts, series_key = (k)) AS FROM p.x", NULL, 0, 0,
-     "DROP TABLE p.y"},
+     true},
+    {"INSERT OVERWRITE p.x FROM p.x WHERE v > 1", SUM, 7, 6, true},
+    {"ALTER TABLE p.x ADD COLUMN w STRUCT(a INT[])", COLUMNS, 4, 5, true},
+    {"CREATE TABLE p.y WITH (time_column = ts, series_key = (k)) AS FROM p.x", NULL, 0, 0, true},
     {"SELECT sum(v)::BIGINT FROM p.x WHERE ts >= '2024-03-01' GROUP BY k ORDER BY 1 DESC", NULL, 0,
      6},
     {"SELECT last(ts, v)::BIGINT FROM p.x", NULL, 0, 4},
@@ -117,7 +118,7 @@ static bool fail_after(long successes, varve_sql *sql, const struct trial *trial
     /* DuckDB's SET drops the plans that the session has kept. */
     assert_ok(varve_sql_set(sql, "TimeZone", "UTC", &err));
     failing_alloc_arm(successes);
-    const varve_status rc = trial->undo
+    const varve_status rc = trial->commits
                                 ? varve_sql_query(sql, trial->statement, NULL, NULL, &failure)
                                 : run(sql, trial->statement, &value, &failure);
     const bool failed = failing_alloc_disarm();
@@ -132,8 +133,8 @@ static bool fail_after(long successes, varve_sql *sql, const struct trial *trial
     if ((took_effect || trial->question) && value != (took_effect ? trial->after : trial->before))
         fail_msg("%s: %lld after allocation %ld: %s", trial->statement, (long long)value, successes,
                  failure.message);
-    if (took_effect && trial->undo)
-        assert_ok(run(sql, trial->undo, &value, &err));
+    if (took_effect && trial->commits)
+        assert_ok(run(sql, "DROP TABLE IF EXISTS p.y; DROP TABLE p.x;" MAKE, &value, &err));
     return failed;
 }
 
@@ -149,10 +150,7 @@ static void sweep(const struct trial *trial)
 
     assert_ok(varve_lake_open("memory://lake", &options, &lake, &err));
     assert_ok(varve_sql_open(lake, &sql, &err));
-    assert_ok(varve_sql_query(sql,
-                              "CREATE TABLE p.x (k STRING, ts TIMESTAMPTZ, v INT) "
-                              "WITH (time_column = ts, series_key = k); INSERT INTO p.x " ROWS,
-                              NULL, NULL, &err));
+    assert_ok(varve_sql_query(sql, MAKE, NULL, NULL, &err));
     while (fail_after(count, sql, trial))
         count += is_whole ? 1 : 1 + count / 10;
     assert_true(count > 5);
