@@ -34,7 +34,9 @@ static const struct trial TRIALS[] = {
      true},
     {"INSERT OVERWRITE p.x FROM p.x WHERE v > 1", SUM, 7, 6, true},
     {"ALTER TABLE p.x ADD COLUMN w STRUCT(a INT[])", COLUMNS, 4, 5, true},
-    {"CREATE TABLE p.y WITH (time_column = ts, series_key = (k)) AS FROM p.x", NULL, 0, 0, true},
+    /* A failure just after the table's creation may leave it empty. */
+    {"CREATE TABLE p.y WITH (time_column = ts, series_key = (k)) AS FROM p.x",
+     "CREATE TABLE IF NOT EXISTS p.y (ts TIMESTAMP); SELECT count(*) FROM p.y", 0, 3, true},
     {"SELECT sum(v)::BIGINT FROM p.x WHERE ts >= '2024-03-01' GROUP BY k ORDER BY 1 DESC", NULL, 0,
      6},
     {"SELECT last(ts, v)::BIGINT FROM p.x", NULL, 0, 4},
@@ -133,8 +135,9 @@ static bool fail_after(long successes, varve_sql *sql, const struct trial *trial
     if ((took_effect || trial->question) && value != (took_effect ? trial->after : trial->before))
         fail_msg("%s: %lld after allocation %ld: %s", trial->statement, (long long)value, successes,
                  failure.message);
-    if (took_effect && trial->commits)
-        assert_ok(run(sql, "DROP TABLE IF EXISTS p.y; DROP TABLE p.x;" MAKE, &value, &err));
+    if (trial->commits && (rc == VARVE_OK || rc == VARVE_COMMIT_UNKNOWN))
+        assert_ok(run(sql, "DROP TABLE p.x;" MAKE, &value, &err));
+    assert_ok(run(sql, "DROP TABLE IF EXISTS p.y", &value, &err));
     return failed;
 }
 
