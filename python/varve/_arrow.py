@@ -1,9 +1,10 @@
 """Arrow data on its way into the library and out of it."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -28,12 +29,22 @@ def schema_of(capsule: object) -> pa.Schema:
     return pa.schema(_Capsules(capsule))
 
 
+def _read_back(file: IO[bytes], failure: BaseException | None) -> Iterator[pa.RecordBatch]:
+    with file:
+        if failure:
+            raise failure
+        file.seek(0)
+        yield from pa.ipc.open_stream(file)
+
+
 class Result:
     """The batches of a native result, which is closed as soon as it ends, fails or is dropped."""
 
     def __init__(self, handle: object, on_close: Callable[[], None] | None = None) -> None:
         self._handle = handle
         self._on_close = on_close
+        self._lock = threading.Lock()
+        self._aside: Iterator[pa.RecordBatch] | None = None
         self.schema = schema_of(_native.result_schema(handle))
 
     def close(self) -> None:
@@ -44,11 +55,43 @@ class Result:
 
     __del__ = close
 
+    def _pull(self) -> pa.RecordBatch | None:
+        if self._aside is not None:
+            return next(self._aside, None)
+        array = _native.result_next(self._handle)
+        if array is None:
+            return None
+        return pa.record_batch(_Capsules(_native.result_schema(self._handle), array))
+
+    def set_aside(self) -> None:
+        """Closes the native result, and keeps its remaining batches in a temporary file."""
+        import tempfile  # Only now, because it is slow to import.
+
+        with self._lock:
+            if self._handle is None:
+                return
+            file = tempfile.TemporaryFile()  # noqa: SIM115 (it outlives this call)
+            try:
+                with pa.ipc.new_stream(file, self.schema) as writer:
+                    while (batch := self._pull()) is not None:
+                        writer.write_batch(batch)
+                self._aside = _read_back(file, None)
+            except BaseException as failure:
+                # It belongs to the reader, which must not seem to have ended.
+                self._aside = _read_back(file, failure)
+                if not isinstance(failure, Exception):
+                    raise
+            finally:
+                self.close()
+
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        # Being a generator also stops two threads from pulling at once.
         try:
-            while (array := _native.result_next(self._handle)) is not None:
-                yield pa.record_batch(_Capsules(_native.result_schema(self._handle), array))
+            while True:
+                with self._lock:
+                    batch = self._pull()
+                if batch is None:
+                    return
+                yield batch
         finally:
             self.close()
 

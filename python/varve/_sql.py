@@ -1,6 +1,8 @@
 """SQL sessions. Importing this module loads DuckDB."""
 
 import json
+import re
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +13,11 @@ from varve._arrow import Result
 from varve._results import warn_of_differing_rows
 
 Parameters = Sequence[object] | Mapping[str, object] | None
+
+# Statements that may leave something in their session. One too many costs only time.
+_MAY_LEAVE_STATE = re.compile(
+    r"(^|[;\n]|\*/)\s*(ATTACH|CALL|CREATE|IMPORT|LOAD|PRAGMA|PREPARE|RESET|SET|USE)\b", re.I
+)
 
 
 def _parameter_row(parameters: Parameters) -> tuple[object, object] | None:
@@ -33,14 +40,22 @@ class Session:
     def __init__(self, lake: object) -> None:
         self._handle = _native_sql.session_open(lake)
         self.busy = False
+        self._result: weakref.ref[Result] | None = None
 
     def query(self, text: str, parameters: Parameters) -> Result:
         handle = _native_sql.session_query(self._handle, text, _parameter_row(parameters))
         self.busy = True
         result = Result(handle, self._set_idle)
+        self._result = weakref.ref(result)
         if '"rows_differing"' in _native_sql.session_stats(self._handle):
             warn_of_differing_rows(stacklevel=4)
         return result
+
+    def make_idle(self) -> None:
+        result = self._result() if self._result else None
+        if result:
+            result.set_aside()
+        self.busy = False
 
     def stats(self) -> dict[str, Any]:
         return dict(json.loads(_native_sql.session_stats(self._handle)))
@@ -50,15 +65,22 @@ class Session:
 
 
 class Sessions:
-    """The sessions of one thread. A second is needed only while the first is streaming."""
+    """The sessions of one thread.
+
+    While the first is streaming another may stand in, but only if it would give the same answers.
+    """
 
     def __init__(self, lake: object) -> None:
         self.lake = lake
         self.last = Session(lake)
         self._all = [self.last]
+        self._has_state = False
 
     def query(self, text: str, parameters: Parameters) -> Result:
-        if all(session.busy for session in self._all):
+        self._has_state = self._has_state or bool(_MAY_LEAVE_STATE.search(text))
+        if self._has_state:
+            self._all[0].make_idle()
+        elif all(session.busy for session in self._all):
             self._all.append(Session(self.lake))
         self.last = next(session for session in self._all if not session.busy)
         return self.last.query(text, parameters)

@@ -323,8 +323,8 @@ class Lake:
     def stream(self, query: str, parameters: "Parameters" = None) -> pa.RecordBatchReader:
         """As `sql`, batch by batch.
 
-        The reader occupies the thread's session until it ends or is dropped. Queries made
-        meanwhile run in another session, which has not seen earlier `SET` statements.
+        Queries may be made while the reader is open. If they need its session, for a `SET` or a
+        temporary table, its remaining rows first go to a temporary file.
         """
         return self._sessions().query(query, parameters).to_reader()
 

@@ -1,6 +1,7 @@
 """A table's folder may hold more than the table. Only the table's own files ever go."""
 
 import itertools
+import json
 import os
 import shutil
 
@@ -206,18 +207,21 @@ def test_another_engines_files_go_only_if_the_table_names_them(lake, folder, tmp
 
 
 def test_files_that_another_tools_delta_log_names_stay(lake, folder):
-    table = create(lake, max_snapshots=1, min_snapshots=1, delete_grace="0s")
-    table.publish_delta()
-    table_id = table.info()["uuid"].encode()
-    for log in (folder / "_delta_log").iterdir():
-        if log.suffix != ".json":
-            log.unlink()
-            continue
-        log.write_bytes(log.read_bytes().replace(table_id, our_uuid().encode()))
+    settings = {"max_snapshots": 1, "min_snapshots": 1, "delete_grace": "0s"}
+    table = lake.create_table("p.t", "v:long", **settings)
+    table.append({"v": [1, 2]})
+    (file,) = (folder / "data").iterdir()
+    write_deltalake(folder, pa.table({"v": [0]}))
+    add = {"path": f"data/{file.name}", "size": file.stat().st_size, "partitionValues": {}}
+    add |= {"modificationTime": 0, "dataChange": True}
+    put(folder / f"_delta_log/{1:020}.json", json.dumps({"add": add}).encode())
     log = contents(folder / "_delta_log")
+
+    table.overwrite({"v": [3]})
+    assert table.maintain()["snapshots_expired"] > 0
     lake.drop_table("p.t")
     assert contents(folder / "_delta_log") == log
-    assert sorted(duckdb_delta(folder)["v"].to_pylist()) == [1, 2]
+    assert sorted(duckdb_delta(folder)["v"].to_pylist()) == [0, 1, 2]
 
 
 def make_delta(tmp_path, folder):

@@ -244,6 +244,23 @@ def test_queries_run_while_a_stream_is_open_and_the_session_comes_back(lake):
     assert lake.sql("SELECT getvariable('mark') AS n").to_pylist() == [{"n": 7}]
 
 
+def test_a_query_beside_a_stream_has_the_sessions_settings(lake):
+    day = "SELECT (TIMESTAMPTZ '2024-03-10 20:00:00Z')::DATE::VARCHAR AS day"
+    endless = lake.stream("FROM range(1000000000000)")
+    assert lake.sql(day)["day"].to_pylist() == ["2024-03-10"]
+    del endless
+
+    failing = lake.stream("SELECT if(range < 3000000, range, error('boom')) FROM range(3000001)")
+    lake.sql("-- The plant's zone.\nSET TimeZone = 'Asia/Tokyo'")
+    reader = lake.stream("FROM range(300000)")
+    first = reader.read_next_batch()
+    assert lake.sql(day)["day"].to_pylist() == ["2024-03-11"]
+    assert first[0].to_pylist() + reader.read_all()[0].to_pylist() == list(range(300000))
+    assert lake.sql(day)["day"].to_pylist() == ["2024-03-11"]
+    with pytest.raises(varve.Error, match="boom"):
+        failing.read_all()
+
+
 def test_a_query_streams_into_an_append(lake, table):
     query = "SELECT 'a' AS device, to_timestamp(range) AS ts, range AS value FROM range(5000)"
     assert table.append(lake.stream(query)).rows == 5000

@@ -54,7 +54,8 @@ def test_a_damaged_series_index_is_not_believed(tmp_path):
     table.append(readings([("a", 1), ("b", 1), ("c", 1)], [5]))
     (path,) = tmp_path.rglob("data/*/*.parquet")
     index = pq.read_metadata(path).metadata[b"varve.series"]
-    path.write_bytes(path.read_bytes().replace(index, index[:8].ljust(len(index), b"A")))
+    unchecked = path.read_bytes().replace(b"(build xxh3-", b"(build none-")
+    path.write_bytes(unchecked.replace(index, index[:8].ljust(len(index), b"A")))
 
     assert values_and_stats(varve.Lake(tmp_path), "device = 'b' AND unit = 1")[0] == [5]
 
