@@ -56,8 +56,9 @@ VARVE_API void varve_sql_interrupt(varve_sql *sql);
 
 /* A JSON object, for varve_free, about the last query so far: route, files_read, rows_decoded,
  * bytes_read, requests and round_trips. After an INSERT whose upkeep failed, maintenance_error says
- * why; rows_differing, rows_future, rows_expired and rows_unkept, as in varve_append_result, are
- * there unless they are 0, and rows_to_drop if it shortened a retention. */
+ * why; rows_differing, rows_superseded, rows_future, rows_expired and rows_unkept, as in
+ * varve_append_result, are there unless they are 0, and rows_to_drop if it shortened a retention.
+ */
 VARVE_API varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err);
 
 #ifdef __cplusplus

@@ -58,12 +58,12 @@ typedef struct varve_import_options {
  * protocol `name` is a namespace, and each measurement a table.
  *
  * `*report` is a JSON object for varve_free. Its "tables" array has, for each table, "table",
- * "created", "rows", "rows_replaced", "rows_differing", "rows_unchanged", "rows_future",
- * "rows_expired", "rows_unkept", "files", "bytes" and "duplicate". "rows_rejected" is a count, and
- * "notes" has sentences for the user, such as what was guessed. A dry run adds "inputs" (objects
- * with "file", "format" and, where they apply, "encoding", "delimiter" and "header_line"), and to
- * each table "schema" (objects with "name" and "type"), "contract" (an object of text) and
- * "preview" (the first rows, as arrays of text or null). */
+ * "created", "rows", "rows_replaced", "rows_differing", "rows_unchanged", "rows_superseded",
+ * "rows_future", "rows_expired", "rows_unkept", "files", "bytes" and "duplicate". "rows_rejected"
+ * is a count, and "notes" has sentences for the user, such as what was guessed. A dry run adds
+ * "inputs" (objects with "file", "format" and, where they apply, "encoding", "delimiter" and
+ * "header_line"), and to each table "schema" (objects with "name" and "type"), "contract" (an
+ * object of text) and "preview" (the first rows, as arrays of text or null). */
 VARVE_API varve_status varve_import_files(varve_lake *lake, const char *name,
                                           const char *const *paths, size_t path_count,
                                           const varve_import_options *options, char **report,

@@ -148,6 +148,10 @@ typedef struct varve_append_result {
     /* Rows that lost to a row of the same input with the same dedup key, but other values. */
     uint64_t rows_differing;
     uint64_t rows_unchanged; /* Of `rows`, those that changed nothing and were not stored again. */
+
+    /* Of `rows`, those that had the key of a row in the table, so that one of the two gave way.
+     * Identical rows count only if they had to be stored. Always 0 in a table without masks. */
+    uint64_t rows_superseded;
 } varve_append_result;
 
 /* Adds all rows of `data` in one durable commit, or none. Columns are matched by name, and a value

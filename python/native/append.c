@@ -4,11 +4,12 @@ PyObject *call_end_append(struct call *call, const varve_append_result *result)
 {
     if (!call_end(call))
         return NULL;
-    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsLsLsIsNsz}", "rows", result->rows, "rows_differing",
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsLsLsIsNsz}", "rows", result->rows, "rows_differing",
                          result->rows_differing, "rows_unchanged", result->rows_unchanged,
-                         "rows_replaced", result->rows_replaced, "rows_future", result->rows_future,
-                         "rows_expired", result->rows_expired, "rows_unkept", result->rows_unkept,
-                         "files", result->files, "bytes", result->bytes, "version", result->version,
+                         "rows_superseded", result->rows_superseded, "rows_replaced",
+                         result->rows_replaced, "rows_future", result->rows_future, "rows_expired",
+                         result->rows_expired, "rows_unkept", result->rows_unkept, "files",
+                         result->files, "bytes", result->bytes, "version", result->version,
                          "snapshot_id", result->snapshot_id, "attempts", result->attempts,
                          "duplicate", PyBool_FromLong(result->duplicate), "maintenance_error",
                          result->maintenance.code == VARVE_OK ? NULL : result->maintenance.message);

@@ -26,6 +26,8 @@ class AppendResult:
     """Rows that lost to a row of the same input with the same dedup key, but other values."""
     rows_unchanged: int
     """Of `rows`, those that changed nothing and were not stored again."""
+    rows_superseded: int
+    """Of `rows`, those that had the key of a row in the table, so that one of the two gave way."""
     rows_future: int
     """Rows written, but dated more than a day past the clock."""
     rows_expired: int

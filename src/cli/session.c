@@ -72,6 +72,10 @@ static varve_status say_outcome(struct session *session, varve_error *err)
     if (report_count(stats, "rows_differing") && !session->show_stats)
         say("Rows that lost to a different row with the same key in this input: %" PRIu64 ".",
             report_count(stats, "rows_differing"));
+    if (report_count(stats, "rows_superseded") && !session->show_stats)
+        say("Rows with the key of a row that the table had: %" PRIu64
+            ". One of each pair was kept.",
+            report_count(stats, "rows_superseded"));
     if (report_count(stats, "rows_future") && !session->show_stats)
         say("Rows dated more than a day ahead: %" PRIu64 ".", report_count(stats, "rows_future"));
     if (report_count(stats, "rows_expired") && !session->show_stats)

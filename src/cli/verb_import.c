@@ -11,6 +11,7 @@ static void say_loaded(const json_t *table)
     const char *name = report_string(table, "table");
     const uint64_t rows = report_count(table, "rows");
     const uint64_t files = report_count(table, "files");
+    const uint64_t superseded = report_count(table, "rows_superseded");
     char row_text[VARVE_TEXT_SIZE];
     char replaced[VARVE_TEXT_SIZE];
     char size[VARVE_TEXT_SIZE];
@@ -23,7 +24,10 @@ static void say_loaded(const json_t *table)
     say("%s %s: %s row%s in %zu file%s (%s), %s replaced by dedup.",
         json_is_true(json_object_get(table, "created")) ? "Created" : "Appended to", name,
         with_commas(rows, row_text), plural(rows), (size_t)files, plural(files), size,
-        with_commas(report_count(table, "rows_replaced"), replaced));
+        with_commas(report_count(table, "rows_replaced") + superseded, replaced));
+    if (superseded)
+        say("Rows with the key of a row that the table had: %s. One of each pair was kept.",
+            with_commas(superseded, row_text));
     if (report_count(table, "rows_unchanged"))
         say("Rows that changed nothing, and were not stored again: %s.",
             with_commas(report_count(table, "rows_unchanged"), row_text));

@@ -13,6 +13,7 @@ static varve_append_result public_result(const struct append_result *result)
         .rows = result->rows,
         .rows_replaced = result->rows_replaced,
         .rows_differing = result->rows_differing,
+        .rows_superseded = result->rows_superseded,
         .rows_unchanged = result->rows_unchanged,
         .rows_future = result->rows_future,
         .rows_expired = result->rows_expired,

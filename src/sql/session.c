@@ -347,6 +347,8 @@ varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err)
         json_member_bool(&writer, "direct", true);
     if (sql->notes.rows_differing)
         json_member_int(&writer, "rows_differing", (int64_t)sql->notes.rows_differing);
+    if (sql->notes.rows_superseded)
+        json_member_int(&writer, "rows_superseded", (int64_t)sql->notes.rows_superseded);
     if (sql->notes.rows_future)
         json_member_int(&writer, "rows_future", (int64_t)sql->notes.rows_future);
     if (sql->notes.rows_expired)

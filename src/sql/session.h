@@ -68,6 +68,7 @@ struct execution {
 /* What the user should hear of the writes of a query, over all its statements. */
 struct write_notes {
     uint64_t rows_differing; /* These as in varve_append_result. */
+    uint64_t rows_superseded;
     uint64_t rows_future;
     uint64_t rows_expired;
     uint64_t rows_unkept;

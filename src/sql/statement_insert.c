@@ -184,6 +184,7 @@ varve_status statement_append(struct statement *statement, const char *table,
     TRY(varve_table_append(pin->table, &rows, &options, &result, err));
     execution->rows_changed = result.rows + result.rows_replaced;
     notes->rows_differing += result.rows_differing;
+    notes->rows_superseded += result.rows_superseded;
     notes->rows_future += result.rows_future;
     notes->rows_expired += result.rows_expired;
     notes->rows_unkept += result.rows_unkept;

@@ -92,6 +92,12 @@ int64_t transaction_ingest_time(struct transaction *transaction)
     return transaction->ingest_us;
 }
 
+void transaction_stamp_by_clock(struct transaction *transaction)
+{
+    transaction->ingest_us =
+        commit_options_now_us(&transaction->options, transaction->table->runtime);
+}
+
 void transaction_resume(struct transaction *transaction, int64_t ingest_us, int64_t fence_us)
 {
     transaction->ingest_us = ingest_us;

@@ -53,6 +53,9 @@ int64_t transaction_snapshot_id(const struct transaction *transaction);
  * given out before. Repeated calls give the same, and the commit records it. */
 int64_t transaction_ingest_time(struct transaction *transaction);
 
+/* Makes that time the clock's, whatever was given out before. Masks must then order the rows. */
+void transaction_stamp_by_clock(struct transaction *transaction);
+
 /* For files that were written before it began: takes over the ingest time of their rows, and the
  * orphan fence that the table had before the first was written. */
 void transaction_resume(struct transaction *transaction, int64_t ingest_us, int64_t fence_us);

@@ -81,10 +81,14 @@ varve_status append_commit_files(struct transaction *transaction, const struct n
         return VARVE_OK;
     }
     result->snapshot_id = commit.snapshot_id;
-    result->rows = files->rows + unchanged;
-    result->rows_replaced = counts->replaced;
+    result->rows = files->rows + unchanged - masking->rows_repeated;
+    result->rows_replaced = counts->replaced + masking->rows_repeated;
     result->rows_differing = counts->differing + masking->rows_differing;
-    result->rows_unchanged = masking->resends_were_written ? 0 : unchanged;
+    result->rows_superseded = masking->rows_superseded;
+    if (masking->resends && !masking->resends_were_written) {
+        result->rows_unchanged = unchanged;
+        result->rows_superseded += masking->resends->differing;
+    }
     result->rows_future = counts->future;
     result->rows_expired = counts->expired;
     result->files = files->count;
@@ -114,6 +118,8 @@ varve_status write_append(struct table *table, struct batch_source *source,
         goto done;
 
     new_files_init(&files, transaction_state(transaction));
+    if (stamps)
+        TRY_DONE(masks_lower_stamp(transaction, &masking, err));
 
     const struct row_input input = {
         .source = source,

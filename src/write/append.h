@@ -28,6 +28,7 @@ struct append_result {
     uint64_t rows_replaced;
     uint64_t rows_differing;
     uint64_t rows_unchanged;
+    uint64_t rows_superseded;
     uint64_t rows_future;  /* Written, but dated more than a day past the clock. */
     uint64_t rows_expired; /* Written, but already past retention. */
     uint64_t files;

@@ -144,6 +144,8 @@ static varve_status run_round(struct change_round *round, varve_error *err)
 
     TRY(change_find_rows(round, err));
     TRY(change_replace_files(round, err));
+    if (kind == CHANGE_OVERWRITE)
+        round->result.rows = new_rows->rows;
     if (!new_rows->count && !round->result.files_dropped && !round->result.files_rewritten &&
         !bookmark_moves(transaction))
         return VARVE_OK;
@@ -158,6 +160,7 @@ static varve_status run_round(struct change_round *round, varve_error *err)
     TRY(masks_keep(transaction, &masking, err));
     TRY(timelake_index_keep(transaction, err));
     TRY(transaction_commit(transaction, &commit, err));
+    round->result.rows -= masking.rows_repeated;
     round->result.rows_differing = masking.rows_differing;
     round->result.version = commit.version;
     round->result.snapshot_id = commit.snapshot_id == SNAPSHOT_NONE ? 0 : commit.snapshot_id;
@@ -264,10 +267,8 @@ static varve_status run_change(struct changer *self, varve_error *err)
         TRY(write_rows(&self->new_rows, &input, &counts, err));
     }
     rc = change->view ? try_on(self, change->view, err) : try_until_done(self, err);
-    if (change->kind == CHANGE_OVERWRITE && !self->result->duplicate) {
-        self->result->rows = self->new_rows.rows;
+    if (change->kind == CHANGE_OVERWRITE && !self->result->duplicate)
         self->result->rows_differing += counts.differing;
-    }
     return rc;
 }
 

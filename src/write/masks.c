@@ -1,5 +1,6 @@
 #include "write/masks.h"
 
+#include "base/time_text.h"
 #include "column/bitmap.h"
 #include "scan/prune.h"
 #include "table/chain.h"
@@ -10,6 +11,8 @@
 #include "write/differing.h"
 #include "write/resends.h"
 #include "write/timelake_index.h"
+
+#define FAR_AHEAD_US US_PER_HOUR
 
 struct masker {
     struct transaction *transaction;
@@ -62,13 +65,17 @@ static size_t choose_survivor(const struct masker *self, const struct row_addres
     return survivor;
 }
 
-static varve_status note_repeats(struct masker *self, const struct row_address *copies,
-                                 size_t count, varve_error *err)
+static varve_status count_new_copies(struct masker *self, const struct row_address *copies,
+                                     size_t count, varve_error *err)
 {
     size_t new_count = 0;
 
     for (size_t i = 0; i < count; i++)
         new_count += is_new(self, copies[i]);
+    self->masking->rows_repeated += new_count ? new_count - 1 : 0;
+    self->masking->rows_superseded += new_count && new_count < count;
+    if (!differing_are_lost(self->pending.view.state))
+        return VARVE_OK;
     for (size_t i = 0; new_count > 1 && i < count; i++) {
         if (is_new(self, copies[i]))
             TRY(marks_add(&self->repeated, copies[i], err));
@@ -82,8 +89,7 @@ static varve_status mask_copies(void *context, const struct row_address *copies,
     struct masker *self = context;
     const size_t survivor = choose_survivor(self, copies, count);
 
-    if (differing_are_lost(self->pending.view.state))
-        TRY(note_repeats(self, copies, count, err));
+    TRY(count_new_copies(self, copies, count, err));
     if (!self->hides)
         return VARVE_OK;
 
@@ -236,7 +242,7 @@ static varve_status mask_new_rows(void *context, struct transaction *transaction
 
     if (!base->contract.dedup)
         return VARVE_OK;
-    masking->rows_differing = 0;
+    masking->rows_repeated = masking->rows_differing = masking->rows_superseded = 0;
     if (masking->resends)
         TRY(resends_confirm(masking->resends, transaction, base, &lookup_holds, err));
     masking->resends_were_written = !lookup_holds;
@@ -246,15 +252,30 @@ static varve_status mask_new_rows(void *context, struct transaction *transaction
         return record_exactness(transaction, base, err);
 
     TRY(wants_masks(transaction, base, &self.hides, err));
+    self.hides |= masking->stamp_is_low;
     if (!self.hides)
-        return differing_are_lost(base) ? search(&self, base, INT64_MAX, only_new, err) : VARVE_OK;
+        return search(&self, base, INT64_MAX, only_new, err);
 
     /* A damaged file fails every engine's reads, and must not turn new rows away as well. Once it
      * is restored, the next commit adds the masks. */
     const varve_status rc = search(&self, base, exact_through(base->metadata) + 1, RIVALS_ALL, err);
-    if (rc == VARVE_NOT_FOUND || rc == VARVE_CORRUPT)
+    if ((rc == VARVE_NOT_FOUND || rc == VARVE_CORRUPT) && !masking->stamp_is_low)
         return VARVE_OK;
     return rc == VARVE_OK ? record_exactness(transaction, base, err) : rc;
+}
+
+varve_status masks_lower_stamp(struct transaction *transaction, struct masking *masking,
+                               varve_error *err)
+{
+    const struct table_state *state = transaction_state(transaction);
+
+    if (!state->contract.dedup ||
+        state->ingest_high_us < runtime_now_us(state->runtime) + FAR_AHEAD_US)
+        return VARVE_OK;
+    TRY(wants_masks(transaction, state, &masking->stamp_is_low, err));
+    if (masking->stamp_is_low)
+        transaction_stamp_by_clock(transaction);
+    return VARVE_OK;
 }
 
 varve_status masks_keep(struct transaction *transaction, struct masking *masking, varve_error *err)

@@ -21,10 +21,20 @@ struct masking {
     bool rows_are_alone;           /* The commit makes sure that they have no copies. */
     const struct resends *resends; /* May be NULL. */
 
-    /* Set by the commit: see write/differing.h. Only copies in different new files count. */
-    uint64_t rows_differing;
+    bool stamp_is_low; /* Set by masks_lower_stamp. */
+
+    /* Set by the commit. */
+    uint64_t rows_repeated;   /* New rows that lost to a copy in another new file. */
+    uint64_t rows_differing;  /* Those of them with other values; see write/differing.h. */
+    uint64_t rows_superseded; /* New rows that met a copy which the table had. */
     bool resends_were_written;
 };
+
+/* Before any row is stamped. Where a wrong clock has left the table's ingest times far ahead, and
+ * masks can keep the order, has the transaction go by the clock. Otherwise the corrections that
+ * other engines stamp by their own clocks would lose until that time has come. */
+varve_status masks_lower_stamp(struct transaction *transaction, struct masking *masking,
+                               varve_error *err);
 
 /* Has the commit add masks, if the table wants them by then. Borrows `masking`. */
 varve_status masks_keep(struct transaction *transaction, struct masking *masking, varve_error *err);

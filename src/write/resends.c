@@ -156,14 +156,11 @@ static bool has_same_key(const struct load *load, uint32_t row, const struct vec
     return true;
 }
 
-static bool changes_nothing(const struct load *load, uint32_t position, const struct vector *stored,
-                            size_t stored_row)
+static bool has_no_news(const struct load *load, uint32_t position, const struct vector *stored,
+                        size_t stored_row)
 {
     const enum dedup_rule rule = load->state->contract.dedup_rule;
     const uint32_t *order = (const uint32_t *)load->order.data;
-
-    if (rule == DEDUP_FIRST)
-        return true;
 
     /* Such a row is yet to take values from the copies before it. */
     if (rule == DEDUP_MERGE && position && order[position - 1] & ROW_DROPPED)
@@ -178,6 +175,15 @@ static bool changes_nothing(const struct load *load, uint32_t position, const st
             return false;
     }
     return true;
+}
+
+static void note_copy(struct lookup *self, uint32_t position, bool is_same)
+{
+    const bool loses = self->load->state->contract.dedup_rule == DEDUP_FIRST;
+
+    bit_put(self->resent, position, is_same || loses);
+    self->resends->differing += !is_same && loses;
+    self->resends->others_have_copies |= !is_same && !loses;
 }
 
 /* `sought` and `rows` are of one series, among the sought rows and in the batch. */
@@ -195,10 +201,7 @@ static void compare_series(struct lookup *self, struct stretch sought, const str
         for (size_t i = next; i < sought.end && self->sought.times[i] == times[row]; i++) {
             if (!has_same_key(load, order[positions[i]], stored, row))
                 continue;
-            if (changes_nothing(load, positions[i], stored, row))
-                bit_put(self->resent, positions[i], true);
-            else
-                self->resends->others_have_copies = true;
+            note_copy(self, positions[i], has_no_news(load, positions[i], stored, row));
             next = i + 1;
             break;
         }

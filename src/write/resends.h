@@ -12,6 +12,7 @@
 /* All zero is empty. */
 struct resends {
     struct vector rows;
+    uint64_t differing; /* Those of them that lose under the rule `first`, but are not the same. */
 
     /* The state that the whole input was looked up in, or NULL; and whether it has copies of the
      * rows that were not left out. */

@@ -102,6 +102,7 @@ def test_identical_copies_are_no_reason(tmp_path, memory):
     table = create(tmp_path, memory)
     result = table.append(pa.concat_tables([trades(20_000, 0)] * 2))
     assert (result.rows_differing, len(table.scan())) == (0, 20_000)
+    assert (result.rows, result.rows_replaced) == (20_000, 20_000)
 
 
 @pytest.mark.parametrize("memory", ["1MiB", "64MiB"])
@@ -114,6 +115,22 @@ def test_later_loads_follow_the_contract_and_say_so(tmp_path, memory):
             assert write(trades(30_000, 3000)).rows_differing == 3000
         assert caught[0].filename == __file__
         assert len(table.scan()) == 27_000
+
+
+@pytest.mark.parametrize("rule", ["last", "first", "merge"])
+def test_a_load_that_meets_the_tables_rows_says_so(command, tmp_path, rule):
+    for metric in ("temp", "humidity"):
+        (tmp_path / metric).write_text(f"k,ts,metric\na,2024-05-01,{metric}\nb,2024-05-01,same\n")
+    command("import", "p.x", tmp_path / "temp", "--series-key", "k", "--dedup", rule)
+    said = "the key of a row that the table had: 1."
+
+    told = command.run("append", "p.x", tmp_path / "humidity").stderr
+    assert said in told
+    assert "1 replaced by dedup" in told
+    insert = "INSERT INTO p.x (k, ts, metric) VALUES ('a', '2024-05-01', 'flow')"
+    assert said in command.run("sql", insert).stderr
+    row = {"k": ["a"], "ts": [START], "metric": ["rpm"]}
+    assert varve.Lake(command.warehouse).table("p.x").append(row).rows_superseded == 1
 
 
 def test_sql_and_import_say_so_too(command, readings):

@@ -74,6 +74,17 @@ def test_a_later_append_beats_an_ingest_time_in_the_future(tmp_path):
     assert values(table) == table.latest()["v"].to_pylist() == [2]
 
 
+@pytest.mark.parametrize("masks", [True, False])
+def test_stamps_come_back_from_a_wrong_clock_if_masks_keep_the_order(tmp_path, masks):
+    create(tmp_path, mask_replaced=masks)
+    for days, value in ((365, 1), (0, 2)):
+        table = varve.Lake(tmp_path, now=NOW + timedelta(days=days)).table("p.x")
+        table.append({"k": ["a"], "ts": [START], "v": [value]})
+
+    assert values(table) == table.latest()["v"].to_pylist() == [2]
+    assert (table.scan()["_ingest_ts"].to_pylist() == [NOW]) == masks
+
+
 @pytest.mark.filterwarnings("ignore:the input had different rows")
 @pytest.mark.parametrize("rule", ["last", "first"])
 @pytest.mark.parametrize("way", ["whole", "loads", "parts"])

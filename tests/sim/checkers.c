@@ -208,7 +208,7 @@ void check_row_identities(struct sim *sim, const struct rows *stored, struct row
         }
         if (known->was_resent
                 ? row->ingest_us < known->ingest_us && !sim->newest->contract.mask_replaced &&
-                      sim->newest->contract.dedup_rule == DEDUP_LAST
+                      !sim->stamp_is_low && sim->newest->contract.dedup_rule == DEDUP_LAST
                 : row->ingest_us != known->ingest_us)
             sim_fail(sim, "in version %zu " READING_FORMAT " has another ingest time", sim->version,
                      READING_ARGS(&row->reading));

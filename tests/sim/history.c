@@ -9,6 +9,7 @@
 #include "store/location.h"
 #include "support/table_files.h"
 #include "table/batch_ids.h"
+#include "table/exactness.h"
 
 void history_reset(struct sim *sim)
 {
@@ -28,6 +29,7 @@ static int64_t find_ingest_time(struct process *process, const struct table_stat
     const struct file_set *files = NULL;
     int64_t ingest_us = INT64_MIN;
 
+    sim->stamp_is_low = false;
     if (state->columns.ingest == COLUMN_NONE || !process->intent.rows.count)
         return 0;
     SIM_MUST(sim, table_state_files(state, &files, &err));
@@ -41,7 +43,12 @@ static int64_t find_ingest_time(struct process *process, const struct table_stat
     /* An append of rows that were all there already stores none. */
     if (ingest_us == INT64_MIN && (state->contract.mask_replaced || sim->switches_masks))
         return sim->commits[sim->version].ingest_high_us;
-    if (sim->last_rollback <= process->version_at_start &&
+
+    /* With masks, an append does not follow stamps that are far ahead of its clock. */
+    sim->stamp_is_low =
+        exact_through(state->metadata) == state->metadata->snapshot->sequence_number &&
+        ingest_us <= state->ingest_high_us - US_PER_HOUR;
+    if (sim->last_rollback <= process->version_at_start && !sim->stamp_is_low &&
         ingest_us <= sim->commits[process->version_at_start].ingest_high_us)
         sim_fail(sim, "version %zu is stamped no later than an earlier write", sim->version);
     return ingest_us;

@@ -93,10 +93,12 @@ static struct row *find_copy(struct rows *rows, struct reading reading)
 }
 
 /* With masks the order of commits decides, and without them that of ingest times. */
-static void meet_later_copy(const struct contract *contract, struct row *row, struct row later)
+static void meet_later_copy(const struct sim *sim, struct row *row, struct row later)
 {
+    const struct contract *contract = &sim->newest->contract;
     const enum dedup_rule rule = contract->dedup_rule;
-    const bool is_later = contract->mask_replaced || later.ingest_us >= row->ingest_us;
+    const bool is_later =
+        contract->mask_replaced || sim->stamp_is_low || later.ingest_us >= row->ingest_us;
 
     if (rule == DEDUP_MERGE && later.reading.value == READINGS_NULL)
         later.reading.value = row->reading.value;
@@ -115,7 +117,7 @@ static void add_rows(struct sim *sim, struct rows *rows, const struct readings *
         struct row *row = rule == DEDUP_NONE ? NULL : find_copy(&batch, later.reading);
 
         if (row)
-            meet_later_copy(&sim->newest->contract, row, later);
+            meet_later_copy(sim, row, later);
         else
             rows_add(sim, &batch, later);
     }
@@ -123,7 +125,7 @@ static void add_rows(struct sim *sim, struct rows *rows, const struct readings *
         struct row *row = rule == DEDUP_NONE ? NULL : find_copy(rows, later->reading);
         struct row met = row ? *row : *later;
 
-        meet_later_copy(&sim->newest->contract, &met, *later);
+        meet_later_copy(sim, &met, *later);
         if (!row)
             rows_add(sim, rows, *later);
         else if (readings_compare(&met.reading, &row->reading) != 0)

@@ -160,6 +160,7 @@ struct sim {
     bool has_rollbacks;
     bool awaits_wrong_clock;
     bool switches_masks;
+    bool stamp_is_low; /* That of the commit in hand. */
     int64_t devices;
 
     /* The world. */

@@ -32,7 +32,9 @@ def noisy(request, tmp_path_factory):
     seed, compacted = request.param
     rng = random.Random(seed)
     plant = Plant(tmp_path_factory.mktemp("noisy"), seed)
-    table = plant.create("noisy", SENSOR, time_column="ts", series_key=["device", "metric"])
+    table = plant.create(
+        "noisy", SENSOR, time_column="ts", series_key=["device", "metric"], dedup="last"
+    )
     series = [(device, metric) for device in DEVICES for metric in METRICS]
     kept = {}
     for _ in range(3):

@@ -44,7 +44,9 @@ def test_counts_agree_with_a_set_of_the_keys(tmp_path, seed):
 
 def test_irregular_times_are_merged_row_by_row(lake):
     rng = random.Random(1)
-    table = lake.create_table("a.t", SCHEMA, time_column="ts", series_key=["k"])
+    table = lake.create_table(
+        "a.t", SCHEMA, time_column="ts", series_key=["k"], mask_replaced=False
+    )
     batches = [rng.sample(range(50_000), 9000) for _ in range(2)]
     for times in batches:
         table.append(pa.table([["a"] * 9000, times], schema=SCHEMA), maintain=False)

@@ -118,6 +118,7 @@ static void put_counts(struct json_writer *json, const struct table_load *load)
     json_member_int(json, "rows", (int64_t)result->rows);
     json_member_int(json, "rows_replaced", (int64_t)result->rows_replaced);
     json_member_int(json, "rows_differing", (int64_t)result->rows_differing);
+    json_member_int(json, "rows_superseded", (int64_t)result->rows_superseded);
     json_member_int(json, "rows_unchanged", (int64_t)result->rows_unchanged);
     json_member_int(json, "rows_future", (int64_t)result->rows_future);
     json_member_int(json, "rows_expired", (int64_t)result->rows_expired);

@@ -1,4 +1,4 @@
-CREATE TABLE a.b (k TEXT, ts TIMESTAMPTZ, v INT) WITH (time_column = 'ts', series_key = 'k');
+CREATE TABLE a.b (k TEXT, ts TIMESTAMPTZ, v INT) WITH (time_column = 'ts', series_key = 'k', mask_replaced = false);
 INSERT INTO a.b VALUES ('x', '2024-05-01', 1), ('y', '2024-05-01', 5);
 INSERT INTO a.b VALUES ('x', '2024-05-01', 2);
 

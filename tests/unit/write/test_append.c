@@ -88,7 +88,7 @@ static int64_t fixed_clock(void *context)
 
 static void open_fixture(struct fixture *f, const char *settings)
 {
-    *f = (struct fixture){.batch_rows = 700};
+    *f = (struct fixture){.batch_rows = 700, .options.keep_ingest_time = true};
     model_open_with(&f->model, settings);
     f->model.runtime.host.now_us = fixed_clock;
 }
@@ -283,7 +283,8 @@ static void check_append(struct fixture *f, struct model_rows rows, file_check c
 
     assert_ok(append(f, &rows, &err));
     stored.written = read_files(&f->model, check);
-    assert_int_equal(f->result.rows, stored.written.count);
+    struct model_rows distinct = model_expected(&stored, &everything);
+    assert_int_equal(f->result.rows, distinct.count);
     assert_int_equal(f->result.rows + f->result.rows_replaced, rows.count);
     assert_int_equal(f->result.files, count_stored_files(f));
 
@@ -292,14 +293,13 @@ static void check_append(struct fixture *f, struct model_rows rows, file_check c
             rows.rows[i].cells[MODEL_INGEST] = INTEGER(NOW_US);
     }
     f->model.written = rows;
-    model_assert_same(f->model.state->schema, model_expected(&stored, &everything),
-                      model_expected(&f->model, &everything));
+    model_assert_same(f->model.state->schema, distinct, model_expected(&f->model, &everything));
     mem_free(stored.written.rows);
 }
 
 /* Tests. */
 
-#define SERIES "time-column=ts series-key=device,site "
+#define SERIES "time-column=ts series-key=device,site dedup-assumed=false mask-replaced=false "
 
 static void every_rule_agrees_with_the_model(void **state)
 {
@@ -571,11 +571,14 @@ static void a_failed_write_leaves_no_files(void **state)
     struct fixture f;
     atomic_int countdown;
     int failures = 0;
+    varve_error err;
 
     open_fixture(&f, SERIES);
     store_intercept(f.model.store, (struct store_interceptor){fail_nth_write, NULL, &countdown});
-    for (countdown = 0; append(&f, &rows, NULL) != VARVE_OK; countdown = ++failures)
+    for (countdown = 0; append(&f, &rows, &err) != VARVE_OK; countdown = ++failures) {
+        assert_int_equal(err.code, VARVE_IO);
         assert_int_equal(count_stored_files(&f), 0);
+    }
     assert_true(failures >= 8);
     assert_int_equal(f.result.version, 2);
     mem_free(rows.rows);
