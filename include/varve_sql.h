@@ -43,6 +43,10 @@ VARVE_API varve_status varve_sql_query(varve_sql *sql, const char *text,
                                        const varve_sql_options *options,
                                        struct ArrowArrayStream *out, varve_error *err);
 
+/* Fails if `text` has a syntax error, as varve_sql_query would before its first statement. Runs
+ * nothing, but ends the open result. For those who run a script a statement at a time. */
+VARVE_API varve_status varve_sql_check(varve_sql *sql, const char *text, varve_error *err);
+
 /* Why the last result's stream failed, or VARVE_OK. */
 VARVE_API varve_status varve_sql_status(varve_sql *sql, varve_error *err);
 

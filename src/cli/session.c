@@ -28,6 +28,7 @@ varve_status session_open(struct session *session, struct call *call, varve_erro
         {"varve_sql_close", &session->api.close},
         {"varve_sql_set", &session->api.set},
         {"varve_sql_query", &session->api.query},
+        {"varve_sql_check", &session->api.check},
         {"varve_sql_split", &session->api.split},
         {"varve_sql_stats", &session->api.stats},
         {"varve_sql_on_confirm", &session->api.on_confirm},
@@ -50,9 +51,17 @@ static bool is_blank(const char *text)
 {
     for (;;) {
         text += strspn(text, " \t\r\n;");
-        if (strncmp(text, "--", 2) != 0)
+        if (strncmp(text, "--", 2) == 0) {
+            text += strcspn(text, "\r\n");
+            continue;
+        }
+
+        /* Comments within comments are left to the library. */
+        const char *end = strncmp(text, "/*", 2) == 0 ? strstr(text + 2, "*/") : NULL;
+        const char *inner = end ? strstr(text + 2, "/*") : NULL;
+        if (!end || (inner && inner < end))
             return *text == '\0';
-        text += strcspn(text, "\n");
+        text = end + 2;
     }
 }
 
@@ -101,40 +110,57 @@ static varve_status run_statement(struct session *session, const char *text, var
     return rc == VARVE_OK ? say_outcome(session, err) : rc;
 }
 
-/* Runs the statements that end in a semicolon, and moves `*text` past them. */
-static varve_status run_ended(struct session *session, const char **text, varve_error *err)
+/* As varve_sql_split, but shows it little more than the first statement of a long script. */
+static varve_status measure_statement(struct session *session, const char *text, size_t *length,
+                                      varve_error *err)
 {
-    while (strchr(*text, ';')) {
-        size_t length;
+    *length = 0;
+    for (const char *end = strchr(text, ';'); end && !*length;) {
+        const size_t size = (size_t)(end - text) + 1;
+        char *start = must_have(strndup(text, size));
+        const varve_status rc = session->api.split(session->sql, start, length, err);
 
-        TRY(session->api.split(session->sql, *text, &length, err));
-        if (length == 0)
-            break;
-        char *statement = must_have(strndup(*text, length));
-        const varve_status rc = run_statement(session, statement, err);
-        free(statement);
+        free(start);
         TRY(rc);
-        *text += length;
+        if (!end[1])
+            break;
+        end += strnlen(end + 1, size);
+        end += strcspn(end, ";");
+        end -= !*end;
     }
     return VARVE_OK;
 }
 
 varve_status session_run(struct session *session, const char *text, varve_error *err)
 {
-    TRY(run_ended(session, &text, err));
-    return run_statement(session, text, err);
+    for (bool is_first = true;; is_first = false) {
+        size_t length;
+
+        TRY(measure_statement(session, text, &length, err));
+        if (length == 0)
+            return run_statement(session, text, err);
+        if (is_first && !is_blank(text + length))
+            TRY(session->api.check(session->sql, text + length, err));
+
+        char *statement = must_have(strndup(text, length));
+        const varve_status rc = run_statement(session, statement, err);
+        free(statement);
+        TRY(rc);
+        text += length;
+    }
 }
 
 varve_status session_run_complete(struct session *session, struct text *pending, varve_error *err)
 {
     const char *rest = text_string(pending);
-    const varve_status rc = run_ended(session, &rest, err);
+    varve_status rc = VARVE_OK;
 
-    if (rc != VARVE_OK || is_blank(rest)) {
-        text_clear(pending);
-    } else {
-        pending->length = strlen(rest);
-        memmove(pending->data, rest, pending->length + 1);
-    }
+    for (size_t length = 1; rc == VARVE_OK && length; rest += length)
+        rc = measure_statement(session, rest, &length, err);
+    if (rc == VARVE_OK && !is_blank(rest))
+        return VARVE_OK;
+    if (rc == VARVE_OK)
+        rc = session_run(session, text_string(pending), err);
+    text_clear(pending);
     return rc;
 }

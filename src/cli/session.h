@@ -18,6 +18,7 @@ struct session {
         __typeof__(varve_sql_close) *close;
         __typeof__(varve_sql_set) *set;
         __typeof__(varve_sql_query) *query;
+        __typeof__(varve_sql_check) *check;
         __typeof__(varve_sql_split) *split;
         __typeof__(varve_sql_stats) *stats;
         __typeof__(varve_sql_on_confirm) *on_confirm;
@@ -28,10 +29,10 @@ struct session {
 varve_status session_open(struct session *session, struct call *call, varve_error *err);
 void session_close(struct session *session);
 
-/* Runs every statement, up to the first that fails. */
+/* Runs every statement, up to the first that fails; or none, if one has a syntax error. */
 varve_status session_run(struct session *session, const char *text, varve_error *err);
 
-/* The same, but a last statement with no semicolon is left in `pending`. */
+/* The same, and clears `pending`; but does nothing while its last statement has no semicolon. */
 varve_status session_run_complete(struct session *session, struct text *pending, varve_error *err);
 
 /* Reads statements from the terminal until the user leaves. */

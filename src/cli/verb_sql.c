@@ -6,29 +6,27 @@
 #include "session.h"
 #include "terminal.h"
 
-/* Runs each statement as soon as it is whole, so that another program can hold a dialogue. */
+/* Reads it all first: a syntax error on a later line must keep the earlier ones from running. */
 static varve_status run_standard_input(struct session *session, varve_error *err)
 {
-    struct text pending = {0};
+    struct text script = {0};
     varve_status rc = VARVE_OK;
     char *line = NULL;
     size_t capacity = 0;
     ssize_t length;
 
     while (rc == VARVE_OK && (length = getline(&line, &capacity, stdin)) > 0) {
-        text_add_string(&pending, line);
+        text_add_string(&script, line);
         if (strlen(line) != (size_t)length)
             rc = fail(err, VARVE_INVALID, "standard input holds a zero byte, so it is not SQL");
         else if (interrupt_pending())
             rc = fail(err, VARVE_CANCELLED, "cancelled");
-        else if (strchr(line, ';'))
-            rc = session_run_complete(session, &pending, err);
     }
     if (rc == VARVE_OK && ferror(stdin))
         rc = fail(err, VARVE_IO, "read standard input: %s", strerror(errno));
     if (rc == VARVE_OK)
-        rc = session_run(session, text_string(&pending), err);
-    text_reset(&pending);
+        rc = session_run(session, text_string(&script), err);
+    text_reset(&script);
     free(line);
     return rc;
 }

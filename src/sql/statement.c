@@ -98,10 +98,29 @@ varve_status statement_take_settings(struct statement *statement, bool with_valu
     return VARVE_OK;
 }
 
+varve_status statement_parse(struct statement *statement, const char *before,
+                             const struct tokens *tokens, varve_error *err)
+{
+    duck_statement parsed = NULL;
+    struct buf text = {0};
+
+    buf_put_text(&text, before);
+    tokens_put(tokens, &text);
+
+    varve_status rc = buf_check(&text, err);
+    if (rc == VARVE_OK)
+        rc = duck_parse(statement->sql->connection, buf_text(&text), &parsed, err);
+    duckdb_v2_sql_statement_destroy(&parsed);
+    buf_reset(&text);
+    return rc;
+}
+
 varve_status statement_pass_on(struct statement *statement, varve_error *err)
 {
     varve_sql *sql = statement->sql;
 
+    if (statement->only_parses)
+        return statement_parse(statement, "", &statement->whole, err);
     TRY(query_run_text(sql, tokens_text(&statement->whole), &statement->result, err));
     if (!statement->result.release)
         return session_changed(sql, err);
@@ -163,36 +182,37 @@ static varve_status create_other(struct statement *statement, varve_error *err)
 static const struct {
     const char *words;
     statement_handler *run;
+    bool has_own_grammar;
 } handlers[] = {
-    {"ALTER TABLE", statement_alter_table},
+    {"ALTER TABLE", statement_alter_table, true},
     {"ATTACH", create_other},
     {"BEGIN", refuse_transaction},
     {"COPY", statement_copy},
-    {"CREATE MATERIALIZED ROLLUP", statement_create_rollup},
-    {"CREATE TABLE", statement_create_table},
-    {"CREATE OR REPLACE TABLE", statement_create_table},
+    {"CREATE MATERIALIZED ROLLUP", statement_create_rollup, true},
+    {"CREATE TABLE", statement_create_table, true},
+    {"CREATE OR REPLACE TABLE", statement_create_table, true},
     {"CREATE", create_other},
     {"DELETE FROM", statement_delete},
-    {"DESC", statement_describe},
-    {"DESCRIBE", statement_describe},
-    {"DROP MATERIALIZED ROLLUP", statement_drop_rollup},
-    {"DROP TABLE", statement_drop_table},
+    {"DESC", statement_describe, true},
+    {"DESCRIBE", statement_describe, true},
+    {"DROP MATERIALIZED ROLLUP", statement_drop_rollup, true},
+    {"DROP TABLE", statement_drop_table, true},
     {"EXECUTE", statement_execute},
     {"EXPLAIN", statement_explain},
     {"FORCE INSTALL", refuse_download},
-    {"INSERT INTO", statement_insert},
+    {"INSERT INTO", statement_insert, true},
     {"INSERT OR IGNORE INTO", refuse_change},
     {"INSERT OR REPLACE INTO", refuse_change},
-    {"INSERT OVERWRITE", statement_overwrite},
+    {"INSERT OVERWRITE", statement_overwrite, true},
     {"INSTALL", refuse_download},
     {"MERGE INTO", refuse_change},
     {"PREPARE", statement_prepare},
-    {"REFRESH MATERIALIZED ROLLUP", statement_refresh_rollup},
-    {"RESET", statement_reset},
-    {"SET", statement_set},
-    {"SHOW ALL TABLES", statement_show_tables},
-    {"SHOW TABLES", statement_show_tables},
-    {"SHOW", statement_show},
+    {"REFRESH MATERIALIZED ROLLUP", statement_refresh_rollup, true},
+    {"RESET", statement_reset, true},
+    {"SET", statement_set, true},
+    {"SHOW ALL TABLES", statement_show_tables, true},
+    {"SHOW TABLES", statement_show_tables, true},
+    {"SHOW", statement_show, true},
     {"START TRANSACTION", refuse_transaction},
     {"TRUNCATE TABLE", statement_delete},
     {"TRUNCATE", statement_delete},
@@ -237,9 +257,25 @@ static varve_status dispatch(struct statement *statement, varve_error *err)
     return statement_pass_on(statement, err);
 }
 
+/* Either grammar will do, since earlier statements may yet decide whose table is meant. */
+static varve_status check_syntax(struct statement *statement, varve_error *err)
+{
+    const varve_status rc = statement_parse(statement, "", &statement->whole, err);
+
+    for (size_t i = 0; rc == VARVE_INVALID && i < COUNT_OF(handlers); i++) {
+        if (tokens_accept(&statement->rest, handlers[i].words))
+            return handlers[i].has_own_grammar ? handlers[i].run(statement, err) : rc;
+    }
+    return rc;
+}
+
 static varve_status expand_and_dispatch(struct statement *statement, varve_error *err)
 {
     struct expansion expansion = {0};
+
+    if (statement->only_parses)
+        return check_syntax(statement, err);
+
     varve_status rc = expand_statement(statement->sql, &statement->whole, &expansion, err);
 
     statement->rest = statement->whole;
@@ -301,10 +337,31 @@ done:
     return rc;
 }
 
+static varve_status check_script(varve_sql *sql, struct tokens script, varve_error *err)
+{
+    for (;;) {
+        const struct tokens whole = script_take_statement(&script);
+        struct statement statement = {
+            .sql = sql, .whole = whole, .rest = whole, .only_parses = true};
+
+        if (tokens_at_end(&whole))
+            return VARVE_OK;
+
+        const varve_status rc = run_statement(&statement, err);
+        arena_reset(&statement.arena);
+        TRY(rc);
+    }
+}
+
 static varve_status run_script(varve_sql *sql, struct tokens script, varve_progress progress,
                                const struct parameters *parameters, struct ArrowArrayStream *last,
                                varve_error *err)
 {
+    struct tokens later = script;
+
+    /* The first statement is parsed before it acts in any case. */
+    script_take_statement(&later);
+    TRY(check_script(sql, later, err));
     for (;;) {
         const struct tokens whole = script_take_statement(&script);
         struct statement statement = {.sql = sql, .whole = whole, .rest = whole};
@@ -354,6 +411,21 @@ done:
     parameters_reset(&parameters);
     if (out)
         *out = last;
+    return rc == VARVE_OK ? rc : error_copy(err, &failure);
+}
+
+varve_status varve_sql_check(varve_sql *sql, const char *text, varve_error *err)
+{
+    struct script script = {0};
+    varve_error failure;
+    varve_status rc;
+
+    session_begin_statement(sql);
+    TRY_DONE(session_start(sql, text, &failure));
+    TRY_DONE(script_read(sql->connection, text, &(struct parameters){0}, &script, &failure));
+    rc = check_script(sql, script.rest, &failure);
+done:
+    script_reset(&script);
     return rc == VARVE_OK ? rc : error_copy(err, &failure);
 }
 

@@ -16,6 +16,7 @@ struct statement {
     struct tokens rest;             /* What follows the words that chose the handler. */
     struct arena arena;             /* Lasts until the handler returns. */
     struct ArrowArrayStream result; /* Left released if there are no rows to give. */
+    bool only_parses;               /* A handler with its own grammar returns before it acts. */
 };
 
 /* `err` is never NULL. */
@@ -43,6 +44,10 @@ statement_handler statement_update;
 
 /* Lets DuckDB run a statement that turned out not to be ours. */
 statement_handler statement_pass_on;
+
+/* Fails unless DuckDB's grammar accepts `before` followed by the tokens. */
+varve_status statement_parse(struct statement *statement, const char *before,
+                             const struct tokens *tokens, varve_error *err);
 
 /* Whether a query starts here. */
 bool statement_peek_query(const struct tokens *tokens);

@@ -106,6 +106,8 @@ varve_status statement_alter_table(struct statement *statement, varve_error *err
         return statement_pass_on(statement, err);
     TRY(take_alteration(statement, &alteration, err));
     TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
 
     varve_status rc = tables_open(statement->sql, name, &table, err);
     if (rc != VARVE_OK)

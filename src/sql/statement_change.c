@@ -104,20 +104,6 @@ static varve_status take_clauses(struct change_statement *self, bool updates, va
     return tokens_expect_end(rest, err);
 }
 
-/* Only DuckDB knows every word that cannot be an alias, and every clause that cannot follow. */
-static varve_status check_grammar(struct statement *statement, varve_error *err)
-{
-    const struct slice whole = tokens_text(&statement->whole);
-    const char *text = arena_copy(&statement->arena, whole.data, whole.length);
-    duck_statement parsed = NULL;
-
-    if (!text)
-        return error_no_memory(err);
-    TRY(duck_parse(statement->sql->connection, text, &parsed, err));
-    duckdb_v2_sql_statement_destroy(&parsed);
-    return VARVE_OK;
-}
-
 /* The query. */
 
 static void put_tokens(struct buf *out, const char *before, const struct tokens *tokens,
@@ -412,7 +398,9 @@ static varve_status run_change(struct statement *statement, bool updates, varve_
     if (!self.table)
         return statement_pass_on(statement, err);
     TRY(take_clauses(&self, updates, err));
-    TRY(check_grammar(statement, err));
+
+    /* Only DuckDB knows every word that cannot be an alias, and every clause that cannot follow. */
+    TRY(statement_parse(statement, "", &statement->whole, err));
     for (unsigned tries = 1;; tries++) {
         const varve_status rc = run_once(&self, err);
 

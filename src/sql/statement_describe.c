@@ -24,6 +24,8 @@ varve_status statement_show_tables(struct statement *statement, varve_error *err
     if (tokens_accept(&statement->rest, "FROM") || tokens_accept(&statement->rest, "IN"))
         TRY(tokens_take_name(&statement->rest, &statement->arena, &namespace, err));
     TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
     TRY(varve_lake_tables(statement->sql->lake, &tables, err));
 
     buf_put_text(&text, "SELECT unnest([");
@@ -76,6 +78,8 @@ varve_status statement_describe(struct statement *statement, varve_error *err)
     TRY(statement_take_table(statement, &table, err));
     if (!table || !tokens_at_end(&statement->rest))
         return statement_pass_on(statement, err);
+    if (statement->only_parses)
+        return VARVE_OK;
 
     const varve_status rc = tables_pin(statement->sql, table, &pin, err);
     if (rc != VARVE_OK)

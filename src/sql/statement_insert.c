@@ -288,8 +288,6 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
     if (!tokens_at_end(&statement->with))
         return error_set(err, VARVE_UNSUPPORTED, "write WITH after INSERT %s %s",
                          overwrites ? "OVERWRITE" : "INTO", table);
-    TRY(overwrites ? statement_pin_newest(statement, table, &pin, err)
-                   : tables_pin(statement->sql, table, &pin, err));
 
     const bool by_name = tokens_accept(rest, "BY NAME");
     if (!by_name) {
@@ -305,6 +303,10 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
         return tokens_unexpected(rest, "VALUES or a query", err);
     TRY(statement_refuse_clause(rest, "INSERT into", "ON CONFLICT", err));
     TRY(statement_refuse_clause(rest, "INSERT into", "RETURNING", err));
+    if (statement->only_parses)
+        return statement_parse(statement, "", rest, err);
+    TRY(overwrites ? statement_pin_newest(statement, table, &pin, err)
+                   : tables_pin(statement->sql, table, &pin, err));
     TRY(query_columns(statement->sql, rest, &statement->arena, &columns, err));
 
     if (by_name) {

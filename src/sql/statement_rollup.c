@@ -41,6 +41,8 @@ varve_status statement_create_rollup(struct statement *statement, varve_error *e
     const struct tokens select = tokens_take_until(rest, "WITH (");
     TRY(take_settings(statement, &settings, err));
     TRY(tokens_expect_end(rest, err));
+    if (statement->only_parses)
+        return statement_parse(statement, "", &select, err);
     options.settings = settings.items;
     options.setting_count = settings.count;
 
@@ -64,6 +66,8 @@ varve_status statement_refresh_rollup(struct statement *statement, varve_error *
     TRY(take_name(statement, &name, err));
     options.full = tokens_accept(&statement->rest, "FULL");
     TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
     TRY(tables_open(sql, name, &table, err));
     TRY(varve_rollup_refresh(sql->lake, varve_table_name(table), &options, &result, err));
     buf_put_format(&text,
@@ -82,6 +86,8 @@ varve_status statement_drop_rollup(struct statement *statement, varve_error *err
 
     TRY(take_name(statement, &name, err));
     TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
 
     varve_status rc = tables_open(sql, name, &table, err);
     if (rc == VARVE_OK)

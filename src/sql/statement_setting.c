@@ -103,6 +103,8 @@ varve_status statement_set(struct statement *statement, varve_error *err)
     if (!tokens_accept(rest, "DEFAULT"))
         TRY(tokens_take_value(rest, &statement->arena, &value, err));
     TRY(tokens_expect_end(rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
     return change_setting(statement->sql, name, value, err);
 }
 
@@ -111,13 +113,19 @@ varve_status statement_reset(struct statement *statement, varve_error *err)
     const char *name;
 
     /* DuckDB would go back to the machine's zone. */
-    if (tokens_peek(&statement->rest, "TimeZone") || tokens_peek(&statement->rest, "TIME ZONE"))
-        return set_duck_option(statement->sql, "TimeZone", "UTC", err);
+    if (tokens_accept(&statement->rest, "TimeZone") ||
+        tokens_accept(&statement->rest, "TIME ZONE")) {
+        TRY(tokens_expect_end(&statement->rest, err));
+        return statement->only_parses ? VARVE_OK
+                                      : set_duck_option(statement->sql, "TimeZone", "UTC", err);
+    }
 
     TRY(take_our_name(statement, &name, err));
     if (!name)
         return statement_pass_on(statement, err);
     TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
     return change_setting(statement->sql, name, NULL, err);
 }
 
@@ -159,6 +167,8 @@ varve_status statement_show(struct statement *statement, varve_error *err)
         return statement_describe(statement, err);
     }
     TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
     TRY(varve_session_setting_check(name, NULL, &canonical, err));
 
     const size_t i = find_setting(sql, canonical);

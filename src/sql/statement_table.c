@@ -35,6 +35,12 @@ varve_status statement_take_type(struct statement *statement, struct tokens *col
     if (type_parse(&statement->arena, text, out, NULL) == VARVE_OK && out->flavor)
         return VARVE_OK;
 
+    /* An earlier statement may be about to make the type. */
+    if (statement->only_parses) {
+        *out = (struct type){.kind = TYPE_STRING};
+        return statement_parse(statement, "CREATE TYPE t AS ", &words, err);
+    }
+
     const duckdb_v2_str spelled = {(const char *)text.data, text.length};
     TRY(DUCK(err, factory_create_type_from_text, statement->sql->factory, &spelled, &type));
     const varve_status rc = types_from_duck(type, &statement->arena, out, err);
@@ -163,6 +169,8 @@ static varve_status take_definition(struct statement *statement, struct definiti
     if (!out->settings.items && tokens_accept(rest, "WITH"))
         TRY(statement_take_settings(statement, true, &out->settings, err));
     TRY(tokens_expect_end(rest, err));
+    if (statement->only_parses)
+        return statement_parse(statement, "", &out->select, err);
     return query_columns(statement->sql, &out->select, &statement->arena, &out->schema, err);
 }
 
@@ -221,7 +229,7 @@ static varve_status create_elsewhere(struct statement *statement, varve_error *e
                          "a table's name needs a namespace, as in plant.%s; for a table that ends "
                          "with the session, use CREATE TEMP TABLE",
                          path);
-    statement->sql->has_own_objects = true;
+    statement->sql->has_own_objects |= !statement->only_parses;
     return statement_pass_on(statement, err);
 }
 
@@ -237,6 +245,8 @@ varve_status statement_create_table(struct statement *statement, varve_error *er
         return error_set(err, VARVE_UNSUPPORTED, "a lake table cannot be replaced; drop %s first",
                          definition.name);
     TRY(take_definition(statement, &definition, err));
+    if (statement->only_parses)
+        return VARVE_OK;
     TRY(contract_settings_respell(&statement->arena, &definition.schema, &definition.settings,
                                   err));
 
@@ -263,6 +273,8 @@ varve_status statement_drop_table(struct statement *statement, varve_error *err)
     if (!name)
         return statement_pass_on(statement, err);
     TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
 
     varve_status rc = drop(statement->sql, name, err);
     if (rc != VARVE_NOT_FOUND)

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from support.command import VARVE
 from support.paths import ROOT
+from support.terminal import Terminal
 
 
 def test_a_table_from_create_to_drop(sensor):
@@ -61,6 +62,26 @@ def test_statements_come_from_the_argument_or_standard_input(varve):
     assert varve("sql", "--format=csv", input=script) == "a\n;\nb\n2\n"
     done = varve.run("sql", "SELECT 1 AS a; SELECT nothing; SELECT 3", "--format=csv", status=1)
     assert done.stdout == "a\n1\n" and "nothing" in done.stderr
+
+
+def test_a_stray_semicolon_deletes_nothing(sensor, tmp_path):
+    script = "DELETE FROM plant.sensor; WHERE value = 1"
+    assert "syntax error" in sensor.error("sql", script)
+    assert "syntax error" in sensor.error("sql", input=script.replace("; ", ";\n") + ";\n")
+    with Terminal(sensor, "sql", VARVE_HISTORY=str(tmp_path / "history")) as shell:
+        shell.read("varve> ")
+        for text in f"{script};\n", f"{script}\n;\n":
+            shell.type(text)
+            shell.read("syntax error.*varve> ")
+        shell.type("SELECT 6 * 7; /* done */\n")
+        shell.read("42")
+    assert sensor.rows("SELECT count(*) FROM plant.sensor") == [["3"]]
+
+
+def test_a_script_is_cut_only_between_statements(varve):
+    texts = [";" * count + "é" * (count % 3) for count in range(1, 40)]
+    script = "".join(f"SELECT '{text}' /* ; */ AS a;" for text in texts) + "SELECT ';é' AS a"
+    assert varve("sql", "--format=csv", input=script).split()[1::2] == [*texts, ";é"]
 
 
 def test_failed_maintenance_is_only_a_warning(sensor):
