@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include <stdio.h>
+
 #include "base/ascii.h"
 #include "base/mem.h"
 #include "base/number_text.h"
@@ -213,23 +215,29 @@ struct type metadata_partition_type(const struct metadata *metadata,
     return transform_result_type(field->transform, &source->type);
 }
 
-static void put_escaped(struct buf *out, struct slice text)
-{
-    const size_t start = out->length;
+/* An escape may begin at the last byte. */
+#define ESCAPED_SIZE (FOLDER_PART_MAX_BYTES + sizeof "%00")
 
-    for (size_t i = 0; i < text.length && out->length - start < FOLDER_PART_MAX_BYTES; i++) {
+static const char *escape(struct slice text, char out[ESCAPED_SIZE])
+{
+    size_t length = 0;
+
+    for (size_t i = 0; i < text.length && length < FOLDER_PART_MAX_BYTES; i++) {
         const uint8_t byte = text.data[i];
 
         if (ascii_is_letter(byte) || ascii_is_digit(byte) || (byte && strchr("-_.", byte)))
-            buf_put_byte(out, byte);
+            out[length++] = (char)byte;
         else
-            buf_put_format(out, "%%%02X", byte);
+            length += (size_t)snprintf(out + length, sizeof "%00", "%%%02X", byte);
     }
+    out[length] = '\0';
+    return out;
 }
 
 void metadata_partition_path(const struct metadata *metadata, const struct partition_spec *spec,
                              const struct value *partition, struct buf *out)
 {
+    char escaped[ESCAPED_SIZE];
     struct buf label = {0};
 
     for (size_t i = 0; i < spec->field_count; i++) {
@@ -239,10 +247,37 @@ void metadata_partition_path(const struct metadata *metadata, const struct parti
         buf_clear(&label);
         transform_label(field->transform, &type, &partition[i], &label);
         out->failed |= label.failed;
-        put_escaped(out, slice_of_text(field->name));
+        buf_put_text(out, escape(slice_of_text(field->name), escaped));
         buf_put_byte(out, '=');
-        put_escaped(out, buf_slice(&label));
+        buf_put_text(out, escape(buf_slice(&label), escaped));
         buf_put_byte(out, '/');
     }
     buf_reset(&label);
+}
+
+static bool is_in_folder_of(const struct partition_spec *spec, const char *path)
+{
+    char name[ESCAPED_SIZE];
+
+    for (size_t i = 0; i < spec->field_count; i++) {
+        const size_t length = strlen(escape(slice_of_text(spec->fields[i].name), name));
+
+        if (strncmp(path, name, length) != 0 || path[length] != '=')
+            return false;
+
+        const struct slice label = slice_of(path + length + 1, strcspn(path + length + 1, "/"));
+        path += length + 1 + label.length;
+        if (*path++ != '/' || !transform_has_label(spec->fields[i].transform, label))
+            return false;
+    }
+    return !strchr(path, '/');
+}
+
+bool metadata_is_in_partition(const struct metadata *metadata, const char *path)
+{
+    for (size_t i = 0; i < metadata->spec_count; i++) {
+        if (is_in_folder_of(metadata->specs[i], path))
+            return true;
+    }
+    return false;
 }

@@ -19,6 +19,15 @@ enum {
     FOLDERS
 };
 
+/* Such as 00001-UUID.metadata.json. */
+static bool is_foreign_version(const char *name)
+{
+    const char *suffix = strstr(name, ".metadata.json");
+
+    return suffix && *name != '.' && !path_version_number(name) &&
+           (strcmp(suffix, ".metadata.json") == 0 || strcmp(suffix, ".metadata.json.gz") == 0);
+}
+
 static void summarise(const struct store_listing listings[FOLDERS], struct folder_survey *out)
 {
     const struct store_listing *metadata = &listings[METADATA];
@@ -29,10 +38,7 @@ static void summarise(const struct store_listing listings[FOLDERS], struct folde
         const char *location = metadata->objects[i].location;
 
         out->has_hint |= strcmp(location_name(location), VERSION_HINT_NAME) == 0;
-        /* Such as 00001-UUID.metadata.json. */
-        if (strstr(location_name(location), ".metadata.json") && !path_version_number(location) &&
-            *location_name(location) != '.')
-            out->has_foreign_versions = true;
+        out->has_foreign_versions |= is_foreign_version(location_name(location));
     }
     if (out->has_foreign_versions)
         out->other_table = "a table of another catalog";

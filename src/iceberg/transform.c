@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/ascii.h"
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "base/time_text.h"
 #include "base/utf8.h"
 #include "iceberg/single_value.h"
@@ -264,4 +266,27 @@ void transform_label(struct transform transform, const struct type *result,
         put_time_label(transform.kind, clamp(value->integer, INT32_MIN, INT32_MAX), out);
     else
         value_format(result, value, out);
+}
+
+bool transform_has_label(struct transform transform, struct slice label)
+{
+    static const char *const FORMS[] = {
+        [TRANSFORM_YEAR] = "0000",
+        [TRANSFORM_MONTH] = "0000-00",
+        [TRANSFORM_DAY] = "0000-00-00",
+        [TRANSFORM_HOUR] = "0000-00-00-00",
+    };
+    int64_t bucket;
+
+    if (slice_equal(label, slice_of_text("null")))
+        return true;
+    if (transform.kind == TRANSFORM_BUCKET)
+        return int64_parse(label, &bucket) && bucket >= 0 && bucket < transform.parameter;
+    if (!transform_is_time(transform) || label.length != strlen(FORMS[transform.kind]))
+        return false;
+    for (size_t i = 0; i < label.length; i++) {
+        if (FORMS[transform.kind][i] != (ascii_is_digit(label.data[i]) ? '0' : label.data[i]))
+            return false;
+    }
+    return true;
 }

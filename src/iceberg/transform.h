@@ -53,4 +53,8 @@ void transform_time_range(struct transform transform, const struct type *source,
 void transform_label(struct transform transform, const struct type *result,
                      const struct value *value, struct buf *out);
 
+/* Whether a label has the transform's form. Never for one that shows the source's values, since
+ * any text could be one of those. */
+bool transform_has_label(struct transform transform, struct slice label);
+
 #endif

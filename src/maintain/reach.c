@@ -175,19 +175,13 @@ static bool is_avro_name(const char *name)
                    ".avro");
 }
 
-/* Below data/ Varve writes into the folders of partitions, FIELD=LABEL, and a copy's files into a
- * folder named by a UUID. Any other folder may be a backup, or belong to another table. */
-static bool is_in_our_folders(const char *below_data)
+/* Below data/ Varve writes into the folders of partitions, which a copy puts in a folder named by a
+ * UUID. Any other folder may be a backup, or belong to another table. */
+static bool is_in_our_folders(const struct metadata *metadata, const char *below_data)
 {
-    const char *after_uuid = uuid_text_skip(below_data);
-
-    if (after_text(after_uuid, "/") || after_text(after_uuid, "-outside/"))
-        return true;
-    for (const char *slash; (slash = strchr(below_data, '/')); below_data = slash + 1) {
-        if (!memchr(below_data, '=', (size_t)(slash - below_data)))
-            return false;
-    }
-    return true;
+    for (const char *inner; (inner = after_text(uuid_text_skip(below_data), "/"));)
+        below_data = inner;
+    return !strchr(below_data, '/') || metadata_is_in_partition(metadata, below_data);
 }
 
 bool reach_name_proves_ours(const struct metadata *metadata, const char *path, int64_t modified_us)
@@ -204,8 +198,8 @@ bool reach_name_proves_ours(const struct metadata *metadata, const char *path, i
     }
     if (in_metadata)
         return !strchr(in_metadata, '/') && (is_avro_name(in_metadata) || store_is_temporary(path));
-    return in_data && (found_us <= 0 || modified_us > found_us) && is_in_our_folders(in_data) &&
-           is_data_name(location_name(path));
+    return in_data && (found_us <= 0 || modified_us > found_us) &&
+           is_in_our_folders(metadata, in_data) && is_data_name(location_name(path));
 }
 
 static bool is_unique_name(const char *name)

@@ -166,6 +166,30 @@ def test_a_warehouse_or_a_backup_inside_the_folder_stays(lake, folder, place):
     assert contents(folder) == added
 
 
+@pytest.mark.parametrize("settings", [{}, {"buckets": 4}])
+def test_a_copy_of_a_partition_stays(lake, folder, settings):
+    table = create(lake, **settings)
+    before = contents(folder)
+    for original in [path for path in (folder / "data").rglob("*") if path.is_dir()]:
+        for name in "{}.bak", "{}-2", "{}10", "{} copy", "old_{}", "{0}/{0}":
+            copy = original.parent / name.format(original.name)
+            for file in (path for path in before if original in path.parents):
+                put(copy / file.relative_to(original), before[file])
+    added = {path: data for path, data in contents(folder).items() if path not in before}
+    table.update({"v": 3})
+    age(folder)
+    assert table.maintain()["orphans_deleted"] == 0
+    lake.drop_table("p.t")
+    assert added and contents(folder) == added
+
+
+def test_a_copy_of_a_version_is_no_table(lake, folder):
+    create(lake)
+    copy = put(folder / "metadata/v1.metadata.json.bak")
+    lake.drop_table("p.t")
+    assert create(lake).scan().num_rows == 2 and copy.exists()
+
+
 def test_links_are_not_followed(lake, folder, tmp_path):
     create(lake)
     elsewhere = tmp_path / "other disk"
