@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
+from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -52,21 +53,15 @@ def _warned(text: str) -> dict[str, Any]:
     return report
 
 
-def _reopen(
-    location: str, options: Pairs, sealed: bytes, now: str | None, key: bytes | None
-) -> "Lake":
-    return Lake(location, settings=dict(options + _secrets.unseal(sealed, key)), now=now)
-
-
-def _unpickle(opener: Callable[[bytes | None], "Lake"]) -> "Lake":
-    return opener(_secrets.family_key())
+def _reopen(location: str, options: Pairs, now: str | None) -> "Lake":
+    return Lake(location, settings=dict(options), now=now)
 
 
 class Lake:
     """The tables under one location, with the threads and the cache that they share.
 
-    It may be shared between threads, used after a fork, and pickled. Only this process and its
-    `multiprocessing` children get credentials from a pickle; any other must find its own.
+    It may be shared between threads, used after a fork, and pickled. A pickle holds no
+    credentials, but `multiprocessing` passes them to its workers.
 
     Args:
         location: A path, `s3://bucket/prefix` or an `http(s)://` address. The default is
@@ -349,16 +344,25 @@ class Lake:
             sessions = self._thread.sessions = _sql.Sessions(handle)
         return sessions
 
-    def _opener(self, key: bytes | None) -> Callable[[bytes | None], "Lake"]:
-        """What opens this lake in another process, and with `key` gives it the credentials."""
-        options, secrets = _secrets.split(self._options)
-        return partial(_reopen, self.location, options, _secrets.seal(secrets, key), self._now)
+    def _opener(self) -> Callable[[], "Lake"]:
+        """What opens this lake in another process. It holds the credentials."""
+        return partial(_reopen, self.location, self._options, self._now)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _unpickle, (self._opener(_secrets.family_key()),)
+        return _reopen, (self.location, _secrets.without_secrets(self._options), self._now)
+
+    def __copy__(self) -> "Lake":
+        return self._opener()()
+
+    def __deepcopy__(self, memo: object) -> "Lake":
+        return self._opener()()
 
     def __repr__(self) -> str:
         return f"<varve.Lake {self.location}>"
 
     def _repr_html_(self) -> str:
         return _display.html_table(self.location, ["table"], [[name] for name in self.tables()])
+
+
+# What this pickler writes goes only to the program's own workers.
+ForkingPickler.register(Lake, lambda lake: (lake._opener(), ()))

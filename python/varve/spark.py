@@ -1,12 +1,11 @@
 """Appends and compaction on Spark's executors.
 
 Every executor needs this package, pyarrow and pandas, and must reach the table where the driver
-does. Iceberg's Spark runtime is not needed. Storage options travel with the tasks, and credentials
-among them are sealed under a key that is the job's alone.
+does. Iceberg's Spark runtime is not needed. Storage options travel in a broadcast variable, which
+Spark does not log.
 """
 
 import json
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,9 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from varve import _secrets
 from varve._results import AppendPlan, AppendResult
-from varve.lake import Lake
 from varve.table import Table
 
 if TYPE_CHECKING:
@@ -28,32 +25,20 @@ __all__ = ["maintain", "write"]
 Batches = Iterator[pa.RecordBatch]
 TableOpener = Callable[[], Table]
 
-# Spark hides a property with "secret" in its name from its logs and pages.
-_KEY_PROPERTY = "varve.secret"
-
-
-def _open_table(open_lake: Callable[[bytes | None], Lake], name: str) -> Table:
-    from pyspark import TaskContext
-
-    task = TaskContext.get()
-    key = task.getLocalProperty(_KEY_PROPERTY) if task else None
-    return open_lake(bytes.fromhex(key) if key else None).table(name)
-
 
 @contextmanager
 def _shared(spark: "SparkSession", table: Table) -> Iterator[TableOpener]:
-    """What opens the table in the tasks of the jobs that this thread starts meanwhile."""
-    key = os.urandom(_secrets.KEY_BYTES)
-    opener = partial(_open_table, table.lake._opener(key), table.name)
-    context = getattr(spark, "sparkContext", None)  # Spark Connect has none.
-    if context is None:
-        yield opener
+    """What opens the table in the tasks of the jobs that run meanwhile."""
+    context = getattr(spark, "sparkContext", None)
+    if context is None:  # Spark Connect has none, so its tasks get no credentials.
+        yield lambda: table
         return
-    context.setLocalProperty(_KEY_PROPERTY, key.hex())
+    name = table.name
+    open_lake = context.broadcast(table.lake._opener())
     try:
-        yield opener
+        yield lambda: open_lake.value().table(name)
     finally:
-        context.setLocalProperty(_KEY_PROPERTY, None)
+        open_lake.destroy()
 
 
 def _write_partition(open_table: TableOpener, plan: AppendPlan, batches: Batches) -> Batches:

@@ -118,4 +118,3 @@ def test_executors_get_keys_that_no_task_shows(spark, tmp_path, monkeypatch):
         varve.spark.maintain(spark, table)
         assert_has_each_row_once(table)
     assert len(tasks) == 2 and not any(SECRET.encode() in task for task in tasks)
-    assert spark.sparkContext.getLocalProperty("varve.secret") is None

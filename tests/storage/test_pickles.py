@@ -1,5 +1,6 @@
-"""A pickle shows no secret, and still works in the processes that work for its maker."""
+"""A pickle shows no secret, and the workers of `multiprocessing` still get them."""
 
+import copy
 import pickle
 import subprocess
 import sys
@@ -41,7 +42,11 @@ def test_no_secret_is_in_a_pickle_or_a_repr(table, tmp_path):
     for thing in table, table.lake, table.plan_append(), lake:
         for shown in pickle.dumps(thing), repr(thing).encode():
             assert SECRET.encode() not in shown and b"hunter" not in shown
-    assert pickle.loads(pickle.dumps(table)).scan().num_rows == 2
+
+
+def test_a_copy_keeps_its_keys(table):
+    for lake in copy.copy(table.lake), copy.deepcopy(table.lake), copy.deepcopy(table).lake:
+        assert lake.table("p.t").scan().num_rows == 2
 
 
 def test_workers_reach_the_store(table, seaweed, tmp_path):
