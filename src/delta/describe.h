@@ -10,7 +10,6 @@
 
 /* How long checkpoints remember a removed file. Varve's own cleanup does not go by them. */
 #define TOMBSTONE_LIFE_MS INT64_C(3600000)
-#define TOMBSTONE_LIFE_TEXT "interval 1 hours"
 
 /* VARVE_UNSUPPORTED, naming the first column whose type Delta lacks. */
 varve_status describe_check_types(const struct type *schema, varve_error *err);

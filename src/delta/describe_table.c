@@ -18,6 +18,10 @@ static const char *const feature_names[FEATURE_COUNT] = {
  * by the next commit, and its VACUUM would delete Iceberg's files. */
 #define FEATURE_ONLY_VARVE_WRITES "varveManaged"
 
+/* The VACUUM of Delta before 3.0 does not look at features, but it spares files younger than this,
+ * and refuses a shorter RETAIN. Tombstones serve only VACUUM, so they need not last as long. */
+#define VACUUM_SPARES "interval 10000 days"
+
 struct description {
     const struct metadata *metadata;
     bool needs[FEATURE_COUNT];
@@ -250,7 +254,7 @@ static void put_metadata(struct description *self, const char *schema, int64_t c
     json_member_text(json, "schemaString", schema);
     json_member_int(json, "createdTime", created_ms);
     json_member_object(json, "configuration");
-    json_member_text(json, "delta.deletedFileRetentionDuration", TOMBSTONE_LIFE_TEXT);
+    json_member_text(json, "delta.deletedFileRetentionDuration", VACUUM_SPARES);
     if (self->needs[FEATURE_MAPPING]) {
         (void)snprintf(last_id, sizeof last_id, "%d", (int)self->metadata->last_column_id);
         json_member_text(json, "delta.columnMapping.mode", "name");

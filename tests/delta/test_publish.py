@@ -222,6 +222,10 @@ def test_deltas_writers_and_vacuum_are_turned_away(table, folder):
         DeltaTable(folder).vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
     assert sorted(folder.rglob("*")) == before
 
+    # This is all that holds back a VACUUM that does not check the protocol.
+    settings = DeltaTable(folder).metadata().configuration
+    assert settings["delta.deletedFileRetentionDuration"] == "interval 10000 days"
+
 
 def test_a_copy_says_that_it_is_not_published(table, tmp_path):
     table.publish_delta()
