@@ -62,7 +62,7 @@ static varve_status maintain_one(struct call *call, const char *name,
         report_print(report);
     }
     if (report_count(report, "rows_held"))
-        say("%s: the clock is far past the table's earlier commits, so retention waits for a day. "
+        say("%s: the clock is well past the table's earlier commits, so retention waits for a day. "
             "If the clock is right, give its time with --now.",
             name);
     json_array_append_new(reports, report);

@@ -161,12 +161,11 @@ static varve_status keep_snapshot_json(struct shared_snapshot *shared, int forma
     return copy ? VARVE_OK : error_no_memory(err);
 }
 
-static varve_status add_snapshot(struct metadata *next, const struct snapshot *snapshot,
-                                 varve_error *err)
+static varve_status copy_snapshot(struct metadata *next, const struct snapshot *snapshot,
+                                  varve_error *err)
 {
+    const int format_version = snapshot->first_row_id == ROW_ID_NONE ? 2 : next->format_version;
     varve_property *summary;
-
-    TRY(check_snapshot(next, snapshot, err));
 
     struct shared_snapshot *shared = metadata_add_snapshot(next);
     if (!shared)
@@ -175,12 +174,18 @@ static varve_status add_snapshot(struct metadata *next, const struct snapshot *s
     TRY(keep_text(&shared->arena, snapshot->manifest_list, &shared->snapshot.manifest_list, err));
     TRY(keep_properties(&shared->arena, &snapshot->summary, 0, &summary, err));
     shared->snapshot.summary.items = summary;
+    return keep_snapshot_json(shared, format_version, err);
+}
 
+static varve_status add_snapshot(struct metadata *next, const struct snapshot *snapshot,
+                                 varve_error *err)
+{
+    TRY(check_snapshot(next, snapshot, err));
     next->last_sequence_number = snapshot->sequence_number;
     next->last_updated_ms = MAX(next->last_updated_ms, snapshot->timestamp_ms);
     if (next->format_version >= 3)
         next->next_row_id = snapshot->first_row_id + snapshot->added_rows;
-    return keep_snapshot_json(shared, next->format_version, err);
+    return copy_snapshot(next, snapshot, err);
 }
 
 /* Removes the refs that have the name, or with no name those that point to the snapshot. */
@@ -361,7 +366,7 @@ static void settle_current_snapshot(struct builder *builder, const struct metada
     const struct snapshot_ref *branch = metadata_find_ref(next, BRANCH_MAIN);
 
     next->snapshot = branch ? metadata_find_snapshot(next, branch->snapshot_id) : NULL;
-    if (next->snapshot && next->snapshot != previous->snapshot) {
+    if (next->snapshot && (!previous->snapshot || next->snapshot->id != previous->snapshot->id)) {
         const struct snapshot_log_entry entry = {log_time_ms(next, previous), next->snapshot->id};
 
         next->snapshot_log[next->snapshot_log_count++] = entry;
@@ -388,11 +393,30 @@ static varve_status extend_metadata_log(struct metadata *next, const struct meta
     return VARVE_OK;
 }
 
-static void rewind_times(struct metadata *next, int64_t timestamp_ms)
+/* Earlier versions share the snapshot, so a copy takes its place. */
+static varve_status redate_snapshot(struct metadata *next, size_t index, int64_t timestamp_ms,
+                                    varve_error *err)
+{
+    const struct snapshot *old = next->snapshots[index];
+    struct snapshot redated = *old;
+
+    redated.timestamp_ms = timestamp_ms;
+    TRY(copy_snapshot(next, &redated, err));
+    next->snapshots[index] = next->snapshots[--next->snapshot_count];
+    snapshot_release(old);
+    return VARVE_OK;
+}
+
+static varve_status rewind_times(struct metadata *next, int64_t timestamp_ms, varve_error *err)
 {
     next->last_updated_ms = timestamp_ms;
     for (size_t i = 0; i < next->snapshot_log_count; i++)
         next->snapshot_log[i].timestamp_ms = MIN(next->snapshot_log[i].timestamp_ms, timestamp_ms);
+    for (size_t i = 0; i < next->snapshot_count; i++) {
+        if (next->snapshots[i]->timestamp_ms > timestamp_ms && next->snapshots[i]->manifest_list)
+            TRY(redate_snapshot(next, i, timestamp_ms, err));
+    }
+    return VARVE_OK;
 }
 
 static varve_status build(const struct metadata *previous, const struct change *change,
@@ -406,7 +430,7 @@ static varve_status build(const struct metadata *previous, const struct change *
     TRY_DONE(inherit(&builder, previous, change->update_count + 1, err));
     builder.next->last_updated_ms = MAX(previous->last_updated_ms, change->timestamp_ms);
     if (change->rewinds)
-        rewind_times(builder.next, change->timestamp_ms);
+        TRY_DONE(rewind_times(builder.next, change->timestamp_ms, err));
     for (size_t i = 0; i < change->update_count; i++)
         TRY_DONE(apply(&builder, &change->updates[i], err));
     TRY_DONE(add_missing_definitions(builder.next, err));

@@ -10,9 +10,6 @@
 #include "table/settings.h"
 #include "write/timelake_index.h"
 
-/* Maintenance on demand believes any shorter leap, and any within the retention. */
-#define WILD_LEAP_US (7 * US_PER_DAY)
-
 struct retention {
     struct view view;
     struct partitions partitions;
@@ -168,40 +165,16 @@ static varve_status choose(struct retention *self, int64_t cutoff_us, varve_erro
     return drop_partitions(self, NULL, err);
 }
 
-/* If the store has had none of the expired files for long, it was their writer's clock that was
- * wrong, and not ours. */
-static varve_status store_saw_leap(const struct retention *self, bool *out, varve_error *err)
+/* Maintenance on demand often runs unattended, so it believes the system clock no sooner than
+ * upkeep does. Noting the leap starts its day, even in a table that nothing else commits to. */
+static varve_status hold_after_leap(struct retention *self, struct table *table, bool dry_run,
+                                    varve_error *err)
 {
-    *out = false;
-    for (size_t i = 0; i < self->partitions.count && !*out; i++) {
-        const struct partition *partition = &self->partitions.items[i];
-        struct store_object file;
-
-        if (!has_expired(self, partition))
-            continue;
-        TRY(store_stat(self->view.store, partition->files[0]->file.location, &file, err));
-        *out = file.modified_us < self->cutoff_us;
-    }
-    return VARVE_OK;
-}
-
-/* Maintenance on demand often runs unattended, and a system clock that is years ahead would have it
- * empty the table. */
-static varve_status hold_after_wild_leap(struct retention *self, struct table *table, bool dry_run,
-                                         varve_error *err)
-{
-    const int64_t retention_us = self->view.contract.retention_us;
-    const int64_t wary_us = clock_ago_us(self->view.state, retention_us, true);
     const uint64_t expired_rows = self->dropped.rows_dropped;
-    bool has_leapt = false;
 
-    if ((int128)self->cutoff_us - wary_us > MAX(retention_us, WILD_LEAP_US))
-        TRY(store_saw_leap(self, &has_leapt, err));
-    if (!has_leapt)
-        return VARVE_OK;
-    TRY(choose(self, wary_us, err));
+    TRY(choose(self, clock_ago_us(self->view.state, self->view.contract.retention_us, true), err));
     self->rows_held = expired_rows - self->dropped.rows_dropped;
-    return dry_run ? VARVE_OK : clock_commit_leaps(table, err);
+    return dry_run || !self->rows_held ? VARVE_OK : clock_commit_leaps(table, err);
 }
 
 /* Another program may have stored `6M`, and there is no telling what its user meant. */
@@ -227,7 +200,7 @@ static varve_status apply_retention(struct retention *self, struct table *table,
     TRY(choose(self, clock_ago_us(view->state, view->contract.retention_us, options->routine),
                err));
     if (!options->routine && !runtime_has_own_clock(view->runtime))
-        TRY(hold_after_wild_leap(self, table, options->dry_run, err));
+        TRY(hold_after_leap(self, table, options->dry_run, err));
     if (!self->dropped.files_dropped)
         return VARVE_OK;
     TRY(check_unambiguous(view->metadata, err));

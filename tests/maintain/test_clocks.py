@@ -83,6 +83,16 @@ def test_leap_is_remembered_when_the_logs_have_moved_on(tmp_path):
     assert rows_as_of(tmp_path, now + HOUR) == 60
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_right_clock_takes_back_the_times_of_snapshots(tmp_path, version):
+    now = ten_days(tmp_path, iceberg_version=version) + HOUR
+    append_at(tmp_path, now + YEAR, now)
+    before = read_metadata(folder_of(tmp_path))["snapshots"]
+    reopen(tmp_path, now).alter(late_after="2h")
+    before[-1]["timestamp-ms"] = now.timestamp() * 1000
+    assert read_metadata(folder_of(tmp_path))["snapshots"] == before
+
+
 def test_leap_by_another_engine_counts(tmp_path):
     now = ten_days(tmp_path, retention="30d")
 
@@ -118,22 +128,25 @@ def test_maintain_takes_a_given_clock_at_its_word(tmp_path):
     assert reopen(tmp_path, now + 25 * DAY).maintain()["rows_dropped"] == 4
 
 
-def test_maintain_waits_for_a_day_after_the_system_clock_has_leapt(tmp_path):
-    then = ten_days(tmp_path, retention="30d")
-    for file in data_files(tmp_path):
-        os.utime(file, (then.timestamp(), then.timestamp()))
+@pytest.mark.parametrize(("pause", "held", "due"), [(25 * DAY, 4, 3), (YEAR, 10, 10)])
+def test_maintain_waits_for_a_day_after_the_system_clock_has_leapt(tmp_path, pause, held, due):
+    start = datetime.now(UTC) - pause - 9 * DAY
+    create(tmp_path, now=start, retention="30d")
+    for day in range(10):
+        append_at(tmp_path, start + day * DAY)
 
     assert "retention waits for a day" in Command(tmp_path).run("maintain").stderr
     report = reopen(tmp_path).maintain()
-    assert (report["rows_dropped"], report["rows_held"]) == (0, 10)
+    assert (report["rows_dropped"], report["rows_held"]) == (0, held)
 
+    # This moves the first run back a day, when less had expired.
     def a_day_passes(metadata):
         start, end = metadata["properties"]["varve.clock-leaps"].split(",")[-1].split(">")
-        metadata["last-updated-ms"] = int(end) - 25 * 3_600_000
+        metadata["last-updated-ms"] = int(end) - 24 * 3_600_000
         metadata["properties"]["varve.clock-leaps"] = f"{start}>{metadata['last-updated-ms']}"
 
     commit_as_another_engine(tmp_path, a_day_passes)
-    assert reopen(tmp_path).maintain()["rows_dropped"] == 10
+    assert reopen(tmp_path).maintain()["rows_dropped"] == due
 
 
 def test_leap_expires_no_snapshot_and_deletes_no_file(tmp_path):
