@@ -89,6 +89,8 @@ varve_status varve_table_preview_alter(varve_table *table, const varve_property 
     lake_settle(table);
 
     varve_status rc = check_retention(table, settings, count, &shorter_us, err);
+    if (rc == VARVE_OK)
+        rc = table_check_alter(table->table, settings, count, err);
     if (rc == VARVE_OK && shorter_us != SETTING_NONE)
         rc = retention_count_rows(table->table, shorter_us, &preview.rows_to_drop, err);
     if (rc != VARVE_OK) {

@@ -41,3 +41,17 @@ varve_status table_alter(struct table *table, const varve_property *settings, si
 
     return transaction_commit_hook(table, change_settings, &given, err);
 }
+
+varve_status table_check_alter(struct table *table, const varve_property *settings, size_t count,
+                               varve_error *err)
+{
+    struct properties given = {settings, count};
+    struct transaction *transaction;
+
+    TRY(transaction_begin(table, OPERATION_APPEND, &transaction, err));
+
+    const varve_status rc =
+        change_settings(&given, transaction, transaction_state(transaction), err);
+    transaction_free(transaction);
+    return rc;
+}

@@ -55,6 +55,10 @@ varve_status table_current(struct table *table, int64_t max_age_us, struct table
 varve_status table_alter(struct table *table, const varve_property *settings, size_t count,
                          varve_error *err);
 
+/* Fails as table_alter would, and commits nothing. */
+varve_status table_check_alter(struct table *table, const varve_property *settings, size_t count,
+                               varve_error *err);
+
 /* Commits a version on which no other can follow, so that the table can be dropped with no commit
  * lost. VARVE_CONFLICT if anything has been committed since its creation; VARVE_UNSUPPORTED in a
  * catalog where a commit could slip past. */

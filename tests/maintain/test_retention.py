@@ -73,6 +73,16 @@ def test_stored_capital_m_opens_and_drops_nothing(tmp_path, table):
     assert table.maintain()["rows_dropped"] == 0
 
 
+@pytest.mark.parametrize("setting", ["series_key", "dedup_key", "dedup_rule", "orphan_age"])
+def test_a_dry_run_refuses_what_alter_refuses(table, setting):
+    messages = []
+    for dry_run in False, True:
+        with pytest.raises(varve.InvalidError) as refusal:
+            table.alter(**{setting: "ts"}, dry_run=dry_run)
+        messages.append(str(refusal.value))
+    assert messages[0] == messages[1]
+
+
 def test_python_is_told_what_will_go(tmp_path, table):
     assert table.alter(retention="6d", dry_run=True) == {"rows_to_drop": 4}
     assert retention(tmp_path) is None
