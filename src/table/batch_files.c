@@ -8,7 +8,7 @@
 #include "base/time_text.h"
 #include "table/clock.h"
 
-/* Other engines pass over a folder with such a name when they remove orphans. */
+/* Spark passes over a folder with such a name when it removes orphans. Trino does not. */
 #define FOLDER "metadata/_batch-ids/"
 #define SUFFIX ".ids"
 
