@@ -8,6 +8,7 @@ import pytest
 import varve
 
 SCHEMA = pa.schema({"k": pa.string(), "ts": pa.timestamp("us")})
+VERSION = pa.field("version", pa.int64())
 
 
 def stretch(rng):
@@ -23,14 +24,16 @@ def test_counts_agree_with_a_set_of_the_keys(tmp_path, seed):
     rng = random.Random(seed)
     lake = varve.Lake(tmp_path, settings={"memory-limit": "1MiB"} if seed % 2 else None)
     keys = ["k"] if seed < 4 else []
-    table = lake.create_table("a.t", SCHEMA, time_column="ts", series_key=keys, dedup=True)
+    contract = {"series_key": keys, "dedup": True, "mask_replaced": seed % 3 > 0}
+    table = lake.create_table("a.t", SCHEMA.append(VERSION), time_column="ts", **contract)
     lake.sql("ALTER TABLE a.t SET (row_group_rows = 700)")
     table = lake.table("a.t")
     seen = set()
-    for _ in range(7):
+    for version in range(7):
         names = rng.sample([None, "", "a", "b", "c"], 3) if keys else ["a"]
         rows = [(k, 10**6 + time) for k in names for _ in range(3) for time in stretch(rng)]
-        table.append(pa.table(list(zip(*rows, strict=True)), schema=SCHEMA), maintain=False)
+        batch = pa.table(list(zip(*rows, strict=True)), schema=SCHEMA)
+        table.append(batch.append_column(VERSION, [[version] * len(rows)]), maintain=False)
         seen.update(rows)
         for switch in ["false", "true"]:
             lake.sql(f"SET varve.aggregate_routing = {switch}")
