@@ -123,19 +123,22 @@ static bool admits(struct cache *cache, const struct cache_key *key, size_t byte
     return ++cache->offers_while_full % ADMIT_ONE_IN == 0;
 }
 
-/* Returns the evicted items, chained through `older`, to be released outside the lock. */
+/* Evicted items are chained through `older`, to be released outside the lock. */
+static void evict(struct cache *cache, struct cache_item *item, struct cache_item **evicted)
+{
+    unlist(cache, item);
+    *find_link(cache, &item->key) = item->next_in_bucket;
+    cache->bytes -= item->bytes;
+    item->older = *evicted;
+    *evicted = item;
+}
+
 static struct cache_item *evict_to_capacity(struct cache *cache)
 {
     struct cache_item *evicted = NULL;
 
-    while (cache->bytes > cache->capacity_bytes) {
-        struct cache_item *item = cache->oldest;
-        unlist(cache, item);
-        *find_link(cache, &item->key) = item->next_in_bucket;
-        cache->bytes -= item->bytes;
-        item->older = evicted;
-        evicted = item;
-    }
+    while (cache->bytes > cache->capacity_bytes)
+        evict(cache, cache->oldest, &evicted);
     return evicted;
 }
 
@@ -157,6 +160,31 @@ void cache_add(struct cache *cache, const struct cache_key *key, struct cache_it
         cache->bytes += bytes;
     }
     struct cache_item *evicted = evict_to_capacity(cache);
+    pthread_mutex_unlock(&cache->lock);
+    release_from(evicted);
+}
+
+static bool is_of_one(const struct cache_item *item, const struct cache_key *files, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (item->key.file[0] == files[i].file[0] && item->key.file[1] == files[i].file[1])
+            return true;
+    }
+    return false;
+}
+
+void cache_forget_files(struct cache *cache, const struct cache_key *files, size_t count)
+{
+    struct cache_item *evicted = NULL;
+
+    if (!cache)
+        return;
+    pthread_mutex_lock(&cache->lock);
+    for (struct cache_item *item = cache->oldest, *next; item; item = next) {
+        next = item->newer;
+        if (is_of_one(item, files, count))
+            evict(cache, item, &evicted);
+    }
     pthread_mutex_unlock(&cache->lock);
     release_from(evicted);
 }

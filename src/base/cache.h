@@ -65,4 +65,7 @@ struct cache_item *cache_find(struct cache *cache, const struct cache_key *key);
 void cache_add(struct cache *cache, const struct cache_key *key, struct cache_item *item,
                size_t bytes);
 
+/* Evicts all items of the files that these keys are of. It looks at every item. */
+void cache_forget_files(struct cache *cache, const struct cache_key *files, size_t count);
+
 #endif

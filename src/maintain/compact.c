@@ -1,4 +1,5 @@
 /* Compaction: each job streams a scan of its files into the sorted writer, and commits the swap. */
+#include "base/cache.h"
 #include "maintain/compact_plan.h"
 #include "maintain/derived.h"
 #include "maintain/maintain.h"
@@ -10,6 +11,9 @@
 
 /* Each pass divides the number of files, so only a race with busy writers could need more. */
 #define MAX_PASSES 8
+
+/* A smaller merge takes less time than going through a full cache. */
+#define WORTH_FORGETTING_ROWS 100000
 
 struct compaction {
     struct table *table;
@@ -58,6 +62,22 @@ static uint64_t count_inputs(const struct merge_job *job, struct maintain_report
     return entries_rows(job->files, job->file_count);
 }
 
+/* Appends read recent files, and would fill the cache with what no read needs again. */
+static void forget_inputs(struct cache *cache, const struct merge_job *job)
+{
+    struct cache_key keys[COMPACT_MAX_FILES];
+    const size_t count = MIN(job->file_count, COUNT_OF(keys));
+
+    if (entries_rows(job->files, count) < WORTH_FORGETTING_ROWS)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const struct data_file *file = &job->files[i]->file;
+
+        keys[i] = cache_key_of(file->location, (uint64_t)file->size, CACHE_PARQUET_PAGE);
+    }
+    cache_forget_files(cache, keys, count);
+}
+
 static varve_status run_job(struct compaction *self, const struct merge_job *job, varve_error *err)
 {
     struct maintain_report *report = self->report;
@@ -66,6 +86,7 @@ static varve_status run_job(struct compaction *self, const struct merge_job *job
 
     new_files_init(&files, self->view.state);
     TRY_DONE(merge_and_swap(self, job, &files, err));
+    forget_inputs(self->view.runtime->cache, job);
     report->duplicates_removed += count_inputs(job, report) - files.rows;
     report->files_written += files.count;
     report->bytes_written += files.bytes;

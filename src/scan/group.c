@@ -1,5 +1,6 @@
 #include "scan/group.h"
 
+#include "base/pool.h"
 #include "scan/cuts.h"
 #include "scan/file.h"
 #include "scan/prefetch.h"
@@ -14,16 +15,45 @@ void group_release(struct group *group)
     group->prepared = false;
 }
 
+struct preparation {
+    const struct scan *scan;
+    struct group *group;
+    struct parquet_scratch *scratch; /* One for each worker. */
+};
+
+static varve_status prepare_file(void *context, size_t index, unsigned worker, varve_error *err)
+{
+    const struct preparation *job = context;
+    struct scan_file *file = &job->group->files[index];
+
+    TRY(file_open(job->scan, file, err));
+    return prune_rows(job->scan, file, &job->scratch[worker], err);
+}
+
+/* Seeking rows decodes pages, which is worth sharing out. */
+static varve_status prepare_files(const struct scan *scan, struct group *group, varve_error *err)
+{
+    struct pool *pool = scan->request.sought ? scan->view->runtime->pool : NULL;
+    struct preparation job = {scan, group};
+
+    TRY(MEM_NEW(job.scratch, pool_threads(pool), err));
+
+    const varve_status rc = pool_for(pool, group->file_count, prepare_file, &job, err);
+    for (size_t i = 0; i < pool_threads(pool); i++)
+        parquet_scratch_reset(&job.scratch[i]);
+    mem_free(job.scratch);
+    return rc;
+}
+
 static varve_status prepare_group(const struct scan *scan, struct group *group, varve_error *err)
 {
     uint64_t rows = 0;
     bool all_sorted = true;
 
     TRY(prefetch_group(scan, group, err));
+    TRY(prepare_files(scan, group, err));
     for (size_t i = 0; i < group->file_count; i++) {
-        struct scan_file *file = &group->files[i];
-        TRY(file_open(scan, file, err));
-        TRY(prune_rows(scan, file, err));
+        const struct scan_file *file = &group->files[i];
         rows += ranges_rows(&file->rows);
         all_sorted &= file->sorted;
     }

@@ -272,11 +272,12 @@ done:
     return rc;
 }
 
-varve_status prune_rows(const struct scan *scan, struct scan_file *file, varve_error *err)
+varve_status prune_rows(const struct scan *scan, struct scan_file *file,
+                        struct parquet_scratch *scratch, varve_error *err)
 {
     TRY(prune_by_statistics(scan, file, &file->rows, err));
     if (scan->request.sought && file->sorted)
-        TRY(sought_keep_rows(scan, file, err));
+        TRY(sought_keep_rows(scan, file, scratch, err));
     if (file->rows.count)
         TRY(deletes_load(scan, file, err));
     if (!file->sorted || file->rows.count == 0)

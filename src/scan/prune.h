@@ -2,6 +2,7 @@
 #ifndef SCAN_PRUNE_H
 #define SCAN_PRUNE_H
 
+#include "parquet/reader.h"
 #include "scan/plan.h"
 
 /* What a manifest entry's metrics and partition say about a predicate. */
@@ -16,7 +17,8 @@ varve_status prune_by_statistics(const struct scan *scan, const struct scan_file
                                  struct ranges *out, varve_error *err);
 
 /* Sets the rows of an open file. In a sorted one they all pass the key filter. */
-varve_status prune_rows(const struct scan *scan, struct scan_file *file, varve_error *err);
+varve_status prune_rows(const struct scan *scan, struct scan_file *file,
+                        struct parquet_scratch *scratch, varve_error *err);
 
 /* Narrows `rows` to the pages of an open file that may hold a match. */
 varve_status prune_pages(const struct scan *scan, const struct scan_file *file,

@@ -111,12 +111,15 @@ static varve_status seek_in_group(struct seeker *self, size_t group, varve_error
     return VARVE_OK;
 }
 
-varve_status sought_keep_rows(const struct scan *scan, struct scan_file *file, varve_error *err)
+varve_status sought_keep_rows(const struct scan *scan, struct scan_file *file,
+                              struct parquet_scratch *scratch, varve_error *err)
 {
     struct seeker self = {scan, file};
     varve_status rc;
 
     TRY_DONE(file_column_open(scan, file, scan->view->time, &self.time, err));
+    if (self.time.parquet)
+        parquet_column_share(self.time.parquet, scratch);
     for (size_t i = 0; i < parquet_file_group_count(file->parquet); i++)
         TRY_DONE(seek_in_group(&self, i, err));
     TRY_DONE(ranges_intersect(&file->rows, &self.kept, err));

@@ -97,6 +97,29 @@ static void free_item(struct cache_item *item)
     mem_free(item);
 }
 
+static void cache_forgets_every_kind_of_item_of_a_file(void **state)
+{
+    const struct cache_key keys[] = {cache_key_of("file:///a", 1, CACHE_PARQUET_PAGE),
+                                     cache_key_of("file:///b", 1, CACHE_PARQUET_PAGE),
+                                     cache_key_of("file:///a", 1, CACHE_PARQUET_FOOTER)};
+    struct cache *cache;
+
+    assert_ok(cache_new(1000, &cache, &err));
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        struct cache_item *item = mem_alloc(1, sizeof *item);
+        cache_item_init(item, free_item);
+        cache_add(cache, &keys[i], item, 1);
+        cache_item_release(item);
+    }
+    cache_forget_files(cache, keys, 1);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        struct cache_item *found = cache_find(cache, &keys[i]);
+        assert_int_equal(found != NULL, i == 1);
+        cache_item_release(found);
+    }
+    cache_free(cache);
+}
+
 static void eviction_spares_what_a_reader_holds(void **state)
 {
     struct cache *cache;
@@ -141,6 +164,7 @@ int main(void)
         cmocka_unit_test(interning_numbers_keys_by_arrival),
         cmocka_unit_test(loops_nest_and_report_their_first_failure),
         cmocka_unit_test(eviction_spares_what_a_reader_holds),
+        cmocka_unit_test(cache_forgets_every_kind_of_item_of_a_file),
         cmocka_unit_test(uuids_are_version_seven),
     };
 
