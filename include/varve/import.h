@@ -24,7 +24,7 @@ typedef struct varve_import_options {
     const char *time_unit;   /* Of epochs: s, ms, us or ns. */
     const char *const *nulls; /* Further spellings of null. */
     size_t null_count;
-    const char *rejects_path; /* Save bad rows in this local file, with reasons; load the rest. */
+    const char *rejects_path; /* Add bad rows to this local file, with reasons; load the rest. */
 
     const char *batch_id;
     varve_choice maintain; /* Unset: as the table's auto-maintain says. */

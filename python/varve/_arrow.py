@@ -102,13 +102,24 @@ class Result:
         return pa.RecordBatchReader.from_batches(self.schema, self._batches())
 
 
+def _table_of_frame(frame: Any) -> pa.Table:
+    # An index with no name is only row labels; one with a name is a column.
+    is_named = any(name is not None for name in frame.index.names)
+    table = pa.Table.from_pandas(frame, preserve_index=is_named)
+    sources = [column for _, column in frame.items()]
+    if is_named:
+        sources += [frame.index.get_level_values(i) for i in range(frame.index.nlevels)]
+    for name, source, column in zip(table.column_names, sources, table.columns, strict=True):
+        if source.dtype == object:
+            _values.check_kept(name, source, column)
+    return table
+
+
 def _as_arrow(data: Any) -> Any:
     # pandas may not be imported, or another thread may be halfway through importing it.
     data_frame: Any = getattr(sys.modules.get("pandas"), "DataFrame", ())
     if isinstance(data, data_frame):
-        # An index with no name is only row labels; one with a name is a column.
-        is_named = any(name is not None for name in data.index.names)
-        return pa.Table.from_pandas(data, preserve_index=is_named)
+        return _table_of_frame(data)
     if hasattr(data, "__arrow_c_stream__"):
         return data
     if hasattr(data, "__arrow_c_array__"):

@@ -4,7 +4,7 @@ pyarrow infers a type from the first values and bends later ones to it: a dateti
 loses its time, a number after either becomes one, and nanoseconds are dropped. Those are caught.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, time
 from typing import Any
 
@@ -44,13 +44,20 @@ def array(name: str, values: Any) -> Any:
     except (pa.ArrowException, OverflowError) as error:
         raise InvalidError(f'column "{name}": {error}') from None
 
-    if _has_times(result.type):
-        for row, value in enumerate(values, 1):
-            if not _survives(value, result.type):
-                raise InvalidError(
-                    f'column "{name}", row {row}: {value!r} would change as {result.type}'
-                )
+    check_kept(name, values, result)
     return result
+
+
+def check_kept(name: str, values: Iterable[Any], result: Any) -> None:
+    """Refuses the first of `values` that `result`, the array made of them, does not hold."""
+    if not _has_times(result.type):
+        return
+    pairs = zip(values, result.is_null().to_pylist(), strict=True)
+    for row, (value, is_null) in enumerate(pairs, 1):
+        if not is_null and not _survives(value, result.type):
+            raise InvalidError(
+                f'column "{name}", row {row}: {value!r} would change as {result.type}'
+            )
 
 
 def table_of_columns(columns: Mapping[str, Any]) -> pa.Table:

@@ -102,11 +102,14 @@ static bool is_blank(char c)
 
 void escape_csv(struct text *out, const char *bytes, size_t length, bool guards)
 {
+    static const char *const nulls[] = {"NULL", "null", "\\N", "#N/A", NULL};
     const bool is_guarded = guards && varve_text_needs_guard(bytes, length);
 
     /* So that it differs from null, and readers that trim fields keep its ends. */
     bool quoted = length == 0 || is_blank(bytes[0]) || is_blank(bytes[length - 1]);
 
+    for (const char *const *null = nulls; *null && length <= 4 && !quoted; null++)
+        quoted = length == strlen(*null) && memcmp(bytes, *null, length) == 0;
     for (size_t i = 0; i < length && !quoted; i++)
         quoted = bytes[i] == ',' || bytes[i] == '"' || bytes[i] == '\n' || bytes[i] == '\r';
     if (quoted)

@@ -211,7 +211,7 @@ static const struct flag load_flags[] = {
     {"no-header", NULL, "The first row of CSV has values, not names"},
     {"raw", NULL, "Keep the apostrophe before a formula in CSV"},
     {"null", "VALUE", "One more spelling of null", true},
-    {"rejects", "FILE", "Load the good rows, and save the others here with reasons"},
+    {"rejects", "FILE", "Load the good rows, and add the others to this file with reasons"},
     {"add-columns", NULL, "Add columns that the table lacks"},
     {"follow", NULL, "Read an endless standard input, committing as it goes"},
     {"every", "DURATION", "How often --follow commits; 5s by default"},

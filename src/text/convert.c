@@ -112,10 +112,12 @@ static inline bool is_null_text(const struct cell *cell)
            (cell->kind == CELL_BARE && spelling_is_null(cell_text(cell)));
 }
 
-static varve_status convert_bytes(const struct target *target, varve_error *err)
+static varve_status convert_bytes(struct converter *converter, const struct target *target,
+                                  varve_error *err)
 {
     const struct cell *cells = column_cells(target->column);
     const size_t count = column_cell_count(target->column);
+    const bool is_binary = target->reading->field->type.kind != TYPE_STRING;
     size_t total = 0;
     uint32_t *offsets;
     uint8_t *bytes;
@@ -129,8 +131,13 @@ static varve_status convert_bytes(const struct target *target, varve_error *err)
         const struct cell *cell = next < count && cells[next].slot == slot ? &cells[next++] : NULL;
 
         if (cell && !is_null_text(cell)) {
-            memcpy(bytes + used, cell->data, cell->length);
-            used += cell->length;
+            size_t length = cell->length;
+
+            if (!is_binary)
+                memcpy(bytes + used, cell->data, length);
+            else if (!scalar_decode_bytes(cell, bytes + used, &length))
+                TRY(refuse_cell(converter, target, cell, SCALAR_BAD_BYTES, err));
+            used += (uint32_t)length;
             set_valid(target, slot);
         }
         offsets[slot + 1] = used;
@@ -239,6 +246,9 @@ static varve_status accept_kind(struct converter *converter, const struct target
     for (size_t i = 0; i < column_cell_count(target->column); i++) {
         if (cells[i].kind == kind)
             set_valid(target, cells[i].slot);
+        else if (cells[i].kind == CELL_BARE)
+            TRY(refuse_cell(converter, target, &cells[i],
+                            "is CSV, which cannot fill a nested column; use JSON or Parquet", err));
         else if (cells[i].kind != CELL_NULL)
             TRY(refuse_cell(converter, target, &cells[i], fault, err));
     }
@@ -437,7 +447,7 @@ static varve_status convert_column(struct converter *converter, struct target *t
     } else if (type->kind == TYPE_LIST) {
         TRY(convert_list(converter, target, err));
     } else {
-        TRY(type_is_bytes(type) ? convert_bytes(target, err)
+        TRY(type_is_bytes(type) ? convert_bytes(converter, target, err)
                                 : convert_fixed(converter, target, err));
     }
     return vector_extend(target->vector, target->validity, 0, target->slots, err);

@@ -23,6 +23,8 @@ struct reading {
     bool has_default_time;    /* A row without a time gets `default_time`. */
     int64_t default_time;
     bool is_time_column;
+    bool has_periods;       /* In 04:00-05:00 the second half is an end, and not an offset. */
+    bool is_utc;            /* By its name, whatever the zone of the others. */
     bool is_placed_by_rows; /* Its repeated times are flagged, and left as the first. */
     bool is_key;            /* Of the series, so two spellings may be two series. */
     bool may_be_null;

@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "column/grow.h"
 #include "text/names.h"
+#include "text/spelling.h"
 
 static inline bool is_line_end(uint8_t c)
 {
@@ -101,7 +102,8 @@ ALWAYS_INLINE varve_status next_field(struct csv_scanner *scanner, struct slice 
 
     while (*start <= ' ' && is_padding(*start, delimiter))
         start++;
-    if (*start == '"') {
+    scanner->was_quoted = *start == '"';
+    if (scanner->was_quoted) {
         /* A copy lets the common path keep the scanner in registers. */
         struct csv_scanner inside = *scanner;
         struct slice quoted;
@@ -198,8 +200,6 @@ static varve_status check_for_header(const struct csv_dialect *first, struct sli
 
     TRY(csv_is_header(&out->arena, first, row, &is_header, err));
     *has_values = !is_header && !csv_is_annotation(row);
-    if (!*has_values)
-        sheet_truncate(sheet, sheet_row_count(sheet));
     if (!is_header || slice_equal(row, out->header))
         return VARVE_OK;
     out->header = row;
@@ -232,11 +232,15 @@ static varve_status parse_rows(const struct csv_dialect *first, struct part *par
             struct slice field;
 
             TRY(next_field(&scanner, &field, err));
-            if (!field.length)
+
+            const bool is_enclosed = scanner.was_quoted && !first->quotes_all &&
+                                     (!field.length || spelling_is_null(field));
+            if (!field.length && !is_enclosed)
                 continue;
-            has_values = true;
+            has_values |= field.length > 0 || !first->anchor_is_time;
             if (fields < column_count)
-                TRY(column_add_cell(columns[fields], field, CELL_BARE, row, err));
+                TRY(column_add_cell(columns[fields], field, is_enclosed ? CELL_ENCLOSED : CELL_BARE,
+                                    row, err));
             else if (!extra.length)
                 extra = field;
         }
@@ -252,6 +256,8 @@ static varve_status parse_rows(const struct csv_dialect *first, struct part *par
             TRY(sheets_end_row(out, sheet, whole, line,
                                check_row(&part->dialect, scanner.fault, fields, extra, &cause),
                                &cause, err));
+        else
+            sheet_truncate(sheet, row);
     }
     out->line = scanner.line;
     return VARVE_OK;

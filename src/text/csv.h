@@ -1,5 +1,5 @@
 /* CSV and its relatives, after RFC 4180 but with any line ending. A quote counts only at the start
- * of a field, spaces around a field are dropped, and an empty field is null. */
+ * of a field, spaces around a field are dropped, and an empty field is null unless it is quoted. */
 #ifndef TEXT_CSV_H
 #define TEXT_CSV_H
 
@@ -7,7 +7,8 @@
 
 struct csv_dialect {
     char delimiter;
-    bool raw; /* The guards of base/formula.h are not taken off. */
+    bool raw;        /* The guards of base/formula.h are not taken off. */
+    bool quotes_all; /* So quotes do not set text apart from null. */
     const char **names;
     const bool *named; /* False where the header is blank. */
     size_t column_count;
@@ -64,6 +65,7 @@ struct csv_scanner {
     struct cursor in;
     uint8_t delimiter;
     bool raw;
+    bool was_quoted; /* The last field. */
     uint32_t line;
     const uint8_t *row_end; /* Set, to before the line end, by the last field of a row. */
     const char *fault;      /* Set by a field that is badly quoted. */

@@ -57,6 +57,7 @@ static varve_status read_row(struct csv_scanner *scanner, const char *time_patte
 
         TRY(csv_next_field(scanner, &field, err));
         row->fields++;
+        row->has_bare_field |= field.length && !scanner->was_quoted;
         if (field.length)
             add_field(row, field, time_pattern);
     }
@@ -292,6 +293,24 @@ varve_status sample_find_table(const struct sample *sample, size_t *first, bool 
     *first = found;
     *has_names = verdict == HOLDS_NAMES;
     return VARVE_OK;
+}
+
+const struct sample_row *sample_find_other_table(const struct sample *sample, uint32_t line,
+                                                 struct sample_field header)
+{
+    for (size_t i = 0; i < sample->count && sample->rows[i].line < line; i++) {
+        const struct sample_row *row = &sample->rows[i];
+        const bool follows_like = i && row[-1].fields == row->fields && !row[-1].is_comment;
+
+        if (row->is_comment || row->is_faulty || row->filled < 2 || !sample_typed_fields(row))
+            continue;
+        if (row->columns[0].kind == FIELD_TIME && row->numbers)
+            return row;
+        if (follows_like && (row[-1].columns[0].hash == header.hash ||
+                             row->numbers == row->filled || (row->times && !is_detail(row))))
+            return row;
+    }
+    return NULL;
 }
 
 void sample_choose_anchor(const struct sample *sample, size_t header, struct csv_dialect *dialect)

@@ -36,6 +36,7 @@ struct sample_row {
     bool leads_with_text;
     bool is_comment;
     bool is_faulty;
+    bool has_bare_field;
     struct sample_field columns[SAMPLE_COLUMNS];
 };
 
@@ -61,6 +62,11 @@ static inline size_t sample_typed_fields(const struct sample_row *row)
  * a header or as a title, an error names the options that settle it. */
 varve_status sample_find_table(const struct sample *sample, size_t *first, bool *has_names,
                                varve_error *err);
+
+/* The first of the rows above `line` that holds a table's values, or NULL. The sample was read
+ * with another delimiter than the table on that line, which starts with the field `header`. */
+const struct sample_row *sample_find_other_table(const struct sample *sample, uint32_t line,
+                                                 struct sample_field header);
 
 /* Sets the dialect's anchor from the rows below its header. */
 void sample_choose_anchor(const struct sample *sample, size_t header, struct csv_dialect *dialect);

@@ -3,6 +3,8 @@
 #include "base/mem.h"
 #include "text/csv_sample.h"
 
+#define DELIMITERS "\t;|,"
+
 /* A delimiter that sets times apart is surely the right one, even if some rows are ragged. */
 static size_t sample_score(const struct sample *sample)
 {
@@ -23,7 +25,7 @@ static varve_status choose_delimiter(struct sample *sample, uint32_t first_line,
     size_t best = 0;
 
     *out = ',';
-    for (const char *candidate = "\t;|,"; *candidate; candidate++) {
+    for (const char *candidate = DELIMITERS; *candidate; candidate++) {
         TRY(sample_read(sample, *candidate, first_line, err));
         if (sample_score(sample) > best) {
             best = sample_score(sample);
@@ -40,6 +42,37 @@ static char declared_delimiter(struct slice head)
         (head.data[5] != '\n' && head.data[5] != '\r'))
         return 0;
     return head.data[4] && strchr(",;|\t:", head.data[4]) ? (char)head.data[4] : 0;
+}
+
+/* Joined files may differ in their delimiters, and then each row of the first is one field. */
+static varve_status check_titles(struct sample *sample, size_t first, char delimiter,
+                                 uint32_t first_line, varve_error *err)
+{
+    const uint32_t line = sample->rows[first].line;
+    const struct sample_field header = sample->rows[first].columns[0];
+
+    for (const char *other = DELIMITERS; *other; other++) {
+        if (*other == delimiter)
+            continue;
+        TRY(sample_read(sample, *other, first_line, err));
+
+        const struct sample_row *row = sample_find_other_table(sample, line, header);
+        if (row)
+            return error_set(err, VARVE_INVALID,
+                             "line %u holds values, but a table with another delimiter starts on "
+                             "line %u; split the file there, or give --header-line %u to leave "
+                             "out what is above",
+                             row->line + 1, line + 1, line + 1);
+    }
+    return sample_read(sample, delimiter, first_line, err);
+}
+
+/* `values` is NULL if there are no rows yet. Text alone may need its quotes; numbers never do. */
+static bool quotes_all(const struct sample_row *first, const struct sample_row *values)
+{
+    if (!values)
+        return !first->has_bare_field;
+    return !values->has_bare_field && (sample_typed_fields(values) || !first->has_bare_field);
 }
 
 static varve_status sniff(struct arena *arena, struct sample *sample,
@@ -67,6 +100,8 @@ static varve_status sniff(struct arena *arena, struct sample *sample,
         index++;
     if (has_names && !options->header_line)
         TRY(sample_find_table(sample, &index, &has_names, err));
+    if (index && !options->no_header)
+        TRY(check_titles(sample, index, out->delimiter, first_line, err));
 
     const struct sample_row *row = &sample->rows[index];
     const varve_status rc = csv_read_names(arena, row->text, has_names, out, err);
@@ -74,6 +109,7 @@ static varve_status sniff(struct arena *arena, struct sample *sample,
         error_prefix(err, "line %u", row->line + 1);
         return rc;
     }
+    out->quotes_all = quotes_all(row, index + has_names < sample->count ? row + has_names : NULL);
     out->title_lines = (uint32_t)index;
     out->header_line = has_names ? row->line + 1 : 0;
     out->data_offset =

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "text/json_rows.h"
 #include "text/names.h"
+#include "text/spelling.h"
 
 #define HEAD_BYTES (64 * KIB)
 #define HEAD_LINES 8
@@ -298,6 +299,32 @@ size_t text_file_cut(const struct text_file *file, struct buf *text, bool *in_ar
     return feed ? (size_t)(feed + 1 - text->data) : 0;
 }
 
+/* What the rows say for themselves stands. */
+static varve_status fill_from_folder(const struct text_file *file,
+                                     const struct folder_column *folder, struct sheet *sheet,
+                                     varve_error *err)
+{
+    const struct slice name = slice_of_text(folder->name);
+    const struct slice text = slice_of_text(folder->value ? folder->value : "");
+    const enum cell_kind kind = spelling_is_plain_integer(text) ? CELL_BARE : CELL_QUOTED;
+    const struct cell given = {text.data, (uint32_t)text.length, folder->value ? kind : CELL_NULL};
+    struct cell_column *column;
+
+    if (names_is_one_of(name, file->csv.names, file->csv.column_count))
+        return VARVE_OK;
+    TRY(sheet_member(sheet, &sheet->root, name, &(uint32_t){0}, &column, err));
+
+    size_t own = column_cell_count(column);
+    TRY(buf_resize(&column->cells, sheet_row_count(sheet) * sizeof given, err));
+    for (uint32_t row = sheet_row_count(sheet); row-- > 0;) {
+        struct cell *cells = column_cells(column);
+
+        cells[row] = own && cells[own - 1].slot == row ? cells[--own] : given;
+        cells[row].slot = row;
+    }
+    return VARVE_OK;
+}
+
 varve_status text_file_parse(const struct text_file *file, struct buf *header, struct buf *text,
                              bool in_array, bool is_last, const struct line_filter *filter,
                              struct sheets *out, varve_error *err)
@@ -305,12 +332,16 @@ varve_status text_file_parse(const struct text_file *file, struct buf *header, s
     const struct slice rows = csv_terminate(text);
 
     sheets_begin(out, rows);
-    if (file->format == FORMAT_CSV)
-        return csv_parse(&file->csv, header->length ? csv_terminate(header) : buf_slice(header),
-                         rows, out, err);
     if (file->format == FORMAT_LINE)
         return line_protocol_parse(rows, filter, out, err);
-    if (file->is_json_lines)
-        return json_rows_parse_lines(rows, out, err);
-    return json_rows_parse_stream(rows, in_array, is_last && !file->is_piece, out, err);
+    if (file->format == FORMAT_CSV)
+        TRY(csv_parse(&file->csv, header->length ? csv_terminate(header) : buf_slice(header), rows,
+                      out, err));
+    else if (file->is_json_lines)
+        TRY(json_rows_parse_lines(rows, out, err));
+    else
+        TRY(json_rows_parse_stream(rows, in_array, is_last && !file->is_piece, out, err));
+    for (const struct folder_column *at = file->folders; at && out->names.count; at = at->next)
+        TRY(fill_from_folder(file, at, out->items[0], err));
+    return VARVE_OK;
 }

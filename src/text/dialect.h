@@ -7,11 +7,19 @@
 #include "text/input.h"
 #include "text/line_protocol.h"
 
+/* A column that the name of a folder gives to the files under it. */
+struct folder_column {
+    const char *name;
+    const char *value; /* May be NULL. */
+    struct folder_column *next;
+};
+
 struct text_file {
     struct input input;
     enum text_format format; /* Unknown if there is nothing in the file. */
     bool is_json_lines;
     struct csv_dialect csv;
+    struct folder_column *folders;
 
     size_t data_offset; /* The decoded bytes, and the lines, before the first row. */
     uint64_t data_line;

@@ -104,6 +104,41 @@ static char decided_mark(const struct inference *inference, const struct tally *
     return 0;
 }
 
+/* The styles in which `doubts` are written in the column, and none of `deciders` anywhere. */
+static uint64_t undecided_styles(const struct inference *inference, const struct tally *column,
+                                 enum shape doubts, unsigned deciders)
+{
+    uint64_t styles = column->styles[doubts];
+
+    for (unsigned i = 0; i < SHAPE_COUNT; i++) {
+        if (deciders & SHAPE_BIT(i))
+            styles &= ~(column->styles[i] | inference->sheet.styles[i]);
+    }
+    return styles;
+}
+
+/* A mark that one file shows says nothing of a file with another delimiter. */
+static varve_status check_mark(const struct inference *inference, const struct evidence *column,
+                               const struct reading *reading, varve_error *err)
+{
+    const bool by_comma = reading->decimal_mark == ',';
+    const unsigned deciders = by_comma ? SHAPE_BIT(SHAPE_COMMA) : SHAPES_POINT_STYLE;
+
+    for (enum shape shape = SHAPE_POINT_OR_GROUP; shape <= SHAPE_COMMA_OR_GROUP; shape++) {
+        uint64_t styles = undecided_styles(inference, &column->tally, shape, deciders);
+
+        if (shape == SHAPE_POINT_OR_GROUP && !by_comma)
+            styles &= STYLE_SEMICOLONS;
+        if (styles)
+            return error_set(err, VARVE_INVALID,
+                             "column '%s': values such as '%s' may be fractions or numbers of "
+                             "thousands, and only files with another delimiter show a decimal "
+                             "mark; import the files separately, or give --decimal",
+                             reading->field->name, column->examples[shape]->text);
+    }
+    return VARVE_OK;
+}
+
 static varve_status read_numbers(const struct inference *inference, const struct evidence *column,
                                  struct reading *reading, varve_error *err)
 {
@@ -112,6 +147,8 @@ static varve_status read_numbers(const struct inference *inference, const struct
     const struct example *doubt = column->examples[SHAPE_COMMA_OR_GROUP];
 
     reading->decimal_mark = decided_mark(inference, &column->tally);
+    if (reading->decimal_mark && !inference->options->decimal_mark)
+        TRY(check_mark(inference, column, reading, err));
     if (reading->decimal_mark == ',' && !inference->options->decimal_mark)
         return notes_add(inference->notes, err, "Numbers are read with a decimal comma.");
     if (reading->decimal_mark)
@@ -160,6 +197,16 @@ static varve_status read_day_order(const struct inference *inference, const stru
     if (!reading->day_order && doubt &&
         !(sheet->counts[SHAPE_DAY_FIRST] && sheet->counts[SHAPE_MONTH_FIRST]))
         reading->day_order = order_by_vote(sheet);
+
+    const enum shape decider =
+        reading->day_order == ORDER_DAY_FIRST ? SHAPE_DAY_FIRST : SHAPE_MONTH_FIRST;
+    if (reading->day_order &&
+        undecided_styles(inference, &column->tally, SHAPE_EITHER_FIRST, SHAPE_BIT(decider)))
+        return error_set(err, VARVE_INVALID,
+                         "column '%s': dates such as '%s' may have the day or the month first, and "
+                         "only dates that are written otherwise show an order; import the files "
+                         "separately, or give --time-format dmy or --time-format mdy",
+                         reading->field->name, doubt->text);
     if (reading->day_order)
         return notes_add(inference->notes, err, "Column '%s' is read with the %s first.",
                          reading->field->name,
@@ -173,6 +220,26 @@ static varve_status read_day_order(const struct inference *inference, const stru
         doubt->place, reading->field->name, doubt->text);
 }
 
+/* Whether UTC is a word of the name, with no offset after it. */
+static bool names_utc(struct slice name)
+{
+    for (size_t at = 0; at + 3 <= name.length; at++) {
+        const struct slice word = slice_of(name.data + at, 3);
+        const struct slice rest = ascii_trim(slice_of(word.data + 3, name.length - at - 3));
+        struct cursor in = cursor_of(rest);
+        int32_t offset = 0;
+
+        if (!ascii_is_word(word, "utc") && !ascii_is_word(word, "gmt"))
+            continue;
+        if ((at && ascii_is_letter(word.data[-1]) && word.data[0] >= 'a') ||
+            (at + 3 < name.length && word.data[3] >= 'a' && word.data[3] <= 'z'))
+            continue;
+        moment_take_offset(&in, &offset);
+        return !offset && cursor_peek(&in) != '/';
+    }
+    return false;
+}
+
 static varve_status read_times(const struct inference *inference, const struct evidence *column,
                                bool is_time_column, struct reading *reading, varve_error *err)
 {
@@ -184,7 +251,23 @@ static varve_status read_times(const struct inference *inference, const struct e
     TRY(read_day_order(inference, column, reading, err));
     TRY(time_read_numbers(column, inference->is_line_protocol, options->now_us, reading,
                           inference->notes, err));
-    if (!is_time_column || options->zone || !column->tally.lacks_offset ||
+    if (is_time_column && column->tally.clocks_on_day_zero && column->tally.leaves_midnight &&
+        tally_count(&column->tally, SHAPES_TIME) == column->tally.clocks_on_day_zero)
+        return error_set(err, VARVE_INVALID,
+                         "column '%s' has times of day on a spreadsheet's day zero in 1899; give "
+                         "--time-column DATE,TIME to join them to their dates",
+                         reading->field->name);
+    reading->has_periods =
+        tally_has_periods(&column->tally) || (is_time_column && options->has_periods);
+    if (reading->has_periods)
+        TRY(notes_add(inference->notes, err,
+                      "Column '%s' holds periods, and is read as their starts.",
+                      reading->field->name));
+    reading->is_utc = options->zone && names_utc(reading->source);
+    if (reading->is_utc && column->tally.lacks_offset)
+        TRY(notes_add(inference->notes, err, "Column '%s' is read as UTC, as its name says.",
+                      reading->field->name));
+    if (!is_time_column || options->zone || !(column->tally.lacks_offset || reading->has_periods) ||
         !column->tally.has_time_of_day)
         return VARVE_OK;
     return notes_add(inference->notes, err,

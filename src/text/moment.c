@@ -7,6 +7,7 @@
 #define SHORTEST_DATE 7 /* 2024-05 */
 #define LONGEST_MOMENT 80
 #define ISO_SECONDS_LENGTH 19
+#define DAY_MINUTES (24 * 60)
 
 static bool take_spaces(struct cursor *in)
 {
@@ -290,6 +291,53 @@ enum moment_form moment_parse(struct slice text, enum day_order order, struct ti
     if (text.length < SHORTEST_DATE || text.length > LONGEST_MOMENT)
         return MOMENT_INVALID;
     return parse_any(text, order, out);
+}
+
+/* Takes H:MM or HH:MM off the end of `text`, with the spaces after it. */
+static bool take_last_minute(struct slice *text, int32_t *out)
+{
+    size_t at;
+    int32_t hour;
+    int32_t minute;
+
+    *text = ascii_trim(*text);
+    if (text->length <= 5)
+        return false;
+    at = text->length - (ascii_is_digit(text->data[text->length - 5]) ? 5 : 4);
+
+    struct cursor in = {text->data + at, text->data + text->length};
+    if (!cursor_take_number(&in, 1, 2, &hour) || !cursor_take(&in, ':') ||
+        !cursor_take_number(&in, 2, 2, &minute) || minute > 59)
+        return false;
+    text->length = at;
+    *out = hour * 60 + minute;
+    return *out <= DAY_MINUTES;
+}
+
+bool moment_take_period(struct slice text, struct period *out)
+{
+    int32_t start;
+    int32_t end;
+
+    if (!take_last_minute(&text, &end))
+        return false;
+
+    const bool is_spaced = text.data[text.length - 1] == ' ';
+    text = ascii_trim(text);
+    if (!text.length || text.data[--text.length] != '-')
+        return false;
+
+    const struct slice whole_start = ascii_trim(text);
+    if (!take_last_minute(&text, &start) || text.data[text.length - 1] == ':')
+        return false;
+
+    /* Newfoundland and the Marquesas are behind by half hours, and Venezuela was. */
+    const bool may_be_offset =
+        !is_spaced && end <= 12 * 60 &&
+        (end % 60 == 0 || end == 150 || end == 210 || end == 270 || end == 570);
+    const int32_t minutes = (end ? end : DAY_MINUTES) - start;
+    *out = (struct period){whole_start, start, minutes, !may_be_offset};
+    return true;
 }
 
 bool moment_parse_clock(struct slice text, struct timestamp_parts *out)

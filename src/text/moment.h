@@ -25,6 +25,30 @@ enum moment_form {
  * unknown the day is taken first. */
 enum moment_form moment_parse(struct slice text, enum day_order order, struct timestamp_parts *out);
 
+/* A time such as 2024-05-02 04:00-05:00, which ends in an offset or in the end of a period. */
+struct period {
+    struct slice start;
+    int32_t start_minute; /* Of its day. */
+    int32_t minutes;      /* Not above 0 if it would run through midnight. */
+    bool is_certain;      /* No zone has such an offset. */
+};
+
+/* Only for text that ends in a digit, a colon and two digits. */
+bool moment_take_period(struct slice text, struct period *out);
+
+static inline bool moment_split_period(struct slice text, struct period *out)
+{
+    return text.length > 16 && text.data[text.length - 3] == ':' &&
+           text.data[text.length - 6] != ':' && moment_take_period(text, out);
+}
+
+/* Spreadsheets and Access put a time of day alone on 30 or 31 December 1899. */
+static inline bool moment_is_on_day_zero(const struct timestamp_parts *parts)
+{
+    return parts->seconds < INT64_C(-25567) * SECONDS_PER_DAY &&
+           parts->seconds >= INT64_C(-25569) * SECONDS_PER_DAY;
+}
+
 /* A time of day on a 12- or 24-hour clock, up to 24:00. */
 bool moment_parse_clock(struct slice text, struct timestamp_parts *out);
 

@@ -54,6 +54,7 @@ struct text_options {
     enum day_order day_order;
     int64_t epoch_unit_ns;
     bool truncate_times;
+    bool has_periods; /* An earlier piece of the feed showed that its time column has. */
 
     enum clock_change clock_change;
     bool has_dedup; /* Of the table that is being loaded. */

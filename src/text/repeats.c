@@ -1,6 +1,7 @@
 #include "text/repeats.h"
 
 #include "base/mem.h"
+#include "column/key.h"
 
 /* How far from a change of the clock a row may be and still tell something: a daily reading. */
 #define NEIGHBOUR_SECONDS (INT64_C(26) * 3600)
@@ -41,6 +42,13 @@ struct walk {
     bool is_uneven;
     bool is_broken; /* It leapt while outside the hour, as from one file to another. */
 
+    int64_t leap[2]; /* The length of the first, by direction. */
+
+    uint64_t hash; /* Of the values of the last row in or near the hour. */
+    bool values_vary;
+    bool has_copies; /* A time came again with the same values, */
+    bool has_rivals; /* or with others. */
+
     uint64_t rows;
     uint64_t run; /* Of rows with one time. */
     uint64_t longest_run;
@@ -62,6 +70,8 @@ void repeats_reset(struct repeats *repeats)
     intern_reset(&repeats->keys);
     buf_reset(&repeats->walks);
     buf_reset(&repeats->key);
+    intern_reset(&repeats->times);
+    buf_reset(&repeats->hashes);
     *repeats = (struct repeats){0};
 }
 
@@ -120,8 +130,10 @@ static void take_step(struct walk *walk, int64_t time, int64_t shift)
 
     if (2 * length >= shift) {
         walk->is_broken |= walk->leaves[FORWARD] || walk->leaves[BACKWARD];
-        if (walk->leaps[direction]++ == 0)
+        if (walk->leaps[direction]++ == 0) {
             walk->rows_before_leap[direction] = walk->rows;
+            walk->leap[direction] = length;
+        }
     }
     walk->leaves[FORWARD] = walk->leaves[BACKWARD] = false;
     walk->steps[direction] += step != 0;
@@ -133,6 +145,43 @@ static void take_step(struct walk *walk, int64_t time, int64_t shift)
     walk->latest = MAX(walk->latest, time);
     walk->previous = time;
     walk->rows++;
+}
+
+/* Compares a row with the one before it, and, in the hour, with the first that had its time. */
+static varve_status compare_values(struct repeats *repeats, const struct vector *batch,
+                                   size_t column, size_t row, bool is_in_hour, struct walk *walk,
+                                   varve_error *err)
+{
+    const int64_t place[] = {walk - (struct walk *)repeats->walks.data,
+                             VECTOR_DATA(int64_t, &batch->children[column])[row]};
+    const uint32_t known = repeats->times.count;
+    uint32_t id;
+
+    buf_clear(&repeats->key);
+    for (size_t i = 0; i < batch->child_count; i++) {
+        const struct type *type = &batch->type->fields[i].type;
+
+        if (i == column || type_is_nested(type))
+            continue;
+
+        const struct value value = vector_get(&batch->children[i], row);
+        key_put_value(&repeats->key, type, &value);
+    }
+    TRY(buf_check(&repeats->key, err));
+
+    const uint64_t hash = key_hash(buf_slice(&repeats->key));
+    walk->values_vary |= walk->hash && walk->hash != hash;
+    walk->hash = hash;
+    if (!is_in_hour)
+        return VARVE_OK;
+    TRY(intern_add(&repeats->times, slice_of(place, sizeof place), &id, err));
+    if (id == known)
+        return buf_append(&repeats->hashes, &hash, sizeof hash, err);
+    if (((const uint64_t *)repeats->hashes.data)[id] == hash)
+        walk->has_copies = true;
+    else
+        walk->has_rivals = true;
+    return VARVE_OK;
 }
 
 varve_status repeats_observe(struct repeats *repeats, const struct plan *plan,
@@ -148,9 +197,13 @@ varve_status repeats_observe(struct repeats *repeats, const struct plan *plan,
             if (vector_is_null(values, row))
                 continue;
             TRY(sight(repeats, plan, options->zone, batch, column, row, &seen, err));
-            if (seen.walk)
-                (times->is_repeated[column][row] ? take_step : pass_by)(
-                    seen.walk, VECTOR_DATA(int64_t, values)[row] - seen.start, seen.shift);
+            if (!seen.walk)
+                continue;
+
+            const bool is_in_hour = times->is_repeated[column][row];
+            TRY(compare_values(repeats, batch, column, row, is_in_hour, seen.walk, err));
+            (is_in_hour ? take_step : pass_by)(
+                seen.walk, VECTOR_DATA(int64_t, values)[row] - seen.start, seen.shift);
         }
     }
     return VARVE_OK;
@@ -186,6 +239,21 @@ static bool is_paired(const struct walk *walk, int64_t shift)
            (times > 1 || !before->rows || 2 * (before->gap + walk->earliest) >= shift);
 }
 
+/* Exports that overlap also step back, to rows that were there already. So does a clock under
+ * steady values, but at the usual pace; and rows on both sides show that the hour did come twice.
+ */
+static bool may_be_overlap(const struct walk *walk, enum direction against, int64_t shift,
+                           bool is_live)
+{
+    const bool is_whole = walk->neighbours[BACKWARD].rows && walk->neighbours[FORWARD].rows;
+
+    if (!walk->has_copies || walk->has_rivals)
+        return false;
+    if (walk->leaps[against] && shift - walk->leap[against] != walk->stride)
+        return true;
+    return walk->values_vary && !is_whole && !is_live;
+}
+
 /* Where the series has both passes, the clock went back where it leaps against its direction. */
 static enum hour_pass pass_by_order(const struct walk *walk, int64_t shift, bool is_live)
 {
@@ -196,6 +264,8 @@ static enum hour_pass pass_by_order(const struct walk *walk, int64_t shift, bool
         return PASS_UNKNOWN;
 
     const enum direction against = direction == FORWARD ? BACKWARD : FORWARD;
+    if (may_be_overlap(walk, against, shift, is_live))
+        return PASS_UNKNOWN;
     if (walk->leaps[against] == 1 || (walk->leaps[against] && is_live))
         comes_second = walk->rows_placed >= walk->rows_before_leap[against];
     else if (!walk->steps[against] && is_paired(walk, shift))

@@ -11,6 +11,8 @@ struct repeats {
     struct intern keys; /* A change of the clock, a column and a series. */
     struct buf walks;   /* For each key. */
     struct buf key;
+    struct intern times; /* A walk and a time in its hour. */
+    struct buf hashes;   /* For each of those, a uint64_t of the values of its first row. */
 
     /* Placed rows are committed before the next are known, so the oldest must come first. */
     bool is_live;

@@ -157,9 +157,13 @@ static const char *read_parts(const struct scalar_reader *reader, const struct c
     const bool by_size = reading->epoch_unit_ns == EPOCH_UNIT_BY_SIZE;
     const int64_t unit_ns = by_size ? unit_by_size(text) : reading->epoch_unit_ns;
     char storage[PLAIN_NUMBER_SIZE];
+    struct period period;
 
     if (reading->time_pattern && moment_parse_pattern(text, reading->time_pattern, parts))
         return NULL;
+    if (unit_ns && text.length > 4 && text.length <= strlen("1.70407E+12") &&
+        memcmp(text.data + text.length - 4, "E+", 2) == 0)
+        return "is a count that a spreadsheet has rounded; export the column with all its digits";
     if (unit_ns &&
         ((decimal_mark(reader, cell) == '.' && moment_parse_epoch(text, unit_ns, parts)) ||
          moment_parse_epoch(plain_number(reader, cell, storage), unit_ns, parts)))
@@ -167,7 +171,12 @@ static const char *read_parts(const struct scalar_reader *reader, const struct c
     if (by_size && cell->kind == CELL_LITERAL)
         return "is not a likely count since 1970; give --time-unit";
 
-    const enum moment_form form = moment_parse(text, reading->day_order, parts);
+    const bool may_be_period = moment_split_period(text, &period);
+    if (may_be_period && period.is_certain && !reading->has_periods)
+        return "ends in an offset that no zone has; if it is a period, write its start alone";
+
+    const enum moment_form form = moment_parse(
+        may_be_period && reading->has_periods ? period.start : text, reading->day_order, parts);
     if (reading->time_pattern && form != MOMENT_PLAIN)
         return "does not match the time format";
     if (!form)
@@ -228,7 +237,7 @@ static const char *read_timestamp(const struct scalar_reader *reader, const stru
     struct timestamp_parts parts;
     const char *fault = read_parts(reader, cell, &parts);
 
-    if (!fault && reader->options->zone && !parts.has_offset)
+    if (!fault && reader->options->zone && !parts.has_offset && !reader->reading->is_utc)
         fault = to_utc(reader, &parts);
     if (fault)
         return fault;
@@ -278,13 +287,45 @@ static const char *read_uuid(const struct scalar_reader *reader, const struct ce
     return cursor_done(&in) ? NULL : "is not a UUID";
 }
 
+/* Only CSV and JSON strings have the spelling; a whole message is its own bytes. */
+static bool spells_bytes(const struct cell *cell)
+{
+    return (cell->kind == CELL_BARE || cell->kind == CELL_QUOTED) &&
+           memmem(cell->data, cell->length, "\\x", 2);
+}
+
+bool scalar_decode_bytes(const struct cell *cell, uint8_t *out, size_t *length)
+{
+    const struct slice text = cell_text(cell);
+
+    *length = text.length;
+    if (!spells_bytes(cell)) {
+        memcpy(out, text.data, text.length);
+        return true;
+    }
+    if (text.data[0] != '\\' || text.data[1] != 'x' || text.length % 2)
+        return false;
+    *length = text.length / 2 - 1;
+    for (size_t i = 0; i < *length; i++) {
+        const int high = ascii_hex_value(text.data[2 * i + 2]);
+        const int low = ascii_hex_value(text.data[2 * i + 3]);
+
+        if (high < 0 || low < 0)
+            return false;
+        out[i] = (uint8_t)(high << 4 | low);
+    }
+    return true;
+}
+
 static const char *read_fixed(const struct scalar_reader *reader, const struct cell *cell,
                               void *out)
 {
-    if (cell->length != reader->reading->field->type.length)
+    const size_t wanted = reader->reading->field->type.length;
+    size_t length;
+
+    if (cell->length != (spells_bytes(cell) ? 2 * wanted + 2 : wanted))
         return "does not have the length of the fixed column";
-    memcpy(out, cell->data, cell->length);
-    return NULL;
+    return scalar_decode_bytes(cell, out, &length) ? NULL : SCALAR_BAD_BYTES;
 }
 
 scalar_fn scalar_function(const struct type *type)

@@ -15,6 +15,11 @@ struct scalar_reader {
 typedef const char *(*scalar_fn)(const struct scalar_reader *reader, const struct cell *cell,
                                  void *out);
 
+#define SCALAR_BAD_BYTES "is not binary written as \\x and pairs of hexadecimal digits"
+
+/* The bytes that \x00ff spells, or those of a cell without \x; `out` has room for the text. */
+bool scalar_decode_bytes(const struct cell *cell, uint8_t *out, size_t *length);
+
 /* For types of fixed width. */
 scalar_fn scalar_function(const struct type *type);
 

@@ -120,11 +120,22 @@ static inline enum shape shape_of_time(struct slice text, const char *pattern, s
 {
     struct timestamp_parts parts;
     enum moment_form form = MOMENT_PLAIN;
+    struct period period = {0};
 
-    if (!pattern || !moment_parse_pattern(text, pattern, &parts))
-        form = moment_parse(text, ORDER_UNKNOWN, &parts);
+    if (!pattern || !moment_parse_pattern(text, pattern, &parts)) {
+        const bool is_period = moment_split_period(text, &period) && period.is_certain;
+
+        form = moment_parse(is_period ? period.start : text, ORDER_UNKNOWN, &parts);
+        tally->clocks_on_day_zero += form && moment_is_on_day_zero(&parts);
+    }
     if (!form)
         return SHAPE_TEXT;
+    if (period.minutes > 0) {
+        tally->periods.count++;
+        tally->periods.starts |= UINT64_C(1) << period.start_minute / 15 % 64;
+        tally->periods.lengths |= UINT64_C(1) << period.minutes / 15 % 64;
+    }
+    tally->periods.is_certain |= period.is_certain;
     if (form != MOMENT_EITHER) {
         const uint8_t stretch = (uint8_t)(parts.seconds >> STRETCH_BITS);
 
@@ -174,8 +185,9 @@ static inline enum shape shape_of_cell(const struct cell *cell, const char *patt
                                        struct tally *tally)
 {
     static const uint8_t declared[] = {
-        [CELL_REAL] = SHAPE_REAL, [CELL_STRING] = SHAPE_TEXT,   [CELL_TAG] = SHAPE_TAG,
-        [CELL_NULL] = SHAPE_NULL, [CELL_OBJECT] = SHAPE_OBJECT, [CELL_ARRAY] = SHAPE_ARRAY,
+        [CELL_REAL] = SHAPE_REAL,     [CELL_STRING] = SHAPE_TEXT, [CELL_TAG] = SHAPE_TAG,
+        [CELL_ENCLOSED] = SHAPE_NULL, [CELL_NULL] = SHAPE_NULL,   [CELL_OBJECT] = SHAPE_OBJECT,
+        [CELL_ARRAY] = SHAPE_ARRAY,
     };
 
     if (cell->kind != CELL_BARE && cell->kind != CELL_LITERAL && cell->kind != CELL_QUOTED)
@@ -199,7 +211,8 @@ void tally_column(struct tally *tally, const struct cell_column *column, const c
     enum shape shape = SHAPE_NULL;
 
     for (size_t i = 0; i < count; i++) {
-        if (shape != SHAPE_MOMENT || !cell_equal(&cells[i - 1], &cells[i]))
+        if (shape != SHAPE_MOMENT || tally->periods.count || tally->clocks_on_day_zero ||
+            !cell_equal(&cells[i - 1], &cells[i]))
             shape = shape_of_cell(&cells[i], pattern, tally);
         if (!tally->counts[shape]++)
             first[shape] = &cells[i];
@@ -215,8 +228,15 @@ void tally_column(struct tally *tally, const struct cell_column *column, const c
 
 void tally_merge(struct tally *into, const struct tally *from)
 {
-    for (size_t i = 0; i < SHAPE_COUNT; i++)
+    for (size_t i = 0; i < SHAPE_COUNT; i++) {
         into->counts[i] += from->counts[i];
+        into->styles[i] |= from->styles[i];
+    }
+    into->clocks_on_day_zero += from->clocks_on_day_zero;
+    into->periods.count += from->periods.count;
+    into->periods.starts |= from->periods.starts;
+    into->periods.lengths |= from->periods.lengths;
+    into->periods.is_certain |= from->periods.is_certain;
     into->doubtful += from->doubtful;
     into->respelled += from->respelled;
     into->leaves_midnight |= from->leaves_midnight;
@@ -237,6 +257,17 @@ uint64_t tally_count(const struct tally *tally, unsigned shapes)
     for (unsigned i = 0; i < SHAPE_COUNT; i++)
         count += shapes & SHAPE_BIT(i) ? tally->counts[i] : 0;
     return count;
+}
+
+bool tally_has_periods(const struct tally *tally)
+{
+    const uint64_t times = tally_count(tally, SHAPES_TIME);
+
+    /* A period through midnight is not counted. An offset does not move on with the clock. */
+    if (tally->periods.is_certain)
+        return 2 * tally->periods.count >= times;
+    return tally->periods.count == times && __builtin_popcountll(tally->periods.lengths) == 1 &&
+           __builtin_popcountll(tally->periods.starts) > 1;
 }
 
 uint64_t tally_days(const struct tally *tally)

@@ -41,12 +41,16 @@ enum shape {
 #define SHAPES_TIME SHAPE_RANGE(SHAPE_MOMENT, SHAPE_EITHER_FIRST)
 #define SHAPES_VALUE SHAPE_RANGE(SHAPE_BOOLEAN, SHAPE_ARRAY)
 
+/* Among the styles of numbers. */
+#define STYLE_SEMICOLONS UINT64_C(1)
+
 /* The fewest that the count of a recent time has. */
 #define EPOCH_DIGITS 9
 
 /* A summary of some values. Start from tally_empty. */
 struct tally {
     uint64_t counts[SHAPE_COUNT];
+    uint64_t styles[SHAPE_COUNT]; /* A bit for each way of writing in which the survey met it. */
     uint64_t doubtful; /* Numbers and booleans that may be labels: "12" in JSON, 555 123, (1). */
 
     uint64_t respelled; /* Integers and nulls that are not written plainly: +5, 1 000, -0, NA. */
@@ -66,6 +70,15 @@ struct tally {
     bool leaves_midnight;
     bool has_nanoseconds;
     bool lacks_offset;
+    uint64_t clocks_on_day_zero;
+
+    /* Times that may be periods, as in 10:00-10:15. A set has a bit for each quarter of an hour. */
+    struct {
+        uint64_t count;
+        uint64_t starts; /* These two sets wrap around. */
+        uint64_t lengths;
+        bool is_certain;
+    } periods;
 };
 
 static inline struct tally tally_empty(void)
@@ -86,6 +99,9 @@ static inline bool tally_is_mostly(const struct tally *tally, unsigned shapes)
 {
     return 2 * tally_count(tally, shapes) > tally_count(tally, SHAPES_VALUE);
 }
+
+/* Whether its times end in the end of a period, and not in an offset. */
+bool tally_has_periods(const struct tally *tally);
 
 /* Roughly how many days have times in or near them. */
 uint64_t tally_days(const struct tally *tally);

@@ -61,8 +61,13 @@ void sheet_truncate(struct sheet *sheet, uint32_t rows)
 
 void sheets_begin(struct sheets *sheets, struct slice text)
 {
-    for (uint32_t i = 0; i < sheets->names.count; i++)
+    for (uint32_t i = 0; i < sheets->names.count; i++) {
+        const struct cell_column *root = &sheets->items[i]->root;
+
         sheet_truncate(sheets->items[i], 0);
+        for (uint32_t j = 0; j < root->names.count; j++)
+            root->members[j]->declared = false;
+    }
     buf_clear(&sheets->problems);
     arena_reset(&sheets->arena);
     sheets->line = 0;
@@ -218,6 +223,20 @@ static struct slice without_midnight(struct slice date)
     return date;
 }
 
+/* And a time of day as being on its day zero. */
+static struct slice without_day_zero(struct slice clock)
+{
+    struct timestamp_parts parts;
+    size_t at = 0;
+
+    if (clock.length <= strlen("1899-12-30 ") || !moment_parse(clock, ORDER_UNKNOWN, &parts) ||
+        !moment_is_on_day_zero(&parts))
+        return clock;
+    while (at < clock.length && clock.data[at] != ' ' && clock.data[at] != 'T')
+        at++;
+    return at < clock.length ? slice_of(clock.data + at + 1, clock.length - at - 1) : clock;
+}
+
 /* Respells a number of at most `digits` digits as HH:MM:SS. */
 static struct slice spell_clock(struct slice clock, unsigned digits, uint8_t storage[8])
 {
@@ -247,7 +266,8 @@ static varve_status append_clocks(struct arena *arena, struct cell_column *dates
             next++;
         if (next < column_cell_count(clocks) && column_cells(clocks)[next].slot == cell->slot &&
             column_cells(clocks)[next].length)
-            clock = spell_clock(cell_text(&column_cells(clocks)[next]), digits, storage);
+            clock = spell_clock(without_day_zero(cell_text(&column_cells(clocks)[next])), digits,
+                                storage);
         if (cell->kind >= CELL_NULL)
             continue;
 

@@ -11,12 +11,13 @@
 #include "text/options.h"
 
 enum cell_kind {
-    CELL_BARE,    /* A CSV field, which may be anything. */
-    CELL_LITERAL, /* A number or boolean in JSON's syntax. */
-    CELL_REAL,    /* A number that is declared to be floating point. */
-    CELL_QUOTED,  /* A JSON string, which may hold a time. */
-    CELL_STRING,  /* Declared to be text. */
-    CELL_TAG,     /* Text that names the series. */
+    CELL_BARE,     /* A CSV field, which may be anything. */
+    CELL_LITERAL,  /* A number or boolean in JSON's syntax. */
+    CELL_REAL,     /* A number that is declared to be floating point. */
+    CELL_QUOTED,   /* A JSON string, which may hold a time. */
+    CELL_STRING,   /* Declared to be text. */
+    CELL_TAG,      /* Text that names the series. */
+    CELL_ENCLOSED, /* "" or "NULL" in CSV: text where text is wanted, and otherwise null. */
     CELL_NULL,
     CELL_OBJECT, /* The text of these two is their JSON. */
     CELL_ARRAY,

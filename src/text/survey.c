@@ -105,13 +105,49 @@ static varve_status keep_example(const struct merger *merger, const struct cell_
     return example->place && example->text ? VARVE_OK : error_no_memory(err);
 }
 
+/* A bit for each delimiter, and for dates within that, for each separator and kind of clock. A date
+ * that settles the order stands for those with the same clock, or where either has none; and in a
+ * lone file, for any clock. */
+static uint64_t styles_of(const struct merger *merger, enum shape shape, struct slice text)
+{
+    static const char delimiters[] = ";,\t";
+    static const char separators[] = "./";
+    const size_t dialect = strcspn(delimiters, (char[]){merger->chunk->file->csv.delimiter, 0});
+    size_t at = 0;
+
+    if (shape < SHAPE_DAY_FIRST || shape > SHAPE_EITHER_FIRST)
+        return UINT64_C(1) << dialect;
+    while (at + 1 < text.length && !ascii_is_digit(text.data[at]))
+        at++;
+    while (at + 1 < text.length && ascii_is_digit(text.data[at]))
+        at++;
+
+    const size_t separator = strcspn(separators, (char[]){(char)text.data[at], 0});
+    const struct slice rest = slice_of(text.data + at, text.length - at);
+    uint64_t clocks = shape == SHAPE_EITHER_FIRST ? 1 : 7;
+    if (merger->survey->has_many_files && memchr(rest.data, ':', rest.length)) {
+        const bool has_half_days =
+            memchr(rest.data, 'M', rest.length) || memchr(rest.data, 'm', rest.length);
+
+        clocks = (has_half_days ? 4U : 2U) | (shape != SHAPE_EITHER_FIRST);
+    }
+    return clocks << 3 * (dialect * sizeof separators + separator);
+}
+
 static varve_status merge(const struct merger *merger, const struct cell_column *column,
                           const struct finding *finding, struct evidence *into, varve_error *err)
 {
     tally_merge(&into->tally, &finding->tally);
     into->unnamed = column->unnamed;
+    if (!into->last_file && merger->survey->file &&
+        merger->survey->file != merger->survey->first_file)
+        into->lacked_by = merger->survey->first_file->input.name;
+    into->last_file = merger->chunk->file;
     for (size_t i = 0; i < SHAPE_COUNT; i++) {
-        if (finding->first[i] && !into->examples[i])
+        if (!finding->first[i])
+            continue;
+        into->tally.styles[i] |= styles_of(merger, (enum shape)i, cell_text(finding->first[i]));
+        if (!into->examples[i])
             TRY(keep_example(merger, column, finding->first[i], &into->examples[i], err));
     }
     for (uint32_t i = 0; i < column->names.count; i++) {
@@ -154,6 +190,19 @@ static varve_status merge_chunk(struct survey *survey, const struct chunk_of_tex
     return VARVE_OK;
 }
 
+/* Closes the file that had rows last, and goes on to `next`, which may be NULL. */
+static void turn_to_file(struct survey *survey, const struct text_file *next)
+{
+    const struct evidence *sheet = survey->root.names.count ? survey->root.members[0] : NULL;
+
+    for (uint32_t i = 0; sheet && i < sheet->names.count; i++) {
+        if (sheet->members[i]->last_file != survey->file)
+            sheet->members[i]->lacked_by = survey->file->input.name;
+    }
+    survey->first_file = survey->first_file ? survey->first_file : next;
+    survey->file = next;
+}
+
 varve_status survey_run(const struct text_set *set, struct survey *out, varve_error *err)
 {
     const struct pass pass = {
@@ -162,14 +211,19 @@ varve_status survey_run(const struct text_set *set, struct survey *out, varve_er
     struct chunk_of_text *chunk;
     varve_status rc;
 
-    *out = (struct survey){0};
+    *out = (struct survey){.has_many_files = set->file_count > 1};
     TRY(chunks_open(&pass, &reader, err));
     for (;;) {
         TRY_DONE(chunks_next(reader, &chunk, err));
         if (!chunk)
             break;
+        if (chunk->file != out->file && chunk->sheets.names.count &&
+            sheet_row_count(chunk->sheets.items[0]))
+            turn_to_file(out, chunk->file);
         TRY_DONE(merge_chunk(out, chunk, err));
     }
+    if (out->file)
+        turn_to_file(out, NULL);
 
 done:
     chunks_close(reader);

@@ -16,6 +16,8 @@ struct evidence {
     struct tally tally;
     const struct example *examples[SHAPE_COUNT];
     bool unnamed;
+    const struct text_file *last_file; /* That has it. */
+    const char *lacked_by; /* For a column of the first sheet, a file with rows but without it. */
 
     struct intern names; /* Of the members of objects, in order of appearance. */
     struct evidence **members;
@@ -29,8 +31,11 @@ struct survey {
     struct evidence root;
     uint64_t text_bytes;
     size_t column_count;
+    const struct text_file *first_file; /* These two: of those with rows, so far. */
+    const struct text_file *file;
     bool has_semicolons; /* Those who write them between fields often write decimal commas. */
-    struct buf header;   /* In force at the end of the input; see csv_parse. */
+    bool has_many_files;
+    struct buf header; /* In force at the end of the input; see csv_parse. */
     struct arena arena;
 };
 

@@ -166,3 +166,18 @@ def test_a_skipped_time_does_not_replace_a_real_one(importer):
 def test_a_day_whose_midnight_was_skipped(importer):
     importer.load("ts,name\n2017-10-15,a\n", KEY, "--timezone=America/Sao_Paulo")
     assert importer.stored()["ts"].to_pylist() == [utc(2017, 10, 15, 3)]
+
+
+@pytest.mark.parametrize(("count", "varies"), [(11, True), (11, False), (12, True)])
+def test_exports_that_overlap_in_the_repeated_hour_invent_no_rows(importer, count, varies):
+    rows = [f"2024-10-27 {i // 4:02}:{i % 4 * 15:02},{i * varies}\n" for i in range(count)]
+    text = "time,v\n" + "".join(rows + rows[8:])
+    assert "--clock-change" in importer.error(text, "--timezone=Europe/Berlin")
+    importer.load(text, "--timezone=Europe/Berlin", "--clock-change=before")
+    assert len(set(importer.stored()["time"].to_pylist())) == count
+
+
+def test_steady_values_still_have_both_passes(importer):
+    rows = [f"2024-10-27 {i // 4:02}:{i % 4 * 15:02},0\n" for i in range(12)]
+    importer.load("time,v\n" + "".join(rows + rows[8:]), "--timezone=Europe/Berlin")
+    assert len(set(importer.stored()["time"].to_pylist())) == 16

@@ -75,7 +75,7 @@ def test_quotes_keep_delimiters_line_ends_and_spaces(importer):
     importer.load('a,b\n" x,y ","one\r\n""two"""\n5" pipe,NA\nNULL,""\n', "--no-time-column")
     assert importer.stored().to_pydict() == {
         "a": [" x,y ", '5" pipe', None],
-        "b": ['one\r\n"two"', "NA", None],
+        "b": ['one\r\n"two"', "NA", ""],
     }
 
 

@@ -101,7 +101,7 @@ def test_one_row_for_each_key_on_every_path(importer, varve):
 def test_a_folder_is_read_in_order_of_name(importer, varve, tmp_path):
     importer.write("TS;Device;V\n1700000000;a;10.5\n", "logs/day10.csv")
     importer.write("ts,device,v\n1700000000,a,9\n1700000001,a,9\n", "logs/day9.csv")
-    importer.write('{"ts":1700000002,"v":11}', "logs/more/day11.jsonl")
+    importer.write('{"ts":1700000002,"device":"a","v":11}', "logs/more/day11.jsonl")
     importer.write("", "logs/empty.csv")
     importer.write("junk", "logs/.hidden")
     varve("import", "a.t", tmp_path / "logs", "--series-key=device", "--dedup=last")
@@ -229,3 +229,47 @@ def test_following_keeps_its_guesses_and_the_newest_header(varve):
         ["2024-01-13", "1.5", "0.5"],
         ["2024-02-01", "1234.0", "7.0"],
     ]
+
+
+def test_earlier_rejects_outlast_whatever_follows(importer, varve, tmp_path):
+    rejects = tmp_path / "rejects.csv"
+    for _ in range(2):
+        importer.load("time,v\n2024-01-01,1\nfirst,2\n", "--rejects", rejects, "--batch-id=1")
+    importer.error("time,other\n2024-01-01,1\n", "--rejects", rejects)
+    feed = "time,v\n2024-01-02,1\nsecond,2\n"
+    varve("append", "a.t", "-", "--follow", "--rejects", rejects, input=feed)
+    with rejects.open(newline="") as file:
+        assert [row["text"] for row in csv.DictReader(file)] == ["first,2", "second,2"]
+
+
+@pytest.mark.parametrize("form", ["csv", "json", "jsonl"])
+def test_an_export_imports_as_it_was(importer, varve, form):
+    texts = ["", "NULL", "null", "\\N", "#N/A", "NA", " a ", "\t", '"', "=1", "\\x00", None]
+    blobs = [b"\x00\xff", b"", b"NULL", b"\\x00", None, b"a"] * 2
+    rows = pa.table(
+        {
+            "k": texts,
+            "ts": [utc(2024, 1, 1)] * 12,
+            "s": texts[::-1],
+            "b": blobs,
+            "f": pa.array([b"\\x"] * 12, pa.binary(2)),
+            "n": range(12),
+        }
+    )
+    pq.write_table(rows, importer.folder / "in.parquet")
+    varve("import", "a.t", importer.folder / "in.parquet", "--series-key=k")
+    schema = "k:string,ts:timestamptz,s:string,b:binary,f:fixed[2],n:long"
+    varve("create", "a.u", "--schema", schema, "--time-column=ts", "--series-key=k")
+    importer.load(varve("sql", "FROM a.t", "--format", form), name=f"out.{form}", table="a.u")
+    assert importer.stored("a.u").sort_by("n").to_pylist() == rows.to_pylist()
+
+
+def test_binary_in_another_spelling_is_refused(importer, varve):
+    varve("create", "a.t", "--schema", "ts:timestamptz,b:binary", "--time-column=ts")
+    assert "hexadecimal digits" in importer.error("ts,b\n2024-01-01,\\x00\\xFF\n")
+
+
+@pytest.mark.parametrize("header", ["ts,s,v", '"ts","s","v"'])
+def test_quotes_around_every_field_do_not_make_nulls_text(importer, header):
+    importer.load(f'{header}\n"2024-01-01","","1"\n"2024-01-02","NULL",""\n"","",""\n')
+    assert importer.stored().select(["s", "v"]).to_pydict() == {"s": [None, None], "v": [1, None]}

@@ -211,3 +211,42 @@ def test_doubtful_epochs_in_parquet_need_a_flag(importer):
 
 def test_a_spreadsheets_day_numbers_are_named(importer):
     assert "spreadsheet's day number" in importer.error(column(45425.3229166667, 45426))
+
+
+@pytest.mark.parametrize(("minutes", "count"), [(15, 96), (15, 1), (60, 24), (60, 3)])
+@pytest.mark.parametrize(
+    ("header", "form"),
+    [
+        ("time", "2024-01-01 {}-{}"),
+        ("time", "2024-01-01 {} - {}"),
+        ("Date,Time", "2024-01-01,{}-{}"),
+    ],
+)
+def test_a_period_is_read_as_its_start(importer, minutes, count, header, form):
+    clocks = [divmod(i * minutes, 60) for i in range(count + 1)]
+    texts = [f"{hour:02}:{minute:02}" for hour, minute in clocks]
+    rows = "".join(form.format(*texts[i : i + 2]) + ",1\n" for i in range(count))
+    importer.load(f"{header},v\n{rows}", "--time-column", header)
+    assert importer.stored()["time"].to_pylist() == [utc(2024, 1, 1, *at) for at in clocks[:-1]]
+
+
+def test_an_offset_after_minutes_is_no_period(importer):
+    times = ["2024-01-01 00:00-05:00", "2024-01-01 01:00-05:00", "2024-07-01 00:00-04:00"]
+    importer.load("time\n" + "\n".join(times))
+    expected = [utc(2024, 1, 1, 5), utc(2024, 1, 1, 6), utc(2024, 7, 1, 4)]
+    assert importer.stored()["time"].to_pylist() == expected
+
+
+@pytest.mark.parametrize("name", ["time_utc", "Time (UTC)", "timeUtc", "GMT time"])
+def test_a_column_named_utc_is_not_in_the_given_zone(importer, name):
+    text = f"outcome,{name}\n2024-07-01 02:00,2024-07-01 00:00\n"
+    importer.load(text, "--timezone=Europe/Berlin", "--time-column=outcome")
+    assert importer.stored().to_pylist() == [dict.fromkeys(["outcome", name], utc(2024, 7, 1))]
+
+
+def test_times_that_a_spreadsheet_mangled(importer):
+    assert "spreadsheet has rounded" in importer.error("time,v\n1.70407E+12,1\n")
+    text = "date,time,v\n2024-01-01 00:00:00,1899-12-30 13:00:00,1\n"
+    assert "day zero" in importer.error(text, "--time-column=time")
+    importer.load(text, "--time-column=date,time")
+    assert importer.stored()["time"].to_pylist() == [utc(2024, 1, 1, 13)]

@@ -127,12 +127,13 @@ def rows(tmp_path):
     return path
 
 
-def test_rejects_are_guarded_and_replace_only_rejects(sensor, rows, tmp_path):
+def test_rejects_are_guarded_and_added_only_to_rejects(sensor, rows, tmp_path):
     rejects = tmp_path / "rejects.csv"
     rejects.touch()
-    for _ in "into an empty file", "over the earlier rejects":
+    for tries in 1, 2:
         sensor("append", "plant.sensor", rows, "--rejects", rejects)
-        assert [row[3] for row in read(rejects)] == ["text", "'=cmd,2024-05-02T11:00:00Z,oops"]
+        saved = [row[3] for row in read(rejects)]
+        assert saved == ["text"] + ["'=cmd,2024-05-02T11:00:00Z,oops"] * tries
 
     (tmp_path / "link.csv").symlink_to(tmp_path / "thesis.txt")
     (tmp_path / "thesis.txt").write_text("file,line,reason,text and more")

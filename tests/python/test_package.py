@@ -93,6 +93,16 @@ def test_bad_data_leaves_the_table_unchanged(table, data, message):
     assert table.info()["snapshots"] == 0
 
 
+def test_a_frame_of_mixed_dates_and_times_loses_no_time_of_day(table):
+    times = [date(2024, 1, 1), datetime(2024, 1, 2, 5)]
+    frame = pd.DataFrame({"ts": pd.Series(times, dtype=object)})
+    for data in frame, frame.set_index("ts"):
+        with pytest.raises(varve.InvalidError, match=r"row 2: .* would change"):
+            table.append(data)
+    table.append(frame[:1])
+    assert table.scan().num_rows == 1
+
+
 def test_a_readers_own_exception_comes_back(table):
     def batches():
         yield from DATA.to_batches()

@@ -72,6 +72,7 @@ static void keep_guesses(const struct import *import, struct text_options *optio
         const struct reading *reading = &plan->reading.children[i];
 
         has_order[reading->day_order] = true;
+        options->has_periods |= reading->is_time_column && reading->has_periods;
         has_point |= reading->decimal_mark == '.';
         has_comma |= reading->decimal_mark == ',';
     }

@@ -123,10 +123,8 @@ static varve_status watched_next(struct batch_source *base, struct vector **batc
     struct table_load *load = source->load;
 
     TRY(source->rows->next(source->rows, batch, err));
-
-    /* No commit may follow unless the rows that it leaves out are saved. */
     if (!*batch)
-        return rejects_flush(source->import->importer, err);
+        return VARVE_OK;
     if (!source->has_started && load->created && load->contract.time_column &&
         !load->contract.series_key.count)
         TRY(import_suggest_key(&source->import->arena, *batch, load->contract.time_column,
@@ -235,8 +233,13 @@ varve_status import_run(struct import *import, char **report, varve_error *err)
 
     TRY(rejects_open(import, err));
     TRY(plan_loads(import, err));
-    for (size_t i = 0; i < import->load_count; i++)
-        TRY(design_load(import, &import->loads[i], err));
+    for (size_t i = 0; i < import->load_count; i++) {
+        struct table_load *load = &import->loads[i];
+
+        TRY(design_load(import, load, err));
+        if (load->schema && !is_parquet(import))
+            TRY(import_check_text_keys(import, load, err));
+    }
     if (commits)
         TRY(check_later_loads(import, err));
     for (size_t i = 0; i < import->load_count; i++) {
@@ -250,7 +253,6 @@ varve_status import_run(struct import *import, char **report, varve_error *err)
                              : "is safe");
         TRY(rc);
     }
-    TRY(rejects_flush(import->importer, err));
     return import_report(import, report, err);
 }
 

@@ -94,11 +94,29 @@ void import_close_inputs(struct import *import);
 varve_status import_read_pipe(int descriptor, const char *name, struct buf *out, bool *ended,
                               varve_error *err);
 
+/* folders.c */
+
+varve_status import_read_folders(struct arena *arena, struct text_file *file, varve_error *err);
+const struct folder_column *import_find_folder(const struct text_file *file, const char *name);
+
+/* Forgets the columns that `table`, which may be NULL, lacks and that tell no two files apart. */
+varve_status import_drop_shared_folders(struct import *import, const struct type *table,
+                                        varve_error *err);
+
+/* For Parquet. Adds the columns that `schema` and `table`, which may be NULL, both lack. */
+varve_status import_add_folder_fields(struct import *import, const struct type *table,
+                                      struct type *schema, varve_error *err);
+
+/* For Parquet. Gives `*schema` the folders' values as defaults, for the columns that `own` lacks.
+ */
+varve_status import_default_to_folders(struct arena *arena, const struct text_file *file,
+                                       const struct type *own, const struct type **schema,
+                                       varve_error *err);
+
 /* rejects.c */
 
-/* Starts the file anew, unless it is one of the inputs. */
+/* Opens the file to add to it, unless it is one of the inputs. */
 varve_status rejects_open(struct import *import, varve_error *err);
-varve_status rejects_flush(const struct importer *importer, varve_error *err);
 
 /* A reject_fn whose context is the `struct import`. */
 varve_status rejects_write(void *context, const char *file, uint64_t line, const char *reason,
@@ -121,6 +139,11 @@ varve_status table_load_set_list(struct import *import, struct table_load *load,
 varve_status table_load_get_list(struct import *import, const struct table_load *load,
                                  const char *name, struct name_list *out, varve_error *err);
 
+/* Column `i` of those that each input must have, lest its rows replace those of others; or NULL
+ * after the last. */
+const char *contract_input_key(const struct contract *contract, size_t i);
+varve_status import_refuse_without_key(const char *file, const char *column, varve_error *err);
+
 /* Respells the columns that settings name as `columns` has them. */
 varve_status table_load_match_columns(struct import *import, struct table_load *load,
                                       const struct type *columns, varve_error *err);
@@ -132,6 +155,8 @@ varve_status table_load_hint_volume(struct import *import, struct table_load *lo
 /* text.c and parquet.c each make the loads, and then open their rows. */
 
 varve_status import_plan_text(struct import *import, varve_error *err);
+varve_status import_check_text_keys(struct import *import, const struct table_load *load,
+                                    varve_error *err);
 varve_status import_open_text(struct import *import, struct table_load *load,
                               struct batch_source **out, varve_error *err);
 varve_status import_plan_parquet(struct import *import, varve_error *err);

@@ -130,6 +130,7 @@ static varve_status add_input(struct import *import, const struct input *input, 
     TRY_DONE(MEM_GROW(import->files, import->file_capacity, import->file_count + 1, err));
     TRY_DONE(text_file_sniff(&import->arena, &file, &import->text, err));
     TRY_DONE(note_layout(import, &file, err));
+    TRY_DONE(import_read_folders(&import->arena, &file, err));
     if (file.format) {
         import->files[import->file_count++] = file;
         return VARVE_OK;
@@ -172,10 +173,14 @@ static int compare_objects(const void *a, const void *b)
                       ((const struct store_object *)b)->location);
 }
 
-/* Such as .DS_Store, _SUCCESS and all that is in _delta_log. */
+/* Such as .DS_Store, _SUCCESS and all that is in _delta_log; but _site=a holds a column. */
 static bool is_hidden(const char *path)
 {
-    return *path == '.' || *path == '_' || strstr(path, "/.") || strstr(path, "/_");
+    for (const char *end; (end = strchr(path, '/')); path = end + 1) {
+        if (*path == '.' || (*path == '_' && !memchr(path, '=', (size_t)(end - path))))
+            return true;
+    }
+    return *path == '.' || *path == '_';
 }
 
 /* Files come in the order of their names, with numbers compared as numbers, for dedup's sake. */

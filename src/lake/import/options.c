@@ -125,6 +125,6 @@ varve_status importer_init(struct importer *importer, varve_lake *lake, const ch
 void importer_reset(struct importer *importer)
 {
     if (importer->rejects)
-        (void)fclose(importer->rejects); /* It was flushed, and checked, before each commit. */
+        (void)fclose(importer->rejects); /* It is unbuffered. */
     arena_reset(&importer->arena);
 }

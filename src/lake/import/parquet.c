@@ -135,6 +135,9 @@ static varve_status choose_time(struct import *import, struct table_load *load,
     for (size_t i = 0; i < schema->field_count; i++) {
         const struct field *field = &schema->fields[i];
 
+        /* The date of a folder is coarser than any time in its files. */
+        if (best && field->type.kind == TYPE_DATE && import_find_folder(import->files, field->name))
+            continue;
         if (rank_field(field) > (best ? rank_field(best) : 0)) {
             best = field;
             rival = NULL;
@@ -223,6 +226,7 @@ static varve_status plan_file(struct import *import, struct table_load *load,
     relax(schema);
     for (size_t i = 0; may_have_nanoseconds && i < import->file_count; i++)
         TRY(keep_nanoseconds(import, &import->files[i].input, schema, err));
+    TRY(import_add_folder_fields(import, load->state ? load->state->schema : NULL, schema, err));
     load->schema = schema;
     if (import->importer->options.add_columns)
         load->plan.added = *schema;
@@ -265,6 +269,8 @@ varve_status import_plan_parquet(struct import *import, varve_error *err)
     TRY(ARENA_NEW(&import->arena, import->loads, 1, err));
     import->load_count = 1;
     TRY(table_load_init(import, import->loads, importer->name, importer->options.must_exist, err));
+    if (import->loads->state && !importer->options.add_columns)
+        TRY(import_drop_shared_folders(import, import->loads->state->schema, err));
     TRY_DONE(open_file(import, &import->files[0].input, &mapping, &file, err));
     TRY_DONE(plan_file(import, import->loads, file, err));
 
@@ -292,18 +298,43 @@ static void close_current(struct file_chain *chain)
     mapping_reset(&chain->mapping);
 }
 
-static varve_status next_of_file(struct file_chain *chain, const struct input *input,
+/* The table's schema, with defaults from the folders of a file that has the columns `own`. */
+static varve_status schema_for_file(const struct file_chain *chain, const struct text_file *file,
+                                    const struct type *own, const struct type **out,
+                                    varve_error *err)
+{
+    const char *key;
+
+    *out = chain->base.schema;
+    TRY(import_default_to_folders(&chain->import->arena, file, own, out, err));
+    for (size_t i = 0; (key = contract_input_key(chain->contract, i)); i++) {
+        if (names_find_field(own, slice_of_text(key)) < 0 && !import_find_folder(file, key) &&
+            !(*out)->fields[type_find_name(*out, key)].write_default)
+            return import_refuse_without_key(file->input.name, key, err);
+    }
+    return VARVE_OK;
+}
+
+static varve_status next_of_file(struct file_chain *chain, const struct text_file *source,
                                  struct vector **batch, varve_error *err)
 {
     if (!chain->current) {
+        const struct type *schema;
         struct parquet_file *file;
         struct batch_source *rows;
 
-        TRY(open_file(chain->import, input, &chain->mapping, &file, err));
+        TRY(open_file(chain->import, &source->input, &chain->mapping, &file, err));
+
+        const varve_status rc =
+            schema_for_file(chain, source, parquet_file_schema(file), &schema, err);
+        if (rc != VARVE_OK) {
+            parquet_file_close(file);
+            return rc;
+        }
         TRY(parquet_source_open(file, &rows, err));
         TRY(import_open_epochs(chain->import, rows, chain->contract->time_column, &rows, err));
-        TRY(conform_source_open(rows, chain->base.schema, chain->contract->ingest_time_column,
-                                &chain->current, err));
+        TRY(conform_source_open(rows, schema, chain->contract->ingest_time_column, &chain->current,
+                                err));
     }
     return chain->current->next(chain->current, batch, err);
 }
@@ -315,7 +346,8 @@ static varve_status chain_next(struct batch_source *base, struct vector **batch,
     *batch = NULL;
     for (; chain->next_file < chain->import->file_count; chain->next_file++) {
         const struct input *input = &chain->import->files[chain->next_file].input;
-        const varve_status rc = next_of_file(chain, input, batch, err);
+        const varve_status rc =
+            next_of_file(chain, &chain->import->files[chain->next_file], batch, err);
 
         if (rc != VARVE_OK && err && !strstr(err->message, input->name))
             error_prefix(err, "%s", input->name);

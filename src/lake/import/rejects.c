@@ -1,4 +1,5 @@
-/* The rejects file: CSV with the columns file, line, reason and text. */
+/* The rejects file: CSV with the columns file, line, reason and text. It may hold the only copy of
+ * its rows, so it is only ever added to. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -32,8 +33,8 @@ static bool starts_with_header(const char *path)
     return has_header;
 }
 
-static varve_status check_replaceable(const struct import *import, const char *path,
-                                      varve_error *err)
+static varve_status check_extendable(const struct import *import, const char *path,
+                                     varve_error *err)
 {
     struct stat existing;
 
@@ -54,22 +55,19 @@ varve_status rejects_open(struct import *import, varve_error *err)
 {
     struct importer *importer = import->importer;
     const char *path = importer->options.rejects_path;
+    struct stat existing;
 
     if (!path || importer->rejects)
         return VARVE_OK;
-    TRY(check_replaceable(import, path, err));
+    TRY(check_extendable(import, path, err));
     if (importer->options.dry_run)
         return VARVE_OK;
-    importer->rejects = fopen(path, "we");
-    if (!importer->rejects || fputs(HEADER, importer->rejects) == EOF)
-        return error_from_errno(err, errno, "write %s", path);
-    return VARVE_OK;
-}
 
-varve_status rejects_flush(const struct importer *importer, varve_error *err)
-{
-    if (importer->rejects && fflush(importer->rejects) != 0)
-        return error_from_errno(err, errno, "write %s", importer->options.rejects_path);
+    /* Unbuffered, so that each row is written whole, and before the commit that leaves it out. */
+    FILE *file = importer->rejects = fopen(path, "ae");
+    if (!file || setvbuf(file, NULL, _IONBF, 0) != 0 || fstat(fileno(file), &existing) != 0 ||
+        (!existing.st_size && fputs(HEADER, file) == EOF))
+        return error_from_errno(err, errno, "write %s", path);
     return VARVE_OK;
 }
 

@@ -149,3 +149,30 @@ varve_status table_load_hint_volume(struct import *import, struct table_load *lo
     return table_load_set(load, "rows-per-day", arena_format(&import->arena, "%" PRIu64, per_day),
                           err);
 }
+
+const char *contract_input_key(const struct contract *contract, size_t i)
+{
+    const struct name_list keys[] = {contract->series_key, contract->dedup_key};
+    const char *ingest = contract->ingest_time_column;
+
+    for (const struct name_list *key = keys; key < keys + COUNT_OF(keys); key++) {
+        for (size_t j = 0; j < key->count; j++) {
+            const char *name = key->names[j];
+            const bool is_exempt =
+                strcmp(name, LINE_OVERFLOW_COLUMN) == 0 || (ingest && strcmp(name, ingest) == 0) ||
+                (contract->time_column && strcmp(name, contract->time_column) == 0);
+
+            if (!is_exempt && i-- == 0)
+                return name;
+        }
+    }
+    return NULL;
+}
+
+varve_status import_refuse_without_key(const char *file, const char *column, varve_error *err)
+{
+    return error_set(err, VARVE_INVALID,
+                     "%s lacks the column '%s' of the table's key; add it to the file, or put the "
+                     "file in a folder named %s=VALUE",
+                     file, column, column);
+}

@@ -174,6 +174,15 @@ static varve_status claim_table(struct import *import, struct table_load *load, 
 
 static varve_status plan_measurements(struct import *import, varve_error *err)
 {
+    TRY(import_drop_shared_folders(import, NULL, err));
+    for (const struct text_file *file = import->files; file < import->files + import->file_count;
+         file++) {
+        if (file->folders)
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "%s: line protocol cannot take the column '%s' from a folder's name; "
+                             "if its points need none, import each folder by itself",
+                             file->input.name, file->folders->name);
+    }
     TRY(survey_files(import, err));
     TRY(ARENA_NEW(&import->arena, import->loads, import->survey.root.names.count, err));
     for (uint32_t i = 0; i < import->survey.root.names.count; i++) {
@@ -291,6 +300,8 @@ static varve_status plan_table(struct import *import, varve_error *err)
 
     struct table_load *load = &import->loads[import->load_count++];
     TRY(table_load_init(import, load, importer->name, importer->options.must_exist, err));
+    if (load->state && !importer->options.add_columns)
+        TRY(import_drop_shared_folders(import, load->state->schema, err));
     if (import->text.no_header && load->state && !importer->date_column)
         TRY(name_by_position(import, load, err));
     else
@@ -310,6 +321,33 @@ varve_status import_plan_text(struct import *import, varve_error *err)
     if (import->file_count && import->files[0].format == FORMAT_LINE)
         return plan_measurements(import, err);
     return plan_table(import, err);
+}
+
+varve_status import_check_text_keys(struct import *import, const struct table_load *load,
+                                    varve_error *err)
+{
+    const struct text_file *first = import->files;
+    const struct evidence *sheet = import->survey.root.members[0];
+    const char *key;
+
+    /* A point may lack any tag, and a later piece of a feed of JSON may leave out its nulls. */
+    if (first->format == FORMAT_LINE || (first->format == FORMAT_JSON && first->data_line))
+        return VARVE_OK;
+    for (size_t i = 0; (key = contract_input_key(&load->contract, i)); i++) {
+        const int position = type_find_name(load->schema, key);
+        const char *lacked_by = first->input.name;
+        uint32_t id;
+
+        if (position < 0 &&
+            load->table_schema->fields[type_find_name(load->table_schema, key)].write_default)
+            continue;
+        if (position >= 0 &&
+            intern_find(&sheet->names, load->plan.reading.children[position].source, &id))
+            lacked_by = sheet->members[id]->lacked_by;
+        if (lacked_by)
+            return import_refuse_without_key(lacked_by, key, err);
+    }
+    return VARVE_OK;
 }
 
 varve_status import_open_text(struct import *import, struct table_load *load,
