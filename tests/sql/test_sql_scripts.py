@@ -54,7 +54,7 @@ def test_statements_may_need_what_earlier_ones_make(lake):
     rows = lake.sql("""CREATE TYPE mood AS ENUM ('ok'); ATTACH ':memory:' AS side;
         CREATE TABLE side.keys (a INT PRIMARY KEY);
         CREATE TABLE p.u (order INT DEFAULT 7, m mood, ts TIMESTAMPTZ)
-          WITH (time_column = ts, chunk_interval = 2 days);
+          WITH (time_column = ts, chunk_interval = 1 day);
         INSERT OVERWRITE p.u (m, ts) VALUES ('ok', '2024-01-01');
         INSERT INTO p.u (order, ts) VALUES (8, '2024-01-02');
         ALTER TABLE p.u RENAME order TO n; RESET varve.aggregate_routing; RESET TIME ZONE;
