@@ -58,8 +58,8 @@ static varve_status check_resolved(const char *path, char *resolved, bool emptie
     if (empties && nftw(resolved, stop_at_table, WALK_DESCRIPTORS, FTW_PHYS) > 0)
         return error_set(err, VARVE_INVALID, "COPY would empty %s, which holds a table", path);
     if (is_part_of_table(resolved))
-        return error_set(err, VARVE_INVALID, "COPY would overwrite %s, a part of the table in %s",
-                         path, resolved);
+        return error_set(err, VARVE_INVALID,
+                         "COPY would write %s, among the files of the table in %s", path, resolved);
     return VARVE_OK;
 }
 
@@ -80,7 +80,14 @@ varve_status copy_target_check(const char *path, bool empties, varve_error *err)
     if (!expanded)
         return error_no_memory(err);
 
-    const bool exists = realpath(expanded, resolved) != NULL;
+    /* A new file is judged by the nearest folder that exists. */
+    bool exists = realpath(expanded, resolved) != NULL;
+    empties &= exists;
+    for (char *slash; !exists && (slash = strrchr(expanded, '/'));) {
+        *slash = '\0';
+        exists = realpath(*expanded ? expanded : "/", resolved) != NULL;
+    }
+    exists = exists || realpath(".", resolved);
     mem_free(expanded);
     return exists ? check_resolved(path, resolved, empties, err) : VARVE_OK;
 }

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-/* VARVE_INVALID if `path` exists and is among a table's files; or, where COPY `empties` a folder
+/* VARVE_INVALID if `path` is, or would be, among a table's files; or, where COPY `empties` a folder
  * first, if that holds a table. */
 varve_status copy_target_check(const char *path, bool empties, varve_error *err);
 

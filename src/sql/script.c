@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/mem.h"
+#include "sql/time_literals.h"
 
 /* The length of the space beyond ASCII that starts here, or 0. These are DuckDB's. */
 static size_t wide_space_length(const uint8_t *at, size_t left)
@@ -109,6 +110,7 @@ static varve_status check_statements(struct tokens rest, const struct parameters
         const size_t count = count_parameters(statement);
 
         TRY(check_depth(statement, err));
+        TRY(time_literals_check_digits(statement, parameters, err));
         most = MAX(most, count);
     }
 

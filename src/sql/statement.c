@@ -2,6 +2,7 @@
 #include "base/sized.h"
 #include "sql/expand.h"
 
+#include "base/ascii.h"
 #include "base/mem.h"
 #include "sql/lake_select.h"
 #include "sql/parameters.h"
@@ -82,6 +83,29 @@ static varve_status take_setting(struct tokens *tokens, struct arena *arena, boo
     return tokens_take_value(tokens, arena, &out->value, err);
 }
 
+static bool is_same_setting(const char *a, const char *b)
+{
+    for (; *a && *b; a++, b++) {
+        if (ascii_lower((uint8_t)*a) != ascii_lower((uint8_t)*b) &&
+            !(strchr("-_", *a) && strchr("-_", *b)))
+            return false;
+    }
+    return *a == *b;
+}
+
+static varve_status refuse_second_value(const struct setting_list *list, varve_error *err)
+{
+    const varve_property *last = &list->items[list->count - 1];
+
+    for (const varve_property *earlier = list->items; earlier < last; earlier++) {
+        if (is_same_setting(earlier->name, last->name) && strcmp(earlier->value, last->value) != 0)
+            return error_set(err, VARVE_INVALID,
+                             "%s is given twice, as '%s' and '%s'; a list is written ('a', 'b')",
+                             last->name, earlier->value, last->value);
+    }
+    return VARVE_OK;
+}
+
 varve_status statement_take_settings(struct statement *statement, bool with_values,
                                      struct setting_list *out, varve_error *err)
 {
@@ -92,6 +116,8 @@ varve_status statement_take_settings(struct statement *statement, bool with_valu
     out->count = 0;
     while (!tokens_at_end(&inside)) {
         TRY(take_setting(&inside, &statement->arena, with_values, &out->items[out->count++], err));
+        if (with_values)
+            TRY(refuse_second_value(out, err));
         if (!tokens_at_end(&inside))
             TRY(tokens_expect(&inside, ",", err));
     }
@@ -178,47 +204,13 @@ static varve_status create_other(struct statement *statement, varve_error *err)
     return statement_pass_on(statement, err);
 }
 
-/* The first row whose words match is taken. */
-static const struct {
-    const char *words;
-    statement_handler *run;
-    bool has_own_grammar;
-} handlers[] = {
-    {"ALTER TABLE", statement_alter_table, true},
-    {"ATTACH", create_other},
-    {"BEGIN", refuse_transaction},
-    {"COPY", statement_copy},
-    {"CREATE MATERIALIZED ROLLUP", statement_create_rollup, true},
-    {"CREATE TABLE", statement_create_table, true},
-    {"CREATE OR REPLACE TABLE", statement_create_table, true},
-    {"CREATE", create_other},
-    {"DELETE FROM", statement_delete},
-    {"DESC", statement_describe, true},
-    {"DESCRIBE", statement_describe, true},
-    {"DROP MATERIALIZED ROLLUP", statement_drop_rollup, true},
-    {"DROP TABLE", statement_drop_table, true},
-    {"EXECUTE", statement_execute},
-    {"EXPLAIN", statement_explain},
-    {"FORCE INSTALL", refuse_download},
-    {"INSERT INTO", statement_insert, true},
-    {"INSERT OR IGNORE INTO", refuse_change},
-    {"INSERT OR REPLACE INTO", refuse_change},
-    {"INSERT OVERWRITE", statement_overwrite, true},
-    {"INSTALL", refuse_download},
-    {"MERGE INTO", refuse_change},
-    {"PREPARE", statement_prepare},
-    {"REFRESH MATERIALIZED ROLLUP", statement_refresh_rollup, true},
-    {"RESET", statement_reset, true},
-    {"SET", statement_set, true},
-    {"SHOW ALL TABLES", statement_show_tables, true},
-    {"SHOW TABLES", statement_show_tables, true},
-    {"SHOW", statement_show, true},
-    {"START TRANSACTION", refuse_transaction},
-    {"TRUNCATE TABLE", statement_delete},
-    {"TRUNCATE", statement_delete},
-    {"UPDATE EXTENSIONS", refuse_download},
-    {"UPDATE", statement_update},
-};
+static varve_status refuse_export(struct statement *statement, varve_error *err)
+{
+    (void)statement;
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "EXPORT DATABASE would leave out every lake table; use COPY t TO 't.parquet' "
+                     "for each, or copy the warehouse's folder");
+}
 
 /* Takes a WITH clause if a change of rows follows it, and otherwise nothing. */
 static struct tokens take_with_before_change(struct tokens *tokens)
@@ -242,6 +234,76 @@ static struct tokens take_with_before_change(struct tokens *tokens)
     }
     return (struct tokens){first, tokens->next};
 }
+
+/* DuckDB would run the statement itself, and knows neither our COPY nor how to change a table. */
+static varve_status prepare(struct statement *statement, varve_error *err)
+{
+    static const char *const verbs[] = {"DELETE FROM",    "INSERT INTO", "INSERT OVERWRITE",
+                                        "TRUNCATE TABLE", "TRUNCATE",    "UPDATE"};
+    struct tokens *rest = &statement->rest;
+    const char *subject = NULL;
+
+    tokens_take_until(rest, "AS");
+    tokens_accept(rest, "AS");
+    take_with_before_change(rest);
+    if (tokens_peek(rest, "COPY"))
+        subject = "COPY";
+    for (size_t i = 0; !subject && i < COUNT_OF(verbs); i++) {
+        const char *table = NULL;
+
+        if (tokens_accept(rest, verbs[i]))
+            TRY(statement_take_table(statement, &table, err));
+        subject = table ? "a change of a lake table" : NULL;
+    }
+    if (!subject)
+        return statement_pass_on(statement, err);
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "%s cannot be prepared; run it directly, where it takes parameters too",
+                     subject);
+}
+
+/* The first row whose words match is taken. */
+static const struct {
+    const char *words;
+    statement_handler *run;
+    bool has_own_grammar;
+} handlers[] = {
+    {"ALTER TABLE", statement_alter_table, true},
+    {"ATTACH", create_other},
+    {"BEGIN", refuse_transaction},
+    {"COPY", statement_copy},
+    {"CREATE MATERIALIZED ROLLUP", statement_create_rollup, true},
+    {"CREATE TABLE", statement_create_table, true},
+    {"CREATE OR REPLACE TABLE", statement_create_table, true},
+    {"CREATE", create_other},
+    {"DELETE FROM", statement_delete},
+    {"DESC", statement_describe, true},
+    {"DESCRIBE", statement_describe, true},
+    {"DROP MATERIALIZED ROLLUP", statement_drop_rollup, true},
+    {"DROP TABLE", statement_drop_table, true},
+    {"EXECUTE", statement_execute},
+    {"EXPLAIN", statement_explain},
+    {"EXPORT DATABASE", refuse_export},
+    {"FORCE INSTALL", refuse_download},
+    {"INSERT INTO", statement_insert, true},
+    {"INSERT OR IGNORE INTO", refuse_change},
+    {"INSERT OR REPLACE INTO", refuse_change},
+    {"INSERT OVERWRITE", statement_overwrite, true},
+    {"INSTALL", refuse_download},
+    {"MERGE INTO", refuse_change},
+    {"PREPARE", prepare},
+    {"REFRESH MATERIALIZED ROLLUP", statement_refresh_rollup, true},
+    {"RESET", statement_reset, true},
+    {"SET", statement_set, true},
+    {"SHOW ALL TABLES", statement_show_tables, true},
+    {"SHOW TABLES", statement_show_tables, true},
+    {"SHOW", statement_show, true},
+    {"START TRANSACTION", refuse_transaction},
+    {"TRUNCATE TABLE", statement_delete},
+    {"TRUNCATE", statement_delete},
+    {"UPDATE EXTENSIONS", refuse_download},
+    {"UPDATE", statement_update},
+};
 
 static varve_status dispatch(struct statement *statement, varve_error *err)
 {

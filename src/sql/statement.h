@@ -33,7 +33,6 @@ statement_handler statement_drop_table;
 statement_handler statement_execute;
 statement_handler statement_explain;
 statement_handler statement_insert;
-statement_handler statement_prepare;
 statement_handler statement_refresh_rollup;
 statement_handler statement_overwrite;
 statement_handler statement_reset;

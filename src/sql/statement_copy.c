@@ -14,11 +14,14 @@ struct copy {
     struct buf source;    /* The query in either case. */
     struct buf path;
     struct buf format;    /* Empty if the path decides. */
-    struct buf rest;      /* From TO on, without our own option. */
+    struct buf rest;      /* From TO on, without the options in brackets. */
+    struct buf options;   /* Those but our own, each with a comma before it. */
+    struct buf quoted;    /* The columns of text, in the same way. */
     struct tokens hidden; /* The columns that go into the names of folders, and not into files. */
     bool writes_hidden;
     bool empties;
     bool raw;
+    bool chooses_quotes;
 };
 
 /* A name stands for itself, as in FORMAT csv, and anything else is an expression. */
@@ -50,8 +53,7 @@ static varve_status read_switch(struct copy *copy, struct tokens value, bool *ou
     return rc;
 }
 
-static varve_status read_option(struct copy *copy, struct tokens option, size_t *kept,
-                                varve_error *err)
+static varve_status read_option(struct copy *copy, struct tokens option, varve_error *err)
 {
     const struct tokens whole = option;
 
@@ -63,8 +65,9 @@ static varve_status read_option(struct copy *copy, struct tokens option, size_t 
         copy->hidden = option;
     copy->writes_hidden |= tokens_peek(&whole, "WRITE_PARTITION_COLUMNS");
     copy->empties |= tokens_peek(&whole, "OVERWRITE") || tokens_peek(&whole, "OVERWRITE_OR_IGNORE");
-    buf_put_text(&copy->rest, (*kept)++ ? ", " : " (");
-    tokens_put(&whole, &copy->rest);
+    copy->chooses_quotes |= tokens_peek(&whole, "FORCE_QUOTE") || tokens_peek(&whole, "QUOTE");
+    buf_put_byte(&copy->options, ',');
+    tokens_put(&whole, &copy->options);
     return VARVE_OK;
 }
 
@@ -92,7 +95,6 @@ static varve_status take_target(struct copy *copy, struct tokens *rest, varve_er
 static varve_status read_destination(struct copy *copy, struct tokens *rest, varve_error *err)
 {
     struct tokens options;
-    size_t kept = 0;
 
     TRY(tokens_expect(rest, "TO", err));
     TRY(take_target(copy, rest, err));
@@ -100,12 +102,15 @@ static varve_status read_destination(struct copy *copy, struct tokens *rest, var
     if (tokens_peek(rest, "(")) {
         TRY(tokens_take_brackets(rest, &options, err));
         do
-            TRY(read_option(copy, tokens_take_until(&options, ","), &kept, err));
+            TRY(read_option(copy, tokens_take_until(&options, ","), err));
         while (tokens_accept(&options, ",") && !tokens_at_end(&options));
-        buf_put_text(&copy->rest, kept ? ")" : "");
+        TRY(tokens_expect_end(rest, err));
     } else if (tokens_contain(rest, "CSV")) {
         buf_put_text(&copy->format, "csv");
     }
+
+    /* The older syntax, without brackets, can take no option of ours. */
+    copy->chooses_quotes |= !tokens_at_end(rest);
     buf_put_byte(&copy->rest, ' ');
     tokens_put(rest, &copy->rest);
     TRY(buf_check(&copy->format, err));
@@ -179,9 +184,11 @@ static varve_status put_column(struct copy *copy, duck_schema schema, idx_t inde
         return error_no_memory(err);
 
     const bool is_written = !is_hidden(copy, name);
+    const bool is_text =
+        is_written && (id == TYPE_ID(VARCHAR) || id == TYPE_ID(ENUM) || id == TYPE_ID(BLOB) ||
+                       id == TYPE_ID(UNION) || id == TYPE_ID(VARIANT));
     buf_put_text(out, index ? ", " : "SELECT ");
-    if (is_written && (id == TYPE_ID(VARCHAR) || id == TYPE_ID(ENUM) || id == TYPE_ID(BLOB) ||
-                       id == TYPE_ID(UNION) || id == TYPE_ID(VARIANT)))
+    if (is_text)
         put_guarded(index + 1, out);
     else
         buf_put_format(out, "#%zu", (size_t)index + 1);
@@ -190,7 +197,11 @@ static varve_status put_column(struct copy *copy, duck_schema schema, idx_t inde
         return error_no_memory(err);
     buf_put_text(out, " AS ");
     sql_put_name(out, name);
-    return VARVE_OK;
+    if (is_text && !copy->chooses_quotes) {
+        buf_put_byte(&copy->quoted, ',');
+        sql_put_name(&copy->quoted, name);
+    }
+    return buf_check(&copy->quoted, err);
 }
 
 /* Puts all of a query around the source but its closing bracket. */
@@ -228,6 +239,13 @@ static varve_status run(struct copy *copy, varve_error *err)
     if (guards)
         TRY_DONE(put_guard(copy, &before, err));
     buf_put_format(&after, "%s%s", guards ? "))" : ")", buf_text(&copy->rest));
+
+    /* Without quotes, readers trim text or take it for null. DuckDB quotes only whole columns. */
+    if (copy->quoted.length)
+        buf_put_format(&copy->options, ", FORCE_QUOTE (%s)", buf_text(&copy->quoted) + 1);
+    TRY_DONE(buf_check(&copy->options, err));
+    if (copy->options.length)
+        buf_put_format(&after, "(%s)", buf_text(&copy->options) + 1);
     session_repeat_statement(statement->sql);
     if (tokens_at_end(&copy->select)) {
         buf_put_format(&before, "%s%s", buf_text(&copy->source), buf_text(&after));
@@ -277,8 +295,10 @@ static varve_status load(struct statement *statement, varve_error *err)
     TRY(statement_take_table(statement, &table, err));
     if (!table)
         return statement_pass_on(statement, err);
-    return error_set(err, VARVE_UNSUPPORTED,
-                     "COPY cannot load %s; use INSERT INTO %s BY NAME FROM 'file'", table, table);
+    return error_set(
+        err, VARVE_UNSUPPORTED,
+        "COPY cannot load %s; use 'varve import', or INSERT INTO %s BY NAME FROM 'file.parquet'",
+        table, table);
 }
 
 varve_status statement_copy(struct statement *statement, varve_error *err)
@@ -298,14 +318,7 @@ done:
     buf_reset(&copy.path);
     buf_reset(&copy.format);
     buf_reset(&copy.rest);
+    buf_reset(&copy.options);
+    buf_reset(&copy.quoted);
     return rc;
-}
-
-varve_status statement_prepare(struct statement *statement, varve_error *err)
-{
-    tokens_take_until(&statement->rest, "AS");
-    if (tokens_peek(&statement->rest, "AS COPY"))
-        return error_set(err, VARVE_UNSUPPORTED,
-                         "COPY cannot be prepared; run it directly, where it takes parameters too");
-    return statement_pass_on(statement, err);
 }

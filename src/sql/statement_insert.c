@@ -8,10 +8,39 @@
 
 #include "base/limits.h"
 #include "base/mem.h"
+#include "sql/guessed_csv.h"
 #include "sql/query.h"
 #include "sql/tables.h"
+#include "sql/time_literals.h"
 #include "sql/types.h"
 #include "sql/values_list.h"
+
+/* Arms of a CASE that refuse a value, for which @ stands. */
+
+#define REFUSE_OVERFLOW(type)                                          \
+    " WHEN isinf(@::" type ") AND NOT contains(lower(@), 'inf') THEN " \
+    "error(concat(@, ' is too large for a " type "'))"
+
+/* DuckDB moves a skipped time forward, and takes the later of two. The earlier would be one with
+ * the offset of the day before. */
+#define CLOCK "TRY_CAST(@ AS TIMESTAMP)"
+#define DAY_BEFORE "make_timestamptz(epoch_us(" CLOCK ") - 86400000000)"
+#define BY_OLD_OFFSET                                                                              \
+    "make_timestamptz(2 * epoch_us(" CLOCK ") - 86400000000 - epoch_us(" DAY_BEFORE "::TIMESTAMP)" \
+                                                                                    ")"
+#define REFUSE_LOCAL(why)                                                                       \
+    "error(concat(@, ' " why " in ', current_setting('TimeZone'), ', where the clocks change; " \
+    "give its offset from UTC'))"
+#define REFUSE_UNSURE_TIME                                                      \
+    " WHEN " CLOCK "::TIMESTAMPTZ::TIMESTAMP <> " CLOCK                         \
+    " THEN " REFUSE_LOCAL("does not exist") " WHEN " BY_OLD_OFFSET " <> " CLOCK \
+                                            "::TIMESTAMPTZ AND " BY_OLD_OFFSET  \
+                                            "::TIMESTAMP = " CLOCK              \
+                                            " THEN " REFUSE_LOCAL("comes twice")
+
+/* Text that has an offset is sure, and a date alone means the start of its day. */
+#define REFUSE_UNSURE_TEXT \
+    " WHEN NOT regexp_full_match(@, '[^:]*:[0-9:.]*\\s*') THEN @" REFUSE_UNSURE_TIME
 
 struct conversion {
     bool in_utc;
@@ -73,6 +102,61 @@ static void choose_type(struct conversion *conversion, struct type *type, const 
     }
 }
 
+static bool clocks_may_change(const varve_sql *sql)
+{
+    return !sql->in_utc && sql->is_gregorian;
+}
+
+/* NULL if DuckDB's conversion needs no check. */
+static const char *choose_refusals(const varve_sql *sql, const struct type *from,
+                                   const struct type *to)
+{
+    if (from->kind == TYPE_STRING && type_is_floating(to))
+        return to->kind == TYPE_FLOAT ? REFUSE_OVERFLOW("FLOAT") : REFUSE_OVERFLOW("DOUBLE");
+    if (!clocks_may_change(sql) || !has_zone(to) || has_zone(from))
+        return NULL;
+    if (from->kind == TYPE_STRING)
+        return REFUSE_UNSURE_TEXT;
+    return type_is_timestamp(from) ? REFUSE_UNSURE_TIME : NULL;
+}
+
+static void put_checked(size_t position, const char *refusals, struct buf *out)
+{
+    if (!refusals) {
+        buf_put_format(out, "#%zu", position + 1);
+        return;
+    }
+    buf_put_text(out, "CASE");
+    for (const char *letter = refusals; *letter; letter++) {
+        if (*letter == '@')
+            buf_put_format(out, "#%zu", position + 1);
+        else
+            buf_put_byte(out, (uint8_t)*letter);
+    }
+    buf_put_format(out, " ELSE #%zu END", position + 1);
+}
+
+/* Text that the query itself casts has lost its doubt by the time that it reaches a column. */
+static varve_status check_typed_times(varve_sql *sql, const struct tokens *select, varve_error *err)
+{
+    struct buf times = {0};
+    struct buf text = {0};
+    varve_status rc;
+
+    TRY_DONE(time_literals_put_zoned(*select, sql->execution.parameters, &times, err));
+    if (!times.length)
+        goto done;
+    buf_put_text(&text, "SELECT max(");
+    put_checked(0, REFUSE_UNSURE_TEXT, &text);
+    buf_put_format(&text, ") FROM unnest([%s])", buf_text(&times));
+    TRY_DONE(buf_check(&text, err));
+    rc = duck_run(sql->connection, buf_text(&text), err);
+done:
+    buf_reset(&text);
+    buf_reset(&times);
+    return rc;
+}
+
 static varve_status put_column(struct statement *statement, size_t position,
                                const struct type *given, const struct field *target,
                                struct buf *out, varve_error *err)
@@ -86,7 +170,8 @@ static varve_status put_column(struct statement *statement, size_t position,
     choose_type(&conversion, &halfway, &target->type, true);
     choose_type(&conversion, &passed, &target->type, false);
 
-    buf_put_format(out, "%s#%zu", position ? ", " : "SELECT ", position + 1);
+    buf_put_text(out, position ? ", " : "SELECT ");
+    put_checked(position, choose_refusals(statement->sql, given, &target->type), out);
     if (target->type.flavor == FLAVOR_VARIANT && given->kind != TYPE_STRING)
         buf_put_text(out, "::JSON");
     if (conversion.has_decimals) {
@@ -147,6 +232,9 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
     struct token_list list = {0};
     varve_status rc;
 
+    TRY(guessed_csv_refuse(statement->sql, select, err));
+    if (clocks_may_change(statement->sql))
+        TRY(check_typed_times(statement->sql, select, err));
     TRY_DONE(put_projection(statement, pin, columns, targets, &projection, err));
     for (size_t i = 1; i <= extra; i++)
         buf_put_format(&projection, ", #%zu", columns->field_count + i);

@@ -143,6 +143,7 @@ static varve_status run_round(struct change_round *round, varve_error *err)
     struct commit_result commit;
 
     TRY(change_find_rows(round, err));
+    TRY(change_check_retention(round, err));
     TRY(change_replace_files(round, err));
     if (kind == CHANGE_OVERWRITE)
         round->result.rows = new_rows->rows;
@@ -179,6 +180,7 @@ struct changer {
     const struct row_change *change;
     struct transaction *transaction;
     struct new_files new_rows; /* Those of an overwrite serve every round. */
+    uint64_t new_rows_expired;
     struct scan_stats stats;
     struct change_result *result;
 };
@@ -193,6 +195,7 @@ static varve_status try_on(struct changer *self, const struct view *view, varve_
         .view = view,
         .stats = &self->stats,
         .new_rows = overwrites ? &self->new_rows : &updated,
+        .new_rows_expired = self->new_rows_expired,
         .result.version = view->state->version,
     };
 
@@ -265,6 +268,7 @@ static varve_status run_change(struct changer *self, varve_error *err)
                                         &change->progress, .is_new = true, .stamps = true};
 
         TRY(write_rows(&self->new_rows, &input, &counts, err));
+        self->new_rows_expired = counts.expired;
     }
     rc = change->view ? try_on(self, change->view, err) : try_until_done(self, err);
     if (change->kind == CHANGE_OVERWRITE && !self->result->duplicate)

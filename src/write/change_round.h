@@ -15,6 +15,7 @@ struct change_round {
 
     struct marks removed;
     struct new_files *new_rows;
+    uint64_t new_rows_expired;
     struct new_files rewritten;
     struct change_result result;
 };
@@ -27,6 +28,9 @@ static inline varve_status change_collision(varve_error *err)
 
 /* Marks the rows that the change is about, with all their copies, and writes updated rows. */
 varve_status change_find_rows(struct change_round *round, varve_error *err);
+
+/* Fails if more of the new rows are past retention than of the marked ones. */
+varve_status change_check_retention(struct change_round *round, varve_error *err);
 
 /* Has the transaction drop or replace each file that has a marked row. */
 varve_status change_replace_files(struct change_round *round, varve_error *err);

@@ -95,6 +95,17 @@ def test_copy_guards_only_text_and_only_in_csv(varve, tmp_path):
     assert [read(file) for file in tmp_path.glob("parts/k=-x/*")] == [[["v"], ["'=1"]]]
 
 
+def test_copy_quotes_text_unless_told_how(varve, tmp_path):
+    query = "FROM (VALUES (' a ', 1), ('NULL', 2), ('', 3), (NULL, 4)) t(s, n)"
+    out = tmp_path / "out.csv"
+    varve("sql", f"COPY ({query}) TO '{out}' (HEADER false)")
+    assert out.read_text().splitlines() == ['" a ",1', '"NULL",2', '"",3', ",4"]
+    varve("sql", f"COPY ({query}) TO '{out}' (HEADER false, FORCE_QUOTE (n))")
+    assert out.read_text().splitlines()[1] == 'NULL,"2"'
+    varve("sql", f"COPY (SELECT 'x' AS s, 'y' AS S) TO '{out}' (HEADER false)")
+    assert out.read_text() == '"x","y"\n'
+
+
 def test_import_gives_back_what_was_written(varve, tmp_path):
     rng = random.Random(1)
     odd = ["".join(rng.choices("''=@+-- 1.e\t\n\",x", k=rng.randint(1, 6))) for _ in range(3000)]
@@ -155,6 +166,8 @@ def test_copy_keeps_off_the_files_of_tables(sensor, tmp_path):
         f"'file://{data}'",
         f"('{tmp_path}' || '/link.parquet')",
         f"'{folder}/metadata/v2.metadata.json'",
+        f"'{folder}/metadata/v99.metadata.json'",
+        f"'{folder}/data/new/parts' (PARTITION_BY (a))",
         f"'{tmp_path}' (PARTITION_BY (a), OVERWRITE)",
         f"'{folder}/data' (PER_THREAD_OUTPUT, OVERWRITE true)",
     ]:

@@ -90,4 +90,4 @@ FROM 'rows.csv';
 --> k | v
 --> x | 0.3
 COPY a.b FROM 'rows.parquet';
---> UnsupportedError: COPY cannot load a.b; use INSERT INTO a.b BY NAME FROM 'file'
+--> UnsupportedError: COPY cannot load a.b; use 'varve import', or INSERT INTO a.b BY NAME FROM 'file.parquet'

@@ -1,0 +1,180 @@
+"""A statement stores the value that was written, or is refused and changes nothing."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+import varve
+
+
+def create(lake, columns, settings=""):
+    lake.sql(f"""CREATE TABLE p.t (k STRING, {columns})
+                 WITH (time_column = 'ts', series_key = 'k'{settings})""")
+
+
+def rows(lake):
+    return lake.sql("SELECT COLUMNS(* EXCLUDE _ingest_ts)::TEXT FROM p.t ORDER BY ALL").to_pylist()
+
+
+def refused(lake, statement, why, parameters=None):
+    before = rows(lake)
+    with pytest.raises(varve.Error, match=why):
+        lake.sql(statement, parameters)
+    assert rows(lake) == before
+
+
+@pytest.mark.parametrize(
+    ("zone", "change"),
+    [
+        ("Europe/Berlin", "2024-10-27 02:00"),
+        ("Europe/Berlin", "2024-03-31 02:00"),
+        ("America/Santiago", "2024-04-06 23:00"),
+        ("Australia/Lord_Howe", "2024-04-07 01:30"),
+        ("Pacific/Auckland", "2024-04-07 02:00"),
+    ],
+)
+def test_a_local_time_is_stored_only_if_it_names_one_instant(lake, zone, change):
+    create(lake, "ts TIMESTAMPTZ")
+    lake.sql(f"SET TimeZone = '{zone}'")
+    expected = []
+    for minutes in -1, 0, 29, 30, 59, 60:
+        clock = datetime.fromisoformat(change) + timedelta(minutes=minutes)
+        first, second = (clock.replace(tzinfo=ZoneInfo(zone), fold=n).timestamp() for n in (0, 1))
+        insert = f"INSERT INTO p.t VALUES ('a', '{clock}')"
+        if first == second:
+            lake.sql(insert)
+            expected.append(first)
+        else:
+            refused(lake, insert, "comes twice" if first < second else "does not exist")
+    assert lake.sql("SELECT epoch(ts) AS s FROM p.t ORDER BY s")["s"].to_pylist() == expected
+
+
+def test_an_unsure_time_is_refused_however_it_is_written(lake):
+    create(lake, "ts TIMESTAMPTZ")
+    twice = "2024-10-27 02:30"
+    lake.sql(f"""SET TimeZone = 'Europe/Berlin';
+                 INSERT INTO p.t VALUES ('a', '{twice}:00+02'), ('a', '{twice}:00+01:00');
+                 INSERT INTO p.t VALUES ('b', TIMESTAMPTZ '{twice}:00Z');
+                 INSERT INTO p.t VALUES ('c', '2024-10-27')""")
+    assert len(rows(lake)) == 4
+    for value, parameters in [
+        (f"'{twice}'", None),
+        ("'2024-10-27T02:30:00.5'", None),
+        (f"TIMESTAMP '{twice}'", None),
+        (f"TIMESTAMP_NS '{twice}'", None),
+        (f"TIMESTAMPTZ '{twice}'", None),
+        (f"'{twice}'::TIMESTAMPTZ", None),
+        ("?", [twice]),
+        ("?::TIMESTAMPTZ", [twice]),
+        ("?", [datetime.fromisoformat(twice)]),
+    ]:
+        refused(lake, f"INSERT INTO p.t VALUES ('a', {value})", "give its offset", parameters)
+        refused(lake, f"UPDATE p.t SET ts = {value} WHERE k = 'b'", "give its offset", parameters)
+
+
+def test_endless_and_missing_local_times_pass_the_check(lake):
+    create(lake, "ts TIMESTAMPTZ, until TIMESTAMPTZ")
+    lake.sql("SET TimeZone = 'Europe/Berlin'")
+    for day, value in enumerate(["NULL::TEXT", "NULL::TIMESTAMP", "TIMESTAMP 'infinity'"], 1):
+        lake.sql(f"INSERT INTO p.t VALUES ('a', '2024-01-0{day}', {value})")
+    assert [row["until"] for row in rows(lake)] == [None, None, "infinity"]
+
+
+def test_a_cast_of_text_does_not_drop_nanoseconds(lake):
+    create(lake, "ts TIMESTAMPTZ_NS")
+    fine = "2024-01-01 00:00:00.000000002"
+    lake.sql(f"INSERT INTO p.t VALUES ('a', '2024-01-01'), ('a', '{fine}')")
+    for value, parameters in [
+        (f"TIMESTAMPTZ '{fine}'", None),
+        (f"timestamp with time zone '{fine}+00'", None),
+        (f"TIMESTAMP '{fine}'", None),
+        (f"('{fine}')::DATETIME", None),
+        (f"CAST('{fine}' AS TIMESTAMPTZ)", None),
+        ("?::TIMESTAMPTZ", [fine]),
+        ("$1::TIMESTAMPTZ", [fine]),
+        ("TRY_CAST($at AS TIMESTAMP)", {"at": fine}),
+    ]:
+        refused(lake, f"DELETE FROM p.t WHERE ts={value}", "TIMESTAMPTZ_NS", parameters)
+        refused(lake, f"INSERT INTO p.t VALUES ('b',{value})", "TIMESTAMPTZ_NS", parameters)
+    assert lake.sql(f"SELECT '{fine}' AS timestamp").to_pylist() == [{"timestamp": fine}]
+    lake.sql("DELETE FROM p.t WHERE ts = TIMESTAMPTZ '2024-01-01 00:00:00.000000000'")
+    assert rows(lake) == [{"k": "a", "ts": f"{fine}+00"}]
+    lake.sql(f"DELETE FROM p.t WHERE ts = TIMESTAMPTZ_NS '{fine}'")
+    assert rows(lake) == []
+
+
+def test_an_export_comes_back_whole_or_is_refused(lake, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    create(lake, "ts TIMESTAMPTZ_NS, p DECIMAL(28, 10)")
+    lake.sql("""INSERT INTO p.t SELECT k, '2024-01-01 00:00:00.000000002', 123456789012.1234567891
+                  FROM unnest(['=A1', '-K4', '', NULL, 'in.csv']) keys(k);
+                COPY p.t TO 't.csv'; COPY p.t TO 't.csv.gz'; COPY p.t TO 't.parquet';
+                COPY p.t TO 'raw.csv' (RAW)""")
+    for source in "'t.csv'", '"t.csv.gz"', "read_csv('t.csv')":
+        for statement in [
+            f"INSERT INTO p.t BY NAME FROM {source}",
+            f"INSERT OVERWRITE p.t WITH f AS (FROM {source}) FROM f",
+            f"UPDATE p.t SET p = f.p FROM {source} f WHERE t.k = f.k",
+            f"DELETE FROM p.t WHERE k NOT IN (SELECT k FROM {source} WHERE k IS NOT NULL)",
+            f"CREATE TABLE p.u WITH (time_column = 'ts') AS FROM {source}",
+        ]:
+            refused(lake, statement, "varve import")
+    before = rows(lake)
+    types = "{k: 'TEXT', ts: 'TEXT', p: 'DECIMAL(28, 10)'}"
+    for source in (
+        "'t.parquet'",
+        f"read_csv('raw.csv', types = {types}, allow_quoted_nulls = false)",
+    ):
+        lake.sql(f"INSERT OVERWRITE p.t BY NAME FROM {source}")
+        assert rows(lake) == before
+    assert lake.sql("SHOW TABLES").num_rows == 1
+
+
+@pytest.mark.parametrize("kind", ["TIMESTAMPTZ", "TIMESTAMPTZ_NS"])
+def test_a_change_does_not_move_rows_past_retention(tmp_path, kind):
+    lake = varve.Lake(tmp_path, now=datetime(2024, 6, 1, 12, tzinfo=UTC))
+    create(lake, f"ts {kind}, v INT", ", retention = '30d', chunk_interval = '1 day'")
+    # The first is past retention, but stays as long as the rest of its chunk.
+    lake.sql("""INSERT INTO p.t VALUES ('old', '2024-05-02 06:00', 1), ('edge', '2024-05-02 12:00', 2),
+                                       ('new', '2024-06-01', 3)""")
+    moved = "ts - INTERVAL 1 YEAR"
+    for statement in [
+        f"UPDATE p.t SET ts = {moved}",
+        f"UPDATE p.t SET ts = {moved} WHERE k = 'new'",
+        "UPDATE p.t SET ts = ts - INTERVAL 1 SECOND WHERE k = 'edge'",
+        f"INSERT OVERWRITE p.t SELECT k, {moved}, v FROM p.t",
+    ]:
+        refused(lake, statement, "retention")
+    with pytest.raises(varve.InvalidError, match="retention"):
+        lake.table("p.t").update({"ts": datetime(2020, 1, 1, tzinfo=UTC)}, series={"k": "new"})
+    lake.sql("UPDATE p.t SET v = v + 10; INSERT OVERWRITE p.t SELECT k, ts, v + 10 FROM p.t")
+    assert [row["v"] for row in rows(lake)] == ["22", "23", "21"]
+
+
+def test_text_too_large_for_a_float_is_refused(lake):
+    create(lake, "ts TIMESTAMPTZ, f FLOAT, d DOUBLE")
+    lake.sql("INSERT INTO p.t VALUES ('a', '2024-01-01', '-Infinity', '1e60')")
+    assert lake.sql("SELECT f, d FROM p.t").to_pylist() == [{"f": -math.inf, "d": 1e60}]
+    refused(lake, "UPDATE p.t SET f = '1e60'", "too large for a FLOAT")
+    refused(lake, "INSERT INTO p.t VALUES ('a', '2024-01-02', '1', '-1e400')", "for a DOUBLE")
+
+
+def test_statements_that_would_mislead_are_refused(lake, tmp_path):
+    create(lake, "ts TIMESTAMPTZ", ", SERIES_KEY = k")
+    refused(lake, f"EXPORT DATABASE '{tmp_path}/backup'", "leave out every lake table")
+    assert not (tmp_path / "backup").exists()
+    for second in "series_key", "'Series-Key'":
+        settings = f"WITH (time_column = 'ts', series_key = 'a', {second} = 'b')"
+        refused(lake, f"CREATE TABLE p.u (a INT, b INT, ts TIMESTAMPTZ) {settings}", "twice")
+    refused(lake, "ALTER TABLE p.t SET (retention = '9d', retention = '1d')", "twice")
+    for change in [
+        "DELETE FROM p.t WHERE k = $1",
+        "WITH c AS (SELECT 1) UPDATE p.t SET k = $1",
+        "INSERT INTO p.t VALUES ($1, now())",
+    ]:
+        refused(lake, f"PREPARE z AS {change}", "cannot be prepared")
+    lake.sql(
+        "CREATE TEMP TABLE own (a INT); PREPARE z AS INSERT INTO own VALUES ($1); EXECUTE z(1)"
+    )
+    assert lake.sql("FROM own").num_rows == 1
