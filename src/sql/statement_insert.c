@@ -27,7 +27,7 @@
 #define DAY_BEFORE "make_timestamptz(epoch_us(" CLOCK ") - 86400000000)"
 #define BY_OLD_OFFSET                                                                              \
     "make_timestamptz(2 * epoch_us(" CLOCK ") - 86400000000 - epoch_us(" DAY_BEFORE "::TIMESTAMP)" \
-                                                                                    ")"
+    ")"
 #define REFUSE_LOCAL(why)                                                                       \
     "error(concat(@, ' " why " in ', current_setting('TimeZone'), ', where the clocks change; " \
     "give its offset from UTC'))"

@@ -180,7 +180,7 @@ struct changer {
     const struct row_change *change;
     struct transaction *transaction;
     struct new_files new_rows; /* Those of an overwrite serve every round. */
-    uint64_t new_rows_expired;
+    struct row_counts new_counts;
     struct scan_stats stats;
     struct change_result *result;
 };
@@ -195,7 +195,7 @@ static varve_status try_on(struct changer *self, const struct view *view, varve_
         .view = view,
         .stats = &self->stats,
         .new_rows = overwrites ? &self->new_rows : &updated,
-        .new_rows_expired = self->new_rows_expired,
+        .new_counts = self->new_counts,
         .result.version = view->state->version,
     };
 
@@ -258,7 +258,6 @@ static varve_status check_view(const struct row_change *change, const struct tab
 static varve_status run_change(struct changer *self, varve_error *err)
 {
     const struct row_change *change = self->change;
-    struct row_counts counts = {0};
     varve_status rc;
 
     if (change->view)
@@ -267,12 +266,11 @@ static varve_status run_change(struct changer *self, varve_error *err)
         const struct row_input input = {change->rows, transaction_ingest_time(self->transaction),
                                         &change->progress, .is_new = true, .stamps = true};
 
-        TRY(write_rows(&self->new_rows, &input, &counts, err));
-        self->new_rows_expired = counts.expired;
+        TRY(write_rows(&self->new_rows, &input, &self->new_counts, err));
     }
     rc = change->view ? try_on(self, change->view, err) : try_until_done(self, err);
     if (change->kind == CHANGE_OVERWRITE && !self->result->duplicate)
-        self->result->rows_differing += counts.differing;
+        self->result->rows_differing += self->new_counts.differing;
     return rc;
 }
 

@@ -3,7 +3,7 @@
 #include "scan/time_set.h"
 #include "table/lineage.h"
 #include "write/change_round.h"
-#include "write/load.h"
+#include "write/rows.h"
 
 static varve_status mark_copies(void *marks, const struct row_address *copies, size_t count,
                                 varve_error *err)
@@ -43,7 +43,7 @@ static varve_status take_rows(struct change_round *round, struct batch_source *s
                                         &round->change->progress};
 
         TRY_DONE(write_rows(round->new_rows, &input, &counts, err));
-        round->new_rows_expired = counts.expired;
+        round->new_counts = counts;
     } else {
         TRY_DONE(source_drain(&sieve.source, count, err));
     }
@@ -224,22 +224,22 @@ varve_status change_find_rows(struct change_round *round, varve_error *err)
 
 varve_status change_check_retention(struct change_round *round, varve_error *err)
 {
-    const struct table_state *state = round->view->state;
+    const struct row_counts *written = &round->new_counts;
     struct scan_request request = {.view = round->view, .stats = round->stats};
     struct batch_source *source;
     struct sieve sieve = {0};
     uint64_t expired = 0;
     varve_status rc;
 
-    if (!round->new_rows_expired)
+    if (!written->expired)
         return VARVE_OK;
 
-    const struct time_range past = {INT64_MIN, MAX(load_expiry_time(state), INT64_MIN + 1) - 1};
+    const struct time_range past = {INT64_MIN, written->expiry_time - 1};
     TRY(time_range_predicate(&round->arena, round->view->time, past, &request.filter, err));
     TRY(addressed_scan_open(request, &round->arena, &round->change->progress, &source, err));
     TRY_DONE(sieve_open(&sieve, source, &round->removed, SIEVE_MARKED, err));
     TRY_DONE(source_drain(&sieve.source, &expired, err));
-    if (round->new_rows_expired > expired)
+    if (written->expired > expired)
         rc = error_set(err, VARVE_INVALID,
                        "rows would be dated before the table's retention, and so be dropped; "
                        "correct their times, or lengthen the retention first");

@@ -4,7 +4,7 @@
 
 #include "write/change.h"
 #include "write/copies.h"
-#include "write/new_files.h"
+#include "write/rows.h"
 
 struct change_round {
     const struct row_change *change;
@@ -15,7 +15,7 @@ struct change_round {
 
     struct marks removed;
     struct new_files *new_rows;
-    uint64_t new_rows_expired;
+    struct row_counts new_counts;
     struct new_files rewritten;
     struct change_result result;
 };

@@ -28,32 +28,25 @@ int64_t time_in_column(const struct table_state *state, int position, int64_t ti
     return time_ns;
 }
 
-int64_t load_expiry_time(const struct table_state *state)
-{
-    const int64_t now_us = runtime_now_us(state->runtime);
-    const int64_t retention_us = state->contract.retention_us;
-    int64_t expiry_us;
-
-    if (retention_us == SETTING_NONE || __builtin_sub_overflow(now_us, retention_us, &expiry_us))
-        expiry_us = INT64_MIN;
-    return time_in_column(state, state->columns.time, expiry_us);
-}
-
 static void set_times(struct load *load, int64_t ingest_us)
 {
     const struct table_state *state = load->state;
     const int64_t now_us = runtime_now_us(state->runtime);
+    const int64_t retention_us = state->contract.retention_us;
     int64_t future_us;
+    int64_t expiry_us;
     int64_t late_us;
 
     if (__builtin_add_overflow(now_us, DAY_US, &future_us))
         future_us = INT64_MAX;
+    if (retention_us == SETTING_NONE || __builtin_sub_overflow(now_us, retention_us, &expiry_us))
+        expiry_us = INT64_MIN;
     if (__builtin_sub_overflow(now_us, state->contract.late_after_us, &late_us))
         late_us = INT64_MIN;
     load->late_time = time_in_column(state, state->columns.time, late_us);
     load->ingest_time = time_in_column(state, state->columns.ingest, ingest_us);
     load->future_time = time_in_column(state, state->columns.time, future_us);
-    load->expiry_time = load_expiry_time(state);
+    load->expiry_time = time_in_column(state, state->columns.time, expiry_us);
 }
 
 static varve_status init_groups(struct load *load, varve_error *err)

@@ -55,9 +55,6 @@ struct load {
 /* A time in the unit of the column at `position`, clamped to 64 bits. */
 int64_t time_in_column(const struct table_state *state, int position, int64_t time_us);
 
-/* Rows before this time, in the unit of the time column, are past retention. */
-int64_t load_expiry_time(const struct table_state *state);
-
 /* `load` must stay where it is. Reset it even after a failure. */
 varve_status load_init(struct load *load, struct new_files *files, const struct row_input *input,
                        struct row_counts *counts, varve_error *err);

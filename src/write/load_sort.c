@@ -386,6 +386,8 @@ static varve_status sort_within_groups(struct load *load, varve_error *err)
         offer_example(load->differing_pair, job.sorters[i].differing_pair);
         load->counts->future += job.sorters[i].counts.future;
         load->counts->late += job.sorters[i].counts.late;
+        if (!load->counts->expired || load->counts->expiry_time < load->expiry_time)
+            load->counts->expiry_time = load->expiry_time;
         load->counts->expired += job.sorters[i].counts.expired;
         sorter_reset(&job.sorters[i]);
     }

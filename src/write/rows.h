@@ -14,6 +14,8 @@ struct row_counts {
     uint64_t future;    /* Written, but dated more than a day past the clock. */
     uint64_t expired;   /* Written, but already past retention. */
     uint64_t late;      /* Written more than late-after past their time. */
+
+    int64_t expiry_time; /* The expired rows lie before this, in the time column's unit. */
 };
 
 struct row_input {

@@ -197,11 +197,16 @@ static varve_status send_intent(struct process *process, enum intent_kind kind, 
         return rc;
     check_outcome(process, landed_before, rc, result.duplicate);
     sim->tally.unknown_outcomes += rc == VARVE_COMMIT_UNKNOWN;
-    TRY(rc);
+
+    /* No retry helps an overwrite whose rows are past retention, so it is given up. */
+    if (rc != VARVE_INVALID || intent->kind != INTENT_OVERWRITE ||
+        sim->newest->contract.retention_us == SETTING_NONE ||
+        !strstr(err->message, "before the table's retention"))
+        TRY(rc);
 
     if (result.maintenance.code != VARVE_OK)
         check_failure(process, "the maintenance after a write", &result.maintenance);
-    sim->tally.acknowledged++;
+    sim->tally.acknowledged += rc == VARVE_OK;
     sim->tally.duplicates += result.duplicate;
     readings_reset(&intent->rows);
     *intent = (struct intent){0};

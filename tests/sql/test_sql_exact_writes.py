@@ -136,8 +136,8 @@ def test_a_change_does_not_move_rows_past_retention(tmp_path, kind):
     lake = varve.Lake(tmp_path, now=datetime(2024, 6, 1, 12, tzinfo=UTC))
     create(lake, f"ts {kind}, v INT", ", retention = '30d', chunk_interval = '1 day'")
     # The first is past retention, but stays as long as the rest of its chunk.
-    lake.sql("""INSERT INTO p.t VALUES ('old', '2024-05-02 06:00', 1), ('edge', '2024-05-02 12:00', 2),
-                                       ('new', '2024-06-01', 3)""")
+    lake.sql("""INSERT INTO p.t VALUES ('old', '2024-05-02 06:00', 1),
+                  ('edge', '2024-05-02 12:00', 2), ('new', '2024-06-01', 3)""")
     moved = "ts - INTERVAL 1 YEAR"
     for statement in [
         f"UPDATE p.t SET ts = {moved}",

@@ -59,5 +59,5 @@ def test_statements_may_need_what_earlier_ones_make(lake):
         INSERT INTO p.u (order, ts) VALUES (8, '2024-01-02');
         ALTER TABLE p.u RENAME order TO n; RESET varve.aggregate_routing; RESET TIME ZONE;
         SHOW TABLES IN p; DESCRIBE p.u;
-        SELECT n, m FROM p.u AT (TIMESTAMP => now()) ORDER BY n""")
+        FROM p.u AT (TIMESTAMP => now()); SELECT n, m FROM p.u ORDER BY n""")
     assert rows.to_pylist() == [{"n": 7, "m": "ok"}, {"n": 8, "m": None}]
