@@ -109,8 +109,7 @@ def test_copy_quotes_text_unless_told_how(varve, tmp_path):
 def test_import_gives_back_what_was_written(varve, tmp_path):
     rng = random.Random(1)
     odd = ["".join(rng.choices("''=@+-- 1.e\t\n\",x", k=rng.randint(1, 6))) for _ in range(3000)]
-    # DuckDB does not quote the blanks around a field, which an import drops.
-    texts = TEXTS + [text for text in odd if text == text.strip(" \t") and text.strip()]
+    texts = TEXTS + odd
     store(varve, texts)
     (tmp_path / "printed.csv").write_bytes(varve("sql", QUERY, "--format=csv").encode())
     varve("sql", f"COPY ({QUERY}) TO '{tmp_path}/copied.csv'")
