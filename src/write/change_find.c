@@ -34,12 +34,17 @@ static varve_status take_rows(struct change_round *round, struct batch_source *s
                               uint64_t *count, varve_error *err)
 {
     struct row_counts counts = {0};
+    struct batch_source *with_ties = NULL;
     struct sieve sieve;
     varve_status rc;
 
     TRY_DONE(sieve_open(&sieve, source, &round->removed, SIEVE_MARK, err));
     if (round->change->kind == CHANGE_UPDATE) {
-        const struct row_input input = {&sieve.source, transaction_ingest_time(round->transaction),
+        if (round->view->time && !round->view->contract.dedup)
+            TRY_DONE(change_keep_ties(round, &sieve, &with_ties, err));
+
+        const struct row_input input = {with_ties ? with_ties : &sieve.source,
+                                        transaction_ingest_time(round->transaction),
                                         &round->change->progress};
 
         TRY_DONE(write_rows(round->new_rows, &input, &counts, err));
@@ -55,6 +60,8 @@ static varve_status take_rows(struct change_round *round, struct batch_source *s
     else if (counts.replaced)
         rc = change_collision(err);
 done:
+    if (with_ties)
+        with_ties->close(with_ties);
     sieve_close(&sieve);
     return rc;
 }

@@ -32,6 +32,11 @@ varve_status change_find_rows(struct change_round *round, varve_error *err);
 /* Fails if more of the new rows are past retention than of the marked ones. */
 varve_status change_check_retention(struct change_round *round, varve_error *err);
 
+/* For an update of a time series without dedup: a source of the updated rows and of those that tie
+ * with them, which it marks too. Close `*out` if it is set, even after a failure. */
+varve_status change_keep_ties(struct change_round *round, struct sieve *updated,
+                              struct batch_source **out, varve_error *err);
+
 /* Has the transaction drop or replace each file that has a marked row. */
 varve_status change_replace_files(struct change_round *round, varve_error *err);
 

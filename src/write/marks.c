@@ -111,6 +111,7 @@ static varve_status choose_rows(struct sieve *self, struct vector *input, size_t
     TRY(vector_flatten(files, err));
     TRY(vector_flatten(positions, err));
     TRY(buf_resize(&self->rows, input->length * sizeof(uint32_t), err));
+    self->addresses = files;
     *count = 0;
     for (uint32_t row = 0; row < input->length; row++) {
         const int64_t file = VECTOR_DATA(int64_t, files)[row];
@@ -163,6 +164,14 @@ static varve_status sieve_next(struct batch_source *source, struct vector **batc
     TRY(take_rows(self, input, count, err));
     *batch = &self->batch;
     return VARVE_OK;
+}
+
+struct row_address sieve_address(const struct sieve *sieve, size_t row)
+{
+    const uint32_t in_input = ((const uint32_t *)sieve->rows.data)[row];
+
+    return (struct row_address){(size_t)VECTOR_DATA(int64_t, &sieve->addresses[0])[in_input],
+                                (uint64_t)VECTOR_DATA(int64_t, &sieve->addresses[1])[in_input]};
 }
 
 void sieve_close(struct sieve *sieve)

@@ -66,11 +66,15 @@ struct sieve {
     struct type schema;
     struct vector batch;
     struct buf rows;
+    const struct vector *addresses; /* The last two columns of the input's batch. */
 };
 
 varve_status sieve_open(struct sieve *sieve, struct batch_source *input, struct marks *marks,
                         enum sieve_mode mode, varve_error *err);
 void sieve_close(struct sieve *sieve);
+
+/* Of a row of the batch that the sieve gave last. */
+struct row_address sieve_address(const struct sieve *sieve, size_t row);
 
 /* Reads a source to its end, and counts its rows. */
 varve_status source_drain(struct batch_source *source, uint64_t *rows, varve_error *err);
