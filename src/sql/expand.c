@@ -4,6 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
+#include "base/time_text.h"
 #include "column/measure.h"
 #include "sql/functions.h"
 #include "sql/rewrite.h"
@@ -18,6 +19,12 @@
 #define INTERPOLATE                                                                \
     "CASE WHEN count(\"#0\") " BEFORE " > 0 AND count(\"#0\") " AFTER " > 0 THEN " \
     "fill(\"#0\"::DOUBLE) OVER () END"
+
+/* DuckDB folds the index while it binds. */
+#define AS_AGE                                                                                     \
+    "row(\"#0\", to_seconds(if(typeof(\"#0\") = 'INTERVAL', NULL, \"#0\"::VARCHAR)::DOUBLE))[1 + " \
+    "(" IS_TIME(                                                                                   \
+        "\"#1\"") " AND typeof(\"#0\") <> 'INTERVAL' AND typeof(\"#1\") <> 'DATE')::INTEGER]"
 
 static const struct fill {
     const char *names[2];
@@ -54,8 +61,9 @@ static enum verdict fill_in_windows(json_t *node, void *context)
     if (!tree_is_class(node, "WINDOW"))
         return fill_in(node, context);
     if (!tree_all(node, fill_in, context) ||
-        json_object_set_new(node, "orders", json_pack("[o]", expand_make_order(pattern->order))) !=
-            0 ||
+        (pattern->order &&
+         json_object_set_new(node, "orders", json_pack("[o]", expand_make_order(pattern->order))) !=
+             0) ||
         (pattern->partitions &&
          json_object_set_new(node, "partitions", json_deep_copy(pattern->partitions)) != 0))
         return VERDICT_NO;
@@ -90,6 +98,21 @@ bool expand_rename(json_t *call, const char *name)
            json_object_set_new(call, "qualified_name", json_pack("{s[s]}", "path", name)) == 0;
 }
 
+/* Where rows go by a time, text and numbers are durations as the aggregates take them. */
+static varve_status read_max_age(varve_sql *sql, json_t *order, json_t *age, varve_error *err)
+{
+    static const struct measure fill = {"a fill", RULE_GAPS, "max_age"};
+    struct measure_call call;
+
+    if (!tree_string(age))
+        return expand_pattern(sql, &(struct pattern){AS_AGE, {age, order}}, age, err);
+    TRY(measure_bind(&call, &fill, US_PER_SECOND, tree_string(age), err));
+    return tree_replace(age,
+                        tree_make_call("to_microseconds", tree_make_integer((int64_t)call.longest)))
+               ? VARVE_OK
+               : error_no_memory(err);
+}
+
 /* Time runs forward whichever way the window is ordered. */
 static varve_status expand_fill(varve_sql *sql, const struct fill *fill, json_t *call,
                                 varve_error *err)
@@ -112,6 +135,8 @@ static varve_status expand_fill(varve_sql *sql, const struct fill *fill, json_t 
                          "write %s(value [, %s]) OVER ([PARTITION BY series] ORDER BY time), with "
                          "no frame",
                          fill->names[0], fill->second_is_order ? "time" : "max_age");
+    if (count == 2 && !fill->second_is_order)
+        TRY(read_max_age(sql, pattern.order, pattern.arguments[1], err));
     pattern.text = fill->patterns[count - 1];
     return expand_pattern(sql, &pattern, call, err);
 }
@@ -135,6 +160,7 @@ static varve_status expand_if_fill(varve_sql *sql, json_t *call, bool *changed, 
 struct pass {
     struct tracer tracer;
     bool of_aggregates;
+    bool makes_view;
     bool changed;
 };
 
@@ -153,9 +179,19 @@ static varve_status expand_select(struct pass *pass, const struct scope *scope,
     return expand_lineage(sql, scope->query, &pass->changed, err);
 }
 
+static bool opens_views(const struct pass *pass)
+{
+    return pass->of_aggregates && !pass->tracer.lasts && pass->tracer.sql->has_written_views;
+}
+
 static varve_status visit(struct pass *pass, const struct scope *outer, json_t *node,
                           varve_error *err)
 {
+    if (opens_views(pass) && tree_is(node, "BASE_TABLE")) {
+        pass->changed |= origin_open_view(&pass->tracer, outer, node);
+        TRY(pass->tracer.status);
+    }
+
     const json_t *common_tables = json_object_get(node, "cte_map");
     json_t *items_before = json_deep_copy(json_object_get(node, "select_list"));
     struct scope scope = {node, 0, outer};
@@ -246,7 +282,7 @@ static bool has_cue(const struct pass *pass, const struct tokens *tokens)
                                        "bfill (",        "interpolate (", NULL};
 
     if (pass->of_aggregates)
-        return has_aggregate_cue(pass->tracer.sql, tokens);
+        return opens_views(pass) || has_aggregate_cue(pass->tracer.sql, tokens);
     return contains_any(tokens, cues) || expand_lineage_is_cued(tokens) ||
            expand_group_by_all_is_cued(tokens);
 }
@@ -271,10 +307,20 @@ static varve_status take_query(struct pass *pass, struct tokens *rest, struct bu
     TRY_DONE(tree_parse(sql, text, &root, err));
     if (root) {
         TRY_DONE(visit(pass, NULL, root, err));
+
+        const bool keeps_written = pass->makes_view && pass->tracer.met_view;
+        if (keeps_written) {
+            sql->has_written_views = pass->changed = true;
+            buf_put_text(out, "WITH \"" WRITTEN_QUERY "\" AS (");
+            buf_put(out, original.data, original.length);
+            buf_put_text(out, ") FROM (");
+        }
         if (pass->changed)
             TRY_DONE(tree_print(sql, root, out, err));
         else
             buf_put(out, original.data, original.length);
+        if (keeps_written)
+            buf_put_byte(out, ')');
         *rest = after;
     }
 done:
@@ -348,6 +394,11 @@ varve_status expand_aggregates(varve_sql *sql, const char **text, struct expansi
         return VARVE_OK;
     pass.tracer.lasts = tokens_peek(&statement, "PREPARE") ||
                         (tokens_peek(&statement, "CREATE") && contains_any(&statement, stored));
+
+    struct tokens rest = statement;
+    const struct tokens head = tokens_take_until(&rest, "AS");
+    pass.makes_view =
+        pass.tracer.lasts && tokens_contain(&head, "VIEW") && !tokens_contain(&head, "RECURSIVE");
 
     const varve_status rc = expand_queries(&pass, &statement, &out->text, err);
     tracer_reset(&pass.tracer);

@@ -32,7 +32,7 @@ struct pattern {
     const char *text;
     json_t *arguments[3];
     json_t *partitions; /* May be NULL. */
-    json_t *order;      /* An expression, by which rows rise. */
+    json_t *order;      /* An expression, by which rows rise. May be NULL. */
 };
 
 /* Replaces `node`, which may own what the pattern borrows. */
@@ -59,6 +59,21 @@ json_t *expand_time_argument(const json_t *call);
 varve_status expand_readings(struct tracer *tracer, const struct scope *scope, bool *changed);
 varve_status expand_steps(struct tracer *tracer, const struct scope *scope, bool *changed,
                           varve_error *err);
+
+/* Whether `time` is a column of a lake table, whose whole series key the query groups by. */
+bool expand_groups_by_series(struct tracer *tracer, const struct scope *scope, const json_t *time);
+
+/* Refuses a function over steps whose FILTER may cut stretches of time out of a series. */
+varve_status expand_check_filter(struct tracer *tracer, const struct scope *scope,
+                                 const json_t *call, varve_error *err);
+
+/* For a function over steps that shares none between `partitions`, which are those of its window or
+ * what its query groups by. `*guard` is new, or NULL if they cannot divide a series. Applied to
+ * what the call has become, it makes the query fail if they do. */
+varve_status expand_make_guard(struct tracer *tracer, const struct scope *scope, const json_t *call,
+                               const json_t *partitions, json_t **guard, varve_error *err);
+varve_status expand_apply_guard(varve_sql *sql, const json_t *guard, json_t *call,
+                                varve_error *err);
 
 /* Moves all of a SELECT_NODE that comes before its windows into a subquery, and gives that; or NULL
  * if out of memory. The node has no star among its items, and no GROUP BY ALL. */

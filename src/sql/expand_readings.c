@@ -51,6 +51,19 @@ static const struct pin *find_lake_column(const struct readings *self, const jso
     return pin;
 }
 
+/* What a conversion to local time converts, or NULL. */
+static json_t *find_converted(const json_t *origin)
+{
+    const char *type = tree_text(json_object_get(origin, "type_expr"), "type_name");
+
+    if (tree_is_call(origin, "timezone", 2))
+        return tree_argument(origin, 1);
+    return strcasecmp(type, "TIMESTAMP") == 0 || strcasecmp(type, "DATETIME") == 0 ||
+                   strcasecmp(type, "TIMESTAMP_NS") == 0
+               ? json_object_get(origin, "child")
+               : NULL;
+}
+
 /* Puts the time first. With `by_duckdb`, also where only DuckDB knows the types. */
 static varve_status put_time_first(const struct readings *self, json_t *call, bool by_duckdb,
                                    varve_error *err)
@@ -62,11 +75,15 @@ static varve_status put_time_first(const struct readings *self, json_t *call, bo
     if (!tree_argument(call, 1) || *tree_text(json_array_get(arguments, 1), "name"))
         return VARVE_OK;
     for (size_t i = 0; i < 2; i++) {
+        json_t *origin = origin_of(self->tracer, self->scope, tree_argument(call, i));
+        const json_t *converted = find_converted(origin);
         int column;
-        const struct pin *pin = find_lake_column(self, tree_argument(call, i), &column);
+        const struct pin *pin =
+            origin_lake_column(self->tracer->sql, converted ? converted : origin, &column);
 
-        is_known[i] = pin != NULL;
         is_time[i] = pin && expand_is_time(&pin->schema.fields[column].type);
+        is_known[i] = converted ? is_time[i] : pin != NULL;
+        json_decref(origin);
     }
     if (is_time[0] || (is_known[1] && !is_time[1]))
         return VARVE_OK;
@@ -92,6 +109,42 @@ static varve_status put_time_first(const struct readings *self, json_t *call, bo
     return rc;
 }
 
+static bool converts_to_utc(const varve_sql *sql, const json_t *conversion)
+{
+    const char *zone = tree_string(tree_argument(conversion, 0));
+
+    return tree_is_class(conversion, "CAST") ? sql->in_utc : zone && strcasecmp(zone, "UTC") == 0;
+}
+
+/* Local time runs backwards when the clocks do, so a call goes by the instant behind it. */
+static varve_status use_instant(const struct readings *self, json_t *call, varve_error *err)
+{
+    json_t *time = expand_time_argument(call);
+    json_t *origin = time ? origin_of(self->tracer, self->scope, time) : NULL;
+    const json_t *source = find_converted(origin);
+    int column;
+    const struct pin *pin = origin_lake_column(self->tracer->sql, source, &column);
+    const struct field *field = pin ? &pin->schema.fields[column] : NULL;
+    varve_status rc = VARVE_OK;
+
+    if (field &&
+        (field->type.kind == TYPE_TIMESTAMPTZ || field->type.kind == TYPE_TIMESTAMPTZ_NS)) {
+        json_t *instant = origin_carry_column(self->tracer, self->scope, time, source);
+
+        *self->changed |= instant != NULL;
+        if (instant)
+            rc = tree_replace(time, instant) ? VARVE_OK : error_no_memory(err);
+        else if (self->tracer->status == VARVE_OK && !converts_to_utc(self->tracer->sql, origin))
+            rc =
+                error_set(err, VARVE_UNSUPPORTED,
+                          "%s is given a local time, which runs backwards when the clocks do; give "
+                          "it the column %s itself, and use the local time only to group by",
+                          tree_text(call, "function_name"), field->name);
+    }
+    json_decref(origin);
+    return rc == VARVE_OK ? self->tracer->status : rc;
+}
+
 static bool has_column(const struct readings *self, const char *clause, const json_t *time,
                        const struct pin *pin, int key)
 {
@@ -110,21 +163,31 @@ static bool has_column(const struct readings *self, const char *clause, const js
     return found;
 }
 
+bool expand_groups_by_series(struct tracer *tracer, const struct scope *scope, const json_t *time)
+{
+    const struct readings self = {tracer, scope};
+    json_t *origin = origin_of(tracer, scope, time);
+    int column;
+    const struct pin *pin = origin_lake_column(tracer->sql, origin, &column);
+    bool groups = pin != NULL;
+
+    for (int key = 0; groups && key < (int)pin->schema.field_count; key++) {
+        groups = !pin->is_key[key] || has_column(&self, "select_list", origin, pin, key) ||
+                 has_column(&self, "group_expressions", origin, pin, key);
+    }
+    json_decref(origin);
+    return groups;
+}
+
 /* Not if each group is one series, with one row for each time. */
 static bool needs_marks(const struct readings *self, const json_t *call, const json_t *time)
 {
-    json_t *origin = origin_of(self->tracer, self->scope, time);
     int column;
-    const struct pin *pin = origin_lake_column(self->tracer->sql, origin, &column);
-    bool needs = !pin || pin->has_ties || tree_is_class(call, "WINDOW") ||
-                 tree_count(self->scope->query, "group_sets") > 1;
+    const struct pin *pin = find_lake_column(self, time, &column);
 
-    for (int key = 0; !needs && key < (int)pin->schema.field_count; key++) {
-        needs = pin->is_key[key] && !has_column(self, "select_list", origin, pin, key) &&
-                !has_column(self, "group_expressions", origin, pin, key);
-    }
-    json_decref(origin);
-    return needs;
+    return !pin || pin->has_ties || tree_is_class(call, "WINDOW") ||
+           tree_count(self->scope->query, "group_sets") > 1 ||
+           !expand_groups_by_series(self->tracer, self->scope, time);
 }
 
 /* They are borrowed, and NULL if the time has none or needs none. */
@@ -181,6 +244,8 @@ static varve_status expand_pick(const struct readings *self, json_t *call, const
                                 varve_error *err)
 {
     TRY(put_time_first(self, call, false, err));
+    if (!tree_argument(call, 2))
+        TRY(use_instant(self, call, err));
 
     json_t *order = find_marks_of_either(self, call).order;
     TRY(put_time_first(self, call, true, err));
@@ -198,6 +263,21 @@ static varve_status expand_pick(const struct readings *self, json_t *call, const
     return VARVE_OK;
 }
 
+/* The groups of an aggregate are for expand_steps to guard. */
+static varve_status guard_steps(const struct readings *self, json_t *call, varve_error *err)
+{
+    json_t *guard;
+
+    TRY(expand_check_filter(self->tracer, self->scope, call, err));
+    TRY(expand_make_guard(self->tracer, self->scope, call, json_object_get(call, "partitions"),
+                          &guard, err));
+
+    const varve_status rc =
+        guard ? expand_apply_guard(self->tracer->sql, guard, call, err) : VARVE_OK;
+    json_decref(guard);
+    return rc;
+}
+
 static varve_status expand_measure(const struct readings *self, json_t *call,
                                    const struct measure *measure, varve_error *err)
 {
@@ -206,6 +286,8 @@ static varve_status expand_measure(const struct readings *self, json_t *call,
         return VARVE_OK;
     if (measure_takes_values(measure))
         TRY(put_time_first(self, call, false, err));
+    if (measure != &MEASURES[MEASURE_M4])
+        TRY(use_instant(self, call, err));
 
     const bool is_extreme = measure->rule == RULE_EXTREMES;
     const struct row_marks marks = is_extreme ? find_marks_of_either(self, call)
@@ -219,9 +301,10 @@ static varve_status expand_measure(const struct readings *self, json_t *call,
     if (tree_is(self->scope->query, "PIVOT"))
         return VARVE_OK;
     *self->changed = true;
-    return tree_add_argument(call, "#gives", tree_make_integer(GIVES_FIGURE))
-               ? VARVE_OK
-               : error_no_memory(err);
+    if (!tree_add_argument(call, "#gives", tree_make_integer(GIVES_FIGURE)))
+        return error_no_memory(err);
+    return measure_follows(measure) && expand_time_argument(call) ? guard_steps(self, call, err)
+                                                                  : VARVE_OK;
 }
 
 static json_t *orders_of(const json_t *call)

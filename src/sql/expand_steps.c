@@ -303,6 +303,7 @@ static varve_status expand_over_steps(struct steps *steps, json_t *call, varve_e
     struct division division = {
         steps, origin_of(steps->tracer, steps->scope, expand_time_argument(call)), json_array(),
         tree_make_call("row", json_null()), tree_make_call("row", tree_make_integer(0))};
+    json_t *guard = NULL;
     varve_status rc;
 
     TRY_DONE(steps->tracer->status);
@@ -311,14 +312,22 @@ static varve_status expand_over_steps(struct steps *steps, json_t *call, varve_e
         TRY_DONE(error_no_memory(err));
     TRY_DONE(divide(steps, &division, err));
 
+    TRY_DONE(
+        expand_make_guard(steps->tracer, steps->scope, call, division.partitions, &guard, err));
+
     const bool has_bucket = tree_count(division.bucket, "arguments") > 0;
-    steps->must_split |=
-        steps->has_windows && (has_bucket || (division.may_hold_time && !steps->has_stars));
-    if ((has_bucket || division.may_hold_time) && !steps->has_windows) {
-        steps->expanded++;
-        rc = write_call(&division, call, err);
+    const bool shares = has_bucket || division.may_hold_time;
+    if (steps->has_windows) {
+        steps->must_split |= has_bucket || guard || (shares && !steps->has_stars);
+        goto done;
     }
+    steps->expanded += shares || guard;
+    if (shares)
+        TRY_DONE(write_call(&division, call, err));
+    if (guard)
+        rc = expand_apply_guard(steps->tracer->sql, guard, call, err);
 done:
+    json_decref(guard);
     json_decref(division.given);
     json_decref(division.bucket);
     json_decref(division.partitions);

@@ -54,7 +54,10 @@ static enum verdict move_inside(json_t *node, void *split)
     if (tree_is_class(node, "LAMBDA") || tree_is_class(node, "STAR") ||
         tree_all(node, tree_judge_pure, NULL))
         return VERDICT_YES;
-    if (!tree_has(node, "class") || !tree_all(node, judge_is_inner, split))
+
+    /* Taken out of its CASE, error() would fail for every row. */
+    if (!tree_has(node, "class") || tree_is_call(node, "error", 1) ||
+        !tree_all(node, judge_is_inner, split))
         return VERDICT_LOOK_INSIDE;
     return tree_replace(node, add_column(split, tree_with_alias(json_deep_copy(node), "")))
                ? VERDICT_YES

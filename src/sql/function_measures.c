@@ -600,6 +600,8 @@ static varve_status declare(duck_factory factory, duckdb_v2_function_signature_h
     TRY(signature_add_named(factory, signature, "#order", TYPE_ID(BIGINT), err));
     TRY(signature_add_named(factory, signature, "#series", TYPE_ID(UBIGINT), err));
     TRY(signature_add_named(factory, signature, "#gives", TYPE_ID(BIGINT), err));
+    if (measure_follows(measure))
+        TRY(signature_add_named(factory, signature, SEPARATE, TYPE_ID(BOOLEAN), err));
     switch (measure_result_type(measure, TYPE_TIMESTAMP)->kind) {
     case TYPE_DOUBLE:
         return signature_returns(factory, signature, TYPE_ID(DOUBLE), err);

@@ -1,5 +1,5 @@
 /* The scalars that take the states of the functions over steps. Those whose names start with varve_
- * are written by expand_steps.c. */
+ * are written by expand_steps.c and expand_guards.c. */
 #include "sql/functions.h"
 
 #include "base/mem.h"
@@ -270,6 +270,21 @@ static varve_status as_time(const duckdb_v2_vector_view *views, size_t row, stru
                                                 : vector_append_nulls(out, 1, err);
 }
 
+/* DuckDB's error() would keep the rest of the query from using the call's alias. */
+static varve_status refuse_division(const duckdb_v2_vector_view *views, size_t row,
+                                    struct vector *out, varve_error *err)
+{
+    size_t slot;
+
+    if (!duck_view_find(&views[0], row, &slot) || !((const bool *)views[0].data)[slot])
+        return vector_append_nulls(out, 1, err);
+    return error_set(err, VARVE_INVALID,
+                     "a function over steps would lose or repeat steps, since its groups or "
+                     "partitions divide a series; GROUP BY the series key and an expression of the "
+                     "time, or use time_in_state for a state; to take each part as a series of its "
+                     "own, add the argument " SEPARATE " => true");
+}
+
 static const struct type STEP = {
     .kind = TYPE_STRUCT,
     .field_count = 4,
@@ -310,6 +325,7 @@ static const struct scalar {
      &STEP,
      "STRUCT(low BIGINT, high BIGINT, guess BIGINT, halvings BIGINT)",
      {STATE("earlier"), STATE("later")}},
+    {"varve_refuse_division", refuse_division, &NUMBER, "DOUBLE", {{"divides", TYPE_ID(BOOLEAN)}}},
     {"varve_as_time",
      as_time,
      &UNITS,

@@ -25,6 +25,9 @@ enum steps_result {
     GIVES_STATE
 };
 
+/* The argument by which a query says that whatever it groups by tells series apart. */
+#define SEPARATE "separate"
+
 /* Why readings have no steps between them. */
 enum steps_fault {
     STEPS_MIXED = 1,      /* They are of several series. */

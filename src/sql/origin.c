@@ -385,14 +385,14 @@ struct tracing {
     unsigned depth;
 };
 
-static json_t *make_source(const json_t *column, const struct place *place)
+static json_t *make_source(const json_t *column, const struct place *place, bool is_window)
 {
     const char *name =
         place->pin ? place->pin->schema.fields[place->column].name : name_part(column, 0);
 
-    return json_pack("{sssssIss}", "class", "ORIGIN", "name", name, "path",
+    return json_pack("{sssssIsssb}", "class", "ORIGIN", "name", name, "path",
                      (json_int_t)(place->from ? place->path : 0), "table",
-                     place->pin ? place->pin->name : "");
+                     place->pin ? place->pin->name : "", "is_window", is_window);
 }
 
 static json_t *trace(struct tracing tracing, const json_t *expression);
@@ -419,7 +419,8 @@ static json_t *trace_column(struct tracing tracing, const json_t *column)
         origin = trace((struct tracing){tracing.tracer, &inner, place.path, tracing.depth},
                        place.expression);
     } else {
-        origin = make_source(column, finding == ABSENT ? &(struct place){0} : &place);
+        origin = make_source(column, finding == ABSENT ? &(struct place){0} : &place,
+                             item || place.expression);
     }
     json_decref(place.expression);
     return origin;
@@ -481,6 +482,11 @@ static enum verdict judge_not_in(json_t *node, void *other)
 bool origins_meet(json_t *a, json_t *b)
 {
     return !tree_all(a, judge_not_in, b);
+}
+
+bool origin_is_window(const json_t *origin)
+{
+    return json_is_true(json_object_get(origin, "is_window"));
 }
 
 json_t *origin_make_column(const json_t *origin)
@@ -611,81 +617,199 @@ static bool mark_table(json_t *select, const struct place *place, struct row_mar
     return out->order && out->series && tree_hide_from_stars(select, alias, ORDER_COLUMN);
 }
 
-/* Makes `*mark`, an expression of `query`, a column of it for `select`, which knows it as `table`.
- */
-static bool hand_on(struct tracer *tracer, json_t *query, json_t *select, const char *table,
-                    json_t **mark)
+/* What is carried from a lake table up to a query: its marks, or else one of its columns. */
+struct cargo {
+    struct tracer *tracer;
+    const json_t *source; /* The origin of that column; or NULL. */
+    json_t *items[2];     /* Expressions of the query that they have reached. */
+};
+
+static bool load_cargo(struct cargo *cargo, json_t *select, const struct place *place)
 {
-    char name[32];
+    struct row_marks marks = {0};
 
-    snprintf(name, sizeof name, MARK_PREFIX "%zu", tracer->names_made++);
-
-    const bool added = json_array_append_new(json_object_get(query, "select_list"),
-                                             tree_with_alias(*mark, name)) == 0;
-    *mark = tree_make_column(name);
-    return added && *mark && tree_hide_from_stars(select, table, name);
-}
-
-static bool carry(struct tracer *tracer, const struct scope *scope, const json_t *time,
-                  unsigned depth, struct row_marks *out);
-
-/* Others may read the same WITH clause or view, so this reader gets a copy. */
-static bool mark_query(struct tracer *tracer, json_t *select, const struct place *place,
-                       unsigned depth, struct row_marks *out)
-{
-    json_t *query = json_deep_copy(place->query);
-    const struct scope inner = scope_of(query, &place->around);
-    bool marked = note_memory(tracer, query != NULL) &&
-                  carry(tracer, &inner, place->expression, depth + 1, out);
-
-    if (marked) {
-        json_t *from = json_pack("{sss{sO}sO*sO*}", "type", "SUBQUERY", "subquery", "node", query,
-                                 "column_name_alias", place->aliases, "sample",
-                                 json_object_get(place->from, "sample"));
-
-        marked = note_memory(
-            tracer,
-            tree_replace_table(place->from, from) &&
-                hand_on(tracer, query, select, tree_table_alias(place->from), &out->order) &&
-                hand_on(tracer, query, select, tree_table_alias(place->from), &out->series));
+    if (cargo->source) {
+        cargo->items[0] =
+            tree_make_qualified(tree_table_alias(place->from), tree_text(cargo->source, "name"));
+        return cargo->items[0] != NULL;
     }
-    json_decref(query);
+
+    const bool marked = mark_table(select, place, &marks);
+    cargo->items[0] = marks.order;
+    cargo->items[1] = marks.series;
     return marked;
 }
 
-static bool carry(struct tracer *tracer, const struct scope *scope, const json_t *time,
-                  unsigned depth, struct row_marks *out)
+/* Makes the cargo the last columns of `query`, with names that count from `first`. */
+static bool hand_on(struct cargo *cargo, json_t *query, size_t first)
 {
+    bool added = true;
+
+    for (size_t i = 0; i < COUNT_OF(cargo->items) && cargo->items[i]; i++) {
+        char name[32];
+
+        snprintf(name, sizeof name, MARK_PREFIX "%zu", first + i);
+        added &= json_array_append_new(json_object_get(query, "select_list"),
+                                       tree_with_alias(cargo->items[i], name)) == 0;
+        cargo->items[i] = tree_make_column(name);
+        added &= cargo->items[i] != NULL;
+    }
+    return note_memory(cargo->tracer, added);
+}
+
+static void drop_cargo(struct cargo *cargo)
+{
+    for (size_t i = 0; i < COUNT_OF(cargo->items); i++) {
+        json_decref(cargo->items[i]);
+        cargo->items[i] = NULL;
+    }
+}
+
+static bool carry(struct cargo *cargo, const struct scope *scope, const json_t *time,
+                  unsigned depth);
+
+/* Every query of a UNION ALL must have the cargo. Each is asked for a column of the time's
+ * name: the marks are those of its row, whichever column finds them. */
+static bool carry_out_of(struct cargo *cargo, const struct place *place, const char *name,
+                         size_t first, unsigned depth)
+{
+    const struct scope scope = scope_of(place->query, &place->around);
+    struct place found = {
+        .query = place->query, .around = place->around, .aliases = place->aliases};
+    bool carried;
+
+    if (tree_is(place->query, "SET_OPERATION_NODE")) {
+        carried = !cargo->source && !json_is_false(json_object_get(place->query, "setop_all")) &&
+                  strncmp(tree_text(place->query, "setop_type"), "UNION", strlen("UNION")) == 0;
+        found.around = scope;
+        for (size_t i = 0; carried && i < tree_count(place->query, "children"); i++) {
+            found.query = tree_item(place->query, "children", i);
+            carried = carry_out_of(cargo, &found, name, first, depth + 1);
+        }
+        return carried;
+    }
+    drop_cargo(cargo);
+    carried = passes_rows_on(place->query) &&
+              find_in_query(cargo->tracer, name, depth, &found) == FOUND &&
+              carry(cargo, &scope, found.expression, depth + 1) &&
+              hand_on(cargo, place->query, first);
+    json_decref(found.expression);
+    return carried;
+}
+
+static bool make_subquery(const struct place *place)
+{
+    return tree_replace_table(place->from,
+                              json_pack("{sss{sO}sO*sO*}", "type", "SUBQUERY", "subquery", "node",
+                                        place->query, "column_name_alias", place->aliases, "sample",
+                                        json_object_get(place->from, "sample")));
+}
+
+/* Others may read the same WITH clause or view, so this reader gets a copy. */
+static bool carry_from_query(struct cargo *cargo, json_t *select, struct place place,
+                             const char *name, unsigned depth)
+{
+    struct tracer *tracer = cargo->tracer;
+    const size_t first = tracer->names_made;
+
+    tracer->names_made += COUNT_OF(cargo->items);
+    place.query = json_deep_copy(place.query);
+
+    bool carried =
+        note_memory(tracer, place.query != NULL) && carry_out_of(cargo, &place, name, first, depth);
+    if (carried) {
+        carried = make_subquery(&place);
+        for (size_t i = 0; carried && i < COUNT_OF(cargo->items) && cargo->items[i]; i++)
+            carried = tree_hide_from_stars(select, tree_table_alias(place.from),
+                                           tree_bare_name(cargo->items[i]));
+        note_memory(tracer, carried);
+    }
+    json_decref(place.query);
+    return carried;
+}
+
+static bool carry(struct cargo *cargo, const struct scope *scope, const json_t *time,
+                  unsigned depth)
+{
+    struct tracer *tracer = cargo->tracer;
     json_t *select = scope->query;
     const json_t *column = NULL;
     struct place place = {0};
-    bool marked = false;
+    bool carried = false;
 
+    /* The zone may be a column too. */
+    if (tree_is_call(time, "timezone", 2))
+        time = tree_argument(time, 1);
     if (!tree_all((json_t *)time, find_only_column, &column) || !column)
         return false;
 
     const bool is_found = locate(tracer, scope, json_object_get(select, "from_table"), column,
                                  depth, &place) == FOUND;
-    const bool leads_on = place.pin
-                              ? place.column == place.pin->time_column
-                              : passes_rows_on(place.query) && !(place.is_view && tracer->lasts);
+    const bool leads_on = place.pin ? cargo->source || place.column == place.pin->time_column
+                                    : !(place.is_view && tracer->lasts);
+    tracer->met_view |= is_found && place.is_view && tracer->lasts;
+
+    const bool widens = !place.pin || !cargo->source;
     if (is_found && leads_on &&
-        tree_all_results(select, judge_hides_marks, &(struct widening){tracer, &place})) {
-        marked = place.pin ? note_memory(tracer, mark_table(select, &place, out))
-                           : mark_query(tracer, select, &place, depth, out);
+        (!widens ||
+         tree_all_results(select, judge_hides_marks, &(struct widening){tracer, &place}))) {
+        carried = place.pin ? note_memory(tracer, load_cargo(cargo, select, &place))
+                            : carry_from_query(cargo, select, place, name_part(column, 0), depth);
     }
     json_decref(place.expression);
-    return marked;
+    if (!carried)
+        drop_cargo(cargo);
+    return carried;
 }
 
 bool origin_carry_marks(struct tracer *tracer, const struct scope *scope, const json_t *time,
                         struct row_marks *out)
 {
-    *out = (struct row_marks){0};
-    if (carry(tracer, scope, time, 0, out))
-        return true;
-    json_decref(out->order);
-    json_decref(out->series);
-    *out = (struct row_marks){0};
-    return false;
+    struct cargo cargo = {tracer};
+    const bool carried = carry(&cargo, scope, time, 0);
+
+    *out = (struct row_marks){cargo.items[0], cargo.items[1]};
+    return carried;
+}
+
+json_t *origin_carry_column(struct tracer *tracer, const struct scope *scope,
+                            const json_t *expression, const json_t *source)
+{
+    struct cargo cargo = {tracer, source};
+
+    carry(&cargo, scope, expression, 0);
+    return cargo.items[0];
+}
+
+/* Views that keep their query as written. */
+
+static enum verdict judge_lacks_written(json_t *node, void *context)
+{
+    struct tracing inner = *(const struct tracing *)context;
+
+    if (is_named(tree_text(node, "key"), WRITTEN_QUERY))
+        return VERDICT_NO;
+    if (!tree_is(node, "BASE_TABLE") || !may_go_on(inner.tracer, ++inner.depth))
+        return VERDICT_LOOK_INSIDE;
+    return tree_all((json_t *)find_view(inner.tracer, node), judge_lacks_written, &inner)
+               ? VERDICT_YES
+               : VERDICT_NO;
+}
+
+bool origin_open_view(struct tracer *tracer, const struct scope *scope, json_t *from)
+{
+    struct place place = {from};
+    struct place written = {0};
+
+    find_query(tracer, scope ? scope : &(struct scope){0}, &place);
+    if (!place.is_view || tree_all(place.query, judge_lacks_written, &(struct tracing){tracer}))
+        return false;
+
+    const struct scope view = scope_of(place.query, NULL);
+    place.query = json_deep_copy(find_common_table(&view, WRITTEN_QUERY, &written) ? written.query
+                                                                                   : place.query);
+
+    const bool opened = note_memory(tracer, place.query && make_subquery(&place));
+    json_decref(place.query);
+    return opened;
 }

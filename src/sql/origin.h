@@ -20,6 +20,7 @@ static inline struct scope scope_of(json_t *query, const struct scope *outer)
 struct tracer {
     varve_sql *sql;
     bool lasts;    /* The statement is stored, so it must keep naming the views that it names. */
+    bool met_view; /* Which kept something from being carried. */
     json_t *views; /* By name, like the next. */
     json_t *not_in_lake; /* Finding that out lists the lake. */
     size_t steps;
@@ -31,13 +32,16 @@ struct tracer {
 void tracer_reset(struct tracer *tracer);
 
 /* A new expression: that of the scope's SELECT_NODE, with each column replaced by what computes it.
- * It is for the next four functions, and cannot be printed. */
+ * It is for the functions that follow, and cannot be printed. */
 json_t *origin_of(struct tracer *tracer, const struct scope *scope, const json_t *expression);
 
 bool origin_same(const json_t *a, const json_t *b);
 
 /* Whether the two use a column in common. */
 bool origins_meet(json_t *a, json_t *b);
+
+/* Whether an origin is just a column that a window made. */
+bool origin_is_window(const json_t *origin);
 
 /* For an origin that is just a column, a new reference to it by its bare name. */
 json_t *origin_make_column(const json_t *origin);
@@ -58,5 +62,17 @@ struct row_marks {
  * hand on the marks. Their results keep their columns. */
 bool origin_carry_marks(struct tracer *tracer, const struct scope *scope, const json_t *time,
                         struct row_marks *out);
+
+/* Hands on `source`, the origin of a lake table's column from which `expression` is computed, in
+ * the same way. Gives it as a new expression of the scope's query, or NULL if it cannot. */
+json_t *origin_carry_column(struct tracer *tracer, const struct scope *scope,
+                            const json_t *expression, const json_t *source);
+
+/* A view cannot have the marks from behind another view, which may yet be replaced. It keeps its
+ * query as written in a WITH clause of this name, to be spelled out anew wherever it is read. */
+#define WRITTEN_QUERY "#written"
+
+/* If a table of a FROM clause is such a view, or a view that leads to one, makes it a subquery. */
+bool origin_open_view(struct tracer *tracer, const struct scope *scope, json_t *from);
 
 #endif

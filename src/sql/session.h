@@ -96,14 +96,15 @@ struct varve_sql {
     varve_property *settings; /* The names are static. */
     size_t setting_count;
     size_t setting_capacity;
-    bool has_prefetched;  /* For a statement yet to run, whose figures must count that. */
-    bool is_gregorian;    /* The calendar of zoned times. */
-    bool in_utc;          /* And in that calendar, so that zoned times are as plain ones. */
-    bool collates;        /* Strings that differ may be equal. */
-    bool sorts_ascending; /* By default. */
-    bool has_own_objects; /* DuckDB's catalog may hold names that hide lake tables. */
-    uint32_t macros_made; /* A bit for each of ours. */
-    struct intern macros; /* The names of the user's. */
+    bool has_prefetched;    /* For a statement yet to run, whose figures must count that. */
+    bool is_gregorian;      /* The calendar of zoned times. */
+    bool in_utc;            /* And in that calendar, so that zoned times are as plain ones. */
+    bool collates;          /* Strings that differ may be equal. */
+    bool sorts_ascending;   /* By default. */
+    bool has_own_objects;   /* DuckDB's catalog may hold names that hide lake tables. */
+    bool has_written_views; /* See WRITTEN_QUERY. */
+    uint32_t macros_made;   /* A bit for each of ours. */
+    struct intern macros;   /* The names of the user's. */
     bool has_clock_macros;
     int64_t clock_macros_us; /* The time that they give. */
 

@@ -230,3 +230,124 @@ def test_one_series_needs_no_key_and_an_episode_is_no_bucket(sparse):
     episodes = "SELECT *, (row_number() OVER (ORDER BY ts) - 1) // 4 AS n FROM t.s WHERE k = 30"
     result = answer(lake, f"SELECT integral(ts, value) FROM ({episodes}) GROUP BY n")
     assert result == [[2 * 3 * 30000]] * 3
+
+
+@pytest.fixture(scope="module")
+def meters(tmp_path_factory):
+    """Two meters that count one every ten minutes, while Berlin's clocks go back."""
+    lake = varve.Lake(str(tmp_path_factory.mktemp("meters")))
+    lake.sql(
+        "CREATE TABLE t.m WITH (time_column = 'ts', series_key = 'd') AS "
+        "SELECT d, TIMESTAMPTZ '2024-10-25' + i * INTERVAL 10 MINUTE AS ts, 1e3 + i AS c, "
+        "i % 6 // 3 AS mode, ts::DATE::VARCHAR AS day, upper(d) AS site, 'Europe/Berlin' AS zone "
+        "FROM range(720) r(i), (VALUES ('a'), ('b')) v(d)"
+    )
+    lake.sql(
+        "CREATE TABLE t.keyless WITH (time_column = 'ts') AS FROM t.m WHERE d = 'a' OR mode = 1"
+    )
+    lake.sql("CREATE TEMP TABLE tags AS FROM (VALUES ('a', 'x'), ('a', 'y'), ('b', 'x')) v(d, tag)")
+    lake.sql(
+        "CREATE TEMP TABLE shifts AS SELECT DISTINCT day AS name, day::TIMESTAMPTZ start FROM t.m"
+    )
+    return lake
+
+
+SHIFTS = "t.m JOIN shifts ON ts >= start AND ts < start + INTERVAL 1 DAY"
+
+
+@pytest.mark.parametrize("call", ["counter_diff(ts, c)", "integral(ts, c)"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT {} FROM t.m GROUP BY d, mode",
+        "SELECT {} FROM t.m GROUP BY d, c > 1100",
+        "SELECT d, day, {} FROM t.m GROUP BY ALL",
+        "SELECT {} FROM t.m GROUP BY site, mode, ts::DATE",
+        "SELECT {} FROM t.m GROUP BY d, ROLLUP (mode)",
+        "SELECT rank() OVER (ORDER BY {}) FROM t.m GROUP BY d, mode",
+        "SELECT {} FROM t.keyless GROUP BY d, c > 1100",
+        f"SELECT {{}} FROM {SHIFTS} GROUP BY d, name",
+        "SELECT {} OVER (PARTITION BY d, mode) FROM t.m",
+        "SELECT {} OVER (PARTITION BY d, ts::DATE) FROM t.m",
+    ],
+)
+def test_groups_that_divide_a_series_are_refused(meters, call, query):
+    with pytest.raises(varve.Error, match=r"divide a series.*separate => true"):
+        meters.sql(query.format(call))
+
+
+@pytest.mark.parametrize(
+    ("query", "figures"),
+    [
+        ("SELECT counter_diff(ts, c) FROM t.m GROUP BY site", [719]),
+        ("SELECT counter_diff(ts, c) FROM t.m GROUP BY d, site, ts::DATE", [143, 144]),
+        ("SELECT counter_diff(ts, c) FROM t.m JOIN tags USING (d) GROUP BY d, tag", [719]),
+        ("SELECT counter_diff(ts, c) AS used FROM t.m GROUP BY site HAVING used > 0", [719]),
+        (
+            "SELECT if(rank() OVER () = 0, error(''), counter_diff(ts, c)) FROM t.m GROUP BY site",
+            [719],
+        ),
+        ("SELECT counter_diff(ts, c) FROM t.keyless GROUP BY d", [716, 719]),
+        (f"SELECT counter_diff(ts, c) FROM {SHIFTS} GROUP BY d, start", [143, 144]),
+        (f"SELECT counter_diff(ts, c, separate => true) FROM {SHIFTS} GROUP BY d, name", [143]),
+        ("SELECT counter_diff(ts, c) OVER (PARTITION BY site) FROM t.m", [719]),
+        ("SELECT counter_diff(ts, c, separate => true) OVER (PARTITION BY d, day) FROM t.m", [143]),
+        ("SELECT counter_diff(ts, c) FILTER (d = 'a') FROM t.m GROUP BY zone", [719]),
+        ("SELECT counter_diff(ts, c) FILTER (c <> 1005) FROM t.m GROUP BY d", [719]),
+        ("SELECT counter_diff(ts, c) FILTER (ts::DATE = '2024-10-26') FROM t.m GROUP BY d", [143]),
+        (
+            "SELECT counter_diff(ts, c) FILTER (ts > '2024-10-29' AND c > 0) FROM t.m GROUP BY d",
+            [142],
+        ),
+    ],
+)
+def test_groups_that_keep_a_series_whole_or_say_otherwise(meters, query, figures):
+    meters.sql(f"PREPARE figures AS {query}")
+    for use in (query, "EXECUTE figures"):
+        assert sorted({row[0] for row in answer(meters, use)}) == figures
+
+
+@pytest.mark.parametrize(
+    "condition", ["hour(ts) BETWEEN 6 AND 21", "ts::TIME < '06:00'", "ts::DATE <> '2024-10-26'"]
+)
+def test_a_filter_that_cuts_times_out_is_refused(meters, condition):
+    for rest in ("FROM t.m GROUP BY d, ts::DATE", "OVER (PARTITION BY d) FROM t.m"):
+        with pytest.raises(varve.Error, match="FILTER leaves out"):
+            meters.sql(f"SELECT counter_diff(ts, c) FILTER ({condition}) {rest}")
+
+
+@pytest.mark.parametrize(
+    "local", ["ts AT TIME ZONE 'Europe/Berlin'", "timezone(zone, ts)", "ts::TIMESTAMP"]
+)
+def test_a_local_time_goes_by_its_instant(meters, local):
+    calls = "counter_diff({t}, c), integral({t}, 1) / 3600"
+    days = "d, zone, ({t})::DATE ORDER BY d, min({t})"
+    source = f"(SELECT d, zone, c, {local} AS t FROM t.m)"
+    meters.sql("SET TimeZone = 'Europe/Berlin'")
+    try:
+        for time, table in [("t", source), (local, "t.m")]:
+            query = f"SELECT {calls} FROM {table} GROUP BY {days}"
+            assert answer(meters, query.format(t=time))[1:4] == [[144, 24], [150, 25], [144, 24]]
+        night = f"SELECT last(c, t), ohlc(t, c).close FROM {source} WHERE c < 1296 GROUP BY d"
+        assert answer(meters, night) == [[1295, 1295]] * 2
+        with pytest.raises(varve.Error, match="runs backwards"):
+            meters.sql(
+                f"SELECT counter_diff(t, c) FROM (SELECT DISTINCT * FROM {source}) GROUP BY d"
+            )
+    finally:
+        meters.sql("SET TimeZone = 'UTC'")
+
+
+def test_a_union_keeps_its_series_apart(meters):
+    union = "(FROM t.m WHERE mode = 0 UNION ALL FROM t.m WHERE mode = 1)"
+    assert answer(meters, f"SELECT counter_diff(ts, c) FROM {union} GROUP BY site") == [[719]] * 2
+    with pytest.raises(varve.Error, match="one series at a time"):
+        meters.sql(f"SELECT counter_diff(ts, c) FROM {union}")
+
+
+@pytest.mark.parametrize("age", ["INTERVAL 5 MINUTES", "'5m'", "'5 minutes'", "300", "5 * 60.0"])
+def test_a_fill_takes_any_duration(lake, age):
+    rows = "(SELECT to_timestamp(200 * i) AS ts, if(i = 2, 7, NULL) AS v FROM range(5) r(i))"
+    fills = f"ffill(v, {age}) OVER (ORDER BY ts), bfill(v, {age}) OVER (ORDER BY ts)"
+    result = answer(lake, f"SELECT {fills} FROM {rows} ORDER BY ts")
+    assert result == [[None, None], [None, 7], [7, 7], [7, None], [None, None]]

@@ -53,6 +53,7 @@ def test_ties_go_by_the_dedup_key_and_then_by_arrival(trades, compacted):
         "(FROM t.s ORDER BY hash(id))",
         "(SELECT series AS k, * EXCLUDE (series) FROM renamed)",
         "t.s JOIN range(3) r(n) ON n = k",
+        "(FROM t.s WHERE k = 0 UNION ALL SELECT * FROM t.s WHERE k > 0)",
     ):
         result = answer(lake, f"SELECT k, {items} FROM {source} GROUP BY k ORDER BY k")
         assert comparable(result) == wanted, source
@@ -109,6 +110,22 @@ def test_a_stored_view_follows_the_view_that_it_reads(trades):
     assert answer(lake, "FROM outer_view") == [[-1]]
 
 
+def test_ties_and_series_are_known_behind_views_of_views(trades):
+    lake, _, rows = trades
+    calls = ["ohlc(ts, value)", "last(ts, value)", "counter_diff(ts, value)"]
+    lake.sql("CREATE TEMP VIEW one AS FROM t.s")
+    lake.sql(f"CREATE TEMP VIEW two(key) AS SELECT k, {select_list(calls)} FROM one GROUP BY k")
+    lake.sql("CREATE VIEW three AS FROM two")
+    for query in ("FROM two", "SELECT three.* FROM three", "WITH c AS (FROM two t) FROM c"):
+        assert comparable(answer(lake, f"{query} ORDER BY key")) == expected(rows, calls=calls)
+    assert answer(lake, "WITH two AS (SELECT 2) FROM two") == [[2]]
+    lake.sql("CREATE TEMP VIEW picked AS SELECT k, arg_max(value, ts) FROM one GROUP BY k")
+    assert comparable(answer(lake, "FROM picked ORDER BY k")) == expected(rows, calls=calls[1:2])
+    lake.sql("CREATE TEMP VIEW mixed AS SELECT counter_diff(ts, value) FROM one")
+    with pytest.raises(varve.Error, match="one series at a time"):
+        lake.sql("FROM mixed")
+
+
 @pytest.mark.parametrize("kind", ["TIMESTAMPTZ", "TIMESTAMP_NS", "DATE"])
 def test_the_argument_that_is_a_time_is_the_time(lake, kind):
     source = (
@@ -140,3 +157,47 @@ def test_a_lake_tables_time_may_come_second_in_every_function(trades):
             rows, 21600, calls
         )
         assert lake.sql_stats()["route"] == route
+
+
+@pytest.mark.parametrize(("series", "version"), [([], 2), (["k"], 3)])
+def test_an_update_keeps_the_order_of_ties(lake, series, version):
+    rng = random.Random(f"{series}{version}")
+    rows = [(rng.randrange(3), 40000 * rng.randrange(8), float(i)) for i in range(240)]
+    data = as_table(rows).append_column("note", pa.array([0] * len(rows)))
+    table = lake.create_table(
+        "t.s", schema=data.schema, time_column="ts", series_key=series, dedup="none"
+    )
+    if version == 3:
+        table.upgrade()
+    notes = [0] * len(rows)
+    for start in range(0, 240, 60):
+        table.append(data.slice(start, 60), maintain=False)
+    for step in range(1, 7):
+        chosen = rng.sample(range(240), rng.choice([1, 30, 240]))
+        if step % 2:
+            lake.sql("UPDATE t.s SET note = ? WHERE value IN ?", [step, chosen])
+        else:
+            lake.sql(f"UPDATE t.s SET note = {step} FROM unnest({chosen}) f(v) WHERE value = f.v")
+        for i in chosen:
+            notes[i] = step
+        if step == 3:
+            table.maintain()
+        found = table.scan().select(["k", "ts", "value", "note"]).to_pylist()
+        assert sorted((row["value"], row["note"]) for row in found) == list(enumerate(notes))
+        ties = {}
+        for row in found:
+            ties.setdefault(((series and row["k"]) or 0, row["ts"]), []).append(row["value"])
+        assert all(values == sorted(values) for values in ties.values())
+
+
+def test_an_update_too_large_to_hold_keeps_the_order_of_ties_or_is_refused(tmp_path):
+    lake = varve.Lake(str(tmp_path), settings={"memory-limit": "4MiB"})
+    lake.sql(
+        "CREATE TABLE t.s WITH (time_column = 'ts') AS "
+        "SELECT to_timestamp(i // 3) AS ts, i, 0 AS note FROM range(90000) r(i)"
+    )
+    lake.sql("UPDATE t.s SET note = 1")
+    with pytest.raises(varve.Error, match="whose order would be lost"):
+        lake.sql("UPDATE t.s SET note = 2 WHERE i % 3 < 2")
+    closes = "SELECT last(ts, i) % 3, min(note), max(note) FROM t.s GROUP BY ts"
+    assert answer(lake, f"SELECT DISTINCT * FROM ({closes})") == [[2, 1, 1]]
