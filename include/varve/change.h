@@ -34,6 +34,7 @@ typedef struct varve_change_result {
     bool duplicate;          /* The batch id was known. */
     varve_error maintenance; /* As in varve_append_result. */
     uint64_t rows_differing; /* Of an overwrite, likewise. */
+    uint64_t rows_unkept;    /* `rows`, if a changed file reaches into a rollup's closed bucket. */
 } varve_change_result;
 
 VARVE_API varve_status varve_table_delete(varve_table *table, const varve_filter *filter,

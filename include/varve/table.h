@@ -144,7 +144,7 @@ typedef struct varve_append_result {
      * Of maintenance in the background, it tells of an earlier run. */
     varve_error maintenance;
 
-    uint64_t rows_unkept; /* Those of `rows_expired` that no rollup will keep either. */
+    uint64_t rows_unkept; /* Expired and kept by no rollup, or left out of a closed bucket. */
     /* Rows that lost to a row of the same input with the same dedup key, but other values. */
     uint64_t rows_differing;
     uint64_t rows_unchanged; /* Of `rows`, those that changed nothing and were not stored again. */

@@ -2,12 +2,12 @@
 
 static PyObject *describe(const varve_change_result *result)
 {
-    return Py_BuildValue("{sKsKsKsKsLsLsNsz}", "rows", result->rows, "rows_differing",
-                         result->rows_differing, "files_dropped", result->files_dropped,
-                         "files_rewritten", result->files_rewritten, "version", result->version,
-                         "snapshot_id", result->snapshot_id, "duplicate",
-                         PyBool_FromLong(result->duplicate), "maintenance_error",
-                         result->maintenance.code == VARVE_OK ? NULL : result->maintenance.message);
+    return Py_BuildValue(
+        "{sKsKsKsKsKsLsLsNsz}", "rows", result->rows, "rows_unkept", result->rows_unkept,
+        "rows_differing", result->rows_differing, "files_dropped", result->files_dropped,
+        "files_rewritten", result->files_rewritten, "version", result->version, "snapshot_id",
+        result->snapshot_id, "duplicate", PyBool_FromLong(result->duplicate), "maintenance_error",
+        result->maintenance.code == VARVE_OK ? NULL : result->maintenance.message);
 }
 
 /* False if the call has failed. The filter borrows from the view. */

@@ -33,7 +33,7 @@ class AppendResult:
     rows_expired: int
     """Rows written, but already past retention."""
     rows_unkept: int = 0
-    """Those of `rows_expired` that no rollup will keep either."""
+    """Rows that are expired and kept by no rollup, or that a closed bucket of one cannot take."""
     files: int
     bytes: int
     version: int
@@ -54,6 +54,8 @@ class ChangeResult:
     """Rows deleted, updated, or written by an overwrite."""
     rows_differing: int
     """Of an overwrite, as in `AppendResult`."""
+    rows_unkept: int = 0
+    """`rows`, if a changed file reaches into a closed bucket of a rollup."""
     files_dropped: int
     files_rewritten: int
     version: int

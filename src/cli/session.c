@@ -90,7 +90,7 @@ static varve_status say_outcome(struct session *session, varve_error *err)
     if (report_count(stats, "rows_expired") && !session->show_stats)
         say("Rows already past retention: %" PRIu64 ".", report_count(stats, "rows_expired"));
     if (report_count(stats, "rows_unkept") && !session->show_stats)
-        say("Of those, rows that no table will keep: %" PRIu64 ".",
+        say("Rows that a rollup's closed bucket may miss, or that no table will keep: %" PRIu64 ".",
             report_count(stats, "rows_unkept"));
     json_decref(stats);
     return VARVE_OK;

@@ -33,7 +33,7 @@ void lake_finish_append(varve_table *table, const varve_append_options *options,
     varve_append_result outcome = public_result(written);
 
     /* Maintenance meets the same failure, and reports it. */
-    if (written->rows_expired)
+    if (written->snapshot_id)
         status_ignore(rollups_count_unkept(table->lake->warehouse, table->table,
                                            written->snapshot_id, &outcome.rows_unkept, NULL));
     if (written->rows) {

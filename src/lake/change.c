@@ -3,6 +3,7 @@
 #include "column/arrow_stream.h"
 #include "lake/reading.h"
 #include "maintain/derived.h"
+#include "maintain/rollup/rollup.h"
 #include "table/lineage.h"
 #include "varve/change.h"
 
@@ -73,6 +74,11 @@ static varve_status run_change(varve_table *table, struct row_change change,
         .duplicate = done.duplicate,
     };
     if (done.snapshot_id) {
+        bool missed;
+
+        status_ignore(rollups_miss_change(table->lake->warehouse, table->table, done.snapshot_id,
+                                          &missed, NULL));
+        outcome->rows_unkept = missed ? done.rows : 0;
         outcome->maintenance.code = lake_maintain_after_write(
             table, options.maintain, &options.progress, &outcome->maintenance);
         status_ignore(derived_refresh_head(table->table, true, NULL));

@@ -7,6 +7,7 @@
 #include "scan/prune.h"
 #include "table/chain.h"
 #include "table/clock.h"
+#include "table/expired.h"
 #include "table/settings.h"
 #include "write/timelake_index.h"
 
@@ -135,8 +136,7 @@ static varve_status note_expired(void *context, struct transaction *transaction,
     if (noted && int64_parse(slice_of_text(noted), &before_us) &&
         before_us > self->newest_dropped_us)
         return VARVE_OK;
-    int64_format(self->newest_dropped_us + 1, text);
-    return transaction_set_property(transaction, PROPERTY_EXPIRED_BEFORE, text, err);
+    return expired_set(transaction, base->metadata, self->newest_dropped_us + 1, err);
 }
 
 static varve_status commit_drop(struct retention *self, struct table *table, varve_error *err)

@@ -291,6 +291,7 @@ void statement_note_change(struct statement *statement, const varve_change_resul
 
     sql->execution.rows_changed = result->rows;
     sql->notes.rows_differing += result->rows_differing;
+    sql->notes.rows_unkept += result->rows_unkept;
     if (result->maintenance.code != VARVE_OK)
         sql->notes.maintenance = result->maintenance;
     pthread_mutex_lock(&sql->lock);

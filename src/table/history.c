@@ -5,6 +5,7 @@
 #include "base/suggest.h"
 #include "base/time_text.h"
 #include "table/columns.h"
+#include "table/expired.h"
 #include "table/lineage.h"
 #include "table/settings.h"
 #include "table/transaction.h"
@@ -175,6 +176,7 @@ static varve_status go_back(void *context, struct transaction *transaction,
 
     const struct update update = move_main(base->metadata, snapshot->id);
     TRY(remove_timelake_head(transaction, base, err));
+    TRY(expired_roll_back(transaction, base->metadata, snapshot, err));
     return transaction_update(transaction, &update, err);
 }
 

@@ -156,6 +156,53 @@ def test_rows_that_no_table_will_keep_are_reported(tmp_path, verb):
     assert "no table will keep: 2." in said
 
 
+def test_a_full_refresh_opens_the_buckets_that_a_rollback_made_whole(tmp_path):
+    site = Site(tmp_path, now=START + 3 * DAY, min_snapshots=1, max_snapshots=1)
+    site.append(hours([0, 24, 48]))
+    site.roll_up("daily", "1 day", "count(*) AS n")
+    for tag, retention in ("three", "2d"), ("two", "1d"):
+        site.table.tag(tag)
+        site.table.alter(retention=retention)
+        assert site.table.maintain()["rows_dropped"] == 1
+        site.refresh("daily")
+    site.table.tag("one")
+    site.table.alter(retention=None)
+
+    def after_a_row_for_each_day(tag):
+        site.table.rollback(tag)
+        site.lake.sql("REFRESH MATERIALIZED ROLLUP plant.daily FULL")
+        unkept = site.append(hours([1, 25, 49])).rows_unkept
+        site.refresh("daily")
+        assert site.lake.table("plant.daily").check()["ok"]
+        return unkept, [n for (n,) in site.sql("SELECT n FROM plant.daily ORDER BY bucket")]
+
+    assert after_a_row_for_each_day("two") == (1, [1, 2, 2])
+    assert after_a_row_for_each_day("three") == (0, [2, 2, 2])
+    assert after_a_row_for_each_day("one") == (2, [2, 2, 2])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "INSERT INTO plant.sensor (device, metric, ts) VALUES ('c', 't', '{}')",
+        "UPDATE plant.sensor SET value = 50 WHERE ts = '{}' AND device = 'a'",
+        "DELETE FROM plant.sensor WHERE ts = '{}' AND device = 'a'",
+    ],
+)
+def test_a_write_within_retention_says_that_its_bucket_is_closed(tmp_path, statement):
+    site = Site(tmp_path, now=START + 20 * DAY)
+    site.append(hours(range(24, 15 * 24, 24)) + hours(range(24, 15 * 24, 24), "b"))
+    site.roll_up("weekly", "7 days", "sum(value) AS total")
+    site.table.alter(retention="17d")
+    assert site.table.maintain()["rows_dropped"] == 4
+
+    command = Command(tmp_path, "--now", site.now.isoformat())
+    said = command.run("sql", statement.format(START + 5 * DAY)).stderr
+    assert "closed bucket" in said and ": 1." in said
+    assert command.run("sql", statement.format(START + 8 * DAY)).stderr == ""
+    assert site.table.delete(series={"device": "b"}).rows_unkept == 12
+
+
 def test_retention_waits_for_the_rollup_whatever_the_interval(tmp_path):
     site = Site(tmp_path, retention="2d", rollup_refresh_interval="off")
     site.roll_up("hourly", "1 hour", "count(*) AS n")

@@ -164,8 +164,10 @@ static varve_status note_load(struct notes *notes, const struct table_load *load
         TRY(notes_add(notes, err, "Rows of %s already past its retention: %" PRIu64 ".", load->name,
                       load->result.rows_expired));
     if (load->result.rows_unkept)
-        TRY(notes_add(notes, err, "Of those, rows that no table will keep: %" PRIu64 ".",
-                      load->result.rows_unkept));
+        TRY(notes_add(
+            notes, err,
+            "Rows that a rollup's closed bucket may miss, or that no table will keep: %" PRIu64 ".",
+            load->result.rows_unkept));
     if (load->result.maintenance.code != VARVE_OK)
         TRY(notes_add(notes, err, "The rows are committed, but maintenance failed: %s",
                       load->result.maintenance.message));

@@ -156,46 +156,76 @@ static struct time_range past_retention(const struct view *view)
             : view_time_from_us(view, clock_ago_us(view->state, retention_us, false)));
 }
 
-/* Narrows `unkept` to the times at which this rollup will not keep the rows of `files` either. */
-static varve_status narrow_unkept(struct table *table, const struct view *source,
-                                  const struct view *files, struct time_set *unkept,
-                                  varve_error *err)
+/* Where the rows of a write stay out of the rollups. */
+struct refusals {
+    struct time_set lost;   /* Past the source's retention, and so far kept by no rollup. */
+    struct time_set closed; /* In some rollup, and within its retention. */
+};
+
+static void refusals_reset(struct refusals *refusals)
+{
+    time_set_reset(&refusals->lost);
+    time_set_reset(&refusals->closed);
+}
+
+static varve_status load_old_buckets(struct table *table, int64_t max_age_us,
+                                     const struct view *source, const struct view *files,
+                                     struct rollup *rollup, struct time_set *out, varve_error *err)
+{
+    rollup_reset(rollup);
+    out->count = 0;
+    TRY(rollup_load(table, max_age_us, rollup, err));
+    TRY(rollup_bind(rollup, source, err));
+    return add_old_buckets(rollup, files, out, err);
+}
+
+static varve_status ask_rollup(struct table *table, const struct view *source,
+                               const struct view *files, struct refusals *out, varve_error *err)
 {
     struct time_set refused = {0};
-    struct rollup rollup;
-    varve_status rc;
+    struct rollup rollup = {0};
 
-    TRY_DONE(rollup_load(table, TABLE_AGE_FRESH, &rollup, err));
-    TRY_DONE(rollup_bind(&rollup, source, err));
-    TRY_DONE(add_old_buckets(&rollup, files, &refused, err));
+    /* Most writes are far from any closed bucket, and are spared a look for a newer version. */
+    varve_status rc = load_old_buckets(table, TABLE_AGE_ANY, source, files, &rollup, &refused, err);
+    if (rc == VARVE_OK && !refused.count && !out->lost.count)
+        goto done;
+    TRY_DONE(load_old_buckets(table, TABLE_AGE_FRESH, source, files, &rollup, &refused, err));
     TRY_DONE(keep_closed(&rollup, &refused, err));
-    TRY_DONE(time_set_add(&refused, past_retention(&rollup.view), err));
-    rc = time_set_intersect(unkept, &refused, err);
+
+    const struct time_range expired = past_retention(&rollup.view);
+    time_set_clip(&refused,
+                  (struct time_range){expired.first <= expired.last ? expired.last + 1 : INT64_MIN,
+                                      INT64_MAX});
+    TRY_DONE(time_set_add_all(&out->closed, &refused, err));
+    TRY_DONE(time_set_add(&refused, expired, err));
+    rc = time_set_intersect(&out->lost, &refused, err);
 done:
     time_set_reset(&refused);
     rollup_reset(&rollup);
     return rc;
 }
 
-static varve_status count_unkept(struct warehouse *warehouse, const struct view *source,
-                                 const struct view *files, uint64_t *count, varve_error *err)
+static varve_status ask_rollups(struct warehouse *warehouse, const struct view *source,
+                                const struct view *files, struct refusals *out, varve_error *err)
 {
     const struct name_list *names = &source->contract.own_rollups;
-    struct time_set unkept = {0};
-    varve_status rc = time_set_add(&unkept, past_retention(source), err);
+    varve_status rc = VARVE_OK;
 
-    for (size_t i = 0; i < names->count && unkept.count && rc == VARVE_OK; i++) {
+    for (size_t i = 0; i < names->count && rc == VARVE_OK; i++) {
         struct table *table;
 
         rc = rollup_open_listed(warehouse, names->names[i], source->metadata, &table, err);
         if (table)
-            rc = narrow_unkept(table, source, files, &unkept, err);
+            rc = ask_rollup(table, source, files, out, err);
         table_release(table);
     }
-    if (rc == VARVE_OK)
-        rc = rollup_count_rows(files, &unkept, count, err);
-    time_set_reset(&unkept);
     return rc;
+}
+
+static bool may_have_closed_buckets(const struct table_state *state)
+{
+    return state->contract.own_rollups.count &&
+           properties_get(&state->metadata->properties, PROPERTY_EXPIRED_BEFORE);
 }
 
 varve_status rollups_count_unkept(struct warehouse *warehouse, struct table *table,
@@ -203,8 +233,10 @@ varve_status rollups_count_unkept(struct warehouse *warehouse, struct table *tab
 {
     const struct manifest_entry **added = NULL;
     const struct snapshot *snapshot;
+    struct refusals refusals = {0};
     struct table_state *state;
-    struct file_set files = {0};
+    struct file_set earlier = {0};
+    const struct file_set *files = &earlier;
     struct view source = {0};
     size_t added_count = 0;
     uint64_t unkept = 0;
@@ -212,22 +244,87 @@ varve_status rollups_count_unkept(struct warehouse *warehouse, struct table *tab
 
     TRY(table_current(table, TABLE_AGE_ANY, &state, err));
     snapshot = metadata_find_snapshot(state->metadata, snapshot_id);
-    if (!snapshot || !state->contract.own_rollups.count)
+    if (!snapshot || !state->contract.own_rollups.count ||
+        (!*count && !may_have_closed_buckets(state)))
         goto done;
     TRY_DONE(view_init(&source, state, NULL, err));
-    TRY_DONE(file_set_load(state, snapshot, &files, err));
-    TRY_DONE(MEM_NEW(added, files.count, err));
-    for (size_t i = 0; i < files.count; i++) {
-        if (files.entries[i]->snapshot_id == snapshot_id)
-            added[added_count++] = files.entries[i];
+    TRY_DONE(snapshot == state->metadata->snapshot ? table_state_files(state, &files, err)
+                                                   : file_set_load(state, snapshot, &earlier, err));
+    TRY_DONE(MEM_NEW(added, files->count, err));
+    for (size_t i = 0; i < files->count; i++) {
+        if (files->entries[i]->snapshot_id == snapshot_id)
+            added[added_count++] = files->entries[i];
     }
 
     const struct view copies = view_of_copies(&source, added, added_count);
-    TRY_DONE(count_unkept(warehouse, &source, &copies, &unkept, err));
+    if (*count)
+        TRY_DONE(time_set_add(&refusals.lost, past_retention(&source), err));
+    TRY_DONE(ask_rollups(warehouse, &source, &copies, &refusals, err));
+    TRY_DONE(time_set_add_all(&refusals.lost, &refusals.closed, err));
+    TRY_DONE(rollup_count_rows(&copies, &refusals.lost, &unkept, err));
     *count = unkept;
 done:
+    refusals_reset(&refusals);
     mem_free(added);
-    file_set_reset(&files);
+    file_set_reset(&earlier);
+    view_reset(&source);
+    table_state_release(state);
+    return rc;
+}
+
+/* Asks about the data and delete files that the manifest's snapshot added or removed. */
+static varve_status ask_about_manifest(struct warehouse *warehouse, const struct view *source,
+                                       const struct manifest_file *file, struct refusals *out,
+                                       varve_error *err)
+{
+    const struct manifest_entry **changed = NULL;
+    struct manifest *manifest;
+    size_t count = 0;
+    varve_status rc;
+
+    TRY(manifests_load(source->store, source->runtime->cache, source->metadata, file, 1, &manifest,
+                       err));
+    TRY_DONE(MEM_NEW(changed, manifest->count, err));
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct manifest_entry *entry = &manifest->entries[i];
+
+        if (entry->status != ENTRY_EXISTING && entry->snapshot_id == file->added_snapshot_id)
+            changed[count++] = entry;
+    }
+
+    const struct view files = view_of_copies(source, changed, count);
+    rc = ask_rollups(warehouse, source, &files, out, err);
+done:
+    mem_free(changed);
+    manifest_release(manifest);
+    return rc;
+}
+
+varve_status rollups_miss_change(struct warehouse *warehouse, struct table *table,
+                                 int64_t snapshot_id, bool *out, varve_error *err)
+{
+    struct manifest_list *list = NULL;
+    struct refusals refusals = {0};
+    struct table_state *state;
+    struct view source = {0};
+    varve_status rc = VARVE_OK;
+
+    *out = false;
+    TRY(table_current(table, TABLE_AGE_ANY, &state, err));
+
+    const struct snapshot *snapshot = metadata_find_snapshot(state->metadata, snapshot_id);
+    if (!snapshot || !may_have_closed_buckets(state))
+        goto done;
+    TRY_DONE(view_init(&source, state, NULL, err));
+    TRY_DONE(manifest_list_load(state->store, state->runtime->cache, snapshot, &list, err));
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->files[i].added_snapshot_id == snapshot_id)
+            TRY_DONE(ask_about_manifest(warehouse, &source, &list->files[i], &refusals, err));
+    }
+    *out = refusals.closed.count > 0;
+done:
+    refusals_reset(&refusals);
+    manifest_list_release(list);
     view_reset(&source);
     table_state_release(state);
     return rc;

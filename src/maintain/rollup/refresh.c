@@ -37,9 +37,13 @@ struct refresh {
 
 static varve_status find_dirty(struct refresh *self, varve_error *err)
 {
-    const struct rollup *rollup = &self->pair.rollup;
+    struct rollup *rollup = &self->pair.rollup;
     const struct time_set earlier = rollup_backfilled(rollup);
 
+    /* Where the source says less than we remember, a rollback has brought its rows back. */
+    if (self->options->full &&
+        properties_get(&rollup->source->metadata->properties, PROPERTY_EXPIRED_BEFORE))
+        rollup->progress.closed_before_us = INT64_MIN;
     if (self->options->full)
         TRY(time_set_add(&self->dirty, TIME_RANGE_ALL, err));
     else

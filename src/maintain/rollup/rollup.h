@@ -2,8 +2,8 @@
  *
  * A refresh commits its rows together with a mark of the source that it read, and one of the
  * rollup that it left. A bucket is clean while neither table has changed there since. Buckets that
- * have lost rows to retention, in either table, are closed: never computed again. Queries are
- * routed only to buckets that come after all of those.
+ * have lost rows to retention, in either table, are closed: not computed again while
+ * the rows are gone. Queries are routed only to buckets that come after all of those.
  *
  * All times here are in microseconds. */
 #ifndef ROLLUP_ROLLUP_H
@@ -127,10 +127,15 @@ varve_status rollup_find_dirty(const struct rollup *rollup, struct scan_stats *s
 varve_status rollup_count_rows(const struct view *files, const struct time_set *times,
                                uint64_t *count, varve_error *err);
 
-/* Of the rows that a snapshot added, those that are past the table's retention and that no rollup
- * will keep. Leaves `*count` as it is if the table has no rollup, and after a failure. */
+/* Of the rows that a snapshot added, those that a closed bucket cannot take, or that are past the
+ * table's retention and that no rollup will keep. `*count` comes in as the number past retention,
+ * and stays so if the table has no rollup, and after a failure. */
 varve_status rollups_count_unkept(struct warehouse *warehouse, struct table *table,
                                   int64_t snapshot_id, uint64_t *count, varve_error *err);
+
+/* Whether a file that a snapshot added or removed reaches into a closed bucket. */
+varve_status rollups_miss_change(struct warehouse *warehouse, struct table *table,
+                                 int64_t snapshot_id, bool *out, varve_error *err);
 
 /* The text of PROPERTY_ROLLUP_PROGRESS, for mem_free. */
 varve_status rollup_progress_encode(const struct rollup_progress *progress, char **out,
