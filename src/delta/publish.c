@@ -280,11 +280,17 @@ varve_status delta_catch_up(struct table *table, varve_error *err)
     return rc;
 }
 
-/* A log that an earlier release wrote may have another protocol, and the same rows. */
+/* A log that an earlier release wrote may have another protocol and settings, and the same rows. */
 static bool is_behind(const struct sync *self)
 {
+    const json_t *schema = json_object_get(self->log.metadata, "schemaString");
+
     for (size_t i = 1; i < json_array_size(self->actions); i++) {
-        if (!json_object_get(json_array_get(self->actions, i), "protocol"))
+        const json_t *action = json_array_get(self->actions, i);
+        const json_t *metadata = json_object_get(action, "metaData");
+
+        if (!json_object_get(action, "protocol") &&
+            !json_equal(json_object_get(metadata, "schemaString"), schema))
             return true;
     }
     return false;
