@@ -47,10 +47,8 @@ def exports(stage):
 
 
 def corrections(stage):
-    stage.lake.sql(f"""
-        COPY (SELECT 'pump-8' AS device_id, TIMESTAMPTZ '2026-03-01T07:00:00Z' AS ts, 2 AS value)
-          TO '{stage.folder}/fixes.parquet';
-        COPY (SELECT 'pump-7' AS device_id, 'north' AS site) TO '{stage.folder}/devices.parquet'""")
+    (stage.folder / "fixes.csv").write_text("device_id,ts,value\npump-8,2026-03-01T07:00:00Z,2\n")
+    (stage.folder / "devices.csv").write_text("device_id,site\npump-7,north\n")
     stage.lake.create_table("plant.devices", template="dimension")
 
 

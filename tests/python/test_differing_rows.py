@@ -135,7 +135,7 @@ def test_a_load_that_meets_the_tables_rows_says_so(command, tmp_path, rule):
 
 def test_sql_and_import_say_so_too(command, readings):
     command("import", "p.x", readings, "--series-key", "sensor", "--dedup", "last")
-    insert = f"INSERT INTO p.x BY NAME FROM read_csv('{readings}', header = true)"
+    insert = f"INSERT INTO p.x BY NAME FROM '{readings}'"
     said = "lost to a different row with the same key in this input: 1."
 
     assert said in command.run("append", "p.x", readings).stderr

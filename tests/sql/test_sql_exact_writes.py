@@ -131,6 +131,31 @@ def test_an_export_comes_back_whole_or_is_refused(lake, tmp_path, monkeypatch):
     assert lake.sql("SHOW TABLES").num_rows == 1
 
 
+@pytest.mark.parametrize(
+    ("cells", "harm"),
+    [
+        (["'=A1", "x"], "keep the apostrophes"),
+        (['""', ""], "have null for empty text"),
+        (["2024-01-01 00:00:00.0000001"], "lose its nanoseconds"),
+        (["123456789012.1234567891"], "lose digits"),
+        (["'twas", "-5", ""], None),
+        (["2024-01-01 00:00:00.000001000"], None),
+        (["0.10000000000000001", "0.30000000000000004", "2.500000000000000000"], None),
+    ],
+)
+def test_csv_is_refused_only_if_it_would_be_misread(lake, tmp_path, cells, harm):
+    path = tmp_path / "it's.csv"
+    path.write_text("n,cell\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells)))
+    quoted = str(path).replace("'", "''")
+    statement = f"CREATE TABLE p.u WITH (time_column = 'none') AS FROM '{quoted}'"
+    if harm:
+        with pytest.raises(varve.InvalidError, match=f"column 'cell' would {harm}"):
+            lake.sql(statement)
+    else:
+        lake.sql(statement)
+        assert len(lake.table("p.u").scan()) == len(cells)
+
+
 @pytest.mark.parametrize("kind", ["TIMESTAMPTZ", "TIMESTAMPTZ_NS"])
 def test_a_change_does_not_move_rows_past_retention(tmp_path, kind):
     lake = varve.Lake(tmp_path, now=datetime(2024, 6, 1, 12, tzinfo=UTC))
