@@ -185,21 +185,31 @@ static int compare_commits(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-static struct span choose_winner(const struct merge *merge, size_t count)
+/* The copy that the rule prefers comes first. The merge rule goes by commits alone. */
+static int compare_ranks(const void *left, const void *right, void *context)
 {
+    const struct merge *merge = context;
     const struct scan *scan = merge->reading->scan;
-    const bool by_ingest_time = merge->reading->part.group->needs_ingest_time;
-    struct span winner = merge->copies[0];
+    const struct span *a = left;
+    const struct span *b = right;
+    int order = 0;
+
+    if (merge->reading->part.group->needs_ingest_time && scan->rule != DEDUP_MERGE)
+        order = compare_cells(merge, scan->ingest_slot, *a, *b);
+    if (order == 0)
+        order = compare_commits(a, b);
+    return scan->rule == DEDUP_FIRST ? order : -order;
+}
+
+static struct span choose_winner(struct merge *merge, size_t count)
+{
+    const struct span *winner = merge->copies;
 
     for (size_t i = 1; i < count; i++) {
-        const struct span copy = merge->copies[i];
-        int order = by_ingest_time ? compare_cells(merge, scan->ingest_slot, copy, winner) : 0;
-        if (order == 0)
-            order = compare_commits(&copy, &winner);
-        if ((order > 0) == (scan->rule == DEDUP_LAST))
-            winner = copy;
+        if (compare_ranks(&merge->copies[i], winner, merge) < 0)
+            winner = &merge->copies[i];
     }
-    return winner;
+    return *winner;
 }
 
 /* The merge rule: each column takes the last value that is not null. The id is the last copy's. */
@@ -252,18 +262,17 @@ static bool copies_differ(const struct merge *merge, struct span a, struct span 
     return false;
 }
 
-static varve_status report_copies(struct merge *merge, struct span winner, size_t count,
-                                  varve_error *err)
+static varve_status report_copies(struct merge *merge, size_t count, varve_error *err)
 {
     const struct scan_request *request = &merge->reading->scan->request;
+    const struct span *copies = merge->copies;
     size_t listed = 0;
 
     TRY(MEM_GROW(merge->addresses, merge->address_capacity, count, err));
-    merge->addresses[listed++] = address_of(merge, winner);
+    qsort_r(merge->copies, count, sizeof *merge->copies, compare_ranks, merge);
     for (size_t i = 0; i < count; i++) {
-        if (compare_commits(&merge->copies[i], &winner) != 0 &&
-            (!request->only_differing_copies || copies_differ(merge, merge->copies[i], winner)))
-            merge->addresses[listed++] = address_of(merge, merge->copies[i]);
+        if (i == 0 || !request->only_differing_copies || copies_differ(merge, copies[i], copies[0]))
+            merge->addresses[listed++] = address_of(merge, copies[i]);
     }
     if (listed == 1)
         return VARVE_OK;
@@ -318,8 +327,7 @@ static varve_status resolve_tie(struct merge *merge, varve_error *err)
     merge->copies_dropped += count - 1;
     if (count == 1 || !scan->request.on_copies)
         return VARVE_OK;
-    return report_copies(merge, patches ? merge->copies[count - 1] : choose_winner(merge, count),
-                         count, err);
+    return report_copies(merge, count, err);
 }
 
 /* Merging one series. */

@@ -25,7 +25,7 @@ struct row_address {
     uint64_t position;
 };
 
-/* Is shown the copies of one row; the first is the one whose address the scan gives. */
+/* Is shown the copies of one row as dedup prefers them; the scan gives the first one's address. */
 typedef varve_status (*copies_visitor)(void *context, const struct row_address *copies,
                                        size_t count, varve_error *err);
 

@@ -34,35 +34,24 @@ static bool is_new(const struct masker *self, struct row_address copy)
            self->pending.view.metadata->last_sequence_number;
 }
 
-static int compare_commits(const struct masker *self, struct row_address a, struct row_address b)
-{
-    const struct manifest_entry *const *files = self->pending.view.files;
-
-    return view_compare_commits(files[a.file], files[b.file]);
-}
-
 /* The copy that stays; the count if all give way to a merged row. */
 static size_t choose_survivor(const struct masker *self, const struct row_address *copies,
                               size_t count)
 {
     const enum dedup_rule rule = self->pending.view.contract.dedup_rule;
-    size_t survivor = 0;
 
     /* The moved copy had a mask where it was, in favour of the only other. */
     if (self->rows_move)
         return copies[0].file < self->pending.files.added_count;
     if (rule == DEDUP_MERGE)
         return count;
-    if (!self->masking->rows_are_stamped || is_new(self, copies[0]) == (rule == DEDUP_LAST))
-        return 0;
 
     /* A stored copy may have a later ingest time than ours. Commit order overrules that. */
-    for (size_t i = 1; i < count; i++) {
-        if (is_new(self, copies[i]) == (rule == DEDUP_LAST) &&
-            (compare_commits(self, copies[i], copies[survivor]) > 0) == (rule == DEDUP_LAST))
-            survivor = i;
+    for (size_t i = 0; self->masking->rows_are_stamped && i < count; i++) {
+        if (is_new(self, copies[i]) == (rule == DEDUP_LAST))
+            return i;
     }
-    return survivor;
+    return 0;
 }
 
 static varve_status count_new_copies(struct masker *self, const struct row_address *copies,

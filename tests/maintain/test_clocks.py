@@ -4,6 +4,7 @@ import os
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
+import pyarrow as pa
 import pytest
 import varve
 from support.command import Command
@@ -230,3 +231,19 @@ def test_clock_far_behind_leaves_history_as_it_is(tmp_path, behind):
     append_at(tmp_path, now + 2 * MINUTE)
     assert java_can_commit(tmp_path, now + 2 * MINUTE)
     assert rows(tmp_path) == 12
+
+
+def test_write_after_a_clock_ahead_keeps_the_first_copy_that_reads_gave(tmp_path):
+    """Two writes without masks overlapped, so their ingest times and commits are in other orders."""
+    create(tmp_path, now=START, dedup="first", mask_replaced=False)
+
+    def overtaken():
+        yield from readings([0], value=1).to_batches()
+        reopen(tmp_path, START + YEAR + HOUR).append(readings([0], value=2))
+
+    slow = pa.RecordBatchReader.from_batches(readings([0]).schema, overtaken())
+    reopen(tmp_path, START + YEAR).append(slow)
+    assert reopen(tmp_path).scan()["value"].to_pylist() == [1]
+    reopen(tmp_path, START + YEAR).alter(mask_replaced=True)
+    reopen(tmp_path, START + HOUR).append(readings([0], value=3))
+    assert reopen(tmp_path).scan()["value"].to_pylist() == [1]
