@@ -1,6 +1,7 @@
 """Engines that know nothing of dedup read what Varve reads, after every commit and by default."""
 
 import random
+import time
 from contextlib import nullcontext
 from datetime import timedelta
 
@@ -215,6 +216,11 @@ def test_a_table_of_timelakes_gets_no_masks(tmp_path, folder, maker):
     maker.Lake(str(tmp_path)).create_table("test.t", resent.SCHEMA, **CONTRACT)
     if maker is varve:
         timelake.Lake(str(tmp_path)).table("test.t").append(table_of(rows([0], 0)))
+
+    # Timelake writes its head in the background.
+    deadline = time.monotonic() + 30
+    while not (folder / "metadata" / "timelake-head").exists() and time.monotonic() < deadline:
+        time.sleep(0.01)
     table = varve.Lake(tmp_path).table("test.t")
     for value in (1, 2):
         table.append(table_of(rows([0], value)))
