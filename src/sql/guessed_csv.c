@@ -17,7 +17,8 @@ static bool is_csv_path(const char *path)
 }
 
 /* Around a path: a query for one thing that the guesses would do to the file, if there is any. A
- * number that was printed with 17 digits is its double, though the shortest text of that differs. */
+ * number that was printed with 17 digits is its double, though the shortest text of that differs.
+ */
 static const char BEFORE_PATH[] =
     "SELECT coalesce(min('in ' || $1 || ', column ''' || \"#name\" || ''' would ' || harm), '')\n"
     "FROM (SELECT \"#name\", CASE\n"

@@ -169,6 +169,13 @@ static void put_guarded(size_t position, struct buf *out)
     buf_put_format(out, ") THEN '''' || #%zu::VARCHAR ELSE #%zu::VARCHAR END", position, position);
 }
 
+/* DuckDB would write the bytes 00 61 62 as \x00ab, which others read as two. All read this alike.
+ */
+static void put_bytes(size_t position, struct buf *out)
+{
+    buf_put_format(out, "regexp_replace(hex(#%zu), '..', '\\\\x\\0', 'g')", position);
+}
+
 static varve_status put_column(struct copy *copy, duck_schema schema, idx_t index, struct buf *out,
                                varve_error *err)
 {
@@ -188,7 +195,9 @@ static varve_status put_column(struct copy *copy, duck_schema schema, idx_t inde
         is_written && (id == TYPE_ID(VARCHAR) || id == TYPE_ID(ENUM) || id == TYPE_ID(BLOB) ||
                        id == TYPE_ID(UNION) || id == TYPE_ID(VARIANT));
     buf_put_text(out, index ? ", " : "SELECT ");
-    if (is_text)
+    if (is_written && id == TYPE_ID(BLOB))
+        put_bytes(index + 1, out);
+    else if (is_text)
         put_guarded(index + 1, out);
     else
         buf_put_format(out, "#%zu", (size_t)index + 1);

@@ -294,6 +294,12 @@ static bool spells_bytes(const struct cell *cell)
            memmem(cell->data, cell->length, "\\x", 2);
 }
 
+/* As in \x00\xff, where \x00ff has one mark for all. */
+static bool marks_each_byte(const struct cell *cell)
+{
+    return spells_bytes(cell) && cell->length > 4 && cell_text(cell).data[4] == '\\';
+}
+
 bool scalar_decode_bytes(const struct cell *cell, uint8_t *out, size_t *length)
 {
     const struct slice text = cell_text(cell);
@@ -303,16 +309,24 @@ bool scalar_decode_bytes(const struct cell *cell, uint8_t *out, size_t *length)
         memcpy(out, text.data, text.length);
         return true;
     }
-    if (text.data[0] != '\\' || text.data[1] != 'x' || text.length % 2)
-        return false;
-    *length = text.length / 2 - 1;
-    for (size_t i = 0; i < *length; i++) {
-        const int high = ascii_hex_value(text.data[2 * i + 2]);
-        const int low = ascii_hex_value(text.data[2 * i + 3]);
 
-        if (high < 0 || low < 0)
+    struct cursor in = cursor_of(text);
+    *length = 0;
+    if (!cursor_take(&in, '\\') || !cursor_take(&in, 'x'))
+        return false;
+
+    const bool marks_each = marks_each_byte(cell);
+    while (!cursor_done(&in)) {
+        if (marks_each && *length && !(cursor_take(&in, '\\') && cursor_take(&in, 'x')))
             return false;
-        out[i] = (uint8_t)(high << 4 | low);
+
+        const int high = in.end - in.at < 2 ? -1 : ascii_hex_value(in.at[0]);
+        const int low = high < 0 ? -1 : ascii_hex_value(in.at[1]);
+
+        if (low < 0)
+            return false;
+        out[(*length)++] = (uint8_t)(high << 4 | low);
+        in.at += 2;
     }
     return true;
 }
@@ -323,7 +337,9 @@ static const char *read_fixed(const struct scalar_reader *reader, const struct c
     const size_t wanted = reader->reading->field->type.length;
     size_t length;
 
-    if (cell->length != (spells_bytes(cell) ? 2 * wanted + 2 : wanted))
+    if (cell->length != (marks_each_byte(cell) ? 4 * wanted
+                         : spells_bytes(cell)  ? 2 * wanted + 2
+                                               : wanted))
         return "does not have the length of the fixed column";
     return scalar_decode_bytes(cell, out, &length) ? NULL : SCALAR_BAD_BYTES;
 }

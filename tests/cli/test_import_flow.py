@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -264,9 +265,30 @@ def test_an_export_imports_as_it_was(importer, varve, form):
     assert importer.stored("a.u").sort_by("n").to_pylist() == rows.to_pylist()
 
 
-def test_binary_in_another_spelling_is_refused(importer, varve):
+@pytest.mark.parametrize("spelling", [r"\x00\xFFab", r"\x00ab\xFF", r"a\x00", r"\x00\x", r"\x0"])
+def test_binary_in_another_spelling_is_refused(importer, varve, spelling):
     varve("create", "a.t", "--schema", "ts:timestamptz,b:binary", "--time-column=ts")
-    assert "hexadecimal digits" in importer.error("ts,b\n2024-01-01,\\x00\\xFF\n")
+    assert "hexadecimal digits" in importer.error(f"ts,b\n2024-01-01,{spelling}\n")
+
+
+def test_binary_comes_back_from_copy(importer, varve):
+    values = [b"\0ab", b"=1", b"\xff", b"", None, b"\\x41", bytes(range(256))]
+    rows = pa.table(
+        {
+            "n": range(len(values)),
+            "b": values,
+            "f": pa.array([b"\0ab"] * len(values), pa.binary(3)),
+        }
+    )
+    source, copy = importer.folder / "in.parquet", importer.folder / "copy.csv"
+    pq.write_table(rows, source)
+    varve("sql", f"COPY (FROM '{source}') TO '{copy}'")
+    varve("create", "a.t", "--schema", "n:long,b:binary,f:fixed[3]")
+    varve("import", "a.t", copy)
+    assert importer.stored().sort_by("n").to_pylist() == rows.to_pylist()
+
+    query = f"SELECT b FROM read_csv('{copy}', types={{'b': 'BLOB'}}, allow_quoted_nulls=false)"
+    assert [b for (b,) in duckdb.connect().sql(query).fetchall()] == values
 
 
 @pytest.mark.parametrize("header", ["ts,s,v", '"ts","s","v"'])
