@@ -234,7 +234,7 @@ def test_clock_far_behind_leaves_history_as_it_is(tmp_path, behind):
 
 
 def test_write_after_a_clock_ahead_keeps_the_first_copy_that_reads_gave(tmp_path):
-    """Two writes without masks overlapped, so their ingest times and commits are in other orders."""
+    """Two writes without masks overlap, so their stamps and their commits differ in order."""
     create(tmp_path, now=START, dedup="first", mask_replaced=False)
 
     def overtaken():
