@@ -155,7 +155,8 @@ const char *contract_input_key(const struct contract *contract, size_t i)
     const struct name_list keys[] = {contract->series_key, contract->dedup_key};
     const char *ingest = contract->ingest_time_column;
 
-    for (const struct name_list *key = keys; key < keys + COUNT_OF(keys); key++) {
+    for (const struct name_list *key = keys; contract->dedup && key < keys + COUNT_OF(keys);
+         key++) {
         for (size_t j = 0; j < key->count; j++) {
             const char *name = key->names[j];
             const bool is_exempt =
