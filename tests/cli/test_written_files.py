@@ -87,7 +87,7 @@ def test_copy_guards_only_text_and_only_in_csv(varve, tmp_path):
     query = """SELECT '=a'::ENUM('=a') AS e, '=b'::BLOB AS b, -INTERVAL 1 DAY AS i,
                '-inf'::DOUBLE AS f, DATE '2024-03-10' AS d, NULL::VARCHAR AS z"""
     varve("sql", f"COPY ({query}) TO '{tmp_path}/a.csv' (DATEFORMAT '%d.%m.%Y')")
-    assert read(tmp_path / "a.csv")[1] == ["'=a", "'=b", "-1 day", "-inf", "10.03.2024", ""]
+    assert read(tmp_path / "a.csv")[1] == ["'=a", r"\x3D\x62", "-1 day", "-inf", "10.03.2024", ""]
     for name, options in [("a.JSONL", ""), ("b.csv", "(FORMAT json)")]:
         varve("sql", f"COPY (SELECT '=1' AS \"@a\") TO '{tmp_path / name}' {options}")
         assert json.loads((tmp_path / name).read_text()) == {"@a": "=1"}

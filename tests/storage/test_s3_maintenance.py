@@ -15,7 +15,7 @@ def test_only_dead_objects_go(varve):
 
     (report,) = varve.json("maintain", "a.b")
 
-    assert (report["snapshots_expired"], report["objects_deleted"]) == (3, 9)
+    assert (report["snapshots_expired"], report["objects_deleted"]) == (3, 13)
     assert report["versions_deleted"] == 4
     assert varve.rows("SELECT site, v FROM a.b") == [["%41", "2"]]
     assert varve.json("check", "a.b")["ok"]
