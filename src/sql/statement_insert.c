@@ -8,7 +8,7 @@
 
 #include "base/limits.h"
 #include "base/mem.h"
-#include "sql/guessed_csv.h"
+#include "sql/guessed_files.h"
 #include "sql/query.h"
 #include "sql/tables.h"
 #include "sql/time_literals.h"
@@ -232,7 +232,7 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
     struct token_list list = {0};
     varve_status rc;
 
-    TRY(guessed_csv_refuse(statement->sql, select, err));
+    TRY(guessed_files_refuse(statement->sql, select, err));
     if (clocks_may_change(statement->sql))
         TRY(check_typed_times(statement->sql, select, err));
     TRY_DONE(put_projection(statement, pin, columns, targets, &projection, err));

@@ -1,9 +1,12 @@
 """A statement stores the value that was written, or is refused and changes nothing."""
 
+import json
 import math
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import varve
 
@@ -154,6 +157,53 @@ def test_csv_is_refused_only_if_it_would_be_misread(lake, tmp_path, cells, harm)
     else:
         lake.sql(statement)
         assert len(lake.table("p.u").scan()) == len(cells)
+
+
+CSV = "k,ts,v\n"
+LONG_CSV = CSV + "".join(f"s{n},2024-01-01 00:00:00,20\n" for n in range(30000))
+
+
+def json_line(ts="2024-01-01", v=20):
+    return json.dumps({"k": "a", "ts": ts, "v": v}) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "harm"),
+    [
+        ({"a.csv": LONG_CSV + "x,2024-01-01 00:00:00,20.6\n"}, "'v' would be cut"),
+        ({"a.csv": LONG_CSV + "x,2024-01-01 00:00:00+05:00,1\n"}, "lose its offsets"),
+        ({"a.csv": LONG_CSV.replace(" 00:00:00", "") + "x,2024-01-01 07:30,1\n"}, "'ts' would"),
+        ({"a.json": json_line() * 30000 + json_line("2024-01-01 07:30:00")}, "'ts' would"),
+        ({"a.csv": CSV + "a,15/03/24,1\na,16/03/24,2\n"}, "day, month and year"),
+        ({"a.csv": CSV + "a,01/02/2024 10:00:00,1\n"}, "day, month and year"),
+        (
+            {"a.csv": CSV + "a,2024-01-01,1\n#2,2024-01-01,2\n#3\nb,2024-01-01,1\n"},
+            "lines",
+        ),
+        ({"a.jsonl": json_line() * 30000 + json_line(v=20.6)}, "'v' would be cut"),
+        ({"a.jsonl": json_line("15-03-24")}, "day, month and year"),
+        ({"a.json": json_line("2024-01-02T00:00:00.123456789Z")}, "nanoseconds"),
+        ({"a.parquet": {"v": [0]}, "b.parquet": {"v": [0.4]}}, "'v' would be cut"),
+        ({"a.parquet": {}, "b.parquet": {"v": [0.4]}}, "'v' would be left out"),
+        ({"a.parquet": {"v": [0.4]}, "b.parquet": {"v": [0], "k": ["b"]}}, None),
+        ({"a.csv": CSV + "1.2.3,2024/03/15,0.4\n\n#2,2024/03/15,0\n"}, None),
+        ({"a.json": json_line(v=0.4), "b.json": json_line("2024-01-02", 0)}, None),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, dict) else value,
+)
+def test_files_change_a_table_only_if_guesses_do_no_harm(lake, tmp_path, files, harm):
+    create(lake, "ts TIMESTAMPTZ, v DOUBLE")
+    for name, content in files.items():
+        if isinstance(content, str):
+            (tmp_path / name).write_text(content)
+        else:
+            pq.write_table(pa.table({"k": ["a"], "ts": ["2024-01-01"]} | content), tmp_path / name)
+    statement = f"INSERT INTO p.t BY NAME FROM '{tmp_path}/*.{name.split('.')[1]}'"
+    if harm:
+        refused(lake, statement, harm)
+    else:
+        lake.sql(statement)
+        assert sorted(lake.table("p.t").scan()["v"].to_pylist()) == [0, 0.4]
 
 
 @pytest.mark.parametrize("kind", ["TIMESTAMPTZ", "TIMESTAMPTZ_NS"])
