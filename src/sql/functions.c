@@ -170,3 +170,28 @@ varve_status duck_copy_vector(const struct vector *from, duck_vector to, size_t 
     }
     return VARVE_OK;
 }
+
+varve_status cast_register(varve_sql *sql, const struct cast_definition *cast, varve_error *err)
+{
+    duckdb_v2_cast_function_handle function = NULL;
+    duckdb_v2_opaque data = {(void *)cast->data};
+    duck_type from = NULL;
+    duck_type to = NULL;
+    varve_status rc;
+
+    TRY(DUCK(err, cast_function_create, sql->factory, &function));
+    TRY_DONE(
+        DUCK(err, factory_create_type_from_id, sql->factory, cast->from, NULL, NULL, 0, &from));
+    TRY_DONE(DUCK(err, factory_create_type_from_id, sql->factory, cast->to, NULL, NULL, 0, &to));
+    TRY_DONE(DUCK(err, cast_function_set_source_type, function, from));
+    TRY_DONE(DUCK(err, cast_function_set_target_type, function, to));
+    TRY_DONE(DUCK(err, cast_function_set_implicit_cast_cost, function, cast->cost));
+    TRY_DONE(DUCK(err, cast_function_set_user_data, function, &data));
+    TRY_DONE(DUCK(err, cast_function_set_exec_callback, function, cast->run));
+    rc = DUCK(err, connection_register_cast_function, sql->connection, function);
+done:
+    duckdb_v2_logical_type_destroy(&to);
+    duckdb_v2_logical_type_destroy(&from);
+    duckdb_v2_cast_function_destroy(&function);
+    return rc;
+}

@@ -58,6 +58,21 @@ varve_status group_steps_check(const struct group_steps *steps, varve_error *err
 /* The casts of nanosecond times, and their arithmetic with intervals. */
 varve_status nanoseconds_register(varve_sql *sql, varve_error *err);
 
+/* The casts from text to times without a zone, which apply an offset. */
+varve_status time_offsets_register(varve_sql *sql, varve_error *err);
+
+#define ONLY_EXPLICIT (-1)
+
+struct cast_definition {
+    DUCKDB_V2_LOGICAL_TYPE_ID from;
+    DUCKDB_V2_LOGICAL_TYPE_ID to;
+    int64_t cost; /* Of using it unasked, or ONLY_EXPLICIT. */
+    const void *data;
+    duckdb_v2_cast_function_exec_callback_fn run;
+};
+
+varve_status cast_register(varve_sql *sql, const struct cast_definition *cast, varve_error *err);
+
 /* Makes those of the functions written in SQL that a statement names. */
 varve_status macros_make_named(varve_sql *sql, const struct tokens *statement, varve_error *err);
 
@@ -96,6 +111,15 @@ varve_status scalar_register(varve_sql *sql, const struct scalar_definition *sca
 
 /* Gets the rows of a vector in any layout. */
 varve_status duck_view(duck_vector vector, duckdb_v2_vector_view *out, varve_error *err);
+
+static inline struct slice duck_view_bytes(const duckdb_v2_vector_view *view, size_t slot)
+{
+    const duckdb_v2_bytes *bytes = (const duckdb_v2_bytes *)view->data + slot;
+    const size_t length = bytes->value.inlined.length;
+    const bool is_inlined = length <= sizeof bytes->value.inlined.inlined;
+
+    return slice_of(is_inlined ? bytes->value.inlined.inlined : bytes->value.pointer.ptr, length);
+}
 
 /* Where a row's value is among the view's data. False if it is null. */
 static inline bool duck_view_find(const duckdb_v2_vector_view *view, size_t row, size_t *slot)

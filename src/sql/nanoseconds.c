@@ -9,8 +9,6 @@
 #include "base/time_text.h"
 #include "sql/functions.h"
 
-#define ONLY_EXPLICIT (-1)
-
 /* Wider than all nanosecond times, and far from any overflow. */
 #define MAX_STEP_YEARS 600
 
@@ -134,31 +132,6 @@ static void on_cast(duckdb_v2_cast_function_exec_info_handle info, duck_context 
 
     if (cast_rows(info, context, &failure) != VARVE_OK)
         duck_raise(slot, failure.message);
-}
-
-static varve_status register_cast(varve_sql *sql, const struct time_cast *cast, varve_error *err)
-{
-    duckdb_v2_cast_function_handle function = NULL;
-    duckdb_v2_opaque data = {(void *)cast};
-    duck_type from = NULL;
-    duck_type to = NULL;
-    varve_status rc;
-
-    TRY(DUCK(err, cast_function_create, sql->factory, &function));
-    TRY_DONE(
-        DUCK(err, factory_create_type_from_id, sql->factory, cast->from, NULL, NULL, 0, &from));
-    TRY_DONE(DUCK(err, factory_create_type_from_id, sql->factory, cast->to, NULL, NULL, 0, &to));
-    TRY_DONE(DUCK(err, cast_function_set_source_type, function, from));
-    TRY_DONE(DUCK(err, cast_function_set_target_type, function, to));
-    TRY_DONE(DUCK(err, cast_function_set_implicit_cast_cost, function, cast->cost));
-    TRY_DONE(DUCK(err, cast_function_set_user_data, function, &data));
-    TRY_DONE(DUCK(err, cast_function_set_exec_callback, function, on_cast));
-    rc = DUCK(err, connection_register_cast_function, sql->connection, function);
-done:
-    duckdb_v2_logical_type_destroy(&to);
-    duckdb_v2_logical_type_destroy(&from);
-    duckdb_v2_cast_function_destroy(&function);
-    return rc;
 }
 
 /* A time plus or minus an interval. The microseconds move as DuckDB would move them. */
@@ -418,8 +391,12 @@ static varve_status register_operator(varve_sql *sql, const struct time_operator
 
 varve_status nanoseconds_register(varve_sql *sql, varve_error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(casts); i++)
-        TRY(register_cast(sql, &casts[i], err));
+    for (size_t i = 0; i < COUNT_OF(casts); i++) {
+        const struct cast_definition cast = {casts[i].from, casts[i].to, casts[i].cost, &casts[i],
+                                             on_cast};
+
+        TRY(cast_register(sql, &cast, err));
+    }
     for (size_t i = 0; i < COUNT_OF(operators); i++)
         TRY(register_operator(sql, &operators[i], err));
     return VARVE_OK;

@@ -232,6 +232,14 @@ void parameters_reset(struct parameters *parameters)
     *parameters = (struct parameters){0};
 }
 
+bool parameters_is_text(const struct parameters *parameters, size_t position)
+{
+    const struct ArrowSchema *schema = parameters->schema->children[position];
+    const char *format = schema->dictionary ? schema->dictionary->format : schema->format;
+
+    return strcmp(format, "u") == 0 || strcmp(format, "U") == 0 || strcmp(format, "vu") == 0;
+}
+
 /* DuckDB names the parameters that have no name "1", "2" and so on. */
 static duck_value find_value(const struct parameters *parameters, duckdb_v2_str name)
 {

@@ -17,6 +17,8 @@ varve_status parameters_read(duck_factory factory, const struct ArrowSchema *sch
                              varve_error *err);
 void parameters_reset(struct parameters *parameters);
 
+bool parameters_is_text(const struct parameters *parameters, size_t position);
+
 /* The values that one statement uses, as DuckDB takes them. They are borrowed, and the names are
  * the statement's. All zero is empty. */
 struct arguments {

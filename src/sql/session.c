@@ -101,6 +101,7 @@ static varve_status open_engine(varve_sql *sql, varve_error *err)
     TRY(measures_register(sql, err));
     TRY(steps_register(sql, err));
     TRY(nanoseconds_register(sql, err));
+    TRY(time_offsets_register(sql, err));
     return scan_function_register(sql, err);
 }
 

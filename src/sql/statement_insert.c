@@ -48,11 +48,6 @@ struct conversion {
     bool has_decimals;
 };
 
-static bool has_zone(const struct type *type)
-{
-    return type->kind == TYPE_TIMESTAMPTZ || type->kind == TYPE_TIMESTAMPTZ_NS;
-}
-
 static bool is_meant_as_float(const struct type *from, const struct type *to)
 {
     return type_is_floating(to) &&
@@ -71,9 +66,10 @@ static enum type_kind kind_to_pass(const struct type *from, const struct type *t
     if (from->kind == TYPE_STRING && !to->flavor &&
         (to->kind == TYPE_BINARY || to->kind == TYPE_FIXED))
         return TYPE_BINARY;
-    if (!in_utc && has_zone(to) && !has_zone(from) && (is_time || from->kind == TYPE_STRING))
+    if (!in_utc && types_has_zone(to) && !types_has_zone(from) &&
+        (is_time || from->kind == TYPE_STRING))
         return is_fine ? TYPE_TIMESTAMPTZ_NS : TYPE_TIMESTAMPTZ;
-    if (!in_utc && has_zone(from) && !has_zone(to))
+    if (!in_utc && types_has_zone(from) && !types_has_zone(to))
         return is_fine ? TYPE_TIMESTAMP_NS : TYPE_TIMESTAMP;
     return from->kind;
 }
@@ -113,7 +109,7 @@ static const char *choose_refusals(const varve_sql *sql, const struct type *from
 {
     if (from->kind == TYPE_STRING && type_is_floating(to))
         return to->kind == TYPE_FLOAT ? REFUSE_OVERFLOW("FLOAT") : REFUSE_OVERFLOW("DOUBLE");
-    if (!clocks_may_change(sql) || !has_zone(to) || has_zone(from))
+    if (!clocks_may_change(sql) || !types_has_zone(to) || types_has_zone(from))
         return NULL;
     if (from->kind == TYPE_STRING)
         return REFUSE_UNSURE_TEXT;
@@ -230,19 +226,20 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
     struct buf projection = {0};
     struct buf guarded = {0};
     struct token_list list = {0};
+    struct type passed;
     varve_status rc;
 
     TRY(guessed_files_refuse(statement->sql, select, err));
     if (clocks_may_change(statement->sql))
         TRY(check_typed_times(statement->sql, select, err));
-    TRY_DONE(put_projection(statement, pin, columns, targets, &projection, err));
+    TRY_DONE(values_list_guard(statement, pin, *select, columns, targets, &passed, &guarded, err));
+    TRY_DONE(put_projection(statement, pin, &passed, targets, &projection, err));
     for (size_t i = 1; i <= extra; i++)
         buf_put_format(&projection, ", #%zu", columns->field_count + i);
     buf_put_text(&projection, " FROM (");
     TRY_DONE(buf_check(&projection, err));
 
     struct query query = {.before = buf_text(&projection), .select = *select, .after = ")"};
-    TRY_DONE(values_list_guard(statement, pin, *select, columns, targets, &guarded, err));
     if (guarded.length) {
         TRY_DONE(token_list_read(statement->sql->connection, buf_text(&guarded), &list, err));
         query.select = (struct tokens){list.items, list.items + list.count};

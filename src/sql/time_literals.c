@@ -71,9 +71,7 @@ static varve_status visit_parameters(const struct parameters *parameters,
     varve_status rc = VARVE_OK;
 
     for (size_t i = 0; parameters && i < parameters->count; i++) {
-        const char *format = parameters->schema->children[i]->format;
-
-        if (strcmp(format, "u") != 0 && strcmp(format, "U") != 0 && strcmp(format, "vu") != 0)
+        if (!parameters_is_text(parameters, i))
             continue;
         buf_clear(&text);
         buf_clear(&literal);

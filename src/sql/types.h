@@ -16,4 +16,9 @@ varve_status types_from_schema(duck_schema schema, struct arena *arena, struct t
 
 void types_put_sql(const struct type *type, struct buf *out);
 
+static inline bool types_has_zone(const struct type *type)
+{
+    return type->kind == TYPE_TIMESTAMPTZ || type->kind == TYPE_TIMESTAMPTZ_NS;
+}
+
 #endif
