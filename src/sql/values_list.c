@@ -167,8 +167,12 @@ static struct tokens unwrap(struct tokens value)
 
 static bool is_plainly_zoned(struct tokens value)
 {
+    struct tokens arguments;
+
     if (tokens_accept(&value, "TIMESTAMPTZ"))
         return are_strings(value);
+    if (tokens_accept(&value, "to_timestamp") || tokens_accept(&value, "now"))
+        return tokens_take_brackets(&value, &arguments, NULL) == VARVE_OK && tokens_at_end(&value);
     tokens_take_until(&value, "::");
     return tokens_accept(&value, ":: TIMESTAMPTZ") && tokens_at_end(&value);
 }
