@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from varve._filter import Moment
+from varve._filter import Moment, refuse_missing
 from varve.errors import InvalidError
 
 Argument = str | bool | int | float | timedelta | datetime
@@ -56,6 +56,7 @@ def width(every: str | timedelta | None) -> tuple[int, int]:
 def origin_us(origin: Moment | None) -> int | None:
     if origin is None:
         return None
+    refuse_missing("origin", origin)
     moment = origin if isinstance(origin, datetime) else datetime.fromisoformat(str(origin))
     zoned = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return (zoned - datetime(1970, 1, 1, tzinfo=UTC)) // _MICROSECOND

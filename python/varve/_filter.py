@@ -8,6 +8,8 @@ from numbers import Integral, Real
 from typing import NamedTuple
 from uuid import UUID
 
+from varve.errors import InvalidError
+
 Moment = datetime | date | str
 Literal = tuple[int, int | float | bytes]
 
@@ -39,12 +41,21 @@ class Filter(NamedTuple):
     children: tuple["Filter", ...] = ()
 
 
+def refuse_missing(name: str, value: object) -> None:
+    """Refuses NaT, NaN and null scalars, which is what the least of no times comes to."""
+    is_null = not getattr(value, "is_valid", True)
+    is_nan = (isinstance(value, datetime | Real) or hasattr(value, "dtype")) and value != value
+    if is_null or is_nan:
+        raise InvalidError(f"{name} is a missing value, {value!r}, and not a time")
+
+
 def microseconds(value: datetime) -> int:
     zoned = value if value.tzinfo else value.replace(tzinfo=UTC)
     return (zoned - _EPOCH) // timedelta(microseconds=1)
 
 
 def _timestamp(value: datetime) -> Literal:
+    refuse_missing("a column's value", value)
     nanos = getattr(value, "nanosecond", 0)  # A pandas Timestamp has them.
     micros = microseconds(value)
     return (Kind.TIMESTAMP_NS, micros * 1000 + nanos) if nanos else (Kind.TIMESTAMP_US, micros)
@@ -76,7 +87,8 @@ def _one_of(column: str, wanted: object) -> Filter:
     return Filter(Op.OR, children=(among, Filter(Op.IS_NULL, column)))
 
 
-def _time_bound(op: Op, moment: Moment) -> Filter:
+def _time_bound(name: str, op: Op, moment: Moment) -> Filter:
+    refuse_missing(name, moment)
     bound = literal(moment)
     if bound[0] in (Kind.INTEGER, Kind.REAL):
         raise TypeError("start and end take a datetime, a date or ISO 8601 text, not a number")
@@ -89,9 +101,9 @@ def build(
     """Keeps the rows of the given series from `start` up to, but not including, `end`."""
     terms = [_one_of(column, wanted) for column, wanted in (series or {}).items()]
     if start is not None:
-        terms.append(_time_bound(Op.GREATER_EQUAL, start))
+        terms.append(_time_bound("start", Op.GREATER_EQUAL, start))
     if end is not None:
-        terms.append(_time_bound(Op.LESS, end))
+        terms.append(_time_bound("end", Op.LESS, end))
     return Filter(Op.AND, children=tuple(terms)) if terms else None
 
 

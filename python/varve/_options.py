@@ -63,6 +63,7 @@ def _row_filter(rows: Rows, options: type) -> _filter.Filter | None:
 
 def _snapshot(at: Version | None) -> str | int | None:
     """The text of a version, or a time in microseconds."""
+    _filter.refuse_missing("at", at)
     if isinstance(at, datetime):
         return _filter.microseconds(at)
     return None if at is None else str(at)

@@ -18,7 +18,7 @@ from varve import _aggregate, _arrow, _commit, _display, _native, _secrets, _set
 from varve._aggregate import Aggregate
 from varve._bindings import Bindings
 from varve._commit import CommitOptions
-from varve._filter import Moment
+from varve._filter import Moment, refuse_missing
 from varve._handle import ProcessHandle
 from varve._settings import Pairs, Setting
 from varve.errors import Error, InvalidError
@@ -86,6 +86,7 @@ class Lake:
         if catalog is not None:
             storage_options = {**(storage_options or {}), "catalog": catalog}
         self._options = _settings.pairs(storage_options, settings)
+        refuse_missing("now", now)
         self._now = now.isoformat() if isinstance(now, datetime) else now
         handle = _native.lake_open(os.fsencode(location), self._options, self._now)
 
