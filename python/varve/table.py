@@ -186,7 +186,9 @@ class Table:
         **options: Unpack[ReadOptions],
     ) -> pa.RecordBatchReader:
         """As `scan`, batch by batch in bounded memory, from the table as it is now."""
-        return self._read(columns, Read(**options)).to_reader()
+        read = Read(**options)
+        self.refresh()  # A stream often feeds an overwrite, which would lose what it had missed.
+        return self._read(columns, read).to_reader()
 
     def latest(
         self,

@@ -82,10 +82,6 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
                                  const char *const *targets, size_t extra,
                                  struct ArrowArrayStream *out, varve_error *err);
 
-/* Pins the newest snapshot of a table whose rows are to change. */
-varve_status statement_pin_newest(struct statement *statement, const char *table,
-                                  const struct pin **out, varve_error *err);
-
 /* For a change of rows: its options, and afterwards its share of the statement's statistics. */
 varve_change_options statement_change_options(const struct statement *statement);
 void statement_note_change(struct statement *statement, const varve_change_result *result);

@@ -269,16 +269,6 @@ static varve_status has_plain_filter(const struct change_statement *self, bool *
 
 /* Running. */
 
-varve_status statement_pin_newest(struct statement *statement, const char *table,
-                                  const struct pin **out, varve_error *err)
-{
-    varve_table *handle;
-
-    TRY(tables_open(statement->sql, table, &handle, err));
-    TRY(varve_table_refresh(handle, err));
-    return tables_pin(statement->sql, table, out, err);
-}
-
 varve_change_options statement_change_options(const struct statement *statement)
 {
     return (varve_change_options){.struct_size = sizeof(varve_change_options),
@@ -372,7 +362,8 @@ static varve_status run_once(const struct change_statement *self, varve_error *e
     const struct pin *pin;
     varve_status rc;
 
-    TRY(statement_pin_newest(self->statement, self->table, &pin, err));
+    tables_read_newest(sql);
+    TRY(tables_pin(sql, self->table, &pin, err));
     put_tokens(&text, "", &self->statement->with, " ");
     buf_put_text(&text, "SELECT ");
     if (self->count)

@@ -390,8 +390,8 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
     TRY(statement_refuse_clause(rest, "INSERT into", "RETURNING", err));
     if (statement->only_parses)
         return statement_parse(statement, "", rest, err);
-    TRY(overwrites ? statement_pin_newest(statement, table, &pin, err)
-                   : tables_pin(statement->sql, table, &pin, err));
+    tables_read_newest(statement->sql);
+    TRY(tables_pin(statement->sql, table, &pin, err));
     TRY(query_columns(statement->sql, rest, &statement->arena, &columns, err));
 
     if (by_name) {

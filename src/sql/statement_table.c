@@ -171,6 +171,7 @@ static varve_status take_definition(struct statement *statement, struct definiti
     TRY(tokens_expect_end(rest, err));
     if (statement->only_parses)
         return statement_parse(statement, "", &out->select, err);
+    tables_read_newest(statement->sql);
     return query_columns(statement->sql, &out->select, &statement->arena, &out->schema, err);
 }
 

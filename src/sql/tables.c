@@ -294,6 +294,15 @@ static varve_status read_moment(const char *moment, varve_view_options *options,
     return error_set(err, VARVE_INVALID, "the name of a table cannot end in \"%s\"", moment);
 }
 
+static varve_status view_table(const varve_sql *sql, varve_table *table,
+                               const varve_view_options *options, varve_view **out,
+                               varve_error *err)
+{
+    if (sql->execution.reads_newest)
+        TRY(varve_table_refresh(table, err));
+    return varve_view_open(table, options, out, err);
+}
+
 static varve_status open_view(varve_sql *sql, const char *name, const char *moment, struct pin *pin,
                               varve_error *err)
 {
@@ -303,12 +312,12 @@ static varve_status open_view(varve_sql *sql, const char *name, const char *mome
     struct open_table *known = *find_open(sql, name);
 
     TRY(read_moment(moment, &options, err));
-    if (known && varve_view_open(known->table, &options, &pin->view, NULL) == VARVE_OK) {
+    if (known && view_table(sql, known->table, &options, &pin->view, NULL) == VARVE_OK) {
         pin->table = known->table;
         return VARVE_OK;
     }
     TRY(tables_open(sql, name, &pin->table, err));
-    return varve_view_open(pin->table, &options, &pin->view, err);
+    return view_table(sql, pin->table, &options, &pin->view, err);
 }
 
 static varve_status pin_fill(varve_sql *sql, const char *name, struct pin *pin, varve_error *err)
@@ -379,4 +388,10 @@ void tables_unpin(varve_sql *sql)
         sql->execution.pins = pin->next;
         pin_free(pin);
     }
+}
+
+void tables_read_newest(varve_sql *sql)
+{
+    tables_unpin(sql);
+    sql->execution.reads_newest = true;
 }

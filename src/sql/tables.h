@@ -47,6 +47,10 @@ struct pin {
 varve_status tables_pin(varve_sql *sql, const char *name, const struct pin **out, varve_error *err);
 void tables_unpin(varve_sql *sql);
 
+/* For a statement that writes, since a stale read would last in what it commits. Drops the pins so
+ * far; each later one looks for new commits, and so is no older than those before it. */
+void tables_read_newest(varve_sql *sql);
+
 /* The column of this name in any case, or -1. */
 int pin_find_column(const struct pin *pin, const char *name);
 
