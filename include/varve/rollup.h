@@ -31,7 +31,7 @@ typedef struct varve_rollup_options {
     const varve_property *settings;
     size_t setting_count;
 
-    bool if_not_exists; /* Do nothing instead of failing with VARVE_EXISTS. */
+    bool if_not_exists; /* Accept a rollup of this very source that has the name. */
     varve_progress progress;
 } varve_rollup_options;
 

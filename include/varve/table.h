@@ -38,13 +38,16 @@ typedef struct varve_create_options {
     const varve_property *settings;
     size_t setting_count;
 
-    /* Open the table instead of failing with VARVE_EXISTS. */
+    /* Open the table instead of failing with VARVE_EXISTS. It is VARVE_INVALID if the settings or
+     * the template name a time column, series key, dedup key or dedup rule that the table does not
+     * have. */
     bool if_not_exists;
 
     const varve_commit_options *commit;
 
     /* Create nothing, and leave `*out` NULL. The schema and settings are checked; or, if the table
-     * exists, that the settings do not contradict it. */
+     * exists, that the settings do not contradict it, which with `if_not_exists` goes for those
+     * four alone. */
     bool dry_run;
 } varve_create_options;
 

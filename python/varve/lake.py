@@ -133,7 +133,8 @@ class Lake:
             schema: An Arrow schema, or text such as `"device:string,ts:timestamptz,v:double"`; or
                 sample data, whose times keep nanoseconds only if they have some.
             template: `narrow`, `wide`, `event` or `dimension`: a ready schema and contract.
-            if_not_exists: Open the table if it is there, instead of raising `ExistsError`.
+            if_not_exists: Open the table if it is there, instead of raising `ExistsError`. A time
+                column, key or dedup rule that is named must be the table's.
             properties: Settings and Iceberg properties whose names are not Python names.
             contract: `time_column`, `series_key`, `chunk`, `retention`, `dedup`, `dedup_key`,
                 `ingest_time`, `other_times`, `rows_per_day`, or any other setting.

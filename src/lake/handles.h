@@ -57,8 +57,8 @@ varve_status lake_finish_published_change(varve_table *table, const char *verb, 
 
 /* varve_table_create for a schema of our own types. */
 varve_status lake_create_table(varve_lake *lake, const char *name,
-                               const struct table_definition *definition, bool if_not_exists,
-                               varve_table **out, varve_error *err);
+                               const struct table_definition *definition, varve_table **out,
+                               varve_error *err);
 
 /* varve_table_drop, or with `only_rollup` varve_rollup_drop. `uuid` may be NULL. */
 varve_status lake_drop_table(varve_lake *lake, const char *name, const char *uuid, bool only_rollup,

@@ -57,19 +57,14 @@ void varve_table_close(varve_table *table)
 }
 
 varve_status lake_create_table(varve_lake *lake, const char *name,
-                               const struct table_definition *definition, bool if_not_exists,
-                               varve_table **out, varve_error *err)
+                               const struct table_definition *definition, varve_table **out,
+                               varve_error *err)
 {
     struct table *table;
 
     *out = NULL;
     TRY(check_name(name, err));
-
-    const varve_status rc = warehouse_create_table(lake->warehouse, name, definition, &table, err);
-
-    if (rc == VARVE_EXISTS && if_not_exists)
-        return varve_table_open(lake, name, out, err);
-    TRY(rc);
+    TRY(warehouse_create_table(lake->warehouse, name, definition, &table, err));
     return wrap_table(lake, table, out, err);
 }
 
@@ -140,10 +135,27 @@ static varve_status read_definition(struct arena *arena, const varve_create_opti
     return VARVE_OK;
 }
 
-static varve_status rehearse(varve_lake *lake, const char *name, struct arena *arena,
-                             const struct table_definition *definition, varve_error *err)
+static varve_status check_existing(struct table *table, const struct table_definition *definition,
+                                   bool only_keys, varve_error *err)
 {
-    struct table_state *state = NULL;
+    const varve_property *settings = definition->settings;
+    const size_t count = definition->setting_count;
+    struct table_state *state;
+
+    TRY(table_current(table, TABLE_AGE_FRESH, &state, err));
+
+    const varve_status rc = only_keys ? definition_check_keys(state, settings, count, err)
+                                      : definition_check_agrees(state, settings, count, err);
+    if (rc != VARVE_OK && only_keys)
+        error_prefix(err, "create %s", table->name);
+    table_state_release(state);
+    return rc;
+}
+
+static varve_status rehearse(varve_lake *lake, const char *name, struct arena *arena,
+                             const struct table_definition *definition, bool if_not_exists,
+                             varve_error *err)
+{
     struct table_design design;
     struct table *table;
 
@@ -153,10 +165,25 @@ static varve_status rehearse(varve_lake *lake, const char *name, struct arena *a
     if (rc == VARVE_NOT_FOUND)
         return definition_resolve(arena, definition, &design, err);
     TRY(rc);
-    rc = table_current(table, TABLE_AGE_FRESH, &state, err);
+    rc = check_existing(table, definition, if_not_exists, err);
+    table_release(table);
+    return rc;
+}
+
+/* Under another key than the caller's, rows that it holds distinct would replace one another. */
+static varve_status create_or_open(varve_lake *lake, const char *name,
+                                   const struct table_definition *definition, varve_table **out,
+                                   varve_error *err)
+{
+    struct table *table;
+    varve_status rc = lake_create_table(lake, name, definition, out, err);
+
+    if (rc != VARVE_EXISTS)
+        return rc;
+    TRY(warehouse_open_table(lake->warehouse, name, &table, err));
+    rc = check_existing(table, definition, true, err);
     if (rc == VARVE_OK)
-        rc = definition_check_agrees(state, definition->settings, definition->setting_count, err);
-    table_state_release(state);
+        return wrap_table(lake, table, out, err);
     table_release(table);
     return rc;
 }
@@ -174,9 +201,11 @@ varve_status varve_table_create(varve_lake *lake, const char *name,
     TRY_DONE(options_read(options, &own, sizeof own, err));
     TRY_DONE(read_definition(&arena, &own, &definition, err));
     if (own.dry_run)
-        TRY_DONE(rehearse(lake, name, &arena, &definition, err));
+        TRY_DONE(rehearse(lake, name, &arena, &definition, own.if_not_exists, err));
+    else if (own.if_not_exists)
+        TRY_DONE(create_or_open(lake, name, &definition, out, err));
     else
-        TRY_DONE(lake_create_table(lake, name, &definition, own.if_not_exists, out, err));
+        TRY_DONE(lake_create_table(lake, name, &definition, out, err));
 
 done:
     arena_reset(&arena);

@@ -175,17 +175,22 @@ static varve_status take_definition(struct statement *statement, struct definiti
     return query_columns(statement->sql, &out->select, &statement->arena, &out->schema, err);
 }
 
+/* Gives NULL if IF NOT EXISTS lets a table pass that is there. */
 static varve_status create(varve_sql *sql, const struct definition *definition, varve_table **out,
                            varve_error *err)
 {
     struct ArrowSchema schema = {0};
-    const varve_create_options options = {.struct_size = sizeof options,
-                                          .schema = &schema,
-                                          .settings = definition->settings.items,
-                                          .setting_count = definition->settings.count};
+    varve_create_options options = {.struct_size = sizeof options,
+                                    .schema = &schema,
+                                    .settings = definition->settings.items,
+                                    .setting_count = definition->settings.count};
 
     TRY(arrow_schema_export(&definition->schema, NULL, &schema, err));
-    const varve_status rc = varve_table_create(sql->lake, definition->name, &options, out, err);
+    varve_status rc = varve_table_create(sql->lake, definition->name, &options, out, err);
+    if (rc == VARVE_EXISTS && definition->if_not_exists) {
+        options.if_not_exists = options.dry_run = true;
+        rc = varve_table_create(sql->lake, definition->name, &options, out, err);
+    }
     schema.release(&schema);
     return rc;
 }
@@ -253,9 +258,7 @@ varve_status statement_create_table(struct statement *statement, varve_error *er
 
     varve_table *table = NULL;
     varve_status rc = create(statement->sql, &definition, &table, err);
-    if (rc == VARVE_EXISTS && definition.if_not_exists)
-        return VARVE_OK;
-    if (rc == VARVE_OK && !tokens_at_end(&definition.select)) {
+    if (table && !tokens_at_end(&definition.select)) {
         rc = fill(statement, &definition, err);
         if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
             undo_create(statement->sql, table);

@@ -273,8 +273,7 @@ varve_status target_build(struct target *target, const struct design *design, va
     varve_create_options options = {.struct_size = sizeof options,
                                     .schema_text = binding->schema_text,
                                     .settings = binding->table_settings.items,
-                                    .setting_count = binding->table_settings.count,
-                                    .if_not_exists = true};
+                                    .setting_count = binding->table_settings.count};
     struct ArrowSchema schema = {0};
     varve_table *table;
 
@@ -292,7 +291,9 @@ varve_status target_build(struct target *target, const struct design *design, va
     if (schema.release)
         schema.release(&schema);
     varve_table_close(table);
-    return rc;
+
+    /* Another runner came first, and its guess of the keys stands. */
+    return rc == VARVE_EXISTS ? VARVE_OK : rc;
 }
 
 /* Another runner may be ahead, and have letters of the next topic. It moves the position before it

@@ -408,3 +408,29 @@ varve_status definition_check_agrees(const struct table_state *state,
     arena_reset(&arena);
     return rc;
 }
+
+static bool identifies_rows(const struct setting *setting)
+{
+    return SETTING_IS(setting, time_column) || SETTING_IS(setting, series_key) ||
+           SETTING_IS(setting, dedup_key) || SETTING_IS(setting, dedup) ||
+           SETTING_IS(setting, dedup_rule);
+}
+
+varve_status definition_check_keys(const struct table_state *state, const varve_property *settings,
+                                   size_t count, varve_error *err)
+{
+    varve_property *keys;
+    size_t key_count = 0;
+
+    TRY(MEM_NEW(keys, count, err));
+    for (size_t i = 0; i < count; i++) {
+        const struct setting *setting = settings[i].name ? setting_find(settings[i].name) : NULL;
+
+        if (setting && identifies_rows(setting))
+            keys[key_count++] = settings[i];
+    }
+
+    const varve_status rc = definition_check_agrees(state, keys, key_count, err);
+    mem_free(keys);
+    return rc;
+}

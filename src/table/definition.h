@@ -32,6 +32,10 @@ varve_status definition_check_agrees(const struct table_state *state,
                                      const varve_property *settings, size_t count,
                                      varve_error *err);
 
+/* The same for just those settings that decide which rows replace one another. */
+varve_status definition_check_keys(const struct table_state *state, const varve_property *settings,
+                                   size_t count, varve_error *err);
+
 /* Whether its settings name Iceberg's format version 3. */
 bool definition_asks_for_v3(const struct table_definition *definition);
 

@@ -67,6 +67,24 @@ def test_a_rollup_may_have_an_origin(filled):
     assert filled.route("SELECT ts::DATE, min(value) FROM plant.sensor GROUP BY 1") == "aggregate"
 
 
+def test_if_not_exists_accepts_only_a_rollup_of_the_present_source(tmp_path):
+    lake = varve.Lake(tmp_path / "own")
+    table = "CREATE TABLE {} (ts TIMESTAMPTZ, v INT) WITH (time_column = 'ts')"
+    rollup = """CREATE MATERIALIZED ROLLUP IF NOT EXISTS {} AS
+                SELECT time_bucket(INTERVAL 1 HOUR, ts), sum(v) AS v FROM {} GROUP BY 1"""
+    lake.sql(f"{table.format('p.a')}; {table.format('p.b')}; {rollup.format('p.r', 'p.a')}")
+    with pytest.raises(varve.InvalidError, match="no rollup has this name"):
+        lake.sql(rollup.format("p.b", "p.a"))
+    with pytest.raises(varve.InvalidError, match=r"a rollup of p\.a,"):
+        lake.sql(rollup.format("p.r", "p.b"))
+
+    lake.sql(f"DROP TABLE p.a; {table.format('p.a')}; INSERT INTO p.a VALUES ('2024-01-05', 7)")
+    with pytest.raises(varve.InvalidError, match=r"a dropped table named p\.a.*drop it"):
+        lake.sql(rollup.format("p.r", "p.a"))
+    lake.sql(f"DROP MATERIALIZED ROLLUP p.r; {rollup.format('p.r', 'p.a')}")
+    assert lake.sql("SELECT v FROM p.r").to_pylist() == [{"v": 7}]
+
+
 def test_names_that_are_taken_or_missing(filled):
     sql = filled.lake.sql
     with pytest.raises(varve.ExistsError):

@@ -156,8 +156,7 @@ static varve_status prepare_table(varve_lake *lake, struct table_load *load, var
     const struct table_definition definition = {load->schema, load->settings, load->setting_count};
 
     if (load->created) {
-        const varve_status rc =
-            lake_create_table(lake, load->name, &definition, false, &load->table, err);
+        const varve_status rc = lake_create_table(lake, load->name, &definition, &load->table, err);
 
         if (rc != VARVE_OK && rc != VARVE_EXISTS)
             return rc;

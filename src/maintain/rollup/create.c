@@ -49,6 +49,49 @@ done:
     return rc;
 }
 
+static varve_status check_is_rollup_of(const char *name, const struct metadata *metadata,
+                                       const struct table *source, const char *source_uuid,
+                                       struct arena *arena, varve_error *err)
+{
+    struct rollup_definition definition;
+
+    if (!is_rollup(metadata))
+        return error_set(err, VARVE_INVALID,
+                         "a table that is no rollup has this name; choose another");
+    TRY(rollup_definition_load(name, metadata, arena, &definition, err));
+    if (strcmp(definition.source_uuid, source_uuid) == 0)
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID,
+                     "it exists as a rollup of %s%s, and gets no new rows from %s; choose another "
+                     "name, or drop it and its figures first",
+                     strcmp(definition.source, source->name) == 0 ? "a dropped table named " : "",
+                     definition.source, source->name);
+}
+
+/* The caller will count on what has the name to keep the source's figures past its retention. */
+static varve_status accept_existing(struct warehouse *warehouse, const char *name,
+                                    struct table *source, const struct table_state *source_state,
+                                    struct arena *arena, varve_error *err)
+{
+    struct table_state *state = NULL;
+    struct table *table;
+    varve_status rc;
+
+    TRY(warehouse_open_table(warehouse, name, &table, err));
+    TRY_DONE(table_current(table, TABLE_AGE_FRESH, &state, err));
+    TRY_DONE(check_is_rollup_of(table->name, state->metadata, source, source_state->metadata->uuid,
+                                arena, err));
+
+    /* Its creation may have been cut short. */
+    if (!name_list_has(&source_state->contract.own_rollups, table->name))
+        rc = rollup_set_listed(source, table->name, true, err);
+done:
+    table_state_release(state);
+    table_release(table);
+    return rc;
+}
+
+/* Gives NULL if `if_not_exists` lets a rollup pass that is there. */
 static varve_status create_table(struct warehouse *warehouse, const char *name,
                                  const varve_rollup_options *options, struct table **out,
                                  varve_error *err)
@@ -66,6 +109,8 @@ static varve_status create_table(struct warehouse *warehouse, const char *name,
     TRY_DONE(view_init(&view, state, NULL, err));
     TRY_DONE(rollup_design(&arena, &view, source->name, options, &definition, err));
     rc = warehouse_create_table(warehouse, name, &definition, out, err);
+    if (rc == VARVE_EXISTS && options->if_not_exists)
+        rc = accept_existing(warehouse, name, source, state, &arena, err);
 done:
     arena_reset(&arena);
     view_reset(&view);
@@ -96,10 +141,10 @@ varve_status rollup_create(struct warehouse *warehouse, const char *name,
     struct table *table = NULL;
     varve_status rc = create_table(warehouse, name, options, &table, err);
 
-    if (rc != VARVE_OK) {
+    if (rc != VARVE_OK)
         error_prefix(err, "create the rollup %s", name);
-        return rc == VARVE_EXISTS && options->if_not_exists ? VARVE_OK : rc;
-    }
+    if (rc != VARVE_OK || !table)
+        return rc;
     rc = rollup_refresh(warehouse, table, &first, &report, err);
     if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
         status_ignore(take_back(warehouse, table, options->source));
