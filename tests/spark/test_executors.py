@@ -1,6 +1,7 @@
 """varve.spark: our writer and our compaction, on Spark's executors."""
 
 import os
+from contextlib import nullcontext
 
 import pyarrow.compute as pc
 import pytest
@@ -68,14 +69,14 @@ def test_the_later_partition_wins(spark, lake, name):
     assert sorted(table.scan()["value"].to_pylist()) == list(range(ROWS - 10, ROWS))
 
 
-def test_a_task_that_dies_after_writing_its_files_doubles_nothing(spark, lake, name, warehouse):
+def test_a_task_that_dies_after_writing_its_files_doubles_nothing(
+    spark, lake, name, warehouse, monkeypatch
+):
     class Unlucky:
         """The table, for tasks of which one loses its process at the worst moment."""
 
         def __init__(self, table):
             self.table = table
-            self.plan_append = table.plan_append
-            self.commit_parts = table.commit_parts
 
         def write_part(self, plan, part, data):
             description = self.table.write_part(plan, part, data)
@@ -84,7 +85,8 @@ def test_a_task_that_dies_after_writing_its_files_doubles_nothing(spark, lake, n
             return description
 
     table = create(lake, name)
-    result = varve.spark.write(readings(spark), Unlucky(table))
+    monkeypatch.setattr(varve.spark, "_shared", lambda *_: nullcontext(lambda: Unlucky(table)))
+    result = varve.spark.write(readings(spark), table)
 
     assert result.files == 5 * PARTS
     assert len(list(warehouse.joinpath(*name.split(".")).rglob("*.parquet"))) == 5 * PARTS + 5

@@ -47,8 +47,8 @@ def test_appends_and_deletes_in_turns(spark, lake, name, mode, version):
     spark.sql(f"DELETE FROM {name} WHERE value IN (2, 4)")
     assert values(table) == [1, 5, 6, 30]
     assert sorted(table.latest()["value"].to_pylist()) == [1, 5, 6, 30]
-    delete_files = spark.table(f"{name}.delete_files").collect()
-    assert bool(delete_files) == (mode == "merge-on-read")
+    summary = spark.table(f"{name}.snapshots").orderBy("committed_at").collect()[-1].summary
+    assert ("added-delete-files" in summary) == (mode == "merge-on-read")
 
     table.append([reading("a", 1, 7)])
     assert table.maintain()["files_rewritten"] > 0
