@@ -6,6 +6,7 @@
 #include "maintain/derived.h"
 #include "maintain/rollup/rollup.h"
 #include "table/evolve.h"
+#include "text/line_protocol.h"
 
 static varve_append_result public_result(const struct append_result *result)
 {
@@ -42,6 +43,57 @@ void lake_finish_append(varve_table *table, const varve_append_options *options,
         status_ignore(derived_refresh_head(table->table, true, NULL));
     }
     result_write(result, &outcome, sizeof outcome);
+}
+
+const char *contract_input_key(const struct contract *contract, size_t i)
+{
+    const struct name_list keys[] = {contract->series_key, contract->dedup_key};
+    const char *ingest = contract->ingest_time_column;
+
+    if (!contract->dedup)
+        return NULL;
+    for (const struct name_list *key = keys; key < keys + COUNT_OF(keys); key++) {
+        for (size_t j = 0; j < key->count; j++) {
+            const char *name = key->names[j];
+            const bool is_exempt =
+                strcmp(name, LINE_OVERFLOW_COLUMN) == 0 || (ingest && strcmp(name, ingest) == 0) ||
+                (contract->time_column && strcmp(name, contract->time_column) == 0);
+
+            if (!is_exempt && i-- == 0)
+                return name;
+        }
+    }
+    return NULL;
+}
+
+static varve_status check_keys_at(varve_table *table, int64_t max_age_us, const struct type *input,
+                                  varve_error *err)
+{
+    struct table_state *state;
+    varve_status rc = VARVE_OK;
+    const char *key;
+
+    TRY(table_current(table->table, max_age_us, &state, err));
+    for (size_t i = 0; rc == VARVE_OK && (key = contract_input_key(&state->contract, i)); i++) {
+        const int column = type_find_name(state->schema, key);
+
+        if (column >= 0 && type_find_name(input, key) < 0 &&
+            !state->schema->fields[column].write_default)
+            rc = error_set(err, VARVE_INVALID,
+                           "the rows lack the column '%s' of the table's key, and would replace "
+                           "those of others; add it, with nulls if they are meant",
+                           key);
+    }
+    table_state_release(state);
+    return rc;
+}
+
+varve_status lake_check_input_keys(varve_table *table, const struct type *input, varve_error *err)
+{
+    /* Only a refusal is worth a trip to the store: the column may have been renamed. */
+    if (check_keys_at(table, TABLE_AGE_ANY, input, NULL) == VARVE_OK)
+        return VARVE_OK;
+    return check_keys_at(table, TABLE_AGE_FRESH, input, err);
 }
 
 varve_status lake_append(varve_table *table, struct batch_source *source,
@@ -130,7 +182,9 @@ varve_status varve_table_append(varve_table *table, struct ArrowArrayStream *dat
         return rc;
     }
     TRY(arrow_source_open(data, NULL, NULL, &source, err));
-    rc = lake_append(table, source, options, result, err);
+    rc = lake_check_input_keys(table, source->schema, err);
+    if (rc == VARVE_OK)
+        rc = lake_append(table, source, options, result, err);
     source->close(source);
     return rc;
 }

@@ -102,6 +102,8 @@ static varve_status change_table(varve_table *table, struct row_change change,
 
     if (takes_rows)
         TRY_DONE(arrow_source_open(data, NULL, NULL, &change.rows, err));
+    if (change.kind == CHANGE_OVERWRITE)
+        TRY_DONE(lake_check_input_keys(table, change.rows->schema, err));
     TRY_DONE(run_change(table, change, options, &outcome, err));
 done:
     if (rc != VARVE_OK)

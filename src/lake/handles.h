@@ -77,6 +77,13 @@ struct append_result;
 void lake_finish_append(varve_table *table, const varve_append_options *options,
                         const struct append_result *written, varve_append_result *result);
 
+/* Column `i` of those that each input must have, lest its rows replace those of others; or NULL
+ * after the last. */
+const char *contract_input_key(const struct contract *contract, size_t i);
+
+/* Refuses a caller's rows that lack one of those, if the table has dedup and it has no default. */
+varve_status lake_check_input_keys(varve_table *table, const struct type *input, varve_error *err);
+
 /* varve_table_append for a source of our own, which it does not close. */
 varve_status lake_append(varve_table *table, struct batch_source *source,
                          const varve_append_options *options, varve_append_result *result,

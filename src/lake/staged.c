@@ -29,6 +29,8 @@ varve_status varve_table_write_part(varve_table *table, const char *plan, uint32
 
     varve_status rc = options_read(options, &own, sizeof own, err);
     if (rc == VARVE_OK)
+        rc = lake_check_input_keys(table, source->schema, err);
+    if (rc == VARVE_OK)
         rc = staged_write(table->table, plan, part, source, &own.progress, description, err);
     source->close(source);
     return rc;

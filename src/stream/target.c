@@ -82,6 +82,18 @@ varve_status target_check_claimable(const struct target *target, varve_error *er
                      target->binding->table, rows, rows == 1 ? "" : "s");
 }
 
+static bool is_needed(const varve_contract *contract, const struct field *field)
+{
+    const char *const *keys;
+    const size_t count = varve_contract_sort_columns(contract, &keys);
+
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(keys[i], field->name) == 0)
+            return true;
+    }
+    return field->required;
+}
+
 static varve_status add_columns(const struct target *target, const struct type *columns,
                                 varve_error *err)
 {
@@ -90,10 +102,10 @@ static varve_status add_columns(const struct target *target, const struct type *
     struct type all = {.kind = TYPE_STRUCT};
     struct ArrowArrayStream no_rows;
 
-    /* Even an append of no rows must have the required columns. */
+    /* Even an append of no rows must have the keys and the required columns. */
     TRY(MEM_NEW(all.fields, schema->field_count + columns->field_count, err));
     for (size_t i = 0; i < schema->field_count; i++) {
-        if (schema->fields[i].required)
+        if (is_needed(target->layout.contract, &schema->fields[i]))
             all.fields[all.field_count++] = schema->fields[i];
     }
     for (size_t i = 0; i < columns->field_count; i++) {

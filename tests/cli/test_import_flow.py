@@ -95,7 +95,7 @@ def test_one_row_for_each_key_on_every_path(importer, varve):
     assert varve.rows("SELECT v FROM a.t") == [["2"]]
     importer.load('{"ts":"2024-05-02T07:45Z","device":null,"v":3}', name="in.jsonl")
     assert varve.rows("SELECT v FROM a.t") == [["3"]]
-    varve("sql", "INSERT INTO a.t (ts, v) VALUES ('2024-05-02 07:45:00Z', 4)")
+    varve("sql", "INSERT INTO a.t (device, ts, v) VALUES (NULL, '2024-05-02 07:45:00Z', 4)")
     assert varve.rows("SELECT v FROM a.t") == [["4"]]
 
 

@@ -100,7 +100,9 @@ try:
 except KeyboardInterrupt:
     print("stopped", table.lake.sql("SELECT count(*) FROM plant.sensor")[0][0])
 """
-BATCH = 'batch = pa.record_batch({"ts": pa.array(range(100_000), pa.timestamp("us"))})'
+BATCH = """
+times = pa.array(range(100_000), pa.timestamp("us"))
+batch = pa.record_batch({"device": pa.nulls(len(times), pa.string()), "ts": times})"""
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Rows are never stored under another key than their writer meant."""
 
+from datetime import UTC, datetime
+
 import pytest
 import varve
 
@@ -32,3 +34,40 @@ def test_a_table_that_exists_must_have_the_keys_that_are_named(lake, create):
     ]:
         with pytest.raises(varve.InvalidError, match=f"p.t: the table exists with {named}"):
             create(lake, KEYS | other)
+
+
+TIMES = [datetime(2024, 1, 5, tzinfo=UTC)]
+
+
+@pytest.mark.parametrize("key", [{"series_key": "s"}, {"dedup_key": "ts,s"}])
+def test_rows_without_a_column_of_the_key_are_refused(lake, key):
+    table = lake.create_table("p.t", SCHEMA, time_column="ts", **key)
+    table.append({"s": [None], "ts": TIMES, "v": [1]})
+    rows = {"ts": TIMES, "v": [10]}
+    for write in [
+        lambda: table.append(rows),
+        lambda: table.overwrite(rows),
+        lambda: table.write_part(table.plan_append(), 0, rows),
+        lambda: lake.sql("INSERT INTO p.t (ts, v) VALUES ('2024-01-05', 10)"),
+        lambda: lake.sql("INSERT OVERWRITE p.t BY NAME SELECT ts, 10 AS v FROM p.t"),
+    ]:
+        with pytest.raises(varve.InvalidError, match="lack the column 's'"):
+            write()
+    assert table.scan(["s", "v"]).to_pylist() == [{"s": None, "v": 1}]
+
+
+def test_a_key_may_be_left_out_where_no_row_is_lost(lake):
+    lake.sql("""CREATE TABLE p.all (s STRING, ts TIMESTAMPTZ)
+                  WITH (time_column = 'ts', series_key = 's', dedup = 'none');
+                CREATE TABLE p.filled (s STRING DEFAULT 'a', ts TIMESTAMPTZ)
+                  WITH (time_column = 'ts', series_key = 's', iceberg_version = 3)""")
+    for name, key in ("p.all", None), ("p.filled", "a"):
+        lake.table(name).append({"ts": TIMES})
+        assert lake.table(name).scan()["s"].to_pylist() == [key]
+
+
+def test_a_key_that_another_writer_renamed_goes_by_its_new_name(lake):
+    table = lake.create_table("p.t", SCHEMA, **KEYS)
+    varve.Lake(lake.location).table("p.t").rename_column("s", "site")
+    table.append({"site": ["a"], "ts": TIMES})
+    assert table.scan()["site"].to_pylist() == ["a"]

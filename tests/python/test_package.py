@@ -71,6 +71,11 @@ def test_a_batch_id_makes_a_retry_do_nothing(table):
     assert table.info()["rows"] == 4
 
 
+@pytest.fixture
+def one_series(lake):
+    return lake.create_table("plant.one", "ts:timestamptz,value:double", time_column="ts")
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [
@@ -87,20 +92,20 @@ def test_a_batch_id_makes_a_retry_do_nothing(table):
         ({"value": [1]}, '"ts" is missing'),
     ],
 )
-def test_bad_data_leaves_the_table_unchanged(table, data, message):
+def test_bad_data_leaves_the_table_unchanged(one_series, data, message):
     with pytest.raises(varve.InvalidError, match=message):
-        table.append(data)
-    assert table.info()["snapshots"] == 0
+        one_series.append(data)
+    assert one_series.info()["snapshots"] == 0
 
 
-def test_a_frame_of_mixed_dates_and_times_loses_no_time_of_day(table):
+def test_a_frame_of_mixed_dates_and_times_loses_no_time_of_day(one_series):
     times = [date(2024, 1, 1), datetime(2024, 1, 2, 5)]
     frame = pd.DataFrame({"ts": pd.Series(times, dtype=object)})
     for data in frame, frame.set_index("ts"):
         with pytest.raises(varve.InvalidError, match=r"row 2: .* would change"):
-            table.append(data)
-    table.append(frame[:1])
-    assert table.scan().num_rows == 1
+            one_series.append(data)
+    one_series.append(frame[:1])
+    assert one_series.scan().num_rows == 1
 
 
 def test_a_readers_own_exception_comes_back(table):

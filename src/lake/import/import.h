@@ -139,9 +139,6 @@ varve_status table_load_set_list(struct import *import, struct table_load *load,
 varve_status table_load_get_list(struct import *import, const struct table_load *load,
                                  const char *name, struct name_list *out, varve_error *err);
 
-/* Column `i` of those that each input must have, lest its rows replace those of others; or NULL
- * after the last. */
-const char *contract_input_key(const struct contract *contract, size_t i);
 varve_status import_refuse_without_key(const char *file, const char *column, varve_error *err);
 
 /* Respells the columns that settings name as `columns` has them. */

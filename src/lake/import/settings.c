@@ -150,26 +150,6 @@ varve_status table_load_hint_volume(struct import *import, struct table_load *lo
                           err);
 }
 
-const char *contract_input_key(const struct contract *contract, size_t i)
-{
-    const struct name_list keys[] = {contract->series_key, contract->dedup_key};
-    const char *ingest = contract->ingest_time_column;
-
-    for (const struct name_list *key = keys; contract->dedup && key < keys + COUNT_OF(keys);
-         key++) {
-        for (size_t j = 0; j < key->count; j++) {
-            const char *name = key->names[j];
-            const bool is_exempt =
-                strcmp(name, LINE_OVERFLOW_COLUMN) == 0 || (ingest && strcmp(name, ingest) == 0) ||
-                (contract->time_column && strcmp(name, contract->time_column) == 0);
-
-            if (!is_exempt && i-- == 0)
-                return name;
-        }
-    }
-    return NULL;
-}
-
 varve_status import_refuse_without_key(const char *file, const char *column, varve_error *err)
 {
     return error_set(err, VARVE_INVALID,

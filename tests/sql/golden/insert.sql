@@ -1,7 +1,7 @@
 CREATE TABLE a.b (k TEXT, ts TIMESTAMPTZ, v DOUBLE, n INT) WITH (time_column = 'ts', series_key = 'k', dedup = 'last');
 INSERT INTO a.b VALUES ('x', '2024-05-01 10:00:00', 0.1, 1), ('x', '2024-05-01 10:00:00', 0.3, 2);
 INSERT INTO a.b (TS, k) VALUES (DATE '2024-05-02', 'y');
-INSERT INTO a.b BY NAME SELECT 'NaN' AS v, '2024-05-03T00:00:00+02:00' AS ts, 2.0 AS n;
+INSERT INTO a.b BY NAME SELECT 'NaN' AS v, '2024-05-03T00:00:00+02:00' AS ts, 2.0 AS n, NULL AS k;
 INSERT INTO a.b (SELECT 'z', ts, 4, NULL FROM a.b WHERE k = 'y');
 INSERT INTO a.b FROM a.b WHERE false;
 SELECT * EXCLUDE (_ingest_ts), _ingest_ts::DATE AS ingested FROM a.b ORDER BY ALL;
