@@ -78,6 +78,7 @@ static varve_status cast_rows(duckdb_v2_cast_function_exec_info_handle info,
     duck_vector in = NULL;
     duck_vector out = NULL;
     void *built_in = NULL;
+    bool all_converted = false;
     idx_t count = 0;
 
     TRY(DUCK(err, cast_function_exec_get_user_data, info, &built_in));
@@ -85,8 +86,11 @@ static varve_status cast_rows(duckdb_v2_cast_function_exec_info_handle info,
     TRY(DUCK(err, cast_function_exec_get_mode, info, &mode));
     TRY(DUCK(err, cast_function_exec_get_input, info, &in));
     TRY(DUCK(err, cast_function_exec_get_output, info, &out));
-    TRY(DUCK(err, vector_cast, built_in, in, out, mode, NULL, NULL));
-    return apply_offsets(units_per_second, mode, in, count, out, err);
+    TRY(DUCK(err, vector_cast, built_in, in, out, mode, &all_converted, NULL));
+    TRY(apply_offsets(units_per_second, mode, in, count, out, err));
+
+    /* TRY_CAST keeps the nulls and drops this, but a probe for the type of some text needs it. */
+    return all_converted ? VARVE_OK : error_set(err, VARVE_INVALID, "the text is not a time");
 }
 
 #define DEFINE_CAST(name, units_per_second)                                               \
