@@ -5,6 +5,7 @@
 #include "lake/handles.h"
 #include "maintain/derived.h"
 #include "maintain/drop.h"
+#include "maintain/maintain.h"
 #include "maintain/rollup/rollup.h"
 #include "table/commit_options.h"
 
@@ -212,6 +213,28 @@ done:
     return rc;
 }
 
+/* Rollups outlive their source, so this is their last chance to see its rows. */
+static varve_status refresh_rollups(varve_lake *lake, const char *name, varve_error *err)
+{
+    const struct maintain_options options = {.skip_retention = true,
+                                             .skip_compaction = true,
+                                             .skip_expiry = true,
+                                             .warehouse = lake->warehouse};
+    struct maintain_report report = {0};
+    struct table_state *state = NULL;
+    struct table *table;
+    bool may_drop;
+    varve_status rc;
+
+    TRY(warehouse_open_table(lake->warehouse, name, &table, err));
+    TRY_DONE(table_current(table, TABLE_AGE_FRESH, &state, err));
+    rc = maintain_rollups(table, state, &options, &may_drop, &report, err);
+done:
+    table_state_release(state);
+    table_release(table);
+    return rc;
+}
+
 varve_status lake_drop_table(varve_lake *lake, const char *name, const char *uuid, bool only_rollup,
                              varve_error *err)
 {
@@ -229,6 +252,7 @@ varve_status lake_drop_table(varve_lake *lake, const char *name, const char *uui
         upkeeper_abandon(lake->upkeeper, source);
         rc = rollup_drop(lake->warehouse, full_name, uuid, source, err);
     } else if (!only_rollup) {
+        status_ignore(refresh_rollups(lake, full_name, NULL));
         rc = drop_table(lake->warehouse, full_name, uuid, err);
     }
     arena_reset(&arena);

@@ -112,11 +112,12 @@ def test_a_damaged_rollup_changes_no_answer(filled, damage):
 
 
 def test_a_rollup_of_a_dropped_table_is_not_taken_for_the_new_ones(filled):
+    filled.append([("new", "temp", START, 1)])
     filled.lake.drop_table("plant.sensor")
     again = Site(filled.folder)
     again.append([("a", "temp", START, 1)])
     assert again.route(DAILY) == "aggregate"
-    assert again.sql("SELECT sum(n) FROM plant.hourly") == [(4 * 3 * 288,)]
+    assert again.sql("SELECT sum(n) FROM plant.hourly") == [(4 * 3 * 288 + 1,)]
     with pytest.raises(Exception, match="is now another table"):
         again.refresh("hourly")
 
