@@ -3,11 +3,13 @@
 #ifndef SQL_GUESSED_FILES_H
 #define SQL_GUESSED_FILES_H
 
+#include "column/type.h"
 #include "sql/session.h"
 #include "sql/tokens.h"
 
-/* Reads through each file that the query names by a path alone, or in a reader with no option.
- * VARVE_INVALID if it has such a value. */
-varve_status guessed_files_refuse(varve_sql *sql, const struct tokens *select, varve_error *err);
+/* Inspects the files that the query names by a path alone, or in a reader that is told nothing of
+ * values. `changed` is the table's schema. VARVE_INVALID if a guess would do harm. */
+varve_status guessed_files_refuse(varve_sql *sql, const struct tokens *select,
+                                  const struct type *changed, varve_error *err);
 
 #endif

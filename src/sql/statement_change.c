@@ -307,7 +307,7 @@ static varve_status run_delete(const struct change_statement *self, const struct
     if (takes_every_row(self))
         return varve_table_delete(pin->table, NULL, &options, result, err);
 
-    TRY(guessed_files_refuse(sql, select, err));
+    TRY(guessed_files_refuse(sql, select, &pin->schema, err));
 
     /* A macro may have the name of a pure function, and hide a subquery. */
     TRY(sees_copies(pin, &has_copies, err));

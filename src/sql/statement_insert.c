@@ -229,7 +229,7 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
     struct type passed;
     varve_status rc;
 
-    TRY(guessed_files_refuse(statement->sql, select, err));
+    TRY(guessed_files_refuse(statement->sql, select, &pin->schema, err));
     if (clocks_may_change(statement->sql))
         TRY(check_typed_times(statement->sql, select, err));
     TRY_DONE(values_list_guard(statement, pin, *select, columns, targets, &passed, &guarded, err));

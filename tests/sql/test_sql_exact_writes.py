@@ -183,6 +183,7 @@ def json_line(ts="2024-01-01", v=20):
         ({"a.jsonl": json_line() * 30000 + json_line(v=20.6)}, "'v' would be cut"),
         ({"a.jsonl": json_line("15-03-24")}, "day, month and year"),
         ({"a.json": json_line("2024-01-02T00:00:00.123456789Z")}, "nanoseconds"),
+        ({"a.json": json_line() + json_line().replace('"a"', "7")}, "quotes around its text"),
         ({"a.parquet": {"v": [0]}, "b.parquet": {"v": [0.4]}}, "'v' would be cut"),
         ({"a.parquet": {}, "b.parquet": {"v": [0.4]}}, "'v' would be left out"),
         ({"a.parquet": {"v": [0.4]}, "b.parquet": {"v": [0], "k": ["b"]}}, None),
@@ -204,6 +205,44 @@ def test_files_change_a_table_only_if_guesses_do_no_harm(lake, tmp_path, files, 
     else:
         lake.sql(statement)
         assert sorted(lake.table("p.t").scan()["v"].to_pylist()) == [0, 0.4]
+
+
+@pytest.mark.parametrize("arguments", ["['a.csv']", "'a.csv', header = true, sep := ','"])
+def test_a_reader_that_says_nothing_of_values_is_inspected(lake, tmp_path, monkeypatch, arguments):
+    monkeypatch.chdir(tmp_path)
+    create(lake, "ts TIMESTAMPTZ, v DOUBLE")
+    (tmp_path / "a.csv").write_text(LONG_CSV + "x,2024-01-01 00:00:00,20.6\n")
+    statement = f"INSERT INTO p.t BY NAME FROM read_csv({arguments})"
+    refused(lake, statement, "'v' would be cut")
+    (tmp_path / "a.csv").write_text(CSV + "x,2024-01-01 00:00:00,20.6\n")
+    lake.sql(statement)
+    assert lake.table("p.t").scan()["v"].to_pylist() == [20.6]
+
+
+def test_a_text_key_is_not_compared_with_guessed_numbers(lake, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    create(lake, "ts TIMESTAMPTZ, v DOUBLE")
+    lake.sql("INSERT INTO p.t VALUES ('1.1', '2024-01-01', 1), ('1.10', '2024-01-01', 2)")
+    (tmp_path / "a.csv").write_text(CSV + "1.10,2024-01-01,9\n")
+    refused(lake, "UPDATE p.t SET v = f.v FROM 'a.csv' f WHERE t.k = f.k", "be numbers")
+    refused(lake, "DELETE FROM p.t WHERE k IN (SELECT k FROM 'a.csv')", "be numbers")
+    lake.sql("DELETE FROM p.t USING read_csv('a.csv', types = {k: 'TEXT'}) f WHERE t.k = f.k")
+    assert lake.table("p.t").scan()["k"].to_pylist() == ["1.1"]
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_columns_come_back_from_the_names_of_folders(lake, tmp_path, monkeypatch, form):
+    monkeypatch.chdir(tmp_path)
+    create(lake, "ts TIMESTAMPTZ, v DOUBLE")
+    lake.sql("INSERT INTO p.t VALUES ('a', '2024-01-01 13:00', 1), ('b', '2024-01-02', 2)")
+    before = rows(lake)
+    lake.sql(f"COPY p.t TO 'out' (FORMAT {form}, PARTITION_BY k)")
+    lake.sql(f"INSERT OVERWRITE p.t BY NAME FROM 'out/*/*.{form}'")
+    assert rows(lake) == before
+
+    (tmp_path / "ts=2024-01-01").mkdir()
+    lake.sql(f"COPY p.t TO 'ts=2024-01-01/a.{form}'")
+    refused(lake, f"INSERT INTO p.t BY NAME FROM 'ts=*/*.{form}'", "name of its folder")
 
 
 @pytest.mark.parametrize("kind", ["TIMESTAMPTZ", "TIMESTAMPTZ_NS"])
