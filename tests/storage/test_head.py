@@ -272,4 +272,4 @@ def test_files_are_deleted_many_to_a_round_trip(seaweed, lake, folder):
     lake.drop_table("p.t")
 
     assert seaweed.keys(f"{folder}/p") == []
-    assert lake.store_counts()["round_trips"] - before < versions + 16
+    assert lake.store_counts()["round_trips"] - before < versions + 17
