@@ -40,17 +40,14 @@ static bool hears_yes(void)
 varve_status confirm(const struct call *call, varve_error *err, const char *format, ...)
 {
     struct text shown = {0};
-    char *question;
     va_list args;
 
     if (!confirm_is_needed(call))
         return VARVE_OK;
     va_start(args, format);
-    const int length = vasprintf(&question, format, args);
+    escape_terminal_format(&shown, format, args);
     va_end(args);
-    escape_terminal_lines(&shown, must_have(length < 0 ? NULL : question), (size_t)length);
     text_add_string(&shown, " [y/N] ");
-    free(question);
 
     /* Nothing has begun, so Ctrl-C may simply end the process. */
     signal(SIGINT, SIG_DFL);

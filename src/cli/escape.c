@@ -1,6 +1,7 @@
 #include "escape.h"
 
 #include <locale.h>
+#include <stdlib.h>
 #include <wchar.h>
 
 #define NOT_UTF8 UINT32_MAX
@@ -71,6 +72,15 @@ void escape_terminal(struct text *out, const char *bytes, size_t length)
 void escape_terminal_lines(struct text *out, const char *bytes, size_t length)
 {
     add_visible(out, bytes, length, true);
+}
+
+void escape_terminal_format(struct text *out, const char *format, va_list args)
+{
+    char *text;
+    const int length = vasprintf(&text, format, args);
+
+    escape_terminal_lines(out, must_have(length < 0 ? NULL : text), (size_t)length);
+    free(text);
 }
 
 void escape_json(struct text *out, const char *bytes, size_t length)

@@ -2,6 +2,8 @@
 #ifndef CLI_ESCAPE_H
 #define CLI_ESCAPE_H
 
+#include <stdarg.h>
+
 #include "common.h"
 
 /* Spells out whatever a terminal would obey rather than show. */
@@ -9,6 +11,10 @@ void escape_terminal(struct text *out, const char *bytes, size_t length);
 
 /* The same, but line breaks stay. */
 void escape_terminal_lines(struct text *out, const char *bytes, size_t length);
+
+/* The same for the text that a format gives. */
+__attribute__((format(printf, 2, 0))) void escape_terminal_format(struct text *out,
+                                                                  const char *format, va_list args);
 
 /* A whole JSON string or CSV field, quotes included. `guards` keeps a formula from running. */
 void escape_json(struct text *out, const char *bytes, size_t length);

@@ -61,20 +61,17 @@ static void erase_bar(void)
 void say(const char *format, ...)
 {
     struct text line = {0};
-    char *message;
     va_list args;
 
     va_start(args, format);
-    const int length = vasprintf(&message, format, args);
+    escape_terminal_format(&line, format, args);
     va_end(args);
-    escape_terminal_lines(&line, must_have(length < 0 ? NULL : message), (size_t)length);
     text_add_string(&line, "\n");
 
     erase_bar();
     fflush(stdout);
     text_flush(&line, stderr);
     text_reset(&line);
-    free(message);
 }
 
 double seconds_now(void)
