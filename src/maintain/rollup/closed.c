@@ -8,6 +8,7 @@
 #include "table/chain.h"
 #include "table/clock.h"
 #include "table/settings.h"
+#include "write/marks.h"
 
 /* The start of the first bucket with no time before `before_us`. */
 static int64_t first_bucket_from(const struct rollup *rollup, int64_t before_us)
@@ -130,7 +131,7 @@ varve_status rollup_count_rows(const struct view *files, const struct time_set *
     struct batch_source *source;
     struct arena arena = {0};
     struct parted_read *read;
-    struct vector *batch;
+    uint64_t rows = 0;
     varve_status rc;
 
     if (!times->count)
@@ -138,8 +139,8 @@ varve_status rollup_count_rows(const struct view *files, const struct time_set *
     TRY_DONE(time_set_predicate(&arena, files->time, times, &request.filter, err));
     TRY_DONE(scan_open(&request, &read, err));
     TRY_DONE(parted_read_into_source(read, NULL, &source, err));
-    while ((rc = source->next(source, &batch, err)) == VARVE_OK && batch)
-        *count += batch->length;
+    rc = source_drain(source, &rows, err);
+    *count += rows;
     source->close(source);
 done:
     arena_reset(&arena);
