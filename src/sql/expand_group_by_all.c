@@ -41,14 +41,6 @@ static bool is_aggregate(struct contents *contents, json_t *call)
     return strstr(failure.message, "cannot contain aggregates") != NULL;
 }
 
-static enum verdict judge_other_name(json_t *node, void *name)
-{
-    const size_t parts = tree_count(node, "column_names");
-    const char *last = json_string_value(tree_item(node, "column_names", parts - 1));
-
-    return last && strcasecmp(last, name) == 0 ? VERDICT_NO : VERDICT_LOOK_INSIDE;
-}
-
 /* After `max(ts) AS ts` the name is still the column's. */
 static bool names_an_aggregate(const struct contents *contents, const char *name)
 {
@@ -56,8 +48,7 @@ static bool names_an_aggregate(const struct contents *contents, const char *name
         json_t *item = json_array_get(contents->items, i);
 
         if (strcasecmp(tree_text(item, "alias"), name) == 0)
-            return contents->aggregates_by_item[i] &&
-                   tree_all(item, judge_other_name, (void *)name);
+            return contents->aggregates_by_item[i] && !tree_names_column(item, name);
     }
     return false;
 }

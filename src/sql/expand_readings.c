@@ -7,6 +7,7 @@
 
 #include "base/mem.h"
 #include "sql/functions.h"
+#include "sql/types.h"
 
 /* DuckDB folds the index while it binds, so each of these has the type of one argument. */
 #define IS_SWAPPED "(NOT " IS_TIME("\"#0\"") " AND " IS_TIME("\"#1\"") ")::INTEGER"
@@ -22,8 +23,7 @@ struct readings {
 
 bool expand_is_time(const struct type *type)
 {
-    return type->kind == TYPE_DATE || type->kind == TYPE_TIMESTAMP ||
-           type->kind == TYPE_TIMESTAMPTZ || type_is_nanoseconds(type);
+    return type->kind == TYPE_DATE || type_is_timestamp(type);
 }
 
 json_t *expand_time_argument(const json_t *call)
@@ -127,8 +127,7 @@ static varve_status use_instant(const struct readings *self, json_t *call, varve
     const struct field *field = pin ? &pin->schema.fields[column] : NULL;
     varve_status rc = VARVE_OK;
 
-    if (field &&
-        (field->type.kind == TYPE_TIMESTAMPTZ || field->type.kind == TYPE_TIMESTAMPTZ_NS)) {
+    if (field && types_has_zone(&field->type)) {
         json_t *instant = origin_carry_column(self->tracer, self->scope, time, source);
 
         *self->changed |= instant != NULL;

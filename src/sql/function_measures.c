@@ -323,30 +323,24 @@ static varve_status add_readings(struct bound_measure *bound, struct group_state
         bound->call.measure->name);
 }
 
-static int64_t integer_at(const duckdb_v2_vector_view *view, size_t row)
-{
-    size_t slot;
-
-    return duck_view_find(view, row, &slot) ? ((const int64_t *)view->data)[slot] : 0;
-}
-
 /* `views` are of the time, the value or threshold, the order and the series. */
 static varve_status add_row(struct bound_measure *bound, const duckdb_v2_vector_view *views,
                             size_t row, struct group_state *state, varve_error *err)
 {
-    size_t time_slot;
+    struct ranked_reading next = {0};
+    int64_t series = 0;
     size_t slot;
 
-    if (!duck_view_find(&views[0], row, &time_slot) || !duck_view_find(&views[1], row, &slot))
+    if (!duck_view_integer(&views[0], row, &next.reading.time) ||
+        !duck_view_find(&views[1], row, &slot))
         return VARVE_OK;
-
-    struct ranked_reading next = {{((const int64_t *)views[0].data)[time_slot]},
-                                  integer_at(&views[2], row)};
+    duck_view_integer(&views[2], row, &next.order);
     if (measure_takes_values(bound->call.measure))
         read_number(bound->values, views[1].data, slot, &next.reading.value);
-    if (bound->call.rule != RULE_EXTREMES)
-        return add_readings(bound, state, &next, sizeof next, (uint64_t)integer_at(&views[3], row),
-                            err);
+    if (bound->call.rule != RULE_EXTREMES) {
+        duck_view_integer(&views[3], row, &series);
+        return add_readings(bound, state, &next, sizeof next, (uint64_t)series, err);
+    }
     add_ends(state, &next, &next);
     measure_add(&bound->call, &state->steps.state, &next.reading.time, &next.reading.value, 1);
     return VARVE_OK;

@@ -33,10 +33,10 @@ static varve_status read_bytes(const duckdb_v2_vector_view *view, size_t row, vo
     if (!*found)
         return VARVE_OK;
 
-    const duckdb_v2_bytes *bytes = (const duckdb_v2_bytes *)view->data + slot;
-    if (bytes->value.pointer.length != size)
+    const struct slice bytes = duck_view_bytes(view, slot);
+    if (bytes.length != size)
         return error_set(err, VARVE_INVALID, "a counter's state must come from counter_state");
-    memcpy(out, bytes->value.pointer.ptr, size);
+    memcpy(out, bytes.data, size);
     return VARVE_OK;
 }
 
@@ -129,16 +129,6 @@ varve_status group_steps_check(const struct group_steps *steps, varve_error *err
     return VARVE_OK;
 }
 
-static bool read_integer(const duckdb_v2_vector_view *view, size_t row, int64_t *out)
-{
-    size_t slot;
-
-    if (!duck_view_find(view, row, &slot))
-        return false;
-    *out = ((const int64_t *)view->data)[slot];
-    return true;
-}
-
 static varve_status append_integer(struct vector *out, int64_t value, varve_error *err)
 {
     return vector_append_value(out, &(struct value){.integer = value}, 1, err);
@@ -184,7 +174,7 @@ static bool read_edge(const duckdb_v2_vector_view *view, size_t row,
                       int64_t *edge)
 {
     return !earlier->started || !later->started ||
-           (read_integer(view, row, edge) && earlier->last.time < *edge &&
+           (duck_view_integer(view, row, edge) && earlier->last.time < *edge &&
             *edge <= later->first.time);
 }
 
@@ -266,8 +256,8 @@ static varve_status as_time(const duckdb_v2_vector_view *views, size_t row, stru
 {
     int64_t units;
 
-    return read_integer(&views[0], row, &units) ? append_integer(out, units, err)
-                                                : vector_append_nulls(out, 1, err);
+    return duck_view_integer(&views[0], row, &units) ? append_integer(out, units, err)
+                                                     : vector_append_nulls(out, 1, err);
 }
 
 /* DuckDB's error() would keep the rest of the query from using the call's alias. */

@@ -195,3 +195,14 @@ done:
     duckdb_v2_cast_function_destroy(&function);
     return rc;
 }
+
+varve_status cast_run_read(duckdb_v2_cast_function_exec_info_handle info, struct cast_run *out,
+                           varve_error *err)
+{
+    *out = (struct cast_run){0};
+    TRY(DUCK(err, cast_function_exec_get_user_data, info, &out->data));
+    TRY(DUCK(err, cast_function_exec_get_row_count, info, &out->count));
+    TRY(DUCK(err, cast_function_exec_get_mode, info, &out->mode));
+    TRY(DUCK(err, cast_function_exec_get_input, info, &out->in));
+    return DUCK(err, cast_function_exec_get_output, info, &out->out);
+}

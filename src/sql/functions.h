@@ -73,6 +73,18 @@ struct cast_definition {
 
 varve_status cast_register(varve_sql *sql, const struct cast_definition *cast, varve_error *err);
 
+/* What DuckDB hands to one run of a cast. */
+struct cast_run {
+    void *data; /* The definition's. */
+    DUCKDB_V2_CAST_MODE mode;
+    duck_vector in;
+    duck_vector out;
+    idx_t count;
+};
+
+varve_status cast_run_read(duckdb_v2_cast_function_exec_info_handle info, struct cast_run *out,
+                           varve_error *err);
+
 /* Makes those of the functions written in SQL that a statement names. */
 varve_status macros_make_named(varve_sql *sql, const struct tokens *statement, varve_error *err);
 
@@ -126,6 +138,17 @@ static inline bool duck_view_find(const duckdb_v2_vector_view *view, size_t row,
 {
     *slot = view->sel ? view->sel[row] : row;
     return !view->validity || (view->validity[*slot / 64] >> (*slot % 64) & 1);
+}
+
+/* False, with `*out` as it was, if the row is null. */
+static inline bool duck_view_integer(const duckdb_v2_vector_view *view, size_t row, int64_t *out)
+{
+    size_t slot;
+
+    if (!duck_view_find(view, row, &slot))
+        return false;
+    *out = ((const int64_t *)view->data)[slot];
+    return true;
 }
 
 /* Copies a flat vector into the rows of `to` from `offset` on. It holds 8-byte values, binary, or

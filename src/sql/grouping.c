@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/mem.h"
+#include "sql/types.h"
 
 /* The width of date_trunc's unit, or NULL. Its weeks start on a Monday, as time_bucket's do. */
 static const char *unit_width(const json_t *unit)
@@ -101,9 +102,7 @@ bool grouping_is_in_zone(const struct grouping *grouping)
 
     if (!follows_session_zone(grouping->bucket))
         return tree_string(tree_argument(grouping->bucket, 2)) != NULL;
-
-    const enum type_kind kind = pin->schema.fields[pin->time_column].type.kind;
-    return !select->sql->in_utc && (kind == TYPE_TIMESTAMPTZ || kind == TYPE_TIMESTAMPTZ_NS);
+    return !select->sql->in_utc && types_has_zone(&pin->schema.fields[pin->time_column].type);
 }
 
 bool grouping_route_bucket(const struct grouping *grouping, struct route *route)

@@ -142,7 +142,7 @@ static varve_status check_files(const struct inspection *self, const struct form
 
     for (const char *at = format->harms; *at; at++) {
         if (*at == '~')
-            buf_put_format(&query, "%.*s", (int)arguments.length, arguments.data);
+            buf_put(&query, arguments.data, arguments.length);
         else
             buf_put_byte(&query, (uint8_t)*at);
     }

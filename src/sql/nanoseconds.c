@@ -97,29 +97,22 @@ static varve_status convert_rows(const struct time_cast *cast, DUCKDB_V2_CAST_MO
 static varve_status cast_rows(duckdb_v2_cast_function_exec_info_handle info, duck_context context,
                               varve_error *err)
 {
-    DUCKDB_V2_CAST_MODE mode;
+    struct cast_run run;
     duck_factory factory = NULL;
     duck_chunk chunk = NULL;
-    duck_vector in = NULL;
     duck_vector halfway = NULL;
-    duck_vector out = NULL;
-    void *data = NULL;
-    idx_t count = 0;
+    void *times = NULL;
     varve_status rc;
 
-    TRY(DUCK(err, cast_function_exec_get_user_data, info, &data));
-    TRY(DUCK(err, cast_function_exec_get_row_count, info, &count));
-    TRY(DUCK(err, cast_function_exec_get_mode, info, &mode));
-    TRY(DUCK(err, cast_function_exec_get_input, info, &in));
-    TRY(DUCK(err, cast_function_exec_get_output, info, &out));
+    TRY(cast_run_read(info, &run, err));
 
-    const struct time_cast *cast = data;
+    const struct time_cast *cast = run.data;
     if (cast->through == cast->to)
-        return convert_rows(cast, mode, in, count, out, err);
+        return convert_rows(cast, run.mode, run.in, run.count, run.out, err);
     TRY(DUCK(err, context_get_factory, context, &factory));
-    TRY_DONE(make_times(factory, cast->through, count, &chunk, &halfway, &data, err));
-    TRY_DONE(convert_rows(cast, mode, in, count, halfway, err));
-    rc = DUCK(err, vector_cast, factory, halfway, out, mode, NULL, NULL);
+    TRY_DONE(make_times(factory, cast->through, run.count, &chunk, &halfway, &times, err));
+    TRY_DONE(convert_rows(cast, run.mode, run.in, run.count, halfway, err));
+    rc = DUCK(err, vector_cast, factory, halfway, run.out, run.mode, NULL, NULL);
 done:
     duckdb_v2_data_chunk_destroy(&chunk);
     return rc;

@@ -2,19 +2,13 @@
 
 #include "sql/origin_place.h"
 
-static enum verdict judge_lacks_name(json_t *node, void *name)
-{
-    return is_named(column_name_part(node, 0), name) ? VERDICT_NO : VERDICT_LOOK_INSIDE;
-}
-
 /* A column hides an alias, and an item that uses the name shows that there is one. */
 static json_t *find_alias(json_t *select, const json_t *column, enum finding as_column)
 {
     const char *name = tree_bare_name(column);
     json_t *item = lake_select_aliased(&(struct lake_select){.node = select}, name);
 
-    return as_column != FOUND && item && tree_all(item, judge_lacks_name, (void *)name) ? item
-                                                                                        : NULL;
+    return as_column != FOUND && item && !tree_names_column(item, name) ? item : NULL;
 }
 
 json_t *origin_of_group(struct tracer *tracer, const struct scope *scope, json_t *expression)

@@ -133,6 +133,12 @@ void session_begin_statement(varve_sql *sql);
 /* The same for another run of the statement, which keeps its parameters and progress. */
 void session_repeat_statement(varve_sql *sql);
 
+/* Whether a local time may be skipped or repeated, in a calendar whose days we can name. */
+static inline bool session_clocks_may_change(const varve_sql *sql)
+{
+    return !sql->in_utc && sql->is_gregorian;
+}
+
 /* To be called after a statement that may have changed DuckDB's options or catalog. */
 varve_status session_changed(varve_sql *sql, varve_error *err);
 

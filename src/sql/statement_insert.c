@@ -98,18 +98,13 @@ static void choose_type(struct conversion *conversion, struct type *type, const 
     }
 }
 
-static bool clocks_may_change(const varve_sql *sql)
-{
-    return !sql->in_utc && sql->is_gregorian;
-}
-
 /* NULL if DuckDB's conversion needs no check. */
 static const char *choose_refusals(const varve_sql *sql, const struct type *from,
                                    const struct type *to)
 {
     if (from->kind == TYPE_STRING && type_is_floating(to))
         return to->kind == TYPE_FLOAT ? REFUSE_OVERFLOW("FLOAT") : REFUSE_OVERFLOW("DOUBLE");
-    if (!clocks_may_change(sql) || !types_has_zone(to) || types_has_zone(from))
+    if (!session_clocks_may_change(sql) || !types_has_zone(to) || types_has_zone(from))
         return NULL;
     if (from->kind == TYPE_STRING)
         return REFUSE_UNSURE_TEXT;
@@ -230,7 +225,7 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
     varve_status rc;
 
     TRY(guessed_files_refuse(statement->sql, select, &pin->schema, err));
-    if (clocks_may_change(statement->sql))
+    if (session_clocks_may_change(statement->sql))
         TRY(check_typed_times(statement->sql, select, err));
     TRY_DONE(values_list_guard(statement, pin, *select, columns, targets, &passed, &guarded, err));
     TRY_DONE(put_projection(statement, pin, &passed, targets, &projection, err));

@@ -74,20 +74,12 @@ static varve_status apply_offsets(int64_t units_per_second, DUCKDB_V2_CAST_MODE 
 static varve_status cast_rows(duckdb_v2_cast_function_exec_info_handle info,
                               int64_t units_per_second, varve_error *err)
 {
-    DUCKDB_V2_CAST_MODE mode;
-    duck_vector in = NULL;
-    duck_vector out = NULL;
-    void *built_in = NULL;
+    struct cast_run run;
     bool all_converted = false;
-    idx_t count = 0;
 
-    TRY(DUCK(err, cast_function_exec_get_user_data, info, &built_in));
-    TRY(DUCK(err, cast_function_exec_get_row_count, info, &count));
-    TRY(DUCK(err, cast_function_exec_get_mode, info, &mode));
-    TRY(DUCK(err, cast_function_exec_get_input, info, &in));
-    TRY(DUCK(err, cast_function_exec_get_output, info, &out));
-    TRY(DUCK(err, vector_cast, built_in, in, out, mode, &all_converted, NULL));
-    TRY(apply_offsets(units_per_second, mode, in, count, out, err));
+    TRY(cast_run_read(info, &run, err));
+    TRY(DUCK(err, vector_cast, run.data, run.in, run.out, run.mode, &all_converted, NULL));
+    TRY(apply_offsets(units_per_second, run.mode, run.in, run.count, run.out, err));
 
     /* TRY_CAST keeps the nulls and drops this, but a probe for the type of some text needs it. */
     return all_converted ? VARVE_OK : error_set(err, VARVE_INVALID, "the text is not a time");

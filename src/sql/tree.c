@@ -237,6 +237,19 @@ bool tree_has_class(json_t *node, const char *class)
     return !tree_all(node, judge_other_class, (void *)class);
 }
 
+static enum verdict judge_other_name(json_t *node, void *name)
+{
+    const size_t parts = tree_count(node, "column_names");
+    const char *last = json_string_value(tree_item(node, "column_names", parts - 1));
+
+    return last && strcasecmp(last, name) == 0 ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
+bool tree_names_column(json_t *node, const char *name)
+{
+    return !tree_all(node, judge_other_name, (void *)name);
+}
+
 bool tree_all_results(json_t *select, enum verdict (*judge)(json_t *node, void *context),
                       void *context)
 {

@@ -68,6 +68,9 @@ bool tree_all(json_t *node, enum verdict (*judge)(json_t *node, void *context), 
 /* Whether there is an expression of this class in `node`, outside its subqueries. */
 bool tree_has_class(json_t *node, const char *class);
 
+/* Whether `node` refers anywhere to a column of this name, with or without a qualifier. */
+bool tree_names_column(json_t *node, const char *name);
+
 /* As tree_all, for the clauses of a SELECT_NODE, or a PIVOT, in which aggregates can be. */
 bool tree_all_results(json_t *select, enum verdict (*judge)(json_t *node, void *context),
                       void *context);

@@ -231,7 +231,7 @@ static bool needs_text(const varve_sql *sql, const struct cells *cell, const str
                        const struct type *target)
 {
     if (cell->form == CELL_OTHER)
-        return types_has_zone(common) && !sql->in_utc && sql->is_gregorian &&
+        return types_has_zone(common) && session_clocks_may_change(sql) &&
                type_is_timestamp(target);
     return cell->form == CELL_TEXT && common->kind != TYPE_STRING && target->kind != TYPE_STRING;
 }
