@@ -33,10 +33,10 @@ if(VARVE_SANITIZE)
     add_link_options(-fsanitize=${VARVE_SANITIZE})
 endif()
 
-# Every C file of the given folders.
+# Every C file in and under the given folders.
 function(varve_sources out)
     list(TRANSFORM ARGN APPEND "/*.c" OUTPUT_VARIABLE patterns)
-    file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
     set(${out} ${sources} PARENT_SCOPE)
 endfunction()
 

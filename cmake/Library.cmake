@@ -9,8 +9,8 @@ pkg_check_modules(XXHASH REQUIRED libxxhash)
 pkg_check_modules(NETWORK REQUIRED libcurl libcrypto expat)
 set(VARVE_LINKED PkgConfig::LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})
 
-set(layers base store column parquet avro iceberg table scan write delta maintain
-           maintain/rollup text lake lake/import lake/migrate)
+set(layers base column store parquet avro iceberg table scan write delta rollup maintain text
+           import migrate api)
 list(TRANSFORM layers PREPEND src/)
 varve_sources(library_sources ${layers})
 

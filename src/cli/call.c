@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "verb.h"
+#include "cli/verb/verb.h"
 
 #define MAX_CHOICES 128
 

@@ -1,4 +1,4 @@
-#include "confirm.h"
+#include "cli/confirm.h"
 
 #include <signal.h>
 #include <stdarg.h>
@@ -7,8 +7,8 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "escape.h"
-#include "terminal.h"
+#include "cli/render/escape.h"
+#include "cli/terminal.h"
 
 const struct flag yes_flags[] = {
     {"yes", NULL, "Do not ask first", .letter = 'y'},

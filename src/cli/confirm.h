@@ -2,7 +2,7 @@
 #ifndef CLI_CONFIRM_H
 #define CLI_CONFIRM_H
 
-#include "verb.h"
+#include "cli/verb/verb.h"
 
 /* --yes, for each verb that may ask. */
 extern const struct flag yes_flags[];

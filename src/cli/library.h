@@ -2,7 +2,7 @@
 #ifndef CLI_LIBRARY_H
 #define CLI_LIBRARY_H
 
-#include "common.h"
+#include "cli/common.h"
 
 struct library_symbol {
     const char *name;

@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "terminal.h"
-#include "verb.h"
+#include "cli/terminal.h"
+#include "cli/verb/verb.h"
 
 #define EXIT_USAGE 2
 

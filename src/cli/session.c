@@ -1,12 +1,12 @@
-#include "session.h"
+#include "cli/session.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "confirm.h"
-#include "library.h"
-#include "report.h"
-#include "terminal.h"
+#include "cli/confirm.h"
+#include "cli/library.h"
+#include "cli/render/report.h"
+#include "cli/terminal.h"
 
 static bool ask_or_tell(void *call, const char *notice)
 {

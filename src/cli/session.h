@@ -4,8 +4,8 @@
 
 #include <varve_sql.h>
 
-#include "output.h"
-#include "verb.h"
+#include "cli/render/output.h"
+#include "cli/verb/verb.h"
 
 struct session {
     varve_lake *lake;

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "session.h"
-#include "terminal.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
 
 #define HISTORY_ENTRIES 1000
 #define MAX_LISTED 60

@@ -1,4 +1,4 @@
-#include "terminal.h"
+#include "cli/terminal.h"
 
 #include <math.h>
 #include <signal.h>
@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "escape.h"
+#include "cli/render/escape.h"
 
 #define BAR_WIDTH 24
 #define BAR_DELAY_S 0.3

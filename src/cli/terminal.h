@@ -2,7 +2,7 @@
 #ifndef CLI_TERMINAL_H
 #define CLI_TERMINAL_H
 
-#include "common.h"
+#include "cli/common.h"
 
 #define STYLE_BOLD "\033[1m"
 #define STYLE_DIM "\033[2m"

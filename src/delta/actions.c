@@ -3,8 +3,8 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "column/grow.h"
-#include "parquet/reader.h"
-#include "parquet/writer.h"
+#include "parquet/read/reader.h"
+#include "parquet/write/writer.h"
 
 #define BATCH_ROWS 8192
 

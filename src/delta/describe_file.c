@@ -10,7 +10,7 @@
 #include "delta/describe.h"
 #include "delta/text.h"
 #include "iceberg/puffin.h"
-#include "scan/file.h"
+#include "scan/read/file.h"
 #include "store/location.h"
 
 /* A digest of the delete files that an add action's vector was made from. */

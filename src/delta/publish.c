@@ -4,7 +4,7 @@
 #include "base/time_text.h"
 #include "delta/checkpoint.h"
 #include "delta/describe.h"
-#include "table/transaction.h"
+#include "table/commit/transaction.h"
 
 #define CHECKPOINT_INTERVAL 10
 #define MOST_ATTEMPTS 100

@@ -3,7 +3,7 @@
 #ifndef ICEBERG_PUFFIN_H
 #define ICEBERG_PUFFIN_H
 
-#include "iceberg/data_file.h"
+#include "iceberg/manifest/data_file.h"
 
 #define FILE_FORMAT_PUFFIN "PUFFIN"
 #define DELETION_VECTOR_MAGIC "\xD1\xD3\x39\x64"

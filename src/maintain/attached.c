@@ -3,8 +3,8 @@
 #include "base/mem.h"
 #include "delta/checkpoint.h"
 #include "maintain/derived.h"
-#include "table/batch_files.h"
-#include "table/transaction_file.h"
+#include "table/commit/batch_files.h"
+#include "table/commit/transaction_file.h"
 
 /* Timelake would have deleted its index along with the snapshot that we expire. */
 static varve_status timelake_index(const struct table_state *state, const struct snapshot *snapshot,

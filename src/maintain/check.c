@@ -4,7 +4,7 @@
 #include "base/pool.h"
 #include "delta/publish.h"
 #include "maintain/attached.h"
-#include "maintain/rollup/rollup.h"
+#include "rollup/rollup.h"
 #include "table/memo.h"
 
 #define FILES_TOGETHER 16

@@ -5,8 +5,8 @@
 #include "column/bounds.h"
 #include "column/key.h"
 #include "maintain/check.h"
-#include "scan/deletes.h"
-#include "scan/file.h"
+#include "scan/read/deletes.h"
+#include "scan/read/file.h"
 #include "table/sort_mark.h"
 
 #define STEP_ROWS 4096

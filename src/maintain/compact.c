@@ -3,11 +3,11 @@
 #include "maintain/compact_plan.h"
 #include "maintain/derived.h"
 #include "maintain/maintain.h"
-#include "maintain/relay.h"
-#include "table/transaction.h"
+#include "maintain/repartition.h"
+#include "table/commit/transaction.h"
+#include "write/append/timelake_index.h"
 #include "write/masks.h"
 #include "write/rewrite.h"
-#include "write/timelake_index.h"
 
 /* Each pass divides the number of files, so only a race with busy writers could need more. */
 #define MAX_PASSES 8

@@ -1,9 +1,9 @@
 /* Naming and checking the derived objects. */
 #include "maintain/derived.h"
 
-#include "scan/last_values.h"
+#include "scan/latest/last_values.h"
 #include "table/head.h"
-#include "write/timelake_index.h"
+#include "write/append/timelake_index.h"
 
 const char *derived_object_of(const struct snapshot *snapshot)
 {

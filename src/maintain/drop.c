@@ -8,10 +8,10 @@
 #include "base/mem.h"
 #include "delta/checkpoint.h"
 #include "delta/describe.h"
-#include "iceberg/path_table.h"
+#include "iceberg/catalog/path_table.h"
 #include "maintain/expired_list.h"
 #include "maintain/reach.h"
-#include "scan/last_values.h"
+#include "scan/latest/last_values.h"
 #include "store/location.h"
 #include "table/head.h"
 

@@ -8,7 +8,7 @@
 #define MAINTAIN_EXPIRED_LIST_H
 
 #include "maintain/attached.h"
-#include "table/transaction.h"
+#include "table/commit/transaction.h"
 
 /* For a hook: stores the locations from number `first` on, for the commit that follows `base`. */
 varve_status expired_list_write(struct transaction *transaction, const struct table_state *base,

@@ -6,14 +6,14 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "iceberg/path_table.h"
+#include "iceberg/catalog/path_table.h"
 #include "maintain/derived.h"
 #include "maintain/last_values.h"
 #include "maintain/maintain.h"
-#include "parquet/reader.h"
-#include "parquet/writer.h"
+#include "parquet/read/reader.h"
+#include "parquet/write/writer.h"
+#include "table/commit/manifest_plan.h"
 #include "table/head.h"
-#include "table/manifest_plan.h"
 
 /* A new data file up to this size is fetched whole. */
 #define SMALL_FILE_BYTES MIB

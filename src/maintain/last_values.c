@@ -3,7 +3,7 @@
 
 #include "maintain/derived.h"
 #include "maintain/maintain.h"
-#include "scan/last_values.h"
+#include "scan/latest/last_values.h"
 
 /* How much further the index may fall behind while appends keep coming. */
 #define HURRIED_LAG_FACTOR 32

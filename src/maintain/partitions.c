@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "column/key.h"
-#include "scan/prune.h"
+#include "scan/plan/prune.h"
 
 void partitions_reset(struct partitions *partitions)
 {

@@ -2,7 +2,7 @@
 #ifndef MAINTAIN_PARTITIONS_H
 #define MAINTAIN_PARTITIONS_H
 
-#include "scan/buckets.h"
+#include "scan/aggregate/buckets.h"
 #include "scan/view.h"
 
 struct partition {

@@ -2,7 +2,7 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
-#include "iceberg/path_table.h"
+#include "iceberg/catalog/path_table.h"
 #include "store/location.h"
 #include "write/delete_file.h"
 #include "write/new_files.h"

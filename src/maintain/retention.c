@@ -3,13 +3,13 @@
 #include "base/number_text.h"
 #include "base/time_text.h"
 #include "maintain/maintain.h"
-#include "maintain/rollup/rollup.h"
-#include "scan/prune.h"
+#include "rollup/rollup.h"
+#include "scan/plan/prune.h"
 #include "table/chain.h"
 #include "table/clock.h"
 #include "table/expired.h"
-#include "table/settings.h"
-#include "write/timelake_index.h"
+#include "table/settings/settings.h"
+#include "write/append/timelake_index.h"
 
 struct retention {
     struct view view;

@@ -1,7 +1,7 @@
 /* The upkeep of a table's rollups. */
 #include "maintain/maintain.h"
-#include "maintain/rollup/rollup.h"
-#include "table/settings.h"
+#include "rollup/rollup.h"
+#include "table/settings/settings.h"
 
 /* The rollup's own interval, if it was given one, counts instead of its source's. */
 static bool is_due(const struct rollup *rollup, const struct table_state *source)

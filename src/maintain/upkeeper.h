@@ -7,7 +7,7 @@
 #define MAINTAIN_UPKEEPER_H
 
 #include "maintain/maintain.h"
-#include "table/settings.h"
+#include "table/settings/settings.h"
 
 struct upkeeper;
 

@@ -8,8 +8,8 @@
 
 #include "base/intern.h"
 #include "column/predicate.h"
-#include "scan/buckets.h"
-#include "scan/parts.h"
+#include "scan/aggregate/buckets.h"
+#include "scan/plan/parts.h"
 #include "scan/view.h"
 
 /* See combines_within. */
@@ -31,7 +31,7 @@ typedef varve_status (*copies_visitor)(void *context, const struct row_address *
 
 /* Series and times, in rising order of both. */
 struct sought_rows {
-    struct vector series; /* See scan/series.h. */
+    struct vector series; /* See scan/read/series.h. */
     const int64_t *times;
 };
 

@@ -3,7 +3,7 @@
 #define SCAN_TIME_SET_H
 
 #include "column/predicate.h"
-#include "scan/buckets.h"
+#include "scan/aggregate/buckets.h"
 
 struct time_set {
     struct time_range *items;

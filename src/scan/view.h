@@ -3,7 +3,7 @@
 #ifndef SCAN_VIEW_H
 #define SCAN_VIEW_H
 
-#include "iceberg/name_mapping.h"
+#include "iceberg/metadata/name_mapping.h"
 #include "table/state.h"
 
 struct view {

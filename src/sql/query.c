@@ -2,15 +2,15 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
-#include "sql/expand.h"
-#include "sql/explain.h"
-#include "sql/parameters.h"
-#include "sql/plans.h"
-#include "sql/projection.h"
+#include "sql/duck/types.h"
+#include "sql/plan/expand.h"
+#include "sql/plan/explain.h"
+#include "sql/plan/plans.h"
+#include "sql/plan/rewrite.h"
 #include "sql/result.h"
-#include "sql/rewrite.h"
-#include "sql/scan_function.h"
-#include "sql/types.h"
+#include "sql/scan/function.h"
+#include "sql/scan/projection.h"
+#include "sql/statement/parameters.h"
 
 /* Rows in a batch of the result. */
 #define RESULT_BATCH_ROWS 65536

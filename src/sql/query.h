@@ -4,8 +4,8 @@
 #define SQL_QUERY_H
 
 #include "column/type.h"
+#include "sql/duck/tokens.h"
 #include "sql/session.h"
-#include "sql/tokens.h"
 
 /* A SELECT, which may be rewritten, and the rest of the statement around it. */
 struct query {

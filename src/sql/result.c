@@ -2,9 +2,9 @@
 
 #include "base/mem.h"
 #include "base/runtime.h"
-#include "column/arrow_schema.h"
-#include "column/arrow_stream.h"
-#include "sql/scan_function.h"
+#include "column/arrow/schema.h"
+#include "column/arrow/stream.h"
+#include "sql/scan/function.h"
 
 struct result {
     varve_sql *sql;

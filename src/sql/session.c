@@ -12,12 +12,12 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/runtime.h"
-#include "sql/foresight.h"
-#include "sql/functions.h"
-#include "sql/plans.h"
+#include "sql/catalog/tables.h"
+#include "sql/function/functions.h"
+#include "sql/plan/foresight.h"
+#include "sql/plan/plans.h"
 #include "sql/result.h"
-#include "sql/scan_function.h"
-#include "sql/tables.h"
+#include "sql/scan/function.h"
 
 /* With less for each thread, a sort of wide rows fails instead of spilling. */
 #define THREAD_MEMORY_BYTES (64 * MIB)

@@ -10,7 +10,7 @@
 
 #include "base/arena.h"
 #include "base/intern.h"
-#include "sql/duck.h"
+#include "sql/duck/duck.h"
 #include "varve_sql.h"
 
 /* What the scans of a statement have done. */

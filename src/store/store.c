@@ -3,13 +3,13 @@
 
 #include "base/mem.h"
 #include "store/blocks.h"
+#include "store/http/web.h"
 #include "store/intercept.h"
-#include "store/local.h"
+#include "store/local/local.h"
 #include "store/location.h"
 #include "store/memory.h"
 #include "store/mirrors.h"
-#include "store/s3.h"
-#include "store/web.h"
+#include "store/s3/s3.h"
 
 struct store {
     const struct runtime *runtime;

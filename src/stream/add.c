@@ -1,6 +1,6 @@
 /* varve_binding_add. All is checked first. Storing the binding is the one step that counts: a
  * runner makes up for the table and the claim on it if they do not follow. */
-#include "column/arrow_schema.h"
+#include "column/arrow/schema.h"
 #include "stream/dead_letters.h"
 #include "stream/request.h"
 #include "stream/status.h"

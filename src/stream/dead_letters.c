@@ -3,7 +3,7 @@
 #include "base/intern.h"
 #include "base/limits.h"
 #include "base/runtime.h"
-#include "column/arrow_schema.h"
+#include "column/arrow/schema.h"
 #include "stream/layout.h"
 #include "stream/rows.h"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
-#include "text/infer.h"
-#include "text/time_choice.h"
+#include "text/infer/infer.h"
+#include "text/time/choice.h"
 
 /* How many settings a design may add to the user's. */
 #define MOST_ADDED_SETTINGS 3

@@ -1,7 +1,7 @@
 #include "stream/layout.h"
 
 #include "base/ascii.h"
-#include "column/arrow_schema.h"
+#include "column/arrow/schema.h"
 
 static const struct field origin_fields[ORIGIN_COUNT] = {
     {.id = FIELD_ID_NONE, .name = COLUMN_PARTITION, .type.kind = TYPE_INT},

@@ -4,7 +4,7 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "stream/pointer.h"
-#include "text/json_rows.h"
+#include "text/parse/json_rows.h"
 
 /* Sheets remember each member that they have met, and a feed may keep making up new ones. */
 #define MOST_IDLE_COLUMNS 2000

@@ -2,7 +2,7 @@
 #ifndef STREAM_POINTER_H
 #define STREAM_POINTER_H
 
-#include "text/sheet.h"
+#include "text/parse/sheet.h"
 
 varve_status pointer_check(const char *pointer, varve_error *err);
 

@@ -1,7 +1,7 @@
 #include "stream/rows.h"
 
 #include "base/mem.h"
-#include "column/arrow_stream.h"
+#include "column/arrow/stream.h"
 
 struct listed_source {
     struct batch_source base;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "column/arrow_schema.h"
+#include "column/arrow/schema.h"
 #include "stream/dead_letters.h"
 #include "stream/rows.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
-#include "table/transaction_parts.h"
+#include "table/commit/transaction_parts.h"
 
 /* The text holds the snapshot's own sequence number, in case another program copies it forward. */
 static bool recorded_chain(const struct snapshot *snapshot, struct chain *chain)

@@ -7,7 +7,7 @@
 #ifndef TABLE_CHAIN_H
 #define TABLE_CHAIN_H
 
-#include "iceberg/metadata.h"
+#include "iceberg/metadata/metadata.h"
 
 #define SUMMARY_CHAIN "varve.last-values"
 

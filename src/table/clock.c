@@ -5,7 +5,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
-#include "table/settings.h"
+#include "table/settings/settings.h"
 
 #define MS_PER_HOUR (US_PER_HOUR / US_PER_MS)
 #define MS_PER_DAY (US_PER_DAY / US_PER_MS)

@@ -7,7 +7,7 @@
 #ifndef TABLE_CLOCK_H
 #define TABLE_CLOCK_H
 
-#include "table/transaction.h"
+#include "table/commit/transaction.h"
 
 #define PROPERTY_LEAPS "varve.clock-leaps"
 

@@ -6,7 +6,7 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "table/lineage.h"
-#include "table/settings.h"
+#include "table/settings/settings.h"
 
 const struct field *columns_find_v3(const struct type *schema)
 {

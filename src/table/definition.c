@@ -4,7 +4,7 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "table/columns.h"
-#include "table/settings.h"
+#include "table/settings/settings.h"
 
 /* What the settings say, before creation fills in what they leave open. */
 struct request {

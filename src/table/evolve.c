@@ -6,8 +6,8 @@
 #include "base/mem.h"
 #include "base/suggest.h"
 #include "table/columns.h"
+#include "table/commit/transaction.h"
 #include "table/parquet_names.h"
-#include "table/transaction.h"
 
 struct draft {
     const struct table_state *base;

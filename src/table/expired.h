@@ -3,7 +3,7 @@
 #ifndef TABLE_EXPIRED_H
 #define TABLE_EXPIRED_H
 
-#include "table/transaction.h"
+#include "table/commit/transaction.h"
 
 /* Sets it, and remembers the value of the snapshots that `base` has. */
 varve_status expired_set(struct transaction *transaction, const struct metadata *base,

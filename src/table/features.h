@@ -3,8 +3,8 @@
 #ifndef TABLE_FEATURES_H
 #define TABLE_FEATURES_H
 
-#include "iceberg/metadata.h"
-#include "table/contract.h"
+#include "iceberg/metadata/metadata.h"
+#include "table/settings/contract.h"
 
 #define FEATURE_DELETE_FILES "delete-files"
 

@@ -1,7 +1,7 @@
 /* The live files of a snapshot. */
 #include "base/mem.h"
+#include "table/commit/manifest_plan.h"
 #include "table/head.h"
-#include "table/manifest_plan.h"
 #include "table/state.h"
 
 /* False, leaving `out` empty, unless the head has a sound copy of each. */

@@ -9,7 +9,7 @@
 #include "base/hash.h"
 #include "base/json_reader.h"
 #include "base/mem.h"
-#include "parquet/codec.h"
+#include "parquet/encoding/codec.h"
 
 #define MAX_BODY_BYTES (64 * MIB)
 #define ZSTD_LEVEL 2

@@ -13,8 +13,8 @@
 
 #include "base/cache.h"
 #include "base/limits.h"
-#include "iceberg/catalog.h"
-#include "table/contract.h"
+#include "iceberg/catalog/catalog.h"
+#include "table/settings/contract.h"
 
 #define HEAD_NAME "varve-head"
 #define HEAD_FOOTERS_NAME "varve-head-footers"

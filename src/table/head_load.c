@@ -1,7 +1,7 @@
 /* Opening a table through its head. Whatever goes wrong here, the catalog has the answer. */
 #include "base/hash.h"
 #include "base/mem.h"
-#include "iceberg/path_table.h"
+#include "iceberg/catalog/path_table.h"
 #include "table/head.h"
 
 /* Whether the listed file is the one that the head has a copy of. Its number and size are not

@@ -5,10 +5,10 @@
 #include "base/suggest.h"
 #include "base/time_text.h"
 #include "table/columns.h"
+#include "table/commit/transaction.h"
 #include "table/expired.h"
 #include "table/lineage.h"
-#include "table/settings.h"
-#include "table/transaction.h"
+#include "table/settings/settings.h"
 
 varve_status history_find_id(const struct metadata *metadata, int64_t id,
                              const struct snapshot **out, varve_error *err)

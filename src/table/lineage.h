@@ -6,7 +6,7 @@
 #ifndef TABLE_LINEAGE_H
 #define TABLE_LINEAGE_H
 
-#include "iceberg/metadata.h"
+#include "iceberg/metadata/metadata.h"
 
 #define LINEAGE_COLUMN_COUNT 2
 

@@ -7,10 +7,10 @@
 
 #include <pthread.h>
 
-#include "iceberg/catalog.h"
-#include "iceberg/delete_index.h"
-#include "table/contract.h"
+#include "iceberg/catalog/catalog.h"
+#include "iceberg/manifest/delete_index.h"
 #include "table/memo.h"
+#include "table/settings/contract.h"
 
 #define COLUMN_NONE (-1)
 

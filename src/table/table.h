@@ -1,5 +1,5 @@
 /* A handle that follows one table from version to version. Counted by reference and safe to share
- * between threads. Get one from table/warehouse.h, and commit through table/transaction.h.
+ * between threads. Get one from table/warehouse.h, and commit through table/commit/transaction.h.
  *
  * A handle belongs to the table it was opened on: once that is dropped every call is
  * VARVE_NOT_FOUND, even if another table has taken the name. */
@@ -50,8 +50,8 @@ void table_release(struct table *table);
 varve_status table_current(struct table *table, int64_t max_age_us, struct table_state **out,
                            varve_error *err);
 
-/* Changes settings, by the names of table/settings.h, in one commit. A NULL value restores the
- * default. */
+/* Changes settings, by the names of table/settings/settings.h, in one commit. A NULL value restores
+ * the default. */
 varve_status table_alter(struct table *table, const varve_property *settings, size_t count,
                          varve_error *err);
 

@@ -2,7 +2,7 @@
 
 #include "base/intern.h"
 #include "base/mem.h"
-#include "table/commit_options.h"
+#include "table/commit/options.h"
 #include "table/head.h"
 
 struct warehouse {

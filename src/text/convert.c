@@ -9,8 +9,8 @@
 #include "base/utf8.h"
 #include "column/grow.h"
 #include "column/variant.h"
+#include "text/infer/spelling.h"
 #include "text/scalar.h"
-#include "text/spelling.h"
 
 #define QUOTED_VALUE_BYTES 80
 

@@ -3,7 +3,7 @@
 #define TEXT_CONVERT_H
 
 #include "column/vector.h"
-#include "text/sheet.h"
+#include "text/parse/sheet.h"
 
 /* For an input that cannot be surveyed: each count since 1970 has the unit that its size suggests.
  */

@@ -2,8 +2,8 @@
 #ifndef TEXT_OPTIONS_H
 #define TEXT_OPTIONS_H
 
-#include "text/moment.h"
-#include "text/zone.h"
+#include "text/time/moment.h"
+#include "text/time/zone.h"
 
 enum text_format {
     FORMAT_UNKNOWN,

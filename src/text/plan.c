@@ -4,9 +4,9 @@
 #include "base/suggest.h"
 #include "column/key.h"
 #include "table/columns.h"
-#include "text/infer.h"
+#include "text/infer/infer.h"
 #include "text/names.h"
-#include "text/time_choice.h"
+#include "text/time/choice.h"
 
 /* A batch has a slot for every column of every row, however few of them the text fills. */
 #define BATCH_BYTES_MAX (8 * MIB)

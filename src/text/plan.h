@@ -2,10 +2,10 @@
 #ifndef TEXT_PLAN_H
 #define TEXT_PLAN_H
 
-#include "table/contract.h"
+#include "table/settings/contract.h"
 #include "text/convert.h"
+#include "text/infer/survey.h"
 #include "text/notes.h"
-#include "text/survey.h"
 
 struct plan_request {
     const struct text_options *options;

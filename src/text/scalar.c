@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/number_text.h"
-#include "text/spelling.h"
-#include "text/time_choice.h"
+#include "text/infer/spelling.h"
+#include "text/time/choice.h"
 
 #define UUID_BYTES 16
 

@@ -1,7 +1,7 @@
 #include "text/source.h"
 
 #include "base/mem.h"
-#include "text/untimed.h"
+#include "text/time/untimed.h"
 
 struct text_source {
     struct batch_source base;

@@ -3,7 +3,7 @@
 #define TEXT_SOURCE_H
 
 #include "text/plan.h"
-#include "text/repeats.h"
+#include "text/time/repeats.h"
 
 /* What reading found. All zero is empty. */
 struct source_outcome {

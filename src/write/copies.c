@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "column/key.h"
-#include "scan/prune.h"
+#include "scan/plan/prune.h"
 
 /* A column of the series key with more distinct values than this does not narrow the search. */
 #define MOST_KEY_VALUES 4096

@@ -4,7 +4,7 @@
 #define WRITE_COPIES_H
 
 #include "scan/time_set.h"
-#include "table/next_files.h"
+#include "table/commit/next_files.h"
 #include "write/marks.h"
 
 /* The files in which to look for copies, by their sequence numbers, both ends included. */

@@ -2,8 +2,8 @@
 
 #include "column/bitmap.h"
 #include "iceberg/puffin.h"
-#include "parquet/writer.h"
-#include "scan/deletes.h"
+#include "parquet/write/writer.h"
+#include "scan/read/deletes.h"
 
 #define ROW_GROUP_ROWS ((size_t)256 * 1024)
 

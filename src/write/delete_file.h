@@ -3,7 +3,7 @@
 #define WRITE_DELETE_FILE_H
 
 #include "scan/view.h"
-#include "table/transaction.h"
+#include "table/commit/transaction.h"
 
 /* What follows the UUID in their names. */
 #define POSITION_DELETES_SUFFIX "-deletes.parquet"

@@ -2,15 +2,15 @@
 
 #include "base/time_text.h"
 #include "column/bitmap.h"
-#include "scan/prune.h"
+#include "scan/plan/prune.h"
 #include "table/chain.h"
 #include "table/exactness.h"
 #include "table/lineage.h"
+#include "write/append/resends.h"
+#include "write/append/timelake_index.h"
 #include "write/copies.h"
 #include "write/delete_file.h"
 #include "write/differing.h"
-#include "write/resends.h"
-#include "write/timelake_index.h"
 
 #define FAR_AHEAD_US US_PER_HOUR
 

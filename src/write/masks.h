@@ -8,7 +8,7 @@
 #define WRITE_MASKS_H
 
 #include "scan/view.h"
-#include "table/transaction.h"
+#include "table/commit/transaction.h"
 
 struct resends;
 

@@ -5,7 +5,7 @@
 #ifndef WRITE_NEW_FILES_H
 #define WRITE_NEW_FILES_H
 
-#include "parquet/writer.h"
+#include "parquet/write/writer.h"
 #include "table/state.h"
 
 struct new_files {

@@ -6,9 +6,9 @@
 #include "base/mem.h"
 #include "column/cast.h"
 #include "table/lineage.h"
+#include "write/append/resends.h"
 #include "write/differing.h"
 #include "write/load.h"
-#include "write/resends.h"
 #include "write/series_tally.h"
 #include "write/stamps.h"
 

@@ -5,7 +5,7 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "column/key.h"
-#include "parquet/codec.h"
+#include "parquet/encoding/codec.h"
 #include "table/lineage.h"
 #include "table/series_filter.h"
 #include "table/sort_mark.h"

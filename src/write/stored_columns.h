@@ -3,7 +3,7 @@
 #ifndef WRITE_STORED_COLUMNS_H
 #define WRITE_STORED_COLUMNS_H
 
-#include "parquet/writer.h"
+#include "parquet/write/writer.h"
 
 /* `columns` must outlive the result, which is in the arena. */
 varve_status stored_schema_make(struct arena *arena, const struct type *columns,

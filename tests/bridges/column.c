@@ -1,7 +1,7 @@
 /* Lets Python pass Arrow streams through the column layer. */
 #include "base/mem.h"
-#include "column/arrow_schema.h"
-#include "column/arrow_stream.h"
+#include "column/arrow/schema.h"
+#include "column/arrow/stream.h"
 
 VARVE_API varve_status bridge_table_schema(const struct ArrowSchema *in, struct ArrowSchema *out,
                                            varve_error *err);

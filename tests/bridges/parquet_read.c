@@ -4,8 +4,8 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "base/pool.h"
-#include "column/arrow_stream.h"
-#include "parquet/reader.h"
+#include "column/arrow/stream.h"
+#include "parquet/read/reader.h"
 
 enum {
     MAX_BYTE_RANGES = 64

@@ -1,9 +1,9 @@
 /* Lets the Python tests write an Arrow stream with Varve's Parquet writer. */
 #include "base/mem.h"
 #include "base/pool.h"
-#include "column/arrow_stream.h"
-#include "parquet/codec.h"
-#include "parquet/writer.h"
+#include "column/arrow/stream.h"
+#include "parquet/encoding/codec.h"
+#include "parquet/write/writer.h"
 
 struct bridge_options {
     enum parquet_codec codec;

@@ -12,9 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "api/handles.h"
 #include "base/time_text.h"
-#include "iceberg/path_table.h"
-#include "lake/handles.h"
+#include "iceberg/catalog/path_table.h"
 #include "store/location.h"
 #include "support/properties.h"
 #include "support/readings.h"

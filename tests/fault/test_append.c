@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "table/warehouse.h"
-#include "write/append.h"
+#include "write/append/append.h"
 
 enum {
     ROWS = 1400

@@ -1,5 +1,5 @@
 /* Fails each allocation in turn while a batch goes out to Arrow, comes back and is cast. */
-#include "column/arrow_stream.h"
+#include "column/arrow/stream.h"
 #include "support/failing_alloc.h"
 #include "support/one_batch.h"
 #include "support/unit.h"

@@ -1,8 +1,8 @@
 /* Fails each allocation in turn while metadata, a manifest and its list are written and read back.
  * The sanitizers look for leaks. */
-#include "iceberg/manifest.h"
-#include "iceberg/name_mapping.h"
-#include "iceberg/update.h"
+#include "iceberg/manifest/manifest.h"
+#include "iceberg/metadata/name_mapping.h"
+#include "iceberg/metadata/update.h"
 #include "support/failing_alloc.h"
 #include "support/unit.h"
 

@@ -1,5 +1,5 @@
 /* Fails each allocation of an import in turn. The sanitizers look for leaks. */
-#include "lake/handles.h"
+#include "api/handles.h"
 #include "store/store.h"
 #include "support/failing_alloc.h"
 #include "support/properties.h"

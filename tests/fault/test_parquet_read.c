@@ -1,8 +1,8 @@
 /* The Parquet reader when each allocation or read in turn fails, and what it asks of the store. */
 #include "base/limits.h"
 #include "base/pool.h"
-#include "parquet/reader.h"
-#include "parquet/writer.h"
+#include "parquet/read/reader.h"
+#include "parquet/write/writer.h"
 #include "store/intercept.h"
 #include "support/failing_alloc.h"
 #include "support/unit.h"

@@ -4,7 +4,7 @@
 #include "support/properties.h"
 #include "support/unit.h"
 
-#include "lake/handles.h"
+#include "api/handles.h"
 #include "varve.h"
 
 #define HOUR_US (3600 * INT64_C(1000000))

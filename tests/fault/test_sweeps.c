@@ -3,9 +3,9 @@
  * as it was or as it should become, and then succeed when it is tried again on the same handle. */
 #include <limits.h>
 
+#include "api/handles.h"
 #include "base/time_text.h"
-#include "column/arrow_stream.h"
-#include "lake/handles.h"
+#include "column/arrow/stream.h"
 #include "store/intercept.h"
 #include "support/failing_alloc.h"
 #include "support/properties.h"

@@ -1,7 +1,7 @@
 /* Reads the input as a manifest list and as a manifest. Whatever is accepted is used as a scan
  * would use it, and must survive being written and read again. */
 #include "fuzz/fuzz.h"
-#include "iceberg/manifest.h"
+#include "iceberg/manifest/manifest.h"
 
 /* Specs 0 to 2 have no field, one field, and one of each encoding. */
 static const char TABLE[] =

@@ -6,8 +6,8 @@
 #include "base/hash.h"
 #include "base/utf8.h"
 #include "fuzz/fuzz.h"
-#include "parquet/codec.h"
-#include "scan/last_values.h"
+#include "parquet/encoding/codec.h"
+#include "scan/latest/last_values.h"
 #include "table/head.h"
 
 static void seal(struct slice input, struct buf *out)

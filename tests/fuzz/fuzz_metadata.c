@@ -1,8 +1,8 @@
 /* Reads the input as table metadata. Whatever is accepted must take a commit, and be readable
  * again after it. */
 #include "fuzz/fuzz.h"
-#include "iceberg/name_mapping.h"
-#include "iceberg/update.h"
+#include "iceberg/metadata/name_mapping.h"
+#include "iceberg/metadata/update.h"
 
 static void check_readable(const struct metadata *metadata)
 {

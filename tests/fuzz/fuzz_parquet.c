@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "fuzz/fuzz.h"
-#include "parquet/reader.h"
+#include "parquet/read/reader.h"
 
 #define FILE_NAME "input.parquet"
 

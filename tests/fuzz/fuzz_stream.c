@@ -2,7 +2,7 @@
  * chooses which, and zero bytes part the messages. */
 #include "fuzz.h"
 #include "stream/decoder.h"
-#include "stream/iggy_reply.h"
+#include "stream/iggy/reply.h"
 #include "stream/position.h"
 
 #define MOST_MESSAGES 16

@@ -1,9 +1,9 @@
 /* What must hold, whatever the faults. sim.h says what each checker promises. */
 #include <inttypes.h>
 
+#include "api/handles.h"
 #include "base/limits.h"
 #include "base/mem.h"
-#include "lake/handles.h"
 #include "scan/scan.h"
 #include "sim/sim.h"
 #include "support/table_files.h"

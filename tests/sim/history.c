@@ -4,11 +4,11 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
-#include "iceberg/path_table.h"
+#include "iceberg/catalog/path_table.h"
 #include "sim/sim.h"
 #include "store/location.h"
 #include "support/table_files.h"
-#include "table/batch_ids.h"
+#include "table/commit/batch_ids.h"
 #include "table/exactness.h"
 
 void history_reset(struct sim *sim)

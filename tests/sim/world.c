@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "api/handles.h"
 #include "base/hash.h"
-#include "lake/handles.h"
 #include "sim/fiber.h"
 #include "sim/sim.h"
 #include "store/intercept.h"

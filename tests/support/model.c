@@ -9,8 +9,8 @@
 
 #include "base/pool.h"
 #include "base/time_text.h"
-#include "write/append.h"
-#include "write/change.h"
+#include "write/append/append.h"
+#include "write/change/change.h"
 
 static const char *const DEVICES[] = {"", "a", "ab", "fan", "pump-1", "pump-10", "pump-2", "z"};
 

@@ -5,7 +5,7 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
-#include "column/arrow_stream.h"
+#include "column/arrow/stream.h"
 
 #define MOST_SETTINGS 24
 

@@ -2,9 +2,9 @@
 
 #include "support/unit.h"
 
-#include "iceberg/path_table.h"
+#include "iceberg/catalog/path_table.h"
+#include "table/commit/transaction.h"
 #include "table/memo.h"
-#include "table/transaction.h"
 #include "write/new_files.h"
 
 void table_files_add_foreign(struct table *table, const struct vector *batch, int64_t time_us,

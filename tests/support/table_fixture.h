@@ -3,7 +3,7 @@
 #ifndef SUPPORT_TABLE_FIXTURE_H
 #define SUPPORT_TABLE_FIXTURE_H
 
-#include "table/transaction.h"
+#include "table/commit/transaction.h"
 #include "table/warehouse.h"
 
 #define FIXTURE_TABLE "plant.sensor"

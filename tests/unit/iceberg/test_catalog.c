@@ -1,7 +1,7 @@
 /* The path catalog's commit protocol, with a second writer and with a store that misbehaves. */
 #include <stdio.h>
 
-#include "iceberg/catalog.h"
+#include "iceberg/catalog/catalog.h"
 #include "store/intercept.h"
 #include "support/unit.h"
 

@@ -1,6 +1,6 @@
 /* Table metadata through parsing and updates, and manifests through writing and damage. */
-#include "iceberg/manifest.h"
-#include "iceberg/update.h"
+#include "iceberg/manifest/manifest.h"
+#include "iceberg/metadata/update.h"
 #include "support/unit.h"
 
 /* Version 1 at its barest, with keys that we do not interpret. */

@@ -1,6 +1,6 @@
 /* Transforms and bounds. The expected hashes and truncations are the specification's examples. */
 #include "base/utf8.h"
-#include "iceberg/data_file.h"
+#include "iceberg/manifest/data_file.h"
 #include "support/unit.h"
 
 #define INTEGER(number) ((struct value){.integer = (number)})

@@ -1,12 +1,12 @@
 /* One process is paused in the middle of its work while another commits. */
+#include "api/handles.h"
 #include "base/limits.h"
 #include "base/time_text.h"
-#include "lake/handles.h"
 #include "store/intercept.h"
 #include "support/properties.h"
 #include "support/readings.h"
 #include "support/unit.h"
-#include "table/transaction.h"
+#include "table/commit/transaction.h"
 
 #define ROWS(...)                                        \
     (&(struct readings){(struct reading[]){__VA_ARGS__}, \

@@ -10,7 +10,7 @@
 #include "maintain/maintain.h"
 #include "store/intercept.h"
 #include "table/warehouse.h"
-#include "write/append.h"
+#include "write/append/append.h"
 
 #ifdef __SANITIZE_ADDRESS__
 size_t __sanitizer_get_current_allocated_bytes(void);

@@ -1,7 +1,7 @@
 #include "support/unit.h"
 
 #include "base/runtime.h"
-#include "parquet/codec.h"
+#include "parquet/encoding/codec.h"
 
 static const enum parquet_codec codecs[] = {CODEC_UNCOMPRESSED, CODEC_SNAPPY, CODEC_GZIP,
                                             CODEC_BROTLI,       CODEC_ZSTD,   CODEC_LZ4_RAW};

@@ -1,8 +1,8 @@
 /* The decoding kernels against their definitions, at every width and alignment. */
 #include "base/bits.h"
 #include "base/runtime.h"
-#include "parquet/decode_delta.h"
-#include "parquet/decode_rle.h"
+#include "parquet/encoding/decode_delta.h"
+#include "parquet/encoding/decode_rle.h"
 #include "support/unit.h"
 
 enum {

@@ -6,7 +6,7 @@
 
 #include "base/bits.h"
 #include "base/runtime.h"
-#include "parquet/encode_dictionary.h"
+#include "parquet/encoding/encode_dictionary.h"
 
 enum {
     COUNT = 3001

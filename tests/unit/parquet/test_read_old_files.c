@@ -1,5 +1,5 @@
 /* What no current writer produces, in files spelled out byte by byte. */
-#include "parquet/reader.h"
+#include "parquet/read/reader.h"
 #include "support/unit.h"
 
 /* One optional INT32 column "v" with no id, holding 4, null and 9, with BIT_PACKED levels. */

@@ -1,8 +1,8 @@
 /* What the writer tells its caller. tests/parquet has other readers judge the files. */
 #include "support/unit.h"
 
-#include "parquet/reader.h"
-#include "parquet/writer.h"
+#include "parquet/read/reader.h"
+#include "parquet/write/writer.h"
 
 static struct field name = {.id = 1, .name = "name", .type = {TYPE_STRING}};
 static const struct type schema = {.kind = TYPE_STRUCT, .field_count = 1, .fields = &name};

@@ -8,13 +8,13 @@
 #include "base/time_text.h"
 #include "maintain/derived.h"
 #include "maintain/maintain.h"
-#include "scan/last_values.h"
-#include "scan/latest.h"
+#include "scan/latest/last_values.h"
+#include "scan/latest/latest.h"
 #include "support/model.h"
 #include "table/chain.h"
+#include "table/commit/transaction.h"
 #include "table/evolve.h"
 #include "table/head.h"
-#include "table/transaction.h"
 
 #define LAST_VALUES "memory://w/a/b/metadata/" LAST_VALUES_NAME
 #define HEAD "memory://w/a/b/metadata/" HEAD_NAME

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "scan/aggregate.h"
+#include "scan/aggregate/aggregate.h"
 #include "support/model.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "support/unit.h"
 
-#include "store/aws_sign.h"
+#include "store/s3/sign.h"
 
 /* The "list objects" example of Amazon's documentation of Signature Version 4, with its keys. */
 static void the_published_example_matches(void **state)

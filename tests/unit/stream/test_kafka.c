@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/runtime.h"
-#include "stream/kafka_client.h"
+#include "stream/kafka/client.h"
 #include "support/unit.h"
 
 #define PARTITIONS 3

@@ -3,8 +3,8 @@
 #include "store/intercept.h"
 #include "support/table_fixture.h"
 #include "support/unit.h"
-#include "table/batch_files.h"
-#include "table/batch_ids.h"
+#include "table/commit/batch_files.h"
+#include "table/commit/batch_ids.h"
 
 #define MODEL_FILES 2000
 

@@ -1,6 +1,6 @@
 #include "support/properties.h"
 #include "support/unit.h"
-#include "table/settings.h"
+#include "table/settings/settings.h"
 #include "varve/contract.h"
 
 static void expect_setting(const varve_contract *contract, const char *name, const char *expected)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "support/unit.h"
-#include "table/settings.h"
+#include "table/settings/settings.h"
 
 #define PAGE "docs/settings.md"
 #define MARK "<!-- tests/unit/table/test_settings_page.c writes the rest of this page. -->\n"

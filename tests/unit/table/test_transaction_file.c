@@ -2,8 +2,8 @@
 #include "store/intercept.h"
 #include "support/table_fixture.h"
 #include "support/unit.h"
-#include "table/commit_options.h"
-#include "table/transaction_file.h"
+#include "table/commit/options.h"
+#include "table/commit/transaction_file.h"
 
 static struct transaction *begin_replace(struct process *process, int old_file, int new_file)
 {

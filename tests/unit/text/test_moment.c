@@ -1,6 +1,6 @@
 /* Times as people write them. */
 #include "support/unit.h"
-#include "text/moment.h"
+#include "text/time/moment.h"
 
 static void check_parts(const struct timestamp_parts *parts, const char *expected)
 {

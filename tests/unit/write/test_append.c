@@ -8,10 +8,10 @@
 
 #include "base/limits.h"
 #include "base/time_text.h"
-#include "parquet/reader.h"
+#include "parquet/read/reader.h"
 #include "store/intercept.h"
-#include "table/transaction.h"
-#include "write/append.h"
+#include "table/commit/transaction.h"
+#include "write/append/append.h"
 
 #define NOW_US (480000 * US_PER_HOUR)
 #define INTEGER(number) ((struct value){.integer = (int64_t)(number)})

@@ -1,0 +1,166 @@
+/* Turning a caller's filter into a predicate whose constants have their columns' types. */
+#include "api/reading.h"
+
+#include "base/limits.h"
+#include "base/number_text.h"
+#include "column/cast.h"
+
+static bool is_numeric(const struct type *type)
+{
+    return type->kind >= TYPE_INT && type->kind <= TYPE_DECIMAL;
+}
+
+static bool parse_number(struct slice text, const struct type *type, struct value *out)
+{
+    float narrow;
+
+    switch (type->kind) {
+    case TYPE_DECIMAL:
+        return decimal_parse(text, type->precision, type->scale, &out->decimal);
+    case TYPE_DOUBLE:
+        return double_parse(text, &out->real);
+    case TYPE_FLOAT:
+        if (!float_parse(text, &narrow))
+            return false;
+        out->real = narrow;
+        return true;
+    default:
+        return int64_parse(text, &out->integer);
+    }
+}
+
+/* Booleans, dates and times of day have no literal kind of their own. */
+static const struct type *integer_type(const struct type *column, int64_t integer)
+{
+    const bool fits = (column->kind == TYPE_BOOLEAN && (integer == 0 || integer == 1)) ||
+                      (column->kind == TYPE_DATE && integer == (int32_t)integer) ||
+                      column->kind == TYPE_TIME;
+
+    return fits ? column : type_primitive(TYPE_LONG);
+}
+
+/* The literal as a value of the type that it names, or NULL if it is malformed. */
+static const struct type *read_literal(const varve_literal *literal, const struct type *column,
+                                       struct value *out)
+{
+    const struct slice bytes = slice_of(literal->bytes, literal->bytes ? literal->length : 0);
+
+    *out = (struct value){.integer = literal->integer};
+    switch (literal->kind) {
+    case VARVE_LITERAL_NULL:
+        *out = VALUE_NULL;
+        return column;
+    case VARVE_LITERAL_INTEGER:
+        return integer_type(column, literal->integer);
+    case VARVE_LITERAL_REAL:
+        out->real = literal->real;
+        return type_primitive(TYPE_DOUBLE);
+    case VARVE_LITERAL_TIMESTAMP_US:
+        return type_primitive(TYPE_TIMESTAMPTZ);
+    case VARVE_LITERAL_TIMESTAMP_NS:
+        return type_primitive(TYPE_TIMESTAMPTZ_NS);
+    case VARVE_LITERAL_BYTES:
+        out->bytes = bytes;
+        return type_primitive(TYPE_BINARY);
+    case VARVE_LITERAL_TEXT:
+        if (!is_numeric(column)) {
+            out->bytes = bytes;
+            return type_primitive(TYPE_STRING);
+        }
+        if (!parse_number(bytes, column, out))
+            return NULL;
+        return column->kind == TYPE_INT ? type_primitive(TYPE_LONG) : column;
+    }
+    return NULL;
+}
+
+varve_status lake_literal_bind(const varve_literal *literal, const struct field *field,
+                               struct arena *arena, struct value *out, varve_error *err)
+{
+    const struct type *type = read_literal(literal, &field->type, out);
+    struct vector cell = {0};
+    varve_status rc = VARVE_OK;
+
+    if (!type) {
+        char name[TYPE_TEXT_SIZE];
+        return error_set(err, VARVE_INVALID, "a constant is not a valid %s, as column '%s' needs",
+                         type_text(&field->type, name), field->name);
+    }
+    if (!type_equal(type, &field->type)) {
+        TRY_DONE(vector_init(&cell, type, VECTOR_FLAT, err));
+        TRY_DONE(vector_append_value(&cell, out, 1, err));
+        TRY_DONE(vector_cast(&cell, field, 0, err));
+        *out = vector_get(&cell, 0);
+    }
+    TRY_DONE(value_keep(arena, &field->type, out, err));
+done:
+    vector_reset(&cell);
+    return rc;
+}
+
+static varve_status bind_leaf(const struct view *view, const varve_filter *filter,
+                              struct arena *arena, struct predicate *out, varve_error *err)
+{
+    const bool tests_null =
+        filter->op == VARVE_FILTER_IS_NULL || filter->op == VARVE_FILTER_IS_NOT_NULL;
+    const size_t count = tests_null ? 0 : filter->value_count;
+    const struct field *field;
+    struct value *values;
+
+    TRY(view_find_column(view, filter->column, &field, err));
+    if (field->type.flavor == FLAVOR_VARIANT && filter->value_count)
+        return error_set(err, VARVE_UNSUPPORTED, "only SQL can look into the variant '%s'",
+                         field->name);
+    if (type_is_nested(&field->type))
+        return error_set(err, VARVE_UNSUPPORTED, "column '%s' is nested", field->name);
+    if (filter->op >= VARVE_FILTER_LESS && count != 1)
+        return error_set(err, VARVE_INVALID, "a comparison of '%s' needs one value", field->name);
+    if (filter->op >= VARVE_FILTER_HAS_BITS &&
+        (!type_is_integer(&field->type) || filter->values[0].kind != VARVE_LITERAL_INTEGER))
+        return error_set(err, VARVE_INVALID, "a test of the bits of '%s' needs integers",
+                         field->name);
+
+    TRY(ARENA_NEW(arena, values, count, err));
+    for (size_t i = 0; i < count; i++)
+        TRY(lake_literal_bind(&filter->values[i], field, arena, &values[i], err));
+    *out = predicate_leaf((enum predicate_op)filter->op, field, values, count);
+    return VARVE_OK;
+}
+
+_Static_assert((int)PREDICATE_LACKS_BITS == (int)VARVE_FILTER_LACKS_BITS,
+               "the two lists of operators are the same");
+
+static varve_status bind_node(const struct view *view, const varve_filter *filter, unsigned depth,
+                              struct arena *arena, struct predicate *out, varve_error *err)
+{
+    struct predicate *children;
+
+    TRY(reserved_check(filter->reserved, sizeof filter->reserved, err));
+    if ((unsigned)filter->op > VARVE_FILTER_LACKS_BITS)
+        return error_set(err, VARVE_INVALID, "unknown operator %d", (int)filter->op);
+    if (filter->op != VARVE_FILTER_AND && filter->op != VARVE_FILTER_OR)
+        return bind_leaf(view, filter, arena, out, err);
+    if (depth == LIMIT_NESTING)
+        return error_set(err, VARVE_LIMIT, "nested deeper than the limit of %d", LIMIT_NESTING);
+
+    TRY(ARENA_NEW(arena, children, filter->child_count, err));
+    for (size_t i = 0; i < filter->child_count; i++)
+        TRY(bind_node(view, &filter->children[i], depth + 1, arena, &children[i], err));
+    *out = (struct predicate){
+        .op = (enum predicate_op)filter->op,
+        .children = children,
+        .child_count = filter->child_count,
+    };
+    return VARVE_OK;
+}
+
+varve_status lake_filter_bind(const struct view *view, const varve_filter *filter,
+                              struct arena *arena, struct predicate *out, varve_error *err)
+{
+    *out = (struct predicate){0};
+
+    const varve_status rc = filter ? bind_node(view, filter, 0, arena, out, err) : VARVE_OK;
+    if (rc != VARVE_OK)
+        error_prefix(err, "filter");
+    return rc;
+}

@@ -1,0 +1,241 @@
+#include "api/freshness.h"
+
+#include <stdlib.h>
+
+#include "base/mem.h"
+#include "base/time_text.h"
+#include "maintain/partitions.h"
+#include "scan/scan.h"
+#include "table/chain.h"
+#include "write/append/append.h"
+#include "write/masks.h"
+
+#define QUIET_SERIES_NAMED 10
+
+/* How far one column is behind time, in the latest row of each series that has a value. */
+struct lags {
+    double *seconds;
+    size_t count;
+    size_t capacity;
+};
+
+struct freshness {
+    struct view view;
+    struct arena arena;
+    struct type columns; /* The series key, time, then those that lag. */
+    struct lags *lags;   /* One for each column. */
+    int64_t newest_us;   /* Capped by the clock. */
+    uint64_t series;
+    uint64_t quiet;
+    struct buf quiet_json;
+};
+
+static int128 to_ns(const struct type *type, int64_t time)
+{
+    const bool in_ns = type->kind == TYPE_TIMESTAMP_NS || type->kind == TYPE_TIMESTAMPTZ_NS;
+
+    return (int128)time * (in_ns ? 1 : NS_PER_US);
+}
+
+static double to_seconds(int128 ns)
+{
+    return (double)ns / NS_PER_SECOND;
+}
+
+static void add_column(struct freshness *self, const struct field *field)
+{
+    if (field && type_find_id(&self->columns, field->id) < 0)
+        self->columns.fields[self->columns.field_count++] = *field;
+}
+
+static varve_status prepare(struct freshness *self, const struct table_state *state,
+                            varve_error *err)
+{
+    const struct view *view = &self->view;
+    const struct key_columns *keys = &state->columns;
+    const size_t most = keys->series_count + 2 + keys->other_time_count;
+
+    TRY(view_init_deduped(&self->view, state, err));
+    TRY(ARENA_NEW(&self->arena, self->columns.fields, most, err));
+    TRY(ARENA_NEW(&self->arena, self->lags, most, err));
+    self->columns.kind = TYPE_STRUCT;
+    for (size_t i = 0; i <= view->key_count; i++)
+        add_column(self, view->sort_columns[i]);
+    add_column(self, view->ingest);
+    for (size_t i = 0; i < keys->other_time_count; i++)
+        add_column(self, &state->schema->fields[keys->other_times[i]]);
+    self->newest_us = newest_data_us(view);
+    return VARVE_OK;
+}
+
+static void name_quiet(struct freshness *self, const struct vector *rows, size_t row)
+{
+    struct json_writer json = {.out = &self->quiet_json, .after_value = self->quiet > 0};
+    struct buf text = {0};
+
+    json_begin_object(&json);
+    for (size_t i = 0; i <= self->view.key_count; i++) {
+        const struct value value = vector_get(&rows->children[i], row);
+
+        buf_clear(&text);
+        value_format(&self->columns.fields[i].type, &value, &text);
+        json_member_scrubbed(&json, self->columns.fields[i].name,
+                             value.is_null ? NULL : buf_text(&text));
+        self->quiet_json.failed |= text.failed;
+    }
+    json_end_object(&json);
+    buf_reset(&text);
+}
+
+static varve_status add_series(struct freshness *self, const struct vector *rows, size_t row,
+                               varve_error *err)
+{
+    const struct view *view = &self->view;
+    const struct value time = vector_get(&rows->children[view->key_count], row);
+
+    self->series++;
+    if (time.is_null)
+        return VARVE_OK;
+    if ((int128)self->newest_us - view_time_to_us(view, time.integer) >
+        view->contract.late_after_us) {
+        if (self->quiet < QUIET_SERIES_NAMED)
+            name_quiet(self, rows, row);
+        self->quiet++;
+    }
+    for (size_t i = view->key_count + 1; i < self->columns.field_count; i++) {
+        const struct value other = vector_get(&rows->children[i], row);
+        struct lags *lags = &self->lags[i];
+
+        if (other.is_null)
+            continue;
+        TRY(MEM_GROW(lags->seconds, lags->capacity, lags->count + 1, err));
+        lags->seconds[lags->count++] =
+            to_seconds(to_ns(&self->columns.fields[i].type, other.integer) -
+                       to_ns(&view->time->type, time.integer));
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_latest(struct freshness *self, varve_error *err)
+{
+    const struct scan_request request = {
+        .view = &self->view, .columns = &self->columns, .series_unused = true};
+    struct batch_source *source;
+    struct parted_read *read;
+    struct vector *rows;
+    varve_status rc;
+
+    TRY(scan_latest_open(&request, NULL, &read, err));
+    TRY(parted_read_into_source(read, NULL, &source, err));
+    do {
+        TRY_DONE(source->next(source, &rows, err));
+        for (size_t i = 0; rows && i < rows->length; i++)
+            TRY_DONE(add_series(self, rows, i, err));
+    } while (rows);
+    TRY_DONE(buf_check(&self->quiet_json, err));
+done:
+    source->close(source);
+    return rc;
+}
+
+static int compare_seconds(const void *left, const void *right)
+{
+    const double a = *(const double *)left;
+    const double b = *(const double *)right;
+
+    return (a > b) - (a < b);
+}
+
+static void put_series(struct freshness *self, struct json_writer *json)
+{
+    json_member_int(json, "series", (int64_t)self->series);
+    json_member_int(json, "quiet_series", (int64_t)self->quiet);
+    json_member_array(json, "quiet");
+    json_put_raw(json, buf_slice(&self->quiet_json));
+    json_end_array(json);
+
+    json_member_array(json, "lags");
+    for (size_t i = 0; i < self->columns.field_count; i++) {
+        const struct lags *lags = &self->lags[i];
+        if (!lags->count)
+            continue;
+        qsort(lags->seconds, lags->count, sizeof *lags->seconds, compare_seconds);
+        json_begin_object(json);
+        json_member_text(json, "column", self->columns.fields[i].name);
+        json_member_double(json, "min_seconds", lags->seconds[0]);
+        json_member_double(json, "median_seconds", lags->seconds[lags->count / 2]);
+        json_member_double(json, "max_seconds", lags->seconds[lags->count - 1]);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static int64_t count_in(const struct snapshot *snapshot, const char *key)
+{
+    return MAX(snapshot_summary_count(snapshot, key), 0);
+}
+
+/* A copy in another commit is found, and counted, by the compaction that drops it. */
+static void put_recent_counts(const struct metadata *metadata, struct json_writer *json)
+{
+    const struct snapshot *oldest = metadata->snapshot;
+    uint64_t appended = 0;
+    uint64_t late = 0;
+    uint64_t replaced = 0;
+    size_t steps = 0;
+    char since[TIME_TEXT_SIZE];
+    int64_t since_us;
+
+    for (const struct snapshot *at = oldest; at && steps++ < metadata->snapshot_count;
+         at = metadata_find_snapshot(metadata, at->parent_id)) {
+        const int64_t unchanged = count_in(at, SUMMARY_UNCHANGED_ROWS);
+
+        if (snapshot_is(at, "append"))
+            appended += (uint64_t)count_in(at, "added-records") + (uint64_t)unchanged;
+        replaced += (uint64_t)count_in(at, SUMMARY_MASKED_ROWS) + (uint64_t)unchanged;
+        late += (uint64_t)count_in(at, SUMMARY_LATE_ROWS);
+        replaced += (uint64_t)count_in(at, SUMMARY_REPLACED_ROWS);
+        oldest = at;
+    }
+    if (oldest && !__builtin_mul_overflow(oldest->timestamp_ms, US_PER_MS, &since_us)) {
+        timestamp_format_us(since_us, TIMESTAMP_Z, since);
+        json_member_text(json, "counted_since", since);
+    }
+    json_member_int(json, "appended_rows", (int64_t)appended);
+    json_member_int(json, "late_rows", (int64_t)late);
+    json_member_int(json, "replaced_rows", (int64_t)replaced);
+}
+
+varve_status freshness_put_json(const struct table_state *state, struct json_writer *json,
+                                varve_error *err)
+{
+    struct freshness self = {0};
+    varve_error failure;
+    varve_status rc;
+
+    if (state->columns.time == COLUMN_NONE)
+        return VARVE_OK;
+    TRY_DONE(prepare(&self, state, err));
+
+    const varve_status read = read_latest(&self, &failure);
+    if (read == VARVE_NO_MEMORY)
+        TRY_DONE(error_no_memory(err));
+    json_member_object(json, "freshness");
+    if (self.view.file_count)
+        json_member_double(
+            json, "age_seconds",
+            to_seconds(((int128)runtime_now_us(state->runtime) - self.newest_us) * NS_PER_US));
+    put_recent_counts(state->metadata, json);
+    if (read == VARVE_OK)
+        put_series(&self, json);
+    else
+        json_member_scrubbed(json, "error", failure.message);
+    json_end_object(json);
+done:
+    for (size_t i = 0; i < self.columns.field_count; i++)
+        mem_free(self.lags[i].seconds);
+    buf_reset(&self.quiet_json);
+    arena_reset(&self.arena);
+    view_reset(&self.view);
+    return rc;
+}

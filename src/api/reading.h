@@ -1,0 +1,58 @@
+/* What is behind the public handles for reading, and the calls that their files share. */
+#ifndef API_READING_H
+#define API_READING_H
+
+#include "api/handles.h"
+#include "rollup/rollup.h"
+#include "scan/scan.h"
+#include "varve/scan.h"
+
+/* Holds a reference to its lake. */
+struct varve_view {
+    atomic_size_t references;
+    varve_lake *lake;
+    struct view view;
+    struct varve_contract contract;
+};
+
+/* Holds a reference to its view, and each stream holds one to it. */
+struct varve_scan {
+    atomic_size_t references;
+    varve_view *view;
+    struct arena arena; /* For all that `read` borrows. */
+    struct scan_stats stats;
+    varve_progress progress;
+    struct rollup_route rollup;
+    struct parted_read *read;
+    bool *as_dictionary; /* For each column, or NULL. */
+
+    pthread_mutex_t lock; /* Guards the rest. */
+    enum {
+        SCAN_UNREAD,
+        SCAN_STREAMED,
+        SCAN_SHARED
+    } use;
+    size_t next_part;
+    varve_error failure;
+};
+
+/* What scans and aggregates open with. `plan` sets the scan's `read` from `options`. */
+struct scan_opening {
+    varve_status (*plan)(varve_scan *scan, const void *options, varve_error *err);
+    const void *options;
+    varve_progress progress;
+    bool dictionary_keys;
+};
+
+varve_status lake_scan_open(varve_view *view, const struct scan_opening *opening, varve_scan **out,
+                            varve_error *err);
+
+/* Converts a caller's constant to the type of a column, exactly, and copies it into the arena. */
+varve_status lake_literal_bind(const varve_literal *literal, const struct field *field,
+                               struct arena *arena, struct value *out, varve_error *err);
+
+/* Checks a caller's filter, which may be NULL, against the view, and copies it into the arena. */
+varve_status lake_filter_bind(const struct view *view, const varve_filter *filter,
+                              struct arena *arena, struct predicate *out, varve_error *err);
+
+#endif

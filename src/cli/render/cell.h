@@ -1,0 +1,78 @@
+/* Single values of Arrow arrays, as text or as JSON. */
+#ifndef CLI_RENDER_CELL_H
+#define CLI_RENDER_CELL_H
+
+#include "cli/common.h"
+
+enum column_kind {
+    KIND_NULL,
+    KIND_BOOLEAN,
+    KIND_SIGNED,
+    KIND_UNSIGNED,
+    KIND_FLOAT,
+    KIND_DECIMAL,
+    KIND_DATE,
+    KIND_TIME,
+    KIND_TIMESTAMP,
+    KIND_DURATION,
+    KIND_INTERVAL,
+    KIND_STRING,
+    KIND_BINARY,
+    KIND_UUID,
+    KIND_LIST,
+    KIND_STRUCT,
+    KIND_MAP,
+    KIND_UNION,
+};
+
+/* Where a value of varying length finds its bytes or elements. */
+enum column_layout {
+    LAYOUT_FIXED,
+    LAYOUT_OFFSETS,
+    LAYOUT_VIEWS,
+};
+
+/* What a schema says, parsed once. It borrows from the schema. */
+struct column {
+    const char *name;
+    enum column_kind kind;
+    enum column_layout layout;
+    size_t width; /* Bytes of a value or offset; elements of a fixed list. */
+    unsigned scale;
+    int64_t per_second;
+    const char *zone;       /* NULL for a time on the wall clock. */
+    const char *type_codes; /* Of a union's children. */
+
+    const struct column *index; /* For dictionary arrays; the rest describes the values. */
+    struct column *children;
+    size_t child_count;
+};
+
+/* The caller resets the column whatever happens. */
+varve_status column_init(struct column *column, const struct ArrowSchema *schema, varve_error *err);
+void column_reset(struct column *column);
+
+static inline bool column_is_number(const struct column *column)
+{
+    return column->kind >= KIND_SIGNED && column->kind <= KIND_DECIMAL;
+}
+
+struct cell {
+    const struct column *column;
+    const struct ArrowArray *array; /* NULL if the value is null. */
+    int64_t position;               /* With the array's offset added. */
+};
+
+struct cell cell_at(const struct column *column, const struct ArrowArray *array, int64_t row);
+
+/* A field of a struct, such as a column of a batch's row. */
+struct cell cell_field(struct cell parent, size_t field);
+
+/* Unescaped text, with nested values as JSON. The cell is not null. */
+void cell_add_text(struct text *out, struct cell cell);
+void cell_add_json(struct text *out, struct cell cell);
+
+/* A number, or a date or timestamp as seconds since 1970. NaN for null and all else. */
+double cell_number(struct cell cell);
+
+#endif

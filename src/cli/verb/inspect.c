@@ -1,0 +1,203 @@
+/* ls, info, settings and latest. None of them loads SQL. */
+#include <inttypes.h>
+
+#include "cli/render/escape.h"
+#include "cli/render/output.h"
+#include "cli/render/report.h"
+#include "cli/terminal.h"
+
+static varve_status run_ls(struct call *call, varve_error *err)
+{
+    const bool as_json = call_has(call, "json");
+    struct text out = {0};
+    char **names;
+
+    TRY(varve_lake_tables(call->lake, &names, err));
+    for (char **name = names; *name; name++) {
+        text_add_string(&out, as_json && name > names ? ", " : "");
+        (as_json ? escape_json : escape_terminal)(&out, *name, strlen(*name));
+        text_add_string(&out, as_json ? "" : "\n");
+    }
+    if (as_json)
+        printf("[%s]\n", text_string(&out));
+    else
+        text_flush(&out, stdout);
+    if (!as_json && !names[0])
+        say("No tables in %s.", varve_lake_location(call->lake));
+    text_reset(&out);
+    varve_free(names);
+    return VARVE_OK;
+}
+
+const struct verb ls_verb = {
+    .name = "ls",
+    .arguments = "",
+    .summary = "List the tables",
+    .examples = "varve -w s3://lake/warehouse ls",
+    .flags = {json_flags},
+    .run = run_ls,
+};
+
+/* Reduces an object to the members in `keys`, in that order. `keys` ends with NULL. */
+static void keep_members(json_t *object, const char *const *keys)
+{
+    json_t *all = must_have(json_copy(object));
+
+    json_object_clear(object);
+    for (; *keys; keys++)
+        json_object_set(object, *keys, json_object_get(all, *keys));
+    json_decref(all);
+}
+
+static varve_status show_info(struct call *call, varve_table *table, varve_error *err)
+{
+    /* The settings for upkeep and reading are left to 'varve settings'. */
+    static const char *const essentials[] = {
+        "time_column",        "series_key", "chunk",     "buckets",     "dedup",
+        "dedup_rule",         "dedup_key",  "retention", "other_times", "rollups",
+        "ingest_time_column", NULL};
+    json_t *info;
+    char *json;
+
+    TRY(varve_table_info(table, &json, err));
+    if (call_has(call, "json"))
+        return report_show(json, true, err);
+    TRY(report_parse(json, &info, err));
+    keep_members(json_object_get(info, "contract"), essentials);
+    json_object_del(info, "properties");
+    report_print(info);
+    json_decref(info);
+    return VARVE_OK;
+}
+
+static varve_status run_info(struct call *call, varve_error *err)
+{
+    return with_table(call, show_info, err);
+}
+
+const struct verb info_verb = {
+    .name = "info",
+    .arguments = "TABLE",
+    .summary = "Show a table's columns, contract, size and freshness",
+    .examples = "varve info plant.sensor\n"
+                "varve info plant.sensor --json",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .flags = {json_flags},
+    .run = run_info,
+};
+
+static varve_status print_settings(char *json, bool with_values, varve_error *err)
+{
+    const char *const columns[] = {"name", with_values ? "value" : "default", "meaning", NULL};
+    json_t *settings;
+
+    TRY(report_parse(json, &settings, err));
+    for (size_t i = 0; i < json_array_size(settings); i++)
+        keep_members(json_array_get(settings, i), columns);
+    report_print(settings);
+    json_decref(settings);
+    return VARVE_OK;
+}
+
+static varve_status show_settings(struct call *call, varve_table *table, varve_error *err)
+{
+    varve_contract *contract = NULL;
+    char *json;
+
+    if (table)
+        TRY(varve_table_contract(table, &contract, err));
+    const varve_status rc = varve_settings_json(contract, &json, err);
+    if (contract)
+        varve_contract_free(contract);
+    TRY(rc);
+    if (call_has(call, "json"))
+        return report_show(json, true, err);
+    return print_settings(json, table != NULL, err);
+}
+
+static varve_status run_settings(struct call *call, varve_error *err)
+{
+    if (call->argument_count == 0)
+        return show_settings(call, NULL, err);
+    return with_table(call, show_settings, err);
+}
+
+const struct verb settings_verb = {
+    .name = "settings",
+    .arguments = "[TABLE]",
+    .summary = "List every setting, with its value for a table",
+    .examples = "varve settings\n"
+                "varve settings plant.sensor",
+    .max_arguments = 1,
+    .flags = {json_flags},
+    .run = run_settings,
+};
+
+static void show_stats(const varve_lake *lake, const varve_scan *scan)
+{
+    varve_lake_counts counts = {.struct_size = sizeof counts};
+    varve_scan_stats stats = {.struct_size = sizeof stats};
+
+    varve_lake_get_counts(lake, &counts);
+    varve_scan_get_stats(scan, &stats);
+    say("{\"route\":\"%s\",\"files_read\":%" PRIu64 ",\"rows_decoded\":%" PRIu64
+        ",\"bytes_read\":%" PRIu64 ",\"requests\":%" PRIu64 ",\"round_trips\":%" PRIu64 "}",
+        stats.route, stats.files_read, stats.rows_decoded, counts.bytes_read, counts.requests,
+        counts.round_trips);
+}
+
+static varve_status show_scan(struct call *call, varve_scan *scan, varve_error *err)
+{
+    struct output_options options;
+    struct ArrowArrayStream stream;
+
+    TRY(output_options_read(call, &options, err));
+    TRY(varve_scan_stream(scan, &stream, err));
+    TRY(output_stream(&stream, &options, err));
+    if (call_has(call, "stats"))
+        show_stats(call->lake, scan);
+    return VARVE_OK;
+}
+
+static varve_status show_latest(struct call *call, varve_table *table, varve_error *err)
+{
+    const varve_scan_options options = {.struct_size = sizeof options, .latest = true};
+    varve_scan *scan = NULL;
+    varve_view *view;
+
+    TRY(varve_view_open(table, NULL, &view, err));
+    varve_status rc = varve_scan_open(view, &options, &scan, err);
+    if (rc == VARVE_OK)
+        rc = show_scan(call, scan, err);
+    varve_scan_close(scan);
+    varve_view_close(view);
+    return rc;
+}
+
+static varve_status run_latest(struct call *call, varve_error *err)
+{
+    const varve_prefetch_options options = {sizeof options, .skip_footers = true};
+
+    /* Opening the table explains any other failure better. */
+    if (varve_table_prefetch(call->lake, call->arguments[0], &options, err) == VARVE_IO)
+        return VARVE_IO;
+    return with_table(call, show_latest, err);
+}
+
+static const struct flag latest_flags[] = {
+    {"stats", NULL, "Print what was read, as JSON on standard error"},
+    {0},
+};
+
+const struct verb latest_verb = {
+    .name = "latest",
+    .arguments = "TABLE",
+    .summary = "Show the newest row of every series",
+    .examples = "varve latest plant.sensor\n"
+                "varve latest plant.sensor --format jsonl",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .flags = {output_flags, latest_flags},
+    .run = run_latest,
+};

@@ -1,0 +1,88 @@
+#include "iceberg/catalog/catalog.h"
+
+#include <stdlib.h>
+
+#include "base/ascii.h"
+#include "base/mem.h"
+#include "base/utf8.h"
+
+#define DEFAULT_NAMESPACE "default"
+#define NAME_PART_MAX_BYTES 200
+
+struct table_version table_version_copy(const struct table_version *version)
+{
+    if (version->metadata)
+        metadata_retain(version->metadata);
+    return *version;
+}
+
+void table_version_reset(struct table_version *version)
+{
+    metadata_release(version->metadata);
+    *version = (struct table_version){0};
+}
+
+void table_names_reset(struct table_names *names)
+{
+    arena_reset(&names->arena);
+    mem_free(names->names);
+    *names = (struct table_names){0};
+}
+
+varve_status table_names_add(struct table_names *names, const char *name, varve_error *err)
+{
+    TRY(MEM_GROW(names->names, names->capacity, names->count + 1, err));
+    names->names[names->count] = arena_strdup(&names->arena, name);
+    if (!names->names[names->count])
+        return error_no_memory(err);
+    names->count++;
+    return VARVE_OK;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void table_names_sort(struct table_names *names)
+{
+    if (names->count)
+        qsort(names->names, names->count, sizeof *names->names, compare_names);
+}
+
+/* Beyond ASCII, anything but controls, spaces and marks that cannot be seen. */
+static bool may_be_in_name(uint32_t c)
+{
+    if (c < 0x80)
+        return ascii_is_letter((uint8_t)c) || ascii_is_digit((uint8_t)c) || c == '_' || c == '-';
+    return c > 0xA0 && c != 0xAD && c != 0x61C && c != 0x3000 && c != 0xFEFF &&
+           (c < 0x2000 || c > 0x200F) && (c < 0x2028 || c > 0x202F) && (c < 0x205F || c > 0x206F);
+}
+
+bool table_name_part_is_valid(struct slice part)
+{
+    for (size_t i = 0, length; i < part.length; i += length) {
+        uint32_t code_point;
+
+        length = utf8_decode(slice_of(part.data + i, part.length - i), &code_point);
+        if (!length || !may_be_in_name(code_point))
+            return false;
+    }
+    return part.length && part.length <= NAME_PART_MAX_BYTES;
+}
+
+varve_status table_name_resolve(const char *name, char **out, varve_error *err)
+{
+    const char *dot = strchr(name, '.');
+
+    *out = NULL;
+    if (!table_name_part_is_valid(slice_of_text(dot ? dot + 1 : name)) ||
+        (dot && !table_name_part_is_valid(slice_of(name, (size_t)(dot - name)))))
+        return error_set(
+            err, VARVE_INVALID,
+            "\"%.*s\" is not a table name: write namespace.table, each part at most %d "
+            "bytes of letters, digits, _ and -",
+            SLICE_ARGS(slice_of_text(name)), NAME_PART_MAX_BYTES);
+    *out = dot ? mem_strdup(name) : mem_format(DEFAULT_NAMESPACE ".%s", name);
+    return *out ? VARVE_OK : error_no_memory(err);
+}

@@ -1,0 +1,381 @@
+/* The catalog that is only a folder: names, the list of tables, and the way into path_table.h. */
+#include "base/json_reader.h"
+#include "base/mem.h"
+#include "iceberg/catalog/path_table.h"
+#include "store/location.h"
+
+/* Read only where the store cannot list. */
+#define TABLE_LIST_NAME "timelake-tables.json"
+
+struct path_catalog {
+    struct catalog catalog;
+    const struct runtime *runtime;
+    struct store *store;
+    char *warehouse;
+    char *table_list;
+};
+
+/* Reset the table's arena even after a failure. */
+static varve_status open_table(struct catalog *base, const char *name, struct path_table *table,
+                               varve_error *err)
+{
+    const struct path_catalog *catalog = (const struct path_catalog *)base;
+    char *full_name;
+
+    *table = (struct path_table){catalog->runtime, catalog->store, name};
+    TRY(table_name_resolve(name, &full_name, err));
+    *strchr(full_name, '.') = '/';
+    table->folder = arena_format(&table->arena, "%s/%s", catalog->warehouse, full_name);
+    mem_free(full_name);
+    if (table->folder)
+        table->metadata_folder = arena_format(&table->arena, "%s/metadata", table->folder);
+    return table->metadata_folder ? VARVE_OK : error_no_memory(err);
+}
+
+/* The name of a listed folder that could be a namespace or a table; else empty. */
+static struct slice name_part_of(const struct store_object *object)
+{
+    struct slice name = slice_of_text(object->location);
+
+    while (name.length && name.data[name.length - 1] == '/')
+        name.length--;
+
+    const uint8_t *slash = memrchr(name.data, '/', name.length);
+    name = slice_of(slash + 1, (size_t)(name.data + name.length - slash - 1));
+    return object->is_folder && table_name_part_is_valid(name) ? name : (struct slice){0};
+}
+
+/* The hint is the cheap sign of a table, but a crash can leave a table without one. */
+static varve_status add_if_table(struct catalog *catalog, const char *name,
+                                 struct table_names *names, varve_error *err)
+{
+    struct store_listing listing = {0};
+    struct store_object hint;
+    struct path_table table;
+    varve_status rc;
+
+    TRY_DONE(open_table(catalog, name, &table, err));
+
+    const char *file = path_table_file(&table, VERSION_HINT_NAME);
+    rc = file ? store_stat(table.store, file, &hint, err) : error_no_memory(err);
+    if (rc == VARVE_NOT_FOUND) {
+        TRY_DONE(store_list(table.store, table.metadata_folder, "v", false, &listing, err));
+        if (!path_newest_listed(&listing, NULL))
+            goto done;
+    }
+    if (rc == VARVE_OK)
+        rc = table_names_add(names, name, err);
+
+done:
+    store_listing_reset(&listing);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status list_namespace(struct path_catalog *catalog, const struct store_object *folder,
+                                   struct table_names *names, varve_error *err)
+{
+    const struct slice space = name_part_of(folder);
+    struct store_listing listing = {0};
+    varve_status rc;
+
+    if (!space.length)
+        return VARVE_OK;
+    TRY_DONE(store_list(catalog->store, folder->location, "", false, &listing, err));
+    for (size_t i = 0; i < listing.count; i++) {
+        const struct slice table = name_part_of(&listing.objects[i]);
+
+        if (!table.length)
+            continue;
+
+        const char *name =
+            arena_format(&listing.arena, "%.*s.%.*s", SLICE_WHOLE(space), SLICE_WHOLE(table));
+        TRY_DONE(name ? add_if_table(&catalog->catalog, name, names, err) : error_no_memory(err));
+    }
+
+done:
+    store_listing_reset(&listing);
+    return rc;
+}
+
+static varve_status read_table_list(struct path_catalog *catalog, struct table_names *names,
+                                    varve_error *err)
+{
+    struct buf text = {0};
+    json_t *list = NULL;
+    varve_status rc = store_get(catalog->store, catalog->table_list, &text, err);
+
+    if (rc != VARVE_OK) {
+        buf_reset(&text);
+        return rc;
+    }
+    TRY_DONE(json_parse(buf_slice(&text), &list, err));
+    if (!json_is_array(list))
+        TRY_DONE(error_set(err, VARVE_CORRUPT, "not an array"));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *name = json_string_value(json_array_get(list, i));
+
+        TRY_DONE(name ? table_names_add(names, name, err)
+                      : error_set(err, VARVE_CORRUPT, "a table's name is not a string"));
+    }
+
+done:
+    if (rc != VARVE_OK)
+        error_prefix(err, "%s", catalog->table_list);
+    json_decref(list);
+    buf_reset(&text);
+    return rc;
+}
+
+static varve_status catalog_list(struct catalog *base, struct table_names *out, varve_error *err)
+{
+    struct path_catalog *catalog = (struct path_catalog *)base;
+    struct store_listing listing = {0};
+
+    *out = (struct table_names){0};
+
+    varve_status rc = store_list(catalog->store, catalog->warehouse, "", false, &listing, err);
+    if (rc == VARVE_UNSUPPORTED)
+        rc = read_table_list(catalog, out, err);
+    for (size_t i = 0; i < listing.count && rc == VARVE_OK; i++)
+        rc = list_namespace(catalog, &listing.objects[i], out, err);
+    store_listing_reset(&listing);
+
+    if (rc != VARVE_OK)
+        table_names_reset(out);
+    table_names_sort(out);
+    return rc;
+}
+
+/* Best effort: the next create or drop repairs a list that is out of date. */
+static void write_table_list(struct catalog *base)
+{
+    const struct path_catalog *catalog = (const struct path_catalog *)base;
+    struct buf text = {0};
+    struct json_writer json = {.out = &text};
+    struct table_names names;
+
+    if (catalog_list(base, &names, NULL) != VARVE_OK)
+        return;
+    json_begin_array(&json);
+    for (size_t i = 0; i < names.count; i++)
+        json_put_text(&json, names.names[i]);
+    json_end_array(&json);
+    if (!text.failed)
+        status_ignore(store_replace(catalog->store, catalog->table_list, buf_slice(&text), NULL));
+    buf_reset(&text);
+    table_names_reset(&names);
+}
+
+static varve_status catalog_locate(struct catalog *catalog, const char *name, char **out,
+                                   varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    *out = NULL;
+    if (rc == VARVE_OK && !(*out = mem_strdup(table.folder)))
+        rc = error_no_memory(err);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_load(struct catalog *catalog, const char *name,
+                                 struct table_version *out, varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    *out = (struct table_version){0};
+    if (rc == VARVE_OK)
+        rc = path_table_load(&table, out, err);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_refresh(struct catalog *catalog, const char *name,
+                                    const struct table_version *known, struct table_version *out,
+                                    varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    *out = (struct table_version){0};
+    if (rc == VARVE_OK)
+        rc = path_table_refresh(&table, known, out, err);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_is_copy(struct catalog *catalog, const char *name,
+                                    const struct metadata *metadata, bool *out, varve_error *err)
+{
+    struct path_table table;
+    char *recorded = NULL;
+    char *actual = NULL;
+    varve_status rc;
+
+    *out = false;
+    TRY_DONE(open_table(catalog, name, &table, err));
+
+    /* On a web server the store maps the original onto the copy, and refuses every write. */
+    if (location_same(metadata->location, table.folder) ||
+        location_scheme(table.folder) == SCHEME_HTTP)
+        goto done;
+    if (location_scheme(metadata->location) != location_scheme(table.folder)) {
+        *out = true;
+        goto done;
+    }
+    TRY_DONE(location_resolve(metadata->location, &recorded, err));
+    TRY_DONE(location_resolve(table.folder, &actual, err));
+    *out = !location_same(recorded, actual);
+
+done:
+    mem_free(recorded);
+    mem_free(actual);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_follow_copy(struct catalog *catalog, const char *name,
+                                        const struct metadata *metadata, varve_error *err)
+{
+    struct path_table table;
+    char *original = NULL;
+    char *warehouse = NULL;
+    varve_status rc;
+
+    TRY_DONE(open_table(catalog, name, &table, err));
+    TRY_DONE(location_resolve(((struct path_catalog *)catalog)->warehouse, &warehouse, err));
+    if (location_scheme(metadata->location) == SCHEME_FILE)
+        TRY_DONE(location_resolve(metadata->location, &original, err));
+
+    const char *place = original ? original : metadata->location;
+    if (!location_is_under(place, warehouse) && !location_is_under(warehouse, place))
+        rc = store_add_mirror(table.store, metadata->location, table.folder, err);
+
+done:
+    mem_free(warehouse);
+    mem_free(original);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_create(struct catalog *catalog, const char *name,
+                                   const struct change *change, struct table_version *out,
+                                   varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    *out = (struct table_version){0};
+    if (rc == VARVE_OK)
+        rc = path_table_create(&table, change, out, err);
+    if (rc == VARVE_OK)
+        write_table_list(catalog);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_enrol(struct catalog *catalog, const char *name,
+                                  const struct metadata *metadata, const char *const *new_files,
+                                  size_t new_file_count, varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    if (rc == VARVE_OK)
+        rc = path_table_enrol(&table, metadata, new_files, new_file_count, err);
+    if (rc == VARVE_OK)
+        write_table_list(catalog);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_commit(struct catalog *catalog, const char *name,
+                                   const struct table_version *base, const struct change *change,
+                                   const char *const *new_files, size_t new_file_count,
+                                   struct table_version *out, varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    *out = (struct table_version){0};
+    if (rc == VARVE_OK)
+        rc = path_table_commit(&table, base, change, new_files, new_file_count, out, err);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_prune(struct catalog *catalog, const char *name,
+                                  const struct table_version *newest, struct pruning *pruning,
+                                  varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    if (rc == VARVE_OK)
+        rc = path_table_prune(&table, newest, pruning, err);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_drop(struct catalog *catalog, const char *name, const char *uuid,
+                                 varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    if (rc == VARVE_OK)
+        rc = path_table_drop(&table, uuid, err);
+    if (rc == VARVE_OK)
+        write_table_list(catalog);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static void catalog_close(struct catalog *base)
+{
+    struct path_catalog *catalog = (struct path_catalog *)base;
+
+    mem_free(catalog->warehouse);
+    mem_free(catalog->table_list);
+    mem_free(catalog);
+}
+
+varve_status path_catalog_open(const struct runtime *runtime, struct store *store,
+                               const char *warehouse, struct catalog **out, varve_error *err)
+{
+    const size_t length = strlen(warehouse);
+    struct path_catalog *catalog;
+
+    *out = NULL;
+    TRY(MEM_NEW(catalog, 1, err));
+    catalog->catalog = (struct catalog){
+        .list = catalog_list,
+        .locate = catalog_locate,
+        .load = catalog_load,
+        .refresh = catalog_refresh,
+        .is_copy = catalog_is_copy,
+        .follow_copy = catalog_follow_copy,
+        .create = catalog_create,
+        .enrol = catalog_enrol,
+        .commit = catalog_commit,
+        .prune = catalog_prune,
+        .drop = catalog_drop,
+        .close = catalog_close,
+        .lists_versions = true,
+        .commits_on_base = true,
+    };
+    catalog->runtime = runtime;
+    catalog->store = store;
+    catalog->warehouse = mem_strndup(warehouse, length - (length && warehouse[length - 1] == '/'));
+    if (catalog->warehouse)
+        catalog->table_list = mem_format("%s/" TABLE_LIST_NAME, catalog->warehouse);
+    if (!catalog->table_list) {
+        catalog_close(&catalog->catalog);
+        return error_no_memory(err);
+    }
+    *out = &catalog->catalog;
+    return VARVE_OK;
+}

@@ -1,0 +1,43 @@
+/* How versions of a table's metadata share memory: for the code that builds them. */
+#ifndef ICEBERG_METADATA_PARTS_H
+#define ICEBERG_METADATA_PARTS_H
+
+#include "base/json_writer.h"
+#include "iceberg/metadata/metadata.h"
+
+#define FORMAT_VERSION_MAX 3
+
+/* The memory of schemas, specs and sort orders. A version that adds one gets a new link. */
+struct definitions {
+    atomic_size_t references;
+    struct arena arena;
+    struct definitions *older; /* A reference, or NULL. */
+};
+
+/* Every snapshot of a `struct metadata` is the first member of one of these. */
+struct shared_snapshot {
+    struct snapshot snapshot;
+    atomic_size_t references;
+    struct arena arena;
+};
+
+/* An empty version with one reference. */
+varve_status metadata_new(const char *file, struct metadata **out, varve_error *err);
+
+/* Starts a new link of definitions. */
+varve_status metadata_add_definitions(struct metadata *metadata, varve_error *err);
+
+/* Adds an empty snapshot to `snapshots`, which must have room. NULL if out of memory. */
+struct shared_snapshot *metadata_add_snapshot(struct metadata *metadata);
+
+void snapshot_retain(const struct snapshot *snapshot);
+void snapshot_release(const struct snapshot *snapshot);
+void snapshot_put(struct json_writer *json, const struct snapshot *snapshot, int format_version);
+
+/* All but its name, into an open object. */
+void snapshot_ref_put_members(struct json_writer *json, const struct snapshot_ref *ref);
+
+/* A copy in the version's arena with no slash at the end, or NULL. */
+const char *metadata_keep_location(struct metadata *metadata, const char *location);
+
+#endif

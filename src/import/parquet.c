@@ -1,0 +1,377 @@
+/* Plans and reads the load of Parquet files. A new table takes its schema from the first. */
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/mem.h"
+#include "column/cast.h"
+#include "import/import.h"
+#include "parquet/read/reader.h"
+#include "text/names.h"
+
+#define PROBE_ROWS 65536
+
+/* The bytes of a spooled input, while a file reads from them. */
+struct mapping {
+    void *data;
+    size_t length;
+};
+
+static void mapping_reset(struct mapping *mapping)
+{
+    if (mapping->data)
+        munmap(mapping->data, mapping->length);
+    *mapping = (struct mapping){0};
+}
+
+static varve_status open_file(const struct import *import, const struct input *input,
+                              struct mapping *mapping, struct parquet_file **out, varve_error *err)
+{
+    const struct runtime *runtime = &import->importer->lake->runtime;
+    const void *bytes = input->memory;
+
+    if (input->kind == INPUT_STORE)
+        return parquet_file_open(input->store, runtime, input->location, input->size,
+                                 &(struct parquet_read_options){.uncached = true}, out, err);
+    if (input->kind == INPUT_DESCRIPTOR) {
+        void *data = mmap(NULL, input->size, PROT_READ, MAP_PRIVATE, input->descriptor, 0);
+
+        if (data == MAP_FAILED)
+            return error_from_errno(err, errno, "map the copy of %s", input->name);
+        *mapping = (struct mapping){data, input->size};
+        bytes = data;
+    }
+    return parquet_file_open_memory(runtime, input->name, slice_of(bytes, input->size), out, err);
+}
+
+/* Later files may have nulls where the first has none, and most nanoseconds are only declared. */
+static void relax(struct type *type)
+{
+    type_use_microseconds(type);
+    for (size_t i = 0; i < type->field_count; i++) {
+        type->fields[i].required &= type->kind == TYPE_MAP && i == 0;
+        relax(&type->fields[i].type);
+    }
+}
+
+static varve_status find_nanoseconds(struct parquet_file *file, const struct field *field,
+                                     bool *found, varve_error *err)
+{
+    const uint64_t rows = parquet_file_rows(file);
+    struct parquet_column *column = NULL;
+    struct vector times = {0};
+    varve_status rc;
+
+    TRY_DONE(vector_init(&times, &field->type, VECTOR_FLAT, err));
+    TRY_DONE(parquet_column_open(file, field, &column, err));
+    for (uint64_t start = 0; start < rows && !*found; start += times.length) {
+        const struct row_range next = {start, MIN(rows - start, PROBE_ROWS)};
+
+        vector_clear(&times);
+        TRY_DONE(parquet_column_read(column, next, &times, err));
+        for (size_t i = 0; i < times.length; i++)
+            *found |= !vector_is_null(&times, i) && VECTOR_DATA(int64_t, &times)[i] % NS_PER_US;
+    }
+done:
+    parquet_column_close(column);
+    vector_reset(&times);
+    return rc;
+}
+
+/* Gives their unit back to the columns of `schema` in which the input has real nanoseconds. */
+static varve_status keep_nanoseconds(struct import *import, const struct input *input,
+                                     struct type *schema, varve_error *err)
+{
+    struct parquet_file *file = NULL;
+    struct mapping mapping = {0};
+    varve_status rc;
+
+    TRY_DONE(open_file(import, input, &mapping, &file, err));
+    for (size_t i = 0; i < parquet_file_schema(file)->field_count; i++) {
+        const struct field *field = &parquet_file_schema(file)->fields[i];
+        const int position = type_find_name(schema, field->name);
+        struct type *type = position < 0 ? NULL : &schema->fields[position].type;
+        bool found = false;
+
+        if (type_is_nanoseconds(&field->type) && type && type_is_timestamp(type) &&
+            !type_is_nanoseconds(type))
+            TRY_DONE(find_nanoseconds(file, field, &found, err));
+        if (found)
+            type->kind = field->type.kind;
+    }
+done:
+    parquet_file_close(file);
+    mapping_reset(&mapping);
+    return rc;
+}
+
+static bool declares_nanoseconds(const struct type *schema)
+{
+    for (size_t i = 0; i < schema->field_count; i++) {
+        if (type_is_nanoseconds(&schema->fields[i].type))
+            return true;
+    }
+    return false;
+}
+
+/* Higher is likelier to be the time column; 0 is no candidate. */
+static int rank_field(const struct field *field)
+{
+    if (strcmp(field->name, INGEST_COLUMN_NAME) == 0)
+        return 0;
+    if (import_is_epoch_type(&field->type))
+        return names_is_time(slice_of_text(field->name));
+    if (!type_is_timestamp(&field->type))
+        return field->type.kind == TYPE_DATE ? 2 : 0;
+    return names_is_time(slice_of_text(field->name)) ? 4 : 3;
+}
+
+static varve_status choose_time(struct import *import, struct table_load *load,
+                                const struct type *schema, varve_error *err)
+{
+    const char *file = import->files[0].input.name;
+    const struct field *best = NULL;
+    const struct field *rival = NULL;
+
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct field *field = &schema->fields[i];
+
+        /* The date of a folder is coarser than any time in its files. */
+        if (best && field->type.kind == TYPE_DATE && import_find_folder(import->files, field->name))
+            continue;
+        if (rank_field(field) > (best ? rank_field(best) : 0)) {
+            best = field;
+            rival = NULL;
+        } else if (best && !rival && rank_field(field) == rank_field(best)) {
+            rival = field;
+        }
+    }
+    if (!best)
+        return error_set(err, VARVE_INVALID,
+                         "%s: no column is a timestamp; name one with --time-column, or give "
+                         "--no-time-column",
+                         file);
+    if (rival)
+        return error_set(err, VARVE_INVALID,
+                         "%s: both '%s' and '%s' look like the time; choose with --time-column",
+                         file, best->name, rival->name);
+    for (size_t i = 0; i < schema->field_count && best->type.kind == TYPE_DATE; i++) {
+        if (schema->fields[i].type.kind == TYPE_TIME)
+            return error_set(err, VARVE_INVALID,
+                             "%s: column '%s' may hold the time of day of the dates in '%s'; add "
+                             "the two in SQL, or give --time-column for the dates alone",
+                             file, schema->fields[i].name, best->name);
+    }
+    TRY(notes_add(&import->notes, err, "The time column is '%s'.", best->name));
+    return table_load_set(load, "time-column", best->name, err);
+}
+
+/* Text, dates and epochs convert to timestamps as they are read. */
+static varve_status design_table(struct import *import, struct table_load *load,
+                                 struct type *schema, varve_error *err)
+{
+    TRY(table_load_match_columns(import, load, schema, err));
+    if (!settings_get(load->settings, load->setting_count, "time-column"))
+        TRY(choose_time(import, load, schema, err));
+
+    const int time =
+        type_find_name(schema, settings_get(load->settings, load->setting_count, "time-column"));
+    struct type *type = time < 0 ? NULL : &schema->fields[time].type;
+    if (type &&
+        (type->kind == TYPE_STRING || type->kind == TYPE_DATE || import_is_epoch_type(type)))
+        type->kind = TYPE_TIMESTAMPTZ;
+    return VARVE_OK;
+}
+
+static uint64_t days_covered(const struct parquet_file *file, const struct table_load *load)
+{
+    const struct type *schema = parquet_file_schema(file);
+    const int time =
+        type_find_name(schema, settings_get(load->settings, load->setting_count, "time-column"));
+    int64_t first = INT64_MAX;
+    int64_t last = INT64_MIN;
+
+    if (time < 0 || rank_field(&schema->fields[time]) < 2)
+        return 0;
+
+    const enum type_kind kind = schema->fields[time].type.kind;
+    const int64_t per_day =
+        kind == TYPE_DATE ? 1 : US_PER_DAY * (kind >= TYPE_TIMESTAMP_NS ? NS_PER_US : 1);
+    for (size_t group = 0; group < parquet_file_group_count(file); group++) {
+        struct bounds bounds;
+
+        if (parquet_group_bounds(file, &schema->fields[time], group, &bounds, NULL) != VARVE_OK ||
+            bounds.lower.is_null || bounds.upper.is_null)
+            return 0;
+        first = MIN(first, bounds.lower.integer / per_day);
+        last = MAX(last, bounds.upper.integer / per_day);
+    }
+
+    /* The two ends may be strays, so they count for a year at most, unless this is a history from
+     * before 1970, which no unset clock gives. */
+    if (last <= first)
+        return 0;
+    return (uint64_t)(first < -1 ? last - first : MIN(last - first, 365));
+}
+
+static varve_status plan_file(struct import *import, struct table_load *load,
+                              const struct parquet_file *file, varve_error *err)
+{
+    struct type *schema;
+
+    TRY(ARENA_NEW(&import->arena, schema, 1, err));
+    TRY(type_copy(&import->arena, parquet_file_schema(file), schema, err));
+
+    const bool may_have_nanoseconds =
+        declares_nanoseconds(schema) && (!load->state || import->importer->options.add_columns);
+    relax(schema);
+    for (size_t i = 0; may_have_nanoseconds && i < import->file_count; i++)
+        TRY(keep_nanoseconds(import, &import->files[i].input, schema, err));
+    TRY(import_add_folder_fields(import, load->state ? load->state->schema : NULL, schema, err));
+    load->schema = schema;
+    if (import->importer->options.add_columns)
+        load->plan.added = *schema;
+    if (load->state)
+        return table_load_match_columns(import, load, load->state->schema, err);
+    TRY(design_table(import, load, schema, err));
+    return table_load_hint_volume(import, load, parquet_file_rows(file) * import->file_count,
+                                  days_covered(file, load), err);
+}
+
+static varve_status refuse_text_options(const struct import *import, varve_error *err)
+{
+    const varve_import_options *options = &import->importer->options;
+    const struct {
+        bool is_given;
+        const char *flag;
+    } flags[] = {
+        {options->timezone != NULL, "--timezone"},
+        {options->time_format != NULL, "--time-format"},
+        {options->null_count > 0, "--null"},
+        {import->importer->clock_column != NULL, "--time-column DATE,TIME"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        if (flags[i].is_given)
+            return error_set(err, VARVE_UNSUPPORTED, "%s is for text, and %s is Parquet",
+                             flags[i].flag, import->files[0].input.name);
+    }
+    return VARVE_OK;
+}
+
+varve_status import_plan_parquet(struct import *import, varve_error *err)
+{
+    const struct importer *importer = import->importer;
+    struct parquet_file *file = NULL;
+    struct mapping mapping = {0};
+    varve_status rc;
+
+    TRY(refuse_text_options(import, err));
+    TRY(ARENA_NEW(&import->arena, import->loads, 1, err));
+    import->load_count = 1;
+    TRY(table_load_init(import, import->loads, importer->name, importer->options.must_exist, err));
+    if (import->loads->state && !importer->options.add_columns)
+        TRY(import_drop_shared_folders(import, import->loads->state->schema, err));
+    TRY_DONE(open_file(import, &import->files[0].input, &mapping, &file, err));
+    TRY_DONE(plan_file(import, import->loads, file, err));
+
+done:
+    parquet_file_close(file);
+    mapping_reset(&mapping);
+    return rc;
+}
+
+/* The files one after another. */
+struct file_chain {
+    struct batch_source base;
+    struct import *import;
+    const struct contract *contract;
+    size_t next_file;
+    struct batch_source *current;
+    struct mapping mapping;
+};
+
+static void close_current(struct file_chain *chain)
+{
+    if (chain->current)
+        chain->current->close(chain->current);
+    chain->current = NULL;
+    mapping_reset(&chain->mapping);
+}
+
+/* The table's schema, with defaults from the folders of a file that has the columns `own`. */
+static varve_status schema_for_file(const struct file_chain *chain, const struct text_file *file,
+                                    const struct type *own, const struct type **out,
+                                    varve_error *err)
+{
+    const char *key;
+
+    *out = chain->base.schema;
+    TRY(import_default_to_folders(&chain->import->arena, file, own, out, err));
+    for (size_t i = 0; (key = contract_input_key(chain->contract, i)); i++) {
+        if (names_find_field(own, slice_of_text(key)) < 0 && !import_find_folder(file, key) &&
+            !(*out)->fields[type_find_name(*out, key)].write_default)
+            return import_refuse_without_key(file->input.name, key, err);
+    }
+    return VARVE_OK;
+}
+
+static varve_status next_of_file(struct file_chain *chain, const struct text_file *source,
+                                 struct vector **batch, varve_error *err)
+{
+    if (!chain->current) {
+        const struct type *schema;
+        struct parquet_file *file;
+        struct batch_source *rows;
+
+        TRY(open_file(chain->import, &source->input, &chain->mapping, &file, err));
+
+        const varve_status rc =
+            schema_for_file(chain, source, parquet_file_schema(file), &schema, err);
+        if (rc != VARVE_OK) {
+            parquet_file_close(file);
+            return rc;
+        }
+        TRY(parquet_source_open(file, &rows, err));
+        TRY(import_open_epochs(chain->import, rows, chain->contract->time_column, &rows, err));
+        TRY(conform_source_open(rows, schema, chain->contract->ingest_time_column, &chain->current,
+                                err));
+    }
+    return chain->current->next(chain->current, batch, err);
+}
+
+static varve_status chain_next(struct batch_source *base, struct vector **batch, varve_error *err)
+{
+    struct file_chain *chain = (struct file_chain *)base;
+
+    *batch = NULL;
+    for (; chain->next_file < chain->import->file_count; chain->next_file++) {
+        const struct input *input = &chain->import->files[chain->next_file].input;
+        const varve_status rc =
+            next_of_file(chain, &chain->import->files[chain->next_file], batch, err);
+
+        if (rc != VARVE_OK && err && !strstr(err->message, input->name))
+            error_prefix(err, "%s", input->name);
+        if (rc != VARVE_OK || *batch)
+            return rc;
+        close_current(chain);
+    }
+    return VARVE_OK;
+}
+
+static void chain_close(struct batch_source *base)
+{
+    close_current((struct file_chain *)base);
+    mem_free(base);
+}
+
+varve_status import_open_parquet(struct import *import, const struct table_load *load,
+                                 struct batch_source **out, varve_error *err)
+{
+    struct file_chain *chain;
+
+    TRY(MEM_NEW(chain, 1, err));
+    *chain =
+        (struct file_chain){{load->table_schema, chain_next, chain_close}, import, &load->contract};
+    *out = &chain->base;
+    return VARVE_OK;
+}

@@ -1,0 +1,362 @@
+/* Plans the loads of CSV, JSON and line protocol. */
+#include <stdlib.h>
+
+#include "base/mem.h"
+#include "base/utf8.h"
+#include "import/import.h"
+#include "table/columns.h"
+#include "table/settings/settings.h"
+#include "text/infer/infer.h"
+#include "text/time/choice.h"
+
+#define PROPERTY_MEASUREMENT "line-protocol.measurement"
+
+static struct text_set text_set_of(struct import *import)
+{
+    return (struct text_set){
+        .runtime = &import->importer->lake->runtime,
+        .options = &import->text,
+        .files = import->files,
+        .file_count = import->file_count,
+        .progress = &import->importer->options.progress,
+        .reject = rejects_write,
+        .reject_context = import,
+    };
+}
+
+static varve_status survey_files(struct import *import, varve_error *err)
+{
+    const struct text_set set = text_set_of(import);
+
+    TRY(survey_run(&set, &import->survey, err));
+    for (size_t i = 0; i < import->file_count; i++) {
+        const struct input *input = &import->files[i].input;
+
+        if (input->encoding == ENCODING_WINDOWS_1252 && input->encoding_guessed)
+            TRY(notes_add(&import->notes, err, "%s is not UTF-8, and is read as Windows-1252.",
+                          input->name));
+    }
+    return VARVE_OK;
+}
+
+static const char *table_load_get(const struct table_load *load, const char *name)
+{
+    return settings_get(load->settings, load->setting_count, name);
+}
+
+static varve_status plan_load(struct import *import, struct table_load *load, uint32_t sheet,
+                              varve_error *err)
+{
+    const bool is_line_protocol = import->files[0].format == FORMAT_LINE;
+    struct plan_request request = {
+        .options = &import->text,
+        .survey = &import->survey,
+        .sheet = sheet,
+        .is_line_protocol = is_line_protocol,
+        .adds_columns = is_line_protocol || import->importer->options.add_columns,
+    };
+
+    if (load->state) {
+        request.table = load->state->schema;
+        request.time_column = load->state->contract.time_column;
+        request.ingest_column = load->state->contract.ingest_time_column;
+        request.series_key = load->state->contract.series_key;
+    } else {
+        const char *time = table_load_get(load, "time-column");
+
+        request.time_column = time && !setting_text_is_none(time) ? time : NULL;
+        request.ingest_column = INGEST_COLUMN_NAME;
+        TRY(table_load_get_list(import, load, "series-key", &request.series_key, err));
+        TRY(table_load_get_list(import, load, "dedup-key", &request.dedup_key, err));
+    }
+    if (request.time_column && !import->text.zone)
+        TRY(import_take_named_zone(import, request.time_column, err));
+    TRY(plan_make(&import->arena, &request, &import->notes, &load->plan, err));
+    load->schema = &load->plan.row.type;
+    return load->state
+               ? VARVE_OK
+               : table_load_hint_volume(import, load, load->plan.rows, load->plan.days, err);
+}
+
+/* Line protocol. */
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* The key is the tags, or those that the caller chose, and then the overflow column. */
+static varve_status set_tag_key(struct import *import, struct table_load *load,
+                                const struct evidence *sheet, varve_error *err)
+{
+    struct name_list given;
+    struct name_list key = {0};
+    struct placement place;
+
+    TRY(table_load_get_list(import, load, "series-key", &given, err));
+    if (name_list_has(&given, LINE_OVERFLOW_COLUMN) ||
+        (load->state &&
+         (!given.count || !name_list_has(&load->state->contract.series_key, LINE_OVERFLOW_COLUMN))))
+        return VARVE_OK;
+    TRY(infer_placement(&import->arena, sheet, NULL, NULL, true, &place, err));
+    TRY(ARENA_NEW(&import->arena, key.names, given.count + sheet->names.count + 1, err));
+    for (uint32_t i = 0; i < sheet->names.count && !given.count; i++) {
+        const char *name = place.names[i];
+        const bool can_be_listed =
+            !strchr(name, ',') && slice_equal(slice_of_text(name), intern_key(&sheet->names, i));
+
+        if (sheet->members[i]->examples[SHAPE_TAG] && can_be_listed)
+            key.names[key.count++] = name;
+    }
+    qsort(key.names, key.count, sizeof *key.names, compare_names);
+    for (size_t i = 0; i < given.count; i++)
+        key.names[key.count++] = given.names[i];
+    key.names[key.count++] = LINE_OVERFLOW_COLUMN;
+    return table_load_set_list(import, load, "series-key", key, err);
+}
+
+static varve_status name_measurement(struct import *import, uint32_t sheet, const char **out,
+                                     varve_error *err)
+{
+    const struct slice measurement = intern_key(&import->survey.root.names, sheet);
+    const char *namespace = import->importer->name ? import->importer->name : "default";
+    char *table = arena_copy(&import->arena, measurement.data, measurement.length);
+
+    if (!table)
+        return error_no_memory(err);
+    if (strchr(namespace, '.'))
+        return error_set(err, VARVE_INVALID,
+                         "line protocol makes a table for each measurement; give a namespace, not "
+                         "'%s'",
+                         namespace);
+    for (size_t i = 0, length; i < measurement.length; i += length) {
+        const struct slice rest = slice_of(measurement.data + i, measurement.length - i);
+        uint32_t code_point;
+
+        length = MAX(utf8_decode(rest, &code_point), 1);
+        if (!table_name_part_is_valid(slice_of(rest.data, length)))
+            memset(table + i, '_', length);
+    }
+    *out = arena_format(&import->arena, "%s.%s", namespace, table);
+    if (!*out)
+        return error_no_memory(err);
+    for (uint32_t i = 0; i < sheet; i++) {
+        if (strcmp(import->loads[i].name, *out) == 0)
+            return error_set(
+                err, VARVE_INVALID, "the measurements '%.*s' and '%.*s' would share %s",
+                SLICE_ARGS(import->loads[i].plan.measurement), SLICE_ARGS(measurement), *out);
+    }
+    if (slice_equal(measurement, slice_of_text(table)))
+        return VARVE_OK;
+    return notes_add(&import->notes, err, "Measurement '%.*s' goes into %s.",
+                     SLICE_ARGS(measurement), *out);
+}
+
+/* Two measurements may have one name once it is made fit for a table, so a table says whose it is.
+ */
+static varve_status claim_table(struct import *import, struct table_load *load, uint32_t sheet,
+                                varve_error *err)
+{
+    const struct slice measurement = intern_key(&import->survey.root.names, sheet);
+
+    if (!load->state)
+        return table_load_set(load, PROPERTY_MEASUREMENT,
+                              arena_copy(&import->arena, measurement.data, measurement.length),
+                              err);
+
+    const char *owner = properties_get(&load->state->metadata->properties, PROPERTY_MEASUREMENT);
+    if (!owner || slice_equal(slice_of_text(owner), measurement))
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID,
+                     "the measurements '%s' and '%.*s' would share %s; give another namespace",
+                     owner, SLICE_ARGS(measurement), load->name);
+}
+
+static varve_status plan_measurements(struct import *import, varve_error *err)
+{
+    TRY(import_drop_shared_folders(import, NULL, err));
+    for (const struct text_file *file = import->files; file < import->files + import->file_count;
+         file++) {
+        if (file->folders)
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "%s: line protocol cannot take the column '%s' from a folder's name; "
+                             "if its points need none, import each folder by itself",
+                             file->input.name, file->folders->name);
+    }
+    TRY(survey_files(import, err));
+    TRY(ARENA_NEW(&import->arena, import->loads, import->survey.root.names.count, err));
+    for (uint32_t i = 0; i < import->survey.root.names.count; i++) {
+        struct table_load *load = &import->loads[import->load_count++];
+        const char *name;
+
+        /* A feed must not stop at a new measurement, so even an append creates tables. */
+        TRY(name_measurement(import, i, &name, err));
+        TRY(table_load_init(import, load, name, false, err));
+        TRY(claim_table(import, load, i, err));
+        TRY(set_tag_key(import, load, import->survey.root.members[i], err));
+        if (!load->state && (!table_load_get(load, "time-column") || !import->importer->name))
+            TRY(table_load_set(load, "time-column", LINE_TIME_COLUMN, err));
+        if (!load->state && !table_load_get(load, "dedup") && !table_load_get(load, "dedup-key"))
+            TRY(table_load_set(load, "dedup", "merge", err));
+        TRY(plan_load(import, load, i, err));
+    }
+    return VARVE_OK;
+}
+
+/* CSV and JSON. */
+
+/* Where the time is in two columns, surveys them again as one. */
+static varve_status join_time_pair(struct import *import, struct table_load *load, varve_error *err)
+{
+    struct text_set set = text_set_of(import);
+
+    TRY(import_find_time_pair(import, load, err));
+    if (!import->text.joined.dates)
+        return VARVE_OK;
+    survey_reset(&import->survey);
+    set.reject = NULL;
+    return survey_run(&set, &import->survey, err);
+}
+
+/* Under --no-header, the fields fill the columns of a table that has names of its own. */
+static varve_status name_by_position(struct import *import, const struct table_load *load,
+                                     varve_error *err)
+{
+    const struct type *table = load->state->schema;
+    const char *ingest = load->state->contract.ingest_time_column;
+    const char **names;
+    size_t count = 0;
+
+    TRY(ARENA_NEW(&import->arena, names, table->field_count, err));
+    for (size_t i = 0; i < table->field_count; i++) {
+        if (slice_starts_with(slice_of_text(table->fields[i].name), slice_of_text("column_")))
+            return VARVE_OK;
+        if (!ingest || strcmp(table->fields[i].name, ingest) != 0)
+            names[count++] = table->fields[i].name;
+    }
+    for (struct text_file *file = import->files; file < import->files + import->file_count;
+         file++) {
+        if (file->format == FORMAT_CSV && file->csv.column_count != count)
+            return error_set(err, VARVE_INVALID,
+                             "%s has %zu fields and no header, but %s has %zu columns",
+                             file->input.name, file->csv.column_count, load->name, count);
+        file->csv.names = names;
+    }
+    return VARVE_OK;
+}
+
+/* Settles the time column of a new table, and the spelling of the columns that settings name. */
+static varve_status name_columns(struct import *import, struct table_load *load, varve_error *err)
+{
+    const struct evidence *sheet = import->survey.root.members[0];
+    struct type columns = {.kind = TYPE_STRUCT, .field_count = sheet->names.count};
+    struct placement place;
+    int time;
+
+    if (load->state)
+        return table_load_match_columns(import, load, load->state->schema, err);
+
+    TRY(infer_placement(&import->arena, sheet, NULL, &import->text.joined, false, &place, err));
+    TRY(ARENA_NEW(&import->arena, columns.fields, columns.field_count, err));
+    for (size_t i = 0; i < columns.field_count; i++)
+        columns.fields[i].name = place.names[i];
+    TRY(table_load_match_columns(import, load, &columns, err));
+    if (table_load_get(load, "time-column"))
+        return VARVE_OK;
+
+    const varve_status rc = time_choose_column(sheet, &time, err);
+    if (rc != VARVE_OK) {
+        error_prefix(err, "%s", import->files[0].input.name);
+        return rc;
+    }
+    TRY(notes_add(&import->notes, err, "The time column is '%s'.", place.names[time]));
+    return table_load_set(load, "time-column", place.names[time], err);
+}
+
+static varve_status note_types(struct import *import, const struct table_load *load,
+                               varve_error *err)
+{
+    const size_t shown = MIN(load->schema->field_count, 12);
+    struct buf list = {0};
+
+    for (size_t i = 0; i < shown; i++) {
+        buf_put_format(&list, "%s%s ", i ? ", " : "", load->schema->fields[i].name);
+        type_format(&load->schema->fields[i].type, &list);
+    }
+
+    varve_status rc = buf_check(&list, err);
+    if (rc == VARVE_OK)
+        rc = notes_add(&import->notes, err, "Columns: %s%s.", buf_text(&list),
+                       shown < load->schema->field_count ? " and more" : "");
+    buf_reset(&list);
+    return rc;
+}
+
+static varve_status plan_table(struct import *import, varve_error *err)
+{
+    const struct importer *importer = import->importer;
+
+    TRY(ARENA_NEW(&import->arena, import->loads, 1, err));
+
+    struct table_load *load = &import->loads[import->load_count++];
+    TRY(table_load_init(import, load, importer->name, importer->options.must_exist, err));
+    if (load->state && !importer->options.add_columns)
+        TRY(import_drop_shared_folders(import, load->state->schema, err));
+    if (import->text.no_header && load->state && !importer->date_column)
+        TRY(name_by_position(import, load, err));
+    else
+        TRY(text_files_align_names(import->files, import->file_count,
+                                   load->state ? load->state->schema : NULL, &import->arena, err));
+    TRY(survey_files(import, err));
+    if (!import->survey.root.names.count)
+        return VARVE_OK;
+    TRY(join_time_pair(import, load, err));
+    TRY(name_columns(import, load, err));
+    TRY(plan_load(import, load, 0, err));
+    return load->state || importer->options.dry_run ? VARVE_OK : note_types(import, load, err);
+}
+
+varve_status import_plan_text(struct import *import, varve_error *err)
+{
+    if (import->file_count && import->files[0].format == FORMAT_LINE)
+        return plan_measurements(import, err);
+    return plan_table(import, err);
+}
+
+varve_status import_check_text_keys(struct import *import, const struct table_load *load,
+                                    varve_error *err)
+{
+    const struct text_file *first = import->files;
+    const struct evidence *sheet = import->survey.root.members[0];
+    const char *key;
+
+    /* A point may lack any tag, and a later piece of a feed of JSON may leave out its nulls. */
+    if (first->format == FORMAT_LINE || (first->format == FORMAT_JSON && first->data_line))
+        return VARVE_OK;
+    for (size_t i = 0; (key = contract_input_key(&load->contract, i)); i++) {
+        const int position = type_find_name(load->schema, key);
+        const char *lacked_by = first->input.name;
+        uint32_t id;
+
+        if (position < 0 &&
+            load->table_schema->fields[type_find_name(load->table_schema, key)].write_default)
+            continue;
+        if (position >= 0 &&
+            intern_find(&sheet->names, load->plan.reading.children[position].source, &id))
+            lacked_by = sheet->members[id]->lacked_by;
+        if (lacked_by)
+            return import_refuse_without_key(lacked_by, key, err);
+    }
+    return VARVE_OK;
+}
+
+varve_status import_open_text(struct import *import, struct table_load *load,
+                              struct batch_source **out, varve_error *err)
+{
+    const struct text_set set = text_set_of(import);
+
+    import->text.has_dedup = load->contract.dedup;
+    if (import->repeats && load->created)
+        import->repeats->is_first_load = true;
+    return text_source_open(&set, &load->plan, import->repeats, &import->outcome, out, err);
+}

@@ -1,0 +1,278 @@
+/* Copies a table: data files byte for byte, and all that names them anew. */
+#include <inttypes.h>
+
+#include "base/limits.h"
+#include "base/mem.h"
+#include "delta/describe.h"
+#include "iceberg/manifest/delete_index.h"
+#include "migrate/copier.h"
+#include "rollup/rollup.h"
+#include "store/location.h"
+
+#define COPY_BLOCK_BYTES (8 * MIB)
+
+struct copied_manifest {
+    struct manifest_file file;
+    int64_t added_bytes;
+};
+
+/* Paths order the files of one commit, so each keeps its old path below a common folder. */
+varve_status copier_map(struct copier *copier, struct slice location, struct slice *out,
+                        varve_error *err)
+{
+    const struct staging *staging = copier->staging;
+    char *old = mem_strndup((const char *)location.data, location.length);
+
+    if (!old)
+        return error_no_memory(err);
+
+    const char *below = location_below(old, copier->data_folder);
+    const char *path = below ? below : location_path(old);
+    const bool climbs = strstr(old, "/../") != NULL;
+
+    buf_clear(&copier->path);
+    buf_put_format(&copier->path, "%s/data/%s%s/%s", staging->folder, staging->id,
+                   below ? "" : "-outside", path + strspn(path, "/"));
+    mem_free(old);
+    if (climbs)
+        return error_set(err, VARVE_UNSUPPORTED, "%.*s has \"..\" in its path",
+                         SLICE_ARGS(location));
+    *out = buf_slice(&copier->path);
+    return buf_check(&copier->path, err);
+}
+
+/* NULL stays NULL. */
+static varve_status map_location(struct copier *copier, const char **location, varve_error *err)
+{
+    struct slice mapped;
+
+    if (!*location)
+        return VARVE_OK;
+    TRY(copier_map(copier, slice_of_text(*location), &mapped, err));
+    *location = arena_copy(&copier->staging->arena, mapped.data, mapped.length);
+    return *location ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status copy_bytes(struct copier *copier, const struct data_file *from, const char *to,
+                               varve_error *err)
+{
+    struct staging *staging = copier->staging;
+    const uint64_t size = (uint64_t)from->size;
+    struct store_writer *writer = NULL;
+    struct store_file *file = NULL;
+    varve_status rc;
+
+    TRY_DONE(store_file_open(copier->store, from->location, size, &file, err));
+    TRY_DONE(staging_own(staging, to, err));
+    TRY_DONE(store_writer_open(staging->to->store, to, &writer, err));
+    for (uint64_t offset = 0; offset < size; offset += COPY_BLOCK_BYTES) {
+        const size_t length = MIN(COPY_BLOCK_BYTES, size - offset);
+
+        TRY_DONE(progress_report(staging->to->progress, "copy", staging->bytes, 0, err));
+        TRY_DONE(buf_resize(&copier->bytes, length, err));
+        TRY_DONE(store_file_read(file, offset, length, copier->bytes.data, err));
+        TRY_DONE(store_writer_write(writer, buf_slice(&copier->bytes), err));
+        staging->bytes += length;
+    }
+    TRY_DONE(store_writer_finish(writer, err));
+done:
+    store_writer_free(writer);
+    store_file_close(file);
+    return rc;
+}
+
+/* The rows of the data file that a vector refers to; 0 if no snapshot so far has that file. */
+static uint64_t referenced_rows(const struct copier *copier, const struct data_file *vector)
+{
+    uint32_t id;
+
+    if (!vector->referenced_data_file ||
+        !intern_find(&copier->file_keys, slice_of_text(vector->referenced_data_file), &id))
+        return 0;
+    return (uint64_t)copier->files[id].record_count;
+}
+
+static varve_status copy_content(struct copier *copier, const struct data_file *from,
+                                 struct data_file *to, varve_error *err)
+{
+    if (from->content != CONTENT_POSITION_DELETES)
+        return copy_bytes(copier, from, to->location, err);
+    if (is_deletion_vector(from))
+        return copy_deletion_vector(copier, from, referenced_rows(copier, to), to, err);
+    return copy_position_deletes(copier, from, to, err);
+}
+
+static varve_status copy_entry(struct copier *copier, const struct manifest_entry *from,
+                               struct manifest_entry *to, varve_error *err)
+{
+    const uint32_t known = copier->file_keys.count;
+    struct data_file *file = &to->file;
+    uint32_t id;
+
+    *to = *from;
+    TRY(map_location(copier, &file->location, err));
+    TRY(map_location(copier, &file->referenced_data_file, err));
+
+    /* Each vector gets a Puffin file of its own. */
+    if (is_deletion_vector(file))
+        file->location = arena_format(&copier->staging->arena, "%s-%" PRId64 ".puffin",
+                                      file->location, file->content_offset);
+    if (!file->location)
+        return error_no_memory(err);
+    if (from->status == ENTRY_DELETED)
+        return VARVE_OK;
+
+    TRY(MEM_GROW(copier->files, copier->file_capacity, (size_t)known + 1, err));
+    TRY(intern_add(&copier->file_keys, slice_of_text(file->location), &id, err));
+
+    struct data_file *copied = &copier->files[id];
+    if (id == known) {
+        *copied = *file;
+        TRY(copy_content(copier, &from->file, copied, err));
+    }
+    if (file->content == CONTENT_POSITION_DELETES) {
+        file->size = copied->size;
+        file->columns = copied->columns;
+        file->column_count = copied->column_count;
+        file->split_offset_count = 0;
+        file->content_offset = copied->content_offset;
+        file->content_size = copied->content_size;
+    }
+    return VARVE_OK;
+}
+
+static varve_status copy_manifest(struct copier *copier, const struct manifest_file *from,
+                                  struct copied_manifest *out, varve_error *err)
+{
+    struct manifest_draft draft = {.snapshot_id = from->added_snapshot_id,
+                                   .spec_id = from->spec_id};
+    struct manifest_entry *entries = NULL;
+    struct manifest *manifest = NULL;
+    varve_status rc;
+
+    TRY_DONE(manifests_load(copier->store, NULL, copier->source, from, 1, &manifest, err));
+    TRY_DONE(MEM_NEW(entries, manifest->count, err));
+    for (size_t i = 0; i < manifest->count; i++) {
+        TRY_DONE(copy_entry(copier, &manifest->entries[i], &entries[i], err));
+        out->added_bytes += entries[i].file.size - manifest->entries[i].file.size;
+    }
+    draft.entries = entries;
+    draft.count = manifest->count;
+    TRY_DONE(staging_put_manifest(copier->staging, copier->target, draft, &out->file, err));
+    out->file.min_sequence_number = from->min_sequence_number;
+done:
+    mem_free(entries);
+    manifest_release(manifest);
+    return rc;
+}
+
+static varve_status find_or_copy_manifest(struct copier *copier, const struct manifest_file *from,
+                                          struct manifest_file *out, int64_t *added_bytes,
+                                          varve_error *err)
+{
+    const uint32_t known = copier->manifest_names.count;
+    uint32_t id;
+
+    TRY(MEM_GROW(copier->manifests, copier->manifest_capacity, (size_t)known + 1, err));
+    TRY(intern_add(&copier->manifest_names, slice_of_text(from->location), &id, err));
+    if (id == known)
+        TRY(copy_manifest(copier, from, &copier->manifests[id], err));
+    *out = copier->manifests[id].file;
+    out->sequence_number = from->sequence_number;
+    out->first_row_id = from->first_row_id;
+    *added_bytes += copier->manifests[id].added_bytes;
+    return VARVE_OK;
+}
+
+static varve_status copy_snapshot(struct copier *copier, struct snapshot snapshot,
+                                  struct copied_snapshot *out, varve_error *err)
+{
+    struct manifest_list *list = NULL;
+    struct manifest_file *files = NULL;
+    varve_status rc;
+
+    TRY_DONE(manifest_list_load(copier->store, NULL, &snapshot, &list, err));
+    TRY_DONE(MEM_NEW(files, list->count, err));
+
+    /* Data goes first, because a deletion vector needs the length of its file. */
+    for (int deletes = 0; deletes <= 1; deletes++) {
+        for (size_t i = 0; i < list->count; i++) {
+            if (list->files[i].holds_deletes == deletes)
+                TRY_DONE(find_or_copy_manifest(copier, &list->files[i], &files[i],
+                                               &out->added_bytes, err));
+        }
+    }
+    TRY_DONE(staging_put_list(copier->staging, &snapshot, files, list->count, err));
+    out->manifest_list = snapshot.manifest_list;
+done:
+    mem_free(files);
+    manifest_list_release(list);
+    return rc;
+}
+
+varve_status metadata_copy_files(const struct metadata *source, struct store *store,
+                                 struct staging *staging, struct metadata **out, varve_error *err)
+{
+    struct copier copier = {.source = source, .store = store, .staging = staging};
+    struct metadata *renamed = NULL;
+    struct copied_snapshot *copied;
+    varve_status rc;
+
+    *out = NULL;
+    copier.data_folder = arena_format(&staging->arena, "%s/data", source->location);
+    if (!copier.data_folder)
+        return error_no_memory(err);
+    TRY(ARENA_NEW(&staging->arena, copied, source->snapshot_count, err));
+    TRY(metadata_rehome(source, staging, NULL, &copier.target, err));
+    for (size_t i = 0; i < source->snapshot_count; i++)
+        TRY_DONE(copy_snapshot(&copier, *source->snapshots[i], &copied[i], err));
+    TRY_DONE(metadata_copy_batch_files(source, store, staging, &renamed, err));
+    TRY_DONE(metadata_rehome(renamed, staging, copied, out, err));
+done:
+    metadata_release(renamed);
+    mem_free(copier.manifests);
+    mem_free(copier.files);
+    intern_reset(&copier.manifest_names);
+    intern_reset(&copier.file_keys);
+    buf_reset(&copier.path);
+    buf_reset(&copier.bytes);
+    metadata_release(copier.target);
+    return rc;
+}
+
+static void report_copy(const struct table_state *source, const struct staging *staging,
+                        struct json_writer *report)
+{
+    json_member_text(report, "location", staging->folder);
+    json_member_int(report, "snapshots", (int64_t)source->metadata->snapshot_count);
+    json_member_int(report, "objects", (int64_t)staging->count);
+    json_member_int(report, "bytes", (int64_t)staging->bytes);
+    json_member_array(report, "warnings");
+    if (source->contract.rollups.count)
+        json_put_text(report, "the table's rollups were not copied; create them again there, and "
+                              "copy any that has figures for rows which have expired");
+    if (is_rollup(source->metadata))
+        json_put_text(report, "the copy of a rollup is an ordinary table, and is not refreshed");
+    if (properties_get(&source->metadata->properties, PROPERTY_DELTA_PUBLISH))
+        json_put_text(report, "the table's Delta log was not copied; publish it again there");
+    json_end_array(report);
+}
+
+varve_status migrate_copy(const struct table_state *source, const struct destination *to,
+                          struct json_writer *report, varve_error *err)
+{
+    struct metadata *metadata = NULL;
+    struct staging staging;
+    varve_status rc;
+
+    TRY(contract_check_writable(&source->contract, err));
+    TRY_DONE(staging_begin(&staging, to, NULL, err));
+    TRY_DONE(staging_check_alone(&staging, err));
+    TRY_DONE(metadata_copy_files(source->metadata, source->store, &staging, &metadata, err));
+    TRY_DONE(staging_enrol(&staging, metadata, err));
+    report_copy(source, &staging, report);
+done:
+    metadata_release(metadata);
+    staging_end(&staging, rc);
+    return rc;
+}

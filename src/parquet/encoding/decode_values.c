@@ -1,0 +1,359 @@
+/* Values are decoded side by side into the output, and then moved apart to make room for nulls. */
+#include "parquet/encoding/decode_values.h"
+
+#include "base/mem.h"
+#include "base/utf8.h"
+#include "column/grow.h"
+#include "parquet/encoding/decode_bytes.h"
+
+enum {
+    ENCODING_ALP = 10 /* Still in preview. */
+};
+
+static varve_status ends_early(varve_error *err)
+{
+    return error_corrupt(err, "a page has fewer values than it says");
+}
+
+static bool encoding_fits(int32_t encoding, enum parquet_type physical)
+{
+    switch (encoding) {
+    case ENCODING_PLAIN:
+    case ENCODING_PLAIN_DICTIONARY:
+    case ENCODING_RLE_DICTIONARY:
+        return true;
+    case ENCODING_RLE:
+        return physical == PARQUET_BOOLEAN;
+    case ENCODING_DELTA_BINARY_PACKED:
+        return physical == PARQUET_INT32 || physical == PARQUET_INT64;
+    case ENCODING_DELTA_LENGTH_BYTE_ARRAY:
+        return physical == PARQUET_BYTE_ARRAY;
+    case ENCODING_DELTA_BYTE_ARRAY:
+        return physical == PARQUET_BYTE_ARRAY || physical == PARQUET_FIXED_LEN_BYTE_ARRAY;
+    case ENCODING_BYTE_STREAM_SPLIT:
+        return physical != PARQUET_BOOLEAN && physical != PARQUET_BYTE_ARRAY;
+    default:
+        return false;
+    }
+}
+
+static varve_status start_lengths(struct value_decoder *decoder, struct delta_decoder *lengths,
+                                  varve_error *err)
+{
+    TRY(delta_decoder_init(lengths, decoder->in, err));
+    return delta_find_end(lengths, &decoder->in, err);
+}
+
+static varve_status start_encoding(struct value_decoder *decoder, int32_t encoding,
+                                   varve_error *err)
+{
+    const struct leaf_format *format = decoder->conversion.from;
+    struct input in = decoder->in;
+
+    switch (encoding) {
+    case ENCODING_PLAIN:
+        decoder->kind = format->physical == PARQUET_BOOLEAN ? VALUES_BOOLEAN : VALUES_PLAIN;
+        decoder->rle = rle_decoder_of_packed(in, 1);
+        return VARVE_OK;
+    case ENCODING_RLE:
+        decoder->kind = VALUES_BOOLEAN;
+        return rle_decoder_take(&decoder->rle, &in, 1, err);
+    case ENCODING_DELTA_BINARY_PACKED:
+        decoder->kind = VALUES_DELTA;
+        return delta_decoder_init(&decoder->delta, in, err);
+    case ENCODING_DELTA_LENGTH_BYTE_ARRAY:
+        decoder->kind = VALUES_DELTA_LENGTH;
+        return start_lengths(decoder, &decoder->delta, err);
+    case ENCODING_DELTA_BYTE_ARRAY:
+        decoder->kind = VALUES_DELTA_PREFIX;
+        buf_clear(&decoder->previous);
+        TRY(start_lengths(decoder, &decoder->prefixes, err));
+        return start_lengths(decoder, &decoder->delta, err);
+    case ENCODING_BYTE_STREAM_SPLIT:
+        if (input_left(&in) % format->width)
+            return error_corrupt(err, "the byte streams of a page differ in length");
+        decoder->kind = VALUES_BYTE_STREAMS;
+        decoder->stream_length = input_left(&in) / format->width;
+        decoder->in.end = in.at + decoder->stream_length;
+        return VARVE_OK;
+    default:
+        if (*in.at > 32)
+            return error_corrupt(err, "dictionary indexes are %u bits wide", *in.at);
+        decoder->kind = VALUES_DICTIONARY;
+        decoder->rle = rle_decoder_of((struct input){in.at + 1, in.end}, *in.at);
+        return VARVE_OK;
+    }
+}
+
+varve_status values_start(struct value_decoder *decoder, int32_t encoding, struct input in,
+                          const struct vector *dictionary, varve_error *err)
+{
+    if (encoding == ENCODING_ALP)
+        return error_set(err, VARVE_UNSUPPORTED, "the encoding ALP is not supported");
+    if (encoding > ENCODING_ALP)
+        return error_set(err, VARVE_UNSUPPORTED, "encoding %d is not supported", encoding);
+    if (!encoding_fits(encoding, decoder->conversion.from->physical))
+        return error_corrupt(err, "encoding %d does not fit the type", encoding);
+
+    decoder->in = in;
+    decoder->dictionary = dictionary;
+
+    /* A page of nulls may lack even the header of its encoding. */
+    return start_encoding(decoder, input_left(&in) ? encoding : ENCODING_PLAIN, err);
+}
+
+void values_release(struct value_decoder *decoder)
+{
+    buf_reset(&decoder->previous);
+    buf_reset(&decoder->scratch);
+}
+
+varve_status values_skip(struct value_decoder *decoder, size_t count, varve_error *err)
+{
+    const size_t width = decoder->conversion.from->width;
+
+    if (decoder->kind == VALUES_DICTIONARY || decoder->kind == VALUES_BOOLEAN)
+        return rle_skip(&decoder->rle, count, err);
+    if (decoder->kind == VALUES_DELTA)
+        return delta_skip(&decoder->delta, count, err);
+    if (decoder->kind == VALUES_DELTA_PREFIX || !width)
+        return values_skip_bytes(decoder, count, err);
+
+    const size_t bytes = decoder->kind == VALUES_BYTE_STREAMS ? count : count * width;
+    return input_take(&decoder->in, bytes) ? VARVE_OK : ends_early(err);
+}
+
+static varve_status check_index(const struct value_decoder *decoder, uint32_t index,
+                                varve_error *err)
+{
+    if (index >= decoder->dictionary->length)
+        return error_corrupt(err, "index %u is outside a dictionary of %zu values", index,
+                             decoder->dictionary->length);
+    return VARVE_OK;
+}
+
+varve_status values_read_indexes(struct value_decoder *decoder, size_t count, uint32_t *out,
+                                 varve_error *err)
+{
+    TRY(rle_read(&decoder->rle, count, out, err));
+    return check_index(decoder, decode_highest(out, count), err);
+}
+
+varve_status values_read_repeat(struct value_decoder *decoder, size_t *count, uint32_t *index,
+                                varve_error *err)
+{
+    struct rle_decoder *rle = &decoder->rle;
+
+    TRY(rle_prepare(rle, err));
+    if (rle->packed) {
+        *count = 0;
+        return VARVE_OK;
+    }
+    *count = MIN(*count, rle->left);
+    *index = rle->value;
+    rle_advance(rle, *count);
+    return check_index(decoder, *index, err);
+}
+
+static varve_status read_from_dictionary(struct value_decoder *decoder, size_t count, uint8_t *out,
+                                         varve_error *err)
+{
+    const uint8_t *entries = decoder->dictionary->values.data;
+    const size_t width = decoder->conversion.width;
+    uint32_t indexes[DECODE_BATCH];
+
+    while (count) {
+        size_t step = count;
+        TRY(values_read_repeat(decoder, &step, indexes, err));
+        if (step) {
+            decode_fill(entries + indexes[0] * width, width, step, out);
+        } else {
+            step = MIN(count, MIN(DECODE_BATCH, decoder->rle.left));
+            TRY(values_read_indexes(decoder, step, indexes, err));
+            decode_gather(entries, width, indexes, step, out);
+        }
+        out += step * width;
+        count -= step;
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_booleans(struct value_decoder *decoder, size_t count, uint8_t *out,
+                                  varve_error *err)
+{
+    uint32_t bits[DECODE_BATCH];
+
+    for (size_t done = 0; done < count; done += DECODE_BATCH) {
+        const size_t step = MIN(count - done, DECODE_BATCH);
+        TRY(rle_read(&decoder->rle, step, bits, err));
+        for (size_t i = 0; i < step; i++)
+            out[done + i] = (uint8_t)bits[i];
+    }
+    return VARVE_OK;
+}
+
+/* At most DECODE_BATCH values that are stored as strings: decimals, or of a fixed length. */
+static varve_status read_strings_as_fixed(struct value_decoder *decoder, size_t count, uint8_t *out,
+                                          varve_error *err)
+{
+    const struct conversion *conversion = &decoder->conversion;
+    struct buf *bytes = &decoder->scratch;
+    uint32_t ends[DECODE_BATCH];
+
+    buf_clear(bytes);
+    TRY(values_read_bytes(decoder, count, bytes, ends, err));
+    for (size_t i = 0, start = 0; i < count; start = ends[i++]) {
+        const struct slice value = slice_of(bytes->data + start, ends[i] - start);
+        if (!conversion->from->width)
+            TRY(convert_decimal_bytes(conversion, value, out + i * conversion->width, err));
+        else if (value.length != conversion->from->width)
+            return error_corrupt(err, "a value of fixed length has another length");
+    }
+    if (!conversion->from->width)
+        return VARVE_OK;
+    return convert_values(conversion, bytes->data, count, out, err);
+}
+
+/* Delta-encoded integers or byte streams, as they are stored. */
+static varve_status read_unconverted(struct value_decoder *decoder, size_t count, uint8_t *out,
+                                     varve_error *err)
+{
+    const size_t width = decoder->conversion.from->width;
+
+    if (decoder->kind == VALUES_DELTA)
+        return delta_read(&decoder->delta, count, width, out, err);
+
+    const uint8_t *streams = input_take(&decoder->in, count);
+    if (!streams)
+        return ends_early(err);
+    decode_byte_streams(streams, decoder->stream_length, width, count, out);
+    return VARVE_OK;
+}
+
+static varve_status read_through_scratch(struct value_decoder *decoder, size_t count, uint8_t *out,
+                                         varve_error *err)
+{
+    const struct conversion *conversion = &decoder->conversion;
+
+    for (size_t done = 0; done < count; done += DECODE_BATCH) {
+        const size_t step = MIN(count - done, DECODE_BATCH);
+        uint8_t *to = out + done * conversion->width;
+        if (decoder->kind == VALUES_DELTA_PREFIX || !conversion->from->width) {
+            TRY(read_strings_as_fixed(decoder, step, to, err));
+        } else {
+            TRY(buf_resize(&decoder->scratch, step * conversion->from->width, err));
+            TRY(read_unconverted(decoder, step, decoder->scratch.data, err));
+            TRY(convert_values(conversion, decoder->scratch.data, step, to, err));
+        }
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_fixed(struct value_decoder *decoder, size_t count, uint8_t *out,
+                               varve_error *err)
+{
+    const struct conversion *conversion = &decoder->conversion;
+
+    if (decoder->kind == VALUES_DICTIONARY)
+        return read_from_dictionary(decoder, count, out, err);
+    if (decoder->kind == VALUES_BOOLEAN)
+        return read_booleans(decoder, count, out, err);
+    if (decoder->kind == VALUES_PLAIN && conversion->from->width) {
+        const uint8_t *values = input_take(&decoder->in, count * conversion->from->width);
+        return values ? convert_values(conversion, values, count, out, err) : ends_early(err);
+    }
+    if (conversion->kind == CONVERT_NOTHING && decoder->kind != VALUES_DELTA_PREFIX)
+        return read_unconverted(decoder, count, out, err);
+    return read_through_scratch(decoder, count, out, err);
+}
+
+/* Returns how many values come before `row`. Nulls are hard to predict, so narrow values take no
+ * branch on them. */
+ALWAYS_INLINE size_t place_value(size_t width, uint8_t *values, size_t row, size_t present,
+                                 size_t is_valid)
+{
+    present -= is_valid;
+    if (width <= sizeof(uint128)) {
+        uint128 value = 0;
+        memcpy(&value, values + present * width, width);
+        value &= 0 - (uint128)is_valid;
+        memcpy(values + row * width, &value, width);
+    } else if (is_valid) {
+        memmove(values + row * width, values + present * width, width);
+    } else {
+        memset(values + row * width, 0, width);
+    }
+    return present;
+}
+
+ALWAYS_INLINE void spread_values(size_t width, uint8_t *values, const uint8_t *validity,
+                                 size_t rows, size_t present)
+{
+    for (; rows > present && rows % 8; rows--)
+        present = place_value(width, values, rows - 1, present, bit_get(validity, rows - 1));
+
+    while (rows > present) {
+        rows -= 8;
+        const unsigned bits = validity[rows / 8];
+        if (bits == 0xFF) {
+            present -= 8;
+            memmove(values + rows * width, values + present * width, 8 * width);
+            continue;
+        }
+#pragma GCC unroll 8
+        for (unsigned i = 1; i <= 8; i++)
+            present = place_value(width, values, rows + 8 - i, present, bits >> (8 - i) & 1);
+    }
+}
+
+static void spread_offsets(uint32_t *offsets, const uint8_t *validity, size_t rows, size_t present)
+{
+    while (rows > present) {
+        offsets[rows] = offsets[present];
+        present -= bit_get(validity, --rows);
+    }
+}
+
+/* The whole must be valid, and no string may start within a character. */
+static varve_status check_text(const uint8_t *bytes, const uint32_t *offsets, size_t count,
+                               varve_error *err)
+{
+    const uint32_t end = offsets[count];
+    bool valid = utf8_is_valid(slice_of(bytes + offsets[0], end - offsets[0]));
+
+    for (size_t i = 1; i < count && offsets[i] < end; i++)
+        valid &= !utf8_is_continuation(bytes[offsets[i]]);
+    return valid ? VARVE_OK : error_corrupt(err, "a string is not valid UTF-8");
+}
+
+static varve_status append_strings(struct value_decoder *decoder, size_t rows,
+                                   const uint8_t *validity, size_t present, struct vector *out,
+                                   varve_error *err)
+{
+    uint32_t *offsets = NULL;
+
+    TRY(grow_offsets(out, rows, &offsets, err));
+    TRY(buf_resize(&out->values, offsets[0], err));
+    TRY(values_read_bytes(decoder, present, &out->values, offsets + 1, err));
+    if (out->type->kind == TYPE_STRING && decoder->kind != VALUES_DICTIONARY)
+        TRY(check_text(out->values.data, offsets, present, err));
+    spread_offsets(offsets, validity, rows, present);
+    return VARVE_OK;
+}
+
+varve_status values_append(struct value_decoder *decoder, size_t rows, const uint8_t *validity,
+                           size_t present, struct vector *out, varve_error *err)
+{
+    if (!present)
+        return vector_append_nulls(out, rows, err);
+
+    if (type_is_bytes(out->type)) {
+        TRY(append_strings(decoder, rows, validity, present, out, err));
+    } else {
+        uint8_t *values = NULL;
+        TRY(grow_values(out, rows, &values, err));
+        TRY(read_fixed(decoder, present, values, err));
+        FOR_WIDTH(decoder->conversion.width, spread_values, values, validity, rows, present);
+    }
+    return vector_extend(out, present < rows ? validity : NULL, 0, rows, err);
+}

@@ -1,0 +1,61 @@
+/* What a rollup computes, as its table stores it. Columns are named by field id on both sides, so
+ * either table may rename them. docs/format.md describes the JSON. */
+#ifndef ROLLUP_DEFINITION_H
+#define ROLLUP_DEFINITION_H
+
+#include "base/json_writer.h"
+#include "scan/aggregate/buckets.h"
+#include "table/definition.h"
+#include "varve/rollup.h"
+
+#define PROPERTY_ROLLUP "varve.rollup"
+
+struct rollup_column {
+    int32_t id;
+    int32_t source_id;    /* FIELD_ID_NONE for count(*). */
+    const char *function; /* NULL for a key. */
+    const char *argument; /* May be NULL. */
+    bool is_state;        /* It holds the function's state rather than its result. */
+};
+
+/* The bucket is the time column of the rollup's table, and is not among `columns`. */
+struct rollup_definition {
+    const char *source;
+    const char *source_uuid;
+    int32_t source_time_id;
+    int64_t width_us; /* One of these two is 0. */
+    int32_t months;
+    int64_t origin_us;
+    struct rollup_column *columns;
+    size_t column_count;
+};
+
+/* VARVE_UNSUPPORTED if a newer Varve wrote it. */
+varve_status rollup_definition_parse(struct arena *arena, const char *text,
+                                     struct rollup_definition *out, varve_error *err);
+
+/* The same from the metadata of the table `name`. VARVE_INVALID if that is no rollup. */
+varve_status rollup_definition_load(const char *name, const struct metadata *metadata,
+                                    struct arena *arena, struct rollup_definition *out,
+                                    varve_error *err);
+
+void rollup_definition_put_json(const struct rollup_definition *definition,
+                                struct json_writer *json);
+
+/* The width of a bucket for people: "1h", "3 months". Returns `text`. */
+const char *rollup_bucket_text(const struct rollup_definition *definition,
+                               char text[TIME_TEXT_SIZE]);
+
+/* Fails unless a source with this retention keeps a bucket's rows until it is full. */
+varve_status rollup_check_retention(const struct rollup_definition *definition,
+                                    int64_t retention_us, varve_error *err);
+
+struct view;
+
+/* Checks that a rollup can be kept of `source`, which is called `source_name`, and works out its
+ * table. The result borrows from the arguments. */
+varve_status rollup_design(struct arena *arena, const struct view *source, const char *source_name,
+                           const varve_rollup_options *options, struct table_definition *out,
+                           varve_error *err);
+
+#endif

@@ -1,0 +1,289 @@
+/* From what a user asks of a rollup to its table: the user's columns, then whatever partials they
+ * do not already hold. */
+#include <strings.h>
+
+#include "base/limits.h"
+#include "rollup/rollup.h"
+#include "scan/aggregate/partials.h"
+#include "table/settings/settings.h"
+
+#define LONGEST_MONTH_US (31 * US_PER_DAY)
+
+/* The settings that the definition decides, and room for the chunk. */
+#define OWN_SETTINGS 5
+
+struct design {
+    struct arena *arena;
+    const struct view *source;
+    struct rollup_definition definition;
+    struct type *schema;
+    const char *bucket_name;
+    const char **key_names; /* For each column of the source's series key; NULL if left out. */
+
+    struct aggregate_call *calls;
+    size_t call_count;
+};
+
+varve_status rollup_check_retention(const struct rollup_definition *definition,
+                                    int64_t retention_us, varve_error *err)
+{
+    if (retention_us == SETTING_NONE || (definition->width_us <= retention_us &&
+                                         definition->months <= retention_us / LONGEST_MONTH_US))
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID,
+                     "the bucket is longer than the retention of %s, so its first rows would "
+                     "be gone before its last arrive",
+                     definition->source);
+}
+
+static varve_status design_buckets(struct design *self, const varve_rollup_options *options,
+                                   varve_error *err)
+{
+    struct rollup_definition *definition = &self->definition;
+    struct buckets checked;
+
+    definition->width_us = options->bucket_us;
+    definition->months = options->bucket_months;
+    definition->origin_us = options->bucket_months ? MONTH_ORIGIN_US : BUCKET_ORIGIN_US;
+    if (options->has_origin)
+        definition->origin_us = options->origin_us;
+    TRY(buckets_init(&checked, &self->source->time->type, definition->width_us, definition->months,
+                     definition->origin_us, err));
+    if (!buckets_divide_time(&checked))
+        return error_set(err, VARVE_INVALID, "a rollup needs a time bucket");
+    if (definition->width_us % US_PER_SECOND)
+        return error_set(err, VARVE_INVALID, "a rollup's bucket is a whole number of seconds");
+    return rollup_check_retention(definition, self->source->contract.retention_us, err);
+}
+
+/* Creation numbers the top-level columns from 1. */
+static int32_t add_field(struct design *self, const char *name, const struct type *type)
+{
+    self->schema->fields[self->schema->field_count++] = (struct field){.name = name, .type = *type};
+    return (int32_t)self->schema->field_count;
+}
+
+static varve_status add_bucket(struct design *self, const char *name, varve_error *err)
+{
+    if (self->bucket_name)
+        return error_set(err, VARVE_INVALID, "a rollup has only one time bucket");
+    self->bucket_name = name ? name : "bucket";
+    add_field(self, self->bucket_name, &self->source->time->type);
+    return VARVE_OK;
+}
+
+static varve_status add_key(struct design *self, const struct field *field, const char *name,
+                            varve_error *err)
+{
+    const size_t position = view_find_sort_column(self->source, field);
+
+    if (position >= self->source->key_count) {
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "a rollup groups only by columns of the series key, and '%s' is not one",
+                         field->name);
+    }
+    if (self->key_names[position])
+        return error_set(err, VARVE_INVALID, "'%s' is grouped by twice", field->name);
+    self->key_names[position] = name ? name : field->name;
+    self->definition.columns[self->definition.column_count++] = (struct rollup_column){
+        .id = add_field(self, self->key_names[position], &field->type),
+        .source_id = field->id,
+    };
+    return VARVE_OK;
+}
+
+static void add_call(struct design *self, const struct aggregate_call *call)
+{
+    self->calls[self->call_count++] = *call;
+    self->definition.columns[self->definition.column_count++] = (struct rollup_column){
+        .id = add_field(self, call->name, aggregate_call_type(call)),
+        .source_id = call->input ? call->input->id : FIELD_ID_NONE,
+        .function = call->function->name,
+        .argument = call->argument,
+        .is_state = call->state_type != NULL,
+    };
+}
+
+static varve_status add_given(struct design *self, const varve_aggregate *given, varve_error *err)
+{
+    struct aggregate_call call;
+    const struct field *field;
+
+    if (given->function) {
+        TRY(aggregate_call_from_public(self->arena, self->source, given, &call, err));
+        add_call(self, &call);
+        return VARVE_OK;
+    }
+    TRY(view_find_column(self->source, given->column, &field, err));
+    if (field == self->source->time)
+        return add_bucket(self, given->name, err);
+    return add_key(self, field, given->name, err);
+}
+
+static varve_status add_partials(struct design *self, const struct aggregate_call *call,
+                                 varve_error *err)
+{
+    struct aggregate_call partials[MAX_PARTIALS];
+    size_t count;
+
+    TRY(partials_list(self->arena, call, partials, &count, err));
+    for (struct aggregate_call *partial = partials; partial < partials + count; partial++) {
+        if (partials_find(self->calls, self->call_count, partial) < self->call_count)
+            continue;
+        partial->name = arena_format(self->arena, "_%s_%s", call->name,
+                                     partial->state_type ? "state" : partial->function->name);
+        if (!partial->name)
+            return error_no_memory(err);
+        add_call(self, partial);
+    }
+    return VARVE_OK;
+}
+
+static varve_status check_calls(const struct design *self, varve_error *err)
+{
+    const struct view *source = self->source;
+
+    if (self->call_count == 0)
+        return error_set(err, VARVE_INVALID, "a rollup needs at least one aggregate");
+    for (size_t i = 0; i < self->call_count; i++) {
+        const struct aggregate_function *function = self->calls[i].function;
+
+        for (size_t key = 0; function->needs_one_series && key < source->key_count; key++) {
+            if (!self->key_names[key]) {
+                return error_set(err, VARVE_UNSUPPORTED,
+                                 "%s follows one series, so the rollup must also group by '%s'",
+                                 function->name, source->sort_columns[key]->name);
+            }
+        }
+    }
+    return VARVE_OK;
+}
+
+static varve_status design_columns(struct design *self, const varve_rollup_options *options,
+                                   varve_error *err)
+{
+    const size_t room = (1 + MAX_PARTIALS) * options->column_count + 1;
+    bool names_time = false;
+
+    if (options->column_count > LIMIT_COLUMNS)
+        return error_set(err, VARVE_LIMIT, "a table has at most %d columns", LIMIT_COLUMNS);
+    TRY(ARENA_NEW(self->arena, self->schema, 1, err));
+    TRY(ARENA_NEW(self->arena, self->schema->fields, room, err));
+    TRY(ARENA_NEW(self->arena, self->definition.columns, room, err));
+    TRY(ARENA_NEW(self->arena, self->calls, room, err));
+    TRY(ARENA_NEW(self->arena, self->key_names, self->source->key_count, err));
+    self->schema->kind = TYPE_STRUCT;
+
+    for (size_t i = 0; i < options->column_count; i++) {
+        const varve_aggregate *given = &options->columns[i];
+        names_time |= !given->function && given->column &&
+                      strcmp(given->column, self->source->time->name) == 0;
+    }
+    if (!names_time)
+        TRY(add_bucket(self, NULL, err));
+    for (size_t i = 0; i < options->column_count; i++)
+        TRY(add_given(self, &options->columns[i], err));
+    TRY(check_calls(self, err));
+
+    const size_t given_calls = self->call_count;
+    for (size_t i = 0; i < given_calls; i++)
+        TRY(add_partials(self, &self->calls[i], err));
+    return VARVE_OK;
+}
+
+/* In the source's order, which prunes the same queries. */
+static varve_status join_keys(const struct design *self, const char **out, varve_error *err)
+{
+    *out = NULL;
+    for (size_t i = 0; i < self->source->key_count; i++) {
+        const char *name = self->key_names[i];
+
+        if (!name)
+            continue;
+        if (strchr(name, ','))
+            return error_set(err, VARVE_INVALID, "the name of a key cannot hold a comma: %s", name);
+        *out = *out ? arena_format(self->arena, "%s,%s", *out, name) : name;
+        if (!*out)
+            return error_no_memory(err);
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_setting(varve_property given, varve_property *out, varve_error *err)
+{
+    const struct setting *setting;
+
+    TRY(property_check_text(given.name, given.value, err));
+    *out = given;
+    if (strcasecmp(given.name, "refresh_interval") == 0 ||
+        strcasecmp(given.name, "refresh-interval") == 0)
+        out->name = "rollup-refresh-interval";
+    if (setting_is_foreign(out->name))
+        return VARVE_OK;
+    TRY(setting_lookup(out->name, &setting, err));
+    if ((setting->scope == SCOPE_CREATION || setting->scope == SCOPE_HINT) &&
+        !SETTING_IS(setting, chunk))
+        return error_set(err, VARVE_INVALID, "a rollup's %s cannot be chosen", setting->name);
+    return VARVE_OK;
+}
+
+static varve_status design_settings(const struct design *self, const varve_rollup_options *options,
+                                    struct table_definition *out, varve_error *err)
+{
+    const bool is_fine = self->definition.width_us && self->definition.width_us < US_PER_HOUR;
+    varve_property *settings;
+    const char *keys;
+    size_t count = 0;
+
+    TRY(join_keys(self, &keys, err));
+    TRY(ARENA_NEW(self->arena, settings, OWN_SETTINGS + options->setting_count, err));
+    settings[count++] = (varve_property){"time-column", self->bucket_name};
+    settings[count++] = (varve_property){"series-key", keys};
+    settings[count++] = (varve_property){"dedup", "none"};
+    settings[count++] = (varve_property){"ingest-time", "false"};
+    settings[count++] = (varve_property){"chunk", is_fine ? "day" : "month"};
+    for (size_t i = 0; i < options->setting_count; i++)
+        TRY(read_setting(options->settings[i], &settings[count++], err));
+    out->settings = settings;
+    out->setting_count = count;
+    return VARVE_OK;
+}
+
+static varve_status store_definition(const struct design *self, struct table_definition *out,
+                                     varve_error *err)
+{
+    struct buf text = {0};
+    struct json_writer json = {.out = &text};
+    varve_property *property;
+
+    TRY(ARENA_NEW(self->arena, property, 1, err));
+    rollup_definition_put_json(&self->definition, &json);
+    property->name = PROPERTY_ROLLUP;
+    property->value = text.failed ? NULL : arena_copy(self->arena, text.data, text.length);
+    buf_reset(&text);
+    out->managed = (struct properties){property, 1};
+    return property->value ? VARVE_OK : error_no_memory(err);
+}
+
+varve_status rollup_design(struct arena *arena, const struct view *source, const char *source_name,
+                           const varve_rollup_options *options, struct table_definition *out,
+                           varve_error *err)
+{
+    struct design self = {.arena = arena, .source = source};
+
+    *out = (struct table_definition){0};
+    TRY(view_check_time_series(source, "rollups", err));
+    if (is_rollup(source->metadata)) {
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "%s is a rollup itself; roll up its source instead", source_name);
+    }
+
+    self.definition.source = source_name;
+    self.definition.source_uuid = source->metadata->uuid;
+    self.definition.source_time_id = source->time->id;
+    TRY(design_buckets(&self, options, err));
+    TRY(design_columns(&self, options, err));
+    out->schema = self.schema;
+    TRY(design_settings(&self, options, out, err));
+    return store_definition(&self, out, err);
+}

@@ -1,0 +1,471 @@
+/* Aggregating one part. Its rows pass through one current group at a time. */
+#include "scan/aggregate/plan.h"
+
+#include "column/key.h"
+#include "scan/aggregate/partials.h"
+
+enum {
+    BATCH_GROUPS = 16 * 1024,
+    MOST_LINKS = 1024
+};
+
+struct aggregate_reader {
+    struct part_reader base;
+    struct aggregate *aggregate;
+    const struct input *input; /* Of the part, like the next two; NULL if there is none. */
+    const struct input_shape *shape;
+    struct part_reader *rows;
+    size_t part;
+    enum {
+        READING_ROWS,
+        GIVING_COMBINED,
+        FINISHED
+    } stage;
+    uint32_t combined_given;
+
+    /* A group whose bucket lies within this, and that is not at either end of the part, is whole.
+     */
+    struct time_range own_times;
+    bool at_part_start;
+
+    bool has_group;
+    bool key_is_listed; /* The last whole group is of the same series. */
+    struct buf key;     /* As in a group table. */
+    struct time_range bucket;
+    uint8_t *states;
+    uint8_t *scratch; /* As large as the states. */
+    struct buf next_key;
+    struct slice *key_parts;
+
+    /* For each call, its inputs in the batch in hand. */
+    struct aggregate_rows (*inputs)[MAX_PARTIALS];
+
+    struct group_table shared;
+
+    /* For aggregate_follows: the closed groups of the current series, and their states. */
+    bool follows;
+    struct series_link *links;
+    size_t link_count;
+    size_t link_capacity;
+    struct buf link_states;
+
+    /* Whole groups that wait to be given out; their keys are in the batch's series. */
+    struct buf buckets;
+    struct buf whole_states;
+    struct scan_batch batch;
+    struct vector **key_columns;
+};
+
+/* States up to this size are cleared and copied as one block, without a call. They are all in
+ * buffers that have as much slack. */
+#define SMALL_STATES BUF_SLACK
+
+static inline void copy_states(uint8_t *to, const uint8_t *from, size_t size)
+{
+    if (size <= SMALL_STATES)
+        memcpy(to, from, SMALL_STATES);
+    else
+        memcpy(to, from, size);
+}
+
+static inline varve_status add_whole_group(struct aggregate_reader *self, struct slice key,
+                                           const uint8_t *states, varve_error *err)
+{
+    const struct slice columns = group_key_columns(key);
+    const size_t size = self->aggregate->state_size;
+
+    if (self->key_is_listed)
+        series_lengthen(&self->batch.series, 1);
+    else
+        TRY(series_append(&self->batch.series, columns, 1, err));
+    TRY(buf_append(&self->buckets, key.data + columns.length, sizeof(int64_t), err));
+    TRY(buf_reserve(&self->whole_states, size, err));
+    copy_states(self->whole_states.data + self->whole_states.length, states, size);
+    self->whole_states.length += size;
+    return VARVE_OK;
+}
+
+/* Gives out those of the linked groups that need no others, and shares the rest. */
+static varve_status end_links(struct aggregate_reader *self, varve_error *err)
+{
+    const struct aggregate *aggregate = self->aggregate;
+    struct series_link *links = self->links;
+    const size_t count = self->link_count;
+
+    if (count == 0)
+        return VARVE_OK;
+    for (size_t i = 0; i < count; i++)
+        links[i].states = self->link_states.data + i * aggregate->state_size;
+    aggregate_follow_inner(aggregate, links, count, self->scratch);
+    self->key_is_listed = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct slice key = buf_slice(&self->key);
+
+        store_u64(self->key.data + key.length - sizeof(int64_t), (uint64_t)links[i].time);
+        if (!links[i].is_given) {
+            TRY(group_table_merge(aggregate, &self->shared, key, links[i].states, err));
+            continue;
+        }
+        if (!self->key_is_listed)
+            TRY(group_table_merge(aggregate, &self->shared, key, self->scratch, err));
+        TRY(add_whole_group(self, key, links[i].states, err));
+        self->key_is_listed = true;
+    }
+    self->link_count = 0;
+    buf_clear(&self->link_states);
+    return VARVE_OK;
+}
+
+static varve_status link_group(struct aggregate_reader *self, varve_error *err)
+{
+    TRY(MEM_GROW(self->links, self->link_capacity, self->link_count + 1, err));
+    TRY(buf_append(&self->link_states, self->states, self->aggregate->state_size, err));
+    self->links[self->link_count++] = (struct series_link){.time = self->bucket.first};
+    return self->link_count < MOST_LINKS ? VARVE_OK : end_links(self, err);
+}
+
+static inline varve_status close_group(struct aggregate_reader *self, bool at_part_end,
+                                       varve_error *err)
+{
+    if (!self->has_group)
+        return VARVE_OK;
+
+    const bool whole = self->shape->by_whole_key && !self->follows && !self->at_part_start &&
+                       !at_part_end && time_range_covers(self->own_times, self->bucket);
+    self->has_group = false;
+    self->at_part_start = false;
+    if (self->follows && !self->aggregate->request.focus)
+        return link_group(self, err);
+    if (!whole)
+        return group_table_merge(self->aggregate, &self->shared, buf_slice(&self->key),
+                                 self->states, err);
+    TRY(add_whole_group(self, buf_slice(&self->key), self->states, err));
+    self->key_is_listed = true;
+    return VARVE_OK;
+}
+
+static void open_group(struct aggregate_reader *self, struct time_range bucket)
+{
+    self->has_group = true;
+    self->bucket = bucket;
+    store_u64(self->key.data + self->key.length - sizeof(int64_t), (uint64_t)bucket.first);
+    if (self->aggregate->state_size <= SMALL_STATES)
+        memset(self->states, 0, SMALL_STATES);
+    else
+        memset(self->states, 0, self->aggregate->state_size);
+}
+
+/* Closes the current group unless this series belongs to it too. */
+static varve_status enter_series(struct aggregate_reader *self, struct slice series,
+                                 varve_error *err)
+{
+    const struct aggregate *aggregate = self->aggregate;
+    const struct view *view = self->shape->view;
+
+    if (!self->shape->in_key_order) {
+        buf_clear(&self->next_key);
+        if (aggregate->request.group_count)
+            key_split(series, view->sort_columns, view->key_count, self->key_parts);
+        for (size_t i = 0; i < aggregate->request.group_count; i++) {
+            const struct slice part = self->key_parts[self->shape->key_positions[i]];
+            TRY(buf_append(&self->next_key, part.data, part.length, err));
+        }
+        series = buf_slice(&self->next_key);
+    }
+    if (self->has_group && slice_equal_short(series, group_key_columns(buf_slice(&self->key))))
+        return VARVE_OK;
+
+    TRY(close_group(self, false, err));
+    TRY(end_links(self, err));
+    self->key_is_listed = false;
+    buf_clear(&self->key);
+    TRY(buf_reserve(&self->key, series.length + sizeof(int64_t), err));
+    TRY(buf_append(&self->key, series.data, series.length, err));
+    self->key.length += sizeof(int64_t);
+    return VARVE_OK;
+}
+
+static void point_inputs(struct aggregate_reader *self, const struct vector *columns,
+                         const int64_t *times)
+{
+    for (size_t i = 0; i < self->aggregate->request.call_count; i++) {
+        const size_t *sources = self->shape->call_columns[i];
+
+        for (size_t j = 0; j < MAX_PARTIALS; j++) {
+            self->inputs[i][j] = (struct aggregate_rows){
+                times, sources[j] == SLOT_NONE ? NULL : &columns[sources[j]]};
+        }
+    }
+}
+
+static void update_group(struct aggregate_reader *self, size_t start, size_t end)
+{
+    const struct aggregate *aggregate = self->aggregate;
+
+    for (size_t i = 0; i < aggregate->request.call_count; i++) {
+        const struct aggregate_call *call = &aggregate->request.calls[i];
+        const struct call_plan *plan = &aggregate->calls[i];
+        struct aggregate_rows *inputs = self->inputs[i];
+        uint8_t *state = self->states + plan->state_offset;
+
+        if (plan->settled)
+            continue;
+        for (size_t j = 0; j < MAX_PARTIALS; j++) {
+            inputs[j].start = start;
+            inputs[j].end = end;
+        }
+        if (self->shape->stored)
+            partials_absorb(call, state, inputs, self->scratch);
+        else
+            call->function->update(call, state, inputs);
+    }
+}
+
+static varve_status add_series(struct aggregate_reader *self, struct aggregate_rows rows,
+                               varve_error *err)
+{
+    const int64_t *times = rows.times;
+
+    for (size_t start = rows.start, end; start < rows.end; start = end) {
+        const int64_t time = times ? times[start] : 0;
+        if (!self->has_group || time < self->bucket.first || time > self->bucket.last) {
+            TRY(close_group(self, false, err));
+            open_group(self, aggregate_find_bucket(self->aggregate, time));
+        }
+
+        const int64_t last = self->bucket.last;
+        if (!times || times[rows.end - 1] <= last)
+            end = rows.end;
+        else if (start + 1 == rows.end || times[start + 1] > last)
+            end = start + 1;
+        else
+            end = times_lower_bound(times, start, rows.end, last + 1);
+        update_group(self, start, end);
+    }
+    return VARVE_OK;
+}
+
+/* Lets sums run over nulls without looking at the bitmap. */
+static void zero_null_slots(struct vector *column)
+{
+    const size_t width = type_width(column->type);
+
+    for (size_t byte = 0; column->null_count && width && byte * 8 < column->length; byte++) {
+        for (unsigned nulls = (uint8_t)~column->validity.data[byte]; nulls; nulls &= nulls - 1) {
+            const size_t row = byte * 8 + (size_t)__builtin_ctz(nulls);
+            if (row < column->length)
+                memset(column->values.data + row * width, 0, width);
+        }
+    }
+}
+
+static varve_status add_batch(struct aggregate_reader *self, struct scan_batch *batch,
+                              varve_error *err)
+{
+    struct vector *columns = batch->rows.children;
+    struct aggregate_rows rows = {.end = batch->rows.length};
+
+    for (size_t i = 0; i < batch->rows.child_count; i++) {
+        TRY(vector_flatten(&columns[i], err));
+        zero_null_slots(&columns[i]);
+    }
+    if (self->shape->time_column != SLOT_NONE)
+        rows.times = VECTOR_DATA(int64_t, &columns[self->shape->time_column]);
+    point_inputs(self, columns, rows.times);
+    if (!self->shape->needs_series) {
+        TRY(enter_series(self, slice_of_text(""), err));
+        return add_series(self, rows, err);
+    }
+    for (size_t i = 0; i < series_count(&batch->series); i++) {
+        rows.start = series_start(&batch->series, i);
+        rows.end = series_end(&batch->series, i);
+        TRY(enter_series(self, series_key(&batch->series, i), err));
+        TRY(add_series(self, rows, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_rows(struct aggregate_reader *self, varve_error *err)
+{
+    struct scan_batch *batch = NULL;
+    bool last;
+
+    if (self->rows)
+        TRY(self->rows->next(self->rows, &batch, err));
+    if (batch)
+        return add_batch(self, batch, err);
+
+    TRY(close_group(self, true, err));
+    TRY(end_links(self, err));
+    self->key_is_listed = false;
+    TRY(aggregate_finish_part(self->aggregate, self->part, &self->shared, &last, err));
+    self->stage = last ? GIVING_COMBINED : FINISHED;
+    return last && self->follows ? aggregate_follow_combined(self->aggregate, err) : VARVE_OK;
+}
+
+static varve_status take_combined_group(struct aggregate_reader *self, varve_error *err)
+{
+    const struct group_table *combined = &self->aggregate->combined;
+    const uint32_t id = self->combined_given++;
+
+    if (id >= combined->keys.count) {
+        self->stage = FINISHED;
+        return VARVE_OK;
+    }
+
+    const struct slice key = intern_key(&combined->keys, id);
+    const uint8_t *states = combined->states.data + id * self->aggregate->state_size;
+    return aggregate_gives(self->aggregate, key, states) ? add_whole_group(self, key, states, err)
+                                                         : VARVE_OK;
+}
+
+static varve_status give_keys(struct aggregate_reader *self, varve_error *err)
+{
+    const struct aggregate *aggregate = self->aggregate;
+    const struct vector *series = &self->batch.series;
+    const size_t count = aggregate->request.group_count;
+
+    for (size_t i = 0; i < count; i++) {
+        self->key_columns[i] = &self->batch.rows.children[i];
+        TRY(vector_ready(self->key_columns[i], &aggregate->schema.fields[i].type, VECTOR_RUNS,
+                         err));
+    }
+    return series_decode(series, self->key_columns, count, err);
+}
+
+static varve_status give_groups(struct aggregate_reader *self, varve_error *err)
+{
+    const struct aggregate *aggregate = self->aggregate;
+    const struct aggregate_request *request = &aggregate->request;
+    const size_t count = self->batch.series.length;
+    struct vector *rows = &self->batch.rows;
+
+    if (!rows->type)
+        TRY(vector_init(rows, &aggregate->schema, VECTOR_FLAT, err));
+    rows->length = count;
+    TRY(give_keys(self, err));
+
+    size_t column = request->group_count;
+    for (size_t i = column; i < rows->child_count; i++)
+        TRY(vector_ready(&rows->children[i], &aggregate->schema.fields[i].type, VECTOR_FLAT, err));
+    if (buckets_divide_time(&request->buckets)) {
+        struct vector *buckets = &rows->children[column++];
+        TRY(buf_append(&buckets->values, self->buckets.data, self->buckets.length, err));
+        buckets->length = count;
+    }
+    for (size_t i = 0; i < request->call_count; i++, column++) {
+        const struct aggregate_call *call = &request->calls[i];
+        const uint8_t *state = self->whole_states.data + aggregate->calls[i].state_offset;
+        struct vector *out = &rows->children[column];
+        for (size_t group = 0; group < count; group++, state += aggregate->state_size) {
+            TRY(call->state_type ? partials_give_state(call, state, out, err)
+                                 : call->function->finish(call, state, out, err));
+        }
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_next(struct part_reader *base, struct scan_batch **batch, varve_error *err)
+{
+    struct aggregate_reader *self = (struct aggregate_reader *)base;
+
+    *batch = NULL;
+    TRY(series_ready(&self->batch.series, err));
+    self->key_is_listed = false;
+    buf_clear(&self->buckets);
+    buf_clear(&self->whole_states);
+    while (self->stage != FINISHED && self->batch.series.length < BATCH_GROUPS)
+        TRY(self->stage == READING_ROWS ? read_rows(self, err) : take_combined_group(self, err));
+    if (self->batch.series.length == 0)
+        return VARVE_OK;
+
+    TRY(give_groups(self, err));
+    *batch = &self->batch;
+    return VARVE_OK;
+}
+
+static varve_status enter_input(struct aggregate_reader *self, size_t part, varve_error *err)
+{
+    const struct input *input = &self->aggregate->inputs[self->aggregate->input_count - 1];
+
+    while (input->first_part > part)
+        input--;
+    if (input == self->input)
+        return VARVE_OK;
+    part_reader_free(self->rows);
+    self->rows = NULL;
+    self->input = NULL;
+    TRY(scan_reader_new(&input->scan->read, &self->rows, err));
+    self->input = input;
+    self->shape = input->shape;
+    return VARVE_OK;
+}
+
+static varve_status start_reader(struct part_reader *base, size_t part, varve_error *err)
+{
+    struct aggregate_reader *self = (struct aggregate_reader *)base;
+
+    self->part = part;
+    self->stage = READING_ROWS;
+    self->at_part_start = true;
+    self->has_group = false;
+    if (self->aggregate->input_count == 0)
+        return VARVE_OK;
+    TRY(enter_input(self, part, err));
+
+    const struct scan *scan = self->input->scan;
+    const size_t own_part = part - self->input->first_part;
+    const struct group *group = scan_group_of_part(scan, own_part);
+    struct time_range between = TIME_RANGE_ALL;
+    if (scan->ordered && group > scan->groups)
+        between.first = group[-1].times.last + 1;
+    if (scan->ordered && group + 1 < scan->groups + scan->group_count)
+        between.last = group[1].times.first - 1;
+    self->own_times = time_range_common(between, self->input->times);
+    return self->rows->start(self->rows, own_part, err);
+}
+
+static void free_reader(struct part_reader *base)
+{
+    struct aggregate_reader *self = (struct aggregate_reader *)base;
+
+    part_reader_free(self->rows);
+    scan_batch_reset(&self->batch);
+    group_table_reset(&self->shared);
+    buf_reset(&self->link_states);
+    mem_free(self->links);
+    buf_reset(&self->whole_states);
+    buf_reset(&self->buckets);
+    buf_reset(&self->next_key);
+    buf_reset(&self->key);
+    mem_free(self->key_columns);
+    mem_free(self->key_parts);
+    mem_free(self->inputs);
+    mem_free(self->scratch);
+    mem_free(self->states);
+    mem_free(self);
+}
+
+varve_status aggregate_reader_new(struct parted_read *read, struct part_reader **out,
+                                  varve_error *err)
+{
+    struct aggregate *aggregate = (struct aggregate *)read;
+    struct aggregate_reader *self;
+    varve_status rc = VARVE_OK;
+
+    *out = NULL;
+    TRY(MEM_NEW(self, 1, err));
+    self->base = (struct part_reader){start_reader, read_next, free_reader};
+    self->aggregate = aggregate;
+    self->follows = aggregate_follows(&aggregate->request);
+    TRY_DONE(MEM_NEW(self->states, aggregate->state_size + SMALL_STATES, err));
+    TRY_DONE(MEM_NEW(self->inputs, aggregate->request.call_count, err));
+    TRY_DONE(MEM_NEW(self->scratch, aggregate->state_size, err));
+    TRY_DONE(MEM_NEW(self->key_parts, aggregate->request.view->key_count, err));
+    TRY_DONE(MEM_NEW(self->key_columns, aggregate->request.group_count, err));
+    *out = &self->base;
+done:
+    if (rc != VARVE_OK)
+        free_reader(&self->base);
+    return rc;
+}

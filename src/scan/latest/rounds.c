@@ -1,0 +1,115 @@
+#include "scan/latest/rounds.h"
+
+#include "scan/plan/prune.h"
+
+enum {
+    GROWTH_EACH_ROUND = 8
+};
+
+int64_t time_before_span(int64_t last, double span)
+{
+    int64_t first;
+
+    if (!(span < 0x1p62) || __builtin_sub_overflow(last, (int64_t)span, &first))
+        return INT64_MIN;
+    return first;
+}
+
+/* Finds the times that the filter can match, and how dense rows are at their densest. */
+static varve_status survey(struct rounds *rounds, varve_error *err)
+{
+    const struct view *view = rounds->view;
+    const struct type no_columns = {.kind = TYPE_STRUCT};
+    struct scan scan = {.request = {view, &no_columns, rounds->filter}, .view = view};
+    const varve_status rc = scan_plan_columns(&scan, err);
+    struct time_range all = {INT64_MAX, INT64_MIN};
+
+    for (size_t i = 0; rc == VARVE_OK && i < view->file_count; i++) {
+        const struct data_file *file = &view->files[i]->file;
+        if (prune_match_file(view, file, &scan.copy_filter) == MATCH_NONE)
+            continue;
+        const struct time_range times = prune_file_times(view, file);
+        const double span = (double)times.last - (double)times.first + 1;
+        rounds->density = MAX(rounds->density, (double)file->record_count / span);
+        all = time_range_join(all, times);
+    }
+    rounds->unread.first = MAX(all.first, scan.time_filter.first);
+    rounds->unread.last = MIN(all.last, scan.time_filter.last);
+    arena_reset(&scan.arena);
+    return rc;
+}
+
+static varve_status start_round(struct rounds *rounds, varve_error *err)
+{
+    const struct field *time = rounds->view->time;
+    const int64_t last = rounds->unread.last;
+    const int64_t first = rounds->first_time(rounds, last, rounds->density, rounds->growth);
+    struct parted_read *read;
+    struct predicate filter;
+    struct value *ends;
+
+    TRY(ARENA_NEW(&rounds->arena, ends, 2, err));
+    ends[0].integer = first;
+    ends[1].integer = last;
+    const struct predicate terms[] = {
+        rounds->filter,
+        predicate_leaf(PREDICATE_GREATER_EQUAL, time, &ends[0], 1),
+        predicate_leaf(PREDICATE_LESS_EQUAL, time, &ends[1], 1),
+    };
+    TRY(predicate_conjoin(&rounds->arena, terms, COUNT_OF(terms), &filter, err));
+    TRY(rounds->open(rounds, filter, &read, err));
+
+    rounds->growth *= GROWTH_EACH_ROUND;
+    if (first <= rounds->unread.first)
+        rounds->enough = true;
+    else
+        rounds->unread.last = first - 1;
+    return parted_read_into_source(read, &rounds->progress, &rounds->round, err);
+}
+
+static varve_status rounds_next(struct batch_source *source, struct vector **batch,
+                                varve_error *err)
+{
+    struct rounds *rounds = (struct rounds *)source;
+
+    *batch = NULL;
+    while (rounds->round || !rounds->enough) {
+        if (!rounds->round)
+            TRY(start_round(rounds, err));
+        TRY(rounds->round->next(rounds->round, batch, err));
+        if (*batch)
+            return rounds->tally(rounds, *batch, err);
+        rounds->round->close(rounds->round);
+        rounds->round = NULL;
+    }
+    return VARVE_OK;
+}
+
+static void rounds_close(struct batch_source *source)
+{
+    struct rounds *rounds = (struct rounds *)source;
+
+    if (rounds->round)
+        rounds->round->close(rounds->round);
+    arena_reset(&rounds->arena);
+    rounds->free(rounds);
+}
+
+varve_status rounds_open(struct rounds *rounds, const struct scan_request *request,
+                         const char *route, struct parted_read **out, varve_error *err)
+{
+    *out = NULL;
+    rounds->source.next = rounds_next;
+    rounds->source.close = rounds_close;
+    rounds->view = request->view;
+    rounds->filter = request->filter;
+    rounds->growth = 1;
+
+    const varve_status rc = survey(rounds, err);
+    if (rc != VARVE_OK) {
+        rounds_close(&rounds->source);
+        return rc;
+    }
+    rounds->enough = rounds->unread.first > rounds->unread.last;
+    return parted_read_from_source(&rounds->source, rounds->view->runtime, route, out, err);
+}

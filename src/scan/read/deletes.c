@@ -1,0 +1,233 @@
+#include "scan/read/deletes.h"
+
+#include <inttypes.h>
+
+#include "base/limits.h"
+#include "column/bitmap.h"
+#include "iceberg/puffin.h"
+#include "scan/read/file.h"
+
+enum {
+    SLICE_ROWS = 32 * 1024,
+    PREFETCH_FILES = 64,
+};
+
+/* Smaller delete files are fetched whole, and together. */
+#define PREFETCH_FILE_BYTES MIB
+
+varve_status delete_file_open(const struct view *view, const struct data_file *file,
+                              struct parquet_file **out, varve_error *err)
+{
+    return file_open_parquet(view, file, (struct parquet_read_options){0}, out, err);
+}
+
+varve_status delete_column_open(struct parquet_file *parquet, const struct data_file *file,
+                                const struct field *field, struct parquet_column **out,
+                                varve_error *err)
+{
+    if (!parquet_file_has_column(parquet, field))
+        return error_set(err, VARVE_CORRUPT, "the delete file %s lacks the column '%s'",
+                         file->location, field->name);
+    return parquet_column_open(parquet, field, out, err);
+}
+
+/* Position delete files. */
+
+struct position_reader {
+    const struct data_file *file;
+    const struct data_file *data;
+    uint8_t *deleted;
+    struct parquet_file *parquet;
+    struct parquet_column *path_column;
+    struct parquet_column *position_column;
+    struct vector paths;
+    struct vector positions;
+};
+
+static varve_status mark_positions(struct position_reader *self, struct row_range rows,
+                                   varve_error *err)
+{
+    TRY(vector_ready(&self->positions, &DELETE_POSITION.type, VECTOR_FLAT, err));
+    TRY(parquet_column_read(self->position_column, rows, &self->positions, err));
+    for (size_t i = 0; i < rows.count; i++) {
+        const int64_t position = VECTOR_DATA(int64_t, &self->positions)[i];
+
+        if (vector_is_null(&self->positions, i) || position < 0 ||
+            position >= self->data->record_count)
+            return error_set(err, VARVE_CORRUPT, "%s deletes a row that %s does not have",
+                             self->file->location, self->data->location);
+        bit_put(self->deleted, (size_t)position, true);
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_slice(struct position_reader *self, struct row_range rows,
+                               varve_error *err)
+{
+    const struct slice location = slice_of_text(self->data->location);
+
+    TRY(vector_ready(&self->paths, &DELETE_FILE_PATH.type, VECTOR_RUNS, err));
+    TRY(parquet_column_read(self->path_column, rows, &self->paths, err));
+    for (size_t run = 0, start = 0; start < rows.count; run++) {
+        const size_t end = VECTOR_DATA(uint32_t, &self->paths)[run];
+
+        if (slice_equal(vector_bytes_at(&self->paths.children[0], run), location))
+            TRY(mark_positions(self, (struct row_range){rows.start + start, end - start}, err));
+        start = end;
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_row_group(struct position_reader *self, size_t group, varve_error *err)
+{
+    struct value location = {.bytes = slice_of_text(self->data->location)};
+    const struct predicate names_it = predicate_leaf(PREDICATE_IN, &DELETE_FILE_PATH, &location, 1);
+    const struct row_range rows = parquet_file_group(self->parquet, group);
+    struct bounds bounds;
+
+    TRY(parquet_group_bounds(self->parquet, &DELETE_FILE_PATH, group, &bounds, err));
+    if (predicate_match_leaf(&names_it, &bounds) == MATCH_NONE)
+        return VARVE_OK;
+    for (uint64_t row = rows.start; row < range_end(rows); row += SLICE_ROWS)
+        TRY(read_slice(self, (struct row_range){row, MIN(SLICE_ROWS, range_end(rows) - row)}, err));
+    return VARVE_OK;
+}
+
+static varve_status read_position_file(const struct view *view, const struct data_file *file,
+                                       const struct data_file *data, uint8_t *deleted,
+                                       varve_error *err)
+{
+    struct position_reader self = {.file = file, .data = data};
+    varve_status rc;
+
+    self.deleted = deleted;
+    TRY_DONE(delete_file_open(view, file, &self.parquet, err));
+    TRY_DONE(delete_column_open(self.parquet, file, &DELETE_FILE_PATH, &self.path_column, err));
+    TRY_DONE(delete_column_open(self.parquet, file, &DELETE_POSITION, &self.position_column, err));
+    for (size_t i = 0; i < parquet_file_group_count(self.parquet); i++)
+        TRY_DONE(read_row_group(&self, i, err));
+done:
+    vector_reset(&self.positions);
+    vector_reset(&self.paths);
+    parquet_column_close(self.position_column);
+    parquet_column_close(self.path_column);
+    parquet_file_close(self.parquet);
+    return rc;
+}
+
+/* Deletion vectors. */
+
+static varve_status decode_vector(struct slice blob, const struct data_file *file,
+                                  const struct data_file *data, uint8_t *deleted, varve_error *err)
+{
+    uint64_t count;
+    varve_status rc =
+        deletion_vector_decode(blob, deleted, (uint64_t)data->record_count, &count, err);
+
+    if (rc == VARVE_OK && count != (uint64_t)file->record_count)
+        rc = error_set(err, VARVE_CORRUPT,
+                       "a deletion vector has %" PRIu64 " rows, but its manifest says %" PRId64,
+                       count, file->record_count);
+    if (rc != VARVE_OK)
+        error_prefix(err, "%s", file->location);
+    return rc;
+}
+
+static varve_status read_vector(const struct view *view, const struct data_file *file,
+                                const struct data_file *data, uint8_t *deleted, varve_error *err)
+{
+    struct store_file *object = NULL;
+    struct buf blob = {0};
+    varve_status rc;
+
+    if (file->key_metadata.length)
+        return error_set(err, VARVE_UNSUPPORTED, "%s is encrypted", file->location);
+    if ((uint64_t)file->content_size > LIMIT_BLOCK_BYTES ||
+        file->content_offset > file->size - file->content_size)
+        return error_set(err, VARVE_CORRUPT,
+                         "%s cannot hold the deletion vector that its manifest describes",
+                         file->location);
+    TRY_DONE(buf_resize(&blob, (size_t)file->content_size, err));
+    TRY_DONE(store_file_open(view->store, file->location, (uint64_t)file->size, &object, err));
+    TRY_DONE(store_file_read(object, (uint64_t)file->content_offset, blob.length, blob.data, err));
+    TRY_DONE(decode_vector(buf_slice(&blob), file, data, deleted, err));
+done:
+    store_file_close(object);
+    buf_reset(&blob);
+    return rc;
+}
+
+varve_status deletes_read_positions(const struct view *view, const struct manifest_entry *data,
+                                    uint8_t *deleted, varve_error *err)
+{
+    struct delete_walk walk = delete_walk_start(view->deletes, data);
+
+    for (const struct manifest_entry *entry; (entry = delete_walk_next(&walk));) {
+        if (is_deletion_vector(&entry->file))
+            TRY(read_vector(view, &entry->file, &data->file, deleted, err));
+        else if (entry->file.content == CONTENT_POSITION_DELETES)
+            TRY(read_position_file(view, &entry->file, &data->file, deleted, err));
+    }
+    return VARVE_OK;
+}
+
+/* All that applies to one file of a scan. */
+
+static varve_status prefetch_deletes(const struct view *view, const struct manifest_entry *data,
+                                     varve_error *err)
+{
+    struct delete_walk walk = delete_walk_start(view->deletes, data);
+    struct store_range ranges[PREFETCH_FILES];
+    size_t count = 0;
+
+    for (const struct manifest_entry *entry;
+         count < PREFETCH_FILES && (entry = delete_walk_next(&walk));) {
+        const uint64_t size = (uint64_t)entry->file.size;
+
+        if (size <= PREFETCH_FILE_BYTES)
+            ranges[count++] = (struct store_range){entry->file.location, size, 0, size};
+    }
+    return store_prefetch(view->store, ranges, count, err);
+}
+
+varve_status deletes_load(const struct scan *scan, struct scan_file *file, varve_error *err)
+{
+    const uint8_t *left_out = scan->request.left_out ? scan->request.left_out[file->index] : NULL;
+    const size_t bytes = bitmap_bytes(parquet_file_rows(file->parquet));
+
+    if (file->deleted || (!left_out && !deletes_apply(scan->view->deletes, file->entry)))
+        return VARVE_OK;
+    TRY(MEM_NEW(file->deleted, bytes, err));
+    if (left_out)
+        memcpy(file->deleted, left_out, bytes);
+
+    varve_status rc = prefetch_deletes(scan->view, file->entry, err);
+    if (rc == VARVE_OK)
+        rc = deletes_read_positions(scan->view, file->entry, file->deleted, err);
+    if (rc == VARVE_OK)
+        rc = deletes_match_equalities(scan, file, err);
+    if (rc != VARVE_OK) {
+        mem_free(file->deleted);
+        file->deleted = NULL;
+    }
+    return rc;
+}
+
+struct row_range deletes_first_live(const struct scan_file *file, struct row_range rows)
+{
+    if (!file->deleted)
+        return rows;
+
+    const size_t start = bitmap_find(file->deleted, rows.start, range_end(rows), false);
+    return (struct row_range){start,
+                              bitmap_find(file->deleted, start, range_end(rows), true) - start};
+}
+
+struct row_range deletes_last_live(const struct scan_file *file, struct row_range rows)
+{
+    for (uint64_t end = range_end(rows); end > rows.start; end--) {
+        if (!row_is_deleted(file, end - 1))
+            return (struct row_range){end - 1, 1};
+    }
+    return (struct row_range){rows.start, 0};
+}

@@ -1,0 +1,271 @@
+#include "scan/read/file.h"
+
+#include <inttypes.h>
+
+#include "column/key.h"
+#include "column/variant.h"
+#include "scan/read/file_ids.h"
+#include "scan/read/lineage.h"
+#include "scan/read/spill.h"
+#include "table/head.h"
+#include "table/lineage.h"
+#include "table/series_filter.h"
+#include "table/sort_mark.h"
+
+static void assign_mapped_ids(const void *mapping, struct type *file_schema)
+{
+    name_mapping_apply(mapping, file_schema);
+}
+
+static varve_status check_file(const struct parquet_file *parquet, const struct data_file *data,
+                               varve_error *err)
+{
+    const uint64_t rows = parquet_file_rows(parquet);
+
+    if (rows != (uint64_t)data->record_count) {
+        return error_set(err, VARVE_CORRUPT,
+                         "%s has %" PRIu64 " rows, but its manifest says %" PRId64, data->location,
+                         rows, data->record_count);
+    }
+    if (!parquet_file_has_ids(parquet)) {
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "%s has no field ids, and the table has no schema.name-mapping.default to "
+                         "match its columns by",
+                         data->location);
+    }
+    if (parquet_file_ids_are_stored(parquet))
+        TRY(file_ids_check(parquet_file_schema(parquet), data, err));
+    return VARVE_OK;
+}
+
+varve_status file_open_parquet(const struct view *view, const struct data_file *data,
+                               struct parquet_read_options options, struct parquet_file **out,
+                               varve_error *err)
+{
+    *out = NULL;
+    if (strcmp(data->format, FILE_FORMAT_PARQUET) != 0) {
+        return error_set(err, VARVE_UNSUPPORTED, "%s is in %s format; only Parquet can be read",
+                         data->location, data->format);
+    }
+    if (data->key_metadata.length)
+        return error_set(err, VARVE_UNSUPPORTED, "%s is encrypted", data->location);
+
+    options.assign_ids = view->name_mapping ? assign_mapped_ids : NULL;
+    options.assign_ids_context = view->name_mapping;
+    TRY(parquet_file_open(view->store, view->runtime, data->location, (uint64_t)data->size,
+                          &options, out, err));
+    const varve_status rc = check_file(*out, data, err);
+    if (rc != VARVE_OK) {
+        parquet_file_close(*out);
+        *out = NULL;
+    }
+    return rc;
+}
+
+struct slice file_known_tail(const struct scan *scan, const struct scan_file *file)
+{
+    const struct data_file *data = &file->entry->file;
+    const struct head_part *part = head_find_part(scan->head, data->location);
+
+    return part && part->file_size == (uint64_t)data->size ? part->bytes : (struct slice){0};
+}
+
+static bool lacks_named_series(const struct scan *scan, const struct scan_file *file)
+{
+    const struct view *view = scan->view;
+    struct slice text;
+    struct slice digits;
+
+    /* The mark shows that the filter is of the table's series key. */
+    if (!view->key_count || scan->named.column_count != view->key_count ||
+        !parquet_file_metadata(file->parquet, SORT_MARK_KEY, &text) ||
+        !sort_mark_covers(text, view->sort_columns, view->sort_count, false) ||
+        !parquet_file_metadata(file->parquet, SERIES_FILTER_KEY, &text) ||
+        !series_filter_parse(text, view->key_count, &digits))
+        return false;
+    for (size_t i = 0; i < scan->named.count; i++) {
+        if (series_filter_may_hold(digits, key_hash(scan->named.keys[i])))
+            return false;
+    }
+    return true;
+}
+
+varve_status file_open(const struct scan *scan, struct scan_file *file, varve_error *err)
+{
+    const struct view *view = scan->view;
+    const struct data_file *data = &file->entry->file;
+    const struct parquet_read_options options = {
+        .tail = file_known_tail(scan, file),
+        .uncached = scan->request.uncached,
+    };
+
+    if (file->parquet)
+        return VARVE_OK;
+    TRY(file_open_parquet(view, data, options, &file->parquet, err));
+
+    struct slice mark;
+    file->sorted = !scan->ordered || (parquet_file_metadata(file->parquet, SORT_MARK_KEY, &mark) &&
+                                      sort_mark_covers(mark, view->sort_columns, view->sort_count,
+                                                       scan->rule != DEDUP_NONE));
+    file->cache_key = cache_key_of(data->location, (uint64_t)data->size, CACHE_SERIES_DIRECTORY);
+    file->lacks_series = lacks_named_series(scan, file);
+    scan->stats->files_read += !file->lacks_series;
+    return VARVE_OK;
+}
+
+void file_close(struct scan_file *file)
+{
+    parquet_file_close(file->parquet);
+    file->parquet = NULL;
+    ranges_reset(&file->rows);
+    mem_free(file->deleted);
+    file->deleted = NULL;
+    spill_free(file->spill);
+    file->spill = NULL;
+    file->spill_was_tried = false;
+}
+
+varve_status scan_file_is_sorted(const struct view *view, const struct manifest_entry *entry,
+                                 bool *sorted, varve_error *err)
+{
+    struct scan_stats uncounted = {0};
+    const struct scan scan = {
+        .view = view,
+        .stats = &uncounted,
+        .ordered = true,
+        .rule = view->contract.dedup_rule,
+    };
+    struct scan_file file = {.entry = entry};
+
+    TRY(file_explain_failure(file_open(&scan, &file, err), err));
+    *sorted = file.sorted;
+    file_close(&file);
+    return VARVE_OK;
+}
+
+size_t file_row_group_of(const struct scan_file *file, uint64_t row)
+{
+    size_t first = 0;
+
+    for (size_t end = parquet_file_group_count(file->parquet); first < end;) {
+        const size_t middle = first + (end - first) / 2;
+        if (range_end(parquet_file_group(file->parquet, middle)) <= row)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
+}
+
+/* Tables that came from Hive or Delta keep an identity partition's value out of the files, and
+ * a file from before a column has that column's initial default. */
+static const struct value *partition_constant(const struct scan *scan, const struct scan_file *file,
+                                              const struct field *field)
+{
+    const struct value *value = view_identity_partition(scan->view, &file->entry->file, field);
+
+    if (!value)
+        value = field->initial_default;
+    return value && !parquet_file_has_column(file->parquet, field) ? value : NULL;
+}
+
+bool file_stores(const struct scan *scan, const struct scan_file *file, const struct field *field)
+{
+    return field->type.flavor != FLAVOR_UNKNOWN && field->type.flavor != FLAVOR_VARIANT &&
+           !lineage_is_column(field) && field->id != SCAN_POSITION.id &&
+           field->id != SCAN_FILE.id && !partition_constant(scan, file, field);
+}
+
+static varve_status open_variants(const struct scan_file *file, struct file_column *column,
+                                  varve_error *err)
+{
+    TRY(MEM_NEW(column->parts, 1, err));
+    *column->parts = *column->field;
+    column->parts->type = VARIANT_PARTS;
+    return parquet_column_open(file->parquet, column->parts, &column->parquet, err);
+}
+
+static varve_status read_variants(struct file_column *column, struct row_range rows,
+                                  struct vector *out, varve_error *err)
+{
+    struct vector parts = {0};
+    varve_status rc;
+
+    TRY_DONE(vector_init(&parts, &column->parts->type, VECTOR_FLAT, err));
+    TRY_DONE(parquet_column_read(column->parquet, rows, &parts, err));
+    TRY_DONE(variants_join(&parts, out, err));
+done:
+    vector_reset(&parts);
+    return rc;
+}
+
+varve_status file_column_open(const struct scan *scan, const struct scan_file *file,
+                              const struct field *field, struct file_column *out, varve_error *err)
+{
+    *out = (struct file_column){.field = field};
+    if (lineage_is_column(field))
+        return lineage_column_open(file, out, err);
+    if (field->type.flavor == FLAVOR_VARIANT)
+        return open_variants(file, out, err);
+    if (file_stores(scan, file, field))
+        return parquet_column_open(file->parquet, field, &out->parquet, err);
+    if (field->type.flavor == FLAVOR_UNKNOWN)
+        out->constant = VALUE_NULL;
+    else if (field->id == SCAN_FILE.id)
+        out->constant.integer = (int64_t)file->index;
+    else if (field->id != SCAN_POSITION.id)
+        out->constant = *partition_constant(scan, file, field);
+    return VARVE_OK;
+}
+
+void file_column_close(struct file_column *column)
+{
+    parquet_column_close(column->parquet);
+    mem_free(column->parts);
+    *column = (struct file_column){0};
+}
+
+static varve_status append_positions(struct row_range rows, struct vector *out, varve_error *err)
+{
+    TRY(buf_resize(&out->values, (out->length + rows.count) * sizeof(int64_t), err));
+
+    int64_t *positions = VECTOR_DATA(int64_t, out) + out->length;
+    for (uint64_t i = 0; i < rows.count; i++)
+        positions[i] = (int64_t)(rows.start + i);
+    return vector_extend(out, NULL, 0, rows.count, err);
+}
+
+varve_status file_column_read(struct file_column *column, const struct row_range *ranges,
+                              size_t count, struct vector *out, varve_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (lineage_is_column(column->field))
+            TRY(lineage_column_read(column, ranges[i], out, err));
+        else if (column->parts)
+            TRY(read_variants(column, ranges[i], out, err));
+        else if (column->parquet)
+            TRY(parquet_column_read(column->parquet, ranges[i], out, err));
+        else if (column->field->id == SCAN_POSITION.id)
+            TRY(append_positions(ranges[i], out, err));
+        else
+            TRY(vector_append_value(out, &column->constant, ranges[i].count, err));
+    }
+    return VARVE_OK;
+}
+
+varve_status file_column_weigh(struct file_column *column, uint64_t row, struct row_weight *weight,
+                               varve_error *err)
+{
+    if (column->parquet)
+        return parquet_column_weigh(column->parquet, row, weight, err);
+    if (!column->constant.is_null && type_is_bytes(&column->field->type))
+        weight->row_bytes += column->constant.bytes.length;
+    return VARVE_OK;
+}
+
+varve_status file_explain_failure(varve_status status, varve_error *err)
+{
+    if (status == VARVE_NOT_FOUND)
+        error_prefix(err, "a data file is gone, perhaps with an expired snapshot");
+    return status;
+}

@@ -1,0 +1,72 @@
+/* The lake's tables as a statement sees them: each at one snapshot, however often it is named. */
+#ifndef SQL_CATALOG_TABLES_H
+#define SQL_CATALOG_TABLES_H
+
+#include "column/type.h"
+#include "sql/session.h"
+
+/* The settings that turn a way of reading on or off. */
+enum table_switch {
+    SWITCH_FILTER_PUSHDOWN,
+    SWITCH_LAST_VALUES,
+    SWITCH_NEWEST_FIRST,
+    SWITCH_AGGREGATE,
+    SWITCH_JOIN_PRUNING,
+    SWITCH_DIRECT_RESULTS,
+    SWITCH_COUNT
+};
+
+/* Immutable, and valid until the statement ends. */
+struct pin {
+    const char *name; /* As the lake spells it. */
+    varve_table *table;
+    varve_view *view;
+    struct type schema;
+    int time_column; /* -1 if there is none. */
+    bool *is_key;    /* For each column: whether it is part of the series key. */
+    bool has_ties;   /* Rows of one series may share a time. */
+    bool switches[SWITCH_COUNT];
+
+    /* What a read to change rows calls their addresses. No column has these names. */
+    const char *file_column;
+    const char *position_column;
+
+    /* Of all the above that a plan depends on. */
+    uint64_t fingerprint;
+
+    const char *written_name;
+    struct arena arena;
+    struct pin *next;
+};
+
+/* After a table's name, one of these and a version, or microseconds, pins an earlier snapshot. */
+#define PIN_AT_VERSION " at version "
+#define PIN_AT_TIME " at time "
+
+/* `name` may differ from the table's in case. Callable from DuckDB's threads. */
+varve_status tables_pin(varve_sql *sql, const char *name, const struct pin **out, varve_error *err);
+void tables_unpin(varve_sql *sql);
+
+/* For a statement that writes, since a stale read would last in what it commits. Drops the pins so
+ * far; each later one looks for new commits, and so is no older than those before it. */
+void tables_read_newest(varve_sql *sql);
+
+/* The column of this name in any case, or -1. */
+int pin_find_column(const struct pin *pin, const char *name);
+
+/* The name of the setting behind a switch. */
+const char *table_switch_name(enum table_switch which);
+
+/* A handle that the session owns. Unlike a pin, it needs no readable snapshot. */
+varve_status tables_open(varve_sql *sql, const char *name, varve_table **out, varve_error *err);
+
+/* Closes every handle. Nothing may be pinned. */
+void tables_close(varve_sql *sql);
+
+/* The lake's spelling of a name, for mem_free; or else the error of tables_not_found. */
+varve_status tables_spell(varve_sql *sql, const char *name, char **out, varve_error *err);
+
+/* VARVE_NOT_FOUND, with the nearest name in the message. */
+varve_status tables_not_found(varve_sql *sql, const char *name, varve_error *err);
+
+#endif

@@ -1,0 +1,159 @@
+/* Our functions, as DuckDB runs them on any rows in any order. */
+#ifndef SQL_FUNCTION_FUNCTIONS_H
+#define SQL_FUNCTION_FUNCTIONS_H
+
+#include "scan/aggregate/measure.h"
+#include "sql/duck/tokens.h"
+#include "sql/session.h"
+
+/* The aggregates of scan/aggregate/measure.h. */
+varve_status measures_register(varve_sql *sql, varve_error *err);
+
+/* Fails unless this argument is of a type that they take as a time. */
+varve_status measures_check_time(duckdb_v2_function_bind_info_handle info, idx_t index,
+                                 varve_error *err);
+
+/* The scalars that finish states: counter_diff_after, counter_rate_after and those which
+ * expand_steps.c writes. */
+varve_status steps_register(varve_sql *sql, varve_error *err);
+
+/* The argument "#gives" of a function over steps. A call that expand.h has not seen could lose the
+ * steps between buckets unnoticed, so it is refused. */
+enum steps_result {
+    GIVES_NOTHING,
+    GIVES_FIGURE,
+    GIVES_STATE
+};
+
+/* The argument by which a query says that whatever it groups by tells series apart. */
+#define SEPARATE "separate"
+
+/* Why readings have no steps between them. */
+enum steps_fault {
+    STEPS_MIXED = 1,      /* They are of several series. */
+    STEPS_INTERLEAVED = 2 /* They are of groups whose times overlap. */
+};
+
+/* What a measure gives for GIVES_STATE, as bytes: its readings in one or more groups. All
+ * zero is none. */
+struct group_steps {
+    struct measure_call call;
+    struct measure_state state; /* Settled. */
+    uint64_t series;
+    uint64_t faults;
+};
+
+/* Adds readings that are all earlier, or all later. */
+void group_steps_join(struct group_steps *steps, const struct group_steps *other);
+
+/* All zero for a null. */
+varve_status group_steps_read(const duckdb_v2_vector_view *view, size_t row,
+                              struct group_steps *out, varve_error *err);
+varve_status group_steps_append(const struct group_steps *steps, struct vector *out,
+                                varve_error *err);
+
+/* Fails for a fault, saying what to do. */
+varve_status group_steps_check(const struct group_steps *steps, varve_error *err);
+
+/* The casts of nanosecond times, and their arithmetic with intervals. */
+varve_status nanoseconds_register(varve_sql *sql, varve_error *err);
+
+/* The casts from text to times without a zone, which apply an offset. */
+varve_status time_offsets_register(varve_sql *sql, varve_error *err);
+
+#define ONLY_EXPLICIT (-1)
+
+struct cast_definition {
+    DUCKDB_V2_LOGICAL_TYPE_ID from;
+    DUCKDB_V2_LOGICAL_TYPE_ID to;
+    int64_t cost; /* Of using it unasked, or ONLY_EXPLICIT. */
+    const void *data;
+    duckdb_v2_cast_function_exec_callback_fn run;
+};
+
+varve_status cast_register(varve_sql *sql, const struct cast_definition *cast, varve_error *err);
+
+/* What DuckDB hands to one run of a cast. */
+struct cast_run {
+    void *data; /* The definition's. */
+    DUCKDB_V2_CAST_MODE mode;
+    duck_vector in;
+    duck_vector out;
+    idx_t count;
+};
+
+varve_status cast_run_read(duckdb_v2_cast_function_exec_info_handle info, struct cast_run *out,
+                           varve_error *err);
+
+/* Makes those of the functions written in SQL that a statement names. */
+varve_status macros_make_named(varve_sql *sql, const struct tokens *statement, varve_error *err);
+
+/* If the lake has its own clock, lets the statement read that one. */
+varve_status clock_follow_lake(varve_sql *sql, const struct tokens *statement, varve_error *err);
+
+/* `type` has no parameters. `fallback` is the text of a default, or NULL for none. */
+varve_status signature_add(duck_factory factory, duckdb_v2_function_signature_handle signature,
+                           const char *name, DUCKDB_V2_LOGICAL_TYPE_ID type, const char *fallback,
+                           varve_error *err);
+
+/* A number that can only be given by name, and is 0 if it is not. */
+varve_status signature_add_named(duck_factory factory,
+                                 duckdb_v2_function_signature_handle signature, const char *name,
+                                 DUCKDB_V2_LOGICAL_TYPE_ID type, varve_error *err);
+varve_status signature_returns(duck_factory factory, duckdb_v2_function_signature_handle signature,
+                               DUCKDB_V2_LOGICAL_TYPE_ID type, varve_error *err);
+
+struct scalar_parameter {
+    const char *name; /* NULL after the last. */
+    DUCKDB_V2_LOGICAL_TYPE_ID type;
+};
+
+struct scalar_definition {
+    const char *name;
+    const struct scalar_parameter *parameters;
+    DUCKDB_V2_LOGICAL_TYPE_ID result;
+    const void *data; /* For the callbacks. It must outlive the session. */
+    duckdb_v2_scalar_function_exec_callback_fn execute;
+    duckdb_v2_scalar_function_resolve_types_callback_fn resolve_types; /* May be NULL. */
+    bool takes_nulls; /* A null argument need not give null. */
+};
+
+varve_status scalar_register(varve_sql *sql, const struct scalar_definition *scalar,
+                             varve_error *err);
+
+/* Gets the rows of a vector in any layout. */
+varve_status duck_view(duck_vector vector, duckdb_v2_vector_view *out, varve_error *err);
+
+static inline struct slice duck_view_bytes(const duckdb_v2_vector_view *view, size_t slot)
+{
+    const duckdb_v2_bytes *bytes = (const duckdb_v2_bytes *)view->data + slot;
+    const size_t length = bytes->value.inlined.length;
+    const bool is_inlined = length <= sizeof bytes->value.inlined.inlined;
+
+    return slice_of(is_inlined ? bytes->value.inlined.inlined : bytes->value.pointer.ptr, length);
+}
+
+/* Where a row's value is among the view's data. False if it is null. */
+static inline bool duck_view_find(const duckdb_v2_vector_view *view, size_t row, size_t *slot)
+{
+    *slot = view->sel ? view->sel[row] : row;
+    return !view->validity || (view->validity[*slot / 64] >> (*slot % 64) & 1);
+}
+
+/* False, with `*out` as it was, if the row is null. */
+static inline bool duck_view_integer(const duckdb_v2_vector_view *view, size_t row, int64_t *out)
+{
+    size_t slot;
+
+    if (!duck_view_find(view, row, &slot))
+        return false;
+    *out = ((const int64_t *)view->data)[slot];
+    return true;
+}
+
+/* Copies a flat vector into the rows of `to` from `offset` on. It holds 8-byte values, binary, or
+ * structs or lists of those. */
+varve_status duck_copy_vector(const struct vector *from, duck_vector to, size_t offset,
+                              varve_error *err);
+
+#endif

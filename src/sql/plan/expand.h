@@ -1,0 +1,97 @@
+/* Functions whose meaning depends on the query around them, which DuckDB cannot define. Their calls
+ * are spelled out in the statement's text. Unlike a rewrite, this has no switch.
+ *
+ * The fills and the columns of row lineage are spelled out before anything else looks at the
+ * statement. The time-series aggregates wait until it goes to DuckDB, since a route may have handed
+ * them to the scan by then. */
+#ifndef SQL_PLAN_EXPAND_H
+#define SQL_PLAN_EXPAND_H
+
+#include "sql/duck/tokens.h"
+#include "sql/plan/origin.h"
+
+/* Holds the new text of a statement. All zero is empty. */
+struct expansion {
+    struct buf text;
+    struct token_list tokens;
+};
+
+/* Points `statement` into `out` if anything changes. Also makes the macros that it names. */
+varve_status expand_statement(varve_sql *sql, struct tokens *statement, struct expansion *out,
+                              varve_error *err);
+void expansion_reset(struct expansion *expansion);
+
+/* Points `*text`, which is one statement, into `out` if it has time-series aggregates to spell out.
+ */
+varve_status expand_aggregates(varve_sql *sql, const char **text, struct expansion *out,
+                               varve_error *err);
+
+/* An expression in which the columns "#0" to "#2" stand for arguments. Its windows get the given
+ * partitions and orders. All are borrowed. */
+struct pattern {
+    const char *text;
+    json_t *arguments[3];
+    json_t *partitions; /* May be NULL. */
+    json_t *order;      /* An expression, by which rows rise. May be NULL. */
+};
+
+/* Replaces `node`, which may own what the pattern borrows. */
+varve_status expand_pattern(varve_sql *sql, const struct pattern *pattern, json_t *node,
+                            varve_error *err);
+
+/* Gives a call another function. False if out of memory. */
+bool expand_rename(json_t *call, const char *name);
+
+/* A condition for patterns, which DuckDB folds while it binds. */
+#define IS_TIME(expression) "(typeof(" expression ") SIMILAR TO 'DATE|TIMESTAMP[A-Z_ ]*')"
+
+/* The same of a lake table's column. */
+bool expand_is_time(const struct type *type);
+
+/* An item of ORDER BY, which rises. */
+json_t *expand_make_order(const json_t *expression);
+
+/* Of a time-series aggregate. */
+json_t *expand_time_argument(const json_t *call);
+
+/* These two spell out the aggregates of the scope's SELECT_NODE, in this order. The first settles
+ * which argument is the time, and how ties go. The second adds the steps between time buckets. */
+varve_status expand_readings(struct tracer *tracer, const struct scope *scope, bool *changed);
+varve_status expand_steps(struct tracer *tracer, const struct scope *scope, bool *changed,
+                          varve_error *err);
+
+/* Whether `time` is a column of a lake table, whose whole series key the query groups by. */
+bool expand_groups_by_series(struct tracer *tracer, const struct scope *scope, const json_t *time);
+
+/* Refuses a function over steps whose FILTER may cut stretches of time out of a series. */
+varve_status expand_check_filter(struct tracer *tracer, const struct scope *scope,
+                                 const json_t *call, varve_error *err);
+
+/* For a function over steps that shares none between `partitions`, which are those of its window or
+ * what its query groups by. `*guard` is new, or NULL if they cannot divide a series. Applied to
+ * what the call has become, it makes the query fail if they do. */
+varve_status expand_make_guard(struct tracer *tracer, const struct scope *scope, const json_t *call,
+                               const json_t *partitions, json_t **guard, varve_error *err);
+varve_status expand_apply_guard(varve_sql *sql, const json_t *guard, json_t *call,
+                                varve_error *err);
+
+/* Moves all of a SELECT_NODE that comes before its windows into a subquery, and gives that; or NULL
+ * if out of memory. The node has no star among its items, and no GROUP BY ALL. */
+json_t *expand_split_off_windows(json_t *node);
+
+/* What GROUP BY ALL stands for: a new array of numbers of items, as expressions. NULL for a
+ * SELECT_NODE that groups in another way. */
+varve_status expand_find_groups(varve_sql *sql, json_t *node, json_t **numbers, varve_error *err);
+
+/* Makes the node group by those. False if out of memory. */
+bool expand_set_groups(json_t *node, json_t *numbers);
+
+/* Lists the groups of a SELECT_NODE whose GROUP BY ALL DuckDB would get wrong. */
+bool expand_group_by_all_is_cued(const struct tokens *tokens);
+varve_status expand_group_by_all(varve_sql *sql, json_t *node, bool *changed, varve_error *err);
+
+/* Lets a SELECT_NODE that names a column of row lineage read it from its tables. */
+bool expand_lineage_is_cued(const struct tokens *tokens);
+varve_status expand_lineage(varve_sql *sql, json_t *node, bool *changed, varve_error *err);
+
+#endif

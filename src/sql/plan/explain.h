@@ -1,0 +1,13 @@
+/* What EXPLAIN adds to DuckDB's plan: how each lake table is read. */
+#ifndef SQL_PLAN_EXPLAIN_H
+#define SQL_PLAN_EXPLAIN_H
+
+#include "sql/scan/binding.h"
+
+/* Adds a line with the table, the route and the filter that the scan applies. */
+void explain_binding(const struct binding *binding, struct buf *out);
+
+/* Forgets the plan that was just given up, and says why it was. */
+void explain_restart(varve_sql *sql, const char *reason);
+
+#endif

@@ -1,0 +1,283 @@
+#include "sql/plan/lake_select.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/mem.h"
+#include "sql/scan/function.h"
+
+bool lake_select_is_hidden(varve_sql *sql, const char *name)
+{
+    struct buf answer = {0};
+
+    if (!sql->has_own_objects)
+        return false;
+    status_ignore(duck_ask(sql->connection,
+                           "SELECT count(*)::VARCHAR FROM information_schema.tables "
+                           "WHERE lower($1::VARCHAR) IN (lower(table_schema || '.' || table_name), "
+                           "lower(table_catalog || '.' || table_name))",
+                           &sql->find_table, name, &answer, NULL));
+
+    const bool is_absent = strcmp(buf_text(&answer), "0") == 0;
+    buf_reset(&answer);
+    return !is_absent;
+}
+
+bool lake_select_open_table(varve_sql *sql, const json_t *from, struct lake_select *out)
+{
+    const char *namespace = tree_text(from, "schema_name");
+    const char *table = tree_text(from, "table_name");
+
+    /* A name with a namespace is never that of a common table expression. */
+    if (!tree_is(from, "BASE_TABLE") ||
+        tree_count(json_object_get(from, "qualified_name"), "path") != 2 ||
+        tree_has(from, "sample") || tree_has(from, "at_clause") ||
+        tree_count(from, "column_name_alias"))
+        return false;
+
+    *out = (struct lake_select){sql, .alias = tree_text(from, "alias")};
+    if (!*out->alias)
+        out->alias = table;
+
+    /* If the table cannot be opened, binding will say why. */
+    char *name = mem_format("%s.%s", namespace, table);
+    const bool is_open = name && tables_pin(sql, name, &out->pin, NULL) == VARVE_OK &&
+                         !lake_select_is_hidden(sql, name);
+    mem_free(name);
+    return is_open;
+}
+
+bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out)
+{
+    if (!tree_is(node, "SELECT_NODE") || tree_has(node, "sample") ||
+        !lake_select_open_table(sql, json_object_get(node, "from_table"), out))
+        return false;
+    out->node = node;
+    return true;
+}
+
+const struct pin *lake_select_find_table(varve_sql *sql, const json_t *from)
+{
+    const json_t *call = json_object_get(from, "function");
+    const char *name = tree_string(tree_named_argument(call, "name"));
+    struct lake_select table = {0};
+
+    if (name && strcmp(tree_text(call, "function_name"), SCAN_FUNCTION) == 0)
+        return tables_pin(sql, name, &table.pin, NULL) == VARVE_OK ? table.pin : NULL;
+    return lake_select_open_table(sql, from, &table) ? table.pin : NULL;
+}
+
+bool lake_select_ask(json_t *from, const struct pin *pin, const char *flag)
+{
+    if (tree_is(from, "BASE_TABLE")) {
+        json_t *call = tree_make_call(SCAN_FUNCTION, json_null());
+
+        json_array_clear(json_object_get(call, "arguments"));
+        if (!tree_replace_table(from,
+                                json_pack("{ssso}", "type", "TABLE_FUNCTION", "function", call)) ||
+            !tree_add_argument(call, "name", tree_make_string(pin->name)))
+            return false;
+    }
+
+    json_t *call = json_object_get(from, "function");
+    return tree_named_argument(call, flag) || tree_add_argument(call, flag, tree_make_integer(1));
+}
+
+int lake_select_column(const struct lake_select *select, const json_t *expression)
+{
+    const size_t parts = tree_count(expression, "column_names");
+
+    if (!tree_is_class(expression, "COLUMN_REF") || parts == 0 || parts > 2)
+        return -1;
+
+    const char *first = json_string_value(tree_item(expression, "column_names", 0));
+    if (parts == 1)
+        return pin_find_column(select->pin, first);
+    if (strcasecmp(first, select->alias) != 0)
+        return -1;
+    return pin_find_column(select->pin,
+                           json_string_value(tree_item(expression, "column_names", 1)));
+}
+
+json_t *lake_select_aliased(const struct lake_select *select, const char *name)
+{
+    for (size_t i = tree_count(select->node, "select_list"); name && i-- > 0;) {
+        json_t *item = tree_item(select->node, "select_list", i);
+
+        if (strcasecmp(tree_text(item, "alias"), name) == 0)
+            return item;
+    }
+    return NULL;
+}
+
+static enum verdict judge_one_column(json_t *node, void *context)
+{
+    (void)context;
+    return tree_is_class(node, "STAR") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
+json_t *lake_select_numbered(const struct lake_select *select, const json_t *expression)
+{
+    int64_t number;
+
+    if (!tree_integer(expression, &number) || number < 1 ||
+        !tree_all(json_object_get(select->node, "select_list"), judge_one_column, NULL))
+        return NULL;
+    return tree_item(select->node, "select_list", (size_t)number - 1);
+}
+
+/* REPLACE, RENAME and COLUMNS give out names that are not in the tree as aliases. */
+static enum verdict judge_keeps_names(json_t *node, void *context)
+{
+    (void)context;
+    if (tree_is_class(node, "STAR") &&
+        (tree_count(node, "replace_list") || tree_count(node, "rename_list") ||
+         json_is_true(json_object_get(node, "columns"))))
+        return VERDICT_NO;
+    return VERDICT_LOOK_INSIDE;
+}
+
+int lake_select_resolve(const struct lake_select *select, const json_t *expression)
+{
+    const json_t *item = lake_select_aliased(select, tree_bare_name(expression));
+    const int column = lake_select_column(select, expression);
+
+    if (!tree_all(json_object_get(select->node, "select_list"), judge_keeps_names, NULL))
+        return -1;
+    if (!item)
+        return column;
+
+    const int aliased = lake_select_column(select, item);
+    return column < 0 || column == aliased ? aliased : -1;
+}
+
+struct filter_check {
+    const struct lake_select *select;
+    bool allow_subqueries;
+};
+
+static enum verdict judge_filter(json_t *node, void *context)
+{
+    const struct filter_check *check = context;
+
+    if (lake_select_column(check->select, node) >= 0)
+        return VERDICT_YES;
+    if (check->allow_subqueries && tree_is_class(node, "SUBQUERY"))
+        return tree_all(json_object_get(node, "child"), judge_filter, context) ? VERDICT_YES
+                                                                               : VERDICT_NO;
+    return tree_judge_pure(node, NULL);
+}
+
+bool lake_select_has_plain_filter(const struct lake_select *select, bool allow_subqueries)
+{
+    struct filter_check check = {select, allow_subqueries};
+
+    return tree_all(json_object_get(select->node, "where_clause"), judge_filter, &check);
+}
+
+/* These five return false when out of memory. */
+static bool add_argument(json_t *arguments, const char *name, json_t *value)
+{
+    return json_array_append_new(arguments, json_pack("{ssso}", "name", name, "expression",
+                                                      tree_with_alias(value, name))) == 0;
+}
+
+static bool add_expression(json_t *arguments, const char *name, const json_t *expression)
+{
+    return !expression || add_argument(arguments, name, json_deep_copy(expression));
+}
+
+static bool add_names(json_t *arguments, const char *name, const json_t *names)
+{
+    if (!json_array_size(names))
+        return true;
+
+    char *text = json_dumps(names, JSON_COMPACT);
+    const bool added = text && add_argument(arguments, name, tree_make_string(text));
+    free(text);
+    return added;
+}
+
+static bool add_aggregates(json_t *arguments, const json_t *aggregates)
+{
+    json_t *list = tree_make_call("list_value", json_null());
+    json_t *items = json_object_get(list, "arguments");
+    bool added = json_array_clear(items) == 0;
+
+    for (size_t i = 0; i < 3 * json_array_size(aggregates); i++) {
+        json_t *text = json_array_get(json_array_get(aggregates, i / 3), i % 3);
+
+        added &= json_array_append_new(items, json_pack("{sO}", "expression", text)) == 0;
+    }
+    if (added && json_array_size(items))
+        return add_argument(arguments, "aggregates",
+                            tree_make_cast(tree_make_call("to_json", list), "VARCHAR"));
+    json_decref(list);
+    return added;
+}
+
+static bool add_link(json_t *arguments, const char *name, size_t number)
+{
+    return !number || add_argument(arguments, name, tree_make_integer((int64_t)number));
+}
+
+json_t *lake_select_make_read(const struct lake_select *select, const struct route *route)
+{
+    json_t *call = tree_make_call(SCAN_FUNCTION, json_null());
+    json_t *arguments = json_object_get(call, "arguments");
+
+    json_array_clear(arguments);
+    if (!add_argument(arguments, "name", tree_make_string(select->pin->name)) ||
+        !add_argument(arguments, "mode", tree_make_string(read_mode_name(route->mode))) ||
+        !add_names(arguments, "column_names", route->column_names) ||
+        !add_aggregates(arguments, route->aggregates) ||
+        !add_expression(arguments, "newest", route->newest) ||
+        !add_expression(arguments, "bucket", route->bucket) ||
+        !add_expression(arguments, "origin", route->origin) ||
+        !add_expression(arguments, "zone", route->zone) ||
+        !add_expression(arguments, "unit", route->unit) ||
+        !add_link(arguments, "takes_keys", route->takes_keys) ||
+        !add_link(arguments, "gives_keys", route->gives_keys)) {
+        json_decref(call);
+        return NULL;
+    }
+    return json_pack("{ssssso}", "type", "TABLE_FUNCTION", "alias", select->alias, "function",
+                     call);
+}
+
+static json_t *make_outputs(const struct lake_select *select, const json_t *names)
+{
+    const struct type *schema = &select->pin->schema;
+    const size_t count = names ? json_array_size(names) : schema->field_count;
+    json_t *items = json_array();
+
+    for (size_t i = 0; i < count; i++) {
+        const char *name =
+            names ? json_string_value(json_array_get(names, i)) : schema->fields[i].name;
+        char number[24];
+
+        snprintf(number, sizeof number, "#%zu", i);
+        if (json_array_append_new(items, tree_with_alias(tree_make_column(number), name)) != 0) {
+            json_decref(items);
+            return NULL;
+        }
+    }
+    return items;
+}
+
+varve_status lake_select_reroute(struct lake_select *select, const struct route *route,
+                                 varve_error *err)
+{
+    json_t *where = json_object_get(select->node, "where_clause");
+    json_t *read =
+        tree_make_select(make_outputs(select, route->outputs), lake_select_make_read(select, route),
+                         where ? json_incref(where) : json_null());
+    json_t *from = json_pack("{sssss{so}}", "type", "SUBQUERY", "alias", select->alias, "subquery",
+                             "node", read);
+
+    select->alias = tree_text(from, "alias");
+    if (json_object_set_new(select->node, "from_table", from) != 0)
+        return error_no_memory(err);
+    json_object_del(select->node, "where_clause");
+    return VARVE_OK;
+}

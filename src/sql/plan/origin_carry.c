@@ -1,0 +1,321 @@
+/* Changing the queries between a lake table and its reader so that they hand on hidden columns. */
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "sql/plan/origin_place.h"
+#include "sql/scan/function.h"
+
+#define MARK_PREFIX "#mark"
+
+static enum verdict find_only_column(json_t *node, void *context)
+{
+    const json_t **column = context;
+
+    if (tree_is_class(node, "SUBQUERY") || tree_is_class(node, "WINDOW"))
+        return VERDICT_NO;
+    if (!tree_is_class(node, "COLUMN_REF"))
+        return VERDICT_LOOK_INSIDE;
+    if (*column && !tree_same(*column, node))
+        return VERDICT_NO;
+    *column = node;
+    return VERDICT_YES;
+}
+
+/* A SELECT that is about to see more columns in one of its tables. */
+struct widening {
+    struct tracer *tracer;
+    const struct place *place;
+};
+
+static bool may_match_marks(varve_sql *sql, const json_t *pattern)
+{
+    duck_prepared prepared = NULL;
+    struct buf answer = {0};
+
+    if (!tree_string(pattern))
+        return strcmp(tree_text(pattern, "function_name"), "list_value") != 0;
+    status_ignore(duck_ask(
+        sql->connection,
+        "SELECT bool_or(regexp_matches(name, $1::VARCHAR))::VARCHAR FROM (SELECT "
+        "'" ORDER_COLUMN "' AS name UNION ALL SELECT '" MARK_PREFIX "' || i FROM range(100) r(i))",
+        &prepared, tree_string(pattern), &answer, NULL));
+
+    const bool may = strcmp(buf_text(&answer), "false") != 0;
+    duckdb_v2_prepared_statement_destroy(&prepared);
+    buf_reset(&answer);
+    return may;
+}
+
+static json_t *make_row(const struct place *place)
+{
+    const struct type *schema = &place->pin->schema;
+    json_t *row = tree_make_call("struct_pack", json_null());
+    bool made = json_array_clear(json_object_get(row, "arguments")) == 0;
+
+    for (const struct field *field = schema->fields; field < schema->fields + schema->field_count;
+         field++)
+        made &= tree_add_argument(row, field->name,
+                                  tree_make_qualified(tree_table_alias(place->from), field->name));
+    if (made)
+        return row;
+    json_decref(row);
+    return NULL;
+}
+
+/* A pattern could match a new column, and a reference to the whole row would hold it. That of a
+ * lake table is spelled out. */
+static enum verdict judge_hides_marks(json_t *node, void *context)
+{
+    const struct widening *widening = context;
+    const struct place *place = widening->place;
+    const char *alias = tree_table_alias(place->from);
+
+    if (tree_is(node, "SELECT_NODE"))
+        return VERDICT_YES;
+    if (tree_is_class(node, "STAR") && tree_has(node, "expr"))
+        return may_match_marks(widening->tracer->sql, json_object_get(node, "expr")) ? VERDICT_NO
+                                                                                     : VERDICT_YES;
+    if (!is_named(tree_bare_name(node), alias) ||
+        (place->pin && pin_find_column(place->pin, alias) >= 0))
+        return VERDICT_LOOK_INSIDE;
+    return place->pin && !place->is_numbered &&
+                   tracer_has_memory(widening->tracer, tree_replace(node, make_row(place)))
+               ? VERDICT_YES
+               : VERDICT_NO;
+}
+
+static bool passes_rows_on(const json_t *query)
+{
+    return tree_is(query, "SELECT_NODE") && !tree_count(query, "group_expressions") &&
+           !tree_has(query, "having") &&
+           strcmp(tree_text(query, "aggregate_handling"), "STANDARD_HANDLING") == 0 &&
+           (!tree_modifier(query, "DISTINCT_MODIFIER") ||
+            tree_count(tree_modifier(query, "DISTINCT_MODIFIER"), "distinct_on_targets"));
+}
+
+static bool mark_table(json_t *select, const struct place *place, struct row_marks *out)
+{
+    const struct pin *pin = place->pin;
+
+    if (!lake_select_ask(place->from, pin, "ordered"))
+        return false;
+
+    const char *alias = tree_table_alias(place->from);
+    out->order = tree_make_qualified(alias, ORDER_COLUMN);
+    out->series = tree_make_call("hash", tree_make_integer(0));
+    for (size_t i = 0; i < pin->schema.field_count; i++) {
+        char number[24];
+
+        snprintf(number, sizeof number, "#%zu", i);
+        if (pin->is_key[i] &&
+            !tree_add_argument(out->series, NULL,
+                               tree_make_qualified(alias, place->is_numbered
+                                                              ? number
+                                                              : pin->schema.fields[i].name)))
+            return false;
+    }
+    return out->order && out->series && tree_hide_from_stars(select, alias, ORDER_COLUMN);
+}
+
+/* What is carried from a lake table up to a query: its marks, or else one of its columns. */
+struct cargo {
+    struct tracer *tracer;
+    const json_t *source; /* The origin of that column; or NULL. */
+    json_t *items[2];     /* Expressions of the query that they have reached. */
+};
+
+static bool load_cargo(struct cargo *cargo, json_t *select, const struct place *place)
+{
+    struct row_marks marks = {0};
+
+    if (cargo->source) {
+        cargo->items[0] =
+            tree_make_qualified(tree_table_alias(place->from), tree_text(cargo->source, "name"));
+        return cargo->items[0] != NULL;
+    }
+
+    const bool marked = mark_table(select, place, &marks);
+    cargo->items[0] = marks.order;
+    cargo->items[1] = marks.series;
+    return marked;
+}
+
+/* Makes the cargo the last columns of `query`, with names that count from `first`. */
+static bool hand_on(struct cargo *cargo, json_t *query, size_t first)
+{
+    bool added = true;
+
+    for (size_t i = 0; i < COUNT_OF(cargo->items) && cargo->items[i]; i++) {
+        char name[32];
+
+        snprintf(name, sizeof name, MARK_PREFIX "%zu", first + i);
+        added &= json_array_append_new(json_object_get(query, "select_list"),
+                                       tree_with_alias(cargo->items[i], name)) == 0;
+        cargo->items[i] = tree_make_column(name);
+        added &= cargo->items[i] != NULL;
+    }
+    return tracer_has_memory(cargo->tracer, added);
+}
+
+static void drop_cargo(struct cargo *cargo)
+{
+    for (size_t i = 0; i < COUNT_OF(cargo->items); i++) {
+        json_decref(cargo->items[i]);
+        cargo->items[i] = NULL;
+    }
+}
+
+static bool carry(struct cargo *cargo, const struct scope *scope, const json_t *time,
+                  unsigned depth);
+
+/* Every query of a UNION ALL must have the cargo. Each is asked for a column of the time's
+ * name: the marks are those of its row, whichever column finds them. */
+static bool carry_out_of(struct cargo *cargo, const struct place *place, const char *name,
+                         size_t first, unsigned depth)
+{
+    const struct scope scope = scope_of(place->query, &place->around);
+    struct place found = {
+        .query = place->query, .around = place->around, .aliases = place->aliases};
+    bool carried;
+
+    if (tree_is(place->query, "SET_OPERATION_NODE")) {
+        carried = !cargo->source && !json_is_false(json_object_get(place->query, "setop_all")) &&
+                  strncmp(tree_text(place->query, "setop_type"), "UNION", strlen("UNION")) == 0;
+        found.around = scope;
+        for (size_t i = 0; carried && i < tree_count(place->query, "children"); i++) {
+            found.query = tree_item(place->query, "children", i);
+            carried = carry_out_of(cargo, &found, name, first, depth + 1);
+        }
+        return carried;
+    }
+    drop_cargo(cargo);
+    carried = passes_rows_on(place->query) &&
+              place_find_in_query(cargo->tracer, name, depth, &found) == FOUND &&
+              carry(cargo, &scope, found.expression, depth + 1) &&
+              hand_on(cargo, place->query, first);
+    json_decref(found.expression);
+    return carried;
+}
+
+static bool make_subquery(const struct place *place)
+{
+    return tree_replace_table(place->from,
+                              json_pack("{sss{sO}sO*sO*}", "type", "SUBQUERY", "subquery", "node",
+                                        place->query, "column_name_alias", place->aliases, "sample",
+                                        json_object_get(place->from, "sample")));
+}
+
+/* Others may read the same WITH clause or view, so this reader gets a copy. */
+static bool carry_from_query(struct cargo *cargo, json_t *select, struct place place,
+                             const char *name, unsigned depth)
+{
+    struct tracer *tracer = cargo->tracer;
+    const size_t first = tracer->names_made;
+
+    tracer->names_made += COUNT_OF(cargo->items);
+    place.query = json_deep_copy(place.query);
+
+    bool carried = tracer_has_memory(tracer, place.query != NULL) &&
+                   carry_out_of(cargo, &place, name, first, depth);
+    if (carried) {
+        carried = make_subquery(&place);
+        for (size_t i = 0; carried && i < COUNT_OF(cargo->items) && cargo->items[i]; i++)
+            carried = tree_hide_from_stars(select, tree_table_alias(place.from),
+                                           tree_bare_name(cargo->items[i]));
+        tracer_has_memory(tracer, carried);
+    }
+    json_decref(place.query);
+    return carried;
+}
+
+static bool carry(struct cargo *cargo, const struct scope *scope, const json_t *time,
+                  unsigned depth)
+{
+    struct tracer *tracer = cargo->tracer;
+    json_t *select = scope->query;
+    const json_t *column = NULL;
+    struct place place = {0};
+    bool carried = false;
+
+    /* The zone may be a column too. */
+    if (tree_is_call(time, "timezone", 2))
+        time = tree_argument(time, 1);
+    if (!tree_all((json_t *)time, find_only_column, &column) || !column)
+        return false;
+
+    const bool is_found = place_locate(tracer, scope, json_object_get(select, "from_table"), column,
+                                       depth, &place) == FOUND;
+    const bool leads_on = place.pin ? cargo->source || place.column == place.pin->time_column
+                                    : !(place.is_view && tracer->lasts);
+    tracer->met_view |= is_found && place.is_view && tracer->lasts;
+
+    const bool widens = !place.pin || !cargo->source;
+    if (is_found && leads_on &&
+        (!widens ||
+         tree_all_results(select, judge_hides_marks, &(struct widening){tracer, &place}))) {
+        carried = place.pin
+                      ? tracer_has_memory(tracer, load_cargo(cargo, select, &place))
+                      : carry_from_query(cargo, select, place, column_name_part(column, 0), depth);
+    }
+    json_decref(place.expression);
+    if (!carried)
+        drop_cargo(cargo);
+    return carried;
+}
+
+bool origin_carry_marks(struct tracer *tracer, const struct scope *scope, const json_t *time,
+                        struct row_marks *out)
+{
+    struct cargo cargo = {tracer};
+    const bool carried = carry(&cargo, scope, time, 0);
+
+    *out = (struct row_marks){cargo.items[0], cargo.items[1]};
+    return carried;
+}
+
+json_t *origin_carry_column(struct tracer *tracer, const struct scope *scope,
+                            const json_t *expression, const json_t *source)
+{
+    struct cargo cargo = {tracer, source};
+
+    carry(&cargo, scope, expression, 0);
+    return cargo.items[0];
+}
+
+/* Views that keep their query as written. */
+
+struct descent {
+    struct tracer *tracer;
+    unsigned depth;
+};
+
+static enum verdict judge_lacks_written(json_t *node, void *context)
+{
+    struct descent inner = *(const struct descent *)context;
+
+    if (is_named(tree_text(node, "key"), WRITTEN_QUERY))
+        return VERDICT_NO;
+    if (!tree_is(node, "BASE_TABLE") || !tracer_may_go_on(inner.tracer, ++inner.depth))
+        return VERDICT_LOOK_INSIDE;
+    return tree_all((json_t *)place_find_view(inner.tracer, node), judge_lacks_written, &inner)
+               ? VERDICT_YES
+               : VERDICT_NO;
+}
+
+bool origin_open_view(struct tracer *tracer, const struct scope *scope, json_t *from)
+{
+    struct place place = {from};
+    struct place written = {0};
+
+    place_find_query(tracer, scope ? scope : &(struct scope){0}, &place);
+    if (!place.is_view || tree_all(place.query, judge_lacks_written, &(struct descent){tracer}))
+        return false;
+
+    const struct scope view = scope_of(place.query, NULL);
+    place.query = json_deep_copy(
+        place_find_common_table(&view, WRITTEN_QUERY, &written) ? written.query : place.query);
+
+    const bool opened = tracer_has_memory(tracer, place.query && make_subquery(&place));
+    json_decref(place.query);
+    return opened;
+}

@@ -1,0 +1,452 @@
+/* Each of DuckDB's threads pulls Arrow batches from a worker stream of the scan. DuckDB's importer
+ * wraps them without copying numbers or string bytes, and the output chunk refers to its vectors.
+ */
+#include "sql/scan/function.h"
+
+#include "base/mem.h"
+#include "column/arrow/stream.h"
+#include "sql/duck/chunks.h"
+#include "sql/scan/binding.h"
+#include "sql/scan/pushdown.h"
+#include "sql/scan/read.h"
+
+struct worker {
+    struct ArrowArrayStream stream;
+    duckdb_v2_arrow_importer_handle importer;
+    struct chunks chunks;
+    struct ArrowArray **columns; /* Of the array that the importer holds. */
+    size_t rows_left;            /* In it. */
+    size_t part;
+    uint64_t rows_given;
+};
+
+static void add_work(const struct running_scan *running, struct work *work)
+{
+    varve_scan_stats stats = {.struct_size = sizeof stats};
+
+    varve_scan_get_stats(running->read.scan, &stats);
+    work->files_read += stats.files_read;
+    work->rows_decoded += stats.rows_decoded;
+    running->binding->route_taken = stats.route;
+    if (!work->route && strcmp(stats.route, "scan") != 0)
+        work->route = stats.route;
+}
+
+struct work scan_function_work(varve_sql *sql)
+{
+    pthread_mutex_lock(&sql->lock);
+    struct work work = sql->execution.finished;
+    for (struct running_scan *running = sql->execution.running; running; running = running->next)
+        add_work(running, &work);
+    pthread_mutex_unlock(&sql->lock);
+    return work;
+}
+
+struct running_scan *scan_function_take_direct(varve_sql *sql)
+{
+    pthread_mutex_lock(&sql->lock);
+    struct running_scan *running = sql->execution.direct_scan;
+    sql->execution.direct_scan = NULL;
+    pthread_mutex_unlock(&sql->lock);
+    return running;
+}
+
+void scan_function_release(struct running_scan *running)
+{
+    if (!running || atomic_fetch_sub(&running->references, 1) != 1)
+        return;
+
+    varve_sql *sql = running->binding->sql;
+    direct_free(running->direct);
+    pthread_mutex_lock(&sql->lock);
+    for (struct running_scan **link = &sql->execution.running; *link; link = &(*link)->next) {
+        if (*link == running) {
+            *link = running->next;
+            add_work(running, &sql->execution.finished);
+            break;
+        }
+    }
+    pthread_mutex_unlock(&sql->lock);
+    read_reset(&running->read);
+    binding_release(running->binding);
+    mem_free(running);
+}
+
+static void release_state(void *running)
+{
+    scan_function_release(running);
+}
+
+static varve_status open_read(duckdb_v2_table_function_init_global_info_handle info,
+                              struct running_scan *running, varve_error *err)
+{
+    idx_t count = 0;
+    idx_t *wanted;
+    varve_status rc = VARVE_OK;
+
+    TRY(DUCK(err, table_function_init_global_get_column_count, info, &count));
+    TRY(MEM_NEW(wanted, count, err));
+    for (idx_t i = 0; i < count; i++)
+        TRY_DONE(DUCK(err, table_function_init_global_get_column_index, info, i, &wanted[i]));
+    TRY_DONE(direct_new(running->binding, wanted, count, &running->direct, err));
+    running->read.is_direct = running->direct != NULL;
+    rc = read_open(running->binding, wanted, count, &running->read, err);
+done:
+    mem_free(wanted);
+    return rc;
+}
+
+static varve_status start_scan(duckdb_v2_table_function_init_global_info_handle info,
+                               struct binding *binding, varve_error *err)
+{
+    varve_sql *sql = binding->sql;
+    struct running_scan *running;
+    varve_status rc;
+
+    TRY(MEM_NEW(running, 1, err));
+    atomic_fetch_add(&binding->references, 1);
+    atomic_init(&running->references, 1);
+    running->binding = binding;
+    TRY_DONE(open_read(info, running, err));
+
+    const size_t parts = running->direct ? 1 : varve_scan_part_count(running->read.scan);
+    duckdb_v2_opaque state = {running, release_state};
+    TRY_DONE(DUCK(err, table_function_init_global_set_max_threads, info, MAX(parts, 1)));
+    TRY_DONE(DUCK(err, table_function_init_global_set_global_state, info, &state));
+
+    pthread_mutex_lock(&sql->lock);
+    running->next = sql->execution.running;
+    sql->execution.running = running;
+    if (running->direct) {
+        atomic_fetch_add(&running->references, 1);
+        sql->execution.direct_scan = running;
+    }
+    pthread_mutex_unlock(&sql->lock);
+done:
+    if (rc != VARVE_OK)
+        scan_function_release(running);
+    return rc;
+}
+
+static void init_global(duckdb_v2_table_function_init_global_info_handle info, duck_context context,
+                        duck_error *slot)
+{
+    void *data = NULL;
+    varve_error failure;
+
+    (void)context;
+    duckdb_v2_table_function_init_global_get_bind_data(info, &data, NULL);
+    struct binding *binding = data;
+    if (start_scan(info, binding, &failure) != VARVE_OK)
+        session_raise(binding->sql, &failure, slot);
+}
+
+static void worker_free(void *data)
+{
+    struct worker *worker = data;
+
+    duckdb_v2_arrow_importer_destroy(&worker->importer);
+    chunks_reset(&worker->chunks);
+    if (worker->stream.release)
+        worker->stream.release(&worker->stream);
+    mem_free(worker);
+}
+
+static varve_status start_worker(duckdb_v2_table_function_init_local_info_handle info,
+                                 duck_context context, varve_scan *scan, varve_error *err)
+{
+    struct ArrowSchema schema = {0};
+    struct worker *worker;
+    varve_status rc;
+
+    TRY(MEM_NEW(worker, 1, err));
+    TRY_DONE(varve_scan_worker(scan, &worker->stream, err));
+    TRY_DONE(varve_scan_schema(scan, &schema, err));
+    TRY_DONE(
+        DUCK(err, arrow_importer_create, context, &schema, DUCK_CHUNK_ROWS, &worker->importer));
+
+    duckdb_v2_opaque state = {worker, worker_free};
+    rc = DUCK(err, table_function_init_local_set_local_state, info, &state);
+done:
+    if (schema.release)
+        schema.release(&schema);
+    if (rc != VARVE_OK)
+        worker_free(worker);
+    return rc;
+}
+
+static void init_local(duckdb_v2_table_function_init_local_info_handle info, duck_context context,
+                       duck_error *slot)
+{
+    void *data = NULL;
+    varve_error failure;
+
+    duckdb_v2_table_function_init_local_get_global_state(info, &data, NULL);
+    const struct running_scan *running = data;
+    if (!running->direct && start_worker(info, context, running->read.scan, &failure) != VARVE_OK)
+        session_raise(running->binding->sql, &failure, slot);
+}
+
+/* Leaves `out` released at the end of the scan. */
+static varve_status next_array(const struct running_scan *running, struct worker *worker,
+                               struct ArrowArray *out, varve_error *err)
+{
+    TRY(chunks_next(&worker->chunks, out, err));
+    while (!out->release) {
+        struct ArrowArray batch = {0};
+
+        if (atomic_load(&running->binding->sql->interrupted))
+            return error_set(err, VARVE_CANCELLED, "the query was interrupted");
+        TRY(arrow_stream_check(&worker->stream, worker->stream.get_next(&worker->stream, &batch),
+                               err));
+        if (!batch.release)
+            break;
+        worker->part = varve_scan_worker_part(&worker->stream);
+        TRY(chunks_start(&worker->chunks, &batch, err));
+        TRY(chunks_next(&worker->chunks, out, err));
+    }
+    return VARVE_OK;
+}
+
+/* Whether a chunk's column lies within one run of a series key. */
+static bool is_one_key(const struct ArrowArray *column)
+{
+    return column->dictionary && column->dictionary->length == 1;
+}
+
+/* DuckDB hashes, compares and joins a constant once for the whole chunk. */
+static varve_status give_constant(duck_vector to, duck_vector from, size_t rows, varve_error *err)
+{
+    duck_value key = NULL;
+
+    TRY(DUCK(err, vector_get_value, from, 0, &key));
+    const varve_status rc = DUCK(err, vector_make_constant, to, key, rows);
+    duckdb_v2_value_destroy(&key);
+    return rc;
+}
+
+/* Parts are numbered in the order of the scan, and one worker reads all of a part. */
+static varve_status give_order(duck_chunk output, size_t column, const struct worker *worker,
+                               size_t rows, varve_error *err)
+{
+    const uint64_t first = ((uint64_t)worker->part << 40) + worker->rows_given;
+    duck_vector to;
+    void *numbers = NULL;
+
+    TRY(DUCK(err, data_chunk_get_vector, output, column, &to));
+    TRY(DUCK(err, vector_set_size, to, rows));
+    TRY(DUCK(err, vector_get_data_mutable, to, &numbers));
+    for (size_t row = 0; row < rows; row++)
+        ((uint64_t *)numbers)[row] = first + row;
+    return VARVE_OK;
+}
+
+/* Leaves no rows to give only at the end of the scan. */
+static varve_status feed_importer(const struct running_scan *running, struct worker *worker,
+                                  varve_error *err)
+{
+    struct ArrowArray array;
+
+    TRY(next_array(running, worker, &array, err));
+    if (!array.release)
+        return VARVE_OK;
+    worker->columns = array.children;
+    worker->rows_left = (size_t)array.length;
+
+    const varve_status rc = DUCK(err, arrow_importer_append, worker->importer, &array, true, true);
+    if (array.release)
+        array.release(&array);
+    return rc;
+}
+
+static varve_status give_chunk(const struct running_scan *running, struct worker *worker,
+                               duck_chunk output, varve_error *err)
+{
+    const struct read *read = &running->read;
+    duck_chunk chunk = NULL;
+    varve_status rc = VARVE_OK;
+
+    if (worker->rows_left == 0)
+        TRY(feed_importer(running, worker, err));
+    const size_t rows = MIN(worker->rows_left, DUCK_CHUNK_ROWS);
+    if (rows == 0)
+        return VARVE_OK;
+
+    worker->rows_left -= rows;
+    TRY(DUCK(err, arrow_importer_next_chunk, worker->importer, &chunk));
+    for (size_t i = 0; i < read->column_count; i++) {
+        const size_t source = read->sources[i];
+        duck_vector from;
+        duck_vector to;
+
+        if (source == SOURCE_ORDER) {
+            TRY_DONE(give_order(output, i, worker, rows, err));
+            continue;
+        }
+        TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, source, &from));
+        TRY_DONE(DUCK(err, data_chunk_get_vector, output, i, &to));
+        if (is_one_key(worker->columns[source]))
+            TRY_DONE(give_constant(to, from, rows, err));
+        else
+            TRY_DONE(DUCK(err, vector_reference, to, from));
+    }
+    worker->rows_given += rows;
+done:
+    duckdb_v2_data_chunk_destroy(&chunk);
+    return rc;
+}
+
+static void execute(duckdb_v2_table_function_exec_info_handle info, duck_context context,
+                    duck_error *slot)
+{
+    void *data = NULL;
+    void *worker = NULL;
+    duck_chunk output = NULL;
+    varve_error failure;
+
+    (void)context;
+    duckdb_v2_table_function_exec_get_global_state(info, &data, NULL);
+    duckdb_v2_table_function_exec_get_local_state(info, &worker, NULL);
+    duckdb_v2_table_function_exec_get_output_chunk(info, &output, NULL);
+    const struct running_scan *running = data;
+    if (!running->direct && give_chunk(running, worker, output, &failure) != VARVE_OK)
+        session_raise(running->binding->sql, &failure, slot);
+}
+
+/* Lets DuckDB scan in parallel and still keep the rows in order. */
+static void report_part(duckdb_v2_table_function_partition_data_info_handle info,
+                        duck_context context, duck_error *slot)
+{
+    void *data = NULL;
+
+    (void)context;
+    duckdb_v2_table_function_partition_data_get_local_state(info, &data, NULL);
+    const struct worker *worker = data;
+    duckdb_v2_table_function_partition_data_set_batch_index(info, worker ? worker->part : 0, slot);
+}
+
+static varve_status register_function(varve_sql *sql, varve_error *err)
+{
+    duckdb_v2_table_function_handle function = NULL;
+    duckdb_v2_function_signature_handle signature = NULL;
+    duckdb_v2_opaque session = {sql};
+    varve_status rc;
+
+    TRY(DUCK(err, table_function_create, sql->factory, &function));
+    TRY_DONE(DUCK(err, table_function_set_name, function, DUCK_TEXT(SCAN_FUNCTION)));
+    TRY_DONE(DUCK(err, table_function_get_signature, function, &signature));
+    TRY_DONE(binding_declare_arguments(sql->factory, signature, err));
+    TRY_DONE(DUCK(err, table_function_set_user_data, function, &session));
+    TRY_DONE(DUCK(err, table_function_set_bind_callback, function, binding_bind));
+    TRY_DONE(DUCK(err, table_function_set_projection_pushdown, function, true));
+    TRY_DONE(DUCK(err, table_function_set_filter_pushdown_callback, function, pushdown_filters));
+    TRY_DONE(DUCK(err, table_function_set_init_global_callback, function, init_global));
+    TRY_DONE(DUCK(err, table_function_set_init_local_callback, function, init_local));
+    TRY_DONE(DUCK(err, table_function_set_exec_callback, function, execute));
+    TRY_DONE(DUCK(err, table_function_set_partition_data_callback, function, report_part));
+    rc = DUCK(err, connection_register_table_function, sql->connection, function);
+done:
+    duckdb_v2_table_function_destroy(&function);
+    return rc;
+}
+
+static varve_status claim(varve_sql *sql, duckdb_v2_replacement_scan_info_handle info,
+                          const char *table, varve_error *err)
+{
+    duckdb_v2_qname_handle function = NULL;
+    duck_value name = NULL;
+    varve_status rc;
+
+    TRY_DONE(DUCK(err, qname_create, DUCK_TEXT(SCAN_FUNCTION), 1, &function));
+    TRY_DONE(DUCK(err, replacement_scan_set_function_name, info, function));
+    TRY_DONE(duck_text_value(sql->factory, table, &name, err));
+    rc = DUCK(err, replacement_scan_add_named_argument, info, DUCK_TEXT("name"), name);
+done:
+    duckdb_v2_value_destroy(&name);
+    duckdb_v2_qname_destroy(&function);
+    return rc;
+}
+
+static varve_status join_name(duckdb_v2_qname_handle name, idx_t parts, char **out,
+                              varve_error *err)
+{
+    struct buf text = {0};
+    varve_status rc = VARVE_OK;
+
+    for (idx_t i = 0; i < parts; i++) {
+        duckdb_v2_str part;
+
+        TRY_DONE(DUCK(err, qname_get_part, name, i, &part));
+        buf_put_text(&text, i ? "." : "");
+        buf_put(&text, part.ptr, part.len);
+    }
+    rc = buf_take_text(&text, out, err);
+done:
+    buf_reset(&text);
+    return rc;
+}
+
+/* A name that is not ours is left alone, since DuckDB may yet take it for a file. */
+static varve_status resolve(varve_sql *sql, duckdb_v2_replacement_scan_info_handle info,
+                            varve_error *err)
+{
+    duckdb_v2_qname_handle qualified = NULL;
+    const struct pin *pin = NULL;
+    char *name = NULL;
+    idx_t parts = 0;
+    varve_status rc;
+
+    TRY(DUCK(err, replacement_scan_get_name, info, &qualified));
+    TRY_DONE(DUCK(err, qname_get_part_count, qualified, &parts));
+    TRY_DONE(join_name(qualified, parts, &name, err));
+    rc = parts == 2 ? tables_pin(sql, name, &pin, err) : VARVE_NOT_FOUND;
+    if (rc == VARVE_OK) {
+        rc = claim(sql, info, pin->name, err);
+    } else if (rc == VARVE_NOT_FOUND) {
+        mem_free(sql->execution.unknown_table);
+        sql->execution.unknown_table = name;
+        name = NULL;
+        rc = VARVE_OK;
+    }
+done:
+    mem_free(name);
+    duckdb_v2_qname_destroy(&qualified);
+    return rc;
+}
+
+static void replace_table(duckdb_v2_replacement_scan_info_handle info, duck_context context,
+                          duck_error *slot)
+{
+    void *sql = NULL;
+    varve_error failure;
+
+    (void)context;
+    duckdb_v2_replacement_scan_get_user_data(info, &sql, NULL);
+    if (resolve(sql, info, &failure) != VARVE_OK)
+        session_raise(sql, &failure, slot);
+}
+
+static varve_status register_replacement(varve_sql *sql, varve_error *err)
+{
+    duckdb_v2_replacement_scan_handle scan = NULL;
+    duckdb_v2_opaque session = {sql};
+    varve_status rc;
+
+    TRY(DUCK(err, replacement_scan_create, sql->factory, &scan));
+    TRY_DONE(DUCK(err, replacement_scan_set_callback, scan, replace_table));
+    TRY_DONE(DUCK(err, replacement_scan_set_user_data, scan, &session));
+    rc = DUCK(err, connection_register_replacement_scan, sql->connection, scan);
+done:
+    duckdb_v2_replacement_scan_destroy(&scan);
+    return rc;
+}
+
+varve_status scan_function_register(varve_sql *sql, varve_error *err)
+{
+    TRY(register_function(sql, err));
+    TRY(register_replacement(sql, err));
+    return duck_run(sql->connection,
+                    "CREATE TEMP MACRO latest(table_name) AS TABLE FROM " SCAN_FUNCTION
+                    "(name := table_name, mode := 'latest')",
+                    err);
+}

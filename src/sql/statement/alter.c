@@ -1,0 +1,120 @@
+/* ALTER TABLE: its settings, or one of its columns. */
+#include "sql/statement/statement.h"
+
+#include "sql/catalog/tables.h"
+
+struct alteration {
+    bool of_column;
+    struct setting_list settings;
+    varve_column_change change;
+    varve_status tolerated; /* What IF EXISTS or IF NOT EXISTS lets pass. */
+};
+
+static varve_status take_type_text(struct statement *statement, const char **out, varve_error *err)
+{
+    struct buf text = {0};
+    struct type type;
+
+    TRY(statement_take_type(statement, &statement->rest, &type, err));
+    type_format(&type, &text);
+    *out = text.failed ? NULL : arena_strdup(&statement->arena, buf_text(&text));
+    buf_reset(&text);
+    return *out ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status take_column(struct statement *statement, varve_column_action action,
+                                struct alteration *out, varve_error *err)
+{
+    struct tokens *rest = &statement->rest;
+
+    out->of_column = true;
+    out->change.action = action;
+    tokens_accept(rest, "COLUMN");
+    if (action == VARVE_COLUMN_ADD && tokens_accept(rest, "IF NOT EXISTS"))
+        out->tolerated = VARVE_EXISTS;
+    if (action == VARVE_COLUMN_DROP && tokens_accept(rest, "IF EXISTS"))
+        out->tolerated = VARVE_NOT_FOUND;
+    return tokens_take_path(rest, &statement->arena, &out->change.column, err);
+}
+
+static varve_status take_addition(struct statement *statement, struct alteration *out,
+                                  varve_error *err)
+{
+    TRY(take_column(statement, VARVE_COLUMN_ADD, out, err));
+    TRY(take_type_text(statement, &out->change.value, err));
+    TRY(statement_take_default(statement, &statement->rest, &out->change.default_value, err));
+    if (tokens_peek(&statement->rest, "NOT NULL"))
+        return error_set(
+            err, VARVE_INVALID,
+            "a new column is null in the rows so far, or has a default; it cannot be NOT NULL");
+    tokens_accept(&statement->rest, "NULL");
+    return VARVE_OK;
+}
+
+static varve_status take_alteration(struct statement *statement, struct alteration *out,
+                                    varve_error *err)
+{
+    struct tokens *rest = &statement->rest;
+
+    if (tokens_accept(rest, "SET"))
+        return statement_take_settings(statement, true, &out->settings, err);
+    if (tokens_accept(rest, "RESET"))
+        return statement_take_settings(statement, false, &out->settings, err);
+    if (tokens_accept(rest, "ADD"))
+        return take_addition(statement, out, err);
+    if (tokens_accept(rest, "DROP"))
+        return take_column(statement, VARVE_COLUMN_DROP, out, err);
+    if (tokens_peek(rest, "RENAME TO"))
+        return error_set(err, VARVE_UNSUPPORTED, "a table's name is its folder, and cannot change");
+    if (tokens_accept(rest, "RENAME")) {
+        TRY(take_column(statement, VARVE_COLUMN_RENAME, out, err));
+        TRY(tokens_expect(rest, "TO", err));
+        return tokens_take_name(rest, &statement->arena, &out->change.value, err);
+    }
+    if (!tokens_accept(rest, "ALTER"))
+        return tokens_unexpected(rest, "ADD, RENAME, ALTER, DROP, SET or RESET", err);
+    TRY(take_column(statement, VARVE_COLUMN_WIDEN, out, err));
+    tokens_accept(rest, "SET DATA");
+    TRY(tokens_expect(rest, "TYPE", err));
+    return take_type_text(statement, &out->change.value, err);
+}
+
+static varve_status change_settings(varve_sql *sql, varve_table *table,
+                                    const varve_property *settings, size_t count, varve_error *err)
+{
+    varve_alter_preview preview = {.struct_size = sizeof preview};
+
+    TRY(varve_table_preview_alter(table, settings, count, &preview, err));
+    if (preview.shortens_retention && sql->confirm &&
+        !sql->confirm(sql->confirm_context, preview.notice))
+        return error_set(err, VARVE_CANCELLED, "nothing was changed");
+    TRY(varve_table_alter(table, settings, count, err));
+    sql->notes.shortened_retention = preview.shortens_retention;
+    sql->notes.rows_to_drop = preview.rows_to_drop;
+    return VARVE_OK;
+}
+
+varve_status statement_alter_table(struct statement *statement, varve_error *err)
+{
+    const bool if_exists = tokens_accept(&statement->rest, "IF EXISTS");
+    struct alteration alteration = {0};
+    const char *name;
+    varve_table *table;
+
+    TRY(statement_take_table(statement, &name, err));
+    if (!name)
+        return statement_pass_on(statement, err);
+    TRY(take_alteration(statement, &alteration, err));
+    TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
+
+    varve_status rc = tables_open(statement->sql, name, &table, err);
+    if (rc != VARVE_OK)
+        return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
+    if (!alteration.of_column)
+        return change_settings(statement->sql, table, alteration.settings.items,
+                               alteration.settings.count, err);
+    rc = varve_table_change_columns(table, &alteration.change, 1, err);
+    return rc == alteration.tolerated ? VARVE_OK : rc;
+}

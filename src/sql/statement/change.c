@@ -1,0 +1,417 @@
+/* DELETE, TRUNCATE and UPDATE. Each becomes a query that gives the addresses of its rows, and for
+ * UPDATE their new values. If the scan takes over the whole WHERE clause of a DELETE, the query is
+ * cut short and the filter goes to the library, which can drop whole files unread. */
+#include "sql/statement/statement.h"
+
+#include <strings.h>
+
+#include "base/limits.h"
+#include "base/mem.h"
+#include "sql/plan/lake_select.h"
+#include "sql/query.h"
+#include "sql/result.h"
+#include "sql/scan/function.h"
+#include "sql/statement/guessed_files.h"
+#include "varve/change.h"
+
+struct change_statement {
+    struct statement *statement;
+    const char *table;
+    const char *alias;
+    struct tokens others; /* The tables after USING or FROM. */
+    struct tokens where;
+
+    /* UPDATE only. */
+    const char **columns;
+    struct tokens *values;
+    size_t count;
+};
+
+/* Parsing. */
+
+static varve_status take_alias(struct change_statement *self, varve_error *err)
+{
+    static const char *const followers[] = {"SET", "USING", "WHERE", "RETURNING"};
+    struct tokens *rest = &self->statement->rest;
+    bool has_alias = tokens_peek_name(rest);
+
+    self->alias = strchr(self->table, '.') + 1;
+    for (size_t i = 0; i < COUNT_OF(followers); i++)
+        has_alias &= !tokens_peek(rest, followers[i]);
+    if (tokens_accept(rest, "AS") || has_alias)
+        return tokens_take_name(rest, &self->statement->arena, &self->alias, err);
+    return VARVE_OK;
+}
+
+/* Takes what comes before a FROM that is not part of IS DISTINCT FROM. */
+static struct tokens take_until_from(struct tokens *tokens)
+{
+    const struct token *first = tokens->next;
+
+    tokens_take_until(tokens, "FROM");
+    while (tokens->next > first &&
+           tokens_peek(&(struct tokens){tokens->next - 1, tokens->end}, "DISTINCT FROM")) {
+        tokens->next++;
+        tokens_take_until(tokens, "FROM");
+    }
+    return (struct tokens){first, tokens->next};
+}
+
+static varve_status take_assignments(struct change_statement *self, struct tokens list,
+                                     varve_error *err)
+{
+    struct arena *arena = &self->statement->arena;
+    const size_t most = (size_t)(list.end - list.next) + 1;
+
+    if (statement_has_default_value(&list))
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "UPDATE of a lake table cannot have DEFAULT; write the value, or NULL for "
+                         "a column that has no default");
+    TRY(ARENA_NEW(arena, self->columns, most, err));
+    TRY(ARENA_NEW(arena, self->values, most, err));
+    do {
+        TRY(tokens_take_name(&list, arena, &self->columns[self->count], err));
+        TRY(tokens_expect(&list, "=", err));
+        self->values[self->count] = tokens_take_until(&list, ",");
+        if (tokens_at_end(&self->values[self->count++]))
+            return tokens_unexpected(&list, "a value", err);
+    } while (tokens_accept(&list, ","));
+    return tokens_expect_end(&list, err);
+}
+
+static varve_status take_clauses(struct change_statement *self, bool updates, varve_error *err)
+{
+    struct tokens *rest = &self->statement->rest;
+
+    TRY(take_alias(self, err));
+    TRY(statement_refuse_clause(rest, updates ? "UPDATE of" : "DELETE from", "RETURNING", err));
+
+    struct tokens head = tokens_take_until(rest, "WHERE");
+    if (updates) {
+        TRY(tokens_expect(&head, "SET", err));
+        TRY(take_assignments(self, take_until_from(&head), err));
+    }
+    if (tokens_accept(&head, updates ? "FROM" : "USING")) {
+        self->others = tokens_take_until(&head, NULL);
+        if (tokens_at_end(&self->others))
+            return tokens_unexpected(rest, "a table", err);
+    }
+    TRY(tokens_expect_end(&head, err));
+    if (tokens_accept(rest, "WHERE")) {
+        self->where = tokens_take_until(rest, NULL);
+        if (tokens_at_end(&self->where))
+            return tokens_unexpected(rest, "a condition", err);
+    }
+    return tokens_expect_end(rest, err);
+}
+
+/* The query. */
+
+static void put_tokens(struct buf *out, const char *before, const struct tokens *tokens,
+                       const char *after)
+{
+    if (tokens_at_end(tokens))
+        return;
+    buf_put_text(out, before);
+    tokens_put(tokens, out);
+    buf_put_text(out, after);
+}
+
+static void put_own_column(const struct change_statement *self, const char *name, struct buf *out)
+{
+    sql_put_name(out, self->alias);
+    buf_put_byte(out, '.');
+    sql_put_name(out, name);
+}
+
+/* Ends a select list with the addresses, and adds the other clauses. */
+static void put_rest(const struct change_statement *self, const struct pin *pin, struct buf *out)
+{
+    put_own_column(self, pin->file_column, out);
+    buf_put_text(out, ", ");
+    put_own_column(self, pin->position_column, out);
+    buf_put_text(out, " FROM " SCAN_FUNCTION "(name := ");
+    sql_put_string(out, slice_of_text(pin->name));
+    buf_put_format(out, ", mode := '%s') AS ", read_mode_name(READ_TO_CHANGE));
+    sql_put_name(out, self->alias);
+    put_tokens(out, ", ", &self->others, "");
+    put_tokens(out, " WHERE (", &self->where, ")");
+}
+
+/* The new values come first, so that parameters keep their order. Sets `targets` to the table's
+ * column for each item of the select list. */
+static varve_status put_new_row(const struct change_statement *self, const struct pin *pin,
+                                const char ***targets, struct buf *out, varve_error *err)
+{
+    size_t count = 0;
+
+    TRY(ARENA_NEW(&self->statement->arena, *targets, self->count + pin->schema.field_count, err));
+    for (; count < self->count; count++) {
+        (*targets)[count] = self->columns[count];
+        put_tokens(out, "(", &self->values[count], "), ");
+    }
+    for (size_t i = 0; i < pin->schema.field_count; i++) {
+        bool is_set = false;
+
+        for (size_t j = 0; j < self->count; j++)
+            is_set |= pin_find_column(pin, self->columns[j]) == (int)i;
+        if (is_set)
+            continue;
+        (*targets)[count++] = pin->schema.fields[i].name;
+        put_own_column(self, pin->schema.fields[i].name, out);
+        buf_put_text(out, ", ");
+    }
+    if (varve_view_has_lineage(pin->view)) {
+        put_own_column(self, VARVE_ROW_ID, out);
+        buf_put_text(out, ", ");
+    }
+    return VARVE_OK;
+}
+
+struct row_use {
+    const struct change_statement *change;
+    const struct pin *pin;
+};
+
+static enum verdict judge_names_columns(json_t *node, void *context)
+{
+    const struct row_use *use = context;
+    const char *name = tree_bare_name(node);
+
+    if (tree_is_class(node, "SUBQUERY"))
+        return tree_all(json_object_get(node, "child"), judge_names_columns, context) ? VERDICT_YES
+                                                                                      : VERDICT_NO;
+    if (tree_is_class(node, "LAMBDA"))
+        return VERDICT_YES;
+    if (tree_is_class(node, "STAR"))
+        return VERDICT_NO;
+
+    /* Beside other tables, the alias may be the name of a column of theirs. */
+    if (name && strcasecmp(name, use->change->alias) == 0 && pin_find_column(use->pin, name) < 0 &&
+        tokens_at_end(&use->change->others))
+        return VERDICT_NO;
+    return VERDICT_LOOK_INSIDE;
+}
+
+/* The addresses are columns of the query, and must not be taken for the table's. */
+static varve_status check_addresses_are_unseen(const struct change_statement *self,
+                                               const struct pin *pin, const char *query,
+                                               varve_error *err)
+{
+    struct row_use use = {self, pin};
+    json_t *root;
+
+    TRY(tree_parse(self->statement->sql, query, &root, err));
+
+    json_t *node = json_object_get(tree_item(root, "statements", 0), "node");
+    const bool are_unseen =
+        tree_all(json_object_get(node, "select_list"), judge_names_columns, &use) &&
+        tree_all(json_object_get(node, "where_clause"), judge_names_columns, &use);
+    json_decref(root);
+    if (are_unseen)
+        return VARVE_OK;
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "a change of a lake table cannot use *, COLUMNS or the whole row %s; name "
+                     "the columns",
+                     self->alias);
+}
+
+/* Whether the session sees older copies of rows, which the library's filters do not. */
+static varve_status sees_copies(const struct pin *pin, bool *out, varve_error *err)
+{
+    const varve_contract *contract = varve_view_contract(pin->view);
+    char *dedup = NULL;
+    char *read_dedup = NULL;
+    varve_status rc;
+
+    TRY_DONE(varve_contract_get(contract, "dedup", &dedup, err));
+    TRY_DONE(varve_contract_get(contract, "read-dedup", &read_dedup, err));
+    *out = dedup && read_dedup && strcmp(dedup, read_dedup) != 0;
+done:
+    varve_free(read_dedup);
+    varve_free(dedup);
+    return rc;
+}
+
+/* Whether the WHERE clause depends on nothing but the row's own columns. */
+static varve_status has_plain_filter(const struct change_statement *self, bool *out,
+                                     varve_error *err)
+{
+    varve_sql *sql = self->statement->sql;
+    const char *dot = strchr(self->table, '.');
+    const char *namespace =
+        arena_copy(&self->statement->arena, self->table, (size_t)(dot - self->table));
+    struct lake_select select;
+    struct buf text = {0};
+    json_t *root = NULL;
+
+    if (!namespace)
+        return error_no_memory(err);
+    buf_put_text(&text, "SELECT 1 FROM ");
+    sql_put_name(&text, namespace);
+    buf_put_byte(&text, '.');
+    sql_put_name(&text, dot + 1);
+    buf_put_text(&text, " AS ");
+    sql_put_name(&text, self->alias);
+    put_tokens(&text, ", ", &self->others, "");
+    put_tokens(&text, " WHERE (", &self->where, ")");
+
+    varve_status rc = buf_check(&text, err);
+    if (rc == VARVE_OK)
+        rc = tree_parse(sql, buf_text(&text), &root, err);
+    *out =
+        lake_select_open(sql, json_object_get(tree_item(root, "statements", 0), "node"), &select) &&
+        lake_select_has_plain_filter(&select, false);
+    json_decref(root);
+    buf_reset(&text);
+    return rc;
+}
+
+/* Running. */
+
+varve_change_options statement_change_options(const struct statement *statement)
+{
+    return (varve_change_options){.struct_size = sizeof(varve_change_options),
+                                  .progress = statement->sql->execution.progress};
+}
+
+void statement_note_change(struct statement *statement, const varve_change_result *result)
+{
+    varve_sql *sql = statement->sql;
+
+    sql->execution.rows_changed = result->rows;
+    sql->notes.rows_differing += result->rows_differing;
+    sql->notes.rows_unkept += result->rows_unkept;
+    if (result->maintenance.code != VARVE_OK)
+        sql->notes.maintenance = result->maintenance;
+    pthread_mutex_lock(&sql->lock);
+    sql->execution.finished.files_read += result->files_read;
+    sql->execution.finished.rows_decoded += result->rows_decoded;
+    pthread_mutex_unlock(&sql->lock);
+}
+
+static bool takes_every_row(const struct change_statement *self)
+{
+    return !self->count && tokens_at_end(&self->where) && tokens_at_end(&self->others);
+}
+
+static varve_status run_delete(const struct change_statement *self, const struct pin *pin,
+                               const struct tokens *select, varve_change_result *result,
+                               varve_error *err)
+{
+    const varve_change_options options = statement_change_options(self->statement);
+    varve_sql *sql = self->statement->sql;
+    struct ArrowArrayStream rows = {0};
+    bool has_copies = false;
+
+    if (takes_every_row(self))
+        return varve_table_delete(pin->table, NULL, &options, result, err);
+
+    TRY(guessed_files_refuse(sql, select, &pin->schema, err));
+
+    /* A macro may have the name of a pure function, and hide a subquery. */
+    TRY(sees_copies(pin, &has_copies, err));
+    if (tokens_at_end(&self->statement->with) && !sql->macros.count && !has_copies)
+        TRY(has_plain_filter(self, &sql->execution.wants_filter, err));
+
+    varve_status rc = query_run(sql, &(struct query){.select = *select}, &rows, err);
+    struct binding *taker = sql->execution.filter_taker;
+    if (!taker)
+        return rc == VARVE_OK
+                   ? varve_table_delete_rows(pin->table, pin->view, &rows, &options, result, err)
+                   : rc;
+
+    const varve_filter filter = binding_filter(taker);
+    TRY_DONE(rc);
+    TRY_DONE(result_discard(&rows, err));
+    TRY_DONE(varve_table_delete(pin->table, &filter, &options, result, err));
+done:
+    binding_release(taker);
+    return rc;
+}
+
+static varve_status run_update(const struct change_statement *self, const struct pin *pin,
+                               const struct tokens *select, const char *const *targets,
+                               varve_change_result *result, varve_error *err)
+{
+    struct statement *statement = self->statement;
+    const varve_change_options options = statement_change_options(statement);
+    struct ArrowArrayStream rows = {0};
+    const size_t extra = 2 + varve_view_has_lineage(pin->view); /* The row's id and address. */
+    struct type columns;
+
+    TRY(query_columns(statement->sql, select, &statement->arena, &columns, err));
+    columns.field_count -= extra;
+
+    size_t expected = self->count;
+    while (expected < self->count + pin->schema.field_count && targets[expected])
+        expected++;
+    if (columns.field_count != expected)
+        return error_set(err, VARVE_INVALID, "each column of SET takes one value");
+    TRY(statement_open_rows(statement, pin, select, &columns, targets, extra, &rows, err));
+    return varve_table_update_rows(pin->table, pin->view, &rows, &options, result, err);
+}
+
+static varve_status run_once(const struct change_statement *self, varve_error *err)
+{
+    varve_sql *sql = self->statement->sql;
+    varve_change_result result = {.struct_size = sizeof result};
+    const char **targets = NULL;
+    struct token_list list = {0};
+    struct buf text = {0};
+    const struct pin *pin;
+    varve_status rc;
+
+    tables_read_newest(sql);
+    TRY(tables_pin(sql, self->table, &pin, err));
+    put_tokens(&text, "", &self->statement->with, " ");
+    buf_put_text(&text, "SELECT ");
+    if (self->count)
+        TRY_DONE(put_new_row(self, pin, &targets, &text, err));
+    put_rest(self, pin, &text);
+    TRY_DONE(buf_check(&text, err));
+    if (!takes_every_row(self))
+        TRY_DONE(check_addresses_are_unseen(self, pin, buf_text(&text), err));
+    TRY_DONE(token_list_read(sql->connection, buf_text(&text), &list, err));
+
+    const struct tokens select = {list.items, list.items + list.count};
+    TRY_DONE(targets ? run_update(self, pin, &select, targets, &result, err)
+                     : run_delete(self, pin, &select, &result, err));
+    statement_note_change(self->statement, &result);
+done:
+    token_list_reset(&list);
+    buf_reset(&text);
+    return rc;
+}
+
+static varve_status run_change(struct statement *statement, bool updates, varve_error *err)
+{
+    struct change_statement self = {.statement = statement};
+    struct execution *execution = &statement->sql->execution;
+
+    TRY(statement_take_table(statement, &self.table, err));
+    if (!self.table)
+        return statement_pass_on(statement, err);
+    TRY(take_clauses(&self, updates, err));
+
+    /* Only DuckDB knows every word that cannot be an alias, and every clause that cannot follow. */
+    TRY(statement_parse(statement, "", &statement->whole, err));
+    for (unsigned tries = 1;; tries++) {
+        const varve_status rc = run_once(&self, err);
+
+        /* Given a filter, the library has done the trying. */
+        if (rc != VARVE_CONFLICT || tries == LIMIT_CHANGE_TRIES || execution->filter_taker)
+            return rc;
+        session_repeat_statement(statement->sql);
+    }
+}
+
+varve_status statement_delete(struct statement *statement, varve_error *err)
+{
+    return run_change(statement, false, err);
+}
+
+varve_status statement_update(struct statement *statement, varve_error *err)
+{
+    return run_change(statement, true, err);
+}

@@ -1,0 +1,428 @@
+/* INSERT. DuckDB's casts round without a word, so values reach the table in the types that the
+ * query gave them, and the append refuses any that does not fit. DuckDB converts only what needs
+ * its help: decimal fractions and text that are meant as floats, text that is meant as bytes, and
+ * times in the session's zone. */
+#include "sql/statement/statement.h"
+
+#include <strings.h>
+
+#include "base/limits.h"
+#include "base/mem.h"
+#include "sql/catalog/tables.h"
+#include "sql/duck/types.h"
+#include "sql/plan/time_literals.h"
+#include "sql/query.h"
+#include "sql/statement/guessed_files.h"
+#include "sql/statement/values_list.h"
+
+/* Arms of a CASE that refuse a value, for which @ stands. */
+
+#define REFUSE_OVERFLOW(type)                                          \
+    " WHEN isinf(@::" type ") AND NOT contains(lower(@), 'inf') THEN " \
+    "error(concat(@, ' is too large for a " type "'))"
+
+/* DuckDB moves a skipped time forward, and takes the later of two. The earlier would be one with
+ * the offset of the day before. */
+#define CLOCK "TRY_CAST(@ AS TIMESTAMP)"
+#define DAY_BEFORE "make_timestamptz(epoch_us(" CLOCK ") - 86400000000)"
+#define BY_OLD_OFFSET                                                                              \
+    "make_timestamptz(2 * epoch_us(" CLOCK ") - 86400000000 - epoch_us(" DAY_BEFORE "::TIMESTAMP)" \
+    ")"
+#define REFUSE_LOCAL(why)                                                                       \
+    "error(concat(@, ' " why " in ', current_setting('TimeZone'), ', where the clocks change; " \
+    "give its offset from UTC'))"
+#define REFUSE_UNSURE_TIME                                                      \
+    " WHEN " CLOCK "::TIMESTAMPTZ::TIMESTAMP <> " CLOCK                         \
+    " THEN " REFUSE_LOCAL("does not exist") " WHEN " BY_OLD_OFFSET " <> " CLOCK \
+                                            "::TIMESTAMPTZ AND " BY_OLD_OFFSET  \
+                                            "::TIMESTAMP = " CLOCK              \
+                                            " THEN " REFUSE_LOCAL("comes twice")
+
+/* Text that has an offset is sure, and a date alone means the start of its day. */
+#define REFUSE_UNSURE_TEXT \
+    " WHEN NOT regexp_full_match(@, '[^:]*:[0-9:.]*\\s*') THEN @" REFUSE_UNSURE_TIME
+
+struct conversion {
+    bool in_utc;
+    bool is_needed;
+    bool has_decimals;
+};
+
+static bool is_meant_as_float(const struct type *from, const struct type *to)
+{
+    return type_is_floating(to) &&
+           (from->kind == TYPE_STRING || (from->kind == TYPE_DECIMAL && from->scale > 0));
+}
+
+/* Nanoseconds are kept until the append, which refuses them if the column cannot. */
+static enum type_kind kind_to_pass(const struct type *from, const struct type *to, bool in_utc)
+{
+    const bool is_fine = from->kind == TYPE_STRING || from->kind == TYPE_TIMESTAMP_NS ||
+                         from->kind == TYPE_TIMESTAMPTZ_NS;
+    const bool is_time = from->kind == TYPE_DATE || type_is_timestamp(from);
+
+    if (is_meant_as_float(from, to) || (from->kind == TYPE_STRING && to->kind == TYPE_BOOLEAN))
+        return to->kind;
+    if (from->kind == TYPE_STRING && !to->flavor &&
+        (to->kind == TYPE_BINARY || to->kind == TYPE_FIXED))
+        return TYPE_BINARY;
+    if (!in_utc && types_has_zone(to) && !types_has_zone(from) &&
+        (is_time || from->kind == TYPE_STRING))
+        return is_fine ? TYPE_TIMESTAMPTZ_NS : TYPE_TIMESTAMPTZ;
+    if (!in_utc && types_has_zone(from) && !types_has_zone(to))
+        return is_fine ? TYPE_TIMESTAMP_NS : TYPE_TIMESTAMP;
+    return from->kind;
+}
+
+/* Changes `type` into the one in which DuckDB should pass its values on. With `as_text`, decimals
+ * stop halfway: DuckDB finds the nearest float for text, but not always for a decimal. */
+static void choose_type(struct conversion *conversion, struct type *type, const struct type *target,
+                        bool as_text)
+{
+    if (!type_is_nested(type)) {
+        enum type_kind kind = kind_to_pass(type, target, conversion->in_utc);
+
+        if (kind == type->kind)
+            return;
+        conversion->is_needed = true;
+        conversion->has_decimals |= type->kind == TYPE_DECIMAL;
+        *type = (struct type){.kind = as_text && type->kind == TYPE_DECIMAL ? TYPE_STRING : kind};
+        return;
+    }
+    for (size_t i = 0; type->kind == target->kind && i < type->field_count; i++) {
+        const int match =
+            type->kind == TYPE_STRUCT ? type_find_name(target, type->fields[i].name) : (int)i;
+
+        if (match >= 0)
+            choose_type(conversion, &type->fields[i].type, &target->fields[match].type, as_text);
+    }
+}
+
+/* NULL if DuckDB's conversion needs no check. */
+static const char *choose_refusals(const varve_sql *sql, const struct type *from,
+                                   const struct type *to)
+{
+    if (from->kind == TYPE_STRING && type_is_floating(to))
+        return to->kind == TYPE_FLOAT ? REFUSE_OVERFLOW("FLOAT") : REFUSE_OVERFLOW("DOUBLE");
+    if (!session_clocks_may_change(sql) || !types_has_zone(to) || types_has_zone(from))
+        return NULL;
+    if (from->kind == TYPE_STRING)
+        return REFUSE_UNSURE_TEXT;
+    return type_is_timestamp(from) ? REFUSE_UNSURE_TIME : NULL;
+}
+
+static void put_checked(size_t position, const char *refusals, struct buf *out)
+{
+    if (!refusals) {
+        buf_put_format(out, "#%zu", position + 1);
+        return;
+    }
+    buf_put_text(out, "CASE");
+    for (const char *letter = refusals; *letter; letter++) {
+        if (*letter == '@')
+            buf_put_format(out, "#%zu", position + 1);
+        else
+            buf_put_byte(out, (uint8_t)*letter);
+    }
+    buf_put_format(out, " ELSE #%zu END", position + 1);
+}
+
+/* Text that the query itself casts has lost its doubt by the time that it reaches a column. */
+static varve_status check_typed_times(varve_sql *sql, const struct tokens *select, varve_error *err)
+{
+    struct buf times = {0};
+    struct buf text = {0};
+    varve_status rc;
+
+    TRY_DONE(time_literals_put_zoned(*select, sql->execution.parameters, &times, err));
+    if (!times.length)
+        goto done;
+    buf_put_text(&text, "SELECT max(");
+    put_checked(0, REFUSE_UNSURE_TEXT, &text);
+    buf_put_format(&text, ") FROM unnest([%s])", buf_text(&times));
+    TRY_DONE(buf_check(&text, err));
+    rc = duck_run(sql->connection, buf_text(&text), err);
+done:
+    buf_reset(&text);
+    buf_reset(&times);
+    return rc;
+}
+
+static varve_status put_column(struct statement *statement, size_t position,
+                               const struct type *given, const struct field *target,
+                               struct buf *out, varve_error *err)
+{
+    struct conversion conversion = {.in_utc = statement->sql->in_utc};
+    struct type halfway;
+    struct type passed;
+
+    TRY(type_copy(&statement->arena, given, &halfway, err));
+    TRY(type_copy(&statement->arena, given, &passed, err));
+    choose_type(&conversion, &halfway, &target->type, true);
+    choose_type(&conversion, &passed, &target->type, false);
+
+    buf_put_text(out, position ? ", " : "SELECT ");
+    put_checked(position, choose_refusals(statement->sql, given, &target->type), out);
+    if (target->type.flavor == FLAVOR_VARIANT && given->kind != TYPE_STRING)
+        buf_put_text(out, "::JSON");
+    if (conversion.has_decimals) {
+        buf_put_text(out, "::");
+        types_put_sql(&halfway, out);
+    }
+    if (conversion.is_needed) {
+        buf_put_text(out, "::");
+        types_put_sql(&passed, out);
+    }
+    buf_put_text(out, " AS ");
+    sql_put_name(out, target->name);
+    return VARVE_OK;
+}
+
+static varve_status no_such_column(struct statement *statement, const struct pin *pin,
+                                   const char *name, varve_error *err)
+{
+    const char **names;
+
+    TRY(ARENA_NEW(&statement->arena, names, pin->schema.field_count, err));
+    for (size_t i = 0; i < pin->schema.field_count; i++)
+        names[i] = pin->schema.fields[i].name;
+
+    const char *nearest = varve_suggest(name, names, pin->schema.field_count);
+    if (nearest)
+        return error_set(err, VARVE_INVALID, "%s has no column %s; did you mean %s?", pin->name,
+                         name, nearest);
+    return error_set(err, VARVE_INVALID, "%s has no column %s", pin->name, name);
+}
+
+static varve_status put_projection(struct statement *statement, const struct pin *pin,
+                                   const struct type *columns, const char *const *targets,
+                                   struct buf *out, varve_error *err)
+{
+    for (size_t i = 0; i < columns->field_count; i++) {
+        const int column = pin_find_column(pin, targets[i]);
+
+        if (column < 0)
+            return no_such_column(statement, pin, targets[i], err);
+        for (size_t j = 0; j < i; j++) {
+            if (strcasecmp(targets[i], targets[j]) == 0)
+                return error_set(err, VARVE_INVALID, "column %s is named twice", targets[i]);
+        }
+        TRY(put_column(statement, i, &columns->fields[i].type, &pin->schema.fields[column], out,
+                       err));
+    }
+    return VARVE_OK;
+}
+
+varve_status statement_open_rows(struct statement *statement, const struct pin *pin,
+                                 const struct tokens *select, const struct type *columns,
+                                 const char *const *targets, size_t extra,
+                                 struct ArrowArrayStream *out, varve_error *err)
+{
+    struct buf projection = {0};
+    struct buf guarded = {0};
+    struct token_list list = {0};
+    struct type passed;
+    varve_status rc;
+
+    TRY(guessed_files_refuse(statement->sql, select, &pin->schema, err));
+    if (session_clocks_may_change(statement->sql))
+        TRY(check_typed_times(statement->sql, select, err));
+    TRY_DONE(values_list_guard(statement, pin, *select, columns, targets, &passed, &guarded, err));
+    TRY_DONE(put_projection(statement, pin, &passed, targets, &projection, err));
+    for (size_t i = 1; i <= extra; i++)
+        buf_put_format(&projection, ", #%zu", columns->field_count + i);
+    buf_put_text(&projection, " FROM (");
+    TRY_DONE(buf_check(&projection, err));
+
+    struct query query = {.before = buf_text(&projection), .select = *select, .after = ")"};
+    if (guarded.length) {
+        TRY_DONE(token_list_read(statement->sql->connection, buf_text(&guarded), &list, err));
+        query.select = (struct tokens){list.items, list.items + list.count};
+    }
+    TRY_DONE(query_run(statement->sql, &query, out, err));
+done:
+    token_list_reset(&list);
+    buf_reset(&guarded);
+    buf_reset(&projection);
+    return rc;
+}
+
+varve_status statement_append(struct statement *statement, const char *table,
+                              const struct tokens *select, const struct type *columns,
+                              const char *const *targets, varve_error *err)
+{
+    struct execution *execution = &statement->sql->execution;
+    struct write_notes *notes = &statement->sql->notes;
+    const varve_append_options options = {.struct_size = sizeof options,
+                                          .progress = execution->progress};
+    varve_append_result result = {.struct_size = sizeof result};
+    const struct pin *pin;
+    struct ArrowArrayStream rows = {0};
+
+    TRY(tables_pin(statement->sql, table, &pin, err));
+    TRY(statement_open_rows(statement, pin, select, columns, targets, 0, &rows, err));
+    TRY(varve_table_append(pin->table, &rows, &options, &result, err));
+    execution->rows_changed = result.rows + result.rows_replaced;
+    notes->rows_differing += result.rows_differing;
+    notes->rows_superseded += result.rows_superseded;
+    notes->rows_future += result.rows_future;
+    notes->rows_expired += result.rows_expired;
+    notes->rows_unkept += result.rows_unkept;
+    if (result.maintenance.code != VARVE_OK)
+        notes->maintenance = result.maintenance;
+    return VARVE_OK;
+}
+
+/* Rows that are computed from the lake replace only the snapshot that was read. What another writer
+ * has appended since is not among them, and would be lost. */
+static varve_status overwrite_table(struct statement *statement, const struct pin *pin,
+                                    const struct type *columns, const char *const *targets,
+                                    varve_error *err)
+{
+    const varve_change_options options = statement_change_options(statement);
+    varve_change_result result = {.struct_size = sizeof result};
+    struct ArrowArrayStream rows = {0};
+
+    TRY(statement_open_rows(statement, pin, &statement->rest, columns, targets, 0, &rows, err));
+    if (statement->sql->execution.scans_bound)
+        TRY(varve_table_overwrite_view(pin->table, pin->view, &rows, &options, &result, err));
+    else
+        TRY(varve_table_overwrite(pin->table, NULL, &rows, &options, &result, err));
+    statement_note_change(statement, &result);
+    return VARVE_OK;
+}
+
+struct targets {
+    const char **names;
+    size_t count;
+};
+
+static varve_status take_targets(struct statement *statement, struct targets *out, varve_error *err)
+{
+    struct tokens inside;
+
+    TRY(tokens_take_brackets(&statement->rest, &inside, err));
+    TRY(ARENA_NEW(&statement->arena, out->names, (size_t)(inside.end - inside.next) + 1, err));
+    do {
+        TRY(tokens_take_name(&inside, &statement->arena, &out->names[out->count++], err));
+    } while (tokens_accept(&inside, ","));
+    return tokens_expect_end(&inside, err);
+}
+
+/* `skipped` may be NULL. */
+static varve_status name_targets(struct statement *statement, const struct type *columns,
+                                 const char *skipped, struct targets *out, varve_error *err)
+{
+    TRY(ARENA_NEW(&statement->arena, out->names, columns->field_count, err));
+    for (size_t i = 0; i < columns->field_count; i++) {
+        if (!skipped || strcmp(columns->fields[i].name, skipped) != 0)
+            out->names[out->count++] = columns->fields[i].name;
+    }
+    return VARVE_OK;
+}
+
+static bool peek_column_list(const struct tokens *tokens)
+{
+    struct tokens ahead = *tokens;
+
+    return tokens_accept(&ahead, "(") &&
+           (!statement_peek_query(&ahead) || tokens_peek(&ahead, "VALUES ,"));
+}
+
+varve_status statement_refuse_clause(const struct tokens *tokens, const char *what,
+                                     const char *clause, varve_error *err)
+{
+    struct tokens ahead = *tokens;
+
+    tokens_take_until(&ahead, clause);
+    if (tokens_peek(&ahead, clause))
+        return error_set(err, VARVE_UNSUPPORTED, "%s a lake table cannot have %s", what, clause);
+    return VARVE_OK;
+}
+
+bool statement_has_default_value(const struct tokens *tokens)
+{
+    for (struct tokens rest = *tokens; !tokens_at_end(&rest); rest.next++) {
+        struct tokens ahead = rest;
+
+        if (tokens_accept(&ahead, "( DEFAULT") || tokens_accept(&ahead, ", DEFAULT") ||
+            tokens_accept(&ahead, "= DEFAULT")) {
+            if (tokens_at_end(&ahead) || tokens_peek(&ahead, ",") || tokens_peek(&ahead, ")"))
+                return true;
+        }
+    }
+    return false;
+}
+
+static varve_status insert(struct statement *statement, bool overwrites, varve_error *err)
+{
+    struct tokens *rest = &statement->rest;
+    struct targets targets = {0};
+    const struct pin *pin;
+    const char *table;
+    struct type columns;
+
+    TRY(statement_take_table(statement, &table, err));
+    if (!table)
+        return statement_pass_on(statement, err);
+    if (!tokens_at_end(&statement->with))
+        return error_set(err, VARVE_UNSUPPORTED, "write WITH after INSERT %s %s",
+                         overwrites ? "OVERWRITE" : "INTO", table);
+
+    const bool by_name = tokens_accept(rest, "BY NAME");
+    if (!by_name) {
+        tokens_accept(rest, "BY POSITION");
+        if (peek_column_list(rest))
+            TRY(take_targets(statement, &targets, err));
+    }
+    if (tokens_peek(rest, "DEFAULT VALUES") || statement_has_default_value(rest))
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "INSERT into a lake table cannot have DEFAULT; list the columns that you "
+                         "give, and the others get their defaults");
+    if (!statement_peek_query(rest))
+        return tokens_unexpected(rest, "VALUES or a query", err);
+    TRY(statement_refuse_clause(rest, "INSERT into", "ON CONFLICT", err));
+    TRY(statement_refuse_clause(rest, "INSERT into", "RETURNING", err));
+    if (statement->only_parses)
+        return statement_parse(statement, "", rest, err);
+    tables_read_newest(statement->sql);
+    TRY(tables_pin(statement->sql, table, &pin, err));
+    TRY(query_columns(statement->sql, rest, &statement->arena, &columns, err));
+
+    if (by_name) {
+        TRY(name_targets(statement, &columns, NULL, &targets, err));
+    } else if (!targets.names) {
+        const char *stamp = varve_contract_ingest_time_column(varve_view_contract(pin->view));
+        const bool gives_all = columns.field_count == pin->schema.field_count;
+
+        TRY(name_targets(statement, &pin->schema, gives_all ? NULL : stamp, &targets, err));
+    }
+    if (targets.count != columns.field_count)
+        return error_set(err, VARVE_INVALID, "INSERT gives %zu values for %zu columns of %s",
+                         columns.field_count, targets.count, pin->name);
+    if (overwrites)
+        return overwrite_table(statement, pin, &columns, targets.names, err);
+    return statement_append(statement, table, rest, &columns, targets.names, err);
+}
+
+varve_status statement_insert(struct statement *statement, varve_error *err)
+{
+    return insert(statement, false, err);
+}
+
+varve_status statement_overwrite(struct statement *statement, varve_error *err)
+{
+    if (!tokens_peek(&statement->rest, "TABLE ."))
+        tokens_accept(&statement->rest, "TABLE");
+
+    const struct tokens start = statement->rest;
+    for (unsigned tries = 1;; tries++) {
+        const varve_status rc = insert(statement, true, err);
+
+        if (rc != VARVE_CONFLICT || tries == LIMIT_CHANGE_TRIES ||
+            !statement->sql->execution.scans_bound)
+            return rc;
+        session_repeat_statement(statement->sql);
+        statement->rest = start;
+    }
+}

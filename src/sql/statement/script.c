@@ -1,0 +1,151 @@
+#include "sql/statement/script.h"
+
+#include "base/limits.h"
+#include "base/mem.h"
+#include "sql/plan/time_literals.h"
+
+/* The length of the space beyond ASCII that starts here, or 0. These are DuckDB's. */
+static size_t wide_space_length(const uint8_t *at, size_t left)
+{
+    if (left >= 2 && at[0] == 0xC2 && at[1] == 0xA0)
+        return 2;
+    if (left < 3 || (at[0] & 0xF0) != 0xE0)
+        return 0;
+
+    const unsigned code = (at[0] & 0x0FU) << 12 | (at[1] & 0x3FU) << 6 | (at[2] & 0x3FU);
+    const bool is_space = (code >= 0x2000 && code <= 0x200F) || code == 0x202F || code == 0x205F ||
+                          code == 0x2060 || code == 0x3000 || code == 0xFEFF;
+    return is_space ? 3 : 0;
+}
+
+/* DuckDB's parser takes a no-break space for a space, but its tokenizer takes it for a letter. A
+ * pasted WHERE and its condition would then be one name, the table's alias. */
+static bool narrow_spaces(struct script *script)
+{
+    bool changed = false;
+
+    for (size_t i = 0; i < script->list.count; i++) {
+        const struct token *token = &script->list.items[i];
+        uint8_t *text = (uint8_t *)token->text.data;
+
+        if (token->type == DUCKDB_V2_TOKEN_TYPE_STRING_LITERAL || text[0] == '"')
+            continue;
+        for (size_t at = 0; at < token->text.length; at++) {
+            const size_t length = wide_space_length(text + at, token->text.length - at);
+
+            memset(text + at, ' ', length);
+            changed |= length > 0;
+        }
+    }
+    return changed;
+}
+
+struct tokens script_take_statement(struct tokens *script)
+{
+    while (tokens_accept(script, ";"))
+        continue;
+
+    const struct token *first = script->next;
+    while (!tokens_at_end(script) && !tokens_peek(script, ";"))
+        script->next++;
+    return (struct tokens){first, script->next};
+}
+
+/* DuckDB's own limit misses subqueries in FROM, which overflow the stack, and allows lists that
+ * take minutes to bind. */
+static varve_status check_depth(struct tokens statement, varve_error *err)
+{
+    size_t round = 0;
+    size_t others = 0;
+
+    for (; !tokens_at_end(&statement); statement.next++) {
+        const uint8_t sign = statement.next->text.data[0];
+
+        round += sign == '(';
+        round -= sign == ')' && round;
+        others += sign == '[' || sign == '{';
+        others -= (sign == ']' || sign == '}') && others;
+        if (round > LIMIT_SQL_NESTING)
+            return error_set(err, VARVE_LIMIT, "parentheses nest at most %d deep",
+                             LIMIT_SQL_NESTING);
+        if (others > LIMIT_NESTING)
+            return error_set(err, VARVE_LIMIT, "lists and structs nest at most %d deep",
+                             LIMIT_NESTING);
+    }
+    return VARVE_OK;
+}
+
+/* SIZE_MAX if the statement picks its parameters by number or name. */
+static size_t count_parameters(struct tokens statement)
+{
+    size_t count = 0;
+
+    for (; !tokens_at_end(&statement); statement.next++) {
+        const struct slice text = statement.next->text;
+
+        if (statement.next->type == DUCKDB_V2_TOKEN_TYPE_STRING_LITERAL || text.data[0] == '"')
+            continue;
+        if (memchr(text.data, '$', text.length))
+            return SIZE_MAX;
+        for (size_t i = 0; i < text.length; i++)
+            count += text.data[i] == '?';
+    }
+    return count;
+}
+
+static bool are_positional(const struct parameters *parameters)
+{
+    const char *name = parameters->count ? parameters->schema->children[0]->name : NULL;
+
+    return !name || !*name || strcmp(name, "1") == 0;
+}
+
+static varve_status check_statements(struct tokens rest, const struct parameters *parameters,
+                                     varve_error *err)
+{
+    size_t most = 0;
+
+    while (!tokens_at_end(&rest)) {
+        const struct tokens statement = script_take_statement(&rest);
+        const size_t count = count_parameters(statement);
+
+        TRY(check_depth(statement, err));
+        TRY(time_literals_check_digits(statement, parameters, err));
+        most = MAX(most, count);
+    }
+
+    /* A value left over means that the text lost a condition, or that its values are shifted. */
+    if (most < parameters->count && are_positional(parameters))
+        return error_set(err, VARVE_INVALID,
+                         "values were given for %zu parameters, but no statement has over %zu; "
+                         "each statement counts its own from the first",
+                         parameters->count, most);
+    return VARVE_OK;
+}
+
+varve_status script_read(duck_connection connection, const char *text,
+                         const struct parameters *parameters, struct script *out, varve_error *err)
+{
+    out->text = mem_strdup(text);
+    if (!out->text)
+        return error_no_memory(err);
+    TRY(token_list_read(connection, out->text, &out->list, err));
+    if (narrow_spaces(out)) {
+        token_list_reset(&out->list);
+        TRY(token_list_read(connection, out->text, &out->list, err));
+    }
+
+    /* DuckDB would let it swallow the rest, conditions included. */
+    if (out->list.ends_in_block_comment)
+        return error_set(err, VARVE_INVALID, "syntax error: a comment is not closed with */");
+    if (out->list.count)
+        out->rest = (struct tokens){out->list.items, out->list.items + out->list.count};
+    return check_statements(out->rest, parameters, err);
+}
+
+void script_reset(struct script *script)
+{
+    token_list_reset(&script->list);
+    mem_free(script->text);
+    *script = (struct script){0};
+}

@@ -1,0 +1,10 @@
+/* Files on a local or network file system. */
+#ifndef STORE_LOCAL_LOCAL_H
+#define STORE_LOCAL_LOCAL_H
+
+#include "store/backend.h"
+
+varve_status local_backend_new(const struct runtime *runtime, struct backend **out,
+                               varve_error *err);
+
+#endif

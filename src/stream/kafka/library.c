@@ -1,0 +1,44 @@
+#include "stream/kafka/library.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "base/mem.h"
+#include "base/symbols.h"
+
+#define SYMBOL(name) {"rd_kafka_" #name, offsetof(struct kafka_library, name)},
+#define ID_SYMBOL(name) {"rd_kafka_" #name, offsetof(struct kafka_id_functions, name)},
+
+#define ID_FUNCTIONS(X)               \
+    X(TopicCollection_of_topic_names) \
+    X(TopicCollection_destroy)        \
+    X(DescribeTopics)                 \
+    X(event_DescribeTopics_result)    \
+    X(DescribeTopics_result_topics)   \
+    X(TopicDescription_error)         \
+    X(TopicDescription_topic_id)      \
+    X(Uuid_most_significant_bits)     \
+    X(Uuid_least_significant_bits)
+
+static const struct symbol symbols[] = {KAFKA_FUNCTIONS(SYMBOL)};
+static const struct symbol id_symbols[] = {ID_FUNCTIONS(ID_SYMBOL)};
+
+varve_status kafka_library_load(struct kafka_library *out, varve_error *err)
+{
+    const char *chosen = secure_getenv("VARVE_LIBRDKAFKA");
+    const char *file = chosen && *chosen ? chosen : "librdkafka.so.1";
+    void *handle = dlopen(file, RTLD_LAZY);
+
+    if (!handle)
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "Kafka needs librdkafka; install it (librdkafka1 on Debian), or name its "
+                         "file in $VARVE_LIBRDKAFKA: %s",
+                         dlerror());
+
+    const char *missing = symbols_find(handle, symbols, COUNT_OF(symbols), out);
+    if (missing)
+        return error_set(err, VARVE_UNSUPPORTED, "%s is not a usable librdkafka: it lacks %s", file,
+                         missing);
+    out->has_topic_ids = !symbols_find(handle, id_symbols, COUNT_OF(id_symbols), &out->ids);
+    return VARVE_OK;
+}

@@ -1,0 +1,205 @@
+#include <errno.h>
+#include <unistd.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include "base/bits.h"
+#include "base/limits.h"
+#include "base/mem.h"
+#include "text/parse/input.h"
+
+#define PACKED_BLOCK_BYTES (256 * KIB)
+#define REMOTE_WINDOW_BYTES (8 * MIB)
+#define GZIP_WINDOW_BITS (16 + MAX_WBITS)
+
+struct byte_stream {
+    const struct input *input;
+    struct store_file *file;
+    uint64_t position;
+    uint64_t prefetched;
+
+    bool is_gzip;
+    z_stream gzip;
+    ZSTD_DStream *zstd;
+    struct buf packed;
+    size_t packed_used;
+    bool inside_frame;
+};
+
+static varve_status read_descriptor(int descriptor, uint64_t offset, size_t length, uint8_t *out,
+                                    varve_error *err)
+{
+    while (length) {
+        const ssize_t got = pread(descriptor, out, length, (off_t)offset);
+
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got <= 0)
+            return error_from_errno(err, got ? errno : EIO, "read the temporary copy");
+        out += got;
+        offset += (uint64_t)got;
+        length -= (size_t)got;
+    }
+    return VARVE_OK;
+}
+
+static varve_status read_store(struct byte_stream *stream, size_t length, uint8_t *out,
+                               varve_error *err)
+{
+    const struct input *input = stream->input;
+
+    /* Once past the head, which is all that sniffing needs, fetch well ahead. */
+    if (stream->position >= MIB && stream->position + length > stream->prefetched) {
+        const struct store_range range = {
+            .location = input->location,
+            .object_size = input->size,
+            .offset = stream->position,
+            .length = MIN(REMOTE_WINDOW_BYTES, input->size - stream->position),
+        };
+        TRY(store_prefetch(input->store, &range, 1, err));
+        stream->prefetched = range.offset + range.length;
+    }
+    return store_file_read(stream->file, stream->position, length, out, err);
+}
+
+static varve_status read_raw(struct byte_stream *stream, size_t wanted, struct buf *out,
+                             varve_error *err)
+{
+    const struct input *input = stream->input;
+    const size_t length = (size_t)MIN(wanted, input->size - stream->position);
+
+    TRY(buf_reserve(out, length, err));
+    if (!length)
+        return VARVE_OK;
+
+    uint8_t *to = out->data + out->length;
+    if (input->kind == INPUT_MEMORY)
+        memcpy(to, input->memory + stream->position, length);
+    else if (input->kind == INPUT_DESCRIPTOR)
+        TRY(read_descriptor(input->descriptor, stream->position, length, to, err));
+    else
+        TRY(read_store(stream, length, to, err));
+    stream->position += length;
+    out->length += length;
+    return VARVE_OK;
+}
+
+static varve_status detect_compression(struct byte_stream *stream, varve_error *err)
+{
+    TRY(read_raw(stream, 4, &stream->packed, err));
+    if (stream->packed.length == 4) {
+        const uint32_t magic = load_u32(stream->packed.data);
+
+        if ((magic & 0xFFFF) == 0x8B1F) {
+            stream->is_gzip = inflateInit2(&stream->gzip, GZIP_WINDOW_BITS) == Z_OK;
+            return stream->is_gzip ? VARVE_OK : error_no_memory(err);
+        }
+        if (magic == ZSTD_MAGICNUMBER ||
+            (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START) {
+            stream->zstd = ZSTD_createDStream();
+            return stream->zstd ? VARVE_OK : error_no_memory(err);
+        }
+    }
+    stream->position = 0;
+    return VARVE_OK;
+}
+
+varve_status byte_stream_open(const struct input *input, struct byte_stream **out, varve_error *err)
+{
+    struct byte_stream *stream;
+    varve_status rc = VARVE_OK;
+
+    *out = NULL;
+    TRY(MEM_NEW(stream, 1, err));
+    stream->input = input;
+    if (input->kind == INPUT_STORE)
+        TRY_DONE(store_file_open(input->store, input->location, input->size, &stream->file, err));
+    TRY_DONE(detect_compression(stream, err));
+    *out = stream;
+    stream = NULL;
+
+done:
+    byte_stream_close(stream);
+    return rc;
+}
+
+void byte_stream_close(struct byte_stream *stream)
+{
+    if (!stream)
+        return;
+    if (stream->is_gzip)
+        inflateEnd(&stream->gzip);
+    if (stream->file)
+        store_file_close(stream->file);
+    ZSTD_freeDStream(stream->zstd);
+    buf_reset(&stream->packed);
+    mem_free(stream);
+}
+
+static varve_status step_gzip(struct byte_stream *stream, struct buf *out, size_t stop,
+                              varve_error *err)
+{
+    z_stream *gzip = &stream->gzip;
+
+    gzip->next_in = stream->packed.data + stream->packed_used;
+    gzip->avail_in = (uInt)(stream->packed.length - stream->packed_used);
+    gzip->next_out = out->data + out->length;
+    gzip->avail_out = (uInt)(stop - out->length);
+
+    const int result = inflate(gzip, Z_NO_FLUSH);
+    if (result == Z_MEM_ERROR)
+        return error_no_memory(err);
+    if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
+        return error_set(err, VARVE_CORRUPT, "damaged gzip data: %s", gzip->msg ? gzip->msg : "?");
+    stream->packed_used = stream->packed.length - gzip->avail_in;
+    out->length = stop - gzip->avail_out;
+    stream->inside_frame = result != Z_STREAM_END;
+    if (!stream->inside_frame)
+        inflateReset(gzip);
+    return VARVE_OK;
+}
+
+static varve_status step_zstd(struct byte_stream *stream, struct buf *out, size_t stop,
+                              varve_error *err)
+{
+    ZSTD_inBuffer from = {stream->packed.data, stream->packed.length, stream->packed_used};
+    ZSTD_outBuffer to = {out->data, stop, out->length};
+    const size_t result = ZSTD_decompressStream(stream->zstd, &to, &from);
+
+    if (ZSTD_isError(result))
+        return error_set(err, VARVE_CORRUPT, "damaged zstd data: %s", ZSTD_getErrorName(result));
+    stream->packed_used = from.pos;
+    out->length = to.pos;
+    stream->inside_frame = result != 0;
+    return VARVE_OK;
+}
+
+varve_status byte_stream_read(struct byte_stream *stream, size_t wanted, struct buf *out,
+                              varve_error *err)
+{
+    const size_t stop = out->length + wanted;
+
+    if (!stream->is_gzip && !stream->zstd)
+        return read_raw(stream, wanted, out, err);
+    TRY(buf_reserve(out, wanted, err));
+    while (out->length < stop) {
+        const size_t before = out->length;
+
+        if (stream->packed_used == stream->packed.length) {
+            stream->packed.length = stream->packed_used = 0;
+            TRY(read_raw(stream, PACKED_BLOCK_BYTES, &stream->packed, err));
+        }
+        if (!stream->packed.length && !stream->inside_frame)
+            break;
+        TRY(stream->is_gzip ? step_gzip(stream, out, stop, err)
+                            : step_zstd(stream, out, stop, err));
+        if (!stream->packed.length && stream->inside_frame && out->length == before)
+            return error_set(err, VARVE_CORRUPT, "the compressed data is cut short");
+    }
+    return VARVE_OK;
+}
+
+uint64_t byte_stream_position(const struct byte_stream *stream)
+{
+    return stream->position;
+}

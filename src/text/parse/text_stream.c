@@ -1,0 +1,246 @@
+#include <errno.h>
+
+#include "base/limits.h"
+#include "base/mem.h"
+#include "base/utf8.h"
+#include "text/parse/input.h"
+
+#define EVIDENCE_BYTES (64 * KIB)
+
+/* Western text has a few accents in a row at most. More are another script in another code page. */
+#define LONGEST_ACCENT_RUN 3
+
+const char *input_encoding_name(const struct input *input)
+{
+    static const char *const names[] = {"utf-8", "utf-8", "utf-16le", "utf-16be", "windows-1252"};
+
+    return input->encoding == ENCODING_NAMED ? input->encoding_name : names[input->encoding];
+}
+
+varve_status text_stream_open(struct text_stream *stream, struct input *input, varve_error *err)
+{
+    *stream = (struct text_stream){.input = input};
+    return byte_stream_open(input, &stream->bytes, err);
+}
+
+void text_stream_close(struct text_stream *stream)
+{
+    byte_stream_close(stream->bytes);
+    buf_reset(&stream->pending);
+    if (stream->decoder)
+        iconv_close(stream->decoder);
+    *stream = (struct text_stream){0};
+}
+
+static varve_status read_bytes(struct text_stream *stream, size_t wanted, struct buf *out,
+                               varve_error *err)
+{
+    const size_t before = out->length;
+
+    TRY(byte_stream_read(stream->bytes, wanted, out, err));
+    stream->ended = out->length - before < wanted;
+    return VARVE_OK;
+}
+
+/* Looks at the first bytes, and returns the length of their byte order mark. */
+static size_t read_mark(struct input *input, struct slice head)
+{
+    static const struct {
+        const char *bytes;
+        enum text_encoding encoding;
+    } marks[] = {
+        {"\xEF\xBB\xBF", ENCODING_UTF8},
+        {"\xFF\xFE", ENCODING_UTF16LE},
+        {"\xFE\xFF", ENCODING_UTF16BE},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (slice_starts_with(head, slice_of_text(marks[i].bytes))) {
+            input->encoding = marks[i].encoding;
+            return strlen(marks[i].bytes);
+        }
+    }
+    if (!input->encoding && head.length >= 4) {
+        const uint8_t *at = head.data;
+
+        if (at[0] && !at[1] && at[2] && !at[3])
+            input->encoding = ENCODING_UTF16LE;
+        if (!at[0] && at[1] && !at[2] && at[3])
+            input->encoding = ENCODING_UTF16BE;
+    }
+    return 0;
+}
+
+/* Text in a code page hardly ever forms a UTF-8 sequence by chance. */
+static enum text_encoding guess_encoding(struct slice text)
+{
+    size_t sequences = 0;
+    size_t strays = 0;
+
+    for (size_t at = 0; at < text.length;) {
+        uint32_t code_point;
+        const size_t length = utf8_decode(slice_of(text.data + at, text.length - at), &code_point);
+
+        sequences += length > 1;
+        strays += !length;
+        at += MAX(length, 1);
+    }
+    return sequences * 4 >= strays ? ENCODING_UTF8 : ENCODING_WINDOWS_1252;
+}
+
+static bool is_among(uint8_t byte, const char *bytes)
+{
+    return byte && strchr(bytes, byte);
+}
+
+/* Whether the byte at `at`, which ends a run of `run` beyond ASCII, would be odd in Western text,
+ * as the letters of other code pages are when they are read as Windows-1252. */
+static bool looks_foreign(struct slice text, size_t at, size_t run)
+{
+    const uint8_t byte = text.data[at];
+    const uint8_t before = at >= run ? text.data[at - run] : ' ';
+    const uint8_t after = at + 1 < text.length ? text.data[at + 1] : 'a';
+
+    /* Turkish and Czech letters become those of Iceland, and Polish ones signs within words. */
+    if (run > LONGEST_ACCENT_RUN || is_among(byte, "\xD0\xDD\xDE\xF0\xFD\xFE"))
+        return true;
+    if (is_among(byte, "\xA3\xB1\xB3\xB6\xB9\xBC\xBE\xBF") && at + 1 < text.length)
+        return after >= 0xC0 || (ascii_is_letter(before) && after >= 'a' && after <= 'z');
+
+    /* A word with no ASCII letter in it. */
+    return run > 1 && byte >= 0xC0 && text.data[at - 1] >= 0xC0 && at >= run &&
+           !ascii_is_letter(before) && !ascii_is_letter(after) && after < 0x80;
+}
+
+static varve_status decode_windows_1252(struct text_stream *stream, struct buf *out,
+                                        varve_error *err)
+{
+    static const uint16_t from_0x80[32] = {
+        0x20AC, 0,      0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021, 0x02C6, 0x2030, 0x0160,
+        0x2039, 0x0152, 0,      0x017D, 0,      0,      0x2018, 0x2019, 0x201C, 0x201D, 0x2022,
+        0x2013, 0x2014, 0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0,      0x017E, 0x0178};
+    size_t run = 0;
+
+    for (size_t i = 0; i < stream->pending.length; i++) {
+        const uint8_t byte = stream->pending.data[i];
+        const uint32_t code_point = byte >= 0x80 && byte < 0xA0 ? from_0x80[byte - 0x80] : byte;
+
+        run = byte < 0x80 ? 0 : run + 1;
+        if ((byte && !code_point) || (run && stream->input->encoding_guessed &&
+                                      looks_foreign(buf_slice(&stream->pending), i, run)))
+            return error_set(err, VARVE_INVALID,
+                             "the text is not UTF-8, and does not look like Windows-1252; save it "
+                             "as UTF-8, or give its --encoding, such as windows-1250");
+        out->length += utf8_encode(code_point, out->data + out->length);
+    }
+    stream->pending.length = 0;
+    return VARVE_OK;
+}
+
+static varve_status decode_utf16(struct text_stream *stream, struct buf *out, varve_error *err)
+{
+    const size_t high = stream->input->encoding == ENCODING_UTF16LE;
+    struct cursor in = cursor_of(buf_slice(&stream->pending));
+
+    while (in.end - in.at >= 2) {
+        uint32_t code_point = (uint32_t)in.at[high] << 8 | in.at[!high];
+
+        if (code_point >= 0xD800 && code_point <= 0xDFFF) {
+            if (in.end - in.at < 4)
+                break;
+            in.at += 2;
+
+            const uint32_t low = (uint32_t)in.at[high] << 8 | in.at[!high];
+            if (code_point >= 0xDC00 || low < 0xDC00 || low > 0xDFFF)
+                return error_set(err, VARVE_INVALID, "the UTF-16 text has half a surrogate pair");
+            code_point = 0x10000 + ((code_point - 0xD800) << 10) + (low - 0xDC00);
+        }
+        in.at += 2;
+        out->length += utf8_encode(code_point, out->data + out->length);
+    }
+
+    const struct slice rest = cursor_rest(&in);
+    if (rest.length && stream->ended)
+        return error_set(err, VARVE_INVALID, "the UTF-16 text ends inside a character");
+    memmove(stream->pending.data, rest.data, rest.length);
+    stream->pending.length = rest.length;
+    return VARVE_OK;
+}
+
+static varve_status decode_named(struct text_stream *stream, struct buf *out, varve_error *err)
+{
+    const char *name = stream->input->encoding_name;
+    char *in = (char *)stream->pending.data;
+    size_t left = stream->pending.length;
+    int fault = E2BIG;
+
+    if (!stream->decoder) {
+        /* After a slash, iconv would take an order to drop what it cannot read. */
+        iconv_t decoder = *name && !strchr(name, '/') ? iconv_open("UTF-8", name) : NULL;
+
+        if (!decoder || (intptr_t)decoder == -1)
+            return error_set(err, VARVE_INVALID, "--encoding: this system has none named '%s'",
+                             name);
+        stream->decoder = decoder;
+    }
+
+    /* With no input, iconv gives up a letter that it kept for an accent to come. */
+    for (bool flushes = false; fault == E2BIG;) {
+        size_t room = UTF8_MAX_BYTES * (left + 4);
+
+        TRY(buf_reserve(out, room, err));
+
+        char *to = (char *)out->data + out->length;
+        fault = iconv(stream->decoder, flushes ? NULL : &in, &left, &to, &room) == (size_t)-1
+                    ? errno
+                    : 0;
+        out->length = (size_t)(to - (char *)out->data);
+        if (!fault && stream->ended && !flushes) {
+            flushes = true;
+            fault = E2BIG;
+        }
+    }
+    if (fault && (fault != EINVAL || stream->ended))
+        return error_set(err, VARVE_INVALID, "the text is not valid %s", name);
+    if (left)
+        memmove(stream->pending.data, in, left);
+    stream->pending.length = left;
+    return VARVE_OK;
+}
+
+varve_status text_stream_read(struct text_stream *stream, size_t wanted, struct buf *out,
+                              varve_error *err)
+{
+    struct input *input = stream->input;
+    const size_t start = out->length;
+
+    TRY(read_bytes(stream, wanted, out, err));
+    if (!stream->started) {
+        const size_t mark = read_mark(input, slice_of(out->data + start, out->length - start));
+
+        out->length -= mark;
+        memmove(out->data + start, out->data + start + mark, out->length - start);
+        stream->started = true;
+    }
+    if (!input->encoding) {
+        const size_t ascii =
+            start + utf8_ascii_length(slice_of(out->data + start, out->length - start));
+
+        if (ascii == out->length)
+            return VARVE_OK;
+        TRY(read_bytes(stream, EVIDENCE_BYTES, out, err));
+        input->encoding = guess_encoding(slice_of(out->data + ascii, out->length - ascii));
+        input->encoding_guessed = true;
+    }
+    if (input->encoding == ENCODING_UTF8)
+        return VARVE_OK;
+
+    TRY(buf_append(&stream->pending, out->data + start, out->length - start, err));
+    out->length = start;
+    if (input->encoding == ENCODING_NAMED)
+        return decode_named(stream, out, err);
+    TRY(buf_reserve(out, 3 * stream->pending.length, err));
+    if (input->encoding == ENCODING_WINDOWS_1252)
+        return decode_windows_1252(stream, out, err);
+    return decode_utf16(stream, out, err);
+}

@@ -1,0 +1,144 @@
+#include "write/append/append.h"
+
+#include <stdlib.h>
+
+#include "base/mem.h"
+#include "table/commit/bookmarks.h"
+#include "table/commit/options.h"
+#include "table/commit/transaction.h"
+#include "write/append/resends.h"
+#include "write/append/timelake_index.h"
+#include "write/masks.h"
+
+void append_result_reset(struct append_result *result)
+{
+    mem_free(result->chunks);
+    *result = (struct append_result){0};
+}
+
+static int compare_chunks(const void *a, const void *b)
+{
+    const int64_t left = *(const int64_t *)a;
+    const int64_t right = *(const int64_t *)b;
+
+    return (left > right) - (left < right);
+}
+
+/* The position in the default spec of the field that cuts time into chunks, or -1. */
+static int find_chunk_field(const struct table_state *state)
+{
+    const struct partition_spec *spec = state->metadata->spec;
+
+    for (size_t i = 0; state->columns.time != COLUMN_NONE && i < spec->field_count; i++) {
+        if (transform_is_time(spec->fields[i].transform) &&
+            spec->fields[i].source_id == state->schema->fields[state->columns.time].id)
+            return (int)i;
+    }
+    return -1;
+}
+
+static varve_status list_chunks(const struct new_files *files, struct append_result *result,
+                                varve_error *err)
+{
+    const int field = find_chunk_field(files->state);
+
+    if (field < 0)
+        return VARVE_OK;
+    TRY(MEM_NEW(result->chunks, files->count, err));
+    for (size_t i = 0; i < files->count; i++)
+        result->chunks[i] = files->files[i].partition[field].integer;
+    qsort(result->chunks, files->count, sizeof *result->chunks, compare_chunks);
+    for (size_t i = 0; i < files->count; i++) {
+        if (!i || result->chunks[i] != result->chunks[result->chunk_count - 1])
+            result->chunks[result->chunk_count++] = result->chunks[i];
+    }
+    return VARVE_OK;
+}
+
+varve_status append_commit_files(struct transaction *transaction, const struct new_files *files,
+                                 const struct row_counts *counts, struct masking *masking,
+                                 struct append_result *result, varve_error *err)
+{
+    const uint64_t unchanged = masking->resends ? masking->resends->rows.length : 0;
+    struct commit_result commit;
+
+    /* Whatever can fail comes before the commit. */
+    TRY(list_chunks(files, result, err));
+    for (size_t i = 0; i < files->count; i++)
+        TRY(transaction_add_file(transaction, &files->files[i], SEQUENCE_PENDING, err));
+    TRY(transaction_set_count(transaction, SUMMARY_LATE_ROWS, counts->late, err));
+    TRY(transaction_set_count(transaction, SUMMARY_REPLACED_ROWS, counts->replaced, err));
+    TRY(transaction_set_count(transaction, SUMMARY_UNCHANGED_ROWS, unchanged, err));
+    TRY(masks_keep(transaction, masking, err));
+    TRY(timelake_index_keep(transaction, err));
+    TRY(transaction_commit(transaction, &commit, err));
+
+    result->version = commit.version;
+    result->attempts = commit.attempts;
+    result->duplicate = commit.duplicate;
+    if (commit.duplicate) {
+        result->chunk_count = 0;
+        return VARVE_OK;
+    }
+    result->snapshot_id = commit.snapshot_id;
+    result->rows = files->rows + unchanged - masking->rows_repeated;
+    result->rows_replaced = counts->replaced + masking->rows_repeated;
+    result->rows_differing = counts->differing + masking->rows_differing;
+    result->rows_superseded = masking->rows_superseded;
+    if (masking->resends && !masking->resends_were_written) {
+        result->rows_unchanged = unchanged;
+        result->rows_superseded += masking->resends->differing;
+    }
+    result->rows_future = counts->future;
+    result->rows_expired = counts->expired;
+    result->files = files->count;
+    result->bytes = files->bytes;
+    return VARVE_OK;
+}
+
+varve_status write_append(struct table *table, struct batch_source *source,
+                          const struct append_options *options, struct append_result *result,
+                          varve_error *err)
+{
+    const bool stamps = !options || !options->keep_ingest_time;
+    struct resends resends = {0};
+    struct masking masking = {.rows_are_stamped = stamps, .resends = stamps ? &resends : NULL};
+    struct transaction *transaction = NULL;
+    struct new_files files = {0};
+    struct row_counts counts;
+    varve_status rc;
+
+    *result = (struct append_result){0};
+    TRY_DONE(transaction_begin(table, OPERATION_APPEND, &transaction, err));
+    TRY_DONE(transaction_set_options(transaction, options ? options->commit : NULL, NULL, err));
+    result->version = transaction_state(transaction)->version;
+    if (options && options->batch_id)
+        TRY_DONE(transaction_set_batch_id(transaction, options->batch_id, &result->duplicate, err));
+    if (result->duplicate)
+        goto done;
+
+    new_files_init(&files, transaction_state(transaction));
+    if (stamps)
+        TRY_DONE(masks_lower_stamp(transaction, &masking, err));
+
+    const struct row_input input = {
+        .source = source,
+        .ingest_us = transaction_ingest_time(transaction),
+        .progress = options ? &options->progress : NULL,
+        .is_new = true,
+        .stamps = stamps,
+        .resends = stamps ? &resends : NULL,
+    };
+    TRY_DONE(write_rows(&files, &input, &counts, err));
+    if (files.count || resends.rows.length || bookmark_moves(transaction))
+        TRY_DONE(append_commit_files(transaction, &files, &counts, &masking, result, err));
+done:
+    if (rc == VARVE_OK ? result->duplicate : rc != VARVE_COMMIT_UNKNOWN)
+        new_files_discard(&files);
+    if (rc != VARVE_OK)
+        append_result_reset(result);
+    resends_reset(&resends);
+    new_files_reset(&files);
+    transaction_free(transaction);
+    return rc;
+}

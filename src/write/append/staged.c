@@ -1,0 +1,231 @@
+#include "write/append/staged.h"
+
+#include <inttypes.h>
+
+#include "base/intern.h"
+#include "base/mem.h"
+#include "store/location.h"
+#include "table/commit/bookmarks.h"
+#include "table/commit/options.h"
+#include "table/commit/orphan_fence.h"
+#include "write/append/staged_text.h"
+#include "write/masks.h"
+#include "write/stamps.h"
+
+/* Stands in the manifest of a description, which belongs to no snapshot yet. */
+#define ANY_SNAPSHOT_ID 1
+#define MANIFEST_NAME "of the part"
+
+varve_status staged_plan(struct table *table, const char *batch_id, char **plan, bool *duplicate,
+                         varve_error *err)
+{
+    struct transaction *transaction;
+    char id[UUID_TEXT_SIZE];
+
+    runtime_uuid(table->runtime, id);
+    TRY(transaction_begin(table, OPERATION_APPEND, &transaction, err));
+
+    const struct table_state *state = transaction_state(transaction);
+    const struct staged_plan fixed = {.id = id,
+                                      .table_uuid = state->metadata->uuid,
+                                      .batch_id = batch_id ? batch_id : id,
+                                      .ingest_us = transaction_ingest_time(transaction),
+                                      .fence_us = orphan_fence_of(state)};
+    varve_status rc = transaction_set_batch_id(transaction, fixed.batch_id, duplicate, err);
+
+    if (rc == VARVE_OK)
+        rc = staged_plan_format(&fixed, plan, err);
+    transaction_free(transaction);
+    return rc;
+}
+
+static varve_status read_plan(struct transaction *transaction, const char *text,
+                              struct staged_plan *plan, varve_error *err)
+{
+    const varve_status rc = staged_plan_parse(transaction_arena(transaction), text, plan, err);
+
+    if (rc != VARVE_OK) {
+        error_prefix(err, "read the plan");
+        return rc;
+    }
+    if (strcmp(plan->table_uuid, transaction_state(transaction)->metadata->uuid) != 0)
+        return error_set(err, VARVE_INVALID, "the plan was made for another table");
+    return VARVE_OK;
+}
+
+/* Writing a part. */
+
+/* The coordinator's own sync does not reach what another machine has cached. */
+static varve_status sync_files(const struct new_files *files, struct arena *arena, varve_error *err)
+{
+    const char **locations;
+
+    TRY(ARENA_NEW(arena, locations, files->count, err));
+    for (size_t i = 0; i < files->count; i++)
+        locations[i] = files->files[i].location;
+    return store_sync(files->state->store, locations, files->count, err);
+}
+
+static varve_status encode_files(const struct new_files *files, struct arena *arena,
+                                 struct buf *out, varve_error *err)
+{
+    const struct metadata *metadata = files->state->metadata;
+    struct manifest_entry *entries;
+    struct manifest_file described;
+
+    TRY(ARENA_NEW(arena, entries, files->count, err));
+    for (size_t i = 0; i < files->count; i++) {
+        entries[i] = (struct manifest_entry){.status = ENTRY_ADDED,
+                                             .snapshot_id = ANY_SNAPSHOT_ID,
+                                             .sequence_number = SEQUENCE_PENDING,
+                                             .file_sequence_number = SEQUENCE_PENDING,
+                                             .file = files->files[i]};
+    }
+
+    const struct manifest_draft draft = {MANIFEST_NAME, ANY_SNAPSHOT_ID, metadata->spec->id,
+                                         entries, files->count};
+    return manifest_encode(metadata, &draft, arena, &described, out, err);
+}
+
+varve_status staged_write(struct table *table, const char *plan_text, uint32_t number,
+                          struct batch_source *source, const varve_progress *progress,
+                          char **description, varve_error *err)
+{
+    struct staged_part part = {.number = number};
+    struct transaction *transaction;
+    struct new_files files = {0};
+    struct buf manifest = {0};
+    struct staged_plan plan;
+    varve_status rc;
+
+    TRY(transaction_begin(table, OPERATION_APPEND, &transaction, err));
+    TRY_DONE(read_plan(transaction, plan_text, &plan, err));
+    new_files_init(&files, transaction_state(transaction));
+    new_files_rank(&files, number);
+
+    const struct row_input input = {source, plan.ingest_us, progress, .is_new = true};
+    TRY_DONE(write_rows(&files, &input, &part.counts, err));
+    if (files.count) {
+        TRY_DONE(sync_files(&files, transaction_arena(transaction), err));
+        TRY_DONE(encode_files(&files, transaction_arena(transaction), &manifest, err));
+    }
+    part.plan_id = plan.id;
+    part.spec_id = files.state->metadata->spec->id;
+    part.manifest = buf_slice(&manifest);
+    TRY_DONE(staged_part_format(&part, description, err));
+done:
+    if (rc != VARVE_OK)
+        new_files_discard(&files);
+    buf_reset(&manifest);
+    new_files_reset(&files);
+    transaction_free(transaction);
+    return rc;
+}
+
+/* Committing the parts. */
+
+struct gathering {
+    struct staged_plan plan;
+    struct new_files files;
+    struct row_counts counts;
+    struct intern numbers; /* Of the parts so far. */
+};
+
+static varve_status gather_files(struct new_files *files, const struct staged_part *part,
+                                 varve_error *err)
+{
+    const struct metadata *metadata = files->state->metadata;
+    const struct manifest_file described = {
+        .location = MANIFEST_NAME, .spec_id = part->spec_id, .first_row_id = ROW_ID_NONE};
+    struct manifest *manifest;
+    varve_status rc = VARVE_OK;
+
+    if (part->spec_id != metadata->spec->id)
+        return error_set(err, VARVE_CONFLICT,
+                         "the table's partitions have changed since it was written");
+    TRY(manifest_parse(part->manifest, metadata, &described, &manifest, err));
+    for (size_t i = 0; rc == VARVE_OK && i < manifest->count; i++) {
+        const struct data_file *file = &manifest->entries[i].file;
+
+        if (location_is_under(file->location, metadata->location))
+            rc = new_files_keep(files, file, err);
+        else
+            rc = error_set(err, VARVE_INVALID, "%s is outside the table's folder", file->location);
+    }
+    manifest_release(manifest);
+    return rc;
+}
+
+static varve_status gather_part(struct gathering *self, struct arena *arena, const char *text,
+                                varve_error *err)
+{
+    const size_t parts_before = self->numbers.count;
+    struct staged_part part;
+    uint32_t id;
+
+    TRY(staged_part_parse(arena, text, &part, err));
+    if (strcmp(part.plan_id, self->plan.id) != 0)
+        return error_set(err, VARVE_INVALID, "it was written for another plan");
+    TRY(intern_add(&self->numbers, slice_of(&part.number, sizeof part.number), &id, err));
+    if (self->numbers.count == parts_before)
+        return error_set(err, VARVE_INVALID, "part %" PRIu32 " is given twice", part.number);
+    self->counts.replaced += part.counts.replaced;
+    self->counts.differing += part.counts.differing;
+    self->counts.future += part.counts.future;
+    self->counts.expired += part.counts.expired;
+    self->counts.late += part.counts.late;
+    return part.manifest.length ? gather_files(&self->files, &part, err) : VARVE_OK;
+}
+
+static varve_status gather(struct gathering *self, const char *const *descriptions, size_t count,
+                           varve_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct arena scratch = {0};
+        const varve_status rc = gather_part(self, &scratch, descriptions[i], err);
+
+        arena_reset(&scratch);
+        if (rc != VARVE_OK) {
+            error_prefix(err, "description %zu of %zu", i + 1, count);
+            return rc;
+        }
+    }
+    return VARVE_OK;
+}
+
+varve_status staged_commit(struct table *table, const char *plan, const char *const *descriptions,
+                           size_t count, const struct append_options *options,
+                           struct append_result *result, varve_error *err)
+{
+    struct transaction *transaction;
+    struct masking masking = {.rows_are_stamped = !options->keep_ingest_time};
+    struct gathering all = {0};
+    size_t outdated = 0;
+    varve_status rc;
+
+    *result = (struct append_result){0};
+    TRY(transaction_begin(table, OPERATION_APPEND, &transaction, err));
+    result->version = transaction_state(transaction)->version;
+    TRY_DONE(transaction_set_options(transaction, options->commit, NULL, err));
+    TRY_DONE(read_plan(transaction, plan, &all.plan, err));
+    TRY_DONE(transaction_set_batch_id(transaction, all.plan.batch_id, &result->duplicate, err));
+    if (result->duplicate)
+        goto done;
+
+    transaction_resume(transaction, all.plan.ingest_us, all.plan.fence_us);
+    new_files_init(&all.files, transaction_state(transaction));
+    TRY_DONE(gather(&all, descriptions, count, err));
+    if (masking.rows_are_stamped)
+        TRY_DONE(stamp_files(&all.files, all.plan.ingest_us, &options->progress, &all.counts,
+                             &outdated, err));
+
+    /* The parts' files stay for another try, and later go as orphans. */
+    new_files_drop_first(&all.files, outdated, false);
+    if (all.files.count || bookmark_moves(transaction))
+        TRY_DONE(append_commit_files(transaction, &all.files, &all.counts, &masking, result, err));
+done:
+    intern_reset(&all.numbers);
+    new_files_reset(&all.files);
+    transaction_free(transaction);
+    return rc;
+}

@@ -1,0 +1,305 @@
+#include "write/change/round.h"
+
+#include "base/limits.h"
+#include "table/commit/bookmarks.h"
+#include "table/commit/options.h"
+#include "varve/change.h"
+#include "write/append/timelake_index.h"
+#include "write/masks.h"
+#include "write/rows.h"
+
+/* Checks for copies. */
+
+static varve_status refuse_collision(void *context, const struct row_address *copies, size_t count,
+                                     varve_error *err)
+{
+    (void)context;
+    (void)copies;
+    (void)count;
+    return change_collision(err);
+}
+
+static varve_status check_collisions(struct change_round *round, varve_error *err)
+{
+    struct pending pending;
+    const struct copy_search search = {
+        .rows = &pending.new_rows,
+        .rivals = RIVALS_ALL,
+        .visit = refuse_collision,
+        .progress = &round->change->progress,
+        .stats = round->stats,
+        .arena = &round->arena,
+    };
+    varve_status rc = pending_open(round->transaction, round->view->state, &pending, err);
+
+    if (rc == VARVE_OK)
+        rc = copies_search(&search, err);
+    pending_reset(&pending);
+    return rc;
+}
+
+static varve_status refuse_later_copy(void *context, const struct row_address *copies, size_t count,
+                                      varve_error *err)
+{
+    const struct copy_search *search = context;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct manifest_entry *entry = search->rows->view->files[copies[i].file];
+
+        if (rivals_include(search->rivals, entry))
+            return error_set(err, VARVE_CONFLICT,
+                             "another commit has written one of the rows, to %s",
+                             entry->file.location);
+    }
+    return VARVE_OK;
+}
+
+static varve_status check_against(struct marks *rows, struct rivals later, struct arena *arena,
+                                  varve_error *err)
+{
+    struct copy_search search = {
+        .rows = rows, .rivals = later, .visit = refuse_later_copy, .arena = arena};
+
+    search.context = &search;
+    return copies_search(&search, err);
+}
+
+/* The removed rows keep their addresses in a view that lists the later files after the round's. */
+static varve_status check_removed(const struct change_round *round, const struct view *newest,
+                                  struct rivals later, struct arena *arena, varve_error *err)
+{
+    const size_t known = round->view->file_count;
+    const size_t most = known + newest->file_count;
+    const struct manifest_entry **files;
+    struct view both = *newest;
+    struct marks removed = {.view = &both};
+
+    TRY(ARENA_NEW(arena, files, most, err));
+    TRY(ARENA_NEW(arena, removed.whole, most, err));
+    TRY(ARENA_NEW(arena, removed.bitmaps, most, err));
+    for (size_t i = 0; i < known; i++) {
+        files[i] = round->view->files[i];
+        removed.whole[i] = round->removed.whole[i];
+        removed.bitmaps[i] = round->removed.bitmaps[i];
+    }
+    both.files = files;
+    both.file_count = known;
+    both.deletes = round->view->deletes;
+    for (size_t i = 0; i < newest->file_count; i++) {
+        if (rivals_include(later, newest->files[i]))
+            files[both.file_count++] = newest->files[i];
+    }
+    return check_against(&removed, later, arena, err);
+}
+
+/* A snapshot that has expired is taken to have been in the line. */
+static bool descends_from(const struct metadata *metadata, const struct snapshot *ancestor)
+{
+    const struct snapshot *snapshot = metadata->snapshot;
+
+    for (size_t steps = 0; snapshot && steps < metadata->snapshot_count; steps++) {
+        if (snapshot->id == ancestor->id || snapshot->parent_id == ancestor->id)
+            return true;
+        if (snapshot->sequence_number <= ancestor->sequence_number)
+            return false;
+        snapshot = metadata_find_snapshot(metadata, snapshot->parent_id);
+    }
+    return true;
+}
+
+static varve_status check_later_commits(void *context, struct transaction *transaction,
+                                        const struct table_state *base, varve_error *err)
+{
+    const struct change_round *round = context;
+    const struct snapshot *read = round->view->snapshot;
+    const struct rivals later = {read ? read->sequence_number + 1 : 0,
+                                 base->metadata->last_sequence_number};
+    struct arena arena = {0};
+    struct pending pending;
+    varve_status rc;
+
+    if (read && !descends_from(base->metadata, read))
+        return error_set(err, VARVE_CONFLICT, "the table has been rolled back");
+    if (!base->contract.dedup || later.first > later.last)
+        return VARVE_OK;
+    TRY_DONE(pending_open(transaction, base, &pending, err));
+    TRY_DONE(check_removed(round, &pending.base, later, &arena, err));
+    TRY_DONE(check_against(&pending.new_rows, later, &arena, err));
+done:
+    pending_reset(&pending);
+    arena_reset(&arena);
+    return rc;
+}
+
+/* Rounds. */
+
+static varve_status run_round(struct change_round *round, varve_error *err)
+{
+    struct transaction *transaction = round->transaction;
+    const struct new_files *new_rows = round->new_rows;
+    const enum change_kind kind = round->change->kind;
+    struct masking masking = {.rows_are_stamped = kind == CHANGE_OVERWRITE,
+                              .rows_are_alone = kind != CHANGE_OVERWRITE};
+    struct commit_result commit;
+
+    TRY(change_find_rows(round, err));
+    TRY(change_check_retention(round, err));
+    TRY(change_replace_files(round, err));
+    if (kind == CHANGE_OVERWRITE)
+        round->result.rows = new_rows->rows;
+    if (!new_rows->count && !round->result.files_dropped && !round->result.files_rewritten &&
+        !bookmark_moves(transaction))
+        return VARVE_OK;
+    for (size_t i = 0; i < new_rows->count; i++)
+        TRY(transaction_add_file(transaction, &new_rows->files[i], SEQUENCE_PENDING, err));
+    if (kind == CHANGE_UPDATE && round->view->contract.dedup)
+        TRY(check_collisions(round, err));
+
+    const bool adds_files = new_rows->count || round->rewritten.count;
+    transaction_set_operation(transaction, adds_files ? OPERATION_OVERWRITE : OPERATION_DELETE);
+    TRY(transaction_add_hook(transaction, check_later_commits, round, err));
+    TRY(masks_keep(transaction, &masking, err));
+    TRY(timelake_index_keep(transaction, err));
+    TRY(transaction_commit(transaction, &commit, err));
+    round->result.rows -= masking.rows_repeated;
+    round->result.rows_differing = masking.rows_differing;
+    round->result.version = commit.version;
+    round->result.snapshot_id = commit.snapshot_id == SNAPSHOT_NONE ? 0 : commit.snapshot_id;
+    if (commit.duplicate)
+        round->result = (struct change_result){.version = commit.version, .duplicate = true};
+    return VARVE_OK;
+}
+
+static bool files_are_unused(varve_status rc, const struct change_result *result)
+{
+    return rc == VARVE_OK ? result->duplicate : rc != VARVE_COMMIT_UNKNOWN;
+}
+
+struct changer {
+    struct table *table;
+    const struct row_change *change;
+    struct transaction *transaction;
+    struct new_files new_rows; /* Those of an overwrite serve every round. */
+    struct row_counts new_counts;
+    struct scan_stats stats;
+    struct change_result *result;
+};
+
+static varve_status try_on(struct changer *self, const struct view *view, varve_error *err)
+{
+    const bool overwrites = self->change->kind == CHANGE_OVERWRITE;
+    struct new_files updated;
+    struct change_round round = {
+        .change = self->change,
+        .transaction = self->transaction,
+        .view = view,
+        .stats = &self->stats,
+        .new_rows = overwrites ? &self->new_rows : &updated,
+        .new_counts = self->new_counts,
+        .result.version = view->state->version,
+    };
+
+    new_files_init(&updated, view->state);
+    new_files_init(&round.rewritten, view->state);
+    round.rewritten.format = self->new_rows.format;
+
+    const varve_status rc = run_round(&round, err);
+    if (files_are_unused(rc, &round.result)) {
+        new_files_discard(&round.rewritten);
+        new_files_discard(&updated);
+    }
+    *self->result = round.result;
+    transaction_start_over(self->transaction);
+    new_files_reset(&round.rewritten);
+    new_files_reset(&updated);
+    marks_reset(&round.removed);
+    arena_reset(&round.arena);
+    return rc;
+}
+
+static varve_status try_on_newest(struct changer *self, varve_error *err)
+{
+    struct table_state *state;
+    struct view view = {0};
+    varve_status rc;
+
+    TRY(table_current(self->table, TABLE_AGE_FRESH, &state, err));
+    TRY_DONE(view_init_deduped(&view, state, err));
+    TRY_DONE(try_on(self, &view, err));
+done:
+    view_reset(&view);
+    table_state_release(state);
+    return rc;
+}
+
+static varve_status try_until_done(struct changer *self, varve_error *err)
+{
+    varve_status rc = VARVE_CONFLICT;
+
+    for (unsigned i = 0; rc == VARVE_CONFLICT && i < LIMIT_CHANGE_TRIES; i++)
+        rc = try_on_newest(self, err);
+    if (rc == VARVE_CONFLICT)
+        error_prefix(err, "gave up after %d tries", LIMIT_CHANGE_TRIES);
+    return rc;
+}
+
+static varve_status check_view(const struct row_change *change, const struct table_state *state,
+                               varve_error *err)
+{
+    const struct view *view = change->view;
+
+    if (strcmp(view->metadata->uuid, state->metadata->uuid) != 0)
+        return error_set(err, VARVE_INVALID, "the view is of another table");
+    if (change->kind != CHANGE_OVERWRITE && view->contract.read_dedup != view->contract.dedup)
+        return error_set(err, VARVE_INVALID, "rows cannot be changed while read-dedup is off");
+    return VARVE_OK;
+}
+
+static varve_status run_change(struct changer *self, varve_error *err)
+{
+    const struct row_change *change = self->change;
+    varve_status rc;
+
+    if (change->view)
+        TRY(check_view(change, transaction_state(self->transaction), err));
+    if (change->kind == CHANGE_OVERWRITE) {
+        const struct row_input input = {change->rows, transaction_ingest_time(self->transaction),
+                                        &change->progress, .is_new = true, .stamps = true};
+
+        TRY(write_rows(&self->new_rows, &input, &self->new_counts, err));
+    }
+    rc = change->view ? try_on(self, change->view, err) : try_until_done(self, err);
+    if (change->kind == CHANGE_OVERWRITE && !self->result->duplicate)
+        self->result->rows_differing += self->new_counts.differing;
+    return rc;
+}
+
+varve_status write_change(struct table *table, const struct row_change *change,
+                          struct change_result *result, varve_error *err)
+{
+    struct changer self = {.table = table, .change = change, .result = result};
+    varve_status rc;
+
+    *result = (struct change_result){0};
+    TRY_DONE(transaction_begin(table, OPERATION_OVERWRITE, &self.transaction, err));
+    new_files_init(&self.new_rows, transaction_state(self.transaction));
+    TRY_DONE(transaction_set_options(
+        self.transaction, change->commit,
+        change->kind == CHANGE_OVERWRITE ? &self.new_rows.format : NULL, err));
+    result->version = transaction_state(self.transaction)->version;
+    if (change->batch_id)
+        TRY_DONE(
+            transaction_set_batch_id(self.transaction, change->batch_id, &result->duplicate, err));
+    if (!result->duplicate)
+        TRY_DONE(run_change(&self, err));
+    result->files_read = self.stats.files_read;
+    result->rows_decoded = self.stats.rows_decoded;
+done:
+    if (files_are_unused(rc, result))
+        new_files_discard(&self.new_rows);
+    if (rc != VARVE_OK)
+        *result = (struct change_result){0};
+    new_files_reset(&self.new_rows);
+    transaction_free(self.transaction);
+    return rc;
+}
