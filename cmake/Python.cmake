@@ -34,7 +34,7 @@ function(varve_python_module name library)
     endif()
 endfunction()
 
-varve_sources(native_sources python/native)
+file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.c)
 varve_python_module(_native varve ${native_sources})
 if(TARGET varve_sql)
     varve_sources(native_sql_sources python/native/sql)
