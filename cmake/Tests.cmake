@@ -1,6 +1,6 @@
 # The C tests. Each test_*.c under tests/ is one cmocka program, named after its path:
-# tests/unit/base/test_buf.c becomes unit_base_buf. Each file in tests/bridges becomes a shared
-# library through which the Python tests reach an internal layer.
+# tests/unit/base/test_buf.c becomes unit_base_buf. Each bridge_*.c becomes a shared library
+# through which the Python tests beside it reach an internal layer.
 
 enable_testing()
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
@@ -68,7 +68,7 @@ endforeach()
 
 # Those in which threads share work, for ThreadSanitizer. It cannot follow the simulation, which
 # switches stacks, or librdkafka, which starts its threads through C11.
-set(thread_tests unit_base_base unit_lake_races unit_lake_threads unit_scan_model
+set(thread_tests unit_base_base unit_api_races unit_api_threads unit_scan_model
                  unit_table_table unit_text_chunks unit_write_append)
 if(VARVE_SQL)
     list(APPEND thread_tests sql_api sql_threads)
@@ -80,12 +80,12 @@ add_custom_target(thread_tests)
 add_dependencies(thread_tests ${thread_tests})
 set_tests_properties(${thread_tests} PROPERTIES LABELS threads)
 
-varve_sources(bridge_sources tests/bridges)
+file(GLOB_RECURSE bridge_sources CONFIGURE_DEPENDS tests/unit/bridge_*.c)
 foreach(source ${bridge_sources})
     get_filename_component(name ${source} NAME_WE)
-    add_library(bridge_${name} MODULE ${source})
-    target_link_libraries(bridge_${name} PRIVATE varve_internal)
-    set_target_properties(bridge_${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY tests)
+    add_library(${name} MODULE ${source})
+    target_link_libraries(${name} PRIVATE varve_internal)
+    set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY tests)
 endforeach()
 
 # Built with the tests so that it cannot rot.

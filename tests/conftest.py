@@ -1,8 +1,9 @@
-"""Keeps every client in the tests away from the user's accounts and from cloud metadata."""
+"""What all tests share. No client in them reaches the user's accounts or cloud metadata."""
 
 import os
 import sys
 
+import pytest
 from support.paths import BUILD
 
 ACCOUNTS = ("AWS_", "VARVE_WAREHOUSE", "VARVE_CATALOG")
@@ -15,3 +16,16 @@ os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
 # The build lays out an importable package there. Child processes need it too.
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = str(BUILD / "python")
+
+
+@pytest.fixture
+def lake(tmp_path):
+    import varve  # It is not on the path before the lines above have run.
+
+    return varve.Lake(tmp_path / "warehouse")
+
+
+@pytest.fixture
+def table(lake):
+    schema = "device:string,ts:timestamptz,value:double"
+    return lake.create_table("plant.sensor", schema, time_column="ts", series_key="device")

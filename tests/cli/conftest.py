@@ -1,6 +1,5 @@
 import pytest
 from support.command import Command
-from support.importing import Importer
 
 
 @pytest.fixture
@@ -19,8 +18,3 @@ def sensor(varve):
         "('a', '2024-05-01 11:00:00Z', 2.5), ('b', '2024-05-01 10:30:00Z', NULL)",
     )
     return varve
-
-
-@pytest.fixture
-def importer(varve, tmp_path):
-    return Importer(varve, tmp_path)

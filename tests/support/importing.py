@@ -48,4 +48,4 @@ def notes(report):
 
 def export(name):
     """The smallest form of some program's export."""
-    return (ROOT / "tests" / "cli" / "exports" / name).read_text()
+    return (ROOT / "tests" / "import" / "exports" / name).read_text()

@@ -1,4 +1,4 @@
-"""Varve's Parquet reader, through tests/bridges/parquet_read.c."""
+"""Varve's Parquet reader, through tests/unit/parquet/bridge_parquet_read.c."""
 
 import ctypes
 import functools

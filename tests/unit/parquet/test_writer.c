@@ -1,4 +1,4 @@
-/* What the writer tells its caller. tests/parquet has other readers judge the files. */
+/* What the writer tells its caller. test_writer.py has other readers judge the files. */
 #include "support/unit.h"
 
 #include "parquet/read/reader.h"

@@ -103,7 +103,7 @@ def test_upgrade_rewrites_nothing_and_resumes(tmp_path, create, folder):
     assert table.scan(["_row_id"])["_row_id"].null_count == 50
     assert "varve.writer-features" not in read_metadata(folder)["properties"]
     for _ in range(2):
-        Command(tmp_path)("upgrade", "a.t", "--stable-row-ids")
+        Command(tmp_path / "warehouse")("upgrade", "a.t", "--stable-row-ids")
     table.refresh()
     assert read_metadata(folder)["properties"]["varve.writer-features"] == "stable-row-ids"
     assert len(table.history()) == 2
@@ -118,7 +118,7 @@ def test_upgrade_survives_concurrent_appends(tmp_path, create, folder):
     under_way = threading.Event()
 
     def keep_appending():
-        other = varve.Lake(tmp_path).table("a.t")
+        other = varve.Lake(tmp_path / "warehouse").table("a.t")
         for batch in range(30):
             other.append(readings(batch * 2, 2), maintain=True)
             under_way.set()

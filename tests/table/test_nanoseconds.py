@@ -40,7 +40,7 @@ def test_only_real_nanoseconds_make_such_a_column(tmp_path, lake, folder, name, 
         (tmp_path / name).write_text(text.format(f"{nanos:03}"))
     else:
         pq.write_table(sample([START + nanos]), tmp_path / name)
-    Command(tmp_path)("import", "a" if name == "a.lp" else "a.t", tmp_path / name)
+    Command(tmp_path / "warehouse")("import", "a" if name == "a.lp" else "a.t", tmp_path / name)
     times = lake.table("a.t").scan(["time" if name == "a.lp" else "ts"])[0]
     assert numbers(times) == [START + nanos if nanos else START // 1000]
     assert read_metadata(folder)["format-version"] == (3 if nanos else 2)

@@ -21,7 +21,8 @@ MOMENT = "2024-01-01T00:00:00.000000001"
     ],
     ids=lambda given: given if isinstance(given, str) and given[0].isalpha() else "",
 )
-def test_who_reads(lake, folder, name, value, readers):
+def test_who_reads(lake, tmp_path, name, value, readers):
+    folder = tmp_path / "warehouse" / "a" / "t"
     table = lake.create_table("a.t", f"n:int,c:{name}")
     table.append([{"n": 1, "c": value}])
     engines = {

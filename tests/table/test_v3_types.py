@@ -43,7 +43,7 @@ def test_defaults(tmp_path, lake, folder):
 
     table.append(with_column("quality", [None, 7], first=3))
     (tmp_path / "more.csv").write_text("device,ts,value\nd,2024-01-01T09:00:00Z,9\n")
-    Command(tmp_path)("append", "a.t", tmp_path / "more.csv")
+    Command(tmp_path / "warehouse")("append", "a.t", tmp_path / "more.csv")
     table.refresh()
     for _ in range(2):
         assert by_value(table.scan(), "quality") == [-192] * 3 + [None, 7, -192]
@@ -198,7 +198,7 @@ def test_the_event_template(tmp_path, lake):
         '{"ts":"2024-01-01T00:00:02Z","payload":"12"}\n'
         '{"ts":"2024-01-01T00:00:03Z"}\n'
     )
-    Command(tmp_path)("append", "a.t", tmp_path / "a.jsonl")
+    Command(tmp_path / "warehouse")("append", "a.t", tmp_path / "a.jsonl")
     table.refresh()
     lake.sql("INSERT INTO a.t (ts, payload) VALUES ('2024-01-01 00:00:04', {'rpm': 1200})")
     lake.sql("UPDATE a.t SET severity = 1 WHERE payload.rpm::INT = 900")

@@ -1,15 +1,9 @@
 import pytest
-import varve
-
-
-@pytest.fixture
-def lake(tmp_path):
-    return varve.Lake(tmp_path)
 
 
 @pytest.fixture
 def folder(tmp_path):
-    return tmp_path / "a" / "t"
+    return tmp_path / "warehouse" / "a" / "t"
 
 
 @pytest.fixture
