@@ -4,7 +4,7 @@ file(STRINGS include/varve/common.h version_line REGEX "define VARVE_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(Varve VERSION ${version} LANGUAGES C)
 
-option(VARVE_SQL "Build libvarve_sql, which needs DuckDB 2.0" ON)
+option(VARVE_SQL "Build libvarve_sql, which needs DuckDB" ON)
 option(VARVE_STREAM "Build libvarve_stream, which needs the header of librdkafka" ON)
 option(VARVE_TESTS "Build the tests" OFF)
 option(VARVE_FUZZ "Build the fuzz targets, which need clang" OFF)
