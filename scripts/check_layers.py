@@ -46,7 +46,7 @@ COMPILED_IN = {
 
 # Where to start reading a folder, if not in the header that has its name.
 MAIN_HEADERS = {
-    "api": "handles.h",
+    "api": "lake.h",
     "avro": "container.h",
     "base": "runtime.h",
     "cli": "common.h",

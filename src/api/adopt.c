@@ -1,13 +1,13 @@
 /* Adopting and copying tables. */
-#include "api/handles.h"
+#include "api/table.h"
 #include "base/mem.h"
 #include "migrate/migrate.h"
 #include "store/location.h"
 
 static varve_status resolve_name(const char *name, char **out, varve_error *err)
 {
-    return name ? table_name_resolve(name, out, err)
-                : error_set(err, VARVE_INVALID, "the table has no name");
+    TRY(lake_check_name(name, err));
+    return table_name_resolve(name, out, err);
 }
 
 /* Any other failure would tell the caller that nothing has changed. */

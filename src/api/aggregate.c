@@ -61,7 +61,7 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
         .call_count = options->aggregate_count,
         .stats = &scan->stats,
     };
-    TRY(lake_filter_bind(view, options->filter, &scan->arena, &request.filter, err));
+    TRY(filter_bind(view, options->filter, &scan->arena, &request.filter, err));
     TRY(bind_buckets(view, options, &request.buckets, err));
     if (options->bucket_edge_count)
         TRY(bind_edges(scan, options, &request, err));

@@ -1,70 +1,15 @@
-/* Changing a table's settings, and telling beforehand what a new retention would drop. */
+/* Changing a table's settings and columns. */
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "api/handles.h"
+#include "api/table.h"
+#include "base/mem.h"
 #include "base/time_text.h"
 #include "maintain/maintain.h"
 #include "rollup/rollup.h"
+#include "table/evolve.h"
 #include "table/settings/settings.h"
-
-/* `*out` is the retention that the settings leave, if it is shorter, or else SETTING_NONE. */
-static varve_status find_shorter_retention(const struct table_state *state,
-                                           const varve_property *settings, size_t count,
-                                           int64_t *out, varve_error *err)
-{
-    const int64_t old_us = state->contract.retention_us;
-    const struct setting *retention = setting_find("retention");
-    struct contract contract = state->contract;
-
-    for (size_t i = 0; i < count; i++) {
-        const struct setting *setting;
-
-        if (setting_is_foreign(settings[i].name) ||
-            setting_lookup(settings[i].name, &setting, NULL) != VARVE_OK || setting != retention)
-            continue;
-        TRY(setting_parse(retention, settings[i].value, NULL, &contract, err));
-    }
-    *out = old_us == SETTING_NONE || contract.retention_us < old_us ? contract.retention_us
-                                                                    : SETTING_NONE;
-    return VARVE_OK;
-}
-
-static varve_status check_rollup(struct warehouse *warehouse, const struct table_state *source,
-                                 const char *name, int64_t retention_us, varve_error *err)
-{
-    struct rollup rollup = {0};
-    struct table *table;
-    varve_status rc;
-
-    TRY(rollup_open_listed(warehouse, name, source->metadata, &table, err));
-    if (!table)
-        return VARVE_OK;
-    TRY_DONE(rollup_load(table, TABLE_AGE_ANY, &rollup, err));
-    rc = rollup_check_retention(&rollup.definition, retention_us, err);
-done:
-    if (rc != VARVE_OK)
-        error_prefix(err, "the rollup %s", name);
-    rollup_reset(&rollup);
-    table_release(table);
-    return rc;
-}
-
-static varve_status check_retention(varve_table *table, const varve_property *settings,
-                                    size_t count, int64_t *shorter_us, varve_error *err)
-{
-    struct table_state *state;
-
-    *shorter_us = SETTING_NONE;
-    TRY(table_current(table->table, TABLE_AGE_FRESH, &state, err));
-
-    const struct name_list *rollups = &state->contract.own_rollups;
-    varve_status rc = find_shorter_retention(state, settings, count, shorter_us, err);
-    for (size_t i = 0; rc == VARVE_OK && *shorter_us != SETTING_NONE && i < rollups->count; i++)
-        rc = check_rollup(table->lake->warehouse, state, rollups->names[i], *shorter_us, err);
-    table_state_release(state);
-    return rc;
-}
+#include "varve/history.h"
 
 varve_status varve_table_alter(varve_table *table, const varve_property *settings, size_t count,
                                varve_error *err)
@@ -73,10 +18,11 @@ varve_status varve_table_alter(varve_table *table, const varve_property *setting
 
     lake_settle(table);
 
-    varve_status rc = check_retention(table, settings, count, &shorter_us, err);
+    varve_status rc = retention_check_change(table->lake->warehouse, table->table, settings, count,
+                                             &shorter_us, err);
     if (rc == VARVE_OK)
         rc = table_alter(table->table, settings, count, err);
-    return lake_finish_published_change(table, "alter", rc, err);
+    return upkeep_finish_published_change(table->table, "alter", rc, err);
 }
 
 varve_status varve_table_preview_alter(varve_table *table, const varve_property *settings,
@@ -88,7 +34,8 @@ varve_status varve_table_preview_alter(varve_table *table, const varve_property 
 
     lake_settle(table);
 
-    varve_status rc = check_retention(table, settings, count, &shorter_us, err);
+    varve_status rc = retention_check_change(table->lake->warehouse, table->table, settings, count,
+                                             &shorter_us, err);
     if (rc == VARVE_OK)
         rc = table_check_alter(table->table, settings, count, err);
     if (rc == VARVE_OK && shorter_us != SETTING_NONE)
@@ -105,4 +52,48 @@ varve_status varve_table_preview_alter(varve_table *table, const varve_property 
     }
     result_write(out, &preview, sizeof preview);
     return rc;
+}
+
+_Static_assert((int)COLUMN_DROP == (int)VARVE_COLUMN_DROP, "the two lists of actions are the same");
+
+static varve_status read_change(struct arena *arena, const varve_column_change *given,
+                                struct column_change *out, varve_error *err)
+{
+    struct type *type;
+
+    TRY(reserved_check(given->reserved, sizeof given->reserved, err));
+    if ((unsigned)given->action > VARVE_COLUMN_DROP)
+        return error_set(err, VARVE_INVALID, "unknown action %d", (int)given->action);
+    if (!given->column || (!given->value && given->action != VARVE_COLUMN_DROP))
+        return error_set(err, VARVE_INVALID, "a change lacks its column or its value");
+
+    *out = (struct column_change){(enum column_change_kind)given->action, given->column};
+    if (given->default_value && given->action != VARVE_COLUMN_ADD)
+        return error_set(err, VARVE_INVALID, "only a new column takes a default");
+    out->default_text = given->default_value;
+    if (given->action == VARVE_COLUMN_RENAME)
+        out->new_name = given->value;
+    if (given->action == VARVE_COLUMN_RENAME || given->action == VARVE_COLUMN_DROP)
+        return VARVE_OK;
+    TRY(ARENA_NEW(arena, type, 1, err));
+    out->type = type;
+    return type_parse(arena, slice_of_text(given->value), type, err);
+}
+
+varve_status varve_table_change_columns(varve_table *table, const varve_column_change *given,
+                                        size_t count, varve_error *err)
+{
+    struct column_change *changes;
+    struct arena arena = {0};
+    varve_status rc = VARVE_OK;
+
+    TRY_DONE(ARENA_NEW(&arena, changes, count, err));
+    for (size_t i = 0; i < count; i++)
+        TRY_DONE(read_change(&arena, &given[i], &changes[i], err));
+    lake_settle(table);
+    TRY_DONE(table_change_columns(table->table, changes, count, rollups_check_columns,
+                                  table->lake->warehouse, err));
+done:
+    arena_reset(&arena);
+    return upkeep_finish_published_change(table->table, "alter", rc, err);
 }

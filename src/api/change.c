@@ -2,10 +2,10 @@
 
 #include "api/reading.h"
 #include "column/arrow/stream.h"
-#include "maintain/derived.h"
 #include "rollup/rollup.h"
 #include "table/lineage.h"
 #include "varve/change.h"
+#include "write/append/append.h"
 
 struct request {
     const varve_filter *filter;
@@ -21,7 +21,7 @@ static varve_status bind_assignment(const struct view *view, const varve_assignm
         return error_set(err, VARVE_INVALID, "column '%s' cannot be set", out->column->name);
     if (type_is_nested(&out->column->type) && given->value.kind != VARVE_LITERAL_NULL)
         return error_set(err, VARVE_UNSUPPORTED, "column '%s' is nested", out->column->name);
-    return lake_literal_bind(&given->value, out->column, arena, &out->value, err);
+    return filter_bind_literal(&given->value, out->column, arena, &out->value, err);
 }
 
 static varve_status bind_request(void *context, const struct view *view, struct arena *arena,
@@ -41,7 +41,7 @@ static varve_status bind_request(void *context, const struct view *view, struct 
     }
     out->assignments = assignments;
     out->assignment_count = request->assignment_count;
-    return lake_filter_bind(view, request->filter, arena, &out->filter, err);
+    return filter_bind(view, request->filter, arena, &out->filter, err);
 }
 
 static varve_status run_change(varve_table *table, struct row_change change,
@@ -79,9 +79,8 @@ static varve_status run_change(varve_table *table, struct row_change change,
         status_ignore(rollups_miss_change(table->lake->warehouse, table->table, done.snapshot_id,
                                           &missed, NULL));
         outcome->rows_unkept = missed ? done.rows : 0;
-        outcome->maintenance.code = lake_maintain_after_write(
-            table, options.maintain, &options.progress, &outcome->maintenance);
-        status_ignore(derived_refresh_head(table->table, true, NULL));
+        upkeep_after_rows(&table->lake->upkeep, table->table, options.maintain, &options.progress,
+                          &outcome->maintenance);
     }
     return VARVE_OK;
 }
@@ -103,7 +102,7 @@ static varve_status change_table(varve_table *table, struct row_change change,
     if (takes_rows)
         TRY_DONE(arrow_source_open(data, NULL, NULL, &change.rows, err));
     if (change.kind == CHANGE_OVERWRITE)
-        TRY_DONE(lake_check_input_keys(table, change.rows->schema, err));
+        TRY_DONE(append_check_keys(table->table, change.rows->schema, err));
     TRY_DONE(run_change(table, change, options, &outcome, err));
 done:
     if (rc != VARVE_OK)

@@ -1,4 +1,4 @@
-#include "api/handles.h"
+#include "api/table.h"
 #include "base/mem.h"
 #include "table/settings/json.h"
 

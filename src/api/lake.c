@@ -1,4 +1,4 @@
-#include "api/handles.h"
+#include "api/lake.h"
 #include "base/cpu.h"
 #include "base/mem.h"
 #include "base/pool.h"
@@ -91,7 +91,8 @@ varve_status varve_lake_open(const char *location, const varve_lake_options *opt
     TRY_DONE(property_check_text("the warehouse location", lake->location, err));
     TRY_DONE(store_new(&lake->runtime, sorted.storage, sorted.storage_count, &lake->store, err));
     TRY_DONE(warehouse_new(&lake->runtime, lake->store, lake->location, &lake->warehouse, err));
-    TRY_DONE(upkeeper_new(sorted.lake.background_maintenance, &lake->upkeeper, err));
+    TRY_DONE(upkeeper_new(sorted.lake.background_maintenance, &lake->upkeep.upkeeper, err));
+    lake->upkeep.warehouse = lake->warehouse;
     warehouse_follow_commits(lake->warehouse, delta_follow);
     warehouse_set_open_age(lake->warehouse, sorted.session.version_check_interval_us);
     *out = lake;
@@ -106,7 +107,7 @@ void varve_lake_close(varve_lake *lake)
 {
     if (!lake || atomic_fetch_sub_explicit(&lake->references, 1, memory_order_acq_rel) > 1)
         return;
-    upkeeper_free(lake->upkeeper);
+    upkeeper_free(lake->upkeep.upkeeper);
     warehouse_free(lake->warehouse);
     store_free(lake->store);
     pool_free(lake->runtime.pool);
@@ -195,4 +196,24 @@ varve_status varve_session_setting_check(const char *name, const char *value,
     TRY(setting_parse(setting, value, NULL, &scratch, err));
     *canonical_name = setting->name;
     return VARVE_OK;
+}
+
+const char *varve_version(void)
+{
+    return VARVE_VERSION;
+}
+
+void varve_free(void *text)
+{
+    mem_free(text);
+}
+
+bool varve_lake_has_own_memory_limit(const varve_lake *lake)
+{
+    return lake->has_own_memory_limit;
+}
+
+bool varve_lake_has_own_clock(const varve_lake *lake)
+{
+    return runtime_has_own_clock(&lake->runtime);
 }

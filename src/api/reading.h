@@ -2,8 +2,9 @@
 #ifndef API_READING_H
 #define API_READING_H
 
-#include "api/handles.h"
+#include "api/table.h"
 #include "rollup/rollup.h"
+#include "scan/filter.h"
 #include "scan/scan.h"
 #include "varve/scan.h"
 
@@ -46,13 +47,5 @@ struct scan_opening {
 
 varve_status lake_scan_open(varve_view *view, const struct scan_opening *opening, varve_scan **out,
                             varve_error *err);
-
-/* Converts a caller's constant to the type of a column, exactly, and copies it into the arena. */
-varve_status lake_literal_bind(const varve_literal *literal, const struct field *field,
-                               struct arena *arena, struct value *out, varve_error *err);
-
-/* Checks a caller's filter, which may be NULL, against the view, and copies it into the arena. */
-varve_status lake_filter_bind(const struct view *view, const varve_filter *filter,
-                              struct arena *arena, struct predicate *out, varve_error *err);
 
 #endif

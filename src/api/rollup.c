@@ -1,6 +1,7 @@
 #include "varve/rollup.h"
 
-#include "api/handles.h"
+#include "api/lake.h"
+#include "maintain/drop.h"
 #include "rollup/rollup.h"
 
 static varve_status check_name(const char *name, const char *what, varve_error *err)
@@ -18,7 +19,7 @@ varve_status varve_rollup_create(varve_lake *lake, const char *name,
     TRY(check_name(options.source, "source", err));
     for (size_t i = 0; i < options.column_count; i++)
         TRY(reserved_check(options.columns[i].reserved, sizeof options.columns[i].reserved, err));
-    return rollup_create(lake->warehouse, name, &options, err);
+    return maintain_create_rollup(lake->warehouse, name, &options, err);
 }
 
 varve_status varve_rollup_refresh(varve_lake *lake, const char *name,
@@ -48,5 +49,6 @@ varve_status varve_rollup_refresh(varve_lake *lake, const char *name,
 
 varve_status varve_rollup_drop(varve_lake *lake, const char *name, varve_error *err)
 {
-    return lake_drop_table(lake, name, NULL, true, err);
+    TRY(lake_check_name(name, err));
+    return drop_table(&lake->upkeep, name, NULL, true, err);
 }

@@ -1,13 +1,12 @@
 /* Opening, creating, altering and dropping tables. */
-#include "api/handles.h"
+#include "api/table.h"
 #include "base/ascii.h"
 #include "base/mem.h"
 #include "column/arrow/schema.h"
-#include "maintain/derived.h"
 #include "maintain/drop.h"
-#include "maintain/maintain.h"
-#include "rollup/rollup.h"
+#include "maintain/info.h"
 #include "table/commit/options.h"
+#include "table/engine_view.h"
 
 /* Takes over the reference to `table`, whatever happens. */
 static varve_status wrap_table(varve_lake *lake, struct table *table, varve_table **out,
@@ -22,18 +21,13 @@ static varve_status wrap_table(varve_lake *lake, struct table *table, varve_tabl
     return VARVE_OK;
 }
 
-static varve_status check_name(const char *name, varve_error *err)
-{
-    return name ? VARVE_OK : error_set(err, VARVE_INVALID, "the table has no name");
-}
-
 varve_status varve_table_open(varve_lake *lake, const char *name, varve_table **out,
                               varve_error *err)
 {
     struct table *table;
 
     *out = NULL;
-    TRY(check_name(name, err));
+    TRY(lake_check_name(name, err));
     TRY(warehouse_open_table(lake->warehouse, name, &table, err));
     return wrap_table(lake, table, out, err);
 }
@@ -44,7 +38,7 @@ varve_status varve_table_prefetch(varve_lake *lake, const char *name,
     varve_prefetch_options own;
 
     TRY(options_read(options, &own, sizeof own, err));
-    TRY(check_name(name, err));
+    TRY(lake_check_name(name, err));
     return warehouse_prefetch_table(lake->warehouse, name, !own.skip_footers, err);
 }
 
@@ -57,14 +51,14 @@ void varve_table_close(varve_table *table)
     mem_free(table);
 }
 
-varve_status lake_create_table(varve_lake *lake, const char *name,
-                               const struct table_definition *definition, varve_table **out,
-                               varve_error *err)
+static varve_status create_table(varve_lake *lake, const char *name,
+                                 const struct table_definition *definition, varve_table **out,
+                                 varve_error *err)
 {
     struct table *table;
 
     *out = NULL;
-    TRY(check_name(name, err));
+    TRY(lake_check_name(name, err));
     TRY(warehouse_create_table(lake->warehouse, name, definition, &table, err));
     return wrap_table(lake, table, out, err);
 }
@@ -160,7 +154,7 @@ static varve_status rehearse(varve_lake *lake, const char *name, struct arena *a
     struct table_design design;
     struct table *table;
 
-    TRY(check_name(name, err));
+    TRY(lake_check_name(name, err));
 
     varve_status rc = warehouse_open_table(lake->warehouse, name, &table, err);
     if (rc == VARVE_NOT_FOUND)
@@ -177,7 +171,7 @@ static varve_status create_or_open(varve_lake *lake, const char *name,
                                    varve_error *err)
 {
     struct table *table;
-    varve_status rc = lake_create_table(lake, name, definition, out, err);
+    varve_status rc = create_table(lake, name, definition, out, err);
 
     if (rc != VARVE_EXISTS)
         return rc;
@@ -206,87 +200,27 @@ varve_status varve_table_create(varve_lake *lake, const char *name,
     else if (own.if_not_exists)
         TRY_DONE(create_or_open(lake, name, &definition, out, err));
     else
-        TRY_DONE(lake_create_table(lake, name, &definition, out, err));
+        TRY_DONE(create_table(lake, name, &definition, out, err));
 
 done:
     arena_reset(&arena);
-    return rc;
-}
-
-/* Rollups outlive their source, so this is their last chance to see its rows. */
-static varve_status refresh_rollups(varve_lake *lake, const char *name, varve_error *err)
-{
-    const struct maintain_options options = {.skip_retention = true,
-                                             .skip_compaction = true,
-                                             .skip_expiry = true,
-                                             .warehouse = lake->warehouse};
-    struct maintain_report report = {0};
-    struct table_state *state = NULL;
-    struct table *table;
-    bool may_drop;
-    varve_status rc;
-
-    TRY(warehouse_open_table(lake->warehouse, name, &table, err));
-    TRY_DONE(table_current(table, TABLE_AGE_FRESH, &state, err));
-    rc = maintain_rollups(table, state, &options, &may_drop, &report, err);
-done:
-    table_state_release(state);
-    table_release(table);
-    return rc;
-}
-
-varve_status lake_drop_table(varve_lake *lake, const char *name, const char *uuid, bool only_rollup,
-                             varve_error *err)
-{
-    struct arena arena = {0};
-    const char *source;
-    char *full_name;
-
-    TRY(check_name(name, err));
-    TRY(table_name_resolve(name, &full_name, err));
-    upkeeper_abandon(lake->upkeeper, full_name);
-
-    /* A table too damaged to open can still be dropped. */
-    varve_status rc = rollup_find_source(lake->warehouse, full_name, &arena, &source, err);
-    if (rc == VARVE_OK) {
-        upkeeper_abandon(lake->upkeeper, source);
-        rc = rollup_drop(lake->warehouse, full_name, uuid, source, err);
-    } else if (!only_rollup) {
-        status_ignore(refresh_rollups(lake, full_name, NULL));
-        rc = drop_table(lake->warehouse, full_name, uuid, err);
-    }
-    arena_reset(&arena);
-    mem_free(full_name);
     return rc;
 }
 
 varve_status varve_table_drop(varve_lake *lake, const char *name, varve_error *err)
 {
-    return lake_drop_table(lake, name, NULL, false, err);
+    TRY(lake_check_name(name, err));
+    return drop_table(&lake->upkeep, name, NULL, false, err);
 }
 
 varve_status varve_table_drop_opened(varve_table *table, varve_error *err)
 {
-    struct table_state *state;
-
-    TRY(table_current(table->table, TABLE_AGE_ANY, &state, err));
-
-    const varve_status rc =
-        lake_drop_table(table->lake, table->table->name, state->metadata->uuid, false, err);
-
-    table_state_release(state);
-    return rc;
+    return drop_opened(&table->lake->upkeep, table->table, err);
 }
 
 varve_status varve_table_drop_unused(varve_table *table, varve_error *err)
 {
-    const varve_status rc = table_seal_unused(table->table, err);
-
-    if (rc != VARVE_OK) {
-        error_prefix(err, "drop %s", table->table->name);
-        return rc;
-    }
-    return varve_table_drop_opened(table, err);
+    return drop_unused(&table->lake->upkeep, table->table, err);
 }
 
 const char *varve_table_name(const varve_table *table)
@@ -339,12 +273,14 @@ varve_status varve_table_schema(varve_table *table, struct ArrowSchema *out, var
     return rc;
 }
 
-varve_status lake_finish_change(varve_table *table, const char *verb, varve_status status,
-                                varve_error *err)
+varve_status varve_table_info(varve_table *table, char **json, varve_error *err)
 {
-    if (status != VARVE_OK)
-        error_prefix(err, "%s %s", verb, table->table->name);
-    else
-        status_ignore(derived_refresh_head(table->table, false, NULL));
-    return status;
+    return table_info(table->table, json, err);
+}
+
+varve_status varve_table_engine_view(varve_table *table, const char *engine,
+                                     const varve_engine_view_options *options, char **sql,
+                                     varve_error *err)
+{
+    return engine_view_sql(table->table, engine, options, sql, err);
 }

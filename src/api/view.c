@@ -10,7 +10,7 @@ static varve_status find_snapshot(const struct metadata *metadata,
     if (options->version && options->has_time)
         return error_set(err, VARVE_INVALID, "a view is of a version or of a time, not both");
     if (options->version)
-        return lake_find_version(metadata, options->version, out, err);
+        return history_find_version(metadata, options->version, out, err);
     return history_find_time(metadata, options->time_us, out, err);
 }
 

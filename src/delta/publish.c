@@ -1,5 +1,6 @@
 #include "delta/publish.h"
 
+#include "base/json_writer.h"
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "delta/checkpoint.h"
@@ -342,5 +343,27 @@ varve_status delta_enable(struct table *table, enum delta_checkpoints checkpoint
 done:
     sync_reset(&self);
     table_state_release(state);
+    return rc;
+}
+
+varve_status delta_outcome_format(struct table *table, const struct delta_outcome *outcome,
+                                  char **out, varve_error *err)
+{
+    struct buf text = {0};
+    struct json_writer json = {.out = &text};
+    struct table_state *state;
+
+    TRY(table_current(table, TABLE_AGE_ANY, &state, err));
+    json_begin_object(&json);
+    json_member_text(&json, "table", table->name);
+    json_member_text(&json, "location", state->metadata->location);
+    json_member_int(&json, "delta_version", outcome->version);
+    json_member_int(&json, "files", (int64_t)outcome->files);
+    json_member_text(&json, "checkpoint", outcome->v2 ? "v2" : "classic");
+    json_end_object(&json);
+    table_state_release(state);
+
+    const varve_status rc = buf_take_text(&text, out, err);
+    buf_reset(&text);
     return rc;
 }

@@ -28,6 +28,10 @@ varve_status delta_enable(struct table *table, enum delta_checkpoints checkpoint
 varve_status delta_sync(struct table *table, bool checkpoint, struct delta_outcome *out,
                         varve_error *err);
 
+/* As JSON, for mem_free. */
+varve_status delta_outcome_format(struct table *table, const struct delta_outcome *outcome,
+                                  char **out, varve_error *err);
+
 /* A commit_follower. What it fails to do is done by the next commit, or by the function below. */
 void delta_follow(struct table *table);
 

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "column/arrow/schema.h"
+#include "maintain/drop.h"
 
 #define PREVIEW_ROWS 5
 
@@ -11,7 +12,7 @@ struct import import_begin(struct importer *importer)
 {
     struct import import = {.importer = importer, .text = importer->text};
 
-    import.text.now_us = MAX(varve_lake_now_us(importer->lake), importer->next_untimed_us);
+    import.text.now_us = MAX(runtime_now_us(importer->runtime), importer->next_untimed_us);
     return import;
 }
 
@@ -23,7 +24,7 @@ void import_end(struct import *import)
         buf_reset(&load->preview);
         plan_reset(&load->plan);
         table_state_release(load->state);
-        varve_table_close(load->table);
+        table_release(load->table);
     }
     survey_reset(&import->survey);
     import_close_inputs(import);
@@ -151,19 +152,21 @@ static varve_status rehearse(struct import *import, struct table_load *load,
     }
 }
 
-static varve_status prepare_table(varve_lake *lake, struct table_load *load, varve_error *err)
+static varve_status prepare_table(const struct upkeep *upkeep, struct table_load *load,
+                                  varve_error *err)
 {
     const struct table_definition definition = {load->schema, load->settings, load->setting_count};
 
     if (load->created) {
-        const varve_status rc = lake_create_table(lake, load->name, &definition, &load->table, err);
+        const varve_status rc =
+            warehouse_create_table(upkeep->warehouse, load->name, &definition, &load->table, err);
 
         if (rc != VARVE_OK && rc != VARVE_EXISTS)
             return rc;
         load->created = rc == VARVE_OK;
         if (!load->created)
-            TRY(varve_table_open(lake, load->name, &load->table, err));
-        TRY(table_current(load->table->table, TABLE_AGE_ANY, &load->state, err));
+            TRY(warehouse_open_table(upkeep->warehouse, load->name, &load->table, err));
+        TRY(table_current(load->table, TABLE_AGE_ANY, &load->state, err));
 
         /* Another import made it first. The append checks that the rows fit. */
         if (!load->created)
@@ -171,7 +174,7 @@ static varve_status prepare_table(varve_lake *lake, struct table_load *load, var
     }
     if (load->created || !load->plan.added.field_count)
         return VARVE_OK;
-    return table_add_columns(load->table->table, &load->plan.added, err);
+    return table_add_columns(load->table, &load->plan.added, err);
 }
 
 static varve_status commit(struct import *import, struct table_load *load,
@@ -186,11 +189,12 @@ static varve_status commit(struct import *import, struct table_load *load,
         .progress = importer->options.progress,
     };
 
-    TRY(prepare_table(importer->lake, load, err));
+    TRY(prepare_table(&importer->upkeep, load, err));
 
-    const varve_status rc = lake_append(load->table, source, &options, &load->result, err);
+    const varve_status rc =
+        upkeep_append(&importer->upkeep, load->table, source, &options, &load->result, err);
     if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN && load->created)
-        status_ignore(varve_table_drop_unused(load->table, NULL));
+        status_ignore(drop_unused(&importer->upkeep, load->table, NULL));
     return rc;
 }
 
@@ -273,9 +277,9 @@ done:
     return rc;
 }
 
-varve_status varve_import_files(varve_lake *lake, const char *name, const char *const *paths,
-                                size_t path_count, const varve_import_options *options,
-                                char **report, varve_error *err)
+varve_status import_files(const struct upkeep *upkeep, const char *name, const char *const *paths,
+                          size_t path_count, const varve_import_options *options, char **report,
+                          varve_error *err)
 {
     struct importer importer;
     char *text = NULL;
@@ -285,7 +289,7 @@ varve_status varve_import_files(varve_lake *lake, const char *name, const char *
         *report = NULL;
     if (!name || !path_count)
         return error_set(err, VARVE_INVALID, "an import needs a table's name and a file");
-    TRY_DONE(importer_init(&importer, lake, name, options, err));
+    TRY_DONE(importer_init(&importer, upkeep, name, options, err));
     if (importer.options.follow_every_us <= 0)
         rc = import_paths(&importer, paths, path_count, &text, err);
     else if (path_count == 1 && paths[0] && strcmp(paths[0], "-") == 0)
@@ -316,12 +320,12 @@ static varve_status export_schema(struct import *import, const char *path, struc
     return arrow_schema_export(import->loads->schema, NULL, out, err);
 }
 
-varve_status varve_import_schema(varve_lake *lake, const char *path,
-                                 const varve_import_options *options, struct ArrowSchema *out,
-                                 varve_error *err)
+varve_status import_schema(const struct upkeep *upkeep, const char *path,
+                           const varve_import_options *options, struct ArrowSchema *out,
+                           varve_error *err)
 {
     struct importer importer;
-    varve_status rc = importer_init(&importer, lake, NULL, options, err);
+    varve_status rc = importer_init(&importer, upkeep, NULL, options, err);
 
     *out = (struct ArrowSchema){0};
     if (rc == VARVE_OK) {

@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-#include "api/handles.h"
+#include "maintain/upkeep.h"
 #include "text/source.h"
 #include "text/time/repeats.h"
 #include "varve/import.h"
@@ -17,7 +17,9 @@
 
 /* What lasts for a whole call. */
 struct importer {
-    varve_lake *lake;
+    struct upkeep upkeep;
+    struct store *store;
+    const struct runtime *runtime;
     const char *name; /* NULL when only a schema is wanted. */
     varve_import_options options;
     struct text_options text;
@@ -31,7 +33,7 @@ struct importer {
 /* The rows for one table. */
 struct table_load {
     const char *name;
-    varve_table *table; /* NULL while it does not exist. */
+    struct table *table; /* NULL while it does not exist. */
     struct table_state *state;
     const struct type *schema; /* Of the input; NULL if it has no rows. */
     varve_property *settings;
@@ -72,6 +74,14 @@ struct import {
 
 /* import.c */
 
+/* As varve_import_files and varve_import_schema. */
+varve_status import_files(const struct upkeep *upkeep, const char *name, const char *const *paths,
+                          size_t path_count, const varve_import_options *options, char **report,
+                          varve_error *err);
+varve_status import_schema(const struct upkeep *upkeep, const char *path,
+                           const varve_import_options *options, struct ArrowSchema *out,
+                           varve_error *err);
+
 struct import import_begin(struct importer *importer);
 void import_end(struct import *import);
 
@@ -80,7 +90,7 @@ varve_status import_run(struct import *import, char **report, varve_error *err);
 
 /* options.c */
 
-varve_status importer_init(struct importer *importer, varve_lake *lake, const char *name,
+varve_status importer_init(struct importer *importer, const struct upkeep *upkeep, const char *name,
                            const varve_import_options *options, varve_error *err);
 void importer_reset(struct importer *importer);
 

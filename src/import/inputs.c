@@ -160,7 +160,7 @@ static varve_status add_object(struct import *import, const char *name, const ch
         .name = name,
         .size = size,
         .kind = INPUT_STORE,
-        .store = import->importer->lake->store,
+        .store = import->importer->store,
         .location = arena_strdup(&import->arena, location),
     };
 
@@ -191,7 +191,7 @@ static varve_status add_folder(struct import *import, const char *path, const ch
     const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
     varve_status rc;
 
-    TRY_DONE(store_list(import->importer->lake->store, location, "", true, &listing, err));
+    TRY_DONE(store_list(import->importer->store, location, "", true, &listing, err));
     if (!listing.count)
         TRY_DONE(error_set(err, VARVE_NOT_FOUND, "%s: no such file, and no files under it", path));
     qsort(listing.objects, listing.count, sizeof *listing.objects, compare_objects);
@@ -237,7 +237,7 @@ static varve_status add_remote(struct import *import, const char *path, const ch
     varve_status rc = VARVE_NOT_FOUND;
 
     if (path[strlen(path) - 1] != '/')
-        rc = store_stat(import->importer->lake->store, location, &object, err);
+        rc = store_stat(import->importer->store, location, &object, err);
     if (rc == VARVE_NOT_FOUND && location_scheme(location) != SCHEME_HTTP)
         return add_folder(import, path, location, err);
     if (rc == VARVE_NOT_FOUND)

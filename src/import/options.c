@@ -1,5 +1,6 @@
 /* Checks the caller's options and turns their text into values. */
 #include "base/mem.h"
+#include "base/sized.h"
 #include "import/import.h"
 
 struct choice {
@@ -94,13 +95,14 @@ static varve_status check_lists(const varve_import_options *given, varve_error *
     return VARVE_OK;
 }
 
-varve_status importer_init(struct importer *importer, varve_lake *lake, const char *name,
+varve_status importer_init(struct importer *importer, const struct upkeep *upkeep, const char *name,
                            const varve_import_options *options, varve_error *err)
 {
     const varve_import_options *given = &importer->options;
     struct text_options *text = &importer->text;
+    struct store *store = warehouse_store(upkeep->warehouse);
 
-    *importer = (struct importer){.lake = lake, .name = name};
+    *importer = (struct importer){*upkeep, store, store_runtime(store), name};
     TRY(options_read(options, &importer->options, sizeof importer->options, err));
     TRY(check_lists(given, err));
     *text = (struct text_options){

@@ -26,7 +26,7 @@ static void mapping_reset(struct mapping *mapping)
 static varve_status open_file(const struct import *import, const struct input *input,
                               struct mapping *mapping, struct parquet_file **out, varve_error *err)
 {
-    const struct runtime *runtime = &import->importer->lake->runtime;
+    const struct runtime *runtime = import->importer->runtime;
     const void *bytes = input->memory;
 
     if (input->kind == INPUT_STORE)

@@ -113,7 +113,7 @@ static void put_counts(struct json_writer *json, const struct table_load *load)
 {
     const varve_append_result *result = &load->result;
 
-    json_member_text(json, "table", load->table ? varve_table_name(load->table) : load->name);
+    json_member_text(json, "table", load->table ? load->table->name : load->name);
     json_member_bool(json, "created", load->created);
     json_member_int(json, "rows", (int64_t)result->rows);
     json_member_int(json, "rows_replaced", (int64_t)result->rows_replaced);

@@ -36,10 +36,11 @@ varve_status table_load_init(struct import *import, struct table_load *load, con
     if (!importer->name)
         return VARVE_OK;
 
-    const varve_status rc = varve_table_open(importer->lake, name, &load->table, err);
+    const varve_status rc =
+        warehouse_open_table(importer->upkeep.warehouse, name, &load->table, err);
     if (rc != VARVE_OK)
         return rc == VARVE_NOT_FOUND && !must_exist ? VARVE_OK : rc;
-    return table_current(load->table->table, TABLE_AGE_CONTRACT, &load->state, err);
+    return table_current(load->table, TABLE_AGE_CONTRACT, &load->state, err);
 }
 
 /* The last mention, which is the one that counts; `count` if there is none. */

@@ -14,7 +14,7 @@
 static struct text_set text_set_of(struct import *import)
 {
     return (struct text_set){
-        .runtime = &import->importer->lake->runtime,
+        .runtime = import->importer->runtime,
         .options = &import->text,
         .files = import->files,
         .file_count = import->file_count,

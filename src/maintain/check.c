@@ -1,5 +1,6 @@
 #include "maintain/check.h"
 
+#include "base/json_writer.h"
 #include "base/mem.h"
 #include "base/pool.h"
 #include "delta/publish.h"
@@ -308,5 +309,35 @@ done:
     memo_release(self.memo);
     table_state_release(newest);
     table_version_reset(&version);
+    return rc;
+}
+
+varve_status check_report_format(const char *name, const struct check_report *report, char **out,
+                                 varve_error *err)
+{
+    struct buf text = {0};
+    struct json_writer json = {.out = &text};
+
+    json_begin_object(&json);
+    json_member_text(&json, "table", name);
+    json_member_bool(&json, "ok", report->problem_count == 0);
+    json_member_int(&json, "snapshots", (int64_t)report->snapshots);
+    json_member_int(&json, "manifests", (int64_t)report->manifests);
+    json_member_int(&json, "files", (int64_t)report->files);
+    json_member_int(&json, "rows", (int64_t)report->rows);
+    json_member_int(&json, "bytes", (int64_t)report->bytes);
+    json_member_int(&json, "problem_count", (int64_t)report->problem_count);
+    json_member_array(&json, "problems");
+    for (size_t i = 0; i < MIN(report->problem_count, CHECK_PROBLEMS_KEPT); i++) {
+        json_begin_object(&json);
+        json_member_scrubbed(&json, "object", report->problems[i].object);
+        json_member_scrubbed(&json, "problem", report->problems[i].text);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+    json_end_object(&json);
+
+    const varve_status rc = buf_take_text(&text, out, err);
+    buf_reset(&text);
     return rc;
 }

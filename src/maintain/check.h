@@ -35,6 +35,10 @@ varve_status check_table(struct warehouse *warehouse, struct table *table,
                          varve_error *err);
 void check_report_reset(struct check_report *report);
 
+/* As JSON, for mem_free. */
+varve_status check_report_format(const char *name, const struct check_report *report, char **out,
+                                 varve_error *err);
+
 /* The parts. Each fails with the first thing that is wrong. */
 varve_status check_data_file(const struct view *view, const struct manifest_entry *entry,
                              varve_error *err);

@@ -11,6 +11,7 @@
 #include "iceberg/catalog/path_table.h"
 #include "maintain/expired_list.h"
 #include "maintain/reach.h"
+#include "rollup/rollup.h"
 #include "scan/latest/last_values.h"
 #include "store/location.h"
 #include "table/head.h"
@@ -227,8 +228,8 @@ static varve_status delete_chosen(struct drop *self, varve_error *err)
     return remove_empty_parents(self, self->version.metadata->file, err);
 }
 
-varve_status drop_table(struct warehouse *warehouse, const char *full_name, const char *uuid,
-                        varve_error *err)
+static varve_status drop_with_files(struct warehouse *warehouse, const char *full_name,
+                                    const char *uuid, varve_error *err)
 {
     struct drop self = {warehouse, warehouse_store(warehouse), full_name};
     varve_status rc;
@@ -248,5 +249,100 @@ done:
     store_listing_reset(&self.listing);
     table_version_reset(&self.version);
     mem_free(self.folder);
+    return rc;
+}
+
+static varve_status drop_rollup(struct warehouse *warehouse, const char *full_name,
+                                const char *uuid, const char *source, varve_error *err)
+{
+    struct table *table;
+
+    TRY(drop_with_files(warehouse, full_name, uuid, err));
+    if (warehouse_open_table(warehouse, source, &table, NULL) == VARVE_OK)
+        status_ignore(rollup_set_listed(table, full_name, false, NULL));
+    table_release(table);
+    return VARVE_OK;
+}
+
+/* Rollups outlive their source, so this is their last chance to see its rows. */
+static varve_status refresh_rollups(struct warehouse *warehouse, const char *name, varve_error *err)
+{
+    const struct maintain_options options = {.skip_retention = true,
+                                             .skip_compaction = true,
+                                             .skip_expiry = true,
+                                             .warehouse = warehouse};
+    struct maintain_report report = {0};
+    struct table_state *state = NULL;
+    struct table *table;
+    bool may_drop;
+    varve_status rc;
+
+    TRY(warehouse_open_table(warehouse, name, &table, err));
+    TRY_DONE(table_current(table, TABLE_AGE_FRESH, &state, err));
+    rc = maintain_rollups(table, state, &options, &may_drop, &report, err);
+done:
+    table_state_release(state);
+    table_release(table);
+    return rc;
+}
+
+varve_status drop_table(const struct upkeep *upkeep, const char *name, const char *uuid,
+                        bool only_rollup, varve_error *err)
+{
+    struct arena arena = {0};
+    const char *source;
+    char *full_name;
+
+    TRY(table_name_resolve(name, &full_name, err));
+    upkeeper_abandon(upkeep->upkeeper, full_name);
+
+    /* A table too damaged to open can still be dropped. */
+    varve_status rc = rollup_find_source(upkeep->warehouse, full_name, &arena, &source, err);
+    if (rc == VARVE_OK) {
+        upkeeper_abandon(upkeep->upkeeper, source);
+        rc = drop_rollup(upkeep->warehouse, full_name, uuid, source, err);
+    } else if (!only_rollup) {
+        status_ignore(refresh_rollups(upkeep->warehouse, full_name, NULL));
+        rc = drop_with_files(upkeep->warehouse, full_name, uuid, err);
+    }
+    arena_reset(&arena);
+    mem_free(full_name);
+    return rc;
+}
+
+varve_status drop_opened(const struct upkeep *upkeep, struct table *table, varve_error *err)
+{
+    struct table_state *state;
+
+    TRY(table_current(table, TABLE_AGE_ANY, &state, err));
+
+    const varve_status rc = drop_table(upkeep, table->name, state->metadata->uuid, false, err);
+
+    table_state_release(state);
+    return rc;
+}
+
+varve_status drop_unused(const struct upkeep *upkeep, struct table *table, varve_error *err)
+{
+    const varve_status rc = table_seal_unused(table, err);
+
+    if (rc != VARVE_OK) {
+        error_prefix(err, "drop %s", table->name);
+        return rc;
+    }
+    return drop_opened(upkeep, table, err);
+}
+
+varve_status drop_unused_rollup(struct warehouse *warehouse, struct table *table,
+                                const char *source)
+{
+    struct table_state *state;
+
+    TRY(table_seal_unused(table, NULL));
+    TRY(table_current(table, TABLE_AGE_ANY, &state, NULL));
+
+    const varve_status rc =
+        drop_rollup(warehouse, table->name, state->metadata->uuid, source, NULL);
+    table_state_release(state);
     return rc;
 }

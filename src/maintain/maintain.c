@@ -1,5 +1,6 @@
 #include "maintain/maintain.h"
 
+#include "base/json_writer.h"
 #include "maintain/derived.h"
 #include "write/masks.h"
 
@@ -139,4 +140,45 @@ varve_status maintain_table(struct table *table, const struct maintain_options *
     TRY(rc);
     TRY(released);
     return options->dry_run ? VARVE_OK : derived_refresh_head(table, options->routine, err);
+}
+
+varve_status maintain_report_format(const char *name, bool dry_run,
+                                    const struct maintain_report *report, char **out,
+                                    varve_error *err)
+{
+    const struct {
+        const char *name;
+        uint64_t value;
+    } counts[] = {
+        {"rollups_refreshed", report->rollups_refreshed},
+        {"rollup_rows_written", report->rollup_rows_written},
+        {"rollup_rows_refused", report->rollup_rows_refused},
+        {"partitions_dropped", report->partitions_dropped},
+        {"files_dropped", report->files_dropped},
+        {"rows_dropped", report->rows_dropped},
+        {"rows_held", report->rows_held},
+        {"files_rewritten", report->files_rewritten},
+        {"bytes_rewritten", report->bytes_rewritten},
+        {"files_written", report->files_written},
+        {"bytes_written", report->bytes_written},
+        {"duplicates_removed", report->duplicates_removed},
+        {"snapshots_expired", report->snapshots_expired},
+        {"objects_deleted", report->objects_deleted},
+        {"versions_deleted", report->versions_deleted},
+        {"orphans_deleted", report->orphans_deleted},
+        {"orphan_bytes", report->orphan_bytes},
+    };
+    struct buf text = {0};
+    struct json_writer json = {.out = &text};
+
+    json_begin_object(&json);
+    json_member_text(&json, "table", name);
+    json_member_bool(&json, "dry_run", dry_run);
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        json_member_int(&json, counts[i].name, (int64_t)counts[i].value);
+    json_end_object(&json);
+
+    const varve_status rc = buf_take_text(&text, out, err);
+    buf_reset(&text);
+    return rc;
 }

@@ -7,7 +7,8 @@
 #define MAINTAIN_MAINTAIN_H
 
 #include "maintain/partitions.h"
-#include "table/table.h"
+#include "table/warehouse.h"
+#include "varve/rollup.h"
 
 /* What routine maintenance of one table found last time, which spares the next a listing. Out of
  * date it only delays a deletion. All zero knows nothing; threads may share one. */
@@ -58,6 +59,11 @@ struct maintain_report {
     uint64_t orphan_bytes;
 };
 
+/* As JSON, for mem_free. */
+varve_status maintain_report_format(const char *name, bool dry_run,
+                                    const struct maintain_report *report, char **out,
+                                    varve_error *err);
+
 /* All of these add to `report`. */
 varve_status maintain_table(struct table *table, const struct maintain_options *options,
                             struct maintain_report *report, varve_error *err);
@@ -76,12 +82,21 @@ varve_status maintain_cleanup(struct table *table, const struct maintain_options
 varve_status maintain_orphans(struct table *table, const struct maintain_options *options,
                               struct maintain_report *report, varve_error *err);
 
+/* Makes a rollup and fills it. A failure takes that back. */
+varve_status maintain_create_rollup(struct warehouse *warehouse, const char *name,
+                                    const varve_rollup_options *options, varve_error *err);
+
 /* Refreshes the rollups of `state` that are due, and all of them if retention is about to drop
- * rows.
- * `*may_drop` says whether retention should follow: never after a failure. */
+ * rows. `*may_drop` says whether retention should follow: never after a failure. */
 varve_status maintain_rollups(struct table *table, const struct table_state *state,
                               const struct maintain_options *options, bool *may_drop,
                               struct maintain_report *report, varve_error *err);
+
+/* Refuses settings that leave a rollup too little time. `*shorter_us` is their retention if it is
+ * shorter than the table's, or else SETTING_NONE. */
+varve_status retention_check_change(struct warehouse *warehouse, struct table *table,
+                                    const varve_property *settings, size_t count,
+                                    int64_t *shorter_us, varve_error *err);
 
 /* The rows that a scan would lose if this retention were applied now. */
 varve_status retention_count_rows(struct table *table, int64_t retention_us, uint64_t *count,

@@ -263,3 +263,41 @@ done:
     view_reset(&self.view);
     return rc;
 }
+
+/* `*out` is the retention that the settings leave, if it is shorter, or else SETTING_NONE. */
+static varve_status find_shorter_retention(const struct table_state *state,
+                                           const varve_property *settings, size_t count,
+                                           int64_t *out, varve_error *err)
+{
+    const int64_t old_us = state->contract.retention_us;
+    const struct setting *retention = setting_find("retention");
+    struct contract contract = state->contract;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct setting *setting;
+
+        if (setting_is_foreign(settings[i].name) ||
+            setting_lookup(settings[i].name, &setting, NULL) != VARVE_OK || setting != retention)
+            continue;
+        TRY(setting_parse(retention, settings[i].value, NULL, &contract, err));
+    }
+    *out = old_us == SETTING_NONE || contract.retention_us < old_us ? contract.retention_us
+                                                                    : SETTING_NONE;
+    return VARVE_OK;
+}
+
+varve_status retention_check_change(struct warehouse *warehouse, struct table *table,
+                                    const varve_property *settings, size_t count,
+                                    int64_t *shorter_us, varve_error *err)
+{
+    struct table_state *state;
+
+    *shorter_us = SETTING_NONE;
+    TRY(table_current(table, TABLE_AGE_FRESH, &state, err));
+
+    varve_status rc = find_shorter_retention(state, settings, count, shorter_us, err);
+    if (rc == VARVE_OK && *shorter_us != SETTING_NONE)
+        rc = rollups_check_retention(warehouse, state, *shorter_us, err);
+    table_state_release(state);
+    return rc;
+}

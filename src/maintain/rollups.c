@@ -1,4 +1,5 @@
-/* The upkeep of a table's rollups. */
+/* The upkeep of a table's rollups, from their first filling on. */
+#include "maintain/drop.h"
 #include "maintain/maintain.h"
 #include "rollup/rollup.h"
 #include "table/settings/settings.h"
@@ -104,5 +105,24 @@ varve_status maintain_rollups(struct table *table, const struct table_state *sta
     }
 done:
     *may_drop &= rc == VARVE_OK;
+    return rc;
+}
+
+varve_status maintain_create_rollup(struct warehouse *warehouse, const char *name,
+                                    const varve_rollup_options *options, varve_error *err)
+{
+    const struct refresh_options first = {.progress = options->progress};
+    struct refresh_report report = {0};
+    struct table *table = NULL;
+    varve_status rc = rollup_create(warehouse, name, options, &table, err);
+
+    if (rc != VARVE_OK)
+        error_prefix(err, "create the rollup %s", name);
+    if (rc != VARVE_OK || !table)
+        return rc;
+    rc = rollup_refresh(warehouse, table, &first, &report, err);
+    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
+        status_ignore(drop_unused_rollup(warehouse, table, options->source));
+    table_release(table);
     return rc;
 }

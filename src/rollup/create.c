@@ -1,7 +1,6 @@
-/* Creating and dropping rollups, and the list of them in their source. A listed name that leads
+/* Creating rollups, and the list of them in their source. A listed name that leads
  * nowhere is passed over, and a refresh lists a rollup that is missing, so a crash between any two
  * steps does no harm. */
-#include "maintain/drop.h"
 #include "rollup/rollup.h"
 #include "table/commit/transaction.h"
 
@@ -91,10 +90,9 @@ done:
     return rc;
 }
 
-/* Gives NULL if `if_not_exists` lets a rollup pass that is there. */
-static varve_status create_table(struct warehouse *warehouse, const char *name,
-                                 const varve_rollup_options *options, struct table **out,
-                                 varve_error *err)
+varve_status rollup_create(struct warehouse *warehouse, const char *name,
+                           const varve_rollup_options *options, struct table **out,
+                           varve_error *err)
 {
     struct table_definition definition;
     struct table_state *state = NULL;
@@ -119,39 +117,6 @@ done:
     return rc;
 }
 
-/* Only this very table goes, and only if nobody has committed to it. */
-static varve_status take_back(struct warehouse *warehouse, struct table *table, const char *source)
-{
-    struct table_state *state;
-
-    TRY(table_seal_unused(table, NULL));
-    TRY(table_current(table, TABLE_AGE_ANY, &state, NULL));
-
-    const varve_status rc =
-        rollup_drop(warehouse, table->name, state->metadata->uuid, source, NULL);
-    table_state_release(state);
-    return rc;
-}
-
-varve_status rollup_create(struct warehouse *warehouse, const char *name,
-                           const varve_rollup_options *options, varve_error *err)
-{
-    const struct refresh_options first = {.progress = options->progress};
-    struct refresh_report report = {0};
-    struct table *table = NULL;
-    varve_status rc = create_table(warehouse, name, options, &table, err);
-
-    if (rc != VARVE_OK)
-        error_prefix(err, "create the rollup %s", name);
-    if (rc != VARVE_OK || !table)
-        return rc;
-    rc = rollup_refresh(warehouse, table, &first, &report, err);
-    if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
-        status_ignore(take_back(warehouse, table, options->source));
-    table_release(table);
-    return rc;
-}
-
 varve_status rollup_find_source(struct warehouse *warehouse, const char *name, struct arena *arena,
                                 const char **source, varve_error *err)
 {
@@ -169,16 +134,4 @@ done:
     table_state_release(state);
     table_release(table);
     return rc;
-}
-
-varve_status rollup_drop(struct warehouse *warehouse, const char *full_name, const char *uuid,
-                         const char *source, varve_error *err)
-{
-    struct table *table;
-
-    TRY(drop_table(warehouse, full_name, uuid, err));
-    if (warehouse_open_table(warehouse, source, &table, NULL) == VARVE_OK)
-        status_ignore(rollup_set_listed(table, full_name, false, NULL));
-    table_release(table);
-    return VARVE_OK;
 }

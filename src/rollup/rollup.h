@@ -149,23 +149,28 @@ varve_status rollup_describe(struct table *table, struct json_writer *json, varv
 varve_status rollup_check(struct warehouse *warehouse, struct table *table,
                           const varve_progress *progress, varve_error *err);
 
-/* Creating and dropping. */
+/* Creating. */
 
-/* Makes the table, lists it in its source and fills it. A failure takes that back. */
+/* Makes the table, which its first refresh lists in its source. Gives NULL if `if_not_exists` lets
+ * a rollup pass that is there. */
 varve_status rollup_create(struct warehouse *warehouse, const char *name,
-                           const varve_rollup_options *options, varve_error *err);
+                           const varve_rollup_options *options, struct table **out,
+                           varve_error *err);
 
 /* The name of a rollup's source, in the arena. VARVE_INVALID for a table that is no rollup. */
 varve_status rollup_find_source(struct warehouse *warehouse, const char *name, struct arena *arena,
                                 const char **source, varve_error *err);
 
-/* Drops the table as drop_table does, and takes it off its source's list. */
-varve_status rollup_drop(struct warehouse *warehouse, const char *full_name, const char *uuid,
-                         const char *source, varve_error *err);
-
 /* Adds a name to a table's list of rollups, or removes it. */
 varve_status rollup_set_listed(struct table *source, const char *name, bool listed,
                                varve_error *err);
+
+/* Guarding against changes to a table. The second is a check for table_change_columns. */
+
+varve_status rollups_check_retention(struct warehouse *warehouse, const struct table_state *source,
+                                     int64_t retention_us, varve_error *err);
+varve_status rollups_check_columns(void *warehouse, const struct table_state *base,
+                                   const struct type *schema, varve_error *err);
 
 /* Refreshing. */
 

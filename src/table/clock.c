@@ -180,3 +180,22 @@ varve_status clock_commit_leaps(struct table *table, varve_error *err)
 {
     return transaction_commit_hook(table, note_leaps_now, NULL, err);
 }
+
+varve_status clock_time_ago(struct table *table, int64_t age_us, int64_t *time_us, varve_error *err)
+{
+    struct table_state *state;
+
+    *time_us = INT64_MIN;
+    if (age_us < 0)
+        return error_set(err, VARVE_INVALID, "an age cannot be negative");
+    TRY(table_current(table, TABLE_AGE_FRESH, &state, err));
+
+    const int64_t wary_us = clock_ago_us(state, age_us, !runtime_has_own_clock(state->runtime));
+    const int64_t plain_us = clock_ago_us(state, age_us, false);
+    const bool has_leapt = (int128)plain_us - wary_us > MAX(age_us, CLOCK_SKEW_MS * US_PER_MS);
+    table_state_release(state);
+    if (has_leapt)
+        TRY(clock_commit_leaps(table, err));
+    *time_us = has_leapt ? wary_us : plain_us;
+    return VARVE_OK;
+}

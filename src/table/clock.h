@@ -31,4 +31,8 @@ varve_status clock_note_leaps(struct transaction *transaction, const struct tabl
 /* Commits that note alone, if it has changed, so that a pause which ends now starts its day. */
 varve_status clock_commit_leaps(struct table *table, varve_error *err);
 
+/* As varve_table_time_ago. */
+varve_status clock_time_ago(struct table *table, int64_t age_us, int64_t *time_us,
+                            varve_error *err);
+
 #endif

@@ -2,13 +2,13 @@
 #ifndef TABLE_HISTORY_H
 #define TABLE_HISTORY_H
 
+#include "base/json_writer.h"
 #include "table/table.h"
 
-/* Each fails with VARVE_NOT_FOUND, saying what the table still has. */
-varve_status history_find_id(const struct metadata *metadata, int64_t id,
-                             const struct snapshot **out, varve_error *err);
-varve_status history_find_ref(const struct metadata *metadata, const char *name,
-                              const struct snapshot **out, varve_error *err);
+/* Each fails with VARVE_NOT_FOUND, saying what the table still has. A version is a snapshot's id in
+ * decimal, or a tag. */
+varve_status history_find_version(const struct metadata *metadata, const char *version,
+                                  const struct snapshot **out, varve_error *err);
 varve_status history_find_time(const struct metadata *metadata, int64_t time_us,
                                const struct snapshot **out, varve_error *err);
 
@@ -16,6 +16,10 @@ varve_status history_find_time(const struct metadata *metadata, int64_t time_us,
  * no derived object with `state`. */
 varve_status history_state_at(const struct table_state *state, const struct snapshot *snapshot,
                               struct table_state **out, varve_error *err);
+
+/* An array with an object for each snapshot. */
+varve_status history_put_json(const struct table_state *state, struct json_writer *json,
+                              varve_error *err);
 
 /* A tag keeps its snapshot from expiring. SNAPSHOT_NONE stands for the current one. */
 varve_status table_tag(struct table *table, const char *name, int64_t snapshot_id,

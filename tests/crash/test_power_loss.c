@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/handles.h"
+#include "api/table.h"
 #include "base/time_text.h"
 #include "iceberg/catalog/path_table.h"
 #include "store/location.h"

@@ -1,5 +1,5 @@
 /* Fails each allocation of an import in turn. The sanitizers look for leaks. */
-#include "api/handles.h"
+#include "api/table.h"
 #include "store/store.h"
 #include "support/failing_alloc.h"
 #include "support/properties.h"

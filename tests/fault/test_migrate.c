@@ -5,7 +5,7 @@
 #include "support/readings.h"
 #include "support/unit.h"
 
-#include "api/handles.h"
+#include "api/table.h"
 #include "store/intercept.h"
 
 #define SOURCE_FOLDER "memory://old" READINGS_FOLDER

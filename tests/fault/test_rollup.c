@@ -4,7 +4,7 @@
 #include "support/properties.h"
 #include "support/unit.h"
 
-#include "api/handles.h"
+#include "api/table.h"
 #include "varve.h"
 
 #define HOUR_US (3600 * INT64_C(1000000))
@@ -46,7 +46,8 @@ static void append(varve_table *table, int64_t first_us, int64_t step_us, int64_
             assert_ok(vector_append_value(&source.batch.children[i], &values[i], 1, &err));
     }
     source.batch.length = (size_t)count;
-    assert_ok(lake_append(table, &source.base, &options, NULL, &err));
+    assert_ok(
+        upkeep_append(&table->lake->upkeep, table->table, &source.base, &options, NULL, &err));
     vector_reset(&source.batch);
     arena_reset(&arena);
 }

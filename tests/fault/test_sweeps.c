@@ -3,7 +3,7 @@
  * as it was or as it should become, and then succeed when it is tried again on the same handle. */
 #include <limits.h>
 
-#include "api/handles.h"
+#include "api/table.h"
 #include "base/time_text.h"
 #include "column/arrow/stream.h"
 #include "store/intercept.h"

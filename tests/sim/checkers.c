@@ -1,7 +1,7 @@
 /* What must hold, whatever the faults. sim.h says what each checker promises. */
 #include <inttypes.h>
 
-#include "api/handles.h"
+#include "api/table.h"
 #include "base/limits.h"
 #include "base/mem.h"
 #include "scan/scan.h"

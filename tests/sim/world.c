@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "api/handles.h"
+#include "api/table.h"
 #include "base/hash.h"
 #include "sim/fiber.h"
 #include "sim/sim.h"

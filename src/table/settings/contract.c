@@ -1,6 +1,7 @@
 #include "table/settings/contract.h"
 
 #include "base/limits.h"
+#include "base/mem.h"
 #include "iceberg/metadata/metadata.h"
 #include "table/settings/settings.h"
 
@@ -158,4 +159,25 @@ enum chunk chunk_for_volume(double rows_per_day)
     if (rows_per_day >= 100e3)
         return CHUNK_DAY;
     return rows_per_day >= 100 ? CHUNK_MONTH : CHUNK_YEAR;
+}
+
+const char *contract_input_key(const struct contract *contract, size_t i)
+{
+    const struct name_list keys[] = {contract->series_key, contract->dedup_key};
+    const char *ingest = contract->ingest_time_column;
+
+    if (!contract->dedup)
+        return NULL;
+    for (const struct name_list *key = keys; key < keys + COUNT_OF(keys); key++) {
+        for (size_t j = 0; j < key->count; j++) {
+            const char *name = key->names[j];
+            const bool is_exempt =
+                strcmp(name, LINE_OVERFLOW_COLUMN) == 0 || (ingest && strcmp(name, ingest) == 0) ||
+                (contract->time_column && strcmp(name, contract->time_column) == 0);
+
+            if (!is_exempt && i-- == 0)
+                return name;
+        }
+    }
+    return NULL;
 }

@@ -66,6 +66,10 @@ enum storage_format {
     STORAGE_LEGACY,
 };
 
+/* A series key is fixed when its table is made. Tags of line protocol that come later go into this
+ * key column, as `a=1,b=2` in order of name and with the protocol's escapes. */
+#define LINE_OVERFLOW_COLUMN "_tags"
+
 struct name_list {
     const char **names;
     size_t count;
@@ -161,5 +165,9 @@ const char *chunk_name(enum chunk chunk);
 
 /* The shortest chunk that is expected to hold enough rows for files of a useful size. */
 enum chunk chunk_for_volume(double rows_per_day);
+
+/* Column `i` of those that each input must have, lest its rows replace those of others; or NULL
+ * after the last. */
+const char *contract_input_key(const struct contract *contract, size_t i);
 
 #endif

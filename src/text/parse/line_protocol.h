@@ -3,13 +3,10 @@
 #ifndef TEXT_PARSE_LINE_PROTOCOL_H
 #define TEXT_PARSE_LINE_PROTOCOL_H
 
+#include "table/settings/contract.h"
 #include "text/parse/sheet.h"
 
 #define LINE_TIME_COLUMN "time"
-
-/* A series key is fixed when its table is made. Tags that come later go into this key column, as
- * `a=1,b=2` in order of name and with the protocol's escapes. */
-#define LINE_OVERFLOW_COLUMN "_tags"
 
 #define LINE_MEASUREMENT_COLUMN "_measurement"
 

@@ -1,5 +1,5 @@
 /* One process is paused in the middle of its work while another commits. */
-#include "api/handles.h"
+#include "api/table.h"
 #include "base/limits.h"
 #include "base/time_text.h"
 #include "store/intercept.h"

@@ -1,8 +1,8 @@
-/* Turning a caller's filter into a predicate whose constants have their columns' types. */
-#include "api/reading.h"
+#include "scan/filter.h"
 
 #include "base/limits.h"
 #include "base/number_text.h"
+#include "base/sized.h"
 #include "column/cast.h"
 
 static bool is_numeric(const struct type *type)
@@ -74,8 +74,8 @@ static const struct type *read_literal(const varve_literal *literal, const struc
     return NULL;
 }
 
-varve_status lake_literal_bind(const varve_literal *literal, const struct field *field,
-                               struct arena *arena, struct value *out, varve_error *err)
+varve_status filter_bind_literal(const varve_literal *literal, const struct field *field,
+                                 struct arena *arena, struct value *out, varve_error *err)
 {
     const struct type *type = read_literal(literal, &field->type, out);
     struct vector cell = {0};
@@ -122,7 +122,7 @@ static varve_status bind_leaf(const struct view *view, const varve_filter *filte
 
     TRY(ARENA_NEW(arena, values, count, err));
     for (size_t i = 0; i < count; i++)
-        TRY(lake_literal_bind(&filter->values[i], field, arena, &values[i], err));
+        TRY(filter_bind_literal(&filter->values[i], field, arena, &values[i], err));
     *out = predicate_leaf((enum predicate_op)filter->op, field, values, count);
     return VARVE_OK;
 }
@@ -154,8 +154,8 @@ static varve_status bind_node(const struct view *view, const varve_filter *filte
     return VARVE_OK;
 }
 
-varve_status lake_filter_bind(const struct view *view, const varve_filter *filter,
-                              struct arena *arena, struct predicate *out, varve_error *err)
+varve_status filter_bind(const struct view *view, const varve_filter *filter, struct arena *arena,
+                         struct predicate *out, varve_error *err)
 {
     *out = (struct predicate){0};
 

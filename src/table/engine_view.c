@@ -1,14 +1,10 @@
-/* The deduplicating view, in the SQL of other engines.
- *
- * An inner query ranks the copies of each row as a scan does: by ingest time, data sequence number,
- * path and position. The outer one keeps the first, or under the merge rule takes each column from
- * the first copy that has a value. */
-#include "varve/engine.h"
+#include "table/engine_view.h"
 
 #include <strings.h>
 
-#include "api/handles.h"
 #include "base/buf.h"
+#include "base/mem.h"
+#include "base/sized.h"
 
 #define RANK_COLUMN "_varve_rank"
 
@@ -248,11 +244,10 @@ static varve_status find_dialect(const char *engine, const struct dialect **out,
                      engine ? engine : "");
 }
 
-varve_status varve_table_engine_view(varve_table *table, const char *engine,
-                                     const varve_engine_view_options *options, char **sql,
-                                     varve_error *err)
+varve_status engine_view_sql(struct table *table, const char *engine,
+                             const varve_engine_view_options *options, char **sql, varve_error *err)
 {
-    const char *name = table->table->name;
+    const char *name = table->name;
     const size_t dot = strcspn(name, ".");
     struct statement self = {.space = slice_of(name, dot), .table = name + dot + 1};
     varve_engine_view_options own;
@@ -262,7 +257,7 @@ varve_status varve_table_engine_view(varve_table *table, const char *engine,
     *sql = NULL;
     TRY(options_read(options, &own, sizeof own, err));
     TRY(find_dialect(engine, &self.dialect, err));
-    TRY(table_current(table->table, TABLE_AGE_FRESH, &state, err));
+    TRY(table_current(table, TABLE_AGE_FRESH, &state, err));
     self.state = state;
     self.catalog = own.catalog;
     TRY_DONE(check_names(&self, err));
