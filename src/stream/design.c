@@ -265,7 +265,8 @@ static varve_status give_types(struct designer *designer, const struct evidence 
                                         &designer->binding->text,
                                         tally_empty(),
                                         false,
-                                        designer->binding->is_line_protocol};
+                                        designer->binding->is_line_protocol,
+                                        .is_sample = true};
 
     design->columns = no_columns;
     TRY(ARENA_NEW(&design->arena, design->columns.fields, designer->names.count, err));

@@ -1,6 +1,8 @@
 """CSV as people save it: dialects, headers and types."""
 
 import gzip
+from decimal import Decimal
+from random import Random
 
 import pyarrow as pa
 import pytest
@@ -97,6 +99,45 @@ def test_characters_of_several_bytes_across_chunks(importer):
     assert importer.stored()["name"].to_pylist() == names
     assert "not valid shift_jis" in importer.error(content + b"\x83", "--encoding=shift_jis")
     assert "none named 'klingon'" in importer.error(content, "--encoding=klingon")
+
+
+@pytest.mark.parametrize(
+    "long",
+    [
+        "0.1234567890123456789",
+        "-12345678901234567890.12",
+        "99999999999999.99",
+        "1.000000000000000001e-2",
+        "1." + "0" * 20 + "1",
+    ],
+)
+def test_digits_that_no_double_has_are_kept(importer, varve, long):
+    texts = ["1.5", long, "-7", "2.125", "1e3", "9007199254740993"]
+    expected = [Decimal(text) for text in texts]
+    for name, content in [
+        ("in.csv", "v\n" + "\n".join(texts)),
+        ("comma.csv", "k;v\n" + "\n".join("a;" + text.replace(".", ",") for text in texts)),
+        ("in.jsonl", "\n".join(f'{{"v": {text}}}' for text in texts)),
+    ]:
+        importer.load(content, "--no-time-column", name=name)
+        assert importer.stored()["v"].to_pylist() == expected
+        varve.run("drop", "a.t", "--yes")
+
+
+@pytest.mark.parametrize("other", ["NaN", "1e30", "0." + "123456789" * 5])
+def test_digits_that_no_number_holds_stay_text(importer, other):
+    report = importer.load(f"v\n0.1234567890123456789\n{other}\n", "--no-time-column")
+    assert importer.stored()["v"].to_pylist() == ["0.1234567890123456789", other]
+    assert "no decimal holds" in notes(report)
+
+
+def test_printed_doubles_stay_doubles(importer):
+    random = Random(1)
+    numbers = [random.uniform(-1, 1) * 10 ** random.randint(-8, 18) for _ in range(2000)]
+    styles = ["{!r}", "{:#.17g}", "{:.16e}", "{:.18e}", "{:.30f}"]
+    lines = [",".join(style.format(number) for style in styles) for number in numbers]
+    importer.load("a,b,c,d,e\n" + "\n".join(lines), "--no-time-column")
+    assert importer.stored().to_pydict() == dict.fromkeys("abcde", numbers)
 
 
 def test_odd_headers(importer):

@@ -1,6 +1,7 @@
 #include "text/infer/infer.h"
 
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "text/names.h"
 #include "text/time/choice.h"
 
@@ -371,6 +372,8 @@ static struct candidate number_candidate(const struct inference *inference,
                   : SHAPE_BIT(SHAPE_POINT) | SHAPE_BIT(SHAPE_POINT_OR_GROUP));
     const unsigned shapes = SHAPES_NUMBER & ~(by_comma ? SHAPES_POINT_STYLE : SHAPES_COMMA_STYLE);
 
+    if (tally->beyond_double && !inference->is_sample)
+        return (struct candidate){TYPE_DECIMAL, shapes, "numbers"};
     if (tally_count(tally, fractions))
         return (struct candidate){TYPE_DOUBLE, shapes & ~SHAPE_BIT(SHAPE_WIDE_INTEGER), "numbers"};
     return (struct candidate){TYPE_LONG, shapes, "numbers"};
@@ -392,6 +395,28 @@ static struct candidate best_candidate(const struct inference *inference, const 
             best = candidates[i];
     }
     return best;
+}
+
+/* Leaves `out` as text if no decimal holds them all. */
+static varve_status infer_decimal(const struct inference *inference, const struct tally *tally,
+                                  const char *name, struct type *out, varve_error *err)
+{
+    const unsigned ambiguous = SHAPE_RANGE(SHAPE_POINT_OR_GROUP, SHAPE_COMMA_OR_GROUP);
+    const int places = MAX(tally->places, tally_count(tally, ambiguous) ? 3 : 0);
+    int whole_digits = tally_count(tally, ambiguous) ? 6 : 0;
+    char largest[NUMBER_TEXT_SIZE];
+
+    whole_digits = MAX(whole_digits, tally->whole_digits);
+    if (tally->largest)
+        whole_digits = MAX(whole_digits, (int)uint64_format(tally->largest, largest));
+
+    const bool fits = whole_digits + places <= DECIMAL_MAX_DIGITS;
+    if (fits)
+        *out = (struct type){TYPE_DECIMAL, .precision = DECIMAL_MAX_DIGITS, .scale = places};
+    return notes_add(inference->notes, err,
+                     "Column '%s' has more digits than a double keeps, and is %s; to round it, "
+                     "create the table first.",
+                     name, fits ? "a decimal" : "text, since no decimal holds all its values");
 }
 
 varve_status infer_type(const struct inference *inference, const struct evidence *column,
@@ -426,6 +451,8 @@ varve_status infer_type(const struct inference *inference, const struct evidence
                          best.plural, stray->text, stray->place,
                          has_ids ? "" : " --null or --rejects would keep its type.");
     }
+    if (best.kind == TYPE_DECIMAL)
+        return infer_decimal(inference, tally, name, out, err);
     if (best.kind == TYPE_LIST)
         return infer_list(inference, column, name, out, err);
     if (best.kind == TYPE_STRUCT)

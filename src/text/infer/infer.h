@@ -15,6 +15,7 @@ struct inference {
     struct tally sheet; /* Of all columns together. */
     bool has_semicolons;
     bool is_line_protocol;
+    bool is_sample; /* Of values to come, for which no decimal is sure to have the places. */
 };
 
 /* The narrowest type that holds every value. Where bad rows are skipped, a few strays do not make

@@ -1,12 +1,17 @@
 #include "text/infer/shape.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "text/infer/spelling.h"
 
-#define SAFE_DIGITS 18 /* So many always fit in a long. */
+#define SAFE_DIGITS 18    /* So many always fit in a long. */
+#define DOUBLE_DIGITS 15  /* So many always come back from a double. */
+#define PRINTED_DIGITS 17 /* So many tell all doubles apart. */
+#define AMOUNT_DIGITS 13  /* Before the point, of a sum of money that a double may not hold. */
+#define NO_DECIMAL 1000   /* More digits than any decimal has. */
 #define STRETCH_BITS 21
 #define CONCLUSIVE_TEXTS 128
 #define PHONE_DIGITS 8 /* A plus before so many is a telephone number. */
@@ -28,6 +33,60 @@ static void note_finest_place(struct tally *tally, struct slice number)
 
     const ptrdiff_t place = end - whole_end - (end > whole_end);
     tally->finest_place = MAX(tally->finest_place, (int)MIN(place, EPOCH_DIGITS));
+}
+
+/* Copies the digits before any exponent, without leading zeros, and returns how many. */
+static int significant_digits(struct slice number, char out[PLAIN_NUMBER_SIZE])
+{
+    int count = 0;
+
+    for (size_t i = 0; i < number.length && number.data[i] != 'e' && count < PLAIN_NUMBER_SIZE;
+         i++) {
+        if (ascii_is_digit(number.data[i]) && (count || number.data[i] != '0'))
+            out[count++] = (char)number.data[i];
+    }
+    return count;
+}
+
+/* Whether the nearest double gives these digits when it is printed with as many. */
+static bool prints_back(struct slice number, const char *digits, int count)
+{
+    char printed[2 * PLAIN_NUMBER_SIZE];
+    char again[PLAIN_NUMBER_SIZE];
+    double value;
+
+    if (!double_parse(number, &value))
+        return false;
+    (void)snprintf(printed, sizeof printed, "%.*e", count - 1, value);
+    return significant_digits(slice_of_text(printed), again) == count &&
+           memcmp(digits, again, (size_t)count) == 0;
+}
+
+/* Programs print doubles with up to 17 digits that are not always the nearest, so those count as a
+ * double unless they look like a large amount. */
+static void note_digits(struct tally *tally, struct slice plain)
+{
+    const uint8_t *mark = memchr(plain.data, 'e', plain.length);
+    const uint8_t *point = memchr(plain.data, '.', plain.length);
+    const uint8_t *end = plain.data + plain.length;
+    char digits[PLAIN_NUMBER_SIZE];
+    int count = significant_digits(plain, digits);
+    int32_t power = 0;
+
+    if (mark && !int32_parse(slice_of(mark + 1, (size_t)(end - mark - 1)), &power))
+        power = NO_DECIMAL;
+
+    const ptrdiff_t written = point ? (mark ? mark : end) - point - 1 : 0;
+    const int places = (int)MAX(MIN((int64_t)written - power, NO_DECIMAL), -NO_DECIMAL);
+    const int whole = count ? count - places : 0;
+    const bool is_amount = !mark && whole >= AMOUNT_DIGITS && written > 1;
+
+    tally->places = MAX(tally->places, places);
+    tally->whole_digits = MAX(tally->whole_digits, whole);
+    while (count && digits[count - 1] == '0')
+        count--;
+    if (count > (is_amount ? DOUBLE_DIGITS : PRINTED_DIGITS))
+        tally->beyond_double += !prints_back(plain, digits, count);
 }
 
 /* Nearly all numbers are short, with at most a minus and a point. SHAPE_TEXT for the others. */
@@ -60,6 +119,10 @@ static inline enum shape shape_of_common_number(struct slice text, struct tally 
             return SHAPE_TEXT;
     }
     note_magnitude(tally, whole);
+    if (digits >= AMOUNT_DIGITS || digits - !whole + decimals > PRINTED_DIGITS)
+        note_digits(tally, text);
+    else
+        tally->places = MAX(tally->places, (int)decimals);
     return decimals == 3 && digits <= 3 && whole ? SHAPE_POINT_OR_GROUP : SHAPE_POINT;
 }
 
@@ -100,8 +163,12 @@ static enum shape shape_of_any_number(struct slice text, struct tally *tally)
     const struct slice plain = by_point.length ? by_point : by_comma;
     double value;
 
-    if (!plain.length)
-        return double_parse(text, &value) && !isfinite(value) ? SHAPE_REAL : SHAPE_TEXT;
+    if (!plain.length) {
+        if (!double_parse(text, &value) || isfinite(value))
+            return SHAPE_TEXT;
+        tally->whole_digits = NO_DECIMAL;
+        return SHAPE_REAL;
+    }
 
     const bool reads_both_ways = by_point.length && by_comma.length;
     if (reads_both_ways && !slice_equal(by_point, by_comma))
@@ -111,6 +178,7 @@ static enum shape shape_of_any_number(struct slice text, struct tally *tally)
     if (!double_parse(plain, &value))
         return SHAPE_IDENTIFIER;
     note_magnitude(tally, fabs(value) < 0x1p63 ? (uint64_t)fabs(value) : UINT64_MAX);
+    note_digits(tally, plain);
     if (reads_both_ways)
         return SHAPE_REAL;
     return by_point.length ? SHAPE_POINT : SHAPE_COMMA;
@@ -237,6 +305,9 @@ void tally_merge(struct tally *into, const struct tally *from)
     into->periods.starts |= from->periods.starts;
     into->periods.lengths |= from->periods.lengths;
     into->periods.is_certain |= from->periods.is_certain;
+    into->beyond_double += from->beyond_double;
+    into->whole_digits = MAX(into->whole_digits, from->whole_digits);
+    into->places = MAX(into->places, from->places);
     into->doubtful += from->doubtful;
     into->respelled += from->respelled;
     into->leaves_midnight |= from->leaves_midnight;

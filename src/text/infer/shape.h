@@ -59,6 +59,11 @@ struct tally {
     uint64_t smallest;
     uint64_t largest;
 
+    /* What a decimal would need to hold the numbers, whose small whole parts only `largest` has. */
+    uint64_t beyond_double; /* Fractions with digits that no double has. */
+    int whole_digits;
+    int places;
+
     /* The finest decimal place that is not 0 in a number large enough to be an epoch: 2 for
      * hundredths, -3 for thousands. */
     int finest_place;
