@@ -264,7 +264,8 @@ static varve_status drop_rollup(struct warehouse *warehouse, const char *full_na
     return VARVE_OK;
 }
 
-/* Rollups outlive their source, so this is their last chance to see its rows. */
+/* Rollups outlive their source, so this is their last chance to see its rows. A table too damaged
+ * to open can still be dropped. */
 static varve_status refresh_rollups(struct warehouse *warehouse, const char *name, varve_error *err)
 {
     const struct maintain_options options = {.skip_retention = true,
@@ -273,14 +274,19 @@ static varve_status refresh_rollups(struct warehouse *warehouse, const char *nam
                                              .warehouse = warehouse};
     struct maintain_report report = {0};
     struct table_state *state = NULL;
-    struct table *table;
+    struct table *table = NULL;
     bool may_drop;
-    varve_status rc;
+    varve_status rc = warehouse_open_table(warehouse, name, &table, err);
 
-    TRY(warehouse_open_table(warehouse, name, &table, err));
-    TRY_DONE(table_current(table, TABLE_AGE_FRESH, &state, err));
-    rc = maintain_rollups(table, state, &options, &may_drop, &report, err);
-done:
+    if (rc == VARVE_OK)
+        rc = table_current(table, TABLE_AGE_FRESH, &state, err);
+    if (rc != VARVE_OK)
+        rc = unless_damaged(rc);
+    else if ((rc = maintain_rollups(table, state, &options, &may_drop, &report, err)) != VARVE_OK)
+        error_prefix(err,
+                     "%s is not dropped, since a rollup could miss its rows; mend the rollup or "
+                     "drop it first",
+                     name);
     table_state_release(state);
     table_release(table);
     return rc;
@@ -296,14 +302,14 @@ varve_status drop_table(const struct upkeep *upkeep, const char *name, const cha
     TRY(table_name_resolve(name, &full_name, err));
     upkeeper_abandon(upkeep->upkeeper, full_name);
 
-    /* A table too damaged to open can still be dropped. */
     varve_status rc = rollup_find_source(upkeep->warehouse, full_name, &arena, &source, err);
     if (rc == VARVE_OK) {
         upkeeper_abandon(upkeep->upkeeper, source);
         rc = drop_rollup(upkeep->warehouse, full_name, uuid, source, err);
     } else if (!only_rollup) {
-        status_ignore(refresh_rollups(upkeep->warehouse, full_name, NULL));
-        rc = drop_with_files(upkeep->warehouse, full_name, uuid, err);
+        rc = refresh_rollups(upkeep->warehouse, full_name, err);
+        if (rc == VARVE_OK)
+            rc = drop_with_files(upkeep->warehouse, full_name, uuid, err);
     }
     arena_reset(&arena);
     mem_free(full_name);

@@ -211,6 +211,18 @@ def test_retention_waits_for_the_rollup_whatever_the_interval(tmp_path):
     assert total(site) == 48
 
 
+def test_a_rollup_that_fails_holds_back_the_drop_of_its_source(tmp_path):
+    site = Site(tmp_path)
+    site.roll_up("hourly", "1 hour", "max(code) AS top")
+    site.append([("a", "t", START, 1, 1)])
+    site.as_another_engine(lambda theirs: theirs.update_schema().delete_column("code").commit())
+    with pytest.raises(varve.Error, match=r"sensor is not dropped.*no longer has the column"):
+        site.lake.drop_table("plant.sensor")
+    assert site.table.scan().num_rows == 1
+    site.lake.drop_rollup("plant.hourly")
+    site.lake.drop_table("plant.sensor")
+
+
 def test_a_rollup_that_fails_holds_back_retention(tmp_path):
     site = Site(tmp_path, retention="2d")
     site.roll_up("hourly", "1 hour", "max(code) AS top")
