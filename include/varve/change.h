@@ -20,6 +20,7 @@ typedef struct varve_change_options {
     varve_choice maintain; /* Unset: as the table's auto-maintain says. */
     varve_progress progress;
     const varve_commit_options *commit;
+    bool replace_unseen; /* See varve_table_overwrite. */
 } varve_change_options;
 
 typedef struct varve_change_result {
@@ -52,7 +53,11 @@ VARVE_API varve_status varve_table_update(varve_table *table, const varve_filter
                                           const varve_change_options *options,
                                           varve_change_result *result, varve_error *err);
 
-/* Deletes the rows that pass the filter, and appends all of `data`, which is moved. */
+/* Deletes the rows that pass the filter, and appends all of `data`, which is moved.
+ *
+ * `data` may stem from an earlier read. So if the table has been read through this lake, it is
+ * VARVE_CONFLICT to delete rows that another lake or process has committed since the last read,
+ * unless `replace_unseen` is set. */
 VARVE_API varve_status varve_table_overwrite(varve_table *table, const varve_filter *filter,
                                              struct ArrowArrayStream *data,
                                              const varve_change_options *options,

@@ -49,10 +49,13 @@ static PyObject *table_change(PyObject *module, PyObject *args)
     PyObject *values = NULL;
     PyObject *capsule = NULL;
     int maintain = 0;
+    int replace_unseen = 0;
 
-    if (!PyArg_ParseTuple(args, "O&OOOziO&", as_table, &table, &wanted, &values, &capsule,
-                          &options.batch_id, &maintain, as_commit_options, &commit))
+    if (!PyArg_ParseTuple(args, "O&OOOpziO&", as_table, &table, &wanted, &values, &capsule,
+                          &replace_unseen, &options.batch_id, &maintain, as_commit_options,
+                          &commit))
         return NULL;
+    options.replace_unseen = replace_unseen;
     options.maintain = (varve_choice)maintain;
     if (capsule != Py_None && !(data = PyCapsule_GetPointer(capsule, "arrow_array_stream")))
         return NULL;

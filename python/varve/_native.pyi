@@ -67,6 +67,7 @@ def table_change(
     filter: Filter | None,
     values: Filter | None,
     stream: object,
+    replace_unseen: bool,
     batch_id: str | None,
     maintain: int,
     commit: Packed,

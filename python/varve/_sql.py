@@ -28,7 +28,7 @@ def _parameter_row(parameters: Parameters) -> tuple[object, object] | None:
     if not isinstance(parameters, Mapping):
         parameters = {str(number): value for number, value in enumerate(parameters, 1)}
     row = pa.record_batch(
-        {name: _values.array(name, [value]) for name, value in parameters.items()}
+        {name: _values.array(name, [value], "parameter") for name, value in parameters.items()}
     )
     schema, array = row.__arrow_c_array__()
     return schema, array

@@ -4,7 +4,7 @@ pyarrow infers a type from the first values and bends later ones to it: a dateti
 loses its time, a number after either becomes one, and nanoseconds are dropped. Those are caught.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, time
 from typing import Any
 
@@ -33,7 +33,13 @@ def _survives(value: Any, kind: pa.DataType) -> bool:
     return not (isinstance(value, int | float) and _has_times(kind))
 
 
-def array(name: str, values: Any) -> Any:
+def _has_nat(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_has_nat, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, datetime) and value != value
+
+
+def array(name: str, values: Any, noun: str = "column") -> Any:
     """A list or tuple as an array. Anything else has a type of its own, and is left to pyarrow."""
     if not isinstance(values, list | tuple):
         return values
@@ -41,8 +47,9 @@ def array(name: str, values: Any) -> Any:
         result = pa.array(values)
         if pa.types.is_timestamp(result.type) and any(getattr(v, "nanosecond", 0) for v in values):
             result = pa.array(values, pa.timestamp("ns", result.type.tz))
-    except (pa.ArrowException, OverflowError) as error:
-        raise InvalidError(f'column "{name}": {error}') from None
+    except (pa.ArrowException, OverflowError, ValueError) as error:
+        cause = "NaT is a missing value; pass None for null" if _has_nat(values) else error
+        raise InvalidError(f'{noun} "{name}": {cause}') from None
 
     check_kept(name, values, result)
     return result
@@ -62,6 +69,22 @@ def check_kept(name: str, values: Iterable[Any], result: Any) -> None:
 
 def table_of_columns(columns: Mapping[str, Any]) -> pa.Table:
     return pa.table({name: array(name, values) for name, values in columns.items()})
+
+
+def check_keys(rows: Sequence[Any], key_columns: Callable[[], Sequence[str]]) -> None:
+    """Refuses a row without a column of the key that others have, which would become a null."""
+    if not all(isinstance(row, dict) for row in rows):
+        return
+    names: set[str] = set().union(*rows)
+    if all(len(row) == len(names) for row in rows):
+        return
+    for key in filter(names.__contains__, key_columns()):
+        for number, row in enumerate(rows, 1):
+            if key not in row:
+                raise InvalidError(
+                    f"row {number} lacks the column '{key}' of the table's key, and could replace "
+                    "other rows; add it, as None if null is meant"
+                )
 
 
 def table_of_rows(rows: Sequence[Mapping[str, Any]]) -> pa.Table:

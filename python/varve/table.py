@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
-from varve import _aggregate, _arrow, _commit, _display, _filter, _native, _settings
+from varve import _aggregate, _arrow, _commit, _display, _filter, _native, _settings, _values
 from varve._aggregate import Aggregate
 from varve._commit import CommitOptions
 from varve._filter import Moment
@@ -71,7 +72,7 @@ class Table:
         choice = _settings.choice(maintain)
         if isinstance(data, list) and not data:
             data = self.schema.empty_table()
-        with _arrow.input_stream(data) as stream:
+        with self._input(data) as stream:
             result = _native.table_append(
                 self._handle.get(),
                 stream,
@@ -111,11 +112,17 @@ class Table:
     def overwrite(
         self,
         data: object,
+        *,
+        replace_unseen: bool = False,
         **options: Unpack[ChangeOptions],
     ) -> ChangeResult:
-        """In one commit, delete the rows that `scan` would give, by default all, and add `data`."""
-        with _arrow.input_stream(data) as stream:
-            return warned(self._change(Change(**options), stream=stream))
+        """In one commit, delete the rows that `scan` would give, by default all, and add `data`.
+
+        Raises ConflictError rather than delete rows that another writer has committed since this
+        lake last read the table, unless `replace_unseen` is set.
+        """
+        with self._input(data) as stream:
+            return warned(self._change(Change(**options), None, stream, replace_unseen))
 
     def plan_append(self, *, batch_id: str | None = None) -> AppendPlan:
         """Start an append whose parts other processes write. Its rows share one ingest time."""
@@ -129,7 +136,7 @@ class Table:
         """
         if not 0 <= part < 2**32:
             raise ValueError(f"part must be from 0 to {2**32 - 1}, not {part}")
-        with _arrow.input_stream(data) as stream:
+        with self._input(data) as stream:
             return _native.table_write_part(self._handle.get(), plan.text, part, stream)
 
     def commit_parts(
@@ -187,7 +194,7 @@ class Table:
     ) -> pa.RecordBatchReader:
         """As `scan`, batch by batch in bounded memory, from the table as it is now."""
         read = Read(**options)
-        self.refresh()  # A stream often feeds an overwrite, which would lose what it had missed.
+        self.refresh()  # A stream often feeds an overwrite, which a stale one would fail.
         return self._read(columns, read).to_reader()
 
     def latest(
@@ -348,11 +355,27 @@ class Table:
         """Look for other writers' commits now, whatever `version-check-interval` says."""
         _native.table_refresh(self._handle.get())
 
+    def _input(self, data: object) -> AbstractContextManager[object]:
+        if isinstance(data, list):
+            _values.check_keys(data, self._key_columns)
+        return _arrow.input_stream(data)
+
+    def _key_columns(self) -> list[str]:
+        values = {setting["name"]: setting["value"] for setting in self.settings()}
+        keys = f"{values['series-key'] or ''},{values['dedup-key'] or ''}"
+        return list(filter(None, keys.split(","))) if values["dedup"] == "true" else []
+
     def _change(
-        self, change: Change, *, values: _filter.Filter | None = None, stream: object = None
+        self,
+        change: Change,
+        values: _filter.Filter | None = None,
+        stream: object = None,
+        replace_unseen: bool = False,
     ) -> ChangeResult:
         return ChangeResult(
-            **_native.table_change(self._handle.get(), change.filter, values, stream, *change.how)
+            **_native.table_change(
+                self._handle.get(), change.filter, values, stream, replace_unseen, *change.how
+            )
         )
 
     def _read(

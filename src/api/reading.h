@@ -12,6 +12,7 @@
 struct varve_view {
     atomic_size_t references;
     varve_lake *lake;
+    struct table *table; /* Also held. NULL in a view of an earlier snapshot. */
     struct view view;
     struct varve_contract contract;
 };

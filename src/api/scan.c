@@ -84,6 +84,8 @@ varve_status lake_scan_open(varve_view *view, const struct scan_opening *opening
     TRY_DONE(opening->plan(scan, opening->options, err));
     if (opening->dictionary_keys)
         TRY_DONE(use_dictionaries(scan, err));
+    if (view->table)
+        table_note_read(view->table, view->view.snapshot);
     *out = scan;
     scan = NULL;
 done:

@@ -57,6 +57,8 @@ varve_status varve_view_open(varve_table *table, const varve_view_options *given
         TRY_DONE(lake_read_state(table, options.settings, options.setting_count, &state,
                                  &view->contract.contract, err));
     TRY_DONE(view_init(&view->view, state, &view->contract.contract, err));
+    if (!options.version && !options.has_time)
+        view->table = table_retain(table->table);
     *out = view;
     view = NULL;
 done:
@@ -70,6 +72,7 @@ void varve_view_close(varve_view *view)
     if (!view || --view->references)
         return;
     view_reset(&view->view);
+    table_release(view->table);
     varve_lake_close(view->lake);
     mem_free(view);
 }

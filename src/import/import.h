@@ -149,8 +149,6 @@ varve_status table_load_set_list(struct import *import, struct table_load *load,
 varve_status table_load_get_list(struct import *import, const struct table_load *load,
                                  const char *name, struct name_list *out, varve_error *err);
 
-varve_status import_refuse_without_key(const char *file, const char *column, varve_error *err);
-
 /* Respells the columns that settings name as `columns` has them. */
 varve_status table_load_match_columns(struct import *import, struct table_load *load,
                                       const struct type *columns, varve_error *err);

@@ -298,21 +298,29 @@ static void close_current(struct file_chain *chain)
     mapping_reset(&chain->mapping);
 }
 
+struct file_columns {
+    const struct text_file *file;
+    const struct type *own;
+};
+
+static const char *file_lacks(const void *input, const char *key)
+{
+    const struct file_columns *columns = input;
+    const bool has = names_find_field(columns->own, slice_of_text(key)) >= 0 ||
+                     import_find_folder(columns->file, key);
+
+    return has ? NULL : columns->file->input.name;
+}
+
 /* The table's schema, with defaults from the folders of a file that has the columns `own`. */
 static varve_status schema_for_file(const struct file_chain *chain, const struct text_file *file,
                                     const struct type *own, const struct type **out,
                                     varve_error *err)
 {
-    const char *key;
-
     *out = chain->base.schema;
     TRY(import_default_to_folders(&chain->import->arena, file, own, out, err));
-    for (size_t i = 0; (key = contract_input_key(chain->contract, i)); i++) {
-        if (names_find_field(own, slice_of_text(key)) < 0 && !import_find_folder(file, key) &&
-            !(*out)->fields[type_find_name(*out, key)].write_default)
-            return import_refuse_without_key(file->input.name, key, err);
-    }
-    return VARVE_OK;
+    return contract_check_input(chain->contract, *out, file_lacks,
+                                &(struct file_columns){file, own}, err);
 }
 
 static varve_status next_of_file(struct file_chain *chain, const struct text_file *source,

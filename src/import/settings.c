@@ -150,11 +150,3 @@ varve_status table_load_hint_volume(struct import *import, struct table_load *lo
     return table_load_set(load, "rows-per-day", arena_format(&import->arena, "%" PRIu64, per_day),
                           err);
 }
-
-varve_status import_refuse_without_key(const char *file, const char *column, varve_error *err)
-{
-    return error_set(err, VARVE_INVALID,
-                     "%s lacks the column '%s' of the table's key; add it to the file, or put the "
-                     "file in a folder named %s=VALUE",
-                     file, column, column);
-}

@@ -323,31 +323,34 @@ varve_status import_plan_text(struct import *import, varve_error *err)
     return plan_table(import, err);
 }
 
+struct planned_text {
+    const struct import *import;
+    const struct table_load *load;
+};
+
+static const char *text_lacks(const void *input, const char *key)
+{
+    const struct planned_text *text = input;
+    const struct evidence *sheet = text->import->survey.root.members[0];
+    const int position = type_find_name(text->load->schema, key);
+    uint32_t id;
+
+    if (position >= 0 &&
+        intern_find(&sheet->names, text->load->plan.reading.children[position].source, &id))
+        return sheet->members[id]->lacked_by;
+    return text->import->files->input.name;
+}
+
 varve_status import_check_text_keys(struct import *import, const struct table_load *load,
                                     varve_error *err)
 {
     const struct text_file *first = import->files;
-    const struct evidence *sheet = import->survey.root.members[0];
-    const char *key;
 
     /* A point may lack any tag, and a later piece of a feed of JSON may leave out its nulls. */
     if (first->format == FORMAT_LINE || (first->format == FORMAT_JSON && first->data_line))
         return VARVE_OK;
-    for (size_t i = 0; (key = contract_input_key(&load->contract, i)); i++) {
-        const int position = type_find_name(load->schema, key);
-        const char *lacked_by = first->input.name;
-        uint32_t id;
-
-        if (position < 0 &&
-            load->table_schema->fields[type_find_name(load->table_schema, key)].write_default)
-            continue;
-        if (position >= 0 &&
-            intern_find(&sheet->names, load->plan.reading.children[position].source, &id))
-            lacked_by = sheet->members[id]->lacked_by;
-        if (lacked_by)
-            return import_refuse_without_key(lacked_by, key, err);
-    }
-    return VARVE_OK;
+    return contract_check_input(&load->contract, load->table_schema, text_lacks,
+                                &(struct planned_text){import, load}, err);
 }
 
 varve_status import_open_text(struct import *import, struct table_load *load,

@@ -55,10 +55,13 @@ void upkeep_after_append(const struct upkeep *upkeep, struct table *table,
 {
     varve_append_result outcome = public_result(written);
 
-    /* Maintenance meets the same failure, and reports it. */
-    if (written->snapshot_id)
+    if (written->snapshot_id) {
+        table_note_written(table, written->snapshot_id);
+
+        /* Maintenance meets the same failure, and reports it. */
         status_ignore(rollups_count_unkept(upkeep->warehouse, table, written->snapshot_id,
                                            &outcome.rows_unkept, NULL));
+    }
     if (written->rows)
         upkeep_after_rows(upkeep, table, options->maintain, &options->progress,
                           &outcome.maintenance);

@@ -13,6 +13,18 @@ struct table;
 /* Runs after each commit through a handle. The commit stands whatever happens in it. */
 typedef void (*commit_follower)(struct table *table);
 
+#define SEEN_OWN_WRITES 64
+
+/* The rows that a handle's callers can know of: those of the snapshot that they last read, and
+ * those that they have written since. All zero if they have read nothing. */
+struct seen_rows {
+    bool has_read;
+    int64_t snapshot_id; /* SNAPSHOT_NONE for an empty table. */
+    int64_t sequence_number;
+    int64_t own_snapshots[SEEN_OWN_WRITES]; /* A ring. */
+    size_t own_count;
+};
+
 struct table {
     const struct runtime *runtime;
     struct store *store;
@@ -32,6 +44,7 @@ struct table {
     int64_t checked_monotonic_us;
     int64_t known_number; /* The newest version that exists but could not be installed. */
     bool dropped;
+    struct seen_rows seen;
 };
 
 /* Returns its argument. */
@@ -64,7 +77,18 @@ varve_status table_check_alter(struct table *table, const varve_property *settin
  * catalog where a commit could slip past. */
 varve_status table_seal_unused(struct table *table, varve_error *err);
 
+/* A caller reads this snapshot, NULL for none, as the table's present. */
+void table_note_read(struct table *table, const struct snapshot *snapshot);
+
+/* A caller brought the new rows of this snapshot. */
+void table_note_written(struct table *table, int64_t snapshot_id);
+
+struct seen_rows table_seen_rows(struct table *table);
+
 /* For the rest of this layer. */
+
+/* A commit through the handle led from one snapshot to another. Who saw the first knows both. */
+void table_note_commit(struct table *table, const struct snapshot *from, const struct snapshot *to);
 
 /* Borrows the runtime, the store and the catalog for the handle's life. */
 varve_status table_new(const struct runtime *runtime, struct store *store, struct catalog *catalog,

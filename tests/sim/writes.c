@@ -132,7 +132,7 @@ static varve_status call(struct process *process, varve_change_result *result, v
 {
     const struct intent *intent = &process->intent;
     char batch_id[NUMBER_TEXT_SIZE];
-    const varve_change_options options = {sizeof options, batch_id};
+    const varve_change_options options = {sizeof options, batch_id, .replace_unseen = true};
     const varve_assignment set = {
         "value",
         {intent->value == READINGS_NULL ? VARVE_LITERAL_NULL : VARVE_LITERAL_INTEGER,

@@ -217,3 +217,78 @@ def test_parameters_of_a_with_clause_come_before_those_of_the_change(tmp_path):
     lake.sql("WITH w AS (SELECT ? AS n) DELETE FROM a.p WHERE n IN (FROM w) OR n = ?", [0, 3])
     lake.sql("WITH w AS (SELECT ? AS k) UPDATE a.p SET n = k + ? FROM w WHERE n = ?", [10, 5, 2])
     assert lake.sql("FROM a.p ORDER BY n")["n"].to_pylist() == [1, 15]
+
+
+@pytest.fixture
+def rivals(tmp_path):
+    """A table whose lake does not look for new commits, and another writer's handle."""
+    lake = varve.Lake(tmp_path, settings={"version-check-interval": "1h"})
+    table = create(lake)
+    table.append(readings(("a", 1, 1)))
+    return table, varve.Lake(tmp_path).table("test.t")
+
+
+READS = {
+    "scan": lambda table: table.scan(),
+    "latest": lambda table: table.latest(),
+    "another handle": lambda table: table.lake.table(table.name).scan(),
+    "sql": lambda table: table.lake.sql("FROM test.t"),
+}
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+@pytest.mark.parametrize("is_stale", [True, False])
+def test_an_overwrite_does_not_remove_rows_that_the_last_read_missed(rivals, read, is_stale):
+    table, other = rivals
+    rows = read(table)
+    other.append(readings(("b", 2, 2)))
+    if is_stale:
+        rows = read(table)
+    with pytest.raises(varve.ConflictError, match="since the table was last read"):
+        table.overwrite(rows)
+    assert values(other) == [1, 2]
+    table.overwrite(read(table))
+    assert values(other) == [1, 2]
+
+
+def test_unseen_rows_are_known_after_a_compaction_an_update_or_a_rollback(rivals):
+    table, other = rivals
+
+    def compact():
+        other.append(readings(("b", 2, 2)))
+        table.append(readings(("c", 3, 3)))
+        table.maintain()
+        assert table.info()["files"] == 1
+
+    def roll_back():
+        other.rollback("full")
+
+    for change in compact, lambda: other.update({"v": 5}, series={"id": "a"}), roll_back:
+        if change is roll_back:
+            other.tag("full")
+            table.delete(series={"id": "b"})
+        rows = table.scan()
+        change()
+        before = values(other)
+        with pytest.raises(varve.ConflictError):
+            table.overwrite(rows)
+        assert values(other) == before
+
+
+def test_an_overwrite_replaces_what_its_caller_knows_or_means_to(rivals, tmp_path):
+    table, other = rivals
+    table.scan()
+    table.append(readings(("a", 2, 2)))
+    table.maintain()
+    for value in 3, 4, 5:
+        other.append(readings(("b", value, 0)))
+        table.append(readings(("a", 9, 9)))
+        table.overwrite(readings(("a", value, value)), series={"id": "a"})
+    assert values(other) == [0, 0, 0, 5]
+    table.overwrite(readings(("a", 1, 6)), replace_unseen=True)
+    assert values(other) == [6]
+    other.append(readings(("b", 1, 0)))
+    table.lake.sql("INSERT OVERWRITE test.t (id, ts, v) VALUES ('a', '2024-01-01', 7)")
+    assert values(other) == [7]
+    varve.Lake(tmp_path).table("test.t").overwrite(readings(("a", 1, 8)))
+    assert values(other) == [8]

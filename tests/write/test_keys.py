@@ -1,6 +1,7 @@
 """Rows are never stored under another key than their writer meant."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 import varve
@@ -54,6 +55,19 @@ def test_rows_without_a_column_of_the_key_are_refused(lake, key):
         with pytest.raises(varve.InvalidError, match="lack the column 's'"):
             write()
     assert table.scan(["s", "v"]).to_pylist() == [{"s": None, "v": 1}]
+
+
+@pytest.mark.parametrize("key", [{"series_key": "s"}, {"dedup_key": "ts,s"}])
+def test_one_dict_without_a_column_of_the_key_is_refused(lake, key):
+    table = lake.create_table("p.t", SCHEMA, time_column="ts", **key)
+    table.append([{"s": None, "ts": TIMES[0], "v": 1}, {"s": "a", "ts": TIMES[0]}])
+    rows = [{"s": "b", "ts": TIMES[0]}, {"ts": TIMES[0], "v": 10}]
+    for write in table.append, table.overwrite, partial(table.write_part, table.plan_append(), 0):
+        with pytest.raises(varve.InvalidError, match="row 2 lacks the column 's'"):
+            write(rows)
+    assert set(table.scan()["v"].to_pylist()) == {1, None}
+    plain = lake.create_table("p.all", SCHEMA, **KEYS, dedup="none")
+    assert plain.append(rows).rows == 2
 
 
 def test_a_key_may_be_left_out_where_no_row_is_lost(lake):

@@ -42,3 +42,11 @@ def test_nat_is_no_value_to_match_or_to_set(table):
     with pytest.raises(varve.InvalidError, match="missing value"):
         table.update({"ts": pd.NaT})
     assert table.scan(list(ROW)).to_pylist() == [ROW]
+
+
+@pytest.mark.parametrize("value", [pd.NaT, [ROW["ts"], pd.NaT], {"at": pd.NaT}], ids=repr)
+def test_nat_among_python_values_is_named(lake, table, value):
+    with pytest.raises(varve.InvalidError, match='parameter "t": NaT is a missing value'):
+        lake.sql("SELECT $t", {"t": value})
+    with pytest.raises(varve.InvalidError, match='column "ts": NaT is a missing value'):
+        table.append([ROW | {"ts": value}])

@@ -279,10 +279,11 @@ static varve_status overwrite_table(struct statement *statement, const struct pi
                                     const struct type *columns, const char *const *targets,
                                     varve_error *err)
 {
-    const varve_change_options options = statement_change_options(statement);
+    varve_change_options options = statement_change_options(statement);
     varve_change_result result = {.struct_size = sizeof result};
     struct ArrowArrayStream rows = {0};
 
+    options.replace_unseen = true;
     TRY(statement_open_rows(statement, pin, &statement->rest, columns, targets, 0, &rows, err));
     if (statement->sql->execution.scans_bound)
         TRY(varve_table_overwrite_view(pin->table, pin->view, &rows, &options, &result, err));

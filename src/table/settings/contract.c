@@ -161,23 +161,39 @@ enum chunk chunk_for_volume(double rows_per_day)
     return rows_per_day >= 100 ? CHUNK_MONTH : CHUNK_YEAR;
 }
 
-const char *contract_input_key(const struct contract *contract, size_t i)
+static varve_status refuse_without_key(const char *file, const char *key, varve_error *err)
+{
+    if (*file)
+        return error_set(err, VARVE_INVALID,
+                         "%s lacks the column '%s' of the table's key; add it to the file, or put "
+                         "the file in a folder named %s=VALUE",
+                         file, key, key);
+    return error_set(err, VARVE_INVALID,
+                     "the rows lack the column '%s' of the table's key, and would replace those of "
+                     "others; add it, with nulls if they are meant",
+                     key);
+}
+
+varve_status contract_check_input(const struct contract *contract, const struct type *schema,
+                                  lacked_by_fn lacked_by, const void *input, varve_error *err)
 {
     const struct name_list keys[] = {contract->series_key, contract->dedup_key};
     const char *ingest = contract->ingest_time_column;
 
-    if (!contract->dedup)
-        return NULL;
-    for (const struct name_list *key = keys; key < keys + COUNT_OF(keys); key++) {
-        for (size_t j = 0; j < key->count; j++) {
-            const char *name = key->names[j];
-            const bool is_exempt =
-                strcmp(name, LINE_OVERFLOW_COLUMN) == 0 || (ingest && strcmp(name, ingest) == 0) ||
-                (contract->time_column && strcmp(name, contract->time_column) == 0);
+    for (size_t i = 0; contract->dedup && i < COUNT_OF(keys); i++) {
+        for (size_t j = 0; j < keys[i].count; j++) {
+            const char *key = keys[i].names[j];
+            const int column = type_find_name(schema, key);
 
-            if (!is_exempt && i-- == 0)
-                return name;
+            if (column < 0 || schema->fields[column].write_default ||
+                strcmp(key, LINE_OVERFLOW_COLUMN) == 0 || (ingest && strcmp(key, ingest) == 0) ||
+                (contract->time_column && strcmp(key, contract->time_column) == 0))
+                continue;
+
+            const char *file = lacked_by(input, key);
+            if (file)
+                return refuse_without_key(file, key, err);
         }
     }
-    return NULL;
+    return VARVE_OK;
 }

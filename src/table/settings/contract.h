@@ -166,8 +166,11 @@ const char *chunk_name(enum chunk chunk);
 /* The shortest chunk that is expected to hold enough rows for files of a useful size. */
 enum chunk chunk_for_volume(double rows_per_day);
 
-/* Column `i` of those that each input must have, lest its rows replace those of others; or NULL
- * after the last. */
-const char *contract_input_key(const struct contract *contract, size_t i);
+/* The name of a file of the input that lacks the column, "" for rows of no file, or else NULL. */
+typedef const char *(*lacked_by_fn)(const void *input, const char *column);
+
+/* Refuses an input without a key column that has no default, whose rows would replace others. */
+varve_status contract_check_input(const struct contract *contract, const struct type *schema,
+                                  lacked_by_fn lacked_by, const void *input, varve_error *err);
 
 #endif

@@ -143,24 +143,21 @@ done:
     return rc;
 }
 
+static const char *rows_lack(const void *columns, const char *key)
+{
+    return type_find_name(columns, key) < 0 ? "" : NULL;
+}
+
 static varve_status check_keys_at(struct table *table, int64_t max_age_us, const struct type *input,
                                   varve_error *err)
 {
     struct table_state *state;
-    varve_status rc = VARVE_OK;
-    const char *key;
 
     TRY(table_current(table, max_age_us, &state, err));
-    for (size_t i = 0; rc == VARVE_OK && (key = contract_input_key(&state->contract, i)); i++) {
-        const int column = type_find_name(state->schema, key);
 
-        if (column >= 0 && type_find_name(input, key) < 0 &&
-            !state->schema->fields[column].write_default)
-            rc = error_set(err, VARVE_INVALID,
-                           "the rows lack the column '%s' of the table's key, and would replace "
-                           "those of others; add it, with nulls if they are meant",
-                           key);
-    }
+    const varve_status rc =
+        contract_check_input(&state->contract, state->schema, rows_lack, input, err);
+
     table_state_release(state);
     return rc;
 }

@@ -60,7 +60,7 @@ varve_status append_commit_files(struct transaction *transaction, const struct n
                                  const struct row_counts *counts, struct masking *masking,
                                  struct append_result *result, varve_error *err);
 
-/* Refuses rows that lack a column of contract_input_key, unless it has a default. */
+/* contract_check_input for a caller's rows. */
 varve_status append_check_keys(struct table *table, const struct type *input, varve_error *err);
 
 #endif

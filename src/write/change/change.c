@@ -93,14 +93,14 @@ static varve_status check_removed(const struct change_round *round, const struct
 }
 
 /* A snapshot that has expired is taken to have been in the line. */
-static bool descends_from(const struct metadata *metadata, const struct snapshot *ancestor)
+static bool descends_from(const struct metadata *metadata, int64_t id, int64_t sequence_number)
 {
     const struct snapshot *snapshot = metadata->snapshot;
 
     for (size_t steps = 0; snapshot && steps < metadata->snapshot_count; steps++) {
-        if (snapshot->id == ancestor->id || snapshot->parent_id == ancestor->id)
+        if (snapshot->id == id || snapshot->parent_id == id)
             return true;
-        if (snapshot->sequence_number <= ancestor->sequence_number)
+        if (snapshot->sequence_number <= sequence_number)
             return false;
         snapshot = metadata_find_snapshot(metadata, snapshot->parent_id);
     }
@@ -118,7 +118,7 @@ static varve_status check_later_commits(void *context, struct transaction *trans
     struct pending pending;
     varve_status rc;
 
-    if (read && !descends_from(base->metadata, read))
+    if (read && !descends_from(base->metadata, read->id, read->sequence_number))
         return error_set(err, VARVE_CONFLICT, "the table has been rolled back");
     if (!base->contract.dedup || later.first > later.last)
         return VARVE_OK;
@@ -129,6 +129,37 @@ done:
     pending_reset(&pending);
     arena_reset(&arena);
     return rc;
+}
+
+/* A rewritten file has the highest sequence number of its rows, but a later one of its own. */
+static bool was_seen(const struct seen_rows *seen, const struct manifest_entry *entry)
+{
+    if (entry->sequence_number <= seen->sequence_number)
+        return true;
+    for (size_t i = 0; i < MIN(seen->own_count, SEEN_OWN_WRITES); i++) {
+        if (entry->snapshot_id == seen->own_snapshots[i])
+            return entry->sequence_number == entry->file_sequence_number;
+    }
+    return false;
+}
+
+static varve_status check_seen(struct change_round *round, varve_error *err)
+{
+    const struct seen_rows *seen = round->change->seen;
+    const struct view *view = round->view;
+
+    if (!seen || !seen->has_read)
+        return VARVE_OK;
+
+    const bool in_line = descends_from(view->metadata, seen->snapshot_id, seen->sequence_number);
+    for (size_t i = 0; i < view->file_count && !round->meets_unseen; i++)
+        round->meets_unseen = (round->removed.whole[i] || round->removed.bitmaps[i]) &&
+                              !(in_line && was_seen(seen, view->files[i]));
+    if (!round->meets_unseen)
+        return VARVE_OK;
+    return error_set(err, VARVE_CONFLICT,
+                     "another writer has committed since the table was last read, and its rows "
+                     "could be lost; read the table again, or set replace_unseen");
 }
 
 /* Rounds. */
@@ -143,6 +174,7 @@ static varve_status run_round(struct change_round *round, varve_error *err)
     struct commit_result commit;
 
     TRY(change_find_rows(round, err));
+    TRY(check_seen(round, err));
     TRY(change_check_retention(round, err));
     TRY(change_replace_files(round, err));
     if (kind == CHANGE_OVERWRITE)
@@ -183,6 +215,7 @@ struct changer {
     struct row_counts new_counts;
     struct scan_stats stats;
     struct change_result *result;
+    bool meets_unseen; /* A conflict that another try would meet again. */
 };
 
 static varve_status try_on(struct changer *self, const struct view *view, varve_error *err)
@@ -209,6 +242,7 @@ static varve_status try_on(struct changer *self, const struct view *view, varve_
         new_files_discard(&updated);
     }
     *self->result = round.result;
+    self->meets_unseen = round.meets_unseen;
     transaction_start_over(self->transaction);
     new_files_reset(&round.rewritten);
     new_files_reset(&updated);
@@ -234,13 +268,14 @@ done:
 
 static varve_status try_until_done(struct changer *self, varve_error *err)
 {
-    varve_status rc = VARVE_CONFLICT;
+    for (unsigned i = 0; i < LIMIT_CHANGE_TRIES; i++) {
+        const varve_status rc = try_on_newest(self, err);
 
-    for (unsigned i = 0; rc == VARVE_CONFLICT && i < LIMIT_CHANGE_TRIES; i++)
-        rc = try_on_newest(self, err);
-    if (rc == VARVE_CONFLICT)
-        error_prefix(err, "gave up after %d tries", LIMIT_CHANGE_TRIES);
-    return rc;
+        if (rc != VARVE_CONFLICT || self->meets_unseen)
+            return rc;
+    }
+    error_prefix(err, "gave up after %d tries", LIMIT_CHANGE_TRIES);
+    return VARVE_CONFLICT;
 }
 
 static varve_status check_view(const struct row_change *change, const struct table_state *state,

@@ -45,6 +45,9 @@ struct row_change {
     /* Those rows, as an update leaves them; or the rows that an overwrite adds. Not closed. */
     struct batch_source *rows;
 
+    /* If not NULL, the change is refused with VARVE_CONFLICT rather than remove other rows. */
+    const struct seen_rows *seen;
+
     const char *batch_id; /* May be NULL. */
     varve_progress progress;
     const varve_commit_options *commit; /* May be NULL. */

@@ -18,6 +18,7 @@ struct change_round {
     struct row_counts new_counts;
     struct new_files rewritten;
     struct change_result result;
+    bool meets_unseen;
 };
 
 static inline varve_status change_collision(varve_error *err)
