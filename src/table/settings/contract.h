@@ -7,6 +7,7 @@
 #define TABLE_SETTINGS_CONTRACT_H
 
 #include "base/arena.h"
+#include "column/type.h"
 #include "varve/common.h"
 
 /* In a number or duration that is unset, or "off". */
