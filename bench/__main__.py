@@ -3,14 +3,16 @@
 import argparse
 import contextlib
 import os
+import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from bench import chart, loop, machine, measures, report
+from bench.analyst import run as analyst
 from bench.dataset import Dataset
 from bench.environments import (
     BUILD,
@@ -21,6 +23,7 @@ from bench.environments import (
     peer_python,
 )
 from bench.peers import NAMES
+from bench.publish import publish
 from bench.queries import QUERIES
 from bench.results import FAILED, TIMED_OUT, Results, Run, merge
 from bench.scores import answer_groups
@@ -28,8 +31,7 @@ from bench.session import Session
 from bench.sizes import SIZES
 from bench.workloads import WORKLOADS
 
-FIGURES_BEGIN = "<!-- `python -m bench publish` writes the figures from here. -->\n"
-FIGURES_END = "<!-- The figures end here. -->\n"
+ANALYST = "analyst"
 
 
 def dataset(options: argparse.Namespace, workload: str) -> Dataset:
@@ -42,6 +44,10 @@ def prepare(options: argparse.Namespace) -> int:
             peer_python(peer)
     for name in options.workloads if options.measures != ["commit"] else []:
         each = dataset(options, name)
+        if name == ANALYST:
+            if "queries" in options.measures:
+                analyst.generate(each)
+            continue
         each.generate()
         if measures.wants_csv(options.measures, each):
             each.generate_csv()
@@ -72,9 +78,8 @@ def write_report(results: Results, output: Path) -> int:
     return 1 if problems else 0
 
 
-def run(options: argparse.Namespace) -> int:
-    print("Installing peers and generating data, where missing.", file=sys.stderr)
-    prepare(options)
+@contextlib.contextmanager
+def open_session(options: argparse.Namespace) -> Iterator[Session]:
     command = os.environ.get("BENCH_COMMAND") or f"python -m bench {shlex.join(sys.argv[1:])}"
     now = datetime.now(UTC).isoformat(timespec="seconds")
     results = Results([Run(command, now, machine.hardware(), machine.revision(), options.seed)])
@@ -86,27 +91,48 @@ def run(options: argparse.Namespace) -> int:
         )
         if options.no_install:
             session.pythons = dict.fromkeys(NAMES, Path(sys.executable))
-        if "commit" in options.measures:
+        yield session
+
+
+def run(options: argparse.Namespace) -> int:
+    print("Installing peers and generating data, where missing.", file=sys.stderr)
+    prepare(options)
+    with open_session(options) as session:
+        if "commit" in options.measures and options.workloads != [ANALYST]:
             measures.commits(session, dataset(options, "many"))
         for name in options.workloads:
-            measures.run_workload(session, dataset(options, name))
-    return write_report(results, output)
+            if name != ANALYST:
+                measures.run_workload(session, dataset(options, name))
+            elif "queries" in options.measures:
+                analyst.run(session, dataset(options, name), analyst.Choices(reload=True))
+    return write_report(session.results, session.output)
+
+
+def run_analyst(options: argparse.Namespace) -> int:
+    rows = dataset(options, ANALYST)
+    if options.list:
+        for query in analyst.chosen(rows, analyst.Choices(options.match, options.draw)):
+            print(f"-- {query.name}\n{query.question};")
+        return 0
+    earlier = merge(options.reuse) if options.reuse else None
+    if earlier and (earlier.runs[0].seed, earlier.runs[0].hardware) != (
+        options.seed,
+        machine.hardware(),
+    ):
+        raise ValueError("the results to reuse are from another seed or machine")
+    with open_session(options) as session:
+        session.results.runs[:0] = earlier.runs if earlier else []
+        choices = analyst.Choices(options.match, options.draw, earlier, options.reload)
+        analyst.run(session, rows, choices)
+    return write_report(session.results, session.output)
 
 
 def merge_reports(options: argparse.Namespace) -> int:
     return write_report(merge(options.files), options.output)
 
 
-def publish(options: argparse.Namespace) -> int:
-    results = merge(options.files)
-    page: Path = options.page
-    before, begin, rest = page.read_text().partition(FIGURES_BEGIN)
-    _, end, after = rest.partition(FIGURES_END)
-    if not end:
-        raise ValueError(f"{page} has no block of figures")
-    picture = page.with_suffix(".svg")
-    picture.write_text(chart.svg(results))
-    page.write_text(f"{before}{begin}\n{report.markdown(results, picture.name)}\n{end}{after}")
+def publish_results(options: argparse.Namespace) -> int:
+    publish(merge(options.files), options.root)
     return 0
 
 
@@ -146,12 +172,13 @@ def make_parser() -> argparse.ArgumentParser:
     running = verb("run", run, "Measure, and write the results as JSON, Markdown and SVG.")
     preparing = verb("prepare", prepare, "Only install the peers and generate the data.")
     merging = verb("report", merge_reports, "Merge results into one report.")
-    publishing = verb("publish", publish, "Rewrite the manual's figures from results.")
+    publishing = verb("publish", publish_results, "Rewrite the tables and the manual's ratios.")
+    analysing = verb("analyst", run_analyst, "Run analysts' queries on tables that are kept.")
     looping = verb("loop", run_loop, "Repeat Varve's queries or loads in this process.")
 
     lists: dict[str, Collection[str]] = {
         "peers": NAMES,
-        "workloads": WORKLOADS,
+        "workloads": [*WORKLOADS, ANALYST],
         "measures": measures.MEASURES,
         "queries": QUERIES,
     }
@@ -159,12 +186,23 @@ def make_parser() -> argparse.ArgumentParser:
         add_data_options(each, "default")
         for name, known in lists.items():
             each.add_argument(f"--{name}", type=some_of(known), default="", help=", ".join(known))
+    for each in (running, preparing, analysing):
         each.add_argument("--no-install", action="store_true", help="use this Python's peers")
     for each in (running, merging):
         each.add_argument("--output", type=Path, default=BUILD / "bench" / "results.json")
     for each in (merging, publishing):
         each.add_argument("files", type=Path, nargs="+", help="the later of two results counts")
-    publishing.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md")
+    publishing.add_argument("--root", type=Path, default=ROOT, help="of the repository")
+
+    add_data_options(analysing, "default")
+    analysing.set_defaults(measures=[], queries=[])
+    analysing.add_argument("--peers", type=some_of(analyst.PEERS), default="", help="to run")
+    analysing.add_argument("--match", default="", help="a pattern for names")
+    analysing.add_argument("--draw", type=int, help="a seed for the queries alone")
+    analysing.add_argument("--reuse", type=Path, nargs="+", help="results that have peers' times")
+    analysing.add_argument("--reload", action="store_true", help="load Varve's tables anew")
+    analysing.add_argument("--list", action="store_true", help="only print the queries")
+    analysing.add_argument("--output", type=Path, default=BUILD / "bench" / "analyst.json")
 
     add_data_options(looping, "small")
     looping.add_argument("targets", type=some_of(loop.TARGETS), help=", ".join(loop.TARGETS))
@@ -180,7 +218,7 @@ def main() -> int:
     isolate_from_cloud()
     try:
         return int(options.action(options))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, re.error) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from html import escape
 
 from bench.results import Results
-from bench.scores import Score, Scorer
+from bench.score import Score
+from bench.scores import scores
 from bench.units import number
 
 WIDTH = 900
@@ -49,7 +50,7 @@ def svg(results: Results) -> str:
     for dataset in results.datasets():
         y += ROW + 6
         marks.append(text(10, y, dataset, weight="bold"))
-        for score in Scorer(results, dataset).scores():
+        for score in scores(results, dataset):
             if not score.at_most:
                 y += ROW
                 marks += bar(score, y)

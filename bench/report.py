@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from bench.analyst.report import Report, is_analyst
 from bench.peers import NAMES
 from bench.queries import QUERIES
 from bench.results import OK, Result, Results
-from bench.scores import STATES, Score, Scorer, answer_groups
+from bench.score import Score
+from bench.scores import STATES, Scorer, answer_groups, scores
 from bench.units import describe, duration, number
 
 TITLES = {
@@ -110,24 +112,33 @@ def absences(results: list[Result]) -> Iterator[str]:
     yield from table(["Engine", "Outcome", "Why", "Measures"], rows)
 
 
-def provenance(results: Results) -> Iterator[str]:
+def origin(results: Results) -> str:
     first = results.runs[0]
+    return f"Measured on {first.started[:10]} on {first.hardware}, with seed {first.seed}."
+
+
+def provenance(results: Results) -> Iterator[str]:
     versions = ", ".join(f"{NAMES[peer]} {version}" for peer, version in results.versions.items())
-    yield f"Measured on {first.started[:10]} on {first.hardware}, with seed {first.seed}."
+    yield origin(results)
     yield f"Versions: {versions}."
     lines = [f"{run.command}    # {run.seconds:.0f} s, at {run.revision}" for run in results.runs]
     yield "\n".join(["```sh", *lines, "```"])
 
 
 def markdown(results: Results, chart: str) -> str:
-    """`chart` is the address of the picture, from where the text will be."""
-    blocks = [*provenance(results), *checks(results), f"![Varve against its peers]({chart})"]
+    """`chart` is the address of the picture, from where the text will be, or empty."""
+    blocks = [*provenance(results), *checks(results)]
+    blocks += [f"![Varve against its peers]({chart})"] if chart else []
     for dataset in results.datasets():
         scorer = Scorer(results, dataset)
         blocks.append(f"### {dataset}")
         header = ["Measure", "Against", "Ratio", "Target", "Verdict", "Note"]
-        blocks += table(header, map(score_row, scorer.scores()))
+        blocks += table(header, map(score_row, scores(results, dataset)))
         blocks += absences(results.of(dataset))
+        if is_analyst(dataset):
+            analyst = Report(results, dataset)
+            for header, *rows in (analyst.by_kind(), analyst.by_query()):
+                blocks += table(header, rows)
         for state in STATES:
             blocks += query_table(scorer, state)
         blocks += other_figures(results.of(dataset))

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from statistics import geometric_mean
 
+from bench.analyst.report import Report, is_analyst
 from bench.answers import agree
 from bench.peers import NAMES
 from bench.queries import QUERIES
 from bench.results import OK, Result, Results
+from bench.score import Score, ratio
 
 STATES = {"streamed": "after the streamed load", "maintained": "after maintain"}
 BULK_GOALS = {"timelake": 3, "duckdb": 3, "clickhouse": 1}
@@ -16,34 +17,6 @@ STREAM_GOALS = {"timelake": 3, "clickhouse": 1.5, "pyiceberg": 5, "delta": 5}
 QUERY_GOALS = {"timelake": 3, "duckdb": 3, "clickhouse": 2, "questdb": 1}
 RIVALS = ("timelake", "duckdb", "clickhouse")
 S3_READS = {"s3/latest_all": ("latest values", 1), "s3/one_hourly": ("one series", 2)}
-
-
-@dataclass(frozen=True)
-class Score:
-    measure: str
-    against: str
-    value: float | None
-    """The other side's cost over Varve's, so more is better; unless `at_most`."""
-    goal: float | None
-    note: str = ""
-    at_most: bool = False
-    unit: str = "\N{MULTIPLICATION SIGN}"
-
-    @property
-    def verdict(self) -> str:
-        if self.value is None:
-            return "not run"
-        if self.goal is not None and (
-            self.value <= self.goal if self.at_most else self.value >= self.goal
-        ):
-            return "met"
-        if self.value < 1 and not self.at_most:
-            return "loss"
-        return "" if self.goal is None else "missed"
-
-
-def ratio(above: float | None, below: float | None) -> float | None:
-    return above / below if above and below else None
 
 
 def time_to_load(stream: Result, hours: int) -> float:
@@ -174,6 +147,10 @@ class Scorer:
         return [*self.writes(), *self.commits(), *self.queries(), *self.s3(), *self.scaling()]
 
 
+def scores(results: Results, dataset: str) -> list[Score]:
+    return list((Report if is_analyst(dataset) else Scorer)(results, dataset).scores())
+
+
 def troubles(sides: list[Result]) -> str:
     return "; ".join(f"{NAMES[each.peer]}: {each.status}" for each in sides if each.status != OK)
 
@@ -184,9 +161,10 @@ def answer_groups(results: Results) -> dict[tuple[str, str], list[list[Result]]]
     for result in results.by_key.values():
         if result.status == OK and result.question:
             groups = questions[result.dataset, result.question]
-            same = next((group for group in groups if agree(group[0].answer, result.answer)), None)
-            if same:
-                same.append(result)
+            for group in groups:
+                if agree(group[0].answer, result.answer, result.question):
+                    group.append(result)
+                    break
             else:
                 groups.append([result])
     return questions

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bench.analyst.query import Query
 from bench.dataset import Dataset
 from bench.results import Result
 
@@ -19,7 +20,10 @@ class Task:
     tenth: bool = False
     """Whether to load only the first tenth of the batches."""
     storage: dict[str, str] = field(default_factory=dict)
+    queries: dict[str, Query] = field(default_factory=dict)
+    """Of the `analyst` workload, by measure."""
 
     def result(self, measure: str) -> Result:
         label = f"commits, {self.dataset.size}" if self.step == "commit" else self.dataset.label
-        return Result(label, measure, self.peer)
+        question = self.queries[measure].question if self.queries else ""
+        return Result(label, measure, self.peer, question=question)

@@ -1,6 +1,7 @@
 """ClickHouse through chDB: a ReplacingMergeTree with time-series codecs, read with FINAL."""
 
 import time
+from collections.abc import Sequence
 
 import chdb
 import chdb.session
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from bench.peers.peer import THREADS, Peer
 from bench.queries import GAP, WindowDialect, where
-from bench.workloads.workload import SECOND
+from bench.workloads.workload import SECOND, TIME
 
 LOW_CARDINALITY = 10_000
 SETTINGS = {
@@ -20,6 +21,15 @@ SETTINGS = {
     "use_query_condition_cache": 0,
     "session_timezone": "'UTC'",
     "output_format_arrow_compression_method": "'none'",
+}
+# Its tables for `analyst` hold no copies, and the queries expect the nulls of standard SQL.
+ANALYST_SETTINGS = SETTINGS | {"final": 0, "join_use_nulls": 1, "group_by_use_nulls": 1}
+TYPES = {
+    pa.string(): "LowCardinality(String)",
+    pa.int32(): "Int32",
+    pa.int64(): "Int64",
+    pa.float64(): "Float64",
+    TIME: "DateTime64(6, 'UTC')",
 }
 
 
@@ -73,7 +83,8 @@ class Engine(Peer):
 
     def open(self) -> None:
         self.session = chdb.session.Session(self.location)
-        self.session.query("SET " + ", ".join(f"{k} = {v}" for k, v in SETTINGS.items()))
+        settings = ANALYST_SETTINGS if self.dataset.name == "analyst" else SETTINGS
+        self.session.query("SET " + ", ".join(f"{k} = {v}" for k, v in settings.items()))
 
     def close(self) -> None:
         self.session.close()
@@ -104,6 +115,20 @@ class Engine(Peer):
 
     def append(self, rows: pa.Table) -> None:
         self.session.query("INSERT INTO bench.readings SELECT * FROM Python(rows)")
+
+    def store(self, name: str, keys: Sequence[str], rows: pa.Table) -> None:
+        columns = []
+        for field in rows.schema:
+            kind = TYPES[field.type]
+            kind = f"Nullable({kind})" if rows[field.name].null_count else kind
+            columns.append(f"{field.name} {kind} CODEC({'Delta, ' * (field.name == 'ts')}ZSTD(1))")
+        order = ", ".join([*keys, "ts"] if keys else rows.column_names[:1])
+        self.session.query("CREATE DATABASE IF NOT EXISTS bench")
+        self.session.query(
+            f"CREATE TABLE {name} ({', '.join(columns)}) ENGINE = MergeTree ORDER BY ({order})"
+        )
+        self.session.query(f"INSERT INTO {name} SELECT * FROM Python(rows)")
+        self.session.query(f"OPTIMIZE TABLE {name} FINAL")
 
     def number(self, sql: str) -> int:
         return int(self.query(sql)[0][0].as_py())

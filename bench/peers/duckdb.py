@@ -1,8 +1,11 @@
-"""DuckDB. It writes one sorted Parquet file, and it queries the files of Varve's warehouse."""
+"""DuckDB. It writes one sorted Parquet file, and it queries the files of Varve's warehouse.
+
+For the `analyst` workload it has a database of its own.
+"""
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -87,17 +90,31 @@ class Engine(Peer):
         }
 
     def open(self) -> None:
+        database = ":memory:"
+        if own_tables := self.dataset.name == "analyst":
+            Path(self.location).mkdir(exist_ok=True)
+            database = f"{self.location}/tables.duckdb"
         self.connection = duckdb.connect(
+            database,
             config={
                 "threads": THREADS,
                 "autoinstall_known_extensions": False,
-                "preserve_insertion_order": False,
+                "preserve_insertion_order": own_tables,
                 "temp_directory": f"{self.location}.spill",
-            }
+            },
         )
         self.connection.execute("SET TimeZone = 'UTC'; SET parquet_metadata_cache = true")
         for name, select in self.views.items():
             self.connection.execute(f"CREATE VIEW {name} AS {select}")
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def store(self, name: str, keys: Sequence[str], rows: pa.Table) -> None:
+        self.connection.register("input", rows)
+        self.connection.execute(
+            f"CREATE SCHEMA IF NOT EXISTS bench; CREATE TABLE {name} AS FROM input; CHECKPOINT"
+        )
 
     def write_sorted(self, source: str) -> int:
         order = ", ".join([*self.workload.keys, "ts"])
@@ -116,4 +133,6 @@ class Engine(Peer):
         return self.write_sorted(f"read_csv('{file}')")
 
     def query(self, sql: str) -> pa.Table:
-        return self.connection.execute(sql).to_arrow_table()
+        """`execute` would copy the rows once more."""
+        rows = self.connection.sql(sql)
+        return pa.table({}) if rows is None else rows.to_arrow_table()

@@ -1,13 +1,14 @@
 """What the steps ask of an engine."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
 from bench.dataset import Dataset
 from bench.queries import Dialect
+from bench.workloads.workload import Workload
 
 THREADS = len(os.sched_getaffinity(0))
 
@@ -17,7 +18,8 @@ class NotRunError(Exception):
 
 
 class Peer:
-    """One engine with one table of readings, and one of assets, under `location`.
+    """One engine with one table of readings, and one of assets, under `location`; or with
+    the tables of the `analyst` workload.
 
     Making it is never timed. `open` is, in a cold query.
     """
@@ -27,9 +29,12 @@ class Peer:
 
     def __init__(self, dataset: Dataset, location: str, storage: Mapping[str, str]) -> None:
         self.dataset = dataset
-        self.workload = dataset.workload
         self.location = location
         self.storage = dict(storage)
+
+    @property
+    def workload(self) -> Workload:
+        return self.dataset.workload
 
     def open(self) -> None:
         """Connects to the engine, or starts it."""
@@ -63,8 +68,26 @@ class Peer:
         """Loads a file into a new table, and counts the rows written."""
         raise NotRunError("it does not import")
 
+    def store(self, name: str, keys: Sequence[str], rows: pa.Table) -> None:
+        """Makes a table, in the best state for queries, of rows sorted by `keys` and then `ts`.
+
+        Without keys it is a small table with no order.
+        """
+        raise NotRunError("it has no tables of its own")
+
+    def select(self, name: str, columns: Sequence[str]) -> pa.Table:
+        return self.query(f"SELECT {', '.join(columns)} FROM {name}")
+
+    def scan(self, name: str, columns: Sequence[str]) -> pa.Table:
+        """A whole table, by the quickest way."""
+        return self.select(name, columns)
+
     def query(self, sql: str) -> pa.Table:
         raise NotRunError("it has no SQL")
+
+    def route(self) -> str:
+        """The name of the way that the last query took, if the engine has several."""
+        return ""
 
     def query_note(self) -> str:
         """How the last query was answered, if the engine tells."""

@@ -1,12 +1,15 @@
 """Timelake with its defaults, in the spellings that its last-value index answers."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import timelake
 
 from bench.peers.peer import THREADS, Peer
 from bench.queries import Dialect, WindowDialect
+from bench.workloads.workload import DAY
 
 
 class TimelakeDialect(WindowDialect):
@@ -53,6 +56,17 @@ class Engine(Peer):
 
     def live_bytes(self) -> int:
         return self.lake.table(Dialect.table).info()["bytes"]
+
+    def store(self, name: str, keys: Sequence[str], rows: pa.Table) -> None:
+        """A day at a time: one large append takes it gigabytes, and much longer."""
+        if not keys:
+            self.lake.create_table(name, rows.schema).append(rows)
+            return
+        table = self.lake.create_table(name, rows.schema, "ts", keys, chunk="day", dedup=True)
+        days = pc.divide(rows["ts"].cast(pa.int64()), DAY)
+        for day in pc.unique(days):
+            table.append(rows.filter(pc.equal(days, day)), maintain=False)
+        table.maintain()
 
     def query(self, sql: str) -> pa.Table:
         """Its time_weighted_mean can fail on files that overlap; then a window does the work."""

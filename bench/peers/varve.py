@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -60,6 +60,19 @@ class Engine(Peer):
         keys = self.workload.keys
         report = self.lake.import_files(Dialect.table, file, time_column="ts", series_key=keys)
         return int(report["tables"][0]["rows"])
+
+    def store(self, name: str, keys: Sequence[str], rows: pa.Table) -> None:
+        time = "ts" if keys else None
+        table = self.lake.create_table(name, rows.schema, time_column=time, series_key=keys)
+        table.append(rows)
+        self.settle()
+        table.maintain()
+
+    def scan(self, name: str, columns: Sequence[str]) -> pa.Table:
+        return self.lake.table(name).scan(columns)
+
+    def route(self) -> str:
+        return str(self.lake.sql_stats()["route"])
 
     def query(self, sql: str) -> pa.Table:
         try:

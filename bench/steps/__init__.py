@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bench.peers.peer import Peer
 from bench.results import Result
-from bench.steps import commits, loads, reads
+from bench.steps import analyst, commits, loads, reads
 from bench.task import Task
 
 STEPS: dict[str, Callable[[Peer, Task, Result], None]] = {
@@ -17,4 +17,6 @@ STEPS: dict[str, Callable[[Peer, Task, Result], None]] = {
     "query": reads.query,
     "query-once": reads.query_once,
     "rollup": reads.rollup,
+    "store": analyst.store,
+    "query-analyst": analyst.query,
 }

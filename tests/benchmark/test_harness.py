@@ -63,12 +63,47 @@ def test_a_merged_report_shows_losses_absences_and_disagreements(tmp_path):
     (row,) = [line for line in done.stdout.splitlines() if "| Bulk load | DuckDB | 0.500" in line]
     assert "**loss**" in row
 
-    page = tmp_path / "performance.md"
-    page.write_text((ROOT / "docs" / "performance.md").read_text())
+    page = copy_of_the_page(tmp_path)
     for _ in range(2):
-        assert bench("publish", *files, "--page", page).returncode == 0
-    assert page.read_text().count(row) == 1
-    assert "ran duckdb" in page.read_text() and "## Method" in page.read_text()
+        assert bench("publish", *files, "--root", tmp_path).returncode == 0
+    assert page.read_text().count("| Bulk load | DuckDB **0.50** |") == 1
+    assert "## Method" in page.read_text()
+    tables = (tmp_path / "bench" / "tables" / "workloads.md").read_text()
+    assert row in tables and "ran duckdb" in tables
+
+
+def copy_of_the_page(root):
+    page = root / "docs" / "performance.md"
+    page.parent.mkdir()
+    page.write_text((ROOT / "docs" / "performance.md").read_text())
+    return page
+
+
+def test_analysts_queries_agree_with_duckdb_whose_times_can_be_reused(tmp_path):
+    def analyst(name, *choices):
+        output = tmp_path / f"{name}.json"
+        common = ["--size", "tiny", "--no-install", "--data", tmp_path, "--output", output]
+        done = bench("analyst", *common, *choices)
+        assert done.returncode == 0, done.stdout + done.stderr
+        results = json.loads(output.read_text())["results"]
+        assert {each["status"] for each in results} == {"ok"}
+        return {(each["measure"], each["peer"]): each for each in results}
+
+    first = analyst("first", "--peers", "varve,duckdb")
+    assert sum(peer == "duckdb" for _, peer in first) > 100
+
+    # Another draw changes the text of the one query, and not that of the other.
+    choices = ["--match", "hour-of-day|time/drawn-1", "--draw", 2, "--peers", "varve"]
+    again = analyst("again", *choices, "--reuse", tmp_path / "first.json")
+    kept = ("time/hour-of-day", "duckdb")
+    assert set(again) == {kept, ("time/hour-of-day", "varve"), ("time/drawn-1", "varve")}
+    assert again[kept] == first[kept]
+
+    page = copy_of_the_page(tmp_path)
+    others = page.read_text().partition("<!-- /analyst -->")[2]
+    assert bench("publish", tmp_path / "again.json", "--root", tmp_path).returncode == 0
+    assert "| Geometric mean | DuckDB " in page.read_text() and page.read_text().endswith(others)
+    assert "1 of 2 queries" in (tmp_path / "bench" / "tables" / "analyst.md").read_text()
 
 
 def test_a_digest_ignores_row_order_and_nothing_else(monkeypatch):
@@ -84,3 +119,14 @@ def test_a_digest_ignores_row_order_and_nothing_else(monkeypatch):
     assert not same(["a", "b", "c"], [1.0, 2.0, 0.0])
     assert not same(["a", "b", "d"], [1.0, 2.0, None])
     assert not same(["a", "b", "c"], [1.0, 2.000001, None])
+
+
+def test_a_digest_tells_which_number_a_value_is_grouped_under(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    answers = importlib.import_module("bench.answers")
+
+    def digest(hours):
+        return answers.digest(pa.table({"hour": hours, "mean": [0.5, 1.5]}))
+
+    assert answers.agree(digest([6, 7]), digest([6.0, 7.0]))
+    assert not answers.agree(digest([6, 7]), digest([7, 6]))
