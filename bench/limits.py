@@ -1,6 +1,13 @@
 """What a table's metadata costs as it grows: the numbers of docs/guarantees.md.
 
 Usage: PYTHONPATH=build/python build/deps/venv/bin/python -m bench.limits
+
+Each table is built in a temporary folder, from one-row files of three columns
+and _ingest_ts, one for each hour, with maintenance off. Sizes are those of the newest version, its
+manifest list and its live manifests. Times are user and system CPU time, the median of five, with
+one thread, so they leave out waiting for a disk or a bucket. An append adds one row, and "open"
+starts from a new Lake. Real files have more columns and less regular bounds, which make manifests
+larger and slower to read. The manual's figures are from a build at -O1 on two busy cores.
 """
 
 import statistics

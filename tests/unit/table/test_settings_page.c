@@ -7,27 +7,67 @@
 #include "table/settings/settings.h"
 
 #define PAGE "docs/settings.md"
+#define USUAL_PREFIX "timelake."
 #define MARK "<!-- tests/unit/table/test_settings_page.c writes the rest of this page. -->\n"
+
+/* The head of the page gives the syntax of each kind, so only what is special is spelled out. */
+static void put_values(const struct setting *setting, struct buf *page)
+{
+    if (setting->kind == SETTING_LIST)
+        buf_put_text(page, "list");
+    else if (setting->kind == SETTING_BOOL)
+        buf_put_text(page, "boolean");
+    else if (setting->kind == SETTING_BYTES && setting->minimum <= 1)
+        buf_put_text(page, "size");
+    else if (setting->kind == SETTING_DURATION && setting->minimum <= 1)
+        buf_put_text(page, setting->minimum ? "duration above zero" : "duration");
+    else if (setting->kind == SETTING_DURATION_OR_OFF && !setting->minimum)
+        buf_put_text(page, "duration or off");
+    else
+        setting_format_syntax(setting, page);
+}
 
 static void put_section(const char *scope, const char *heading, struct buf *page)
 {
     size_t count;
     const struct setting *settings = settings_list(&count);
 
-    buf_put_format(page, "\n## %s\n\n| Setting | Values | Default | Meaning | Table property |\n",
-                   heading);
-    buf_put_text(page, "|---|---|---|---|---|\n");
+    buf_put_format(page, "\n## %s\n\n", heading);
     for (const struct setting *setting = settings; setting < settings + count; setting++) {
         if (strcmp(setting_scope_name(setting->scope), scope) != 0)
             continue;
-        buf_put_format(page, "| `%s` | ", setting->name);
-        setting_format_syntax(setting, page);
-        buf_put_format(page, " | %s | %s | ", setting->fallback ? setting->fallback : "none",
-                       setting->meaning);
-        if (setting->property)
-            buf_put_format(page, "`%s` ", setting->property);
-        buf_put_text(page, "|\n");
+        buf_put_format(page, "- `%s` (", setting->name);
+        put_values(setting, page);
+        if (setting->fallback)
+            buf_put_format(page, "; `%s`", setting->fallback);
+        buf_put_format(page, "): %s\n", setting->meaning);
     }
+}
+
+static void put_properties(struct buf *page)
+{
+    size_t count;
+    const struct setting *settings = settings_list(&count);
+    const char *separator = "";
+
+    buf_put_text(page, "\n## Table properties\n\nA table stores a setting as `" USUAL_PREFIX
+                       "NAME`, except for these: ");
+    for (const struct setting *setting = settings; setting < settings + count; setting++) {
+        if (!setting->property ||
+            strncmp(setting->property, USUAL_PREFIX, strlen(USUAL_PREFIX)) == 0)
+            continue;
+        buf_put_format(page, "%s`%s`", separator, setting->property);
+        separator = ", ";
+    }
+    buf_put_text(page, ".\n\nIt does not store ");
+    separator = "";
+    for (const struct setting *setting = settings; setting < settings + count; setting++) {
+        if (setting->scope != SCOPE_HINT)
+            continue;
+        buf_put_format(page, "%s`%s`", separator, setting->name);
+        separator = ", ";
+    }
+    buf_put_text(page, " or a lake's settings.\n");
 }
 
 static void read_page(struct buf *page)
@@ -68,6 +108,7 @@ static void test_page_matches_the_table(void **state)
     put_section("session", "Session settings", &expected);
     put_section("lake", "Lake settings", &expected);
     put_section("managed", "Managed by Varve", &expected);
+    put_properties(&expected);
     if (getenv("VARVE_UPDATE_DOCS"))
         write_page(&expected);
     else if (strcmp(text, buf_text(&expected)) != 0)
