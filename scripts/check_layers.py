@@ -59,6 +59,7 @@ MAIN_HEADERS = {
     "parquet/encoding": "encode.h",
     "parquet/read": "reader.h",
     "parquet/write": "writer.h",
+    "scan/latest": "last_values.h",
     "scan/read": "cursor.h",
     "sql": "session.h",
     "sql/catalog": "tables.h",

@@ -1,6 +1,6 @@
 #include "api/table.h"
 #include "base/mem.h"
-#include "table/settings/json.h"
+#include "table/settings/settings.h"
 
 varve_status varve_contract_from_properties(const varve_property *properties, size_t count,
                                             varve_contract **out, varve_error *err)

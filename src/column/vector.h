@@ -147,4 +147,10 @@ struct batch_source {
     struct cache_item *lender;
 };
 
+/* Whether two rows hold the very same value. Unlike value_compare, this goes by bits, so that the
+ * two zeros differ, and it looks inside nested values. */
+
+/* The vectors are flat, and of equal types. */
+bool rows_are_identical(const struct vector *a, size_t a_row, const struct vector *b, size_t b_row);
+
 #endif

@@ -78,9 +78,9 @@ done:
     return rc;
 }
 
-varve_status delta_vector_read(struct store *store, const char *table_folder,
-                               const json_t *descriptor, uint8_t *bitmap, uint64_t rows,
-                               varve_error *err)
+varve_status delta_deletion_vector_read(struct store *store, const char *table_folder,
+                                        const json_t *descriptor, uint8_t *bitmap, uint64_t rows,
+                                        varve_error *err)
 {
     const char *kind = member_text(descriptor, "storageType");
     const char *text = member_text(descriptor, "pathOrInlineDv");

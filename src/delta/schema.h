@@ -28,9 +28,9 @@ varve_status delta_partition_parse(struct arena *arena, const struct delta_schem
                                    const json_t *add, struct value *out, varve_error *err);
 
 /* Sets the bits of the rows that a deletion vector descriptor names, in a clear bitmap. */
-varve_status delta_vector_read(struct store *store, const char *table_folder,
-                               const json_t *descriptor, uint8_t *bitmap, uint64_t rows,
-                               varve_error *err);
+varve_status delta_deletion_vector_read(struct store *store, const char *table_folder,
+                                        const json_t *descriptor, uint8_t *bitmap, uint64_t rows,
+                                        varve_error *err);
 
 /* As type_find_name, but as Delta does: with no exact match, the case of ASCII letters is ignored.
  */

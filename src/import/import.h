@@ -180,18 +180,6 @@ varve_status import_find_time_pair(struct import *import, struct table_load *loa
 /* Takes an offset in the name of the time column, as in "Time (GMT+02:00)", as the zone. */
 varve_status import_take_named_zone(struct import *import, const char *name, varve_error *err);
 
-/* epochs.c */
-
-static inline bool import_is_epoch_type(const struct type *type)
-{
-    return type->kind == TYPE_INT || type->kind == TYPE_LONG;
-}
-
-/* The batches of `input`, which is moved, with timestamps where `time_column` has integers. */
-varve_status import_open_epochs(struct import *import, struct batch_source *input,
-                                const char *time_column, struct batch_source **out,
-                                varve_error *err);
-
 /* key_hint.c */
 
 /* If many rows of the batch share a time, the columns that tell them apart; else NULL. */

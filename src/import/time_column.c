@@ -6,7 +6,6 @@
 #include "text/infer/infer.h"
 #include "text/names.h"
 #include "text/time/choice.h"
-#include "text/time/clock_choice.h"
 
 static int find_column(const struct evidence *sheet, const char *name)
 {

@@ -1,12 +1,185 @@
 #include "maintain/check.h"
 
+#include <inttypes.h>
+#include <math.h>
+
 #include "base/json_writer.h"
 #include "base/mem.h"
 #include "base/pool.h"
+#include "column/bitmap.h"
 #include "delta/publish.h"
 #include "maintain/attached.h"
 #include "rollup/rollup.h"
+#include "scan/scan.h"
+#include "table/lineage.h"
 #include "table/memo.h"
+
+/* The counts and bounds that one level of metadata repeats from the next. */
+
+/* A negative claim is none. */
+static varve_status check_count(const char *what, int64_t claimed, uint64_t found, varve_error *err)
+{
+    if (claimed < 0 || (uint64_t)claimed == found)
+        return VARVE_OK;
+    return error_set(err, VARVE_CORRUPT, "%s: %" PRId64 " recorded, but %" PRIu64 " found", what,
+                     claimed, found);
+}
+
+varve_status check_size(struct store *store, const char *location, int64_t size, varve_error *err)
+{
+    struct store_object object;
+
+    TRY(store_stat(store, location, &object, err));
+    return check_count("bytes", size, object.size, err);
+}
+
+static bool summary_covers(const struct partition_summary *summary, const struct type *type,
+                           const struct value *value)
+{
+    const struct bounds bounds = partition_summary_bounds(summary, type);
+
+    if (value->is_null)
+        return summary->contains_null;
+    if (type_is_floating(type) && isnan(value->real))
+        return summary->may_contain_nan;
+    return (bounds.lower.is_null || value_compare(type, &bounds.lower, value) <= 0) &&
+           (bounds.upper.is_null || value_compare(type, value, &bounds.upper) <= 0);
+}
+
+static varve_status check_partition(const struct metadata *metadata,
+                                    const struct manifest_file *file, const struct data_file *data,
+                                    varve_error *err)
+{
+    const struct partition_spec *spec = metadata_find_spec(metadata, file->spec_id);
+    const size_t count = MIN(file->partition_count, data->partition_count);
+
+    for (size_t i = 0; spec && i < MIN(count, spec->field_count); i++) {
+        const struct type type = metadata_partition_type(metadata, &spec->fields[i]);
+        if (!summary_covers(&file->partitions[i], &type, &data->partition[i]))
+            return error_set(err, VARVE_CORRUPT, "the list's range of %s leaves out %s",
+                             spec->fields[i].name, data->location);
+    }
+    return VARVE_OK;
+}
+
+/* Compares a manifest with what its list says about it. */
+static varve_status check_manifest(const struct metadata *metadata,
+                                   const struct manifest_file *file,
+                                   const struct manifest *manifest, varve_error *err)
+{
+    uint64_t files[ENTRY_DELETED + 1] = {0};
+    uint64_t rows[ENTRY_DELETED + 1] = {0};
+
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct manifest_entry *entry = &manifest->entries[i];
+
+        files[entry->status]++;
+        rows[entry->status] += (uint64_t)entry->file.record_count;
+        if (entry->status != ENTRY_DELETED)
+            TRY(check_partition(metadata, file, &entry->file, err));
+    }
+    TRY(check_count("added files", file->added_files, files[ENTRY_ADDED], err));
+    TRY(check_count("existing files", file->existing_files, files[ENTRY_EXISTING], err));
+    TRY(check_count("deleted files", file->deleted_files, files[ENTRY_DELETED], err));
+    TRY(check_count("added rows", file->added_rows, rows[ENTRY_ADDED], err));
+    TRY(check_count("existing rows", file->existing_rows, rows[ENTRY_EXISTING], err));
+    return check_count("deleted rows", file->deleted_rows, rows[ENTRY_DELETED], err);
+}
+
+/* Compares a snapshot's summary with its list. */
+static varve_status check_totals(const struct snapshot *snapshot, const struct manifest_list *list,
+                                 varve_error *err)
+{
+    uint64_t files = 0;
+    uint64_t rows = 0;
+
+    for (size_t i = 0; i < list->count; i++) {
+        const struct manifest_file *file = &list->files[i];
+
+        if (MIN(MIN(file->added_files, file->existing_files),
+                MIN(file->added_rows, file->existing_rows)) < 0)
+            return VARVE_OK;
+        if (file->holds_deletes)
+            continue;
+        files += (uint64_t)file->added_files + (uint64_t)file->existing_files;
+        rows += (uint64_t)file->added_rows + (uint64_t)file->existing_rows;
+    }
+    TRY(check_count("the snapshot's total-data-files",
+                    snapshot_summary_count(snapshot, "total-data-files"), files, err));
+    return check_count("the snapshot's total-records",
+                       snapshot_summary_count(snapshot, "total-records"), rows, err);
+}
+
+/* No two rows have one id. Compaction writes ids into its files, so only the rows can tell. */
+
+/* One pass over the table looks at the ids from `first` that the bitmap has room for. */
+struct window {
+    int64_t first;
+    uint64_t size;
+    uint8_t *seen;
+    int64_t next_first; /* The lowest id past it, or INT64_MAX. */
+};
+
+static varve_status mark_ids(struct window *window, struct vector *ids, varve_error *err)
+{
+    TRY(vector_flatten(ids, err));
+    for (size_t row = 0; row < ids->length; row++) {
+        const int64_t id = VECTOR_DATA(int64_t, ids)[row];
+
+        if (vector_is_null(ids, row) || id < window->first)
+            continue;
+
+        const uint64_t bit = (uint64_t)(id - window->first);
+        if (bit >= window->size)
+            window->next_first = MIN(window->next_first, id);
+        else if (bit_get(window->seen, bit))
+            return error_set(err, VARVE_CORRUPT, "two rows have the _row_id %" PRId64, id);
+        else
+            bit_put(window->seen, bit, true);
+    }
+    return VARVE_OK;
+}
+
+static varve_status check_window(const struct view *view, const varve_progress *progress,
+                                 struct window *window, varve_error *err)
+{
+    struct field id = *LINEAGE_ROW_ID;
+    const struct type columns = {.kind = TYPE_STRUCT, .field_count = 1, .fields = &id};
+    const struct scan_request request = {
+        .view = view, .columns = &columns, .any_order = true, .uncached = true};
+    struct batch_source *source;
+    struct parted_read *read;
+    struct vector *batch;
+    varve_status rc;
+
+    TRY(scan_open(&request, &read, err));
+    TRY(parted_read_into_source(read, progress, &source, err));
+    while ((rc = source->next(source, &batch, err)) == VARVE_OK && batch)
+        TRY_DONE(mark_ids(window, batch->children, err));
+done:
+    source->close(source);
+    return rc;
+}
+
+static varve_status check_row_ids(const struct view *view, const varve_progress *progress,
+                                  varve_error *err)
+{
+    if (!lineage_is_on(view->metadata))
+        return VARVE_OK;
+
+    /* Half of the memory, at a bit for each id. */
+    const uint64_t most = (uint64_t)view->runtime->memory_limit * 4;
+    struct window window = {.size = MIN((uint64_t)lineage_next_row_id(view->metadata) + 1, most)};
+    varve_status rc = VARVE_OK;
+
+    for (; rc == VARVE_OK && window.first < INT64_MAX; window.first = window.next_first) {
+        window.next_first = INT64_MAX;
+        TRY(MEM_NEW(window.seen, bitmap_bytes(window.size), err));
+        rc = check_window(view, progress, &window, err);
+        mem_free(window.seen);
+    }
+    return rc;
+}
 
 #define FILES_TOGETHER 16
 

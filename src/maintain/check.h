@@ -39,20 +39,9 @@ void check_report_reset(struct check_report *report);
 varve_status check_report_format(const char *name, const struct check_report *report, char **out,
                                  varve_error *err);
 
-/* The parts. Each fails with the first thing that is wrong. */
+/* For this folder. Each fails with the first thing that is wrong. */
 varve_status check_data_file(const struct view *view, const struct manifest_entry *entry,
                              varve_error *err);
-
-varve_status check_row_ids(const struct view *view, const varve_progress *progress,
-                           varve_error *err);
-
-/* Compares a manifest with what its list says about it. */
-varve_status check_manifest(const struct metadata *metadata, const struct manifest_file *file,
-                            const struct manifest *manifest, varve_error *err);
-
-/* Compares a snapshot's summary with its list. */
-varve_status check_totals(const struct snapshot *snapshot, const struct manifest_list *list,
-                          varve_error *err);
 
 varve_status check_size(struct store *store, const char *location, int64_t size, varve_error *err);
 

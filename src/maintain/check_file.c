@@ -7,7 +7,7 @@
 #include "maintain/check.h"
 #include "scan/read/deletes.h"
 #include "scan/read/file.h"
-#include "table/sort_mark.h"
+#include "table/footer_keys.h"
 
 #define STEP_ROWS 4096
 

@@ -1,13 +1,100 @@
 /* Deletes what expiry let go of once the grace period has passed, and old metadata versions. */
 #include <strings.h>
 
+#include "base/intern.h"
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "base/time_text.h"
-#include "maintain/deletion.h"
+#include "maintain/attached.h"
 #include "maintain/expired_list.h"
 #include "maintain/maintain.h"
 #include "maintain/reach.h"
+#include "store/location.h"
+#include "store/store.h"
 #include "table/clock.h"
+
+/* Deletes objects of one table many at a time. */
+
+/* The caller sets the first three fields and zeroes the rest. */
+struct deletion {
+    struct store *store;
+    const char *folder; /* Resolved. */
+    bool dry_run;
+
+    uint64_t objects; /* These two count what is known to have gone. */
+    uint64_t bytes;
+
+    struct intern waiting;
+    uint64_t waiting_bytes;
+};
+
+#define BATCH_OBJECTS 256
+
+static varve_status remove_emptied_folders(const struct deletion *deletion, const char *location,
+                                           varve_error *err)
+{
+    static const char data[] = "data/";
+    char *folder = mem_strdup(location);
+
+    if (!folder)
+        return error_no_memory(err);
+
+    const char *path = location_below(folder, deletion->folder);
+    if (strncmp(path, data, strlen(data)) == 0) {
+        for (char *slash; (slash = strrchr(path + strlen(data), '/'));) {
+            *slash = '\0';
+            store_remove_empty_folder(deletion->store, folder);
+        }
+    }
+    mem_free(folder);
+    return VARVE_OK;
+}
+
+/* Deletes what is still waiting, and any partition folder that this empties. */
+static varve_status deletion_flush(struct deletion *deletion, varve_error *err)
+{
+    const uint32_t count = deletion->dry_run ? 0 : deletion->waiting.count;
+    const char *locations[BATCH_OBJECTS];
+
+    for (uint32_t i = 0; i < count; i++)
+        locations[i] = locations_get(&deletion->waiting, i);
+    TRY(store_delete_many(deletion->store, locations, count, DELETE_IN_ANY_ORDER, err));
+    deletion->objects += deletion->waiting.count;
+    deletion->bytes += deletion->waiting_bytes;
+    for (uint32_t i = 0; i < count; i++)
+        TRY(remove_emptied_folders(deletion, locations[i], err));
+    intern_clear(&deletion->waiting);
+    deletion->waiting_bytes = 0;
+    return VARVE_OK;
+}
+
+/* Passes over an object that lies outside the folder once links are followed. */
+static varve_status deletion_add(struct deletion *deletion, const char *location, uint64_t size,
+                                 varve_error *err)
+{
+    char *resolved;
+    varve_status rc = location_resolve(location, &resolved, err);
+
+    if (rc != VARVE_OK)
+        return rc == VARVE_NO_MEMORY ? rc : VARVE_OK; /* No store of ours has it. */
+
+    /* A link is left alone: nothing is known about the file behind it. */
+    if (location_below(resolved, deletion->folder) &&
+        strcmp(location_name(resolved), location_name(location)) == 0) {
+        rc = locations_add(&deletion->waiting, resolved, err);
+        deletion->waiting_bytes += size;
+    }
+    mem_free(resolved);
+    TRY(rc);
+    return deletion->waiting.count == BATCH_OBJECTS ? deletion_flush(deletion, err) : VARVE_OK;
+}
+
+static void deletion_reset(struct deletion *deletion)
+{
+    intern_reset(&deletion->waiting);
+}
+
+/* Cleanup. */
 
 /* After an append, a few times what one routine expiry leaves: a backlog shrinks, and no single
  * append pays for all of it. */
@@ -150,5 +237,205 @@ done:
     mem_free(self.folder);
     table_version_reset(&version);
     table_state_release(self.state);
+    return rc;
+}
+
+/* Deletes objects that a writer left behind when it died, or whose commit never landed.
+ *
+ * The order matters. The folder is listed first and the table read afterwards, so whatever was
+ * committed before the listing is known. Expired lists are read last, and exist before their
+ * commits do. A file that is yet to be committed is protected by its age; should a writer stall for
+ * longer than that, a fence that is committed before any deletion makes its commit fail. */
+
+struct sweep {
+    struct table *table;
+    const struct maintain_options *options;
+    struct table_state *before; /* The listing. */
+    struct table_state *after;
+    char *folder;
+    struct store_listing listing;
+    struct object_set needed;
+    int64_t written_by_us; /* Later files are too young to be orphans. */
+};
+
+static varve_status expect_listed(const struct sweep *self, const struct object_set *listed,
+                                  const char *location, varve_error *err)
+{
+    char *resolved;
+    bool found;
+
+    TRY(object_set_has(listed, location, &found, err));
+    if (found)
+        return VARVE_OK;
+    TRY(location_resolve(location, &resolved, err));
+    const bool is_inside = location_is_under(resolved, self->folder);
+    mem_free(resolved);
+    if (!is_inside)
+        return VARVE_OK;
+    return error_set(err, VARVE_NOT_FOUND, "%s is live, but matches no file in the table's folder",
+                     location);
+}
+
+/* A live file that the listing lacks may be in it under a spelling that we do not understand. */
+static varve_status check_paths_match(const struct sweep *self, varve_error *err)
+{
+    const struct metadata *metadata = self->before->metadata;
+    struct object_set listed = {0};
+    const struct file_set *files;
+    varve_status rc;
+
+    TRY_DONE(table_state_files(self->before, &files, err));
+    for (size_t i = 0; i < self->listing.count; i++)
+        TRY_DONE(object_set_add(&listed, self->listing.objects[i].location, err));
+    if (metadata->snapshot)
+        TRY_DONE(expect_listed(self, &listed, metadata->snapshot->manifest_list, err));
+    for (size_t i = 0; i < files->count; i++)
+        TRY_DONE(expect_listed(self, &listed, files->entries[i]->file.location, err));
+done:
+    object_set_reset(&listed);
+    return rc;
+}
+
+static varve_status keep_expired(struct sweep *self, varve_error *err)
+{
+    struct intern locations = {0};
+    varve_status rc;
+
+    TRY_DONE(expired_lists_read_all(self->after, &locations, err));
+    for (uint32_t i = 0; i < locations.count; i++)
+        TRY_DONE(object_set_add(&self->needed, locations_get(&locations, i), err));
+done:
+    intern_reset(&locations);
+    return rc;
+}
+
+/* Files are dated by real time, so a replaced clock must not make them look older. */
+static int64_t written_by_us(const struct table_state *state, bool wary)
+{
+    const struct runtime system = runtime_default();
+    const int64_t age_us = state->contract.orphan_age_us;
+
+    return MIN(clock_ago_us(state, age_us, wary), runtime_now_us(&system) - age_us);
+}
+
+static bool is_suspect(const struct sweep *self, const struct store_object *object)
+{
+    const char *path = location_below(object->location, self->folder);
+
+    return path && object->modified_us <= self->written_by_us &&
+           reach_name_proves_ours(self->after->metadata, path, object->modified_us);
+}
+
+/* Narrows the listing down to what the newest version does not need. */
+static varve_status drop_needed(struct sweep *self, varve_error *err)
+{
+    struct store_listing *listing = &self->listing;
+    size_t left = 0;
+
+    object_set_reset(&self->needed);
+    TRY(object_set_add_kept(&self->needed, self->after, err));
+    TRY(keep_expired(self, err));
+    for (size_t i = 0; i < listing->count && reach_may_delete(self->after); i++) {
+        bool needed = !is_suspect(self, &listing->objects[i]);
+        if (!needed)
+            TRY(object_set_has(&self->needed, listing->objects[i].location, &needed, err));
+        if (!needed)
+            listing->objects[left++] = listing->objects[i];
+    }
+    listing->count = left;
+    return VARVE_OK;
+}
+
+static varve_status raise_fence(void *context, struct transaction *transaction,
+                                const struct table_state *base, varve_error *err)
+{
+    const struct store_listing *orphans = context;
+    const int64_t old_us = properties_get_count(&base->metadata->properties, PROPERTY_ORPHAN_FENCE);
+    char text[NUMBER_TEXT_SIZE];
+
+    /* It always rises, since writers look at their files only when it has changed. */
+    int64_t fence_us = MIN(old_us, INT64_MAX - 1) + 1;
+
+    for (size_t i = 0; i < orphans->count; i++)
+        fence_us = MAX(fence_us, orphans->objects[i].modified_us);
+    int64_format(fence_us, text);
+    return transaction_set_property(transaction, PROPERTY_ORPHAN_FENCE, text, err);
+}
+
+static varve_status commit_fence(struct sweep *self, varve_error *err)
+{
+    struct transaction *transaction;
+    varve_status rc;
+
+    TRY(transaction_begin(self->table, OPERATION_DELETE, &transaction, err));
+    TRY_DONE(transaction_add_hook(transaction, raise_fence, &self->listing, err));
+    TRY_DONE(transaction_commit(transaction, NULL, err));
+    table_state_release(self->after);
+    TRY_DONE(table_current(self->table, TABLE_AGE_ANY, &self->after, err));
+done:
+    transaction_free(transaction);
+    return rc;
+}
+
+static varve_status delete_listed(struct sweep *self, struct maintain_report *report,
+                                  varve_error *err)
+{
+    struct deletion deletion = {self->table->store, self->folder, self->options->dry_run};
+    varve_status rc;
+
+    for (size_t i = 0; i < self->listing.count; i++) {
+        const struct store_object *object = &self->listing.objects[i];
+
+        TRY_DONE(progress_report(&self->options->progress, "orphans", i, self->listing.count, err));
+        TRY_DONE(deletion_add(&deletion, object->location, object->size, err));
+    }
+    rc = deletion_flush(&deletion, err);
+done:
+    report->orphans_deleted += deletion.objects;
+    report->orphan_bytes += deletion.bytes;
+    deletion_reset(&deletion);
+    return rc;
+}
+
+static varve_status sweep(struct sweep *self, struct maintain_report *report, varve_error *err)
+{
+    struct table *table = self->table;
+    bool has_suspects = false;
+
+    TRY(table_current(table, TABLE_AGE_FRESH, &self->before, err));
+    if (!reach_may_delete(self->before))
+        return VARVE_OK;
+    TRY(reach_own_folder(table, self->before, &self->folder, err));
+    TRY(store_list(table->store, self->folder, "", true, &self->listing, err));
+    TRY(table_current(table, TABLE_AGE_FRESH, &self->after, err));
+    self->written_by_us = written_by_us(self->after, self->options->routine);
+
+    for (size_t i = 0; i < self->listing.count && !has_suspects; i++)
+        has_suspects = is_suspect(self, &self->listing.objects[i]);
+    if (!has_suspects || !reach_may_delete(self->after))
+        return VARVE_OK;
+
+    TRY(check_paths_match(self, err));
+    TRY(drop_needed(self, err));
+    if (self->listing.count && !self->options->dry_run) {
+        TRY(commit_fence(self, err));
+        TRY(drop_needed(self, err));
+    }
+    return delete_listed(self, report, err);
+}
+
+varve_status maintain_orphans(struct table *table, const struct maintain_options *options,
+                              struct maintain_report *report, varve_error *err)
+{
+    struct sweep self = {.table = table, .options = options};
+    const varve_status rc = sweep(&self, report, err);
+
+    if (rc != VARVE_OK)
+        error_prefix(err, "look for orphans of %s", table->name);
+    object_set_reset(&self.needed);
+    store_listing_reset(&self.listing);
+    mem_free(self.folder);
+    table_state_release(self.after);
+    table_state_release(self.before);
     return rc;
 }

@@ -3,11 +3,10 @@
 #include "maintain/compact_plan.h"
 #include "maintain/derived.h"
 #include "maintain/maintain.h"
-#include "maintain/repartition.h"
 #include "table/commit/transaction.h"
-#include "write/append/timelake_index.h"
 #include "write/masks.h"
 #include "write/rewrite.h"
+#include "write/timelake_index.h"
 
 /* Each pass divides the number of files, so only a race with busy writers could need more. */
 #define MAX_PASSES 8
@@ -143,7 +142,7 @@ varve_status maintain_compaction(struct table *table, const struct maintain_opti
     const unsigned passes = options->hurried ? 1 : MAX_PASSES;
     bool found_work = true;
 
-    TRY(maintain_relay(table, options, report, err));
+    TRY(maintain_repartition(table, options, report, err));
     for (unsigned pass = 0; found_work && pass < passes; pass++) {
         const varve_status rc = run_pass(&self, &found_work, err);
         if (rc != VARVE_OK) {

@@ -3,7 +3,7 @@
 
 #include "scan/latest/last_values.h"
 #include "table/head.h"
-#include "write/append/timelake_index.h"
+#include "write/timelake_index.h"
 
 const char *derived_object_of(const struct snapshot *snapshot)
 {

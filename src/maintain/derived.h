@@ -36,6 +36,11 @@ varve_status derived_refresh_last_values(struct table *table, enum refresh_need 
  * a `routine` call writes it only after new last values. */
 varve_status derived_refresh_head(struct table *table, bool routine, varve_error *err);
 
+/* Sets `out` to the view's last values in their stored form, or empties it if they take more than
+ * `room_bytes`. `fitted_before` spares a request to learn their size. */
+varve_status last_values_for_head(const struct view *view, size_t room_bytes, bool fitted_before,
+                                  struct buf *out, varve_error *err);
+
 /* For checks. */
 
 typedef varve_status (*derived_finding)(void *context, const char *location, const char *problem,

@@ -8,7 +8,6 @@
 #include "base/hash.h"
 #include "iceberg/catalog/path_table.h"
 #include "maintain/derived.h"
-#include "maintain/last_values.h"
 #include "maintain/maintain.h"
 #include "parquet/read/reader.h"
 #include "parquet/write/writer.h"

@@ -10,7 +10,7 @@
 #include "table/chain.h"
 #include "table/clock.h"
 #include "table/commit/batch_ids.h"
-#include "table/settings/json.h"
+#include "table/settings/settings.h"
 #include "write/append/append.h"
 #include "write/masks.h"
 

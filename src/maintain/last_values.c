@@ -1,7 +1,6 @@
 /* When to store the last-value index, and storing it. */
-#include "maintain/last_values.h"
-
 #include "maintain/derived.h"
+
 #include "maintain/maintain.h"
 #include "scan/latest/last_values.h"
 

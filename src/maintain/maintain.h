@@ -71,12 +71,12 @@ varve_status maintain_table(struct table *table, const struct maintain_options *
 /* The steps. */
 varve_status maintain_retention(struct table *table, const struct maintain_options *options,
                                 struct maintain_report *report, varve_error *err);
+varve_status maintain_repartition(struct table *table, const struct maintain_options *options,
+                                  struct maintain_report *report, varve_error *err);
 varve_status maintain_compaction(struct table *table, const struct maintain_options *options,
                                  struct maintain_report *report, varve_error *err);
 varve_status maintain_expiry(struct table *table, const struct maintain_options *options,
                              struct maintain_report *report, varve_error *err);
-varve_status maintain_delta_log(struct table *table, const struct maintain_options *options,
-                                struct maintain_report *report, varve_error *err);
 varve_status maintain_cleanup(struct table *table, const struct maintain_options *options,
                               struct maintain_report *report, varve_error *err);
 varve_status maintain_orphans(struct table *table, const struct maintain_options *options,

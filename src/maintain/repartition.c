@@ -1,17 +1,19 @@
-/* No row changes its rank among its copies. A rewritten row keeps its sequence number. Within one
+/* Re-laying: rewriting files of another partition spec, and large ones in no order, into the
+ * table's own layout. Merging them is left to the compaction that follows.
+ *
+ * No row changes its rank among its copies. A rewritten row keeps its sequence number. Within one
  * number paths decide, and those change; so the files of one commit whose times overlap form a
  * unit, which is read in the order of its paths and written under names that rise likewise. */
-#include "maintain/repartition.h"
-
 #include <stdlib.h>
 
 #include "base/limits.h"
+#include "maintain/maintain.h"
 #include "scan/plan/prune.h"
 #include "scan/scan.h"
 #include "table/commit/transaction.h"
-#include "write/append/timelake_index.h"
 #include "write/masks.h"
 #include "write/rows.h"
+#include "write/timelake_index.h"
 
 /* What one commit takes on, unless a single unit is larger. An append pays for one small commit. */
 #define STEP_BYTES (1024 * MIB)
@@ -27,7 +29,7 @@ struct unit {
     uint64_t bytes;
 };
 
-struct relay {
+struct repartition {
     struct table *table;
     const struct maintain_options *options;
     struct maintain_report *report;
@@ -80,7 +82,7 @@ static struct unit take_unit(const struct view *view, const struct manifest_entr
     return unit;
 }
 
-static varve_status find_units(struct relay *self, varve_error *err)
+static varve_status find_units(struct repartition *self, varve_error *err)
 {
     const struct view *view = &self->view;
     const struct manifest_entry **files;
@@ -143,7 +145,7 @@ static varve_status next_rows(struct batch_source *source, struct vector **batch
     }
 }
 
-static varve_status rewrite_unit(struct relay *self, const struct unit *unit,
+static varve_status rewrite_unit(struct repartition *self, const struct unit *unit,
                                  struct transaction *transaction, struct new_files *files,
                                  struct maintain_report *done, varve_error *err)
 {
@@ -176,7 +178,7 @@ static void count_inputs(const struct unit *units, size_t count, struct maintain
     }
 }
 
-static varve_status run_step(struct relay *self, const struct unit *units, size_t count,
+static varve_status run_step(struct repartition *self, const struct unit *units, size_t count,
                              varve_error *err)
 {
     struct maintain_report done = *self->report;
@@ -209,7 +211,7 @@ done:
     return rc == VARVE_CONFLICT ? VARVE_OK : rc;
 }
 
-static varve_status run_steps(struct relay *self, varve_error *err)
+static varve_status run_steps(struct repartition *self, varve_error *err)
 {
     const bool routine = self->options->routine;
     const uint64_t most_bytes = routine ? ROUTINE_STEP_BYTES : STEP_BYTES;
@@ -228,10 +230,10 @@ static varve_status run_steps(struct relay *self, varve_error *err)
     return VARVE_OK;
 }
 
-varve_status maintain_relay(struct table *table, const struct maintain_options *options,
-                            struct maintain_report *report, varve_error *err)
+varve_status maintain_repartition(struct table *table, const struct maintain_options *options,
+                                  struct maintain_report *report, varve_error *err)
 {
-    struct relay self = {table, options, report};
+    struct repartition self = {table, options, report};
     varve_status rc;
 
     /* A unit spans partitions, so it belongs to no shard. */

@@ -9,7 +9,7 @@
 #include "table/clock.h"
 #include "table/expired.h"
 #include "table/settings/settings.h"
-#include "write/append/timelake_index.h"
+#include "write/timelake_index.h"
 
 struct retention {
     struct view view;

@@ -153,7 +153,7 @@ static varve_status warn_of_fork(struct adoption *self, varve_error *err)
 
 static varve_status load_iceberg(struct adoption *self, const char *from, varve_error *err)
 {
-    TRY(source_load(self->to->store, from, &self->source.metadata, err));
+    TRY(iceberg_source_load(self->to->store, from, &self->source.metadata, err));
     TRY(staging_begin(&self->staging, self->to, NULL, err));
     return warn_of_fork(self, err);
 }

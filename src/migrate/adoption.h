@@ -6,8 +6,8 @@
 #include "scan/view.h"
 
 /* Reads the metadata file `location`, or the newest of the table in that folder. */
-varve_status source_load(struct store *store, const char *location, struct metadata **out,
-                         varve_error *err);
+varve_status iceberg_source_load(struct store *store, const char *location, struct metadata **out,
+                                 varve_error *err);
 
 /* What adoption commits. It must stay where it is, and all zero is empty. */
 struct adoption_plan {
@@ -20,7 +20,6 @@ struct adoption_plan {
 };
 
 void adoption_plan_reset(struct adoption_plan *plan);
-varve_status plan_add(struct adoption_plan *plan, struct update update, varve_error *err);
 
 /* A view of the table as the plan so far would leave it. */
 varve_status plan_preview(const struct adoption_plan *plan, const struct destination *to,

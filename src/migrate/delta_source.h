@@ -16,23 +16,4 @@ varve_status delta_source_check_apart(const char *folder, const char *table_fold
 varve_status delta_source_load(const char *folder, struct staging *staging, struct metadata **out,
                                varve_error *err);
 
-/* Shared by the two files that implement it. */
-struct delta_source {
-    const char *folder;
-    struct staging *staging;
-    struct arena arena;
-    struct delta_log log;
-    struct delta_schema schema;
-    struct metadata *empty; /* The table before its snapshot. */
-    json_t *mapping;        /* Its name mapping, which gains the spellings in the files. */
-};
-
-/* Numbers the schema's fields, in keeping with the file of `add`, which may be NULL. */
-varve_status delta_source_number(struct delta_source *source, const json_t *add, varve_error *err);
-
-/* Describes the file of an add action, in the source's arena. Its deletion vector, if it has one,
- * becomes the position delete file `deletes`; otherwise that has no rows. */
-varve_status delta_source_file(struct delta_source *source, const json_t *add,
-                               struct data_file *data, struct data_file *deletes, varve_error *err);
-
 #endif

@@ -58,10 +58,6 @@ varve_status mark_read_buckets(const struct aggregate_request *request, struct t
 /* The time before which retention may have dropped rows, or INT64_MIN. */
 int64_t mark_expired_before(const struct mark *mark, const struct view *view);
 
-/* For mark_find_changes: the comparison of digests. */
-varve_status mark_compare_files(const struct mark *mark, const struct view *view,
-                                struct time_set *changed, varve_error *err);
-
 void mark_put_json(const struct mark *mark, struct json_writer *json);
 struct mark mark_read(struct json_reader *reader, const json_t *object);
 

@@ -9,7 +9,7 @@
 #include "base/intern.h"
 #include "column/predicate.h"
 #include "scan/aggregate/buckets.h"
-#include "scan/plan/parts.h"
+#include "scan/parts.h"
 #include "scan/view.h"
 
 /* See combines_within. */

@@ -86,4 +86,8 @@ varve_status backend_outcome_unknown(varve_error *err);
 varve_status backend_too_large(const char *location, varve_error *err);
 varve_status backend_ends_early(const char *location, uint64_t needed_size, varve_error *err);
 
+/* memory:// objects, which behave like those of a bucket and last as long as the backend. */
+varve_status memory_backend_new(const struct runtime *runtime, struct backend **out,
+                                varve_error *err);
+
 #endif

@@ -1,4 +1,4 @@
-#include "store/memory.h"
+#include "store/backend.h"
 
 #include <pthread.h>
 

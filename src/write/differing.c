@@ -1,7 +1,7 @@
 #include "write/differing.h"
 
 #include "base/utf8.h"
-#include "column/identical.h"
+#include "column/vector.h"
 #include "write/sorted_writer.h"
 
 /* The message has room for only so much. */

@@ -6,7 +6,29 @@
 #ifndef WRITE_GROUPER_H
 #define WRITE_GROUPER_H
 
-#include "write/pairs.h"
+#include "base/intern.h"
+#include "column/vector.h"
+
+/* Numbers the distinct values of one column: 0 is null, and the others count from 1 in order of
+ * arrival. Values are told apart by their bytes. All zero is empty. */
+struct coder {
+    struct intern values;
+    bool is_growing;           /* Of the last rows that could add values, many did. */
+    struct coder_slot *recent; /* Short strings, while there are few; or NULL. */
+};
+
+/* Numbers the distinct pairs of two codes, from 1 in order of arrival. Number 0 is spare. All zero
+ * is empty. */
+struct pairs {
+    /* Where most possible pairs occur, or few are possible, a pair's number is looked up by its
+     * codes, with no hash and no branch. From the moment that it is not so, they are hashed. */
+    struct buf list;  /* uint64_t: the left code above the right. */
+    struct buf table; /* uint32_t, by the left code and then the right. */
+    size_t lefts;
+    size_t rights;
+    bool is_hashed;
+    struct coder hashed;
+};
 
 struct grouper_column {
     const struct type *type;

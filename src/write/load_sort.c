@@ -5,8 +5,8 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/radix.h"
-#include "column/identical.h"
 #include "column/key.h"
+#include "column/vector.h"
 #include "write/differing.h"
 #include "write/load.h"
 

@@ -7,10 +7,10 @@
 #include "table/exactness.h"
 #include "table/lineage.h"
 #include "write/append/resends.h"
-#include "write/append/timelake_index.h"
 #include "write/copies.h"
 #include "write/delete_file.h"
 #include "write/differing.h"
+#include "write/timelake_index.h"
 
 #define FAR_AHEAD_US US_PER_HOUR
 

@@ -5,12 +5,94 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "column/cast.h"
+#include "column/key.h"
 #include "table/lineage.h"
 #include "write/append/resends.h"
 #include "write/differing.h"
 #include "write/load.h"
-#include "write/series_tally.h"
-#include "write/stamps.h"
+
+/* Refuses a write whose own rows have more series than a table may. Private to this folder.
+ *
+ * Each series sets one bit, chosen by its hash. Series that share a bit count once, so the tally
+ * can fall short, by 3% at the limit, but is never too high. All zero is empty. */
+
+struct series_tally {
+    uint64_t groups; /* In all loads so far; there are no more series than that. */
+    uint64_t series;
+    uint8_t *bits;
+    struct buf key;
+};
+
+#define TALLY_BITS ((size_t)1 << 28)
+#define GROUPS_AT_ONCE 64
+
+/* Most writes have fewer groups than this, and are spared the work and the memory. */
+#define UNCOUNTED_GROUPS (LIMIT_SERIES / 100)
+
+static void series_tally_reset(struct series_tally *tally)
+{
+    mem_free(tally->bits);
+    buf_reset(&tally->key);
+    *tally = (struct series_tally){0};
+}
+
+static varve_status find_bit(struct series_tally *tally, const struct load *load, size_t rank,
+                             size_t *bit, varve_error *err)
+{
+    buf_clear(&tally->key);
+    for (size_t i = load->partitioner_count; i < load->grouper.column_count; i++) {
+        const struct grouper_column *column = &load->grouper.columns[i];
+        const struct value value = vector_get(&column->values, column->codes[rank]);
+
+        key_put_value(&tally->key, column->type, &value);
+    }
+    *bit = key_hash(buf_slice(&tally->key)) % TALLY_BITS;
+    return buf_check(&tally->key, err);
+}
+
+/* Nearly every bit misses the processor's cache, so a few are fetched together. */
+static varve_status add_groups(struct series_tally *tally, const struct load *load, size_t first,
+                               size_t end, varve_error *err)
+{
+    const uint32_t *starts = (const uint32_t *)load->starts.data;
+    size_t bits[GROUPS_AT_ONCE];
+    size_t count = 0;
+
+    for (size_t rank = first; rank < end; rank++) {
+        if (starts[rank + 1] == starts[rank])
+            continue;
+        TRY(find_bit(tally, load, rank, &bits[count], err));
+        __builtin_prefetch(&tally->bits[bits[count++] / 8]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        tally->series += !bit_get(tally->bits, bits[i]);
+        tally->bits[bits[i] / 8] |= (uint8_t)(1U << bits[i] % 8);
+    }
+    return VARVE_OK;
+}
+
+/* `load` is sorted. */
+static varve_status series_tally_add(struct series_tally *tally, const struct load *load,
+                                     bool is_last, varve_error *err)
+{
+    const size_t groups = load->grouper.group_count;
+
+    tally->groups += groups;
+    if (tally->groups <= (is_last ? LIMIT_SERIES : UNCOUNTED_GROUPS))
+        return VARVE_OK;
+    if (!tally->bits)
+        TRY(MEM_NEW(tally->bits, TALLY_BITS / 8, err));
+    for (size_t rank = 0; rank < groups; rank += GROUPS_AT_ONCE)
+        TRY(add_groups(tally, load, rank, MIN(rank + GROUPS_AT_ONCE, groups), err));
+    if (tally->series <= LIMIT_SERIES)
+        return VARVE_OK;
+    return error_set(err, VARVE_LIMIT,
+                     "the rows have more than the limit of %d series; a column that differs in "
+                     "every row, such as an id, belongs in the dedup key, not the series key",
+                     LIMIT_SERIES);
+}
+
+/* The write. */
 
 /* Keeps row numbers and string offsets within 31 bits, whatever the memory limit. */
 #define MAX_LOAD_BYTES (1024 * MIB)
@@ -216,5 +298,85 @@ done:
     if (rc != VARVE_OK)
         new_files_discard(&files);
     new_files_reset(&files);
+    return rc;
+}
+
+static bool all_are_stamped(const struct new_files *files, int64_t ingest_us)
+{
+    const int ingest = files->state->columns.ingest;
+    const int64_t stamp = time_in_column(files->state, ingest, ingest_us);
+
+    for (size_t i = 0; ingest != COLUMN_NONE && i < files->count; i++) {
+        const struct bounds bounds =
+            data_file_bounds(&files->files[i], &files->state->schema->fields[ingest]);
+
+        if (bounds.lower.integer != stamp || bounds.upper.integer != stamp)
+            return false;
+    }
+    return true;
+}
+
+/* Makes `view` one of just the new files, which may then grow. */
+static varve_status view_new_files(const struct new_files *files, struct view *view,
+                                   varve_error *err)
+{
+    static const struct delete_index no_deletes = {0};
+    const struct manifest_entry **list;
+    struct manifest_entry *entries;
+
+    TRY(view_init_deduped(view, files->state, err));
+    TRY(ARENA_NEW(&view->arena, entries, files->count, err));
+    TRY(ARENA_NEW(&view->arena, list, files->count, err));
+    for (size_t i = 0; i < files->count; i++) {
+        entries[i].file = files->files[i];
+        list[i] = &entries[i];
+    }
+    view->files = list;
+    view->file_count = files->count;
+    view->deletes = &no_deletes;
+    return VARVE_OK;
+}
+
+static varve_status write_again(struct view *view, struct row_input input, struct new_files *files,
+                                varve_error *err)
+{
+    struct type columns = {.kind = TYPE_STRUCT};
+    const struct scan_request request = {
+        .view = view, .columns = &columns, .any_order = true, .uncached = true};
+    struct row_counts counted_before;
+    struct parted_read *read;
+
+    TRY(ARENA_NEW(&view->arena, columns.fields, view->schema->field_count, err));
+    for (size_t i = 0; i < view->schema->field_count; i++) {
+        if (&view->schema->fields[i] != view->ingest)
+            columns.fields[columns.field_count++] = view->schema->fields[i];
+    }
+    TRY(scan_open(&request, &read, err));
+    TRY(parted_read_into_source(read, NULL, &input.source, err));
+
+    const varve_status rc = write_rows(files, &input, &counted_before, err);
+    input.source->close(input.source);
+    return rc;
+}
+
+varve_status stamp_files(struct new_files *files, int64_t ingest_us, const varve_progress *progress,
+                         struct row_counts *counts, size_t *outdated, varve_error *err)
+{
+    const uint64_t rows_before = files->rows;
+    struct view view = {0};
+    varve_status rc;
+
+    *outdated = 0;
+    if (all_are_stamped(files, ingest_us))
+        return VARVE_OK;
+    TRY_DONE(view_new_files(files, &view, err));
+    if (differing_are_lost(files->state))
+        TRY_DONE(differing_count(&view, NULL, NULL, &counts->differing, err));
+    TRY_DONE(write_again(&view, (struct row_input){.ingest_us = ingest_us, .progress = progress},
+                         files, err));
+    counts->replaced += 2 * rows_before - files->rows;
+    *outdated = view.file_count;
+done:
+    view_reset(&view);
     return rc;
 }

@@ -24,7 +24,7 @@ struct row_input {
     const varve_progress *progress; /* May be NULL. */
 
     bool is_new; /* The rows come from outside the table, so those that differ count. */
-    bool stamps; /* All rows get `ingest_us`; see write/stamps.h. */
+    bool stamps; /* All rows get `ingest_us`; see stamp_files. */
 
     /* If set, it takes the rows that the table has already, provided that the input fits memory. */
     struct resends *resends;
@@ -42,5 +42,16 @@ varve_status write_rows(struct new_files *files, const struct row_input *input,
  * any ids that they bring. */
 varve_status write_rows_in_attempt(struct transaction *transaction, const struct table_state *state,
                                    struct batch_source *source, varve_error *err);
+
+/* An input may bring ingest times, which order its own copies of a row. Its rows are stored with
+ * the commit's time all the same, so that they never lose to rows written earlier.
+ *
+ * An input that is sorted whole is stamped as it is written. One that comes in several loads or
+ * parts is first written with its own times, and then once more. */
+
+/* If any of `files` has another ingest time than `ingest_us`, writes their rows anew, without
+ * copies. `*outdated` is how many of the files, from the first, are then of no more use. */
+varve_status stamp_files(struct new_files *files, int64_t ingest_us, const varve_progress *progress,
+                         struct row_counts *counts, size_t *outdated, varve_error *err);
 
 #endif

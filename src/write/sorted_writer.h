@@ -2,7 +2,7 @@
  *
  * Row groups and pages follow the contract, and end where a series does whenever one ends nearby.
  * A file that has reached the target size ends with the series it is in, unless that series alone
- * would double it. Files carry the mark of table/sort_mark.h. One thread uses a writer at a time.
+ * would double it. Files carry the mark of table/footer_keys.h. One thread uses a writer at a time.
  */
 #ifndef WRITE_SORTED_WRITER_H
 #define WRITE_SORTED_WRITER_H

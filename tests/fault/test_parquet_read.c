@@ -230,8 +230,9 @@ static void any_tail_serves_and_a_whole_footer_spares_the_store(void **state)
                                                          slice_of(end - lengths[i], lengths[i])};
         struct parquet_file *file = NULL;
         struct slice note = {0};
+        const uint64_t before = store_counts(fixture->store).bytes_read;
         assert_ok(open_sample(fixture, &options, &file, &err));
-        assert_int_equal(parquet_file_bytes_read(file) == 0, lengths[i] >= footer);
+        assert_int_equal(store_counts(fixture->store).bytes_read == before, lengths[i] >= footer);
         assert_true(parquet_file_metadata(file, "note", &note));
         assert_string_equal(note.data, "kept");
         assert_false(parquet_file_metadata(file, "not", &note));

@@ -24,7 +24,8 @@ static void read_files(const struct delta_log *log, struct arena *arena,
         status_ignore(delta_partition_parse(arena, schema, add, partition, NULL));
         /* An absolute path could lead out of the memory store. */
         if (!storage || strcmp(storage, "p") != 0)
-            status_ignore(delta_vector_read(log->store, TABLE, vector, deleted, ROWS, NULL));
+            status_ignore(
+                delta_deletion_vector_read(log->store, TABLE, vector, deleted, ROWS, NULL));
     }
 }
 

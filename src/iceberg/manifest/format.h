@@ -65,13 +65,6 @@ varve_status manifest_check_record_count(const struct avro_file *file, varve_err
 
 void manifest_list_schema_put(bool is_v3, struct buf *out);
 
-/* `types` are those of the spec's fields. */
-void manifest_schema_put(const struct partition_spec *spec, const struct type *types, bool is_v3,
-                         struct buf *out);
-
-/* The size of the Avro fixed type that holds a decimal. */
-size_t decimal_fixed_bytes(int32_t precision);
-
 /* A decoder that copies into an arena, and treats running out of memory as one more problem. */
 struct manifest_decoder {
     struct avro_decoder in;

@@ -1,10 +1,9 @@
 /* A new definition is written as JSON and read back. That copies it, and proves that the table
  * will still load with it. */
-#include "iceberg/metadata/update_definitions.h"
+#include "iceberg/metadata/parts.h"
 
 #include "base/mem.h"
 #include "iceberg/metadata/definition_json.h"
-#include "iceberg/metadata/parts.h"
 
 /* The text of one definition on its way into the table. */
 struct round_trip {

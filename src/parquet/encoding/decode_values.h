@@ -60,4 +60,9 @@ varve_status values_read_indexes(struct value_decoder *decoder, size_t count, ui
 varve_status values_read_repeat(struct value_decoder *decoder, size_t *count, uint32_t *index,
                                 varve_error *err);
 
+/* For the rest of a page of plain or delta-encoded strings: the most bytes that one takes from the
+ * string before it, and the most that one has of its own. */
+size_t values_longest_prefix(const struct value_decoder *decoder);
+size_t values_longest_suffix(const struct value_decoder *decoder);
+
 #endif

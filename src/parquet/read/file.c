@@ -44,9 +44,7 @@ varve_status file_read(struct parquet_file *file, struct extent extent, struct b
                           err);
     TRY(buf_resize(out, extent.length, err));
     TRY(get_handle(file, &handle, err));
-    TRY(store_file_read(handle, extent.offset, extent.length, out->data, err));
-    atomic_fetch_add_explicit(&file->bytes_read, extent.length, memory_order_relaxed);
-    return VARVE_OK;
+    return store_file_read(handle, extent.offset, extent.length, out->data, err);
 }
 
 struct cache_key file_cache_key(const struct parquet_file *file, enum cache_kind kind,
@@ -254,11 +252,6 @@ size_t parquet_file_group_count(const struct parquet_file *file)
 struct row_range parquet_file_group(const struct parquet_file *file, size_t group)
 {
     return file->footer->groups[group].rows;
-}
-
-uint64_t parquet_file_bytes_read(const struct parquet_file *file)
-{
-    return atomic_load_explicit(&file->bytes_read, memory_order_relaxed);
 }
 
 varve_status file_add_range(const struct parquet_file *file, struct extent extent,

@@ -21,7 +21,6 @@ struct parquet_file {
     struct arena arena;
 
     _Atomic(struct store_file *) handle; /* Opened by the first read. */
-    _Atomic(uint64_t) bytes_read;
 };
 
 /* Replaces the contents of `out` with bytes of the file. */

@@ -40,12 +40,6 @@ struct leaf leaf_of(struct parquet_file *file, const struct schema_node *top, si
 void leaf_release(struct leaf *leaf);
 void leaf_reset(struct leaf *leaf);
 
-/* Starts the decoders on the pager's page. */
-varve_status leaf_start_page(struct leaf *leaf, varve_error *err);
-
-/* Moves to some row at or before `row` in the same stretch, staying put if it is there. */
-varve_status leaf_approach(struct leaf *leaf, uint64_t row, varve_error *err);
-
 /* See parquet_column_weigh. */
 varve_status leaf_weigh(struct leaf *leaf, uint64_t row, struct row_weight *weight,
                         varve_error *err);

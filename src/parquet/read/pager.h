@@ -7,8 +7,54 @@
 #define PARQUET_READ_PAGER_H
 
 #include "parquet/encoding/decode_values.h"
+#include "parquet/read/file.h"
 #include "parquet/read/offset_index.h"
-#include "parquet/read/page.h"
+
+/* Single pages: read, checked, decompressed, and shared through the cache. */
+
+struct page_header {
+    int32_t type;
+    uint64_t header_bytes;
+    uint64_t stored_bytes;
+    uint64_t uncompressed_bytes;
+    bool has_checksum;
+    uint32_t checksum;
+    uint64_t value_count; /* Nulls included. */
+    int32_t encoding;
+
+    /* Version 1. */
+    int32_t definition_encoding;
+    int32_t repetition_encoding;
+
+    /* Version 2, where the levels are never compressed. */
+    uint64_t definition_bytes;
+    uint64_t repetition_bytes;
+    bool is_compressed;
+};
+
+static inline uint64_t page_length(const struct page_header *header)
+{
+    return header->header_bytes + header->stored_bytes;
+}
+
+static inline bool page_holds_data(const struct page_header *header)
+{
+    return header->type == PAGE_DATA || header->type == PAGE_DATA_V2;
+}
+
+struct page {
+    struct cache_item item;
+    struct page_header header;
+    struct input body; /* Decompressed; lies in `memory`. */
+    struct buf memory;
+};
+
+/* Set `file`, and zero the rest. For one thread. */
+struct page_loader {
+    struct parquet_file *file;
+    struct parquet_scratch *shared; /* Used instead of `own`, if set. */
+    struct parquet_scratch own;
+};
 
 struct pager {
     struct page_loader loader;

@@ -65,9 +65,6 @@ uint64_t parquet_file_rows(const struct parquet_file *file);
 size_t parquet_file_group_count(const struct parquet_file *file);
 struct row_range parquet_file_group(const struct parquet_file *file, size_t group);
 
-/* The bytes taken from the store through this handle so far. */
-uint64_t parquet_file_bytes_read(const struct parquet_file *file);
-
 /* Statistics, in the wanted type, of a top-level column. Whatever cannot be trusted is unknown,
  * as is everything about a nested column. A column that the file lacks is all null. */
 

@@ -4,7 +4,7 @@
 #define PARQUET_READ_SCHEMA_H
 
 #include "column/type.h"
-#include "parquet/encoding/thrift_read.h"
+#include "parquet/encoding/thrift.h"
 
 /* How the values of one column of the file are stored. */
 struct leaf_format {

@@ -8,7 +8,7 @@
 
 #include "parquet/encoding/codec.h"
 #include "parquet/encoding/encode_dictionary.h"
-#include "parquet/encoding/thrift_write.h"
+#include "parquet/encoding/thrift.h"
 #include "parquet/write/writer.h"
 
 /* One field on the way from the schema down to a leaf. */

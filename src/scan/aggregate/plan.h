@@ -73,9 +73,6 @@ struct aggregate {
     struct group_table combined;
 };
 
-/* Fills in the shapes and the inputs, and counts their parts. */
-varve_status aggregate_plan_inputs(struct aggregate *self, varve_error *err);
-
 /* Merges `states` into the group with this key, which is added if it is new. */
 varve_status group_table_merge(const struct aggregate *aggregate, struct group_table *table,
                                struct slice key, const uint8_t *states, varve_error *err);

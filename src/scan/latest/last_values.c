@@ -1,7 +1,6 @@
 /* Getting the last-value index of a view: from memory, the head, the store or the data files. */
 #include "scan/latest/last_values.h"
 
-#include "scan/latest/latest.h"
 #include "table/head.h"
 
 /* Recent rows join the base once they are this fraction of it. */

@@ -112,4 +112,10 @@ varve_status last_values_decode(const struct view *view, struct slice stored,
 varve_status last_values_new(struct last_stamp stamp, struct last_rows *base,
                              struct last_rows *recent, struct last_values **out, varve_error *err);
 
+/* Gives what scan_latest_open does, from the data files alone. Reading is VARVE_LIMIT once the rows
+ * found take more than `memory_bytes`. */
+varve_status latest_from_files(const struct scan_request *request, size_t memory_bytes,
+                               const varve_progress *progress, struct batch_source **out,
+                               varve_error *err);
+
 #endif

@@ -1,292 +1,217 @@
-/* The newest row of each series, from the data files.
- *
- * Groups are read from the newest back. Each is pruned only when its turn comes, so it skips the
- * series that later groups have settled. A lone group gives its series in order, and so needs no
- * table of them and no sort. */
-#include "scan/latest/latest.h"
-
-#include "column/key.h"
-#include "scan/plan/plan.h"
+/* The newest row of each series: from the last-value index where that gives the same answer as the
+ * data files, and else from those. */
+#include "scan/latest/last_values.h"
 
 enum {
     BATCH_ROWS = 64 * 1024
 };
 
-struct newest_row {
-    int64_t time;
-    uint32_t row; /* In `kept`. */
-};
-
-struct latest {
+struct latest_query {
     struct batch_source source;
     struct scan_request request;
     varve_progress progress;
     struct arena arena;
-    struct type columns; /* Those asked for, and time. */
-    size_t time_column;
-    size_t memory_bytes;
+    bool started;
 
-    struct intern series;
-    struct newest_row *newest; /* For each series. */
-    size_t newest_capacity;
-    struct vector kept;
-    struct buf rows;
-    struct buf order;    /* uint32_t: the kept row of each series, in order of key. */
-    struct buf last_key; /* Of a lone group's rows so far. */
+    /* Either the data files. */
+    struct batch_source *from_files;
 
-    bool found;
-    size_t rows_given;
+    /* Or the index. */
+    struct predicate key_filter;
+    int64_t first_time;
+    struct last_values *values;
+    struct last_pair pair;
+    struct buf picks; /* struct last_pick */
+    size_t picks_given;
     struct vector batch;
 };
 
-static varve_status append_columns(struct vector *to, const struct vector *from,
-                                   const uint32_t *rows, size_t count, varve_error *err)
+static bool is_key(void *view, const struct field *field)
 {
-    for (size_t i = 0; i < to->child_count; i++)
-        TRY(vector_append_rows(&to->children[i], &from->children[i], rows, count, err));
-    to->length += count;
-    return VARVE_OK;
+    return view_find_sort_column(view, field) < ((const struct view *)view)->key_count;
 }
 
-/* Keeps the first `count` of `rows`. */
-static varve_status keep_rows(struct latest *self, const struct scan_batch *batch, size_t count,
-                              varve_error *err)
+static bool raises_first_time(struct latest_query *self, const struct predicate *term)
 {
-    TRY(append_columns(&self->kept, &batch->rows, (const uint32_t *)self->rows.data, count, err));
-    if (vector_bytes(&self->kept) + intern_memory(&self->series) + self->order.length >
-        self->memory_bytes)
-        return error_set(err, VARVE_LIMIT, "the last values do not fit in memory-limit");
-    return VARVE_OK;
+    if ((term->op != PREDICATE_GREATER && term->op != PREDICATE_GREATER_EQUAL) ||
+        term->field->id != self->request.view->time->id || term->value_count != 1 ||
+        term->values[0].integer == INT64_MAX)
+        return false;
+    self->first_time =
+        MAX(self->first_time, term->values[0].integer + (term->op == PREDICATE_GREATER));
+    return true;
 }
 
-static varve_status keep_last_rows(struct latest *self, const struct scan_batch *batch,
-                                   varve_error *err)
+/* The index serves a filter that cannot pass an earlier row of a series while it fails the last:
+ * one on the series key, and on time from below. */
+static varve_status split_filter(struct latest_query *self, bool *serves, varve_error *err)
 {
-    const struct vector *series = &batch->series;
-    const size_t count = series_count(series);
-    const struct slice last_key = series_key(series, count - 1);
+    struct predicate *on_keys;
+    struct predicate all;
 
-    if (self->order.length && slice_equal(series_key(series, 0), buf_slice(&self->last_key)))
-        self->order.length -= sizeof(uint32_t);
-    buf_clear(&self->last_key);
-    TRY(buf_append(&self->last_key, last_key.data, last_key.length, err));
-    TRY(buf_resize(&self->rows, count * sizeof(uint32_t), err));
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t kept = (uint32_t)(self->kept.length + i);
-
-        ((uint32_t *)self->rows.data)[i] = series_end(series, i) - 1;
-        TRY(buf_append(&self->order, &kept, sizeof kept, err));
+    TRY(predicate_conjoin(&self->arena, &self->request.filter, 1, &all, err));
+    TRY(ARENA_NEW(&self->arena, on_keys, all.child_count, err));
+    self->key_filter.children = on_keys;
+    self->first_time = INT64_MIN;
+    *serves = true;
+    for (size_t i = 0; i < all.child_count; i++) {
+        if (predicate_visit_fields(&all.children[i], is_key, (void *)self->request.view))
+            on_keys[self->key_filter.child_count++] = all.children[i];
+        else
+            *serves &= raises_first_time(self, &all.children[i]);
     }
-    return keep_rows(self, batch, count, err);
+    return VARVE_OK;
 }
 
-static varve_status keep_newer_rows(struct latest *self, const struct scan_batch *batch,
-                                    varve_error *err)
+static bool asks_for_whole_table(const struct scan_request *request)
 {
-    const int64_t *times = VECTOR_DATA(int64_t, &batch->rows.children[self->time_column]);
-    size_t count = 0;
+    for (size_t i = 0; i < request->columns->field_count; i++) {
+        if (type_find_id(request->view->schema, request->columns->fields[i].id) < 0)
+            return false;
+    }
+    return !request->files;
+}
 
-    TRY(buf_resize(&self->rows, series_count(&batch->series) * sizeof(uint32_t), err));
-    uint32_t *rows = (uint32_t *)self->rows.data;
-    for (size_t i = 0; i < series_count(&batch->series); i++) {
-        const uint32_t last = series_end(&batch->series, i) - 1;
-        const uint32_t known = self->series.count;
-        uint32_t id;
-        TRY(intern_add(&self->series, series_key(&batch->series, i), &id, err));
-        TRY(MEM_GROW(self->newest, self->newest_capacity, self->series.count, err));
-        if (id < known && times[last] < self->newest[id].time)
+static void drop_early_picks(struct latest_query *self)
+{
+    struct last_pick *picks = (struct last_pick *)self->picks.data;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < self->picks.length / sizeof *picks; i++) {
+        if (last_pair_time(&self->pair, picks[i]) >= self->first_time)
+            picks[kept++] = picks[i];
+    }
+    self->picks.length = kept * sizeof *picks;
+}
+
+static varve_status pick_rows(struct latest_query *self, varve_error *err)
+{
+    const struct view *view = self->request.view;
+    struct ranges candidates[2] = {0};
+    struct named_series named;
+    varve_status rc;
+
+    self->pair = (struct last_pair){view, {self->values->base, self->values->recent}};
+    TRY_DONE(named_series_find(view, &self->key_filter, &self->arena, &named, err));
+    for (size_t i = 0; i < COUNT_OF(candidates) && self->pair.sets[i]; i++) {
+        TRY_DONE(last_rows_match(view, self->pair.sets[i], &self->key_filter, &named,
+                                 &candidates[i], err));
+    }
+    TRY_DONE(last_pair_pick(&self->pair, candidates, &self->picks, err));
+    if (self->first_time != INT64_MIN)
+        drop_early_picks(self);
+done:
+    ranges_reset(&candidates[0]);
+    ranges_reset(&candidates[1]);
+    return rc;
+}
+
+static struct buf borrow(const struct buf *buf)
+{
+    return buf_borrow(buf->data, buf->length);
+}
+
+/* Makes the one batch a view of the whole index. */
+static varve_status lend_rows(struct latest_query *self, varve_error *err)
+{
+    struct last_rows *rows = self->values->base;
+    struct vector *batch = &self->batch;
+
+    TRY(vector_init(batch, self->source.schema, VECTOR_FLAT, err));
+    for (size_t i = 0; i < batch->child_count; i++) {
+        const int column = type_find_id(&rows->schema, batch->type->fields[i].id);
+        const struct vector *from = &rows->rows.children[column];
+        struct vector *to = &batch->children[i];
+
+        if (type_is_nested(to->type)) {
+            TRY(vector_append_range(to, from, 0, from->length, err));
             continue;
-        self->newest[id] = (struct newest_row){times[last], (uint32_t)(self->kept.length + count)};
-        rows[count++] = last;
-    }
-    return keep_rows(self, batch, count, err);
-}
-
-/* No more series than this can pass the key filter. */
-static double most_series(const struct scan *scan)
-{
-    double product = 1;
-
-    for (size_t key = 0; key < scan->key_count; key++) {
-        double choices = (double)UINT32_MAX;
-        for (size_t i = 0; i < scan->key_filter.child_count; i++) {
-            const struct predicate *term = &scan->key_filter.children[i];
-            if (term->op == PREDICATE_IN && scan_find_key(scan, term->field) == key)
-                choices = MIN(choices, (double)term->value_count);
         }
-        product *= choices;
+        to->length = from->length;
+        to->null_count = from->null_count;
+        to->validity = borrow(&from->validity);
+        to->values = borrow(&from->values);
+        to->offsets = borrow(&from->offsets);
     }
-    return product;
-}
-
-static varve_status read_lone_group(struct latest *self, struct scan *scan, varve_error *err)
-{
-    struct part_stream *stream;
-    struct scan_batch *batch;
-    varve_status rc;
-
-    /* Without the cache, each part would build the directories at its ends again. */
-    scan->read.is_serial = self->request.uncached;
-    TRY(part_stream_new(&scan->read, NULL, &stream, err));
-    do {
-        TRY_DONE(progress_report(&self->progress, "latest", self->kept.length, 0, err));
-        TRY_DONE(part_stream_next(stream, &batch, err));
-        if (batch)
-            TRY_DONE(keep_last_rows(self, batch, err));
-    } while (batch);
-done:
-    part_stream_free(stream);
-    return rc;
-}
-
-static varve_status read_group(struct latest *self, struct part_reader *reader,
-                               const struct group *group, varve_error *err)
-{
-    for (size_t part = 0; part < group->part_count; part++) {
-        struct scan_batch *batch;
-        TRY(progress_report(&self->progress, "latest", self->kept.length, 0, err));
-        TRY(reader->start(reader, group->first_part + part, err));
-        TRY(reader->next(reader, &batch, err));
-        while (batch) {
-            TRY(keep_newer_rows(self, batch, err));
-            TRY(reader->next(reader, &batch, err));
-        }
-    }
+    batch->length = rows->rows.length;
+    self->source.lender = &rows->item;
     return VARVE_OK;
 }
 
-static varve_status order_rows(struct latest *self, varve_error *err)
+static varve_status start(struct latest_query *self, varve_error *err)
 {
-    const uint32_t count = self->series.count;
-    struct vector keys = {0};
-    varve_status rc = VARVE_OK;
+    const struct scan_request *request = &self->request;
+    bool serves = false;
 
-    TRY_DONE(vector_init(&keys, type_primitive(TYPE_BINARY), VECTOR_FLAT, err));
-    for (uint32_t id = 0; id < count; id++)
-        TRY_DONE(vector_append_value(&keys, &(struct value){.bytes = intern_key(&self->series, id)},
-                                     1, err));
-    TRY_DONE(buf_resize(&self->order, count * sizeof(uint32_t), err));
+    TRY(progress_report(&self->progress, "latest", 0, 0, err));
+    if (last_values_apply(request->view) && asks_for_whole_table(request))
+        TRY(split_filter(self, &serves, err));
 
-    uint32_t *rows = (uint32_t *)self->order.data;
-    TRY_DONE(key_sort(&keys, rows, err));
-    for (uint32_t i = 0; i < count; i++)
-        rows[i] = self->newest[rows[i]].row;
-done:
-    vector_reset(&keys);
-    return rc;
+    const bool wants_all = predicate_is_true(&self->key_filter) && self->first_time == INT64_MIN;
+    if (serves) {
+        TRY(last_values_get(request, wants_all ? LAST_ALWAYS : LAST_IF_CHEAP, &self->progress,
+                            &self->values, err));
+    }
+    if (self->values && wants_all)
+        TRY(last_values_read_whole(request->view, &self->values, err));
+    if (self->values && wants_all && !self->values->recent)
+        return lend_rows(self, err);
+    if (self->values)
+        return pick_rows(self, err);
+    return latest_from_files(request, SIZE_MAX, &self->progress, &self->from_files, err);
 }
 
-static varve_status read_groups(struct latest *self, struct scan *scan, varve_error *err)
+static varve_status query_next(struct batch_source *source, struct vector **batch, varve_error *err)
 {
-    struct part_reader *reader;
-    varve_status rc;
-
-    TRY(scan_reader_new(&scan->read, &reader, err));
-    for (size_t i = scan->group_count; i > 0 && self->series.count < most_series(scan); i--)
-        TRY_DONE(read_group(self, reader, &scan->groups[i - 1], err));
-    TRY_DONE(order_rows(self, err));
-done:
-    part_reader_free(reader);
-    return rc;
-}
-
-static varve_status find_rows(struct latest *self, varve_error *err)
-{
-    struct scan *scan = NULL;
-    varve_status rc = VARVE_OK;
-
-    TRY_DONE(vector_init(&self->kept, &self->columns, VECTOR_FLAT, err));
-    TRY_DONE(scan_new(&self->request, &scan, err));
-    if (scan->group_count == 1)
-        TRY_DONE(read_lone_group(self, scan, err));
-    else if (scan->group_count > 1)
-        TRY_DONE(read_groups(self, scan, err));
-    self->found = true;
-done:
-    scan_free(scan);
-    return rc;
-}
-
-static varve_status latest_next(struct batch_source *source, struct vector **batch,
-                                varve_error *err)
-{
-    struct latest *self = (struct latest *)source;
+    struct latest_query *self = (struct latest_query *)source;
 
     *batch = NULL;
-    if (!self->found)
-        TRY(find_rows(self, err));
+    if (!self->started) {
+        self->started = true;
+        TRY(start(self, err));
+        *batch = self->batch.length ? &self->batch : NULL;
+    }
+    if (*batch)
+        return VARVE_OK;
+    if (self->from_files)
+        return self->from_files->next(self->from_files, batch, err);
 
-    const size_t row_bytes = 1 + vector_bytes(&self->kept) / (self->kept.length + 1);
-    const size_t fitting = 1 + part_memory(self->request.view->runtime) / 4 / row_bytes;
-    const size_t count =
-        MIN(self->order.length / sizeof(uint32_t) - self->rows_given, MIN(fitting, BATCH_ROWS));
+    const struct last_pick *picks = (const struct last_pick *)self->picks.data;
+    const size_t count = MIN(self->picks.length / sizeof *picks - self->picks_given, BATCH_ROWS);
     if (count == 0)
         return VARVE_OK;
     vector_reset(&self->batch);
     TRY(vector_init(&self->batch, source->schema, VECTOR_FLAT, err));
-    TRY(append_columns(&self->batch, &self->kept,
-                       (const uint32_t *)self->order.data + self->rows_given, count, err));
-    self->rows_given += count;
+    TRY(last_pair_gather(&self->pair, picks + self->picks_given, count, &self->batch, err));
+    self->picks_given += count;
     *batch = &self->batch;
     return VARVE_OK;
 }
 
-static void latest_close(struct batch_source *source)
+static void query_close(struct batch_source *source)
 {
-    struct latest *self = (struct latest *)source;
+    struct latest_query *self = (struct latest_query *)source;
 
+    if (self->from_files)
+        self->from_files->close(self->from_files);
     vector_reset(&self->batch);
-    vector_reset(&self->kept);
-    buf_reset(&self->rows);
-    buf_reset(&self->order);
-    buf_reset(&self->last_key);
-    mem_free(self->newest);
-    intern_reset(&self->series);
+    buf_reset(&self->picks);
+    last_values_release(self->values);
     arena_reset(&self->arena);
     mem_free(self);
 }
 
-static varve_status add_time_column(struct latest *self, const struct type *asked, varve_error *err)
+varve_status scan_latest_open(const struct scan_request *request, const varve_progress *progress,
+                              struct parted_read **out, varve_error *err)
 {
-    const struct field *time = self->request.view->time;
-    const int found = type_find_id(asked, time->id);
-
-    self->columns = *asked;
-    self->time_column = found < 0 ? asked->field_count : (size_t)found;
-    if (found >= 0)
-        return VARVE_OK;
-    TRY(ARENA_NEW(&self->arena, self->columns.fields, asked->field_count + 1, err));
-    for (size_t i = 0; i < asked->field_count; i++)
-        self->columns.fields[i] = asked->fields[i];
-    self->columns.fields[self->columns.field_count++] = *time;
-    return VARVE_OK;
-}
-
-varve_status latest_from_files(const struct scan_request *request, size_t memory_bytes,
-                               const varve_progress *progress, struct batch_source **out,
-                               varve_error *err)
-{
-    static const struct buckets all_time = {0};
-    struct latest *self;
+    struct latest_query *self;
 
     *out = NULL;
+    TRY(view_check_time_series(request->view, "latest values", err));
     TRY(MEM_NEW(self, 1, err));
-    self->source = (struct batch_source){request->columns, latest_next, latest_close};
-    self->memory_bytes = memory_bytes;
+    self->source = (struct batch_source){request->columns, query_next, query_close};
     self->request = *request;
-    self->request.columns = &self->columns;
-    self->request.any_order = false;
-    self->request.series_unused = false;
-    self->request.last_rows_only = true;
-    self->request.combines_within = &all_time;
-    self->request.known_series = &self->series;
     if (progress)
         self->progress = *progress;
-
-    const varve_status rc = add_time_column(self, request->columns, err);
-    if (rc == VARVE_OK)
-        *out = &self->source;
-    else
-        latest_close(&self->source);
-    return rc;
+    return parted_read_from_source(&self->source, request->view->runtime, "last-values", out, err);
 }

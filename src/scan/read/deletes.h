@@ -15,19 +15,6 @@ varve_status deletes_load(const struct scan *scan, struct scan_file *file, varve
 varve_status deletes_read_positions(const struct view *view, const struct manifest_entry *data,
                                     uint8_t *deleted, varve_error *err);
 
-/* Sets the bits of those among `file->rows` that equality deletes match. */
-varve_status deletes_match_equalities(const struct scan *scan, struct scan_file *file,
-                                      varve_error *err);
-
-/* Opens a Parquet delete file, and checks it against its manifest. */
-varve_status delete_file_open(const struct view *view, const struct data_file *file,
-                              struct parquet_file **out, varve_error *err);
-
-/* Fails if the delete file lacks the column, which would else read as nulls. */
-varve_status delete_column_open(struct parquet_file *parquet, const struct data_file *file,
-                                const struct field *field, struct parquet_column **out,
-                                varve_error *err);
-
 static inline bool row_is_deleted(const struct scan_file *file, uint64_t row)
 {
     return file->deleted && bit_get(file->deleted, row);

@@ -1,16 +1,131 @@
 #include "scan/read/file.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
+#include "base/buf.h"
 #include "column/key.h"
 #include "column/variant.h"
-#include "scan/read/file_ids.h"
-#include "scan/read/lineage.h"
+#include "iceberg/manifest/data_file.h"
 #include "scan/read/spill.h"
+#include "table/footer_keys.h"
 #include "table/head.h"
 #include "table/lineage.h"
-#include "table/series_filter.h"
-#include "table/sort_mark.h"
+
+/* Columns are matched by field id, and one that is not found reads as null. So a damaged id must
+ * not pass for a column that was added after the file was written. */
+
+static void gather(const struct type *type, struct buf *ids)
+{
+    for (size_t i = 0; i < type->field_count; i++) {
+        if (type->fields[i].id != FIELD_ID_NONE)
+            buf_put(ids, &type->fields[i].id, sizeof(int32_t));
+        gather(&type->fields[i].type, ids);
+    }
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    const int32_t a = *(const int32_t *)left;
+    const int32_t b = *(const int32_t *)right;
+
+    return (a > b) - (a < b);
+}
+
+static varve_status check_ids(int32_t *ids, size_t count, const struct data_file *data,
+                              varve_error *err)
+{
+    qsort(ids, count, sizeof *ids, compare_ids);
+    for (size_t i = 1; i < count; i++) {
+        if (ids[i] == ids[i - 1])
+            return error_set(err, VARVE_CORRUPT, "%s has two columns with the field id %" PRId32,
+                             data->location, ids[i]);
+    }
+    for (size_t i = 0; i < data->column_count; i++) {
+        const struct column_metrics *column = &data->columns[i];
+
+        if (column->size > 0 && !bsearch(&column->field_id, ids, count, sizeof *ids, compare_ids))
+            return error_set(err, VARVE_CORRUPT,
+                             "%s has no column with the field id %" PRId32
+                             ", but its manifest says so",
+                             data->location, column->field_id);
+    }
+    return VARVE_OK;
+}
+
+/* VARVE_CORRUPT if two fields of the file share an id, or none has an id for which the manifest
+ * records stored bytes. */
+static varve_status file_ids_check(const struct type *file_schema, const struct data_file *data,
+                                   varve_error *err)
+{
+    struct buf ids = {0};
+
+    gather(file_schema, &ids);
+
+    varve_status rc = buf_check(&ids, err);
+    if (rc == VARVE_OK && ids.length)
+        rc = check_ids((int32_t *)ids.data, ids.length / sizeof(int32_t), data, err);
+    buf_reset(&ids);
+    return rc;
+}
+
+/* Reading the two columns of table/lineage.h from a data file. */
+
+static varve_status lineage_column_open(const struct scan_file *file, struct file_column *column,
+                                        varve_error *err)
+{
+    const struct manifest_entry *entry = file->entry;
+    const bool is_id = column->field->id == LINEAGE_ROW_ID->id;
+    int64_t end;
+
+    if (__builtin_add_overflow(entry->file.first_row_id, entry->file.record_count, &end))
+        return error_set(err, VARVE_CORRUPT, "the row ids of %s overflow", entry->file.location);
+    column->constant.is_null = entry->file.first_row_id == ROW_ID_NONE;
+    column->constant.integer = is_id ? entry->file.first_row_id : entry->sequence_number;
+    if (!parquet_file_has_column(file->parquet, column->field))
+        return VARVE_OK;
+    return parquet_column_open(file->parquet, column->field, &column->parquet, err);
+}
+
+/* `stored` is NULL if the file lacks the column. */
+static varve_status inherit(const struct file_column *column, const struct vector *stored,
+                            struct row_range rows, struct vector *out, varve_error *err)
+{
+    const int64_t step = column->field->id == LINEAGE_ROW_ID->id;
+
+    TRY(buf_resize(&out->values, (out->length + rows.count) * sizeof(int64_t), err));
+
+    int64_t *values = VECTOR_DATA(int64_t, out) + out->length;
+    for (size_t i = 0; i < rows.count; i++) {
+        if (stored && !vector_is_null(stored, i))
+            values[i] = VECTOR_DATA(int64_t, stored)[i];
+        else
+            values[i] = column->constant.integer + step * (int64_t)(rows.start + i);
+    }
+    return vector_extend(out, NULL, 0, rows.count, err);
+}
+
+/* Appends the stored values, and in place of nulls the inherited ones. */
+static varve_status lineage_column_read(struct file_column *column, struct row_range rows,
+                                        struct vector *out, varve_error *err)
+{
+    struct vector stored = {0};
+    varve_status rc;
+
+    if (column->constant.is_null)
+        return column->parquet ? parquet_column_read(column->parquet, rows, out, err)
+                               : vector_append_nulls(out, rows.count, err);
+    if (!column->parquet)
+        return inherit(column, NULL, rows, out, err);
+    TRY_DONE(vector_init(&stored, &column->field->type, VECTOR_FLAT, err));
+    TRY_DONE(parquet_column_read(column->parquet, rows, &stored, err));
+    TRY_DONE(inherit(column, &stored, rows, out, err));
+done:
+    vector_reset(&stored);
+    return rc;
+}
+
+/* The file itself. */
 
 static void assign_mapped_ids(const void *mapping, struct type *file_schema)
 {

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "column/identical.h"
+#include "column/vector.h"
 #include "table/lineage.h"
 
 void merge_reset(struct merge *merge)

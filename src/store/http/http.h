@@ -85,4 +85,7 @@ varve_status http_finish_read(struct http_request *request, struct store_read *r
 varve_status http_finish_stat(const struct http_request *request, struct store_object *out,
                               varve_error *err);
 
+/* Objects on a plain web server: read-only, and with no listing. */
+varve_status web_backend_new(struct http *http, struct backend **out, varve_error *err);
+
 #endif

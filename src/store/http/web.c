@@ -1,4 +1,4 @@
-#include "store/http/web.h"
+#include "store/http/http.h"
 
 #include "base/mem.h"
 #include "store/blocks.h"

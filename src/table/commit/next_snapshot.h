@@ -49,13 +49,6 @@ void next_snapshot_remember(struct next_snapshot *next, struct cache *cache,
                             const struct metadata *committed);
 void next_snapshot_reset(struct next_snapshot *next);
 
-/* Checks what transaction_read_from asked for, and finds the delete files that the next
- * snapshot does without. `has_deletes` is about `base`. */
-varve_status next_deletes_plan(const struct transaction *transaction,
-                               const struct table_state *base, bool has_deletes,
-                               struct next_snapshot *next, varve_error *err);
-bool next_deletes_drop(const struct next_snapshot *next, const struct data_file *file);
-
 /* Asserts what must hold of the drafted manifests. Does nothing with NDEBUG. */
 void next_snapshot_assert(const struct transaction *transaction, const struct table_state *base,
                           const struct next_snapshot *next);

@@ -1,10 +1,11 @@
 /* The one table of settings, from which parsing, defaults, validation, listings and the manual's
  * page all follow. To add a setting, give it a field in `struct contract` and a row in
- * settings_list.c. */
+ * list.c. */
 #ifndef TABLE_SETTINGS_SETTINGS_H
 #define TABLE_SETTINGS_SETTINGS_H
 
 #include "base/buf.h"
+#include "base/json_writer.h"
 #include "table/settings/contract.h"
 
 enum setting_scope {
@@ -136,5 +137,15 @@ const char *setting_choice_text(const struct setting *setting, int value);
 
 /* Describes the values that the setting takes: "true or false". */
 void setting_format_syntax(const struct setting *setting, struct buf *out);
+
+/* Settings as JSON. Check the writer's buffer afterwards. */
+
+/* An array that describes every setting, with values as text. `contract` may be NULL. */
+void settings_put_json(const struct contract *contract, struct json_writer *json);
+
+/* An object with every field of the contract, as lists, booleans, numbers, text or null. */
+void contract_put_json(const struct contract *contract, struct json_writer *json);
+
+void name_list_put_json(const struct name_list *list, struct json_writer *json);
 
 #endif

@@ -49,17 +49,6 @@ varve_status csv_parse(const struct csv_dialect *dialect, struct slice header, s
 varve_status csv_read_names(struct arena *arena, struct slice row, bool has_names,
                             struct csv_dialect *dialect, varve_error *err);
 
-/* InfluxDB writes such rows above each header. */
-bool csv_is_annotation(struct slice row);
-
-/* `first` is the dialect at the start of the file, and has an anchor. */
-varve_status csv_is_header(struct arena *arena, const struct csv_dialect *first, struct slice row,
-                           bool *out, varve_error *err);
-
-/* The dialect below `header`, with names spelled as in `first`; or `first` if it is empty. */
-varve_status csv_follow_header(struct arena *arena, const struct csv_dialect *first,
-                               struct slice header, struct csv_dialect *out, varve_error *err);
-
 /* Field by field, for the sniffer. */
 struct csv_scanner {
     struct cursor in;

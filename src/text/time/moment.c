@@ -2,7 +2,157 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
-#include "text/time/moment_fields.h"
+
+/* The pieces of a written time, shared by the free-form and the pattern parser. */
+
+enum half_day {
+    HALF_DAY_NONE,
+    HALF_DAY_AM,
+    HALF_DAY_PM,
+};
+
+struct moment_fields {
+    struct civil_date date;
+    int32_t extra_days; /* For weeks and days of the year. */
+    int32_t hour;
+    int32_t minute;
+    int32_t second;
+    int32_t nanos;
+    int32_t offset;
+    enum half_day half_day;
+    bool has_time;
+    bool has_offset;
+};
+
+static bool take_word(struct cursor *in, const char *word)
+{
+    const struct slice rest = cursor_rest(in);
+    const size_t length = strlen(word);
+
+    if (rest.length < length || !ascii_is_word(slice_of(rest.data, length), word))
+        return false;
+    in->at += length;
+    return true;
+}
+
+/* One of `names`, whole or cut to three letters or more. Returns its number from 1, or 0. */
+static int32_t take_name(struct cursor *in, const char *const *names, size_t count)
+{
+    struct cursor ahead = *in;
+
+    while (ascii_is_letter(cursor_peek(&ahead)))
+        ahead.at++;
+
+    const struct slice word = slice_of(in->at, (size_t)(ahead.at - in->at));
+    for (size_t i = 0; i < count && word.length >= 3; i++) {
+        if ((uint8_t)names[i][0] == ascii_lower(word.data[0]) && word.length <= strlen(names[i]) &&
+            ascii_equal_fold(word, slice_of(names[i], word.length))) {
+            *in = ahead;
+            return (int32_t)i + 1;
+        }
+    }
+    return 0;
+}
+
+static bool moment_take_month_name(struct cursor *in, int32_t *month)
+{
+    static const char *const names[] = {"january",   "february", "march",    "april",
+                                        "may",       "june",     "july",     "august",
+                                        "september", "october",  "november", "december"};
+
+    *month = take_name(in, names, COUNT_OF(names));
+    return *month != 0;
+}
+
+static bool moment_take_weekday_name(struct cursor *in)
+{
+    static const char *const names[] = {"monday", "tuesday",  "wednesday", "thursday",
+                                        "friday", "saturday", "sunday"};
+
+    return take_name(in, names, COUNT_OF(names)) != 0;
+}
+
+static bool moment_take_half_day(struct cursor *in, enum half_day *out)
+{
+    if (take_word(in, "am") || take_word(in, "a.m."))
+        *out = HALF_DAY_AM;
+    else if (take_word(in, "pm") || take_word(in, "p.m."))
+        *out = HALF_DAY_PM;
+    else
+        return false;
+    return true;
+}
+
+/* An optional point or comma with its digits. */
+static void moment_take_fraction(struct cursor *in, int32_t *nanos)
+{
+    struct cursor ahead = *in;
+
+    if ((cursor_take(&ahead, '.') || cursor_take(&ahead, ',')) && cursor_take_nanos(&ahead, nanos))
+        *in = ahead;
+}
+
+bool moment_take_offset(struct cursor *in, int32_t *seconds)
+{
+    struct cursor ahead = *in;
+    const bool named =
+        take_word(&ahead, "z") || take_word(&ahead, "utc") || take_word(&ahead, "gmt");
+    const uint8_t sign = cursor_peek(&ahead);
+    int32_t hour = 0;
+    int32_t minute = 0;
+
+    if (cursor_take(&ahead, '+') || cursor_take(&ahead, '-')) {
+        if (!cursor_take_number(&ahead, 1, 2, &hour))
+            return false;
+        if ((cursor_take(&ahead, ':') || ascii_is_digit(cursor_peek(&ahead))) &&
+            !cursor_take_number(&ahead, 2, 2, &minute))
+            return false;
+    } else if (!named) {
+        return false;
+    }
+    if (hour > 23 || minute > 59)
+        return false;
+    *seconds = (hour * 3600 + minute * 60) * (sign == '-' ? -1 : 1);
+    *in = ahead;
+    return true;
+}
+
+/* Needs the year to be set already. */
+static bool moment_set_day_of_year(struct moment_fields *fields, int32_t day)
+{
+    const bool leap = civil_is_valid((struct civil_date){fields->date.year, 2, 29});
+
+    fields->date.month = 1;
+    fields->date.day = 1;
+    fields->extra_days = day - 1;
+    return day >= 1 && day <= 365 + leap;
+}
+
+/* False if a field is out of range. */
+static bool moment_assemble(const struct moment_fields *fields, struct timestamp_parts *out)
+{
+    int32_t hour = fields->hour;
+
+    if (fields->half_day) {
+        if (hour > 12)
+            return false;
+        hour = hour % 12 + (fields->half_day == HALF_DAY_PM ? 12 : 0);
+    }
+
+    const int32_t seconds = hour * 3600 + fields->minute * 60 + fields->second;
+    if (!civil_is_valid(fields->date) || fields->minute > 59 || fields->second > 59 ||
+        seconds + (fields->nanos > 0) > SECONDS_PER_DAY)
+        return false;
+
+    const int64_t days = days_from_civil(fields->date) + fields->extra_days;
+    *out = (struct timestamp_parts){
+        .seconds = days * SECONDS_PER_DAY + seconds - fields->offset,
+        .nanos = fields->nanos,
+        .has_time = fields->has_time,
+        .has_offset = fields->has_offset,
+    };
+    return true;
+}
 
 #define SHORTEST_DATE 7 /* 2024-05 */
 #define LONGEST_MOMENT 80
@@ -372,4 +522,124 @@ bool moment_parse_epoch(struct slice text, int64_t unit_ns, struct timestamp_par
     out->seconds = (int64_t)(ns / NS_PER_SECOND) - (rest < 0);
     out->nanos = rest < 0 ? rest + (int32_t)NS_PER_SECOND : rest;
     return true;
+}
+
+#define DIRECTIVES "YymdejbBaAHIMSfpzFT%"
+#define CENTURY_PIVOT 69 /* As in POSIX: 69 is 1969, and 68 is 2068. */
+
+varve_status moment_check_pattern(const char *pattern, enum day_order *order, varve_error *err)
+{
+    bool has_year = false;
+
+    *order = ORDER_UNKNOWN;
+    for (const char *at = strchr(pattern, '%'); at; at = strchr(at + 2, '%')) {
+        if (!at[1] || !strchr(DIRECTIVES, at[1]))
+            return error_set(err, VARVE_INVALID,
+                             "--time-format '%s': unknown directive '%.2s'; the letters are %s",
+                             pattern, at, DIRECTIVES);
+        if (!has_year && !*order && strchr("dem", at[1]))
+            *order = at[1] == 'm' ? ORDER_MONTH_FIRST : ORDER_DAY_FIRST;
+        has_year |= strchr("YyF", at[1]) != NULL;
+    }
+    if (!has_year)
+        return error_set(err, VARVE_INVALID,
+                         "--time-format '%s' has no year; give dmy, mdy or a pattern such as "
+                         "'%%d/%%m/%%Y %%H:%%M'",
+                         pattern);
+    return VARVE_OK;
+}
+
+static bool take_pattern(struct cursor *in, const char *pattern, struct moment_fields *fields);
+
+/* `rest` is the pattern after the directive. A number of two digits needs `fewest` of them. */
+static bool take_directive(struct cursor *in, char letter, const char *rest, int fewest,
+                           struct moment_fields *fields)
+{
+    struct civil_date *date = &fields->date;
+
+    switch (letter) {
+    case 'Y':
+        return cursor_take_number(in, 4, 4, &date->year);
+    case 'y':
+        if (!cursor_take_number(in, 2, 2, &date->year))
+            return false;
+        date->year += date->year < CENTURY_PIVOT ? 2000 : 1900;
+        return true;
+    case 'm':
+        return cursor_take_number(in, fewest, 2, &date->month);
+    case 'd':
+    case 'e':
+        return cursor_take_number(in, fewest, 2, &date->day);
+    case 'j':
+        return cursor_take_number(in, 1, 3, &fields->extra_days) && fields->extra_days > 0;
+    case 'b':
+    case 'B':
+        return moment_take_month_name(in, &date->month);
+    case 'a':
+    case 'A':
+        return moment_take_weekday_name(in);
+    case 'H':
+    case 'I':
+        fields->has_time = true;
+        return cursor_take_number(in, fewest, 2, &fields->hour);
+    case 'M':
+        return cursor_take_number(in, fewest, 2, &fields->minute);
+    case 'S':
+        if (!cursor_take_number(in, fewest, 2, &fields->second))
+            return false;
+        if (*rest != '.' && *rest != ',')
+            moment_take_fraction(in, &fields->nanos);
+        return true;
+    case 'f':
+        return cursor_take_nanos(in, &fields->nanos);
+    case 'p':
+        return moment_take_half_day(in, &fields->half_day);
+    case 'z':
+        fields->has_offset = true;
+        return moment_take_offset(in, &fields->offset);
+    case 'F':
+        return take_pattern(in, "%Y-%m-%d", fields);
+    case 'T':
+        return take_pattern(in, "%H:%M:", fields) && take_directive(in, 'S', rest, 1, fields);
+    default:
+        return cursor_take(in, '%');
+    }
+}
+
+static bool starts_with_number(const char *pattern)
+{
+    return pattern[0] == '%' && pattern[1] && strchr("YymdHIMS", pattern[1]);
+}
+
+static bool take_pattern(struct cursor *in, const char *pattern, struct moment_fields *fields)
+{
+    for (const char *at = pattern; *at; at++) {
+        if (*at == '%') {
+            /* Under %H%M, 130 is not 13:00. */
+            const bool abuts =
+                starts_with_number(at + 2) || (at - pattern >= 2 && starts_with_number(at - 2));
+
+            at++;
+            if (!take_directive(in, *at, at + 1, abuts ? 2 : 1, fields))
+                return false;
+        } else if (*at == ' ') {
+            while (cursor_take(in, ' '))
+                continue;
+        } else if (!cursor_take(in, *at)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool moment_parse_pattern(struct slice text, const char *pattern, struct timestamp_parts *out)
+{
+    struct moment_fields fields = {.date = {.month = 1, .day = 1}};
+    struct cursor in = cursor_of(text);
+
+    if (!take_pattern(&in, pattern, &fields) || !cursor_done(&in))
+        return false;
+    if (fields.extra_days && !moment_set_day_of_year(&fields, fields.extra_days))
+        return false;
+    return moment_assemble(&fields, out);
 }

@@ -7,8 +7,8 @@
 #include "table/commit/options.h"
 #include "table/commit/transaction.h"
 #include "write/append/resends.h"
-#include "write/append/timelake_index.h"
 #include "write/masks.h"
+#include "write/timelake_index.h"
 
 void append_result_reset(struct append_result *result)
 {

@@ -1,7 +1,7 @@
 #include "write/append/resends.h"
 
-#include "column/identical.h"
 #include "column/key.h"
+#include "column/vector.h"
 #include "scan/plan/prune.h"
 #include "scan/time_set.h"
 #include "table/chain.h"

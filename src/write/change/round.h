@@ -38,7 +38,4 @@ varve_status change_check_retention(struct change_round *round, varve_error *err
 varve_status change_keep_ties(struct change_round *round, struct sieve *updated,
                               struct batch_source **out, varve_error *err);
 
-/* Has the transaction drop or replace each file that has a marked row. */
-varve_status change_replace_files(struct change_round *round, varve_error *err);
-
 #endif

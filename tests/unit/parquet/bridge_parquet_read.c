@@ -179,7 +179,8 @@ static varve_status prepare_column(struct session *session, struct request *requ
         if (pass)
             TRY(open_file(session, request, err));
         TRY(read_ranges(session, request, &session->batch.children[0], err));
-        request->bytes_read[pass] = parquet_file_bytes_read(session->file);
+        request->bytes_read[pass] =
+            store_counts(session->store).bytes_read - (pass ? request->bytes_read[0] : 0);
     }
     return VARVE_OK;
 }

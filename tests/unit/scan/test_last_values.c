@@ -9,7 +9,6 @@
 #include "maintain/derived.h"
 #include "maintain/maintain.h"
 #include "scan/latest/last_values.h"
-#include "scan/latest/latest.h"
 #include "support/model.h"
 #include "table/chain.h"
 #include "table/commit/transaction.h"
