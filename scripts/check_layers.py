@@ -54,7 +54,7 @@ MAIN_HEADERS = {
     "column": "vector.h",
     "column/arrow": "array.h",
     "delta": "publish.h",
-    "iceberg": "transform.h",
+    "iceberg": "metadata/metadata.h",
     "parquet": "format.h",
     "parquet/encoding": "encode.h",
     "parquet/read": "reader.h",
@@ -73,11 +73,11 @@ MAIN_HEADERS = {
     "text": "source.h",
     "text/parse": "sheet.h",
     "text/time": "moment.h",
-    "write": "load.h",
+    "write": "rows.h",
 }
 
 # A fuller folder wants sub-folders, or has cut its jobs into pieces.
-MOST_FILES = 56
+MOST_FILES = 50
 
 FOLDERS = LAYERS | CLIENTS
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')

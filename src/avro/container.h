@@ -1,4 +1,7 @@
-/* Avro object container files, whole and in memory.
+/* avro reads and writes as much of Avro as Iceberg's manifests need, field ids included.
+ * Decoding trusts no length or count, and follows the writer's schema.
+ *
+ * Avro object container files, whole and in memory.
  *
  * Avro has no checksum, but a writer may choose any sync marker. Ours is a fixed tag and the XXH3
  * of the header and the records, which the reader verifies when it sees the tag. */

@@ -1,4 +1,7 @@
-/* What the library takes from its surroundings: threads, a cache, a memory budget, the clock and
+/* base has what all else builds on, and knows nothing of tables. Nothing in it prints or exits,
+ * and all allocation goes through mem.h, where tests can make it fail.
+ *
+ * What the library takes from its surroundings: threads, a cache, a memory budget, the clock and
  * randomness. Tests and the simulation replace the last two. Safe to share between threads. */
 #ifndef BASE_RUNTIME_H
 #define BASE_RUNTIME_H

@@ -1,4 +1,7 @@
-/* Errors, memory and growable text for the command. It exits when memory runs out. */
+/* cli is the varve command. It reaches tables only through include/. Results go to standard
+ * output, and all else to standard error.
+ *
+ * Errors, memory and growable text for the command. It exits when memory runs out. */
 #ifndef CLI_COMMON_H
 #define CLI_COMMON_H
 

@@ -1,4 +1,7 @@
-/* A column of values in memory, laid out so that most of it passes to and from Arrow uncopied.
+/* column has types, values, vectors and the kernels over them. It does no I/O, and a conversion
+ * is exact or an error.
+ *
+ * A column of values in memory, laid out so that most of it passes to and from Arrow uncopied.
  *
  * A flat vector holds one value for each row. The other two layouts hold their values, nulls
  * included, in one flat child, and exist only for primitive types: series keys travel as runs, so

@@ -1,4 +1,4 @@
-/* What the files of this folder share.
+/* Loading files of text and Parquet into tables, with one commit for each table.
  *
  * An import gathers its inputs, turns them into one `struct table_load` for each table, and only
  * then writes. Text is read twice: a survey settles types and readings from all of it, so that

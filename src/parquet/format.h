@@ -1,4 +1,7 @@
-/* The constants of the Parquet format, numbered as in parquet.thrift, and those of the Thrift
+/* parquet reads the files of any writer, and writes ours. It knows nothing of tables. Damage is
+ * an error that names the file, and statistics in doubt count as unknown.
+ *
+ * The constants of the Parquet format, numbered as in parquet.thrift, and those of the Thrift
  * compact protocol in which its metadata is written. */
 #ifndef PARQUET_FORMAT_H
 #define PARQUET_FORMAT_H

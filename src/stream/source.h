@@ -1,4 +1,7 @@
-/* A topic of some broker, as a binding sees it: partitions of messages with rising offsets.
+/* stream binds tables to topics. A binding's position is a bookmark of its table, and is
+ * committed together with the rows, so each message lands once whatever crashes.
+ *
+ * A topic of some broker, as a binding sees it: partitions of messages with rising offsets.
  *
  * A source reports what it saw and decides nothing. What counts as a deletion, a gap or a rewind is
  * settled above it, the same way for every broker. It stores no offsets in the broker, joins no

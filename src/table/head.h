@@ -7,7 +7,9 @@
  * Only its metadata has to be confirmed as the newest. Its parts are copies from files that never
  * change, and its last values say which snapshot they hold for, so a stale head is harmless.
  *
- * A head is counted by reference. Once shared it is immutable. */
+ * A head is counted by reference. Once shared it is immutable.
+ *
+ * maintain/head.c writes it, since that takes a scan. */
 #ifndef TABLE_HEAD_H
 #define TABLE_HEAD_H
 

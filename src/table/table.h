@@ -1,4 +1,7 @@
-/* A handle that follows one table from version to version. Counted by reference and safe to share
+/* table adds Varve's rules to an Iceberg table: its contract, features and history. A state
+ * never changes, and the next one follows only from a state, a transaction and a time.
+ *
+ * A handle that follows one table from version to version. Counted by reference and safe to share
  * between threads. Get one from table/warehouse.h, and commit through table/commit/transaction.h.
  *
  * A handle belongs to the table it was opened on: once that is dropped every call is

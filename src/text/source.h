@@ -1,4 +1,8 @@
-/* The second pass: the rows of one table, as batches. */
+/* text turns CSV, JSON and line protocol into typed rows, in two passes over what parse/ gives.
+ * The first, infer/, surveys the input, and plan.h settles the types from that. The second,
+ * below, gives the rows of one table as batches.
+ *
+ * A value is stored exactly or its row is a problem; nothing is rounded unasked. */
 #ifndef TEXT_SOURCE_H
 #define TEXT_SOURCE_H
 

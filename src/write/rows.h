@@ -1,4 +1,8 @@
-/* Turns rows in any order into sorted data files, without committing them. */
+/* write turns rows in any order into sorted data files, which append/ and change/ commit.
+ *
+ * A file holds rows of one partition in the table's order. Of two files of one commit, the later
+ * has the greater name. A failed write removes its files, unless the outcome of its commit is
+ * unknown. */
 #ifndef WRITE_ROWS_H
 #define WRITE_ROWS_H
 

@@ -1,4 +1,7 @@
-/* Prints results to standard output. */
+/* Prints results to standard output.
+ *
+ * This folder has the formats: tables, charts, CSV and JSON. Users' text stays text in each, and
+ * cannot drive the terminal. */
 #ifndef CLI_RENDER_OUTPUT_H
 #define CLI_RENDER_OUTPUT_H
 

@@ -1,4 +1,7 @@
-/* Arrow arrays to and from vectors, uncopied wherever the two layouts agree. */
+/* Arrow arrays to and from vectors, uncopied wherever the two layouts agree.
+ *
+ * This folder is the only way in or out for Arrow's C interfaces. What comes in is checked
+ * before it is used, and each struct is released exactly once. */
 #ifndef COLUMN_ARROW_ARRAY_H
 #define COLUMN_ARROW_ARRAY_H
 

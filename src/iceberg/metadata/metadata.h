@@ -1,4 +1,8 @@
-/* One version of an Iceberg table's metadata, format versions 1 to 3.
+/* iceberg is the table format as its specification has it, with none of Varve's own rules:
+ * metadata, manifests, and the catalogs that make a version current. A written file never
+ * changes.
+ *
+ * One version of an Iceberg table's metadata, format versions 1 to 3.
  *
  * It is immutable, counted by reference and safe to share between threads. Everything reached
  * through it lives as long as it does. Consecutive versions share their snapshots, schemas, specs

@@ -1,5 +1,9 @@
-/* The value encodings of Parquet, as its Encodings.md gives them. Each function appends to `out`,
- * in which a failed allocation is remembered. */
+/* This folder has Parquet's value encodings, its codecs and Thrift. It does no I/O. Decoders
+ * trust no length in their input, and each AVX2 kernel has a portable twin with the same
+ * results.
+ *
+ * The encoders below follow Encodings.md. Each appends to `out`, in which a failed allocation is
+ * remembered. */
 #ifndef PARQUET_ENCODING_ENCODE_H
 #define PARQUET_ENCODING_ENCODE_H
 

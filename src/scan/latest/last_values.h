@@ -4,7 +4,10 @@
  * stored are simply the data files with higher sequence numbers; table/chain.h says when that is
  * so. A handle keeps the index in memory and reads each new file into it once.
  *
- * Every view here must be of a snapshot for which last_values_apply is true. */
+ * Every view here must be of a snapshot for which last_values_apply is true.
+ *
+ * The index is checked before it is believed, and latest.c otherwise answers from the data
+ * files. maintain/last_values.c decides when to store it. */
 #ifndef SCAN_LATEST_LAST_VALUES_H
 #define SCAN_LATEST_LAST_VALUES_H
 

@@ -1,4 +1,7 @@
-/* The inside of a scan, shared by the files of this folder. */
+/* Planning a scan: the columns that it reads, the files, row groups and pages that it can rule
+ * out, and how the rest is cut into groups and parts. Private to scan/.
+ *
+ * Pruning may keep too much but never too little, and all copies of a row are in one part. */
 #ifndef SCAN_PLAN_PLAN_H
 #define SCAN_PLAN_PLAN_H
 

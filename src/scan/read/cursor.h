@@ -1,4 +1,8 @@
-/* A part's rows of one file, in the scan's order, a window at a time. For one thread.
+/* This folder reads one part of a scan: a cursor for each file, merged into one order in which a
+ * copy of each row is chosen. Deletes act before that choice. Only a file with the sort mark is
+ * trusted to be sorted.
+ *
+ * A part's rows of one file, in the scan's order, a window at a time. For one thread.
  * All zero is closed; a closed cursor keeps its buffers for the next file. */
 #ifndef SCAN_READ_CURSOR_H
 #define SCAN_READ_CURSOR_H

@@ -1,4 +1,5 @@
-/* Files on a local or network file system. */
+/* Files on a local or network file system. An object that is replaced or created appears whole or
+ * not at all, and creating fails if the name is taken. sync.h makes files survive power loss. */
 #ifndef STORE_LOCAL_LOCAL_H
 #define STORE_LOCAL_LOCAL_H
 

@@ -1,4 +1,5 @@
-/* S3 and compatible stores. */
+/* S3 and compatible stores, over store/http. Creating an object is a conditional write, and one
+ * whose fate cannot be learned is VARVE_COMMIT_UNKNOWN. */
 #ifndef STORE_S3_S3_H
 #define STORE_S3_S3_H
 

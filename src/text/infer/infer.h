@@ -1,4 +1,7 @@
-/* From the evidence about one column to its type, and to the way its cells are read. */
+/* From the evidence about one column to its type, and to the way its cells are read.
+ *
+ * shape.h classifies a value by itself, and survey.h tallies the shapes of each column. A type
+ * follows from that tally, and what was guessed is told in a note. */
 #ifndef TEXT_INFER_INFER_H
 #define TEXT_INFER_INFER_H
 

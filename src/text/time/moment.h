@@ -1,4 +1,7 @@
-/* Dates and times as people write them. Month and weekday names are English. */
+/* Dates and times as people write them. Month and weekday names are English.
+ *
+ * The rest of this folder chooses the time column, and takes local times to UTC. None of it
+ * depends on the locale. */
 #ifndef TEXT_TIME_MOMENT_H
 #define TEXT_TIME_MOMENT_H
 

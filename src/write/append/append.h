@@ -1,4 +1,5 @@
-/* Appends rows to a table in one commit. */
+/* Appends rows to a table in one commit, from one process or, by staged.h, from several. An
+ * append that loses a race tries again, and one with a batch id lands at most once. */
 #ifndef WRITE_APPEND_APPEND_H
 #define WRITE_APPEND_APPEND_H
 
