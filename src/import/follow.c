@@ -44,7 +44,7 @@ static varve_status sniff(struct follower *follower, varve_error *err)
     TRY(text_file_sniff(&follower->importer->arena, dialect, &follower->importer->text, err));
     if (dialect->format == FORMAT_PARQUET)
         return error_set(err, VARVE_UNSUPPORTED, "--follow cannot read Parquet");
-    if (dialect->input.encoding < ENCODING_WINDOWS_1252)
+    if (!dialect->input.encoding)
         dialect->input.encoding = ENCODING_UTF8;
 
     /* The lines above the rows are dropped here, where bytes and lines still agree. */

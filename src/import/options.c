@@ -24,6 +24,16 @@ static varve_status choose(const char *flag, const char *text, const struct choi
     return error_set(err, VARVE_INVALID, "%s must be %s, not '%s'", flag, expected, text);
 }
 
+/* What is called Latin-1 mostly has the further signs of Windows. */
+static const char *usual_encoding_name(const char *name)
+{
+    const struct slice text = slice_of_text(name);
+
+    if (ascii_is_word(text, ENCODING_UTF8) || ascii_is_word(text, "utf8"))
+        return ENCODING_UTF8;
+    return ascii_is_word(text, "latin1") ? ENCODING_WESTERN : name;
+}
+
 static varve_status read_choices(const varve_import_options *given, struct text_options *out,
                                  varve_error *err)
 {
@@ -31,14 +41,6 @@ static varve_status read_choices(const varve_import_options *given, struct text_
                                             {"json", FORMAT_JSON},       {"jsonl", FORMAT_JSON},
                                             {"line", FORMAT_LINE},       {"lp", FORMAT_LINE},
                                             {"parquet", FORMAT_PARQUET}, {0}};
-    static const struct choice encodings[] = {{"utf-8", ENCODING_UTF8},
-                                              {"utf8", ENCODING_UTF8},
-                                              {"utf-16le", ENCODING_UTF16LE},
-                                              {"utf-16be", ENCODING_UTF16BE},
-                                              {"windows-1252", ENCODING_WINDOWS_1252},
-                                              {"cp1252", ENCODING_WINDOWS_1252},
-                                              {"latin1", ENCODING_WINDOWS_1252},
-                                              {0}};
     static const struct choice marks[] = {
         {".", '.'}, {"point", '.'}, {",", ','}, {"comma", ','}, {0}};
     static const struct choice sides[] = {
@@ -49,10 +51,7 @@ static varve_status read_choices(const varve_import_options *given, struct text_
     out->clock_change = (enum clock_change)value;
     TRY(choose("--format", given->format, formats, "parquet, csv, json or line", &value, err));
     out->format = (enum text_format)value;
-    if (choose("--encoding", given->encoding, encodings, "", &value, NULL) != VARVE_OK)
-        value = ENCODING_NAMED;
-    out->encoding_name = given->encoding;
-    out->encoding = (enum text_encoding)value;
+    out->encoding = given->encoding ? usual_encoding_name(given->encoding) : NULL;
     TRY(choose("--decimal", given->decimal, marks, "'.' or ','", &value, err));
     out->decimal_mark = (char)value;
     return VARVE_OK;

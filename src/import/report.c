@@ -138,7 +138,8 @@ static void put_input(struct json_writer *json, const struct text_file *file, st
     put_scrubbed(json, text);
     json_member_text(json, "format", text_format_name(file->format));
     if (file->format != FORMAT_PARQUET)
-        json_member_text(json, "encoding", input_encoding_name(&file->input));
+        json_member_text(json, "encoding",
+                         file->input.encoding ? file->input.encoding : ENCODING_UTF8);
     if (file->format == FORMAT_CSV) {
         json_member_text(json, "delimiter", (const char[]){file->csv.delimiter, 0});
         json_member_int(json, "header_line", file->csv.header_line);

@@ -32,7 +32,7 @@ static varve_status survey_files(struct import *import, varve_error *err)
     for (size_t i = 0; i < import->file_count; i++) {
         const struct input *input = &import->files[i].input;
 
-        if (input->encoding == ENCODING_WINDOWS_1252 && input->encoding_guessed)
+        if (input->encoding_guessed && strcmp(input->encoding, ENCODING_WESTERN) == 0)
             TRY(notes_add(&import->notes, err, "%s is not UTF-8, and is read as Windows-1252.",
                           input->name));
     }

@@ -13,14 +13,8 @@ enum text_format {
     FORMAT_PARQUET,
 };
 
-enum text_encoding {
-    ENCODING_UNKNOWN, /* Also while everything read so far has been ASCII. */
-    ENCODING_UTF8,
-    ENCODING_UTF16LE,
-    ENCODING_UTF16BE,
-    ENCODING_WINDOWS_1252,
-    ENCODING_NAMED, /* Any other that iconv knows. */
-};
+#define ENCODING_UTF8 "utf-8"
+#define ENCODING_WESTERN "windows-1252"
 
 /* Which offset a time has if a change of the clocks showed it twice, or skipped it. */
 enum clock_change {
@@ -39,8 +33,7 @@ struct time_join {
 
 struct text_options {
     enum text_format format;
-    enum text_encoding encoding;
-    const char *encoding_name; /* For ENCODING_NAMED. */
+    const char *encoding; /* As iconv names it, or NULL. */
     char delimiter;
     char decimal_mark;
     uint32_t header_line;

@@ -59,6 +59,7 @@ RESPELLINGS = {
     "sep line": "sep=;\n" + GERMAN,
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
+    "utf-32": CLEAN.encode("utf-32"),
     "utf-16be, no mark": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -90,6 +91,22 @@ def test_another_code_page_is_a_question(importer, word, encoding):
     assert "--encoding" in importer.error(content)
     importer.load(content, "--encoding", encoding)
     assert importer.stored()["name"].to_pylist() == [word]
+
+
+def test_every_sign_of_windows_and_pairs_of_utf_16(importer, varve):
+    signs = bytes(range(0x80, 0x100)).decode("cp1252", "ignore")
+    names = [f"{i}{'😀' * (i % 7)}" + "x" for i in range(30_000)]
+    for values, encoding, flags in [
+        ([f"a{signs}z"], "cp1252", ["--encoding=latin1"]),
+        (["ÖL", "Besançon été", "°C"], "cp1252", []),
+        (names, "utf-16", []),
+    ]:
+        content = ("name,v\n" + "".join(f"{value},1\n" for value in values)).encode(encoding)
+        importer.load(content, "--no-time-column", *flags)
+        assert importer.stored()["name"].to_pylist() == values
+        varve.run("drop", "a.t", "--yes")
+    for tail in b"a", b"\x3d\xd8", b"\x00\xdea\x00":
+        assert "not valid utf-16le" in importer.error(content + tail, "--no-time-column")
 
 
 def test_characters_of_several_bytes_across_chunks(importer):

@@ -196,7 +196,6 @@ varve_status text_file_sniff(struct arena *arena, struct text_file *file,
 
     *file = (struct text_file){.input = file->input, .format = options->format};
     file->input.encoding = options->encoding;
-    file->input.encoding_name = options->encoding_name;
 
     varve_status rc = check_magic(file, err);
     if (rc == VARVE_OK && file->format != FORMAT_PARQUET)

@@ -21,9 +21,8 @@ struct input {
     struct store *store;
     const char *location;
 
-    /* If unknown, the first stream that meets more than ASCII settles it. */
-    enum text_encoding encoding;
-    const char *encoding_name; /* For ENCODING_NAMED. */
+    /* As iconv names it. If NULL, the first stream that meets more than ASCII settles it. */
+    const char *encoding;
     bool encoding_guessed;
 };
 
@@ -47,7 +46,7 @@ struct text_stream {
     struct input *input;
     struct byte_stream *bytes;
     struct buf pending; /* Read but not yet decoded. */
-    iconv_t decoder;    /* For ENCODING_NAMED, once started. */
+    iconv_t decoder;    /* NULL until it is needed. */
     bool started;
     bool ended;
 };
@@ -58,7 +57,5 @@ void text_stream_close(struct text_stream *stream);
 /* Appends the text of about `wanted` bytes, which is at least 4, and leaves `out` owned. */
 varve_status text_stream_read(struct text_stream *stream, size_t wanted, struct buf *out,
                               varve_error *err);
-
-const char *input_encoding_name(const struct input *input);
 
 #endif

@@ -10,13 +10,6 @@
 /* Western text has a few accents in a row at most. More are another script in another code page. */
 #define LONGEST_ACCENT_RUN 3
 
-const char *input_encoding_name(const struct input *input)
-{
-    static const char *const names[] = {"utf-8", "utf-8", "utf-16le", "utf-16be", "windows-1252"};
-
-    return input->encoding == ENCODING_NAMED ? input->encoding_name : names[input->encoding];
-}
-
 varve_status text_stream_open(struct text_stream *stream, struct input *input, varve_error *err)
 {
     *stream = (struct text_stream){.input = input};
@@ -47,32 +40,33 @@ static size_t read_mark(struct input *input, struct slice head)
 {
     static const struct {
         const char *bytes;
-        enum text_encoding encoding;
+        size_t length;
+        const char *encoding;
     } marks[] = {
-        {"\xEF\xBB\xBF", ENCODING_UTF8},
-        {"\xFF\xFE", ENCODING_UTF16LE},
-        {"\xFE\xFF", ENCODING_UTF16BE},
+        {"\xEF\xBB\xBF", 3, ENCODING_UTF8}, {"\xFF\xFE\0\0", 4, "utf-32le"},
+        {"\0\0\xFE\xFF", 4, "utf-32be"},    {"\xFF\xFE", 2, "utf-16le"},
+        {"\xFE\xFF", 2, "utf-16be"},
     };
 
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        if (slice_starts_with(head, slice_of_text(marks[i].bytes))) {
+        if (slice_starts_with(head, slice_of(marks[i].bytes, marks[i].length))) {
             input->encoding = marks[i].encoding;
-            return strlen(marks[i].bytes);
+            return marks[i].length;
         }
     }
     if (!input->encoding && head.length >= 4) {
         const uint8_t *at = head.data;
 
         if (at[0] && !at[1] && at[2] && !at[3])
-            input->encoding = ENCODING_UTF16LE;
+            input->encoding = "utf-16le";
         if (!at[0] && at[1] && !at[2] && at[3])
-            input->encoding = ENCODING_UTF16BE;
+            input->encoding = "utf-16be";
     }
     return 0;
 }
 
 /* Text in a code page hardly ever forms a UTF-8 sequence by chance. */
-static enum text_encoding guess_encoding(struct slice text)
+static const char *guess_encoding(struct slice text)
 {
     size_t sequences = 0;
     size_t strays = 0;
@@ -85,7 +79,7 @@ static enum text_encoding guess_encoding(struct slice text)
         strays += !length;
         at += MAX(length, 1);
     }
-    return sequences * 4 >= strays ? ENCODING_UTF8 : ENCODING_WINDOWS_1252;
+    return sequences * 4 >= strays ? ENCODING_UTF8 : ENCODING_WESTERN;
 }
 
 static bool is_among(uint8_t byte, const char *bytes)
@@ -112,64 +106,22 @@ static bool looks_foreign(struct slice text, size_t at, size_t run)
            !ascii_is_letter(before) && !ascii_is_letter(after) && after < 0x80;
 }
 
-static varve_status decode_windows_1252(struct text_stream *stream, struct buf *out,
-                                        varve_error *err)
+/* Any bytes are text in most code pages, so iconv cannot tell that the guess was wrong. */
+static varve_status check_guess(struct slice text, varve_error *err)
 {
-    static const uint16_t from_0x80[32] = {
-        0x20AC, 0,      0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021, 0x02C6, 0x2030, 0x0160,
-        0x2039, 0x0152, 0,      0x017D, 0,      0,      0x2018, 0x2019, 0x201C, 0x201D, 0x2022,
-        0x2013, 0x2014, 0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0,      0x017E, 0x0178};
-    size_t run = 0;
-
-    for (size_t i = 0; i < stream->pending.length; i++) {
-        const uint8_t byte = stream->pending.data[i];
-        const uint32_t code_point = byte >= 0x80 && byte < 0xA0 ? from_0x80[byte - 0x80] : byte;
-
-        run = byte < 0x80 ? 0 : run + 1;
-        if ((byte && !code_point) || (run && stream->input->encoding_guessed &&
-                                      looks_foreign(buf_slice(&stream->pending), i, run)))
+    for (size_t i = 0, run = 0; i < text.length; i++) {
+        run = text.data[i] < 0x80 ? 0 : run + 1;
+        if (run && looks_foreign(text, i, run))
             return error_set(err, VARVE_INVALID,
                              "the text is not UTF-8, and does not look like Windows-1252; save it "
                              "as UTF-8, or give its --encoding, such as windows-1250");
-        out->length += utf8_encode(code_point, out->data + out->length);
     }
-    stream->pending.length = 0;
     return VARVE_OK;
 }
 
-static varve_status decode_utf16(struct text_stream *stream, struct buf *out, varve_error *err)
+static varve_status decode(struct text_stream *stream, struct buf *out, varve_error *err)
 {
-    const size_t high = stream->input->encoding == ENCODING_UTF16LE;
-    struct cursor in = cursor_of(buf_slice(&stream->pending));
-
-    while (in.end - in.at >= 2) {
-        uint32_t code_point = (uint32_t)in.at[high] << 8 | in.at[!high];
-
-        if (code_point >= 0xD800 && code_point <= 0xDFFF) {
-            if (in.end - in.at < 4)
-                break;
-            in.at += 2;
-
-            const uint32_t low = (uint32_t)in.at[high] << 8 | in.at[!high];
-            if (code_point >= 0xDC00 || low < 0xDC00 || low > 0xDFFF)
-                return error_set(err, VARVE_INVALID, "the UTF-16 text has half a surrogate pair");
-            code_point = 0x10000 + ((code_point - 0xD800) << 10) + (low - 0xDC00);
-        }
-        in.at += 2;
-        out->length += utf8_encode(code_point, out->data + out->length);
-    }
-
-    const struct slice rest = cursor_rest(&in);
-    if (rest.length && stream->ended)
-        return error_set(err, VARVE_INVALID, "the UTF-16 text ends inside a character");
-    memmove(stream->pending.data, rest.data, rest.length);
-    stream->pending.length = rest.length;
-    return VARVE_OK;
-}
-
-static varve_status decode_named(struct text_stream *stream, struct buf *out, varve_error *err)
-{
-    const char *name = stream->input->encoding_name;
+    const char *name = stream->input->encoding;
     char *in = (char *)stream->pending.data;
     size_t left = stream->pending.length;
     int fault = E2BIG;
@@ -201,7 +153,7 @@ static varve_status decode_named(struct text_stream *stream, struct buf *out, va
         }
     }
     if (fault && (fault != EINVAL || stream->ended))
-        return error_set(err, VARVE_INVALID, "the text is not valid %s", name);
+        return error_set(err, VARVE_INVALID, "the text is not valid %s; give its --encoding", name);
     if (left)
         memmove(stream->pending.data, in, left);
     stream->pending.length = left;
@@ -232,15 +184,12 @@ varve_status text_stream_read(struct text_stream *stream, size_t wanted, struct 
         input->encoding = guess_encoding(slice_of(out->data + ascii, out->length - ascii));
         input->encoding_guessed = true;
     }
-    if (input->encoding == ENCODING_UTF8)
+    if (strcmp(input->encoding, ENCODING_UTF8) == 0)
         return VARVE_OK;
 
     TRY(buf_append(&stream->pending, out->data + start, out->length - start, err));
     out->length = start;
-    if (input->encoding == ENCODING_NAMED)
-        return decode_named(stream, out, err);
-    TRY(buf_reserve(out, 3 * stream->pending.length, err));
-    if (input->encoding == ENCODING_WINDOWS_1252)
-        return decode_windows_1252(stream, out, err);
-    return decode_utf16(stream, out, err);
+    if (input->encoding_guessed)
+        TRY(check_guess(buf_slice(&stream->pending), err));
+    return decode(stream, out, err);
 }
