@@ -27,45 +27,120 @@ static varve_status damaged(const char *codec, varve_error *err)
     return error_set(err, VARVE_CORRUPT, "%s data is damaged or cut short", codec);
 }
 
-static varve_status unpack_zlib(struct slice packed, int window_bits, struct buf *out,
-                                varve_error *err)
+struct unpacker {
+    enum packing packing;
+    z_stream zlib;
+    ZSTD_DStream *zstd;
+    bool is_whole; /* The data may end here. */
+};
+
+varve_status unpacker_new(enum packing packing, struct unpacker **out, varve_error *err)
 {
-    z_stream stream = {.next_in = (Bytef *)packed.data, .avail_in = MIN(packed.length, UINT_MAX)};
-    varve_status rc = VARVE_OK;
-    int result = Z_OK;
+    const int window_bits = packing == PACKING_GZIP ? MAX_WBITS + GZIP_WRAPPER : -MAX_WBITS;
 
-    if (inflateInit2(&stream, window_bits) != Z_OK)
-        return error_no_memory(err);
-    while (result == Z_OK) {
-        TRY_DONE(buf_reserve(out, STEP_BYTES, err));
-        stream.next_out = out->data + out->length;
-        stream.avail_out = STEP_BYTES;
-        result = inflate(&stream, Z_NO_FLUSH);
-        out->length += STEP_BYTES - stream.avail_out;
-        TRY_DONE(check_size(out->length, err));
+    TRY(MEM_NEW(*out, 1, err));
+    (*out)->packing = packing;
+    if (packing == PACKING_ZSTD ? ((*out)->zstd = ZSTD_createDStream()) != NULL
+                                : inflateInit2(&(*out)->zlib, window_bits) == Z_OK)
+        return VARVE_OK;
+    mem_free(*out);
+    *out = NULL;
+    return error_no_memory(err);
+}
 
-        /* A gzip file is any number of members. */
-        if (result == Z_STREAM_END && window_bits > 0 && stream.avail_in)
-            result = inflateReset(&stream);
-    }
+void unpacker_free(struct unpacker *unpacker)
+{
+    if (!unpacker)
+        return;
+    if (unpacker->zstd)
+        ZSTD_freeDStream(unpacker->zstd);
+    else
+        inflateEnd(&unpacker->zlib);
+    mem_free(unpacker);
+}
+
+static varve_status step_zlib(struct unpacker *self, ZSTD_inBuffer *from, ZSTD_outBuffer *to,
+                              varve_error *err)
+{
+    z_stream *zlib = &self->zlib;
+
+    zlib->next_in = (Bytef *)from->src;
+    zlib->avail_in = (uInt)from->size;
+    zlib->next_out = to->dst;
+    zlib->avail_out = (uInt)to->size;
+
+    const int result = inflate(zlib, Z_NO_FLUSH);
     if (result == Z_MEM_ERROR)
-        rc = error_no_memory(err);
-    else if (result != Z_STREAM_END)
-        rc = damaged(window_bits < 0 ? "deflate" : "gzip", err);
+        return error_no_memory(err);
+    from->pos = from->size - zlib->avail_in;
+    to->pos = to->size - zlib->avail_out;
+    self->is_whole = result == Z_STREAM_END;
 
-done:
-    inflateEnd(&stream);
+    /* A gzip file is any number of members. Some writers of Avro leave a checksum after deflate. */
+    if (self->is_whole && self->packing == PACKING_GZIP)
+        inflateReset(zlib);
+    else if (self->is_whole)
+        from->pos = from->size;
+    return result == Z_OK || self->is_whole ? VARVE_OK : VARVE_CORRUPT;
+}
+
+static varve_status step_zstd(struct unpacker *self, ZSTD_inBuffer *from, ZSTD_outBuffer *to)
+{
+    const size_t awaited = ZSTD_decompressStream(self->zstd, to, from);
+
+    self->is_whole = !awaited;
+    return ZSTD_isError(awaited) || (!to->pos && !from->pos) ? VARVE_CORRUPT : VARVE_OK;
+}
+
+varve_status unpacker_step(struct unpacker *unpacker, struct slice *packed, size_t room,
+                           struct buf *out, bool *ended, varve_error *err)
+{
+    static const char *const names[] = {"deflate", "gzip", "zstd"};
+
+    *ended = !packed->length && unpacker->is_whole;
+    if (*ended)
+        return VARVE_OK;
+    TRY(buf_reserve(out, room, err));
+
+    ZSTD_inBuffer from = {packed->data, MIN(packed->length, UINT_MAX), 0};
+    ZSTD_outBuffer to = {out->data + out->length, MIN(room, UINT_MAX), 0};
+    const varve_status rc =
+        unpacker->zstd ? step_zstd(unpacker, &from, &to) : step_zlib(unpacker, &from, &to, err);
+
+    if (from.pos)
+        *packed = slice_of(packed->data + from.pos, packed->length - from.pos);
+    out->length += to.pos;
+    return rc == VARVE_CORRUPT ? damaged(names[unpacker->packing], err) : rc;
+}
+
+static varve_status unpack(enum packing packing, struct slice packed, struct buf *out,
+                           varve_error *err)
+{
+    struct unpacker *unpacker;
+    varve_status rc = unpacker_new(packing, &unpacker, err);
+
+    for (bool ended = false; rc == VARVE_OK && !ended;) {
+        rc = unpacker_step(unpacker, &packed, STEP_BYTES, out, &ended, err);
+        if (rc == VARVE_OK)
+            rc = check_size(out->length, err);
+    }
+    unpacker_free(unpacker);
     return rc;
 }
 
 varve_status unpack_deflate(struct slice packed, struct buf *out, varve_error *err)
 {
-    return unpack_zlib(packed, -MAX_WBITS, out, err);
+    return unpack(PACKING_DEFLATE, packed, out, err);
 }
 
 varve_status unpack_gzip(struct slice packed, struct buf *out, varve_error *err)
 {
-    return unpack_zlib(packed, MAX_WBITS + GZIP_WRAPPER, out, err);
+    return unpack(PACKING_GZIP, packed, out, err);
+}
+
+varve_status unpack_zstd(struct slice packed, struct buf *out, varve_error *err)
+{
+    return unpack(PACKING_ZSTD, packed, out, err);
 }
 
 varve_status unpack_snappy(struct slice packed, struct buf *out, varve_error *err)
@@ -82,30 +157,4 @@ varve_status unpack_snappy(struct slice packed, struct buf *out, varve_error *er
         return damaged("snappy", err);
     out->length += size;
     return VARVE_OK;
-}
-
-varve_status unpack_zstd(struct slice packed, struct buf *out, varve_error *err)
-{
-    ZSTD_DCtx *context = ZSTD_createDCtx();
-    ZSTD_inBuffer input = {packed.data, packed.length, 0};
-    varve_status rc = VARVE_OK;
-    size_t awaited = 1;
-
-    if (!context)
-        return error_no_memory(err);
-    while (awaited || input.pos < input.size) {
-        TRY_DONE(buf_reserve(out, STEP_BYTES, err));
-
-        const size_t position = input.pos;
-        ZSTD_outBuffer output = {out->data + out->length, STEP_BYTES, 0};
-        awaited = ZSTD_decompressStream(context, &output, &input);
-        if (ZSTD_isError(awaited) || (!output.pos && input.pos == position))
-            TRY_DONE(damaged("zstd", err));
-        out->length += output.pos;
-        TRY_DONE(check_size(out->length, err));
-    }
-
-done:
-    ZSTD_freeDCtx(context);
-    return rc;
 }

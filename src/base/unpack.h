@@ -1,4 +1,4 @@
-/* Decompression of a whole stream whose size is not known beforehand. */
+/* Decompression of data whose size is not known beforehand, whole or piece by piece. */
 #ifndef BASE_UNPACK_H
 #define BASE_UNPACK_H
 
@@ -10,5 +10,21 @@ varve_status unpack_deflate(struct slice packed, struct buf *out, varve_error *e
 varve_status unpack_gzip(struct slice packed, struct buf *out, varve_error *err);
 varve_status unpack_snappy(struct slice packed, struct buf *out, varve_error *err);
 varve_status unpack_zstd(struct slice packed, struct buf *out, varve_error *err);
+
+enum packing {
+    PACKING_DEFLATE,
+    PACKING_GZIP,
+    PACKING_ZSTD,
+};
+
+struct unpacker;
+
+varve_status unpacker_new(enum packing packing, struct unpacker **out, varve_error *err);
+void unpacker_free(struct unpacker *unpacker);
+
+/* Takes from the front of `packed`, and appends at most `room` bytes, perhaps none. An empty
+ * `packed` is the end of the data: it sets `*ended` once all has been given out. */
+varve_status unpacker_step(struct unpacker *unpacker, struct slice *packed, size_t room,
+                           struct buf *out, bool *ended, varve_error *err);
 
 #endif

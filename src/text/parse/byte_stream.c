@@ -1,16 +1,15 @@
 #include <errno.h>
 #include <unistd.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include "base/bits.h"
 #include "base/limits.h"
 #include "base/mem.h"
+#include "base/unpack.h"
 #include "text/parse/input.h"
 
 #define PACKED_BLOCK_BYTES (256 * KIB)
 #define REMOTE_WINDOW_BYTES (8 * MIB)
-#define GZIP_WINDOW_BITS (16 + MAX_WBITS)
 
 struct byte_stream {
     const struct input *input;
@@ -18,12 +17,9 @@ struct byte_stream {
     uint64_t position;
     uint64_t prefetched;
 
-    bool is_gzip;
-    z_stream gzip;
-    ZSTD_DStream *zstd;
+    struct unpacker *unpacker; /* NULL for plain bytes. */
     struct buf packed;
-    size_t packed_used;
-    bool inside_frame;
+    struct slice unused; /* The end of `packed`. */
 };
 
 static varve_status read_descriptor(int descriptor, uint64_t offset, size_t length, uint8_t *out,
@@ -90,15 +86,12 @@ static varve_status detect_compression(struct byte_stream *stream, varve_error *
     if (stream->packed.length == 4) {
         const uint32_t magic = load_u32(stream->packed.data);
 
-        if ((magic & 0xFFFF) == 0x8B1F) {
-            stream->is_gzip = inflateInit2(&stream->gzip, GZIP_WINDOW_BITS) == Z_OK;
-            return stream->is_gzip ? VARVE_OK : error_no_memory(err);
-        }
+        stream->unused = buf_slice(&stream->packed);
+        if ((magic & 0xFFFF) == 0x8B1F)
+            return unpacker_new(PACKING_GZIP, &stream->unpacker, err);
         if (magic == ZSTD_MAGICNUMBER ||
-            (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START) {
-            stream->zstd = ZSTD_createDStream();
-            return stream->zstd ? VARVE_OK : error_no_memory(err);
-        }
+            (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START)
+            return unpacker_new(PACKING_ZSTD, &stream->unpacker, err);
     }
     stream->position = 0;
     return VARVE_OK;
@@ -127,51 +120,11 @@ void byte_stream_close(struct byte_stream *stream)
 {
     if (!stream)
         return;
-    if (stream->is_gzip)
-        inflateEnd(&stream->gzip);
     if (stream->file)
         store_file_close(stream->file);
-    ZSTD_freeDStream(stream->zstd);
+    unpacker_free(stream->unpacker);
     buf_reset(&stream->packed);
     mem_free(stream);
-}
-
-static varve_status step_gzip(struct byte_stream *stream, struct buf *out, size_t stop,
-                              varve_error *err)
-{
-    z_stream *gzip = &stream->gzip;
-
-    gzip->next_in = stream->packed.data + stream->packed_used;
-    gzip->avail_in = (uInt)(stream->packed.length - stream->packed_used);
-    gzip->next_out = out->data + out->length;
-    gzip->avail_out = (uInt)(stop - out->length);
-
-    const int result = inflate(gzip, Z_NO_FLUSH);
-    if (result == Z_MEM_ERROR)
-        return error_no_memory(err);
-    if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
-        return error_set(err, VARVE_CORRUPT, "damaged gzip data: %s", gzip->msg ? gzip->msg : "?");
-    stream->packed_used = stream->packed.length - gzip->avail_in;
-    out->length = stop - gzip->avail_out;
-    stream->inside_frame = result != Z_STREAM_END;
-    if (!stream->inside_frame)
-        inflateReset(gzip);
-    return VARVE_OK;
-}
-
-static varve_status step_zstd(struct byte_stream *stream, struct buf *out, size_t stop,
-                              varve_error *err)
-{
-    ZSTD_inBuffer from = {stream->packed.data, stream->packed.length, stream->packed_used};
-    ZSTD_outBuffer to = {out->data, stop, out->length};
-    const size_t result = ZSTD_decompressStream(stream->zstd, &to, &from);
-
-    if (ZSTD_isError(result))
-        return error_set(err, VARVE_CORRUPT, "damaged zstd data: %s", ZSTD_getErrorName(result));
-    stream->packed_used = from.pos;
-    out->length = to.pos;
-    stream->inside_frame = result != 0;
-    return VARVE_OK;
 }
 
 varve_status byte_stream_read(struct byte_stream *stream, size_t wanted, struct buf *out,
@@ -179,22 +132,16 @@ varve_status byte_stream_read(struct byte_stream *stream, size_t wanted, struct 
 {
     const size_t stop = out->length + wanted;
 
-    if (!stream->is_gzip && !stream->zstd)
+    if (!stream->unpacker)
         return read_raw(stream, wanted, out, err);
     TRY(buf_reserve(out, wanted, err));
-    while (out->length < stop) {
-        const size_t before = out->length;
-
-        if (stream->packed_used == stream->packed.length) {
-            stream->packed.length = stream->packed_used = 0;
+    for (bool ended = false; out->length < stop && !ended;) {
+        if (!stream->unused.length) {
+            stream->packed.length = 0;
             TRY(read_raw(stream, PACKED_BLOCK_BYTES, &stream->packed, err));
+            stream->unused = buf_slice(&stream->packed);
         }
-        if (!stream->packed.length && !stream->inside_frame)
-            break;
-        TRY(stream->is_gzip ? step_gzip(stream, out, stop, err)
-                            : step_zstd(stream, out, stop, err));
-        if (!stream->packed.length && stream->inside_frame && out->length == before)
-            return error_set(err, VARVE_CORRUPT, "the compressed data is cut short");
+        TRY(unpacker_step(stream->unpacker, &stream->unused, stop - out->length, out, &ended, err));
     }
     return VARVE_OK;
 }
