@@ -41,7 +41,7 @@ CLIENTS = {
 COMPILED_IN = {
     "sql": ["base/", "column/", "scan/aggregate/measure"],
     "stream": ["base/", "column/", "store/", "text/"],
-    "cli": ["base/", "column/"],
+    "cli": ["base/", "column/", "text/time/zone"],
 }
 
 # Where to start reading a folder, if not in the header that has its name.

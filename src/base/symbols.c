@@ -3,14 +3,19 @@
 #include <dlfcn.h>
 #include <string.h>
 
-const char *symbols_find(void *library, const struct symbol *symbols, size_t count, void *out)
+varve_status symbols_load(const char *file, const struct symbol *symbols, size_t count, void *out,
+                          varve_error *err)
 {
+    void *library = dlopen(file, RTLD_LAZY);
+
+    if (!library)
+        return error_set(err, VARVE_UNSUPPORTED, "%s", dlerror());
     for (size_t i = 0; i < count; i++) {
         void *function = dlsym(library, symbols[i].name);
 
         if (!function)
-            return symbols[i].name;
+            return error_set(err, VARVE_UNSUPPORTED, "%s lacks %s", file, symbols[i].name);
         memcpy((char *)out + symbols[i].offset, &function, sizeof function);
     }
-    return NULL;
+    return VARVE_OK;
 }

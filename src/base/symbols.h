@@ -1,15 +1,19 @@
-/* Fills a struct of function pointers from a library that was opened with dlopen. */
+/* Libraries that are loaded only when they are needed, into a struct of function pointers. */
 #ifndef BASE_SYMBOLS_H
 #define BASE_SYMBOLS_H
 
 #include <stddef.h>
+
+#include "base/error.h"
 
 struct symbol {
     const char *name;
     size_t offset; /* Of its pointer in the struct. */
 };
 
-/* Returns the name of the first function that the library lacks, or NULL if it has them all. */
-const char *symbols_find(void *library, const struct symbol *symbols, size_t count, void *out);
+/* The library stays for the rest of the process. VARVE_UNSUPPORTED if it or a function is missing.
+ */
+varve_status symbols_load(const char *file, const struct symbol *symbols, size_t count, void *out,
+                          varve_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 #include "cli/common.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -14,6 +15,25 @@ varve_status fail(varve_error *err, varve_status code, const char *format, ...)
     va_end(args);
     memcpy(err->message, message, sizeof message);
     return err->code = code;
+}
+
+varve_status library_load(const char *file, const struct symbol *symbols, size_t count, void *out,
+                          varve_error *err)
+{
+    struct text path = {0};
+    Dl_info libvarve;
+
+    /* The version's text lies inside libvarve, whereas a function's address may be a stub's. */
+    if (dladdr(varve_version(), &libvarve) && strrchr(libvarve.dli_fname, '/'))
+        text_add(&path, libvarve.dli_fname,
+                 (size_t)(strrchr(libvarve.dli_fname, '/') + 1 - libvarve.dli_fname));
+    text_add_string(&path, file);
+
+    const varve_status rc = symbols_load(path.data, symbols, count, out, err);
+    if (rc != VARVE_OK)
+        error_prefix(err, "this needs %s", file);
+    text_reset(&path);
+    return rc;
 }
 
 void *must_have(void *memory)

@@ -10,20 +10,14 @@
 
 #include <varve.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
-#define PRINTF_LIKE(format_index, first) __attribute__((format(printf, format_index, first)))
-
-/* Returns on failure. Only for code that holds nothing. */
-#define TRY(call)                                \
-    do {                                         \
-        const varve_status try_status_ = (call); \
-        if (try_status_ != VARVE_OK)             \
-            return try_status_;                  \
-    } while (0)
+#include "base/mem.h"
+#include "base/symbols.h"
 
 varve_status fail(varve_error *err, varve_status code, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* symbols_load for an optional library, which lies in the folder of libvarve. */
+varve_status library_load(const char *file, const struct symbol *symbols, size_t count, void *out,
+                          varve_error *err);
 
 /* Passes on a pointer that is not NULL. */
 void *must_have(void *memory);

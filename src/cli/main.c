@@ -47,9 +47,6 @@ int main(int argc, char **argv)
 
     /* A file past the size limit is then an error like a full disk. */
     signal(SIGXFSZ, SIG_IGN);
-    /* Printing zoned times changes TZ. Adding it later could move the environment under a thread.
-     */
-    setenv("TZ", "UTC", 0);
 
     varve_status rc = call_parse(&call, argc, argv, &err);
     if (rc == VARVE_OK)

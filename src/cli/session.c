@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "cli/confirm.h"
-#include "cli/library.h"
 #include "cli/render/report.h"
 #include "cli/terminal.h"
 
@@ -23,19 +22,16 @@ static bool ask_or_tell(void *call, const char *notice)
 
 varve_status session_open(struct session *session, struct call *call, varve_error *err)
 {
-    const struct library_symbol symbols[] = {
-        {"varve_sql_open", &session->api.open},
-        {"varve_sql_close", &session->api.close},
-        {"varve_sql_set", &session->api.set},
-        {"varve_sql_query", &session->api.query},
-        {"varve_sql_check", &session->api.check},
-        {"varve_sql_split", &session->api.split},
-        {"varve_sql_stats", &session->api.stats},
-        {"varve_sql_on_confirm", &session->api.on_confirm},
-    };
+#define SYMBOL(name)                                                 \
+    {                                                                \
+        "varve_sql_" #name, offsetof(__typeof__(session->api), name) \
+    }
+    static const struct symbol symbols[] = {SYMBOL(open),  SYMBOL(close),     SYMBOL(set),
+                                            SYMBOL(query), SYMBOL(check),     SYMBOL(split),
+                                            SYMBOL(stats), SYMBOL(on_confirm)};
 
     session->lake = call->lake;
-    TRY(library_load("libvarve_sql.so.0", symbols, COUNT_OF(symbols), err));
+    TRY(library_load("libvarve_sql.so.0", symbols, COUNT_OF(symbols), &session->api, err));
     TRY(session->api.open(call->lake, &session->sql, err));
     session->api.on_confirm(session->sql, ask_or_tell, call);
     return VARVE_OK;

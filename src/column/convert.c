@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/ascii.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
 #include "base/utf8.h"
@@ -131,15 +132,6 @@ static bool store_moment(int128 ns, const struct type *to, struct value *out)
     return ns % type_tick_ns(to) == 0 && store_whole(ns / type_tick_ns(to), to, out);
 }
 
-static int hex_digit(uint8_t byte)
-{
-    const uint8_t lower = byte | 0x20;
-
-    if (byte >= '0' && byte <= '9')
-        return byte - '0';
-    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
-}
-
 static bool parse_uuid(struct slice text, uint8_t out[UUID_BYTES])
 {
     const uint8_t *at = text.data;
@@ -149,9 +141,9 @@ static bool parse_uuid(struct slice text, uint8_t out[UUID_BYTES])
     for (size_t i = 0; i < UUID_BYTES; i++, at += 2) {
         if ((i == 4 || i == 6 || i == 8 || i == 10) && *at++ != '-')
             return false;
-        if (hex_digit(at[0]) < 0 || hex_digit(at[1]) < 0)
+        if (ascii_hex_value(at[0]) < 0 || ascii_hex_value(at[1]) < 0)
             return false;
-        out[i] = (uint8_t)(hex_digit(at[0]) << 4 | hex_digit(at[1]));
+        out[i] = (uint8_t)(ascii_hex_value(at[0]) << 4 | ascii_hex_value(at[1]));
     }
     return true;
 }

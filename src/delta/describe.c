@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "base/percent.h"
 #include "base/time_text.h"
 #include "base/utf8.h"
 #include "column/bitmap.h"
@@ -515,7 +516,7 @@ varve_status describe_file(const struct view *view, const struct manifest_entry 
     varve_status rc;
 
     digest_deletes(view, entry, digest);
-    delta_path_encode(path, &escaped);
+    percent_encode(&escaped, slice_of_text(path), UNRESERVED "/=:");
     put_stats(view->state->stored_schema, &entry->file, digest[0], &stats);
     TRY_DONE(buf_check(&escaped, err));
     TRY_DONE(buf_check(&stats, err));

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "base/percent.h"
 #include "delta/text.h"
 #include "store/location.h"
 
@@ -130,7 +131,7 @@ static varve_status apply_file(struct delta_log *log, bool is_add, json_t *body,
     struct buf decoded = {0};
     varve_status rc = VARVE_OK;
 
-    if (!path || !*path || !delta_path_decode(path, &decoded))
+    if (!path || !*path || !percent_decode(path, &decoded))
         TRY_DONE(error_set(err, VARVE_CORRUPT, "a file action has no valid path"));
     TRY_DONE(buf_check(&decoded, err));
 

@@ -1,40 +1,10 @@
 #include "delta/text.h"
 
-#include "base/ascii.h"
+#include "base/percent.h"
 #include "store/location.h"
 
 static const char z85_digits[] =
     "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
-
-void delta_path_encode(const char *path, struct buf *out)
-{
-    for (; *path; path++) {
-        if (ascii_is_letter((uint8_t)*path) || ascii_is_digit((uint8_t)*path) ||
-            strchr("/-_.~=:", *path))
-            buf_put_byte(out, (uint8_t)*path);
-        else
-            buf_put_format(out, "%%%02X", (unsigned)(uint8_t)*path);
-    }
-}
-
-bool delta_path_decode(const char *path, struct buf *out)
-{
-    for (; *path; path++) {
-        int byte = (uint8_t)*path;
-
-        if (byte == '%') {
-            const int high = ascii_hex_value((uint8_t)path[1]);
-            const int low = high < 0 ? -1 : ascii_hex_value((uint8_t)path[2]);
-
-            if (low < 0 || (high == 0 && low == 0))
-                return false;
-            byte = high * 16 + low;
-            path += 2;
-        }
-        buf_put_byte(out, (uint8_t)byte);
-    }
-    return true;
-}
 
 static bool is_absolute(const char *path)
 {
@@ -49,7 +19,7 @@ varve_status delta_path_resolve(const char *folder, const char *path, char **out
     varve_status rc = VARVE_OK;
 
     *out = NULL;
-    if (!*path || !delta_path_decode(path, &plain))
+    if (!*path || !percent_decode(path, &plain))
         TRY_DONE(error_set(err, VARVE_CORRUPT, "the path \"%s\" is not a URI", path));
     TRY_DONE(buf_check(&plain, err));
     if (is_absolute(path))

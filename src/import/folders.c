@@ -1,6 +1,6 @@
 /* Columns that folders hold for the files under them, as Hive lays them out: `device=a/`. */
 #include "base/mem.h"
-#include "delta/text.h"
+#include "base/percent.h"
 #include "import/import.h"
 #include "store/location.h"
 #include "text/infer/spelling.h"
@@ -13,7 +13,7 @@ static varve_status decode(struct arena *arena, const char *start, const char *e
     struct buf plain = {0};
 
     *out = arena_copy(arena, start, (size_t)(end - start));
-    if (*out && delta_path_decode(*out, &plain))
+    if (*out && percent_decode(*out, &plain))
         *out = buf_check(&plain, NULL) == VARVE_OK ? arena_strdup(arena, buf_text(&plain)) : NULL;
     buf_reset(&plain);
     return *out ? VARVE_OK : error_no_memory(err);

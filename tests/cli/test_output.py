@@ -4,7 +4,9 @@ import json
 import os
 import re
 import signal
+from datetime import UTC, datetime
 from xml.etree import ElementTree
+from zoneinfo import ZoneInfo
 
 import pytest
 from support.terminal import Terminal
@@ -138,3 +140,14 @@ def test_the_shell_completes_cancels_and_remembers(sensor, tmp_path):
         shell.read("varve> ")
         shell.type("\x10\n")
         shell.read("bé42")
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/St_Johns", "Australia/Lord_Howe"])
+def test_times_are_shown_in_the_zone_of_the_session(varve, zone):
+    starts = [datetime(year, 1, 1, tzinfo=UTC) for year in (1990, 2024, 2500)]
+    seconds = [int(start.timestamp()) + step * 1800 for start in starts for step in range(17520)]
+    query = f"""SELECT to_timestamp(s + 1800 * i) AS t
+                FROM unnest({[int(start.timestamp()) for start in starts]}) a(s), range(17520) b(i)
+                ORDER BY t"""
+    shown = [row["t"] for row in varve.json("sql", query, "--set", f"TimeZone={zone}")]
+    assert shown == [datetime.fromtimestamp(s, ZoneInfo(zone)).isoformat() for s in seconds]

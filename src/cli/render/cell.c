@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "base/number_text.h"
+#include "base/time_text.h"
 #include "cli/render/escape.h"
 
-#define SECONDS_PER_DAY 86400
 #define INLINE_VIEW_BYTES 12
 
 struct span {
@@ -19,11 +19,6 @@ struct moment {
     int64_t seconds;
     uint32_t nanos;
 };
-
-static bool bit_at(const void *bitmap, int64_t position)
-{
-    return ((const uint8_t *)bitmap)[position / 8] >> (position % 8) & 1;
-}
 
 static uint64_t unsigned_at(const void *values, size_t width, int64_t position)
 {
@@ -64,7 +59,8 @@ static double float_of(struct cell cell)
 
 static bool is_null(const struct ArrowArray *array, int64_t position)
 {
-    return array->null_count != 0 && array->buffers[0] && !bit_at(array->buffers[0], position);
+    return array->null_count != 0 && array->buffers[0] &&
+           !bit_get(array->buffers[0], (size_t)position);
 }
 
 static struct cell union_member(struct cell cell)
@@ -87,10 +83,10 @@ struct cell cell_at(const struct column *column, const struct ArrowArray *array,
 {
     struct cell cell = {column, array, array->offset + row};
 
-    if (column->index) {
+    if (column->index_width) {
         if (is_null(array, cell.position))
             return (struct cell){column};
-        row = (int64_t)unsigned_at(array->buffers[1], column->index->width, cell.position);
+        row = (int64_t)unsigned_at(array->buffers[1], column->index_width, cell.position);
         cell = (struct cell){column, array->dictionary, array->dictionary->offset + row};
     }
     if (column->kind == KIND_UNION)
@@ -109,18 +105,18 @@ static struct span span_of(struct cell cell)
 {
     const size_t width = cell.column->width;
 
-    if (cell.column->layout == LAYOUT_FIXED)
+    if (cell.column->storage == ARROW_SLOTS || cell.column->storage == ARROW_FIXED_LIST)
         return (struct span){cell.position * (int64_t)width, (int64_t)width};
 
     const int64_t start = signed_of(cell);
-    if (cell.column->layout == LAYOUT_VIEWS)
+    if (cell.column->storage == ARROW_LIST_VIEWS)
         return (struct span){start, signed_at(cell.array->buffers[2], width, cell.position)};
     return (struct span){start, signed_at(value_of(cell), width, 1) - start};
 }
 
 static const char *bytes_of(struct cell cell, size_t *length)
 {
-    if (cell.column->layout == LAYOUT_VIEWS) {
+    if (cell.column->storage == ARROW_BYTE_VIEWS) {
         const char *view = value_of(cell);
 
         *length = unsigned_at(view, 4, 0);
@@ -129,24 +125,10 @@ static const char *bytes_of(struct cell cell, size_t *length)
         return (const char *)cell.array->buffers[2 + signed_at(view, 4, 2)] + signed_at(view, 4, 3);
     }
     const struct span span = span_of(cell);
-    const char *data = cell.array->buffers[cell.column->layout == LAYOUT_FIXED ? 1 : 2];
+    const char *data = cell.array->buffers[cell.column->storage == ARROW_SLOTS ? 1 : 2];
 
     *length = (size_t)span.length;
     return span.length ? data + span.start : "";
-}
-
-static void add_integer(struct text *out, uint64_t magnitude, bool negative)
-{
-    char digits[24];
-    size_t start = sizeof digits;
-
-    do {
-        digits[--start] = (char)('0' + magnitude % 10);
-        magnitude /= 10;
-    } while (magnitude);
-    if (negative)
-        digits[--start] = '-';
-    text_add(out, digits + start, sizeof digits - start);
 }
 
 static uint64_t magnitude_of(int64_t value)
@@ -179,22 +161,6 @@ static bool is_infinite_time(struct cell cell)
     return magnitude_of(signed_of(cell)) == (cell.column->width == 4 ? INT32_MAX : INT64_MAX);
 }
 
-/* Seconds east of Greenwich. A zone that the system does not know is shown as UTC. */
-static long zone_offset(const char *zone, int64_t seconds)
-{
-    const char *current = getenv("TZ");
-    const time_t moment = seconds;
-    struct tm local;
-
-    if (!zone || strcmp(zone, "UTC") == 0 || *zone == '+' || *zone == '-')
-        return 0;
-    if (!current || strcmp(current, zone) != 0) {
-        setenv("TZ", zone, 1);
-        tzset();
-    }
-    return localtime_r(&moment, &local) && local.tm_gmtoff % 60 == 0 ? local.tm_gmtoff : 0;
-}
-
 static void add_date_or_timestamp(struct text *out, struct cell cell)
 {
     char text[VARVE_TEXT_SIZE];
@@ -205,7 +171,8 @@ static void add_date_or_timestamp(struct text *out, struct cell cell)
         text_add(out, text, varve_format_date((int32_t)signed_of(cell), text));
     } else {
         const struct moment at = moment_of(signed_of(cell), cell.column->per_second);
-        const long offset = zone_offset(cell.column->zone, at.seconds);
+        const long exact = cell.column->zone ? zone_offset(cell.column->zone, at.seconds) : 0;
+        const long offset = exact % 60 ? 0 : exact; /* ISO 8601 has no seconds in an offset. */
 
         text_add(out, text, varve_format_timestamp(at.seconds + offset, at.nanos, text));
         if (offset)
@@ -274,16 +241,17 @@ void cell_add_text(struct text *out, struct cell cell)
 
     switch (cell.column->kind) {
     case KIND_BOOLEAN: {
-        const bool value = cell.column->width ? signed_of(cell) != 0
-                                              : bit_at(cell.array->buffers[1], cell.position);
+        const bool value = cell.column->width
+                               ? signed_of(cell) != 0
+                               : bit_get(cell.array->buffers[1], (size_t)cell.position);
         text_add_string(out, value ? "true" : "false");
         break;
     }
     case KIND_SIGNED:
-        add_integer(out, magnitude_of(signed_of(cell)), signed_of(cell) < 0);
+        text_add(out, text, int64_format(signed_of(cell), text));
         break;
     case KIND_UNSIGNED:
-        add_integer(out, unsigned_of(cell), false);
+        text_add(out, text, uint64_format(unsigned_of(cell), text));
         break;
     case KIND_FLOAT:
         text_add(out, text,
@@ -299,7 +267,6 @@ void cell_add_text(struct text *out, struct cell cell)
         add_date_or_timestamp(out, cell);
         break;
     case KIND_TIME:
-    case KIND_DURATION:
         add_clock(out, signed_of(cell), cell.column->per_second);
         break;
     case KIND_INTERVAL:

@@ -3,6 +3,8 @@
 #define CLI_RENDER_CELL_H
 
 #include "cli/common.h"
+#include "column/arrow/format.h"
+#include "text/time/zone.h"
 
 enum column_kind {
     KIND_NULL,
@@ -14,7 +16,6 @@ enum column_kind {
     KIND_DATE,
     KIND_TIME,
     KIND_TIMESTAMP,
-    KIND_DURATION,
     KIND_INTERVAL,
     KIND_STRING,
     KIND_BINARY,
@@ -25,32 +26,24 @@ enum column_kind {
     KIND_UNION,
 };
 
-/* Where a value of varying length finds its bytes or elements. */
-enum column_layout {
-    LAYOUT_FIXED,
-    LAYOUT_OFFSETS,
-    LAYOUT_VIEWS,
-};
-
-/* What a schema says, parsed once. It borrows from the schema. */
+/* What a schema says, parsed once. It borrows from the schema and an arena. */
 struct column {
     const char *name;
     enum column_kind kind;
-    enum column_layout layout;
+    enum arrow_storage storage;
     size_t width; /* Bytes of a value or offset; elements of a fixed list. */
     unsigned scale;
     int64_t per_second;
-    const char *zone;       /* NULL for a time on the wall clock. */
-    const char *type_codes; /* Of a union's children. */
+    const struct zone *zone; /* NULL for a time on the wall clock. */
+    const char *type_codes;  /* Of a union's children. */
 
-    const struct column *index; /* For dictionary arrays; the rest describes the values. */
+    size_t index_width; /* Of a dictionary array; the rest describes the values. */
     struct column *children;
     size_t child_count;
 };
 
-/* The caller resets the column whatever happens. */
-varve_status column_init(struct column *column, const struct ArrowSchema *schema, varve_error *err);
-void column_reset(struct column *column);
+varve_status column_init(struct column *column, const struct ArrowSchema *schema,
+                         struct arena *arena, varve_error *err);
 
 static inline bool column_is_number(const struct column *column)
 {

@@ -4,29 +4,20 @@
 #include <stdlib.h>
 #include <wchar.h>
 
+#include "base/utf8.h"
+
 #define NOT_UTF8 UINT32_MAX
 
 /* Reads one character, or one byte that is NOT_UTF8. Returns its length. */
 static size_t decode(const char *bytes, size_t length, uint32_t *character)
 {
-    static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const uint8_t first = (uint8_t)bytes[0];
-    const size_t size = first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : 2;
-
-    *character = first < 0x80 ? first : NOT_UTF8;
-    if (first < 0xC2 || first > 0xF4 || size > length)
+    *character = (uint8_t)*bytes;
+    if (*character < 0x80)
         return 1;
+    *character = NOT_UTF8;
 
-    uint32_t value = first & (0x7FU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((bytes[i] & 0xC0) != 0x80)
-            return 1;
-        value = value << 6 | (bytes[i] & 0x3F);
-    }
-    if (value < lowest[size] || value > 0x10FFFF || (value >= 0xD800 && value <= 0xDFFF))
-        return 1;
-    *character = value;
-    return size;
+    const size_t size = utf8_decode(slice_of(bytes, length), character);
+    return MAX(size, 1);
 }
 
 /* Control codes, the marks that reorder or break a line, and the two that XML forbids. */

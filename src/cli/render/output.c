@@ -68,6 +68,7 @@ static varve_status stream_error(struct ArrowArrayStream *stream, int errnum, va
 struct rows {
     struct ArrowArrayStream *stream;
     struct ArrowSchema schema;
+    struct arena arena;
     struct column type;
     struct ArrowArray batch;
 };
@@ -89,7 +90,7 @@ static varve_status rows_open(struct rows *rows, varve_error *err)
 
     if (errnum)
         return stream_error(rows->stream, errnum, err);
-    TRY(column_init(&rows->type, &rows->schema, err));
+    TRY(column_init(&rows->type, &rows->schema, &rows->arena, err));
     return rows_pull(rows, err);
 }
 
@@ -109,7 +110,7 @@ static void rows_close(struct rows *rows)
 {
     if (rows->batch.release)
         rows->batch.release(&rows->batch);
-    column_reset(&rows->type);
+    arena_reset(&rows->arena);
     if (rows->schema.release)
         rows->schema.release(&rows->schema);
     rows->stream->release(rows->stream);

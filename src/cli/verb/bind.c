@@ -5,7 +5,6 @@
 #include <varve_stream.h>
 
 #include "cli/confirm.h"
-#include "cli/library.h"
 #include "cli/render/report.h"
 #include "cli/terminal.h"
 #include "cli/verb/contract_flags.h"
@@ -20,13 +19,14 @@ struct stream_api {
 
 static varve_status load_api(struct stream_api *api, varve_error *err)
 {
-    const struct library_symbol symbols[] = {
-        {"varve_binding_add", &api->add},   {"varve_binding_set", &api->set},
-        {"varve_binding_drop", &api->drop}, {"varve_binding_list", &api->list},
-        {"varve_binding_run", &api->run},
-    };
+#define SYMBOL(name)                                              \
+    {                                                             \
+        "varve_binding_" #name, offsetof(struct stream_api, name) \
+    }
+    static const struct symbol symbols[] = {SYMBOL(add), SYMBOL(set), SYMBOL(drop), SYMBOL(list),
+                                            SYMBOL(run)};
 
-    return library_load("libvarve_stream.so.0", symbols, COUNT_OF(symbols), err);
+    return library_load("libvarve_stream.so.0", symbols, COUNT_OF(symbols), api, err);
 }
 
 /* add and set. */

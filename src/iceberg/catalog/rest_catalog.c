@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/mem.h"
+#include "base/percent.h"
 #include "iceberg/catalog/path_table.h"
 #include "iceberg/catalog/rest_bodies.h"
 #include "iceberg/catalog/rest_client.h"
@@ -325,7 +326,7 @@ static varve_status read_pages(struct rest_client *client, const char *path, con
             goto done;
         buf_clear(&next);
         buf_put_format(&next, "%s?pageToken=", path);
-        http_put_encoded(&next, slice_of_text(token), "");
+        percent_encode(&next, slice_of_text(token), UNRESERVED);
         TRY_DONE(buf_check(&next, err));
         json_decref(call.reply);
         call = (struct rest_call){"GET", buf_text(&next)};

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/mem.h"
+#include "base/percent.h"
 #include "base/time_text.h"
 #include "store/location.h"
 #include "store/s3/sign.h"
@@ -91,13 +92,13 @@ static void put_token_form(const struct rest_client *client, struct buf *form)
     const char *secret = client_secret(credential);
 
     buf_put_text(form, "grant_type=client_credentials&scope=");
-    http_put_encoded(form, slice_of_text(option(client, OPTION_CATALOG_SCOPE)), "");
+    percent_encode(form, slice_of_text(option(client, OPTION_CATALOG_SCOPE)), UNRESERVED);
     if (secret != credential) {
         buf_put_text(form, "&client_id=");
-        http_put_encoded(form, slice_of(credential, (size_t)(secret - credential - 1)), "");
+        percent_encode(form, slice_of(credential, (size_t)(secret - credential - 1)), UNRESERVED);
     }
     buf_put_text(form, "&client_secret=");
-    http_put_encoded(form, slice_of_text(secret), "");
+    percent_encode(form, slice_of_text(secret), UNRESERVED);
 }
 
 /* A parser's message would quote the reply, and so perhaps the token. */
@@ -299,7 +300,7 @@ static varve_status fetch_config(struct rest_client *client, varve_error *err)
     varve_status rc;
 
     buf_put_format(&text, "v1/config%s", warehouse ? "?warehouse=" : "");
-    http_put_encoded(&text, slice_of_text(warehouse ? warehouse : ""), "");
+    percent_encode(&text, slice_of_text(warehouse ? warehouse : ""), UNRESERVED);
     TRY_DONE(buf_check(&text, err));
     call.path = buf_text(&text);
     TRY_DONE(exchange(client, client->address, &call, err));
@@ -308,7 +309,7 @@ static varve_status fetch_config(struct rest_client *client, varve_error *err)
     const char *prefix = configured(call.reply, "prefix");
     buf_clear(&text);
     buf_put_format(&text, "%s/v1%s", client->address, prefix && *prefix ? "/" : "");
-    http_put_encoded(&text, slice_of_text(prefix ? prefix : ""), "%/:");
+    percent_encode(&text, slice_of_text(prefix ? prefix : ""), UNRESERVED "%/:");
     rc = buf_take_text(&text, &client->base, err);
 done:
     json_decref(call.reply);

@@ -4,9 +4,9 @@
 
 #include <stdio.h>
 
-#include "base/ascii.h"
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "base/percent.h"
 #include "iceberg/metadata/parts.h"
 
 /* Keeps a folder's name within what file systems allow. Folder names mean nothing to readers. */
@@ -222,14 +222,8 @@ static const char *escape(struct slice text, char out[ESCAPED_SIZE])
 {
     size_t length = 0;
 
-    for (size_t i = 0; i < text.length && length < FOLDER_PART_MAX_BYTES; i++) {
-        const uint8_t byte = text.data[i];
-
-        if (ascii_is_letter(byte) || ascii_is_digit(byte) || (byte && strchr("-_.", byte)))
-            out[length++] = (char)byte;
-        else
-            length += (size_t)snprintf(out + length, sizeof "%00", "%%%02X", byte);
-    }
+    for (size_t i = 0; i < text.length && length < FOLDER_PART_MAX_BYTES; i++)
+        length += percent_encode_byte(text.data[i], "-_.", out + length);
     out[length] = '\0';
     return out;
 }

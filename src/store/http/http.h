@@ -58,9 +58,6 @@ struct http_request {
 void http_request_reset(struct http_request *request);
 void http_add_header(struct http_request *request, const char *name, const char *value);
 
-/* Percent-encodes all but the unreserved characters and those in `kept`. */
-void http_put_encoded(struct buf *out, struct slice text, const char *kept);
-
 /* Sends the requests that are not `settled`. An error status, or no reply at all, is not a failure
  * of this call: see each reply. */
 varve_status http_send(struct http *http, struct http_request *requests, size_t count,

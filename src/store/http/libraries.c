@@ -1,7 +1,5 @@
 #include "store/http/libraries.h"
 
-#include <dlfcn.h>
-
 #include "base/mem.h"
 #include "base/symbols.h"
 
@@ -22,25 +20,15 @@ static const struct library {
     {"libexpat.so.1", "libexpat.so", expat_symbols, COUNT_OF(expat_symbols)},
 };
 
-static varve_status load(const struct library *library, struct net_libraries *out, varve_error *err)
-{
-    void *handle = dlopen(library->file, RTLD_LAZY);
-
-    if (!handle && !(handle = dlopen(library->other_file, RTLD_LAZY)))
-        return error_set(err, VARVE_UNSUPPORTED, "remote stores need %s, which is not installed",
-                         library->file);
-
-    const char *missing = symbols_find(handle, library->symbols, library->count, out);
-    if (missing)
-        return error_set(err, VARVE_UNSUPPORTED, "%s is too old: it lacks %s", library->file,
-                         missing);
-    return VARVE_OK;
-}
-
 varve_status net_libraries_load(struct net_libraries *out, varve_error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(libraries); i++)
-        TRY(load(&libraries[i], out, err));
+    for (const struct library *at = libraries; at < libraries + COUNT_OF(libraries); at++) {
+        if (symbols_load(at->file, at->symbols, at->count, out, err) == VARVE_OK ||
+            symbols_load(at->other_file, at->symbols, at->count, out, NULL) == VARVE_OK)
+            continue;
+        error_prefix(err, "remote stores need %s", at->file);
+        return VARVE_UNSUPPORTED;
+    }
     if (out->curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return error_set(err, VARVE_IO, "libcurl did not start");
     return VARVE_OK;

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/ascii.h"
 #include "base/mem.h"
 #include "store/http/http.h"
 
@@ -18,19 +17,6 @@ void http_add_header(struct http_request *request, const char *name, const char 
 {
     buf_put_format(&request->headers, "%s:%s%s", name, *value ? " " : "", value);
     buf_put_byte(&request->headers, 0);
-}
-
-void http_put_encoded(struct buf *out, struct slice text, const char *kept)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        const uint8_t c = text.data[i];
-
-        if (ascii_is_letter(c) || ascii_is_digit(c) ||
-            (c && (strchr("-._~", c) || strchr(kept, c))))
-            buf_put_byte(out, c);
-        else
-            buf_put_format(out, "%%%02X", c);
-    }
 }
 
 varve_status http_error(const struct http_request *request, varve_error *err)

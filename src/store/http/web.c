@@ -1,6 +1,7 @@
 #include "store/http/http.h"
 
 #include "base/mem.h"
+#include "base/percent.h"
 #include "store/blocks.h"
 #include "store/location.h"
 
@@ -17,7 +18,7 @@ static void prepare(struct http_request *request, const char *method, const char
     *request =
         (struct http_request){.method = method, .subject = location, .follows_redirects = true};
     buf_put(&request->url, location, (size_t)(path - location));
-    http_put_encoded(&request->url, slice_of_text(path), "/=");
+    percent_encode(&request->url, slice_of_text(path), UNRESERVED "/=");
 }
 
 static varve_status web_read(struct backend *backend, struct store_read *reads, size_t count,

@@ -8,6 +8,7 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
+#include "base/percent.h"
 #include "base/time_text.h"
 #include "store/location.h"
 
@@ -226,7 +227,7 @@ static varve_status ask_instance(struct http *http, const struct store_options *
 
     const char *names = buf_text(reply);
     buf_put_text(&path, ROLES_PATH);
-    http_put_encoded(&path, slice_of(names, strcspn(names, "\r\n")), "+=,@");
+    percent_encode(&path, slice_of(names, strcspn(names, "\r\n")), UNRESERVED "+=,@");
     TRY_DONE(buf_check(&path, err));
     rc = ask(http, "GET", base, buf_text(&path), header, buf_text(&token), reply, err);
 

@@ -2,6 +2,7 @@
 #include "base/hash.h"
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "base/percent.h"
 #include "base/time_text.h"
 #include "store/s3/s3.h"
 #include "store/s3/xml.h"
@@ -41,13 +42,13 @@ static varve_status prepare_page(struct s3 *s3, struct http_request *request,
     buf_put_byte(url, '?');
     if (token.length) {
         buf_put_text(url, "continuation-token=");
-        http_put_encoded(url, token, "");
+        percent_encode(url, token, UNRESERVED);
         buf_put_byte(url, '&');
     }
     buf_put_format(url, "%slist-type=2&prefix=", read->recursive ? "" : "delimiter=%2F&");
-    http_put_encoded(url, folder_key, "");
+    percent_encode(url, folder_key, UNRESERVED);
     buf_put_text(url, folder_key.length ? "%2F" : "");
-    http_put_encoded(url, slice_of_text(read->name_prefix), "");
+    percent_encode(url, slice_of_text(read->name_prefix), UNRESERVED);
     return VARVE_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/mem.h"
+#include "base/percent.h"
 #include "store/blocks.h"
 #include "store/location.h"
 #include "store/s3/sign.h"
@@ -105,7 +106,7 @@ varve_status s3_prepare(struct s3 *s3, struct http_request *request, const char 
     put_bucket_url(s3, bucket, &request->url);
     if (*key || bucket_goes_in_host(s3, bucket))
         buf_put_byte(&request->url, '/');
-    http_put_encoded(&request->url, slice_of_text(key), "/");
+    percent_encode(&request->url, slice_of_text(key), UNRESERVED "/");
     return VARVE_OK;
 }
 

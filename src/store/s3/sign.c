@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/mem.h"
+#include "base/percent.h"
 #include "store/http/libraries.h"
 #include "store/location.h"
 
@@ -58,7 +59,7 @@ static const char *signed_path(struct signing *signing, struct slice path)
     struct buf text = {0};
 
     if (signing->account->service)
-        http_put_encoded(&text, path, "/");
+        percent_encode(&text, path, UNRESERVED "/");
     else
         buf_put(&text, path.data, path.length);
 

@@ -1,6 +1,7 @@
 /* Plain, conditional and multipart writes. */
 #include "base/limits.h"
 #include "base/mem.h"
+#include "base/percent.h"
 #include "store/location.h"
 #include "store/s3/s3.h"
 #include "store/s3/xml.h"
@@ -206,7 +207,7 @@ static varve_status begin_upload(struct s3_writer *self, varve_error *err)
 
     TRY(post(self, "uploads", (struct slice){0}, "InitiateMultipartUploadResult/UploadId", &id,
              err));
-    http_put_encoded(&self->upload_id, slice_of_text(id), "");
+    percent_encode(&self->upload_id, slice_of_text(id), UNRESERVED);
     mem_free(id);
     buf_put_text(&self->parts_list, "<CompleteMultipartUpload>");
     return buf_check(&self->upload_id, err);

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "base/percent.h"
 #include "base/time_text.h"
 #include "base/utf8.h"
 #include "store/http/http.h"
@@ -143,9 +144,9 @@ static varve_status configure(struct iggy *iggy, const struct source_config *con
     buf_put_text(&iggy->server_url, has_port ? "" : ":" DEFAULT_PORT);
     TRY(buf_check(&iggy->server_url, err));
     buf_put_format(&iggy->topic_url, "%s/streams/", buf_text(&iggy->server_url));
-    http_put_encoded(&iggy->topic_url, address.stream, "");
+    percent_encode(&iggy->topic_url, address.stream, UNRESERVED);
     buf_put_text(&iggy->topic_url, "/topics/");
-    http_put_encoded(&iggy->topic_url, address.topic, "");
+    percent_encode(&iggy->topic_url, address.topic, UNRESERVED);
     TRY(buf_check(&iggy->topic_url, err));
 
     iggy->subject = arena_format(&iggy->options.arena, "iggy://%s", config->address);

@@ -1,6 +1,5 @@
 #include "stream/kafka/library.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "base/mem.h"
@@ -27,18 +26,13 @@ varve_status kafka_library_load(struct kafka_library *out, varve_error *err)
 {
     const char *chosen = secure_getenv("VARVE_LIBRDKAFKA");
     const char *file = chosen && *chosen ? chosen : "librdkafka.so.1";
-    void *handle = dlopen(file, RTLD_LAZY);
+    const varve_status rc = symbols_load(file, symbols, COUNT_OF(symbols), out, err);
 
-    if (!handle)
-        return error_set(err, VARVE_UNSUPPORTED,
-                         "Kafka needs librdkafka; install it (librdkafka1 on Debian), or name its "
-                         "file in $VARVE_LIBRDKAFKA: %s",
-                         dlerror());
-
-    const char *missing = symbols_find(handle, symbols, COUNT_OF(symbols), out);
-    if (missing)
-        return error_set(err, VARVE_UNSUPPORTED, "%s is not a usable librdkafka: it lacks %s", file,
-                         missing);
-    out->has_topic_ids = !symbols_find(handle, id_symbols, COUNT_OF(id_symbols), &out->ids);
-    return VARVE_OK;
+    if (rc != VARVE_OK)
+        error_prefix(err, "Kafka needs librdkafka; install it (librdkafka1 on Debian), or name its "
+                          "file in $VARVE_LIBRDKAFKA");
+    else
+        out->has_topic_ids =
+            symbols_load(file, id_symbols, COUNT_OF(id_symbols), &out->ids, NULL) == VARVE_OK;
+    return rc;
 }

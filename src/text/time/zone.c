@@ -260,6 +260,15 @@ struct zone_change zone_nearest_change(const struct zone *zone, int64_t seconds)
                                 change->before};
 }
 
+int64_t zone_offset(const struct zone *zone, int64_t seconds)
+{
+    const struct zone_change change = zone_nearest_change(zone, seconds);
+
+    if (!zone->count)
+        return zone->last_offset;
+    return change.offset_before - (seconds < change.at ? 0 : change.seconds_back);
+}
+
 enum wall_time zone_to_utc(const struct zone *zone, int64_t *seconds)
 {
     const int64_t wall = *seconds - cycles_past_end(zone, *seconds);

@@ -13,6 +13,9 @@ struct zone;
 varve_status zone_load(struct arena *arena, const char *name, const struct zone **out,
                        varve_error *err);
 
+/* Seconds east of Greenwich at a time in UTC. */
+int64_t zone_offset(const struct zone *zone, int64_t seconds);
+
 enum wall_time {
     WALL_TIME_PLAIN,
     WALL_TIME_SKIPPED,  /* The clock jumped over it. */
