@@ -7,10 +7,13 @@ WERROR ?= OFF
 export VARVE_DEPS ?= $(abspath $(BUILD))/deps
 export VARVE_BUILD = $(abspath $(BUILD))
 export VENV = $(VARVE_DEPS)/venv
-PYTEST = $(VENV)/bin/python -m pytest -q -n auto
-CTEST = ctest --output-on-failure --parallel $$(nproc) --test-dir
+# One more than the cores, since some tests only wait. A worker keeps to neighbouring tests, which
+# share servers and fixtures.
+JOBS ?= $$(($$(nproc) + 1))
+PYTEST = $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist worksteal
+CTEST = ctest --output-on-failure --parallel $(JOBS) --test-dir
 
-.PHONY: all demo test test-build sanitize sanitize-threads record-interface record-tables
+.PHONY: all demo test test-slow test-build sanitize sanitize-threads record-interface record-tables
 .PHONY: lint format interop interop-kafka interop-spark fuzz bench install package clean
 
 all:
@@ -30,8 +33,13 @@ test-build:
 
 test: test-build
 	@scripts/get-seaweedfs $(VARVE_DEPS)/seaweedfs
-	$(CTEST) $(BUILD)
-	$(PYTEST) -m "not packaging and not kafka"
+	$(CTEST) $(BUILD) --label-exclude slow
+	$(PYTEST) -m "not slow and not packaging and not kafka"
+
+test-slow: test-build
+	@scripts/get-seaweedfs $(VARVE_DEPS)/seaweedfs
+	$(CTEST) $(BUILD) --label-regex slow
+	$(PYTEST) -m "slow and not packaging and not kafka"
 
 # $(call sanitized,FOLDER,SANITIZERS,TARGETS,CTEST FLAGS)
 define sanitized
@@ -41,7 +49,7 @@ define sanitized
 	    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1" -DVARVE_SANITIZE=$(2) \
 	    -DPython_EXECUTABLE=$(VENV)/bin/python
 	cmake --build $(BUILD)/$(1) --target $(3)
-	$(CTEST) $(BUILD)/$(1) $(4)
+	$(CTEST) $(BUILD)/$(1) --label-exclude slow $(4)
 endef
 
 # Python is not instrumented, so the runtime is loaded first, with the C++ library whose exceptions

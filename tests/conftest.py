@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from support.paths import BUILD
+from support.seaweed import run_seaweed
 
 ACCOUNTS = ("AWS_", "VARVE_WAREHOUSE", "VARVE_CATALOG")
 for name in [name for name in os.environ if name.startswith(ACCOUNTS)]:
@@ -29,3 +30,11 @@ def lake(tmp_path):
 def table(lake):
     schema = "device:string,ts:timestamptz,value:double"
     return lake.create_table("plant.sensor", schema, time_column="ts", series_key="device")
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    """One S3 server for all, since a new one holds writes back for 15 seconds. Each test takes a
+    `new_folder`."""
+    with run_seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+        yield server

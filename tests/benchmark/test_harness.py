@@ -20,7 +20,10 @@ def bench(*arguments):
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("workload", ["plant", "fleet", "many"])
+@pytest.mark.parametrize(
+    "workload",
+    ["plant", *(pytest.param(name, marks=pytest.mark.slow) for name in ("fleet", "many"))],
+)
 def test_engines_agree_on_a_tiny_workload(workload, tmp_path):
     output = tmp_path / "results.json"
     choices = f"--size tiny --no-install --workloads {workload} --measures queries".split()

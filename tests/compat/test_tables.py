@@ -1,6 +1,9 @@
 """Every stored set of tables opens whole, and can be written to and maintained."""
 
+import functools
+import io
 import json
+import lzma
 import tarfile
 from pathlib import Path
 
@@ -16,9 +19,14 @@ from support.engines import rows_of
 LATER = at(300)
 
 
+@functools.cache
+def opened(archive):
+    return tarfile.open(fileobj=io.BytesIO(lzma.decompress(archive.read_bytes())))
+
+
 def cases_in(archive):
-    with tarfile.open(archive) as tar:
-        return sorted(Path(name).parent.name for name in tar.getnames() if "facts.json" in name)
+    names = opened(archive).getnames()
+    return sorted(Path(name).parent.name for name in names if "facts.json" in name)
 
 
 # The tables of a release that left these unset follow the later default.
@@ -56,9 +64,10 @@ class Stored:
 )
 def stored(request, tmp_path, monkeypatch):
     archive, case = request.param
-    with tarfile.open(archive) as tar:
-        members = [each for each in tar if case in each.name or f"/{NAMESPACE}/" not in each.name]
-        tar.extractall(tmp_path, members)
+    tar = opened(archive)
+    by_case = ("expected/", f"warehouse/{NAMESPACE}/")
+    members = [each for each in tar if case in each.name or not each.name.startswith(by_case)]
+    tar.extractall(tmp_path, members)
     monkeypatch.chdir(tmp_path)
     return Stored(archive, case)
 

@@ -127,7 +127,7 @@ static void sweep(void **state)
     long count = 0;
 
     while (fail_after(count, *(const enum way *)*state))
-        count += UNIT_IS_SANITIZED ? 5 : 1;
+        count += unit_is_thorough() ? 1 : 5;
     assert_true(count > 50);
 }
 

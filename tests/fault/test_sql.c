@@ -1,6 +1,6 @@
 /* Fails the allocations of SQL statements in turn, those for the syntax tree included. A statement
  * has its whole effect or none, the session goes on, and nothing leaks. Allocations are tried in
- * growing steps, or each one if WHOLE_SWEEP is set. */
+ * growing steps, or each one in a thorough run. */
 #include "support/failing_alloc.h"
 #include "support/properties.h"
 #include "support/unit.h"
@@ -146,7 +146,6 @@ static void sweep(const struct trial *trial)
     const varve_lake_options options = {
         sizeof options, PROPERTIES({"threads", "1"}, {"background-maintenance", "false"})};
     const long live_blocks = failing_alloc_live_blocks();
-    const bool is_whole = getenv("WHOLE_SWEEP");
     varve_lake *lake;
     varve_sql *sql;
     long count = 0;
@@ -155,7 +154,7 @@ static void sweep(const struct trial *trial)
     assert_ok(varve_sql_open(lake, &sql, &err));
     assert_ok(varve_sql_query(sql, MAKE, NULL, NULL, &err));
     while (fail_after(count, sql, trial))
-        count += is_whole ? 1 : 1 + count / 10;
+        count += unit_is_thorough() ? 1 : 1 + count / 10;
     assert_true(count > 5);
     varve_sql_close(sql);
     varve_lake_close(lake);

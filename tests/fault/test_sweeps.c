@@ -305,8 +305,8 @@ static void sweep_scenario(void **state)
     sweep.original = make_original(sweep.scenario->has_foreign_files);
     find_right_results(&sweep);
     for (sweep.mode = MODES; sweep.mode < MODES + COUNT_OF(MODES); sweep.mode++) {
-        /* The sanitizers make allocation so slow that they get only a sample. */
-        const long step = UNIT_IS_SANITIZED && sweep.mode->kind == FAIL_ALLOCATION ? 11 : 1;
+        /* There are thousands of allocations, so a quick run fails only a sample of them. */
+        const long step = !unit_is_thorough() && sweep.mode->kind == FAIL_ALLOCATION ? 11 : 1;
         long successes = 0;
 
         while (try_with_fault(&sweep, successes))

@@ -119,7 +119,9 @@ def take_step(chance, lake, table, model):
 CASES = [
     *((rule, {"mask_replaced": False}) for rule in ("last", "first", "merge", "none", "plain")),
     *(
-        (rule, {"iceberg_version": version})
+        pytest.param(
+            rule, {"iceberg_version": version}, marks=() if rule == "last" else pytest.mark.slow
+        )
         for rule in ("last", "first", "merge")
         for version in (2, 3)
     ),

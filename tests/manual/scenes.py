@@ -11,7 +11,7 @@ from stream.bound import reading
 from stream.iggy_broker import IggyStandIn
 from support import foreign_tables
 from support.rest_catalog import RestCatalog
-from support.seaweed import KEYS, run_seaweed
+from support.seaweed import KEYS
 
 EXPORT = "timestamp,sensor,value\n2024-05-02 07:45:00,t1,20.5\n2024-05-02 07:46:00,t1,21\n"
 
@@ -28,9 +28,10 @@ def sensor(stage):
 
 
 def bucket(stage):
-    (stage.folder / "seaweed").mkdir()
-    server = stage.resources.enter_context(run_seaweed(stage.folder / "seaweed"))
-    server.write("lake/logs/2024/export.csv", EXPORT.encode())
+    server = stage.fixture("seaweed")
+    folder = server.new_folder()
+    stage.stand_ins["s3://lake/"] = f"s3://{folder}/"
+    server.write(f"{folder}/logs/2024/export.csv", EXPORT.encode())
     stage.environment |= KEYS | {"AWS_ENDPOINT_URL": server.endpoint}
     stage.stand_ins["http://127.0.0.1:8333"] = server.endpoint
 

@@ -37,11 +37,13 @@ def cell(value):
 
 
 class Stage:
-    """`folder` is the current one. `resources` is an ExitStack that outlasts the page."""
+    """`folder` is the current one. `resources` is an ExitStack that outlasts the page.
+    `fixture` gives one of pytest's by name."""
 
-    def __init__(self, folder, resources):
+    def __init__(self, folder, resources, fixture=None):
         self.folder = folder
         self.resources = resources
+        self.fixture = fixture
         self.lake = varve.Lake("warehouse", settings={"version-check-interval": "0s"})
         self.names = {"varve": varve, "lake": self.lake}  # What Python examples can use.
         self.stand_ins = {}  # For each address or absolute path on the page, a local one.

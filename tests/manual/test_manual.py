@@ -12,10 +12,10 @@ from support.paths import ROOT
 
 
 @pytest.mark.parametrize("page", [page for page in docs.PAGES if docs.examples(page)])
-def test_examples(page, tmp_path, monkeypatch):
+def test_examples(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     with contextlib.ExitStack() as resources:
-        stage = Stage(tmp_path, resources)
+        stage = Stage(tmp_path, resources, request.getfixturevalue)
         for set_up in SCENES.get(page, ()):
             set_up(stage)
         for example in docs.examples(page):

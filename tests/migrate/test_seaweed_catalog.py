@@ -10,17 +10,15 @@ from pyiceberg.catalog.rest import RestCatalog
 from support.command import Command
 from support.foreign_tables import SCHEMA, batch, deduplicated, rows_of
 from support.rest_catalog import signed_headers
-from support.seaweed import KEY_ID, KEYS, SECRET, run_seaweed
+from support.seaweed import KEY_ID, KEYS, SECRET
 
 
-@pytest.fixture(scope="module")
-def seaweed(tmp_path_factory):
-    with run_seaweed(tmp_path_factory.mktemp("seaweed"), catalog=True) as server:
-        url, body = f"{server.endpoint}/buckets", json.dumps({"name": "warehouse"}).encode()
-        headers = signed_headers("PUT", url, body, KEY_ID, SECRET)
-        headers["Content-Type"] = "application/x-amz-json-1.1"
-        urllib.request.urlopen(urllib.request.Request(url, body, headers, method="PUT")).close()
-        yield server
+@pytest.fixture(scope="session", autouse=True)
+def table_bucket(seaweed):
+    url, body = f"{seaweed.endpoint}/buckets", json.dumps({"name": "warehouse"}).encode()
+    headers = signed_headers("PUT", url, body, KEY_ID, SECRET)
+    headers["Content-Type"] = "application/x-amz-json-1.1"
+    urllib.request.urlopen(urllib.request.Request(url, body, headers, method="PUT")).close()
 
 
 @pytest.fixture

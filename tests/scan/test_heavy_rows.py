@@ -116,7 +116,9 @@ def test_overlapping_commits(tmp_path, shape, strategy):
     assert_bounded(tmp_path, shape)
 
 
-@pytest.mark.parametrize("shape", ["distinct strings", "a dictionary"])
+@pytest.mark.parametrize(
+    "shape", [pytest.param("distinct strings", marks=pytest.mark.slow), "a dictionary"]
+)
 def test_unsorted_files_of_another_engine(tmp_path, shape):
     theirs = pyiceberg_create(tmp_path, commit(shape, 0).schema)
     theirs.transaction().set_properties({"write.parquet.row-group-limit": 128}).commit_transaction()

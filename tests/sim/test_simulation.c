@@ -9,8 +9,8 @@
 #include "support/unit.h"
 
 /* Fewer seeds than this may miss the rarest events. */
-#define THOROUGH_SEEDS 200
-#define USUAL_SEEDS (UNIT_IS_SANITIZED ? 30 : THOROUGH_SEEDS)
+#define REACHING_SEEDS 200
+#define USUAL_SEEDS (unit_is_thorough() ? 1000 : UNIT_IS_SANITIZED ? 30 : REACHING_SEEDS)
 #define MOST_REPORTS 10
 
 static uint64_t number_from_environment(const char *name, uint64_t fallback)
@@ -77,7 +77,7 @@ static void nothing_is_lost_or_doubled(void **state)
         }
     }
     assert_int_equal(failures, 0);
-    if (count >= THOROUGH_SEEDS)
+    if (count >= REACHING_SEEDS)
         check_reach(&tally);
 }
 

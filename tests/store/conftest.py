@@ -1,13 +1,7 @@
 import pytest
 from support.command import Command
 from support.proxy import Proxy
-from support.seaweed import KEYS, run_seaweed
-
-
-@pytest.fixture(scope="session")
-def seaweed(tmp_path_factory):
-    with run_seaweed(tmp_path_factory.mktemp("seaweed")) as server:
-        yield server
+from support.seaweed import KEYS
 
 
 @pytest.fixture

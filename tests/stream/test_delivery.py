@@ -200,7 +200,8 @@ def test_two_runners(bound):
     check_each_once(bound, 20000)
 
 
-def test_fifty_kills_over_a_million_messages(bound):
+@pytest.mark.parametrize("kills", [10, pytest.param(50, marks=pytest.mark.slow)])
+def test_kills_lose_and_double_nothing(bound, kills):
     """Each runner is killed while it has work, soon before or after its first commit."""
     chance = random.Random(9)
     bound.add("--batch-age", "0s", "--batch-size", "64KiB", partitions=4, policy="keep")
@@ -210,7 +211,7 @@ def test_fifty_kills_over_a_million_messages(bound):
         return sum(1 for folder in metadata for _ in folder.glob("*/*"))
 
     left_behind = 0
-    for step in range(50):
+    for step in range(kills):
         bound.produce(numbered(step * 20000, step * 20000 + 20000), step % 4)
         before = file_count()
         with bound.running():
@@ -222,5 +223,6 @@ def test_fifty_kills_over_a_million_messages(bound):
         left_behind += read < step * 20000 + 20000
     assert left_behind, "no kill caught a runner at work"
     bound.once()
-    check_each_once(bound, 1_000_000)
-    assert pc.max(bound.lake().table(TABLE).scan()["_offset"]).as_py() == 13 * 20000 - 1
+    check_each_once(bound, kills * 20000)
+    newest = pc.max(bound.lake().table(TABLE).scan()["_offset"]).as_py()
+    assert newest == len(range(0, kills, 4)) * 20000 - 1

@@ -8,13 +8,7 @@ import pytest
 from stream.bound import Bound, readings, wait_until
 from support.proxy import DROP, Proxy, s3_error
 from support.rest_catalog import RestCatalog
-from support.seaweed import KEY_ID, SECRET, run_seaweed
-
-
-@pytest.fixture(scope="module")
-def seaweed(tmp_path_factory):
-    with run_seaweed(tmp_path_factory.mktemp("seaweed")) as server:
-        yield server
+from support.seaweed import KEY_ID, SECRET
 
 
 @pytest.fixture

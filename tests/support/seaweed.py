@@ -76,9 +76,9 @@ def wait_until_ready(process, port, log):
 
 
 @contextlib.contextmanager
-def run_seaweed(folder, catalog=False):
-    """Runs a server that keeps its data in `folder`, with an empty bucket named lake. With
-    `catalog` it has an Iceberg REST catalog at its `catalog_url`."""
+def run_seaweed(folder):
+    """Runs a server that keeps its data in `folder`, with an empty bucket named lake, and an
+    Iceberg REST catalog at its `catalog_url`."""
     identity = {
         "name": "varve",
         "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}],
@@ -99,7 +99,7 @@ def run_seaweed(folder, catalog=False):
         "-volume.max=32",
         "-s3",
         f"-s3.config={folder / 's3.json'}",
-        f"-s3.port.iceberg={catalog_port if catalog else 0}",
+        f"-s3.port.iceberg={catalog_port}",
         *(f"-{name}={port}" for name, port in zip(names, ports, strict=True)),
     ]
     usage = subprocess.run([command[0], "server", "-h"], capture_output=True, text=True)
@@ -112,7 +112,7 @@ def run_seaweed(folder, catalog=False):
     ):
         try:
             server = wait_until_ready(weed, ports[0], log)
-            server.catalog_url = f"http://127.0.0.1:{catalog_port}" if catalog else None
+            server.catalog_url = f"http://127.0.0.1:{catalog_port}"
             yield server
         finally:
             weed.kill()

@@ -15,6 +15,11 @@ void unit_check_status(varve_status actual, varve_status expected, const varve_e
     _fail(file, line);
 }
 
+bool unit_is_thorough(void)
+{
+    return getenv("THOROUGH") != NULL;
+}
+
 char *unit_make_folder(void)
 {
     const char *parent = getenv("TMPDIR");

@@ -4,6 +4,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -26,6 +27,10 @@
 
 void unit_check_status(varve_status actual, varve_status expected, const varve_error *err,
                        const char *message_part, const char *file, int line);
+
+/* Whether THOROUGH is set, and a test is to take its long form: every step of a sweep, all its
+ * seeds. `make test-slow` runs each program that asks. */
+bool unit_is_thorough(void);
 
 /* A new, empty folder. unit_remove_folder deletes it with all it holds, and frees the name. */
 char *unit_make_folder(void);
