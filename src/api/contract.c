@@ -110,11 +110,7 @@ varve_status varve_contract_get(const varve_contract *contract, const char *name
     if (!setting_has_value(setting, &contract->contract))
         return VARVE_OK;
     setting_format(setting, &contract->contract, &text);
-
-    const varve_status rc = buf_take_text(&text, value, err);
-
-    buf_reset(&text);
-    return rc;
+    return buf_take_text(&text, value, err);
 }
 
 varve_status varve_settings_json(const varve_contract *contract, char **json, varve_error *err)
@@ -124,9 +120,5 @@ varve_status varve_settings_json(const varve_contract *contract, char **json, va
 
     *json = NULL;
     settings_put_json(contract ? &contract->contract : NULL, &writer);
-
-    const varve_status rc = buf_take_text(&text, json, err);
-
-    buf_reset(&text);
-    return rc;
+    return buf_take_text(&text, json, err);
 }

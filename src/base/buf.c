@@ -81,11 +81,15 @@ const char *buf_text(struct buf *buf)
 
 varve_status buf_take_text(struct buf *buf, char **out, varve_error *err)
 {
+    varve_status rc;
+
     *out = NULL;
-    TRY(buf_check(buf, err));
-    TRY(buf_reserve(buf, 0, err));
+    TRY_DONE(buf_check(buf, err));
+    TRY_DONE(buf_reserve(buf, 0, err));
     buf->data[buf->length] = '\0';
     *out = (char *)buf->data;
     *buf = (struct buf){0};
-    return VARVE_OK;
+done:
+    buf_reset(buf);
+    return rc;
 }

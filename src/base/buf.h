@@ -95,7 +95,7 @@ static inline varve_status buf_check(const struct buf *buf, varve_error *err)
 /* The contents of an owned or empty buffer as a C string, valid until the next change. */
 const char *buf_text(struct buf *buf);
 
-/* Checks the buffer, then hands its contents over as a C string for mem_free. */
+/* Hands the contents over as a C string for mem_free. The buffer is empty even after a failure. */
 varve_status buf_take_text(struct buf *buf, char **out, varve_error *err);
 
 #endif

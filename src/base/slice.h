@@ -65,4 +65,10 @@ static inline bool slice_starts_with(struct slice s, struct slice prefix)
     return s.length >= prefix.length && slice_equal(slice_of(s.data, prefix.length), prefix);
 }
 
+/* For qsort, of C strings. */
+static inline int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 #endif

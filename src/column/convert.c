@@ -32,16 +32,11 @@ int64_t type_tick_ns(const struct type *type)
     }
 }
 
-static bool is_number(const struct type *type)
-{
-    return type->kind >= TYPE_INT && type->kind <= TYPE_DECIMAL;
-}
-
 bool type_converts_to(const struct type *from, const struct type *to)
 {
     if (from->kind == TYPE_STRING && (type_tick_ns(to) || to->kind == TYPE_TIME))
         return true;
-    return from->kind == to->kind || (is_number(from) && is_number(to)) ||
+    return from->kind == to->kind || (type_is_number(from) && type_is_number(to)) ||
            (type_tick_ns(from) && type_tick_ns(to)) ||
            (value_has_bytes(from) && value_has_bytes(to));
 }
@@ -172,7 +167,7 @@ bool value_convert(const struct type *from, const struct value *in, const struct
                    uint8_t scratch[UUID_BYTES], struct value *out)
 {
     *out = (struct value){0};
-    if (is_number(from))
+    if (type_is_number(from))
         return convert_number(from, in, to, out);
     if (value_has_bytes(from))
         return convert_bytes(from, in->bytes, to, scratch, out);

@@ -1,7 +1,5 @@
 #include "column/grow.h"
 
-#include "column/bitmap.h"
-
 varve_status grow_check(size_t length, size_t count, varve_error *err)
 {
     if (length > VECTOR_MAX_LENGTH || count > VECTOR_MAX_LENGTH - length)

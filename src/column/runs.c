@@ -1,6 +1,5 @@
 #include "column/runs.h"
 
-#include "base/mem.h"
 #include "column/grow.h"
 
 #define RUNS_AT_ONCE 512

@@ -92,9 +92,19 @@ static inline bool type_is_floating(const struct type *type)
     return type->kind == TYPE_FLOAT || type->kind == TYPE_DOUBLE;
 }
 
+static inline bool type_is_number(const struct type *type)
+{
+    return type->kind >= TYPE_INT && type->kind <= TYPE_DECIMAL;
+}
+
 static inline bool type_is_timestamp(const struct type *type)
 {
     return type->kind >= TYPE_TIMESTAMP && type->kind <= TYPE_TIMESTAMPTZ_NS;
+}
+
+static inline bool type_is_zoned(const struct type *type)
+{
+    return type->kind == TYPE_TIMESTAMPTZ || type->kind == TYPE_TIMESTAMPTZ_NS;
 }
 
 static inline bool type_is_nanoseconds(const struct type *type)

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "base/slice.h"
 #include "base/time_text.h"
 #include "delta/describe.h"
 #include "delta/text.h"
@@ -97,11 +98,6 @@ static varve_status finish_sidecar(struct checkpoint *self, varve_error *err)
     return rc;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static struct slice folder_of(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -127,7 +123,7 @@ static varve_status add_files(struct checkpoint *self, bool v2, varve_error *err
     TRY(ARENA_NEW(&self->arena, paths, json_object_size(files) + 1, err));
     for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at))
         paths[count++] = json_object_iter_key(at);
-    qsort((void *)paths, count, sizeof *paths, compare_paths);
+    qsort((void *)paths, count, sizeof *paths, compare_texts);
     for (size_t i = 0; i < count; i++)
         folders += ends_folder(paths, count, i);
     while (folders / stride > MOST_SIDECARS)

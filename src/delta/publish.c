@@ -362,8 +362,5 @@ varve_status delta_outcome_format(struct table *table, const struct delta_outcom
     json_member_text(&json, "checkpoint", outcome->v2 ? "v2" : "classic");
     json_end_object(&json);
     table_state_release(state);
-
-    const varve_status rc = buf_take_text(&text, out, err);
-    buf_reset(&text);
-    return rc;
+    return buf_take_text(&text, out, err);
 }

@@ -94,16 +94,11 @@ struct type transform_result_type(struct transform transform, const struct type 
     return *source;
 }
 
-static bool is_nanoseconds(const struct type *type)
-{
-    return type->kind == TYPE_TIMESTAMP_NS || type->kind == TYPE_TIMESTAMPTZ_NS;
-}
-
 static int64_t units_per_day(const struct type *source)
 {
     if (source->kind == TYPE_DATE)
         return 1;
-    return is_nanoseconds(source) ? US_PER_DAY * NS_PER_US : US_PER_DAY;
+    return type_is_nanoseconds(source) ? US_PER_DAY * NS_PER_US : US_PER_DAY;
 }
 
 static int64_t clamp(int128 value, int64_t lowest, int64_t highest)
@@ -156,7 +151,7 @@ static int64_t apply_bucket(int32_t count, const struct type *source, struct val
 {
     uint8_t scratch[SINGLE_VALUE_SCRATCH];
 
-    if (is_nanoseconds(source))
+    if (type_is_nanoseconds(source))
         value.integer = floor_div(value.integer, NS_PER_US);
     if (source->kind == TYPE_INT || source->kind == TYPE_DATE)
         source = type_primitive(TYPE_LONG);

@@ -1,5 +1,4 @@
 /* Columns that folders hold for the files under them, as Hive lays them out: `device=a/`. */
-#include "base/mem.h"
 #include "base/percent.h"
 #include "import/import.h"
 #include "store/location.h"

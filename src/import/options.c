@@ -1,5 +1,4 @@
 /* Checks the caller's options and turns their text into values. */
-#include "base/mem.h"
 #include "base/sized.h"
 #include "import/import.h"
 

@@ -10,11 +10,6 @@
 #include "text/names.h"
 #include "text/time/choice.h"
 
-static bool import_is_epoch_type(const struct type *type)
-{
-    return type->kind == TYPE_INT || type->kind == TYPE_LONG;
-}
-
 /* Reads an integer column of a Parquet file as times since 1970. */
 
 static const struct type microseconds = {.kind = TYPE_TIMESTAMPTZ};
@@ -118,7 +113,7 @@ static varve_status import_open_epochs(struct import *import, struct batch_sourc
     varve_status rc;
 
     *out = input;
-    if (position < 0 || !import_is_epoch_type(&input->schema->fields[position].type)) {
+    if (position < 0 || !type_is_integer(&input->schema->fields[position].type)) {
         if (import->text.epoch_unit_ns || import->text.truncate_times)
             TRY_DONE(error_set(err, VARVE_UNSUPPORTED,
                                "in Parquet, %s is only for a time column of integers",
@@ -253,7 +248,7 @@ static int rank_field(const struct field *field)
 {
     if (strcmp(field->name, INGEST_COLUMN_NAME) == 0)
         return 0;
-    if (import_is_epoch_type(&field->type))
+    if (type_is_integer(&field->type))
         return names_is_time(slice_of_text(field->name));
     if (!type_is_timestamp(&field->type))
         return field->type.kind == TYPE_DATE ? 2 : 0;
@@ -311,8 +306,7 @@ static varve_status design_table(struct import *import, struct table_load *load,
     const int time =
         type_find_name(schema, settings_get(load->settings, load->setting_count, "time-column"));
     struct type *type = time < 0 ? NULL : &schema->fields[time].type;
-    if (type &&
-        (type->kind == TYPE_STRING || type->kind == TYPE_DATE || import_is_epoch_type(type)))
+    if (type && (type->kind == TYPE_STRING || type->kind == TYPE_DATE || type_is_integer(type)))
         type->kind = TYPE_TIMESTAMPTZ;
     return VARVE_OK;
 }

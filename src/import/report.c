@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/json_writer.h"
-#include "base/mem.h"
 #include "base/utf8.h"
 #include "import/import.h"
 #include "table/settings/settings.h"

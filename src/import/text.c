@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
+#include "base/slice.h"
 #include "base/utf8.h"
 #include "import/import.h"
-#include "table/columns.h"
 #include "table/settings/settings.h"
 #include "text/infer/infer.h"
 #include "text/time/choice.h"
@@ -80,11 +80,6 @@ static varve_status plan_load(struct import *import, struct table_load *load, ui
 
 /* Line protocol. */
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* The key is the tags, or those that the caller chose, and then the overflow column. */
 static varve_status set_tag_key(struct import *import, struct table_load *load,
                                 const struct evidence *sheet, varve_error *err)
@@ -108,7 +103,7 @@ static varve_status set_tag_key(struct import *import, struct table_load *load,
         if (sheet->members[i]->examples[SHAPE_TAG] && can_be_listed)
             key.names[key.count++] = name;
     }
-    qsort(key.names, key.count, sizeof *key.names, compare_names);
+    qsort(key.names, key.count, sizeof *key.names, compare_texts);
     for (size_t i = 0; i < given.count; i++)
         key.names[key.count++] = given.names[i];
     key.names[key.count++] = LINE_OVERFLOW_COLUMN;

@@ -6,7 +6,6 @@
 #include "base/json_writer.h"
 #include "base/mem.h"
 #include "base/pool.h"
-#include "column/bitmap.h"
 #include "delta/publish.h"
 #include "maintain/attached.h"
 #include "rollup/rollup.h"
@@ -509,8 +508,5 @@ varve_status check_report_format(const char *name, const struct check_report *re
     }
     json_end_array(&json);
     json_end_object(&json);
-
-    const varve_status rc = buf_take_text(&text, out, err);
-    buf_reset(&text);
-    return rc;
+    return buf_take_text(&text, out, err);
 }

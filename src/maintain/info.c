@@ -36,7 +36,7 @@ struct freshness {
 
 static int128 to_ns(const struct type *type, int64_t time)
 {
-    const bool in_ns = type->kind == TYPE_TIMESTAMP_NS || type->kind == TYPE_TIMESTAMPTZ_NS;
+    const bool in_ns = type_is_nanoseconds(type);
 
     return (int128)time * (in_ns ? 1 : NS_PER_US);
 }
@@ -293,8 +293,8 @@ static void put_properties(const struct properties *properties, struct json_writ
 static void put_time(const char *key, const struct type *type, const struct value *time,
                      struct json_writer *json)
 {
-    const bool is_zoned = type->kind == TYPE_TIMESTAMPTZ || type->kind == TYPE_TIMESTAMPTZ_NS;
-    const bool in_ns = type->kind == TYPE_TIMESTAMP_NS || type->kind == TYPE_TIMESTAMPTZ_NS;
+    const bool is_zoned = type_is_zoned(type);
+    const bool in_ns = type_is_nanoseconds(type);
     char text[TIME_TEXT_SIZE];
 
     if (!time->is_null)

@@ -214,8 +214,5 @@ varve_status maintain_report_format(const char *name, bool dry_run,
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         json_member_int(&json, counts[i].name, (int64_t)counts[i].value);
     json_end_object(&json);
-
-    const varve_status rc = buf_take_text(&text, out, err);
-    buf_reset(&text);
-    return rc;
+    return buf_take_text(&text, out, err);
 }

@@ -7,7 +7,6 @@
 #include "scan/plan/prune.h"
 #include "table/chain.h"
 #include "table/clock.h"
-#include "table/settings/settings.h"
 #include "write/marks.h"
 
 /* The start of the first bucket with no time before `before_us`. */

@@ -37,15 +37,8 @@ varve_status rollup_set_listed(struct table *source, const char *name, bool list
                                varve_error *err)
 {
     struct listing listing = {name, listed};
-    struct transaction *transaction;
-    varve_status rc;
 
-    TRY(transaction_begin(source, OPERATION_APPEND, &transaction, err));
-    TRY_DONE(transaction_add_hook(transaction, change_list, &listing, err));
-    rc = transaction_commit(transaction, NULL, err);
-done:
-    transaction_free(transaction);
-    return rc;
+    return transaction_commit_hook(source, change_list, &listing, err);
 }
 
 static varve_status check_is_rollup_of(const char *name, const struct metadata *metadata,

@@ -67,10 +67,7 @@ varve_status rollup_progress_encode(const struct rollup_progress *progress, char
     json_put_key(&json, "rollup");
     mark_put_json(&progress->own, &json);
     json_end_object(&json);
-
-    const varve_status rc = buf_take_text(&text, out, err);
-    buf_reset(&text);
-    return rc;
+    return buf_take_text(&text, out, err);
 }
 
 static varve_status load_progress(struct rollup *rollup, varve_error *err)
@@ -288,8 +285,7 @@ varve_status rollup_describe(struct table *table, struct json_writer *json, varv
 
     TRY_DONE(rollup_load(table, TABLE_AGE_ANY, &rollup, err));
 
-    const bool is_zoned = rollup.view.time->type.kind == TYPE_TIMESTAMPTZ ||
-                          rollup.view.time->type.kind == TYPE_TIMESTAMPTZ_NS;
+    const bool is_zoned = type_is_zoned(&rollup.view.time->type);
     json_begin_object(json);
     json_member_text(json, "source", rollup.definition.source);
     json_member_text(json, "bucket", rollup_bucket_text(&rollup.definition, width));

@@ -329,10 +329,7 @@ varve_status rollup_route(struct warehouse *warehouse, const struct aggregate_re
         route->stored = &route->chosen->stored;
         describe_choice(route->chosen, &note);
     }
-
-    const varve_status rc = buf_take_text(&note, &route->note, err);
-    buf_reset(&note);
-    return rc;
+    return buf_take_text(&note, &route->note, err);
 }
 
 void rollup_route_reset(struct rollup_route *route)

@@ -5,11 +5,6 @@
 #include "base/sized.h"
 #include "column/cast.h"
 
-static bool is_numeric(const struct type *type)
-{
-    return type->kind >= TYPE_INT && type->kind <= TYPE_DECIMAL;
-}
-
 static bool parse_number(struct slice text, const struct type *type, struct value *out)
 {
     float narrow;
@@ -63,7 +58,7 @@ static const struct type *read_literal(const varve_literal *literal, const struc
         out->bytes = bytes;
         return type_primitive(TYPE_BINARY);
     case VARVE_LITERAL_TEXT:
-        if (!is_numeric(column)) {
+        if (!type_is_number(column)) {
             out->bytes = bytes;
             return type_primitive(TYPE_STRING);
         }

@@ -1,6 +1,5 @@
 #include "stream/binding.h"
 
-#include "base/limits.h"
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/suggest.h"

@@ -5,7 +5,6 @@
 #include "base/limits.h"
 #include "column/grow.h"
 #include "stream/dead_letters.h"
-#include "stream/pointer.h"
 
 /* Small enough that the messages and their cells stay in a core's cache. */
 #define CHUNK_TEXT_BYTES (256 * KIB)
@@ -156,15 +155,6 @@ static varve_status convert(struct decoder *decoder, struct sheet *view, varve_e
     }
 }
 
-static uint32_t row_of_slot(const struct cell_column *column, uint32_t slot)
-{
-    for (; column->parent; column = column->parent) {
-        if (column->parent->element == column)
-            slot = ((const uint32_t *)column->parent->owners.data)[slot];
-    }
-    return slot;
-}
-
 /* The rows are kept without the member, so their messages are kept as dead letters too. */
 static varve_status save_messages(struct parsed *parsed, const struct cell_column *column,
                                   const char *name, varve_error *err)
@@ -175,7 +165,7 @@ static varve_status save_messages(struct parsed *parsed, const struct cell_colum
                    name);
     for (size_t i = 0; i < column_cell_count(column); i++) {
         const struct cell *cell = &column_cells(column)[i];
-        const uint32_t row = row_of_slot(column, cell->slot);
+        const uint32_t row = column_row_of(column, cell->slot);
 
         if (cell->kind != CELL_NULL)
             TRY(parsed_refuse(parsed, sheet_row_at(parsed->sheet, row).line, reason, err));

@@ -71,10 +71,7 @@ static varve_status write_report(const struct request *request, char **report, v
     }
     json_end_array(&json);
     json_end_object(&json);
-
-    const varve_status rc = buf_take_text(&out, report, err);
-    buf_reset(&out);
-    return rc;
+    return buf_take_text(&out, report, err);
 }
 
 /* Passes on `status`, saying what failed to `verb`; or else writes the report. */

@@ -179,10 +179,7 @@ varve_status position_format(const struct position *position, char **text, varve
     }
     json_end_array(&json);
     json_end_object(&json);
-
-    const varve_status rc = buf_take_text(&out, text, err);
-    buf_reset(&out);
-    return rc;
+    return buf_take_text(&out, text, err);
 }
 
 /* The index of the partition, or of where it would go. */

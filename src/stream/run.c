@@ -389,10 +389,7 @@ static varve_status write_report(const struct runner *runner, char **report, var
         json_end_object(&json);
     }
     json_end_array(&json);
-
-    const varve_status rc = buf_take_text(&out, report, err);
-    buf_reset(&out);
-    return rc;
+    return buf_take_text(&out, report, err);
 }
 
 static varve_status first_failure(const struct runner *runner, varve_error *err)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
+#include "base/slice.h"
 #include "stream/dead_letters.h"
 #include "stream/target.h"
 #include "varve_stream.h"
@@ -177,11 +178,6 @@ static varve_status put_binding(struct json_writer *json, struct registry *regis
     return rc;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 varve_status varve_binding_list(varve_lake *lake, const varve_binding_list_options *options,
                                 char **json, varve_error *err)
 {
@@ -201,7 +197,7 @@ varve_status varve_binding_list(varve_lake *lake, const varve_binding_list_optio
     TRY_DONE(MEM_NEW(names, json_object_size(bindings) + 1, err));
     for (void *at = json_object_iter(bindings); at; at = json_object_iter_next(bindings, at))
         names[count++] = json_object_iter_key(at);
-    qsort(names, count, sizeof *names, compare_names);
+    qsort(names, count, sizeof *names, compare_texts);
 
     json_begin_array(&writer);
     for (size_t i = 0; i < count; i++)

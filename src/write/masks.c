@@ -1,7 +1,6 @@
 #include "write/masks.h"
 
 #include "base/time_text.h"
-#include "column/bitmap.h"
 #include "scan/plan/prune.h"
 #include "table/chain.h"
 #include "table/exactness.h"

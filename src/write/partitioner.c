@@ -1,7 +1,5 @@
 #include "write/partitioner.h"
 
-#include "base/mem.h"
-
 static bool is_sort_column(const struct table_state *state, int position)
 {
     for (size_t i = 0; i < state->columns.sort_count; i++) {

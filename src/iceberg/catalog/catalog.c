@@ -4,6 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
+#include "base/slice.h"
 #include "base/utf8.h"
 
 #define DEFAULT_NAMESPACE "default"
@@ -39,15 +40,10 @@ varve_status table_names_add(struct table_names *names, const char *name, varve_
     return VARVE_OK;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 void table_names_sort(struct table_names *names)
 {
     if (names->count)
-        qsort(names->names, names->count, sizeof *names->names, compare_names);
+        qsort(names->names, names->count, sizeof *names->names, compare_texts);
 }
 
 /* Beyond ASCII, anything but controls, spaces and marks that cannot be seen. */

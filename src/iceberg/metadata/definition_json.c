@@ -329,7 +329,7 @@ static void put_type(struct json_writer *json, const char *key, const struct typ
 static void put_default(struct json_writer *json, const char *key, const struct type *type,
                         const struct value *value)
 {
-    const bool is_zoned = type->kind == TYPE_TIMESTAMPTZ || type->kind == TYPE_TIMESTAMPTZ_NS;
+    const bool is_zoned = type_is_zoned(type);
     char time[TIME_TEXT_SIZE];
     struct buf text = {0};
 

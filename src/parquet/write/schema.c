@@ -1,6 +1,5 @@
 /* Maps Varve's types to Parquet's, as the Iceberg specification says. */
 #include "base/limits.h"
-#include "base/mem.h"
 #include "column/variant.h"
 #include "parquet/write/leaf.h"
 

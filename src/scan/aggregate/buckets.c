@@ -18,7 +18,7 @@ static int64_t months_from_days(int64_t days)
 
 static int64_t units_in_us(const struct type *time)
 {
-    return time->kind == TYPE_TIMESTAMP_NS || time->kind == TYPE_TIMESTAMPTZ_NS ? NS_PER_US : 1;
+    return type_is_nanoseconds(time) ? NS_PER_US : 1;
 }
 
 varve_status buckets_init(struct buckets *buckets, const struct type *time, int64_t width_us,

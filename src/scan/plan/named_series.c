@@ -1,6 +1,5 @@
 #include "scan/plan/named_series.h"
 
-#include "base/mem.h"
 #include "column/key.h"
 
 /* Longer lists are tested like any other filter. */

@@ -6,10 +6,8 @@
 #include "base/json_writer.h"
 #include "base/limits.h"
 #include "base/mem.h"
-#include "base/number_text.h"
 #include "base/percent.h"
 #include "base/time_text.h"
-#include "base/utf8.h"
 #include "store/http/http.h"
 #include "stream/iggy/reply.h"
 

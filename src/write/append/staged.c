@@ -66,10 +66,7 @@ static varve_status end_text(struct json_writer *json, char **out, varve_error *
                         digits);
         memcpy(text->data, digits, CHECKSUM_DIGITS);
     }
-
-    const varve_status rc = buf_take_text(text, out, err);
-    buf_reset(text);
-    return rc;
+    return buf_take_text(text, out, err);
 }
 
 static varve_status open_text(const char *text, const char *kind, json_t **out, varve_error *err)
