@@ -1,4 +1,3 @@
-/* Integers, decimals and sizes. Floating point is in float_text.c. */
 #include "base/number_text.h"
 
 #include <float.h>
@@ -9,6 +8,8 @@
 #include "base/bits.h"
 #include "base/cursor.h"
 #include "base/mem.h"
+
+/* Integers, decimals and sizes. */
 
 /* Joins neighbours into pairs, then those into fours, then the two fours. */
 static bool read_eight_digits(const uint8_t *at, uint64_t *out)

@@ -1,4 +1,3 @@
-/* Building predicates, and matching them against statistics. */
 #include "column/predicate.h"
 
 #include <math.h>
@@ -6,6 +5,8 @@
 
 #include "base/cpu.h"
 #include "base/mem.h"
+
+/* Building predicates, and matching them against statistics. */
 
 static int compare_values(const void *a, const void *b, void *type)
 {

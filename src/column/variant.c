@@ -1,4 +1,3 @@
-/* Reading variants, whose bytes may come from anywhere. */
 #include "column/variant.h"
 
 #include <jansson.h>
@@ -11,6 +10,8 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "base/utf8.h"
+
+/* Reading variants, whose bytes may come from anywhere. */
 
 static const struct field parts[] = {
     {.id = FIELD_ID_NONE, .required = true, .name = "metadata", .type.kind = TYPE_BINARY},

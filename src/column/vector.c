@@ -1,4 +1,4 @@
-/* The life of a vector, and single values in and out. Bulk copies are in gather.c and splice.c. */
+/* The life of a vector, and single values in and out. Bulk copies are in copy.c. */
 #include "column/vector.h"
 
 #include <assert.h>

@@ -138,6 +138,8 @@ done:
     return rc;
 }
 
+/* Planning and reading. */
+
 #define PROBE_ROWS 65536
 
 /* The bytes of a spooled input, while a file reads from them. */

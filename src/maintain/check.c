@@ -180,6 +180,8 @@ static varve_status check_row_ids(const struct view *view, const varve_progress 
     return rc;
 }
 
+/* The walk over snapshots and files. */
+
 #define FILES_TOGETHER 16
 
 struct checker {

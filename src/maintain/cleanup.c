@@ -1,4 +1,4 @@
-/* Deletes what expiry let go of once the grace period has passed, and old metadata versions. */
+/* The two steps of maintenance that delete objects: cleanup, and the sweep for orphans. */
 #include <strings.h>
 
 #include "base/intern.h"
@@ -94,7 +94,7 @@ static void deletion_reset(struct deletion *deletion)
     intern_reset(&deletion->waiting);
 }
 
-/* Cleanup. */
+/* Deletes what expiry let go of once the grace period has passed, and old metadata versions. */
 
 /* After an append, a few times what one routine expiry leaves: a backlog shrinks, and no single
  * append pays for all of it. */

@@ -10,7 +10,6 @@
 #include "write/masks.h"
 
 /* The upkeep of a published Delta log. */
-
 static varve_status maintain_delta_log(struct table *table, const struct maintain_options *options,
                                        struct maintain_report *report, varve_error *err)
 {

@@ -1,5 +1,5 @@
 /* From what a user asks of a rollup to its table: the user's columns, then whatever partials they
- * do not already hold. */
+ * do not already hold. Their types follow the source's. */
 #include <strings.h>
 
 #include "base/limits.h"

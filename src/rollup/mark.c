@@ -1,4 +1,3 @@
-/* Marks and their digests. */
 #include "rollup/mark.h"
 
 #include <stdlib.h>
@@ -8,6 +7,8 @@
 #include "scan/aggregate/aggregate.h"
 #include "scan/plan/prune.h"
 #include "table/chain.h"
+
+/* Marks and their digests. */
 
 /* The newest runs of overlapping files get a stretch each, and the older ones share as many. */
 #define FINE_STRETCHES 96

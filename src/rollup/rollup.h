@@ -98,7 +98,7 @@ bool rollup_take_chunk(const struct rollup *rollup, struct time_range *rest,
 varve_status rollup_match_calls(struct rollup *rollup, const struct aggregate_request *request,
                                 struct stored_groups *out, varve_error *err);
 
-/* Whether the figures of a bucket depend on the buckets around it; see neighbours.h. */
+/* Whether the figures of a bucket depend on the buckets around it; see refresh.c. */
 bool rollup_follows(const struct rollup *rollup);
 
 /* Whether each column has the type that the source now calls for. */

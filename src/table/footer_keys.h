@@ -1,8 +1,4 @@
-/* The series index of one data file: a Bloom filter over the hashes of its series, kept as text in
- * the Parquet footer, so that it costs no request of its own and travels in the head.
- *
- * It tells of the gaps that bounds cannot see, which are wide in a small commit to a large fleet.
- * Within a file that has the series, page bounds and the sort order find its rows. */
+/* What Varve adds to the Parquet footer of a data file: the sort mark and the series filter. */
 #ifndef TABLE_FOOTER_KEYS_H
 #define TABLE_FOOTER_KEYS_H
 
@@ -23,6 +19,12 @@ void sort_mark_format(const struct type *schema, const int *positions, size_t co
 /* Whether the mark names exactly these columns and, if that is needed, promises unique rows. */
 bool sort_mark_covers(struct slice mark, const struct field *const *columns, size_t count,
                       bool needs_unique);
+
+/* The series index of one data file: a Bloom filter over the hashes of its series, kept as text in
+ * the Parquet footer, so that it costs no request of its own and travels in the head.
+ *
+ * It tells of the gaps that bounds cannot see, which are wide in a small commit to a large fleet.
+ * Within a file that has the series, page bounds and the sort order find its rows. */
 
 #define SERIES_FILTER_KEY "varve.series"
 

@@ -1,4 +1,3 @@
-/* The head in memory, and its encodings. */
 #include "table/head.h"
 
 #include <inttypes.h>
@@ -11,6 +10,8 @@
 #include "base/mem.h"
 #include "iceberg/catalog/path_table.h"
 #include "parquet/encoding/codec.h"
+
+/* The head in memory, and its encodings. */
 
 #define MAX_BODY_BYTES (64 * MIB)
 #define ZSTD_LEVEL 2

@@ -1,4 +1,5 @@
-/* Writes a manifest of format version 2 or 3, and sums it up for its list. */
+/* Writes a manifest of format version 2 or 3, and sums it up for its list. The Avro schemas of both
+ * are at the end. */
 #include <math.h>
 
 #include "avro/encode.h"

@@ -1,13 +1,15 @@
-/* Reading the Thrift compact protocol.
- *
- * Malformed input, or a value of another type than the caller reads, sets `failed`. From then on
- * everything reads as zero or empty, so callers check once, at the end. */
+/* Thrift's compact protocol, in which Parquet's metadata is written. */
 #ifndef PARQUET_ENCODING_THRIFT_H
 #define PARQUET_ENCODING_THRIFT_H
 
 #include "base/buf.h"
 #include "parquet/format.h"
 #include "parquet/read/input.h"
+
+/* Reading the Thrift compact protocol.
+ *
+ * Malformed input, or a value of another type than the caller reads, sets `failed`. From then on
+ * everything reads as zero or empty, so callers check once, at the end. */
 
 struct thrift_reader {
     struct input in;

@@ -85,7 +85,7 @@ struct write_scratch {
     struct buf pages;
 };
 
-/* write_schema.c */
+/* schema.c */
 
 /* Lists the leaves of `schema`, in `arena`. */
 varve_status write_schema_leaves(struct arena *arena, const struct type *schema,
@@ -100,7 +100,7 @@ void write_schema_path(struct thrift_out *to, int id, const struct write_leaf *l
 /* Stores a decimal as the leaf's `width` bytes. */
 void write_decimal(const struct write_leaf *leaf, int128 value, uint8_t *to);
 
-/* write_shred.c */
+/* shred.c */
 
 /* Replaces `ends` with the uint32_t row at which each page ends. */
 varve_status write_cut_pages(const struct vector *batch, size_t page_rows, const uint32_t *breaks,
@@ -111,7 +111,7 @@ varve_status write_leaf_shred(struct write_leaf *leaf, const struct vector *batc
                               const uint32_t *page_ends, size_t page_count, varve_error *err);
 void write_leaf_reset(struct write_leaf *leaf);
 
-/* write_page.c */
+/* page.c */
 
 varve_status write_leaf_choose_encoding(struct write_leaf *leaf,
                                         const struct parquet_write_options *options,
@@ -125,7 +125,7 @@ varve_status write_data_page(struct write_leaf *leaf, size_t page,
                              const struct parquet_write_options *options,
                              struct write_scratch *scratch, varve_error *err);
 
-/* write_footer.c */
+/* footer.c */
 
 /* The metadata of the row groups so far, already serialised. All zero is empty. */
 struct write_footer {

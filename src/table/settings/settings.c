@@ -1,4 +1,3 @@
-/* Finding settings by name. */
 #include "table/settings/settings.h"
 
 #include <strings.h>
@@ -7,6 +6,8 @@
 #include "base/mem.h"
 #include "base/suggest.h"
 #include "base/utf8.h"
+
+/* Finding settings by name. */
 
 static const char *after_our_prefix(const char *name)
 {
