@@ -6,6 +6,7 @@
 
 extern PyMethodDef adopt_functions[];
 extern PyMethodDef append_functions[];
+extern PyMethodDef catalog_functions[];
 extern PyMethodDef commit_functions[];
 extern PyMethodDef engine_functions[];
 extern PyMethodDef history_functions[];

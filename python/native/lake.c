@@ -43,27 +43,6 @@ static PyObject *lake_location(PyObject *module, PyObject *capsule)
     return as_lake(capsule, &lake) ? PyUnicode_DecodeFSDefault(varve_lake_location(lake)) : NULL;
 }
 
-static PyObject *lake_tables(PyObject *module, PyObject *capsule)
-{
-    struct call call = {0};
-    varve_lake *lake = NULL;
-    char **names = NULL;
-
-    if (!as_lake(capsule, &lake))
-        return NULL;
-    CALL_RUN(&call, varve_lake_tables(lake, &names, &call.error));
-
-    PyObject *list = call_end(&call) ? PyList_New(0) : NULL;
-    for (size_t i = 0; list && names[i]; i++) {
-        PyObject *name = PyUnicode_DecodeFSDefault(names[i]);
-        if (!name || PyList_Append(list, name) < 0)
-            Py_CLEAR(list);
-        Py_XDECREF(name);
-    }
-    varve_free(names);
-    return list;
-}
-
 static PyObject *lake_counts(PyObject *module, PyObject *capsule)
 {
     varve_lake_counts counts = {.struct_size = sizeof counts};
@@ -80,7 +59,6 @@ static PyObject *lake_counts(PyObject *module, PyObject *capsule)
 PyMethodDef lake_functions[] = {
     {"lake_open", lake_open, METH_VARARGS},
     {"lake_location", lake_location, METH_O},
-    {"lake_tables", lake_tables, METH_O},
     {"lake_counts", lake_counts, METH_O},
     {0},
 };

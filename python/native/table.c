@@ -61,18 +61,6 @@ static PyObject *table_prefetch(PyObject *module, PyObject *args)
     return call_end_none(&call);
 }
 
-static PyObject *table_drop(PyObject *module, PyObject *args)
-{
-    struct call call = {0};
-    varve_lake *lake = NULL;
-    const char *name = NULL;
-
-    if (!PyArg_ParseTuple(args, "O&s", as_lake, &lake, &name))
-        return NULL;
-    CALL_RUN(&call, varve_table_drop(lake, name, &call.error));
-    return call_end_none(&call);
-}
-
 static PyObject *table_refresh(PyObject *module, PyObject *capsule)
 {
     struct call call = {0};
@@ -162,7 +150,6 @@ PyMethodDef table_functions[] = {
     {"table_create", table_create, METH_VARARGS},
     {"table_open", table_open, METH_VARARGS},
     {"table_prefetch", table_prefetch, METH_VARARGS},
-    {"table_drop", table_drop, METH_VARARGS},
     {"table_refresh", table_refresh, METH_O},
     {"table_schema", table_schema, METH_O},
     {"table_info", table_info, METH_O},

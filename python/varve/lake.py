@@ -7,6 +7,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 from functools import partial
 from multiprocessing.reduction import ForkingPickler
@@ -20,6 +21,7 @@ from varve._bindings import Bindings
 from varve._commit import CommitOptions
 from varve._filter import Moment, refuse_missing
 from varve._handle import ProcessHandle
+from varve._results import AppendResult, warned
 from varve._settings import Pairs, Setting
 from varve.errors import Error, InvalidError
 from varve.table import Table
@@ -51,6 +53,13 @@ def _warned(text: str) -> dict[str, Any]:
     for warning in report.get("warnings", ()):
         warnings.warn(warning, stacklevel=3)
     return report
+
+
+def _schema_arguments(schema: object) -> tuple[object | None, str | None]:
+    """A schema as either a capsule or text."""
+    if schema is None or isinstance(schema, str):
+        return None, schema
+    return _arrow.schema_for_table(schema).__arrow_c_schema__(), None
 
 
 def _reopen(location: str, options: Pairs, now: str | None) -> "Lake":
@@ -139,10 +148,7 @@ class Lake:
             contract: `time_column`, `series_key`, `chunk`, `retention`, `dedup`, `dedup_key`,
                 `ingest_time`, `other_times`, `rows_per_day`, or any other setting.
         """
-        text = schema if isinstance(schema, str) else None
-        capsule = None
-        if schema is not None and text is None:
-            capsule = _arrow.schema_for_table(schema).__arrow_c_schema__()
+        capsule, text = _schema_arguments(schema)
         settings = _settings.pairs(properties, contract)
         handle = _native.table_create(
             self._handle.get(),
@@ -159,6 +165,83 @@ class Lake:
     def drop_table(self, name: str) -> None:
         """Remove a table and the files in its folder."""
         _native.table_drop(self._handle.get(), name)
+
+    def replace_table(
+        self,
+        name: str,
+        schema: pa.Schema | Mapping[str, pa.DataType] | pa.Table | str,
+        data: object = None,
+        *,
+        properties: Mapping[str, Setting] | None = None,
+        **contract: Setting,
+    ) -> Table:
+        """As `create_table`, but an existing table takes the schema, contract and rows in one commit.
+
+        `data` is as for `Table.append`, and may read the table. Earlier snapshots stay readable.
+        """
+        capsule, text = _schema_arguments(schema)
+        settings = _settings.pairs(properties, contract)
+        with nullcontext() if data is None else _arrow.input_stream(data) as rows:
+            result = _native.table_replace(self._handle.get(), name, capsule, text, settings, rows)
+        warned(AppendResult(**result))
+        return self.table(name)
+
+    def rename_table(self, name: str, new_name: str) -> None:
+        """Give a table another name, with its history. Open it again afterwards."""
+        _native.lake_rename(self._handle.get(), name, new_name, False)
+
+    def namespaces(self) -> list[str]:
+        """The sorted names: `default`, those that were created, and those that hold something."""
+        return _native.lake_namespaces(self._handle.get())
+
+    def create_namespace(self, name: str) -> None:
+        """Create a namespace that stays while it is empty."""
+        _native.namespace_create(self._handle.get(), name)
+
+    def drop_namespace(self, name: str) -> None:
+        """Remove a namespace that has no tables or views."""
+        _native.namespace_drop(self._handle.get(), name)
+
+    def views(self) -> list[str]:
+        """The sorted `namespace.view` names."""
+        return _native.lake_views(self._handle.get())
+
+    def view(self, name: str) -> dict[str, Any]:
+        """A view's `name`, `sql`, `dialect`, `namespace`, `comment`, `columns` and `version`."""
+        return _native.view_load(self._handle.get(), name)
+
+    def create_view(
+        self,
+        name: str,
+        sql: str,
+        schema: pa.Schema | Mapping[str, pa.DataType],
+        *,
+        namespace: str | None = None,
+        comment: str | None = None,
+        replace: bool = False,
+    ) -> None:
+        """Store a query, unchecked, whose columns are `schema`. SQL's CREATE VIEW works those out.
+
+        `namespace` is for the query's unqualified names; by default it is the view's own.
+        """
+        capsule = pa.schema(schema).__arrow_c_schema__()
+        _native.view_create(self._handle.get(), name, sql, capsule, namespace, comment, replace)
+
+    def rename_view(self, name: str, new_name: str) -> None:
+        """Give a view another name."""
+        _native.lake_rename(self._handle.get(), name, new_name, True)
+
+    def drop_view(self, name: str) -> None:
+        """Remove a view."""
+        _native.view_drop(self._handle.get(), name)
+
+    def comment(self, name: str, *, column: str | None = None) -> str | None:
+        """The comment of a table or a view, or of one of its columns."""
+        return _native.comment_get(self._handle.get(), name, column)
+
+    def set_comment(self, name: str, text: str | None, *, column: str | None = None) -> None:
+        """Set that comment. None removes it."""
+        _native.comment_set(self._handle.get(), name, column, text)
 
     def create_rollup(
         self,

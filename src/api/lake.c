@@ -143,37 +143,6 @@ int64_t varve_lake_now_us(const varve_lake *lake)
     return runtime_now_us(&lake->runtime);
 }
 
-/* The pointers, then the text they point to. */
-static char **pack_names(const struct table_names *names)
-{
-    size_t size = (names->count + 1) * sizeof(char *);
-
-    for (size_t i = 0; i < names->count; i++)
-        size += strlen(names->names[i]) + 1;
-
-    char **block = mem_zalloc(size, 1);
-    char *text = block ? (char *)(block + names->count + 1) : NULL;
-
-    for (size_t i = 0; block && i < names->count; i++) {
-        const size_t length = strlen(names->names[i]) + 1;
-
-        block[i] = memcpy(text, names->names[i], length);
-        text += length;
-    }
-    return block;
-}
-
-varve_status varve_lake_tables(varve_lake *lake, char ***names, varve_error *err)
-{
-    struct table_names listed = {0};
-
-    *names = NULL;
-    TRY(warehouse_list(lake->warehouse, &listed, err));
-    *names = pack_names(&listed);
-    table_names_reset(&listed);
-    return *names ? VARVE_OK : error_no_memory(err);
-}
-
 void varve_lake_get_counts(const varve_lake *lake, varve_lake_counts *counts)
 {
     const struct store_counts made = store_counts(lake->store);

@@ -3,10 +3,13 @@
 #include "base/ascii.h"
 #include "base/mem.h"
 #include "column/arrow/schema.h"
+#include "column/arrow/stream.h"
 #include "maintain/drop.h"
 #include "maintain/info.h"
+#include "migrate/rename.h"
 #include "table/commit/options.h"
 #include "table/engine_view.h"
+#include "varve/catalog.h"
 
 /* Takes over the reference to `table`, whatever happens. */
 static varve_status wrap_table(varve_lake *lake, struct table *table, varve_table **out,
@@ -204,6 +207,39 @@ varve_status varve_table_create(varve_lake *lake, const char *name,
 
 done:
     arena_reset(&arena);
+    return rc;
+}
+
+varve_status varve_table_replace(varve_lake *lake, const char *name,
+                                 const varve_create_options *options, struct ArrowArrayStream *rows,
+                                 varve_append_result *result, varve_error *err)
+{
+    const varve_append_result nothing = {0};
+    struct table_definition definition;
+    struct batch_source *source = NULL;
+    varve_create_options own;
+    struct arena arena = {0};
+    char *full_name = NULL;
+    varve_status rc;
+
+    result_write(result, &nothing, sizeof nothing);
+    if (rows)
+        TRY(arrow_source_open(rows, NULL, NULL, &source, err));
+    TRY_DONE(options_read(options, &own, sizeof own, err));
+    if (own.if_not_exists || own.dry_run)
+        TRY_DONE(
+            error_set(err, VARVE_INVALID, "a replacement takes neither if_not_exists nor dry_run"));
+    TRY_DONE(lake_check_name(name, err));
+    TRY_DONE(table_name_resolve(name, &full_name, err));
+    TRY_DONE(read_definition(&arena, &own, &definition, err));
+    rc = migrate_replace(&lake->upkeep, full_name, &definition, source, result, err);
+    if (rc != VARVE_OK)
+        error_prefix(err, "replace %s", full_name);
+done:
+    if (source)
+        source->close(source);
+    arena_reset(&arena);
+    mem_free(full_name);
     return rc;
 }
 

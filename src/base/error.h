@@ -47,4 +47,15 @@ static inline void status_ignore(varve_status status)
     (void)status;
 }
 
+/* Puts context before the message of a failure, and makes it VARVE_COMMIT_UNKNOWN. */
+#define error_outcome_unknown(err, ...) \
+    (error_prefix(err, __VA_ARGS__), error_recode(err, VARVE_COMMIT_UNKNOWN))
+
+static inline varve_status error_recode(varve_error *err, varve_status code)
+{
+    if (err)
+        err->code = code;
+    return code;
+}
+
 #endif

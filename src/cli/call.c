@@ -310,6 +310,14 @@ varve_status call_open_table(const struct call *call, const char *name, varve_ta
     return rc;
 }
 
+bool call_names_view(const struct call *call)
+{
+    varve_kind kind;
+
+    return varve_lake_find(call->lake, call->arguments[0], &kind, NULL) == VARVE_OK &&
+           kind == VARVE_KIND_VIEW;
+}
+
 varve_status with_table(struct call *call, table_fn fn, varve_error *err)
 {
     varve_table *table;

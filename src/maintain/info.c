@@ -259,6 +259,8 @@ static void put_schema(const struct type *schema, struct json_writer *json)
         json_member_text(json, "name", field->name);
         json_member_text(json, "type", buf_text(&type));
         json_member_bool(json, "required", field->required);
+        if (field->doc)
+            json_member_text(json, "comment", field->doc);
         json_end_object(json);
         json->out->failed |= type.failed;
         buf_clear(&type);
@@ -366,6 +368,8 @@ static varve_status put_info(struct table *table, const struct table_state *stat
 
     json_begin_object(json);
     json_member_text(json, "name", table->name);
+    if (properties_get(&metadata->properties, PROPERTY_COMMENT))
+        json_member_text(json, "comment", properties_get(&metadata->properties, PROPERTY_COMMENT));
     json_member_text(json, "uuid", metadata->uuid);
     json_member_text(json, "location", metadata->location);
     json_member_text(json, "metadata_location", metadata->file);

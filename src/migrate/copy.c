@@ -216,8 +216,10 @@ static varve_status copy_bytes(struct copier *copier, const struct data_file *fr
     struct store_file *file = NULL;
     varve_status rc;
 
+    TRY(staging_own(staging, to, err));
+    if (staging->may_link && store_link(copier->store, from->location, to))
+        return VARVE_OK;
     TRY_DONE(store_file_open(copier->store, from->location, size, &file, err));
-    TRY_DONE(staging_own(staging, to, err));
     TRY_DONE(store_writer_open(staging->to->store, to, &writer, err));
     for (uint64_t offset = 0; offset < size; offset += COPY_BLOCK_BYTES) {
         const size_t length = MIN(COPY_BLOCK_BYTES, size - offset);

@@ -16,7 +16,7 @@ static const char *const LEFT_PROPERTIES[] = {
     "write.data.path",           "write.metadata.path",  "write.folder-storage.path",
     "write.object-storage.path", "timelake.rollups",     PROPERTY_ROLLUPS,
     PROPERTY_ORPHAN_FENCE,       PROPERTY_DELTA_PUBLISH, PROPERTY_ROLLUP,
-    PROPERTY_ROLLUP_PROGRESS,    PROPERTY_FOUND_FILES,
+    PROPERTY_ROLLUP_PROGRESS,    PROPERTY_FOUND_FILES,   PROPERTY_DROPPING,
 };
 
 static varve_status set_member(json_t *object, const char *key, json_t *value, varve_error *err)

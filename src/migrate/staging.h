@@ -13,6 +13,7 @@ struct staging {
     size_t capacity;
     uint64_t bytes;
     int64_t found_us; /* See struct folder_survey. */
+    bool may_link;    /* The source will be dropped, so a copy may share its bytes. */
     struct arena arena;
 };
 

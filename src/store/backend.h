@@ -74,6 +74,7 @@ struct backend_methods {
     varve_status (*sync)(struct backend *backend, const char *const *locations, size_t count,
                          varve_error *err);
     void (*remove_empty_folder)(struct backend *backend, const char *folder);
+    bool (*link)(struct backend *backend, const char *from, const char *to);
 };
 
 /* Adds `object` to a listing under the location `folder`/`name`. */

@@ -650,6 +650,16 @@ varve_status store_delete_many(struct store *store, const char *const *locations
     return after_many(store, STORE_DELETE, locations, count, err);
 }
 
+bool store_link(struct store *store, const char *from, const char *to)
+{
+    struct backend *source;
+    struct backend *target;
+
+    return writable_backend_for(store, from, &source, NULL) == VARVE_OK &&
+           writable_backend_for(store, to, &target, NULL) == VARVE_OK && source == target &&
+           target->methods->link && target->methods->link(target, from, to);
+}
+
 void store_remove_empty_folder(struct store *store, const char *folder)
 {
     struct backend *local = store->backends[SCHEME_FILE];

@@ -149,6 +149,10 @@ varve_status store_writer_write(struct store_writer *writer, struct slice data, 
 varve_status store_writer_finish(struct store_writer *writer, varve_error *err);
 void store_writer_free(struct store_writer *writer);
 
+/* Gives an object a second name without copying it, if the store can. As after store_put, that is
+ * durable only after store_sync. */
+bool store_link(struct store *store, const char *from, const char *to);
+
 /* Makes objects, and the folder entries that lead to them, survive power loss. */
 varve_status store_sync(struct store *store, const char *const *locations, size_t count,
                         varve_error *err);

@@ -159,13 +159,27 @@ static varve_status complete_contract(struct arena *arena, struct request *reque
     return contract_derive(arena, contract, err);
 }
 
-static varve_status design_schema(struct arena *arena, const struct type *given,
+/* A column that stays as it was keeps its id, and with that its name in Parquet files. */
+static void keep_ids(struct type *schema, const struct type *old)
+{
+    for (struct field *field = schema->fields; field < schema->fields + schema->field_count;
+         field++) {
+        const int before = type_find_name(old, field->name);
+
+        if (before >= 0 && !type_is_nested(&field->type) &&
+            type_equal(&field->type, &old->fields[before].type))
+            field->id = old->fields[before].id;
+    }
+}
+
+static varve_status design_schema(struct arena *arena, const struct table_definition *definition,
                                   struct table_design *design, varve_error *err)
 {
     const struct contract *contract = &design->contract;
     const char *ingest = contract->ingest_time_column;
     struct type *schema = &design->schema.type;
-    int32_t last_id = 0;
+    const struct type *given = definition->schema;
+    int32_t last_id = definition->replaces ? definition->replaces->last_column_id : 0;
 
     if (!given || given->kind != TYPE_STRUCT || !given->field_count)
         return error_set(err, VARVE_INVALID, "a table needs at least one column");
@@ -184,6 +198,8 @@ static varve_status design_schema(struct arena *arena, const struct type *given,
     if (ingest)
         schema->fields[type_find_name(schema, ingest)].required = true;
     type_assign_ids(schema, &last_id);
+    if (definition->replaces)
+        keep_ids(schema, &definition->replaces->schema->type);
     return VARVE_OK;
 }
 
@@ -325,7 +341,7 @@ varve_status definition_resolve(struct arena *arena, const struct table_definiti
     TRY(read_settings(arena, definition->settings, definition->setting_count, &request, err));
     TRY(complete_contract(arena, &request, err));
     out->contract = request.contract;
-    TRY(design_schema(arena, definition->schema, out, err));
+    TRY(design_schema(arena, definition, out, err));
     TRY(choose_version(arena, &request, out, err));
     if (out->contract.time_column)
         TRY(design_layout(arena, out, err));

@@ -10,8 +10,9 @@ struct table_definition {
     const struct type *schema;      /* A struct. Field ids are ignored. */
     const varve_property *settings; /* As in varve_create_options. A later one wins. */
     size_t setting_count;
-    struct properties managed;   /* Of the library's own, stored unchecked. */
-    varve_commit_options commit; /* For its time. */
+    struct properties managed;       /* Of the library's own, stored unchecked. */
+    varve_commit_options commit;     /* For its time. */
+    const struct metadata *replaces; /* The table whose field ids it follows on from, or NULL. */
 };
 
 /* What a definition comes to. It lives in an arena. */

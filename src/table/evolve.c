@@ -186,6 +186,9 @@ static varve_status apply_change(struct draft *draft, const struct column_change
     case COLUMN_RENAME:
         place.field->name = change->new_name;
         return VARVE_OK;
+    case COLUMN_COMMENT:
+        place.field->doc = change->comment;
+        return VARVE_OK;
     case COLUMN_WIDEN:
         return widen_column(place.field, change->type, err);
     default:
@@ -211,19 +214,18 @@ static varve_status add_missing(struct draft *draft, struct type *ours, const st
 
 /* Iceberg lets only an identity partition have the name of a column, and only of its source. Its
  * Java library holds earlier specs to that as well, whenever it loads the table. */
-static varve_status check_partition_names(const struct draft *draft, varve_error *err)
+varve_status columns_check_partition_names(const struct metadata *metadata,
+                                           const struct type *schema, varve_error *err)
 {
-    const struct metadata *metadata = draft->base->metadata;
-
     for (size_t i = 0; i < metadata->spec_count; i++) {
         for (size_t j = 0; j < metadata->specs[i]->field_count; j++) {
             const struct partition_field *part = &metadata->specs[i]->fields[j];
-            const int found = type_find_name(&draft->schema, part->name);
-            if (found < 0 || !type_find_nested_id(&draft->schema, part->source_id))
+            const int found = type_find_name(schema, part->name);
+            if (found < 0 || !type_find_nested_id(schema, part->source_id))
                 continue;
 
             const enum transform_kind kind = part->transform.kind;
-            if (draft->schema.fields[found].id != part->source_id ||
+            if (schema->fields[found].id != part->source_id ||
                 (kind != TRANSFORM_IDENTITY && kind != TRANSFORM_VOID))
                 return error_set(err, VARVE_INVALID, "'%s' is the name of a partition", part->name);
         }
@@ -241,7 +243,7 @@ static varve_status commit_draft(struct draft *draft, struct transaction *transa
 
     TRY(columns_check_names(&draft->schema, err));
     TRY(columns_check_version(&draft->schema, base->format_version, err));
-    TRY(check_partition_names(draft, err));
+    TRY(columns_check_partition_names(base, &draft->schema, err));
     TRY(ARENA_NEW(draft->arena, schema, 1, err));
     TRY(ARENA_NEW(draft->arena, updates, 3 + CONTRACT_COLUMN_SETTINGS, err));
     *schema = *base->schema;
@@ -291,6 +293,15 @@ varve_status table_change_columns(struct table *table, const struct column_chang
     struct evolution evolution = {changes, count, .check = check, context};
 
     return transaction_commit_hook(table, evolve, &evolution, err);
+}
+
+varve_status columns_find(struct type *schema, const char *path, struct field **out,
+                          varve_error *err)
+{
+    const struct place place = find_place(schema, path);
+
+    *out = place.field;
+    return *out ? VARVE_OK : no_such_column(&place, path, err);
 }
 
 varve_status table_add_columns(struct table *table, const struct type *columns, varve_error *err)

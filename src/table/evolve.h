@@ -11,6 +11,7 @@ enum column_change_kind {
     COLUMN_RENAME,
     COLUMN_WIDEN,
     COLUMN_DROP,
+    COLUMN_COMMENT,
 };
 
 struct column_change {
@@ -21,6 +22,7 @@ struct column_change {
     const char *new_name;     /* COLUMN_RENAME */
     const struct type *type;  /* COLUMN_ADD and COLUMN_WIDEN */
     const char *default_text; /* COLUMN_ADD; may be NULL. */
+    const char *comment;      /* COLUMN_COMMENT; NULL for none. */
 };
 
 /* Lets a higher layer refuse the `schema` that would follow the base's. */
@@ -31,6 +33,14 @@ typedef varve_status (*schema_check)(void *context, const struct table_state *ba
 varve_status table_change_columns(struct table *table, const struct column_change *changes,
                                   size_t count, schema_check check, void *context,
                                   varve_error *err);
+
+/* Refuses a schema in which a column has the name of one of the table's partition fields. */
+varve_status columns_check_partition_names(const struct metadata *metadata,
+                                           const struct type *schema, varve_error *err);
+
+/* The field at a path as above. */
+varve_status columns_find(struct type *schema, const char *path, struct field **out,
+                          varve_error *err);
 
 /* Adds, as optional fields at the end of their structs, those fields of `columns` at any depth
  * whose names the table lacks. Their ids are ignored. Commits nothing if it lacks none. */

@@ -11,6 +11,7 @@
 #include "table/commit/transaction_file.h"
 #include "table/expired.h"
 #include "table/lineage.h"
+#include "table/replaced.h"
 #include "table/settings/settings.h"
 
 static varve_status find_id(const struct metadata *metadata, int64_t id,
@@ -81,31 +82,26 @@ static struct update move_main(const struct metadata *metadata, int64_t snapshot
 varve_status history_state_at(const struct table_state *state, const struct snapshot *snapshot,
                               struct table_state **out, varve_error *err)
 {
-    const struct metadata *now = state->metadata;
-    const struct schema *then = metadata_find_schema(now, snapshot->schema_id);
-    struct update updates[2 + CONTRACT_COLUMN_SETTINGS] = {move_main(now, snapshot->id)};
+    const struct schema *then = metadata_find_schema(state->metadata, snapshot->schema_id);
+    struct update updates[2 + CONTRACT_COLUMN_SETTINGS] = {
+        move_main(state->metadata, snapshot->id)};
     struct change change = {.updates = updates, .update_count = 1};
-    struct metadata *metadata = NULL;
-    struct memo *memo = NULL;
+    struct table_state *replaced;
     struct arena arena = {0};
-    varve_status rc = VARVE_OK;
+    varve_status rc;
 
     *out = NULL;
-    if (then && then != now->schema) {
+    TRY(replaced_state_at(state, snapshot, &replaced, err));
+    state = replaced ? replaced : state;
+    if (then && then != state->metadata->schema) {
         updates[change.update_count++] =
             (struct update){UPDATE_SET_CURRENT_SCHEMA, .number = then->id};
         TRY_DONE(
             columns_follow_names(&arena, state, &then->type, updates, &change.update_count, err));
     }
-    TRY_DONE(metadata_apply(now, &change, now->file, &metadata, err));
-    TRY_DONE(memo_new(&memo, err));
-
-    const struct table_version version = {.number = state->version, .metadata = metadata};
-    TRY_DONE(table_state_new(state->runtime, state->store, memo, &version, out, err));
-    (*out)->is_guarded = state->is_guarded;
+    rc = table_state_derive(state, &change, out, err);
 done:
-    memo_release(memo);
-    metadata_release(metadata);
+    table_state_release(replaced);
     arena_reset(&arena);
     return rc;
 }
@@ -186,6 +182,17 @@ static varve_status go_back(void *context, struct transaction *transaction,
                          "snapshot %" PRId64
                          " is from before the rows had ids, which they would lose",
                          snapshot->id);
+
+    struct table_state *replaced;
+    TRY(replaced_state_at(base, snapshot, &replaced, err));
+    if (replaced) {
+        table_state_release(replaced);
+        return error_set(
+            err, VARVE_INVALID,
+            "snapshot %" PRId64
+            " is from before the table was replaced; replace it again with a query of that version",
+            snapshot->id);
+    }
 
     const struct update update = move_main(base->metadata, snapshot->id);
     TRY(remove_timelake_head(transaction, base, err));

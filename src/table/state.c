@@ -164,6 +164,24 @@ done:
     return rc;
 }
 
+varve_status table_state_derive(const struct table_state *state, const struct change *change,
+                                struct table_state **out, varve_error *err)
+{
+    struct table_version version = {.number = state->version};
+    struct memo *memo = NULL;
+    varve_status rc;
+
+    *out = NULL;
+    TRY(metadata_apply(state->metadata, change, state->metadata->file, &version.metadata, err));
+    TRY_DONE(memo_new(&memo, err));
+    TRY_DONE(table_state_new(state->runtime, state->store, memo, &version, out, err));
+    (*out)->is_guarded = state->is_guarded;
+done:
+    memo_release(memo);
+    table_version_reset(&version);
+    return rc;
+}
+
 struct table_state *table_state_retain(const struct table_state *state)
 {
     struct table_state *counted = (struct table_state *)state;
@@ -188,7 +206,13 @@ void table_state_release(const struct table_state *state)
 
 varve_status table_state_check_writable(const struct table_state *state, varve_error *err)
 {
-    if (properties_get(&state->metadata->properties, PROPERTY_DROPPING))
+    const char *sealed = properties_get(&state->metadata->properties, PROPERTY_DROPPING);
+
+    if (sealed && strchr(sealed, '.'))
+        return error_set(err, VARVE_NOT_FOUND,
+                         "the table has been renamed to %s; if the old name stays, drop it",
+                         sealed);
+    if (sealed)
         return error_set(err, VARVE_NOT_FOUND,
                          "the table is being dropped, since its first load failed; if it stays, "
                          "drop it");

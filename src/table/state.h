@@ -17,7 +17,7 @@
 /* The snapshot summary key that carries `ingest_high_us` from commit to commit. */
 #define SUMMARY_INGEST_HIGH "varve.ingest-high-us"
 
-/* Set by table_seal_unused. */
+/* Set by table_seal: to the new name after a rename, and otherwise to "true". */
 #define PROPERTY_DROPPING "varve.dropping"
 
 /* Kept by retention in rollups and their sources: it has dropped no row from this time on. */
@@ -79,6 +79,10 @@ struct table_state {
 varve_status table_state_new(const struct runtime *runtime, struct store *store, struct memo *memo,
                              const struct table_version *version, struct table_state **out,
                              varve_error *err);
+
+/* The state that a change would lead to, under the same version. Does no I/O. */
+varve_status table_state_derive(const struct table_state *state, const struct change *change,
+                                struct table_state **out, varve_error *err);
 
 /* Returns its argument. */
 struct table_state *table_state_retain(const struct table_state *state);

@@ -76,8 +76,12 @@ varve_status table_check_alter(struct table *table, const varve_property *settin
                                varve_error *err);
 
 /* Commits a version on which no other can follow, so that the table can be dropped with no commit
- * lost. VARVE_CONFLICT if anything has been committed since its creation; VARVE_UNSUPPORTED in a
- * catalog where a commit could slip past. */
+ * lost. VARVE_CONFLICT if anything has been committed since `version`; VARVE_UNSUPPORTED in a
+ * catalog where a commit could slip past. `new_name` is where its rows have gone, or NULL. */
+varve_status table_seal(struct table *table, int64_t version, const char *new_name,
+                        varve_error *err);
+
+/* The same for a table that is as it was created, and empty. */
 varve_status table_seal_unused(struct table *table, varve_error *err);
 
 /* A caller reads this snapshot, NULL for none, as the table's present. */

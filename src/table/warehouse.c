@@ -79,7 +79,13 @@ struct store *warehouse_store(const struct warehouse *warehouse)
 
 varve_status warehouse_list(struct warehouse *warehouse, struct table_names *out, varve_error *err)
 {
-    return warehouse->catalog->list(warehouse->catalog, out, err);
+    *out = (struct table_names){0};
+
+    const varve_status rc = warehouse->catalog->list(warehouse->catalog, NULL, out, NULL, err);
+    if (rc != VARVE_OK)
+        table_names_reset(out);
+    table_names_sort(out);
+    return rc;
 }
 
 /* A new reference to the handle of that name, or NULL. */
@@ -261,5 +267,14 @@ varve_status warehouse_drop_table(struct warehouse *warehouse, const char *name,
 
     forget_handle(warehouse, full_name, rc == VARVE_OK);
     mem_free(full_name);
+    return rc;
+}
+
+varve_status warehouse_rename_table(struct warehouse *warehouse, const char *from, const char *to,
+                                    varve_error *err)
+{
+    const varve_status rc = warehouse->catalog->rename(warehouse->catalog, from, to, false, err);
+
+    forget_handle(warehouse, from, rc == VARVE_OK);
     return rc;
 }

@@ -45,4 +45,8 @@ varve_status warehouse_create_table(struct warehouse *warehouse, const char *nam
 varve_status warehouse_drop_table(struct warehouse *warehouse, const char *name, const char *uuid,
                                   varve_error *err);
 
+/* Only in a catalog that has `rename`. Both names are in full. */
+varve_status warehouse_rename_table(struct warehouse *warehouse, const char *from, const char *to,
+                                    varve_error *err);
+
 #endif

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import json
 import threading
+import uuid
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,11 +20,13 @@ from pyiceberg.table import CommitTableRequest
 from pyiceberg.table.metadata import TableMetadataV3
 from pyiceberg.table.sorting import SortOrder
 from pyiceberg.typedef import IcebergBaseModel
+from pyiceberg.view.metadata import ViewMetadata
 
 PREFIX = "arn%3Aaws%3As3tables%2Fplant"
 STATUSES = {
     exceptions.NoSuchTableError: 404,
     exceptions.NoSuchNamespaceError: 404,
+    exceptions.NoSuchViewError: 404,
     exceptions.TableAlreadyExistsError: 409,
     exceptions.NamespaceAlreadyExistsError: 409,
     exceptions.CommitFailedException: 409,
@@ -64,6 +67,44 @@ def _loaded(table):
     return {"metadata-location": table.metadata_location, "metadata": metadata}
 
 
+def _update_view(view, update):
+    match update["action"]:
+        case "add-schema":
+            view["schemas"].append(update["schema"] | {"schema-id": len(view["schemas"])})
+        case "add-view-version":
+            assert update["view-version"]["schema-id"] == -1
+            ids = {"version-id": len(view["versions"]) + 1, "schema-id": len(view["schemas"]) - 1}
+            view["versions"].append(update["view-version"] | ids)
+        case "set-current-view-version":
+            assert update["view-version-id"] == -1
+            view["current-version-id"] = len(view["versions"])
+        case "set-properties":
+            view["properties"] |= update["updates"]
+        case action:
+            assert action == "remove-properties"
+            for name in update["removals"]:
+                view["properties"].pop(name, None)
+
+
+def _new_view(body):
+    view = {"view-uuid": str(uuid.uuid4()), "format-version": 1, "location": "file:///unused"}
+    view |= {"schemas": [], "versions": [], "version-log": [], "properties": body["properties"]}
+    version = body["view-version"] | {"schema-id": -1}
+    _update_view(view, {"action": "add-schema", "schema": body["schema"]})
+    _update_view(view, {"action": "add-view-version", "view-version": version})
+    return view | {"current-version-id": 1}
+
+
+def _loaded_view(view):
+    text = json.dumps(view)
+    ViewMetadata.model_validate_json(text)
+    return {"metadata-location": hashlib.sha256(text.encode()).hexdigest(), "metadata": view}
+
+
+def _identifier(named):
+    return *named["namespace"], named["name"]
+
+
 def _allow_version_3(stack):
     """PyIceberg will not write version 3, but applies its updates as Iceberg's Java library does:
     a snapshot's added-rows is added to next-row-id, wherever its own range begins."""
@@ -83,6 +124,7 @@ class RestCatalog:
     def __init__(self, folder):
         uri = f"sqlite:///{folder}/catalog.db"
         self.tables = SqlCatalog("rest", uri=uri, warehouse=f"file://{folder}/tables")
+        self.views = {}
         self.rule = lambda request, answer: answer()
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -151,6 +193,39 @@ class RestCatalog:
                 return _loaded(tables.commit_table(table, commit.requirements, commit.updates))
             case "DELETE", "namespaces", space, "tables", name:
                 tables.purge_table((space, name))
+                return {}
+            case "DELETE", "namespaces", space:
+                tables.drop_namespace(space)
+                return {}
+            case "POST", "tables", "rename":
+                tables.rename_table(_identifier(body["source"]), _identifier(body["destination"]))
+                return {}
+            case "GET", "namespaces", space, "views":
+                names = [{"namespace": [s], "name": name} for s, name in self.views if s == space]
+                return paged("identifiers", names)
+        return self._route_view(method, parts, body)
+
+    def _route_view(self, method, parts, body):
+        views = self.views
+        match method, *parts:
+            case "POST", "namespaces", space, "views":
+                return _loaded_view(views.setdefault((space, body["name"]), _new_view(body)))
+            case "POST", "views", "rename":
+                views[_identifier(body["destination"])] = views.pop(_identifier(body["source"]))
+                return {}
+            case _, "namespaces", space, "views", name if (space, name) not in views:
+                raise exceptions.NoSuchViewError(name)
+            case "GET", "namespaces", space, "views", name:
+                return _loaded_view(views[space, name])
+            case "POST", "namespaces", space, "views", name:
+                view = views[space, name]
+                required = {"type": "assert-view-uuid", "uuid": view["view-uuid"]}
+                assert body["requirements"] == [required]
+                for update in body["updates"]:
+                    _update_view(view, update)
+                return _loaded_view(view)
+            case "DELETE", "namespaces", space, "views", name:
+                del views[space, name]
                 return {}
         raise AssertionError(f"no route for {method} {parts}")
 

@@ -235,6 +235,14 @@ const struct verb alter_verb = {
     .run = run_alter,
 };
 
+static varve_status drop_view(struct call *call, const char *name, varve_error *err)
+{
+    TRY(confirm(call, err, "Drop the view %s?", name));
+    TRY(varve_view_drop(call->lake, name, err));
+    say("Dropped the view %s.", name);
+    return VARVE_OK;
+}
+
 static varve_status run_drop(struct call *call, varve_error *err)
 {
     const char *name = call->arguments[0];
@@ -242,7 +250,7 @@ static varve_status run_drop(struct call *call, varve_error *err)
 
     /* A table too damaged to open can still be dropped. */
     if (call_open_table(call, name, &table, err) == VARVE_NOT_FOUND)
-        return VARVE_NOT_FOUND;
+        return call_names_view(call) ? drop_view(call, name, err) : VARVE_NOT_FOUND;
 
     varve_status rc = confirm_drop(call, name, table, err);
     if (rc == VARVE_OK)
@@ -256,10 +264,31 @@ static varve_status run_drop(struct call *call, varve_error *err)
 const struct verb drop_verb = {
     .name = "drop",
     .arguments = "TABLE",
-    .summary = "Remove a table and its files",
+    .summary = "Remove a table and its files, or a view",
     .examples = "varve drop plant.sensor",
     .min_arguments = 1,
     .max_arguments = 1,
     .flags = {yes_flags},
     .run = run_drop,
+};
+
+static varve_status run_rename(struct call *call, varve_error *err)
+{
+    const char *from = call->arguments[0];
+    const char *to = call->arguments[1];
+
+    TRY((call_names_view(call) ? varve_view_rename : varve_table_rename)(call->lake, from, to,
+                                                                         err));
+    say("Renamed %s to %s.", from, to);
+    return VARVE_OK;
+}
+
+const struct verb rename_verb = {
+    .name = "rename",
+    .arguments = "TABLE NEW_NAME",
+    .summary = "Give a table or a view another name",
+    .examples = "varve rename plant.sensor plant.readings",
+    .min_arguments = 2,
+    .max_arguments = 2,
+    .run = run_rename,
 };

@@ -10,29 +10,31 @@ static varve_status run_ls(struct call *call, varve_error *err)
 {
     const bool as_json = call_has(call, "json");
     struct text out = {0};
-    char **names;
+    varve_entry *entries;
 
-    TRY(varve_lake_tables(call->lake, &names, err));
-    for (char **name = names; *name; name++) {
-        text_add_string(&out, as_json && name > names ? ", " : "");
-        (as_json ? escape_json : escape_terminal)(&out, *name, strlen(*name));
-        text_add_string(&out, as_json ? "" : "\n");
+    TRY(varve_lake_list(call->lake, NULL, &entries, err));
+    for (const varve_entry *entry = entries; entry->name; entry++) {
+        const bool is_marked = !as_json && entry->kind == VARVE_KIND_VIEW && terminal_width(stdout);
+
+        text_add_string(&out, as_json && entry > entries ? ", " : "");
+        (as_json ? escape_json : escape_terminal)(&out, entry->name, strlen(entry->name));
+        text_add_string(&out, as_json ? "" : is_marked ? " (view)\n" : "\n");
     }
     if (as_json)
         printf("[%s]\n", text_string(&out));
     else
         text_flush(&out, stdout);
-    if (!as_json && !names[0])
+    if (!as_json && !entries->name)
         say("No tables in %s.", varve_lake_location(call->lake));
     text_reset(&out);
-    varve_free(names);
+    varve_free(entries);
     return VARVE_OK;
 }
 
 const struct verb ls_verb = {
     .name = "ls",
     .arguments = "",
-    .summary = "List the tables",
+    .summary = "List the tables and views",
     .examples = "varve -w s3://lake/warehouse ls",
     .flags = {json_flags},
     .run = run_ls,
@@ -70,9 +72,34 @@ static varve_status show_info(struct call *call, varve_table *table, varve_error
     return VARVE_OK;
 }
 
+static varve_status show_view(struct call *call, varve_error *err)
+{
+    varve_view_definition *view;
+
+    TRY(varve_view_load(call->lake, call->arguments[0], &view, err));
+
+    json_t *columns = must_have(json_array());
+    for (size_t i = 0; i < view->column_count; i++)
+        json_array_append_new(
+            columns,
+            must_have(json_pack("{ssssss*}", "name", view->column_names[i], "type",
+                                view->column_types[i], "comment", view->column_comments[i])));
+
+    json_t *info = must_have(
+        json_pack("{ssssss*sIssssssso}", "name", view->name, "kind", "view", "comment",
+                  view->comment, "version", (json_int_t)view->version, "dialect", view->dialect,
+                  "namespace", view->default_namespace, "sql", view->sql, "schema", columns));
+    (call_has(call, "json") ? report_print_json : report_print)(info);
+    json_decref(info);
+    varve_view_definition_free(view);
+    return VARVE_OK;
+}
+
 static varve_status run_info(struct call *call, varve_error *err)
 {
-    return with_table(call, show_info, err);
+    const varve_status rc = with_table(call, show_info, err);
+
+    return rc == VARVE_NOT_FOUND && call_names_view(call) ? show_view(call, err) : rc;
 }
 
 const struct verb info_verb = {

@@ -101,6 +101,9 @@ varve_status call_settings(struct call *call, const char *flag, struct settings 
 varve_status call_open_table(const struct call *call, const char *name, varve_table **out,
                              varve_error *err);
 
+/* Whether the first argument is the name of a stored view. */
+bool call_names_view(const struct call *call);
+
 /* Opens the table that the first argument names, runs `fn` and closes the table. */
 typedef varve_status (*table_fn)(struct call *call, varve_table *table, varve_error *err);
 varve_status with_table(struct call *call, table_fn fn, varve_error *err);

@@ -20,6 +20,7 @@ extern const struct verb history_verb;
 extern const struct verb tag_verb;
 extern const struct verb rollback_verb;
 extern const struct verb upgrade_verb;
+extern const struct verb rename_verb;
 extern const struct verb drop_verb;
 extern const struct verb delta_publish_verb;
 extern const struct verb bind_add_verb;
@@ -52,6 +53,7 @@ const struct verb *const verbs[] = {
     &tag_verb,
     &rollback_verb,
     &upgrade_verb,
+    &rename_verb,
     &drop_verb,
     &delta_publish_verb,
     &bind_add_verb,

@@ -6,6 +6,7 @@
 #include "varve/arrow.h"
 
 #define ARROW_KEY_TYPE "varve.type" /* The Iceberg type, where the Arrow type leaves it open. */
+#define ARROW_KEY_DOC "doc"
 #define ARROW_KEY_DEFAULT "varve.default"
 #define ARROW_KEY_FIELD_ID "PARQUET:field_id"
 #define ARROW_KEY_EXTENSION "ARROW:extension:name"

@@ -5,6 +5,7 @@
 #include "base/bits.h"
 #include "base/limits.h"
 #include "base/mem.h"
+#include "base/utf8.h"
 #include "column/arrow/format.h"
 #include "column/place.h"
 #include "column/value.h"
@@ -59,6 +60,7 @@ static varve_status read_annotations(const struct importer *importer,
 {
     const struct slice name = arrow_metadata_find(schema, ARROW_KEY_TYPE);
     const struct slice fallback = arrow_metadata_find(schema, ARROW_KEY_DEFAULT);
+    const struct slice doc = arrow_metadata_find(schema, ARROW_KEY_DOC);
     const bool is_data = importer->rule == ARROW_FOR_DATA;
     struct type named = {0};
 
@@ -68,6 +70,9 @@ static varve_status read_annotations(const struct importer *importer,
         named.kind = TYPE_STRING;
     if (named.flavor && (!is_data || named.kind == field->type.kind))
         field->type = named;
+    if (doc.length && utf8_is_valid(doc) &&
+        !(field->doc = arena_copy(importer->arena, doc.data, doc.length)))
+        return error_no_memory(importer->err);
     if (is_data || !fallback.data)
         return VARVE_OK;
     return value_parse_default(importer->arena, field, fallback, &field->write_default,
@@ -218,6 +223,8 @@ static void describe_field(const struct field *field, bool as_dictionary, struct
         type_format(type, &text);
         add_metadata(metadata, ARROW_KEY_TYPE, buf_text(&text));
     }
+    if (field->doc && *field->doc)
+        add_metadata(metadata, ARROW_KEY_DOC, field->doc);
     if (field->write_default) {
         buf_clear(&text);
         value_format(type, field->write_default, &text);

@@ -7,7 +7,6 @@
 #include "base/slice.h"
 #include "base/utf8.h"
 
-#define DEFAULT_NAMESPACE "default"
 #define NAME_PART_MAX_BYTES 200
 
 struct table_version table_version_copy(const struct table_version *version)
@@ -21,6 +20,12 @@ void table_version_reset(struct table_version *version)
 {
     metadata_release(version->metadata);
     *version = (struct table_version){0};
+}
+
+void stored_view_reset(struct stored_view *view)
+{
+    json_decref(view->root);
+    *view = (struct stored_view){0};
 }
 
 void table_names_reset(struct table_names *names)
@@ -42,8 +47,16 @@ varve_status table_names_add(struct table_names *names, const char *name, varve_
 
 void table_names_sort(struct table_names *names)
 {
-    if (names->count)
-        qsort(names->names, names->count, sizeof *names->names, compare_texts);
+    size_t kept = 1;
+
+    if (!names->count)
+        return;
+    qsort(names->names, names->count, sizeof *names->names, compare_texts);
+    for (size_t i = 1; i < names->count; i++) {
+        if (strcmp(names->names[i], names->names[kept - 1]) != 0)
+            names->names[kept++] = names->names[i];
+    }
+    names->count = kept;
 }
 
 /* Beyond ASCII, anything but controls, spaces and marks that cannot be seen. */

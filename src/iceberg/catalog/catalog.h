@@ -5,7 +5,10 @@
 #define ICEBERG_CATALOG_CATALOG_H
 
 #include "iceberg/metadata/update.h"
+#include "iceberg/metadata/view_metadata.h"
 #include "store/store.h"
+
+#define DEFAULT_NAMESPACE "default"
 
 /* One committed version of a table. All zero is empty. */
 struct table_version {
@@ -18,6 +21,15 @@ struct table_version {
 struct table_version table_version_copy(const struct table_version *version);
 void table_version_reset(struct table_version *version);
 
+/* One committed version of a view. All zero is empty. */
+struct stored_view {
+    json_t *root;
+    int64_t number; /* The catalog's own. */
+    uint64_t stamp; /* Tells it from every other. */
+};
+
+void stored_view_reset(struct stored_view *view);
+
 struct table_names {
     struct arena arena;
     const char **names; /* Sorted. */
@@ -27,7 +39,7 @@ struct table_names {
 
 void table_names_reset(struct table_names *names);
 varve_status table_names_add(struct table_names *names, const char *name, varve_error *err);
-void table_names_sort(struct table_names *names);
+void table_names_sort(struct table_names *names); /* And drops repeats. */
 
 /* Whether a namespace, or a table within one, may be called so. */
 bool table_name_part_is_valid(struct slice part);
@@ -47,7 +59,30 @@ struct pruning {
 
 /* Call these as `catalog->load(catalog, ...)`. Outputs are empty after a failure. */
 struct catalog {
-    varve_status (*list)(struct catalog *catalog, struct table_names *out, varve_error *err);
+    /* These two add in any order, and the caller resets the lists whatever happens. `space` is NULL
+     * for all namespaces, and `views` if they are not wanted. */
+    varve_status (*list)(struct catalog *catalog, const char *space, struct table_names *tables,
+                         struct table_names *views, varve_error *err);
+    varve_status (*list_namespaces)(struct catalog *catalog, struct table_names *out,
+                                    varve_error *err);
+
+    /* VARVE_EXISTS and VARVE_NOT_FOUND come without a message. The caller has seen it empty. */
+    varve_status (*create_namespace)(struct catalog *catalog, const char *space, varve_error *err);
+    varve_status (*drop_namespace)(struct catalog *catalog, const char *space, varve_error *err);
+
+    varve_status (*load_view)(struct catalog *catalog, const char *name, struct stored_view *out,
+                              varve_error *err);
+
+    /* Publishes `next`, whose UUID and location are set here. With an empty `base` it makes a new
+     * view, as `create` does a table. Otherwise it fails as `commit` does. */
+    varve_status (*commit_view)(struct catalog *catalog, const char *name,
+                                const struct stored_view *base, json_t *next, varve_error *err);
+    varve_status (*drop_view)(struct catalog *catalog, const char *name,
+                              const struct stored_view *view, varve_error *err);
+
+    /* VARVE_EXISTS if `to` is taken. NULL in a catalog where the name is the folder. */
+    varve_status (*rename)(struct catalog *catalog, const char *from, const char *to, bool is_view,
+                           varve_error *err);
 
     /* The folder that a new table of this name gets, for mem_free. */
     varve_status (*locate)(struct catalog *catalog, const char *name, char **out, varve_error *err);

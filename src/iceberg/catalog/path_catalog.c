@@ -7,6 +7,9 @@
 /* Read only where the store cannot list. */
 #define TABLE_LIST_NAME "timelake-tables.json"
 
+/* Keeps an empty namespace in being. */
+#define NAMESPACE_MARK_NAME ".varve-namespace"
+
 struct path_catalog {
     struct catalog catalog;
     const struct runtime *runtime;
@@ -46,10 +49,11 @@ static struct slice name_part_of(const struct store_object *object)
 }
 
 /* The hint is the cheap sign of a table, but a crash can leave a table without one. */
-static varve_status add_if_table(struct catalog *catalog, const char *name,
-                                 struct table_names *names, varve_error *err)
+static varve_status add_entry(struct catalog *catalog, const char *name, struct table_names *tables,
+                              struct table_names *views, varve_error *err)
 {
     struct store_listing listing = {0};
+    struct stored_view view = {0};
     struct store_object hint;
     struct path_table table;
     varve_status rc;
@@ -62,27 +66,32 @@ static varve_status add_if_table(struct catalog *catalog, const char *name,
         TRY_DONE(store_list(table.store, table.metadata_folder, "v", false, &listing, err));
         if (!path_newest_listed(&listing, NULL))
             goto done;
+        rc = path_view_load(&table, &view, err);
     }
-    if (rc == VARVE_OK)
-        rc = table_names_add(names, name, err);
+
+    struct table_names *names = view.root ? views : tables;
+    if (rc == VARVE_OK || rc == VARVE_NOT_FOUND)
+        rc = names ? table_names_add(names, name, err) : VARVE_OK;
 
 done:
+    stored_view_reset(&view);
     store_listing_reset(&listing);
     arena_reset(&table.arena);
     return rc;
 }
 
-static varve_status list_namespace(struct path_catalog *catalog, const struct store_object *folder,
-                                   struct table_names *names, varve_error *err)
+/* Stops once there are `enough` tables. */
+static varve_status list_namespace(struct path_catalog *catalog, struct slice space, size_t enough,
+                                   struct table_names *tables, struct table_names *views,
+                                   varve_error *err)
 {
-    const struct slice space = name_part_of(folder);
+    char *folder = mem_format("%s/%.*s", catalog->warehouse, SLICE_WHOLE(space));
     struct store_listing listing = {0};
     varve_status rc;
 
-    if (!space.length)
-        return VARVE_OK;
-    TRY_DONE(store_list(catalog->store, folder->location, "", false, &listing, err));
-    for (size_t i = 0; i < listing.count; i++) {
+    TRY_DONE(folder ? store_list(catalog->store, folder, "", false, &listing, err)
+                    : error_no_memory(err));
+    for (size_t i = 0; i < listing.count && tables->count < enough; i++) {
         const struct slice table = name_part_of(&listing.objects[i]);
 
         if (!table.length)
@@ -90,16 +99,18 @@ static varve_status list_namespace(struct path_catalog *catalog, const struct st
 
         const char *name =
             arena_format(&listing.arena, "%.*s.%.*s", SLICE_WHOLE(space), SLICE_WHOLE(table));
-        TRY_DONE(name ? add_if_table(&catalog->catalog, name, names, err) : error_no_memory(err));
+        TRY_DONE(name ? add_entry(&catalog->catalog, name, tables, views, err)
+                      : error_no_memory(err));
     }
 
 done:
     store_listing_reset(&listing);
+    mem_free(folder);
     return rc;
 }
 
-static varve_status read_table_list(struct path_catalog *catalog, struct table_names *names,
-                                    varve_error *err)
+static varve_status read_table_list(struct path_catalog *catalog, const char *space,
+                                    struct table_names *names, varve_error *err)
 {
     struct buf text = {0};
     json_t *list = NULL;
@@ -115,8 +126,10 @@ static varve_status read_table_list(struct path_catalog *catalog, struct table_n
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *name = json_string_value(json_array_get(list, i));
 
-        TRY_DONE(name ? table_names_add(names, name, err)
-                      : error_set(err, VARVE_CORRUPT, "a table's name is not a string"));
+        if (!name)
+            TRY_DONE(error_set(err, VARVE_CORRUPT, "a table's name is not a string"));
+        if (!space || slice_equal(slice_of(name, strcspn(name, ".")), slice_of_text(space)))
+            TRY_DONE(table_names_add(names, name, err));
     }
 
 done:
@@ -127,23 +140,113 @@ done:
     return rc;
 }
 
-static varve_status catalog_list(struct catalog *base, struct table_names *out, varve_error *err)
+static varve_status catalog_list(struct catalog *base, const char *space,
+                                 struct table_names *tables, struct table_names *views,
+                                 varve_error *err)
 {
     struct path_catalog *catalog = (struct path_catalog *)base;
     struct store_listing listing = {0};
+    varve_status rc =
+        space ? list_namespace(catalog, slice_of_text(space), SIZE_MAX, tables, views, err)
+              : store_list(catalog->store, catalog->warehouse, "", false, &listing, err);
 
-    *out = (struct table_names){0};
-
-    varve_status rc = store_list(catalog->store, catalog->warehouse, "", false, &listing, err);
     if (rc == VARVE_UNSUPPORTED)
-        rc = read_table_list(catalog, out, err);
-    for (size_t i = 0; i < listing.count && rc == VARVE_OK; i++)
-        rc = list_namespace(catalog, &listing.objects[i], out, err);
-    store_listing_reset(&listing);
+        rc = read_table_list(catalog, space, tables, err);
+    for (size_t i = 0; i < listing.count && rc == VARVE_OK; i++) {
+        const struct slice listed = name_part_of(&listing.objects[i]);
 
-    if (rc != VARVE_OK)
-        table_names_reset(out);
-    table_names_sort(out);
+        if (listed.length)
+            rc = list_namespace(catalog, listed, SIZE_MAX, tables, views, err);
+    }
+    store_listing_reset(&listing);
+    return rc;
+}
+
+static char *namespace_file(const struct path_catalog *catalog, struct slice space,
+                            const char *name)
+{
+    return mem_format("%s/%.*s/%s", catalog->warehouse, SLICE_WHOLE(space), name);
+}
+
+/* VARVE_NOT_FOUND unless it has the mark, a table or a view. */
+static varve_status find_namespace(struct path_catalog *catalog, struct slice space,
+                                   varve_error *err)
+{
+    char *mark = namespace_file(catalog, space, NAMESPACE_MARK_NAME);
+    struct table_names held = {0};
+    struct store_object object;
+    varve_status rc = mark ? store_stat(catalog->store, mark, &object, err) : error_no_memory(err);
+
+    if (rc == VARVE_NOT_FOUND &&
+        (rc = list_namespace(catalog, space, 1, &held, &held, err)) == VARVE_OK)
+        rc = held.count ? VARVE_OK : VARVE_NOT_FOUND;
+    table_names_reset(&held);
+    mem_free(mark);
+    return rc;
+}
+
+static varve_status catalog_list_namespaces(struct catalog *base, struct table_names *out,
+                                            varve_error *err)
+{
+    struct path_catalog *catalog = (struct path_catalog *)base;
+    struct store_listing listing = {0};
+    varve_status rc = store_list(catalog->store, catalog->warehouse, "", false, &listing, err);
+
+    if (rc == VARVE_UNSUPPORTED)
+        rc = read_table_list(catalog, NULL, out, err);
+    for (size_t i = 0; i < out->count; i++)
+        *strchrnul(out->names[i], '.') = '\0';
+    for (size_t i = 0; i < listing.count && rc == VARVE_OK; i++) {
+        const struct slice space = name_part_of(&listing.objects[i]);
+
+        if (!space.length)
+            continue;
+
+        const char *name = arena_copy(&listing.arena, space.data, space.length);
+        rc = name ? find_namespace(catalog, space, err) : error_no_memory(err);
+        if (rc == VARVE_OK)
+            rc = table_names_add(out, name, err);
+        else if (rc == VARVE_NOT_FOUND)
+            rc = VARVE_OK;
+    }
+    store_listing_reset(&listing);
+    return rc;
+}
+
+static varve_status catalog_create_namespace(struct catalog *base, const char *space,
+                                             varve_error *err)
+{
+    struct path_catalog *catalog = (struct path_catalog *)base;
+    varve_status rc = find_namespace(catalog, slice_of_text(space), err);
+
+    if (rc != VARVE_NOT_FOUND)
+        return rc == VARVE_OK ? VARVE_EXISTS : rc;
+
+    char *mark = namespace_file(catalog, slice_of_text(space), NAMESPACE_MARK_NAME);
+    rc = mark ? store_create(catalog->store, mark, slice_of_text("{}"), NULL, 0, err)
+              : error_no_memory(err);
+    mem_free(mark);
+    return rc;
+}
+
+/* A table that arrives meanwhile loses nothing, and brings the namespace back. */
+static varve_status catalog_drop_namespace(struct catalog *base, const char *space,
+                                           varve_error *err)
+{
+    struct path_catalog *catalog = (struct path_catalog *)base;
+    char *probe = namespace_file(catalog, slice_of_text(space), STORE_PROBE_NAME);
+    char *mark = namespace_file(catalog, slice_of_text(space), NAMESPACE_MARK_NAME);
+    varve_status rc;
+
+    TRY_DONE(probe && mark ? find_namespace(catalog, slice_of_text(space), err)
+                           : error_no_memory(err));
+    TRY_DONE(store_delete(catalog->store, probe, err));
+    TRY_DONE(store_delete(catalog->store, mark, err));
+    *strrchr(mark, '/') = '\0';
+    store_remove_empty_folder(catalog->store, mark);
+done:
+    mem_free(probe);
+    mem_free(mark);
     return rc;
 }
 
@@ -153,15 +256,15 @@ static void write_table_list(struct catalog *base)
     const struct path_catalog *catalog = (const struct path_catalog *)base;
     struct buf text = {0};
     struct json_writer json = {.out = &text};
-    struct table_names names;
+    struct table_names names = {0};
+    const varve_status listed = catalog_list(base, NULL, &names, NULL, NULL);
 
-    if (catalog_list(base, &names, NULL) != VARVE_OK)
-        return;
+    table_names_sort(&names);
     json_begin_array(&json);
     for (size_t i = 0; i < names.count; i++)
         json_put_text(&json, names.names[i]);
     json_end_array(&json);
-    if (!text.failed)
+    if (listed == VARVE_OK && !text.failed)
         status_ignore(store_replace(catalog->store, catalog->table_list, buf_slice(&text), NULL));
     buf_reset(&text);
     table_names_reset(&names);
@@ -334,6 +437,44 @@ static varve_status catalog_drop(struct catalog *catalog, const char *name, cons
     return rc;
 }
 
+static varve_status catalog_load_view(struct catalog *catalog, const char *name,
+                                      struct stored_view *out, varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    *out = (struct stored_view){0};
+    if (rc == VARVE_OK)
+        rc = path_view_load(&table, out, err);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_commit_view(struct catalog *catalog, const char *name,
+                                        const struct stored_view *base, json_t *next,
+                                        varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    if (rc == VARVE_OK)
+        rc = path_view_commit(&table, base, next, err);
+    arena_reset(&table.arena);
+    return rc;
+}
+
+static varve_status catalog_drop_view(struct catalog *catalog, const char *name,
+                                      const struct stored_view *view, varve_error *err)
+{
+    struct path_table table;
+    varve_status rc = open_table(catalog, name, &table, err);
+
+    if (rc == VARVE_OK)
+        rc = path_view_drop(&table, view, err);
+    arena_reset(&table.arena);
+    return rc;
+}
+
 static void catalog_close(struct catalog *base)
 {
     struct path_catalog *catalog = (struct path_catalog *)base;
@@ -353,6 +494,12 @@ varve_status path_catalog_open(const struct runtime *runtime, struct store *stor
     TRY(MEM_NEW(catalog, 1, err));
     catalog->catalog = (struct catalog){
         .list = catalog_list,
+        .list_namespaces = catalog_list_namespaces,
+        .create_namespace = catalog_create_namespace,
+        .drop_namespace = catalog_drop_namespace,
+        .load_view = catalog_load_view,
+        .commit_view = catalog_commit_view,
+        .drop_view = catalog_drop_view,
         .locate = catalog_locate,
         .load = catalog_load,
         .refresh = catalog_refresh,

@@ -24,12 +24,10 @@
 #define REMOTE_FRESH_US US_PER_SECOND
 #define LOCAL_FRESH_US US_PER_MS
 
-static varve_status outcome_unknown(const char *file, varve_error *err)
+varve_status path_outcome_unknown(const char *file, varve_error *err)
 {
-    error_prefix(err, "the outcome of the commit is unknown, since %s may have been written", file);
-    if (err)
-        err->code = VARVE_COMMIT_UNKNOWN;
-    return VARVE_COMMIT_UNKNOWN;
+    return error_outcome_unknown(
+        err, "the outcome of the commit is unknown, since %s may have been written", file);
 }
 
 static varve_status lost_race(const struct path_table *table, varve_error *err)
@@ -52,9 +50,9 @@ static varve_status read_back(struct path_table *table, const char *file, struct
     return rc;
 }
 
-/* VARVE_CONFLICT if another writer made the file. */
-static varve_status create_file(struct path_table *table, const char *file, struct slice json,
-                                const char *const *needed, size_t needed_count, varve_error *err)
+varve_status path_table_create_file(struct path_table *table, const char *file, struct slice json,
+                                    const char *const *needed, size_t needed_count,
+                                    varve_error *err)
 {
     for (int attempt = 0; attempt < CREATE_ATTEMPTS; attempt++) {
         const varve_status created =
@@ -63,7 +61,7 @@ static varve_status create_file(struct path_table *table, const char *file, stru
         if (created == VARVE_OK)
             return VARVE_OK;
         if (created != VARVE_EXISTS && created != VARVE_COMMIT_UNKNOWN)
-            return attempt == 0 ? created : outcome_unknown(file, err);
+            return attempt == 0 ? created : path_outcome_unknown(file, err);
 
         const varve_status found = read_back(table, file, json, err);
         if (found == VARVE_OK)
@@ -75,7 +73,7 @@ static varve_status create_file(struct path_table *table, const char *file, stru
         if (found != VARVE_NOT_FOUND)
             break;
     }
-    return outcome_unknown(file, err);
+    return path_outcome_unknown(file, err);
 }
 
 enum lineage {
@@ -119,7 +117,7 @@ static varve_status withdraw(struct path_table *table, const struct table_versio
 
     if (path_table_is_intact(table, ours, &intact, err) != VARVE_OK ||
         (intact && store_delete(table->store, file, err) != VARVE_OK))
-        return outcome_unknown(file, err);
+        return path_outcome_unknown(file, err);
     return lost_race(table, err);
 }
 
@@ -164,13 +162,13 @@ static varve_status confirm(struct path_table *table, const struct table_version
     bool intact;
 
     if (path_table_is_intact(table, base, &intact, err) != VARVE_OK)
-        return outcome_unknown(file, err);
+        return path_outcome_unknown(file, err);
     if (intact)
         return VARVE_OK;
 
     const varve_status rc = path_table_load(table, &newest, err);
     if (rc != VARVE_OK && rc != VARVE_NOT_FOUND)
-        return outcome_unknown(file, err);
+        return path_outcome_unknown(file, err);
     if (rc != VARVE_OK || strcasecmp(newest.metadata->uuid, ours->metadata->uuid) != 0)
         lineage = LINEAGE_EXCLUDED;
     else if (newest.number > ours->number)
@@ -186,7 +184,7 @@ static varve_status confirm(struct path_table *table, const struct table_version
     if (lineage == LINEAGE_EXCLUDED)
         return withdraw(table, ours, err);
     error_write(err, VARVE_COMMIT_UNKNOWN, "the versions around it have been pruned");
-    return outcome_unknown(file, err);
+    return path_outcome_unknown(file, err);
 }
 
 static void write_hint(struct path_table *table, int64_t number)
@@ -228,7 +226,8 @@ static varve_status publish(struct path_table *table, const struct table_version
     TRY_DONE(metadata_encode(next->metadata, &json, err));
     next->fingerprint = hash_bytes(buf_slice(&json));
     next->seen_us = runtime_now_us(table->runtime);
-    TRY_DONE(create_file(table, next->metadata->file, buf_slice(&json), needed, needed_count, err));
+    TRY_DONE(path_table_create_file(table, next->metadata->file, buf_slice(&json), needed,
+                                    needed_count, err));
     if (base)
         TRY_DONE(confirm(table, base, next, err));
 
@@ -275,18 +274,23 @@ varve_status path_table_commit(struct path_table *table, const struct table_vers
     return publish(table, base, out, new_files, new_file_count, err);
 }
 
-static varve_status name_taken(const struct path_table *table, varve_error *err)
+varve_status path_table_name_taken(struct path_table *table, varve_error *err)
 {
-    return error_set(err, VARVE_EXISTS, "table %s already exists", table->name);
+    struct stored_view view;
+    const bool is_view = path_view_load(table, &view, NULL) == VARVE_OK;
+
+    stored_view_reset(&view);
+    return error_set(err, VARVE_EXISTS, "%s %s already exists", is_view ? "view" : "table",
+                     table->name);
 }
 
 /* Version 1 of a table may have been pruned, so creating it proves nothing. */
-static varve_status check_vacant(struct path_table *table, bool takes_over,
-                                 struct folder_survey *survey, varve_error *err)
+varve_status path_table_check_vacant(struct path_table *table, bool takes_over,
+                                     struct folder_survey *survey, varve_error *err)
 {
     TRY(path_folder_survey(table->store, table->folder, survey, err));
     if (survey->has_versions)
-        return name_taken(table, err);
+        return path_table_name_taken(table, err);
 
     /* Not VARVE_EXISTS, on which callers go on to open the table. */
     if (survey->other_table && !takes_over)
@@ -326,7 +330,7 @@ varve_status path_table_create(struct path_table *table, const struct change *ch
 
     if (!file)
         return error_no_memory(err);
-    TRY(check_vacant(table, false, &survey, err));
+    TRY(path_table_check_vacant(table, false, &survey, err));
     if (survey.found_us)
         TRY(add_found_files(table, survey.found_us, &whole, err));
     runtime_uuid(table->runtime, uuid);
@@ -334,7 +338,7 @@ varve_status path_table_create(struct path_table *table, const struct change *ch
     out->number = 1;
 
     const varve_status rc = publish(table, NULL, out, NULL, 0, err);
-    return rc == VARVE_CONFLICT ? name_taken(table, err) : rc;
+    return rc == VARVE_CONFLICT ? path_table_name_taken(table, err) : rc;
 }
 
 varve_status path_table_enrol(struct path_table *table, const struct metadata *metadata,
@@ -346,10 +350,10 @@ varve_status path_table_enrol(struct path_table *table, const struct metadata *m
 
     if (!file)
         return error_no_memory(err);
-    TRY(check_vacant(table, true, &survey, err));
+    TRY(path_table_check_vacant(table, true, &survey, err));
     TRY(metadata_apply(metadata, &(struct change){0}, file, &first.metadata, err));
 
     const varve_status rc = publish(table, NULL, &first, new_files, new_file_count, err);
     table_version_reset(&first);
-    return rc == VARVE_CONFLICT ? name_taken(table, err) : rc;
+    return rc == VARVE_CONFLICT ? path_table_name_taken(table, err) : rc;
 }

@@ -65,6 +65,18 @@ varve_status path_table_commit(struct path_table *table, const struct table_vers
 varve_status path_table_prune(struct path_table *table, const struct table_version *newest,
                               struct pruning *pruning, varve_error *err);
 varve_status path_table_drop(struct path_table *table, const char *uuid, varve_error *err);
+varve_status path_view_load(struct path_table *table, struct stored_view *out, varve_error *err);
+varve_status path_view_commit(struct path_table *table, const struct stored_view *base,
+                              json_t *next, varve_error *err);
+varve_status path_view_drop(struct path_table *table, const struct stored_view *view,
+                            varve_error *err);
+
+/* The commit point. VARVE_CONFLICT if another writer made the file. */
+varve_status path_table_create_file(struct path_table *table, const char *file, struct slice json,
+                                    const char *const *needed, size_t needed_count,
+                                    varve_error *err);
+varve_status path_outcome_unknown(const char *file, varve_error *err);
+varve_status path_table_name_taken(struct path_table *table, varve_error *err);
 
 /* Deletes the head objects, which a reader might believe of a later table in the same folder. */
 varve_status path_table_remove_heads(struct path_table *table, varve_error *err);
@@ -85,5 +97,9 @@ struct folder_survey {
 
 varve_status path_folder_survey(struct store *store, const char *folder, struct folder_survey *out,
                                 varve_error *err);
+
+/* Fails unless a first version may be made there, and clears what a drop has left in its way. */
+varve_status path_table_check_vacant(struct path_table *table, bool takes_over,
+                                     struct folder_survey *survey, varve_error *err);
 
 #endif

@@ -112,8 +112,9 @@ static void put_definitions(struct json_writer *json, const struct metadata *bas
         put_addition(json, "add-sort-order", "sort-order", next->sort_orders[i]->json);
     if (next->sort_order != base->sort_order)
         put_number(json, "action", "set-default-sort-order", "sort-order-id",
-                   metadata_find_sort_order(base, next->sort_order->id) ? next->sort_order->id
-                                                                        : -1);
+                   !next->sort_order->id || metadata_find_sort_order(base, next->sort_order->id)
+                       ? next->sort_order->id
+                       : -1);
 }
 
 static bool same_ref(const struct snapshot_ref *a, const struct snapshot_ref *b)
@@ -221,4 +222,44 @@ void rest_put_commit(struct buf *out, const char *space, const char *table,
     }
     json_end_array(&json);
     json_end_object(&json);
+}
+
+/* The server numbers what is added; -1 stands for the last. Only the comment is ever changed. */
+static json_t *view_commit(const json_t *base, const json_t *next, json_t *version, json_t *schema)
+{
+    const char *comment = view_metadata_property(next, PROPERTY_COMMENT);
+    json_t *property = comment ? json_pack("{sss{ss}}", "action", "set-properties", "updates",
+                                           PROPERTY_COMMENT, comment)
+                               : json_pack("{sss[s]}", "action", "remove-properties", "removals",
+                                           PROPERTY_COMMENT);
+    json_t *updates;
+
+    json_integer_set(json_object_get(version, "schema-id"), -1);
+    if (json_equal(json_object_get(base, "current-version-id"),
+                   json_object_get(next, "current-version-id")))
+        updates = json_pack("[o]", property);
+    else
+        updates = json_pack("[o{sssO}{sssO}{sssi}]", property, "action", "add-schema", "schema",
+                            schema, "action", "add-view-version", "view-version", version, "action",
+                            "set-current-view-version", "view-version-id", -1);
+    return json_pack("{s[{ssss}]so}", "requirements", "type", "assert-view-uuid", "uuid",
+                     view_metadata_uuid(base), "updates", updates);
+}
+
+varve_status rest_put_view(struct buf *out, const char *view, const json_t *base, json_t *next,
+                           varve_error *err)
+{
+    json_t *version;
+    json_t *schema;
+
+    TRY(view_metadata_current(next, &version, &schema, err));
+
+    json_t *body = base ? view_commit(base, next, version, schema)
+                        : json_pack("{sssOsOsO}", "name", view, "schema", schema, "view-version",
+                                    version, "properties", json_object_get(next, "properties"));
+    if (!body)
+        return error_no_memory(err);
+    json_put_value(&(struct json_writer){.out = out}, body);
+    json_decref(body);
+    return buf_check(out, err);
 }

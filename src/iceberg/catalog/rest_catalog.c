@@ -33,15 +33,15 @@ struct rest_table {
     struct arena arena;
 };
 
-/* Reset the table's arena even after a failure. */
-static varve_status open_table(struct catalog *catalog, const char *name, struct rest_table *out,
-                               varve_error *err)
+/* `kind` is "tables" or "views". Reset the arena even after a failure. */
+static varve_status open_entry(struct catalog *catalog, const char *kind, const char *name,
+                               struct rest_table *out, varve_error *err)
 {
     const size_t length = strcspn(name, ".");
 
     *out = (struct rest_table){(struct rest_catalog *)catalog, name, .table = name + length + 1};
     out->space = arena_copy(&out->arena, name, length);
-    out->tables_path = arena_format(&out->arena, "namespaces/%.*s/tables", (int)length, name);
+    out->tables_path = arena_format(&out->arena, "namespaces/%.*s/%s", (int)length, name, kind);
     if (out->space && out->tables_path)
         out->path = arena_format(&out->arena, "%s/%s", out->tables_path, out->table);
     return out->path ? VARVE_OK : error_no_memory(err);
@@ -130,7 +130,7 @@ static varve_status catalog_refresh(struct catalog *catalog, const char *name,
                                     varve_error *err)
 {
     struct rest_table table;
-    varve_status rc = open_table(catalog, name, &table, err);
+    varve_status rc = open_entry(catalog, "tables", name, &table, err);
 
     *out = (struct table_version){0};
     if (rc == VARVE_OK)
@@ -145,37 +145,62 @@ static varve_status catalog_load(struct catalog *catalog, const char *name,
     return catalog_refresh(catalog, name, NULL, out, err);
 }
 
-static varve_status create_namespace(struct rest_table *table, varve_error *err)
+/* For a request whose reply does not matter. `path` and `body` are NULL if memory ran out. */
+static varve_status send_only(struct catalog *catalog, const char *method, const char *path,
+                              const char *body, varve_error *err)
 {
-    const char *body =
-        arena_format(&table->arena, "{\"namespace\":[\"%s\"],\"properties\":{}}", table->space);
+    if (!path || !body)
+        return error_no_memory(err);
+
+    struct rest_call call = {method, path, slice_of_text(body), .tries_once = true};
+    const varve_status rc = rest_send(((struct rest_catalog *)catalog)->client, &call, err);
+    json_decref(call.reply);
+    if (rc == VARVE_OK || !call.may_have_applied)
+        return rc;
+    return error_outcome_unknown(err, "the outcome is unknown");
+}
+
+static varve_status catalog_create_namespace(struct catalog *catalog, const char *space,
+                                             varve_error *err)
+{
+    char *body = mem_format("{\"namespace\":[\"%s\"],\"properties\":{}}", space);
 
     if (!body)
         return error_no_memory(err);
 
     struct rest_call call = {"POST", "namespaces", slice_of_text(body)};
-    const varve_status rc = rest_send(table->catalog->client, &call, err);
+    const varve_status rc = rest_send(((struct rest_catalog *)catalog)->client, &call, err);
     json_decref(call.reply);
-    return rc == VARVE_CONFLICT ? VARVE_OK : rc;
+    mem_free(body);
+    return rc == VARVE_CONFLICT ? VARVE_EXISTS : rc;
+}
+
+static varve_status catalog_drop_namespace(struct catalog *catalog, const char *space,
+                                           varve_error *err)
+{
+    char *path = mem_format("namespaces/%s", space);
+    const varve_status rc = send_only(catalog, "DELETE", path, "", err);
+
+    mem_free(path);
+    return rc;
 }
 
 /* Servers differ in how they refuse a table in a missing namespace, so this asks first. */
 static varve_status ensure_namespace(struct rest_table *table, varve_error *err)
 {
     struct rest_call call = {"GET", arena_format(&table->arena, "namespaces/%s", table->space)};
-    const varve_status rc =
+    varve_status rc =
         call.path ? rest_send(table->catalog->client, &call, err) : error_no_memory(err);
 
     json_decref(call.reply);
-    return rc == VARVE_NOT_FOUND ? create_namespace(table, err) : rc;
+    if (rc == VARVE_NOT_FOUND)
+        rc = catalog_create_namespace(&table->catalog->catalog, table->space, err);
+    return rc == VARVE_EXISTS ? VARVE_OK : rc;
 }
 
 static varve_status outcome_unknown(const struct rest_table *table, varve_error *err)
 {
-    error_prefix(err, "the outcome of the commit to %s is unknown", table->name);
-    if (err)
-        err->code = VARVE_COMMIT_UNKNOWN;
-    return VARVE_COMMIT_UNKNOWN;
+    return error_outcome_unknown(err, "the outcome of the commit to %s is unknown", table->name);
 }
 
 static varve_status catalog_create(struct catalog *catalog, const char *name,
@@ -188,7 +213,7 @@ static varve_status catalog_create(struct catalog *catalog, const char *name,
     varve_status rc;
 
     *out = (struct table_version){0};
-    TRY_DONE(open_table(catalog, name, &table, err));
+    TRY_DONE(open_entry(catalog, "tables", name, &table, err));
     TRY_DONE(metadata_create("", "", change, NULL, &first, err));
     rest_put_create(&body, table.table, first);
     TRY_DONE(buf_check(&body, err));
@@ -267,7 +292,7 @@ static varve_status catalog_commit(struct catalog *catalog, const char *name,
     varve_status rc;
 
     *out = (struct table_version){0};
-    TRY_DONE(open_table(catalog, name, &table, err));
+    TRY_DONE(open_entry(catalog, "tables", name, &table, err));
     TRY_DONE(metadata_apply(base->metadata, change, NULL, &next, err));
     rest_put_commit(&body, table.space, table.table, base->metadata, next);
     TRY_DONE(buf_check(&body, err));
@@ -293,7 +318,7 @@ static varve_status catalog_drop(struct catalog *catalog, const char *name, cons
     struct rest_table table;
     varve_status rc;
 
-    TRY_DONE(open_table(catalog, name, &table, err));
+    TRY_DONE(open_entry(catalog, "tables", name, &table, err));
     TRY_DONE(load_table(&table, NULL, &version, err));
     TRY_DONE(metadata_check_uuid(version.metadata, name, uuid, err));
 
@@ -307,6 +332,119 @@ done:
     return rc;
 }
 
+/* A catalog without views refuses their addresses in one of several ways. */
+static bool lacks_endpoint(const struct rest_call *call)
+{
+    return call->status == 400 || call->status == 403 || call->status == 405 ||
+           call->status == 406 || call->status == 501;
+}
+
+static varve_status catalog_load_view(struct catalog *catalog, const char *name,
+                                      struct stored_view *out, varve_error *err)
+{
+    struct rest_call call = {"GET"};
+    struct rest_table view;
+    varve_status rc;
+
+    *out = (struct stored_view){0};
+    TRY_DONE(open_entry(catalog, "views", name, &view, err));
+    call.path = view.path;
+    rc = rest_send(view.catalog->client, &call, err);
+    if (rc == VARVE_NOT_FOUND || lacks_endpoint(&call))
+        rc = error_set(err, VARVE_NOT_FOUND, "view %s does not exist in the catalog", name);
+    TRY_DONE(rc);
+
+    const char *file = json_string_value(json_object_get(call.reply, "metadata-location"));
+    json_t *root = json_object_get(call.reply, "metadata");
+    if (!file || !view_metadata_uuid(root))
+        TRY_DONE(error_set(err, VARVE_CORRUPT, "the catalog sent no metadata for view %s", name));
+    *out = (struct stored_view){json_incref(root), .stamp = hash_bytes(slice_of_text(file))};
+done:
+    json_decref(call.reply);
+    arena_reset(&view.arena);
+    return rc;
+}
+
+/* Not every server keeps a view from taking the name of a table. */
+static varve_status check_vacant(struct catalog *catalog, const char *name, varve_error *err)
+{
+    struct table_version table;
+    struct stored_view view = {0};
+    varve_status rc = catalog_load(catalog, name, &table, err);
+
+    if (rc == VARVE_NOT_FOUND)
+        rc = catalog_load_view(catalog, name, &view, err);
+    if (rc == VARVE_OK)
+        rc = error_set(err, VARVE_EXISTS, "%s %s already exists", view.root ? "view" : "table",
+                       name);
+    table_version_reset(&table);
+    stored_view_reset(&view);
+    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+}
+
+static varve_status catalog_commit_view(struct catalog *catalog, const char *name,
+                                        const struct stored_view *base, json_t *next,
+                                        varve_error *err)
+{
+    struct buf body = {0};
+    struct rest_table view;
+    varve_status rc;
+
+    TRY_DONE(open_entry(catalog, "views", name, &view, err));
+    TRY_DONE(rest_put_view(&body, view.table, base->root, next, err));
+    if (!base->root) {
+        TRY_DONE(check_vacant(catalog, name, err));
+        TRY_DONE(ensure_namespace(&view, err));
+    }
+    rc =
+        send_only(catalog, "POST", base->root ? view.path : view.tables_path, buf_text(&body), err);
+    if (rc == VARVE_CONFLICT && !base->root)
+        rc = error_set(err, VARVE_EXISTS, "a table or view %s already exists", name);
+    if (rc == VARVE_NOT_FOUND && !base->root)
+        rc = error_set(err, VARVE_UNSUPPORTED, "the catalog does not keep views");
+done:
+    buf_reset(&body);
+    arena_reset(&view.arena);
+    return rc;
+}
+
+static varve_status catalog_drop_view(struct catalog *catalog, const char *name,
+                                      const struct stored_view *known, varve_error *err)
+{
+    struct rest_table view;
+    varve_status rc = open_entry(catalog, "views", name, &view, err);
+
+    (void)known;
+    if (rc == VARVE_OK)
+        rc = send_only(catalog, "DELETE", view.path, "", err);
+    arena_reset(&view.arena);
+    return rc;
+}
+
+static varve_status catalog_rename(struct catalog *catalog, const char *from, const char *to,
+                                   bool is_view, varve_error *err)
+{
+    const int space_length = (int)strcspn(from, ".");
+    struct rest_table target;
+    varve_status rc;
+
+    TRY_DONE(open_entry(catalog, "tables", to, &target, err));
+    TRY_DONE(check_vacant(catalog, to, err));
+    TRY_DONE(ensure_namespace(&target, err));
+    rc = send_only(catalog, "POST", is_view ? "views/rename" : "tables/rename",
+                   arena_format(&target.arena,
+                                "{\"source\":{\"namespace\":[\"%.*s\"],\"name\":\"%s\"},"
+                                "\"destination\":{\"namespace\":[\"%s\"],\"name\":\"%s\"}}",
+                                space_length, from, from + space_length + 1, target.space,
+                                target.table),
+                   err);
+    if (rc == VARVE_CONFLICT)
+        rc = error_set(err, VARVE_EXISTS, "a table or view %s already exists", to);
+done:
+    arena_reset(&target.arena);
+    return rc;
+}
+
 /* Adds the elements of the array `key` on every page to `all`. */
 static varve_status read_pages(struct rest_client *client, const char *path, const char *key,
                                json_t *all, varve_error *err)
@@ -316,7 +454,10 @@ static varve_status read_pages(struct rest_client *client, const char *path, con
     varve_status rc;
 
     for (int page = 0; page < MOST_PAGES; page++) {
-        TRY_DONE(rest_send(client, &call, err));
+        rc = rest_send(client, &call, err);
+        if (!page && lacks_endpoint(&call) && strcmp(location_name(path), "views") == 0)
+            rc = VARVE_NOT_FOUND;
+        TRY_DONE(rc);
 
         json_t *items = json_object_get(call.reply, key);
         const char *token = json_string_value(json_object_get(call.reply, "next-page-token"));
@@ -344,10 +485,10 @@ static bool is_name_part(const char *text)
     return text && table_name_part_is_valid(slice_of_text(text));
 }
 
-static varve_status list_namespace(struct rest_client *client, const char *space,
+static varve_status list_namespace(struct rest_client *client, const char *space, const char *kind,
                                    struct table_names *out, varve_error *err)
 {
-    const char *path = arena_format(&out->arena, "namespaces/%s/tables", space);
+    const char *path = arena_format(&out->arena, "namespaces/%s/%s", space, kind);
     json_t *tables = json_array();
     varve_status rc = path && tables ? read_pages(client, path, "identifiers", tables, err)
                                      : error_no_memory(err);
@@ -367,25 +508,40 @@ static varve_status list_namespace(struct rest_client *client, const char *space
     return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }
 
-static varve_status catalog_list(struct catalog *base, struct table_names *out, varve_error *err)
+static varve_status catalog_list_namespaces(struct catalog *base, struct table_names *out,
+                                            varve_error *err)
 {
     struct rest_client *client = ((struct rest_catalog *)base)->client;
     json_t *spaces = json_array();
     varve_status rc =
         spaces ? read_pages(client, "namespaces", "namespaces", spaces, err) : error_no_memory(err);
 
-    *out = (struct table_names){0};
     for (size_t i = 0; i < json_array_size(spaces) && rc == VARVE_OK; i++) {
         const json_t *levels = json_array_get(spaces, i);
         const char *space = json_string_value(json_array_get(levels, 0));
 
         if (json_array_size(levels) == 1 && is_name_part(space))
-            rc = list_namespace(client, space, out, err);
+            rc = table_names_add(out, space, err);
     }
     json_decref(spaces);
-    if (rc != VARVE_OK)
-        table_names_reset(out);
-    table_names_sort(out);
+    return rc;
+}
+
+static varve_status catalog_list(struct catalog *base, const char *space,
+                                 struct table_names *tables, struct table_names *views,
+                                 varve_error *err)
+{
+    struct rest_client *client = ((struct rest_catalog *)base)->client;
+    struct table_names spaces = {0};
+    varve_status rc =
+        space ? table_names_add(&spaces, space, err) : catalog_list_namespaces(base, &spaces, err);
+
+    for (size_t i = 0; i < spaces.count && rc == VARVE_OK; i++) {
+        rc = list_namespace(client, spaces.names[i], "tables", tables, err);
+        if (rc == VARVE_OK && views)
+            rc = list_namespace(client, spaces.names[i], "views", views, err);
+    }
+    table_names_reset(&spaces);
     return rc;
 }
 
@@ -421,6 +577,13 @@ varve_status rest_catalog_open(const struct runtime *runtime, struct store *stor
     TRY(MEM_NEW(catalog, 1, err));
     catalog->catalog = (struct catalog){
         .list = catalog_list,
+        .list_namespaces = catalog_list_namespaces,
+        .create_namespace = catalog_create_namespace,
+        .drop_namespace = catalog_drop_namespace,
+        .load_view = catalog_load_view,
+        .commit_view = catalog_commit_view,
+        .drop_view = catalog_drop_view,
+        .rename = catalog_rename,
         .locate = catalog_locate,
         .load = catalog_load,
         .refresh = catalog_refresh,

@@ -5,6 +5,7 @@
 #include "base/unpack.h"
 #include "iceberg/metadata/definition_json.h"
 #include "iceberg/metadata/parts.h"
+#include "iceberg/metadata/view_metadata.h"
 
 static const char *const INTERPRETED_KEYS[] = {
     "format-version",
@@ -312,6 +313,8 @@ varve_status metadata_parse(struct slice bytes, const char *file, struct metadat
         bytes = buf_slice(&plain);
     }
     TRY_DONE(json_parse(bytes, &root, err));
+    if (view_metadata_uuid(root))
+        TRY_DONE(error_set(err, VARVE_NOT_FOUND, "that is a view, which only SQL can read"));
     TRY_DONE(metadata_new(file, &metadata, err));
     TRY_DONE(read_metadata(root, metadata, err));
     *out = metadata;

@@ -475,6 +475,14 @@ static void local_remove_empty_folder(struct backend *backend, const char *folde
     rmdir(location_path(folder));
 }
 
+static bool local_link(struct backend *backend, const char *from, const char *to)
+{
+    (void)backend;
+    return make_folders_for(location_path(to), NULL) == VARVE_OK &&
+           linkat(AT_FDCWD, location_path(from), AT_FDCWD, location_path(to), AT_SYMLINK_FOLLOW) ==
+               0;
+}
+
 static void local_destroy(struct backend *backend)
 {
     struct local *local = (struct local *)backend;
@@ -506,6 +514,7 @@ varve_status local_backend_new(const struct runtime *runtime, struct backend **o
         .remove_many = local_remove_many,
         .sync = local_sync,
         .remove_empty_folder = local_remove_empty_folder,
+        .link = local_link,
     };
     struct local *local;
 

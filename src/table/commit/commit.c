@@ -165,6 +165,7 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
     TRY(table_state_check_writable(base, err));
     TRY(bookmark_apply(transaction, base->metadata, err));
     TRY(check_same_lineage(transaction, base->metadata, err));
+    TRY(commit_follow_definition(transaction, &attempt->base, err));
     TRY(commit_options_start_lineage(transaction, &attempt->base, err));
     base = attempt->base;
     for (size_t i = 0; i < transaction->hook_count; i++)
@@ -262,18 +263,38 @@ varve_status transaction_commit(struct transaction *transaction, struct commit_r
     return rc;
 }
 
+struct sealing {
+    int64_t version;
+    const char *new_name;
+    bool must_be_empty;
+};
+
 static varve_status seal(void *context, struct transaction *transaction,
                          const struct table_state *base, varve_error *err)
 {
-    (void)context;
-    if (base->version != 1 || base->metadata->snapshot_count)
-        return error_set(err, VARVE_CONFLICT, "it has been changed since it was created");
-    return transaction_set_property(transaction, PROPERTY_DROPPING, "true", err);
+    const struct sealing *self = context;
+
+    if (base->version != self->version || (self->must_be_empty && base->metadata->snapshot_count))
+        return error_set(err, VARVE_CONFLICT, "it has been changed %s",
+                         self->new_name ? "meanwhile" : "since it was created");
+    return transaction_set_property(transaction, PROPERTY_DROPPING,
+                                    self->new_name ? self->new_name : "true", err);
+}
+
+static varve_status commit_seal(struct table *table, struct sealing sealing, varve_error *err)
+{
+    if (!table->catalog->commits_on_base)
+        return error_set(err, VARVE_UNSUPPORTED, "its catalog cannot keep other writers out");
+    return transaction_commit_hook(table, seal, &sealing, err);
+}
+
+varve_status table_seal(struct table *table, int64_t version, const char *new_name,
+                        varve_error *err)
+{
+    return commit_seal(table, (struct sealing){version, new_name}, err);
 }
 
 varve_status table_seal_unused(struct table *table, varve_error *err)
 {
-    if (!table->catalog->commits_on_base)
-        return error_set(err, VARVE_UNSUPPORTED, "its catalog cannot keep other writers out");
-    return transaction_commit_hook(table, seal, NULL, err);
+    return commit_seal(table, (struct sealing){1, .must_be_empty = true}, err);
 }

@@ -6,6 +6,7 @@
 #include "table/commit/bookmarks.h"
 #include "table/commit/transaction_parts.h"
 #include "table/lineage.h"
+#include "table/replaced.h"
 #include "table/settings/settings.h"
 
 static const struct update to_version_3 = {.kind = UPDATE_UPGRADE_FORMAT_VERSION, .number = 3};
@@ -86,26 +87,53 @@ static varve_status add_upgrade(struct transaction *transaction, const struct ta
     return transaction_update(transaction, &to_version_3, err);
 }
 
-static varve_status upgrade_state(struct table_state **state, varve_error *err)
+static varve_status change_state(struct table_state **state, const struct change *change,
+                                 varve_error *err)
 {
-    const struct table_state *old = *state;
-    const struct change change = {.updates = &to_version_3, .update_count = 1};
-    struct table_state *upgraded;
-    struct metadata *metadata;
+    struct table_state *changed;
 
-    TRY(metadata_apply(old->metadata, &change, old->metadata->file, &metadata, err));
-
-    const struct table_version version = {.number = old->version, .metadata = metadata};
-    const varve_status rc =
-        table_state_new(old->runtime, old->store, old->memo, &version, &upgraded, err);
-    if (upgraded)
-        upgraded->is_guarded = old->is_guarded;
-
-    metadata_release(metadata);
-    TRY(rc);
-    table_state_release(old);
-    *state = upgraded;
+    TRY(table_state_derive(*state, change, &changed, err));
+    table_state_release(*state);
+    *state = changed;
     return VARVE_OK;
+}
+
+varve_status transaction_redefine(struct transaction *transaction,
+                                  const struct table_definition *definition, varve_error *err)
+{
+    transaction->replaced = table_state_retain(transaction->state);
+    TRY(replaced_plan(&transaction->arena, transaction->state, definition,
+                      &transaction->redefinition, err));
+    return change_state(&transaction->state, &transaction->redefinition, err);
+}
+
+static bool same_definition(const struct metadata *a, const struct metadata *b)
+{
+    return a->schema->id == b->schema->id && a->last_column_id == b->last_column_id &&
+           a->schema_count == b->schema_count && a->spec_count == b->spec_count &&
+           a->last_partition_id == b->last_partition_id;
+}
+
+varve_status commit_follow_definition(struct transaction *transaction, struct table_state **base,
+                                      varve_error *err)
+{
+    const struct metadata *metadata = (*base)->metadata;
+    const struct metadata *began = transaction->state->metadata;
+    const struct change *change = &transaction->redefinition;
+    const char *record;
+
+    if (began != metadata && (transaction->count.added || transaction->replaced) &&
+        replaced_stamp(began) != replaced_stamp(metadata))
+        return error_set(err, VARVE_CONFLICT, "the table has been replaced meanwhile");
+    if (!transaction->replaced)
+        return VARVE_OK;
+    if (!same_definition(transaction->replaced->metadata, metadata))
+        return error_set(err, VARVE_CONFLICT, "another commit has changed its columns meanwhile");
+    for (size_t i = 0; i < change->update_count; i++)
+        TRY(transaction_update(transaction, &change->updates[i], err));
+    TRY(replaced_record(&transaction->arena, metadata, &record, err));
+    TRY(transaction_set_property(transaction, PROPERTY_REPLACED, record, err));
+    return change_state(base, change, err);
 }
 
 varve_status commit_options_start_lineage(struct transaction *transaction,
@@ -120,7 +148,7 @@ varve_status commit_options_start_lineage(struct transaction *transaction,
         TRY(refuse_unnumbered_rows(*base, err));
     if ((*base)->metadata->format_version < 3) {
         TRY(add_upgrade(transaction, *base, err));
-        TRY(upgrade_state(base, err));
+        TRY(change_state(base, &(struct change){.updates = &to_version_3, .update_count = 1}, err));
     }
 
     /* Any snapshot of version 3 numbers the rows that have no ids, so another writer's may have

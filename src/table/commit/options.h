@@ -33,4 +33,16 @@ varve_status table_commit_options(struct table *table, const varve_commit_option
 /* As varve_table_upgrade. */
 varve_status table_upgrade(struct table *table, bool stable_row_ids, varve_error *err);
 
+struct table_definition;
+
+/* Has the commit replace the table; see table/replaced.h. From here on the transaction's state, and
+ * that of its hooks, has the new definition. The caller removes the old files. */
+varve_status transaction_redefine(struct transaction *transaction,
+                                  const struct table_definition *definition, varve_error *err);
+
+/* At the start of an attempt: gives `*base` that definition. VARVE_CONFLICT for files that were
+ * written for a table that has since been replaced. */
+varve_status commit_follow_definition(struct transaction *transaction, struct table_state **base,
+                                      varve_error *err);
+
 #endif

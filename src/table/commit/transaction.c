@@ -47,6 +47,7 @@ void transaction_free(struct transaction *transaction)
     mem_free(transaction->updates);
     mem_free(transaction->added);
     arena_reset(&transaction->arena);
+    table_state_release(transaction->replaced);
     table_state_release(transaction->state);
     table_release(transaction->table);
     mem_free(transaction);

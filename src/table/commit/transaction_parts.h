@@ -33,6 +33,9 @@ struct transaction {
     varve_commit_options options; /* Without `storage_format`. */
     struct arena arena;
 
+    struct table_state *replaced; /* Set by transaction_redefine, as is the change. */
+    struct change redefinition;
+
     struct manifest_entry *added;
     struct update *updates;
     struct requirement *requirements;

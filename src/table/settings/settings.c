@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/suggest.h"
 #include "base/utf8.h"
+#include "iceberg/metadata/view_metadata.h"
 
 /* Finding settings by name. */
 
@@ -97,6 +98,8 @@ varve_status setting_refuse(const struct setting *setting, const char *occasion,
 
 bool setting_is_foreign(const char *name)
 {
+    if (name && strcmp(name, PROPERTY_COMMENT) == 0)
+        return true;
     return name && strchr(name, '.') && after_our_prefix(name) == name && !setting_find(name);
 }
 

@@ -148,6 +148,12 @@ static const char *rows_lack(const void *columns, const char *key)
     return type_find_name(columns, key) < 0 ? "" : NULL;
 }
 
+varve_status append_check_keys_in(const struct table_state *state, const struct type *input,
+                                  varve_error *err)
+{
+    return contract_check_input(&state->contract, state->schema, rows_lack, input, err);
+}
+
 static varve_status check_keys_at(struct table *table, int64_t max_age_us, const struct type *input,
                                   varve_error *err)
 {
@@ -155,8 +161,7 @@ static varve_status check_keys_at(struct table *table, int64_t max_age_us, const
 
     TRY(table_current(table, max_age_us, &state, err));
 
-    const varve_status rc =
-        contract_check_input(&state->contract, state->schema, rows_lack, input, err);
+    const varve_status rc = append_check_keys_in(state, input, err);
 
     table_state_release(state);
     return rc;

@@ -11,6 +11,7 @@ struct masking;
 struct new_files;
 struct row_counts;
 struct table;
+struct table_state;
 struct transaction;
 
 /* Summary keys of an append, each left out when it is 0; see write/rows.h and
@@ -63,5 +64,7 @@ varve_status append_commit_files(struct transaction *transaction, const struct n
 
 /* contract_check_input for a caller's rows. */
 varve_status append_check_keys(struct table *table, const struct type *input, varve_error *err);
+varve_status append_check_keys_in(const struct table_state *state, const struct type *input,
+                                  varve_error *err);
 
 #endif

@@ -12,6 +12,7 @@
 #include "table/commit/bookmarks.h"
 #include "table/commit/options.h"
 #include "table/commit/orphan_fence.h"
+#include "table/replaced.h"
 #include "write/masks.h"
 #include "write/rows.h"
 
@@ -26,6 +27,7 @@ struct staged_plan {
     const char *batch_id;
     int64_t ingest_us;
     int64_t fence_us; /* The orphan fence from before any file was written. */
+    int64_t replaced; /* See replaced_stamp. */
 };
 
 struct staged_part {
@@ -100,6 +102,7 @@ static varve_status staged_plan_format(const struct staged_plan *plan, char **ou
     json_member_text(&json, "batch-id", plan->batch_id);
     json_member_int(&json, "ingest-us", plan->ingest_us);
     json_member_int(&json, "fence-us", plan->fence_us);
+    json_member_int(&json, "replaced", plan->replaced);
     return end_text(&json, out, err);
 }
 
@@ -116,6 +119,7 @@ static varve_status staged_plan_parse(struct arena *arena, const char *text,
     out->batch_id = json_read_text(&reader, object, "batch-id");
     out->ingest_us = json_read_int64(&reader, object, "ingest-us");
     out->fence_us = json_read_int64(&reader, object, "fence-us");
+    out->replaced = json_read_int64_or(&reader, object, "replaced", 0);
     json_decref(object);
     return reader.status;
 }
@@ -191,7 +195,8 @@ varve_status staged_plan(struct table *table, const char *batch_id, char **plan,
                                       .table_uuid = state->metadata->uuid,
                                       .batch_id = batch_id ? batch_id : id,
                                       .ingest_us = transaction_ingest_time(transaction),
-                                      .fence_us = orphan_fence_of(state)};
+                                      .fence_us = orphan_fence_of(state),
+                                      .replaced = replaced_stamp(state->metadata)};
     varve_status rc = transaction_set_batch_id(transaction, fixed.batch_id, duplicate, err);
 
     if (rc == VARVE_OK)
@@ -211,6 +216,9 @@ static varve_status read_plan(struct transaction *transaction, const char *text,
     }
     if (strcmp(plan->table_uuid, transaction_state(transaction)->metadata->uuid) != 0)
         return error_set(err, VARVE_INVALID, "the plan was made for another table");
+    if (plan->replaced != replaced_stamp(transaction_state(transaction)->metadata))
+        return error_set(err, VARVE_CONFLICT,
+                         "the table has been replaced since the plan was made");
     return VARVE_OK;
 }
 

@@ -363,7 +363,7 @@ static void versions_are_ordered_by_number(void **state)
 
 static void store_that_cannot_list_uses_the_hints(void **state)
 {
-    struct table_names names;
+    struct table_names names = {0};
 
     rival_appends();
     rival_appends();
@@ -371,7 +371,8 @@ static void store_that_cannot_list_uses_the_hints(void **state)
     faults.cannot_list = true;
     assert_ok(load(&us, &err));
     assert_int_equal(us.version.number, 3);
-    assert_ok(us.catalog->list(us.catalog, &names, &err));
+    assert_ok(us.catalog->list(us.catalog, NULL, &names, NULL, &err));
+    table_names_sort(&names);
     assert_int_equal(names.count, 1);
     assert_string_equal(names.names[0], NAME);
     table_names_reset(&names);

@@ -1,0 +1,29 @@
+/* A table that has been replaced: one commit gave it another schema, contract and rows. Its earlier
+ * snapshots are of what was in effect another table, and must be read by that one's contract, so a
+ * property keeps it for as long as there are any. Nothing here does I/O. */
+#ifndef TABLE_REPLACED_H
+#define TABLE_REPLACED_H
+
+#include "table/definition.h"
+
+#define PROPERTY_REPLACED "varve.replaced"
+
+/* The updates, in the arena, that give the table of `base` the definition. It keeps its settings
+ * for upkeep, and other programs' properties, where the definition names none. */
+varve_status replaced_plan(struct arena *arena, const struct table_state *base,
+                           const struct table_definition *definition, struct change *out,
+                           varve_error *err);
+
+/* The text of the property, in the arena, once the table of `base` has been replaced. */
+varve_status replaced_record(struct arena *arena, const struct metadata *base, const char **out,
+                             varve_error *err);
+
+/* Changes with each replacement. */
+int64_t replaced_stamp(const struct metadata *metadata);
+
+/* The state as it was defined just before it was next replaced after `snapshot`; NULL if it has not
+ * been since. */
+varve_status replaced_state_at(const struct table_state *state, const struct snapshot *snapshot,
+                               struct table_state **out, varve_error *err);
+
+#endif
