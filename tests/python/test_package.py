@@ -46,7 +46,7 @@ SOURCES = {
     "sliced chunks": lambda: pa.concat_tables([DATA[2:], DATA[:0], DATA[:2]]),
     "other order": lambda: DATA.select([2, 0, 1]),
     "dict": DATA.to_pydict,
-    "dicts": lambda: [{k: v for k, v in row.items() if v is not None} for row in ROWS[::-1]],
+    "dicts": lambda: ROWS[::-1],
     "polars": lambda: pl.DataFrame(ROWS),
     "polars categorical": lambda: pl.DataFrame(ROWS).cast({"device": pl.Categorical}),
     "pandas": lambda: pd.DataFrame(ROWS),

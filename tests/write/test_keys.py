@@ -60,7 +60,7 @@ def test_rows_without_a_column_of_the_key_are_refused(lake, key):
 @pytest.mark.parametrize("key", [{"series_key": "s"}, {"dedup_key": "ts,s"}])
 def test_one_dict_without_a_column_of_the_key_is_refused(lake, key):
     table = lake.create_table("p.t", SCHEMA, time_column="ts", **key)
-    table.append([{"s": None, "ts": TIMES[0], "v": 1}, {"s": "a", "ts": TIMES[0]}])
+    table.append([{"s": "a", "ts": TIMES[0]}, {"s": None, "ts": TIMES[0], "v": 1}])
     rows = [{"s": "b", "ts": TIMES[0]}, {"ts": TIMES[0], "v": 10}]
     for write in table.append, table.overwrite, partial(table.write_part, table.plan_append(), 0):
         with pytest.raises(varve.InvalidError, match="row 2 lacks the column 's'"):
