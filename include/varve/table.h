@@ -49,6 +49,9 @@ typedef struct varve_create_options {
      * exists, that the settings do not contradict it, which with `if_not_exists` goes for those
      * four alone. */
     bool dry_run;
+
+    /* For varve_table_replace; true or false, as in varve_change_options. */
+    uint64_t replace_unseen;
 } varve_create_options;
 
 VARVE_API varve_status varve_table_create(varve_lake *lake, const char *name,

@@ -188,10 +188,12 @@ static PyObject *table_replace(PyObject *module, PyObject *args)
     PyObject *schema = NULL;
     PyObject *settings = NULL;
     PyObject *stream = NULL;
+    int replace_unseen = 0;
 
-    if (!PyArg_ParseTuple(args, "O&sOzOO", as_lake, &lake, &name, &schema, &options.schema_text,
-                          &settings, &stream))
+    if (!PyArg_ParseTuple(args, "O&sOzOOp", as_lake, &lake, &name, &schema, &options.schema_text,
+                          &settings, &stream, &replace_unseen))
         return NULL;
+    options.replace_unseen = replace_unseen != 0;
     if ((schema != Py_None && !(options.schema = PyCapsule_GetPointer(schema, "arrow_schema"))) ||
         (stream != Py_None && !(rows = PyCapsule_GetPointer(stream, "arrow_array_stream"))))
         return NULL;

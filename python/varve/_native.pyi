@@ -39,6 +39,7 @@ def table_replace(
     schema_text: str | None,
     settings: Pairs,
     rows: object | None,
+    replace_unseen: bool,
     /,
 ) -> dict[str, Any]: ...
 def lake_counts(lake: object, /) -> dict[str, int]: ...

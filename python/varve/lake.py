@@ -172,17 +172,20 @@ class Lake:
         schema: pa.Schema | Mapping[str, pa.DataType] | pa.Table | str,
         data: object = None,
         *,
+        replace_unseen: bool = False,
         properties: Mapping[str, Setting] | None = None,
         **contract: Setting,
     ) -> Table:
-        """As `create_table`, but an existing table takes the schema, contract and rows in one commit.
+        """As `create_table`, but an existing table is replaced, rows and all, in one commit.
 
-        `data` is as for `Table.append`, and may read the table. Earlier snapshots stay readable.
+        `data` and `replace_unseen` are as for `Table.overwrite`. Earlier snapshots stay readable.
         """
         capsule, text = _schema_arguments(schema)
         settings = _settings.pairs(properties, contract)
         with nullcontext() if data is None else _arrow.input_stream(data) as rows:
-            result = _native.table_replace(self._handle.get(), name, capsule, text, settings, rows)
+            result = _native.table_replace(
+                self._handle.get(), name, capsule, text, settings, rows, replace_unseen
+            )
         warned(AppendResult(**result))
         return self.table(name)
 

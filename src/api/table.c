@@ -232,6 +232,7 @@ varve_status varve_table_replace(varve_lake *lake, const char *name,
     TRY_DONE(lake_check_name(name, err));
     TRY_DONE(table_name_resolve(name, &full_name, err));
     TRY_DONE(read_definition(&arena, &own, &definition, err));
+    definition.replace_unseen = own.replace_unseen;
     rc = migrate_replace(&lake->upkeep, full_name, &definition, source, result, err);
     if (rc != VARVE_OK)
         error_prefix(err, "replace %s", full_name);

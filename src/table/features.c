@@ -11,6 +11,7 @@
 #include "table/commit/next_snapshot.h"
 #include "table/evolve.h"
 #include "table/lineage.h"
+#include "table/replaced.h"
 #include "table/settings/settings.h"
 
 static const struct format_version our_version = {0, 3, 0};
@@ -46,6 +47,11 @@ static bool has_evolved_columns(const struct holdings *table)
     return table->metadata && columns_have_evolved(table->metadata);
 }
 
+static bool was_replaced(const struct holdings *table)
+{
+    return table->metadata && replaced_stamp(table->metadata);
+}
+
 static bool is_v3(const struct holdings *table)
 {
     return table->is_v3;
@@ -66,6 +72,7 @@ static const struct {
     {"dedup-rule", has_other_dedup_rule},
     {FEATURE_DELETE_FILES, has_delete_files},
     {"evolved-columns", has_evolved_columns},
+    {"replaced", was_replaced},
     {"stable-row-ids", has_row_ids, .only_for_writers = true},
     {"v3", is_v3},
     {"year-chunks", has_year_chunks},

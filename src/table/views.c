@@ -50,11 +50,11 @@ static varve_status try_edit(struct catalog *catalog, const char *name,
     if (rc != VARVE_NOT_FOUND || !edit->query)
         TRY_DONE(rc);
 
-    /* A rename has sealed it, and has nothing left to do but this. */
-    if (view_metadata_property(base.root, PROPERTY_DROPPING)) {
-        TRY_DONE(catalog->drop_view(catalog, name, &base, err));
-        TRY_DONE(error_set(err, VARVE_CONFLICT, "view %s has been renamed", name));
-    }
+    const char *new_name = view_metadata_property(base.root, PROPERTY_DROPPING);
+    if (new_name)
+        TRY_DONE(error_set(err, VARVE_NOT_FOUND,
+                           "view %s has been renamed to %s; if the old name stays, drop it", name,
+                           new_name));
     next = base.root ? json_deep_copy(base.root) : json_object();
     TRY_DONE(next ? apply_edit(next, edit, err) : error_no_memory(err));
     if (!json_equal(next, base.root))

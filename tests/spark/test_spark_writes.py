@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pyarrow as pa
 import pytest
 
 DAY = datetime(2024, 5, 1, tzinfo=UTC)
@@ -83,3 +84,24 @@ def test_a_partitioned_table_of_sparks_is_adopted(spark, lake, name):
     table.maintain()
     assert values(table) == spark_values(spark, name) == expected
     assert table.check()["ok"]
+
+
+def test_a_replaced_and_renamed_table_is_read_and_written(spark, lake, name):
+    schema = "device:string,ts:timestamptz,value:double"
+    table = lake.create_table(f"{name}_old", schema, time_column="ts", series_key="device")
+    first = table.append([reading("a", 0, 1), reading("b", 0, 2)]).snapshot_id
+    lake.replace_table(table.name, "value:string", [{"value": "x"}])
+    lake.rename_table(table.name, name)
+    spark.sql(f"INSERT INTO {name} VALUES ('y')")
+    assert spark_values(spark, name) == values(lake.table(name)) == ["x", "y"]
+    earlier = spark.sql(f"SELECT value FROM {name} VERSION AS OF {first}")
+    assert sorted(row.value for row in earlier.collect()) == [1, 2]
+
+
+def test_icebergs_own_parser_reads_a_view(spark, lake, name, warehouse):
+    for sql in "SELECT 1", "SELECT 2":
+        lake.create_view(name, sql, {"n": pa.list_(pa.int32())}, comment="Two", replace=True)
+    text = warehouse.joinpath(*name.split("."), "metadata/v2.metadata.json").read_text()
+    view = spark._jvm.org.apache.iceberg.view.ViewMetadataParser.fromJson(text)
+    assert view.currentVersion().representations()[0].sql() == "SELECT 2"
+    assert (view.schema().columns()[0].name(), view.properties()["comment"]) == ("n", "Two")

@@ -305,6 +305,7 @@ def test_other_engines_read_a_replaced_table(lake, version):
     contract = table.info()["contract"]
     assert (contract["retention"], contract["snapshot_retention"]) == (None, "30d")
     assert lake.comment("t") is None
+    assert "replaced" in table.info()["features"]["reader"]
     table.check()
     lake.rename_table("t", "u")
     lake.drop_table("u")
@@ -348,6 +349,16 @@ def test_a_replacement_and_a_write_that_overlap_never_both_succeed(lake, table):
     with pytest.raises(varve.ConflictError, match="replaced"):
         table.commit_parts(plan, [part])
     assert values(other.table(table.name)) == []
+
+
+def test_rows_computed_from_an_earlier_read_do_not_replace_later_ones(lake, table):
+    table.append([reading("a", 0, 1)])
+    rows = table.scan()
+    another(lake).table(table.name).append([reading("b", 0, 2)])
+    with pytest.raises(varve.ConflictError, match="replace_unseen"):
+        lake.replace_table(table.name, SENSOR, rows, **KEYED)
+    assert values(another(lake).table(table.name)) == [1, 2]
+    assert values(lake.replace_table(table.name, SENSOR, rows, replace_unseen=True, **KEYED)) == [1]
 
 
 def test_compaction_does_not_stop_a_replacement(lake, table):

@@ -148,23 +148,29 @@ static bool was_seen(const struct seen_rows *seen, const struct manifest_entry *
     return false;
 }
 
-static varve_status check_seen(struct change_round *round, varve_error *err)
+varve_status change_check_seen(const struct seen_rows *seen, const struct metadata *metadata,
+                               const struct manifest_entry *removed, varve_error *err)
 {
-    const struct seen_rows *seen = round->change->seen;
-    const struct view *view = round->view;
-
-    if (!seen || !seen->has_read)
-        return VARVE_OK;
-
-    const bool in_line = descends_from(view->metadata, seen->snapshot_id, seen->sequence_number);
-    for (size_t i = 0; i < view->file_count && !round->meets_unseen; i++)
-        round->meets_unseen = (round->removed.whole[i] || round->removed.bitmaps[i]) &&
-                              !(in_line && was_seen(seen, view->files[i]));
-    if (!round->meets_unseen)
+    if (!seen || !seen->has_read ||
+        (was_seen(seen, removed) &&
+         descends_from(metadata, seen->snapshot_id, seen->sequence_number)))
         return VARVE_OK;
     return error_set(err, VARVE_CONFLICT,
                      "another writer has committed since the table was last read, and its rows "
                      "could be lost; read the table again, or set replace_unseen");
+}
+
+static varve_status check_seen(struct change_round *round, varve_error *err)
+{
+    const struct view *view = round->view;
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0; i < view->file_count && rc == VARVE_OK; i++) {
+        if (round->removed.whole[i] || round->removed.bitmaps[i])
+            rc = change_check_seen(round->change->seen, view->metadata, view->files[i], err);
+    }
+    round->meets_unseen = rc != VARVE_OK;
+    return rc;
 }
 
 /* Rounds. */

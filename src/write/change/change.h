@@ -69,4 +69,9 @@ struct change_result {
 varve_status write_change(struct table *table, const struct row_change *change,
                           struct change_result *result, varve_error *err);
 
+/* VARVE_CONFLICT if a file that is to go has rows that the caller has not seen. `seen` may be NULL.
+ */
+varve_status change_check_seen(const struct seen_rows *seen, const struct metadata *metadata,
+                               const struct manifest_entry *removed, varve_error *err);
+
 #endif

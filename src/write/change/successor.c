@@ -4,6 +4,7 @@
 #include "table/chain.h"
 #include "table/commit/options.h"
 #include "table/replaced.h"
+#include "write/change/change.h"
 #include "write/masks.h"
 #include "write/rows.h"
 
@@ -12,6 +13,7 @@ struct successor {
     struct transaction *transaction;
     transaction_hook check;
     void *context;
+    struct seen_rows seen;
     struct new_files files;
     struct row_counts counts;
     struct table_state *emptied; /* Whose files the try in hand removes. */
@@ -53,8 +55,10 @@ static varve_status try_commit(struct successor *self, struct append_result *res
     table_state_release(self->emptied);
     TRY(table_current(self->table, TABLE_AGE_FRESH, &self->emptied, err));
     TRY(table_state_files(self->emptied, &old, err));
-    for (size_t i = 0; i < old->count; i++)
+    for (size_t i = 0; i < old->count; i++) {
+        TRY(change_check_seen(&self->seen, self->emptied->metadata, old->entries[i], err));
         TRY(transaction_remove_file(transaction, old->entries[i]->file.location, err));
+    }
     transaction_read_from(transaction, self->emptied->metadata, &old->deletes);
     TRY(transaction_set_summary(transaction, PROPERTY_REPLACED, "true", err));
     TRY(transaction_add_hook(transaction, self->check, self->context, err));
@@ -73,6 +77,8 @@ varve_status write_successor(struct table *table, const struct table_definition 
     varve_status rc;
 
     *result = (struct append_result){0};
+    if (rows && !definition->replace_unseen)
+        self.seen = table_seen_rows(table);
     TRY(transaction_begin(table, OPERATION_OVERWRITE, &self.transaction, err));
     TRY_DONE(check(context, self.transaction, transaction_state(self.transaction), err));
     TRY_DONE(transaction_set_options(self.transaction, &time, NULL, err));
