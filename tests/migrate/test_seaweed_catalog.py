@@ -98,3 +98,16 @@ def test_a_table_goes_to_a_bucket_and_back(seaweed, tmp_path):
     Command(bucket, *flags, env=KEYS)("drop", "plant.t")
     back = varve.Lake(tmp_path / "b").table("plant.back")
     assert rows_of(back.scan()) == deduplicated([batch(0), batch(1)])
+
+
+def test_a_catalog_without_views_lists_and_replaces_tables(lake):
+    lake.replace_table("named.t", "ts:timestamptz,n:long", time_column="ts")
+    table = lake.replace_table("named.t", "s:string", [{"s": "x"}])
+    assert table.scan().to_pylist() == [{"s": "x"}]
+    with pytest.raises(varve.UnsupportedError, match="does not keep views"):
+        lake.create_view("named.v", "SELECT 1", table.schema)
+    assert lake.views() == []
+    with pytest.raises(varve.UnsupportedError, match="cannot rename"):
+        lake.rename_table("named.t", "named.u")
+    lake.drop_table("named.t")
+    lake.drop_namespace("named")

@@ -90,6 +90,10 @@ def test_a_replaced_and_renamed_table_is_read_and_written(spark, lake, name):
     schema = "device:string,ts:timestamptz,value:double"
     table = lake.create_table(f"{name}_old", schema, time_column="ts", series_key="device")
     first = table.append([reading("a", 0, 1), reading("b", 0, 2)]).snapshot_id
+    retyped = [{"ts": DAY.replace(tzinfo=None), "value": 3}]
+    lake.replace_table(table.name, "ts:timestamp,value:long", retyped, time_column="ts")
+    assert spark_values(spark, table.name) == [3]
+    assert spark.table(f"{table.name}.files").count() == 1
     lake.replace_table(table.name, "value:string", [{"value": "x"}])
     lake.rename_table(table.name, name)
     spark.sql(f"INSERT INTO {name} VALUES ('y')")

@@ -440,6 +440,8 @@ static varve_status catalog_rename(struct catalog *catalog, const char *from, co
                    err);
     if (rc == VARVE_CONFLICT)
         rc = error_set(err, VARVE_EXISTS, "a table or view %s already exists", to);
+    if (rc == VARVE_NOT_FOUND && check_vacant(catalog, from, NULL) == VARVE_EXISTS)
+        rc = error_set(err, VARVE_UNSUPPORTED, "the catalog cannot rename it");
 done:
     arena_reset(&target.arena);
     return rc;

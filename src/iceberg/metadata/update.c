@@ -277,6 +277,23 @@ static varve_status check_selected(const void *found, const char *what, const st
     return error_set(err, VARVE_INVALID, "there is no %s %" PRId64, what, update->number);
 }
 
+static void remove_stale_sort_orders(struct metadata *next)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < next->sort_order_count; i++) {
+        const struct sort_order *order = next->sort_orders[i];
+        size_t found = 0;
+
+        while (found < order->field_count &&
+               type_find_nested_id(&next->schema->type, order->fields[found].source_id))
+            found++;
+        if (found == order->field_count || order == next->sort_order)
+            next->sort_orders[kept++] = order;
+    }
+    next->sort_order_count = kept;
+}
+
 static varve_status apply(struct builder *builder, const struct update *update, varve_error *err)
 {
     struct metadata *next = builder->next;
@@ -317,6 +334,9 @@ static varve_status apply(struct builder *builder, const struct update *update, 
         return set_property(builder, update->property, err);
     case UPDATE_REMOVE_PROPERTY:
         remove_property(builder, update->text);
+        return VARVE_OK;
+    case UPDATE_REMOVE_STALE_SORT_ORDERS:
+        remove_stale_sort_orders(next);
         return VARVE_OK;
     }
     return error_set(err, VARVE_INVALID, "unknown update %d", (int)update->kind);

@@ -47,6 +47,10 @@ enum update_kind {
     UPDATE_SET_LOCATION,           /* text */
     UPDATE_SET_PROPERTY,           /* property */
     UPDATE_REMOVE_PROPERTY,        /* text */
+
+    /* Those with a column that the current schema lacks, since Iceberg's Java library cannot write
+     * beside them. The REST protocol has no such update. */
+    UPDATE_REMOVE_STALE_SORT_ORDERS,
 };
 
 struct update {

@@ -131,6 +131,9 @@ varve_status commit_follow_definition(struct transaction *transaction, struct ta
         return error_set(err, VARVE_CONFLICT, "another commit has changed its columns meanwhile");
     for (size_t i = 0; i < change->update_count; i++)
         TRY(transaction_update(transaction, &change->updates[i], err));
+    if (transaction->table->catalog->commits_on_base)
+        TRY(transaction_update(transaction, &(struct update){UPDATE_REMOVE_STALE_SORT_ORDERS},
+                               err));
     TRY(replaced_record(&transaction->arena, metadata, &record, err));
     TRY(transaction_set_property(transaction, PROPERTY_REPLACED, record, err));
     return change_state(base, change, err);
