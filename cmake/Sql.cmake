@@ -69,9 +69,20 @@ else()
     execute_process(COMMAND ${get_duckdb} ${VARVE_DEPS}/duckdb COMMAND_ERROR_IS_FATAL ANY)
 endif()
 
+add_executable(list_functions cmake/list_functions.c)
+target_include_directories(list_functions SYSTEM PRIVATE ${VARVE_DUCKDB_INCLUDE_DIR})
+target_link_libraries(list_functions PRIVATE ${VARVE_DUCKDB_LIBRARY})
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(OUTPUT ${generated}/builtins.inc DEPENDS list_functions
+                   COMMAND ${CMAKE_COMMAND} -E env ASAN_OPTIONS=detect_leaks=0
+                           TSAN_OPTIONS=report_bugs=0 $<TARGET_FILE:list_functions>
+                           ${generated}/builtins.inc)
+
 varve_sources(sql_sources src/sql)
-add_library(varve_sql_objects OBJECT ${sql_sources})
-target_include_directories(varve_sql_objects PRIVATE include src ${XXHASH_INCLUDE_DIRS})
+add_library(varve_sql_objects OBJECT ${sql_sources} ${generated}/builtins.inc)
+target_include_directories(varve_sql_objects PRIVATE include src ${generated}
+                           ${XXHASH_INCLUDE_DIRS})
 target_include_directories(varve_sql_objects SYSTEM PRIVATE ${VARVE_DUCKDB_INCLUDE_DIR})
 target_link_libraries(varve_sql_objects PUBLIC ${VARVE_DUCKDB_LIBRARY} ${VARVE_LINKED})
 

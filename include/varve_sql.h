@@ -9,7 +9,8 @@ extern "C" {
 #endif
 
 /* A connection with settings of its own. One thread uses it at a time, and it has one open result
- * at a time; only varve_sql_interrupt may be called from elsewhere. */
+ * at a time; only varve_sql_interrupt may be called from elsewhere. Connections are cheap: those of
+ * one lake share an engine, with its threads and memory. */
 typedef struct varve_sql varve_sql;
 
 VARVE_API varve_status varve_sql_open(varve_lake *lake, varve_sql **out, varve_error *err);
@@ -35,6 +36,11 @@ typedef struct varve_sql_options {
 
     /* Asked during the call, and whenever the result is pulled. */
     varve_progress progress;
+
+    /* Instead of a row, values as text, each of which takes the type that its place needs. They are
+     * named "1", "2" and so on, or as the statement names them. A NULL value is null. */
+    const varve_property *text_parameters;
+    size_t text_parameter_count;
 } varve_sql_options;
 
 /* Runs the statements in `text` and streams the result of the last. A statement with no result
@@ -42,6 +48,14 @@ typedef struct varve_sql_options {
 VARVE_API varve_status varve_sql_query(varve_sql *sql, const char *text,
                                        const varve_sql_options *options,
                                        struct ArrowArrayStream *out, varve_error *err);
+
+/* Tells what one statement takes and gives, without running it, but ends the open result. Each
+ * output is a struct, and may be NULL. `parameters` has a field for each, named "1", "2" and so on
+ * or as the statement names it; one whose place fixes no type is a string. `columns` has none if
+ * the statement gives no rows. */
+VARVE_API varve_status varve_sql_describe(varve_sql *sql, const char *text,
+                                          struct ArrowSchema *parameters,
+                                          struct ArrowSchema *columns, varve_error *err);
 
 /* Fails if `text` has a syntax error, as varve_sql_query would before its first statement. Runs
  * nothing, but ends the open result. For those who run a script a statement at a time. */
@@ -62,6 +76,7 @@ VARVE_API void varve_sql_interrupt(varve_sql *sql);
  * bytes_read, requests and round_trips. After an INSERT whose upkeep failed, maintenance_error says
  * why; rows_differing, rows_superseded, rows_future, rows_expired and rows_unkept, as in
  * varve_append_result, are there unless they are 0, and rows_to_drop if it shortened a retention.
+ * temporary_view is true if CREATE VIEW made one that is not stored.
  */
 VARVE_API varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err);
 

@@ -45,6 +45,16 @@ VARVE_API bool varve_lake_has_own_clock(const varve_lake *lake);
 /* The sorted "namespace.table" names, ended by NULL, in one block for varve_free. */
 VARVE_API varve_status varve_lake_tables(varve_lake *lake, char ***names, varve_error *err);
 
+/* Something that an optional library keeps for a lake, such as the engine of its SQL. */
+typedef struct varve_lake_part {
+    varve_status (*make)(varve_lake *lake, void *context, void **out, varve_error *err);
+    void (*release)(void *part); /* As the lake ends. So a part must not retain its lake. */
+} varve_lake_part;
+
+/* Gives the lake's one part of this kind, which the first call makes. `kind` must be static. */
+VARVE_API varve_status varve_lake_get_part(varve_lake *lake, const varve_lake_part *kind,
+                                           void *context, void **out, varve_error *err);
+
 /* What the lake has asked of its store since it was opened. */
 typedef struct varve_lake_counts {
     size_t struct_size;

@@ -20,9 +20,6 @@ extern PyMethodDef scan_functions[];
 extern PyMethodDef staged_functions[];
 extern PyMethodDef table_functions[];
 
-/* call_end for a function that returns a schema, which is moved into a capsule. */
-PyObject *call_end_schema(struct call *call, struct ArrowSchema *schema);
-
 /* call_end for a function that appends. */
 PyObject *call_end_append(struct call *call, const varve_append_result *result);
 

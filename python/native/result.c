@@ -5,15 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static void drop_schema(PyObject *capsule)
-{
-    struct ArrowSchema *schema = PyCapsule_GetPointer(capsule, "arrow_schema");
-
-    if (schema->release)
-        schema->release(schema);
-    PyMem_Free(schema);
-}
-
 static void drop_array(PyObject *capsule)
 {
     struct ArrowArray *array = PyCapsule_GetPointer(capsule, "arrow_array");
@@ -21,29 +12,6 @@ static void drop_array(PyObject *capsule)
     if (array->release)
         array->release(array);
     PyMem_Free(array);
-}
-
-static PyObject *capsule_of_copy(const void *value, size_t size, const char *name,
-                                 PyCapsule_Destructor drop)
-{
-    void *copy = PyMem_Malloc(size);
-    PyObject *capsule =
-        copy ? PyCapsule_New(memcpy(copy, value, size), name, drop) : PyErr_NoMemory();
-
-    if (!capsule)
-        PyMem_Free(copy);
-    return capsule;
-}
-
-PyObject *call_end_schema(struct call *call, struct ArrowSchema *schema)
-{
-    PyObject *capsule = NULL;
-
-    if (call_end(call))
-        capsule = capsule_of_copy(schema, sizeof *schema, "arrow_schema", drop_schema);
-    if (!capsule && schema->release)
-        schema->release(schema);
-    return capsule;
 }
 
 /* The status behind the error number that a call to the stream returned. */

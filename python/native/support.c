@@ -285,3 +285,35 @@ PyObject *result_opened(PyObject *capsule, struct result *result)
         Py_CLEAR(capsule);
     return capsule;
 }
+
+static void drop_schema(PyObject *capsule)
+{
+    struct ArrowSchema *schema = PyCapsule_GetPointer(capsule, "arrow_schema");
+
+    if (schema->release)
+        schema->release(schema);
+    PyMem_Free(schema);
+}
+
+PyObject *capsule_of_copy(const void *value, size_t size, const char *name,
+                          PyCapsule_Destructor drop)
+{
+    void *copy = PyMem_Malloc(size);
+    PyObject *capsule =
+        copy ? PyCapsule_New(memcpy(copy, value, size), name, drop) : PyErr_NoMemory();
+
+    if (!capsule)
+        PyMem_Free(copy);
+    return capsule;
+}
+
+PyObject *call_end_schema(struct call *call, struct ArrowSchema *schema)
+{
+    PyObject *capsule = NULL;
+
+    if (call_end(call))
+        capsule = capsule_of_copy(schema, sizeof *schema, "arrow_schema", drop_schema);
+    if (!capsule && schema->release)
+        schema->release(schema);
+    return capsule;
+}

@@ -42,6 +42,12 @@ bool call_end(struct call *call);
 PyObject *call_end_none(struct call *call);
 PyObject *call_end_text(struct call *call, char *text);
 
+/* call_end for a function that returns a schema, which is moved into a capsule. */
+PyObject *call_end_schema(struct call *call, struct ArrowSchema *schema);
+
+PyObject *capsule_of_copy(const void *value, size_t size, const char *name,
+                          PyCapsule_Destructor drop);
+
 /* The next three give memory that lasts until call_end, or NULL, and then it fails. Text is
  * borrowed from tuples, because no other thread can change those while the GIL is released. */
 void *call_alloc(struct call *call, size_t count, size_t size);

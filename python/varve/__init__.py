@@ -8,7 +8,7 @@ The API is what `__all__` names here and in `varve.spark`. Other modules may mov
 from varve import _native
 from varve._bindings import Bindings
 from varve._commit import CommitOptions
-from varve._results import AppendPlan, AppendResult, ChangeResult
+from varve._results import AppendPlan, AppendResult, ChangeResult, Description
 from varve.errors import (
     CommitUnknownError,
     ConflictError,
@@ -35,6 +35,7 @@ __all__ = [
     "CommitUnknownError",
     "ConflictError",
     "CorruptError",
+    "Description",
     "Error",
     "ExistsError",
     "InvalidError",

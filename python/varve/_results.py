@@ -1,8 +1,20 @@
-"""What the calls that write give back. Later versions may add fields."""
+"""What calls give back. Later versions may add fields."""
 
 import warnings
 from dataclasses import dataclass
 from typing import TypeVar
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What a statement takes and gives, from `Lake.describe`."""
+
+    parameters: pa.Schema
+    """Named "1", "2" and so on, or as the statement names them."""
+    columns: pa.Schema
+    """Empty if the statement gives no rows."""
 
 
 @dataclass(frozen=True, kw_only=True)

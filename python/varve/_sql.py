@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from varve import _native_sql, _values
-from varve._arrow import Result
-from varve._results import warn_of_differing_rows
+from varve._arrow import Result, schema_of
+from varve._results import Description, warn_of_differing_rows
 
 Parameters = Sequence[object] | Mapping[str, object] | None
 
@@ -51,6 +51,12 @@ class Session:
             warn_of_differing_rows(stacklevel=4)
         return result
 
+    def describe(self, text: str) -> Description:
+        return Description(
+            parameters=schema_of(_native_sql.session_describe(self._handle, text, True)),
+            columns=schema_of(_native_sql.session_describe(self._handle, text, False)),
+        )
+
     def make_idle(self) -> None:
         result = self._result() if self._result else None
         if result:
@@ -78,9 +84,12 @@ class Sessions:
 
     def query(self, text: str, parameters: Parameters) -> Result:
         self._has_state = self._has_state or bool(_MAY_LEAVE_STATE.search(text))
+        return self.idle().query(text, parameters)
+
+    def idle(self) -> Session:
         if self._has_state:
             self._all[0].make_idle()
         elif all(session.busy for session in self._all):
             self._all.append(Session(self.lake))
         self.last = next(session for session in self._all if not session.busy)
-        return self.last.query(text, parameters)
+        return self.last

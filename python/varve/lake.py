@@ -21,7 +21,7 @@ from varve._bindings import Bindings
 from varve._commit import CommitOptions
 from varve._filter import Moment, refuse_missing
 from varve._handle import ProcessHandle
-from varve._results import AppendResult, warned
+from varve._results import AppendResult, Description, warned
 from varve._settings import Pairs, Setting
 from varve.errors import Error, InvalidError
 from varve.table import Table
@@ -410,6 +410,10 @@ class Lake:
         temporary table, its remaining rows first go to a temporary file.
         """
         return self._sessions().query(query, parameters).to_reader()
+
+    def describe(self, query: str) -> Description:
+        """The `parameters` and `columns` of one statement, as schemas. It is not run."""
+        return self._sessions().idle().describe(query)
 
     def sql_stats(self) -> dict[str, Any]:
         """The route and the work of this thread's last query, as `varve sql --stats` has them."""

@@ -85,6 +85,7 @@ varve_status varve_lake_open(const char *location, const varve_lake_options *opt
     TRY(options_read(options, &own, sizeof own, err));
     TRY(MEM_NEW(lake, 1, err));
     atomic_init(&lake->references, 1);
+    pthread_mutex_init(&lake->parts_lock, NULL);
     TRY_DONE(sort_settings(lake, &own, &sorted, err));
     TRY_DONE(start_runtime(lake, &own, &sorted.lake, err));
     TRY_DONE(location_canonical(location, &lake->location, err));
@@ -103,10 +104,46 @@ done:
     return rc;
 }
 
+struct kept_part {
+    const varve_lake_part *kind;
+    void *part;
+    struct kept_part *next;
+};
+
+static varve_status find_part(varve_lake *lake, const varve_lake_part *kind, void *context,
+                              void **out, varve_error *err)
+{
+    struct kept_part *kept = lake->parts;
+
+    while (kept && kept->kind != kind)
+        kept = kept->next;
+    if (!kept) {
+        TRY(ARENA_NEW(&lake->arena, kept, 1, err));
+        *kept = (struct kept_part){kind, .next = lake->parts};
+        TRY(kind->make(lake, context, &kept->part, err));
+        lake->parts = kept;
+    }
+    *out = kept->part;
+    return VARVE_OK;
+}
+
+varve_status varve_lake_get_part(varve_lake *lake, const varve_lake_part *kind, void *context,
+                                 void **out, varve_error *err)
+{
+    *out = NULL;
+    pthread_mutex_lock(&lake->parts_lock);
+    const varve_status rc = find_part(lake, kind, context, out, err);
+    pthread_mutex_unlock(&lake->parts_lock);
+    return rc;
+}
+
 void varve_lake_close(varve_lake *lake)
 {
     if (!lake || atomic_fetch_sub_explicit(&lake->references, 1, memory_order_acq_rel) > 1)
         return;
+    for (const struct kept_part *kept = lake->parts; kept; kept = kept->next)
+        kept->kind->release(kept->part);
+    pthread_mutex_destroy(&lake->parts_lock);
     upkeeper_free(lake->upkeep.upkeeper);
     warehouse_free(lake->warehouse);
     store_free(lake->store);

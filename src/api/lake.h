@@ -5,6 +5,8 @@
 #ifndef API_LAKE_H
 #define API_LAKE_H
 
+#include <pthread.h>
+
 #include "base/sized.h"
 #include "maintain/upkeep.h"
 #include "varve/table.h"
@@ -21,6 +23,9 @@ struct varve_lake {
     struct arena arena;
     varve_property *session; /* Defaults for the session settings, already checked. */
     size_t session_count;
+
+    pthread_mutex_t parts_lock;
+    struct kept_part *parts;
 };
 
 static inline varve_status lake_check_name(const char *name, varve_error *err)

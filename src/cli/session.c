@@ -41,6 +41,7 @@ void session_close(struct session *session)
 {
     if (session->sql)
         session->api.close(session->sql);
+    settings_reset(&session->parameters);
 }
 
 static bool is_blank(const char *text)
@@ -88,6 +89,8 @@ static varve_status say_outcome(struct session *session, varve_error *err)
     if (report_count(stats, "rows_unkept") && !session->show_stats)
         say("Rows that a rollup's closed bucket may miss, or that no table will keep: %" PRIu64 ".",
             report_count(stats, "rows_unkept"));
+    if (json_is_true(json_object_get(stats, "temporary_view")) && !session->show_stats)
+        say("This view ends with the session. To store it, give it a namespace.");
     json_decref(stats);
     return VARVE_OK;
 }
@@ -98,7 +101,10 @@ static varve_status run_statement(struct session *session, const char *text, var
 
     if (is_blank(text))
         return VARVE_OK;
-    const varve_sql_options options = {.struct_size = sizeof options, .progress = progress_begin()};
+    const varve_sql_options options = {.struct_size = sizeof options,
+                                       .progress = progress_begin(),
+                                       .text_parameters = session->parameters.items,
+                                       .text_parameter_count = session->parameters.count};
     varve_status rc = session->api.query(session->sql, text, &options, &stream, err);
     if (rc == VARVE_OK)
         rc = output_stream(&stream, &session->output, err);

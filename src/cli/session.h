@@ -12,6 +12,7 @@ struct session {
     varve_sql *sql;
     struct output_options output;
     bool show_stats;
+    struct settings parameters;
 
     struct {
         __typeof__(varve_sql_open) *open;

@@ -1,5 +1,9 @@
 /* Hands statements to DuckDB. `err` may not be NULL, and `out` stays released if there are no rows
- * to give. */
+ * to give.
+ *
+ * A statement is planned once and run once, with one exception. Only while DuckDB optimises does it
+ * show whether the scan gets a whole filter, and keeps it. If not, or if DuckDB cannot bind what a
+ * rule wrote, the plan is declined before its first row, and a plain one runs instead. */
 #ifndef SQL_QUERY_H
 #define SQL_QUERY_H
 
@@ -7,22 +11,30 @@
 #include "sql/duck/tokens.h"
 #include "sql/session.h"
 
-/* A SELECT, which may be rewritten, and the rest of the statement around it. */
+/* The user's text, which is planned, and ours around it. */
 struct query {
     const char *before; /* May be NULL, like `after`. */
     struct tokens select;
     const char *after;
-    bool reuse; /* Keep the plan for the next time. */
+    duck_schema *columns; /* If set, it gets them, and the rows are dropped. */
 };
+
+/* What binding a statement has shown. Either may be NULL. */
+struct description {
+    duck_schema columns;
+    duck_schema parameters;
+};
+
+static inline void description_reset(struct description *description)
+{
+    duckdb_v2_schema_destroy(&description->columns);
+    duckdb_v2_schema_destroy(&description->parameters);
+}
 
 varve_status query_run(varve_sql *sql, const struct query *query, struct ArrowArrayStream *out,
                        varve_error *err);
 
-/* Runs any one statement as it is. */
-varve_status query_run_text(varve_sql *sql, struct slice text, struct ArrowArrayStream *out,
-                            varve_error *err);
-
-/* The same for the text in a buffer, which is checked first and reset afterwards. */
+/* Runs text of our own as it is. The buffer is checked first and reset afterwards. */
 varve_status query_run_buffer(varve_sql *sql, struct buf *text, struct ArrowArrayStream *out,
                               varve_error *err);
 
@@ -31,7 +43,13 @@ varve_status query_columns(varve_sql *sql, const struct tokens *select, struct a
                            struct type *out, varve_error *err);
 
 /* The same in DuckDB's types. The caller destroys the schema. */
-varve_status query_schema(varve_sql *sql, struct slice select, duck_schema *out, varve_error *err);
+varve_status query_schema(varve_sql *sql, const struct tokens *select, duck_schema *out,
+                          varve_error *err);
+
+/* Starts a query of our own that has parts of the user's statement, with its parameters. The caller
+ * destroys the result. */
+varve_status query_start_aside(varve_sql *sql, struct buf *text, duckdb_v2_result_handle *result,
+                               varve_error *err);
 
 /* Adds the value of an expression to `out`, as text; nothing for null. */
 varve_status query_value(varve_sql *sql, struct slice expression, struct buf *out,

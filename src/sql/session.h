@@ -1,4 +1,8 @@
-/* A connection, and the state of the statement that it is running.
+/* SQL over a lake. A session is a connection to the lake's engine (engine.h).
+ *
+ * Text takes one way: it is split and classified (statement/), each query in it is parsed and
+ * planned (plan/), and DuckDB runs the result (query.h), reading the lake through scan/. A
+ * statement sees each table at one snapshot (catalog/).
  *
  * DuckDB binds and optimises on the calling thread, and scans on threads of its own. `lock` guards
  * what the scans share; all else belongs to the caller's thread. */
@@ -9,9 +13,9 @@
 #include <stdatomic.h>
 
 #include "base/arena.h"
-#include "base/intern.h"
-#include "sql/duck/duck.h"
-#include "varve_sql.h"
+#include "base/runtime.h"
+#include "sql/catalog/names.h"
+#include "sql/engine.h"
 
 /* What the scans of a statement have done. */
 struct work {
@@ -30,14 +34,15 @@ struct join_link {
 
 /* Lasts from the start of a statement until the next starts. */
 struct execution {
-    uint64_t number; /* 0 while DuckDB starts. */
+    uint64_t number;
     varve_progress progress;
     const struct parameters *parameters; /* Only during varve_sql_query. */
     varve_lake_counts counts_before;
     uint64_t rows_changed;
     varve_error outcome; /* Why the result's stream failed. */
 
-    char *unknown_table; /* The last name that neither DuckDB nor the lake knew. */
+    struct description *description; /* If set, queries are bound and not run. */
+    struct run *run;                 /* See plans.h. */
     size_t scans_bound;
     size_t filtered_scans;  /* Bindings in the plan that have taken a filter over. */
     bool plan_was_copied;   /* See binding.h. */
@@ -75,7 +80,8 @@ struct write_notes {
     uint64_t rows_unkept;
     bool shortened_retention;
     uint64_t rows_to_drop;
-    varve_error maintenance; /* Why the upkeep after a good commit failed. */
+    bool made_temporary_view; /* Without being told to. */
+    varve_error maintenance;  /* Why the upkeep after a good commit failed. */
 };
 
 struct varve_sql {
@@ -84,33 +90,34 @@ struct varve_sql {
     pthread_mutex_t lock;
     varve_lake *lake;
 
-    duckdb_v2_environment_handle environment;
-    duckdb_v2_instance_handle instance;
+    struct engine *engine; /* NULL until the first statement. */
+    varve_sql *next_in_engine;
+    char key[UUID_TEXT_SIZE];
     duck_connection connection;
     duck_factory factory;
+    duck_connection aside; /* For syntax trees, since the other may be busy binding. */
     duck_prepared to_tree;
     duck_prepared to_text;
-    duck_prepared find_database;
-    duck_prepared find_table;
-    duck_prepared find_prepared;
+
+    struct names names;
+    json_t *prepared; /* The text of each statement of PREPARE, by name. */
 
     varve_property *settings; /* The names are static. */
     size_t setting_count;
     size_t setting_capacity;
-    bool has_prefetched;    /* For a statement yet to run, whose figures must count that. */
-    bool is_gregorian;      /* The calendar of zoned times. */
-    bool in_utc;            /* And in that calendar, so that zoned times are as plain ones. */
-    bool collates;          /* Strings that differ may be equal. */
-    bool sorts_ascending;   /* By default. */
-    bool has_own_objects;   /* DuckDB's catalog may hold names that hide lake tables. */
-    bool has_written_views; /* See WRITTEN_QUERY. */
-    uint32_t macros_made;   /* A bit for each of ours. */
-    struct intern macros;   /* The names of the user's. */
+    bool has_prefetched;  /* For a statement yet to run, whose figures must count that. */
+    bool is_gregorian;    /* The calendar of zoned times. */
+    bool in_utc;          /* And in that calendar, so that zoned times are as plain ones. */
+    bool collates;        /* Strings that differ may be equal. */
+    bool sorts_ascending; /* By default. */
+    uint32_t macros_made; /* A bit for each of ours. */
+    bool is_making_macro;
+    bool has_listing; /* See listing_provide. */
     bool has_clock_macros;
     int64_t clock_macros_us; /* The time that they give. */
 
     struct open_table *tables;
-    struct plan *plans; /* The most recently used first. */
+    struct kept_plan *plans; /* The most recently used first. */
 
     pthread_mutex_t result_lock; /* A stream may be released on any thread. */
     struct result *result;
@@ -123,8 +130,7 @@ struct varve_sql {
 void session_retain(varve_sql *sql);
 void session_release(varve_sql *sql);
 
-/* Starts DuckDB unless it runs. That takes as long as a trip to a bucket, so meanwhile the tables
- * that `text` seems to read are fetched. */
+/* Joins the engine unless it has. `text` is what the session is about to run. */
 varve_status session_start(varve_sql *sql, const char *text, varve_error *err);
 
 /* Ends the open result, if any, and starts afresh. */
@@ -139,7 +145,7 @@ static inline bool session_clocks_may_change(const varve_sql *sql)
     return !sql->in_utc && sql->is_gregorian;
 }
 
-/* To be called after a statement that may have changed DuckDB's options or catalog. */
+/* To be called after a statement that may have changed DuckDB's options. */
 varve_status session_changed(varve_sql *sql, varve_error *err);
 
 /* Makes a callback fail, and keeps its status and message for the caller. */

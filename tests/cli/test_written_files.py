@@ -79,8 +79,8 @@ def test_copied_csv_is_guarded_unless_raw(varve, tmp_path):
     for options in ["(RAW)", "(HEADER, RAW true, DELIMITER ',')"]:
         lake.sql(f"COPY ({QUERY}) TO '{out}' {options}")
         assert read(out) == expected("=name", TEXTS)
-    with pytest.raises(library.UnsupportedError, match="cannot be prepared"):
-        lake.sql(f"PREPARE later AS COPY p.t TO '{out}'")
+    lake.sql(f"PREPARE later AS COPY ({QUERY}) TO '{out}'; EXECUTE later")
+    assert read(out) == expected("'=name", WRITTEN)
 
 
 def test_copy_guards_only_text_and_only_in_csv(varve, tmp_path):

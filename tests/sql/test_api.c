@@ -285,9 +285,43 @@ static void test_statements_cut_short(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void test_names_and_views_work_across_connections(void **state)
+{
+    const varve_property values[] = {{"least", "8990"}};
+    const varve_sql_options options = {sizeof options, .text_parameters = values,
+                                       .text_parameter_count = 1};
+    struct fixture *f = *state;
+    struct ArrowArrayStream stream;
+    struct ArrowSchema parameters;
+    struct ArrowSchema columns;
+    varve_sql *other;
+
+    assert_ok(
+        varve_sql_query(f->sql, "USE a; CREATE VIEW late AS SELECT k, v FROM b", NULL, NULL, &err));
+    assert_ok(varve_sql_open(f->lake, &other, &err));
+    assert_int_equal(varve_sql_query(other, "FROM late", NULL, NULL, NULL), VARVE_NOT_FOUND);
+    assert_ok(varve_sql_set(other, "search_path", "a", &err));
+
+    const char *query = "SELECT k FROM late WHERE v >= $least";
+    assert_ok(varve_sql_describe(other, query, &parameters, &columns, &err));
+    assert_int_equal(parameters.n_children, 1);
+    assert_string_equal(parameters.children[0]->name, "least");
+    assert_string_equal(parameters.children[0]->format, "l");
+    assert_int_equal(columns.n_children, 1);
+    assert_string_equal(columns.children[0]->name, "k");
+    parameters.release(&parameters);
+    columns.release(&columns);
+
+    assert_ok(varve_sql_query(other, query, &options, &stream, &err));
+    varve_sql_close(other);
+    assert_int_equal(drain(&stream), 10);
+    stream.release(&stream);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST(test_names_and_views_work_across_connections),
         TEST(test_every_route_can_run_again),
         TEST(test_many_queries_push_out_old_plans),
         TEST(test_stream_and_schema_outlive_the_connection),

@@ -97,7 +97,9 @@ def test_join_keeps_names_types_and_order(noisy):
     )
     assert noisy.check(query, ordered=True) == "aggregate"
     routed = noisy.lake.sql(query).schema
-    assert routed == noisy.lake.sql(query.replace("line = 'a'", "md5(line) = md5('a')")).schema
+    assert (
+        routed == noisy.lake.sql(query.replace("line = 'a'", "line = 'a' AND random() < 2")).schema
+    )
     assert noisy.lake.sql_stats()["route"] == "scan"
     assert noisy.check(f"SELECT count(*), avg(value) {JOINED} WHERE line = 'none'") == "aggregate"
 

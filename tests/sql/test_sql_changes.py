@@ -128,9 +128,10 @@ def test_a_doubtful_change_is_refused(twins, statement, parameters, message):
     ["TRUNCATE p.x", "UPDATE p.x SET v = 0", "ALTER TABLE p.x DROP v", "DROP TABLE p.x"],
 )
 def test_a_change_goes_to_the_table_that_a_query_reads(twins, statement):
-    twins.sql("CREATE SCHEMA p; CREATE TABLE memory.p.x AS SELECT 7 AS v, 8 AS w")
+    twins.sql("ATTACH ':memory:' AS p; CREATE TABLE p.x AS SELECT 7 AS v, 8 AS w")
     twins.sql(statement)
-    twins.sql("DROP SCHEMA p CASCADE")
+    twins.sql("DETACH p; USE p; CREATE TEMP TABLE x AS SELECT 7 AS v, 8 AS w")
+    twins.sql(statement.replace("p.x", "x"))
     assert rows(twins, "p.x") == rows(twins, "plain")
 
 

@@ -17,7 +17,9 @@ def create(lake, columns, settings=""):
 
 
 def rows(lake):
-    return lake.sql("SELECT COLUMNS(* EXCLUDE _ingest_ts)::TEXT FROM p.t ORDER BY ALL").to_pylist()
+    return lake.sql(
+        "SELECT COLUMNS(lambda c: c <> '_ingest_ts')::TEXT FROM p.t ORDER BY ALL"
+    ).to_pylist()
 
 
 def refused(lake, statement, why, parameters=None):
@@ -282,13 +284,55 @@ def test_statements_that_would_mislead_are_refused(lake, tmp_path):
         settings = f"WITH (time_column = 'ts', series_key = 'a', {second} = 'b')"
         refused(lake, f"CREATE TABLE p.u (a INT, b INT, ts TIMESTAMPTZ) {settings}", "twice")
     refused(lake, "ALTER TABLE p.t SET (retention = '9d', retention = '1d')", "twice")
-    for change in [
-        "DELETE FROM p.t WHERE k = $1",
-        "WITH c AS (SELECT 1) UPDATE p.t SET k = $1",
-        "INSERT INTO p.t VALUES ($1, now())",
-    ]:
-        refused(lake, f"PREPARE z AS {change}", "cannot be prepared")
     lake.sql(
         "CREATE TEMP TABLE own (a INT); PREPARE z AS INSERT INTO own VALUES ($1); EXECUTE z(1)"
     )
     assert lake.sql("FROM own").num_rows == 1
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "CREATE VIEW v AS FROM 'late.csv'; INSERT INTO p.t FROM v",
+        "CREATE TEMP TABLE a AS FROM 'late.csv'; CREATE TEMP TABLE b AS FROM a;"
+        "INSERT INTO p.t FROM b",
+        "CREATE TEMP TABLE a (v DOUBLE); INSERT INTO a FROM late.csv; INSERT INTO p.t FROM a",
+        "INSERT INTO p.t FROM read_csv('late.csv', quote = '\"', nullstr = 'NA')",
+        "INSERT INTO p.t FROM read_csv('late.csv', types = {'v': 'INT'})",
+        "INSERT INTO p.t FROM read_csv('la' || 'te.csv')",
+        "INSERT INTO p.t SELECT epoch(t) FROM read_csv('zone.csv', types = {'t': 'TIMESTAMP'})",
+        "INSERT INTO p.t FROM 'long.json'",
+    ],
+)
+def test_files_are_inspected_however_they_reach_a_table(lake, tmp_path, monkeypatch, steps):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "late.csv").write_text("v\n" + "1\n" * 30_000 + "2.6\n")
+    (tmp_path / "zone.csv").write_text("t\n2024-01-01 10:00:00+02:00\n")
+    (tmp_path / "long.json").write_text('{"v": 9007199254740993}\n{"v": 0.5}\n')
+    lake.sql("CREATE TABLE p.t (v DOUBLE) WITH (time_column = 'none')")
+    refused(lake, steps, "because DuckDB guesses")
+    lake.sql("INSERT INTO p.t FROM read_csv('late.csv', types = {'v': 'DOUBLE'})")
+    assert lake.sql("SELECT count(*), max(v) AS most FROM p.t")["most"].to_pylist() == [2.6]
+
+
+def test_a_list_within_a_query_loses_nothing(lake):
+    lake.sql("CREATE TABLE p.t (t TIMESTAMP, v DOUBLE) WITH (time_column = 'none')")
+    for values in [
+        "(DATE '2024-01-01', 1), ('2024-01-02 10:30', 2)",
+        "(TIMESTAMP '2024-01-01', 1), ('2024-01-02 10:30:00.1234567', 2)",
+        "(NULL::DATE, 1), (NULL, '2.6')",
+        "(NULL::DATE, 1e0), (NULL, 9007199254740993)",
+    ]:
+        refused(lake, f"INSERT INTO p.t SELECT * FROM (VALUES {values})", "other rows of VALUES")
+    refused(lake, "INSERT INTO p.t (v) VALUES (true), (2)", "true")
+    lake.sql("INSERT INTO p.t FROM (VALUES (DATE '2024-01-01', 1), ('2024-01-02 00:00', '2'))")
+    assert lake.sql("SELECT day(t) + v AS s FROM p.t ORDER BY 1")["s"].to_pylist() == [2, 4]
+
+
+def test_columns_of_a_source_do_not_go_into_each_others_places(lake):
+    lake.sql("CREATE TABLE p.t (low INT, high INT) WITH (time_column = 'none')")
+    lake.sql("CREATE TEMP TABLE s AS SELECT 9 AS high, 1 AS low")
+    refused(lake, "INSERT INTO p.t FROM s", "high would go into low")
+    refused(lake, "INSERT INTO p.t SELECT * FROM s", "BY NAME")
+    lake.sql("INSERT INTO p.t BY POSITION FROM s; INSERT INTO p.t SELECT high, low FROM s")
+    assert lake.sql("SELECT DISTINCT * FROM p.t").to_pylist() == [{"low": 9, "high": 1}]

@@ -108,7 +108,7 @@ def test_own_objects_hide_tables_and_functions(tmp_path):
     plant.set("CREATE MACRO share(x) AS x / sum(x) OVER ()")
     assert plant.check(f"SELECT share(serial) FROM {S} ORDER BY ts DESC LIMIT 2") == "scan"
     assert plant.check(f"SELECT count(*) FROM {S}") == "aggregate"
-    plant.lake.sql(f"CREATE SCHEMA plant; CREATE VIEW {S} AS SELECT 1")
+    plant.lake.sql(f"ATTACH ':memory:' AS plant; CREATE VIEW {S} AS SELECT 1")
     assert plant.lake.sql(f"SELECT count(*) FROM {S}")[0].to_pylist() == [1]
 
 

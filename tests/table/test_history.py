@@ -219,7 +219,7 @@ def test_an_earlier_snapshot_has_its_own_rows_and_columns(table, tmp_path):
         ("a.t AT (VERSION => 'nightly')", "no tag 'nightly'"),
         ("a.t AT (VERSION => NULL)", "not null"),
         ("a.t AT (TIMESTAMP => '2001-01-01')", "history begins at"),
-        ("(FROM a.t) AT (VERSION => 1)", "must follow a name"),
+        ("(FROM a.t) AT (VERSION => 1)", "must follow the name"),
     ],
 )
 def test_a_snapshot_that_is_not_there_is_never_read_as_the_present(table, clause, message):

@@ -70,6 +70,22 @@ static PyObject *session_query(PyObject *module, PyObject *args)
     return result_opened(capsule, result);
 }
 
+/* Gives the parameters, or else the columns. */
+static PyObject *session_describe(PyObject *module, PyObject *args)
+{
+    struct ArrowSchema schema = {0};
+    struct call call = {0};
+    varve_sql *session = NULL;
+    const char *text = NULL;
+    int of_parameters = 0;
+
+    if (!PyArg_ParseTuple(args, "O&sp", as_session, &session, &text, &of_parameters))
+        return NULL;
+    CALL_RUN(&call, varve_sql_describe(session, text, of_parameters ? &schema : NULL,
+                                       of_parameters ? NULL : &schema, &call.error));
+    return call_end_schema(&call, &schema);
+}
+
 static PyObject *session_stats(PyObject *module, PyObject *capsule)
 {
     struct call call = {0};
@@ -85,6 +101,7 @@ static PyObject *session_stats(PyObject *module, PyObject *capsule)
 static PyMethodDef functions[] = {
     {"session_open", session_open, METH_O},
     {"session_query", session_query, METH_VARARGS},
+    {"session_describe", session_describe, METH_VARARGS},
     {"session_stats", session_stats, METH_O},
     {0},
 };

@@ -36,7 +36,10 @@ static varve_status run_session(struct call *call, struct session *session,
 {
     TRY(output_options_read(call, &session->output, err));
     TRY(call_settings(call, "set", settings, err));
+    TRY(call_settings(call, "param", &session->parameters, err));
     TRY(session_open(session, call, err));
+    if (call_has(call, "namespace"))
+        TRY(session->api.set(session->sql, "search_path", call_value(call, "namespace"), err));
     for (size_t i = 0; i < settings->count; i++)
         TRY(session->api.set(session->sql, settings->items[i].name, settings->items[i].value, err));
 
@@ -60,6 +63,8 @@ static varve_status run_sql(struct call *call, varve_error *err)
 }
 
 static const struct flag sql_flags[] = {
+    {"namespace", "NS", "The same as a USE statement first"},
+    {"param", "NAME=VALUE", "The value of $NAME, or of $1 and so on", true},
     {"set", "NAME=VALUE", "The same as a SET statement first", true},
     {"stats", NULL, "Print what each statement read, as JSON on standard error"},
     {0},

@@ -1,6 +1,5 @@
 #include "sql/catalog/tables.h"
 
-#include <ctype.h>
 #include <strings.h>
 
 #include "base/hash.h"
@@ -32,86 +31,148 @@ static const char *without_namespace(const char *name)
     return dot ? dot + 1 : name;
 }
 
-static const char *nearest_name(const char *name, char **names)
+static const char *nearest_name(const char *name, const varve_entry *entries)
 {
-    size_t count = 0;
+    const char *bare = without_namespace(name);
+    const char *nearest = NULL;
 
-    while (names[count])
-        count++;
-    const char *nearest = varve_suggest(name, (const char *const *)names, count);
-    for (size_t i = 0; i < count && !nearest; i++) {
-        const char *table = without_namespace(names[i]);
+    for (const varve_entry *entry = entries; entry && entry->name; entry++) {
+        const char *pair[] = {nearest ? nearest : entry->name, entry->name};
+        const char *better = varve_suggest(name, pair, COUNT_OF(pair));
 
-        if (varve_suggest(without_namespace(name), &table, 1))
-            nearest = names[i];
+        nearest = better ? better : nearest;
+    }
+    for (int is_exact = 1; is_exact >= 0; is_exact--) {
+        for (const varve_entry *entry = entries; entry && entry->name && !nearest; entry++) {
+            const char *other = without_namespace(entry->name);
+
+            if (is_exact ? strcasecmp(bare, other) == 0 : varve_suggest(bare, &other, 1) != NULL)
+                nearest = entry->name;
+        }
     }
     return nearest;
 }
 
-/* What to put on both sides of a part of a name, so that it can be pasted into a statement. */
-static const char *quote_for(struct slice part)
+varve_status tables_read_name(const varve_sql *sql, duckdb_v2_qname_handle qualified,
+                              struct arena *arena, const char **out, varve_error *err)
 {
-    const bool is_word = !isdigit(part.data[0]) && !memchr(part.data, '-', part.length);
+    struct written_name name = {0};
+    idx_t count = 0;
 
-    return is_word && !slice_equal(part, slice_of_text("default")) ? "" : "\"";
+    TRY(DUCK(err, qname_get_part_count, qualified, &count));
+    for (; name.count < MIN(count, MAX_NAME_PARTS); name.count++) {
+        duckdb_v2_str part;
+
+        TRY(DUCK(err, qname_get_part, qualified, name.count, &part));
+        name.parts[name.count] = arena_copy(arena, part.ptr, part.len);
+        if (!name.parts[name.count])
+            return error_no_memory(err);
+    }
+    return names_for_lake(sql, name, true, arena, out, err);
 }
 
-static varve_status suggest_instead(const char *name, const char *nearest, varve_error *err)
+void tables_put_name(struct buf *out, const char *name)
 {
-    const struct slice table = slice_of_text(without_namespace(nearest));
-    const struct slice namespace = slice_of(nearest, strcspn(nearest, "."));
+    for (const char *part = name; *part;) {
+        const duckdb_v2_str plain = {part, strcspn(part, ".")};
+        char quoted[VARVE_ERROR_MESSAGE_SIZE];
+        idx_t length = 0;
 
-    return error_set(err, VARVE_NOT_FOUND, "no table %s; did you mean %s%.*s%s.%s%.*s%s?", name,
-                     quote_for(namespace), SLICE_ARGS(namespace), quote_for(namespace),
-                     quote_for(table), SLICE_ARGS(table), quote_for(table));
-}
-
-static varve_status not_among(varve_sql *sql, const char *name, char **names, varve_error *err)
-{
-    const char *nearest = nearest_name(name, names);
-
-    if (nearest)
-        return suggest_instead(name, nearest, err);
-    return error_set(err, VARVE_NOT_FOUND, "no table %s in %s", name,
-                     varve_lake_location(sql->lake));
+        out->failed |= duckdb_v2_identifier_render_quoted(&plain, quoted, sizeof quoted, &length,
+                                                          NULL) != DUCKDB_V2_ERROR_NONE;
+        buf_put_text(out, part == name ? "" : ".");
+        buf_put(out, quoted, MIN(length, sizeof quoted));
+        part += plain.len + (part[plain.len] == '.');
+    }
 }
 
 varve_status tables_not_found(varve_sql *sql, const char *name, varve_error *err)
 {
-    char *none = NULL;
-    char **names = NULL;
+    varve_entry *entries = NULL;
+    struct buf pasteable = {0};
 
     /* A store that cannot list has no suggestions. */
-    status_ignore(varve_lake_tables(sql->lake, &names, NULL));
-    const varve_status rc = not_among(sql, name, names ? names : &none, err);
-    varve_free(names);
+    status_ignore(varve_lake_list(sql->lake, NULL, &entries, NULL));
+
+    const char *nearest = nearest_name(name, entries);
+    if (nearest)
+        tables_put_name(&pasteable, nearest);
+    if (nearest && !pasteable.failed)
+        error_write(err, VARVE_NOT_FOUND, "no table %s; did you mean %s?", name,
+                    buf_text(&pasteable));
+    else
+        error_write(err, VARVE_NOT_FOUND, "no table %s in %s", name,
+                    varve_lake_location(sql->lake));
+    buf_reset(&pasteable);
+    varve_free(entries);
+    return VARVE_NOT_FOUND;
+}
+
+/* The one entry of a namespace that has the name in some case. Only this lists anything. */
+static varve_status find_in_any_case(varve_sql *sql, const char *name, struct arena *arena,
+                                     varve_entry *out, varve_error *err)
+{
+    varve_list_options options = {sizeof options, arena_copy(arena, name, strcspn(name, "."))};
+    varve_entry *entries = NULL;
+    size_t matches = 0;
+
+    if (!options.namespace_name)
+        return error_no_memory(err);
+    TRY(names_spell_namespace(sql, options.namespace_name, arena, &options.namespace_name, err));
+
+    const varve_status rc = varve_lake_list(sql->lake, &options, &entries, err);
+    TRY(rc == VARVE_UNSUPPORTED ? VARVE_NOT_FOUND : rc);
+    for (const varve_entry *entry = entries; entry->name; entry++) {
+        if (strcasecmp(entry->name, name) == 0 && matches++ == 0)
+            *out = (varve_entry){arena_strdup(arena, entry->name), entry->kind};
+    }
+    varve_free(entries);
+    if (matches != 1)
+        return VARVE_NOT_FOUND;
+    return out->name ? VARVE_OK : error_no_memory(err);
+}
+
+static size_t count_places(const varve_sql *sql, const char *name)
+{
+    return strchr(name, '.') ? 1 : MAX(json_array_size(sql->names.path), 1);
+}
+
+/* The full name that `name` has in the nth place where it is looked for. NULL if out of memory. */
+static const char *name_in_place(const varve_sql *sql, const char *name, size_t place,
+                                 struct arena *arena)
+{
+    const char *namespace =
+        place ? json_string_value(json_array_get(sql->names.path, place)) : names_current(sql);
+
+    return strchr(name, '.') ? name : arena_format(arena, "%s.%s", namespace, name);
+}
+
+static varve_status find_entry(varve_sql *sql, const char *name, struct arena *arena,
+                               varve_entry *out, varve_error *err)
+{
+    varve_status rc = VARVE_NOT_FOUND;
+
+    for (size_t i = 0; rc == VARVE_NOT_FOUND && i < count_places(sql, name); i++) {
+        out->name = name_in_place(sql, name, i, arena);
+        if (!out->name)
+            return error_no_memory(err);
+        TRY(varve_lake_find(sql->lake, out->name, &out->kind, err));
+        rc = out->kind ? VARVE_OK : find_in_any_case(sql, out->name, arena, out, err);
+    }
     return rc;
 }
 
-varve_status tables_spell(varve_sql *sql, const char *name, char **out, varve_error *err)
+varve_status tables_find(varve_sql *sql, const char *name, struct arena *arena, varve_entry *out,
+                         varve_error *err)
 {
-    char *none = NULL;
-    char **listed = NULL;
-    const char *found = NULL;
-    size_t matches = 0;
+    const varve_status rc = find_entry(sql, name, arena, out, err);
 
-    varve_status rc = varve_lake_tables(sql->lake, &listed, err);
-    if (rc != VARVE_OK && rc != VARVE_UNSUPPORTED)
-        return rc;
+    return rc == VARVE_NOT_FOUND ? tables_not_found(sql, name, err) : rc;
+}
 
-    char **names = listed ? listed : &none;
-    for (char **candidate = names; *candidate; candidate++) {
-        if (strcasecmp(*candidate, name) == 0) {
-            found = *candidate;
-            matches++;
-        }
-    }
-    if (matches == 1)
-        rc = (*out = mem_strdup(found)) ? VARVE_OK : error_no_memory(err);
-    else
-        rc = not_among(sql, name, names, err);
-    varve_free(listed);
-    return rc;
+static varve_status refuse_view(const char *name, varve_error *err)
+{
+    return error_set(err, VARVE_INVALID, "%s is a view, not a table", name);
 }
 
 static struct open_table **find_open(varve_sql *sql, const char *name)
@@ -164,19 +225,20 @@ static varve_status open_exactly(varve_sql *sql, const char *name, varve_table *
 
 varve_status tables_open(varve_sql *sql, const char *name, varve_table **out, varve_error *err)
 {
-    char *spelled = NULL;
+    struct arena arena = {0};
+    varve_entry entry;
 
-    varve_status rc = open_exactly(sql, name, out, err);
-    if (rc != VARVE_NOT_FOUND)
-        return rc;
-    TRY(tables_spell(sql, name, &spelled, err));
-    rc = open_exactly(sql, spelled, out, err);
-    mem_free(spelled);
+    varve_status rc = tables_find(sql, name, &arena, &entry, err);
+    if (rc == VARVE_OK)
+        rc = entry.kind == VARVE_KIND_VIEW ? refuse_view(entry.name, err)
+                                           : open_exactly(sql, entry.name, out, err);
+    arena_reset(&arena);
     return rc;
 }
 
 void tables_close(varve_sql *sql)
 {
+    tables_unpin(sql);
     while (sql->tables)
         close_one(&sql->tables);
 }
@@ -243,24 +305,31 @@ static varve_status read_switches(struct pin *pin, varve_error *err)
     return VARVE_OK;
 }
 
-static varve_status read_ties(struct pin *pin, varve_error *err)
+static varve_status read_dedup(struct pin *pin, varve_error *err)
 {
     const varve_contract *contract = varve_view_contract(pin->view);
-    char *dedups = NULL;
+    char *written = NULL;
+    char *read = NULL;
     const char *const *names;
+    varve_status rc;
 
-    TRY(varve_contract_get(contract, "read-dedup", &dedups, err));
-    pin->has_ties = !dedups || strcmp(dedups, "true") != 0 ||
+    TRY_DONE(varve_contract_get(contract, "dedup", &written, err));
+    TRY_DONE(varve_contract_get(contract, "read-dedup", &read, err));
+    pin->sees_copies = written && read && strcmp(written, read) != 0;
+    pin->has_ties = !read || strcmp(read, "true") != 0 ||
                     varve_contract_sort_columns(contract, &names) >
                         varve_contract_series_key(contract, &names) + 1;
-    varve_free(dedups);
-    return VARVE_OK;
+done:
+    varve_free(read);
+    varve_free(written);
+    return rc;
 }
 
 static varve_status take_fingerprint(struct pin *pin, varve_error *err)
 {
     struct buf facts = {0};
 
+    buf_put_text(&facts, pin->name);
     type_format(&pin->schema, &facts);
     for (size_t i = 0; i < pin->schema.field_count; i++)
         buf_put_byte(&facts, pin->schema.fields[i].required);
@@ -277,6 +346,7 @@ static varve_status take_fingerprint(struct pin *pin, varve_error *err)
 
 static void pin_free(struct pin *pin)
 {
+    varve_view_definition_free(pin->stored_view);
     varve_view_close(pin->view);
     arena_reset(&pin->arena);
     mem_free(pin);
@@ -309,14 +379,23 @@ static varve_status open_view(varve_sql *sql, const char *name, const char *mome
     varve_view_options options = {.struct_size = sizeof options,
                                   .settings = sql->settings,
                                   .setting_count = sql->setting_count};
-    struct open_table *known = *find_open(sql, name);
+    const char *likeliest = name_in_place(sql, name, 0, &pin->arena);
+    varve_entry entry;
 
+    if (!likeliest)
+        return error_no_memory(err);
     TRY(read_moment(moment, &options, err));
+
+    struct open_table *known = *find_open(sql, likeliest);
     if (known && view_table(sql, known->table, &options, &pin->view, NULL) == VARVE_OK) {
         pin->table = known->table;
         return VARVE_OK;
     }
-    TRY(tables_open(sql, name, &pin->table, err));
+    TRY((*moment ? tables_find : find_entry)(sql, name, &pin->arena, &entry, err));
+    if (entry.kind == VARVE_KIND_VIEW)
+        return *moment ? refuse_view(entry.name, err)
+                       : varve_view_load(sql->lake, entry.name, &pin->stored_view, err);
+    TRY(open_exactly(sql, entry.name, &pin->table, err));
     return view_table(sql, pin->table, &options, &pin->view, err);
 }
 
@@ -327,10 +406,17 @@ static varve_status pin_fill(varve_sql *sql, const char *name, struct pin *pin, 
 
     if (!table)
         return error_no_memory(err);
-    TRY(open_view(sql, table, moment, pin, err));
-    pin->name = arena_format(&pin->arena, "%s%s", varve_table_name(pin->table), moment);
     pin->written_name = arena_strdup(&pin->arena, name);
-    if (!pin->name || !pin->written_name)
+    if (!pin->written_name)
+        return error_no_memory(err);
+    TRY(open_view(sql, table, moment, pin, err));
+    if (pin->stored_view) {
+        pin->name = pin->stored_view->name;
+        pin->fingerprint = pin->stored_view->stamp;
+        return VARVE_OK;
+    }
+    pin->name = arena_format(&pin->arena, "%s%s", varve_table_name(pin->table), moment);
+    if (!pin->name)
         return error_no_memory(err);
     TRY(read_columns(pin, err));
     pin->file_column = make_own_name(pin, "file");
@@ -338,7 +424,7 @@ static varve_status pin_fill(varve_sql *sql, const char *name, struct pin *pin, 
     if (!pin->file_column || !pin->position_column)
         return error_no_memory(err);
     TRY(read_switches(pin, err));
-    TRY(read_ties(pin, err));
+    TRY(read_dedup(pin, err));
     return take_fingerprint(pin, err);
 }
 
@@ -349,6 +435,11 @@ static const struct pin *find_pin(const varve_sql *sql, const char *name)
     while (pin && strcmp(pin->name, name) != 0 && strcmp(pin->written_name, name) != 0)
         pin = pin->next;
     return pin;
+}
+
+bool tables_are_pinned(const varve_sql *sql, const char *name)
+{
+    return find_pin(sql, name) != NULL;
 }
 
 static varve_status add_pin(varve_sql *sql, const char *name, const struct pin **out,
@@ -371,13 +462,23 @@ static varve_status add_pin(varve_sql *sql, const char *name, const struct pin *
     return VARVE_OK;
 }
 
-varve_status tables_pin(varve_sql *sql, const char *name, const struct pin **out, varve_error *err)
+varve_status tables_pin_any(varve_sql *sql, const char *name, const struct pin **out,
+                            varve_error *err)
 {
     pthread_mutex_lock(&sql->lock);
     *out = find_pin(sql, name);
     const varve_status rc = *out ? VARVE_OK : add_pin(sql, name, out, err);
     pthread_mutex_unlock(&sql->lock);
     return rc;
+}
+
+varve_status tables_pin(varve_sql *sql, const char *name, const struct pin **out, varve_error *err)
+{
+    const varve_status rc = tables_pin_any(sql, name, out, err);
+
+    if (rc == VARVE_NOT_FOUND && !strchr(name, ' '))
+        return tables_not_found(sql, name, err);
+    return rc == VARVE_OK && (*out)->stored_view ? refuse_view((*out)->name, err) : rc;
 }
 
 void tables_unpin(varve_sql *sql)

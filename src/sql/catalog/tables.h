@@ -1,9 +1,11 @@
-/* The lake's tables as a statement sees them: each at one snapshot, however often it is named. */
+/* The lake's tables and views as a statement sees them: each at one snapshot, however often it is
+ * named. A name here is what names_for_lake gives, and matches in any case. */
 #ifndef SQL_CATALOG_TABLES_H
 #define SQL_CATALOG_TABLES_H
 
 #include "column/type.h"
 #include "sql/session.h"
+#include "varve/catalog.h"
 
 /* The settings that turn a way of reading on or off. */
 enum table_switch {
@@ -18,13 +20,15 @@ enum table_switch {
 
 /* Immutable, and valid until the statement ends. */
 struct pin {
-    const char *name; /* As the lake spells it. */
+    const char *name;                   /* As the lake spells it. */
+    varve_view_definition *stored_view; /* If set, only the fingerprint is, of what follows. */
     varve_table *table;
     varve_view *view;
     struct type schema;
-    int time_column; /* -1 if there is none. */
-    bool *is_key;    /* For each column: whether it is part of the series key. */
-    bool has_ties;   /* Rows of one series may share a time. */
+    int time_column;  /* -1 if there is none. */
+    bool *is_key;     /* For each column: whether it is part of the series key. */
+    bool has_ties;    /* Rows of one series may share a time. */
+    bool sees_copies; /* Older copies of rows, which the library's filters do not. */
     bool switches[SWITCH_COUNT];
 
     /* What a read to change rows calls their addresses. No column has these names. */
@@ -43,9 +47,15 @@ struct pin {
 #define PIN_AT_VERSION " at version "
 #define PIN_AT_TIME " at time "
 
-/* `name` may differ from the table's in case. Callable from DuckDB's threads. */
+/* Callable from DuckDB's threads. The first refuses a view. The second is VARVE_NOT_FOUND with no
+ * message, which tables_not_found gives at the cost of a listing. */
 varve_status tables_pin(varve_sql *sql, const char *name, const struct pin **out, varve_error *err);
+varve_status tables_pin_any(varve_sql *sql, const char *name, const struct pin **out,
+                            varve_error *err);
 void tables_unpin(varve_sql *sql);
+
+/* Whether the statement has looked at the table of this full name. */
+bool tables_are_pinned(const varve_sql *sql, const char *name);
 
 /* For a statement that writes, since a stale read would last in what it commits. Drops the pins so
  * far; each later one looks for new commits, and so is no older than those before it. */
@@ -60,11 +70,19 @@ const char *table_switch_name(enum table_switch which);
 /* A handle that the session owns. Unlike a pin, it needs no readable snapshot. */
 varve_status tables_open(varve_sql *sql, const char *name, varve_table **out, varve_error *err);
 
-/* Closes every handle. Nothing may be pinned. */
+/* Unpins and closes every table. */
 void tables_close(varve_sql *sql);
 
-/* The lake's spelling of a name, for mem_free; or else the error of tables_not_found. */
-varve_status tables_spell(varve_sql *sql, const char *name, char **out, varve_error *err);
+/* The full name as the lake spells it, in the arena; or else the error of tables_not_found. */
+varve_status tables_find(varve_sql *sql, const char *name, struct arena *arena, varve_entry *out,
+                         varve_error *err);
+
+/* names_for_lake, for a name as DuckDB hands it to a callback. */
+varve_status tables_read_name(const varve_sql *sql, duckdb_v2_qname_handle qualified,
+                              struct arena *arena, const char **out, varve_error *err);
+
+/* Writes a full name into a statement. */
+void tables_put_name(struct buf *out, const char *name);
 
 /* VARVE_NOT_FOUND, with the nearest name in the message. */
 varve_status tables_not_found(varve_sql *sql, const char *name, varve_error *err);

@@ -27,15 +27,15 @@ static void batch_release(struct shared_batch *batch)
     mem_free(batch);
 }
 
-void chunks_reset(struct chunks *chunks)
+void duck_chunks_reset(struct chunks *chunks)
 {
     batch_release(chunks->batch);
     *chunks = (struct chunks){0};
 }
 
-varve_status chunks_start(struct chunks *chunks, struct ArrowArray *batch, varve_error *err)
+varve_status duck_chunks_start(struct chunks *chunks, struct ArrowArray *batch, varve_error *err)
 {
-    chunks_reset(chunks);
+    duck_chunks_reset(chunks);
     chunks->batch = mem_alloc(1, sizeof *chunks->batch);
     if (!chunks->batch) {
         batch->release(batch);
@@ -101,7 +101,7 @@ static bool has_nested_columns(const struct ArrowArray *batch)
     return false;
 }
 
-varve_status chunks_next(struct chunks *chunks, struct ArrowArray *out, varve_error *err)
+varve_status duck_chunks_next(struct chunks *chunks, struct ArrowArray *out, varve_error *err)
 {
     out->release = NULL;
     if (!chunks->batch || chunks->next_row == chunks->batch->array.length)

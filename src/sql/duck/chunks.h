@@ -15,10 +15,10 @@ struct chunks {
 };
 
 /* `batch` is moved, even on failure. Its dictionaries must be those of varve_scan_options. */
-varve_status chunks_start(struct chunks *chunks, struct ArrowArray *batch, varve_error *err);
-void chunks_reset(struct chunks *chunks);
+varve_status duck_chunks_start(struct chunks *chunks, struct ArrowArray *batch, varve_error *err);
+void duck_chunks_reset(struct chunks *chunks);
 
 /* Leaves `out` released after the last. */
-varve_status chunks_next(struct chunks *chunks, struct ArrowArray *out, varve_error *err);
+varve_status duck_chunks_next(struct chunks *chunks, struct ArrowArray *out, varve_error *err);
 
 #endif

@@ -79,6 +79,16 @@ done:
     return rc;
 }
 
+varve_status duck_run_buffer(duck_connection connection, struct buf *text, varve_error *err)
+{
+    varve_status rc = buf_check(text, err);
+
+    if (rc == VARVE_OK)
+        rc = duck_run(connection, buf_text(text), err);
+    buf_reset(text);
+    return rc;
+}
+
 static varve_status prepare(duck_connection connection, const char *query, duck_prepared *out,
                             varve_error *err)
 {
@@ -115,10 +125,12 @@ varve_status duck_ask(duck_connection connection, const char *query, duck_prepar
                       const char *argument, struct buf *out, varve_error *err)
 {
     duck_factory factory = NULL;
+    duck_prepared once = NULL;
     duck_value given = NULL;
     duckdb_v2_result_handle result = NULL;
     varve_status rc;
 
+    prepared = prepared ? prepared : &once;
     if (!*prepared)
         TRY(prepare(connection, query, prepared, err));
     TRY_DONE(DUCK(err, connection_get_factory, connection, &factory));
@@ -128,6 +140,7 @@ varve_status duck_ask(duck_connection connection, const char *query, duck_prepar
 done:
     duckdb_v2_result_destroy(&result);
     duckdb_v2_value_destroy(&given);
+    duckdb_v2_prepared_statement_destroy(&once);
     return rc;
 }
 
@@ -158,13 +171,25 @@ bool duck_is_gregorian(const char *calendar)
 }
 
 varve_status duck_set_option(duck_connection connection, const char *name, const char *value,
-                             varve_error *err)
+                             DUCKDB_V2_SETTING_SCOPE scope, varve_error *err)
 {
     duckdb_v2_config_handle config = NULL;
 
     TRY(DUCK(err, connection_get_config, connection, &config));
-    return DUCK(err, config_set_option_text, config, DUCK_TEXT(name), DUCK_TEXT(value),
-                DUCKDB_V2_SETTING_SCOPE_GLOBAL);
+    return DUCK(err, config_set_option_text, config, DUCK_TEXT(name), DUCK_TEXT(value), scope);
+}
+
+bool duck_option_is_private(duck_connection connection, const char *name)
+{
+    duckdb_v2_config_handle config = NULL;
+    duckdb_v2_option_handle option = NULL;
+    bool is_private = false;
+
+    duckdb_v2_connection_get_config(connection, &config, NULL);
+    if (!duckdb_v2_config_get_option_by_name(config, DUCK_TEXT(name), &option, NULL))
+        duckdb_v2_option_supports_scope(option, SCOPE(SESSION), &is_private, NULL);
+    duckdb_v2_option_destroy(&option);
+    return is_private;
 }
 
 varve_status duck_value_text(duck_value value, struct buf *out, varve_error *err)
@@ -195,6 +220,18 @@ varve_status duck_null_value(duck_factory factory, DUCKDB_V2_LOGICAL_TYPE_ID id,
     return rc;
 }
 
+varve_status duck_type_text(duck_type type, struct buf *out, varve_error *err)
+{
+    idx_t length = 0;
+
+    TRY(DUCK(err, logical_type_to_text, type, NULL, 0, &length));
+    TRY(buf_reserve(out, length + 1, err));
+    TRY(DUCK(err, logical_type_to_text, type, (char *)out->data + out->length, length + 1,
+             &length));
+    out->length += length;
+    return VARVE_OK;
+}
+
 DUCKDB_V2_LOGICAL_TYPE_ID duck_take_type_id(duck_type type)
 {
     DUCKDB_V2_LOGICAL_TYPE_ID id = TYPE_ID(INVALID);
@@ -204,26 +241,19 @@ DUCKDB_V2_LOGICAL_TYPE_ID duck_take_type_id(duck_type type)
     return id;
 }
 
-/* The C API lacks these two. In DuckDB 2.0 an expression handle is the object that its C++
- * accessors take, so call those where the library exports them. */
+/* The C API lacks these two. In the pinned DuckDB an expression handle is the object that its C++
+ * accessors take. */
 #define BETWEEN_ACCESSOR(name)                                                              \
     __asm__("_ZN6duckdb22BoundBetweenExpression14" name "ERKNS_23BoundFunctionExpressionE") \
-        __attribute__((weak, visibility("default")))
+        __attribute__((visibility("default")))
 
 bool between_has_lower(duck_expression between) BETWEEN_ACCESSOR("LowerInclusive");
 bool between_has_upper(duck_expression between) BETWEEN_ACCESSOR("UpperInclusive");
 
-bool duck_between_ends(duck_expression between, bool *has_lower, bool *has_upper)
+void duck_between_ends(duck_expression between, bool *has_lower, bool *has_upper)
 {
-    duckdb_v2_str version = {0};
-
-    duckdb_v2_library_version(&version, NULL);
-    if (!between_has_lower || !between_has_upper ||
-        !slice_starts_with(duck_slice(version), slice_of_text("v2.0.")))
-        return false;
     *has_lower = between_has_lower(between);
     *has_upper = between_has_upper(between);
-    return true;
 }
 
 static void put_quoted(struct buf *out, struct slice text, uint8_t quote)
@@ -240,6 +270,11 @@ static void put_quoted(struct buf *out, struct slice text, uint8_t quote)
 void sql_put_name(struct buf *out, const char *name)
 {
     put_quoted(out, slice_of_text(name), '"');
+}
+
+void sql_put_slice_name(struct buf *out, struct slice name)
+{
+    put_quoted(out, name, '"');
 }
 
 void sql_put_string(struct buf *out, struct slice text)

@@ -22,6 +22,7 @@ typedef duckdb_v2_value_handle duck_value;
 typedef duckdb_v2_vector_handle duck_vector;
 
 #define TYPE_ID(name) DUCKDB_V2_LOGICAL_TYPE_ID_##name
+#define SCOPE(name) DUCKDB_V2_SETTING_SCOPE_##name
 
 /* The most rows that a table function may give at once. */
 #define DUCK_CHUNK_ROWS 2048
@@ -55,11 +56,14 @@ varve_status duck_parse(duck_connection connection, const char *text, duck_state
 /* Runs one statement to its end. */
 varve_status duck_run(duck_connection connection, const char *text, varve_error *err);
 
+/* The same for the text in a buffer, which is checked first and reset afterwards. */
+varve_status duck_run_buffer(duck_connection connection, struct buf *text, varve_error *err);
+
 /* Adds the one text value of a result to `out`. */
 varve_status duck_read_text(duckdb_v2_result_handle result, struct buf *out, varve_error *err);
 
 /* Runs a query with one text parameter and adds its one text value to `out`. The query is prepared
- * into `*prepared` on first use. */
+ * into `*prepared` on first use, unless that is NULL. */
 varve_status duck_ask(duck_connection connection, const char *query, duck_prepared *prepared,
                       const char *argument, struct buf *out, varve_error *err);
 
@@ -69,9 +73,12 @@ varve_status duck_option(duck_connection connection, const char *name, struct bu
 varve_status duck_config_option(duckdb_v2_config_handle config, const char *name, struct buf *out,
                                 varve_error *err);
 
-/* Sets an option for all connections, without running a statement. */
+/* Sets an option without running a statement. */
 varve_status duck_set_option(duck_connection connection, const char *name, const char *value,
-                             varve_error *err);
+                             DUCKDB_V2_SETTING_SCOPE scope, varve_error *err);
+
+/* Whether a connection can have a value of its own for an option. */
+bool duck_option_is_private(duck_connection connection, const char *name);
 
 /* Takes the value of the option Calendar. */
 bool duck_is_gregorian(const char *calendar);
@@ -86,15 +93,19 @@ varve_status duck_text_value(duck_factory factory, const char *text, duck_value 
 varve_status duck_null_value(duck_factory factory, DUCKDB_V2_LOGICAL_TYPE_ID id, duck_value *out,
                              varve_error *err);
 
+/* Adds a type's name in SQL to `out`. */
+varve_status duck_type_text(duck_type type, struct buf *out, varve_error *err);
+
 /* Destroys the type. */
 DUCKDB_V2_LOGICAL_TYPE_ID duck_take_type_id(duck_type type);
 
 /* Tells whether a BETWEEN includes each of its ends: the optimiser turns `a >= x AND a < y` into
- * one too. False if this build of DuckDB does not say. */
-bool duck_between_ends(duck_expression between, bool *has_lower, bool *has_upper);
+ * one too. */
+void duck_between_ends(duck_expression between, bool *has_lower, bool *has_upper);
 
 /* Write "name" and 'text' into a statement. */
 void sql_put_name(struct buf *out, const char *name);
+void sql_put_slice_name(struct buf *out, struct slice name);
 void sql_put_string(struct buf *out, struct slice text);
 
 #endif

@@ -80,6 +80,13 @@ bool tokens_peek(const struct tokens *tokens, const char *phrase)
     return tokens_accept(&ahead, phrase);
 }
 
+bool tokens_peek_any(const struct tokens *tokens, const char *const *phrases)
+{
+    while (*phrases && !tokens_peek(tokens, *phrases))
+        phrases++;
+    return *phrases != NULL;
+}
+
 varve_status tokens_unexpected(const struct tokens *tokens, const char *wanted, varve_error *err)
 {
     if (tokens_at_end(tokens))
@@ -136,6 +143,19 @@ varve_status tokens_take_brackets(struct tokens *tokens, struct tokens *inside, 
     TRY(tokens_expect(tokens, "(", err));
     *inside = tokens_take_until(tokens, NULL);
     return tokens_expect(tokens, ")", err);
+}
+
+bool tokens_accept_parameter(struct tokens *tokens, struct slice *name)
+{
+    if (tokens_at_end(tokens) || tokens->next->text.data[0] != '$' ||
+        tokens->next->type == DUCKDB_V2_TOKEN_TYPE_STRING_LITERAL)
+        return false;
+    *name = slice_of(tokens->next->text.data + 1, tokens->next->text.length - 1);
+    if (++tokens->next < tokens->end && !name->length)
+        *name = tokens->next++->text;
+    if (name->length > 2 && name->data[0] == '"')
+        *name = slice_of(name->data + 1, name->length - 2);
+    return true;
 }
 
 static bool peek_type(const struct tokens *tokens, DUCKDB_V2_TOKEN_TYPE type)

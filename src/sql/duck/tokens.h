@@ -32,6 +32,11 @@ struct tokens {
     const struct token *end;
 };
 
+static inline struct tokens token_list_all(const struct token_list *list)
+{
+    return (struct tokens){list->items, list->count ? list->items + list->count : list->items};
+}
+
 static inline bool tokens_at_end(const struct tokens *tokens)
 {
     return tokens->next == tokens->end;
@@ -45,6 +50,9 @@ void tokens_put(const struct tokens *tokens, struct buf *out);
 
 bool tokens_peek(const struct tokens *tokens, const char *phrase);
 bool tokens_accept(struct tokens *tokens, const char *phrase);
+
+/* Whether any of the phrases, which end with NULL, comes next. */
+bool tokens_peek_any(const struct tokens *tokens, const char *const *phrases);
 varve_status tokens_expect(struct tokens *tokens, const char *phrase, varve_error *err);
 varve_status tokens_expect_end(const struct tokens *tokens, varve_error *err);
 
@@ -60,6 +68,9 @@ struct tokens tokens_take_until(struct tokens *tokens, const char *phrase);
 
 /* Takes "(", what is inside and ")". */
 varve_status tokens_take_brackets(struct tokens *tokens, struct tokens *inside, varve_error *err);
+
+/* Takes $1 or $name, if one comes next, and gives what follows the sign. */
+bool tokens_accept_parameter(struct tokens *tokens, struct slice *name);
 
 /* Whether a word or a quoted name comes next. */
 bool tokens_peek_name(const struct tokens *tokens);

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/mem.h"
+#include "sql/duck/builtins.h"
 
 varve_status tree_parse(varve_sql *sql, const char *text, json_t **root, varve_error *err)
 {
@@ -12,7 +13,7 @@ varve_status tree_parse(varve_sql *sql, const char *text, json_t **root, varve_e
 
     *root = NULL;
     const varve_status rc = duck_ask(
-        sql->connection, "SELECT json_serialize_sql($1::VARCHAR, skip_default := true)::VARCHAR",
+        sql->aside, "SELECT json_serialize_sql($1::VARCHAR, skip_default := true)::VARCHAR",
         &sql->to_tree, text, &json, err);
     if (rc == VARVE_OK)
         *root = json_loadb((const char *)json.data, json.length, 0, NULL);
@@ -22,6 +23,11 @@ varve_status tree_parse(varve_sql *sql, const char *text, json_t **root, varve_e
         *root = NULL;
     }
     return rc;
+}
+
+json_t *tree_query(const json_t *root)
+{
+    return json_object_get(tree_item(root, "statements", 0), "node");
 }
 
 static int put_json(const char *text, size_t length, void *out)
@@ -37,7 +43,7 @@ varve_status tree_print(varve_sql *sql, const json_t *root, struct buf *out, var
     if (json_dump_callback(root, put_json, &json, JSON_COMPACT) != 0)
         rc = error_no_memory(err);
     else
-        rc = duck_ask(sql->connection, "SELECT json_deserialize_sql($1::VARCHAR)", &sql->to_text,
+        rc = duck_ask(sql->aside, "SELECT json_deserialize_sql($1::VARCHAR)", &sql->to_text,
                       buf_text(&json), out, err);
     buf_reset(&json);
     return rc;
@@ -279,76 +285,6 @@ enum verdict tree_judge_pure(json_t *node, void *context)
                                           "OPERATOR", "PARAMETER",  "TYPE"};
     /* The clock stands still during a query. */
     static const char *const clocks[] = {"current_date", "current_timestamp", "localtimestamp"};
-    static const char *const functions[] = {"abs",
-                                            "ceil",
-                                            "concat",
-                                            "contains",
-                                            "counter_diff_after",
-                                            "counter_rate_after",
-                                            "date_add",
-                                            "date_diff",
-                                            "date_part",
-                                            "date_trunc",
-                                            "datediff",
-                                            "datetrunc",
-                                            "ends_with",
-                                            "epoch",
-                                            "epoch_ms",
-                                            "epoch_us",
-                                            "exp",
-                                            "floor",
-                                            "format",
-                                            "greatest",
-                                            "ifnull",
-                                            "isnan",
-                                            "least",
-                                            "length",
-                                            "list_contains",
-                                            "list_value",
-                                            "ln",
-                                            "log",
-                                            "lower",
-                                            "make_date",
-                                            "make_timestamp",
-                                            "make_timestamptz",
-                                            "now",
-                                            "nullif",
-                                            "opc_da_bad",
-                                            "opc_da_good",
-                                            "opc_da_uncertain",
-                                            "opc_ua_bad",
-                                            "opc_ua_good",
-                                            "opc_ua_uncertain",
-                                            "pow",
-                                            "power",
-                                            "prefix",
-                                            "printf",
-                                            "regexp_full_match",
-                                            "regexp_matches",
-                                            "replace",
-                                            "round",
-                                            "split_part",
-                                            "sqrt",
-                                            "starts_with",
-                                            "strftime",
-                                            "strptime",
-                                            "substr",
-                                            "substring",
-                                            "time_bucket",
-                                            "timezone",
-                                            "to_days",
-                                            "to_hours",
-                                            "to_microseconds",
-                                            "to_milliseconds",
-                                            "to_minutes",
-                                            "to_months",
-                                            "to_seconds",
-                                            "to_timestamp",
-                                            "to_weeks",
-                                            "to_years",
-                                            "today",
-                                            "trunc",
-                                            "upper"};
     const char *name = tree_bare_name(node);
 
     (void)context;
@@ -358,9 +294,10 @@ enum verdict tree_judge_pure(json_t *node, void *context)
         return VERDICT_NO;
     if (is_among(tree_text(node, "class"), classes, COUNT_OF(classes)))
         return VERDICT_LOOK_INSIDE;
-    if (tree_is_class(node, "FUNCTION") &&
-        (json_is_true(json_object_get(node, "is_operator")) ||
-         is_among(tree_text(node, "function_name"), functions, COUNT_OF(functions))))
+
+    /* In `k.upper()` a column stands where a schema would. */
+    if (tree_is_class(node, "FUNCTION") && !*tree_text(node, "schema") &&
+        builtin_kind(tree_text(node, "function_name")) == BUILTIN_STABLE)
         return VERDICT_LOOK_INSIDE;
     return VERDICT_NO;
 }
@@ -436,6 +373,19 @@ json_t *tree_make_call(const char *name, json_t *argument)
                      "expression", argument, "qualified_name", "path", name);
 }
 
+json_t *tree_make_empty_call(const char *name)
+{
+    json_t *call = tree_make_call(name, json_null());
+
+    json_array_clear(json_object_get(call, "arguments"));
+    return call;
+}
+
+json_t *tree_make_subquery(json_t *query, const char *alias)
+{
+    return json_pack("{sssss{so}}", "type", "SUBQUERY", "alias", alias, "subquery", "node", query);
+}
+
 json_t *tree_make_operator(const char *sign, json_t *left, json_t *right)
 {
     json_t *call = tree_make_call(sign, left);
@@ -481,7 +431,14 @@ bool tree_replace(json_t *node, json_t *replacement)
 
 bool tree_replace_table(json_t *from, json_t *replacement)
 {
-    if (json_object_set_new(from, "alias", json_string(tree_table_alias(from))) == 0)
+    static const char *const kept[] = {"sample", "column_name_alias"};
+    bool done = json_object_set_new(from, "alias", json_string(tree_table_alias(from))) == 0;
+
+    for (size_t i = 0; i < COUNT_OF(kept); i++) {
+        if (tree_has(from, kept[i]) && !tree_has(replacement, kept[i]))
+            done &= json_object_set(replacement, kept[i], json_object_get(from, kept[i])) == 0;
+    }
+    if (done)
         return tree_replace(from, replacement);
     json_decref(replacement);
     return false;

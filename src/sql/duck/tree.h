@@ -12,6 +12,8 @@
 /* NULL in `*root` if the text is not one SELECT that DuckDB can parse. */
 varve_status tree_parse(varve_sql *sql, const char *text, json_t **root, varve_error *err);
 
+json_t *tree_query(const json_t *root);
+
 /* Adds the text of the tree to `out`. */
 varve_status tree_print(varve_sql *sql, const json_t *root, struct buf *out, varve_error *err);
 
@@ -85,6 +87,8 @@ json_t *tree_make_string(const char *text);
 json_t *tree_make_integer(int64_t value);
 json_t *tree_make_cast(json_t *value, const char *type);
 json_t *tree_make_call(const char *name, json_t *argument);
+json_t *tree_make_empty_call(const char *name);
+json_t *tree_make_subquery(json_t *query, const char *alias); /* As a table of a FROM clause. */
 json_t *tree_make_operator(const char *sign, json_t *left, json_t *right);
 json_t *tree_make_coalesce(json_t *value, json_t *otherwise);
 json_t *tree_with_alias(json_t *node, const char *alias);
@@ -98,7 +102,8 @@ json_t *tree_make_select(json_t *items, json_t *from, json_t *where);
 /* Turns `node` into `replacement` where it stands, keeping its alias. False if out of memory. */
 bool tree_replace(json_t *node, json_t *replacement);
 
-/* The same for a table of a FROM clause, which keeps the name that it is known by. */
+/* The same for a table of a FROM clause, which keeps the name that it is known by, its sample
+ * and the names of its columns. */
 bool tree_replace_table(json_t *from, json_t *replacement);
 
 /* Makes the stars of a SELECT_NODE leave out a column of the table known as `table`.

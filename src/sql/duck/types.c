@@ -133,8 +133,8 @@ varve_status types_from_duck(duck_type type, struct arena *arena, struct type *o
     return convert(type, 0, arena, out, err);
 }
 
-varve_status types_from_schema(duck_schema schema, struct arena *arena, struct type *out,
-                               varve_error *err)
+varve_status types_from_schema(duck_schema schema, bool or_text, struct arena *arena,
+                               struct type *out, varve_error *err)
 {
     idx_t count = 0;
 
@@ -153,7 +153,9 @@ varve_status types_from_schema(duck_schema schema, struct arena *arena, struct t
             return error_no_memory(err);
 
         const varve_status rc = types_from_duck(type, arena, &field->type, err);
-        if (rc != VARVE_OK) {
+        if (rc == VARVE_UNSUPPORTED && or_text) {
+            field->type = (struct type){.kind = TYPE_STRING};
+        } else if (rc != VARVE_OK) {
             error_prefix(err, "column %s", field->name);
             return rc;
         }

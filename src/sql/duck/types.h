@@ -10,9 +10,9 @@
 varve_status types_from_duck(duck_type type, struct arena *arena, struct type *out,
                              varve_error *err);
 
-/* A struct of the columns. */
-varve_status types_from_schema(duck_schema schema, struct arena *arena, struct type *out,
-                               varve_error *err);
+/* A struct of the columns. With `or_text`, one that has no such type is a string. */
+varve_status types_from_schema(duck_schema schema, bool or_text, struct arena *arena,
+                               struct type *out, varve_error *err);
 
 void types_put_sql(const struct type *type, struct buf *out);
 

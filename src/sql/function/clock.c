@@ -1,5 +1,5 @@
 /* Makes now() and its kin follow a lake whose clock was replaced. Temporary macros hide DuckDB's
- * functions, and are made anew when a statement names one and the clock has moved. */
+ * functions, and are made anew when the clock has moved. */
 #include <inttypes.h>
 
 #include "base/mem.h"
@@ -7,18 +7,15 @@
 #include "sql/plan/plans.h"
 
 static const struct {
-    const char *word; /* As statements spell it. */
     const char *function;
     const char *type;
 } readers[] = {
-    {"now", "now", "TIMESTAMPTZ"},
-    {"current_timestamp", "get_current_timestamp", "TIMESTAMPTZ"},
-    {"get_current_timestamp", "get_current_timestamp", "TIMESTAMPTZ"},
-    {"ago", "get_current_timestamp", "TIMESTAMPTZ"},
-    {"transaction_timestamp", "transaction_timestamp", "TIMESTAMPTZ"},
-    {"localtimestamp", "current_localtimestamp", "TIMESTAMP"},
-    {"current_date", "current_date", "DATE"},
-    {"today", "today", "DATE"},
+    {"now", "TIMESTAMPTZ"},
+    {"get_current_timestamp", "TIMESTAMPTZ"},
+    {"transaction_timestamp", "TIMESTAMPTZ"},
+    {"current_localtimestamp", "TIMESTAMP"},
+    {"current_date", "DATE"},
+    {"today", "DATE"},
 };
 
 static varve_status set_readers(varve_sql *sql, int64_t now_us, varve_error *err)
@@ -37,15 +34,9 @@ static varve_status set_readers(varve_sql *sql, int64_t now_us, varve_error *err
     return VARVE_OK;
 }
 
-varve_status clock_follow_lake(varve_sql *sql, const struct tokens *statement, varve_error *err)
+varve_status clock_follow_lake(varve_sql *sql, varve_error *err)
 {
-    bool is_named = false;
-
     if (!varve_lake_has_own_clock(sql->lake))
-        return VARVE_OK;
-    for (size_t i = 0; i < COUNT_OF(readers) && !is_named; i++)
-        is_named = tokens_contain(statement, readers[i].word);
-    if (!is_named)
         return VARVE_OK;
 
     const int64_t now_us = varve_lake_now_us(sql->lake);

@@ -47,7 +47,7 @@ varve_status signature_returns(duck_factory factory, duckdb_v2_function_signatur
     return rc;
 }
 
-varve_status scalar_register(varve_sql *sql, const struct scalar_definition *scalar,
+varve_status scalar_register(struct engine *engine, const struct scalar_definition *scalar,
                              varve_error *err)
 {
     duckdb_v2_scalar_function_handle function = NULL;
@@ -55,12 +55,12 @@ varve_status scalar_register(varve_sql *sql, const struct scalar_definition *sca
     duckdb_v2_opaque data = {(void *)scalar->data};
     varve_status rc;
 
-    TRY(DUCK(err, scalar_function_create, sql->factory, &function));
+    TRY(DUCK(err, scalar_function_create, engine->factory, &function));
     TRY_DONE(DUCK(err, scalar_function_set_name, function, DUCK_TEXT(scalar->name)));
     TRY_DONE(DUCK(err, scalar_function_get_signature, function, &signature));
     for (const struct scalar_parameter *each = scalar->parameters; each->name; each++)
-        TRY_DONE(signature_add(sql->factory, signature, each->name, each->type, NULL, err));
-    TRY_DONE(signature_returns(sql->factory, signature, scalar->result, err));
+        TRY_DONE(signature_add(engine->factory, signature, each->name, each->type, NULL, err));
+    TRY_DONE(signature_returns(engine->factory, signature, scalar->result, err));
     TRY_DONE(DUCK(err, scalar_function_set_user_data, function, &data));
     if (scalar->takes_nulls) {
         TRY_DONE(DUCK(err, scalar_function_set_property, function,
@@ -71,7 +71,7 @@ varve_status scalar_register(varve_sql *sql, const struct scalar_definition *sca
         TRY_DONE(
             DUCK(err, scalar_function_set_resolve_types_callback, function, scalar->resolve_types));
     TRY_DONE(DUCK(err, scalar_function_set_exec_callback, function, scalar->execute));
-    rc = DUCK(err, connection_register_scalar_function, sql->connection, function);
+    rc = DUCK(err, connection_register_scalar_function, engine->connection, function);
 done:
     duckdb_v2_scalar_function_destroy(&function);
     return rc;
@@ -171,7 +171,8 @@ varve_status duck_copy_vector(const struct vector *from, duck_vector to, size_t 
     return VARVE_OK;
 }
 
-varve_status cast_register(varve_sql *sql, const struct cast_definition *cast, varve_error *err)
+varve_status cast_register(struct engine *engine, const struct cast_definition *cast,
+                           varve_error *err)
 {
     duckdb_v2_cast_function_handle function = NULL;
     duckdb_v2_opaque data = {(void *)cast->data};
@@ -179,16 +180,16 @@ varve_status cast_register(varve_sql *sql, const struct cast_definition *cast, v
     duck_type to = NULL;
     varve_status rc;
 
-    TRY(DUCK(err, cast_function_create, sql->factory, &function));
+    TRY(DUCK(err, cast_function_create, engine->factory, &function));
     TRY_DONE(
-        DUCK(err, factory_create_type_from_id, sql->factory, cast->from, NULL, NULL, 0, &from));
-    TRY_DONE(DUCK(err, factory_create_type_from_id, sql->factory, cast->to, NULL, NULL, 0, &to));
+        DUCK(err, factory_create_type_from_id, engine->factory, cast->from, NULL, NULL, 0, &from));
+    TRY_DONE(DUCK(err, factory_create_type_from_id, engine->factory, cast->to, NULL, NULL, 0, &to));
     TRY_DONE(DUCK(err, cast_function_set_source_type, function, from));
     TRY_DONE(DUCK(err, cast_function_set_target_type, function, to));
     TRY_DONE(DUCK(err, cast_function_set_implicit_cast_cost, function, cast->cost));
     TRY_DONE(DUCK(err, cast_function_set_user_data, function, &data));
     TRY_DONE(DUCK(err, cast_function_set_exec_callback, function, cast->run));
-    rc = DUCK(err, connection_register_cast_function, sql->connection, function);
+    rc = DUCK(err, connection_register_cast_function, engine->connection, function);
 done:
     duckdb_v2_logical_type_destroy(&to);
     duckdb_v2_logical_type_destroy(&from);

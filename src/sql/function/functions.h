@@ -3,11 +3,10 @@
 #define SQL_FUNCTION_FUNCTIONS_H
 
 #include "scan/aggregate/measure.h"
-#include "sql/duck/tokens.h"
 #include "sql/session.h"
 
 /* The aggregates of scan/aggregate/measure.h. */
-varve_status measures_register(varve_sql *sql, varve_error *err);
+varve_status measures_register(struct engine *engine, varve_error *err);
 
 /* Fails unless this argument is of a type that they take as a time. */
 varve_status measures_check_time(duckdb_v2_function_bind_info_handle info, idx_t index,
@@ -15,7 +14,7 @@ varve_status measures_check_time(duckdb_v2_function_bind_info_handle info, idx_t
 
 /* The scalars that finish states: counter_diff_after, counter_rate_after and those which
  * expand_steps.c writes. */
-varve_status steps_register(varve_sql *sql, varve_error *err);
+varve_status steps_register(struct engine *engine, varve_error *err);
 
 /* The argument "#gives" of a function over steps. A call that expand.h has not seen could lose the
  * steps between buckets unnoticed, so it is refused. */
@@ -56,10 +55,10 @@ varve_status group_steps_append(const struct group_steps *steps, struct vector *
 varve_status group_steps_check(const struct group_steps *steps, varve_error *err);
 
 /* The casts of nanosecond times, and their arithmetic with intervals. */
-varve_status nanoseconds_register(varve_sql *sql, varve_error *err);
+varve_status nanoseconds_register(struct engine *engine, varve_error *err);
 
 /* The casts from text to times without a zone, which apply an offset. */
-varve_status time_offsets_register(varve_sql *sql, varve_error *err);
+varve_status time_offsets_register(struct engine *engine, varve_error *err);
 
 #define ONLY_EXPLICIT (-1)
 
@@ -71,7 +70,8 @@ struct cast_definition {
     duckdb_v2_cast_function_exec_callback_fn run;
 };
 
-varve_status cast_register(varve_sql *sql, const struct cast_definition *cast, varve_error *err);
+varve_status cast_register(struct engine *engine, const struct cast_definition *cast,
+                           varve_error *err);
 
 /* What DuckDB hands to one run of a cast. */
 struct cast_run {
@@ -85,11 +85,11 @@ struct cast_run {
 varve_status cast_run_read(duckdb_v2_cast_function_exec_info_handle info, struct cast_run *out,
                            varve_error *err);
 
-/* Makes those of the functions written in SQL that a statement names. */
-varve_status macros_make_named(varve_sql *sql, const struct tokens *statement, varve_error *err);
+/* Makes those of the functions written in SQL that a statement may call. */
+varve_status macros_provide(varve_sql *sql, const char *text, varve_error *err);
 
-/* If the lake has its own clock, lets the statement read that one. */
-varve_status clock_follow_lake(varve_sql *sql, const struct tokens *statement, varve_error *err);
+/* If the lake has its own clock, lets the next statement read that one. */
+varve_status clock_follow_lake(varve_sql *sql, varve_error *err);
 
 /* `type` has no parameters. `fallback` is the text of a default, or NULL for none. */
 varve_status signature_add(duck_factory factory, duckdb_v2_function_signature_handle signature,
@@ -112,13 +112,13 @@ struct scalar_definition {
     const char *name;
     const struct scalar_parameter *parameters;
     DUCKDB_V2_LOGICAL_TYPE_ID result;
-    const void *data; /* For the callbacks. It must outlive the session. */
+    const void *data; /* For the callbacks. It must outlive the engine. */
     duckdb_v2_scalar_function_exec_callback_fn execute;
     duckdb_v2_scalar_function_resolve_types_callback_fn resolve_types; /* May be NULL. */
     bool takes_nulls; /* A null argument need not give null. */
 };
 
-varve_status scalar_register(varve_sql *sql, const struct scalar_definition *scalar,
+varve_status scalar_register(struct engine *engine, const struct scalar_definition *scalar,
                              varve_error *err);
 
 /* Gets the rows of a vector in any layout. */

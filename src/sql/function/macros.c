@@ -1,8 +1,11 @@
 /* The functions that are written in SQL. DuckDB parses and binds a macro when it is made, so each
- * is made only once a statement names it. */
+ * is made only once a statement may call it. */
 #include "sql/function/functions.h"
 
+#include "base/ascii.h"
 #include "base/mem.h"
+#include "sql/catalog/listing.h"
+#include "sql/scan/function.h"
 
 /* The buckets of times that lie closer together than the shortest day, so that the result agrees
  * with time_bucket in any zone. */
@@ -40,6 +43,8 @@ static const struct {
     const char *name;
     const char *definition;
 } macros[] = {
+    {"latest",
+     "(table_name) AS TABLE FROM " SCAN_FUNCTION "(name := table_name, mode := 'latest')"},
     {"time_buckets", TIME_BUCKETS("", SAMPLE) ", " TIME_BUCKETS(", origin", SAMPLE_AND_STRAYS)},
     {"value_at", "(t, v, moment) AS arg_max(v, CASE WHEN t <= moment THEN row(t, v) END)"},
     {"opc_ua_good", "(code) AS " UA_GOOD},
@@ -64,15 +69,43 @@ static varve_status make_macro(varve_sql *sql, size_t index, varve_error *err)
     return rc;
 }
 
-varve_status macros_make_named(varve_sql *sql, const struct tokens *statement, varve_error *err)
+static bool has_any(const char *text, const char *const *words)
 {
+    while (*words && !strstr(text, *words))
+        words++;
+    return *words != NULL;
+}
+
+static varve_status provide(varve_sql *sql, const char *lowered, varve_error *err)
+{
+    /* These may reach a stored view while DuckDB binds, when it is too late to make its macros. */
+    static const char *const unplanned[] = {"pivot", "macro", "function", "query", NULL};
+    static const char *const catalogs[] = {
+        "information_schema", "pg_", "duckdb_", "sqlite_", "pragma", NULL};
+    const bool needs_all = has_any(lowered, unplanned);
+
     for (size_t i = 0; i < COUNT_OF(macros); i++) {
         const uint32_t bit = UINT32_C(1) << i;
 
-        if (sql->macros_made & bit || !tokens_contain(statement, macros[i].name))
+        if (sql->macros_made & bit || (!needs_all && !strstr(lowered, macros[i].name)))
             continue;
         TRY(make_macro(sql, i, err));
         sql->macros_made |= bit;
     }
-    return VARVE_OK;
+    return has_any(lowered, catalogs) ? listing_provide(sql, err) : VARVE_OK;
+}
+
+varve_status macros_provide(varve_sql *sql, const char *text, varve_error *err)
+{
+    char *lowered = mem_strdup(text);
+
+    if (!lowered)
+        return error_no_memory(err);
+    for (char *letter = lowered; *letter; letter++)
+        *letter = (char)ascii_lower((uint8_t)*letter);
+    sql->is_making_macro = true;
+    const varve_status rc = provide(sql, lowered, err);
+    sql->is_making_macro = false;
+    mem_free(lowered);
+    return rc;
 }

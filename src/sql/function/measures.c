@@ -609,7 +609,7 @@ static varve_status declare(duck_factory factory, duckdb_v2_function_signature_h
 }
 
 /* JOIN_STEPS has no measure. It needs the states of a window joined in their order. */
-static varve_status register_measure(varve_sql *sql, const char *name,
+static varve_status register_measure(struct engine *engine, const char *name,
                                      const struct measure *measure, varve_error *err)
 {
     duckdb_v2_aggregate_function_handle function = NULL;
@@ -617,10 +617,10 @@ static varve_status register_measure(varve_sql *sql, const char *name,
     duckdb_v2_opaque data = {(void *)measure};
     varve_status rc;
 
-    TRY(DUCK(err, aggregate_function_create, sql->factory, &function));
+    TRY(DUCK(err, aggregate_function_create, engine->factory, &function));
     TRY_DONE(DUCK(err, aggregate_function_set_name, function, DUCK_TEXT(name)));
     TRY_DONE(DUCK(err, aggregate_function_get_signature, function, &signature));
-    TRY_DONE(declare(sql->factory, signature, measure, err));
+    TRY_DONE(declare(engine->factory, signature, measure, err));
     TRY_DONE(DUCK(err, aggregate_function_set_user_data, function, &data));
     TRY_DONE(DUCK(err, aggregate_function_set_property, function,
                   DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT,
@@ -636,15 +636,15 @@ static varve_status register_measure(varve_sql *sql, const char *name,
     TRY_DONE(DUCK(err, aggregate_function_set_combine_callback, function, on_combine));
     TRY_DONE(DUCK(err, aggregate_function_set_finalize_callback, function, on_finish));
     TRY_DONE(DUCK(err, aggregate_function_set_destroy_callback, function, on_destroy));
-    rc = DUCK(err, connection_register_aggregate_function, sql->connection, function);
+    rc = DUCK(err, connection_register_aggregate_function, engine->connection, function);
 done:
     duckdb_v2_aggregate_function_destroy(&function);
     return rc;
 }
 
-varve_status measures_register(varve_sql *sql, varve_error *err)
+varve_status measures_register(struct engine *engine, varve_error *err)
 {
     for (size_t i = 0; i < MEASURE_COUNT; i++)
-        TRY(register_measure(sql, MEASURES[i].name, &MEASURES[i], err));
-    return register_measure(sql, JOIN_STEPS, NULL, err);
+        TRY(register_measure(engine, MEASURES[i].name, &MEASURES[i], err));
+    return register_measure(engine, JOIN_STEPS, NULL, err);
 }

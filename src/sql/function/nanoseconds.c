@@ -370,7 +370,7 @@ static void on_operate(duckdb_v2_scalar_function_exec_info_handle info, duck_con
         duck_raise(slot, failure.message);
 }
 
-static varve_status register_operator(varve_sql *sql, const struct time_operator *operation,
+static varve_status register_operator(struct engine *engine, const struct time_operator *operation,
                                       varve_error *err)
 {
     struct scalar_parameter parameters[3] = {{"left", TYPE_ID(INTERVAL)},
@@ -379,18 +379,18 @@ static varve_status register_operator(varve_sql *sql, const struct time_operator
                                              operation, on_operate};
 
     parameters[operation->time_argument].type = operation->type;
-    return scalar_register(sql, &scalar, err);
+    return scalar_register(engine, &scalar, err);
 }
 
-varve_status nanoseconds_register(varve_sql *sql, varve_error *err)
+varve_status nanoseconds_register(struct engine *engine, varve_error *err)
 {
     for (size_t i = 0; i < COUNT_OF(casts); i++) {
         const struct cast_definition cast = {casts[i].from, casts[i].to, casts[i].cost, &casts[i],
                                              on_cast};
 
-        TRY(cast_register(sql, &cast, err));
+        TRY(cast_register(engine, &cast, err));
     }
     for (size_t i = 0; i < COUNT_OF(operators); i++)
-        TRY(register_operator(sql, &operators[i], err));
+        TRY(register_operator(engine, &operators[i], err));
     return VARVE_OK;
 }

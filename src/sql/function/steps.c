@@ -395,7 +395,7 @@ static void on_bind(duckdb_v2_function_bind_info_handle info,
         duck_raise(slot, failure.message);
 }
 
-varve_status steps_register(varve_sql *sql, varve_error *err)
+varve_status steps_register(struct engine *engine, varve_error *err)
 {
     for (const struct scalar *each = scalars; each < scalars + COUNT_OF(scalars); each++) {
         const struct scalar_definition definition = {
@@ -408,7 +408,7 @@ varve_status steps_register(varve_sql *sql, varve_error *err)
             .takes_nulls = true,
         };
 
-        TRY(scalar_register(sql, &definition, err));
+        TRY(scalar_register(engine, &definition, err));
     }
     return VARVE_OK;
 }

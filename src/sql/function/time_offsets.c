@@ -71,53 +71,58 @@ static varve_status apply_offsets(int64_t units_per_second, DUCKDB_V2_CAST_MODE 
     return VARVE_OK;
 }
 
-static varve_status cast_rows(duckdb_v2_cast_function_exec_info_handle info,
-                              int64_t units_per_second, varve_error *err)
+static int64_t find_units_per_second(duck_vector times)
+{
+    duck_type type = NULL;
+
+    duckdb_v2_vector_get_logical_type(times, &type, NULL);
+    switch (duck_take_type_id(type)) {
+    case TYPE_ID(TIMESTAMP_SEC):
+        return 1;
+    case TYPE_ID(TIMESTAMP_MS):
+        return US_PER_SECOND / US_PER_MS;
+    case TYPE_ID(TIMESTAMP):
+        return US_PER_SECOND;
+    default:
+        return NS_PER_SECOND;
+    }
+}
+
+static varve_status cast_rows(duckdb_v2_cast_function_exec_info_handle info, varve_error *err)
 {
     struct cast_run run;
     bool all_converted = false;
 
     TRY(cast_run_read(info, &run, err));
     TRY(DUCK(err, vector_cast, run.data, run.in, run.out, run.mode, &all_converted, NULL));
-    TRY(apply_offsets(units_per_second, run.mode, run.in, run.count, run.out, err));
+    TRY(apply_offsets(find_units_per_second(run.out), run.mode, run.in, run.count, run.out, err));
 
     /* TRY_CAST keeps the nulls and drops this, but a probe for the type of some text needs it. */
     return all_converted ? VARVE_OK : error_set(err, VARVE_INVALID, "the text is not a time");
 }
 
-#define DEFINE_CAST(name, units_per_second)                                               \
-    static void name(duckdb_v2_cast_function_exec_info_handle info, duck_context context, \
-                     duck_error *slot)                                                    \
-    {                                                                                     \
-        varve_error failure;                                                              \
-                                                                                          \
-        (void)context;                                                                    \
-        if (cast_rows(info, units_per_second, &failure) != VARVE_OK)                      \
-            duck_raise(slot, failure.message);                                            \
-    }
-
-DEFINE_CAST(to_seconds, 1)
-DEFINE_CAST(to_milliseconds, US_PER_SECOND / US_PER_MS)
-DEFINE_CAST(to_microseconds, US_PER_SECOND)
-DEFINE_CAST(to_nanoseconds, NS_PER_SECOND)
-
-varve_status time_offsets_register(varve_sql *sql, varve_error *err)
+static void on_cast(duckdb_v2_cast_function_exec_info_handle info, duck_context context,
+                    duck_error *slot)
 {
-    static const struct {
-        DUCKDB_V2_LOGICAL_TYPE_ID to;
-        duckdb_v2_cast_function_exec_callback_fn run;
-    } casts[] = {{TYPE_ID(TIMESTAMP_SEC), to_seconds},
-                 {TYPE_ID(TIMESTAMP_MS), to_milliseconds},
-                 {TYPE_ID(TIMESTAMP), to_microseconds},
-                 {TYPE_ID(TIMESTAMP_NS), to_nanoseconds}};
+    varve_error failure;
+
+    (void)context;
+    if (cast_rows(info, &failure) != VARVE_OK)
+        duck_raise(slot, failure.message);
+}
+
+varve_status time_offsets_register(struct engine *engine, varve_error *err)
+{
+    static const DUCKDB_V2_LOGICAL_TYPE_ID times[] = {TYPE_ID(TIMESTAMP_SEC), TYPE_ID(TIMESTAMP_MS),
+                                                      TYPE_ID(TIMESTAMP), TYPE_ID(TIMESTAMP_NS)};
     duck_factory built_in = NULL; /* An instance's factory has only DuckDB's own casts. */
 
-    TRY(DUCK(err, instance_get_factory, sql->instance, &built_in));
-    for (size_t i = 0; i < COUNT_OF(casts); i++) {
-        const struct cast_definition cast = {TYPE_ID(VARCHAR), casts[i].to, ONLY_EXPLICIT, built_in,
-                                             casts[i].run};
+    TRY(DUCK(err, instance_get_factory, engine->instance, &built_in));
+    for (size_t i = 0; i < COUNT_OF(times); i++) {
+        const struct cast_definition cast = {TYPE_ID(VARCHAR), times[i], ONLY_EXPLICIT, built_in,
+                                             on_cast};
 
-        TRY(cast_register(sql, &cast, err));
+        TRY(cast_register(engine, &cast, err));
     }
     return VARVE_OK;
 }

@@ -6,9 +6,10 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "scan/aggregate/measure.h"
-#include "sql/function/functions.h"
 #include "sql/plan/rewrite.h"
-#include "sql/scan/function.h"
+
+#define MOST_TERMS_TO_FACTOR 500
+#define TERMS_IN_GROUP 32
 
 #define BEFORE "OVER (ROWS UNBOUNDED PRECEDING)"
 #define AFTER "OVER (ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)"
@@ -81,8 +82,7 @@ varve_status expand_pattern(varve_sql *sql, const struct pattern *pattern, json_
         return error_no_memory(err);
     TRY_DONE(tree_parse(sql, query, &root, err));
 
-    json_t *select = json_object_get(tree_item(root, "statements", 0), "node");
-    json_t *made = tree_item(select, "select_list", 0);
+    json_t *made = tree_item(tree_query(root), "select_list", 0);
     if (!made || !tree_all(made, fill_in_windows, (void *)pattern) ||
         !tree_replace(node, json_incref(made)))
         rc = error_no_memory(err);
@@ -156,11 +156,39 @@ static varve_status expand_if_fill(varve_sql *sql, json_t *call, bool *changed, 
     return VARVE_OK;
 }
 
+/* The time that DuckDB takes to factor an OR of ANDs grows with the square of their number. It does
+ * not look through a cast, so each so many get one. */
+static varve_status expand_long_or(json_t *node, bool *changed, varve_error *err)
+{
+    const size_t count = tree_count(node, "children");
+    json_t *groups = json_array();
+    json_t *terms = NULL;
+    size_t ands = 0;
+    bool made = true;
+
+    for (size_t i = 0; i < count; i++)
+        ands += tree_is(tree_item(node, "children", i), "CONJUNCTION_AND");
+    for (size_t i = 0; made && ands > MOST_TERMS_TO_FACTOR && i < count; i++) {
+        if (i % TERMS_IN_GROUP == 0 && i + 1 < count) {
+            json_t *group = json_pack("{sssss[]}", "class", "CONJUNCTION", "type", "CONJUNCTION_OR",
+                                      "children");
+
+            terms = json_object_get(group, "children");
+            made = json_array_append_new(
+                       groups, tree_make_cast(tree_make_cast(group, "TINYINT"), "BOOLEAN")) == 0;
+        }
+        made = made && json_array_append(terms, tree_item(node, "children", i)) == 0;
+    }
+    *changed |= terms != NULL;
+    made = made && (!terms || json_object_set(node, "children", groups) == 0);
+    json_decref(groups);
+    return made ? VARVE_OK : error_no_memory(err);
+}
+
 /* One going over a statement. */
 struct pass {
     struct tracer tracer;
     bool of_aggregates;
-    bool makes_view;
     bool changed;
 };
 
@@ -179,19 +207,9 @@ static varve_status expand_select(struct pass *pass, const struct scope *scope,
     return expand_lineage(sql, scope->query, &pass->changed, err);
 }
 
-static bool opens_views(const struct pass *pass)
-{
-    return pass->of_aggregates && !pass->tracer.lasts && pass->tracer.sql->has_written_views;
-}
-
 static varve_status visit(struct pass *pass, const struct scope *outer, json_t *node,
                           varve_error *err)
 {
-    if (opens_views(pass) && tree_is(node, "BASE_TABLE")) {
-        pass->changed |= origin_open_view(&pass->tracer, outer, node);
-        TRY(pass->tracer.status);
-    }
-
     const json_t *common_tables = json_object_get(node, "cte_map");
     json_t *items_before = json_deep_copy(json_object_get(node, "select_list"));
     struct scope scope = {node, 0, outer};
@@ -213,6 +231,8 @@ static varve_status visit(struct pass *pass, const struct scope *outer, json_t *
         rc = expand_select(pass, &scope, items_before, err);
     else if (tree_is(node, "PIVOT") && pass->of_aggregates)
         rc = expand_readings(&pass->tracer, &scope, &pass->changed);
+    else if (tree_is(node, "CONJUNCTION_OR"))
+        rc = expand_long_or(node, &pass->changed, err);
     else if (tree_has(node, "function_name"))
         rc = expand_if_fill(pass->tracer.sql, node, &pass->changed, err);
 done:
@@ -220,195 +240,20 @@ done:
     return rc;
 }
 
-static bool contains_any(const struct tokens *tokens, const char *const *phrases)
+varve_status expand_functions(varve_sql *sql, json_t *root, bool *changed, varve_error *err)
 {
-    while (*phrases && !tokens_contain(tokens, *phrases))
-        phrases++;
-    return *phrases != NULL;
+    struct pass pass = {{sql, .err = err}};
+
+    TRY(visit(&pass, NULL, root, err));
+    *changed |= pass.changed;
+    return VARVE_OK;
 }
 
-static bool peek_measure(const struct tokens *tokens)
+varve_status expand_aggregates(varve_sql *sql, json_t *root, bool *changed, varve_error *err)
 {
-    if (tokens->end - tokens->next < 2 ||
-        !tokens_peek(&(struct tokens){tokens->next + 1, tokens->end}, "("))
-        return false;
-
-    struct slice name = tokens->next->text;
-    if (name.length > 2 && name.data[0] == '"')
-        name = slice_of(name.data + 1, name.length - 2);
-    for (size_t i = 0; i < MEASURE_COUNT; i++) {
-        if (ascii_is_word(name, MEASURES[i].name))
-            return true;
-    }
-    return false;
-}
-
-/* first and last, with a second argument or an order. DuckDB prints their names in quotes. */
-static bool peek_pick(struct tokens tokens)
-{
-    static const char *const names[] = {"first (",    "last (",        "\"first\" (",
-                                        "\"last\" (", "first_value (", "last_value ("};
-
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (!tokens_accept(&tokens, names[i]))
-            continue;
-
-        const struct tokens arguments = tokens_take_until(&tokens, NULL);
-        return tokens_contain(&arguments, ",") || tokens_contain(&arguments, "ORDER");
-    }
-    return false;
-}
-
-static bool has_aggregate_cue(const varve_sql *sql, const struct tokens *tokens)
-{
-    static const char *const always[] = {"value_at (", "lttb (", NULL};
-    static const char *const on_lakes[] = {"arg_min (",      "argmin (",       "min_by (",
-                                           "arg_min_null (", "arg_max (",      "argmax (",
-                                           "max_by (",       "arg_max_null (", NULL};
-
-    for (struct tokens rest = *tokens; !tokens_at_end(&rest); rest.next++) {
-        if (peek_measure(&rest) || peek_pick(rest))
-            return true;
-    }
-    return contains_any(tokens, always) || (contains_any(tokens, on_lakes) &&
-                                            (sql->has_own_objects || tokens_contain(tokens, ".") ||
-                                             tokens_contain(tokens, SCAN_FUNCTION)));
-}
-
-/* Getting the tree costs as much as a small query. */
-static bool has_cue(const struct pass *pass, const struct tokens *tokens)
-{
-    static const char *const cues[] = {"forward_fill (", "ffill (",       "backward_fill (",
-                                       "bfill (",        "interpolate (", NULL};
-
-    if (pass->of_aggregates)
-        return opens_views(pass) || has_aggregate_cue(pass->tracer.sql, tokens);
-    return contains_any(tokens, cues) || expand_lineage_is_cued(tokens) ||
-           expand_group_by_all_is_cued(tokens);
-}
-
-/* Adds the query to `out` and takes it from `rest`, if one comes next. */
-static varve_status take_query(struct pass *pass, struct tokens *rest, struct buf *out,
-                               varve_error *err)
-{
-    varve_sql *sql = pass->tracer.sql;
-    struct tokens after = *rest;
-    const struct tokens query = tokens_take_until(&after, NULL);
-    const struct slice original = tokens_text(&query);
-    json_t *root = NULL;
-    varve_status rc;
-
-    if (!has_cue(pass, &query))
-        return VARVE_OK;
-
-    char *text = mem_strndup((const char *)original.data, original.length);
-    if (!text)
-        return error_no_memory(err);
-    TRY_DONE(tree_parse(sql, text, &root, err));
-    if (root) {
-        TRY_DONE(visit(pass, NULL, root, err));
-
-        const bool keeps_written = pass->makes_view && pass->tracer.met_view;
-        if (keeps_written) {
-            sql->has_written_views = pass->changed = true;
-            buf_put_text(out, "WITH \"" WRITTEN_QUERY "\" AS (");
-            buf_put(out, original.data, original.length);
-            buf_put_text(out, ") FROM (");
-        }
-        if (pass->changed)
-            TRY_DONE(tree_print(sql, root, out, err));
-        else
-            buf_put(out, original.data, original.length);
-        if (keeps_written)
-            buf_put_byte(out, ')');
-        *rest = after;
-    }
-done:
-    json_decref(root);
-    mem_free(text);
-    return rc;
-}
-
-/* The FROM of a DELETE or an UPDATE would parse as a query too. */
-static bool may_start_query(const struct tokens *statement, const struct tokens *rest)
-{
-    const bool is_change = tokens_peek(statement, "DELETE") || tokens_peek(statement, "UPDATE");
-
-    if (rest->next == statement->next || tokens_peek(rest, "SELECT") || tokens_peek(rest, "WITH"))
-        return true;
-    return tokens_peek(rest, "FROM") &&
-           (!is_change || tokens_peek(&(struct tokens){rest->next - 1, rest->end}, "("));
-}
-
-static varve_status expand_queries(struct pass *pass, const struct tokens *statement,
-                                   struct buf *out, varve_error *err)
-{
-    const uint8_t *copied = statement->next->text.data;
-    struct tokens rest = *statement;
-
-    while (!tokens_at_end(&rest)) {
-        const struct token *first = rest.next;
-
-        buf_put(out, copied, (size_t)(first->text.data - copied));
-        if (may_start_query(statement, &rest))
-            TRY(take_query(pass, &rest, out, err));
-        if (rest.next == first) {
-            buf_put(out, first->text.data, first->text.length);
-            rest.next++;
-        }
-        copied = rest.next[-1].text.data + rest.next[-1].text.length;
-    }
-    return buf_check(out, err);
-}
-
-varve_status expand_statement(varve_sql *sql, struct tokens *statement, struct expansion *out,
-                              varve_error *err)
-{
-    struct pass pass = {{sql}};
-
-    /* Some of our macros are aggregates, which that expansion must be able to tell. */
-    if (expand_group_by_all_is_cued(statement))
-        TRY(macros_make_named(sql, statement, err));
-
-    /* A rollup's query never goes to DuckDB. */
-    if (has_cue(&pass, statement) && !tokens_peek(statement, "CREATE MATERIALIZED"))
-        TRY(expand_queries(&pass, statement, &out->text, err));
-    if (pass.changed) {
-        TRY(token_list_read(sql->connection, buf_text(&out->text), &out->tokens, err));
-        *statement = (struct tokens){out->tokens.items, out->tokens.items + out->tokens.count};
-    }
-    TRY(clock_follow_lake(sql, statement, err));
-    return macros_make_named(sql, statement, err);
-}
-
-varve_status expand_aggregates(varve_sql *sql, const char **text, struct expansion *out,
-                               varve_error *err)
-{
-    static const char *const stored[] = {"VIEW", "MACRO", "FUNCTION", NULL};
     struct pass pass = {{sql, .err = err}, .of_aggregates = true};
 
-    TRY(token_list_read(sql->connection, *text, &out->tokens, err));
-
-    const struct tokens statement = {out->tokens.items, out->tokens.items + out->tokens.count};
-    if (!has_cue(&pass, &statement))
-        return VARVE_OK;
-    pass.tracer.lasts = tokens_peek(&statement, "PREPARE") ||
-                        (tokens_peek(&statement, "CREATE") && contains_any(&statement, stored));
-
-    struct tokens rest = statement;
-    const struct tokens head = tokens_take_until(&rest, "AS");
-    pass.makes_view =
-        pass.tracer.lasts && tokens_contain(&head, "VIEW") && !tokens_contain(&head, "RECURSIVE");
-
-    const varve_status rc = expand_queries(&pass, &statement, &out->text, err);
-    tracer_reset(&pass.tracer);
-    if (rc == VARVE_OK && pass.changed)
-        *text = buf_text(&out->text);
-    return rc;
-}
-
-void expansion_reset(struct expansion *expansion)
-{
-    token_list_reset(&expansion->tokens);
-    buf_reset(&expansion->text);
+    TRY(visit(&pass, NULL, root, err));
+    *changed |= pass.changed;
+    return VARVE_OK;
 }

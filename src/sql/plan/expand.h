@@ -1,30 +1,15 @@
 /* Functions whose meaning depends on the query around them, which DuckDB cannot define. Their calls
- * are spelled out in the statement's text. Unlike a rewrite, this has no switch.
- *
- * The fills and the columns of row lineage are spelled out before anything else looks at the
- * statement. The time-series aggregates wait until it goes to DuckDB, since a route may have handed
- * them to the scan by then. */
+ * are spelled out in the tree. Unlike a rewrite, this has no switch. */
 #ifndef SQL_PLAN_EXPAND_H
 #define SQL_PLAN_EXPAND_H
 
-#include "sql/duck/tokens.h"
 #include "sql/plan/origin.h"
 
-/* Holds the new text of a statement. All zero is empty. */
-struct expansion {
-    struct buf text;
-    struct token_list tokens;
-};
+/* The fills and the columns of row lineage, before the rules look at the tree. */
+varve_status expand_functions(varve_sql *sql, json_t *root, bool *changed, varve_error *err);
 
-/* Points `statement` into `out` if anything changes. Also makes the macros that it names. */
-varve_status expand_statement(varve_sql *sql, struct tokens *statement, struct expansion *out,
-                              varve_error *err);
-void expansion_reset(struct expansion *expansion);
-
-/* Points `*text`, which is one statement, into `out` if it has time-series aggregates to spell out.
- */
-varve_status expand_aggregates(varve_sql *sql, const char **text, struct expansion *out,
-                               varve_error *err);
+/* The time-series aggregates, unless a rule has handed them to the scan. */
+varve_status expand_aggregates(varve_sql *sql, json_t *root, bool *changed, varve_error *err);
 
 /* An expression in which the columns "#0" to "#2" stand for arguments. Its windows get the given
  * partitions and orders. All are borrowed. */
@@ -87,11 +72,9 @@ varve_status expand_find_groups(varve_sql *sql, json_t *node, json_t **numbers, 
 bool expand_set_groups(json_t *node, json_t *numbers);
 
 /* Lists the groups of a SELECT_NODE whose GROUP BY ALL DuckDB would get wrong. */
-bool expand_group_by_all_is_cued(const struct tokens *tokens);
 varve_status expand_group_by_all(varve_sql *sql, json_t *node, bool *changed, varve_error *err);
 
 /* Lets a SELECT_NODE that names a column of row lineage read it from its tables. */
-bool expand_lineage_is_cued(const struct tokens *tokens);
 varve_status expand_lineage(varve_sql *sql, json_t *node, bool *changed, varve_error *err);
 
 #endif

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/mem.h"
+#include "sql/duck/builtins.h"
 
 /* What an expression has outside its aggregates. */
 struct contents {
@@ -20,14 +21,17 @@ struct contents {
     bool has_column;
 };
 
-/* Only the binder knows, since a macro may hide one. It objects before it looks at arguments. */
+/* Only the binder knows whether a user's macro hides one. It objects before it looks at arguments.
+ */
 static bool is_aggregate(struct contents *contents, json_t *call)
 {
     struct buf probe = {0};
     varve_error failure = {0};
 
-    if (!tree_is_class(call, "FUNCTION") || tree_judge_pure(call, NULL) != VERDICT_NO)
+    if (!tree_is_class(call, "FUNCTION"))
         return false;
+    if (!names_find(contents->sql->names.macros, tree_text(call, "function_name")))
+        return builtin_kind(tree_text(call, "function_name")) == BUILTIN_AGGREGATE;
     buf_put_text(&probe, "SELECT 1 WHERE ");
     sql_put_name(&probe, tree_text(call, "function_name"));
     buf_put_byte(&probe, '(');
@@ -102,12 +106,6 @@ static bool find_groups(struct contents *contents, bool *aggregates_by_item, str
             return false;
     }
     return true;
-}
-
-bool expand_group_by_all_is_cued(const struct tokens *tokens)
-{
-    return tokens_contain(tokens, "GROUP BY ALL HAVING") ||
-           tokens_contain(tokens, "GROUP BY * HAVING");
 }
 
 static bool groups_by_all(const json_t *node)

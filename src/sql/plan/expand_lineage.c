@@ -8,13 +8,6 @@
 
 static const char *const columns[] = {VARVE_ROW_ID, VARVE_LAST_UPDATED};
 
-bool expand_lineage_is_cued(const struct tokens *tokens)
-{
-    return tokens_contain(tokens, VARVE_ROW_ID) || tokens_contain(tokens, VARVE_LAST_UPDATED) ||
-           tokens_contain(tokens, "\"" VARVE_ROW_ID "\"") ||
-           tokens_contain(tokens, "\"" VARVE_LAST_UPDATED "\"");
-}
-
 static enum verdict find_mention(json_t *node, void *context)
 {
     const size_t parts = tree_count(node, "column_names");
@@ -39,7 +32,7 @@ static varve_status expand_from(varve_sql *sql, json_t *select, json_t *from, bo
     const struct pin *pin = lake_select_find_table(sql, from);
     if (!pin || !varve_view_has_lineage(pin->view))
         return VARVE_OK;
-    if (!lake_select_ask(from, pin, "lineage"))
+    if (!lake_select_ask(from, "lineage"))
         return error_no_memory(err);
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         if (!tree_hide_from_stars(select, tree_table_alias(from), columns[i]))

@@ -6,6 +6,7 @@
 #ifndef SQL_PLAN_JOIN_KEYS_H
 #define SQL_PLAN_JOIN_KEYS_H
 
+#include "base/intern.h"
 #include "sql/scan/binding.h"
 
 /* All zero is empty. */

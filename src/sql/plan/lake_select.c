@@ -6,45 +6,27 @@
 #include "base/mem.h"
 #include "sql/scan/function.h"
 
-bool lake_select_is_hidden(varve_sql *sql, const char *name)
+const struct pin *lake_select_find_table(varve_sql *sql, const json_t *from)
 {
-    struct buf answer = {0};
+    const json_t *call = json_object_get(from, "function");
+    const char *name = tree_string(tree_named_argument(call, "name"));
+    const struct pin *pin;
 
-    if (!sql->has_own_objects)
-        return false;
-    status_ignore(duck_ask(sql->connection,
-                           "SELECT count(*)::VARCHAR FROM information_schema.tables "
-                           "WHERE lower($1::VARCHAR) IN (lower(table_schema || '.' || table_name), "
-                           "lower(table_catalog || '.' || table_name))",
-                           &sql->find_table, name, &answer, NULL));
-
-    const bool is_absent = strcmp(buf_text(&answer), "0") == 0;
-    buf_reset(&answer);
-    return !is_absent;
+    /* If the table cannot be opened, binding will say why. */
+    if (!name || strcmp(tree_text(call, "function_name"), SCAN_FUNCTION) != 0 ||
+        tables_pin(sql, name, &pin, NULL) != VARVE_OK)
+        return NULL;
+    return pin;
 }
 
 bool lake_select_open_table(varve_sql *sql, const json_t *from, struct lake_select *out)
 {
-    const char *namespace = tree_text(from, "schema_name");
-    const char *table = tree_text(from, "table_name");
-
-    /* A name with a namespace is never that of a common table expression. */
-    if (!tree_is(from, "BASE_TABLE") ||
-        tree_count(json_object_get(from, "qualified_name"), "path") != 2 ||
-        tree_has(from, "sample") || tree_has(from, "at_clause") ||
-        tree_count(from, "column_name_alias"))
+    if (tree_count(json_object_get(from, "function"), "arguments") != 1 ||
+        tree_has(from, "sample") || tree_count(from, "column_name_alias"))
         return false;
-
-    *out = (struct lake_select){sql, .alias = tree_text(from, "alias")};
-    if (!*out->alias)
-        out->alias = table;
-
-    /* If the table cannot be opened, binding will say why. */
-    char *name = mem_format("%s.%s", namespace, table);
-    const bool is_open = name && tables_pin(sql, name, &out->pin, NULL) == VARVE_OK &&
-                         !lake_select_is_hidden(sql, name);
-    mem_free(name);
-    return is_open;
+    *out = (struct lake_select){sql, .pin = lake_select_find_table(sql, from),
+                                .alias = tree_text(from, "alias")};
+    return out->pin != NULL;
 }
 
 bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out)
@@ -56,30 +38,10 @@ bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out)
     return true;
 }
 
-const struct pin *lake_select_find_table(varve_sql *sql, const json_t *from)
+bool lake_select_ask(json_t *from, const char *flag)
 {
-    const json_t *call = json_object_get(from, "function");
-    const char *name = tree_string(tree_named_argument(call, "name"));
-    struct lake_select table = {0};
-
-    if (name && strcmp(tree_text(call, "function_name"), SCAN_FUNCTION) == 0)
-        return tables_pin(sql, name, &table.pin, NULL) == VARVE_OK ? table.pin : NULL;
-    return lake_select_open_table(sql, from, &table) ? table.pin : NULL;
-}
-
-bool lake_select_ask(json_t *from, const struct pin *pin, const char *flag)
-{
-    if (tree_is(from, "BASE_TABLE")) {
-        json_t *call = tree_make_call(SCAN_FUNCTION, json_null());
-
-        json_array_clear(json_object_get(call, "arguments"));
-        if (!tree_replace_table(from,
-                                json_pack("{ssso}", "type", "TABLE_FUNCTION", "function", call)) ||
-            !tree_add_argument(call, "name", tree_make_string(pin->name)))
-            return false;
-    }
-
     json_t *call = json_object_get(from, "function");
+
     return tree_named_argument(call, flag) || tree_add_argument(call, flag, tree_make_integer(1));
 }
 
@@ -223,10 +185,9 @@ static bool add_link(json_t *arguments, const char *name, size_t number)
 
 json_t *lake_select_make_read(const struct lake_select *select, const struct route *route)
 {
-    json_t *call = tree_make_call(SCAN_FUNCTION, json_null());
+    json_t *call = tree_make_empty_call(SCAN_FUNCTION);
     json_t *arguments = json_object_get(call, "arguments");
 
-    json_array_clear(arguments);
     if (!add_argument(arguments, "name", tree_make_string(select->pin->name)) ||
         !add_argument(arguments, "mode", tree_make_string(read_mode_name(route->mode))) ||
         !add_names(arguments, "column_names", route->column_names) ||
@@ -272,8 +233,7 @@ varve_status lake_select_reroute(struct lake_select *select, const struct route 
     json_t *read =
         tree_make_select(make_outputs(select, route->outputs), lake_select_make_read(select, route),
                          where ? json_incref(where) : json_null());
-    json_t *from = json_pack("{sssss{so}}", "type", "SUBQUERY", "alias", select->alias, "subquery",
-                             "node", read);
+    json_t *from = tree_make_subquery(read, select->alias);
 
     select->alias = tree_text(from, "alias");
     if (json_object_set_new(select->node, "from_table", from) != 0)

@@ -12,21 +12,17 @@ struct lake_select {
     const char *alias; /* By which the query knows the table. */
 };
 
-/* A table or view of DuckDB's own by the same name wins over the lake's. True in doubt. */
-bool lake_select_is_hidden(varve_sql *sql, const char *name);
-
 /* False for any other node, and for one that samples the table or renames its columns. */
 bool lake_select_open(varve_sql *sql, json_t *node, struct lake_select *out);
 
 /* The same for one table of a FROM clause, such as a side of a join. It leaves `node` NULL. */
 bool lake_select_open_table(varve_sql *sql, const json_t *from, struct lake_select *out);
 
-/* The lake table that a table of a FROM clause names or, as AT (...) and the routes leave it, reads
- * with the scan function; else NULL. */
+/* The lake table that a table of a FROM clause reads, by any route; else NULL. */
 const struct pin *lake_select_find_table(varve_sql *sql, const json_t *from);
 
-/* Makes such a table a call of the scan function that has this flag. False if out of memory. */
-bool lake_select_ask(json_t *from, const struct pin *pin, const char *flag);
+/* Gives such a read this flag. False if out of memory. */
+bool lake_select_ask(json_t *from, const char *flag);
 
 /* The table's column that an expression names, or -1. For places where columns hide aliases, such
  * as WHERE and the arguments of aggregates. */

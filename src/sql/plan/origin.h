@@ -1,4 +1,4 @@
-/* Where a query's columns come from, through its joins, subqueries, WITH clauses and views. */
+/* Where a query's columns come from, through its joins, subqueries and WITH clauses. */
 #ifndef SQL_PLAN_ORIGIN_H
 #define SQL_PLAN_ORIGIN_H
 
@@ -19,17 +19,11 @@ static inline struct scope scope_of(json_t *query, const struct scope *outer)
 /* For one statement. After a failure the functions below find nothing, and `status` says why. */
 struct tracer {
     varve_sql *sql;
-    bool lasts;    /* The statement is stored, so it must keep naming the views that it names. */
-    bool met_view; /* Which kept something from being carried. */
-    json_t *views; /* By name, like the next. */
-    json_t *not_in_lake; /* Finding that out lists the lake. */
     size_t steps;
     size_t names_made;
     varve_status status;
     varve_error *err;
 };
-
-void tracer_reset(struct tracer *tracer);
 
 /* A new expression: that of the scope's SELECT_NODE, with each column replaced by what computes it.
  * It is for the functions that follow, and cannot be printed. */
@@ -67,12 +61,5 @@ bool origin_carry_marks(struct tracer *tracer, const struct scope *scope, const 
  * the same way. Gives it as a new expression of the scope's query, or NULL if it cannot. */
 json_t *origin_carry_column(struct tracer *tracer, const struct scope *scope,
                             const json_t *expression, const json_t *source);
-
-/* A view cannot have the marks from behind another view, which may yet be replaced. It keeps its
- * query as written in a WITH clause of this name, to be spelled out anew wherever it is read. */
-#define WRITTEN_QUERY "#written"
-
-/* If a table of a FROM clause is such a view, or a view that leads to one, makes it a subquery. */
-bool origin_open_view(struct tracer *tracer, const struct scope *scope, json_t *from);
 
 #endif

@@ -29,19 +29,17 @@ struct widening {
 
 static bool may_match_marks(varve_sql *sql, const json_t *pattern)
 {
-    duck_prepared prepared = NULL;
     struct buf answer = {0};
 
     if (!tree_string(pattern))
         return strcmp(tree_text(pattern, "function_name"), "list_value") != 0;
     status_ignore(duck_ask(
-        sql->connection,
+        sql->aside,
         "SELECT bool_or(regexp_matches(name, $1::VARCHAR))::VARCHAR FROM (SELECT "
         "'" ORDER_COLUMN "' AS name UNION ALL SELECT '" MARK_PREFIX "' || i FROM range(100) r(i))",
-        &prepared, tree_string(pattern), &answer, NULL));
+        NULL, tree_string(pattern), &answer, NULL));
 
     const bool may = strcmp(buf_text(&answer), "false") != 0;
-    duckdb_v2_prepared_statement_destroy(&prepared);
     buf_reset(&answer);
     return may;
 }
@@ -97,7 +95,7 @@ static bool mark_table(json_t *select, const struct place *place, struct row_mar
 {
     const struct pin *pin = place->pin;
 
-    if (!lake_select_ask(place->from, pin, "ordered"))
+    if (!lake_select_ask(place->from, "ordered"))
         return false;
 
     const char *alias = tree_table_alias(place->from);
@@ -205,7 +203,7 @@ static bool make_subquery(const struct place *place)
                                         json_object_get(place->from, "sample")));
 }
 
-/* Others may read the same WITH clause or view, so this reader gets a copy. */
+/* Others may read the same WITH clause, so this reader gets a copy. */
 static bool carry_from_query(struct cargo *cargo, json_t *select, struct place place,
                              const char *name, unsigned depth)
 {
@@ -245,10 +243,7 @@ static bool carry(struct cargo *cargo, const struct scope *scope, const json_t *
 
     const bool is_found = place_locate(tracer, scope, json_object_get(select, "from_table"), column,
                                        depth, &place) == FOUND;
-    const bool leads_on = place.pin ? cargo->source || place.column == place.pin->time_column
-                                    : !(place.is_view && tracer->lasts);
-    tracer->met_view |= is_found && place.is_view && tracer->lasts;
-
+    const bool leads_on = !place.pin || cargo->source || place.column == place.pin->time_column;
     const bool widens = !place.pin || !cargo->source;
     if (is_found && leads_on &&
         (!widens ||
@@ -280,42 +275,4 @@ json_t *origin_carry_column(struct tracer *tracer, const struct scope *scope,
 
     carry(&cargo, scope, expression, 0);
     return cargo.items[0];
-}
-
-/* Views that keep their query as written. */
-
-struct descent {
-    struct tracer *tracer;
-    unsigned depth;
-};
-
-static enum verdict judge_lacks_written(json_t *node, void *context)
-{
-    struct descent inner = *(const struct descent *)context;
-
-    if (is_named(tree_text(node, "key"), WRITTEN_QUERY))
-        return VERDICT_NO;
-    if (!tree_is(node, "BASE_TABLE") || !tracer_may_go_on(inner.tracer, ++inner.depth))
-        return VERDICT_LOOK_INSIDE;
-    return tree_all((json_t *)place_find_view(inner.tracer, node), judge_lacks_written, &inner)
-               ? VERDICT_YES
-               : VERDICT_NO;
-}
-
-bool origin_open_view(struct tracer *tracer, const struct scope *scope, json_t *from)
-{
-    struct place place = {from};
-    struct place written = {0};
-
-    place_find_query(tracer, scope ? scope : &(struct scope){0}, &place);
-    if (!place.is_view || tree_all(place.query, judge_lacks_written, &(struct descent){tracer}))
-        return false;
-
-    const struct scope view = scope_of(place.query, NULL);
-    place.query = json_deep_copy(
-        place_find_common_table(&view, WRITTEN_QUERY, &written) ? written.query : place.query);
-
-    const bool opened = tracer_has_memory(tracer, place.query && make_subquery(&place));
-    json_decref(place.query);
-    return opened;
 }

@@ -2,19 +2,10 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
-#include "sql/duck/tokens.h"
-#include "sql/scan/function.h"
 
 /* Each query may use each column of the next twice, so the work is bounded as well as the depth. */
 #define MAX_DEPTH 200
 #define MAX_STEPS 200000
-
-void tracer_reset(struct tracer *tracer)
-{
-    json_decref(tracer->views);
-    json_decref(tracer->not_in_lake);
-    *tracer = (struct tracer){0};
-}
 
 bool tracer_has_memory(struct tracer *tracer, bool enough)
 {
@@ -40,74 +31,7 @@ const char *column_name_part(const json_t *column, size_t index)
     return json_string_value(tree_item(column, "column_names", count - 1 - index));
 }
 
-/* The only view of this name as a subquery, or JSON's null. */
-static json_t *read_view(struct tracer *tracer, const char *name)
-{
-    duck_prepared prepared = NULL;
-    struct buf text = {0};
-    struct token_list list = {0};
-    json_t *root = NULL;
-    varve_error *err = tracer->err;
-    varve_status rc;
-
-    TRY_DONE(duck_ask(
-        tracer->sql->connection,
-        "SELECT if(count(*) = 1, any_value(sql), '') FROM duckdb_views() WHERE NOT internal "
-        "AND lower($1::VARCHAR) IN (lower(view_name), lower(schema_name || '.' || "
-        "view_name), lower(database_name || '.' || view_name))",
-        &prepared, name, &text, err));
-    TRY_DONE(token_list_read(tracer->sql->connection, buf_text(&text), &list, err));
-    if (list.count == 0)
-        goto done;
-
-    /* CREATE VIEW name [(aliases)] AS query; */
-    struct tokens query = {list.items, list.items + list.count};
-    struct tokens aliases = tokens_take_until(&query, "AS");
-    struct buf select = {0};
-    while (!tokens_at_end(&aliases) && !tokens_peek(&aliases, "("))
-        aliases.next++;
-    tokens_accept(&query, "AS");
-    query = tokens_take_until(&query, ";");
-    buf_put_text(&select, "FROM (");
-    tokens_put(&query, &select);
-    buf_put_text(&select, ") v ");
-    tokens_put(&aliases, &select);
-    rc = buf_check(&select, err);
-    if (rc == VARVE_OK)
-        rc = tree_parse(tracer->sql, buf_text(&select), &root, err);
-    buf_reset(&select);
-done:
-    tracer->status = rc;
-
-    json_t *node = json_object_get(tree_item(root, "statements", 0), "node");
-    json_t *subquery = node ? json_incref(json_object_get(node, "from_table")) : json_null();
-    json_decref(root);
-    token_list_reset(&list);
-    buf_reset(&text);
-    duckdb_v2_prepared_statement_destroy(&prepared);
-    return subquery;
-}
-
-const json_t *place_find_view(struct tracer *tracer, const json_t *from)
-{
-    const char *schema = tree_text(from, "schema_name");
-
-    if (!tracer->sql->has_own_objects)
-        return NULL;
-    if (!tracer->views)
-        tracer->views = json_object();
-
-    char *name = mem_format("%s%s%s", schema, *schema ? "." : "", tree_text(from, "table_name"));
-    if (tracer_has_memory(tracer, name != NULL) && !json_object_get(tracer->views, name))
-        tracer_has_memory(tracer,
-                          json_object_set_new(tracer->views, name, read_view(tracer, name)) == 0);
-
-    const json_t *view = name ? json_object_get(tracer->views, name) : NULL;
-    mem_free(name);
-    return json_is_object(view) ? view : NULL;
-}
-
-bool place_find_common_table(const struct scope *scope, const char *name, struct place *out)
+static void find_common_table(const struct scope *scope, const char *name, struct place *out)
 {
     for (; scope; scope = scope->outer) {
         for (size_t i = 0; i < scope->visible; i++) {
@@ -119,58 +43,20 @@ bool place_find_common_table(const struct scope *scope, const char *name, struct
             out->query = json_object_get(definition, "query_node");
             out->aliases = json_object_get(definition, "aliases");
             out->around = (struct scope){scope->query, i, scope->outer};
-            return true;
+            return;
         }
     }
-    return false;
 }
 
-void place_find_query(struct tracer *tracer, const struct scope *scope, struct place *out)
+static void find_query(const struct scope *scope, struct place *out)
 {
-    const json_t *subquery = out->from;
-
     out->around = *scope;
-    if (tree_is(out->from, "BASE_TABLE") &&
-        (*tree_text(out->from, "schema_name") ||
-         !place_find_common_table(scope, tree_text(out->from, "table_name"), out))) {
-        subquery = place_find_view(tracer, out->from);
-        out->is_view = subquery != NULL;
-        out->around = (struct scope){0};
-    }
-    if (tree_is(subquery, "SUBQUERY")) {
-        out->query = json_object_get(json_object_get(subquery, "subquery"), "node");
-        out->aliases = json_object_get(subquery, "column_name_alias");
-    }
+    if (tree_is(out->from, "BASE_TABLE") && !*tree_text(out->from, "schema_name"))
+        find_common_table(scope, tree_text(out->from, "table_name"), out);
+    if (tree_is(out->from, "SUBQUERY"))
+        out->query = json_object_get(json_object_get(out->from, "subquery"), "node");
     if (tree_count(out->from, "column_name_alias"))
         out->aliases = json_object_get(out->from, "column_name_alias");
-}
-
-/* A table that fails to open now may open when DuckDB binds it, and would then lack its marks. */
-static bool is_in_lake(struct tracer *tracer, const json_t *from)
-{
-    const json_t *call = json_object_get(from, "function");
-    const char *given = tree_string(tree_named_argument(call, "name"));
-    const struct pin *pin;
-    varve_error failure;
-
-    if (call ? !given || strcmp(tree_text(call, "function_name"), SCAN_FUNCTION) != 0
-             : !*tree_text(from, "schema_name"))
-        return false;
-    if (!tracer->not_in_lake)
-        tracer->not_in_lake = json_object();
-
-    char *name =
-        given ? mem_strdup(given)
-              : mem_format("%s.%s", tree_text(from, "schema_name"), tree_text(from, "table_name"));
-    varve_status rc = VARVE_NOT_FOUND;
-    if (tracer_has_memory(tracer, name != NULL) && !json_object_get(tracer->not_in_lake, name))
-        rc = tables_pin(tracer->sql, name, &pin, &failure);
-    if (name && (rc == VARVE_NOT_FOUND || rc == VARVE_INVALID))
-        tracer_has_memory(tracer, json_object_set_new(tracer->not_in_lake, name, json_true()) == 0);
-    else if (rc != VARVE_OK && tracer->status == VARVE_OK)
-        tracer->status = error_set(tracer->err, rc, "%s", failure.message);
-    mem_free(name);
-    return rc == VARVE_OK;
 }
 
 static enum finding find_in_lake(struct tracer *tracer, const char *name, struct place *out)
@@ -179,8 +65,7 @@ static enum finding find_in_lake(struct tracer *tracer, const char *name, struct
         tree_string(tree_named_argument(json_object_get(out->from, "function"), "mode"));
     int32_t number;
 
-    if (is_in_lake(tracer, out->from))
-        out->pin = lake_select_find_table(tracer->sql, out->from);
+    out->pin = lake_select_find_table(tracer->sql, out->from);
     if (is_named(mode, read_mode_name(READ_GROUPED_WHERE)) ||
         is_named(mode, read_mode_name(READ_TO_CHANGE)) ||
         tree_count(out->from, "column_name_alias"))
@@ -302,7 +187,7 @@ enum finding place_locate(struct tracer *tracer, const struct scope *scope, json
     if (tree_is(from, "EMPTY") || (table && !is_named(tree_table_alias(from), table)))
         return ABSENT;
     out->from = from;
-    place_find_query(tracer, scope, out);
+    find_query(scope, out);
     if (out->query)
         return place_find_in_query(tracer, column_name_part(column, 0), depth, out);
     return find_in_lake(tracer, column_name_part(column, 0), out);

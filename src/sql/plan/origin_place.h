@@ -21,10 +21,9 @@ struct place {
     int column;
     bool is_numbered; /* As the results of a route are. */
 
-    json_t *query; /* Behind `from`, if any, with the next four. */
+    json_t *query; /* Behind `from`, if any, with the next three. */
     struct scope around;
     const json_t *aliases;
-    bool is_view;
     json_t *expression; /* In the query. It is owned. */
 };
 
@@ -39,13 +38,6 @@ static inline bool is_named(const char *name, const char *wanted)
 {
     return name && strcasecmp(name, wanted) == 0;
 }
-
-/* The view as a subquery, or NULL. */
-const json_t *place_find_view(struct tracer *tracer, const json_t *from);
-
-bool place_find_common_table(const struct scope *scope, const char *name, struct place *out);
-
-void place_find_query(struct tracer *tracer, const struct scope *scope, struct place *out);
 
 /* The names of a UNION are those of its first query. */
 json_t *first_select(json_t *query);

@@ -1,17 +1,13 @@
 /* Rewrites of DuckDB's syntax tree, which send known shapes of query down a shorter route.
  *
  * A rewrite looks at one SELECT of the tree at a time. To add one, write it in a file of its own
- * and give it a row in rewrite.c and a switch in tables.h. A rewritten query that DuckDB or the
- * scan refuses is run again as the user wrote it. */
+ * and give it a row in rewrite.c and a switch in tables.h. */
 #ifndef SQL_PLAN_REWRITE_H
 #define SQL_PLAN_REWRITE_H
 
-#include "sql/duck/tokens.h"
 #include "sql/plan/lake_select.h"
 
-/* Adds the new text of a query to `out`, or nothing if no rewrite applies. */
-varve_status rewrite_select(varve_sql *sql, const struct tokens *select, struct buf *out,
-                            varve_error *err);
+varve_status rewrite_all(varve_sql *sql, json_t *root, bool *changed, varve_error *err);
 
 /* A result column without an alias is named after its expression. This gives each item of a
  * SELECT_NODE that has changed the name that it had. */

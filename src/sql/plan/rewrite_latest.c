@@ -254,6 +254,7 @@ struct latest_check {
     const struct grouping *grouping;
     json_t *not_null;
     size_t picks; /* Aggregates that pick a value from the latest row. */
+    bool asks_time;
 };
 
 /* first(x ORDER BY time DESC) or last(x ORDER BY time ASC), which keep nulls. A direction that is
@@ -288,8 +289,10 @@ static enum verdict judge_latest(json_t *node, void *context)
     struct latest_check *check = context;
     const struct pin *pin = check->grouping->select->pin;
 
-    if (grouping_aggregated_column(check->grouping, node, "max", false) == pin->time_column)
+    if (grouping_aggregated_column(check->grouping, node, "max", false) == pin->time_column) {
+        check->asks_time = true;
         return VERDICT_YES;
+    }
     if (grouping_aggregated_column(check->grouping, node, "arg_max_null", true) >= 0 ||
         is_ordered_pick(check->grouping->select, node)) {
         check->picks++;
@@ -321,7 +324,8 @@ varve_status rewrite_latest_aggregates(varve_sql *sql, json_t *node, bool *chang
         return VARVE_OK;
 
     struct latest_check check = {&grouping, json_array()};
-    if (grouping_all(&grouping, node, judge_latest, &check) && (check.picks || grouping.key_count))
+    if (grouping_all(&grouping, node, judge_latest, &check) &&
+        (check.picks || (check.asks_time && grouping.key_count)))
         rc = read_latest(&select, check.not_null, changed, err);
     json_decref(check.not_null);
     return rc;

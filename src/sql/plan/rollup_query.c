@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 
+#include "sql/plan/resolve.h"
 #include "sql/query.h"
 #include "sql/scan/call.h"
 
@@ -29,7 +30,6 @@ static const char *spell(struct reading *self, json_t *expression)
 static varve_status evaluate(struct reading *self, const char *before, json_t *expression,
                              const char *after, const char **out, varve_error *err)
 {
-    duck_prepared prepared = NULL;
     struct buf query = {0};
     struct buf value = {0};
     varve_status rc;
@@ -38,11 +38,10 @@ static varve_status evaluate(struct reading *self, const char *before, json_t *e
     TRY_DONE(tree_print_name(self->sql, expression, &query, err));
     buf_put_format(&query, "%s::VARCHAR, $1::VARCHAR)", after);
     TRY_DONE(buf_check(&query, err));
-    TRY_DONE(duck_ask(self->sql->connection, buf_text(&query), &prepared, "NULL", &value, err));
+    TRY_DONE(duck_ask(self->sql->connection, buf_text(&query), NULL, "NULL", &value, err));
     *out = arena_strdup(self->arena, buf_text(&value));
     rc = *out ? VARVE_OK : error_no_memory(err);
 done:
-    duckdb_v2_prepared_statement_destroy(&prepared);
     buf_reset(&value);
     buf_reset(&query);
     return rc;
@@ -73,7 +72,6 @@ done:
 static varve_status check_clauses(struct reading *self, json_t *node, varve_error *err)
 {
     const json_t *from = json_object_get(node, "from_table");
-    const struct pin *pin;
 
     if (!tree_is(node, "SELECT_NODE") || tree_count(json_object_get(node, "cte_map"), "map"))
         return refuse(err, "a rollup is one plain SELECT, with no WITH, UNION or the like");
@@ -81,13 +79,8 @@ static varve_status check_clauses(struct reading *self, json_t *node, varve_erro
         return refuse(err, "a rollup cannot follow changes through a join; roll up one table, and "
                            "join the rollup");
     }
-    if (tree_is(from, "BASE_TABLE") && *tree_text(from, "schema_name")) {
-        const char *name = arena_format(self->arena, "%s.%s", tree_text(from, "schema_name"),
-                                        tree_text(from, "table_name"));
-        TRY(name ? tables_pin(self->sql, name, &pin, err) : error_no_memory(err));
-    }
-    if (!lake_select_open(self->sql, node, &self->select))
-        return refuse(err, "a rollup reads one whole lake table, named as namespace.table");
+    if (!lake_select_open(self->sql, node, &self->select) || strchr(self->select.pin->name, ' '))
+        return refuse(err, "a rollup reads one whole lake table, as it is now");
     if (self->select.pin->time_column < 0)
         return refuse(err, "%s has no time column", self->select.pin->name);
     if (tree_has(node, "where_clause") || tree_has(node, "having") || tree_has(node, "qualify"))
@@ -228,13 +221,14 @@ varve_status rollup_query_read(varve_sql *sql, const struct tokens *select, stru
     if (!text)
         return error_no_memory(err);
     TRY(tree_parse(sql, text, &root, err));
-    if (!root) {
-        TRY(query_columns(sql, select, arena, &columns, err));
-        return refuse(err, "a rollup is defined by a SELECT");
-    }
+    varve_status rc = root ? resolve_names(&(struct resolution){sql}, root, err) : VARVE_OK;
 
-    const varve_status rc =
-        read_query(&self, json_object_get(tree_item(root, "statements", 0), "node"), out, err);
+    /* DuckDB has the best words for a name that is wrong. */
+    if (rc == VARVE_OK &&
+        (!root || tree_is(json_object_get(tree_query(root), "from_table"), "BASE_TABLE")))
+        rc = query_columns(sql, select, arena, &columns, err);
+    if (rc == VARVE_OK)
+        rc = read_query(&self, tree_query(root), out, err);
     buf_reset(&self.text);
     json_decref(root);
     return rc;

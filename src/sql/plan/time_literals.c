@@ -39,7 +39,7 @@ static bool accept_operand(struct tokens *tokens, const struct token **string)
 
     const uint8_t sign = tokens->next->text.data[0];
     *string = peek_string(tokens) ? tokens->next : NULL;
-    if (!*string && sign != '?' && sign != '$')
+    if (!*string && sign != '$')
         return false;
     tokens->next += 1 + (tokens_peek(tokens, "$") && tokens->next + 1 < tokens->end);
     while (depth && tokens_accept(tokens, ")"))
@@ -71,7 +71,7 @@ static varve_status visit_parameters(const struct parameters *parameters,
     varve_status rc = VARVE_OK;
 
     for (size_t i = 0; parameters && i < parameters->count; i++) {
-        if (!parameters_is_text(parameters, i))
+        if (parameters_type(parameters->values[i]) != TYPE_ID(VARCHAR))
             continue;
         buf_clear(&text);
         buf_clear(&literal);

@@ -109,7 +109,6 @@ static varve_status ask(const struct binding *binding, struct buf *query, struct
                         varve_error *err)
 {
     duck_connection connection = NULL;
-    duck_prepared prepared = NULL;
     struct buf setting = {0};
     varve_status rc;
 
@@ -117,11 +116,10 @@ static varve_status ask(const struct binding *binding, struct buf *query, struct
     sql_put_string(&setting, slice_of_text(binding->bucket_zone));
     TRY_DONE(buf_check(&setting, err));
     TRY_DONE(buf_check(query, err));
-    TRY_DONE(DUCK(err, connection_create, binding->sql->instance, &connection));
+    TRY_DONE(DUCK(err, connection_create, binding->sql->engine->instance, &connection));
     TRY_DONE(duck_run(connection, buf_text(&setting), err));
-    rc = duck_ask(connection, buf_text(query), &prepared, binding->bucket_zone, answer, err);
+    rc = duck_ask(connection, buf_text(query), NULL, binding->bucket_zone, answer, err);
 done:
-    duckdb_v2_prepared_statement_destroy(&prepared);
     duckdb_v2_connection_destroy(&connection);
     buf_reset(&setting);
     return rc;

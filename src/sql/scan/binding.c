@@ -113,14 +113,14 @@ done:
     return rc;
 }
 
-/* While the session opens, DuckDB tries the macro latest() on a made-up name. */
+/* DuckDB tries a new macro, such as latest(), on a made-up name. */
 static void declare_any_column(varve_sql *sql, duckdb_v2_table_function_bind_info_handle result,
                                duck_error *slot)
 {
     duck_type type = NULL;
 
-    if (duckdb_v2_factory_create_type_from_id(sql->factory, DUCKDB_V2_LOGICAL_TYPE_ID_BOOLEAN, NULL,
-                                              NULL, 0, &type, slot) == DUCKDB_V2_ERROR_NONE)
+    if (duckdb_v2_factory_create_type_from_id(sql->factory, TYPE_ID(BOOLEAN), NULL, NULL, 0, &type,
+                                              slot) == DUCKDB_V2_ERROR_NONE)
         duckdb_v2_table_function_bind_add_result_column(result, DUCK_TEXT("any"), type, slot);
     duckdb_v2_logical_type_destroy(&type);
 }
@@ -133,12 +133,14 @@ void binding_bind(duckdb_v2_function_bind_info_handle call,
     varve_error failure;
 
     duckdb_v2_function_bind_get_user_data(call, &data, NULL);
-    varve_sql *sql = data;
-    if (sql->execution.number == 0) {
+    varve_sql *sql = engine_find_session(data, context, slot);
+    if (!sql)
+        return;
+    if (sql->is_making_macro) {
         declare_any_column(sql, result, slot);
     } else if (sql->execution.filtered_scans) {
         sql->execution.plan_was_copied = true;
-        duck_raise(slot, "a filtered scan of a lake table cannot be copied");
+        duck_raise(slot, "DuckDB copies part of this plan, and would lose the scan's filter");
     } else if (bind_call(sql, call, result, context, &failure) != VARVE_OK) {
         session_raise(sql, &failure, slot);
     }

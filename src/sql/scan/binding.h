@@ -10,7 +10,7 @@
  * DuckDB's optimiser knows nothing of the filters that a binding took over. It would merge two
  * calls whose positional arguments are equal, so ours are all named. It may also copy part of a
  * plan by binding again, which would lose them; such a bind is refused, and if the optimiser does
- * not carry on without the copy, the query is planned again with filters as mere hints. */
+ * not carry on without the copy, the plan is declined; see query.h. */
 #ifndef SQL_SCAN_BINDING_H
 #define SQL_SCAN_BINDING_H
 

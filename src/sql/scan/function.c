@@ -3,9 +3,12 @@
  */
 #include "sql/scan/function.h"
 
+#include <unistd.h>
+
 #include "base/mem.h"
 #include "column/arrow/stream.h"
 #include "sql/duck/chunks.h"
+#include "sql/plan/plan.h"
 #include "sql/scan/binding.h"
 #include "sql/scan/pushdown.h"
 #include "sql/scan/read.h"
@@ -146,7 +149,7 @@ static void worker_free(void *data)
     struct worker *worker = data;
 
     duckdb_v2_arrow_importer_destroy(&worker->importer);
-    chunks_reset(&worker->chunks);
+    duck_chunks_reset(&worker->chunks);
     if (worker->stream.release)
         worker->stream.release(&worker->stream);
     mem_free(worker);
@@ -191,7 +194,7 @@ static void init_local(duckdb_v2_table_function_init_local_info_handle info, duc
 static varve_status next_array(const struct running_scan *running, struct worker *worker,
                                struct ArrowArray *out, varve_error *err)
 {
-    TRY(chunks_next(&worker->chunks, out, err));
+    TRY(duck_chunks_next(&worker->chunks, out, err));
     while (!out->release) {
         struct ArrowArray batch = {0};
 
@@ -202,8 +205,8 @@ static varve_status next_array(const struct running_scan *running, struct worker
         if (!batch.release)
             break;
         worker->part = varve_scan_worker_part(&worker->stream);
-        TRY(chunks_start(&worker->chunks, &batch, err));
-        TRY(chunks_next(&worker->chunks, out, err));
+        TRY(duck_chunks_start(&worker->chunks, &batch, err));
+        TRY(duck_chunks_next(&worker->chunks, out, err));
     }
     return VARVE_OK;
 }
@@ -325,18 +328,18 @@ static void report_part(duckdb_v2_table_function_partition_data_info_handle info
     duckdb_v2_table_function_partition_data_set_batch_index(info, worker ? worker->part : 0, slot);
 }
 
-static varve_status register_function(varve_sql *sql, varve_error *err)
+varve_status scan_function_register(struct engine *engine, varve_error *err)
 {
     duckdb_v2_table_function_handle function = NULL;
     duckdb_v2_function_signature_handle signature = NULL;
-    duckdb_v2_opaque session = {sql};
+    duckdb_v2_opaque data = {engine};
     varve_status rc;
 
-    TRY(DUCK(err, table_function_create, sql->factory, &function));
+    TRY(DUCK(err, table_function_create, engine->factory, &function));
     TRY_DONE(DUCK(err, table_function_set_name, function, DUCK_TEXT(SCAN_FUNCTION)));
     TRY_DONE(DUCK(err, table_function_get_signature, function, &signature));
-    TRY_DONE(binding_declare_arguments(sql->factory, signature, err));
-    TRY_DONE(DUCK(err, table_function_set_user_data, function, &session));
+    TRY_DONE(binding_declare_arguments(engine->factory, signature, err));
+    TRY_DONE(DUCK(err, table_function_set_user_data, function, &data));
     TRY_DONE(DUCK(err, table_function_set_bind_callback, function, binding_bind));
     TRY_DONE(DUCK(err, table_function_set_projection_pushdown, function, true));
     TRY_DONE(DUCK(err, table_function_set_filter_pushdown_callback, function, pushdown_filters));
@@ -344,7 +347,7 @@ static varve_status register_function(varve_sql *sql, varve_error *err)
     TRY_DONE(DUCK(err, table_function_set_init_local_callback, function, init_local));
     TRY_DONE(DUCK(err, table_function_set_exec_callback, function, execute));
     TRY_DONE(DUCK(err, table_function_set_partition_data_callback, function, report_part));
-    rc = DUCK(err, connection_register_table_function, sql->connection, function);
+    rc = DUCK(err, connection_register_table_function, engine->connection, function);
 done:
     duckdb_v2_table_function_destroy(&function);
     return rc;
@@ -367,49 +370,41 @@ done:
     return rc;
 }
 
-static varve_status join_name(duckdb_v2_qname_handle name, idx_t parts, char **out,
-                              varve_error *err)
+static varve_status claim_view(varve_sql *sql, duckdb_v2_replacement_scan_info_handle info,
+                               const struct pin *pin, varve_error *err)
 {
-    struct buf text = {0};
-    varve_status rc = VARVE_OK;
+    struct buf query = {0};
 
-    for (idx_t i = 0; i < parts; i++) {
-        duckdb_v2_str part;
-
-        TRY_DONE(DUCK(err, qname_get_part, name, i, &part));
-        buf_put_text(&text, i ? "." : "");
-        buf_put(&text, part.ptr, part.len);
-    }
-    rc = buf_take_text(&text, out, err);
-done:
-    buf_reset(&text);
+    varve_status rc = plan_stored_view(sql, pin, &query, err);
+    if (rc == VARVE_OK)
+        rc = DUCK(err, replacement_scan_set_subquery, info, DUCK_TEXT(buf_text(&query)));
+    buf_reset(&query);
     return rc;
 }
 
-/* A name that is not ours is left alone, since DuckDB may yet take it for a file. */
+/* DuckDB takes `FROM data.csv` for a file, even without quotes. */
 static varve_status resolve(varve_sql *sql, duckdb_v2_replacement_scan_info_handle info,
                             varve_error *err)
 {
     duckdb_v2_qname_handle qualified = NULL;
     const struct pin *pin = NULL;
-    char *name = NULL;
-    idx_t parts = 0;
+    struct arena arena = {0};
+    const char *name;
     varve_status rc;
 
     TRY(DUCK(err, replacement_scan_get_name, info, &qualified));
-    TRY_DONE(DUCK(err, qname_get_part_count, qualified, &parts));
-    TRY_DONE(join_name(qualified, parts, &name, err));
-    rc = parts == 2 ? tables_pin(sql, name, &pin, err) : VARVE_NOT_FOUND;
-    if (rc == VARVE_OK) {
-        rc = claim(sql, info, pin->name, err);
-    } else if (rc == VARVE_NOT_FOUND) {
-        mem_free(sql->execution.unknown_table);
-        sql->execution.unknown_table = name;
-        name = NULL;
+    TRY_DONE(tables_read_name(sql, qualified, &arena, &name, err));
+    if (!name)
+        goto done;
+    rc = tables_pin_any(sql, name, &pin, err);
+    if (rc == VARVE_OK)
+        rc = pin->stored_view ? claim_view(sql, info, pin, err) : claim(sql, info, pin->name, err);
+    else if (rc == VARVE_NOT_FOUND && (!strchr(name, '.') || access(name, F_OK) != 0))
+        rc = tables_not_found(sql, name, err);
+    else if (rc == VARVE_NOT_FOUND)
         rc = VARVE_OK;
-    }
 done:
-    mem_free(name);
+    arena_reset(&arena);
     duckdb_v2_qname_destroy(&qualified);
     return rc;
 }
@@ -426,7 +421,7 @@ static void replace_table(duckdb_v2_replacement_scan_info_handle info, duck_cont
         session_raise(sql, &failure, slot);
 }
 
-static varve_status register_replacement(varve_sql *sql, varve_error *err)
+varve_status scan_function_resolve_names(varve_sql *sql, varve_error *err)
 {
     duckdb_v2_replacement_scan_handle scan = NULL;
     duckdb_v2_opaque session = {sql};
@@ -439,14 +434,4 @@ static varve_status register_replacement(varve_sql *sql, varve_error *err)
 done:
     duckdb_v2_replacement_scan_destroy(&scan);
     return rc;
-}
-
-varve_status scan_function_register(varve_sql *sql, varve_error *err)
-{
-    TRY(register_function(sql, err));
-    TRY(register_replacement(sql, err));
-    return duck_run(sql->connection,
-                    "CREATE TEMP MACRO latest(table_name) AS TABLE FROM " SCAN_FUNCTION
-                    "(name := table_name, mode := 'latest')",
-                    err);
 }

@@ -1,5 +1,5 @@
-/* How DuckDB reads lake tables: the table function varve_scan, the macro latest() and the
- * replacement scan that turns `namespace.table` into a call of the former. */
+/* How DuckDB reads lake tables: the table function varve_scan, and the replacement scan that turns
+ * a name into a call of it wherever the planner has not. */
 #ifndef SQL_SCAN_FUNCTION_H
 #define SQL_SCAN_FUNCTION_H
 
@@ -15,7 +15,8 @@ struct running_scan {
     struct running_scan *next;
 };
 
-varve_status scan_function_register(varve_sql *sql, varve_error *err);
+varve_status scan_function_register(struct engine *engine, varve_error *err);
+varve_status scan_function_resolve_names(varve_sql *sql, varve_error *err);
 
 /* What the statement's scans have done so far. */
 struct work scan_function_work(varve_sql *sql);

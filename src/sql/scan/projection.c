@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "base/mem.h"
-#include "sql/duck/tokens.h"
+#include "sql/duck/tree.h"
 #include "sql/scan/function.h"
 
 #define MAX_DEPTH 8
@@ -23,161 +23,91 @@ struct projection {
     bool has_filter;
 };
 
-static bool peek_any(const struct tokens *tokens, const char *const *phrases, size_t count)
+static enum verdict judge_plain_condition(json_t *node, void *context)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (tokens_peek(tokens, phrases[i]))
-            return true;
-    }
-    return false;
+    return tree_is_class(node, "COLUMN_REF") ? VERDICT_YES : tree_judge_pure(node, context);
 }
 
-static bool has_more_than_expressions(const struct tokens *tokens)
+static varve_status copy_name(struct arena *arena, const char *name, const char **out)
 {
-    static const char *const clauses[] = {
-        "SELECT", "FROM",      "VALUES", "TABLE",   "GROUP", "HAVING",   "WINDOW",   "QUALIFY",
-        "ORDER",  "LIMIT",     "OFFSET", "FETCH",   "FOR",   "USING",    "UNION",    "TABLESAMPLE",
-        "EXCEPT", "INTERSECT", "PIVOT",  "UNPIVOT", "SHOW",  "DESCRIBE", "SUMMARIZE"};
-
-    for (struct tokens rest = *tokens; !tokens_at_end(&rest); rest.next++) {
-        if (peek_any(&rest, clauses, COUNT_OF(clauses)))
-            return true;
-    }
-    return false;
+    *out = name ? arena_strdup(arena, name) : NULL;
+    return name && !*out ? VARVE_NO_MEMORY : VARVE_OK;
 }
 
-/* DuckDB offers the scan every term of such a condition. The functions are those in which it
- * spells an interval. */
-static bool is_plain_condition(const struct tokens *condition)
+/* Whether the node has no member but these, which end with NULL, and its place in the text. */
+static bool has_only(json_t *node, const char *const *members)
 {
-    static const char *const before_brackets[] = {
-        "AND",   "OR",       "NOT",     "IN",       "BETWEEN",    "CAST",      "now",
-        "trunc", "to_weeks", "to_days", "to_hours", "to_minutes", "to_seconds"};
+    const char *key;
+    json_t *member;
 
-    for (struct tokens rest = *condition; !tokens_at_end(&rest); rest.next++) {
-        const struct tokens after = {rest.next + 1, rest.end};
+    json_object_foreach(node, key, member)
+    {
+        const char *const *allowed = members;
 
-        if (tokens_peek_name(&rest) && tokens_peek(&after, "(") &&
-            !peek_any(&rest, before_brackets, COUNT_OF(before_brackets)))
+        while (*allowed && strcmp(key, *allowed) != 0)
+            allowed++;
+        if (!*allowed && *key != '#' && !json_is_null(member) &&
+            strncmp(key, "query_location", strlen("query_location")) != 0)
             return false;
     }
-    return !has_more_than_expressions(condition);
+    return true;
 }
 
-/* latest() is a macro, and a term that could raise an error, as arithmetic and casts can, stays
- * outside it without being offered. So there must be no second term, nor a way to derive one. */
-static bool is_one_term(struct tokens condition)
-{
-    if (tokens_contain(&condition, "AND") || tokens_contain(&condition, "OR"))
-        return false;
-    while (tokens_peek_name(&condition)) {
-        condition.next++;
-        if (!tokens_accept(&condition, "."))
-            return tokens_peek(&condition, "=") || tokens_peek(&condition, "IN");
-    }
-    return false;
-}
+#define HAS_ONLY(node, ...) has_only(node, (const char *const[]){"type", __VA_ARGS__, NULL})
 
-static varve_status read_item(struct tokens *tokens, struct arena *arena, struct item *out)
+static varve_status read_item(json_t *item, struct arena *arena, struct item *out)
 {
-    static const char *const constants[] = {"NULL", "TRUE", "FALSE"};
+    const size_t parts = tree_count(item, "column_names");
+    const char *name = json_string_value(tree_item(item, "column_names", parts - 1));
 
-    if (tokens_accept(tokens, "*"))
+    if (tree_is_class(item, "STAR") && HAS_ONLY(item, "class"))
         return VARVE_OK;
-    if (peek_any(tokens, constants, COUNT_OF(constants)))
+    if (!name || parts > 2)
         return VARVE_INVALID;
-    TRY(tokens_take_name(tokens, arena, &out->name, NULL));
-    if (tokens_accept(tokens, ".")) {
-        out->table = out->name;
-        TRY(tokens_take_name(tokens, arena, &out->name, NULL));
-    }
-    out->alias = out->name;
-    return tokens_accept(tokens, "AS") ? tokens_take_name(tokens, arena, &out->alias, NULL)
-                                       : VARVE_OK;
+    TRY(copy_name(arena, name, &out->name));
+    TRY(copy_name(arena, json_string_value(tree_item(item, "column_names", parts - 2)),
+                  &out->table));
+    return copy_name(arena, *tree_text(item, "alias") ? tree_text(item, "alias") : name,
+                     &out->alias);
 }
 
-static varve_status read_items(struct tokens *tokens, struct arena *arena, struct projection *out)
-{
-    if (!tokens_accept(tokens, "SELECT")) {
-        out->item_count = 1;
-        return ARENA_NEW(arena, out->items, 1, NULL);
-    }
-
-    struct tokens list = tokens_take_until(tokens, "FROM");
-    TRY(ARENA_NEW(arena, out->items, (size_t)(list.end - list.next) / 2 + 1, NULL));
-    do {
-        TRY(read_item(&list, arena, &out->items[out->item_count++]));
-    } while (tokens_accept(&list, ","));
-    return tokens_expect_end(&list, NULL);
-}
-
-static varve_status read_select(struct tokens *tokens, unsigned depth, struct arena *arena,
-                                const struct projection **out);
-
-static varve_status read_source(struct tokens *tokens, unsigned depth, struct arena *arena,
-                                struct projection *out)
-{
-    struct tokens inside;
-
-    if (tokens_peek(tokens, "(")) {
-        TRY(tokens_take_brackets(tokens, &inside, NULL));
-        return read_select(&inside, depth + 1, arena, &out->from);
-    }
-    if (tokens_peek(tokens, "latest (") || tokens_peek(tokens, SCAN_FUNCTION " (")) {
-        tokens->next++;
-        TRY(tokens_take_brackets(tokens, &inside, NULL));
-        return has_more_than_expressions(&inside) ? VARVE_INVALID : VARVE_OK;
-    }
-    TRY(tokens_take_name(tokens, arena, &out->from_name, NULL));
-    TRY(tokens_expect(tokens, ".", NULL));
-    return tokens_take_name(tokens, arena, &out->from_name, NULL);
-}
-
-static varve_status read_select(struct tokens *tokens, unsigned depth, struct arena *arena,
+static varve_status read_select(json_t *node, unsigned depth, struct arena *arena,
                                 const struct projection **out)
 {
+    json_t *from = json_object_get(node, "from_table");
+    json_t *where = json_object_get(node, "where_clause");
+    const char *function = tree_text(json_object_get(from, "function"), "function_name");
     struct projection *select;
 
-    if (depth == MAX_DEPTH)
+    if (depth == MAX_DEPTH || !tree_is(node, "SELECT_NODE") ||
+        !HAS_ONLY(node, "cte_map", "select_list", "from_table", "where_clause",
+                  "aggregate_handling") ||
+        strcmp(tree_text(node, "aggregate_handling"), "STANDARD_HANDLING") != 0 ||
+        !HAS_ONLY(from, "alias", "function", "subquery"))
         return VARVE_INVALID;
     TRY(ARENA_NEW(arena, select, 1, NULL));
-    TRY(read_items(tokens, arena, select));
-    TRY(tokens_expect(tokens, "FROM", NULL));
+    TRY(ARENA_NEW(arena, select->items, tree_count(node, "select_list"), NULL));
+    for (; select->item_count < tree_count(node, "select_list"); select->item_count++)
+        TRY(read_item(tree_item(node, "select_list", select->item_count), arena,
+                      &select->items[select->item_count]));
+    TRY(copy_name(arena, tree_table_alias(from), &select->from_name));
 
-    const bool reads_macro = tokens_peek(tokens, "latest (");
-    TRY(read_source(tokens, depth, arena, select));
-    if (tokens_accept(tokens, "AS") ||
-        (!tokens_at_end(tokens) && tokens->next->type == DUCKDB_V2_TOKEN_TYPE_IDENTIFIER))
-        TRY(tokens_take_name(tokens, arena, &select->from_name, NULL));
-
-    select->has_filter = !select->from && tokens_accept(tokens, "WHERE");
-    if (select->has_filter ? !is_plain_condition(tokens) : !tokens_at_end(tokens))
-        return VARVE_INVALID;
-    if (select->has_filter && reads_macro && !is_one_term(*tokens))
+    /* DuckDB offers the scan every term of a plain condition that lies right on it. */
+    select->has_filter = tree_has(node, "where_clause");
+    if (tree_is(from, "SUBQUERY") && !select->has_filter)
+        TRY(read_select(json_object_get(json_object_get(from, "subquery"), "node"), depth + 1,
+                        arena, &select->from));
+    else if (strcmp(function, SCAN_FUNCTION) != 0 || !tree_all(where, judge_plain_condition, NULL))
         return VARVE_INVALID;
     *out = select;
     return VARVE_OK;
 }
 
-varve_status projection_read(varve_sql *sql, const char *text, struct arena *arena,
-                             const struct projection **out, varve_error *err)
+varve_status projection_read(json_t *query, struct arena *arena, const struct projection **out,
+                             varve_error *err)
 {
-    struct token_list list = {0};
-
-    /* A view or a macro could stand between the query and the read. */
     *out = NULL;
-    if (sql->has_own_objects || sql->macros.count)
-        return VARVE_OK;
-
-    varve_status rc = token_list_read(sql->connection, text, &list, err);
-    if (rc == VARVE_OK && list.count) {
-        struct tokens all = {list.items, list.items + list.count};
-
-        if (read_select(&all, 0, arena, out) == VARVE_NO_MEMORY)
-            rc = error_no_memory(err);
-    }
-    token_list_reset(&list);
-    return rc;
+    return read_select(query, 0, arena, out) == VARVE_NO_MEMORY ? error_no_memory(err) : VARVE_OK;
 }
 
 /* The columns of a step, each of which is one of the binding's. */

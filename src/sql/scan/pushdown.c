@@ -17,7 +17,6 @@ struct translator {
     duckdb_v2_table_function_filter_pushdown_info_handle info;
     struct binding *binding;
     varve_error *err;
-    bool keeps_too_much; /* The filter made is right only if DuckDB applies its own as well. */
 };
 
 static DUCKDB_V2_EXPRESSION_TYPE type_of(duck_expression expression)
@@ -249,18 +248,14 @@ static varve_status translate_comparison(struct translator *translator, duck_exp
 }
 
 static varve_status translate_between(struct translator *translator, duck_expression expression,
-                                      unsigned depth, varve_filter *out)
+                                      varve_filter *out)
 {
-    bool has_lower = true;
-    bool has_upper = true;
+    bool has_lower;
+    bool has_upper;
     struct operand operand;
     varve_filter *ends;
 
-    if (!duck_between_ends(expression, &has_lower, &has_upper)) {
-        if (depth > 0)
-            return VARVE_UNSUPPORTED;
-        translator->keeps_too_much = true;
-    }
+    duck_between_ends(expression, &has_lower, &has_upper);
     if (!read_operand(translator, child(expression, 0), &operand))
         return VARVE_UNSUPPORTED;
     TRY(make_group(translator, VARVE_FILTER_AND, 2, &ends, out));
@@ -387,7 +382,7 @@ static varve_status translate(struct translator *translator, duck_expression exp
         return translate_comparison(translator, expression, VARVE_FILTER_GREATER_EQUAL,
                                     VARVE_FILTER_LESS_EQUAL, out);
     case EXPRESSION(COMPARE_BETWEEN):
-        return translate_between(translator, expression, depth, out);
+        return translate_between(translator, expression, out);
     case EXPRESSION(COMPARE_IN):
         return translate_in(translator, expression, out);
     case EXPRESSION(BOUND_FUNCTION):
@@ -431,11 +426,9 @@ static varve_status offer(struct translator *translator, idx_t index)
 
     TRY(DUCK(translator->err, table_function_filter_pushdown_get_filter, translator->info, index,
              &expression));
-    translator->keeps_too_much = false;
     const varve_status rc =
         binding->takes_filters ? translate(translator, expression, 0, &filter) : VARVE_UNSUPPORTED;
-    binding->declined_filter |=
-        rc != VARVE_OK || execution->filters_are_hints || translator->keeps_too_much;
+    binding->declined_filter |= rc != VARVE_OK || execution->filters_are_hints;
     if (rc == VARVE_UNSUPPORTED) {
         binding->filter_left_over |= must_come_first(translator, expression);
         if (binding->filter_left_over && binding->mode == READ_GROUPED_WHERE)
@@ -446,7 +439,7 @@ static varve_status offer(struct translator *translator, idx_t index)
     TRY(MEM_GROW(binding->filters, binding->filter_capacity, binding->filter_count + 1,
                  translator->err));
     binding->filters[binding->filter_count++] = filter;
-    if (execution->filters_are_hints || translator->keeps_too_much)
+    if (execution->filters_are_hints)
         return VARVE_OK;
     execution->filtered_scans += !binding->took_filter_over;
     binding->took_filter_over = true;

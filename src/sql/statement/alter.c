@@ -1,4 +1,4 @@
-/* ALTER TABLE: its settings, or one of its columns. */
+/* ALTER TABLE: its name, its settings, or one of its columns. */
 #include "sql/statement/statement.h"
 
 #include "sql/catalog/tables.h"
@@ -64,8 +64,6 @@ static varve_status take_alteration(struct statement *statement, struct alterati
         return take_addition(statement, out, err);
     if (tokens_accept(rest, "DROP"))
         return take_column(statement, VARVE_COLUMN_DROP, out, err);
-    if (tokens_peek(rest, "RENAME TO"))
-        return error_set(err, VARVE_UNSUPPORTED, "a table's name is its folder, and cannot change");
     if (tokens_accept(rest, "RENAME")) {
         TRY(take_column(statement, VARVE_COLUMN_RENAME, out, err));
         TRY(tokens_expect(rest, "TO", err));
@@ -94,6 +92,33 @@ static varve_status change_settings(varve_sql *sql, varve_table *table,
     return VARVE_OK;
 }
 
+/* A new name without a namespace stays in the old one. */
+varve_status statement_rename(struct statement *statement, const char *name, bool if_exists,
+                              varve_error *err)
+{
+    varve_sql *sql = statement->sql;
+    const bool is_qualified = tokens_contain(&statement->rest, ".");
+    const char *to = NULL;
+    varve_entry from;
+
+    TRY(statement_take_new_table(statement, &to, err));
+    TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
+
+    const varve_status rc = tables_find(sql, name, &statement->arena, &from, err);
+    if (rc != VARVE_OK)
+        return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
+    if (!is_qualified)
+        to = arena_format(&statement->arena, "%.*s%s", (int)strcspn(from.name, "."), from.name,
+                          strchr(to, '.'));
+    if (!to)
+        return error_no_memory(err);
+    tables_close(sql);
+    return from.kind == VARVE_KIND_VIEW ? varve_view_rename(sql->lake, from.name, to, err)
+                                        : varve_table_rename(sql->lake, from.name, to, err);
+}
+
 varve_status statement_alter_table(struct statement *statement, varve_error *err)
 {
     const bool if_exists = tokens_accept(&statement->rest, "IF EXISTS");
@@ -104,6 +129,8 @@ varve_status statement_alter_table(struct statement *statement, varve_error *err
     TRY(statement_take_table(statement, &name, err));
     if (!name)
         return statement_pass_on(statement, err);
+    if (tokens_accept(&statement->rest, "RENAME TO"))
+        return statement_rename(statement, name, if_exists, err);
     TRY(take_alteration(statement, &alteration, err));
     TRY(tokens_expect_end(&statement->rest, err));
     if (statement->only_parses)

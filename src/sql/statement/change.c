@@ -20,6 +20,7 @@ struct change_statement {
     const char *alias;
     struct tokens others; /* The tables after USING or FROM. */
     struct tokens where;
+    bool has_plain_filter; /* It depends on nothing but the row's own columns. */
 
     /* UPDATE only. */
     const char **columns;
@@ -35,7 +36,7 @@ static varve_status take_alias(struct change_statement *self, varve_error *err)
     struct tokens *rest = &self->statement->rest;
     bool has_alias = tokens_peek_name(rest);
 
-    self->alias = strchr(self->table, '.') + 1;
+    self->alias = strchr(self->table, '.') ? strchr(self->table, '.') + 1 : self->table;
     for (size_t i = 0; i < COUNT_OF(followers); i++)
         has_alias &= !tokens_peek(rest, followers[i]);
     if (tokens_accept(rest, "AS") || has_alias)
@@ -138,8 +139,7 @@ static void put_rest(const struct change_statement *self, const struct pin *pin,
     put_tokens(out, " WHERE (", &self->where, ")");
 }
 
-/* The new values come first, so that parameters keep their order. Sets `targets` to the table's
- * column for each item of the select list. */
+/* Sets `targets` to the table's column for each item of the select list. */
 static varve_status put_new_row(const struct change_statement *self, const struct pin *pin,
                                 const char ***targets, struct buf *out, varve_error *err)
 {
@@ -194,16 +194,19 @@ static enum verdict judge_names_columns(json_t *node, void *context)
 }
 
 /* The addresses are columns of the query, and must not be taken for the table's. */
-static varve_status check_addresses_are_unseen(const struct change_statement *self,
-                                               const struct pin *pin, const char *query,
-                                               varve_error *err)
+static varve_status inspect(struct change_statement *self, const struct pin *pin, const char *query,
+                            varve_error *err)
 {
     struct row_use use = {self, pin};
     json_t *root;
 
     TRY(tree_parse(self->statement->sql, query, &root, err));
 
-    json_t *node = json_object_get(tree_item(root, "statements", 0), "node");
+    json_t *node = tree_query(root);
+    const struct lake_select select = {self->statement->sql, node, pin, self->alias};
+    self->has_plain_filter =
+        node && tokens_at_end(&self->others) && lake_select_has_plain_filter(&select, false);
+
     const bool are_unseen =
         tree_all(json_object_get(node, "select_list"), judge_names_columns, &use) &&
         tree_all(json_object_get(node, "where_clause"), judge_names_columns, &use);
@@ -214,57 +217,6 @@ static varve_status check_addresses_are_unseen(const struct change_statement *se
                      "a change of a lake table cannot use *, COLUMNS or the whole row %s; name "
                      "the columns",
                      self->alias);
-}
-
-/* Whether the session sees older copies of rows, which the library's filters do not. */
-static varve_status sees_copies(const struct pin *pin, bool *out, varve_error *err)
-{
-    const varve_contract *contract = varve_view_contract(pin->view);
-    char *dedup = NULL;
-    char *read_dedup = NULL;
-    varve_status rc;
-
-    TRY_DONE(varve_contract_get(contract, "dedup", &dedup, err));
-    TRY_DONE(varve_contract_get(contract, "read-dedup", &read_dedup, err));
-    *out = dedup && read_dedup && strcmp(dedup, read_dedup) != 0;
-done:
-    varve_free(read_dedup);
-    varve_free(dedup);
-    return rc;
-}
-
-/* Whether the WHERE clause depends on nothing but the row's own columns. */
-static varve_status has_plain_filter(const struct change_statement *self, bool *out,
-                                     varve_error *err)
-{
-    varve_sql *sql = self->statement->sql;
-    const char *dot = strchr(self->table, '.');
-    const char *namespace =
-        arena_copy(&self->statement->arena, self->table, (size_t)(dot - self->table));
-    struct lake_select select;
-    struct buf text = {0};
-    json_t *root = NULL;
-
-    if (!namespace)
-        return error_no_memory(err);
-    buf_put_text(&text, "SELECT 1 FROM ");
-    sql_put_name(&text, namespace);
-    buf_put_byte(&text, '.');
-    sql_put_name(&text, dot + 1);
-    buf_put_text(&text, " AS ");
-    sql_put_name(&text, self->alias);
-    put_tokens(&text, ", ", &self->others, "");
-    put_tokens(&text, " WHERE (", &self->where, ")");
-
-    varve_status rc = buf_check(&text, err);
-    if (rc == VARVE_OK)
-        rc = tree_parse(sql, buf_text(&text), &root, err);
-    *out =
-        lake_select_open(sql, json_object_get(tree_item(root, "statements", 0), "node"), &select) &&
-        lake_select_has_plain_filter(&select, false);
-    json_decref(root);
-    buf_reset(&text);
-    return rc;
 }
 
 /* Running. */
@@ -302,17 +254,15 @@ static varve_status run_delete(const struct change_statement *self, const struct
     const varve_change_options options = statement_change_options(self->statement);
     varve_sql *sql = self->statement->sql;
     struct ArrowArrayStream rows = {0};
-    bool has_copies = false;
 
     if (takes_every_row(self))
         return varve_table_delete(pin->table, NULL, &options, result, err);
 
-    TRY(guessed_files_refuse(sql, select, &pin->schema, err));
+    TRY(guessed_files_refuse(self->statement, select, &pin->schema, err));
 
     /* A macro may have the name of a pure function, and hide a subquery. */
-    TRY(sees_copies(pin, &has_copies, err));
-    if (tokens_at_end(&self->statement->with) && !sql->macros.count && !has_copies)
-        TRY(has_plain_filter(self, &sql->execution.wants_filter, err));
+    sql->execution.wants_filter = self->has_plain_filter && !pin->sees_copies &&
+                                  tokens_at_end(&self->statement->with) && !sql->names.macros;
 
     varve_status rc = query_run(sql, &(struct query){.select = *select}, &rows, err);
     struct binding *taker = sql->execution.filter_taker;
@@ -352,12 +302,12 @@ static varve_status run_update(const struct change_statement *self, const struct
     return varve_table_update_rows(pin->table, pin->view, &rows, &options, result, err);
 }
 
-static varve_status run_once(const struct change_statement *self, varve_error *err)
+static varve_status run_once(struct change_statement *self, varve_error *err)
 {
     varve_sql *sql = self->statement->sql;
     varve_change_result result = {.struct_size = sizeof result};
     const char **targets = NULL;
-    struct token_list list = {0};
+    struct tokens select;
     struct buf text = {0};
     const struct pin *pin;
     varve_status rc;
@@ -371,15 +321,12 @@ static varve_status run_once(const struct change_statement *self, varve_error *e
     put_rest(self, pin, &text);
     TRY_DONE(buf_check(&text, err));
     if (!takes_every_row(self))
-        TRY_DONE(check_addresses_are_unseen(self, pin, buf_text(&text), err));
-    TRY_DONE(token_list_read(sql->connection, buf_text(&text), &list, err));
-
-    const struct tokens select = {list.items, list.items + list.count};
+        TRY_DONE(inspect(self, pin, buf_text(&text), err));
+    TRY_DONE(statement_tokenize(self->statement, &text, &select, err));
     TRY_DONE(targets ? run_update(self, pin, &select, targets, &result, err)
                      : run_delete(self, pin, &select, &result, err));
     statement_note_change(self->statement, &result);
 done:
-    token_list_reset(&list);
     buf_reset(&text);
     return rc;
 }

@@ -10,8 +10,7 @@
 
 struct copy {
     struct statement *statement;
-    struct tokens select; /* Empty if a table is named. */
-    struct buf source;    /* The query in either case. */
+    struct tokens select;
     struct buf path;
     struct buf format;    /* Empty if the path decides. */
     struct buf rest;      /* From TO on, without the options in brackets. */
@@ -84,8 +83,8 @@ static varve_status take_target(struct copy *copy, struct tokens *rest, varve_er
         TRY(tokens_take_brackets(rest, &inside, err));
     else if (tokens_peek_name(rest))
         TRY(tokens_take_path(rest, &copy->statement->arena, &name, err));
-    else
-        rest->next += 1 + (tokens_peek(rest, "$") && rest->next + 1 < rest->end);
+    else if (!tokens_accept_parameter(rest, &(struct slice){0}))
+        rest->next++;
     target.end = rest->next;
     buf_put_text(&copy->rest, " TO ");
     tokens_put(&target, &copy->rest);
@@ -221,11 +220,13 @@ static varve_status put_guard(struct copy *copy, struct buf *out, varve_error *e
     varve_status rc;
 
     /* Looking at the columns would use up the start of a pipe. */
-    if (strstr(buf_text(&copy->source), "'/dev/") || strstr(buf_text(&copy->source), "'/proc/"))
+    const struct slice source = tokens_text(&copy->select);
+    if (memmem(source.data, source.length, "'/dev/", strlen("'/dev/")) ||
+        memmem(source.data, source.length, "'/proc/", strlen("'/proc/")))
         return error_set(err, VARVE_UNSUPPORTED,
                          "COPY cannot guard formulas in rows from a pipe; put them in a TEMP TABLE "
                          "first, or give the option RAW");
-    TRY_DONE(query_schema(copy->statement->sql, buf_slice(&copy->source), &schema, err));
+    TRY_DONE(query_schema(copy->statement->sql, &copy->select, &schema, err));
     TRY_DONE(DUCK(err, schema_get_count, schema, &count));
     for (idx_t i = 0; i < count; i++)
         TRY_DONE(put_column(copy, schema, i, out, err));
@@ -256,17 +257,11 @@ static varve_status run(struct copy *copy, varve_error *err)
     if (copy->options.length)
         buf_put_format(&after, "(%s)", buf_text(&copy->options) + 1);
     session_repeat_statement(statement->sql);
-    if (tokens_at_end(&copy->select)) {
-        buf_put_format(&before, "%s%s", buf_text(&copy->source), buf_text(&after));
-        TRY_DONE(buf_check(&after, err));
-        rc = query_run_buffer(statement->sql, &before, &statement->result, err);
-    } else {
-        const struct query query = {buf_text(&before), copy->select, buf_text(&after)};
-
-        TRY_DONE(buf_check(&before, err));
-        TRY_DONE(buf_check(&after, err));
-        rc = query_run(statement->sql, &query, &statement->result, err);
-    }
+    TRY_DONE(buf_check(&before, err));
+    TRY_DONE(buf_check(&after, err));
+    rc = query_run(statement->sql,
+                   &(struct query){buf_text(&before), copy->select, buf_text(&after)},
+                   &statement->result, err);
 done:
     buf_reset(&before);
     buf_reset(&after);
@@ -276,38 +271,23 @@ done:
 /* Takes (query), or a table with or without a list of its columns. */
 static varve_status take_source(struct copy *copy, struct tokens *rest, varve_error *err)
 {
-    if (tokens_peek(rest, "(")) {
-        TRY(tokens_take_brackets(rest, &copy->select, err));
-        tokens_put(&copy->select, &copy->source);
-        return buf_check(&copy->source, err);
-    }
+    if (tokens_peek(rest, "("))
+        return tokens_take_brackets(rest, &copy->select, err);
 
     struct tokens columns = tokens_take_until(rest, "TO");
     const struct tokens table = tokens_take_until(&columns, "(");
     struct tokens list;
+    struct buf text = {0};
 
     if (!tokens_at_end(&columns)) {
         TRY(tokens_take_brackets(&columns, &list, err));
         TRY(tokens_expect_end(&columns, err));
-        buf_put_text(&copy->source, "SELECT ");
-        tokens_put(&list, &copy->source);
+        buf_put_text(&text, "SELECT ");
+        tokens_put(&list, &text);
     }
-    buf_put_text(&copy->source, " FROM ");
-    tokens_put(&table, &copy->source);
-    return buf_check(&copy->source, err);
-}
-
-static varve_status load(struct statement *statement, varve_error *err)
-{
-    const char *table;
-
-    TRY(statement_take_table(statement, &table, err));
-    if (!table)
-        return statement_pass_on(statement, err);
-    return error_set(
-        err, VARVE_UNSUPPORTED,
-        "COPY cannot load %s; use 'varve import', or INSERT INTO %s BY NAME FROM 'file.parquet'",
-        table, table);
+    buf_put_text(&text, " FROM ");
+    tokens_put(&table, &text);
+    return statement_tokenize(copy->statement, &text, &copy->select, err);
 }
 
 varve_status statement_copy(struct statement *statement, varve_error *err)
@@ -318,12 +298,11 @@ varve_status statement_copy(struct statement *statement, varve_error *err)
 
     tokens_take_until(&ahead, "FROM");
     if (!tokens_at_end(&ahead))
-        return load(statement, err);
+        return statement_load(statement, err);
     TRY_DONE(take_source(&copy, &statement->rest, err));
     TRY_DONE(read_destination(&copy, &statement->rest, err));
     rc = run(&copy, err);
 done:
-    buf_reset(&copy.source);
     buf_reset(&copy.path);
     buf_reset(&copy.format);
     buf_reset(&copy.rest);

@@ -1,121 +1,201 @@
 #include "sql/statement/guessed_files.h"
 
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "base/mem.h"
-#include "sql/duck/tree.h"
+#include "sql/plan/plans.h"
+#include "sql/query.h"
 
-/* In these queries ~ stands for the reader's arguments. Each gives columns and their harms. */
-
-/* DuckDB takes types from the first rows of the first files, and rounds the rest to fit. */
-#define SAMPLED_TYPES(reader, options)                                                 \
-    "WITH guessed AS (DESCRIBE FROM " reader "(~)), harms AS (\n"                      \
-    "SELECT column_name AS name, CASE WHEN g.column_type IS NULL THEN 'be left out'\n" \
-    "  WHEN g.column_type NOT IN (w.column_type, 'VARCHAR', 'JSON')\n"                 \
-    "    THEN 'be cut to ' || g.column_type END AS harm\n"                             \
-    "  FROM (DESCRIBE FROM " reader "(~, union_by_name = true" options ")) w\n"        \
-    "  LEFT JOIN guessed g USING (column_name)\n"                                      \
-    "UNION ALL SELECT column_name, 'be replaced by the name of its folder'\n"          \
-    "  FROM (DESCRIBE FROM " reader "(~, hive_partitioning = false))\n"                \
-    "  WHERE EXISTS (FROM (FROM " reader "(~, filename = '#file') LIMIT 1)\n"          \
-    "    WHERE contains('/' || \"#file\", '/' || column_name || '='))\n"
-#define CSV_TYPES SAMPLED_TYPES("read_csv", ", sample_size = -1")
-#define JSON_TYPES SAMPLED_TYPES("read_json", ", sample_size = -1")
-#define PARQUET_TYPES SAMPLED_TYPES("read_parquet", "")
-
-#define COLUMNS_OF "(SELECT column_name FROM guessed WHERE column_type SIMILAR TO "
-#define TIME_COLUMNS COLUMNS_OF "'(DATE|TIME)[A-Z ]*')"
-
-#define TIME_HARMS                                                                               \
-    "  WHEN \"#name\" IN " TIME_COLUMNS "\n"                                                     \
-    "      AND bool_or(regexp_matches(cell, '^\\s*\\d\\d?[-/. ]\\d\\d?[-/. ]\\d'))\n"            \
-    "    THEN 'have its day, month and year put in some order'\n"                                \
-    "  WHEN \"#name\" IN " COLUMNS_OF "'DATE')\n"                                                \
-    "      AND bool_or(regexp_matches(cell, '\\d[ T][0:.]*[1-9]'))\n"                            \
-    "    THEN 'lose its times of day'\n"                                                         \
-    "  WHEN \"#name\" IN " COLUMNS_OF "'TIMESTAMP')\n"                                           \
-    "      AND bool_or(regexp_matches(cell, ':[\\d.]+ *[-+][0:]*[1-9]'))\n"                      \
-    "    THEN 'lose its offsets'\n"                                                              \
-    "  WHEN bool_or(strlen(cell) > 15 AND regexp_matches(cell, '\\d:\\d\\d\\.\\d{6}0*[1-9]'))\n" \
-    "    THEN 'lose its nanoseconds'\n"
-
-/* A number that was printed with 17 digits is its double, though its shortest text differs. */
-static const char CSV_HARMS[] = CSV_TYPES
-    "UNION ALL SELECT \"#name\", CASE\n"
-    "  WHEN count(*) <> (SELECT count(*) FROM read_csv(~, all_varchar = true))\n"
-    "    THEN 'lack the lines that are taken for comments or a title'\n"
-    "  WHEN bool_or(cell LIKE '''%' AND regexp_matches(cell, '^''+[-=+@\\t\\r]'))\n"
-    "    THEN 'keep the apostrophes that guard formulas'\n"
-    "  WHEN bool_or(cell = '') AND count(cell) < count(*)\n"
-    "    THEN 'have null for empty text'\n" TIME_HARMS
-    "  WHEN bool_or(CASE WHEN strlen(cell) > 16 AND regexp_full_match(cell, '-?\\d+\\.\\d+')\n"
-    "      AND cell <> try_cast(cell AS DOUBLE)::TEXT\n"
-    "    THEN try_cast(cell AS DECIMAL(38, 20)) NOT IN (\n"
-    "      try_cast(try_cast(cell AS DOUBLE)::TEXT AS DECIMAL(38, 20)),\n"
-    "      try_cast(printf('%.17g', try_cast(cell AS DOUBLE)) AS DECIMAL(38, 20))) END)\n"
-    "    THEN 'lose digits' END\n"
-    "  FROM (SELECT \"#name\", \"#cell\" AS cell FROM read_csv(~, all_varchar = true,\n"
-    "      hive_partitioning = false, allow_quoted_nulls = false,\n"
-    "      comment = '', skip = 0)\n"
-    "    UNPIVOT INCLUDE NULLS (\"#cell\" FOR \"#name\" IN (COLUMNS(*)))) GROUP BY \"#name\"";
-
-/* The name goes into a JSON pointer, which escapes tildes and slashes. */
-static const char JSON_HARMS[] = JSON_TYPES
-    "UNION ALL SELECT \"#name\", CASE\n" TIME_HARMS "  WHEN \"#name\" NOT IN " TIME_COLUMNS
-    " AND bool_or(is_text)\n"
-    "    THEN 'have quotes around its text' END\n"
-    "  FROM (SELECT \"#name\", o.json ->> pointer AS cell,\n"
-    "      json_type(o.json, pointer) = 'VARCHAR' AS is_text\n"
-    "    FROM read_json_objects(~) o, (SELECT \"#name\", '/' || \"#name\"\n"
-    "      .replace(chr(126), chr(126) || '0').replace('/', chr(126) || '1') AS pointer\n"
-    "      FROM " COLUMNS_OF "'JSON|(DATE|TIME)[A-Z ]*') t(\"#name\"))) GROUP BY \"#name\"";
-
-static const struct format {
-    const char *suffixes[3];
-    const char *readers[2];
-    const char *harms;
-} FORMATS[] = {
-    {{".csv", ".tsv"}, {"read_csv", "read_csv_auto"}, CSV_HARMS},
-    {{".json", ".jsonl", ".ndjson"}, {"read_json", "read_json_auto"}, JSON_HARMS},
-    {{".parquet"}, {"read_parquet", "parquet_scan"}, PARQUET_TYPES},
+enum format {
+    CSV = 1,
+    JSON = 2,
+    PARQUET = 4
 };
 
-/* DuckDB's rule, which lets a compression or a query string follow. */
-static bool has_suffix(const char *path, const char *suffix)
-{
-    for (const char *at = path; (at = strcasestr(at, suffix)); at++) {
-        const char *rest = at + strlen(suffix);
+static const struct reader {
+    enum format format;
+    const char *suffixes[3];
+    const char *functions[4];
+} readers[] = {
+    {CSV, {".csv", ".tsv"}, {"read_csv", "read_csv_auto"}},
+    {JSON,
+     {".json", ".jsonl", ".ndjson"},
+     {"read_json", "read_json_auto", "read_ndjson", "read_ndjson_auto"}},
+    {PARQUET, {".parquet"}, {"read_parquet", "parquet_scan"}},
+};
 
-        if (!*rest || *rest == '?' || !strcasecmp(rest, ".gz") || !strcasecmp(rest, ".zst"))
+/* Lists of options have a space on each side of each. */
+#define TYPE_OPTIONS " types dtypes column_types all_varchar auto_type_candidates "
+
+#define OF_TYPE(pattern) \
+    "\"#name\" IN (SELECT column_name FROM guessed WHERE column_type SIMILAR TO '" pattern "')"
+#define TIMES "(DATE|TIME)[A-Z ]*"
+#define ANY_CELL(pattern) "bool_or(regexp_matches(cell, '" pattern "'))"
+
+/* A number that was printed with 17 digits is its double, though its shortest text differs. */
+#define HAS_MORE_DIGITS                                                                    \
+    "bool_or(CASE WHEN strlen(cell) > 15 AND regexp_full_match(cell, '-?\\d+(\\.\\d+)?') " \
+    "THEN try_cast(cell AS DECIMAL(38, 18)) NOT IN ("                                      \
+    "try_cast(try_cast(cell AS DOUBLE)::TEXT AS DECIMAL(38, 18)), "                        \
+    "try_cast(printf('%.17g', try_cast(cell AS DOUBLE)) AS DECIMAL(38, 18))) END)"
+
+/* What may befall a column, given the text of its cells; unless one of the options says what is
+ * meant. */
+static const struct harm {
+    unsigned formats;
+    const char *options;
+    const char *condition;
+    const char *words;
+} harms[] = {
+    {CSV, " skip comment ", "count(*) <> (SELECT count(*) FROM lines)",
+     "lack the lines that are taken for comments or a title"},
+    {CSV, TYPE_OPTIONS, "bool_or(cell LIKE '''%' AND regexp_matches(cell, '^''+[-=+@\\t\\r]'))",
+     "keep the apostrophes that guard formulas"},
+    {CSV, " allow_quoted_nulls nullstr force_not_null ",
+     "bool_or(cell = '') AND count(cell) < count(*)", "have null for empty text"},
+    {CSV | JSON, " dateformat date_format timestampformat timestamp_format ",
+     OF_TYPE(TIMES) " AND " ANY_CELL("^\\s*\\d\\d?[-/. ]\\d\\d?[-/. ]\\d"),
+     "have its day, month and year put in some order"},
+    {CSV | JSON, "", OF_TYPE("DATE") " AND " ANY_CELL("\\d[ T][0:.]*[1-9]"),
+     "lose its times of day"},
+    {CSV | JSON, " timestampformat timestamp_format ",
+     OF_TYPE("TIMESTAMP(_.*)?") " AND " ANY_CELL(":[\\d.]+ *[-+][0:]*[1-9]"), "lose its offsets"},
+    {CSV | JSON, "", OF_TYPE(TIMES) " AND " ANY_CELL("\\d:\\d\\d\\.\\d{6}0*[1-9]"),
+     "lose its nanoseconds"},
+    {CSV, "", OF_TYPE(".*INT(EGER)?") " AND " ANY_CELL("^[^eE]*\\.0*[1-9]\\d*$"),
+     "lose its fractions"},
+    {CSV | JSON, TYPE_OPTIONS, OF_TYPE("DOUBLE") " AND " HAS_MORE_DIGITS, "lose digits"},
+    {JSON, "", OF_TYPE("JSON") " AND bool_or(is_text)", "have quotes around its text"},
+};
+
+/* One call of a reader, and the query that looks into its files. */
+struct inspection {
+    varve_sql *sql;
+    const struct reader *reader;
+    json_t *call;
+    struct buf query;
+};
+
+static const char *option_name(const json_t *call, size_t index)
+{
+    const json_t *value = tree_argument(call, index);
+    const char *name =
+        tree_is(value, "COMPARE_EQUAL") ? tree_bare_name(json_object_get(value, "left")) : NULL;
+
+    return name ? name : tree_text(tree_item(call, "arguments", index), "name");
+}
+
+static bool is_among(const char *name, const char *options)
+{
+    const size_t length = strlen(name);
+
+    for (const char *at = options; length && (at = strcasestr(at, name)); at++) {
+        if (at[-1] == ' ' && at[length] == ' ')
             return true;
     }
     return false;
 }
 
-/* A pipe has no suffix, and so is not used up. */
-static const struct format *find_format(const char *text,
-                                        bool (*matches)(const char *, const char *))
+static bool has_option(const struct inspection *self, const char *options)
 {
-    for (const struct format *format = FORMATS; format < FORMATS + COUNT_OF(FORMATS); format++) {
-        for (size_t i = 0; i < COUNT_OF(format->suffixes) && format->suffixes[i]; i++) {
-            if (matches(text, format->suffixes[i]))
-                return format;
-        }
+    for (size_t i = 1; i < tree_count(self->call, "arguments"); i++) {
+        if (is_among(option_name(self->call, i), options))
+            return true;
     }
-    return NULL;
+    return false;
 }
 
-static bool mentions(const char *text, const char *suffix)
+/* Adds `before`, and the user's call with other options in place of some. */
+static varve_status put_call(struct inspection *self, const char *before, const char *dropped,
+                             const char *added, varve_error *err)
 {
-    return strcasestr(text, suffix) != NULL;
+    json_t *call = json_deep_copy(self->call);
+
+    for (size_t i = tree_count(call, "arguments"); i-- > 1;) {
+        if (is_among(option_name(call, i), dropped))
+            json_array_remove(json_object_get(call, "arguments"), i);
+    }
+    buf_put_text(&self->query, before);
+
+    const varve_status rc =
+        call ? tree_print_name(self->sql, call, &self->query, err) : error_no_memory(err);
+    json_decref(call);
+    TRY(rc);
+    self->query.length--;
+    buf_put_format(&self->query, "%s)", added);
+    return VARVE_OK;
 }
 
-struct inspection {
-    varve_sql *sql;
-    const struct type *changed;
-    varve_status status;
-    varve_error *err;
-};
+/* DuckDB takes types from the first rows of the first files, and rounds the rest to fit. */
+static varve_status put_sampling_harms(struct inspection *self, varve_error *err)
+{
+    TRY(put_call(self, "WITH guessed AS (DESCRIBE FROM ", "", "", err));
+    TRY(put_call(self,
+                 "), harms AS (SELECT column_name AS name, CASE WHEN g.column_type IS NULL "
+                 "THEN 'be left out' WHEN g.column_type NOT IN (w.column_type, 'VARCHAR', 'JSON') "
+                 "THEN 'be cut to ' || g.column_type END AS harm FROM (DESCRIBE FROM ",
+                 " union_by_name sample_size ",
+                 self->reader->format == PARQUET ? ", union_by_name = true"
+                                                 : ", union_by_name = true, sample_size = -1",
+                 err));
+    buf_put_text(&self->query, ") w LEFT JOIN guessed g USING (column_name)");
+    if (has_option(self, " hive_partitioning hive_types "))
+        return VARVE_OK;
+    TRY(put_call(self,
+                 " UNION ALL SELECT column_name, 'be replaced by the name of its folder' "
+                 "FROM (DESCRIBE FROM ",
+                 "", ", hive_partitioning = false", err));
+    TRY(put_call(self, ") WHERE EXISTS (FROM (FROM ", " filename ", ", filename = '#file'", err));
+    buf_put_text(&self->query,
+                 " LIMIT 1) WHERE contains('/' || \"#file\", '/' || column_name || '='))");
+    return VARVE_OK;
+}
+
+static varve_status put_csv_cells(struct inspection *self, varve_error *err)
+{
+    static const char dropped[] = TYPE_OPTIONS "hive_partitioning hive_types filename "
+                                               "allow_quoted_nulls ";
+
+    TRY(put_call(self, "WITH lines AS (FROM ", dropped, ", all_varchar = true", err));
+    TRY(put_call(self, "), cells AS (SELECT \"#name\", \"#cell\" AS cell FROM ", dropped,
+                 ", all_varchar = true, hive_partitioning = false, allow_quoted_nulls = false",
+                 err));
+    self->query.length--;
+    buf_put_text(&self->query,
+                 has_option(self, " skip comment ") ? "" : ", comment = '', skip = 0");
+    buf_put_text(&self->query,
+                 ") UNPIVOT INCLUDE NULLS (\"#cell\" FOR \"#name\" IN (COLUMNS(*))))");
+    return VARVE_OK;
+}
+
+/* The name goes into a JSON pointer, which escapes tildes and slashes. */
+static varve_status put_json_cells(struct inspection *self, varve_error *err)
+{
+    buf_put_text(&self->query, "WITH cells AS (SELECT \"#name\", o.json ->> pointer AS cell, "
+                               "json_type(o.json, pointer) = 'VARCHAR' AS is_text "
+                               "FROM read_json_objects(");
+    TRY(tree_print_name(self->sql, tree_argument(self->call, 0), &self->query, err));
+    buf_put_text(&self->query, has_option(self, " ignore_errors ") ? ", ignore_errors = true" : "");
+    buf_put_text(&self->query,
+                 ") o, (SELECT column_name AS \"#name\", '/' || column_name.replace('~', '~0')"
+                 ".replace('/', '~1') AS pointer FROM guessed "
+                 "WHERE column_type SIMILAR TO 'JSON|DOUBLE|(DATE|TIME).*'))");
+    return VARVE_OK;
+}
+
+static varve_status put_cell_harms(struct inspection *self, varve_error *err)
+{
+    buf_put_text(&self->query, " UNION ALL (");
+    TRY(self->reader->format == CSV ? put_csv_cells(self, err) : put_json_cells(self, err));
+    buf_put_text(&self->query, " SELECT \"#name\", CASE");
+    for (const struct harm *harm = harms; harm < harms + COUNT_OF(harms); harm++) {
+        if (harm->formats & self->reader->format && !has_option(self, harm->options))
+            buf_put_format(&self->query, " WHEN %s THEN '%s'", harm->condition, harm->words);
+    }
+    buf_put_text(&self->query, " END FROM cells GROUP BY \"#name\")");
+    return VARVE_OK;
+}
 
 /* A condition that compares text with a number takes 1.1 and 1.10 for the same. */
 static void put_numbers_for_text(const struct type *table, struct buf *out)
@@ -132,117 +212,143 @@ static void put_numbers_for_text(const struct type *table, struct buf *out)
     buf_put_byte(out, ')');
 }
 
-static varve_status check_files(const struct inspection *self, const struct format *format,
-                                const char *path, struct slice arguments, varve_error *err)
+static varve_status find_harm(struct inspection *self, const struct type *changed, struct buf *out,
+                              varve_error *err)
 {
-    duck_prepared prepared = NULL;
-    struct buf query = {0};
+    duckdb_v2_result_handle result = NULL;
+
+    TRY(put_sampling_harms(self, err));
+    if (self->reader->format != PARQUET)
+        TRY(put_cell_harms(self, err));
+    if (self->reader->format == CSV && !has_option(self, TYPE_OPTIONS))
+        put_numbers_for_text(changed, &self->query);
+    buf_put_text(&self->query,
+                 ") SELECT coalesce(min(name || ''' would ' || harm), '') FROM harms");
+
+    varve_status rc = query_start_aside(self->sql, &self->query, &result, err);
+    if (rc == VARVE_OK)
+        rc = duck_read_text(result, out, err);
+    duckdb_v2_result_destroy(&result);
+    return rc;
+}
+
+static varve_status inspect(struct inspection *self, const struct type *changed, varve_error *err)
+{
+    struct buf files = {0};
+    struct buf path = {0};
     struct buf harm = {0};
+    struct stat status;
     varve_status rc;
 
-    for (const char *at = format->harms; *at; at++) {
-        if (*at == '~')
-            buf_put(&query, arguments.data, arguments.length);
-        else
-            buf_put_byte(&query, (uint8_t)*at);
-    }
-    if (format->harms == CSV_HARMS)
-        put_numbers_for_text(self->changed, &query);
-    buf_put_text(&query, ") SELECT coalesce(min('in ' || $1 || ', column ''' || name || "
-                         "''' would ' || harm), '') FROM harms");
-    TRY_DONE(buf_check(&query, err));
-    TRY_DONE(duck_ask(self->sql->connection, buf_text(&query), &prepared, path, &harm, err));
+    TRY_DONE(tree_print_name(self->sql, tree_argument(self->call, 0), &files, err));
+    TRY_DONE(query_value(self->sql, buf_slice(&files), &path, err));
+
+    /* Looking into a pipe would use it up. */
+    if (stat(buf_text(&path), &status) == 0
+            ? !S_ISREG(status.st_mode) || !strncmp(buf_text(&path), "/dev/", strlen("/dev/"))
+            : !strpbrk(buf_text(&path), "*?[~:"))
+        goto done;
+    TRY_DONE(find_harm(self, changed, &harm, err));
     if (harm.length)
         rc = error_set(err, VARVE_INVALID,
-                       "%s, because DuckDB guesses how to read files; load it with 'varve import' "
-                       "or import_files, or give %s the options that say how",
-                       buf_text(&harm), format->readers[0]);
+                       "in %s, column '%s, because DuckDB guesses how to read files; load it with "
+                       "COPY ... FROM, 'varve import' or import_files, or give %s the options that "
+                       "say how",
+                       buf_text(&path), buf_text(&harm), self->reader->functions[0]);
 done:
-    duckdb_v2_prepared_statement_destroy(&prepared);
     buf_reset(&harm);
-    buf_reset(&query);
+    buf_reset(&path);
+    buf_reset(&files);
+    buf_reset(&self->query);
     return rc;
 }
 
-/* The first file of a path or a list of them, or NULL. */
-static const char *first_path(const json_t *files)
+/* DuckDB's rule, which lets a compression or a query string follow. */
+static bool has_suffix(const char *path, const char *suffix)
 {
-    const size_t count = tree_count(files, "arguments");
-    bool are_paths = tree_is_call(files, "list_value", count);
+    for (const char *at = path; suffix && (at = strcasestr(at, suffix)); at++) {
+        const char *rest = at + strlen(suffix);
 
-    for (size_t i = 0; i < count; i++)
-        are_paths &= tree_string(tree_argument(files, i)) != NULL;
-    return tree_string(are_paths ? tree_argument(files, 0) : files);
-}
-
-/* Whether the call's options, if any, say nothing of values. */
-static bool leaves_values_to_guess(const json_t *call, const struct format *format)
-{
-    const char *reader = tree_text(call, "function_name");
-
-    for (size_t i = 1; i < tree_count(call, "arguments"); i++) {
-        const json_t *value = tree_argument(call, i);
-        const char *name = tree_text(tree_item(call, "arguments", i), "name");
-
-        if (tree_is(value, "COMPARE_EQUAL")) {
-            name = tree_bare_name(json_object_get(value, "left"));
-            value = json_object_get(value, "right");
-        }
-        if (!name || !tree_is_class(value, "CONSTANT") ||
-            (strcasecmp(name, "header") != 0 && strcasecmp(name, "delim") != 0 &&
-             strcasecmp(name, "sep") != 0))
-            return false;
+        if (!*rest || *rest == '?' || !strcasecmp(rest, ".gz") || !strcasecmp(rest, ".zst"))
+            return true;
     }
-    return !strcasecmp(reader, format->readers[0]) || !strcasecmp(reader, format->readers[1]);
+    return false;
 }
 
-static varve_status check_source(const struct inspection *self, json_t *node, varve_error *err)
+/* `source` is a call, or a table whose name is a path. Gives a new call, or NULL for no reader's.
+ */
+static varve_status read_source(json_t *source, struct inspection *out, varve_error *err)
 {
-    const bool is_bare = tree_is(node, "BASE_TABLE");
-    const char *path = is_bare ? tree_text(node, "table_name") : first_path(tree_argument(node, 0));
-    const struct format *format = path ? find_format(path, has_suffix) : NULL;
-    struct buf text = {0};
-    varve_status rc;
+    const char *folder = tree_text(source, "schema_name");
+    char *path = mem_format("%s%s%s", folder, *folder ? "." : "", tree_text(source, "table_name"));
 
-    if (!format || (!is_bare && !leaves_values_to_guess(node, format)))
-        return VARVE_OK;
-    if (is_bare)
-        sql_put_string(&text, slice_of_text(path));
-    else
-        TRY_DONE(tree_print_name(self->sql, node, &text, err));
-    TRY_DONE(buf_check(&text, err));
+    for (const struct reader *reader = readers; path && reader < readers + COUNT_OF(readers);
+         reader++) {
+        for (size_t i = 0; i < COUNT_OF(reader->functions) && !out->reader; i++) {
+            const char *function = reader->functions[i];
 
-    const char *start = is_bare ? buf_text(&text) : strchr(buf_text(&text), '(') + 1;
-    rc = check_files(self, format, path, slice_of(start, strlen(start) - !is_bare), err);
-done:
-    buf_reset(&text);
-    return rc;
+            if (function && strcasecmp(tree_text(source, "function_name"), function) == 0)
+                *out = (struct inspection){out->sql, reader, json_incref(source)};
+            else if (i < COUNT_OF(reader->suffixes) && has_suffix(path, reader->suffixes[i]))
+                *out = (struct inspection){
+                    out->sql, reader, tree_make_call(reader->functions[0], tree_make_string(path))};
+        }
+    }
+
+    const bool has_memory = path && (out->call || !out->reader);
+    mem_free(path);
+    return has_memory ? VARVE_OK : error_no_memory(err);
 }
 
-static enum verdict judge_reads_safely(json_t *node, void *context)
-{
-    struct inspection *self = context;
-
-    self->status = check_source(self, node, self->err);
-    return self->status == VARVE_OK ? VERDICT_LOOK_INSIDE : VERDICT_NO;
-}
-
-varve_status guessed_files_refuse(varve_sql *sql, const struct tokens *select,
+varve_status guessed_files_refuse(struct statement *statement, const struct tokens *select,
                                   const struct type *changed, varve_error *err)
 {
-    struct buf text = {0};
-    struct inspection inspection = {sql, changed, VARVE_OK, err};
-    json_t *root = NULL;
-    varve_status rc;
+    struct plan *plan;
+    varve_status rc = VARVE_OK;
 
-    tokens_put(select, &text);
-    TRY_DONE(buf_check(&text, err));
-    if (find_format(buf_text(&text), mentions))
-        TRY_DONE(tree_parse(sql, buf_text(&text), &root, err));
-    tree_all(root, judge_reads_safely, &inspection);
-    rc = inspection.status;
-done:
-    json_decref(root);
-    buf_reset(&text);
+    if (statement->has_inspected_files)
+        return VARVE_OK;
+    TRY(plans_get(statement->sql, select, false, &plan, err));
+    for (size_t i = 0; rc == VARVE_OK && i < json_array_size(plan->files); i++) {
+        struct inspection inspection = {statement->sql};
+
+        /* Whoever lists all the columns has left nothing to guess. */
+        rc = read_source(json_array_get(plan->files, i), &inspection, err);
+        if (inspection.call && !has_option(&inspection, " columns schema "))
+            rc = inspect(&inspection, changed, err);
+        json_decref(inspection.call);
+    }
+    statement->has_inspected_files = rc == VARVE_OK;
     return rc;
+}
+
+static enum verdict judge_no_parameter(json_t *node, void *context)
+{
+    (void)context;
+    return tree_is_class(node, "PARAMETER") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
+varve_status guessed_files_note_load(struct statement *statement, const char *table, bool is_new,
+                                     varve_error *err)
+{
+    json_t **loaded = &statement->sql->names.loaded;
+    struct plan *plan;
+
+    TRY(plans_get(statement->sql, &statement->whole, false, &plan, err));
+    if (!names_find(*loaded, table))
+        TRY(names_add(loaded, table, json_array(), err));
+
+    json_t *files = names_find(*loaded, table);
+    if (is_new)
+        json_array_clear(files);
+    for (size_t i = 0; i < json_array_size(plan->files); i++) {
+        json_t *source = json_array_get(plan->files, i);
+        bool is_wanted = tree_all(source, judge_no_parameter, NULL);
+
+        for (size_t j = 0; j < json_array_size(files); j++)
+            is_wanted &= !tree_same(source, json_array_get(files, j));
+        if (is_wanted && json_array_append(files, source) != 0)
+            return error_no_memory(err);
+    }
+    return VARVE_OK;
 }

@@ -219,42 +219,46 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
                                  struct ArrowArrayStream *out, varve_error *err)
 {
     struct buf projection = {0};
-    struct buf guarded = {0};
-    struct token_list list = {0};
+    struct query query = {.select = *select, .after = ")"};
     struct type passed;
     varve_status rc;
 
-    TRY(guessed_files_refuse(statement->sql, select, &pin->schema, err));
+    TRY(guessed_files_refuse(statement, select, &pin->schema, err));
     if (session_clocks_may_change(statement->sql))
         TRY(check_typed_times(statement->sql, select, err));
-    TRY_DONE(values_list_guard(statement, pin, *select, columns, targets, &passed, &guarded, err));
+    TRY(values_list_guard(statement, pin, &query.select, columns, targets, &passed, err));
     TRY_DONE(put_projection(statement, pin, &passed, targets, &projection, err));
     for (size_t i = 1; i <= extra; i++)
         buf_put_format(&projection, ", #%zu", columns->field_count + i);
     buf_put_text(&projection, " FROM (");
     TRY_DONE(buf_check(&projection, err));
-
-    struct query query = {.before = buf_text(&projection), .select = *select, .after = ")"};
-    if (guarded.length) {
-        TRY_DONE(token_list_read(statement->sql->connection, buf_text(&guarded), &list, err));
-        query.select = (struct tokens){list.items, list.items + list.count};
-    }
-    TRY_DONE(query_run(statement->sql, &query, out, err));
+    query.before = buf_text(&projection);
+    rc = query_run(statement->sql, &query, out, err);
 done:
-    token_list_reset(&list);
-    buf_reset(&guarded);
     buf_reset(&projection);
     return rc;
+}
+
+void statement_note_append(struct statement *statement, const varve_append_result *result)
+{
+    struct write_notes *notes = &statement->sql->notes;
+
+    statement->sql->execution.rows_changed = result->rows + result->rows_replaced;
+    notes->rows_differing += result->rows_differing;
+    notes->rows_superseded += result->rows_superseded;
+    notes->rows_future += result->rows_future;
+    notes->rows_expired += result->rows_expired;
+    notes->rows_unkept += result->rows_unkept;
+    if (result->maintenance.code != VARVE_OK)
+        notes->maintenance = result->maintenance;
 }
 
 varve_status statement_append(struct statement *statement, const char *table,
                               const struct tokens *select, const struct type *columns,
                               const char *const *targets, varve_error *err)
 {
-    struct execution *execution = &statement->sql->execution;
-    struct write_notes *notes = &statement->sql->notes;
     const varve_append_options options = {.struct_size = sizeof options,
-                                          .progress = execution->progress};
+                                          .progress = statement->sql->execution.progress};
     varve_append_result result = {.struct_size = sizeof result};
     const struct pin *pin;
     struct ArrowArrayStream rows = {0};
@@ -262,14 +266,7 @@ varve_status statement_append(struct statement *statement, const char *table,
     TRY(tables_pin(statement->sql, table, &pin, err));
     TRY(statement_open_rows(statement, pin, select, columns, targets, 0, &rows, err));
     TRY(varve_table_append(pin->table, &rows, &options, &result, err));
-    execution->rows_changed = result.rows + result.rows_replaced;
-    notes->rows_differing += result.rows_differing;
-    notes->rows_superseded += result.rows_superseded;
-    notes->rows_future += result.rows_future;
-    notes->rows_expired += result.rows_expired;
-    notes->rows_unkept += result.rows_unkept;
-    if (result.maintenance.code != VARVE_OK)
-        notes->maintenance = result.maintenance;
+    statement_note_append(statement, &result);
     return VARVE_OK;
 }
 
@@ -355,6 +352,60 @@ bool statement_has_default_value(const struct tokens *tokens)
     return false;
 }
 
+static varve_status insert_elsewhere(struct statement *statement, varve_error *err)
+{
+    struct written_name name;
+
+    if (!statement->only_parses &&
+        statement_take_name(statement, &statement->rest, &name, NULL) == VARVE_OK)
+        TRY(guessed_files_note_load(statement, name.parts[name.count - 1], false, err));
+    return statement_pass_on(statement, err);
+}
+
+/* Makes a WITH clause before INSERT part of its query. */
+static varve_status move_with_clause(struct statement *statement, varve_error *err)
+{
+    struct buf text = {0};
+
+    if (tokens_at_end(&statement->with))
+        return VARVE_OK;
+    tokens_put(&statement->with, &text);
+    buf_put_text(&text, " FROM (");
+    tokens_put(&statement->rest, &text);
+    buf_put_byte(&text, ')');
+    return statement_tokenize(statement, &text, &statement->rest, err);
+}
+
+/* Whether the order of a query's columns is that of its source, which the user has not spelled out.
+ */
+static bool takes_all_columns(struct tokens query)
+{
+    while (tokens_accept(&query, "("))
+        continue;
+
+    const bool is_list = tokens_peek(&query, "VALUES");
+    tokens_take_until(&query, "SELECT");
+    return !is_list && (!tokens_accept(&query, "SELECT") || tokens_peek(&query, "*"));
+}
+
+static varve_status check_places(const struct type *columns, const struct targets *targets,
+                                 varve_error *err)
+{
+    for (size_t from = 0; from < targets->count; from++) {
+        const char *name = columns->fields[from].name;
+
+        for (size_t other = 0; other < targets->count; other++) {
+            if (other != from && strcasecmp(name, targets->names[other]) == 0)
+                return error_set(
+                    err, VARVE_INVALID,
+                    "the query's column %s would go into %s, although the table has one "
+                    "of that name; write BY NAME, or else BY POSITION",
+                    name, targets->names[from]);
+        }
+    }
+    return VARVE_OK;
+}
+
 static varve_status insert(struct statement *statement, bool overwrites, varve_error *err)
 {
     struct tokens *rest = &statement->rest;
@@ -365,17 +416,12 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
 
     TRY(statement_take_table(statement, &table, err));
     if (!table)
-        return statement_pass_on(statement, err);
-    if (!tokens_at_end(&statement->with))
-        return error_set(err, VARVE_UNSUPPORTED, "write WITH after INSERT %s %s",
-                         overwrites ? "OVERWRITE" : "INTO", table);
+        return insert_elsewhere(statement, err);
 
     const bool by_name = tokens_accept(rest, "BY NAME");
-    if (!by_name) {
-        tokens_accept(rest, "BY POSITION");
-        if (peek_column_list(rest))
-            TRY(take_targets(statement, &targets, err));
-    }
+    const bool by_position = !by_name && tokens_accept(rest, "BY POSITION");
+    if (!by_name && peek_column_list(rest))
+        TRY(take_targets(statement, &targets, err));
     if (tokens_peek(rest, "DEFAULT VALUES") || statement_has_default_value(rest))
         return error_set(err, VARVE_UNSUPPORTED,
                          "INSERT into a lake table cannot have DEFAULT; list the columns that you "
@@ -386,6 +432,9 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
     TRY(statement_refuse_clause(rest, "INSERT into", "RETURNING", err));
     if (statement->only_parses)
         return statement_parse(statement, "", rest, err);
+
+    const bool may_misplace = !by_position && !targets.names && takes_all_columns(*rest);
+    TRY(move_with_clause(statement, err));
     tables_read_newest(statement->sql);
     TRY(tables_pin(statement->sql, table, &pin, err));
     TRY(query_columns(statement->sql, rest, &statement->arena, &columns, err));
@@ -401,6 +450,8 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
     if (targets.count != columns.field_count)
         return error_set(err, VARVE_INVALID, "INSERT gives %zu values for %zu columns of %s",
                          columns.field_count, targets.count, pin->name);
+    if (may_misplace)
+        TRY(check_places(&columns, &targets, err));
     if (overwrites)
         return overwrite_table(statement, pin, &columns, targets.names, err);
     return statement_append(statement, table, rest, &columns, targets.names, err);

@@ -1,8 +1,8 @@
 #include "sql/statement/parameters.h"
 
-#include <strings.h>
-
+#include "base/ascii.h"
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "column/arrow/array.h"
 #include "column/arrow/schema.h"
 
@@ -202,18 +202,41 @@ done:
     return rc;
 }
 
-varve_status parameters_read(duck_factory factory, const struct ArrowSchema *schema,
-                             const struct ArrowArray *row, struct parameters *out, varve_error *err)
+varve_status parameters_init(struct parameters *parameters, size_t count, varve_error *err)
 {
-    if (!schema && !row)
-        return VARVE_OK;
-    if (!schema || !row || strcmp(schema->format, "+s") != 0 ||
-        row->n_children != schema->n_children || (row->n_children && row->length != 1))
-        return error_set(err, VARVE_INVALID, "parameters must be one row of a struct array");
+    TRY(MEM_NEW(parameters->names, count, err));
+    TRY(MEM_NEW(parameters->values, count, err));
+    parameters->count = count;
+    return VARVE_OK;
+}
 
-    TRY(MEM_NEW(out->values, (size_t)schema->n_children, err));
-    out->schema = schema;
-    out->count = (size_t)schema->n_children;
+static varve_status read_texts(duck_factory factory, const varve_property *texts, size_t count,
+                               struct parameters *out, varve_error *err)
+{
+    TRY(parameters_init(out, count, err));
+    for (size_t i = 0; i < count; i++) {
+        out->names[i] = texts[i].name;
+        TRY(texts[i].value ? duck_text_value(factory, texts[i].value, &out->values[i], err)
+                           : make_null(factory, &out->values[i], err));
+    }
+    return VARVE_OK;
+}
+
+varve_status parameters_read(duck_factory factory, const varve_sql_options *options,
+                             struct parameters *out, varve_error *err)
+{
+    const struct ArrowSchema *schema = options->parameter_schema;
+    const struct ArrowArray *row = options->parameters;
+
+    if (!schema && !row)
+        return read_texts(factory, options->text_parameters, options->text_parameter_count, out,
+                          err);
+    if (!schema || !row || strcmp(schema->format, "+s") != 0 || options->text_parameter_count ||
+        row->n_children != schema->n_children || (row->n_children && row->length != 1))
+        return error_set(err, VARVE_INVALID,
+                         "parameters must be one row of a struct array, or else text");
+
+    TRY(parameters_init(out, (size_t)schema->n_children, err));
     for (size_t i = 0; i < out->count; i++) {
         const varve_status rc = read_column(factory, schema->children[i], row->children[i],
                                             (size_t)row->offset, &out->values[i], err);
@@ -222,6 +245,7 @@ varve_status parameters_read(duck_factory factory, const struct ArrowSchema *sch
             error_prefix(err, "parameter %zu", i + 1);
             return rc;
         }
+        out->names[i] = schema->children[i]->name;
     }
     return VARVE_OK;
 }
@@ -229,32 +253,39 @@ varve_status parameters_read(duck_factory factory, const struct ArrowSchema *sch
 void parameters_reset(struct parameters *parameters)
 {
     free_values(parameters->values, parameters->count);
+    mem_free(parameters->names);
     *parameters = (struct parameters){0};
 }
 
-bool parameters_is_text(const struct parameters *parameters, size_t position)
+DUCKDB_V2_LOGICAL_TYPE_ID parameters_type(duck_value value)
 {
-    const struct ArrowSchema *schema = parameters->schema->children[position];
-    const char *format = schema->dictionary ? schema->dictionary->format : schema->format;
+    duck_type type = NULL;
+    bool is_null = true;
 
-    return strcmp(format, "u") == 0 || strcmp(format, "U") == 0 || strcmp(format, "vu") == 0;
+    duckdb_v2_value_is_null(value, &is_null, NULL);
+    if (!is_null)
+        duckdb_v2_value_get_logical_type(value, &type, NULL);
+    return duck_take_type_id(type);
 }
 
-/* DuckDB names the parameters that have no name "1", "2" and so on. */
-static duck_value find_value(const struct parameters *parameters, duckdb_v2_str name)
+static bool has_name(const struct parameters *parameters, size_t position, struct slice name)
 {
-    size_t position = 0;
-    size_t digits = 0;
+    return parameters->names[position] && ascii_is_word(name, parameters->names[position]);
+}
 
-    while (digits < MIN(name.len, 9) && name.ptr[digits] >= '0' && name.ptr[digits] <= '9')
-        position = position * 10 + (size_t)(name.ptr[digits++] - '0');
-    if (digits == name.len)
-        return position >= 1 && position <= parameters->count ? parameters->values[position - 1]
-                                                              : NULL;
-    for (size_t i = 0; i < parameters->count; i++) {
-        const char *given = parameters->schema->children[i]->name;
+/* A number is a position, unless a value has it for its name. */
+duck_value parameters_find(const struct parameters *parameters, struct slice name)
+{
+    const size_t count = parameters ? parameters->count : 0;
+    int32_t number = 0;
+    const bool is_position = int32_parse(name, &number) && number >= 1 && (size_t)number <= count;
+    const char *there = is_position ? parameters->names[number - 1] : NULL;
 
-        if (given && strlen(given) == name.len && strncasecmp(given, name.ptr, name.len) == 0)
+    if (is_position && (!there || !ascii_is_digit((uint8_t)*there) ||
+                        has_name(parameters, (size_t)number - 1, name)))
+        return parameters->values[number - 1];
+    for (size_t i = 0; i < count; i++) {
+        if (has_name(parameters, i, name))
             return parameters->values[i];
     }
     return NULL;
@@ -266,14 +297,14 @@ varve_status arguments_match(const struct parameters *parameters, duck_statement
     idx_t count = 0;
 
     TRY(DUCK(err, sql_statement_get_parameter_count, statement, &count));
-    if (count == 0 || !parameters || parameters->count == 0)
-        return VARVE_OK; /* DuckDB says which are missing, unless the statement is PREPARE. */
+    if (count == 0)
+        return VARVE_OK;
     TRY(MEM_NEW(out->names, count, err));
     TRY(MEM_NEW(out->values, count, err));
     out->count = count;
     for (idx_t i = 0; i < count; i++) {
         TRY(DUCK(err, sql_statement_get_parameter_name, statement, i, &out->names[i]));
-        out->values[i] = find_value(parameters, out->names[i]);
+        out->values[i] = parameters_find(parameters, duck_slice(out->names[i]));
         if (!out->values[i])
             return error_set(err, VARVE_INVALID, "no value was given for parameter $%.*s",
                              SLICE_ARGS(duck_slice(out->names[i])));

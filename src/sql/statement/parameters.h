@@ -1,23 +1,29 @@
-/* The values of a query's parameters, from one row of Arrow data. */
+/* The values of a query's parameters. */
 #ifndef SQL_STATEMENT_PARAMETERS_H
 #define SQL_STATEMENT_PARAMETERS_H
 
+#include "base/arena.h"
 #include "sql/duck/duck.h"
+#include "varve_sql.h"
 
 /* All zero is empty. */
 struct parameters {
-    const struct ArrowSchema *schema; /* Borrowed. */
+    const char **names; /* Borrowed. Each may be NULL. */
     duck_value *values;
     size_t count;
 };
 
-/* Both Arrow structs may be NULL. */
-varve_status parameters_read(duck_factory factory, const struct ArrowSchema *schema,
-                             const struct ArrowArray *row, struct parameters *out,
-                             varve_error *err);
+/* Makes room for `count`, all NULL. */
+varve_status parameters_init(struct parameters *parameters, size_t count, varve_error *err);
+varve_status parameters_read(duck_factory factory, const varve_sql_options *options,
+                             struct parameters *out, varve_error *err);
 void parameters_reset(struct parameters *parameters);
 
-bool parameters_is_text(const struct parameters *parameters, size_t position);
+/* The value of $name or $1, given without the sign; or NULL. `parameters` may be NULL. */
+duck_value parameters_find(const struct parameters *parameters, struct slice name);
+
+/* Of a parameter's value; INVALID for a null. */
+DUCKDB_V2_LOGICAL_TYPE_ID parameters_type(duck_value value);
 
 /* The values that one statement uses, as DuckDB takes them. They are borrowed, and the names are
  * the statement's. All zero is empty. */

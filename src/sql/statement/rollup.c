@@ -34,7 +34,9 @@ varve_status statement_create_rollup(struct statement *statement, varve_error *e
     struct setting_list settings = {0};
     const char *name;
 
-    TRY(take_name(statement, &name, err));
+    TRY(statement_take_new_table(statement, &name, err));
+    if (!name)
+        return tokens_unexpected(rest, "a name in the lake", err);
     TRY(take_settings(statement, &settings, err));
     TRY(tokens_expect(rest, "AS", err));
 
@@ -92,7 +94,6 @@ varve_status statement_drop_rollup(struct statement *statement, varve_error *err
     varve_status rc = tables_open(sql, name, &table, err);
     if (rc == VARVE_OK)
         rc = varve_rollup_drop(sql->lake, varve_table_name(table), err);
-    tables_unpin(sql);
     tables_close(sql);
     return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
 }

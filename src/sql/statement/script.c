@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "sql/plan/time_literals.h"
 
 /* The length of the space beyond ASCII that starts here, or 0. These are DuckDB's. */
@@ -75,29 +76,79 @@ static varve_status check_depth(struct tokens statement, varve_error *err)
     return VARVE_OK;
 }
 
-/* SIZE_MAX if the statement picks its parameters by number or name. */
+/* The highest number of a parameter, or SIZE_MAX if one has a name. */
 static size_t count_parameters(struct tokens statement)
 {
-    size_t count = 0;
+    size_t most = 0;
 
-    for (; !tokens_at_end(&statement); statement.next++) {
-        const struct slice text = statement.next->text;
+    while (!tokens_at_end(&statement)) {
+        struct slice name;
+        int32_t number;
 
-        if (statement.next->type == DUCKDB_V2_TOKEN_TYPE_STRING_LITERAL || text.data[0] == '"')
-            continue;
-        if (memchr(text.data, '$', text.length))
-            return SIZE_MAX;
-        for (size_t i = 0; i < text.length; i++)
-            count += text.data[i] == '?';
+        if (tokens_accept_parameter(&statement, &name))
+            most = MAX(most, int32_parse(name, &number) ? (size_t)number : SIZE_MAX);
+        else
+            statement.next++;
     }
-    return count;
+    return most;
 }
 
 static bool are_positional(const struct parameters *parameters)
 {
-    const char *name = parameters->count ? parameters->schema->children[0]->name : NULL;
+    const char *name = parameters->count ? parameters->names[0] : NULL;
 
     return !name || !*name || strcmp(name, "1") == 0;
+}
+
+/* DuckDB's tokenizer leaves a ? inside an operator, as in `=?`. Leaves `out` empty if there is
+ * none.
+ */
+static void number_marks(const struct script *script, struct buf *out)
+{
+    const char *copied = script->text;
+    size_t count = 0;
+
+    for (struct tokens rest = token_list_all(&script->list); !tokens_at_end(&rest); rest.next++) {
+        const struct slice text = rest.next->text;
+        const char *end = (const char *)text.data + text.length;
+
+        count = tokens_peek(&rest, ";") ? 0 : count;
+        if (rest.next->type == DUCKDB_V2_TOKEN_TYPE_STRING_LITERAL || text.data[0] == '"')
+            continue;
+        for (const char *at = (const char *)text.data;
+             (at = memchr(at, '?', (size_t)(end - at)));) {
+            buf_put(out, copied, (size_t)(at - copied));
+            buf_put_format(out, "%s$%zu%s", at > script->text && at[-1] == ' ' ? "" : " ", ++count,
+                           strchr(" ,)", at[1]) ? "" : " ");
+            copied = ++at;
+        }
+    }
+    if (copied != script->text)
+        buf_put_text(out, copied);
+}
+
+static varve_status read_again(duck_connection connection, struct script *script, varve_error *err)
+{
+    token_list_reset(&script->list);
+    return token_list_read(connection, script->text, &script->list, err);
+}
+
+static varve_status number_parameters(duck_connection connection, struct script *script,
+                                      varve_error *err)
+{
+    struct buf text = {0};
+    char *numbered = NULL;
+
+    number_marks(script, &text);
+    if (!text.length && !text.failed)
+        return VARVE_OK;
+
+    const varve_status rc = buf_take_text(&text, &numbered, err);
+    buf_reset(&text);
+    TRY(rc);
+    mem_free(script->text);
+    script->text = numbered;
+    return read_again(connection, script, err);
 }
 
 static varve_status check_statements(struct tokens rest, const struct parameters *parameters,
@@ -130,16 +181,14 @@ varve_status script_read(duck_connection connection, const char *text,
     if (!out->text)
         return error_no_memory(err);
     TRY(token_list_read(connection, out->text, &out->list, err));
-    if (narrow_spaces(out)) {
-        token_list_reset(&out->list);
-        TRY(token_list_read(connection, out->text, &out->list, err));
-    }
+    if (narrow_spaces(out))
+        TRY(read_again(connection, out, err));
+    TRY(number_parameters(connection, out, err));
 
     /* DuckDB would let it swallow the rest, conditions included. */
     if (out->list.ends_in_block_comment)
         return error_set(err, VARVE_INVALID, "syntax error: a comment is not closed with */");
-    if (out->list.count)
-        out->rest = (struct tokens){out->list.items, out->list.items + out->list.count};
+    out->rest = token_list_all(&out->list);
     return check_statements(out->rest, parameters, err);
 }
 

@@ -1,4 +1,5 @@
-/* The user's text, checked as a whole before any of its statements runs. */
+/* The user's text, checked as a whole before any of its statements runs. Each ? in it becomes
+ * $1, $2 and so on, so that its parts can be moved and copied. */
 #ifndef SQL_STATEMENT_SCRIPT_H
 #define SQL_STATEMENT_SCRIPT_H
 

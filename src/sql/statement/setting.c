@@ -1,4 +1,4 @@
-/* SET, RESET and SHOW of the session's settings. */
+/* SET, RESET, PRAGMA and SHOW of the session's settings. */
 #include "sql/statement/statement.h"
 
 #include <jansson.h>
@@ -47,23 +47,54 @@ static varve_status change_setting(varve_sql *sql, const char *name, const char 
     return VARVE_OK;
 }
 
-static varve_status set_duck_option(varve_sql *sql, const char *name, const char *value,
+/* Other sessions share the engine, so an option is this one's alone wherever DuckDB allows. A NULL
+ * value restores the default. */
+static varve_status set_duck_option(varve_sql *sql, const char *name, const struct slice *value,
                                     varve_error *err)
 {
+    struct ArrowArrayStream none = {0};
     struct buf text = {0};
 
-    TRY(session_start(sql, "", err));
+    /* DuckDB would go back to the machine's zone. */
+    if (!value && strcasecmp(name, "TimeZone") == 0)
+        return set_duck_option(sql, name, &(struct slice){(const uint8_t *)"'UTC'", 5}, err);
     buf_put_text(&text, value ? "SET " : "RESET ");
+    buf_put_text(&text, duck_option_is_private(sql->connection, name) ? "SESSION " : "");
     sql_put_name(&text, name);
     if (value) {
         buf_put_text(&text, " = ");
-        sql_put_string(&text, slice_of_text(value));
+        buf_put(&text, value->data, value->length);
     }
-    varve_status rc = buf_check(&text, err);
-    if (rc == VARVE_OK)
-        rc = duck_run(sql->connection, buf_text(&text), err);
-    buf_reset(&text);
-    return rc == VARVE_OK ? session_changed(sql, err) : rc;
+    TRY(query_run_buffer(sql, &text, &none, err));
+    return session_changed(sql, err);
+}
+
+static bool is_search_path(const char *name)
+{
+    return strcasecmp(name, "search_path") == 0 || strcasecmp(name, "schema") == 0;
+}
+
+/* `list` has namespaces joined by commas, each perhaps in quotes. It may be NULL. */
+static varve_status set_search_path(varve_sql *sql, const char *list, varve_error *err)
+{
+    struct arena arena = {0};
+    char *rest = arena_strdup(&arena, list ? list : "");
+    const char **namespaces =
+        rest ? arena_alloc(&arena, strlen(rest) + 1, sizeof *namespaces) : NULL;
+    size_t count = 0;
+
+    for (const char *name; namespaces && (name = strtok_r(rest, ",\" ", &rest));) {
+        const bool is_qualified = strncasecmp(name, LAKE_DATABASE ".", sizeof LAKE_DATABASE) == 0;
+
+        name += is_qualified ? sizeof LAKE_DATABASE : 0;
+        namespaces[count] = name;
+        count += *name != '\0';
+    }
+
+    const varve_status rc =
+        namespaces ? names_set_path(sql, namespaces, count, err) : error_no_memory(err);
+    arena_reset(&arena);
+    return rc;
 }
 
 varve_status varve_sql_set(varve_sql *sql, const char *name, const char *value, varve_error *err)
@@ -74,19 +105,66 @@ varve_status varve_sql_set(varve_sql *sql, const char *name, const char *value, 
     if (has_our_prefix(name) || strchr(name, '-') ||
         varve_session_setting_check(name, NULL, &canonical, NULL) == VARVE_OK)
         return change_setting(sql, name, value, err);
-    return set_duck_option(sql, name, value, err);
+    TRY(session_start(sql, "", err));
+    if (is_search_path(name))
+        return set_search_path(sql, value, err);
+
+    struct buf quoted = {0};
+    varve_error failure;
+    sql_put_string(&quoted, slice_of_text(value ? value : ""));
+
+    const struct slice text = buf_slice(&quoted);
+    varve_status rc = buf_check(&quoted, &failure);
+    if (rc == VARVE_OK)
+        rc = set_duck_option(sql, name, value ? &text : NULL, &failure);
+    buf_reset(&quoted);
+    return rc == VARVE_OK ? rc : error_copy(err, &failure);
 }
 
-/* Gives NULL for a setting of DuckDB's. */
-static varve_status take_our_name(struct statement *statement, const char **name, varve_error *err)
+static varve_status take_name(struct statement *statement, const char **name, varve_error *err)
 {
-    *name = NULL;
-    tokens_accept(&statement->rest, "SESSION");
-    if (tokens_peek_name(&statement->rest))
-        TRY(tokens_take_path(&statement->rest, &statement->arena, name, err));
-    if (*name && !has_our_prefix(*name))
-        *name = NULL;
+    struct tokens *rest = &statement->rest;
+
+    *name = "";
+    if (!tokens_accept(rest, "SESSION"))
+        tokens_accept(rest, "GLOBAL");
+    if (tokens_accept(rest, "TIME ZONE"))
+        *name = "TimeZone";
+    else if (tokens_peek_name(rest))
+        TRY(tokens_take_path(rest, &statement->arena, name, err));
     return VARVE_OK;
+}
+
+static varve_status take_path(struct statement *statement, varve_error *err)
+{
+    struct buf list = {0};
+    const char *value;
+    varve_status rc;
+
+    do {
+        TRY_DONE(tokens_take_value(&statement->rest, &statement->arena, &value, err));
+        buf_put_format(&list, "%s,", value);
+    } while (tokens_accept(&statement->rest, ","));
+    TRY_DONE(tokens_expect_end(&statement->rest, err));
+    TRY_DONE(buf_check(&list, err));
+    if (!statement->only_parses)
+        rc = set_search_path(statement->sql, buf_text(&list), err);
+done:
+    buf_reset(&list);
+    return rc;
+}
+
+static varve_status reset(struct statement *statement, const char *name, varve_error *err)
+{
+    if (!tokens_at_end(&statement->rest) && !has_our_prefix(name))
+        return statement_pass_on(statement, err);
+    TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
+    if (is_search_path(name))
+        return set_search_path(statement->sql, NULL, err);
+    return has_our_prefix(name) ? change_setting(statement->sql, name, NULL, err)
+                                : set_duck_option(statement->sql, name, NULL, err);
 }
 
 varve_status statement_set(struct statement *statement, varve_error *err)
@@ -95,38 +173,45 @@ varve_status statement_set(struct statement *statement, varve_error *err)
     const char *name;
     const char *value = NULL;
 
-    TRY(take_our_name(statement, &name, err));
-    if (!name)
-        return statement_pass_on(statement, err);
-    if (!tokens_accept(rest, "TO"))
-        TRY(tokens_expect(rest, "=", err));
-    if (!tokens_accept(rest, "DEFAULT"))
-        TRY(tokens_take_value(rest, &statement->arena, &value, err));
+    TRY(take_name(statement, &name, err));
+
+    const bool assigns = tokens_accept(rest, "TO") || tokens_accept(rest, "=");
+    if (tokens_accept(rest, "DEFAULT") || (!assigns && tokens_accept(rest, "LOCAL")))
+        return reset(statement, name, err);
+    if (is_search_path(name))
+        return take_path(statement, err);
+    if (!has_our_prefix(name)) {
+        const struct slice text = tokens_text(rest);
+
+        if (!assigns || statement->only_parses)
+            return statement_pass_on(statement, err);
+        return set_duck_option(statement->sql, name, &text, err);
+    }
+    if (!assigns)
+        return tokens_unexpected(rest, "=", err);
+    TRY(tokens_take_value(rest, &statement->arena, &value, err));
     TRY(tokens_expect_end(rest, err));
-    if (statement->only_parses)
-        return VARVE_OK;
-    return change_setting(statement->sql, name, value, err);
+    return statement->only_parses ? VARVE_OK : change_setting(statement->sql, name, value, err);
 }
 
 varve_status statement_reset(struct statement *statement, varve_error *err)
 {
     const char *name;
 
-    /* DuckDB would go back to the machine's zone. */
-    if (tokens_accept(&statement->rest, "TimeZone") ||
-        tokens_accept(&statement->rest, "TIME ZONE")) {
-        TRY(tokens_expect_end(&statement->rest, err));
-        return statement->only_parses ? VARVE_OK
-                                      : set_duck_option(statement->sql, "TimeZone", "UTC", err);
-    }
+    TRY(take_name(statement, &name, err));
+    return reset(statement, name, err);
+}
 
-    TRY(take_our_name(statement, &name, err));
-    if (!name)
+/* PRAGMA name = value is another way to write SET. */
+varve_status statement_pragma(struct statement *statement, varve_error *err)
+{
+    struct tokens ahead = statement->rest;
+
+    ahead.next += !tokens_at_end(&ahead);
+    if (!tokens_peek(&ahead, "=") || tokens_peek(&statement->rest, "table_info"))
         return statement_pass_on(statement, err);
-    TRY(tokens_expect_end(&statement->rest, err));
-    if (statement->only_parses)
-        return VARVE_OK;
-    return change_setting(statement->sql, name, NULL, err);
+    statement->only_parses = statement->sql->execution.description != NULL;
+    return statement_set(statement, err);
 }
 
 static varve_status put_default(const char *name, struct buf *out, varve_error *err)
@@ -161,8 +246,8 @@ varve_status statement_show(struct statement *statement, varve_error *err)
     const char *canonical;
     struct buf text = {0};
 
-    TRY(take_our_name(statement, &name, err));
-    if (!name) {
+    TRY(take_name(statement, &name, err));
+    if (!has_our_prefix(name)) {
         statement->rest = subject;
         return statement_describe(statement, err);
     }

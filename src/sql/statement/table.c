@@ -195,48 +195,60 @@ static varve_status create(varve_sql *sql, const struct definition *definition, 
     return rc;
 }
 
-static varve_status drop(varve_sql *sql, const char *name, varve_error *err)
+static varve_status name_targets(struct statement *statement, const struct type *columns,
+                                 const char ***out, varve_error *err)
 {
-    tables_unpin(sql);
-    tables_close(sql);
-    return varve_table_drop(sql->lake, name, err);
+    TRY(ARENA_NEW(&statement->arena, *out, columns->field_count, err));
+    for (size_t i = 0; i < columns->field_count; i++)
+        (*out)[i] = columns->fields[i].name;
+    return VARVE_OK;
 }
 
 static varve_status fill(struct statement *statement, const struct definition *definition,
                          varve_error *err)
 {
-    const struct type *columns = &definition->schema;
     const char **targets;
 
-    TRY(ARENA_NEW(&statement->arena, targets, columns->field_count, err));
-    for (size_t i = 0; i < columns->field_count; i++)
-        targets[i] = columns->fields[i].name;
-    return statement_append(statement, definition->name, &definition->select, columns, targets,
-                            err);
+    TRY(name_targets(statement, &definition->schema, &targets, err));
+    return statement_append(statement, definition->name, &definition->select, &definition->schema,
+                            targets, err);
+}
+
+/* Rows that are computed from the lake must not replace what another writer has added since. */
+static varve_status replace(struct statement *statement, const struct definition *definition,
+                            varve_error *err)
+{
+    varve_sql *sql = statement->sql;
+    const struct pin to_be = {definition->name, .schema = definition->schema};
+    varve_append_result result = {.struct_size = sizeof result};
+    struct ArrowArrayStream rows = {0};
+    struct ArrowSchema schema = {0};
+    varve_create_options options = {.struct_size = sizeof options,
+                                    .schema = &schema,
+                                    .settings = definition->settings.items,
+                                    .setting_count = definition->settings.count};
+    const char **targets;
+    varve_status rc;
+
+    TRY(name_targets(statement, &definition->schema, &targets, err));
+    TRY(arrow_schema_export(&definition->schema, NULL, &schema, err));
+    if (!tokens_at_end(&definition->select))
+        TRY_DONE(statement_open_rows(statement, &to_be, &definition->select, &definition->schema,
+                                     targets, 0, &rows, err));
+    options.replace_unseen = !tables_are_pinned(sql, definition->name);
+    TRY_DONE(varve_table_replace(sql->lake, definition->name, &options, rows.release ? &rows : NULL,
+                                 &result, err));
+    statement_note_append(statement, &result);
+done:
+    schema.release(&schema);
+    return rc;
 }
 
 /* Takes back a table whose first rows were refused, unless another writer has used it since. */
 static void undo_create(varve_sql *sql, varve_table *table)
 {
-    tables_unpin(sql);
     tables_close(sql);
     status_ignore(varve_table_drop_unused(table, NULL));
-}
-
-/* A table that DuckDB made in memory would look like ours, and be gone when the process ends. */
-static varve_status create_elsewhere(struct statement *statement, varve_error *err)
-{
-    struct tokens ahead = statement->rest;
-    const char *path;
-
-    TRY(tokens_take_path(&ahead, &statement->arena, &path, err));
-    if (!strchr(path, '.'))
-        return error_set(err, VARVE_INVALID,
-                         "a table's name needs a namespace, as in plant.%s; for a table that ends "
-                         "with the session, use CREATE TEMP TABLE",
-                         path);
-    statement->sql->has_own_objects |= !statement->only_parses;
-    return statement_pass_on(statement, err);
 }
 
 varve_status statement_create_table(struct statement *statement, varve_error *err)
@@ -244,17 +256,17 @@ varve_status statement_create_table(struct statement *statement, varve_error *er
     struct definition definition = {0};
 
     definition.if_not_exists = tokens_accept(&statement->rest, "IF NOT EXISTS");
-    TRY(statement_take_table(statement, &definition.name, err));
+    TRY(statement_take_new_table(statement, &definition.name, err));
     if (!definition.name)
-        return create_elsewhere(statement, err);
-    if (tokens_peek(&statement->whole, "CREATE OR REPLACE"))
-        return error_set(err, VARVE_UNSUPPORTED, "a lake table cannot be replaced; drop %s first",
-                         definition.name);
+        return statement->only_parses ? statement_pass_on(statement, err)
+                                      : statement_create_other(statement, err);
     TRY(take_definition(statement, &definition, err));
     if (statement->only_parses)
         return VARVE_OK;
     TRY(contract_settings_respell(&statement->arena, &definition.schema, &definition.settings,
                                   err));
+    if (tokens_peek(&statement->whole, "CREATE OR REPLACE"))
+        return replace(statement, &definition, err);
 
     varve_table *table = NULL;
     varve_status rc = create(statement->sql, &definition, &table, err);
@@ -271,7 +283,7 @@ varve_status statement_drop_table(struct statement *statement, varve_error *err)
 {
     const bool if_exists = tokens_accept(&statement->rest, "IF EXISTS");
     const char *name;
-    char *spelled = NULL;
+    varve_entry entry;
 
     TRY(statement_take_table(statement, &name, err));
     if (!name)
@@ -280,12 +292,12 @@ varve_status statement_drop_table(struct statement *statement, varve_error *err)
     if (statement->only_parses)
         return VARVE_OK;
 
-    varve_status rc = drop(statement->sql, name, err);
-    if (rc != VARVE_NOT_FOUND)
-        return rc;
-    rc = tables_spell(statement->sql, name, &spelled, err);
-    if (rc == VARVE_OK)
-        rc = drop(statement->sql, spelled, err);
-    mem_free(spelled);
+    /* A table that is too damaged to be found can still be dropped by its full name. */
+    varve_status rc = tables_find(statement->sql, name, &statement->arena, &entry, err);
+    if (rc == VARVE_OK && entry.kind == VARVE_KIND_VIEW)
+        return error_set(err, VARVE_INVALID, "%s is a view; use DROP VIEW", entry.name);
+    tables_close(statement->sql);
+    if (rc == VARVE_OK || (rc != VARVE_NOT_FOUND && strchr(name, '.')))
+        rc = varve_table_drop(statement->sql->lake, rc == VARVE_OK ? entry.name : name, err);
     return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
 }

@@ -1,8 +1,8 @@
 #include "sql/statement/values_list.h"
 
-#include "base/ascii.h"
 #include "base/mem.h"
 #include "sql/duck/types.h"
+#include "sql/query.h"
 #include "sql/statement/parameters.h"
 
 /* A number with no more digits than these comes back from the type unchanged. */
@@ -51,9 +51,10 @@ static varve_status count_parameter_digits(const struct parameters *parameters, 
 
     *out = 0;
     for (size_t i = 0; parameters && i < parameters->count; i++) {
-        const char *format = parameters->schema->children[i]->format;
+        const DUCKDB_V2_LOGICAL_TYPE_ID id = parameters_type(parameters->values[i]);
 
-        if (!strchr("cCsSiIlLd+", format[0]))
+        if (id != TYPE_ID(INTEGER) && id != TYPE_ID(BIGINT) && id != TYPE_ID(HUGEINT) &&
+            id != TYPE_ID(DECIMAL) && id != TYPE_ID(LIST) && id != TYPE_ID(STRUCT))
             continue;
         buf_clear(&text);
         TRY_DONE(duck_value_text(parameters->values[i], &text, err));
@@ -75,7 +76,7 @@ static bool is_plainly_safe(struct tokens value, const struct passage *passage,
         if (value.next->type == DUCKDB_V2_TOKEN_TYPE_NUMBER_LITERAL)
             is_safe = text.length <= passage->safe_digits ||
                       (passage->rounds_fractions && memchr(text.data, '.', text.length));
-        else if (text.data[0] == '?' || text.data[0] == '$')
+        else if (text.data[0] == '$')
             is_safe = parameter_digits <= passage->safe_digits;
         else
             is_safe =
@@ -109,44 +110,16 @@ struct cells {
     const struct parameters *parameters;
     struct tokens list;
     struct tokens row;
-    size_t marks; /* How many ? came before. */
     size_t column;
     struct tokens value;
     enum {
         CELL_OTHER,
         CELL_NULL,
         CELL_TEXT,
+        CELL_BOOLEAN,
         CELL_ZONED
     } form;
 };
-
-/* `value` is ?, $1 or $name. Its position, or SIZE_MAX for anything else. */
-static size_t find_parameter(const struct cells *cells, struct tokens value)
-{
-    const struct slice text = tokens_text(&value);
-    size_t number = 0;
-    size_t digits = 0;
-
-    if (slice_equal(text, slice_of_text("?")))
-        return cells->marks;
-    if (text.data[0] != '$' || value.end - value.next > 2)
-        return SIZE_MAX;
-
-    struct slice name = ascii_trim(slice_of(text.data + 1, text.length - 1));
-    if (name.length > 2 && name.data[0] == '"')
-        name = slice_of(name.data + 1, name.length - 2);
-    while (digits < name.length && ascii_is_digit(name.data[digits]))
-        number = number * 10 + (size_t)(name.data[digits++] - '0');
-    if (digits == name.length)
-        return number - 1;
-    for (size_t i = 0; i < cells->parameters->count; i++) {
-        const char *given = cells->parameters->schema->children[i]->name;
-
-        if (given && ascii_is_word(name, given))
-            return i;
-    }
-    return SIZE_MAX;
-}
 
 static bool are_strings(struct tokens value)
 {
@@ -181,20 +154,23 @@ static bool is_plainly_zoned(struct tokens value)
 static void find_form(struct cells *cells)
 {
     struct tokens value = unwrap(cells->value);
-    bool is_null = false;
+    struct tokens after = value;
+    struct slice name;
 
-    const size_t position =
-        cells->parameters && !tokens_at_end(&value) ? find_parameter(cells, value) : SIZE_MAX;
-    if (cells->parameters && position < cells->parameters->count) {
-        const char *format = cells->parameters->schema->children[position]->format;
+    if (tokens_accept_parameter(&after, &name) && tokens_at_end(&after)) {
+        const DUCKDB_V2_LOGICAL_TYPE_ID id =
+            parameters_type(parameters_find(cells->parameters, name));
 
-        duckdb_v2_value_is_null(cells->parameters->values[position], &is_null, NULL);
-        if (is_null)
+        if (id == TYPE_ID(INVALID))
             cells->form = CELL_NULL;
-        else if (strncmp(format, "ts", 2) == 0)
-            cells->form = strlen(format) > strlen("tsu:") ? CELL_ZONED : CELL_OTHER;
+        else if (id == TYPE_ID(TIMESTAMP_TZ) || id == TYPE_ID(TIMESTAMP_TZ_NS))
+            cells->form = CELL_ZONED;
+        else if (id == TYPE_ID(BOOLEAN))
+            cells->form = CELL_BOOLEAN;
         else
-            cells->form = parameters_is_text(cells->parameters, position) ? CELL_TEXT : CELL_OTHER;
+            cells->form = id == TYPE_ID(VARCHAR) ? CELL_TEXT : CELL_OTHER;
+    } else if (tokens_accept(&value, "true") || tokens_accept(&value, "false")) {
+        cells->form = tokens_at_end(&value) ? CELL_BOOLEAN : CELL_OTHER;
     } else if (are_strings(value)) {
         cells->form = CELL_TEXT;
     } else if (tokens_accept(&value, "NULL")) {
@@ -206,12 +182,6 @@ static void find_form(struct cells *cells)
 
 static bool next_cell(struct cells *cells)
 {
-    for (const struct token *token = cells->value.next; token != cells->value.end; token++) {
-        if (token->type == DUCKDB_V2_TOKEN_TYPE_STRING_LITERAL || token->text.data[0] == '"')
-            continue;
-        for (size_t i = 0; i < token->text.length; i++)
-            cells->marks += token->text.data[i] == '?';
-    }
     cells->column++;
     if (tokens_at_end(&cells->row)) {
         if (tokens_take_brackets(&cells->list, &cells->row, NULL) != VARVE_OK)
@@ -233,6 +203,8 @@ static bool needs_text(const varve_sql *sql, const struct cells *cell, const str
     if (cell->form == CELL_OTHER)
         return types_has_zone(common) && session_clocks_may_change(sql) &&
                type_is_timestamp(target);
+    if (cell->form == CELL_BOOLEAN)
+        return common->kind != TYPE_BOOLEAN && common->kind != TYPE_STRING;
     return cell->form == CELL_TEXT && common->kind != TYPE_STRING && target->kind != TYPE_STRING;
 }
 
@@ -310,49 +282,138 @@ static varve_status choose_text(const varve_sql *sql, const struct pin *pin, str
     return VARVE_OK;
 }
 
-varve_status values_list_guard(struct statement *statement, const struct pin *pin,
-                               struct tokens list, const struct type *columns,
-                               const char *const *targets, struct type *passed, struct buf *out,
-                               varve_error *err)
+/* Text takes the type of the rows before it. A finer type shows what that would lose. */
+static void put_guarded_text(const struct tokens *value, const struct type *common, struct buf *out)
 {
-    const struct slice whole = tokens_text(&list);
-    const uint8_t *copied = whole.data;
+    const char *finer = type_is_integer(common) || common->kind == TYPE_DECIMAL ? "DOUBLE"
+                        : types_has_zone(common)                                ? "TIMESTAMPTZ_NS"
+                                                                                : "TIMESTAMP_NS";
+
+    buf_put_text(out, "list_transform([");
+    tokens_put(value, out);
+    buf_put_format(
+        out, "], lambda \"#value\": CASE WHEN TRY_CAST(\"#value\" AS %s) <> TRY_CAST(\"#value\"::",
+        finer);
+    types_put_sql(common, out);
+    buf_put_format(out,
+                   " AS %s) THEN error(concat(\"#value\", ' would be cut to suit the other rows "
+                   "of VALUES; cast them all to one type')) ELSE \"#value\"::",
+                   finer);
+    types_put_sql(common, out);
+    buf_put_text(out, " END)[1]");
+}
+
+static bool can_cut_text(const struct type *common)
+{
+    return type_is_integer(common) || common->kind == TYPE_DECIMAL || common->kind == TYPE_DATE ||
+           type_is_timestamp(common);
+}
+
+/* One list, and the text around it as far as it has been copied. */
+struct guarding {
+    const struct pin *pin; /* NULL, like the next, for a list within a query. */
+    const char *const *targets;
+    const struct type *columns;
+    const struct type *passed;
+    const uint8_t *copied;
+    struct buf text;
+};
+
+static varve_status guard_cells(struct cells cells, struct guarding *self, varve_error *err)
+{
     size_t digits;
 
-    *passed = *columns;
-    while (tokens_accept(&list, "("))
-        continue;
-
-    struct tokens ahead = list;
-    tokens_take_until(&ahead, ",");
-    if (!tokens_accept(&list, "VALUES") || !tokens_peek(&ahead, ","))
-        return VARVE_OK;
-
-    struct cells cells = {statement->sql->execution.parameters, list};
-    TRY(type_copy(&statement->arena, columns, passed, err));
-    TRY(choose_text(statement->sql, pin, cells, targets, passed, err));
     TRY(count_parameter_digits(cells.parameters, &digits, err));
-    while (next_cell(&cells) && cells.column < columns->field_count) {
-        const struct type *common = &columns->fields[cells.column].type;
-        const struct type *target = find_target(pin, targets[cells.column]);
+    while (next_cell(&cells) && cells.column < self->columns->field_count) {
+        const struct type *common = &self->columns->fields[cells.column].type;
+        const struct type *target =
+            self->pin ? find_target(self->pin, self->targets[cells.column]) : common;
 
         if (!target)
             continue;
 
-        const bool as_text = passed->fields[cells.column].type.kind != common->kind;
+        const bool as_text = self->passed->fields[cells.column].type.kind != common->kind;
+        const bool cuts = !self->pin && cells.form == CELL_TEXT && can_cut_text(common);
         const struct passage passage = choose_passage(common, target);
-        if (!as_text && (!passage.through || is_plainly_safe(cells.value, &passage, digits)))
+        if (!as_text && !cuts &&
+            (!passage.through || (!self->pin && cells.form == CELL_TEXT) ||
+             is_plainly_safe(cells.value, &passage, digits)))
             continue;
 
         const struct slice text = tokens_text(&cells.value);
-        buf_put(out, copied, (size_t)(text.data - copied));
+        buf_put(&self->text, self->copied, (size_t)(text.data - self->copied));
         if (as_text)
-            put_as_text(&cells, common, target, out);
+            put_as_text(&cells, common, target, &self->text);
+        else if (cuts)
+            put_guarded_text(&cells.value, common, &self->text);
         else
-            put_guarded(&cells.value, &passage, "\"#value\"", out);
-        copied = text.data + text.length;
+            put_guarded(&cells.value, &passage, "\"#value\"", &self->text);
+        self->copied = text.data + text.length;
     }
-    if (copied != whole.data)
-        buf_put(out, copied, (size_t)(whole.data + whole.length - copied));
-    return buf_check(out, err);
+    return VARVE_OK;
+}
+
+static bool peek_several_rows(struct tokens tokens)
+{
+    struct tokens row;
+
+    return tokens_accept(&tokens, "VALUES") &&
+           tokens_take_brackets(&tokens, &row, NULL) == VARVE_OK && tokens_peek(&tokens, ",");
+}
+
+/* One that cannot be bound alone uses columns of its query, and is left to DuckDB's rules. */
+static varve_status guard_inner_list(struct statement *statement, struct tokens *rest,
+                                     struct guarding *self, varve_error *err)
+{
+    struct tokens list = *rest;
+    struct tokens row;
+    struct type columns;
+
+    rest->next++;
+    while (tokens_take_brackets(rest, &row, NULL) == VARVE_OK) {
+        list.end = rest->next;
+        tokens_accept(rest, ",");
+    }
+
+    const varve_status rc = query_columns(statement->sql, &list, &statement->arena, &columns, err);
+    if (rc != VARVE_OK)
+        return rc == VARVE_NO_MEMORY ? rc : VARVE_OK;
+    list.next++;
+    self->columns = self->passed = &columns;
+    return guard_cells((struct cells){statement->sql->execution.parameters, list}, self, err);
+}
+
+varve_status values_list_guard(struct statement *statement, const struct pin *pin,
+                               struct tokens *query, const struct type *columns,
+                               const char *const *targets, struct type *passed, varve_error *err)
+{
+    const struct slice whole = tokens_text(query);
+    struct guarding self = {pin, targets, columns, passed, whole.data};
+    struct tokens rest = *query;
+    varve_status rc = VARVE_OK;
+
+    TRY(type_copy(&statement->arena, columns, passed, err));
+    while (tokens_accept(&rest, "("))
+        continue;
+    if (peek_several_rows(rest)) {
+        const struct cells cells = {statement->sql->execution.parameters,
+                                    {rest.next + 1, rest.end}};
+
+        TRY(choose_text(statement->sql, pin, cells, targets, passed, err));
+        TRY_DONE(guard_cells(cells, &self, err));
+        rest.next = rest.end;
+    }
+    for (self.pin = NULL; !tokens_at_end(&rest);) {
+        if (peek_several_rows(rest))
+            TRY_DONE(guard_inner_list(statement, &rest, &self, err));
+        else
+            rest.next++;
+    }
+    if (self.copied != whole.data) {
+        buf_put(&self.text, self.copied, (size_t)(whole.data + whole.length - self.copied));
+        rc = statement_tokenize(statement, &self.text, query, err);
+    }
+done:
+    buf_reset(&self.text);
+    return rc;
 }

@@ -15,7 +15,6 @@ SELECT k, n FROM a.b ORDER BY k;
 WITH t AS (FROM a.b) MERGE INTO a.b USING t USING (k) WHEN MATCHED THEN DELETE;
 --> UnsupportedError: MERGE INTO is not supported on lake tables such as a.b
 WITH t AS (FROM a.b) INSERT OVERWRITE a.b FROM t;
---> UnsupportedError: write WITH after INSERT OVERWRITE a.b
 WITH t AS (FROM a.b) INSERT OR REPLACE INTO a.b FROM t;
 --> UnsupportedError: INSERT OR REPLACE INTO is not supported on lake tables such as a.b
 WITH t AS (FROM a.b) SELECT count(*) AS update FROM t;

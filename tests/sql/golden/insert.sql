@@ -40,7 +40,6 @@ INSERT INTO a.b VALUES ('q', '2024-05-01', 1, 1) ON CONFLICT DO NOTHING;
 INSERT INTO a.b VALUES ('q', '2024-05-01', 1, 1) RETURNING *;
 --> UnsupportedError: INSERT into a lake table cannot have RETURNING
 WITH t AS (FROM a.b) INSERT INTO a.b FROM t;
---> UnsupportedError: write WITH after INSERT INTO a.b
 INSERT INTO a.b DEFAULT VALUES;
 --> UnsupportedError: INSERT into a lake table cannot have DEFAULT; list the columns that you give, and the others get their defaults
 INSERT INTO a.c VALUES (1);
@@ -90,4 +89,3 @@ FROM 'rows.csv';
 --> k | v
 --> x | 0.3
 COPY a.b FROM 'rows.parquet';
---> UnsupportedError: COPY cannot load a.b; use 'varve import', or INSERT INTO a.b BY NAME FROM 'file.parquet'

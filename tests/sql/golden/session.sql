@@ -65,7 +65,7 @@ SELECT current_setting('autoinstall_known_extensions') AS installs,
 --> False | False
 
 SELECT ?;
---> InvalidError: Invalid Input Error: Values were not provided for the following parameters: 1
+--> InvalidError: no value was given for parameter $1
 SELEC 1;
 --> InvalidError: Parser Error: syntax error at or near "SELEC"
 ;

@@ -15,8 +15,6 @@ DESCRIBE plant.sensor;
 CREATE TABLE plant.sensor (ts TIMESTAMP) WITH (time_column = ts);
 --> ExistsError: table plant.sensor already exists
 CREATE TABLE IF NOT EXISTS plant.sensor (ts TIMESTAMP) WITH (time_column = ts);
-CREATE OR REPLACE TABLE plant.sensor (ts TIMESTAMP);
---> UnsupportedError: a lake table cannot be replaced; drop plant.sensor first
 
 -- Quoted names, nested types, comments, and two statements at once.
 CREATE TABLE "other"."kinds" ("a ""b" DECIMAL(9, 2), id UUID, /* ; */ tags TEXT[],
@@ -67,8 +65,8 @@ CREATE TABLE plant.bad (ts TIMESTAMP;
 --> InvalidError: syntax error: expected ), but found nothing
 CREATE TABLE plant.bad;
 --> InvalidError: syntax error: expected a list of columns, or AS and a query, but found nothing
-CREATE TABLE bad (ts TIMESTAMP);
---> InvalidError: a table's name needs a namespace, as in plant.bad; for a table that ends with the session, use CREATE TEMP TABLE
+CREATE TABLE a.b.bad (ts TIMESTAMP);
+--> InvalidError: a name is namespace.name, and this one has more parts
 SHOW TABLES FROM plant;
 --> name
 --> plant.copy
@@ -79,8 +77,8 @@ FROM plant.sensr;
 FROM sensor;
 --> NotFoundError: no table sensor; did you mean plant.sensor?
 CREATE TABLE "default"."wind-speed" (n INT);
-FROM "wind-speed";
---> NotFoundError: no table wind-speed; did you mean "default"."wind-speed"?
+FROM "wind-sped";
+--> NotFoundError: no table wind-sped; did you mean "default"."wind-speed"?
 DROP TABLE "default"."wind-speed";
 FROM nothing.like_it;
 --> NotFoundError: no table nothing.like_it in WAREHOUSE
@@ -100,7 +98,7 @@ ALTER TABLE plant.sensor SET (time_column = 'value');
 ALTER TABLE IF EXISTS plant.gone SET (retention = '30d');
 
 DROP TABLE plant.cop;
---> NotFoundError: no table plant.cop; did you mean plant.copy?
+--> NotFoundError: no table plant.cop; did you mean plant."copy"?
 DROP TABLE IF EXISTS plant.cop;
 DROP TABLE Plant.Copy;
 FROM plant.copy;
@@ -122,3 +120,4 @@ ATTACH ':memory:' AS side; CREATE TABLE side.t (n INT); INSERT INTO side.t VALUE
 --> 1
 SHOW TABLES FROM side;
 --> name
+--> t

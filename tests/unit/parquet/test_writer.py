@@ -325,7 +325,7 @@ def test_the_portable_kernels_write_the_same_file(tmp_path):
         "import pathlib, sys, pyarrow.parquet as pq; from test_writer import write;"
         "write(pq.read_table(sys.argv[1]), pathlib.Path(sys.argv[2]), sorted_by=[0])"
     )
-    search_path = os.pathsep.join([str(ROOT / "tests"), str(ROOT / "tests" / "parquet")])
+    search_path = os.pathsep.join([str(ROOT / "tests"), str(ROOT / "tests/unit/parquet")])
     subprocess.run(
         [sys.executable, "-c", script, tmp_path / "input", tmp_path / "portable"],
         env={**os.environ, "VARVE_SIMD": "portable", "PYTHONPATH": search_path},

@@ -1,0 +1,38 @@
+#include "sql/duck/builtins.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/mem.h"
+#include "scan/aggregate/measure.h"
+
+struct builtin {
+    const char *name;
+    enum builtin_kind kind;
+};
+
+/* Sorted; see cmake/list_functions.c. */
+static const struct builtin duckdbs[] = {
+#include "builtins.inc"
+};
+
+static int compare_name(const void *name, const void *builtin)
+{
+    return strcasecmp(name, ((const struct builtin *)builtin)->name);
+}
+
+enum builtin_kind builtin_kind(const char *name)
+{
+    const struct builtin *found =
+        bsearch(name, duckdbs, COUNT_OF(duckdbs), sizeof *duckdbs, compare_name);
+
+    if (found)
+        return found->kind;
+    if (measure_find(name) || strcasecmp(name, "value_at") == 0)
+        return BUILTIN_AGGREGATE;
+    if (strncasecmp(name, "opc_ua_", strlen("opc_ua_")) == 0 ||
+        strncasecmp(name, "opc_da_", strlen("opc_da_")) == 0 ||
+        strcasecmp(name, "counter_diff_after") == 0 || strcasecmp(name, "counter_rate_after") == 0)
+        return BUILTIN_STABLE;
+    return BUILTIN_OTHER;
+}

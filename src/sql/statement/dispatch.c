@@ -1,0 +1,310 @@
+/* From a caller's text to the handlers of its statements. */
+#include "base/mem.h"
+#include "base/sized.h"
+#include "sql/function/functions.h"
+#include "sql/query.h"
+#include "sql/result.h"
+#include "sql/statement/script.h"
+#include "sql/statement/statement.h"
+
+static varve_status refuse_change(struct statement *statement, varve_error *err)
+{
+    const struct tokens words = {statement->with.end, statement->rest.next};
+    const char *table;
+
+    TRY(statement_take_table(statement, &table, err));
+    if (!table)
+        return statement_pass_on(statement, err);
+    return error_set(err, VARVE_UNSUPPORTED, "%.*s is not supported on lake tables such as %s",
+                     SLICE_ARGS(tokens_text(&words)), table);
+}
+
+static varve_status refuse_transaction(struct statement *statement, varve_error *err)
+{
+    (void)statement;
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "there are no transactions: each statement commits on its own");
+}
+
+static varve_status refuse_download(struct statement *statement, varve_error *err)
+{
+    (void)statement;
+    return error_set(err, VARVE_UNSUPPORTED, "Varve does not download DuckDB extensions");
+}
+
+static varve_status refuse_export(struct statement *statement, varve_error *err)
+{
+    (void)statement;
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "EXPORT DATABASE would leave out every lake table; use COPY t TO 't.parquet' "
+                     "for each, or copy the warehouse's folder");
+}
+
+/* Takes a WITH clause if a change of rows follows it, and otherwise nothing. */
+static struct tokens take_with_before_change(struct tokens *tokens)
+{
+    static const char *const verbs[] = {
+        "DELETE FROM", "INSERT INTO", "INSERT OR", "INSERT OVERWRITE",
+        "MERGE INTO",  "UPDATE",      NULL};
+    const struct token *first = tokens->next;
+    struct tokens ahead = *tokens;
+
+    while (tokens_peek(tokens, "WITH") && !tokens_peek(&ahead, "SELECT") &&
+           !tokens_peek(&ahead, "FROM")) {
+        struct tokens inside;
+
+        tokens_take_until(&ahead, "(");
+        if (tokens_take_brackets(&ahead, &inside, NULL) != VARVE_OK)
+            break;
+        if (tokens_peek_any(&ahead, verbs))
+            *tokens = ahead;
+    }
+    return (struct tokens){first, tokens->next};
+}
+
+static varve_status refuse_import(struct statement *statement, varve_error *err)
+{
+    (void)statement;
+    return error_set(
+        err, VARVE_UNSUPPORTED,
+        "a whole database cannot be loaded; use CREATE TABLE t AS FROM ... for each of "
+        "its tables");
+}
+
+static varve_status run_query(struct statement *statement, varve_error *err)
+{
+    return query_run(statement->sql, &(struct query){.select = statement->whole},
+                     &statement->result, err);
+}
+
+enum effect {
+    DEFINES, /* Or sets. */
+    READS,
+    CHANGES_ROWS
+};
+
+struct kind {
+    const char *words;
+    statement_handler *run;
+    bool has_own_grammar;
+    enum effect effect;
+    const char *columns; /* For one that does more than read and gives rows. */
+};
+
+/* The first row whose words match is taken. */
+static const struct kind kinds[] = {
+    {"ALTER TABLE", statement_alter_table, true},
+    {"ALTER VIEW", statement_alter_view, true},
+    {"ATTACH", statement_attach},
+    {"BEGIN", refuse_transaction},
+    {"COMMENT ON", statement_comment, true},
+    {"COPY FROM DATABASE", refuse_import},
+    {"COPY", statement_copy},
+    {"CREATE MATERIALIZED ROLLUP", statement_create_rollup, true},
+    {"CREATE NAMESPACE", statement_create_schema, true},
+    {"CREATE SCHEMA", statement_create_schema, true},
+    {"CREATE OR REPLACE SCHEMA", statement_create_schema, true},
+    {"CREATE TABLE", statement_create_table, true},
+    {"CREATE OR REPLACE TABLE", statement_create_table, true},
+    {"CREATE VIEW", statement_create_view},
+    {"CREATE OR REPLACE VIEW", statement_create_view},
+    {"CREATE", statement_create_other},
+    {"DEALLOCATE", statement_deallocate, true},
+    {"DELETE FROM", statement_delete, false, CHANGES_ROWS},
+    {"DESC", statement_describe, true, READS},
+    {"DESCRIBE", statement_describe, true, READS},
+    {"DETACH", statement_attach},
+    {"DROP MATERIALIZED ROLLUP", statement_drop_rollup, true},
+    {"DROP NAMESPACE", statement_drop_schema, true},
+    {"DROP SCHEMA", statement_drop_schema, true},
+    {"DROP TABLE", statement_drop_table, true},
+    {"DROP VIEW", statement_drop_view, true},
+    {"EXECUTE", statement_execute, false, READS},
+    {"EXPLAIN", statement_explain, false, DEFINES, "'' AS explain_key, '' AS explain_value"},
+    {"EXPORT DATABASE", refuse_export},
+    {"FORCE INSTALL", refuse_download},
+    {"IMPORT DATABASE", refuse_import},
+    {"INSERT INTO", statement_insert, true, CHANGES_ROWS},
+    {"INSERT OR IGNORE INTO", refuse_change, false, READS},
+    {"INSERT OR REPLACE INTO", refuse_change, false, READS},
+    {"INSERT OVERWRITE", statement_overwrite, true, CHANGES_ROWS},
+    {"INSTALL", refuse_download},
+    {"MERGE INTO", refuse_change, false, READS},
+    {"PRAGMA IMPORT_DATABASE", refuse_import},
+    {"PRAGMA", statement_pragma, false, READS},
+    {"PREPARE", statement_prepare, true},
+    {"REFRESH MATERIALIZED ROLLUP", statement_refresh_rollup, true, DEFINES,
+     "0::BIGINT AS rows_read, 0::BIGINT AS rows_written, 0::BIGINT AS rows_refused"},
+    {"RESET", statement_reset, true},
+    {"SET", statement_set, true},
+    {"SHOW ALL TABLES", statement_show_tables, true, READS},
+    {"SHOW CREATE", statement_show_create, true, READS},
+    {"SHOW NAMESPACES", statement_show_schemas, true, READS},
+    {"SHOW SCHEMAS", statement_show_schemas, true, READS},
+    {"SHOW TABLES", statement_show_tables, true, READS},
+    {"SHOW", statement_show, true, READS},
+    {"START TRANSACTION", refuse_transaction},
+    {"TRUNCATE TABLE", statement_delete},
+    {"TRUNCATE", statement_delete},
+    {"UPDATE EXTENSIONS", refuse_download},
+    {"UPDATE", statement_update, false, CHANGES_ROWS},
+    {"USE", statement_use},
+};
+
+static const struct kind *classify(struct statement *statement)
+{
+    static const struct kind query = {"", run_query, false, READS};
+    static const struct kind other = {"", statement_pass_on, false, READS};
+
+    statement->rest = statement->whole;
+    statement->with = take_with_before_change(&statement->rest);
+    if (statement_peek_query(&statement->rest))
+        return &query;
+    for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
+        if (tokens_accept(&statement->rest, kind->words))
+            return kind;
+    }
+    return &other;
+}
+
+static varve_status catch_up(varve_sql *sql, varve_error *err)
+{
+    TRY(names_refresh(sql, err));
+    return clock_follow_lake(sql, err);
+}
+
+varve_status statement_run(struct statement *statement, varve_error *err)
+{
+    TRY(catch_up(statement->sql, err));
+    return classify(statement)->run(statement, err);
+}
+
+/* Either grammar will do, since earlier statements may yet decide whose table is meant. */
+varve_status statement_check(struct statement *statement, varve_error *err)
+{
+    const struct kind *kind = classify(statement);
+    const varve_status rc = statement_parse(statement, "", &statement->whole, err);
+
+    statement->only_parses = true;
+    return rc == VARVE_INVALID && kind->has_own_grammar ? kind->run(statement, err) : rc;
+}
+
+varve_status statement_bind(struct statement *statement, varve_error *err)
+{
+    const struct kind *kind = classify(statement);
+    struct buf text = {0};
+
+    TRY(catch_up(statement->sql, err));
+    if (kind->effect == READS)
+        return kind->run(statement, err);
+    if (kind->effect == CHANGES_ROWS)
+        return statement_bind_change(statement, err);
+    TRY(statement_check(statement, err));
+    if (!kind->columns)
+        return VARVE_OK;
+    buf_put_format(&text, "SELECT %s", kind->columns);
+    return query_run_buffer(statement->sql, &text, &statement->result, err);
+}
+
+static varve_status check_script(varve_sql *sql, struct tokens script, varve_error *err)
+{
+    for (;;) {
+        struct statement statement = {sql, script_take_statement(&script)};
+
+        if (tokens_at_end(&statement.whole))
+            return VARVE_OK;
+
+        const varve_status rc = statement_check(&statement, err);
+        arena_reset(&statement.arena);
+        TRY(rc);
+    }
+}
+
+static varve_status run_script(varve_sql *sql, struct tokens script, varve_progress progress,
+                               const struct parameters *parameters, struct ArrowArrayStream *last,
+                               varve_error *err)
+{
+    struct tokens later = script;
+
+    /* The first statement is parsed before it acts in any case. */
+    script_take_statement(&later);
+    TRY(check_script(sql, later, err));
+    for (;;) {
+        struct statement statement = {sql, script_take_statement(&script)};
+
+        if (tokens_at_end(&statement.whole))
+            return VARVE_OK;
+        TRY(result_discard(last, err));
+        session_begin_statement(sql);
+        sql->has_prefetched = false;
+        sql->execution.progress = progress;
+        sql->execution.parameters = parameters;
+
+        const varve_status rc = statement_run(&statement, err);
+        sql->execution.parameters = NULL;
+        arena_reset(&statement.arena);
+        *last = statement.result;
+        TRY(rc);
+    }
+}
+
+varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_options *options,
+                             struct ArrowArrayStream *out, varve_error *err)
+{
+    varve_sql_options chosen = {0};
+    struct parameters parameters = {0};
+    struct script script = {0};
+    struct ArrowArrayStream last = {0};
+    varve_error failure;
+    varve_status rc;
+
+    session_begin_statement(sql);
+    sql->notes = (struct write_notes){0};
+    atomic_store(&sql->interrupted, false);
+    TRY_DONE(options_read(options, &chosen, sizeof chosen, &failure));
+    TRY_DONE(session_start(sql, text, &failure));
+    TRY_DONE(parameters_read(sql->factory, &chosen, &parameters, &failure));
+    TRY_DONE(script_read(sql->connection, text, &parameters, &script, &failure));
+    TRY_DONE(run_script(sql, script.rest, chosen.progress, &parameters, &last, &failure));
+    if (!out)
+        rc = result_discard(&last, &failure);
+    else if (!last.release)
+        result_empty(&last);
+done:
+    script_reset(&script);
+    parameters_reset(&parameters);
+    if (out)
+        *out = last;
+    return rc == VARVE_OK ? rc : error_copy(err, &failure);
+}
+
+varve_status varve_sql_check(varve_sql *sql, const char *text, varve_error *err)
+{
+    struct script script = {0};
+    varve_error failure;
+    varve_status rc;
+
+    session_begin_statement(sql);
+    TRY_DONE(session_start(sql, text, &failure));
+    TRY_DONE(script_read(sql->connection, text, &(struct parameters){0}, &script, &failure));
+    rc = check_script(sql, script.rest, &failure);
+done:
+    script_reset(&script);
+    return rc == VARVE_OK ? rc : error_copy(err, &failure);
+}
+
+varve_status varve_sql_split(varve_sql *sql, const char *text, size_t *length, varve_error *err)
+{
+    struct token_list list = {0};
+
+    *length = 0;
+    TRY(session_start(sql, text, err));
+
+    const varve_status rc = token_list_read(sql->connection, text, &list, err);
+    for (size_t i = 0; rc == VARVE_OK && i < list.count && !*length; i++) {
+        if (list.items[i].type == DUCKDB_V2_TOKEN_TYPE_TERMINATOR)
+            *length = (size_t)((const char *)list.items[i].text.data - text) + 1;
+    }
+    token_list_reset(&list);
+    return rc;
+}
