@@ -48,7 +48,8 @@ struct execution {
     bool plan_was_copied;   /* See binding.h. */
     bool filters_are_hints; /* DuckDB applies every filter again. */
     bool explaining;
-    bool reads_newest; /* See tables_read_newest. */
+    struct buf rule_notes; /* See explain_rule. */
+    bool reads_newest;     /* See tables_read_newest. */
 
     /* A read to change rows that has taken over the whole WHERE clause gives no rows, but a
      * reference to its binding. Set the first only for a clause that is plain. */

@@ -1,5 +1,8 @@
 #include "sql/plan/explain.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "base/mem.h"
 #include "column/arrow/stream.h"
 #include "sql/query.h"
@@ -137,6 +140,20 @@ void explain_binding(const struct binding *binding, struct buf *out)
     buf_put_byte(out, '\n');
 }
 
+void explain_rule(varve_sql *sql, const char *table, const char *format, ...)
+{
+    char words[VARVE_ERROR_MESSAGE_SIZE];
+    va_list arguments;
+
+    if (!sql->execution.explaining)
+        return;
+    va_start(arguments, format);
+    vsnprintf(words, sizeof words, format, arguments);
+    va_end(arguments);
+    buf_put_format(&sql->execution.rule_notes, "%s%s%s\n", table ? table : "", table ? ": " : "",
+                   words);
+}
+
 void explain_restart(varve_sql *sql, const char *reason)
 {
     struct buf *explanation = &sql->execution.explanation;
@@ -144,6 +161,7 @@ void explain_restart(varve_sql *sql, const char *reason)
     if (!sql->execution.explaining)
         return;
     buf_clear(explanation);
+    buf_clear(&sql->execution.rule_notes);
     buf_put_format(explanation, "planned again: %.*s\n", (int)strcspn(reason, "\n"), reason);
 }
 
@@ -210,6 +228,8 @@ varve_status statement_explain(struct statement *statement, varve_error *err)
     TRY_DONE(query_run(sql, &query, &plan, err));
     buf_put_text(&text, "FROM (VALUES ");
     TRY_DONE(put_rows(&plan, &text, err));
+    TRY_DONE(buf_check(&execution->rule_notes, err));
+    buf_put(&execution->explanation, execution->rule_notes.data, execution->rule_notes.length);
     TRY_DONE(buf_check(&execution->explanation, err));
     buf_put_text(&text, "('lake_reads', ");
     sql_put_string(&text, execution->explanation.length ? buf_slice(&execution->explanation)
@@ -218,6 +238,7 @@ varve_status statement_explain(struct statement *statement, varve_error *err)
     rc = query_run_buffer(sql, &text, &statement->result, err);
 done:
     execution->explaining = false;
+    buf_reset(&execution->rule_notes);
     buf_reset(&text);
     return rc;
 }

@@ -119,7 +119,8 @@ static struct kept_plan *take_kept(varve_sql *sql, const struct tokens *statemen
 varve_status plans_get(varve_sql *sql, const struct tokens *statement, bool is_plain,
                        struct plan **out, varve_error *err)
 {
-    struct kept_plan *kept = take_kept(sql, statement, is_plain);
+    /* Rules explain themselves as they plan. */
+    struct kept_plan *kept = sql->execution.explaining ? NULL : take_kept(sql, statement, is_plain);
     varve_status rc = VARVE_OK;
 
     if (!kept) {
@@ -130,7 +131,7 @@ varve_status plans_get(varve_sql *sql, const struct tokens *statement, bool is_p
             rc = note_tables(sql, kept, err);
         kept->plan.is_for_once |= rc != VARVE_OK || !kept->plan.holes.token_count ||
                                   kept->plan.holes.written.length > MAX_PLAN_TEXT ||
-                                  sql->execution.description;
+                                  sql->execution.description || sql->execution.explaining;
     }
     kept->next = sql->plans;
     sql->plans = kept;

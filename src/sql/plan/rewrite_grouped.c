@@ -5,8 +5,7 @@
  * row even where DuckDB proves the filter false and leaves the scan out. */
 #include "sql/plan/rewrite.h"
 
-#include <stdio.h>
-
+#include "sql/duck/builtins.h"
 #include "sql/scan/call.h"
 
 #define BUCKET_NAME "#bucket"
@@ -26,43 +25,25 @@ static bool append_text(json_t *list, const char *text)
     return json_array_append_new(list, json_string(text)) == 0;
 }
 
-/* The column that holds this aggregate, which is added unless the scan computes it already. */
-static json_t *make_result(struct route *route, const struct scan_call *call)
+/* With no groups there must be a row even where DuckDB leaves the scan out. */
+static json_t *make_aggregate(struct translation *translation, const json_t *call)
 {
-    json_t *wanted = json_pack("[ooo]", tree_make_string(call->function),
-                               tree_make_string(call->column ? call->column->name : ""),
-                               scan_call_make_argument(call));
-    const size_t count = json_array_size(route->aggregates);
-    size_t i = 0;
-    char name[32];
+    struct scan_calls calls = {translation->grouping, &translation->route, true};
+    json_t *result = scan_calls_add(&calls, call);
+    struct scan_call read;
 
-    while (i < count && !tree_same(json_array_get(route->aggregates, i), wanted))
-        i++;
-    snprintf(name, sizeof name, "#aggregate%zu", i);
-
-    const bool is_there = i < count || (json_array_append(route->aggregates, wanted) == 0 &&
-                                        append_text(route->outputs, name));
-    json_decref(wanted);
-    return is_there ? tree_make_column(name) : NULL;
-}
-
-static json_t *make_aggregate(struct translation *translation, const struct scan_call *call)
-{
-    json_t *result = make_result(&translation->route, call);
-
-    if (strcmp(call->function, "sum") == 0 && type_is_integer(&call->column->type))
-        result = tree_make_cast(result, "HUGEINT");
     if (has_groups(translation->grouping))
         return result;
     result = tree_make_call("first", result);
-    return call->counts ? tree_make_coalesce(result, tree_make_integer(0)) : result;
+    return scan_call_read(translation->grouping, call, &read) && read.counts
+               ? tree_make_coalesce(result, tree_make_integer(0))
+               : result;
 }
 
 static enum verdict translate(json_t *node, void *context)
 {
     struct translation *translation = context;
     const struct grouping *grouping = translation->grouping;
-    struct scan_call call;
     json_t *result;
 
     if (grouping->bucket && tree_same(node, grouping->bucket)) {
@@ -75,8 +56,9 @@ static enum verdict translate(json_t *node, void *context)
         else if (type_is_nanoseconds(time))
             result = tree_make_cast(result,
                                     time->kind == TYPE_TIMESTAMP_NS ? "TIMESTAMP" : "TIMESTAMPTZ");
-    } else if (scan_call_read(grouping, node, &call)) {
-        result = make_aggregate(translation, &call);
+    } else if (tree_is_class(node, "FUNCTION") &&
+               builtin_kind(tree_text(node, "function_name")) == BUILTIN_AGGREGATE) {
+        result = make_aggregate(translation, node);
     } else {
         return VERDICT_LOOK_INSIDE;
     }

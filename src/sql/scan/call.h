@@ -17,6 +17,20 @@ bool scan_call_read(const struct grouping *grouping, const json_t *call, struct 
 /* A new expression for the argument as the scan takes it: text, empty if there is none. */
 json_t *scan_call_make_argument(const struct scan_call *call);
 
+/* What one aggregating read computes for a query. */
+struct scan_calls {
+    const struct grouping *grouping; /* Of the scan. */
+    struct route *route;             /* Its aggregates and outputs are added to. */
+    bool is_final; /* Each of the scan's groups is one of the query's, and comes once. */
+};
+
+/* A new expression over the read's outputs that has the value and the type of an aggregate call
+ * over the table's rows. If the groups are final it has no aggregate. Otherwise its aggregates have
+ * no FILTER, and combine any of the scan's groups, each any number of times.
+ *
+ * NULL if the scan cannot compute the call; the route is then of no more use. */
+json_t *scan_calls_add(struct scan_calls *calls, const json_t *call);
+
 /* The type that varve/aggregate.h promises. NULL if the table has no such column. */
 const struct type *scan_call_type(const struct pin *pin, const varve_aggregate *aggregate);
 
