@@ -102,8 +102,9 @@ VARVE_API varve_status varve_view_rename(varve_lake *lake, const char *from, con
 /* As varve_table_create, but a table of that name takes the new schema, settings and rows in one
  * commit, and keeps its earlier snapshots. `rows` may be NULL, may read the table, and is moved.
  * `result` may be NULL. A failure leaves the table as it was, or absent. The tables that cannot be
- * renamed are refused. It is VARVE_CONFLICT if another writer changes the rows meanwhile; or, with
- * `rows` and without `replace_unseen`, has added some since the lake last read the table. */
+ * renamed are refused. It is VARVE_CONFLICT if another writer changes the rows meanwhile, or since
+ * `read_from`; without that, `rows` are guarded as in varve_table_overwrite. Batch ids and
+ * bookmarks stay only if either guard applies, since the rows may then stem from the table. */
 VARVE_API varve_status varve_table_replace(varve_lake *lake, const char *name,
                                            const varve_create_options *options,
                                            struct ArrowArrayStream *rows,

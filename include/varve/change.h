@@ -55,9 +55,9 @@ VARVE_API varve_status varve_table_update(varve_table *table, const varve_filter
 
 /* Deletes the rows that pass the filter, and appends all of `data`, which is moved.
  *
- * `data` may stem from an earlier read. So if the table has been read through this lake, it is
- * VARVE_CONFLICT to delete rows that another lake or process has committed since the last read,
- * unless `replace_unseen` is set. */
+ * `data` may stem from an earlier read. So unless `replace_unseen` is set, it is VARVE_CONFLICT if
+ * another thread or process has added or removed such rows since this thread read the table through
+ * this lake. docs/changing.md says which read counts. */
 VARVE_API varve_status varve_table_overwrite(varve_table *table, const varve_filter *filter,
                                              struct ArrowArrayStream *data,
                                              const varve_change_options *options,

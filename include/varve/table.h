@@ -52,6 +52,9 @@ typedef struct varve_create_options {
 
     /* For varve_table_replace; true or false, as in varve_change_options. */
     uint64_t replace_unseen;
+
+    /* For varve_table_replace: the view of the table that the rows are computed from, or NULL. */
+    const struct varve_view *read_from;
 } varve_create_options;
 
 VARVE_API varve_status varve_table_create(varve_lake *lake, const char *name,

@@ -118,8 +118,8 @@ class Table:
     ) -> ChangeResult:
         """In one commit, delete the rows that `scan` would give, by default all, and add `data`.
 
-        Raises ConflictError rather than delete rows that another writer has committed since this
-        lake last read the table, unless `replace_unseen` is set.
+        Raises ConflictError rather than undo what another writer has committed since this thread
+        read the rows, unless `replace_unseen` is set.
         """
         with self._input(data) as stream:
             return warned(self._change(Change(**options), None, stream, replace_unseen))

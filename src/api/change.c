@@ -51,15 +51,17 @@ static varve_status run_change(varve_table *table, struct row_change change,
     varve_change_options options;
     varve_commit_options commit;
     struct change_result done;
-    const struct seen_rows seen = table_seen_rows(table->table);
+    struct seen_rows seen;
 
     TRY(options_read(given, &options, sizeof options, err));
     TRY(options_read(options.commit, &commit, sizeof commit, err));
     change.commit = &commit;
     change.batch_id = options.batch_id;
     change.progress = options.progress;
-    if (change.kind == CHANGE_OVERWRITE && !change.view && !options.replace_unseen)
+    if (change.kind == CHANGE_OVERWRITE && !change.view && !options.replace_unseen) {
+        seen = seen_rows_of(table->table, !((const struct request *)change.context)->filter);
         change.seen = &seen;
+    }
     if (change.kind == CHANGE_UPDATE && change.select &&
         ((const struct request *)change.context)->assignment_count == 0)
         return error_set(err, VARVE_INVALID, "no column is set");
@@ -80,7 +82,7 @@ static varve_status run_change(varve_table *table, struct row_change change,
         bool missed;
 
         if (change.kind == CHANGE_OVERWRITE)
-            table_note_written(table->table, done.snapshot_id);
+            seen_note_written(table->table, done.snapshot_id);
         status_ignore(rollups_miss_change(table->lake->warehouse, table->table, done.snapshot_id,
                                           &missed, NULL));
         outcome->rows_unkept = missed ? done.rows : 0;

@@ -13,6 +13,7 @@ struct varve_view {
     atomic_size_t references;
     varve_lake *lake;
     struct table *table; /* Also held. NULL in a view of an earlier snapshot. */
+    pthread_t opener;    /* Whose reads these are, whichever threads run them. */
     struct view view;
     struct varve_contract contract;
 };
@@ -26,6 +27,7 @@ struct varve_scan {
     varve_progress progress;
     struct rollup_route rollup;
     struct parted_read *read;
+    enum read_extent extent;
     bool *as_dictionary; /* For each column, or NULL. */
 
     pthread_mutex_t lock; /* Guards the rest. */

@@ -78,6 +78,7 @@ varve_status lake_scan_open(varve_view *view, const struct scan_opening *opening
     TRY(MEM_NEW(scan, 1, err));
     scan->references = 1;
     scan->view = view;
+    scan->extent = READ_SUMMARY;
     scan->progress = opening->progress;
     pthread_mutex_init(&scan->lock, NULL);
     view->references++;
@@ -85,12 +86,22 @@ varve_status lake_scan_open(varve_view *view, const struct scan_opening *opening
     if (opening->dictionary_keys)
         TRY_DONE(use_dictionaries(scan, err));
     if (view->table)
-        table_note_read(view->table, view->view.snapshot);
+        TRY_DONE(seen_note_read(
+            view->table, view->opener,
+            read_mark_of(view->view.metadata, view->view.snapshot, scan->extent), err));
     *out = scan;
     scan = NULL;
 done:
     varve_scan_close(scan);
     return rc;
+}
+
+static bool takes_whole_rows(const struct view *view, const varve_scan_options *options)
+{
+    const bool is_stamped = view->state->columns.ingest != COLUMN_NONE;
+
+    return !options->latest && !options->newest && !options->addresses &&
+           (!options->columns || options->column_count + is_stamped >= view->schema->field_count);
 }
 
 static varve_status plan_read(varve_scan *scan, const void *context, varve_error *err)
@@ -108,6 +119,8 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
     if (options->addresses)
         TRY(add_addresses(scan, options, &request.columns, err));
     TRY(filter_bind(view, options->filter, &scan->arena, &request.filter, err));
+    if (takes_whole_rows(view, options))
+        scan->extent = predicate_is_true(&request.filter) ? READ_ALL_ROWS : READ_SOME_ROWS;
 
     if (options->latest)
         return scan_latest_open(&request, &scan->progress, &scan->read, err);

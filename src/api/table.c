@@ -1,5 +1,6 @@
 /* Opening, creating, altering and dropping tables. */
 #include "api/table.h"
+#include "api/reading.h"
 #include "base/ascii.h"
 #include "base/mem.h"
 #include "column/arrow/schema.h"
@@ -233,6 +234,7 @@ varve_status varve_table_replace(varve_lake *lake, const char *name,
     TRY_DONE(table_name_resolve(name, &full_name, err));
     TRY_DONE(read_definition(&arena, &own, &definition, err));
     definition.replace_unseen = own.replace_unseen;
+    definition.read_from = own.read_from ? own.read_from->view.metadata : NULL;
     rc = migrate_replace(&lake->upkeep, full_name, &definition, source, result, err);
     if (rc != VARVE_OK)
         error_prefix(err, "replace %s", full_name);

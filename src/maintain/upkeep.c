@@ -56,7 +56,7 @@ void upkeep_after_append(const struct upkeep *upkeep, struct table *table,
     varve_append_result outcome = public_result(written);
 
     if (written->snapshot_id) {
-        table_note_written(table, written->snapshot_id);
+        seen_note_written(table, written->snapshot_id);
 
         /* Maintenance meets the same failure, and reports it. */
         status_ignore(rollups_count_unkept(upkeep->warehouse, table, written->snapshot_id,

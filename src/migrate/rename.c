@@ -215,14 +215,16 @@ varve_status migrate_replace(const struct upkeep *upkeep, const char *name,
 {
     struct append_result written = {0};
     struct table *table;
-    varve_status rc = warehouse_create_table(upkeep->warehouse, name, definition, &table, err);
+    varve_status rc = definition->read_from ? VARVE_EXISTS
+                                            : warehouse_create_table(upkeep->warehouse, name,
+                                                                     definition, &table, err);
 
     if (rc == VARVE_OK && rows)
         TRY_DONE(fill_new(upkeep, table, rows, result, err));
     if (rc != VARVE_EXISTS)
         goto done;
     rc = warehouse_open_table(upkeep->warehouse, name, &table, err);
-    if (rc == VARVE_NOT_FOUND)
+    if (rc == VARVE_NOT_FOUND && !definition->read_from)
         rc = error_set(err, VARVE_EXISTS, "a view has that name, or the table is being dropped");
     TRY_DONE(rc);
     TRY_DONE(check_unbound(upkeep->warehouse, name, err));

@@ -71,6 +71,12 @@ bool snapshot_is(const struct snapshot *snapshot, const char *operation)
     return found && strcmp(found, operation) == 0;
 }
 
+bool snapshot_is_upkeep(const struct snapshot *snapshot)
+{
+    return snapshot_is(snapshot, "replace") ||
+           properties_get(&snapshot->summary, SUMMARY_RETENTION_CUTOFF);
+}
+
 /* The only deletes that these commits add are masks, which hide rows that dedup drops anyway. */
 static bool adds_only(const struct transaction *transaction, bool as_new_rows)
 {

@@ -32,6 +32,9 @@ bool chain_only_grew(const struct metadata *earlier, const struct metadata *late
 /* Whether that, or else its operation, is the one named. */
 bool snapshot_is(const struct snapshot *snapshot, const char *operation);
 
+/* Whether it only compacted files or applied retention. */
+bool snapshot_is_upkeep(const struct snapshot *snapshot);
+
 struct transaction;
 
 /* The value of SUMMARY_CHAIN for the snapshot that the transaction adds to `base`; NULL if out of

@@ -13,7 +13,9 @@ struct table_definition {
     struct properties managed;       /* Of the library's own, stored unchecked. */
     varve_commit_options commit;     /* For its time. */
     const struct metadata *replaces; /* The table whose field ids it follows on from, or NULL. */
-    bool replace_unseen;             /* As in varve_create_options. */
+    bool drops_sort_orders; /* That table forgets stale ones, whose ids must not come again. */
+    const struct metadata *read_from; /* Of that table, if its new rows were computed from it. */
+    bool replace_unseen;              /* As in varve_create_options. */
 };
 
 /* What a definition comes to. It lives in an arena. */

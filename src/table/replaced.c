@@ -55,6 +55,27 @@ static bool is_wanted(const varve_property *property, const struct metadata *bas
     return !properties_get(&base->properties, property->name);
 }
 
+static varve_status load_records(const struct metadata *metadata, json_t **out, varve_error *err)
+{
+    const char *text = properties_get(&metadata->properties, PROPERTY_REPLACED);
+    const varve_status rc = json_parse(slice_of_text(text ? text : "[]"), out, err);
+
+    if (rc != VARVE_OK)
+        error_prefix(err, "the property " PROPERTY_REPLACED);
+    return rc;
+}
+
+/* Files of earlier snapshots may name orders that the metadata has lost. */
+static int32_t last_sort_order_id(const struct metadata *metadata, const json_t *records)
+{
+    const json_t *newest = json_array_get(records, json_array_size(records) - 1);
+    int64_t last = json_integer_value(json_object_get(newest, "last-sort-order-id"));
+
+    for (size_t i = 0; i < metadata->sort_order_count; i++)
+        last = MAX(last, metadata->sort_orders[i]->id);
+    return (int32_t)MIN(MAX(last, 0), INT32_MAX - 1);
+}
+
 varve_status replaced_plan(struct arena *arena, const struct table_state *base,
                            const struct table_definition *definition, struct change *out,
                            varve_error *err)
@@ -68,6 +89,13 @@ varve_status replaced_plan(struct arena *arena, const struct table_state *base,
     TRY(ARENA_NEW(arena, design, 1, err));
     TRY(definition_resolve(arena, &successor, design, err));
     TRY(columns_check_partition_names(base->metadata, &design->schema.type, err));
+    if (definition->drops_sort_orders) {
+        json_t *records;
+
+        TRY(load_records(base->metadata, &records, err));
+        design->sort_order.id = last_sort_order_id(base->metadata, records) + 1;
+        json_decref(records);
+    }
     TRY(ARENA_NEW(arena, updates, 7 + most_defining() + design->change.update_count, err));
     updates[count++] = (struct update){UPDATE_ADD_SCHEMA, .schema = &design->schema};
     updates[count++] = (struct update){UPDATE_SET_CURRENT_SCHEMA, .number = UPDATE_LAST_ADDED};
@@ -91,16 +119,6 @@ varve_status replaced_plan(struct arena *arena, const struct table_state *base,
     }
     *out = (struct change){.updates = updates, .update_count = count};
     return VARVE_OK;
-}
-
-static varve_status load_records(const struct metadata *metadata, json_t **out, varve_error *err)
-{
-    const char *text = properties_get(&metadata->properties, PROPERTY_REPLACED);
-    const varve_status rc = json_parse(slice_of_text(text ? text : "[]"), out, err);
-
-    if (rc != VARVE_OK)
-        error_prefix(err, "the property " PROPERTY_REPLACED);
-    return rc;
 }
 
 static json_t *record_of(const json_t *records, const struct snapshot *snapshot)
@@ -140,6 +158,7 @@ varve_status replaced_record(struct arena *arena, const struct metadata *base, c
     json_begin_object(&json);
     json_member_int(&json, "through", base->last_sequence_number);
     json_member_int(&json, "schema-id", base->schema->id);
+    json_member_int(&json, "last-sort-order-id", last_sort_order_id(base, records));
     json_member_object(&json, "properties");
     for (size_t i = 0; defining_property(i); i++) {
         const char *value = properties_get(&base->properties, defining_property(i));

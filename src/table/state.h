@@ -67,7 +67,8 @@ struct table_state {
     bool is_guarded;        /* See guards_folders in struct catalog. No derived object is stored. */
 
     /* The rest is this layer's own. */
-    bool is_copy; /* See struct catalog. */
+    bool is_successor; /* A replacement under way: the snapshot is still that of the old table. */
+    bool is_copy;      /* See struct catalog. */
     atomic_size_t references;
     struct arena arena;
     pthread_mutex_t files_lock;

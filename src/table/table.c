@@ -45,6 +45,7 @@ void table_release(struct table *table)
     pthread_mutex_destroy(&table->lock);
     pthread_mutex_destroy(&table->commit_lock);
     memo_release(table->memo);
+    mem_free(table->readers.threads);
     mem_free(table->name);
     mem_free(table);
 }
@@ -126,45 +127,6 @@ void table_mark_dropped(struct table *table)
     pthread_mutex_lock(&table->lock);
     table->dropped = true;
     pthread_mutex_unlock(&table->lock);
-}
-
-static void see(struct seen_rows *seen, const struct snapshot *snapshot)
-{
-    seen->has_read = true;
-    seen->snapshot_id = snapshot ? snapshot->id : SNAPSHOT_NONE;
-    seen->sequence_number = snapshot ? snapshot->sequence_number : -1;
-}
-
-void table_note_read(struct table *table, const struct snapshot *snapshot)
-{
-    pthread_mutex_lock(&table->lock);
-    see(&table->seen, snapshot);
-    pthread_mutex_unlock(&table->lock);
-}
-
-void table_note_commit(struct table *table, const struct snapshot *from, const struct snapshot *to)
-{
-    pthread_mutex_lock(&table->lock);
-    if (table->seen.has_read && table->seen.snapshot_id == (from ? from->id : SNAPSHOT_NONE))
-        see(&table->seen, to);
-    pthread_mutex_unlock(&table->lock);
-}
-
-void table_note_written(struct table *table, int64_t snapshot_id)
-{
-    pthread_mutex_lock(&table->lock);
-    table->seen.own_snapshots[table->seen.own_count++ % SEEN_OWN_WRITES] = snapshot_id;
-    pthread_mutex_unlock(&table->lock);
-}
-
-struct seen_rows table_seen_rows(struct table *table)
-{
-    pthread_mutex_lock(&table->lock);
-
-    const struct seen_rows seen = table->seen;
-
-    pthread_mutex_unlock(&table->lock);
-    return seen;
 }
 
 /* Under the lock. The table's clock may be stopped or stepped, so real time counts as well. */

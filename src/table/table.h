@@ -9,24 +9,13 @@
 #ifndef TABLE_TABLE_H
 #define TABLE_TABLE_H
 
+#include "table/seen.h"
 #include "table/state.h"
 
 struct table;
 
 /* Runs after each commit through a handle. The commit stands whatever happens in it. */
 typedef void (*commit_follower)(struct table *table);
-
-#define SEEN_OWN_WRITES 64
-
-/* The rows that a handle's callers can know of: those of the snapshot that they last read, and
- * those that they have written since. All zero if they have read nothing. */
-struct seen_rows {
-    bool has_read;
-    int64_t snapshot_id; /* SNAPSHOT_NONE for an empty table. */
-    int64_t sequence_number;
-    int64_t own_snapshots[SEEN_OWN_WRITES]; /* A ring. */
-    size_t own_count;
-};
 
 struct table {
     const struct runtime *runtime;
@@ -47,7 +36,7 @@ struct table {
     int64_t checked_monotonic_us;
     int64_t known_number; /* The newest version that exists but could not be installed. */
     bool dropped;
-    struct seen_rows seen;
+    struct readers readers;
 };
 
 /* Returns its argument. */
@@ -84,18 +73,7 @@ varve_status table_seal(struct table *table, int64_t version, const char *new_na
 /* The same for a table that is as it was created, and empty. */
 varve_status table_seal_unused(struct table *table, varve_error *err);
 
-/* A caller reads this snapshot, NULL for none, as the table's present. */
-void table_note_read(struct table *table, const struct snapshot *snapshot);
-
-/* A caller brought the new rows of this snapshot. */
-void table_note_written(struct table *table, int64_t snapshot_id);
-
-struct seen_rows table_seen_rows(struct table *table);
-
 /* For the rest of this layer. */
-
-/* A commit through the handle led from one snapshot to another. Who saw the first knows both. */
-void table_note_commit(struct table *table, const struct snapshot *from, const struct snapshot *to);
 
 /* Borrows the runtime, the store and the catalog for the handle's life. */
 varve_status table_new(const struct runtime *runtime, struct store *store, struct catalog *catalog,

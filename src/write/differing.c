@@ -2,6 +2,7 @@
 
 #include "base/utf8.h"
 #include "column/vector.h"
+#include "table/replaced.h"
 #include "write/sorted_writer.h"
 
 /* The message has room for only so much. */
@@ -15,11 +16,14 @@ bool differing_are_refused(const struct table_state *state)
     const struct metadata *metadata = state->metadata;
     const struct snapshot *snapshot = metadata->snapshot;
 
+    if (state->is_successor)
+        return state->contract.dedup_assumed;
+
     /* Snapshots without rows come of moving a bookmark. */
     for (size_t steps = 0; snapshot && steps < metadata->snapshot_count; steps++) {
         if (snapshot_summary_count(snapshot, "total-records") != 0)
             return false;
-        if (snapshot->sequence_number == 1)
+        if (snapshot->sequence_number == 1 || properties_get(&snapshot->summary, PROPERTY_REPLACED))
             return state->contract.dedup_assumed;
         snapshot = metadata_find_snapshot(metadata, snapshot->parent_id);
     }

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
+from time import sleep
 
 import pyarrow as pa
 import pytest
@@ -272,8 +273,10 @@ def test_each_snapshot_of_a_replaced_table_is_read_by_its_own_contract(any_lake)
     twice = [reading("a", 0, 1), reading("a", 0, 2), reading("b", 0, 3)]
     table = lake.replace_table("t", SENSOR, twice, time_column="ts", dedup="none")
     plain = table.info()["snapshot_id"]
-    with pytest.warns(UserWarning, match="one dedup key"):
+    with pytest.raises(varve.InvalidError, match="dedup"):
         lake.replace_table("t", SENSOR, table.scan(), **KEYED)
+    with pytest.warns(UserWarning, match="one dedup key"):
+        lake.replace_table("t", SENSOR, table.scan(), dedup="last", **KEYED)
     keyed = table.info()["snapshot_id"]
     assert values(table) == [2, 3]
 
@@ -359,6 +362,79 @@ def test_rows_computed_from_an_earlier_read_do_not_replace_later_ones(lake, tabl
         lake.replace_table(table.name, SENSOR, rows, **KEYED)
     assert values(another(lake).table(table.name)) == [1, 2]
     assert values(lake.replace_table(table.name, SENSOR, rows, replace_unseen=True, **KEYED)) == [1]
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+@pytest.mark.parametrize(
+    ("change", "left"),
+    [
+        ("INSERT INTO t VALUES (3)", [1, 2, 3]),
+        ("DELETE FROM t WHERE n = 1", [2]),
+        ("UPDATE t SET n = 5 WHERE n = 1", [2, 5]),
+    ],
+)
+def test_a_table_replaced_from_itself_keeps_what_others_did_meanwhile(lake, is_own, change, left):
+    lake.sql("CREATE TABLE t AS SELECT 1 AS n; INSERT INTO t VALUES (2)")
+    writer = lake if is_own else another(lake)
+
+    def interfere():
+        sleep(0.1)
+        writer.sql(change)
+        lake.sql("FROM t").to_pylist()
+
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(interfere)
+        lake.sql(
+            "CREATE OR REPLACE TABLE t AS FROM t WHERE sleep_ms(150+0*n) IS NULL ORDER BY n"
+        )
+        other.result()
+    assert values(another(lake).table("t"), "n") == left
+
+
+@pytest.mark.parametrize("expires", [False, True])
+def test_a_replacement_forgets_batches_unless_it_keeps_their_rows(lake, expires):
+    table = lake.create_table("t", "n:long")
+    table.append([{"n": 1}], batch_id="b")
+    table.commit(varve.CommitOptions(bookmark="feed", bookmark_to="1"))
+
+    def replace(definition):
+        lake.sql(f"CREATE OR REPLACE TABLE t {definition}")
+        table.append([{"n": 0}])
+        if expires:
+            lake.sql("ALTER TABLE t SET (snapshot_retention = '0s', min_snapshots = 1)")
+            table.maintain()
+            assert len(table.history()) == 1
+
+    replace("AS FROM t")
+    assert table.append([{"n": 1}], batch_id="b").duplicate
+    assert table.bookmark("feed") == "1"
+    replace("(n BIGINT)")
+    assert table.bookmark("feed") is None
+    assert [table.append([{"n": 1}], batch_id="b").duplicate for _ in "12"] == [False, True]
+    assert values(table, "n") == [0, 1]
+
+
+def test_a_replacement_never_reuses_the_id_of_a_sort_order(lake):
+    ids = []
+    for _ in range(3):
+        lake.replace_table("t", SENSOR, [reading("a", 0, 1)], **KEYED)
+        ids.append(engines.pyiceberg_open(folder(lake, "default.t")).sort_order().order_id)
+        lake.replace_table("t", "n:long")
+    assert ids == [1, 2, 3]
+
+
+def test_the_first_load_of_a_replacement_loses_no_row_to_an_assumed_rule(lake, table):
+    table.append([reading("a", 0, 1)])
+    lake.replace_table(table.name, SENSOR, **KEYED)
+    with pytest.raises(varve.InvalidError, match="dedup"):
+        table.append([reading("a", 0, 1), reading("a", 0, 2)])
+
+
+def test_a_stale_handle_must_give_the_keys_of_a_replacement(lake, table):
+    stale = another(lake).table(table.name)
+    lake.replace_table(table.name, "tag:string," + SENSOR, time_column="ts", series_key="tag")
+    with pytest.raises(varve.InvalidError, match="tag"):
+        stale.append([reading("a", 0, 1)])
 
 
 def test_compaction_does_not_stop_a_replacement(lake, table):

@@ -1,5 +1,6 @@
 """What deletes, updates, overwrites and masks read, refuse, and do in a race."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from decimal import Decimal
 
@@ -249,6 +250,73 @@ def test_an_overwrite_does_not_remove_rows_that_the_last_read_missed(rivals, rea
     assert values(other) == [1, 2]
     table.overwrite(read(table))
     assert values(other) == [1, 2]
+
+
+def on_another_thread(action):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(action).result()
+
+
+LOOKS = {
+    "latest": lambda table: table.latest(),
+    "one series": lambda table: table.scan(series={"id": "b"}),
+    "count": lambda table: table.lake.sql("SELECT count(*) FROM test.t").to_pylist(),
+    "one column": lambda table: table.lake.sql("SELECT median(v) FROM test.t").to_pylist(),
+    "another thread": lambda table: on_another_thread(table.scan),
+}
+
+
+@pytest.mark.parametrize("look", LOOKS.values(), ids=LOOKS)
+def test_a_look_at_the_table_does_not_vouch_for_rows_read_before(rivals, look):
+    table, other = rivals
+    rows = pa.table(table.scan()).to_pylist()
+    other.append(readings(("b", 2, 2)))
+    table.refresh()
+    look(table)
+    with pytest.raises(varve.ConflictError):
+        table.overwrite(rows)
+    other.append(readings(("c", 3, 3)))
+    table.refresh()
+    table.overwrite(table.scan())
+    assert values(other) == [1, 2, 3]
+
+
+def test_another_thread_of_the_lake_is_another_writer(rivals):
+    table, _ = rivals
+    rows = table.scan()
+    on_another_thread(lambda: table.append(readings(("b", 2, 2))))
+    with pytest.raises(varve.ConflictError):
+        table.overwrite(rows)
+    assert values(table) == [1, 2]
+
+
+def test_rows_that_another_thread_read_are_guarded_too(rivals):
+    table, other = rivals
+    rows = on_another_thread(table.scan)
+    other.append(readings(("b", 2, 2)))
+    with pytest.raises(varve.ConflictError):
+        table.overwrite(rows)
+
+
+@pytest.mark.parametrize("only", [{}, {"series": {"id": "a"}}])
+@pytest.mark.parametrize("removal", ["DELETE FROM test.t WHERE id = 'a'", "TRUNCATE test.t"])
+def test_an_overwrite_does_not_bring_back_what_another_writer_deleted(rivals, only, removal):
+    table, other = rivals
+    table.append(readings(("b", 2, 2)))
+    rows = table.scan(**only)
+    other.lake.sql(removal)
+    with pytest.raises(varve.ConflictError):
+        table.overwrite(rows, **only)
+    assert 1 not in values(other)
+
+
+def test_a_delete_elsewhere_does_not_stop_an_overwrite(rivals):
+    table, other = rivals
+    table.append(readings(("b", 2, 2)), maintain=False)
+    table.scan()
+    other.delete(series={"id": "b"})
+    table.overwrite(readings(("a", 1, 7)), series={"id": "a"})
+    assert values(other) == [7]
 
 
 def test_unseen_rows_are_known_after_a_compaction_an_update_or_a_rollback(rivals):

@@ -38,7 +38,7 @@ enum update_kind {
     UPDATE_SET_CURRENT_SCHEMA,     /* number */
     UPDATE_ADD_SPEC,               /* spec; its id, and field ids left 0, are chosen here */
     UPDATE_SET_DEFAULT_SPEC,       /* number */
-    UPDATE_ADD_SORT_ORDER,         /* sort_order; its id is chosen here */
+    UPDATE_ADD_SORT_ORDER, /* sort_order; its id is chosen here, and no lower than its own */
     UPDATE_SET_DEFAULT_SORT_ORDER, /* number */
     UPDATE_ADD_SNAPSHOT,           /* snapshot; it becomes current only through UPDATE_SET_REF */
     UPDATE_REMOVE_SNAPSHOT,        /* number; refs to it go too */

@@ -256,7 +256,7 @@ varve_status update_add_sort_order(struct metadata *next, const struct sort_orde
                                    int32_t *id, varve_error *err)
 {
     struct round_trip trip;
-    int32_t highest = 0;
+    int32_t highest = MAX(order->id, 1) - 1; /* An id that it brings is the lowest it may get. */
 
     for (size_t i = 0; i < order->field_count; i++)
         TRY(check_source(next, order->fields[i].source_id, order->fields[i].transform, err));

@@ -2,6 +2,7 @@
 #include "sql/statement/statement.h"
 
 #include "base/ascii.h"
+#include "base/limits.h"
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "column/arrow/schema.h"
@@ -214,9 +215,9 @@ static varve_status fill(struct statement *statement, const struct definition *d
                             targets, err);
 }
 
-/* Rows that are computed from the lake must not replace what another writer has added since. */
+/* Rows that are computed from the table must not undo what another writer has done since. */
 static varve_status replace(struct statement *statement, const struct definition *definition,
-                            varve_error *err)
+                            bool *may_repeat, varve_error *err)
 {
     varve_sql *sql = statement->sql;
     const struct pin to_be = {definition->name, .schema = definition->schema};
@@ -235,11 +236,20 @@ static varve_status replace(struct statement *statement, const struct definition
     if (!tokens_at_end(&definition->select))
         TRY_DONE(statement_open_rows(statement, &to_be, &definition->select, &definition->schema,
                                      targets, 0, &rows, err));
-    options.replace_unseen = !tables_are_pinned(sql, definition->name);
+    if (rows.release && tables_are_pinned(sql, definition->name)) {
+        const struct pin *pin;
+
+        TRY_DONE(tables_pin_any(sql, definition->name, &pin, err));
+        options.read_from = pin->view;
+        *may_repeat = true;
+    }
+    options.replace_unseen = true;
     TRY_DONE(varve_table_replace(sql->lake, definition->name, &options, rows.release ? &rows : NULL,
                                  &result, err));
     statement_note_append(statement, &result);
 done:
+    if (rows.release)
+        rows.release(&rows);
     schema.release(&schema);
     return rc;
 }
@@ -251,7 +261,7 @@ static void undo_create(varve_sql *sql, varve_table *table)
     status_ignore(varve_table_drop_unused(table, NULL));
 }
 
-varve_status statement_create_table(struct statement *statement, varve_error *err)
+static varve_status create_table(struct statement *statement, bool *may_repeat, varve_error *err)
 {
     struct definition definition = {0};
 
@@ -266,7 +276,7 @@ varve_status statement_create_table(struct statement *statement, varve_error *er
     TRY(contract_settings_respell(&statement->arena, &definition.schema, &definition.settings,
                                   err));
     if (tokens_peek(&statement->whole, "CREATE OR REPLACE"))
-        return replace(statement, &definition, err);
+        return replace(statement, &definition, may_repeat, err);
 
     varve_table *table = NULL;
     varve_status rc = create(statement->sql, &definition, &table, err);
@@ -277,6 +287,21 @@ varve_status statement_create_table(struct statement *statement, varve_error *er
     }
     varve_table_close(table);
     return rc;
+}
+
+varve_status statement_create_table(struct statement *statement, varve_error *err)
+{
+    const struct tokens start = statement->rest;
+
+    for (unsigned tries = 1;; tries++) {
+        bool may_repeat = false;
+        const varve_status rc = create_table(statement, &may_repeat, err);
+
+        if (rc != VARVE_CONFLICT || tries == LIMIT_CHANGE_TRIES || !may_repeat)
+            return rc;
+        session_repeat_statement(statement->sql);
+        statement->rest = start;
+    }
 }
 
 varve_status statement_drop_table(struct statement *statement, varve_error *err)

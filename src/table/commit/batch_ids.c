@@ -136,23 +136,46 @@ static bool is_untraced_root(const struct metadata *metadata, const struct snaps
                MAX(snapshot_summary_count(snapshot, "added-data-files"), 0);
 }
 
+/* The ids of snapshots up to this sequence number do not count; -1 if all do. */
+static int64_t last_forgotten(const struct metadata *metadata)
+{
+    const char *text = properties_get(&metadata->properties, PROPERTY_BATCH_IDS_AFTER);
+    int64_t number;
+
+    /* Another engine may have rolled back to before it. */
+    return text && int64_parse(slice_of_text(text), &number) && metadata->snapshot &&
+                   number < metadata->snapshot->sequence_number
+               ? number
+               : -1;
+}
+
+varve_status batch_ids_forget(struct transaction *transaction, const struct metadata *base,
+                              varve_error *err)
+{
+    const char *text = arena_format(&transaction->arena, "%" PRId64, base->last_sequence_number);
+
+    return text ? transaction_set_property(transaction, PROPERTY_BATCH_IDS_AFTER, text, err)
+                : error_no_memory(err);
+}
+
 /* Follows the lineage on from its oldest snapshot that is left, for a trace with this hash or for
  * the snapshot with this sequence number. The other of the two is NULL or 0. */
 static bool lineage_has(const struct metadata *metadata, const struct snapshot *oldest,
                         const char *hash, int64_t sequence_number)
 {
     struct trace_reader reader = trace_reader_of(metadata);
+    const int64_t forgotten = last_forgotten(metadata);
     int64_t ancestor = oldest->sequence_number;
 
     for (struct trace trace;
-         read_trace(&reader, &trace) && trace.sequence_number > sequence_number;) {
+         read_trace(&reader, &trace) && trace.sequence_number > MAX(sequence_number, forgotten);) {
         if (trace.sequence_number > ancestor)
             continue;
         if (hash && trace.hash && memcmp(trace.hash, hash, HASH_LETTERS) == 0)
             return true;
         ancestor = trace.parent;
     }
-    return sequence_number > 0 && sequence_number <= ancestor;
+    return sequence_number > MAX(forgotten, 0) && sequence_number <= ancestor;
 }
 
 static varve_status is_remembered(const struct table_state *state, const struct snapshot *oldest,
@@ -179,12 +202,15 @@ varve_status batch_id_is_known(const struct table_state *state, const char *batc
                                varve_error *err)
 {
     const struct metadata *metadata = state->metadata;
+    const int64_t forgotten = last_forgotten(metadata);
     const struct snapshot *oldest = NULL;
 
     *known = false;
     for (struct lineage walk = lineage_start(metadata); walk.snapshot; lineage_step(&walk)) {
         const char *seen = properties_get(&walk.snapshot->summary, SUMMARY_BATCH_ID);
 
+        if (walk.snapshot->sequence_number <= forgotten)
+            return VARVE_OK;
         *known = seen && strcmp(seen, batch_id) == 0;
         if (*known)
             return VARVE_OK;

@@ -14,12 +14,17 @@
 
 #define SUMMARY_BATCH_ID "timelake.batch-id"
 #define PROPERTY_BATCH_IDS "varve.expired-batch-ids"
+#define PROPERTY_BATCH_IDS_AFTER "varve.batch-ids-after"
 #define BATCH_IDS_IN_PROPERTY 512
 #define BATCH_ID_MAX_BYTES 1024
 
 /* VARVE_NOT_FOUND if a file of ids is gone, as it may be for a state that is out of date. */
 varve_status batch_id_is_known(const struct table_state *state, const char *batch_id, bool *known,
                                varve_error *err);
+
+/* For an attempt at a commit: no id that `base` has seen counts after it. */
+varve_status batch_ids_forget(struct transaction *transaction, const struct metadata *base,
+                              varve_error *err);
 
 /* For an attempt at a commit, once it has all its own updates: adds what remembers the ids. */
 varve_status batch_ids_carry(struct transaction *transaction, const struct table_state *base,

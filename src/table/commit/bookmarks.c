@@ -165,7 +165,7 @@ varve_status bookmarks_carry(struct transaction *transaction, const struct metad
             strcmp(key + strlen(BOOKMARK_PREFIX), moved) == 0)
             continue;
 
-        const char *value = value_at(base, snapshot, key);
+        const char *value = transaction->forgets_batches ? "" : value_at(base, snapshot, key);
         if (makes_snapshot)
             TRY(transaction_set_summary(transaction, key, value, err));
 

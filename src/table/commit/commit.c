@@ -103,7 +103,7 @@ static varve_status publish(struct transaction *transaction, struct attempt *att
      * reads it from the catalog later. */
     next_snapshot_remember(&attempt->next, table->runtime->cache, committed.metadata);
     status_ignore(table_install(table, &committed, NULL));
-    table_note_commit(table, attempt->base->metadata->snapshot, committed.metadata->snapshot);
+    seen_note_commit(table, attempt->base->metadata, committed.metadata);
     result->version = committed.number;
     if (attempt->next.list)
         result->snapshot_id = transaction->snapshot_id;

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
+#include "table/commit/batch_ids.h"
 #include "table/commit/bookmarks.h"
 #include "table/commit/transaction_parts.h"
 #include "table/lineage.h"
@@ -98,20 +99,34 @@ static varve_status change_state(struct table_state **state, const struct change
     return VARVE_OK;
 }
 
-varve_status transaction_redefine(struct transaction *transaction,
-                                  const struct table_definition *definition, varve_error *err)
+static varve_status become_successor(struct table_state **state, const struct change *change,
+                                     varve_error *err)
 {
+    TRY(change_state(state, change, err));
+    (*state)->is_successor = true;
+    return VARVE_OK;
+}
+
+varve_status transaction_redefine(struct transaction *transaction,
+                                  const struct table_definition *definition, bool keeps_batches,
+                                  varve_error *err)
+{
+    struct table_definition own = *definition;
+
+    own.drops_sort_orders = transaction->table->catalog->commits_on_base;
     transaction->replaced = table_state_retain(transaction->state);
-    TRY(replaced_plan(&transaction->arena, transaction->state, definition,
-                      &transaction->redefinition, err));
-    return change_state(&transaction->state, &transaction->redefinition, err);
+    transaction->forgets_batches = !keeps_batches;
+    TRY(replaced_plan(&transaction->arena, transaction->state, &own, &transaction->redefinition,
+                      err));
+    return become_successor(&transaction->state, &transaction->redefinition, err);
 }
 
 static bool same_definition(const struct metadata *a, const struct metadata *b)
 {
     return a->schema->id == b->schema->id && a->last_column_id == b->last_column_id &&
            a->schema_count == b->schema_count && a->spec_count == b->spec_count &&
-           a->last_partition_id == b->last_partition_id;
+           a->last_partition_id == b->last_partition_id &&
+           a->sort_order_count == b->sort_order_count;
 }
 
 varve_status commit_follow_definition(struct transaction *transaction, struct table_state **base,
@@ -136,7 +151,9 @@ varve_status commit_follow_definition(struct transaction *transaction, struct ta
                                err));
     TRY(replaced_record(&transaction->arena, metadata, &record, err));
     TRY(transaction_set_property(transaction, PROPERTY_REPLACED, record, err));
-    return change_state(base, change, err);
+    if (transaction->forgets_batches)
+        TRY(batch_ids_forget(transaction, metadata, err));
+    return become_successor(base, change, err);
 }
 
 varve_status commit_options_start_lineage(struct transaction *transaction,

@@ -38,7 +38,8 @@ struct table_definition;
 /* Has the commit replace the table; see table/replaced.h. From here on the transaction's state, and
  * that of its hooks, has the new definition. The caller removes the old files. */
 varve_status transaction_redefine(struct transaction *transaction,
-                                  const struct table_definition *definition, varve_error *err);
+                                  const struct table_definition *definition, bool keeps_batches,
+                                  varve_error *err);
 
 /* At the start of an attempt: gives `*base` that definition. VARVE_CONFLICT for files that were
  * written for a table that has since been replaced. */

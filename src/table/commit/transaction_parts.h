@@ -35,6 +35,7 @@ struct transaction {
 
     struct table_state *replaced; /* Set by transaction_redefine, as is the change. */
     struct change redefinition;
+    bool forgets_batches; /* Their ids, and the bookmarks. */
 
     struct manifest_entry *added;
     struct update *updates;

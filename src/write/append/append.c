@@ -117,6 +117,7 @@ varve_status write_append(struct table *table, struct batch_source *source,
     if (result->duplicate)
         goto done;
 
+    TRY_DONE(append_check_keys_in(transaction_state(transaction), source->schema, err));
     new_files_init(&files, transaction_state(transaction));
     if (stamps)
         TRY_DONE(masks_lower_stamp(transaction, &masking, err));

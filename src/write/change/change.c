@@ -5,7 +5,9 @@
 #include "table/commit/bookmarks.h"
 #include "table/commit/options.h"
 #include "varve/change.h"
+#include "write/append/append.h"
 #include "write/change/round.h"
+#include "write/change/unseen.h"
 #include "write/masks.h"
 #include "write/rewrite.h"
 #include "write/rows.h"
@@ -136,40 +138,20 @@ done:
     return rc;
 }
 
-/* A rewritten file has the highest sequence number of its rows, but a later one of its own. */
-static bool was_seen(const struct seen_rows *seen, const struct manifest_entry *entry)
-{
-    if (entry->sequence_number <= seen->sequence_number)
-        return true;
-    for (size_t i = 0; i < MIN(seen->own_count, SEEN_OWN_WRITES); i++) {
-        if (entry->snapshot_id == seen->own_snapshots[i])
-            return entry->sequence_number == entry->file_sequence_number;
-    }
-    return false;
-}
-
-varve_status change_check_seen(const struct seen_rows *seen, const struct metadata *metadata,
-                               const struct manifest_entry *removed, varve_error *err)
-{
-    if (!seen || !seen->has_read ||
-        (was_seen(seen, removed) &&
-         descends_from(metadata, seen->snapshot_id, seen->sequence_number)))
-        return VARVE_OK;
-    return error_set(err, VARVE_CONFLICT,
-                     "another writer has committed since the table was last read, and its rows "
-                     "could be lost; read the table again, or set replace_unseen");
-}
-
 static varve_status check_seen(struct change_round *round, varve_error *err)
 {
+    const struct seen_rows *seen = round->change->seen;
     const struct view *view = round->view;
-    varve_status rc = VARVE_OK;
 
+    if (!seen)
+        return VARVE_OK;
+
+    varve_status rc = unseen_check_removals(seen, view->state, view, &round->filter, err);
     for (size_t i = 0; i < view->file_count && rc == VARVE_OK; i++) {
         if (round->removed.whole[i] || round->removed.bitmaps[i])
-            rc = change_check_seen(round->change->seen, view->metadata, view->files[i], err);
+            rc = unseen_check_file(seen, view->files[i], err);
     }
-    round->meets_unseen = rc != VARVE_OK;
+    round->meets_unseen = rc == VARVE_CONFLICT;
     return rc;
 }
 
@@ -282,6 +264,8 @@ static varve_status try_until_done(struct changer *self, varve_error *err)
     for (unsigned i = 0; i < LIMIT_CHANGE_TRIES; i++) {
         const varve_status rc = try_on_newest(self, err);
 
+        if (self->meets_unseen)
+            seen_note_refusal(self->table);
         if (rc != VARVE_CONFLICT || self->meets_unseen)
             return rc;
     }
@@ -312,6 +296,7 @@ static varve_status run_change(struct changer *self, varve_error *err)
         const struct row_input input = {change->rows, transaction_ingest_time(self->transaction),
                                         &change->progress, .is_new = true, .stamps = true};
 
+        TRY(append_check_keys_in(self->new_rows.state, change->rows->schema, err));
         TRY(write_rows(&self->new_rows, &input, &self->new_counts, err));
     }
     rc = change->view ? try_on(self, change->view, err) : try_until_done(self, err);

@@ -45,7 +45,7 @@ struct row_change {
     /* Those rows, as an update leaves them; or the rows that an overwrite adds. Not closed. */
     struct batch_source *rows;
 
-    /* If not NULL, the change is refused with VARVE_CONFLICT rather than remove other rows. */
+    /* If not NULL, the change is refused with VARVE_CONFLICT rather than undo what others did. */
     const struct seen_rows *seen;
 
     const char *batch_id; /* May be NULL. */
@@ -68,10 +68,5 @@ struct change_result {
 /* An update that would give two rows the same dedup key is VARVE_INVALID. */
 varve_status write_change(struct table *table, const struct row_change *change,
                           struct change_result *result, varve_error *err);
-
-/* VARVE_CONFLICT if a file that is to go has rows that the caller has not seen. `seen` may be NULL.
- */
-varve_status change_check_seen(const struct seen_rows *seen, const struct metadata *metadata,
-                               const struct manifest_entry *removed, varve_error *err);
 
 #endif

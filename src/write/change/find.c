@@ -223,6 +223,7 @@ varve_status change_find_rows(struct change_round *round, varve_error *err)
         return add_older_copies(round, err);
     }
     TRY(change->select(change->context, round->view, &round->arena, &selection, err));
+    round->filter = selection.filter;
     if (change->kind != CHANGE_UPDATE)
         return delete_selected(round, &selection, err);
     TRY(take_selected(round, round->view, &selection, &round->result.rows, err));

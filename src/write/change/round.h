@@ -13,6 +13,7 @@ struct change_round {
     struct scan_stats *stats;
     struct arena arena;
 
+    struct predicate filter; /* If the rows are selected. */
     struct marks removed;
     struct new_files *new_rows;
     struct row_counts new_counts;

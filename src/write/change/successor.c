@@ -4,7 +4,7 @@
 #include "table/chain.h"
 #include "table/commit/options.h"
 #include "table/replaced.h"
-#include "write/change/change.h"
+#include "write/change/unseen.h"
 #include "write/masks.h"
 #include "write/rows.h"
 
@@ -43,6 +43,34 @@ static varve_status check_rows(void *context, struct transaction *transaction,
     return self->may_retry ? error_set(err, VARVE_CONFLICT, "it keeps being compacted") : VARVE_OK;
 }
 
+static varve_status check_seen(const struct successor *self, const struct file_set *old,
+                               varve_error *err)
+{
+    varve_status rc = unseen_check_removals(&self->seen, self->emptied, NULL, NULL, err);
+
+    for (size_t i = 0; i < old->count && rc == VARVE_OK; i++)
+        rc = unseen_check_file(&self->seen, old->entries[i], err);
+    if (rc == VARVE_CONFLICT)
+        seen_note_refusal(self->table);
+    return rc;
+}
+
+/* A view says exactly what was read. Without one, the thread's reads are all there is to go by. */
+static varve_status find_seen(struct successor *self, const struct table_definition *definition,
+                              varve_error *err)
+{
+    const struct metadata *read = definition->read_from;
+    const struct metadata *now = transaction_state(self->transaction)->metadata;
+
+    if (read && (strcmp(read->uuid, now->uuid) != 0 || read->schema->id != now->schema->id))
+        return error_set(err, VARVE_CONFLICT, "another commit has changed its columns meanwhile");
+    if (read)
+        self->seen.read = read_mark_of(read, read->snapshot, READ_ALL_ROWS);
+    else if (!definition->replace_unseen)
+        self->seen = seen_rows_of(self->table, true);
+    return VARVE_OK;
+}
+
 static varve_status try_commit(struct successor *self, struct append_result *result,
                                varve_error *err)
 {
@@ -55,10 +83,9 @@ static varve_status try_commit(struct successor *self, struct append_result *res
     table_state_release(self->emptied);
     TRY(table_current(self->table, TABLE_AGE_FRESH, &self->emptied, err));
     TRY(table_state_files(self->emptied, &old, err));
-    for (size_t i = 0; i < old->count; i++) {
-        TRY(change_check_seen(&self->seen, self->emptied->metadata, old->entries[i], err));
+    TRY(check_seen(self, old, err));
+    for (size_t i = 0; i < old->count; i++)
         TRY(transaction_remove_file(transaction, old->entries[i]->file.location, err));
-    }
     transaction_read_from(transaction, self->emptied->metadata, &old->deletes);
     TRY(transaction_set_summary(transaction, PROPERTY_REPLACED, "true", err));
     TRY(transaction_add_hook(transaction, self->check, self->context, err));
@@ -77,12 +104,15 @@ varve_status write_successor(struct table *table, const struct table_definition 
     varve_status rc;
 
     *result = (struct append_result){0};
-    if (rows && !definition->replace_unseen)
-        self.seen = table_seen_rows(table);
     TRY(transaction_begin(table, OPERATION_OVERWRITE, &self.transaction, err));
     TRY_DONE(check(context, self.transaction, transaction_state(self.transaction), err));
     TRY_DONE(transaction_set_options(self.transaction, &time, NULL, err));
-    TRY_DONE(transaction_redefine(self.transaction, definition, err));
+    if (rows)
+        TRY_DONE(find_seen(&self, definition, err));
+
+    /* Rows that may stem from the table may hold its batches, which a late retry would double. */
+    TRY_DONE(transaction_redefine(self.transaction, definition,
+                                  self.seen.read.extent != READ_NOTHING, err));
     new_files_init(&self.files, transaction_state(self.transaction));
     if (rows) {
         const struct row_input input = {rows, transaction_ingest_time(self.transaction),
