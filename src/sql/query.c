@@ -108,13 +108,64 @@ done:
     return rc;
 }
 
+/* Adds a text that has no holes to `out`, with the values so far. It is checked and then reset. */
+static varve_status put_values(const varve_sql *sql, struct buf *text, const struct buf *values,
+                               struct buf *out, varve_error *err)
+{
+    const varve_status rc = buf_check(text, err);
+
+    if (rc == VARVE_OK)
+        first_queries_fill(sql, buf_text(text), values, out);
+    buf_reset(text);
+    return rc == VARVE_OK ? buf_check(out, err) : rc;
+}
+
+static varve_status run_first(varve_sql *sql, const struct query *query, const struct plan *plan,
+                              size_t number, struct buf *values, varve_error *err)
+{
+    duckdb_v2_result_handle result = NULL;
+    struct arguments arguments = {0};
+    struct buf filled = {0};
+    struct buf text = {0};
+    struct run *run;
+    idx_t changed;
+    varve_status rc;
+
+    holes_fill(sql, &plan->holes, plan->first.queries[number].text, &query->select, &filled);
+    TRY_DONE(put_values(sql, &filled, values, &text, err));
+    TRY_DONE(plans_get_run(sql, buf_text(&text), &run, err));
+    if (!run->statement)
+        TRY_DONE(parse(sql, run->text, &run->statement, err));
+    TRY_DONE(arguments_match(sql->execution.parameters, run->statement, &arguments, err));
+    TRY_DONE(DUCK(err, statement_execute, sql->connection, run->statement, arguments.names,
+                  arguments.values, arguments.count, &result));
+    TRY_DONE(first_queries_spell_value(result, &values[number], err));
+    rc = DUCK(err, result_drain, result, &changed);
+done:
+    duckdb_v2_result_destroy(&result);
+    arguments_reset(&arguments);
+    buf_reset(&text);
+    return rc;
+}
+
 static varve_status compose(varve_sql *sql, const struct query *query, const struct plan *plan,
                             struct buf *out, varve_error *err)
 {
+    struct buf values[MAX_FIRST_QUERIES] = {0};
+    struct buf text = {0};
+    varve_status rc;
+
+    for (size_t i = 0; i < plan->first.count; i++)
+        TRY_DONE(run_first(sql, query, plan, i, values, err));
     buf_put_text(out, query->before ? query->before : "");
-    plan_put_text(sql, plan, &query->select, out);
+    plan_put_text(sql, plan, &query->select, &text);
+    TRY_DONE(put_values(sql, &text, values, out, err));
     buf_put_text(out, query->after ? query->after : "");
-    return buf_check(out, err);
+    rc = buf_check(out, err);
+done:
+    for (size_t i = 0; i < plan->first.count; i++)
+        buf_reset(&values[i]);
+    return rc;
 }
 
 /* DuckDB quotes the line of an error, which here is not the user's. */

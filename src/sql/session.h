@@ -43,6 +43,7 @@ struct execution {
 
     struct description *description; /* If set, queries are bound and not run. */
     struct run *run;                 /* See plans.h. */
+    struct plan *planning;           /* While the rules run. */
     size_t scans_bound;
     size_t filtered_scans;  /* Bindings in the plan that have taken a filter over. */
     bool plan_was_copied;   /* See binding.h. */

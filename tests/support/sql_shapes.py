@@ -108,7 +108,8 @@ LOOKALIKES = [
     f"SELECT count(*) FROM (SELECT {NUMBER} AS n FROM {S} ORDER BY ts LIMIT 50) WHERE n = 1",
     f"WITH r AS (SELECT serial, {NUMBER} AS n FROM {S}) "
     "SELECT serial, (SELECT max(n) FROM r) FROM r WHERE n = 1",
-    f"WITH sensor AS (FROM {S} WHERE quality = 1) FROM sensor ORDER BY ts DESC LIMIT 1",
+    f"WITH sensor AS MATERIALIZED (FROM {S} WHERE quality = 1) "
+    "FROM sensor ORDER BY ts DESC LIMIT 1",
     f"SELECT DISTINCT ON (quality) serial FROM {S} ORDER BY quality, ts DESC",
     f"SELECT -serial AS ts FROM {S} ORDER BY ts DESC LIMIT 1",
     f"SELECT * REPLACE (-serial AS ts) FROM {S} ORDER BY ts DESC LIMIT 3",

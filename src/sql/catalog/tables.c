@@ -19,6 +19,7 @@ const char *table_switch_name(enum table_switch which)
         [SWITCH_FILTER_PUSHDOWN] = "filter-pushdown", [SWITCH_LAST_VALUES] = "last-values-routing",
         [SWITCH_NEWEST_FIRST] = "newest-first",       [SWITCH_AGGREGATE] = "aggregate-routing",
         [SWITCH_JOIN_PRUNING] = "join-pruning",       [SWITCH_DIRECT_RESULTS] = "direct-results",
+        [SWITCH_FLATTEN] = "flatten-queries",
     };
 
     return names[which];

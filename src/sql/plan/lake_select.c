@@ -99,6 +99,13 @@ static enum verdict judge_keeps_names(json_t *node, void *context)
     return VERDICT_LOOK_INSIDE;
 }
 
+bool lake_select_is_plain_star(const json_t *item)
+{
+    return tree_is_class(item, "STAR") && judge_keeps_names((json_t *)item, NULL) != VERDICT_NO &&
+           !tree_count(item, "exclude_list") && !tree_count(item, "qualified_exclude_list") &&
+           !tree_has(item, "expr");
+}
+
 int lake_select_resolve(const struct lake_select *select, const json_t *expression)
 {
     const json_t *item = lake_select_aliased(select, tree_bare_name(expression));

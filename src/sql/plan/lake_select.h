@@ -34,6 +34,9 @@ json_t *lake_select_aliased(const struct lake_select *select, const char *name);
 /* The item that a number in ORDER BY or GROUP BY stands for, or NULL. */
 json_t *lake_select_numbered(const struct lake_select *select, const json_t *expression);
 
+/* Whether an item is `*` or `table.*` and no more. */
+bool lake_select_is_plain_star(const json_t *item);
+
 /* The column that an expression stands for whether or not aliases hide columns, or -1. */
 int lake_select_resolve(const struct lake_select *select, const json_t *expression);
 

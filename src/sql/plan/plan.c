@@ -28,11 +28,26 @@ static varve_status transform(struct resolution *resolution, struct plan *plan, 
     if (plan && !plan->is_plain && !resolution->calls_macro) {
         bool applied = false;
 
-        TRY(rewrite_all(sql, root, &applied, err));
+        plan->whole_query = tokens_contain(&resolution->before, "WITH") ? NULL : root;
+        sql->execution.planning = plan;
+
+        const varve_status rc = rewrite_all(sql, root, &applied, err);
+        sql->execution.planning = NULL;
+        plan->whole_query = NULL;
+        TRY(rc);
         plan->has_rules |= applied;
         resolution->changed |= applied;
     }
     return expand_aggregates(sql, root, &resolution->changed, err);
+}
+
+varve_status plan_put_query(varve_sql *sql, json_t *root, struct buf *out, varve_error *err)
+{
+    bool changed = false;
+
+    TRY(rewrite_all(sql, root, &changed, err));
+    TRY(expand_aggregates(sql, root, &changed, err));
+    return tree_print(sql, root, out, err);
 }
 
 static varve_status put_query(struct planner *self, const struct tokens *query, json_t *root,
@@ -64,7 +79,8 @@ static varve_status plan_query(struct planner *self, const struct tokens *query,
     TRY(transform(&resolution, self->lasts ? NULL : plan, root, err));
     plan->is_for_once |= resolution.reads_the_past;
     if (is_whole && !resolution.calls_macro && !plan->is_plain) {
-        plan->can_rerun = resolution.lake_reads == 1 && !resolution.reads_more;
+        plan->can_rerun =
+            resolution.lake_reads == 1 && !resolution.reads_more && !plan->first.count;
         TRY(projection_read(tree_query(root), &plan->arena, &plan->projection, err));
     }
     return put_query(self, query, root, resolution.changed, err);

@@ -12,6 +12,7 @@
 #define SQL_PLAN_PLAN_H
 
 #include "sql/catalog/tables.h"
+#include "sql/plan/first_queries.h"
 #include "sql/plan/holes.h"
 
 /* All zero is empty. */
@@ -19,10 +20,12 @@ struct plan {
     struct arena arena;
     const char *text; /* With holes. NULL if the statement runs as written. */
     struct holes holes;
-    bool is_plain;    /* No rule was tried, and DuckDB applies every filter itself too. */
-    bool has_rules;   /* One applied. */
-    bool is_for_once; /* It holds something of the moment. */
-    bool can_rerun;   /* So can DuckDB's own plan for it. */
+    struct first_queries first;
+    const json_t *whole_query; /* While that is planned, unless a WITH clause comes before it. */
+    bool is_plain;             /* No rule was tried, and DuckDB applies every filter itself too. */
+    bool has_rules;            /* One applied. */
+    bool is_for_once;          /* It holds something of the moment. */
+    bool can_rerun;            /* So can DuckDB's own plan for it. */
     const struct projection *projection; /* See direct.h. May be NULL. */
     json_t *files; /* The paths and the calls of table functions that it reads, as nodes. */
 };
@@ -35,6 +38,9 @@ void plan_forget(struct plan *plan);
 /* Adds the text to run for the statement, or for one that the plan's holes fit. */
 void plan_put_text(const varve_sql *sql, const struct plan *plan, const struct tokens *statement,
                    struct buf *out);
+
+/* Applies the rules to a query that one of them has made, and adds its text. */
+varve_status plan_put_query(varve_sql *sql, json_t *root, struct buf *out, varve_error *err);
 
 /* Adds a stored view's query, for a statement that has reached it without the planner, as through
  * a macro. May be called while DuckDB binds. */

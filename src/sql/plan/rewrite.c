@@ -2,6 +2,11 @@
 
 #include "base/mem.h"
 
+static rewrite_rule *const flattening[] = {flatten_subqueries};
+
+/* Of the WHERE clause, which stays where it is. */
+static rewrite_rule *const filtering[] = {flatten_scalars};
+
 /* Where several fit a node, the first wins. */
 static rewrite_rule *const rules[] = {
     rewrite_first_row_number,
@@ -13,8 +18,13 @@ static rewrite_rule *const rules[] = {
     rewrite_joins,
 };
 
+/* One going over the tree. */
 struct rewriter {
     varve_sql *sql;
+    rewrite_rule *on_entry; /* Is offered each query. May be NULL. */
+    rewrite_rule *const *rules;
+    size_t rule_count;
+    bool stops_at_first;
     bool changed;
 };
 
@@ -28,8 +38,8 @@ varve_status rewrite_keep_names(varve_sql *sql, const json_t *items_before, cons
         json_t *before = json_array_get(items_before, i);
         json_t *after = tree_item(node, "select_list", i);
 
-        if (*tree_text(before, "alias") || tree_has_class(before, "STAR") ||
-            tree_same(before, after))
+        if (*tree_text(before, "alias") || *tree_text(after, "alias") ||
+            tree_has_class(before, "STAR") || tree_same(before, after))
             continue;
         buf_clear(&name);
         TRY_DONE(tree_print_name(sql, before, &name, err));
@@ -62,6 +72,8 @@ static varve_status visit(struct rewriter *rewriter, json_t *node, varve_error *
     bool changed = false;
     varve_status rc;
 
+    if (rewriter->on_entry && tree_has(node, "cte_map"))
+        TRY(rewriter->on_entry(rewriter->sql, node, &rewriter->changed, err));
     if (!tree_is(node, "SELECT_NODE"))
         return visit_inside(rewriter, node, err);
 
@@ -69,10 +81,14 @@ static varve_status visit(struct rewriter *rewriter, json_t *node, varve_error *
     if (!items_before)
         return error_no_memory(err);
     TRY_DONE(visit_inside(rewriter, node, err));
-    for (size_t i = 0; i < COUNT_OF(rules) && !changed; i++)
-        TRY_DONE(rules[i](rewriter->sql, node, &changed, err));
+    TRY_DONE(rewrite_keep_names(rewriter->sql, items_before, node, err));
+    for (size_t i = 0; i < rewriter->rule_count && !(changed && rewriter->stops_at_first); i++)
+        TRY_DONE(rewriter->rules[i](rewriter->sql, node, &changed, err));
     rewriter->changed |= changed;
-    rc = rewrite_keep_names(rewriter->sql, items_before, node, err);
+
+    /* A rule that spells out a star names the items itself. */
+    if (changed && json_array_size(items_before) == tree_count(node, "select_list"))
+        rc = rewrite_keep_names(rewriter->sql, items_before, node, err);
 done:
     json_decref(items_before);
     return rc;
@@ -80,9 +96,16 @@ done:
 
 varve_status rewrite_all(varve_sql *sql, json_t *root, bool *changed, varve_error *err)
 {
-    struct rewriter rewriter = {sql};
+    struct rewriter passes[] = {
+        {sql, flatten_with, flattening, COUNT_OF(flattening)},
+        {sql, NULL, filtering, COUNT_OF(filtering)},
+        {sql, NULL, rules, COUNT_OF(rules), true},
+    };
 
-    TRY(visit(&rewriter, root, err));
-    *changed = rewriter.changed;
+    *changed = false;
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
+        TRY(visit(&passes[i], root, err));
+        *changed |= passes[i].changed;
+    }
     return VARVE_OK;
 }

@@ -17,6 +17,15 @@ varve_status rewrite_keep_names(varve_sql *sql, const json_t *items_before, cons
 /* Sets `*changed` if it rewrites the SELECT_NODE. The nodes inside have been offered already. */
 typedef varve_status rewrite_rule(varve_sql *sql, json_t *node, bool *changed, varve_error *err);
 
+/* These come before the rest, which can then take a SELECT straight from its table. The first
+ * takes any query, before the nodes inside it. */
+rewrite_rule flatten_with;
+rewrite_rule flatten_subqueries;
+rewrite_rule flatten_scalars;
+
+/* Whether a query only projects and filters. */
+bool flatten_takes(json_t *select);
+
 rewrite_rule rewrite_first_row_number;
 rewrite_rule rewrite_first_row_number_outside;
 rewrite_rule rewrite_distinct_on;

@@ -131,6 +131,7 @@ struct contract {
     bool last_values_routing;
     bool aggregate_routing;
     bool join_pruning;
+    bool flatten_queries;
     bool direct_results;
 
     /* Managed by the library. */

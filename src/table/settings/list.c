@@ -224,6 +224,10 @@ static const struct setting settings[] = {
     {VARVE("aggregate-routing", aggregate_routing), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
      .fallback = "true",
      .meaning = "Whether SQL aggregates by series and time bucket are computed inside the scan."},
+    {VARVE("flatten-queries", flatten_queries), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
+     .fallback = "true",
+     .meaning = "Whether SQL merges views and subqueries into their readers, and runs scalar "
+                "subqueries first."},
     {VARVE("join-pruning", join_pruning), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
      .fallback = "true",
      .meaning = "Whether a SQL join with a small table reads only the series that it matches."},

@@ -1,0 +1,234 @@
+#include "sql/plan/first_queries.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/mem.h"
+#include "sql/plan/clauses.h"
+#include "sql/plan/explain.h"
+#include "sql/plan/plan.h"
+#include "sql/plan/rewrite.h"
+
+#define NAME_SIZE 48
+
+/* No user's text has this, and a query's number follows. */
+static void name_prefix(const varve_sql *sql, char out[NAME_SIZE])
+{
+    snprintf(out, NAME_SIZE, "$first%.8s_", sql->key);
+}
+
+static enum verdict judge_other_name(json_t *node, void *name)
+{
+    return is_named(tree_text(node, "key"), name) && tree_has(node, "value") ? VERDICT_NO
+                                                                             : VERDICT_LOOK_INSIDE;
+}
+
+/* A file may be a pipe, which can be read only once. */
+static bool can_read_again(varve_sql *sql, const json_t *table)
+{
+    static const char *const functions[] = {"range", "generate_series", "unnest", "read_parquet"};
+    const char *function = tree_text(json_object_get(table, "function"), "function_name");
+    const char *name = tree_text(table, "table_name");
+    const char *ending = strrchr(name, '.');
+    const json_t *root = sql->execution.planning->whole_query;
+
+    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+        if (is_named(function, functions[i]))
+            return true;
+    }
+    if (*function)
+        return lake_select_find_table(sql, table) != NULL;
+
+    const char *made_by = names_find_temporary(sql, (struct written_name){{name}, 1});
+    return root && tree_all((json_t *)root, judge_other_name, (void *)name) &&
+           tree_count(json_object_get(table, "qualified_name"), "path") == 1 &&
+           ((made_by && !*made_by) || is_named(ending, ".parquet"));
+}
+
+static bool reads_clock(const json_t *node)
+{
+    if (tree_is_class(node, "COLUMN_REF"))
+        return tree_judge_pure((json_t *)node, NULL) == VERDICT_YES;
+    return tree_is_call(node, "age", 1) || tree_is_call(node, "ago", 1) ||
+           (tree_is_class(node, "FUNCTION") && !tree_count(node, "arguments") &&
+            !clauses_is_aggregate(node));
+}
+
+static enum verdict judge_repeatable(json_t *node, void *sql)
+{
+    if (tree_is(node, "BASE_TABLE") || tree_is(node, "TABLE_FUNCTION"))
+        return can_read_again(sql, node) ? VERDICT_LOOK_INSIDE : VERDICT_NO;
+    return reads_clock(node) || tree_is_class(node, "COLLATE") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
+bool first_queries_may_take(varve_sql *sql, json_t *node)
+{
+    return sql->is_gregorian && !sql->collates && clauses_are_stable(node) &&
+           tree_all(node, judge_repeatable, sql);
+}
+
+varve_status first_queries_add(varve_sql *sql, json_t *query, const char *table, int *number,
+                               varve_error *err)
+{
+    struct plan *plan = sql->execution.planning;
+    json_t *root = json_pack("{sbs[{so}]}", "error", false, "statements", "node", query);
+    struct buf text = {0};
+    varve_status rc;
+
+    *number = -1;
+    TRY_DONE(root ? plan_put_query(sql, root, &text, err) : error_no_memory(err));
+    if (plan->first.count == MAX_FIRST_QUERIES)
+        goto done;
+
+    const struct first_query added = {arena_strdup(&plan->arena, buf_text(&text)),
+                                      table ? arena_strdup(&plan->arena, table) : NULL};
+    if (!added.text || (table && !added.table))
+        TRY_DONE(error_no_memory(err));
+    *number = (int)plan->first.count;
+    plan->first.queries[plan->first.count++] = added;
+done:
+    buf_reset(&text);
+    json_decref(root);
+    return rc;
+}
+
+static varve_status spell(duck_value value, struct buf *out, varve_error *err)
+{
+    struct buf text = {0};
+    duck_type type = NULL;
+    bool is_null = false;
+    varve_status rc;
+
+    TRY_DONE(DUCK(err, value_is_null, value, &is_null));
+    TRY_DONE(duck_value_text(value, &text, err));
+    buf_put_text(out, is_null ? "CAST(NULL" : "CAST(");
+    if (!is_null)
+        sql_put_string(out, buf_slice(&text));
+    buf_put_text(out, " AS ");
+    TRY_DONE(DUCK(err, value_get_logical_type, value, &type));
+
+    const size_t type_start = out->length;
+    TRY_DONE(duck_type_text(type, out, err));
+    buf_put_byte(out, ')');
+    TRY_DONE(buf_check(out, err));
+
+    /* The text of a nested value need not give it back. */
+    const char *name = buf_text(out) + type_start;
+    if (strlen(buf_text(out)) != out->length || strpbrk(name, "[\"") ||
+        (strchr(name, '(') && strncmp(name, "DECIMAL", strlen("DECIMAL")) != 0) ||
+        strncmp(name, "VARIANT", strlen("VARIANT")) == 0)
+        rc = error_set(err, VARVE_UNSUPPORTED, "the value of a subquery has no literal");
+done:
+    duckdb_v2_logical_type_destroy(&type);
+    buf_reset(&text);
+    return rc;
+}
+
+varve_status first_queries_spell_value(duckdb_v2_result_handle result, struct buf *out,
+                                       varve_error *err)
+{
+    duck_chunk chunk = NULL;
+    duck_vector column = NULL;
+    duck_value value = NULL;
+    varve_status rc;
+
+    TRY_DONE(DUCK(err, result_fetch_chunk, result, &chunk));
+    TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, 0, &column));
+    TRY_DONE(DUCK(err, vector_get_value, column, 0, &value));
+    rc = spell(value, out, err);
+done:
+    duckdb_v2_value_destroy(&value);
+    duckdb_v2_data_chunk_destroy(&chunk);
+    return rc;
+}
+
+void first_queries_fill(const varve_sql *sql, const char *text, const struct buf *values,
+                        struct buf *out)
+{
+    char prefix[NAME_SIZE];
+
+    name_prefix(sql, prefix);
+    for (const char *place; (place = strstr(text, prefix));) {
+        char *after;
+        const size_t number = strtoul(place + strlen(prefix), &after, 10);
+
+        if (number >= MAX_FIRST_QUERIES)
+            break;
+        buf_put(out, text, (size_t)(place - text));
+        buf_put(out, values[number].data, values[number].length);
+        text = after;
+    }
+    buf_put_text(out, text);
+}
+
+/* The rule for scalar subqueries. */
+
+struct lifting {
+    varve_sql *sql;
+    const char *table;
+    bool *changed;
+    varve_status status;
+    varve_error *err;
+};
+
+static bool always_gives_one_row(json_t *query)
+{
+    return tree_is(query, "SELECT_NODE") && tree_count(query, "select_list") == 1 &&
+           clauses_is_aggregate(tree_item(query, "select_list", 0)) &&
+           !tree_has_class(json_object_get(query, "select_list"), "STAR") &&
+           !tree_count(query, "group_sets") && !tree_count(query, "modifiers") &&
+           !tree_has(query, "having") && !tree_has(query, "qualify");
+}
+
+static varve_status lift(struct lifting *self, json_t *subquery, varve_error *err)
+{
+    json_t *query = clauses_subquery(subquery);
+    char name[2 * NAME_SIZE];
+    int number;
+
+    query = always_gives_one_row(query)
+                ? json_deep_copy(query)
+                : tree_make_select(json_pack("[o]", tree_with_alias(json_deep_copy(subquery), "#")),
+                                   json_pack("{ss}", "type", "EMPTY"), json_null());
+    TRY(first_queries_add(self->sql, query, NULL, &number, err));
+    if (number < 0)
+        return VARVE_OK;
+    *self->changed = true;
+    explain_rule(self->sql, self->table, "a subquery runs first, and its value is a constant");
+    name_prefix(self->sql, name);
+    snprintf(name + strlen(name), NAME_SIZE, "%d", number);
+    return tree_replace(subquery, json_pack("{ssssss}", "class", "PARAMETER", "type",
+                                            "VALUE_PARAMETER", "identifier", name + 1))
+               ? VARVE_OK
+               : error_no_memory(err);
+}
+
+static enum verdict lift_scalars(json_t *node, void *context)
+{
+    struct lifting *self = context;
+
+    if (!tree_is_class(node, "SUBQUERY"))
+        return VERDICT_LOOK_INSIDE;
+    if (is_named(tree_text(node, "subquery_type"), "SCALAR") &&
+        first_queries_may_take(self->sql, node) && clauses_stand_alone(self->sql, node) != ABSENT)
+        self->status = lift(self, node, self->err);
+    return self->status == VARVE_OK ? VERDICT_YES : VERDICT_NO;
+}
+
+varve_status flatten_scalars(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+{
+    struct lifting self = {sql, .changed = changed, .err = err};
+    json_t *tables = clauses_list_tables(json_object_get(node, "from_table"));
+
+    if (!tables)
+        return error_no_memory(err);
+    for (size_t i = 0; i < json_array_size(tables) && !self.table; i++) {
+        const struct pin *pin = lake_select_find_table(sql, json_array_get(tables, i));
+
+        self.table = pin && pin->switches[SWITCH_FLATTEN] ? pin->name : NULL;
+    }
+    json_decref(tables);
+    if (self.table)
+        tree_all(json_object_get(node, "where_clause"), lift_scalars, &self);
+    return self.status;
+}
