@@ -37,8 +37,9 @@ typedef struct varve_sql_options {
     /* Asked during the call, and whenever the result is pulled. */
     varve_progress progress;
 
-    /* Instead of a row, values as text, each of which takes the type that its place needs. They are
-     * named "1", "2" and so on, or as the statement names them. A NULL value is null. */
+    /* Instead of a row, values as text, each of which takes the type that its place needs; one
+     * that is written as a number is never rounded for that. They are named "1", "2" and so on, or
+     * as the statement names them. A NULL value is null. */
     const varve_property *text_parameters;
     size_t text_parameter_count;
 } varve_sql_options;

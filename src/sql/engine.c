@@ -74,8 +74,7 @@ static varve_status open_instance(struct engine *engine, varve_error *err)
         {"autoload_known_extensions", "false"},
         /* A fault of DuckDB's in one query would end every session of the lake. */
         {"disable_database_invalidation", "true"},
-        /* In DuckDB 2.0.0 it drops a join whose rows a LIMIT or a window counts. */
-        {"disabled_optimizers", "join_elimination"},
+        {"disabled_optimizers", FAULTY_OPTIMIZER},
         {"memory_limit", memory}, /* The last, so that it can be left out. */
     };
     const size_t count = COUNT_OF(options) - !is_limited;
@@ -118,6 +117,8 @@ static varve_status start(struct engine *engine, varve_error *err)
     TRY(DUCK(err, connection_get_factory, engine->connection, &engine->factory));
     TRY(duck_set_option(engine->connection, "TimeZone", "UTC", SCOPE(GLOBAL), err));
     TRY(declare_session_option(engine, err));
+    TRY(duck_set_option(engine->connection, "allowed_configs", "[" SESSION_OPTION "]",
+                        SCOPE(GLOBAL), err));
     TRY(engine_add_schema(engine, DEFAULT_NAMESPACE, err));
     TRY(measures_register(engine, err));
     TRY(steps_register(engine, err));

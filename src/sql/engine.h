@@ -6,6 +6,7 @@
 #define SQL_ENGINE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "sql/duck/duck.h"
 #include "varve_sql.h"
@@ -14,10 +15,14 @@
 #define LAKE_DATABASE "varve"
 #define DEFAULT_NAMESPACE "default"
 
+/* In DuckDB 2.0.0 it drops a join whose rows a LIMIT or a window counts. */
+#define FAULTY_OPTIMIZER "join_elimination"
+
 struct engine {
     varve_lake *lake; /* Which owns the engine. */
     duckdb_v2_environment_handle environment;
     duckdb_v2_instance_handle instance;
+    atomic_uint attachments; /* How often a session has attached or detached a database. */
 
     pthread_mutex_t lock; /* Guards the rest, once it has started. */
     duck_connection connection;

@@ -239,6 +239,22 @@ varve_status query_run_buffer(varve_sql *sql, struct buf *text, struct ArrowArra
     return rc;
 }
 
+varve_status query_bind(varve_sql *sql, const char *text, varve_error *err)
+{
+    duck_statement statement = NULL;
+    duck_schema columns = NULL;
+
+    varve_status rc = parse(sql, text, &statement, err);
+    if (rc == VARVE_OK)
+        rc = DUCK(err, statement_bind, sql->connection, statement, &columns, NULL);
+    duckdb_v2_schema_destroy(&columns);
+    duckdb_v2_sql_statement_destroy(&statement);
+    rc = session_blame(sql, rc, err);
+    if (rc != VARVE_OK)
+        drop_quotation(err);
+    return rc;
+}
+
 varve_status query_start_aside(varve_sql *sql, struct buf *text, duckdb_v2_result_handle *result,
                                varve_error *err)
 {

@@ -46,6 +46,9 @@ varve_status query_columns(varve_sql *sql, const struct tokens *select, struct a
 varve_status query_schema(varve_sql *sql, const struct tokens *select, duck_schema *out,
                           varve_error *err);
 
+/* Fails if DuckDB cannot bind the text. */
+varve_status query_bind(varve_sql *sql, const char *text, varve_error *err);
+
 /* Starts a query of our own that has parts of the user's statement, with its parameters. The caller
  * destroys the result. */
 varve_status query_start_aside(varve_sql *sql, struct buf *text, duckdb_v2_result_handle *result,

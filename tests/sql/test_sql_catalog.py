@@ -347,3 +347,71 @@ def test_a_query_cannot_write_files_unchecked(plant):
     with pytest.raises(varve.UnsupportedError, match="COPY cannot be part"):
         plant.sql(f"WITH c AS (COPY (SELECT 1) TO '{target}') FROM c")
     assert not target.exists()
+
+
+def test_a_name_is_one_table_on_every_route(plant):
+    plant.sql("CREATE TABLE pg_settings AS SELECT 'mine' AS name")
+    assert rows(plant, "FROM pg_settings") == rows(plant, "FROM default.pg_settings") == [("mine",)]
+    assert rows(plant, "SELECT value FROM other.sensor") == [(7,)]
+    attached, checked = threading.Event(), threading.Event()
+
+    def attach():
+        plant.sql("ATTACH ':memory:' AS other; CREATE TABLE other.sensor AS SELECT 99 AS value")
+        attached.set()
+        checked.wait()
+
+    thread = threading.Thread(target=attach)
+    thread.start()
+    try:
+        assert attached.wait(60)
+        assert rows(plant, "SELECT value FROM other.sensor") == [(7,)]
+    finally:
+        checked.set()
+        thread.join()
+
+
+def test_names_that_differ_in_case_are_one(plant):
+    plant.sql("""CREATE TABLE IF NOT EXISTS OTHER.Sensor AS SELECT 1 AS x;
+                 CREATE OR REPLACE TABLE other.SENSOR AS SELECT 2 AS x;
+                 CREATE VIEW other.V AS FROM other.sensor""")
+    for statement in "CREATE TABLE other.Sensor (x INT)", "ALTER TABLE other.sensor RENAME TO v":
+        with pytest.raises(varve.ExistsError):
+            plant.sql(statement)
+    plant.sql("USE default; CREATE OR REPLACE VIEW other.v AS SELECT x + 1 FROM other.sensor")
+    assert rows(plant, "SHOW ALL TABLES") == [("other.V",), ("other.sensor",), ("plant.sensor",)]
+    assert rows(plant, "FROM other.v") == [(3,)]
+
+
+def test_a_kept_plan_sees_a_new_table_earlier_on_the_path(plant):
+    query = "SELECT b.value FROM other.sensor a, sensor b"
+    plant.sql("CREATE SCHEMA first; SET search_path = first, other")
+    assert rows(plant, query) == rows(plant, query) == rows(plant, query) == [(7,)]
+    varve.Lake(plant.location).sql("CREATE TABLE first.sensor AS SELECT 8 AS value")
+    assert rows(plant, query) == [(8,)]
+
+
+def test_a_write_finds_a_table_that_another_process_made_again(plant, tmp_path):
+    (tmp_path / "row.csv").write_text("device,value\nc,3\n")
+    other = varve.Lake(plant.location)
+    for write in [
+        "INSERT INTO other.sensor VALUES ('c', 3)",
+        f"COPY other.sensor FROM '{tmp_path}/row.csv'",
+        "UPDATE other.sensor SET value = 3",
+    ]:
+        plant.sql("FROM other.sensor")
+        other.sql("ALTER TABLE other.sensor RENAME TO t; ALTER TABLE other.t RENAME TO sensor")
+        plant.sql(write)
+    assert rows(plant, "SELECT value FROM other.sensor") == [(3,)] * 3
+
+
+def test_one_sessions_settings_do_not_break_another(plant):
+    plant.sql("SET disabled_optimizers = 'top_n'; SET lock_configuration = true")
+    disabled = "SELECT current_setting('disabled_optimizers')"
+    [(names,)] = in_another_session(lambda: rows(plant, disabled))
+    assert {"join_elimination", "top_n"} <= set(names.split(","))
+
+
+def test_copy_takes_several_spellings_of_null(plant, tmp_path):
+    (tmp_path / "a.csv").write_text("device,value\nb,-998\nc,-999\nd,-997\n")
+    plant.sql(f"COPY other.sensor FROM '{tmp_path}/a.csv' (NULL ['-999', '-998'], NULL '-997')")
+    assert rows(plant, "SELECT count(*), count(value) FROM other.sensor") == [(4, 1)]

@@ -302,6 +302,10 @@ def test_statements_that_would_mislead_are_refused(lake, tmp_path):
         "INSERT INTO p.t FROM read_csv('la' || 'te.csv')",
         "INSERT INTO p.t SELECT epoch(t) FROM read_csv('zone.csv', types = {'t': 'TIMESTAMP'})",
         "INSERT INTO p.t FROM 'long.json'",
+        "CREATE MACRO rd(f) AS TABLE FROM read_csv(f); INSERT INTO p.t FROM rd('late.csv')",
+        "ATTACH ':memory:' AS d; CREATE TABLE d.t AS FROM 'late.csv'",
+        "ATTACH ':memory:' AS d; CREATE VIEW d.v AS FROM 'long.json'; INSERT INTO p.t FROM d.v",
+        "INSERT INTO p.t FROM query_table('late.csv')",
     ],
 )
 def test_files_are_inspected_however_they_reach_a_table(lake, tmp_path, monkeypatch, steps):

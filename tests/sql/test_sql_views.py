@@ -78,6 +78,9 @@ def test_routes_and_functions_reach_into_views(plant):
         'WITH RECURSIVE "secret.csv" AS (FROM "secret.csv" UNION ALL SELECT 1 WHERE false)'
         ' FROM "secret.csv"',
         "FROM secret.csv",
+        "WITH csv AS (SELECT 1) FROM recurring.csv",
+        "SELECT json_serialize_plan($$FROM 'secret.csv'$$)",
+        "SELECT current_setting('temp_directory')",
         "FROM own",
         "FROM temp.own",
         "FROM duckdb_settings()",
@@ -89,7 +92,8 @@ def test_routes_and_functions_reach_into_views(plant):
 )
 def test_a_stored_view_reads_only_the_lake(plant, tmp_path, monkeypatch, query):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "secret.csv").write_text("a\n1\n")
+    for name in "secret.csv", "recurring.csv":
+        (tmp_path / name).write_text("a\n1\n")
     plant.sql("CREATE TEMP TABLE own AS SELECT 1; CREATE VIEW plant.v AS SELECT 1")
     if ";" not in query:
         with pytest.raises(varve.Error):
@@ -136,3 +140,32 @@ def test_the_command_takes_a_namespace_and_parameters(plant):
     values = ["--param", "since=2024-05-02 10:30", "--param", "device=a", "--param", "n=5"]
     printed = varve_command.run("sql", "--namespace", "plant", "--format", "csv", *values, query)
     assert printed.stdout.split() == ["value", "5.0"]
+
+
+def test_the_commands_numbers_are_not_rounded_and_its_keys_stay_text(lake):
+    lake.sql("""CREATE TABLE t AS
+                FROM (VALUES (1, '1.1', 0e0), (2, '1.10', 0e0), (3, '7', 0e0)) v(n, k, v)""")
+
+    def run(statement, **values):
+        flags = [word for name, value in values.items() for word in ("--param", f"{name}={value}")]
+        return Command(lake.location)("sql", "--format", "csv", *flags, statement).split()[1:]
+
+    assert run("UPDATE t SET v = n * $f; SELECT sum(v) FROM t", f="0.25") == ["1.5"]
+    assert run("SELECT $a < $b AS less", a=9, b=10) == ["true"]
+    assert run("CREATE TABLE u AS FROM t WHERE k = $k; SELECT n FROM u", k="1.10") == ["2"]
+    assert run("DELETE FROM t WHERE n <= $x OR k = $k; SELECT n FROM t", x="1.6", k=7) == ["2"]
+
+
+@pytest.mark.parametrize("kind", ["VIEW plant.v", "TEMP VIEW v"])
+def test_a_view_that_lost_a_column_does_not_take_its_readers(plant, kind):
+    plant.sql(f"USE plant; CREATE {kind} AS SELECT device, value FROM sensor")
+    plant.sql("ALTER TABLE sensor RENAME value TO level")
+    for query in "FROM (SELECT 42 AS value), v", "SELECT 42 AS value, (SELECT max(v.value) FROM v)":
+        with pytest.raises(varve.InvalidError, match="value"):
+            plant.sql(query)
+
+
+def test_a_views_columns_have_the_names_of_its_schema(plant):
+    schema = pa.schema({"name": pa.string(), "peak": pa.float64()})
+    plant.create_view("plant.v", "SELECT device, max(value) FROM sensor GROUP BY device", schema)
+    assert plant.sql("FROM plant.v WHERE peak > 5").to_pylist() == [{"name": "b", "peak": 9}]

@@ -46,8 +46,12 @@ static varve_status ask_object(varve_sql *sql, const char *query, json_t **out, 
 
 varve_status names_refresh(varve_sql *sql, varve_error *err)
 {
+    const unsigned attachments = atomic_load(&sql->engine->attachments);
     json_t *temporaries;
 
+    if (attachments != sql->names.attachments)
+        plans_clear(sql);
+    sql->names.attachments = attachments;
     if (!sql->names.are_stale)
         return VARVE_OK;
     plans_clear(sql);
@@ -73,6 +77,7 @@ varve_status names_attach(varve_sql *sql, varve_status (*run)(void *context, var
     varve_status rc;
 
     TRY(ask_object(sql, query, &before, err));
+    atomic_fetch_add(&sql->engine->attachments, 1);
     TRY_DONE(run(context, err));
     TRY_DONE(ask_object(sql, query, &after, err));
     json_object_foreach(before, name, member)
@@ -104,7 +109,7 @@ void names_close(varve_sql *sql)
     json_decref(sql->names.temporaries);
     json_decref(sql->names.databases);
     json_decref(sql->names.macros);
-    json_decref(sql->names.loaded);
+    mem_free(sql->names.last_spelled);
 }
 
 varve_status names_spell_namespace(varve_sql *sql, const char *name, struct arena *arena,
@@ -135,6 +140,20 @@ varve_status names_spell_namespace(varve_sql *sql, const char *name, struct aren
                        varve_lake_location(sql->lake));
     varve_free(names);
     return rc;
+}
+
+varve_status names_spell_new_namespace(varve_sql *sql, const char **name, struct arena *arena,
+                                       varve_error *err)
+{
+    if (sql->names.last_spelled && strcmp(sql->names.last_spelled, *name) == 0)
+        return VARVE_OK;
+
+    const varve_status rc = names_spell_namespace(sql, *name, arena, name, err);
+    if (rc == VARVE_OK) {
+        mem_free(sql->names.last_spelled);
+        sql->names.last_spelled = mem_strdup(*name);
+    }
+    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }
 
 /* DuckDB is told too, for current_schema() and its kin. */
@@ -206,6 +225,18 @@ bool names_are_elsewhere(const varve_sql *sql, struct written_name name)
     if (name.count == 1)
         return !json_array_size(sql->names.path);
     return is_duckdbs_own(name) || names_find(sql->names.databases, name.parts[0]);
+}
+
+bool names_may_be_shadowed(const varve_sql *sql, struct written_name name)
+{
+    static const char *const prefixes[] = {"duckdb_", "pg_", "pragma_", "sqlite_"};
+
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        if (strncasecmp(name.parts[name.count - 1], prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    }
+    return sql->names.attachments > 0 || name.count > 2 ||
+           strcasecmp(name.parts[0], LAKE_DATABASE) == 0;
 }
 
 varve_status names_for_lake(const varve_sql *sql, struct written_name name, bool sees_session,

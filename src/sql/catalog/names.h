@@ -19,7 +19,8 @@ struct names {
     json_t *temporaries; /* The statement that made each view, and "" for each table. */
     json_t *databases;   /* Those that this session attached. */
     json_t *macros;
-    json_t *loaded; /* For each temporary table, the `files` of the plans that filled it. */
+    unsigned attachments; /* The engine's, when the session last looked. */
+    char *last_spelled;   /* A namespace that the lake had. Asking takes a listing. */
 };
 
 /* Detaches what the session attached, and frees the rest. */
@@ -47,6 +48,10 @@ varve_status names_set_path(varve_sql *sql, const char *const *namespaces, size_
 varve_status names_spell_namespace(varve_sql *sql, const char *name, struct arena *arena,
                                    const char **out, varve_error *err);
 
+/* The same, but a namespace that does not exist keeps its name. */
+varve_status names_spell_new_namespace(varve_sql *sql, const char **name, struct arena *arena,
+                                       varve_error *err);
+
 #define MAX_NAME_PARTS 4
 
 /* A name as it was written, without quotes. */
@@ -62,6 +67,10 @@ varve_status names_for_lake(const varve_sql *sql, struct written_name name, bool
 
 /* Whether what is made under this name belongs in one of DuckDB's databases. */
 bool names_are_elsewhere(const varve_sql *sql, struct written_name name);
+
+/* Whether DuckDB, left to itself, might find something of its own under a lake table's name: one of
+ * its catalogs, or a table of a database that any session has attached. */
+bool names_may_be_shadowed(const varve_sql *sql, struct written_name name);
 
 /* The statement that made the temporary view of this name, "" for a table, or NULL. */
 const char *names_find_temporary(const varve_sql *sql, struct written_name name);

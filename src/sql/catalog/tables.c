@@ -163,6 +163,17 @@ static varve_status find_entry(varve_sql *sql, const char *name, struct arena *a
     return rc;
 }
 
+varve_status tables_spell_new(varve_sql *sql, const char **name, struct arena *arena,
+                              varve_error *err)
+{
+    varve_entry entry;
+    const varve_status rc = find_entry(sql, *name, arena, &entry, err);
+
+    if (rc == VARVE_OK)
+        *name = entry.name;
+    return rc == VARVE_IO || rc == VARVE_NO_MEMORY ? rc : VARVE_OK;
+}
+
 varve_status tables_find(varve_sql *sql, const char *name, struct arena *arena, varve_entry *out,
                          varve_error *err)
 {
@@ -199,17 +210,13 @@ static varve_status open_exactly(varve_sql *sql, const char *name, varve_table *
 {
     struct open_table **link = find_open(sql, name);
 
-    /* The table may have been dropped since, and perhaps made again. */
-    if (*link) {
-        struct ArrowSchema schema = {0};
-
-        if (varve_table_schema((*link)->table, &schema, NULL) == VARVE_OK) {
-            schema.release(&schema);
-            *out = (*link)->table;
-            return VARVE_OK;
-        }
-        close_one(link);
+    /* It may have been dropped since, and made again. A pin may still use the old handle. */
+    if (*link && varve_table_refresh((*link)->table, NULL) == VARVE_OK) {
+        *out = (*link)->table;
+        return VARVE_OK;
     }
+    if (*link && !sql->execution.pins)
+        close_one(link);
 
     struct open_table *entry;
     TRY(MEM_NEW(entry, 1, err));
@@ -435,7 +442,7 @@ static const struct pin *find_pin(const varve_sql *sql, const char *name)
 
     while (pin && strcmp(pin->name, name) != 0 && strcmp(pin->written_name, name) != 0)
         pin = pin->next;
-    return pin;
+    return pin && pin->same_as ? pin->same_as : pin;
 }
 
 bool tables_are_pinned(const varve_sql *sql, const char *name)
@@ -451,15 +458,15 @@ static varve_status add_pin(varve_sql *sql, const char *name, const struct pin *
     TRY(MEM_NEW(pin, 1, err));
     const varve_status rc = pin_fill(sql, name, pin, err);
 
-    /* Another spelling may have pinned the same table. */
-    *out = rc == VARVE_OK ? find_pin(sql, pin->name) : NULL;
-    if (rc != VARVE_OK || *out) {
+    if (rc != VARVE_OK) {
         pin_free(pin);
+        *out = NULL;
         return rc;
     }
+    pin->same_as = find_pin(sql, pin->name);
     pin->next = sql->execution.pins;
     sql->execution.pins = pin;
-    *out = pin;
+    *out = pin->same_as ? pin->same_as : pin;
     return VARVE_OK;
 }
 

@@ -40,6 +40,7 @@ struct pin {
     uint64_t fingerprint;
 
     const char *written_name;
+    const struct pin *same_as; /* If set, this only records another spelling of that. */
     struct arena arena;
     struct pin *next;
 };
@@ -77,6 +78,10 @@ void tables_close(varve_sql *sql);
 /* The full name as the lake spells it, in the arena; or else the error of tables_not_found. */
 varve_status tables_find(varve_sql *sql, const char *name, struct arena *arena, varve_entry *out,
                          varve_error *err);
+
+/* Respells a full name as that of the table or view which has it in some case, if one does. */
+varve_status tables_spell_new(varve_sql *sql, const char **name, struct arena *arena,
+                              varve_error *err);
 
 /* names_for_lake, for a name as DuckDB hands it to a callback. */
 varve_status tables_read_name(const varve_sql *sql, duckdb_v2_qname_handle qualified,

@@ -102,6 +102,12 @@ static varve_status prepare(duck_connection connection, const char *query, duck_
 
 varve_status duck_read_text(duckdb_v2_result_handle result, struct buf *out, varve_error *err)
 {
+    return duck_read_column(result, 0, out, err);
+}
+
+varve_status duck_read_column(duckdb_v2_result_handle result, size_t index, struct buf *out,
+                              varve_error *err)
+{
     duck_value answer = NULL;
     duck_chunk chunk = NULL;
     duck_vector column = NULL;
@@ -110,7 +116,7 @@ varve_status duck_read_text(duckdb_v2_result_handle result, struct buf *out, var
     varve_status rc;
 
     TRY_DONE(DUCK(err, result_fetch_chunk, result, &chunk));
-    TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, 0, &column));
+    TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, index, &column));
     TRY_DONE(DUCK(err, vector_get_value, column, 0, &answer));
     TRY_DONE(DUCK(err, value_get_varchar, answer, &text));
     TRY_DONE(buf_append(out, text.ptr, text.len, err));

@@ -59,8 +59,10 @@ varve_status duck_run(duck_connection connection, const char *text, varve_error 
 /* The same for the text in a buffer, which is checked first and reset afterwards. */
 varve_status duck_run_buffer(duck_connection connection, struct buf *text, varve_error *err);
 
-/* Adds the one text value of a result to `out`. */
+/* Add the one text value of a result to `out`, or that of a column of its one row. */
 varve_status duck_read_text(duckdb_v2_result_handle result, struct buf *out, varve_error *err);
+varve_status duck_read_column(duckdb_v2_result_handle result, size_t index, struct buf *out,
+                              varve_error *err);
 
 /* Runs a query with one text parameter and adds its one text value to `out`. The query is prepared
  * into `*prepared` on first use, unless that is NULL. */

@@ -111,7 +111,7 @@ static const struct pin *find_pin(const struct binding *binding)
 
     while (pin && strcmp(pin->name, binding->table) != 0)
         pin = pin->next;
-    return pin;
+    return pin && pin->same_as ? pin->same_as : pin;
 }
 
 void explain_binding(const struct binding *binding, struct buf *out)

@@ -78,6 +78,7 @@ static varve_status plan_query(struct planner *self, const struct tokens *query,
         TRY(holes_make(self->sql, query, root, &plan->arena, &plan->holes, err));
     TRY(transform(&resolution, self->lasts ? NULL : plan, root, err));
     plan->is_for_once |= resolution.reads_the_past;
+    plan->calls_macro |= resolution.calls_macro;
     if (is_whole && !resolution.calls_macro && !plan->is_plain) {
         plan->can_rerun =
             resolution.lake_reads == 1 && !resolution.reads_more && !plan->first.count;

@@ -27,6 +27,7 @@ struct plan {
     bool is_for_once;          /* It holds something of the moment. */
     bool can_rerun;            /* So can DuckDB's own plan for it. */
     const struct projection *projection; /* See direct.h. May be NULL. */
+    bool calls_macro;
     json_t *files; /* The paths and the calls of table functions that it reads, as nodes. */
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
+#include "sql/plan/expand.h"
 #include "sql/plan/rewrite.h"
 #include "sql/query.h"
 #include "sql/scan/function.h"
@@ -14,6 +15,7 @@
 struct common_table {
     const char *name;
     const struct common_table *next;
+    bool recurs;
 };
 
 /* One text: the query, or a view that it reads. */
@@ -23,6 +25,8 @@ struct resolver {
     const varve_view_definition *view; /* If it is a stored one. */
     unsigned depth;
     struct arena arena;
+    json_t *views; /* The queries of those that it reads. */
+    bool has_subqueries;
     json_t *
         tables; /* For each of its FROM clauses' tables: [node, full name or "", lacks an alias]. */
 };
@@ -131,19 +135,80 @@ static varve_status note_table(struct resolver *self, json_t *from, const char *
     return json_array_append_new(self->tables, table) == 0 ? VARVE_OK : error_no_memory(err);
 }
 
+/* A subquery takes a column that its own tables lack from the tables beside it. So a view that has
+ * lost a column would not fail, unless it is bound alone. */
+static varve_status bind_alone(varve_sql *sql, const json_t *view, varve_error *err)
+{
+    json_t *root =
+        json_pack("{sbs[{so}]}", "error", false, "statements", "node", json_deep_copy(view));
+    struct buf text = {0};
+    bool changed = false;
+    varve_status rc;
+
+    TRY_DONE(root ? expand_functions(sql, root, &changed, err) : error_no_memory(err));
+    TRY_DONE(expand_aggregates(sql, root, &changed, err));
+    TRY_DONE(tree_print(sql, root, &text, err));
+    rc = query_bind(sql, buf_text(&text), err);
+done:
+    buf_reset(&text);
+    json_decref(root);
+    return rc;
+}
+
 static varve_status resolve_text(struct resolver self, json_t *query, varve_error *err)
 {
-    self.tables = json_array();
+    varve_status rc;
 
-    varve_status rc = walk(&self, NULL, query, err);
-    if (rc == VARVE_OK && !tree_all(query, requalify, &self))
-        rc = error_no_memory(err);
+    self.tables = json_array();
+    self.views = json_array();
+    TRY_DONE(walk(&self, NULL, query, err));
+    if (!tree_all(query, requalify, &self))
+        TRY_DONE(error_no_memory(err));
+    if (self.shared->is_binding || (json_array_size(self.tables) == 1 && !self.has_subqueries))
+        goto done;
+    for (size_t i = 0; i < json_array_size(self.views); i++)
+        TRY_DONE(bind_alone(self.shared->sql, json_array_get(self.views, i), err));
+done:
+    json_decref(self.views);
     json_decref(self.tables);
     arena_reset(&self.arena);
     return rc;
 }
 
 /* Views. */
+
+/* Iceberg keeps a view's names for its columns in its schema. A star follows the tables' columns
+ * instead, so that no name can slip to another. */
+static varve_status name_columns(const varve_view_definition *view, json_t *query, varve_error *err)
+{
+    json_t *items = json_object_get(query, "select_list");
+    bool differs = false;
+
+    if (json_array_size(items) != view->column_count || tree_has_class(items, "STAR"))
+        return VARVE_OK;
+    for (size_t i = 0; i < view->column_count; i++) {
+        const json_t *item = json_array_get(items, i);
+        const char *own =
+            *tree_text(item, "alias") ? tree_text(item, "alias") : tree_bare_name(item);
+
+        differs |= !own || strcmp(own, view->column_names[i]) != 0;
+    }
+    if (!differs)
+        return VARVE_OK;
+
+    json_t *names = json_array();
+    json_t *from = tree_make_subquery(json_deep_copy(query), "named");
+    bool made = json_object_set_new(from, "column_name_alias", names) == 0;
+    for (size_t i = 0; made && i < view->column_count; i++)
+        made = json_array_append_new(names, json_string(view->column_names[i])) == 0;
+
+    json_t *all = json_pack("[{ssss}]", "class", "STAR", "type", "STAR");
+    json_t *select = tree_make_select(all, from, json_null());
+    made =
+        made && select && json_object_clear(query) == 0 && json_object_update(query, select) == 0;
+    json_decref(select);
+    return made ? VARVE_OK : error_no_memory(err);
+}
 
 varve_status resolve_parse_view(varve_sql *sql, const varve_view_definition *view, json_t **root,
                                 varve_error *err)
@@ -155,7 +220,7 @@ varve_status resolve_parse_view(varve_sql *sql, const varve_view_definition *vie
                          view->name, view->dialect);
     TRY(tree_parse(sql, view->sql, root, err));
     if (*root)
-        return VARVE_OK;
+        return name_columns(view, tree_query(*root), err);
     return error_set(err, VARVE_INVALID,
                      "the view %s must be one valid SELECT, in which each PIVOT lists its values",
                      view->name);
@@ -204,7 +269,8 @@ static varve_status open_view(struct resolver *self, const varve_view_definition
                          MAX_VIEWS_OPENED, MAX_VIEW_DEPTH);
     TRY(resolve_text((struct resolver){self->shared, self, stored, self->depth + 1}, query, err));
     self->shared->changed = true;
-    if (!tree_replace_table(from, tree_make_subquery(json_incref(query), "")) ||
+    if (json_array_append(self->views, query) != 0 ||
+        !tree_replace_table(from, tree_make_subquery(json_incref(query), "")) ||
         (!tree_has(from, "column_name_alias") &&
          json_object_set_new(from, "column_name_alias", json_array()) != 0))
         return error_no_memory(err);
@@ -314,14 +380,12 @@ done:
     return rc;
 }
 
-static varve_status note_files(const struct resolver *self, const json_t *node, const json_t *more,
-                               varve_error *err)
+static varve_status note_files(const struct resolver *self, const json_t *node, varve_error *err)
 {
     json_t *files = self->shared->files;
 
     self->shared->reads_more = true;
-    if (files && (json_array_append_new(files, json_deep_copy(node)) != 0 ||
-                  (more && json_array_extend(files, (json_t *)more) != 0)))
+    if (files && json_array_append_new(files, json_deep_copy(node)) != 0)
         return error_no_memory(err);
     return VARVE_OK;
 }
@@ -329,7 +393,6 @@ static varve_status note_files(const struct resolver *self, const json_t *node, 
 static varve_status leave_to_duckdb(struct resolver *self, struct written_name name, json_t *from,
                                     varve_error *err)
 {
-    const struct names *names = &self->shared->sql->names;
     const char *bare = name.parts[name.count - 1];
     const char *definition = names_find_temporary(self->shared->sql, name);
 
@@ -346,7 +409,7 @@ static varve_status leave_to_duckdb(struct resolver *self, struct written_name n
         json_object_set_new(from, "qualified_name",
                             json_pack("{s[sss]}", "path", "temp", "main", bare)) != 0)
         return error_no_memory(err);
-    return note_files(self, from, definition ? names_find(names->loaded, bare) : NULL, err);
+    return note_files(self, from, err);
 }
 
 static bool is_common_table(const struct resolver *self, const struct common_table *scope,
@@ -358,7 +421,7 @@ static bool is_common_table(const struct resolver *self, const struct common_tab
     if (name.count > 1 && (name.count > 2 || strcasecmp(name.parts[0], "recurring") != 0))
         return false;
     for (; scope; scope = scope->next) {
-        if (strcasecmp(scope->name, bare) == 0)
+        if (strcasecmp(scope->name, bare) == 0 && (name.count == 1 || scope->recurs))
             return true;
     }
     for (const struct token *token = before->next;
@@ -408,6 +471,7 @@ static varve_status resolve_table(struct resolver *self, const struct common_tab
     TRY(note_table(self, from, pin ? pin->name : "", pin && !has_alias, err));
     if (!pin)
         return leave_to_duckdb(self, written, from, err);
+    self->shared->changed |= names_may_be_shadowed(sql, written);
     if (!pin->stored_view || tree_has(from, "at_clause"))
         return read_table(self, pin->name, from, err);
     return self->shared->lasts ? VARVE_OK : open_stored_view(self, pin, from, err);
@@ -455,10 +519,28 @@ static varve_status resolve_call(struct resolver *self, json_t *from, varve_erro
         reads_nothing |= strcasecmp(function, computed[i]) == 0;
     if (self->view && !reads_nothing)
         return refuse_in_view(self, function, err);
-    return note_files(self, call, NULL, err);
+    return note_files(self, call, err);
 }
 
 /* The walk. */
+
+/* Some scalars read files, settings or a session's objects. */
+static bool reaches_outside(const json_t *call)
+{
+    static const char *const functions[] = {
+        "current_setting", "currval",         "getvariable", "json_serialize_plan",
+        "nextval",         "setseed",         "sleep_ms",    "write_log",
+        "varve_describe",  "varve_lake_name", "varve_list"};
+    const char *argument = tree_string(tree_argument(call, 0));
+
+    if (tree_is_call(call, "current_setting", 1) && argument && !strcasecmp(argument, "TimeZone"))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+        if (strcasecmp(tree_text(call, "function_name"), functions[i]) == 0)
+            return true;
+    }
+    return false;
+}
 
 static varve_status check_node(struct resolver *self, const json_t *node, varve_error *err)
 {
@@ -470,6 +552,9 @@ static varve_status check_node(struct resolver *self, const json_t *node, varve_
         return error_set(err, VARVE_UNSUPPORTED, "COPY cannot be part of a WITH clause");
     if (self->view && (strstr(type, "_QUERY_NODE") || tree_is(node, "SHOW_REF")))
         return refuse_in_view(self, "a statement other than SELECT", err);
+    if (self->view && reaches_outside(node))
+        return refuse_in_view(self, function, err);
+    self->has_subqueries |= tree_is_class(node, "SUBQUERY");
     if (*function && names_find(self->shared->sql->names.macros, function)) {
         self->shared->calls_macro = true;
         if (self->view)
@@ -496,7 +581,7 @@ static varve_status walk_members(struct resolver *self, const struct common_tabl
         scope = inner;
     }
 
-    const struct common_table itself = {tree_text(node, "cte_name"), scope};
+    const struct common_table itself = {tree_text(node, "cte_name"), scope, true};
     json_object_foreach(node, key, member)
     {
         const bool recurs = tree_is(node, "RECURSIVE_CTE_NODE") && strcmp(key, "right") == 0;

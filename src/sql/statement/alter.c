@@ -1,6 +1,8 @@
 /* ALTER TABLE: its name, its settings, or one of its columns. */
 #include "sql/statement/statement.h"
 
+#include <strings.h>
+
 #include "sql/catalog/tables.h"
 
 struct alteration {
@@ -97,23 +99,30 @@ varve_status statement_rename(struct statement *statement, const char *name, boo
                               varve_error *err)
 {
     varve_sql *sql = statement->sql;
-    const bool is_qualified = tokens_contain(&statement->rest, ".");
+    struct tokens ahead = statement->rest;
+    struct written_name written;
     const char *to = NULL;
     varve_entry from;
 
-    TRY(statement_take_new_table(statement, &to, err));
-    TRY(tokens_expect_end(&statement->rest, err));
+    TRY(statement_take_name(statement, &ahead, &written, err));
+    TRY(tokens_expect_end(&ahead, err));
     if (statement->only_parses)
         return VARVE_OK;
 
     const varve_status rc = tables_find(sql, name, &statement->arena, &from, err);
     if (rc != VARVE_OK)
         return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
-    if (!is_qualified)
-        to = arena_format(&statement->arena, "%.*s%s", (int)strcspn(from.name, "."), from.name,
-                          strchr(to, '.'));
+    if (from.kind != VARVE_KIND_VIEW && tokens_peek(&statement->whole, "ALTER VIEW"))
+        return error_set(err, VARVE_INVALID, "%s is a table, not a view", from.name);
+    if (written.count > 1)
+        TRY(statement_take_new_table(statement, &to, err));
+    else
+        to = arena_format(&statement->arena, "%.*s.%s", (int)strcspn(from.name, "."), from.name,
+                          written.parts[0]);
     if (!to)
-        return error_no_memory(err);
+        return error_set(err, VARVE_INVALID, "%s can only get a name in the lake", from.name);
+    if (strcasecmp(to, from.name) != 0)
+        TRY(tables_spell_new(sql, &to, &statement->arena, err));
     tables_close(sql);
     return from.kind == VARVE_KIND_VIEW ? varve_view_rename(sql->lake, from.name, to, err)
                                         : varve_table_rename(sql->lake, from.name, to, err);

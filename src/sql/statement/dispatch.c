@@ -148,7 +148,7 @@ static const struct kind kinds[] = {
     {"TRUNCATE", statement_delete},
     {"UPDATE EXTENSIONS", refuse_download},
     {"UPDATE", statement_update, false, CHANGES_ROWS},
-    {"USE", statement_use},
+    {"USE", statement_use, true},
 };
 
 static const struct kind *classify(struct statement *statement)
@@ -189,6 +189,29 @@ varve_status statement_check(struct statement *statement, varve_error *err)
     return rc == VARVE_INVALID && kind->has_own_grammar ? kind->run(statement, err) : rc;
 }
 
+/* Takes the types of the parameters from the query in a COPY, a CREATE or an EXPLAIN, if any. */
+static void bind_inner_query(struct statement *statement)
+{
+    static const char *const openings[] = {"SELECT", "FROM", "WITH", NULL};
+    struct description *outer = statement->sql->execution.description;
+    struct description inner = {0};
+    struct tokens rest = statement->whole;
+    varve_error ignored;
+
+    while (!tokens_at_end(&rest) &&
+           (!tokens_peek_any(&rest, openings) || tokens_peek(&rest, "WITH (")))
+        rest.next++;
+
+    const struct query query = {.select = tokens_take_until(&rest, "WITH (")};
+    if (tokens_at_end(&query.select) || tokens_peek(&statement->whole, "PREPARE"))
+        return;
+    statement->sql->execution.description = &inner;
+    status_ignore(query_run(statement->sql, &query, NULL, &ignored));
+    statement->sql->execution.description = outer;
+    description_reset(&(struct description){inner.columns, outer->parameters});
+    outer->parameters = inner.parameters;
+}
+
 varve_status statement_bind(struct statement *statement, varve_error *err)
 {
     const struct kind *kind = classify(statement);
@@ -200,10 +223,12 @@ varve_status statement_bind(struct statement *statement, varve_error *err)
     if (kind->effect == CHANGES_ROWS)
         return statement_bind_change(statement, err);
     TRY(statement_check(statement, err));
-    if (!kind->columns)
-        return VARVE_OK;
-    buf_put_format(&text, "SELECT %s", kind->columns);
-    return query_run_buffer(statement->sql, &text, &statement->result, err);
+    if (kind->columns) {
+        buf_put_format(&text, "SELECT %s", kind->columns);
+        TRY(query_run_buffer(statement->sql, &text, &statement->result, err));
+    }
+    bind_inner_query(statement);
+    return VARVE_OK;
 }
 
 static varve_status check_script(varve_sql *sql, struct tokens script, varve_error *err)
@@ -220,8 +245,29 @@ static varve_status check_script(varve_sql *sql, struct tokens script, varve_err
     }
 }
 
+/* A statement that cannot be bound will say so when it runs. */
+static varve_status type_parameters(varve_sql *sql, struct tokens whole,
+                                    struct parameters *parameters, varve_error *err)
+{
+    struct statement statement = {sql, whole};
+    struct description description = {0};
+
+    if (!parameters_may_be_numbers(parameters))
+        return VARVE_OK;
+    session_begin_statement(sql);
+    sql->execution.description = &description;
+    status_ignore(statement_bind(&statement, err));
+    sql->execution.description = NULL;
+    arena_reset(&statement.arena);
+
+    const varve_status rc =
+        parameters_choose_types(sql->factory, description.parameters, parameters, err);
+    description_reset(&description);
+    return rc;
+}
+
 static varve_status run_script(varve_sql *sql, struct tokens script, varve_progress progress,
-                               const struct parameters *parameters, struct ArrowArrayStream *last,
+                               struct parameters *parameters, struct ArrowArrayStream *last,
                                varve_error *err)
 {
     struct tokens later = script;
@@ -235,6 +281,7 @@ static varve_status run_script(varve_sql *sql, struct tokens script, varve_progr
         if (tokens_at_end(&statement.whole))
             return VARVE_OK;
         TRY(result_discard(last, err));
+        TRY(type_parameters(sql, statement.whole, parameters, err));
         session_begin_statement(sql);
         sql->has_prefetched = false;
         sql->execution.progress = progress;

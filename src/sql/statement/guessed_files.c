@@ -220,7 +220,7 @@ static varve_status find_harm(struct inspection *self, const struct type *change
     TRY(put_sampling_harms(self, err));
     if (self->reader->format != PARQUET)
         TRY(put_cell_harms(self, err));
-    if (self->reader->format == CSV && !has_option(self, TYPE_OPTIONS))
+    if (self->reader->format == CSV && changed && !has_option(self, TYPE_OPTIONS))
         put_numbers_for_text(changed, &self->query);
     buf_put_text(&self->query,
                  ") SELECT coalesce(min(name || ''' would ' || harm), '') FROM harms");
@@ -300,55 +300,68 @@ static varve_status read_source(json_t *source, struct inspection *out, varve_er
     return has_memory ? VARVE_OK : error_no_memory(err);
 }
 
+/* How many readers of text DuckDB's own plan has. */
+static varve_status count_readers(varve_sql *sql, const struct plan *plan,
+                                  const struct tokens *select, size_t *out, varve_error *err)
+{
+    static const char reader[] = "\"name\": \"READ_";
+    duckdb_v2_result_handle result = NULL;
+    struct buf text = {0};
+
+    buf_put_text(&text, "EXPLAIN (FORMAT json) ");
+    plan_put_text(sql, plan, select, &text);
+
+    varve_status rc = query_start_aside(sql, &text, &result, err);
+    if (rc == VARVE_OK)
+        rc = duck_read_column(result, 1, &text, err);
+    for (const char *at = buf_text(&text); (at = strstr(at, reader)); at++) {
+        const size_t length = strcspn(at, "\n");
+
+        *out +=
+            memmem(at, length, "CSV", strlen("CSV")) || memmem(at, length, "JSON", strlen("JSON"));
+    }
+    duckdb_v2_result_destroy(&result);
+    buf_reset(&text);
+    return rc;
+}
+
+static bool may_hide_a_reader(const json_t *source)
+{
+    return strncasecmp(tree_text(source, "function_name"), "query", strlen("query")) == 0 ||
+           (tree_is(source, "BASE_TABLE") && *tree_text(source, "schema_name"));
+}
+
 varve_status guessed_files_refuse(struct statement *statement, const struct tokens *select,
                                   const struct type *changed, varve_error *err)
 {
     struct plan *plan;
-    varve_status rc = VARVE_OK;
+    size_t seen = 0;
+    size_t used = 0;
 
     if (statement->has_inspected_files)
         return VARVE_OK;
     TRY(plans_get(statement->sql, select, false, &plan, err));
-    for (size_t i = 0; rc == VARVE_OK && i < json_array_size(plan->files); i++) {
+
+    bool may_hide = plan->calls_macro;
+    for (size_t i = 0; i < json_array_size(plan->files); i++) {
         struct inspection inspection = {statement->sql};
 
         /* Whoever lists all the columns has left nothing to guess. */
-        rc = read_source(json_array_get(plan->files, i), &inspection, err);
+        varve_status rc = read_source(json_array_get(plan->files, i), &inspection, err);
         if (inspection.call && !has_option(&inspection, " columns schema "))
             rc = inspect(&inspection, changed, err);
+        seen += inspection.call && inspection.reader->format != PARQUET;
+        may_hide |= !inspection.call && may_hide_a_reader(json_array_get(plan->files, i));
         json_decref(inspection.call);
+        TRY(rc);
     }
-    statement->has_inspected_files = rc == VARVE_OK;
-    return rc;
-}
-
-static enum verdict judge_no_parameter(json_t *node, void *context)
-{
-    (void)context;
-    return tree_is_class(node, "PARAMETER") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
-}
-
-varve_status guessed_files_note_load(struct statement *statement, const char *table, bool is_new,
-                                     varve_error *err)
-{
-    json_t **loaded = &statement->sql->names.loaded;
-    struct plan *plan;
-
-    TRY(plans_get(statement->sql, &statement->whole, false, &plan, err));
-    if (!names_find(*loaded, table))
-        TRY(names_add(loaded, table, json_array(), err));
-
-    json_t *files = names_find(*loaded, table);
-    if (is_new)
-        json_array_clear(files);
-    for (size_t i = 0; i < json_array_size(plan->files); i++) {
-        json_t *source = json_array_get(plan->files, i);
-        bool is_wanted = tree_all(source, judge_no_parameter, NULL);
-
-        for (size_t j = 0; j < json_array_size(files); j++)
-            is_wanted &= !tree_same(source, json_array_get(files, j));
-        if (is_wanted && json_array_append(files, source) != 0)
-            return error_no_memory(err);
-    }
+    if (may_hide)
+        TRY(count_readers(statement->sql, plan, select, &used, err));
+    if (used > seen)
+        return error_set(err, VARVE_INVALID,
+                         "a file that is read through a macro, query() or an attached view cannot "
+                         "be inspected, and might be altered because DuckDB guesses how to read "
+                         "files; name it in the statement, or in a temporary view");
+    statement->has_inspected_files = true;
     return VARVE_OK;
 }

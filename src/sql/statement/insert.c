@@ -354,11 +354,8 @@ bool statement_has_default_value(const struct tokens *tokens)
 
 static varve_status insert_elsewhere(struct statement *statement, varve_error *err)
 {
-    struct written_name name;
-
-    if (!statement->only_parses &&
-        statement_take_name(statement, &statement->rest, &name, NULL) == VARVE_OK)
-        TRY(guessed_files_note_load(statement, name.parts[name.count - 1], false, err));
+    if (!statement->only_parses)
+        TRY(guessed_files_refuse(statement, &statement->whole, NULL, err));
     return statement_pass_on(statement, err);
 }
 

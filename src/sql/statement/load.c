@@ -9,7 +9,7 @@
 
 struct load {
     varve_import_options options;
-    const char *null;
+    const char **nulls; /* With room for one in each token. */
 };
 
 /* A word alone means true. */
@@ -21,6 +21,21 @@ static bool take_switch(struct tokens *tokens)
     if (!tokens_accept(tokens, "true") && !tokens_accept(tokens, "1"))
         tokens_accept(tokens, "'true'");
     return true;
+}
+
+static varve_status take_nulls(struct statement *statement, struct tokens *tokens, struct load *out,
+                               varve_error *err)
+{
+    tokens_accept(tokens, "AS");
+
+    const char *closing = tokens_accept(tokens, "[")   ? "]"
+                          : tokens_accept(tokens, "(") ? ")"
+                                                       : NULL;
+    do {
+        TRY(tokens_take_value(tokens, &statement->arena, &out->nulls[out->options.null_count++],
+                              err));
+    } while (closing && tokens_accept(tokens, ","));
+    return closing ? tokens_expect(tokens, closing, err) : VARVE_OK;
 }
 
 static varve_status take_option(struct statement *statement, struct tokens *tokens,
@@ -39,8 +54,6 @@ static varve_status take_option(struct statement *statement, struct tokens *toke
         {"ENCODING", &options->encoding},
         {"DATEFORMAT", &options->time_format},
         {"TIMESTAMPFORMAT", &options->time_format},
-        {"NULL", &out->null},
-        {"NULLSTR", &out->null},
     };
 
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -49,6 +62,8 @@ static varve_status take_option(struct statement *statement, struct tokens *toke
             return tokens_take_value(tokens, &statement->arena, texts[i].value, err);
         }
     }
+    if (tokens_accept(tokens, "NULL") || tokens_accept(tokens, "NULLSTR"))
+        return take_nulls(statement, tokens, out, err);
     if (tokens_accept(tokens, "HEADER"))
         options->no_header = !take_switch(tokens);
     else if (tokens_accept(tokens, "RAW"))
@@ -76,10 +91,10 @@ static varve_status take_options(struct statement *statement, struct load *out, 
         TRY(tokens_take_brackets(&statement->rest, &list, err));
         TRY(tokens_expect_end(&statement->rest, err));
     }
+    TRY(ARENA_NEW(&statement->arena, out->nulls, (size_t)(list.end - list.next), err));
     for (; !tokens_at_end(&list); tokens_accept(&list, ","))
         TRY(take_option(statement, &list, out, err));
-    options->nulls = &out->null;
-    options->null_count = out->null != NULL;
+    options->nulls = out->nulls;
     if (options->delimiter && strcmp(options->delimiter, "\\t") == 0)
         options->delimiter = "tab";
     if (!options->format)

@@ -1,5 +1,7 @@
 #include "sql/statement/parameters.h"
 
+#include <stdio.h>
+
 #include "base/ascii.h"
 #include "base/mem.h"
 #include "base/number_text.h"
@@ -214,8 +216,13 @@ static varve_status read_texts(duck_factory factory, const varve_property *texts
                                struct parameters *out, varve_error *err)
 {
     TRY(parameters_init(out, count, err));
+    out->texts = texts;
     for (size_t i = 0; i < count; i++) {
         out->names[i] = texts[i].name;
+        for (size_t j = 0; texts[i].name && j < i; j++) {
+            if (texts[j].name && ascii_is_word(slice_of_text(texts[j].name), texts[i].name))
+                return error_set(err, VARVE_INVALID, "parameter $%s is given twice", texts[i].name);
+        }
         TRY(texts[i].value ? duck_text_value(factory, texts[i].value, &out->values[i], err)
                            : make_null(factory, &out->values[i], err));
     }
@@ -266,6 +273,84 @@ DUCKDB_V2_LOGICAL_TYPE_ID parameters_type(duck_value value)
     if (!is_null)
         duckdb_v2_value_get_logical_type(value, &type, NULL);
     return duck_take_type_id(type);
+}
+
+/* The type that SQL gives a number written so, or false. 007 is a name. */
+static bool spell_number_type(const char *text, char *out, size_t size)
+{
+    const char *digits = text ? text + (*text == '-') : "";
+    const size_t whole = strspn(digits, "0123456789");
+    const size_t fraction = digits[whole] == '.' ? strspn(digits + whole + 1, "0123456789") : 0;
+    double number;
+
+    if (whole + fraction == 0 || (whole > 1 && *digits == '0') ||
+        !double_parse(slice_of_text(text), &number))
+        return false;
+    if (digits[whole + fraction + (fraction > 0)] || whole + fraction > 38)
+        snprintf(out, size, "DOUBLE");
+    else if (fraction || whole > 18)
+        snprintf(out, size, "DECIMAL(%zu, %zu)", whole + fraction, fraction);
+    else
+        snprintf(out, size, whole > 9 ? "BIGINT" : "INTEGER");
+    return true;
+}
+
+bool parameters_may_be_numbers(const struct parameters *parameters)
+{
+    char type[64];
+
+    for (size_t i = 0; parameters->texts && i < parameters->count; i++) {
+        if (spell_number_type(parameters->texts[i].value, type, sizeof type))
+            return true;
+    }
+    return false;
+}
+
+static bool takes_a_number(duck_schema places, const struct parameters *parameters, size_t position)
+{
+    duckdb_v2_identifier_t name;
+    duck_type type;
+
+    for (idx_t i = 0; !duckdb_v2_schema_get_field(places, i, &name, &type, NULL); i++) {
+        DUCKDB_V2_LOGICAL_TYPE_ID id = TYPE_ID(UNKNOWN);
+
+        duckdb_v2_logical_type_get_id(type, &id, NULL);
+        if (parameters_find(parameters, duck_slice(name)) == parameters->values[position])
+            return id != TYPE_ID(VARCHAR) && id != TYPE_ID(BLOB) && id != TYPE_ID(ENUM) &&
+                   id != TYPE_ID(BOOLEAN) && id != TYPE_ID(INTERVAL) && id != TYPE_ID(UUID);
+    }
+    return true;
+}
+
+static varve_status choose_type(duck_factory factory, const char *text, const char *type_text,
+                                duck_value *out, varve_error *err)
+{
+    duck_value given = NULL;
+    duck_type type = NULL;
+    varve_status rc;
+
+    duckdb_v2_value_destroy(out);
+    TRY(duck_text_value(factory, text, &given, err));
+    TRY_DONE(DUCK(err, factory_create_type_from_text, factory, DUCK_TEXT(type_text), &type));
+    rc = DUCK(err, value_cast, factory, given, type, out);
+done:
+    duckdb_v2_logical_type_destroy(&type);
+    duckdb_v2_value_destroy(&given);
+    return rc;
+}
+
+varve_status parameters_choose_types(duck_factory factory, duck_schema places,
+                                     struct parameters *parameters, varve_error *err)
+{
+    for (size_t i = 0; i < parameters->count; i++) {
+        const char *text = parameters->texts[i].value;
+        char type[64];
+
+        if (spell_number_type(text, type, sizeof type))
+            TRY(choose_type(factory, text, takes_a_number(places, parameters, i) ? type : "VARCHAR",
+                            &parameters->values[i], err));
+    }
+    return VARVE_OK;
 }
 
 static bool has_name(const struct parameters *parameters, size_t position, struct slice name)

@@ -11,6 +11,7 @@ struct parameters {
     const char **names; /* Borrowed. Each may be NULL. */
     duck_value *values;
     size_t count;
+    const varve_property *texts; /* Borrowed, if they were given as text. */
 };
 
 /* Makes room for `count`, all NULL. */
@@ -18,6 +19,12 @@ varve_status parameters_init(struct parameters *parameters, size_t count, varve_
 varve_status parameters_read(duck_factory factory, const varve_sql_options *options,
                              struct parameters *out, varve_error *err);
 void parameters_reset(struct parameters *parameters);
+
+/* DuckDB would round the text 0.4 to suit an integer beside it. So text that is written as a number
+ * becomes one, unless `places`, which may be NULL, has another kind of type for it. */
+bool parameters_may_be_numbers(const struct parameters *parameters);
+varve_status parameters_choose_types(duck_factory factory, duck_schema places,
+                                     struct parameters *parameters, varve_error *err);
 
 /* The value of $name or $1, given without the sign; or NULL. `parameters` may be NULL. */
 duck_value parameters_find(const struct parameters *parameters, struct slice name);

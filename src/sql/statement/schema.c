@@ -1,6 +1,7 @@
 /* Namespaces, which SQL calls schemas, and comments. */
 #include <strings.h>
 
+#include "sql/query.h"
 #include "sql/statement/statement.h"
 
 /* Gives NULL for a schema of an attached database. */
@@ -116,8 +117,10 @@ varve_status statement_use(struct statement *statement, varve_error *err)
     struct written_name written;
     const char *name;
 
-    TRY(statement_parse(statement, "", &statement->whole, err));
     TRY(statement_take_name(statement, &statement->rest, &written, err));
+    TRY(tokens_expect_end(&statement->rest, err));
+    if (statement->only_parses)
+        return VARVE_OK;
     if (names_find(sql->names.databases, written.parts[0])) {
         TRY(statement_pass_on(statement, err));
         json_array_clear(sql->names.path);
@@ -141,7 +144,7 @@ varve_status statement_comment(struct statement *statement, varve_error *err)
     varve_sql *sql = statement->sql;
     struct tokens *rest = &statement->rest;
     const bool of_column = tokens_accept(rest, "COLUMN");
-    const char *comment = NULL;
+    struct buf comment = {0};
     const char *name = NULL;
     struct written_name written;
     const struct pin *pin;
@@ -155,15 +158,18 @@ varve_status statement_comment(struct statement *statement, varve_error *err)
     if (!name)
         return statement_pass_on(statement, err);
     TRY(tokens_expect(rest, "IS", err));
-    if (!tokens_accept(rest, "NULL"))
-        TRY(tokens_take_value(rest, &statement->arena, &comment, err));
-    TRY(tokens_expect_end(rest, err));
+    TRY(statement_parse(statement, "SELECT ", rest, err));
     if (statement->only_parses)
         return VARVE_OK;
 
-    const varve_status rc = tables_pin_any(sql, name, &pin, err);
+    varve_status rc = tables_pin_any(sql, name, &pin, err);
     TRY(rc == VARVE_NOT_FOUND ? tables_not_found(sql, name, err) : rc);
     if (column && pin_find_column(pin, column) >= 0)
         column = pin->schema.fields[pin_find_column(pin, column)].name;
-    return varve_comment_set(sql->lake, pin->name, column, comment, err);
+    rc = query_value(sql, tokens_text(rest), &comment, err);
+    if (rc == VARVE_OK)
+        rc = varve_comment_set(sql->lake, pin->name, column,
+                               comment.length ? buf_text(&comment) : NULL, err);
+    buf_reset(&comment);
+    return rc;
 }

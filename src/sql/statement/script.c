@@ -100,10 +100,9 @@ static bool are_positional(const struct parameters *parameters)
     return !name || !*name || strcmp(name, "1") == 0;
 }
 
-/* DuckDB's tokenizer leaves a ? inside an operator, as in `=?`. Leaves `out` empty if there is
- * none.
- */
-static void number_marks(const struct script *script, struct buf *out)
+/* Numbers each ?, which DuckDB's tokenizer leaves inside an operator, as in `=?`; and quotes the
+ * namespace that is a reserved word. Leaves `out` empty if nothing changes. */
+static void respell_tokens(const struct script *script, struct buf *out)
 {
     const char *copied = script->text;
     size_t count = 0;
@@ -113,6 +112,11 @@ static void number_marks(const struct script *script, struct buf *out)
         const char *end = (const char *)text.data + text.length;
 
         count = tokens_peek(&rest, ";") ? 0 : count;
+        if (tokens_peek(&rest, "default .")) {
+            buf_put(out, copied, (size_t)((const char *)text.data - copied));
+            buf_put_text(out, "\"default\"");
+            copied = end;
+        }
         if (rest.next->type == DUCKDB_V2_TOKEN_TYPE_STRING_LITERAL || text.data[0] == '"')
             continue;
         for (const char *at = (const char *)text.data;
@@ -133,21 +137,20 @@ static varve_status read_again(duck_connection connection, struct script *script
     return token_list_read(connection, script->text, &script->list, err);
 }
 
-static varve_status number_parameters(duck_connection connection, struct script *script,
-                                      varve_error *err)
+static varve_status respell(duck_connection connection, struct script *script, varve_error *err)
 {
     struct buf text = {0};
-    char *numbered = NULL;
+    char *respelled = NULL;
 
-    number_marks(script, &text);
+    respell_tokens(script, &text);
     if (!text.length && !text.failed)
         return VARVE_OK;
 
-    const varve_status rc = buf_take_text(&text, &numbered, err);
+    const varve_status rc = buf_take_text(&text, &respelled, err);
     buf_reset(&text);
     TRY(rc);
     mem_free(script->text);
-    script->text = numbered;
+    script->text = respelled;
     return read_again(connection, script, err);
 }
 
@@ -183,7 +186,7 @@ varve_status script_read(duck_connection connection, const char *text,
     TRY(token_list_read(connection, out->text, &out->list, err));
     if (narrow_spaces(out))
         TRY(read_again(connection, out, err));
-    TRY(number_parameters(connection, out, err));
+    TRY(respell(connection, out, err));
 
     /* DuckDB would let it swallow the rest, conditions included. */
     if (out->list.ends_in_block_comment)

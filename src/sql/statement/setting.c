@@ -65,6 +65,12 @@ static varve_status set_duck_option(varve_sql *sql, const char *name, const stru
         buf_put_text(&text, " = ");
         buf_put(&text, value->data, value->length);
     }
+    if (strcasecmp(name, "disabled_optimizers") == 0) {
+        buf_clear(&text);
+        buf_put_text(&text, "SET disabled_optimizers = concat('" FAULTY_OPTIMIZER ",', ");
+        buf_put(&text, value ? value->data : (const uint8_t *)"''", value ? value->length : 2);
+        buf_put_byte(&text, ')');
+    }
     TRY(query_run_buffer(sql, &text, &none, err));
     return session_changed(sql, err);
 }

@@ -38,6 +38,17 @@ varve_status statement_take_table(struct statement *statement, const char **name
     return VARVE_OK;
 }
 
+/* Looking for the name in other cases takes a listing, which the plainest CREATE is spared. */
+static bool may_have_twin(const struct statement *statement, const char *name)
+{
+    struct tokens head = statement->whole;
+
+    head.end = statement->rest.next;
+    return !statement->only_parses &&
+           (strpbrk(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") || tokens_contain(&head, "OR REPLACE") ||
+            tokens_contain(&head, "IF NOT EXISTS"));
+}
+
 /* The library has the best words for a name that no table can have. */
 varve_status statement_take_new_table(struct statement *statement, const char **name,
                                       varve_error *err)
@@ -53,21 +64,19 @@ varve_status statement_take_new_table(struct statement *statement, const char **
         return VARVE_OK;
 
     const char *bare = written.parts[written.count - 1];
-    if (written.count > 1)
-    namespace = written.parts[written.count - 2];
-    if (written.count > 3 ||
-        (written.count == 3 && !ascii_is_word(slice_of_text(written.parts[0]), LAKE_DATABASE)))
+    const bool names_lake = ascii_is_word(slice_of_text(written.parts[0]), LAKE_DATABASE);
+    if (written.count > 2 + (size_t)names_lake)
         return error_set(err, VARVE_INVALID,
                          "a name is namespace.name, and this one has more parts");
-    if (!statement->only_parses && written.count > 1) {
-        const varve_status rc =
-            names_spell_namespace(sql, namespace, &statement->arena, &namespace, err);
-
-        TRY(rc == VARVE_NOT_FOUND ? VARVE_OK : rc);
-    }
+    namespace = written.count > 1 ? written.parts[written.count - 2] : namespace;
+    if (!statement->only_parses)
+        TRY(names_spell_new_namespace(sql, &namespace, &statement->arena, err));
     statement->rest = ahead;
     *name = arena_format(&statement->arena, "%s.%s", namespace, bare);
-    return *name ? VARVE_OK : error_no_memory(err);
+    if (!*name)
+        return error_no_memory(err);
+    return may_have_twin(statement, bare) ? tables_spell_new(sql, name, &statement->arena, err)
+                                          : VARVE_OK;
 }
 
 static varve_status take_setting(struct tokens *tokens, struct arena *arena, bool with_value,

@@ -29,7 +29,7 @@ varve_status statement_create_other(struct statement *statement, varve_error *er
     if (tokens_peek(&from_kind, "MACRO") || tokens_peek(&from_kind, "FUNCTION"))
         TRY(names_add(&names->macros, bare, json_true(), err));
     if (tokens_peek(&from_kind, "TABLE"))
-        TRY(guessed_files_note_load(statement, bare, true, err));
+        TRY(guessed_files_refuse(statement, &statement->whole, NULL, err));
     if (is_temporary || names_are_elsewhere(statement->sql, name))
         return statement_pass_on(statement, err);
     buf_put_text(&text, replaces ? "CREATE OR REPLACE TEMP " : "CREATE TEMP ");
@@ -48,7 +48,8 @@ varve_status statement_attach(struct statement *statement, varve_error *err)
 
     tokens_accept(&rest, "DATABASE");
     tokens_accept(&rest, "IF EXISTS");
-    if (tokens_peek(&rest, LAKE_DATABASE) || tokens_peek(&rest, "\"" LAKE_DATABASE "\""))
+    if (tokens_contain(&rest, "AS " LAKE_DATABASE) || tokens_peek(&rest, LAKE_DATABASE) ||
+        tokens_peek(&rest, "\"" LAKE_DATABASE "\""))
         return error_set(err, VARVE_INVALID, LAKE_DATABASE " is the lake itself");
     return names_attach(statement->sql, pass_on, statement, err);
 }
