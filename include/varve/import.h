@@ -52,6 +52,10 @@ typedef struct varve_import_options {
     bool no_header;        /* CSV starts with a row of values. */
     bool keep_ingest_time; /* As in varve_append_options. */
     bool raw;              /* CSV has no guard on formulas, so every apostrophe stays. */
+
+    /* True or false: `timezone` is that of a SQL session, in which a column without a zone holds
+     * the time on the wall clock, not UTC. It then goes for Parquet too. */
+    uint64_t keep_wall_clock;
 } varve_import_options;
 
 /* Loads files, folders or objects, all or nothing for each table. "-" is standard input. For line

@@ -177,6 +177,12 @@ varve_status import_open_parquet(struct import *import, const struct table_load 
 varve_status import_find_time_pair(struct import *import, struct table_load *load,
                                    varve_error *err);
 
+/* The batches of `input`, which is moved, with the timestamps that `table` keeps otherwise cast in
+ * `zone`. */
+varve_status import_open_wall_clock(const struct zone *zone, struct batch_source *input,
+                                    const struct type *table, struct batch_source **out,
+                                    varve_error *err);
+
 /* Takes an offset in the name of the time column, as in "Time (GMT+02:00)", as the zone. */
 varve_status import_take_named_zone(struct import *import, const char *name, varve_error *err);
 

@@ -23,13 +23,17 @@ static varve_status choose(const char *flag, const char *text, const struct choi
     return error_set(err, VARVE_INVALID, "%s must be %s, not '%s'", flag, expected, text);
 }
 
-/* What is called Latin-1 mostly has the further signs of Windows. */
+/* What is called Latin-1 mostly has the further signs of Windows, as has Shift JIS, whose strict
+ * form lacks the backslash and the tilde. */
 static const char *usual_encoding_name(const char *name)
 {
     const struct slice text = slice_of_text(name);
 
     if (ascii_is_word(text, ENCODING_UTF8) || ascii_is_word(text, "utf8"))
         return ENCODING_UTF8;
+    if (ascii_is_word(text, "shift_jis") || ascii_is_word(text, "shift-jis") ||
+        ascii_is_word(text, "sjis"))
+        return "cp932";
     return ascii_is_word(text, "latin1") ? ENCODING_WESTERN : name;
 }
 
@@ -109,6 +113,7 @@ varve_status importer_init(struct importer *importer, const struct upkeep *upkee
         .raw = given->raw,
         .nulls = given->nulls,
         .null_count = given->null_count,
+        .keeps_wall_clock = given->keep_wall_clock != 0,
         .truncate_times = given->truncate_times,
         .skips_bad_rows = given->rejects_path != NULL,
     };

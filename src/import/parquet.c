@@ -375,7 +375,7 @@ static varve_status refuse_text_options(const struct import *import, varve_error
         bool is_given;
         const char *flag;
     } flags[] = {
-        {options->timezone != NULL, "--timezone"},
+        {options->timezone && !options->keep_wall_clock, "--timezone"},
         {options->time_format != NULL, "--time-format"},
         {options->null_count > 0, "--null"},
         {import->importer->clock_column != NULL, "--time-column DATE,TIME"},
@@ -471,6 +471,8 @@ static varve_status next_of_file(struct file_chain *chain, const struct text_fil
             return rc;
         }
         TRY(parquet_source_open(file, &rows, err));
+        if (chain->import->text.zone)
+            TRY(import_open_wall_clock(chain->import->text.zone, rows, schema, &rows, err));
         TRY(import_open_epochs(chain->import, rows, chain->contract->time_column, &rows, err));
         TRY(conform_source_open(rows, schema, chain->contract->ingest_time_column, &chain->current,
                                 err));

@@ -43,6 +43,7 @@ struct text_options {
     size_t null_count;
 
     const struct zone *zone; /* NULL: UTC. */
+    bool keeps_wall_clock;   /* In columns without a zone. */
     const char *time_pattern;
     enum day_order day_order;
     int64_t epoch_unit_ns;

@@ -236,11 +236,16 @@ static const char *read_timestamp(const struct scalar_reader *reader, const stru
     const enum type_kind kind = reader->reading->field->type.kind;
     struct timestamp_parts parts;
     const char *fault = read_parts(reader, cell, &parts);
+    const struct zone *zone = reader->reading->is_utc ? NULL : reader->options->zone;
+    const bool is_wall =
+        reader->options->keeps_wall_clock && !type_is_zoned(&reader->reading->field->type);
 
-    if (!fault && reader->options->zone && !parts.has_offset && !reader->reading->is_utc)
+    if (!fault && zone && !parts.has_offset && !is_wall)
         fault = to_utc(reader, &parts);
     if (fault)
         return fault;
+    if (zone && parts.has_offset && is_wall)
+        parts.seconds += zone_offset(zone, parts.seconds);
     if (kind == TYPE_TIMESTAMP || kind == TYPE_TIMESTAMPTZ)
         return to_us(reader, &parts, out);
     return timestamp_parts_to_ns(&parts, out) ? NULL : "is too far from 1970 for nanoseconds";

@@ -99,6 +99,10 @@ def test_every_sign_of_windows_and_pairs_of_utf_16(importer, varve):
     for values, encoding, flags in [
         ([f"a{signs}z"], "cp1252", ["--encoding=latin1"]),
         (["ÖL", "Besançon été", "°C"], "cp1252", []),
+        (["温度", "b"], "utf-16-be", ["--encoding=utf-16"]),
+        (["温度", "b"], "utf-16-le", ["--encoding=UTF-16"]),
+        (["温度", "b"], "utf-32-be", ["--encoding=utf-32"]),
+        (["C:\\温度~1", "①"], "cp932", ["--encoding=shift_jis"]),
         (names, "utf-16", []),
     ]:
         content = ("name,v\n" + "".join(f"{value},1\n" for value in values)).encode(encoding)
@@ -114,7 +118,7 @@ def test_characters_of_several_bytes_across_chunks(importer):
     content = ("name,v\n" + "".join(f"{name},1\n" for name in names)).encode("shift_jis")
     importer.load(content, "--encoding=shift_jis", "--no-time-column")
     assert importer.stored()["name"].to_pylist() == names
-    assert "not valid shift_jis" in importer.error(content + b"\x83", "--encoding=shift_jis")
+    assert "not valid cp932" in importer.error(content + b"\x83", "--encoding=shift_jis")
     assert "none named 'klingon'" in importer.error(content, "--encoding=klingon")
 
 

@@ -415,3 +415,28 @@ def test_copy_takes_several_spellings_of_null(plant, tmp_path):
     (tmp_path / "a.csv").write_text("device,value\nb,-998\nc,-999\nd,-997\n")
     plant.sql(f"COPY other.sensor FROM '{tmp_path}/a.csv' (NULL ['-999', '-998'], NULL '-997')")
     assert rows(plant, "SELECT count(*), count(value) FROM other.sensor") == [(4, 1)]
+
+
+@pytest.mark.parametrize("file", ["times.csv", "times.parquet"])
+@pytest.mark.parametrize("stored", ["TIMESTAMP", "TIMESTAMPTZ"])
+@pytest.mark.parametrize("given", ["TIMESTAMP", "TIMESTAMPTZ"])
+def test_copy_places_times_as_insert_does(lake, tmp_path, file, stored, given):
+    times = f"unnest(['2024-01-01 08:00', '2024-07-01 00:30:00.5', NULL]::{given}[])"
+    lake.sql(f"""SET TimeZone = 'Europe/Berlin';
+        COPY (SELECT 1 AS n, {times} AS ts) TO '{tmp_path / file}';
+        CREATE TABLE a (n INT, ts {stored}); COPY a FROM '{tmp_path / file}';
+        CREATE TABLE b (n INT, ts {stored}); INSERT INTO b FROM '{tmp_path / file}'""")
+    copied, inserted = (lake.sql(f"SELECT ts::VARCHAR FROM {t} ORDER BY 1") for t in "ab")
+    assert copied == inserted
+    assert copied[0][0].as_py().startswith("2024-01-01 08:00")
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [("TIMESTAMP '2024-10-27 02:30'", "showed twice"), ("DATE '2024-01-01'", "use INSERT")],
+)
+def test_copy_refuses_times_of_parquet_that_it_cannot_place(lake, tmp_path, value, cause):
+    lake.sql(f"""SET TimeZone = 'Europe/Berlin'; CREATE TABLE a (ts TIMESTAMPTZ);
+        COPY (SELECT {value} AS ts) TO '{tmp_path}/a.parquet'""")
+    with pytest.raises(varve.Error, match=cause):
+        lake.sql(f"COPY a FROM '{tmp_path}/a.parquet'")

@@ -190,9 +190,8 @@ varve_status statement_load(struct statement *statement, varve_error *err)
     TRY_DONE(take_path(statement, &path, err));
     TRY_DONE(take_options(statement, &load, err));
     TRY_DONE(duck_option(sql->connection, "TimeZone", &zone, err));
-    if (!sql->in_utc &&
-        !strcasestr(load.options.format ? load.options.format : buf_text(&path), "parquet"))
-        load.options.timezone = buf_text(&zone);
+    load.options.timezone = sql->in_utc ? NULL : buf_text(&zone);
+    load.options.keep_wall_clock = true;
     TRY_DONE(tables_open(sql, name, &table, err));
     rc = import(statement, varve_table_name(table), buf_text(&path), &load.options, err);
 done:

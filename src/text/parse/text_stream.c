@@ -1,5 +1,6 @@
 #include <errno.h>
 
+#include "base/ascii.h"
 #include "base/limits.h"
 #include "base/mem.h"
 #include "base/utf8.h"
@@ -35,6 +36,19 @@ static varve_status read_bytes(struct text_stream *stream, size_t wanted, struct
     return VARVE_OK;
 }
 
+/* Without a mark iconv would take the machine's order. A line break tells, or else the first
+ * letter. */
+static bool is_big_endian(struct slice head, size_t unit)
+{
+    for (size_t at = 0; at + unit <= head.length; at += unit) {
+        if (memcmp(head.data + at, "\n\0\0\0", unit) == 0)
+            return false;
+        if (memcmp(head.data + at, &"\0\0\0\n"[4 - unit], unit) == 0)
+            return true;
+    }
+    return head.length && !head.data[0];
+}
+
 /* Looks at the first bytes, and returns the length of their byte order mark. */
 static size_t read_mark(struct input *input, struct slice head)
 {
@@ -54,6 +68,12 @@ static size_t read_mark(struct input *input, struct slice head)
             return marks[i].length;
         }
     }
+
+    const struct slice name = slice_of_text(input->encoding ? input->encoding : "");
+    if (ascii_is_word(name, "utf-16") || ascii_is_word(name, "utf16"))
+        input->encoding = is_big_endian(head, 2) ? "utf-16be" : "utf-16le";
+    if (ascii_is_word(name, "utf-32") || ascii_is_word(name, "utf32"))
+        input->encoding = is_big_endian(head, 4) ? "utf-32be" : "utf-32le";
     if (!input->encoding && head.length >= 4) {
         const uint8_t *at = head.data;
 
