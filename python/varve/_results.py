@@ -88,10 +88,20 @@ def warn_of_differing_rows(stacklevel: int) -> None:
     )
 
 
+def warn_of_expired_rows(stacklevel: int) -> None:
+    warnings.warn(
+        "rows were already past the table's retention, and will be dropped; "
+        "rows_expired counts them",
+        stacklevel=stacklevel + 1,
+    )
+
+
 Result = TypeVar("Result", AppendResult, ChangeResult)
 
 
 def warned(result: Result, stacklevel: int = 2) -> Result:
     if result.rows_differing:
         warn_of_differing_rows(stacklevel + 1)
+    if isinstance(result, AppendResult) and result.rows_expired and result.rows_unkept:
+        warn_of_expired_rows(stacklevel + 1)
     return result

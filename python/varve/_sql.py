@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from varve import _native_sql, _values
 from varve._arrow import Result, schema_of
-from varve._results import Description, warn_of_differing_rows
+from varve._results import Description, warn_of_differing_rows, warn_of_expired_rows
+from varve.errors import InvalidError
 
 Parameters = Sequence[object] | Mapping[str, object] | None
 
@@ -18,6 +19,8 @@ Parameters = Sequence[object] | Mapping[str, object] | None
 _MAY_LEAVE_STATE = re.compile(
     r"(^|[;\n]|\*/)\s*(ATTACH|CALL|CREATE|IMPORT|LOAD|PRAGMA|PREPARE|RESET|SET|USE)\b", re.I
 )
+_HAS_SETTING = re.compile(r"(^|;|\*/|--.*\n)\s*(RESET|SET|USE)\b", re.I)
+_ONLY_SETTINGS = re.compile(r"(\s*(RESET|SET|USE)\b[^;]*(;\s*|\Z))+", re.I)
 
 
 def _parameter_row(parameters: Parameters) -> tuple[object, object] | None:
@@ -47,8 +50,11 @@ class Session:
         self.busy = True
         result = Result(handle, self._set_idle)
         self._result = weakref.ref(result)
-        if '"rows_differing"' in _native_sql.session_stats(self._handle):
+        stats = _native_sql.session_stats(self._handle)
+        if '"rows_differing"' in stats:
             warn_of_differing_rows(stacklevel=4)
+        if '"rows_expired"' in stats and '"rows_unkept"' in stats:
+            warn_of_expired_rows(stacklevel=4)
         return result
 
     def describe(self, text: str) -> Description:
@@ -81,10 +87,35 @@ class Sessions:
         self.last = Session(lake)
         self._all = [self.last]
         self._has_state = False
+        self._settings: dict[str, Parameters] = {}  # In the order in which they last ran.
+        self._is_repeatable = True
+
+    def after_fork(self, lake: object) -> "Sessions":
+        """Sessions with the same settings. The parent's own cannot be touched in a child."""
+        if not self._is_repeatable:
+            raise InvalidError(
+                "a child process cannot repeat a USE or SET that ran together with other "
+                "statements; run it in a call of its own, or open another Lake in the child"
+            )
+        sessions = Sessions(lake)
+        for text, parameters in self._settings.items():
+            sessions.query(text, parameters).to_table()
+        return sessions
 
     def query(self, text: str, parameters: Parameters) -> Result:
         self._has_state = self._has_state or bool(_MAY_LEAVE_STATE.search(text))
-        return self.idle().query(text, parameters)
+        if not (self._has_state and _HAS_SETTING.search(text)):
+            return self.idle().query(text, parameters)
+
+        # A script that fails may have changed some settings.
+        was_repeatable = self._is_repeatable
+        self._is_repeatable = was_repeatable and ";" not in text.rstrip("; \n")
+        result = self.idle().query(text, parameters)
+        self._is_repeatable = was_repeatable and bool(_ONLY_SETTINGS.fullmatch(text))
+        self._settings.pop(text, None)
+        if self._is_repeatable:
+            self._settings[text] = parameters
+        return result
 
     def idle(self) -> Session:
         if self._has_state:

@@ -430,10 +430,12 @@ class Lake:
     def _sessions(self) -> "Sessions":
         handle = self._handle.get()
         sessions: Sessions | None = getattr(self._thread, "sessions", None)
-        if sessions is None or sessions.lake is not handle:
+        if sessions is None:
             from varve import _sql  # Only now, because it loads DuckDB.
 
             sessions = self._thread.sessions = _sql.Sessions(handle)
+        elif sessions.lake is not handle:
+            sessions = self._thread.sessions = sessions.after_fork(handle)
         return sessions
 
     def _opener(self) -> Callable[[], "Lake"]:

@@ -123,3 +123,29 @@ batch = pa.record_batch({"device": pa.nulls(len(times), pa.string()), "ts": time
 def test_ctrl_c_stops_a_long_call_and_leaves_the_table_whole(table, tmp_path, before, call):
     assert run_script(table, tmp_path, INTERRUPTED.format(before=before, call=call)) == "stopped 0"
     assert list(tmp_path.rglob("*.parquet")) == []
+
+
+FORKED = """
+import os, sys
+for text in {texts!r}:
+    table.lake.sql(text)
+if os.fork() == 0:
+    try:
+        print(table.lake.sql("SELECT current_setting('TimeZone'), count(*) FROM sensor")[0][0])
+    except varve.InvalidError as error:
+        print(error)
+    sys.stdout.flush()
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    ("texts", "said"),
+    [
+        (["SET TimeZone='UTC'", "USE plant; SET TimeZone='Asia/Tokyo'"], "Asia/Tokyo"),
+        (["USE plant; FROM sensor"], "cannot repeat a USE"),
+    ],
+)
+def test_a_forked_child_has_its_parents_settings_or_refuses(table, tmp_path, texts, said):
+    assert said in run_script(table, tmp_path, FORKED.format(texts=texts))
