@@ -80,6 +80,7 @@ typedef struct varve_view_definition {
     const char **column_comments; /* Each may be NULL. */
     int64_t version;              /* Rises when the view is replaced. */
     uint64_t stamp;               /* Differs after any change, a drop and a new view included. */
+    const char *default_catalog;  /* Of names without one, if another engine set it; or NULL. */
 } varve_view_definition;
 
 /* Always asks the store. VARVE_NOT_FOUND for a table too. */

@@ -278,6 +278,7 @@ static varve_status describe(struct loaded_view *view, const char *name,
     *out = (varve_view_definition){
         arena_strdup(&view->arena, name), query->sql,   query->dialect, query->default_namespace,
         .version = query->version,        stored->stamp};
+    out->default_catalog = query->default_catalog;
     if (!out->default_namespace)
         out->default_namespace = arena_copy(&view->arena, name, strcspn(name, "."));
     if (!out->name || !out->default_namespace ||

@@ -131,6 +131,36 @@ done:
     return rc;
 }
 
+static bool holds_snapshot(struct warehouse *warehouse, const char *name, int64_t id)
+{
+    struct table_state *state = NULL;
+    struct table *table;
+    const bool holds = warehouse_open_table(warehouse, name, &table, NULL) == VARVE_OK &&
+                       table_current(table, TABLE_AGE_FRESH, &state, NULL) == VARVE_OK &&
+                       metadata_find_snapshot(state->metadata, id);
+
+    table_state_release(state);
+    table_release(table);
+    return holds;
+}
+
+/* Whether a third table has the rows that were copied, as the winner of two renames does. */
+static bool is_kept_elsewhere(struct warehouse *warehouse, const struct table_state *copied,
+                              const char *from, const char *to)
+{
+    const struct snapshot *snapshot = copied->metadata->snapshot;
+    struct table_names tables = {0};
+    bool is_kept = false;
+
+    if (warehouse_list(warehouse, &tables, NULL) == VARVE_OK) {
+        for (size_t i = 0; !is_kept && i < tables.count; i++)
+            is_kept = strcmp(tables.names[i], from) != 0 && strcmp(tables.names[i], to) != 0 &&
+                      (!snapshot || holds_snapshot(warehouse, tables.names[i], snapshot->id));
+    }
+    table_names_reset(&tables);
+    return is_kept;
+}
+
 static varve_status move_folder(const struct upkeep *upkeep, struct table *table,
                                 const struct table_state *state, const char *to, varve_error *err)
 {
@@ -154,7 +184,8 @@ static varve_status move_folder(const struct upkeep *upkeep, struct table *table
                          err, "it has the new name, but the old one may remain to be dropped");
 
     /* If the original has gone, the copy may be all there is. */
-    if (rc == VARVE_COMMIT_UNKNOWN || rc == VARVE_NOT_FOUND ||
+    if (rc == VARVE_COMMIT_UNKNOWN ||
+        (rc == VARVE_NOT_FOUND && !is_kept_elsewhere(upkeep->warehouse, state, table->name, to)) ||
         take_back(upkeep, to, uuid) != VARVE_OK)
         return error_outcome_unknown(err, "both names may exist, each with a table of its own");
     return rc;

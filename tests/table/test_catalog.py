@@ -139,6 +139,47 @@ def test_a_view_of_another_engine_names_its_dialect(lake):
     assert (lake.view("plant.v")["dialect"], lake.view("plant.v")["sql"]) == ("spark", "SELECT 1")
 
 
+def edit_stored_view(lake, edit):
+    file = folder(lake, "plant.v") / "metadata/v1.metadata.json"
+    view = json.loads(file.read_text())
+    edit(view)
+    file.write_text(json.dumps(view))
+
+
+def test_a_view_keeps_as_many_versions_as_it_says(lake):
+    lake.create_view("plant.v", "SELECT 1", ONE)
+    edit_stored_view(lake, lambda v: v.update(properties={"version.history.num-entries": "12"}))
+    for n in range(2, 15):
+        lake.create_view("plant.v", f"SELECT {n}", ONE, replace=True)
+    text = (folder(lake, "plant.v") / "metadata/v14.metadata.json").read_text()
+    assert len(ViewMetadata.model_validate_json(text).versions) == 12
+
+
+def test_a_view_of_another_catalog_does_not_read_this_lake(lake, table):
+    definition = "plant.v", "SELECT count(*) AS n FROM sensor", ONE
+    lake.create_view(*definition)
+    edit_stored_view(lake, lambda v: v["versions"][0].update({"default-catalog": "prod"}))
+    with pytest.raises(varve.UnsupportedError, match="catalog prod"):
+        another(lake).sql("FROM plant.v")
+    lake.create_view(*definition, replace=True)
+    assert another(lake).sql("FROM plant.v").to_pylist() == [{"n": 0}]
+
+
+def test_a_comment_does_not_undo_the_replacement_of_a_view(tmp_path):
+    with RestCatalog(tmp_path) as server:
+        lake = varve.Lake(catalog=server.url)
+        lake.create_view("plant.v", "SELECT 1", ONE)
+        route = server._route_view
+        stale = []
+        server._route_view = lambda *request: stale.append(route(*request)) or stale[-1]
+        lake.view("plant.v")
+        server._route_view = route
+        lake.create_view("plant.v", "SELECT 2", ONE, replace=True)
+        server._route_view = lambda *request: stale.pop() if stale else route(*request)
+        lake.set_comment("plant.v", "kept", column="n")
+        assert (stale, lake.view("plant.v")["sql"]) == ([], "SELECT 2")
+
+
 def test_a_table_and_a_view_never_share_a_name(lake, table):
     lake.create_view("plant.v", "SELECT 1", ONE)
     for taken in (
@@ -243,6 +284,28 @@ def test_a_writer_that_races_with_a_rename_loses_no_acknowledged_row(lake, table
         writer.result()
     assert lake.tables() == ["plant.moved"]
     assert values(lake.table("plant.moved")) == acknowledged
+
+
+def test_the_loser_of_two_renames_leaves_no_copy(lake):
+    def rename(own, name, to):
+        with suppress(varve.NotFoundError, varve.ConflictError):
+            own.rename_table(name, to)
+
+    for n in range(8):
+        lake.create_table(f"p{n}.t", "n:long").append([{"n": n}])
+        with ThreadPoolExecutor(2) as pool:
+            lakes = another(lake), another(lake)
+            list(pool.map(rename, lakes, [f"p{n}.t"] * 2, [f"p{n}.a", f"p{n}.b"]))
+    assert [values(lake.table(name), "n") for name in lake.tables()] == [[n] for n in range(8)]
+
+
+def test_rows_that_retention_will_drop_are_warned_of(lake, table):
+    table.append([reading("a", 0, 1)])
+    with pytest.warns(UserWarning, match="past the table's retention"):
+        lake.sql("""CREATE OR REPLACE TABLE plant.sensor WITH (time_column = 'ts', retention = '1d')
+            AS SELECT device, ts, value FROM plant.sensor""")
+    with pytest.warns(UserWarning, match="past the table's retention"):
+        table.append([reading("a", 1, 1)])
 
 
 def test_what_hangs_on_a_table_keeps_it_from_being_renamed_or_replaced(lake, table):
@@ -384,9 +447,7 @@ def test_a_table_replaced_from_itself_keeps_what_others_did_meanwhile(lake, is_o
 
     with ThreadPoolExecutor(1) as pool:
         other = pool.submit(interfere)
-        lake.sql(
-            "CREATE OR REPLACE TABLE t AS FROM t WHERE sleep_ms(150+0*n) IS NULL ORDER BY n"
-        )
+        lake.sql("CREATE OR REPLACE TABLE t AS FROM t WHERE sleep_ms(150+0*n) IS NULL ORDER BY n")
         other.result()
     assert values(another(lake).table("t"), "n") == left
 

@@ -382,6 +382,20 @@ static varve_status check_vacant(struct catalog *catalog, const char *name, varv
     return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }
 
+/* The protocol cannot require a version of a view, so this can only narrow the race. */
+static varve_status check_view_base(struct catalog *catalog, const char *name,
+                                    const struct stored_view *base, varve_error *err)
+{
+    struct stored_view now;
+
+    TRY(catalog_load_view(catalog, name, &now, err));
+
+    const bool is_same = now.stamp == base->stamp;
+    stored_view_reset(&now);
+    return is_same ? VARVE_OK
+                   : error_set(err, VARVE_CONFLICT, "another writer has changed view %s", name);
+}
+
 static varve_status catalog_commit_view(struct catalog *catalog, const char *name,
                                         const struct stored_view *base, json_t *next,
                                         varve_error *err)
@@ -392,7 +406,9 @@ static varve_status catalog_commit_view(struct catalog *catalog, const char *nam
 
     TRY_DONE(open_entry(catalog, "views", name, &view, err));
     TRY_DONE(rest_put_view(&body, view.table, base->root, next, err));
-    if (!base->root) {
+    if (base->root) {
+        TRY_DONE(check_view_base(catalog, name, base, err));
+    } else {
         TRY_DONE(check_vacant(catalog, name, err));
         TRY_DONE(ensure_namespace(&view, err));
     }

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "iceberg/metadata/definition_json.h"
 
 /* The default of version.history.num-entries in Iceberg's own library. */
@@ -83,6 +84,9 @@ varve_status view_metadata_read(struct arena *arena, const json_t *root, const c
     if (strcasecmp(out->dialect, dialect) == 0)
         out->dialect = dialect;
     out->version = number_of(version, "version-id");
+    out->default_catalog = text_of(version, "default-catalog")
+                               ? json_read_text(&reader, version, "default-catalog")
+                               : NULL;
     out->default_namespace = NULL;
     for (size_t i = 0; i < json_array_size(levels); i++) {
         const char *level = json_string_value(json_array_get(levels, i));
@@ -122,6 +126,15 @@ static void keep_used(json_t *array, const json_t *versions, const char *key)
     }
 }
 
+static size_t versions_to_keep(const json_t *root)
+{
+    const char *text = view_metadata_property(root, "version.history.num-entries");
+    int32_t count;
+
+    return text && int32_parse(slice_of_text(text), &count) && count > 0 ? (size_t)count
+                                                                         : KEPT_VERSIONS;
+}
+
 static bool add_version(json_t *root, json_t *version, json_t *schema, int64_t now_ms)
 {
     json_t *versions = json_object_get(root, "versions");
@@ -139,7 +152,7 @@ static bool add_version(json_t *root, json_t *version, json_t *schema, int64_t n
         json_array_append_new(
             log, json_pack("{sIsI}", "timestamp-ms", (json_int_t)now_ms, "version-id", id)))
         return false;
-    while (json_array_size(versions) > KEPT_VERSIONS)
+    while (json_array_size(versions) > versions_to_keep(root))
         json_array_remove(versions, 0);
     keep_used(schemas, versions, "schema-id");
     keep_used(log, versions, "version-id");
@@ -168,6 +181,7 @@ static varve_status make_current(json_t *root, json_t *version, const struct typ
         TRY_DONE(view_metadata_current(root, &old_version, &old_schema, err));
         if (agree_in(version, old_version, "representations") &&
             agree_in(version, old_version, "default-namespace") &&
+            !text_of(version, "default-catalog") == !text_of(old_version, "default-catalog") &&
             agree_in(schema, old_schema, "fields"))
             goto done;
     } else if (!set(root, "format-version", json_integer(1)) ||

@@ -14,7 +14,8 @@ struct view_query {
     const char *dialect;
     const char *default_namespace;
     struct type columns;
-    int64_t version; /* Only when read. */
+    int64_t version;             /* Only when read. */
+    const char *default_catalog; /* Likewise. NULL for the one that keeps the view. */
 };
 
 /* NULL for JSON that is no view's. */

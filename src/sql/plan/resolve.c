@@ -218,6 +218,11 @@ varve_status resolve_parse_view(varve_sql *sql, const varve_view_definition *vie
                          "the view %s is written in the SQL of %s, which may mean something else "
                          "here; SHOW CREATE VIEW gives its text",
                          view->name, view->dialect);
+    if (view->default_catalog && strcmp(view->default_catalog, LAKE_DATABASE) != 0)
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "the view %s reads the catalog %s, which may not be this lake; replace "
+                         "the view if it is",
+                         view->name, view->default_catalog);
     TRY(tree_parse(sql, view->sql, root, err));
     if (*root)
         return name_columns(view, tree_query(*root), err);
