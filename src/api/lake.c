@@ -52,6 +52,15 @@ static varve_status sort_settings(varve_lake *lake, const varve_lake_options *op
     return VARVE_OK;
 }
 
+static size_t cache_capacity(const varve_lake *lake, const struct lake_settings *settings)
+{
+    if (settings->cache_bytes != SETTING_NONE)
+        return (size_t)settings->cache_bytes;
+
+    const uint64_t share = mem_available_bytes() / 16;
+    return lake->has_own_memory_limit ? MIN(share, (uint64_t)settings->memory_limit / 2) : share;
+}
+
 static varve_status start_runtime(varve_lake *lake, const varve_lake_options *options,
                                   const struct lake_settings *settings, varve_error *err)
 {
@@ -66,7 +75,7 @@ static varve_status start_runtime(varve_lake *lake, const varve_lake_options *op
         runtime->host.context = options->clock_context;
     }
     if (settings->cache_bytes)
-        TRY(cache_new((size_t)settings->cache_bytes, &runtime->cache, err));
+        TRY(cache_new(cache_capacity(lake, settings), &runtime->cache, err));
     return pool_new(settings->threads == SETTING_NONE ? cpu_count() : (unsigned)settings->threads,
                     &runtime->pool, err);
 }

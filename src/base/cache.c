@@ -1,6 +1,8 @@
-/* Eviction is by least recent use, but once the cache is full most pages and blocks are declined.
- * A scan larger than the cache then keeps a stable part of its pages, where plain LRU would evict
- * each one just before its next use, and it leaves the small, hot objects in place. */
+/* Eviction is by least recent use, but a page or block gets into a full cache only if it was
+ * offered before, and later than the item that it would push out was last used. A scan larger than
+ * the cache then keeps a stable part of its pages, where plain LRU would evict each one just before
+ * its next use; a single scan leaves the hot objects in place; and new work takes over on its
+ * second run. */
 #include "base/cache.h"
 
 #include <pthread.h>
@@ -10,17 +12,22 @@
 
 enum {
     BUCKET_COUNT = 1 << 14,
-    ADMIT_ONE_IN = 16,
+};
+
+struct offer {
+    uint64_t hash;
+    uint64_t time;
 };
 
 struct cache {
     pthread_mutex_t lock;
     size_t capacity_bytes;
     size_t bytes;
-    unsigned offers_while_full;
+    uint64_t time; /* Counts uses and offers. */
     struct cache_item *newest;
     struct cache_item *oldest;
     struct cache_item *buckets[BUCKET_COUNT];
+    struct offer declined[BUCKET_COUNT];
 };
 
 struct cache_key cache_key_of(const char *location, uint64_t size, enum cache_kind kind)
@@ -72,10 +79,14 @@ void cache_free(struct cache *cache)
     mem_free(cache);
 }
 
+static uint64_t hash_key(const struct cache_key *key)
+{
+    return hash_bytes(slice_of(key, sizeof *key));
+}
+
 static struct cache_item **find_link(struct cache *cache, const struct cache_key *key)
 {
-    const uint64_t hash = hash_bytes(slice_of(key, sizeof *key));
-    struct cache_item **link = &cache->buckets[hash % BUCKET_COUNT];
+    struct cache_item **link = &cache->buckets[hash_key(key) % BUCKET_COUNT];
 
     while (*link && memcmp(&(*link)->key, key, sizeof *key) != 0)
         link = &(*link)->next_in_bucket;
@@ -90,6 +101,7 @@ static void unlist(struct cache *cache, struct cache_item *item)
 
 static void list_as_newest(struct cache *cache, struct cache_item *item)
 {
+    item->used = ++cache->time;
     item->newer = NULL;
     item->older = cache->newest;
     *(cache->newest ? &cache->newest->newer : &cache->oldest) = item;
@@ -120,7 +132,20 @@ static bool admits(struct cache *cache, const struct cache_key *key, size_t byte
         return false;
     if (!bulk || cache->bytes + bytes <= cache->capacity_bytes)
         return true;
-    return ++cache->offers_while_full % ADMIT_ONE_IN == 0;
+
+    const uint64_t hash = hash_key(key);
+    struct offer *last = &cache->declined[hash % BUCKET_COUNT];
+    const bool is_recent = last->time > cache->oldest->used;
+    if (is_recent && last->hash == hash) {
+        *last = (struct offer){0};
+        return true;
+    }
+
+    /* A toss, or two keys of one bucket would wipe out each other's offers for ever. */
+    cache->time++;
+    if (!is_recent || hash_bytes(slice_of(&cache->time, sizeof cache->time)) & 1)
+        *last = (struct offer){hash, cache->time};
+    return false;
 }
 
 /* Evicted items are chained through `older`, to be released outside the lock. */

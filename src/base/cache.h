@@ -40,6 +40,7 @@ struct cache_item {
     /* The cache's own, under its lock. */
     struct cache_key key;
     size_t bytes;
+    uint64_t used;
     struct cache_item *next_in_bucket;
     struct cache_item *newer;
     struct cache_item *older;

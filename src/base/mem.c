@@ -1,11 +1,13 @@
 #include "base/mem.h"
 
+#include <limits.h>
 #include <stdarg.h>
-#include <stdint.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Faulting in a block this large page by page costs more than most work done on it. */
@@ -65,6 +67,52 @@ void mem_expect_large_blocks(void)
 
     free(block);
 #endif
+}
+
+/* Finds the first line of a file that starts with `prefix`. */
+static bool read_line(const char *path, const char *prefix, char line[PATH_MAX])
+{
+    FILE *file = fopen(path, "re");
+    bool found = false;
+
+    if (!file)
+        return false;
+    while (!found && fgets(line, PATH_MAX, file))
+        found = strncmp(line, prefix, strlen(prefix)) == 0;
+    fclose(file);
+    return found;
+}
+
+static uint64_t read_limit(const char *group, const char *name)
+{
+    char path[2 * PATH_MAX];
+    char line[PATH_MAX];
+
+    snprintf(path, sizeof path, "/sys/fs/cgroup%s/%s", group, name);
+
+    const uint64_t limit = read_line(path, "", line) ? strtoull(line, NULL, 10) : 0;
+    return limit ? limit : UINT64_MAX;
+}
+
+uint64_t mem_available_bytes(void)
+{
+    const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t least = read_limit("/memory", "memory.limit_in_bytes");
+    struct rlimit space;
+    char line[PATH_MAX];
+
+    if (getrlimit(RLIMIT_AS, &space) == 0)
+        least = MIN(least, space.rlim_cur);
+    if (read_line("/proc/self/cgroup", "0::", line)) {
+        char *group = line + strlen("0::");
+
+        for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
+            *end = '\0';
+            const uint64_t limit = read_limit(group, "memory.max");
+            least = MIN(least, limit);
+        }
+    }
+    return MIN(least, machine);
 }
 
 char *mem_strndup(const char *text, size_t length)

@@ -5,6 +5,7 @@
 #define BASE_MEM_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -22,6 +23,9 @@ char *mem_format(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Tells the allocator that blocks of many megabytes will be freed and wanted again. */
 void mem_expect_large_blocks(void);
+
+/* The machine's memory, or less if the process's control group or address space allows less. */
+uint64_t mem_available_bytes(void);
 
 /* Points `pointer` at `count` zeroed elements, and yields a status. */
 #define MEM_NEW(pointer, count, err) \

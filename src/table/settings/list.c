@@ -241,9 +241,10 @@ static const struct setting settings[] = {
          "The working memory of one write, compaction or scan, and if given of a SQL session."},
     {LAKE("threads", threads), .kind = SETTING_COUNT, .minimum = 1, .maximum = 1024,
      .meaning = "The threads that share the work. Without it, one for each core."},
-    {LAKE("cache-bytes", cache_bytes), .kind = SETTING_BYTES, .fallback = "256MiB",
+    {LAKE("cache-bytes", cache_bytes), .kind = SETTING_BYTES,
      .meaning = "The memory for manifests, footers and blocks that have been read. 0 turns the "
-                "cache off."},
+                "cache off. Without it, a sixteenth of the machine's, and at most half of a given "
+                "`memory-limit`."},
     {LAKE("background-maintenance", background_maintenance), .kind = SETTING_CHOICE,
      .choices = backgrounds, .fallback = "auto",
      .meaning = "Whether the maintenance after an append runs on a thread of its own, so that the "

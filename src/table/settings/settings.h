@@ -65,8 +65,8 @@ enum background_choice {
 
 struct lake_settings {
     int64_t memory_limit;
-    int64_t threads; /* Or SETTING_NONE: one for each core. */
-    int64_t cache_bytes;
+    int64_t threads;     /* Or SETTING_NONE: one for each core. */
+    int64_t cache_bytes; /* Or SETTING_NONE. */
     enum background_choice background_maintenance;
 };
 

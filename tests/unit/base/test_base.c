@@ -120,6 +120,43 @@ static void cache_forgets_every_kind_of_item_of_a_file(void **state)
     cache_free(cache);
 }
 
+/* Returns how many of the file's pages were in the cache. */
+static size_t scan_pages(struct cache *cache, const char *file, size_t count)
+{
+    struct cache_key key = cache_key_of(file, 1, CACHE_PARQUET_PAGE);
+    size_t hits = 0;
+
+    for (key.part = 0; key.part < count; key.part++) {
+        struct cache_item *item = cache_find(cache, &key);
+
+        hits += item != NULL;
+        if (!item) {
+            item = mem_alloc(1, sizeof *item);
+            cache_item_init(item, free_item);
+            cache_add(cache, &key, item, 1);
+        }
+        cache_item_release(item);
+    }
+    return hits;
+}
+
+static void full_cache_withstands_long_scans_and_yields_to_repeated_work(void **state)
+{
+    struct cache *cache;
+
+    assert_ok(cache_new(100, &cache, &err));
+    assert_int_equal(scan_pages(cache, "file:///long", 300), 0);
+    assert_int_equal(scan_pages(cache, "file:///long", 300), 100);
+    assert_int_equal(scan_pages(cache, "file:///long", 300), 100);
+
+    scan_pages(cache, "file:///hot", 50);
+    scan_pages(cache, "file:///hot", 50);
+    assert_in_range(scan_pages(cache, "file:///hot", 50), 48, 50);
+    scan_pages(cache, "file:///once", 1000);
+    assert_in_range(scan_pages(cache, "file:///hot", 50), 48, 50);
+    cache_free(cache);
+}
+
 static void eviction_spares_what_a_reader_holds(void **state)
 {
     struct cache *cache;
@@ -163,6 +200,7 @@ int main(void)
         cmocka_unit_test(arena_memory_stays_in_place),
         cmocka_unit_test(interning_numbers_keys_by_arrival),
         cmocka_unit_test(loops_nest_and_report_their_first_failure),
+        cmocka_unit_test(full_cache_withstands_long_scans_and_yields_to_repeated_work),
         cmocka_unit_test(eviction_spares_what_a_reader_holds),
         cmocka_unit_test(cache_forgets_every_kind_of_item_of_a_file),
         cmocka_unit_test(uuids_are_version_seven),
