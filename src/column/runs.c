@@ -1,8 +1,10 @@
 #include "column/runs.h"
 
+#include "base/mem.h"
 #include "column/grow.h"
 
 #define RUNS_AT_ONCE 512
+#define LONG_RUN_ROWS 32
 
 varve_status runs_append(struct vector *to, const struct vector *from, const uint32_t *rows,
                          const uint32_t *ends, size_t count, varve_error *err)
@@ -56,6 +58,20 @@ varve_status runs_append_flat(struct vector *to, const struct vector *from, varv
     return VARVE_OK;
 }
 
+/* Copies what it has written, and so twice as much each time. */
+static void repeat_bytes(struct slice bytes, size_t count, uint8_t *out, uint32_t *offsets)
+{
+    const size_t total = bytes.length * count;
+    uint32_t offset = offsets[0];
+
+    if (total)
+        memcpy(out, bytes.data, bytes.length);
+    for (size_t done = bytes.length; done < total; done *= 2)
+        memcpy(out + done, out, MIN(done, total - done));
+    for (size_t i = 1; i <= count; i++)
+        offsets[i] = offset += (uint32_t)bytes.length;
+}
+
 static varve_status expand_bytes(struct vector *to, const struct vector *from, varve_error *err)
 {
     const struct vector *values = from->children;
@@ -74,6 +90,12 @@ static varve_status expand_bytes(struct vector *to, const struct vector *from, v
     for (size_t run = 0, row = 0; run < values->length; run++) {
         const struct slice bytes = vector_bytes_at(values, run);
 
+        if (ends[run] - row >= LONG_RUN_ROWS) {
+            repeat_bytes(bytes, ends[run] - row, out, offsets + row);
+            out += bytes.length * (ends[run] - row);
+            row = ends[run];
+            offset = offsets[row];
+        }
         for (const size_t end = ends[run]; row < end; out += bytes.length) {
             copy_short(out, bytes.data, bytes.length, (size_t)(readable_end - bytes.data));
             offset += (uint32_t)bytes.length;

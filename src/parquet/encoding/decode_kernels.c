@@ -71,17 +71,13 @@ static uint32_t highest_portable(const uint32_t *values, size_t count)
     return highest;
 }
 
+/* No AVX2 twin: its gather instruction takes almost twice as long as this loop. */
 ALWAYS_INLINE void gather(size_t width, const uint8_t *table, const uint32_t *indexes, size_t count,
                           uint8_t *out)
 {
+#pragma GCC unroll 8
     for (size_t i = 0; i < count; i++)
         memcpy(out + i * width, table + indexes[i] * width, width);
-}
-
-static void gather_portable(const uint8_t *table, size_t width, const uint32_t *indexes,
-                            size_t count, uint8_t *out)
-{
-    FOR_WIDTH(width, gather, table, indexes, count, out);
 }
 
 ALWAYS_INLINE void join_streams(size_t width, const uint8_t *streams, size_t stride, size_t count,
@@ -96,6 +92,51 @@ static void byte_streams_portable(const uint8_t *streams, size_t stride, size_t 
                                   uint8_t *out)
 {
     FOR_WIDTH(width, join_streams, streams, stride, count, out);
+}
+
+/* Returns how many values come before `row`. Nulls are hard to predict, so narrow values take no
+ * branch on them. */
+ALWAYS_INLINE size_t place_value(size_t width, uint8_t *values, size_t row, size_t present,
+                                 size_t is_valid)
+{
+    present -= is_valid;
+    if (width <= sizeof(uint128)) {
+        uint128 value = 0;
+        memcpy(&value, values + present * width, width);
+        value &= 0 - (uint128)is_valid;
+        memcpy(values + row * width, &value, width);
+    } else if (is_valid) {
+        memmove(values + row * width, values + present * width, width);
+    } else {
+        memset(values + row * width, 0, width);
+    }
+    return present;
+}
+
+ALWAYS_INLINE void spread_values(size_t width, uint8_t *values, const uint8_t *validity,
+                                 size_t rows, size_t present)
+{
+    for (; rows > present && rows % 8; rows--)
+        present = place_value(width, values, rows - 1, present, bit_get(validity, rows - 1));
+
+    while (rows > present) {
+        rows -= 8;
+        const unsigned bits = validity[rows / 8];
+        if (bits == 0xFF) {
+            present -= 8;
+            memmove(values + rows * width, values + present * width, 8 * width);
+            continue;
+        }
+#pragma GCC unroll 8
+        for (unsigned i = 1; i <= 8; i++)
+            present = place_value(width, values, rows + 8 - i, present, bits >> (8 - i) & 1);
+    }
+}
+
+static void spread_portable(uint8_t *values, size_t width, const uint8_t *validity, size_t rows,
+                            size_t present)
+{
+    FOR_WIDTH(width, spread_values, values, validity, rows, present);
 }
 
 #if HAVE_AVX2
@@ -277,21 +318,6 @@ TARGET_AVX2 static uint32_t highest_avx2(const uint32_t *values, size_t count)
     return MAX(in_groups, in_rest);
 }
 
-TARGET_AVX2 static void gather_avx2(const uint8_t *table, size_t width, const uint32_t *indexes,
-                                    size_t count, uint8_t *out)
-{
-    size_t i = 0;
-
-    for (; width == 4 && i + 8 <= count; i += 8)
-        store_256(out + i * 4,
-                  _mm256_i32gather_epi32((const int *)table, load_256(indexes + i), 4));
-    for (; width == 8 && i + 4 <= count; i += 4) {
-        const __m128i four = _mm_loadu_si128((const __m128i *)(indexes + i));
-        store_256(out + i * 8, _mm256_i32gather_epi64((const long long *)table, four, 8));
-    }
-    gather_portable(table, width, indexes + i, count - i, out + i * width);
-}
-
 /* Interleaving the first half of the streams with the second, log2(width) times, transposes them
  * within each half of the registers. */
 TARGET_AVX2 ALWAYS_INLINE void join_32_values(const uint8_t *streams, size_t stride, size_t width,
@@ -333,7 +359,53 @@ TARGET_AVX2 static void byte_streams_avx2(const uint8_t *streams, size_t stride,
     byte_streams_portable(streams + i, stride, width, count - i, out + i * width);
 }
 
+/* For four bits of validity, the lanes that each of four wide values comes from; negative if null.
+ */
+#define SOURCE_OF(bits, row) \
+    ((bits) >> (row)&1 ? 0x0100 + 0x0202 * __builtin_popcount((bits) & ((1 << (row)) - 1)) : 0xFFFF)
+#define SOURCES_OF(bits)                                                               \
+    {                                                                                  \
+        SOURCE_OF(bits, 0), SOURCE_OF(bits, 1), SOURCE_OF(bits, 2), SOURCE_OF(bits, 3) \
+    }
+#define FOUR_SOURCES(first) \
+    SOURCES_OF(first), SOURCES_OF((first) + 1), SOURCES_OF((first) + 2), SOURCES_OF((first) + 3)
+
+static const uint16_t spread_sources[16][4] = {FOUR_SOURCES(0), FOUR_SOURCES(4), FOUR_SOURCES(8),
+                                               FOUR_SOURCES(12)};
+
+TARGET_AVX2 static inline size_t spread_four(uint8_t *values, size_t row, size_t present,
+                                             unsigned bits)
+{
+    const __m256i sources = _mm256_cvtepi8_epi32(_mm_loadu_si64(spread_sources[bits]));
+
+    present -= (size_t)__builtin_popcount(bits);
+    store_256(values + row * 8, _mm256_andnot_si256(_mm256_srai_epi32(sources, 31),
+                                                    _mm256_permutevar8x32_epi32(
+                                                        load_256(values + present * 8), sources)));
+    return present;
+}
+
+TARGET_AVX2 static void spread_avx2(uint8_t *values, size_t width, const uint8_t *validity,
+                                    size_t rows, size_t present)
+{
+    for (; width == 8 && rows > present && rows % 8; rows--)
+        present = place_value(8, values, rows - 1, present, bit_get(validity, rows - 1));
+    for (; width == 8 && rows > present; rows -= 8) {
+        const unsigned bits = validity[rows / 8 - 1];
+
+        present = spread_four(values, rows - 4, present, bits >> 4);
+        present = spread_four(values, rows - 8, present, bits & 15);
+    }
+    spread_portable(values, width, validity, rows, present);
+}
+
 #endif
+
+void decode_spread(uint8_t *values, size_t width, const uint8_t *validity, size_t rows,
+                   size_t present)
+{
+    CPU_PICK(spread)(values, width, validity, rows, present);
+}
 
 void decode_unpack(const uint8_t *packed, unsigned bits, size_t first, size_t count, uint32_t *out)
 {
@@ -364,7 +436,7 @@ uint32_t decode_highest(const uint32_t *values, size_t count)
 void decode_gather(const uint8_t *table, size_t width, const uint32_t *indexes, size_t count,
                    uint8_t *out)
 {
-    CPU_PICK(gather)(table, width, indexes, count, out);
+    FOR_WIDTH(width, gather, table, indexes, count, out);
 }
 
 ALWAYS_INLINE void fill(size_t width, const uint8_t *restrict value, size_t count,

@@ -38,4 +38,9 @@ void decode_fill(const uint8_t *value, size_t width, size_t count, uint8_t *out)
 void decode_byte_streams(const uint8_t *streams, size_t stride, size_t width, size_t count,
                          uint8_t *out);
 
+/* Moves the first `present` values apart, to the rows that `validity` has. The others become zero.
+ */
+void decode_spread(uint8_t *values, size_t width, const uint8_t *validity, size_t rows,
+                   size_t present);
+
 #endif

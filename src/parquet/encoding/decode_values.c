@@ -271,45 +271,6 @@ static varve_status read_fixed(struct value_decoder *decoder, size_t count, uint
     return read_through_scratch(decoder, count, out, err);
 }
 
-/* Returns how many values come before `row`. Nulls are hard to predict, so narrow values take no
- * branch on them. */
-ALWAYS_INLINE size_t place_value(size_t width, uint8_t *values, size_t row, size_t present,
-                                 size_t is_valid)
-{
-    present -= is_valid;
-    if (width <= sizeof(uint128)) {
-        uint128 value = 0;
-        memcpy(&value, values + present * width, width);
-        value &= 0 - (uint128)is_valid;
-        memcpy(values + row * width, &value, width);
-    } else if (is_valid) {
-        memmove(values + row * width, values + present * width, width);
-    } else {
-        memset(values + row * width, 0, width);
-    }
-    return present;
-}
-
-ALWAYS_INLINE void spread_values(size_t width, uint8_t *values, const uint8_t *validity,
-                                 size_t rows, size_t present)
-{
-    for (; rows > present && rows % 8; rows--)
-        present = place_value(width, values, rows - 1, present, bit_get(validity, rows - 1));
-
-    while (rows > present) {
-        rows -= 8;
-        const unsigned bits = validity[rows / 8];
-        if (bits == 0xFF) {
-            present -= 8;
-            memmove(values + rows * width, values + present * width, 8 * width);
-            continue;
-        }
-#pragma GCC unroll 8
-        for (unsigned i = 1; i <= 8; i++)
-            present = place_value(width, values, rows + 8 - i, present, bits >> (8 - i) & 1);
-    }
-}
-
 static void spread_offsets(uint32_t *offsets, const uint8_t *validity, size_t rows, size_t present)
 {
     while (rows > present) {
@@ -357,7 +318,8 @@ varve_status values_append(struct value_decoder *decoder, size_t rows, const uin
         uint8_t *values = NULL;
         TRY(grow_values(out, rows, &values, err));
         TRY(read_fixed(decoder, present, values, err));
-        FOR_WIDTH(decoder->conversion.width, spread_values, values, validity, rows, present);
+        if (present < rows)
+            decode_spread(values, decoder->conversion.width, validity, rows, present);
     }
     return vector_extend(out, present < rows ? validity : NULL, 0, rows, err);
 }
