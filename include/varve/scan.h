@@ -121,6 +121,11 @@ typedef struct varve_scan_options {
     /* Adds two int64 columns at the end, which together say where in the view each row is stored:
      * see varve_table_update_rows. Not with `latest` or `newest`. */
     bool addresses;
+
+    /* If not 0, all string and binary columns come as dictionary arrays with int32 indexes. Where a
+     * file's own dictionary has at most so many entries, rows share them; elsewhere each row has
+     * one. Ignored with `latest` or `newest`. */
+    size_t dictionary_entries;
 } varve_scan_options;
 
 /* A planned read. Its rows are delivered once, by one varve_scan_stream or by any number of

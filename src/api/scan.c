@@ -55,16 +55,20 @@ static varve_status add_addresses(varve_scan *scan, const varve_scan_options *op
     return VARVE_OK;
 }
 
-static varve_status use_dictionaries(varve_scan *scan, varve_error *err)
+static varve_status use_dictionaries(varve_scan *scan, bool beyond_keys, varve_error *err)
 {
     const struct view *view = &scan->view->view;
     const struct type *columns = scan->read->schema;
 
+    if (scan->as_dictionary)
+        return VARVE_OK;
     TRY(ARENA_NEW(&scan->arena, scan->as_dictionary, columns->field_count, err));
     for (size_t i = 0; i < columns->field_count; i++) {
         const struct field *field = &columns->fields[i];
-        scan->as_dictionary[i] =
-            type_is_bytes(&field->type) && view_find_sort_column(view, field) < view->key_count;
+        const bool is_key = view_find_sort_column(view, field) < view->key_count;
+
+        scan->as_dictionary[i] = type_is_bytes(&field->type) &&
+                                 (is_key || (beyond_keys && field->type.flavor == FLAVOR_PLAIN));
     }
     return VARVE_OK;
 }
@@ -84,7 +88,7 @@ varve_status lake_scan_open(varve_view *view, const struct scan_opening *opening
     view->references++;
     TRY_DONE(opening->plan(scan, opening->options, err));
     if (opening->dictionary_keys)
-        TRY_DONE(use_dictionaries(scan, err));
+        TRY_DONE(use_dictionaries(scan, false, err));
     if (view->table)
         TRY_DONE(seen_note_read(
             view->table, view->opener,
@@ -126,7 +130,9 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
         return scan_latest_open(&request, &scan->progress, &scan->read, err);
     if (options->newest && view->contract.newest_first)
         return scan_newest_open(&request, options->newest, &scan->progress, &scan->read, err);
-    return scan_open(&request, &scan->read, err);
+    request.dictionary_entries = options->newest ? 0 : options->dictionary_entries;
+    TRY(scan_open(&request, &scan->read, err));
+    return request.dictionary_entries ? use_dictionaries(scan, true, err) : VARVE_OK;
 }
 
 varve_status varve_scan_open(varve_view *view, const varve_scan_options *given, varve_scan **out,

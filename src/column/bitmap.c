@@ -59,3 +59,23 @@ void bitmap_copy(uint8_t *to, size_t to_start, const uint8_t *from, size_t from_
     for (done += bytes * 8; done < count; done++)
         bit_put(to, to_start + done, bit_get(from, from_start + done));
 }
+
+size_t mask_list_rows(const uint8_t *mask, size_t count, uint32_t *rows)
+{
+    uint32_t *next = rows;
+    uint32_t first = 0;
+
+    for (; first + 64 <= count; first += 64) {
+        uint64_t word = 0;
+
+        for (size_t i = 0; i < 64; i += 8)
+            word |= load_u64(mask + first + i) * UINT64_C(0x0102040810204080) >> 56 << i;
+        for (; word; word &= word - 1)
+            *next++ = first + (uint32_t)__builtin_ctzll(word);
+    }
+    for (; first < count; first++) {
+        *next = first;
+        next += mask[first];
+    }
+    return (size_t)(next - rows);
+}

@@ -14,4 +14,8 @@ void bitmap_fill(uint8_t *bitmap, size_t start, size_t count, bool value);
 void bitmap_copy(uint8_t *to, size_t to_start, const uint8_t *from, size_t from_start,
                  size_t count);
 
+/* Writes the numbers of the bytes that are 1 rather than 0 to `rows`, which has room for `count`,
+ * and returns how many there are. */
+size_t mask_list_rows(const uint8_t *mask, size_t count, uint32_t *rows);
+
 #endif

@@ -74,6 +74,10 @@ struct scan_request {
      * than keeping a state for every series. */
     const struct buckets *combines_within;
 
+    /* Strings that are stored in a dictionary of at most so many entries may come as
+     * VECTOR_DICTIONARY. */
+    size_t dictionary_entries;
+
     bool series_unused; /* Batches may lack their series. */
     bool uncached;      /* The files will not be read again. */
 

@@ -223,21 +223,23 @@ static varve_status check_rows(const struct parquet_column *column, struct row_r
     return VARVE_OK;
 }
 
-static varve_status read_rows(struct parquet_column *column, struct row_range rows,
-                              struct vector *out, varve_error *err)
+static varve_status read_rows(struct parquet_column *column, const struct row_range *rows,
+                              size_t count, struct vector *out, varve_error *err)
 {
-    TRY(check_rows(column, rows, err));
-    if (!column->top.node)
-        return leaf_read_absent(rows.count, out, err);
-    if (type_is_nested(&column->wanted->type))
-        return read_nested(&column->top, rows, out, err);
-    return leaf_read_flat(column->top.leaf, rows, out, err);
+    for (size_t i = 0; i < count; i++)
+        TRY(check_rows(column, rows[i], err));
+    if (column->top.node && !type_is_nested(&column->wanted->type))
+        return leaf_read_flat(column->top.leaf, rows, count, out, err);
+    for (size_t i = 0; i < count; i++)
+        TRY(column->top.node ? read_nested(&column->top, rows[i], out, err)
+                             : leaf_read_absent(rows[i].count, out, err));
+    return VARVE_OK;
 }
 
-varve_status parquet_column_read(struct parquet_column *column, struct row_range rows,
-                                 struct vector *out, varve_error *err)
+varve_status parquet_column_read_ranges(struct parquet_column *column, const struct row_range *rows,
+                                        size_t count, struct vector *out, varve_error *err)
 {
-    const varve_status rc = read_rows(column, rows, out, err);
+    const varve_status rc = read_rows(column, rows, count, out, err);
 
     /* The decoders may have stopped anywhere. */
     if (rc != VARVE_OK)
@@ -300,17 +302,16 @@ done:
     return file_column_status(column->file, column->wanted, rc, err);
 }
 
-/* VECTOR_DICTIONARY for strings whose dictionary at the start of `rows` is much smaller than they
- * are, else VECTOR_FLAT. */
-static varve_status column_choose_layout(struct parquet_column *column, struct row_range rows,
-                                         enum vector_layout *out, varve_error *err)
+varve_status parquet_column_choose_layout(struct parquet_column *column, uint64_t row,
+                                          size_t most_entries, enum vector_layout *out,
+                                          varve_error *err)
 {
     size_t entries = 0;
-    varve_status rc = VARVE_OK;
+    varve_status rc = check_rows(column, (struct row_range){row, 1}, err);
 
-    if (column->top.node && type_is_bytes(&column->wanted->type))
-        rc = leaf_dictionary_size(column->top.leaf, rows.start, &entries, err);
-    *out = entries && entries <= rows.count / 2 ? VECTOR_DICTIONARY : VECTOR_FLAT;
+    if (rc == VARVE_OK && column->top.node && type_is_bytes(&column->wanted->type))
+        rc = leaf_dictionary_size(column->top.leaf, row, &entries, err);
+    *out = entries && entries <= most_entries ? VECTOR_DICTIONARY : VECTOR_FLAT;
     return file_column_status(column->file, column->wanted, rc, err);
 }
 
@@ -363,7 +364,8 @@ static varve_status read_column(void *context, size_t index, unsigned worker, va
     enum vector_layout layout = VECTOR_FLAT;
 
     (void)worker;
-    TRY(column_choose_layout(source->columns[index], source->rows, &layout, err));
+    TRY(parquet_column_choose_layout(source->columns[index], source->rows.start,
+                                     source->rows.count / 2, &layout, err));
     if (out->type == type && out->layout == layout) {
         vector_clear(out);
     } else {

@@ -292,6 +292,19 @@ static varve_status add_index_rows(struct vector *out, size_t count, uint32_t **
     return VARVE_OK;
 }
 
+/* Whether an earlier read has added the dictionary already. */
+static bool starts_with(const struct vector *entries, const struct vector *dictionary)
+{
+    const size_t count = dictionary->length;
+
+    return type_is_bytes(entries->type) && count && entries->length >= count &&
+           (!entries->null_count || bitmap_count(entries->validity.data, 0, count) == count) &&
+           memcmp(entries->offsets.data, dictionary->offsets.data,
+                  (count + 1) * sizeof(uint32_t)) == 0 &&
+           slice_equal(slice_of(entries->values.data, vector_offsets(entries)[count]),
+                       buf_slice(&dictionary->values));
+}
+
 static varve_status append_indexes(struct leaf *leaf, size_t count, struct encoded_target *target,
                                    varve_error *err)
 {
@@ -308,8 +321,12 @@ static varve_status append_indexes(struct leaf *leaf, size_t count, struct encod
 
     if (target->chunk != leaf->pager.chunk) {
         target->chunk = leaf->pager.chunk;
-        target->first_entry = entries->length;
-        TRY(vector_append_range(entries, values->dictionary, 0, values->dictionary->length, err));
+        target->first_entry = 0;
+        if (!starts_with(entries, values->dictionary)) {
+            target->first_entry = entries->length;
+            TRY(vector_append_range(entries, values->dictionary, 0, values->dictionary->length,
+                                    err));
+        }
     }
     TRY(values_read_indexes(values, count, indexes, err));
     for (size_t i = 0; i < count && target->first_entry; i++)
@@ -374,25 +391,31 @@ static varve_status append_encoded(struct leaf *leaf, size_t rows, struct encode
     return VARVE_OK;
 }
 
-varve_status leaf_read_flat(struct leaf *leaf, struct row_range rows, struct vector *out,
-                            varve_error *err)
+static varve_status read_range(struct leaf *leaf, struct row_range rows,
+                               struct encoded_target *target, varve_error *err)
+{
+    for (uint64_t row = rows.start; row < rows_end(rows); row = leaf->row) {
+        TRY(leaf_approach(leaf, row, err));
+        if (leaf->row < row)
+            TRY(skip_rows(leaf, row - leaf->row, err));
+
+        leaf->row = MIN(rows_end(rows), rows_end(leaf->pager.rows));
+        if (target->out->layout == VECTOR_FLAT)
+            TRY(append_flat(leaf, leaf->row - row, target->out, err));
+        else
+            TRY(append_encoded(leaf, leaf->row - row, target, err));
+    }
+    return VARVE_OK;
+}
+
+varve_status leaf_read_flat(struct leaf *leaf, const struct row_range *rows, size_t count,
+                            struct vector *out, varve_error *err)
 {
     struct encoded_target target = {.out = out, .null_entry = NOT_ADDED};
     varve_status rc = VARVE_OK;
 
-    for (uint64_t row = rows.start; row < rows_end(rows); row = leaf->row) {
-        TRY_DONE(leaf_approach(leaf, row, err));
-        if (leaf->row < row)
-            TRY_DONE(skip_rows(leaf, row - leaf->row, err));
-
-        leaf->row = MIN(rows_end(rows), rows_end(leaf->pager.rows));
-        if (out->layout == VECTOR_FLAT)
-            TRY_DONE(append_flat(leaf, leaf->row - row, out, err));
-        else
-            TRY_DONE(append_encoded(leaf, leaf->row - row, &target, err));
-    }
-
-done:
+    for (size_t i = 0; i < count && rc == VARVE_OK; i++)
+        rc = read_range(leaf, rows[i], &target, err);
     if (target.scratch.type)
         vector_reset(&target.scratch);
     return rc;

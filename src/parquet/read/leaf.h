@@ -45,8 +45,8 @@ varve_status leaf_weigh(struct leaf *leaf, uint64_t row, struct row_weight *weig
                         varve_error *err);
 
 /* Appends rows of a top-level primitive to a vector of any layout. */
-varve_status leaf_read_flat(struct leaf *leaf, struct row_range rows, struct vector *out,
-                            varve_error *err);
+varve_status leaf_read_flat(struct leaf *leaf, const struct row_range *rows, size_t count,
+                            struct vector *out, varve_error *err);
 
 /* The same for a column that the file lacks: nulls. */
 varve_status leaf_read_absent(size_t rows, struct vector *out, varve_error *err);

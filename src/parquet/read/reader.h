@@ -105,9 +105,21 @@ void parquet_column_close(struct parquet_column *column);
  * be cleared or reset. Ranges may come in any order, but rising ones are cheapest.
  *
  * Into VECTOR_RUNS, equal neighbours are merged, and run-length encoded pages cost time by the
- * run. Into VECTOR_DICTIONARY, each call adds the dictionaries that it meets to the child. */
-varve_status parquet_column_read(struct parquet_column *column, struct row_range rows,
-                                 struct vector *out, varve_error *err);
+ * run. Into VECTOR_DICTIONARY, a call adds the dictionaries that it meets to the child. */
+varve_status parquet_column_read_ranges(struct parquet_column *column, const struct row_range *rows,
+                                        size_t count, struct vector *out, varve_error *err);
+
+static inline varve_status parquet_column_read(struct parquet_column *column, struct row_range rows,
+                                               struct vector *out, varve_error *err)
+{
+    return parquet_column_read_ranges(column, &rows, 1, out, err);
+}
+
+/* VECTOR_DICTIONARY for strings whose dictionary at `row` has at most so many entries, else
+ * VECTOR_FLAT. That loads the row's page. */
+varve_status parquet_column_choose_layout(struct parquet_column *column, uint64_t row,
+                                          size_t most_entries, enum vector_layout *out,
+                                          varve_error *err);
 
 /* What rows take once they are decoded, which dictionaries and shared prefixes hide from the
  * footer. */

@@ -393,6 +393,16 @@ static bool want_field(void *context, const struct field *field)
     return true;
 }
 
+static bool filter_field(void *context, const struct field *field)
+{
+    struct scan *scan = context;
+
+    want_field(scan, field);
+    if (scan_find_key(scan, field) == SLOT_NONE)
+        scan->slots[scan_find_slot(scan, field)].filtered = true;
+    return true;
+}
+
 static varve_status plan_slots(struct scan *scan, varve_error *err)
 {
     const struct view *view = scan->view;
@@ -412,7 +422,7 @@ static varve_status plan_slots(struct scan *scan, varve_error *err)
         scan->ingest_slot = add_slot(scan, view->ingest);
     for (size_t i = 0; i < columns->field_count; i++)
         want_field(scan, &columns->fields[i]);
-    predicate_visit_fields(&scan->row_filter, want_field, scan);
+    predicate_visit_fields(&scan->row_filter, filter_field, scan);
     return VARVE_OK;
 }
 

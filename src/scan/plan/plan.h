@@ -16,8 +16,9 @@
 struct slot {
     const struct field *field;
     enum vector_layout layout;
-    bool wanted; /* In the output or the row filter, rather than only for merging. */
-    bool varies; /* In size from row to row. */
+    bool wanted;   /* In the output or the row filter, rather than only for merging. */
+    bool varies;   /* In size from row to row. */
+    bool filtered; /* The row filter names it. */
 };
 
 /* Assumed for a value of varying size, where nothing better is known. */

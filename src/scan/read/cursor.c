@@ -83,13 +83,29 @@ static void spare_pages(struct cursor *cursor, size_t slot)
         parquet_column_release(cursor->readers[slot].parquet);
 }
 
+/* A filter tests each entry of a dictionary once. A merge would have to spell them out. */
+static size_t most_entries(const struct cursor *cursor, const struct slot *slot)
+{
+    const size_t asked = cursor->reading->scan->request.dictionary_entries;
+
+    if (cursor->reading->merging || cursor->resorted || slot->layout != VECTOR_FLAT ||
+        !type_is_bytes(&slot->field->type) || slot->field->type.flavor != FLAVOR_PLAIN)
+        return 0;
+    return MIN(asked || !slot->filtered ? asked : SIZE_MAX, cursor->series.length / 4);
+}
+
 static varve_status ready_slot(struct cursor *cursor, size_t index, varve_error *err)
 {
     const struct slot *slot = &cursor->reading->scan->slots[index];
+    const size_t entries = most_entries(cursor, slot);
+    enum vector_layout layout = slot->layout;
     struct file_column *reader;
 
     TRY(cursor_reader(cursor, index, &reader, err));
-    return vector_ready(&cursor->columns[index], &slot->field->type, slot->layout, err);
+    if (entries && reader->parquet)
+        TRY(parquet_column_choose_layout(reader->parquet, cursor->window_ranges.items->start,
+                                         entries, &layout, err));
+    return vector_ready(&cursor->columns[index], &slot->field->type, layout, err);
 }
 
 static varve_status read_slot(struct cursor *cursor, size_t slot, const struct ranges *rows,
@@ -99,19 +115,16 @@ static varve_status read_slot(struct cursor *cursor, size_t slot, const struct r
     TRY(file_column_read(&cursor->readers[slot], rows->items, rows->count, &cursor->columns[slot],
                          err));
     spare_pages(cursor, slot);
+    if (slot == SLOT_TIME && cursor->reading->scan->ordered)
+        return cursor_check_times(cursor, &cursor->columns[slot], err);
     return VARVE_OK;
-}
-
-static bool needs_trimming(const struct cursor *cursor)
-{
-    return !time_range_covers(cursor->reading->scan->time_filter, cursor->file->times);
 }
 
 static varve_status add_to_window(struct cursor *cursor, struct row_range rows, varve_error *err)
 {
     const struct scan *scan = cursor->reading->scan;
     const bool needs_series =
-        scan->needs_series || cursor->reading->merging || needs_trimming(cursor);
+        scan->needs_series || cursor->reading->merging || cursor_trims(cursor);
 
     if (scan->key_count == 0 || !needs_series) {
         TRY(series_append(&cursor->series, slice_of_text(""), rows.count, err));
@@ -269,6 +282,20 @@ static varve_status pick_piece(struct cursor *cursor, uint64_t *row, uint64_t en
     return VARVE_OK;
 }
 
+static size_t flat_bytes(const struct vector *column)
+{
+    const struct vector *entries = column->children;
+    size_t longest = 0;
+
+    if (column->layout == VECTOR_FLAT)
+        return vector_bytes(column);
+    if (column->layout == VECTOR_RUNS)
+        return entries->values.length / entries->length * column->length;
+    for (size_t i = 0; i < entries->length; i++)
+        longest = MAX(longest, vector_bytes_at(entries, i).length);
+    return (longest + sizeof(uint32_t)) * column->length;
+}
+
 /* Adds the rows in `picked`, and says what all that has been read will take when flat. */
 static varve_status read_piece(struct cursor *cursor, size_t *bytes, varve_error *err)
 {
@@ -280,9 +307,7 @@ static varve_status read_piece(struct cursor *cursor, size_t *bytes, varve_error
             continue;
         TRY(file_column_read(&cursor->readers[slot], cursor->picked.items, cursor->picked.count,
                              column, err));
-        *bytes += column->layout == VECTOR_RUNS
-                      ? column->children->values.length / column->children->length * column->length
-                      : vector_bytes(column);
+        *bytes += flat_bytes(column);
     }
     return VARVE_OK;
 }
@@ -349,7 +374,7 @@ static varve_status read_window(struct cursor *cursor, varve_error *err)
 {
     const struct scan *scan = cursor->reading->scan;
     const enum slot_timing *timings = cursor->reading->timings;
-    const bool trims = needs_trimming(cursor);
+    const bool trims = cursor_trims(cursor);
     const bool has_times = scan->ordered && (trims || timings[SLOT_TIME] == READ_WITH_WINDOW);
 
     TRY(choose_window(cursor, err));
@@ -357,10 +382,8 @@ static varve_status read_window(struct cursor *cursor, varve_error *err)
     if (cursor->series.length == 0)
         return VARVE_OK;
 
-    if (has_times) {
+    if (has_times)
         TRY(read_slot(cursor, SLOT_TIME, &cursor->window_ranges, err));
-        TRY(cursor_check_times(cursor, &cursor->columns[SLOT_TIME], err));
-    }
     const size_t chosen = cursor->series.length;
     if (has_times && trims)
         TRY(trim_window(cursor, err));

@@ -15,7 +15,7 @@
 enum slot_timing {
     READ_NEVER,
     READ_WITH_WINDOW,
-    READ_AFTER_MERGE, /* For the rows that survive dedup: the keys-first strategy. */
+    READ_AFTER_MERGE, /* For the rows that survive dedup, or without a merge the row filter. */
 };
 
 /* How the files of a part are read. */
@@ -71,6 +71,12 @@ void cursor_reset(struct cursor *cursor);
 static inline bool cursor_has_more(const struct cursor *cursor)
 {
     return cursor->next_range < cursor->rows.count;
+}
+
+/* Whether some rows of the file lie outside the time filter, so that all times must be read. */
+static inline bool cursor_trims(const struct cursor *cursor)
+{
+    return !time_range_covers(cursor->reading->scan->time_filter, cursor->file->times);
 }
 
 /* Replaces the window with the next. It is empty only when no rows are left. */

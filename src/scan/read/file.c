@@ -353,13 +353,13 @@ static varve_status append_positions(struct row_range rows, struct vector *out, 
 varve_status file_column_read(struct file_column *column, const struct row_range *ranges,
                               size_t count, struct vector *out, varve_error *err)
 {
+    if (column->parquet && !column->parts && !lineage_is_column(column->field))
+        return parquet_column_read_ranges(column->parquet, ranges, count, out, err);
     for (size_t i = 0; i < count; i++) {
         if (lineage_is_column(column->field))
             TRY(lineage_column_read(column, ranges[i], out, err));
         else if (column->parts)
             TRY(read_variants(column, ranges[i], out, err));
-        else if (column->parquet)
-            TRY(parquet_column_read(column->parquet, ranges[i], out, err));
         else if (column->field->id == SCAN_POSITION.id)
             TRY(append_positions(ranges[i], out, err));
         else

@@ -1,4 +1,5 @@
 /* Reading one part: its cursors are merged, the spans gathered, and the rows filtered. */
+#include "column/bitmap.h"
 #include "scan/aggregate/tally.h"
 #include "scan/plan/prefetch.h"
 #include "scan/read/merge.h"
@@ -9,6 +10,9 @@ enum {
     MIN_WINDOW_ROWS = 32,
     PAGE_BYTES_GUESS = 256 * 1024,
     COLUMN_READER_BYTES = 1024,
+
+    /* Taking a range of rows by itself costs as much as decoding or copying so many rows. */
+    RANGE_COST_ROWS = 96,
 };
 
 struct scan_reader {
@@ -75,6 +79,17 @@ static void free_reader(struct part_reader *base)
 
 /* Starting a part. */
 
+/* Without a merge, the filter comes before the slots that it does not name. Values of varying size
+ * cannot wait, since they decide how many rows a window has. */
+static bool waits_for_filter(const struct scan_reader *reader, size_t index)
+{
+    const struct scan *scan = reader->scan;
+
+    return !reader->reading.merging && !predicate_is_true(&scan->row_filter) &&
+           !scan->slots[index].filtered && !scan->slots[index].varies &&
+           !(index == SLOT_TIME && scan->ordered && cursor_trims(reader->cursors));
+}
+
 static void choose_timings(struct scan_reader *reader)
 {
     const struct scan *scan = reader->scan;
@@ -91,7 +106,8 @@ static void choose_timings(struct scan_reader *reader)
         if (reader->reading.merging && orders_rows)
             timing = READ_WITH_WINDOW;
         else if (scan->slots[i].wanted)
-            timing = keys_first ? READ_AFTER_MERGE : READ_WITH_WINDOW;
+            timing =
+                keys_first || waits_for_filter(reader, i) ? READ_AFTER_MERGE : READ_WITH_WINDOW;
         reader->reading.timings[i] = timing;
         reader->reading.decodes |= timing != READ_NEVER;
     }
@@ -277,48 +293,162 @@ static const struct vector *filter_column(const void *reader, const struct field
     return column_in_hand(reader, field);
 }
 
-static varve_status keep_picks(struct scan_reader *reader, varve_error *err)
+static bool is_unread(const struct scan_reader *reader, size_t slot)
 {
-    const struct scan *scan = reader->scan;
-    const struct ranges *picks = &reader->picks;
-    struct vector *series = &reader->spares[scan->slot_count];
+    return !reader->reading.merging && reader->reading.timings[slot] == READ_AFTER_MERGE;
+}
 
-    TRY(series_ready(series, err));
-    TRY(series_append_picks(series, &reader->batch.series, picks, err));
-    vector_swap(series, &reader->batch.series);
+/* Reads the slots that waited for the filter, for the rows in `picks`. */
+static varve_status read_unread(struct scan_reader *reader, varve_error *err)
+{
+    struct cursor *cursor = &reader->cursors[0];
+
+    if (reader->reading.merging)
+        return VARVE_OK;
+    cursor->picks.count = 0;
+    TRY(ranges_add_all(&cursor->picks, &reader->picks, err));
+    TRY(cursor_read_late(cursor, err));
+    for (size_t i = 0; i < reader->scan->slot_count; i++) {
+        if (is_unread(reader, i))
+            vector_swap(&reader->columns[i], &cursor->columns[i]);
+    }
+    return VARVE_OK;
+}
+
+static size_t count_passed(const uint8_t *mask, size_t count)
+{
+    uint32_t passed = 0;
+
+    for (size_t i = 0; i < count; i++)
+        passed += mask[i];
+    return passed;
+}
+
+static size_t count_ranges(const uint8_t *mask, size_t count)
+{
+    uint32_t ranges = mask[0];
+
+    for (size_t i = 1; i < count; i++)
+        ranges += mask[i] > mask[i - 1];
+    return ranges;
+}
+
+/* Which rows of a series are kept does not matter here, only how many. */
+static varve_status keep_series(struct scan_reader *reader, varve_error *err)
+{
+    struct vector *series = &reader->batch.series;
+    struct vector *kept = &reader->spares[reader->scan->slot_count];
+
+    reader->picks.count = 0;
+    for (size_t i = 0; i < series_count(series); i++) {
+        const size_t start = series_start(series, i);
+        const size_t passed =
+            count_passed(reader->mask.data + start, series_end(series, i) - start);
+
+        if (passed)
+            TRY(ranges_add(&reader->picks, start, passed, err));
+    }
+    TRY(series_ready(kept, err));
+    TRY(series_append_picks(kept, series, &reader->picks, err));
+    vector_swap(kept, series);
+    return VARVE_OK;
+}
+
+/* The rows to keep, as `spans` if it is not NULL and otherwise one by one. */
+struct selection {
+    const struct span *spans;
+    size_t span_count;
+    const uint32_t *rows;
+    size_t row_count;
+};
+
+static varve_status select_ranges(struct scan_reader *reader, struct selection *out,
+                                  varve_error *err)
+{
+    const struct ranges *picks = &reader->picks;
 
     TRY(buf_resize(&reader->rows, picks->count * sizeof(struct span), err));
     struct span *spans = (struct span *)reader->rows.data;
     for (size_t i = 0; i < picks->count; i++)
         spans[i] =
             (struct span){0, (uint32_t)picks->items[i].start, (uint32_t)picks->items[i].count};
+    *out = (struct selection){spans, picks->count, .row_count = reader->batch.series.length};
+    return VARVE_OK;
+}
 
-    for (size_t i = 0; i < scan->slot_count && picks->count; i++) {
-        const struct vector *column = &reader->columns[i];
-        if (!scan->slots[i].wanted)
-            continue;
-        TRY(vector_ready(&reader->spares[i], column->type, column->layout, err));
-        TRY(vector_append_spans(&reader->spares[i], &column, spans, picks->count,
-                                reader->batch.series.length, err));
-        vector_swap(&reader->spares[i], &reader->columns[i]);
+static varve_status select_rows(struct scan_reader *reader, struct selection *out, varve_error *err)
+{
+    const size_t count = reader->mask.length;
+
+    TRY(buf_resize(&reader->rows, count * sizeof(uint32_t), err));
+    uint32_t *rows = (uint32_t *)reader->rows.data;
+    *out = (struct selection){.rows = rows,
+                              .row_count = mask_list_rows(reader->mask.data, count, rows)};
+    return VARVE_OK;
+}
+
+static varve_status append_selected(struct vector *to, const struct vector *from,
+                                    const struct selection *selection, varve_error *err)
+{
+    if (selection->spans)
+        return vector_append_spans(to, &from, selection->spans, selection->span_count,
+                                   selection->row_count, err);
+    return vector_append_rows(to, from, selection->rows, selection->row_count, err);
+}
+
+/* A dictionary keeps its entries, and only its indexes are narrowed. */
+static varve_status keep_selected(struct vector *column, struct vector *spare,
+                                  const struct selection *selection, varve_error *err)
+{
+    if (column->layout != VECTOR_DICTIONARY) {
+        TRY(vector_ready(spare, column->type, column->layout, err));
+        TRY(append_selected(spare, column, selection, err));
+        vector_swap(spare, column);
+        return VARVE_OK;
     }
+
+    const struct vector indexes = {type_primitive(TYPE_INT), .length = column->length,
+                                   .values = column->values};
+    TRY(vector_ready(spare, indexes.type, VECTOR_FLAT, err));
+    TRY(append_selected(spare, &indexes, selection, err));
+    column->length = spare->length;
+    column->values = spare->values;
+    spare->values = indexes.values;
     return VARVE_OK;
 }
 
 static varve_status filter_rows(struct scan_reader *reader, varve_error *err)
 {
+    const struct scan *scan = reader->scan;
     const size_t count = reader->batch.series.length;
     const struct predicate_input input = {filter_column, reader, {0, count}};
+    struct selection selection;
 
-    if (predicate_is_true(&reader->scan->row_filter))
+    if (predicate_is_true(&scan->row_filter))
         return VARVE_OK;
     if (reader->filter_needs_keys)
         TRY(decode_keys(reader, err));
     TRY(buf_resize(&reader->mask, count, err));
-    TRY(predicate_test(&reader->scan->row_filter, &input, reader->mask.data, err));
+    TRY(predicate_test(&scan->row_filter, &input, reader->mask.data, err));
+    TRY(keep_series(reader, err));
+    if (reader->batch.series.length == 0)
+        return VARVE_OK;
+
+    const bool is_scattered = count_ranges(reader->mask.data, count) > 1 + count / RANGE_COST_ROWS;
     reader->picks.count = 0;
-    TRY(ranges_add_mask(&reader->picks, 0, reader->mask.data, count, err));
-    return ranges_rows(&reader->picks) == count ? VARVE_OK : keep_picks(reader, err);
+    TRY(is_scattered ? ranges_add(&reader->picks, 0, count, err)
+                     : ranges_add_mask(&reader->picks, 0, reader->mask.data, count, err));
+    TRY(read_unread(reader, err));
+    if (reader->batch.series.length == count)
+        return VARVE_OK;
+
+    TRY(is_scattered ? select_rows(reader, &selection, err)
+                     : select_ranges(reader, &selection, err));
+    for (size_t i = 0; i < scan->slot_count; i++) {
+        if (scan->slots[i].wanted && (is_scattered || !is_unread(reader, i)))
+            TRY(keep_selected(&reader->columns[i], &reader->spares[i], &selection, err));
+    }
+    return VARVE_OK;
 }
 
 /* Swapping, not moving, hands the buffers of the last batch back for reuse. */
@@ -331,8 +461,12 @@ static varve_status fill_batch(struct scan_reader *reader, varve_error *err)
         TRY(decode_keys(reader, err));
     if (!rows->type)
         TRY(vector_init(rows, output, VECTOR_FLAT, err));
-    for (size_t i = 0; i < output->field_count; i++)
+    for (size_t i = 0; i < output->field_count; i++) {
         vector_swap(&rows->children[i], column_in_hand(reader, &output->fields[i]));
+        if (rows->children[i].layout == VECTOR_DICTIONARY &&
+            !reader->scan->request.dictionary_entries)
+            TRY(vector_flatten(&rows->children[i], err));
+    }
     rows->length = reader->batch.series.length;
     return VARVE_OK;
 }

@@ -1,6 +1,4 @@
-/* Each of DuckDB's threads pulls Arrow batches from a worker stream of the scan. DuckDB's importer
- * wraps them without copying numbers or string bytes, and the output chunk refers to its vectors.
- */
+/* Each of DuckDB's threads pulls Arrow batches from a worker stream of the scan. */
 #include "sql/scan/function.h"
 
 #include <unistd.h>
@@ -15,10 +13,7 @@
 
 struct worker {
     struct ArrowArrayStream stream;
-    duckdb_v2_arrow_importer_handle importer;
-    struct chunks chunks;
-    struct ArrowArray **columns; /* Of the array that the importer holds. */
-    size_t rows_left;            /* In it. */
+    struct chunks *chunks;
     size_t part;
     uint64_t rows_given;
 };
@@ -148,31 +143,27 @@ static void worker_free(void *data)
 {
     struct worker *worker = data;
 
-    duckdb_v2_arrow_importer_destroy(&worker->importer);
-    duck_chunks_reset(&worker->chunks);
+    duck_chunks_free(worker->chunks);
     if (worker->stream.release)
         worker->stream.release(&worker->stream);
     mem_free(worker);
 }
 
 static varve_status start_worker(duckdb_v2_table_function_init_local_info_handle info,
-                                 duck_context context, varve_scan *scan, varve_error *err)
+                                 const struct read *read, varve_error *err)
 {
     struct ArrowSchema schema = {0};
     struct worker *worker;
     varve_status rc;
 
     TRY(MEM_NEW(worker, 1, err));
-    TRY_DONE(varve_scan_worker(scan, &worker->stream, err));
-    TRY_DONE(varve_scan_schema(scan, &schema, err));
-    TRY_DONE(
-        DUCK(err, arrow_importer_create, context, &schema, DUCK_CHUNK_ROWS, &worker->importer));
+    TRY_DONE(varve_scan_worker(read->scan, &worker->stream, err));
+    TRY_DONE(varve_scan_schema(read->scan, &schema, err));
+    TRY_DONE(duck_chunks_new(&schema, read->column_count, &worker->chunks, err));
 
     duckdb_v2_opaque state = {worker, worker_free};
     rc = DUCK(err, table_function_init_local_set_local_state, info, &state);
 done:
-    if (schema.release)
-        schema.release(&schema);
     if (rc != VARVE_OK)
         worker_free(worker);
     return rc;
@@ -184,18 +175,18 @@ static void init_local(duckdb_v2_table_function_init_local_info_handle info, duc
     void *data = NULL;
     varve_error failure;
 
+    (void)context;
     duckdb_v2_table_function_init_local_get_global_state(info, &data, NULL);
     const struct running_scan *running = data;
-    if (!running->direct && start_worker(info, context, running->read.scan, &failure) != VARVE_OK)
+    if (!running->direct && start_worker(info, &running->read, &failure) != VARVE_OK)
         session_raise(running->binding->sql, &failure, slot);
 }
 
-/* Leaves `out` released at the end of the scan. */
-static varve_status next_array(const struct running_scan *running, struct worker *worker,
-                               struct ArrowArray *out, varve_error *err)
+/* Finds no rows only at the end of the scan. */
+static varve_status next_chunk(const struct running_scan *running, struct worker *worker,
+                               size_t *rows, varve_error *err)
 {
-    TRY(duck_chunks_next(&worker->chunks, out, err));
-    while (!out->release) {
+    while ((*rows = duck_chunks_next(worker->chunks)) == 0) {
         struct ArrowArray batch = {0};
 
         if (atomic_load(&running->binding->sql->interrupted))
@@ -205,27 +196,9 @@ static varve_status next_array(const struct running_scan *running, struct worker
         if (!batch.release)
             break;
         worker->part = varve_scan_worker_part(&worker->stream);
-        TRY(duck_chunks_start(&worker->chunks, &batch, err));
-        TRY(duck_chunks_next(&worker->chunks, out, err));
+        TRY(duck_chunks_start(worker->chunks, &batch, err));
     }
     return VARVE_OK;
-}
-
-/* Whether a chunk's column lies within one run of a series key. */
-static bool is_one_key(const struct ArrowArray *column)
-{
-    return column->dictionary && column->dictionary->length == 1;
-}
-
-/* DuckDB hashes, compares and joins a constant once for the whole chunk. */
-static varve_status give_constant(duck_vector to, duck_vector from, size_t rows, varve_error *err)
-{
-    duck_value key = NULL;
-
-    TRY(DUCK(err, vector_get_value, from, 0, &key));
-    const varve_status rc = DUCK(err, vector_make_constant, to, key, rows);
-    duckdb_v2_value_destroy(&key);
-    return rc;
 }
 
 /* Parts are numbered in the order of the scan, and one worker reads all of a part. */
@@ -244,59 +217,21 @@ static varve_status give_order(duck_chunk output, size_t column, const struct wo
     return VARVE_OK;
 }
 
-/* Leaves no rows to give only at the end of the scan. */
-static varve_status feed_importer(const struct running_scan *running, struct worker *worker,
-                                  varve_error *err)
-{
-    struct ArrowArray array;
-
-    TRY(next_array(running, worker, &array, err));
-    if (!array.release)
-        return VARVE_OK;
-    worker->columns = array.children;
-    worker->rows_left = (size_t)array.length;
-
-    const varve_status rc = DUCK(err, arrow_importer_append, worker->importer, &array, true, true);
-    if (array.release)
-        array.release(&array);
-    return rc;
-}
-
 static varve_status give_chunk(const struct running_scan *running, struct worker *worker,
-                               duck_chunk output, varve_error *err)
+                               duck_context context, duck_chunk output, varve_error *err)
 {
     const struct read *read = &running->read;
-    duck_chunk chunk = NULL;
-    varve_status rc = VARVE_OK;
+    size_t rows;
 
-    if (worker->rows_left == 0)
-        TRY(feed_importer(running, worker, err));
-    const size_t rows = MIN(worker->rows_left, DUCK_CHUNK_ROWS);
-    if (rows == 0)
-        return VARVE_OK;
-
-    worker->rows_left -= rows;
-    TRY(DUCK(err, arrow_importer_next_chunk, worker->importer, &chunk));
-    for (size_t i = 0; i < read->column_count; i++) {
-        const size_t source = read->sources[i];
-        duck_vector from;
-        duck_vector to;
-
-        if (source == SOURCE_ORDER) {
-            TRY_DONE(give_order(output, i, worker, rows, err));
-            continue;
-        }
-        TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, source, &from));
-        TRY_DONE(DUCK(err, data_chunk_get_vector, output, i, &to));
-        if (is_one_key(worker->columns[source]))
-            TRY_DONE(give_constant(to, from, rows, err));
+    TRY(next_chunk(running, worker, &rows, err));
+    for (size_t i = 0; rows && i < read->column_count; i++) {
+        if (read->sources[i] == SOURCE_ORDER)
+            TRY(give_order(output, i, worker, rows, err));
         else
-            TRY_DONE(DUCK(err, vector_reference, to, from));
+            TRY(duck_chunks_fill(worker->chunks, context, read->sources[i], output, i, err));
     }
     worker->rows_given += rows;
-done:
-    duckdb_v2_data_chunk_destroy(&chunk);
-    return rc;
+    return VARVE_OK;
 }
 
 static void execute(duckdb_v2_table_function_exec_info_handle info, duck_context context,
@@ -307,12 +242,11 @@ static void execute(duckdb_v2_table_function_exec_info_handle info, duck_context
     duck_chunk output = NULL;
     varve_error failure;
 
-    (void)context;
     duckdb_v2_table_function_exec_get_global_state(info, &data, NULL);
     duckdb_v2_table_function_exec_get_local_state(info, &worker, NULL);
     duckdb_v2_table_function_exec_get_output_chunk(info, &output, NULL);
     const struct running_scan *running = data;
-    if (!running->direct && give_chunk(running, worker, output, &failure) != VARVE_OK)
+    if (!running->direct && give_chunk(running, worker, context, output, &failure) != VARVE_OK)
         session_raise(running->binding->sql, &failure, slot);
 }
 

@@ -97,6 +97,7 @@ static varve_status open_rows(const struct binding *binding, varve_view *view, c
         options.newest = binding->newest;
     }
     options.dictionary_keys = !read->is_direct && !options.latest;
+    options.dictionary_entries = options.dictionary_keys ? DUCK_CHUNK_ROWS / 4 : 0;
 
     TRY_DONE(join_keys_read(binding, &keys, err));
     if (keys.filter.column) {
