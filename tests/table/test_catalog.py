@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
@@ -171,8 +172,9 @@ def test_a_comment_does_not_undo_the_replacement_of_a_view(tmp_path):
         lake.create_view("plant.v", "SELECT 1", ONE)
         route = server._route_view
         stale = []
-        server._route_view = lambda *request: stale.append(route(*request)) or stale[-1]
-        lake.view("plant.v")
+        server._route_view = lambda *request: stale.append(deepcopy(route(*request))) or stale[-1]
+        for _ in "to tell it from a table", "to edit it":
+            lake.view("plant.v")
         server._route_view = route
         lake.create_view("plant.v", "SELECT 2", ONE, replace=True)
         server._route_view = lambda *request: stale.pop() if stale else route(*request)
