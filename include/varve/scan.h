@@ -119,13 +119,29 @@ typedef struct varve_scan_options {
     varve_progress progress;
 
     /* Adds two int64 columns at the end, which together say where in the view each row is stored:
-     * see varve_table_update_rows. Not with `latest` or `newest`. */
+     * see varve_table_update_rows. Not with an option that picks or orders rows. */
     bool addresses;
 
     /* If not 0, all string and binary columns come as dictionary arrays with int32 indexes. Where a
      * file's own dictionary has at most so many entries, rows share them; elsewhere each row has
-     * one. Ignored with `latest` or `newest`. */
+     * one. Ignored with an option that picks or orders rows. */
     size_t dictionary_entries;
+
+    /* As `latest` and `newest`, from the other end of time. */
+    bool earliest;
+    uint64_t oldest;
+
+    /* With `latest` or `earliest`: so many rows of each series instead of one, in no particular
+     * order. With ties, rows that share a time count as one. */
+    uint64_t series_rows;
+    bool with_ties;
+
+    /* The rows come in rising order of these columns, and only the first `limit` unless that is 0.
+     * The scan never sorts: opening is VARVE_UNSUPPORTED unless they are the first of the series
+     * key and time, and hold no null. Keys to which the filter leaves one value may be left out. */
+    const char *const *order_by;
+    size_t order_count;
+    uint64_t limit;
 } varve_scan_options;
 
 /* A planned read. Its rows are delivered once, by one varve_scan_stream or by any number of
@@ -158,7 +174,7 @@ VARVE_API varve_status varve_scan_status(varve_scan *scan, varve_error *err);
 
 typedef struct varve_scan_stats {
     size_t struct_size;
-    const char *route; /* Static: scan, aggregate, last-values, newest-first or rollup. */
+    const char *route; /* Static: scan, or a route of docs/sql.md. */
     uint64_t files_read;
     uint64_t rows_decoded;
 

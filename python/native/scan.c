@@ -58,10 +58,10 @@ static PyObject *table_scan(PyObject *module, PyObject *args)
     struct result *result = NULL;
     PyObject *columns = NULL;
     PyObject *filter = NULL;
-    int latest = 0;
+    Py_ssize_t latest = 0; /* Rows of each series. */
     int dictionary_keys = 0;
 
-    if (!PyArg_ParseTuple(args, "O&O&OOpp", as_table, &table, as_view_options, &snapshot, &columns,
+    if (!PyArg_ParseTuple(args, "O&O&OOnp", as_table, &table, as_view_options, &snapshot, &columns,
                           &filter, &latest, &dictionary_keys))
         return NULL;
     PyObject *capsule = result_new(&result);
@@ -69,7 +69,8 @@ static PyObject *table_scan(PyObject *module, PyObject *args)
         return NULL;
 
     struct call *call = &result->call;
-    options.latest = latest;
+    options.latest = latest > 0;
+    options.series_rows = (uint64_t)latest;
     options.dictionary_keys = dictionary_keys;
     options.progress = call_progress(call);
     if (columns != Py_None)

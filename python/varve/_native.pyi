@@ -153,7 +153,7 @@ def table_scan(
     at: str | int | None,
     columns: tuple[str, ...] | None,
     filter: Filter | None,
-    latest: bool,
+    latest: int,
     dictionary_keys: bool,
     /,
 ) -> object: ...

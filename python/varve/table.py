@@ -200,10 +200,17 @@ class Table:
     def latest(
         self,
         columns: Sequence[str] | None = None,
+        *,
+        rows: int = 1,
         **options: Unpack[ReadOptions],
     ) -> pa.Table:
-        """The newest row of each series, among the rows that `scan` would give."""
-        return self._read(columns, Read(**options), latest=True).to_table()
+        """The newest row of each series, among the rows that `scan` would give.
+
+        With `rows`, that many of each, in no particular order.
+        """
+        if rows < 1:
+            raise ValueError(f"rows must be at least 1, not {rows}")
+        return self._read(columns, Read(**options), latest=rows).to_table()
 
     def aggregate(
         self,
@@ -379,7 +386,7 @@ class Table:
         )
 
     def _read(
-        self, columns: Sequence[str] | None, read: Read, *, latest: bool = False
+        self, columns: Sequence[str] | None, read: Read, *, latest: int = 0
     ) -> _arrow.Result:
         names = None if columns is None else _settings.names(columns)
         return _arrow.Result(

@@ -17,22 +17,23 @@ void varve_scan_close(varve_scan *scan)
     mem_free(scan);
 }
 
-static varve_status bind_columns(varve_scan *scan, const varve_scan_options *options,
+/* NULL `names` stand for all columns. */
+static varve_status bind_columns(varve_scan *scan, const char *const *names, size_t count,
                                  const struct type **out, varve_error *err)
 {
     const struct view *view = &scan->view->view;
     struct type *columns;
 
     *out = view->schema;
-    if (!options->columns)
+    if (!names)
         return VARVE_OK;
 
     TRY(ARENA_NEW(&scan->arena, columns, 1, err));
-    TRY(ARENA_NEW(&scan->arena, columns->fields, options->column_count, err));
+    TRY(ARENA_NEW(&scan->arena, columns->fields, count, err));
     columns->kind = TYPE_STRUCT;
-    for (size_t i = 0; i < options->column_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const struct field *field;
-        TRY(view_find_column(view, options->columns[i], &field, err));
+        TRY(view_find_column(view, names[i], &field, err));
         if (type_find_id(columns, field->id) >= 0)
             return error_set(err, VARVE_INVALID, "column '%s' is asked for twice", field->name);
         columns->fields[columns->field_count++] = *field;
@@ -41,14 +42,10 @@ static varve_status bind_columns(varve_scan *scan, const varve_scan_options *opt
     return VARVE_OK;
 }
 
-static varve_status add_addresses(varve_scan *scan, const varve_scan_options *options,
-                                  const struct type **columns, varve_error *err)
+static varve_status add_addresses(varve_scan *scan, const struct type **columns, varve_error *err)
 {
     struct type *longer;
 
-    if (options->latest || options->newest)
-        return error_set(err, VARVE_INVALID,
-                         "a scan of the latest or newest rows has no addresses");
     TRY(ARENA_NEW(&scan->arena, longer, 1, err));
     TRY(addressed_columns(&scan->arena, (*columns)->fields, (*columns)->field_count, longer, err));
     *columns = longer;
@@ -104,8 +101,29 @@ static bool takes_whole_rows(const struct view *view, const varve_scan_options *
 {
     const bool is_stamped = view->state->columns.ingest != COLUMN_NONE;
 
-    return !options->latest && !options->newest && !options->addresses &&
+    return !options->latest && !options->newest && !options->earliest && !options->oldest &&
+           !options->limit && !options->addresses &&
            (!options->columns || options->column_count + is_stamped >= view->schema->field_count);
+}
+
+static varve_status check_choice(const varve_scan_options *options, varve_error *err)
+{
+    const bool of_series = options->latest || options->earliest;
+    const bool is_newest = options->latest || options->newest;
+    const bool is_oldest = options->earliest || options->oldest;
+
+    if (options->addresses && (is_newest || is_oldest || options->order_count))
+        return error_set(err, VARVE_INVALID,
+                         "a scan of the latest, newest, oldest or sorted rows has no addresses");
+    if (is_newest + is_oldest + (options->order_count > 0) > 1)
+        return error_set(
+            err, VARVE_INVALID,
+            "a scan gives the newest rows, the oldest or sorted ones, but not several");
+    if (!of_series && (options->series_rows || options->with_ties))
+        return error_set(err, VARVE_INVALID, "series_rows and with_ties need latest or earliest");
+    if (options->order_count ? !options->order_by : options->limit != 0)
+        return error_set(err, VARVE_INVALID, "limit and order_count need the names of order_by");
+    return VARVE_OK;
 }
 
 static varve_status plan_read(varve_scan *scan, const void *context, varve_error *err)
@@ -119,18 +137,32 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
         .stats = &scan->stats,
     };
 
-    TRY(bind_columns(scan, options, &request.columns, err));
+    TRY(check_choice(options, err));
+    TRY(bind_columns(scan, options->columns, options->column_count, &request.columns, err));
     if (options->addresses)
-        TRY(add_addresses(scan, options, &request.columns, err));
+        TRY(add_addresses(scan, &request.columns, err));
     TRY(filter_bind(view, options->filter, &scan->arena, &request.filter, err));
     if (takes_whole_rows(view, options))
         scan->extent = predicate_is_true(&request.filter) ? READ_ALL_ROWS : READ_SOME_ROWS;
 
-    if (options->latest)
+    if (options->latest && options->series_rows <= 1 && !options->with_ties)
         return scan_latest_open(&request, &scan->progress, &scan->read, err);
-    if (options->newest && view->contract.newest_first)
-        return scan_newest_open(&request, options->newest, &scan->progress, &scan->read, err);
-    request.dictionary_entries = options->newest ? 0 : options->dictionary_entries;
+    if (options->latest || options->earliest) {
+        request.ends = (struct series_ends){MAX(options->series_rows, 1), options->earliest,
+                                            options->with_ties};
+        return scan_ends_open(&request, &scan->progress, &scan->read, err);
+    }
+    if ((options->newest || options->oldest) && view->contract.newest_first)
+        return scan_newest_open(&request, MAX(options->newest, options->oldest),
+                                options->oldest != 0, &scan->progress, &scan->read, err);
+    if (options->order_count) {
+        const struct type *order;
+
+        TRY(bind_columns(scan, options->order_by, options->order_count, &order, err));
+        return scan_sorted_open(&request, order, options->limit, &scan->progress, &scan->read, err);
+    }
+    request.dictionary_entries =
+        options->newest || options->oldest ? 0 : options->dictionary_entries;
     TRY(scan_open(&request, &scan->read, err));
     return request.dictionary_entries ? use_dictionaries(scan, true, err) : VARVE_OK;
 }

@@ -35,6 +35,13 @@ struct sought_rows {
     const int64_t *times;
 };
 
+/* So many rows at one end of each series. All zero stands for all rows. */
+struct series_ends {
+    uint64_t count;
+    bool earliest;
+    bool with_ties; /* Rows that share a time count as one. */
+};
+
 /* Several scans may add to one of these. */
 struct scan_stats {
     atomic_uint_fast64_t files_read;
@@ -78,12 +85,14 @@ struct scan_request {
      * VECTOR_DICTIONARY. */
     size_t dictionary_entries;
 
+    uint64_t expected_rows; /* The caller is likely to stop after so many; or 0. */
+
     bool series_unused; /* Batches may lack their series. */
     bool uncached;      /* The files will not be read again. */
 
-    /* For latest values: rows that cannot be the last of their series may be left out, as may the
-     * series in `known_series`. */
-    bool last_rows_only;
+    /* Other rows may be left out, as may the series in `known_series`. Those that come all the same
+     * need not be the copy that counts. */
+    struct series_ends ends;
     const struct intern *known_series;
 
     /* If set, it is called on any thread for each row that has several copies. The columns must
@@ -109,9 +118,20 @@ varve_status scan_file_is_sorted(const struct view *view, const struct manifest_
 varve_status scan_latest_open(const struct scan_request *request, const varve_progress *progress,
                               struct parted_read **out, varve_error *err);
 
-/* At least the `count` newest rows that pass the filter, ties included, in no order. */
-varve_status scan_newest_open(const struct scan_request *request, uint64_t count,
+/* Of the rows that pass the filter, just the request's `ends`, in no order. */
+varve_status scan_ends_open(const struct scan_request *request, const varve_progress *progress,
+                            struct parted_read **out, varve_error *err);
+
+/* At least the `count` newest rows that pass the filter, or the oldest, ties included, in no order.
+ */
+varve_status scan_newest_open(const struct scan_request *request, uint64_t count, bool oldest,
                               const varve_progress *progress, struct parted_read **out,
                               varve_error *err);
+
+/* The rows in rising order of the fields of `order`, nulls last; only the first `limit` unless that
+ * is 0. VARVE_UNSUPPORTED if that would take a sort. */
+varve_status scan_sorted_open(const struct scan_request *request, const struct type *order,
+                              uint64_t limit, const varve_progress *progress,
+                              struct parted_read **out, varve_error *err);
 
 #endif

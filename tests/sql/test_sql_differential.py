@@ -40,7 +40,7 @@ SETTINGS = {
 }
 SWITCHES = [
     *["last_values_routing", "newest_first", "aggregate_routing", "rollup_routing"],
-    *["flatten_queries", "join_pruning", "direct_results", "filter_pushdown", "in_list_pruning"],
+    *["flatten_queries", "sorted_reads", "join_pruning", "direct_results", "filter_pushdown", "in_list_pruning"],
 ]
 
 

@@ -15,7 +15,7 @@ from support.sql_shapes import (
     S,
 )
 
-SWITCHES = ["last_values_routing", "newest_first", "aggregate_routing"]
+SWITCHES = ["last_values_routing", "newest_first", "sorted_reads", "aggregate_routing"]
 
 
 def check_on_and_off(plant, query):

@@ -99,11 +99,11 @@ OTHER_FILTERS = [
 
 # No route may take these.
 LOOKALIKES = [
-    f"FROM {S} QUALIFY {NUMBER} = 2",
+    f"FROM {S} QUALIFY {NUMBER} > 2",
     f"FROM {S} QUALIFY {NUMBER} = 1 OR value > 99",
     f"SELECT serial, count(*) OVER () FROM {S} QUALIFY {NUMBER} = 1",
     f"FROM {S} QUALIFY row_number() OVER (PARTITION BY quality ORDER BY ts DESC) = 1",
-    f"FROM {S} QUALIFY row_number() OVER (PARTITION BY device ORDER BY ts) = 1",
+    f"FROM {S} QUALIFY row_number() OVER (PARTITION BY device ORDER BY serial) = 1",
     f"FROM {S} QUALIFY row_number() OVER (ORDER BY quality, ts DESC) = 1",
     f"SELECT count(*) FROM (SELECT {NUMBER} AS n FROM {S} ORDER BY ts LIMIT 50) WHERE n = 1",
     f"WITH r AS (SELECT serial, {NUMBER} AS n FROM {S}) "

@@ -189,10 +189,13 @@ static varve_status show_scan(struct call *call, varve_scan *scan, varve_error *
 
 static varve_status show_latest(struct call *call, varve_table *table, varve_error *err)
 {
-    const varve_scan_options options = {.struct_size = sizeof options, .latest = true};
+    varve_scan_options options = {.struct_size = sizeof options, .latest = true, .series_rows = 1};
     varve_scan *scan = NULL;
     varve_view *view;
 
+    TRY(call_count(call, "rows", &options.series_rows, err));
+    if (options.series_rows == 0)
+        return error_set(err, VARVE_INVALID, "--rows must be at least 1");
     TRY(varve_view_open(table, NULL, &view, err));
     varve_status rc = varve_scan_open(view, &options, &scan, err);
     if (rc == VARVE_OK)
@@ -213,6 +216,7 @@ static varve_status run_latest(struct call *call, varve_error *err)
 }
 
 static const struct flag latest_flags[] = {
+    {"rows", "N", "Show so many rows of every series, in no particular order"},
     {"stats", NULL, "Print what was read, as JSON on standard error"},
     {0},
 };

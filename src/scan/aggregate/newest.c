@@ -75,7 +75,7 @@ varve_status aggregate_newest_open(const struct aggregate_request *request, uint
     self->rounds = (struct rounds){
         .source.schema = &self->schema,
         .progress = progress ? *progress : (varve_progress){0},
-        .first_time = first_time,
+        .far_time = first_time,
         .open = open_round,
         .tally = tally,
         .free = free_newest,

@@ -102,23 +102,6 @@ static varve_status keep_newer_rows(struct latest *self, const struct scan_batch
     return keep_rows(self, batch, count, err);
 }
 
-/* No more series than this can pass the key filter. */
-static double most_series(const struct scan *scan)
-{
-    double product = 1;
-
-    for (size_t key = 0; key < scan->key_count; key++) {
-        double choices = (double)UINT32_MAX;
-        for (size_t i = 0; i < scan->key_filter.child_count; i++) {
-            const struct predicate *term = &scan->key_filter.children[i];
-            if (term->op == PREDICATE_IN && scan_find_key(scan, term->field) == key)
-                choices = MIN(choices, (double)term->value_count);
-        }
-        product *= choices;
-    }
-    return product;
-}
-
 static varve_status read_lone_group(struct latest *self, struct scan *scan, varve_error *err)
 {
     struct part_stream *stream;
@@ -182,7 +165,7 @@ static varve_status read_groups(struct latest *self, struct scan *scan, varve_er
     varve_status rc;
 
     TRY(scan_reader_new(&scan->read, &reader, err));
-    for (size_t i = scan->group_count; i > 0 && self->series.count < most_series(scan); i--)
+    for (size_t i = scan->group_count; i > 0 && self->series.count < scan_most_series(scan); i--)
         TRY_DONE(read_group(self, reader, &scan->groups[i - 1], err));
     TRY_DONE(order_rows(self, err));
 done:
@@ -246,27 +229,10 @@ static void latest_close(struct batch_source *source)
     mem_free(self);
 }
 
-static varve_status add_time_column(struct latest *self, const struct type *asked, varve_error *err)
-{
-    const struct field *time = self->request.view->time;
-    const int found = type_find_id(asked, time->id);
-
-    self->columns = *asked;
-    self->time_column = found < 0 ? asked->field_count : (size_t)found;
-    if (found >= 0)
-        return VARVE_OK;
-    TRY(ARENA_NEW(&self->arena, self->columns.fields, asked->field_count + 1, err));
-    for (size_t i = 0; i < asked->field_count; i++)
-        self->columns.fields[i] = asked->fields[i];
-    self->columns.fields[self->columns.field_count++] = *time;
-    return VARVE_OK;
-}
-
 varve_status latest_from_files(const struct scan_request *request, size_t memory_bytes,
                                const varve_progress *progress, struct batch_source **out,
                                varve_error *err)
 {
-    static const struct buckets all_time = {0};
     struct latest *self;
 
     *out = NULL;
@@ -274,16 +240,12 @@ varve_status latest_from_files(const struct scan_request *request, size_t memory
     self->source = (struct batch_source){request->columns, latest_next, latest_close};
     self->memory_bytes = memory_bytes;
     self->request = *request;
-    self->request.columns = &self->columns;
-    self->request.any_order = false;
-    self->request.series_unused = false;
-    self->request.last_rows_only = true;
-    self->request.combines_within = &all_time;
-    self->request.known_series = &self->series;
+    self->request.ends = (struct series_ends){.count = 1};
     if (progress)
         self->progress = *progress;
 
-    const varve_status rc = add_time_column(self, request->columns, err);
+    const varve_status rc = scan_ask_for_ends(&self->request, &self->series, &self->arena,
+                                              &self->columns, &self->time_column, err);
     if (rc == VARVE_OK)
         *out = &self->source;
     else

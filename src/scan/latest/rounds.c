@@ -42,8 +42,10 @@ static varve_status survey(struct rounds *rounds, varve_error *err)
 static varve_status start_round(struct rounds *rounds, varve_error *err)
 {
     const struct field *time = rounds->view->time;
-    const int64_t last = rounds->unread.last;
-    const int64_t first = rounds->first_time(rounds, last, rounds->density, rounds->growth);
+    const int64_t near = rounds->rises ? rounds->unread.first : rounds->unread.last;
+    const int64_t far = rounds->far_time(rounds, near, rounds->density, rounds->growth);
+    const int64_t first = MIN(near, far);
+    const int64_t last = MAX(near, far);
     struct parted_read *read;
     struct predicate filter;
     struct value *ends;
@@ -60,8 +62,10 @@ static varve_status start_round(struct rounds *rounds, varve_error *err)
     TRY(rounds->open(rounds, filter, &read, err));
 
     rounds->growth *= GROWTH_EACH_ROUND;
-    if (first <= rounds->unread.first)
+    if (first <= rounds->unread.first && last >= rounds->unread.last)
         rounds->enough = true;
+    else if (rounds->rises)
+        rounds->unread.first = last + 1;
     else
         rounds->unread.last = first - 1;
     return parted_read_into_source(read, &rounds->progress, &rounds->round, err);
@@ -114,7 +118,7 @@ varve_status rounds_open(struct rounds *rounds, const struct scan_request *reque
     return parted_read_from_source(&rounds->source, rounds->view->runtime, route, out, err);
 }
 
-/* The newest rows of a table, whichever series they belong to. */
+/* The newest or the oldest rows of a table, whichever series they belong to. */
 
 /* A round costs about the same for this many rows as for one. */
 #define FIRST_ROUND_ROWS 4096.0
@@ -126,11 +130,14 @@ struct newest {
     uint64_t found;
 };
 
-static int64_t first_time(struct rounds *rounds, int64_t last, double density, double growth)
+static int64_t far_time(struct rounds *rounds, int64_t near, double density, double growth)
 {
     const double rows = 2.0 * (double)((struct newest *)rounds)->wanted + FIRST_ROUND_ROWS;
 
-    return time_before_span(last, rows * growth / density);
+    const double span = rows * growth / density;
+
+    /* The complement mirrors the line of time without overflow. */
+    return rounds->rises ? ~time_before_span(~near, span) : time_before_span(near, span);
 }
 
 static varve_status open_round(struct rounds *rounds, struct predicate filter,
@@ -139,6 +146,8 @@ static varve_status open_round(struct rounds *rounds, struct predicate filter,
     struct scan_request request = ((struct newest *)rounds)->request;
 
     request.filter = filter;
+    if (request.ends.count)
+        return scan_ends_open(&request, NULL, out, err);
     return scan_open(&request, out, err);
 }
 
@@ -157,25 +166,47 @@ static void free_newest(struct rounds *rounds)
     mem_free(rounds);
 }
 
-varve_status scan_newest_open(const struct scan_request *request, uint64_t count,
+varve_status scan_newest_open(const struct scan_request *request, uint64_t count, bool oldest,
                               const varve_progress *progress, struct parted_read **out,
                               varve_error *err)
 {
+    const char *route = oldest ? "oldest-first" : "newest-first";
+    struct scan probe = {.request = *request, .view = request->view};
     struct newest *self;
 
     *out = NULL;
-    TRY(view_check_time_series(request->view, "newest rows", err));
+    TRY(view_check_time_series(request->view, "newest or oldest rows", err));
+    probe.request.any_order = false;
+
+    const varve_status rc = scan_plan_columns(&probe, err);
+    const bool goes_by_ends =
+        rc == VARVE_OK && predicate_is_true(&probe.row_filter) && (double)count <= FIRST_ROUND_ROWS;
+    const bool has_few =
+        goes_by_ends && scan_most_series(&probe) * (double)count <= FIRST_ROUND_ROWS;
+    arena_reset(&probe.arena);
+    TRY(rc);
+
+    if (goes_by_ends)
+        probe.request.ends = (struct series_ends){count, oldest, .with_ties = true};
+
+    /* The density of the whole table says little about that of a few series. */
+    if (has_few) {
+        TRY(scan_ends_open(&probe.request, progress, out, err));
+        (*out)->route = route;
+        return VARVE_OK;
+    }
     TRY(MEM_NEW(self, 1, err));
     self->rounds = (struct rounds){
         .source.schema = request->columns,
         .progress = progress ? *progress : (varve_progress){0},
-        .first_time = first_time,
+        .rises = oldest,
+        .far_time = far_time,
         .open = open_round,
         .tally = tally,
         .free = free_newest,
     };
-    self->request = *request;
+    self->request = probe.request;
     self->request.any_order = true;
     self->wanted = count;
-    return rounds_open(&self->rounds, request, "newest-first", out, err);
+    return rounds_open(&self->rounds, request, route, out, err);
 }

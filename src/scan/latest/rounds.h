@@ -1,5 +1,6 @@
-/* Reading back from the newest time in rounds, each over a longer stretch than the last, until the
- * reader has enough. A query for the newest few rows or buckets then reads little else. */
+/* Reading from one end of time in rounds, each over a longer stretch than the last, until the
+ * reader has enough. A query for the newest or oldest few rows or buckets then reads little else.
+ */
 #ifndef SCAN_LATEST_ROUNDS_H
 #define SCAN_LATEST_ROUNDS_H
 
@@ -11,9 +12,11 @@ struct rounds {
     struct batch_source source; /* Only its schema. */
     varve_progress progress;
 
-    /* The time at which a round that ends at `last` starts. `density` is a guess at the rows for
+    bool rises; /* From the oldest time on. */
+
+    /* The time to which a round reaches from `near`. `density` is a guess at the rows for
      * each unit of time; `growth` is 1 in the first round and rises. */
-    int64_t (*first_time)(struct rounds *rounds, int64_t last, double density, double growth);
+    int64_t (*far_time)(struct rounds *rounds, int64_t near, double density, double growth);
     varve_status (*open)(struct rounds *rounds, struct predicate filter, struct parted_read **out,
                          varve_error *err);
 

@@ -278,7 +278,7 @@ static varve_status form_groups(struct scan *scan, varve_error *err)
     }
     /* Reading a short series whole costs less than skipping to its last row. */
     if (joins && scan->group_count == 1)
-        scan->last_rows_only = false;
+        scan->ends_only = false;
     return VARVE_OK;
 }
 
@@ -365,6 +365,51 @@ size_t scan_find_key(const struct scan *scan, const struct field *field)
     const size_t index = view_find_sort_column(scan->view, field);
 
     return index < scan->key_count ? index : SLOT_NONE;
+}
+
+double scan_key_choices(const struct scan *scan, size_t key)
+{
+    double choices = (double)UINT32_MAX;
+
+    for (size_t i = 0; i < scan->key_filter.child_count; i++) {
+        const struct predicate *term = &scan->key_filter.children[i];
+        if (term->op == PREDICATE_IN && scan_find_key(scan, term->field) == key)
+            choices = MIN(choices, (double)term->value_count);
+    }
+    return choices;
+}
+
+double scan_most_series(const struct scan *scan)
+{
+    double product = 1;
+
+    for (size_t key = 0; key < scan->key_count; key++)
+        product *= scan_key_choices(scan, key);
+    return product;
+}
+
+varve_status scan_ask_for_ends(struct scan_request *request, const struct intern *known,
+                               struct arena *arena, struct type *columns, size_t *time_column,
+                               varve_error *err)
+{
+    static const struct buckets all_time = {0};
+    const struct type *asked = request->columns;
+    const int found = type_find_id(asked, request->view->time->id);
+
+    request->columns = columns;
+    request->any_order = false;
+    request->series_unused = false;
+    request->combines_within = &all_time;
+    request->known_series = known;
+    *columns = *asked;
+    *time_column = found < 0 ? asked->field_count : (size_t)found;
+    if (found >= 0)
+        return VARVE_OK;
+    TRY(ARENA_NEW(arena, columns->fields, asked->field_count + 1, err));
+    for (size_t i = 0; i < asked->field_count; i++)
+        columns->fields[i] = asked->fields[i];
+    columns->fields[columns->field_count++] = *request->view->time;
+    return VARVE_OK;
 }
 
 static size_t add_slot(struct scan *scan, const struct field *field)
@@ -475,7 +520,7 @@ varve_status scan_plan_columns(struct scan *scan, varve_error *err)
 
     TRY(predicate_conjoin(&scan->arena, &scan->request.filter, 1, &scan->filter, err));
     TRY(split_filter(scan, err));
-    scan->last_rows_only =
-        scan->request.last_rows_only && scan->ordered && predicate_is_true(&scan->row_filter);
+    scan->ends_only =
+        scan->request.ends.count && scan->ordered && predicate_is_true(&scan->row_filter);
     return plan_slots(scan, err);
 }

@@ -111,7 +111,7 @@ struct scan {
     struct predicate row_filter;   /* On rows, after dedup. */
     struct predicate copy_filter;  /* The terms on which all copies of a row agree. */
     struct named_series named;
-    bool last_rows_only;
+    bool ends_only;    /* Pruning goes by the `ends` of the request. */
     bool needs_series; /* Even where nothing is merged or trimmed. */
 
     struct scan_file *files;
@@ -127,6 +127,16 @@ size_t scan_find_key(const struct scan *scan, const struct field *field);
 
 /* Fills in the slots and the split filter. */
 varve_status scan_plan_columns(struct scan *scan, varve_error *err);
+
+/* No more values of a key column, and no more series, than these can pass the key filter. */
+double scan_key_choices(const struct scan *scan, size_t key);
+double scan_most_series(const struct scan *scan);
+
+/* Turns a request into one for its `ends`, with series and times, that may skip the `known` series.
+ * Its columns become `*columns`: those asked for, and time if it is not among them. */
+varve_status scan_ask_for_ends(struct scan_request *request, const struct intern *known,
+                               struct arena *arena, struct type *columns, size_t *time_column,
+                               varve_error *err);
 
 /* scan_open, for this folder's own use. */
 varve_status scan_new(const struct scan_request *request, struct scan **out, varve_error *err);

@@ -2,6 +2,7 @@
 
 #include "parquet/read/reader.h"
 #include "scan/plan/plan.h"
+#include "scan/plan/prune_ends.h"
 #include "scan/read/deletes.h"
 #include "scan/read/directory.h"
 #include "scan/read/file.h"
@@ -356,27 +357,30 @@ varve_status prune_by_statistics(const struct scan *scan, const struct scan_file
 
 /* Series. */
 
-static varve_status add_series_rows(const struct scan *scan, const struct scan_file *file,
-                                    const struct directory *directory, struct row_range indexes,
-                                    struct ranges *out, varve_error *err)
+static bool skips_known_series(const struct scan *scan)
 {
+    return scan->request.known_series && scan->request.known_series->count;
+}
+
+static varve_status add_series_rows(struct end_finder *finder, const struct directory *directory,
+                                    struct row_range indexes, struct ranges *out, varve_error *err)
+{
+    const struct scan *scan = finder->scan;
     const struct vector *series = &directory->series;
     const uint64_t base = directory->rows.start;
+    const bool skips = skips_known_series(scan);
 
-    if (!scan->last_rows_only) {
+    if (!scan->ends_only && !skips) {
         const uint32_t start = series_start(series, indexes.start);
         return ranges_add(out, base + start, series_start(series, range_end(indexes)) - start, err);
     }
-
-    const struct intern *known = scan->request.known_series;
-    const bool ends_count = scan->time_filter.last == INT64_MAX;
     for (size_t i = indexes.start; i < range_end(indexes); i++) {
-        if (known && intern_find(known, series_key(series, i), NULL))
+        if (skips && intern_find(scan->request.known_series, series_key(series, i), NULL))
             continue;
         const uint32_t start = series_start(series, i);
         struct row_range rows = {base + start, series_end(series, i) - start};
-        if (ends_count)
-            rows = deletes_last_live(file, rows);
+        if (scan->ends_only)
+            TRY(end_finder_narrow(finder, &rows, err));
         TRY(ranges_add(out, rows.start, rows.count, err));
     }
     return VARVE_OK;
@@ -385,6 +389,7 @@ static varve_status add_series_rows(const struct scan *scan, const struct scan_f
 static varve_status keep_series(const struct scan *scan, struct scan_file *file, varve_error *err)
 {
     const struct directory *directory = NULL;
+    struct end_finder finder = {scan, file};
     struct ranges indexes = {0};
     struct ranges kept = {0};
     varve_status rc = VARVE_OK;
@@ -398,14 +403,27 @@ static varve_status keep_series(const struct scan *scan, struct scan_file *file,
         indexes.count = 0;
         TRY_DONE(directory_match(scan, directory, &file->rows, &indexes, err));
         for (size_t i = 0; i < indexes.count; i++)
-            TRY_DONE(add_series_rows(scan, file, directory, indexes.items[i], &kept, err));
+            TRY_DONE(add_series_rows(&finder, directory, indexes.items[i], &kept, err));
     }
     TRY_DONE(ranges_intersect(&file->rows, &kept, err));
 done:
     ranges_reset(&kept);
     ranges_reset(&indexes);
+    end_finder_reset(&finder);
     directory_release(directory);
     return rc;
+}
+
+/* For a table without a series key. */
+static varve_status keep_end(const struct scan *scan, struct scan_file *file, varve_error *err)
+{
+    struct end_finder finder = {scan, file};
+    struct row_range rows = {0, parquet_file_rows(file->parquet)};
+    const varve_status rc = end_finder_narrow(&finder, &rows, err);
+
+    end_finder_reset(&finder);
+    TRY(rc);
+    return ranges_intersect(&file->rows, &(struct ranges){&rows, rows.count > 0}, err);
 }
 
 varve_status prune_rows(const struct scan *scan, struct scan_file *file,
@@ -418,15 +436,8 @@ varve_status prune_rows(const struct scan *scan, struct scan_file *file,
         TRY(deletes_load(scan, file, err));
     if (!file->sorted || file->rows.count == 0)
         return VARVE_OK;
-    if (scan->key_count && (scan->last_rows_only || !predicate_is_true(&scan->key_filter)))
+    if (scan->key_count &&
+        (scan->ends_only || skips_known_series(scan) || !predicate_is_true(&scan->key_filter)))
         return keep_series(scan, file, err);
-
-    if (scan->last_rows_only && scan->time_filter.last == INT64_MAX) {
-        struct row_range last = {0};
-        for (size_t i = file->rows.count; i-- > 0 && last.count == 0;)
-            last = deletes_last_live(file, file->rows.items[i]);
-        file->rows.items[0] = last;
-        file->rows.count = last.count;
-    }
-    return VARVE_OK;
+    return scan->ends_only ? keep_end(scan, file, err) : VARVE_OK;
 }

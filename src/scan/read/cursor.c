@@ -176,8 +176,6 @@ static varve_status pick_by_time(struct cursor *cursor, varve_error *err)
             start = times_lower_bound(times, start, end, wanted.first);
         if (times[end - 1] > wanted.last)
             end = times_lower_bound(times, start, end, wanted.last + 1);
-        if (scan->last_rows_only && start < end)
-            start = end - 1;
         TRY(ranges_add(&cursor->picks, start, end - start, err));
     }
     return VARVE_OK;

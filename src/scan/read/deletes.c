@@ -229,15 +229,6 @@ struct row_range deletes_first_live(const struct scan_file *file, struct row_ran
                               bitmap_find(file->deleted, start, range_end(rows), true) - start};
 }
 
-struct row_range deletes_last_live(const struct scan_file *file, struct row_range rows)
-{
-    for (uint64_t end = range_end(rows); end > rows.start; end--) {
-        if (!row_is_deleted(file, end - 1))
-            return (struct row_range){end - 1, 1};
-    }
-    return (struct row_range){rows.start, 0};
-}
-
 /* Equality deletes. The rows of delete files that compare the same columns gather in one set, as
  * keys, and the data file is matched against it whenever it is full and at the end. */
 

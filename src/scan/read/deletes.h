@@ -23,7 +23,4 @@ static inline bool row_is_deleted(const struct scan_file *file, uint64_t row)
 /* The first stretch of `rows` with no deleted row; empty, and at their end, if there is none. */
 struct row_range deletes_first_live(const struct scan_file *file, struct row_range rows);
 
-/* The last row of `rows` that is not deleted; empty if there is none. */
-struct row_range deletes_last_live(const struct scan_file *file, struct row_range rows);
-
 #endif

@@ -162,6 +162,9 @@ static varve_status start_part(struct scan_reader *reader, size_t part, varve_er
     const size_t share = part_memory(scan->view->runtime) / 2 / reader->cursor_count;
     const size_t for_rows = share - MIN(scan->slot_count * COLUMN_READER_BYTES, share / 2);
     reading->window_rows = MIN(MAX(for_rows / scan->row_bytes, MIN_WINDOW_ROWS), useful);
+    if (scan->request.expected_rows && predicate_is_true(&scan->row_filter))
+        reading->window_rows =
+            MIN(reading->window_rows, MAX(scan->request.expected_rows, MERGED_WINDOW_ROWS));
     reading->frugal = reader->cursor_count > 1 && share / PAGE_BYTES_GUESS < scan->slot_count / 4;
     share_bytes(reader);
     reader->reading.merging = reader->cursor_count > 1 || reader->cursors[0].resorted;

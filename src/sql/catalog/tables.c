@@ -17,9 +17,9 @@ const char *table_switch_name(enum table_switch which)
 {
     static const char *const names[SWITCH_COUNT] = {
         [SWITCH_FILTER_PUSHDOWN] = "filter-pushdown", [SWITCH_LAST_VALUES] = "last-values-routing",
-        [SWITCH_NEWEST_FIRST] = "newest-first",       [SWITCH_AGGREGATE] = "aggregate-routing",
-        [SWITCH_JOIN_PRUNING] = "join-pruning",       [SWITCH_DIRECT_RESULTS] = "direct-results",
-        [SWITCH_FLATTEN] = "flatten-queries",
+        [SWITCH_NEWEST_FIRST] = "newest-first",       [SWITCH_SORTED_READS] = "sorted-reads",
+        [SWITCH_AGGREGATE] = "aggregate-routing",     [SWITCH_JOIN_PRUNING] = "join-pruning",
+        [SWITCH_DIRECT_RESULTS] = "direct-results",   [SWITCH_FLATTEN] = "flatten-queries",
     };
 
     return names[which];
@@ -308,7 +308,7 @@ static varve_status read_switches(struct pin *pin, varve_error *err)
     for (size_t i = 0; i < pin->schema.field_count; i++) {
         if (pin->schema.fields[i].name[0] == '#')
             pin->switches[SWITCH_LAST_VALUES] = pin->switches[SWITCH_NEWEST_FIRST] =
-                pin->switches[SWITCH_AGGREGATE] = false;
+                pin->switches[SWITCH_SORTED_READS] = pin->switches[SWITCH_AGGREGATE] = false;
     }
     return VARVE_OK;
 }

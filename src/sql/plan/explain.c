@@ -118,8 +118,7 @@ void explain_binding(const struct binding *binding, struct buf *out)
 {
     const varve_filter filter = binding_filter(binding);
     const struct pin *pin = find_pin(binding);
-    const char *route =
-        read_mode_name(binding->mode == READ_LATEST ? READ_LATEST_WHERE : binding->mode);
+    const char *route = ends_expected_route(binding);
 
     buf_put_format(out, "%s: route ", binding->table);
     if (binding->filter_left_over)

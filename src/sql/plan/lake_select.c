@@ -200,6 +200,7 @@ json_t *lake_select_make_read(const struct lake_select *select, const struct rou
         !add_names(arguments, "column_names", route->column_names) ||
         !add_aggregates(arguments, route->aggregates) ||
         !add_expression(arguments, "newest", route->newest) ||
+        !add_expression(arguments, "ends", route->ends) ||
         !add_expression(arguments, "bucket", route->bucket) ||
         !add_expression(arguments, "origin", route->origin) ||
         !add_expression(arguments, "zone", route->zone) ||

@@ -51,6 +51,7 @@ struct route {
     json_t
         *aggregates; /* For each, three expressions of text: its function, column and argument. */
     json_t *newest;  /* An expression, like the next. */
+    json_t *ends;
     json_t *bucket;
     json_t *origin;
     json_t *zone;

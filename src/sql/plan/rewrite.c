@@ -9,11 +9,6 @@ static rewrite_rule *const filtering[] = {flatten_scalars};
 
 /* Where several fit a node, the first wins. */
 static rewrite_rule *const rules[] = {
-    rewrite_first_row_number,
-    rewrite_first_row_number_outside,
-    rewrite_distinct_on,
-    rewrite_latest_aggregates,
-    rewrite_newest_rows,
     rewrite_grouped,
     rewrite_joins,
 };
@@ -25,6 +20,7 @@ struct rewriter {
     rewrite_rule *const *rules;
     size_t rule_count;
     bool stops_at_first;
+    rewrite_rule *outside_in; /* Is offered each SELECT before those inside it. May be NULL. */
     bool changed;
 };
 
@@ -80,6 +76,8 @@ static varve_status visit(struct rewriter *rewriter, json_t *node, varve_error *
     json_t *items_before = json_deep_copy(json_object_get(node, "select_list"));
     if (!items_before)
         return error_no_memory(err);
+    if (rewriter->outside_in)
+        TRY_DONE(rewriter->outside_in(rewriter->sql, node, &rewriter->changed, err));
     TRY_DONE(visit_inside(rewriter, node, err));
     TRY_DONE(rewrite_keep_names(rewriter->sql, items_before, node, err));
     for (size_t i = 0; i < rewriter->rule_count && !(changed && rewriter->stops_at_first); i++)
@@ -99,7 +97,7 @@ varve_status rewrite_all(varve_sql *sql, json_t *root, bool *changed, varve_erro
     struct rewriter passes[] = {
         {sql, flatten_with, flattening, COUNT_OF(flattening)},
         {sql, NULL, filtering, COUNT_OF(filtering)},
-        {sql, NULL, rules, COUNT_OF(rules), true},
+        {sql, NULL, rules, COUNT_OF(rules), true, rewrite_ends},
     };
 
     *changed = false;

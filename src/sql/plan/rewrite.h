@@ -26,11 +26,9 @@ rewrite_rule flatten_scalars;
 /* Whether a query only projects and filters. */
 bool flatten_takes(json_t *select);
 
-rewrite_rule rewrite_first_row_number;
-rewrite_rule rewrite_first_row_number_outside;
-rewrite_rule rewrite_distinct_on;
-rewrite_rule rewrite_latest_aggregates;
-rewrite_rule rewrite_newest_rows;
+/* This is offered a node before those inside it, which it needs as they were written. */
+rewrite_rule rewrite_ends;
+
 rewrite_rule rewrite_grouped;
 rewrite_rule rewrite_joins;
 

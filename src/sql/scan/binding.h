@@ -15,13 +15,13 @@
 #define SQL_SCAN_BINDING_H
 
 #include "sql/catalog/tables.h"
+#include "sql/scan/ends.h"
 #include "varve/aggregate.h"
 
 enum read_mode {
     READ_ALL,
     READ_LATEST,        /* What latest() gives: filters apply afterwards. */
-    READ_LATEST_WHERE,  /* At least the newest row of each series among those that pass WHERE. */
-    READ_NEWEST_WHERE,  /* At least the newest so many of those. */
+    READ_LATEST_WHERE,  /* At least the `ends` of the rows that pass WHERE. */
     READ_GROUPED_WHERE, /* Aggregates of those. */
     READ_TO_CHANGE,     /* All rows, with their addresses as two more columns. */
     READ_MODE_COUNT
@@ -52,6 +52,7 @@ struct binding {
     uint64_t newest;       /* Rows, or for READ_GROUPED_WHERE buckets. */
     const char **not_null; /* READ_LATEST_WHERE holds only if these have no null in its rows. */
     size_t not_null_count;
+    struct ends_read ends;
     varve_aggregate_options grouping;
 
     /* See zone_edges.h. In a zone, a day need not be 24 hours. */

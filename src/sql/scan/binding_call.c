@@ -14,6 +14,7 @@ enum argument {
     ARGUMENT_AGGREGATES, /* JSON names: a function, its column or "", its argument or "", and so on.
                           */
     ARGUMENT_NEWEST,
+    ARGUMENT_ENDS, /* JSON; see ends.h. */
     ARGUMENT_BUCKET,
     ARGUMENT_ORIGIN,
     ARGUMENT_ZONE,
@@ -36,6 +37,7 @@ static const struct {
     [ARGUMENT_COLUMNS] = {"column_names", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_AGGREGATES] = {"aggregates", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_NEWEST] = {"newest", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
+    [ARGUMENT_ENDS] = {"ends", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_BUCKET] = {"bucket", DUCKDB_V2_LOGICAL_TYPE_ID_INTERVAL},
     [ARGUMENT_ORIGIN] = {"origin", DUCKDB_V2_LOGICAL_TYPE_ID_TIMESTAMP_TZ},
     [ARGUMENT_ZONE] = {"zone", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
@@ -54,7 +56,6 @@ const char *read_mode_name(enum read_mode mode)
         [READ_ALL] = "scan",
         [READ_LATEST] = "latest",
         [READ_LATEST_WHERE] = "last-values",
-        [READ_NEWEST_WHERE] = "newest-first",
         [READ_GROUPED_WHERE] = "aggregate",
         [READ_TO_CHANGE] = "change",
     };
@@ -185,6 +186,15 @@ static varve_status read_newest(struct call *call, varve_error *err)
         return bad_argument(ARGUMENT_NEWEST, err);
     call->binding->newest = (uint64_t)rows;
     return VARVE_OK;
+}
+
+static varve_status read_ends(struct call *call, varve_error *err)
+{
+    struct binding *binding = call->binding;
+    const char *text;
+
+    TRY(read_text(call, ARGUMENT_ENDS, &text, err));
+    return text ? ends_parse(binding->sql, text, &binding->arena, &binding->ends, err) : VARVE_OK;
 }
 
 static varve_status read_bucket(struct call *call, varve_error *err)
@@ -426,11 +436,12 @@ static varve_status read_values(struct call *call, varve_error *err)
     binding->may_be_direct = call->pin->switches[SWITCH_DIRECT_RESULTS];
 
     TRY(read_mode(call, err));
-    if (binding->mode == READ_NEWEST_WHERE ||
+    if (binding->mode == READ_LATEST_WHERE ||
         (binding->mode == READ_GROUPED_WHERE && call->values[ARGUMENT_NEWEST]))
         TRY(read_newest(call, err));
     if (binding->mode == READ_LATEST_WHERE)
         TRY(read_names(call, ARGUMENT_COLUMNS, &binding->not_null, &binding->not_null_count, err));
+    TRY(read_ends(call, err));
     TRY(add_columns(call, err));
     TRY(read_link(call, ARGUMENT_TAKES_KEYS, &binding->takes_keys, err));
     return read_link(call, ARGUMENT_GIVES_KEYS, &binding->gives_keys, err);

@@ -433,6 +433,8 @@ static varve_status offer(struct translator *translator, idx_t index)
         binding->filter_left_over |= must_come_first(translator, expression);
         if (binding->filter_left_over && binding->mode == READ_GROUPED_WHERE)
             return binding_refuse_groups(translator->err);
+        if (binding->filter_left_over && binding->ends.is_exact)
+            return ends_refuse(translator->err);
         return VARVE_OK;
     }
     TRY(rc);

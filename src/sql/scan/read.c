@@ -2,7 +2,6 @@
 
 #include "base/mem.h"
 #include "base/runtime.h"
-#include "column/arrow/stream.h"
 #include "sql/plan/join_keys.h"
 #include "sql/plan/zone_edges.h"
 
@@ -30,43 +29,6 @@ static bool filter_is_left_over(const struct binding *binding, const idx_t *want
     return false;
 }
 
-static varve_status stream_has_nulls(struct ArrowArrayStream *stream, bool *found, varve_error *err)
-{
-    while (!*found) {
-        struct ArrowArray batch = {0};
-
-        TRY(arrow_stream_check(stream, stream->get_next(stream, &batch), err));
-        if (!batch.release)
-            break;
-        for (int64_t i = 0; i < batch.n_children; i++)
-            *found |= batch.children[i]->null_count != 0;
-        batch.release(&batch);
-    }
-    return VARVE_OK;
-}
-
-static varve_status latest_has_nulls(const struct binding *binding, varve_view *view, bool *found,
-                                     varve_error *err)
-{
-    const varve_filter filter = binding_filter(binding);
-    const varve_scan_options options = {.struct_size = sizeof options,
-                                        .columns = binding->not_null,
-                                        .column_count = binding->not_null_count,
-                                        .filter = &filter,
-                                        .latest = true};
-    struct ArrowArrayStream stream = {0};
-    varve_scan *scan = NULL;
-    varve_status rc;
-
-    TRY(varve_scan_open(view, &options, &scan, err));
-    TRY_DONE(varve_scan_stream(scan, &stream, err));
-    rc = stream_has_nulls(&stream, found, err);
-    stream.release(&stream);
-done:
-    varve_scan_close(scan);
-    return rc;
-}
-
 static size_t find_name(const char *const *names, size_t count, const char *name)
 {
     size_t i = 0;
@@ -76,8 +38,8 @@ static size_t find_name(const char *const *names, size_t count, const char *name
     return i;
 }
 
-static varve_status open_rows(const struct binding *binding, varve_view *view, const idx_t *wanted,
-                              struct read *read, varve_error *err)
+static varve_status open_rows(const struct binding *binding, const struct pin *pin,
+                              const idx_t *wanted, struct read *read, varve_error *err)
 {
     varve_filter conditions[2] = {binding_filter(binding)};
     const varve_filter both = {.children = conditions, .child_count = 2};
@@ -85,17 +47,11 @@ static varve_status open_rows(const struct binding *binding, varve_view *view, c
                                   .filter = conditions,
                                   .any_order = true,
                                   .progress = progress_of(binding, read)};
-    bool needs_all_rows = filter_is_left_over(binding, wanted, read->column_count);
     struct join_keys keys = {0};
     const char **names = NULL;
     varve_status rc;
 
-    if (!needs_all_rows && binding->not_null_count)
-        TRY(latest_has_nulls(binding, view, &needs_all_rows, err));
-    if (!needs_all_rows) {
-        options.latest = binding->mode == READ_LATEST || binding->mode == READ_LATEST_WHERE;
-        options.newest = binding->newest;
-    }
+    options.latest = binding->mode == READ_LATEST;
     options.dictionary_keys = !read->is_direct && !options.latest;
     options.dictionary_entries = options.dictionary_keys ? DUCK_CHUNK_ROWS / 4 : 0;
 
@@ -119,7 +75,9 @@ static varve_status open_rows(const struct binding *binding, varve_view *view, c
             names[options.column_count++] = name;
     }
     options.columns = names;
-    rc = varve_scan_open(view, &options, &read->scan, err);
+    rc = binding->mode == READ_LATEST_WHERE || binding->ends.order_count
+             ? ends_open(binding, pin, wanted, read->column_count, options, &read->scan, err)
+             : varve_scan_open(pin->view, &options, &read->scan, err);
 done:
     mem_free(names);
     join_keys_reset(&keys);
@@ -231,7 +189,7 @@ varve_status read_open(struct binding *binding, const idx_t *wanted, size_t coun
         return open_addressed(binding, pin->view, wanted, out, err);
     if (binding->mode == READ_GROUPED_WHERE)
         return open_groups(binding, pin, wanted, out, err);
-    return open_rows(binding, pin->view, wanted, out, err);
+    return open_rows(binding, pin, wanted, out, err);
 }
 
 void read_reset(struct read *read)

@@ -128,6 +128,7 @@ struct contract {
     enum filter_pushdown filter_pushdown;
     bool in_list_pruning;
     bool newest_first;
+    bool sorted_reads;
     bool last_values_routing;
     bool aggregate_routing;
     bool join_pruning;

@@ -216,7 +216,11 @@ static const struct setting settings[] = {
      .meaning = "Whether long IN lists are used to skip files and pages."},
     {TIMELAKE("newest-first", "newest_first", newest_first), .scope = SCOPE_SESSION,
      .kind = SETTING_BOOL, .fallback = "true",
-     .meaning = "Whether a query for the newest rows may stop before it has read the older ones."},
+     .meaning =
+         "Whether a query for the newest or oldest rows may stop before it has read the rest."},
+    {VARVE("sorted-reads", sorted_reads), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
+     .fallback = "true",
+     .meaning = "Whether SQL's ORDER BY may rely on the order in which rows are stored."},
     {VARVE("last-values-routing", last_values_routing), .scope = SCOPE_SESSION,
      .kind = SETTING_BOOL, .fallback = "true",
      .meaning = "Whether SQL that asks for the latest row of each series is answered from the "

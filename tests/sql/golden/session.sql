@@ -40,6 +40,7 @@ EXPLAIN SELECT k, avg(v) FROM a.b WHERE v % 2 = 0 GROUP BY k;
 --> a.b: route scan
 EXPLAIN ANALYZE FROM a.b ORDER BY ts DESC LIMIT 5;
 --> a.b: route newest-first
+--> a.b: only the last rows can matter to LIMIT
 EXPLAIN (FORMAT json) FROM latest('a.b') WHERE k = 'x' AND v = 1;
 --> a.b: route last-values; filter k IN ('x')
 SET varve.filter_pushdown = false; EXPLAIN FROM a.b WHERE v = 2;

@@ -140,7 +140,7 @@ static void check_newest(struct trial *trial)
     struct parted_read *read;
     int64_t oldest = INT64_MAX;
 
-    assert_ok(scan_newest_open(&request, wanted, NULL, &read, &err));
+    assert_ok(scan_newest_open(&request, wanted, false, NULL, &read, &err));
     const struct model_rows rows = model_read(read);
     assert_true(rows.count >= MIN(wanted, trial->expected.count));
     for (size_t i = 0; i < rows.count; i++)
