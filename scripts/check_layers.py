@@ -31,7 +31,7 @@ LAYERS = {
 
 # What is built on libvarve's public API.
 CLIENTS = {
-    "sql": ["duck", "catalog", "statement", "plan", "scan", "function"],
+    "sql": ["duck", "catalog", "statement", "plan", "expand", "scan", "function"],
     "stream": ["kafka", "iggy", "mqtt"],
     "serve": ["http", "postgres", "catalog"],
     "cli": ["verb", "render"],
@@ -63,6 +63,7 @@ MAIN_HEADERS = {
     "scan/read": "cursor.h",
     "sql": "session.h",
     "sql/catalog": "names.h",
+    "sql/expand": "../plan/expand.h",
     "sql/function": "functions.h",
     "sql/scan": "binding.h",
     "stream": "source.h",

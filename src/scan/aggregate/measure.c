@@ -274,6 +274,21 @@ void measure_follow(const struct measure_call *call, struct measure_state *state
     }
 }
 
+double measure_within_step(const struct measure_call *call, struct reading from, struct reading to,
+                           int64_t start, int64_t end)
+{
+    struct measure_state state = {0};
+    double number = 0;
+
+    step(call->rule, call, &state, reading_at(call, from, to, start));
+    step(call->rule, call, &state, reading_at(call, from, to, end));
+    if (call->rule == RULE_GAPS)
+        state.total =
+            share(call, from.time, to.time, &(struct measure_setting){.start = start, .end = end});
+    measure_number(call, &state, &number);
+    return number;
+}
+
 bool measure_reach(const struct measure_call *call, const struct measure_state *beside,
                    bool is_before, int64_t *time)
 {

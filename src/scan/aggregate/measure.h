@@ -58,6 +58,13 @@ static inline bool measure_follows(const struct measure *measure)
     return measure->rule != RULE_EXTREMES && measure != &MEASURES[MEASURE_COUNTER_STATE];
 }
 
+/* Whether the two readings around a time bucket that has none give it a figure. */
+static inline bool measure_spans_buckets(const struct measure *measure)
+{
+    return measure->rule == RULE_HELD_AREA || measure->rule == RULE_IN_STATE ||
+           measure->rule == RULE_GAPS;
+}
+
 /* Whether the scan turns values of this type into doubles just as SQL does. */
 static inline bool measure_reads_type(const struct measure *measure, const struct type *type)
 {
@@ -134,6 +141,11 @@ struct measure_setting {
  * only be finished. For measures that follow. */
 void measure_follow(const struct measure_call *call, struct measure_state *state,
                     const struct measure_setting *setting);
+
+/* The figure of a bucket that lies wholly within the step between two readings, for a measure that
+ * spans buckets. `end` is the first time that is not in it. */
+double measure_within_step(const struct measure_call *call, struct reading from, struct reading to,
+                           int64_t start, int64_t end);
 
 /* `beside` is the settled state of the readings of some time just before a bucket, or just after.
  * If it has readings, `*time` is the furthest that matters to the bucket. False if readings

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "base/mem.h"
-#include "scan/aggregate/measure.h"
+#include "scan/aggregate/measure_decay.h"
 
 struct builtin {
     const char *name;
@@ -28,7 +28,8 @@ enum builtin_kind builtin_kind(const char *name)
 
     if (found)
         return found->kind;
-    if (measure_find(name) || strcasecmp(name, "value_at") == 0)
+    if (measure_find(name) || strcasecmp(name, "value_at") == 0 ||
+        strcasecmp(name, DECAY_FUNCTION) == 0)
         return BUILTIN_AGGREGATE;
     if (strncasecmp(name, "opc_ua_", strlen("opc_ua_")) == 0 ||
         strncasecmp(name, "opc_da_", strlen("opc_da_")) == 0 ||

@@ -116,6 +116,11 @@ bool tree_integer(const json_t *expression, int64_t *out)
     return true;
 }
 
+bool tree_is_null(const json_t *expression)
+{
+    return literal_text(expression, "NULL_LITERAL") != NULL;
+}
+
 const char *tree_string(const json_t *expression)
 {
     return literal_text(expression, "STRING");
@@ -329,6 +334,11 @@ static json_t *make_constant(const char *kind, const char *text)
 json_t *tree_make_string(const char *text)
 {
     return make_constant("STRING", text);
+}
+
+json_t *tree_make_null(void)
+{
+    return make_constant("NULL_LITERAL", "");
 }
 
 json_t *tree_make_integer(int64_t value)

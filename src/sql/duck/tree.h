@@ -34,6 +34,9 @@ bool tree_is(const json_t *node, const char *type);
 bool tree_is_class(const json_t *node, const char *class);
 bool tree_integer(const json_t *expression, int64_t *out);
 
+/* Whether it is the constant NULL. */
+bool tree_is_null(const json_t *expression);
+
 /* The text of a string constant, or NULL. */
 const char *tree_string(const json_t *expression);
 
@@ -84,6 +87,7 @@ enum verdict tree_judge_pure(json_t *node, void *context);
 json_t *tree_make_column(const char *name);
 json_t *tree_make_qualified(const char *table, const char *name); /* `table` may be "". */
 json_t *tree_make_string(const char *text);
+json_t *tree_make_null(void);
 json_t *tree_make_integer(int64_t value);
 json_t *tree_make_cast(json_t *value, const char *type);
 json_t *tree_make_call(const char *name, json_t *argument);

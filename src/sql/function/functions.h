@@ -8,12 +8,19 @@
 /* The aggregates of scan/aggregate/measure.h. */
 varve_status measures_register(struct engine *engine, varve_error *err);
 
-/* Fails unless this argument is of a type that they take as a time. */
+varve_status ewma_register(struct engine *engine, varve_error *err);
+
+/* Fails unless this argument of `function` is of a type that they take as a time. */
 varve_status measures_check_time(duckdb_v2_function_bind_info_handle info, idx_t index,
-                                 varve_error *err);
+                                 const char *function, int64_t *units_per_second, varve_error *err);
+
+/* Adds the text of the argument `name`, or fails if it is not a constant. */
+varve_status measures_read_constant(duckdb_v2_function_bind_info_handle info, idx_t index,
+                                    const char *function, const char *name, struct buf *out,
+                                    varve_error *err);
 
 /* The scalars that finish states: counter_diff_after, counter_rate_after and those which
- * expand_steps.c writes. */
+ * expand/steps.c writes. */
 varve_status steps_register(struct engine *engine, varve_error *err);
 
 /* The argument "#gives" of a function over steps. A call that expand.h has not seen could lose the
@@ -84,6 +91,27 @@ struct cast_run {
 
 varve_status cast_run_read(duckdb_v2_cast_function_exec_info_handle info, struct cast_run *out,
                            varve_error *err);
+
+/* In a zone, DuckDB's time_bucket counts hours from a midnight in winter. These, in SQL, go by the
+ * local clock for the widths that divide a day into several hours each. DuckDB takes a local time
+ * that comes twice for the later, so the moment before it is asked for too. */
+#define LOCAL_SHIFT(width, time, zone) "time_bucket(" width ", timezone(" zone ", " time "))"
+#define SHIFT_BUCKET(width, time, zone)                                       \
+    "least(timezone(" zone                                                    \
+    ", " LOCAL_SHIFT(width, time, zone) "), timezone(" zone ", " LOCAL_SHIFT( \
+        width, time, zone) " - to_microseconds(1)) + to_microseconds(1))"
+#define IS_SHIFT(width, third)                                                         \
+    "(typeof(" third ") = 'VARCHAR' AND day(" width "::INTERVAL) = 0 AND epoch(" width \
+    "::INTERVAL) / 3600 IN (2, 3, 4, 6, 8, 12, 24))"
+
+/* The same for any arguments of time_bucket. */
+#define PLAIN_BUCKET(width, time, third) "time_bucket(" width ", " time ", " third ")"
+#define ANY_BUCKET(width, time, third)                                                 \
+    "CASE WHEN " IS_SHIFT(width, third) " THEN cast_to_type(" SHIFT_BUCKET(            \
+        width, time "::TIMESTAMPTZ",                                                   \
+        third "::VARCHAR") ", " PLAIN_BUCKET(width, time, third) ") "                  \
+                                                                 "ELSE " PLAIN_BUCKET( \
+                                                                     width, time, third) " END"
 
 /* Makes those of the functions written in SQL that a statement may call. */
 varve_status macros_provide(varve_sql *sql, const char *text, varve_error *err);

@@ -7,15 +7,18 @@
 #include "sql/catalog/listing.h"
 #include "sql/scan/function.h"
 
-/* The buckets of times that lie closer together than the shortest day, so that the result agrees
+/* The buckets of times that lie closer together than the shortest bucket, so that the result agrees
  * with time_bucket in any zone. */
-#define TIME_BUCKETS(more, times)                                                            \
-    "(width, start, stop" more ") AS TABLE "                                                 \
-    "(SELECT DISTINCT time_bucket(width::INTERVAL, make_timestamptz(greatest(least(\"#t\", " \
-    "epoch_us(stop::TIMESTAMPTZ) - 1), epoch_us(start::TIMESTAMPTZ)))" more ") AS bucket "   \
-    "FROM (SELECT " times " AS \"#t\" FROM range(epoch_us(start::TIMESTAMPTZ), "             \
-    "epoch_us(stop::TIMESTAMPTZ) + 2 * " STRIDE ", " STRIDE ") AS samples(\"#us\")) "        \
+#define TIME_BUCKETS(more, bucket, times, stride)                                                \
+    "(width, start, stop" more ") AS TABLE (SELECT DISTINCT " bucket " AS bucket "               \
+    "FROM (SELECT make_timestamptz(greatest(least(" times ", epoch_us(stop::TIMESTAMPTZ) - 1), " \
+    "epoch_us(start::TIMESTAMPTZ))) AS \"#t\" FROM range(epoch_us(start::TIMESTAMPTZ), "         \
+    "epoch_us(stop::TIMESTAMPTZ) + 2 * " STRIDE ", " stride ") AS samples(\"#us\")) "            \
     "WHERE start::TIMESTAMPTZ < stop::TIMESTAMPTZ ORDER BY bucket)"
+#define IN_UTC TIME_BUCKETS("", "time_bucket(width::INTERVAL, \"#t\")", SAMPLE, STRIDE)
+#define WITH_ORIGIN                                                                                \
+    TIME_BUCKETS(", origin", ANY_BUCKET("width::INTERVAL", "\"#t\"", "origin"), SAMPLE_AND_STRAYS, \
+                 STRIDE " // if(" IS_SHIFT("width", "origin") ", 2, 1)")
 #define SAMPLE "\"#us\""
 
 /* Near a day whose midnight the clocks skip, time_bucket starts a bucket of days an hour late, and
@@ -45,7 +48,7 @@ static const struct {
 } macros[] = {
     {"latest",
      "(table_name) AS TABLE FROM " SCAN_FUNCTION "(name := table_name, mode := 'latest')"},
-    {"time_buckets", TIME_BUCKETS("", SAMPLE) ", " TIME_BUCKETS(", origin", SAMPLE_AND_STRAYS)},
+    {"time_buckets", IN_UTC ", " WITH_ORIGIN},
     {"value_at", "(t, v, moment) AS arg_max(v, CASE WHEN t <= moment THEN row(t, v) END)"},
     {"opc_ua_good", "(code) AS " UA_GOOD},
     {"opc_ua_uncertain", "(code) AS " UA_UNCERTAIN},

@@ -114,11 +114,13 @@ static varve_status find_time_type(duckdb_v2_function_bind_info_handle info, idx
 }
 
 varve_status measures_check_time(duckdb_v2_function_bind_info_handle info, idx_t index,
-                                 varve_error *err)
+                                 const char *function, int64_t *units_per_second, varve_error *err)
 {
     const struct time_type *time;
 
-    return find_time_type(info, index, "a function over steps", &time, err);
+    TRY(find_time_type(info, index, function, &time, err));
+    *units_per_second = time->units_per_second;
+    return VARVE_OK;
 }
 
 /* The arguments that are given by name follow the others: "#order", "#series" and "#gives". */
@@ -147,15 +149,14 @@ static varve_status read_gives(duckdb_v2_function_bind_info_handle info,
     return rc;
 }
 
-static varve_status read_argument(duckdb_v2_function_bind_info_handle info,
-                                  const struct measure *measure, struct buf *out, varve_error *err)
+varve_status measures_read_constant(duckdb_v2_function_bind_info_handle info, idx_t index,
+                                    const char *function, const char *name, struct buf *out,
+                                    varve_error *err)
 {
     duck_value value = NULL;
 
-    if (DUCK(NULL, function_bind_get_arg_value, info, 1 + measure_takes_values(measure), &value) !=
-        VARVE_OK)
-        return error_set(err, VARVE_INVALID, "the %s of %s must be a constant", measure->argument,
-                         measure->name);
+    if (DUCK(NULL, function_bind_get_arg_value, info, index, &value) != VARVE_OK)
+        return error_set(err, VARVE_INVALID, "the %s of %s must be a constant", name, function);
     const varve_status rc = duck_value_text(value, out, err);
     duckdb_v2_value_destroy(&value);
     return rc;
@@ -257,7 +258,8 @@ static varve_status bind_measure(duckdb_v2_function_bind_info_handle info,
                          "time_in_state(ts, mode = 'run')",
                          measure->name);
     if (measure->argument)
-        TRY_DONE(read_argument(info, measure, &argument, err));
+        TRY_DONE(measures_read_constant(info, 1 + measure_takes_values(measure), measure->name,
+                                        measure->argument, &argument, err));
     TRY_DONE(MEM_NEW(bound, 1, err));
     pthread_mutex_init(&bound->lock, NULL);
     bound->values = values;

@@ -1,11 +1,11 @@
 /* The scalars that take the states of the functions over steps. Those whose names start with varve_
- * are written by expand_steps.c and expand_guards.c. */
+ * are written by expand/steps.c, expand/guards.c and gapfill.c. */
 #include "sql/function/functions.h"
 
 #include "base/mem.h"
 #include "base/time_text.h"
 
-#define MAX_PARAMETERS 5
+#define MAX_PARAMETERS 6
 
 void group_steps_join(struct group_steps *steps, const struct group_steps *other)
 {
@@ -213,6 +213,52 @@ static varve_status finish_steps(const duckdb_v2_vector_view *views, size_t row,
     return append_number(out, is_known, number, err);
 }
 
+/* Between units that are powers of ten. False if the time does not fit. */
+static bool refine(int64_t *time, int64_t units_per_second, int64_t finer)
+{
+    return !__builtin_mul_overflow(*time, finer / units_per_second, time);
+}
+
+/* The figure of a bucket without readings. The arguments are a measure, its argument, the states
+ * from counter_state of the buckets on either side, and the edges in microseconds. */
+static varve_status between_readings(const duckdb_v2_vector_view *views, size_t row,
+                                     struct vector *out, varve_error *err)
+{
+    struct counter_summary before;
+    struct counter_summary after;
+    struct measure_call call;
+    char argument[TIME_TEXT_SIZE] = "";
+    int64_t id = 0;
+    int64_t start = 0;
+    int64_t end = 0;
+    size_t slot;
+    bool found[2];
+
+    TRY(read_bytes(&views[2], row, &before, sizeof before, &found[0], err));
+    TRY(read_bytes(&views[3], row, &after, sizeof after, &found[1], err));
+    if (!found[0] || !found[1] || before.last.time >= after.first.time ||
+        !duck_view_integer(&views[0], row, &id) || !duck_view_find(&views[1], row, &slot) ||
+        !duck_view_integer(&views[4], row, &start) || !duck_view_integer(&views[5], row, &end))
+        return vector_append_nulls(out, 1, err);
+
+    const struct slice text = duck_view_bytes(&views[1], slot);
+    const int64_t units = MAX(before.units_per_second, US_PER_SECOND);
+    if (id < 0 || id >= MEASURE_COUNT || !measure_spans_buckets(&MEASURES[id]) ||
+        before.units_per_second < 1 || units > NS_PER_SECOND || text.length >= sizeof argument)
+        return error_set(err, VARVE_INVALID, "these are not the readings around a bucket");
+    memcpy(argument, text.data, text.length);
+    TRY(measure_bind(&call, &MEASURES[id], units, argument, err));
+
+    const bool is_within = refine(&before.last.time, before.units_per_second, units) &&
+                           refine(&after.first.time, before.units_per_second, units) &&
+                           refine(&start, US_PER_SECOND, units) &&
+                           refine(&end, US_PER_SECOND, units) && before.last.time < start &&
+                           start < end && end <= after.first.time;
+    return append_number(
+        out, is_within,
+        is_within ? measure_within_step(&call, before.last, after.first, start, end) : 0, err);
+}
+
 /* The roundest time above `low` and up to `high`, which is where buckets tend to start. */
 static int64_t guess_edge(int64_t low, int64_t high, int64_t units_per_second)
 {
@@ -310,6 +356,16 @@ static const struct scalar {
       STATE("after"),
       {"start", TYPE_ID(BIGINT)},
       {"end", TYPE_ID(BIGINT)}}},
+    {"varve_between_readings",
+     between_readings,
+     &NUMBER,
+     "DOUBLE",
+     {{"measure", TYPE_ID(BIGINT)},
+      {"argument", TYPE_ID(VARCHAR)},
+      STATE("before"),
+      STATE("after"),
+      {"start", TYPE_ID(BIGINT)},
+      {"end", TYPE_ID(BIGINT)}}},
     {"varve_step",
      describe_step,
      &STEP,
@@ -376,7 +432,7 @@ static varve_status declare_result(duckdb_v2_function_bind_info_handle info,
         TRY(DUCK(err, factory_create_type_from_text, factory, DUCK_TEXT(scalar->result_in_sql),
                  &type));
     } else {
-        TRY(measures_check_time(info, 1, err));
+        TRY(measures_check_time(info, 1, "a function over steps", &(int64_t){0}, err));
         TRY(DUCK(err, function_bind_get_arg_type, info, 1, &type));
     }
 

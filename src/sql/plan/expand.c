@@ -4,39 +4,10 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
-#include "base/time_text.h"
-#include "scan/aggregate/measure.h"
 #include "sql/plan/rewrite.h"
 
 #define MOST_TERMS_TO_FACTOR 500
 #define TERMS_IN_GROUP 32
-
-#define BEFORE "OVER (ROWS UNBOUNDED PRECEDING)"
-#define AFTER "OVER (ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)"
-#define LAST_VALUE "last_value(\"#0\" IGNORE NULLS) "
-#define FIRST_VALUE "first_value(\"#0\" IGNORE NULLS) "
-
-/* DuckDB's fill would also extrapolate. */
-#define INTERPOLATE                                                                \
-    "CASE WHEN count(\"#0\") " BEFORE " > 0 AND count(\"#0\") " AFTER " > 0 THEN " \
-    "fill(\"#0\"::DOUBLE) OVER () END"
-
-/* DuckDB folds the index while it binds. */
-#define AS_AGE                                                                                     \
-    "row(\"#0\", to_seconds(if(typeof(\"#0\") = 'INTERVAL', NULL, \"#0\"::VARCHAR)::DOUBLE))[1 + " \
-    "(" IS_TIME(                                                                                   \
-        "\"#1\"") " AND typeof(\"#0\") <> 'INTERVAL' AND typeof(\"#1\") <> 'DATE')::INTEGER]"
-
-static const struct fill {
-    const char *names[2];
-    const char *patterns[2]; /* For one argument, and for two. */
-    bool second_is_order;
-} fills[] = {
-    {{"forward_fill", "ffill"}, {LAST_VALUE BEFORE, LAST_VALUE "OVER (RANGE \"#1\" PRECEDING)"}},
-    {{"backward_fill", "bfill"},
-     {FIRST_VALUE AFTER, FIRST_VALUE "OVER (RANGE BETWEEN CURRENT ROW AND \"#1\" FOLLOWING)"}},
-    {{"interpolate", "interpolate"}, {INTERPOLATE, INTERPOLATE}, true},
-};
 
 json_t *expand_make_order(const json_t *expression)
 {
@@ -65,6 +36,8 @@ static enum verdict fill_in_windows(json_t *node, void *context)
         (pattern->order &&
          json_object_set_new(node, "orders", json_pack("[o]", expand_make_order(pattern->order))) !=
              0) ||
+        (pattern->orders &&
+         json_object_set_new(node, "orders", json_deep_copy(pattern->orders)) != 0) ||
         (pattern->partitions &&
          json_object_set_new(node, "partitions", json_deep_copy(pattern->partitions)) != 0))
         return VERDICT_NO;
@@ -98,62 +71,69 @@ bool expand_rename(json_t *call, const char *name)
            json_object_set_new(call, "qualified_name", json_pack("{s[s]}", "path", name)) == 0;
 }
 
-/* Where rows go by a time, text and numbers are durations as the aggregates take them. */
-static varve_status read_max_age(varve_sql *sql, json_t *order, json_t *age, varve_error *err)
+bool expand_calls(const varve_sql *sql, const json_t *node, const char *name)
 {
-    static const struct measure fill = {"a fill", RULE_GAPS, "max_age"};
-    struct measure_call call;
-
-    if (!tree_string(age))
-        return expand_pattern(sql, &(struct pattern){AS_AGE, {age, order}}, age, err);
-    TRY(measure_bind(&call, &fill, US_PER_SECOND, tree_string(age), err));
-    return tree_replace(age,
-                        tree_make_call("to_microseconds", tree_make_integer((int64_t)call.longest)))
-               ? VARVE_OK
-               : error_no_memory(err);
+    return strcasecmp(tree_text(node, "function_name"), name) == 0 && !*tree_text(node, "schema") &&
+           !names_find(sql->names.macros, name);
 }
 
-/* Time runs forward whichever way the window is ordered. */
-static varve_status expand_fill(varve_sql *sql, const struct fill *fill, json_t *call,
-                                varve_error *err)
+static enum verdict replace_source(json_t *node, void *table)
 {
-    const size_t count = tree_count(call, "arguments");
-    struct pattern pattern = {
-        .arguments = {tree_argument(call, 0), tree_argument(call, 1)},
-        .partitions = json_object_get(call, "partitions"),
-    };
-
-    if (count == 2 && fill->second_is_order)
-        pattern.order = pattern.arguments[1];
-    else if (tree_count(call, "orders") == 1)
-        pattern.order = json_object_get(tree_item(call, "orders", 0), "expression");
-    if (count < 1 || count > 2 || !pattern.order || !tree_is_class(call, "WINDOW") ||
-        tree_has(call, "filter_expr") ||
-        strcmp(tree_text(call, "start"), "UNBOUNDED_PRECEDING") != 0 ||
-        strcmp(tree_text(call, "end"), "CURRENT_ROW_RANGE") != 0)
-        return error_set(err, VARVE_INVALID,
-                         "write %s(value [, %s]) OVER ([PARTITION BY series] ORDER BY time), with "
-                         "no frame",
-                         fill->names[0], fill->second_is_order ? "time" : "max_age");
-    if (count == 2 && !fill->second_is_order)
-        TRY(read_max_age(sql, pattern.order, pattern.arguments[1], err));
-    pattern.text = fill->patterns[count - 1];
-    return expand_pattern(sql, &pattern, call, err);
+    if (strcmp(tree_text(node, "table_name"), "#source") != 0)
+        return VERDICT_LOOK_INSIDE;
+    return json_object_clear(node) == 0 && json_object_update_new(node, json_deep_copy(table)) == 0
+               ? VERDICT_YES
+               : VERDICT_NO;
 }
 
-static varve_status expand_if_fill(varve_sql *sql, json_t *call, bool *changed, varve_error *err)
+json_t *expand_take_query(const json_t *subquery, json_t *table)
 {
-    const char *name = tree_text(call, "function_name");
+    json_t *query = json_object_get(json_object_get(subquery, "subquery"), "node");
 
-    if (*tree_text(call, "schema"))
-        return VARVE_OK;
-    for (const struct fill *fill = fills; fill < fills + COUNT_OF(fills); fill++) {
-        if (strcasecmp(name, fill->names[0]) == 0 || strcasecmp(name, fill->names[1]) == 0) {
-            *changed = true;
-            return expand_fill(sql, fill, call, err);
-        }
+    return tree_all(query, replace_source, table) ? json_incref(query) : NULL;
+}
+
+static varve_status refuse_arguments(const struct signature *signature, varve_error *err)
+{
+    struct buf names = {0};
+
+    for (size_t i = signature->required; signature->names[i]; i++) {
+        if (*signature->names[i])
+            buf_put_format(&names, "%s%s", names.length ? ", " : "", signature->names[i]);
     }
-    return VARVE_OK;
+
+    const varve_status rc = error_set(err, VARVE_INVALID, "write %s; by name it takes %s",
+                                      signature->usage, buf_text(&names));
+    buf_reset(&names);
+    return rc;
+}
+
+varve_status expand_read_arguments(const json_t *call, const struct signature *signature,
+                                   json_t **out, varve_error *err)
+{
+    const char *const *names = signature->names;
+
+    for (size_t i = 0; names[i]; i++)
+        out[i] = NULL;
+    for (size_t i = 0; i < tree_count(call, "arguments"); i++) {
+        const char *name = tree_text(tree_item(call, "arguments", i), "name");
+        json_t *argument = tree_argument(call, i);
+        size_t place = *name ? 0 : i + (signature->skipped && i >= signature->skipped);
+
+        while (*name && names[place] && strcasecmp(names[place], name) != 0)
+            place++;
+        if ((*name ? !names[place] : place >= signature->positional) || out[place])
+            return refuse_arguments(signature, err);
+        if (!tree_is_null(argument))
+            out[place] = argument;
+    }
+    for (size_t i = 0; i < signature->required; i++) {
+        if (!out[i])
+            return refuse_arguments(signature, err);
+    }
+    return tree_is_class(call, "FUNCTION") && !tree_has(call, "filter")
+               ? VARVE_OK
+               : refuse_arguments(signature, err);
 }
 
 /* The time that DuckDB takes to factor an OR of ANDs grows with the square of their number. It does
@@ -207,9 +187,25 @@ static varve_status expand_select(struct pass *pass, const struct scope *scope,
     return expand_lineage(sql, scope->query, &pass->changed, err);
 }
 
+static varve_status expand_call(struct pass *pass, const struct scope *scope, json_t *call,
+                                varve_error *err)
+{
+    if (expand_calls(pass->tracer.sql, call, GAPFILL) ||
+        expand_calls(pass->tracer.sql, call, "locf"))
+        return error_set(err, VARVE_INVALID, GAPFILL_MISUSED);
+    TRY(expand_series(pass->tracer.sql, call, &pass->changed, err));
+    return expand_bucket(&pass->tracer, scope, call, &pass->changed, err);
+}
+
 static varve_status visit(struct pass *pass, const struct scope *outer, json_t *node,
                           varve_error *err)
 {
+    if (tree_is(node, "SELECT_NODE") && !pass->of_aggregates) {
+        const struct scope written = scope_of(node, outer);
+
+        TRY(expand_gapfill(&pass->tracer, &written, &pass->changed, err));
+    }
+
     const json_t *common_tables = json_object_get(node, "cte_map");
     json_t *items_before = json_deep_copy(json_object_get(node, "select_list"));
     struct scope scope = {node, 0, outer};
@@ -224,17 +220,22 @@ static varve_status visit(struct pass *pass, const struct scope *outer, json_t *
         TRY_DONE(visit(pass, inner, json_array_get(node, i), err));
     json_object_foreach(node, key, member)
     {
-        if (member != common_tables)
+        /* A table function may share its name with another kind, as histogram does. */
+        if (strcmp(key, "function") == 0)
+            TRY_DONE(visit(pass, inner, json_object_get(member, "arguments"), err));
+        else if (member != common_tables)
             TRY_DONE(visit(pass, inner, member, err));
     }
     if (tree_is(node, "SELECT_NODE"))
         rc = expand_select(pass, &scope, items_before, err);
     else if (tree_is(node, "PIVOT") && pass->of_aggregates)
         rc = expand_readings(&pass->tracer, &scope, &pass->changed);
+    else if (tree_is(node, "TABLE_FUNCTION"))
+        rc = expand_episodes(&pass->tracer, outer, node, &pass->changed, err);
     else if (tree_is(node, "CONJUNCTION_OR"))
         rc = expand_long_or(node, &pass->changed, err);
-    else if (tree_has(node, "function_name"))
-        rc = expand_if_fill(pass->tracer.sql, node, &pass->changed, err);
+    else if (tree_has(node, "function_name") && !pass->of_aggregates)
+        rc = expand_call(pass, outer, node, err);
 done:
     json_decref(items_before);
     return rc;

@@ -1,28 +1,87 @@
 /* Functions whose meaning depends on the query around them, which DuckDB cannot define. Their calls
- * are spelled out in the tree. Unlike a rewrite, this has no switch. */
+ * are spelled out in the tree, by the files of sql/expand. Unlike a rewrite, this has no switch. */
 #ifndef SQL_PLAN_EXPAND_H
 #define SQL_PLAN_EXPAND_H
 
 #include "sql/plan/origin.h"
 
-/* The fills and the columns of row lineage, before the rules look at the tree. */
+/* All but the time-series aggregates, before the rules look at the tree. */
 varve_status expand_functions(varve_sql *sql, json_t *root, bool *changed, varve_error *err);
 
 /* The time-series aggregates, unless a rule has handed them to the scan. */
 varve_status expand_aggregates(varve_sql *sql, json_t *root, bool *changed, varve_error *err);
 
-/* An expression in which the columns "#0" to "#2" stand for arguments. Its windows get the given
+/* An expression in which the columns "#0" to "#9" stand for arguments. Its windows get the given
  * partitions and orders. All are borrowed. */
 struct pattern {
     const char *text;
-    json_t *arguments[3];
+    json_t *arguments[10];
     json_t *partitions; /* May be NULL. */
     json_t *order;      /* An expression, by which rows rise. May be NULL. */
+    json_t *orders;     /* Or else the items of an ORDER BY. */
 };
 
 /* Replaces `node`, which may own what the pattern borrows. */
 varve_status expand_pattern(varve_sql *sql, const struct pattern *pattern, json_t *node,
                             varve_error *err);
+
+/* Whether `node` calls the function of this name, and not a user's macro that hides it. */
+bool expand_calls(const varve_sql *sql, const json_t *node, const char *name);
+
+/* Each spells out a call if it is one of its own: the windows over a series and histogram; date_bin
+ * and time_bucket in a zone. `scope` is the query that has the call, and may be NULL. */
+varve_status expand_series(varve_sql *sql, json_t *call, bool *changed, varve_error *err);
+varve_status expand_bucket(struct tracer *tracer, const struct scope *scope, json_t *call,
+                           bool *changed, varve_error *err);
+
+#define GAPFILL "time_bucket_gapfill"
+#define GAPFILL_MISUSED                                                                           \
+    "locf and " GAPFILL " need a query that has the latter in its GROUP BY, with nothing around " \
+    "it"
+
+/* If the scope's SELECT_NODE calls that, gives it the buckets that have no rows. See
+ * expand/gapfill.h. */
+varve_status expand_gapfill(struct tracer *tracer, const struct scope *scope, bool *changed,
+                            varve_error *err);
+
+/* For a table of a FROM clause that calls sessions or runs. The first makes a subquery of the table
+ * that it names, before names are resolved. */
+varve_status expand_episodes_table(varve_sql *sql, json_t *from, varve_error *err);
+varve_status expand_episodes(struct tracer *tracer, const struct scope *scope, json_t *from,
+                             bool *changed, varve_error *err);
+
+/* The query of a pattern that is a subquery, as a new reference, with a copy of `table` in place of
+ * the table "#source". NULL if out of memory. */
+json_t *expand_take_query(const json_t *subquery, json_t *table);
+
+struct signature {
+    const char *usage;
+    const char *const *names; /* NULL after the last. */
+    size_t required;
+    size_t positional; /* Those from here on can only be named. */
+    size_t skipped;    /* So can this one, unless it is 0. */
+};
+
+/* Sets one of `out` for each name: an argument of the call, or NULL if it is left out or is NULL.
+ */
+varve_status expand_read_arguments(const json_t *call, const struct signature *signature,
+                                   json_t **out, varve_error *err);
+
+/* Whether a call without OVER is of an aggregate, or of a user's macro that hides one. */
+bool expand_is_aggregate(varve_sql *sql, json_t *call);
+
+/* What an origin converts to local time, or NULL. */
+json_t *expand_find_converted(const json_t *origin);
+
+/* Turns the argument `name` of a function into an INTERVAL: text and numbers are durations as the
+ * aggregates take them. If `time` is given and is a number or a date, a number stays one. */
+varve_status expand_duration(varve_sql *sql, const char *function, const char *name,
+                             json_t *duration, json_t *time, varve_error *err);
+
+/* For patterns. DuckDB subtracts times in microseconds, and in days of the session's zone. */
+#define SECONDS_BETWEEN(from, to)                                                                \
+    "CASE WHEN suffix(typeof(" to "), 'NS') THEN (epoch_ns(" to ") - epoch_ns(" from ")) / 1e9 " \
+    "ELSE (epoch_us(" to ") - epoch_us(" from ")) / 1e6 END"
 
 /* Gives a call another function. False if out of memory. */
 bool expand_rename(json_t *call, const char *name);

@@ -508,8 +508,9 @@ static varve_status read_latest(struct resolver *self, json_t *from, varve_error
 
 static varve_status resolve_call(struct resolver *self, json_t *from, varve_error *err)
 {
-    static const char *const computed[] = {"generate_series", "json_each",    "json_tree", "range",
-                                           "repeat",          "time_buckets", "unnest"};
+    static const char *const computed[] = {"generate_series", "json_each",    "json_tree",
+                                           "range",           "repeat",       "runs",
+                                           "sessions",        "time_buckets", "unnest"};
     json_t *call = json_object_get(from, "function");
     const char *function = tree_text(call, "function_name");
     const char *table = tree_string(tree_named_argument(call, "name"));
@@ -565,7 +566,8 @@ static varve_status check_node(struct resolver *self, const json_t *node, varve_
         if (self->view)
             return refuse_in_view(self, function, err);
     }
-    self->shared->reads_more |= tree_is(node, "JOIN") || tree_has(node, "sample");
+    self->shared->reads_more |=
+        tree_is(node, "JOIN") || tree_has(node, "sample") || strcasecmp(function, GAPFILL) == 0;
     return VARVE_OK;
 }
 
@@ -606,6 +608,7 @@ static varve_status walk(struct resolver *self, const struct common_table *scope
     if (!json_is_object(node))
         return VARVE_OK;
     TRY(check_node(self, node, err));
+    TRY(expand_episodes_table(self->shared->sql, node, err));
     if (tree_is(node, "BASE_TABLE"))
         return resolve_table(self, scope, node, err);
 

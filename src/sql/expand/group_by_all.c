@@ -1,7 +1,7 @@
 /* Under GROUP BY ALL, DuckDB 2.0.0 also groups by each column that HAVING names outside an
  * aggregate, even through an alias: `ts::DATE AS day ... HAVING day > x` gives a row for each `ts`.
  * Such a query gets its groups spelled out. DuckDB 2.0.1 has no need of that, but
- * expand_steps.c needs to know the groups. */
+ * expand/steps.c needs to know the groups. */
 #include "sql/plan/expand.h"
 
 #include <strings.h>
@@ -43,6 +43,11 @@ static bool is_aggregate(struct contents *contents, json_t *call)
     buf_reset(&probe);
     contents->out_of_memory |= failure.code == VARVE_NO_MEMORY;
     return strstr(failure.message, "cannot contain aggregates") != NULL;
+}
+
+bool expand_is_aggregate(varve_sql *sql, json_t *call)
+{
+    return is_aggregate(&(struct contents){sql}, call);
 }
 
 /* After `max(ts) AS ts` the name is still the column's. */

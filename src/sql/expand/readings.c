@@ -51,8 +51,7 @@ static const struct pin *find_lake_column(const struct readings *self, const jso
     return pin;
 }
 
-/* What a conversion to local time converts, or NULL. */
-static json_t *find_converted(const json_t *origin)
+json_t *expand_find_converted(const json_t *origin)
 {
     const char *type = tree_text(json_object_get(origin, "type_expr"), "type_name");
 
@@ -76,7 +75,7 @@ static varve_status put_time_first(const struct readings *self, json_t *call, bo
         return VARVE_OK;
     for (size_t i = 0; i < 2; i++) {
         json_t *origin = origin_of(self->tracer, self->scope, tree_argument(call, i));
-        const json_t *converted = find_converted(origin);
+        const json_t *converted = expand_find_converted(origin);
         int column;
         const struct pin *pin =
             origin_lake_column(self->tracer->sql, converted ? converted : origin, &column);
@@ -121,7 +120,7 @@ static varve_status use_instant(const struct readings *self, json_t *call, varve
 {
     json_t *time = expand_time_argument(call);
     json_t *origin = time ? origin_of(self->tracer, self->scope, time) : NULL;
-    const json_t *source = find_converted(origin);
+    const json_t *source = expand_find_converted(origin);
     int column;
     const struct pin *pin = origin_lake_column(self->tracer->sql, source, &column);
     const struct field *field = pin ? &pin->schema.fields[column] : NULL;
