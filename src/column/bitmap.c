@@ -1,6 +1,9 @@
 #include "column/bitmap.h"
 
-size_t bitmap_count(const uint8_t *bitmap, size_t start, size_t count)
+#include "base/cpu.h"
+#include "column/grow.h"
+
+ALWAYS_INLINE size_t count_bits(const uint8_t *bitmap, size_t start, size_t count)
 {
     const size_t end = start + count;
     size_t at = start;
@@ -13,6 +16,23 @@ size_t bitmap_count(const uint8_t *bitmap, size_t start, size_t count)
     for (; at < end; at++)
         total += bit_get(bitmap, at);
     return total;
+}
+
+static size_t count_bits_portable(const uint8_t *bitmap, size_t start, size_t count)
+{
+    return count_bits(bitmap, start, count);
+}
+
+#if HAVE_AVX2
+TARGET_AVX2 static size_t count_bits_avx2(const uint8_t *bitmap, size_t start, size_t count)
+{
+    return count_bits(bitmap, start, count);
+}
+#endif
+
+size_t bitmap_count(const uint8_t *bitmap, size_t start, size_t count)
+{
+    return CPU_PICK(count_bits)(bitmap, start, count);
 }
 
 size_t bitmap_find(const uint8_t *bitmap, size_t start, size_t end, bool value)

@@ -31,14 +31,16 @@ static varve_status parse(varve_sql *sql, const char *text, duck_statement *out,
 }
 
 /* Saves binding and optimising, which take much of a small query's time. With parameters DuckDB
- * would do both again anyway, to give their values to the scan. A large query is better off
- * without: DuckDB runs the last pipeline of a prepared statement on one thread. */
+ * would do both again anyway, to give their values to the scan. It runs the last pipeline of a
+ * prepared statement on one thread, so that must hold neither a large scan nor many rows. */
 static void prepare(varve_sql *sql, struct run *run)
 {
     idx_t parameters = 0;
 
     duckdb_v2_sql_statement_get_parameter_count(run->statement, &parameters, NULL);
-    if (run->rows_decoded > SMALL_QUERY_ROWS)
+    if (!run->prepared && run->work.rows_given)
+        run->gathers_rows = !run->work.kept_order;
+    if ((run->gathers_rows ? run->work.rows_given : run->work.rows_decoded) > SMALL_QUERY_ROWS)
         duckdb_v2_prepared_statement_destroy(&run->prepared);
     else if (!run->prepared && !parameters && run->count > 1)
         duckdb_v2_prepared_statement_create(sql->connection, run->statement, false, &run->prepared,

@@ -90,7 +90,7 @@ void session_begin_statement(varve_sql *sql)
 
     result_abandon(sql);
     if (sql->execution.run)
-        sql->execution.run->rows_decoded = sql->execution.finished.rows_decoded;
+        sql->execution.run->work = sql->execution.finished;
     execution_reset(sql);
     counts->struct_size = sizeof *counts;
     varve_lake_get_counts(sql->lake, counts);

@@ -22,6 +22,8 @@ struct work {
     const char *route; /* The first that was not a plain scan, or NULL. */
     uint64_t files_read;
     uint64_t rows_decoded;
+    uint64_t rows_given; /* To DuckDB. */
+    bool kept_order;     /* DuckDB did, as it does where rows stream into the result. */
 };
 
 #define MAX_JOIN_LINKS 8

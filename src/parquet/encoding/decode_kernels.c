@@ -80,6 +80,23 @@ ALWAYS_INLINE void gather(size_t width, const uint8_t *table, const uint32_t *in
         memcpy(out + i * width, table + indexes[i] * width, width);
 }
 
+static uint32_t look_up_portable(const struct packed_indexes *indexes, size_t width, size_t count,
+                                 uint8_t *out)
+{
+    uint32_t unpacked[256];
+
+    for (size_t done = 0; done < count; done += COUNT_OF(unpacked)) {
+        const size_t step = MIN(count - done, COUNT_OF(unpacked));
+
+        decode_unpack(indexes->packed, indexes->bits, indexes->first + done, step, unpacked);
+        const uint32_t highest = decode_highest(unpacked, step);
+        if (highest >= indexes->entry_count)
+            return highest;
+        FOR_WIDTH(width, gather, indexes->entries, unpacked, step, out + done * width);
+    }
+    return 0;
+}
+
 ALWAYS_INLINE void join_streams(size_t width, const uint8_t *streams, size_t stride, size_t count,
                                 uint8_t *restrict out)
 {
@@ -146,6 +163,12 @@ enum {
     LANE_MAX_BITS = 25
 };
 
+/* Cached pages are rarely in the processor's cache, whose own prefetching starts slowly in each. */
+static inline void prefetch_ahead(const uint8_t *from)
+{
+    __builtin_prefetch((const void *)((uintptr_t)from + 1024));
+}
+
 /* Eight values take `bits` bytes. Each half of a register unpacks four of them. */
 struct unpacker {
     __m256i shuffle;
@@ -183,6 +206,8 @@ TARGET_AVX2 static inline struct unpacker unpacker_for(unsigned bits)
 
 TARGET_AVX2 static inline __m256i unpack_eight(const struct unpacker *unpacker, const uint8_t *from)
 {
+    prefetch_ahead(from);
+
     const __m256i bytes =
         _mm256_loadu2_m128i((const __m128i *)(from + unpacker->second_half), (const __m128i *)from);
     const __m256i words = _mm256_shuffle_epi8(bytes, unpacker->shuffle);
@@ -208,6 +233,47 @@ TARGET_AVX2 static void unpack_avx2(const uint8_t *packed, unsigned bits, size_t
         i += 8;
     }
     unpack_portable(packed, bits, first + i, count - i, out + i);
+}
+
+/* Takes whole groups of eight. One pass lets the look-ups overlap the wait for memory. */
+TARGET_AVX2 ALWAYS_INLINE uint32_t look_up_groups(const struct packed_indexes *indexes,
+                                                  size_t width, size_t count, uint8_t *out)
+{
+    const unsigned bits = indexes->bits;
+    const struct unpacker unpacker = unpacker_for(bits);
+    const __m256i last = _mm256_set1_epi32((int)(indexes->entry_count - 1));
+    const uint8_t *from = indexes->packed + indexes->first / 8 * bits;
+    const uint8_t *entries = indexes->entries;
+    __m256i highest = _mm256_setzero_si256();
+    uint32_t lanes[8];
+
+    for (size_t i = 0; i < count; i += 8, from += bits) {
+        const __m256i eight = unpack_eight(&unpacker, from);
+
+        highest = _mm256_max_epu32(highest, eight);
+        store_256(lanes, _mm256_min_epu32(eight, last));
+        __asm__("" : "+m"(lanes)); /* Loading the lanes is faster than extracting them. */
+        gather(width, entries, lanes, 8, out + i * width);
+    }
+    store_256(lanes, highest);
+    return highest_portable(lanes, 8);
+}
+
+TARGET_AVX2 static uint32_t look_up_avx2(const struct packed_indexes *indexes, size_t width,
+                                         size_t count, uint8_t *out)
+{
+    const size_t head = unaligned_values(indexes->first, count);
+    const size_t body = (count - head) / 8 * 8;
+    struct packed_indexes rest = *indexes;
+
+    const uint32_t in_head = look_up_portable(&rest, width, head, out);
+    rest.first += head;
+    const uint32_t in_body = width == 8 ? look_up_groups(&rest, 8, body, out + head * 8)
+                                        : look_up_groups(&rest, 4, body, out + head * 4);
+    rest.first += body;
+    const uint32_t in_tail =
+        look_up_portable(&rest, width, count - head - body, out + (head + body) * width);
+    return MAX(MAX(in_head, in_body), in_tail);
 }
 
 /* Eight values of LANE_MAX_BITS cannot overflow a lane. */
@@ -327,8 +393,10 @@ TARGET_AVX2 ALWAYS_INLINE void join_32_values(const uint8_t *streams, size_t str
     __m256i mixed[8];
 
 #pragma GCC unroll 8
-    for (size_t i = 0; i < width; i++)
+    for (size_t i = 0; i < width; i++) {
+        __builtin_prefetch((const void *)((uintptr_t)(streams + i * stride) + 256));
         rows[i] = load_256(streams + i * stride);
+    }
 #pragma GCC unroll 3
     for (size_t round = 1; round < width; round *= 2) {
 #pragma GCC unroll 4
@@ -433,10 +501,15 @@ uint32_t decode_highest(const uint32_t *values, size_t count)
     return CPU_PICK(highest)(values, count);
 }
 
-void decode_gather(const uint8_t *table, size_t width, const uint32_t *indexes, size_t count,
-                   uint8_t *out)
+uint32_t decode_look_up(const struct packed_indexes *indexes, size_t width, size_t count,
+                        uint8_t *out)
 {
-    FOR_WIDTH(width, gather, table, indexes, count, out);
+#if HAVE_AVX2
+    if ((width == 4 || width == 8) && indexes->entry_count && indexes->bits <= LANE_MAX_BITS &&
+        cpu_has_avx2())
+        return look_up_avx2(indexes, width, count, out);
+#endif
+    return look_up_portable(indexes, width, count, out);
 }
 
 ALWAYS_INLINE void fill(size_t width, const uint8_t *restrict value, size_t count,

@@ -27,9 +27,18 @@ uint64_t decode_deltas(const struct packed_deltas *deltas, uint64_t last, size_t
 
 uint32_t decode_highest(const uint32_t *values, size_t count);
 
-/* out[i] = table[indexes[i]], for entries of `width` bytes. Indexes are below 2^31. */
-void decode_gather(const uint8_t *table, size_t width, const uint32_t *indexes, size_t count,
-                   uint8_t *out);
+/* Bit-packed indexes into a dictionary, from number `first` on. */
+struct packed_indexes {
+    const uint8_t *packed;
+    unsigned bits;
+    size_t first;
+    const uint8_t *entries;
+    size_t entry_count;
+};
+
+/* Writes the entries. Returns an index that is outside the dictionary if there is one. */
+uint32_t decode_look_up(const struct packed_indexes *indexes, size_t width, size_t count,
+                        uint8_t *out);
 
 /* Writes `count` copies of a value of `width` bytes. */
 void decode_fill(const uint8_t *value, size_t width, size_t count, uint8_t *out);

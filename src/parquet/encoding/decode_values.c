@@ -164,17 +164,21 @@ static varve_status read_from_dictionary(struct value_decoder *decoder, size_t c
 {
     const uint8_t *entries = decoder->dictionary->values.data;
     const size_t width = decoder->conversion.width;
-    uint32_t indexes[DECODE_BATCH];
+    struct rle_decoder *rle = &decoder->rle;
 
     while (count) {
         size_t step = count;
-        TRY(values_read_repeat(decoder, &step, indexes, err));
+        uint32_t index = 0;
+        TRY(values_read_repeat(decoder, &step, &index, err));
         if (step) {
-            decode_fill(entries + indexes[0] * width, width, step, out);
+            decode_fill(entries + index * width, width, step, out);
         } else {
-            step = MIN(count, MIN(DECODE_BATCH, decoder->rle.left));
-            TRY(values_read_indexes(decoder, step, indexes, err));
-            decode_gather(entries, width, indexes, step, out);
+            const struct packed_indexes indexes = {rle->packed, rle->bits, rle->position, entries,
+                                                   decoder->dictionary->length};
+
+            step = MIN(count, rle->left);
+            TRY(check_index(decoder, decode_look_up(&indexes, width, step, out), err));
+            rle_advance(rle, step);
         }
         out += step * width;
         count -= step;

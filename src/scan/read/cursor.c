@@ -105,7 +105,13 @@ static varve_status ready_slot(struct cursor *cursor, size_t index, varve_error 
     if (entries && reader->parquet)
         TRY(parquet_column_choose_layout(reader->parquet, cursor->window_ranges.items->start,
                                          entries, &layout, err));
-    return vector_ready(&cursor->columns[index], &slot->field->type, layout, err);
+    TRY(vector_ready(&cursor->columns[index], &slot->field->type, layout, err));
+
+    /* Growing page by page would copy the values several times. */
+    const size_t width = layout == VECTOR_FLAT ? type_width(&slot->field->type) : 0;
+    return width ? buf_reserve(&cursor->columns[index].values,
+                               ranges_rows(&cursor->window_ranges) * width, err)
+                 : VARVE_OK;
 }
 
 static varve_status read_slot(struct cursor *cursor, size_t slot, const struct ranges *rows,

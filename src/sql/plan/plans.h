@@ -10,8 +10,9 @@ struct run {
     char *text;
     duck_statement statement;
     duck_prepared prepared;
-    uint64_t count;        /* How often it has been asked for. */
-    uint64_t rows_decoded; /* The last time. */
+    uint64_t count;    /* How often it has been asked for. */
+    struct work work;  /* The last time. */
+    bool gathers_rows; /* It was seen to sort or group the scan's rows before giving any. */
 };
 
 /* The plan for a statement, made unless a kept one suits the text and the tables, which are then

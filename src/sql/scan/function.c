@@ -25,6 +25,8 @@ static void add_work(const struct running_scan *running, struct work *work)
     varve_scan_get_stats(running->read.scan, &stats);
     work->files_read += stats.files_read;
     work->rows_decoded += stats.rows_decoded;
+    work->rows_given += running->rows_given;
+    work->kept_order |= running->kept_order;
     running->binding->route_taken = stats.route;
     if (!work->route && strcmp(stats.route, "scan") != 0)
         work->route = stats.route;
@@ -183,8 +185,8 @@ static void init_local(duckdb_v2_table_function_init_local_info_handle info, duc
 }
 
 /* Finds no rows only at the end of the scan. */
-static varve_status next_chunk(const struct running_scan *running, struct worker *worker,
-                               size_t *rows, varve_error *err)
+static varve_status next_chunk(struct running_scan *running, struct worker *worker, size_t *rows,
+                               varve_error *err)
 {
     while ((*rows = duck_chunks_next(worker->chunks)) == 0) {
         struct ArrowArray batch = {0};
@@ -196,6 +198,7 @@ static varve_status next_chunk(const struct running_scan *running, struct worker
         if (!batch.release)
             break;
         worker->part = varve_scan_worker_part(&worker->stream);
+        running->rows_given += (uint64_t)batch.length;
         TRY(duck_chunks_start(worker->chunks, &batch, err));
     }
     return VARVE_OK;
@@ -217,7 +220,7 @@ static varve_status give_order(duck_chunk output, size_t column, const struct wo
     return VARVE_OK;
 }
 
-static varve_status give_chunk(const struct running_scan *running, struct worker *worker,
+static varve_status give_chunk(struct running_scan *running, struct worker *worker,
                                duck_context context, duck_chunk output, varve_error *err)
 {
     const struct read *read = &running->read;
@@ -245,7 +248,7 @@ static void execute(duckdb_v2_table_function_exec_info_handle info, duck_context
     duckdb_v2_table_function_exec_get_global_state(info, &data, NULL);
     duckdb_v2_table_function_exec_get_local_state(info, &worker, NULL);
     duckdb_v2_table_function_exec_get_output_chunk(info, &output, NULL);
-    const struct running_scan *running = data;
+    struct running_scan *running = data;
     if (!running->direct && give_chunk(running, worker, context, output, &failure) != VARVE_OK)
         session_raise(running->binding->sql, &failure, slot);
 }
@@ -257,6 +260,8 @@ static void report_part(duckdb_v2_table_function_partition_data_info_handle info
     void *data = NULL;
 
     (void)context;
+    duckdb_v2_table_function_partition_data_get_global_state(info, &data, NULL);
+    ((struct running_scan *)data)->kept_order = true;
     duckdb_v2_table_function_partition_data_get_local_state(info, &data, NULL);
     const struct worker *worker = data;
     duckdb_v2_table_function_partition_data_set_batch_index(info, worker ? worker->part : 0, slot);

@@ -11,7 +11,9 @@ struct running_scan {
     atomic_size_t references; /* DuckDB's, and the result's if it is direct. */
     struct binding *binding;
     struct read read;
-    struct direct *direct; /* NULL if DuckDB gets the rows. */
+    struct direct *direct;           /* NULL if DuckDB gets the rows. */
+    atomic_uint_fast64_t rows_given; /* As in struct work, like the next. */
+    atomic_bool kept_order;
     struct running_scan *next;
 };
 

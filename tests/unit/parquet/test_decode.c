@@ -71,21 +71,58 @@ static void sums_deltas_of_every_width(void **state)
     }
 }
 
-static void joins_streams_and_gathers(void **state)
+static void joins_streams(void **state)
 {
-    uint32_t indexes[VALUES];
     uint8_t out[VALUES * 16];
 
-    for (size_t i = 0; i < VALUES; i++)
-        indexes[i] = noise[i] % VALUES;
     for (size_t width = 1; width <= 16; width++) {
         decode_byte_streams(noise + 1, VALUES, width, VALUES - 1, out);
         for (size_t i = 0; i < (VALUES - 1) * width; i++)
             assert_int_equal(out[i], noise[1 + i % width * VALUES + i / width]);
+    }
+}
 
-        decode_gather(noise, width, indexes, VALUES - 1, out);
-        for (size_t i = 0; i < VALUES - 1; i++)
-            assert_memory_equal(out + i * width, noise + indexes[i] * width, width);
+static void looks_up_indexes_and_finds_those_outside(void **state)
+{
+    uint32_t numbers[VALUES];
+    uint8_t out[VALUES * 16];
+
+    for (size_t width = 1; width <= 16; width++) {
+        for (size_t first = 0; first < 9; first++) {
+            const size_t count = VALUES - 2 * first;
+            struct packed_indexes indexes = {noise, 5, first, noise + 7, 32};
+
+            decode_unpack(noise, 5, first, count, numbers);
+            assert_true(decode_look_up(&indexes, width, count, out) < 32);
+            for (size_t i = 0; i < count; i++)
+                assert_memory_equal(out + i * width, noise + 7 + numbers[i] * width, width);
+
+            indexes.entry_count = decode_highest(numbers, count);
+            assert_int_equal(decode_look_up(&indexes, width, count, out), indexes.entry_count);
+        }
+    }
+}
+
+static void spreads_values_around_nulls(void **state)
+{
+    const uint8_t zeros[16] = {0};
+    uint8_t out[VALUES * 16];
+
+    for (size_t width = 1; width <= 16; width *= 2) {
+        for (size_t rows = VALUES - 9; rows <= VALUES; rows++) {
+            const uint8_t *validity = noise + rows;
+            size_t present = 0;
+
+            for (size_t i = 0; i < rows; i++)
+                present += validity[i / 8] >> i % 8 & 1;
+            memcpy(out, noise, rows * width);
+            decode_spread(out, width, validity, rows, present);
+            for (size_t i = 0, next = 0; i < rows; i++) {
+                const uint8_t *value =
+                    validity[i / 8] >> i % 8 & 1 ? noise + next++ * width : zeros;
+                assert_memory_equal(out + i * width, value, width);
+            }
+        }
     }
 }
 
@@ -136,7 +173,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unpacks_every_width),
         cmocka_unit_test(sums_deltas_of_every_width),
-        cmocka_unit_test(joins_streams_and_gathers),
+        cmocka_unit_test(joins_streams),
+        cmocka_unit_test(looks_up_indexes_and_finds_those_outside),
+        cmocka_unit_test(spreads_values_around_nulls),
         cmocka_unit_test(finds_the_highest_anywhere),
         cmocka_unit_test(runs_may_lack_padding_but_not_values),
         cmocka_unit_test(unused_miniblocks_may_have_any_width),
