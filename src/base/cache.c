@@ -8,11 +8,16 @@
 #include <pthread.h>
 
 #include "base/hash.h"
+#include "base/limits.h"
 #include "base/mem.h"
 
 enum {
     BUCKET_COUNT = 1 << 14,
 };
+
+/* Fresh memory is slow to touch, so a process that reads everything once takes no more than this.
+ */
+#define MOST_UNUSED_BYTES (256 * MIB)
 
 struct offer {
     uint64_t hash;
@@ -23,7 +28,8 @@ struct cache {
     pthread_mutex_t lock;
     size_t capacity_bytes;
     size_t bytes;
-    uint64_t time; /* Counts uses and offers. */
+    size_t unused_bytes; /* Of items that have never been found. */
+    uint64_t time;       /* Counts uses and offers. */
     struct cache_item *newest;
     struct cache_item *oldest;
     struct cache_item *buckets[BUCKET_COUNT];
@@ -118,6 +124,8 @@ struct cache_item *cache_find(struct cache *cache, const struct cache_key *key)
     if (item) {
         unlist(cache, item);
         list_as_newest(cache, item);
+        cache->unused_bytes -= item->was_found ? 0 : item->bytes;
+        item->was_found = true;
         cache_item_retain(item);
     }
     pthread_mutex_unlock(&cache->lock);
@@ -127,21 +135,23 @@ struct cache_item *cache_find(struct cache *cache, const struct cache_key *key)
 static bool admits(struct cache *cache, const struct cache_key *key, size_t bytes)
 {
     const bool bulk = key->kind == CACHE_PARQUET_PAGE || key->kind == CACHE_STORE_BLOCK;
+    const bool has_room = cache->bytes + bytes <= cache->capacity_bytes;
 
     if (bytes > cache->capacity_bytes / 2)
         return false;
-    if (!bulk || cache->bytes + bytes <= cache->capacity_bytes)
+    if (!bulk || (has_room && cache->unused_bytes < MOST_UNUSED_BYTES))
         return true;
 
     const uint64_t hash = hash_key(key);
     struct offer *last = &cache->declined[hash % BUCKET_COUNT];
-    const bool is_recent = last->time > cache->oldest->used;
-    if (is_recent && last->hash == hash) {
+    if (last->hash == hash && (has_room || last->time > cache->oldest->used)) {
         *last = (struct offer){0};
         return true;
     }
 
     /* A toss, or two keys of one bucket would wipe out each other's offers for ever. */
+    const bool is_recent =
+        last->time && last->hash != hash && cache->time - last->time < BUCKET_COUNT;
     cache->time++;
     if (!is_recent || hash_bytes(slice_of(&cache->time, sizeof cache->time)) & 1)
         *last = (struct offer){hash, cache->time};
@@ -154,6 +164,7 @@ static void evict(struct cache *cache, struct cache_item *item, struct cache_ite
     unlist(cache, item);
     *find_link(cache, &item->key) = item->next_in_bucket;
     cache->bytes -= item->bytes;
+    cache->unused_bytes -= item->was_found ? 0 : item->bytes;
     item->older = *evicted;
     *evicted = item;
 }
@@ -179,10 +190,12 @@ void cache_add(struct cache *cache, const struct cache_key *key, struct cache_it
         cache_item_retain(item);
         item->key = *key;
         item->bytes = bytes;
+        item->was_found = false;
         item->next_in_bucket = NULL;
         *link = item;
         list_as_newest(cache, item);
         cache->bytes += bytes;
+        cache->unused_bytes += bytes;
     }
     struct cache_item *evicted = evict_to_capacity(cache);
     pthread_mutex_unlock(&cache->lock);

@@ -41,6 +41,7 @@ struct cache_item {
     struct cache_key key;
     size_t bytes;
     uint64_t used;
+    bool was_found;
     struct cache_item *next_in_bucket;
     struct cache_item *newer;
     struct cache_item *older;

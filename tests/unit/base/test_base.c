@@ -121,7 +121,7 @@ static void cache_forgets_every_kind_of_item_of_a_file(void **state)
 }
 
 /* Returns how many of the file's pages were in the cache. */
-static size_t scan_pages(struct cache *cache, const char *file, size_t count)
+static size_t scan_pages(struct cache *cache, const char *file, size_t count, size_t bytes)
 {
     struct cache_key key = cache_key_of(file, 1, CACHE_PARQUET_PAGE);
     size_t hits = 0;
@@ -133,7 +133,7 @@ static size_t scan_pages(struct cache *cache, const char *file, size_t count)
         if (!item) {
             item = mem_alloc(1, sizeof *item);
             cache_item_init(item, free_item);
-            cache_add(cache, &key, item, 1);
+            cache_add(cache, &key, item, bytes);
         }
         cache_item_release(item);
     }
@@ -145,15 +145,27 @@ static void full_cache_withstands_long_scans_and_yields_to_repeated_work(void **
     struct cache *cache;
 
     assert_ok(cache_new(100, &cache, &err));
-    assert_int_equal(scan_pages(cache, "file:///long", 300), 0);
-    assert_int_equal(scan_pages(cache, "file:///long", 300), 100);
-    assert_int_equal(scan_pages(cache, "file:///long", 300), 100);
+    assert_int_equal(scan_pages(cache, "file:///long", 300, 1), 0);
+    assert_int_equal(scan_pages(cache, "file:///long", 300, 1), 100);
+    assert_int_equal(scan_pages(cache, "file:///long", 300, 1), 100);
 
-    scan_pages(cache, "file:///hot", 50);
-    scan_pages(cache, "file:///hot", 50);
-    assert_in_range(scan_pages(cache, "file:///hot", 50), 48, 50);
-    scan_pages(cache, "file:///once", 1000);
-    assert_in_range(scan_pages(cache, "file:///hot", 50), 48, 50);
+    scan_pages(cache, "file:///hot", 50, 1);
+    scan_pages(cache, "file:///hot", 50, 1);
+    assert_in_range(scan_pages(cache, "file:///hot", 50, 1), 48, 50);
+    scan_pages(cache, "file:///once", 1000, 1);
+    assert_in_range(scan_pages(cache, "file:///hot", 50, 1), 48, 50);
+    cache_free(cache);
+}
+
+static void large_cache_fills_only_with_what_is_read_again(void **state)
+{
+    const size_t page_bytes = (size_t)16 << 20;
+    struct cache *cache;
+
+    assert_ok(cache_new(100 * page_bytes, &cache, &err));
+    scan_pages(cache, "file:///a", 50, page_bytes);
+    assert_int_equal(scan_pages(cache, "file:///a", 50, page_bytes), 16);
+    assert_int_equal(scan_pages(cache, "file:///a", 50, page_bytes), 50);
     cache_free(cache);
 }
 
@@ -201,6 +213,7 @@ int main(void)
         cmocka_unit_test(interning_numbers_keys_by_arrival),
         cmocka_unit_test(loops_nest_and_report_their_first_failure),
         cmocka_unit_test(full_cache_withstands_long_scans_and_yields_to_repeated_work),
+        cmocka_unit_test(large_cache_fills_only_with_what_is_read_again),
         cmocka_unit_test(eviction_spares_what_a_reader_holds),
         cmocka_unit_test(cache_forgets_every_kind_of_item_of_a_file),
         cmocka_unit_test(uuids_are_version_seven),
