@@ -127,6 +127,8 @@ def test_filled_buckets_add_up_to_the_whole(sparse):
     items = "gap_seconds(ts, '2h') a, gap_count(ts, '2h') b, time_in_state(ts, value > 1) c"
     whole = f"SELECT k, {items} FROM t.s WHERE {RANGE} GROUP BY k"
     parts = f"{whole}, time_bucket_gapfill('1 hour', ts)"
+    lake.sql(f"SELECT gap_seconds(ts, 5) FROM {parts.split('FROM')[1]}")
+    assert lake.sql_stats()["route"] == "aggregate"
     total = f"SELECT k, sum(a), sum(b)::BIGINT, sum(c) FROM ({parts}) GROUP BY k ORDER BY k"
     assert answer(lake, total) == answer(lake, f"{whole} ORDER BY k")
 
@@ -165,6 +167,15 @@ def test_a_kept_plan_takes_other_bounds_parameters_and_rows(meter):
             assert meter.sql(query.format(*"???"), parameters)["v"].to_pylist() == wanted
     meter.sql("INSERT INTO t.m VALUES ('a', '2024-01-01 13:10', 1)")
     assert meter.sql(query.format(*"???"), values)["v"].to_pylist() == [None, 8, 8, 1, 1]
+
+
+def test_a_macro_gives_the_width_and_the_range(meter):
+    meter.sql("""
+        CREATE TEMP MACRO filled(width, low, high) AS TABLE
+        SELECT time_bucket_gapfill(width, ts), list_transform(list(v), lambda v: v + 1) AS v
+        FROM t.m WHERE ts >= low AND ts < high GROUP BY 1""")
+    result = meter.sql("FROM filled('1 hour', '2024-01-01 10:00', '2024-01-01 12:00')")
+    assert result["v"].to_pylist() == [None, [9]]
 
 
 def test_the_clock_gives_a_range(meter):

@@ -149,6 +149,14 @@ def test_date_bin_agrees_with_timelake(lake, tmp_path, zone):
             assert zone != "UTC" or "month" in stride or lake.sql_stats()["route"] == "aggregate"
 
 
+def test_a_rollup_may_group_by_date_bin(lake):
+    table = as_table([(0, 60 * n, 1.0) for n in range(90)])
+    lake.create_table("t.m", schema=table.schema, time_column="ts").append(table)
+    query = "SELECT date_bin('1 hour', ts) AS b, sum(value) AS total FROM t.m GROUP BY b"
+    lake.sql(f"CREATE MATERIALIZED ROLLUP t.r AS {query}")
+    assert answer(lake, "SELECT total FROM t.r ORDER BY b") == [[60], [30]]
+
+
 def shift_start(time, hours, zone):
     local = time.astimezone(ZoneInfo(zone))
     start = local.replace(hour=local.hour - local.hour % hours, minute=0, fold=0)
@@ -230,7 +238,7 @@ def test_runs_in_a_view_add_up_to_the_time_in_state(stored):
         (f"SELECT rate(x) {SERIES} FROM t.s", r"rate\(time, value\)"),
         ("SELECT zscore(x) OVER (ORDER BY ts ROWS 5 PRECEDING) FROM t.s", "no frame"),
         (f"SELECT rolling_mean(x, 0) {SERIES} FROM t.s", "whole number of rows"),
-        (f"SELECT rolling_mean(x, k) {SERIES} FROM t.s", "whole number of rows"),
+        (f"SELECT rolling_mean(x, 2.5) {SERIES} FROM t.s", "whole number of rows"),
         (f"SELECT rolling_std(x, INTERVAL 1 HOUR) {SERIES} FROM t.s", "whole number of rows"),
         ("SELECT ewma(x, x, 1) FROM t.s", "must be a timestamp"),
         ("SELECT ewma(x, 1) FROM t.s", "half_life"),
@@ -239,7 +247,7 @@ def test_runs_in_a_view_add_up_to_the_time_in_state(stored):
         ("SELECT ewma(ts, x, INTERVAL 1 MONTH) FROM t.s", "fixed length"),
         ("SELECT histogram(x, 5, 1, 4) FROM t.s", "low below high"),
         ("SELECT histogram(x, 0, 1, 1e9) FROM t.s", "1 to 10000 bins"),
-        ("SELECT histogram(x, 0, k, 4) FROM t.s", "constants"),
+        ("SELECT histogram(x, 0, k, 4) FROM t.s", "GROUP BY"),
         ("SELECT date_bin(ts) FROM t.s", "write date_bin"),
         ("SELECT date_bin('1 month', ts, '2020-01-05') FROM t.s", "start a month"),
         ("FROM sessions(t.s, ts)", "write sessions"),

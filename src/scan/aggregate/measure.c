@@ -282,9 +282,6 @@ double measure_within_step(const struct measure_call *call, struct reading from,
 
     step(call->rule, call, &state, reading_at(call, from, to, start));
     step(call->rule, call, &state, reading_at(call, from, to, end));
-    if (call->rule == RULE_GAPS)
-        state.total =
-            share(call, from.time, to.time, &(struct measure_setting){.start = start, .end = end});
     measure_number(call, &state, &number);
     return number;
 }

@@ -58,11 +58,10 @@ static inline bool measure_follows(const struct measure *measure)
     return measure->rule != RULE_EXTREMES && measure != &MEASURES[MEASURE_COUNTER_STATE];
 }
 
-/* Whether the two readings around a time bucket that has none give it a figure. */
-static inline bool measure_spans_buckets(const struct measure *measure)
+/* Whether it follows the curve of the values, which also crosses time buckets without readings. */
+static inline bool measure_has_curve(const struct measure *measure)
 {
-    return measure->rule == RULE_HELD_AREA || measure->rule == RULE_IN_STATE ||
-           measure->rule == RULE_GAPS;
+    return measure->rule == RULE_HELD_AREA || measure->rule == RULE_IN_STATE;
 }
 
 /* Whether the scan turns values of this type into doubles just as SQL does. */
@@ -143,7 +142,7 @@ void measure_follow(const struct measure_call *call, struct measure_state *state
                     const struct measure_setting *setting);
 
 /* The figure of a bucket that lies wholly within the step between two readings, for a measure that
- * spans buckets. `end` is the first time that is not in it. */
+ * has a curve. `end` is the first time that is not in it. */
 double measure_within_step(const struct measure_call *call, struct reading from, struct reading to,
                            int64_t start, int64_t end);
 

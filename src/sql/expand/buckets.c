@@ -3,6 +3,7 @@
 
 #include <strings.h>
 
+#include "base/ascii.h"
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "sql/duck/types.h"
@@ -80,6 +81,8 @@ static bool is_calendar_width(json_t *width)
 /* The third argument of time_bucket may also be an origin or an offset. */
 static bool may_be_zone(const json_t *argument)
 {
+    if (tree_string(argument))
+        return !ascii_is_digit((uint8_t)*tree_string(argument));
     if (tree_is_class(argument, "CAST"))
         return strcasecmp(cast_type(argument), "VARCHAR") == 0 ||
                strcasecmp(cast_type(argument), "TEXT") == 0;

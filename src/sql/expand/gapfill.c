@@ -193,10 +193,16 @@ done:
 
 /* The functions over steps. "#0" is the figure, "#1" the readings at the ends of each bucket, and
  * "#2" and "#3" the measure and its argument. */
-#define IN_EMPTY_BUCKET                                                                          \
+#define ON_CURVE                                                                                 \
     "coalesce(\"#0\", cast_to_type(varve_between_readings(\"#2\", \"#3\"::VARCHAR, last_value("  \
     "\"#1\"" BEFORE ", first_value(\"#1\"" AFTER ", epoch_us(" BUCKET "), epoch_us(\"#end\")), " \
     "\"#0\"))"
+
+/* For gaps, "#1" and "#2" are the last and the first time of each bucket. */
+#define STEP SECONDS_BETWEEN("last_value(\"#1\"" BEFORE, "first_value(\"#2\"" AFTER)
+#define IN_GAP(figure) "coalesce(\"#0\", CASE WHEN " STEP " IS NOT NULL THEN " figure " END)"
+#define GAP_SHARE \
+    "if(" STEP " > epoch_us(\"#3\") / 1e6, " SECONDS_BETWEEN(BUCKET, "\"#end\"") ", 0)"
 
 /* A cast would keep a plain number from the scan. */
 static json_t *make_number(const struct gapfill *self, const json_t *value)
@@ -233,6 +239,23 @@ static json_t *find_argument(const json_t *call, const char *name, size_t positi
     return tree_argument(call, position);
 }
 
+/* A column of the groups with another aggregate of the rows that `call` takes. `value` may be NULL,
+ * and is taken over. */
+static varve_status add_beside(struct gapfill *self, const json_t *call, const char *function,
+                               json_t *value, json_t **out, varve_error *err)
+{
+    json_t *arguments =
+        json_pack("[{so}]", "expression", json_deep_copy(self->arguments[GAPFILL_TIME]));
+
+    *out = json_deep_copy(call);
+
+    const bool has_time = json_object_set_new(*out, "arguments", arguments) == 0;
+    if ((value && !tree_add_argument(*out, NULL, value)) || !has_time ||
+        !expand_rename(*out, function))
+        return error_no_memory(err);
+    return move_to_groups(self, *out, err);
+}
+
 static varve_status fill_measure(struct gapfill *self, const struct measure *measure, json_t *call,
                                  varve_error *err)
 {
@@ -242,32 +265,39 @@ static varve_status fill_measure(struct gapfill *self, const struct measure *mea
     const json_t *value = is_swapped ? tree_argument(call, 0) : find_argument(call, "value", 1);
     const json_t *given = find_argument(call, measure->argument, 1 + values);
 
-    if (!value || (is_swapped && !gapfill_same(self, tree_argument(call, 1), time)) ||
+    /* DuckDB says what is missing. */
+    if (values ? !value : !given)
+        return move_to_groups(self, call, err);
+    if ((is_swapped && !gapfill_same(self, tree_argument(call, 1), time)) ||
         is_local_time(self, time))
         return error_set(err, VARVE_INVALID,
                          "%s needs the same time as " GAPFILL ", and not a local one; give " GAPFILL
                          " the zone",
                          measure->name);
 
-    json_t *ends = json_deep_copy(call);
-    json_t *id = tree_make_integer(measure - MEASURES);
-    json_t *argument = given ? json_deep_copy(given)
-                             : tree_make_string(measure->fallback ? measure->fallback : "");
-    json_t *arguments = json_pack("[{so}{so}]", "expression", json_deep_copy(time), "expression",
-                                  values ? make_number(self, value) : tree_make_integer(0));
+    struct pattern pattern = {values            ? ON_CURVE
+                              : measure->counts ? IN_GAP("0")
+                                                : IN_GAP(GAP_SHARE),
+                              {call}};
+    json_t **made = pattern.arguments;
     varve_status rc;
 
-    if (json_object_set_new(ends, "arguments", arguments) != 0 || !id || !argument ||
-        !expand_rename(ends, MEASURES[MEASURE_COUNTER_STATE].name))
-        TRY_DONE(error_no_memory(err));
+    made[3] = given ? json_deep_copy(given) : tree_make_string(measure->fallback);
+    if (values) {
+        made[2] = tree_make_integer(measure - MEASURES);
+        TRY_DONE(add_beside(self, call, MEASURES[MEASURE_COUNTER_STATE].name,
+                            make_number(self, value), &made[1], err));
+    } else {
+        TRY_DONE(add_beside(self, call, "max", NULL, &made[1], err));
+        TRY_DONE(add_beside(self, call, "min", NULL, &made[2], err));
+        TRY_DONE(expand_duration(self->tracer->sql, measure->name, measure->argument, made[3], NULL,
+                                 err));
+    }
     TRY_DONE(move_to_groups(self, call, err));
-    TRY_DONE(move_to_groups(self, ends, err));
-    rc = move_to_windows(self, self->steps,
-                         (struct pattern){IN_EMPTY_BUCKET, {call, ends, id, argument}}, call, err);
+    rc = move_to_windows(self, self->steps, pattern, call, err);
 done:
-    json_decref(argument);
-    json_decref(id);
-    json_decref(ends);
+    for (size_t i = 1; i <= 3; i++)
+        json_decref(made[i]);
     return rc;
 }
 
@@ -363,6 +393,7 @@ struct clause {
     const json_t *items;
     size_t aliases; /* So many of those are done, and can be named. */
     bool in_fill;
+    bool in_lambda;    /* Where a name may be a parameter. */
     const char *table; /* Of a column in a subquery. */
 };
 
@@ -433,7 +464,7 @@ static varve_status translate_column(const struct clause *clause, json_t *node, 
     json_t *origin = origin_of(self->tracer, self->scope, node);
     const bool is_stored = origin_lake_column(self->tracer->sql, origin, &column) != NULL;
     json_decref(origin);
-    if (!is_stored)
+    if (!is_stored || clause->in_lambda)
         return VARVE_OK;
     return error_set(err, VARVE_INVALID,
                      "beside " GAPFILL ", the column %s must be in GROUP BY or in an aggregate",
@@ -463,7 +494,7 @@ static varve_status translate_call(struct clause clause, json_t *call, varve_err
     const struct measure *measure = measure_find(tree_text(call, "function_name"));
     const bool is_line = expand_calls(sql, call, "interpolate");
 
-    if (measure && measure_spans_buckets(measure))
+    if (measure && (measure_has_curve(measure) || measure->rule == RULE_GAPS))
         return fill_measure(self, measure, call, err);
     if (expand_is_aggregate(sql, call))
         return move_to_groups(self, call, err);
@@ -501,6 +532,7 @@ static varve_status translate(struct clause clause, json_t *node, varve_error *e
         return tree_replace(node, tree_make_column(name)) ? VARVE_OK : error_no_memory(err);
     if (tree_is_class(node, "COLUMN_REF"))
         return translate_column(&clause, node, err);
+    clause.in_lambda |= tree_is_class(node, "LAMBDA");
     return tree_is_class(node, "FUNCTION") ? translate_call(clause, node, err)
                                            : translate_inside(clause, node, err);
 }

@@ -50,14 +50,19 @@ struct end {
 
 static enum verdict judge_has_no_column(json_t *node, void *context)
 {
+    const struct gapfill *self = context;
+
     if (tree_is_class(node, "SUBQUERY"))
         return VERDICT_YES;
-    return tree_is_class(node, "COLUMN_REF") ? tree_judge_pure(node, context) : VERDICT_LOOK_INSIDE;
+    if (!tree_is_class(node, "COLUMN_REF"))
+        return VERDICT_LOOK_INSIDE;
+    return origin_is_outside(self->tracer, self->scope, node) ? VERDICT_YES
+                                                              : tree_judge_pure(node, NULL);
 }
 
-static bool is_constant(json_t *expression)
+static bool is_constant(const struct gapfill *self, json_t *expression)
 {
-    return tree_all(expression, judge_has_no_column, NULL);
+    return tree_all(expression, judge_has_no_column, (void *)self);
 }
 
 /* The start is within the range, and the stop beyond it. */
@@ -68,7 +73,7 @@ static varve_status take_bound(struct end *end, json_t *time, json_t *bound, boo
                                       : "cast_to_type(\"#0\", \"#1\") + \"#2\"";
 
     if (!gapfill_same(end->gapfill, time, end->gapfill->arguments[GAPFILL_TIME]) ||
-        !is_constant(bound))
+        !is_constant(end->gapfill, bound))
         return VARVE_OK;
     if (json_array_append_new(end->bounds,
                               json_pack("[oo]", json_deep_copy(bound),
@@ -233,7 +238,7 @@ varve_status gapfill_join_range(const struct gapfill *self, json_t *groups, json
             TRY_DONE(error_no_memory(err));
     }
     for (size_t i = 0; i < GAPFILL_ARGUMENT_COUNT; i++) {
-        if (i != GAPFILL_TIME && !is_constant(self->arguments[i]))
+        if (i != GAPFILL_TIME && !is_constant(self, self->arguments[i]))
             TRY_DONE(error_set(err, VARVE_INVALID,
                                "of the arguments of " GAPFILL ", only the time may name a column"));
     }

@@ -98,7 +98,7 @@ static varve_status count_earlier_rows(varve_sql *sql, json_t *rows, varve_error
 
     if (tree_integer(rows, &count) && count > 0)
         return tree_replace(rows, tree_make_integer(count - 1)) ? VARVE_OK : error_no_memory(err);
-    if (tree_is_class(rows, "CONSTANT") || !tree_all(rows, tree_judge_pure, NULL))
+    if (tree_is_class(rows, "CONSTANT"))
         return error_set(err, VARVE_INVALID, BAD_ROW_COUNT);
     return expand_pattern(sql, &(struct pattern){EARLIER_ROWS, {rows}}, rows, err);
 }
@@ -207,10 +207,8 @@ static varve_status expand_histogram(varve_sql *sql, json_t *call, varve_error *
         return error_no_memory(err);
     for (size_t i = 0; i < 4; i++) {
         pattern.arguments[i] = tree_argument(written, i);
-        if (*tree_text(tree_item(call, "arguments", i), "name") ||
-            (i && !tree_all(pattern.arguments[i], tree_judge_pure, NULL)))
-            TRY_DONE(error_set(err, VARVE_INVALID,
-                               "write histogram(x, low, high, bins), with three constants"));
+        if (*tree_text(tree_item(call, "arguments", i), "name"))
+            TRY_DONE(error_set(err, VARVE_INVALID, "write histogram(x, low, high, bins)"));
     }
     TRY_DONE(expand_pattern(sql, &pattern, tree_argument(call, 0), err));
     pattern.text = "range(" BIN_COUNT ")";

@@ -243,7 +243,7 @@ static varve_status between_readings(const duckdb_v2_vector_view *views, size_t 
 
     const struct slice text = duck_view_bytes(&views[1], slot);
     const int64_t units = MAX(before.units_per_second, US_PER_SECOND);
-    if (id < 0 || id >= MEASURE_COUNT || !measure_spans_buckets(&MEASURES[id]) ||
+    if (id < 0 || id >= MEASURE_COUNT || !measure_has_curve(&MEASURES[id]) ||
         before.units_per_second < 1 || units > NS_PER_SECOND || text.length >= sizeof argument)
         return error_set(err, VARVE_INVALID, "these are not the readings around a bucket");
     memcpy(argument, text.data, text.length);

@@ -25,6 +25,16 @@ json_t *origin_of_group(struct tracer *tracer, const struct scope *scope, json_t
     return item ? item : expression;
 }
 
+bool origin_is_outside(struct tracer *tracer, const struct scope *scope, const json_t *column)
+{
+    struct place place = {0};
+    const enum finding finding =
+        place_locate(tracer, scope, json_object_get(scope->query, "from_table"), column, 0, &place);
+
+    json_decref(place.expression);
+    return finding == ABSENT && !find_alias(scope->query, column, finding);
+}
+
 struct tracing {
     struct tracer *tracer;
     const struct scope *scope;

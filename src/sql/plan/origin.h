@@ -29,6 +29,9 @@ struct tracer {
  * It is for the functions that follow, and cannot be printed. */
 json_t *origin_of(struct tracer *tracer, const struct scope *scope, const json_t *expression);
 
+/* Whether the scope's tables are known to lack this column. It may be a macro's parameter. */
+bool origin_is_outside(struct tracer *tracer, const struct scope *scope, const json_t *column);
+
 bool origin_same(const json_t *a, const json_t *b);
 
 /* Whether the two use a column in common. */

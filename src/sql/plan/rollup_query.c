@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 
+#include "sql/plan/expand.h"
 #include "sql/plan/resolve.h"
 #include "sql/query.h"
 #include "sql/scan/call.h"
@@ -222,6 +223,8 @@ varve_status rollup_query_read(varve_sql *sql, const struct tokens *select, stru
         return error_no_memory(err);
     TRY(tree_parse(sql, text, &root, err));
     varve_status rc = root ? resolve_names(&(struct resolution){sql}, root, err) : VARVE_OK;
+    if (rc == VARVE_OK && root)
+        rc = expand_functions(sql, root, &(bool){false}, err);
 
     /* DuckDB has the best words for a name that is wrong. */
     if (rc == VARVE_OK &&
