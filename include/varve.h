@@ -26,6 +26,7 @@
 
 #include "varve/adopt.h"
 #include "varve/aggregate.h"
+#include "varve/backup.h"
 #include "varve/catalog.h"
 #include "varve/change.h"
 #include "varve/commit.h"

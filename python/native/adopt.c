@@ -41,8 +41,32 @@ static PyObject *table_copy(PyObject *module, PyObject *args)
     return call_end_text(&call, report);
 }
 
+static PyObject *lake_backup(PyObject *module, PyObject *args)
+{
+    struct call call = {0};
+    varve_backup_options options = {.struct_size = sizeof options,
+                                    .progress = call_progress(&call)};
+    varve_lake *from = NULL;
+    varve_lake *to = NULL;
+    PyObject *names = NULL;
+    char *report = NULL;
+    int replace = 0;
+    int drop_missing = 0;
+
+    if (!PyArg_ParseTuple(args, "O&O&Opp", as_lake, &from, as_lake, &to, &names, &replace,
+                          &drop_missing))
+        return NULL;
+    options.replace = replace;
+    options.drop_missing = drop_missing;
+    options.names = call_texts(&call, names, &options.name_count);
+    if (options.names)
+        CALL_RUN(&call, varve_lake_backup(from, to, &options, &report, &call.error));
+    return call_end_text(&call, report);
+}
+
 PyMethodDef adopt_functions[] = {
     {"lake_adopt", lake_adopt, METH_VARARGS},
     {"table_copy", table_copy, METH_VARARGS},
+    {"lake_backup", lake_backup, METH_VARARGS},
     {0},
 };

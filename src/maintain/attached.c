@@ -30,8 +30,8 @@ static varve_status transaction_file(const struct table_state *state,
     return rc;
 }
 
-static varve_status batch_files(const struct table_state *state, struct intern *locations,
-                                varve_error *err)
+varve_status attached_batch_files(const struct table_state *state, struct intern *locations,
+                                  varve_error *err)
 {
     struct batch_files files;
     struct arena arena = {0};
@@ -70,7 +70,9 @@ static varve_status verify_batch_files(const struct view *view, derived_finding 
 static const struct attachment attachments[] = {
     {.of_snapshot = transaction_file, .recognises = transaction_file_has_path},
     {.of_snapshot = timelake_index, .recognises = derived_path_is_of_snapshot},
-    {.of_table = batch_files, .recognises = batch_file_has_path, .verify = verify_batch_files},
+    {.of_table = attached_batch_files,
+     .recognises = batch_file_has_path,
+     .verify = verify_batch_files},
     {.verify = derived_verify},
     {.of_table = delta_named_files},
 };

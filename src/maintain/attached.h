@@ -31,6 +31,10 @@ struct attachment {
 
 const struct attachment *attachments_list(size_t *count);
 
+/* The `of_table` of the one attachment that cannot be made again. */
+varve_status attached_batch_files(const struct table_state *state, struct intern *locations,
+                                  varve_error *err);
+
 /* For the first two functions. The set's keys end in their zero byte. */
 static inline varve_status locations_add(struct intern *locations, const char *location,
                                          varve_error *err)

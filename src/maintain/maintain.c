@@ -9,9 +9,8 @@
 #include "maintain/reach.h"
 #include "write/masks.h"
 
-/* The upkeep of a published Delta log. */
-static varve_status maintain_delta_log(struct table *table, const struct maintain_options *options,
-                                       struct maintain_report *report, varve_error *err)
+varve_status maintain_delta_log(struct table *table, const struct maintain_options *options,
+                                struct maintain_report *report, varve_error *err)
 {
     struct table_state *state = NULL;
     struct intern released = {0};

@@ -77,6 +77,8 @@ varve_status maintain_compaction(struct table *table, const struct maintain_opti
                                  struct maintain_report *report, varve_error *err);
 varve_status maintain_expiry(struct table *table, const struct maintain_options *options,
                              struct maintain_report *report, varve_error *err);
+varve_status maintain_delta_log(struct table *table, const struct maintain_options *options,
+                                struct maintain_report *report, varve_error *err);
 varve_status maintain_cleanup(struct table *table, const struct maintain_options *options,
                               struct maintain_report *report, varve_error *err);
 varve_status maintain_orphans(struct table *table, const struct maintain_options *options,

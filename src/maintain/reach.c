@@ -202,7 +202,7 @@ bool reach_name_proves_ours(const struct metadata *metadata, const char *path, i
            is_in_our_folders(metadata, in_data) && is_data_name(location_name(path));
 }
 
-static bool is_unique_name(const char *name)
+bool reach_name_is_unique(const char *name)
 {
     return is_data_name(name) || is_avro_name(name);
 }
@@ -214,12 +214,12 @@ static varve_status find_key(const char *location, char **resolved, struct slice
                              varve_error *err)
 {
     *resolved = NULL;
-    if (!is_unique_name(location_name(location))) {
+    if (!reach_name_is_unique(location_name(location))) {
         TRY(location_resolve(location, resolved, err));
         location = *resolved;
     }
-    *key =
-        slice_of_text(is_unique_name(location_name(location)) ? location_name(location) : location);
+    *key = slice_of_text(reach_name_is_unique(location_name(location)) ? location_name(location)
+                                                                       : location);
     return VARVE_OK;
 }
 

@@ -34,6 +34,9 @@ varve_status object_set_has(const struct object_set *set, const char *location, 
                             varve_error *err);
 void object_set_reset(struct object_set *set);
 
+/* Whether a file's name is one that Varve gives, and so belongs to one file only. */
+bool reach_name_is_unique(const char *name);
+
 /* Whether a path below a table's folder is that of a data file, manifest, manifest list or
  * attached object as Varve names them, and the file was not there before the table. */
 bool reach_name_proves_ours(const struct metadata *metadata, const char *path, int64_t modified_us);

@@ -219,7 +219,7 @@ static varve_status adopt_from(struct adoption *self, const char *from, varve_er
     rest.update_count -= previewed;
     TRY(metadata_apply(self->view.metadata, &rest, NULL, &adopted, err));
 
-    const varve_status rc = staging_enrol(&self->staging, adopted, err);
+    const varve_status rc = staging_enrol(&self->staging, NULL, adopted, err);
     metadata_release(adopted);
     return rc;
 }

@@ -7,11 +7,13 @@
 #include "delta/describe.h"
 #include "iceberg/manifest/delete_index.h"
 #include "iceberg/puffin.h"
+#include "migrate/mirror.h"
 #include "migrate/rehome.h"
 #include "parquet/read/reader.h"
 #include "parquet/write/writer.h"
 #include "rollup/rollup.h"
 #include "store/location.h"
+#include "write/delete_file.h"
 
 struct copier {
     const struct metadata *source;
@@ -55,8 +57,10 @@ static varve_status copier_map(struct copier *copier, struct slice location, str
     const bool climbs = strstr(old, "/../") != NULL;
 
     buf_clear(&copier->path);
-    buf_put_format(&copier->path, "%s/data/%s%s/%s", staging->folder, staging->id,
-                   below ? "" : "-outside", path + strspn(path, "/"));
+    buf_put_format(&copier->path, "%s/data/", staging->folder);
+    if (!staging->mirror)
+        buf_put_format(&copier->path, "%s%s", staging->id, below ? "/" : "-");
+    buf_put_format(&copier->path, "%s%s", below ? "" : "outside/", path + strspn(path, "/"));
     mem_free(old);
     if (climbs)
         return error_set(err, VARVE_UNSUPPORTED, "%.*s has \"..\" in its path",
@@ -216,6 +220,8 @@ static varve_status copy_bytes(struct copier *copier, const struct data_file *fr
     struct store_file *file = NULL;
     varve_status rc;
 
+    if (staging->mirror)
+        return mirror_file(staging, copier->store, from->location, size, to, err);
     TRY(staging_own(staging, to, err));
     if (staging->may_link && store_link(copier->store, from->location, to))
         return VARVE_OK;
@@ -248,11 +254,27 @@ static uint64_t referenced_rows(const struct copier *copier, const struct data_f
     return (uint64_t)copier->files[id].record_count;
 }
 
+/* Its bytes are not the source's, so in a folder that has had other runs it needs its own name. */
+static varve_status rename_deletes(struct staging *staging, struct data_file *file,
+                                   varve_error *err)
+{
+    const int folder_length = (int)(location_name(file->location) - file->location);
+    char uuid[UUID_TEXT_SIZE];
+
+    runtime_uuid(staging->to->runtime, uuid);
+    file->location =
+        arena_format(&staging->arena, "%.*s%s%s", folder_length, file->location, uuid,
+                     is_deletion_vector(file) ? DELETION_VECTOR_SUFFIX : POSITION_DELETES_SUFFIX);
+    return file->location ? VARVE_OK : error_no_memory(err);
+}
+
 static varve_status copy_content(struct copier *copier, const struct data_file *from,
                                  struct data_file *to, varve_error *err)
 {
     if (from->content != CONTENT_POSITION_DELETES)
         return copy_bytes(copier, from, to->location, err);
+    if (copier->staging->mirror)
+        TRY(rename_deletes(copier->staging, to, err));
     if (is_deletion_vector(from))
         return copy_deletion_vector(copier, from, referenced_rows(copier, to), to, err);
     return copy_position_deletes(copier, from, to, err);
@@ -287,6 +309,7 @@ static varve_status copy_entry(struct copier *copier, const struct manifest_entr
         TRY(copy_content(copier, &from->file, copied, err));
     }
     if (file->content == CONTENT_POSITION_DELETES) {
+        file->location = copied->location;
         file->size = copied->size;
         file->columns = copied->columns;
         file->column_count = copied->column_count;
@@ -322,7 +345,36 @@ done:
     return rc;
 }
 
+/* Learns what copying would have of a manifest that an earlier run has copied to `out->file`. */
+static varve_status reuse_manifest(struct copier *copier, const struct manifest_file *from,
+                                   struct copied_manifest *out, varve_error *err)
+{
+    struct manifest *original = NULL;
+    struct manifest *copy = NULL;
+    struct manifest_entry entry;
+    varve_status rc;
+
+    /* Only deletion vectors ask about data files. */
+    if (!from->holds_deletes && copier->source->format_version < 3)
+        return VARVE_OK;
+    TRY_DONE(manifests_load(copier->store, NULL, copier->source, from, 1, &original, err));
+    for (size_t i = 0; i < original->count && !from->holds_deletes; i++)
+        TRY_DONE(copy_entry(copier, &original->entries[i], &entry, err));
+    if (!from->holds_deletes)
+        goto done;
+    TRY_DONE(manifests_load(copier->staging->to->store, NULL, copier->target, &out->file, 1, &copy,
+                            err));
+    for (size_t i = 0; i < MIN(original->count, copy->count); i++)
+        out->added_bytes += copy->entries[i].file.size - original->entries[i].file.size;
+done:
+    manifest_release(copy);
+    manifest_release(original);
+    return rc;
+}
+
+/* `earlier` is its copy, or NULL. */
 static varve_status find_or_copy_manifest(struct copier *copier, const struct manifest_file *from,
+                                          const struct manifest_file *earlier,
                                           struct manifest_file *out, int64_t *added_bytes,
                                           varve_error *err)
 {
@@ -331,8 +383,12 @@ static varve_status find_or_copy_manifest(struct copier *copier, const struct ma
 
     TRY(MEM_GROW(copier->manifests, copier->manifest_capacity, (size_t)known + 1, err));
     TRY(intern_add(&copier->manifest_names, slice_of_text(from->location), &id, err));
-    if (id == known)
+    if (id == known && earlier) {
+        copier->manifests[id].file = *earlier;
+        TRY(reuse_manifest(copier, from, &copier->manifests[id], err));
+    } else if (id == known) {
         TRY(copy_manifest(copier, from, &copier->manifests[id], err));
+    }
     *out = copier->manifests[id].file;
     out->sequence_number = from->sequence_number;
     out->first_row_id = from->first_row_id;
@@ -340,25 +396,31 @@ static varve_status find_or_copy_manifest(struct copier *copier, const struct ma
     return VARVE_OK;
 }
 
+/* `earlier` is the list of its copy, which has the same order; or NULL to write one. */
 static varve_status copy_snapshot(struct copier *copier, struct snapshot snapshot,
-                                  struct copied_snapshot *out, varve_error *err)
+                                  const struct manifest_list *earlier, struct copied_snapshot *out,
+                                  varve_error *err)
 {
     struct manifest_list *list = NULL;
     struct manifest_file *files = NULL;
     varve_status rc;
 
     TRY_DONE(manifest_list_load(copier->store, NULL, &snapshot, &list, err));
+    if (earlier && earlier->count != list->count)
+        goto done;
     TRY_DONE(MEM_NEW(files, list->count, err));
 
     /* Data goes first, because a deletion vector needs the length of its file. */
     for (int deletes = 0; deletes <= 1; deletes++) {
         for (size_t i = 0; i < list->count; i++) {
             if (list->files[i].holds_deletes == deletes)
-                TRY_DONE(find_or_copy_manifest(copier, &list->files[i], &files[i],
+                TRY_DONE(find_or_copy_manifest(copier, &list->files[i],
+                                               earlier ? &earlier->files[i] : NULL, &files[i],
                                                &out->added_bytes, err));
         }
     }
-    TRY_DONE(staging_put_list(copier->staging, &snapshot, files, list->count, err));
+    if (!earlier)
+        TRY_DONE(staging_put_list(copier->staging, &snapshot, files, list->count, err));
     out->manifest_list = snapshot.manifest_list;
 done:
     mem_free(files);
@@ -366,10 +428,35 @@ done:
     return rc;
 }
 
+/* A backup keeps the snapshots that it has, and new ones share the manifests of the last of those.
+ * `*shared` is that one's list. */
+static varve_status keep_snapshots(struct copier *copier, const struct metadata *current,
+                                   struct copied_snapshot *copied, struct manifest_list **shared,
+                                   varve_error *err)
+{
+    const struct metadata *source = copier->source;
+
+    for (size_t i = source->snapshot_count; i-- > 0;) {
+        const struct snapshot *snapshot = source->snapshots[i];
+        const struct snapshot *kept = metadata_find_snapshot(current, snapshot->id);
+
+        if (kept && !*shared) {
+            TRY(manifest_list_load(copier->staging->to->store, NULL, kept, shared, err));
+            TRY(copy_snapshot(copier, *snapshot, *shared, &copied[i], err));
+        }
+        if (kept)
+            copied[i] = (struct copied_snapshot){
+                kept->manifest_list, snapshot_summary_count(kept, "total-files-size") -
+                                         snapshot_summary_count(snapshot, "total-files-size")};
+    }
+    return VARVE_OK;
+}
+
 varve_status metadata_copy_files(const struct metadata *source, struct store *store,
                                  struct staging *staging, struct metadata **out, varve_error *err)
 {
     struct copier copier = {.source = source, .store = store, .staging = staging};
+    struct manifest_list *shared = NULL;
     struct metadata *renamed = NULL;
     struct copied_snapshot *copied;
     varve_status rc;
@@ -380,12 +467,17 @@ varve_status metadata_copy_files(const struct metadata *source, struct store *st
         return error_no_memory(err);
     TRY(ARENA_NEW(&staging->arena, copied, source->snapshot_count, err));
     TRY(metadata_rehome(source, staging, NULL, &copier.target, err));
-    for (size_t i = 0; i < source->snapshot_count; i++)
-        TRY_DONE(copy_snapshot(&copier, *source->snapshots[i], &copied[i], err));
+    if (staging->mirror && staging->mirror->builds_on_current)
+        TRY_DONE(keep_snapshots(&copier, staging->mirror->current, copied, &shared, err));
+    for (size_t i = 0; i < source->snapshot_count; i++) {
+        if (!copied[i].manifest_list)
+            TRY_DONE(copy_snapshot(&copier, *source->snapshots[i], NULL, &copied[i], err));
+    }
     TRY_DONE(metadata_copy_batch_files(source, store, staging, &renamed, err));
     TRY_DONE(metadata_rehome(renamed, staging, copied, out, err));
 done:
     metadata_release(renamed);
+    manifest_list_release(shared);
     mem_free(copier.manifests);
     mem_free(copier.files);
     intern_reset(&copier.manifest_names);
@@ -405,8 +497,8 @@ static void report_copy(const struct table_state *source, const struct staging *
     json_member_int(report, "bytes", (int64_t)staging->bytes);
     json_member_array(report, "warnings");
     if (source->contract.rollups.count)
-        json_put_text(report, "the table's rollups were not copied; create them again there, and "
-                              "copy any that has figures for rows which have expired");
+        json_put_text(report,
+                      "the table's rollups were not copied; `varve backup` takes them along");
     if (is_rollup(source->metadata))
         json_put_text(report, "the copy of a rollup is an ordinary table, and is not refreshed");
     if (properties_get(&source->metadata->properties, PROPERTY_DELTA_PUBLISH))
@@ -425,7 +517,7 @@ varve_status migrate_copy(const struct table_state *source, const struct destina
     TRY_DONE(staging_begin(&staging, to, NULL, err));
     TRY_DONE(staging_check_alone(&staging, err));
     TRY_DONE(metadata_copy_files(source->metadata, source->store, &staging, &metadata, err));
-    TRY_DONE(staging_enrol(&staging, metadata, err));
+    TRY_DONE(staging_enrol(&staging, NULL, metadata, err));
     report_copy(source, &staging, report);
 done:
     metadata_release(metadata);

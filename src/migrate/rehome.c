@@ -6,18 +6,37 @@
 #include "base/number_text.h"
 #include "delta/describe.h"
 #include "iceberg/catalog/path_table.h"
+#include "migrate/backup_stamp.h"
+#include "migrate/mirror.h"
 #include "rollup/rollup.h"
 #include "table/commit/batch_files.h"
 #include "table/commit/transaction.h"
 
 static const char *const LEFT_MEMBERS[] = {"metadata-log", "statistics", "partition-statistics"};
 
-static const char *const LEFT_PROPERTIES[] = {
-    "write.data.path",           "write.metadata.path",  "write.folder-storage.path",
-    "write.object-storage.path", "timelake.rollups",     PROPERTY_ROLLUPS,
-    PROPERTY_ORPHAN_FENCE,       PROPERTY_DELTA_PUBLISH, PROPERTY_ROLLUP,
-    PROPERTY_ROLLUP_PROGRESS,    PROPERTY_FOUND_FILES,   PROPERTY_DROPPING,
+static const char *const FOLDER_PROPERTIES[] = {
+    "write.data.path",           "write.metadata.path", "write.folder-storage.path",
+    "write.object-storage.path", PROPERTY_ORPHAN_FENCE, PROPERTY_FOUND_FILES,
+    PROPERTY_DROPPING,           PROPERTY_BACKUP,
 };
+
+/* Of those, what a table in the same folder must go on saying. */
+static const char *const KEPT_PROPERTIES[] = {PROPERTY_ORPHAN_FENCE, PROPERTY_FOUND_FILES};
+
+/* These tie a table to others, which only a backup takes along. */
+static const char *const TIE_PROPERTIES[] = {
+    "timelake.rollups", PROPERTY_ROLLUPS,         PROPERTY_DELTA_PUBLISH,
+    PROPERTY_ROLLUP,    PROPERTY_ROLLUP_PROGRESS,
+};
+
+bool property_is_of_folder(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(FOLDER_PROPERTIES); i++) {
+        if (strcmp(name, FOLDER_PROPERTIES[i]) == 0)
+            return true;
+    }
+    return false;
+}
 
 static varve_status set_member(json_t *object, const char *key, json_t *value, varve_error *err)
 {
@@ -43,15 +62,26 @@ static varve_status edit_snapshot(json_t *object, const struct snapshot *snapsho
     return set_member(summary, "total-files-size", json_string(text), err);
 }
 
-static varve_status set_found_files(json_t *root, int64_t found_us, varve_error *err)
+static varve_status edit_properties(json_t *properties, const struct staging *staging,
+                                    varve_error *err)
 {
+    const struct metadata *current = staging->mirror ? staging->mirror->current : NULL;
     char text[NUMBER_TEXT_SIZE];
 
-    if (!json_object_get(root, "properties"))
-        TRY(set_member(root, "properties", json_object(), err));
-    int64_format(found_us, text);
-    return set_member(json_object_get(root, "properties"), PROPERTY_FOUND_FILES, json_string(text),
-                      err);
+    for (size_t i = 0; i < COUNT_OF(FOLDER_PROPERTIES); i++)
+        json_object_del(properties, FOLDER_PROPERTIES[i]);
+    for (size_t i = 0; i < COUNT_OF(TIE_PROPERTIES) && !staging->mirror; i++)
+        json_object_del(properties, TIE_PROPERTIES[i]);
+    for (size_t i = 0; i < COUNT_OF(KEPT_PROPERTIES) && current; i++) {
+        const char *value = properties_get(&current->properties, KEPT_PROPERTIES[i]);
+
+        if (value)
+            TRY(set_member(properties, KEPT_PROPERTIES[i], json_string(value), err));
+    }
+    if (!staging->found_us)
+        return VARVE_OK;
+    int64_format(staging->found_us, text);
+    return set_member(properties, PROPERTY_FOUND_FILES, json_string(text), err);
 }
 
 static varve_status edit(json_t *root, const struct metadata *source, const struct staging *staging,
@@ -61,16 +91,17 @@ static varve_status edit(json_t *root, const struct metadata *source, const stru
 
     for (size_t i = 0; i < COUNT_OF(LEFT_MEMBERS); i++)
         json_object_del(root, LEFT_MEMBERS[i]);
-    for (size_t i = 0; i < COUNT_OF(LEFT_PROPERTIES); i++)
-        json_object_del(json_object_get(root, "properties"), LEFT_PROPERTIES[i]);
-    if (staging->found_us)
-        TRY(set_found_files(root, staging->found_us, err));
+    if (!json_object_get(root, "properties"))
+        TRY(set_member(root, "properties", json_object(), err));
+    TRY(edit_properties(json_object_get(root, "properties"), staging, err));
     for (size_t i = 0; i < source->snapshot_count; i++)
         TRY(edit_snapshot(json_array_get(snapshots, i), source->snapshots[i],
                           copied ? &copied[i] : NULL, err));
     TRY(set_member(root, "format-version", json_integer(MAX(source->format_version, 2)), err));
     TRY(set_member(root, "last-sequence-number", json_integer(source->last_sequence_number), err));
-    TRY(set_member(root, "table-uuid", json_string(staging->id), err));
+    TRY(set_member(root, "table-uuid",
+                   json_string(staging->mirror && *source->uuid ? source->uuid : staging->id),
+                   err));
     return set_member(root, "location", json_string(staging->folder), err);
 }
 
@@ -97,6 +128,18 @@ done:
     json_decref(root);
     buf_reset(&text);
     return rc;
+}
+
+static varve_status mirror_batch_file(const struct metadata *source, struct store *store,
+                                      struct staging *staging, struct batch_file *file,
+                                      varve_error *err)
+{
+    const char *from = batch_file_location(&staging->arena, source->location, file);
+    const char *to = batch_file_location(&staging->arena, staging->folder, file);
+    struct store_object object;
+
+    TRY(from && to ? store_stat(store, from, &object, err) : error_no_memory(err));
+    return mirror_file(staging, store, from, object.size, to, err);
 }
 
 /* The copy gets a new name, since the source may be in the same folder. */
@@ -131,7 +174,8 @@ varve_status metadata_copy_batch_files(const struct metadata *source, struct sto
         return VARVE_OK;
     }
     for (size_t i = 0; i < files.count; i++)
-        TRY(copy_batch_file(source, store, staging, &files.items[i], err));
+        TRY((staging->mirror ? mirror_batch_file : copy_batch_file)(source, store, staging,
+                                                                    &files.items[i], err));
     rename.property.value = batch_files_text(&staging->arena, &files);
     return rename.property.value ? metadata_apply(source, &change, source->file, out, err)
                                  : error_no_memory(err);

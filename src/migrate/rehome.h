@@ -10,9 +10,12 @@ struct copied_snapshot {
     int64_t added_bytes; /* Delete files change in size when their paths are rewritten. */
 };
 
-/* The result has the staging's folder, a new UUID, at least format version 2, and nothing that is
- * derived from the old table or would direct writes there. `copied` has an element for each
- * snapshot, or is NULL to keep pointing at the old files. Does no I/O. */
+/* Whether a property speaks of the place of a table, so that no copy gets it. */
+bool property_is_of_folder(const char *name);
+
+/* The result has the staging's folder, a new UUID unless it is a backup, at least format version 2,
+ * and nothing that is derived from the old table or would direct writes there. `copied` has an
+ * element for each snapshot, or is NULL to keep pointing at the old files. Does no I/O. */
 varve_status metadata_rehome(const struct metadata *source, const struct staging *staging,
                              const struct copied_snapshot *copied, struct metadata **out,
                              varve_error *err);

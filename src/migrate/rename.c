@@ -108,7 +108,7 @@ static varve_status make_copy(struct table *table, const struct table_state *sta
     if (rc == VARVE_OK)
         rc = check_unchanged(table, state, err);
     if (rc == VARVE_OK)
-        rc = staging_enrol(staging, metadata, err);
+        rc = staging_enrol(staging, NULL, metadata, err);
     metadata_release(metadata);
     return rc;
 }

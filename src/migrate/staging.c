@@ -112,11 +112,11 @@ done:
     return rc;
 }
 
-varve_status staging_enrol(const struct staging *staging, const struct metadata *metadata,
-                           varve_error *err)
+varve_status staging_enrol(const struct staging *staging, const struct table_version *base,
+                           const struct metadata *metadata, varve_error *err)
 {
     struct catalog *catalog = warehouse_catalog(staging->to->warehouse);
 
-    return catalog->enrol(catalog, staging->to->name, metadata, staging->objects, staging->count,
-                          err);
+    return catalog->enrol(catalog, staging->to->name, base, metadata, staging->objects,
+                          staging->count, err);
 }

@@ -12,8 +12,9 @@ struct staging {
     size_t count;
     size_t capacity;
     uint64_t bytes;
-    int64_t found_us; /* See struct folder_survey. */
-    bool may_link;    /* The source will be dropped, so a copy may share its bytes. */
+    int64_t found_us;      /* See struct folder_survey. */
+    bool may_link;         /* The source will be dropped, so a copy may share its bytes. */
+    struct mirror *mirror; /* Only for a backup. */
     struct arena arena;
 };
 
@@ -43,8 +44,8 @@ varve_status staging_put_manifest(struct staging *staging, const struct metadata
 varve_status staging_put_list(struct staging *staging, struct snapshot *snapshot,
                               const struct manifest_file *files, size_t count, varve_error *err);
 
-/* Makes `metadata` the first version of the new table. */
-varve_status staging_enrol(const struct staging *staging, const struct metadata *metadata,
-                           varve_error *err);
+/* Makes `metadata` the first version of the new table, or the one after `base`. */
+varve_status staging_enrol(const struct staging *staging, const struct table_version *base,
+                           const struct metadata *metadata, varve_error *err);
 
 #endif

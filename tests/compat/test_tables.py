@@ -4,6 +4,7 @@ import functools
 import io
 import json
 import lzma
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -92,8 +93,7 @@ def test_this_version_has_a_set_with_every_case():
     assert cases_in(FOLDER / f"{varve.__version__}.tar.xz") == sorted(CASES)
 
 
-def test_it_opens_whole(stored):
-    table = stored.open()
+def assert_holds_its_rows(stored, table):
     stored.assert_holds(table.scan(), "rows")
     if stored.has("latest"):
         stored.assert_holds(table.latest(), "latest")
@@ -105,11 +105,27 @@ def test_it_opens_whole(stored):
         answer = table.lake.sql(query.format(table=stored.name))
         assert [list(row) for row in zip(*answer.to_pydict().values(), strict=True)] == rows
 
+
+def test_it_opens_whole(stored):
+    table = stored.open()
+    assert_holds_its_rows(stored, table)
     assert_includes(table.info()["contract"], stored.facts["contract"] | stored.new_defaults)
     assert table.info()["features"] == stored.facts["features"]
     for found, recorded in zip(table.history(), stored.facts["history"], strict=True):
         assert_includes(found, recorded)
     assert_sound(table)
+
+
+@pytest.mark.slow
+def test_it_is_whole_after_a_backup_and_a_restore(stored):
+    copy = varve.Lake("copy", now=WRITTEN_AT)
+    varve.Lake(WAREHOUSE, now=WRITTEN_AT).backup(copy)
+    shutil.rmtree("warehouse")
+    copy.backup(varve.Lake(WAREHOUSE, now=WRITTEN_AT))
+    shutil.rmtree("copy")
+    assert_holds_its_rows(stored, stored.open())
+    assert_sound(stored.open())
+    test_it_takes_more_rows_and_maintenance(stored)
 
 
 def test_it_takes_more_rows_and_maintenance(stored):

@@ -1,5 +1,5 @@
-/* Fails each allocation of adopting and of copying a table in turn. The new table appears whole or
- * not at all, the source keeps its rows, a second try succeeds, and nothing leaks. */
+/* Fails each allocation of adopting, copying and backing up a table in turn. The new table appears
+ * whole or not at all, the source keeps its rows, a second try succeeds, and nothing leaks. */
 #include "support/failing_alloc.h"
 #include "support/properties.h"
 #include "support/readings.h"
@@ -20,6 +20,8 @@ enum way {
     ADOPT_DELTA,
     COPY_POSITION_DELETES,
     COPY_DELETION_VECTORS,
+    BACK_UP,
+    BACK_UP_AGAIN,
 };
 
 static bool is_plain(enum way way)
@@ -28,12 +30,12 @@ static bool is_plain(enum way way)
 }
 
 /* One row is written twice, and masked if the table has a contract. */
-static void fill_source(varve_lake *lake, enum way way)
+static void fill_source(varve_lake *lake, varve_lake *to, enum way way)
 {
     const varve_create_options plain = {
         sizeof plain, .schema_text = "device:string,ts:timestamptz,batch:long,value:double",
         .settings = PROPERTIES({"time-column", "none"})};
-    const char *version = way == COPY_DELETION_VECTORS ? "3" : "2";
+    const char *version = way == COPY_DELETION_VECTORS || way == BACK_UP_AGAIN ? "3" : "2";
     varve_table *table;
 
     if (is_plain(way))
@@ -43,6 +45,8 @@ static void fill_source(varve_lake *lake, enum way way)
             lake, PROPERTIES({"mask-replaced", "true"}, {"iceberg-version", version}), &table,
             &err));
     assert_ok(readings_append(table, ROWS({1, 1, 1, 1}, {2, 1, 1, 5}), VARVE_NO, NULL, &err));
+    if (way == BACK_UP_AGAIN)
+        assert_ok(varve_lake_backup(lake, to, NULL, NULL, &err));
     assert_ok(readings_append(table, ROWS({1, 1, 2, 2}), VARVE_NO, NULL, &err));
     if (way == ADOPT_DELTA)
         assert_ok(varve_table_publish_delta(
@@ -58,7 +62,8 @@ static varve_status migrate(varve_lake *from, varve_lake *to, enum way way, varv
         .settings = PROPERTIES({"time-column", "ts"}, {"series-key", "device"},
                                {"dedup", is_plain(way) ? "last" : NULL})};
     char *report = NULL;
-    const varve_status rc = way >= COPY_POSITION_DELETES
+    const varve_status rc = way >= BACK_UP ? varve_lake_backup(from, to, NULL, &report, err)
+                            : way >= COPY_POSITION_DELETES
                                 ? varve_table_copy(from, READINGS_TABLE, to, NULL, &report, err)
                                 : varve_table_adopt(to, READINGS_TABLE, &options, &report, err);
 
@@ -97,7 +102,7 @@ static bool fail_after(long successes, enum way way)
     assert_ok(varve_lake_open(way == ADOPT_IN_PLACE ? "memory://old" : "memory://new", &alone, &to,
                               &err));
     store_share_memory(to->store, from->store);
-    fill_source(from, way);
+    fill_source(from, to, way);
 
     failing_alloc_arm(successes);
     varve_status rc = migrate(from, to, way, &why);
@@ -144,6 +149,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SWEEP(ADOPT_IN_PLACE), SWEEP(ADOPT_ICEBERG),         SWEEP(ADOPT_ICEBERG_WITH_COPY),
         SWEEP(ADOPT_DELTA),    SWEEP(COPY_POSITION_DELETES), SWEEP(COPY_DELETION_VECTORS),
+        SWEEP(BACK_UP),        SWEEP(BACK_UP_AGAIN),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -64,6 +64,10 @@ def old_table(stage):
     stage.names |= {"table": stage.lake.create_table("plant.new", template="narrow"), "rows": rows}
 
 
+def elsewhere(stage):
+    stage.stand_ins["/data/"] = f"{stage.folder}/data/"
+
+
 def foreign(stage):
     """An Iceberg table in the warehouse, two of Delta's, and a backup."""
     rows = foreign_tables.batch(1)
@@ -78,7 +82,7 @@ def foreign(stage):
 
     deltalake.write_deltalake(stage.folder / "data" / "delta" / "flow", rows)
     deltalake.write_deltalake(stage.folder / "data" / "delta" / "devices", pa.table({"n": [1]}))
-    stage.stand_ins["/data/"] = f"{stage.folder}/data/"
+    elsewhere(stage)
 
 
 def broker(stage):
@@ -91,6 +95,7 @@ def broker(stage):
 
 
 SCENES = {
+    "docs/backup.md": [sensor, elsewhere],
     "docs/bindings.md": [broker],
     "docs/c.md": [gateway],
     "docs/changing.md": [sensor, corrections],

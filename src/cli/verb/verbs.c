@@ -7,6 +7,7 @@ extern const struct verb import_verb;
 extern const struct verb append_verb;
 extern const struct verb adopt_verb;
 extern const struct verb copy_verb;
+extern const struct verb backup_verb;
 extern const struct verb sql_verb;
 extern const struct verb latest_verb;
 extern const struct verb ls_verb;
@@ -40,6 +41,7 @@ const struct verb *const verbs[] = {
     &append_verb,
     &adopt_verb,
     &copy_verb,
+    &backup_verb,
     &sql_verb,
     &latest_verb,
     &ls_verb,

@@ -113,11 +113,11 @@ struct catalog {
                            struct table_version *out, varve_error *err);
 
     /* Makes the `new_files` durable, then makes a copy of `metadata`, whose location is the one
-     * that `locate` gave, the table's first version. VARVE_EXISTS if the name is taken. NULL in a
-     * catalog that cannot. */
+     * that `locate` gave, the table's first version. VARVE_EXISTS if the name is taken. With a
+     * `base` it is the version after that, as in `commit`. NULL in a catalog that cannot. */
     varve_status (*enrol)(struct catalog *catalog, const char *name,
-                          const struct metadata *metadata, const char *const *new_files,
-                          size_t new_file_count, varve_error *err);
+                          const struct table_version *base, const struct metadata *metadata,
+                          const char *const *new_files, size_t new_file_count, varve_error *err);
 
     /* Makes the `new_files` durable, then publishes `base` with the change applied.
      *

@@ -381,15 +381,16 @@ static varve_status catalog_create(struct catalog *catalog, const char *name,
 }
 
 static varve_status catalog_enrol(struct catalog *catalog, const char *name,
-                                  const struct metadata *metadata, const char *const *new_files,
-                                  size_t new_file_count, varve_error *err)
+                                  const struct table_version *base, const struct metadata *metadata,
+                                  const char *const *new_files, size_t new_file_count,
+                                  varve_error *err)
 {
     struct path_table table;
     varve_status rc = open_table(catalog, name, &table, err);
 
     if (rc == VARVE_OK)
-        rc = path_table_enrol(&table, metadata, new_files, new_file_count, err);
-    if (rc == VARVE_OK)
+        rc = path_table_enrol(&table, base, metadata, new_files, new_file_count, err);
+    if (rc == VARVE_OK && !base)
         write_table_list(catalog);
     arena_reset(&table.arena);
     return rc;

@@ -341,19 +341,20 @@ varve_status path_table_create(struct path_table *table, const struct change *ch
     return rc == VARVE_CONFLICT ? path_table_name_taken(table, err) : rc;
 }
 
-varve_status path_table_enrol(struct path_table *table, const struct metadata *metadata,
-                              const char *const *new_files, size_t new_file_count, varve_error *err)
+varve_status path_table_enrol(struct path_table *table, const struct table_version *base,
+                              const struct metadata *metadata, const char *const *new_files,
+                              size_t new_file_count, varve_error *err)
 {
-    const char *file = path_table_version_file(table, 1);
-    struct table_version first = {.number = 1};
+    struct table_version next = {.number = base ? base->number + 1 : 1};
+    const char *file = path_table_version_file(table, next.number);
     struct folder_survey survey;
 
     if (!file)
         return error_no_memory(err);
-    TRY(path_table_check_vacant(table, true, &survey, err));
-    TRY(metadata_apply(metadata, &(struct change){0}, file, &first.metadata, err));
+    TRY(base ? check_base(table, base, err) : path_table_check_vacant(table, true, &survey, err));
+    TRY(metadata_apply(metadata, &(struct change){0}, file, &next.metadata, err));
 
-    const varve_status rc = publish(table, NULL, &first, new_files, new_file_count, err);
-    table_version_reset(&first);
-    return rc == VARVE_CONFLICT ? path_table_name_taken(table, err) : rc;
+    const varve_status rc = publish(table, base, &next, new_files, new_file_count, err);
+    table_version_reset(&next);
+    return rc == VARVE_CONFLICT && !base ? path_table_name_taken(table, err) : rc;
 }

@@ -56,9 +56,9 @@ varve_status path_table_refresh(struct path_table *table, const struct table_ver
                                 struct table_version *out, varve_error *err);
 varve_status path_table_create(struct path_table *table, const struct change *change,
                                struct table_version *out, varve_error *err);
-varve_status path_table_enrol(struct path_table *table, const struct metadata *metadata,
-                              const char *const *new_files, size_t new_file_count,
-                              varve_error *err);
+varve_status path_table_enrol(struct path_table *table, const struct table_version *base,
+                              const struct metadata *metadata, const char *const *new_files,
+                              size_t new_file_count, varve_error *err);
 varve_status path_table_commit(struct path_table *table, const struct table_version *base,
                                const struct change *change, const char *const *new_files,
                                size_t new_file_count, struct table_version *out, varve_error *err);
