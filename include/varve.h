@@ -43,5 +43,6 @@
 #include "varve/staged.h"
 #include "varve/table.h"
 #include "varve/text.h"
+#include "varve/window.h"
 
 #endif

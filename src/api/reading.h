@@ -22,6 +22,7 @@ struct varve_view {
 struct varve_scan {
     atomic_size_t references;
     varve_view *view;
+    varve_view *joined; /* The right side of an as-of join, also held; or NULL. */
     struct arena arena; /* For all that `read` borrows. */
     struct scan_stats stats;
     varve_progress progress;
@@ -50,5 +51,9 @@ struct scan_opening {
 
 varve_status lake_scan_open(varve_view *view, const struct scan_opening *opening, varve_scan **out,
                             varve_error *err);
+
+/* A struct of the named columns, or with NULL for `names` the view's schema. */
+varve_status lake_bind_columns(const struct view *view, const char *const *names, size_t count,
+                               struct arena *arena, const struct type **out, varve_error *err);
 
 #endif

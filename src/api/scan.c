@@ -13,23 +13,22 @@ void varve_scan_close(varve_scan *scan)
     rollup_route_reset(&scan->rollup);
     arena_reset(&scan->arena);
     pthread_mutex_destroy(&scan->lock);
+    varve_view_close(scan->joined);
     varve_view_close(scan->view);
     mem_free(scan);
 }
 
-/* NULL `names` stand for all columns. */
-static varve_status bind_columns(varve_scan *scan, const char *const *names, size_t count,
-                                 const struct type **out, varve_error *err)
+varve_status lake_bind_columns(const struct view *view, const char *const *names, size_t count,
+                               struct arena *arena, const struct type **out, varve_error *err)
 {
-    const struct view *view = &scan->view->view;
     struct type *columns;
 
     *out = view->schema;
     if (!names)
         return VARVE_OK;
 
-    TRY(ARENA_NEW(&scan->arena, columns, 1, err));
-    TRY(ARENA_NEW(&scan->arena, columns->fields, count, err));
+    TRY(ARENA_NEW(arena, columns, 1, err));
+    TRY(ARENA_NEW(arena, columns->fields, count, err));
     columns->kind = TYPE_STRUCT;
     for (size_t i = 0; i < count; i++) {
         const struct field *field;
@@ -138,7 +137,8 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
     };
 
     TRY(check_choice(options, err));
-    TRY(bind_columns(scan, options->columns, options->column_count, &request.columns, err));
+    TRY(lake_bind_columns(view, options->columns, options->column_count, &scan->arena,
+                          &request.columns, err));
     if (options->addresses)
         TRY(add_addresses(scan, &request.columns, err));
     TRY(filter_bind(view, options->filter, &scan->arena, &request.filter, err));
@@ -158,7 +158,8 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
     if (options->order_count) {
         const struct type *order;
 
-        TRY(bind_columns(scan, options->order_by, options->order_count, &order, err));
+        TRY(lake_bind_columns(&scan->view->view, options->order_by, options->order_count,
+                              &scan->arena, &order, err));
         return scan_sorted_open(&request, order, options->limit, &scan->progress, &scan->read, err);
     }
     request.dictionary_entries =

@@ -40,7 +40,15 @@ SETTINGS = {
 }
 SWITCHES = [
     *["last_values_routing", "newest_first", "aggregate_routing", "rollup_routing"],
-    *["flatten_queries", "sorted_reads", "join_pruning", "direct_results", "filter_pushdown", "in_list_pruning"],
+    *[
+        "flatten_queries",
+        "sorted_reads",
+        "window_routing",
+        "join_pruning",
+        "direct_results",
+        "filter_pushdown",
+        "in_list_pruning",
+    ],
 ]
 
 

@@ -122,6 +122,21 @@ static int compare_samples(const void *a, const void *b)
     return cut_compare(((const struct sample *)a)->place, ((const struct sample *)b)->place);
 }
 
+static uint64_t weigh_longest_series(const struct sampler *sampler)
+{
+    const struct sample *samples = sampler->samples;
+    uint64_t longest = 0;
+    uint64_t weight = 0;
+
+    for (size_t i = 0; i < sampler->count; i++) {
+        if (i && !slice_equal(samples[i].place.key, samples[i - 1].place.key))
+            weight = 0;
+        weight += samples[i].weight;
+        longest = MAX(longest, weight);
+    }
+    return longest;
+}
+
 /* Writes the distinct quantiles of a new sample to the group's cuts, and counts them. */
 static varve_status find_quantiles(struct sampler *sampler, struct group *group, size_t *count,
                                    varve_error *err)
@@ -134,6 +149,7 @@ static varve_status find_quantiles(struct sampler *sampler, struct group *group,
 
     struct cut previous = sampler->samples[0].place;
     uint64_t passed = 0;
+    group->longest_series = weigh_longest_series(sampler);
     *count = 0;
     for (size_t i = 0, part = 1; i < sampler->count && part < group->parts_used; i++) {
         const struct sample *sample = &sampler->samples[i];
@@ -141,8 +157,11 @@ static varve_status find_quantiles(struct sampler *sampler, struct group *group,
         if (passed <= sampler->weight / group->parts_used * part)
             continue;
         part++;
-        if (cut_compare(sample->place, previous) > 0)
-            group->cuts[(*count)++] = previous = sample->place;
+        struct cut place = sample->place;
+        if (sampler->scan->by_series && !slice_equal(place.key, previous.key))
+            place.time = INT64_MIN;
+        if (cut_compare(place, previous) > 0)
+            group->cuts[(*count)++] = previous = place;
     }
     return VARVE_OK;
 }
@@ -159,7 +178,8 @@ static varve_status cuts_choose(const struct scan *scan, struct group *group, va
     TRY_DONE(find_quantiles(&sampler, group, &count, err));
 
     /* Times cost page reads, so they are sampled only when a series is larger than a part. */
-    if (count + 1 < group->parts_used && !sampler.with_times) {
+    if (count + 1 < group->parts_used && !sampler.with_times &&
+        !(scan->by_series && group->all_sorted)) {
         sampler.with_times = true;
         TRY_DONE(find_quantiles(&sampler, group, &count, err));
     }
@@ -278,10 +298,12 @@ static varve_status cuts_find_row(const struct scan *scan, const struct scan_fil
     *out = all.start;
     if (scan->key_count)
         TRY(search_keys(scan, file, series_lower_bound, cut.key, all, out, err));
-    if (cut.time == INT64_MIN)
+    if (cut.time <= file->times.first)
         return VARVE_OK;
     if (scan->key_count)
         TRY(search_keys(scan, file, series_upper_bound, cut.key, all, &end, err));
+    if (cut.time > file->times.last)
+        *out = MAX(*out, end);
     return search_times(scan, file, cut.time, out, end, err);
 }
 
@@ -326,7 +348,7 @@ static varve_status prepare_files(const struct scan *scan, struct group *group, 
     return rc;
 }
 
-static varve_status prepare_group(const struct scan *scan, struct group *group, varve_error *err)
+varve_status group_prepare(const struct scan *scan, struct group *group, varve_error *err)
 {
     uint64_t rows = 0;
     bool all_sorted = true;
@@ -342,9 +364,11 @@ static varve_status prepare_group(const struct scan *scan, struct group *group, 
     /* Copies within one file have no commit order to go by. */
     group->needs_ingest_time |= !all_sorted && scan->ingest_slot != SLOT_NONE;
     group->parts_used = rows ? (rows - 1) / scan_part_rows(scan) + 1 : 0;
+    group->all_sorted = all_sorted;
+    group->longest_series = rows;
     if (scan->read.is_serial && all_sorted)
         group->parts_used = MIN(group->parts_used, 1);
-    if (group->parts_used > 1 && (group->file_count > 1 || !all_sorted))
+    if (group->parts_used > 1 && (group->file_count > 1 || !all_sorted || scan->by_series))
         TRY(cuts_choose(scan, group, err));
     group->prepared = true;
     return VARVE_OK;
@@ -357,7 +381,7 @@ varve_status part_open(struct scan *scan, size_t number, struct part *out, varve
 
     *out = (struct part){0};
     pthread_mutex_lock(&group->lock);
-    const varve_status rc = group->prepared ? VARVE_OK : prepare_group(scan, group, err);
+    const varve_status rc = group->prepared ? VARVE_OK : group_prepare(scan, group, err);
     pthread_mutex_unlock(&group->lock);
     if (rc != VARVE_OK)
         return rc;
@@ -374,12 +398,12 @@ void part_close(struct part *part)
 {
     struct group *group = part->group;
 
-    if (!group)
-        return;
-    pthread_mutex_lock(&group->lock);
-    if (++group->parts_finished == group->part_count)
-        group_release(group);
-    pthread_mutex_unlock(&group->lock);
+    if (group && !part->is_lent) {
+        pthread_mutex_lock(&group->lock);
+        if (++group->parts_finished == group->part_count)
+            group_release(group);
+        pthread_mutex_unlock(&group->lock);
+    }
     *part = (struct part){0};
 }
 
@@ -391,7 +415,7 @@ varve_status part_rows(const struct scan *scan, const struct part *part,
     out->count = 0;
     if (file->rows.count == 0)
         return VARVE_OK;
-    if (!group->cuts) {
+    if (!group->cuts && !part->from) {
         const uint64_t rows = ranges_rows(&file->rows);
         const uint64_t start = rows * part->index / group->parts_used;
         struct row_range share = {start, rows * (part->index + 1) / group->parts_used - start};

@@ -82,6 +82,9 @@ struct group {
     /* Where each used part but the first starts. NULL if there is only one, or if the group is one
      * sorted file, which can be cut at any row. */
     struct cut *cuts;
+
+    bool all_sorted;
+    uint64_t longest_series; /* An estimate of its rows. */
 };
 
 struct scan {
@@ -119,6 +122,7 @@ struct scan {
     struct group *groups;
     size_t group_count;
     bool prefetched;
+    bool by_series; /* See read/by_series.h. The one group is cut where series start. */
 };
 
 /* The position of a field among the slots or the series key, or SLOT_NONE. */

@@ -146,12 +146,11 @@ static void share_bytes(struct scan_reader *reader)
     reader->reading.page_bytes = reader->cursor_count > 1 ? share : SIZE_MAX;
 }
 
-static varve_status start_part(struct scan_reader *reader, size_t part, varve_error *err)
+static varve_status start_part(struct scan_reader *reader, varve_error *err)
 {
     const struct scan *scan = reader->scan;
     struct reading *reading = &reader->reading;
 
-    TRY(part_open(reader->scan, part, &reading->part, err));
     if (!reading->part.empty)
         TRY(open_cursors(reader, err));
     if (reader->cursor_count == 0)
@@ -165,6 +164,8 @@ static varve_status start_part(struct scan_reader *reader, size_t part, varve_er
     if (scan->request.expected_rows && predicate_is_true(&scan->row_filter))
         reading->window_rows =
             MIN(reading->window_rows, MAX(scan->request.expected_rows, MERGED_WINDOW_ROWS));
+    if (reading->part.most_rows)
+        reading->window_rows = MIN(reading->window_rows, reading->part.most_rows);
     reading->frugal = reader->cursor_count > 1 && share / PAGE_BYTES_GUESS < scan->slot_count / 4;
     share_bytes(reader);
     reader->reading.merging = reader->cursor_count > 1 || reader->cursors[0].resorted;
@@ -189,7 +190,22 @@ static varve_status start_reader(struct part_reader *base, size_t part, varve_er
     struct scan_reader *reader = (struct scan_reader *)base;
 
     finish_part(reader);
-    const varve_status rc = start_part(reader, part, err);
+    varve_status rc = part_open(reader->scan, part, &reader->reading.part, err);
+    if (rc == VARVE_OK)
+        rc = start_part(reader, err);
+    if (rc != VARVE_OK)
+        finish_part(reader);
+    return file_explain_failure(rc, err);
+}
+
+varve_status scan_reader_start_lent(struct part_reader *base, const struct part *part,
+                                    varve_error *err)
+{
+    struct scan_reader *reader = (struct scan_reader *)base;
+
+    finish_part(reader);
+    reader->reading.part = *part;
+    const varve_status rc = start_part(reader, err);
     if (rc != VARVE_OK)
         finish_part(reader);
     return file_explain_failure(rc, err);

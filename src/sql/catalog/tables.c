@@ -20,6 +20,7 @@ const char *table_switch_name(enum table_switch which)
         [SWITCH_NEWEST_FIRST] = "newest-first",       [SWITCH_SORTED_READS] = "sorted-reads",
         [SWITCH_AGGREGATE] = "aggregate-routing",     [SWITCH_JOIN_PRUNING] = "join-pruning",
         [SWITCH_DIRECT_RESULTS] = "direct-results",   [SWITCH_FLATTEN] = "flatten-queries",
+        [SWITCH_WINDOW] = "window-routing",
     };
 
     return names[which];
@@ -308,7 +309,8 @@ static varve_status read_switches(struct pin *pin, varve_error *err)
     for (size_t i = 0; i < pin->schema.field_count; i++) {
         if (pin->schema.fields[i].name[0] == '#')
             pin->switches[SWITCH_LAST_VALUES] = pin->switches[SWITCH_NEWEST_FIRST] =
-                pin->switches[SWITCH_SORTED_READS] = pin->switches[SWITCH_AGGREGATE] = false;
+                pin->switches[SWITCH_SORTED_READS] = pin->switches[SWITCH_AGGREGATE] =
+                    pin->switches[SWITCH_WINDOW] = false;
     }
     return VARVE_OK;
 }

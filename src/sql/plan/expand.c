@@ -4,6 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
+#include "sql/plan/asof_tolerance.h"
 #include "sql/plan/rewrite.h"
 
 #define MOST_TERMS_TO_FACTOR 500
@@ -182,6 +183,7 @@ static varve_status expand_select(struct pass *pass, const struct scope *scope,
         TRY(expand_steps(&pass->tracer, scope, &pass->changed, err));
         return rewrite_keep_names(sql, items_before, scope->query, err);
     }
+    TRY(asof_expand_tolerances(scope->query, &pass->changed, err));
     TRY(expand_group_by_all(sql, scope->query, &pass->changed, err));
     TRY(rewrite_keep_names(sql, items_before, scope->query, err));
     return expand_lineage(sql, scope->query, &pass->changed, err);

@@ -144,7 +144,30 @@ bool lake_select_has_plain_filter(const struct lake_select *select, bool allow_s
     return tree_all(json_object_get(select->node, "where_clause"), judge_filter, &check);
 }
 
-/* These five return false when out of memory. */
+static bool is_constant(json_t *expression)
+{
+    return tree_all(expression, tree_judge_pure, NULL);
+}
+
+bool lake_select_fixes(const struct lake_select *select, json_t *where, int column)
+{
+    const bool is_binary = tree_is(where, "COMPARE_EQUAL");
+    json_t *first = is_binary ? json_object_get(where, "left") : tree_item(where, "children", 0);
+    json_t *second = is_binary ? json_object_get(where, "right") : tree_item(where, "children", 1);
+
+    for (size_t i = 0; tree_is(where, "CONJUNCTION_AND") && i < tree_count(where, "children");
+         i++) {
+        if (lake_select_fixes(select, tree_item(where, "children", i), column))
+            return true;
+    }
+    if (is_binary && lake_select_column(select, second) == column)
+        return is_constant(first);
+    return (is_binary || tree_is(where, "OPERATOR_IS_NULL") ||
+            (tree_is(where, "COMPARE_IN") && tree_count(where, "children") == 2)) &&
+           lake_select_column(select, first) == column && is_constant(second);
+}
+
+/* These return false when out of memory. */
 static bool add_argument(json_t *arguments, const char *name, json_t *value)
 {
     return json_array_append_new(arguments, json_pack("{ssso}", "name", name, "expression",
@@ -185,6 +208,20 @@ static bool add_aggregates(json_t *arguments, const json_t *aggregates)
     return added;
 }
 
+static bool add_texts(json_t *arguments, const char *name, const json_t *texts)
+{
+    json_t *list = texts ? tree_make_empty_call("list_value") : NULL;
+    bool added = true;
+
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        added &= tree_add_argument(list, NULL, json_deep_copy(json_array_get(texts, i)));
+    if (added && texts)
+        return add_argument(arguments, name,
+                            tree_make_cast(tree_make_call("to_json", list), "VARCHAR"));
+    json_decref(list);
+    return added;
+}
+
 static bool add_link(json_t *arguments, const char *name, size_t number)
 {
     return !number || add_argument(arguments, name, tree_make_integer((int64_t)number));
@@ -199,6 +236,7 @@ json_t *lake_select_make_read(const struct lake_select *select, const struct rou
         !add_argument(arguments, "mode", tree_make_string(read_mode_name(route->mode))) ||
         !add_names(arguments, "column_names", route->column_names) ||
         !add_aggregates(arguments, route->aggregates) ||
+        !add_texts(arguments, "windows", route->windows) ||
         !add_expression(arguments, "newest", route->newest) ||
         !add_expression(arguments, "ends", route->ends) ||
         !add_expression(arguments, "bucket", route->bucket) ||

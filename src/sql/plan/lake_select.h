@@ -44,12 +44,16 @@ int lake_select_resolve(const struct lake_select *select, const json_t *expressi
  * keep part of it from the scan unnoticed. */
 bool lake_select_has_plain_filter(const struct lake_select *select, bool allow_subqueries);
 
+/* Whether a term of `where`, which is about the table, leaves one value of the column. */
+bool lake_select_fixes(const struct lake_select *select, json_t *where, int column);
+
 /* The arguments of varve_scan that a route needs. Those that are NULL are left out. */
 struct route {
     enum read_mode mode;
     json_t *column_names; /* An array of strings. */
     json_t
         *aggregates; /* For each, three expressions of text: its function, column and argument. */
+    json_t *windows; /* An array of expressions of text; see scan/windows.h. */
     json_t *newest;  /* An expression, like the next. */
     json_t *ends;
     json_t *bucket;

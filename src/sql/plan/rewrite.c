@@ -9,6 +9,8 @@ static rewrite_rule *const filtering[] = {flatten_scalars};
 
 /* Where several fit a node, the first wins. */
 static rewrite_rule *const rules[] = {
+    rewrite_windows,
+    rewrite_asof,
     rewrite_grouped,
     rewrite_joins,
 };

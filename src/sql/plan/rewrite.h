@@ -29,6 +29,8 @@ bool flatten_takes(json_t *select);
 /* This is offered a node before those inside it, which it needs as they were written. */
 rewrite_rule rewrite_ends;
 
+rewrite_rule rewrite_windows;
+rewrite_rule rewrite_asof;
 rewrite_rule rewrite_grouped;
 rewrite_rule rewrite_joins;
 

@@ -38,7 +38,8 @@ static uint64_t estimate_rows(const struct binding *binding, const struct pin *p
 {
     const uint64_t stored = varve_view_stored_rows(pin->view);
 
-    if (binding->mode == READ_ALL || binding->mode == READ_TO_CHANGE || binding->takes_keys)
+    if (binding->mode == READ_ALL || binding->mode == READ_TO_CHANGE || binding->takes_keys ||
+        binding->window)
         return stored;
     return MAX(stored / 100, MIN(stored, 1000));
 }

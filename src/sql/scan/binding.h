@@ -24,6 +24,8 @@ enum read_mode {
     READ_LATEST_WHERE,  /* At least the `ends` of the rows that pass WHERE. */
     READ_GROUPED_WHERE, /* Aggregates of those. */
     READ_TO_CHANGE,     /* All rows, with their addresses as two more columns. */
+    READ_WINDOW_WHERE,  /* Those that pass WHERE, and windows over them; see windows.h. */
+    READ_ASOF_WHERE,    /* Rows, each with its match among another table's that pass WHERE. */
     READ_MODE_COUNT
 };
 
@@ -54,6 +56,7 @@ struct binding {
     size_t not_null_count;
     struct ends_read ends;
     varve_aggregate_options grouping;
+    const struct window_binding *window;
 
     /* See zone_edges.h. In a zone, a day need not be 24 hours. */
     const char *bucket_zone; /* NULL for UTC. */

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "sql/scan/call.h"
+#include "sql/scan/windows.h"
 
 enum argument {
     ARGUMENT_TABLE,
@@ -13,6 +14,7 @@ enum argument {
     ARGUMENT_COLUMNS,    /* JSON names: those not to be null, to group by or to join on. */
     ARGUMENT_AGGREGATES, /* JSON names: a function, its column or "", its argument or "", and so on.
                           */
+    ARGUMENT_WINDOWS,    /* JSON texts; see windows.h. */
     ARGUMENT_NEWEST,
     ARGUMENT_ENDS, /* JSON; see ends.h. */
     ARGUMENT_BUCKET,
@@ -36,6 +38,7 @@ static const struct {
     [ARGUMENT_MODE] = {"mode", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_COLUMNS] = {"column_names", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_AGGREGATES] = {"aggregates", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
+    [ARGUMENT_WINDOWS] = {"windows", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_NEWEST] = {"newest", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_ENDS] = {"ends", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_BUCKET] = {"bucket", DUCKDB_V2_LOGICAL_TYPE_ID_INTERVAL},
@@ -58,6 +61,8 @@ const char *read_mode_name(enum read_mode mode)
         [READ_LATEST_WHERE] = "last-values",
         [READ_GROUPED_WHERE] = "aggregate",
         [READ_TO_CHANGE] = "change",
+        [READ_WINDOW_WHERE] = "window",
+        [READ_ASOF_WHERE] = "as-of",
     };
 
     return names[mode];
@@ -170,7 +175,8 @@ static varve_status read_mode(struct call *call, varve_error *err)
             return bad_argument(ARGUMENT_MODE, err);
     }
     if (binding->mode != READ_ALL && binding->mode != READ_GROUPED_WHERE &&
-        binding->mode != READ_TO_CHANGE && call->pin->time_column < 0)
+        binding->mode != READ_TO_CHANGE && binding->mode != READ_ASOF_WHERE &&
+        call->pin->time_column < 0)
         return error_set(err, VARVE_INVALID, "%s has no time column, so no row is the latest",
                          call->pin->name);
     return VARVE_OK;
@@ -347,10 +353,22 @@ static varve_status add_lineage_columns(struct call *call, varve_error *err)
     return add_column(call->binding, VARVE_LAST_UPDATED, type_primitive(TYPE_LONG), column, err);
 }
 
+static varve_status add_window_columns(struct call *call, varve_error *err)
+{
+    struct texts keys;
+    struct texts windows;
+
+    TRY(read_names(call, ARGUMENT_COLUMNS, &keys.items, &keys.count, err));
+    TRY(read_names(call, ARGUMENT_WINDOWS, &windows.items, &windows.count, err));
+    return windows_bind(call->binding, call->pin, keys, windows, err);
+}
+
 static varve_status add_columns(struct call *call, varve_error *err)
 {
     struct binding *binding = call->binding;
 
+    if (windows_take_mode(binding->mode))
+        return add_window_columns(call, err);
     if (binding->mode == READ_GROUPED_WHERE) {
         TRY(add_grouped_columns(call, err));
     } else {

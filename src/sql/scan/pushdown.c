@@ -6,6 +6,7 @@
 #include "base/time_text.h"
 #include "sql/duck/literal.h"
 #include "sql/scan/binding.h"
+#include "sql/scan/windows.h"
 
 /* DuckDB finds an expression's nth child by walking all of them, so reading a list takes quadratic
  * time. Past this length its own hash join is the faster way. */
@@ -435,6 +436,8 @@ static varve_status offer(struct translator *translator, idx_t index)
             return binding_refuse_groups(translator->err);
         if (binding->filter_left_over && binding->ends.is_exact)
             return ends_refuse(translator->err);
+        if (binding->filter_left_over && binding->window)
+            return windows_refuse_filter(translator->err);
         return VARVE_OK;
     }
     TRY(rc);

@@ -4,6 +4,7 @@
 #include "base/runtime.h"
 #include "sql/plan/join_keys.h"
 #include "sql/plan/zone_edges.h"
+#include "sql/scan/windows.h"
 
 static bool goes_on(void *context, const char *stage, uint64_t done, uint64_t total)
 {
@@ -187,6 +188,8 @@ varve_status read_open(struct binding *binding, const idx_t *wanted, size_t coun
     out->column_count = count;
     if (binding->mode == READ_TO_CHANGE)
         return open_addressed(binding, pin->view, wanted, out, err);
+    if (binding->window)
+        return windows_open(binding, pin, wanted, progress_of(binding, out), out, err);
     if (binding->mode == READ_GROUPED_WHERE)
         return open_groups(binding, pin, wanted, out, err);
     return open_rows(binding, pin, wanted, out, err);

@@ -131,6 +131,7 @@ struct contract {
     bool sorted_reads;
     bool last_values_routing;
     bool aggregate_routing;
+    bool window_routing;
     bool join_pruning;
     bool flatten_queries;
     bool direct_results;

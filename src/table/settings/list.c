@@ -232,6 +232,9 @@ static const struct setting settings[] = {
      .fallback = "true",
      .meaning = "Whether SQL merges views and subqueries into their readers, and runs scalar "
                 "subqueries first."},
+    {VARVE("window-routing", window_routing), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
+     .fallback = "true",
+     .meaning = "Whether SQL windows and as-of joins by series are computed inside the scan."},
     {VARVE("join-pruning", join_pruning), .scope = SCOPE_SESSION, .kind = SETTING_BOOL,
      .fallback = "true",
      .meaning = "Whether a SQL join with a small table reads only the series that it matches."},

@@ -1,0 +1,97 @@
+#include "varve/window.h"
+
+#include "api/reading.h"
+#include "scan/window/window.h"
+
+static varve_status bind_request(varve_scan *scan, const struct view *view,
+                                 const char *const *columns, size_t column_count,
+                                 const varve_filter *filter, struct scan_request *out,
+                                 varve_error *err)
+{
+    *out = (struct scan_request){.view = view, .stats = &scan->stats};
+    TRY(lake_bind_columns(view, columns, column_count, &scan->arena, &out->columns, err));
+    return filter_bind(view, filter, &scan->arena, &out->filter, err);
+}
+
+static varve_status plan_windows(varve_scan *scan, const void *context, varve_error *err)
+{
+    const varve_window_options *options = context;
+    struct scan_request request;
+
+    TRY(bind_request(scan, &scan->view->view, options->columns, options->column_count,
+                     options->filter, &request, err));
+    return window_open(&request, options, &scan->read, err);
+}
+
+varve_status varve_window_open(varve_view *view, const varve_window_options *given,
+                               varve_scan **out, varve_error *err)
+{
+    varve_window_options options;
+
+    *out = NULL;
+    TRY(options_read(given, &options, sizeof options, err));
+
+    const struct scan_opening opening = {plan_windows, &options, options.progress,
+                                         options.dictionary_keys};
+    return lake_scan_open(view, &opening, out, err);
+}
+
+struct join {
+    varve_view *right;
+    varve_asof_options options;
+};
+
+static varve_status list_unjoined(varve_scan *scan, varve_asof_options *options, varve_error *err)
+{
+    const struct type *schema = scan->joined->view.schema;
+    const char **names;
+
+    TRY(ARENA_NEW(&scan->arena, names, schema->field_count, err));
+    options->right_columns = names;
+    options->right_column_count = 0;
+    for (size_t i = 0; i < schema->field_count; i++) {
+        bool is_joined = false;
+
+        for (size_t key = 0; key < options->key_count; key++)
+            is_joined |= strcmp(options->right_keys[key], schema->fields[i].name) == 0;
+        if (!is_joined)
+            names[options->right_column_count++] = schema->fields[i].name;
+    }
+    return VARVE_OK;
+}
+
+static varve_status plan_join(varve_scan *scan, const void *context, varve_error *err)
+{
+    const struct join *join = context;
+    varve_asof_options options = join->options;
+    struct scan_request left;
+    struct scan_request right;
+
+    scan->joined = join->right;
+    scan->joined->references++;
+    if (!options.right_columns)
+        TRY(list_unjoined(scan, &options, err));
+    TRY(bind_request(scan, &scan->view->view, options.columns, options.column_count, options.filter,
+                     &left, err));
+    TRY(bind_request(scan, &scan->joined->view, options.right_columns, options.right_column_count,
+                     options.right_filter, &right, err));
+    TRY(asof_open(&left, &right, &options, &scan->read, err));
+    if (!scan->joined->table)
+        return VARVE_OK;
+    return seen_note_read(scan->joined->table, scan->joined->opener,
+                          read_mark_of(right.view->metadata, right.view->snapshot, scan->extent),
+                          err);
+}
+
+varve_status varve_asof_open(varve_view *left, varve_view *right, const varve_asof_options *given,
+                             varve_scan **out, varve_error *err)
+{
+    struct join join = {right};
+
+    *out = NULL;
+    TRY(options_read(given, &join.options, sizeof join.options, err));
+
+    const struct scan_opening opening = {plan_join, &join, join.options.progress,
+                                         join.options.dictionary_keys};
+    return lake_scan_open(left, &opening, out, err);
+}

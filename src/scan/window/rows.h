@@ -1,0 +1,31 @@
+/* What windows and as-of joins share. */
+#ifndef SCAN_WINDOW_ROWS_H
+#define SCAN_WINDOW_ROWS_H
+
+#include "column/predicate.h"
+
+#define NO_ROW UINT32_MAX
+
+static inline int64_t time_add(int64_t time, int64_t offset)
+{
+    int64_t sum;
+
+    if (__builtin_add_overflow(time, offset, &sum))
+        return offset < 0 ? INT64_MIN : INT64_MAX;
+    return sum;
+}
+
+/* The position of `field` in `columns`, to which it is added if need be; there must be room. */
+size_t columns_want(struct type *columns, const struct field *field);
+
+/* Whether all rows that pass the filter have one value in the column, and which. */
+bool filter_fixes(const struct predicate *filter, const struct field *field, struct value *out);
+
+/* For a flat vector. */
+varve_status rows_set_null(struct vector *vector, size_t row, varve_error *err);
+
+/* Adds from[rows[0]] and so on to the flat `to`, with null for NO_ROW. `from` is flat too. */
+varve_status rows_gather(struct vector *to, const struct vector *from, const uint32_t *rows,
+                         size_t count, struct buf *scratch, varve_error *err);
+
+#endif

@@ -1,0 +1,636 @@
+/* Hands the scan an ASOF JOIN of two lake tables whose equalities pick out one series on the right.
+ * The join becomes one subquery, and the SELECT's references to its sides follow. */
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "sql/plan/asof_tolerance.h"
+#include "sql/plan/clauses.h"
+#include "sql/plan/explain.h"
+#include "sql/plan/rewrite.h"
+#include "sql/scan/windows.h"
+#include "varve/window.h"
+
+#define JOINED "#asof"
+#define ASOF_LEFT "#left "
+
+enum {
+    LEFT,
+    RIGHT
+};
+
+/* A table, or a subquery that only projects and filters one. */
+struct side {
+    struct lake_select table;
+    const char *alias;
+    json_t *items;  /* Expressions over the table, each with an alias. */
+    json_t *filter; /* An object whose "where_clause" is over the table too. */
+};
+
+/* `select` is a copy, which is dropped if anything stands in the way. */
+struct asof {
+    varve_sql *sql;
+    json_t *select;
+    json_t *join;
+    struct side sides[2];
+    json_t *pairs; /* Names of columns, as scan/windows.h has them. */
+    const struct field *time;
+    varve_asof_match match;
+    json_t *after; /* An object whose "where_clause" a match must pass, over the scan's results. */
+};
+
+static const struct field *field_of(const struct side *side, int column)
+{
+    return &side->table.pin->schema.fields[column];
+}
+
+static json_t *find_item(const struct side *side, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(side->items); i++) {
+        if (is_named(name, tree_text(json_array_get(side->items, i), "alias")))
+            return json_array_get(side->items, i);
+    }
+    return NULL;
+}
+
+/* Reading the sides. */
+
+static enum verdict judge_of_table(json_t *node, void *table)
+{
+    return lake_select_column(table, node) >= 0 ? VERDICT_YES : tree_judge_pure(node, NULL);
+}
+
+static bool add_item(struct side *side, json_t *expression, const char *name)
+{
+    if (name && !find_item(side, name) && tree_all(expression, judge_of_table, &side->table))
+        return json_array_append_new(side->items, tree_with_alias(expression, name)) == 0;
+    json_decref(expression);
+    return false;
+}
+
+static bool add_all_columns(struct side *side)
+{
+    for (int i = 0; (size_t)i < side->table.pin->schema.field_count; i++) {
+        if (!add_item(side, tree_make_column(field_of(side, i)->name), field_of(side, i)->name))
+            return false;
+    }
+    return true;
+}
+
+static bool read_side(varve_sql *sql, const json_t *from, struct side *side)
+{
+    json_t *query = clauses_subquery(from);
+
+    side->alias = tree_text(from, "alias");
+    if (lake_select_open_table(sql, from, &side->table))
+        return add_all_columns(side);
+    if (!flatten_takes(query) || !lake_select_open(sql, query, &side->table) ||
+        tree_has(from, "sample") || tree_count(from, "column_name_alias") ||
+        !lake_select_has_plain_filter(&side->table, false))
+        return false;
+    for (size_t i = 0; i < tree_count(query, "select_list"); i++) {
+        json_t *item = tree_item(query, "select_list", i);
+
+        if (lake_select_is_plain_star(item)
+                ? !add_all_columns(side)
+                : !add_item(side, json_deep_copy(item), clauses_item_name(item)))
+            return false;
+    }
+    return !tree_has(query, "where_clause") ||
+           clauses_add_term(side->filter, "where_clause",
+                            json_deep_copy(json_object_get(query, "where_clause")));
+}
+
+static bool is_using(const struct asof *self, const char *name)
+{
+    for (size_t i = 0; i < tree_count(self->join, "using_columns"); i++) {
+        if (is_named(json_string_value(tree_item(self->join, "using_columns", i)), name))
+            return true;
+    }
+    return false;
+}
+
+/* The item that a reference in ON names, or NULL. */
+static json_t *resolve(const struct asof *self, const json_t *reference, int *side)
+{
+    const size_t parts = tree_count(reference, "column_names");
+    json_t *found = NULL;
+
+    for (int i = LEFT; i <= RIGHT && (parts == 1 || parts == 2); i++) {
+        json_t *item = find_item(&self->sides[i], column_name_part(reference, 0));
+
+        if (!item ||
+            (parts == 2 && !is_named(column_name_part(reference, 1), self->sides[i].alias)))
+            continue;
+        if (found)
+            return NULL;
+        found = item;
+        *side = i;
+    }
+    return found;
+}
+
+/* Expressions over the scan. */
+
+struct naming {
+    const struct asof *asof;
+    int side;
+    bool is_before_match;
+};
+
+static enum verdict name_column(json_t *node, void *context)
+{
+    const struct naming *naming = context;
+    const struct side *sides = naming->asof->sides;
+    const int column = lake_select_column(&sides[naming->side].table, node);
+    const size_t first = naming->side == RIGHT ? sides[LEFT].table.pin->schema.field_count : 0;
+
+    if (column < 0)
+        return VERDICT_LOOK_INSIDE;
+
+    char *name = naming->side == RIGHT && naming->is_before_match
+                     ? mem_format(ASOF_RIGHT "%s", field_of(&sides[RIGHT], column)->name)
+                     : mem_format("#%zu", first + (size_t)column);
+    const bool done = name && tree_replace(node, tree_make_column(name));
+    mem_free(name);
+    return done ? VERDICT_YES : VERDICT_NO;
+}
+
+/* A copy of an expression over one side's table, over the scan's columns. */
+static json_t *make_over_scan(const struct asof *self, int side, const json_t *expression,
+                              bool is_before_match)
+{
+    json_t *copy = tree_with_alias(json_deep_copy(expression), "");
+
+    if (tree_all(copy, name_column, &(struct naming){self, side, is_before_match}))
+        return copy;
+    json_decref(copy);
+    return NULL;
+}
+
+/* Reading the condition. */
+
+struct term {
+    const struct asof *asof;
+    bool names[2]; /* Whether it names each side. */
+    bool is_over_scan;
+};
+
+static enum verdict note_sides(json_t *node, void *context)
+{
+    struct term *term = context;
+    int side;
+
+    if (!resolve(term->asof, node, &side))
+        return tree_judge_pure(node, NULL);
+    term->names[side] = true;
+    return VERDICT_YES;
+}
+
+static enum verdict substitute_item(json_t *node, void *context)
+{
+    const struct term *term = context;
+    int side;
+    const json_t *item = resolve(term->asof, node, &side);
+
+    if (!item)
+        return VERDICT_LOOK_INSIDE;
+    return tree_replace(node, term->is_over_scan ? make_over_scan(term->asof, side, item, false)
+                                                 : json_deep_copy(item))
+               ? VERDICT_YES
+               : VERDICT_NO;
+}
+
+/* Sets the table's column of each side, if the two items are columns of different sides. */
+static bool read_columns(const struct asof *self, const json_t *a, const json_t *b, int columns[2],
+                         int *side_of_a)
+{
+    int side_of_b;
+    const json_t *item_a = resolve(self, a, side_of_a);
+    const json_t *item_b = resolve(self, b, &side_of_b);
+
+    if (!item_a || !item_b || *side_of_a == side_of_b)
+        return false;
+    columns[*side_of_a] = lake_select_column(&self->sides[*side_of_a].table, item_a);
+    columns[side_of_b] = lake_select_column(&self->sides[side_of_b].table, item_b);
+    return columns[LEFT] >= 0 && columns[RIGHT] >= 0;
+}
+
+static bool have_one_type(const struct asof *self, const int columns[2])
+{
+    const struct type *left = &field_of(&self->sides[LEFT], columns[LEFT])->type;
+    const struct type *right = &field_of(&self->sides[RIGHT], columns[RIGHT])->type;
+
+    return !left->flavor &&
+           (type_equal(left, right) || (type_is_integer(left) && type_is_integer(right)));
+}
+
+static bool is_joined_on(const struct asof *self, int column)
+{
+    for (size_t i = 1; i < json_array_size(self->pairs); i += 2) {
+        if (strcmp(json_string_value(json_array_get(self->pairs, i)),
+                   field_of(&self->sides[RIGHT], column)->name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool add_equality(struct asof *self, const int columns[2])
+{
+    bool done = self->sides[RIGHT].table.pin->is_key[columns[RIGHT]] &&
+                have_one_type(self, columns) && !is_joined_on(self, columns[RIGHT]);
+
+    for (int side = LEFT; done && side <= RIGHT; side++)
+        done = !json_array_append_new(
+            self->pairs, json_string(field_of(&self->sides[side], columns[side])->name));
+    return done;
+}
+
+static bool set_order(struct asof *self, const int columns[2], bool looks_back, bool is_strict)
+{
+    if (self->time || columns[RIGHT] != self->sides[RIGHT].table.pin->time_column)
+        return false;
+    self->time = field_of(&self->sides[LEFT], columns[LEFT]);
+    if (looks_back)
+        self->match = is_strict ? VARVE_ASOF_BEFORE : VARVE_ASOF_AT_OR_BEFORE;
+    else
+        self->match = is_strict ? VARVE_ASOF_AFTER : VARVE_ASOF_AT_OR_AFTER;
+    return have_one_type(self, columns);
+}
+
+/* What is only about the right side chooses the rows that can match. */
+static bool add_other_term(struct asof *self, json_t *written, const struct inequality *order)
+{
+    struct term term = {self};
+
+    if (!tree_all(written, note_sides, &term) ||
+        (term.names[LEFT] && term.names[RIGHT] && !asof_is_tolerance(written, order)))
+        return false;
+
+    json_t *copy = json_deep_copy(written);
+    term.is_over_scan = term.names[LEFT] || !term.names[RIGHT];
+    const bool done = tree_all(copy, substitute_item, &term);
+    return clauses_add_term(term.is_over_scan ? self->after : self->sides[RIGHT].filter,
+                            "where_clause", copy) &&
+           done;
+}
+
+static bool read_terms(struct asof *self, const json_t *terms)
+{
+    struct inequality order = {0};
+    struct inequality each;
+    int columns[2];
+    int side;
+
+    for (size_t i = 0; i < json_array_size(terms); i++) {
+        if (!asof_read_inequality(json_array_get(terms, i), &each) ||
+            !read_columns(self, each.lesser, each.greater, columns, &side))
+            continue;
+        if (!set_order(self, columns, side == RIGHT, each.is_strict))
+            return false;
+        order = each;
+    }
+    for (size_t i = 0; self->time && i < json_array_size(terms); i++) {
+        json_t *term = json_array_get(terms, i);
+
+        if (asof_read_inequality(term, &each) && each.lesser == order.lesser)
+            continue;
+        if (tree_is(term, "COMPARE_EQUAL") &&
+                    read_columns(self, json_object_get(term, "left"),
+                                 json_object_get(term, "right"), columns, &side)
+                ? !add_equality(self, columns)
+                : !add_other_term(self, term, &order))
+            return false;
+    }
+    return true;
+}
+
+static bool read_using(struct asof *self)
+{
+    const size_t count = tree_count(self->join, "using_columns");
+
+    for (size_t i = 0; i < count; i++) {
+        const char *name = json_string_value(tree_item(self->join, "using_columns", i));
+        int columns[2];
+
+        for (int side = LEFT; side <= RIGHT; side++) {
+            columns[side] =
+                lake_select_column(&self->sides[side].table, find_item(&self->sides[side], name));
+            if (columns[side] < 0)
+                return false;
+        }
+        if (i + 1 < count ? !add_equality(self, columns) : !set_order(self, columns, true, false))
+            return false;
+    }
+    return true;
+}
+
+static bool read_condition(struct asof *self)
+{
+    const struct side *right = &self->sides[RIGHT];
+    json_t *terms = clauses_list_terms(json_object_get(self->join, "condition"));
+    bool is_read = terms && read_terms(self, terms) && read_using(self) && self->time;
+
+    for (int i = 0; is_read && (size_t)i < right->table.pin->schema.field_count; i++)
+        is_read =
+            !right->table.pin->is_key[i] || is_joined_on(self, i) ||
+            lake_select_fixes(&right->table, json_object_get(right->filter, "where_clause"), i);
+    json_decref(terms);
+    return is_read;
+}
+
+/* The subquery. */
+
+/* A column keeps its name unless that would have been ambiguous, or the other side's. */
+static bool keeps_name(const struct asof *self, int side, const char *name)
+{
+    return !find_item(&self->sides[!side], name) || (side == LEFT && is_using(self, name));
+}
+
+static json_t *make_name(const struct asof *self, int side, const json_t *item)
+{
+    const char *name = tree_text(item, "alias");
+    const char *prefix = side == LEFT ? ASOF_LEFT : ASOF_RIGHT;
+
+    /* One more mark than the scan's own names have. */
+    return keeps_name(self, side, name) ? json_string(name) : json_sprintf("#%s%s", prefix, name);
+}
+
+static json_t *make_when(json_t *condition, json_t *value)
+{
+    return json_pack("{sssss[{soso}]so}", "class", "CASE", "type", "CASE_EXPR", "case_checks",
+                     "when_expr", condition, "then_expr", value, "else_expr",
+                     json_pack("{sssss{ss}}", "class", "CONSTANT", "type", "VALUE_CONSTANT",
+                               "literal", "kind", "NULL_LITERAL"));
+}
+
+static json_t *make_item(const struct asof *self, int side, const json_t *item, bool is_outer)
+{
+    const struct side *right = &self->sides[RIGHT];
+    json_t *value = make_over_scan(self, side, item, false);
+    json_t *name = make_name(self, side, item);
+
+    if (is_outer && side == RIGHT && !tree_is_class(item, "COLUMN_REF")) {
+        json_t *time = tree_make_column(field_of(right, right->table.pin->time_column)->name);
+
+        value =
+            make_when(json_pack("{sssss[o]}", "class", "OPERATOR", "type", "OPERATOR_IS_NOT_NULL",
+                                "children", make_over_scan(self, RIGHT, time, false)),
+                      value);
+        json_decref(time);
+    }
+    if (is_outer && side == RIGHT && tree_has(self->after, "where_clause"))
+        value = make_when(json_deep_copy(json_object_get(self->after, "where_clause")), value);
+    if (json_object_set_new(value, "alias", name) == 0)
+        return value;
+    json_decref(value);
+    return NULL;
+}
+
+static json_t *make_subquery(const struct asof *self)
+{
+    const bool is_outer = is_named(tree_text(self->join, "join_type"), "LEFT");
+    const char match[] = {(char)('0' + self->match), '\0'};
+    const struct route route = {
+        READ_ASOF_WHERE, .column_names = self->pairs,
+        .windows = json_pack("[oooo]", tree_make_string(self->sides[RIGHT].table.pin->name),
+                             tree_make_string(self->time->name), tree_make_string(match),
+                             tree_make_string(is_outer ? "keep unmatched" : ""))};
+    json_t *items = json_array();
+    json_t *query = tree_make_select(items, lake_select_make_read(&self->sides[LEFT].table, &route),
+                                     json_null());
+    bool done = query && route.windows;
+
+    for (int side = LEFT; done && side <= RIGHT; side++) {
+        const json_t *where = json_object_get(self->sides[side].filter, "where_clause");
+
+        for (size_t i = 0; i < json_array_size(self->sides[side].items); i++)
+            done &= !json_array_append_new(
+                items, make_item(self, side, json_array_get(self->sides[side].items, i), is_outer));
+        if (where)
+            done &=
+                clauses_add_term(query, "where_clause", make_over_scan(self, side, where, true));
+    }
+    if (done && !is_outer && tree_has(self->after, "where_clause"))
+        done = clauses_add_term(query, "where_clause",
+                                json_incref(json_object_get(self->after, "where_clause")));
+    json_decref(route.windows);
+    if (done)
+        return tree_make_subquery(query, JOINED);
+    json_decref(query);
+    return NULL;
+}
+
+/* The SELECT around it. */
+
+static int side_named(const struct asof *self, const char *name)
+{
+    for (int side = LEFT; name && *name && side <= RIGHT; side++) {
+        if (is_named(self->sides[side].alias, name))
+            return side;
+    }
+    return -1;
+}
+
+static enum verdict judge_names_no_side(json_t *node, void *context)
+{
+    return side_named(context, json_string_value(tree_item(node, "column_names", 0))) < 0
+               ? VERDICT_LOOK_INSIDE
+               : VERDICT_NO;
+}
+
+static enum verdict redirect(json_t *node, void *context)
+{
+    const struct asof *self = context;
+    json_t *parts = json_object_get(node, "column_names");
+    const int side = side_named(self, json_string_value(json_array_get(parts, 0)));
+
+    if (node == self->join || node == json_object_get(self->select, "cte_map"))
+        return VERDICT_YES;
+    if (tree_has(node, "node") || tree_is_class(node, "LAMBDA"))
+        return clauses_stand_alone(self->sql, node) == FOUND ||
+                       tree_all(node, judge_names_no_side, context)
+                   ? VERDICT_YES
+                   : VERDICT_NO;
+
+    /* Only that of ORDER BY ALL is left of the stars. */
+    if (tree_is_class(node, "STAR"))
+        return json_is_true(json_object_get(node, "columns")) && !tree_has(node, "expr") &&
+                       !tree_has_class(json_object_get(self->select, "select_list"), "STAR")
+                   ? VERDICT_YES
+                   : VERDICT_NO;
+    if (tree_is_class(node, "POSITIONAL_REFERENCE") ||
+        is_named(tree_text(node, "ref_type"), "NATURAL") ||
+        (tree_is_class(node, "FUNCTION") &&
+         (*tree_text(node, "schema") || strstr(tree_text(node, "function_name"), "struct_"))))
+        return VERDICT_NO;
+    if (side < 0)
+        return VERDICT_LOOK_INSIDE;
+
+    const json_t *item = find_item(&self->sides[side], json_string_value(json_array_get(parts, 1)));
+    return item && !json_array_set_new(parts, 0, json_string(JOINED)) &&
+                   !json_array_set_new(parts, 1, make_name(self, side, item))
+               ? VERDICT_YES
+               : VERDICT_NO;
+}
+
+static enum verdict judge_not_bare(json_t *node, void *name)
+{
+    return is_named(tree_bare_name(node), name) ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
+/* A column that loses its name gets it as an alias, which must then hide nothing. */
+static bool keep_column_names(const struct asof *self)
+{
+    for (size_t i = 0; i < tree_count(self->select, "select_list"); i++) {
+        json_t *node = tree_item(self->select, "select_list", i);
+        int side;
+        const json_t *item = *tree_text(node, "alias") ? NULL : resolve(self, node, &side);
+        const char *name = tree_text(item, "alias");
+
+        if (!item || tree_count(node, "column_names") != 2)
+            continue;
+        if (side == RIGHT && is_using(self, name) &&
+            !tree_all(json_object_get(self->select, "modifiers"), judge_not_bare, (void *)name))
+            return false;
+        if (json_object_set_new(node, "alias", json_string(name)) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool add_star(const struct asof *self, const json_t *star, json_t *items)
+{
+    const char *relation = tree_text(star, "relation_name");
+    const int only = side_named(self, relation);
+    bool done = *relation ? only >= 0 : self->join == json_object_get(self->select, "from_table");
+
+    for (int side = LEFT; done && side <= RIGHT; side++) {
+        for (size_t i = 0; i < json_array_size(self->sides[side].items); i++) {
+            const json_t *item = json_array_get(self->sides[side].items, i);
+            json_t *name = make_name(self, side, item);
+
+            if (only >= 0 ? side == only
+                          : side == LEFT || !is_using(self, tree_text(item, "alias")))
+                done &=
+                    name &&
+                    !json_array_append_new(
+                        items, tree_with_alias(tree_make_qualified(JOINED, json_string_value(name)),
+                                               tree_text(item, "alias")));
+            json_decref(name);
+        }
+    }
+    return done;
+}
+
+/* Takes the plain stars out of the select list, or with `with_stars` spells them out. */
+static bool list_items(const struct asof *self, const json_t *written, bool with_stars)
+{
+    json_t *items = json_array();
+    bool done = true;
+
+    for (size_t i = 0; i < json_array_size(written); i++) {
+        json_t *item = json_array_get(written, i);
+
+        if (!lake_select_is_plain_star(item))
+            done &= json_array_append(items, item) == 0;
+        else if (with_stars)
+            done &= add_star(self, item, items);
+    }
+    return json_object_set_new(self->select, "select_list", items) == 0 && done;
+}
+
+static varve_status replace_join(struct asof *self, const json_t *original, bool *changed,
+                                 varve_error *err)
+{
+    json_t *items = json_incref(json_object_get(self->select, "select_list"));
+    varve_status rc = VARVE_OK;
+
+    if (!keep_column_names(self) || !list_items(self, items, false) ||
+        !tree_all(self->select, redirect, self) ||
+        json_object_set(self->select, "select_list", items) != 0)
+        goto done;
+    TRY_DONE(
+        rewrite_keep_names(self->sql, json_object_get(original, "select_list"), self->select, err));
+    if (!list_items(self, items, true))
+        goto done;
+
+    json_t *subquery = make_subquery(self);
+    *changed = subquery && json_object_clear(self->join) == 0 &&
+               json_object_update(self->join, subquery) == 0;
+    json_decref(subquery);
+    rc = *changed ? VARVE_OK : error_no_memory(err);
+done:
+    json_decref(items);
+    return rc;
+}
+
+static json_t *find_join(json_t *from)
+{
+    if (!tree_is(from, "JOIN"))
+        return NULL;
+
+    json_t *inner = find_join(json_object_get(from, "left"));
+    return inner || !is_named(tree_text(from, "ref_type"), "ASOF") ? inner : from;
+}
+
+/* NULL, or why the scan cannot make the join. */
+static const char *read_join(struct asof *self)
+{
+    const char *type = tree_text(self->join, "join_type");
+
+    if (!read_side(self->sql, json_object_get(self->join, "left"), &self->sides[LEFT]) ||
+        !read_side(self->sql, json_object_get(self->join, "right"), &self->sides[RIGHT]))
+        return "a side does more than filter a lake table";
+    for (int side = LEFT; side <= RIGHT; side++) {
+        const bool *switches = self->sides[side].table.pin->switches;
+
+        if (!switches[SWITCH_WINDOW] || !switches[SWITCH_FILTER_PUSHDOWN])
+            return "that is switched off";
+    }
+    if (self->sql->collates)
+        return "the session has a collation";
+    if ((!is_named(type, "INNER") && !is_named(type, "LEFT")) || *tree_text(self->join, "alias") ||
+        tree_has(self->join, "sample"))
+        return "it is no plain inner or left join";
+    return read_condition(self) ? NULL : "it does not go by the right table's series key and time";
+}
+
+varve_status rewrite_asof(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+{
+    if (!find_join(json_object_get(node, "from_table")))
+        return VARVE_OK;
+
+    struct asof self = {sql, json_deep_copy(node), .pairs = json_array(), .after = json_object()};
+    varve_status rc = VARVE_OK;
+    bool is_made = self.select && self.pairs && self.after;
+
+    for (int side = LEFT; side <= RIGHT; side++) {
+        self.sides[side] = (struct side){.items = json_array(), .filter = json_object()};
+        is_made &= self.sides[side].items && self.sides[side].filter;
+    }
+    if (!is_made)
+        TRY_DONE(error_no_memory(err));
+    self.join = find_join(json_object_get(self.select, "from_table"));
+
+    const char *obstacle = read_join(&self);
+    if (!obstacle)
+        TRY_DONE(replace_join(&self, node, changed, err));
+    if (!*changed) {
+        explain_rule(sql, NULL, "an as-of join is left to DuckDB, because %s",
+                     obstacle ? obstacle : "the query names its sides in ways that cannot follow");
+        goto done;
+    }
+    explain_rule(sql, self.sides[LEFT].table.pin->name,
+                 "the scan merges it with %s as of each time", self.sides[RIGHT].table.pin->name);
+    if (json_object_update(node, self.select) != 0)
+        rc = error_no_memory(err);
+done:
+    for (int side = LEFT; side <= RIGHT; side++) {
+        json_decref(self.sides[side].items);
+        json_decref(self.sides[side].filter);
+    }
+    json_decref(self.after);
+    json_decref(self.pairs);
+    json_decref(self.select);
+    return rc;
+}
