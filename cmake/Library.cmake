@@ -14,6 +14,10 @@ set(layers base column store parquet avro iceberg table scan write delta rollup 
 list(TRANSFORM layers PREPEND src/)
 varve_sources(library_sources ${layers})
 
+# Neither errno nor traps are read, and heeding them keeps sqrt and floor from being vectorised.
+set_source_files_properties(src/column/expression/evaluate.c PROPERTIES
+                            COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
+
 add_library(varve_objects OBJECT ${library_sources})
 target_include_directories(varve_objects PUBLIC include src ${XXHASH_INCLUDE_DIRS} ${NETWORK_INCLUDE_DIRS})
 target_link_libraries(varve_objects PUBLIC ${VARVE_LINKED})

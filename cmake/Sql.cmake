@@ -88,7 +88,7 @@ target_link_libraries(varve_sql_objects PUBLIC ${VARVE_DUCKDB_LIBRARY} ${VARVE_L
 
 # libvarve hides its helpers, so this library takes its own copy of those it uses.
 add_library(varve_sql SHARED
-            "$<FILTER:$<TARGET_OBJECTS:varve_objects>,INCLUDE,/src/(base/|column/|scan/aggregate/measure)>")
+            "$<FILTER:$<TARGET_OBJECTS:varve_objects>,INCLUDE,/src/(base/|column/|scan/aggregate/(measure|moments|sketch))>")
 target_link_libraries(varve_sql PUBLIC varve PRIVATE varve_sql_objects)
 
 set(sql_exports ${PROJECT_SOURCE_DIR}/src/sql/exports.map)

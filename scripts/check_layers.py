@@ -11,7 +11,7 @@ SOURCE = ROOT / "src"
 # The folders of libvarve, lowest first, with their sub-folders. Each includes only those before it.
 LAYERS = {
     "base": [],
-    "column": ["arrow"],
+    "column": ["arrow", "expression"],
     "store": ["local", "s3", "gcs", "azure", "http"],
     "parquet": ["read", "write", "encoding"],
     "avro": [],
@@ -39,7 +39,7 @@ CLIENTS = {
 
 # libvarve exports nothing else, so a client compiles in what else it uses.
 COMPILED_IN = {
-    "sql": ["base/", "column/", "scan/aggregate/measure"],
+    "sql": ["base/", "column/", "scan/aggregate/measure", "scan/aggregate/moments", "scan/aggregate/sketch"],
     "stream": ["base/", "column/", "store/", "text/"],
     "cli": ["base/", "column/", "text/time/zone"],
 }
@@ -53,6 +53,7 @@ MAIN_HEADERS = {
     "cli/render": "output.h",
     "column": "vector.h",
     "column/arrow": "array.h",
+    "column/expression": "expression.h",
     "delta": "publish.h",
     "iceberg": "metadata/metadata.h",
     "parquet": "format.h",

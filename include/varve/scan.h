@@ -76,8 +76,20 @@ typedef enum varve_filter_op {
     VARVE_FILTER_GREATER = 8,
     VARVE_FILTER_GREATER_EQUAL = 9,
     VARVE_FILTER_HAS_BITS = 10, /* An int or long column has all the bits of one value set. */
-    VARVE_FILTER_LACKS_BITS = 11
+    VARVE_FILTER_LACKS_BITS = 11,
+    VARVE_FILTER_EXPRESSION = 12 /* `column` holds an expression, which is true. */
 } varve_filter_op;
+
+/* An expression is text in a small part of SQL, such as abs(value - 3) > 2, and means what it does
+ * in DuckDB, except that a number with a point is a double.
+ *
+ *   values      column, "any column", 12, 1.5, 'text', true, NULL, value::type
+ *   operators   + - * / // % & | >> = <> < <= > >= AND OR NOT IS NULL IN BETWEEN, CASE WHEN
+ *   functions   abs ceil coalesce cos degrees epoch exp floor greatest isfinite isinf isnan least
+ *               ln log10 log2 pow radians round sin sqrt trunc xor
+ *
+ * Overflow and integer division by zero fail the read, if a row gets that far: not one that an
+ * earlier term of a filter's AND has dropped. Expressions prune nothing. */
 
 /* A condition on top-level columns of primitive type. It is applied exactly, after dedup, and as
  * SQL would: a comparison with null is never true, and NaN equals itself and is above every number.

@@ -130,8 +130,9 @@ const varve_aggregate *call_aggregates(struct call *call, PyObject *tuple, size_
     varve_aggregate *columns = size < 0 ? NULL : call_alloc(call, (size_t)size, sizeof *columns);
 
     for (Py_ssize_t i = 0; columns && i < size; i++) {
-        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "zzzz", &columns[i].function,
-                              &columns[i].column, &columns[i].name, &columns[i].argument))
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "zzzz|z", &columns[i].function,
+                              &columns[i].column, &columns[i].name, &columns[i].argument,
+                              &columns[i].second))
             return NULL;
     }
     *count = columns ? (size_t)size : 0;

@@ -225,9 +225,10 @@ class Table:
 
         Args:
             aggregates: For each result column, `(function, column)` or, as in
-                `("integral", "value", "linear")`, with an argument; or "count" for the rows.
-            by: Columns of the series key to group by.
-            every: Also group by time, as "bucket": a timedelta, or text such as "15m", "1 day"
+                `("integral", "value", "linear")`, with an argument or a second column; or "count"
+                for the rows. An expression such as "price * size" serves for any column.
+            by: Columns or expressions to group by. Those of the series key are the fastest.
+            every: Also group by time, as "bucket": a timedelta, or text such as "250ms", "15m"
                 or "3 months". Buckets are in UTC, and agree with SQL's `time_bucket`.
             origin: A time at which a bucket starts.
         """

@@ -35,16 +35,34 @@ static varve_status bind_edges(varve_scan *scan, const varve_aggregate_options *
     return predicate_conjoin(&scan->arena, terms, COUNT_OF(terms), &request->filter, err);
 }
 
+static varve_status bind_groups(varve_scan *scan, const varve_aggregate_options *options,
+                                struct aggregate_request *request, varve_error *err)
+{
+    const struct view *view = request->view;
+    const struct expression **values;
+    const struct field **fields;
+
+    TRY(ARENA_NEW(&scan->arena, fields, options->group_count, err));
+    TRY(ARENA_NEW(&scan->arena, values, options->group_count, err));
+    request->group_by = fields;
+    for (size_t i = 0; i < options->group_count; i++) {
+        TRY(aggregate_bind_input(&scan->arena, view, options->group_by[i], &fields[i], &values[i],
+                                 err));
+        if (view_find_sort_column(view, fields[i]) < view->key_count)
+            continue;
+        if (!values[i])
+            TRY(expression_column(&scan->arena, fields[i], &values[i], err));
+        request->group_values = values;
+    }
+    return VARVE_OK;
+}
+
 static varve_status plan_read(varve_scan *scan, const void *context, varve_error *err)
 {
     const varve_aggregate_options *options = context;
     const struct view *view = &scan->view->view;
-    const struct field **group_by;
     struct aggregate_call *calls;
 
-    TRY(ARENA_NEW(&scan->arena, group_by, options->group_count, err));
-    for (size_t i = 0; i < options->group_count; i++)
-        TRY(view_find_column(view, options->group_by[i], &group_by[i], err));
     TRY(ARENA_NEW(&scan->arena, calls, options->aggregate_count, err));
     for (size_t i = 0; i < options->aggregate_count; i++) {
         const varve_aggregate *given = &options->aggregates[i];
@@ -55,12 +73,13 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
 
     struct aggregate_request request = {
         .view = view,
-        .group_by = group_by,
+        .partial_groups = options->partial_groups,
         .group_count = options->group_count,
         .calls = calls,
         .call_count = options->aggregate_count,
         .stats = &scan->stats,
     };
+    TRY(bind_groups(scan, options, &request, err));
     TRY(filter_bind(view, options->filter, &scan->arena, &request.filter, err));
     TRY(bind_buckets(view, options, &request.buckets, err));
     if (options->bucket_edge_count)

@@ -5,6 +5,7 @@
 
 #include "base/cpu.h"
 #include "base/mem.h"
+#include "column/expression/expression.h"
 
 /* Building predicates, and matching them against statistics. */
 
@@ -65,6 +66,8 @@ varve_status predicate_conjoin(struct arena *arena, const struct predicate *term
 bool predicate_visit_fields(const struct predicate *predicate,
                             bool (*visit)(void *context, const struct field *field), void *context)
 {
+    if (predicate->op == PREDICATE_EXPRESSION)
+        return expression_visit_fields(predicate->expression, visit, context);
     if (predicate_is_leaf(predicate))
         return visit(context, predicate->field);
     for (size_t i = 0; i < predicate->child_count; i++) {
@@ -72,6 +75,15 @@ bool predicate_visit_fields(const struct predicate *predicate,
             return false;
     }
     return true;
+}
+
+bool predicate_has_expression(const struct predicate *predicate)
+{
+    bool found = predicate->op == PREDICATE_EXPRESSION;
+
+    for (size_t i = 0; i < predicate->child_count; i++)
+        found |= predicate_has_expression(&predicate->children[i]);
+    return found;
 }
 
 /* The verdict on some rows together with others. */
@@ -178,6 +190,8 @@ enum match predicate_match(const struct predicate *predicate,
                                                       const struct field *field),
                            const void *context)
 {
+    if (predicate->op == PREDICATE_EXPRESSION)
+        return MATCH_SOME;
     if (predicate_is_leaf(predicate)) {
         const struct bounds bounds = bounds_of(context, predicate->field);
         return predicate_match_leaf(predicate, &bounds);
@@ -405,6 +419,8 @@ varve_status predicate_test(const struct predicate *predicate, const struct pred
 
     if (count == 0)
         return VARVE_OK;
+    if (predicate->op == PREDICATE_EXPRESSION)
+        return expression_narrow(predicate->expression, input, memset(mask, 1, count), err);
     if (predicate_is_leaf(predicate))
         return test_leaf(predicate, input, mask, err);
     if (predicate->child_count == 0) {
@@ -420,7 +436,13 @@ varve_status predicate_test(const struct predicate *predicate, const struct pred
     uint8_t *other;
     TRY(MEM_NEW(other, count, err));
     for (size_t i = 1; i < predicate->child_count; i++) {
-        TRY_DONE(predicate_test(&predicate->children[i], input, other, err));
+        const struct predicate *child = &predicate->children[i];
+
+        if (predicate->op == PREDICATE_AND && child->op == PREDICATE_EXPRESSION) {
+            TRY_DONE(expression_narrow(child->expression, input, mask, err));
+            continue;
+        }
+        TRY_DONE(predicate_test(child, input, other, err));
         combine(predicate->op, mask, other, count);
     }
 done:

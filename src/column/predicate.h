@@ -20,6 +20,7 @@ enum predicate_op {
     PREDICATE_GREATER_EQUAL,
     PREDICATE_HAS_BITS, /* An integer has all the bits of the one value. */
     PREDICATE_LACKS_BITS,
+    PREDICATE_EXPRESSION, /* It is true. `field` is its result, and no column. */
 };
 
 struct predicate {
@@ -29,6 +30,7 @@ struct predicate {
     size_t value_count;
     const struct predicate *children;
     size_t child_count;
+    const struct expression *expression; /* See column/expression/expression.h. */
 };
 
 static inline bool predicate_is_leaf(const struct predicate *predicate)
@@ -52,6 +54,9 @@ varve_status predicate_conjoin(struct arena *arena, const struct predicate *term
 /* Calls `visit` with the field of each leaf until it returns false, and says if none did. */
 bool predicate_visit_fields(const struct predicate *predicate,
                             bool (*visit)(void *context, const struct field *field), void *context);
+
+/* Such a term may fail on a row, so it is for the rows that other terms let through. */
+bool predicate_has_expression(const struct predicate *predicate);
 
 enum match {
     MATCH_NONE,

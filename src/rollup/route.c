@@ -67,6 +67,8 @@ static varve_status match_filter(struct rollup *rollup, const struct predicate *
     for (size_t i = 0; i < terms.child_count; i++) {
         const struct predicate *term = &terms.children[i];
 
+        if (predicate_has_expression(term))
+            return refuse(err, "the filter has an expression");
         if (time_range_narrow(times, time, term) || predicate_visit_fields(term, has_key, &search))
             continue;
         if (search.missing->id == time->id)

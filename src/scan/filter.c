@@ -4,6 +4,7 @@
 #include "base/number_text.h"
 #include "base/sized.h"
 #include "column/cast.h"
+#include "column/expression/expression.h"
 
 static bool parse_number(struct slice text, const struct type *type, struct value *out)
 {
@@ -122,6 +123,24 @@ static varve_status bind_leaf(const struct view *view, const varve_filter *filte
     return VARVE_OK;
 }
 
+static varve_status bind_expression(const struct view *view, const char *text, struct arena *arena,
+                                    struct predicate *out, varve_error *err)
+{
+    const struct expression *condition;
+
+    TRY(expression_parse(arena, text ? text : "", view->schema, &condition, err));
+    if (condition->field.type.kind != TYPE_BOOLEAN)
+        return error_set(err, VARVE_INVALID, "'%.80s' is not a condition", text);
+    if (condition->op == EXPRESSION_COLUMN) {
+        static const struct value yes = {.integer = 1};
+
+        *out = (struct predicate){PREDICATE_IN, &condition->field, &yes, 1};
+        return VARVE_OK;
+    }
+    *out = (struct predicate){PREDICATE_EXPRESSION, &condition->field, .expression = condition};
+    return VARVE_OK;
+}
+
 _Static_assert((int)PREDICATE_LACKS_BITS == (int)VARVE_FILTER_LACKS_BITS,
                "the two lists of operators are the same");
 
@@ -131,6 +150,8 @@ static varve_status bind_node(const struct view *view, const varve_filter *filte
     struct predicate *children;
 
     TRY(reserved_check(filter->reserved, sizeof filter->reserved, err));
+    if (filter->op == VARVE_FILTER_EXPRESSION)
+        return bind_expression(view, filter->column, arena, out, err);
     if ((unsigned)filter->op > VARVE_FILTER_LACKS_BITS)
         return error_set(err, VARVE_INVALID, "unknown operator %d", (int)filter->op);
     if (filter->op != VARVE_FILTER_AND && filter->op != VARVE_FILTER_OR)

@@ -108,7 +108,7 @@ def test_python_aggregate(stored):
         table.aggregate({"x": ("integral", "value")})
     with pytest.raises(varve.Error, match="did you mean"):
         table.aggregate({"x": ("integrall", "value")}, by="k")
-    for every in ("0h", "5ms", "soon", timedelta(0)):
+    for every in ("0h", "5ns", "soon", timedelta(0)):
         with pytest.raises(varve.InvalidError, match="positive width"):
             table.aggregate({"n": "count"}, every=every)
 

@@ -3,29 +3,70 @@
 
 static varve_status aggregate_plan_inputs(struct aggregate *self, varve_error *err);
 
-void group_table_reset(struct group_table *table)
+static struct buf *bytes_of(const struct aggregate *aggregate, const uint8_t *states, size_t call)
 {
+    const struct call_plan *plan = &aggregate->calls[call];
+
+    if (!aggregate->request.calls[call].holds_bytes || plan->borrows)
+        return NULL;
+    return aggregate_call_bytes(&aggregate->request.calls[call], states + plan->state_offset);
+}
+
+static size_t held_bytes(const struct aggregate *aggregate, const uint8_t *states)
+{
+    size_t total = 0;
+
+    for (size_t i = 0; aggregate->holds_bytes && i < aggregate->request.call_count; i++)
+        total += bytes_of(aggregate, states, i) ? bytes_of(aggregate, states, i)->length : 0;
+    return total;
+}
+
+void states_release(const struct aggregate *aggregate, uint8_t *states, size_t count)
+{
+    for (; aggregate->holds_bytes && count > 0; count--, states += aggregate->state_size) {
+        for (size_t i = 0; i < aggregate->request.call_count; i++) {
+            if (bytes_of(aggregate, states, i))
+                buf_reset(bytes_of(aggregate, states, i));
+        }
+    }
+}
+
+void group_table_reset(const struct aggregate *aggregate, struct group_table *table)
+{
+    states_release(aggregate, table->states.data, table->keys.count);
     intern_reset(&table->keys);
     buf_reset(&table->states);
+    table->held_bytes = 0;
 }
 
 varve_status group_table_merge(const struct aggregate *aggregate, struct group_table *table,
-                               struct slice key, const uint8_t *states, varve_error *err)
+                               struct slice key, uint8_t *states, varve_error *err)
 {
     const uint32_t known = table->keys.count;
     uint32_t id;
 
     TRY(buf_reserve(&table->states, aggregate->state_size, err));
     TRY(intern_add(&table->keys, key, &id, err));
-    if (id == known)
-        return buf_append(&table->states, states, aggregate->state_size, err);
+    if (id == known) {
+        TRY(buf_append(&table->states, states, aggregate->state_size, err));
+        table->held_bytes += held_bytes(aggregate, states);
+        states_disown(aggregate, states);
+        return VARVE_OK;
+    }
 
     uint8_t *into = table->states.data + id * aggregate->state_size;
+    table->held_bytes -= held_bytes(aggregate, into);
     for (size_t i = 0; i < aggregate->request.call_count; i++) {
         const struct aggregate_call *call = &aggregate->request.calls[i];
         const size_t offset = aggregate->calls[i].state_offset;
-        call->function->merge(call, into + offset, states + offset);
+
+        if (!aggregate->calls[i].borrows)
+            call->function->merge(call, into + offset, states + offset);
+        if (bytes_of(aggregate, states, i))
+            bytes_of(aggregate, into, i)->failed |= bytes_of(aggregate, states, i)->failed;
     }
+    table->held_bytes += held_bytes(aggregate, into);
+    states_release(aggregate, states, 1);
     return VARVE_OK;
 }
 
@@ -38,10 +79,14 @@ static varve_status combine_part(struct aggregate *self, struct group_table *gro
         TRY(group_table_merge(self, combined, intern_key(&groups->keys, id),
                               groups->states.data + id * self->state_size, err));
     }
-    group_table_reset(groups);
-    if (intern_memory(&combined->keys) + combined->states.length <=
-        self->read.runtime->memory_limit)
+    group_table_reset(self, groups);
+    if (group_table_memory(combined) <= self->read.runtime->memory_limit)
         return VARVE_OK;
+    if (combined->held_bytes > group_table_memory(combined) / 2) {
+        return error_set(err, VARVE_LIMIT,
+                         "the values that the groups hold do not fit memory-limit; "
+                         "approx_quantile needs little");
+    }
     return error_set(err, VARVE_LIMIT, "%u groups or more do not fit memory-limit",
                      (unsigned)combined->keys.count);
 }
@@ -68,27 +113,6 @@ done:
     *last = aggregate->parts_combined == count;
     pthread_mutex_unlock(&aggregate->lock);
     return rc;
-}
-
-varve_status aggregate_call_from_public(struct arena *arena, const struct view *view,
-                                        const varve_aggregate *given, struct aggregate_call *call,
-                                        varve_error *err)
-{
-    *call = (struct aggregate_call){0};
-    if (!given->function)
-        return error_set(err, VARVE_INVALID, "an aggregate lacks its function");
-    if (given->column)
-        TRY(view_find_column(view, given->column, &call->input, err));
-    call->time = view->time;
-
-    if (given->name || !given->column)
-        call->name = arena_strdup(arena, given->name ? given->name : given->function);
-    else
-        call->name = arena_format(arena, "%s_%s", given->function, given->column);
-    call->argument = given->argument ? arena_strdup(arena, given->argument) : NULL;
-    if (!call->name || (given->argument && !call->argument))
-        return error_no_memory(err);
-    return aggregate_call_bind(call, given->function, err);
 }
 
 varve_status aggregate_schema(const struct aggregate_request *request, struct arena *arena,
@@ -177,16 +201,32 @@ static varve_status add_only_group(struct aggregate *self, varve_error *err)
                              err);
 }
 
+/* A sum and a mean of one column, say, keep one state between them. */
+static void place_state(struct aggregate *self, size_t index)
+{
+    const struct aggregate_call *calls = self->request.calls;
+    const struct aggregate_function *function = calls[index].function;
+
+    for (size_t i = 0; function->shares_state && !self->request.stored && i < index; i++) {
+        if (calls[i].function->update == function->update &&
+            aggregate_calls_share_inputs(&calls[i], &calls[index])) {
+            self->calls[index] = (struct call_plan){self->calls[i].state_offset, .borrows = true};
+            return;
+        }
+    }
+    self->calls[index].state_offset = self->state_size;
+    self->state_size += calls[index].state_size;
+    self->holds_bytes |= calls[index].holds_bytes;
+}
+
 static varve_status plan_aggregate(struct aggregate *self, varve_error *err)
 {
     const struct aggregate_request *request = &self->request;
 
     TRY(aggregate_schema(request, &self->arena, &self->schema, err));
     TRY(ARENA_NEW(&self->arena, self->calls, request->call_count, err));
-    for (size_t i = 0; i < request->call_count; i++) {
-        self->calls[i].state_offset = self->state_size;
-        self->state_size += request->calls[i].state_size;
-    }
+    for (size_t i = 0; i < request->call_count; i++)
+        place_state(self, i);
     if (aggregate_follows(request)) {
         self->stand_in_offset = self->state_size;
         self->state_size += sizeof(int64_t);
@@ -203,8 +243,8 @@ static void free_aggregate(struct parted_read *read)
     struct aggregate *self = (struct aggregate *)read;
 
     for (size_t i = 0; self->parts && i < read->part_count; i++)
-        group_table_reset(&self->parts[i].groups);
-    group_table_reset(&self->combined);
+        group_table_reset(self, &self->parts[i].groups);
+    group_table_reset(self, &self->combined);
     for (size_t i = 0; i < self->input_count; i++)
         scan_free(self->inputs[i].scan);
     arena_reset(&self->arena);
@@ -271,11 +311,12 @@ static varve_status plan_keys(struct aggregate *self, struct input_shape *shape,
     const struct view *view = shape->view;
 
     TRY(ARENA_NEW(&self->arena, shape->key_positions, request->group_count, err));
-    shape->in_key_order = request->group_count == view->key_count;
-    shape->by_whole_key = shape->in_key_order || groups_are_series(request);
+    shape->in_key_order = true;
     for (size_t i = 0; i < request->group_count; i++) {
         const struct field *field = request->group_by[i];
         size_t position = view_find_sort_column(request->view, field);
+        if (request->group_values && request->group_values[i])
+            continue;
         if (position >= request->view->key_count) {
             return error_set(err, VARVE_UNSUPPORTED,
                              "the scan cannot group by '%s', which is not in the series key",
@@ -283,56 +324,102 @@ static varve_status plan_keys(struct aggregate *self, struct input_shape *shape,
         }
         if (shape->stored)
             position = view_find_sort_column(view, shape->stored->keys[position]);
-        shape->key_positions[i] = position;
-        shape->in_key_order &= position == i;
-        for (size_t j = 0; j < i; j++) {
+        shape->in_key_order &= position == shape->key_count;
+        for (size_t j = 0; j < shape->key_count; j++) {
             if (shape->key_positions[j] == position)
                 return error_set(err, VARVE_INVALID, "'%s' is grouped by twice", field->name);
         }
+        shape->key_positions[shape->key_count++] = position;
     }
+    shape->in_key_order &= shape->key_count == view->key_count;
+    shape->by_whole_key = shape->key_count == view->key_count || groups_are_series(request);
     return VARVE_OK;
 }
 
-static size_t scan_column(struct input_shape *shape, const struct field *field)
+static size_t scan_column(struct input_shape *shape, const struct field *field, bool any_layout)
 {
     if (!field)
         return SLOT_NONE;
 
-    const int found = type_find_id(&shape->columns, field->id);
-    if (found >= 0)
-        return (size_t)found;
-    shape->columns.fields[shape->columns.field_count] = *field;
-    return shape->columns.field_count++;
+    int found = type_find_id(&shape->columns, field->id);
+    if (found < 0) {
+        found = (int)shape->columns.field_count++;
+        shape->columns.fields[found] = *field;
+        shape->stays_encoded[found] = true;
+    }
+    shape->stays_encoded[found] &= any_layout;
+    return (size_t)found;
+}
+
+static bool scan_operand(void *shape, const struct field *field)
+{
+    scan_column(shape, field, true);
+    return true;
+}
+
+static size_t compute_column(struct input_shape *shape, const struct expression *expression)
+{
+    size_t i = 0;
+
+    if (expression->op == EXPRESSION_COLUMN)
+        return scan_column(shape, &expression->field, false);
+    while (i < shape->computed_count && !expression_equal(shape->computed[i], expression))
+        i++;
+    if (i == shape->computed_count)
+        shape->computed[shape->computed_count++] = expression;
+    expression_visit_fields(expression, scan_operand, shape);
+    return FIRST_COMPUTED + i;
+}
+
+static void plan_sources(struct aggregate *self, struct input_shape *shape, size_t index)
+{
+    const struct aggregate_call *call = &self->request.calls[index];
+    size_t *sources = shape->call_columns[index];
+
+    for (size_t i = 0; i < MAX_PARTIALS; i++)
+        sources[i] =
+            scan_column(shape, shape->stored ? shape->stored->partials[index][i] : NULL, false);
+    if (shape->stored || self->calls[index].settled)
+        return;
+    sources[0] = call->computed
+                     ? compute_column(shape, call->computed)
+                     : scan_column(shape, call->input,
+                                   call->function->takes_any_layout && call->holds_bytes);
+    if (call->second)
+        sources[1] = compute_column(shape, call->second);
 }
 
 static varve_status plan_columns(struct aggregate *self, struct input_shape *shape,
                                  varve_error *err)
 {
     const struct aggregate_request *request = &self->request;
+    const size_t most_sources = MAX_PARTIALS * request->call_count;
+    const size_t most_columns =
+        most_sources + shape->view->schema->field_count + request->group_count;
     bool needs_time = buckets_divide_time(&request->buckets);
 
     shape->columns.kind = TYPE_STRUCT;
-    TRY(ARENA_NEW(&self->arena, shape->columns.fields, MAX_PARTIALS * request->call_count + 1,
-                  err));
+    TRY(ARENA_NEW(&self->arena, shape->columns.fields, most_columns, err));
+    TRY(ARENA_NEW(&self->arena, shape->stays_encoded, most_columns, err));
+    TRY(ARENA_NEW(&self->arena, shape->computed, most_sources, err));
     TRY(ARENA_NEW(&self->arena, shape->call_columns, request->call_count, err));
     for (size_t i = 0; i < request->call_count; i++) {
         const struct aggregate_call *call = &request->calls[i];
-        if (call->function->needs_one_series && !shape->by_whole_key) {
+        if (call->function->needs_one_series && (!shape->by_whole_key || request->group_values)) {
             return error_set(err, VARVE_UNSUPPORTED,
                              "the scan computes %s only for one series at a time; group by the "
                              "rest of the series key, or filter it to one value",
                              call->function->name);
         }
         needs_time |= call->function->needs_time;
-
-        const struct field *const own[MAX_PARTIALS] = {call->input};
-        const struct field *const *fields = shape->stored ? shape->stored->partials[i] : own;
-        for (size_t j = 0; j < MAX_PARTIALS; j++)
-            shape->call_columns[i][j] =
-                scan_column(shape, self->calls[i].settled ? NULL : fields[j]);
+        plan_sources(self, shape, i);
     }
-    shape->time_column = scan_column(shape, needs_time ? shape->view->time : NULL);
-    shape->needs_series = needs_time || request->group_count;
+    for (size_t i = 0; request->group_values && i < request->group_count; i++) {
+        if (request->group_values[i])
+            expression_visit_fields(request->group_values[i], scan_operand, shape);
+    }
+    shape->time_column = scan_column(shape, needs_time ? shape->view->time : NULL, false);
+    shape->needs_series = needs_time || shape->key_count;
     return VARVE_OK;
 }
 
@@ -366,6 +453,7 @@ static varve_status add_input(struct aggregate *self, const struct input_shape *
         .view = shape->view,
         .columns = &shape->columns,
         .any_order = !shape->needs_series,
+        .dictionary_entries = 512,
         .combines_within = shape->in_key_order && !aggregate_follows(&self->request)
                                ? &self->request.buckets
                                : NULL,

@@ -16,6 +16,11 @@ varve_status aggregate_call_from_public(struct arena *arena, const struct view *
                                         const varve_aggregate *given, struct aggregate_call *call,
                                         varve_error *err);
 
+/* A column by its name, for which `*computed` is NULL; or else an expression and its result. */
+varve_status aggregate_bind_input(struct arena *arena, const struct view *view, const char *text,
+                                  const struct field **field, const struct expression **computed,
+                                  varve_error *err);
+
 /* A table of finer groups, which stands in for the rows of some times. Its time is the start of a
  * bucket. Each of its buckets in `ranges` must lie within one bucket of the request, and within or
  * outside each of the filter's terms on time; the other terms must be on its keys. */
@@ -44,8 +49,14 @@ struct aggregate_request {
     const struct view *view;
     struct predicate filter;
 
-    const struct field *const *group_by; /* Columns of the series key. */
+    const struct field *const *group_by;
     size_t group_count;
+
+    /* For each of those, NULL if it is a column of the series key, else what gives it. NULL if they
+     * all are. */
+    const struct expression *const *group_values;
+    bool partial_groups; /* As in varve/aggregate.h. */
+
     struct buckets buckets;
     const char *bucket_name; /* NULL for "bucket". */
 

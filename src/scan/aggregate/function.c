@@ -5,28 +5,71 @@
 #include "base/mem.h"
 #include "base/suggest.h"
 
-static const struct aggregate_function *const FUNCTIONS[] = {
-    &FUNCTION_COUNT, &FUNCTION_SUM,  &FUNCTION_AVG,       &FUNCTION_MIN,      &FUNCTION_MAX,
-    &FUNCTION_FIRST, &FUNCTION_LAST, &FUNCTION_FIRST_ROW, &FUNCTION_LAST_ROW, &FUNCTION_VALUE_AT,
+static const struct {
+    const struct aggregate_function *first;
+    size_t count;
+} FUNCTIONS[] = {
+    {FUNCTION_MEASURES, MEASURE_COUNT},
+    {FUNCTION_MOMENTS, COUNT_OF(FUNCTION_MOMENTS)},
+    {&FUNCTION_COUNT, 1},
+    {&FUNCTION_SUM, 1},
+    {&FUNCTION_AVG, 1},
+    {&FUNCTION_MIN, 1},
+    {&FUNCTION_MAX, 1},
+    {&FUNCTION_FIRST, 1},
+    {&FUNCTION_LAST, 1},
+    {&FUNCTION_FIRST_ROW, 1},
+    {&FUNCTION_LAST_ROW, 1},
+    {&FUNCTION_VALUE_AT, 1},
+    {&FUNCTION_ARG_MIN, 1},
+    {&FUNCTION_ARG_MAX, 1},
+    {&FUNCTION_MEDIAN, 1},
+    {&FUNCTION_QUANTILE_CONT, 1},
+    {&FUNCTION_QUANTILE_DISC, 1},
+    {&FUNCTION_APPROX_QUANTILE, 1},
+    {&FUNCTION_SKETCH, 1},
 };
+
+varve_status aggregate_function_find(const char *name, const struct aggregate_function **out,
+                                     varve_error *err)
+{
+    static const char *const synonyms[][2] = {
+        {"stddev", "stddev_samp"},
+        {"variance", "var_samp"},
+        {"bool_and", "min"},
+        {"bool_or", "max"},
+    };
+    struct suggestion nearest = {.typed = name};
+
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++) {
+        suggest_consider(&nearest, synonyms[i][0]);
+        if (strcasecmp(synonyms[i][0], name) == 0)
+            name = synonyms[i][1];
+    }
+    for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++) {
+        for (size_t j = 0; j < FUNCTIONS[i].count; j++) {
+            *out = &FUNCTIONS[i].first[j];
+            if (strcasecmp((*out)->name, name) == 0)
+                return VARVE_OK;
+            suggest_consider(&nearest, (*out)->name);
+        }
+    }
+    *out = NULL;
+    return error_set(err, VARVE_UNSUPPORTED, "the scan has no aggregate function '%s'%s", name,
+                     suggest_hint(&nearest));
+}
+
+bool aggregate_calls_share_inputs(const struct aggregate_call *a, const struct aggregate_call *b)
+{
+    return (a->input && b->input ? a->input->id == b->input->id : a->input == b->input) &&
+           expression_equal(a->computed, b->computed) && expression_equal(a->second, b->second);
+}
 
 varve_status aggregate_call_bind(struct aggregate_call *call, const char *function_name,
                                  varve_error *err)
 {
-    struct suggestion nearest = {.typed = function_name};
-
-    for (size_t i = 0; i < COUNT_OF(FUNCTIONS) + MEASURE_COUNT && !call->function; i++) {
-        const struct aggregate_function *function =
-            i < MEASURE_COUNT ? &FUNCTION_MEASURES[i] : FUNCTIONS[i - MEASURE_COUNT];
-
-        suggest_consider(&nearest, function->name);
-        if (strcasecmp(function->name, function_name) == 0)
-            call->function = function;
-    }
-    if (!call->function) {
-        return error_set(err, VARVE_UNSUPPORTED, "the scan has no aggregate function '%s'%s",
-                         function_name, suggest_hint(&nearest));
-    }
+    if (!call->function)
+        TRY(aggregate_function_find(function_name, &call->function, err));
     if (!call->time && call->function->needs_time)
         return error_set(err, VARVE_UNSUPPORTED, "%s needs a time column", function_name);
 
@@ -35,8 +78,16 @@ varve_status aggregate_call_bind(struct aggregate_call *call, const char *functi
         call->input = call->time;
     if (!call->input && call->function != &FUNCTION_COUNT)
         return error_set(err, VARVE_INVALID, "%s needs a column", function_name);
-    if (call->argument && !measure && call->function != &FUNCTION_VALUE_AT)
+    if (call->argument && !measure && !call->function->takes_argument)
         return error_set(err, VARVE_INVALID, "%s takes no argument", function_name);
+    if (!call->second == call->function->takes_second) {
+        return error_set(err, VARVE_INVALID, "%s takes %s", function_name,
+                         call->second ? "one column" : "two columns");
+    }
+    if ((call->function->takes_doubles && call->input->type.kind != TYPE_DOUBLE) ||
+        (strncasecmp(function_name, "bool_", strlen("bool_")) == 0 &&
+         call->input->type.kind != TYPE_BOOLEAN))
+        return aggregate_call_refuse(call, err);
     return call->function->bind(call, err);
 }
 

@@ -6,13 +6,33 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "column/bounds.h"
+#include "scan/aggregate/sketch.h"
 #include "scan/read/series.h"
 
 struct pick_state {
     bool found;
-    int64_t time;
+    int64_t time; /* For arg_min and arg_max, the rank of the second value. */
     struct value value;
 };
+
+/* The state for strings and the like. */
+struct held_pick {
+    struct pick_state pick;
+    struct buf bytes;
+};
+
+static inline void take(const struct aggregate_call *call, void *state,
+                        const struct pick_state *pick)
+{
+    struct held_pick *held = state;
+
+    *(struct pick_state *)state = *pick;
+    if (!call->holds_bytes || pick->value.is_null)
+        return;
+    held->bytes.length = 0;
+    buf_put(&held->bytes, pick->value.bytes.data, pick->value.bytes.length);
+    held->pick.value.bytes = buf_slice(&held->bytes);
+}
 
 static const struct state_member EDGE_MEMBERS[] = {
     {"found", MEMBER_FLAG, offsetof(struct pick_state, found)},
@@ -22,10 +42,12 @@ static const struct state_member EDGE_MEMBERS[] = {
 
 static varve_status pick_bind(struct aggregate_call *call, varve_error *err)
 {
-    if (value_has_bytes(&call->input->type) || type_is_nested(&call->input->type))
+    if (type_is_nested(&call->input->type) ||
+        (value_has_bytes(&call->input->type) && call->input->type.flavor))
         return aggregate_call_refuse(call, err);
     call->result = call->input->type;
-    call->state_size = sizeof(struct pick_state);
+    call->holds_bytes = value_has_bytes(&call->result);
+    call->state_size = call->holds_bytes ? sizeof(struct held_pick) : sizeof(struct pick_state);
     return VARVE_OK;
 }
 
@@ -43,7 +65,7 @@ static varve_status value_at_bind(struct aggregate_call *call, varve_error *err)
 static bool wants_least(const struct aggregate_function *function)
 {
     return function == &FUNCTION_MIN || function == &FUNCTION_FIRST ||
-           function == &FUNCTION_FIRST_ROW;
+           function == &FUNCTION_FIRST_ROW || function == &FUNCTION_ARG_MIN;
 }
 
 static void extreme_merge(const struct aggregate_call *call, void *state, const void *later)
@@ -54,9 +76,9 @@ static void extreme_merge(const struct aggregate_call *call, void *state, const 
     if (!other->found)
         return;
 
-    const int order = value_compare(&call->result, &other->value, &pick->value);
+    const int order = pick->found ? value_compare(&call->result, &other->value, &pick->value) : 0;
     if (!pick->found || (wants_least(call->function) ? order < 0 : order > 0))
-        *pick = *other;
+        take(call, pick, other);
 }
 
 static void edge_merge(const struct aggregate_call *call, void *state, const void *later)
@@ -65,7 +87,7 @@ static void edge_merge(const struct aggregate_call *call, void *state, const voi
     struct pick_state *pick = state;
 
     if (other->found && (!pick->found || (other->time < pick->time) == wants_least(call->function)))
-        *pick = *other;
+        take(call, pick, other);
 }
 
 /* Statistics give zero a sign that the data may not have. */
@@ -78,9 +100,93 @@ static struct value first_zero(const struct aggregate_rows *rows)
     }
 }
 
+/* Where rows are more than the entries of their dictionary, only those in use are compared. */
+static bool update_by_entries(const struct aggregate_call *call, void *state,
+                              const struct aggregate_rows *rows)
+{
+    const struct vector *entries = rows->values->children;
+    const uint32_t *indexes = VECTOR_DATA(uint32_t, rows->values);
+    const size_t end = rows->end;
+    bool is_used[1024];
+
+    if (entries->length > MIN(COUNT_OF(is_used), end - rows->start))
+        return false;
+    memset(is_used, 0, entries->length);
+    for (size_t row = rows->start; row < end; row++)
+        is_used[indexes[row]] = true;
+    for (size_t i = 0; i < entries->length; i++) {
+        const struct value value = vector_get(entries, i);
+
+        extreme_merge(call, state, &(struct pick_state){is_used[i] && !value.is_null, 0, value});
+    }
+    return true;
+}
+
+/* As a comparison with NaN is false, the negated ones let it in only where it belongs. */
+#define SCATTER_EXTREME(T, member)                                                      \
+    for (size_t row = rows->start; row < end; row++) {                                  \
+        struct pick_state *pick = (struct pick_state *)(states + groups[row] * stride); \
+        const T value = ((const T *)values)[row];                                       \
+        const T best = (T)pick->value.member;                                           \
+        const T low = is_min ? value : best;                                            \
+        const T high = is_min ? best : value;                                           \
+        if ((!pick->found || (!(low >= high) && !isnan((double)low))) &&                \
+            (!validity || bit_get(validity, row)))                                      \
+            *pick = (struct pick_state){true, 0, {.member = value}};                    \
+    }
+
+static bool extreme_scatter(const struct aggregate_call *call, uint8_t *states, size_t stride,
+                            const uint32_t *groups, const struct aggregate_rows *rows)
+{
+    const uint8_t *validity = rows->values->null_count ? rows->values->validity.data : NULL;
+    const size_t width = call->holds_bytes ? 0 : type_width(&call->result);
+    const bool is_min = call->function == &FUNCTION_MIN;
+    const void *values = rows->values->values.data;
+    const size_t end = rows->end;
+
+    if (call->result.kind == TYPE_DOUBLE)
+        SCATTER_EXTREME(double, real)
+    else if (call->result.kind == TYPE_FLOAT)
+        SCATTER_EXTREME(float, real)
+    else if (width == sizeof(int32_t))
+        SCATTER_EXTREME(int32_t, integer)
+    else if (width == sizeof(int64_t))
+        SCATTER_EXTREME(int64_t, integer)
+    else
+        return false;
+    return true;
+}
+
+/* For a few doubles, finding bounds costs more than looking at each. */
+static bool update_few(const struct aggregate_call *call, void *state,
+                       const struct aggregate_rows *rows)
+{
+    enum {
+        FEW = 8
+    };
+    const size_t count = rows->end - rows->start;
+    struct pick_state *pick = state;
+
+    if (count > FEW || call->result.kind != TYPE_DOUBLE || rows->values->null_count)
+        return false;
+
+    const double *values = VECTOR_DATA(double, rows->values) + rows->start;
+    double best = pick->found ? pick->value.real : values[0];
+    for (size_t i = 0; call->function == &FUNCTION_MIN && i < count; i++)
+        best = values[i] < best || isnan(best) ? values[i] : best;
+    for (size_t i = 0; call->function == &FUNCTION_MAX && i < count; i++)
+        best = values[i] > best || isnan(values[i]) ? values[i] : best;
+    *pick = (struct pick_state){true, 0, {.real = best}};
+    return true;
+}
+
 static void extreme_update(const struct aggregate_call *call, void *state,
                            const struct aggregate_rows *rows)
 {
+    if (rows->values->layout == VECTOR_DICTIONARY ? update_by_entries(call, state, rows)
+                                                  : update_few(call, state, rows))
+        return;
+
     const struct bounds bounds = vector_bounds(rows->values, rows->start, rows->end - rows->start);
     const bool is_min = call->function == &FUNCTION_MIN;
     struct pick_state pick = {.value = is_min ? bounds.lower : bounds.upper};
@@ -122,6 +228,59 @@ static void value_at_update(const struct aggregate_call *call, void *state,
     edge_update(call, state, &until);
 }
 
+static varve_status arg_bind(struct aggregate_call *call, varve_error *err)
+{
+    const struct field *by = &call->second->field;
+
+    if (value_has_bytes(&by->type) || by->type.kind == TYPE_DECIMAL)
+        return error_set(err, VARVE_UNSUPPORTED, "the scan cannot compute %s by '%s'",
+                         call->function->name, by->name);
+    return pick_bind(call, err);
+}
+
+/* Of equals, the first stays. */
+static void arg_merge(const struct aggregate_call *call, void *state, const void *later)
+{
+    const struct pick_state *other = later;
+    const struct pick_state *pick = state;
+
+    if (!pick->found || other->time != pick->time)
+        edge_merge(call, state, later);
+}
+
+#define FIND_BEST(T, rank_of)                                                               \
+    for (size_t row = rows->start; row < rows->end; row++) {                                \
+        const int64_t rank = rank_of(VECTOR_DATA(T, rows->second)[row] + 0) ^ flip;         \
+        if ((best == SIZE_MAX || rank < best_rank) && !vector_is_null(rows->second, row) && \
+            !vector_is_null(rows->values, row)) {                                           \
+            best = row;                                                                     \
+            best_rank = rank;                                                               \
+        }                                                                                   \
+    }
+
+static void arg_update(const struct aggregate_call *call, void *state,
+                       const struct aggregate_rows *rows)
+{
+    const struct type *type = rows->second->type;
+    const int64_t flip = wants_least(call->function) ? 0 : -1;
+    size_t best = SIZE_MAX;
+    int64_t best_rank = 0;
+
+    if (type->kind == TYPE_DOUBLE)
+        FIND_BEST(double, double_rank)
+    else if (type->kind == TYPE_FLOAT)
+        FIND_BEST(float, double_rank)
+    else if (type->kind == TYPE_BOOLEAN)
+        FIND_BEST(uint8_t, (int64_t))
+    else if (type_width(type) == sizeof(int32_t))
+        FIND_BEST(int32_t, (int64_t))
+    else
+        FIND_BEST(int64_t, (int64_t))
+    if (best != SIZE_MAX)
+        arg_merge(call, state,
+                  &(struct pick_state){true, best_rank ^ flip, vector_get(rows->values, best)});
+}
+
 static varve_status pick_finish(const struct aggregate_call *call, const void *state,
                                 struct vector *out, varve_error *err)
 {
@@ -129,13 +288,15 @@ static varve_status pick_finish(const struct aggregate_call *call, const void *s
 
     if (!pick->found || pick->value.is_null)
         return vector_append_nulls(out, 1, err);
-    if (type_width(&call->result) == sizeof(int64_t))
+    if (!call->holds_bytes && type_width(&call->result) == sizeof(int64_t))
         return result_append(out, &pick->value.integer, sizeof(int64_t), err);
     return vector_append_value(out, &pick->value, 1, err);
 }
 
 const struct aggregate_function FUNCTION_MIN = {
     .name = "min",
+    .takes_any_layout = true,
+    .scatter = extreme_scatter,
     .bind = pick_bind,
     .update = extreme_update,
     .merge = extreme_merge,
@@ -146,6 +307,8 @@ const struct aggregate_function FUNCTION_MIN = {
 
 const struct aggregate_function FUNCTION_MAX = {
     .name = "max",
+    .takes_any_layout = true,
+    .scatter = extreme_scatter,
     .bind = pick_bind,
     .update = extreme_update,
     .merge = extreme_merge,
@@ -200,6 +363,7 @@ const struct aggregate_function FUNCTION_LAST_ROW = {
 
 const struct aggregate_function FUNCTION_VALUE_AT = {
     .name = "value_at",
+    .takes_argument = true,
     .needs_time = true,
     .bind = value_at_bind,
     .update = value_at_update,
@@ -208,3 +372,10 @@ const struct aggregate_function FUNCTION_VALUE_AT = {
     .members = EDGE_MEMBERS,
     .member_count = COUNT_OF(EDGE_MEMBERS),
 };
+
+#define ARG_FUNCTION(its_name)                                                        \
+    .name = (its_name), .takes_second = true, .bind = arg_bind, .update = arg_update, \
+    .merge = arg_merge, .finish = pick_finish
+
+const struct aggregate_function FUNCTION_ARG_MIN = {ARG_FUNCTION("arg_min")};
+const struct aggregate_function FUNCTION_ARG_MAX = {ARG_FUNCTION("arg_max")};

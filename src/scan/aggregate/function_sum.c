@@ -67,6 +67,20 @@ static void count_update(const struct aggregate_call *call, void *state,
     *(int64_t *)state += (int64_t)aggregate_rows_values(rows);
 }
 
+static bool count_scatter(const struct aggregate_call *call, uint8_t *states, size_t stride,
+                          const uint32_t *groups, const struct aggregate_rows *rows)
+{
+    const bool has_nulls = rows->values && rows->values->null_count;
+    const size_t end = rows->end;
+
+    (void)call;
+    for (size_t row = rows->start; !has_nulls && row < end; row++)
+        ++*(int64_t *)(states + groups[row] * stride);
+    for (size_t row = rows->start; has_nulls && row < end; row++)
+        *(int64_t *)(states + groups[row] * stride) += bit_get(rows->values->validity.data, row);
+    return true;
+}
+
 static void count_absorb(const struct aggregate_call *call, void *state,
                          const struct aggregate_rows *counts)
 {
@@ -92,6 +106,7 @@ const struct aggregate_function FUNCTION_COUNT = {
     .name = "count",
     .bind = count_bind,
     .update = count_update,
+    .scatter = count_scatter,
     .merge = count_merge,
     .finish = count_finish,
     .partials = {&FUNCTION_COUNT},
@@ -104,18 +119,44 @@ struct sum_state {
         double real;
         int128 integer;
     };
+    bool overflowed; /* Only sums of decimals have this member. */
 };
+
+static void add_decimal(struct sum_state *sum, int128 value)
+{
+    int128 total;
+
+    sum->overflowed |= __builtin_add_overflow(sum->integer, value, &total);
+    sum->integer = total;
+}
+
+static void add_total(const struct aggregate_call *call, struct sum_state *sum, int128 total)
+{
+    if (call->input->type.kind == TYPE_DECIMAL)
+        add_decimal(sum, total);
+    else
+        sum->integer += total;
+}
+
+static varve_status check_sum(const struct aggregate_call *call, const struct sum_state *sum,
+                              varve_error *err)
+{
+    if (call->input->type.kind != TYPE_DECIMAL || !sum->overflowed)
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID, "Overflow in the sum of '%s'", call->input->name);
+}
 
 static varve_status sum_bind(struct aggregate_call *call, varve_error *err)
 {
     const struct type *type = &call->input->type;
 
-    if (!type_is_floating(type) && type->kind != TYPE_INT && type->kind != TYPE_LONG)
+    if (!type_is_number(type))
         return aggregate_call_refuse(call, err);
-    call->state_size = sizeof(struct sum_state);
+    call->state_size = type->kind == TYPE_DECIMAL ? sizeof(struct sum_state)
+                                                  : offsetof(struct sum_state, overflowed);
     call->result = *type_primitive(TYPE_DOUBLE);
     if (call->function == &FUNCTION_SUM && !type_is_floating(type))
-        call->result = (struct type){.kind = TYPE_DECIMAL, .precision = 38};
+        call->result = (struct type){.kind = TYPE_DECIMAL, .precision = 38, .scale = type->scale};
     return VARVE_OK;
 }
 
@@ -139,9 +180,39 @@ static void sum_update(const struct aggregate_call *call, void *state,
     case TYPE_INT:
         sum->integer += CPU_PICK(sum_ints)(VECTOR_DATA(int32_t, values) + rows->start, count);
         break;
+    case TYPE_DECIMAL:
+        for (size_t row = rows->start; row < rows->end; row++)
+            add_decimal(sum, VECTOR_DATA(int128, values)[row]);
+        break;
     default:
         sum->integer += CPU_PICK(sum_longs)(VECTOR_DATA(int64_t, values) + rows->start, count);
     }
+}
+
+#define SCATTER_SUM(T, member)                                                       \
+    for (size_t row = rows->start; row < end; row++) {                               \
+        struct sum_state *sum = (struct sum_state *)(states + groups[row] * stride); \
+        sum->count += !validity || bit_get(validity, row);                           \
+        sum->member += ((const T *)values)[row];                                     \
+    }
+
+static bool sum_scatter(const struct aggregate_call *call, uint8_t *states, size_t stride,
+                        const uint32_t *groups, const struct aggregate_rows *rows)
+{
+    const uint8_t *validity = rows->values->null_count ? rows->values->validity.data : NULL;
+    const void *values = rows->values->values.data;
+    const enum type_kind kind = call->input->type.kind;
+    const size_t end = rows->end;
+
+    if (kind == TYPE_DOUBLE)
+        SCATTER_SUM(double, real)
+    else if (kind == TYPE_FLOAT)
+        SCATTER_SUM(float, real)
+    else if (kind == TYPE_INT)
+        SCATTER_SUM(int32_t, integer)
+    else if (kind == TYPE_LONG)
+        SCATTER_SUM(int64_t, integer)
+    return kind != TYPE_DECIMAL;
 }
 
 static void add_sums(const struct aggregate_call *call, struct sum_state *sum,
@@ -153,7 +224,7 @@ static void add_sums(const struct aggregate_call *call, struct sum_state *sum,
         return;
     }
     for (size_t row = sums->start; row < sums->end; row++)
-        sum->integer += VECTOR_DATA(int128, sums->values)[row];
+        add_total(call, sum, VECTOR_DATA(int128, sums->values)[row]);
 }
 
 /* A sum needs its count only to tell whether there were values. */
@@ -184,7 +255,9 @@ static void sum_merge(const struct aggregate_call *call, void *state, const void
     if (type_is_floating(&call->input->type))
         sum->real += other->real;
     else
-        sum->integer += other->integer;
+        add_total(call, sum, other->integer);
+    if (call->input->type.kind == TYPE_DECIMAL)
+        sum->overflowed |= other->overflowed;
 }
 
 static varve_status sum_finish(const struct aggregate_call *call, const void *state,
@@ -196,6 +269,7 @@ static varve_status sum_finish(const struct aggregate_call *call, const void *st
         return vector_append_nulls(out, 1, err);
     if (type_is_floating(&call->input->type))
         return result_append(out, &sum->real, sizeof sum->real, err);
+    TRY(check_sum(call, sum, err));
     return result_append(out, &sum->integer, sizeof sum->integer, err);
 }
 
@@ -206,17 +280,24 @@ static varve_status avg_finish(const struct aggregate_call *call, const void *st
 
     if (sum->count == 0)
         return vector_append_nulls(out, 1, err);
+    TRY(check_sum(call, sum, err));
+
+    long double divisor = (long double)sum->count;
+    for (int32_t i = 0; i < call->input->type.scale; i++)
+        divisor *= 10;
 
     const double mean = type_is_floating(&call->input->type)
                             ? sum->real / (double)sum->count
-                            : (double)((long double)sum->integer / (long double)sum->count);
+                            : (double)((long double)sum->integer / divisor);
     return result_append(out, &mean, sizeof mean, err);
 }
 
 const struct aggregate_function FUNCTION_SUM = {
     .name = "sum",
     .bind = sum_bind,
+    .shares_state = true,
     .update = sum_update,
+    .scatter = sum_scatter,
     .merge = sum_merge,
     .finish = sum_finish,
     .partials = {&FUNCTION_SUM},
@@ -226,7 +307,9 @@ const struct aggregate_function FUNCTION_SUM = {
 const struct aggregate_function FUNCTION_AVG = {
     .name = "avg",
     .bind = sum_bind,
+    .shares_state = true,
     .update = sum_update,
+    .scatter = sum_scatter,
     .merge = sum_merge,
     .finish = avg_finish,
     .partials = {&FUNCTION_SUM, &FUNCTION_COUNT},

@@ -60,6 +60,7 @@ varve_status partials_list(struct arena *arena, const struct aggregate_call *cal
             .function = function->partials[*count],
             .input = call->input,
             .time = call->time,
+            .computed = call->computed,
         };
         TRY(partial->function->bind(partial, err));
     }
@@ -68,12 +69,10 @@ varve_status partials_list(struct arena *arena, const struct aggregate_call *cal
 
 static bool is_same_call(const struct aggregate_call *a, const struct aggregate_call *b)
 {
-    const bool same_input =
-        a->input && b->input ? a->input->id == b->input->id : a->input == b->input;
     const bool same_argument = a->argument && b->argument ? strcmp(a->argument, b->argument) == 0
                                                           : a->argument == b->argument;
 
-    return same_input && same_argument && a->function == b->function &&
+    return aggregate_calls_share_inputs(a, b) && same_argument && a->function == b->function &&
            !a->state_type == !b->state_type;
 }
 

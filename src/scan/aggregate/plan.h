@@ -6,18 +6,26 @@
 #include "scan/plan/plan.h"
 #include "scan/time_set.h"
 
-/* Groups that may have rows in several parts. A key is the group's encoded columns followed by the
- * eight bytes of its bucket. All zero is empty. */
+/* Groups that may have rows in several parts. A key is the group's encoded columns, those of the
+ * series key first, followed by the eight bytes of its bucket. All zero is empty. */
 struct group_table {
     struct intern keys;
     struct buf states;
+    size_t held_bytes; /* By the states. */
 };
 
-void group_table_reset(struct group_table *table);
+static inline size_t group_table_memory(const struct group_table *table)
+{
+    return intern_memory(&table->keys) + table->states.length + table->held_bytes;
+}
+
+/* A source from this on is among a shape's expressions. */
+#define FIRST_COMPUTED ((size_t)1 << 30)
 
 struct call_plan {
     size_t state_offset;
     bool settled; /* Metadata has given its answer. */
+    bool borrows; /* The state is that of an earlier call. */
 };
 
 /* How the request's groups and calls are found in one table. */
@@ -28,10 +36,15 @@ struct input_shape {
     struct type columns; /* To scan. */
     size_t time_column;  /* Or SLOT_NONE. */
 
-    /* For each call, among those scanned: its input, or its partials. SLOT_NONE for the rest. */
+    bool *stays_encoded; /* For each column: no call needs it flat. */
+    const struct expression **computed;
+    size_t computed_count;
+
+    /* For each call, the sources of its inputs, or of its partials. SLOT_NONE for the rest. */
     size_t (*call_columns)[MAX_PARTIALS];
 
-    size_t *key_positions; /* Of each grouping column in the series key. */
+    size_t *key_positions; /* Of the grouping columns that are in the series key. */
+    size_t key_count;
     bool by_whole_key;
     bool in_key_order; /* The groups' keys are then the series' own. */
     bool needs_series;
@@ -58,6 +71,7 @@ struct aggregate {
 
     struct call_plan *calls;
     size_t state_size; /* Of all calls of one group. */
+    bool holds_bytes;
 
     /* For aggregate_follows, else 0: where the states have a byte that marks a stand-in. */
     size_t stand_in_offset;
@@ -73,9 +87,22 @@ struct aggregate {
     struct group_table combined;
 };
 
-/* Merges `states` into the group with this key, which is added if it is new. */
+/* Frees what the states of `count` groups hold. */
+void states_release(const struct aggregate *aggregate, uint8_t *states, size_t count);
+
+/* For states that were copied: leaves what they held to the copy. */
+static inline void states_disown(const struct aggregate *aggregate, uint8_t *states)
+{
+    if (aggregate->holds_bytes)
+        memset(states, 0, aggregate->state_size);
+}
+
+void group_table_reset(const struct aggregate *aggregate, struct group_table *table);
+
+/* Merges `states` into the group with this key, which is added if it is new. If it succeeds they
+ * hold nothing any more. */
 varve_status group_table_merge(const struct aggregate *aggregate, struct group_table *table,
-                               struct slice key, const uint8_t *states, varve_error *err);
+                               struct slice key, uint8_t *states, varve_error *err);
 
 /* Takes over a part's groups. `*last` says that all parts are now in `combined`, which is then the
  * caller's to read. */

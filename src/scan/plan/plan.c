@@ -499,6 +499,10 @@ static varve_status split_filter(struct scan *scan, varve_error *err)
 
     for (size_t i = 0; i < count; i++) {
         const struct predicate *term = &scan->filter.children[i];
+        if (predicate_has_expression(term)) {
+            on_rows[scan->row_filter.child_count++] = *term;
+            continue;
+        }
         if (predicate_visit_fields(term, is_same_in_copies, scan))
             on_copies[scan->copy_filter.child_count++] = *term;
         if (scan->key_count && predicate_visit_fields(term, is_key, scan))

@@ -307,7 +307,7 @@ static varve_status keep_pages(const struct row_group *group, const struct predi
 
     if (match == MATCH_NONE)
         rows->count = 0;
-    if (match == MATCH_ALL || rows->count == 0)
+    if (match == MATCH_ALL || rows->count == 0 || predicate->op == PREDICATE_EXPRESSION)
         return VARVE_OK;
     if (predicate_is_leaf(predicate))
         return keep_pages_of_leaf(group, predicate, rows, err);

@@ -1,0 +1,288 @@
+/* Each expression's values get codes, and the number of a row so far is paired with its next code.
+ * Keys are encoded and hashed only for what is new: the rest is found by 64 bits that stand for it.
+ */
+#include "scan/aggregate/value_groups.h"
+
+#include "base/mem.h"
+#include "column/grow.h"
+#include "column/key.h"
+
+#define FEWEST_SLOTS 1024
+#define NO_CODE UINT32_MAX
+
+struct memo_slot {
+    uint64_t bits;
+    uint32_t code; /* NO_CODE if it is free. */
+};
+
+/* An open hash table, kept sparse since each collision is a mispredicted branch. */
+struct memo {
+    struct memo_slot *slots;
+    size_t mask;
+    size_t count;
+    unsigned shift;
+};
+
+struct value_level {
+    const struct expression *expression;
+    struct vector computed;
+    struct intern values;
+    struct memo value_memo;
+    struct intern keys; /* Of this level with all before it; unused in the first. */
+    struct memo pair_memo;
+};
+
+static inline struct memo_slot *memo_find(struct memo memo, uint64_t bits)
+{
+    size_t slot = ((bits ^ bits >> 29) * 0x9E3779B97F4A7C15) >> memo.shift;
+
+    while (__builtin_expect(memo.slots[slot].bits != bits, 0) && memo.slots[slot].code != NO_CODE)
+        slot = (slot + 1) & memo.mask;
+    return &memo.slots[slot];
+}
+
+static varve_status memo_make_room(struct memo *memo, varve_error *err)
+{
+    const size_t had = memo->slots ? memo->mask + 1 : 0;
+    const size_t slot_count = MAX(4 * had, FEWEST_SLOTS);
+    struct memo larger = {NULL, slot_count - 1, memo->count, 64 - bit_width(slot_count - 1)};
+
+    if (memo->count * (had > 16 * FEWEST_SLOTS ? 2 : 8) < had)
+        return VARVE_OK;
+    larger.slots = mem_alloc(slot_count, sizeof *larger.slots);
+    if (!larger.slots)
+        return error_no_memory(err);
+    memset(larger.slots, 0xFF, slot_count * sizeof *larger.slots);
+    for (size_t i = 0; i < had; i++) {
+        if (memo->slots[i].code != NO_CODE)
+            *memo_find(larger, memo->slots[i].bits) = memo->slots[i];
+    }
+    mem_free(memo->slots);
+    *memo = larger;
+    return VARVE_OK;
+}
+
+static varve_status memo_add(struct memo *memo, uint64_t bits, uint32_t code, varve_error *err)
+{
+    *memo_find(*memo, bits) = (struct memo_slot){bits, code};
+    memo->count++;
+    return memo_make_room(memo, err);
+}
+
+static varve_status code_value(struct value_groups *groups, struct value_level *level,
+                               struct value value, uint32_t *code, varve_error *err)
+{
+    buf_clear(&groups->key);
+    key_put_value(&groups->key, &level->expression->field.type, &value);
+    TRY(buf_check(&groups->key, err));
+    return intern_add(&level->values, buf_slice(&groups->key), code, err);
+}
+
+/* False if the value does not fit. A width of 0 is for strings. */
+ALWAYS_INLINE bool read_bits(size_t width, const struct vector *column, size_t row, uint64_t *bits)
+{
+    *bits = 0;
+    if (width > sizeof *bits)
+        return false;
+    if (width) {
+        memcpy(bits, column->values.data + row * width, width);
+        return true;
+    }
+
+    const uint32_t start = vector_offsets(column)[row];
+    const uint64_t length = vector_offsets(column)[row + 1] - start;
+    if (length >= sizeof *bits || start + sizeof *bits > column->values.length)
+        return false;
+    *bits = (load_u64(column->values.data + start) & (((uint64_t)1 << 8 * length) - 1)) | length
+                                                                                              << 56;
+    return true;
+}
+
+ALWAYS_INLINE varve_status code_rows(size_t width, struct value_groups *groups,
+                                     struct value_level *level, const struct vector *column,
+                                     uint32_t *restrict codes, varve_error *err)
+{
+    const struct vector rows = *column;
+    struct memo memo = level->value_memo;
+    uint32_t null_code = NO_CODE;
+
+    for (size_t row = 0; row < rows.length; row++) {
+        uint64_t bits;
+
+        if (vector_is_null(&rows, row)) {
+            if (null_code == NO_CODE)
+                TRY(code_value(groups, level, VALUE_NULL, &null_code, err));
+            codes[row] = null_code;
+            continue;
+        }
+
+        const bool fits = read_bits(width, &rows, row, &bits);
+        uint32_t code = fits ? memo_find(memo, bits)->code : NO_CODE;
+        if (__builtin_expect(code == NO_CODE, 0)) {
+            uint32_t found;
+
+            TRY(code_value(groups, level, vector_get(column, row), &found, err));
+            if (fits)
+                TRY(memo_add(&level->value_memo, bits, found, err));
+            memo = level->value_memo;
+            code = found;
+        }
+        codes[row] = code;
+    }
+    return VARVE_OK;
+}
+
+static varve_status code_flat(struct value_groups *groups, struct value_level *level,
+                              const struct vector *column, struct buf *out, varve_error *err)
+{
+    const size_t width = type_width(column->type);
+
+    TRY(memo_make_room(&level->value_memo, err));
+    TRY(buf_resize(out, column->length * sizeof(uint32_t), err));
+
+    uint32_t *codes = (uint32_t *)out->data;
+    if (width == 8)
+        return code_rows(8, groups, level, column, codes, err);
+    if (width == 4)
+        return code_rows(4, groups, level, column, codes, err);
+    if (width == 0)
+        return code_rows(0, groups, level, column, codes, err);
+    return code_rows(width, groups, level, column, codes, err);
+}
+
+static varve_status code_column(struct value_groups *groups, struct value_level *level,
+                                const struct predicate_input *input, struct buf *out,
+                                varve_error *err)
+{
+    const struct vector *column = &level->computed;
+
+    if (level->expression->op == EXPRESSION_COLUMN)
+        column = input->column_of(input->context, &level->expression->field);
+    else
+        TRY(expression_evaluate(level->expression, input, &level->computed, err));
+    if (column->layout == VECTOR_FLAT)
+        return code_flat(groups, level, column, out, err);
+    TRY(code_flat(groups, level, column->children, &groups->entry_codes, err));
+    TRY(buf_resize(out, column->length * sizeof(uint32_t), err));
+
+    const uint32_t *restrict entry_codes = (const uint32_t *)groups->entry_codes.data;
+    const uint32_t *restrict places = VECTOR_DATA(uint32_t, column);
+    uint32_t *restrict codes = (uint32_t *)out->data;
+    const size_t count = column->length;
+    for (size_t row = 0; column->layout == VECTOR_DICTIONARY && row < count; row++)
+        codes[row] = entry_codes[places[row]];
+    for (size_t row = 0, run = 0; column->layout == VECTOR_RUNS && row < count; run++) {
+        for (; row < places[run]; row++)
+            codes[row] = entry_codes[run];
+    }
+    return VARVE_OK;
+}
+
+static const struct intern *keys_up_to(const struct value_groups *groups, size_t level)
+{
+    return level ? &groups->levels[level].keys : &groups->levels[0].values;
+}
+
+static varve_status number_pair(struct value_groups *groups, size_t index, uint64_t pair,
+                                varve_error *err)
+{
+    struct value_level *level = &groups->levels[index];
+    const struct slice before = intern_key(keys_up_to(groups, index - 1), (uint32_t)(pair >> 32));
+    const struct slice own = intern_key(&level->values, (uint32_t)pair);
+    uint32_t number;
+
+    buf_clear(&groups->key);
+    TRY(buf_append(&groups->key, before.data, before.length, err));
+    TRY(buf_append(&groups->key, own.data, own.length, err));
+    TRY(intern_add(&level->keys, buf_slice(&groups->key), &number, err));
+    return memo_add(&level->pair_memo, pair, number, err);
+}
+
+static varve_status number_pairs(struct value_groups *groups, size_t index, size_t count,
+                                 varve_error *err)
+{
+    const uint32_t *restrict codes = (const uint32_t *)groups->codes.data;
+    uint32_t *restrict numbers = (uint32_t *)groups->numbers.data;
+
+    TRY(memo_make_room(&groups->levels[index].pair_memo, err));
+
+    struct memo memo = groups->levels[index].pair_memo;
+    for (size_t row = 0; row < count; row++) {
+        const uint64_t pair = (uint64_t)numbers[row] << 32 | codes[row];
+
+        numbers[row] = memo_find(memo, pair)->code;
+        if (__builtin_expect(numbers[row] == NO_CODE, 0)) {
+            TRY(number_pair(groups, index, pair, err));
+            memo = groups->levels[index].pair_memo;
+            numbers[row] = memo_find(memo, pair)->code;
+        }
+    }
+    return VARVE_OK;
+}
+
+varve_status value_groups_find(struct value_groups *groups, const struct predicate_input *input,
+                               const uint32_t **numbers, varve_error *err)
+{
+    TRY(code_column(groups, &groups->levels[0], input, &groups->numbers, err));
+    for (size_t i = 1; i < groups->level_count; i++) {
+        TRY(code_column(groups, &groups->levels[i], input, &groups->codes, err));
+        TRY(number_pairs(groups, i, input->rows.count, err));
+    }
+    *numbers = (const uint32_t *)groups->numbers.data;
+    return VARVE_OK;
+}
+
+const struct intern *value_groups_keys(const struct value_groups *groups)
+{
+    return keys_up_to(groups, groups->level_count - 1);
+}
+
+size_t value_groups_memory(const struct value_groups *groups)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < groups->level_count; i++) {
+        const struct value_level *level = &groups->levels[i];
+
+        bytes += intern_memory(&level->values) + intern_memory(&level->keys) +
+                 (level->value_memo.mask + level->pair_memo.mask) * sizeof(struct memo_slot);
+    }
+    return bytes;
+}
+
+varve_status value_groups_init(struct value_groups *groups,
+                               const struct expression *const *expressions, size_t count,
+                               varve_error *err)
+{
+    TRY(MEM_NEW(groups->levels, count, err));
+    for (size_t i = 0; i < count; i++) {
+        if (expressions[i])
+            groups->levels[groups->level_count++].expression = expressions[i];
+    }
+    return VARVE_OK;
+}
+
+void value_groups_clear(struct value_groups *groups)
+{
+    for (size_t i = 0; i < groups->level_count; i++) {
+        struct value_level *level = &groups->levels[i];
+
+        vector_reset(&level->computed);
+        intern_reset(&level->values);
+        intern_reset(&level->keys);
+        mem_free(level->value_memo.slots);
+        mem_free(level->pair_memo.slots);
+        *level = (struct value_level){level->expression};
+    }
+}
+
+void value_groups_reset(struct value_groups *groups)
+{
+    value_groups_clear(groups);
+    buf_reset(&groups->numbers);
+    buf_reset(&groups->codes);
+    buf_reset(&groups->entry_codes);
+    buf_reset(&groups->key);
+    mem_free(groups->levels);
+    *groups = (struct value_groups){0};
+}
