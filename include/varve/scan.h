@@ -143,8 +143,13 @@ typedef struct varve_scan_options {
     bool earliest;
     uint64_t oldest;
 
+    /* If set, `newest` and `oldest` go by this column instead of the time: they ask for its
+     * greatest values and its least. Nulls come last either way. */
+    const char *ranked_by;
+
     /* With `latest` or `earliest`: so many rows of each series instead of one, in no particular
-     * order. With ties, rows that share a time count as one. */
+     * order. With ties, rows that share a time count as one. With `newest` or `oldest`: the scan
+     * may leave out a series' rows beyond so many times. */
     uint64_t series_rows;
     bool with_ties;
 

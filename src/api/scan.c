@@ -107,7 +107,6 @@ static bool takes_whole_rows(const struct view *view, const varve_scan_options *
 
 static varve_status check_choice(const varve_scan_options *options, varve_error *err)
 {
-    const bool of_series = options->latest || options->earliest;
     const bool is_newest = options->latest || options->newest;
     const bool is_oldest = options->earliest || options->oldest;
 
@@ -118,8 +117,10 @@ static varve_status check_choice(const varve_scan_options *options, varve_error 
         return error_set(
             err, VARVE_INVALID,
             "a scan gives the newest rows, the oldest or sorted ones, but not several");
-    if (!of_series && (options->series_rows || options->with_ties))
-        return error_set(err, VARVE_INVALID, "series_rows and with_ties need latest or earliest");
+    if (!is_newest && !is_oldest &&
+        (options->series_rows || options->with_ties || options->ranked_by))
+        return error_set(err, VARVE_INVALID,
+                         "series_rows, with_ties and ranked_by need the newest or oldest rows");
     if (options->order_count ? !options->order_by : options->limit != 0)
         return error_set(err, VARVE_INVALID, "limit and order_count need the names of order_by");
     return VARVE_OK;
@@ -128,6 +129,7 @@ static varve_status check_choice(const varve_scan_options *options, varve_error 
 static varve_status plan_read(varve_scan *scan, const void *context, varve_error *err)
 {
     const varve_scan_options *options = context;
+    const uint64_t count = MAX(options->newest, options->oldest);
     const struct view *view = &scan->view->view;
     struct scan_request request = {
         .view = view,
@@ -152,9 +154,19 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
                                             options->with_ties};
         return scan_ends_open(&request, &scan->progress, &scan->read, err);
     }
-    if ((options->newest || options->oldest) && view->contract.newest_first)
-        return scan_newest_open(&request, MAX(options->newest, options->oldest),
-                                options->oldest != 0, &scan->progress, &scan->read, err);
+    if (count && options->ranked_by) {
+        const struct field *field;
+
+        TRY(view_find_column(view, options->ranked_by, &field, err));
+        if (view->contract.newest_first)
+            return scan_extremes_open(&request, field, count, options->oldest != 0, &scan->progress,
+                                      &scan->read, err);
+    }
+    if (count && view->contract.newest_first) {
+        request.ends.count = options->series_rows;
+        return scan_newest_open(&request, count, options->oldest != 0, &scan->progress, &scan->read,
+                                err);
+    }
     if (options->order_count) {
         const struct type *order;
 
@@ -162,8 +174,7 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
                               &scan->arena, &order, err));
         return scan_sorted_open(&request, order, options->limit, &scan->progress, &scan->read, err);
     }
-    request.dictionary_entries =
-        options->newest || options->oldest ? 0 : options->dictionary_entries;
+    request.dictionary_entries = count ? 0 : options->dictionary_entries;
     TRY(scan_open(&request, &scan->read, err));
     return request.dictionary_entries ? use_dictionaries(scan, true, err) : VARVE_OK;
 }

@@ -123,10 +123,16 @@ varve_status scan_ends_open(const struct scan_request *request, const varve_prog
                             struct parted_read **out, varve_error *err);
 
 /* At least the `count` newest rows that pass the filter, or the oldest, ties included, in no order.
- */
+ * Those beyond the count of the request's `ends`, if it has one, may be left out of a series. */
 varve_status scan_newest_open(const struct scan_request *request, uint64_t count, bool oldest,
                               const varve_progress *progress, struct parted_read **out,
                               varve_error *err);
+
+/* At least the `count` rows with the greatest values of a field, or the least, ties included, in no
+ * order. Nulls come last either way. */
+varve_status scan_extremes_open(const struct scan_request *request, const struct field *field,
+                                uint64_t count, bool least, const varve_progress *progress,
+                                struct parted_read **out, varve_error *err);
 
 /* The rows in rising order of the fields of `order`, nulls last; only the first `limit` unless that
  * is 0. VARVE_UNSUPPORTED if that would take a sort. */

@@ -113,6 +113,7 @@ varve_status session_changed(varve_sql *sql, varve_error *err)
     struct buf zone = {0};
     struct buf calendar = {0};
     struct buf order = {0};
+    struct buf nulls = {0};
     struct buf collation = {0};
     varve_status rc;
 
@@ -120,14 +121,17 @@ varve_status session_changed(varve_sql *sql, varve_error *err)
     TRY_DONE(duck_option(sql->connection, "TimeZone", &zone, err));
     TRY_DONE(duck_option(sql->connection, "Calendar", &calendar, err));
     TRY_DONE(duck_option(sql->connection, "default_order", &order, err));
+    TRY_DONE(duck_option(sql->connection, "default_null_order", &nulls, err));
     TRY_DONE(duck_option(sql->connection, "default_collation", &collation, err));
 done:
     sql->is_gregorian = duck_is_gregorian(buf_text(&calendar));
     sql->in_utc = sql->is_gregorian && (strcasecmp(buf_text(&zone), "UTC") == 0 ||
                                         strcasecmp(buf_text(&zone), "Etc/UTC") == 0);
     sql->sorts_ascending = strncasecmp(buf_text(&order), "ASC", 3) == 0;
+    sql->sorts_nulls_last = strcasecmp(buf_text(&nulls), "NULLS_LAST") == 0;
     sql->collates = collation.length && strcmp(buf_text(&collation), "NULL") != 0;
     buf_reset(&collation);
+    buf_reset(&nulls);
     buf_reset(&order);
     buf_reset(&calendar);
     buf_reset(&zone);

@@ -113,7 +113,8 @@ struct varve_sql {
     bool is_gregorian;    /* The calendar of zoned times. */
     bool in_utc;          /* And in that calendar, so that zoned times are as plain ones. */
     bool collates;        /* Strings that differ may be equal. */
-    bool sorts_ascending; /* By default. */
+    bool sorts_ascending; /* By default, like the next. */
+    bool sorts_nulls_last;
     uint32_t macros_made; /* A bit for each of ours. */
     bool is_making_macro;
     bool has_listing; /* See listing_provide. */

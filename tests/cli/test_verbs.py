@@ -17,6 +17,7 @@ def test_a_table_from_create_to_drop(sensor):
     assert re.search(r"^rows +3$", sensor("info", "plant.sensor"), re.MULTILINE)
     latest = sorted((row["device"], row["value"]) for row in sensor.json("latest", "plant.sensor"))
     assert latest == [("a", 2.5), ("b", None)]
+    assert len(sensor.json("latest", "plant.sensor", "--rows", "2")) == 3
     sensor("drop", "plant.sensor")
     assert sensor.json("ls") == []
 

@@ -214,7 +214,10 @@ def aggregated(rng, way):
 def in_order(rng, way):
     by_time = [f"ts {way}", f"ts {way}, k", f"ts {way}, id", f"k, m, ts {way}"]
     stored = ["k, m, ts", "k, m, ts", "m, ts", "k", "k, m", "k, m, ts, id"]
-    order = rng.choice([*by_time, *stored, "k DESC, m, ts", "k NULLS FIRST, m, ts", "m, k, ts"])
+    by_value = [f"v {way}", f"id {way}", f"v {way}, ts", f"v {way} NULLS FIRST"]
+    order = rng.choice(
+        [*by_time, *by_value, *stored, "k DESC, m, ts", "k NULLS FIRST, m, ts", "m, k, ts"]
+    )
     shown = ", ".join(term.split()[0] for term in order.split(", "))
     limit = rng.choice(["", "", "LIMIT 1", "LIMIT 7", "LIMIT 60 OFFSET 300", "OFFSET 20"])
     return f"SELECT {shown} FROM t WHERE {where(rng)} ORDER BY {order} {limit}"
@@ -243,7 +246,7 @@ def test_generated_queries_agree(tmp_path, seed):
             matched,
             matched,
             aggregated,
-            *[in_order] * 3,
+            *[in_order] * 4,
         ]:
             query = make(rng, rng.choice(["DESC", "DESC", "ASC"]))
             routes.add(tables.check(query, ordered=make is in_order))
@@ -295,6 +298,7 @@ NEWEST = "(SELECT k, m, max(ts) AS seen FROM t GROUP BY ALL)"
         ("series-ends", None, "SELECT k, m, arg_min(id, ts), min(ts) FROM t GROUP BY ALL"),
         ("last-values", None, "SELECT line, max(ts) FROM t JOIN d USING (k) GROUP BY line"),
         ("oldest-first", None, "SELECT id FROM t ORDER BY ts, id LIMIT 9"),
+        ("extremes", None, "SELECT v FROM t ORDER BY v DESC LIMIT 2"),
         ("sorted", None, "FROM t ORDER BY k, m, ts LIMIT 9 OFFSET 200"),
         ("series-ends", None, "FROM t ORDER BY k DESC, m, ts DESC LIMIT 9"),
         ("sorted", "ORDER_BY", "FROM t ORDER BY k, m, ts"),
@@ -317,6 +321,43 @@ def test_filters_that_differ_only_in_a_constant_are_told_apart(tables):
         rows = tables.lake.sql(query.format(least))
         expected = tables.judge.execute(query.format(least)).to_arrow_table()
         assert rows_of(rows, ordered=False) == rows_of(expected, ordered=False)
+
+
+def test_a_filter_that_only_duckdb_applies_keeps_the_pick(tables):
+    tables.check(f"FROM t WHERE hash(id) % 3 = 0 QUALIFY rank() {BY_SERIES} DESC) = 1")
+    tables.check("SELECT DISTINCT ON (k, m) id FROM t WHERE hash(id) % 3 = 0 ORDER BY ts")
+    tables.check("FROM t WHERE v > id / 90 QUALIFY row_number() " + BY_SERIES + ") = 1")
+    assert tables.check("FROM t WHERE id % 3 = 0 ORDER BY k, m, ts", ordered=True) == "sorted"
+    tables.check("FROM t WHERE id IN (1, 2, 30, 400, 500, 2000, m) ORDER BY k, m, ts", ordered=True)
+    tables.check("FROM t WHERE id % 9 IN (1, 2, 3, 4, 5, 6, 8) ORDER BY k, m, ts", ordered=True)
+
+
+def test_parameters_bound_the_rank(tables):
+    query = f"SELECT count(*) AS n FROM (FROM t QUALIFY row_number() {BY_SERIES} DESC) <= ?)"
+    for count in (2, 0, 2.5, 5):
+        expected = tables.judge.execute(query, [count]).fetchone()[0]
+        assert tables.lake.sql(query, [count])["n"].to_pylist() == [expected]
+    assert tables.lake.sql_stats()["route"] == "series-ends"
+
+
+def test_parameters_turn_the_pages(tables):
+    query = "SELECT id FROM t ORDER BY ts DESC, id LIMIT ? OFFSET ?"
+    for page, route in [([3, 0], "newest-first"), ([3, 90], "newest-first"), ([None, 2], "scan")]:
+        expected = tables.judge.execute(query, page).to_arrow_table()
+        assert tables.lake.sql(query, page).equals(expected)
+        assert tables.lake.sql_stats()["route"] == route
+
+
+def test_first_and_last_take_the_time_on_either_side(tables):
+    for ours, duckdbs, route in [
+        ("last(id, ts)", "arg_max(id, ts)", "last-values"),
+        ("first(ts, id)", "arg_min(id, ts)", "series-ends"),
+    ]:
+        query = "SELECT k, m, {} FROM t GROUP BY ALL ORDER BY ALL"
+        answer = tables.lake.sql(query.format(ours))
+        expected = tables.judge.execute(query.format(duckdbs)).to_arrow_table()
+        assert rows_of(answer, ordered=True) == rows_of(expected, ordered=True)
+        assert tables.lake.sql_stats()["route"] == route
 
 
 def test_a_collation_is_left_to_duckdb(tables):
@@ -359,11 +400,25 @@ def test_only_the_ends_of_long_series_are_decoded(tmp_path):
             sum(range(299980, 300000)),
         ),
         (
-            "FROM t WHERE ts > to_timestamp(99) QUALIFY rank() OVER (PARTITION BY k ORDER BY ts) = 1",
+            "FROM t WHERE ts > to_timestamp(99) "
+            "QUALIFY rank() OVER (PARTITION BY k ORDER BY ts) = 1",
             1045,
         ),
         ("FROM t ORDER BY ts LIMIT 5", 10),
+        ("FROM t ORDER BY v DESC LIMIT 2", 599997),
         ("FROM t ORDER BY k, ts LIMIT 5", 100),
     ]:
         assert sum(lake.sql(query)["v"].to_pylist()) == total
         assert lake.sql_stats()["rows_decoded"] < 100000
+
+
+def test_a_whole_table_comes_in_order_across_chunks_in_little_memory(tmp_path):
+    varve.Lake(str(tmp_path)).sql(
+        "CREATE TABLE t WITH (time_column = 'ts', series_key = 'k', chunk = 'day') AS SELECT "
+        "i % 7 AS k, to_timestamp(i * 3) AS ts, i % 7 * 100000 + i // 7 AS place "
+        "FROM range(700000) r(i)"
+    )
+    lake = varve.Lake(str(tmp_path), settings={"memory-limit": "16MiB", "threads": "2"})
+    places = lake.sql("SELECT place + 0 AS place FROM t ORDER BY k, ts")["place"]
+    assert lake.sql_stats()["route"] == "sorted"
+    assert places.to_pylist() == list(range(700000))

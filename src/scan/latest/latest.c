@@ -138,6 +138,16 @@ static varve_status lend_rows(struct latest_query *self, varve_error *err)
     return VARVE_OK;
 }
 
+/* A join adds such terms, which hardly rule a series out. */
+static bool drops_only_nulls(const struct predicate *filter)
+{
+    for (size_t i = 0; i < filter->child_count; i++) {
+        if (filter->children[i].op != PREDICATE_IS_NOT_NULL)
+            return false;
+    }
+    return true;
+}
+
 static varve_status start(struct latest_query *self, varve_error *err)
 {
     const struct scan_request *request = &self->request;
@@ -148,8 +158,9 @@ static varve_status start(struct latest_query *self, varve_error *err)
         TRY(split_filter(self, &serves, err));
 
     const bool wants_all = predicate_is_true(&self->key_filter) && self->first_time == INT64_MIN;
+    const bool wants_most = drops_only_nulls(&self->key_filter) && self->first_time == INT64_MIN;
     if (serves) {
-        TRY(last_values_get(request, wants_all ? LAST_ALWAYS : LAST_IF_CHEAP, &self->progress,
+        TRY(last_values_get(request, wants_most ? LAST_ALWAYS : LAST_IF_CHEAP, &self->progress,
                             &self->values, err));
     }
     if (self->values && wants_all)

@@ -179,15 +179,15 @@ varve_status scan_newest_open(const struct scan_request *request, uint64_t count
     probe.request.any_order = false;
 
     const varve_status rc = scan_plan_columns(&probe, err);
-    const bool goes_by_ends =
-        rc == VARVE_OK && predicate_is_true(&probe.row_filter) && (double)count <= FIRST_ROUND_ROWS;
+    const uint64_t each = request->ends.count;
+    const bool goes_by_ends = rc == VARVE_OK && each && (double)each <= FIRST_ROUND_ROWS &&
+                              predicate_is_true(&probe.row_filter);
     const bool has_few =
-        goes_by_ends && scan_most_series(&probe) * (double)count <= FIRST_ROUND_ROWS;
+        goes_by_ends && scan_most_series(&probe) * (double)each <= FIRST_ROUND_ROWS;
     arena_reset(&probe.arena);
     TRY(rc);
 
-    if (goes_by_ends)
-        probe.request.ends = (struct series_ends){count, oldest, .with_ties = true};
+    probe.request.ends = (struct series_ends){goes_by_ends ? each : 0, oldest, .with_ties = true};
 
     /* The density of the whole table says little about that of a few series. */
     if (has_few) {

@@ -4,7 +4,8 @@
 
 enum {
     SHORT_SERIES_ROWS = 32, /* Reading so few costs less than a look at their times. */
-    MOST_STEP_ROWS = 8192,
+    MOST_STEP_ROWS = 32 * 1024,
+    READ_ROWS = 1024,
 };
 
 /* From one end of a series inwards. */
@@ -24,14 +25,22 @@ void end_finder_reset(struct end_finder *finder)
     file_column_close(&finder->time);
 }
 
-static bool needs_times(const struct end_finder *finder)
+/* Whether the filter leaves out some of the file's times at the end that is asked for. */
+static bool filter_cuts_end(const struct end_finder *finder)
 {
-    const struct series_ends *ends = &finder->scan->request.ends;
     const struct time_range filter = finder->scan->time_filter;
     const struct time_range stored = finder->file->times;
 
-    return ends->with_ties ||
-           (ends->earliest ? filter.first > stored.first : filter.last < stored.last);
+    return finder->scan->request.ends.earliest ? filter.first > stored.first
+                                               : filter.last < stored.last;
+}
+
+static bool needs_times(const struct end_finder *finder)
+{
+    const struct scan *scan = finder->scan;
+
+    return filter_cuts_end(finder) ||
+           (scan->request.ends.with_ties && (scan->rule == DEDUP_NONE || scan->extra_count));
 }
 
 /* `times` are those of `rows`, or NULL if they do not matter. */
@@ -66,23 +75,56 @@ static void walk_rows(struct walk *walk, const struct scan_file *file, struct ro
     }
 }
 
+/* Stops soon after the last time that the filter passes. */
+static varve_status read_times(struct end_finder *finder, struct row_range rows, varve_error *err)
+{
+    const struct scan *scan = finder->scan;
+    struct vector *times = &finder->times;
+
+    if (!finder->time.field)
+        TRY(file_column_open(scan, finder->file, scan->view->time, &finder->time, err));
+    TRY(vector_ready(times, &scan->view->time->type, VECTOR_FLAT, err));
+    do {
+        const struct row_range piece = {rows.start + times->length,
+                                        MIN(rows.count - times->length, READ_ROWS)};
+
+        TRY(file_column_read(&finder->time, &piece, 1, times, err));
+    } while (times->length < rows.count &&
+             VECTOR_DATA(int64_t, times)[times->length - 1] <= scan->time_filter.last);
+    scan->stats->rows_decoded += times->length;
+    return VARVE_OK;
+}
+
+/* How many of the rows before `end` are in the page of the last. */
+static varve_status count_page_rows(const struct end_finder *finder, uint64_t end, uint64_t *count,
+                                    varve_error *err)
+{
+    struct parquet_pages pages = {0};
+
+    TRY(parquet_pages_load(finder->file->parquet, finder->scan->view->time,
+                           file_row_group_of(finder->file, end - 1), &pages, err));
+    for (size_t i = 0; i < pages.count && pages.pages[i].rows.start < end; i++)
+        *count = MIN(end - pages.pages[i].rows.start, MOST_STEP_ROWS);
+    parquet_pages_reset(&pages);
+    return VARVE_OK;
+}
+
 static varve_status walk_with_times(struct end_finder *finder, struct walk *walk,
                                     struct row_range rows, varve_error *err)
 {
-    const struct field *time = finder->scan->view->time;
+    const bool rises = walk->ends->earliest;
     uint64_t step = MIN(walk->ends->count, MOST_STEP_ROWS) + SHORT_SERIES_ROWS;
 
-    if (!finder->time.field)
-        TRY(file_column_open(finder->scan, finder->file, time, &finder->time, err));
+    /* Each step back would decode the page again from its start. */
+    if (!rises && rows.count > step && filter_cuts_end(finder))
+        TRY(count_page_rows(finder, range_end(rows), &step, err));
     for (; rows.count && !walk->is_done; step = MIN(8 * step, MOST_STEP_ROWS)) {
         const uint64_t count = MIN(step, rows.count);
-        const bool rises = walk->ends->earliest;
-        const struct row_range piece = {rises ? rows.start : range_end(rows) - count, count};
+        const uint64_t start = rises ? rows.start : range_end(rows) - count;
 
-        TRY(vector_ready(&finder->times, &time->type, VECTOR_FLAT, err));
-        TRY(file_column_read(&finder->time, &piece, 1, &finder->times, err));
-        finder->scan->stats->rows_decoded += count;
-        walk_rows(walk, finder->file, piece, VECTOR_DATA(int64_t, &finder->times));
+        TRY(read_times(finder, (struct row_range){start, count}, err));
+        walk_rows(walk, finder->file, (struct row_range){start, finder->times.length},
+                  VECTOR_DATA(int64_t, &finder->times));
         rows = (struct row_range){rows.start + (rises ? count : 0), rows.count - count};
     }
     return VARVE_OK;

@@ -353,6 +353,7 @@ json_t *tree_make_rows_reached(const json_t *query)
 {
     const json_t *modifier = tree_modifier(query, "LIMIT_MODIFIER");
     const json_t *limit = json_object_get(modifier, "limit");
+    const json_t *offset = json_object_get(modifier, "offset");
     const bool has_offset = tree_has(modifier, "offset");
     int64_t rows;
     int64_t skipped = 0;
@@ -361,9 +362,15 @@ json_t *tree_make_rows_reached(const json_t *query)
         return NULL;
     if (tree_is_class(limit, "PARAMETER") && !has_offset)
         return json_deep_copy(limit);
-    if (!tree_integer(limit, &rows) || rows == 0 ||
-        (has_offset && !tree_integer(json_object_get(modifier, "offset"), &skipped)))
+
+    const bool knows_rows = tree_integer(limit, &rows);
+    const bool knows_skipped = !has_offset || tree_integer(offset, &skipped);
+    if ((knows_rows ? rows == 0 : !tree_is_class(limit, "PARAMETER")) ||
+        (!knows_skipped && !tree_is_class(offset, "PARAMETER")))
         return NULL;
+    if (!knows_rows || !knows_skipped)
+        return tree_make_operator("+", tree_make_cast(json_deep_copy(limit), "BIGINT"),
+                                  tree_make_cast(json_deep_copy(offset), "BIGINT"));
     return tree_make_integer(rows + skipped);
 }
 

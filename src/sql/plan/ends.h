@@ -46,6 +46,10 @@ bool ends_joins_only(const json_t *join, const json_t *a, const json_t *b);
 /* False for a JOIN whose right side only filters the left. */
 bool ends_shows_right_side(const json_t *join);
 
+/* Whether each term of a condition compares a column with constants, or uses only what is `spared`.
+ * A read that cannot do without the whole filter costs a second plan where it does not get it. */
+bool ends_scan_likely_applies(const struct ends_table *table, json_t *condition, unsigned spared);
+
 /* Whether the joins and the WHERE clause treat all rows of a series alike, but for terms on the
  * table alone. In a join, copies of those are added to the array `terms`. */
 bool ends_table_isolate(const struct ends_table *table, json_t *terms);
@@ -67,6 +71,8 @@ struct ends_demand {
     bool with_ties;
     bool of_table;
     bool is_exact;
+    bool takes_filter;
+    const char *ranked_by;
     json_t *order; /* Names, like the next. Either may be NULL. */
     json_t *not_null;
 };

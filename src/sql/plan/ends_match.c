@@ -242,8 +242,12 @@ static bool match_is_exact(const struct match *self)
         if (!tree_is_class(item, "COLUMN_REF") && !clauses_is_aggregate(item))
             return false;
     }
-    return !self->has_more && pin->switches[SWITCH_FILTER_PUSHDOWN] && !tree_has(query, "having") &&
-           !tree_has(query, "qualify") && !tree_count(query, "modifiers") &&
+    for (size_t i = 0; i < json_array_size(self->filter); i++) {
+        if (!ends_scan_likely_applies(&self->inner, json_array_get(self->filter, i), USES_KEYS))
+            return false;
+    }
+    return !self->has_more && !tree_has(query, "having") && !tree_has(query, "qualify") &&
+           !tree_count(query, "modifiers") &&
            json_object_size(self->keys) ==
                varve_contract_series_key(varve_view_contract(pin->view), &names);
 }
@@ -258,7 +262,7 @@ static json_t *make_count(const struct match *self)
         "when_expr",
         make_operator("CONJUNCTION", "CONJUNCTION_AND", "children", json_deep_copy(self->sameness)),
         "then_expr", tree_make_integer(1), "else_expr", "class", "CONSTANT", "type",
-        "VALUE_CONSTANT", "literal", "kind", "INTEGER", "text", "0");
+        "VALUE_CONSTANT", "literal", "kind", "INTEGER", "text", "-1");
 }
 
 static varve_status read_matches(struct match *self, bool is_exact, varve_error *err)

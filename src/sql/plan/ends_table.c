@@ -143,6 +143,34 @@ unsigned ends_uses(const struct ends_table *table, json_t *expression, bool alia
     return usage.uses;
 }
 
+static enum verdict judge_comparison(json_t *node, void *context)
+{
+    const struct ends_table *table = context;
+
+    if (lake_select_column(&table->select, node) >= 0 || !ends_uses(table, node, false))
+        return VERDICT_YES;
+    return tree_is_class(node, "CONJUNCTION") || tree_is_class(node, "COMPARISON") ||
+                   tree_is_class(node, "BETWEEN") || tree_is_class(node, "OPERATOR")
+               ? VERDICT_LOOK_INSIDE
+               : VERDICT_NO;
+}
+
+bool ends_scan_likely_applies(const struct ends_table *table, json_t *condition, unsigned spared)
+{
+    json_t *terms = clauses_list_terms(condition);
+    bool applies = terms != NULL;
+
+    for (size_t i = 0; applies && i < json_array_size(terms); i++) {
+        json_t *term = json_array_get(terms, i);
+
+        applies = !(ends_uses(table, term, false) & ~spared) ||
+                  (table->select.pin->switches[SWITCH_FILTER_PUSHDOWN] &&
+                   tree_all(term, judge_comparison, (void *)table));
+    }
+    json_decref(terms);
+    return applies;
+}
+
 static bool others_may_have(const struct ends_table *table, const json_t *from, const char *name)
 {
     const struct pin *pin = lake_select_find_table(table->select.sql, from);
@@ -367,8 +395,9 @@ json_t *ends_find_query(json_t *node, const json_t *table, bool alone)
 json_t *ends_make_argument(const struct ends_demand *demand)
 {
     json_t *facts =
-        json_pack("{sbsbsbsbsO*}", "earliest", demand->earliest, "ties", demand->with_ties, "table",
-                  demand->of_table, "exact", demand->is_exact, "order", demand->order);
+        json_pack("{sbsbsbsbsbsO*ss*}", "filter", demand->takes_filter, "earliest",
+                  demand->earliest, "ties", demand->with_ties, "table", demand->of_table, "exact",
+                  demand->is_exact, "order", demand->order, "ranked_by", demand->ranked_by);
     char *text = facts ? json_dumps(facts, JSON_COMPACT) : NULL;
     json_t *argument = text ? tree_make_string(text) : NULL;
 

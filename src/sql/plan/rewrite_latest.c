@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "sql/plan/clauses.h"
 #include "sql/plan/ends.h"
+#include "sql/plan/expand.h"
 #include "sql/plan/explain.h"
 #include "sql/plan/plan.h"
 
@@ -234,7 +235,8 @@ static json_t *make_upper_bound(const json_t *condition, json_t **operand)
         return NULL;
     }
     if (!tree_integer(bound, &number))
-        return tree_is_class(bound, "PARAMETER") ? json_deep_copy(bound) : NULL;
+        return tree_is_class(bound, "PARAMETER") ? tree_make_cast(json_deep_copy(bound), "BIGINT")
+                                                 : NULL;
     number -= tree_is(condition, "COMPARE_LESSTHAN") || tree_is(condition, "COMPARE_GREATERTHAN");
     return tree_make_integer(MAX(number, 1));
 }
@@ -304,14 +306,36 @@ static bool read_distinct_on(struct finder *self)
     return true;
 }
 
+/* The bounds of pages can rule out rows that are ordered by a number. */
+static bool read_ranking_column(struct finder *self, const json_t *order)
+{
+    const struct pin *pin = self->table.select.pin;
+    const int column = column_of(&self->table, json_object_get(order, "expression"), true);
+    const char *nulls = tree_text(order, "null_order");
+
+    if (column < 0 || pin->is_key[column] || !ends_table_is_alone(&self->table) ||
+        (strcmp(nulls, "ORDER_DEFAULT") == 0 ? !self->sql->sorts_nulls_last
+                                             : strcmp(nulls, "NULLS LAST") != 0))
+        return false;
+
+    const struct field *field = &pin->schema.fields[column];
+    if (!type_is_integer(&field->type) && !type_is_floating(&field->type))
+        return false;
+    self->demand.ranked_by = field->name;
+    self->demand.earliest = rises(self->sql, order);
+    self->demand.of_table = true;
+    return true;
+}
+
 static bool read_limit(struct finder *self)
 {
     const json_t *ordering = tree_modifier(self->node, "ORDER_MODIFIER");
-    bool has_time;
+    bool has_time = false;
 
     self->picker = "LIMIT";
     if (!ordering || tree_count(self->node, "modifiers") != 2 ||
-        !read_order(self, ordering, true, &has_time))
+        (!read_ranking_column(self, tree_item(ordering, "orders", 0)) &&
+         !read_order(self, ordering, true, &has_time)))
         return false;
     self->demand.count = tree_make_rows_reached(self->node);
     self->demand.order = make_stored_order(&self->table);
@@ -332,6 +356,14 @@ struct pick_check {
 static bool is_time(const struct ends_table *table, const json_t *expression)
 {
     return lake_select_column(&table->select, expression) == table->select.pin->time_column;
+}
+
+/* Of two arguments that are times, first and last go by the first. */
+static bool may_be_time(const struct ends_table *table, const json_t *expression)
+{
+    const int column = lake_select_column(&table->select, expression);
+
+    return column < 0 || expand_is_time(&table->select.pin->schema.fields[column].type);
 }
 
 static bool note_pick(struct pick_check *check, json_t *value, bool earliest, bool skips_nulls)
@@ -372,8 +404,11 @@ static bool is_pick(struct pick_check *check, const json_t *call)
     }
     if (!tree_is_call(call, name, 2))
         return false;
+    if (is_end && is_time(table, left))
+        return note_pick(check, right, is_first, true);
     if (is_end)
-        return is_time(table, left) && note_pick(check, right, is_first, true);
+        return is_time(table, right) && !may_be_time(table, left) &&
+               note_pick(check, left, is_first, true);
     return (is_among(name, by_least) || is_among(name, by_greatest)) && is_time(table, right) &&
            note_pick(check, left, is_among(name, by_least), !is_among(name, keeping_nulls));
 }
@@ -494,7 +529,7 @@ static varve_status drop_pick(struct finder *self, varve_error *err)
 
     if (!self->pick || !tree_integer(self->demand.count, &count) || count != 1 ||
         self->demand.with_ties || !ends_table_is_alone(&self->table) ||
-        !self->table.select.pin->switches[SWITCH_FILTER_PUSHDOWN] ||
+        !ends_scan_likely_applies(&self->table, where, USES_KEYS) ||
         (ends_uses(&self->table, where, false) & (USES_OTHERS | USES_SUBQUERY)) ||
         !qualifies_first(self->node) || (operand && !find_window(self, operand, NULL)))
         return VARVE_OK;
@@ -521,7 +556,7 @@ static varve_status apply(struct finder *self, json_t *terms, varve_error *err)
     if (pin->switches[SWITCH_LAST_VALUES])
         TRY(drop_pick(self, err));
     explain_rule(self->sql, pin->name, "only the %s rows%s can matter to %s%s",
-                 self->demand.earliest ? "first" : "last",
+                 self->demand.earliest || self->demand.ranked_by ? "first" : "last",
                  self->demand.of_table ? "" : " of each series", self->picker,
                  self->demand.is_exact ? ", which is left out" : "");
     *self->changed = true;
@@ -577,7 +612,11 @@ static varve_status try_subquery(void *context, json_t *table, const json_t *ter
 /* DuckDB turns a long IN list into a join, which does not keep the order of rows. */
 static enum verdict judge_keeps_order(json_t *node, void *context)
 {
-    if (tree_is(node, "COMPARE_IN") || tree_is(node, "COMPARE_NOT_IN"))
+    static const char *const as_in[] = {"contains",       "list_contains", "list_has",
+                                        "array_contains", "array_has",     NULL};
+
+    if (tree_is(node, "COMPARE_IN") || tree_is(node, "COMPARE_NOT_IN") ||
+        is_among(tree_text(node, "function_name"), as_in))
         return VERDICT_NO;
     if (tree_is_class(node, "COLUMN_REF") || tree_is_class(node, "STAR"))
         return VERDICT_LOOK_INSIDE;
@@ -623,6 +662,7 @@ static bool is_stored_order(const struct ends_table *table, const json_t *names)
 static varve_status drop_order(varve_sql *sql, json_t *query, bool *changed, varve_error *err)
 {
     const json_t *ordering = tree_modifier(query, "ORDER_MODIFIER");
+    json_t *where = json_object_get(query, "where_clause");
     struct ends_demand demand = {.is_exact = true};
     struct ends_table table;
     varve_status rc = VARVE_OK;
@@ -632,8 +672,10 @@ static varve_status drop_order(varve_sql *sql, json_t *query, bool *changed, var
         !ends_table_open(sql, query, json_object_get(query, "from_table"), &table) ||
         tree_has(query, "qualify") ||
         !tree_all(json_object_get(query, "select_list"), judge_keeps_order, NULL) ||
-        (ends_uses(&table, json_object_get(query, "where_clause"), false) &
-         (USES_SUBQUERY | USES_ALIAS | USES_UNKNOWN)))
+        (ends_uses(&table, where, false) & (USES_SUBQUERY | USES_ALIAS | USES_UNKNOWN)))
+        return VARVE_OK;
+    demand.takes_filter = !tree_all(where, judge_keeps_order, NULL);
+    if (demand.takes_filter && !ends_scan_likely_applies(&table, where, 0))
         return VARVE_OK;
     demand.order = make_stored_order(&table);
     if (demand.order && is_stored_order(&table, demand.order)) {

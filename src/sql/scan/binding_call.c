@@ -184,13 +184,13 @@ static varve_status read_mode(struct call *call, varve_error *err)
 
 static varve_status read_newest(struct call *call, varve_error *err)
 {
-    int64_t rows = 0;
+    int64_t rows = -1;
 
     if (call->values[ARGUMENT_NEWEST])
         TRY(DUCK(err, value_get_bigint, call->values[ARGUMENT_NEWEST], &rows));
-    if (rows <= 0)
+    if (rows < 0)
         return bad_argument(ARGUMENT_NEWEST, err);
-    call->binding->newest = (uint64_t)rows;
+    call->binding->newest = (uint64_t)MAX(rows, 1);
     return VARVE_OK;
 }
 

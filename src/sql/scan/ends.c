@@ -25,6 +25,7 @@ varve_status ends_parse(varve_sql *sql, const char *text, struct arena *arena,
 {
     json_t *facts = json_loads(text, 0, NULL);
     const json_t *order = json_object_get(facts, "order");
+    const char *ranked_by = json_string_value(json_object_get(facts, "ranked_by"));
     varve_status rc;
 
     *out = (struct ends_read){
@@ -32,10 +33,13 @@ varve_status ends_parse(varve_sql *sql, const char *text, struct arena *arena,
         .with_ties = json_is_true(json_object_get(facts, "ties")),
         .of_table = json_is_true(json_object_get(facts, "table")),
         .is_exact = json_is_true(json_object_get(facts, "exact")),
+        .takes_filter = json_is_true(json_object_get(facts, "filter")),
         .order_count = json_array_size(order),
     };
     if (!facts)
         return error_set(err, VARVE_UNSUPPORTED, "varve_scan cannot use this value of ends");
+    if (ranked_by && !(out->ranked_by = arena_strdup(arena, ranked_by)))
+        TRY_DONE(error_no_memory(err));
     TRY_DONE(ARENA_NEW(arena, out->order, out->order_count, err));
     for (size_t i = 0; i < out->order_count; i++) {
         const char *name = json_string_value(json_array_get(order, i));
@@ -60,7 +64,8 @@ varve_status ends_refuse(varve_error *err)
 
 static bool fits_index(const struct binding *binding)
 {
-    return binding->newest == 1 && !binding->ends.earliest && !binding->ends.with_ties;
+    return binding->newest == 1 && !binding->ends.ranked_by && !binding->ends.earliest &&
+           !binding->ends.with_ties;
 }
 
 const char *ends_expected_route(const struct binding *binding)
@@ -69,6 +74,8 @@ const char *ends_expected_route(const struct binding *binding)
 
     if (binding->mode == READ_LATEST || (binding->mode == READ_LATEST_WHERE && fits_index(binding)))
         return read_mode_name(READ_LATEST_WHERE);
+    if (ends->ranked_by)
+        return "extremes";
     if (ends->of_table)
         return ends->earliest ? "oldest-first" : "newest-first";
     if (ends->order_count)
@@ -169,15 +176,14 @@ varve_status ends_open(const struct binding *binding, const struct pin *pin, con
     const struct ends_read *ends = &binding->ends;
     bool drops_series = false;
 
-    /* DuckDB may apply a filter by a join, which does not keep the order. */
-    if (binding->mode == READ_ALL && binding->declined_filter)
+    if (ends->takes_filter && binding->declined_filter)
         return error_set(err, VARVE_UNSUPPORTED, "DuckDB sorts, as it applies part of the filter");
     if (binding->mode == READ_ALL)
         return open_sorted(binding, pin->view, options, out, err);
     for (size_t i = 0; i < count; i++) {
         const struct bound_column *column = &binding->columns[wanted[i]];
 
-        if (column->before_read && !column->commutes)
+        if (column->before_read && (!column->commutes || ends->ranked_by))
             return open_all(binding, pin->view, &options, out, err);
         drops_series |= column->before_read;
     }
@@ -191,6 +197,8 @@ varve_status ends_open(const struct binding *binding, const struct pin *pin, con
     const bool has_index = fits_index(binding) && pin->switches[SWITCH_LAST_VALUES];
     if (!ends->of_table || drops_series || has_index)
         return open_series(binding, pin, &options, out, err);
+    options.series_rows = binding->newest;
+    options.ranked_by = ends->ranked_by;
     *(ends->earliest ? &options.oldest : &options.newest) = binding->newest;
     return varve_scan_open(pin->view, &options, out, err);
 }

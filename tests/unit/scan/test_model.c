@@ -132,21 +132,49 @@ static void check_latest(struct trial *trial)
     mem_free(all->rows);
 }
 
+/* Ties are taken along, so that the model need not order them. */
+static void check_ends(struct trial *trial)
+{
+    const struct model_rows *all = &trial->expected;
+    struct type columns = random_columns(trial);
+    const struct series_ends ends = {1 + model_pick(&trial->model, 9), model_pick(&trial->model, 2),
+                                     true};
+    const struct scan_request request = {&trial->view, &columns, trial->filter, .ends = ends};
+    const struct model_row *outer = NULL;
+    struct model_rows kept = {0};
+    struct parted_read *read;
+    uint64_t times = 0;
+
+    for (size_t i = 0; i < all->count; i++) {
+        const struct model_row *row = &all->rows[ends.earliest ? i : all->count - 1 - i];
+
+        times =
+            outer && same_series(trial, outer, row) ? times + (time_of(outer) != time_of(row)) : 1;
+        if (times <= ends.count)
+            model_rows_add(&kept, *row);
+        outer = row;
+    }
+    assert_ok(scan_ends_open(&request, NULL, &read, &err));
+    model_assert_same(&columns, model_read(read), kept);
+    mem_free(all->rows);
+}
+
 static void check_newest(struct trial *trial)
 {
     const struct scan_request request = {&trial->view, trial->view.schema, trial->filter};
     const size_t wanted = 1 + model_pick(&trial->model, 30);
     struct model_rows newer = {0};
     struct parted_read *read;
+    const int64_t way = model_pick(&trial->model, 2) ? 1 : -1;
     int64_t oldest = INT64_MAX;
 
-    assert_ok(scan_newest_open(&request, wanted, false, NULL, &read, &err));
+    assert_ok(scan_newest_open(&request, wanted, way < 0, NULL, &read, &err));
     const struct model_rows rows = model_read(read);
     assert_true(rows.count >= MIN(wanted, trial->expected.count));
     for (size_t i = 0; i < rows.count; i++)
-        oldest = MIN(oldest, time_of(&rows.rows[i]));
+        oldest = MIN(oldest, way * time_of(&rows.rows[i]));
     for (size_t i = 0; i < trial->expected.count; i++) {
-        if (time_of(&trial->expected.rows[i]) >= oldest)
+        if (way * time_of(&trial->expected.rows[i]) >= oldest)
             model_rows_add(&newer, trial->expected.rows[i]);
     }
     model_assert_same(request.columns, rows, newer);
@@ -282,6 +310,11 @@ static void latest_gives_the_newest_row_of_each_series(void **state)
     run_trials(check_latest);
 }
 
+static void ends_are_the_first_or_last_rows_of_each_series(void **state)
+{
+    run_trials(check_ends);
+}
+
 static void newest_leaves_out_only_older_rows(void **state)
 {
     run_trials(check_newest);
@@ -298,6 +331,7 @@ int main(void)
         cmocka_unit_test(scans_give_the_rows_of_the_model),
         cmocka_unit_test(each_series_comes_in_time_order),
         cmocka_unit_test(latest_gives_the_newest_row_of_each_series),
+        cmocka_unit_test(ends_are_the_first_or_last_rows_of_each_series),
         cmocka_unit_test(newest_leaves_out_only_older_rows),
         cmocka_unit_test(aggregates_agree_with_a_plain_loop),
     };
