@@ -22,6 +22,10 @@ typedef struct varve_view_options {
     const char *version; /* A snapshot id in decimal, or a tag. */
     bool has_time;       /* The snapshot that was current at `time_us`. */
     int64_t time_us;
+
+    /* The caller keeps only a few of the rows, or figures about them. So an overwrite is still
+     * checked against an earlier read; see docs/changing.md. */
+    bool is_glance;
 } varve_view_options;
 
 VARVE_API varve_status varve_view_open(varve_table *table, const varve_view_options *options,

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
@@ -134,6 +135,10 @@ def _as_arrow(data: Any) -> Any:
     )
 
 
+# A reader that a write has taken rows from looks like one that never had them.
+_spent_readers: weakref.WeakSet[pa.RecordBatchReader] = weakref.WeakSet()
+
+
 @contextmanager
 def input_stream(data: object) -> Iterator[object]:
     """A stream capsule of `data`.
@@ -146,12 +151,16 @@ def input_stream(data: object) -> Iterator[object]:
 
     def watch(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
         try:
-            yield from reader
+            for batch in reader:
+                _spent_readers.add(reader)
+                yield batch
         except (Exception, KeyboardInterrupt, SystemExit) as error:
             raised.append(error)
             raise
 
     if isinstance(source, pa.RecordBatchReader):
+        if source in _spent_readers:
+            raise ValueError("an earlier write has used up rows of this reader; make a new one")
         source = pa.RecordBatchReader.from_batches(source.schema, watch(source))
     try:
         yield source.__arrow_c_stream__()
@@ -171,9 +180,14 @@ def _has_nanoseconds(column: pa.ChunkedArray) -> bool:
     return False
 
 
+def is_sample(schema: object) -> bool:
+    """Whether data stands in for a schema."""
+    return hasattr(schema, "__arrow_c_stream__") or hasattr(schema, "columns")
+
+
 def schema_for_table(given: Any) -> pa.Schema:
     """A schema as it is, or that of sample data, with real nanoseconds marked to be kept."""
-    if not hasattr(given, "__arrow_c_stream__") and not hasattr(given, "columns"):
+    if not is_sample(given):
         return pa.schema(given)
     sample = pa.table(_as_arrow(given))
     fields = []

@@ -180,6 +180,8 @@ class Lake:
 
         `data` and `replace_unseen` are as for `Table.overwrite`. Earlier snapshots stay readable.
         """
+        if data is None and _arrow.is_sample(schema):
+            raise TypeError("rows in place of `schema` would empty the table; give `data` as well")
         capsule, text = _schema_arguments(schema)
         settings = _settings.pairs(properties, contract)
         with nullcontext() if data is None else _arrow.input_stream(data) as rows:

@@ -13,7 +13,8 @@ struct varve_view {
     atomic_size_t references;
     varve_lake *lake;
     struct table *table; /* Also held. NULL in a view of an earlier snapshot. */
-    pthread_t opener;    /* Whose reads these are, whichever threads run them. */
+    bool is_glance;
+    pthread_t opener; /* Whose reads these are, whichever threads run them. */
     struct view view;
     struct varve_contract contract;
 };

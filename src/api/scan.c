@@ -144,7 +144,7 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
     if (options->addresses)
         TRY(add_addresses(scan, &request.columns, err));
     TRY(filter_bind(view, options->filter, &scan->arena, &request.filter, err));
-    if (takes_whole_rows(view, options))
+    if (takes_whole_rows(view, options) && !scan->view->is_glance)
         scan->extent = predicate_is_true(&request.filter) ? READ_ALL_ROWS : READ_SOME_ROWS;
 
     if (options->latest && options->series_rows <= 1 && !options->with_ties)

@@ -50,6 +50,7 @@ varve_status varve_view_open(varve_table *table, const varve_view_options *given
     TRY(options_read(given, &options, sizeof options, err));
     TRY(MEM_NEW(view, 1, err));
     view->references = 1;
+    view->is_glance = options.is_glance;
     view->opener = pthread_self();
     view->lake = varve_lake_retain(table->lake);
     if (options.version || options.has_time)

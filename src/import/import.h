@@ -183,8 +183,9 @@ varve_status import_open_wall_clock(const struct zone *zone, struct batch_source
                                     const struct type *table, struct batch_source **out,
                                     varve_error *err);
 
-/* Takes an offset in the name of the time column, as in "Time (GMT+02:00)", as the zone. */
-varve_status import_take_named_zone(struct import *import, const char *name, varve_error *err);
+/* Takes the zone from the name of the time column, and refuses times whose AM or PM stands apart.
+ */
+varve_status import_read_around_time(struct import *import, const char *name, varve_error *err);
 
 /* key_hint.c */
 

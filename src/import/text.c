@@ -69,8 +69,8 @@ static varve_status plan_load(struct import *import, struct table_load *load, ui
         TRY(table_load_get_list(import, load, "series-key", &request.series_key, err));
         TRY(table_load_get_list(import, load, "dedup-key", &request.dedup_key, err));
     }
-    if (request.time_column && !import->text.zone)
-        TRY(import_take_named_zone(import, request.time_column, err));
+    if (request.time_column && !is_line_protocol && import->survey.root.names.count)
+        TRY(import_read_around_time(import, request.time_column, err));
     TRY(plan_make(&import->arena, &request, &import->notes, &load->plan, err));
     load->schema = &load->plan.row.type;
     return load->state

@@ -1,5 +1,5 @@
 /* What the time column of CSV or JSON takes from outside its own values: a time of day from
- * another column, and an offset from its name. */
+ * another column, and a zone from its name. */
 #include "base/mem.h"
 #include "import/import.h"
 #include "table/settings/settings.h"
@@ -147,23 +147,90 @@ varve_status import_find_time_pair(struct import *import, struct table_load *loa
                      import->text.joined.dates, import->text.joined.clocks, name);
 }
 
-varve_status import_take_named_zone(struct import *import, const char *name, varve_error *err)
+/* As in "Time (GMT+02:00)". */
+static struct slice find_named_offset(const char *name)
 {
     for (const char *at = name; *at; at++) {
         struct cursor in = cursor_of(slice_of_text(at));
         int32_t offset;
 
-        if ((strncmp(at, "GMT", 3) != 0 && strncmp(at, "UTC", 3) != 0) ||
-            !moment_take_offset(&in, &offset) || !offset)
-            continue;
-
-        const char *zone = arena_copy(&import->arena, at, (size_t)((const char *)in.at - at));
-        if (!zone)
-            return error_no_memory(err);
-        TRY(zone_load(&import->arena, zone, &import->text.zone, err));
-        return notes_add(&import->notes, err,
-                         "Times without an offset are read as %s, as the column's name says.",
-                         zone);
+        if ((strncmp(at, "GMT", 3) == 0 || strncmp(at, "UTC", 3) == 0) &&
+            moment_take_offset(&in, &offset) && offset)
+            return slice_of(at, (size_t)((const char *)in.at - at));
     }
-    return VARVE_OK;
+    return (struct slice){0};
+}
+
+/* CET, PST, AEDT and MESZ. Most stand for several offsets, or are written all year round. */
+static bool is_abbreviation(const char *word)
+{
+    const size_t length = strlen(word);
+
+    return length >= 3 && length <= 4 && strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == length &&
+           strchr("TZ", word[length - 1]) && strcmp(word, "GMT") != 0;
+}
+
+static varve_status take_named_zone(struct import *import, const char *name, varve_error *err)
+{
+    const char *bracket = strpbrk(name, "([");
+    struct slice text = find_named_offset(name);
+    const bool is_offset = text.length > 0;
+
+    if (!is_offset && bracket)
+        text = ascii_trim(slice_of(bracket + 1, strcspn(bracket + 1, ")]")));
+    if (!text.length || import->text.zone)
+        return VARVE_OK;
+
+    const char *zone = arena_copy(&import->arena, text.data, text.length);
+    if (!zone)
+        return error_no_memory(err);
+    if (is_abbreviation(zone))
+        return error_set(err, VARVE_INVALID,
+                         "the times of '%s' are in %s, which may or may not follow summer time; "
+                         "give --timezone, as a name such as Europe/Berlin or an offset",
+                         name, zone);
+    if (!is_offset && !strchr(zone, '/'))
+        return VARVE_OK;
+
+    /* It may be "dd/mm/yyyy". */
+    const varve_status rc = zone_load(&import->arena, zone, &import->text.zone, err);
+    if (rc != VARVE_OK)
+        return is_offset || rc == VARVE_NO_MEMORY ? rc : VARVE_OK;
+    return notes_add(&import->notes, err,
+                     "Times without an offset are read as %s, as the column's name says.", zone);
+}
+
+static bool holds_half_days(const struct evidence *column)
+{
+    static const char *const words[] = {"am", "pm", "a.m.", "p.m."};
+    const struct example *example = column->examples[SHAPE_TEXT];
+
+    for (size_t i = 0; example && i < COUNT_OF(words); i++) {
+        if (ascii_is_word(ascii_trim(slice_of_text(example->text)), words[i]))
+            return true;
+    }
+    return false;
+}
+
+varve_status import_read_around_time(struct import *import, const char *name, varve_error *err)
+{
+    const struct evidence *sheet = import->survey.root.members[0];
+    const struct time_join *joined = &import->text.joined;
+    const int times = find_column(sheet, joined->dates ? joined->dates : name);
+    const struct tally *tally = times >= 0 ? &sheet->members[times]->tally : NULL;
+
+    if (!tally || !tally->lacks_offset || !tally->has_time_of_day)
+        return VARVE_OK;
+    for (int i = 0; i < (int)sheet->names.count && !tally->passes_noon; i++) {
+        if ((joined->dates || i == times + 1) && !import->text.time_pattern &&
+            holds_half_days(sheet->members[i]))
+            return error_set(err, VARVE_INVALID,
+                             "column '%s' seems to hold the AM and PM of the times; write them in "
+                             "one field, or give a pattern with %%H as --time-format",
+                             column_name(import, i));
+    }
+    if (!joined->dates)
+        return take_named_zone(import, name, err);
+    TRY(take_named_zone(import, joined->clocks, err));
+    return take_named_zone(import, joined->dates, err);
 }

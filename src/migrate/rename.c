@@ -214,6 +214,7 @@ varve_status migrate_rename(const struct upkeep *upkeep, const char *from, const
                             varve_error *err)
 {
     varve_status rc = VARVE_CONFLICT;
+    struct table *renamed = NULL;
     struct table *table;
 
     TRY(check_unbound(upkeep->warehouse, from, err));
@@ -221,6 +222,10 @@ varve_status migrate_rename(const struct upkeep *upkeep, const char *from, const
     upkeeper_settle(upkeep->upkeeper, from);
     for (int i = 0; rc == VARVE_CONFLICT && i < RENAME_TRIES; i++)
         rc = try_rename(upkeep, table, to, err);
+    if (rc == VARVE_OK && seen_rows_of(table, true).read.extent != READ_NOTHING &&
+        warehouse_open_table(upkeep->warehouse, to, &renamed, NULL) == VARVE_OK)
+        status_ignore(seen_hand_over(table, renamed, NULL));
+    table_release(renamed);
     table_release(table);
     return rc;
 }

@@ -52,6 +52,7 @@ struct execution {
     bool filters_are_hints; /* DuckDB applies every filter again. */
     bool explaining;
     struct buf rule_notes; /* See explain_rule. */
+    bool is_glance;        /* See varve_view_options. */
     bool reads_newest;     /* See tables_read_newest. */
 
     /* A read to change rows that has taken over the whole WHERE clause gives no rows, but a

@@ -101,6 +101,17 @@ void seen_note_refusal(struct table *table)
     pthread_mutex_unlock(&table->lock);
 }
 
+varve_status seen_hand_over(struct table *from, struct table *to, varve_error *err)
+{
+    const struct seen_rows all = seen_rows_of(from, true);
+    const struct seen_rows part = seen_rows_of(from, false);
+
+    for (size_t i = 0; i < all.own_count; i++)
+        seen_note_written(to, all.own_snapshots[i]);
+    TRY(seen_note_read(to, pthread_self(), all.read, err));
+    return seen_note_read(to, pthread_self(), part.read, err);
+}
+
 struct seen_rows seen_rows_of(struct table *table, bool overwrites_all)
 {
     struct readers *readers = &table->readers;

@@ -72,6 +72,9 @@ void seen_note_written(struct table *table, int64_t snapshot_id);
 /* It was told to read again, so its next read counts, however little that takes. */
 void seen_note_refusal(struct table *table);
 
+/* The table has gone on under another name, with the same snapshots. */
+varve_status seen_hand_over(struct table *from, struct table *to, varve_error *err);
+
 struct seen_rows seen_rows_of(struct table *table, bool overwrites_all);
 
 #endif

@@ -176,9 +176,36 @@ def test_a_pattern_does_not_guess_where_its_numbers_part(importer):
     assert "does not match" in importer.error(column("20250617 130"), "--time-format=%Y%m%d %H%M")
 
 
-def test_an_offset_in_the_name_of_the_column_counts(importer):
-    importer.load("Time (GMT+02:00),v\n2025-06-17 08:00,1\n")
-    assert times_of(importer, "Time (GMT+02:00)") == [utc(2025, 6, 17, 6)]
+@pytest.mark.parametrize(
+    ("name", "hour"),
+    [("Time (GMT+02:00)", 6), ("Time [America/New_York]", 12), ("Time (yyyy/mm/dd)", 8)],
+)
+def test_a_zone_in_the_name_of_the_column_counts(importer, name, hour):
+    importer.load(f"{name},v\n2025-06-17 08:00,1\n")
+    assert times_of(importer, name) == [utc(2025, 6, 17, hour)]
+
+
+def test_so_does_one_in_the_name_of_its_second_half(importer):
+    importer.load("Date,Time (UTC-03:00),v\n2025-06-17,08:00,1\n")
+    assert times_of(importer, "time") == [utc(2025, 6, 17, 11)]
+
+
+def test_an_abbreviation_there_needs_the_zone(importer):
+    text = "Time (CET),v\n2025-06-17 08:00,1\n"
+    assert "--timezone" in importer.error(text)
+    importer.load(text, "--timezone=+01:00")
+    assert times_of(importer, "Time (CET)") == [utc(2025, 6, 17, 7)]
+
+
+@pytest.mark.parametrize(("names", "apart"), [("Date,Time", ","), ("time", " ")])
+def test_am_and_pm_in_a_column_of_their_own_are_not_passed_over(importer, names, apart):
+    def file(hour):
+        return f"{names},half,v\n1/13/2024{apart}{hour}:00:00,PM,2\n"
+
+    assert "'half' seems to hold the AM and PM" in importer.error(file("01"))
+    importer.load(file("13"))
+    importer.load(file("02"), "--time-format=%m/%d/%Y %H:%M:%S")
+    assert sorted(times_of(importer, "time")) == [utc(2024, 1, 13, 2), utc(2024, 1, 13, 13)]
 
 
 def write_epochs(importer, *counts):

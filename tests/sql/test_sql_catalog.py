@@ -349,6 +349,15 @@ def test_a_query_cannot_write_files_unchecked(plant):
     assert not target.exists()
 
 
+def test_in_an_attached_database_no_name_is_the_lakes_unless_it_says_so(plant):
+    plant.sql("""ATTACH ':memory:' AS scratch; USE scratch; CREATE SCHEMA other;
+                 CREATE TABLE other.sensor AS FROM varve.other.sensor;
+                 UPDATE other.sensor SET value = 8""")
+    assert rows(plant, "SELECT value FROM other.sensor") == [(8,)]
+    plant.sql("DELETE FROM other.sensor; DROP TABLE other.sensor; USE varve")
+    assert rows(plant, "SELECT value FROM other.sensor") == [(7,)]
+
+
 def test_a_name_is_one_table_on_every_route(plant):
     plant.sql("CREATE TABLE pg_settings AS SELECT 'mine' AS name")
     assert rows(plant, "FROM pg_settings") == rows(plant, "FROM default.pg_settings") == [("mine",)]

@@ -455,7 +455,7 @@ def test_a_table_replaced_from_itself_keeps_what_others_did_meanwhile(lake, is_o
 
 
 @pytest.mark.parametrize("expires", [False, True])
-def test_a_replacement_forgets_batches_unless_it_keeps_their_rows(lake, expires):
+def test_a_replacement_forgets_batches_or_refuses_those_whose_rows_it_may_keep(lake, expires):
     table = lake.create_table("t", "n:long")
     table.append([{"n": 1}], batch_id="b")
     table.commit(varve.CommitOptions(bookmark="feed", bookmark_to="1"))
@@ -469,7 +469,9 @@ def test_a_replacement_forgets_batches_unless_it_keeps_their_rows(lake, expires)
             assert len(table.history()) == 1
 
     replace("AS FROM t")
-    assert table.append([{"n": 1}], batch_id="b").duplicate
+    with pytest.raises(varve.ExistsError, match="before the table was replaced"):
+        table.append([{"n": 1}], batch_id="b")
+    assert [table.append([{"n": 2}], batch_id="c").duplicate for _ in "12"] == [False, True]
     assert table.bookmark("feed") == "1"
     replace("(n BIGINT)")
     assert table.bookmark("feed") is None

@@ -262,6 +262,8 @@ LOOKS = {
     "one series": lambda table: table.scan(series={"id": "b"}),
     "count": lambda table: table.lake.sql("SELECT count(*) FROM test.t").to_pylist(),
     "one column": lambda table: table.lake.sql("SELECT median(v) FROM test.t").to_pylist(),
+    "one row": lambda table: table.lake.sql("FROM test.t LIMIT 1"),
+    "summary": lambda table: table.lake.sql("SUMMARIZE test.t"),
     "another thread": lambda table: on_another_thread(table.scan),
 }
 
@@ -279,6 +281,28 @@ def test_a_look_at_the_table_does_not_vouch_for_rows_read_before(rivals, look):
     table.refresh()
     table.overwrite(table.scan())
     assert values(other) == [1, 2, 3]
+
+
+def test_a_rename_keeps_what_was_read(rivals):
+    table, other = rivals
+    rows = table.scan()
+    other.append(readings(("b", 2, 2)))
+    table.lake.rename_table("test.t", "test.u")
+    with pytest.raises(varve.ConflictError):
+        table.lake.table("test.u").overwrite(rows)
+
+
+def test_rows_that_are_gone_or_misplaced_do_not_empty_the_table(rivals):
+    table, other = rivals
+    reader = table.stream()
+    other.append(readings(("b", 2, 2)))
+    with pytest.raises(varve.ConflictError):
+        table.overwrite(reader)
+    with pytest.raises(ValueError, match="make a new one"):
+        table.overwrite(reader, replace_unseen=True)
+    with pytest.raises(TypeError, match="give `data`"):
+        table.lake.replace_table("test.t", table.scan())
+    assert values(other) == [1, 2]
 
 
 def test_another_thread_of_the_lake_is_another_writer(rivals):

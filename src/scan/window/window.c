@@ -149,7 +149,7 @@ static varve_status read_next(struct part_reader *base, struct scan_batch **batc
     struct window_reader *self = (struct window_reader *)base;
     const struct window_read *read = self->read;
     struct vector *rows = &self->batch.rows;
-    uint32_t ready;
+    uint32_t ready = 0;
 
     *batch = NULL;
     if (self->input_ended)

@@ -222,9 +222,10 @@ static bool is_duckdbs_own(struct written_name name)
 
 bool names_are_elsewhere(const varve_sql *sql, struct written_name name)
 {
-    if (name.count == 1)
-        return !json_array_size(sql->names.path);
-    return is_duckdbs_own(name) || names_find(sql->names.databases, name.parts[0]);
+    if (!json_array_size(sql->names.path))
+        return name.count == 1 || strcasecmp(name.parts[0], LAKE_DATABASE) != 0;
+    return is_duckdbs_own(name) ||
+           (name.count > 1 && names_find(sql->names.databases, name.parts[0]));
 }
 
 bool names_may_be_shadowed(const varve_sql *sql, struct written_name name)

@@ -375,9 +375,9 @@ static varve_status read_moment(const char *moment, varve_view_options *options,
 }
 
 static varve_status view_table(const varve_sql *sql, varve_table *table,
-                               const varve_view_options *options, varve_view **out,
-                               varve_error *err)
+                               varve_view_options *options, varve_view **out, varve_error *err)
 {
+    options->is_glance = sql->execution.is_glance;
     if (sql->execution.reads_newest)
         TRY(varve_table_refresh(table, err));
     return varve_view_open(table, options, out, err);

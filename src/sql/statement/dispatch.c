@@ -175,7 +175,12 @@ static varve_status catch_up(varve_sql *sql, varve_error *err)
 
 varve_status statement_run(struct statement *statement, varve_error *err)
 {
+    static const char *const glancing[] = {"LIMIT",       "FETCH",     "SAMPLE",
+                                           "TABLESAMPLE", "SUMMARIZE", "GROUP BY"};
+
     TRY(catch_up(statement->sql, err));
+    for (size_t i = 0; i < COUNT_OF(glancing); i++)
+        statement->sql->execution.is_glance |= tokens_contain(&statement->whole, glancing[i]);
     return classify(statement)->run(statement, err);
 }
 

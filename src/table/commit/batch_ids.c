@@ -136,10 +136,10 @@ static bool is_untraced_root(const struct metadata *metadata, const struct snaps
                MAX(snapshot_summary_count(snapshot, "added-data-files"), 0);
 }
 
-/* The ids of snapshots up to this sequence number do not count; -1 if all do. */
-static int64_t last_forgotten(const struct metadata *metadata)
+/* The sequence number in one of the two properties that a replacement sets, or -1. */
+static int64_t replaced_through(const struct metadata *metadata, const char *property)
 {
-    const char *text = properties_get(&metadata->properties, PROPERTY_BATCH_IDS_AFTER);
+    const char *text = properties_get(&metadata->properties, property);
     int64_t number;
 
     /* Another engine may have rolled back to before it. */
@@ -149,22 +149,23 @@ static int64_t last_forgotten(const struct metadata *metadata)
                : -1;
 }
 
-varve_status batch_ids_forget(struct transaction *transaction, const struct metadata *base,
-                              varve_error *err)
+varve_status batch_ids_set_aside(struct transaction *transaction, const struct metadata *base,
+                                 bool forgets, varve_error *err)
 {
     const char *text = arena_format(&transaction->arena, "%" PRId64, base->last_sequence_number);
 
-    return text ? transaction_set_property(transaction, PROPERTY_BATCH_IDS_AFTER, text, err)
+    return text ? transaction_set_property(
+                      transaction, forgets ? PROPERTY_BATCH_IDS_AFTER : PROPERTY_BATCH_IDS_DOUBTED,
+                      text, err)
                 : error_no_memory(err);
 }
 
 /* Follows the lineage on from its oldest snapshot that is left, for a trace with this hash or for
  * the snapshot with this sequence number. The other of the two is NULL or 0. */
 static bool lineage_has(const struct metadata *metadata, const struct snapshot *oldest,
-                        const char *hash, int64_t sequence_number)
+                        int64_t forgotten, const char *hash, int64_t sequence_number)
 {
     struct trace_reader reader = trace_reader_of(metadata);
-    const int64_t forgotten = last_forgotten(metadata);
     int64_t ancestor = oldest->sequence_number;
 
     for (struct trace trace;
@@ -179,30 +180,31 @@ static bool lineage_has(const struct metadata *metadata, const struct snapshot *
 }
 
 static varve_status is_remembered(const struct table_state *state, const struct snapshot *oldest,
-                                  const char *batch_id, bool *known, varve_error *err)
+                                  int64_t forgotten, const char *batch_id, bool *known,
+                                  varve_error *err)
 {
     const uint64_t hash = hash_bytes(slice_of_text(batch_id));
     struct buf found = {0};
     char spelled[HASH_LETTERS];
 
     spell_hash(hash, spelled);
-    *known = lineage_has(state->metadata, oldest, spelled, 0);
+    *known = lineage_has(state->metadata, oldest, forgotten, spelled, 0);
     if (*known)
         return VARVE_OK;
 
     const varve_status rc = batch_files_find(state, hash, &found, err);
     const struct batch_entry *entries = (const struct batch_entry *)found.data;
     for (size_t i = 0; rc == VARVE_OK && i < found.length / sizeof *entries; i++)
-        *known |= lineage_has(state->metadata, oldest, NULL, entries[i].sequence_number);
+        *known |= lineage_has(state->metadata, oldest, forgotten, NULL, entries[i].sequence_number);
     buf_reset(&found);
     return rc;
 }
 
-varve_status batch_id_is_known(const struct table_state *state, const char *batch_id, bool *known,
-                               varve_error *err)
+/* The ids of snapshots up to the sequence number `forgotten` do not count. */
+static varve_status is_known_after(const struct table_state *state, int64_t forgotten,
+                                   const char *batch_id, bool *known, varve_error *err)
 {
     const struct metadata *metadata = state->metadata;
-    const int64_t forgotten = last_forgotten(metadata);
     const struct snapshot *oldest = NULL;
 
     *known = false;
@@ -218,7 +220,25 @@ varve_status batch_id_is_known(const struct table_state *state, const char *batc
     }
     if (!oldest || is_untraced_root(metadata, oldest))
         return VARVE_OK;
-    return is_remembered(state, oldest, batch_id, known, err);
+    return is_remembered(state, oldest, forgotten, batch_id, known, err);
+}
+
+varve_status batch_id_is_known(const struct table_state *state, const char *batch_id, bool *known,
+                               varve_error *err)
+{
+    const int64_t forgotten = replaced_through(state->metadata, PROPERTY_BATCH_IDS_AFTER);
+    const int64_t doubted = replaced_through(state->metadata, PROPERTY_BATCH_IDS_DOUBTED);
+    bool is_in_doubt = false;
+
+    TRY(is_known_after(state, MAX(forgotten, doubted), batch_id, known, err));
+    if (!*known && doubted > forgotten)
+        TRY(is_known_after(state, forgotten, batch_id, &is_in_doubt, err));
+    if (is_in_doubt)
+        return error_set(err, VARVE_EXISTS,
+                         "the batch %s was written before the table was replaced, perhaps with its "
+                         "own rows; if those are not there now, give it another id",
+                         batch_id);
+    return VARVE_OK;
 }
 
 /* Writing the property. */

@@ -15,16 +15,19 @@
 #define SUMMARY_BATCH_ID "timelake.batch-id"
 #define PROPERTY_BATCH_IDS "varve.expired-batch-ids"
 #define PROPERTY_BATCH_IDS_AFTER "varve.batch-ids-after"
+#define PROPERTY_BATCH_IDS_DOUBTED "varve.batch-ids-doubted"
 #define BATCH_IDS_IN_PROPERTY 512
 #define BATCH_ID_MAX_BYTES 1024
 
-/* VARVE_NOT_FOUND if a file of ids is gone, as it may be for a state that is out of date. */
+/* VARVE_NOT_FOUND if a file of ids is gone, as it may be for a state that is out of date.
+ * VARVE_EXISTS for an id in doubt. */
 varve_status batch_id_is_known(const struct table_state *state, const char *batch_id, bool *known,
                                varve_error *err);
 
-/* For an attempt at a commit: no id that `base` has seen counts after it. */
-varve_status batch_ids_forget(struct transaction *transaction, const struct metadata *base,
-                              varve_error *err);
+/* For an attempt at a commit: the ids that `base` has seen are forgotten after it, or else in
+ * doubt. */
+varve_status batch_ids_set_aside(struct transaction *transaction, const struct metadata *base,
+                                 bool forgets, varve_error *err);
 
 /* For an attempt at a commit, once it has all its own updates: adds what remembers the ids. */
 varve_status batch_ids_carry(struct transaction *transaction, const struct table_state *base,

@@ -151,8 +151,7 @@ varve_status commit_follow_definition(struct transaction *transaction, struct ta
                                err));
     TRY(replaced_record(&transaction->arena, metadata, &record, err));
     TRY(transaction_set_property(transaction, PROPERTY_REPLACED, record, err));
-    if (transaction->forgets_batches)
-        TRY(batch_ids_forget(transaction, metadata, err));
+    TRY(batch_ids_set_aside(transaction, metadata, transaction->forgets_batches, err));
     return become_successor(base, change, err);
 }
 

@@ -211,6 +211,7 @@ static inline enum shape shape_of_time(struct slice text, const char *pattern, s
     }
     tally->has_time_of_day |= parts.has_time;
     tally->leaves_midnight = tally->leaves_midnight || parts.seconds % SECONDS_PER_DAY;
+    tally->passes_noon = tally->passes_noon || (floor_div(parts.seconds, 3600) % 24 + 24) % 24 > 12;
     tally->has_nanoseconds |= parts.nanos % NS_PER_US != 0;
     tally->lacks_offset |= !parts.has_offset;
     return (enum shape)(SHAPE_MOMENT + form - MOMENT_PLAIN);
@@ -310,6 +311,7 @@ void tally_merge(struct tally *into, const struct tally *from)
     into->places = MAX(into->places, from->places);
     into->doubtful += from->doubtful;
     into->respelled += from->respelled;
+    into->passes_noon |= from->passes_noon;
     into->leaves_midnight |= from->leaves_midnight;
     into->smallest = MIN(into->smallest, from->smallest);
     into->largest = MAX(into->largest, from->largest);

@@ -73,6 +73,7 @@ struct tally {
     uint64_t stretches[4];
     bool has_time_of_day;
     bool leaves_midnight;
+    bool passes_noon; /* At 13:00 or later. */
     bool has_nanoseconds;
     bool lacks_offset;
     uint64_t clocks_on_day_zero;
