@@ -14,6 +14,7 @@
 #include "sql/catalog/listing.h"
 #include "sql/function/functions.h"
 #include "sql/scan/function.h"
+#include "sql/scan/series_set.h"
 
 /* With less for each thread, a sort of wide rows fails instead of spilling. */
 #define THREAD_MEMORY_BYTES (64 * MIB)
@@ -126,6 +127,7 @@ static varve_status start(struct engine *engine, varve_error *err)
     TRY(nanoseconds_register(engine, err));
     TRY(time_offsets_register(engine, err));
     TRY(listing_register(engine, err));
+    TRY(series_function_register(engine, err));
     return scan_function_register(engine, err);
 }
 

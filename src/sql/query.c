@@ -6,6 +6,7 @@
 #include "sql/plan/plans.h"
 #include "sql/result.h"
 #include "sql/scan/function.h"
+#include "sql/scan/series_set.h"
 #include "sql/statement/parameters.h"
 
 /* Rows in a batch of the result. */
@@ -17,7 +18,6 @@ static void start_attempt(struct execution *execution, const struct plan *plan)
 {
     execution->failure.code = VARVE_OK;
     execution->scans_bound = 0;
-    memset(execution->links, 0, sizeof execution->links);
     execution->plan_was_copied = false;
     execution->filters_are_hints = plan->is_plain;
     execution->projection = NULL;
@@ -123,8 +123,12 @@ static varve_status put_values(const varve_sql *sql, struct buf *text, const str
 }
 
 static varve_status run_first(varve_sql *sql, const struct query *query, const struct plan *plan,
-                              size_t number, struct buf *values, varve_error *err)
+                              size_t number, struct buf *values, struct series_set *set,
+                              varve_error *err)
 {
+    const char *table = plan->first.queries[number].table;
+    const char *route = sql->execution.finished.route;
+    const struct pin *pin;
     duckdb_v2_result_handle result = NULL;
     struct arguments arguments = {0};
     struct buf filled = {0};
@@ -141,24 +145,30 @@ static varve_status run_first(varve_sql *sql, const struct query *query, const s
     TRY_DONE(arguments_match(sql->execution.parameters, run->statement, &arguments, err));
     TRY_DONE(DUCK(err, statement_execute, sql->connection, run->statement, arguments.names,
                   arguments.values, arguments.count, &result));
-    TRY_DONE(first_queries_spell_value(result, &values[number], err));
-    rc = DUCK(err, result_drain, result, &changed);
+    if (table) {
+        TRY_DONE(tables_pin(sql, table, &pin, err));
+        rc = series_set_read(pin, result, set, err);
+    } else {
+        TRY_DONE(first_queries_spell_value(result, &values[number], err));
+        rc = DUCK(err, result_drain, result, &changed);
+    }
 done:
     duckdb_v2_result_destroy(&result);
+    sql->execution.finished.route = route;
     arguments_reset(&arguments);
     buf_reset(&text);
     return rc;
 }
 
 static varve_status compose(varve_sql *sql, const struct query *query, const struct plan *plan,
-                            struct buf *out, varve_error *err)
+                            struct series_set *sets, struct buf *out, varve_error *err)
 {
     struct buf values[MAX_FIRST_QUERIES] = {0};
     struct buf text = {0};
     varve_status rc;
 
     for (size_t i = 0; i < plan->first.count; i++)
-        TRY_DONE(run_first(sql, query, plan, i, values, err));
+        TRY_DONE(run_first(sql, query, plan, i, values, &sets[i], err));
     buf_put_text(out, query->before ? query->before : "");
     plan_put_text(sql, plan, &query->select, &text);
     TRY_DONE(put_values(sql, &text, values, out, err));
@@ -184,6 +194,7 @@ static varve_status attempt(varve_sql *sql, const struct query *query, bool is_p
 {
     struct execution *execution = &sql->execution;
     duckdb_v2_arrow_result_handle running = NULL;
+    struct series_set sets[MAX_FIRST_QUERIES] = {0};
     struct buf text = {0};
     struct plan *plan;
     struct run *run;
@@ -191,7 +202,8 @@ static varve_status attempt(varve_sql *sql, const struct query *query, bool is_p
 
     TRY(plans_get(sql, &query->select, is_plain, &plan, err));
     start_attempt(execution, plan);
-    TRY_DONE(compose(sql, query, plan, &text, err));
+    execution->series_sets = sets;
+    TRY_DONE(compose(sql, query, plan, sets, &text, err));
     TRY_DONE(plans_get_run(sql, buf_text(&text), &run, err));
     if (!run->statement)
         TRY_DONE(parse(sql, run->text, &run->statement, err));
@@ -205,6 +217,9 @@ static varve_status attempt(varve_sql *sql, const struct query *query, bool is_p
     if (running)
         rc = result_open(sql, running, out, err);
 done:
+    execution->series_sets = NULL;
+    for (size_t i = 0; i < plan->first.count; i++)
+        series_set_reset(&sets[i]);
     scan_function_release(scan_function_take_direct(sql));
     rc = session_blame(sql, rc, err);
     if (rc != VARVE_OK && plan->text)
@@ -212,6 +227,7 @@ done:
     *is_declined =
         !plan->is_plain &&
         ((rc == VARVE_INVALID && ((plan->has_rules && !running) || execution->plan_was_copied)) ||
+         (rc == VARVE_LIMIT && plan->has_rules) ||
          (rc == VARVE_UNSUPPORTED && (plan->has_rules || execution->is_direct)));
     buf_reset(&text);
     return rc;

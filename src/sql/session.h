@@ -26,14 +26,6 @@ struct work {
     bool kept_order;     /* DuckDB did, as it does where rows stream into the result. */
 };
 
-#define MAX_JOIN_LINKS 8
-
-/* See join_keys.h. */
-struct join_link {
-    const struct binding *small; /* NULL if the plan has no such read. */
-    size_t binds;
-};
-
 /* Lasts from the start of a statement until the next starts. */
 struct execution {
     uint64_t number;
@@ -65,8 +57,7 @@ struct execution {
     struct running_scan *direct_scan;
     bool is_direct;
 
-    size_t links_made;
-    struct join_link links[MAX_JOIN_LINKS];
+    const struct series_set *series_sets; /* For each first query, while the query starts. */
 
     /* Under the lock. */
     struct pin *pins;

@@ -104,6 +104,18 @@ def test_join_keeps_names_types_and_order(noisy):
     assert noisy.check(f"SELECT count(*), avg(value) {JOINED} WHERE line = 'none'") == "aggregate"
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT count(DISTINCT device), max(value) {JOINED}",
+        f"SELECT ts::DATE, date_trunc('hour', ts), count(*) {JOINED} GROUP BY ALL",
+        "SELECT time_bucket('1 day', ts, INTERVAL 6 HOURS), count(*) FROM plant.noisy GROUP BY 1",
+    ],
+)
+def test_groups_of_the_scan_are_combined(noisy, query):
+    assert noisy.check(query) == "aggregate"
+
+
 def test_explain_shows_the_route_below_a_join(noisy):
     reads = noisy.explain(f"SELECT line, avg(value) {JOINED} GROUP BY line")[1]
     assert "plant.noisy: route aggregate" in reads
@@ -122,17 +134,14 @@ def test_join_reads_only_the_keys_that_survive(noisy):
     [
         f"SELECT sum(weight), count(*) {JOINED}",
         f"SELECT sum(value * weight) {JOINED}",
-        f"SELECT count(DISTINCT device), max(value) {JOINED}",
         f"SELECT quality, count(*) {JOINED} GROUP BY 1",
         f"SELECT count(*) {JOINED} WHERE value > weight",
         f"SELECT arg_max(serial, ts), count(*) {JOINED}",
         f"SELECT device, count(*) OVER () {JOINED}",
         f"SELECT device, line {JOINED}",
-        f"SELECT ts::DATE, date_trunc('hour', ts), count(*) {JOINED} GROUP BY ALL",
         "SELECT count(*), max(value) FROM plant.place LEFT JOIN plant.noisy USING (device)",
         "SELECT time_bucket('1 month', ts, TIMESTAMPTZ '2000-01-15'), sum(serial) "
         "FROM plant.noisy GROUP BY 1",
-        "SELECT time_bucket('1 day', ts, INTERVAL 6 HOURS), count(*) FROM plant.noisy GROUP BY 1",
     ],
 )
 def test_lookalike_is_not_aggregated_in_the_scan(noisy, query):

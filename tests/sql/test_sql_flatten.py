@@ -46,7 +46,8 @@ TRAPS = [
     f"SELECT device, count(*) FROM {RENAMED} f JOIN plant.asset ON d < line GROUP BY 1",
     f"SELECT count(*) FROM (SELECT metric AS line FROM {S}) s NATURAL JOIN plant.asset",
     f"WITH a AS (FROM {S}) SELECT count(*) FROM (WITH a AS (SELECT 1) FROM a), a",
-    f"SELECT count(*) FROM {S} o WHERE value > (SELECT avg(value) FROM {S} WHERE device = o.device)",
+    f"SELECT count(*) FROM {S} o WHERE value > (SELECT avg(value) FROM {S} WHERE metric = o.metric)"
+    " AND quality = 1",
     f"SELECT count(*) FROM {S} WHERE quality = (SELECT max(quality) FROM plant.asset a "
     "JOIN (SELECT 1 AS quality) ON true)",
     f"SELECT count(*) FROM {S} WHERE metric > (SELECT max(line || metric) FROM plant.asset)",
@@ -88,7 +89,8 @@ def test_names_keep_their_meaning(plant, query):
 
 def test_scalar_subquery_runs_each_time(lake):
     lake.sql(
-        "CREATE TABLE a.t WITH (time_column = ts) AS SELECT to_timestamp(i) AS ts FROM range(9) r(i)"
+        "CREATE TABLE a.t WITH (time_column = ts) AS "
+        "SELECT to_timestamp(i) AS ts FROM range(9) r(i)"
     )
     query = "SELECT count(*) FROM a.t WHERE ts > (SELECT max(ts) FROM a.t) - to_seconds(?)"
     assert [lake.sql(query, [n])[0][0].as_py() for n in (2, 3, 3)] == [2, 3, 3]

@@ -13,15 +13,15 @@ PRUNED = [
     f"SELECT serial, k FROM {BOTH.format('JOIN')} USING (device) "
     "FULL JOIN (SELECT DISTINCT k FROM plant.kinds) ON k = quality WHERE {} OR k = 3",
     "SELECT serial FROM plant.sensor WHERE device IN (SELECT device FROM plant.asset WHERE {})",
+    f"SELECT serial FROM {BOTH.format('ANTI JOIN')} ON s.device = a.device AND {{}}",
+    "SELECT serial FROM plant.sensor WHERE device NOT IN (SELECT device FROM plant.asset WHERE {})",
     f"WITH j AS NOT MATERIALIZED ({SELECT} {BOTH.format('JOIN')} USING (device)) "
     "FROM j WHERE {} UNION ALL FROM j WHERE line = 'b'",
 ]
 
 LEFT_ALONE = [
     f"{SELECT} {BOTH.format('LEFT JOIN')} ON s.device = a.device AND {{}}",
-    f"SELECT serial FROM {BOTH.format('ANTI JOIN')} ON s.device = a.device AND {{}}",
     f"{SELECT} {BOTH.format('JOIN')} ON s.device = a.device OR s.quality = 1 WHERE {{}}",
-    "SELECT serial FROM plant.sensor WHERE device NOT IN (SELECT device FROM plant.asset WHERE {})",
     "SELECT serial FROM plant.sensor "
     "WHERE quality = 1 OR device IN (SELECT device FROM plant.asset WHERE {})",
 ]

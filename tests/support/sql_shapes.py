@@ -62,6 +62,10 @@ AGGREGATE = [
     "GROUP BY 1 HAVING n > 30 ORDER BY b DESC LIMIT 5",
     f"SELECT time_bucket(INTERVAL 1 DAY, ts) AS b, lag(sum(value)) OVER (ORDER BY b) FROM {S} "
     "WHERE {} GROUP BY 1 ORDER BY b DESC LIMIT 3",
+    f"SELECT upper(device), count(*) FROM {S} WHERE {{}} GROUP BY ALL",
+    f"SELECT device, count(*) FROM {S} WHERE {{}} GROUP BY GROUPING SETS ((device), ())",
+    f"SELECT time_bucket(INTERVAL 5 MINUTE, ts::TIMESTAMPTZ, 'Asia/Kolkata'), count(*) FROM {S} "
+    "WHERE {} GROUP BY 1",
     f"FROM (SELECT device, count(*) AS n FROM {S} WHERE {{}} GROUP BY 1) "
     "JOIN plant.asset USING (device) WHERE n > 5 AND device <> 'fan'",
 ]
@@ -121,9 +125,6 @@ LOOKALIKES = [
     f"SELECT device, count(DISTINCT quality) FROM {S} GROUP BY 1",
     f"SELECT device, count(*) FILTER (value > 0) FROM {S} GROUP BY 1",
     f"SELECT device, quality, count(*) FROM {S} GROUP BY ALL",
-    f"SELECT upper(device), count(*) FROM {S} GROUP BY ALL",
-    f"SELECT device, count(*) FROM {S} GROUP BY GROUPING SETS ((device), ())",
-    f"SELECT time_bucket(INTERVAL 5 MINUTE, ts, 'Asia/Kolkata'), count(*) FROM {S} GROUP BY 1",
 ]
 
 
@@ -295,7 +296,7 @@ def query(rng, where):
     if kind == 5:
         chosen = distinct(rng, where)
     elif kind == 6:
-        chosen = rng.choice(LOOKALIKES).replace("ts, 'Asia", "ts::TIMESTAMPTZ, 'Asia")
+        chosen = rng.choice(LOOKALIKES)
     elif kind == 7:
         chosen = f"SELECT serial, value, device FROM {rng.choice([S, S, *JOINS])} WHERE {where}"
     elif kind < 10:

@@ -31,7 +31,7 @@ enum builtin_kind builtin_kind(const char *name)
     if (measure_find(name) || strcasecmp(name, "value_at") == 0 ||
         strcasecmp(name, DECAY_FUNCTION) == 0)
         return BUILTIN_AGGREGATE;
-    if (strncasecmp(name, "opc_ua_", strlen("opc_ua_")) == 0 ||
+    if (strcmp(name, "varve_series") == 0 || strncasecmp(name, "opc_ua_", strlen("opc_ua_")) == 0 ||
         strncasecmp(name, "opc_da_", strlen("opc_da_")) == 0 ||
         strcasecmp(name, "counter_diff_after") == 0 || strcasecmp(name, "counter_rate_after") == 0)
         return BUILTIN_STABLE;

@@ -1,7 +1,9 @@
 #include "sql/duck/literal.h"
 
 #include <math.h>
+#include <stdlib.h>
 
+#include "base/bits.h"
 #include "base/time_text.h"
 
 static DUCKDB_V2_LOGICAL_TYPE_ID value_type(duck_value value)
@@ -73,19 +75,53 @@ static varve_status read_number(const struct operand *operand, duck_value value,
     return VARVE_OK;
 }
 
-static varve_status read_date(const struct operand *operand, duck_value value, varve_literal *out,
-                              varve_error *err)
+static varve_status read_date(duck_value value, varve_literal *out, varve_error *err)
 {
     int32_t days;
 
     TRY(DUCK(err, value_get_date, value, &days));
-    if (!operand->is_day_of_time) {
-        *out = (varve_literal){.kind = VARVE_LITERAL_INTEGER, .integer = days};
-        return VARVE_OK;
-    }
-    if (days <= INT64_MIN / US_PER_DAY || days >= INT64_MAX / US_PER_DAY)
+    *out = (varve_literal){.kind = VARVE_LITERAL_INTEGER, .integer = days};
+    return VARVE_OK;
+}
+
+/* As DuckDB rounds it, which it does twice for a time with a zone. */
+static double seconds_of(const struct operand *operand, int64_t us)
+{
+    const int64_t ms = floor_div(us, 1000);
+
+    if (operand->field->type.kind == TYPE_TIMESTAMP)
+        return (double)us / US_PER_SECOND;
+    return (double)ms / 1000 + (double)(us - ms * 1000) / US_PER_SECOND;
+}
+
+varve_status literal_read_times(const struct operand *operand, duck_value value,
+                                int64_t *reaches_us, int64_t *passes_us, varve_error *err)
+{
+    varve_literal given = {0};
+
+    TRY(literal_read(NULL, operand, value, &given, err));
+
+    const int64_t number = given.integer;
+    if ((given.kind == VARVE_LITERAL_REAL) != (operand->form == FORM_SECONDS))
         return VARVE_UNSUPPORTED;
-    *out = (varve_literal){.kind = VARVE_LITERAL_TIMESTAMP_US, .integer = days * US_PER_DAY};
+    if (operand->form == FORM_SECONDS && fabs(given.real) < 4e9) {
+        *reaches_us = llround(given.real * US_PER_SECOND) - 2;
+        while (seconds_of(operand, *reaches_us) < given.real)
+            ++*reaches_us;
+        *passes_us = *reaches_us + (seconds_of(operand, *reaches_us) == given.real);
+    } else if (operand->form == FORM_MICROSECONDS && number > -INT64_MAX &&
+               number < INT64_MAX - 1) {
+        *reaches_us = number;
+        *passes_us = number + 1;
+    } else if (operand->form == FORM_DAY && llabs(number) < INT64_MAX / US_PER_DAY) {
+        *reaches_us = number * US_PER_DAY;
+        *passes_us = *reaches_us + US_PER_DAY;
+    } else if (operand->form == FORM_YEAR && number > 1600 && number < 10000) {
+        *reaches_us = days_from_civil((struct civil_date){(int)number, 1, 1}) * US_PER_DAY;
+        *passes_us = days_from_civil((struct civil_date){(int)number + 1, 1, 1}) * US_PER_DAY;
+    } else {
+        return VARVE_UNSUPPORTED;
+    }
     return VARVE_OK;
 }
 
@@ -112,7 +148,7 @@ varve_status literal_read(struct arena *arena, const struct operand *operand, du
     case TYPE_ID(BLOB):
         return read_bytes(arena, &operand->field->type, value, out, err);
     case TYPE_ID(DATE):
-        return read_date(operand, value, out, err);
+        return read_date(value, out, err);
     case TYPE_ID(TIMESTAMP):
         out->kind = VARVE_LITERAL_TIMESTAMP_US;
         return DUCK(err, value_get_timestamp, value, &out->integer);

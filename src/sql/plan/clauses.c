@@ -106,6 +106,14 @@ enum finding clauses_find_column(varve_sql *sql, const json_t *from, const char 
         return find_in_items(sql, clauses_subquery(from), name);
     if (lake_select_open_table(sql, from, &table))
         return pin_find_column(table.pin, name) < 0 ? ABSENT : FOUND;
+
+    /* Every route has the table's columns, and some have more. */
+    const struct pin *pin = lake_select_find_table(sql, from);
+    if (pin && (*name == '#' || pin_find_column(pin, name) >= 0))
+        return FOUND;
+    if (pin && is_named(tree_string(tree_named_argument(json_object_get(from, "function"), "mode")),
+                        read_mode_name(READ_LATEST)))
+        return ABSENT;
     return tree_is(from, "EMPTY") ? ABSENT : POSSIBLE;
 }
 
@@ -123,6 +131,28 @@ bool clauses_keep_rows_of(const json_t *from, const json_t *table)
         return is_named(type, "INNER") || is_named(type, "LEFT") || hides_right_side(from);
     return (is_named(type, "INNER") || is_named(type, "RIGHT")) &&
            clauses_keep_rows_of(json_object_get(from, "right"), table);
+}
+
+bool clauses_open_largest(varve_sql *sql, json_t *node, struct lake_select *out, size_t *place)
+{
+    json_t *from = json_object_get(node, "from_table");
+    json_t *tables = clauses_list_tables(from);
+    struct lake_select table;
+
+    out->pin = NULL;
+    for (size_t i = 0; i < json_array_size(tables); i++) {
+        if (lake_select_open_table(sql, json_array_get(tables, i), &table) &&
+            (!out->pin ||
+             varve_view_stored_rows(table.pin->view) > varve_view_stored_rows(out->pin->view))) {
+            *out = table;
+            *place = i;
+        }
+    }
+    out->node = node;
+
+    const bool is_open = out->pin && clauses_keep_rows_of(from, json_array_get(tables, *place));
+    json_decref(tables);
+    return is_open;
 }
 
 /* The SELECTs whose names an expression can use, innermost first. */

@@ -57,10 +57,16 @@ static void put_filter(const struct binding *binding, const varve_filter *filter
         const varve_filter *child = &filter->children[i];
         const bool needs_brackets = child->child_count && child->op != filter->op;
 
+        if (i == MAX_VALUES_SHOWN && filter->op == VARVE_FILTER_OR) {
+            buf_put_format(out, " OR %zu more", filter->child_count - i);
+            break;
+        }
         buf_put_format(out, "%s%s", i ? signs[filter->op] : "", needs_brackets ? "(" : "");
         put_filter(binding, child, out);
         buf_put_text(out, needs_brackets ? ")" : "");
     }
+    if (!filter->column && !filter->child_count)
+        buf_put_text(out, filter->op == VARVE_FILTER_AND ? "true" : "false");
     if (!filter->column)
         return;
 
@@ -93,7 +99,7 @@ static void put_grouped_route(const struct binding *binding, const struct pin *p
     struct read read = {0};
     varve_error why;
 
-    if (read_plan_groups(binding, pin, NULL, 0, &read, &why) != VARVE_OK) {
+    if (read_plan_groups(binding, pin, 0, &read, &why) != VARVE_OK) {
         buf_put_format(out, "scan, not aggregate, because %s", why.message);
         return;
     }
@@ -130,8 +136,6 @@ void explain_binding(const struct binding *binding, struct buf *out)
         buf_put_text(out, binding->route_taken ? binding->route_taken : route);
     if (binding->mode == READ_ALL && pin && has_rollups(pin))
         buf_put_text(out, ": no rollup, because this is not an aggregate that the scan computes");
-    if (binding->takes_keys)
-        buf_put_format(out, ", pruned by the join on %s", binding->link_column->name);
     if (filter.child_count) {
         buf_put_text(out, "; filter ");
         put_filter(binding, &filter, out);

@@ -212,7 +212,7 @@ bool grouping_read(const struct lake_select *select, struct grouping *out)
         return true;
     *out = (struct grouping){select};
 
-    /* GROUP BY ALL. Any other item that it would group by fails in grouping_all. */
+    /* GROUP BY ALL. The caller must check that no other item needs more. */
     if (strcmp(tree_text(node, "aggregate_handling"), "FORCE_AGGREGATES") == 0) {
         for (size_t i = 0; i < tree_count(node, "select_list"); i++)
             add_group(out, tree_item(node, "select_list", i));
@@ -226,56 +226,4 @@ bool grouping_read(const struct lake_select *select, struct grouping *out)
             return false;
     }
     return true;
-}
-
-struct result_check {
-    const struct grouping *grouping;
-    enum verdict (*judge)(json_t *node, void *context);
-    void *context;
-    bool in_ordering; /* Where aliases hide columns, and ALL is a star. */
-};
-
-static enum verdict judge_result(json_t *node, void *context)
-{
-    const struct result_check *check = context;
-    const struct lake_select *select = check->grouping->select;
-    const enum verdict verdict = check->judge(node, check->context);
-    const int column = lake_select_column(select, node);
-
-    if (verdict != VERDICT_LOOK_INSIDE)
-        return verdict;
-    if (grouping_has_key(check->grouping, column) ||
-        (check->in_ordering && tree_is_class(node, "STAR")))
-        return VERDICT_YES;
-    if (lake_select_aliased(select, tree_bare_name(node)))
-        return column < 0 || check->in_ordering ? VERDICT_YES : VERDICT_NO;
-    if (tree_is_class(node, "WINDOW") || grouping_is_unnest(node))
-        return VERDICT_LOOK_INSIDE;
-    return column >= 0 ? VERDICT_NO : tree_judge_pure(node, NULL);
-}
-
-bool grouping_all(const struct grouping *grouping, json_t *node,
-                  enum verdict (*judge)(json_t *node, void *context), void *context)
-{
-    struct result_check check = {grouping, judge, context};
-
-    if (!tree_all(json_object_get(node, "select_list"), judge_result, &check) ||
-        !tree_all(json_object_get(node, "having"), judge_result, &check) ||
-        !tree_all(json_object_get(node, "qualify"), judge_result, &check))
-        return false;
-    check.in_ordering = true;
-    return tree_all(json_object_get(node, "modifiers"), judge_result, &check);
-}
-
-int grouping_aggregated_column(const struct grouping *grouping, const json_t *call,
-                               const char *name, bool by_time)
-{
-    const struct lake_select *select = grouping->select;
-    const int time = select->pin->time_column;
-
-    if (!tree_is_call(call, name, by_time ? 2 : 1) ||
-        tree_count(json_object_get(call, "order_bys"), "orders") ||
-        (by_time && (time < 0 || lake_select_column(select, tree_argument(call, 1)) != time)))
-        return -1;
-    return lake_select_column(select, tree_argument(call, 0));
 }

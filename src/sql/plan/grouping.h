@@ -35,15 +35,4 @@ bool grouping_route_bucket(const struct grouping *grouping, struct route *route)
 /* The bucket's width, as a new expression. */
 json_t *grouping_make_width(const struct grouping *grouping);
 
-/* Whether all that `node`, the SELECT or a copy of it, computes after grouping is built from the
- * keys, pure functions, and the nodes to which `judge` says yes. To the rest it should say
- * VERDICT_LOOK_INSIDE. */
-bool grouping_all(const struct grouping *grouping, json_t *node,
-                  enum verdict (*judge)(json_t *node, void *context), void *context);
-
-/* The column that an aggregate takes, if the call is `name`(column) or, with `by_time`,
- * `name`(column, time column), and has no ORDER BY. Else -1. */
-int grouping_aggregated_column(const struct grouping *grouping, const json_t *call,
-                               const char *name, bool by_time);
-
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/ascii.h"
 #include "base/mem.h"
+#include "sql/rule/time_grain.h"
 
 #define NAME_SIZE 48
 
@@ -78,6 +79,9 @@ static enum verdict dig_queries(json_t *node, void *context);
 /* Takes an operand that is constant as a whole, and none that is part of a function of a column. */
 static enum verdict dig_condition(json_t *node, void *context)
 {
+    /* A time of day decides how finely the scan must group. */
+    if (time_is_cast_to(json_object_get(node, "left"), "TIME"))
+        return VERDICT_YES;
     if (tree_is_class(node, "CONJUNCTION") || tree_is_class(node, "COMPARISON") ||
         tree_is_class(node, "BETWEEN") || tree_is(node, "COMPARE_IN") ||
         tree_is(node, "COMPARE_NOT_IN") || tree_is(node, "OPERATOR_NOT"))

@@ -222,11 +222,6 @@ static bool add_texts(json_t *arguments, const char *name, const json_t *texts)
     return added;
 }
 
-static bool add_link(json_t *arguments, const char *name, size_t number)
-{
-    return !number || add_argument(arguments, name, tree_make_integer((int64_t)number));
-}
-
 json_t *lake_select_make_read(const struct lake_select *select, const struct route *route)
 {
     json_t *call = tree_make_empty_call(SCAN_FUNCTION);
@@ -243,8 +238,7 @@ json_t *lake_select_make_read(const struct lake_select *select, const struct rou
         !add_expression(arguments, "origin", route->origin) ||
         !add_expression(arguments, "zone", route->zone) ||
         !add_expression(arguments, "unit", route->unit) ||
-        !add_link(arguments, "takes_keys", route->takes_keys) ||
-        !add_link(arguments, "gives_keys", route->gives_keys)) {
+        (route->needs_modern_times && !add_argument(arguments, "modern", tree_make_integer(1)))) {
         json_decref(call);
         return NULL;
     }

@@ -61,8 +61,7 @@ struct route {
     json_t *zone;
     json_t *unit;    /* Of date_trunc, if that and not time_bucket makes the buckets in the zone. */
     json_t *outputs; /* Names for the results; NULL for the table's columns. */
-    size_t takes_keys; /* The number of a join link or 0, like the next. */
-    size_t gives_keys;
+    bool needs_modern_times; /* See time_grain.h. */
 };
 
 /* A new reference to the table by that route. */

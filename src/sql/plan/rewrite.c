@@ -2,17 +2,16 @@
 
 #include "base/mem.h"
 
-static rewrite_rule *const flattening[] = {flatten_subqueries};
+static rewrite_rule *const flattening[] = {split_pivot, flatten_subqueries};
 
 /* Of the WHERE clause, which stays where it is. */
-static rewrite_rule *const filtering[] = {flatten_scalars};
+static rewrite_rule *const filtering[] = {flatten_scalars, choose_series, bound_times};
 
 /* Where several fit a node, the first wins. */
 static rewrite_rule *const rules[] = {
     rewrite_windows,
     rewrite_asof,
-    rewrite_grouped,
-    rewrite_joins,
+    split_aggregates,
 };
 
 /* One going over the tree. */

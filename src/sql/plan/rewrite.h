@@ -20,8 +20,13 @@ typedef varve_status rewrite_rule(varve_sql *sql, json_t *node, bool *changed, v
 /* These come before the rest, which can then take a SELECT straight from its table. The first
  * takes any query, before the nodes inside it. */
 rewrite_rule flatten_with;
+rewrite_rule split_pivot;
 rewrite_rule flatten_subqueries;
 rewrite_rule flatten_scalars;
+
+/* These add terms to WHERE that any read can prune by. */
+rewrite_rule choose_series;
+rewrite_rule bound_times;
 
 /* Whether a query only projects and filters. */
 bool flatten_takes(json_t *select);
@@ -31,24 +36,6 @@ rewrite_rule rewrite_ends;
 
 rewrite_rule rewrite_windows;
 rewrite_rule rewrite_asof;
-rewrite_rule rewrite_grouped;
-rewrite_rule rewrite_joins;
-
-/* rewrite_grouped for the large side of the join with this link number; see join_keys.h. */
-varve_status rewrite_grouped_taking_keys(varve_sql *sql, json_t *node, size_t link, bool *changed,
-                                         varve_error *err);
-
-/* A SELECT_NODE from an inner join of two lake tables. */
-struct grouped_join {
-    struct lake_select large; /* With the node. */
-    const json_t *reference;  /* The side of the join that is the large table. */
-    int column;               /* Its key column that the small side prunes. */
-    const struct lake_select *small;
-    size_t link;
-};
-
-/* If it sets `*changed`, the large side is aggregated first and `reference` is gone. */
-varve_status rewrite_grouped_join(const struct grouped_join *given, bool *changed,
-                                  varve_error *err);
+rewrite_rule split_aggregates;
 
 #endif

@@ -32,14 +32,12 @@ done:
     return rc;
 }
 
-/* Only the size relative to other tables matters: it picks the side of a join to build on. Groups
- * that are joined with a small table may be nearly as many as the rows. */
+/* Only the size relative to other tables matters: it picks the side of a join to build on. */
 static uint64_t estimate_rows(const struct binding *binding, const struct pin *pin)
 {
     const uint64_t stored = varve_view_stored_rows(pin->view);
 
-    if (binding->mode == READ_ALL || binding->mode == READ_TO_CHANGE || binding->takes_keys ||
-        binding->window)
+    if (binding->mode == READ_ALL || binding->mode == READ_TO_CHANGE || binding->window)
         return stored;
     return MAX(stored / 100, MIN(stored, 1000));
 }
@@ -72,8 +70,6 @@ void binding_release(struct binding *binding)
     if (atomic_fetch_sub(&binding->references, 1) != 1)
         return;
     pthread_mutex_lock(&sql->lock);
-    if (binding->gives_keys && binding->gives_keys->small == binding)
-        binding->gives_keys->small = NULL;
     if (binding->execution_number == sql->execution.number) {
         sql->execution.filtered_scans -= binding->took_filter_over;
         if (sql->execution.explaining && binding->column_count)

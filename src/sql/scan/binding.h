@@ -63,10 +63,7 @@ struct binding {
     const char *bucket_unit; /* Of date_trunc; NULL for time_bucket. */
     int32_t bucket_days;
 
-    /* At most one is set. See join_keys.h. */
-    struct join_link *takes_keys;
-    struct join_link *gives_keys;
-    const struct field *link_column;
+    bool needs_modern_times; /* For buckets to be wider than a microsecond; see time_grain.h. */
 
     struct bound_column *columns;
     size_t column_count;

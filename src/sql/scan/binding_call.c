@@ -11,7 +11,7 @@
 enum argument {
     ARGUMENT_TABLE,
     ARGUMENT_MODE,
-    ARGUMENT_COLUMNS,    /* JSON names: those not to be null, to group by or to join on. */
+    ARGUMENT_COLUMNS,    /* JSON names: those not to be null, or to group by. */
     ARGUMENT_AGGREGATES, /* JSON names: a function, its column or "", its argument or "", and so on.
                           */
     ARGUMENT_WINDOWS,    /* JSON texts; see windows.h. */
@@ -21,8 +21,7 @@ enum argument {
     ARGUMENT_ORIGIN,
     ARGUMENT_ZONE,
     ARGUMENT_UNIT,
-    ARGUMENT_TAKES_KEYS, /* The number of a join link, like the next. */
-    ARGUMENT_GIVES_KEYS,
+    ARGUMENT_MODERN, /* Any number; see time_grain.h. */
     ARGUMENT_AT_VERSION,
     ARGUMENT_AT_TIME, /* In microseconds. */
     ARGUMENT_LINEAGE, /* Any number adds the columns of row lineage. */
@@ -45,8 +44,7 @@ static const struct {
     [ARGUMENT_ORIGIN] = {"origin", DUCKDB_V2_LOGICAL_TYPE_ID_TIMESTAMP_TZ},
     [ARGUMENT_ZONE] = {"zone", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_UNIT] = {"unit", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
-    [ARGUMENT_TAKES_KEYS] = {"takes_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
-    [ARGUMENT_GIVES_KEYS] = {"gives_keys", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
+    [ARGUMENT_MODERN] = {"modern", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_LINEAGE] = {"lineage", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_ORDERED] = {"ordered", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_AT_VERSION] = {"at_version", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
@@ -217,6 +215,7 @@ static varve_status read_bucket(struct call *call, varve_error *err)
         return bad_argument(ARGUMENT_BUCKET, err);
     grouping->bucket_months = width.months;
     call->binding->bucket_days = width.days;
+    call->binding->needs_modern_times = call->values[ARGUMENT_MODERN] != NULL;
     TRY(read_text(call, ARGUMENT_ZONE, &call->binding->bucket_zone, err));
     TRY(read_text(call, ARGUMENT_UNIT, &call->binding->bucket_unit, err));
     grouping->has_origin = call->values[ARGUMENT_ORIGIN] != NULL;
@@ -393,32 +392,6 @@ static varve_status add_columns(struct call *call, varve_error *err)
     return add_table_columns(call, true, err);
 }
 
-static varve_status read_link(struct call *call, enum argument which, struct join_link **out,
-                              varve_error *err)
-{
-    struct binding *binding = call->binding;
-    const char **names;
-    size_t count;
-    int64_t number;
-
-    if (!call->values[which])
-        return VARVE_OK;
-    TRY(DUCK(err, value_get_bigint, call->values[which], &number));
-    TRY(read_names(call, ARGUMENT_COLUMNS, &names, &count, err));
-
-    const bool is_grouped = binding->mode == READ_GROUPED_WHERE && which == ARGUMENT_TAKES_KEYS;
-    const int column = count ? type_find_name(&call->pin->schema, names[0]) : -1;
-    if (number < 1 || number > MAX_JOIN_LINKS || column < 0 ||
-        (binding->mode != READ_ALL && !is_grouped))
-        return bad_argument(which, err);
-    binding->link_column = &binding->columns[is_grouped ? 0 : column].field;
-    *out = &binding->sql->execution.links[number - 1];
-    (*out)->binds++;
-    if (which == ARGUMENT_GIVES_KEYS)
-        (*out)->small = binding;
-    return VARVE_OK;
-}
-
 /* Adds to a table's name the snapshot that the call asks for, if any. */
 static varve_status read_moment(struct call *call, const char **name, varve_error *err)
 {
@@ -460,9 +433,7 @@ static varve_status read_values(struct call *call, varve_error *err)
     if (binding->mode == READ_LATEST_WHERE)
         TRY(read_names(call, ARGUMENT_COLUMNS, &binding->not_null, &binding->not_null_count, err));
     TRY(read_ends(call, err));
-    TRY(add_columns(call, err));
-    TRY(read_link(call, ARGUMENT_TAKES_KEYS, &binding->takes_keys, err));
-    return read_link(call, ARGUMENT_GIVES_KEYS, &binding->gives_keys, err);
+    return add_columns(call, err);
 }
 
 varve_status binding_read_call(struct binding *binding, duckdb_v2_function_bind_info_handle info,

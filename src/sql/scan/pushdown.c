@@ -1,11 +1,14 @@
 /* Here VARVE_UNSUPPORTED, with no message, means that a filter stays with DuckDB. */
 #include "sql/scan/pushdown.h"
 
+#include "base/ascii.h"
 #include "base/limits.h"
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "sql/duck/literal.h"
+#include "sql/plan/first_queries.h"
 #include "sql/scan/binding.h"
+#include "sql/scan/series_set.h"
 #include "sql/scan/windows.h"
 
 /* DuckDB finds an expression's nth child by walking all of them, so reading a list takes quadratic
@@ -83,6 +86,52 @@ static bool cast_is_exact(enum type_kind from, DUCKDB_V2_LOGICAL_TYPE_ID to, boo
     }
 }
 
+static bool is_call(duck_expression expression, const char *function, size_t arguments)
+{
+    duckdb_v2_str name = {0};
+
+    return type_of(expression) == EXPRESSION(BOUND_FUNCTION) &&
+           child_count(expression) == arguments &&
+           !duckdb_v2_expression_function_get_name(expression, &name, NULL) &&
+           slice_equal(duck_slice(name), slice_of_text(function));
+}
+
+/* name(time) or date_part('name', time) */
+static bool is_part(duck_expression expression, const char *name)
+{
+    duck_value value = NULL;
+    duckdb_v2_str text = {0};
+    const bool is_named =
+        (is_call(expression, "date_part", 2) || is_call(expression, "datepart", 2)) &&
+        type_of(child(expression, 0)) == EXPRESSION(VALUE_CONSTANT) &&
+        !duckdb_v2_expression_constant_get_value(child(expression, 0), &value, NULL) &&
+        !duckdb_v2_value_get_varchar(value, &text, NULL) && ascii_is_word(duck_slice(text), name);
+
+    duckdb_v2_value_destroy(&value);
+    return is_named || is_call(expression, name, 1);
+}
+
+static bool read_time_form(const struct translator *translator, duck_expression expression,
+                           struct operand *out)
+{
+    const struct bound_column *column =
+        column_of(translator, child(expression, child_count(expression) - 1));
+    const enum type_kind kind = column ? column->field.type.kind : TYPE_STRUCT;
+
+    if ((kind != TYPE_TIMESTAMP && kind != TYPE_TIMESTAMPTZ) ||
+        !(column->before_read || column->commutes))
+        return false;
+    *out = (struct operand){&column->field, result_type(expression)};
+    if (is_part(expression, "epoch") && out->compared_as == TYPE_ID(DOUBLE))
+        out->form = FORM_SECONDS;
+    else if (is_call(expression, "epoch_us", 1))
+        out->form = FORM_MICROSECONDS;
+    else if (is_part(expression, "year") &&
+             (kind == TYPE_TIMESTAMP || translator->binding->sql->in_utc))
+        out->form = FORM_YEAR;
+    return out->form != FORM_ITSELF;
+}
+
 static bool read_operand(const struct translator *translator, duck_expression expression,
                          struct operand *out)
 {
@@ -95,9 +144,17 @@ static bool read_operand(const struct translator *translator, duck_expression ex
         return false;
     out->field = &column->field;
     out->compared_as = result_type(expression);
-    out->is_day_of_time = is_cast && out->compared_as == TYPE_ID(DATE);
+    out->form = is_cast && out->compared_as == TYPE_ID(DATE) ? FORM_DAY : FORM_ITSELF;
     return !is_cast || cast_is_exact(column->field.type.kind, out->compared_as,
                                      translator->binding->sql->in_utc);
+}
+
+static bool read_compared(const struct translator *translator, duck_expression expression,
+                          struct operand *out)
+{
+    return type_of(expression) == EXPRESSION(BOUND_FUNCTION) && child_count(expression)
+               ? read_time_form(translator, expression, out)
+               : read_operand(translator, expression, out);
 }
 
 static varve_status read_constant(struct translator *translator, const struct operand *operand,
@@ -179,27 +236,27 @@ static varve_status make_range(struct translator *translator, const struct opera
 static varve_status compare(struct translator *translator, const struct operand *operand,
                             varve_filter_op op, duck_expression constant, varve_filter *out)
 {
-    varve_literal value = {0};
+    varve_literal reaches = {VARVE_LITERAL_TIMESTAMP_US};
+    varve_literal passes = reaches;
+    duck_value value = NULL;
 
-    TRY(read_constant(translator, operand, constant, &value));
-    if (!operand->is_day_of_time || op == VARVE_FILTER_LESS || op == VARVE_FILTER_GREATER_EQUAL)
-        return make_comparison(translator, operand, op, value, out);
-
-    varve_literal next_day = value;
-    next_day.integer += US_PER_DAY;
+    if (operand->form == FORM_ITSELF) {
+        TRY(read_constant(translator, operand, constant, &reaches));
+        return make_comparison(translator, operand, op, reaches, out);
+    }
+    if (type_of(constant) != EXPRESSION(VALUE_CONSTANT))
+        return VARVE_UNSUPPORTED;
+    TRY(DUCK(translator->err, expression_constant_get_value, constant, &value));
+    const varve_status rc =
+        literal_read_times(operand, value, &reaches.integer, &passes.integer, translator->err);
+    duckdb_v2_value_destroy(&value);
+    TRY(rc);
     if (op == VARVE_FILTER_IN)
-        return make_range(translator, operand, value, next_day, out);
+        return make_range(translator, operand, reaches, passes, out);
+    if (op == VARVE_FILTER_LESS || op == VARVE_FILTER_GREATER_EQUAL)
+        return make_comparison(translator, operand, op, reaches, out);
     op = op == VARVE_FILTER_GREATER ? VARVE_FILTER_GREATER_EQUAL : VARVE_FILTER_LESS;
-    return make_comparison(translator, operand, op, next_day, out);
-}
-
-static bool is_bitwise_and(duck_expression expression)
-{
-    duckdb_v2_str name = {0};
-
-    return type_of(expression) == EXPRESSION(BOUND_FUNCTION) && child_count(expression) == 2 &&
-           !duckdb_v2_expression_function_get_name(expression, &name, NULL) &&
-           slice_equal(duck_slice(name), slice_of_text("&"));
+    return make_comparison(translator, operand, op, passes, out);
 }
 
 /* (column & mask) = wanted: the wanted bits are set, and each other bit of the mask is not. */
@@ -239,11 +296,11 @@ static varve_status translate_comparison(struct translator *translator, duck_exp
 {
     struct operand operand;
 
-    if (op == VARVE_FILTER_IN && is_bitwise_and(child(expression, 0)))
+    if (op == VARVE_FILTER_IN && is_call(child(expression, 0), "&", 2))
         return translate_mask(translator, child(expression, 0), child(expression, 1), out);
-    if (read_operand(translator, child(expression, 0), &operand))
+    if (read_compared(translator, child(expression, 0), &operand))
         return compare(translator, &operand, op, child(expression, 1), out);
-    if (read_operand(translator, child(expression, 1), &operand))
+    if (read_compared(translator, child(expression, 1), &operand))
         return compare(translator, &operand, mirrored, child(expression, 0), out);
     return VARVE_UNSUPPORTED;
 }
@@ -257,7 +314,7 @@ static varve_status translate_between(struct translator *translator, duck_expres
     varve_filter *ends;
 
     duck_between_ends(expression, &has_lower, &has_upper);
-    if (!read_operand(translator, child(expression, 0), &operand))
+    if (!read_compared(translator, child(expression, 0), &operand))
         return VARVE_UNSUPPORTED;
     TRY(make_group(translator, VARVE_FILTER_AND, 2, &ends, out));
     TRY(compare(translator, &operand, has_lower ? VARVE_FILTER_GREATER_EQUAL : VARVE_FILTER_GREATER,
@@ -274,7 +331,7 @@ static varve_status translate_in(struct translator *translator, duck_expression 
     varve_literal *values;
 
     if (count > MAX_IN_LIST || !read_operand(translator, child(expression, 0), &operand) ||
-        operand.is_day_of_time)
+        operand.form != FORM_ITSELF)
         return VARVE_UNSUPPORTED;
     TRY(make_leaf(translator, &operand, VARVE_FILTER_IN, count, &values, out));
     for (size_t i = 0; i < count; i++)
@@ -301,6 +358,31 @@ static varve_status translate_prefix(struct translator *translator, duck_express
     return make_range(translator, &operand, low, high, out);
 }
 
+/* The optimiser may have moved the mark to equal columns of another read, where it holds too. */
+static varve_status translate_series(struct translator *translator, duck_expression mark,
+                                     varve_filter *out)
+{
+    const struct series_set *sets = translator->binding->sql->execution.series_sets;
+    const struct field *columns[SERIES_SET_MAX_KEYS];
+    duck_expression keys = child(mark, 2);
+    varve_literal number;
+
+    TRY(read_constant(translator, &(struct operand){&(struct field){0}, TYPE_ID(INTEGER)},
+                      child(mark, 0), &number));
+    if (!sets || number.integer < 0 || number.integer >= MAX_FIRST_QUERIES || !child_count(keys) ||
+        child_count(keys) != sets[number.integer].key_count)
+        return VARVE_UNSUPPORTED;
+    for (size_t i = 0; i < child_count(keys); i++) {
+        const struct bound_column *column = column_of(translator, child(keys, i));
+
+        if (!column || !(column->before_read || column->commutes))
+            return VARVE_UNSUPPORTED;
+        columns[i] = &column->field;
+    }
+    return series_set_make_filter(&sets[number.integer], columns, &translator->binding->arena, out,
+                                  translator->err);
+}
+
 static varve_status translate_function(struct translator *translator, duck_expression expression,
                                        varve_filter *out)
 {
@@ -308,6 +390,8 @@ static varve_status translate_function(struct translator *translator, duck_expre
 
     TRY(DUCK(translator->err, expression_function_get_name, expression, &text));
     const struct slice name = duck_slice(text);
+    if (is_call(expression, SERIES_FUNCTION, 3))
+        return translate_series(translator, expression, out);
     if (child_count(expression) != 2)
         return VARVE_UNSUPPORTED;
     if (slice_equal(name, slice_of_text("prefix")) ||

@@ -2,8 +2,8 @@
 
 #include "base/mem.h"
 #include "base/runtime.h"
-#include "sql/plan/join_keys.h"
 #include "sql/plan/zone_edges.h"
+#include "sql/scan/span.h"
 #include "sql/scan/windows.h"
 
 static bool goes_on(void *context, const char *stage, uint64_t done, uint64_t total)
@@ -42,25 +42,17 @@ static size_t find_name(const char *const *names, size_t count, const char *name
 static varve_status open_rows(const struct binding *binding, const struct pin *pin,
                               const idx_t *wanted, struct read *read, varve_error *err)
 {
-    varve_filter conditions[2] = {binding_filter(binding)};
-    const varve_filter both = {.children = conditions, .child_count = 2};
+    const varve_filter filter = binding_filter(binding);
     varve_scan_options options = {.struct_size = sizeof options,
-                                  .filter = conditions,
+                                  .filter = &filter,
                                   .any_order = true,
                                   .progress = progress_of(binding, read)};
-    struct join_keys keys = {0};
     const char **names = NULL;
     varve_status rc;
 
     options.latest = binding->mode == READ_LATEST;
     options.dictionary_keys = !read->is_direct && !options.latest;
     options.dictionary_entries = options.dictionary_keys ? DUCK_CHUNK_ROWS / 4 : 0;
-
-    TRY_DONE(join_keys_read(binding, &keys, err));
-    if (keys.filter.column) {
-        conditions[1] = keys.filter;
-        options.filter = &both;
-    }
 
     TRY_DONE(MEM_NEW(names, read->column_count, err));
     for (size_t i = 0; i < read->column_count; i++) {
@@ -81,23 +73,24 @@ static varve_status open_rows(const struct binding *binding, const struct pin *p
              : varve_scan_open(pin->view, &options, &read->scan, err);
 done:
     mem_free(names);
-    join_keys_reset(&keys);
     return rc;
 }
 
 varve_status read_plan_groups(const struct binding *binding, const struct pin *pin,
-                              const varve_filter *keys, uint64_t newest_buckets, struct read *read,
-                              varve_error *err)
+                              uint64_t newest_buckets, struct read *read, varve_error *err)
 {
-    varve_filter conditions[2] = {binding_filter(binding)};
-    const varve_filter filter = {.children = conditions, .child_count = 2};
+    const varve_filter filter = binding_filter(binding);
     varve_aggregate_options options = binding->grouping;
     struct buf edges = {0};
     varve_status rc = VARVE_OK;
 
-    if (keys)
-        conditions[1] = *keys;
-    options.filter = conditions[1].column ? &filter : conditions;
+    if (binding->needs_modern_times) {
+        struct span_us span;
+
+        TRY(span_find(pin, &filter, &span, err));
+        options.bucket_us = span_is_modern(span) ? options.bucket_us : 1;
+    }
+    options.filter = &filter;
     options.dictionary_keys = !read->is_direct;
     options.progress = progress_of(binding, read);
     options.newest_buckets = newest_buckets;
@@ -165,13 +158,7 @@ static varve_status open_groups(const struct binding *binding, const struct pin 
         read->sources[i] = find_name(grouping->group_by, grouping->group_count, column->field.name);
         newest_buckets = 0;
     }
-
-    struct join_keys keys = {0};
-    varve_status rc = join_keys_read(binding, &keys, err);
-    if (rc == VARVE_OK)
-        rc = read_plan_groups(binding, pin, &keys.filter, newest_buckets, read, err);
-    join_keys_reset(&keys);
-    return rc;
+    return read_plan_groups(binding, pin, newest_buckets, read, err);
 }
 
 varve_status read_open(struct binding *binding, const idx_t *wanted, size_t count, struct read *out,

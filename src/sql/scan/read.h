@@ -22,10 +22,8 @@ varve_status read_open(struct binding *binding, const idx_t *wanted, size_t coun
                        varve_error *err);
 void read_reset(struct read *read);
 
-/* Opens the scan of a binding whose mode is READ_GROUPED_WHERE, with no further checks. `keys` are
- * those of a join, or NULL. */
+/* Opens the scan of a binding whose mode is READ_GROUPED_WHERE, with no further checks. */
 varve_status read_plan_groups(const struct binding *binding, const struct pin *pin,
-                              const varve_filter *keys, uint64_t newest_buckets, struct read *read,
-                              varve_error *err);
+                              uint64_t newest_buckets, struct read *read, varve_error *err);
 
 #endif

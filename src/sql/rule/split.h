@@ -1,0 +1,48 @@
+/* What the files of the rule in split.c share. */
+#ifndef SQL_PLAN_SPLIT_H
+#define SQL_PLAN_SPLIT_H
+
+#include "sql/rule/time_grain.h"
+#include "sql/scan/call.h"
+
+/* In the order in which they are tried. */
+enum split_way {
+    SPLIT_FINAL,     /* The scan's groups are the query's. */
+    SPLIT_BY_BUCKET, /* All uses of the time, if any, are one bucket that the scan can make. */
+    SPLIT_BY_GRAIN
+};
+
+enum split_clause {
+    CLAUSE_OF_ROWS,
+    CLAUSE_OF_GROUPS,
+    CLAUSE_ORDER /* Where aliases hide columns, and ALL is a star. */
+};
+
+/* What the scan must group by, for the expressions so far. */
+struct split_uses {
+    struct grouping grouping;
+    struct grain grain;
+};
+
+struct split {
+    struct lake_select table; /* With the query as written. */
+    json_t *tables;           /* All of its FROM clause. */
+    enum split_way way;
+    enum split_clause clause;
+    struct split_uses uses;
+    struct route route;
+    json_t *kept;    /* Owns the bucket. */
+    const char *why; /* Not. */
+};
+
+/* A new expression over the scan's groups for one of a row, if it is the same for all rows of a
+ * group once the scan groups by more. Otherwise NULL, and nothing has changed. */
+json_t *split_make_above(struct split *self, const json_t *expression);
+
+/* False if a joined table has one of the expression's columns too. */
+bool split_is_own(struct split *self, json_t *expression);
+
+/* A new expression over the scan's groups for a call of an aggregate, or NULL. */
+json_t *split_aggregate(struct split *self, json_t *call);
+
+#endif

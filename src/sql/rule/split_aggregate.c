@@ -1,0 +1,209 @@
+/* Divides one aggregate call. What is the same for a whole group of the scan, such as a FILTER on
+ * keys, stays above; scan/call.h knows the rest. */
+#include "base/mem.h"
+#include "sql/plan/clauses.h"
+#include "sql/rule/split.h"
+
+static bool is_one_of(const json_t *call, const char *const *names)
+{
+    while (*names && !is_named(tree_text(call, "function_name"), *names))
+        names++;
+    return *names != NULL;
+}
+
+#define IS_ONE_OF(call, ...) is_one_of(call, (const char *const[]){__VA_ARGS__, NULL})
+
+static bool is_null(const json_t *expression)
+{
+    return is_named(tree_text(json_object_get(expression, "literal"), "kind"), "NULL_LITERAL");
+}
+
+static json_t *ask_scan(struct split *self, json_t *call)
+{
+    struct scan_calls calls = {&self->uses.grouping, &self->route, self->way == SPLIT_FINAL};
+    json_t *result = split_is_own(self, call) ? scan_calls_add(&calls, call) : NULL;
+
+    if (!result)
+        self->why = "it cannot compute one of the aggregates";
+    return result;
+}
+
+/* Final figures. */
+
+static enum verdict take_first(json_t *node, void *context)
+{
+    (void)context;
+    if (!tree_is_class(node, "COLUMN_REF"))
+        return VERDICT_LOOK_INSIDE;
+    return tree_replace(node, tree_make_call("first", json_deep_copy(node))) ? VERDICT_YES
+                                                                             : VERDICT_NO;
+}
+
+/* A query without groups gives a row even where DuckDB proves the filter false and leaves the scan
+ * out, so it keeps an aggregate. */
+static json_t *make_final(struct split *self, json_t *call)
+{
+    const struct grouping *grouping = &self->uses.grouping;
+    json_t *result = ask_scan(self, call);
+    struct scan_call read;
+
+    if (grouping->key_count || grouping->bucket)
+        return result;
+    if (!tree_all(result, take_first, NULL)) {
+        json_decref(result);
+        return NULL;
+    }
+    return IS_ONE_OF(call, "count", "count_star") ||
+                   (scan_call_read(grouping, call, &read) && read.counts)
+               ? tree_make_coalesce(result, tree_make_integer(0))
+               : result;
+}
+
+/* Partial states. */
+
+static enum verdict add_filter(json_t *node, void *condition)
+{
+    if (!clauses_is_aggregate(node))
+        return VERDICT_LOOK_INSIDE;
+    return clauses_add_term(node, "filter", json_deep_copy(condition)) ? VERDICT_YES : VERDICT_NO;
+}
+
+/* Takes over both. */
+static json_t *with_filter(json_t *result, json_t *condition)
+{
+    if (!condition || !tree_all(result, add_filter, condition)) {
+        json_decref(result);
+        result = NULL;
+    }
+    json_decref(condition);
+    return result;
+}
+
+static json_t *make_test(const char *type, json_t *operand)
+{
+    return json_pack("{sssss[o]}", "class", "OPERATOR", "type", type, "children", operand);
+}
+
+static json_t *make_combined(struct split *self, json_t *call);
+
+/* Takes over the call. */
+static json_t *combine(struct split *self, json_t *call)
+{
+    json_t *result = call ? make_combined(self, call) : NULL;
+
+    json_decref(call);
+    return result;
+}
+
+/* The call itself, if it is of values that are the same within a group and ignores repeats. */
+static json_t *make_unchanged(struct split *self, const json_t *call)
+{
+    static const char *const parts[] = {"arguments", "order_bys"};
+    const struct split_uses uses = self->uses;
+
+    if (!json_is_true(json_object_get(call, "distinct")) &&
+        !IS_ONE_OF(call, "min", "max", "any_value", "bool_and", "bool_or", "bit_and", "bit_or",
+                   "approx_count_distinct", "arg_min", "arg_max", "min_by", "max_by"))
+        return NULL;
+
+    /* With one more argument, several give a list of the best so many. */
+    const size_t most = IS_ONE_OF(call, "min", "max") ? 1 : 2;
+    json_t *copy = tree_count(call, "arguments") <= most ? json_deep_copy(call) : NULL;
+    for (size_t i = 0; copy && i < COUNT_OF(parts); i++) {
+        if (json_object_set_new(copy, parts[i],
+                                split_make_above(self, json_object_get(call, parts[i]))) != 0) {
+            json_decref(copy);
+            self->uses = uses;
+            return NULL;
+        }
+    }
+    return copy;
+}
+
+/* f(CASE WHEN condition THEN x END), or with ELSE 0 for a sum. */
+static json_t *make_from_case(struct split *self, json_t *call)
+{
+    const json_t *choice = tree_argument(call, 0);
+    const json_t *check = tree_item(choice, "case_checks", 0);
+    const bool is_if = tree_is_call(choice, "if", 3);
+    json_t *then = is_if ? tree_argument(choice, 1) : json_object_get(check, "then_expr");
+    json_t *otherwise = is_if ? tree_argument(choice, 2) : json_object_get(choice, "else_expr");
+    int64_t number;
+    const bool adds_zero = IS_ONE_OF(call, "sum") && tree_integer(otherwise, &number) && !number;
+
+    if ((!is_if && tree_count(choice, "case_checks") != 1) || (!adds_zero && !is_null(otherwise)) ||
+        !IS_ONE_OF(call, "count", "sum", "avg", "mean", "min", "max", "stddev", "stddev_samp",
+                   "stddev_pop", "variance", "var_samp", "var_pop"))
+        return NULL;
+
+    json_t *condition = split_make_above(self, is_if ? tree_argument(choice, 0)
+                                                     : json_object_get(check, "when_expr"));
+    if (!condition)
+        return NULL;
+
+    json_t *plain = tree_make_call(tree_text(call, "function_name"), json_deep_copy(then));
+    json_t *result = with_filter(combine(self, plain), json_incref(condition));
+    if (adds_zero) {
+        json_t *holds = tree_make_cast(json_incref(condition), "BOOLEAN");
+        json_t *fails = tree_make_coalesce(holds, tree_make_cast(tree_make_integer(0), "BOOLEAN"));
+
+        result = tree_make_coalesce(result, with_filter(tree_make_call("min", tree_make_integer(0)),
+                                                        make_test("OPERATOR_NOT", fails)));
+    }
+    json_decref(condition);
+    return result;
+}
+
+static json_t *make_count(struct split *self)
+{
+    return combine(self, tree_make_empty_call("count_star"));
+}
+
+static json_t *make_from_argument(struct split *self, json_t *call)
+{
+    json_t *argument = tree_argument(call, 0);
+    int64_t number;
+
+    if (IS_ONE_OF(call, "sum") && tree_integer(argument, &number)) {
+        json_t *rows = tree_make_operator("nullif", make_count(self), tree_make_integer(0));
+
+        json_object_del(rows, "is_operator");
+        return tree_make_operator("*", tree_make_cast(rows, "HUGEINT"), json_deep_copy(argument));
+    }
+
+    json_t *above = IS_ONE_OF(call, "count") && lake_select_column(&self->table, argument) < 0
+                        ? split_make_above(self, argument)
+                        : NULL;
+    if (above)
+        return with_filter(make_count(self), make_test("OPERATOR_IS_NOT_NULL", above));
+    return make_from_case(self, call);
+}
+
+static json_t *make_combined(struct split *self, json_t *call)
+{
+    json_t *result = NULL;
+
+    if (tree_has(call, "filter")) {
+        json_t *condition = split_make_above(self, json_object_get(call, "filter"));
+
+        if (!condition)
+            return ask_scan(self, call);
+
+        json_t *plain = json_deep_copy(call);
+        json_object_del(plain, "filter");
+        return with_filter(combine(self, plain), condition);
+    }
+    if (tree_is_call(call, tree_text(call, "function_name"), 1) &&
+        !tree_count(json_object_get(call, "order_bys"), "orders"))
+        result = make_from_argument(self, call);
+    if (!result)
+        result = make_unchanged(self, call);
+    return result ? result : ask_scan(self, call);
+}
+
+json_t *split_aggregate(struct split *self, json_t *call)
+{
+    if (*tree_text(call, "schema") || json_is_true(json_object_get(call, "export_state")))
+        return NULL;
+    return self->way == SPLIT_FINAL ? make_final(self, call) : make_combined(self, call);
+}
