@@ -348,6 +348,21 @@ static varve_status prepare_files(const struct scan *scan, struct group *group, 
     return rc;
 }
 
+/* Where pruning has left few rows, they are still shared out among several threads. */
+static size_t count_parts(const struct scan *scan, const struct group *group, uint64_t rows,
+                          bool all_sorted)
+{
+    const size_t least_parts = 4;
+    const uint64_t least_rows = 48 * 1024;
+    const size_t needed = rows ? (rows - 1) / scan_part_rows(scan) + 1 : 0;
+
+    if (!all_sorted)
+        return needed;
+    if (scan->read.is_serial)
+        return MIN(needed, 1);
+    return MAX(needed, MIN(MIN(rows / least_rows, least_parts), group->part_count));
+}
+
 varve_status group_prepare(const struct scan *scan, struct group *group, varve_error *err)
 {
     uint64_t rows = 0;
@@ -363,11 +378,9 @@ varve_status group_prepare(const struct scan *scan, struct group *group, varve_e
 
     /* Copies within one file have no commit order to go by. */
     group->needs_ingest_time |= !all_sorted && scan->ingest_slot != SLOT_NONE;
-    group->parts_used = rows ? (rows - 1) / scan_part_rows(scan) + 1 : 0;
+    group->parts_used = count_parts(scan, group, rows, all_sorted);
     group->all_sorted = all_sorted;
     group->longest_series = rows;
-    if (scan->read.is_serial && all_sorted)
-        group->parts_used = MIN(group->parts_used, 1);
     if (group->parts_used > 1 && (group->file_count > 1 || !all_sorted || scan->by_series))
         TRY(cuts_choose(scan, group, err));
     group->prepared = true;
