@@ -23,7 +23,10 @@ typedef struct varve_rollup_options {
 
     /* The rollup's columns, in order. One without a function groups by its `column`, which is of
      * the series key or, for the bucket, the time column. Unless it is listed, the bucket comes
-     * first. Its name defaults to "bucket". */
+     * first. Its name defaults to "bucket".
+     *
+     * The function "expression" makes `column` an expression of the rollup's keys and aggregates by
+     * their names, such as "turnover / volume". Whatever has an expression needs a name. */
     const varve_aggregate *columns;
     size_t column_count;
 
@@ -33,6 +36,10 @@ typedef struct varve_rollup_options {
 
     bool if_not_exists; /* Accept a rollup of this very source that has the name. */
     varve_progress progress;
+
+    /* May be NULL. Only these rows count, so the rollup serves only reads that ask for no others.
+     */
+    const varve_filter *filter;
 } varve_rollup_options;
 
 /* Creates and fills a rollup. One that could not be kept up to date is refused, with the reason. */

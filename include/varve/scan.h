@@ -93,7 +93,8 @@ typedef enum varve_filter_op {
  *               ln log10 log2 pow radians round sin sqrt trunc xor
  *
  * Overflow and integer division by zero fail the read, if a row gets that far: not one that an
- * earlier term of a filter's AND has dropped. Expressions prune nothing. */
+ * earlier term of a filter's AND has dropped. Only its comparisons of a column with a constant
+ * prune. */
 
 /* A condition on top-level columns of primitive type. It is applied exactly, after dedup, and as
  * SQL would: a comparison with null is never true, and NaN equals itself and is above every number.

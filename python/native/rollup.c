@@ -5,6 +5,7 @@ static PyObject *rollup_create(PyObject *module, PyObject *args)
     struct call call = {0};
     varve_rollup_options options = {.struct_size = sizeof options,
                                     .progress = call_progress(&call)};
+    varve_filter where = {.op = VARVE_FILTER_EXPRESSION};
     varve_lake *lake = NULL;
     const char *name = NULL;
     PyObject *columns = NULL;
@@ -14,10 +15,11 @@ static PyObject *rollup_create(PyObject *module, PyObject *args)
     int has_origin = 0;
     int if_not_exists = 0;
 
-    if (!PyArg_ParseTuple(args, "O&ss(Li)pLOOp", as_lake, &lake, &name, &options.source, &bucket_us,
-                          &options.bucket_months, &has_origin, &origin_us, &columns, &settings,
-                          &if_not_exists))
+    if (!PyArg_ParseTuple(args, "O&ss(Li)pLOzOp", as_lake, &lake, &name, &options.source,
+                          &bucket_us, &options.bucket_months, &has_origin, &origin_us, &columns,
+                          &where.column, &settings, &if_not_exists))
         return NULL;
+    options.filter = where.column ? &where : NULL;
     options.bucket_us = bucket_us;
     options.has_origin = has_origin;
     options.origin_us = origin_us;

@@ -257,13 +257,16 @@ class Lake:
         every: str | timedelta,
         by: str | Sequence[str] = (),
         origin: Moment | None = None,
+        where: str | None = None,
         if_not_exists: bool = False,
         **settings: Setting,
     ) -> Table:
         """Create and fill a table that Varve keeps equal to `source`'s aggregates.
 
         Args:
-            aggregates: As for `Table.aggregate`, like `every`, `by` and `origin`.
+            aggregates: As for `Table.aggregate`, like `every`, `by` and `origin`. One such as
+                `("expression", "turnover / volume")` is computed from the others.
+            where: Only rows for which this expression is true count.
             settings: `retention`, `refresh_interval`, `chunk`, or any that can be altered.
         """
         keys = tuple((None, key, None, None) for key in _settings.names(by))
@@ -275,7 +278,8 @@ class Lake:
             _aggregate.width(every),
             origin_us is not None,
             origin_us or 0,
-            keys + _aggregate.calls(aggregates),
+            (*keys, *_aggregate.calls(aggregates)),
+            where,
             _settings.pairs(settings),
             if_not_exists,
         )

@@ -342,6 +342,59 @@ static bool value_passes(const struct predicate *leaf, struct value value)
     return predicate_match_leaf(leaf, &exactly) == MATCH_ALL;
 }
 
+static bool all_values(const struct predicate *of, const struct predicate *leaf, bool pass)
+{
+    for (size_t i = 0; i < of->value_count; i++) {
+        if (value_passes(leaf, of->values[i]) != pass)
+            return false;
+    }
+    return true;
+}
+
+static bool leaf_implies(const struct predicate *given, const struct predicate *wanted)
+{
+    if (given->op == PREDICATE_EXPRESSION || wanted->op == PREDICATE_EXPRESSION)
+        return expression_equal(given->expression, wanted->expression);
+    if (given->field->id != wanted->field->id)
+        return false;
+    if (given->op == PREDICATE_IS_NULL)
+        return wanted->op == PREDICATE_IS_NULL;
+    if (given->op == PREDICATE_IN || wanted->op == PREDICATE_IS_NOT_NULL)
+        return all_values(given, wanted, true);
+    if (wanted->op == PREDICATE_NOT_IN)
+        return all_values(wanted, given, false);
+    if (given->op == wanted->op && given->value_count == 1 &&
+        value_compare(&given->field->type, given->values, wanted->values) == 0)
+        return true;
+
+    const bool are_below = (given->op == PREDICATE_LESS || given->op == PREDICATE_LESS_EQUAL) &&
+                           (wanted->op == PREDICATE_LESS || wanted->op == PREDICATE_LESS_EQUAL);
+    const bool are_above =
+        (given->op == PREDICATE_GREATER || given->op == PREDICATE_GREATER_EQUAL) &&
+        (wanted->op == PREDICATE_GREATER || wanted->op == PREDICATE_GREATER_EQUAL);
+    return (are_below || are_above) && all_values(given, wanted, true);
+}
+
+bool predicate_implies(const struct predicate *given, const struct predicate *wanted)
+{
+    bool holds = given->op == PREDICATE_OR || wanted->op == PREDICATE_AND;
+
+    if (holds) {
+        for (size_t i = 0; holds && given->op == PREDICATE_OR && i < given->child_count; i++)
+            holds = predicate_implies(&given->children[i], wanted);
+        for (size_t i = 0; holds && given->op != PREDICATE_OR && i < wanted->child_count; i++)
+            holds = predicate_implies(given, &wanted->children[i]);
+        return holds;
+    }
+    if (predicate_is_leaf(given) && predicate_is_leaf(wanted))
+        return leaf_implies(given, wanted);
+    for (size_t i = 0; !holds && i < given->child_count; i++)
+        holds = predicate_implies(&given->children[i], wanted);
+    for (size_t i = 0; !holds && i < wanted->child_count; i++)
+        holds = predicate_implies(given, &wanted->children[i]);
+    return holds;
+}
+
 static void test_flat(const struct predicate *leaf, const struct vector *column,
                       struct row_range rows, uint8_t *mask)
 {

@@ -72,6 +72,9 @@ enum match predicate_match(const struct predicate *predicate,
                                                       const struct field *field),
                            const void *context);
 
+/* Whether each row that passes `given` passes `wanted`. False where that is not plain. */
+bool predicate_implies(const struct predicate *given, const struct predicate *wanted);
+
 /* Where predicate_test finds the rows of a column, in any layout. */
 struct predicate_input {
     const struct vector *(*column_of)(const void *context, const struct field *field);

@@ -250,7 +250,7 @@ varve_status retention_count_rows(struct table *table, int64_t retention_us, uin
         struct time_range expired = {INT64_MIN,
                                      view_time_from_us(&self.view, self.last_expired_us + 1) - 1};
 
-        rc = rollup_count_rows(&self.view, &(struct time_set){&expired, 1}, count, err);
+        rc = rollup_count_rows(&self.view, &(struct time_set){&expired, 1}, NULL, count, err);
     }
 
     /* Retention may be how the user means to be rid of a damaged file. */

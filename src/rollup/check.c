@@ -89,7 +89,7 @@ static varve_status compare_range(struct rollup *rollup, struct time_range times
     TRY(scan_open(&rows, &read, err));
     TRY(add_read(read, progress, &stored, err));
     while (rollup_take_chunk(rollup, &times, &chunk)) {
-        TRY(time_range_predicate(&rollup->arena, rollup->source->time, chunk, &groups.filter, err));
+        TRY(rollup_make_filter(rollup, chunk, &groups.filter, err));
         TRY(aggregate_open(&groups, &read, err));
         TRY(add_read(read, progress, &computed, err));
     }

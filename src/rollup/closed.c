@@ -123,9 +123,10 @@ varve_status rollup_split_old(const struct rollup *rollup, const struct time_set
 }
 
 varve_status rollup_count_rows(const struct view *files, const struct time_set *times,
-                               uint64_t *count, varve_error *err)
+                               const struct predicate *filter, uint64_t *count, varve_error *err)
 {
     const struct type no_columns = {.kind = TYPE_STRUCT};
+    struct predicate terms[2] = {{0}, filter ? *filter : (struct predicate){0}};
     struct scan_request request = {.view = files, .columns = &no_columns, .any_order = true};
     struct batch_source *source;
     struct arena arena = {0};
@@ -135,7 +136,8 @@ varve_status rollup_count_rows(const struct view *files, const struct time_set *
 
     if (!times->count)
         return VARVE_OK;
-    TRY_DONE(time_set_predicate(&arena, files->time, times, &request.filter, err));
+    TRY_DONE(time_set_predicate(&arena, files->time, times, &terms[0], err));
+    TRY_DONE(predicate_conjoin(&arena, terms, COUNT_OF(terms), &request.filter, err));
     TRY_DONE(scan_open(&request, &read, err));
     TRY_DONE(parted_read_into_source(read, NULL, &source, err));
     rc = source_drain(source, &rows, err);
@@ -198,7 +200,8 @@ static varve_status ask_rollup(struct table *table, const struct view *source,
                                       INT64_MAX});
     TRY_DONE(time_set_add_all(&out->closed, &refused, err));
     TRY_DONE(time_set_add(&refused, expired, err));
-    rc = time_set_intersect(&out->lost, &refused, err);
+    if (predicate_is_true(&rollup.filter))
+        rc = time_set_intersect(&out->lost, &refused, err);
 done:
     time_set_reset(&refused);
     rollup_reset(&rollup);
@@ -261,7 +264,7 @@ varve_status rollups_count_unkept(struct warehouse *warehouse, struct table *tab
         TRY_DONE(time_set_add(&refusals.lost, past_retention(&source), err));
     TRY_DONE(ask_rollups(warehouse, &source, &copies, &refusals, err));
     TRY_DONE(time_set_add_all(&refusals.lost, &refusals.closed, err));
-    TRY_DONE(rollup_count_rows(&copies, &refusals.lost, &unkept, err));
+    TRY_DONE(rollup_count_rows(&copies, &refusals.lost, NULL, &unkept, err));
     *count = unkept;
 done:
     refusals_reset(&refusals);

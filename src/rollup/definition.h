@@ -4,6 +4,7 @@
 #define ROLLUP_DEFINITION_H
 
 #include "base/json_writer.h"
+#include "column/predicate.h"
 #include "scan/aggregate/buckets.h"
 #include "table/definition.h"
 #include "varve/rollup.h"
@@ -12,10 +13,21 @@
 
 struct rollup_column {
     int32_t id;
-    int32_t source_id;    /* FIELD_ID_NONE for count(*). */
-    const char *function; /* NULL for a key. */
-    const char *argument; /* May be NULL. */
+    int32_t source_id;    /* FIELD_ID_NONE for count(*), and with an expression. */
+    const char *function; /* NULL for a key, and for a derived column. */
+    const char *argument; /* May be NULL, like the two expressions. */
     bool is_state;        /* It holds the function's state rather than its result. */
+
+    /* The function's input, of the source's columns. Without a function the column is derived, and
+     * this is of the rollup's own. */
+    const char *expression;
+    const char *second;
+};
+
+/* A column of the source that the filter or an expression reads. */
+struct rollup_input {
+    int32_t source_id;
+    bool is_float; /* Widening it would change results, as no other widening does. */
 };
 
 /* The bucket is the time column of the rollup's table, and is not among `columns`. */
@@ -28,6 +40,9 @@ struct rollup_definition {
     int64_t origin_us;
     struct rollup_column *columns;
     size_t column_count;
+    struct slice filter; /* JSON, or empty. */
+    struct rollup_input *inputs;
+    size_t input_count;
 };
 
 /* VARVE_UNSUPPORTED if a newer Varve wrote it. */
@@ -41,6 +56,17 @@ varve_status rollup_definition_load(const char *name, const struct metadata *met
 
 void rollup_definition_put_json(const struct rollup_definition *definition,
                                 struct json_writer *json);
+
+/* The first input that a schema of the source lacks or has widened from float, or NULL. */
+const struct rollup_input *rollup_find_lost_input(const struct rollup_definition *definition,
+                                                  const struct type *schema);
+
+/* The definition's `filter` from and to a predicate on the source. Both results are in the arena.
+ */
+varve_status rollup_filter_encode(struct arena *arena, const struct predicate *filter,
+                                  struct slice *out, varve_error *err);
+varve_status rollup_filter_decode(struct arena *arena, struct slice text, const struct type *schema,
+                                  struct predicate *out, varve_error *err);
 
 /* The width of a bucket for people: "1h", "3 months". Returns `text`. */
 const char *rollup_bucket_text(const struct rollup_definition *definition,

@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "rollup/rollup.h"
 #include "scan/aggregate/partials.h"
+#include "scan/filter.h"
 #include "table/commit/transaction.h"
 #include "table/settings/settings.h"
 
@@ -60,8 +61,10 @@ static varve_status design_buckets(struct design *self, const varve_rollup_optio
 /* Creation numbers the top-level columns from 1. */
 static int32_t add_field(struct design *self, const char *name, const struct type *type)
 {
-    self->schema->fields[self->schema->field_count++] = (struct field){.name = name, .type = *type};
-    return (int32_t)self->schema->field_count;
+    const int32_t id = (int32_t)++self->schema->field_count;
+
+    self->schema->fields[id - 1] = (struct field){.id = id, .name = name, .type = *type};
+    return id;
 }
 
 static varve_status add_bucket(struct design *self, const char *name, varve_error *err)
@@ -93,28 +96,131 @@ static varve_status add_key(struct design *self, const struct field *field, cons
     return VARVE_OK;
 }
 
-static void add_call(struct design *self, const struct aggregate_call *call)
+static struct rollup_input *note_input(struct design *self, const struct field *column)
 {
+    struct rollup_definition *definition = &self->definition;
+    size_t i = 0;
+
+    while (i < definition->input_count && definition->inputs[i].source_id != column->id)
+        i++;
+    definition->input_count += i == definition->input_count;
+    definition->inputs[i].source_id = column->id;
+    return &definition->inputs[i];
+}
+
+static void note_inputs(struct design *self, const struct expression *expression, bool as_double)
+{
+    const struct field *field = &expression->field;
+
+    if (expression->op == EXPRESSION_COLUMN)
+        note_input(self, field)->is_float |= field->type.kind == TYPE_FLOAT && !as_double;
+    for (size_t i = 0; i < expression->argument_count; i++) {
+        note_inputs(self, expression->arguments[i],
+                    expression->op == EXPRESSION_CAST && field->type.kind == TYPE_DOUBLE);
+    }
+}
+
+static varve_status spell(struct design *self, const struct expression *expression,
+                          const char **out, varve_error *err)
+{
+    struct buf text = {0};
+
+    expression_format(expression, true, &text);
+    *out = text.failed ? NULL : arena_copy(self->arena, text.data, text.length);
+    buf_reset(&text);
+    return *out ? VARVE_OK : error_no_memory(err);
+}
+
+/* `expression` may be NULL. */
+static varve_status spell_input(struct design *self, const struct expression *expression,
+                                const char **out, varve_error *err)
+{
+    if (!expression)
+        return VARVE_OK;
+    note_inputs(self, expression, false);
+    return spell(self, expression, out, err);
+}
+
+static varve_status add_call(struct design *self, const struct aggregate_call *call,
+                             varve_error *err)
+{
+    struct rollup_column *column = &self->definition.columns[self->definition.column_count++];
+
     self->calls[self->call_count++] = *call;
-    self->definition.columns[self->definition.column_count++] = (struct rollup_column){
+    *column = (struct rollup_column){
         .id = add_field(self, call->name, aggregate_call_type(call)),
         .source_id = call->input ? call->input->id : FIELD_ID_NONE,
         .function = call->function->name,
         .argument = call->argument,
         .is_state = call->state_type != NULL,
     };
+    TRY(spell_input(self, call->computed, &column->expression, err));
+    return spell_input(self, call->second, &column->second, err);
+}
+
+static bool is_derived(const varve_aggregate *given)
+{
+    return given->function && strcasecmp(given->function, "expression") == 0;
+}
+
+/* It may read columns that come after it, so design_derived finishes it. */
+static varve_status add_derived(struct design *self, const varve_aggregate *given, varve_error *err)
+{
+    if (!given->name || !given->column || given->argument || given->second || given->filter)
+        return error_set(err, VARVE_INVALID, "an expression has its text, a name and no more");
+    self->definition.columns[self->definition.column_count++] = (struct rollup_column){
+        .id = add_field(self, given->name, &(struct type){0}),
+        .source_id = FIELD_ID_NONE,
+        .expression = given->column,
+    };
+    return VARVE_OK;
+}
+
+static varve_status design_derived(struct design *self, varve_error *err)
+{
+    struct rollup_column *columns = self->definition.columns;
+    struct field *fields = self->schema->fields;
+    struct type readable = {.kind = TYPE_STRUCT};
+
+    TRY(ARENA_NEW(self->arena, readable.fields, self->schema->field_count, err));
+    readable.fields[readable.field_count++] =
+        fields[type_find_name(self->schema, self->bucket_name)];
+    for (size_t i = 0; i < self->definition.column_count; i++) {
+        if (columns[i].function || !columns[i].expression)
+            readable.fields[readable.field_count++] = fields[columns[i].id - 1];
+    }
+    for (size_t i = 0; i < self->definition.column_count; i++) {
+        const struct expression *expression;
+
+        if (columns[i].function || !columns[i].expression)
+            continue;
+        TRY(expression_parse(self->arena, columns[i].expression, &readable, &expression, err));
+        TRY(spell(self, expression, &columns[i].expression, err));
+        fields[columns[i].id - 1].type = expression->field.type;
+    }
+    return VARVE_OK;
+}
+
+static varve_status add_aggregate(struct design *self, const varve_aggregate *given,
+                                  varve_error *err)
+{
+    struct aggregate_call call;
+
+    TRY(aggregate_call_from_public(self->arena, self->source, given, &call, err));
+    if (!given->name && given->column && type_find_name(self->source->schema, given->column) < 0)
+        return error_set(err, VARVE_INVALID, "%s(%s) needs a name", given->function, given->column);
+    if (call.function->absorb || call.function->member_count)
+        return add_call(self, &call, err);
+    return error_set(err, VARVE_UNSUPPORTED, "%s cannot be merged from bucket to bucket%s",
+                     given->function, call.second ? "" : "; approx_quantile can");
 }
 
 static varve_status add_given(struct design *self, const varve_aggregate *given, varve_error *err)
 {
-    struct aggregate_call call;
     const struct field *field;
 
-    if (given->function) {
-        TRY(aggregate_call_from_public(self->arena, self->source, given, &call, err));
-        add_call(self, &call);
-        return VARVE_OK;
-    }
+    if (given->function)
+        return is_derived(given) ? add_derived(self, given, err) : add_aggregate(self, given, err);
     TRY(view_find_column(self->source, given->column, &field, err));
     if (field == self->source->time)
         return add_bucket(self, given->name, err);
@@ -135,7 +241,7 @@ static varve_status add_partials(struct design *self, const struct aggregate_cal
                                      partial->state_type ? "state" : partial->function->name);
         if (!partial->name)
             return error_no_memory(err);
-        add_call(self, partial);
+        TRY(add_call(self, partial, err));
     }
     return VARVE_OK;
 }
@@ -185,11 +291,39 @@ static varve_status design_columns(struct design *self, const varve_rollup_optio
     for (size_t i = 0; i < options->column_count; i++)
         TRY(add_given(self, &options->columns[i], err));
     TRY(check_calls(self, err));
+    TRY(design_derived(self, err));
 
     const size_t given_calls = self->call_count;
     for (size_t i = 0; i < given_calls; i++)
         TRY(add_partials(self, &self->calls[i], err));
     return VARVE_OK;
+}
+
+static void note_filter(struct design *self, const struct predicate *filter)
+{
+    if (filter->op == PREDICATE_EXPRESSION)
+        note_inputs(self, filter->expression, false);
+    else if (predicate_is_leaf(filter))
+        note_input(self, filter->field);
+    for (size_t i = 0; i < filter->child_count; i++)
+        note_filter(self, &filter->children[i]);
+}
+
+static varve_status design_filter(struct design *self, const varve_filter *given, varve_error *err)
+{
+    struct predicate filter;
+    struct predicate stored;
+
+    TRY(filter_bind(self->source, given, self->arena, &filter, err));
+    TRY(predicate_conjoin(self->arena, &filter, 1, &stored, err));
+    if (predicate_is_true(&stored))
+        return VARVE_OK;
+    note_filter(self, &stored);
+    TRY(rollup_filter_encode(self->arena, &stored, &self->definition.filter, err));
+
+    /* Not every value has a text. */
+    return rollup_filter_decode(self->arena, self->definition.filter, self->source->schema, &stored,
+                                err);
 }
 
 /* In the source's order, which prunes the same queries. */
@@ -283,6 +417,8 @@ varve_status rollup_design(struct arena *arena, const struct view *source, const
     self.definition.source_uuid = source->metadata->uuid;
     self.definition.source_time_id = source->time->id;
     TRY(design_buckets(&self, options, err));
+    TRY(ARENA_NEW(arena, self.definition.inputs, source->schema->field_count, err));
+    TRY(design_filter(&self, options->filter, err));
     TRY(design_columns(&self, options, err));
     out->schema = self.schema;
     TRY(design_settings(&self, options, out, err));
@@ -333,6 +469,11 @@ static varve_status widen_schema(const struct rollup *rollup, struct type *schem
     for (size_t i = 0; i < rollup->call_count; i++) {
         TRY(widen_column(schema, rollup->call_columns[i], aggregate_call_type(&rollup->calls[i]),
                          err));
+    }
+    for (size_t i = 0; i < rollup->derived_count; i++) {
+        const struct derived_column *derived = &rollup->derived[i];
+
+        TRY(widen_column(schema, derived->column, &derived->expression->field.type, err));
     }
     return VARVE_OK;
 }

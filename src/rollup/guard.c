@@ -32,7 +32,21 @@ varve_status rollups_check_retention(struct warehouse *warehouse, const struct t
     return VARVE_OK;
 }
 
-/* A rollup names columns by id, its own and its source's, so only dropping one can hurt it. */
+static varve_status check_inputs(const struct rollup_definition *definition,
+                                 const char *rollup_name, const struct type *before,
+                                 const struct type *schema, varve_error *err)
+{
+    const struct rollup_input *lost = rollup_find_lost_input(definition, schema);
+
+    /* Another engine has broken it already. */
+    if (!lost || rollup_find_lost_input(definition, before))
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID, "%s needs the column '%s'%s; drop it first", rollup_name,
+                     before->fields[type_find_id(before, lost->source_id)].name,
+                     type_find_id(schema, lost->source_id) < 0 ? "" : " to stay a float");
+}
+
+/* A rollup names columns by id, its own and its source's, so renaming one cannot hurt it. */
 static varve_status check_still_there(const struct metadata *rollup, const char *rollup_name,
                                       const struct table_state *base, const struct type *schema,
                                       varve_error *err)
@@ -52,6 +66,8 @@ static varve_status check_still_there(const struct metadata *rollup, const char 
                                rollup_name, base->schema->fields[before].name));
         }
     }
+    if (rollup != base->metadata)
+        rc = check_inputs(&definition, rollup_name, base->schema, schema, err);
 done:
     arena_reset(&arena);
     return rc;

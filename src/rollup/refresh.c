@@ -71,8 +71,7 @@ static varve_status open_groups(struct neighbours *self, struct aggregate_reques
 {
     request.focus = &self->focus;
     request.stats = self->stats;
-    TRY(time_range_predicate(&self->rollup->arena, request.view->time, window, &request.filter,
-                             err));
+    TRY(rollup_make_filter(self->rollup, window, &request.filter, err));
     return aggregate_open(&request, out, err);
 }
 
@@ -222,19 +221,23 @@ static varve_status count_refused(struct refresh *self, varve_error *err)
     }
 
     const struct view copies = view_of_copies(&self->pair.source, files, count);
-    return rollup_count_rows(&copies, &self->closed, &self->report.rows_refused, err);
+    return rollup_count_rows(&copies, &self->closed, &rollup->filter, &self->report.rows_refused,
+                             err);
 }
 
-/* `read` is moved. */
-static varve_status write_read(struct refresh *self, struct parted_read *read, varve_error *err)
+/* `read` is moved. It gives new groups, or else rows of the rollup. */
+static varve_status write_read(struct refresh *self, struct parted_read *read, bool is_new,
+                               varve_error *err)
 {
     const varve_progress *progress = &self->options->progress;
     struct batch_source *source;
     struct row_counts counts;
 
     TRY(parted_read_into_source(read, progress, &source, err));
-    const varve_status rc =
-        write_rows(&self->files, &(struct row_input){source, 0, progress}, &counts, err);
+
+    varve_status rc = is_new ? rollup_derive(&self->pair.rollup, &source, err) : VARVE_OK;
+    if (rc == VARVE_OK)
+        rc = write_rows(&self->files, &(struct row_input){source, 0, progress}, &counts, err);
     source->close(source);
     return rc;
 }
@@ -278,7 +281,7 @@ static varve_status copy_clean_rows(struct refresh *self, varve_error *err)
     };
     TRY(filter_clean(self, &request.filter, err));
     TRY(scan_open(&request, &read, err));
-    return write_read(self, read, err);
+    return write_read(self, read, false, err);
 }
 
 /* Looking for neighbours costs a read of its own, so it takes as many buckets as fit at once. */
@@ -293,7 +296,7 @@ static varve_status compute_with_neighbours(struct refresh *self, struct time_ra
         return VARVE_OK;
     TRY(neighbours_open(&self->neighbours, times, &read, err));
 
-    const varve_status rc = write_read(self, read, err);
+    const varve_status rc = write_read(self, read, true, err);
     if (rc != VARVE_LIMIT || self->files.rows > rows_before)
         return rc;
 
@@ -319,10 +322,9 @@ static varve_status compute_rows(struct refresh *self, struct time_range times, 
     TRY(rollup_make_request(rollup, &request, err));
     request.stats = &self->stats;
     while (rollup_take_chunk(rollup, &times, &chunk)) {
-        TRY(time_range_predicate(&self->arena, self->pair.source.time, chunk, &request.filter,
-                                 err));
+        TRY(rollup_make_filter(rollup, chunk, &request.filter, err));
         TRY(aggregate_open(&request, &read, err));
-        TRY(write_read(self, read, err));
+        TRY(write_read(self, read, true, err));
     }
     return VARVE_OK;
 }

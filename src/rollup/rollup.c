@@ -158,6 +158,49 @@ static varve_status bind_key(struct rollup *rollup, const struct field *own,
     return VARVE_OK;
 }
 
+static bool is_not_derived(void *context, const struct field *field)
+{
+    const struct rollup *rollup = context;
+
+    for (size_t i = 0; i < rollup->definition.column_count; i++) {
+        const struct rollup_column *column = &rollup->definition.columns[i];
+
+        if (column->id == field->id)
+            return column->function || !column->expression;
+    }
+    return field->id == rollup->view.time->id;
+}
+
+static varve_status bind_derived(struct rollup *rollup, const struct field *own, const char *text,
+                                 varve_error *err)
+{
+    struct derived_column *derived = &rollup->derived[rollup->derived_count++];
+
+    derived->column = own;
+    TRY(expression_parse(&rollup->arena, text, rollup->view.schema, &derived->expression, err));
+    if (expression_visit_fields(derived->expression, is_not_derived, rollup))
+        return VARVE_OK;
+    return error_set(err, VARVE_CORRUPT, "'%s' reads what is no key or aggregate", own->name);
+}
+
+static varve_status bind_inputs(struct rollup *rollup, const struct rollup_column *column,
+                                struct aggregate_call *call, varve_error *err)
+{
+    const struct type *schema = rollup->source->schema;
+
+    if (column->second)
+        TRY(expression_parse(&rollup->arena, column->second, schema, &call->second, err));
+    if (!column->expression)
+        return VARVE_OK;
+    TRY(expression_parse(&rollup->arena, column->expression, schema, &call->computed, err));
+    call->input = &call->computed->field;
+
+    /* It was a cast to the type that the column has since been given. */
+    if (call->computed->op == EXPRESSION_COLUMN)
+        call->computed = NULL;
+    return VARVE_OK;
+}
+
 static varve_status bind_column(struct rollup *rollup, const struct rollup_column *column,
                                 varve_error *err)
 {
@@ -171,6 +214,8 @@ static varve_status bind_column(struct rollup *rollup, const struct rollup_colum
         return error_set(err, VARVE_UNSUPPORTED, "%s no longer has the column that '%s' comes from",
                          rollup->definition.source, own->name);
     }
+    if (!column->function && column->expression)
+        return bind_derived(rollup, own, column->expression, err);
     if (!column->function)
         return bind_key(rollup, own, input, err);
 
@@ -180,6 +225,7 @@ static varve_status bind_column(struct rollup *rollup, const struct rollup_colum
         .time = rollup->source->time,
         .argument = column->argument,
     };
+    TRY(bind_inputs(rollup, column, call, err));
     TRY(aggregate_call_bind(call, column->function, err));
     if (column->is_state)
         TRY(partials_ask_state(&rollup->arena, call, err));
@@ -200,13 +246,22 @@ varve_status rollup_bind(struct rollup *rollup, const struct view *source, varve
         return error_set(err, VARVE_UNSUPPORTED, "the time column of %s has changed",
                          definition->source);
     }
+    if (rollup_find_lost_input(definition, source->schema)) {
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "a column of %s that it reads was dropped, or is no longer a float",
+                         definition->source);
+    }
     rollup->source = source;
+    TRY(rollup_filter_decode(&rollup->arena, definition->filter, source->schema, &rollup->filter,
+                             err));
+    TRY(ARENA_NEW(&rollup->arena, rollup->derived, definition->column_count, err));
     TRY(ARENA_NEW(&rollup->arena, rollup->keys, source->key_count, err));
     TRY(ARENA_NEW(&rollup->arena, rollup->calls, definition->column_count, err));
     TRY(ARENA_NEW(&rollup->arena, rollup->call_columns, definition->column_count, err));
     for (size_t i = 0; i < definition->column_count; i++)
         TRY(bind_column(rollup, &definition->columns[i], err));
-    if (rollup->view.key_count != definition->column_count - rollup->call_count)
+    if (rollup->view.key_count !=
+        definition->column_count - rollup->call_count - rollup->derived_count)
         return error_set(err, VARVE_UNSUPPORTED, "its series key has changed");
     return VARVE_OK;
 }
@@ -220,6 +275,12 @@ bool rollup_types_match(const struct rollup *rollup)
     }
     for (size_t i = 0; i < rollup->call_count; i++) {
         if (!type_equal(&rollup->call_columns[i]->type, aggregate_call_type(&rollup->calls[i])))
+            return false;
+    }
+    for (size_t i = 0; i < rollup->derived_count; i++) {
+        const struct derived_column *derived = &rollup->derived[i];
+
+        if (!type_equal(&derived->column->type, &derived->expression->field.type))
             return false;
     }
     return true;
@@ -354,6 +415,15 @@ varve_status rollup_make_request(struct rollup *rollup, struct aggregate_request
         .call_count = rollup->call_count,
     };
     return VARVE_OK;
+}
+
+varve_status rollup_make_filter(struct rollup *rollup, struct time_range times,
+                                struct predicate *out, varve_error *err)
+{
+    struct predicate terms[] = {{0}, rollup->filter};
+
+    TRY(time_range_predicate(&rollup->arena, rollup->source->time, times, &terms[0], err));
+    return predicate_conjoin(&rollup->arena, terms, COUNT_OF(terms), out, err);
 }
 
 bool rollup_take_chunk(const struct rollup *rollup, struct time_range *rest,

@@ -38,6 +38,11 @@ struct rollup_progress {
     int64_t rows_refused;       /* In all, for having come to closed buckets. */
 };
 
+struct derived_column {
+    const struct field *column;
+    const struct expression *expression; /* Of the rollup's keys, bucket and calls. */
+};
+
 /* One version of a rollup. It must stay where it is. All zero is empty. */
 struct rollup {
     struct table *table;
@@ -54,6 +59,9 @@ struct rollup {
     struct aggregate_call *calls;
     const struct field **call_columns;
     size_t call_count;
+    struct derived_column *derived;
+    size_t derived_count;
+    struct predicate filter; /* On the source. */
 };
 
 /* `max_age_us` is as for table_current. VARVE_INVALID if the table is no rollup. Reset `rollup`
@@ -85,9 +93,18 @@ void rollup_pair_reset(struct rollup_pair *pair);
 
 /* From here to rollup_find_dirty, the rollup must be bound. */
 
-/* The aggregate that gives the rollup's rows, with no filter yet. */
+/* The aggregate that gives the rollup's groups, with no filter yet. */
 varve_status rollup_make_request(struct rollup *rollup, struct aggregate_request *out,
                                  varve_error *err);
+
+/* The filter for those of some times. */
+varve_status rollup_make_filter(struct rollup *rollup, struct time_range times,
+                                struct predicate *out, varve_error *err);
+
+/* Replaces a source of such groups with one that has the derived columns too. Close `*groups` even
+ * after a failure. */
+varve_status rollup_derive(const struct rollup *rollup, struct batch_source **groups,
+                           varve_error *err);
 
 /* Takes off the start of `rest` the buckets of one chunk of the rollup, which bounds the groups
  * held in memory. False when the source has no more files there. */
@@ -123,13 +140,13 @@ varve_status rollup_find_changes(const struct rollup *rollup, struct scan_stats 
 varve_status rollup_find_dirty(const struct rollup *rollup, struct scan_stats *stats,
                                struct time_set *out, varve_error *err);
 
-/* Adds to `*count` the rows of the view at these times. */
+/* Adds to `*count` the rows of the view at these times that pass `filter`, which may be NULL. */
 varve_status rollup_count_rows(const struct view *files, const struct time_set *times,
-                               uint64_t *count, varve_error *err);
+                               const struct predicate *filter, uint64_t *count, varve_error *err);
 
 /* Of the rows that a snapshot added, those that a closed bucket cannot take, or that are past the
- * table's retention and that no rollup will keep. `*count` comes in as the number past retention,
- * and stays so if the table has no rollup, and after a failure. */
+ * table's retention and that no rollup is sure to keep. `*count` comes in as the number past
+ * retention, and stays so if the table has no rollup, and after a failure. */
 varve_status rollups_count_unkept(struct warehouse *warehouse, struct table *table,
                                   int64_t snapshot_id, uint64_t *count, varve_error *err);
 

@@ -1,4 +1,4 @@
-/* Choosing the rollup that spares an aggregate the most rows. Whatever rules a rollup out is an
+/* Choosing the rollup that spares an aggregate the most reading. Whatever rules a rollup out is an
  * error, whose message becomes the reason given. */
 #include "rollup/rollup.h"
 #include "scan/aggregate/partials.h"
@@ -8,8 +8,14 @@ struct route_candidate {
     struct rollup rollup;
     struct time_set covered;
     struct stored_groups stored;
-    double rows_spared;
+    double values_spared;
 };
+
+/* A rollup must spare this share of the values, since its groups are dearer than rows. */
+#define LEAST_SHARE_SPARED 0.25
+
+/* Below this it makes no difference which is read. */
+#define FEW_ROWS 10000
 
 #define refuse(err, ...) error_set(err, VARVE_UNSUPPORTED, __VA_ARGS__)
 
@@ -63,10 +69,14 @@ static varve_status match_filter(struct rollup *rollup, const struct predicate *
     struct key_search search = {rollup};
     struct predicate terms;
 
+    if (!predicate_implies(filter, &rollup->filter))
+        return refuse(err, "its own filter may leave out rows that the query wants");
     TRY(predicate_conjoin(&rollup->arena, filter, 1, &terms, err));
     for (size_t i = 0; i < terms.child_count; i++) {
         const struct predicate *term = &terms.children[i];
 
+        if (predicate_implies(&rollup->filter, term))
+            continue;
         if (predicate_has_expression(term))
             return refuse(err, "the filter has an expression");
         if (time_range_narrow(times, time, term) || predicate_visit_fields(term, has_key, &search))
@@ -104,6 +114,7 @@ varve_status rollup_match_calls(struct rollup *rollup, const struct aggregate_re
 {
     out->view = &rollup->view;
     out->keys = rollup->keys;
+    out->filter = rollup->filter;
     TRY(ARENA_NEW(&rollup->arena, out->partials, request->call_count, err));
     for (size_t i = 0; i < request->call_count; i++)
         TRY(match_call(rollup, &request->calls[i], out->partials[i], err));
@@ -177,8 +188,9 @@ static double range_length(struct time_range range)
     return range.first > range.last ? 0 : (double)((int128)range.last - range.first + 1);
 }
 
-/* A guess, as if each file's rows were spread evenly. */
-static double rows_within(const struct view *view, const struct time_set *set)
+/* A guess, as if each file's rows were spread evenly. Files within `known` are left out. */
+static double rows_within(const struct view *view, const struct time_set *set,
+                          struct time_range known)
 {
     double rows = 0;
 
@@ -186,13 +198,96 @@ static double rows_within(const struct view *view, const struct time_set *set)
         const struct data_file *file = &view->files[i]->file;
         const struct time_range times = prune_file_times(view, file);
 
-        for (size_t j = 0; j < set->count; j++) {
+        for (size_t j = 0; j < set->count && !time_range_covers(known, times); j++) {
             const double common = range_length(time_range_common(times, set->items[j]));
             if (common > 0)
                 rows += (double)file->record_count * common / range_length(times);
         }
     }
     return rows;
+}
+
+/* What a row or group costs beside its values. Without its time, that is a share of a run of keys.
+ */
+static double least_width(const struct aggregate_request *request)
+{
+    bool needs_time = buckets_divide_time(&request->buckets);
+
+    for (size_t i = 0; i < request->call_count; i++)
+        needs_time |= request->calls[i].function->needs_time;
+    return needs_time ? 1 : 0.125;
+}
+
+/* About how many values are decoded or computed for each row. */
+static double row_width(const struct rollup *rollup, const struct aggregate_request *request)
+{
+    double width = least_width(request) + !predicate_is_true(&rollup->filter);
+
+    for (size_t i = 0; i < request->call_count; i++) {
+        const struct aggregate_call *call = &request->calls[i];
+        size_t first = 0;
+
+        while (!aggregate_calls_share_inputs(&request->calls[first], call))
+            first++;
+        if (first == i)
+            width += (call->input != NULL) + (call->computed != NULL) + (call->second != NULL);
+    }
+    return width;
+}
+
+/* The same for each group. */
+static double group_width(const struct route_candidate *self,
+                          const struct aggregate_request *request)
+{
+    const struct rollup *rollup = &self->rollup;
+    double width = least_width(request);
+
+    for (size_t i = 0; i < rollup->call_count; i++) {
+        const struct field *column = rollup->call_columns[i];
+        bool is_read = false;
+
+        for (size_t j = 0; j < request->call_count * MAX_PARTIALS; j++)
+            is_read |= self->stored.partials[j / MAX_PARTIALS][j % MAX_PARTIALS] == column;
+        width += is_read ? (double)MAX(column->type.field_count, 1) : 0;
+    }
+    return width;
+}
+
+static bool is_field(void *wanted, const struct field *field)
+{
+    return field->id == ((const struct field *)wanted)->id;
+}
+
+/* Whether manifests alone give the answer for a file that lies within the times asked for. */
+static bool counts_by_time(const struct aggregate_request *request)
+{
+    bool only_counts = !request->group_count && !buckets_divide_time(&request->buckets);
+
+    for (size_t i = 0; i < request->call_count; i++)
+        only_counts &= !request->calls[i].input;
+    return only_counts &&
+           predicate_visit_fields(&request->filter, is_field, (void *)request->view->time);
+}
+
+static varve_status weigh(struct route_candidate *self, const struct aggregate_request *request,
+                          struct time_range times, varve_error *err)
+{
+    const bool counts = counts_by_time(request);
+    const double groups = rows_within(&self->rollup.view, &self->covered, TIME_RANGE_NONE);
+    const double rows = rows_within(request->view, &self->covered, TIME_RANGE_NONE);
+    const double values = counts ? rows_within(request->view, &self->covered, times)
+                                 : rows * row_width(&self->rollup, request);
+
+    /* With a filter, a bucket that has no groups may well have rows. */
+    if (groups == 0 && (rows == 0 || predicate_is_true(&self->rollup.filter)))
+        return refuse(err, "it has no whole, up-to-date bucket in the range");
+    self->values_spared = values - groups * group_width(self, request);
+    if (rows < FEW_ROWS || self->values_spared >= values * LEAST_SHARE_SPARED)
+        return VARVE_OK;
+    if (counts)
+        return refuse(err, "the table's metadata is quicker");
+    return refuse(err, "its %.0f rows would be no faster to read than the table's %.0f", groups,
+                  rows);
 }
 
 static varve_status assess(struct route_candidate *self, const struct aggregate_request *request,
@@ -205,11 +300,7 @@ static varve_status assess(struct route_candidate *self, const struct aggregate_
     TRY(match_shape(self, request, err));
     TRY(match_filter(rollup, &request->filter, &times, err));
     TRY(find_covered(self, times, request->stats, err));
-
-    const double groups = rows_within(&rollup->view, &self->covered);
-    if (groups == 0)
-        return refuse(err, "it has no whole, up-to-date bucket in the range");
-    self->rows_spared = rows_within(request->view, &self->covered) - groups;
+    TRY(weigh(self, request, times, err));
     self->stored.ranges = self->covered.items;
     self->stored.range_count = self->covered.count;
     return VARVE_OK;
@@ -240,7 +331,7 @@ static varve_status consider(struct warehouse *warehouse, const char *name,
     TRY_DONE(MEM_NEW(candidate, 1, err));
     TRY_DONE(rollup_load(table, TABLE_AGE_ANY, &candidate->rollup, err));
     TRY_DONE(assess(candidate, request, err));
-    if (route->chosen && route->chosen->rows_spared >= candidate->rows_spared)
+    if (route->chosen && route->chosen->values_spared >= candidate->values_spared)
         goto done;
     TRY_DONE(check_files(candidate, err));
     candidate_free(route->chosen);

@@ -123,6 +123,76 @@ static varve_status bind_leaf(const struct view *view, const varve_filter *filte
     return VARVE_OK;
 }
 
+static bool is_junction(const struct expression *condition)
+{
+    return condition->op == EXPRESSION_AND || condition->op == EXPRESSION_OR;
+}
+
+/* Whether a condition only compares columns with constants, as the terms that prune do. */
+static bool is_plain(const struct expression *condition)
+{
+    const struct expression *const *sides = condition->arguments;
+
+    if (is_junction(condition))
+        return is_plain(sides[0]) && is_plain(sides[1]);
+    if (condition->op == EXPRESSION_NOT)
+        return is_plain(sides[0]);
+    if (condition->op == EXPRESSION_IS_NULL)
+        return sides[0]->op == EXPRESSION_COLUMN;
+    if (condition->op != EXPRESSION_EQUAL && condition->op != EXPRESSION_LESS)
+        return condition->op == EXPRESSION_COLUMN;
+
+    const bool is_mirrored = sides[1]->op == EXPRESSION_COLUMN;
+    return sides[is_mirrored]->op == EXPRESSION_COLUMN &&
+           sides[!is_mirrored]->op == EXPRESSION_CONSTANT && !sides[!is_mirrored]->constant.is_null;
+}
+
+static struct predicate plain_leaf(const struct expression *condition, bool negated)
+{
+    static const struct value truths[] = {{.integer = 1}, {.integer = 0}};
+    static const enum predicate_op orders[2][2] = {{PREDICATE_LESS, PREDICATE_GREATER_EQUAL},
+                                                   {PREDICATE_GREATER, PREDICATE_LESS_EQUAL}};
+    const struct expression *const *sides = condition->arguments;
+
+    if (condition->op == EXPRESSION_COLUMN)
+        return (struct predicate){PREDICATE_IN, &condition->field, &truths[negated], 1};
+    if (condition->op == EXPRESSION_IS_NULL)
+        return (struct predicate){negated ? PREDICATE_IS_NOT_NULL : PREDICATE_IS_NULL,
+                                  &sides[0]->field};
+
+    const bool is_mirrored = sides[1]->op == EXPRESSION_COLUMN;
+    const enum predicate_op equality = negated ? PREDICATE_NOT_IN : PREDICATE_IN;
+    return (struct predicate){condition->op == EXPRESSION_EQUAL ? equality
+                                                                : orders[is_mirrored][negated],
+                              &sides[is_mirrored]->field, &sides[!is_mirrored]->constant, 1};
+}
+
+/* Only a plain condition is negated. */
+static varve_status split_condition(struct arena *arena, const struct expression *condition,
+                                    bool negated, struct predicate *out, varve_error *err)
+{
+    const bool is_and = condition->op == EXPRESSION_AND;
+    struct predicate *sides;
+
+    if (!is_and && !is_plain(condition)) {
+        *out = (struct predicate){PREDICATE_EXPRESSION, &condition->field, .expression = condition};
+        return VARVE_OK;
+    }
+    if (condition->op == EXPRESSION_NOT)
+        return split_condition(arena, condition->arguments[0], !negated, out, err);
+    if (!is_junction(condition)) {
+        *out = plain_leaf(condition, negated);
+        return VARVE_OK;
+    }
+    TRY(ARENA_NEW(arena, sides, 2, err));
+    for (size_t i = 0; i < 2; i++)
+        TRY(split_condition(arena, condition->arguments[i], negated, &sides[i], err));
+    if (is_and != negated)
+        return predicate_conjoin(arena, sides, 2, out, err);
+    *out = (struct predicate){PREDICATE_OR, .children = sides, .child_count = 2};
+    return VARVE_OK;
+}
+
 static varve_status bind_expression(const struct view *view, const char *text, struct arena *arena,
                                     struct predicate *out, varve_error *err)
 {
@@ -131,14 +201,7 @@ static varve_status bind_expression(const struct view *view, const char *text, s
     TRY(expression_parse(arena, text ? text : "", view->schema, &condition, err));
     if (condition->field.type.kind != TYPE_BOOLEAN)
         return error_set(err, VARVE_INVALID, "'%.80s' is not a condition", text);
-    if (condition->op == EXPRESSION_COLUMN) {
-        static const struct value yes = {.integer = 1};
-
-        *out = (struct predicate){PREDICATE_IN, &condition->field, &yes, 1};
-        return VARVE_OK;
-    }
-    *out = (struct predicate){PREDICATE_EXPRESSION, &condition->field, .expression = condition};
-    return VARVE_OK;
+    return split_condition(arena, condition, false, out, err);
 }
 
 _Static_assert((int)PREDICATE_LACKS_BITS == (int)VARVE_FILTER_LACKS_BITS,

@@ -218,6 +218,13 @@ varve_status expression_cast(struct arena *arena, const struct expression *from,
     if (from->op == EXPRESSION_CONSTANT && !type_is_nested(type) && !type->flavor &&
         (from->constant.is_null || had->kind == TYPE_STRING || keeps_integer))
         return cast_constant(arena, from, type, out, err);
+
+    /* So that x * 2 is the same expression as x * 2.0. */
+    if (from->op == EXPRESSION_CONSTANT && type_is_integer(had) && type->kind == TYPE_DOUBLE) {
+        const struct value real = {.real = (double)from->constant.integer};
+
+        return expression_constant(arena, type, real, out, err);
+    }
     if (type->flavor || !can_cast(had, type)) {
         return error_set(err, VARVE_UNSUPPORTED, "an expression cannot cast %s to %s",
                          type_text(had, names[0]), type_text(type, names[1]));

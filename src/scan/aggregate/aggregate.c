@@ -432,6 +432,9 @@ static varve_status filter_stored(struct aggregate *self, const struct predicate
     const struct stored_groups *stored = self->request.stored;
     struct predicate *children;
 
+    *out = (struct predicate){0};
+    if (predicate_implies(&stored->filter, filter))
+        return VARVE_OK;
     *out = *filter;
     if (predicate_is_leaf(filter)) {
         const size_t position = view_find_sort_column(view, filter->field);

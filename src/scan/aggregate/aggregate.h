@@ -23,7 +23,8 @@ varve_status aggregate_bind_input(struct arena *arena, const struct view *view, 
 
 /* A table of finer groups, which stands in for the rows of some times. Its time is the start of a
  * bucket. Each of its buckets in `ranges` must lie within one bucket of the request, and within or
- * outside each of the filter's terms on time; the other terms must be on its keys. */
+ * outside each of the filter's terms on time; the other terms must be on its keys, or follow from
+ * its own filter. */
 struct stored_groups {
     const struct view *view;
     const struct field *const *keys; /* For each column of the rows' series key; may hold NULL. */
@@ -31,6 +32,7 @@ struct stored_groups {
         *partials)[MAX_PARTIALS];    /* For each call; see scan/aggregate/partials.h. */
     const struct time_range *ranges; /* Rising and apart. */
     size_t range_count;
+    struct predicate filter; /* On the rows; all that went into the groups have passed it. */
 };
 
 /* Asks for the groups of some whole buckets only. The other rows that pass the filter serve the
