@@ -360,6 +360,40 @@ def test_first_and_last_take_the_time_on_either_side(tables):
         assert tables.lake.sql_stats()["route"] == route
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count(*), 'all' AS label FROM t ORDER BY label LIMIT 1",
+        "SELECT id, ts AS line FROM t JOIN d USING (k) QUALIFY rank() OVER (ORDER BY line) = 1",
+        "SELECT d.line AS ts, id FROM t JOIN d USING (k) ORDER BY ts DESC, id LIMIT 5",
+        "SELECT id FROM t JOIN d ON t.k = d.k AND v > line ORDER BY ts DESC, id LIMIT 5",
+        "SELECT line FROM d LEFT JOIN t USING (k) WHERE v IS NULL ORDER BY ts, line LIMIT 2",
+        "FROM t WHERE ts IN (SELECT max(ts) FROM t GROUP BY k)",
+        "FROM t f WHERE ts = (SELECT max(ts) FROM t WHERE k = f.k AND m = 1)",
+        "FROM t f WHERE ts = (SELECT max(ts) FROM t WHERE k = f.k AND v < f.v)",
+    ],
+)
+def test_lookalike_reads_all_rows(tables, query):
+    tables.check(query)
+    reads = tables.lake.sql(f"EXPLAIN {query}")["explain_value"][1].as_py()
+    assert "t: route scan" in reads or "t: route aggregate" in reads
+
+
+@pytest.mark.filterwarnings("ignore:the input had different rows")
+@pytest.mark.parametrize("dedup", ["last", "none"])
+def test_null_keys_match_and_sort_as_in_a_plain_table(tmp_path, dedup):
+    tables = Tables(tmp_path, random.Random(2), dedup=dedup, null_key=True, count=200)
+    tables.check(f"FROM t WHERE (k, m, ts) IN {NEWEST}")
+    for equals in ("=", "IS NOT DISTINCT FROM"):
+        same = f"t.k {equals} e.k AND t.m = e.m"
+        tables.check(f"SELECT id FROM t JOIN {NEWEST} e ON {same} AND ts = seen")
+        tables.check(f"FROM t WHERE ts = (SELECT min(ts) FROM t e WHERE {same})")
+    for limit in ("", "LIMIT 30"):
+        query = f"SELECT k, m, ts FROM t WHERE {{}} ORDER BY k, m, ts {limit}"
+        assert tables.check(query.format("true"), ordered=True) != "sorted"
+        assert tables.check(query.format("k > 'A'"), ordered=True) == "sorted"
+
+
 def test_a_collation_is_left_to_duckdb(tables):
     tables.both("SET default_collation = 'nocase'")
     try:

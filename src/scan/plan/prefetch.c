@@ -166,17 +166,27 @@ varve_status prefetch_group(const struct scan *scan, struct group *group, varve_
 varve_status prefetch_part(struct cursor *cursors, size_t count, varve_error *err)
 {
     const struct reading *reading = cursors->reading;
+    const struct scan *scan = reading->scan;
+    struct row_range first = {0};
+    const bool stops_early = scan->request.expected_rows && predicate_is_true(&scan->row_filter);
     struct parquet_byte_ranges wanted = {0};
+    struct ranges some = {0};
     varve_status rc = VARVE_OK;
 
     if (!is_remote(cursors->file))
         return VARVE_OK;
     for (size_t i = 0; i < count; i++) {
-        TRY_DONE(want_data(reading->scan, reading->part.group, cursors[i].file, &cursors[i].rows,
-                           &wanted, err));
+        first.count = MIN(MAX(scan->request.expected_rows, reading->window_rows),
+                          ranges_rows(&cursors[i].rows));
+        if (stops_early)
+            TRY_DONE(ranges_pick(&cursors[i].rows, &(struct ranges){&first, first.count > 0}, &some,
+                                 err));
+        TRY_DONE(want_data(scan, reading->part.group, cursors[i].file,
+                           stops_early ? &some : &cursors[i].rows, &wanted, err));
     }
-    TRY_DONE(fetch(reading->scan, &wanted, err));
+    TRY_DONE(fetch(scan, &wanted, err));
 done:
+    ranges_reset(&some);
     parquet_byte_ranges_reset(&wanted);
     return rc;
 }

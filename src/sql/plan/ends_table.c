@@ -197,6 +197,9 @@ int ends_resolve(const struct ends_table *table, const json_t *expression)
     const int column = lake_select_resolve(select, expression);
     const char *name = tree_bare_name(expression);
 
+    /* In a window, another table's column would hide the alias. */
+    if (name && pin_find_column(select->pin, name) < 0 && !ends_names_only_item(table, name))
+        return -1;
     for (size_t i = 0; name && i < tree_count(select->node, "select_list"); i++) {
         const json_t *item = tree_item(select->node, "select_list", i);
 

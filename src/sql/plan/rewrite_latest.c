@@ -71,6 +71,13 @@ static enum verdict judge_row_by_row(json_t *node, void *window)
     return is_among(tree_text(node, "function_name"), unnesting) ? VERDICT_NO : VERDICT_LOOK_INSIDE;
 }
 
+static enum verdict judge_of_one_row(json_t *node, void *context)
+{
+    if (tree_is_class(node, "COLUMN_REF") || tree_is_class(node, "STAR"))
+        return VERDICT_LOOK_INSIDE;
+    return tree_judge_pure(node, context);
+}
+
 static bool works_row_by_row(json_t *node, json_t *window)
 {
     return !groups_rows(node) && tree_all_results(node, judge_row_by_row, window);
@@ -339,7 +346,11 @@ static bool read_limit(struct finder *self)
         return false;
     self->demand.count = tree_make_rows_reached(self->node);
     self->demand.order = make_stored_order(&self->table);
-    if (!has_time && !ends_table_is_alone(&self->table))
+
+    /* An order that names no column of the row does not rule out an aggregate of all rows. */
+    if (!has_time &&
+        (!ends_table_is_alone(&self->table) ||
+         !tree_all(json_object_get(self->node, "select_list"), judge_of_one_row, NULL)))
         return false;
     return self->demand.count || refuse(self, "it is not a whole number or a parameter");
 }
@@ -618,9 +629,7 @@ static enum verdict judge_keeps_order(json_t *node, void *context)
     if (tree_is(node, "COMPARE_IN") || tree_is(node, "COMPARE_NOT_IN") ||
         is_among(tree_text(node, "function_name"), as_in))
         return VERDICT_NO;
-    if (tree_is_class(node, "COLUMN_REF") || tree_is_class(node, "STAR"))
-        return VERDICT_LOOK_INSIDE;
-    return tree_judge_pure(node, context);
+    return judge_of_one_row(node, context);
 }
 
 /* Whether a term leaves a key column one value. The scan checks what this only expects. */
