@@ -2,6 +2,7 @@
  * also by values, through one set of groups that share their key and bucket. */
 #include "scan/aggregate/plan.h"
 
+#include "column/grow.h"
 #include "column/key.h"
 #include "scan/aggregate/partials.h"
 #include "scan/aggregate/value_groups.h"
@@ -371,18 +372,28 @@ static varve_status add_series(struct aggregate_reader *self, struct aggregate_r
     return VARVE_OK;
 }
 
+ALWAYS_INLINE void zero_nulls(size_t width, struct vector *column)
+{
+    for (size_t first = 0; first < column->length; first += 64) {
+        const size_t rows = MIN(column->length - first, 64);
+        uint64_t word = UINT64_MAX;
+
+        if (rows == 64)
+            word = load_u64(column->validity.data + first / 8);
+        else
+            bitmap_copy((uint8_t *)&word, 0, column->validity.data, first, rows);
+        for (uint64_t nulls = ~word; nulls; nulls &= nulls - 1)
+            memset(column->values.data + (first + (size_t)__builtin_ctzll(nulls)) * width, 0, width);
+    }
+}
+
 /* Lets sums run over nulls without looking at the bitmap. */
 static void zero_null_slots(struct vector *column)
 {
     const size_t width = type_width(column->type);
 
-    for (size_t byte = 0; column->null_count && width && byte * 8 < column->length; byte++) {
-        for (unsigned nulls = (uint8_t)~column->validity.data[byte]; nulls; nulls &= nulls - 1) {
-            const size_t row = byte * 8 + (size_t)__builtin_ctz(nulls);
-            if (row < column->length)
-                memset(column->values.data + row * width, 0, width);
-        }
-    }
+    if (column->null_count && width)
+        FOR_WIDTH(width, zero_nulls, column);
 }
 
 static const struct vector *find_column(const void *reader, const struct field *field)
