@@ -50,6 +50,33 @@ def queries(rng):
     yield f"SELECT DISTINCT {groups} FROM a.t WHERE {where}"
 
 
+def ranking_query(rng):
+    orders = [
+        f"{name} {rng.choice(['', 'ASC', 'DESC'])} {rng.choice(['', 'NULLS FIRST', 'NULLS LAST'])}"
+        for name in rng.sample([name for name in COLUMNS if name != "tags"], rng.randint(1, 2))
+    ]
+    partition = rng.choice(["", "PARTITION BY venue", "PARTITION BY side, state"])
+    rank = f"row_number() OVER ({partition} ORDER BY {', '.join(orders)}, device, ts DESC)"
+    bound = rng.choice(["= 1", "<= 3", "< 40"])
+    rows = f"FROM a.t WHERE size > 800 AND {rng.choice(CONDITIONS)}"
+    return rng.choice(
+        [
+            f"SELECT device, ts, price, tags {rows} QUALIFY {rank} {bound}",
+            f"FROM (SELECT device, ts, note, {rank} AS n {rows}) WHERE n {bound}",
+        ]
+    )
+
+
+def assert_same(lake, judge, query):
+    ours, theirs = lake.sql(query), judge.sql(query).to_arrow_table()
+    assert ours.schema.types == theirs.schema.types, query
+    digests = [
+        judge.from_arrow(each).query("r", "SELECT count(*), sum(hash(r)) FROM r").fetchall()
+        for each in (ours, theirs)
+    ]
+    assert digests[0] == digests[1], query
+
+
 @pytest.mark.parametrize(("seed", "series", "dedup"), [(0, 3, "last"), (1, 200, "none")])
 def test_long_scans_agree_with_a_plain_table(tmp_path, seed, series, dedup):
     rng = random.Random(seed)
@@ -71,10 +98,11 @@ def test_long_scans_agree_with_a_plain_table(tmp_path, seed, series, dedup):
         lake.sql(change)
         judge.execute(change)
         for query in (query for _ in range(14) for query in queries(rng)):
-            ours, theirs = lake.sql(query), judge.sql(query).to_arrow_table()
-            assert ours.schema.types == theirs.schema.types, query
-            digests = [
-                judge.from_arrow(each).query("r", "SELECT count(*), sum(hash(r)) FROM r").fetchall()
-                for each in (ours, theirs)
-            ]
-            assert digests[0] == digests[1], query
+            assert_same(lake, judge, query)
+
+    for switch in ["true", "false"]:
+        lake.sql(f"SET varve.newest_first = {switch}")
+        for query in (ranking_query(rng) for _ in range(20 if switch == "true" else 3)):
+            assert_same(lake, judge, query)
+            plan = str(lake.sql(f"EXPLAIN {query}").to_pylist())
+            assert ("one sort key" in plan) == (switch == "true"), query

@@ -383,7 +383,8 @@ ALWAYS_INLINE void zero_nulls(size_t width, struct vector *column)
         else
             bitmap_copy((uint8_t *)&word, 0, column->validity.data, first, rows);
         for (uint64_t nulls = ~word; nulls; nulls &= nulls - 1)
-            memset(column->values.data + (first + (size_t)__builtin_ctzll(nulls)) * width, 0, width);
+            memset(column->values.data + (first + (size_t)__builtin_ctzll(nulls)) * width, 0,
+                   width);
     }
 }
 

@@ -1,6 +1,7 @@
 /* The ways in which a SELECT picks rows by their order; see ends.h. */
 #include "sql/plan/rewrite.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/mem.h"
@@ -26,6 +27,8 @@ struct finder {
 
     /* If each series has one row, all of this goes: a window, or DISTINCT ON. */
     json_t *pick;
+
+    json_t *numbering; /* A row_number() whose bound is of a kind that DuckDB makes use of. */
 };
 
 static bool refuse(struct finder *self, const char *obstacle)
@@ -248,6 +251,16 @@ static json_t *make_upper_bound(const json_t *condition, json_t **operand)
     return tree_make_integer(MAX(number, 1));
 }
 
+static bool is_plain_bound(const json_t *condition)
+{
+    int64_t number;
+
+    return tree_integer(json_object_get(condition, "right"), &number) &&
+           (tree_is(condition, "COMPARE_LESSTHAN") ||
+            tree_is(condition, "COMPARE_LESSTHANOREQUALTO") ||
+            (tree_is(condition, "COMPARE_EQUAL") && number == 1));
+}
+
 static json_t *find_bounded_rank(struct finder *self, const json_t *terms, const char *outer_name)
 {
     for (size_t i = 0; i < json_array_size(terms); i++) {
@@ -258,6 +271,9 @@ static json_t *find_bounded_rank(struct finder *self, const json_t *terms, const
         if (tree_is(window, "WINDOW_ROW_NUMBER") || tree_is(window, "WINDOW_RANK") ||
             tree_is(window, "WINDOW_RANK_DENSE")) {
             self->demand.count = count;
+            if (tree_is(window, "WINDOW_ROW_NUMBER") && json_array_size(terms) == 1 &&
+                is_plain_bound(json_array_get(terms, i)))
+                self->numbering = window;
             return window;
         }
         json_decref(count);
@@ -291,6 +307,59 @@ static bool read_rank(struct finder *self)
     self->demand.of_table &= !json_array_size(partitions) && !tree_is(window, "WINDOW_RANK_DENSE");
     self->pick = has_whole_key(table, partitions, false) ? window : NULL;
     return true;
+}
+
+/* Says no to any window but this very node. */
+static enum verdict judge_only_window(json_t *node, void *window)
+{
+    if (!tree_is_class(node, "WINDOW"))
+        return VERDICT_LOOK_INSIDE;
+    return node == window ? VERDICT_YES : VERDICT_NO;
+}
+
+/* False if the order is not of a column that create_sort_key sorts as ORDER BY does. */
+static bool add_sort_key(const struct finder *self, const json_t *order, json_t *call)
+{
+    json_t *expression = json_object_get(order, "expression");
+    const int column = column_of(&self->table, expression, false);
+    const char *nulls = tree_text(order, "null_order");
+    char manner[32];
+
+    if (strcmp(nulls, "ORDER_DEFAULT") == 0 && self->sql->sorts_nulls_last)
+        nulls = "NULLS LAST";
+    if (column < 0 || strncmp(nulls, "NULLS ", strlen("NULLS ")) != 0)
+        return false;
+
+    const struct type *type = &self->table.select.pin->schema.fields[column].type;
+    snprintf(manner, sizeof manner, "%s %s", rises(self->sql, order) ? "ASC" : "DESC", nulls);
+    return !type_is_nested(type) && !type->flavor && !self->sql->collates &&
+           tree_add_argument(call, NULL, json_deep_copy(expression)) &&
+           tree_add_argument(call, NULL, tree_make_string(manner));
+}
+
+/* DuckDB keeps only the first rows of each partition instead of sorting them all, but just for an
+ * order by one value. What it keeps cannot spill. */
+static void order_by_one_key(struct finder *self)
+{
+    json_t *window = self->numbering;
+    const struct pin *pin = self->table.select.pin;
+    json_t *key = tree_make_empty_call("create_sort_key");
+    bool fits = key && pin->switches[SWITCH_NEWEST_FIRST] && tree_count(window, "orders") > 1 &&
+                !varve_lake_has_own_memory_limit(self->sql->lake) && !groups_rows(self->node) &&
+                tree_all_results(self->node, judge_only_window, window);
+
+    for (size_t i = 0; fits && i < tree_count(window, "partitions"); i++)
+        fits = tree_is_class(tree_item(window, "partitions", i), "COLUMN_REF");
+    for (size_t i = 0; fits && i < tree_count(window, "orders"); i++)
+        fits = add_sort_key(self, tree_item(window, "orders", i), key);
+    if (fits && json_object_set_new(window, "orders",
+                                    json_pack("[{sssssO}]", "type", "ASCENDING", "null_order",
+                                              "NULLS LAST", "expression", key)) == 0) {
+        explain_rule(self->sql, pin->name,
+                     "the window goes by one sort key, so that only its first rows are kept");
+        *self->changed = true;
+    }
+    json_decref(key);
 }
 
 /* DISTINCT ON and LIMIT. */
@@ -589,6 +658,8 @@ static varve_status try_table(void *context, json_t *reference, const json_t *co
 
         rc = apply(&self, terms, err);
         json_decref(terms);
+    } else if (self.numbering) {
+        order_by_one_key(&self);
     }
     if (self.obstacle && !self.outer_terms)
         explain_rule(self.sql, self.table.select.pin->name, "%s needs all rows, because %s",
