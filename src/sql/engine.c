@@ -123,6 +123,7 @@ static varve_status start(struct engine *engine, varve_error *err)
     TRY(engine_add_schema(engine, DEFAULT_NAMESPACE, err));
     TRY(measures_register(engine, err));
     TRY(ewma_register(engine, err));
+    TRY(combine_register(engine, err));
     TRY(steps_register(engine, err));
     TRY(nanoseconds_register(engine, err));
     TRY(time_offsets_register(engine, err));

@@ -115,6 +115,7 @@ varve_status session_changed(varve_sql *sql, varve_error *err)
     struct buf order = {0};
     struct buf nulls = {0};
     struct buf collation = {0};
+    struct buf arithmetic = {0};
     varve_status rc;
 
     plans_clear(sql);
@@ -123,6 +124,8 @@ varve_status session_changed(varve_sql *sql, varve_error *err)
     TRY_DONE(duck_option(sql->connection, "default_order", &order, err));
     TRY_DONE(duck_option(sql->connection, "default_null_order", &nulls, err));
     TRY_DONE(duck_option(sql->connection, "default_collation", &collation, err));
+    TRY_DONE(duck_option(sql->connection, "ieee_floating_point_ops", &arithmetic, err));
+    TRY_DONE(duck_option(sql->connection, "error_on_division_by_zero", &arithmetic, err));
 done:
     sql->is_gregorian = duck_is_gregorian(buf_text(&calendar));
     sql->in_utc = sql->is_gregorian && (strcasecmp(buf_text(&zone), "UTC") == 0 ||
@@ -130,6 +133,8 @@ done:
     sql->sorts_ascending = strncasecmp(buf_text(&order), "ASC", 3) == 0;
     sql->sorts_nulls_last = strcasecmp(buf_text(&nulls), "NULLS_LAST") == 0;
     sql->collates = collation.length && strcmp(buf_text(&collation), "NULL") != 0;
+    sql->has_usual_arithmetic = strcmp(buf_text(&arithmetic), "truetrue") == 0;
+    buf_reset(&arithmetic);
     buf_reset(&collation);
     buf_reset(&nulls);
     buf_reset(&order);

@@ -42,6 +42,7 @@ struct execution {
     size_t filtered_scans;  /* Bindings in the plan that have taken a filter over. */
     bool plan_was_copied;   /* See binding.h. */
     bool filters_are_hints; /* DuckDB applies every filter again. */
+    struct probe *probe;    /* See translate.h. */
     bool explaining;
     struct buf rule_notes; /* See explain_rule. */
     bool is_glance;        /* See varve_view_options. */
@@ -101,11 +102,12 @@ struct varve_sql {
     varve_property *settings; /* The names are static. */
     size_t setting_count;
     size_t setting_capacity;
-    bool has_prefetched;  /* For a statement yet to run, whose figures must count that. */
-    bool is_gregorian;    /* The calendar of zoned times. */
-    bool in_utc;          /* And in that calendar, so that zoned times are as plain ones. */
-    bool collates;        /* Strings that differ may be equal. */
-    bool sorts_ascending; /* By default, like the next. */
+    bool has_prefetched;       /* For a statement yet to run, whose figures must count that. */
+    bool is_gregorian;         /* The calendar of zoned times. */
+    bool in_utc;               /* And in that calendar, so that zoned times are as plain ones. */
+    bool collates;             /* Strings that differ may be equal. */
+    bool has_usual_arithmetic; /* Division by zero and the like give what they do by default. */
+    bool sorts_ascending;      /* By default, like the next. */
     bool sorts_nulls_last;
     uint32_t macros_made; /* A bit for each of ours. */
     bool is_making_macro;

@@ -56,7 +56,7 @@ FORMS = {
         "sqrt({r}); pow({r}, 2); ln({r}); log10({r}); log2({r}); exp({r} / 1e7); sin({r});"
         "cos(radians({r})); degrees({r}); least({r}, {r}); greatest({r}, {r}); coalesce({r}, {r});"
         "CASE WHEN {c} THEN {r} ELSE {r} END; {e}::double; (f * f + i)::double; (f / 3)::double;"
-        "round(epoch(ts), 3); z::float::double",
+        "epoch(ts); z::float::double",
     ),
     "e": (
         ["d", "'1.5'::decimal(2, 1)", "i::decimal(12, 1)"],

@@ -466,15 +466,19 @@ ALWAYS_INLINE void join(struct step *step)
         values[i] = (values[i] | second[i]) ^ !deciding;
 }
 
-/* An infinite time gives null. */
+/* An infinite time gives null. DuckDB takes a zoned one in milliseconds, and adds the rest. */
 static void find_epochs(struct step *step)
 {
     const int64_t *times = step->arguments[0].values;
+    const bool is_zoned = type_is_zoned(&step->node->arguments[0]->field.type);
     double *seconds = (double *)step->slot->values;
 
     find_valid(step->slot->valid, step->arguments[0], step->count);
     for (size_t i = 0; i < step->count; i++) {
-        seconds[i] = (double)times[i] / US_PER_SECOND;
+        const int64_t ms = is_zoned ? floor_div(times[i], 1000) : 0;
+
+        seconds[i] =
+            (double)ms / 1000 + (double)WRAPPED(times[i], -, WRAPPED(ms, *, 1000)) / US_PER_SECOND;
         if (times[i] == INT64_MAX || times[i] == -INT64_MAX) {
             step->slot->valid[i] = 0;
             step->result.valid = step->slot->valid;

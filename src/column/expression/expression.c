@@ -89,6 +89,17 @@ const char *expression_op_name(enum expression_op op)
     return OPERATORS[op].name;
 }
 
+bool expression_has_function(struct slice name)
+{
+    bool found = false;
+
+    for (enum expression_op op = EXPRESSION_IF; op < EXPRESSION_OP_COUNT; op++)
+        found |= ascii_is_word(name, OPERATORS[op].name);
+    for (size_t i = 0; i < COUNT_OF(SYNONYMS); i++)
+        found |= ascii_is_word(name, SYNONYMS[i].name);
+    return found;
+}
+
 static const struct type *type_of(const struct expression *expression)
 {
     return &expression->field.type;

@@ -91,6 +91,8 @@ varve_status expression_call(struct arena *arena, struct slice name,
                              const struct expression *const *arguments, size_t count,
                              const struct expression **out, varve_error *err);
 
+bool expression_has_function(struct slice name);
+
 /* Names are those of the fields of `schema`. */
 varve_status expression_parse(struct arena *arena, const char *text, const struct type *schema,
                               const struct expression **out, varve_error *err);

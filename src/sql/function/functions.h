@@ -8,6 +8,10 @@
 /* The aggregates of scan/aggregate/measure.h. */
 varve_status measures_register(struct engine *engine, varve_error *err);
 
+/* COMBINE_FUNCTION(list of states, the name of a statistic or the fraction of a quantile). */
+#define COMBINE_FUNCTION "varve_combine"
+varve_status combine_register(struct engine *engine, varve_error *err);
+
 varve_status ewma_register(struct engine *engine, varve_error *err);
 
 /* Fails unless this argument of `function` is of a type that they take as a time. */

@@ -67,7 +67,9 @@ static void put_filter(const struct binding *binding, const varve_filter *filter
     }
     if (!filter->column && !filter->child_count)
         buf_put_text(out, filter->op == VARVE_FILTER_AND ? "true" : "false");
-    if (!filter->column)
+    if (filter->op == VARVE_FILTER_EXPRESSION)
+        buf_put_text(out, filter->column);
+    if (!filter->column || filter->op == VARVE_FILTER_EXPRESSION)
         return;
 
     buf_put_format(out, "%s%s", filter->column, signs[filter->op]);

@@ -238,6 +238,8 @@ json_t *lake_select_make_read(const struct lake_select *select, const struct rou
         !add_expression(arguments, "origin", route->origin) ||
         !add_expression(arguments, "zone", route->zone) ||
         !add_expression(arguments, "unit", route->unit) ||
+        (route->partial_groups &&
+         !add_argument(arguments, "partial_groups", tree_make_integer(1))) ||
         (route->needs_modern_times && !add_argument(arguments, "modern", tree_make_integer(1)))) {
         json_decref(call);
         return NULL;

@@ -15,6 +15,7 @@ enum argument {
     ARGUMENT_AGGREGATES, /* JSON names: a function, its column or "", its argument or "", and so on.
                           */
     ARGUMENT_WINDOWS,    /* JSON texts; see windows.h. */
+    ARGUMENT_PARTIAL_GROUPS, /* Any number allows them. */
     ARGUMENT_NEWEST,
     ARGUMENT_ENDS, /* JSON; see ends.h. */
     ARGUMENT_BUCKET,
@@ -38,6 +39,7 @@ static const struct {
     [ARGUMENT_COLUMNS] = {"column_names", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_AGGREGATES] = {"aggregates", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_WINDOWS] = {"windows", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
+    [ARGUMENT_PARTIAL_GROUPS] = {"partial_groups", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_NEWEST] = {"newest", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_ENDS] = {"ends", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_BUCKET] = {"bucket", DUCKDB_V2_LOGICAL_TYPE_ID_INTERVAL},
@@ -298,10 +300,10 @@ static varve_status add_aggregate_columns(struct call *call, const char **texts,
         if (!aggregates[i].name)
             return error_no_memory(err);
 
-        const struct type *type = scan_call_type(call->pin, &aggregates[i]);
-        if (!type)
+        struct type type;
+        if (!scan_call_complete(call->pin, &binding->arena, &aggregates[i], &type))
             return bad_argument(ARGUMENT_AGGREGATES, err);
-        TRY(add_column(binding, aggregates[i].name, type, (struct bound_column){0}, err));
+        TRY(add_column(binding, aggregates[i].name, &type, (struct bound_column){0}, err));
     }
     binding->grouping.aggregates = aggregates;
     binding->grouping.aggregate_count = count;
@@ -324,14 +326,15 @@ static varve_status add_grouped_columns(struct call *call, varve_error *err)
     binding->grouping.struct_size = sizeof binding->grouping;
     binding->grouping.group_by = groups;
     binding->grouping.group_count = group_count;
+    binding->grouping.partial_groups = call->values[ARGUMENT_PARTIAL_GROUPS] != NULL;
 
     for (size_t i = 0; i < group_count; i++) {
-        const int column = type_find_name(schema, groups[i]);
+        const struct type *type = scan_input_type(call->pin, &binding->arena, groups[i]);
+        const struct bound_column column = {.commutes = type_find_name(schema, groups[i]) >= 0};
 
-        if (column < 0)
+        if (!type)
             return bad_argument(ARGUMENT_COLUMNS, err);
-        TRY(add_column(binding, groups[i], &schema->fields[column].type,
-                       (struct bound_column){.commutes = true}, err));
+        TRY(add_column(binding, groups[i], type, column, err));
     }
     if (call->values[ARGUMENT_BUCKET]) {
         TRY(read_bucket(call, err));

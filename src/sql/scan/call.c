@@ -1,7 +1,5 @@
 #include "sql/scan/call.h"
 
-#include <stdio.h>
-
 #include "base/mem.h"
 #include "scan/aggregate/measure.h"
 #include "sql/plan/expand.h"
@@ -187,83 +185,4 @@ json_t *scan_call_make_argument(const struct scan_call *call)
     if (strcmp(call->function, "value_at") == 0)
         argument = tree_make_cast(tree_make_cast(argument, "TIMESTAMPTZ"), "TIMESTAMP");
     return tree_make_cast(argument, "VARCHAR");
-}
-
-/* The output that holds this aggregate, which is added unless the scan computes it already. */
-static json_t *make_output(struct route *route, const struct scan_call *call)
-{
-    json_t *wanted = json_pack("[ooo]", tree_make_string(call->function),
-                               tree_make_string(call->column ? call->column->name : ""),
-                               scan_call_make_argument(call));
-    const size_t count = json_array_size(route->aggregates);
-    size_t i = 0;
-    char name[32];
-
-    while (i < count && !tree_same(json_array_get(route->aggregates, i), wanted))
-        i++;
-    snprintf(name, sizeof name, "#aggregate%zu", i);
-
-    const bool is_there =
-        i < count || (json_array_append(route->aggregates, wanted) == 0 &&
-                      json_array_append_new(route->outputs, json_string(name)) == 0);
-    json_decref(wanted);
-
-    json_t *output = is_there ? tree_make_column(name) : NULL;
-    if (strcmp(call->function, "sum") == 0 && type_is_integer(&call->column->type))
-        return tree_make_cast(output, "HUGEINT");
-    return output;
-}
-
-static json_t *make_total(struct route *route, const char *function, const struct field *column)
-{
-    return tree_make_call("sum", make_output(route, &(struct scan_call){function, column}));
-}
-
-static json_t *make_combined(struct route *route, const struct scan_call *call)
-{
-    const char *function = call->function;
-
-    if (strcmp(function, "min") == 0 || strcmp(function, "max") == 0 ||
-        strcmp(function, "sum") == 0)
-        return tree_make_call(function, make_output(route, call));
-    if (strcmp(function, "count") == 0) {
-        json_t *total = make_total(route, "count", call->column);
-        return tree_make_cast(tree_make_coalesce(total, tree_make_integer(0)), "BIGINT");
-    }
-    if (strcmp(function, "avg") != 0)
-        return NULL;
-
-    /* The session may have asked for integer division. */
-    json_t *total = tree_make_cast(make_total(route, "sum", call->column), "DOUBLE");
-    return tree_make_operator("/", total, make_total(route, "count", call->column));
-}
-
-json_t *scan_calls_add(struct scan_calls *calls, const json_t *call)
-{
-    struct scan_call read;
-
-    if (!scan_call_read(calls->grouping, call, &read))
-        return NULL;
-    return calls->is_final ? make_output(calls->route, &read) : make_combined(calls->route, &read);
-}
-
-const struct type *scan_call_type(const struct pin *pin, const varve_aggregate *aggregate)
-{
-    static const struct type wide_integer = {.kind = TYPE_DECIMAL, .precision = 38};
-    const struct measure *measure = measure_find(aggregate->function);
-    const int column = aggregate->column ? type_find_name(&pin->schema, aggregate->column) : -1;
-
-    if (strcmp(aggregate->function, "count") == 0)
-        return type_primitive(TYPE_LONG);
-    if (column < 0 || (measure && pin->time_column < 0))
-        return NULL;
-    if (measure)
-        return measure_result_type(measure, pin->schema.fields[pin->time_column].type.kind);
-
-    const struct type *input = &pin->schema.fields[column].type;
-    if (strcmp(aggregate->function, "avg") == 0)
-        return type_primitive(TYPE_DOUBLE);
-    if (strcmp(aggregate->function, "sum") == 0)
-        return type_is_floating(input) ? type_primitive(TYPE_DOUBLE) : &wide_integer;
-    return input;
 }

@@ -31,7 +31,16 @@ struct scan_calls {
  * NULL if the scan cannot compute the call; the route is then of no more use. */
 json_t *scan_calls_add(struct scan_calls *calls, const json_t *call);
 
-/* The type that varve/aggregate.h promises. NULL if the table has no such column. */
-const struct type *scan_call_type(const struct pin *pin, const varve_aggregate *aggregate);
+/* Makes the scan group by an expression of the table's other columns too, and gives a new reference
+ * to that output. NULL if the scan cannot evaluate it, or if it is likely to give many groups. */
+json_t *scan_calls_add_group(struct scan_calls *calls, const json_t *expression);
+
+/* The type of a column or of an expression's text; NULL if it is neither. */
+const struct type *scan_input_type(const struct pin *pin, struct arena *arena, const char *text);
+
+/* For an aggregate as a route passes it, with a second column in `argument`: puts that in its
+ * place, and finds the type that varve/aggregate.h promises. False if there is none. */
+bool scan_call_complete(const struct pin *pin, struct arena *arena, varve_aggregate *aggregate,
+                        struct type *type);
 
 #endif

@@ -249,8 +249,15 @@ static void execute(duckdb_v2_table_function_exec_info_handle info, duck_context
     duckdb_v2_table_function_exec_get_local_state(info, &worker, NULL);
     duckdb_v2_table_function_exec_get_output_chunk(info, &output, NULL);
     struct running_scan *running = data;
-    if (!running->direct && give_chunk(running, worker, context, output, &failure) != VARVE_OK)
-        session_raise(running->binding->sql, &failure, slot);
+    if (running->direct || give_chunk(running, worker, context, output, &failure) == VARVE_OK)
+        return;
+
+    /* An expression may have failed on a row that DuckDB would have dropped first, and DuckDB may
+     * have room for groups that the scan has not. So it has the last word. */
+    if (running->binding->mode == READ_GROUPED_WHERE &&
+        (failure.code == VARVE_INVALID || failure.code == VARVE_LIMIT))
+        failure.code = VARVE_UNSUPPORTED;
+    session_raise(running->binding->sql, &failure, slot);
 }
 
 /* Lets DuckDB scan in parallel and still keep the rows in order. */

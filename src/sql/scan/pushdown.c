@@ -9,6 +9,7 @@
 #include "sql/plan/first_queries.h"
 #include "sql/scan/binding.h"
 #include "sql/scan/series_set.h"
+#include "sql/scan/translate.h"
 #include "sql/scan/windows.h"
 
 /* DuckDB finds an expression's nth child by walking all of them, so reading a list takes quadratic
@@ -502,6 +503,48 @@ static bool must_come_first(const struct translator *translator, duck_expression
     return false;
 }
 
+static const struct field *usable_column(const void *translator, duck_expression reference)
+{
+    const struct bound_column *column = column_of(translator, reference);
+
+    return column && (column->before_read || column->commutes) &&
+                   strcmp(column->field.name, VARVE_ROW_ID) != 0 &&
+                   strcmp(column->field.name, VARVE_LAST_UPDATED) != 0
+               ? &column->field
+               : NULL;
+}
+
+/* The names of a binding's columns do not outlast it. */
+static const struct field *probed_column(const void *translator, duck_expression reference)
+{
+    struct arena *arena =
+        ((const struct translator *)translator)->binding->sql->execution.probe->arena;
+    const struct field *column = usable_column(translator, reference);
+    struct field *copy = column ? arena_copy(arena, column, sizeof *column) : NULL;
+
+    if (copy)
+        copy->name = arena_strdup(arena, column->name);
+    return copy && copy->name ? copy : NULL;
+}
+
+/* One that can fail must not see rows that a filter left with DuckDB was meant to keep from it. */
+static varve_status translate_expression(struct translator *translator, duck_expression expression,
+                                         varve_filter *out)
+{
+    struct binding *binding = translator->binding;
+    const struct translation translation = {binding->sql, &binding->arena, usable_column,
+                                            translator};
+    const struct expression *condition;
+
+    if (binding->mode == READ_TO_CHANGE || binding->sql->execution.filters_are_hints)
+        return VARVE_UNSUPPORTED;
+    TRY(translate_bound(&translation, expression, &condition, translator->err));
+    if (condition->can_fail && binding->declined_filter)
+        return VARVE_UNSUPPORTED;
+    *out = (varve_filter){VARVE_FILTER_EXPRESSION, translate_text(&binding->arena, condition)};
+    return out->column ? VARVE_OK : error_no_memory(translator->err);
+}
+
 static varve_status offer(struct translator *translator, idx_t index)
 {
     struct binding *binding = translator->binding;
@@ -511,8 +554,17 @@ static varve_status offer(struct translator *translator, idx_t index)
 
     TRY(DUCK(translator->err, table_function_filter_pushdown_get_filter, translator->info, index,
              &expression));
-    const varve_status rc =
+    if (execution->probe) {
+        translate_probed(
+            &(struct translation){binding->sql, execution->probe->arena, probed_column, translator},
+            expression, execution->probe);
+        return VARVE_OK;
+    }
+
+    varve_status rc =
         binding->takes_filters ? translate(translator, expression, 0, &filter) : VARVE_UNSUPPORTED;
+    if (rc == VARVE_UNSUPPORTED && binding->takes_filters)
+        rc = translate_expression(translator, expression, &filter);
     binding->declined_filter |= rc != VARVE_OK || execution->filters_are_hints;
     if (rc == VARVE_UNSUPPORTED) {
         binding->filter_left_over |= must_come_first(translator, expression);

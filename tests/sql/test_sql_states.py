@@ -1,0 +1,133 @@
+"""Generated aggregates of expressions, in the scan, in DuckDB over the scan, and on a copy."""
+
+import os
+import random
+
+import pyarrow as pa
+import pytest
+import varve
+from support.expressions import assert_same_groups, expression, load
+
+SEEDS = int(os.environ.get("SEEDS", "4"))
+MERGING = (
+    "count({t}); count(*); sum({i}); sum({e}); avg({e}); avg({i}); sum(z * {i}); min({r}); max({t});"
+    "min({e}); count_if({c}); bool_and({c}); bool_or({c}); stddev(y); var_pop({i}); variance(x);"
+    "stddev_pop(d); corr(y, z); covar_samp(z, f); regr_slope(z, epoch(ts)); regr_intercept(z, i);"
+    "regr_r2(z, i); regr_count(z, {i}); regr_avgx(z, {i}); regr_avgy(f, n);"
+    "arg_max({t}, y); min_by({r}, y)"
+).split(";")
+WHOLE = (
+    "median({r}); median(f); quantile_cont({i}, 0.9); quantile_disc({i}, [0.1, 0.7]);"
+    "percentile_cont(0.25) WITHIN GROUP (ORDER BY z); arg_max(s, ts)"
+).split(";")
+OWN_GROUPS = [[], ["k"], ["k", "date_trunc('day', ts)"]]
+SPLIT_GROUPS = [["k < 'k2'"], ["hour(ts)"]]
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    lake = varve.Lake(str(tmp_path_factory.mktemp("states")), settings={"threads": "3"})
+    load(lake, random.Random(2))
+    return lake
+
+
+def fill(rng, text):
+    parts = text.replace("}", "{").split("{")
+    parts[1::2] = [expression(rng, kind, 2) for kind in parts[1::2]]
+    return "".join(parts)
+
+
+def compare(lake, query, key_count):
+    """Gives the route, or None if DuckDB fails on the copy."""
+    try:
+        wanted = pa.table(lake.sql(query.format("plain")))
+    except varve.Error as error:
+        assert "verflow" in str(error) or "range" in str(error), query
+        return None
+    for switch in ("false", "true"):
+        lake.sql(f"SET varve.aggregate_routing = {switch}")
+        found = pa.table(lake.sql(query.format("t.s")))
+        assert found.schema.types == wanted.schema.types, query
+        assert found.column_names == wanted.column_names, query
+        assert_same_groups(found, wanted, key_count, query)
+    return lake.sql_stats()["route"]
+
+
+def make_query(rng, groups, calls):
+    items = [
+        fill(rng, call + rng.choice(["", "", " FILTER (WHERE {c})"]))
+        for call in rng.sample(calls, 3)
+    ]
+    where = rng.choice(["", "", fill(rng, "WHERE {c}"), "WHERE abs(z - 3) > 2", "WHERE z > 99"])
+    grouping = "GROUP BY ALL" if groups else ""
+    return f"SELECT {', '.join(groups + items)} FROM {{}} {where} {grouping}"
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_generated_aggregates_agree(lake, seed):
+    rng = random.Random(seed)
+    routes = []
+    for groups in (OWN_GROUPS + SPLIT_GROUPS) * 3:
+        calls = MERGING + WHOLE * 2 * (groups in OWN_GROUPS)
+        routes.append(compare(lake, make_query(rng, groups, calls), len(groups)))
+    assert routes.count("aggregate") > len(routes) / 2
+
+
+@pytest.mark.parametrize("group", ["k", "hour(ts)"])
+def test_every_function_runs_in_the_scan(lake, group):
+    plain = {"i": "(i + 1)", "r": "abs(x)", "e": "(d * 1.5)", "c": "z < i", "t": "s"}
+    calls = [call.format(**plain) for call in MERGING + WHOLE * (group == "k")]
+    assert (
+        compare(lake, f"SELECT {group}, {', '.join(calls)} FROM {{}} GROUP BY 1", 1) == "aggregate"
+    )
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_generated_filters_keep_the_same_rows(lake, seed):
+    rng = random.Random(seed)
+    for _ in range(8):
+        compare(lake, f"SELECT ts, z FROM {{}} WHERE {expression(rng, 'c')}", 1)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT sum(n // i) FROM {} WHERE i <> 0",
+        "SELECT sum(CASE WHEN k = 'none' THEN n // i END), count(*) FROM {}",
+        "SELECT count(*) FROM {} WHERE sign(i) = 1 AND n // i > 0",
+        "SELECT max(n // i) FROM {} JOIN (VALUES ('none')) v(k) USING (k)",
+    ],
+)
+def test_rows_that_are_dropped_first_cannot_fail(lake, query):
+    assert compare(lake, query, 0)
+
+
+def test_an_overflow_is_an_error(lake):
+    with pytest.raises(varve.Error, match="Overflow in multiplication"):
+        pa.table(lake.sql("SELECT k, sum(i * 2000000) FROM t.s GROUP BY k"))
+
+
+@pytest.mark.parametrize(
+    "setting", ["ieee_floating_point_ops", "error_on_division_by_zero", "integer_division"]
+)
+def test_settings_of_arithmetic_are_heeded(lake, setting):
+    lake.sql("SET error_on_division_by_zero = false")
+    lake.sql(f"SET {setting} = {setting == 'integer_division'}")
+    try:
+        assert compare(
+            lake, "SELECT k, count(z / i), sum(n / i), count(n % i) FROM {} GROUP BY k", 1
+        )
+    finally:
+        lake.sql(f"RESET {setting}; RESET error_on_division_by_zero")
+
+
+def test_a_sketch_does_not_depend_on_how_it_was_merged(lake):
+    query = "SELECT approx_quantile(z, 0.9), quantile_cont(z, 0.9) FROM plain"
+    exact = pa.table(lake.sql(query)).column(1)[0].as_py()
+    found = set()
+    for group in ("", "GROUP BY hour(ts) < 99", "GROUP BY k < 'z'"):
+        found.add(
+            pa.table(lake.sql(f"SELECT approx_quantile(z, 0.9) FROM t.s {group}"))[0][0].as_py()
+        )
+        assert lake.sql_stats()["route"] == "aggregate"
+    assert list(found) == [pytest.approx(exact, abs=0.25)]
