@@ -176,6 +176,12 @@ def test_buckets_of_several_hours_start_at_local_midnight(lake, zone):
         for arguments in (f"INTERVAL {hours} HOURS, ts, '{zone}'", f"'{60 * hours} min', ts, zone"):
             query = f"SELECT time_bucket({arguments}), count(*) FROM t.z GROUP BY 1 ORDER BY 1"
             assert answer(lake, query) == wanted
+        week = "WHERE ts >= '2024-03-30' AND ts < '2024-04-08'"
+        query = f"""SELECT time_bucket('{hours} hours', ts, '{zone}'), gap_seconds(ts, 5)
+                    FROM {{}} {week} GROUP BY 1 ORDER BY 1"""
+        plain = answer(lake, query.format("(FROM t.z LIMIT 9999)"))
+        assert answer(lake, query.format("t.z")) == plain
+        assert lake.sql_stats()["route"] == "aggregate"
         year = f"time_buckets('{hours} hours', '2024-03-01', '2024-12-01', '{zone}')"
         assert set(starts) <= {row[0] for row in answer(lake, f"FROM {year}")}
     lake.sql(f"DELETE FROM t.z WHERE time_bucket('24 hours', ts, '{zone}') = ?", [starts[200]])

@@ -89,19 +89,21 @@ static bool may_be_zone(const json_t *argument)
     return strncmp(tree_text(argument, "function_name"), "to_", 3) != 0;
 }
 
-static varve_status expand_zoned(varve_sql *sql, json_t *call, bool *changed, varve_error *err)
+varve_status expand_zoned_bucket(varve_sql *sql, json_t *call, bool *changed, varve_error *err)
 {
+    if (!expand_calls(sql, call, "time_bucket") || !tree_is_call(call, "time_bucket", 3))
+        return VARVE_OK;
+
     json_t *width = tree_argument(call, 0);
     json_t *zone = tree_argument(call, 2);
     const int64_t us = plain_width_us(width);
     struct pattern pattern = {ANY_BUCKET("\"#0\"", "\"#1\"", "\"#2\""),
                               {width, tree_argument(call, 1), zone}};
 
-    if (!may_be_zone(zone) || is_calendar_width(width) ||
-        (us && (us == US_PER_HOUR || us % US_PER_HOUR || US_PER_DAY % us)))
+    if (!may_be_zone(zone) || is_calendar_width(width) || (us && !is_shift_width(us)))
         return VARVE_OK;
 
-    /* The plainer spelling is the easier for the rules. A whole day may be written as "1d". */
+    /* The plainer spelling is the cheaper. A whole day may be written as "1d". */
     if (us && us < US_PER_DAY && tree_string(zone))
         pattern.text = SHIFT_BUCKET("\"#0\"", "\"#1\"::TIMESTAMPTZ", "\"#2\"");
     *changed = true;
@@ -134,9 +136,13 @@ static varve_status type_origin(struct tracer *tracer, const struct scope *scope
     return expand_pattern(tracer->sql, &(struct pattern){text, {origin, time}}, origin, err);
 }
 
-static varve_status expand_date_bin(struct tracer *tracer, const struct scope *scope, json_t *call,
-                                    varve_error *err)
+varve_status expand_date_bin(struct tracer *tracer, const struct scope *scope, json_t *call,
+                             bool *changed, varve_error *err)
 {
+    if (!expand_calls(tracer->sql, call, "date_bin"))
+        return VARVE_OK;
+    *changed = true;
+
     const bool has_origin = tree_is_call(call, "date_bin", 3);
     json_t *width = tree_argument(call, 0);
     const int64_t us = plain_width_us(width);
@@ -159,16 +165,4 @@ static varve_status expand_date_bin(struct tracer *tracer, const struct scope *s
         return VARVE_OK;
     return expand_pattern(tracer->sql, &(struct pattern){ORIGIN_OF_MONTHS, {origin, width}}, origin,
                           err);
-}
-
-varve_status expand_bucket(struct tracer *tracer, const struct scope *scope, json_t *call,
-                           bool *changed, varve_error *err)
-{
-    if (expand_calls(tracer->sql, call, "date_bin")) {
-        *changed = true;
-        return expand_date_bin(tracer, scope, call, err);
-    }
-    if (expand_calls(tracer->sql, call, "time_bucket") && tree_is_call(call, "time_bucket", 3))
-        return expand_zoned(tracer->sql, call, changed, err);
-    return VARVE_OK;
 }

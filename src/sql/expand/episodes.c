@@ -28,7 +28,7 @@
                                                                               "\"#1\" AS "     \
                                                                               "\"#state\""
 #define READINGS " FROM \"#source\" WHERE \"#0\" IS NOT NULL"
-#define STATES READINGS " AND \"#1\" IS NOT NULL"
+#define STATES READINGS " AND \"#2\" IS NOT NULL AND \"#3\" IS NOT NULL"
 #define MARKED(marks, rows) "(SELECT \"#0\" AS \"#time\", " marks rows ")"
 
 /* Of the readings at one time, the last counts. */
@@ -146,6 +146,24 @@ static varve_status add_query(struct episodes *self, struct pattern pattern, con
     return self->source ? VARVE_OK : error_no_memory(err);
 }
 
+/* "#2" and "#3" are not null just when the state is not. The scan can test the sides of a
+ * comparison, but not its result. */
+static struct pattern make_pattern(const struct episodes *self, const char *text,
+                                   json_t *partitions, json_t *order)
+{
+    json_t *second = self->second;
+    json_t *right = json_object_get(second, "right");
+    const bool is_split = tree_is_class(second, "COMPARISON") && tree_is_class(right, "CONSTANT") &&
+                          !strstr(tree_text(second, "type"), "DISTINCT");
+
+    return (struct pattern){text,
+                            {self->time, second,
+                             is_split ? json_object_get(second, "left") : second,
+                             is_split ? right : second},
+                            partitions,
+                            order};
+}
+
 static bool may_have_ties(const struct episodes *self, const struct scope *outer)
 {
     json_t *probe =
@@ -165,11 +183,9 @@ static bool may_have_ties(const struct episodes *self, const struct scope *outer
 static varve_status settle_ties(struct episodes *self, varve_error *err)
 {
     json_t *moments = json_copy(self->keys);
-    varve_status rc =
-        json_array_append(moments, self->time) == 0
-            ? add_query(self, (struct pattern){SETTLED, {self->time, self->second}, moments}, NULL,
-                        err)
-            : error_no_memory(err);
+    varve_status rc = json_array_append(moments, self->time) == 0
+                          ? add_query(self, make_pattern(self, SETTLED, moments, NULL), NULL, err)
+                          : error_no_memory(err);
 
     json_decref(moments);
     if (rc == VARVE_OK && !tree_replace(self->second, tree_make_column("#settled")))
@@ -200,13 +216,12 @@ static varve_status write_queries(struct episodes *self, const struct scope *sco
         TRY_DONE(expand_duration(self->tracer->sql, SESSIONS, "gap", self->second, NULL, err));
     else if (may_have_ties(self, scope))
         TRY_DONE(settle_ties(self, err));
-    TRY_DONE(add_query(self,
-                       (struct pattern){self->are_runs ? MARKED(RUN_MARKS, STATES)
-                                                       : MARKED(SESSION_MARKS, READINGS),
-                                        {self->time, self->second},
-                                        self->keys,
-                                        self->time},
-                       needs_rows ? all : self->keys, err));
+    TRY_DONE(add_query(
+        self,
+        make_pattern(self,
+                     self->are_runs ? MARKED(RUN_MARKS, STATES) : MARKED(SESSION_MARKS, READINGS),
+                     self->keys, self->time),
+        needs_rows ? all : self->keys, err));
     TRY_DONE(add_query(
         self,
         (struct pattern){needs_rows ? NUMBERED("") : NUMBERED(" WHERE \"#starts\" OR \"#ends\""),

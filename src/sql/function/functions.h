@@ -2,6 +2,7 @@
 #ifndef SQL_FUNCTION_FUNCTIONS_H
 #define SQL_FUNCTION_FUNCTIONS_H
 
+#include "base/time_text.h"
 #include "scan/aggregate/measure.h"
 #include "sql/session.h"
 
@@ -108,7 +109,12 @@ varve_status cast_run_read(duckdb_v2_cast_function_exec_info_handle info, struct
     "(typeof(" third ") = 'VARCHAR' AND day(" width "::INTERVAL) = 0 AND epoch(" width \
     "::INTERVAL) / 3600 IN (2, 3, 4, 6, 8, 12, 24))"
 
-/* The same for any arguments of time_bucket. */
+static inline bool is_shift_width(int64_t us)
+{
+    return us > US_PER_HOUR && us % US_PER_HOUR == 0 && US_PER_DAY % us == 0;
+}
+
+/* SHIFT_BUCKET where it applies, for any arguments of time_bucket. */
 #define PLAIN_BUCKET(width, time, third) "time_bucket(" width ", " time ", " third ")"
 #define ANY_BUCKET(width, time, third)                                                 \
     "CASE WHEN " IS_SHIFT(width, third) " THEN cast_to_type(" SHIFT_BUCKET(            \

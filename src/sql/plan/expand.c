@@ -192,11 +192,13 @@ static varve_status expand_select(struct pass *pass, const struct scope *scope,
 static varve_status expand_call(struct pass *pass, const struct scope *scope, json_t *call,
                                 varve_error *err)
 {
+    if (pass->of_aggregates)
+        return expand_zoned_bucket(pass->tracer.sql, call, &pass->changed, err);
     if (expand_calls(pass->tracer.sql, call, GAPFILL) ||
         expand_calls(pass->tracer.sql, call, "locf"))
         return error_set(err, VARVE_INVALID, GAPFILL_MISUSED);
     TRY(expand_series(pass->tracer.sql, call, &pass->changed, err));
-    return expand_bucket(&pass->tracer, scope, call, &pass->changed, err);
+    return expand_date_bin(&pass->tracer, scope, call, &pass->changed, err);
 }
 
 static varve_status visit(struct pass *pass, const struct scope *outer, json_t *node,
@@ -236,7 +238,7 @@ static varve_status visit(struct pass *pass, const struct scope *outer, json_t *
         rc = expand_episodes(&pass->tracer, outer, node, &pass->changed, err);
     else if (tree_is(node, "CONJUNCTION_OR"))
         rc = expand_long_or(node, &pass->changed, err);
-    else if (tree_has(node, "function_name") && !pass->of_aggregates)
+    else if (tree_has(node, "function_name"))
         rc = expand_call(pass, outer, node, err);
 done:
     json_decref(items_before);

@@ -28,11 +28,15 @@ varve_status expand_pattern(varve_sql *sql, const struct pattern *pattern, json_
 /* Whether `node` calls the function of this name, and not a user's macro that hides it. */
 bool expand_calls(const varve_sql *sql, const json_t *node, const char *name);
 
-/* Each spells out a call if it is one of its own: the windows over a series and histogram; date_bin
- * and time_bucket in a zone. `scope` is the query that has the call, and may be NULL. */
+/* Each spells out a call if it is one of its own. The first takes the windows over a series, and
+ * histogram. `scope` is the query that has the call, and may be NULL. */
 varve_status expand_series(varve_sql *sql, json_t *call, bool *changed, varve_error *err);
-varve_status expand_bucket(struct tracer *tracer, const struct scope *scope, json_t *call,
-                           bool *changed, varve_error *err);
+varve_status expand_date_bin(struct tracer *tracer, const struct scope *scope, json_t *call,
+                             bool *changed, varve_error *err);
+
+/* The same for time_bucket in a zone, after the rules: zone_edges.h gives the scan the same
+ * buckets. */
+varve_status expand_zoned_bucket(varve_sql *sql, json_t *call, bool *changed, varve_error *err);
 
 #define GAPFILL "time_bucket_gapfill"
 #define GAPFILL_MISUSED                                                                           \

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
+#include "sql/function/functions.h"
 #include "sql/scan/span.h"
 
 /* A sample costs about as much as giving DuckDB this many rows. */
@@ -29,6 +30,14 @@ static void put_query(const struct binding *binding, struct span_us span, int64_
         span.first, span.last, step_us);
     for (size_t i = 0; i < COUNT_OF(times); i++) {
         buf_put_format(out, "%sepoch_us(", between[i]);
+        if (!binding->bucket_unit && !binding->bucket_days && is_shift_width(width->bucket_us)) {
+            buf_put_format(out,
+                           "list_transform([{'w': to_microseconds(%" PRId64
+                           "), 't': make_timestamptz(%s)}], lambda s: %s)[1]) AS %s",
+                           width->bucket_us, times[i], SHIFT_BUCKET("s.w", "s.t", "$1::VARCHAR"),
+                           names[i]);
+            continue;
+        }
         if (binding->bucket_unit) {
             buf_put_text(out, "date_trunc(");
             sql_put_string(out, slice_of_text(binding->bucket_unit));
