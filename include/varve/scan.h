@@ -158,6 +158,11 @@ typedef struct varve_scan_options {
     uint64_t series_rows;
     bool with_ties;
 
+    /* With `latest` or `earliest`: more rows, and perhaps all, so that they have each series'
+     * nearest value of these columns that is not null. */
+    const char *const *valued;
+    size_t valued_count;
+
     /* The rows come in rising order of these columns, and only the first `limit` unless that is 0.
      * The scan never sorts: opening is VARVE_UNSUPPORTED unless they are the first of the series
      * key and time, and hold no null. Keys to which the filter leaves one value may be left out. */

@@ -126,6 +126,25 @@ static varve_status check_choice(const varve_scan_options *options, varve_error 
     return VARVE_OK;
 }
 
+static varve_status plan_ends(varve_scan *scan, const varve_scan_options *options,
+                              struct scan_request request, varve_error *err)
+{
+    if (options->latest && options->series_rows <= 1 && !options->with_ties && !options->valued)
+        return scan_latest_open(&request, &scan->progress, &scan->read, err);
+
+    request.ends =
+        (struct series_ends){MAX(options->series_rows, 1), options->earliest, options->with_ties};
+    if (options->valued) {
+        const struct type *valued;
+
+        TRY(lake_bind_columns(request.view, options->valued, options->valued_count, &scan->arena,
+                              &valued, err));
+        TRY(scan_ends_reach_values(&request, valued, &scan->progress, &request.ends.count, err));
+    }
+    return request.ends.count ? scan_ends_open(&request, &scan->progress, &scan->read, err)
+                              : scan_open(&request, &scan->read, err);
+}
+
 static varve_status plan_read(varve_scan *scan, const void *context, varve_error *err)
 {
     const varve_scan_options *options = context;
@@ -147,13 +166,8 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
     if (takes_whole_rows(view, options) && !scan->view->is_glance)
         scan->extent = predicate_is_true(&request.filter) ? READ_ALL_ROWS : READ_SOME_ROWS;
 
-    if (options->latest && options->series_rows <= 1 && !options->with_ties)
-        return scan_latest_open(&request, &scan->progress, &scan->read, err);
-    if (options->latest || options->earliest) {
-        request.ends = (struct series_ends){MAX(options->series_rows, 1), options->earliest,
-                                            options->with_ties};
-        return scan_ends_open(&request, &scan->progress, &scan->read, err);
-    }
+    if (options->latest || options->earliest)
+        return plan_ends(scan, options, request, err);
     if (count && options->ranked_by) {
         const struct field *field;
 

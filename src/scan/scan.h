@@ -122,6 +122,12 @@ varve_status scan_latest_open(const struct scan_request *request, const varve_pr
 varve_status scan_ends_open(const struct scan_request *request, const varve_progress *progress,
                             struct parted_read **out, varve_error *err);
 
+/* A count for the request's `ends` at which they have each series' nearest value of each field of
+ * `valued`; or 0 if that is too far from the ends. */
+varve_status scan_ends_reach_values(const struct scan_request *request, const struct type *valued,
+                                    const varve_progress *progress, uint64_t *count,
+                                    varve_error *err);
+
 /* At least the `count` newest rows that pass the filter, or the oldest, ties included, in no order.
  * Those beyond the count of the request's `ends`, if it has one, may be left out of a series. */
 varve_status scan_newest_open(const struct scan_request *request, uint64_t count, bool oldest,

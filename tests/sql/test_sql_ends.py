@@ -456,3 +456,21 @@ def test_a_whole_table_comes_in_order_across_chunks_in_little_memory(tmp_path):
     places = lake.sql("SELECT place + 0 AS place FROM t ORDER BY k, ts")["place"]
     assert lake.sql_stats()["route"] == "sorted"
     assert places.to_pylist() == list(range(700000))
+
+
+@pytest.mark.parametrize(
+    ("nulls", "route"), [(3, "series-ends"), (600, "series-ends"), (2000, "scan")]
+)
+@pytest.mark.parametrize("end", ["max", "min"])
+def test_a_pick_reaches_past_nulls(tmp_path, nulls, route, end):
+    """Series 1 has nulls at both ends, over several chunks; series 3 is short, and all null."""
+    lake = varve.Lake(str(tmp_path))
+    lake.sql(
+        "CREATE TABLE t WITH (time_column = 'ts', series_key = 'k', chunk = 'day') AS SELECT k, "
+        f"to_timestamp(i * 200) AS ts, if(k = 3 OR k = 1 AND least(i, 4999 - i) < {nulls}, NULL, "
+        "i) AS v, i AS w FROM range(5000) r(i), range(4) s(k) WHERE k < 3 OR i < 5"
+    )
+    picks = lake.sql(f"SELECT arg_{end}(v, ts) AS v, arg_{end}(w, ts) FROM t GROUP BY k ORDER BY k")
+    edge, inner = (4999, 4999 - nulls) if end == "max" else (0, nulls)
+    assert picks["v"].to_pylist() == [edge, inner, edge, None]
+    assert lake.sql_stats()["route"] == route

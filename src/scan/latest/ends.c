@@ -5,6 +5,14 @@
  * so they are cut off here. */
 #include "scan/plan/plan.h"
 
+/* What a series has given so far. */
+struct share {
+    uint64_t count;
+    uint64_t valued; /* A bit for each of the first `valued_count` columns that was not all null. */
+};
+
+#define MOST_VALUED_COLUMNS 63
+
 struct ends {
     struct batch_source source;
     struct scan_request request;
@@ -21,8 +29,11 @@ struct ends {
 
     struct intern settled;
     struct intern begun; /* Series that have given some rows, but not enough. */
-    uint64_t *given;     /* For each of those. */
+    struct share *given; /* For each of those. */
     size_t given_capacity;
+
+    size_t valued_count;
+    bool lacks_value; /* The rows of a settled series were all null in one of those columns. */
 
     /* The rows so far of the last series, which may go on in the next batch. */
     struct buf held_key;
@@ -56,7 +67,17 @@ static uint64_t cut_to_end(const struct ends *self, const struct vector *batch, 
     return found;
 }
 
-/* The same for all of a series' rows in the group, to what the series still lacks. */
+static bool has_value(const struct vector *column, struct row_range rows)
+{
+    for (uint64_t row = rows.start; row < range_end(rows); row++) {
+        if (column->layout == VECTOR_FLAT ? !vector_is_null(column, row)
+                                          : !vector_get(column, row).is_null)
+            return true;
+    }
+    return false;
+}
+
+/* As cut_to_end for all of a series' rows in the group, to what the series still lacks. */
 static varve_status take_end(struct ends *self, struct slice key, const struct vector *batch,
                              struct row_range *rows, varve_error *err)
 {
@@ -68,11 +89,14 @@ static varve_status take_end(struct ends *self, struct slice key, const struct v
         return VARVE_OK;
     }
 
-    uint64_t given = intern_find(&self->begun, key, &id) ? self->given[id] : 0;
-    given += cut_to_end(self, batch, wanted - given, rows);
+    struct share given = intern_find(&self->begun, key, &id) ? self->given[id] : (struct share){0};
+    given.count += cut_to_end(self, batch, wanted - given.count, rows);
+    for (size_t i = 0; i < self->valued_count; i++)
+        given.valued |= (uint64_t)has_value(&batch->children[i], *rows) << i;
+    self->lacks_value |= given.count == wanted && given.valued + 1 != 1ULL << self->valued_count;
     if (self->groups_read + 1 == self->scan->group_count)
         return VARVE_OK;
-    if (given == wanted)
+    if (given.count == wanted)
         return intern_add(&self->settled, key, &id, err);
     TRY(intern_add(&self->begun, key, &id, err));
     TRY(MEM_GROW(self->given, self->given_capacity, self->begun.count, err));
@@ -223,13 +247,28 @@ static void ends_close(struct batch_source *source)
     mem_free(self);
 }
 
-static varve_status plan_scan(struct ends *self, varve_error *err)
+static varve_status ends_new(const struct scan_request *request, const varve_progress *progress,
+                             struct ends **out, varve_error *err)
 {
-    TRY(scan_ask_for_ends(&self->request, &self->settled, &self->arena, &self->columns,
-                          &self->time_column, err));
-    TRY(vector_init(&self->held, &self->columns, VECTOR_FLAT, err));
-    TRY(scan_new(&self->request, &self->scan, err));
-    return scan_reader_new(&self->scan->read, &self->reader, err);
+    struct ends *self;
+    varve_status rc;
+
+    TRY(view_check_time_series(request->view, "first or latest values", err));
+    TRY(MEM_NEW(self, 1, err));
+    self->source = (struct batch_source){request->columns, ends_next, ends_close};
+    self->request = *request;
+    if (progress)
+        self->progress = *progress;
+    TRY_DONE(scan_ask_for_ends(&self->request, &self->settled, &self->arena, &self->columns,
+                               &self->time_column, err));
+    TRY_DONE(vector_init(&self->held, &self->columns, VECTOR_FLAT, err));
+    TRY_DONE(scan_new(&self->request, &self->scan, err));
+    TRY_DONE(scan_reader_new(&self->scan->read, &self->reader, err));
+    *out = self;
+done:
+    if (rc != VARVE_OK)
+        ends_close(&self->source);
+    return rc;
 }
 
 varve_status scan_ends_open(const struct scan_request *request, const varve_progress *progress,
@@ -238,17 +277,41 @@ varve_status scan_ends_open(const struct scan_request *request, const varve_prog
     struct ends *self;
 
     *out = NULL;
-    TRY(view_check_time_series(request->view, "first or latest values", err));
-    TRY(MEM_NEW(self, 1, err));
-    self->source = (struct batch_source){request->columns, ends_next, ends_close};
-    self->request = *request;
-    if (progress)
-        self->progress = *progress;
+    TRY(ends_new(request, progress, &self, err));
+    return parted_read_from_source(&self->source, request->view->runtime, "series-ends", out, err);
+}
 
-    const varve_status rc = plan_scan(self, err);
-    if (rc == VARVE_OK)
-        return parted_read_from_source(&self->source, request->view->runtime, "series-ends", out,
-                                       err);
+static varve_status ends_have_values(const struct scan_request *request,
+                                     const varve_progress *progress, bool *have, varve_error *err)
+{
+    struct vector *batch;
+    struct ends *self;
+    varve_status rc;
+
+    TRY(ends_new(request, progress, &self, err));
+    self->valued_count = request->columns->field_count;
+    do {
+        rc = ends_next(&self->source, &batch, err);
+    } while (rc == VARVE_OK && batch && !self->lacks_value);
+    *have = !self->lacks_value;
     ends_close(&self->source);
     return rc;
+}
+
+varve_status scan_ends_reach_values(const struct scan_request *request, const struct type *valued,
+                                    const varve_progress *progress, uint64_t *count,
+                                    varve_error *err)
+{
+    static const uint64_t tries[] = {16, 1024};
+    struct scan_request probe = *request;
+    bool have = false;
+
+    probe.columns = valued;
+    for (size_t i = 0; i < COUNT_OF(tries) && !have && valued->field_count <= MOST_VALUED_COLUMNS;
+         i++) {
+        probe.ends.count = MAX(tries[i], request->ends.count);
+        TRY(ends_have_values(&probe, progress, &have, err));
+    }
+    *count = have ? probe.ends.count : 0;
+    return VARVE_OK;
 }

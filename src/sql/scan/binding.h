@@ -52,7 +52,7 @@ struct binding {
 
     enum read_mode mode;
     uint64_t newest;       /* Rows, or for READ_GROUPED_WHERE buckets. */
-    const char **not_null; /* READ_LATEST_WHERE holds only if these have no null in its rows. */
+    const char **not_null; /* READ_LATEST_WHERE must reach past the nulls of these. */
     size_t not_null_count;
     struct ends_read ends;
     varve_aggregate_options grouping;

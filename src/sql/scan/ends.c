@@ -157,17 +157,21 @@ static varve_status open_series(const struct binding *binding, const struct pin 
                                 const varve_scan_options *all, varve_scan **out, varve_error *err)
 {
     varve_scan_options options = *all;
-    bool needs_all = !pin->switches[SWITCH_LAST_VALUES] || binding->newest > MOST_SERIES_ROWS;
+    bool has_nulls = false;
 
+    if (!pin->switches[SWITCH_LAST_VALUES] || binding->newest > MOST_SERIES_ROWS)
+        return open_all(binding, pin->view, all, out, err);
     options.earliest = binding->ends.earliest;
     options.latest = !options.earliest;
     options.with_ties = binding->ends.with_ties;
     options.series_rows = binding->newest;
     options.dictionary_keys = false;
-    if (!needs_all)
-        TRY(ends_have_nulls(binding, pin->view, options, &needs_all, err));
-    return needs_all ? open_all(binding, pin->view, all, out, err)
-                     : varve_scan_open(pin->view, &options, out, err);
+    TRY(ends_have_nulls(binding, pin->view, options, &has_nulls, err));
+    if (has_nulls) {
+        options.valued = binding->not_null;
+        options.valued_count = binding->not_null_count;
+    }
+    return varve_scan_open(pin->view, &options, out, err);
 }
 
 varve_status ends_open(const struct binding *binding, const struct pin *pin, const idx_t *wanted,
