@@ -43,6 +43,10 @@ static const struct trial TRIALS[] = {
     {"SELECT v::BIGINT FROM p.x WHERE k = 'b' QUALIFY row_number() OVER (PARTITION BY k ORDER BY "
      "ts DESC) = 1",
      NULL, 0, 4},
+    {"SELECT sum(v)::BIGINT FROM p.x JOIN (SELECT k, min(ts) AS ts FROM p.x GROUP BY k) USING (k, "
+     "ts)",
+     NULL, 0, 3},
+    {"SELECT v::BIGINT FROM p.x ORDER BY k, ts LIMIT 1 OFFSET 2", NULL, 0, 4},
     {"SELECT counter_diff(ts, v)::BIGINT FROM p.x WHERE k = 'b' GROUP BY ts::DATE ORDER BY 1 DESC "
      "NULLS LAST",
      NULL, 0, 2},
