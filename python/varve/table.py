@@ -386,9 +386,7 @@ class Table:
             )
         )
 
-    def _read(
-        self, columns: Sequence[str] | None, read: Read, *, latest: int = 0
-    ) -> _arrow.Result:
+    def _read(self, columns: Sequence[str] | None, read: Read, *, latest: int = 0) -> _arrow.Result:
         names = None if columns is None else _settings.names(columns)
         return _arrow.Result(
             _native.table_scan(
