@@ -388,6 +388,13 @@ bool predicate_implies(const struct predicate *given, const struct predicate *wa
     }
     if (predicate_is_leaf(given) && predicate_is_leaf(wanted))
         return leaf_implies(given, wanted);
+    if (given->op == PREDICATE_IN && given->value_count > 1) {
+        struct predicate one = {PREDICATE_IN, given->field, given->values, 1};
+
+        while (one.values < given->values + given->value_count && predicate_implies(&one, wanted))
+            one.values++;
+        return one.values == given->values + given->value_count;
+    }
     for (size_t i = 0; !holds && i < given->child_count; i++)
         holds = predicate_implies(&given->children[i], wanted);
     for (size_t i = 0; !holds && i < wanted->child_count; i++)

@@ -212,7 +212,8 @@ static varve_status add_aggregate(struct design *self, const varve_aggregate *gi
     if (call.function->absorb || call.function->member_count)
         return add_call(self, &call, err);
     return error_set(err, VARVE_UNSUPPORTED, "%s cannot be merged from bucket to bucket%s",
-                     given->function, call.second ? "" : "; approx_quantile can");
+                     call.second ? given->function : "a median or other exact quantile",
+                     call.second ? " unless it is by time" : "; approx_quantile can");
 }
 
 static varve_status add_given(struct design *self, const varve_aggregate *given, varve_error *err)

@@ -51,6 +51,7 @@ struct execution {
     /* A read to change rows that has taken over the whole WHERE clause gives no rows, but a
      * reference to its binding. Set the first only for a clause that is plain. */
     bool wants_filter;
+    bool defines_rollup; /* So the filter may have expressions. */
     struct binding *filter_taker;
 
     /* See direct.h. The scan waits here, under the lock, until the result takes it. */

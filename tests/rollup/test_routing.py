@@ -39,7 +39,7 @@ def test_the_newest_buckets_come_from_the_rollup(filled):
         ("sum(value) FROM plant.sensor WHERE code = 1", "not grouped by 'code'"),
         ("count(*), time_bucket(INTERVAL '90 min', ts) FROM plant.sensor", "buckets of 1h do not"),
         ("sum(value) FROM plant.sensor WHERE ts > '2026-03-03 23:10'", "no whole, up-to-date"),
-        ("median(value) FROM plant.sensor", "not an aggregate that the scan computes"),
+        ("median(value) FROM plant.sensor", "no state that can be stored and merged"),
         ("count(*) FROM plant.sensor", "metadata is quicker"),
     ],
 )

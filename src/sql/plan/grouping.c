@@ -82,9 +82,7 @@ bool grouping_is_bucket(const struct lake_select *select, const json_t *expressi
     if (kind != TYPE_TIMESTAMP && (kind != TYPE_TIMESTAMPTZ || !select->sql->is_gregorian))
         return false;
     if (kind == TYPE_TIMESTAMPTZ && tree_string(origin))
-        origin = NULL; /* It is a zone. */
-    else if (kind == TYPE_TIMESTAMPTZ && !select->sql->in_utc && !follows_session_zone(expression))
-        return false;
+        origin = NULL; /* It is a zone. With none, time_bucket is in UTC in any session. */
     if (is_truncation(expression))
         return unit_width(tree_argument(expression, 0)) != NULL;
 

@@ -517,13 +517,17 @@ static const struct field *usable_column(const void *translator, duck_expression
 /* The names of a binding's columns do not outlast it. */
 static const struct field *probed_column(const void *translator, duck_expression reference)
 {
-    struct arena *arena =
-        ((const struct translator *)translator)->binding->sql->execution.probe->arena;
-    const struct field *column = usable_column(translator, reference);
-    struct field *copy = column ? arena_copy(arena, column, sizeof *column) : NULL;
+    const struct binding *binding = ((const struct translator *)translator)->binding;
+    const struct probe *probe = binding->sql->execution.probe;
+    const struct bound_column *column = column_of(translator, reference);
+    struct field *copy = NULL;
 
+    if (column &&
+        (probe->names ? !column->before_read : usable_column(translator, reference) != NULL))
+        copy = arena_copy(probe->arena, &column->field, sizeof *copy);
     if (copy)
-        copy->name = arena_strdup(arena, column->name);
+        copy->name = probe->names ? probe->names[column - binding->columns]
+                                  : arena_strdup(probe->arena, copy->name);
     return copy && copy->name ? copy : NULL;
 }
 
@@ -536,7 +540,8 @@ static varve_status translate_expression(struct translator *translator, duck_exp
                                             translator};
     const struct expression *condition;
 
-    if (binding->mode == READ_TO_CHANGE || binding->sql->execution.filters_are_hints)
+    if ((binding->mode == READ_TO_CHANGE && !binding->sql->execution.defines_rollup) ||
+        binding->sql->execution.filters_are_hints)
         return VARVE_UNSUPPORTED;
     TRY(translate_bound(&translation, expression, &condition, translator->err));
     if (condition->can_fail && binding->declined_filter)

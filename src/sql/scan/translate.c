@@ -235,19 +235,22 @@ void translate_probed(const struct translation *translation, duck_expression fil
         !duckdb_v2_expression_function_get_name(hash, &name, NULL) &&
         ascii_is_word(duck_slice(name), PROBE_FUNCTION) &&
         !duckdb_v2_expression_get_child(hash, 0, &hashed, NULL) &&
-        read_type(probe->arena, hashed, &type, &id, NULL) == VARVE_OK && id != TYPE_ID(HUGEINT) &&
+        read_type(probe->arena, hashed, &type, &id, NULL) == VARVE_OK &&
+        (id != TYPE_ID(HUGEINT) || probe->names) &&
         translate_bound(translation, hashed, &found, NULL) == VARVE_OK)
         probe->found = found;
 }
 
-/* Other functions would be refused, or, like now(), be folded to what holds only this once. */
+/* Other functions would be refused, or, like now(), be folded to what holds only this once. With no
+ * `select`, any column will do. */
 static enum verdict judge_evaluable(json_t *tree, void *select)
 {
-    static const char *const rewritten[] = {"nullif", "date_part", "pi", "~~"};
+    static const char *const rewritten[] = {"nullif",      "date_part", "pi",      "~~",
+                                            "starts_with", "year",      "epoch_us"};
     const struct slice name = slice_of_text(tree_text(tree, "function_name"));
 
     if (tree_is_class(tree, "COLUMN_REF"))
-        return lake_select_column(select, tree) >= 0 ? VERDICT_YES : VERDICT_NO;
+        return !select || lake_select_column(select, tree) >= 0 ? VERDICT_YES : VERDICT_NO;
     if (tree_is_class(tree, "PARAMETER") || tree_is_class(tree, "COLLATE"))
         return VERDICT_NO;
     if (!tree_is_class(tree, "FUNCTION"))
@@ -259,14 +262,18 @@ static enum verdict judge_evaluable(json_t *tree, void *select)
     return is_known && !*tree_text(tree, "schema") ? VERDICT_LOOK_INSIDE : VERDICT_NO;
 }
 
-static json_t *make_probe(const struct lake_select *select, const json_t *expression)
+bool translate_is_lasting(const struct lake_select *select, const json_t *expression)
+{
+    return tree_all((json_t *)expression, judge_evaluable, (void *)select);
+}
+
+/* Takes over `from`. */
+static json_t *make_probe(json_t *from, const json_t *expression)
 {
     json_t *filter = json_pack("{sssssoso}", "class", "COMPARISON", "type", "COMPARE_EQUAL", "left",
                                tree_make_call(PROBE_FUNCTION, json_deep_copy(expression)), "right",
                                tree_make_integer(1));
-    json_t *query =
-        tree_make_select(json_pack("[o]", tree_make_integer(1)),
-                         lake_select_make_read(select, &(struct route){READ_ALL}), filter);
+    json_t *query = tree_make_select(json_pack("[o]", tree_make_integer(1)), from, filter);
 
     return json_pack("{sbs[{so}]}", "error", false, "statements", "node", query);
 }
@@ -293,12 +300,23 @@ static void prepare_probe(varve_sql *sql, const char *text, struct probe *probe)
     execution->failure = before.failure;
 }
 
+static node run_probe(varve_sql *sql, json_t *from, const json_t *expression, struct probe probe)
+{
+    json_t *root = make_probe(from, expression);
+    struct buf text = {0};
+
+    if (root && tree_print(sql, root, &text, NULL) == VARVE_OK)
+        prepare_probe(sql, buf_text(&text), &probe);
+    json_decref(root);
+    buf_reset(&text);
+    return probe.found;
+}
+
 const struct expression *translate_tree(const struct lake_select *select, const json_t *expression,
                                         struct arena *arena)
 {
     const int column = lake_select_column(select, expression);
     struct probe probe = {arena};
-    struct buf text = {0};
 
     if (column >= 0) {
         return expression_column(arena, &select->pin->schema.fields[column], &probe.found, NULL) ==
@@ -306,13 +324,28 @@ const struct expression *translate_tree(const struct lake_select *select, const 
                    ? probe.found
                    : NULL;
     }
-    if (!expression || !tree_all((json_t *)expression, judge_evaluable, (void *)select))
+    if (!expression || !translate_is_lasting(select, expression))
+        return NULL;
+    return run_probe(select->sql, lake_select_make_read(select, &(struct route){READ_ALL}),
+                     expression, probe);
+}
+
+const struct expression *translate_outputs(const struct lake_select *select,
+                                           const struct route *route, const char *const *names,
+                                           const json_t *expression, struct arena *arena)
+{
+    if (!translate_is_lasting(NULL, expression))
         return NULL;
 
-    json_t *root = make_probe(select, expression);
-    if (root && tree_print(select->sql, root, &text, NULL) == VARVE_OK)
-        prepare_probe(select->sql, buf_text(&text), &probe);
-    json_decref(root);
-    buf_reset(&text);
-    return probe.found;
+    json_t *from = lake_select_make_read(select, route);
+    json_t *aliases = json_copy(route->outputs);
+    bool has_room = true;
+
+    /* The table's own columns follow, and would hide the keys. */
+    for (size_t i = 0; i < select->pin->schema.field_count; i++)
+        has_room &= json_array_append_new(aliases, json_sprintf("#column%zu", i)) == 0;
+    if (json_object_set_new(from, "column_name_alias", aliases) == 0 && has_room)
+        return run_probe(select->sql, from, expression, (struct probe){arena, names});
+    json_decref(from);
+    return NULL;
 }

@@ -30,9 +30,18 @@ const char *translate_text(struct arena *arena, const struct expression *express
 const struct expression *translate_tree(const struct lake_select *select, const json_t *expression,
                                         struct arena *arena);
 
+/* The same over the outputs of an aggregating read, which get these names. */
+const struct expression *translate_outputs(const struct lake_select *select,
+                                           const struct route *route, const char *const *names,
+                                           const json_t *expression, struct arena *arena);
+
+/* Whether an expression calls only what the scan may take, none of which depends on the moment. */
+bool translate_is_lasting(const struct lake_select *select, const json_t *expression);
+
 /* While that query is prepared, its filter goes here. */
 struct probe {
     struct arena *arena;
+    const char *const *names; /* For the read's columns; NULL if they keep their own. */
     const struct expression *found;
 };
 

@@ -4,6 +4,7 @@
 #include "sql/catalog/tables.h"
 #include "sql/plan/rollup_query.h"
 #include "sql/query.h"
+#include "sql/scan/binding.h"
 #include "sql/statement/statement.h"
 
 static varve_status take_name(struct statement *statement, const char **name, varve_error *err)
@@ -48,12 +49,14 @@ varve_status statement_create_rollup(struct statement *statement, varve_error *e
     options.settings = settings.items;
     options.setting_count = settings.count;
 
-    const varve_status rc = rollup_query_read(sql, &select, &statement->arena, &options, err);
-    if (rc != VARVE_OK) {
+    varve_status rc = rollup_query_read(sql, &select, &statement->arena, &options, err);
+    if (rc == VARVE_OK)
+        rc = varve_rollup_create(sql->lake, name, &options, err);
+    else
         error_prefix(err, "create the rollup %s", name);
-        return rc;
-    }
-    return varve_rollup_create(sql->lake, name, &options, err);
+    if (sql->execution.filter_taker)
+        binding_release(sql->execution.filter_taker);
+    return rc;
 }
 
 varve_status statement_refresh_rollup(struct statement *statement, varve_error *err)
