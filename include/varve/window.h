@@ -110,6 +110,12 @@ VARVE_API varve_status varve_asof_open(varve_view *left, varve_view *right,
                                        const varve_asof_options *options, varve_scan **out,
                                        varve_error *err);
 
+/* The same with any rows on the left, which take no filter and need `time`. `rows` is moved: it is
+ * released whatever happens. It is pulled as the result is. */
+VARVE_API varve_status varve_asof_open_rows(struct ArrowArrayStream *rows, varve_view *right,
+                                            const varve_asof_options *options, varve_scan **out,
+                                            varve_error *err);
+
 #ifdef __cplusplus
 }
 #endif

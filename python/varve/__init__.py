@@ -9,6 +9,7 @@ from varve import _native
 from varve._bindings import Bindings
 from varve._commit import CommitOptions
 from varve._results import AppendPlan, AppendResult, ChangeResult, Description
+from varve._window import Window
 from varve.errors import (
     CommitUnknownError,
     ConflictError,
@@ -45,4 +46,5 @@ __all__ = [
     "StorageError",
     "Table",
     "UnsupportedError",
+    "Window",
 ]

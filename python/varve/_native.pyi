@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from varve._aggregate import Call
+from varve._window import WindowCall
 from varve._commit import Packed
 from varve._filter import Filter
 from varve._settings import Pairs
@@ -167,6 +168,28 @@ def table_aggregate(
     origin_us: int,
     filter: Filter | None,
     dictionary_keys: bool,
+    /,
+) -> object: ...
+def table_window(
+    table: object,
+    at: str | int | None,
+    windows: tuple[WindowCall, ...],
+    columns: tuple[str, ...] | None,
+    filter: Filter | None,
+    dictionary_keys: bool,
+    /,
+) -> object: ...
+def table_asof(
+    table: object,
+    at: str | int | None,
+    rows: object,
+    columns: tuple[str, ...] | None,
+    keys: tuple[str, ...],
+    time: str,
+    match: int,
+    has_tolerance: bool,
+    tolerance_us: int,
+    filter: Filter | None,
     /,
 ) -> object: ...
 def result_schema(result: object, /) -> object: ...

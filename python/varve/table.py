@@ -17,6 +17,8 @@ from varve._handle import ProcessHandle
 from varve._options import Change, ChangeOptions, Read, ReadOptions
 from varve._results import AppendPlan, AppendResult, ChangeResult, warned
 from varve._settings import Setting
+from varve._window import MATCHES, Window, microseconds
+from varve.errors import InvalidError
 
 if TYPE_CHECKING:
     from varve.lake import Lake
@@ -246,6 +248,63 @@ class Table:
             read.dictionary_keys,
         )
         return _arrow.Result(groups).to_table()
+
+    def window(
+        self,
+        windows: Mapping[str, Window],
+        columns: Sequence[str] | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> pa.Table:
+        """The rows that `scan` would give, by series and time, and a column for each window."""
+        read = Read(**options)
+        rows = _native.table_window(
+            self._handle.get(),
+            read.snapshot,
+            tuple(window._call(name) for name, window in windows.items()),
+            None if columns is None else _settings.names(columns),
+            read.filter,
+            read.dictionary_keys,
+        )
+        return _arrow.Result(rows).to_table()
+
+    def asof(
+        self,
+        rows: object,
+        columns: Sequence[str] | None = None,
+        *,
+        by: str | Sequence[str] = (),
+        time: str,
+        match: str = "at or before",
+        tolerance: timedelta | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> pa.Table:
+        """Add to each of `rows` this table's row as of its time, or nulls. They come in no order.
+
+        Args:
+            rows: As for `append`.
+            columns: This table's columns to add. One whose name is taken ends in "_right".
+            by: The columns of the series key that `rows` have. `series` must fix the others.
+            time: The column of `rows` that holds the time, in the type of this table's.
+            match: Or "before", "at or after" or "after".
+            tolerance: A row further away than this does not match.
+        """
+        read = Read(**options)
+        if match not in MATCHES:
+            raise InvalidError(f"match must be one of {', '.join(MATCHES)}, not {match!r}")
+        with _arrow.input_stream(rows) as stream:
+            joined = _native.table_asof(
+                self._handle.get(),
+                read.snapshot,
+                stream,
+                None if columns is None else _settings.names(columns),
+                _settings.names(by),
+                time,
+                MATCHES.index(match),
+                tolerance is not None,
+                microseconds(tolerance or timedelta()),
+                read.filter,
+            )
+            return _arrow.Result(joined).to_table()
 
     def maintain(
         self,

@@ -1,6 +1,7 @@
 #include "varve/window.h"
 
 #include "api/reading.h"
+#include "column/arrow/stream.h"
 #include "scan/window/window.h"
 
 static varve_status bind_request(varve_scan *scan, const struct view *view,
@@ -39,11 +40,11 @@ varve_status varve_window_open(varve_view *view, const varve_window_options *giv
 struct join {
     varve_view *right;
     varve_asof_options options;
+    struct ArrowArrayStream *rows; /* On the left, unless a table is. */
 };
 
-static varve_status list_unjoined(varve_scan *scan, varve_asof_options *options, varve_error *err)
+static varve_status list_unjoined(varve_scan *scan, const struct type *schema, varve_asof_options *options, varve_error *err)
 {
-    const struct type *schema = scan->joined->view.schema;
     const char **names;
 
     TRY(ARENA_NEW(&scan->arena, names, schema->field_count, err));
@@ -60,22 +61,31 @@ static varve_status list_unjoined(varve_scan *scan, varve_asof_options *options,
     return VARVE_OK;
 }
 
+static varve_status bind_right(varve_scan *scan, const struct join *join, struct scan_request *out,
+                               varve_error *err)
+{
+    const struct view *view = &join->right->view;
+    varve_asof_options options = join->options;
+
+    if (!options.right_columns)
+        TRY(list_unjoined(scan, view->schema, &options, err));
+    return bind_request(scan, view, options.right_columns, options.right_column_count,
+                        options.right_filter, out, err);
+}
+
 static varve_status plan_join(varve_scan *scan, const void *context, varve_error *err)
 {
     const struct join *join = context;
-    varve_asof_options options = join->options;
+    const varve_asof_options *options = &join->options;
     struct scan_request left;
     struct scan_request right;
 
     scan->joined = join->right;
     scan->joined->references++;
-    if (!options.right_columns)
-        TRY(list_unjoined(scan, &options, err));
-    TRY(bind_request(scan, &scan->view->view, options.columns, options.column_count, options.filter,
-                     &left, err));
-    TRY(bind_request(scan, &scan->joined->view, options.right_columns, options.right_column_count,
-                     options.right_filter, &right, err));
-    TRY(asof_open(&left, &right, &options, &scan->read, err));
+    TRY(bind_request(scan, &scan->view->view, options->columns, options->column_count,
+                     options->filter, &left, err));
+    TRY(bind_right(scan, join, &right, err));
+    TRY(asof_open(&left, &right, options, &scan->read, err));
     if (!scan->joined->table)
         return VARVE_OK;
     return seen_note_read(scan->joined->table, scan->joined->opener,
@@ -94,4 +104,33 @@ varve_status varve_asof_open(varve_view *left, varve_view *right, const varve_as
     const struct scan_opening opening = {plan_join, &join, join.options.progress,
                                          join.options.dictionary_keys};
     return lake_scan_open(left, &opening, out, err);
+}
+
+static varve_status plan_join_of_rows(varve_scan *scan, const void *context, varve_error *err)
+{
+    const struct join *join = context;
+    struct scan_request right;
+    struct batch_source *rows;
+
+    if (join->options.filter)
+        return error_set(err, VARVE_INVALID, "only a table on the left takes a filter");
+    TRY(bind_right(scan, join, &right, err));
+    TRY(arrow_source_open(join->rows, NULL, NULL, &rows, err));
+    return asof_open_rows(rows, &right, &join->options, &scan->read, err);
+}
+
+varve_status varve_asof_open_rows(struct ArrowArrayStream *rows, varve_view *right,
+                                  const varve_asof_options *given, varve_scan **out,
+                                  varve_error *err)
+{
+    struct join join = {right, .rows = rows};
+    varve_status rc = options_read(given, &join.options, sizeof join.options, err);
+    const struct scan_opening opening = {plan_join_of_rows, &join, join.options.progress};
+
+    *out = NULL;
+    if (rc == VARVE_OK)
+        rc = lake_scan_open(right, &opening, out, err);
+    if (rows->release)
+        rows->release(rows);
+    return rc;
 }

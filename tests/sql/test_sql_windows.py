@@ -90,6 +90,11 @@ class World:
         )
         marks = self.judge.sql("FROM marks")
         self.lake.create_table("marks", marks.schema).append(marks)
+        self.run(
+            "CREATE TEMP TABLE picked AS FROM marks WHERE NOT contains(site, chr(0)) OR site IS NULL; "
+            "CREATE TEMP TABLE shouted (id LONG, site TEXT COLLATE NOCASE, k INT, ts TIMESTAMPTZ); "
+            "INSERT INTO shouted SELECT id, upper(site), k, ts FROM picked"
+        )
 
     def tell_judge(self, name, rows):
         path = self.folder / f"{name}.parquet"
@@ -291,7 +296,7 @@ def test_a_moving_sum_forgets_what_has_left_its_frame(lake):
 
 def draw_join(rng):
     """The query, and the same for a judge that knows no tolerance."""
-    left, right = rng.choice(["a", "a", "b", "ties", "lone", "marks"]), rng.choice(list(KEYS))
+    left, right = rng.choice(["a", "a", "b", "ties", "lone", "marks", "picked", "picked"]), rng.choice(list(KEYS))
     terms, where = [], [f"({rng.choice(FILTERS)})"]
     for key in KEYS[right]:
         if rng.random() < 0.75:
@@ -302,10 +307,8 @@ def draw_join(rng):
     terms.append(f"l.ts {sign} r.ts")
     later, earlier = ("l.ts", "r.ts") if ">" in sign else ("r.ts", "l.ts")
     span = rng.choice(["INTERVAL 30 SECONDS", "INTERVAL '3 hours'"])
-    near = rng.choice(
-        [f"{later} - {earlier} <= {span}", f"{later} < {earlier} + {span}"]
-        + [f"{earlier} >= {later} - {span}", "true", "true", "true"]
-    )
+    bounds = [f"{later} - {earlier} <= {span}", f"{later} < {earlier} + {span}"]
+    near = rng.choice([*bounds, f"{earlier} >= {later} - {span}", "true", "true", "true"])
     columns = ["r.ts", "r.site"] + ([] if right == "ties" else ["r.id", "r.note", "r.tags", "one"])
     kind = rng.choice(["", "LEFT"])
     source = rng.choice([left, f"(SELECT id, site, k, ts FROM {left} WHERE id % 50 < 2)"])
@@ -353,6 +356,13 @@ NARROW = "(SELECT id, site, k, ts, f FROM a) l ASOF LEFT JOIN (SELECT site, k, t
         f"SELECT l.id, r.f, lone.f FROM a l ASOF JOIN b r {ON} ASOF JOIN lone ON r.ts > lone.ts",
         f"WITH l AS (FROM a WHERE f > 0), r AS (FROM b WHERE ok) "
         f"SELECT count(*), count(r.v) FROM l ASOF JOIN r {ON}",
+        "FROM picked ASOF LEFT JOIN b USING (site, k, ts)",
+        f"FROM (FROM picked WHERE id < 0) l ASOF JOIN b r {ON}",
+        f"SELECT l.id, r.* FROM picked l ASOF JOIN b r {ON} AND r.f > 0 AND l.id > 9",
+        "SELECT x, v FROM (VALUES (1, 'north', TIMESTAMPTZ '2025-03-30'), (2, '', '2026-01-01')) "
+        "t(x, s, t) ASOF JOIN b ON s = site AND k = 1 AND t - INTERVAL 1 HOUR >= ts",
+        f"SELECT l.id, r.id FROM (SELECT min(id) AS id, site, k, max(ts) AS ts FROM a GROUP BY ALL) "
+        f"l ASOF JOIN b r {ON}",
         f"SELECT l.id, r.id FROM a l ASOF JOIN a r {ON.replace('>=', '>')}",
     ],
 )
@@ -368,6 +378,12 @@ def test_as_of_joins_keep_their_names(world, query):
         f"SELECT l.id, r.ts FROM a l ASOF JOIN (FROM b WHERE note LIKE '%xxxxx') r {ON}",
         f"SELECT l.id, (SELECT max(id) FROM marks WHERE k = r.k) FROM a l ASOF JOIN b r {ON}",
         f"SELECT l.id, struct_pack(r.f), #2 FROM a l ASOF JOIN b r {ON}",
+        f"SELECT l.id, r.id FROM (FROM picked ORDER BY id LIMIT 9) l ASOF JOIN b r {ON}",
+        f"SELECT l.id, r.id FROM (SELECT * REPLACE (ts::DATE AS ts) FROM picked) l ASOF JOIN b r {ON}",
+        f"SELECT l.id, r.id FROM (SELECT * REPLACE (k / 1 AS k) FROM picked) l ASOF JOIN b r {ON}",
+        f"SELECT l.id, r.id FROM shouted l ASOF JOIN b r {ON}",
+        "SELECT i, r.id FROM range(10001) t(i) ASOF JOIN lone r "
+        "ON to_timestamp(1743206400 + 40 * i) >= ts",
         f"SELECT l.id, r FROM {NARROW} {ON}",
     ],
 )

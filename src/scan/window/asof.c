@@ -26,6 +26,8 @@ struct asof_read {
     struct parted_read read;
     struct arena arena;
     const struct view *right_view;
+    const struct view *left_view; /* NULL for rows of the caller's. */
+    struct type left_schema;      /* Of the batches of `left`, each column with an id. */
     struct parted_read *left;
     struct parted_read *right;
 
@@ -317,9 +319,12 @@ static varve_status take_unsorted(struct asof_reader *self, varve_error *err)
 
         TRY(self->left->next(self->left, &batch, err));
         self->left_ended = !batch;
-        for (size_t i = 0; batch && i < rows->child_count; i++)
-            TRY(vector_append_range(&rows->children[i], &batch->rows.children[i], 0,
+        for (size_t i = 0; batch && i < rows->child_count; i++) {
+            const int column = type_find_id(&self->read->left_schema, rows->type->fields[i].id);
+
+            TRY(vector_append_range(&rows->children[i], &batch->rows.children[column], 0,
                                     batch->rows.length, err));
+        }
         rows->length += batch ? batch->rows.length : 0;
     }
     for (size_t row = 0; row < rows->length; row++) {
@@ -548,6 +553,19 @@ static varve_status plan_columns(struct asof_read *self, const struct type *left
     return VARVE_OK;
 }
 
+static varve_status find_left_column(const struct asof_read *self, const char *name,
+                                     const struct field **out, varve_error *err)
+{
+    if (self->left_view)
+        return view_find_column(self->left_view, name, out, err);
+
+    const int column = name ? type_find_name(&self->left_schema, name) : -1;
+    if (column < 0)
+        return error_set(err, VARVE_INVALID, "the rows have no column '%s'", name ? name : "");
+    *out = &self->left_schema.fields[column];
+    return VARVE_OK;
+}
+
 static varve_status check_pair(const struct field *left, const struct field *right,
                                varve_error *err)
 {
@@ -558,7 +576,7 @@ static varve_status check_pair(const struct field *left, const struct field *rig
                      right->name);
 }
 
-static varve_status plan_keys(struct asof_read *self, const struct view *left,
+static varve_status plan_keys(struct asof_read *self,
                               const struct predicate *right_filter,
                               const varve_asof_options *options, varve_error *err)
 {
@@ -571,7 +589,7 @@ static varve_status plan_keys(struct asof_read *self, const struct view *left,
         const struct field *field;
         const struct field *key;
 
-        TRY(view_find_column(left, options->keys[i], &field, err));
+        TRY(find_left_column(self, options->keys[i], &field, err));
         TRY(view_find_column(right, options->right_keys[i], &key, err));
 
         const size_t index = view_find_sort_column(right, key);
@@ -592,17 +610,19 @@ static varve_status plan_keys(struct asof_read *self, const struct view *left,
     return VARVE_OK;
 }
 
-static varve_status plan_match(struct asof_read *self, const struct view *left,
+static varve_status plan_match(struct asof_read *self,
                                const varve_asof_options *options, varve_error *err)
 {
-    const struct field *time = left->time;
+    const struct field *time = self->left_view ? self->left_view->time : NULL;
 
     if ((unsigned)options->match > VARVE_ASOF_AFTER)
         return error_set(err, VARVE_INVALID, "unknown kind of match %d", (int)options->match);
     if (options->has_tolerance && options->tolerance_us < 0)
         return error_set(err, VARVE_INVALID, "a tolerance cannot be negative");
-    TRY(options->time ? view_find_column(left, options->time, &time, err)
-                      : view_check_time_series(left, "time to join on", err));
+    if (options->time)
+        TRY(find_left_column(self, options->time, &time, err));
+    if (!time)
+        return error_set(err, VARVE_INVALID, "name the left column that holds the time");
     TRY(check_pair(time, self->right_view->time, err));
     self->left_time = columns_want(&self->left_inputs, time);
     self->looks_back = options->match <= VARVE_ASOF_BEFORE;
@@ -650,18 +670,26 @@ static void free_read(struct parted_read *read)
     mem_free(self);
 }
 
-static varve_status open_sides(struct asof_read *self, struct scan_request left,
-                               struct scan_request right, varve_error *err)
+static varve_status new_read(const struct view *right, struct asof_read **out, varve_error *err)
 {
-    self->left_in_order = is_in_order(self, &left);
-    left.columns = &self->left_inputs;
-    left.any_order = left.series_unused = true;
+    TRY(view_check_time_series(right, "rows as of a time", err));
+    TRY(MEM_NEW(*out, 1, err));
+    (*out)->read = (struct parted_read){&(*out)->outputs, right->runtime, "window",
+                                        .new_reader = new_reader, .free = free_read};
+    (*out)->right_view = right;
+    return VARVE_OK;
+}
+
+static varve_status plan_join(struct asof_read *self, const struct type *left_columns,
+                              struct scan_request right, const varve_asof_options *options,
+                              varve_error *err)
+{
+    TRY(plan_columns(self, left_columns, right.columns, err));
+    TRY(plan_keys(self, &right.filter, options, err));
+    TRY(plan_match(self, options, err));
     right.columns = &self->right_inputs;
-    TRY(self->left_in_order ? scan_by_series_open(&left, &self->left, err)
-                            : scan_open(&left, &self->left, err));
     TRY(scan_by_series_open(&right, &self->right, err));
     self->right_times = by_series_extent(self->right).times;
-    self->read.part_count = self->left->part_count;
     return VARVE_OK;
 }
 
@@ -669,19 +697,68 @@ varve_status asof_open(const struct scan_request *left, const struct scan_reques
                        const varve_asof_options *options, struct parted_read **out,
                        varve_error *err)
 {
+    struct scan_request input = *left;
     struct asof_read *self;
     varve_status rc;
 
     *out = NULL;
-    TRY(view_check_time_series(right->view, "rows as of a time", err));
-    TRY(MEM_NEW(self, 1, err));
-    self->read = (struct parted_read){&self->outputs, left->view->runtime, "window",
-                                      .new_reader = new_reader, .free = free_read};
-    self->right_view = right->view;
-    TRY_DONE(plan_columns(self, left->columns, right->columns, err));
-    TRY_DONE(plan_keys(self, left->view, &right->filter, options, err));
-    TRY_DONE(plan_match(self, left->view, options, err));
-    TRY_DONE(open_sides(self, *left, *right, err));
+    TRY(new_read(right->view, &self, err));
+    self->left_view = left->view;
+    TRY_DONE(plan_join(self, left->columns, *right, options, err));
+    self->left_schema = self->left_inputs;
+    self->left_in_order = is_in_order(self, left);
+    input.columns = &self->left_inputs;
+    input.any_order = input.series_unused = true;
+    TRY_DONE(self->left_in_order ? scan_by_series_open(&input, &self->left, err)
+                                 : scan_open(&input, &self->left, err));
+    self->read.part_count = self->left->part_count;
+    *out = &self->read;
+done:
+    if (rc != VARVE_OK)
+        free_read(&self->read);
+    return rc;
+}
+
+static varve_status choose_left_columns(struct asof_read *self, const varve_asof_options *options,
+                                        struct type *out, varve_error *err)
+{
+    TRY(copy_columns(&self->arena, self->left->schema, 0, &self->left_schema, err));
+
+    /* No table has these. */
+    for (size_t i = 0; i < self->left_schema.field_count; i++)
+        self->left_schema.fields[i].id = FIELD_ID_NONE - 1 - (int32_t)i;
+    *out = self->left_schema;
+    if (!options->columns)
+        return VARVE_OK;
+    TRY(copy_columns(&self->arena, &(struct type){0}, options->column_count, out, err));
+    for (size_t i = 0; i < options->column_count; i++) {
+        const struct field *field;
+
+        TRY(find_left_column(self, options->columns[i], &field, err));
+        columns_want(out, field);
+    }
+    return VARVE_OK;
+}
+
+varve_status asof_open_rows(struct batch_source *rows, const struct scan_request *right,
+                            const varve_asof_options *options, struct parted_read **out,
+                            varve_error *err)
+{
+    struct asof_read *self;
+    struct type columns;
+    varve_status rc = new_read(right->view, &self, err);
+
+    *out = NULL;
+    if (rc != VARVE_OK) {
+        rows->close(rows);
+        return rc;
+    }
+    TRY_DONE(parted_read_from_source(rows, self->read.runtime, "scan", &self->left, err));
+    TRY_DONE(choose_left_columns(self, options, &columns, err));
+    TRY_DONE(plan_join(self, &columns, *right, options, err));
+    for (size_t i = 0; i < self->left_count; i++)
+        self->outputs.fields[i].id = FIELD_ID_NONE;
+    self->read.part_count = 1;
     *out = &self->read;
 done:
     if (rc != VARVE_OK)

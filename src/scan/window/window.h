@@ -19,4 +19,10 @@ varve_status asof_open(const struct scan_request *left, const struct scan_reques
                        const varve_asof_options *options, struct parted_read **out,
                        varve_error *err);
 
+/* The same with any rows on the left, of which `options` also names the columns. `rows` is moved:
+ * closed whatever happens. */
+varve_status asof_open_rows(struct batch_source *rows, const struct scan_request *right,
+                            const varve_asof_options *options, struct parted_read **out,
+                            varve_error *err);
+
 #endif

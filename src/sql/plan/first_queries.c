@@ -92,6 +92,15 @@ done:
     return rc;
 }
 
+json_t *first_queries_make_value(const varve_sql *sql, int number)
+{
+    char prefix[NAME_SIZE];
+
+    name_prefix(sql, prefix);
+    return json_pack("{ssssso}", "class", "PARAMETER", "type", "VALUE_PARAMETER", "identifier",
+                     json_sprintf("%s%d", prefix + 1, number));
+}
+
 static varve_status spell(duck_value value, struct buf *out, varve_error *err)
 {
     struct buf text = {0};
@@ -183,7 +192,6 @@ static bool always_gives_one_row(json_t *query)
 static varve_status lift(struct lifting *self, json_t *subquery, varve_error *err)
 {
     json_t *query = clauses_subquery(subquery);
-    char name[2 * NAME_SIZE];
     int number;
 
     query = always_gives_one_row(query)
@@ -195,10 +203,7 @@ static varve_status lift(struct lifting *self, json_t *subquery, varve_error *er
         return VARVE_OK;
     *self->changed = true;
     explain_rule(self->sql, self->table, "a subquery runs first, and its value is a constant");
-    name_prefix(self->sql, name);
-    snprintf(name + strlen(name), NAME_SIZE, "%d", number);
-    return tree_replace(subquery, json_pack("{ssssss}", "class", "PARAMETER", "type",
-                                            "VALUE_PARAMETER", "identifier", name + 1))
+    return tree_replace(subquery, first_queries_make_value(self->sql, number))
                ? VARVE_OK
                : error_no_memory(err);
 }

@@ -27,6 +27,9 @@ bool first_queries_may_take(varve_sql *sql, json_t *node);
 varve_status first_queries_add(varve_sql *sql, json_t *query, const char *table, int *number,
                                varve_error *err);
 
+/* A new expression that stands for the value of one. */
+json_t *first_queries_make_value(const varve_sql *sql, int number);
+
 /* Adds the one value of a result to `out`, as an expression. VARVE_UNSUPPORTED if it has none. */
 varve_status first_queries_spell_value(duckdb_v2_result_handle result, struct buf *out,
                                        varve_error *err);

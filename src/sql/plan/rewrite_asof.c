@@ -1,14 +1,20 @@
 /* Hands the scan an ASOF JOIN of two lake tables whose equalities pick out one series on the right.
- * The join becomes one subquery, and the SELECT's references to its sides follow. */
+ * The join becomes one subquery, and the SELECT's references to its sides follow.
+ *
+ * With anything else on the left the join stays DuckDB's. If the left has few rows, their keys and
+ * times are read first, and the right table gives only the rows that match them. */
 #include <stdio.h>
 
 #include "base/mem.h"
 #include "sql/plan/asof_tolerance.h"
 #include "sql/plan/clauses.h"
 #include "sql/plan/explain.h"
+#include "sql/plan/first_queries.h"
 #include "sql/plan/rewrite.h"
 #include "sql/scan/windows.h"
 #include "varve/window.h"
+
+#define MOST_PROBES 10000
 
 #define JOINED "#asof"
 #define ASOF_LEFT "#left "
@@ -35,6 +41,7 @@ struct asof {
     json_t *pairs; /* Names of columns, as scan/windows.h has them. */
     const struct field *time;
     varve_asof_match match;
+    json_t *probes; /* If the left is no lake table: what it joins on, with the time last. */
     json_t *after; /* An object whose "where_clause" a match must pass, over the scan's results. */
 };
 
@@ -245,15 +252,19 @@ static bool add_equality(struct asof *self, const int columns[2])
     return done;
 }
 
+static varve_asof_match match_of(bool looks_back, bool is_strict)
+{
+    if (looks_back)
+        return is_strict ? VARVE_ASOF_BEFORE : VARVE_ASOF_AT_OR_BEFORE;
+    return is_strict ? VARVE_ASOF_AFTER : VARVE_ASOF_AT_OR_AFTER;
+}
+
 static bool set_order(struct asof *self, const int columns[2], bool looks_back, bool is_strict)
 {
     if (self->time || columns[RIGHT] != self->sides[RIGHT].table.pin->time_column)
         return false;
     self->time = field_of(&self->sides[LEFT], columns[LEFT]);
-    if (looks_back)
-        self->match = is_strict ? VARVE_ASOF_BEFORE : VARVE_ASOF_AT_OR_BEFORE;
-    else
-        self->match = is_strict ? VARVE_ASOF_AFTER : VARVE_ASOF_AT_OR_AFTER;
+    self->match = match_of(looks_back, is_strict);
     return have_one_type(self, columns);
 }
 
@@ -324,11 +335,105 @@ static bool read_using(struct asof *self)
     return true;
 }
 
+/* The same where the left side is unknown, and so has no items. */
+
+static enum verdict judge_of_left(json_t *node, void *context)
+{
+    int side;
+
+    if (!tree_is_class(node, "COLUMN_REF"))
+        return tree_judge_pure(node, NULL);
+    return resolve(context, node, &side) || tree_count(node, "column_names") > 2 ? VERDICT_NO
+                                                                                 : VERDICT_YES;
+}
+
+/* The right table's column if `a` is one and `b` is of the left side; else -1. */
+static int find_probed(struct asof *self, const json_t *a, json_t *b)
+{
+    int side;
+
+    return tree_has_class(b, "COLUMN_REF") && tree_all(b, judge_of_left, self)
+               ? lake_select_column(&self->sides[RIGHT].table, resolve(self, a, &side))
+               : -1;
+}
+
+static bool add_probe(struct asof *self, int column, const json_t *left, bool is_time)
+{
+    const struct pin *pin = self->sides[RIGHT].table.pin;
+    const struct field *field = &pin->schema.fields[MAX(column, 0)];
+
+    if (column < 0 || (is_time ? self->time || column != pin->time_column : !pin->is_key[column]))
+        return false;
+    if (is_time) {
+        self->time = field;
+        return !type_is_nanoseconds(&field->type) &&
+               !json_array_append_new(self->probes, json_deep_copy(left));
+    }
+    return (field->type.kind == TYPE_STRING || type_is_integer(&field->type)) &&
+           !is_joined_on(self, column) &&
+           !json_array_insert_new(self->probes, json_array_size(self->pairs) / 2,
+                                  json_deep_copy(left)) &&
+           !json_array_append_new(self->pairs, json_null()) &&
+           !json_array_append_new(self->pairs, json_string(field->name));
+}
+
+static bool read_probing_term(struct asof *self, json_t *term, const struct inequality *order)
+{
+    json_t *a = json_object_get(term, "left");
+    json_t *b = json_object_get(term, "right");
+    struct term right_only = {self};
+
+    if (tree_is(term, "COMPARE_EQUAL") && find_probed(self, a, b) >= 0)
+        return add_probe(self, find_probed(self, a, b), b, false);
+    if (tree_is(term, "COMPARE_EQUAL") && find_probed(self, b, a) >= 0)
+        return add_probe(self, find_probed(self, b, a), a, false);
+    if (a && (a == order->lesser || a == order->greater))
+        return true;
+    if (asof_is_tolerance(term, order) || tree_all(term, judge_of_left, self))
+        return true;
+    return tree_all(term, note_sides, &right_only) && add_other_term(self, term, order);
+}
+
+static bool read_probes(struct asof *self, const json_t *terms)
+{
+    const size_t count = tree_count(self->join, "using_columns");
+    struct inequality order = {0};
+    bool done = true;
+
+    for (size_t i = 0; i < json_array_size(terms) && !self->time; i++) {
+        if (!asof_read_inequality(json_array_get(terms, i), &order))
+            continue;
+
+        const bool looks_back = find_probed(self, order.lesser, order.greater) >= 0;
+        json_t *left = looks_back ? order.greater : order.lesser;
+        const int column = find_probed(self, looks_back ? order.lesser : order.greater, left);
+
+        self->match = match_of(looks_back, order.is_strict);
+        if (column >= 0 && !add_probe(self, column, left, true))
+            return false;
+    }
+    for (size_t i = 0; done && i < json_array_size(terms); i++)
+        done = self->time && read_probing_term(self, json_array_get(terms, i), &order);
+    for (size_t i = 0; done && i < count; i++) {
+        const char *name = json_string_value(tree_item(self->join, "using_columns", i));
+        const struct side *right = &self->sides[RIGHT];
+        json_t *left = tree_make_column(name);
+
+        done = add_probe(self, lake_select_column(&right->table, find_item(right, name)), left,
+                         i + 1 == count);
+        json_decref(left);
+    }
+    return done;
+}
+
 static bool read_condition(struct asof *self)
 {
     const struct side *right = &self->sides[RIGHT];
     json_t *terms = clauses_list_terms(json_object_get(self->join, "condition"));
-    bool is_read = terms && read_terms(self, terms) && read_using(self) && self->time;
+    bool is_read = terms &&
+                   (self->probes ? read_probes(self, terms)
+                                 : read_terms(self, terms) && read_using(self)) &&
+                   self->time;
 
     for (int i = 0; is_read && (size_t)i < right->table.pin->schema.field_count; i++)
         is_read =
@@ -564,6 +669,109 @@ done:
     return rc;
 }
 
+/* Seeking the matches of a small left side. */
+
+/* Says no to whatever may pick other rows when it runs again. */
+static enum verdict judge_settled(json_t *node, void *context)
+{
+    const char *function = tree_text(node, "function_name");
+
+    (void)context;
+    if (clauses_is_aggregate(node) && !is_named(function, "min") && !is_named(function, "max") &&
+        !is_named(function, "count_star") && !is_named(function, "count"))
+        return VERDICT_NO;
+    return tree_is(node, "LIMIT_MODIFIER") || tree_count(node, "distinct_on_targets") ||
+                   tree_is_class(node, "WINDOW") || is_named(tree_text(node, "ref_type"), "ASOF") ||
+                   is_named(tree_text(node, "ref_type"), "POSITIONAL")
+               ? VERDICT_NO
+               : VERDICT_LOOK_INSIDE;
+}
+
+/* Gives the `windows` of READ_PROBED_WHERE, from a subquery whose columns are p0, p1 and so on.
+ * With other types, or with a collation, DuckDB would not compare values as the scan does. */
+static void put_probes_query(const struct asof *self, struct buf *out)
+{
+    const struct pin *pin = self->sides[RIGHT].table.pin;
+    const size_t keys = json_array_size(self->pairs) / 2;
+
+    buf_put_format(out, "SELECT CASE WHEN count(*) <= %d AND bool_and(typeof(p%zu) = '%s'",
+                   MOST_PROBES, keys,
+                   type_is_zoned(&self->time->type) ? "TIMESTAMP WITH TIME ZONE" : "TIMESTAMP");
+    for (size_t i = 0; i < keys; i++) {
+        const char *name = json_string_value(json_array_get(self->pairs, 2 * i + 1));
+
+        if (pin->schema.fields[pin_find_column(pin, name)].type.kind == TYPE_STRING)
+            buf_put_format(out, " AND get_type(p%zu)::VARCHAR = 'VARCHAR'", i);
+        else
+            buf_put_format(out, " AND typeof(p%zu) IN ('SMALLINT', 'INTEGER', 'BIGINT')", i);
+    }
+    buf_put_format(out, ") THEN to_json(list_concat(['%d'], flatten(list([", (int)self->match);
+    for (size_t i = 0; i < keys; i++)
+        buf_put_format(out, "p%zu::VARCHAR, ", i);
+    buf_put_format(out, "epoch_us(p%zu)::VARCHAR]) FILTER (true", keys);
+    for (size_t i = 0; i <= keys; i++)
+        buf_put_format(out, " AND p%zu IS NOT NULL", i);
+    buf_put_format(out, "))))::VARCHAR WHEN count(*) = 0 THEN '[\"0\"]' ELSE '[]' END "
+                   "FROM (SELECT 0 LIMIT %d)", MOST_PROBES + 1);
+}
+
+static varve_status add_probes_query(struct asof *self, int *number, varve_error *err)
+{
+    struct buf text = {0};
+    json_t *root = NULL;
+    varve_status rc;
+
+    put_probes_query(self, &text);
+    TRY_DONE(buf_check(&text, err));
+    TRY_DONE(tree_parse(self->sql, buf_text(&text), &root, err));
+
+    json_t *left = clauses_subquery(json_object_get(tree_query(root), "from_table"));
+    bool made = !json_object_set(left, "select_list", self->probes) &&
+                !json_object_set_new(left, "from_table",
+                                     json_deep_copy(json_object_get(self->join, "left")));
+    for (size_t i = 0; i < json_array_size(self->probes); i++)
+        made &= !json_object_set_new(json_array_get(self->probes, i), "alias",
+                                     json_sprintf("p%zu", i));
+    rc = made ? first_queries_add(self->sql, json_incref(tree_query(root)), NULL, number, err)
+              : error_no_memory(err);
+done:
+    json_decref(root);
+    buf_reset(&text);
+    return rc;
+}
+
+static varve_status probe_right_side(struct asof *self, bool *changed, varve_error *err)
+{
+    struct side *side = &self->sides[RIGHT];
+    json_t *right = json_object_get(self->join, "right");
+    json_t *where = json_object_get(side->filter, "where_clause");
+    struct lake_select table = side->table;
+    const struct route route = {READ_PROBED_WHERE, .column_names = json_array()};
+    varve_status rc = VARVE_OK;
+    int number = -1;
+
+    table.node =
+        tree_make_select(json_incref(side->items), json_null(), where ? json_incref(where) : json_null());
+    for (size_t i = 1; i < json_array_size(self->pairs); i += 2) {
+        if (json_array_append(route.column_names, json_array_get(self->pairs, i)) != 0)
+            TRY_DONE(error_no_memory(err));
+    }
+    TRY_DONE(table.node ? add_probes_query(self, &number, err) : error_no_memory(err));
+    if (number < 0)
+        goto done;
+    TRY_DONE(lake_select_reroute(&table, &route, err));
+
+    const json_t *read = clauses_subquery(json_object_get(table.node, "from_table"));
+    *changed = tree_add_argument(json_object_get(json_object_get(read, "from_table"), "function"),
+                                 "windows", first_queries_make_value(self->sql, number)) &&
+               tree_replace_table(right, tree_make_subquery(json_incref(table.node), ""));
+    rc = *changed ? VARVE_OK : error_no_memory(err);
+done:
+    json_decref(table.node);
+    json_decref(route.column_names);
+    return rc;
+}
+
 static json_t *find_join(json_t *from)
 {
     if (!tree_is(from, "JOIN"))
@@ -577,11 +785,17 @@ static json_t *find_join(json_t *from)
 static const char *read_join(struct asof *self)
 {
     const char *type = tree_text(self->join, "join_type");
+    json_t *left = json_object_get(self->join, "left");
 
-    if (!read_side(self->sql, json_object_get(self->join, "left"), &self->sides[LEFT]) ||
-        !read_side(self->sql, json_object_get(self->join, "right"), &self->sides[RIGHT]))
-        return "a side does more than filter a lake table";
-    for (int side = LEFT; side <= RIGHT; side++) {
+    if (!read_side(self->sql, json_object_get(self->join, "right"), &self->sides[RIGHT]))
+        return "its right side does more than filter a lake table";
+    if (!read_side(self->sql, left, &self->sides[LEFT])) {
+        if (!first_queries_may_take(self->sql, left) || !tree_all(left, judge_settled, NULL) ||
+            clauses_stand_alone(self->sql, left) == ABSENT || !(self->probes = json_array()))
+            return "its left side might give other rows if it ran twice";
+        json_array_clear(self->sides[LEFT].items);
+    }
+    for (int side = self->probes ? RIGHT : LEFT; side <= RIGHT; side++) {
         const bool *switches = self->sides[side].table.pin->switches;
 
         if (!switches[SWITCH_WINDOW] || !switches[SWITCH_FILTER_PUSHDOWN])
@@ -614,14 +828,18 @@ varve_status rewrite_asof(varve_sql *sql, json_t *node, bool *changed, varve_err
 
     const char *obstacle = read_join(&self);
     if (!obstacle)
-        TRY_DONE(replace_join(&self, node, changed, err));
+        TRY_DONE(self.probes ? probe_right_side(&self, changed, err) : replace_join(&self, node, changed, err));
     if (!*changed) {
         explain_rule(sql, NULL, "an as-of join is left to DuckDB, because %s",
                      obstacle ? obstacle : "the query names its sides in ways that cannot follow");
         goto done;
     }
-    explain_rule(sql, self.sides[LEFT].table.pin->name,
-                 "the scan merges it with %s as of each time", self.sides[RIGHT].table.pin->name);
+    if (self.probes)
+        explain_rule(sql, self.sides[RIGHT].table.pin->name,
+                     "the scan seeks the matches of up to %d rows of an as-of join", MOST_PROBES);
+    else
+        explain_rule(sql, self.sides[LEFT].table.pin->name,
+                     "the scan merges it with %s as of each time", self.sides[RIGHT].table.pin->name);
     if (json_object_update(node, self.select) != 0)
         rc = error_no_memory(err);
 done:
@@ -629,6 +847,7 @@ done:
         json_decref(self.sides[side].items);
         json_decref(self.sides[side].filter);
     }
+    json_decref(self.probes);
     json_decref(self.after);
     json_decref(self.pairs);
     json_decref(self.select);

@@ -26,6 +26,7 @@ enum read_mode {
     READ_TO_CHANGE,     /* All rows, with their addresses as two more columns. */
     READ_WINDOW_WHERE,  /* Those that pass WHERE, and windows over them; see windows.h. */
     READ_ASOF_WHERE,    /* Rows, each with its match among another table's that pass WHERE. */
+    READ_PROBED_WHERE,  /* At least the matches among those for some keys and times. */
     READ_MODE_COUNT
 };
 

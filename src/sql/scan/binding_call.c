@@ -62,6 +62,7 @@ const char *read_mode_name(enum read_mode mode)
         [READ_GROUPED_WHERE] = "aggregate",
         [READ_TO_CHANGE] = "change",
         [READ_WINDOW_WHERE] = "window",
+        [READ_PROBED_WHERE] = "as-of matches",
         [READ_ASOF_WHERE] = "as-of",
     };
 

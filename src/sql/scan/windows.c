@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
+#include "column/arrow/stream.h"
 #include "scan/aggregate/measure_decay.h"
 #include "varve/window.h"
 
@@ -12,6 +13,7 @@ struct window_binding {
     varve_asof_options join;
     const char *right_table;
     uint64_t right_fingerprint;
+    struct texts probes;
     const char **right_names; /* Of its columns. */
 };
 
@@ -233,6 +235,19 @@ static varve_status bind_join(struct binding *binding, const struct pin *pin, st
     return VARVE_OK;
 }
 
+static varve_status bind_probes(struct binding *binding, const struct pin *pin, struct texts keys,
+                                struct texts texts, struct window_binding *self, varve_error *err)
+{
+    self->probes = texts;
+    self->join = (varve_asof_options){.struct_size = sizeof self->join,
+                                      .keys = keys.items,
+                                      .right_keys = keys.items,
+                                      .key_count = keys.count};
+    TRY(ARENA_NEW(&binding->arena, binding->columns, 2 * self->table_columns, err));
+    TRY(add_table_columns(binding, pin, keys, false, err));
+    return add_table_columns(binding, pin, keys, true, err);
+}
+
 varve_status windows_bind(struct binding *binding, const struct pin *pin, struct texts keys,
                           struct texts windows, varve_error *err)
 {
@@ -241,6 +256,8 @@ varve_status windows_bind(struct binding *binding, const struct pin *pin, struct
     TRY(ARENA_NEW(&binding->arena, self, 1, err));
     binding->window = self;
     self->table_columns = pin->schema.field_count;
+    if (binding->mode == READ_PROBED_WHERE)
+        return bind_probes(binding, pin, keys, windows, self, err);
     return binding->mode == READ_ASOF_WHERE ? bind_join(binding, pin, keys, windows, self, err)
                                             : bind_windows(binding, pin, keys, windows, self, err);
 }
@@ -380,16 +397,112 @@ static varve_status open_join(const struct binding *binding, const struct pin *p
     return varve_asof_open(pin->view, right->view, &options, &read->scan, err);
 }
 
+/* The left rows of READ_PROBED_WHERE, as one batch. */
+struct probes {
+    struct batch_source source;
+    struct arena arena;
+    struct type schema;
+    struct vector rows;
+    bool are_given;
+};
+
+static varve_status give_probes(struct batch_source *source, struct vector **batch,
+                                varve_error *err)
+{
+    struct probes *self = (struct probes *)source;
+
+    (void)err;
+    *batch = self->are_given || !self->rows.length ? NULL : &self->rows;
+    self->are_given = true;
+    return VARVE_OK;
+}
+
+static void close_probes(struct batch_source *source)
+{
+    struct probes *self = (struct probes *)source;
+
+    vector_reset(&self->rows);
+    arena_reset(&self->arena);
+    mem_free(self);
+}
+
+static varve_status read_probes(const struct window_binding *binding, const struct pin *pin,
+                                struct probes *self, varve_error *err)
+{
+    const size_t width = binding->join.key_count + 1;
+
+    self->schema = (struct type){TYPE_STRUCT, .field_count = width};
+    TRY(ARENA_NEW(&self->arena, self->schema.fields, width, err));
+    for (size_t i = 0; i < width; i++) {
+        const int column =
+            i + 1 < width ? type_find_name(&pin->schema, binding->join.keys[i]) : pin->time_column;
+        const struct field *field = &pin->schema.fields[MAX(column, 0)];
+        const enum type_kind kind = field->type.kind == TYPE_INT ? TYPE_LONG : field->type.kind;
+
+        if (column < 0 || (kind != TYPE_STRING && kind != TYPE_LONG && !type_is_timestamp(&field->type)))
+            return refuse("a column to join on", field->name, err);
+        self->schema.fields[i] = (struct field){FIELD_ID_NONE, .name = field->name, .type = {kind}};
+    }
+    TRY(vector_init(&self->rows, &self->schema, VECTOR_FLAT, err));
+    self->rows.length = (binding->probes.count - 1) / width;
+    for (size_t i = 0; i < self->rows.length * width; i++) {
+        struct vector *column = &self->rows.children[i % width];
+        struct value value = {.bytes = slice_of_text(binding->probes.items[1 + i])};
+
+        if (column->type->kind != TYPE_STRING && !int64_parse(value.bytes, &value.integer))
+            return refuse("a value to join on", binding->probes.items[1 + i], err);
+        TRY(vector_append_value(column, &value, 1, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status open_probed(const struct binding *binding, const struct pin *pin,
+                                struct choice *choice, varve_progress progress, struct read *read,
+                                varve_error *err)
+{
+    varve_asof_options options = binding->window->join;
+    const varve_filter filter = binding_filter(binding);
+    struct ArrowArrayStream rows;
+    struct probes *probes;
+
+    if (binding->window->probes.count == 0) {
+        const varve_scan_options all = {sizeof all, choice->names, choice->name_count, &filter,
+                                        .any_order = true, .progress = progress};
+
+        return varve_scan_open(pin->view, &all, &read->scan, err);
+    }
+    TRY(MEM_NEW(probes, 1, err));
+    probes->source = (struct batch_source){&probes->schema, give_probes, close_probes};
+
+    const varve_status rc = read_probes(binding->window, pin, probes, err);
+    if (rc != VARVE_OK) {
+        close_probes(&probes->source);
+        return rc;
+    }
+    TRY(arrow_stream_export(&probes->source, NULL, &rows, err));
+    options.columns = options.right_columns = choice->names;
+    options.right_column_count = choice->name_count;
+    options.right_filter = &filter;
+    options.time = pin->schema.fields[pin->time_column].name;
+    options.match = (varve_asof_match)(*binding->window->probes.items[0] - '0');
+    options.progress = progress;
+    return varve_asof_open_rows(&rows, pin->view, &options, &read->scan, err);
+}
+
 varve_status windows_open(const struct binding *binding, const struct pin *pin, const idx_t *wanted,
                           varve_progress progress, struct read *read, varve_error *err)
 {
     struct choice choice = {0};
-    varve_status rc = choose(binding, wanted, read, &choice, err);
+    varve_status rc;
 
-    if (rc == VARVE_OK)
-        rc = binding->mode == READ_ASOF_WHERE
-                 ? open_join(binding, pin, &choice, progress, read, err)
-                 : open_windows(binding, pin, &choice, progress, read, err);
+    TRY_DONE(choose(binding, wanted, read, &choice, err));
+    if (binding->mode == READ_WINDOW_WHERE)
+        rc = open_windows(binding, pin, &choice, progress, read, err);
+    else if (binding->mode == READ_ASOF_WHERE)
+        rc = open_join(binding, pin, &choice, progress, read, err);
+    else
+        rc = open_probed(binding, pin, &choice, progress, read, err);
+done:
     arena_reset(&choice.arena);
     return rc;
 }

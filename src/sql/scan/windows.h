@@ -1,11 +1,15 @@
-/* The two modes of varve_scan that varve/window.h serves.
+/* The modes of varve_scan that varve/window.h serves.
  *
  * READ_WINDOW_WHERE gives the table's columns and then the windows. `column_names` is the
  * partition, and `windows` has the texts of enum window_text for each window.
  *
  * READ_ASOF_WHERE gives the table's columns and then those of the right table, which the WHERE
  * clause knows by ASOF_RIGHT and their names. `column_names` has a left and a right column for each
- * equality, and `windows` the texts of enum asof_text. */
+ * equality, and `windows` the texts of enum asof_text.
+ *
+ * READ_PROBED_WHERE gives the table's columns. `column_names` are those of its key that a join goes
+ * by. `windows` has the digit of a varve_asof_match, and then for each left row its keys and its
+ * time in microseconds; if it is empty, all rows are given. */
 #ifndef SQL_SCAN_WINDOWS_H
 #define SQL_SCAN_WINDOWS_H
 
@@ -43,7 +47,7 @@ struct texts {
 
 static inline bool windows_take_mode(enum read_mode mode)
 {
-    return mode == READ_WINDOW_WHERE || mode == READ_ASOF_WHERE;
+    return mode == READ_WINDOW_WHERE || mode == READ_ASOF_WHERE || mode == READ_PROBED_WHERE;
 }
 
 /* The type that varve/window.h promises for a column of this type, or for NULL none. False if the
