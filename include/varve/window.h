@@ -38,7 +38,7 @@ typedef struct varve_edge {
  * dedup key, and then by arrival. */
 typedef struct varve_window {
     const char *function;
-    const char *column;
+    const char *column; /* Or an expression. */
     const char *name; /* Of the result; NULL for "<function>_<column>" or "<function>". */
     varve_edge start;
     varve_edge end;

@@ -27,7 +27,7 @@ class Window:
         function: Over the frame: count, sum, avg, min, max, stddev, variance, stddev_pop, var_pop,
             ewma, first_value or last_value. With no frame: lag, lead, row_number, rank or
             dense_rank.
-        column: None for the ranks, and to count rows.
+        column: A name or an expression; None for the ranks, and to count rows.
         argument: The rows that lag and lead step over, or the half-life of ewma.
         preceding: Where the frame starts: so many rows or so long before the row, or with None at
             the start of the series.

@@ -58,6 +58,7 @@ def test_windows(readings):
         Window("row_number"): series.cumcount() + 1,
         Window("last_value", "v", ignore_nulls=True): series.ffill(),
         Window("first_value", "v", preceding=0, following=None, ignore_nulls=True): series.bfill(),
+        Window("sum", "abs(v) * k"): (frame.v.abs() * frame.k).groupby(frame.k).expanding().sum(),
         Window("max", "v"): series.expanding().max(),
         Window("avg", "v", preceding=4, following=4): series.rolling(9, 1, True).mean(),
         Window("sum", "v", preceding=9000): series.rolling(9001, 1).sum(),

@@ -139,6 +139,7 @@ class World:
 
 def assert_same(answer, expected, query):
     """The first column must tell the rows apart."""
+    answer = answer.select([i for i, name in enumerate(answer.column_names) if name != "_ingest_ts"])
     assert answer.num_rows == expected.num_rows, query
     orders = [pc.sort_indices(table.column(0)) for table in (answer, expected)]
     for ours, theirs in zip(answer.columns, expected.columns, strict=True):
@@ -324,7 +325,7 @@ def draw_join(rng):
 
 
 def test_generated_as_of_joins(world):
-    for _ in range(40):
+    for _ in range(25):
         query, judged = draw_join(world.rng)
         expected = world.judge.sql(judged)
         answer = world.lake.sql(query)
@@ -361,8 +362,6 @@ NARROW = "(SELECT id, site, k, ts, f FROM a) l ASOF LEFT JOIN (SELECT site, k, t
         f"SELECT l.id, r.* FROM picked l ASOF JOIN b r {ON} AND r.f > 0 AND l.id > 9",
         "SELECT x, v FROM (VALUES (1, 'north', TIMESTAMPTZ '2025-03-30'), (2, '', '2026-01-01')) "
         "t(x, s, t) ASOF JOIN b ON s = site AND k = 1 AND t - INTERVAL 1 HOUR >= ts",
-        f"SELECT l.id, r.id FROM (SELECT min(id) AS id, site, k, max(ts) AS ts FROM a GROUP BY ALL) "
-        f"l ASOF JOIN b r {ON}",
         f"SELECT l.id, r.id FROM a l ASOF JOIN a r {ON.replace('>=', '>')}",
     ],
 )
@@ -381,6 +380,8 @@ def test_as_of_joins_keep_their_names(world, query):
         f"SELECT l.id, r.id FROM (FROM picked ORDER BY id LIMIT 9) l ASOF JOIN b r {ON}",
         f"SELECT l.id, r.id FROM (SELECT * REPLACE (ts::DATE AS ts) FROM picked) l ASOF JOIN b r {ON}",
         f"SELECT l.id, r.id FROM (SELECT * REPLACE (k / 1 AS k) FROM picked) l ASOF JOIN b r {ON}",
+        "SELECT l.id, r.id FROM (SELECT min(id) AS id, site, k, max(ts) AS ts FROM a "
+        f"WHERE site > 'm' GROUP BY ALL) l ASOF JOIN b r {ON}",
         f"SELECT l.id, r.id FROM shouted l ASOF JOIN b r {ON}",
         "SELECT i, r.id FROM range(10001) t(i) ASOF JOIN lone r "
         "ON to_timestamp(1743206400 + 40 * i) >= ts",

@@ -1,6 +1,7 @@
 #include "scan/window/call.h"
 
 #include "column/grow.h"
+#include "scan/aggregate/aggregate.h"
 
 static const char *const names[WINDOW_FUNCTION_COUNT] = {
     [WINDOW_COUNT] = "count",
@@ -124,7 +125,7 @@ varve_status window_call_bind(const struct view *view, const varve_window *given
             return error_set(err, VARVE_UNSUPPORTED, "there is no window function '%s'", name);
     }
     if (given->column)
-        TRY(view_find_column(view, given->column, &out->field, err));
+        TRY(aggregate_bind_input(arena, view, given->column, &out->field, &out->computed, err));
     TRY(bind_result(given, arena, out, err));
     TRY(bind_edge(view, &out->start, err));
     TRY(bind_edge(view, &out->end, err));

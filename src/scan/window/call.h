@@ -2,6 +2,7 @@
 #ifndef SCAN_WINDOW_CALL_H
 #define SCAN_WINDOW_CALL_H
 
+#include "column/expression/expression.h"
 #include "scan/read/series.h"
 #include "scan/view.h"
 #include "scan/window/rows.h"
@@ -32,6 +33,7 @@ enum window_function {
 struct window_call {
     enum window_function function;
     const struct field *field; /* May be NULL. */
+    const struct expression *computed; /* If set, `field` is its result. */
     size_t column;             /* Of the held rows. */
     varve_edge start;
     varve_edge end;
@@ -65,21 +67,15 @@ static inline uint32_t held_series_end(const struct held_rows *held, size_t inde
     return held->pinned + series_end(&held->series, index);
 }
 
-/* What some consecutive rows come to. All zero stands for none. */
+/* What some consecutive rows come to. All zero stands for none. With no union, the fields that a
+ * function uses stay in registers. */
 struct fold {
     int64_t count;
-    int64_t time; /* For ewma. */
-    union {
-        int128 total;
-        struct {
-            double mean;    /* Or the sum. */
-            double squares; /* Or the weight. */
-        };
-        struct {
-            int64_t key;
-            int64_t row;
-        };
-    };
+    int64_t key; /* What min and max compare; for ewma the time. */
+    int64_t row;
+    double mean;    /* Or the sum. */
+    double squares; /* Or the weight. */
+    int128 total;
 };
 
 /* What a call carries from one step to the next, all about the series of the last row done, which

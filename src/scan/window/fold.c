@@ -117,7 +117,7 @@ ALWAYS_INLINE struct fold fold_row(enum fold_kind kind, const struct folder *fol
     if (kind == FOLD_SUM || kind == FOLD_MOMENTS || kind == FOLD_DECAY)
         fold.mean = folder->reals[row];
     if (kind == FOLD_DECAY) {
-        fold.time = folder->step->held->times[row];
+        fold.key = folder->step->held->times[row];
         fold.squares = 1;
     }
     if (kind == FOLD_MOMENTS)
@@ -151,10 +151,10 @@ ALWAYS_INLINE struct fold fold_join(enum fold_kind kind, const struct folder *fo
         both.mean = a.count ? a.mean : b.mean;
         both.squares = a.count ? a.squares : b.squares;
     } else if (kind == FOLD_DECAY) {
-        struct decay decay = {a.time, a.squares, a.mean};
+        struct decay decay = {a.key, a.squares, a.mean};
 
-        decay_merge(folder->rate, &decay, (struct decay){b.time, b.squares, b.mean});
-        both.time = decay.time;
+        decay_merge(folder->rate, &decay, (struct decay){b.key, b.squares, b.mean});
+        both.key = decay.time;
         both.squares = decay.weight;
         both.mean = decay.sum;
     } else if (kind != FOLD_COUNT) {

@@ -20,6 +20,7 @@ struct window_read {
     const struct view *view;
     struct parted_read *input;
     struct type inputs;
+    struct type held; /* The inputs, and then the arguments that are computed from them. */
     struct type outputs;
     size_t *sources; /* For each column before the windows: its input, or FROM_KEY. */
     size_t column_count;
@@ -36,6 +37,7 @@ struct window_reader {
     bool input_ended;
     struct held_rows held;
     struct scan_batch spare;
+    struct vector computed;
     struct window_state *states;
     struct window_scratch scratch;
     struct vector *keys; /* One for each column of the series key. */
@@ -56,7 +58,7 @@ static varve_status drop_unneeded_rows(struct window_reader *self, varve_error *
         return VARVE_OK;
 
     const struct row_range rest = {first - held->pinned, held->rows.length - first};
-    TRY(vector_ready(&kept->rows, &self->read->inputs, VECTOR_FLAT, err));
+    TRY(vector_ready(&kept->rows, &self->read->held, VECTOR_FLAT, err));
     TRY(series_ready(&kept->series, err));
     for (size_t i = 0; i < self->read->call_count; i++) {
         struct fold *fold = &self->states[i].fold;
@@ -77,6 +79,30 @@ static varve_status drop_unneeded_rows(struct window_reader *self, varve_error *
     return VARVE_OK;
 }
 
+static const struct vector *input_column(const void *context, const struct field *field)
+{
+    const struct vector *rows = context;
+
+    return &rows->children[type_find_id(rows->type, field->id)];
+}
+
+static varve_status compute_arguments(struct window_reader *self, const struct vector *rows,
+                                      varve_error *err)
+{
+    const struct predicate_input input = {input_column, rows, {0, rows->length}};
+
+    for (size_t i = 0; i < self->read->call_count; i++) {
+        const struct window_call *call = &self->read->calls[i];
+
+        if (!call->computed)
+            continue;
+        TRY(expression_evaluate(call->computed, &input, &self->computed, err));
+        TRY(vector_append_range(&self->held.rows.children[call->column], &self->computed, 0,
+                                rows->length, err));
+    }
+    return VARVE_OK;
+}
+
 static varve_status take_batch(struct window_reader *self, varve_error *err)
 {
     struct held_rows *held = &self->held;
@@ -91,7 +117,8 @@ static varve_status take_batch(struct window_reader *self, varve_error *err)
     if (held->rows.length + all.count > MOST_HELD_ROWS)
         return error_set(err, VARVE_LIMIT, "a window's frame has more than %zu rows",
                          MOST_HELD_ROWS);
-    for (size_t i = 0; i < held->rows.child_count; i++)
+    TRY(compute_arguments(self, &batch->rows, err));
+    for (size_t i = 0; i < batch->rows.child_count; i++)
         TRY(vector_append_range(&held->rows.children[i], &batch->rows.children[i], 0, all.count,
                                 err));
     held->rows.length += all.count;
@@ -185,7 +212,7 @@ static varve_status start_reader(struct part_reader *base, size_t part, varve_er
     self->input_ended = false;
     self->held.pinned = self->held.done = 0;
     memset(self->states, 0, self->read->call_count * sizeof *self->states);
-    TRY(vector_ready(&self->held.rows, &self->read->inputs, VECTOR_FLAT, err));
+    TRY(vector_ready(&self->held.rows, &self->read->held, VECTOR_FLAT, err));
     TRY(series_ready(&self->held.series, err));
     return self->input->start(self->input, part, err);
 }
@@ -197,6 +224,7 @@ static void free_reader(struct part_reader *base)
     part_reader_free(self->input);
     for (size_t i = 0; self->keys && i < self->read->view->key_count; i++)
         vector_reset(&self->keys[i]);
+    vector_reset(&self->computed);
     vector_reset(&self->held.rows);
     vector_reset(&self->held.series);
     scan_batch_reset(&self->spare);
@@ -262,6 +290,12 @@ static varve_status check_partition(const struct scan_request *request,
     return VARVE_OK;
 }
 
+static bool want_input(void *inputs, const struct field *field)
+{
+    columns_want(inputs, field);
+    return true;
+}
+
 static varve_status plan_columns(struct window_read *self, const struct type *columns,
                                  const varve_window *windows, varve_error *err)
 {
@@ -270,7 +304,7 @@ static varve_status plan_columns(struct window_read *self, const struct type *co
 
     self->inputs.kind = self->outputs.kind = TYPE_STRUCT;
     self->time_column = SIZE_MAX;
-    TRY(ARENA_NEW(&self->arena, self->inputs.fields, most + 1, err));
+    TRY(ARENA_NEW(&self->arena, self->inputs.fields, view->schema->field_count + most + 1, err));
     TRY(ARENA_NEW(&self->arena, self->outputs.fields, most, err));
     TRY(ARENA_NEW(&self->arena, self->sources, self->column_count, err));
     TRY(ARENA_NEW(&self->arena, self->calls, self->call_count, err));
@@ -289,11 +323,20 @@ static varve_status plan_columns(struct window_read *self, const struct type *co
         TRY(window_call_bind(view, &windows[i], &self->arena, call, err));
         if (type_find_name(&self->outputs, call->result.name) >= 0)
             return error_set(err, VARVE_INVALID, "two columns are named '%s'", call->result.name);
-        if (call->field)
+        if (call->computed)
+            expression_visit_fields(call->computed, want_input, &self->inputs);
+        else if (call->field)
             call->column = columns_want(&self->inputs, call->field);
         if (window_call_needs_times(call))
             self->time_column = columns_want(&self->inputs, view->time);
         self->outputs.fields[self->outputs.field_count++] = call->result;
+    }
+    self->held = self->inputs;
+    for (size_t i = 0; i < self->call_count; i++) {
+        if (self->calls[i].computed) {
+            self->calls[i].column = self->held.field_count;
+            self->held.fields[self->held.field_count++] = *self->calls[i].field;
+        }
     }
     return VARVE_OK;
 }

@@ -687,6 +687,9 @@ static enum verdict judge_settled(json_t *node, void *context)
                : VERDICT_LOOK_INSIDE;
 }
 
+/* Text with the collation of a column, which only comparing it reveals. */
+#define AS_PROBE(text) "coalesce(nullif(p%zu, p%zu), " text ")"
+
 /* Gives the `windows` of READ_PROBED_WHERE, from a subquery whose columns are p0, p1 and so on.
  * With other types, or with a collation, DuckDB would not compare values as the scan does. */
 static void put_probes_query(const struct asof *self, struct buf *out)
@@ -701,7 +704,10 @@ static void put_probes_query(const struct asof *self, struct buf *out)
         const char *name = json_string_value(json_array_get(self->pairs, 2 * i + 1));
 
         if (pin->schema.fields[pin_find_column(pin, name)].type.kind == TYPE_STRING)
-            buf_put_format(out, " AND get_type(p%zu)::VARCHAR = 'VARCHAR'", i);
+            buf_put_format(out,
+                           " AND typeof(p%zu) = 'VARCHAR' AND " AS_PROBE("'a'") " > 'B' AND "
+                           AS_PROBE("chr(233)") " > 'f' AND " AS_PROBE("'e' || chr(769)") " < 'f'",
+                           i, i, i, i, i, i, i);
         else
             buf_put_format(out, " AND typeof(p%zu) IN ('SMALLINT', 'INTEGER', 'BIGINT')", i);
     }

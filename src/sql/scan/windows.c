@@ -4,6 +4,7 @@
 #include "base/number_text.h"
 #include "base/time_text.h"
 #include "column/arrow/stream.h"
+#include "column/expression/expression.h"
 #include "scan/aggregate/measure_decay.h"
 #include "varve/window.h"
 
@@ -324,24 +325,54 @@ static varve_status open_windows(const struct binding *binding, const struct pin
     return varve_window_open(pin->view, &options, &read->scan, err);
 }
 
-/* Copies a filter without the prefix of the right table's columns, and counts the columns of each
- * side that it names. */
-static varve_status copy_filter(struct arena *arena, const varve_filter *filter, varve_filter *out,
-                                size_t named[2], varve_error *err)
+/* Takes the prefix off a name of the right table's, and counts the names of each side. */
+static void unmark(const char **name, size_t named[2])
+{
+    const bool is_right = strncmp(*name, ASOF_RIGHT, strlen(ASOF_RIGHT)) == 0;
+
+    *name += is_right ? strlen(ASOF_RIGHT) : 0;
+    named[is_right]++;
+}
+
+static bool unmark_field(void *named, const struct field *field)
+{
+    unmark(&((struct field *)field)->name, named);
+    return true;
+}
+
+static varve_status unmark_expression(const struct binding *binding, struct arena *arena,
+                                      const char **text, size_t named[2], varve_error *err)
+{
+    struct type schema = {TYPE_STRUCT, .field_count = binding->column_count};
+    const struct expression *condition;
+    struct buf unmarked = {0};
+
+    TRY(ARENA_NEW(arena, schema.fields, schema.field_count, err));
+    for (size_t i = 0; i < schema.field_count; i++)
+        schema.fields[i] = binding->columns[i].field;
+    TRY(expression_parse(arena, *text, &schema, &condition, err));
+    expression_visit_fields(condition, unmark_field, named);
+    expression_format(condition, false, &unmarked);
+    *text = unmarked.failed ? NULL : arena_strdup(arena, buf_text(&unmarked));
+    buf_reset(&unmarked);
+    return *text ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status copy_filter(const struct binding *binding, struct arena *arena,
+                                const varve_filter *filter, varve_filter *out, size_t named[2],
+                                varve_error *err)
 {
     varve_filter *children;
 
     *out = *filter;
-    if (filter->column) {
-        const bool is_right = strncmp(filter->column, ASOF_RIGHT, strlen(ASOF_RIGHT)) == 0;
-
-        out->column += is_right ? strlen(ASOF_RIGHT) : 0;
-        named[is_right]++;
-    }
+    if (filter->op == VARVE_FILTER_EXPRESSION)
+        TRY(unmark_expression(binding, arena, &out->column, named, err));
+    else if (filter->column)
+        unmark(&out->column, named);
     TRY(ARENA_NEW(arena, children, filter->child_count, err));
     out->children = children;
     for (size_t i = 0; i < filter->child_count; i++)
-        TRY(copy_filter(arena, &filter->children[i], &children[i], named, err));
+        TRY(copy_filter(binding, arena, &filter->children[i], &children[i], named, err));
     return VARVE_OK;
 }
 
@@ -359,7 +390,7 @@ static varve_status split_filter(const struct binding *binding, struct arena *ar
         size_t named[2] = {0};
         varve_filter term;
 
-        TRY(copy_filter(arena, &whole.children[i], &term, named, err));
+        TRY(copy_filter(binding, arena, &whole.children[i], &term, named, err));
         if (named[0] && named[1])
             return windows_refuse_filter(err);
         terms[named[1] > 0][sides[named[1] > 0].child_count++] = term;
