@@ -268,6 +268,24 @@ def test_other_windows_keep_their_answers(world, query):
     world.check(query, route=None)
 
 
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin"])
+def test_distances_between_times(world, zone):
+    tests = [
+        form.format(f"INTERVAL {span}")
+        for form in ["ts > prior + {}", "prior <= ts - {}", "ts - prior >= {}", "{} > ts - prior"]
+        for span in ["5 MINUTES", "'1 day'", "'23 hours'", "1 MONTH"]
+    ]
+    far = "OVER (PARTITION BY site, k ORDER BY ts RANGE INTERVAL 25 HOURS PRECEDING)"
+    pairs = f"SELECT id, ts, min(ts) {far} AS prior, ts - min(ts) {far} AS step FROM a"
+    try:
+        world.run(f"SET TimeZone = '{zone}'")
+        world.check_switched_off_too(f"SELECT id, step, {', '.join(tests)} FROM ({pairs})")
+        world.check(f"SELECT {tests[0]}, count(*) FROM ({pairs}) WHERE {tests[1]} OR id > 9 GROUP BY {tests[0]}")
+        world.check(f"SELECT id, {tests[0]} FROM (SELECT id, ts::DATE AS ts, prior FROM ({pairs}))")
+    finally:
+        world.run("SET TimeZone = 'UTC'")
+
+
 def test_session_settings(world):
     try:
         world.run("SET TimeZone = 'Europe/Berlin'; SET default_order = 'DESC'")

@@ -14,6 +14,8 @@ static rewrite_rule *const rules[] = {
     split_aggregates,
 };
 
+static rewrite_rule *const finishing[] = {rewrite_time_distances};
+
 /* One going over the tree. */
 struct rewriter {
     varve_sql *sql;
@@ -99,6 +101,7 @@ varve_status rewrite_all(varve_sql *sql, json_t *root, bool *changed, varve_erro
         {sql, flatten_with, flattening, COUNT_OF(flattening)},
         {sql, NULL, filtering, COUNT_OF(filtering)},
         {sql, NULL, rules, COUNT_OF(rules), true, rewrite_ends},
+        {sql, NULL, finishing, COUNT_OF(finishing)},
     };
 
     *changed = false;

@@ -36,6 +36,7 @@ rewrite_rule rewrite_ends;
 
 rewrite_rule rewrite_windows;
 rewrite_rule rewrite_asof;
+rewrite_rule rewrite_time_distances; /* Comes after those two. */
 rewrite_rule split_aggregates;
 
 #endif

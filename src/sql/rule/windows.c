@@ -270,6 +270,42 @@ static json_t *make_step(struct windows *self, const struct window *window, json
                      fallback);
 }
 
+/* Whether it is the table's time, or a window that picks one of those. */
+static bool is_time(const struct windows *self, json_t *expression)
+{
+    const struct pin *pin = self->select.pin;
+    struct window window;
+    struct type type;
+
+    if (!tree_is_class(expression, "WINDOW"))
+        return lake_select_column(&self->select, expression) == pin->time_column;
+    return !read_window(self, expression, &window) && !window.fallback &&
+           window.column == &pin->schema.fields[pin->time_column] &&
+           windows_result_type(window.function, &window.column->type, &type) &&
+           type_is_timestamp(&type);
+}
+
+/* In UTC two zoned times are as far apart as plain ones, which DuckDB subtracts far more quickly.
+ * False if out of memory. */
+static bool unzone_difference(const struct windows *self, json_t *node)
+{
+    const struct pin *pin = self->select.pin;
+    bool done = true;
+
+    if (!tree_is_call(node, "-", 2) || !self->select.sql->in_utc ||
+        pin->schema.fields[pin->time_column].type.kind != TYPE_TIMESTAMPTZ ||
+        !tree_has_class(node, "WINDOW") || !is_time(self, tree_argument(node, 0)) ||
+        !is_time(self, tree_argument(node, 1)))
+        return true;
+    for (size_t i = 0; i < 2; i++) {
+        json_t *time = tree_argument(node, i);
+
+        done &= tree_replace(
+            time, tree_make_call("make_timestamp", tree_make_call("epoch_us", json_deep_copy(time))));
+    }
+    return done;
+}
+
 /* Says no only when out of memory. */
 static enum verdict take_window(json_t *node, void *context)
 {
@@ -279,7 +315,7 @@ static enum verdict take_window(json_t *node, void *context)
     if (tree_has(node, "node") || tree_is_class(node, "LAMBDA"))
         return VERDICT_YES;
     if (!tree_is_class(node, "WINDOW"))
-        return VERDICT_LOOK_INSIDE;
+        return unzone_difference(self, node) ? VERDICT_LOOK_INSIDE : VERDICT_NO;
 
     const char *why = read_window(self, node, &window);
     if (why) {
