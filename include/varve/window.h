@@ -39,7 +39,7 @@ typedef struct varve_edge {
 typedef struct varve_window {
     const char *function;
     const char *column; /* Or an expression. */
-    const char *name; /* Of the result; NULL for "<function>_<column>" or "<function>". */
+    const char *name;   /* Of the result; NULL for "<function>_<column>" or "<function>". */
     varve_edge start;
     varve_edge end;
     int64_t argument;

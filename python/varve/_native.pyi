@@ -2,10 +2,10 @@ from collections.abc import Callable
 from typing import Any
 
 from varve._aggregate import Call
-from varve._window import WindowCall
 from varve._commit import Packed
 from varve._filter import Filter
 from varve._settings import Pairs
+from varve._window import WindowCall
 
 # Handles and Arrow structs are capsules, typed as `object`.
 

@@ -43,7 +43,8 @@ struct join {
     struct ArrowArrayStream *rows; /* On the left, unless a table is. */
 };
 
-static varve_status list_unjoined(varve_scan *scan, const struct type *schema, varve_asof_options *options, varve_error *err)
+static varve_status list_unjoined(varve_scan *scan, const struct type *schema,
+                                  varve_asof_options *options, varve_error *err)
 {
     const char **names;
 

@@ -51,6 +51,15 @@ static const struct trial TRIALS[] = {
      "NULLS LAST",
      NULL, 0, 2},
     {"SELECT sum(v)::BIGINT FROM p.x AT (TIMESTAMP => now() + INTERVAL 1 DAY)", NULL, 0, 7},
+    {"SELECT count(w) FROM (SELECT lag(v + 1, 1, 0) OVER s + max(v) OVER (s ROWS 1 PRECEDING) AS w "
+     "FROM p.x WINDOW s AS (PARTITION BY k ORDER BY ts))",
+     NULL, 0, 3},
+    {"SELECT count(b.v) FROM p.x a ASOF LEFT JOIN p.x b ON a.k = b.k AND a.ts >= b.ts AND "
+     "a.ts <= b.ts + INTERVAL 1 HOUR AND b.v * b.v > 0",
+     NULL, 0, 3},
+    {"SELECT count(v) FROM (VALUES ('b', TIMESTAMPTZ '2030-01-01')) a(k, ts) ASOF JOIN p.x "
+     "USING (k, ts)",
+     NULL, 0, 1},
     {"EXPLAIN SELECT max(v) FROM p.x"},
     {"DESCRIBE p.x"},
     {"SET varve.newest_first = true; SHOW varve.aggregate_routing"},

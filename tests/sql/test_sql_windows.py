@@ -91,7 +91,8 @@ class World:
         marks = self.judge.sql("FROM marks")
         self.lake.create_table("marks", marks.schema).append(marks)
         self.run(
-            "CREATE TEMP TABLE picked AS FROM marks WHERE NOT contains(site, chr(0)) OR site IS NULL; "
+            "CREATE TEMP TABLE picked AS FROM marks WHERE NOT contains(site, "
+            "chr(0)) OR site IS NULL; "
             "CREATE TEMP TABLE shouted (id LONG, site TEXT COLLATE NOCASE, k INT, ts TIMESTAMPTZ); "
             "INSERT INTO shouted SELECT id, upper(site), k, ts FROM picked"
         )
@@ -139,7 +140,9 @@ class World:
 
 def assert_same(answer, expected, query):
     """The first column must tell the rows apart."""
-    answer = answer.select([i for i, name in enumerate(answer.column_names) if name != "_ingest_ts"])
+    answer = answer.select(
+        [i for i, name in enumerate(answer.column_names) if name != "_ingest_ts"]
+    )
     assert answer.num_rows == expected.num_rows, query
     orders = [pc.sort_indices(table.column(0)) for table in (answer, expected)]
     for ours, theirs in zip(answer.columns, expected.columns, strict=True):
@@ -175,7 +178,8 @@ def draw_frame(rng, by_rows):
 
 
 def draw_window(rng, partition, has_ties):
-    number = rng.choice(["v", "f", "n", "big", "d"])
+    computed = ["f * k", "abs(v - n)", "CASE WHEN ok THEN 1 ELSE 0 END", "(f > 0)::INT", "d * 2"]
+    number = rng.choice(["v", "f", "n", "big", "d", rng.choice(computed)])
     anything = rng.choice([number, "note", "ts", "tags", "site", "n"])
     nulls = rng.choice(["", " IGNORE NULLS"])
     calls = [
@@ -200,7 +204,15 @@ def draw_window(rng, partition, has_ties):
     return f"{call} OVER ({partition} ORDER BY {order} {draw_frame(rng, not has_ties)})"
 
 
-FILTERS = ["true", "true", "f > -9", "ts >= '2025-03-30 11:00'", "id < 0", "ok OR n IS NOT NULL"]
+FILTERS = [
+    "true",
+    "true",
+    "f > -9",
+    "ts >= '2025-03-30 11:00'",
+    "id < 0",
+    "ok OR n IS NOT NULL",
+    "f * f > k",
+]
 
 
 def test_generated_windows(world):
@@ -258,6 +270,11 @@ def test_windows_wherever_they_stand(world, query):
         "SELECT id, lag(f) OVER (PARTITION BY site ORDER BY ts, id DESC) FROM ties",
         f"SELECT id, lag(f) {BY_SERIES} FROM a WHERE note LIKE '%xxxxx'",
         f"SELECT id, lag(f, k) {BY_SERIES}, sum(DISTINCT n) {BY_SERIES} FROM a",
+        f"SELECT id, lag(1) {BY_SERIES}, max(big::HUGEINT) {BY_SERIES}, "
+        f"lag(n::SMALLINT) {BY_SERIES}, "
+        f"sum(length(note)) {BY_SERIES}, lag(NULL::INT) {BY_SERIES}, sum(1) {BY_SERIES}, "
+        f"lead(n::UBIGINT) {BY_SERIES}, count(1) {BY_SERIES}, lag('x') "
+        f"{BY_SERIES} FROM a WHERE n >= 0",
         f"SELECT id, lag(f, NULL) {BY_SERIES} FROM a",
         f"SELECT id, count(*) {HOURS.format('1 MONTH')} FROM a",
         f"SELECT id, COLUMNS('^[dfv]$'), lag(f) {BY_SERIES} FROM a",
@@ -280,7 +297,10 @@ def test_distances_between_times(world, zone):
     try:
         world.run(f"SET TimeZone = '{zone}'")
         world.check_switched_off_too(f"SELECT id, step, {', '.join(tests)} FROM ({pairs})")
-        world.check(f"SELECT {tests[0]}, count(*) FROM ({pairs}) WHERE {tests[1]} OR id > 9 GROUP BY {tests[0]}")
+        world.check(
+            f"SELECT {tests[0]}, count(*) FROM ({pairs}) WHERE {tests[1]} OR id > 9 "
+            f"GROUP BY {tests[0]}"
+        )
         world.check(f"SELECT id, {tests[0]} FROM (SELECT id, ts::DATE AS ts, prior FROM ({pairs}))")
     finally:
         world.run("SET TimeZone = 'UTC'")
@@ -315,7 +335,10 @@ def test_a_moving_sum_forgets_what_has_left_its_frame(lake):
 
 def draw_join(rng):
     """The query, and the same for a judge that knows no tolerance."""
-    left, right = rng.choice(["a", "a", "b", "ties", "lone", "marks", "picked", "picked"]), rng.choice(list(KEYS))
+    left, right = (
+        rng.choice(["a", "a", "b", "ties", "lone", "marks", "picked", "picked"]),
+        rng.choice(list(KEYS)),
+    )
     terms, where = [], [f"({rng.choice(FILTERS)})"]
     for key in KEYS[right]:
         if rng.random() < 0.75:
@@ -396,7 +419,8 @@ def test_as_of_joins_keep_their_names(world, query):
         f"SELECT l.id, (SELECT max(id) FROM marks WHERE k = r.k) FROM a l ASOF JOIN b r {ON}",
         f"SELECT l.id, struct_pack(r.f), #2 FROM a l ASOF JOIN b r {ON}",
         f"SELECT l.id, r.id FROM (FROM picked ORDER BY id LIMIT 9) l ASOF JOIN b r {ON}",
-        f"SELECT l.id, r.id FROM (SELECT * REPLACE (ts::DATE AS ts) FROM picked) l ASOF JOIN b r {ON}",
+        "SELECT l.id, r.id FROM (SELECT * REPLACE (ts::DATE AS ts) FROM "
+        f"picked) l ASOF JOIN b r {ON}",
         f"SELECT l.id, r.id FROM (SELECT * REPLACE (k / 1 AS k) FROM picked) l ASOF JOIN b r {ON}",
         "SELECT l.id, r.id FROM (SELECT min(id) AS id, site, k, max(ts) AS ts FROM a "
         f"WHERE site > 'm' GROUP BY ALL) l ASOF JOIN b r {ON}",

@@ -576,8 +576,7 @@ static varve_status check_pair(const struct field *left, const struct field *rig
                      right->name);
 }
 
-static varve_status plan_keys(struct asof_read *self,
-                              const struct predicate *right_filter,
+static varve_status plan_keys(struct asof_read *self, const struct predicate *right_filter,
                               const varve_asof_options *options, varve_error *err)
 {
     const struct view *right = self->right_view;
@@ -610,8 +609,8 @@ static varve_status plan_keys(struct asof_read *self,
     return VARVE_OK;
 }
 
-static varve_status plan_match(struct asof_read *self,
-                               const varve_asof_options *options, varve_error *err)
+static varve_status plan_match(struct asof_read *self, const varve_asof_options *options,
+                               varve_error *err)
 {
     const struct field *time = self->left_view ? self->left_view->time : NULL;
 

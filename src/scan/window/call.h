@@ -32,9 +32,9 @@ enum window_function {
 /* Times are in the unit of the time column. */
 struct window_call {
     enum window_function function;
-    const struct field *field; /* May be NULL. */
+    const struct field *field;         /* May be NULL. */
     const struct expression *computed; /* If set, `field` is its result. */
-    size_t column;             /* Of the held rows. */
+    size_t column;                     /* Of the held rows. */
     varve_edge start;
     varve_edge end;
     int64_t argument;

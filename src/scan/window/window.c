@@ -357,7 +357,7 @@ static varve_status check_memory(const struct window_read *self, varve_error *er
     const struct series_extent extent = by_series_extent(self->input);
     const size_t row_bytes =
         2 * extent.row_bytes + SCRATCH_ROW_BYTES + self->call_count * sizeof(double);
-    const double fitting = (double)(self->read.runtime->memory_limit / 4 / row_bytes);
+    const double fitting = (double)self->read.runtime->memory_limit / 4 / (double)row_bytes;
 
     for (size_t i = 0; i < self->call_count && (double)extent.longest > fitting; i++) {
         const struct window_call *call = &self->calls[i];

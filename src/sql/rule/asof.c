@@ -42,7 +42,7 @@ struct asof {
     const struct field *time;
     varve_asof_match match;
     json_t *probes; /* If the left is no lake table: what it joins on, with the time last. */
-    json_t *after; /* An object whose "where_clause" a match must pass, over the scan's results. */
+    json_t *after;  /* An object whose "where_clause" a match must pass, over the scan's results. */
 };
 
 static const struct field *field_of(const struct side *side, int column)
@@ -430,10 +430,10 @@ static bool read_condition(struct asof *self)
 {
     const struct side *right = &self->sides[RIGHT];
     json_t *terms = clauses_list_terms(json_object_get(self->join, "condition"));
-    bool is_read = terms &&
-                   (self->probes ? read_probes(self, terms)
-                                 : read_terms(self, terms) && read_using(self)) &&
-                   self->time;
+    bool is_read =
+        terms &&
+        (self->probes ? read_probes(self, terms) : read_terms(self, terms) && read_using(self)) &&
+        self->time;
 
     for (int i = 0; is_read && (size_t)i < right->table.pin->schema.field_count; i++)
         is_read =
@@ -704,10 +704,11 @@ static void put_probes_query(const struct asof *self, struct buf *out)
         const char *name = json_string_value(json_array_get(self->pairs, 2 * i + 1));
 
         if (pin->schema.fields[pin_find_column(pin, name)].type.kind == TYPE_STRING)
-            buf_put_format(out,
-                           " AND typeof(p%zu) = 'VARCHAR' AND " AS_PROBE("'a'") " > 'B' AND "
-                           AS_PROBE("chr(233)") " > 'f' AND " AS_PROBE("'e' || chr(769)") " < 'f'",
-                           i, i, i, i, i, i, i);
+            buf_put_format(
+                out,
+                " AND typeof(p%zu) = 'VARCHAR' AND " AS_PROBE("'a'") " > 'B' AND " AS_PROBE(
+                    "chr(233)") " > 'f' AND " AS_PROBE("'e' || chr(769)") " < 'f'",
+                i, i, i, i, i, i, i);
         else
             buf_put_format(out, " AND typeof(p%zu) IN ('SMALLINT', 'INTEGER', 'BIGINT')", i);
     }
@@ -717,8 +718,10 @@ static void put_probes_query(const struct asof *self, struct buf *out)
     buf_put_format(out, "epoch_us(p%zu)::VARCHAR]) FILTER (true", keys);
     for (size_t i = 0; i <= keys; i++)
         buf_put_format(out, " AND p%zu IS NOT NULL", i);
-    buf_put_format(out, "))))::VARCHAR WHEN count(*) = 0 THEN '[\"0\"]' ELSE '[]' END "
-                   "FROM (SELECT 0 LIMIT %d)", MOST_PROBES + 1);
+    buf_put_format(out,
+                   "))))::VARCHAR WHEN count(*) = 0 THEN '[\"0\"]' ELSE '[]' END "
+                   "FROM (SELECT 0 LIMIT %d)",
+                   MOST_PROBES + 1);
 }
 
 static varve_status add_probes_query(struct asof *self, int *number, varve_error *err)
@@ -736,8 +739,8 @@ static varve_status add_probes_query(struct asof *self, int *number, varve_error
                 !json_object_set_new(left, "from_table",
                                      json_deep_copy(json_object_get(self->join, "left")));
     for (size_t i = 0; i < json_array_size(self->probes); i++)
-        made &= !json_object_set_new(json_array_get(self->probes, i), "alias",
-                                     json_sprintf("p%zu", i));
+        made &=
+            !json_object_set_new(json_array_get(self->probes, i), "alias", json_sprintf("p%zu", i));
     rc = made ? first_queries_add(self->sql, json_incref(tree_query(root)), NULL, number, err)
               : error_no_memory(err);
 done:
@@ -756,8 +759,8 @@ static varve_status probe_right_side(struct asof *self, bool *changed, varve_err
     varve_status rc = VARVE_OK;
     int number = -1;
 
-    table.node =
-        tree_make_select(json_incref(side->items), json_null(), where ? json_incref(where) : json_null());
+    table.node = tree_make_select(json_incref(side->items), json_null(),
+                                  where ? json_incref(where) : json_null());
     for (size_t i = 1; i < json_array_size(self->pairs); i += 2) {
         if (json_array_append(route.column_names, json_array_get(self->pairs, i)) != 0)
             TRY_DONE(error_no_memory(err));
@@ -834,7 +837,8 @@ varve_status rewrite_asof(varve_sql *sql, json_t *node, bool *changed, varve_err
 
     const char *obstacle = read_join(&self);
     if (!obstacle)
-        TRY_DONE(self.probes ? probe_right_side(&self, changed, err) : replace_join(&self, node, changed, err));
+        TRY_DONE(self.probes ? probe_right_side(&self, changed, err)
+                             : replace_join(&self, node, changed, err));
     if (!*changed) {
         explain_rule(sql, NULL, "an as-of join is left to DuckDB, because %s",
                      obstacle ? obstacle : "the query names its sides in ways that cannot follow");
@@ -845,7 +849,8 @@ varve_status rewrite_asof(varve_sql *sql, json_t *node, bool *changed, varve_err
                      "the scan seeks the matches of up to %d rows of an as-of join", MOST_PROBES);
     else
         explain_rule(sql, self.sides[LEFT].table.pin->name,
-                     "the scan merges it with %s as of each time", self.sides[RIGHT].table.pin->name);
+                     "the scan merges it with %s as of each time",
+                     self.sides[RIGHT].table.pin->name);
     if (json_object_update(node, self.select) != 0)
         rc = error_no_memory(err);
 done:

@@ -11,7 +11,7 @@
  */
 #define IS_ZONED(time) "typeof(\"" time "\") = 'TIMESTAMP WITH TIME ZONE' AND "
 #define LACKS(part) "date_part('" part "', \"#4\") = 0"
-#define PATTERN(condition)                                                                      \
+#define PATTERN(condition)                                                                    \
     "CASE WHEN " IS_ZONED("#2") IS_ZONED("#3") LACKS("year") " AND " LACKS("month") condition \
         " THEN coalesce(\"#1\", \"#0\") ELSE \"#0\" END"
 
@@ -26,7 +26,8 @@ static bool is_interval(json_t *expression)
 {
     static const char *const makers[] = {"to_microseconds", "to_milliseconds", "to_seconds",
                                          "to_minutes",      "to_hours",        "to_days"};
-    bool is_one = is_named(tree_text(json_object_get(expression, "type_expr"), "type_name"), "INTERVAL");
+    bool is_one =
+        is_named(tree_text(json_object_get(expression, "type_expr"), "type_name"), "INTERVAL");
 
     for (size_t i = 0; i < sizeof makers / sizeof *makers; i++)
         is_one |= tree_is_call(expression, makers[i], 1);
@@ -43,22 +44,24 @@ static varve_status compare_microseconds(struct pass *pass, json_t *test, const 
                                          const char *alone, varve_error *err)
 {
     json_t *call = json_object_get(test, sum);
-    json_t *parts[] = {tree_argument(call, 0), tree_argument(call, 1), json_object_get(test, alone)};
+    json_t *parts[] = {tree_argument(call, 0), tree_argument(call, 1),
+                       json_object_get(test, alone)};
     const bool is_difference = tree_is_call(call, "-", 2) && is_interval(parts[2]);
     json_t *other = parts[is_difference ? 1 : 2];
     json_t *interval = parts[is_difference ? 2 : 1];
 
     if ((!tree_is_call(call, "+", 2) && !tree_is_call(call, "-", 2)) || !is_interval(interval) ||
         !tree_is_class(parts[0], "COLUMN_REF") || !tree_is_class(other, "COLUMN_REF") ||
-        tree_judge_pure(parts[0], NULL) == VERDICT_YES || tree_judge_pure(other, NULL) == VERDICT_YES ||
-        (is_difference && !pass->sql->in_utc))
+        tree_judge_pure(parts[0], NULL) == VERDICT_YES ||
+        tree_judge_pure(other, NULL) == VERDICT_YES || (is_difference && !pass->sql->in_utc))
         return VARVE_OK;
 
     json_t *written = tree_with_alias(json_deep_copy(test), "");
-    json_t *quick = json_pack("{sssssoso}", "class", "COMPARISON", "type", tree_text(test, "type"), sum,
-                              tree_make_operator(tree_text(call, "function_name"),
-                                                 make_microseconds(parts[0]), make_microseconds(parts[1])),
-                              alone, make_microseconds(parts[2]));
+    json_t *quick =
+        json_pack("{sssssoso}", "class", "COMPARISON", "type", tree_text(test, "type"), sum,
+                  tree_make_operator(tree_text(call, "function_name"), make_microseconds(parts[0]),
+                                     make_microseconds(parts[1])),
+                  alone, make_microseconds(parts[2]));
     const struct pattern pattern = {pass->sql->in_utc ? PATTERN("") : PATTERN(" AND " LACKS("day")),
                                     {written, quick, parts[0], other, interval}};
     const varve_status rc =

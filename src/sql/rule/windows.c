@@ -6,6 +6,7 @@
 #include "sql/plan/clauses.h"
 #include "sql/plan/explain.h"
 #include "sql/plan/rewrite.h"
+#include "sql/scan/translate.h"
 #include "sql/scan/windows.h"
 
 enum shape {
@@ -54,7 +55,7 @@ struct edge {
 /* A window as the scan takes it. Expressions are borrowed. */
 struct window {
     const char *function;
-    const struct field *column;
+    const struct field *column; /* Or an expression's result, named by its text. */
     bool ignores_nulls;
     const json_t *argument;
     struct edge start;
@@ -64,6 +65,7 @@ struct window {
 
 struct windows {
     struct lake_select select;
+    struct arena *arena;
     json_t *calls;   /* For each, an array of its texts. */
     json_t *outputs; /* Names of the table's columns, and then of the calls. */
     bool *is_fixed;  /* For each column: a key that some window leaves to WHERE. */
@@ -148,6 +150,22 @@ static bool read_edge(const struct windows *self, const json_t *node, bool is_en
     return direction && *out->kind && is_constant(out->offset);
 }
 
+/* NULL if the scan cannot compute it. A result that is wider in DuckDB would change type. */
+static const struct field *read_value(const struct windows *self, const json_t *value)
+{
+    const int column = lake_select_column(&self->select, value);
+    struct field *result;
+
+    if (column >= 0 || !value)
+        return value ? &self->select.pin->schema.fields[column] : NULL;
+
+    const struct expression *computed = translate_tree(&self->select, value, self->arena);
+    if (!computed || !(result = arena_copy(self->arena, &computed->field, sizeof *result)))
+        return NULL;
+    result->name = translate_text(self->arena, computed);
+    return result->name && result->type.precision < DECIMAL_MAX_DIGITS ? result : NULL;
+}
+
 static bool read_arguments(const struct windows *self, json_t *node, enum shape shape,
                            struct window *out)
 {
@@ -158,7 +176,6 @@ static bool read_arguments(const struct windows *self, json_t *node, enum shape 
                                   [SHAPE_RANK] = 0};
     const size_t count = tree_count(node, "arguments");
     const size_t first = shape == SHAPE_TIMED;
-    const int column = lake_select_column(&self->select, tree_argument(node, first));
     struct type type;
     int64_t steps = 1;
 
@@ -166,7 +183,7 @@ static bool read_arguments(const struct windows *self, json_t *node, enum shape 
         if (*tree_text(tree_item(node, "arguments", i), "name"))
             return false;
     }
-    out->column = column < 0 ? NULL : &self->select.pin->schema.fields[column];
+    out->column = read_value(self, tree_argument(node, first));
     out->argument = tree_argument(node, first + 1);
     out->fallback = tree_argument(node, first + 2);
     out->ignores_nulls = json_is_true(json_object_get(node, "ignore_nulls"));
@@ -300,8 +317,9 @@ static bool unzone_difference(const struct windows *self, json_t *node)
     for (size_t i = 0; i < 2; i++) {
         json_t *time = tree_argument(node, i);
 
-        done &= tree_replace(
-            time, tree_make_call("make_timestamp", tree_make_call("epoch_us", json_deep_copy(time))));
+        done &=
+            tree_replace(time, tree_make_call("make_timestamp",
+                                              tree_make_call("epoch_us", json_deep_copy(time))));
     }
     return done;
 }
@@ -414,7 +432,8 @@ static varve_status reroute(struct windows *self, varve_error *err)
 
 varve_status rewrite_windows(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
 {
-    struct windows self = {0};
+    struct arena arena = {0};
+    struct windows self = {.arena = &arena};
     varve_status rc;
 
     if (!lake_select_open(sql, node, &self.select) ||
@@ -448,5 +467,6 @@ done:
     json_decref(self.calls);
     json_decref(self.outputs);
     mem_free(self.is_fixed);
+    arena_reset(&arena);
     return rc;
 }

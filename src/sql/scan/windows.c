@@ -6,6 +6,7 @@
 #include "column/arrow/stream.h"
 #include "column/expression/expression.h"
 #include "scan/aggregate/measure_decay.h"
+#include "sql/scan/call.h"
 #include "varve/window.h"
 
 struct window_binding {
@@ -132,14 +133,14 @@ static varve_status bind_window(struct binding *binding, const struct pin *pin,
                                 const char *const *texts, varve_window *out, varve_error *err)
 {
     const char *argument = texts[WINDOW_ARGUMENT];
-    const int column = type_find_name(&pin->schema, texts[WINDOW_COLUMN]);
     struct type type;
 
     out->function = texts[WINDOW_FUNCTION];
     out->column = *texts[WINDOW_COLUMN] ? texts[WINDOW_COLUMN] : NULL;
     out->ignore_nulls = *texts[WINDOW_IGNORE_NULLS] != '\0';
-    if (!windows_result_type(out->function, column < 0 ? NULL : &pin->schema.fields[column].type,
-                             &type))
+    if (!windows_result_type(
+            out->function, out->column ? scan_input_type(pin, &binding->arena, out->column) : NULL,
+            &type))
         return refuse("a window's column", texts[WINDOW_COLUMN], err);
     if (strcmp(out->function, DECAY_FUNCTION) == 0
             ? !parse_half_life(argument, &out->argument)
@@ -470,7 +471,8 @@ static varve_status read_probes(const struct window_binding *binding, const stru
         const struct field *field = &pin->schema.fields[MAX(column, 0)];
         const enum type_kind kind = field->type.kind == TYPE_INT ? TYPE_LONG : field->type.kind;
 
-        if (column < 0 || (kind != TYPE_STRING && kind != TYPE_LONG && !type_is_timestamp(&field->type)))
+        if (column < 0 ||
+            (kind != TYPE_STRING && kind != TYPE_LONG && !type_is_timestamp(&field->type)))
             return refuse("a column to join on", field->name, err);
         self->schema.fields[i] = (struct field){FIELD_ID_NONE, .name = field->name, .type = {kind}};
     }
@@ -497,8 +499,8 @@ static varve_status open_probed(const struct binding *binding, const struct pin 
     struct probes *probes;
 
     if (binding->window->probes.count == 0) {
-        const varve_scan_options all = {sizeof all, choice->names, choice->name_count, &filter,
-                                        .any_order = true, .progress = progress};
+        const varve_scan_options all = {sizeof all, choice->names,     choice->name_count,
+                                        &filter,    .any_order = true, .progress = progress};
 
         return varve_scan_open(pin->view, &all, &read->scan, err);
     }
