@@ -48,6 +48,7 @@ def queries(rng):
     yield f"SELECT ts, {columns} FROM a.t WHERE {where}"
     yield f"SELECT {groups}, {figures} FROM a.t WHERE {where} GROUP BY {groups}"
     yield f"SELECT DISTINCT {groups} FROM a.t WHERE {where}"
+    yield f"SELECT upper(venue || side) AS g, {figures} FROM a.t WHERE {where} GROUP BY g"
 
 
 def ranking_query(rng):
@@ -97,8 +98,13 @@ def test_long_scans_agree_with_a_plain_table(tmp_path, seed, series, dedup):
     for change in ["SELECT 1", "DELETE FROM a.t WHERE size < 9"]:
         lake.sql(change)
         judge.execute(change)
-        for query in (query for _ in range(14) for query in queries(rng)):
+        for query in (query for _ in range(11) for query in queries(rng)):
             assert_same(lake, judge, query)
+
+    by_text = "SELECT upper(venue) AS g, {}(size) FROM a.t WHERE side LIKE '%u%' GROUP BY g"
+    for function in ["sum", "first"]:
+        plan = str(lake.sql(f"EXPLAIN {by_text.format(function)}").to_pylist())
+        assert ("may come together" in plan) == (function == "sum")
 
     for switch in ["true", "false"]:
         lake.sql(f"SET varve.newest_first = {switch}")

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "column/bitmap.h"
+#include "sql/duck/clusters.h"
 
 /* For fewer, making a constant takes longer than DuckDB gains. */
 #define CONSTANT_ROWS 128
@@ -25,7 +26,9 @@ struct feed {
 struct chunks {
     struct ArrowSchema schema;
     struct shared_batch *batch;
-    size_t start; /* Of the chunk in the batch. */
+    struct clusters clusters;
+    size_t cluster;
+    size_t start; /* Of the chunk in the batch, or in the rows of its clusters. */
     size_t rows;
     size_t feed_count;
     struct feed feeds[];
@@ -55,7 +58,7 @@ static void drop_batch(struct chunks *chunks)
         duckdb_v2_value_destroy(&chunks->feeds[i].constant);
     batch_release(chunks->batch);
     chunks->batch = NULL;
-    chunks->start = chunks->rows = 0;
+    chunks->start = chunks->rows = chunks->cluster = chunks->clusters.count = 0;
 }
 
 varve_status duck_chunks_new(struct ArrowSchema *schema, size_t column_count, struct chunks **out,
@@ -81,11 +84,33 @@ void duck_chunks_free(struct chunks *chunks)
         duckdb_v2_arrow_importer_destroy(&chunks->feeds[i].of_values);
         duckdb_v2_arrow_importer_destroy(&chunks->feeds[i].of_indexes);
     }
+    clusters_reset(&chunks->clusters);
     chunks->schema.release(&chunks->schema);
     mem_free(chunks);
 }
 
-varve_status duck_chunks_start(struct chunks *chunks, struct ArrowArray *batch, varve_error *err)
+/* The width of a type whose values DuckDB holds just as Arrow does, or 0. */
+static size_t shared_width(const char *format)
+{
+    if (strcmp(format, "i") == 0 || strcmp(format, "f") == 0 || strcmp(format, "tdD") == 0)
+        return 4;
+    if (strcmp(format, "l") == 0 || strcmp(format, "g") == 0 || strncmp(format, "tsu:", 4) == 0 ||
+        strncmp(format, "tsn:", 4) == 0)
+        return 8;
+    return 0;
+}
+
+static bool can_pick_rows(const struct ArrowSchema *schema)
+{
+    for (int64_t i = 0; i < schema->n_children; i++) {
+        if (!schema->children[i]->dictionary && !shared_width(schema->children[i]->format))
+            return false;
+    }
+    return true;
+}
+
+varve_status duck_chunks_start(struct chunks *chunks, struct ArrowArray *batch, bool any_order,
+                               varve_error *err)
 {
     drop_batch(chunks);
     chunks->batch = mem_alloc(1, sizeof *chunks->batch);
@@ -96,6 +121,8 @@ varve_status duck_chunks_start(struct chunks *chunks, struct ArrowArray *batch, 
     atomic_init(&chunks->batch->references, 1);
     chunks->batch->array = *batch;
     batch->release = NULL;
+    if (any_order && can_pick_rows(&chunks->schema))
+        return clusters_find(&chunks->clusters, &chunks->batch->array, err);
     return VARVE_OK;
 }
 
@@ -104,7 +131,15 @@ size_t duck_chunks_next(struct chunks *chunks)
     if (!chunks->batch)
         return 0;
     chunks->start += chunks->rows;
-    chunks->rows = MIN((size_t)chunks->batch->array.length - chunks->start, DUCK_CHUNK_ROWS);
+
+    const uint32_t *ends = (const uint32_t *)chunks->clusters.ends.data;
+    while (chunks->cluster < chunks->clusters.count && ends[chunks->cluster] == chunks->start)
+        chunks->cluster++;
+
+    const size_t end = chunks->cluster < chunks->clusters.count
+                           ? ends[chunks->cluster]
+                           : (size_t)chunks->batch->array.length;
+    chunks->rows = MIN(end - chunks->start, DUCK_CHUNK_ROWS);
     if (chunks->rows == 0)
         drop_batch(chunks);
     return chunks->rows;
@@ -298,17 +333,6 @@ static varve_status fill_from_dictionary(const struct filling *self, varve_error
 
 /* By copying. */
 
-/* The width of a type whose values DuckDB holds just as Arrow does, or 0. */
-static size_t shared_width(const char *format)
-{
-    if (strcmp(format, "i") == 0 || strcmp(format, "f") == 0 || strcmp(format, "tdD") == 0)
-        return 4;
-    if (strcmp(format, "l") == 0 || strcmp(format, "g") == 0 || strncmp(format, "tsu:", 4) == 0 ||
-        strncmp(format, "tsn:", 4) == 0)
-        return 8;
-    return 0;
-}
-
 static varve_status repeat_first(duck_vector vector, size_t rows, varve_error *err)
 {
     duck_value first = NULL;
@@ -344,6 +368,37 @@ static varve_status copy_values(const struct filling *self, size_t width, varve_
     return VARVE_OK;
 }
 
+static varve_status fill_from_cluster(const struct filling *self, varve_error *err)
+{
+    const uint32_t *picks =
+        (const uint32_t *)self->chunks->clusters.rows.data + self->chunks->start;
+    const size_t offset = (size_t)self->array->offset;
+    const size_t rows = self->chunks->rows;
+    const void *values = self->array->buffers[1];
+    uint64_t *mask = NULL;
+    void *data = NULL;
+
+    if (self->field->dictionary)
+        return fill_with_entry(self, ((const int32_t *)values)[offset + picks[0]], err);
+    TRY(DUCK(err, vector_set_size, self->to, rows));
+    TRY(DUCK(err, vector_get_data_mutable, self->to, &data));
+    if (shared_width(self->field->format) == sizeof(uint64_t)) {
+        for (size_t i = 0; i < rows; i++)
+            ((uint64_t *)data)[i] = ((const uint64_t *)values)[offset + picks[i]];
+    } else {
+        for (size_t i = 0; i < rows; i++)
+            ((uint32_t *)data)[i] = ((const uint32_t *)values)[offset + picks[i]];
+    }
+    if (!self->array->null_count)
+        return VARVE_OK;
+    TRY(DUCK(err, vector_flat_get_validity_mutable, self->to, &mask));
+    for (size_t i = 0; i < rows; i++) {
+        if (!bit_get(self->array->buffers[0], offset + picks[i]))
+            bit_put((uint8_t *)mask, i, false);
+    }
+    return VARVE_OK;
+}
+
 varve_status duck_chunks_fill(struct chunks *chunks, duck_context context, size_t source,
                               duck_chunk output, size_t column, varve_error *err)
 {
@@ -351,6 +406,8 @@ varve_status duck_chunks_fill(struct chunks *chunks, duck_context context, size_
                            chunks->batch->array.children[source]};
 
     TRY(DUCK(err, data_chunk_get_vector, output, column, &self.to));
+    if (chunks->clusters.count)
+        return fill_from_cluster(&self, err);
     if (self.field->dictionary)
         return fill_from_dictionary(&self, err);
 

@@ -20,7 +20,8 @@ varve_status duck_chunks_new(struct ArrowSchema *schema, size_t column_count, st
 void duck_chunks_free(struct chunks *chunks);
 
 /* `batch` is moved, even on failure. Its dictionaries must be those of varve_scan_options. */
-varve_status duck_chunks_start(struct chunks *chunks, struct ArrowArray *batch, varve_error *err);
+varve_status duck_chunks_start(struct chunks *chunks, struct ArrowArray *batch, bool any_order,
+                               varve_error *err);
 
 /* Moves to the batch's next chunk, and returns its rows: none after the last. */
 size_t duck_chunks_next(struct chunks *chunks);

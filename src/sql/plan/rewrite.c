@@ -12,6 +12,7 @@ static rewrite_rule *const rules[] = {
     rewrite_windows,
     rewrite_asof,
     split_aggregates,
+    free_order,
 };
 
 static rewrite_rule *const finishing[] = {rewrite_time_distances};

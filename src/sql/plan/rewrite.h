@@ -38,5 +38,6 @@ rewrite_rule rewrite_windows;
 rewrite_rule rewrite_asof;
 rewrite_rule rewrite_time_distances; /* Comes after those two. */
 rewrite_rule split_aggregates;
+rewrite_rule free_order;
 
 #endif

@@ -50,6 +50,7 @@ struct binding {
     uint64_t fingerprint;
     bool takes_filters;
     bool may_be_direct;
+    bool takes_any_order; /* Even within a series. */
 
     enum read_mode mode;
     uint64_t newest;       /* Rows, or for READ_GROUPED_WHERE buckets. */

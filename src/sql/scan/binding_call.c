@@ -24,9 +24,10 @@ enum argument {
     ARGUMENT_UNIT,
     ARGUMENT_MODERN, /* Any number; see time_grain.h. */
     ARGUMENT_AT_VERSION,
-    ARGUMENT_AT_TIME, /* In microseconds. */
-    ARGUMENT_LINEAGE, /* Any number adds the columns of row lineage. */
-    ARGUMENT_ORDERED, /* Any number adds ORDER_COLUMN. */
+    ARGUMENT_AT_TIME,   /* In microseconds. */
+    ARGUMENT_LINEAGE,   /* Any number adds the columns of row lineage. */
+    ARGUMENT_ORDERED,   /* Any number adds ORDER_COLUMN. */
+    ARGUMENT_ANY_ORDER, /* Any number lets rows come in any order. */
     ARGUMENT_COUNT
 };
 
@@ -48,6 +49,7 @@ static const struct {
     [ARGUMENT_UNIT] = {"unit", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_MODERN] = {"modern", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_LINEAGE] = {"lineage", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
+    [ARGUMENT_ANY_ORDER] = {"any_order", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_ORDERED] = {"ordered", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_AT_VERSION] = {"at_version", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_AT_TIME] = {"at_time", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
@@ -379,6 +381,8 @@ static varve_status add_columns(struct call *call, varve_error *err)
                       err));
         TRY(add_table_columns(call, false, err));
         TRY(add_lineage_columns(call, err));
+        binding->takes_any_order =
+            call->values[ARGUMENT_ANY_ORDER] && !call->values[ARGUMENT_ORDERED];
         if (call->values[ARGUMENT_ORDERED] && binding->mode != READ_TO_CHANGE) {
             TRY(add_column(binding, ORDER_COLUMN, type_primitive(TYPE_LONG),
                            (struct bound_column){.is_order = true}, err));

@@ -199,7 +199,7 @@ static varve_status next_chunk(struct running_scan *running, struct worker *work
             break;
         worker->part = varve_scan_worker_part(&worker->stream);
         running->rows_given += (uint64_t)batch.length;
-        TRY(duck_chunks_start(worker->chunks, &batch, err));
+        TRY(duck_chunks_start(worker->chunks, &batch, running->binding->takes_any_order, err));
     }
     return VARVE_OK;
 }
