@@ -101,7 +101,7 @@ def test_long_scans_agree_with_a_plain_table(tmp_path, seed, series, dedup):
         for query in (query for _ in range(11) for query in queries(rng)):
             assert_same(lake, judge, query)
 
-    by_text = "SELECT upper(venue) AS g, {}(size) FROM a.t WHERE side LIKE '%u%' GROUP BY g"
+    by_text = "SELECT device AS g, {}(size) FROM a.t WHERE side LIKE '%u%' GROUP BY g"
     for function in ["sum", "first"]:
         plan = str(lake.sql(f"EXPLAIN {by_text.format(function)}").to_pylist())
         assert ("may come together" in plan) == (function == "sum")

@@ -37,6 +37,8 @@ static varve_status transform(struct resolution *resolution, struct plan *plan, 
         TRY(rc);
         plan->has_rules |= applied;
         resolution->changed |= applied;
+    } else if (plan && !resolution->calls_macro) {
+        TRY(rewrite_plain(sql, root, &resolution->changed, err));
     }
     return expand_aggregates(sql, root, &resolution->changed, err);
 }

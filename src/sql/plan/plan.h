@@ -22,7 +22,7 @@ struct plan {
     struct holes holes;
     struct first_queries first;
     const json_t *whole_query; /* While that is planned, unless a WITH clause comes before it. */
-    bool is_plain;             /* No rule was tried, and DuckDB applies every filter itself too. */
+    bool is_plain;             /* It has no route, and DuckDB applies every filter itself too. */
     bool has_rules;            /* One applied. */
     bool is_for_once;          /* It holds something of the moment. */
     bool can_rerun;            /* So can DuckDB's own plan for it. */

@@ -112,3 +112,13 @@ varve_status rewrite_all(varve_sql *sql, json_t *root, bool *changed, varve_erro
     }
     return VARVE_OK;
 }
+
+varve_status rewrite_plain(varve_sql *sql, json_t *root, bool *changed, varve_error *err)
+{
+    static rewrite_rule *const plain[] = {free_order};
+    struct rewriter pass = {sql, NULL, plain, COUNT_OF(plain)};
+
+    TRY(visit(&pass, root, err));
+    *changed |= pass.changed;
+    return VARVE_OK;
+}

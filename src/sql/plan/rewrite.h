@@ -9,6 +9,9 @@
 
 varve_status rewrite_all(varve_sql *sql, json_t *root, bool *changed, varve_error *err);
 
+/* Only the rules that no read can refuse. It never clears `*changed`. */
+varve_status rewrite_plain(varve_sql *sql, json_t *root, bool *changed, varve_error *err);
+
 /* A result column without an alias is named after its expression. This gives each item of a
  * SELECT_NODE that has changed the name that it had. */
 varve_status rewrite_keep_names(varve_sql *sql, const json_t *items_before, const json_t *node,
