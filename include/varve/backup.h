@@ -15,8 +15,7 @@ typedef struct varve_backup_options {
     const char *const *names;
     size_t name_count;
 
-    bool replace;      /* Also what has changes of its own there, and compare every file. */
-    bool drop_missing; /* Drop the unchanged backups of what the source no longer has. */
+    bool replace; /* Also what has changes of its own there, and compare every file. */
 
     varve_progress progress;
 } varve_backup_options;

@@ -51,13 +51,10 @@ static PyObject *lake_backup(PyObject *module, PyObject *args)
     PyObject *names = NULL;
     char *report = NULL;
     int replace = 0;
-    int drop_missing = 0;
 
-    if (!PyArg_ParseTuple(args, "O&O&Opp", as_lake, &from, as_lake, &to, &names, &replace,
-                          &drop_missing))
+    if (!PyArg_ParseTuple(args, "O&O&Op", as_lake, &from, as_lake, &to, &names, &replace))
         return NULL;
     options.replace = replace;
-    options.drop_missing = drop_missing;
     options.names = call_texts(&call, names, &options.name_count);
     if (options.names)
         CALL_RUN(&call, varve_lake_backup(from, to, &options, &report, &call.error));

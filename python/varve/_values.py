@@ -4,7 +4,7 @@ pyarrow infers a type from the first values and bends later ones to it: a dateti
 loses its time, a number after either becomes one, and nanoseconds are dropped. Those are caught.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from datetime import datetime, time
 from typing import Any
 
@@ -41,6 +41,10 @@ def _has_nat(value: Any) -> bool:
 
 def array(name: str, values: Any, noun: str = "column") -> Any:
     """A list or tuple as an array. Anything else has a type of its own, and is left to pyarrow."""
+    if isinstance(values, Mapping | Set | str | bytes):
+        raise InvalidError(
+            f'{noun} "{name}" is a {type(values).__name__}, and not a list of values'
+        )
     if not isinstance(values, list | tuple):
         return values
     try:

@@ -330,19 +330,14 @@ class Lake:
         """Copy a table, with all its snapshots, into another lake's warehouse."""
         return _warned(_native.table_copy(self._handle.get(), name, to._handle.get(), new_name))
 
-    def backup(
-        self, to: "Lake", *names: str, replace: bool = False, drop_missing: bool = False
-    ) -> list[dict[str, Any]]:
+    def backup(self, to: "Lake", *names: str, replace: bool = False) -> list[dict[str, Any]]:
         """Bring a working copy in another lake up to date. To restore, swap the lakes.
 
         Args:
             names: Tables and views; by default all. A table and its rollups go together.
             replace: Also what has changes of its own there, and compare every file.
-            drop_missing: Drop the unchanged backups of what this lake no longer has.
         """
-        text = _native.lake_backup(
-            self._handle.get(), to._handle.get(), names, replace, drop_missing
-        )
+        text = _native.lake_backup(self._handle.get(), to._handle.get(), names, replace)
         tables: list[dict[str, Any]] = json.loads(text)["tables"]
         return tables
 

@@ -4,15 +4,6 @@
 #include "base/mem.h"
 #include "store/location.h"
 
-static varve_status check_options(const varve_backup_options *options, varve_error *err)
-{
-    for (size_t i = 0; i < options->name_count; i++)
-        TRY(lake_check_name(options->names ? options->names[i] : NULL, err));
-    if (options->name_count && options->drop_missing)
-        return error_set(err, VARVE_INVALID, "missing tables are dropped only when none is named");
-    return VARVE_OK;
-}
-
 varve_status varve_lake_backup(varve_lake *from, varve_lake *to,
                                const varve_backup_options *options, char **report, varve_error *err)
 {
@@ -26,14 +17,15 @@ varve_status varve_lake_backup(varve_lake *from, varve_lake *to,
     if (report)
         *report = NULL;
     TRY(options_read(options, &own, sizeof own, err));
-    TRY_DONE(check_options(&own, err));
+    for (size_t i = 0; i < own.name_count; i++)
+        TRY(lake_check_name(own.names ? own.names[i] : NULL, err));
     TRY_DONE(location_resolve(from->location, &source, err));
     TRY_DONE(location_resolve(to->location, &target, err));
     if (location_same(source, target) || location_is_under(source, target) ||
         location_is_under(target, source))
         TRY_DONE(error_set(err, VARVE_INVALID, "neither warehouse may lie within the other"));
 
-    const struct backup backup = {from->warehouse, hash_bytes(slice_of_text(source)), &to->upkeep,
+    const struct backup backup = {from->warehouse, &to->upkeep, hash_bytes(slice_of_text(target)),
                                   &own};
     json_begin_object(&json);
     rc = migrate_backup(&backup, &json, err);

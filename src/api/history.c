@@ -64,8 +64,10 @@ varve_status varve_table_rollback(varve_table *table, const char *version, varve
     lake_settle(table);
 
     varve_status rc = find_snapshot_id(table, version, &id, err);
-    if (rc == VARVE_OK)
+    if (rc == VARVE_OK) {
+        upkeep_before_rollback(&table->lake->upkeep, table->table);
         rc = table_rollback(table->table, id, err);
+    }
     return upkeep_finish_published_change(table->table, "roll back", rc, err);
 }
 

@@ -91,6 +91,20 @@ varve_status upkeep_append(const struct upkeep *upkeep, struct table *table,
     return rc;
 }
 
+void upkeep_before_rollback(const struct upkeep *upkeep, struct table *table)
+{
+    const struct maintain_options options = {.warehouse = upkeep->warehouse};
+    struct maintain_report report = {0};
+    struct table_state *state;
+    bool may_drop;
+
+    if (table_current(table, TABLE_AGE_FRESH, &state, NULL) != VARVE_OK)
+        return;
+    if (properties_get(&state->metadata->properties, PROPERTY_EXPIRED_BEFORE))
+        status_ignore(maintain_rollups(table, state, &options, &may_drop, &report, NULL));
+    table_state_release(state);
+}
+
 varve_status upkeep_finish_change(struct table *table, const char *verb, varve_status status,
                                   varve_error *err)
 {

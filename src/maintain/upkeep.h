@@ -28,6 +28,10 @@ varve_status upkeep_append(const struct upkeep *upkeep, struct table *table,
                            struct batch_source *source, const varve_append_options *options,
                            varve_append_result *result, varve_error *err);
 
+/* Has the rollups note what retention has dropped, which a rollback makes the table forget. Their
+ * closed buckets then last until it is undone. A failure must not stand in a rollback's way. */
+void upkeep_before_rollback(const struct upkeep *upkeep, struct table *table);
+
 /* Ends a call that changes only metadata: passes `status` on, saying what failed to `verb`. */
 varve_status upkeep_finish_change(struct table *table, const char *verb, varve_status status,
                                   varve_error *err);

@@ -2,7 +2,6 @@
 #include "migrate/backup.h"
 
 #include "base/mem.h"
-#include "maintain/drop.h"
 #include "migrate/backup_stamp.h"
 #include "rollup/rollup.h"
 
@@ -204,6 +203,14 @@ static struct backup_stamp stamp_of_view(const struct stored_view *view)
     return backup_stamp_parse(view_metadata_property(view->root, PROPERTY_BACKUP));
 }
 
+static int64_t defined_at_ms(const struct stored_view *view)
+{
+    const json_t *log = json_object_get(view->root, "version-log");
+
+    return json_integer_value(
+        json_object_get(json_array_get(log, json_array_size(log) - 1), "timestamp-ms"));
+}
+
 static varve_status commit_view(const struct backup *backup, const char *name,
                                 const struct stored_view *source, const struct stored_view *target,
                                 uint64_t digest, varve_error *err)
@@ -213,7 +220,7 @@ static varve_status commit_view(const struct backup *backup, const char *name,
     char text[BACKUP_STAMP_SIZE];
     varve_status rc;
 
-    backup_stamp_format(&(struct backup_stamp){digest, backup->from_hash}, text);
+    backup_stamp_format((struct backup_stamp){digest}, text);
     if (!next || (target->root && json_object_set(next, "view-uuid",
                                                   json_object_get(target->root, "view-uuid")) != 0))
         TRY_DONE(error_no_memory(err));
@@ -247,6 +254,8 @@ static varve_status back_up_view(const struct backup *backup, const char *name,
     if (target.root && !backup->options->replace && found != stamp_of_view(&target).digest &&
         found != stamp_of_view(&source).digest)
         TRY_DONE(backup_refuse("has changes of its own", err));
+    if (!backup->options->replace && defined_at_ms(&target) > defined_at_ms(&source))
+        TRY_DONE(backup_refuse("is newer", err));
     rc = commit_view(backup, name, &source, &target, wanted, err);
 done:
     stored_view_reset(&source);
@@ -254,55 +263,7 @@ done:
     return rc;
 }
 
-/* What the source does not have. Anything but a backup of this source is passed over. */
-
-static varve_status settle_table(const struct backup *backup, const char *name,
-                                 struct backup_result *result, varve_error *err)
-{
-    struct table_state *state = NULL;
-    struct table *table = NULL;
-    varve_status rc;
-
-    TRY_DONE(warehouse_open_table(backup->to->warehouse, name, &table, err));
-    TRY_DONE(table_current(table, TABLE_AGE_FRESH, &state, err));
-
-    const struct backup_stamp stamp = backup_stamp_of(state->metadata);
-    if (stamp.warehouse != backup->from_hash)
-        goto done;
-    result->outcome = "kept";
-    if (!backup->options->drop_missing || stamp.digest != backup_digest_table(state->metadata))
-        goto done;
-    result->outcome = "dropped";
-    if (!properties_get(&state->metadata->properties, PROPERTY_DROPPING))
-        TRY_DONE(table_seal(table, state->version, NULL, err));
-    rc = drop_opened(backup->to, table, err);
-done:
-    table_state_release(state);
-    table_release(table);
-    return rc == VARVE_NO_MEMORY || result->outcome ? rc : VARVE_OK;
-}
-
-static varve_status settle_view(const struct backup *backup, const char *name,
-                                struct backup_result *result, varve_error *err)
-{
-    struct catalog *catalog = warehouse_catalog(backup->to->warehouse);
-    struct stored_view view;
-    uint64_t digest;
-
-    TRY(catalog->load_view(catalog, name, &view, err));
-
-    varve_status rc = backup_digest_view(view.root, &digest, err);
-    const struct backup_stamp stamp = stamp_of_view(&view);
-    if (rc == VARVE_OK && stamp.warehouse == backup->from_hash) {
-        const bool drops = backup->options->drop_missing && stamp.digest == digest;
-
-        result->outcome = drops ? "dropped" : "kept";
-        if (drops)
-            rc = catalog->drop_view(catalog, name, &view, err);
-    }
-    stored_view_reset(&view);
-    return rc;
-}
+/* What the source does not have. It may be damaged or half restored, so nothing is dropped. */
 
 static varve_status list_all(struct warehouse *warehouse, struct table_names *tables,
                              struct table_names *views, varve_error *err)
@@ -315,23 +276,18 @@ static varve_status list_all(struct warehouse *warehouse, struct table_names *ta
     return VARVE_OK;
 }
 
-static varve_status settle_missing(struct run *run, const struct table_names *there, bool are_views,
-                                   varve_error *err)
+static varve_status report_kept(struct run *run, varve_error *err)
 {
-    for (size_t i = 0; i < there->count; i++) {
-        const char *name = there->names[i];
-        struct backup_result result = {0};
-        varve_error failure;
+    struct table_names there = {0};
+    varve_status rc = list_all(run->backup->to->warehouse, &there, &there, err);
 
-        if (has_name(are_views ? &run->views : &run->tables, name))
-            continue;
-
-        const varve_status rc =
-            (are_views ? settle_view : settle_table)(run->backup, name, &result, &failure);
-        if (result.outcome || rc != VARVE_OK)
-            TRY(add_to_report(run, name, &result, rc, &failure, err));
+    for (size_t i = 0; i < there.count && rc == VARVE_OK; i++) {
+        if (!intern_find(&run->reported, slice_of_text(there.names[i]), NULL))
+            rc = add_to_report(run, there.names[i], &(struct backup_result){"kept"}, VARVE_OK, NULL,
+                               err);
     }
-    return VARVE_OK;
+    table_names_reset(&there);
+    return rc;
 }
 
 /* The run. */
@@ -385,8 +341,7 @@ done:
     return rc == VARVE_EXISTS ? VARVE_OK : rc;
 }
 
-static varve_status back_up_all(struct run *run, const struct table_names *tables_there,
-                                const struct table_names *views_there, varve_error *err)
+static varve_status back_up_all(struct run *run, varve_error *err)
 {
     /* A wrong name or a disk that is not mounted looks the same. */
     if (!run->tables.count && !run->views.count)
@@ -396,29 +351,20 @@ static varve_status back_up_all(struct run *run, const struct table_names *table
     for (size_t i = 0; i < run->views.count; i++)
         TRY(back_up_one(run, run->views.names[i], err));
     TRY(back_up_namespaces(run->backup, err));
-
-    /* Last, and only after success: a table that was renamed must be there under its new name. */
-    if (run->failures && run->backup->options->drop_missing)
-        return VARVE_OK;
-    TRY(settle_missing(run, views_there, true, err));
-    return settle_missing(run, tables_there, false, err);
+    return report_kept(run, err);
 }
 
 varve_status migrate_backup(const struct backup *backup, struct json_writer *report,
                             varve_error *err)
 {
     struct run run = {backup, report};
-    struct table_names tables_there = {0};
-    struct table_names views_there = {0};
     varve_status rc;
 
     json_member_array(report, "tables");
     if (!warehouse_catalog(backup->to->warehouse)->enrol)
         TRY_DONE(error_set(err, VARVE_UNSUPPORTED, "a backup cannot be kept in a REST catalog"));
-    TRY_DONE(list_all(backup->to->warehouse, &tables_there, &views_there, err));
     TRY_DONE(list_all(backup->from, &run.tables, &run.views, err));
-    TRY_DONE(backup->options->name_count ? back_up_named(&run, err)
-                                         : back_up_all(&run, &tables_there, &views_there, err));
+    TRY_DONE(backup->options->name_count ? back_up_named(&run, err) : back_up_all(&run, err));
     if (run.failures)
         rc = error_copy(err, &run.first_failure);
     if (run.failures > 1)
@@ -428,7 +374,5 @@ done:
     intern_reset(&run.reported);
     table_names_reset(&run.tables);
     table_names_reset(&run.views);
-    table_names_reset(&tables_there);
-    table_names_reset(&views_there);
     return rc;
 }

@@ -13,8 +13,8 @@
 
 struct backup {
     struct warehouse *from;
-    uint64_t from_hash; /* Of its location. */
     const struct upkeep *to;
+    uint64_t to_hash; /* Of its location. */
     const varve_backup_options *options;
 };
 
@@ -34,6 +34,7 @@ struct backup_result {
 /* One table in both warehouses, as it was at about one time. All zero is empty. */
 struct backup_pair {
     const char *name;
+    struct table *source_table;
     struct table_state *source;
     struct table *target; /* NULL if there is none, and then so are the next two. */
     struct table_state *state;

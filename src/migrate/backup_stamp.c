@@ -9,30 +9,59 @@
 #include "migrate/rehome.h"
 #include "table/clock.h"
 
-static struct slice next_part(const char **text)
-{
-    const struct slice part = slice_of(*text, strcspn(*text, ":"));
+/* More than there are likely to be runs at once, of which any may be the one that commits. */
+#define RECEIPT_DIGESTS 8
 
-    *text += part.length + ((*text)[part.length] == ':');
-    return part;
+static bool take_number(const char **at, uint64_t *out)
+{
+    if (!*at)
+        return false;
+
+    const struct slice digits = slice_of(*at, strcspn(*at, ":"));
+    *at += digits.length + ((*at)[digits.length] != '\0');
+    return uint64_parse(digits, out);
 }
 
 struct backup_stamp backup_stamp_parse(const char *text)
 {
     struct backup_stamp stamp;
 
-    if (text && uint64_parse(next_part(&text), &stamp.digest) &&
-        uint64_parse(next_part(&text), &stamp.warehouse) &&
-        int64_parse(next_part(&text), &stamp.sequence_number) &&
-        int64_parse(next_part(&text), &stamp.restored_at))
-        return stamp;
-    return (struct backup_stamp){.sequence_number = -1, .restored_at = -1};
+    return take_number(&text, &stamp.digest) && take_number(&text, &stamp.receipt)
+               ? stamp
+               : (struct backup_stamp){0};
 }
 
-void backup_stamp_format(const struct backup_stamp *stamp, char out[BACKUP_STAMP_SIZE])
+void backup_stamp_format(struct backup_stamp stamp, char out[BACKUP_STAMP_SIZE])
 {
-    snprintf(out, BACKUP_STAMP_SIZE, "%" PRIu64 ":%" PRIu64 ":%" PRId64 ":%" PRId64, stamp->digest,
-             stamp->warehouse, stamp->sequence_number, stamp->restored_at);
+    snprintf(out, BACKUP_STAMP_SIZE, "%" PRIu64 ":%" PRIu64, stamp.digest, stamp.receipt);
+}
+
+static const char *find_receipt(const struct metadata *metadata, uint64_t number,
+                                char name[BACKUP_STAMP_SIZE])
+{
+    snprintf(name, BACKUP_STAMP_SIZE, PROPERTY_RECEIPT_PREFIX "%" PRIu64, number);
+    return properties_get(&metadata->properties, name);
+}
+
+varve_status backup_receipt_add(void *receipt, struct transaction *transaction,
+                                const struct table_state *base, varve_error *err)
+{
+    const struct backup_receipt *self = receipt;
+    struct arena *arena = transaction_arena(transaction);
+    char *name;
+    uint64_t digest;
+
+    TRY(ARENA_NEW(arena, name, BACKUP_STAMP_SIZE, err));
+
+    const char *earlier = find_receipt(base->metadata, self->number, name);
+    const char *text = arena_format(arena, "%" PRIu64 ":%" PRIu64, self->given, self->follows);
+    for (size_t count = 2; text && count < RECEIPT_DIGESTS && take_number(&earlier, &digest);) {
+        if (digest != self->given && digest != self->follows) {
+            text = arena_format(arena, "%s:%" PRIu64, text, digest);
+            count++;
+        }
+    }
+    return text ? transaction_set_property(transaction, name, text, err) : error_no_memory(err);
 }
 
 static uint64_t hash_fact(const char *name, uint64_t value)
@@ -56,7 +85,9 @@ uint64_t backup_digest_table(const struct metadata *metadata)
         const varve_property *property = &metadata->properties.items[i];
 
         /* The backup's own sweep for orphans may note a leap. */
-        if (!property_is_of_folder(property->name) && strcmp(property->name, PROPERTY_LEAPS) != 0)
+        if (!property_is_of_folder(property->name) && strcmp(property->name, PROPERTY_LEAPS) != 0 &&
+            !slice_starts_with(slice_of_text(property->name),
+                               slice_of_text(PROPERTY_RECEIPT_PREFIX)))
             sum += hash_fact(property->name, hash_bytes(slice_of_text(property->value)));
     }
     return sum;
@@ -89,12 +120,15 @@ varve_status backup_digest_view(const json_t *root, uint64_t *out, varve_error *
 /* Whether the target has snapshots from before the source's history went another way. */
 static bool has_other_history(const struct metadata *source, const struct metadata *target)
 {
-    const int64_t restored_at = backup_stamp_of(source).sequence_number;
+    const struct backup_stamp stamp = backup_stamp_of(target);
+    char name[BACKUP_STAMP_SIZE];
+    const char *receipt = find_receipt(source, stamp.receipt, name);
 
-    if (target->last_sequence_number > source->last_sequence_number)
-        return true;
-    if (restored_at >= 0 && backup_stamp_of(target).restored_at != restored_at &&
-        target->last_sequence_number > restored_at)
+    for (uint64_t digest; take_number(&receipt, &digest);) {
+        if (digest == stamp.digest)
+            return false;
+    }
+    if (stamp.receipt || target->last_sequence_number > source->last_sequence_number)
         return true;
 
     const struct snapshot *newest = target->snapshot;

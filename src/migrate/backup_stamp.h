@@ -4,21 +4,24 @@
 #define MIGRATE_BACKUP_STAMP_H
 
 #include "base/json_reader.h"
-#include "iceberg/metadata/metadata.h"
+#include "table/commit/transaction.h"
 
 #define PROPERTY_BACKUP "varve.backup"
-#define BACKUP_STAMP_SIZE 96
+#define BACKUP_STAMP_SIZE 64
+
+/* A source that can be written to keeps a receipt for each place: the digests of the last states
+ * that it gave. Long after the snapshots have expired, that shows whether a backup is of its own
+ * past, or of a future that it lost by being put back from an older copy. */
+#define PROPERTY_RECEIPT_PREFIX "varve.backup."
 
 struct backup_stamp {
-    uint64_t digest;         /* Of the table or view as it was copied. */
-    uint64_t warehouse;      /* The hash of the source's location. */
-    int64_t sequence_number; /* The table's last one then. */
-    int64_t restored_at;     /* That number in the source's own stamp. */
+    uint64_t digest;  /* Of the table or view as it was copied. */
+    uint64_t receipt; /* The number in the name of the source's; 0 if it has none. */
 };
 
-/* NULL or other text gives a digest of 0, and numbers of -1. */
+/* NULL or other text gives zeros. */
 struct backup_stamp backup_stamp_parse(const char *text);
-void backup_stamp_format(const struct backup_stamp *stamp, char out[BACKUP_STAMP_SIZE]);
+void backup_stamp_format(struct backup_stamp stamp, char out[BACKUP_STAMP_SIZE]);
 
 static inline struct backup_stamp backup_stamp_of(const struct metadata *metadata)
 {
@@ -28,6 +31,16 @@ static inline struct backup_stamp backup_stamp_of(const struct metadata *metadat
 /* Both are the same for an original and its backup, and change with each commit that matters. */
 uint64_t backup_digest_table(const struct metadata *metadata);
 varve_status backup_digest_view(const json_t *root, uint64_t *out, varve_error *err);
+
+/* For a hook: adds to a receipt the state that is given, and the one that it is to follow. */
+struct backup_receipt {
+    uint64_t number;
+    uint64_t given;
+    uint64_t follows;
+};
+
+varve_status backup_receipt_add(void *receipt, struct transaction *transaction,
+                                const struct table_state *base, varve_error *err);
 
 /* What would be lost if `source` took the place of `target`; NULL if nothing would. */
 const char *backup_find_loss(const struct metadata *source, const struct metadata *target);

@@ -1,5 +1,6 @@
 /* Brings the backup of one table up to date. */
 #include "base/mem.h"
+#include "maintain/check.h"
 #include "maintain/expired_list.h"
 #include "maintain/maintain.h"
 #include "maintain/reach.h"
@@ -11,7 +12,6 @@
 varve_status backup_pair_load(const struct backup *backup, const char *name,
                               struct backup_pair *pair, varve_error *err)
 {
-    struct table *source;
     varve_status rc = warehouse_open_table(backup->to->warehouse, name, &pair->target, err);
 
     pair->name = name;
@@ -27,15 +27,14 @@ varve_status backup_pair_load(const struct backup *backup, const char *name,
         error_prefix(err, "the table that is there is of no use, so move it away");
         return rc;
     }
-    TRY(warehouse_open_table(backup->from, name, &source, err));
-    rc = table_current(source, TABLE_AGE_FRESH, &pair->source, err);
-    table_release(source);
-    return rc;
+    TRY(warehouse_open_table(backup->from, name, &pair->source_table, err));
+    return table_current(pair->source_table, TABLE_AGE_FRESH, &pair->source, err);
 }
 
 void backup_pair_reset(struct backup_pair *pair)
 {
     table_state_release(pair->source);
+    table_release(pair->source_table);
     table_state_release(pair->state);
     table_version_reset(&pair->version);
     table_release(pair->target);
@@ -85,20 +84,54 @@ static varve_status survey(const struct backup_pair *pair, struct staging *stagi
     return VARVE_OK;
 }
 
+/* The receipt comes first, and holds whether or not the commit follows. */
 static varve_status add_stamp(const struct backup *backup, const struct backup_pair *pair,
                               const struct metadata *copied, struct metadata **out,
                               varve_error *err)
 {
     const struct metadata *source = pair->source->metadata;
-    const struct backup_stamp stamp = {backup_digest_table(source), backup->from_hash,
-                                       source->last_sequence_number,
-                                       backup_stamp_of(source).sequence_number};
+    const uint64_t digest = backup_digest_table(source);
+    struct backup_receipt receipt = {backup->to_hash, digest, digest};
     char text[BACKUP_STAMP_SIZE];
     const struct update update = {UPDATE_SET_PROPERTY, .property = {PROPERTY_BACKUP, text}};
 
-    backup_stamp_format(&stamp, text);
+    if (pair->target && !backup_find_loss(source, pair->state->metadata)) {
+        const struct backup_stamp old = backup_stamp_of(pair->state->metadata);
+
+        receipt.number = old.receipt ? old.receipt : receipt.number;
+        receipt.follows = backup_digest_table(pair->state->metadata);
+    }
+
+    const varve_status rc =
+        transaction_commit_hook(pair->source_table, backup_receipt_add, &receipt, err);
+    if (rc == VARVE_NO_MEMORY)
+        return rc;
+    status_ignore(upkeep_finish_change(pair->source_table, "note the backup of", rc, NULL));
+    backup_stamp_format((struct backup_stamp){digest, rc == VARVE_OK ? receipt.number : 0}, text);
     return metadata_apply(copied, &(struct change){.updates = &update, .update_count = 1}, NULL,
                           out, err);
+}
+
+/* Where two files differ, the source's replaces the other, so it had better be the sound one. */
+static varve_status check_source(const struct backup *backup, const struct backup_pair *pair,
+                                 varve_error *err)
+{
+    struct check_report *report;
+
+    TRY(MEM_NEW(report, 1, err));
+
+    varve_status rc =
+        check_table(backup->from, pair->source_table, &backup->options->progress, report, err);
+    for (size_t i = 0; i < MIN(report->problem_count, CHECK_PROBLEMS_KEPT) && rc == VARVE_OK; i++) {
+        const struct check_problem *problem = &report->problems[i];
+
+        if (strstr(problem->object, ".parquet"))
+            rc = error_set(err, VARVE_CORRUPT, "the source is damaged: %s: %s", problem->object,
+                           problem->text);
+    }
+    check_report_reset(report);
+    mem_free(report);
+    return rc;
 }
 
 /* Reads every manifest back from the store, and lists what the old version alone has reached. */
@@ -134,6 +167,8 @@ static varve_status publish(const struct backup *backup, const struct backup_pai
     struct metadata *stamped = NULL;
     varve_status rc;
 
+    if (pair->target && !staging->mirror->builds_on_current)
+        TRY(check_source(backup, pair, err));
     TRY_DONE(metadata_copy_files(source->metadata, source->store, staging, &copied, err));
     TRY_DONE(add_stamp(backup, pair, copied, &stamped, err));
     TRY_DONE(mirror_sync(staging, err));

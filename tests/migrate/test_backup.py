@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -153,6 +154,20 @@ def test_a_warehouse_is_saved_under_load_destroyed_and_restored(here, there):
     assert count(there) == days + 1
 
 
+def test_runs_at_once_leave_a_backup_that_the_next_can_follow(here, there):
+    table = create(here)
+
+    def write_and_back_up(minute):
+        table.append(readings([minute]))
+        back_up(here, there)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write_and_back_up, range(18)))
+    back_up(here, there)
+    assert rows(there) == rows_of(readings(range(18)))
+    assert reopen(there).check()["problems"] == []
+
+
 def test_a_killed_run_is_taken_up_again(here, there):
     table = create(here, chunk="hour")
     table.append(readings(range(0, 60 * 300, 60)))
@@ -182,6 +197,8 @@ def test_lost_files_come_back_and_damaged_ones_when_told(here, there):
 
     damaged = data_files(there)[1]
     damaged.write_bytes(bytes(damaged.stat().st_size))
+    with pytest.raises(varve.CorruptError, match="the source is damaged"):
+        back_up(there, here, replace=True)
     assert back_up(here, there, replace=True) == {"test.t": "updated"}
     assert rows(there) == expected
 
@@ -211,17 +228,25 @@ def made_again(here, there):
     create(here).append(readings([7]))
 
 
-def restored_from_an_older_backup(here, there):
-    """And then written to, until no snapshot is left to compare."""
+def go_back(here, there, copy):
+    """And then write, until no snapshot is left to compare."""
     older = here.with_name("older")
-    back_up(here, older)
+    copy(here, older)
     reopen(here).append(readings([7]))
     back_up(here, there)
     shutil.rmtree(here)
-    back_up(older, here)
+    copy(older, here)
     for minute in range(10, 14):
         reopen(here).append(readings([minute]))
     reopen(here).maintain()
+
+
+def restored_from_an_older_backup(here, there):
+    go_back(here, there, back_up)
+
+
+def put_back_from_a_copy_of_the_disk(here, there):
+    go_back(here, there, shutil.copytree)
 
 
 @pytest.mark.parametrize(
@@ -230,6 +255,7 @@ def restored_from_an_older_backup(here, there):
         (written_there, "has commits of its own"),
         (altered_there, "has commits of its own"),
         (made_again, "another table of the same name"),
+        (put_back_from_a_copy_of_the_disk, "commits that the source lacks"),
         (restored_from_an_older_backup, "commits that the source lacks"),
     ],
 )
@@ -262,25 +288,31 @@ def test_restoring_undoes_no_later_write_but_brings_back_those_made_meanwhile(he
     assert len(rows(there)) == 3
 
 
-def test_what_the_source_lost_is_dropped_only_when_told(here, there, tmp_path):
+def test_what_the_source_lost_is_kept(here, there, tmp_path):
     lake = varve.Lake(here)
-    lake.sql("USE default; CREATE VIEW v AS SELECT 1")
-    for name in ("gone", "changed", "stays"):
-        lake.create_table(name, "n:int")
-    varve.Lake(tmp_path / "other").create_table("others", "n:int")
+    lake.sql(
+        "USE default; CREATE VIEW v AS SELECT 1; CREATE TABLE a (n INT); CREATE TABLE b (n INT)"
+    )
     back_up(here, there)
-    back_up(tmp_path / "other", there)
-    varve.Lake(there).table("changed").append({"n": [1]})
-    lake.sql("DROP VIEW v; DROP TABLE gone; DROP TABLE changed")
-
-    expected = {f"default.{name}": "kept" for name in ("v", "gone", "changed")}
-    expected["default.stays"] = "unchanged"
-    assert back_up(here, there) == expected
+    lake.sql("DROP VIEW v; DROP TABLE b")
+    assert back_up(here, there) == {
+        "default.a": "unchanged",
+        "default.b": "kept",
+        "default.v": "kept",
+    }
     with pytest.raises(varve.NotFoundError, match="no tables"):
-        back_up(tmp_path / "unmounted", there, drop_missing=True)
-    expected |= {"default.v": "dropped", "default.gone": "dropped"}
-    assert back_up(here, there, drop_missing=True) == expected
-    assert varve.Lake(there).tables() == ["default.changed", "default.others", "default.stays"]
+        back_up(tmp_path / "unmounted", there)
+
+
+def test_a_source_that_cannot_be_written_to_is_followed_too(here, there, tmp_path):
+    table = create(here)
+    for minute in range(2):
+        table.append(readings([minute]))
+        moved = shutil.copytree(here, tmp_path / str(minute))
+        back_up(moved, there)
+        assert rows(there) == rows(here)
+    with pytest.raises(varve.ExistsError, match="commits that the source lacks"):
+        back_up(tmp_path / "0", there)
 
 
 def test_a_view_follows_unless_it_was_changed_there(here, there):
@@ -291,6 +323,10 @@ def test_a_view_follows_unless_it_was_changed_there(here, there):
         define(here, n)
         assert back_up(here, there) == {"test.v": outcome}
         assert Command(there).rows("FROM test.v") == [[str(n)]]
+        if n == 1:
+            back_up(here, here.with_name("older"))
+    with pytest.raises(varve.ExistsError, match="is newer"):
+        back_up(here.with_name("older"), there)
     define(there, 3)
     with pytest.raises(varve.ExistsError, match="changes of its own"):
         back_up(here, there)

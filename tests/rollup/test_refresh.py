@@ -156,6 +156,21 @@ def test_rows_that_no_table_will_keep_are_reported(tmp_path, verb):
     assert "no table will keep: 2." in said
 
 
+def test_closed_buckets_outlast_a_rollback_and_its_return(tmp_path):
+    site = Site(tmp_path, now=START + 3 * DAY)
+    site.append(hours([0]))
+    site.roll_up("daily", "1 day", "count(*) AS n")
+    site.table.tag("old")
+    site.append(hours([1, 24, 48]))
+    site.table.alter(retention="1d")
+    assert site.table.maintain()["rows_dropped"] == 3
+    site.table.tag("new")
+    for tag in "old", "new":
+        site.table.rollback(tag)
+        site.refresh("daily")
+    assert site.sql("SELECT n FROM plant.daily ORDER BY bucket") == [(2,), (1,), (1,)]
+
+
 def test_a_full_refresh_opens_the_buckets_that_a_rollback_made_whole(tmp_path):
     site = Site(tmp_path, now=START + 3 * DAY, min_snapshots=1, max_snapshots=1)
     site.append(hours([0, 24, 48]))

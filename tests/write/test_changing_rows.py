@@ -283,6 +283,13 @@ def test_a_look_at_the_table_does_not_vouch_for_rows_read_before(rivals, look):
     assert values(other) == [1, 2, 3]
 
 
+@pytest.mark.parametrize("column", [{0: 71, 1: 80}, {71, 80}, "ab", b"ab"])
+def test_a_column_is_not_taken_for_its_keys_or_letters(lake, column):
+    table = lake.create_table("t", "n:string" if column == "ab" else "n:long")
+    with pytest.raises(varve.InvalidError, match="not a list of values"):
+        table.append({"n": column})
+
+
 def test_a_rename_keeps_what_was_read(rivals):
     table, other = rivals
     rows = table.scan()

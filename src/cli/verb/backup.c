@@ -13,7 +13,6 @@ static varve_status run(struct call *call, varve_error *err)
                                           .names = call->arguments + 1,
                                           .name_count = call->argument_count - 1,
                                           .replace = call_has(call, "replace"),
-                                          .drop_missing = call_has(call, "drop-missing"),
                                           .progress = progress_begin()};
     const varve_status rc = varve_lake_backup(call->lake, to, &options, &report, err);
     progress_end();
@@ -25,7 +24,6 @@ static varve_status run(struct call *call, varve_error *err)
 
 static const struct flag flags[] = {
     {"replace", NULL, "Also replace what has changes of its own there, and compare every file"},
-    {"drop-missing", NULL, "Drop the backups of tables and views that are gone from the source"},
     {0},
 };
 
