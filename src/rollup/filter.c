@@ -1,6 +1,9 @@
 /* A rollup's filter as JSON. A comparison keeps the type that its column had, so that its values
  * stay what they were when the column is widened. */
+#include <math.h>
+
 #include "base/json_reader.h"
+#include "base/number_text.h"
 #include "column/expression/expression.h"
 #include "rollup/definition.h"
 
@@ -86,6 +89,11 @@ static varve_status read_values(struct json_reader *reader, const json_t *object
 
         if (!text)
             return error_set(reader->err, VARVE_CORRUPT, "a value is not text");
+
+        /* No default is infinite or NaN. */
+        if (type_is_floating(&column->type) && double_parse(slice_of_text(text), &out[i].real) &&
+            !isfinite(out[i].real))
+            continue;
 
         const varve_status rc =
             value_parse_default(reader->arena, &as_it_was, slice_of_text(text), &value, NULL);

@@ -9,8 +9,18 @@
 
 #define HOUR_US (3600 * INT64_C(1000000))
 
+/* A query asks for those from FIRST_AGGREGATE on. */
 static const varve_aggregate COLUMNS[] = {
-    {NULL, "device"}, {"avg", "value", "mean"}, {"last", "value"}, {"count"}};
+    {NULL, "device"},
+    {"expression", "mean * count", "total"},
+    {"avg", "value * 2", "mean"},
+    {"approx_quantile", "value", "middle", "0.5"},
+    {"last", "value"},
+    {"count"},
+};
+#define FIRST_AGGREGATE 2
+
+static const varve_filter FILTER = {VARVE_FILTER_EXPRESSION, "value > 0 AND abs(value) < 5"};
 
 struct readings {
     struct batch_source base;
@@ -74,9 +84,12 @@ static varve_status read_count(varve_scan *scan, int64_t *count)
 static varve_status count_rows(varve_table *table, int64_t *count, const char **route)
 {
     const int64_t edges[] = {0, 6 * HOUR_US, 24 * HOUR_US};
-    const varve_aggregate_options options = {
-        sizeof options, .aggregates = COLUMNS + 1, .aggregate_count = COUNT_OF(COLUMNS) - 1,
-        .bucket_edges_us = edges, .bucket_edge_count = COUNT_OF(edges)};
+    const varve_aggregate_options options = {sizeof options,
+                                             &FILTER,
+                                             .aggregates = COLUMNS + FIRST_AGGREGATE,
+                                             .aggregate_count = COUNT_OF(COLUMNS) - FIRST_AGGREGATE,
+                                             .bucket_edges_us = edges,
+                                             .bucket_edge_count = COUNT_OF(edges)};
     varve_scan_stats stats = {sizeof stats};
     varve_view *view = NULL;
     varve_scan *scan = NULL;
@@ -106,7 +119,8 @@ static varve_status create(varve_lake *lake)
                                           HOUR_US,
                                           .columns = COLUMNS,
                                           .column_count = COUNT_OF(COLUMNS),
-                                          .if_not_exists = true};
+                                          .if_not_exists = true,
+                                          .filter = &FILTER};
 
     return varve_rollup_create(lake, "plant.hourly", &options, NULL);
 }

@@ -157,6 +157,7 @@ CONDITIONS = [
     ("price * size > 500 AND side IS NOT NULL", [], ["price * size > 500"]),
     ("fee <= 300.25 AND ratio > 0.25", [], ["fee <= 300.26 AND ratio > 0.25"]),
     ("size & 5 = 4 OR NOT price < 20", [], ["size & 5 = 4", "true"]),
+    ("price <> 'NaN' AND price > '-inf'::DOUBLE", [], ["price IS NOT NULL"]),
     ("ts >= '2026-03-01 10:30:00Z'", ["ts > '2026-03-02 01:10:00Z'"], ["ts > '2026-03-01'"]),
 ]
 
@@ -223,6 +224,15 @@ def test_steps_are_between_the_rows_that_pass(market):
         "GROUP BY ALL ORDER BY ALL"
     )
     assert stored.to_pylist() == computed.to_pylist()
+
+
+def test_a_figure_may_use_a_key_and_an_earlier_name(market):
+    query = (
+        f"SELECT {BUCKET} AS bucket, venue, sum(size) AS total, total * venue AS weighted, "
+        "weighted / 2 AS half, sum(size)::DOUBLE AS real FROM m.trades GROUP BY 1, 2"
+    )
+    market.lake.sql(f"CREATE MATERIALIZED ROLLUP m.r AS {query}")
+    market.check("FROM m.r", query)
 
 
 def test_python_names_the_parts_of_an_expression(market):

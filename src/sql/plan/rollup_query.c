@@ -14,6 +14,9 @@
 
 #define EVALUABLE "the arithmetic, comparisons and CASE that a rollup can compute"
 
+/* Of the tree that an alias stands for, which could otherwise double with each item. */
+#define MOST_COPIED_BYTES 65536
+
 struct reading {
     varve_sql *sql;
     struct arena *arena;
@@ -26,6 +29,7 @@ struct reading {
 
     struct route route; /* Its outputs are the keys, then the aggregates. */
     json_t *figures;    /* The select list over those. */
+    size_t figures_split;
     const char **names; /* For each output, the rollup's column that holds it. */
     varve_aggregate *columns;
     size_t column_count;
@@ -131,6 +135,20 @@ static varve_status make_name(struct reading *self, json_t *item, const char **o
     return *out ? VARVE_OK : error_no_memory(err);
 }
 
+/* The figure of the earlier item that an expression names by its alias, or NULL. */
+static const json_t *find_earlier(const struct reading *self, const json_t *expression)
+{
+    const json_t *item = lake_select_aliased(&self->select, tree_bare_name(expression));
+
+    for (size_t i = 0; i < self->figures_split; i++) {
+        const json_t *figure = json_array_get(self->figures, i);
+
+        if (tree_item(self->select.node, "select_list", i) == item)
+            return json_dumpb(figure, NULL, 0, JSON_COMPACT) <= MOST_COPIED_BYTES ? figure : NULL;
+    }
+    return NULL;
+}
+
 /* Replaces each aggregate with what gives it from the outputs of the route. */
 static enum verdict split_call(json_t *node, void *context)
 {
@@ -145,10 +163,12 @@ static enum verdict split_call(json_t *node, void *context)
                                self->select.pin->schema.fields[column].name);
         return VERDICT_NO;
     }
-    if (!clauses_is_aggregate(node))
+
+    const json_t *earlier = column < 0 ? find_earlier(self, node) : NULL;
+    if (!earlier && !clauses_is_aggregate(node))
         return VERDICT_LOOK_INSIDE;
 
-    json_t *figure = scan_calls_add(&calls, node);
+    json_t *figure = earlier ? json_deep_copy(earlier) : scan_calls_add(&calls, node);
     if (!figure)
         self->failure = refuse(
             self->err, "%s cannot be merged from bucket to bucket, or is of more than " EVALUABLE,
@@ -305,6 +325,7 @@ static varve_status read_items(struct reading *self, const json_t *items, varve_
         json_object_del(figure, "alias");
         if (!tree_same(figure, self->grouping.bucket) && !tree_all(figure, split_call, self))
             return self->failure;
+        self->figures_split++;
     }
     TRY(ARENA_NEW(self->arena, self->names, json_array_size(self->route.outputs), err));
     TRY(ARENA_NEW(self->arena, self->columns, count + json_array_size(self->route.outputs), err));
