@@ -60,6 +60,12 @@ static const struct trial TRIALS[] = {
     {"SELECT count(v) FROM (VALUES ('b', TIMESTAMPTZ '2030-01-01')) a(k, ts) ASOF JOIN p.x "
      "USING (k, ts)",
      NULL, 0, 1},
+    {"SELECT (median(v * 2) + approx_quantile(v, 1) + length(max(k)))::BIGINT FROM p.x WHERE "
+     "abs(v) < 9",
+     NULL, 0, 9},
+    {"SELECT round(var_pop(v) * 9)::BIGINT FROM p.x GROUP BY k < 'z'", NULL, 0, 14},
+    {"SELECT length(min(k)) + count(*) FROM p.x GROUP BY v > 1, v IS NULL ORDER BY 1 DESC", NULL, 0,
+     3},
     {"EXPLAIN SELECT max(v) FROM p.x"},
     {"DESCRIBE p.x"},
     {"SET varve.newest_first = true; SHOW varve.aggregate_routing"},

@@ -36,6 +36,8 @@ NEWEST_FIRST = [
 
 ALL_SIX = "count(*), count(value), sum(value), avg(value), min(value), max(serial)"
 AGGREGATE = [
+    f"SELECT device, count(*) FILTER (value > 0) FROM {S} GROUP BY 1",
+    f"SELECT device, arg_max(serial, ts), median(value) FROM {S} GROUP BY 1",
     f"SELECT {ALL_SIX} FROM {S} WHERE {{}}",
     f"SELECT device, {ALL_SIX} FROM {S} WHERE {{}} GROUP BY ALL ORDER BY ALL",
     f"SELECT metric, sum(quality), avg(serial), min(ts) FROM {S} WHERE {{}} GROUP BY 1",
@@ -120,10 +122,8 @@ LOOKALIKES = [
     f"SELECT unnest(if(quality = 192, [serial], [])) FROM {S} ORDER BY ts DESC LIMIT 9",
     f"SELECT ts FROM {S} ORDER BY ts DESC LIMIT 10%",
     f"SELECT serial FROM {S} AS s(a, b, serial, c, d, ts) ORDER BY ts DESC LIMIT 1",
-    f"SELECT device, arg_max(serial, ts), median(value) FROM {S} GROUP BY 1",
     f"SELECT DISTINCT device, quality FROM {S}",
     f"SELECT device, count(DISTINCT quality) FROM {S} GROUP BY 1",
-    f"SELECT device, count(*) FILTER (value > 0) FROM {S} GROUP BY 1",
     f"SELECT device, quality, count(*) FROM {S} GROUP BY ALL",
 ]
 

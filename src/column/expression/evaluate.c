@@ -11,9 +11,11 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
+#include "column/bitmap.h"
 #include "column/grow.h"
 
 #define BLOCK 512
+#define EACH_BYTE 0x0101010101010101
 
 enum lane {
     LANE_FLAG,    /* uint8_t */
@@ -373,7 +375,9 @@ ALWAYS_INLINE bool compare(struct step *step, bool is_equality)
 
 ALWAYS_INLINE void and_flags(uint8_t *restrict flags, const uint8_t *restrict other, size_t count)
 {
-    for (size_t i = 0; other && i < count; i++)
+    if (!other)
+        return;
+    for (size_t i = 0; i < count; i++)
         flags[i] &= other[i];
 }
 
@@ -460,8 +464,10 @@ ALWAYS_INLINE void join(struct step *step)
 
     find_flags(values, step->arguments[0], deciding, count);
     find_flags(second, step->arguments[1], deciding, count);
-    for (size_t i = 0; step->result.valid && i < count; i++)
-        valid[i] |= values[i] | second[i];
+    if (step->result.valid) {
+        for (size_t i = 0; i < count; i++)
+            valid[i] |= values[i] | second[i];
+    }
     for (size_t i = 0; i < count; i++)
         values[i] = (values[i] | second[i]) ^ !deciding;
 }
@@ -595,6 +601,25 @@ static struct result load_values(const struct vector *column, const struct block
     return result;
 }
 
+/* Gives a byte for each bit, eight at a time, and says if any is clear. */
+ALWAYS_INLINE bool spread_validity(const struct vector *column, const struct block *block,
+                                   uint8_t *restrict valid)
+{
+    uint8_t bits[BLOCK / 8];
+    uint8_t all = 0xFF;
+
+    memset(bits, 0xFF, sizeof bits);
+    bitmap_copy(bits, 0, column->validity.data, block->start, block->count);
+    for (size_t i = 0; i < sizeof bits; i++)
+        all &= bits[i];
+    for (size_t i = 0; all != 0xFF && i < sizeof bits; i++) {
+        const uint64_t own = (bits[i] * (uint64_t)EACH_BYTE) & 0x8040201008040201;
+
+        store_u64(valid + 8 * i, (own + 0x7F7F7F7F7F7F7F7F) >> 7 & EACH_BYTE);
+    }
+    return all != 0xFF;
+}
+
 ALWAYS_INLINE struct result load_leaf(const struct expression *node, const struct block *block,
                                       struct slot *slot)
 {
@@ -622,11 +647,8 @@ ALWAYS_INLINE struct result load_leaf(const struct expression *node, const struc
         FILL(double, ((const float *)from)[i]);
     else
         FILL(int64_t, ((const int32_t *)from)[i]);
-    if (column->null_count) {
-        for (size_t i = 0; i < end; i++)
-            slot->valid[i] = bit_get(column->validity.data, block->start + i);
+    if (column->null_count && spread_validity(column, block, slot->valid))
         result.valid = slot->valid;
-    }
     return result;
 }
 
@@ -787,8 +809,7 @@ static varve_status append_result(struct vector *to, enum lane lane, struct resu
 
     /* The product gathers the low bits of eight bytes in its top byte. */
     for (size_t i = 0; valid && i < count; i += 8)
-        bitmap[i / 8] =
-            (uint8_t)((load_u64(valid + i) & 0x0101010101010101) * 0x0102040810204080 >> 56);
+        bitmap[i / 8] = (uint8_t)((load_u64(valid + i) & EACH_BYTE) * 0x0102040810204080 >> 56);
     return vector_extend(to, valid ? bitmap : NULL, 0, count, err);
 }
 

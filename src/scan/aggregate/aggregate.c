@@ -43,10 +43,13 @@ varve_status group_table_merge(const struct aggregate *aggregate, struct group_t
                                struct slice key, uint8_t *states, varve_error *err)
 {
     const uint32_t known = table->keys.count;
-    uint32_t id;
+    uint32_t id = table->next;
 
-    TRY(buf_reserve(&table->states, aggregate->state_size, err));
-    TRY(intern_add(&table->keys, key, &id, err));
+    if (id >= known || !slice_equal_short(key, intern_key(&table->keys, id))) {
+        TRY(buf_reserve(&table->states, aggregate->state_size, err));
+        TRY(intern_add(&table->keys, key, &id, err));
+    }
+    table->next = id + 1;
     if (id == known) {
         TRY(buf_append(&table->states, states, aggregate->state_size, err));
         table->held_bytes += held_bytes(aggregate, states);

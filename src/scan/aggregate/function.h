@@ -149,7 +149,15 @@ static inline size_t aggregate_rows_values(const struct aggregate_rows *rows)
 
     if (!rows->values || !rows->values->null_count)
         return count;
-    return bitmap_count(rows->values->validity.data, rows->start, count);
+
+    const struct buf *validity = &rows->values->validity;
+    if (count <= 56 && rows->start / 8 + sizeof(uint64_t) <= validity->length) {
+        const uint64_t all = ((uint64_t)1 << count) - 1;
+
+        if ((load_u64(validity->data + rows->start / 8) >> rows->start % 8 & all) == all)
+            return count;
+    }
+    return bitmap_count(validity->data, rows->start, count);
 }
 
 extern const struct aggregate_function FUNCTION_COUNT;

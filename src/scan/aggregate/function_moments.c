@@ -3,7 +3,7 @@
 
 #include "base/mem.h"
 
-#define BLOCK 256
+#define BLOCK 1024
 
 #define MEMBER(name, kind)                          \
     {                                               \
@@ -24,6 +24,18 @@ static varve_status bind(struct aggregate_call *call, varve_error *err)
     return VARVE_OK;
 }
 
+static void mark_nulls(const struct vector *column, size_t start, size_t count, uint64_t *nulls)
+{
+    uint8_t valid[BLOCK / 8];
+
+    if (!column->null_count)
+        return;
+    memset(valid, 0xFF, sizeof valid);
+    bitmap_copy(valid, 0, column->validity.data, start, count);
+    for (size_t word = 0; 64 * word < count; word++)
+        nulls[word] |= ~load_u64(valid + 8 * word);
+}
+
 static void update(const struct aggregate_call *call, void *state,
                    const struct aggregate_rows *rows)
 {
@@ -36,15 +48,28 @@ static void update(const struct aggregate_call *call, void *state,
                     rows->end - rows->start);
         return;
     }
-    for (size_t row = rows->start; row < rows->end;) {
+    for (size_t start = rows->start; start < rows->end; start += BLOCK) {
+        const size_t count = MIN(rows->end - start, BLOCK);
+        uint64_t nulls[BLOCK / 64] = {0};
         double kept_ys[BLOCK];
         double kept_xs[BLOCK];
-        size_t kept = 0;
+        size_t kept = count;
 
-        for (; row < rows->end && kept < BLOCK; row++) {
-            kept_ys[kept] = ys[row];
-            kept_xs[kept] = xs[row];
-            kept += !vector_is_null(rows->values, row) & !vector_is_null(second, row);
+        mark_nulls(rows->values, start, count, nulls);
+        mark_nulls(second, start, count, nulls);
+        memcpy(kept_ys, ys + start, count * sizeof *ys);
+        memcpy(kept_xs, xs + start, count * sizeof *xs);
+
+        /* Order does not matter, so the last row fills each hole, from the last hole back. */
+        for (size_t word = (count + 63) / 64; word-- > 0;) {
+            while (nulls[word]) {
+                const size_t bit = bit_width(nulls[word]) - 1;
+
+                nulls[word] ^= (uint64_t)1 << bit;
+                kept--;
+                kept_ys[64 * word + bit] = kept_ys[kept];
+                kept_xs[64 * word + bit] = kept_xs[kept];
+            }
         }
         moments_add(state, kept_ys, call->second ? kept_xs : NULL, kept);
     }

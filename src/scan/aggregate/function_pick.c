@@ -9,6 +9,8 @@
 #include "scan/aggregate/sketch.h"
 #include "scan/read/series.h"
 
+#define FEW 32
+
 struct pick_state {
     bool found;
     int64_t time; /* For arg_min and arg_max, the rank of the second value. */
@@ -157,26 +159,38 @@ static bool extreme_scatter(const struct aggregate_call *call, uint8_t *states, 
     return true;
 }
 
-/* For a few doubles, finding bounds costs more than looking at each. */
-static bool update_few(const struct aggregate_call *call, void *state,
-                       const struct aggregate_rows *rows)
+/* For a few numbers, finding bounds costs more than looking at each. */
+static inline bool update_few(const struct aggregate_call *call, void *state,
+                              const struct aggregate_rows *rows)
 {
-    enum {
-        FEW = 8
-    };
+    static const uint32_t one_group[FEW];
     const size_t count = rows->end - rows->start;
     struct pick_state *pick = state;
 
-    if (count > FEW || call->result.kind != TYPE_DOUBLE || rows->values->null_count)
+    if (count > FEW || !type_is_number(&call->result) || aggregate_rows_values(rows) != count)
         return false;
+    if (call->result.kind != TYPE_DOUBLE) {
+        const size_t width = type_width(&call->result);
+        const struct vector few = {
+            .values = buf_borrow(rows->values->values.data + rows->start * width, count * width)};
+
+        return extreme_scatter(call, state, 0, one_group,
+                               &(struct aggregate_rows){.values = &few, .end = count});
+    }
 
     const double *values = VECTOR_DATA(double, rows->values) + rows->start;
-    double best = pick->found ? pick->value.real : values[0];
-    for (size_t i = 0; call->function == &FUNCTION_MIN && i < count; i++)
-        best = values[i] < best || isnan(best) ? values[i] : best;
-    for (size_t i = 0; call->function == &FUNCTION_MAX && i < count; i++)
-        best = values[i] > best || isnan(values[i]) ? values[i] : best;
-    *pick = (struct pick_state){true, 0, {.real = best}};
+    const double sign = call->function == &FUNCTION_MIN ? -1 : 1;
+    double best = sign * (pick->found ? pick->value.real : values[0]);
+    double total = best;
+    for (size_t i = 0; i < count; i++) {
+        best = sign * values[i] > best ? sign * values[i] : best;
+        total += values[i];
+    }
+    if (isnan(total))
+        return false;
+    pick->found = true;
+    pick->value.is_null = false;
+    pick->value.real = sign * best;
     return true;
 }
 
@@ -288,7 +302,8 @@ static varve_status pick_finish(const struct aggregate_call *call, const void *s
 
     if (!pick->found || pick->value.is_null)
         return vector_append_nulls(out, 1, err);
-    if (!call->holds_bytes && type_width(&call->result) == sizeof(int64_t))
+    if (call->result.kind == TYPE_DOUBLE || call->result.kind == TYPE_LONG ||
+        type_is_timestamp(&call->result))
         return result_append(out, &pick->value.integer, sizeof(int64_t), err);
     return vector_append_value(out, &pick->value, 1, err);
 }

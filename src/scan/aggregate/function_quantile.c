@@ -1,6 +1,7 @@
 /* Quantiles: exact ones by selection among all of a group's values, and those of a sketch. */
 #include "scan/aggregate/function.h"
 
+#include "base/cpu.h"
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "scan/aggregate/sketch.h"
@@ -59,6 +60,20 @@ static varve_status exact_bind(struct aggregate_call *call, varve_error *err)
         }                                                          \
     } while (0)
 
+#define DEFINE_RANK_DOUBLES(name, attributes)                                  \
+    attributes static size_t name(const double *restrict values, size_t count, \
+                                  int64_t *restrict ranks)                     \
+    {                                                                          \
+        for (size_t i = 0; i < count; i++)                                     \
+            ranks[i] = double_rank(values[i]);                                 \
+        return count;                                                          \
+    }
+
+DEFINE_RANK_DOUBLES(rank_doubles_portable, )
+#if HAVE_AVX2
+DEFINE_RANK_DOUBLES(rank_doubles_avx2, TARGET_AVX2)
+#endif
+
 static void exact_update(const struct aggregate_call *call, void *state,
                          const struct aggregate_rows *rows)
 {
@@ -74,7 +89,9 @@ static void exact_update(const struct aggregate_call *call, void *state,
     }
 
     int64_t *restrict ranks = (int64_t *)(all->data + all->length);
-    if (call->result.kind == TYPE_DOUBLE)
+    if (call->result.kind == TYPE_DOUBLE && aggregate_rows_values(rows) == count)
+        kept = CPU_PICK(rank_doubles)(VECTOR_DATA(double, values) + start, count, ranks);
+    else if (call->result.kind == TYPE_DOUBLE)
         ADD_RANKS(double, double_rank);
     else if (call->result.kind == TYPE_FLOAT)
         ADD_RANKS(float, double_rank);

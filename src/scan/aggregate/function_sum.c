@@ -170,8 +170,8 @@ static void sum_update(const struct aggregate_call *call, void *state,
     sum->count += (int64_t)aggregate_rows_values(rows);
     switch (call->input->type.kind) {
     case TYPE_DOUBLE:
-        sum->real += count == 1
-                         ? VECTOR_DATA(double, values)[rows->start]
+        sum->real += count < 2 * LANES
+                         ? sum_doubles_portable(VECTOR_DATA(double, values) + rows->start, count)
                          : CPU_PICK(sum_doubles)(VECTOR_DATA(double, values) + rows->start, count);
         break;
     case TYPE_FLOAT:

@@ -12,6 +12,7 @@ struct group_table {
     struct intern keys;
     struct buf states;
     size_t held_bytes; /* By the states. */
+    uint32_t next;     /* After the last one met, since each series meets them in the same order. */
 };
 
 static inline size_t group_table_memory(const struct group_table *table)

@@ -345,6 +345,19 @@ static void update_value_groups(struct aggregate_reader *self, size_t start, siz
     }
 }
 
+/* Spares a division where buckets of one width follow each other. */
+static inline struct time_range find_bucket(const struct aggregate_reader *self, int64_t time)
+{
+    const struct aggregate_request *request = &self->aggregate->request;
+    const int64_t width = request->buckets.width;
+    const int64_t last = self->bucket.last;
+
+    if (width && self->has_group && !request->focus && time > last && last > INT64_MIN + 1 &&
+        last < INT64_MAX - width && time <= last + width)
+        return (struct time_range){last + 1, last + width};
+    return aggregate_find_bucket(self->aggregate, time);
+}
+
 static varve_status add_series(struct aggregate_reader *self, struct aggregate_rows rows,
                                varve_error *err)
 {
@@ -353,8 +366,10 @@ static varve_status add_series(struct aggregate_reader *self, struct aggregate_r
     for (size_t start = rows.start, end; start < rows.end; start = end) {
         const int64_t time = times ? times[start] : 0;
         if (!self->has_group || time < self->bucket.first || time > self->bucket.last) {
+            const struct time_range bucket = find_bucket(self, time);
+
             TRY(close_group(self, false, err));
-            open_group(self, aggregate_find_bucket(self->aggregate, time));
+            open_group(self, bucket);
         }
 
         const int64_t last = self->bucket.last;

@@ -24,9 +24,10 @@ struct sketch {
 /* An integer that sorts as the double does in column/value.h, except that -0.0 is below 0.0. */
 static inline int64_t double_rank(double value)
 {
-    const int64_t bits = isnan(value) ? 0x7FF8000000000000 : (int64_t)load_u64(&value);
+    const int64_t bits = (int64_t)load_u64(&value);
+    const int64_t rank = bits < 0 ? bits ^ INT64_MAX : bits;
 
-    return bits ^ ((bits >> 63) & INT64_MAX);
+    return (bits & INT64_MAX) > 0x7FF0000000000000 ? 0x7FF8000000000000 : rank;
 }
 
 static inline double double_of_rank(int64_t rank)

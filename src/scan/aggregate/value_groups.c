@@ -8,6 +8,8 @@
 #include "column/key.h"
 
 #define FEWEST_SLOTS 1024
+#define MOST_DENSE_PAIRS 16384
+#define CHUNK 16 /* Rows that are tested at once for being equal. */
 #define NO_CODE UINT32_MAX
 
 struct memo_slot {
@@ -30,6 +32,10 @@ struct value_level {
     struct memo value_memo;
     struct intern keys; /* Of this level with all before it; unused in the first. */
     struct memo pair_memo;
+
+    /* While pairs are few, an array instead of that memo. */
+    struct buf dense;
+    unsigned dense_shift;
 };
 
 static inline struct memo_slot *memo_find(struct memo memo, uint64_t bits)
@@ -98,6 +104,23 @@ ALWAYS_INLINE bool read_bits(size_t width, const struct vector *column, size_t r
     return true;
 }
 
+/* Whether a chunk's rows are all like the one before. Sensors repeat themselves. */
+ALWAYS_INLINE bool chunk_repeats(size_t width, const struct vector *column, size_t row)
+{
+    uint64_t differs = 0;
+
+    if ((width != 4 && width != 8) || row == 0 || column->length - row < CHUNK)
+        return false;
+
+    const uint8_t *bytes = column->values.data + row * width;
+    for (size_t i = 0; i < CHUNK * width; i += sizeof differs)
+        differs |= load_u64(bytes + i) ^ load_u64(bytes + i - width);
+    return !differs &&
+           (!column->null_count ||
+            (bit_get(column->validity.data, row - 1) &&
+             (column->validity.data[row / 8] & column->validity.data[row / 8 + 1]) == 0xFF));
+}
+
 ALWAYS_INLINE varve_status code_rows(size_t width, struct value_groups *groups,
                                      struct value_level *level, const struct vector *column,
                                      uint32_t *restrict codes, varve_error *err)
@@ -109,6 +132,14 @@ ALWAYS_INLINE varve_status code_rows(size_t width, struct value_groups *groups,
     for (size_t row = 0; row < rows.length; row++) {
         uint64_t bits;
 
+        if (row % CHUNK == 0 && chunk_repeats(width, &rows, row)) {
+            const uint32_t same = codes[row - 1];
+
+            for (size_t i = 0; i < CHUNK; i++)
+                codes[row + i] = same;
+            row += CHUNK - 1;
+            continue;
+        }
         if (vector_is_null(&rows, row)) {
             if (null_code == NO_CODE)
                 TRY(code_value(groups, level, VALUE_NULL, &null_code, err));
@@ -183,38 +214,62 @@ static const struct intern *keys_up_to(const struct value_groups *groups, size_t
     return level ? &groups->levels[level].keys : &groups->levels[0].values;
 }
 
-static varve_status number_pair(struct value_groups *groups, size_t index, uint64_t pair,
-                                varve_error *err)
+static varve_status number_pair(struct value_groups *groups, size_t index, uint32_t before,
+                                uint32_t code, uint32_t *number, varve_error *err)
 {
     struct value_level *level = &groups->levels[index];
-    const struct slice before = intern_key(keys_up_to(groups, index - 1), (uint32_t)(pair >> 32));
-    const struct slice own = intern_key(&level->values, (uint32_t)pair);
-    uint32_t number;
+    const struct slice start = intern_key(keys_up_to(groups, index - 1), before);
+    const struct slice own = intern_key(&level->values, code);
 
     buf_clear(&groups->key);
-    TRY(buf_append(&groups->key, before.data, before.length, err));
+    TRY(buf_append(&groups->key, start.data, start.length, err));
     TRY(buf_append(&groups->key, own.data, own.length, err));
-    TRY(intern_add(&level->keys, buf_slice(&groups->key), &number, err));
-    return memo_add(&level->pair_memo, pair, number, err);
+    return intern_add(&level->keys, buf_slice(&groups->key), number, err);
+}
+
+static varve_status number_few_pairs(struct value_groups *groups, size_t index, size_t count,
+                                     unsigned shift, varve_error *err)
+{
+    struct value_level *level = &groups->levels[index];
+    const size_t size = sizeof(uint32_t) * keys_up_to(groups, index - 1)->count << shift;
+    const size_t kept = shift == level->dense_shift ? level->dense.length : 0;
+    const uint32_t *codes = (const uint32_t *)groups->codes.data;
+    uint32_t *numbers = (uint32_t *)groups->numbers.data;
+
+    TRY(buf_resize(&level->dense, size, err));
+    memset(level->dense.data + kept, 0xFF, size - kept);
+    level->dense_shift = shift;
+
+    uint32_t *dense = (uint32_t *)level->dense.data;
+    for (size_t row = 0; row < count; row++) {
+        uint32_t *number = &dense[numbers[row] << shift | codes[row]];
+
+        if (__builtin_expect(*number == NO_CODE, 0))
+            TRY(number_pair(groups, index, numbers[row], codes[row], number, err));
+        numbers[row] = *number;
+    }
+    return VARVE_OK;
 }
 
 static varve_status number_pairs(struct value_groups *groups, size_t index, size_t count,
                                  varve_error *err)
 {
-    const uint32_t *restrict codes = (const uint32_t *)groups->codes.data;
-    uint32_t *restrict numbers = (uint32_t *)groups->numbers.data;
+    struct value_level *level = &groups->levels[index];
+    const unsigned shift = bit_width(level->values.count);
+    const uint32_t *codes = (const uint32_t *)groups->codes.data;
+    uint32_t *numbers = (uint32_t *)groups->numbers.data;
 
-    TRY(memo_make_room(&groups->levels[index].pair_memo, err));
-
-    struct memo memo = groups->levels[index].pair_memo;
+    if ((uint64_t)keys_up_to(groups, index - 1)->count << shift <= MOST_DENSE_PAIRS)
+        return number_few_pairs(groups, index, count, shift, err);
+    TRY(memo_make_room(&level->pair_memo, err));
     for (size_t row = 0; row < count; row++) {
-        const uint64_t pair = (uint64_t)numbers[row] << 32 | codes[row];
+        const uint32_t before = numbers[row];
+        const uint64_t pair = (uint64_t)before << 32 | codes[row];
 
-        numbers[row] = memo_find(memo, pair)->code;
+        numbers[row] = memo_find(level->pair_memo, pair)->code;
         if (__builtin_expect(numbers[row] == NO_CODE, 0)) {
-            TRY(number_pair(groups, index, pair, err));
-            memo = groups->levels[index].pair_memo;
-            numbers[row] = memo_find(memo, pair)->code;
+            TRY(number_pair(groups, index, before, codes[row], &numbers[row], err));
+            TRY(memo_add(&level->pair_memo, pair, numbers[row], err));
         }
     }
     return VARVE_OK;
@@ -272,6 +327,7 @@ void value_groups_clear(struct value_groups *groups)
         intern_reset(&level->keys);
         mem_free(level->value_memo.slots);
         mem_free(level->pair_memo.slots);
+        buf_reset(&level->dense);
         *level = (struct value_level){level->expression};
     }
 }

@@ -1,3 +1,4 @@
+/* The calls that go by the table's time. call_states.c has the rest. */
 #include "sql/scan/call.h"
 
 #include "base/mem.h"
@@ -5,7 +6,6 @@
 #include "sql/plan/expand.h"
 
 enum spelling {
-    OF_VALUE,
     OF_VALUE_AND_TIME,
     OF_TIME_AND_VALUE,
     OF_TIME_VALUE_AND_MOMENT
@@ -16,18 +16,6 @@ static const struct {
     const char *in_scan;
     enum spelling spelling;
 } functions[] = {
-    {"count", "count"},
-    {"min", "min"},
-    {"max", "max"},
-    {"sum", "sum"},
-    {"avg", "avg"},
-    {"mean", "avg"},
-    {"arg_min", "first", OF_VALUE_AND_TIME},
-    {"argmin", "first", OF_VALUE_AND_TIME},
-    {"min_by", "first", OF_VALUE_AND_TIME},
-    {"arg_max", "last", OF_VALUE_AND_TIME},
-    {"argmax", "last", OF_VALUE_AND_TIME},
-    {"max_by", "last", OF_VALUE_AND_TIME},
     {"arg_min_null", "first_row", OF_VALUE_AND_TIME},
     {"arg_max_null", "last_row", OF_VALUE_AND_TIME},
     {"first", "first", OF_TIME_AND_VALUE},
@@ -56,13 +44,9 @@ static bool is_constant(const json_t *expression)
 /* The scan has the last word, but by then DuckDB may have given out rows of other reads. */
 static bool scan_can_compute(const struct scan_call *call)
 {
-    if (!call->column)
-        return false;
+    const struct type *type = call->column ? &call->column->type : NULL;
 
-    const struct type *type = &call->column->type;
-    if (strcmp(call->function, "sum") == 0 || strcmp(call->function, "avg") == 0)
-        return type_is_integer(type) || type_is_floating(type);
-    return !type_is_nested(type) && (call->counts || !value_has_bytes(type));
+    return type && !type_is_nested(type) && !(value_has_bytes(type) && type->flavor);
 }
 
 /* The moment goes to the scan as a time in UTC, in microseconds. */
@@ -85,7 +69,7 @@ static size_t value_position(const struct lake_select *select, const json_t *cal
 
 static bool read_listed(const struct lake_select *select, const json_t *call, struct scan_call *out)
 {
-    static const size_t argument_counts[] = {1, 2, 2, 3};
+    static const size_t argument_counts[] = {2, 2, 3};
 
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         const enum spelling spelling = functions[i].spelling;
@@ -95,8 +79,8 @@ static bool read_listed(const struct lake_select *select, const json_t *call, st
             continue;
         *out =
             (struct scan_call){functions[i].in_scan, field_of(select, tree_argument(call, value)),
-                               tree_argument(call, 2), .counts = i == 0};
-        return (spelling == OF_VALUE || is_time(select, tree_argument(call, !value))) &&
+                               tree_argument(call, 2)};
+        return is_time(select, tree_argument(call, !value)) &&
                (!out->argument || can_pass_moment(select, call)) && scan_can_compute(out);
     }
     return false;
@@ -164,16 +148,12 @@ static bool read_measure(const struct grouping *grouping, const struct measure *
 bool scan_call_read(const struct grouping *grouping, const json_t *call, struct scan_call *out)
 {
     const struct measure *measure = measure_find(tree_text(call, "function_name"));
-    int64_t constant;
 
     if (tree_count(json_object_get(call, "order_bys"), "orders"))
         return read_ordered(grouping->select, call, out);
     if (measure)
         return read_measure(grouping, measure, call, out);
-    *out = (struct scan_call){"count", .counts = true};
-    return tree_is_call(call, "count_star", 0) ||
-           (tree_is_call(call, "count", 1) && tree_integer(tree_argument(call, 0), &constant)) ||
-           read_listed(grouping->select, call, out);
+    return read_listed(grouping->select, call, out);
 }
 
 json_t *scan_call_make_argument(const struct scan_call *call)

@@ -6,12 +6,12 @@
 
 struct scan_call {
     const char *function;
-    const struct field *column; /* NULL for count(*). */
-    const json_t *argument;     /* A constant expression, or NULL. */
-    bool counts;                /* No rows give 0, not null. */
+    const struct field *column;
+    const json_t *argument; /* A constant expression, or NULL. */
+    bool counts;            /* No rows give 0, not null. */
 };
 
-/* False for any other expression. */
+/* For the time-series functions, and picks by time. False for any other expression. */
 bool scan_call_read(const struct grouping *grouping, const json_t *call, struct scan_call *out);
 
 /* A new expression for the argument as the scan takes it: text, empty if there is none. */

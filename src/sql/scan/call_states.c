@@ -386,8 +386,7 @@ json_t *scan_calls_add(struct scan_calls *calls, const json_t *call)
     json_t *result = NULL;
     struct scan_call by_time;
 
-    if (calls->is_final && scan_call_read(calls->grouping, call, &by_time) &&
-        !IS_ANY(by_time.function, "count", "sum", "avg", "min", "max")) {
+    if (calls->is_final && scan_call_read(calls->grouping, call, &by_time)) {
         result = add_output(calls->route, by_time.function, by_time.column->name,
                             scan_call_make_argument(&by_time));
     } else if (unfiltered) {

@@ -36,7 +36,7 @@ EXPLAIN FROM a.b WHERE k IN ('a', 'b', 'c', 'd', 'e', 'f', 'g') AND (v IS NULL O
 EXPLAIN SELECT k, avg(v) FROM a.b WHERE ts >= '2024-01-01' AND ts < '2025-01-01' GROUP BY k;
 --> a.b: route aggregate; filter ts >= 2024-01-01T00:00:00Z AND ts < 2025-01-01T00:00:00Z
 --> a.b: the scan aggregates by k
-EXPLAIN SELECT k, avg(v) FROM a.b WHERE v % 2 = 0 GROUP BY k;
+EXPLAIN SELECT k, avg(v) FROM a.b WHERE tan(v) > 0 GROUP BY k;
 --> planned again: no aggregate route, because only DuckDB can apply part of the filter
 --> a.b: route scan
 EXPLAIN ANALYZE FROM a.b ORDER BY ts DESC LIMIT 5;
