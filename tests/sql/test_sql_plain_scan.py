@@ -101,6 +101,12 @@ def test_long_scans_agree_with_a_plain_table(tmp_path, seed, series, dedup):
         for query in (query for _ in range(11) for query in queries(rng)):
             assert_same(lake, judge, query)
 
+    # One kept plan serves each shape.
+    for rows in ["ts, device FROM a.t ORDER BY ts DESC, device", "ts FROM a.t ORDER BY 1"]:
+        for count in ["5", "0", "1", "2.5", "70000", "900000000000"]:
+            assert_same(lake, judge, f"SELECT {rows} LIMIT {count}")
+            assert_same(lake, judge, f"SELECT {rows} LIMIT 3 OFFSET {count}")
+
     by_text = "SELECT device AS g, {}(size) FROM a.t WHERE side LIKE '%u%' GROUP BY g"
     for function in ["sum", "first"]:
         plan = str(lake.sql(f"EXPLAIN {by_text.format(function)}").to_pylist())

@@ -104,6 +104,20 @@ static enum verdict dig_queries(json_t *node, void *context)
                : VERDICT_NO;
 }
 
+/* Of the outermost query alone: rules read the limit of a subquery. */
+static bool dig_limit(json_t *query, struct digging *self)
+{
+    json_t *modifier = tree_modifier(query, "LIMIT_MODIFIER");
+    json_t *bounds[] = {json_object_get(modifier, "limit"), json_object_get(modifier, "offset")};
+    int64_t number;
+
+    for (size_t i = 0; i < COUNT_OF(bounds); i++) {
+        if (tree_integer(bounds[i], &number) && dig_constant(bounds[i], self) == VERDICT_NO)
+            return false;
+    }
+    return true;
+}
+
 varve_status holes_make(const varve_sql *sql, const struct tokens *query, json_t *root,
                         struct arena *arena, struct holes *out, varve_error *err)
 {
@@ -123,7 +137,9 @@ varve_status holes_make(const varve_sql *sql, const struct tokens *query, json_t
         out->tokens[i].text.data = copy + (query->next[i].text.data - text.data);
     }
     name_prefix(sql, self.prefix);
-    return tree_all(root, dig_queries, &self) ? VARVE_OK : error_no_memory(err);
+    if (!tree_all(root, dig_queries, &self) || !dig_limit(tree_query(root), &self))
+        return error_no_memory(err);
+    return VARVE_OK;
 }
 
 bool holes_fit(const struct holes *holes, const struct tokens *query)

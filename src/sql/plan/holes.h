@@ -1,5 +1,5 @@
-/* Dashboards send one query with other constants in its WHERE clause. Those are taken out of the
- * tree before it is planned, so that the plan cannot depend on them, and serves for any. */
+/* Dashboards send one query with other constants in its WHERE clause and LIMIT. Those are taken out
+ * of the tree before it is planned, so that the plan cannot depend on them, and serves for any. */
 #ifndef SQL_PLAN_HOLES_H
 #define SQL_PLAN_HOLES_H
 
