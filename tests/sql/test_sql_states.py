@@ -9,17 +9,43 @@ import varve
 from support.expressions import assert_same_groups, expression, load
 
 SEEDS = int(os.environ.get("SEEDS", "4"))
-MERGING = (
-    "count({t}); count(*); sum({i}); sum({e}); avg({e}); avg({i}); sum(z * {i}); min({r}); max({t});"
-    "min({e}); count_if({c}); bool_and({c}); bool_or({c}); stddev(y); var_pop({i}); variance(x);"
-    "stddev_pop(d); corr(y, z); covar_samp(z, f); regr_slope(z, epoch(ts)); regr_intercept(z, i);"
-    "regr_r2(z, i); regr_count(z, {i}); regr_avgx(z, {i}); regr_avgy(f, n);"
-    "arg_max({t}, y); min_by({r}, y)"
-).split(";")
-WHOLE = (
-    "median({r}); median(f); quantile_cont({i}, 0.9); quantile_disc({i}, [0.1, 0.7]);"
-    "percentile_cont(0.25) WITHIN GROUP (ORDER BY z); arg_max(s, ts)"
-).split(";")
+MERGING = [
+    "count({t})",
+    " count(*)",
+    " sum({i})",
+    " sum({e})",
+    " avg({e})",
+    " avg({i})",
+    " sum(z * {i})",
+    " min({r})",
+    " max({t})",
+    "min({e})",
+    " count_if({c})",
+    " bool_and({c})",
+    " bool_or({c})",
+    " stddev(y)",
+    " var_pop({i})",
+    " variance(x)",
+    "stddev_pop(d)",
+    " corr(y, z)",
+    " covar_samp(z, f)",
+    " regr_slope(z, epoch(ts))",
+    " regr_intercept(z, i)",
+    "regr_r2(z, i)",
+    " regr_count(z, {i})",
+    " regr_avgx(z, {i})",
+    " regr_avgy(f, n)",
+    "arg_max({t}, y)",
+    " min_by({r}, y)",
+]
+WHOLE = [
+    "median({r})",
+    " median(f)",
+    " quantile_cont({i}, 0.9)",
+    " quantile_disc({i}, [0.1, 0.7])",
+    "percentile_cont(0.25) WITHIN GROUP (ORDER BY z)",
+    " arg_max(s, ts)",
+]
 OWN_GROUPS = [[], ["k"], ["k", "date_trunc('day', ts)"]]
 SPLIT_GROUPS = [["k < 'k2'"], ["hour(ts)"]]
 
@@ -100,6 +126,40 @@ def test_generated_filters_keep_the_same_rows(lake, seed):
 )
 def test_rows_that_are_dropped_first_cannot_fail(lake, query):
     assert compare(lake, query, 0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "quantile_cont(z, -0.1)",
+        "quantile_disc(z, 3e-1)",
+        "median(d)",
+        "median(ts)",
+        "sum(b)",
+        "sum(TRY_CAST(x AS INT))",
+        "max(i::SMALLINT)",
+        "max(s COLLATE nocase)",
+        "max(round(n, -1))",
+        "max(floor(d))",
+        "max(ts::DATE) FILTER (z > 0)",
+        "max(z, 2)",
+        "arg_max(z, y, 2)",
+        "arg_max_null(z, y) FILTER (z IS NULL)",
+        "sum(DISTINCT i * 2)",
+        "count(*) FILTER (ts > now())",
+        "count(nullif(i, 7))",
+        "count(*) FILTER (x IS DISTINCT FROM f)",
+        "count(*) FILTER (i)",
+        "count(*) FILTER (false)",
+        "avg(i * 1.8 + 32)",
+        "max((n::HUGEINT * n * n)::DOUBLE)",
+        "max(CASE s WHEN 'buy' THEN 1 WHEN 'sell' THEN -1 END)",
+        "sum(f * 0.1::FLOAT)",
+        "min(extract(epoch FROM ts) - z)",
+    ],
+)
+def test_unusual_calls_agree_by_any_route(lake, call):
+    assert compare(lake, f"SELECT k, {call} FROM {{}} WHERE isfinite(f) GROUP BY k", 1)
 
 
 def test_an_overflow_is_an_error(lake):

@@ -65,11 +65,11 @@ FORMS = {
     ),
     "c": (
         ["b", "(z > 0)", "(s = 'buy')", "(k <> 'k1')"],
-        "({i} < {i}); ({r} >= {r}); ({r} = {r}); ({r} <= {i}); ({e} > {e}); ({t} < {t}); ({t} = {t});"
+        "({i} < {i}); ({r} >= {r}); ({r} = {r}); ({r} <= {i}); ({e} > {e}); ({t} < {t});"
         "({c} AND {c}); ({c} OR {c}); (NOT {c}); ({r} IS NULL); ({t} IS NOT NULL); ({c} = {c});"
         "({i} BETWEEN {i} AND 100); ({r} NOT BETWEEN 0 AND {r}); ({i} IN (1, 7, n)); isnan({r});"
-        "({t} NOT IN ('buy', 'it''s')); ({i} IN (0, NULL)); isfinite({r}); isinf({r}); {i}::boolean;"
-        "(ts < '2023-11-15T12:00:00Z')",
+        "({t} NOT IN ('buy', 'it''s')); ({i} IN (0, NULL)); isfinite({r}); isinf({r});"
+        "{i}::boolean; ({t} = {t}); (ts < '2023-11-15T12:00:00Z')",
     ),
     "t": (
         ["s", "k", "'sell'"],

@@ -601,6 +601,23 @@ static struct result load_values(const struct vector *column, const struct block
     return result;
 }
 
+/* From a flat vector or a dictionary. */
+static struct result load_strings(const struct vector *column, const struct block *block,
+                                  struct slot *slot)
+{
+    const bool is_flat = column->layout == VECTOR_FLAT;
+    const struct vector *strings = is_flat ? column : column->children;
+    struct slice *values = (struct slice *)slot->values;
+
+    for (size_t i = 0, row = block->start; i < block->count; i++, row++) {
+        const size_t entry = is_flat ? row : VECTOR_DATA(uint32_t, column)[row];
+
+        values[i] = vector_bytes_at(strings, entry);
+        slot->valid[i] = !vector_is_null(strings, entry);
+    }
+    return (struct result){values, strings->null_count ? slot->valid : NULL};
+}
+
 /* Gives a byte for each bit, eight at a time, and says if any is clear. */
 ALWAYS_INLINE bool spread_validity(const struct vector *column, const struct block *block,
                                    uint8_t *restrict valid)
@@ -637,6 +654,8 @@ ALWAYS_INLINE struct result load_leaf(const struct expression *node, const struc
     }
 
     const struct vector *column = block->input->column_of(block->input->context, &node->field);
+    if (column->layout != VECTOR_RUNS && type_is_bytes(column->type))
+        return load_strings(column, block, slot);
     if (column->layout != VECTOR_FLAT || lane == LANE_BYTES)
         return load_values(column, block, lane, slot);
 
@@ -652,20 +671,28 @@ ALWAYS_INLINE struct result load_leaf(const struct expression *node, const struc
     return result;
 }
 
-#define DEFINE_KERNELS(suffix, attributes)                                           \
-    attributes static bool run_step_##suffix(struct step *step)                      \
-    {                                                                                \
-        return run_step(step);                                                       \
-    }                                                                                \
-    attributes static struct result load_leaf_##suffix(                              \
-        const struct expression *node, const struct block *block, struct slot *slot) \
-    {                                                                                \
-        return load_leaf(node, block, slot);                                         \
-    }
+static bool run_step_portable(struct step *step)
+{
+    return run_step(step);
+}
 
-DEFINE_KERNELS(portable, )
+static struct result load_leaf_portable(const struct expression *node, const struct block *block,
+                                        struct slot *slot)
+{
+    return load_leaf(node, block, slot);
+}
+
 #if HAVE_AVX2
-DEFINE_KERNELS(avx2, TARGET_AVX2)
+TARGET_AVX2 static bool run_step_avx2(struct step *step)
+{
+    return run_step(step);
+}
+
+TARGET_AVX2 static struct result load_leaf_avx2(const struct expression *node,
+                                                const struct block *block, struct slot *slot)
+{
+    return load_leaf(node, block, slot);
+}
 #endif
 
 /* Walking the tree. */
