@@ -154,3 +154,9 @@ def test_one_series_of_ten_times_the_memory_limit(tmp_path):
     small = varve.Lake(tmp_path, settings={"memory-limit": f"{LIMIT_MIB}MiB"})
     with pytest.raises(varve.UnsupportedError, match="does not fit in memory-limit"):
         small.table("t").window({"mean": Window("avg", "v", following=None)})
+
+    # DuckDB spills what the scan cannot hold, so the scan must not find that out late.
+    whole = "SELECT max(v) OVER (PARTITION BY k) FROM t"
+    reads = small.sql(f"EXPLAIN SELECT v FROM t UNION ALL {whole}")[1][-1].as_py()
+    assert "left to DuckDB" in reads and "route window" not in reads
+    assert "route window" in small.sql(f"EXPLAIN {whole}")[1][-1].as_py()

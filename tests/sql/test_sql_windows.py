@@ -190,6 +190,8 @@ def draw_window(rng, partition, has_ties):
         f"count({rng.choice(['*', anything])})",
         f"{rng.choice(['rank', 'dense_rank'])}()",
     ]
+    if rng.random() < 0.2:
+        calls = [f"{call} FILTER (f > 0 AND ok)" for call in ["count(*)", "sum(d)", "max(v)"]]
     if not has_ties:
         step = rng.choice(["lag", "lead"])
         calls += [

@@ -463,9 +463,7 @@ static json_t *make_name(const struct asof *self, int side, const json_t *item)
 static json_t *make_when(json_t *condition, json_t *value)
 {
     return json_pack("{sssss[{soso}]so}", "class", "CASE", "type", "CASE_EXPR", "case_checks",
-                     "when_expr", condition, "then_expr", value, "else_expr",
-                     json_pack("{sssss{ss}}", "class", "CONSTANT", "type", "VALUE_CONSTANT",
-                               "literal", "kind", "NULL_LITERAL"));
+                     "when_expr", condition, "then_expr", value, "else_expr", tree_make_null());
 }
 
 static json_t *make_item(const struct asof *self, int side, const json_t *item, bool is_outer)

@@ -5,9 +5,13 @@
 #include "base/mem.h"
 #include "sql/plan/clauses.h"
 #include "sql/plan/explain.h"
+#include "sql/plan/plan.h"
 #include "sql/plan/rewrite.h"
 #include "sql/scan/translate.h"
 #include "sql/scan/windows.h"
+
+/* Frames of so many rows fit within any memory limit. */
+#define FEW_ROWS 100
 
 enum shape {
     SHAPE_AGGREGATE, /* The order within the frame makes no difference. */
@@ -166,6 +170,23 @@ static const struct field *read_value(const struct windows *self, const json_t *
     return result->name && result->type.precision < DECIMAL_MAX_DIGITS ? result : NULL;
 }
 
+/* An aggregate skips nulls, so its FILTER can make the other rows null. */
+static const struct field *read_filtered_value(const struct windows *self, const json_t *node,
+                                               const json_t *value)
+{
+    if (!tree_has(node, "filter_expr"))
+        return read_value(self, value);
+
+    json_t *chosen = json_pack(
+        "{sssss[{soso}]so}", "class", "CASE", "type", "CASE_EXPR", "case_checks", "when_expr",
+        json_deep_copy(json_object_get(node, "filter_expr")), "then_expr",
+        value ? json_deep_copy(value) : tree_make_integer(1), "else_expr", tree_make_null());
+    const struct field *result = read_value(self, chosen);
+
+    json_decref(chosen);
+    return result;
+}
+
 static bool read_arguments(const struct windows *self, json_t *node, enum shape shape,
                            struct window *out)
 {
@@ -183,20 +204,51 @@ static bool read_arguments(const struct windows *self, json_t *node, enum shape 
         if (*tree_text(tree_item(node, "arguments", i), "name"))
             return false;
     }
-    out->column = read_value(self, tree_argument(node, first));
+    out->column = read_filtered_value(self, node, tree_argument(node, first));
     out->argument = tree_argument(node, first + 1);
     out->fallback = tree_argument(node, first + 2);
     out->ignores_nulls = json_is_true(json_object_get(node, "ignore_nulls"));
     if (first && (!out->argument || lake_select_column(&self->select, tree_argument(node, 0)) !=
                                         self->select.pin->time_column))
         return false;
-    if (count > most[shape] || (count && !out->column) ||
+    if (count > most[shape] || ((count || tree_has(node, "filter_expr")) && !out->column) ||
         (tree_has(node, "has_ignore_nulls") && shape != SHAPE_END && shape != SHAPE_STEP))
         return false;
     if (out->ignores_nulls && out->argument && (!tree_integer(out->argument, &steps) || !steps))
         return false;
     return is_constant(out->argument) && !tree_has_class(out->fallback, "WINDOW") &&
            windows_result_type(out->function, out->column ? &out->column->type : NULL, &type);
+}
+
+static bool is_near(const json_t *offset, bool is_time)
+{
+    int64_t rows;
+
+    return !json_is_object(offset) || (!is_time && tree_integer(offset, &rows) && rows <= FEW_ROWS);
+}
+
+static bool holds_few_rows(const struct window *window)
+{
+    if (strcmp(window->function, "lag") == 0 || strcmp(window->function, "lead") == 0)
+        return !window->ignores_nulls && is_near(window->argument, false);
+    return *window->end.kind && is_near(window->start.offset, *window->start.kind == 't') &&
+           is_near(window->end.offset, *window->end.kind == 't');
+}
+
+static enum verdict judge_no_union(json_t *node, void *context)
+{
+    (void)context;
+    return tree_is(node, "SET_OPERATION_NODE") || tree_is(node, "RECURSIVE_CTE_NODE")
+               ? VERDICT_NO
+               : VERDICT_LOOK_INSIDE;
+}
+
+/* Whether rows may have gone out before the scan starts, when it is too late to refuse. */
+static bool may_follow_rows(const varve_sql *sql)
+{
+    json_t *query = (json_t *)sql->execution.planning->whole_query;
+
+    return !query || !tree_all(query, judge_no_union, NULL);
 }
 
 /* NULL, or why the scan cannot compute it. */
@@ -215,10 +267,10 @@ static const char *read_window(const struct windows *self, json_t *node, struct 
         return "it is not ordered by time alone";
     if (direction < 0 && function->shape == SHAPE_RANK)
         return "it ranks from the newest row";
-    if (tree_has(node, "filter_expr") || tree_has(node, "exclude_clause") ||
-        tree_count(node, "arg_orders") || json_is_true(json_object_get(node, "distinct")) ||
-        *tree_text(node, "schema"))
-        return "it has FILTER, EXCLUDE, DISTINCT or an order of its own";
+    if ((tree_has(node, "filter_expr") && function->shape > SHAPE_TIMED) ||
+        tree_has(node, "exclude_clause") || tree_count(node, "arg_orders") ||
+        json_is_true(json_object_get(node, "distinct")) || *tree_text(node, "schema"))
+        return "it has EXCLUDE, DISTINCT or an order of its own";
 
     *out = (struct window){function->rising ? function->rising : function->name};
     if (direction < 0 && function->falling)
@@ -228,6 +280,8 @@ static const char *read_window(const struct windows *self, json_t *node, struct 
     if (!read_edge(self, node, false, direction, direction < 0 ? &out->end : &out->start) ||
         !read_edge(self, node, true, direction, direction < 0 ? &out->start : &out->end))
         return "the scan cannot take its frame";
+    if (!holds_few_rows(out) && may_follow_rows(self->select.sql))
+        return "its frame might prove too long once part of a UNION has been given";
     return NULL;
 }
 
