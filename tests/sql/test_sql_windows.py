@@ -79,7 +79,7 @@ class World:
         self.judge = varve.Lake(folder / "judge")
         self.run("SET TimeZone = 'UTC'")
         for name, keys in KEYS.items():
-            self.fill(rng, name, keys)
+            self.fill(rng, name, keys, {"dedup": "none"} if seed % 2 else {"dedup_key": ["id"]})
         self.run("DELETE FROM a WHERE id % 17 = 0")
         if seed % 2:
             self.lake.table("b").maintain()
@@ -102,10 +102,10 @@ class World:
         pq.write_table(pa.Table.from_pylist(rows, SCHEMA), path)
         self.judge.sql(f"CREATE TEMP TABLE {name} AS FROM '{path}'")
 
-    def fill(self, rng, name, keys):
-        dedup = "none" if name == "ties" else "last"
+    def fill(self, rng, name, keys, ties):
+        dedup = ties if name == "ties" else {"dedup": "last"}
         table = self.lake.create_table(
-            name, SCHEMA, time_column="ts", series_key=keys, chunk="day", dedup=dedup
+            name, SCHEMA, time_column="ts", series_key=keys, chunk="day", **dedup
         )
         kept = {}
         for commit in range(3):
