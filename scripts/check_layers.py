@@ -31,7 +31,7 @@ LAYERS = {
 
 # What is built on libvarve's public API.
 CLIENTS = {
-    "sql": ["duck", "catalog", "statement", "plan", "expand", "scan", "function"],
+    "sql": ["duck", "catalog", "statement", "plan", "rule", "expand", "scan", "function"],
     "stream": ["kafka", "iggy", "mqtt"],
     "serve": ["http", "postgres", "catalog"],
     "cli": ["verb", "render"],
@@ -39,7 +39,13 @@ CLIENTS = {
 
 # libvarve exports nothing else, so a client compiles in what else it uses.
 COMPILED_IN = {
-    "sql": ["base/", "column/", "scan/aggregate/measure", "scan/aggregate/moments", "scan/aggregate/sketch"],
+    "sql": [
+        "base/",
+        "column/",
+        "scan/aggregate/measure",
+        "scan/aggregate/moments",
+        "scan/aggregate/sketch",
+    ],
     "stream": ["base/", "column/", "store/", "text/"],
     "cli": ["base/", "column/", "text/time/zone"],
 }
@@ -66,6 +72,7 @@ MAIN_HEADERS = {
     "sql/catalog": "names.h",
     "sql/expand": "../plan/expand.h",
     "sql/function": "functions.h",
+    "sql/rule": "../plan/rewrite.h",
     "sql/scan": "binding.h",
     "stream": "source.h",
     "stream/iggy": "reply.h",

@@ -5,6 +5,7 @@
 #include "sql/plan/explain.h"
 #include "sql/plan/plans.h"
 #include "sql/result.h"
+#include "sql/rule/pivot_values.h"
 #include "sql/scan/function.h"
 #include "sql/scan/series_set.h"
 #include "sql/statement/parameters.h"
@@ -18,6 +19,7 @@ static void start_attempt(struct execution *execution, const struct plan *plan)
 {
     execution->failure.code = VARVE_OK;
     execution->scans_bound = 0;
+    execution->filtered_scans = 0;
     execution->plan_was_copied = false;
     execution->filters_are_hints = plan->is_plain;
     execution->projection = NULL;
@@ -142,19 +144,26 @@ static varve_status run_first(varve_sql *sql, const struct query *query, const s
     TRY_DONE(plans_get_run(sql, buf_text(&text), &run, err));
     if (!run->statement)
         TRY_DONE(parse(sql, run->text, &run->statement, err));
+    if (plan->first.queries[number].can_rerun)
+        prepare(sql, run);
     TRY_DONE(arguments_match(sql->execution.parameters, run->statement, &arguments, err));
-    TRY_DONE(DUCK(err, statement_execute, sql->connection, run->statement, arguments.names,
-                  arguments.values, arguments.count, &result));
+    TRY_DONE(run->prepared
+                 ? DUCK(err, prepared_statement_execute, run->prepared, NULL, NULL, 0, &result)
+                 : DUCK(err, statement_execute, sql->connection, run->statement, arguments.names,
+                        arguments.values, arguments.count, &result));
     if (table) {
         TRY_DONE(tables_pin(sql, table, &pin, err));
         rc = series_set_read(pin, result, set, err);
     } else {
-        TRY_DONE(first_queries_spell_value(result, &values[number], err));
+        TRY_DONE(first_queries_spell_values(result, &values[number], err));
         rc = DUCK(err, result_drain, result, &changed);
     }
 done:
     duckdb_v2_result_destroy(&result);
     sql->execution.finished.route = route;
+
+    /* A prepared plan keeps its binding, which is no part of the next. */
+    sql->execution.filtered_scans = 0;
     arguments_reset(&arguments);
     buf_reset(&text);
     return rc;
@@ -233,8 +242,8 @@ done:
     return rc;
 }
 
-varve_status query_run(varve_sql *sql, const struct query *query, struct ArrowArrayStream *out,
-                       varve_error *err)
+static varve_status run_planned(varve_sql *sql, const struct query *query,
+                                struct ArrowArrayStream *out, varve_error *err)
 {
     bool is_declined = false;
     const varve_status rc =
@@ -244,6 +253,26 @@ varve_status query_run(varve_sql *sql, const struct query *query, struct ArrowAr
         return rc;
     explain_restart(sql, err->message);
     return attempt(sql, query, true, out, &is_declined, err);
+}
+
+varve_status query_run(varve_sql *sql, const struct query *query, struct ArrowArrayStream *out,
+                       varve_error *err)
+{
+    struct query chosen = *query;
+    struct token_list tokens = {0};
+    struct buf listed = {0};
+    varve_status rc;
+
+    TRY_DONE(pivot_list_values(sql, &query->select, &listed, err));
+    if (listed.length) {
+        TRY_DONE(token_list_read(sql->aside, buf_text(&listed), &tokens, err));
+        chosen.select = token_list_all(&tokens);
+    }
+    rc = run_planned(sql, &chosen, out, err);
+done:
+    token_list_reset(&tokens);
+    buf_reset(&listed);
+    return rc;
 }
 
 varve_status query_run_buffer(varve_sql *sql, struct buf *text, struct ArrowArrayStream *out,

@@ -107,6 +107,8 @@ def test_join_keeps_names_types_and_order(noisy):
 @pytest.mark.parametrize(
     "query",
     [
+        "SELECT count(*), max(value) FROM plant.place LEFT JOIN plant.noisy USING (device)",
+        f"SELECT quality, count(*) {JOINED} GROUP BY 1",
         f"SELECT count(DISTINCT device), max(value) {JOINED}",
         f"SELECT ts::DATE, date_trunc('hour', ts), count(*) {JOINED} GROUP BY ALL",
         "SELECT time_bucket('1 day', ts, INTERVAL 6 HOURS), count(*) FROM plant.noisy GROUP BY 1",
@@ -134,12 +136,12 @@ def test_join_reads_only_the_keys_that_survive(noisy):
     [
         f"SELECT sum(weight), count(*) {JOINED}",
         f"SELECT sum(value * weight) {JOINED}",
-        f"SELECT quality, count(*) {JOINED} GROUP BY 1",
+        f"SELECT value, count(*) {JOINED} GROUP BY 1",
         f"SELECT count(*) {JOINED} WHERE value > weight",
         f"SELECT arg_max(serial, ts), count(*) {JOINED}",
         f"SELECT device, count(*) OVER () {JOINED}",
         f"SELECT device, line {JOINED}",
-        "SELECT count(*), max(value) FROM plant.place LEFT JOIN plant.noisy USING (device)",
+        "SELECT count(*), max(value) FROM plant.place FULL JOIN plant.noisy USING (device)",
         "SELECT time_bucket('1 month', ts, TIMESTAMPTZ '2000-01-15'), sum(serial) "
         "FROM plant.noisy GROUP BY 1",
     ],

@@ -26,12 +26,19 @@ MERGED = [
     f"SELECT count(*) FROM {S} WHERE ts > (SELECT max(ts) FROM {S}) - INTERVAL 1 DAY",
     f"SELECT count(*) FROM {S} WHERE value > (SELECT avg(quality) FROM {S} "
     f"WHERE serial > (SELECT min(serial) + 50 FROM {S}))",
+    f"WITH b AS (SELECT max(ts) AS t, avg(value) AS Mean FROM {S}) SELECT b.mean, count(*), "
+    f"max(value) - mean FROM {S}, b WHERE ts > t - INTERVAL 1 DAY AND value > b.mean GROUP BY mean",
     f"WITH m AS (SELECT max(ts) AS t FROM {S}) SELECT count(*) FROM {S} "
     "WHERE ts < (SELECT t FROM m) AND device = (SELECT min(device) || 'fan' FROM plant.asset "
     "WHERE device = 'Fan' LIMIT 1)[4:]",
 ]
 
 TRAPS = [
+    f"SELECT value, m FROM {S}, (SELECT max(value) AS m FROM {S}) WHERE value = m ORDER BY m",
+    f"SELECT -value AS m FROM {S}, (SELECT max(value) AS m FROM {S}) ORDER BY m LIMIT 1",
+    f"FROM {S} CROSS JOIN (SELECT max(value) AS m FROM {S}) b WHERE value = m",
+    f"SELECT m, count(*) FROM {S}, (SELECT max(value) AS m FROM {S}) WHERE serial < 0 GROUP BY m",
+    f"SELECT count(*) FROM {S}, (SELECT max(line) AS m FROM plant.asset HAVING false)",
     f"SELECT v AS value, count(*) FROM {RENAMED} GROUP BY value",
     f"SELECT -v AS serial FROM {RENAMED} WHERE serial > 90",
     f"SELECT -v AS v FROM {RENAMED} QUALIFY row_number() OVER (ORDER BY v, t) = 1",

@@ -87,6 +87,15 @@ def of_keys(rng):
     )
 
 
+def of_values(rng):
+    return rng.choice(
+        [
+            *["quality", "t.quality", "quality % 5 + unit", "value > 0", "floor(value / 50)"],
+            *["CASE WHEN value < 0 THEN 'low' WHEN big = 7 THEN 'seven' END", "coalesce(big, 0)"],
+        ]
+    )
+
+
 def of_time(rng):
     zone = rng.choice(ZONES)
     t = rng.choice(
@@ -159,10 +168,10 @@ def aggregate(rng, joined):
             f"count(*) FILTER ({test})",
             f"{name}(CASE WHEN {test} THEN {column} END)",
             f"sum(CASE WHEN {test} THEN {rng.choice([column, 1])} ELSE 0 END) FILTER (unit < 9)",
-            f"count(DISTINCT {rng.choice([of_keys, of_time])(rng)})",
+            f"count(DISTINCT {rng.choice([of_keys, of_time, of_values])(rng)})",
             f"max({of_time(rng)})",
             f"count({of_keys(rng)})",
-            "sum(unit)",
+            *["sum(unit)", "median(quality)", "round(stddev(quality), 6)"],
             "sqrt(abs(max(quality) - avg(quality)))",
         ]
     )
@@ -176,6 +185,9 @@ SOURCES = [
     ("TABLE t LEFT JOIN p.asset USING (device) JOIN units USING (unit)", ["line IS NULL"]),
     ("units RIGHT JOIN TABLE t USING (unit)", ["label = 'm'"]),
     ("units LEFT JOIN TABLE t USING (unit)", ["label = 'm'"]),
+    ("(SELECT label, unit AS n FROM units) LEFT JOIN TABLE t ON n = unit AND value > 99", []),
+    ("TABLE t JOIN range(3) r(h) ON unit = h AND ts > '2010-04-01' AND big > 0", ["h = 1"]),
+    ("TABLE t, (SELECT max(value) AS m, min(unit) AS u FROM TABLE) b", ["unit = u", "b.m > 0"]),
     ("TABLE t ANTI JOIN p.asset USING (device)", []),
     ("TABLE t JOIN range(3) r(h) ON hour(ts) % 4 = h AND unit > h", ["h = 1"]),
     ("TABLE t, (SELECT DISTINCT line FROM p.asset)", ["line > 'a'"]),
@@ -187,6 +199,7 @@ def make_query(rng):
     terms = [term(rng) for _ in range(rng.randrange(3))] + joined[: rng.randrange(2)]
     rows = f"FROM {source}" + (f" WHERE ({') AND ('.join(terms)})" if terms else "")
     groups = [make(rng) for make in (of_keys, of_time, of_time) if rng.random() < 0.5]
+    groups += [of_values(rng) for _ in range(2) if rng.random() < 0.2]
     groups += joined[: rng.randrange(2)]
     calls = [aggregate(rng, joined) for _ in range(2)]
     kind = rng.randrange(10)
@@ -198,11 +211,11 @@ def make_query(rng):
         using = rng.choice(["count(*)", "sum(big), count(value)", "max(value) AS top"])
         by = rng.choice(["", "GROUP BY device"])
         picked = f"SELECT device, unit, value, big {rows}"
-        return f"PIVOT ({picked}) ON unit IN (1, 2, 7) USING {using} {by}"
+        return f"PIVOT ({picked}) ON unit {rng.choice(['IN (1, 2, 7)', ''])} USING {using} {by}"
     numbers = ", ".join(str(i + 1) for i in range(len(groups)))
     by = rng.choice([numbers, numbers, "ALL", f"ROLLUP ({numbers})"]) if groups else "()"
     if by != "ALL" and rng.random() < 0.2:
-        calls.append("count(*) / sum(count(*)) OVER ()")
+        calls.append("count(*) / sum(count(*) + 1) OVER ()")
     having = rng.choice(["", "", " HAVING count(*) > 20"])
     return f"SELECT {', '.join(groups + calls)} {rows} GROUP BY {by}{having}"
 
@@ -248,6 +261,10 @@ def test_rules_change_no_answer(lake, seed):
             "by device, u",
         ),
         ("SELECT line, sum(big) FROM p.modern LEFT JOIN p.asset USING (device) GROUP BY 1", "by d"),
+        ("SELECT label, count(*) FROM units LEFT JOIN p.modern USING (unit) GROUP BY 1", "by unit"),
+        ("SELECT quality + 1, count(*) FROM p.modern GROUP BY quality", "by quality, and DuckDB"),
+        ("SELECT floor(value), unit, median(big) FROM p.modern GROUP BY ALL", "by unit, floor"),
+        ("PIVOT p.modern ON unit USING max(big) GROUP BY device", "by device, unit"),
         ("PIVOT p.modern ON unit IN (1, 2) USING avg(value) GROUP BY device", "by device, unit"),
         ("SELECT count(*) FROM p.modern WHERE device LIKE '%2'", "filter device IN ('pump-2')"),
         ("SELECT count(*) FROM p.modern WHERE unit IN (FROM range(2))", "filter unit IN (1)"),
@@ -263,6 +280,21 @@ def test_explain_says_what_the_rules_did(lake, query, words):
     lake.sql("SET TimeZone = 'UTC'")
     reads = lake.sql(f"EXPLAIN {query}")["explain_value"][-1].as_py()
     assert words in reads and "route aggregate" in reads and "planned again" not in reads
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "PIVOT plant.sensor ON quality USING count(*), max(value) GROUP BY metric ORDER BY metric",
+        "WITH s AS (SELECT metric, ts, value FROM plant.sensor) "
+        "PIVOT s ON hour(ts) USING sum(value)",
+        "PIVOT (FROM plant.sensor WHERE device > '') ON device USING count(*) GROUP BY metric",
+        "PIVOT (FROM plant.sensor WHERE serial < 0) ON device USING count(*) GROUP BY metric",
+    ],
+)
+def test_pivot_finds_the_columns_that_duckdb_does(plant, query):
+    plant.check(query)
+    assert plant.lake.sql(query).column_names == plant.judge.sql(query).columns
 
 
 def test_groups_as_many_as_rows_are_left_to_duckdb(tmp_path):

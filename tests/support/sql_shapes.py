@@ -64,6 +64,11 @@ AGGREGATE = [
     "GROUP BY 1 HAVING n > 30 ORDER BY b DESC LIMIT 5",
     f"SELECT time_bucket(INTERVAL 1 DAY, ts) AS b, lag(sum(value)) OVER (ORDER BY b) FROM {S} "
     "WHERE {} GROUP BY 1 ORDER BY b DESC LIMIT 3",
+    f"SELECT device, arg_max(serial, ts), median(value) FROM {S} WHERE {{}} GROUP BY 1",
+    f"SELECT DISTINCT device, quality FROM {S} WHERE {{}}",
+    f"SELECT device, count(DISTINCT quality) FROM {S} WHERE {{}} GROUP BY 1",
+    f"SELECT device, count(*) FILTER (value > 0) FROM {S} WHERE {{}} GROUP BY 1",
+    f"SELECT device, quality, count(*) FROM {S} WHERE {{}} GROUP BY ALL",
     f"SELECT upper(device), count(*) FROM {S} WHERE {{}} GROUP BY ALL",
     f"SELECT device, count(*) FROM {S} WHERE {{}} GROUP BY GROUPING SETS ((device), ())",
     f"SELECT time_bucket(INTERVAL 5 MINUTE, ts::TIMESTAMPTZ, 'Asia/Kolkata'), count(*) FROM {S} "
@@ -122,9 +127,8 @@ LOOKALIKES = [
     f"SELECT unnest(if(quality = 192, [serial], [])) FROM {S} ORDER BY ts DESC LIMIT 9",
     f"SELECT ts FROM {S} ORDER BY ts DESC LIMIT 10%",
     f"SELECT serial FROM {S} AS s(a, b, serial, c, d, ts) ORDER BY ts DESC LIMIT 1",
-    f"SELECT DISTINCT device, quality FROM {S}",
-    f"SELECT device, count(DISTINCT quality) FROM {S} GROUP BY 1",
-    f"SELECT device, quality, count(*) FROM {S} GROUP BY ALL",
+    f"SELECT DISTINCT device, value FROM {S}",
+    f"SELECT device, count(DISTINCT value) FROM {S} GROUP BY 1",
 ]
 
 

@@ -122,7 +122,7 @@ bool clauses_keep_rows_of(const json_t *from, const json_t *table)
     const char *type = tree_text(from, "join_type");
     const char *form = tree_text(from, "ref_type");
 
-    if (!tree_is(from, "JOIN"))
+    if (from == table || !tree_is(from, "JOIN"))
         return from == table;
     if ((!is_named(form, "REGULAR") && !is_named(form, "CROSS")) || tree_has(from, "sample") ||
         *tree_text(from, "alias"))

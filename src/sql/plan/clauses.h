@@ -21,8 +21,8 @@ enum finding clauses_find_column(varve_sql *sql, const json_t *from, const char 
  * those by conditions that are in the tree. */
 bool clauses_keep_rows_of(const json_t *from, const json_t *table);
 
-/* Opens the largest lake table of a SELECT_NODE's FROM clause, if that keeps its rows. `*place` is
- * its place in the list of tables. */
+/* Opens the largest lake table of a SELECT_NODE's FROM clause, and says whether that keeps its
+ * rows. `*place` is its place in the list of tables. The pin is NULL if there is none. */
 bool clauses_open_largest(varve_sql *sql, json_t *node, struct lake_select *out, size_t *place);
 
 /* Whether a query, or a table of a FROM clause, names no column of a query around it: POSSIBLE if

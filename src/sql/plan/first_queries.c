@@ -5,9 +5,8 @@
 
 #include "base/mem.h"
 #include "sql/plan/clauses.h"
-#include "sql/plan/explain.h"
 #include "sql/plan/plan.h"
-#include "sql/plan/rewrite.h"
+#include "sql/scan/function.h"
 
 #define NAME_SIZE 48
 
@@ -67,12 +66,23 @@ bool first_queries_may_take(varve_sql *sql, json_t *node)
            tree_all(node, judge_repeatable, sql);
 }
 
+/* Any but a lake table counts for more than one. */
+static enum verdict count_tables(json_t *node, void *count)
+{
+    const char *function = tree_text(json_object_get(node, "function"), "function_name");
+
+    if (tree_is(node, "BASE_TABLE") || tree_is(node, "TABLE_FUNCTION"))
+        *(size_t *)count += 1 + !is_named(function, SCAN_FUNCTION);
+    return VERDICT_LOOK_INSIDE;
+}
+
 varve_status first_queries_add(varve_sql *sql, json_t *query, const char *table, int *number,
                                varve_error *err)
 {
     struct plan *plan = sql->execution.planning;
     json_t *root = json_pack("{sbs[{so}]}", "error", false, "statements", "node", query);
     struct buf text = {0};
+    size_t tables = 0;
     varve_status rc;
 
     *number = -1;
@@ -80,8 +90,11 @@ varve_status first_queries_add(varve_sql *sql, json_t *query, const char *table,
     if (plan->first.count == MAX_FIRST_QUERIES)
         goto done;
 
+    tree_all(root, count_tables, &tables);
+
     const struct first_query added = {arena_strdup(&plan->arena, buf_text(&text)),
-                                      table ? arena_strdup(&plan->arena, table) : NULL};
+                                      table ? arena_strdup(&plan->arena, table) : NULL,
+                                      tables == 1 && !first_queries_give_series(&plan->first)};
     if (!added.text || (table && !added.table))
         TRY_DONE(error_no_memory(err));
     *number = (int)plan->first.count;
@@ -90,15 +103,6 @@ done:
     buf_reset(&text);
     json_decref(root);
     return rc;
-}
-
-json_t *first_queries_make_value(const varve_sql *sql, int number)
-{
-    char prefix[NAME_SIZE];
-
-    name_prefix(sql, prefix);
-    return json_pack("{ssssso}", "class", "PARAMETER", "type", "VALUE_PARAMETER", "identifier",
-                     json_sprintf("%s%d", prefix + 1, number));
 }
 
 static varve_status spell(duck_value value, struct buf *out, varve_error *err)
@@ -123,7 +127,7 @@ static varve_status spell(duck_value value, struct buf *out, varve_error *err)
 
     /* The text of a nested value need not give it back. */
     const char *name = buf_text(out) + type_start;
-    if (strlen(buf_text(out)) != out->length || strpbrk(name, "[\"") ||
+    if (strlen(buf_text(&text)) != text.length || strpbrk(name, "[\"") ||
         (strchr(name, '(') && strncmp(name, "DECIMAL", strlen("DECIMAL")) != 0) ||
         strncmp(name, "VARIANT", strlen("VARIANT")) == 0)
         rc = error_set(err, VARVE_UNSUPPORTED, "the value of a subquery has no literal");
@@ -133,18 +137,24 @@ done:
     return rc;
 }
 
-varve_status first_queries_spell_value(duckdb_v2_result_handle result, struct buf *out,
-                                       varve_error *err)
+varve_status first_queries_spell_values(duckdb_v2_result_handle result, struct buf *out,
+                                        varve_error *err)
 {
     duck_chunk chunk = NULL;
     duck_vector column = NULL;
     duck_value value = NULL;
+    idx_t count = 0;
     varve_status rc;
 
     TRY_DONE(DUCK(err, result_fetch_chunk, result, &chunk));
-    TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, 0, &column));
-    TRY_DONE(DUCK(err, vector_get_value, column, 0, &value));
-    rc = spell(value, out, err);
+    TRY_DONE(DUCK(err, data_chunk_get_vector_count, chunk, &count));
+    for (idx_t i = 0; i < count; i++) {
+        duckdb_v2_value_destroy(&value);
+        TRY_DONE(DUCK(err, data_chunk_get_vector, chunk, i, &column));
+        TRY_DONE(DUCK(err, vector_get_value, column, 0, &value));
+        TRY_DONE(spell(value, out, err));
+        TRY_DONE(buf_append(out, "", 1, err));
+    }
 done:
     duckdb_v2_value_destroy(&value);
     duckdb_v2_data_chunk_destroy(&chunk);
@@ -164,76 +174,31 @@ void first_queries_fill(const varve_sql *sql, const char *text, const struct buf
         if (number >= MAX_FIRST_QUERIES)
             break;
         buf_put(out, text, (size_t)(place - text));
-        buf_put(out, values[number].data, values[number].length);
+
+        const char *value = (const char *)values[number].data;
+        for (size_t column = strtoul(after + 1, &after, 10); column > 0; column--)
+            value += strlen(value) + 1;
+        buf_put_text(out, value);
         text = after;
     }
     buf_put_text(out, text);
 }
 
-/* The rule for scalar subqueries. */
-
-struct lifting {
-    varve_sql *sql;
-    const char *table;
-    bool *changed;
-    varve_status status;
-    varve_error *err;
-};
-
-static bool always_gives_one_row(json_t *query)
+json_t *first_queries_make_value(const varve_sql *sql, int number, size_t column)
 {
-    return tree_is(query, "SELECT_NODE") && tree_count(query, "select_list") == 1 &&
-           clauses_is_aggregate(tree_item(query, "select_list", 0)) &&
-           !tree_has_class(json_object_get(query, "select_list"), "STAR") &&
-           !tree_count(query, "group_sets") && !tree_count(query, "modifiers") &&
-           !tree_has(query, "having") && !tree_has(query, "qualify");
+    char name[2 * NAME_SIZE];
+
+    name_prefix(sql, name);
+    snprintf(name + strlen(name), NAME_SIZE, "%d_%zu", number, column);
+    return json_pack("{ssssss}", "class", "PARAMETER", "type", "VALUE_PARAMETER", "identifier",
+                     name + 1);
 }
 
-static varve_status lift(struct lifting *self, json_t *subquery, varve_error *err)
+bool first_queries_give_series(const struct first_queries *first)
 {
-    json_t *query = clauses_subquery(subquery);
-    int number;
-
-    query = always_gives_one_row(query)
-                ? json_deep_copy(query)
-                : tree_make_select(json_pack("[o]", tree_with_alias(json_deep_copy(subquery), "#")),
-                                   json_pack("{ss}", "type", "EMPTY"), json_null());
-    TRY(first_queries_add(self->sql, query, NULL, &number, err));
-    if (number < 0)
-        return VARVE_OK;
-    *self->changed = true;
-    explain_rule(self->sql, self->table, "a subquery runs first, and its value is a constant");
-    return tree_replace(subquery, first_queries_make_value(self->sql, number))
-               ? VARVE_OK
-               : error_no_memory(err);
-}
-
-static enum verdict lift_scalars(json_t *node, void *context)
-{
-    struct lifting *self = context;
-
-    if (!tree_is_class(node, "SUBQUERY"))
-        return VERDICT_LOOK_INSIDE;
-    if (is_named(tree_text(node, "subquery_type"), "SCALAR") &&
-        first_queries_may_take(self->sql, node) && clauses_stand_alone(self->sql, node) != ABSENT)
-        self->status = lift(self, node, self->err);
-    return self->status == VARVE_OK ? VERDICT_YES : VERDICT_NO;
-}
-
-varve_status flatten_scalars(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
-{
-    struct lifting self = {sql, .changed = changed, .err = err};
-    json_t *tables = clauses_list_tables(json_object_get(node, "from_table"));
-
-    if (!tables)
-        return error_no_memory(err);
-    for (size_t i = 0; i < json_array_size(tables) && !self.table; i++) {
-        const struct pin *pin = lake_select_find_table(sql, json_array_get(tables, i));
-
-        self.table = pin && pin->switches[SWITCH_FLATTEN] ? pin->name : NULL;
+    for (size_t i = 0; i < first->count; i++) {
+        if (first->queries[i].table)
+            return true;
     }
-    json_decref(tables);
-    if (self.table)
-        tree_all(json_object_get(node, "where_clause"), lift_scalars, &self);
-    return self.status;
+    return false;
 }

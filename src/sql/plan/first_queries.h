@@ -1,5 +1,5 @@
 /* Small queries that run before a statement, each time that it runs, since a plan holds no data.
- * One gives a value, which goes into the statement's text as a constant, or a set of series, which
+ * One gives values, which go into the statement's text as constants, or a set of series, which
  * the scan takes as a filter; see series_set.h. */
 #ifndef SQL_PLAN_FIRST_QUERIES_H
 #define SQL_PLAN_FIRST_QUERIES_H
@@ -10,7 +10,8 @@
 
 struct first_query {
     const char *text;  /* With holes, and the places of earlier values. */
-    const char *table; /* Whose series it gives, or NULL for a value. */
+    const char *table; /* Whose series it gives, or NULL for a row of values. */
+    bool can_rerun;    /* As in a plan. */
 };
 
 /* Of a plan. All zero is none. */
@@ -27,12 +28,16 @@ bool first_queries_may_take(varve_sql *sql, json_t *node);
 varve_status first_queries_add(varve_sql *sql, json_t *query, const char *table, int *number,
                                varve_error *err);
 
-/* A new expression that stands for the value of one. */
-json_t *first_queries_make_value(const varve_sql *sql, int number);
+/* A new expression for a column of the row that the query of this number gives. */
+json_t *first_queries_make_value(const varve_sql *sql, int number, size_t column);
 
-/* Adds the one value of a result to `out`, as an expression. VARVE_UNSUPPORTED if it has none. */
-varve_status first_queries_spell_value(duckdb_v2_result_handle result, struct buf *out,
-                                       varve_error *err);
+/* Whether any gives series, which stay in DuckDB's plan for the statement. */
+bool first_queries_give_series(const struct first_queries *first);
+
+/* Adds each value of a result's one row to `out`, as an expression and a zero. VARVE_UNSUPPORTED if
+ * one has none. */
+varve_status first_queries_spell_values(duckdb_v2_result_handle result, struct buf *out,
+                                        varve_error *err);
 
 /* Adds `text` to `out`, with the values in their places. */
 void first_queries_fill(const varve_sql *sql, const char *text, const struct buf *values,

@@ -147,7 +147,7 @@ bool grouping_has_key(const struct grouping *grouping, int column)
     return false;
 }
 
-static bool add_group(struct grouping *grouping, json_t *expression)
+static bool add_key_or_bucket(struct grouping *grouping, json_t *expression)
 {
     const int column = lake_select_column(grouping->select, expression);
 
@@ -165,8 +165,14 @@ static bool add_group(struct grouping *grouping, json_t *expression)
     return grouping->bucket != NULL;
 }
 
+static bool add_group(struct grouping *grouping, json_t *expression)
+{
+    return add_key_or_bucket(grouping, expression) ||
+           (grouping->others && json_array_append(grouping->others, expression) == 0);
+}
+
 /* In GROUP BY, a column hides an alias. */
-static json_t *resolve_group(const struct lake_select *select, json_t *expression)
+json_t *grouping_resolve(const struct lake_select *select, json_t *expression)
 {
     json_t *item = lake_select_numbered(select, expression);
 
@@ -202,13 +208,18 @@ static bool read_distinct(struct grouping *grouping)
 
 bool grouping_read(const struct lake_select *select, struct grouping *out)
 {
+    return grouping_read_any(select, NULL, out);
+}
+
+bool grouping_read_any(const struct lake_select *select, json_t *others, struct grouping *out)
+{
     const json_t *node = select->node;
     const size_t count = tree_count(node, "group_expressions");
 
     *out = (struct grouping){select};
     if (count == 0 && read_distinct(out))
         return true;
-    *out = (struct grouping){select};
+    *out = (struct grouping){select, .others = others};
 
     /* GROUP BY ALL. The caller must check that no other item needs more. */
     if (strcmp(tree_text(node, "aggregate_handling"), "FORCE_AGGREGATES") == 0) {
@@ -220,7 +231,7 @@ bool grouping_read(const struct lake_select *select, struct grouping *out)
         json_array_size(tree_item(node, "group_sets", 0)) != count)
         return false;
     for (size_t i = 0; i < count; i++) {
-        if (!add_group(out, resolve_group(select, tree_item(node, "group_expressions", i))))
+        if (!add_group(out, grouping_resolve(select, tree_item(node, "group_expressions", i))))
             return false;
     }
     return true;

@@ -11,10 +11,17 @@ struct grouping {
     int keys[GROUPING_MAX_KEYS]; /* Columns of the table. */
     size_t key_count;
     json_t *bucket; /* A call of time_bucket or date_trunc, a cast to DATE, or NULL. */
+    json_t *others; /* See grouping_read_any. */
 };
 
 /* False if the query groups by anything else. One that does not group has an empty grouping. */
 bool grouping_read(const struct lake_select *select, struct grouping *out);
+
+/* The same, but other groups are added to `others`. With GROUP BY ALL, so are all other items. */
+bool grouping_read_any(const struct lake_select *select, json_t *others, struct grouping *out);
+
+/* The item that an expression of GROUP BY stands for, or else itself. */
+json_t *grouping_resolve(const struct lake_select *select, json_t *expression);
 
 /* The time that an expression puts into buckets, or NULL if it is no spelling of a bucket. */
 json_t *grouping_bucketed_time(const json_t *expression);

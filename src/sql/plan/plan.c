@@ -82,8 +82,8 @@ static varve_status plan_query(struct planner *self, const struct tokens *query,
     plan->is_for_once |= resolution.reads_the_past;
     plan->calls_macro |= resolution.calls_macro;
     if (is_whole && !resolution.calls_macro && !plan->is_plain) {
-        plan->can_rerun =
-            resolution.lake_reads == 1 && !resolution.reads_more && !plan->first.count;
+        plan->can_rerun = resolution.lake_reads == 1 && !resolution.reads_more &&
+                          !first_queries_give_series(&plan->first);
         TRY(projection_read(tree_query(root), &plan->arena, &plan->projection, err));
     }
     return put_query(self, query, root, resolution.changed, err);

@@ -5,7 +5,7 @@
 static rewrite_rule *const flattening[] = {split_pivot, flatten_subqueries};
 
 /* Of the WHERE clause, which stays where it is. */
-static rewrite_rule *const filtering[] = {flatten_scalars, choose_series, bound_times};
+static rewrite_rule *const filtering[] = {flatten_values, choose_series, bound_times};
 
 /* Where several fit a node, the first wins. */
 static rewrite_rule *const rules[] = {

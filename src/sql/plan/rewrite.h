@@ -25,7 +25,7 @@ typedef varve_status rewrite_rule(varve_sql *sql, json_t *node, bool *changed, v
 rewrite_rule flatten_with;
 rewrite_rule split_pivot;
 rewrite_rule flatten_subqueries;
-rewrite_rule flatten_scalars;
+rewrite_rule flatten_values;
 
 /* These add terms to WHERE that any read can prune by. */
 rewrite_rule choose_series;

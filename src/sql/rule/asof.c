@@ -770,7 +770,7 @@ static varve_status probe_right_side(struct asof *self, bool *changed, varve_err
 
     const json_t *read = clauses_subquery(json_object_get(table.node, "from_table"));
     *changed = tree_add_argument(json_object_get(json_object_get(read, "from_table"), "function"),
-                                 "windows", first_queries_make_value(self->sql, number)) &&
+                                 "windows", first_queries_make_value(self->sql, number, 0)) &&
                tree_replace_table(right, tree_make_subquery(json_incref(table.node), ""));
     rc = *changed ? VARVE_OK : error_no_memory(err);
 done:

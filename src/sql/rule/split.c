@@ -37,6 +37,63 @@ static enum verdict verdict_of(bool is_yes)
 
 /* Expressions above the scan. */
 
+/* A new reference to the scan's output for a group by this expression, or NULL. */
+static json_t *group_by_value(struct split *self, json_t *expression)
+{
+    struct scan_calls calls = {&self->uses.grouping, &self->route, split_is_final(self)};
+    json_t *output =
+        split_is_own(self, expression) ? scan_calls_add_group(&calls, expression) : NULL;
+
+    if (output && json_array_append_new(self->values, json_deep_copy(expression)) == 0)
+        return output;
+    json_decref(output);
+    return NULL;
+}
+
+static enum verdict judge_new_value(json_t *node, void *context)
+{
+    const struct split *self = context;
+
+    for (size_t i = 0; i < json_array_size(self->values); i++) {
+        if (tree_same(json_array_get(self->values, i), node))
+            return VERDICT_NO;
+    }
+    return VERDICT_LOOK_INSIDE;
+}
+
+/* The largest expression that the scan can evaluate gives the fewest groups. But a query may
+ * compute with its groups, and an outer join makes rows that the scan never sees. */
+static json_t *make_value_group(struct split *self, json_t *node)
+{
+    const struct term_contents contents = term_read_contents(&self->table, node);
+
+    if (tree_is_class(node, "COLUMN_REF"))
+        return NULL;
+    if (judge_new_value(node, self) == VERDICT_NO)
+        return group_by_value(self, node);
+    return self->may_add_values && !self->outer_join && contents.has_value && !contents.has_key &&
+                   !contents.has_time && !contents.has_more && tree_all(node, judge_new_value, self)
+               ? group_by_value(self, node)
+               : NULL;
+}
+
+/* The scan's output has the column's name. */
+static bool use_value_column(struct split *self, int column)
+{
+    const char *name = self->table.pin->schema.fields[column].name;
+    json_t *reference = tree_make_qualified(self->table.alias, name);
+    json_t *bare = tree_make_column(name);
+    const bool is_known =
+        !tree_all(reference, judge_new_value, self) || !tree_all(bare, judge_new_value, self);
+    json_t *output = reference && self->may_add_values ? group_by_value(self, reference) : NULL;
+    const bool done = is_known || (output && json_array_append(self->values, bare) == 0);
+
+    json_decref(output);
+    json_decref(bare);
+    json_decref(reference);
+    return done;
+}
+
 static bool use_column(struct split *self, int column)
 {
     const struct pin *pin = self->table.pin;
@@ -45,10 +102,11 @@ static bool use_column(struct split *self, int column)
     if (column == pin->time_column)
         return refuse(self, "the query uses times too finely");
     if ((size_t)column == pin->schema.field_count || !pin->is_key[column])
-        return refuse(self, "the query uses a column that is no key outside its aggregates");
+        return ((size_t)column < pin->schema.field_count && use_value_column(self, column)) ||
+               refuse(self, "the query groups or joins by values that seldom repeat");
     if (grouping_has_key(grouping, column))
         return true;
-    if (self->way == SPLIT_FINAL || grouping->key_count == GROUPING_MAX_KEYS)
+    if (split_is_final(self) || grouping->key_count == GROUPING_MAX_KEYS)
         return false;
     grouping->keys[grouping->key_count++] = column;
     return true;
@@ -137,6 +195,14 @@ static bool use_reference(struct split *self, const json_t *reference)
            use_column(self, column);
 }
 
+static enum verdict judge_no_alias(json_t *node, void *context)
+{
+    const struct split *self = context;
+
+    return lake_select_aliased(&self->table, tree_bare_name(node)) ? VERDICT_NO
+                                                                   : VERDICT_LOOK_INSIDE;
+}
+
 static enum verdict translate(json_t *node, void *context)
 {
     struct split *self = context;
@@ -152,32 +218,41 @@ static enum verdict translate(json_t *node, void *context)
         return verdict_of(split_is_own(self, node) && tree_replace(node, make_bucket(self, node)));
     if (self->way == SPLIT_BY_GRAIN && time_grain_narrow(&self->table, node, &self->uses.grain))
         return VERDICT_YES;
+
+    json_t *group = self->clause == CLAUSE_ORDER && !tree_all(node, judge_no_alias, self)
+                        ? NULL
+                        : make_value_group(self, node);
+    if (group)
+        return verdict_of(tree_replace(node, group));
     if (tree_is_class(node, "STAR"))
         return verdict_of(self->clause == CLAUSE_ORDER && !tree_has(node, "expr"));
     if (tree_is_class(node, "WINDOW") || tree_is_class(node, "SUBQUERY") ||
         grouping_is_unnest(node))
         return VERDICT_LOOK_INSIDE;
     if (tree_is(node, "GROUPING_FUNCTION") || tree_is_class(node, "LAMBDA"))
-        return self->way == SPLIT_FINAL ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+        return split_is_final(self) ? VERDICT_NO : VERDICT_LOOK_INSIDE;
     if (tree_judge_pure(node, NULL) == VERDICT_NO)
         return verdict_of(
             refuse(self, "the query calls a function that is not known to be stable"));
     return VERDICT_LOOK_INSIDE;
 }
 
-json_t *split_make_above(struct split *self, const json_t *expression)
+json_t *split_make_above(struct split *self, const json_t *expression, bool adds_values)
 {
+    const bool could_add_values = self->may_add_values;
     const struct split_uses uses = self->uses;
     const enum split_clause clause = self->clause;
     json_t *copy = json_deep_copy(expression);
 
     self->clause = CLAUSE_OF_ROWS;
+    self->may_add_values = adds_values && !split_is_final(self);
     if (!tree_all(copy, translate, self)) {
         json_decref(copy);
         copy = NULL;
         self->uses = uses;
     }
     self->clause = clause;
+    self->may_add_values = could_add_values;
     return copy;
 }
 
@@ -186,12 +261,12 @@ json_t *split_make_above(struct split *self, const json_t *expression)
 static bool place_term(struct split *self, json_t *term, json_t *below, json_t *above)
 {
     const struct term_contents contents = term_read_contents(&self->table, term);
-    const bool is_own = !contents.has_more && split_is_own(self, term);
+    const bool is_own = !self->outer_join && !contents.has_more && split_is_own(self, term);
 
     if (is_own && (contents.has_value || term_is_simple(&self->table, term)))
         return clauses_add_term(below, "where_clause", json_incref(term));
 
-    json_t *translated = split_make_above(self, term);
+    json_t *translated = split_make_above(self, term, true);
     if (translated)
         return clauses_add_term(above, "where_clause", translated);
 
@@ -199,7 +274,7 @@ static bool place_term(struct split *self, json_t *term, json_t *below, json_t *
     struct split finest = *self;
     finest.way = SPLIT_BY_GRAIN;
     finest.uses.grouping.bucket = NULL;
-    translated = is_own ? split_make_above(&finest, term) : NULL;
+    translated = is_own ? split_make_above(&finest, term, false) : NULL;
     json_decref(translated);
     return is_own && !translated && clauses_add_term(below, "where_clause", json_incref(term));
 }
@@ -216,7 +291,33 @@ static bool divide_filter(struct split *self, json_t *below, json_t *above)
     return done;
 }
 
-static bool translate_joins(struct split *self, json_t *from, const json_t *table)
+/* A term that only drops rows of the table can do so before the join. */
+static bool divide_condition(struct split *self, json_t *join, json_t *below, const json_t *table)
+{
+    json_t *terms = clauses_list_terms(json_object_get(join, "condition"));
+    const bool may_move =
+        join == self->outer_join ||
+        (is_named(tree_text(join, "join_type"), "INNER") && clauses_keep_rows_of(join, table));
+    bool done = terms != NULL;
+
+    json_object_del(join, "condition");
+    for (size_t i = 0; done && i < json_array_size(terms); i++) {
+        json_t *term = json_array_get(terms, i);
+        const struct term_contents contents = term_read_contents(&self->table, term);
+
+        if (may_move && !contents.has_more && split_is_own(self, term) &&
+            (contents.has_value || term_is_simple(&self->table, term)))
+            done = clauses_add_term(below, "where_clause", json_incref(term));
+        else
+            done = tree_all(term, translate, self) &&
+                   clauses_add_term(join, "condition", json_incref(term));
+    }
+    done = done && (tree_has(join, "condition") || !json_array_size(terms));
+    json_decref(terms);
+    return done;
+}
+
+static bool translate_joins(struct split *self, json_t *from, json_t *below, const json_t *table)
 {
     if (!tree_is(from, "JOIN"))
         return from == table || use_nested(self, from);
@@ -228,14 +329,15 @@ static bool translate_joins(struct split *self, json_t *from, const json_t *tabl
             return false;
     }
     return !is_named(tree_text(from, "ref_type"), "NATURAL") &&
-           tree_all(json_object_get(from, "condition"), translate, self) &&
-           translate_joins(self, json_object_get(from, "left"), table) &&
-           translate_joins(self, json_object_get(from, "right"), table);
+           divide_condition(self, from, below, table) &&
+           translate_joins(self, json_object_get(from, "left"), below, table) &&
+           translate_joins(self, json_object_get(from, "right"), below, table);
 }
 
-static bool has_groups(const struct split *self)
+bool split_has_groups(const struct split *self)
 {
-    return self->uses.grouping.key_count || self->uses.grouping.bucket || self->uses.grain.us;
+    return self->uses.grouping.key_count || self->uses.grouping.bucket || self->uses.grain.us ||
+           json_array_size(self->values);
 }
 
 /* With nothing to group by, the scan gives a row even for no rows. */
@@ -252,11 +354,28 @@ static bool drop_empty_group(struct split *self, json_t *above)
                                       tree_make_integer(0)));
 }
 
+/* The groups come first, since the rest is built from them. */
+static bool read_groups(struct split *self)
+{
+    const json_t *node = self->table.node;
+
+    for (size_t i = 0; !split_is_final(self) && i < tree_count(node, "group_expressions"); i++) {
+        json_t *group = grouping_resolve(&self->table, tree_item(node, "group_expressions", i));
+        json_t *above = split_make_above(self, group, true);
+
+        if (!above)
+            return false;
+        json_decref(above);
+    }
+    return true;
+}
+
 static bool translate_query(struct split *self, json_t *below, json_t *above, const json_t *table)
 {
     self->clause = CLAUSE_OF_ROWS;
-    if (!divide_filter(self, below, above) ||
-        !translate_joins(self, json_object_get(above, "from_table"), table) ||
+    self->may_add_values = !split_is_final(self);
+    if (!read_groups(self) || !divide_filter(self, below, above) ||
+        !translate_joins(self, json_object_get(above, "from_table"), below, table) ||
         !tree_all(json_object_get(above, "group_expressions"), translate, self))
         return false;
     self->clause = CLAUSE_OF_GROUPS;
@@ -267,10 +386,10 @@ static bool translate_query(struct split *self, json_t *below, json_t *above, co
     self->clause = CLAUSE_ORDER;
     if (!tree_all(json_object_get(above, "modifiers"), translate, self))
         return false;
-    if (has_groups(self))
-        return true;
-    return self->way == SPLIT_FINAL ? json_array_size(self->route.outputs) > 0
-                                    : drop_empty_group(self, above);
+    if (split_has_groups(self) || self->outer_join)
+        return split_has_groups(self);
+    return split_is_final(self) ? json_array_size(self->route.outputs) > 0
+                                : drop_empty_group(self, above);
 }
 
 /* Whether it pays. */
@@ -310,7 +429,7 @@ static varve_status weigh(struct split *self, bool *pays, varve_error *err)
     uint64_t series = 1;
 
     *pays = true;
-    if (self->way == SPLIT_FINAL || rows < FEWEST_ROWS_TO_WEIGH)
+    if (split_is_final(self) || rows < FEWEST_ROWS_TO_WEIGH)
         return VARVE_OK;
     if (self->uses.grouping.bucket &&
         !time_grain_read_width(self->table.sql, self->route.bucket, &width_us))
@@ -414,7 +533,7 @@ static void explain_split(const struct split *self)
     else if (self->route.bucket)
         buf_put_text(&by, "the query's buckets");
     explain_rule(self->table.sql, self->table.pin->name, "the scan aggregates%s%s", buf_text(&by),
-                 self->way == SPLIT_FINAL ? "" : ", and DuckDB combines those groups");
+                 split_is_final(self) ? "" : ", and DuckDB combines those groups");
     buf_reset(&by);
 }
 
@@ -429,10 +548,32 @@ static varve_status adopt(struct split *self, json_t *below, json_t *above, json
     TRY(lake_select_reroute(&read, &self->route, err));
     if (json_object_clear(table) != 0 ||
         json_object_update(table, json_object_get(below, "from_table")) != 0 ||
-        (self->way == SPLIT_FINAL && has_groups(self) && !drop_grouping(above)) ||
+        (split_is_final(self) && split_has_groups(self) && !drop_grouping(above)) ||
         json_object_clear(node) != 0 || json_object_update(node, above) != 0)
         return error_no_memory(err);
     return VARVE_OK;
+}
+
+static bool read_value_groups(struct split *self)
+{
+    const bool is_by_all = !tree_count(self->table.node, "group_sets");
+    json_t *others = json_array();
+    bool done = others && grouping_read_any(&self->table, others, &self->uses.grouping);
+
+    for (size_t i = 0; done && i < json_array_size(others); i++) {
+        json_t *group = json_array_get(others, i);
+        const bool is_constant = tree_all(group, tree_judge_pure, NULL);
+
+        if (is_by_all && (is_constant || clauses_have_aggregate(group)))
+            continue;
+
+        json_t *output = is_constant ? NULL : group_by_value(self, group);
+        done = output != NULL;
+        json_decref(output);
+    }
+    json_decref(others);
+    self->uses.grouping.others = NULL;
+    return done && json_array_size(self->values);
 }
 
 /* Buckets in a zone are listed one by one, which is not done for short ones. */
@@ -441,7 +582,9 @@ static bool read_own_groups(struct split *self)
     struct grouping *grouping = &self->uses.grouping;
     int64_t width_us;
 
-    if (json_array_size(self->tables) > 1 || !grouping_read(&self->table, grouping))
+    if (json_array_size(self->tables) > 1 ||
+        !(self->way == SPLIT_FINAL ? grouping_read(&self->table, grouping)
+                                   : read_value_groups(self)))
         return false;
     if (!grouping->bucket || !grouping_is_in_zone(grouping))
         return true;
@@ -451,6 +594,41 @@ static bool read_own_groups(struct split *self)
         time_grain_read_width(self->table.sql, width, &width_us) && width_us < US_PER_HOUR;
     json_decref(width);
     return !is_short;
+}
+
+/* Whether a WHERE clause drops the rows in which the table's columns are all null. */
+static bool needs_partner(const struct split *self, json_t *where)
+{
+    if (tree_is(where, "CONJUNCTION_AND")) {
+        for (size_t i = 0; i < tree_count(where, "children"); i++) {
+            if (needs_partner(self, tree_item(where, "children", i)))
+                return true;
+        }
+    }
+
+    const struct term_contents contents = term_read_contents(&self->table, where);
+    return (tree_is_class(where, "COMPARISON") || tree_is_class(where, "BETWEEN")) &&
+           (contents.has_time || contents.has_value) && term_is_simple(&self->table, where);
+}
+
+/* The table may be the right side of a LEFT JOIN, whose rows the other joins keep. */
+static bool read_joins(struct split *self, json_t *select, const json_t *table)
+{
+    json_t *from = json_object_get(select, "from_table");
+    json_t *join = from;
+
+    self->outer_join = NULL;
+    if (clauses_keep_rows_of(from, table))
+        return true;
+    while (join && json_object_get(join, "right") != table)
+        join = json_object_get(join, "left");
+    if (!is_named(tree_text(join, "join_type"), "LEFT") || !clauses_keep_rows_of(from, join) ||
+        !clauses_keep_rows_of(join, json_object_get(join, "left")))
+        return refuse(self, "its join can make rows without one of the table's");
+    if (needs_partner(self, json_object_get(select, "where_clause")))
+        return json_object_set_new(join, "join_type", json_string("INNER")) == 0;
+    self->outer_join = join;
+    return true;
 }
 
 /* Works on copies, and `place` says which of their tables is the one. */
@@ -464,14 +642,15 @@ static varve_status try_way(struct split *self, size_t place, bool *changed, var
     self->uses = (struct split_uses){{&self->table}};
     self->tables = clauses_list_tables(json_object_get(above, "from_table"));
     self->kept = json_array();
+    self->values = json_array();
     *route = (struct route){READ_GROUPED_WHERE, .column_names = json_array(),
                             .aggregates = json_array(), .outputs = json_array()};
 
     json_t *table = json_array_get(self->tables, place);
-    if (!table || !below || !self->kept || !route->column_names || !route->aggregates ||
-        !route->outputs)
+    if (!table || !below || !self->kept || !self->values || !route->column_names ||
+        !route->aggregates || !route->outputs)
         TRY_DONE(error_no_memory(err));
-    if ((self->way == SPLIT_FINAL && !read_own_groups(self)) ||
+    if (!read_joins(self, above, table) || (split_is_final(self) && !read_own_groups(self)) ||
         !translate_query(self, below, above, table))
         goto done;
     TRY_DONE(finish_route(self, above) ? weigh(self, changed, err) : error_no_memory(err));
@@ -486,6 +665,7 @@ done:
     json_decref(route->unit);
     json_decref(route->outputs);
     json_decref(self->kept);
+    json_decref(self->values);
     json_decref(self->tables);
     json_decref(below);
     json_decref(above);
@@ -515,19 +695,21 @@ static bool makes_groups(json_t *node)
 varve_status split_aggregates(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
 {
     struct split self = {0};
-    size_t place;
+    const char *why = NULL;
+    size_t place = 0;
 
-    if (sql->collates || tree_has(node, "sample") || !makes_groups(node) ||
-        !clauses_open_largest(sql, node, &self.table, &place) ||
-        !self.table.pin->switches[SWITCH_AGGREGATE] ||
+    if (sql->collates || tree_has(node, "sample") || !makes_groups(node))
+        return VARVE_OK;
+    clauses_open_largest(sql, node, &self.table, &place);
+    if (!self.table.pin || !self.table.pin->switches[SWITCH_AGGREGATE] ||
         !self.table.pin->switches[SWITCH_FILTER_PUSHDOWN])
         return VARVE_OK;
-    for (self.way = SPLIT_FINAL; self.way <= SPLIT_BY_GRAIN && !*changed; self.way++) {
+    for (self.way = SPLIT_FINAL; self.way <= SPLIT_FINAL_BY_VALUES && !*changed; self.way++) {
         self.why = "the query has a part that cannot be computed from groups";
         TRY(try_way(&self, place, changed, err));
+        why = self.way == SPLIT_BY_GRAIN ? self.why : why;
     }
     if (!*changed)
-        explain_rule(sql, self.table.pin->name, "the scan does not aggregate, because %s",
-                     self.why);
+        explain_rule(sql, self.table.pin->name, "the scan does not aggregate, because %s", why);
     return VARVE_OK;
 }

@@ -9,7 +9,8 @@
 enum split_way {
     SPLIT_FINAL,     /* The scan's groups are the query's. */
     SPLIT_BY_BUCKET, /* All uses of the time, if any, are one bucket that the scan can make. */
-    SPLIT_BY_GRAIN
+    SPLIT_BY_GRAIN,
+    SPLIT_FINAL_BY_VALUES /* As the first, with groups of other columns, which may be many. */
 };
 
 enum split_clause {
@@ -27,17 +28,28 @@ struct split_uses {
 struct split {
     struct lake_select table; /* With the query as written. */
     json_t *tables;           /* All of its FROM clause. */
+    const json_t *outer_join; /* The LEFT JOIN whose right side the table is, or NULL. */
     enum split_way way;
     enum split_clause clause;
     struct split_uses uses;
     struct route route;
+    json_t *values; /* The expressions of other columns that the scan groups by. */
+    bool may_add_values;
     json_t *kept;    /* Owns the bucket. */
     const char *why; /* Not. */
 };
 
+static inline bool split_is_final(const struct split *self)
+{
+    return self->way == SPLIT_FINAL || self->way == SPLIT_FINAL_BY_VALUES;
+}
+
+bool split_has_groups(const struct split *self);
+
 /* A new expression over the scan's groups for one of a row, if it is the same for all rows of a
- * group once the scan groups by more. Otherwise NULL, and nothing has changed. */
-json_t *split_make_above(struct split *self, const json_t *expression);
+ * group once the scan groups by more. Otherwise NULL. Only with `adds_values` may that be by other
+ * columns than keys and time, and only those stay after a failure. */
+json_t *split_make_above(struct split *self, const json_t *expression, bool adds_values);
 
 /* False if a joined table has one of the expression's columns too. */
 bool split_is_own(struct split *self, json_t *expression);

@@ -1,6 +1,7 @@
 /* Divides one aggregate call. What is the same for a whole group of the scan, such as a FILTER on
  * keys, stays above; scan/call.h knows the rest. */
 #include "base/mem.h"
+#include "scan/aggregate/measure.h"
 #include "sql/plan/clauses.h"
 #include "sql/rule/split.h"
 
@@ -18,14 +19,39 @@ static bool is_null(const json_t *expression)
     return is_named(tree_text(json_object_get(expression, "literal"), "kind"), "NULL_LITERAL");
 }
 
+/* Whether a row of nulls leaves the call as it is, if its argument is null there. */
+static bool skips_nulls(const json_t *call)
+{
+    return IS_ONE_OF(call, "count", "sum", "avg", "mean", "min", "max", "stddev", "stddev_samp",
+                     "stddev_pop", "variance", "var_samp", "var_pop");
+}
+
+static enum verdict count_lone_rows(json_t *node, void *context)
+{
+    (void)context;
+    if (!tree_is_class(node, "COLUMN_REF"))
+        return VERDICT_LOOK_INSIDE;
+    return tree_replace(node, tree_make_coalesce(json_deep_copy(node), tree_make_integer(1)))
+               ? VERDICT_YES
+               : VERDICT_NO;
+}
+
+/* After an outer join, a row without a partner stands for itself and has no state. */
 static json_t *ask_scan(struct split *self, json_t *call)
 {
-    struct scan_calls calls = {&self->uses.grouping, &self->route, self->way == SPLIT_FINAL};
-    json_t *result = split_is_own(self, call) ? scan_calls_add(&calls, call) : NULL;
+    struct scan_calls calls = {&self->uses.grouping, &self->route, split_is_final(self)};
+    const int column = lake_select_column(&self->table, tree_argument(call, 0));
+    const bool counts_rows = tree_is_call(call, "count_star", 0);
+    const bool may_ask = !self->outer_join || counts_rows ||
+                         (skips_nulls(call) && !tree_has(call, "filter") && column >= 0 &&
+                          !self->table.pin->is_key[column]);
+    json_t *result = may_ask && split_is_own(self, call) ? scan_calls_add(&calls, call) : NULL;
 
-    if (!result)
-        self->why = "it cannot compute one of the aggregates";
-    return result;
+    if (result && (!self->outer_join || !counts_rows || tree_all(result, count_lone_rows, NULL)))
+        return result;
+    json_decref(result);
+    self->why = "it cannot compute one of the aggregates";
+    return NULL;
 }
 
 /* Final figures. */
@@ -47,7 +73,7 @@ static json_t *make_final(struct split *self, json_t *call)
     json_t *result = ask_scan(self, call);
     struct scan_call read;
 
-    if (grouping->key_count || grouping->bucket)
+    if (split_has_groups(self))
         return result;
     if (!tree_all(result, take_first, NULL)) {
         json_decref(result);
@@ -100,8 +126,9 @@ static json_t *make_unchanged(struct split *self, const json_t *call)
 {
     static const char *const parts[] = {"arguments", "order_bys"};
     const struct split_uses uses = self->uses;
+    const bool is_distinct = json_is_true(json_object_get(call, "distinct"));
 
-    if (!json_is_true(json_object_get(call, "distinct")) &&
+    if (!is_distinct &&
         !IS_ONE_OF(call, "min", "max", "any_value", "bool_and", "bool_or", "bit_and", "bit_or",
                    "approx_count_distinct", "arg_min", "arg_max", "min_by", "max_by"))
         return NULL;
@@ -110,8 +137,9 @@ static json_t *make_unchanged(struct split *self, const json_t *call)
     const size_t most = IS_ONE_OF(call, "min", "max") ? 1 : 2;
     json_t *copy = tree_count(call, "arguments") <= most ? json_deep_copy(call) : NULL;
     for (size_t i = 0; copy && i < COUNT_OF(parts); i++) {
-        if (json_object_set_new(copy, parts[i],
-                                split_make_above(self, json_object_get(call, parts[i]))) != 0) {
+        if (json_object_set_new(
+                copy, parts[i],
+                split_make_above(self, json_object_get(call, parts[i]), is_distinct)) != 0) {
             json_decref(copy);
             self->uses = uses;
             return NULL;
@@ -132,12 +160,11 @@ static json_t *make_from_case(struct split *self, json_t *call)
     const bool adds_zero = IS_ONE_OF(call, "sum") && tree_integer(otherwise, &number) && !number;
 
     if ((!is_if && tree_count(choice, "case_checks") != 1) || (!adds_zero && !is_null(otherwise)) ||
-        !IS_ONE_OF(call, "count", "sum", "avg", "mean", "min", "max", "stddev", "stddev_samp",
-                   "stddev_pop", "variance", "var_samp", "var_pop"))
+        !skips_nulls(call))
         return NULL;
 
-    json_t *condition = split_make_above(self, is_if ? tree_argument(choice, 0)
-                                                     : json_object_get(check, "when_expr"));
+    json_t *condition = split_make_above(
+        self, is_if ? tree_argument(choice, 0) : json_object_get(check, "when_expr"), false);
     if (!condition)
         return NULL;
 
@@ -171,8 +198,9 @@ static json_t *make_from_argument(struct split *self, json_t *call)
         return tree_make_operator("*", tree_make_cast(rows, "HUGEINT"), json_deep_copy(argument));
     }
 
-    json_t *above = IS_ONE_OF(call, "count") && lake_select_column(&self->table, argument) < 0
-                        ? split_make_above(self, argument)
+    json_t *above = IS_ONE_OF(call, "count") &&
+                            (self->outer_join || lake_select_column(&self->table, argument) < 0)
+                        ? split_make_above(self, argument, false)
                         : NULL;
     if (above)
         return with_filter(make_count(self), make_test("OPERATOR_IS_NOT_NULL", above));
@@ -184,7 +212,7 @@ static json_t *make_combined(struct split *self, json_t *call)
     json_t *result = NULL;
 
     if (tree_has(call, "filter")) {
-        json_t *condition = split_make_above(self, json_object_get(call, "filter"));
+        json_t *condition = split_make_above(self, json_object_get(call, "filter"), false);
 
         if (!condition)
             return ask_scan(self, call);
@@ -205,5 +233,9 @@ json_t *split_aggregate(struct split *self, json_t *call)
 {
     if (*tree_text(call, "schema") || json_is_true(json_object_get(call, "export_state")))
         return NULL;
-    return self->way == SPLIT_FINAL ? make_final(self, call) : make_combined(self, call);
+
+    /* Other columns would cut a series into pieces, and lose the steps between them. */
+    if (self->way == SPLIT_FINAL_BY_VALUES && measure_find(tree_text(call, "function_name")))
+        return NULL;
+    return split_is_final(self) ? make_final(self, call) : make_combined(self, call);
 }

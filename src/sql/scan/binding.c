@@ -71,7 +71,7 @@ void binding_release(struct binding *binding)
         return;
     pthread_mutex_lock(&sql->lock);
     if (binding->execution_number == sql->execution.number) {
-        sql->execution.filtered_scans -= binding->took_filter_over;
+        sql->execution.filtered_scans -= binding->took_filter_over && sql->execution.filtered_scans;
         if (sql->execution.explaining && binding->column_count)
             explain_binding(binding, &sql->execution.explanation);
     }
