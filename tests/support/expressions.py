@@ -47,7 +47,7 @@ FORMS = {
         "({i} + {i}); ({i} - {i}); ({i} * i); (- {i}); abs({i}); ({i} // 3); ({i} % 7); ({i} & 6);"
         "({i} | n); xor({i}, 5); ({i} >> 2); least({i}, {i}); greatest({i}, {i}, 1); z::int;"
         "coalesce({i}, {i}); CASE WHEN {c} THEN {i} END; CASE WHEN i <> 0 THEN {i} // i ELSE 0 END;"
-        "CASE WHEN {c} THEN {i} WHEN {c} THEN {i} ELSE {i} END; d::long; {i}::long",
+        "CASE WHEN {c} THEN {i} WHEN {c} THEN {i} ELSE {i} END; {e}::long; {i}::long",
     ),
     "r": (
         ["x", "z", "2.5e0", "f::double", "'nan'::double"],
@@ -61,7 +61,7 @@ FORMS = {
     "e": (
         ["d", "'1.5'::decimal(2, 1)", "i::decimal(12, 1)"],
         "({e} + {e}); ({e} - i); ({e} * d); (- {e}); abs({e}); d::decimal(9, 1); coalesce({e}, d);"
-        "CASE WHEN {c} THEN {e} END",
+        "CASE WHEN {c} THEN {e} END; ({e} + n); {e}::decimal(30, 1); {e}::decimal(18, 4)",
     ),
     "c": (
         ["b", "(z > 0)", "(s = 'buy')", "(k <> 'k1')"],

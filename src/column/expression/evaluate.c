@@ -19,7 +19,7 @@
 
 enum lane {
     LANE_FLAG,    /* uint8_t */
-    LANE_INTEGER, /* int64_t */
+    LANE_INTEGER, /* int64_t; of a narrow decimal, its low half */
     LANE_REAL,    /* double */
     LANE_DECIMAL, /* int128 */
     LANE_BYTES,   /* struct slice */
@@ -61,7 +61,7 @@ static enum lane lane_of(const struct expression *node)
     if (type->kind == TYPE_BOOLEAN)
         return LANE_FLAG;
     if (type->kind == TYPE_DECIMAL)
-        return LANE_DECIMAL;
+        return type->precision > EXPRESSION_NARROW_DIGITS ? LANE_DECIMAL : LANE_INTEGER;
     if (type_is_floating(type))
         return LANE_REAL;
     return value_has_bytes(type) ? LANE_BYTES : LANE_INTEGER;
@@ -279,31 +279,51 @@ static inline double decimal_to_double(int128 unscaled, int32_t scale, double un
     return double_parse(slice_of(text, decimal_format(unscaled, scale, text)), &value) ? value : 0;
 }
 
-static bool cast_exactly(struct step *step)
+static inline bool rescale(int128 value, int128 unit, bool goes_up, int128 *out)
+{
+    *out = goes_up ? 0 : divide_rounding(value, unit);
+    return goes_up && multiply_decimals(value, unit, out);
+}
+
+/* To or from a decimal. */
+ALWAYS_INLINE bool cast_exactly(struct step *step)
 {
     const struct type *from = &step->node->arguments[0]->field.type;
     const struct type *to = &step->node->field.type;
+    const bool from_narrow = lane_of(step->node->arguments[0]) == LANE_INTEGER;
+    const bool to_narrow = lane_of(step->node) == LANE_INTEGER;
+    const bool goes_up = to->scale >= from->scale;
     const int128 unit = power_of_ten(MAX(to->scale, from->scale) - MIN(to->scale, from->scale));
     const int128 most = to->kind == TYPE_DECIMAL ? power_of_ten(to->precision) - 1
                         : to->kind == TYPE_INT   ? INT32_MAX
                                                  : INT64_MAX;
     const int128 least = -most - (to->kind != TYPE_DECIMAL);
     const double real_unit = (double)unit;
-    int128 whole;
+    int128 wide;
     bool over;
 
+    if (to->kind == TYPE_DOUBLE && from_narrow)
+        MAP(int64_t, double, decimal_to_double(a, from->scale, real_unit));
     if (to->kind == TYPE_DOUBLE)
         MAP(int128, double, decimal_to_double(a, from->scale, real_unit));
-    if (to->kind != TYPE_DECIMAL)
-        MAP_CHECKED(int128, int64_t, r = (int64_t)(whole = unit > 1 ? divide_rounding(a, unit) : a),
-                    whole > most || whole < least);
-    if (from->kind != TYPE_DECIMAL)
-        MAP_CHECKED(int64_t, int128, over = multiply_decimals(a, unit, &r),
-                    over | (r > most) | (r < least));
-    if (to->scale < from->scale)
-        MAP_CHECKED(int128, int128, r = divide_rounding(a, unit), r > most || r < least);
-    MAP_CHECKED(int128, int128, over = multiply_decimals(a, unit, &r),
-                over | (r > most) | (r < least));
+    if (from_narrow && to_narrow && goes_up) {
+        const int64_t highest = (int64_t)(most / unit);
+        const int64_t lowest = (int64_t)(least / unit);
+        const int64_t factor = (int64_t)unit;
+
+        MAP_CHECKED(int64_t, int64_t, r = WRAPPED(a, *, factor), (a > highest) | (a < lowest));
+    }
+
+#define MAP_RESCALED(From, To)                                     \
+    MAP_CHECKED(From, To, over = rescale(a, unit, goes_up, &wide); \
+                r = (To)wide, over | (wide > most) | (wide < least))
+    if (from_narrow && to_narrow)
+        MAP_RESCALED(int64_t, int64_t);
+    if (from_narrow)
+        MAP_RESCALED(int64_t, int128);
+    if (to_narrow)
+        MAP_RESCALED(int128, int64_t);
+    MAP_RESCALED(int128, int128);
 }
 
 /* For integers of up to 51 bits, by way of the bits of 2^52 + 2^51. AVX2 has no instruction. */
@@ -660,7 +680,9 @@ ALWAYS_INLINE struct result load_leaf(const struct expression *node, const struc
         return load_values(column, block, lane, slot);
 
     const void *restrict from = column->values.data + block->start * width;
-    if (width != sizeof(int32_t))
+    if (width == sizeof(int128) && lane == LANE_INTEGER)
+        FILL(int64_t, (int64_t)((const int128 *)from)[i]);
+    else if (width != sizeof(int32_t))
         result.values = from;
     else if (lane == LANE_REAL)
         FILL(double, ((const float *)from)[i]);
@@ -825,6 +847,8 @@ static varve_status append_result(struct vector *to, enum lane lane, struct resu
         STORE(uint8_t, uint8_t);
     else if (lane == LANE_DECIMAL)
         STORE(int128, int128);
+    else if (to->type->kind == TYPE_DECIMAL)
+        STORE(int64_t, int128);
     else if (lane == LANE_REAL && is_narrow)
         STORE(double, float);
     else if (lane == LANE_REAL)

@@ -312,22 +312,51 @@ static varve_status refuse_type(enum expression_op op, const struct type *type, 
                      OPERATORS[op].name, type_text(type, name));
 }
 
-/* Decimals are added in one scale and multiplied in their own, whatever their precision. */
+/* Fewer than its type allows, for a constant or a cast that widens. */
+static int32_t whole_digits_used(const struct expression *value)
+{
+    const struct type *type = type_of(value);
+    int32_t digits = -type->scale;
+
+    if (value->op == EXPRESSION_CAST && is_exact(type_of(value->arguments[0])) &&
+        type_of(value->arguments[0])->scale <= type->scale)
+        return MIN(whole_digits_used(value->arguments[0]), whole_digits(type));
+    if (value->op != EXPRESSION_CONSTANT || value->constant.is_null)
+        return whole_digits(type);
+    for (int128 rest = type->kind == TYPE_DECIMAL ? value->constant.decimal
+                                                  : value->constant.integer;
+         rest; rest /= 10)
+        digits++;
+    return MAX(digits, 1);
+}
+
+/* Decimals are added in one scale and multiplied in their own. The result has room for any
+ * arguments, as far as it can, and they are narrow only if it is. */
 static varve_status type_decimals(struct arena *arena, struct expression *node, varve_error *err)
 {
-    int32_t scale = 0;
+    const struct type *a = type_of(node->arguments[0]);
+    const struct type *b = type_of(node->arguments[1]);
+    const bool multiplies = node->op == EXPRESSION_MULTIPLY;
+    const int32_t used[] = {whole_digits_used(node->arguments[0]),
+                            whole_digits_used(node->arguments[1])};
+    const int32_t whole = multiplies ? used[0] + used[1] : MAX(used[0], used[1]) + 1;
+    struct type *result = &node->field.type;
 
+    *result = widest_decimal(multiplies ? a->scale + b->scale : MAX(a->scale, b->scale));
+    if (result->scale > DECIMAL_MAX_DIGITS)
+        return refuse_type(node->op, result, err);
+    node->can_fail = whole + result->scale > DECIMAL_MAX_DIGITS;
+    if (whole + result->scale <= EXPRESSION_NARROW_DIGITS)
+        result->precision = whole + result->scale;
     for (size_t i = 0; i < 2; i++) {
         const struct type *had = type_of(node->arguments[i]);
-        const struct type wide =
-            widest_decimal(node->op == EXPRESSION_MULTIPLY ? had->scale : node->field.type.scale);
+        struct type wanted = widest_decimal(multiplies ? had->scale : result->scale);
 
-        if (had->kind != TYPE_DECIMAL || had->scale != wide.scale)
-            TRY(expression_cast(arena, node->arguments[i], &wide, &node->arguments[i], err));
-        scale = node->op == EXPRESSION_MULTIPLY ? scale + wide.scale : wide.scale;
+        if (result->precision <= EXPRESSION_NARROW_DIGITS)
+            wanted.precision = MIN(whole_digits(had) + wanted.scale, EXPRESSION_NARROW_DIGITS);
+        TRY(expression_cast(arena, node->arguments[i], &wanted, &node->arguments[i], err));
     }
-    node->field.type = widest_decimal(scale);
-    return scale <= DECIMAL_MAX_DIGITS ? VARVE_OK : refuse_type(node->op, &node->field.type, err);
+    return VARVE_OK;
 }
 
 static bool is_digit_count(const struct expression *digits)

@@ -9,6 +9,7 @@
 
 #define EXPRESSION_MOST_NODES 1000
 #define EXPRESSION_MOST_ARGUMENTS 3
+#define EXPRESSION_NARROW_DIGITS 18 /* Decimals of up to so many are computed in 64 bits. */
 
 enum expression_op {
     EXPRESSION_COLUMN,

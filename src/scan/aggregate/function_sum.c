@@ -130,6 +130,18 @@ static void add_decimal(struct sum_state *sum, int128 value)
     sum->integer = total;
 }
 
+/* A vector's worth of values with up to 28 digits cannot overflow. */
+static void add_decimals(struct sum_state *sum, const int128 *values, size_t count, int32_t digits)
+{
+    uint128 total = 0;
+
+    for (size_t i = 0; digits > 28 && i < count; i++)
+        add_decimal(sum, values[i]);
+    for (size_t i = 0; digits <= 28 && i < count; i++)
+        total += (uint128)values[i];
+    add_decimal(sum, (int128)total);
+}
+
 static void add_total(const struct aggregate_call *call, struct sum_state *sum, int128 total)
 {
     if (call->input->type.kind == TYPE_DECIMAL)
@@ -181,8 +193,8 @@ static void sum_update(const struct aggregate_call *call, void *state,
         sum->integer += CPU_PICK(sum_ints)(VECTOR_DATA(int32_t, values) + rows->start, count);
         break;
     case TYPE_DECIMAL:
-        for (size_t row = rows->start; row < rows->end; row++)
-            add_decimal(sum, VECTOR_DATA(int128, values)[row]);
+        add_decimals(sum, VECTOR_DATA(int128, values) + rows->start, count,
+                     call->input->type.precision);
         break;
     default:
         sum->integer += CPU_PICK(sum_longs)(VECTOR_DATA(int64_t, values) + rows->start, count);

@@ -191,7 +191,7 @@ static varve_status translate(const struct translation *self, duck_expression ex
         return translate_cast(self, expression, arguments[0], &result.type, out, err);
     TRY(translate_call(self, expression, type, arguments, count, out, err));
 
-    /* Our decimals have all the digits, and the cast fails where DuckDB's would overflow. */
+    /* Our decimals may have more digits, and the cast fails where DuckDB's would overflow. */
     const struct type *ours = &(*out)->field.type;
     if (ours->kind != result.type.kind || ours->scale != result.type.scale)
         return VARVE_UNSUPPORTED;
