@@ -99,6 +99,45 @@ def test_generated_aggregates_agree(lake, seed):
     assert routes.count("aggregate") > len(routes) / 2
 
 
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_generated_groups_by_values_agree(lake, seed):
+    rng = random.Random(seed)
+    forms = ["s", "b", "d", "({i})", "({c})", "({t})", "floor({r})", "k", "date_trunc('day', ts)"]
+    routes = []
+    for _ in range(10):
+        groups = [fill(rng, form) for form in rng.sample(forms, rng.randint(1, 3))]
+        routes.append(compare(lake, make_query(rng, groups, MERGING + WHOLE), len(groups)))
+    assert routes.count("aggregate") > len(routes) / 3
+
+
+def test_more_groups_than_fit_memory_are_given_in_pieces(tmp_path):
+    lake = varve.Lake(str(tmp_path))
+    lake.sql(
+        "CREATE TABLE t.many WITH (time_column = ts, series_key = (k)) AS SELECT i % 3 AS k, "
+        "to_timestamp(i / 10) AS ts, i * 7919 % 300007 AS n, i FROM range(600000) r(i)"
+    )
+    lake = varve.Lake(str(tmp_path), settings={"memory-limit": "16MiB"})
+    lake.sql("SET memory_limit = '1GB'")
+    query = "SELECT count(*), sum(n * s) FROM (SELECT n, sum(i) AS s FROM t.many GROUP BY n)"
+    [[count], [total]] = (column.to_pylist() for column in pa.table(lake.sql(query)).columns)
+    assert lake.sql_stats()["route"] == "aggregate"
+    assert (count, total) == (300007, sum(i * (i * 7919 % 300007) for i in range(600000)))
+    with pytest.raises(varve.Error, match="do not fit memory-limit"):
+        lake.table("t.many").aggregate({"s": ("sum", "i")}, by="n")
+
+
+def test_a_column_that_never_repeats_is_grouped_by_duckdb(tmp_path):
+    lake = varve.Lake(str(tmp_path))
+    lake.sql(
+        "CREATE TABLE t.orders WITH (time_column = ts) AS SELECT to_timestamp(i / 100) AS ts, "
+        "i AS n, 'order-' || i AS name, i % 900 AS size FROM range(1000000) r(i)"
+    )
+    for column, route in [("n", "scan"), ("name", "scan"), ("size", "aggregate")]:
+        query = f"SELECT {column}, count(*) FROM t.orders WHERE n < 50 GROUP BY 1"
+        assert pa.table(lake.sql(query)).num_rows == 50
+        assert lake.sql_stats()["route"] == route
+
+
 @pytest.mark.parametrize("group", ["k", "hour(ts)"])
 def test_every_function_runs_in_the_scan(lake, group):
     plain = {"i": "(i + 1)", "r": "abs(x)", "e": "(d * 1.5)", "c": "z < i", "t": "s"}

@@ -5,11 +5,16 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/intern.h"
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "scan/aggregate/moments.h"
 #include "sql/function/functions.h"
 #include "sql/scan/translate.h"
+
+/* A smaller table is quick either way. */
+#define FEWEST_ROWS_TO_SAMPLE 1000000
+#define SAMPLE_ROWS 4096
 
 typedef const struct expression *input;
 
@@ -415,6 +420,53 @@ static bool may_repeat(input value)
     return all_do;
 }
 
+static bool is_mostly_distinct(const struct ArrowArray *column, const struct type *type)
+{
+    const size_t width = type_width(type);
+    const uint8_t *bytes = column->buffers[width ? 1 : 2];
+    const int32_t *offsets = column->buffers[1];
+    struct intern seen = {0};
+    uint32_t id;
+
+    for (size_t i = 0; column->length >= SAMPLE_ROWS && i < SAMPLE_ROWS; i++) {
+        const size_t row = (size_t)column->offset + i;
+        const struct slice value =
+            width ? slice_of(bytes + row * width, width)
+                  : slice_of(bytes + offsets[row], (size_t)(offsets[row + 1] - offsets[row]));
+
+        if (intern_add(&seen, value, &id, NULL) != VARVE_OK)
+            break;
+    }
+
+    const size_t count = seen.count;
+    intern_reset(&seen);
+    return count > SAMPLE_ROWS - SAMPLE_ROWS / 16;
+}
+
+/* Such as an order's number, by which DuckDB groups faster alone. A guess from the first rows. */
+static bool looks_unique(const struct pin *pin, input value)
+{
+    const varve_scan_options options = {sizeof options, &value->field.name, 1, .any_order = true};
+    struct ArrowArrayStream stream = {0};
+    struct ArrowArray batch = {0};
+    varve_scan *scan = NULL;
+    bool is_unique = false;
+
+    if (value->op != EXPRESSION_COLUMN || value->field.type.kind == TYPE_BOOLEAN ||
+        varve_view_stored_rows(pin->view) < FEWEST_ROWS_TO_SAMPLE)
+        return false;
+    if (varve_scan_open(pin->view, &options, &scan, NULL) == VARVE_OK &&
+        varve_scan_worker(scan, &stream, NULL) == VARVE_OK) {
+        if (stream.get_next(&stream, &batch) == 0 && batch.release) {
+            is_unique = is_mostly_distinct(batch.children[0], &value->field.type);
+            batch.release(&batch);
+        }
+        stream.release(&stream);
+    }
+    varve_scan_close(scan);
+    return is_unique;
+}
+
 json_t *scan_calls_add_group(struct scan_calls *calls, const json_t *expression)
 {
     struct route *route = calls->route;
@@ -432,6 +484,7 @@ json_t *scan_calls_add_group(struct scan_calls *calls, const json_t *expression)
     const bool is_column = text && lake_select_column(calls->grouping->select, expression) >= 0;
     const char *name = is_column ? text : arena_format(&arena, "#group%zu", i);
     if (text && name && (is_column || value->op != EXPRESSION_COLUMN) &&
+        (i < count || !looks_unique(calls->grouping->select->pin, value)) &&
         (i < count || (json_array_append_new(route->column_names, json_string(text)) == 0 &&
                        json_array_insert_new(route->outputs, i, json_string(name)) == 0))) {
         output = tree_make_column(name);
