@@ -28,12 +28,18 @@ MERGED = [
     f"WHERE serial > (SELECT min(serial) + 50 FROM {S}))",
     f"WITH b AS (SELECT max(ts) AS t, avg(value) AS Mean FROM {S}) SELECT b.mean, count(*), "
     f"max(value) - mean FROM {S}, b WHERE ts > t - INTERVAL 1 DAY AND value > b.mean GROUP BY mean",
+    f"WITH b AS (SELECT max(ts) AS t FROM {S}) SELECT metric, sum(value) FROM b CROSS JOIN {S} "
+    "WHERE ts > b.t - INTERVAL 1 DAY GROUP BY ALL ORDER BY ALL",
+    f"SELECT h, max(f) FROM (SELECT * EXCLUDE (serial), hour(ts) AS h, h % 2 AS f FROM {S} "
+    "WHERE h > 3) GROUP BY h",
     f"WITH m AS (SELECT max(ts) AS t FROM {S}) SELECT count(*) FROM {S} "
     "WHERE ts < (SELECT t FROM m) AND device = (SELECT min(device) || 'fan' FROM plant.asset "
     "WHERE device = 'Fan' LIMIT 1)[4:]",
 ]
 
 TRAPS = [
+    f"SELECT m, count(*) FROM (SELECT max(value) AS m FROM {S}), {S} WHERE serial < 0 GROUP BY ALL",
+    f"FROM (SELECT * EXCLUDE (serial), value AS serial FROM {S}) WHERE serial > 99",
     f"SELECT value, m FROM {S}, (SELECT max(value) AS m FROM {S}) WHERE value = m ORDER BY m",
     f"SELECT -value AS m FROM {S}, (SELECT max(value) AS m FROM {S}) ORDER BY m LIMIT 1",
     f"FROM {S} CROSS JOIN (SELECT max(value) AS m FROM {S}) b WHERE value = m",

@@ -36,7 +36,9 @@ SCHEMA = pa.schema(
 def make_rows(rng, starts):
     def moment():
         start = datetime.fromisoformat(rng.choice(starts)).replace(tzinfo=UTC)
-        nudge = rng.choice([0, 0, -1, 1, 500_000, 60_000_000, rng.randrange(900_000_000)])
+        nudge = rng.choice(
+            [0, 0, -1, 1, -500, -501, -500_000, -500_001, 60_000_000, rng.randrange(900_000_000)]
+        )
         return start + timedelta(minutes=15 * rng.randrange(70), microseconds=nudge)
 
     odd = [None, math.nan, math.inf]
@@ -108,7 +110,7 @@ def of_time(rng):
     )
     part = rng.choice(["hour", "minute", "day", "year", "isodow", "week", "month"])
     width = rng.choice(["5 minutes", "7 minutes", "90 minutes", "3 hours", "1 day", "1 month"])
-    seconds = rng.choice([60, 300, 3600, 7000])
+    seconds = rng.choice([45, 60, 300, 3600, 7000])
     return rng.choice(
         [
             *[f"{part}({t})", f"extract({part} FROM {t})", f"{t}::DATE", f"dayname({t})"],
@@ -118,6 +120,8 @@ def of_time(rng):
             f"floor(extract(epoch FROM {t}))::BIGINT // {seconds}",
             f"epoch({t})::BIGINT // {seconds}",
             f"epoch({t}) - epoch({t}) % {seconds}",
+            f"epoch_ms({t}) // {seconds}000",
+            f"date_diff('{rng.choice(['day', 'hour', 'week'])}', TIMESTAMP '2010-01-01', {t})",
             f"epoch_us({t}) // {seconds}000000",
             f"time_bucket(INTERVAL '{width}', {t})",
             f"time_bucket('{width}', {t}::TIMESTAMPTZ, '{zone}')",
@@ -145,6 +149,7 @@ def term(rng):
             "ts > (SELECT max(ts) FROM TABLE) - INTERVAL 60 DAY",
             f"epoch(ts) {sign} {1289100600 + rng.choice([0, 0.5, 0.000001, -0.000001])}",
             f"extract(epoch FROM ts) BETWEEN {rng.choice([-900, 1289100600])} AND 1289104200",
+            f"epoch_ms(ts) {sign} 1289100600000",
             f"epoch_us(ts) {sign} 1289100600000000",
             f"year({local}) {sign} {rng.choice([1969, 2010, 2011, 10**7])}",
             f"{local}::DATE {sign} '{day}'",
@@ -166,6 +171,11 @@ def aggregate(rng, joined):
             *["count(*)", f"{name}({column})", f"{name}({column})", "max(ts)", "min(device)"],
             f"{name}({column}) FILTER ({test})",
             f"count(*) FILTER ({test})",
+            *[
+                f"count_if({test})",
+                f"{name}(({test})::INT)",
+                f"count(DISTINCT unit) FILTER ({test})",
+            ],
             f"{name}(CASE WHEN {test} THEN {column} END)",
             f"sum(CASE WHEN {test} THEN {rng.choice([column, 1])} ELSE 0 END) FILTER (unit < 9)",
             f"count(DISTINCT {rng.choice([of_keys, of_time, of_values])(rng)})",
@@ -255,6 +265,7 @@ def test_rules_change_no_answer(lake, seed):
         ("SELECT floor(epoch(ts) / 300), max(big) FROM p.modern GROUP BY 1", "by 300 seconds"),
         ("SELECT DISTINCT (ts AT TIME ZONE 'Asia/Tokyo')::DATE FROM p.modern", "by 900 seconds"),
         ("SELECT DISTINCT hour(ts AT TIME ZONE 'America/St_Johns') FROM p.modern", "by 60 sec"),
+        ("SELECT DISTINCT epoch(ts)::BIGINT // 600 FROM p.modern", "by 600 seconds"),
         ("SELECT count(DISTINCT device) FROM p.modern", "by device, and DuckDB"),
         (
             "SELECT sum(big) FILTER (unit = 1) FROM p.modern GROUP BY ROLLUP (device)",
@@ -318,3 +329,38 @@ def test_series_are_chosen_anew_each_time(tmp_path):
     assert [lake.sql(query)[0][0].as_py() for _ in range(3)] == [500] * 3
     lake.sql("INSERT INTO a.t VALUES ('new3', to_timestamp(1))")
     assert lake.sql(query)[0][0].as_py() == 501
+
+
+def test_rules_hold_in_views_statements_the_past_and_rollups(tmp_path):
+    lake = varve.Lake(str(tmp_path / "lake"))
+    lake.sql(
+        "CREATE TABLE a.t WITH (time_column = ts, series_key = k) AS SELECT 'k' || i % 10 AS k, "
+        "to_timestamp(1704067200 + i // 10 * 6) AS ts, 1 AS v FROM range(12000) r(i);"
+        "CREATE VIEW a.threes AS SELECT hour(ts) AS h, v FROM a.t WHERE k LIKE '%3'"
+    )
+    version = lake.table("a.t").history()[-1]["snapshot_id"]
+    query = "SELECT h, sum(v)::INT AS total FROM a.threes GROUP BY h ORDER BY h"
+
+    def totals(text):
+        return lake.sql(text)["total"].to_pylist(), lake.sql_stats()["route"]
+
+    lake.sql(f"PREPARE q AS {query}")
+    assert totals("EXECUTE q") == ([600, 600], "aggregate")
+    for statement, written in [
+        (f"CREATE TABLE a.out WITH (time_column = none) AS {query}", "a.out"),
+        (f"COPY ({query}) TO '{tmp_path}/out.parquet'", f"'{tmp_path}/out.parquet'"),
+    ]:
+        lake.sql(statement)
+        assert lake.sql_stats()["route"] == "aggregate"
+        assert totals(f"FROM {written}")[0] == [600, 600]
+
+    lake.sql("DELETE FROM a.t WHERE k = 'k3'; INSERT INTO a.t VALUES ('n3', '2024-01-01', 5)")
+    assert totals("EXECUTE q") == ([5], "aggregate")
+    past = f"SELECT sum(v) AS total FROM a.t AT (VERSION => {version}) WHERE k LIKE '%3'"
+    assert totals(past) == ([1200], "aggregate")
+
+    lake.sql(
+        "CREATE MATERIALIZED ROLLUP a.hours AS "
+        "SELECT k, time_bucket(INTERVAL 1 HOUR, ts) AS ts, sum(v) FROM a.t GROUP BY ALL"
+    )
+    assert totals(query) == ([5], "rollup")

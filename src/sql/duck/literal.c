@@ -113,6 +113,9 @@ varve_status literal_read_times(const struct operand *operand, duck_value value,
                number < INT64_MAX - 1) {
         *reaches_us = number;
         *passes_us = number + 1;
+    } else if (operand->form == FORM_MILLISECONDS && number > 0 && number < INT64_MAX / 2000) {
+        *reaches_us = number * 1000 - 500;
+        *passes_us = *reaches_us + 1000;
     } else if (operand->form == FORM_DAY && llabs(number) < INT64_MAX / US_PER_DAY) {
         *reaches_us = number * US_PER_DAY;
         *passes_us = *reaches_us + US_PER_DAY;

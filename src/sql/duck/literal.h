@@ -13,6 +13,7 @@ enum time_form {
     FORM_DAY, /* This and the next are in UTC. */
     FORM_YEAR,
     FORM_SECONDS,
+    FORM_MILLISECONDS, /* The nearest. */
     FORM_MICROSECONDS
 };
 

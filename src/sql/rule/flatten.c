@@ -80,11 +80,25 @@ static json_t *make_qualified(const struct merge *self, const json_t *reference)
     return NULL;
 }
 
+static enum verdict count_node(json_t *node, void *count)
+{
+    (void)node;
+    ++*(size_t *)count;
+    return VERDICT_LOOK_INSIDE;
+}
+
 static enum verdict qualify(json_t *node, void *context)
 {
     struct merge *self = context;
     json_t *qualified = tree_is_class(node, "COLUMN_REF") ? make_qualified(self, node) : NULL;
 
+    /* An item may be named by later ones, and by WHERE. */
+    if (!qualified && tree_bare_name(node) && !json_array_size(self->names)) {
+        json_t *item = find_named(self->columns, tree_bare_name(node));
+
+        qualified = json_deep_copy(item);
+        tree_all(qualified, count_node, &self->nodes);
+    }
     self->nodes++;
     if (qualified)
         return tree_replace(node, qualified) ? VERDICT_YES : VERDICT_NO;
@@ -108,6 +122,16 @@ static bool add_column(struct merge *self, json_t *expression, const char *name)
     return false;
 }
 
+/* Strikes the name from the star's EXCLUDE list, if it is there. */
+static bool take_exclusion(json_t *star, const char *name)
+{
+    for (size_t i = 0; i < tree_count(star, "exclude_list"); i++) {
+        if (is_named(json_string_value(tree_item(star, "exclude_list", i)), name))
+            return json_array_remove(json_object_get(star, "exclude_list"), i) == 0;
+    }
+    return false;
+}
+
 static bool add_star(struct merge *self, json_t *star)
 {
     const char *relation = tree_text(star, "relation_name");
@@ -120,8 +144,10 @@ static bool add_star(struct merge *self, json_t *star)
             continue;
         matches++;
         for (size_t j = 0; j < table.pin->schema.field_count; j++) {
-            if (!add_column(self, make_table_column(self, &table, j),
-                            table.pin->schema.fields[j].name))
+            const char *name = table.pin->schema.fields[j].name;
+
+            if (!take_exclusion(star, name) &&
+                !add_column(self, make_table_column(self, &table, j), name))
                 return false;
         }
     }
@@ -133,6 +159,10 @@ static bool add_item(struct merge *self, json_t *item)
     if (tree_is_class(item, "STAR"))
         return add_star(self, item);
     self->nodes = 0;
+    if (tree_bare_name(item) && !*tree_text(item, "alias") &&
+        clauses_find_column(self->sql, json_object_get(self->inner, "from_table"),
+                            tree_bare_name(item)) != FOUND)
+        return false;
 
     /* A literal is typed by its use, and may be taken for the number of an item. */
     return !tree_all(item, tree_judge_pure, NULL) && tree_all(item, qualify, self) &&

@@ -15,7 +15,8 @@ struct lifting {
     /* For a joined one. */
     json_t *select;
     const json_t *joined;
-    int number; /* -1 while its uses are only checked. */
+    json_t *others; /* The other side of the join. */
+    int number;     /* -1 while its uses are only checked. */
 };
 
 static enum verdict judge_one_value(json_t *node, void *context)
@@ -98,12 +99,16 @@ static int find_value(const struct lifting *self, const char *name)
 static enum verdict put_values(json_t *node, void *context)
 {
     const struct lifting *self = context;
-    const json_t *others = json_object_get(json_object_get(self->select, "from_table"), "left");
     const char *first = json_string_value(tree_item(node, "column_names", 0));
     const size_t parts = tree_count(node, "column_names");
 
     if (tree_has(node, "node"))
         return clauses_stand_alone(self->sql, node) == FOUND ? VERDICT_YES : VERDICT_NO;
+    if (tree_is(node, "ORDER_MODIFIER") && tree_count(node, "orders") == 1 &&
+        tree_is_class(json_object_get(tree_item(node, "orders", 0), "expression"), "STAR"))
+        return tree_has(json_object_get(tree_item(node, "orders", 0), "expression"), "expr")
+                   ? VERDICT_NO
+                   : VERDICT_YES;
     if (tree_is_class(node, "STAR") || tree_is_class(node, "POSITIONAL_REFERENCE") ||
         tree_is_class(node, "LAMBDA") || tree_is(node, "GROUPING_FUNCTION") ||
         *tree_text(node, "schema") ||
@@ -117,7 +122,8 @@ static enum verdict put_values(json_t *node, void *context)
     const int column = find_value(self, column_name_part(node, 0));
     const json_t *item = lake_select_aliased(&(struct lake_select){.node = self->select}, first);
     if (column < 0 || parts != 1 + (size_t)is_qualified ||
-        (self->number < 0 && (item || clauses_find_column(self->sql, others, first) != ABSENT)))
+        (self->number < 0 &&
+         (item || clauses_find_column(self->sql, self->others, first) != ABSENT)))
         return VERDICT_NO;
     return self->number < 0 || tree_replace(node, first_queries_make_value(self->sql, self->number,
                                                                            (size_t)column))
@@ -149,18 +155,30 @@ static bool name_items(const struct lifting *self)
     return true;
 }
 
-/* Not under GROUP BY ALL, where a constant is no group. */
-static varve_status lift_joined(struct lifting *self, varve_error *err)
+/* Under GROUP BY ALL, a constant would be no group. */
+static bool may_be_group(const struct lifting *self, const json_t *query)
+{
+    for (size_t i = 0; i < tree_count(query, "select_list"); i++) {
+        if (tree_names_column(json_object_get(self->select, "select_list"),
+                              tree_text(tree_item(query, "select_list", i), "alias")))
+            return !is_named(tree_text(self->select, "aggregate_handling"), "STANDARD_HANDLING");
+    }
+    return false;
+}
+
+static varve_status lift_joined(struct lifting *self, bool is_left, varve_error *err)
 {
     json_t *join = json_object_get(self->select, "from_table");
-    json_t *joined = json_object_get(join, "right");
+    json_t *joined = json_object_get(join, is_left ? "left" : "right");
     json_t *query = clauses_subquery(joined);
 
     self->joined = joined;
+    self->others = json_object_get(join, is_left ? "right" : "left");
     self->number = -1;
     if (!is_named(tree_text(join, "ref_type"), "CROSS") || tree_has(join, "sample") ||
         *tree_text(join, "alias") || tree_count(joined, "column_name_alias") ||
-        !is_named(tree_text(self->select, "aggregate_handling"), "STANDARD_HANDLING") ||
+        may_be_group(self, query) ||
+        (is_left && clauses_stand_alone(self->sql, self->others) != FOUND) ||
         tree_count(self->select, "group_sets") > 1 || !always_gives_one_row(query) ||
         !can_run_first(self->sql, joined) || !put_values_in_clauses(self))
         return VARVE_OK;
@@ -168,7 +186,7 @@ static varve_status lift_joined(struct lifting *self, varve_error *err)
     if (self->number < 0)
         return VARVE_OK;
     return name_items(self) && put_values_in_clauses(self) &&
-                   json_object_set(self->select, "from_table", json_object_get(join, "left")) == 0
+                   json_object_set(self->select, "from_table", self->others) == 0
                ? VARVE_OK
                : error_no_memory(err);
 }
@@ -188,7 +206,8 @@ varve_status flatten_values(varve_sql *sql, json_t *node, bool *changed, varve_e
     json_decref(tables);
     if (!self.table)
         return VARVE_OK;
-    TRY(lift_joined(&self, err));
+    TRY(lift_joined(&self, false, err));
+    TRY(lift_joined(&self, true, err));
     tree_all(json_object_get(node, "where_clause"), lift_scalars, &self);
     return self.status;
 }

@@ -499,6 +499,12 @@ static bool finish_route(struct split *self, const json_t *above)
     } else if (self->uses.grain.us) {
         time = pin->schema.fields[pin->time_column].name;
         route->bucket = tree_make_call("to_microseconds", tree_make_integer(self->uses.grain.us));
+        if (self->uses.grain.early_us) {
+            route->origin = tree_make_call(
+                "make_timestamptz", tree_make_integer(US_PER_DAY - self->uses.grain.early_us));
+            if (json_array_append_new(self->kept, route->origin) != 0)
+                return false;
+        }
         route->needs_modern_times = self->uses.grain.needs_modern;
     } else {
         return true;

@@ -35,7 +35,7 @@ struct split {
     struct route route;
     json_t *values; /* The expressions of other columns that the scan groups by. */
     bool may_add_values;
-    json_t *kept;    /* Owns the bucket. */
+    json_t *kept;    /* Owns the bucket and its origin. */
     const char *why; /* Not. */
 };
 

@@ -186,17 +186,63 @@ static json_t *make_count(struct split *self)
     return combine(self, tree_make_empty_call("count_star"));
 }
 
+static bool is_integer(const json_t *expression)
+{
+    int64_t number;
+
+    for (size_t i = 0; i < tree_count(expression, "case_checks"); i++) {
+        if (!is_integer(json_object_get(tree_item(expression, "case_checks", i), "then_expr")))
+            return false;
+    }
+    if (tree_is_class(expression, "CASE"))
+        return is_null(json_object_get(expression, "else_expr")) ||
+               is_integer(json_object_get(expression, "else_expr"));
+    return tree_integer(expression, &number) || time_is_cast_to(expression, "INTEGER") ||
+           time_is_cast_to(expression, "INT");
+}
+
+static enum verdict find_aggregate(json_t *node, void *found)
+{
+    if (!clauses_is_aggregate(node))
+        return VERDICT_LOOK_INSIDE;
+    *(json_t **)found = node;
+    return VERDICT_NO;
+}
+
+/* The sum or the mean of an integer that is the same for all rows of a group, which it takes over.
+ */
+static json_t *make_weighted(struct split *self, json_t *value, bool is_mean)
+{
+    json_t *count = make_count(self);
+    json_t *sum = NULL;
+
+    tree_all(count, find_aggregate, &sum);
+
+    json_t *product = tree_make_operator("*", tree_make_cast(json_deep_copy(value), "HUGEINT"),
+                                         json_deep_copy(tree_argument(sum, 0)));
+    json_t *result = tree_make_call("sum", product);
+    if (is_mean) {
+        json_t *known = make_test("OPERATOR_IS_NOT_NULL", json_deep_copy(value));
+
+        result = tree_make_operator("/", tree_make_cast(result, "DOUBLE"),
+                                    with_filter(json_deep_copy(sum), known));
+    }
+    json_decref(count);
+    json_decref(value);
+    return result;
+}
+
 static json_t *make_from_argument(struct split *self, json_t *call)
 {
     json_t *argument = tree_argument(call, 0);
-    int64_t number;
+    const bool tests = IS_ONE_OF(call, "count_if", "countif");
+    json_t *value = tests || (IS_ONE_OF(call, "sum", "avg", "mean") && is_integer(argument))
+                        ? split_make_above(self, argument, false)
+                        : NULL;
 
-    if (IS_ONE_OF(call, "sum") && tree_integer(argument, &number)) {
-        json_t *rows = tree_make_operator("nullif", make_count(self), tree_make_integer(0));
-
-        json_object_del(rows, "is_operator");
-        return tree_make_operator("*", tree_make_cast(rows, "HUGEINT"), json_deep_copy(argument));
-    }
+    if (value)
+        return make_weighted(self, tests ? tree_make_cast(value, "BOOLEAN") : value,
+                             IS_ONE_OF(call, "avg", "mean"));
 
     json_t *above = IS_ONE_OF(call, "count") &&
                             (self->outer_join || lake_select_column(&self->table, argument) < 0)
@@ -212,7 +258,8 @@ static json_t *make_combined(struct split *self, json_t *call)
     json_t *result = NULL;
 
     if (tree_has(call, "filter")) {
-        json_t *condition = split_make_above(self, json_object_get(call, "filter"), false);
+        json_t *condition = split_make_above(self, json_object_get(call, "filter"),
+                                             json_is_true(json_object_get(call, "distinct")));
 
         if (!condition)
             return ask_scan(self, call);

@@ -296,7 +296,8 @@ static bool read_comparison(struct clock *clock, json_t *comparison)
     return read_clock(clock, left) && read_moment(clock, right, type_of(clock));
 }
 
-/* Steps of a number. They round towards zero, and in doubles, so they too need modern times. */
+/* Steps of a number. They round towards zero, and in doubles, so they too need modern times.
+ * Where the number is rounded to the nearest, steps come half a unit early, and must be even. */
 
 struct number {
     int64_t unit_us;
@@ -318,15 +319,22 @@ static bool read_number(struct clock *clock, json_t *expression, struct number *
         *out = (struct number){seconds_of ? US_PER_SECOND : 1, !seconds_of, !seconds_of};
         return read_clock(clock, seconds_of ? seconds_of : tree_argument(expression, 0));
     }
+    if (tree_is_call(expression, "epoch_ms", 1)) {
+        *out = (struct number){1000, true, true};
+        clock->grain.early_us = 500;
+        return read_clock(clock, tree_argument(expression, 0));
+    }
     if (is_rounding_down(expression) && read_number(clock, tree_argument(expression, 0), out)) {
         *out = (struct number){out->unit_us, true};
         return true;
     }
-    if (!time_is_cast_to(expression, "BIGINT") ||
+    if ((!time_is_cast_to(expression, "BIGINT") && !time_is_cast_to(expression, "INTEGER")) ||
         !read_number(clock, json_object_get(expression, "child"), out))
         return false;
-    out->is_integer = true;
-    return out->is_whole;
+    if (!out->is_whole)
+        clock->grain.early_us = US_PER_SECOND / 2;
+    out->is_integer = out->is_whole = true;
+    return true;
 }
 
 static bool read_division(struct clock *clock, json_t *division, bool needs_integer)
@@ -338,7 +346,18 @@ static bool read_division(struct clock *clock, json_t *division, bool needs_inte
     return read_number(clock, tree_argument(division, 0), &number) &&
            (number.is_integer || !needs_integer) &&
            read_whole_number(tree_argument(division, 1), &divisor) &&
-           !__builtin_mul_overflow(divisor, number.unit_us, &us) && narrow(&clock->grain, us);
+           !__builtin_mul_overflow(divisor, number.unit_us, &us) && narrow(&clock->grain, us) &&
+           (!clock->grain.early_us || clock->grain.us % (4 * clock->grain.early_us) == 0);
+}
+
+static bool read_difference(struct clock *clock, json_t *call)
+{
+    const bool is_last = tree_all(tree_argument(call, 1), tree_judge_pure, NULL);
+
+    return tree_all(tree_argument(call, is_last ? 1 : 2), tree_judge_pure, NULL) &&
+           read_part(clock, part_length(tree_string(tree_argument(call, 0))),
+                     tree_argument(call, is_last ? 2 : 1)) &&
+           enter_session_zone(clock);
 }
 
 static bool read_step(struct clock *clock, json_t *step)
@@ -364,6 +383,8 @@ static bool read_step(struct clock *clock, json_t *step)
     if (tree_is_call(step, "time_bucket", 2) || tree_is_call(step, "time_bucket", 3) ||
         tree_is_call(step, "date_bin", 2) || tree_is_call(step, "date_bin", 3))
         return read_bucket(clock, step);
+    if (tree_is_call(step, "date_diff", 3) || tree_is_call(step, "datediff", 3))
+        return read_difference(clock, step);
     if (tree_is_call(step, "//", 2))
         return read_division(clock, step, true);
     return tree_is_call(step, "-", 2) && tree_is_call(second, "%", 2) &&
@@ -372,10 +393,14 @@ static bool read_step(struct clock *clock, json_t *step)
 
 bool time_grain_narrow(const struct lake_select *select, json_t *step, struct grain *grain)
 {
-    struct clock clock = {select, *grain};
+    struct clock clock = {select};
 
     if (select->pin->time_column < 0 || !select->sql->is_gregorian || !read_step(&clock, step))
         return false;
-    *grain = clock.grain;
+    if (!grain->us)
+        grain->early_us = clock.grain.early_us;
+    grain->needs_modern |= clock.grain.needs_modern;
+    narrow(grain, clock.grain.early_us - grain->early_us);
+    narrow(grain, clock.grain.us);
     return true;
 }

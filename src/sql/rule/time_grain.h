@@ -6,7 +6,8 @@
 
 /* All zero: the time does not matter. */
 struct grain {
-    int64_t us;        /* Divides a day. Grains start at midnight in UTC. */
+    int64_t us;        /* Divides a day. */
+    int64_t early_us;  /* So long before midnight in UTC a grain starts. */
     bool needs_modern; /* It holds only for times of which span_is_modern. */
 };
 

@@ -71,7 +71,7 @@ static bool is_operand(const struct lake_select *table, const json_t *expression
         return false;
 
     const bool is_zoned = table->pin->schema.fields[time].type.kind == TYPE_TIMESTAMPTZ;
-    if (tree_is_call(expression, "epoch_us", 1))
+    if (tree_is_call(expression, "epoch_us", 1) || tree_is_call(expression, "epoch_ms", 1))
         inner = tree_argument(expression, 0);
     if (!inner && (table->sql->in_utc || !is_zoned))
         inner = time_part_argument(expression, "year");

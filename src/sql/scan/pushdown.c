@@ -125,6 +125,8 @@ static bool read_time_form(const struct translator *translator, duck_expression 
     *out = (struct operand){&column->field, result_type(expression)};
     if (is_part(expression, "epoch") && out->compared_as == TYPE_ID(DOUBLE))
         out->form = FORM_SECONDS;
+    else if (is_call(expression, "epoch_ms", 1))
+        out->form = FORM_MILLISECONDS;
     else if (is_call(expression, "epoch_us", 1))
         out->form = FORM_MICROSECONDS;
     else if (is_part(expression, "year") &&
