@@ -319,6 +319,19 @@ def test_groups_as_many_as_rows_are_left_to_duckdb(tmp_path):
         assert words in lake.sql(query)["explain_value"][-1].as_py()
 
 
+@pytest.mark.parametrize(("length", "words"), [(2, "they are short"), (20, "pruned by")])
+def test_many_series_are_chosen_only_if_long(tmp_path, length, words):
+    lake = varve.Lake(str(tmp_path))
+    lake.sql(
+        "CREATE TABLE a.t WITH (time_column = ts, series_key = (k, m)) AS SELECT k, m, "
+        f"to_timestamp(i) AS ts FROM range(3000) a(k), range(4) b(m), range({length}) c(i)"
+    )
+    query = "SELECT count(*) FROM a.t WHERE bit_count(k) = 1"
+    assert lake.sql(query)[0][0].as_py() == 12 * 4 * length
+    reads = lake.sql(f"EXPLAIN {query}")["explain_value"][-1].as_py()
+    assert words in reads and "route aggregate" in reads
+
+
 def test_series_are_chosen_anew_each_time(tmp_path):
     lake = varve.Lake(str(tmp_path))
     lake.sql(

@@ -18,6 +18,10 @@
 /* For each row of a table that is read twice. */
 #define ROWS_TO_SAVE 10
 
+/* With so many series, listing them costs about as much as reading this many rows of each. */
+#define MANY_SERIES 10000
+#define ROWS_FOR_A_SERIES 20
+
 struct choice {
     struct lake_select table;
     json_t *query; /* The first one. */
@@ -207,8 +211,19 @@ static varve_status mark_series(struct choice *self, bool *changed, varve_error 
 {
     const struct lake_select *table = &self->table;
     struct buf names = {0};
+    uint64_t series;
     int number;
 
+    TRY(series_count(table->pin, &series, err));
+    if (series > MANY_SERIES &&
+        varve_view_stored_rows(table->pin->view) / series < ROWS_FOR_A_SERIES) {
+        explain_rule(table->sql, table->pin->name, "no series are chosen, because they are short");
+        return VARVE_OK;
+    }
+    if (series > MANY_SERIES &&
+        json_object_set_new(self->query, "modifiers",
+                            json_pack("[{ss}]", "type", "DISTINCT_MODIFIER")))
+        return error_no_memory(err);
     TRY(first_queries_add(table->sql, json_deep_copy(self->query), table->pin->name, &number, err));
     if (number < 0)
         return VARVE_OK;

@@ -12,11 +12,11 @@
 
 #include "base/mem.h"
 #include "base/time_text.h"
-#include "column/arrow/stream.h"
 #include "sql/plan/clauses.h"
 #include "sql/plan/explain.h"
 #include "sql/plan/rewrite.h"
 #include "sql/rule/where_terms.h"
+#include "sql/scan/series_set.h"
 #include "sql/scan/span.h"
 
 #define BUCKET_NAME "#bucket"
@@ -394,32 +394,6 @@ static bool translate_query(struct split *self, json_t *below, json_t *above, co
 
 /* Whether it pays. */
 
-static varve_status count_series(const struct pin *pin, uint64_t *out, varve_error *err)
-{
-    const varve_scan_options options = {sizeof options, &pin->schema.fields[pin->time_column].name,
-                                        1, .latest = true};
-    struct ArrowArrayStream stream = {0};
-    varve_scan *scan = NULL;
-    varve_status rc;
-
-    *out = 0;
-    TRY(varve_scan_open(pin->view, &options, &scan, err));
-    TRY_DONE(varve_scan_stream(scan, &stream, err));
-    for (;;) {
-        struct ArrowArray batch = {0};
-
-        rc = arrow_stream_check(&stream, stream.get_next(&stream, &batch), err);
-        if (!batch.release)
-            break;
-        *out += (uint64_t)batch.length;
-        batch.release(&batch);
-    }
-    stream.release(&stream);
-done:
-    varve_scan_close(scan);
-    return rc;
-}
-
 static varve_status weigh(struct split *self, bool *pays, varve_error *err)
 {
     const struct pin *pin = self->table.pin;
@@ -442,8 +416,9 @@ static varve_status weigh(struct split *self, bool *pays, varve_error *err)
     if (width_us >= US_PER_HOUR)
         return VARVE_OK;
     if (self->uses.grouping.key_count)
-        TRY(count_series(pin, &series, err));
-    if (((int128)span.last - span.first) / width_us * series > rows / 2)
+        TRY(series_count(pin, &series, err));
+    if (((double)span.last - (double)span.first) / (double)width_us * (double)series >
+        (double)rows / 2)
         *pays = refuse(self, "there would be about as many groups as rows");
     return VARVE_OK;
 }

@@ -1,6 +1,7 @@
 #include "sql/scan/series_set.h"
 
 #include "base/mem.h"
+#include "column/arrow/stream.h"
 #include "sql/duck/literal.h"
 #include "sql/function/functions.h"
 
@@ -38,6 +39,32 @@ varve_status series_function_register(struct engine *engine, varve_error *err)
                                                  .execute = execute, .takes_nulls = true};
 
     return scalar_register(engine, &definition, err);
+}
+
+varve_status series_count(const struct pin *pin, uint64_t *out, varve_error *err)
+{
+    const varve_scan_options options = {sizeof options, &pin->schema.fields[pin->time_column].name,
+                                        1, .latest = true};
+    struct ArrowArrayStream stream = {0};
+    varve_scan *scan = NULL;
+    varve_status rc;
+
+    *out = 0;
+    TRY(varve_scan_open(pin->view, &options, &scan, err));
+    TRY_DONE(varve_scan_stream(scan, &stream, err));
+    for (;;) {
+        struct ArrowArray batch = {0};
+
+        rc = arrow_stream_check(&stream, stream.get_next(&stream, &batch), err);
+        if (!batch.release)
+            break;
+        *out += (uint64_t)batch.length;
+        batch.release(&batch);
+    }
+    stream.release(&stream);
+done:
+    varve_scan_close(scan);
+    return rc;
 }
 
 void series_set_reset(struct series_set *set)
