@@ -204,6 +204,7 @@ def test_long_runs_of_one_key_in_parallel(lake):
         "SELECT nullif('series number ' || i % 5, 'series number 4') AS k, "
         "to_timestamp(i) AS ts, i FROM range(300000) r(i)"
     )
+    lake.sql("SET varve.aggregate_routing = false")
     answer = lake.sql("SELECT k, count(*), sum(i + 0) FROM a.b GROUP BY k ORDER BY k")
     assert lake.sql_stats()["route"] == "scan"
     assert answer[0].to_pylist() == [f"series number {n}" for n in range(4)] + [None]

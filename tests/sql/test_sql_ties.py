@@ -151,7 +151,7 @@ def test_a_lake_tables_time_may_come_second_in_every_function(trades):
     lake, _, rows = trades
     calls = ["integral(ts, value)", "counter_diff(ts, value)", "m4(ts, value)", "last(ts, value)"]
     items = select_list(call.replace("ts, value", "value, ts") for call in calls)
-    for source, route in [("t.s", "aggregate"), ("(FROM t.s)", "scan")]:
+    for source, route in [("t.s", "aggregate"), ("(FROM t.s OFFSET 0)", "scan")]:
         query = f"SELECT k, time_bucket(INTERVAL 6 HOURS, ts), {items} FROM {source}"
         assert comparable(answer(lake, f"{query} GROUP BY ALL ORDER BY 1, 2")) == expected(
             rows, 21600, calls
