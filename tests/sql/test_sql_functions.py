@@ -148,7 +148,7 @@ def test_values_of_other_types(lake, kind):
         "CREATE TABLE t.typed WITH (time_column = 'ts') AS SELECT to_timestamp(1800 * i) AS ts, "
         f"[2, 2, NULL, 7, -3][i % 5 + 1]::{kind} AS value FROM range(700) r(i)"
     )
-    for source, route in [("t.typed", "aggregate"), ("(FROM t.typed)", "scan")]:
+    for source, route in [("t.typed", "aggregate"), ("(FROM t.typed OFFSET 0)", "scan")]:
         assert comparable(answer(lake, f"SELECT 1, {EVERY_CALL} FROM {source}")) == expected(rows)
         assert lake.sql_stats()["route"] == route
 
