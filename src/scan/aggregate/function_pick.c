@@ -308,85 +308,25 @@ static varve_status pick_finish(const struct aggregate_call *call, const void *s
     return vector_append_value(out, &pick->value, 1, err);
 }
 
-const struct aggregate_function FUNCTION_MIN = {
-    .name = "min",
-    .takes_any_layout = true,
-    .scatter = extreme_scatter,
-    .bind = pick_bind,
-    .update = extreme_update,
-    .merge = extreme_merge,
-    .finish = pick_finish,
-    .partials = {&FUNCTION_MIN},
-    .absorb = extreme_update,
-};
+#define EXTREME(its_name, itself)                                                              \
+    .name = (its_name), .takes_any_layout = true, .bind = pick_bind, .update = extreme_update, \
+    .scatter = extreme_scatter, .merge = extreme_merge, .finish = pick_finish,                 \
+    .partials = {&(itself)}, .absorb = extreme_update
 
-const struct aggregate_function FUNCTION_MAX = {
-    .name = "max",
-    .takes_any_layout = true,
-    .scatter = extreme_scatter,
-    .bind = pick_bind,
-    .update = extreme_update,
-    .merge = extreme_merge,
-    .finish = pick_finish,
-    .partials = {&FUNCTION_MAX},
-    .absorb = extreme_update,
-};
+const struct aggregate_function FUNCTION_MIN = {EXTREME("min", FUNCTION_MIN)};
+const struct aggregate_function FUNCTION_MAX = {EXTREME("max", FUNCTION_MAX)};
 
-const struct aggregate_function FUNCTION_FIRST = {
-    .name = "first",
-    .needs_time = true,
-    .bind = pick_bind,
-    .update = edge_update,
-    .merge = edge_merge,
-    .finish = pick_finish,
-    .members = EDGE_MEMBERS,
-    .member_count = COUNT_OF(EDGE_MEMBERS),
-};
+#define BY_TIME(its_name)                                                               \
+    .name = (its_name), .needs_time = true, .merge = edge_merge, .finish = pick_finish, \
+    .members = EDGE_MEMBERS, .member_count = COUNT_OF(EDGE_MEMBERS)
+#define EDGE(its_name) BY_TIME(its_name), .bind = pick_bind, .update = edge_update
 
-const struct aggregate_function FUNCTION_LAST = {
-    .name = "last",
-    .needs_time = true,
-    .bind = pick_bind,
-    .update = edge_update,
-    .merge = edge_merge,
-    .finish = pick_finish,
-    .members = EDGE_MEMBERS,
-    .member_count = COUNT_OF(EDGE_MEMBERS),
-};
-
-const struct aggregate_function FUNCTION_FIRST_ROW = {
-    .name = "first_row",
-    .needs_time = true,
-    .bind = pick_bind,
-    .update = edge_update,
-    .merge = edge_merge,
-    .finish = pick_finish,
-    .members = EDGE_MEMBERS,
-    .member_count = COUNT_OF(EDGE_MEMBERS),
-};
-
-const struct aggregate_function FUNCTION_LAST_ROW = {
-    .name = "last_row",
-    .needs_time = true,
-    .bind = pick_bind,
-    .update = edge_update,
-    .merge = edge_merge,
-    .finish = pick_finish,
-    .members = EDGE_MEMBERS,
-    .member_count = COUNT_OF(EDGE_MEMBERS),
-};
-
+const struct aggregate_function FUNCTION_FIRST = {EDGE("first")};
+const struct aggregate_function FUNCTION_LAST = {EDGE("last")};
+const struct aggregate_function FUNCTION_FIRST_ROW = {EDGE("first_row")};
+const struct aggregate_function FUNCTION_LAST_ROW = {EDGE("last_row")};
 const struct aggregate_function FUNCTION_VALUE_AT = {
-    .name = "value_at",
-    .takes_argument = true,
-    .needs_time = true,
-    .bind = value_at_bind,
-    .update = value_at_update,
-    .merge = edge_merge,
-    .finish = pick_finish,
-    .members = EDGE_MEMBERS,
-    .member_count = COUNT_OF(EDGE_MEMBERS),
-};
+    BY_TIME("value_at"), .takes_argument = true, .bind = value_at_bind, .update = value_at_update};
 
 #define ARG_FUNCTION(its_name)                                                        \
     .name = (its_name), .takes_second = true, .bind = arg_bind, .update = arg_update, \
