@@ -85,6 +85,9 @@ class Peer:
     def query(self, sql: str) -> pa.Table:
         raise NotRunError("it has no SQL")
 
+    def forget_plans(self) -> None:
+        """For an engine that would know a query again whatever its comments."""
+
     def route(self) -> str:
         """The name of the way that the last query took, if the engine has several."""
         return ""

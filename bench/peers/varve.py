@@ -71,6 +71,9 @@ class Engine(Peer):
     def scan(self, name: str, columns: Sequence[str]) -> pa.Table:
         return self.lake.table(name).scan(columns)
 
+    def forget_plans(self) -> None:
+        self.lake.sql("USE default; SELECT 1")
+
     def route(self) -> str:
         return str(self.lake.sql_stats()["route"])
 

@@ -30,12 +30,13 @@ def store(peer: Peer, task: Task, result: Result) -> None:
     result.figures = {"seconds": perf_counter() - start}
 
 
-def repeat(work: Callable[[int], pa.Table], task: Task, result: Result) -> None:
+def repeat(peer: Peer, work: Callable[[int], pa.Table], task: Task, result: Result) -> None:
     """Takes the lower median of the runs, so that the first, which warms, seldom counts."""
     budget = SIZES[task.dataset.size].repeat_time / 2
     times: list[float] = []
     cpu: list[float] = []
     while len(times) < 2 or (sum(times[1:]) < budget and len(times) < MOST_RUNS):
+        peer.forget_plans()
         start, cpu_start = perf_counter(), process_time()
         answer = work(len(times))
         times.append(perf_counter() - start)
@@ -61,7 +62,7 @@ def text_for(peer: Peer, task: Task, query: Query) -> str:
 def ask(peer: Peer, task: Task, result: Result) -> None:
     """A comment makes each run's text new, so that no plan or constant is kept from the last."""
     verb, rest = text_for(peer, task, task.queries[result.measure]).split(maxsplit=1)
-    repeat(lambda run: peer.query(f"{verb} /* {run} */ {rest}"), task, result)
+    repeat(peer, lambda run: peer.query(f"{verb} /* {run} */ {rest}"), task, result)
     result.note = peer.route()
 
 
@@ -92,7 +93,7 @@ def whole(peer: Peer, task: Task, result: Result) -> None:
     columns = next(each for each in TABLES if each.name == name).read(task.dataset).column_names
     read = peer.scan if way == "scan" else peer.select
     keep_freed_memory()
-    repeat(lambda _: read(f"bench.{name}", columns), task, result)
+    repeat(peer, lambda _: read(f"bench.{name}", columns), task, result)
     result.note = peer.route() if way == "sql" else ""
 
 
