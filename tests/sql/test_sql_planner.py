@@ -266,6 +266,8 @@ def test_rules_change_no_answer(lake, seed):
         ("SELECT DISTINCT (ts AT TIME ZONE 'Asia/Tokyo')::DATE FROM p.modern", "by 900 seconds"),
         ("SELECT DISTINCT hour(ts AT TIME ZONE 'America/St_Johns') FROM p.modern", "by 60 sec"),
         ("SELECT DISTINCT epoch(ts)::BIGINT // 600 FROM p.modern", "by 600 seconds"),
+        ("SELECT avg(value) FILTER (unit = 1) FROM p.modern", "by unit, and DuckDB"),
+        ("SELECT device, median(big) FILTER (unit = 1) FROM p.modern GROUP BY 1", "by device\n"),
         ("SELECT count(DISTINCT device) FROM p.modern", "by device, and DuckDB"),
         (
             "SELECT sum(big) FILTER (unit = 1) FROM p.modern GROUP BY ROLLUP (device)",

@@ -554,7 +554,7 @@ static bool read_value_groups(struct split *self)
     }
     json_decref(others);
     self->uses.grouping.others = NULL;
-    return done && json_array_size(self->values);
+    return done;
 }
 
 /* Buckets in a zone are listed one by one, which is not done for short ones. */

@@ -10,7 +10,7 @@ enum split_way {
     SPLIT_FINAL,     /* The scan's groups are the query's. */
     SPLIT_BY_BUCKET, /* All uses of the time, if any, are one bucket that the scan can make. */
     SPLIT_BY_GRAIN,
-    SPLIT_FINAL_BY_VALUES /* As the first, with groups of other columns, which may be many. */
+    SPLIT_FINAL_BY_VALUES /* As the first, even with groups of other columns or tests of keys. */
 };
 
 enum split_clause {

@@ -4,6 +4,7 @@
 #include "scan/aggregate/measure.h"
 #include "sql/plan/clauses.h"
 #include "sql/rule/split.h"
+#include "sql/rule/where_terms.h"
 
 static bool is_one_of(const json_t *call, const char *const *names)
 {
@@ -276,13 +277,25 @@ static json_t *make_combined(struct split *self, json_t *call)
     return result ? result : ask_scan(self, call);
 }
 
+/* The scan would do so for each row, and DuckDB does it once for a group. */
+static bool tests_keys(const struct split *self, const json_t *call)
+{
+    json_t *argument = tree_argument(call, 0);
+
+    return term_read_contents(&self->table, json_object_get(call, "filter")).has_key ||
+           (!tree_is_class(argument, "COLUMN_REF") &&
+            term_read_contents(&self->table, argument).has_key);
+}
+
 json_t *split_aggregate(struct split *self, json_t *call)
 {
     if (*tree_text(call, "schema") || json_is_true(json_object_get(call, "export_state")))
         return NULL;
 
     /* Other columns would cut a series into pieces, and lose the steps between them. */
-    if (self->way == SPLIT_FINAL_BY_VALUES && measure_find(tree_text(call, "function_name")))
+    if (json_array_size(self->values) && measure_find(tree_text(call, "function_name")))
+        return NULL;
+    if (self->way == SPLIT_FINAL && tests_keys(self, call))
         return NULL;
     return split_is_final(self) ? make_final(self, call) : make_combined(self, call);
 }
