@@ -307,3 +307,11 @@ WHERE = f"FROM t.m WHERE {MORNING}"
 def test_misuse_is_refused(meter, query, message):
     with pytest.raises(varve.Error, match=message):
         meter.sql(f"SELECT {query}")
+
+
+def test_dates_start_after_a_strict_bound_and_lines_ignore_integer_division(lake):
+    filled = lake.sql("""SET integer_division = true;
+        SELECT time_bucket_gapfill('1 day', t) AS day, interpolate(avg(v)) AS v
+        FROM (VALUES (DATE '2024-01-02', 10), (DATE '2024-01-06', 14)) v(t, v)
+        WHERE t > DATE '2024-01-01' AND t <= DATE '2024-01-06' GROUP BY 1 ORDER BY 1""")
+    assert filled["v"].to_pylist() == [10, 11, 12, 13, 14]

@@ -379,3 +379,28 @@ def test_rules_hold_in_views_statements_the_past_and_rollups(tmp_path):
         "SELECT k, time_bucket(INTERVAL 1 HOUR, ts) AS ts, sum(v) FROM a.t GROUP BY ALL"
     )
     assert totals(query) == ([5], "rollup")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "SET TimeZone = 'America/New_York'; "
+        "SELECT count(*) FROM {t} WHERE date_trunc('hour', ts) = '2024-03-09T05:00:00Z'",
+        "SET TimeZone = 'Asia/Tokyo'; "
+        "SELECT count(*) FROM {t} WHERE date_trunc('hour', ts) < '2024-03-09 00:00:00-05'",
+        "CREATE TEMP TABLE anycase (k TEXT COLLATE nocase); INSERT INTO anycase VALUES ('K1'); "
+        "SELECT count(*) FROM {t} WHERE k = (SELECT k FROM anycase)",
+        "SELECT (SELECT count(g.n + 1) FROM {t} WHERE n = 1) FROM range(3) g(n)",
+        "SELECT (SELECT count(*) FILTER (m > 0) FROM {t} WHERE n = 1) FROM range(3) g(m)",
+    ],
+)
+def test_a_value_keeps_its_offset_its_collation_and_its_query(tmp_path, script):
+    def run(table):
+        lake = varve.Lake(tmp_path / table)
+        rows = """SELECT 'k' || n % 3 AS k, n,
+                  TIMESTAMPTZ '2024-03-08 00:00Z' + to_minutes(n) AS ts FROM range(4000) r(n)"""
+        lake.sql(f"CREATE TABLE t WITH (time_column = 'ts', series_key = 'k') AS {rows}")
+        lake.sql(f"CREATE TEMP TABLE plain AS {rows}")
+        return lake.sql(script.format(t=table)).column(0).to_pylist()
+
+    assert run("t") == run("plain") != [0]

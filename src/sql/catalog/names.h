@@ -19,6 +19,7 @@ struct names {
     json_t *temporaries; /* The statement that made each view, and "" for each table. */
     json_t *databases;   /* Those that this session attached. */
     json_t *macros;
+    bool may_collate;     /* A column of the session's own tables may have a collation. */
     unsigned attachments; /* The engine's, when the session last looked. */
     char *last_spelled;   /* A namespace that the lake had. Asking takes a listing. */
 };

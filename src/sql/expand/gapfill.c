@@ -321,8 +321,8 @@ enum fill_argument {
     "(last_value(" POINT BEFORE ").v END"
 
 /* "#1" and "#2" have become the points on either side. */
-#define ALONG                                                                  \
-    "(epoch_us(" BUCKET ") - epoch_us((\"#1\").t)) / (epoch_us((\"#2\").t) - " \
+#define ALONG                                                                          \
+    "(epoch_us(" BUCKET ") - epoch_us((\"#1\").t))::DOUBLE / (epoch_us((\"#2\").t) - " \
     "epoch_us((\"#1\").t))"
 #define LINE                                                                                       \
     "CASE WHEN " KNOWN " THEN \"#0\"::DOUBLE WHEN ((\"#1\").t < (\"#2\").t - \"#4\"::INTERVAL) "   \

@@ -40,6 +40,10 @@
     "\"#grid\") > " MOST_ROWS " THEN error('" GAPFILL " would give over " MOST_ROWS               \
     " rows; narrow its range, or take fewer groups') ELSE true END)"
 
+/* A bound, with what to add and a time of the right type. What follows a date is the next day. */
+#define IN_MICROSECONDS "epoch_us(cast_to_type(\"#0\", \"#2\")) + \"#1\""
+#define FIRST_AFTER IN_MICROSECONDS " * if(typeof(\"#type\") = 'DATE', 86400000000, 1)"
+
 /* The bounds of one end of the range. */
 struct end {
     const struct gapfill *gapfill;
@@ -133,7 +137,8 @@ static varve_status write_end(const struct end *end, json_t *like, json_t *out, 
         return error_no_memory(err);
     for (size_t i = 0; i < json_array_size(end->bounds); i++) {
         const json_t *bound = json_array_get(end->bounds, i);
-        const struct pattern pattern = {"epoch_us(cast_to_type(\"#0\", \"#2\")) + \"#1\"",
+        const struct pattern pattern = {end->is_start && tree_bare_name(like) ? FIRST_AFTER
+                                                                              : IN_MICROSECONDS,
                                         {json_array_get(bound, 0), json_array_get(bound, 1), like}};
 
         if (!tree_add_argument(out, NULL, json_object()))

@@ -287,8 +287,41 @@ static bool tests_keys(const struct split *self, const json_t *call)
             term_read_contents(&self->table, argument).has_key);
 }
 
+struct columns_seen {
+    struct split *split;
+    bool any;
+};
+
+static enum verdict judge_is_outer(json_t *node, void *context)
+{
+    struct columns_seen *seen = context;
+    const struct lake_select *table = &seen->split->table;
+    const json_t *from = json_object_get(table->node, "from_table");
+
+    if (!tree_is_class(node, "COLUMN_REF") || tree_judge_pure(node, NULL) == VERDICT_YES)
+        return VERDICT_LOOK_INSIDE;
+    seen->any = true;
+    if (lake_select_column(table, node) >= 0)
+        return VERDICT_NO;
+
+    const char *first = json_string_value(tree_item(node, "column_names", 0));
+    for (size_t i = 0; i < json_array_size(seen->split->tables); i++) {
+        const json_t *joined = json_array_get(seen->split->tables, i);
+        const char *alias = tree_text(joined, "alias");
+
+        if (is_named(*alias ? alias : tree_text(joined, "table_name"), first))
+            return VERDICT_NO;
+    }
+    return clauses_find_column(table->sql, from, first) ? VERDICT_NO : VERDICT_YES;
+}
+
 json_t *split_aggregate(struct split *self, json_t *call)
 {
+    struct columns_seen seen = {self};
+
+    /* A call that names only columns of a query around this one is that query's. */
+    if (tree_all(call, judge_is_outer, &seen) && seen.any)
+        return NULL;
     if (*tree_text(call, "schema") || json_is_true(json_object_get(call, "export_state")))
         return NULL;
 

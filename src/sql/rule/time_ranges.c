@@ -29,8 +29,7 @@ static bool read_step(json_t *expression, struct step *step)
     json_t *inner = grouping_bucketed_time(expression);
     const bool is_bucket = tree_is_call(expression, "time_bucket", 2);
 
-    step->start =
-        time_is_cast_to(expression, "DATE") ? "\"#0\"::DATE::TIMESTAMP" : "\"#0\"::TIMESTAMP";
+    step->start = time_is_cast_to(expression, "DATE") ? "\"#0\"::DATE::TIMESTAMP" : NULL;
     if (!inner) {
         inner = time_part_argument(expression, "year");
         step->start = "make_date(\"#0\"::INTEGER, 1, 1)::TIMESTAMP";
@@ -48,6 +47,11 @@ static bool read_step(json_t *expression, struct step *step)
          (kind != TYPE_TIMESTAMP || step->zone || !table->sql->in_utc)) ||
         (is_bucket && !table->sql->in_utc))
         return false;
+
+    /* A string is read as the type that it is compared with, and may have an offset. */
+    if (!step->start)
+        step->start = kind == TYPE_TIMESTAMPTZ && !step->zone ? "\"#0\"::TIMESTAMPTZ::TIMESTAMP"
+                                                              : "\"#0\"::TIMESTAMP";
     step->length = time_part_argument(expression, "year")
                        ? tree_make_string("1 year")
                        : grouping_make_width(&(struct grouping){table, .bucket = expression});

@@ -181,6 +181,7 @@ varve_status statement_run(struct statement *statement, varve_error *err)
     TRY(catch_up(statement->sql, err));
     for (size_t i = 0; i < COUNT_OF(glancing); i++)
         statement->sql->execution.is_glance |= tokens_contain(&statement->whole, glancing[i]);
+    statement->sql->names.may_collate |= tokens_contain(&statement->whole, "COLLATE");
     return classify(statement)->run(statement, err);
 }
 
