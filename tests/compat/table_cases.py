@@ -164,6 +164,39 @@ def overwritten(create):
 
 
 @case
+def replaced(create):
+    """The old columns and rows stay in the history."""
+    model = create().fill()
+    name = model.table.name
+    model.lake.sql(
+        f"CREATE OR REPLACE TABLE {name} WITH (time_column = 'ts', series_key = 'id') "
+        f"AS SELECT id, ts, n FROM {name}"
+    )
+    model.table = model.lake.table(name)
+    assert "replaced" in str(model.table.info()["features"])
+    model.schema = READINGS.remove(3)
+    return model
+
+
+@case
+def view(create):
+    """Of two versions, with a comment, over a table that was renamed."""
+    model = create().fill()
+    name = model.table.name
+    for statement in [
+        f"ALTER TABLE {name} RENAME TO view_before",
+        f"ALTER TABLE {name}_before RENAME TO view",
+        f"CREATE VIEW {name}_keys AS SELECT 0",
+        f"CREATE OR REPLACE VIEW {name}_keys AS SELECT DISTINCT id FROM {name}",
+        f"COMMENT ON VIEW {name}_keys IS 'Every pump'",
+    ]:
+        model.lake.sql(statement)
+    model.table = model.lake.table(name)
+    model.queries["FROM {table}_keys ORDER BY id"] = [["pump-1"], ["pümp/2"], [None]]
+    return model
+
+
+@case
 def rolled_back(create):
     model = create().append(readings(0)).tag("good").append(readings(1)).tag("bad")
     model.table.rollback("good")
@@ -274,6 +307,26 @@ def rollup(create):
         f"flatline_count(ts, n, '1h') FROM {{table}} {where} AND ts < '2024-05-02' GROUP BY id": [
             [2, 2, 0.5, 0]
         ],
+    }
+    return model
+
+
+@case
+def rollup_of_expressions(create):
+    """With a filter, the states of a variance and a quantile, and a column made of others."""
+    model = create().append(readings(0))
+    name = model.table.name
+    model.lake.sql(f"""CREATE MATERIALIZED ROLLUP {name}_daily AS
+        SELECT time_bucket(INTERVAL '1 day', ts) AS bucket, id, var_pop(n) AS spread,
+            approx_quantile(n, 1.0) AS high, sum(n * 2) / count(*) AS twice
+        FROM {name} WHERE n > 0 GROUP BY ALL""")
+    model.more = []
+    first_day = "WHERE id = 'pump-1' AND {} < '2024-05-02'"
+    model.queries = {
+        "SELECT spread, high, twice FROM {table}_daily " + first_day.format("bucket"): [
+            [0.25, 2, 3]
+        ],
+        "SELECT var_pop(n) FROM {table} " + first_day.format("ts") + " AND n > 0": [[0.25]],
     }
     return model
 

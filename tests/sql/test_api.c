@@ -82,8 +82,10 @@ static void test_every_route_can_run_again(void **state)
          "last-values"},
         {"FROM a.b ORDER BY ts DESC LIMIT 7", 7, "newest-first"},
         {"SELECT date_trunc('hour', ts), k, avg(v) FROM a.b GROUP BY ALL", 9, "aggregate"},
-        {"SELECT k, avg(v) FROM a.b WHERE v % 2 = 0 GROUP BY k", 3, "\"scan\""},
-        {"SELECT v, avg(v) OVER (PARTITION BY k) FROM a.b WHERE v < 5", 5, "\"scan\""},
+        {"SELECT k, avg(v) FROM a.b WHERE v % 2 = 0 GROUP BY k", 3, "aggregate"},
+        {"SELECT k, mode(v) FROM a.b WHERE hash(v) > 0 GROUP BY k", 3, "\"scan\""},
+        {"SELECT lag(v) OVER (PARTITION BY k ORDER BY ts) FROM a.b WHERE v < 5", 5, "window"},
+        {"SELECT v, avg(v) OVER (PARTITION BY v) FROM a.b WHERE v < 5", 5, "\"scan\""},
         {"WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r, a.b "
          "WHERE v = 1 AND n < 5) FROM r",
          6, "\"scan\""},
@@ -103,7 +105,8 @@ static void test_every_route_can_run_again(void **state)
 
         assert_int_equal(count_rows(f->sql, cases[which].query), cases[which].rows);
         assert_ok(varve_sql_stats(f->sql, &stats, &err));
-        assert_non_null(strstr(stats, cases[which].route));
+        if (!strstr(stats, cases[which].route))
+            fail_msg("%s: %s", cases[which].query, stats);
         varve_free(stats);
     }
 }

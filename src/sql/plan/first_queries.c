@@ -38,12 +38,10 @@ static bool can_read_again(varve_sql *sql, const json_t *table)
     if (*function)
         return lake_select_find_table(sql, table) != NULL;
 
-    /* A value would lose its collation. */
-    const bool is_plain = !sql->names.may_collate && !sql->names.attachments;
     const char *made_by = names_find_temporary(sql, (struct written_name){{name}, 1});
     return root && tree_all((json_t *)root, judge_other_name, (void *)name) &&
            tree_count(json_object_get(table, "qualified_name"), "path") == 1 &&
-           ((made_by && !*made_by && is_plain) || is_named(ending, ".parquet"));
+           ((made_by && !*made_by) || is_named(ending, ".parquet"));
 }
 
 static bool reads_clock(const json_t *node)

@@ -41,8 +41,18 @@ static bool always_gives_one_row(json_t *query)
            !tree_has(query, "having") && !tree_has(query, "qualify");
 }
 
+static enum verdict judge_no_own_table(json_t *node, void *context)
+{
+    (void)context;
+    return tree_is(node, "BASE_TABLE") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
 static bool can_run_first(varve_sql *sql, json_t *subquery)
 {
+    /* A value would lose the collation of its column. */
+    if ((sql->names.may_collate || sql->names.attachments) &&
+        !tree_all(subquery, judge_no_own_table, NULL))
+        return false;
     return first_queries_may_take(sql, subquery) && clauses_stand_alone(sql, subquery) != ABSENT;
 }
 
