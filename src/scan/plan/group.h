@@ -23,7 +23,7 @@ varve_status part_open(struct scan *scan, size_t number, struct part *out, varve
 varve_status group_prepare(const struct scan *scan, struct group *group, varve_error *err);
 
 /* Starts a reader of the scan on a lent part, whose cuts must outlast the reading. */
-varve_status scan_reader_start_lent(struct part_reader *reader, const struct part *part,
+varve_status scan_reader_start_lent(struct part_reader *base, const struct part *part,
                                     varve_error *err);
 
 /* Accepts a part that is all zero. Nothing may still be reading its files. */
