@@ -99,6 +99,15 @@ def test_ties_nan_and_zero(lake, call, wanted):
     assert comparable(result) == comparable(wanted)
 
 
+@pytest.mark.parametrize("kind", ["BIGINT", "UBIGINT", "HUGEINT"])
+def test_large_integers_are_subtracted_exactly(lake, kind):
+    rows = f"SELECT 0 k, to_timestamp(2 * i) ts, ({2**62} + i)::{kind} n FROM range(2) r(i)"
+    lake.sql(f"CREATE TABLE t.n WITH (time_column = 'ts', series_key = 'k') AS {rows}")
+    calls = f"diff(n) {SERIES}, rate(ts, n) {SERIES}, pct_change(n) {SERIES}"
+    for source in ("t.n", f"({rows})"):
+        assert answer(lake, f"SELECT {calls} FROM {source} ORDER BY ts")[1] == [1, 0.5, 2**-62]
+
+
 def test_a_count_of_rows_may_be_a_parameter(stored):
     lake, frame, _ = stored
     query = f"SELECT count(y) FROM (SELECT rolling_mean(k, ?) {SERIES} AS y FROM t.s)"

@@ -24,8 +24,13 @@
     "(" IS_TIME(                                                                                   \
         "\"#1\"") " AND typeof(\"#0\") <> 'INTERVAL' AND typeof(\"#1\") <> 'DATE')::INTEGER]"
 
+/* A DOUBLE would round large integers before they are subtracted. */
+#define IS_LARGE_INTEGER(x) "(typeof(" x ") SIMILAR TO 'U?BIGINT|HUGEINT|DECIMAL.*,0.')::INTEGER"
+#define TO_SUBTRACT(value, x) \
+    "cast_to_type(" value ", row(NULL::DOUBLE, NULL::HUGEINT)[1 + " IS_LARGE_INTEGER(x) "])"
+
 #define PREVIOUS(x) "lag(" x ") OVER ()"
-#define CHANGE(x) "(" x "::DOUBLE - (" PREVIOUS(x) ")::DOUBLE)"
+#define CHANGE(x) "(" TO_SUBTRACT(x, x) " - " TO_SUBTRACT(PREVIOUS(x), x) ")::DOUBLE"
 #define PERCENT_CHANGE CHANGE("\"#0\"") " / nullif((" PREVIOUS("\"#0\"") ")::DOUBLE, 0)"
 #define RATE CHANGE("\"#1\"") " / nullif(" SECONDS_BETWEEN(PREVIOUS("\"#0\""), "\"#0\"") ", 0)"
 
