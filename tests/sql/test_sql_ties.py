@@ -102,6 +102,63 @@ def test_whole_rows_and_patterns_of_columns(trades):
         assert result.to_pylist() == [{"k": 2, "value": last}]
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "WITH top AS (SELECT ts, v * 2 AS power FROM {} ORDER BY power DESC LIMIT 1) "
+        "SELECT max(power), arg_max(power, ts) FROM top",
+        "SELECT k, v AS power, last(ts, v) OVER (PARTITION BY k) FROM {} ORDER BY power LIMIT 1",
+        "SELECT DISTINCT ON (t) v > 15 AS t, arg_max(v, ts) OVER () FROM {} t ORDER BY t",
+        "SELECT -arg_max(v, ts) AS t FROM {} t GROUP BY v HAVING t < -15 ORDER BY t",
+        "SELECT arg_max(x, ts) FROM (SELECT ts, x FROM {} x)",
+        "SELECT *, x, arg_max(v, ts) OVER () FROM (SELECT ts, v FROM {}) x ORDER BY x",
+        "SELECT arg_max([x * 2 FOR x IN [v]], ts) FROM {} x",
+        "SELECT arg_max(struct_pack(*COLUMNS(*)), ts) AS latest FROM {}",
+        "SELECT -v, arg_max(v, ts) OVER () FROM {} ORDER BY ALL",
+        "SELECT arg_max(z, ts) FROM (SELECT ts, (SELECT x) AS z FROM {} x)",
+        "SELECT arg_max(z, ts) FROM {} x, LATERAL (SELECT x AS z)",
+        "SELECT arg_max(y, x.ts) FROM {} x, LATERAL (SELECT x.*) y",
+        "SELECT arg_max(v, ts) FROM {} x WHERE x::VARCHAR NOT LIKE '%#%'",
+        "SELECT arg_max(v, ts) FROM {} WHERE row(*COLUMNS(*)) = (k, ts, v, _ingest_ts)",
+        "SELECT arg_max(x, ts) FROM {} x, (SELECT 7 AS x)",
+        "SELECT arg_max(COLUMNS('v|x'), ts), arg_max(x, ts) FROM {} x",
+        "FROM (SELECT k, ts, v FROM {}) PIVOT (arg_max(v, ts), last(v ORDER BY ts) FOR k IN ('a'))",
+    ],
+)
+def test_names_beside_a_pick_mean_what_they_do_for_other_rows(lake, query):
+    lake.sql(
+        "CREATE TABLE t.power WITH (time_column = 'ts', series_key = 'k') AS FROM (VALUES "
+        "('a', TIMESTAMPTZ '2024-01-01', 30::DOUBLE), ('a', '2024-01-02', 20), "
+        "('b', '2024-01-03', 10)) r(k, ts, v); CREATE TEMP TABLE power AS FROM t.power"
+    )
+    assert lake.sql(query.format("t.power")).to_pylist() == (
+        lake.sql(query.format("power")).to_pylist()
+    )
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "PIVOT (SELECT k, ts, v FROM t.u) ON k USING arg_max(v, ts)",
+        "PIVOT (SELECT k, ts, v FROM t.u) ON k USING last(v ORDER BY ts)",
+        "PIVOT t.u ON k USING last(ts, v) GROUP BY ts",
+        "FROM (SELECT k, ts, v FROM t.u) PIVOT (min_by(v, ts), last(v, ts) FOR k IN ('a'))",
+        "SELECT last(ts, v) FROM query_table('t.u')",
+        "SELECT arg_max(x, ts).v FROM (SELECT ts, v FROM t.u) x",
+        "SELECT arg_max(v, ts) AS u FROM t.u ORDER BY u",
+    ],
+)
+@pytest.mark.parametrize("routes", ["true", "false"])
+def test_ties_go_by_arrival_in_pivots_and_whole_rows(lake, query, routes):
+    lake.sql(
+        "CREATE TABLE t.u (k STRING, ts TIMESTAMPTZ, v DOUBLE) "
+        "WITH (time_column = 'ts', series_key = 'k', dedup = 'none');"
+        "INSERT INTO t.u VALUES ('a', '2024-01-01', 5), ('a', '2024-01-01', 3);"
+        f"INSERT INTO t.u VALUES ('a', '2024-01-01', 4); SET varve.aggregate_routing = {routes}"
+    )
+    assert [row[-1] for row in answer(lake, query)] == [4]
+
+
 def test_a_stored_view_follows_the_view_that_it_reads(trades):
     lake = trades[0]
     lake.sql("CREATE TEMP VIEW inner_view AS FROM t.s")

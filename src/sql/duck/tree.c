@@ -471,8 +471,12 @@ static enum verdict narrow_star(json_t *node, void *context)
 {
     const struct hidden_column *hidden = context;
     const char *relation = tree_text(node, "relation_name");
+    const json_t *sorted =
+        tree_has(node, "null_order") ? json_object_get(node, "expression") : NULL;
 
-    if (tree_is(node, "SELECT_NODE"))
+    /* ORDER BY ALL is a star too, but over the results. */
+    if (tree_is(node, "SELECT_NODE") ||
+        (tree_is_class(sorted, "STAR") && !tree_count(sorted, "exclude_list")))
         return VERDICT_YES;
     if (!tree_is_class(node, "STAR") || tree_has(node, "expr") ||
         (*relation && strcasecmp(relation, hidden->table) != 0))
@@ -490,6 +494,9 @@ static enum verdict narrow_star(json_t *node, void *context)
 
 bool tree_hide_from_stars(json_t *select, const char *table, const char *column)
 {
-    return tree_all(json_object_get(select, "select_list"), narrow_star,
-                    &(struct hidden_column){table, column});
+    struct hidden_column hidden = {table, column};
+
+    return tree_all_results(select, narrow_star, &hidden) &&
+           tree_all(json_object_get(select, "where_clause"), narrow_star, &hidden) &&
+           tree_all(json_object_get(select, "group_expressions"), narrow_star, &hidden);
 }

@@ -223,13 +223,14 @@ static struct row_marks find_marks_of_either(const struct readings *self, const 
     return find_marks(self, call, tree_argument(call, 1));
 }
 
-/* Turns `time` into what arg_min or arg_max should go by. `moment` may be NULL. */
+/* Turns `time` into what arg_min or arg_max should go by. `moment` may be NULL. DuckDB refuses
+ * IS NOT NULL anywhere beside *COLUMNS. */
 static varve_status break_ties(const struct readings *self, json_t *time, json_t *tie,
                                json_t *moment, varve_error *err)
 {
     const struct pattern pattern = {
         moment ? "CASE WHEN \"#0\" <= \"#2\" THEN row(\"#0\", \"#1\") END"
-               : "CASE WHEN \"#0\" IS NOT NULL THEN row(\"#0\", \"#1\") END",
+               : "CASE WHEN \"#0\" IS DISTINCT FROM NULL THEN row(\"#0\", \"#1\") END",
         {time, tie, moment}};
 
     *self->changed = true;

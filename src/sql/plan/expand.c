@@ -189,6 +189,23 @@ static varve_status expand_select(struct pass *pass, const struct scope *scope,
     return expand_lineage(sql, scope->query, &pass->changed, err);
 }
 
+/* Of several aggregates, each is part of the names of its columns. */
+static varve_status expand_pivot(struct pass *pass, const struct scope *scope, varve_error *err)
+{
+    json_t *aggregates = json_object_get(scope->query, "aggregates");
+    json_t *before = json_deep_copy(aggregates);
+    json_t *after = json_pack("{sO*}", "select_list", aggregates);
+    varve_status rc = after && (before || !aggregates)
+                          ? expand_readings(&pass->tracer, scope, &pass->changed)
+                          : error_no_memory(err);
+
+    if (rc == VARVE_OK && json_array_size(aggregates) > 1)
+        rc = rewrite_keep_names(pass->tracer.sql, before, after, err);
+    json_decref(after);
+    json_decref(before);
+    return rc;
+}
+
 static varve_status expand_call(struct pass *pass, const struct scope *scope, json_t *call,
                                 varve_error *err)
 {
@@ -233,7 +250,7 @@ static varve_status visit(struct pass *pass, const struct scope *outer, json_t *
     if (tree_is(node, "SELECT_NODE"))
         rc = expand_select(pass, &scope, items_before, err);
     else if (tree_is(node, "PIVOT") && pass->of_aggregates)
-        rc = expand_readings(&pass->tracer, &scope, &pass->changed);
+        rc = expand_pivot(pass, &scope, err);
     else if (tree_is(node, "TABLE_FUNCTION"))
         rc = expand_episodes(&pass->tracer, outer, node, &pass->changed, err);
     else if (tree_is(node, "CONJUNCTION_OR"))

@@ -24,62 +24,141 @@ static enum verdict find_only_column(json_t *node, void *context)
 /* A SELECT that is about to see more columns in one of its tables. */
 struct widening {
     struct tracer *tracer;
-    const struct place *place;
+    json_t *select;
+    json_t *table;
+    const char *alias;
+    bool is_nested; /* The walk is in a subquery. */
+    bool names_row; /* Something has the table's name, and so may be its whole row. */
 };
 
-static bool may_match_marks(varve_sql *sql, const json_t *pattern)
+static bool may_match_new_column(const struct widening *widening, const json_t *pattern)
 {
+    struct buf query = {0};
     struct buf answer = {0};
 
     if (!tree_string(pattern))
         return strcmp(tree_text(pattern, "function_name"), "list_value") != 0;
-    status_ignore(duck_ask(
-        sql->aside,
-        "SELECT bool_or(regexp_matches(name, $1::VARCHAR))::VARCHAR FROM (SELECT "
-        "'" ORDER_COLUMN "' AS name UNION ALL SELECT '" MARK_PREFIX "' || i FROM range(100) r(i))",
-        NULL, tree_string(pattern), &answer, NULL));
+    buf_put_text(&query, "SELECT bool_or(regexp_matches(name, $1::VARCHAR))::VARCHAR FROM (SELECT "
+                         "'" MARK_PREFIX "' || i AS name FROM range(100) r(i) "
+                         "UNION ALL SELECT '" ORDER_COLUMN "' UNION ALL SELECT ");
+    sql_put_string(&query, slice_of_text(widening->names_row ? widening->alias : ORDER_COLUMN));
+    buf_put_byte(&query, ')');
+    if (tracer_has_memory(widening->tracer, buf_check(&query, NULL) == VARVE_OK))
+        status_ignore(duck_ask(widening->tracer->sql->aside, buf_text(&query), NULL,
+                               tree_string(pattern), &answer, NULL));
 
     const bool may = strcmp(buf_text(&answer), "false") != 0;
     buf_reset(&answer);
+    buf_reset(&query);
     return may;
 }
 
-static json_t *make_row(const struct place *place)
-{
-    const struct type *schema = &place->pin->schema;
-    json_t *row = tree_make_call("struct_pack", json_null());
-    bool made = json_array_clear(json_object_get(row, "arguments")) == 0;
-
-    for (const struct field *field = schema->fields; field < schema->fields + schema->field_count;
-         field++)
-        made &= tree_add_argument(row, field->name,
-                                  tree_make_qualified(tree_table_alias(place->from), field->name));
-    if (made)
-        return row;
-    json_decref(row);
-    return NULL;
-}
-
-/* A pattern could match a new column, and a reference to the whole row would hold it. That of a
- * lake table is spelled out. */
-static enum verdict judge_hides_marks(json_t *node, void *context)
+static enum verdict judge_matches_no_new_column(json_t *node, void *context)
 {
     const struct widening *widening = context;
-    const struct place *place = widening->place;
-    const char *alias = tree_table_alias(place->from);
 
-    if (tree_is(node, "SELECT_NODE"))
+    if (node != widening->select && tree_is(node, "SELECT_NODE"))
         return VERDICT_YES;
-    if (tree_is_class(node, "STAR") && tree_has(node, "expr"))
-        return may_match_marks(widening->tracer->sql, json_object_get(node, "expr")) ? VERDICT_NO
-                                                                                     : VERDICT_YES;
-    if (!is_named(tree_bare_name(node), alias) ||
-        (place->pin && pin_find_column(place->pin, alias) >= 0))
+    if (!tree_is_class(node, "STAR") || !tree_has(node, "expr"))
         return VERDICT_LOOK_INSIDE;
-    return place->pin && !place->is_numbered &&
-                   tracer_has_memory(widening->tracer, tree_replace(node, make_row(place)))
-               ? VERDICT_YES
-               : VERDICT_NO;
+    return may_match_new_column(widening, json_object_get(node, "expr")) ? VERDICT_NO : VERDICT_YES;
+}
+
+static bool has_table(const json_t *from, const char *alias)
+{
+    if (!tree_is(from, "JOIN"))
+        return is_named(tree_table_alias(from), alias);
+    return has_table(json_object_get(from, "left"), alias) ||
+           has_table(json_object_get(from, "right"), alias);
+}
+
+/* Says no to a subquery's star over the table, from which nothing is hidden. */
+static enum verdict find_whole_row(json_t *node, void *context)
+{
+    struct widening *widening = context;
+
+    if (node == widening->table || node == json_object_get(widening->select, "cte_map"))
+        return VERDICT_YES;
+    if (node != widening->select && tree_is(node, "SELECT_NODE")) {
+        struct widening inner = *widening;
+
+        inner.select = node;
+        inner.is_nested = true;
+        if (!has_table(json_object_get(node, "from_table"), widening->alias) &&
+            !tree_all(node, find_whole_row, &inner))
+            return VERDICT_NO;
+        widening->names_row |= inner.names_row;
+        return VERDICT_YES;
+    }
+    widening->names_row |= is_named(tree_bare_name(node), widening->alias);
+    return widening->is_nested && is_named(tree_text(node, "relation_name"), widening->alias)
+               ? VERDICT_NO
+               : VERDICT_LOOK_INSIDE;
+}
+
+static enum finding find_namesake(const struct widening *widening, const struct scope *scope,
+                                  json_t *from)
+{
+    json_t *column = tree_make_column(widening->alias);
+    struct place place = {0};
+    const enum finding finding =
+        tracer_has_memory(widening->tracer, column != NULL)
+            ? place_locate(widening->tracer, scope, from, column, 0, &place)
+            : POSSIBLE;
+
+    json_decref(place.expression);
+    json_decref(column);
+    return finding;
+}
+
+/* The table's own row would hold the marks, so it gets a column of its name with the row as it is.
+ * Which uses of the name mean that, and which an alias or a variable, is left to DuckDB. */
+static bool add_row_column(const struct widening *widening)
+{
+    json_t *root = NULL;
+    struct tracer *tracer = widening->tracer;
+
+    tracer->status =
+        tree_parse(tracer->sql, "SELECT *, struct_pack(*COLUMNS(*))", &root, tracer->err);
+    if (tracer->status != VARVE_OK)
+        return false;
+
+    json_t *query = tree_query(root);
+    const bool added =
+        json_object_set_new(tree_item(query, "select_list", 1), "alias",
+                            json_string(widening->alias)) == 0 &&
+        json_object_set_new(query, "from_table", json_deep_copy(widening->table)) == 0 &&
+        tree_hide_from_stars(widening->select, widening->alias, widening->alias);
+    json_object_del(widening->table, "sample");
+
+    const bool done =
+        added && tree_replace_table(widening->table, tree_make_subquery(json_incref(query), ""));
+    json_decref(root);
+    return tracer_has_memory(tracer, done);
+}
+
+enum room {
+    NO_ROOM,
+    HAS_ROOM,
+    MADE_ROOM /* The table has become a subquery. */
+};
+
+/* Whether a table of the scope's query can have more columns without their showing. */
+static enum room make_room(struct tracer *tracer, const struct scope *scope, json_t *table)
+{
+    struct widening widening = {tracer, scope->query, table, tree_table_alias(table)};
+
+    if (*widening.alias && !tree_all(scope->query, find_whole_row, &widening))
+        return NO_ROOM;
+    widening.names_row =
+        widening.names_row &&
+        find_namesake(&widening, scope, json_object_get(scope->query, "from_table")) != FOUND;
+    if (!tree_all(scope->query, judge_matches_no_new_column, &widening))
+        return NO_ROOM;
+    if (!widening.names_row)
+        return HAS_ROOM;
+    return find_namesake(&widening, scope, table) == ABSENT && add_row_column(&widening) ? MADE_ROOM
+                                                                                         : NO_ROOM;
 }
 
 static bool passes_rows_on(const json_t *query)
@@ -245,9 +324,12 @@ static bool carry(struct cargo *cargo, const struct scope *scope, const json_t *
                                        depth, &place) == FOUND;
     const bool leads_on = !place.pin || cargo->source || place.column == place.pin->time_column;
     const bool widens = !place.pin || !cargo->source;
-    if (is_found && leads_on &&
-        (!widens ||
-         tree_all_results(select, judge_hides_marks, &(struct widening){tracer, &place}))) {
+    const enum room room = !is_found || !leads_on ? NO_ROOM
+                           : widens               ? make_room(tracer, scope, place.from)
+                                                  : HAS_ROOM;
+    if (room == MADE_ROOM) {
+        carried = carry(cargo, scope, time, depth + 1);
+    } else if (room == HAS_ROOM) {
         carried = place.pin
                       ? tracer_has_memory(tracer, load_cargo(cargo, select, &place))
                       : carry_from_query(cargo, select, place, column_name_part(column, 0), depth);
@@ -258,11 +340,38 @@ static bool carry(struct cargo *cargo, const struct scope *scope, const json_t *
     return carried;
 }
 
+/* A PIVOT groups by the columns that it does not name, so it gets only the order, which its
+ * aggregate will name. The functions that need the series are refused there. */
+static bool carry_into_pivot(struct cargo *cargo, const struct scope *scope, const json_t *time)
+{
+    struct tracer *tracer = cargo->tracer;
+    json_t *source = json_object_get(scope->query, "source");
+    json_t *select = tree_make_select(json_pack("[{ssss}]", "class", "STAR", "type", "STAR"),
+                                      json_deep_copy(source), json_null());
+    const struct scope inner = scope_of(select, scope);
+    bool carried = tracer_has_memory(tracer, select != NULL) && carry(cargo, &inner, time, 0);
+
+    if (carried) {
+        json_decref(cargo->items[1]);
+        cargo->items[1] = NULL;
+        carried = hand_on(cargo, select, tracer->names_made++) &&
+                  tracer_has_memory(tracer, json_object_set_new(
+                                                scope->query, "source",
+                                                tree_make_subquery(json_incref(select), "")) == 0);
+        cargo->items[1] = tree_make_null();
+    }
+    if (!carried)
+        drop_cargo(cargo);
+    json_decref(select);
+    return carried;
+}
+
 bool origin_carry_marks(struct tracer *tracer, const struct scope *scope, const json_t *time,
                         struct row_marks *out)
 {
     struct cargo cargo = {tracer};
-    const bool carried = carry(&cargo, scope, time, 0);
+    const bool carried = tree_is(scope->query, "PIVOT") ? carry_into_pivot(&cargo, scope, time)
+                                                        : carry(&cargo, scope, time, 0);
 
     *out = (struct row_marks){cargo.items[0], cargo.items[1]};
     return carried;

@@ -506,6 +506,32 @@ static varve_status read_latest(struct resolver *self, json_t *from, varve_error
     return VARVE_OK;
 }
 
+/* The lake table that query_table('namespace.table') reads, or else NULL. */
+static varve_status find_queried(struct resolver *self, const json_t *call, const struct pin **out,
+                                 varve_error *err)
+{
+    varve_sql *sql = self->shared->sql;
+    const char *given = tree_string(tree_argument(call, 0));
+    const char *dot = given ? strchr(given, '.') : NULL;
+    const char *name = NULL;
+
+    *out = NULL;
+    if (!dot || !tree_is_call(call, "query_table", 1) || self->view || self->shared->lasts ||
+        names_find(sql->names.macros, "query_table"))
+        return VARVE_OK;
+
+    const struct written_name written = {
+        .parts = {arena_format(&self->arena, "%.*s", (int)(dot - given), given), dot + 1},
+        .count = 2};
+    TRY(written.parts[0] ? names_for_lake(sql, written, true, &self->arena, &name, err)
+                         : error_no_memory(err));
+
+    /* DuckDB will say what is wrong with the name. */
+    if (name && (tables_pin_any(sql, name, out, NULL) != VARVE_OK || (*out)->stored_view))
+        *out = NULL;
+    return VARVE_OK;
+}
+
 static varve_status resolve_call(struct resolver *self, json_t *from, varve_error *err)
 {
     static const char *const computed[] = {"generate_series", "json_each",    "json_tree",
@@ -515,12 +541,18 @@ static varve_status resolve_call(struct resolver *self, json_t *from, varve_erro
     const char *function = tree_text(call, "function_name");
     const char *table = tree_string(tree_named_argument(call, "name"));
     const bool is_scan = strcmp(function, SCAN_FUNCTION) == 0;
+    const struct pin *queried;
     bool reads_nothing = false;
 
     TRY(note_table(self, from, is_scan && table ? table : "", false, err));
     if (tree_is_call(call, "latest", 1) && !self->shared->lasts &&
         !names_find(self->shared->sql->names.macros, function))
         return read_latest(self, from, err);
+    TRY(find_queried(self, call, &queried, err));
+    if (queried) {
+        self->shared->changed = true;
+        return read_table(self, queried->name, from, err);
+    }
     for (size_t i = 0; i < COUNT_OF(computed); i++)
         reads_nothing |= strcasecmp(function, computed[i]) == 0;
     if (self->view && !reads_nothing)
