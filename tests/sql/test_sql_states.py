@@ -230,3 +230,32 @@ def test_a_sketch_does_not_depend_on_how_it_was_merged(lake):
         )
         assert lake.sql_stats()["route"] == "aggregate"
     assert list(found) == [pytest.approx(exact, abs=0.25)]
+
+
+@pytest.mark.parametrize(
+    ("groups", "where", "by_grain"),
+    [
+        (["to_timestamp(floor(epoch(ts) / 3600) * 3600)"], "", True),
+        (["k", "floor(extract(epoch FROM ts) / 7200)"], "WHERE z > -20", True),
+        (["(floor(epoch(ts) / 1800) * 1800)::BIGINT", "k"], "WHERE k <> 'k1'", True),
+        (["floor(epoch(ts) / 7000)"], "", False),
+        (["floor(epoch(ts) / 172800)"], "", False),
+        (["floor(epoch(ts) / 3600) * 0"], "", False),
+        (["floor(epoch(ts) / 3600) % 5"], "", False),
+        (["floor(epoch(ts) / 3600)", "k < 'k2'"], "", False),
+        (["floor(epoch(ts) / 7200)"], "WHERE minute(ts) < 20", False),
+        (["floor(epoch(ts) / 7200)"], "WHERE md5(k) > '5'", True),
+        (["floor(epoch(ts) / 7200)", "b"], "", False),
+    ],
+)
+def test_exact_quantiles_by_buckets_of_the_epoch(lake, groups, where, by_grain):
+    calls = "median(z), quantile_cont(z, 0.95), quantile_disc(i, [0.1, 0.7]), avg(z), count(*)"
+    numbers = ", ".join(str(i + 1) for i in range(len(groups)))
+    query = f"SELECT {', '.join(groups)}, {calls} FROM {{}} {where} GROUP BY "
+    for grouping in (numbers, "ALL"):
+        assert compare(lake, query + grouping, len(groups))
+        plan = pa.table(lake.sql("EXPLAIN " + query.format("t.s") + grouping))
+        assert (" seconds" in plan[1][-1].as_py()) == by_grain
+    for condition in ("k = 'k1'", "minute(ts) < 30", "z > 0"):
+        filtered = query.replace("median(z)", f"median(z) FILTER ({condition})")
+        assert compare(lake, filtered + numbers, len(groups))

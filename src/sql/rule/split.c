@@ -392,6 +392,24 @@ static bool translate_query(struct split *self, json_t *below, json_t *above, co
                                 : drop_empty_group(self, above);
 }
 
+/* Whether each of the query's groups is just one of the scan's, which groups by a grain. */
+static bool has_own_groups(const struct split *self)
+{
+    const struct split_uses *uses = &self->uses;
+    json_t *others = json_array();
+    struct grouping own;
+    bool has_label = false;
+    const bool has_same_keys = others && json_array_size(self->tables) == 1 &&
+                               !json_array_size(self->values) && !self->route.partial_groups &&
+                               grouping_read_any(&self->table, others, &own) &&
+                               own.key_count == uses->grouping.key_count;
+
+    for (size_t i = 0; has_same_keys && uses->grain.us && i < json_array_size(others); i++)
+        has_label |= time_grain_labelled(&self->table, json_array_get(others, i)) == uses->grain.us;
+    json_decref(others);
+    return has_label && !uses->grain.early_us;
+}
+
 /* Whether it pays. */
 
 static varve_status weigh(struct split *self, bool *pays, varve_error *err)
@@ -622,6 +640,7 @@ static varve_status try_way(struct split *self, size_t place, bool *changed, var
 
     self->uses = (struct split_uses){{&self->table}};
     self->tables = clauses_list_tables(json_object_get(above, "from_table"));
+    self->needs_own_groups = false;
     self->kept = json_array();
     self->values = json_array();
     *route = (struct route){READ_GROUPED_WHERE, .column_names = json_array(),
@@ -634,6 +653,10 @@ static varve_status try_way(struct split *self, size_t place, bool *changed, var
     if (!read_joins(self, above, table) || (split_is_final(self) && !read_own_groups(self)) ||
         !translate_query(self, below, above, table))
         goto done;
+    if (self->needs_own_groups && !has_own_groups(self)) {
+        refuse(self, "it cannot compute one of the aggregates");
+        goto done;
+    }
     TRY_DONE(finish_route(self, above) ? weigh(self, changed, err) : error_no_memory(err));
     if (*changed)
         rc = adopt(self, below, above, table, err);

@@ -35,8 +35,10 @@ struct split {
     struct route route;
     json_t *values; /* The expressions of other columns that the scan groups by. */
     bool may_add_values;
-    json_t *kept;    /* Owns the bucket and its origin. */
-    const char *why; /* Not. */
+    bool
+        needs_own_groups; /* An aggregate holds only if no two of the scan's groups are combined. */
+    json_t *kept;         /* Owns the bucket and its origin. */
+    const char *why;      /* Not. */
 };
 
 static inline bool split_is_final(const struct split *self)

@@ -37,6 +37,28 @@ static enum verdict count_lone_rows(json_t *node, void *context)
                : VERDICT_NO;
 }
 
+static enum verdict take_first(json_t *node, void *context)
+{
+    (void)context;
+    if (!tree_is_class(node, "COLUMN_REF"))
+        return VERDICT_LOOK_INSIDE;
+    return tree_replace(node, tree_make_call("first", json_deep_copy(node))) ? VERDICT_YES
+                                                                             : VERDICT_NO;
+}
+
+/* Exact quantiles cannot be combined, but a grain may turn out to be just the query's bucket. */
+static json_t *ask_for_whole(struct split *self, json_t *call)
+{
+    struct scan_calls calls = {&self->uses.grouping, &self->route, true};
+    json_t *result = scan_calls_add(&calls, call);
+
+    self->needs_own_groups = true;
+    if (tree_all(result, take_first, NULL))
+        return result;
+    json_decref(result);
+    return NULL;
+}
+
 /* After an outer join, a row without a partner stands for itself and has no state. */
 static json_t *ask_scan(struct split *self, json_t *call)
 {
@@ -46,8 +68,12 @@ static json_t *ask_scan(struct split *self, json_t *call)
     const bool may_ask = !self->outer_join || counts_rows ||
                          (skips_nulls(call) && !tree_has(call, "filter") && column >= 0 &&
                           !self->table.pin->is_key[column]);
-    json_t *result = may_ask && split_is_own(self, call) ? scan_calls_add(&calls, call) : NULL;
+    const bool is_whole = self->way == SPLIT_BY_GRAIN &&
+                          IS_ONE_OF(call, "median", "quantile", "quantile_cont", "quantile_disc");
+    json_t *result = NULL;
 
+    if (may_ask && split_is_own(self, call))
+        result = is_whole ? ask_for_whole(self, call) : scan_calls_add(&calls, call);
     if (result && (!self->outer_join || !counts_rows || tree_all(result, count_lone_rows, NULL)))
         return result;
     json_decref(result);
@@ -56,15 +82,6 @@ static json_t *ask_scan(struct split *self, json_t *call)
 }
 
 /* Final figures. */
-
-static enum verdict take_first(json_t *node, void *context)
-{
-    (void)context;
-    if (!tree_is_class(node, "COLUMN_REF"))
-        return VERDICT_LOOK_INSIDE;
-    return tree_replace(node, tree_make_call("first", json_deep_copy(node))) ? VERDICT_YES
-                                                                             : VERDICT_NO;
-}
 
 /* A query without groups gives a row even where DuckDB proves the filter false and leaves the scan
  * out, so it keeps an aggregate. */

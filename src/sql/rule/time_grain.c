@@ -70,6 +70,9 @@ json_t *time_part_argument(const json_t *expression, const char *name)
 
 /* Literals. */
 
+/* So many of any unit fit every type that an interval passes through. */
+#define MOST_PLAIN_UNITS 100000
+
 static enum verdict judge_literal(json_t *node, void *context)
 {
     const char *name = tree_text(node, "function_name");
@@ -82,10 +85,51 @@ static enum verdict judge_literal(json_t *node, void *context)
     return tree_judge_pure(node, context);
 }
 
+/* The usual spellings of an interval, INTERVAL 5 MINUTE and INTERVAL '5 minutes', need no query. */
+static bool read_plain_interval(const json_t *literal, int64_t *out)
+{
+    static const struct {
+        const char *function;
+        const char *unit;
+        int64_t us;
+    } units[] = {{"to_seconds", " second", US_PER_SECOND},
+                 {"to_minutes", " minute", US_PER_MINUTE},
+                 {"to_hours", " hour", US_PER_HOUR},
+                 {"to_days", " day", US_PER_DAY}};
+    const char *text = time_is_cast_to(literal, "INTERVAL")
+                           ? tree_string(json_object_get(literal, "child"))
+                           : NULL;
+    const size_t digits = text ? strspn(text, "0123456789") : 0;
+    const json_t *number = tree_argument(literal, 0);
+    int64_t count;
+
+    while (tree_is_call(number, "trunc", 1) || time_is_cast_to(number, "DOUBLE") ||
+           time_is_cast_to(number, "BIGINT") || time_is_cast_to(number, "INTEGER"))
+        number =
+            tree_has(number, "child") ? json_object_get(number, "child") : tree_argument(number, 0);
+    if (!(digits ? int64_parse(slice_of(text, digits), &count) : tree_integer(number, &count)) ||
+        count > MOST_PLAIN_UNITS)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        const size_t length = strlen(units[i].unit);
+
+        if (digits ? strncmp(text + digits, units[i].unit, length) == 0 &&
+                         (!text[digits + length] || strcmp(text + digits + length, "s") == 0)
+                   : tree_is_call(literal, units[i].function, 1)) {
+            *out = count * units[i].us;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The microseconds of a literal as this type, which with `must_be_one` it must have already. */
 static bool evaluate(varve_sql *sql, json_t *literal, const char *type, bool must_be_one,
                      int64_t *out)
 {
+    if (strcmp(type, "INTERVAL") == 0 && read_plain_interval(literal, out))
+        return true;
+
     struct buf written = {0};
     struct buf query = {0};
     struct buf value = {0};
@@ -403,4 +447,26 @@ bool time_grain_narrow(const struct lake_select *select, json_t *step, struct gr
     narrow(grain, clock.grain.early_us - grain->early_us);
     narrow(grain, clock.grain.us);
     return true;
+}
+
+int64_t time_grain_labelled(const struct lake_select *select, const json_t *expression)
+{
+    const int64_t day = US_PER_DAY / US_PER_SECOND;
+    int64_t seconds;
+
+    if (tree_is_call(expression, "to_timestamp", 1) || time_is_cast_to(expression, "BIGINT"))
+        expression = tree_has(expression, "child") ? json_object_get(expression, "child")
+                                                   : tree_argument(expression, 0);
+    if (tree_is_call(expression, "*", 2) &&
+        read_whole_number(tree_argument(expression, 1), &seconds) && seconds <= day)
+        expression = tree_argument(expression, 0);
+
+    const json_t *division = tree_argument(expression, 0);
+    if (!is_rounding_down(expression) || !tree_is_call(division, "/", 2) ||
+        !read_whole_number(tree_argument(division, 1), &seconds) || day % seconds != 0)
+        return 0;
+
+    const int column =
+        lake_select_column(select, time_part_argument(tree_argument(division, 0), "epoch"));
+    return column >= 0 && column == select->pin->time_column ? seconds * US_PER_SECOND : 0;
 }

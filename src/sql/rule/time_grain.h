@@ -15,6 +15,10 @@ struct grain {
  * `grain` until it is constant within that. */
 bool time_grain_narrow(const struct lake_select *select, json_t *step, struct grain *grain);
 
+/* The length of the grains if the expression, such as floor(epoch(ts) / 300) * 300, has one value
+ * throughout each and another for every other. Otherwise 0. */
+int64_t time_grain_labelled(const struct lake_select *select, const json_t *expression);
+
 /* The microseconds of a literal width, in which a month has 30 days. False if it is none. */
 bool time_grain_read_width(varve_sql *sql, json_t *width, int64_t *out);
 
