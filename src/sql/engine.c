@@ -12,6 +12,7 @@
 #include "base/pool.h"
 #include "base/runtime.h"
 #include "sql/catalog/listing.h"
+#include "sql/duck/relay.h"
 #include "sql/function/functions.h"
 #include "sql/scan/function.h"
 #include "sql/scan/series_set.h"
@@ -121,6 +122,7 @@ static varve_status start(struct engine *engine, varve_error *err)
     TRY(duck_set_option(engine->connection, "allowed_configs", "[" SESSION_OPTION "]",
                         SCOPE(GLOBAL), err));
     TRY(engine_add_schema(engine, DEFAULT_NAMESPACE, err));
+    TRY(relay_register(engine->connection, engine->factory, err));
     TRY(measures_register(engine, err));
     TRY(ewma_register(engine, err));
     TRY(combine_register(engine, err));

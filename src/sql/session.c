@@ -60,8 +60,8 @@ void session_release(varve_sql *sql)
         return;
 
     plans_clear(sql);
-    duckdb_v2_prepared_statement_destroy(&sql->to_tree);
-    duckdb_v2_prepared_statement_destroy(&sql->to_text);
+    duckdb_v2_sql_statement_destroy(&sql->to_tree);
+    duckdb_v2_sql_statement_destroy(&sql->to_text);
     names_close(sql);
     engine_leave(sql);
 

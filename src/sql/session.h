@@ -94,8 +94,8 @@ struct varve_sql {
     duck_connection connection;
     duck_factory factory;
     duck_connection aside; /* For syntax trees, since the other may be busy binding. */
-    duck_prepared to_tree;
-    duck_prepared to_text;
+    duck_statement to_tree;
+    duck_statement to_text;
 
     struct names names;
     json_t *prepared; /* The text of each statement of PREPARE, by name. */

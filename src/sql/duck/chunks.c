@@ -411,6 +411,10 @@ varve_status duck_chunks_fill(struct chunks *chunks, duck_context context, size_
     if (self.field->dictionary)
         return fill_from_dictionary(&self, err);
 
+    /* The importer could not fill a HUGEINT, which DuckDB holds just as it does these. */
+    if (strncmp(self.field->format, "d:38,0", strlen("d:38,0")) == 0)
+        return copy_values(&self, sizeof(duckdb_v2_hugeint_t), err);
+
     const size_t width = shared_width(self.field->format);
     return width ? copy_values(&self, width, err) : import_values(&self, self.array, err);
 }

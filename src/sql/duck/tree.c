@@ -6,14 +6,16 @@
 
 #include "base/mem.h"
 #include "sql/duck/builtins.h"
+#include "sql/duck/relay.h"
 
 varve_status tree_parse(varve_sql *sql, const char *text, json_t **root, varve_error *err)
 {
     struct buf json = {0};
 
     *root = NULL;
-    const varve_status rc = duck_ask(
-        sql->aside, "SELECT json_serialize_sql($1::VARCHAR, skip_default := true)::VARCHAR",
+    const varve_status rc = relay_pass(
+        sql->aside,
+        RELAY_STATEMENT("system.main.json_serialize_sql(" RELAY_INPUT ", skip_default := true)"),
         &sql->to_tree, text, &json, err);
     if (rc == VARVE_OK)
         *root = json_loadb((const char *)json.data, json.length, 0, NULL);
@@ -43,8 +45,9 @@ varve_status tree_print(varve_sql *sql, const json_t *root, struct buf *out, var
     if (json_dump_callback(root, put_json, &json, JSON_COMPACT) != 0)
         rc = error_no_memory(err);
     else
-        rc = duck_ask(sql->aside, "SELECT json_deserialize_sql($1::VARCHAR)", &sql->to_text,
-                      buf_text(&json), out, err);
+        rc = relay_pass(sql->aside,
+                        RELAY_STATEMENT("system.main.json_deserialize_sql(" RELAY_INPUT ")"),
+                        &sql->to_text, buf_text(&json), out, err);
     buf_reset(&json);
     return rc;
 }
@@ -63,6 +66,16 @@ varve_status tree_print_name(varve_sql *sql, json_t *expression, struct buf *out
     buf_reset(&text);
     json_decref(root);
     return rc;
+}
+
+bool tree_is_leaf(const json_t *node)
+{
+    if (!json_is_object(node))
+        return json_array_size(node) == 0;
+
+    const char *class = tree_text(node, "class");
+    return strcmp(class, "COLUMN_REF") == 0 || strcmp(class, "CONSTANT") == 0 ||
+           strcmp(class, "PARAMETER") == 0;
 }
 
 const char *tree_text(const json_t *node, const char *key)
@@ -218,7 +231,7 @@ bool tree_all(json_t *node, enum verdict (*judge)(json_t *node, void *context), 
     const char *key;
     json_t *member;
 
-    for (size_t i = 0; i < json_array_size(node); i++) {
+    for (size_t i = 0; json_is_array(node) && i < json_array_size(node); i++) {
         if (!tree_all(json_array_get(node, i), judge, context))
             return false;
     }

@@ -20,6 +20,9 @@ varve_status tree_print(varve_sql *sql, const json_t *root, struct buf *out, var
 /* Adds the name that DuckDB gives a result column of this expression. */
 varve_status tree_print_name(varve_sql *sql, json_t *expression, struct buf *out, varve_error *err);
 
+/* Whether neither a query nor a call can be in the node, so that a search for those may skip it. */
+bool tree_is_leaf(const json_t *node);
+
 /* "" if there is none. */
 const char *tree_text(const json_t *node, const char *key);
 

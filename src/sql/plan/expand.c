@@ -221,6 +221,8 @@ static varve_status expand_call(struct pass *pass, const struct scope *scope, js
 static varve_status visit(struct pass *pass, const struct scope *outer, json_t *node,
                           varve_error *err)
 {
+    if (tree_is_leaf(node))
+        return VARVE_OK;
     if (tree_is(node, "SELECT_NODE") && !pass->of_aggregates) {
         const struct scope written = scope_of(node, outer);
 

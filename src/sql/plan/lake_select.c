@@ -190,35 +190,39 @@ static bool add_names(json_t *arguments, const char *name, const json_t *names)
     return added;
 }
 
-static bool add_aggregates(json_t *arguments, const json_t *aggregates)
-{
-    json_t *list = tree_make_call("list_value", json_null());
-    json_t *items = json_object_get(list, "arguments");
-    bool added = json_array_clear(items) == 0;
-
-    for (size_t i = 0; i < 3 * json_array_size(aggregates); i++) {
-        json_t *text = json_array_get(json_array_get(aggregates, i / 3), i % 3);
-
-        added &= json_array_append_new(items, json_pack("{sO}", "expression", text)) == 0;
-    }
-    if (added && json_array_size(items))
-        return add_argument(arguments, "aggregates",
-                            tree_make_cast(tree_make_call("to_json", list), "VARCHAR"));
-    json_decref(list);
-    return added;
-}
-
+/* Each item of a list costs DuckDB time to parse and bind, so it gets one only if it must compute.
+ */
 static bool add_texts(json_t *arguments, const char *name, const json_t *texts)
 {
-    json_t *list = texts ? tree_make_empty_call("list_value") : NULL;
+    json_t *known = json_array();
     bool added = true;
 
     for (size_t i = 0; i < json_array_size(texts); i++)
-        added &= tree_add_argument(list, NULL, json_deep_copy(json_array_get(texts, i)));
-    if (added && texts)
-        return add_argument(arguments, name,
-                            tree_make_cast(tree_make_call("to_json", list), "VARCHAR"));
-    json_decref(list);
+        json_array_append_new(known, json_string(tree_string(json_array_get(texts, i))));
+    if (json_array_size(known) == json_array_size(texts)) {
+        added = add_names(arguments, name, known);
+    } else {
+        json_t *list = tree_make_empty_call("list_value");
+
+        for (size_t i = 0; i < json_array_size(texts); i++)
+            added &= tree_add_argument(list, NULL, json_deep_copy(json_array_get(texts, i)));
+        added &= add_argument(arguments, name,
+                              tree_make_cast(tree_make_call("to_json", list), "VARCHAR"));
+    }
+    json_decref(known);
+    return added;
+}
+
+static bool add_aggregates(json_t *arguments, const json_t *aggregates)
+{
+    json_t *texts = json_array();
+    bool added = true;
+
+    for (size_t i = 0; i < 3 * json_array_size(aggregates); i++)
+        added &=
+            !json_array_append(texts, json_array_get(json_array_get(aggregates, i / 3), i % 3));
+    added = added && add_texts(arguments, "aggregates", texts);
+    json_decref(texts);
     return added;
 }
 
@@ -259,6 +263,8 @@ static json_t *make_outputs(const struct lake_select *select, const json_t *name
             names ? json_string_value(json_array_get(names, i)) : schema->fields[i].name;
         char number[24];
 
+        if (!name)
+            continue;
         snprintf(number, sizeof number, "#%zu", i);
         if (json_array_append_new(items, tree_with_alias(tree_make_column(number), name)) != 0) {
             json_decref(items);

@@ -61,7 +61,7 @@ struct route {
     json_t *zone;
     json_t *unit; /* Of date_trunc, if that and not time_bucket makes the buckets in the zone. */
     bool partial_groups;     /* As in varve/aggregate.h. */
-    json_t *outputs;         /* Names for the results; NULL for the table's columns. */
+    json_t *outputs;         /* Names for the results, null to omit one; NULL for the table's. */
     bool needs_modern_times; /* See time_grain.h. */
 };
 

@@ -72,6 +72,8 @@ static varve_status visit(struct rewriter *rewriter, json_t *node, varve_error *
     bool changed = false;
     varve_status rc;
 
+    if (tree_is_leaf(node))
+        return VARVE_OK;
     if (rewriter->on_entry && tree_has(node, "cte_map"))
         TRY(rewriter->on_entry(rewriter->sql, node, &rewriter->changed, err));
     if (!tree_is(node, "SELECT_NODE"))

@@ -401,8 +401,6 @@ static enum verdict take_window(json_t *node, void *context)
     json_t *value = make_output(self, &window);
     if (window.fallback)
         value = make_step(self, &window, value);
-    else if (strcmp(window.function, "sum") == 0 && type_is_integer(&window.column->type))
-        value = tree_make_cast(value, "HUGEINT");
     return tree_replace(node, value) ? VERDICT_YES : VERDICT_NO;
 }
 
@@ -454,6 +452,28 @@ static const char *find_obstacle(struct lake_select *select)
     return NULL;
 }
 
+/* Whether any text in the tree is the name, or anything there takes columns without naming them. */
+static bool may_use(json_t *node, const char *name)
+{
+    const char *key;
+    json_t *member;
+
+    if (json_is_string(node))
+        return is_named(json_string_value(node), name) ||
+               strcmp(json_string_value(node), "STAR") == 0 ||
+               strcmp(json_string_value(node), "POSITIONAL_REFERENCE") == 0;
+    for (size_t i = 0; i < json_array_size(node); i++) {
+        if (may_use(json_array_get(node, i), name))
+            return true;
+    }
+    json_object_foreach(node, key, member)
+    {
+        if (may_use(member, name))
+            return true;
+    }
+    return false;
+}
+
 static varve_status reroute(struct windows *self, varve_error *err)
 {
     const struct pin *pin = self->select.pin;
@@ -466,6 +486,8 @@ static varve_status reroute(struct windows *self, varve_error *err)
         if (pin->is_key[i] && !self->is_fixed[i])
             made &=
                 !json_array_append_new(route.column_names, json_string(pin->schema.fields[i].name));
+        if (!self->left && !may_use(node, pin->schema.fields[i].name))
+            made &= !json_array_set_new(self->outputs, i, json_null());
     }
     for (size_t i = 0; i < json_array_size(self->calls); i++) {
         const json_t *name = json_array_get(self->outputs, pin->schema.field_count + i);

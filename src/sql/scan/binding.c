@@ -47,6 +47,7 @@ static varve_status declare_result(struct binding *binding, const struct pin *pi
                                    duck_context context, varve_error *err)
 {
     duck_schema schema = NULL;
+    duck_type hugeint = NULL;
     varve_status rc;
 
     TRY(import_types(binding, context, &schema, err));
@@ -55,10 +56,15 @@ static varve_status declare_result(struct binding *binding, const struct pin *pi
         duck_type type;
 
         TRY_DONE(DUCK(err, schema_get_field, schema, i, &name, &type));
-        TRY_DONE(DUCK(err, table_function_bind_add_result_column, result, &name, type));
+        if (binding->columns[i].is_hugeint && !hugeint)
+            TRY_DONE(DUCK(err, factory_create_type_from_id, binding->sql->factory, TYPE_ID(HUGEINT),
+                          NULL, NULL, 0, &hugeint));
+        TRY_DONE(DUCK(err, table_function_bind_add_result_column, result, &name,
+                      binding->columns[i].is_hugeint ? hugeint : type));
     }
     rc = DUCK(err, table_function_bind_set_cardinality, result, estimate_rows(binding, pin), false);
 done:
+    duckdb_v2_logical_type_destroy(&hugeint);
     duckdb_v2_schema_destroy(&schema);
     return rc;
 }

@@ -38,6 +38,7 @@ struct bound_column {
     struct field field; /* Named as in the scan's result. */
     bool before_read;   /* A filter on it belongs to the WHERE clause of a rewritten read. */
     bool commutes;      /* A filter on it gives the same rows before the read as after. */
+    bool is_hugeint;    /* To DuckDB, though the scan gives it as a decimal of 38 digits. */
     bool is_order;      /* It is ORDER_COLUMN, which the table does not hold. */
 };
 

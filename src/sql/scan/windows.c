@@ -138,9 +138,10 @@ static varve_status bind_window(struct binding *binding, const struct pin *pin,
     out->function = texts[WINDOW_FUNCTION];
     out->column = *texts[WINDOW_COLUMN] ? texts[WINDOW_COLUMN] : NULL;
     out->ignore_nulls = *texts[WINDOW_IGNORE_NULLS] != '\0';
-    if (!windows_result_type(
-            out->function, out->column ? scan_input_type(pin, &binding->arena, out->column) : NULL,
-            &type))
+
+    const struct type *input =
+        out->column ? scan_input_type(pin, &binding->arena, out->column) : NULL;
+    if (!windows_result_type(out->function, input, &type))
         return refuse("a window's column", texts[WINDOW_COLUMN], err);
     if (strcmp(out->function, DECAY_FUNCTION) == 0
             ? !parse_half_life(argument, &out->argument)
@@ -148,7 +149,9 @@ static varve_status bind_window(struct binding *binding, const struct pin *pin,
         return refuse("a window's argument", argument, err);
     TRY(read_edge(binding, pin, texts + WINDOW_START, &out->start, err));
     TRY(read_edge(binding, pin, texts + WINDOW_END, &out->end, err));
-    TRY(add_column(binding, "", NULL, &type, (struct bound_column){0}, err));
+
+    const bool is_hugeint = input && strcmp(out->function, "sum") == 0 && type_is_integer(input);
+    TRY(add_column(binding, "", NULL, &type, (struct bound_column){.is_hugeint = is_hugeint}, err));
     out->name = binding->columns[binding->column_count - 1].field.name;
     return VARVE_OK;
 }
