@@ -259,3 +259,16 @@ def test_exact_quantiles_by_buckets_of_the_epoch(lake, groups, where, by_grain):
     for condition in ("k = 'k1'", "minute(ts) < 30", "z > 0"):
         filtered = query.replace("median(z)", f"median(z) FILTER ({condition})")
         assert compare(lake, filtered + numbers, len(groups))
+
+
+@pytest.mark.parametrize("kind", ["INTEGER", "BIGINT"])
+def test_a_group_is_one_among_small_large_and_null_integers(tmp_path, kind):
+    lake = varve.Lake(str(tmp_path))
+    lake.sql(
+        "CREATE TABLE t.s WITH (time_column = ts) AS SELECT to_timestamp(i) AS ts, "
+        "(CASE i // 70000 WHEN 0 THEN i % 7 WHEN 1 THEN i % 50 - 3 WHEN 2 THEN nullif(i % 9, 4) "
+        f"WHEN 3 THEN 16380 + i % 8 ELSE i % 2 * 16376 + i % 8 END)::{kind} AS n, "
+        "nullif(i * 7919 % 1009, 5) / 8 AS z FROM range(420000) r(i)"
+    )
+    lake.sql("CREATE TEMP TABLE plain AS FROM t.s")
+    assert compare(lake, "SELECT n, count(*), median(z) FROM {} GROUP BY n", 1) == "aggregate"

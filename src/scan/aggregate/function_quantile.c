@@ -102,6 +102,24 @@ static void exact_update(const struct aggregate_call *call, void *state,
     all->length += kept * sizeof(int64_t);
 }
 
+static bool exact_scatter(const struct aggregate_call *call, uint8_t *states, size_t stride,
+                          const uint32_t *groups, const struct aggregate_rows *rows)
+{
+    const struct vector values = *rows->values;
+    const size_t end = rows->end;
+
+    if (call->result.kind != TYPE_DOUBLE)
+        return false;
+    for (size_t row = rows->start; row < end; row++) {
+        struct buf *all = (struct buf *)(states + groups[row] * stride);
+        const int64_t rank = double_rank(VECTOR_DATA(double, &values)[row]);
+
+        if (!vector_is_null(&values, row))
+            buf_put(all, &rank, sizeof rank);
+    }
+    return true;
+}
+
 static void exact_merge(const struct aggregate_call *call, void *state, const void *later)
 {
     const struct buf *other = later;
@@ -275,7 +293,7 @@ static varve_status discrete_finish(const struct aggregate_call *call, const voi
 
 #define EXACT(its_name)                                                                   \
     .name = (its_name), .shares_state = true, .bind = exact_bind, .update = exact_update, \
-    .merge = exact_merge
+    .scatter = exact_scatter, .merge = exact_merge
 
 const struct aggregate_function FUNCTION_MEDIAN = {
     EXACT("median"),

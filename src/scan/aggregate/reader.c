@@ -11,6 +11,7 @@ enum {
     BATCH_GROUPS = 16 * 1024,
     MOST_LINKS = 1024,
     MOST_VALUE_BYTES = 64 * 1024 * 1024,
+    SAMPLED_ROWS = 1024,
     SHORTEST_RUN = 24 /* Rows of one value, on average, below which they are scattered. */
 };
 
@@ -320,12 +321,13 @@ static void update_value_groups(struct aggregate_reader *self, size_t start, siz
     const struct aggregate *aggregate = self->aggregate;
     const size_t stride = aggregate->state_size;
     const uint32_t *numbers = self->numbers;
+    const size_t sampled = MIN(end - start, SAMPLED_ROWS);
     uint32_t changes = 0;
 
-    for (size_t row = start + 1; row < end; row++)
+    for (size_t row = start + 1; row < start + sampled; row++)
         changes += numbers[row] != numbers[row - 1];
 
-    const bool in_runs = (size_t)changes * SHORTEST_RUN < end - start;
+    const bool in_runs = (size_t)changes * SHORTEST_RUN < sampled;
     open_value_groups(self, start, end, in_runs);
     for (size_t i = 0; i < aggregate->request.call_count; i++) {
         const struct aggregate_call *call = &aggregate->request.calls[i];

@@ -9,7 +9,8 @@
 
 #define FEWEST_SLOTS 1024
 #define MOST_DENSE_PAIRS 16384
-#define CHUNK 16 /* Rows that are tested at once for being equal. */
+#define SMALL_VALUES 16384 /* A power of two. */
+#define CHUNK 16           /* Rows that are tested at once for being equal. */
 #define NO_CODE UINT32_MAX
 
 struct memo_slot {
@@ -30,7 +31,8 @@ struct value_level {
     struct vector computed;
     struct intern values;
     struct memo value_memo;
-    struct intern keys; /* Of this level with all before it; unused in the first. */
+    struct buf small_codes; /* By value, for batches that have only small integers. */
+    struct intern keys;     /* Of this level with all before it; unused in the first. */
     struct memo pair_memo;
 
     /* While pairs are few, an array instead of that memo. */
@@ -163,6 +165,47 @@ ALWAYS_INLINE varve_status code_rows(size_t width, struct value_groups *groups,
     return VARVE_OK;
 }
 
+/* A power of two above all the integers; 0 if one is not small. */
+ALWAYS_INLINE size_t bound_small_values(size_t width, const struct vector *column)
+{
+    uint64_t all = 0;
+
+    for (size_t row = 0; row < column->length && all < SMALL_VALUES; row += CHUNK) {
+        for (size_t i = row; i < MIN(row + CHUNK, column->length); i++)
+            all |= width == 4 ? VECTOR_DATA(uint32_t, column)[i] : VECTOR_DATA(uint64_t, column)[i];
+    }
+    return all < SMALL_VALUES ? (size_t)1 << bit_width(all) : 0;
+}
+
+ALWAYS_INLINE varve_status code_integers(size_t width, struct value_groups *groups,
+                                         struct value_level *level, const struct vector *column,
+                                         uint32_t *restrict codes, varve_error *err)
+{
+    const size_t had = level->small_codes.length;
+    const size_t size = column->null_count || !type_is_integer(column->type)
+                            ? 0
+                            : sizeof *codes * bound_small_values(width, column);
+
+    if (!size)
+        return code_rows(width, groups, level, column, codes, err);
+    if (size > had) {
+        TRY(buf_resize(&level->small_codes, size, err));
+        memset(level->small_codes.data + had, 0xFF, size - had);
+    }
+
+    uint32_t *known = (uint32_t *)level->small_codes.data;
+    const struct vector rows = *column;
+    for (size_t row = 0; row < rows.length; row++) {
+        uint64_t value;
+
+        read_bits(width, &rows, row, &value);
+        if (__builtin_expect(known[value] == NO_CODE, 0))
+            TRY(code_value(groups, level, vector_get(column, row), &known[value], err));
+        codes[row] = known[value];
+    }
+    return VARVE_OK;
+}
+
 static varve_status code_flat(struct value_groups *groups, struct value_level *level,
                               const struct vector *column, struct buf *out, varve_error *err)
 {
@@ -173,9 +216,9 @@ static varve_status code_flat(struct value_groups *groups, struct value_level *l
 
     uint32_t *codes = (uint32_t *)out->data;
     if (width == 8)
-        return code_rows(8, groups, level, column, codes, err);
+        return code_integers(8, groups, level, column, codes, err);
     if (width == 4)
-        return code_rows(4, groups, level, column, codes, err);
+        return code_integers(4, groups, level, column, codes, err);
     if (width == 0)
         return code_rows(0, groups, level, column, codes, err);
     return code_rows(width, groups, level, column, codes, err);
@@ -327,6 +370,7 @@ void value_groups_clear(struct value_groups *groups)
         intern_reset(&level->keys);
         mem_free(level->value_memo.slots);
         mem_free(level->pair_memo.slots);
+        buf_reset(&level->small_codes);
         buf_reset(&level->dense);
         *level = (struct value_level){level->expression};
     }
