@@ -182,7 +182,8 @@ ALWAYS_INLINE varve_status code_integers(size_t width, struct value_groups *grou
                                          uint32_t *restrict codes, varve_error *err)
 {
     const size_t had = level->small_codes.length;
-    const size_t size = column->null_count || !type_is_integer(column->type)
+    const bool has_runs = column->length > CHUNK && chunk_repeats(width, column, CHUNK);
+    const size_t size = has_runs || column->null_count || !type_is_integer(column->type)
                             ? 0
                             : sizeof *codes * bound_small_values(width, column);
 
