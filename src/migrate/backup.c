@@ -19,15 +19,6 @@ struct run {
     varve_error first_failure;
 };
 
-static bool has_name(const struct table_names *names, const char *name)
-{
-    for (size_t i = 0; i < names->count; i++) {
-        if (strcmp(names->names[i], name) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Gives back only a failure that ends the run. */
 static varve_status add_to_report(struct run *run, const char *name,
                                   const struct backup_result *result, varve_status status,
@@ -117,7 +108,7 @@ static varve_status find_family(const struct run *run, const char *name, struct 
         const char *rollup = arena_strdup(&family->arena, state->contract.own_rollups.names[i]);
 
         TRY_DONE(rollup ? VARVE_OK : error_no_memory(err));
-        if (has_name(&run->tables, rollup) &&
+        if (table_names_has(&run->tables, rollup) &&
             !intern_find(&run->reported, slice_of_text(rollup), NULL))
             family->members[family->count++].name = rollup;
     }
@@ -299,7 +290,7 @@ static varve_status back_up_one(struct run *run, const char *name, varve_error *
 
     if (intern_find(&run->reported, slice_of_text(name), NULL))
         return VARVE_OK;
-    if (!has_name(&run->views, name))
+    if (!table_names_has(&run->views, name))
         return back_up_family(run, name, err);
 
     const varve_status rc = back_up_view(run->backup, name, &result, &failure);
@@ -331,8 +322,9 @@ static varve_status back_up_namespaces(const struct backup *backup, varve_error 
 
     TRY_DONE(from->list_namespaces(from, &wanted, err));
     TRY_DONE(to->list_namespaces(to, &found, err));
+    table_names_sort(&found);
     for (size_t i = 0; i < wanted.count && (rc == VARVE_OK || rc == VARVE_EXISTS); i++) {
-        if (!has_name(&found, wanted.names[i]))
+        if (!table_names_has(&found, wanted.names[i]))
             rc = to->create_namespace(to, wanted.names[i], err);
     }
 done:

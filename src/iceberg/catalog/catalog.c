@@ -59,6 +59,12 @@ void table_names_sort(struct table_names *names)
     names->count = kept;
 }
 
+bool table_names_has(const struct table_names *sorted, const char *name)
+{
+    return sorted->count &&
+           bsearch(&name, sorted->names, sorted->count, sizeof *sorted->names, compare_texts);
+}
+
 /* Beyond ASCII, anything but controls, spaces and marks that cannot be seen. */
 static bool may_be_in_name(uint32_t c)
 {

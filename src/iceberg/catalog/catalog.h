@@ -40,6 +40,7 @@ struct table_names {
 void table_names_reset(struct table_names *names);
 varve_status table_names_add(struct table_names *names, const char *name, varve_error *err);
 void table_names_sort(struct table_names *names); /* And drops repeats. */
+bool table_names_has(const struct table_names *sorted, const char *name);
 
 /* Whether a namespace, or a table within one, may be called so. */
 bool table_name_part_is_valid(struct slice part);

@@ -36,7 +36,7 @@ static varve_status ask_object(varve_sql *sql, const char *query, json_t **out, 
 
     *out = NULL;
     varve_status rc =
-        text ? duck_ask(sql->connection, text, NULL, "{}", &answer, err) : error_no_memory(err);
+        text ? duck_ask(sql->connection, text, "{}", &answer, err) : error_no_memory(err);
     if (rc == VARVE_OK && !(*out = json_loads(buf_text(&answer), 0, NULL)))
         rc = error_no_memory(err);
     buf_reset(&answer);

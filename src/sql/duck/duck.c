@@ -127,26 +127,24 @@ done:
     return rc;
 }
 
-varve_status duck_ask(duck_connection connection, const char *query, duck_prepared *prepared,
-                      const char *argument, struct buf *out, varve_error *err)
+varve_status duck_ask(duck_connection connection, const char *query, const char *argument,
+                      struct buf *out, varve_error *err)
 {
     duck_factory factory = NULL;
-    duck_prepared once = NULL;
+    duck_prepared prepared = NULL;
     duck_value given = NULL;
     duckdb_v2_result_handle result = NULL;
     varve_status rc;
 
-    prepared = prepared ? prepared : &once;
-    if (!*prepared)
-        TRY(prepare(connection, query, prepared, err));
+    TRY(prepare(connection, query, &prepared, err));
     TRY_DONE(DUCK(err, connection_get_factory, connection, &factory));
     TRY_DONE(duck_text_value(factory, argument, &given, err));
-    TRY_DONE(DUCK(err, prepared_statement_execute, *prepared, NULL, &given, 1, &result));
+    TRY_DONE(DUCK(err, prepared_statement_execute, prepared, NULL, &given, 1, &result));
     rc = duck_read_text(result, out, err);
 done:
     duckdb_v2_result_destroy(&result);
     duckdb_v2_value_destroy(&given);
-    duckdb_v2_prepared_statement_destroy(&once);
+    duckdb_v2_prepared_statement_destroy(&prepared);
     return rc;
 }
 

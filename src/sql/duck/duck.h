@@ -64,10 +64,9 @@ varve_status duck_read_text(duckdb_v2_result_handle result, struct buf *out, var
 varve_status duck_read_column(duckdb_v2_result_handle result, size_t index, struct buf *out,
                               varve_error *err);
 
-/* Runs a query with one text parameter and adds its one text value to `out`. The query is prepared
- * into `*prepared` on first use, unless that is NULL. */
-varve_status duck_ask(duck_connection connection, const char *query, duck_prepared *prepared,
-                      const char *argument, struct buf *out, varve_error *err);
+/* Runs a query with one text parameter and adds its one text value to `out`. */
+varve_status duck_ask(duck_connection connection, const char *query, const char *argument,
+                      struct buf *out, varve_error *err);
 
 /* Adds the value in force of one of DuckDB's options to `out`. */
 varve_status duck_option(duck_connection connection, const char *name, struct buf *out,

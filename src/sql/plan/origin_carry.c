@@ -44,8 +44,8 @@ static bool may_match_new_column(const struct widening *widening, const json_t *
     sql_put_string(&query, slice_of_text(widening->names_row ? widening->alias : ORDER_COLUMN));
     buf_put_byte(&query, ')');
     if (tracer_has_memory(widening->tracer, buf_check(&query, NULL) == VARVE_OK))
-        status_ignore(duck_ask(widening->tracer->sql->aside, buf_text(&query), NULL,
-                               tree_string(pattern), &answer, NULL));
+        status_ignore(duck_ask(widening->tracer->sql->aside, buf_text(&query), tree_string(pattern),
+                               &answer, NULL));
 
     const bool may = strcmp(buf_text(&answer), "false") != 0;
     buf_reset(&answer);

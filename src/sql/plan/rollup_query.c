@@ -56,7 +56,7 @@ static varve_status evaluate(struct reading *self, const char *before, json_t *e
     TRY_DONE(tree_print_name(self->sql, expression, &query, err));
     buf_put_format(&query, "%s::VARCHAR, $1::VARCHAR)", after);
     TRY_DONE(buf_check(&query, err));
-    TRY_DONE(duck_ask(self->sql->connection, buf_text(&query), NULL, "NULL", &value, err));
+    TRY_DONE(duck_ask(self->sql->connection, buf_text(&query), "NULL", &value, err));
     *out = arena_strdup(self->arena, buf_text(&value));
     rc = *out ? VARVE_OK : error_no_memory(err);
 done:

@@ -71,7 +71,7 @@ static varve_status ask(const struct binding *binding, struct buf *query, struct
     TRY_DONE(buf_check(query, err));
     TRY_DONE(DUCK(err, connection_create, binding->sql->engine->instance, &connection));
     TRY_DONE(duck_run(connection, buf_text(&setting), err));
-    rc = duck_ask(connection, buf_text(query), NULL, binding->bucket_zone, answer, err);
+    rc = duck_ask(connection, buf_text(query), binding->bucket_zone, answer, err);
 done:
     duckdb_v2_connection_destroy(&connection);
     buf_reset(&setting);
