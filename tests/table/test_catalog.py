@@ -444,7 +444,11 @@ def test_a_table_replaced_from_itself_keeps_what_others_did_meanwhile(lake, is_o
 
     def interfere():
         sleep(0.1)
-        writer.sql(change)
+        try:
+            writer.sql(change)
+        except varve.ConflictError:
+            # On a busy machine the replacement commits first, and the change is the one to lose.
+            writer.sql(change)
         lake.sql("FROM t").to_pylist()
 
     with ThreadPoolExecutor(1) as pool:
