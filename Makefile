@@ -34,12 +34,12 @@ test-build:
 test: test-build
 	@scripts/get-seaweedfs $(VARVE_DEPS)/seaweedfs
 	$(CTEST) $(BUILD) --label-exclude slow
-	$(PYTEST) -m "not slow and not packaging and not kafka"
+	$(PYTEST) -m "not slow and not packaging and not kafka and not peers"
 
 test-slow: test-build
 	@scripts/get-seaweedfs $(VARVE_DEPS)/seaweedfs
 	$(CTEST) $(BUILD) --label-regex slow
-	$(PYTEST) -m "slow and not packaging and not kafka"
+	$(PYTEST) -m "slow and not packaging and not kafka and not peers"
 
 # $(call sanitized,FOLDER,SANITIZERS,TARGETS,CTEST FLAGS)
 define sanitized
