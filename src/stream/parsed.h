@@ -3,7 +3,7 @@
 #define STREAM_PARSED_H
 
 #include "stream/binding.h"
-#include "text/parse/line_protocol.h"
+#include "text/parse/line_sheets.h"
 
 /* All zero is empty. */
 struct parsed {

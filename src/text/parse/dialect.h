@@ -5,7 +5,7 @@
 #include "column/type.h"
 #include "text/parse/csv.h"
 #include "text/parse/input.h"
-#include "text/parse/line_protocol.h"
+#include "text/parse/line_sheets.h"
 
 /* A column that the name of a folder gives to the files under it. */
 struct folder_column {

@@ -4,21 +4,16 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "base/utf8.h"
+#include "table/settings/contract.h"
 
-struct parser {
-    struct cursor in;
-    const struct line_filter *filter;
-    struct sheets *sheets;
-    struct sheet *sheet;
-    uint32_t position;
-    struct buf overflow; /* struct late_tag */
-    varve_error *err;
-};
+#define PREFIX_BYTES (LINE_PREFIX_WORDS * sizeof(uint64_t))
+#define SAFE_DIGITS 18 /* So many cannot overflow. */
 
-struct late_tag {
-    struct slice name;
-    struct slice written; /* name=value */
-};
+#define NAME_SPECIALS ", =\\"
+#define STRING_SPECIALS "\"\\"
+
+/* Finding lines. */
 
 /* Passes over a name or a tag's value, up to an unescaped comma, space or `also`. */
 static inline struct slice skip_token(struct cursor *in, uint8_t also, bool *escaped)
@@ -63,20 +58,36 @@ static const uint8_t *find_feed(struct cursor in)
     return feed ? feed : in.end;
 }
 
-/* The line feed that ends the point at `in`, or the end of the text. */
-static const uint8_t *find_line_end(struct cursor in)
+/* Passes over a measurement and its tags. */
+static void skip_series(struct cursor *in)
 {
-    const uint8_t *feed = find_feed(in);
+    const uint8_t *space = memchr(in->at, ' ', cursor_rest(in).length);
     bool escaped;
 
-    skip_blanks(&in);
-    if (cursor_peek(&in) == '#' || !memchr(in.at, '"', (size_t)(feed - in.at)))
+    if (space && space > in->at && space[-1] != '\\') {
+        in->at = space;
+        return;
+    }
+    do
+        skip_token(in, ' ', &escaped);
+    while (cursor_take(in, ','));
+}
+
+/* The line feed that ends the point at `in`, or the end of the text. Counts those within it. */
+static const uint8_t *find_line_end(struct cursor in, uint32_t *inner_feeds)
+{
+    const uint8_t *feed = find_feed(in);
+    struct cursor first_line = {in.at, feed};
+    bool escaped;
+
+    skip_blanks(&first_line);
+    if (cursor_peek(&first_line) == '#' ||
+        !memchr(first_line.at, '"', cursor_rest(&first_line).length))
         return feed;
 
     /* A quote opens a string only as the value of a field. */
-    do
-        skip_token(&in, ' ', &escaped);
-    while (cursor_take(&in, ','));
+    skip_series(&first_line);
+    in.at = first_line.at;
     skip_blanks(&in);
     do {
         skip_token(&in, '=', &escaped);
@@ -86,252 +97,431 @@ static const uint8_t *find_line_end(struct cursor in)
         }
         skip_token(&in, ' ', &escaped);
     } while (cursor_take(&in, ','));
-    return find_feed(in);
+    for (; feed < in.at; feed = find_feed((struct cursor){feed + 1, in.end}))
+        ++*inner_feeds;
+    return feed;
 }
 
-/* A backslash before anything but `special` stands for itself. */
-static varve_status unescape(struct parser *parser, const char *special, struct slice *text)
+bool line_next(struct line_input *in, struct line_point *point)
 {
-    uint8_t *plain;
-    size_t length = 0;
+    while (!cursor_done(&in->rest)) {
+        const uint8_t *start = in->rest.at;
 
-    TRY(ARENA_NEW(&parser->sheets->arena, plain, text->length, parser->err));
-    for (size_t i = 0; i < text->length; i++) {
-        if (text->data[i] == '\\' && i + 1 < text->length && text->data[i + 1] &&
-            strchr(special, text->data[i + 1]))
-            i++;
-        plain[length++] = text->data[i];
+        point->number = in->line_feeds;
+        in->rest.at = find_line_end(in->rest, &in->line_feeds);
+        point->line = ascii_trim(slice_of(start, (size_t)(in->rest.at - start)));
+        in->line_feeds += cursor_take(&in->rest, '\n');
+        if (point->line.length && point->line.data[0] != '#')
+            return true;
     }
-    *text = slice_of(plain, length);
-    return VARVE_OK;
-}
-
-static inline varve_status take_token(struct parser *parser, uint8_t also, struct slice *out)
-{
-    bool escaped = false;
-
-    *out = skip_token(&parser->in, also, &escaped);
-    return escaped ? unescape(parser, ", =\\", out) : VARVE_OK;
-}
-
-static varve_status add_cell(struct parser *parser, struct slice name, struct slice text,
-                             enum cell_kind kind)
-{
-    const uint32_t row = sheet_row_count(parser->sheet);
-    struct cell_column *column;
-
-    TRY(sheet_member(parser->sheet, &parser->sheet->root, name, &parser->position, &column,
-                     parser->err));
-    if (column_has_slot(column, row))
-        return error_set(parser->err, VARVE_INVALID, "'%.*s' appears twice", SLICE_ARGS(name));
-    return column_add_cell(column, text, kind, row, parser->err);
-}
-
-static varve_status take_name(struct parser *parser, const char *what, struct slice *name)
-{
-    TRY(take_token(parser, '=', name));
-    if (!name->length || !cursor_take(&parser->in, '='))
-        return error_set(parser->err, VARVE_INVALID, "expected a %s as name=value, not '%.*s'",
-                         what, SLICE_ARGS(*name));
-    if (slice_equal(*name, slice_of_text(LINE_TIME_COLUMN)) ||
-        slice_equal(*name, slice_of_text(LINE_OVERFLOW_COLUMN)))
-        return error_set(parser->err, VARVE_INVALID, "a %s cannot be called '%.*s'", what,
-                         SLICE_ARGS(*name));
-    return VARVE_OK;
-}
-
-static int compare_late_tags(const void *a, const void *b)
-{
-    return slice_compare(((const struct late_tag *)a)->name, ((const struct late_tag *)b)->name);
-}
-
-static varve_status add_overflow(struct parser *parser)
-{
-    struct late_tag *tags = (struct late_tag *)parser->overflow.data;
-    const size_t count = parser->overflow.length / sizeof *tags;
-    size_t length = 0;
-    uint8_t *joined;
-
-    qsort(tags, count, sizeof *tags, compare_late_tags);
-    for (size_t i = 0; i < count; i++) {
-        if (i && slice_equal(tags[i - 1].name, tags[i].name))
-            return error_set(parser->err, VARVE_INVALID, "'%.*s' appears twice",
-                             SLICE_ARGS(tags[i].name));
-        length += tags[i].written.length + 1;
-    }
-    TRY(ARENA_NEW(&parser->sheets->arena, joined, length, parser->err));
-    for (size_t i = 0, at = 0; i < count; i++) {
-        memcpy(joined + at, tags[i].written.data, tags[i].written.length);
-        at += tags[i].written.length;
-        joined[at++] = ',';
-    }
-    return add_cell(parser, slice_of_text(LINE_OVERFLOW_COLUMN), slice_of(joined, length - 1),
-                    CELL_TAG);
-}
-
-static varve_status take_tags(struct parser *parser)
-{
-    const struct intern *key_tags = parser->filter->key_tags;
-
-    buf_clear(&parser->overflow);
-    while (cursor_take(&parser->in, ',')) {
-        const uint8_t *start = parser->in.at;
-        struct late_tag tag;
-        struct slice value;
-
-        TRY(take_name(parser, "tag", &tag.name));
-        TRY(take_token(parser, ' ', &value));
-        tag.written = slice_of(start, (size_t)(parser->in.at - start));
-        if (!value.length)
-            continue; /* To InfluxDB an empty tag is an absent one. */
-        if (key_tags && !intern_find(key_tags, tag.name, NULL))
-            TRY(buf_append(&parser->overflow, &tag, sizeof tag, parser->err));
-        else
-            TRY(add_cell(parser, tag.name, value, CELL_TAG));
-    }
-    return parser->overflow.length ? add_overflow(parser) : VARVE_OK;
-}
-
-/* Checks an unquoted value, and respells it as a cell of `*kind`. */
-static bool read_scalar(struct slice *value, enum cell_kind *kind)
-{
-    int64_t integer;
-    uint64_t natural;
-    double real;
-
-    if (!value->length)
-        return false;
-    *kind = CELL_LITERAL;
-
-    const uint8_t suffix = value->data[value->length - 1];
-    if (suffix == 'i' || suffix == 'u') {
-        value->length--;
-        return suffix == 'i' ? int64_parse(*value, &integer) : uint64_parse(*value, &natural);
-    }
-    if (ascii_is_word(*value, "t") || ascii_is_word(*value, "true")) {
-        *value = slice_of_text("true");
-        return true;
-    }
-    if (ascii_is_word(*value, "f") || ascii_is_word(*value, "false")) {
-        *value = slice_of_text("false");
-        return true;
-    }
-    *kind = CELL_REAL;
-    return double_parse(*value, &real);
-}
-
-static varve_status take_field(struct parser *parser)
-{
-    enum cell_kind kind = CELL_STRING;
-    struct slice name;
-    struct slice value;
-    bool escaped = false;
-
-    TRY(take_name(parser, "field", &name));
-    if (cursor_take(&parser->in, '"')) {
-        value = skip_string(&parser->in, &escaped);
-        if (!cursor_take(&parser->in, '"'))
-            return error_set(parser->err, VARVE_INVALID, "field '%.*s': a quote is never closed",
-                             SLICE_ARGS(name));
-        if (escaped)
-            TRY(unescape(parser, "\"\\", &value));
-        return add_cell(parser, name, value, kind);
-    }
-
-    const struct slice written = value = skip_token(&parser->in, ' ', &escaped);
-    if (!read_scalar(&value, &kind))
-        return error_set(
-            parser->err, VARVE_INVALID,
-            "field '%.*s': '%.*s' is not a 64-bit number, a boolean or a quoted string",
-            SLICE_ARGS(name), SLICE_ARGS(written));
-    return add_cell(parser, name, value, kind);
-}
-
-static varve_status take_point(struct parser *parser, struct slice measurement)
-{
-    struct cursor *in = &parser->in;
-    const bool joins = parser->filter->joins_measurements;
-    struct cell_column *times;
-    int64_t ticks;
-
-    if (!measurement.length)
-        return error_set(parser->err, VARVE_INVALID, "the measurement is missing");
-    TRY(sheets_find(parser->sheets, joins ? slice_of_text("") : measurement, &parser->sheet,
-                    parser->err));
-    parser->position = 0;
-    TRY(sheet_member(parser->sheet, &parser->sheet->root, slice_of_text(LINE_TIME_COLUMN),
-                     &parser->position, &times, parser->err));
-    times->declared = true;
-    if (joins)
-        TRY(add_cell(parser, slice_of_text(LINE_MEASUREMENT_COLUMN), measurement, CELL_TAG));
-    TRY(take_tags(parser));
-    skip_blanks(in);
-    do
-        TRY(take_field(parser));
-    while (cursor_take(in, ','));
-    if (cursor_done(in))
-        return VARVE_OK;
-
-    const struct slice time = ascii_trim(cursor_rest(in));
-    if (*in->at != ' ' || !int64_parse(time, &ticks))
-        return error_set(parser->err, VARVE_INVALID, "expected a timestamp, not '%.*s'",
-                         SLICE_ARGS(time));
-    return column_add_cell(times, time, CELL_LITERAL, sheet_row_count(parser->sheet), parser->err);
-}
-
-static varve_status parse_line(struct parser *parser, struct slice line, varve_error *err)
-{
-    const struct slice wanted = parser->filter->measurement;
-    struct slice measurement;
-
-    parser->in = cursor_of(line);
-    parser->sheet = NULL;
-
-    varve_status parsed = take_token(parser, ' ', &measurement);
-    if (parsed == VARVE_OK) {
-        if (wanted.length && !slice_equal(wanted, measurement))
-            return VARVE_OK;
-        parsed = take_point(parser, measurement);
-    }
-    return sheets_end_row(parser->sheets, parser->sheet, line, parser->sheets->line, parsed,
-                          parser->err, err);
-}
-
-varve_status line_protocol_parse(struct slice text, const struct line_filter *filter,
-                                 struct sheets *out, varve_error *err)
-{
-    struct cursor rest = cursor_of(text);
-    varve_error cause;
-    struct parser parser = {.filter = filter, .sheets = out, .err = &cause};
-    varve_status rc = VARVE_OK;
-
-    while (!cursor_done(&rest)) {
-        const uint8_t *stop = find_line_end(rest);
-        const struct slice line = ascii_trim(slice_of(rest.at, (size_t)(stop - rest.at)));
-
-        if (line.length && line.data[0] != '#')
-            TRY_DONE(parse_line(&parser, line, err));
-        while (rest.at <= stop && !cursor_done(&rest)) {
-            rest.at = find_feed(rest);
-            out->line += cursor_take(&rest, '\n');
-        }
-    }
-
-done:
-    buf_reset(&parser.overflow);
-    return rc;
+    return false;
 }
 
 size_t line_protocol_cut(struct slice text)
 {
     struct cursor rest = cursor_of(text);
+    uint32_t inner_feeds = 0;
 
     while (!cursor_done(&rest)) {
-        const uint8_t *stop = find_line_end(rest);
+        const uint8_t *stop = find_line_end(rest, &inner_feeds);
 
         if (stop == rest.end)
             break;
         rest.at = stop + 1;
     }
     return text.length - cursor_rest(&rest).length;
+}
+
+/* What a reader remembers. */
+
+static void *map_find(const struct line_map *map, struct slice key)
+{
+    uint32_t id;
+
+    return intern_find(&map->keys, key, &id) ? ((void **)map->items.data)[id] : NULL;
+}
+
+static varve_status map_add(struct line_map *map, struct slice key, void *item, varve_error *err)
+{
+    uint32_t id;
+
+    TRY(buf_reserve(&map->items, sizeof item, err));
+    TRY(intern_add(&map->keys, key, &id, err));
+    return buf_append(&map->items, &item, sizeof item, err);
+}
+
+static void map_reset(struct line_map *map)
+{
+    intern_reset(&map->keys);
+    buf_reset(&map->items);
+}
+
+void line_reader_reset(struct line_reader *reader)
+{
+    map_reset(&reader->measurements);
+    map_reset(&reader->tag_names);
+    map_reset(&reader->field_names);
+    map_reset(&reader->tags);
+    map_reset(&reader->series);
+    arena_reset(&reader->arena);
+    buf_reset(&reader->scratch);
+    buf_reset(&reader->plain);
+    *reader = (struct line_reader){0};
+}
+
+void line_reader_trim(struct line_reader *reader, size_t most_bytes)
+{
+    /* The maps hold about as much again. */
+    if (2 * reader->arena.bytes + reader->scratch.capacity > most_bytes)
+        line_reader_reset(reader);
+}
+
+static varve_status keep(struct line_reader *reader, struct slice *text, varve_error *err)
+{
+    text->data = arena_copy(&reader->arena, text->data, text->length);
+    return text->data ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status check_utf8(struct slice text, varve_error *err)
+{
+    return utf8_is_valid(text) ? VARVE_OK
+                               : error_set(err, VARVE_INVALID, "the text is not valid UTF-8");
+}
+
+/* A backslash before anything but `specials` stands for itself. The result lasts until the next. */
+static varve_status unescape(struct line_reader *reader, const char *specials, struct slice *text,
+                             varve_error *err)
+{
+    size_t length = 0;
+
+    TRY(buf_resize(&reader->plain, text->length, err));
+    for (size_t i = 0; i < text->length; i++) {
+        if (text->data[i] == '\\' && i + 1 < text->length && text->data[i + 1] &&
+            strchr(specials, text->data[i + 1]))
+            i++;
+        reader->plain.data[length++] = text->data[i];
+    }
+    *text = slice_of(reader->plain.data, length);
+    return VARVE_OK;
+}
+
+static varve_status take_token(struct line_reader *reader, struct cursor *in, uint8_t also,
+                               struct slice *out, varve_error *err)
+{
+    bool escaped = false;
+
+    *out = skip_token(in, also, &escaped);
+    return escaped ? unescape(reader, NAME_SPECIALS, out, err) : VARVE_OK;
+}
+
+/* A name that needs escapes gets a prefix that nothing matches. */
+static void set_prefix(struct line_name *name)
+{
+    const size_t length = MIN(name->text.length, PREFIX_BYTES);
+
+    if (strcspn((const char *)name->text.data, NAME_SPECIALS) < name->text.length) {
+        name->words[0] = 1;
+        return;
+    }
+    memcpy(name->words, name->text.data, length);
+    if (length < PREFIX_BYTES)
+        ((uint8_t *)name->words)[length] = '=';
+    memset(name->masks, 0xFF, MIN(length + 1, PREFIX_BYTES));
+}
+
+static varve_status find_name(struct line_reader *reader, struct line_map *names, struct slice text,
+                              struct line_name **out, varve_error *err)
+{
+    struct line_name *name = map_find(names, text);
+
+    if (!name) {
+        TRY(check_utf8(text, err));
+        TRY(keep(reader, &text, err));
+        TRY(ARENA_NEW(&reader->arena, name, 1, err));
+        name->text = text;
+        set_prefix(name);
+        TRY(map_add(names, text, name, err));
+    }
+    *out = name;
+    return VARVE_OK;
+}
+
+/* Takes `name=`. */
+static varve_status take_name(struct line_reader *reader, struct cursor *in, struct line_map *names,
+                              struct line_name **out, varve_error *err)
+{
+    const char *what = names == &reader->tag_names ? "tag" : "field";
+    struct slice text;
+
+    TRY(take_token(reader, in, '=', &text, err));
+    if (!text.length || !cursor_take(in, '='))
+        return error_set(err, VARVE_INVALID, "expected a %s as name=value, not '%.*s'", what,
+                         SLICE_ARGS(text));
+    if (slice_equal(text, slice_of_text(LINE_TIME_COLUMN)) ||
+        slice_equal(text, slice_of_text(LINE_OVERFLOW_COLUMN)))
+        return error_set(err, VARVE_INVALID, "a %s cannot be called '%.*s'", what,
+                         SLICE_ARGS(text));
+    return find_name(reader, names, text, out, err);
+}
+
+static inline varve_status use_once(const struct line_reader *reader, struct line_name *name,
+                                    varve_error *err)
+{
+    if (name->last_point == reader->points)
+        return error_set(err, VARVE_INVALID, "'%.*s' appears twice", SLICE_ARGS(name->text));
+    name->last_point = reader->points;
+    return VARVE_OK;
+}
+
+/* Series. */
+
+/* `*out` is NULL for an empty tag. */
+static varve_status take_tag(struct line_reader *reader, struct cursor *in, struct line_tag **out,
+                             varve_error *err)
+{
+    const struct cursor start = *in;
+    bool escaped = false;
+    struct line_tag tag = {.written = skip_token(in, ' ', &escaped)};
+
+    *out = map_find(&reader->tags, tag.written);
+    if (*out)
+        return VARVE_OK;
+    *in = start;
+    TRY(take_name(reader, in, &reader->tag_names, &tag.name, err));
+    TRY(take_token(reader, in, ' ', &tag.value, err));
+    if (!tag.value.length)
+        return VARVE_OK;
+    TRY(check_utf8(tag.value, err));
+    TRY(keep(reader, &tag.written, err));
+    if (escaped)
+        TRY(keep(reader, &tag.value, err));
+    else
+        tag.value.data = tag.written.data + tag.written.length - tag.value.length;
+    TRY(ARENA_NEW(&reader->arena, *out, 1, err));
+    **out = tag;
+    return map_add(&reader->tags, tag.written, *out, err);
+}
+
+static varve_status learn_series(struct line_reader *reader, struct line_point *point,
+                                 struct slice written, varve_error *err)
+{
+    struct cursor in = cursor_of(written);
+    struct buf *tags = &reader->scratch;
+    struct slice measurement;
+
+    TRY(take_token(reader, &in, ' ', &measurement, err));
+    if (!measurement.length)
+        return error_set(err, VARVE_INVALID, "the measurement is missing");
+    TRY(find_name(reader, &reader->measurements, measurement, &point->measurement, err));
+    buf_clear(tags);
+    while (cursor_take(&in, ',')) {
+        struct line_tag *tag;
+
+        TRY(take_tag(reader, &in, &tag, err));
+        if (!tag)
+            continue;
+        TRY(use_once(reader, tag->name, err));
+        TRY(buf_append(tags, &tag, sizeof(struct line_tag *), err));
+    }
+    if (!cursor_take(&in, ' '))
+        return error_set(err, VARVE_INVALID, "expected a field as name=value, not ''");
+
+    struct line_series *series = arena_alloc(&reader->arena, 1, sizeof *series + tags->length);
+    if (!series)
+        return error_no_memory(err);
+    TRY(keep(reader, &written, err));
+    series->measurement = point->measurement;
+    series->written = written;
+    series->first_field = point->measurement->next;
+    series->tag_count = tags->length / sizeof(struct line_tag *);
+    if (tags->length)
+        memcpy(series->tags, tags->data, tags->length);
+    point->series = series;
+    return map_add(&reader->series, written, series, err);
+}
+
+/* A series is known by its text with the space that ends it, so no other starts with that. */
+varve_status line_read_series(struct line_reader *reader, struct line_point *point,
+                              varve_error *err)
+{
+    struct line_series *last = reader->last;
+
+    reader->points++;
+    point->rest = cursor_of(point->line);
+    point->series = last ? last->next : NULL;
+    if (point->series && slice_starts_with(point->line, point->series->written)) {
+        point->rest.at += point->series->written.length;
+    } else {
+        skip_series(&point->rest);
+        cursor_take(&point->rest, ' ');
+
+        const struct slice written =
+            slice_of(point->line.data, (size_t)(point->rest.at - point->line.data));
+        point->measurement = NULL;
+        point->series = map_find(&reader->series, written);
+        if (!point->series)
+            TRY(learn_series(reader, point, written, err));
+        if (last)
+            last->next = point->series;
+    }
+    point->measurement = point->series->measurement;
+    reader->last = point->series;
+    return VARVE_OK;
+}
+
+static int compare_tags(const void *a, const void *b)
+{
+    return slice_compare((*(const struct line_tag *const *)a)->name->text,
+                         (*(const struct line_tag *const *)b)->name->text);
+}
+
+void line_put_tags(const struct line_tag **tags, size_t count, struct buf *out)
+{
+    qsort(tags, count, sizeof(struct line_tag *), compare_tags);
+    for (size_t i = 0; i < count; i++) {
+        if (i)
+            buf_put_byte(out, ',');
+        buf_put(out, tags[i]->written.data, tags[i]->written.length);
+    }
+}
+
+/* Fields. */
+
+/* Whether `name=` comes next. */
+static inline bool is_next_name(struct cursor in, const struct line_name *name)
+{
+    const size_t length = name->text.length;
+    const size_t left = cursor_rest(&in).length;
+    uint64_t difference = 0;
+
+    if (length >= PREFIX_BYTES || left < PREFIX_BYTES)
+        return name->masks[0] && left > length && in.at[length] == '=' &&
+               slice_equal_short(slice_of(in.at, length), name->text);
+    for (size_t i = 0; i < LINE_PREFIX_WORDS; i++)
+        difference |= (load_u64(in.at + i * sizeof difference) & name->masks[i]) ^ name->words[i];
+    return !difference;
+}
+
+/* Takes the commonest value, a short `123i`, or else nothing. */
+static inline bool take_integer(struct cursor *in, struct line_field *field)
+{
+    const uint8_t *at = in->at;
+    uint64_t value = 0;
+
+    for (; at < in->end && ascii_is_digit(*at); at++)
+        value = value * 10 + (uint64_t)(*at - '0');
+
+    const size_t digits = (size_t)(at - in->at);
+    if (digits - 1 >= SAFE_DIGITS || in->end - at < 2 || at[0] != 'i' ||
+        (at[1] != ',' && at[1] != ' '))
+        return false;
+    field->kind = LINE_INTEGER;
+    field->integer = (int64_t)value;
+    field->text = slice_of(in->at, digits);
+    in->at = at + 1;
+    return true;
+}
+
+static bool read_scalar(struct line_field *field)
+{
+    struct slice *text = &field->text;
+    const uint8_t suffix = text->length ? text->data[text->length - 1] : 0;
+    uint64_t natural = 0;
+
+    if (suffix == 'i' || suffix == 'u') {
+        text->length--;
+        field->kind = LINE_INTEGER;
+        if (suffix == 'i')
+            return int64_parse(*text, &field->integer);
+        if (!uint64_parse(*text, &natural))
+            return false;
+        field->kind = natural > INT64_MAX ? LINE_LARGE : LINE_INTEGER;
+        field->integer = (int64_t)natural;
+        return true;
+    }
+    field->kind = LINE_REAL;
+    if (double_parse(*text, &field->real))
+        return true;
+    field->kind = LINE_BOOLEAN;
+    field->integer = ascii_is_word(*text, "t") || ascii_is_word(*text, "true");
+    if (!field->integer && !ascii_is_word(*text, "f") && !ascii_is_word(*text, "false"))
+        return false;
+    *text = slice_of_text(field->integer ? "true" : "false");
+    return true;
+}
+
+static varve_status take_value(struct line_reader *reader, struct cursor *in,
+                               struct line_field *field, varve_error *err)
+{
+    bool escaped = false;
+
+    if (cursor_take(in, '"')) {
+        field->kind = LINE_STRING;
+        field->text = skip_string(in, &escaped);
+        if (!cursor_take(in, '"'))
+            return error_set(err, VARVE_INVALID, "field '%.*s': a quote is never closed",
+                             SLICE_ARGS(field->name->text));
+        TRY(check_utf8(field->text, err));
+        if (!escaped)
+            return VARVE_OK;
+        TRY(unescape(reader, STRING_SPECIALS, &field->text, err));
+        return keep(reader, &field->text, err);
+    }
+
+    const struct slice written = field->text = skip_token(in, ' ', &escaped);
+    if (read_scalar(field))
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID,
+                     "field '%.*s': '%.*s' is not a 64-bit number, a boolean or a quoted string",
+                     SLICE_ARGS(field->name->text), SLICE_ARGS(written));
+}
+
+/* The usual path works on a copy of the cursor, which can then stay in registers. */
+static inline varve_status take_field(struct line_reader *reader, struct line_point *point,
+                                      struct cursor *in, struct line_name **expected,
+                                      struct line_field *field, varve_error *err)
+{
+    if (*expected && is_next_name(*in, *expected)) {
+        in->at += (*expected)->text.length + 1;
+    } else {
+        point->rest = *in;
+        TRY(take_name(reader, &point->rest, &reader->field_names, expected, err));
+        *in = point->rest;
+    }
+    field->name = *expected;
+    TRY(use_once(reader, field->name, err));
+    if (take_integer(in, field))
+        return VARVE_OK;
+    point->rest = *in;
+    TRY(take_value(reader, &point->rest, field, err));
+    *in = point->rest;
+    return VARVE_OK;
+}
+
+varve_status line_read_fields(struct line_reader *reader, struct line_point *point,
+                              varve_error *err)
+{
+    struct line_name **expected = &point->series->first_field;
+    struct buf *fields = &reader->scratch;
+    struct cursor in = point->rest;
+
+    skip_blanks(&in);
+    buf_clear(fields);
+    do {
+        TRY(buf_reserve(fields, sizeof(struct line_field), err));
+
+        struct line_field *field = (struct line_field *)(fields->data + fields->length);
+        fields->length += sizeof *field;
+        TRY(take_field(reader, point, &in, expected, field, err));
+        expected = &field->name->next;
+    } while (cursor_take(&in, ','));
+    point->fields = (const struct line_field *)fields->data;
+    point->field_count = fields->length / sizeof *point->fields;
+    point->measurement->next = point->series->first_field;
+
+    point->time_text = ascii_trim(cursor_rest(&in));
+    if (!cursor_done(&in) && (*in.at != ' ' || !int64_parse(point->time_text, &point->time)))
+        return error_set(err, VARVE_INVALID, "expected a timestamp, not '%.*s'",
+                         SLICE_ARGS(point->time_text));
+    return VARVE_OK;
 }

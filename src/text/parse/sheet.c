@@ -5,6 +5,8 @@
 #include "base/utf8.h"
 #include "text/names.h"
 
+#define KNOWN_SERIES_BYTES (4 * MIB)
+
 static void column_reset(struct cell_column *column)
 {
     for (uint32_t i = 0; i < column->names.count; i++) {
@@ -31,6 +33,7 @@ void sheets_reset(struct sheets *sheets)
     intern_reset(&sheets->names);
     buf_reset(&sheets->problems);
     arena_reset(&sheets->arena);
+    line_reader_reset(&sheets->lines);
     *sheets = (struct sheets){0};
 }
 
@@ -70,6 +73,7 @@ void sheets_begin(struct sheets *sheets, struct slice text)
     }
     buf_clear(&sheets->problems);
     arena_reset(&sheets->arena);
+    line_reader_trim(&sheets->lines, KNOWN_SERIES_BYTES);
     sheets->line = 0;
     sheets->header = (struct slice){0};
     sheets->check_rows = !utf8_is_valid(text);

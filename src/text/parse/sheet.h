@@ -2,13 +2,14 @@
  * see. Cells are kept by column, so that those steps run tight loops, and a column lists only the
  * rows that have a value in it.
  *
- * Cells borrow the parsed text, or the arena of their `struct sheets`. Not thread-safe. */
+ * Cells borrow the parsed text, or memory of their `struct sheets`. Not thread-safe. */
 #ifndef TEXT_PARSE_SHEET_H
 #define TEXT_PARSE_SHEET_H
 
 #include "base/arena.h"
 #include "base/intern.h"
 #include "text/options.h"
+#include "text/parse/line_protocol.h"
 
 enum cell_kind {
     CELL_BARE,     /* A CSV field, which may be anything. */
@@ -74,6 +75,7 @@ struct sheets {
     struct slice header; /* See csv_parse. */
     bool check_rows;     /* The text is not all valid UTF-8. */
     struct arena arena;
+    struct line_reader lines;
 };
 
 void sheets_reset(struct sheets *sheets);
