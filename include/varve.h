@@ -43,6 +43,7 @@
 #include "varve/staged.h"
 #include "varve/table.h"
 #include "varve/text.h"
+#include "varve/transaction.h"
 #include "varve/window.h"
 
 #endif

@@ -42,6 +42,10 @@ typedef struct varve_sql_options {
      * as the statement names them. A NULL value is null. */
     const varve_property *text_parameters;
     size_t text_parameter_count;
+
+    /* A transaction of the caller's for the statements to be part of, or NULL. Unlike one from
+     * BEGIN, it goes on after one fails. Keep it open while the result is read. */
+    varve_transaction *transaction;
 } varve_sql_options;
 
 /* Runs the statements in `text` and streams the result of the last. A statement with no result
@@ -61,6 +65,16 @@ VARVE_API varve_status varve_sql_describe(varve_sql *sql, const char *text,
 /* Fails if `text` has a syntax error, as varve_sql_query would before its first statement. Runs
  * nothing, but ends the open result. For those who run a script a statement at a time. */
 VARVE_API varve_status varve_sql_check(varve_sql *sql, const char *text, varve_error *err);
+
+typedef enum varve_sql_transaction_state {
+    VARVE_SQL_TRANSACTION_NONE = 0,
+    VARVE_SQL_TRANSACTION_OPEN = 1,
+    VARVE_SQL_TRANSACTION_FAILED = 2, /* It takes only ROLLBACK. COMMIT rolls back, and fails. */
+} varve_sql_transaction_state;
+
+/* Where the connection stands after BEGIN. Any failure of a query, its result, a description or a
+ * check fails the transaction. Closing the connection rolls it back. */
+VARVE_API varve_sql_transaction_state varve_sql_transaction_status(const varve_sql *sql);
 
 /* Why the last result's stream failed, or VARVE_OK. */
 VARVE_API varve_status varve_sql_status(varve_sql *sql, varve_error *err);

@@ -19,6 +19,10 @@ extern PyMethodDef rollup_functions[];
 extern PyMethodDef scan_functions[];
 extern PyMethodDef staged_functions[];
 extern PyMethodDef table_functions[];
+extern PyMethodDef transaction_functions[];
+
+/* call_end for a function that opens a table. */
+PyObject *call_end_table(struct call *call, varve_table *table);
 
 /* call_end for a function that appends. */
 PyObject *call_end_append(struct call *call, const varve_append_result *result);

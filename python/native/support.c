@@ -258,6 +258,11 @@ int as_lake(PyObject *capsule, void *out)
     return (*(varve_lake **)out = handle_get(capsule, LAKE_NAME)) != NULL;
 }
 
+int as_transaction(PyObject *capsule, void *out)
+{
+    return (*(varve_transaction **)out = handle_get(capsule, TRANSACTION_NAME)) != NULL;
+}
+
 int as_table(PyObject *capsule, void *out)
 {
     return (*(varve_table **)out = handle_get(capsule, TABLE_NAME)) != NULL;

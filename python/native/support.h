@@ -69,10 +69,12 @@ void *handle_get(PyObject *capsule, const char *name);
 
 #define LAKE_NAME "varve.lake"
 #define TABLE_NAME "varve.table"
+#define TRANSACTION_NAME "varve.transaction"
 
 /* Converters for the "O&" of PyArg_ParseTuple. */
 int as_lake(PyObject *capsule, void *out);
 int as_table(PyObject *capsule, void *out);
+int as_transaction(PyObject *capsule, void *out);
 
 /* A result that Python pulls batch by batch, so that failures keep their class. */
 struct result {

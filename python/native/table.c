@@ -5,6 +5,11 @@ static void close_table(void *table)
     varve_table_close(table);
 }
 
+PyObject *call_end_table(struct call *call, varve_table *table)
+{
+    return call_end(call) ? handle_new(TABLE_NAME, table, close_table) : NULL;
+}
+
 static PyObject *table_create(PyObject *module, PyObject *args)
 {
     varve_commit_options commit;
@@ -30,7 +35,7 @@ static PyObject *table_create(PyObject *module, PyObject *args)
     options.settings = call_properties(&call, settings, &options.setting_count);
     if (options.settings)
         CALL_RUN(&call, varve_table_create(lake, name, &options, &table, &call.error));
-    return call_end(&call) ? handle_new(TABLE_NAME, table, close_table) : NULL;
+    return call_end_table(&call, table);
 }
 
 static PyObject *table_open(PyObject *module, PyObject *args)
@@ -43,7 +48,7 @@ static PyObject *table_open(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&s", as_lake, &lake, &name))
         return NULL;
     CALL_RUN(&call, varve_table_open(lake, name, &table, &call.error));
-    return call_end(&call) ? handle_new(TABLE_NAME, table, close_table) : NULL;
+    return call_end_table(&call, table);
 }
 
 static PyObject *table_prefetch(PyObject *module, PyObject *args)

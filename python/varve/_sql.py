@@ -17,7 +17,8 @@ Parameters = Sequence[object] | Mapping[str, object] | None
 
 # Statements that may leave something in their session. One too many costs only time.
 _MAY_LEAVE_STATE = re.compile(
-    r"(^|[;\n]|\*/)\s*(ATTACH|CALL|CREATE|IMPORT|LOAD|PRAGMA|PREPARE|RESET|SET|USE)\b", re.I
+    r"(^|[;\n]|\*/)\s*(ATTACH|BEGIN|CALL|CREATE|IMPORT|LOAD|PRAGMA|PREPARE|RESET|SET|START|USE)\b",
+    re.I,
 )
 _HAS_SETTING = re.compile(r"(^|;|\*/|--.*\n)\s*(RESET|SET|USE)\b", re.I)
 _ONLY_SETTINGS = re.compile(r"(\s*(RESET|SET|USE)\b[^;]*(;\s*|\Z))+", re.I)
@@ -45,8 +46,9 @@ class Session:
         self.busy = False
         self._result: weakref.ref[Result] | None = None
 
-    def query(self, text: str, parameters: Parameters) -> Result:
-        handle = _native_sql.session_query(self._handle, text, _parameter_row(parameters))
+    def query(self, text: str, parameters: Parameters, transaction: object) -> Result:
+        row = _parameter_row(parameters)
+        handle = _native_sql.session_query(self._handle, text, row, transaction)
         self.busy = True
         result = Result(handle, self._set_idle)
         self._result = weakref.ref(result)
@@ -102,15 +104,15 @@ class Sessions:
             sessions.query(text, parameters).to_table()
         return sessions
 
-    def query(self, text: str, parameters: Parameters) -> Result:
+    def query(self, text: str, parameters: Parameters, transaction: object = None) -> Result:
         self._has_state = self._has_state or bool(_MAY_LEAVE_STATE.search(text))
         if not (self._has_state and _HAS_SETTING.search(text)):
-            return self.idle().query(text, parameters)
+            return self.idle().query(text, parameters, transaction)
 
         # A script that fails may have changed some settings.
         was_repeatable = self._is_repeatable
         self._is_repeatable = was_repeatable and ";" not in text.rstrip("; \n")
-        result = self.idle().query(text, parameters)
+        result = self.idle().query(text, parameters, transaction)
         self._is_repeatable = was_repeatable and bool(_ONLY_SETTINGS.fullmatch(text))
         self._settings.pop(text, None)
         if self._is_repeatable:

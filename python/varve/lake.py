@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from varve import _aggregate, _arrow, _commit, _display, _native, _secrets, _settings
+from varve import _aggregate, _arrow, _commit, _display, _native, _secrets, _settings, _transaction
 from varve._aggregate import Aggregate
 from varve._bindings import Bindings
 from varve._commit import CommitOptions
@@ -23,7 +23,7 @@ from varve._filter import Moment, refuse_missing
 from varve._handle import ProcessHandle
 from varve._results import AppendResult, Description, warned
 from varve._settings import Pairs, Setting
-from varve.errors import Error, InvalidError
+from varve.errors import Error, InvalidError, UnsupportedError
 from varve.table import Table
 
 if TYPE_CHECKING:
@@ -151,7 +151,7 @@ class Lake:
         capsule, text = _schema_arguments(schema)
         settings = _settings.pairs(properties, contract)
         handle = _native.table_create(
-            self._handle.get(),
+            self._for_change(),
             name,
             capsule,
             text,
@@ -164,7 +164,7 @@ class Lake:
 
     def drop_table(self, name: str) -> None:
         """Remove a table and the files in its folder."""
-        _native.table_drop(self._handle.get(), name)
+        _native.table_drop(self._for_change(), name)
 
     def replace_table(
         self,
@@ -186,14 +186,14 @@ class Lake:
         settings = _settings.pairs(properties, contract)
         with nullcontext() if data is None else _arrow.input_stream(data) as rows:
             result = _native.table_replace(
-                self._handle.get(), name, capsule, text, settings, rows, replace_unseen
+                self._for_change(), name, capsule, text, settings, rows, replace_unseen
             )
         warned(AppendResult(**result))
         return self.table(name)
 
     def rename_table(self, name: str, new_name: str) -> None:
         """Give a table another name, with its history. Open it again afterwards."""
-        _native.lake_rename(self._handle.get(), name, new_name, False)
+        _native.lake_rename(self._for_change(), name, new_name, False)
 
     def namespaces(self) -> list[str]:
         """The sorted names: `default`, those that were created, and those that hold something."""
@@ -201,11 +201,11 @@ class Lake:
 
     def create_namespace(self, name: str) -> None:
         """Create a namespace that stays while it is empty."""
-        _native.namespace_create(self._handle.get(), name)
+        _native.namespace_create(self._for_change(), name)
 
     def drop_namespace(self, name: str) -> None:
         """Remove a namespace that has no tables or views."""
-        _native.namespace_drop(self._handle.get(), name)
+        _native.namespace_drop(self._for_change(), name)
 
     def views(self) -> list[str]:
         """The sorted `namespace.view` names."""
@@ -230,15 +230,15 @@ class Lake:
         `namespace` is for the query's unqualified names; by default it is the view's own.
         """
         capsule = pa.schema(schema).__arrow_c_schema__()
-        _native.view_create(self._handle.get(), name, sql, capsule, namespace, comment, replace)
+        _native.view_create(self._for_change(), name, sql, capsule, namespace, comment, replace)
 
     def rename_view(self, name: str, new_name: str) -> None:
         """Give a view another name."""
-        _native.lake_rename(self._handle.get(), name, new_name, True)
+        _native.lake_rename(self._for_change(), name, new_name, True)
 
     def drop_view(self, name: str) -> None:
         """Remove a view."""
-        _native.view_drop(self._handle.get(), name)
+        _native.view_drop(self._for_change(), name)
 
     def comment(self, name: str, *, column: str | None = None) -> str | None:
         """The comment of a table or a view, or of one of its columns."""
@@ -246,7 +246,7 @@ class Lake:
 
     def set_comment(self, name: str, text: str | None, *, column: str | None = None) -> None:
         """Set that comment. None removes it."""
-        _native.comment_set(self._handle.get(), name, column, text)
+        _native.comment_set(self._for_change(), name, column, text)
 
     def create_rollup(
         self,
@@ -272,7 +272,7 @@ class Lake:
         keys = tuple((None, key, None, None) for key in _settings.names(by))
         origin_us = _aggregate.origin_us(origin)
         _native.rollup_create(
-            self._handle.get(),
+            self._for_change(),
             name,
             source,
             _aggregate.width(every),
@@ -291,11 +291,11 @@ class Lake:
         Returns `rows_read`, `rows_written`, and `rows_refused`: the late rows that were left out
         because retention has dropped the rest of their bucket.
         """
-        return _native.rollup_refresh(self._handle.get(), name, full)
+        return _native.rollup_refresh(self._for_change(), name, full)
 
     def drop_rollup(self, name: str) -> None:
         """As `drop_table`, but only for a rollup."""
-        _native.rollup_drop(self._handle.get(), name)
+        _native.rollup_drop(self._for_change(), name)
 
     def adopt(
         self,
@@ -323,12 +323,12 @@ class Lake:
         location = None if source is None else os.fsencode(source)
         settings = _settings.pairs(properties, contract)
         copies = _settings.choice(copy)
-        text = _native.lake_adopt(self._handle.get(), name, location, settings, copies, dry_run)
+        text = _native.lake_adopt(self._for_change(), name, location, settings, copies, dry_run)
         return _warned(text)
 
     def copy_table(self, name: str, to: "Lake", *, new_name: str | None = None) -> dict[str, Any]:
         """Copy a table, with all its snapshots, into another lake's warehouse."""
-        return _warned(_native.table_copy(self._handle.get(), name, to._handle.get(), new_name))
+        return _warned(_native.table_copy(self._handle.get(), name, to._for_change(), new_name))
 
     def backup(self, to: "Lake", *names: str, replace: bool = False) -> list[dict[str, Any]]:
         """Bring a working copy in another lake up to date. To restore, swap the lakes.
@@ -337,7 +337,7 @@ class Lake:
             names: Tables and views; by default all. A table and its rollups go together.
             replace: Also what has changes of its own there, and compare every file.
         """
-        text = _native.lake_backup(self._handle.get(), to._handle.get(), names, replace)
+        text = _native.lake_backup(self._handle.get(), to._for_change(), names, replace)
         tables: list[dict[str, Any]] = json.loads(text)["tables"]
         return tables
 
@@ -383,7 +383,7 @@ class Lake:
         if isinstance(paths, str | os.PathLike):
             paths = [paths]
         report = _native.lake_import(
-            self._handle.get(),
+            self._for_change(),
             name,
             tuple(os.fsencode(path) for path in paths),
             _settings.pairs(properties, contract),
@@ -418,7 +418,9 @@ class Lake:
         `parameters` is a list for `?` and `$1`, or a dict for `$name`. Each thread has a session
         of its own, in which `SET` lasts.
         """
-        return self._sessions().query(query, parameters).to_table()
+        return (
+            self._sessions().query(query, parameters, _transaction.current(self._handle)).to_table()
+        )
 
     def stream(self, query: str, parameters: "Parameters" = None) -> pa.RecordBatchReader:
         """As `sql`, batch by batch.
@@ -426,7 +428,11 @@ class Lake:
         Queries may be made while the reader is open. If they need its session, for a `SET` or a
         temporary table, its remaining rows first go to a temporary file.
         """
-        return self._sessions().query(query, parameters).to_reader()
+        return (
+            self._sessions()
+            .query(query, parameters, _transaction.current(self._handle))
+            .to_reader()
+        )
 
     def describe(self, query: str) -> Description:
         """The `parameters` and `columns` of one statement, as schemas. It is not run."""
@@ -443,6 +449,14 @@ class Lake:
     def store_counts(self) -> dict[str, int]:
         """The `requests`, `round_trips`, `bytes_read` and `bytes_written` since opening."""
         return _native.lake_counts(self._handle.get())
+
+    def _for_change(self) -> object:
+        if _transaction.current(self._handle) is not None:
+            raise UnsupportedError(
+                "this call cannot be part of a transaction, which only reads and changes rows, "
+                "by the calls of a Table or by SQL"
+            )
+        return self._handle.get()
 
     def _sessions(self) -> "Sessions":
         handle = self._handle.get()

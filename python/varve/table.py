@@ -1,19 +1,28 @@
 """One table: appending to it and reading it without SQL."""
 
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
-from varve import _aggregate, _arrow, _commit, _display, _filter, _native, _settings, _values
+from varve import (
+    _aggregate,
+    _arrow,
+    _commit,
+    _display,
+    _filter,
+    _native,
+    _settings,
+    _transaction,
+    _values,
+)
 from varve._aggregate import Aggregate
 from varve._commit import CommitOptions
 from varve._filter import Moment
-from varve._handle import ProcessHandle
 from varve._options import Change, ChangeOptions, Read, ReadOptions
 from varve._results import AppendPlan, AppendResult, ChangeResult, warned
 from varve._settings import Setting
@@ -42,7 +51,9 @@ class Table:
     def __init__(self, lake: "Lake", name: str, handle: object) -> None:
         self.lake = lake
         self.name = name
-        self._handle = ProcessHandle(handle, lambda: _native.table_open(lake._handle.get(), name))
+        self._handle = _transaction.TableHandle(
+            lake._handle, handle, lambda: _native.table_open(lake._handle.get(), name)
+        )
 
     @property
     def schema(self) -> pa.Schema:
@@ -125,6 +136,18 @@ class Table:
         """
         with self._input(data) as stream:
             return warned(self._change(Change(**options), None, stream, replace_unseen))
+
+    @contextmanager
+    def transaction(self) -> Iterator["Table"]:
+        """Make one commit of the writes in a `with` block, or none if it raises.
+
+        The thread or task sees this table as it was on entry, and the lake's others as they were
+        when it first used them, with its own writes. `Lake.sql` takes part. It can write to one
+        table. If leaving the block raises ConflictError, nothing was written: run it again.
+        """
+        with _transaction.run(self.lake._handle):
+            self._handle.get()
+            yield self
 
     def plan_append(self, *, batch_id: str | None = None) -> AppendPlan:
         """Start an append whose parts other processes write. Its rows share one ingest time."""

@@ -2,6 +2,7 @@
 
 #include "api/table.h"
 #include "delta/publish.h"
+#include "table/commit/draft.h"
 
 static varve_status parse_checkpoints(const char *text, enum delta_checkpoints *out,
                                       varve_error *err)
@@ -29,6 +30,7 @@ varve_status varve_table_publish_delta(varve_table *table, const varve_delta_opt
         *report = NULL;
     TRY_DONE(options_read(given, &options, sizeof options, err));
     TRY_DONE(parse_checkpoints(options.checkpoint, &checkpoints, err));
+    TRY_DONE(table_refuse_draft(table->table, "a Delta log", err));
     TRY_DONE(delta_enable(table->table, checkpoints, err));
     TRY_DONE(delta_sync(table->table, true, &outcome, err));
     if (report)

@@ -3,6 +3,7 @@
 #include "api/table.h"
 #include "maintain/check.h"
 #include "table/clock.h"
+#include "table/commit/draft.h"
 
 varve_status varve_table_maintain(varve_table *table, const varve_maintain_options *given,
                                   char **report, varve_error *err)
@@ -53,6 +54,7 @@ varve_status varve_table_check(varve_table *table, const varve_check_options *gi
     if (report)
         *report = NULL;
     TRY_DONE(options_read(given, &own, sizeof own, err));
+    TRY_DONE(table_refuse_draft(table->table, "a check", err));
     TRY_DONE(check_table(table->lake->warehouse, table->table, &own.progress, &found, err));
     if (report)
         rc = check_report_format(table->table->name, &found, report, err);

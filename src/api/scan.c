@@ -3,6 +3,7 @@
 
 #include "column/arrow/schema.h"
 #include "column/arrow/stream.h"
+#include "table/commit/draft.h"
 #include "write/marks.h"
 
 void varve_scan_close(varve_scan *scan)
@@ -86,7 +87,7 @@ varve_status lake_scan_open(varve_view *view, const struct scan_opening *opening
     if (opening->dictionary_keys)
         TRY_DONE(use_dictionaries(scan, false, err));
     if (view->table)
-        TRY_DONE(seen_note_read(
+        TRY_DONE(table_note_read(
             view->table, view->opener,
             read_mark_of(view->view.metadata, view->view.snapshot, scan->extent), err));
     *out = scan;

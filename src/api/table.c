@@ -12,9 +12,8 @@
 #include "table/engine_view.h"
 #include "varve/catalog.h"
 
-/* Takes over the reference to `table`, whatever happens. */
-static varve_status wrap_table(varve_lake *lake, struct table *table, varve_table **out,
-                               varve_error *err)
+varve_status lake_wrap_table(varve_lake *lake, struct table *table, varve_table **out,
+                             varve_error *err)
 {
     *out = mem_alloc(1, sizeof **out);
     if (!*out) {
@@ -33,7 +32,7 @@ varve_status varve_table_open(varve_lake *lake, const char *name, varve_table **
     *out = NULL;
     TRY(lake_check_name(name, err));
     TRY(warehouse_open_table(lake->warehouse, name, &table, err));
-    return wrap_table(lake, table, out, err);
+    return lake_wrap_table(lake, table, out, err);
 }
 
 varve_status varve_table_prefetch(varve_lake *lake, const char *name,
@@ -64,7 +63,7 @@ static varve_status create_table(varve_lake *lake, const char *name,
     *out = NULL;
     TRY(lake_check_name(name, err));
     TRY(warehouse_create_table(lake->warehouse, name, definition, &table, err));
-    return wrap_table(lake, table, out, err);
+    return lake_wrap_table(lake, table, out, err);
 }
 
 /* "a:int,b:decimal(9, 2)" is the inside of a struct type. */
@@ -182,7 +181,7 @@ static varve_status create_or_open(varve_lake *lake, const char *name,
     TRY(warehouse_open_table(lake->warehouse, name, &table, err));
     rc = check_existing(table, definition, true, err);
     if (rc == VARVE_OK)
-        return wrap_table(lake, table, out, err);
+        return lake_wrap_table(lake, table, out, err);
     table_release(table);
     return rc;
 }

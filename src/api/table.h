@@ -18,6 +18,10 @@ struct varve_contract {
     struct table_state *state;
 };
 
+/* Takes over the reference to `table`, whatever happens. */
+varve_status lake_wrap_table(varve_lake *lake, struct table *table, varve_table **out,
+                             varve_error *err);
+
 /* The state that a read should see, for table_state_release, and its contract under the lake's
  * session settings and then these. `contract` borrows from the state. */
 varve_status lake_read_state(varve_table *table, const varve_property *settings, size_t count,

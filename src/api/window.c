@@ -3,6 +3,7 @@
 #include "api/reading.h"
 #include "column/arrow/stream.h"
 #include "scan/window/window.h"
+#include "table/commit/draft.h"
 
 static varve_status bind_request(varve_scan *scan, const struct view *view,
                                  const char *const *columns, size_t column_count,
@@ -89,9 +90,9 @@ static varve_status plan_join(varve_scan *scan, const void *context, varve_error
     TRY(asof_open(&left, &right, options, &scan->read, err));
     if (!scan->joined->table)
         return VARVE_OK;
-    return seen_note_read(scan->joined->table, scan->joined->opener,
-                          read_mark_of(right.view->metadata, right.view->snapshot, scan->extent),
-                          err);
+    return table_note_read(scan->joined->table, scan->joined->opener,
+                           read_mark_of(right.view->metadata, right.view->snapshot, scan->extent),
+                           err);
 }
 
 varve_status varve_asof_open(varve_view *left, varve_view *right, const varve_asof_options *given,

@@ -26,9 +26,10 @@ varve_status session_open(struct session *session, struct call *call, varve_erro
     {                                                                \
         "varve_sql_" #name, offsetof(__typeof__(session->api), name) \
     }
-    static const struct symbol symbols[] = {SYMBOL(open),  SYMBOL(close),     SYMBOL(set),
-                                            SYMBOL(query), SYMBOL(check),     SYMBOL(split),
-                                            SYMBOL(stats), SYMBOL(on_confirm)};
+    static const struct symbol symbols[] = {
+        SYMBOL(open),  SYMBOL(close),      SYMBOL(set),
+        SYMBOL(query), SYMBOL(check),      SYMBOL(split),
+        SYMBOL(stats), SYMBOL(on_confirm), SYMBOL(transaction_status)};
 
     session->lake = call->lake;
     TRY(library_load("libvarve_sql.so.0", symbols, COUNT_OF(symbols), &session->api, err));
@@ -42,6 +43,17 @@ void session_close(struct session *session)
     if (session->sql)
         session->api.close(session->sql);
     settings_reset(&session->parameters);
+}
+
+varve_status session_finish(const struct session *session, varve_status status, varve_error *err)
+{
+    if (!session->sql ||
+        session->api.transaction_status(session->sql) == VARVE_SQL_TRANSACTION_NONE)
+        return status;
+    if (status == VARVE_OK)
+        return fail(err, VARVE_INVALID, "the transaction has no COMMIT, so it is rolled back");
+    say("The transaction is rolled back.");
+    return status;
 }
 
 static bool is_blank(const char *text)

@@ -23,6 +23,7 @@ struct session {
         __typeof__(varve_sql_split) *split;
         __typeof__(varve_sql_stats) *stats;
         __typeof__(varve_sql_on_confirm) *on_confirm;
+        __typeof__(varve_sql_transaction_status) *transaction_status;
     } api;
 };
 
@@ -35,6 +36,9 @@ varve_status session_run(struct session *session, const char *text, varve_error 
 
 /* The same, and clears `pending`; but does nothing while its last statement has no semicolon. */
 varve_status session_run_complete(struct session *session, struct text *pending, varve_error *err);
+
+/* Passes on how a session's work ended, which is a failure if it leaves a transaction open. */
+varve_status session_finish(const struct session *session, varve_status status, varve_error *err);
 
 /* Reads statements from the terminal until the user leaves. */
 void shell_run(struct session *session);

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "column/arrow/schema.h"
 #include "maintain/drop.h"
+#include "table/commit/draft.h"
 
 #define PREVIEW_ROWS 5
 
@@ -277,9 +278,9 @@ done:
     return rc;
 }
 
-varve_status import_files(const struct upkeep *upkeep, const char *name, const char *const *paths,
-                          size_t path_count, const varve_import_options *options, char **report,
-                          varve_error *err)
+varve_status import_files(const struct upkeep *upkeep, const char *name, struct table *table,
+                          const char *const *paths, size_t path_count,
+                          const varve_import_options *options, char **report, varve_error *err)
 {
     struct importer importer;
     char *text = NULL;
@@ -290,6 +291,9 @@ varve_status import_files(const struct upkeep *upkeep, const char *name, const c
     if (!name || !path_count)
         return error_set(err, VARVE_INVALID, "an import needs a table's name and a file");
     TRY_DONE(importer_init(&importer, upkeep, name, options, err));
+    importer.table = table;
+    if (table && importer.options.follow_every_us > 0)
+        TRY_DONE(table_refuse_draft(table, "an endless import", err));
     if (importer.options.follow_every_us <= 0)
         rc = import_paths(&importer, paths, path_count, &text, err);
     else if (path_count == 1 && paths[0] && strcmp(paths[0], "-") == 0)

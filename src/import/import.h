@@ -20,7 +20,8 @@ struct importer {
     struct upkeep upkeep;
     struct store *store;
     const struct runtime *runtime;
-    const char *name; /* NULL when only a schema is wanted. */
+    const char *name;    /* NULL when only a schema is wanted. */
+    struct table *table; /* If set, no other is written. Borrowed. */
     varve_import_options options;
     struct text_options text;
     const char *date_column; /* These two are from --time-column DATE,TIME. */
@@ -74,10 +75,10 @@ struct import {
 
 /* import.c */
 
-/* As varve_import_files and varve_import_schema. */
-varve_status import_files(const struct upkeep *upkeep, const char *name, const char *const *paths,
-                          size_t path_count, const varve_import_options *options, char **report,
-                          varve_error *err);
+/* As varve_import_files and varve_import_schema. `table` is NULL, or the open one of that name. */
+varve_status import_files(const struct upkeep *upkeep, const char *name, struct table *table,
+                          const char *const *paths, size_t path_count,
+                          const varve_import_options *options, char **report, varve_error *err);
 varve_status import_schema(const struct upkeep *upkeep, const char *path,
                            const varve_import_options *options, struct ArrowSchema *out,
                            varve_error *err);

@@ -35,9 +35,15 @@ varve_status table_load_init(struct import *import, struct table_load *load, con
         TRY(table_load_set(load, "time-column", "none", err));
     if (!importer->name)
         return VARVE_OK;
+    if (importer->table && strcmp(name, importer->table->name) != 0)
+        return error_set(err, VARVE_INVALID, "the input is for %s, not for %s", name,
+                         importer->table->name);
+    if (importer->table)
+        load->table = table_retain(importer->table);
 
     const varve_status rc =
-        warehouse_open_table(importer->upkeep.warehouse, name, &load->table, err);
+        load->table ? VARVE_OK
+                    : warehouse_open_table(importer->upkeep.warehouse, name, &load->table, err);
     if (rc != VARVE_OK)
         return rc == VARVE_NOT_FOUND && !must_exist ? VARVE_OK : rc;
     return table_current(load->table, TABLE_AGE_CONTRACT, &load->state, err);

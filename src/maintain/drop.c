@@ -14,6 +14,7 @@
 #include "rollup/rollup.h"
 #include "scan/latest/last_values.h"
 #include "store/location.h"
+#include "table/commit/draft.h"
 #include "table/head.h"
 
 #define CHECKSUM_SUFFIX ".crc"
@@ -320,6 +321,7 @@ varve_status drop_opened(const struct upkeep *upkeep, struct table *table, varve
 {
     struct table_state *state;
 
+    TRY(table_refuse_draft(table, "a drop", err));
     TRY(table_current(table, TABLE_AGE_ANY, &state, err));
 
     const varve_status rc = drop_table(upkeep, table->name, state->metadata->uuid, false, err);

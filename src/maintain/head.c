@@ -353,7 +353,7 @@ varve_status derived_refresh_head(struct table *table, bool routine, varve_error
 {
     struct table_state *state;
 
-    if (!table->catalog->lists_versions)
+    if (!table->catalog->lists_versions || table->draft)
         return VARVE_OK;
     TRY(table_current(table, TABLE_AGE_ANY, &state, err));
 

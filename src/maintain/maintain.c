@@ -7,6 +7,7 @@
 #include "maintain/derived.h"
 #include "maintain/expired_list.h"
 #include "maintain/reach.h"
+#include "table/commit/draft.h"
 #include "write/masks.h"
 
 varve_status maintain_delta_log(struct table *table, const struct maintain_options *options,
@@ -164,6 +165,7 @@ varve_status maintain_table(struct table *table, const struct maintain_options *
 {
     int64_t version;
 
+    TRY(table_refuse_draft(table, "maintenance", err));
     TRY(writable_version(table, options->routine ? TABLE_AGE_ANY : TABLE_AGE_FRESH, &version, err));
 
     /* Space is given back even when a merge fails, as it does on a full disk. */

@@ -25,6 +25,8 @@ static varve_status run_routine(const struct upkeep *upkeep, struct table *table
 void upkeep_after_rows(const struct upkeep *upkeep, struct table *table, varve_choice choice,
                        const varve_progress *progress, varve_error *failure)
 {
+    if (table->draft)
+        return;
     failure->code = run_routine(upkeep, table, choice, progress, failure);
     status_ignore(derived_refresh_head(table, true, NULL));
 }
@@ -98,7 +100,7 @@ void upkeep_before_rollback(const struct upkeep *upkeep, struct table *table)
     struct table_state *state;
     bool may_drop;
 
-    if (table_current(table, TABLE_AGE_FRESH, &state, NULL) != VARVE_OK)
+    if (table->draft || table_current(table, TABLE_AGE_FRESH, &state, NULL) != VARVE_OK)
         return;
     if (properties_get(&state->metadata->properties, PROPERTY_EXPIRED_BEFORE))
         status_ignore(maintain_rollups(table, state, &options, &may_drop, &report, NULL));

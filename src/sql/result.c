@@ -157,6 +157,10 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
     } else if (result->running && next_batch(result, out, &failure) != VARVE_OK) {
         result->failure = failure;
         result->sql->execution.outcome = failure;
+
+        /* A statement that is still running answers for the results that it reads itself. */
+        if (!result->sql->execution.parameters)
+            result->sql->transaction_failed = result->sql->transaction != NULL;
     } else if (!out->release) {
         end(result);
     }

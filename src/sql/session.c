@@ -67,6 +67,7 @@ void session_release(varve_sql *sql)
 
     execution_reset(sql);
     tables_close(sql);
+    varve_transaction_close(sql->transaction);
     for (size_t i = 0; i < sql->setting_count; i++)
         mem_free((char *)sql->settings[i].value);
     mem_free(sql->settings);
@@ -106,6 +107,15 @@ void session_repeat_statement(varve_sql *sql)
     session_begin_statement(sql);
     sql->execution.parameters = parameters;
     sql->execution.progress = progress;
+}
+
+varve_status session_finish_call(varve_sql *sql, varve_status rc, const varve_error *failure,
+                                 varve_error *err)
+{
+    if (rc == VARVE_OK)
+        return rc;
+    sql->transaction_failed = sql->transaction != NULL;
+    return error_copy(err, failure);
 }
 
 varve_status session_changed(varve_sql *sql, varve_error *err)

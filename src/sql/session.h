@@ -116,6 +116,10 @@ struct varve_sql {
     bool has_clock_macros;
     int64_t clock_macros_us; /* The time that they give. */
 
+    varve_transaction *transaction;      /* From BEGIN, or NULL; see statement/transaction.h. */
+    varve_transaction *lent_transaction; /* The caller's. Only during varve_sql_query. */
+    bool transaction_failed;
+
     struct open_table *tables;
     struct kept_plan *plans; /* The most recently used first. */
 
@@ -138,6 +142,16 @@ void session_begin_statement(varve_sql *sql);
 
 /* The same for another run of the statement, which keeps its parameters and progress. */
 void session_repeat_statement(varve_sql *sql);
+
+/* The one that statements are part of, or NULL. */
+static inline varve_transaction *session_transaction(const varve_sql *sql)
+{
+    return sql->transaction ? sql->transaction : sql->lent_transaction;
+}
+
+/* Gives the caller the outcome of a call. A failure also fails the session's transaction. */
+varve_status session_finish_call(varve_sql *sql, varve_status rc, const varve_error *failure,
+                                 varve_error *err);
 
 /* Whether a local time may be skipped or repeated, in a calendar whose days we can name. */
 static inline bool session_clocks_may_change(const varve_sql *sql)

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "table/commit/draft.h"
 #include "table/commit/transaction_parts.h"
 
 /* The text holds the snapshot's own sequence number, in case another program copies it forward. */
@@ -113,8 +114,10 @@ const char *chain_next_text(struct arena *arena, const struct transaction *trans
 {
     const int64_t sequence_number = base->last_sequence_number + 1;
     struct chain chain = {.first_snapshot_id = transaction->snapshot_id};
+    const bool leaves_table = transaction->table->draft && !transaction->table->draft->commits;
 
-    if (base->snapshot && base->snapshot->sequence_number == base->last_sequence_number) {
+    if (!leaves_table && base->snapshot &&
+        base->snapshot->sequence_number == base->last_sequence_number) {
         struct chain parents = chain_of(base, base->snapshot);
 
         if (carry_on(transaction, sequence_number, &parents))

@@ -182,6 +182,18 @@ done:
     return rc;
 }
 
+varve_status table_state_twin(const struct table_state *state, struct table_state **out,
+                              varve_error *err)
+{
+    const struct table_version version = {(struct metadata *)state->metadata, state->version};
+
+    TRY(table_state_new(state->runtime, state->store, state->memo, &version, out, err));
+    (*out)->is_guarded = state->is_guarded;
+    (*out)->is_copy = state->is_copy;
+    (*out)->twin = table_state_retain(state);
+    return VARVE_OK;
+}
+
 struct table_state *table_state_retain(const struct table_state *state)
 {
     struct table_state *counted = (struct table_state *)state;
@@ -201,6 +213,7 @@ void table_state_release(const struct table_state *state)
     arena_reset(&counted->arena);
     metadata_release(counted->metadata);
     memo_release(counted->memo);
+    table_state_release(counted->twin);
     mem_free(counted);
 }
 
@@ -367,6 +380,9 @@ varve_status table_state_files(const struct table_state *state, const struct fil
 {
     struct table_state *keeper = (struct table_state *)state;
     varve_status rc = VARVE_OK;
+
+    if (state->twin)
+        return table_state_files(state->twin, out, err);
 
     /* Held while loading, so that readers who arrive together share one fetch. */
     pthread_mutex_lock(&keeper->files_lock);

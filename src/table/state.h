@@ -65,10 +65,12 @@ struct table_state {
     int64_t ingest_high_us; /* No ingest time given out so far is later; INT64_MIN if none was. */
     struct memo *memo;      /* Shared with the other states of its handle. */
     bool is_guarded;        /* See guards_folders in struct catalog. No derived object is stored. */
+    uint32_t draft_rank;    /* In a draft, the number of its next commit, from 1. Otherwise 0. */
 
     /* The rest is this layer's own. */
     bool is_successor; /* A replacement under way: the snapshot is still that of the old table. */
     bool is_copy;      /* See struct catalog. */
+    const struct table_state *twin; /* May be NULL. If not, it keeps the files. */
     atomic_size_t references;
     struct arena arena;
     pthread_mutex_t files_lock;
@@ -84,6 +86,10 @@ varve_status table_state_new(const struct runtime *runtime, struct store *store,
 /* The state that a change would lead to, under the same version. Does no I/O. */
 varve_status table_state_derive(const struct table_state *state, const struct change *change,
                                 struct table_state **out, varve_error *err);
+
+/* Another state of the same version, which shares all that the first has read. Does no I/O. */
+varve_status table_state_twin(const struct table_state *state, struct table_state **out,
+                              varve_error *err);
 
 /* Returns its argument. */
 struct table_state *table_state_retain(const struct table_state *state);

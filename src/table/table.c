@@ -1,6 +1,7 @@
 #include "table/table.h"
 
 #include "base/mem.h"
+#include "table/commit/draft.h"
 
 #define NEVER_CHECKED INT64_MIN
 
@@ -40,6 +41,7 @@ void table_release(struct table *table)
 {
     if (!table || atomic_fetch_sub_explicit(&table->references, 1, memory_order_acq_rel) > 1)
         return;
+    draft_free(table->draft);
     table_state_release(table->state);
     table_version_reset(&table->version);
     pthread_mutex_destroy(&table->lock);
@@ -75,6 +77,7 @@ static varve_status make_state(struct table *table, const struct table_version *
     TRY(table_state_new(table->runtime, table->store, table->memo, version, out, err));
     (*out)->is_copy = is_copy;
     (*out)->is_guarded = catalog->guards_folders;
+    (*out)->draft_rank = table->draft ? table->state->draft_rank + 1 : 0;
     return VARVE_OK;
 }
 
@@ -169,6 +172,8 @@ varve_status table_current_version(struct table *table, int64_t max_age_us,
     pthread_mutex_lock(&table->lock);
     if (table->dropped) {
         rc = error_set(err, VARVE_NOT_FOUND, "table %s was dropped", table->name);
+    } else if (table->draft) {
+        rc = draft_check_open(table, err);
     } else if (!is_recent(table, now_us, max_age_us)) {
         struct table_version known = table_version_copy(&table->version);
 

@@ -247,7 +247,8 @@ static varve_status mask_new_rows(void *context, struct transaction *transaction
     /* A damaged file fails every engine's reads, and must not turn new rows away as well. Once it
      * is restored, the next commit adds the masks. */
     const varve_status rc = search(&self, base, exact_through(base->metadata) + 1, RIVALS_ALL, err);
-    if ((rc == VARVE_NOT_FOUND || rc == VARVE_CORRUPT) && !masking->stamp_is_low)
+    if ((rc == VARVE_NOT_FOUND || rc == VARVE_CORRUPT) && !masking->stamp_is_low &&
+        !base->draft_rank)
         return VARVE_OK;
     return rc == VARVE_OK ? record_exactness(transaction, base, err) : rc;
 }

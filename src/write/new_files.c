@@ -26,6 +26,8 @@ void new_files_init(struct new_files *files, const struct table_state *state)
                                 .spec = state->metadata->spec};
     pthread_mutex_init(&files->lock, NULL);
     runtime_uuid(state->runtime, files->uuid);
+    if (state->draft_rank)
+        new_files_rank(files, state->draft_rank);
 }
 
 varve_status new_files_keep_lineage(struct new_files *files, varve_error *err)

@@ -13,6 +13,7 @@
 #include "support/table_files.h"
 #include "support/unit.h"
 #include "varve/delta.h"
+#include "varve/transaction.h"
 
 #define LAKE "memory://lake"
 #define ORPHAN LAKE READINGS_FOLDER "/data/00000000-0000-7000-8000-000000000000.parquet"
@@ -369,6 +370,25 @@ static varve_status append_with_masks(varve_table *table, varve_error *err)
     return append(table, err);
 }
 
+/* The maintenance after a commit would apply retention. */
+static varve_status in_transaction(varve_table *table, varve_error *err)
+{
+    varve_transaction *transaction;
+    varve_table *joined = NULL;
+    varve_status rc;
+
+    TRY(varve_table_alter(table, &(varve_property){"auto-maintain", "false"}, 1, err));
+    TRY(varve_transaction_begin(table->lake, NULL, &transaction, err));
+    TRY_DONE(varve_transaction_join(transaction, table, &joined, err));
+    TRY_DONE(append(joined, err));
+    TRY_DONE(delete_row(joined, err));
+    TRY_DONE(varve_transaction_commit(transaction, NULL, err));
+done:
+    varve_table_close(joined);
+    varve_transaction_close(transaction);
+    return rc;
+}
+
 static varve_status compact(varve_table *table, varve_error *err)
 {
     const varve_maintain_options options = {sizeof options, .skip_retention = true,
@@ -416,6 +436,7 @@ int main(int argc, char **argv)
         SWEEP("masked append", .change = append_with_masks, .rows_after = 9),
         SWEEP("row delete", .change = delete_row, .rows_after = 6),
         SWEEP("row update", .change = update_row, .rows_after = 7),
+        SWEEP("transaction", .change = in_transaction, .rows_after = 8),
         SWEEP("parts", .change = append_in_parts, .rows_after = 9),
         SWEEP("compact", .change = compact, .rows_after = 7),
         SWEEP("compact foreign files", true, .change = compact, .rows_after = 7),

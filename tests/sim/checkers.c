@@ -1,5 +1,6 @@
 /* What must hold, whatever the faults. sim.h says what each checker promises. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "api/table.h"
 #include "base/limits.h"
@@ -16,7 +17,7 @@ static bool could_find_nothing(const struct process *process)
 
     for (size_t version = process->version_at_start; version <= sim->version; version++) {
         if (!rows_match(&sim->commits[version].rows, &process->intent.condition))
-            return !process->intent.rows.count;
+            return !process->intent.rows.count && !process->intent.step_count;
     }
     return false;
 }
@@ -49,7 +50,9 @@ void check_failure(struct process *process, const char *operation, const varve_e
                            !sim->is_calm;
     const bool was_outrun = err->code == VARVE_CONFLICT && process->intent.kind > INTENT_APPEND &&
                             sim->version >= process->version_at_start + LIMIT_CHANGE_TRIES;
-    const bool has_cause = (process->met_failure && is_injected) || was_outrun ||
+    const bool met_writer = err->code == VARVE_CONFLICT && process->intent.step_count &&
+                            !process->intent.is_blind && sim->version > process->version_at_start;
+    const bool has_cause = (process->met_failure && is_injected) || was_outrun || met_writer ||
                            (err->code == VARVE_NOT_FOUND && is_behind) ||
                            (was_overtaken && sim->upsets > process->upsets_at_start);
 
@@ -80,20 +83,29 @@ size_t check_view(struct process *process, const varve_view *view)
     return version;
 }
 
-void check_scan(struct sim *sim, size_t version, const struct readings *scanned)
+void check_scan_of(struct sim *sim, const struct commit *commit, const char *what,
+                   const struct readings *scanned)
 {
-    struct readings expected = rows_readings(sim, &sim->commits[version].rows);
+    struct readings expected = rows_readings(sim, &commit->rows);
     struct readings kept = {0};
     varve_error why;
 
     for (size_t i = 0; i < scanned->count; i++) {
-        if (scanned->rows[i].time_us >= sim->commits[version].kept_from_us)
+        if (scanned->rows[i].time_us >= commit->kept_from_us)
             SIM_MUST(sim, readings_add(&kept, scanned->rows[i], &err));
     }
     if (!readings_equal(&kept, &expected, &why))
-        sim_fail(sim, "a scan of version %zu gave %s", version, why.message);
+        sim_fail(sim, "a scan of %s gave %s", what, why.message);
     readings_reset(&kept);
     readings_reset(&expected);
+}
+
+void check_scan(struct sim *sim, size_t version, const struct readings *scanned)
+{
+    char what[32];
+
+    snprintf(what, sizeof what, "version %zu", version);
+    check_scan_of(sim, &sim->commits[version], what, scanned);
 }
 
 /* Without dedup, any row of a device's newest time is a right answer. */

@@ -56,23 +56,17 @@ static int64_t find_ingest_time(struct process *process, const struct table_stat
 
 /* A change acts on some version since it began, and leaves the rows that were appended after that.
  * Where that leaves a choice, the table's rows say which it was. */
-static void apply_intent(struct process *process, struct commit *commit, const struct rows *stored)
+static void apply_change(struct process *process, struct commit *commit, const struct rows *stored)
 {
     struct sim *sim = process->sim;
-    struct intent *intent = &process->intent;
+    const struct intent *intent = &process->intent;
     const int64_t ingest_us = find_ingest_time(process, sim->newest);
     const size_t newest = sim->version - 1;
     const size_t oldest = intent->kind == INTENT_APPEND ? newest : process->version_at_start;
     const struct rows before = commit->rows;
     bool fits = false;
 
-    if (commit->has_batch[intent->batch])
-        sim_fail(sim, "batch %" PRId64 " was committed twice", intent->batch);
-    commit->has_batch[intent->batch] = true;
     commit->ingest_high_us = MAX(commit->ingest_high_us, ingest_us);
-    intent->landed_in = sim->version;
-    sim->tally.changes[intent->kind]++;
-
     commit->rows = (struct rows){0};
     for (size_t version = newest; !fits && version >= oldest; version--) {
         struct rows read = rows_from(sim, &sim->commits[version].rows, commit->kept_from_us);
@@ -92,6 +86,22 @@ static void apply_intent(struct process *process, struct commit *commit, const s
         rows_reset(&read);
     }
     mem_free(before.items);
+}
+
+static void apply_intent(struct process *process, struct commit *commit, const struct rows *stored)
+{
+    struct sim *sim = process->sim;
+    struct intent *intent = &process->intent;
+
+    if (commit->has_batch[intent->batch])
+        sim_fail(sim, "batch %" PRId64 " was committed twice", intent->batch);
+    commit->has_batch[intent->batch] = true;
+    intent->landed_in = sim->version;
+    sim->tally.changes[intent->kind]++;
+    if (intent->kind == INTENT_TRANSACTION)
+        transaction_apply(sim, intent, commit);
+    else
+        apply_change(process, commit, stored);
 }
 
 /* A wrong clock counts from the table's last commit, which any of the clocks may have dated. */
@@ -127,8 +137,11 @@ static void apply_snapshot(struct process *process, struct commit *commit)
         rows_reset(&all);
     }
 
-    /* A table whose masks were turned on is exact from its next change of rows. */
-    if (is_intended && sim->newest->contract.mask_replaced) {
+    /* A table whose masks were turned on is exact from its next change of rows. A transaction
+     * that has read it answers only for the rows that it saw. */
+    if (is_intended && sim->newest->contract.mask_replaced &&
+        (!process->intent.step_count || process->intent.is_blind ||
+         process->intent.read_version + 1 == sim->version)) {
         sim->tally.tables_made_exact += !commit->is_exact && commit->rows.count;
         commit->is_exact = true;
     }

@@ -252,6 +252,7 @@ static const struct sim_operation {
     {"delete", send_delete, {2, 0, 0}},
     {"update", send_update, {3, 0, 0}},
     {"overwrite", send_overwrite, {2, 0, 0}},
+    {"transaction", send_transaction, {5, 0, 0}},
     {"set the clock a year ahead", set_wrong_clock, {2, 0, 0}},
     {"leave a file", leave_a_file, {0, 1, 0}},
     {"drop", drop, {0, 0, 0}},

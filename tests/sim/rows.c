@@ -22,6 +22,8 @@ static int compare_rows(const void *left, const void *right)
     const struct row *b = right;
     const int order = readings_compare(&a->reading, &b->reading);
 
+    if (!order && a->ingest_us != b->ingest_us)
+        return a->ingest_us < b->ingest_us ? -1 : 1;
     return order ? order : (a->id > b->id) - (a->id < b->id);
 }
 

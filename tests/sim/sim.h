@@ -8,6 +8,7 @@
  *   world.c       scheduling, clocks and faults
  *   operations.c  what processes do; add new operations to its table
  *   writes.c      those that change rows
+ *   transactions.c  those that make several changes in one commit, and their model
  *   history.c     the model: the commits, and whose they were
  *   rows.c        the model: what each change does to the rows
  *   checkers.c    what must hold
@@ -77,6 +78,8 @@ enum intent_kind {
     INTENT_DELETE,
     INTENT_UPDATE,
     INTENT_OVERWRITE,
+    INTENT_TRANSACTION,
+    INTENT_KINDS
 };
 
 /* Bounds, both included, on each column of the rows that a change takes. */
@@ -94,6 +97,13 @@ struct intent {
     struct condition condition;
     int64_t value;    /* What an update sets. */
     size_t landed_in; /* The last version that it made, or 0. */
+
+    /* Of a transaction. A blind one only appends, and reads nothing. */
+    struct intent *steps;
+    size_t step_count;
+    bool is_blind;
+    size_t read_version; /* On its last try, like the next. */
+    int64_t ingest_us;   /* Of a step. */
 };
 
 struct process {
@@ -135,8 +145,9 @@ struct sim_tally {
     uint64_t failed_reads;
     uint64_t rollup_reads; /* Store calls of reads that went to the rollup. */
     uint64_t deletes;
-    uint64_t changes[INTENT_OVERWRITE + 1]; /* That landed. */
-    uint64_t overtaken_changes;             /* They left a matching row that came meanwhile. */
+    uint64_t changes[INTENT_KINDS]; /* That landed. */
+    uint64_t overtaken_changes;     /* They left a matching row that came meanwhile. */
+    uint64_t overtaken_transactions;
     uint64_t resent_rows;
     uint64_t masked_snapshots[2]; /* In versions 2 and 3. */
     uint64_t tables_made_exact;
@@ -243,6 +254,26 @@ varve_status send_copies(struct process *process, varve_error *err);
 varve_status send_delete(struct process *process, varve_error *err);
 varve_status send_update(struct process *process, varve_error *err);
 varve_status send_overwrite(struct process *process, varve_error *err);
+varve_status send_transaction(struct process *process, varve_error *err);
+
+/* Picks a change of the newest batch. */
+void intent_pick(struct sim *sim, enum intent_kind kind, bool resends, struct intent *out);
+varve_status intent_call(struct process *process, varve_table *table, const struct intent *intent,
+                         bool with_batch_id, varve_change_result *result, varve_error *err);
+
+/* Whether it was refused for rows that are past retention, which no retry helps. */
+bool intent_is_past_retention(const struct sim *sim, const struct intent *intent, varve_status rc,
+                              const varve_error *err);
+void intent_reset(struct intent *intent);
+
+/* transactions.c */
+
+void transaction_pick(struct sim *sim, struct intent *intent);
+varve_status transaction_call(struct process *process, varve_change_result *result,
+                              varve_error *err);
+
+/* Changes the rows that `commit` has from the version before. */
+void transaction_apply(struct sim *sim, const struct intent *intent, struct commit *commit);
 
 /* rows.c */
 
@@ -292,6 +323,8 @@ size_t check_view(struct process *process, const varve_view *view);
 
 /* A scan gives the rows of the model; and any other query what follows from the scan. */
 void check_scan(struct sim *sim, size_t version, const struct readings *scanned);
+void check_scan_of(struct sim *sim, const struct commit *commit, const char *what,
+                   const struct readings *scanned);
 void check_query(struct sim *sim, const struct readings_query *query, struct readings *answer,
                  const struct readings *scanned);
 

@@ -45,6 +45,8 @@ static void check_reach(const struct sim_tally *tally)
         {"updates", tally->changes[INTENT_UPDATE]},
         {"overwrites", tally->changes[INTENT_OVERWRITE]},
         {"changes that left a later row", tally->overtaken_changes},
+        {"transactions", tally->changes[INTENT_TRANSACTION]},
+        {"transactions that others overtook", tally->overtaken_transactions},
         {"resent rows", tally->resent_rows},
         {"snapshots with position deletes", tally->masked_snapshots[0]},
         {"snapshots with deletion vectors", tally->masked_snapshots[1]},

@@ -313,7 +313,7 @@ void world_close(struct sim *sim)
 {
     for (size_t i = 0; i < sim->process_count; i++) {
         process_stop(&sim->processes[i]);
-        readings_reset(&sim->processes[i].intent.rows);
+        intent_reset(&sim->processes[i].intent);
     }
     history_reset(sim);
     intern_reset(&sim->foreign);

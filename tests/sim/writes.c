@@ -114,51 +114,22 @@ static const varve_filter *make_filter(const struct condition *condition, struct
     return filter->all.child_count ? &filter->all : NULL;
 }
 
-static varve_status call_append(struct process *process, const char *batch_id,
-                                varve_change_result *result, varve_error *err)
+static varve_status call_append(varve_table *table, const struct intent *intent,
+                                const char *batch_id, varve_change_result *result, varve_error *err)
 {
     const varve_append_options options = {sizeof options, batch_id};
     varve_append_result appended = {.struct_size = sizeof appended};
     struct ArrowArrayStream rows;
 
-    TRY(readings_stream(&process->intent.rows, &rows, err));
-    TRY(varve_table_append(process->table, &rows, &options, &appended, err));
+    TRY(readings_stream(&intent->rows, &rows, err));
+    TRY(varve_table_append(table, &rows, &options, &appended, err));
     result->duplicate = appended.duplicate;
     result->maintenance = appended.maintenance;
     return VARVE_OK;
 }
 
-static varve_status call(struct process *process, varve_change_result *result, varve_error *err)
+static void trace_intent(const struct process *process, const struct intent *intent)
 {
-    const struct intent *intent = &process->intent;
-    char batch_id[NUMBER_TEXT_SIZE];
-    const varve_change_options options = {sizeof options, batch_id, .replace_unseen = true};
-    const varve_assignment set = {
-        "value",
-        {intent->value == READINGS_NULL ? VARVE_LITERAL_NULL : VARVE_LITERAL_INTEGER,
-         intent->value},
-    };
-    struct ArrowArrayStream rows;
-    struct filter room;
-    const varve_filter *filter = make_filter(&intent->condition, &room);
-
-    int64_format(intent->batch, batch_id);
-    switch (intent->kind) {
-    case INTENT_DELETE:
-        return varve_table_delete(process->table, filter, &options, result, err);
-    case INTENT_UPDATE:
-        return varve_table_update(process->table, filter, &set, 1, &options, result, err);
-    case INTENT_OVERWRITE:
-        TRY(readings_stream(&intent->rows, &rows, err));
-        return varve_table_overwrite(process->table, filter, &rows, &options, result, err);
-    default:
-        return call_append(process, batch_id, result, err);
-    }
-}
-
-static void trace_intent(const struct process *process)
-{
-    const struct intent *intent = &process->intent;
     const struct condition *where = &intent->condition;
     static const char *const KINDS[] = {NULL, "appends", "deletes", "updates", "overwrites"};
 
@@ -172,6 +143,66 @@ static void trace_intent(const struct process *process)
         sim_trace(process, "  adds " READING_FORMAT, READING_ARGS(&intent->rows.rows[i]));
 }
 
+varve_status intent_call(struct process *process, varve_table *table, const struct intent *intent,
+                         bool with_batch_id, varve_change_result *result, varve_error *err)
+{
+    char number[NUMBER_TEXT_SIZE];
+    const char *batch_id = with_batch_id ? number : NULL;
+    const varve_change_options options = {sizeof options, batch_id, .replace_unseen = true};
+    const varve_assignment set = {
+        "value",
+        {intent->value == READINGS_NULL ? VARVE_LITERAL_NULL : VARVE_LITERAL_INTEGER,
+         intent->value},
+    };
+    struct ArrowArrayStream rows;
+    struct filter room;
+    const varve_filter *filter = make_filter(&intent->condition, &room);
+
+    int64_format(intent->batch, number);
+    trace_intent(process, intent);
+    switch (intent->kind) {
+    case INTENT_DELETE:
+        return varve_table_delete(table, filter, &options, result, err);
+    case INTENT_UPDATE:
+        return varve_table_update(table, filter, &set, 1, &options, result, err);
+    case INTENT_OVERWRITE:
+        TRY(readings_stream(&intent->rows, &rows, err));
+        return varve_table_overwrite(table, filter, &rows, &options, result, err);
+    default:
+        return call_append(table, intent, batch_id, result, err);
+    }
+}
+
+void intent_pick(struct sim *sim, enum intent_kind kind, bool resends, struct intent *out)
+{
+    *out = (struct intent){kind, sim->batches, .condition = EVERY_ROW};
+    if (kind == INTENT_TRANSACTION)
+        transaction_pick(sim, out);
+    else if (kind != INTENT_APPEND)
+        out->condition = pick_condition(sim);
+    if (kind == INTENT_UPDATE)
+        out->value = pick_value(sim);
+    if (kind == INTENT_APPEND || kind == INTENT_OVERWRITE)
+        pick_rows(sim, resends, &out->rows);
+}
+
+bool intent_is_past_retention(const struct sim *sim, const struct intent *intent, varve_status rc,
+                              const varve_error *err)
+{
+    return rc == VARVE_INVALID && intent->kind == INTENT_OVERWRITE &&
+           sim->newest->contract.retention_us != SETTING_NONE &&
+           strstr(err->message, "before the table's retention");
+}
+
+void intent_reset(struct intent *intent)
+{
+    for (size_t i = 0; i < intent->step_count; i++)
+        intent_reset(&intent->steps[i]);
+    mem_free(intent->steps);
+    readings_reset(&intent->rows);
+    *intent = (struct intent){0};
+}
+
 static varve_status send_intent(struct process *process, enum intent_kind kind, bool resends,
                                 varve_error *err)
 {
@@ -181,35 +212,27 @@ static varve_status send_intent(struct process *process, enum intent_kind kind, 
     varve_change_result result = {.struct_size = sizeof result};
 
     if (!intent->kind) {
-        *intent = (struct intent){kind, ++sim->batches, .condition = EVERY_ROW};
-        if (kind != INTENT_APPEND)
-            intent->condition = pick_condition(sim);
-        if (kind == INTENT_UPDATE)
-            intent->value = pick_value(sim);
-        if (kind == INTENT_APPEND || kind == INTENT_OVERWRITE)
-            pick_rows(sim, resends, &intent->rows);
+        sim->batches++;
+        intent_pick(sim, kind, resends, intent);
     }
-    trace_intent(process);
 
-    const varve_status rc = call(process, &result, err);
+    const varve_status rc = intent->kind == INTENT_TRANSACTION
+                                ? transaction_call(process, &result, err)
+                                : intent_call(process, process->table, intent, true, &result, err);
 
     if (process->crashed)
         return rc;
     check_outcome(process, landed_before, rc, result.duplicate);
     sim->tally.unknown_outcomes += rc == VARVE_COMMIT_UNKNOWN;
 
-    /* No retry helps an overwrite whose rows are past retention, so it is given up. */
-    if (rc != VARVE_INVALID || intent->kind != INTENT_OVERWRITE ||
-        sim->newest->contract.retention_us == SETTING_NONE ||
-        !strstr(err->message, "before the table's retention"))
+    if (!intent_is_past_retention(sim, intent, rc, err))
         TRY(rc);
 
     if (result.maintenance.code != VARVE_OK)
         check_failure(process, "the maintenance after a write", &result.maintenance);
     sim->tally.acknowledged += rc == VARVE_OK;
     sim->tally.duplicates += result.duplicate;
-    readings_reset(&intent->rows);
-    *intent = (struct intent){0};
+    intent_reset(intent);
     return VARVE_OK;
 }
 
@@ -237,4 +260,9 @@ varve_status send_update(struct process *process, varve_error *err)
 varve_status send_overwrite(struct process *process, varve_error *err)
 {
     return send_intent(process, INTENT_OVERWRITE, false, err);
+}
+
+varve_status send_transaction(struct process *process, varve_error *err)
+{
+    return send_intent(process, INTENT_TRANSACTION, false, err);
 }

@@ -321,6 +321,32 @@ static void test_names_and_views_work_across_connections(void **state)
     stream.release(&stream);
 }
 
+static void test_transaction_status(void **state)
+{
+    struct fixture *f = *state;
+    struct ArrowArrayStream stream;
+    varve_sql *other;
+
+    assert_ok(varve_sql_open(f->lake, &other, &err));
+    assert_int_equal(varve_sql_transaction_status(other), VARVE_SQL_TRANSACTION_NONE);
+    assert_ok(varve_sql_query(other, "BEGIN; DELETE FROM a.b WHERE v < 10", NULL, NULL, &err));
+    assert_int_equal(varve_sql_transaction_status(other), VARVE_SQL_TRANSACTION_OPEN);
+    assert_int_equal(varve_sql_check(other, "SELEC 1", NULL), VARVE_INVALID);
+    assert_int_equal(varve_sql_transaction_status(other), VARVE_SQL_TRANSACTION_FAILED);
+    assert_ok(varve_sql_query(other, "ROLLBACK", NULL, NULL, &err));
+    assert_int_equal(varve_sql_transaction_status(other), VARVE_SQL_TRANSACTION_NONE);
+
+    /* The files of a transaction last as long as a result that reads them. */
+    assert_ok(varve_sql_query(other, "BEGIN; DELETE FROM a.b WHERE v < 10; FROM a.b", NULL, &stream,
+                              &err));
+    varve_sql_close(other);
+    assert_int_equal(drain(&stream), 8990);
+    stream.release(&stream);
+    assert_ok(varve_sql_query(f->sql, "FROM a.b", NULL, &stream, &err));
+    assert_int_equal(drain(&stream), 9000);
+    stream.release(&stream);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -333,6 +359,7 @@ int main(void)
         TEST(test_statements_after_a_failure_do_not_run),
         TEST(test_progress_can_stop_an_insert),
         TEST(test_interrupt_stops_only_the_running_query),
+        TEST(test_transaction_status),
         TEST(test_split),
         TEST(test_set),
         TEST(test_statements_cut_short),

@@ -54,8 +54,10 @@ static PyObject *session_query(PyObject *module, PyObject *args)
     struct result *result = NULL;
     const char *text = NULL;
     PyObject *parameters = NULL;
+    PyObject *transaction = NULL;
 
-    if (!PyArg_ParseTuple(args, "O&sO", as_session, &session, &text, &parameters) ||
+    if (!PyArg_ParseTuple(args, "O&sOO", as_session, &session, &text, &parameters, &transaction) ||
+        (transaction != Py_None && !as_transaction(transaction, &options.transaction)) ||
         !read_parameters(parameters, &options))
         return NULL;
     PyObject *capsule = result_new(&result);

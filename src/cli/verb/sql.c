@@ -55,7 +55,8 @@ static varve_status run_sql(struct call *call, varve_error *err)
 {
     struct session session = {.show_stats = call_has(call, "stats")};
     struct settings settings = {0};
-    const varve_status rc = run_session(call, &session, &settings, err);
+    const varve_status rc =
+        session_finish(&session, run_session(call, &session, &settings, err), err);
 
     settings_reset(&settings);
     session_close(&session);

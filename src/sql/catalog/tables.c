@@ -358,6 +358,7 @@ static void pin_free(struct pin *pin)
 {
     varve_view_definition_free(pin->stored_view);
     varve_view_close(pin->view);
+    varve_table_close(pin->joined);
     arena_reset(&pin->arena);
     mem_free(pin);
 }
@@ -375,12 +376,17 @@ static varve_status read_moment(const char *moment, varve_view_options *options,
 }
 
 static varve_status view_table(const varve_sql *sql, varve_table *table,
-                               varve_view_options *options, varve_view **out, varve_error *err)
+                               varve_view_options *options, struct pin *pin, varve_error *err)
 {
+    varve_table_close(pin->joined);
+    pin->joined = NULL;
+    if (session_transaction(sql))
+        TRY(varve_transaction_join(session_transaction(sql), table, &pin->joined, err));
+    pin->table = pin->joined ? pin->joined : table;
     options->is_glance = sql->execution.is_glance;
     if (sql->execution.reads_newest)
-        TRY(varve_table_refresh(table, err));
-    return varve_view_open(table, options, out, err);
+        TRY(varve_table_refresh(pin->table, err));
+    return varve_view_open(pin->table, options, &pin->view, err);
 }
 
 static varve_status open_view(varve_sql *sql, const char *name, const char *moment, struct pin *pin,
@@ -397,16 +403,14 @@ static varve_status open_view(varve_sql *sql, const char *name, const char *mome
     TRY(read_moment(moment, &options, err));
 
     struct open_table *known = *find_open(sql, likeliest);
-    if (known && view_table(sql, known->table, &options, &pin->view, NULL) == VARVE_OK) {
-        pin->table = known->table;
+    if (known && view_table(sql, known->table, &options, pin, NULL) == VARVE_OK)
         return VARVE_OK;
-    }
     TRY((*moment ? tables_find : find_entry)(sql, name, &pin->arena, &entry, err));
     if (entry.kind == VARVE_KIND_VIEW)
         return *moment ? refuse_view(entry.name, err)
                        : varve_view_load(sql->lake, entry.name, &pin->stored_view, err);
     TRY(open_exactly(sql, entry.name, &pin->table, err));
-    return view_table(sql, pin->table, &options, &pin->view, err);
+    return view_table(sql, pin->table, &options, pin, err);
 }
 
 static varve_status pin_fill(varve_sql *sql, const char *name, struct pin *pin, varve_error *err)

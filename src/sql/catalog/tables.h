@@ -43,6 +43,7 @@ struct pin {
 
     const char *written_name;
     const struct pin *same_as; /* If set, this only records another spelling of that. */
+    varve_table *joined;       /* In a transaction: `table`, which the pin then owns. */
     struct arena arena;
     struct pin *next;
 };
@@ -71,7 +72,8 @@ int pin_find_column(const struct pin *pin, const char *name);
 /* The name of the setting behind a switch. */
 const char *table_switch_name(enum table_switch which);
 
-/* A handle that the session owns. Unlike a pin, it needs no readable snapshot. */
+/* A handle that the session owns. Unlike a pin, it needs no readable snapshot, and is no part of
+ * a transaction. */
 varve_status tables_open(varve_sql *sql, const char *name, varve_table **out, varve_error *err);
 
 /* Unpins and closes every table. */

@@ -274,5 +274,5 @@ done:
     script_reset(&script);
     hand_over(&made[0], parameters, rc);
     hand_over(&made[1], columns, rc);
-    return rc == VARVE_OK ? rc : error_copy(err, &failure);
+    return session_finish_call(sql, rc, &failure, err);
 }

@@ -6,6 +6,7 @@
 #include "sql/result.h"
 #include "sql/statement/script.h"
 #include "sql/statement/statement.h"
+#include "sql/statement/transaction.h"
 
 static varve_status refuse_change(struct statement *statement, varve_error *err)
 {
@@ -17,13 +18,6 @@ static varve_status refuse_change(struct statement *statement, varve_error *err)
         return statement_pass_on(statement, err);
     return error_set(err, VARVE_UNSUPPORTED, "%.*s is not supported on lake tables such as %s",
                      SLICE_ARGS(tokens_text(&words)), table);
-}
-
-static varve_status refuse_transaction(struct statement *statement, varve_error *err)
-{
-    (void)statement;
-    return error_set(err, VARVE_UNSUPPORTED,
-                     "there are no transactions: each statement commits on its own");
 }
 
 static varve_status refuse_download(struct statement *statement, varve_error *err)
@@ -93,11 +87,13 @@ struct kind {
 
 /* The first row whose words match is taken. */
 static const struct kind kinds[] = {
+    {"ABORT", statement_rollback, true},
     {"ALTER TABLE", statement_alter_table, true},
     {"ALTER VIEW", statement_alter_view, true},
     {"ATTACH", statement_attach},
-    {"BEGIN", refuse_transaction},
+    {"BEGIN", statement_begin, true},
     {"COMMENT ON", statement_comment, true},
+    {"COMMIT", statement_commit, true},
     {"COPY FROM DATABASE", refuse_import},
     {"COPY", statement_copy},
     {"CREATE MATERIALIZED ROLLUP", statement_create_rollup, true},
@@ -119,6 +115,7 @@ static const struct kind kinds[] = {
     {"DROP SCHEMA", statement_drop_schema, true},
     {"DROP TABLE", statement_drop_table, true},
     {"DROP VIEW", statement_drop_view, true},
+    {"END", statement_commit, true},
     {"EXECUTE", statement_execute, false, READS},
     {"EXPLAIN", statement_explain, false, DEFINES, "'' AS explain_key, '' AS explain_value"},
     {"EXPORT DATABASE", refuse_export},
@@ -136,6 +133,7 @@ static const struct kind kinds[] = {
     {"REFRESH MATERIALIZED ROLLUP", statement_refresh_rollup, true, DEFINES,
      "0::BIGINT AS rows_read, 0::BIGINT AS rows_written, 0::BIGINT AS rows_refused"},
     {"RESET", statement_reset, true},
+    {"ROLLBACK", statement_rollback, true},
     {"SET", statement_set, true},
     {"SHOW ALL TABLES", statement_show_tables, true, READS},
     {"SHOW CREATE", statement_show_create, true, READS},
@@ -143,7 +141,7 @@ static const struct kind kinds[] = {
     {"SHOW SCHEMAS", statement_show_schemas, true, READS},
     {"SHOW TABLES", statement_show_tables, true, READS},
     {"SHOW", statement_show, true, READS},
-    {"START TRANSACTION", refuse_transaction},
+    {"START TRANSACTION", statement_begin, true},
     {"TRUNCATE TABLE", statement_delete},
     {"TRUNCATE", statement_delete},
     {"UPDATE EXTENSIONS", refuse_download},
@@ -177,12 +175,14 @@ varve_status statement_run(struct statement *statement, varve_error *err)
 {
     static const char *const glancing[] = {"LIMIT",       "FETCH",     "SAMPLE",
                                            "TABLESAMPLE", "SUMMARIZE", "GROUP BY"};
+    const struct kind *kind = classify(statement);
 
+    TRY(statement_check_transaction(statement, err));
     TRY(catch_up(statement->sql, err));
     for (size_t i = 0; i < COUNT_OF(glancing); i++)
         statement->sql->execution.is_glance |= tokens_contain(&statement->whole, glancing[i]);
     statement->sql->names.may_collate |= tokens_contain(&statement->whole, "COLLATE");
-    return classify(statement)->run(statement, err);
+    return kind->run(statement, err);
 }
 
 /* Either grammar will do, since earlier statements may yet decide whose table is meant. */
@@ -316,6 +316,9 @@ varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_o
     atomic_store(&sql->interrupted, false);
     TRY_DONE(options_read(options, &chosen, sizeof chosen, &failure));
     TRY_DONE(session_start(sql, text, &failure));
+    if (chosen.transaction && sql->transaction)
+        TRY_DONE(error_set(&failure, VARVE_INVALID, "the session is in a transaction of its own"));
+    sql->lent_transaction = chosen.transaction;
     TRY_DONE(parameters_read(sql->factory, &chosen, &parameters, &failure));
     TRY_DONE(script_read(sql->connection, text, &parameters, &script, &failure));
     TRY_DONE(run_script(sql, script.rest, chosen.progress, &parameters, &last, &failure));
@@ -324,11 +327,12 @@ varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_o
     else if (!last.release)
         result_empty(&last);
 done:
+    sql->lent_transaction = NULL;
     script_reset(&script);
     parameters_reset(&parameters);
     if (out)
         *out = last;
-    return rc == VARVE_OK ? rc : error_copy(err, &failure);
+    return session_finish_call(sql, rc, &failure, err);
 }
 
 varve_status varve_sql_check(varve_sql *sql, const char *text, varve_error *err)
@@ -343,7 +347,7 @@ varve_status varve_sql_check(varve_sql *sql, const char *text, varve_error *err)
     rc = check_script(sql, script.rest, &failure);
 done:
     script_reset(&script);
-    return rc == VARVE_OK ? rc : error_copy(err, &failure);
+    return session_finish_call(sql, rc, &failure, err);
 }
 
 varve_status varve_sql_split(varve_sql *sql, const char *text, size_t *length, varve_error *err)

@@ -145,7 +145,7 @@ static void note_report(struct statement *statement, const char *text)
     json_decref(report);
 }
 
-static varve_status import(struct statement *statement, const char *table, const char *pattern,
+static varve_status import(struct statement *statement, varve_table *table, const char *pattern,
                            const varve_import_options *options, varve_error *err)
 {
     char *report = NULL;
@@ -156,9 +156,8 @@ static varve_status import(struct statement *statement, const char *table, const
              &paths) != 0)
         return error_no_memory(err);
 
-    const varve_status rc =
-        varve_import_files(statement->sql->lake, table, (const char *const *)paths.gl_pathv,
-                           paths.gl_pathc, options, &report, err);
+    const varve_status rc = varve_table_import(table, (const char *const *)paths.gl_pathv,
+                                               paths.gl_pathc, options, &report, err);
     if (rc == VARVE_OK)
         note_report(statement, report);
     varve_free(report);
@@ -173,7 +172,7 @@ varve_status statement_load(struct statement *statement, varve_error *err)
         {sizeof load.options, .must_exist = true, .progress = sql->execution.progress}};
     struct buf path = {0};
     struct buf zone = {0};
-    varve_table *table;
+    const struct pin *pin;
     const char *name;
     varve_status rc;
 
@@ -192,8 +191,9 @@ varve_status statement_load(struct statement *statement, varve_error *err)
     TRY_DONE(duck_option(sql->connection, "TimeZone", &zone, err));
     load.options.timezone = sql->in_utc ? NULL : buf_text(&zone);
     load.options.keep_wall_clock = true;
-    TRY_DONE(tables_open(sql, name, &table, err));
-    rc = import(statement, varve_table_name(table), buf_text(&path), &load.options, err);
+    tables_read_newest(sql);
+    TRY_DONE(tables_pin(sql, name, &pin, err));
+    rc = import(statement, pin->table, buf_text(&path), &load.options, err);
 done:
     buf_reset(&zone);
     buf_reset(&path);

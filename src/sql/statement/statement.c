@@ -3,6 +3,7 @@
 #include "base/ascii.h"
 #include "base/mem.h"
 #include "sql/query.h"
+#include "sql/statement/transaction.h"
 
 bool statement_peek_query(const struct tokens *tokens)
 {
@@ -176,6 +177,7 @@ varve_status statement_pass_on(struct statement *statement, varve_error *err)
 
     if (statement->only_parses)
         return statement_parse(statement, "", &statement->whole, err);
+    TRY(statement_check_passing_on(statement, err));
     sql->names.are_stale |= tokens_peek_any(&statement->whole, defining);
     TRY(query_run(sql, &(struct query){.select = statement->whole}, &statement->result, err));
     return statement->result.release ? VARVE_OK : session_changed(sql, err);

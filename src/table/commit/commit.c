@@ -8,6 +8,7 @@
 #include "table/clock.h"
 #include "table/commit/batch_ids.h"
 #include "table/commit/bookmarks.h"
+#include "table/commit/draft.h"
 #include "table/commit/next_snapshot.h"
 #include "table/commit/options.h"
 #include "table/commit/orphan_fence.h"
@@ -30,6 +31,7 @@ struct attempt {
     struct table_state *base;
     struct table_version version;
     struct next_snapshot next;
+    size_t own_files; /* How many the transaction added before its hooks ran. */
     int64_t timestamp_ms;
     bool rewinds; /* See struct change. */
     bool lost_race;
@@ -72,6 +74,16 @@ static varve_status add_snapshot(struct transaction *transaction, struct attempt
     return transaction_update(transaction, &advance, err);
 }
 
+static varve_status publish_in_draft(struct transaction *transaction, struct attempt *attempt,
+                                     const struct change *change, struct commit_result *result,
+                                     varve_error *err)
+{
+    TRY(draft_publish(transaction, attempt->own_files, &attempt->version, change, err));
+    next_snapshot_remember(&attempt->next, attempt->base->runtime->cache, attempt->base->metadata);
+    result->snapshot_id = transaction->snapshot_id;
+    return VARVE_OK;
+}
+
 static varve_status publish(struct transaction *transaction, struct attempt *attempt,
                             struct commit_result *result, varve_error *err)
 {
@@ -83,6 +95,8 @@ static varve_status publish(struct transaction *transaction, struct attempt *att
     const char **new_files;
     size_t count = 0;
 
+    if (table->draft)
+        return publish_in_draft(transaction, attempt, &change, result, err);
     TRY(ARENA_NEW(&attempt->next.arena, new_files,
                   transaction->count.added + transaction->count.objects, err));
     for (size_t i = 0; i < transaction->count.added; i++)
@@ -174,6 +188,8 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
                            transaction->count.requirements, err));
     if (!makes_snapshot(transaction) && !transaction->count.updates)
         return VARVE_OK;
+    if (transaction->table->draft)
+        TRY(draft_admit(transaction, err));
 
     TRY(orphan_fence_check(transaction, base, err));
     TRY(require_base(transaction, base->metadata, err));
@@ -199,7 +215,7 @@ static varve_status try_once(struct transaction *transaction, int64_t max_age_us
                              struct commit_result *result, varve_error *err)
 {
     const struct list_sizes recorded = transaction->count;
-    struct attempt attempt = {0};
+    struct attempt attempt = {.own_files = recorded.added};
     varve_status rc =
         table_current_version(transaction->table, max_age_us, &attempt.base, &attempt.version, err);
 

@@ -323,9 +323,11 @@ static varve_status write_files(struct transaction *transaction, const struct ta
     if (!next->snapshot.manifest_list)
         return error_no_memory(err);
     TRY(manifest_list_new(&next->snapshot, files, count, &next->list, err));
-    TRY(manifest_list_number_rows(
-        next->list, &next->snapshot,
-        MAX(lineage_next_row_id(base->metadata), transaction->options.migration_next_row_id), err));
+    if (!base->draft_rank)
+        TRY(manifest_list_number_rows(
+            next->list, &next->snapshot,
+            MAX(lineage_next_row_id(base->metadata), transaction->options.migration_next_row_id),
+            err));
     TRY(manifest_list_encode(&next->snapshot, next->list, bytes, err));
     TRY(add_object(transaction, &next->arena, next->snapshot.manifest_list, bytes, &objects, err));
     return store_put_many(base->store, objects.locations, objects.contents, objects.count, err);

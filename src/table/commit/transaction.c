@@ -3,6 +3,7 @@
 #include "base/number_text.h"
 #include "base/utf8.h"
 #include "table/commit/batch_ids.h"
+#include "table/commit/draft.h"
 #include "table/commit/options.h"
 #include "table/commit/orphan_fence.h"
 #include "table/commit/transaction_parts.h"
@@ -19,6 +20,8 @@ varve_status transaction_begin(struct table *table, enum operation operation,
     varve_status rc;
 
     *out = NULL;
+    if (table->draft)
+        TRY(draft_claim(table, err));
     TRY(MEM_NEW(transaction, 1, err));
     transaction->table = table_retain(table);
     transaction->operation = operation;
@@ -61,6 +64,11 @@ const struct table_state *transaction_state(const struct transaction *transactio
 void transaction_set_operation(struct transaction *transaction, enum operation operation)
 {
     transaction->operation = operation;
+}
+
+void transaction_set_blind(struct transaction *transaction)
+{
+    transaction->is_blind = true;
 }
 
 void transaction_start_over(struct transaction *transaction)

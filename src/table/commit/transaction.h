@@ -26,6 +26,9 @@ enum operation {
 /* The summary key for the copies that a commit's files leave out in favour of others. */
 #define SUMMARY_REPLACED_ROWS "varve.replaced-rows"
 
+/* The summary key of a squashed draft: how many commits it had. */
+#define SUMMARY_WRITES "varve.writes"
+
 struct transaction;
 
 /* Starts from the table's newest version, which must be writable. Begin before writing the files
@@ -41,6 +44,10 @@ void transaction_free(struct transaction *transaction);
 const struct table_state *transaction_state(const struct transaction *transaction);
 
 void transaction_set_operation(struct transaction *transaction, enum operation operation);
+
+/* Says that it is an append of stamped rows whose files, apart from those of its hooks, do not
+ * depend on what the table holds. */
+void transaction_set_blind(struct transaction *transaction);
 
 /* Forgets the files, hooks, updates, requirements and summary, for another try after a conflict.
  * Data files that were written since the transaction began may be added again. */

@@ -67,7 +67,7 @@ varve_status transaction_file_write(struct transaction *transaction, varve_error
     varve_status rc;
 
     if (transaction->operation == OPERATION_APPEND ||
-        transaction->options.disable_transaction_file || state->is_guarded)
+        transaction->options.disable_transaction_file || state->is_guarded || state->draft_rank)
         return VARVE_OK;
     runtime_uuid(state->runtime, id);
 

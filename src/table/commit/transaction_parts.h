@@ -26,6 +26,7 @@ struct transaction {
     struct table *table;
     struct table_state *state;
     enum operation operation;
+    bool is_blind;
     int64_t snapshot_id;
     int64_t ingest_us; /* Or INGEST_NONE. */
     int64_t fence_us;  /* The orphan fence from before its files were written. */

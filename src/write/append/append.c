@@ -101,8 +101,11 @@ varve_status write_append(struct table *table, struct batch_source *source,
                           varve_error *err)
 {
     const bool stamps = !options || !options->keep_ingest_time;
+
+    /* The files of a draft must hold for whatever the table has become by its end. */
+    const bool looks_first = stamps && !table->draft;
     struct resends resends = {0};
-    struct masking masking = {.rows_are_stamped = stamps, .resends = stamps ? &resends : NULL};
+    struct masking masking = {.rows_are_stamped = stamps, .resends = looks_first ? &resends : NULL};
     struct transaction *transaction = NULL;
     struct new_files files = {0};
     struct row_counts counts;
@@ -119,8 +122,10 @@ varve_status write_append(struct table *table, struct batch_source *source,
 
     TRY_DONE(append_check_keys_in(transaction_state(transaction), source->schema, err));
     new_files_init(&files, transaction_state(transaction));
-    if (stamps)
+    if (looks_first)
         TRY_DONE(masks_lower_stamp(transaction, &masking, err));
+    else if (stamps)
+        transaction_set_blind(transaction);
 
     const struct row_input input = {
         .source = source,
@@ -128,7 +133,7 @@ varve_status write_append(struct table *table, struct batch_source *source,
         .progress = options ? &options->progress : NULL,
         .is_new = true,
         .stamps = stamps,
-        .resends = stamps ? &resends : NULL,
+        .resends = looks_first ? &resends : NULL,
     };
     TRY_DONE(write_rows(&files, &input, &counts, err));
     if (files.count || resends.rows.length || bookmark_moves(transaction))

@@ -10,6 +10,7 @@
 #include "base/mem.h"
 #include "store/location.h"
 #include "table/commit/bookmarks.h"
+#include "table/commit/draft.h"
 #include "table/commit/options.h"
 #include "table/commit/orphan_fence.h"
 #include "table/replaced.h"
@@ -181,6 +182,12 @@ static varve_status staged_part_parse(struct arena *arena, const char *text,
 #define ANY_SNAPSHOT_ID 1
 #define MANIFEST_NAME "of the part"
 
+static varve_status begin(struct table *table, struct transaction **out, varve_error *err)
+{
+    TRY(table_refuse_draft(table, "an append in parts", err));
+    return transaction_begin(table, OPERATION_APPEND, out, err);
+}
+
 varve_status staged_plan(struct table *table, const char *batch_id, char **plan, bool *duplicate,
                          varve_error *err)
 {
@@ -188,7 +195,7 @@ varve_status staged_plan(struct table *table, const char *batch_id, char **plan,
     char id[UUID_TEXT_SIZE];
 
     runtime_uuid(table->runtime, id);
-    TRY(transaction_begin(table, OPERATION_APPEND, &transaction, err));
+    TRY(begin(table, &transaction, err));
 
     const struct table_state *state = transaction_state(transaction);
     const struct staged_plan fixed = {.id = id,
@@ -267,7 +274,7 @@ varve_status staged_write(struct table *table, const char *plan_text, uint32_t n
     struct staged_plan plan;
     varve_status rc;
 
-    TRY(transaction_begin(table, OPERATION_APPEND, &transaction, err));
+    TRY(begin(table, &transaction, err));
     TRY_DONE(read_plan(transaction, plan_text, &plan, err));
     new_files_init(&files, transaction_state(transaction));
     new_files_rank(&files, number);
@@ -373,7 +380,7 @@ varve_status staged_commit(struct table *table, const char *plan, const char *co
     varve_status rc;
 
     *result = (struct append_result){0};
-    TRY(transaction_begin(table, OPERATION_APPEND, &transaction, err));
+    TRY(begin(table, &transaction, err));
     result->version = transaction_state(transaction)->version;
     TRY_DONE(transaction_set_options(transaction, options->commit, NULL, err));
     TRY_DONE(read_plan(transaction, plan, &all.plan, err));

@@ -114,7 +114,7 @@ static bool descends_from(const struct metadata *metadata, int64_t id, int64_t s
     return true;
 }
 
-static varve_status check_later_commits(void *context, struct transaction *transaction,
+varve_status change_check_later_commits(void *context, struct transaction *transaction,
                                         const struct table_state *base, varve_error *err)
 {
     const struct change_round *round = context;
@@ -182,7 +182,7 @@ static varve_status run_round(struct change_round *round, varve_error *err)
 
     const bool adds_files = new_rows->count || round->rewritten.count;
     transaction_set_operation(transaction, adds_files ? OPERATION_OVERWRITE : OPERATION_DELETE);
-    TRY(transaction_add_hook(transaction, check_later_commits, round, err));
+    TRY(transaction_add_hook(transaction, change_check_later_commits, round, err));
     TRY(masks_keep(transaction, &masking, err));
     TRY(timelake_index_keep(transaction, err));
     TRY(transaction_commit(transaction, &commit, err));

@@ -31,6 +31,11 @@ static inline varve_status change_collision(varve_error *err)
 /* Marks the rows that the change is about, with all their copies, and writes updated rows. */
 varve_status change_find_rows(struct change_round *round, varve_error *err);
 
+/* A hook, which needs only the round's `view` and `removed`: VARVE_CONFLICT after a rollback, or if
+ * a later commit has a copy of a row that is removed or new. */
+varve_status change_check_later_commits(void *context, struct transaction *transaction,
+                                        const struct table_state *base, varve_error *err);
+
 /* Fails if more of the new rows are past retention than of the marked ones. */
 varve_status change_check_retention(struct change_round *round, varve_error *err);
 

@@ -53,8 +53,8 @@ EXPLAIN SELECT 1;
 --> none
 
 -- What would silently do something else is refused.
-BEGIN;
---> UnsupportedError: there are no transactions: each statement commits on its own
+BEGIN ISOLATION LEVEL SERIALIZABLE;
+--> UnsupportedError: transactions have snapshot isolation, which is REPEATABLE READ
 FROM a.b AT (VERSION => 1);
 --> NotFoundError: a.b: the table has no snapshot 1; it may have expired
 MERGE INTO a.b USING a.b c ON true WHEN MATCHED THEN DELETE;
