@@ -39,11 +39,13 @@
 #include "varve/lake.h"
 #include "varve/maintain.h"
 #include "varve/rollup.h"
+#include "varve/rows.h"
 #include "varve/scan.h"
 #include "varve/staged.h"
 #include "varve/table.h"
 #include "varve/text.h"
 #include "varve/transaction.h"
 #include "varve/window.h"
+#include "varve/writer.h"
 
 #endif

@@ -23,9 +23,9 @@ LAYERS = {
     "rollup": [],
     "maintain": [],
     "text": ["parse", "infer", "time"],
+    "ingest": [],
     "import": [],
     "migrate": [],
-    "ingest": [],
     "api": [],
 }
 

@@ -23,6 +23,7 @@ extern PyMethodDef transaction_functions[];
 
 /* call_end for a function that opens a table. */
 PyObject *call_end_table(struct call *call, varve_table *table);
+extern PyMethodDef writer_functions[];
 
 /* call_end for a function that appends. */
 PyObject *call_end_append(struct call *call, const varve_append_result *result);

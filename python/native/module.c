@@ -8,10 +8,11 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void)
 {
     PyMethodDef *const tables[] = {
-        adopt_functions,  append_functions,   catalog_functions, change_functions,
-        commit_functions, engine_functions,   history_functions, import_functions,
-        lake_functions,   maintain_functions, result_functions,  rollup_functions,
-        scan_functions,   staged_functions,   table_functions,   transaction_functions,
+        adopt_functions,       append_functions,   catalog_functions, change_functions,
+        commit_functions,      engine_functions,   history_functions, import_functions,
+        lake_functions,        maintain_functions, result_functions,  rollup_functions,
+        scan_functions,        staged_functions,   table_functions,   writer_functions,
+        transaction_functions,
     };
     PyObject *module = PyModule_Create(&definition);
 

@@ -10,6 +10,7 @@ from varve._bindings import Bindings
 from varve._commit import CommitOptions
 from varve._results import AppendPlan, AppendResult, ChangeResult, Description
 from varve._window import Window
+from varve._writer import Writer
 from varve.errors import (
     CommitUnknownError,
     ConflictError,
@@ -47,4 +48,5 @@ __all__ = [
     "Table",
     "UnsupportedError",
     "Window",
+    "Writer",
 ]

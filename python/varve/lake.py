@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from datetime import datetime, timedelta
 from functools import partial
 from multiprocessing.reduction import ForkingPickler
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
@@ -24,6 +24,8 @@ from varve._handle import ProcessHandle
 from varve._results import AppendResult, Description, warned
 from varve._settings import Pairs, Setting
 from varve.errors import Error, InvalidError, UnsupportedError
+from varve._writer import Writer, WriterOptions
+from varve.errors import Error, InvalidError
 from varve.table import Table
 
 if TYPE_CHECKING:
@@ -117,6 +119,10 @@ class Lake:
     def table(self, name: str) -> Table:
         """Open the table `namespace.table`."""
         return Table(self, name, _native.table_open(self._handle.get(), name))
+
+    def writer(self, name: str, **options: Unpack[WriterOptions]) -> Writer:
+        """As `Table.writer`. With a journal that has been used, the table may be out of reach."""
+        return Writer(self, name, **options)
 
     def prefetch(self, name: str, *, footers: bool = True) -> None:
         """Fetch now, on any thread, what the first `table(name)` would.

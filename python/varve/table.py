@@ -27,6 +27,7 @@ from varve._options import Change, ChangeOptions, Read, ReadOptions
 from varve._results import AppendPlan, AppendResult, ChangeResult, warned
 from varve._settings import Setting
 from varve._window import MATCHES, Window, microseconds
+from varve._writer import Writer, WriterOptions
 from varve.errors import InvalidError
 
 if TYPE_CHECKING:
@@ -96,6 +97,18 @@ class Table:
                 _commit.pack(commit),
             )
         return warned(AppendResult(**result))
+
+    def writer(self, **options: Unpack[WriterOptions]) -> Writer:
+        """A writer that takes rows one at a time, and commits them together. Close it.
+
+        Args:
+            every: The longest that a row waits for its commit: "5s", or "60s" with a journal.
+            journal: A local folder in which rows are durable until they are committed.
+            sync_every: The longest that a row waits for the journal: "1s".
+            buffer_bytes: The most that waits in memory. Past it a write waits.
+            maintain: As for `append`.
+        """
+        return self.lake.writer(self.name, **options)
 
     def delete(
         self,

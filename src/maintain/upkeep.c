@@ -18,7 +18,7 @@ static varve_status run_routine(const struct upkeep *upkeep, struct table *table
     table_state_release(state);
 
     if (choice == VARVE_YES || (choice == VARVE_UNSET && by_default))
-        TRY(upkeeper_run(upkeep->upkeeper, table, &options, err));
+        TRY(upkeeper_run(upkeep->upkeeper, table, &options, upkeep->prefers_background, err));
     return delta_catch_up(table, err);
 }
 

@@ -223,13 +223,14 @@ static varve_status find_ward(struct upkeeper *upkeeper, const char *uuid, struc
 }
 
 static bool wants_background(const struct upkeeper *upkeeper, const struct ward *ward,
-                             const struct table *table, const struct table_state *state)
+                             const struct table *table, const struct table_state *state,
+                             bool is_preferred)
 {
     const struct snapshot *snapshot = state->metadata->snapshot;
 
     if (upkeeper->choice != BACKGROUND_AUTO)
         return upkeeper->choice == BACKGROUND_ALWAYS;
-    if (ward->waiting || upkeeper->running == table)
+    if (is_preferred || ward->waiting || upkeeper->running == table)
         return true;
     return ward->streak == STREAK_WRITES && snapshot &&
            snapshot_summary_count(snapshot, "total-records") >= LARGE_TABLE_ROWS;
@@ -287,7 +288,8 @@ static varve_status take_failure(struct ward *ward, varve_error *err)
 }
 
 varve_status upkeeper_run(struct upkeeper *upkeeper, struct table *table,
-                          const struct maintain_options *options, varve_error *err)
+                          const struct maintain_options *options, bool prefers_background,
+                          varve_error *err)
 {
     struct maintain_options own = *options;
     struct maintain_report report = {0};
@@ -303,7 +305,8 @@ varve_status upkeeper_run(struct upkeeper *upkeeper, struct table *table,
         ward->streak = follows ? MIN(ward->streak + 1, STREAK_WRITES) : 0;
         own.memo = &ward->memo;
         /* Where no thread can be had, the caller does the work. */
-        queued = wants_background(upkeeper, ward, table, state) && start_thread(upkeeper);
+        queued = wants_background(upkeeper, ward, table, state, prefers_background) &&
+                 start_thread(upkeeper);
     }
     if (queued) {
         ward->options = own;

@@ -21,7 +21,8 @@ void upkeeper_free(struct upkeeper *upkeeper);
  * progress callback. A failure of an earlier run on the table is returned, once. `options` is
  * copied; what it points to must outlive the upkeeper. */
 varve_status upkeeper_run(struct upkeeper *upkeeper, struct table *table,
-                          const struct maintain_options *options, varve_error *err);
+                          const struct maintain_options *options, bool prefers_background,
+                          varve_error *err);
 
 /* Cancels the work on one table, by its full name, and returns once that has stopped. */
 void upkeeper_abandon(struct upkeeper *upkeeper, const char *name);

@@ -69,8 +69,8 @@ static varve_status read_error(const char *path, varve_error *err)
     return error_from_errno(err, errno == ENOTDIR ? ENOENT : errno, "read %s", path);
 }
 
-static varve_status read_at(int fd, const char *path, uint64_t offset, size_t length, uint8_t *out,
-                            varve_error *err)
+varve_status local_read_at(int fd, const char *path, uint64_t offset, size_t length, uint8_t *out,
+                           varve_error *err)
 {
     for (size_t done = 0; done < length;) {
         const ssize_t got = pread(fd, out + done, length - done, (off_t)(offset + done));
@@ -98,7 +98,7 @@ static varve_status get_from(int fd, const char *path, struct store_read *read, 
     if (length > LIMIT_BLOCK_BYTES)
         return backend_too_large(path, err);
     TRY(buf_resize(read->data, length, err));
-    return read_at(fd, path, read->offset, length, read->data->data, err);
+    return local_read_at(fd, path, read->offset, length, read->data->data, err);
 }
 
 static varve_status get(struct store_read *read, varve_error *err)
@@ -213,7 +213,7 @@ static varve_status local_file_read(struct store_file *file, uint64_t offset, si
 
     if (fd < 0)
         return read_error(path, err);
-    const varve_status rc = read_at(fd, path, offset, length, out, err);
+    const varve_status rc = local_read_at(fd, path, offset, length, out, err);
     if (kept < 0)
         close(fd);
     return rc;
@@ -229,7 +229,7 @@ static void local_file_close(struct store_file *file)
     }
 }
 
-static varve_status make_folders_for(const char *path, varve_error *err)
+varve_status local_make_folders_for(const char *path, varve_error *err)
 {
     char folder[PATH_MAX];
 
@@ -252,7 +252,7 @@ static varve_status open_new(const char *path, int *fd, varve_error *err)
             return VARVE_OK;
         if (errno != ENOENT || !path[0] || tries_left == 0)
             return error_from_errno(err, errno, "create %s", path);
-        TRY(make_folders_for(path, err));
+        TRY(local_make_folders_for(path, err));
     }
 }
 
@@ -478,7 +478,7 @@ static void local_remove_empty_folder(struct backend *backend, const char *folde
 static bool local_link(struct backend *backend, const char *from, const char *to)
 {
     (void)backend;
-    return make_folders_for(location_path(to), NULL) == VARVE_OK &&
+    return local_make_folders_for(location_path(to), NULL) == VARVE_OK &&
            linkat(AT_FDCWD, location_path(from), AT_FDCWD, location_path(to), AT_SYMLINK_FOLLOW) ==
                0;
 }

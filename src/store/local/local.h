@@ -8,4 +8,11 @@
 varve_status local_backend_new(const struct runtime *runtime, struct backend **out,
                                varve_error *err);
 
+/* Reads exactly `length` bytes. `path` is for messages. */
+varve_status local_read_at(int fd, const char *path, uint64_t offset, size_t length, uint8_t *out,
+                           varve_error *err);
+
+/* Makes the folders that lead to `path`. */
+varve_status local_make_folders_for(const char *path, varve_error *err);
+
 #endif

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "base/utf8.h"
 #include "store/location.h"
 #include "table/commit/batch_files.h"
 #include "table/commit/transaction_parts.h"
@@ -160,42 +161,54 @@ varve_status batch_ids_set_aside(struct transaction *transaction, const struct m
                 : error_no_memory(err);
 }
 
-/* Follows the lineage on from its oldest snapshot that is left, for a trace with this hash or for
- * the snapshot with this sequence number. The other of the two is NULL or 0. */
-static bool lineage_has(const struct metadata *metadata, const struct snapshot *oldest,
-                        int64_t forgotten, const char *hash, int64_t sequence_number)
+/* Follows the lineage on from its oldest snapshot that is left. */
+static bool is_expired_ancestor(const struct metadata *metadata, const struct snapshot *oldest,
+                                int64_t sequence_number)
 {
     struct trace_reader reader = trace_reader_of(metadata);
     int64_t ancestor = oldest->sequence_number;
 
     for (struct trace trace;
-         read_trace(&reader, &trace) && trace.sequence_number > MAX(sequence_number, forgotten);) {
-        if (trace.sequence_number > ancestor)
-            continue;
-        if (hash && trace.hash && memcmp(trace.hash, hash, HASH_LETTERS) == 0)
-            return true;
-        ancestor = trace.parent;
+         read_trace(&reader, &trace) && trace.sequence_number > sequence_number;) {
+        if (trace.sequence_number <= ancestor)
+            ancestor = trace.parent;
     }
-    return sequence_number > MAX(forgotten, 0) && sequence_number <= ancestor;
+    return sequence_number <= ancestor && !is_untraced_root(metadata, oldest);
 }
 
-static varve_status is_remembered(const struct table_state *state, const struct snapshot *oldest,
-                                  int64_t forgotten, const char *batch_id, bool *known,
-                                  varve_error *err)
+static bool is_ancestor(const struct metadata *metadata, int64_t sequence_number)
+{
+    const struct snapshot *oldest = NULL;
+
+    for (struct lineage walk = lineage_start(metadata); walk.snapshot; lineage_step(&walk)) {
+        if (walk.snapshot->sequence_number <= sequence_number)
+            return walk.snapshot->sequence_number == sequence_number;
+        oldest = walk.snapshot;
+    }
+    return oldest && is_expired_ancestor(metadata, oldest, sequence_number);
+}
+
+static varve_status is_remembered(const struct table_state *state, int64_t forgotten,
+                                  const char *batch_id, bool *known, varve_error *err)
 {
     const uint64_t hash = hash_bytes(slice_of_text(batch_id));
+    struct trace_reader reader = trace_reader_of(state->metadata);
     struct buf found = {0};
     char spelled[HASH_LETTERS];
 
     spell_hash(hash, spelled);
-    *known = lineage_has(state->metadata, oldest, forgotten, spelled, 0);
-    if (*known)
-        return VARVE_OK;
+    for (struct trace trace; read_trace(&reader, &trace) && trace.sequence_number > forgotten;) {
+        *known = trace.hash && memcmp(trace.hash, spelled, HASH_LETTERS) == 0 &&
+                 is_ancestor(state->metadata, trace.sequence_number);
+        if (*known)
+            return VARVE_OK;
+    }
 
     const varve_status rc = batch_files_find(state, hash, &found, err);
     const struct batch_entry *entries = (const struct batch_entry *)found.data;
     for (size_t i = 0; rc == VARVE_OK && i < found.length / sizeof *entries; i++)
-        *known |= lineage_has(state->metadata, oldest, forgotten, NULL, entries[i].sequence_number);
+        *known |= entries[i].sequence_number > forgotten &&
+                  is_ancestor(state->metadata, entries[i].sequence_number);
     buf_reset(&found);
     return rc;
 }
@@ -204,23 +217,37 @@ static varve_status is_remembered(const struct table_state *state, const struct 
 static varve_status is_known_after(const struct table_state *state, int64_t forgotten,
                                    const char *batch_id, bool *known, varve_error *err)
 {
-    const struct metadata *metadata = state->metadata;
-    const struct snapshot *oldest = NULL;
-
     *known = false;
-    for (struct lineage walk = lineage_start(metadata); walk.snapshot; lineage_step(&walk)) {
+    for (struct lineage walk = lineage_start(state->metadata);
+         walk.snapshot && walk.snapshot->sequence_number > forgotten; lineage_step(&walk)) {
         const char *seen = properties_get(&walk.snapshot->summary, SUMMARY_BATCH_ID);
 
-        if (walk.snapshot->sequence_number <= forgotten)
-            return VARVE_OK;
         *known = seen && strcmp(seen, batch_id) == 0;
         if (*known)
             return VARVE_OK;
-        oldest = walk.snapshot;
     }
-    if (!oldest || is_untraced_root(metadata, oldest))
+    if (!state->metadata->snapshot)
         return VARVE_OK;
-    return is_remembered(state, oldest, forgotten, batch_id, known, err);
+    return is_remembered(state, MAX(forgotten, 0), batch_id, known, err);
+}
+
+varve_status batch_id_check(const char *batch_id, varve_error *err)
+{
+    const struct slice text = slice_of_text(batch_id);
+
+    /* An empty id is most likely an unset variable, and would make every later batch a copy. */
+    if (!text.length || text.length > BATCH_ID_MAX_BYTES || !utf8_is_valid(text))
+        return error_set(err, VARVE_INVALID, "a batch id must be 1 to %d bytes of UTF-8",
+                         BATCH_ID_MAX_BYTES);
+    return VARVE_OK;
+}
+
+varve_status batch_ids_add(struct transaction *transaction, const char *batch_id, varve_error *err)
+{
+    char hash[HASH_LETTERS];
+
+    spell_hash(hash_bytes(slice_of_text(batch_id)), hash);
+    return buf_append(&transaction->shared_batch_ids, hash, sizeof hash, err);
 }
 
 varve_status batch_id_is_known(const struct table_state *state, const char *batch_id, bool *known,
@@ -304,7 +331,8 @@ static varve_status add_stored_traces(const struct metadata *metadata, struct tr
     for (struct trace trace; read_trace(&reader, &trace);) {
         struct trace *last = traces->count ? &traces->items[traces->count - 1] : NULL;
 
-        if (last && last->sequence_number == trace.sequence_number) {
+        if (last && last->sequence_number == trace.sequence_number &&
+            (!last->hash || !trace.hash || memcmp(last->hash, trace.hash, HASH_LETTERS) == 0)) {
             last->parent = MIN(last->parent, trace.parent);
             last->hash = last->hash ? last->hash : trace.hash;
         } else {
@@ -399,14 +427,23 @@ varve_status batch_ids_carry(struct transaction *transaction, const struct table
     const struct metadata *metadata = base->metadata;
     const struct trace own = {MIN(metadata->last_sequence_number, INT64_MAX - 1) + 1,
                               metadata->snapshot ? metadata->snapshot->sequence_number : 0};
+    const struct buf *shared = &transaction->shared_batch_ids;
     struct traces traces = {0};
     varve_status rc = VARVE_OK;
 
-    if (!(makes_snapshot && (transaction->batch_id || follows_a_gap(&own))) &&
+    if (!(makes_snapshot && (transaction->batch_id || shared->length || follows_a_gap(&own))) &&
         !removes_snapshots(transaction))
         return VARVE_OK;
-    if (makes_snapshot)
+    if (makes_snapshot && (transaction->batch_id || !shared->length))
         TRY_DONE(add_trace(&transaction->arena, &traces, own, transaction->batch_id, err));
+    for (size_t at = 0; makes_snapshot && at < shared->length; at += HASH_LETTERS) {
+        /* Only a snapshot's first trace tells its parent. */
+        const struct trace trace = {own.sequence_number,
+                                    traces.count ? own.sequence_number - 1 : own.parent,
+                                    (const char *)shared->data + at};
+
+        TRY_DONE(add_trace(NULL, &traces, trace, NULL, err));
+    }
     TRY_DONE(trace_new_snapshots(&transaction->arena, metadata, &traces, err));
     TRY_DONE(add_stored_traces(metadata, &traces, err));
     if (traces.count)

@@ -19,6 +19,12 @@
 #define BATCH_IDS_IN_PROPERTY 512
 #define BATCH_ID_MAX_BYTES 1024
 
+varve_status batch_id_check(const char *batch_id, varve_error *err);
+
+/* Has the commit remember one of any number of ids, by its hash alone. It is for the caller to make
+ * sure that the state it builds on does not know the id. */
+varve_status batch_ids_add(struct transaction *transaction, const char *batch_id, varve_error *err);
+
 /* VARVE_NOT_FOUND if a file of ids is gone, as it may be for a state that is out of date.
  * VARVE_EXISTS for an id in doubt. */
 varve_status batch_id_is_known(const struct table_state *state, const char *batch_id, bool *known,

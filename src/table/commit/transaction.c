@@ -1,7 +1,6 @@
 /* Records what a transaction is to do. commit.c does it. */
 #include "base/mem.h"
 #include "base/number_text.h"
-#include "base/utf8.h"
 #include "table/commit/batch_ids.h"
 #include "table/commit/draft.h"
 #include "table/commit/options.h"
@@ -42,6 +41,7 @@ void transaction_free(struct transaction *transaction)
 {
     if (!transaction)
         return;
+    buf_reset(&transaction->shared_batch_ids);
     mem_free(transaction->hooks);
     intern_reset(&transaction->removed);
     mem_free(transaction->objects);
@@ -83,6 +83,11 @@ void transaction_start_over(struct transaction *transaction)
 int64_t transaction_snapshot_id(const struct transaction *transaction)
 {
     return transaction->snapshot_id;
+}
+
+void transaction_set_snapshot_id(struct transaction *transaction, int64_t snapshot_id)
+{
+    transaction->snapshot_id = snapshot_id;
 }
 
 struct arena *transaction_arena(struct transaction *transaction)
@@ -150,13 +155,8 @@ varve_status transaction_find_batch(const struct transaction *transaction,
 varve_status transaction_set_batch_id(struct transaction *transaction, const char *batch_id,
                                       bool *known, varve_error *err)
 {
-    const struct slice text = slice_of_text(batch_id);
-
     *known = false;
-    /* An empty id is most likely an unset variable, and would make every later batch a copy. */
-    if (!text.length || text.length > BATCH_ID_MAX_BYTES || !utf8_is_valid(text))
-        return error_set(err, VARVE_INVALID, "a batch id must be 1 to %d bytes of UTF-8",
-                         BATCH_ID_MAX_BYTES);
+    TRY(batch_id_check(batch_id, err));
     TRY(keep_text(transaction, &batch_id, err));
     transaction->batch_id = batch_id;
 

@@ -56,6 +56,9 @@ void transaction_start_over(struct transaction *transaction);
 /* The id that its snapshot will have. */
 int64_t transaction_snapshot_id(const struct transaction *transaction);
 
+/* Gives it the id of a commit in doubt that it repeats. Call it before adding files. */
+void transaction_set_snapshot_id(struct transaction *transaction, int64_t snapshot_id);
+
 /* The ingest time for its rows, in microseconds: the later of the clock and just past the highest
  * given out before. Repeated calls give the same, and the commit records it. */
 int64_t transaction_ingest_time(struct transaction *transaction);

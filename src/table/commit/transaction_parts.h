@@ -31,6 +31,7 @@ struct transaction {
     int64_t ingest_us; /* Or INGEST_NONE. */
     int64_t fence_us;  /* The orphan fence from before its files were written. */
     const char *batch_id;
+    struct buf shared_batch_ids;  /* Their hashes; see batch_ids_add. */
     varve_commit_options options; /* Without `storage_format`. */
     struct arena arena;
 

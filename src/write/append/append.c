@@ -119,6 +119,8 @@ varve_status write_append(struct table *table, struct batch_source *source,
         TRY_DONE(transaction_set_batch_id(transaction, options->batch_id, &result->duplicate, err));
     if (result->duplicate)
         goto done;
+    if (options && options->prepare)
+        TRY_DONE(options->prepare(options->context, transaction, err));
 
     TRY_DONE(append_check_keys_in(transaction_state(transaction), source->schema, err));
     new_files_init(&files, transaction_state(transaction));

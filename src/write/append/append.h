@@ -24,6 +24,10 @@ struct append_options {
     varve_progress progress;
     const varve_commit_options *commit; /* May be NULL. */
     bool keep_ingest_time;
+
+    /* May be NULL. Runs once the transaction has begun, before the source is looked at. */
+    varve_status (*prepare)(void *context, struct transaction *transaction, varve_error *err);
+    void *context;
 };
 
 struct append_result {

@@ -1,0 +1,612 @@
+/* How parcels leave a writer's queue, and when. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/limits.h"
+#include "base/mem.h"
+#include "base/number_text.h"
+#include "base/time_text.h"
+#include "ingest/writer.h"
+#include "table/commit/bookmarks.h"
+
+#define FIRST_RETRY_US (100 * US_PER_MS)
+#define LONGEST_RETRY_US (30 * US_PER_SECOND)
+
+/* A commit that answered several callers is followed by a pause, so that a crowd shares a few large
+ * commits, while a lone caller never waits. It is cut short by rows that are worth a commit. */
+#define PAUSE_PER_CALLER_US (2 * US_PER_MS)
+#define LONGEST_PAUSE_US (200 * US_PER_MS)
+#define WORTHWHILE_BYTES (256 * KIB)
+
+/* For a commit that another has overtaken, or that somebody waits for and is in doubt. */
+#define MOST_TRIES 5
+
+#define BOOKMARK_SIZE 48
+
+/* When. */
+
+void writer_plan(struct writer *writer)
+{
+    const varve_writer_options *options = &writer->options;
+    const struct schedule *commits = &writer->commits;
+    const struct schedule *syncs = &writer->syncs;
+    const bool is_half_full = writer->queue_bytes >= options->buffer_bytes / 2;
+    const bool is_awaited = writer->is_awaited;
+
+    if (syncs->since_us) {
+        const int64_t due_us = syncs->since_us + (is_half_full ? 0 : options->sync_every_us);
+
+        crew_schedule(writer->crews->syncs, &writer->sync_task,
+                      is_awaited ? 0 : MAX(due_us, syncs->retry_us));
+    }
+    if (commits->since_us) {
+        const bool is_ripe = writer->journal ? writer->journal_is_ripe : is_half_full;
+        int64_t due_us = commits->since_us + (is_ripe ? 0 : options->every_us);
+
+        if (commits->failures)
+            due_us = commits->retry_us;
+        if (!writer->journal && is_awaited) {
+            const bool is_worthwhile = writer->queue_bytes >= WORTHWHILE_BYTES || is_half_full;
+
+            due_us = MIN(due_us, is_worthwhile && !commits->failures ? 0 : commits->ready_us);
+        }
+        crew_schedule(writer->crews->commits, &writer->commit_task, due_us);
+    }
+}
+
+static void tell(const struct writer *writer, const varve_append_result *result,
+                 const varve_error *failure)
+{
+    if (writer->options.on_commit)
+        writer->options.on_commit(writer->options.context, result, failure);
+}
+
+static varve_status end_step(struct writer *writer, struct schedule *schedule, varve_status rc,
+                             const varve_error *failure, varve_error *err)
+{
+    pthread_mutex_lock(&writer->lock);
+    schedule->failures = rc == VARVE_OK ? 0 : schedule->failures + 1;
+    schedule->retry_us = 0;
+    if (rc != VARVE_OK) {
+        const int64_t now_us = monotonic_us();
+        const int64_t wait_us = FIRST_RETRY_US << MIN(schedule->failures - 1, 16);
+
+        schedule->ready_us = now_us + FIRST_RETRY_US;
+        schedule->retry_us = now_us + MIN(wait_us, LONGEST_RETRY_US);
+        schedule->since_us = schedule->since_us ? schedule->since_us : now_us;
+    }
+    writer_plan(writer);
+    pthread_mutex_unlock(&writer->lock);
+    if (rc == VARVE_OK)
+        return VARVE_OK;
+    tell(writer, NULL, failure);
+    return error_copy(err, failure);
+}
+
+/* Lists of parcels. */
+
+static size_t count_parcels(const struct parcel *first)
+{
+    size_t count = 0;
+
+    for (; first; first = first->next)
+        count++;
+    return count;
+}
+
+static struct parcel **end_of(struct parcel **link)
+{
+    while (*link)
+        link = &(*link)->next;
+    return link;
+}
+
+/* Moves the whole queue to the end of `list`. `*since_us` is when its oldest rows came. */
+static varve_status take_queue(struct writer *writer, struct schedule *schedule,
+                               struct parcel **list, int64_t *since_us, varve_error *err)
+{
+    pthread_mutex_lock(&writer->lock);
+    const varve_status rc = writer_queue_block(writer, err);
+    *since_us = schedule->since_us;
+    if (rc == VARVE_OK) {
+        *end_of(list) = writer->queue;
+        writer->queue = NULL;
+        writer->queue_end = &writer->queue;
+        writer->queue_bytes = 0;
+        writer->is_awaited = false;
+        schedule->since_us = 0;
+    }
+    pthread_mutex_unlock(&writer->lock);
+    return rc;
+}
+
+/* Lets go of a list of parcels, which makes room before their callers hear of it. */
+static void answer(struct writer *writer, struct parcel *first, const varve_error *failure)
+{
+    size_t bytes = 0;
+
+    for (const struct parcel *parcel = first; parcel; parcel = parcel->next)
+        bytes += parcel->record.capacity ? parcel_bytes(parcel) : 0;
+    pthread_mutex_lock(&writer->lock);
+    writer->counts.buffer_bytes -= bytes;
+    pthread_mutex_unlock(&writer->lock);
+    for (const struct parcel *parcel = first; parcel; parcel = parcel->next) {
+        if (parcel->on_durable)
+            parcel->on_durable(parcel->context, parcel->is_duplicate && !failure, failure);
+    }
+    parcels_free(first);
+}
+
+/* Those who wait still have their rows, and decide for themselves whether to try again. */
+static void fail_awaited(struct writer *writer, struct parcel **link, const varve_error *failure)
+{
+    struct parcel *awaited = NULL;
+    struct parcel **end = &awaited;
+
+    while (*link) {
+        struct parcel *parcel = *link;
+
+        if (parcel->on_durable) {
+            *link = parcel->next;
+            parcel->next = NULL;
+            *end = parcel;
+            end = &parcel->next;
+        } else {
+            link = &parcel->next;
+        }
+    }
+    answer(writer, awaited, failure);
+}
+
+static struct parcel *unship(struct shipment *shipment, size_t count)
+{
+    struct parcel *first = shipment->first;
+    struct parcel **link = &first;
+
+    for (size_t i = 0; i < count; i++)
+        link = &(*link)->next;
+    shipment->first = *link;
+    shipment->count -= count;
+    shipment->done += count;
+    *link = NULL;
+    return first;
+}
+
+void shipment_reset(struct shipment *shipment)
+{
+    parcels_free(shipment->first);
+    buf_reset(&shipment->bytes);
+    *shipment = (struct shipment){0};
+}
+
+/* From the queue to the journal. */
+
+/* Called in the journal's turn. */
+static void note_journal(struct writer *writer, int64_t since_us)
+{
+    pthread_mutex_lock(&writer->lock);
+    writer->counts.journal_bytes = journal_bytes(writer->journal);
+    writer->journal_is_ripe = journal_has_sealed(writer->journal);
+    if (!journal_segment_count(writer->journal))
+        writer->commits.since_us = 0;
+    else if (!writer->commits.since_us)
+        writer->commits.since_us = since_us;
+    pthread_mutex_unlock(&writer->lock);
+}
+
+static void requeue(struct writer *writer, struct parcel *first)
+{
+    struct parcel **end = end_of(&first);
+
+    if (!first)
+        return;
+    pthread_mutex_lock(&writer->lock);
+    for (const struct parcel *parcel = first; parcel; parcel = parcel->next)
+        writer->queue_bytes += parcel_bytes(parcel);
+    if (!writer->queue)
+        writer->queue_end = end;
+    *end = writer->queue;
+    writer->queue = first;
+    pthread_mutex_unlock(&writer->lock);
+}
+
+static varve_status sync_step(struct writer *writer, varve_error *err)
+{
+    struct parcel *parcels = NULL;
+    varve_error failure;
+    int64_t since_us;
+
+    pthread_mutex_lock(&writer->journal_turn);
+    varve_status rc = take_queue(writer, &writer->syncs, &parcels, &since_us, &failure);
+    if (rc == VARVE_OK && parcels) {
+        struct shape *shape = writer_shape(writer);
+
+        rc = journal_add(writer->journal, parcels, &failure);
+        note_journal(writer, since_us);
+
+        /* An older shape serves too, until the table is within reach. */
+        status_ignore(journal_remember(writer->journal, shape, NULL));
+        shape_release(shape);
+    }
+    if (rc == VARVE_OK) {
+        answer(writer, parcels, NULL);
+    } else {
+        fail_awaited(writer, &parcels, &failure);
+        requeue(writer, parcels);
+    }
+    rc = end_step(writer, &writer->syncs, rc, &failure, err);
+    pthread_mutex_unlock(&writer->journal_turn);
+    return rc;
+}
+
+/* Rows that cannot be committed. */
+
+/* A segment's rows get the same name if they are set aside again after a crash. */
+static char *name_file(const struct writer *writer, const struct runtime *runtime)
+{
+    const struct shipment *shipment = &writer->shipment;
+    const char *folder = getenv("TMPDIR");
+
+    if (shipment->is_segment)
+        return mem_format("%s/refused-%016" PRIx64 "-%" PRIu64 ".parquet",
+                          journal_folder(writer->journal), shipment->segment.tag, shipment->done);
+    return mem_format("%s/varve-unwritten-%016" PRIx64 ".parquet",
+                      folder && *folder ? folder : "/tmp", runtime_random(runtime));
+}
+
+/* Takes the first parcels, which have one shape, out of the shipment. */
+static varve_status set_aside(struct writer *writer, size_t count, const varve_error *cause,
+                              varve_error *err)
+{
+    struct store *store = warehouse_store(writer->upkeep.warehouse);
+    char *path = name_file(writer, store_runtime(store));
+    varve_error refusal = *cause;
+    uint64_t rows = 0;
+    varve_status rc;
+
+    TRY_DONE(path ? parcels_save(store, writer->shipment.first, count,
+                                 writer->options.keep_ingest_time, path, err)
+                  : error_no_memory(err));
+
+    struct parcel *saved = unship(&writer->shipment, count);
+    for (const struct parcel *parcel = saved; parcel; parcel = parcel->next)
+        rows += parcel_rows(parcel);
+    error_prefix(&refusal, "%" PRIu64 " %s not written to %s, and saved in %s", rows,
+                 rows == 1 ? "row was" : "rows were", writer->name, path);
+    pthread_mutex_lock(&writer->lock);
+    writer->counts.rows_set_aside += rows;
+    if (writer->refusal.code == VARVE_OK)
+        writer->refusal = refusal;
+    else if (!strstr(writer->refusal.message, "beside"))
+        error_prefix(&writer->refusal, "further rows are in files beside the one named here");
+    pthread_mutex_unlock(&writer->lock);
+    answer(writer, saved, cause);
+    tell(writer, NULL, &refusal);
+done:
+    mem_free(path);
+    return rc;
+}
+
+/* Gives up the first `count` parcels: to their callers if these wait, and otherwise to files. */
+static varve_status give_up(struct writer *writer, size_t count, const varve_error *cause,
+                            varve_error *err)
+{
+    struct shipment *shipment = &writer->shipment;
+
+    for (size_t alike; count; count -= alike) {
+        const struct parcel *first = shipment->first;
+
+        alike = 1;
+        if (first->on_durable) {
+            answer(writer, unship(shipment, 1), cause);
+            continue;
+        }
+        for (const struct parcel *next = first->next;
+             alike < count && next->shape == first->shape && !next->on_durable; next = next->next)
+            alike++;
+        TRY(set_aside(writer, alike, cause, err));
+    }
+    shipment->doubt = (struct doubt){0};
+    return VARVE_OK;
+}
+
+/* From a shipment to the table. */
+
+struct position {
+    varve_commit_options options;
+    char to[BOOKMARK_SIZE];
+};
+
+/* Drops the parcels that the table has by its bookmark, which may be from a commit in doubt. */
+static varve_status skip_committed(struct writer *writer, const struct table_state *state,
+                                   struct position *position, varve_error *err)
+{
+    struct shipment *shipment = &writer->shipment;
+    varve_commit_options *options = &position->options;
+    const int length =
+        snprintf(position->to, BOOKMARK_SIZE, "%016" PRIx64 ":", shipment->segment.tag);
+    int64_t done;
+
+    options->bookmark = journal_bookmark(writer->journal);
+    options->bookmark_to = position->to;
+    TRY(bookmark_find(state->metadata, options->bookmark, &options->bookmark_from, err));
+    if (!options->bookmark_from ||
+        strncmp(options->bookmark_from, position->to, (size_t)length) != 0 ||
+        !int64_parse(slice_of_text(options->bookmark_from + length), &done) ||
+        done <= (int64_t)shipment->done)
+        return VARVE_OK;
+    TRY(delivery_make_durable(state, err));
+    parcels_free(unship(shipment, MIN((uint64_t)done - shipment->done, shipment->count)));
+    return VARVE_OK;
+}
+
+static void after_commit(struct writer *writer, struct table *table, struct delivery *delivery,
+                         int64_t started_us)
+{
+    const varve_append_options options = {.maintain = writer->options.maintain};
+    varve_append_result result = {.struct_size = sizeof result};
+    struct parcel *committed = unship(&writer->shipment, delivery->count);
+    int64_t others = -1;
+
+    for (const struct parcel *parcel = committed; parcel; parcel = parcel->next)
+        others += parcel->on_durable != NULL;
+    pthread_mutex_lock(&writer->lock);
+    writer->counts.commits += delivery->result.rows != 0;
+    writer->counts.rows_committed += delivery->result.rows;
+    writer->commits.ready_us = started_us + MIN(others * PAUSE_PER_CALLER_US, LONGEST_PAUSE_US);
+    pthread_mutex_unlock(&writer->lock);
+    answer(writer, committed, NULL);
+    upkeep_after_append(&writer->upkeep, table, &options, &delivery->result, &result);
+    status_ignore(writer_follow_table(writer, TABLE_AGE_ANY, NULL));
+    tell(writer, &result, NULL);
+}
+
+/* Parcels that are refused are found by halves. */
+static varve_status ship_some(struct writer *writer, struct table *table, varve_error *err)
+{
+    struct shipment *shipment = &writer->shipment;
+    struct delivery delivery = {.keep_ingest_time = writer->options.keep_ingest_time};
+    const int64_t started_us = monotonic_us();
+    struct table_state *state = NULL;
+    struct position position = {0};
+    varve_status rc = VARVE_OK;
+
+    if (shipment->is_segment) {
+        TRY_DONE(table_current(table, TABLE_AGE_ANY, &state, err));
+        TRY_DONE(skip_committed(writer, state, &position, err));
+    }
+    if (!shipment->count)
+        goto done;
+    delivery.first = shipment->first;
+    delivery.count = MIN(shipment->count, shipment->limit);
+    delivery.bookmark = shipment->is_segment ? &position.options : NULL;
+    delivery.doubt = shipment->is_segment ? NULL : &shipment->doubt;
+    snprintf(position.to, BOOKMARK_SIZE, "%016" PRIx64 ":%" PRIu64, shipment->segment.tag,
+             shipment->done + delivery.count);
+    rc = deliver(table, &delivery, err);
+    if (rc == VARVE_OK) {
+        after_commit(writer, table, &delivery, started_us);
+        shipment->limit = 2 * delivery.count;
+    } else if (delivery.is_refused && delivery.count > 1 && rc != VARVE_COMMIT_UNKNOWN) {
+        shipment->limit = delivery.count / 2;
+        rc = VARVE_OK;
+    } else if (delivery.is_refused) {
+        const varve_error cause = *err;
+
+        rc = give_up(writer, delivery.count, &cause, err);
+    }
+done:
+    append_result_reset(&delivery.result);
+    table_state_release(state);
+    return rc;
+}
+
+/* `err` must not be NULL. */
+static varve_status ship(struct writer *writer, varve_error *err)
+{
+    for (unsigned failures = 0; writer->shipment.count;) {
+        struct table *table;
+
+        TRY(writer_table(writer, &table, err));
+
+        const varve_status rc = ship_some(writer, table, err);
+        writer_doubt_table(writer, table, rc);
+        table_release(table);
+        if (rc == VARVE_OK)
+            continue;
+        if ((rc != VARVE_CONFLICT && rc != VARVE_COMMIT_UNKNOWN && rc != VARVE_NOT_FOUND) ||
+            ++failures == MOST_TRIES)
+            return rc;
+    }
+    return VARVE_OK;
+}
+
+/* The parcels of a commit in doubt must stay together until it is settled, or all be given up. */
+static void fail_shipment(struct writer *writer, const varve_error *failure)
+{
+    struct shipment *shipment = &writer->shipment;
+    const size_t in_doubt = shipment->doubt.snapshot_id ? MIN(shipment->count, shipment->limit) : 0;
+    struct parcel **link = &shipment->first;
+    varve_error unknown = *failure;
+    varve_error known = *failure;
+    bool all_are_awaited = true;
+
+    for (size_t i = 0; i < in_doubt; i++, link = &(*link)->next)
+        all_are_awaited &= (*link)->on_durable != NULL;
+    if (known.code == VARVE_COMMIT_UNKNOWN)
+        known.code = VARVE_IO;
+    fail_awaited(writer, link, &known);
+    shipment->count = count_parcels(shipment->first);
+    if (in_doubt && all_are_awaited) {
+        unknown.code = VARVE_COMMIT_UNKNOWN;
+        answer(writer, unship(shipment, in_doubt), &unknown);
+        shipment->doubt = (struct doubt){0};
+    }
+}
+
+static varve_status ship_queue(struct writer *writer, varve_error *err)
+{
+    struct shipment *shipment = &writer->shipment;
+    const size_t in_doubt = shipment->doubt.snapshot_id ? MIN(shipment->count, shipment->limit) : 0;
+    int64_t since_us;
+    varve_status rc = take_queue(writer, &writer->commits, &shipment->first, &since_us, err);
+
+    shipment->count = count_parcels(shipment->first);
+    shipment->limit = in_doubt ? in_doubt : shipment->count;
+    if (rc == VARVE_OK)
+        rc = ship(writer, err);
+    if (rc != VARVE_OK)
+        fail_shipment(writer, err);
+    return rc;
+}
+
+static varve_status load_segment(struct writer *writer, varve_error *err)
+{
+    struct shipment *shipment = &writer->shipment;
+
+    pthread_mutex_lock(&writer->journal_turn);
+    varve_status rc = journal_seal_oldest(writer->journal, &shipment->segment, err);
+    pthread_mutex_lock(&writer->lock);
+    writer->commits.since_us = 0;
+    pthread_mutex_unlock(&writer->lock);
+    pthread_mutex_unlock(&writer->journal_turn);
+    if (rc == VARVE_OK)
+        rc = journal_read(writer->journal, shipment->segment, &shipment->bytes, &shipment->first,
+                          err);
+    if (rc != VARVE_OK) {
+        shipment_reset(shipment);
+        return rc;
+    }
+    shipment->is_segment = true;
+    shipment->limit = shipment->count = count_parcels(shipment->first);
+    return VARVE_OK;
+}
+
+/* Unless it takes all the segments that are there now, it takes one and leaves the crew to others.
+ */
+static varve_status ship_journal(struct writer *writer, bool takes_all, varve_error *err)
+{
+    pthread_mutex_lock(&writer->journal_turn);
+    size_t left = journal_segment_count(writer->journal);
+    note_journal(writer, monotonic_us());
+    pthread_mutex_unlock(&writer->journal_turn);
+
+    for (left = takes_all ? left : MIN(left, 1); left; left--) {
+        if (!writer->shipment.is_segment)
+            TRY(load_segment(writer, err));
+        TRY(ship(writer, err));
+        pthread_mutex_lock(&writer->journal_turn);
+        const varve_status rc = journal_remove_oldest(writer->journal, err);
+        note_journal(writer, monotonic_us());
+        pthread_mutex_unlock(&writer->journal_turn);
+        TRY(rc);
+        shipment_reset(&writer->shipment);
+    }
+    return VARVE_OK;
+}
+
+static varve_status commit_step(struct writer *writer, bool takes_all, varve_error *err)
+{
+    varve_error failure;
+
+    pthread_mutex_lock(&writer->commit_turn);
+    varve_status rc =
+        writer->journal ? ship_journal(writer, takes_all, &failure) : ship_queue(writer, &failure);
+    if (rc != VARVE_OK)
+        error_prefix(&failure, "commit to %s", writer->name);
+    rc = end_step(writer, &writer->commits, rc, &failure, err);
+    pthread_mutex_unlock(&writer->commit_turn);
+    return rc;
+}
+
+/* Who takes the steps. */
+
+void writer_run_commits(void *writer)
+{
+    status_ignore(commit_step(writer, false, NULL));
+}
+
+void writer_run_syncs(void *writer)
+{
+    status_ignore(sync_step(writer, NULL));
+}
+
+varve_status writer_drain(struct writer *writer, varve_error *err)
+{
+    return writer->journal ? sync_step(writer, err) : commit_step(writer, true, err);
+}
+
+static varve_status take_refusal(struct writer *writer, varve_error *err)
+{
+    pthread_mutex_lock(&writer->lock);
+    const varve_status rc = writer->refusal.code ? error_copy(err, &writer->refusal) : VARVE_OK;
+    writer->refusal.code = VARVE_OK;
+    pthread_mutex_unlock(&writer->lock);
+    return rc;
+}
+
+varve_status writer_sync(struct writer *writer, varve_error *err)
+{
+    return writer->journal ? sync_step(writer, err) : writer_flush(writer, err);
+}
+
+varve_status writer_flush(struct writer *writer, varve_error *err)
+{
+    /* Committing what the journal has may be what makes room in it. */
+    if (writer->journal && sync_step(writer, NULL) != VARVE_OK) {
+        status_ignore(commit_step(writer, true, NULL));
+        TRY(sync_step(writer, err));
+    }
+    TRY(commit_step(writer, true, err));
+    return take_refusal(writer, err);
+}
+
+/* Rows that are only in memory go to the table past a journal that cannot take them, provided that
+ * it has no earlier ones; and else to files. */
+static varve_status rescue(struct writer *writer, varve_error *cause, varve_error *err)
+{
+    struct shipment *shipment = &writer->shipment;
+    varve_error failure;
+    int64_t since_us;
+
+    if (writer->journal)
+        shipment_reset(shipment);
+    if (writer->journal && !journal_segment_count(writer->journal) &&
+        ship_queue(writer, &failure) == VARVE_OK)
+        return VARVE_OK;
+
+    varve_status rc = take_queue(writer, &writer->commits, &shipment->first, &since_us, &failure);
+    if (shipment->doubt.snapshot_id) {
+        error_prefix(cause, "some may be in the table even so");
+        cause->code = VARVE_COMMIT_UNKNOWN;
+    }
+    shipment->count = count_parcels(shipment->first);
+    if (!shipment->count && rc == VARVE_OK)
+        return VARVE_OK;
+    if (rc == VARVE_OK)
+        rc = give_up(writer, shipment->count, cause, &failure);
+    if (rc == VARVE_OK)
+        return VARVE_OK;
+    fail_awaited(writer, &shipment->first, cause);
+    fail_awaited(writer, &writer->queue, cause);
+    error_prefix(cause, "rows are lost, since they could not be saved (%s)", failure.message);
+    return error_copy(err, cause);
+}
+
+varve_status writer_finish(struct writer *writer, varve_error *err)
+{
+    varve_error failure;
+
+    crew_cancel(writer->crews->syncs, &writer->sync_task);
+    crew_cancel(writer->crews->commits, &writer->commit_task);
+
+    const varve_status rc = writer_flush(writer, &failure);
+    if (rc == VARVE_OK)
+        return VARVE_OK;
+    if (writer_counts(writer).buffer_bytes)
+        TRY(rescue(writer, &failure, err));
+    else if (!writer->commits.failures || rc == VARVE_CORRUPT)
+        return error_copy(err, &failure);
+    return take_refusal(writer, err);
+}
