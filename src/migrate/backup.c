@@ -4,6 +4,8 @@
 #include "base/mem.h"
 #include "migrate/backup_stamp.h"
 #include "rollup/rollup.h"
+#include "table/clock.h"
+#include "table/expired.h"
 
 /* A long copy is overtaken by the source's cleanup. Each try goes on from the files of the last,
  * and so is shorter. */
@@ -14,6 +16,7 @@ struct run {
     struct json_writer *report;
     struct table_names tables; /* Of the source. */
     struct table_names views;
+    struct table_names named; /* In full. */
     struct intern reported;
     size_t failures;
     varve_error first_failure;
@@ -145,6 +148,64 @@ static void load_family(const struct run *run, struct family *family)
         head->status = error_set(&head->failure, VARVE_CONFLICT, "rows expire while it is read");
 }
 
+/* Whether the table that is there has only gone on from the source's. The source's rollups are then
+ * merely behind it, as any rollup may be. */
+static bool is_ahead_there(const struct backup_pair *pair)
+{
+    return pair->target && backup_find_loss(pair->source->metadata, pair->state->metadata) &&
+           !backup_find_loss(pair->state->metadata, pair->source->metadata);
+}
+
+/* A table without rollups keeps no note of what retention has dropped, and one that comes back
+ * would take those rows for deleted. */
+static varve_status note_expired(void *context, struct transaction *transaction,
+                                 const struct table_state *base, varve_error *err)
+{
+    (void)context;
+    if (base->contract.retention_us == SETTING_NONE || base->contract.own_rollups.count ||
+        properties_get(&base->metadata->properties, PROPERTY_EXPIRED_BEFORE))
+        return VARVE_OK;
+    return expired_set(transaction, base->metadata,
+                       clock_ago_us(base, base->contract.retention_us, true), err);
+}
+
+/* Gives a rollup back to a table that is ahead. */
+static varve_status back_up_alone(const struct run *run, const struct member *head,
+                                  struct member *rollup, bool replaces)
+{
+    TRY(transaction_commit_hook(head->pair.target, note_expired, NULL, &rollup->failure));
+    TRY(backup_table(run->backup, &rollup->pair, replaces, &rollup->result, &rollup->failure));
+    return rollup_set_listed(head->pair.target, rollup->name, true, &rollup->failure);
+}
+
+static bool is_wanted(const struct run *run, const struct member *member)
+{
+    return !run->named.count || table_names_has(&run->named, member->name);
+}
+
+/* A rollup takes its table along, but never at the cost of what that has to lose. */
+static varve_status back_up_member(const struct run *run, const struct family *family,
+                                   struct member *each)
+{
+    const struct member *head = family->members;
+    const bool replaces =
+        run->backup->options->replace && (is_wanted(run, head) || is_wanted(run, each));
+    const bool head_stays = head->pair.source &&
+                            !(run->backup->options->replace && is_wanted(run, head)) &&
+                            is_ahead_there(&head->pair);
+
+    if (head_stays && !is_wanted(run, each)) {
+        each->result.outcome = "kept";
+        return VARVE_OK;
+    }
+    if (each != head && head->status != VARVE_OK && !(head_stays && head->status == VARVE_EXISTS))
+        return error_set(&each->failure, head->status, "it goes with %s", head->name);
+    TRY(each->status);
+    if (each != head && head_stays)
+        return back_up_alone(run, head, each, replaces);
+    return backup_table(run->backup, &each->pair, replaces, &each->result, &each->failure);
+}
+
 /* Returns whether another try might do better. */
 static bool try_family(const struct run *run, struct family *family)
 {
@@ -153,10 +214,7 @@ static bool try_family(const struct run *run, struct family *family)
 
     load_family(run, family);
     for (struct member *each = family->members; each < head + family->count; each++) {
-        if (each != head && head->status != VARVE_OK)
-            each->status = error_set(&each->failure, head->status, "it goes with %s", head->name);
-        if (each->status == VARVE_OK)
-            each->status = backup_table(run->backup, &each->pair, &each->result, &each->failure);
+        each->status = back_up_member(run, family, each);
         if (each->status == VARVE_CANCELLED)
             family->count = (size_t)(each - head) + 1;
         worth_another |= each->status == VARVE_CONFLICT || each->status == VARVE_NOT_FOUND;
@@ -306,9 +364,12 @@ static varve_status back_up_named(struct run *run, varve_error *err)
         char *name;
 
         TRY(table_name_resolve(options->names[i], &name, err));
-        rc = back_up_one(run, name, err);
+        rc = table_names_add(&run->named, name, err);
         mem_free(name);
     }
+    table_names_sort(&run->named);
+    for (size_t i = 0; i < run->named.count && rc == VARVE_OK; i++)
+        rc = back_up_one(run, run->named.names[i], err);
     return rc;
 }
 
@@ -366,5 +427,6 @@ done:
     intern_reset(&run.reported);
     table_names_reset(&run.tables);
     table_names_reset(&run.views);
+    table_names_reset(&run.named);
     return rc;
 }

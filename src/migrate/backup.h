@@ -48,7 +48,7 @@ void backup_pair_reset(struct backup_pair *pair);
 
 /* Adds to `result`. VARVE_CONFLICT and VARVE_NOT_FOUND are worth a new pair and another try. */
 varve_status backup_table(const struct backup *backup, const struct backup_pair *pair,
-                          struct backup_result *result, varve_error *err);
+                          bool replaces, struct backup_result *result, varve_error *err);
 
 /* VARVE_EXISTS, for a target that has something to lose. */
 varve_status backup_refuse(const char *loss, varve_error *err);

@@ -8,6 +8,7 @@
 #include "migrate/backup_stamp.h"
 #include "migrate/mirror.h"
 #include "migrate/rehome.h"
+#include "table/commit/batch_files.h"
 
 varve_status backup_pair_load(const struct backup *backup, const char *name,
                               struct backup_pair *pair, varve_error *err)
@@ -134,6 +135,27 @@ static varve_status check_source(const struct backup *backup, const struct backu
     return rc;
 }
 
+/* The mirror knows only Parquet's checksums. */
+static varve_status check_batch_files(const struct backup_pair *pair, struct staging *staging,
+                                      varve_error *err)
+{
+    const char *known =
+        staging->mirror->builds_on_current
+            ? properties_get(&pair->state->metadata->properties, PROPERTY_BATCH_FILES)
+            : NULL;
+    struct batch_files files;
+    struct buf entries = {0};
+    varve_status rc = batch_files_list(&staging->arena, pair->source->metadata, &files, err);
+
+    for (size_t i = 0; rc == VARVE_OK && i < files.count; i++) {
+        buf_clear(&entries);
+        if (!known || !strstr(known, files.items[i].uuid))
+            rc = batch_file_read(pair->source, &files.items[i], &entries, err);
+    }
+    buf_reset(&entries);
+    return rc;
+}
+
 /* Reads every manifest back from the store, and lists what the old version alone has reached. */
 static varve_status read_back(const struct staging *staging, struct metadata *metadata,
                               struct intern *let_go, varve_error *err)
@@ -169,6 +191,7 @@ static varve_status publish(const struct backup *backup, const struct backup_pai
 
     if (pair->target && !staging->mirror->builds_on_current)
         TRY(check_source(backup, pair, err));
+    TRY(check_batch_files(pair, staging, err));
     TRY_DONE(metadata_copy_files(source->metadata, source->store, staging, &copied, err));
     TRY_DONE(add_stamp(backup, pair, copied, &stamped, err));
     TRY_DONE(mirror_sync(staging, err));
@@ -208,7 +231,7 @@ done:
 }
 
 varve_status backup_table(const struct backup *backup, const struct backup_pair *pair,
-                          struct backup_result *result, varve_error *err)
+                          bool replaces, struct backup_result *result, varve_error *err)
 {
     struct store *store = warehouse_store(backup->to->warehouse);
     const struct destination to = {store_runtime(store), store, backup->to->warehouse, pair->name,
@@ -225,7 +248,7 @@ varve_status backup_table(const struct backup *backup, const struct backup_pair 
     varve_status rc;
 
     TRY(contract_check_writable(&pair->source->contract, err));
-    if (loss && !backup->options->replace)
+    if (loss && !replaces)
         return backup_refuse(loss, err);
 
     rc = staging_begin(&staging, &to, target ? target->location : NULL, err);
@@ -233,7 +256,7 @@ varve_status backup_table(const struct backup *backup, const struct backup_pair 
     if (rc == VARVE_OK)
         rc = survey(pair, &staging, &is_whole, err);
 
-    const bool trusts = is_whole && !backup->options->replace;
+    const bool trusts = is_whole && !replaces;
     const bool is_current = trusts && digest == backup_digest_table(source);
     mirror.builds_on_current = trusts && is_backup;
     if (rc == VARVE_OK && !is_current)

@@ -216,12 +216,15 @@ static varve_status copy_bytes(struct copier *copier, const struct data_file *fr
 {
     struct staging *staging = copier->staging;
     const uint64_t size = (uint64_t)from->size;
+    const bool is_parquet =
+        strcmp(from->format, FILE_FORMAT_PARQUET) == 0 && !from->key_metadata.length;
+    const struct original original = {copier->store, from->location, size, is_parquet};
     struct store_writer *writer = NULL;
     struct store_file *file = NULL;
     varve_status rc;
 
     if (staging->mirror)
-        return mirror_file(staging, copier->store, from->location, size, to, err);
+        return mirror_file(staging, &original, to, err);
     TRY(staging_own(staging, to, err));
     if (staging->may_link && store_link(copier->store, from->location, to))
         return VARVE_OK;
@@ -275,9 +278,13 @@ static varve_status copy_content(struct copier *copier, const struct data_file *
         return copy_bytes(copier, from, to->location, err);
     if (copier->staging->mirror)
         TRY(rename_deletes(copier->staging, to, err));
-    if (is_deletion_vector(from))
-        return copy_deletion_vector(copier, from, referenced_rows(copier, to), to, err);
-    return copy_position_deletes(copier, from, to, err);
+    buf_clear(&copier->bytes);
+    TRY(is_deletion_vector(from)
+            ? copy_deletion_vector(copier, from, referenced_rows(copier, to), to, err)
+            : copy_position_deletes(copier, from, to, err));
+    if (!copier->staging->mirror)
+        return VARVE_OK;
+    return mirror_check_deletes(copier->staging, to, buf_slice(&copier->bytes), err);
 }
 
 static varve_status copy_entry(struct copier *copier, const struct manifest_entry *from,

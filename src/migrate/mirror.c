@@ -4,6 +4,7 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "maintain/reach.h"
+#include "parquet/read/verify.h"
 #include "store/location.h"
 
 #define BLOCK_BYTES (8 * MIB)
@@ -49,33 +50,62 @@ done:
     return rc;
 }
 
+/* `tail` has the file's last bytes. One that Varve cannot read is taken as it is. */
+static varve_status verify(const struct original *original, struct slice tail, varve_error *err)
+{
+    const struct parquet_read_options options = {.tail = tail, .uncached = true};
+    struct parquet_file *file = NULL;
+    varve_status rc = parquet_file_open(original->store, store_runtime(original->store),
+                                        original->location, original->size, &options, &file, err);
+
+    if (rc == VARVE_OK)
+        rc = parquet_file_verify(file, err);
+    parquet_file_close(file);
+    return rc == VARVE_UNSUPPORTED || rc == VARVE_LIMIT ? VARVE_OK : rc;
+}
+
 /* Hashes an object, past every cache, and passes its bytes to `writer` unless that is NULL. */
-static varve_status read_through(const struct staging *staging, struct store *store,
-                                 const char *location, uint64_t size, struct store_writer *writer,
-                                 uint64_t *hash, varve_error *err)
+static varve_status read_through(const struct staging *staging, const struct original *from,
+                                 struct store_writer *writer, uint64_t *hash, varve_error *err)
 {
     struct buf block = {0};
     varve_status rc = VARVE_OK;
 
     *hash = 0;
-    for (uint64_t offset = 0; offset < size; offset += BLOCK_BYTES) {
-        struct store_read read = {location, &block, .offset = offset,
-                                  .length = MIN(BLOCK_BYTES, size - offset)};
+    for (uint64_t offset = 0; offset < from->size; offset += BLOCK_BYTES) {
+        struct store_read read = {from->location, &block, .offset = offset,
+                                  .length = MIN(BLOCK_BYTES, from->size - offset)};
 
         TRY_DONE(progress_report(staging->to->progress, staging->to->name,
                                  staging->mirror->bytes_written + (writer ? offset : 0), 0, err));
-        TRY_DONE(store_read_together(store, &read, 1, err));
+        TRY_DONE(store_read_together(from->store, &read, 1, err));
         *hash = XXH3_64bits_withSeed(block.data, block.length, *hash);
         if (writer)
             TRY_DONE(store_writer_write(writer, buf_slice(&block), err));
     }
+    if (from->is_parquet)
+        rc = verify(from, buf_slice(&block), err);
+    if (rc == VARVE_CORRUPT)
+        error_prefix(err, "the source is damaged");
 done:
     buf_reset(&block);
     return rc;
 }
 
-static varve_status write_checked(const struct staging *staging, struct store *store,
-                                  const char *from, uint64_t size, const char *to, varve_error *err)
+static varve_status refuse_unlike(const char *location, varve_error *err)
+{
+    return error_set(err, VARVE_IO, "%s does not read back as it was written", location);
+}
+
+static varve_status hash_copy(const struct staging *staging, const char *location, uint64_t size,
+                              uint64_t *hash, varve_error *err)
+{
+    return read_through(staging, &(struct original){staging->to->store, location, size}, NULL, hash,
+                        err);
+}
+
+static varve_status write_checked(const struct staging *staging, const struct original *from,
+                                  const char *to, varve_error *err)
 {
     struct store_writer *writer = NULL;
     uint64_t sent;
@@ -83,11 +113,11 @@ static varve_status write_checked(const struct staging *staging, struct store *s
     varve_status rc;
 
     TRY_DONE(store_writer_open(staging->to->store, to, &writer, err));
-    TRY_DONE(read_through(staging, store, from, size, writer, &sent, err));
+    TRY_DONE(read_through(staging, from, writer, &sent, err));
     TRY_DONE(store_writer_finish(writer, err));
-    TRY_DONE(read_through(staging, staging->to->store, to, size, NULL, &stored, err));
+    TRY_DONE(hash_copy(staging, to, from->size, &stored, err));
     if (stored != sent)
-        rc = error_set(err, VARVE_IO, "%s does not read back as it was written", to);
+        rc = refuse_unlike(to, err);
 done:
     store_writer_free(writer);
     return rc;
@@ -95,15 +125,15 @@ done:
 
 /* A disk shows a file while it is being written, so it gets its name afterwards. The first name is
  * one that the sweep for orphans knows. */
-static varve_status write_whole(struct staging *staging, struct store *store, const char *from,
-                                uint64_t size, const char *to, bool exists, varve_error *err)
+static varve_status write_whole(struct staging *staging, const struct original *from,
+                                const char *to, bool exists, varve_error *err)
 {
     struct store *target = staging->to->store;
     char uuid[UUID_TEXT_SIZE];
     struct store_object found;
 
     if (location_scheme(to) != SCHEME_FILE)
-        return write_checked(staging, store, from, size, to, err);
+        return write_checked(staging, from, to, err);
     runtime_uuid(staging->to->runtime, uuid);
 
     const char *temporary =
@@ -111,7 +141,7 @@ static varve_status write_whole(struct staging *staging, struct store *store, co
     if (!temporary)
         return error_no_memory(err);
 
-    varve_status rc = write_checked(staging, store, from, size, temporary, err);
+    varve_status rc = write_checked(staging, from, temporary, err);
     if (rc == VARVE_OK && exists)
         rc = store_delete(target, to, err);
     if (rc == VARVE_OK && !store_link(target, temporary, to))
@@ -122,48 +152,65 @@ static varve_status write_whole(struct staging *staging, struct store *store, co
     return rc;
 }
 
-static varve_status compare(const struct staging *staging, struct store *store, const char *from,
-                            uint64_t size, const char *to, bool *is_same, varve_error *err)
+static varve_status compare(const struct staging *staging, const struct original *from,
+                            const char *to, bool *is_same, varve_error *err)
 {
     uint64_t wanted;
     uint64_t found;
 
-    TRY(read_through(staging, store, from, size, NULL, &wanted, err));
-    TRY(read_through(staging, staging->to->store, to, size, NULL, &found, err));
+    TRY(read_through(staging, from, NULL, &wanted, err));
+    TRY(hash_copy(staging, to, from->size, &found, err));
     *is_same = found == wanted;
     return VARVE_OK;
 }
 
-varve_status mirror_file(struct staging *staging, struct store *store, const char *from,
-                         uint64_t size, const char *to, varve_error *err)
+varve_status mirror_file(struct staging *staging, const struct original *from, const char *to,
+                         varve_error *err)
 {
     struct mirror *mirror = staging->mirror;
     const struct slice key = slice_of(to, strlen(to) + 1);
     const bool is_reached = intern_find(&mirror->reached, key, NULL);
     uint64_t listed_size;
     const bool exists = find_listed(staging, to, &listed_size);
-    bool is_same = exists && listed_size == size;
+    bool is_same = exists && listed_size == from->size;
     struct store_object source;
 
     if (is_same && is_reached && mirror->builds_on_current)
         return VARVE_OK;
-    TRY(store_stat(store, from, &source, err));
-    if (source.size != size)
+    TRY(store_stat(from->store, from->location, &source, err));
+    if (source.size != from->size)
         return error_set(err, VARVE_CORRUPT, "%s does not have the size that its manifest gives",
-                         from);
+                         from->location);
     TRY(locations_add(&mirror->unsynced, to, err));
     if (is_same && !intern_find(mirror->checked, key, NULL))
-        TRY(compare(staging, store, from, size, to, &is_same, err));
+        TRY(compare(staging, from, to, &is_same, err));
     if (is_same)
         return locations_add(mirror->checked, to, err);
 
     /* A UUID in the name shows that it is a damaged copy of the same file. */
     if (exists && !is_reached && !reach_name_is_unique(location_name(to)))
-        return error_set(err, VARVE_EXISTS, "%s is in the way, and differs from %s", to, from);
-    TRY(write_whole(staging, store, from, size, to, exists, err));
+        return error_set(err, VARVE_EXISTS, "%s is in the way, and differs from %s", to,
+                         from->location);
+    TRY(write_whole(staging, from, to, exists, err));
     mirror->files_written++;
-    mirror->bytes_written += size;
+    mirror->bytes_written += from->size;
     return locations_add(mirror->checked, to, err);
+}
+
+varve_status mirror_check_deletes(const struct staging *staging, const struct data_file *file,
+                                  struct slice vector, varve_error *err)
+{
+    const struct original written = {staging->to->store, file->location, (uint64_t)file->size};
+    struct buf stored = {0};
+    varve_status rc = store_get(written.store, written.location, &stored, err);
+
+    if (rc == VARVE_OK && (stored.length != written.size ||
+                           (vector.length && !slice_equal(vector, buf_slice(&stored)))))
+        rc = VARVE_CORRUPT;
+    if (rc == VARVE_OK && !vector.length)
+        rc = verify(&written, buf_slice(&stored), err);
+    buf_reset(&stored);
+    return rc == VARVE_CORRUPT ? refuse_unlike(written.location, err) : rc;
 }
 
 varve_status mirror_sync(const struct staging *staging, varve_error *err)

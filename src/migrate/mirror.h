@@ -29,9 +29,21 @@ struct mirror {
 varve_status mirror_survey(struct mirror *mirror, const struct staging *staging, bool *is_whole,
                            varve_error *err);
 
-/* Makes `to` a checked copy of `from`, which has `size` bytes. */
-varve_status mirror_file(struct staging *staging, struct store *store, const char *from,
-                         uint64_t size, const char *to, varve_error *err);
+/* A file of the source. */
+struct original {
+    struct store *store;
+    const char *location;
+    uint64_t size;
+    bool is_parquet; /* Then it is copied only if it matches its checksums. */
+};
+
+/* Makes `to` a checked copy. */
+varve_status mirror_file(struct staging *staging, const struct original *from, const char *to,
+                         varve_error *err);
+
+/* Reads back a delete file that was written anew. `vector` has the bytes of a Puffin file. */
+varve_status mirror_check_deletes(const struct staging *staging, const struct data_file *file,
+                                  struct slice vector, varve_error *err);
 
 /* Makes all those files durable. */
 varve_status mirror_sync(const struct staging *staging, varve_error *err);

@@ -139,7 +139,7 @@ static varve_status mirror_batch_file(const struct metadata *source, struct stor
     struct store_object object;
 
     TRY(from && to ? store_stat(store, from, &object, err) : error_no_memory(err));
-    return mirror_file(staging, store, from, object.size, to, err);
+    return mirror_file(staging, &(struct original){store, from, object.size}, to, err);
 }
 
 /* The copy gets a new name, since the source may be in the same folder. */

@@ -8,12 +8,21 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 import varve
 from support import seaweed as s3
 from support.command import Command
 from support.delta_readers import delta_rs
-from support.engines import duckdb_scan, pyiceberg_open, rows_of
+from support.engines import (
+    duckdb_scan,
+    pyiceberg_create,
+    pyiceberg_open,
+    pyiceberg_publish,
+    rows_of,
+)
 from support.upkeep import (
     KEEP_NOTHING,
     SCHEMA,
@@ -139,12 +148,14 @@ def test_a_warehouse_is_saved_under_load_destroyed_and_restored(here, there):
             count(there)
     back_up(here, there)
     kept = rows(here)
+    figures = rows_of(varve.Lake(here).table("test.daily").scan())
     shutil.rmtree(here)
 
     assert set(back_up(there, here).values()) == {"created"}
     restored = reopen(here, START + timedelta(days=days))
     assert (rows(here), count(here)) == (kept, days)
     assert len(kept) < 50
+    assert rows_of(restored.lake.table("test.daily").scan()) == figures
     assert "empty" in restored.lake.namespaces()
     assert restored.append(readings([0]), batch_id="3").duplicate
     restored.append(readings(range(1440 * days, 1440 * days + 10)))
@@ -213,6 +224,108 @@ def test_a_source_that_has_lost_a_file_leaves_the_backup_as_it_was(here, there):
     with pytest.raises(varve.CorruptError, match="does not have the size"):
         back_up(here, there)
     assert rows(there) == expected
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize("place", ["page", "footer"])
+def test_a_damaged_file_is_not_taken(here, there, is_first, place):
+    table = create(here)
+    table.append(readings([0]))
+    if not is_first:
+        back_up(here, there)
+    before = set(data_files(here))
+    table.append(readings(range(1440, 1440 + 300)), maintain=False)
+    (path,) = set(data_files(here)) - before
+    content = bytearray(path.read_bytes())
+    column = pq.read_metadata(path).row_group(0).column(1)
+    page_end = (
+        column.dictionary_page_offset or column.data_page_offset
+    ) + column.total_compressed_size
+    content[page_end - 1 if place == "page" else -40] ^= 1
+    path.write_bytes(content)
+
+    with pytest.raises(varve.CorruptError, match=f"the source is damaged: .*{path.name}"):
+        back_up(here, there)
+    assert not varve.Lake(there).tables() if is_first else len(rows(there)) == 1
+
+
+@pytest.mark.slow
+def test_damaged_batch_ids_are_not_taken(here, there):
+    table = create(here, **KEEP_NOTHING)
+    for number in range(514):
+        table.append(
+            readings([]),
+            batch_id=str(number),
+            commit=varve.CommitOptions(
+                bookmark="n",
+                bookmark_from=str(number - 1) if number else None,
+                bookmark_to=str(number),
+            ),
+        )
+    (path,) = folder_of(here).glob("metadata/_batch-ids/*")
+    path.write_bytes(bytes(path.stat().st_size))
+    with pytest.raises(varve.CorruptError, match="is damaged"):
+        back_up(here, there)
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_a_lost_rollup_comes_back_to_a_table_that_has_moved_on(here, there, replace):
+    table = create(here, now=START, retention="2d", chunk="day", **KEEP_NOTHING)
+    table.append(readings(range(10)))
+    table.lake.create_rollup("test.daily", "test.t", {"n": "count"}, every="1d")
+    back_up(here, there)
+    table.lake.drop_rollup("test.daily")
+    for day in range(1, 6):
+        table = reopen(here, START + timedelta(days=day))
+        table.append(readings(range(1440 * day, 1440 * day + 3)))
+        table.maintain()
+    table.delete(start=START + timedelta(days=5, minutes=2))
+    kept = rows(here)
+
+    outcomes = varve.Lake(there).backup(table.lake, "test.daily", replace=replace)
+    assert [each["outcome"] for each in outcomes] == ["kept", "created"]
+    table.maintain()
+    assert rows(here) == kept
+    assert table.lake.sql("SELECT n FROM test.daily ORDER BY bucket")["n"].to_pylist() == [
+        10,
+        3,
+        3,
+        2,
+    ]
+    assert table.lake.sql("SELECT count(*) n FROM test.t GROUP BY device")["n"].to_pylist() == [8]
+
+
+def test_a_rollup_does_not_go_to_a_table_with_another_history(here, there):
+    create(here).lake.create_rollup("test.daily", "test.t", {"n": "count"}, every="1d")
+    back_up(here, there)
+    reopen(there).append(readings([1]))
+    varve.Lake(there).refresh_rollup("test.daily")
+    varve.Lake(here).drop_rollup("test.daily")
+    reopen(here).append(readings([2]))
+    with pytest.raises(varve.ExistsError):
+        back_up(there, here, "test.daily", replace=True)
+    assert varve.Lake(here).tables() == ["test.t"] and rows(here) == rows_of(readings([2]))
+
+
+@pytest.mark.parametrize("page_bytes", [4096, 2**25])
+def test_large_files_of_another_engine_are_checked_too(here, there, page_bytes):
+    """A column takes several reads, and so may one page."""
+    numbers = pa.table({"n": pc.random(1_300_000, initializer=1)})
+    theirs = pyiceberg_create(here, numbers.schema)
+    path = folder_of(here) / "data" / "theirs.parquet"
+    path.parent.mkdir()
+    options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}
+    sizes = {"data_page_size": page_bytes, "row_group_size": 2**21, "max_rows_per_page": 2**21}
+    pq.write_table(numbers, path, **options, **sizes)
+    theirs.add_files([path.as_uri()])
+    pyiceberg_publish(theirs)
+    assert back_up(here, there) == {"test.t": "created"}
+
+    with path.open("r+b") as file:
+        file.seek(10_000_000)
+        file.write(b"damage")
+    with pytest.raises(varve.CorruptError, match="the source is damaged"):
+        back_up(here, there.with_name("second"))
 
 
 def written_there(here, there):

@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "base/mem.h"
+#include "parquet/read/verify.h"
 
 /* The numbers in the switches are the field ids of parquet.thrift. */
 
@@ -12,6 +13,8 @@
 /* A header has no stated length, and statistics can make it long. */
 #define HEADER_GUESS ((size_t)256)
 #define HEADER_MAX_BYTES (16 * MIB)
+
+#define VERIFY_BLOCK_BYTES (8 * MIB)
 
 /* DataPageHeader, or DictionaryPageHeader, which starts the same. */
 static void read_v1_header(struct thrift_reader *reader, enum thrift_type type, bool has_levels,
@@ -255,6 +258,61 @@ void parquet_scratch_reset(struct parquet_scratch *scratch)
 static void page_loader_release(struct page_loader *loader)
 {
     parquet_scratch_reset(&loader->own);
+}
+
+/* Takes as many pages from each read as it holds whole. */
+static varve_status verify_chunk(struct parquet_file *file, const struct column_chunk *chunk,
+                                 struct buf *block, varve_error *err)
+{
+    struct extent pages = chunk->pages;
+    struct page_header header;
+    uint64_t values = 0;
+
+    for (uint64_t wanted = VERIFY_BLOCK_BYTES; values < chunk->value_count;) {
+        TRY(file_read(file, (struct extent){pages.offset, MIN(wanted, pages.length)}, block, err));
+
+        struct slice rest = buf_slice(block);
+        while (values < chunk->value_count && rest.length && parse_header(rest, &header) &&
+               page_length(&header) <= rest.length) {
+            const struct slice stored =
+                slice_of(rest.data + header.header_bytes, header.stored_bytes);
+
+            if (header.has_checksum && codec_crc32(stored) != header.checksum)
+                return error_corrupt(err,
+                                     "the page at byte %" PRIu64 " does not match its checksum",
+                                     pages.offset + block->length - rest.length);
+            values += page_holds_data(&header) ? header.value_count : 0;
+            rest = slice_of(stored.data + stored.length, rest.length - page_length(&header));
+        }
+
+        const size_t taken = block->length - rest.length;
+        if (!taken && (wanted >= pages.length || wanted > LIMIT_BLOCK_BYTES))
+            return malformed(pages.offset, err);
+        wanted *= taken ? 1 : 2;
+        pages = (struct extent){pages.offset + taken, pages.length - taken};
+    }
+    return VARVE_OK;
+}
+
+varve_status parquet_file_verify(struct parquet_file *file, varve_error *err)
+{
+    const struct footer *footer = file->footer;
+    struct buf block = {0};
+    varve_status rc = VARVE_OK;
+
+    for (size_t i = 0; i < footer->group_count; i++) {
+        for (size_t j = 0; j < footer->groups[i].chunk_count; j++) {
+            const struct column_chunk *chunk = &footer->groups[i].chunks[j];
+
+            if (!chunk->unsupported)
+                TRY_DONE(verify_chunk(file, chunk, &block, err));
+        }
+    }
+done:
+    if (rc == VARVE_CORRUPT)
+        error_prefix(err, "%s", file->location);
+    buf_reset(&block);
+    return rc;
 }
 
 struct dictionary {
