@@ -40,8 +40,14 @@ size_t bitmap_find(const uint8_t *bitmap, size_t start, size_t end, bool value)
     const uint64_t without = value ? 0 : UINT64_MAX;
     size_t at = start;
 
+    for (size_t word = at / 8 * 8; at < end && end - word >= 64; at = word += 64) {
+        const uint64_t found = (load_u64(bitmap + word / 8) ^ without) >> (at - word);
+
+        if (found)
+            return at + (size_t)__builtin_ctzll(found);
+    }
     while (at < end && bit_get(bitmap, at) != value)
-        at += at % 8 == 0 && end - at >= 64 && load_u64(bitmap + at / 8) == without ? 64 : 1;
+        at++;
     return at;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "scan/scan.h"
+#include "table/chain.h"
 #include "write/rewrite.h"
 #include "write/sorted_writer.h"
 
@@ -277,17 +278,29 @@ static varve_status plan_full(struct planner *planner, struct run run, varve_err
     return plan_small_stretches(planner, run, true, err);
 }
 
-static bool is_quiet(const struct planner *planner, struct run run)
+/* The last commit that added a file to the run or deleted from one; NULL if it has expired. */
+static const struct snapshot *last_touch(const struct view *view, struct run run)
 {
-    const struct view *view = planner->view;
-    const struct snapshot *last =
-        metadata_find_snapshot(view->metadata, run.commits[run.count - 1].files[0]->snapshot_id);
+    const struct manifest_entry *last = run.commits[run.count - 1].files[0];
 
-    return !last || (runtime_now_us(view->runtime) / US_PER_MS - last->timestamp_ms) >=
-                        view->contract.compact_cold_after_us / US_PER_MS;
+    for (size_t i = 0; view->deletes->count && i < run_files(run); i++) {
+        struct delete_walk walk = delete_walk_start(view->deletes, run.commits->files[i]);
+
+        for (const struct manifest_entry *entry; (entry = delete_walk_next(&walk));)
+            last = entry->sequence_number > last->sequence_number ? entry : last;
+    }
+    return metadata_find_snapshot(view->metadata, last->snapshot_id);
 }
 
-/* While late rows keep arriving, a large cold partition is not rewritten for each of them. */
+/* A change of ours that masked rows did so to spare a rewrite, however small the partition. */
+static bool is_masked_change(const struct snapshot *snapshot)
+{
+    return snapshot_summary_count(snapshot, "added-delete-files") > 0 &&
+           properties_get(&snapshot->summary, SUMMARY_CHAIN) &&
+           !properties_get(&snapshot->summary, SUMMARY_INTENT);
+}
+
+/* While late rows or changes keep arriving, a large cold partition is not rewritten for each. */
 static bool is_due(const struct planner *planner, const struct partition *partition, struct run run)
 {
     const struct view *view = planner->view;
@@ -299,9 +312,14 @@ static bool is_due(const struct planner *planner, const struct partition *partit
         (int128)view_time_to_us(view, partition->times.last) + wait_us >= planner->newest_us)
         return false;
 
+    const struct snapshot *last = last_touch(view, run);
     const uint64_t bytes = run_bytes(run);
-    return bytes <= CHEAP_REWRITE_BYTES || bytes - largest_commit(run) >= bytes / 3 ||
-           is_quiet(planner, run);
+
+    if (!last ||
+        runtime_now_us(view->runtime) / US_PER_MS - last->timestamp_ms >= wait_us / US_PER_MS)
+        return true;
+    return !is_masked_change(last) &&
+           (bytes <= CHEAP_REWRITE_BYTES || bytes - largest_commit(run) >= bytes / 3);
 }
 
 static varve_status list_commits(struct planner *planner, const struct partition *partition,

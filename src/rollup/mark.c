@@ -375,8 +375,8 @@ static varve_status add_files(struct history *self, const struct snapshot *snaps
     return add_from_list(self, snapshot, err);
 }
 
-/* `*complete` says whether the added files are all that has changed. */
-static varve_status walk_back(struct history *self, const struct mark *mark, bool *complete,
+/* `*complete` says whether the added files and `changed` are all that has changed. */
+static varve_status walk_back(struct history *self, const struct mark *mark, struct time_set *changed, bool *complete,
                               varve_error *err)
 {
     const struct view *view = self->view;
@@ -388,8 +388,12 @@ static varve_status walk_back(struct history *self, const struct mark *mark, boo
     for (size_t steps = 0; snapshot && snapshot->sequence_number > mark->sequence_number &&
                            steps < MAX_SNAPSHOTS && self->lists_loaded < MAX_LISTS_LOADED;
          steps++) {
+        struct time_range times;
+
         if (only_appends(snapshot))
             TRY(add_files(self, snapshot, err));
+        else if (snapshot_changed_times(snapshot, &times.first, &times.last))
+            TRY(time_set_add(changed, times, err));
         else if (!changes_nothing(snapshot))
             return VARVE_OK;
         *complete = snapshot->parent_id == mark->snapshot_id;
@@ -482,7 +486,7 @@ static varve_status find_changes(struct history *self, const struct mark *mark,
             TRY(entry_list_add(&self->live, view->files[i], err));
     }
 
-    varve_status rc = walk_back(self, mark, &complete, err);
+    varve_status rc = walk_back(self, mark, changed, &complete, err);
     if (rc == VARVE_OK && complete)
         rc = add_times(view, &self->added, buckets, stats, changed, err);
 

@@ -2,10 +2,10 @@
  *
  * There are three ways to tell, from the most exact down:
  *   1. While the snapshots since the mark are all there, and only appended, compacted or applied
- *      retention, they name the new files.
+ *      retention, they name the new files. A small change names its times.
  *   2. Once some have expired, the table may still be in the same chain (table/chain.h). New rows
  *      are then in the files with higher sequence numbers, perhaps beside old ones.
- *   3. After a delete, an overwrite or a rollback, the files are compared with the mark's digests,
+ *   3. After any other change, or a rollback, the files are compared with the mark's digests,
  *      one for each stretch of time. That trusts no writer, but takes a compaction for a change. */
 #ifndef ROLLUP_MARK_H
 #define ROLLUP_MARK_H

@@ -5,7 +5,21 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "table/commit/draft.h"
+
+#include "base/time_text.h"
 #include "table/commit/transaction_parts.h"
+
+static bool parse_numbers(const char *text, int64_t *const *numbers, size_t count)
+{
+    for (size_t i = 0; text && i < count; i++) {
+        const size_t length = strcspn(text, ",");
+
+        if (!int64_parse(slice_of(text, length), numbers[i]))
+            return false;
+        text += length + (text[length] == ',');
+    }
+    return text && !*text;
+}
 
 /* The text holds the snapshot's own sequence number, in case another program copies it forward. */
 static bool recorded_chain(const struct snapshot *snapshot, struct chain *chain)
@@ -15,14 +29,8 @@ static bool recorded_chain(const struct snapshot *snapshot, struct chain *chain)
     int64_t *const numbers[] = {&sequence_number, &chain->first_snapshot_id,
                                 &chain->cut_sequence_number, &chain->cutoff_us};
 
-    for (size_t i = 0; text && i < COUNT_OF(numbers); i++) {
-        const size_t length = strcspn(text, ",");
-
-        if (!int64_parse(slice_of(text, length), numbers[i]))
-            return false;
-        text += length + (text[length] == ',');
-    }
-    return text && !*text && sequence_number == snapshot->sequence_number;
+    return parse_numbers(text, numbers, COUNT_OF(numbers)) &&
+           sequence_number == snapshot->sequence_number;
 }
 
 /* The parent of another program's snapshot, if that carries on the parent's chain. */
@@ -76,6 +84,26 @@ bool snapshot_is_upkeep(const struct snapshot *snapshot)
 {
     return snapshot_is(snapshot, "replace") ||
            properties_get(&snapshot->summary, SUMMARY_RETENTION_CUTOFF);
+}
+
+static int64_t clamp(int128 time)
+{
+    return (int64_t)MAX(MIN(time, INT64_MAX), INT64_MIN);
+}
+
+bool snapshot_changed_times(const struct snapshot *snapshot, int64_t *first_us, int64_t *last_us)
+{
+    const char *text = properties_get(&snapshot->summary, SUMMARY_CHANGED_MINUTES);
+    int64_t id;
+    int64_t first;
+    int64_t last;
+    int64_t *const numbers[] = {&id, &first, &last};
+
+    if (!parse_numbers(text, numbers, COUNT_OF(numbers)) || id != snapshot->id || first > last)
+        return false;
+    *first_us = clamp((int128)first * US_PER_MINUTE);
+    *last_us = clamp(((int128)last + 1) * US_PER_MINUTE - 1);
+    return true;
 }
 
 /* The only deletes that these commits add are masks, which hide rows that dedup drops anyway. */

@@ -35,6 +35,13 @@ bool snapshot_is(const struct snapshot *snapshot, const char *operation);
 /* Whether it only compacted files or applied retention. */
 bool snapshot_is_upkeep(const struct snapshot *snapshot);
 
+/* The summary key of a small change: its snapshot's id, and the first and last minute since the
+ * epoch in which it removed or added rows. */
+#define SUMMARY_CHANGED_MINUTES "varve.changed-minutes"
+
+/* False if the snapshot does not say. The times are in microseconds, and both are included. */
+bool snapshot_changed_times(const struct snapshot *snapshot, int64_t *first_us, int64_t *last_us);
+
 struct transaction;
 
 /* The value of SUMMARY_CHAIN for the snapshot that the transaction adds to `base`; NULL if out of

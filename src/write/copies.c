@@ -2,11 +2,8 @@
 
 #include <stdlib.h>
 
-#include "column/key.h"
 #include "scan/plan/prune.h"
-
-/* A column of the series key with more distinct values than this does not narrow the search. */
-#define MOST_KEY_VALUES 4096
+#include "write/extent.h"
 
 /* By bounds. */
 
@@ -124,127 +121,28 @@ static varve_status choose_times(struct searcher *self, varve_error *err)
 
 /* By the keys of the rows themselves. */
 
-struct key_values {
-    struct intern seen;
-    struct value *values;
-    bool too_many; /* Or one is null. */
-};
-
-/* What the rows of one stretch of time have in each column of the series key, and in time. */
-struct extent {
-    struct arena *arena;
-    struct key_values *keys;
-    size_t key_count;
-    struct time_range times;
-    struct buf scratch;
-};
-
-static varve_status add_values(struct extent *extent, struct key_values *key,
-                               const struct vector *column, varve_error *err)
-{
-    const struct vector *values = column->layout == VECTOR_FLAT ? column : &column->children[0];
-
-    for (size_t row = 0; row < values->length && !key->too_many; row++) {
-        struct value value = vector_get(values, row);
-        const uint32_t known = key->seen.count;
-        uint32_t id;
-
-        buf_clear(&extent->scratch);
-        key_put_value(&extent->scratch, values->type, &value);
-        TRY(buf_check(&extent->scratch, err));
-        TRY(intern_add(&key->seen, buf_slice(&extent->scratch), &id, err));
-        key->too_many = value.is_null || id == MOST_KEY_VALUES;
-        if (id == known && !key->too_many) {
-            TRY(value_keep(extent->arena, values->type, &value, err));
-            key->values[id] = value;
-        }
-    }
-    return VARVE_OK;
-}
-
-static varve_status measure(struct extent *extent, struct batch_source *source, varve_error *err)
-{
-    for (;;) {
-        struct vector *batch;
-
-        TRY(source->next(source, &batch, err));
-        if (!batch)
-            return VARVE_OK;
-        for (size_t i = 0; i < extent->key_count; i++)
-            TRY(add_values(extent, &extent->keys[i], &batch->children[i], err));
-
-        const int64_t *times = VECTOR_DATA(int64_t, &batch->children[extent->key_count]);
-        for (size_t row = 0; row < batch->length; row++)
-            extent->times =
-                time_range_join(extent->times, (struct time_range){times[row], times[row]});
-    }
-}
-
-static varve_status read_extent(const struct searcher *self, struct time_range times,
-                                struct extent *extent, varve_error *err)
-{
-    const struct copy_search *search = self->search;
-    const struct view copies = view_of_copies(self->view, self->own_files, self->view->file_count);
-    struct type columns = {.kind = TYPE_STRUCT, .field_count = extent->key_count + 1};
-    struct scan_request request = {.view = &copies, .columns = &columns, .stats = search->stats};
-    struct batch_source *source;
-    struct sieve sieve = {0};
-    varve_status rc;
-
-    TRY(ARENA_NEW(search->arena, columns.fields, columns.field_count, err));
-    for (size_t i = 0; i < columns.field_count; i++)
-        columns.fields[i] = *copies.sort_columns[i];
-    TRY(time_range_predicate(search->arena, copies.time, times, &request.filter, err));
-    TRY(addressed_scan_open(request, search->arena, search->progress, &source, err));
-    TRY_DONE(sieve_open(&sieve, source, search->rows, SIEVE_MARKED, err));
-    TRY_DONE(measure(extent, &sieve.source, err));
-done:
-    sieve_close(&sieve);
-    source->close(source);
-    return rc;
-}
-
-static varve_status describe_extent(const struct view *view, const struct extent *extent,
-                                    struct predicate *out, varve_error *err)
-{
-    struct predicate *terms;
-
-    TRY(ARENA_NEW(extent->arena, terms, extent->key_count + 1, err));
-    for (size_t i = 0; i < extent->key_count; i++) {
-        const struct key_values *key = &extent->keys[i];
-        const size_t bytes = key->seen.count * sizeof *key->values;
-        struct value *values = key->too_many ? NULL : arena_copy(extent->arena, key->values, bytes);
-
-        if (values)
-            terms[i] = predicate_leaf(PREDICATE_IN, view->sort_columns[i], values, key->seen.count);
-        else if (!key->too_many)
-            return error_no_memory(err);
-    }
-    TRY(time_range_predicate(extent->arena, view->time, extent->times, &terms[extent->key_count],
-                             err));
-    return predicate_conjoin(extent->arena, terms, extent->key_count + 1, out, err);
-}
-
 /* A condition that the search's rows within `times` pass; `*found` is false if it has none. */
 static varve_status narrow(const struct searcher *self, struct time_range times,
                            struct predicate *out, bool *found, varve_error *err)
 {
-    struct extent extent = {self->search->arena, NULL, self->view->key_count, TIME_RANGE_NONE};
+    const struct copy_search *search = self->search;
+    const struct view copies = view_of_copies(self->view, self->own_files, self->view->file_count);
+    struct scan_request request = {.view = &copies, .stats = search->stats};
+    struct predicate terms[2];
+    struct extent extent;
     varve_status rc;
 
-    TRY(ARENA_NEW(extent.arena, extent.keys, extent.key_count, err));
-    for (size_t i = 0; i < extent.key_count; i++)
-        TRY_DONE(MEM_NEW(extent.keys[i].values, MOST_KEY_VALUES, err));
-    TRY_DONE(read_extent(self, times, &extent, err));
+    TRY_DONE(extent_init(&extent, self->view, search->arena, err));
+    TRY_DONE(time_range_predicate(search->arena, copies.time, times, &request.filter, err));
+    TRY_DONE(extent_add(&extent, request, search->rows, search->progress, err));
     *found = extent.times.first <= extent.times.last;
-    if (*found)
-        TRY_DONE(describe_extent(self->view, &extent, out, err));
+    if (!*found)
+        goto done;
+    TRY_DONE(extent_series(&extent, &terms[0], err));
+    TRY_DONE(time_range_predicate(search->arena, copies.time, extent.times, &terms[1], err));
+    TRY_DONE(predicate_conjoin(search->arena, terms, COUNT_OF(terms), out, err));
 done:
-    for (size_t i = 0; i < extent.key_count; i++) {
-        intern_reset(&extent.keys[i].seen);
-        mem_free(extent.keys[i].values);
-    }
-    buf_reset(&extent.scratch);
+    extent_reset(&extent);
     return rc;
 }
 

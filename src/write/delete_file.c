@@ -2,8 +2,9 @@
 
 #include "column/bitmap.h"
 #include "iceberg/puffin.h"
-#include "parquet/write/writer.h"
+#include "parquet/encoding/codec.h"
 #include "scan/read/deletes.h"
+#include "table/commit/transaction_parts.h"
 
 #define ROW_GROUP_ROWS ((size_t)256 * 1024)
 
@@ -12,12 +13,17 @@ static varve_status fill_batch(const struct data_file *data, const uint8_t *rows
 {
     const struct value path = {.bytes = slice_of_text(data->location)};
     const size_t end = (size_t)data->record_count;
+    struct vector *positions = &batch->children[1];
 
     vector_clear(batch);
-    for (; (*next = bitmap_find(rows, *next, end, true)) < end && batch->length < ROW_GROUP_ROWS;
-         ++*next, batch->length++)
-        TRY(vector_append_value(&batch->children[1], &(struct value){.integer = (int64_t)*next}, 1,
-                                err));
+    while ((*next = bitmap_find(rows, *next, end, true)) < end && batch->length < ROW_GROUP_ROWS) {
+        const size_t stop =
+            bitmap_find(rows, *next, MIN(end, *next + ROW_GROUP_ROWS - batch->length), false);
+
+        TRY(vector_append_value(positions, &(struct value){0}, stop - *next, err));
+        while (*next < stop)
+            VECTOR_DATA(int64_t, positions)[batch->length++] = (int64_t)(*next)++;
+    }
     return vector_append_value(&batch->children[0], &path, batch->length, err);
 }
 
@@ -26,7 +32,7 @@ static varve_status write_positions(const struct view *view, const struct data_f
 {
     struct field fields[] = {DELETE_FILE_PATH, DELETE_POSITION};
     const struct type schema = {.kind = TYPE_STRUCT, .field_count = 2, .fields = fields};
-    const struct parquet_write_options options = {.codec = CODEC_ZSTD, .legacy = true};
+    const struct parquet_write_options options = {.codec = CODEC_ZSTD, .level = CODEC_HASTY_LEVEL, .legacy = view->contract.storage_format == STORAGE_LEGACY};
     struct parquet_writer *writer = NULL;
     struct parquet_summary summary;
     struct vector batch = {0};
@@ -76,28 +82,90 @@ static varve_status choose_location(const struct view *view, const char *suffix,
     return file->location ? VARVE_OK : error_no_memory(err);
 }
 
-varve_status delete_file_add(struct transaction *transaction, const struct view *view,
-                             const struct manifest_entry *data, uint8_t *rows, varve_error *err)
+/* Describes the file, all but its size, and adds the earlier deletes to `rows`. */
+static varve_status prepare(const struct view *view, const struct manifest_entry *data,
+                            uint8_t *rows, struct arena *arena, struct data_file *file,
+                            varve_error *err)
 {
     const bool as_vector = view->metadata->format_version >= 3;
     const struct slice path = slice_of_text(data->file.location);
-    struct data_file file = DATA_FILE_INIT;
+    struct column_metrics *paths;
 
     /* Readers of version 2 find the data file by these bounds, so they are not cut short. */
-    const struct column_metrics paths = {DELETE_FILE_PATH.id, -1, -1, -1, -1, path, path};
+    TRY(ARENA_NEW(arena, paths, 1, err));
+    *paths = (struct column_metrics){DELETE_FILE_PATH.id, -1, -1, -1, -1, path, path};
 
-    file.content = CONTENT_POSITION_DELETES;
-    file.spec_id = data->file.spec_id;
-    file.partition = data->file.partition;
-    file.partition_count = data->file.partition_count;
-    file.referenced_data_file = data->file.location;
-    file.columns = &paths;
-    file.column_count = !as_vector;
+    *file = (struct data_file)DATA_FILE_INIT;
+    file->content = CONTENT_POSITION_DELETES;
+    file->spec_id = data->file.spec_id;
+    file->partition = data->file.partition;
+    file->partition_count = data->file.partition_count;
+    file->referenced_data_file = data->file.location;
+    file->columns = paths;
+    file->column_count = !as_vector;
     TRY(deletes_read_positions(view, data, rows, err));
-    TRY(choose_location(view, as_vector ? DELETION_VECTOR_SUFFIX : POSITION_DELETES_SUFFIX,
-                        transaction_arena(transaction), &file, err));
+    return choose_location(view, as_vector ? DELETION_VECTOR_SUFFIX : POSITION_DELETES_SUFFIX,
+                           arena, file, err);
+}
+
+static varve_status write_file(const struct view *view, const struct data_file *data,
+                               const uint8_t *rows, struct data_file *file, varve_error *err)
+{
+    return view->metadata->format_version >= 3 ? write_vector(view, data, rows, file, err)
+                                               : write_positions(view, data, rows, file, err);
+}
+
+varve_status delete_file_write(const struct view *view, const struct manifest_entry *data,
+                               uint8_t *rows, struct arena *arena, struct new_files *out,
+                               varve_error *err)
+{
+    struct data_file file;
+
+    TRY(prepare(view, data, rows, arena, &file, err));
+
+    varve_status rc = write_file(view, &data->file, rows, &file, err);
+    if (rc == VARVE_OK)
+        rc = new_files_keep(out, &file, err);
+    if (rc != VARVE_OK)
+        status_ignore(store_delete(view->store, file.location, NULL));
+    return rc;
+}
+
+/* The file that the attempt added last takes the place of an earlier one for the same data file. */
+static void drop_superseded(struct transaction *transaction)
+{
+    const struct manifest_entry *last = &transaction->added[transaction->count.added - 1];
+
+    for (struct manifest_entry *entry = transaction->added; entry < last; entry++) {
+        const char *target = entry->file.referenced_data_file;
+
+        if (target && strcmp(target, last->file.referenced_data_file) == 0) {
+            *entry = *last;
+            transaction->count.added--;
+            return;
+        }
+    }
+}
+
+varve_status delete_file_add(struct transaction *transaction, const struct view *view,
+                             const struct manifest_entry *data, uint8_t *rows, varve_error *err)
+{
+    struct data_file file;
+
+    TRY(prepare(view, data, rows, transaction_arena(transaction), &file, err));
     TRY(transaction_own_object(transaction, file.location, err));
-    TRY(as_vector ? write_vector(view, &data->file, rows, &file, err)
-                  : write_positions(view, &data->file, rows, &file, err));
-    return transaction_add_file(transaction, &file, SEQUENCE_PENDING, err);
+    TRY(write_file(view, &data->file, rows, &file, err));
+    TRY(transaction_add_file(transaction, &file, SEQUENCE_PENDING, err));
+    if (deletes_apply(view->deletes, data))
+        drop_superseded(transaction);
+    return VARVE_OK;
+}
+
+bool delete_file_is_added(const struct transaction *transaction, const struct data_file *file)
+{
+    for (size_t i = transaction->count.added; i-- > 0;) {
+        if (strcmp(transaction->added[i].file.location, file->location) == 0)
+            return true;
+    }
+    return false;
 }

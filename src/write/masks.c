@@ -99,12 +99,9 @@ static varve_status count_differing(struct masker *self, varve_error *err)
     const struct manifest_entry **files;
 
     TRY(MEM_NEW(files, view->file_count, err));
-    for (size_t i = 0; i < view->file_count; i++) {
+    for (size_t i = 0; i < view->file_count; i++)
         files[i] = bitmaps[i] ? view->files[i] : NULL;
-        for (size_t at = 0; files[i] && at < bitmap_bytes((size_t)files[i]->file.record_count);
-             at++)
-            bitmaps[i][at] = (uint8_t)~bitmaps[i][at];
-    }
+    marks_invert(&self->repeated);
 
     const varve_status rc = differing_count(view, files, (const uint8_t *const *)bitmaps,
                                             &self->masking->rows_differing, err);
@@ -200,9 +197,8 @@ done:
     return rc;
 }
 
-/* Timelake refuses a table that has delete files. */
-static varve_status wants_masks(struct transaction *transaction, const struct table_state *base,
-                                bool *wanted, varve_error *err)
+varve_status masks_are_wanted(struct transaction *transaction, const struct table_state *base,
+                              bool *wanted, varve_error *err)
 {
     bool is_shared = false;
 
@@ -239,7 +235,7 @@ static varve_status mask_new_rows(void *context, struct transaction *transaction
         (masking->rows_are_alone || (lookup_holds && !masking->resends->others_have_copies)))
         return record_exactness(transaction, base, err);
 
-    TRY(wants_masks(transaction, base, &self.hides, err));
+    TRY(masks_are_wanted(transaction, base, &self.hides, err));
     self.hides |= masking->stamp_is_low;
     if (!self.hides)
         return search(&self, base, INT64_MAX, only_new, err);
@@ -261,7 +257,7 @@ varve_status masks_lower_stamp(struct transaction *transaction, struct masking *
     if (!state->contract.dedup ||
         state->ingest_high_us < runtime_now_us(state->runtime) + FAR_AHEAD_US)
         return VARVE_OK;
-    TRY(wants_masks(transaction, state, &masking->stamp_is_low, err));
+    TRY(masks_are_wanted(transaction, state, &masking->stamp_is_low, err));
     if (masking->stamp_is_low)
         transaction_stamp_by_clock(transaction);
     return VARVE_OK;
@@ -304,7 +300,7 @@ static varve_status mask_old_rows(void *context, struct transaction *transaction
     (void)context;
     TRY(table_is_exact(base, &is_exact, err));
     if (base->contract.dedup && !is_exact)
-        TRY(wants_masks(transaction, base, &self.hides, err));
+        TRY(masks_are_wanted(transaction, base, &self.hides, err));
     if (self.hides)
         TRY(search(&self, base, exact_through(base->metadata) + 1, RIVALS_ALL, err));
     return self.rows_masked ? record_exactness(transaction, base, err) : VARVE_OK;

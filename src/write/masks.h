@@ -30,6 +30,10 @@ struct masking {
     bool resends_were_written;
 };
 
+/* Whether the table takes delete files. Timelake refuses one that has any. */
+varve_status masks_are_wanted(struct transaction *transaction, const struct table_state *base,
+                              bool *wanted, varve_error *err);
+
 /* Before any row is stamped. Where a wrong clock has left the table's ingest times far ahead, and
  * masks can keep the order, has the transaction go by the clock. Otherwise the corrections that
  * other engines stamp by their own clocks would lose until that time has come. */

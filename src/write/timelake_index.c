@@ -68,7 +68,7 @@ static varve_status find_next_rows(struct transaction *transaction, const struct
     TRY_DONE(last_values_rows(view, values, appends ? &before : out, err));
     if (appends) {
         TRY_DONE(read_next_files(transaction, view, false, &added, err));
-        TRY_DONE(last_pair_merge(&(struct last_pair){view, {before, added}}, out, err));
+        TRY_DONE(last_pair_merge(&(struct last_pair){view, {before, added}}, NULL, out, err));
     }
 done:
     last_rows_release(added);

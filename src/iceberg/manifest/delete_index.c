@@ -232,3 +232,18 @@ const struct manifest_entry *delete_walk_next(struct delete_walk *walk)
     }
     return NULL;
 }
+
+bool deletes_are_same(const struct delete_index *then, const struct delete_index *now,
+                         const struct manifest_entry *data)
+{
+    struct delete_walk first = delete_walk_start(then, data);
+    struct delete_walk second = delete_walk_start(now, data);
+
+    for (;;) {
+        const struct manifest_entry *a = delete_walk_next(&first);
+        const struct manifest_entry *b = delete_walk_next(&second);
+
+        if (!a || !b || !is_same_delete(&a->file, &b->file))
+            return !a && !b;
+    }
+}

@@ -62,4 +62,8 @@ static inline bool deletes_apply(const struct delete_index *index,
     return delete_walk_next(&walk) != NULL;
 }
 
+/* Whether both indexes apply the same delete files to a data file. */
+bool deletes_are_same(const struct delete_index *then, const struct delete_index *now,
+                      const struct manifest_entry *data);
+
 #endif

@@ -397,7 +397,7 @@ varve_status last_pair_gather(const struct last_pair *pair, const struct last_pi
     return rc;
 }
 
-varve_status last_pair_merge(const struct last_pair *pair, struct last_rows **out, varve_error *err)
+varve_status last_pair_merge(const struct last_pair *pair, const struct ranges *older, struct last_rows **out, varve_error *err)
 {
     struct row_range all[2];
     struct ranges candidates[2];
@@ -409,6 +409,8 @@ varve_status last_pair_merge(const struct last_pair *pair, struct last_rows **ou
         all[side] = (struct row_range){0, last_rows_count(pair->sets[side])};
         candidates[side] = (struct ranges){&all[side], all[side].count > 0};
     }
+    if (older)
+        candidates[OLDER] = *older;
     TRY_DONE(start_rows(pair->view, &rows, err));
     TRY_DONE(last_pair_pick(pair, candidates, &picks, err));
     TRY_DONE(last_pair_gather(pair, (const struct last_pick *)picks.data,

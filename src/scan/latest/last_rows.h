@@ -67,7 +67,8 @@ int64_t last_pair_time(const struct last_pair *pair, struct last_pick pick);
 varve_status last_pair_gather(const struct last_pair *pair, const struct last_pick *picks,
                               size_t count, struct vector *batch, varve_error *err);
 
-varve_status last_pair_merge(const struct last_pair *pair, struct last_rows **out,
+/* Takes only the rows in `older` of that set, unless it is NULL. */
+varve_status last_pair_merge(const struct last_pair *pair, const struct ranges *older, struct last_rows **out,
                              varve_error *err);
 
 #endif

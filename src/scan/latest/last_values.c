@@ -56,6 +56,7 @@ varve_status last_rows_read(const struct scan_request *request, size_t memory_by
     const struct scan_request whole_rows = {
         .view = request->view,
         .columns = request->view->schema,
+        .filter = request->filter,
         .files = request->files,
         .file_count = request->file_count,
         .uncached = request->uncached,
@@ -70,12 +71,20 @@ varve_status last_rows_read(const struct scan_request *request, size_t memory_by
     return rc;
 }
 
+static struct scan_request of_all_series(const struct scan_request *request)
+{
+    struct scan_request all = *request;
+
+    all.filter = (struct predicate){0};
+    return all;
+}
+
 /* A new reference to both sets as one. Either may be NULL. */
 static varve_status combine(const struct view *view, struct last_rows *older,
                             struct last_rows *newer, struct last_rows **out, varve_error *err)
 {
     if (older && newer)
-        return last_pair_merge(&(struct last_pair){view, {older, newer}}, out, err);
+        return last_pair_merge(&(struct last_pair){view, {older, newer}}, NULL, out, err);
     *out = older ? older : newer;
     if (*out)
         cache_item_retain(&(*out)->item);
@@ -112,7 +121,7 @@ static varve_status read_uncovered(const struct scan_request *request, int64_t c
                                    varve_error *err)
 {
     const struct view *view = request->view;
-    struct scan_request some = *request;
+    struct scan_request some = of_all_series(request);
     const struct manifest_entry **files;
     varve_status rc = VARVE_OK;
     size_t count = 0;
@@ -164,9 +173,10 @@ done:
 static varve_status build(const struct scan_request *request, const varve_progress *progress,
                           struct last_values **out, varve_error *err)
 {
+    const struct scan_request all = of_all_series(request);
     struct last_rows *rows;
 
-    TRY(last_rows_read(request, memory_allowed(request->view), progress, &rows, err));
+    TRY(last_rows_read(&all, memory_allowed(request->view), progress, &rows, err));
     return last_values_new(last_stamp_of(request->view), rows, NULL, out, err);
 }
 
@@ -308,4 +318,64 @@ done:
     if (rc == VARVE_LIMIT)
         view->state->memo->too_many_series = true;
     return rc == VARVE_LIMIT ? VARVE_OK : rc;
+}
+
+/* The rows of the series that fail a condition on the key. */
+static varve_status find_others(const struct view *view, const struct last_rows *rows,
+                                const struct predicate *series, struct ranges *out,
+                                varve_error *err)
+{
+    struct ranges passing = {0};
+    struct arena arena = {0};
+    struct named_series named;
+    uint64_t next = 0;
+    varve_status rc;
+
+    TRY_DONE(named_series_find(view, series, &arena, &named, err));
+    TRY_DONE(last_rows_match(view, rows, series, &named, &passing, err));
+    for (size_t i = 0; i < passing.count; i++) {
+        TRY_DONE(ranges_add(out, next, passing.items[i].start - next, err));
+        next = range_end(passing.items[i]);
+    }
+    TRY_DONE(ranges_add(out, next, last_rows_count(rows) - next, err));
+done:
+    arena_reset(&arena);
+    ranges_reset(&passing);
+    return rc;
+}
+
+varve_status last_values_mend(const struct view *before, const struct view *after,
+                              const struct predicate *series, varve_error *err)
+{
+    const struct scan_request changed = {.view = after, .filter = *series};
+    struct last_values *nearest = NULL;
+    struct last_values *known = NULL;
+    struct last_values *mended = NULL;
+    struct last_rows *old = NULL;
+    struct last_rows *fresh = NULL;
+    struct last_rows *rows;
+    struct ranges others = {0};
+    varve_status rc = VARVE_OK;
+
+    if (!last_values_apply(before) || before->state->memo->too_many_series ||
+        last_stamp_of(before).layout != last_stamp_of(after).layout)
+        return VARVE_OK;
+    find_nearest(before, LAST_ALWAYS, &nearest);
+    if (!nearest)
+        return VARVE_OK;
+    TRY_DONE(last_values_advance(&(struct scan_request){.view = before}, nearest, NULL, &known, err));
+    TRY_DONE(last_values_rows(before, known, &old, err));
+    TRY_DONE(find_others(before, old, series, &others, err));
+    TRY_DONE(last_rows_read(&changed, memory_allowed(after), NULL, &fresh, err));
+    TRY_DONE(last_pair_merge(&(struct last_pair){after, {old, fresh}}, &others, &rows, err));
+    TRY_DONE(last_values_new(last_stamp_of(after), rows, NULL, &mended, err));
+    remember(after, mended);
+done:
+    ranges_reset(&others);
+    last_rows_release(fresh);
+    last_rows_release(old);
+    last_values_release(mended);
+    last_values_release(known);
+    last_values_release(nearest);
+    return rc;
 }

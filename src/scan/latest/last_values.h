@@ -74,11 +74,16 @@ varve_status last_values_advance(const struct scan_request *request, const struc
                                  const varve_progress *progress, struct last_values **out,
                                  varve_error *err);
 
+/* For a change that led from one view to the other, and touched only the series that pass a
+ * condition on the key. If there is an index for the first, the handle gets one for the second. */
+varve_status last_values_mend(const struct view *before, const struct view *after,
+                              const struct predicate *series, varve_error *err);
+
 /* A new reference to all its rows as one set. */
 varve_status last_values_rows(const struct view *view, const struct last_values *values,
                               struct last_rows **out, varve_error *err);
 
-/* The last rows of the request's files. VARVE_LIMIT if they outgrow `memory_bytes`. */
+/* The last rows of the request's files and filter. VARVE_LIMIT if they outgrow `memory_bytes`. */
 varve_status last_rows_read(const struct scan_request *request, size_t memory_bytes,
                             const varve_progress *progress, struct last_rows **out,
                             varve_error *err);

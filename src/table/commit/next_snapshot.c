@@ -395,21 +395,6 @@ void next_snapshot_reset(struct next_snapshot *next)
 
 /* What becomes of delete files in the next snapshot. */
 
-static bool same_deletes(const struct delete_index *then, const struct delete_index *now,
-                         const struct manifest_entry *data)
-{
-    struct delete_walk first = delete_walk_start(then, data);
-    struct delete_walk second = delete_walk_start(now, data);
-
-    for (;;) {
-        const struct manifest_entry *a = delete_walk_next(&first);
-        const struct manifest_entry *b = delete_walk_next(&second);
-
-        if (!a || !b || !is_same_delete(&a->file, &b->file))
-            return !a && !b;
-    }
-}
-
 varve_status transaction_check_deletes(const struct transaction *transaction,
                                        const struct table_state *base, varve_error *err)
 {
@@ -418,7 +403,7 @@ varve_status transaction_check_deletes(const struct transaction *transaction,
     TRY(table_state_files(base, &old, err));
     for (size_t i = 0; transaction->seen_deletes && i < old->count; i++) {
         if (transaction_removes(transaction, old->entries[i], NULL) &&
-            !same_deletes(transaction->seen_deletes, &old->deletes, old->entries[i]))
+            !deletes_are_same(transaction->seen_deletes, &old->deletes, old->entries[i]))
             return error_set(err, VARVE_CONFLICT, "another commit has deleted rows of %s",
                              old->entries[i]->file.location);
     }

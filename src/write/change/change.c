@@ -26,8 +26,11 @@ static varve_status refuse_collision(void *context, const struct row_address *co
     return change_collision(err);
 }
 
-static varve_status check_collisions(struct change_round *round, varve_error *err)
+/* A hook, so that it sees the masks. Later commits are for check_later_commits. */
+static varve_status check_collisions(void *context, struct transaction *transaction,
+                                     const struct table_state *base, varve_error *err)
 {
+    struct change_round *round = context;
     struct pending pending;
     const struct copy_search search = {
         .rows = &pending.new_rows,
@@ -37,8 +40,13 @@ static varve_status check_collisions(struct change_round *round, varve_error *er
         .stats = round->stats,
         .arena = &round->arena,
     };
-    varve_status rc = pending_open(round->transaction, round->view->state, &pending, err);
 
+    (void)base;
+    if (round->collisions_are_checked)
+        return VARVE_OK;
+    round->collisions_are_checked = true;
+
+    varve_status rc = pending_open(transaction, round->view->state, &pending, err);
     if (rc == VARVE_OK)
         rc = copies_search(&search, err);
     pending_reset(&pending);
@@ -169,21 +177,25 @@ static varve_status run_round(struct change_round *round, varve_error *err)
     TRY(change_find_rows(round, err));
     TRY(check_seen(round, err));
     TRY(change_check_retention(round, err));
+    TRY(change_choose_masks(round, err));
     TRY(change_replace_files(round, err));
+    TRY(change_note_extent(round, err));
+    TRY(change_write_masks(round, err));
     if (kind == CHANGE_OVERWRITE)
         round->result.rows = new_rows->rows;
     if (!new_rows->count && !round->result.files_dropped && !round->result.files_rewritten &&
-        !bookmark_moves(transaction))
+        !round->masks.count && !bookmark_moves(transaction))
         return VARVE_OK;
     for (size_t i = 0; i < new_rows->count; i++)
         TRY(transaction_add_file(transaction, &new_rows->files[i], SEQUENCE_PENDING, err));
-    if (kind == CHANGE_UPDATE && round->view->contract.dedup)
-        TRY(check_collisions(round, err));
+    if (kind == CHANGE_UPDATE && round->view->contract.dedup && !round->keeps_keys)
+        TRY(transaction_add_hook(transaction, check_collisions, round, err));
 
     const bool adds_files = new_rows->count || round->rewritten.count;
     transaction_set_operation(transaction, adds_files ? OPERATION_OVERWRITE : OPERATION_DELETE);
     TRY(transaction_add_hook(transaction, change_check_later_commits, round, err));
     TRY(masks_keep(transaction, &masking, err));
+    TRY(change_watch_masks(round, err));
     TRY(timelake_index_keep(transaction, err));
     TRY(transaction_commit(transaction, &commit, err));
     round->result.rows -= masking.rows_repeated;
@@ -226,18 +238,24 @@ static varve_status try_on(struct changer *self, const struct view *view, varve_
     };
 
     new_files_init(&updated, view->state);
+    new_files_init(&round.masks, view->state);
     new_files_init(&round.rewritten, view->state);
     round.rewritten.format = self->new_rows.format;
 
     const varve_status rc = run_round(&round, err);
     if (files_are_unused(rc, &round.result)) {
         new_files_discard(&round.rewritten);
+        new_files_discard(&round.masks);
         new_files_discard(&updated);
+    } else if (rc == VARVE_OK) {
+        change_discard_spare_masks(&round);
+        status_ignore(change_mend_last_values(&round, self->table, NULL));
     }
     *self->result = round.result;
     self->meets_unseen = round.meets_unseen;
     transaction_start_over(self->transaction);
     new_files_reset(&round.rewritten);
+    new_files_reset(&round.masks);
     new_files_reset(&updated);
     marks_reset(&round.removed);
     arena_reset(&round.arena);
@@ -360,6 +378,7 @@ static void list_file(struct replacer *self, size_t index, bool moves)
     const struct manifest_entry *entry = self->round->view->files[index];
 
     self->listed[index] = true;
+    self->round->is_masked[index] = false;
     self->items[self->count++] =
         (struct replacement){entry, self->round->removed.bitmaps[index], moves};
     self->progress.rows_planned += (uint64_t)entry->file.record_count;
@@ -381,7 +400,7 @@ static varve_status list_files(struct replacer *self, varve_error *err)
     TRY(ARENA_NEW(&round->arena, self->listed, view->file_count, err));
     for (size_t i = 0; i < view->file_count; i++) {
         self->listed[i] = round->removed.whole[i];
-        if (round->removed.bitmaps[i] &&
+        if (round->removed.bitmaps[i] && !round->is_masked[i] &&
             !new_files_can_follow(view->state, view->files[i]->file.location))
             list_file(self, i, true);
     }
@@ -393,7 +412,7 @@ static varve_status list_files(struct replacer *self, varve_error *err)
         }
     }
     for (size_t i = 0; i < view->file_count; i++) {
-        if (!self->listed[i] && round->removed.bitmaps[i])
+        if (!self->listed[i] && round->removed.bitmaps[i] && !round->is_masked[i])
             list_file(self, i, false);
     }
     return VARVE_OK;
@@ -431,7 +450,7 @@ static varve_status replace_file(struct replacer *self, const struct replacement
     return VARVE_OK;
 }
 
-/* Has the transaction drop or replace each file that has a marked row. */
+/* Has the transaction drop or replace each file that has a marked row and gets no mask. */
 static varve_status change_replace_files(struct change_round *round, varve_error *err)
 {
     const struct view *view = round->view;

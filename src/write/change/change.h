@@ -1,10 +1,10 @@
 /* Deletes, updates and overwrites rows, each in one commit.
  *
  * The rows are marked together with all their older copies. A file whose rows all go is dropped
- * unread, and any other that has a marked row is rewritten without those, keeping its place in
- * commit order. Updated rows are then added as an append would add them.
+ * unread, one that loses few gets a delete file, and any other is rewritten without them, keeping
+ * its place in commit order. Updated rows are then added as an append would add them.
  *
- * The commit conflicts if another has meanwhile removed or deleted from a file that it replaces, or
+ * The commit conflicts if another has meanwhile removed or deleted from one of those files, or
  * added a copy of a row that it removes or writes, or rolled the table back. */
 #ifndef WRITE_CHANGE_CHANGE_H
 #define WRITE_CHANGE_CHANGE_H

@@ -1,6 +1,7 @@
 /* Finding the rows of a change. */
 #include "scan/plan/prune.h"
 #include "scan/time_set.h"
+#include "table/exactness.h"
 #include "table/lineage.h"
 #include "write/change/round.h"
 #include "write/rows.h"
@@ -26,7 +27,7 @@ static varve_status add_older_copies(struct change_round *round, varve_error *er
         .arena = &round->arena,
     };
 
-    return round->view->contract.dedup ? copies_search(&search, err) : VARVE_OK;
+    return round->has_copies ? copies_search(&search, err) : VARVE_OK;
 }
 
 /* Marks rows with addresses, and for an update writes them. */
@@ -132,8 +133,8 @@ static bool count_is_known(const struct view *view, const struct manifest_entry 
            (!view->contract.dedup || entry->file.sort_order_id == view->metadata->sort_order->id);
 }
 
-/* Marks the files that go whole. `unread` gets the others, and `uncounted` also those whose rows
- * have not been added to the result. */
+/* Marks the files that go whole. `unread` gets the others. `uncounted` gets the whole ones whose rows
+ * have not been added to the result, and where rows have copies the others too. */
 static varve_status drop_whole_files(struct change_round *round, const struct predicate *filter,
                                      bool copies_agree, const struct manifest_entry **unread,
                                      const struct manifest_entry **uncounted, varve_error *err)
@@ -145,16 +146,16 @@ static varve_status drop_whole_files(struct change_round *round, const struct pr
     TRY(ARENA_NEW(&round->arena, shared, view->file_count, err));
     for (size_t i = 0; i < view->file_count; i++)
         whole[i] = prune_match_file(view, &view->files[i]->file, filter) == MATCH_ALL;
-    if (view->contract.dedup)
+    if (round->has_copies)
         TRY(copies_shared_times(view, whole, RIVALS_ALL, shared, err));
     for (size_t i = 0; i < view->file_count; i++) {
         const struct manifest_entry *entry = view->files[i];
-        const bool alone = !view->contract.dedup || shared[i].first > shared[i].last;
+        const bool alone = !round->has_copies || shared[i].first > shared[i].last;
         const bool counted = whole[i] && alone && count_is_known(view, entry);
 
         whole[i] &= copies_agree || counted;
         unread[i] = whole[i] ? NULL : entry;
-        uncounted[i] = counted ? NULL : entry;
+        uncounted[i] = !counted && (whole[i] || round->has_copies) ? entry : NULL;
         round->result.rows += counted ? (uint64_t)entry->file.record_count : 0;
     }
     return VARVE_OK;
@@ -189,11 +190,12 @@ static varve_status delete_selected(struct change_round *round, const struct sel
                                     varve_error *err)
 {
     const struct view *view = round->view;
-    const bool copies_agree = !view->contract.dedup ||
+    const bool copies_agree = !round->has_copies ||
                               predicate_visit_fields(&selection->filter, is_in_key, (void *)view);
     const struct manifest_entry **unread;
     const struct manifest_entry **uncounted;
-    uint64_t count;
+    uint64_t taken;
+    uint64_t counted = 0;
 
     TRY(ARENA_NEW(&round->arena, unread, view->file_count, err));
     TRY(ARENA_NEW(&round->arena, uncounted, view->file_count, err));
@@ -201,20 +203,33 @@ static varve_status delete_selected(struct change_round *round, const struct sel
 
     struct view rest = view_of_copies(view, unread, view->file_count);
     rest.contract.read_dedup = !copies_agree;
-    TRY(take_selected(round, &rest, selection, &count, err));
+    TRY(take_selected(round, &rest, selection, &taken, err));
     if (!copies_agree)
         TRY(add_older_copies(round, err));
     else if (round->change->kind == CHANGE_DELETE)
-        TRY(count_rows(round, &selection->filter, uncounted, &count, err));
-    round->result.rows += count;
+        TRY(count_rows(round, &selection->filter, uncounted, &counted, err));
+    round->result.rows += copies_agree && round->has_copies ? counted : counted + taken;
     return VARVE_OK;
+}
+
+static bool sets_key(const struct view *view, const struct selection *selection)
+{
+    for (size_t i = 0; i < selection->assignment_count; i++) {
+        if (is_in_key((void *)view, selection->assignments[i].column))
+            return true;
+    }
+    return false;
 }
 
 varve_status change_find_rows(struct change_round *round, varve_error *err)
 {
     const struct row_change *change = round->change;
     struct selection selection = {0};
+    bool is_exact;
 
+    TRY(table_is_exact(round->view->state, &is_exact, err));
+    round->has_copies = round->view->contract.dedup &&
+                        (!is_exact || round->view->snapshot != round->view->metadata->snapshot);
     TRY(marks_init(&round->removed, round->view, err));
     if (change->kind == CHANGE_UPDATE)
         TRY(new_files_keep_lineage(round->new_rows, err));
@@ -226,6 +241,7 @@ varve_status change_find_rows(struct change_round *round, varve_error *err)
     round->filter = selection.filter;
     if (change->kind != CHANGE_UPDATE)
         return delete_selected(round, &selection, err);
+    round->keeps_keys = !sets_key(round->view, &selection);
     TRY(take_selected(round, round->view, &selection, &round->result.rows, err));
     return add_older_copies(round, err);
 }

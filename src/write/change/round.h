@@ -19,6 +19,15 @@ struct change_round {
     struct row_counts new_counts;
     struct new_files rewritten;
     struct change_result result;
+    bool has_copies; /* The view may store several live copies of a row. */
+    bool keeps_keys; /* An update is known to set no column of the dedup key. */
+
+    bool *is_masked;        /* For each file: its marked rows go by a delete file. */
+    struct new_files masks; /* Those delete files. */
+    bool *mask_was_taken;   /* For each of them, by the last attempt. */
+    bool collisions_are_checked;
+
+    struct predicate changed_series; /* All of them, unless change_note_extent finds fewer. */
     bool meets_unseen;
 };
 
@@ -35,6 +44,26 @@ varve_status change_find_rows(struct change_round *round, varve_error *err);
  * a later commit has a copy of a row that is removed or new. */
 varve_status change_check_later_commits(void *context, struct transaction *transaction,
                                         const struct table_state *base, varve_error *err);
+
+/* Sets `is_masked` for the files that lose few enough of their rows. */
+varve_status change_choose_masks(struct change_round *round, varve_error *err);
+
+/* Writes their delete files, and has each attempt add them or conflict. The marks then include the
+ * rows that were deleted before. */
+varve_status change_write_masks(struct change_round *round, varve_error *err);
+
+/* Has each attempt fill in `mask_was_taken`. Call it after all else that may add masks. */
+varve_status change_watch_masks(struct change_round *round, varve_error *err);
+
+/* After the commit: removes the delete files that others of that commit took the place of. */
+void change_discard_spare_masks(struct change_round *round);
+
+/* Finds the series and times of a small change, and records the times for rollups. */
+varve_status change_note_extent(struct change_round *round, varve_error *err);
+
+/* After the commit: carries the handle's last values over it, if that is cheap. */
+varve_status change_mend_last_values(const struct change_round *round, struct table *table,
+                                     varve_error *err);
 
 /* Fails if more of the new rows are past retention than of the marked ones. */
 varve_status change_check_retention(struct change_round *round, varve_error *err);

@@ -30,7 +30,18 @@ varve_status unseen_check_file(const struct seen_rows *seen, const struct manife
     return refuse(err);
 }
 
-/* Of the snapshot's files that may pass the filter, those that `but` did not add. */
+static bool was_touched(const struct file_set *files, const struct manifest_entry *data,
+                        int64_t snapshot_id)
+{
+    struct delete_walk walk = delete_walk_start(&files->deletes, data);
+    const struct manifest_entry *entry = data;
+
+    while (entry && entry->snapshot_id != snapshot_id)
+        entry = delete_walk_next(&walk);
+    return entry != NULL;
+}
+
+/* Of the snapshot's files that may pass the filter, those that `but` did not add or delete from. */
 static varve_status count_files(const struct view *view, const struct predicate *filter,
                                 const struct snapshot *snapshot, int64_t but, size_t *count,
                                 varve_error *err)
@@ -40,7 +51,7 @@ static varve_status count_files(const struct view *view, const struct predicate 
 
     *count = 0;
     for (size_t i = 0; rc == VARVE_OK && i < files.count; i++)
-        *count += files.entries[i]->snapshot_id != but &&
+        *count += !was_touched(&files, files.entries[i], but) &&
                   prune_match_file(view, &files.entries[i]->file, filter) != MATCH_NONE;
     file_set_reset(&files);
     return rc;
@@ -53,7 +64,7 @@ static varve_status check_commit(const struct view *view, const struct predicate
     size_t before;
     size_t kept;
 
-    if (!filter || !parent || snapshot_summary_count(snapshot, "added-delete-files") > 0)
+    if (!filter || !parent)
         return refuse(err);
     TRY(count_files(view, filter, parent, snapshot->id, &before, err));
     TRY(count_files(view, filter, snapshot, snapshot->id, &kept, err));
