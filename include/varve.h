@@ -34,6 +34,7 @@
 #include "varve/contract.h"
 #include "varve/delta.h"
 #include "varve/engine.h"
+#include "varve/erase.h"
 #include "varve/history.h"
 #include "varve/import.h"
 #include "varve/lake.h"

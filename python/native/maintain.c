@@ -37,6 +37,20 @@ static PyObject *table_check(PyObject *module, PyObject *capsule)
     return call_end_text(&call, report);
 }
 
+static PyObject *table_erase(PyObject *module, PyObject *capsule)
+{
+    struct call call = {0};
+    const varve_erase_options options = {.struct_size = sizeof options,
+                                         .progress = call_progress(&call)};
+    varve_table *table = NULL;
+    char *report = NULL;
+
+    if (!as_table(capsule, &table))
+        return NULL;
+    CALL_RUN(&call, varve_table_erase(table, &options, &report, &call.error));
+    return call_end_text(&call, report);
+}
+
 static PyObject *lake_finish_maintenance(PyObject *module, PyObject *args)
 {
     struct call call = {0};
@@ -52,6 +66,7 @@ static PyObject *lake_finish_maintenance(PyObject *module, PyObject *args)
 PyMethodDef maintain_functions[] = {
     {"lake_finish_maintenance", lake_finish_maintenance, METH_VARARGS},
     {"table_check", table_check, METH_O},
+    {"table_erase", table_erase, METH_O},
     {"table_maintain", table_maintain, METH_VARARGS},
     {0},
 };

@@ -365,6 +365,13 @@ class Table:
         )
         return dict(json.loads(report))
 
+    def erase(self) -> dict[str, Any]:
+        """Remove deleted rows from the store now, and with them the table's history.
+
+        `ok` is the verdict; `holders` names what may still have them, such as a tag.
+        """
+        return dict(json.loads(_native.table_erase(self._handle.get())))
+
     def check(self) -> dict[str, Any]:
         """Read the whole table and verify it. `ok` is the verdict; `problems` names the damage."""
         return dict(json.loads(_native.table_check(self._handle.get())))

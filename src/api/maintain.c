@@ -2,8 +2,10 @@
 
 #include "api/table.h"
 #include "maintain/check.h"
+#include "maintain/erase.h"
 #include "table/clock.h"
 #include "table/commit/draft.h"
+#include "varve/erase.h"
 
 varve_status varve_table_maintain(varve_table *table, const varve_maintain_options *given,
                                   char **report, varve_error *err)
@@ -32,6 +34,30 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
     TRY(maintain_table(table->table, &options, &counts, err));
     return report ? maintain_report_format(table->table->name, own.dry_run, &counts, report, err)
                   : VARVE_OK;
+}
+
+varve_status varve_table_erase(varve_table *table, const varve_erase_options *given, char **report,
+                               varve_error *err)
+{
+    struct erase_report found = {0};
+    const struct holder *first = &found.holders[0];
+    varve_erase_options own;
+    varve_status rc;
+
+    if (report)
+        *report = NULL;
+    TRY(options_read(given, &own, sizeof own, err));
+    lake_settle(table);
+    TRY_DONE(erase_table(table->lake->warehouse, table->table, &own.progress, &found, err));
+    if (report)
+        rc = erase_report_format(table->table->name, &found, report, err);
+    else if (found.holder_count)
+        rc = error_set(err, VARVE_INVALID, "deleted rows of %s may be left in the %s %s%s: %s",
+                       first->table, first->kind, first->name,
+                       found.holder_count > 1 ? " and elsewhere" : "", first->reason);
+done:
+    arena_reset(&found.arena);
+    return rc;
 }
 
 void lake_settle(varve_table *table)

@@ -23,6 +23,7 @@ enum cache_kind {
     CACHE_MANIFEST_LIST,
     CACHE_SERIES_DIRECTORY,
     CACHE_TIME_RUNS,
+    CACHE_DELETED_ROWS,
 };
 
 struct cache_key {

@@ -261,7 +261,8 @@ done:
     return rc;
 }
 
-static const struct log_file *find_cut(const struct table_state *state, const struct delta_log *log)
+static const struct log_file *find_cut(const struct table_state *state, const struct delta_log *log,
+                                       bool at_once)
 {
     const struct contract *contract = &state->contract;
     const int64_t now_us = runtime_now_us(state->runtime);
@@ -271,9 +272,10 @@ static const struct log_file *find_cut(const struct table_state *state, const st
         const int64_t age_us = now_us - file->object->modified_us;
         const bool is_far_back = contract->max_snapshots > 0 &&
                                  log->version - file->version + 1 >= contract->max_snapshots;
+        const bool is_outlived = age_us >= contract->delete_grace_us &&
+                                 (is_far_back || age_us >= contract->snapshot_retention_us);
 
-        if (file->is_checkpoint && file->parts == 1 && age_us >= contract->delete_grace_us &&
-            (is_far_back || age_us >= contract->snapshot_retention_us))
+        if (file->is_checkpoint && file->parts == 1 && (at_once || is_outlived))
             return file->version > log->entries[0].version ? file : NULL;
     }
     return NULL;
@@ -307,9 +309,20 @@ done:
     return rc == VARVE_EXISTS ? VARVE_OK : rc;
 }
 
-/* One that is newer than the cut may belong to a checkpoint that is being written. */
+static bool names_sidecar(const struct intern *locations, const struct store_object *object)
+{
+    for (uint32_t i = 0; i < locations->count; i++) {
+        if (strcmp(location_name((const char *)intern_key(locations, i).data),
+                   location_name(object->location)) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* One that is no older than the cut may belong to a checkpoint that is being written, unless one
+ * that has been `cut_off` named it. */
 static varve_status delete_sidecars(const struct delta_log *log, const struct log_file *cut,
-                                    varve_error *err)
+                                    const struct intern *cut_off, varve_error *err)
 {
     struct store_listing listing = {0};
     struct intern needed = {0};
@@ -324,12 +337,10 @@ static varve_status delete_sidecars(const struct delta_log *log, const struct lo
     }
     for (size_t i = 0; i < listing.count; i++) {
         const struct store_object *object = &listing.objects[i];
-        bool keep = object->is_folder || object->modified_us >= cut->object->modified_us;
+        const bool is_old =
+            object->modified_us < cut->object->modified_us || names_sidecar(cut_off, object);
 
-        for (uint32_t k = 0; !keep && k < needed.count; k++)
-            keep = strcmp(location_name((const char *)intern_key(&needed, k).data),
-                          location_name(object->location)) == 0;
-        if (!keep)
+        if (!object->is_folder && is_old && !names_sidecar(&needed, object))
             TRY_DONE(store_delete(log->store, object->location, err));
     }
 done:
@@ -366,8 +377,10 @@ static varve_status ignore(void *context, const char *kind, json_t *body, varve_
 }
 
 static varve_status cut_at(const struct delta_log *log, const struct log_file *cut,
-                           struct gathering *removes, varve_error *err)
+                           struct gathering *removes, struct intern *cut_off, varve_error *err)
 {
+    struct gathering sidecars = {"sidecar", log->sidecar_folder, cut_off};
+
     /* Nothing goes unless what replaces it can be read. */
     TRY(delta_log_visit(log, cut, ignore, NULL, err));
     TRY(leave_classic_name(log, cut, err));
@@ -377,22 +390,27 @@ static varve_status cut_at(const struct delta_log *log, const struct log_file *c
 
         if (!file->is_checkpoint)
             TRY(delta_log_visit(log, file, gather, removes, err));
+        else if (file->version < cut->version)
+            status_ignore(actions_read(log->store, log->runtime, file->object->location, gather,
+                                       &sidecars, NULL));
         if (file->version < cut->version)
             TRY(store_delete(log->store, file->object->location, err));
     }
-    return delete_sidecars(log, cut, err);
+    return delete_sidecars(log, cut, cut_off, err);
 }
 
-varve_status delta_log_trim(const struct table_state *state, struct intern *released,
+varve_status delta_log_trim(const struct table_state *state, bool at_once, struct intern *released,
                             varve_error *err)
 {
     struct gathering removes = {"remove", state->metadata->location, released};
+    struct intern cut_off = {0};
     struct delta_log log;
     varve_status rc = delta_log_list(&log, state->store, state->runtime, removes.folder, err);
-    const struct log_file *cut = rc == VARVE_OK ? find_cut(state, &log) : NULL;
+    const struct log_file *cut = rc == VARVE_OK ? find_cut(state, &log, at_once) : NULL;
 
     if (cut)
-        rc = cut_at(&log, cut, &removes, err);
+        rc = cut_at(&log, cut, &removes, &cut_off, err);
+    intern_reset(&cut_off);
     delta_log_reset(&log);
     return rc;
 }

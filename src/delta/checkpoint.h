@@ -13,9 +13,10 @@ varve_status checkpoint_write(const struct delta_log *log, bool v2, varve_error 
 varve_status delta_named_files(const struct table_state *state, struct intern *locations,
                                varve_error *err);
 
-/* Deletes the log before the newest checkpoint that the table's snapshot settings have outlived,
- * and the sidecars that only it needed. Adds the data files that the deleted versions removed. */
-varve_status delta_log_trim(const struct table_state *state, struct intern *released,
+/* Deletes the log before the newest checkpoint that the table's snapshot settings have outlived, or
+ * `at_once` the newest of all, and the sidecars that only it needed. Adds the data files that the
+ * deleted versions removed. */
+varve_status delta_log_trim(const struct table_state *state, bool at_once, struct intern *released,
                             varve_error *err);
 
 #endif

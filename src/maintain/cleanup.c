@@ -157,8 +157,10 @@ static varve_status empty_due_lists(struct cleanup *self, struct upkeep_memo *me
                                     varve_error *err)
 {
     const int64_t now_us = runtime_now_us(self->state->runtime);
-    const int64_t due_us =
-        clock_ago_us(self->state, self->state->contract.delete_grace_us, self->options->routine);
+    const int64_t due_us = self->options->erases
+                               ? INT64_MAX
+                               : clock_ago_us(self->state, self->state->contract.delete_grace_us,
+                                              self->options->routine);
     const size_t most = self->options->routine ? ROUTINE_LISTS : SIZE_MAX;
     const int64_t known_us = memo->oldest_list_us;
     int64_t oldest_left_us = now_us;

@@ -26,7 +26,7 @@ struct choice {
 };
 
 struct expiry {
-    bool routine;
+    const struct maintain_options *options;
     size_t expired_count;
     bool ends_a_day;
 };
@@ -116,13 +116,13 @@ static void keep_ref(struct choice *choice, const struct table_state *state,
     }
 }
 
-static varve_status choose(const struct table_state *state, bool routine, struct choice *choice,
-                           varve_error *err)
+static varve_status choose(const struct table_state *state, const struct maintain_options *options,
+                           struct choice *choice, varve_error *err)
 {
     const struct metadata *metadata = state->metadata;
     const struct contract *contract = &state->contract;
 
-    *choice = (struct choice){state, routine, .count = metadata->snapshot_count};
+    *choice = (struct choice){state, options->routine, .count = metadata->snapshot_count};
     TRY(MEM_NEW(choice->ranked, choice->count, err));
     TRY(MEM_NEW(choice->stays, choice->count, err));
     for (size_t i = 0; i < choice->count; i++)
@@ -134,12 +134,17 @@ static varve_status choose(const struct table_state *state, bool routine, struct
                         ago_ms(choice, MS_PER_DAY) + MS_PER_DAY < contract->keep_snapshots_until_ms;
     for (size_t i = 0; i < choice->count; i++) {
         const int64_t rank = (int64_t)i;
-        choice->stays[i] = frozen || choice->ranked[i] == metadata->snapshot ||
-                           rank < contract->min_snapshots ||
-                           (rank < contract->max_snapshots && made_ms(choice, i) >= kept_from_ms);
+        const bool is_recent =
+            rank < contract->min_snapshots ||
+            (rank < contract->max_snapshots && made_ms(choice, i) >= kept_from_ms);
+
+        choice->stays[i] =
+            frozen || choice->ranked[i] == metadata->snapshot || (is_recent && !options->erases);
     }
-    for (size_t i = 0; i < metadata->ref_count; i++)
-        keep_ref(choice, state, &metadata->refs[i]);
+    for (size_t i = 0; i < metadata->ref_count; i++) {
+        if (!options->erases || strcmp(metadata->refs[i].name, BRANCH_MAIN) != 0)
+            keep_ref(choice, state, &metadata->refs[i]);
+    }
     for (size_t i = 0; i < choice->count; i++)
         choice->expired_count += !choice->stays[i];
     return VARVE_OK;
@@ -199,8 +204,8 @@ static varve_status expire_from(void *context, struct transaction *transaction,
     struct choice choice = {0};
     varve_status rc;
 
-    TRY_DONE(choose(base, expiry->routine, &choice, err));
-    *expiry = (struct expiry){expiry->routine, choice.expired_count, ends_a_day(&choice)};
+    TRY_DONE(choose(base, expiry->options, &choice, err));
+    *expiry = (struct expiry){expiry->options, choice.expired_count, ends_a_day(&choice)};
     for (size_t i = 0; i < choice.count; i++) {
         const struct update remove = {UPDATE_REMOVE_SNAPSHOT, .number = choice.ranked[i]->id};
         if (!choice.stays[i])
@@ -236,11 +241,11 @@ varve_status maintain_expiry(struct table *table, const struct maintain_options 
     varve_status rc;
 
     TRY_DONE(table_current(table, TABLE_AGE_ANY, &state, err));
-    TRY_DONE(choose(state, options->routine, &choice, err));
+    TRY_DONE(choose(state, options, &choice, err));
     if (!choice.expired_count || (options->routine && !is_due(&choice, &state->contract, batches)))
         goto done;
 
-    struct expiry expiry = {options->routine, choice.expired_count};
+    struct expiry expiry = {options, choice.expired_count};
     if (!options->dry_run)
         TRY_DONE(commit_expiry(table, &expiry, err));
     report->snapshots_expired += expiry.expired_count;

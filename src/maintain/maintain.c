@@ -27,7 +27,7 @@ varve_status maintain_delta_log(struct table *table, const struct maintain_optio
     /* Without a checkpoint, the log of a table that has gone quiet would hold old files for ever.
      */
     TRY_DONE(delta_sync(table, !options->routine, &outcome, err));
-    TRY_DONE(delta_log_trim(state, &released, err));
+    TRY_DONE(delta_log_trim(state, options->erases, &released, err));
 
     /* Cleanup passed over these while the log named them, so they are proposed again. */
     if (released.count && reach_may_delete(state))

@@ -21,6 +21,7 @@ struct maintain_options {
     /* After an append: only what has fallen due, and a bounded amount of deleting. */
     bool routine;
     bool hurried; /* Routine, while appends keep coming: what gets cheaper by waiting, waits. */
+    bool erases;  /* No snapshot or file stays for its age alone; see maintain/erase.h. */
     bool dry_run;
     bool skip_retention;
     bool skip_compaction;

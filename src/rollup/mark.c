@@ -376,8 +376,8 @@ static varve_status add_files(struct history *self, const struct snapshot *snaps
 }
 
 /* `*complete` says whether the added files and `changed` are all that has changed. */
-static varve_status walk_back(struct history *self, const struct mark *mark, struct time_set *changed, bool *complete,
-                              varve_error *err)
+static varve_status walk_back(struct history *self, const struct mark *mark,
+                              struct time_set *changed, bool *complete, varve_error *err)
 {
     const struct view *view = self->view;
     const struct snapshot *snapshot = view->snapshot;

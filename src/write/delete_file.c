@@ -32,7 +32,10 @@ static varve_status write_positions(const struct view *view, const struct data_f
 {
     struct field fields[] = {DELETE_FILE_PATH, DELETE_POSITION};
     const struct type schema = {.kind = TYPE_STRUCT, .field_count = 2, .fields = fields};
-    const struct parquet_write_options options = {.codec = CODEC_ZSTD, .level = CODEC_HASTY_LEVEL, .legacy = view->contract.storage_format == STORAGE_LEGACY};
+    const struct parquet_write_options options = {.codec = CODEC_ZSTD,
+                                                  .level = CODEC_HASTY_LEVEL,
+                                                  .legacy = view->contract.storage_format ==
+                                                            STORAGE_LEGACY};
     struct parquet_writer *writer = NULL;
     struct parquet_summary summary;
     struct vector batch = {0};

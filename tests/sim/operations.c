@@ -128,6 +128,16 @@ static varve_status maintain_a_shard(struct process *process, varve_error *err)
     return varve_table_maintain(process->table, &options, NULL, err);
 }
 
+static varve_status erase(struct process *process, varve_error *err)
+{
+    char *report = NULL;
+    const varve_status rc =
+        process->had_wrong_clock ? VARVE_OK : varve_table_erase(process->table, NULL, &report, err);
+
+    varve_free(report);
+    return rc;
+}
+
 /* Nothing in the simulation damages a table, so it must find no problem. */
 static varve_status check(struct process *process, varve_error *err)
 {
@@ -260,6 +270,7 @@ static const struct sim_operation {
     {"read", read_rows, {3, 12, 1}},
     {"maintain", maintain, {1, 0, 8}},
     {"maintain a shard", maintain_a_shard, {0, 0, 2}},
+    {"erase", erase, {0, 0, 1}},
     {"check", check, {0, 1, 0}},
     {"alter", alter, {0, 0, 1}},
     {"switch masks", switch_masks, {0, 1, 1}},

@@ -17,6 +17,7 @@ extern const struct verb settings_verb;
 extern const struct verb alter_verb;
 extern const struct verb maintain_verb;
 extern const struct verb check_verb;
+extern const struct verb erase_verb;
 extern const struct verb history_verb;
 extern const struct verb tag_verb;
 extern const struct verb rollback_verb;
@@ -51,6 +52,7 @@ const struct verb *const verbs[] = {
     &alter_verb,
     &maintain_verb,
     &check_verb,
+    &erase_verb,
     &history_verb,
     &tag_verb,
     &rollback_verb,

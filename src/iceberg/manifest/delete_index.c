@@ -234,7 +234,7 @@ const struct manifest_entry *delete_walk_next(struct delete_walk *walk)
 }
 
 bool deletes_are_same(const struct delete_index *then, const struct delete_index *now,
-                         const struct manifest_entry *data)
+                      const struct manifest_entry *data)
 {
     struct delete_walk first = delete_walk_start(then, data);
     struct delete_walk second = delete_walk_start(now, data);

@@ -397,7 +397,8 @@ varve_status last_pair_gather(const struct last_pair *pair, const struct last_pi
     return rc;
 }
 
-varve_status last_pair_merge(const struct last_pair *pair, const struct ranges *older, struct last_rows **out, varve_error *err)
+varve_status last_pair_merge(const struct last_pair *pair, const struct ranges *older,
+                             struct last_rows **out, varve_error *err)
 {
     struct row_range all[2];
     struct ranges candidates[2];

@@ -68,7 +68,7 @@ varve_status last_pair_gather(const struct last_pair *pair, const struct last_pi
                               size_t count, struct vector *batch, varve_error *err);
 
 /* Takes only the rows in `older` of that set, unless it is NULL. */
-varve_status last_pair_merge(const struct last_pair *pair, const struct ranges *older, struct last_rows **out,
-                             varve_error *err);
+varve_status last_pair_merge(const struct last_pair *pair, const struct ranges *older,
+                             struct last_rows **out, varve_error *err);
 
 #endif

@@ -363,7 +363,8 @@ varve_status last_values_mend(const struct view *before, const struct view *afte
     find_nearest(before, LAST_ALWAYS, &nearest);
     if (!nearest)
         return VARVE_OK;
-    TRY_DONE(last_values_advance(&(struct scan_request){.view = before}, nearest, NULL, &known, err));
+    TRY_DONE(
+        last_values_advance(&(struct scan_request){.view = before}, nearest, NULL, &known, err));
     TRY_DONE(last_values_rows(before, known, &old, err));
     TRY_DONE(find_others(before, old, series, &others, err));
     TRY_DONE(last_rows_read(&changed, memory_allowed(after), NULL, &fresh, err));

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/cache.h"
 #include "base/limits.h"
 #include "column/bitmap.h"
 #include "column/key.h"
@@ -121,6 +122,54 @@ done:
     return rc;
 }
 
+/* The bitmap of a delete file with many positions, which every read of its data file needs whole.
+ */
+struct cached_positions {
+    struct cache_item item;
+    uint8_t bitmap[];
+};
+
+static void destroy_positions(struct cache_item *item)
+{
+    mem_free(item);
+}
+
+static varve_status decode_positions(const struct view *view, const struct data_file *file,
+                                     const struct data_file *data, const struct cache_key *key,
+                                     struct cached_positions **out, varve_error *err)
+{
+    const size_t bytes = sizeof **out + bitmap_bytes((size_t)data->record_count);
+
+    *out = mem_zalloc(1, bytes);
+    if (!*out)
+        return error_no_memory(err);
+    cache_item_init(&(*out)->item, destroy_positions);
+    TRY(read_position_file(view, file, data, (*out)->bitmap, err));
+    cache_add(view->runtime->cache, key, &(*out)->item, bytes);
+    return VARVE_OK;
+}
+
+static varve_status read_positions(const struct view *view, const struct data_file *file,
+                                   const struct data_file *data, uint8_t *restrict deleted,
+                                   varve_error *err)
+{
+    const size_t bytes = bitmap_bytes((size_t)data->record_count);
+    struct cache_key key = cache_key_of(file->location, (uint64_t)file->size, CACHE_DELETED_ROWS);
+
+    if (!view->runtime->cache || (size_t)file->record_count < MAX(bytes / 32, SLICE_ROWS / 8))
+        return read_position_file(view, file, data, deleted, err);
+    key.part = cache_key_of(data->location, (uint64_t)data->record_count, 0).file[0];
+
+    struct cached_positions *known = (void *)cache_find(view->runtime->cache, &key);
+    const varve_status rc =
+        known ? VARVE_OK : decode_positions(view, file, data, &key, &known, err);
+
+    for (size_t i = 0; rc == VARVE_OK && i < bytes; i++)
+        deleted[i] |= known->bitmap[i];
+    cache_item_release((struct cache_item *)known);
+    return rc;
+}
+
 /* Deletion vectors. */
 
 static varve_status decode_vector(struct slice blob, const struct data_file *file,
@@ -172,7 +221,7 @@ varve_status deletes_read_positions(const struct view *view, const struct manife
         if (is_deletion_vector(&entry->file))
             TRY(read_vector(view, &entry->file, &data->file, deleted, err));
         else if (entry->file.content == CONTENT_POSITION_DELETES)
-            TRY(read_position_file(view, &entry->file, &data->file, deleted, err));
+            TRY(read_positions(view, &entry->file, &data->file, deleted, err));
     }
     return VARVE_OK;
 }

@@ -116,6 +116,7 @@ static const struct kind kinds[] = {
     {"DROP TABLE", statement_drop_table, true},
     {"DROP VIEW", statement_drop_view, true},
     {"END", statement_commit, true},
+    {"ERASE DELETED FROM", statement_erase, true},
     {"EXECUTE", statement_execute, false, READS},
     {"EXPLAIN", statement_explain, false, DEFINES, "'' AS explain_key, '' AS explain_value"},
     {"EXPORT DATABASE", refuse_export},

@@ -42,6 +42,7 @@ statement_handler statement_drop_rollup;
 statement_handler statement_drop_schema;
 statement_handler statement_drop_table;
 statement_handler statement_drop_view;
+statement_handler statement_erase;
 statement_handler statement_execute;
 statement_handler statement_explain;
 statement_handler statement_insert;

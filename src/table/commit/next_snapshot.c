@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "table/commit/next_files.h"
+#include "table/commit/purge.h"
 #include "table/lineage.h"
 
 #define MANIFEST_MAX_ENTRIES 4096
@@ -43,8 +44,15 @@ static varve_status load_manifests(const struct table_state *base, unsigned fate
     return VARVE_OK;
 }
 
-static varve_status load_parent(const struct table_state *base, struct next_snapshot *next,
-                                varve_error *err)
+static bool purges(const struct transaction *transaction)
+{
+    const struct properties summary = {transaction->summary, transaction->count.summary};
+
+    return properties_get(&summary, SUMMARY_PURGED) != NULL;
+}
+
+static varve_status load_parent(const struct table_state *base, bool purging,
+                                struct next_snapshot *next, varve_error *err)
 {
     if (base->metadata->snapshot) {
         TRY(manifest_list_load(base->store, base->runtime->cache, base->metadata->snapshot,
@@ -58,7 +66,8 @@ static varve_status load_parent(const struct table_state *base, struct next_snap
     TRY(ARENA_NEW(&next->arena, next->loaded, count, err));
     next->old_count = count;
     for (size_t i = 0; i < count; i++)
-        next->fates[i] = manifest_first_fate(&next->old_files[i], false);
+        next->fates[i] = manifest_first_fate(&next->old_files[i],
+                                             purging && next->old_files[i].deleted_files > 0);
     return VARVE_OK;
 }
 
@@ -351,7 +360,7 @@ varve_status next_snapshot_write(struct transaction *transaction, const struct t
     };
     if (metadata->format_version >= 3)
         next->snapshot.first_row_id = metadata->next_row_id;
-    TRY(load_parent(base, next, err));
+    TRY(load_parent(base, purges(transaction), next, err));
     TRY(find_totals(base, next, err));
     TRY(find_deletes(transaction, base, next, err));
     TRY(find_removed(transaction, base, next, err));
@@ -461,7 +470,8 @@ static varve_status next_deletes_plan(const struct transaction *transaction,
     struct next_files files;
 
     if ((!has_deletes && !saw_deletes) ||
-        (!transaction->removed.count && !transaction_adds_deletes(transaction)))
+        (!transaction->removed.count && !transaction_adds_deletes(transaction) &&
+         !purges(transaction)))
         return VARVE_OK;
     TRY(transaction_check_deletes(transaction, base, err));
 

@@ -148,8 +148,8 @@ static const struct setting settings[] = {
                 "if it has different rows with one key."},
     {VARVE("mask-replaced", mask_replaced), .scope = SCOPE_TABLE, .kind = SETTING_BOOL,
      .fallback = "true",
-     .meaning = "Whether the commit that replaces a row also hides the old copy from other "
-                "engines. In a table that Timelake writes, it does so only if this is set."},
+     .meaning = "Whether delete files hide replaced rows from other engines, and serve small "
+                "changes. In a table that Timelake writes, they do so only if this is set."},
     {TIMELAKE("auto-maintain", "auto_maintain", auto_maintain), .scope = SCOPE_TABLE,
      .kind = SETTING_BOOL, .fallback = "true",
      .meaning = "Whether an append is followed by the maintenance that is due."},

@@ -133,8 +133,8 @@ static bool count_is_known(const struct view *view, const struct manifest_entry 
            (!view->contract.dedup || entry->file.sort_order_id == view->metadata->sort_order->id);
 }
 
-/* Marks the files that go whole. `unread` gets the others. `uncounted` gets the whole ones whose rows
- * have not been added to the result, and where rows have copies the others too. */
+/* Marks the files that go whole. `unread` gets the others. `uncounted` gets the whole ones whose
+ * rows have not been added to the result, and where rows have copies the others too. */
 static varve_status drop_whole_files(struct change_round *round, const struct predicate *filter,
                                      bool copies_agree, const struct manifest_entry **unread,
                                      const struct manifest_entry **uncounted, varve_error *err)
@@ -190,8 +190,8 @@ static varve_status delete_selected(struct change_round *round, const struct sel
                                     varve_error *err)
 {
     const struct view *view = round->view;
-    const bool copies_agree = !round->has_copies ||
-                              predicate_visit_fields(&selection->filter, is_in_key, (void *)view);
+    const bool copies_agree =
+        !round->has_copies || predicate_visit_fields(&selection->filter, is_in_key, (void *)view);
     const struct manifest_entry **unread;
     const struct manifest_entry **uncounted;
     uint64_t taken;

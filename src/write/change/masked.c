@@ -92,7 +92,7 @@ varve_status change_write_masks(struct change_round *round, varve_error *err)
     for (size_t i = 0; i < view->file_count; i++) {
         if (!round->is_masked[i])
             continue;
-        TRY(progress_report(&round->change->progress, "mask", i, view->file_count, err));
+        TRY(progress_report(&round->change->progress, "mask", i + 1, view->file_count, err));
         TRY(delete_file_write(view, view->files[i], round->removed.bitmaps[i], &round->arena,
                               &round->masks, err));
     }

@@ -156,6 +156,37 @@ static void test_a_delete_rebases_or_is_redone(void **state)
     race_a_delete("first", resend_second, ROWS({2, 1, 1, 5}));
 }
 
+static void delete_another_row(varve_table *table)
+{
+    assert_ok(readings_correct(table, &(struct reading){3, 1, 0, READINGS_NULL}, NULL, &err));
+}
+
+static void resend_and_compact(varve_table *table)
+{
+    append(table, ROWS({3, 1, 4, 7}));
+    compact(table);
+}
+
+static void race_a_masked_delete(void (*meanwhile)(varve_table *table),
+                                 const struct readings *expected)
+{
+    struct race race = {.stage = "mask", .meanwhile = meanwhile, .times_left = 1};
+
+    race_open(&race, "last", "true");
+    append(race.ours, ROWS({3, 1, 3, 1}, {3, 2, 3, 2}, {3, 3, 3, 3}, {3, 4, 3, 4}, {3, 5, 3, 5}));
+    compact(race.ours);
+    assert_ok(delete_series_one(&race, &err));
+    race_close(&race, expected);
+}
+
+static void test_a_masked_delete_is_redone_if_its_file_has_changed(void **state)
+{
+    race_a_masked_delete(delete_another_row, ROWS({2, 1, 1, 5}, {3, 2, 3, 2}, {3, 3, 3, 3},
+                                                  {3, 4, 3, 4}, {3, 5, 3, 5}));
+    race_a_masked_delete(resend_and_compact, ROWS({2, 1, 1, 5}, {3, 1, 4, 7}, {3, 2, 3, 2},
+                                                  {3, 3, 3, 3}, {3, 4, 3, 4}, {3, 5, 3, 5}));
+}
+
 static void resend_first_again(varve_table *table)
 {
     struct readings rows = *ROWS({1, 1, 0, 1});
@@ -243,6 +274,7 @@ int main(void)
         cmocka_unit_test(test_compaction_does_not_bring_a_deleted_row_back),
         cmocka_unit_test(test_compaction_does_not_lose_a_mask),
         cmocka_unit_test(test_a_delete_rebases_or_is_redone),
+        cmocka_unit_test(test_a_masked_delete_is_redone_if_its_file_has_changed),
         cmocka_unit_test(test_a_delete_gives_up_in_the_end),
         cmocka_unit_test(test_compaction_keeps_ids_that_were_given_meanwhile),
         cmocka_unit_test(test_a_delete_is_redone_after_an_upgrade),
