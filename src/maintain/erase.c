@@ -9,6 +9,7 @@
 #include "rollup/rollup.h"
 #include "scan/latest/last_values.h"
 #include "store/location.h"
+#include "table/commit/draft.h"
 #include "table/commit/purge.h"
 #include "table/head.h"
 #include "write/delete_file.h"
@@ -403,6 +404,7 @@ varve_status erase_table(struct warehouse *warehouse, struct table *table,
     };
     varve_status rc;
 
+    TRY(table_refuse_draft(table, "erasing", err));
     TRY_DONE(newest_view(table, &self.clean, err));
     TRY_DONE(table_state_check_writable(self.clean.state, err));
     self.began = self.clean.metadata->last_sequence_number;

@@ -196,3 +196,12 @@ def test_nothing_is_deleted_where_that_is_turned_off(tmp_path, lake):
     table.delete(series={"id": NAME})
     named = {name.removeprefix("file://") for _, name in held_by(table)}
     assert named >= set(map(str, holding(tmp_path))) > set()
+
+
+def test_it_is_refused_in_a_transaction(lake):
+    table = create(lake)
+    with table.transaction():
+        table.delete(series={"id": NAME})
+        with pytest.raises(varve.Error, match="part of a transaction"):
+            table.erase()
+    assert rows_of(table.scan(), SCHEMA) == rows_of(KEPT)
