@@ -35,6 +35,7 @@
 #include "varve/delta.h"
 #include "varve/engine.h"
 #include "varve/erase.h"
+#include "varve/feed.h"
 #include "varve/history.h"
 #include "varve/import.h"
 #include "varve/lake.h"

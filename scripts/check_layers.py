@@ -19,6 +19,7 @@ LAYERS = {
     "table": ["settings", "commit"],
     "scan": ["plan", "read", "aggregate", "window", "latest"],
     "write": ["append", "change"],
+    "feed": [],
     "delta": [],
     "rollup": [],
     "maintain": [],

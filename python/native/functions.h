@@ -9,6 +9,7 @@ extern PyMethodDef append_functions[];
 extern PyMethodDef catalog_functions[];
 extern PyMethodDef commit_functions[];
 extern PyMethodDef engine_functions[];
+extern PyMethodDef feed_functions[];
 extern PyMethodDef history_functions[];
 extern PyMethodDef change_functions[];
 extern PyMethodDef import_functions[];
@@ -27,6 +28,9 @@ extern PyMethodDef writer_functions[];
 
 /* call_end for a function that appends. */
 PyObject *call_end_append(struct call *call, const varve_append_result *result);
+
+/* Has a result give the rows of a scan, which is moved. Needs no GIL. */
+varve_status result_start_scan(varve_scan *scan, struct result *result);
 
 /* An "O&" converter from what _commit.pack gives, which it borrows from. */
 int as_commit_options(PyObject *packed, void *out);

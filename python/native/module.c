@@ -12,7 +12,7 @@ PyMODINIT_FUNC PyInit__native(void)
         commit_functions,      engine_functions,   history_functions, import_functions,
         lake_functions,        maintain_functions, result_functions,  rollup_functions,
         scan_functions,        staged_functions,   table_functions,   writer_functions,
-        transaction_functions,
+        transaction_functions, feed_functions,
     };
     PyObject *module = PyModule_Create(&definition);
 

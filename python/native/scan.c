@@ -10,7 +10,7 @@ static void close_scan(void *scan)
     varve_scan_close(scan);
 }
 
-static varve_status start_stream(varve_scan *scan, struct result *result)
+varve_status result_start_scan(varve_scan *scan, struct result *result)
 {
     result->source = scan;
     result->source_status = scan_status;
@@ -24,7 +24,7 @@ static varve_status open_stream(varve_view *view, const varve_scan_options *opti
     varve_scan *scan = NULL;
     const varve_status rc = varve_scan_open(view, options, &scan, &result->call.error);
 
-    return rc == VARVE_OK ? start_stream(scan, result) : rc;
+    return rc == VARVE_OK ? result_start_scan(scan, result) : rc;
 }
 
 static varve_status open_groups(varve_view *view, const varve_aggregate_options *options,
@@ -33,7 +33,7 @@ static varve_status open_groups(varve_view *view, const varve_aggregate_options 
     varve_scan *scan = NULL;
     const varve_status rc = varve_aggregate_open(view, options, &scan, &result->call.error);
 
-    return rc == VARVE_OK ? start_stream(scan, result) : rc;
+    return rc == VARVE_OK ? result_start_scan(scan, result) : rc;
 }
 
 /* A converter for "O&", from None, the text of a version, or microseconds. */
@@ -135,7 +135,7 @@ static varve_status open_windows(varve_view *view, const varve_window_options *o
     varve_scan *scan = NULL;
     const varve_status rc = varve_window_open(view, options, &scan, &result->call.error);
 
-    return rc == VARVE_OK ? start_stream(scan, result) : rc;
+    return rc == VARVE_OK ? result_start_scan(scan, result) : rc;
 }
 
 /* From a tuple of (function, column, name, start, end, argument, ignore_nulls), in which an edge is
@@ -205,7 +205,7 @@ static varve_status open_join(struct ArrowArrayStream *rows, varve_view *view,
     varve_scan *scan = NULL;
     const varve_status rc = varve_asof_open_rows(rows, view, options, &scan, &result->call.error);
 
-    return rc == VARVE_OK ? start_stream(scan, result) : rc;
+    return rc == VARVE_OK ? result_start_scan(scan, result) : rc;
 }
 
 static PyObject *table_asof(PyObject *module, PyObject *args)

@@ -8,6 +8,7 @@ The API is what `__all__` names here and in `varve.spark`. Other modules may mov
 from varve import _native
 from varve._bindings import Bindings
 from varve._commit import CommitOptions
+from varve._feed import Changes
 from varve._results import AppendPlan, AppendResult, ChangeResult, Description
 from varve._window import Window
 from varve._writer import Writer
@@ -33,6 +34,7 @@ __all__ = [
     "AppendResult",
     "Bindings",
     "ChangeResult",
+    "Changes",
     "CommitOptions",
     "CommitUnknownError",
     "ConflictError",

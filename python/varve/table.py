@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -22,6 +22,7 @@ from varve import (
 )
 from varve._aggregate import Aggregate
 from varve._commit import CommitOptions
+from varve._feed import Changes, snapshot_text
 from varve._filter import Moment
 from varve._options import Change, ChangeOptions, Read, ReadOptions
 from varve._results import AppendPlan, AppendResult, ChangeResult, warned
@@ -420,6 +421,38 @@ class Table:
     def drop_column(self, column: str) -> None:
         """Drop a column that neither the contract nor a rollup needs."""
         _native.table_change_column(self._handle.get(), _ColumnAction.DROP, column, None)
+
+    def changes(
+        self,
+        consumer: str | None = None,
+        *,
+        since: int | str | datetime | None = None,
+        until: int | str | datetime | None = None,
+        hold: str | timedelta | None = None,
+        after: int | None = None,
+    ) -> Changes:
+        """The upserts and deletes that bring a copy of the table up to date.
+
+        Args:
+            consumer: Go on from where this one last acknowledged. A new name gives every row.
+            since: Without a consumer, start after this snapshot id, tag or time, or else with
+                every row.
+            until: Without a consumer, end there.
+            hold: How long the table waits for the consumer's next run; at first 7 days.
+            after: Acknowledge this `Changes.position` first. Stored together with the copy, it
+                gives each change exactly once.
+        """
+        ends = snapshot_text(since), snapshot_text(until)
+        held = _settings.setting_text("hold", hold)
+        return Changes(*_native.changes_open(self._handle.get(), consumer, *ends, held, after or 0))
+
+    def consumers(self) -> list[dict[str, Any]]:
+        """The consumers of `changes`: each one's place, and until when that is held."""
+        return list(json.loads(_native.table_consumers(self._handle.get())))
+
+    def drop_consumer(self, name: str) -> None:
+        """Forget a consumer, and let its snapshots expire."""
+        _native.table_drop_consumer(self._handle.get(), name)
 
     def history(self) -> list[dict[str, Any]]:
         """The snapshots that have not expired, oldest first."""

@@ -3,10 +3,13 @@
 
 #include "base/mem.h"
 #include "base/time_text.h"
+#include "feed/consumer.h"
 #include "maintain/expired_list.h"
 #include "maintain/maintain.h"
 #include "maintain/reach.h"
+#include "table/chain.h"
 #include "table/clock.h"
+#include "table/replaced.h"
 
 /* Expiry costs a commit, so after an append it waits until this many snapshots can go, or until
  * one is this far past snapshot-retention. */
@@ -116,6 +119,36 @@ static void keep_ref(struct choice *choice, const struct table_state *state,
     }
 }
 
+/* A consumer's place has a tag, and the feed folds together what expires after it. So a consumer
+ * keeps no more than max-snapshots, and the two sides of each commit that would lose by folding:
+ * retention, whose rows might never be seen, and a rewrite. Chunks end on the hour, so later
+ * retention in the same hour drops only rows that came too late to be kept. */
+static varve_status keep_for_consumers(struct choice *choice, varve_error *err)
+{
+    int64_t held_after;
+    int64_t last_hour = INT64_MIN;
+
+    TRY(consumers_hold_after(choice->state, choice->routine, &held_after, err));
+    for (size_t i = choice->count; held_after != INT64_MAX && i-- > 0;) {
+        const struct snapshot *snapshot = choice->ranked[i];
+        int64_t cutoff_us;
+
+        if (snapshot->sequence_number <= held_after)
+            continue;
+
+        const bool starts_hour = snapshot_retention_cutoff(snapshot, &cutoff_us) &&
+                                 floor_div(cutoff_us, US_PER_HOUR) != last_hour;
+        const bool is_landmark =
+            starts_hour || properties_get(&snapshot->summary, SUMMARY_REWRITTEN);
+
+        last_hour = starts_hour ? floor_div(cutoff_us, US_PER_HOUR) : last_hour;
+        choice->stays[i] |= is_landmark || (int64_t)i < choice->state->contract.max_snapshots;
+        for (size_t j = i + 1; is_landmark && j < choice->count; j++)
+            choice->stays[j] |= choice->ranked[j]->id == snapshot->parent_id;
+    }
+    return VARVE_OK;
+}
+
 static varve_status choose(const struct table_state *state, const struct maintain_options *options,
                            struct choice *choice, varve_error *err)
 {
@@ -145,6 +178,7 @@ static varve_status choose(const struct table_state *state, const struct maintai
         if (!options->erases || strcmp(metadata->refs[i].name, BRANCH_MAIN) != 0)
             keep_ref(choice, state, &metadata->refs[i]);
     }
+    TRY(keep_for_consumers(choice, err));
     for (size_t i = 0; i < choice->count; i++)
         choice->expired_count += !choice->stays[i];
     return VARVE_OK;

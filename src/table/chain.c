@@ -106,6 +106,13 @@ bool snapshot_changed_times(const struct snapshot *snapshot, int64_t *first_us, 
     return true;
 }
 
+bool snapshot_retention_cutoff(const struct snapshot *snapshot, int64_t *cutoff_us)
+{
+    const char *text = properties_get(&snapshot->summary, SUMMARY_RETENTION_CUTOFF);
+
+    return text && int64_parse(slice_of_text(text), cutoff_us);
+}
+
 /* The only deletes that these commits add are masks, which hide rows that dedup drops anyway. */
 static bool adds_only(const struct transaction *transaction, bool as_new_rows)
 {

@@ -42,6 +42,9 @@ bool snapshot_is_upkeep(const struct snapshot *snapshot);
 /* False if the snapshot does not say. The times are in microseconds, and both are included. */
 bool snapshot_changed_times(const struct snapshot *snapshot, int64_t *first_us, int64_t *last_us);
 
+/* False unless it applied retention. */
+bool snapshot_retention_cutoff(const struct snapshot *snapshot, int64_t *cutoff_us);
+
 struct transaction;
 
 /* The value of SUMMARY_CHAIN for the snapshot that the transaction adds to `base`; NULL if out of

@@ -4,8 +4,11 @@
 
 int64_t exact_through(const struct metadata *metadata)
 {
-    const struct snapshot *snapshot = metadata->snapshot;
+    return exact_through_at(metadata, metadata->snapshot);
+}
 
+int64_t exact_through_at(const struct metadata *metadata, const struct snapshot *snapshot)
+{
     for (size_t steps = 0; snapshot && steps < metadata->snapshot_count; steps++) {
         const int64_t through = snapshot_summary_count(snapshot, SUMMARY_EXACT_THROUGH);
 

@@ -10,8 +10,9 @@
 
 #define SUMMARY_EXACT_THROUGH "varve.exact-through"
 
-/* The number that holds for the current snapshot; -1 if none is known. No I/O. */
+/* The number that holds for the current snapshot, or for another; -1 if none is known. No I/O. */
 int64_t exact_through(const struct metadata *metadata);
+int64_t exact_through_at(const struct metadata *metadata, const struct snapshot *snapshot);
 
 /* Whether it covers every file. Never for a table without dedup. */
 varve_status table_is_exact(const struct table_state *state, bool *is_exact, varve_error *err);

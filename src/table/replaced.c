@@ -182,6 +182,17 @@ int64_t replaced_stamp(const struct metadata *metadata)
     return text ? (int64_t)(hash_bytes(slice_of_text(text)) >> 1) : 0;
 }
 
+varve_status replaced_between(const struct metadata *metadata, const struct snapshot *one,
+                              const struct snapshot *other, bool *out, varve_error *err)
+{
+    json_t *records;
+
+    TRY(load_records(metadata, &records, err));
+    *out = record_of(records, one) != record_of(records, other);
+    json_decref(records);
+    return VARVE_OK;
+}
+
 varve_status replaced_state_at(const struct table_state *state, const struct snapshot *snapshot,
                                struct table_state **out, varve_error *err)
 {

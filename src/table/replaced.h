@@ -8,6 +8,9 @@
 
 #define PROPERTY_REPLACED "varve.replaced"
 
+/* In the summary of a replacing snapshot that has the same rows as its parent. */
+#define SUMMARY_REWRITTEN "varve.rewritten"
+
 /* The updates, in the arena, that give the table of `base` the definition. It keeps its settings
  * for upkeep, and other programs' properties, where the definition names none. */
 varve_status replaced_plan(struct arena *arena, const struct table_state *base,
@@ -20,6 +23,10 @@ varve_status replaced_record(struct arena *arena, const struct metadata *base, c
 
 /* Changes with each replacement. */
 int64_t replaced_stamp(const struct metadata *metadata);
+
+/* Whether the table was replaced after the one snapshot, up to the other. */
+varve_status replaced_between(const struct metadata *metadata, const struct snapshot *one,
+                              const struct snapshot *other, bool *out, varve_error *err);
 
 /* The state as it was defined just before it was next replaced after `snapshot`; NULL if it has not
  * been since. */

@@ -209,7 +209,7 @@ static varve_status begin(struct output *output, varve_error *err)
             grid_add_string(&output->grid, type->children[i].name);
         }
     }
-    if (output->options.format == FORMAT_CSV) {
+    if (output->options.format == FORMAT_CSV && !output->options.continues) {
         for (size_t i = 0; i < type->child_count; i++) {
             escape_csv(&output->pending, type->children[i].name, strlen(type->children[i].name),
                        !output->options.raw);

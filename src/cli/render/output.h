@@ -21,6 +21,7 @@ struct output_options {
     enum output_format format;
     uint64_t max_rows; /* That a table shows; 0 for all. */
     bool raw;          /* CSV has no guard on formulas. */
+    bool continues;    /* CSV has no header. */
 };
 
 /* --format, --json, --raw and --max-rows. */

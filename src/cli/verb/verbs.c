@@ -10,6 +10,7 @@ extern const struct verb copy_verb;
 extern const struct verb backup_verb;
 extern const struct verb sql_verb;
 extern const struct verb latest_verb;
+extern const struct verb changes_verb;
 extern const struct verb ls_verb;
 extern const struct verb info_verb;
 extern const struct verb view_verb;
@@ -45,6 +46,7 @@ const struct verb *const verbs[] = {
     &backup_verb,
     &sql_verb,
     &latest_verb,
+    &changes_verb,
     &ls_verb,
     &info_verb,
     &view_verb,

@@ -48,6 +48,9 @@ static const struct {
 } macros[] = {
     {"latest",
      "(table_name) AS TABLE FROM " SCAN_FUNCTION "(name := table_name, mode := 'latest')"},
+    {"changes", "(table_name, since := NULL, until := NULL) AS TABLE FROM " SCAN_FUNCTION
+                "(name := table_name, mode := 'changes', since := since::VARCHAR, "
+                "until := until::VARCHAR)"},
     {"time_buckets", IN_UTC ", " WITH_ORIGIN},
     {"value_at", "(t, v, moment) AS arg_max(v, CASE WHEN t <= moment THEN row(t, v) END)"},
     {"opc_ua_good", "(code) AS " UA_GOOD},

@@ -27,6 +27,7 @@ enum read_mode {
     READ_WINDOW_WHERE,  /* Those that pass WHERE, and windows over them; see windows.h. */
     READ_ASOF_WHERE,    /* Rows, each with its match among another table's that pass WHERE. */
     READ_PROBED_WHERE,  /* At least the matches among those for some keys and times. */
+    READ_CHANGES,       /* What changes() gives. */
     READ_MODE_COUNT
 };
 
@@ -60,6 +61,8 @@ struct binding {
     struct ends_read ends;
     varve_aggregate_options grouping;
     const struct window_binding *window;
+    const char *since; /* These two are for READ_CHANGES, and may be NULL. */
+    const char *until;
 
     /* See zone_edges.h. In a zone, a day need not be 24 hours. */
     const char *bucket_zone; /* NULL for UTC. */

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "sql/scan/call.h"
+#include "sql/scan/changes.h"
 #include "sql/scan/windows.h"
 
 enum argument {
@@ -28,6 +29,8 @@ enum argument {
     ARGUMENT_LINEAGE,   /* Any number adds the columns of row lineage. */
     ARGUMENT_ORDERED,   /* Any number adds ORDER_COLUMN. */
     ARGUMENT_ANY_ORDER, /* Any number lets rows come in any order. */
+    ARGUMENT_SINCE,
+    ARGUMENT_UNTIL,
     ARGUMENT_COUNT
 };
 
@@ -53,6 +56,8 @@ static const struct {
     [ARGUMENT_ORDERED] = {"ordered", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
     [ARGUMENT_AT_VERSION] = {"at_version", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
     [ARGUMENT_AT_TIME] = {"at_time", DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT},
+    [ARGUMENT_SINCE] = {"since", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
+    [ARGUMENT_UNTIL] = {"until", DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR},
 };
 
 const char *read_mode_name(enum read_mode mode)
@@ -66,6 +71,7 @@ const char *read_mode_name(enum read_mode mode)
         [READ_WINDOW_WHERE] = "window",
         [READ_PROBED_WHERE] = "as-of matches",
         [READ_ASOF_WHERE] = "as-of",
+        [READ_CHANGES] = "changes",
     };
 
     return names[mode];
@@ -179,7 +185,7 @@ static varve_status read_mode(struct call *call, varve_error *err)
     }
     if (binding->mode != READ_ALL && binding->mode != READ_GROUPED_WHERE &&
         binding->mode != READ_TO_CHANGE && binding->mode != READ_ASOF_WHERE &&
-        call->pin->time_column < 0)
+        binding->mode != READ_CHANGES && call->pin->time_column < 0)
         return error_set(err, VARVE_INVALID, "%s has no time column, so no row is the latest",
                          call->pin->name);
     return VARVE_OK;
@@ -372,6 +378,11 @@ static varve_status add_columns(struct call *call, varve_error *err)
 {
     struct binding *binding = call->binding;
 
+    if (binding->mode == READ_CHANGES) {
+        TRY(read_text(call, ARGUMENT_SINCE, &binding->since, err));
+        TRY(read_text(call, ARGUMENT_UNTIL, &binding->until, err));
+        return changes_bind(binding, call->pin, err);
+    }
     if (windows_take_mode(binding->mode))
         return add_window_columns(call, err);
     if (binding->mode == READ_GROUPED_WHERE) {

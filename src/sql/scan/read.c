@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/runtime.h"
 #include "sql/plan/zone_edges.h"
+#include "sql/scan/changes.h"
 #include "sql/scan/span.h"
 #include "sql/scan/windows.h"
 
@@ -175,6 +176,11 @@ varve_status read_open(struct binding *binding, const idx_t *wanted, size_t coun
     out->column_count = count;
     if (binding->mode == READ_TO_CHANGE)
         return open_addressed(binding, pin->view, wanted, out, err);
+    if (binding->mode == READ_CHANGES) {
+        for (size_t i = 0; i < count; i++)
+            out->sources[i] = wanted[i];
+        return changes_open(binding, pin, &out->scan, err);
+    }
     if (binding->window)
         return windows_open(binding, pin, wanted, progress_of(binding, out), out, err);
     if (binding->mode == READ_GROUPED_WHERE)
