@@ -4,7 +4,7 @@
 
 #define PREFETCHED_STEPS 32
 
-struct reader {
+struct feed_reader {
     struct batch_source source;
     struct feed *feed;
     const varve_progress *progress;
@@ -86,7 +86,7 @@ static varve_status make_room(struct vector *out, const struct field *field, siz
     return vector_extend(out, NULL, 0, count, err);
 }
 
-static varve_status fill_own_columns(struct reader *self, const struct feed_step *step,
+static varve_status fill_own_columns(struct feed_reader *self, const struct feed_step *step,
                                      enum side side, const struct vector *rows, varve_error *err)
 {
     const size_t first = self->source.schema->field_count - FEED_OWN_COLUMNS;
@@ -117,7 +117,7 @@ static varve_status fill_own_columns(struct reader *self, const struct feed_step
     return VARVE_OK;
 }
 
-static varve_status fill_batch(struct reader *self, enum side side, struct vector *rows,
+static varve_status fill_batch(struct feed_reader *self, enum side side, struct vector *rows,
                                varve_error *err)
 {
     const struct feed_step *step = &self->feed->steps[self->steps_begun - 1];
@@ -152,7 +152,7 @@ static void prefetch(const struct feed *feed, size_t first)
         manifest_lists_prefetch(feed->view.store, feed->view.runtime->cache, snapshots, count);
 }
 
-static varve_status begin_step(struct reader *self, varve_error *err)
+static varve_status begin_step(struct feed_reader *self, varve_error *err)
 {
     const struct feed *feed = self->feed;
     const struct feed_step *step = &feed->steps[self->steps_begun];
@@ -170,7 +170,7 @@ static varve_status begin_step(struct reader *self, varve_error *err)
 
 static varve_status next_batch(struct batch_source *source, struct vector **batch, varve_error *err)
 {
-    struct reader *self = (struct reader *)source;
+    struct feed_reader *self = (struct feed_reader *)source;
     struct vector *rows = NULL;
     enum side side = SIDE_AFTER;
 
@@ -196,7 +196,7 @@ static varve_status next_batch(struct batch_source *source, struct vector **batc
 
 static void close_reader(struct batch_source *source)
 {
-    struct reader *self = (struct reader *)source;
+    struct feed_reader *self = (struct feed_reader *)source;
 
     vector_reset(&self->batch);
     difference_close(self->difference);
@@ -207,11 +207,11 @@ static void close_reader(struct batch_source *source)
 varve_status feed_read(struct feed *feed, const varve_progress *progress, struct scan_stats *stats,
                        struct parted_read **out, varve_error *err)
 {
-    struct reader *self;
+    struct feed_reader *self;
 
     *out = NULL;
     TRY(MEM_NEW(self, 1, err));
-    *self = (struct reader){{&feed->schema, next_batch, close_reader}, feed, progress, stats};
+    *self = (struct feed_reader){{&feed->schema, next_batch, close_reader}, feed, progress, stats};
     feed->references++;
     return parted_read_from_source(&self->source, feed->view.runtime, "changes", out, err);
 }
