@@ -7,6 +7,7 @@
 #include "base/suggest.h"
 #include "base/time_text.h"
 #include "table/clock.h"
+#include "table/commit/draft.h"
 #include "table/replaced.h"
 #include "table/settings/settings.h"
 
@@ -232,6 +233,7 @@ static varve_status commit_edit(struct table *table, transaction_hook hook, stru
     if (!length || length > MOST_NAME_BYTES)
         return error_set(err, VARVE_INVALID, "a consumer needs a name of 1 to %d bytes",
                          MOST_NAME_BYTES);
+    TRY(table_refuse_draft(table, "a consumer", err));
     TRY(property_check_text("a consumer's name", edit->name, err));
 
     const varve_status rc = transaction_commit_hook(table, hook, edit, err);

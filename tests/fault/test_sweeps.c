@@ -13,6 +13,7 @@
 #include "support/table_files.h"
 #include "support/unit.h"
 #include "varve/delta.h"
+#include "write/marks.h"
 #include "varve/transaction.h"
 
 #define LAKE "memory://lake"
@@ -415,6 +416,35 @@ static varve_status publish_delta(varve_table *table, varve_error *err)
     return varve_table_publish_delta(table, &options, NULL, err);
 }
 
+/* Reads each commit's changes, and then runs a consumer. */
+static varve_status read_changes(varve_table *table, varve_error *err)
+{
+    const varve_changes_options history = {sizeof history, .since = "0"};
+    const varve_changes_options consumer = {sizeof consumer, .consumer = "etl"};
+    struct batch_source *source = NULL;
+    struct ArrowArrayStream stream;
+    varve_changes *changes = NULL;
+    varve_scan *scan = NULL;
+    uint64_t rows = 0;
+    varve_status rc;
+
+    TRY_DONE(varve_changes_open(table, &history, &changes, err));
+    TRY_DONE(varve_changes_scan(changes, NULL, &scan, err));
+    TRY_DONE(varve_scan_stream(scan, &stream, err));
+    TRY_DONE(arrow_source_open(&stream, NULL, NULL, &source, err));
+    TRY_DONE(source_drain(source, &rows, err));
+    assert_int_equal(rows, 9);
+    varve_changes_close(changes);
+    TRY_DONE(varve_changes_open(table, &consumer, &changes, err));
+    rc = varve_changes_acknowledge(changes, err);
+done:
+    if (source)
+        source->close(source);
+    varve_scan_close(scan);
+    varve_changes_close(changes);
+    return rc;
+}
+
 static varve_status check(varve_table *table, varve_error *err)
 {
     return varve_table_check(table, NULL, NULL, err);
@@ -442,6 +472,7 @@ int main(int argc, char **argv)
         SWEEP("compact foreign files", true, .change = compact, .rows_after = 7),
         SWEEP("maintain", .change = maintain, .commits_in_steps = true, .rows_after = 4),
         SWEEP("delta", .change = publish_delta, .commits_in_steps = true, .rows_after = 7),
+        SWEEP("changes", true, .change = read_changes, .commits_in_steps = true, .rows_after = 7),
         SWEEP("check", .change = check, .rows_after = 7),
         SWEEP("scan", .query = &READINGS_SCAN),
         SWEEP("scan foreign files", true, &READINGS_SCAN),

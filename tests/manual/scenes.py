@@ -98,6 +98,7 @@ SCENES = {
     "docs/backup.md": [sensor, elsewhere],
     "docs/bindings.md": [broker],
     "docs/c.md": [gateway],
+    "docs/changes.md": [sensor],
     "docs/changing.md": [sensor, corrections],
     "docs/delta.md": [sensor],
     "docs/engines.md": [sensor],

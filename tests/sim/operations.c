@@ -268,6 +268,7 @@ static const struct sim_operation {
     {"drop", drop, {0, 0, 0}},
     {"read as of now", read_as_of_now, {0, 0, 0}},
     {"read", read_rows, {3, 12, 1}},
+    {"mirror", mirror_table, {2, 6, 1}},
     {"maintain", maintain, {1, 0, 8}},
     {"maintain a shard", maintain_a_shard, {0, 0, 2}},
     {"erase", erase, {0, 0, 1}},

@@ -107,6 +107,7 @@ static void calm(struct sim *sim)
         sim->processes[i].version_seen = sim->version;
         operate_alone(&sim->processes[i], "read");
     }
+    operate_alone(&sim->processes[1], "mirror");
     operate_alone(&sim->processes[1], "check");
 }
 

@@ -9,6 +9,7 @@
  *   operations.c  what processes do; add new operations to its table
  *   writes.c      those that change rows
  *   transactions.c  those that make several changes in one commit, and their model
+ *   mirror.c      a consumer of the change feed, and its copy
  *   history.c     the model: the commits, and whose they were
  *   rows.c        the model: what each change does to the rows
  *   checkers.c    what must hold
@@ -154,7 +155,17 @@ struct sim_tally {
     uint64_t row_ids;             /* Seen again after a commit. */
     uint64_t wrong_clock_commits; /* To a table with retention. */
     uint64_t foreign_files;
+    uint64_t mirror_runs;
+    uint64_t mirror_runs_cut_short;
     uint64_t digest; /* Of every store call. */
+};
+
+struct sim_mirror {
+    struct readings copy;
+    int64_t position; /* Stored with the copy, unless it goes row by row. */
+    bool goes_row_by_row;
+    uint64_t runs_begun;
+    unsigned running;
 };
 
 struct sim {
@@ -185,6 +196,7 @@ struct sim {
     size_t process_count;
     int64_t batches;
     uint64_t names; /* Given to tags and columns. */
+    struct sim_mirror mirror;
 
     /* The judge. Its store owns the objects. */
     struct runtime runtime;
@@ -274,6 +286,10 @@ varve_status transaction_call(struct process *process, varve_change_result *resu
 
 /* Changes the rows that `commit` has from the version before. */
 void transaction_apply(struct sim *sim, const struct intent *intent, struct commit *commit);
+
+/* mirror.c */
+
+varve_status mirror_table(struct process *process, varve_error *err);
 
 /* rows.c */
 

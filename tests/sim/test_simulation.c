@@ -53,6 +53,8 @@ static void check_reach(const struct sim_tally *tally)
         {"tables that got their masks late", tally->tables_made_exact},
         {"row ids that were kept", tally->row_ids},
         {"commits by a clock a year ahead", tally->wrong_clock_commits},
+        {"runs that mirrored the table", tally->mirror_runs},
+        {"such runs that were cut short", tally->mirror_runs_cut_short},
         {"foreign files", tally->foreign_files},
     };
 

@@ -315,6 +315,7 @@ void world_close(struct sim *sim)
         process_stop(&sim->processes[i]);
         intent_reset(&sim->processes[i].intent);
     }
+    readings_reset(&sim->mirror.copy);
     history_reset(sim);
     intern_reset(&sim->foreign);
     parse_once_forget();
