@@ -8,6 +8,9 @@
 #define MOST_ASIDE_BYTES (256 * MIB)
 #define MOST_PILES 4096
 
+/* How far to look for a match, for each row that has found none. */
+#define REACH_PER_MISS 8
+
 /* What counting a row costs beside its values. */
 #define COUNTED_ROW_BYTES 32
 
@@ -28,6 +31,7 @@ struct comparison {
     bool is_sorted_by_key;
     uint64_t most_rows;
     struct buf differs;
+    size_t misses; /* Rows of a plain table since the last that matched. */
 
     /* Pile 2n has rows from before, and pile 2n+1 the rows from after that could match them. */
     struct spill *spill;
@@ -105,15 +109,12 @@ static const struct vector *column_of(const struct input *input, size_t column)
     return &input->batch->rows.children[column];
 }
 
-/* Of the rows so far ahead in one series. Those of a plain table all tie. */
+/* Of the rows so far ahead in one series. */
 static int compare_places(const struct comparison *self, size_t ahead)
 {
     const struct key_columns *columns = &self->view->state->columns;
     const struct input *a = &self->inputs[SIDE_BEFORE];
     const struct input *b = &self->inputs[SIDE_AFTER];
-
-    if (!self->view->time)
-        return 0;
 
     const int64_t time_a = VECTOR_DATA(int64_t, column_of(a, columns->time))[a->row + ahead];
     const int64_t time_b = VECTOR_DATA(int64_t, column_of(b, columns->time))[b->row + ahead];
@@ -194,6 +195,48 @@ static varve_status merge_series(struct comparison *self, size_t a_end, size_t b
     return VARVE_OK;
 }
 
+/* How far ahead `input` has the other's next row; 0 if not within `reach`. */
+static size_t find_ahead(const struct input *input, const struct input *other, size_t reach)
+{
+    const struct vector *rows = &input->batch->rows;
+
+    for (size_t ahead = 1; ahead <= reach && input->row + ahead < rows->length; ahead++) {
+        if (rows_are_identical(rows, input->row + ahead, &other->batch->rows, other->row))
+            return ahead;
+    }
+    return 0;
+}
+
+/* A plain table has no order, but a rewritten file mostly keeps that of its rows. Looking for the
+ * other side ever further and less often costs little where it does not. */
+static varve_status align_rows(struct comparison *self, varve_error *err)
+{
+    struct input *a = &self->inputs[SIDE_BEFORE];
+    struct input *b = &self->inputs[SIDE_AFTER];
+
+    for (size_t i = 0; i < self->view->schema->field_count; i++) {
+        TRY(vector_flatten(&a->batch->rows.children[i], err));
+        TRY(vector_flatten(&b->batch->rows.children[i], err));
+    }
+    while (has_rows(a) && has_rows(b)) {
+        if (rows_are_identical(&a->batch->rows, a->row, &b->batch->rows, b->row)) {
+            a->row++;
+            b->row++;
+            self->misses = 0;
+            continue;
+        }
+
+        const size_t misses = ++self->misses;
+        const size_t reach = misses & (misses - 1) ? 0 : misses * REACH_PER_MISS;
+        const size_t gone = find_ahead(a, b, reach);
+        const size_t added = gone ? 0 : find_ahead(b, a, reach);
+
+        pick_until(a, a->row + (gone || added ? gone : 1));
+        pick_until(b, b->row + (gone || added ? added : 1));
+    }
+    return VARVE_OK;
+}
+
 /* Where the series of the next row ends, and its key. */
 static size_t find_series(const struct comparison *self, struct input *input, struct slice *key)
 {
@@ -218,6 +261,8 @@ static varve_status merge_batches(struct comparison *self, varve_error *err)
     TRY(refill(b, err));
     if (!a->batch != !b->batch)
         pick_until(a->batch ? a : b, (a->batch ? a : b)->batch->rows.length);
+    else if (a->batch && !self->view->time)
+        TRY(align_rows(self, err));
     while (has_rows(a) && has_rows(b)) {
         struct slice a_key;
         struct slice b_key;

@@ -85,7 +85,7 @@ static varve_status run_once(struct process *process, bool *has_more, varve_erro
 
     *has_more = false;
     for (size_t i = 0; copy == &draft && i < mirror->copy.count; i++)
-        SIM_MUST(sim, readings_add(&draft, mirror->copy.rows[i], &err));
+        TRY_DONE(readings_add(&draft, mirror->copy.rows[i], err));
     TRY_DONE(varve_changes_open(process->table, &options, &changes, err));
 
     /* It had no position to give, and another run has moved on. */
