@@ -18,9 +18,9 @@ extern "C" {
 typedef struct varve_changes_options {
     size_t struct_size;
 
-    /* Each a snapshot id in decimal, a tag, an ISO 8601 time, or "0" for the table before its first commit. Without
-     * `since` every row comes as an upsert; without `until` the feed ends at the current snapshot.
-     * It has the columns that its last snapshot had. */
+    /* Each a snapshot id in decimal, a tag, an ISO 8601 time, or "0" for the table before its first
+     * commit. Without `since` every row comes as an upsert; without `until` the feed ends at the
+     * current snapshot. It has the columns that its last snapshot had. */
     const char *since;
     const char *until;
 
@@ -28,7 +28,8 @@ typedef struct varve_changes_options {
      * present columns. A new name starts with every row. Opening commits to the table. */
     const char *consumer;
 
-    /* How long the table waits for the consumer's next run. 0 keeps its setting, at first 7 days. */
+    /* How long the table waits for the consumer's next run. 0 keeps its setting, at first 7 days.
+     */
     int64_t hold_us;
 
     /* Acknowledges this varve_changes_position first. A caller that stores it together with its

@@ -19,7 +19,8 @@
 /* Runs that keep failing are given nothing new once they hold so many snapshots. */
 #define MOST_UNACKNOWLEDGED 256
 
-/* A hold lasts this fraction longer than asked, so that a run which finds nothing seldom commits. */
+/* A hold lasts this fraction longer than asked, so that a run which finds nothing seldom commits.
+ */
 #define SLACK_DIVISOR 16
 
 /* All zero is one that does not exist. */
@@ -103,11 +104,11 @@ static varve_status parse(const char *text, struct arena *arena, struct consumer
     if (rc == VARVE_NO_MEMORY)
         return rc;
 
-    bool is_whole = rc == VARVE_OK &&
-                    json_unpack(root, "{sI so s[ii] sI sI sI}", "position", &numbers[0],
-                                "snapshot-ids", &list, "schema-ids", &out->schema_ids[0],
-                                &out->schema_ids[1], "stamp", &numbers[1], "renewed-ms",
-                                &numbers[2], "hold-ms", &numbers[3]) == 0;
+    bool is_whole =
+        rc == VARVE_OK &&
+        json_unpack(root, "{sI so s[ii] sI sI sI}", "position", &numbers[0], "snapshot-ids", &list,
+                    "schema-ids", &out->schema_ids[0], &out->schema_ids[1], "stamp", &numbers[1],
+                    "renewed-ms", &numbers[2], "hold-ms", &numbers[3]) == 0;
     if (is_whole) {
         TRY_DONE(ARENA_NEW(arena, ids, json_array_size(list), err));
         for (; out->count < json_array_size(list); out->count++) {

@@ -184,8 +184,8 @@ struct stretch {
 static struct stretch next_stretch(struct difference *self)
 {
     struct stretch stretch = {&self->touched.items[self->next], 0, TIME_RANGE_NONE};
-    const bool takes_all = !self->untouched.count &&
-                           !(self->touches[SIDE_BEFORE] && self->touches[SIDE_AFTER]);
+    const bool takes_all =
+        !self->untouched.count && !(self->touches[SIDE_BEFORE] && self->touches[SIDE_AFTER]);
 
     for (; self->next < self->touched.count; self->next++, stretch.count++) {
         const struct time_range times = stretch.pairs[stretch.count].times;
@@ -420,8 +420,8 @@ varve_status difference_open(const struct difference_request *request, struct di
     self->request = *request;
     TRY_DONE(load_side(self, SIDE_BEFORE, err));
     TRY_DONE(load_side(self, SIDE_AFTER, err));
-    self->has_same_deletes = hash_index(&self->sets[SIDE_BEFORE].deletes) ==
-                             hash_index(&self->sets[SIDE_AFTER].deletes);
+    self->has_same_deletes =
+        hash_index(&self->sets[SIDE_BEFORE].deletes) == hash_index(&self->sets[SIDE_AFTER].deletes);
     TRY_DONE(pair_files(self, err));
     *out = self;
     self = NULL;

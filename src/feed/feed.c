@@ -224,7 +224,8 @@ static varve_status plan_steps(struct feed *feed, varve_error *err)
 {
     const struct snapshot *const *path = feed->offer.path.items;
     const size_t last = feed->offer.path.count - 1;
-    const int32_t schema_id = feed->consumer || !path[0] ? feed->offer.schema_ids[0] : path[0]->schema_id;
+    const int32_t schema_id =
+        feed->consumer || !path[0] ? feed->offer.schema_ids[0] : path[0]->schema_id;
     const struct schema *old = metadata_find_schema(feed->offer.state->metadata, schema_id);
     bool is_replaced;
     bool is_passed = false;
@@ -317,8 +318,8 @@ varve_status feed_open(struct table *table, const varve_changes_options *options
     feed->references = 1;
     feed->table = table_retain(table);
     TRY_DONE(options->consumer ? take_offer(feed, options, err) : find_path(feed, options, err));
-    TRY_DONE(open_view(feed, path_last(&feed->offer.path), feed->offer.schema_ids[1], &feed->view,
-                       err));
+    TRY_DONE(
+        open_view(feed, path_last(&feed->offer.path), feed->offer.schema_ids[1], &feed->view, err));
     TRY_DONE(make_schema(feed, err));
     TRY_DONE(plan_steps(feed, err));
     *out = feed;

@@ -13,8 +13,8 @@
 #include "support/table_files.h"
 #include "support/unit.h"
 #include "varve/delta.h"
-#include "write/marks.h"
 #include "varve/transaction.h"
+#include "write/marks.h"
 
 #define LAKE "memory://lake"
 #define ORPHAN LAKE READINGS_FOLDER "/data/00000000-0000-7000-8000-000000000000.parquet"

@@ -93,9 +93,9 @@ static varve_status read_options(struct call *call, struct printer *self, varve_
     const char *hold = call_value(call, "hold");
     enum output_format *format = &self->output.format;
 
-    self->options = (varve_changes_options){sizeof self->options, call_value(call, "since"),
-                                            call_value(call, "until"),
-                                            call_value(call, "consumer")};
+    self->options =
+        (varve_changes_options){sizeof self->options, call_value(call, "since"),
+                                call_value(call, "until"), call_value(call, "consumer")};
     TRY(output_options_read(call, &self->output, err));
     self->output.max_rows = 0;
     if (!call_has(call, "format") && !call_has(call, "json"))
