@@ -23,9 +23,8 @@ from varve._filter import Moment, refuse_missing
 from varve._handle import ProcessHandle
 from varve._results import AppendResult, Description, warned
 from varve._settings import Pairs, Setting
-from varve.errors import Error, InvalidError, UnsupportedError
 from varve._writer import Writer, WriterOptions
-from varve.errors import Error, InvalidError
+from varve.errors import Error, InvalidError, UnsupportedError
 from varve.table import Table
 
 if TYPE_CHECKING:
@@ -122,6 +121,7 @@ class Lake:
 
     def writer(self, name: str, **options: Unpack[WriterOptions]) -> Writer:
         """As `Table.writer`. With a journal that has been used, the table may be out of reach."""
+        self._for_change()
         return Writer(self, name, **options)
 
     def prefetch(self, name: str, *, footers: bool = True) -> None:

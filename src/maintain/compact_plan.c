@@ -195,13 +195,30 @@ static varve_status merge_tier(struct planner *planner, struct run run, size_t l
     return VARVE_OK;
 }
 
+/* A transaction of many writes leaves a tier's worth of files in one commit. */
+static varve_status merge_crowded_commits(struct planner *planner, struct run run, size_t least,
+                                          varve_error *err)
+{
+    for (size_t i = 0; i < run.count; i++) {
+        const struct run one = part_of(run, i, i + 1);
+
+        if (run_files(one) >= least && run_bytes(one) <= run_files(one) * CHEAP_REWRITE_BYTES)
+            TRY(add_job(planner, one, may_last(planner, one), err));
+    }
+    return VARVE_OK;
+}
+
 /* Size tiers. The first tier reaches to the last commit that is near the largest in size, and takes
  * along any smaller ones in between, so that no mix of sizes can leave files stranded. */
 static varve_status plan_tiers(struct planner *planner, struct run run, varve_error *err)
 {
     const size_t least = (size_t)MAX(planner->view->contract.compact_min_files, 2) *
                          (planner->effort == COMPACT_HURRIED ? 2 : 1);
+    const size_t jobs_before = planner->plan->count;
 
+    TRY(merge_crowded_commits(planner, run, least, err));
+    if (planner->plan->count > jobs_before)
+        return VARVE_OK;
     while (run.count >= least) {
         const uint64_t largest = largest_commit(run);
         size_t end = run.count;

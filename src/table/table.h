@@ -23,7 +23,7 @@ struct table {
     struct catalog *catalog;
     struct memo *memo;
     char *name;                   /* "namespace.table" */
-    struct draft *draft;          /* NULL unless it is one; see table/commit/draft.h. */
+    struct table_draft *draft;    /* NULL unless it is one; see table/commit/draft.h. */
     commit_follower after_commit; /* May be NULL. */
     atomic_bool follower_failed;  /* The follower's own. */
 

@@ -150,6 +150,19 @@ def test_an_unknown_outcome_keeps_the_files_for_a_commit_that_lands_late(server)
     assert rows_of(table.scan()) == rows_of(batch(0))
 
 
+def test_a_transaction_whose_outcome_is_unknown_keeps_its_files(server):
+    table = create(open_lake(server), dedup="none")
+    pending = []
+    on_next_commit(server, lambda answer: pending.append(answer) or (504, {}))
+    with pytest.raises(varve.CommitUnknownError), table.transaction():
+        table.append(batch(0))
+        table.overwrite(batch(1))
+        table.append(batch(2))
+    assert pending[0]()[0] == 200
+    assert rows_of(table.scan()) == sorted(rows_of(batch(1)) + rows_of(batch(2)))
+    assert len(table.history()) == 1
+
+
 def test_a_refused_commit_leaves_no_files(server, tmp_path):
     table = create(open_lake(server))
     on_next_commit(server, lambda answer: (403, {}))

@@ -77,6 +77,7 @@ def test_a_call_that_fails_changes_nothing(lake, table):
         lambda t: t.upgrade(),
         lambda t: t.publish_delta(),
         lambda t: t.plan_append(),
+        lambda t: t.writer(),
         lambda t: t.lake.drop_table(t.name),
         lambda t: t.lake.sql("DROP TABLE plant.sensor"),
         lambda t: t.lake.table("plant.second").append([reading("c", 3)]),

@@ -137,11 +137,8 @@ static void apply_snapshot(struct process *process, struct commit *commit)
         rows_reset(&all);
     }
 
-    /* A table whose masks were turned on is exact from its next change of rows. A transaction
-     * that has read it answers only for the rows that it saw. */
-    if (is_intended && sim->newest->contract.mask_replaced &&
-        (!process->intent.step_count || process->intent.is_blind ||
-         process->intent.read_version + 1 == sim->version)) {
+    /* A table whose masks were turned on is exact from its next change of rows. */
+    if (is_intended && sim->newest->contract.mask_replaced) {
         sim->tally.tables_made_exact += !commit->is_exact && commit->rows.count;
         commit->is_exact = true;
     }

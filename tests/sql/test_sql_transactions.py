@@ -208,6 +208,16 @@ def test_a_commit_leaves_only_what_its_snapshot_needs(lake, folder):
     assert len(list(folder.glob("metadata/snap-*"))) == 2
 
 
+def test_upkeep_merges_the_files_of_many_writes(lake):
+    create(lake, rows=0, dedup="none", ingest_time=False)
+    writes = "; ".join(put("k", v) for v in range(300))
+    limited = ["sh", "-c", 'ulimit -n 256; exec "$@"', "sh", *Command(lake.location).prefix]
+    subprocess.run([*limited, "sql", f"BEGIN; {writes}; SELECT sum(v) FROM a.t; END"], check=True)
+    table = varve.Lake(lake.location).table("a.t")
+    assert table.info()["files"] == 1
+    assert table.scan()["v"].to_pylist() == list(range(300))
+
+
 def test_reads_keep_their_snapshot_of_each_table(lake, other):
     create(lake)
     create(lake, "a.u")

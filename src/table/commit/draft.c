@@ -12,7 +12,7 @@ varve_status draft_open(struct table *origin, struct draft_group *group, struct 
     struct table_version version = {0};
     struct table_state *first = NULL;
     struct table *table = NULL;
-    struct draft *draft;
+    struct table_draft *draft;
     varve_status rc;
 
     *out = NULL;
@@ -38,7 +38,7 @@ done:
     return rc;
 }
 
-void draft_free(struct draft *draft)
+void draft_free(struct table_draft *draft)
 {
     if (!draft)
         return;
@@ -68,7 +68,7 @@ varve_status table_refuse_draft(const struct table *table, const char *what, var
 varve_status table_note_read(struct table *table, pthread_t thread, struct read_mark read,
                              varve_error *err)
 {
-    struct draft *draft = table->draft;
+    struct table_draft *draft = table->draft;
 
     if (draft) {
         const struct metadata *start = draft->start->metadata;
@@ -132,7 +132,7 @@ varve_status draft_admit(const struct transaction *transaction, varve_error *err
 }
 
 /* NULL leaves `*kept` as it is. */
-static varve_status keep_text(struct draft *draft, const char *text, const char **kept,
+static varve_status keep_text(struct table_draft *draft, const char *text, const char **kept,
                               varve_error *err)
 {
     if (text && !(*kept = arena_strdup(&draft->arena, text)))
@@ -140,14 +140,14 @@ static varve_status keep_text(struct draft *draft, const char *text, const char 
     return VARVE_OK;
 }
 
-static varve_status keep_object(struct draft *draft, const char *location, varve_error *err)
+static varve_status keep_object(struct table_draft *draft, const char *location, varve_error *err)
 {
     uint32_t id;
 
     return intern_add(&draft->objects, slice_of(location, strlen(location) + 1), &id, err);
 }
 
-static varve_status keep_files(struct draft *draft, const struct transaction *transaction,
+static varve_status keep_files(struct table_draft *draft, const struct transaction *transaction,
                                size_t appended, varve_error *err)
 {
     for (size_t i = 0; i < transaction->count.added; i++)
@@ -167,7 +167,7 @@ varve_status draft_publish(const struct transaction *transaction, size_t own_fil
 {
     const varve_commit_options *options = &transaction->options;
     const size_t appended = transaction->is_blind ? own_files : 0;
-    struct draft *draft = transaction->table->draft;
+    struct table_draft *draft = transaction->table->draft;
     struct table_version next = {.number = base->number + 1};
     varve_commit_options bookmark = draft->bookmark;
     const char *batch_id = draft->batch_id;
@@ -208,7 +208,7 @@ const struct table_state *draft_end(struct table *table)
 
 varve_status draft_begin_commit(struct table *table, struct transaction **out, varve_error *err)
 {
-    const struct draft *draft = table->draft;
+    const struct table_draft *draft = table->draft;
 
     TRY(transaction_begin(draft->origin, OPERATION_APPEND, out, err));
     table_state_release((*out)->state);

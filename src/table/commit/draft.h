@@ -20,7 +20,7 @@ struct draft_group {
     _Atomic(struct table *) written; /* The one draft that may be written, once one has been. */
 };
 
-struct draft {
+struct table_draft {
     struct table *origin;
     struct table_state *start;
     struct draft_group *group; /* NULL once it has ended. Under the handle's lock. */
@@ -80,6 +80,6 @@ varve_status draft_publish(const struct transaction *transaction, size_t own_fil
                            varve_error *err);
 
 /* Accepts NULL. */
-void draft_free(struct draft *draft);
+void draft_free(struct table_draft *draft);
 
 #endif

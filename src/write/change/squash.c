@@ -26,7 +26,7 @@ static bool has_file(const struct intern *files, const struct manifest_entry *en
 }
 
 struct squash {
-    const struct draft *draft;
+    const struct table_draft *draft;
     struct transaction *transaction;
     struct masking masking;
 
@@ -213,21 +213,6 @@ done:
     return rc;
 }
 
-/* No later file has a copy of the draft's rows, but they may have copies of others. */
-static varve_status keep_exactness(const struct squash *self, const struct table_state *base,
-                                   varve_error *err)
-{
-    const struct file_set *files;
-    bool is_exact;
-
-    TRY(table_is_exact(base, &is_exact, err));
-    TRY(table_state_files(base, &files, err));
-    if (!self->is_exact || (!is_exact && file_set_has_later(files, self->last_shared)))
-        return VARVE_OK;
-    return transaction_set_count(self->transaction, SUMMARY_EXACT_THROUGH,
-                                 (uint64_t)base->metadata->last_sequence_number + 1, err);
-}
-
 static varve_status rebase(void *context, struct transaction *transaction,
                            const struct table_state *base, varve_error *err)
 {
@@ -239,7 +224,6 @@ static varve_status rebase(void *context, struct transaction *transaction,
     TRY(change_check_later_commits(&self->round, transaction, base, err));
     TRY_DONE(view_init_deduped(&view, base, err));
     TRY_DONE(add_deletes(self, &view, err));
-    TRY_DONE(keep_exactness(self, base, err));
 done:
     view_reset(&view);
     return rc;
@@ -253,6 +237,7 @@ static varve_status add_difference(struct squash *self, const struct table_state
     TRY(view_init_deduped(&self->start, self->draft->start, err));
     TRY(view_init_deduped(&self->end, end, err));
     TRY(table_is_exact(end, &self->is_exact, err));
+    self->masking.rows_are_alone = self->is_exact;
     self->round.view = &self->start;
     TRY(find_removed(self, err));
     TRY(find_added(self, err));
@@ -261,12 +246,12 @@ static varve_status add_difference(struct squash *self, const struct table_state
 
 static varve_status add_appended(struct squash *self, varve_error *err)
 {
-    const struct draft *draft = self->draft;
+    const struct table_draft *draft = self->draft;
 
     for (size_t i = 0; i < draft->appended_count; i++)
         TRY(transaction_add_file(self->transaction, &draft->appended[i], SEQUENCE_PENDING, err));
     self->masking.rows_are_stamped = true;
-    return masks_keep(self->transaction, &self->masking, err);
+    return VARVE_OK;
 }
 
 static varve_status add_counts(const struct squash *self, const struct metadata *end,
@@ -289,13 +274,14 @@ static varve_status add_counts(const struct squash *self, const struct metadata 
 static varve_status commit(struct squash *self, const struct table_state *end,
                            struct commit_result *result, varve_error *err)
 {
-    const struct draft *draft = self->draft;
+    const struct table_draft *draft = self->draft;
 
     if (draft->blind_appends == draft->commits && !draft->was_read)
         TRY(add_appended(self, err));
     else
         TRY(add_difference(self, end, err));
     TRY(add_counts(self, end->metadata, err));
+    TRY(masks_keep(self->transaction, &self->masking, err));
     TRY(timelake_index_keep(self->transaction, err));
     TRY(transaction_commit(self->transaction, result, err));
 
@@ -308,7 +294,7 @@ static varve_status commit(struct squash *self, const struct table_state *end,
 varve_status squash_draft(struct table *table, struct commit_result *result, varve_error *err)
 {
     const struct table_state *end = draft_end(table);
-    const struct draft *draft = table->draft;
+    const struct table_draft *draft = table->draft;
     struct squash self = {draft, .last_shared = draft->start->metadata->last_sequence_number};
     varve_status rc = VARVE_OK;
 
