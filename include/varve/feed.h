@@ -33,7 +33,8 @@ typedef struct varve_changes_options {
     int64_t hold_us;
 
     /* Acknowledges this varve_changes_position first. A caller that stores it together with its
-     * copy gets each change exactly once. 0 for none. */
+     * copy gets each change exactly once. 0 is that of an empty copy. */
+    bool has_after;
     int64_t after;
 } varve_changes_options;
 

@@ -16,10 +16,12 @@ static PyObject *changes_open(PyObject *module, PyObject *args)
     varve_table *table = NULL;
     const char *hold = NULL;
     long long after = 0;
+    int has_after = 0;
 
-    if (!PyArg_ParseTuple(args, "O&zzzzL", as_table, &table, &options.consumer, &options.since,
-                          &options.until, &hold, &after))
+    if (!PyArg_ParseTuple(args, "O&zzzzpL", as_table, &table, &options.consumer, &options.since,
+                          &options.until, &hold, &has_after, &after))
         return NULL;
+    options.has_after = has_after;
     options.after = after;
     if (hold)
         call.status = varve_parse_duration(hold, &options.hold_us, &call.error);

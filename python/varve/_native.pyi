@@ -143,6 +143,7 @@ def changes_open(
     since: str | None,
     until: str | None,
     hold: str | None,
+    has_after: bool,
     after: int,
     /,
 ) -> tuple[object, int, int, bool]: ...

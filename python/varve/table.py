@@ -440,11 +440,12 @@ class Table:
             until: Without a consumer, end there.
             hold: How long the table waits for the consumer's next run; at first 7 days.
             after: Acknowledge this `Changes.position` first. Stored together with the copy, it
-                gives each change exactly once.
+                gives each change exactly once. An empty copy is at 0.
         """
         ends = snapshot_text(since), snapshot_text(until)
         held = _settings.setting_text("hold", hold)
-        return Changes(*_native.changes_open(self._handle.get(), consumer, *ends, held, after or 0))
+        start = after is not None, after or 0
+        return Changes(*_native.changes_open(self._handle.get(), consumer, *ends, held, *start))
 
     def consumers(self) -> list[dict[str, Any]]:
         """The consumers of `changes`: each one's place, and until when that is held."""

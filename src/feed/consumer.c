@@ -43,7 +43,7 @@ struct edit {
 
     /* Each is for one kind of edit. */
     int64_t hold_ms;
-    int64_t after;
+    const int64_t *after; /* May be NULL. */
     struct offer *offer;
     const struct offer *acknowledged;
 };
@@ -313,12 +313,12 @@ static varve_status resume(const struct edit *edit, struct consumer *next, varve
         *next = (struct consumer){&nothing_yet, 1, .schema_ids = {schema_id, schema_id},
                                   .stamp = new_stamp(base->runtime), .hold_ms = DEFAULT_HOLD_MS};
     }
-    if (edit->after && (edit->after < next->position || edit->after > last_position(next)))
+    if (edit->after && (*edit->after < next->position || *edit->after > last_position(next)))
         return error_set(err, VARVE_CONFLICT,
                          "it is at position %" PRId64 ", and cannot go on from %" PRId64,
-                         next->position, edit->after);
-    if (edit->after > next->position)
-        move_to(next, edit->after, new_stamp(base->runtime));
+                         next->position, *edit->after);
+    if (edit->after && *edit->after > next->position)
+        move_to(next, *edit->after, new_stamp(base->runtime));
     if (is_lost(next, base->metadata))
         return error_set(err, VARVE_NOT_FOUND,
                          "the snapshots that it needs have expired (Varve held them until %s); "
@@ -396,10 +396,10 @@ static varve_status make_offer(void *context, struct transaction *transaction,
     return save(edit, &next, err);
 }
 
-varve_status consumer_offer(struct table *table, const char *name, int64_t hold_us, int64_t after,
-                            struct offer *out, varve_error *err)
+varve_status consumer_offer(struct table *table, const varve_changes_options *options, struct offer *out, varve_error *err)
 {
-    struct edit edit = {name, .hold_ms = hold_us / US_PER_MS, .after = after, .offer = out};
+    const int64_t hold_us = options->hold_us;
+    struct edit edit = {options->consumer, .hold_ms = hold_us / US_PER_MS, .after = options->has_after ? &options->after : NULL, .offer = out};
 
     if (hold_us && (hold_us < US_PER_SECOND || edit.hold_ms > MOST_HOLD_MS))
         return error_set(err, VARVE_INVALID, "a consumer's hold is from a second to 100 years");

@@ -10,6 +10,7 @@
 #include "base/json_writer.h"
 #include "feed/path.h"
 #include "table/table.h"
+#include "varve/feed.h"
 
 /* What one run was given. All zero is empty. */
 struct offer {
@@ -24,9 +25,8 @@ struct offer {
 
 void offer_reset(struct offer *offer);
 
-/* `hold_us` and `after` are as in varve_changes_options. Reset `out` even after a failure. */
-varve_status consumer_offer(struct table *table, const char *name, int64_t hold_us, int64_t after,
-                            struct offer *out, varve_error *err);
+/* Reset `out` even after a failure. */
+varve_status consumer_offer(struct table *table, const varve_changes_options *options, struct offer *out, varve_error *err);
 varve_status consumer_acknowledge(struct table *table, const char *name, const struct offer *offer,
                                   varve_error *err);
 varve_status consumer_drop(struct table *table, const char *name, varve_error *err);

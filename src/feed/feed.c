@@ -277,7 +277,7 @@ static varve_status find_path(struct feed *feed, const varve_changes_options *op
     struct offer *offer = &feed->offer;
     const struct snapshot *since = NULL;
 
-    if (options->hold_us || options->after)
+    if (options->hold_us || options->has_after)
         return error_set(err, VARVE_INVALID, "only a consumer has a hold or a position");
     TRY(table_current(feed->table, TABLE_AGE_FRESH, &offer->state, err));
 
@@ -303,8 +303,7 @@ static varve_status take_offer(struct feed *feed, const varve_changes_options *o
     feed->consumer = arena_strdup(&feed->arena, options->consumer);
     if (!feed->consumer)
         return error_no_memory(err);
-    return consumer_offer(feed->table, feed->consumer, options->hold_us, options->after,
-                          &feed->offer, err);
+    return consumer_offer(feed->table, options, &feed->offer, err);
 }
 
 varve_status feed_open(struct table *table, const varve_changes_options *options, struct feed **out,

@@ -5,6 +5,7 @@ import varve
 from support.engines import newest_metadata_file, read_metadata
 from support.hourly import SCHEMA, at, readings
 from support.mirror import Mirror, brief
+from support.rest_catalog import RestCatalog
 from support.upkeep import KEEP_NOTHING, commit_as_another_engine, folder_of, reopen, snapshot_ids
 
 KEY = ("id", "ts")
@@ -89,8 +90,46 @@ def test_unacknowledged_changes_come_again_in_the_same_columns(table):
     last = table.changes("etl", after=again.position)
     assert not last.has_more
     assert brief(last.rows, "w") == [("upsert", 1)]
-    with pytest.raises(varve.ConflictError, match="at position 1, and cannot go on from 7"):
-        table.changes("etl", after=7)
+
+
+@pytest.mark.parametrize("position", [0, 7, -1])
+def test_a_copy_that_is_not_where_the_consumer_is_gets_an_error(table, position):
+    table.changes("etl", after=0).acknowledge()
+    with pytest.raises(varve.ConflictError, match=f"position 1, and cannot go on from {position}"):
+        table.changes("etl", after=position)
+
+
+@pytest.mark.slow
+def test_runs_that_keep_failing_hold_a_bounded_number_of_snapshots(table, tmp_path):
+    for minute in range(1, 300):
+        table.append(readings(("a", minute / 60, 1)))
+        changes = table.changes("etl")
+    table.maintain()
+    assert changes.has_more
+    assert len(snapshot_ids(tmp_path)) < 265
+    changes.acknowledge()
+    assert len(changes.rows) + len(table.changes("etl").rows) == 300
+
+
+def test_runs_that_race_through_a_catalog_server(tmp_path):
+    with RestCatalog(tmp_path) as server:
+        table = varve.Lake(catalog=server.url).create_table("test.t", SCHEMA)
+        table.append(readings(("a", 0, 1)))
+        table.changes("etl").acknowledge()
+        table.append(readings(("a", 0, 2)))
+        first, second = (varve.Lake(catalog=server.url).table("test.t").changes("etl") for _ in "12")
+
+        def overtake(request, answer):
+            if request.method == "POST":
+                server.rule = lambda request, answer: answer()
+                second.acknowledge()
+            return answer()
+
+        server.rule = overtake
+        with pytest.raises(varve.ConflictError, match="another run"):
+            first.acknowledge()
+        assert values(table.changes("etl")) == []
+        assert set(server.tables.load_table("test.t").refs()) == {"main", "varve.consumer.etl.2"}
 
 
 def test_a_busy_table_keeps_few_snapshots_for_it(table, tmp_path):

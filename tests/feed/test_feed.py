@@ -54,6 +54,31 @@ def test_a_statement_that_is_run_again_sees_new_commits(lake):
         table.append(readings(("a", count + 1, 1)))
 
 
+def test_a_session_that_is_behind_does_not_run_backwards(tmp_path):
+    table = create(varve.Lake(tmp_path))
+    table.append(readings(("a", 0, 1)))
+    behind = varve.Lake(tmp_path, settings={"version-check-interval": "1h"})
+    behind.sql("FROM test.t")
+    since = table.append(readings(("a", 1, 2))).snapshot_id
+    table.append(readings(("a", 2, 3)))
+    assert brief(behind.sql(f"FROM changes('test.t', since => {since})"), "v") == [("upsert", 3)]
+
+
+def test_a_transaction_is_one_commit(lake):
+    table = create(lake)
+    table.append(readings(("a", 0, 1), ("b", 0, 2), ("c", 0, 3)))
+    mirror = Mirror(KEY)
+    mirror.catch_up(table)
+    lake.sql(
+        "BEGIN; UPDATE test.t SET v = v + 10 WHERE id < 'c'; DELETE FROM test.t WHERE id = 'b';"
+        "INSERT INTO test.t (id, ts, v) VALUES ('d', '2026-01-01', 4), ('e', '2026-01-01', 5);"
+        "DELETE FROM test.t WHERE id = 'd'; COMMIT"
+    )
+    rows = mirror.catch_up(table)
+    assert sorted(brief(rows, "v")) == [("delete", 2), ("upsert", 5), ("upsert", 11)]
+    assert set(rows["_snapshot_id"].to_pylist()) == {current(table)}
+
+
 def test_what_cannot_be_given_is_refused_by_name(lake):
     table = create(lake, **KEEP_NOTHING)
     assert len(lake.sql("FROM changes('test.t')")) == 0
@@ -165,6 +190,16 @@ def test_a_correction_costs_its_own_rows(lake, masks):
     changes = lake.sql(f"FROM changes('test.t', since => {start})")
     assert brief(changes, "v") == [("upsert", -1), ("upsert", -2)]
     assert lake.sql_stats()["rows_decoded"] < 20
+
+
+def test_a_plain_file_that_is_rewritten_in_its_order(lake):
+    table = lake.create_table("test.t", SCHEMA)
+    rows = many(100_000)
+    start = table.append(rows).snapshot_id
+    new = many(3).set_column(2, "v", pa.array([-1, -2, -3]))
+    table.overwrite(pa.concat_tables([rows[1:500], new, rows[500:40_000], rows[43_000:]]))
+    expected = [("delete", v) for v in (0, *range(40_000, 43_000))]
+    assert brief(table.changes(since=start).rows, "v") == expected + brief(new.append_column("_change", [["upsert"] * 3]), "v")
 
 
 @pytest.mark.parametrize("kind", ["last", "none", "plain"])

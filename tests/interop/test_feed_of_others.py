@@ -15,7 +15,9 @@ from support.engines import (
     duckdb_scan,
     local_path,
     newest_metadata_file,
+    pyiceberg_create,
     pyiceberg_open,
+    pyiceberg_publish,
     read_metadata,
 )
 from support.hourly import SCHEMA, readings
@@ -69,6 +71,20 @@ def test_pyiceberg_appends_deletes_and_overwrites(tmp_path, folder, dedup):
     assert changed == [("delete", "c", 3), ("upsert", "c", 7)]
     table.maintain()
     assert len(mirror.catch_up(table)) == 0
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_table_that_varve_never_wrote_to(tmp_path, version):
+    theirs = pyiceberg_create(tmp_path, SCHEMA, properties={"format-version": version})
+    theirs.append(readings(("a", 0, 1), ("b", 0, 2), ("b", 0, 2)))
+    start = theirs.current_snapshot().snapshot_id
+    theirs.append(readings(("c", 0, 3)))
+    theirs.delete("id = 'b'")
+    theirs.overwrite(readings(("d", 0, 4)))
+    pyiceberg_publish(theirs)
+    changes = brief(varve.Lake(tmp_path).sql(f"FROM changes('test.t', since => {start})"), "v")
+    assert changes[:3] == [("upsert", 3), ("delete", 2), ("delete", 2)]
+    assert (sorted(changes[3:5]), changes[5:]) == ([("delete", 1), ("delete", 3)], [("upsert", 4)])
 
 
 def test_pyiceberg_s_expiry_respects_a_consumer(tmp_path, folder):

@@ -77,7 +77,7 @@ static varve_status run_once(struct process *process, bool *has_more, varve_erro
     struct sim_mirror *mirror = &sim->mirror;
     const varve_changes_options options = {sizeof options, .consumer = CONSUMER,
                                            .hold_us = 36500 * US_PER_DAY,
-                                           .after = mirror->position};
+                                           .has_after = !mirror->goes_row_by_row, .after = mirror->position};
     struct readings draft = {0};
     struct readings *copy = mirror->goes_row_by_row ? &mirror->copy : &draft;
     varve_changes *changes = NULL;
@@ -88,10 +88,6 @@ static varve_status run_once(struct process *process, bool *has_more, varve_erro
     for (size_t i = 0; copy == &draft && i < mirror->copy.count; i++)
         TRY_DONE(readings_add(&draft, mirror->copy.rows[i], err));
     TRY_DONE(varve_changes_open(process->table, &options, &changes, err));
-
-    /* It had no position to give, and another run has moved on. */
-    if (mirror->position != options.after)
-        goto done;
     TRY_DONE(apply_changes(process, changes, copy, &is_whole, err));
     sim->tally.mirror_runs_cut_short += !is_whole;
     if (!is_whole || mirror->position != options.after)

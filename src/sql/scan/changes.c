@@ -1,7 +1,8 @@
 #include "sql/scan/changes.h"
 
+#include <inttypes.h>
+
 #include "base/mem.h"
-#include "base/number_text.h"
 #include "column/arrow/schema.h"
 #include "varve/feed.h"
 
@@ -16,20 +17,33 @@ static bool goes_on(void *context, const char *stage, uint64_t done, uint64_t to
     return !atomic_load(&sql->interrupted);
 }
 
-/* By default it ends where the statement's other reads of the table are. The caller closes `*scan`
- * whatever happens. */
+/* The usual pin may be older than `since`, and the feed would then run backwards. This one is fresh,
+ * and still the same for all calls in a statement. An empty table has none. */
+static varve_status pin_end(const struct binding *binding, struct arena *arena, const char **until,
+                            varve_error *err)
+{
+    const char *name = arena_format(arena, "%s" PIN_AT_VERSION "main", binding->table);
+    const struct pin *pin;
+    const varve_status rc = name ? tables_pin(binding->sql, name, &pin, err) : error_no_memory(err);
+
+    if (rc != VARVE_OK)
+        return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+    *until = arena_format(arena, "%" PRId64, varve_view_snapshot_id(pin->view));
+    return *until ? VARVE_OK : error_no_memory(err);
+}
+
+/* The caller closes `*scan` whatever happens. */
 static varve_status open_scan(const struct binding *binding, const struct pin *pin,
                               struct arena *arena, varve_scan **scan, struct type *columns,
                               varve_error *err)
 {
     const varve_progress progress = {goes_on, binding->sql};
-    char pinned[NUMBER_TEXT_SIZE];
-    const varve_changes_options options = {sizeof options, binding->since,
-                                           binding->until ? binding->until : pinned};
+    varve_changes_options options = {sizeof options, binding->since, binding->until};
     struct ArrowSchema schema;
     varve_changes *changes;
 
-    int64_format(varve_view_snapshot_id(pin->view), pinned);
+    if (!options.until)
+        TRY(pin_end(binding, arena, &options.until, err));
     TRY(varve_changes_open(pin->table, &options, &changes, err));
 
     varve_status rc = varve_changes_scan(changes, &progress, scan, err);
