@@ -3,16 +3,17 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "column/bitmap.h"
 #include "scan/plan/prune.h"
 #include "scan/read/deletes.h"
 #include "scan/time_set.h"
 #include "table/exactness.h"
+#include "write/marks.h"
 
 /* A data file as each side has it; NULL where it lacks it. */
 struct pair {
     const struct manifest_entry *entries[SIDE_COUNT];
     struct time_range times;
-    bool by_position; /* Both have it, and only its position deletes differ. */
 };
 
 struct pairs {
@@ -67,39 +68,32 @@ static uint64_t hash_index(const struct delete_index *index)
     return sum;
 }
 
-static void compare_deletes(const struct difference *self, const struct pair *pair,
-                            bool *positions_differ, bool *equalities_differ)
+static uint64_t hash_deletes_of(const struct difference *self, enum side side,
+                                const struct manifest_entry *data)
 {
-    uint64_t sums[SIDE_COUNT][2] = {0};
+    struct delete_walk walk = delete_walk_start(&self->sets[side].deletes, data);
+    uint64_t sum = 0;
 
-    for (size_t side = 0; !self->has_same_deletes && side < SIDE_COUNT; side++) {
-        struct delete_walk walk = delete_walk_start(&self->sets[side].deletes, pair->entries[side]);
-
-        for (const struct manifest_entry *entry; (entry = delete_walk_next(&walk));)
-            sums[side][entry->file.content == CONTENT_EQUALITY_DELETES] += hash_delete(entry);
-    }
-    *positions_differ = sums[SIDE_BEFORE][0] != sums[SIDE_AFTER][0];
-    *equalities_differ = sums[SIDE_BEFORE][1] != sums[SIDE_AFTER][1];
+    for (const struct manifest_entry *entry; (entry = delete_walk_next(&walk));)
+        sum += hash_delete(entry);
+    return sum;
 }
 
 static varve_status add_pair(struct difference *self, const struct manifest_entry *before,
                              const struct manifest_entry *after, varve_error *err)
 {
-    struct pair pair = {{before, after}};
-    bool is_whole = !before || !after;
+    const bool is_touched =
+        !before || !after ||
+        (!self->has_same_deletes &&
+         hash_deletes_of(self, SIDE_BEFORE, before) != hash_deletes_of(self, SIDE_AFTER, after));
+    struct pairs *list = is_touched ? &self->touched : &self->untouched;
 
-    if (!is_whole)
-        compare_deletes(self, &pair, &pair.by_position, &is_whole);
-
-    struct pairs *list = is_whole || pair.by_position ? &self->touched : &self->untouched;
-    if (list == &self->untouched && !self->has_copies)
+    if (!is_touched && !self->has_copies)
         return VARVE_OK;
-    self->touches[SIDE_BEFORE] |= list == &self->touched && before;
-    self->touches[SIDE_AFTER] |= list == &self->touched && after;
-    pair.by_position &= !is_whole;
-    pair.times = prune_file_times(self->request.view, &(before ? before : after)->file);
+    self->touches[SIDE_BEFORE] |= is_touched && before;
+    self->touches[SIDE_AFTER] |= is_touched && after;
     TRY(MEM_GROW(list->items, list->capacity, list->count + 1, err));
-    list->items[list->count++] = pair;
+    list->items[list->count++] = (struct pair){{before, after}, prune_file_times(self->request.view, &(before ? before : after)->file)};
     return VARVE_OK;
 }
 
@@ -214,8 +208,35 @@ static void select_file(struct selection *selection, const struct manifest_entry
     selection->rows += (uint64_t)entry->file.record_count;
 }
 
+/* Sets the bits of a file's deleted rows. It takes a scan to match equality deletes. */
+static varve_status read_deleted(struct difference *self, enum side side,
+                                 const struct manifest_entry *data, uint8_t *deleted,
+                                 varve_error *err)
+{
+    const struct view file = view_of_copies(&self->views[side], &data, 1);
+    struct delete_walk walk = delete_walk_start(file.deletes, data);
+    const struct manifest_entry *entry = delete_walk_next(&walk);
+    struct batch_source *source;
+    varve_status rc;
+
+    while (entry && entry->file.content != CONTENT_EQUALITY_DELETES)
+        entry = delete_walk_next(&walk);
+    if (!entry)
+        return deletes_read_positions(&file, data, deleted, err);
+
+    bitmap_fill(deleted, 0, (size_t)data->file.record_count, true);
+    TRY(addressed_scan_open((struct scan_request){.view = &file}, &self->arena,
+                            self->request.progress, &source, err));
+    for (struct vector *live; (rc = source->next(source, &live, err)) == VARVE_OK && live;) {
+        for (size_t row = 0; row < live->length; row++)
+            bit_put(deleted, VECTOR_DATA(uint64_t, &live->children[1])[row], false);
+    }
+    source->close(source);
+    return rc;
+}
+
 /* Gives each side the rows that only the other has deleted. */
-static varve_status select_by_position(struct difference *self, struct stretch *stretch,
+static varve_status select_deleted(struct difference *self, struct stretch *stretch,
                                        const struct pair *pair, varve_error *err)
 {
     const size_t bytes = bitmap_bytes((size_t)pair->entries[SIDE_AFTER]->file.record_count);
@@ -224,7 +245,7 @@ static varve_status select_by_position(struct difference *self, struct stretch *
 
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         TRY(ARENA_NEW(&self->arena, bitmaps[side], bytes, err));
-        TRY(deletes_read_positions(&self->views[side], pair->entries[side], bitmaps[side], err));
+        TRY(read_deleted(self, side, pair->entries[side], bitmaps[side], err));
     }
 
     uint8_t *before = bitmaps[SIDE_BEFORE];
@@ -259,9 +280,11 @@ static varve_status select_files(struct difference *self, struct stretch *stretc
     TRY(selection_init(&self->arena, &stretch->sides[SIDE_AFTER], most, err));
     TRY(selection_init(&self->arena, &stretch->touched, SIDE_COUNT * stretch->count, err));
     for (const struct pair *pair = stretch->pairs; pair < stretch->pairs + stretch->count; pair++) {
-        if (pair->by_position)
-            TRY(select_by_position(self, stretch, pair, err));
-        for (size_t side = 0; !pair->by_position && side < SIDE_COUNT; side++) {
+        const bool is_in_both = pair->entries[SIDE_BEFORE] && pair->entries[SIDE_AFTER];
+
+        if (is_in_both)
+            TRY(select_deleted(self, stretch, pair, err));
+        for (size_t side = 0; !is_in_both && side < SIDE_COUNT; side++) {
             select_file(&stretch->sides[side], pair->entries[side], NULL);
             select_file(&stretch->touched, pair->entries[side], NULL);
         }
