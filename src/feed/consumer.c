@@ -396,10 +396,12 @@ static varve_status make_offer(void *context, struct transaction *transaction,
     return save(edit, &next, err);
 }
 
-varve_status consumer_offer(struct table *table, const varve_changes_options *options, struct offer *out, varve_error *err)
+varve_status consumer_offer(struct table *table, const varve_changes_options *options,
+                            struct offer *out, varve_error *err)
 {
     const int64_t hold_us = options->hold_us;
-    struct edit edit = {options->consumer, .hold_ms = hold_us / US_PER_MS, .after = options->has_after ? &options->after : NULL, .offer = out};
+    struct edit edit = {options->consumer, .hold_ms = hold_us / US_PER_MS,
+                        .after = options->has_after ? &options->after : NULL, .offer = out};
 
     if (hold_us && (hold_us < US_PER_SECOND || edit.hold_ms > MOST_HOLD_MS))
         return error_set(err, VARVE_INVALID, "a consumer's hold is from a second to 100 years");

@@ -26,7 +26,8 @@ struct offer {
 void offer_reset(struct offer *offer);
 
 /* Reset `out` even after a failure. */
-varve_status consumer_offer(struct table *table, const varve_changes_options *options, struct offer *out, varve_error *err);
+varve_status consumer_offer(struct table *table, const varve_changes_options *options,
+                            struct offer *out, varve_error *err);
 varve_status consumer_acknowledge(struct table *table, const char *name, const struct offer *offer,
                                   varve_error *err);
 varve_status consumer_drop(struct table *table, const char *name, varve_error *err);

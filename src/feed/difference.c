@@ -93,7 +93,8 @@ static varve_status add_pair(struct difference *self, const struct manifest_entr
     self->touches[SIDE_BEFORE] |= is_touched && before;
     self->touches[SIDE_AFTER] |= is_touched && after;
     TRY(MEM_GROW(list->items, list->capacity, list->count + 1, err));
-    list->items[list->count++] = (struct pair){{before, after}, prune_file_times(self->request.view, &(before ? before : after)->file)};
+    list->items[list->count++] = (struct pair){
+        {before, after}, prune_file_times(self->request.view, &(before ? before : after)->file)};
     return VARVE_OK;
 }
 
@@ -237,7 +238,7 @@ static varve_status read_deleted(struct difference *self, enum side side,
 
 /* Gives each side the rows that only the other has deleted. */
 static varve_status select_deleted(struct difference *self, struct stretch *stretch,
-                                       const struct pair *pair, varve_error *err)
+                                   const struct pair *pair, varve_error *err)
 {
     const size_t bytes = bitmap_bytes((size_t)pair->entries[SIDE_AFTER]->file.record_count);
     uint8_t *bitmaps[SIDE_COUNT];

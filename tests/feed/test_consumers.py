@@ -117,7 +117,9 @@ def test_runs_that_race_through_a_catalog_server(tmp_path):
         table.append(readings(("a", 0, 1)))
         table.changes("etl").acknowledge()
         table.append(readings(("a", 0, 2)))
-        first, second = (varve.Lake(catalog=server.url).table("test.t").changes("etl") for _ in "12")
+        first, second = (
+            varve.Lake(catalog=server.url).table("test.t").changes("etl") for _ in "12"
+        )
 
         def overtake(request, answer):
             if request.method == "POST":

@@ -199,7 +199,8 @@ def test_a_plain_file_that_is_rewritten_in_its_order(lake):
     new = many(3).set_column(2, "v", pa.array([-1, -2, -3]))
     table.overwrite(pa.concat_tables([rows[1:500], new, rows[500:40_000], rows[43_000:]]))
     expected = [("delete", v) for v in (0, *range(40_000, 43_000))]
-    assert brief(table.changes(since=start).rows, "v") == expected + brief(new.append_column("_change", [["upsert"] * 3]), "v")
+    expected += [("upsert", v) for v in (-1, -2, -3)]
+    assert brief(table.changes(since=start).rows, "v") == expected
 
 
 @pytest.mark.parametrize("kind", ["last", "none", "plain"])

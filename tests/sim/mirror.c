@@ -75,9 +75,9 @@ static varve_status run_once(struct process *process, bool *has_more, varve_erro
 {
     struct sim *sim = process->sim;
     struct sim_mirror *mirror = &sim->mirror;
-    const varve_changes_options options = {sizeof options, .consumer = CONSUMER,
-                                           .hold_us = 36500 * US_PER_DAY,
-                                           .has_after = !mirror->goes_row_by_row, .after = mirror->position};
+    const varve_changes_options options = {
+        sizeof options, .consumer = CONSUMER, .hold_us = 36500 * US_PER_DAY,
+        .has_after = !mirror->goes_row_by_row, .after = mirror->position};
     struct readings draft = {0};
     struct readings *copy = mirror->goes_row_by_row ? &mirror->copy : &draft;
     varve_changes *changes = NULL;

@@ -17,8 +17,8 @@ static bool goes_on(void *context, const char *stage, uint64_t done, uint64_t to
     return !atomic_load(&sql->interrupted);
 }
 
-/* The usual pin may be older than `since`, and the feed would then run backwards. This one is fresh,
- * and still the same for all calls in a statement. An empty table has none. */
+/* The usual pin may be older than `since`, and the feed would then run backwards. This one is
+ * fresh, and still the same for all calls in a statement. An empty table has none. */
 static varve_status pin_end(const struct binding *binding, struct arena *arena, const char **until,
                             varve_error *err)
 {
