@@ -24,6 +24,7 @@
 #ifndef VARVE_H
 #define VARVE_H
 
+#include "varve/adapt.h"
 #include "varve/adopt.h"
 #include "varve/aggregate.h"
 #include "varve/backup.h"

@@ -12,7 +12,7 @@ extern "C" {
 typedef enum varve_column_action {
     VARVE_COLUMN_ADD = 0,    /* `value` is a type. The column is optional, and null in old rows. */
     VARVE_COLUMN_RENAME = 1, /* `value` is the new name, without the path. */
-    VARVE_COLUMN_WIDEN = 2,  /* `value` is a type: long for int, double for float, more digits. */
+    VARVE_COLUMN_WIDEN = 2,  /* `value` is a type: see varve_table_modify. */
     VARVE_COLUMN_DROP = 3    /* Refused for a column that the contract or a rollup needs. */
 } varve_column_action;
 
@@ -30,10 +30,28 @@ typedef struct varve_column_change {
     const void *reserved[4]; /* Must be zero. */
 } varve_column_change;
 
-/* Makes the changes in order, in one commit that rewrites no data. */
+/* Makes the changes in order, in one commit. */
 VARVE_API varve_status varve_table_change_columns(varve_table *table,
                                                   const varve_column_change *changes, size_t count,
                                                   varve_error *err);
+
+typedef struct varve_modify_options {
+    size_t struct_size;
+    const varve_column_change *changes;
+    size_t change_count;
+    const varve_property *settings;
+    size_t setting_count;
+    varve_progress progress; /* Of a rewrite. */
+} varve_modify_options;
+
+/* varve_table_change_columns and varve_table_alter in one commit.
+ *
+ * Widening int to long, float to double, or a decimal to more digits touches no data. These rewrite
+ * all rows, beside other writers: an integer to double, microseconds to nanoseconds, and setting
+ * series-key or chunk. That is VARVE_INVALID, and changes nothing, if a value would change, if
+ * dedup would drop a row, if a rollup could not follow, or together with a renaming or a drop. */
+VARVE_API varve_status varve_table_modify(varve_table *table, const varve_modify_options *options,
+                                          varve_error *err);
 
 /* A JSON array, for varve_free, of the snapshots that have not expired, oldest first. Each has
  * "snapshot_id", "time", "operation", "current", "rolled_back", "tags", counts of rows, and unless

@@ -103,7 +103,8 @@ VARVE_API varve_status varve_table_contract(varve_table *table, varve_contract *
 /* A JSON object, for varve_free: the schema, contract, features, sizes and freshness. */
 VARVE_API varve_status varve_table_info(varve_table *table, char **json, varve_error *err);
 
-/* Changes settings in one commit. A NULL value restores the default. */
+/* Changes settings in one commit. A NULL value restores the default. Setting series-key or chunk
+ * rewrites the table; see varve_table_modify. */
 VARVE_API varve_status varve_table_alter(varve_table *table, const varve_property *settings,
                                          size_t count, varve_error *err);
 

@@ -43,7 +43,28 @@ static PyObject *table_append(PyObject *module, PyObject *args)
     return call_end_append(&call, &result);
 }
 
+static PyObject *table_adapt(PyObject *module, PyObject *args)
+{
+    struct call call = {0};
+    varve_adapt_options options = {.struct_size = sizeof options, .progress = call_progress(&call)};
+    varve_adapt_result result = {.struct_size = sizeof result};
+    varve_table *table = NULL;
+    PyObject *schema = NULL;
+    PyObject *rows = NULL;
+    PyObject *tags = NULL;
+
+    if (!PyArg_ParseTuple(args, "O&OOO", as_table, &table, &schema, &rows, &tags))
+        return NULL;
+    options.schema = PyCapsule_GetPointer(schema, "arrow_schema");
+    options.rows = options.schema ? PyCapsule_GetPointer(rows, "arrow_array") : NULL;
+    options.tags = options.rows ? call_texts(&call, tags, &options.tag_count) : NULL;
+    if (options.tags)
+        CALL_RUN(&call, varve_table_adapt(table, &options, &result, &call.error));
+    return call_end(&call) ? PyBool_FromLong(result.changed) : NULL;
+}
+
 PyMethodDef append_functions[] = {
     {"table_append", table_append, METH_VARARGS},
+    {"table_adapt", table_adapt, METH_VARARGS},
     {0},
 };

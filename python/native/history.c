@@ -4,6 +4,8 @@ static PyObject *table_change_column(PyObject *module, PyObject *args)
 {
     struct call call = {0};
     varve_column_change change = {0};
+    const varve_modify_options options = {sizeof options, &change, 1,
+                                          .progress = call_progress(&call)};
     varve_table *table = NULL;
     int action = 0;
 
@@ -11,7 +13,7 @@ static PyObject *table_change_column(PyObject *module, PyObject *args)
                           &change.default_value))
         return NULL;
     change.action = (varve_column_action)action;
-    CALL_RUN(&call, varve_table_change_columns(table, &change, 1, &call.error));
+    CALL_RUN(&call, varve_table_modify(table, &options, &call.error));
     return call_end_none(&call);
 }
 

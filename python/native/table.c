@@ -124,13 +124,13 @@ static PyObject *table_settings(PyObject *module, PyObject *capsule)
     return call_end_text(&call, json);
 }
 
-static varve_status preview_and_alter(varve_table *table, const varve_property *settings,
-                                      size_t count, bool dry_run, varve_alter_preview *preview,
-                                      varve_error *err)
+static varve_status preview_and_alter(varve_table *table, const varve_modify_options *options,
+                                      bool dry_run, varve_alter_preview *preview, varve_error *err)
 {
-    const varve_status rc = varve_table_preview_alter(table, settings, count, preview, err);
+    const varve_status rc =
+        varve_table_preview_alter(table, options->settings, options->setting_count, preview, err);
 
-    return rc != VARVE_OK || dry_run ? rc : varve_table_alter(table, settings, count, err);
+    return rc != VARVE_OK || dry_run ? rc : varve_table_modify(table, options, err);
 }
 
 static PyObject *table_alter(PyObject *module, PyObject *args)
@@ -146,8 +146,10 @@ static PyObject *table_alter(PyObject *module, PyObject *args)
         return NULL;
 
     const varve_property *settings = call_properties(&call, pairs, &count);
+    const varve_modify_options options = {sizeof options, .settings = settings, count,
+                                          call_progress(&call)};
     if (settings)
-        CALL_RUN(&call, preview_and_alter(table, settings, count, dry_run, &preview, &call.error));
+        CALL_RUN(&call, preview_and_alter(table, &options, dry_run, &preview, &call.error));
     return call_end(&call) ? PyLong_FromUnsignedLongLong(preview.rows_to_drop) : NULL;
 }
 

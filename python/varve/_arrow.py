@@ -135,6 +135,12 @@ def _as_arrow(data: Any) -> Any:
     )
 
 
+def batches_of(data: object) -> list[pa.RecordBatch]:
+    """At least one, which may have no rows."""
+    table = pa.table(_as_arrow(data))
+    return table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
+
+
 # A reader that a write has taken rows from looks like one that never had them.
 _spent_readers: weakref.WeakSet[pa.RecordBatchReader] = weakref.WeakSet()
 

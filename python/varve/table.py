@@ -111,6 +111,19 @@ class Table:
         """
         return self.lake.writer(self.name, **options)
 
+    def adapt(self, data: object, *, tags: str | Sequence[str] = ()) -> bool:
+        """Make the table ready for rows that have outgrown it, and say whether it had to change.
+
+        It gains their new columns, of which `tags` join its series key. An integer column that
+        cannot hold them becomes `double`, and microseconds nanoseconds, by a rewrite.
+        """
+        names = _settings.names(tags)
+        changes = [
+            _native.table_adapt(self._handle.get(), *batch.__arrow_c_array__(), names)
+            for batch in _arrow.batches_of(data)
+        ]
+        return any(changes)
+
     def delete(
         self,
         **options: Unpack[ChangeOptions],
@@ -395,7 +408,7 @@ class Table:
         """Change settings in one commit: `alter(retention="30d")`. None restores a default.
 
         Returns `rows_to_drop`: the rows that a shorter retention will have maintenance drop.
-        With `dry_run` they are only counted.
+        With `dry_run` they are only counted. A new `series_key` or `chunk` rewrites the table.
         """
         changes = _settings.pairs(properties, settings, keep_none=True)
         return {"rows_to_drop": _native.table_alter(self._handle.get(), changes, dry_run)}
@@ -415,7 +428,10 @@ class Table:
         _native.table_change_column(self._handle.get(), _ColumnAction.RENAME, column, new_name)
 
     def widen_column(self, column: str, type_name: str) -> None:
-        """Change `int` to `long`, `float` to `double`, or a decimal to one with more digits."""
+        """Change `int` to `long`, `float` to `double`, or a decimal to one with more digits.
+
+        An integer to `double`, and microseconds to nanoseconds, rewrite the table.
+        """
         _native.table_change_column(self._handle.get(), _ColumnAction.WIDEN, column, type_name)
 
     def drop_column(self, column: str) -> None:

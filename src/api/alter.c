@@ -6,23 +6,38 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 #include "maintain/maintain.h"
-#include "rollup/rollup.h"
-#include "table/evolve.h"
+#include "maintain/reshape.h"
 #include "table/settings/settings.h"
 #include "varve/history.h"
 
-varve_status varve_table_alter(varve_table *table, const varve_property *settings, size_t count,
-                               varve_error *err)
+/* Settings as they were given: those that lay the rows out, and the rest. */
+struct alteration {
+    struct arena arena;
+    struct evolution evolution;
+    struct properties others;
+    int64_t shorter_us; /* As from retention_check_change. */
+};
+
+static varve_status read_alteration(varve_table *table, const varve_property *settings,
+                                    size_t count, struct alteration *out, varve_error *err)
 {
-    int64_t shorter_us;
+    varve_property *others;
 
     lake_settle(table);
+    TRY(ARENA_NEW(&out->arena, others, count, err));
+    out->others.items = others;
+    for (const varve_property *given = settings; given < settings + count; given++) {
+        const struct setting *setting = given->name ? setting_find(given->name) : NULL;
 
-    varve_status rc = retention_check_change(table->lake->warehouse, table->table, settings, count,
-                                             &shorter_us, err);
-    if (rc == VARVE_OK)
-        rc = table_alter(table->table, settings, count, err);
-    return upkeep_finish_published_change(table->table, "alter", rc, err);
+        if (setting && SETTING_IS(setting, series_key))
+            out->evolution.layout.series_key = given;
+        else if (setting && SETTING_IS(setting, chunk))
+            out->evolution.layout.chunk = given;
+        else
+            others[out->others.count++] = *given;
+    }
+    return retention_check_change(table->lake->warehouse, table->table, others, out->others.count,
+                                  &out->shorter_us, err);
 }
 
 varve_status varve_table_preview_alter(varve_table *table, const varve_property *settings,
@@ -30,14 +45,13 @@ varve_status varve_table_preview_alter(varve_table *table, const varve_property 
 {
     varve_alter_preview preview = {0};
     char span[TIME_TEXT_SIZE];
-    int64_t shorter_us;
+    struct alteration alteration = {0};
+    varve_status rc = read_alteration(table, settings, count, &alteration, err);
+    const int64_t shorter_us = alteration.shorter_us;
 
-    lake_settle(table);
-
-    varve_status rc = retention_check_change(table->lake->warehouse, table->table, settings, count,
-                                             &shorter_us, err);
     if (rc == VARVE_OK)
-        rc = table_check_alter(table->table, settings, count, err);
+        rc = table_check_alter(table->table, alteration.others.items, alteration.others.count, err);
+    arena_reset(&alteration.arena);
     if (rc == VARVE_OK && shorter_us != SETTING_NONE)
         rc = retention_count_rows(table->table, shorter_us, &preview.rows_to_drop, err);
     if (rc != VARVE_OK) {
@@ -80,20 +94,54 @@ static varve_status read_change(struct arena *arena, const varve_column_change *
     return type_parse(arena, slice_of_text(given->value), type, err);
 }
 
-varve_status varve_table_change_columns(varve_table *table, const varve_column_change *given,
-                                        size_t count, varve_error *err)
+static varve_status read_modification(varve_table *table, const varve_modify_options *options,
+                                      struct alteration *alteration, varve_error *err)
 {
     struct column_change *changes;
-    struct arena arena = {0};
-    varve_status rc = VARVE_OK;
 
-    TRY_DONE(ARENA_NEW(&arena, changes, count, err));
-    for (size_t i = 0; i < count; i++)
-        TRY_DONE(read_change(&arena, &given[i], &changes[i], err));
-    lake_settle(table);
-    TRY_DONE(table_change_columns(table->table, changes, count, rollups_check_columns,
-                                  table->lake->warehouse, err));
-done:
-    arena_reset(&arena);
-    return upkeep_finish_published_change(table->table, "alter", rc, err);
+    TRY(ARENA_NEW(&alteration->arena, changes, options->change_count, err));
+    for (size_t i = 0; i < options->change_count; i++)
+        TRY(read_change(&alteration->arena, &options->changes[i], &changes[i], err));
+    alteration->evolution = (struct evolution){changes, options->change_count};
+    return read_alteration(table, options->settings, options->setting_count, alteration, err);
+}
+
+varve_status varve_table_modify(varve_table *table, const varve_modify_options *options,
+                                varve_error *err)
+{
+    struct alteration alteration = {0};
+    varve_modify_options own;
+
+    TRY(options_read(options, &own, sizeof own, err));
+
+    varve_status rc = read_modification(table, &own, &alteration, err);
+    const struct reshape reshape = {alteration.evolution, own.progress, .hook = settings_change,
+                                    .hook_context = &alteration.others};
+
+    /* A bad setting must not wait for the end of a rewrite. */
+    if (rc == VARVE_OK && alteration.others.count &&
+        (own.change_count || alteration.others.count < own.setting_count))
+        rc = table_check_alter(table->table, alteration.others.items, alteration.others.count, err);
+    if (rc == VARVE_OK)
+        rc = upkeep_reshape(&table->lake->upkeep, table->table, "alter", reshape, NULL, err);
+    else
+        error_prefix(err, "alter %s", table->table->name);
+    arena_reset(&alteration.arena);
+    return rc;
+}
+
+varve_status varve_table_alter(varve_table *table, const varve_property *settings, size_t count,
+                               varve_error *err)
+{
+    const varve_modify_options options = {sizeof options, .settings = settings, count};
+
+    return varve_table_modify(table, &options, err);
+}
+
+varve_status varve_table_change_columns(varve_table *table, const varve_column_change *changes,
+                                        size_t count, varve_error *err)
+{
+    const varve_modify_options options = {sizeof options, changes, count};
+
+    return varve_table_modify(table, &options, err);
 }

@@ -1,10 +1,13 @@
-/* Appending, in one call or in stages. */
+/* Appending, in one call or in stages, and making a table ready for it. */
 #include "write/append/append.h"
 
 #include "api/table.h"
+#include "column/arrow/array.h"
 #include "column/arrow/schema.h"
 #include "column/arrow/stream.h"
-#include "table/evolve.h"
+#include "column/cast.h"
+#include "maintain/reshape.h"
+#include "varve/adapt.h"
 #include "varve/staged.h"
 #include "write/append/staged.h"
 
@@ -47,12 +50,122 @@ static varve_status add_new_columns(varve_table *table, struct ArrowArrayStream 
     TRY_DONE(arrow_stream_check(data, data->get_schema(data, &schema), err));
     TRY_DONE(table_current(table->table, TABLE_AGE_FRESH, &state, err));
     TRY_DONE(import_candidates(&arena, &schema, state, &columns, err));
-    TRY_DONE(table_add_columns(table->table, &columns, err));
+    TRY_DONE(table_evolve(table->table, &(struct evolution){.wanted = &columns}, err));
 done:
     if (schema.release)
         schema.release(&schema);
     arena_reset(&arena);
     table_state_release(state);
+    return rc;
+}
+
+static bool values_fit(struct vector *values, const struct field *column)
+{
+    struct field optional = *column;
+
+    optional.required = false;
+    return vector_cast(values, &optional, 0, NULL) != VARVE_INVALID;
+}
+
+/* Leaves in `given`, the columns of the caller's rows, those whose values `schema` cannot hold. */
+static varve_status keep_misfits(struct arena *arena, const varve_adapt_options *options,
+                                 const struct type *schema, struct type *given, varve_error *err)
+{
+    const struct row_range all = {0, (uint64_t)MAX(options->rows->length, 0)};
+    struct type misfits = {.kind = TYPE_STRUCT};
+    struct vector batch = {0};
+    varve_status rc;
+
+    TRY(ARENA_NEW(arena, misfits.fields, given->field_count, err));
+    TRY_DONE(arrow_array_import(options->schema, options->rows, all, given, 0, &batch, err));
+    for (size_t i = 0; i < given->field_count; i++) {
+        const int found = type_find_name(schema, given->fields[i].name);
+
+        if (found >= 0 && !values_fit(&batch.children[i], &schema->fields[found]))
+            misfits.fields[misfits.field_count++] = given->fields[i];
+    }
+done:
+    vector_reset(&batch);
+    *given = misfits;
+    return rc;
+}
+
+/* `*is_needed` is about the table as it was last seen. */
+static varve_status plan_adaption(struct arena *arena, const struct table_state *state,
+                                  const varve_adapt_options *options, struct evolution *out,
+                                  bool *is_needed, varve_error *err)
+{
+    struct evolution_plan plan;
+    struct type *wanted;
+    struct type *widest;
+    struct type extended;
+
+    TRY(ARENA_NEW(arena, wanted, 1, err));
+    TRY(ARENA_NEW(arena, widest, 1, err));
+    TRY(import_candidates(arena, options->schema, state, wanted, err));
+    TRY(arrow_schema_import(arena, options->schema, ARROW_FOR_DATA, widest, err));
+    *out = (struct evolution){.wanted = wanted,
+                              .widest = widest,
+                              .layout.tags = {(const char **)options->tags, options->tag_count}};
+
+    /* Most rows have the table's types, and are spared a look at their values. */
+    const varve_status rc = evolution_plan(arena, state, out, &plan, err);
+    if (options->rows && (rc != VARVE_OK || plan.change.update_count)) {
+        TRY(columns_after_adding(arena, state, wanted, &extended, err));
+        TRY(keep_misfits(arena, options, &extended, widest, err));
+        TRY(evolution_plan(arena, state, out, &plan, err));
+    } else {
+        TRY(rc);
+    }
+    *is_needed = plan.change.update_count > 0;
+    return VARVE_OK;
+}
+
+static varve_status check_adapt_options(const varve_adapt_options *options, varve_error *err)
+{
+    if (!options->schema || !options->schema->format || strcmp(options->schema->format, "+s") != 0)
+        return error_set(err, VARVE_INVALID, "the rows need a schema, which is a struct");
+    for (size_t i = 0; i < options->tag_count; i++) {
+        if (!options->tags || !options->tags[i])
+            return error_set(err, VARVE_INVALID, "a tag has no name");
+    }
+    return VARVE_OK;
+}
+
+varve_status varve_table_adapt(varve_table *table, const varve_adapt_options *options,
+                               varve_adapt_result *result, varve_error *err)
+{
+    enum reshape_outcome outcome = RESHAPE_NOTHING;
+    struct table_state *state = NULL;
+    struct reshape reshape = {0};
+    struct arena arena = {0};
+    varve_adapt_options own;
+    bool is_needed = false;
+    varve_status rc;
+
+    TRY_DONE(options_read(options, &own, sizeof own, err));
+    TRY_DONE(check_adapt_options(&own, err));
+    TRY_DONE(table_current(table->table, TABLE_AGE_ANY, &state, err));
+    rc = plan_adaption(&arena, state, &own, &reshape.evolution, &is_needed, err);
+
+    /* What an old state refuses, another caller may have settled since. */
+    if (rc == VARVE_INVALID) {
+        table_state_release(state);
+        TRY_DONE(table_current(table->table, TABLE_AGE_FRESH, &state, err));
+        rc = plan_adaption(&arena, state, &own, &reshape.evolution, &is_needed, err);
+    }
+    reshape.progress = own.progress;
+    if (rc != VARVE_OK)
+        error_prefix(err, "adapt %s", table->table->name);
+    else if (is_needed)
+        rc = upkeep_reshape(&table->lake->upkeep, table->table, "adapt", reshape, &outcome, err);
+done:
+    result_write(result,
+                 &(varve_adapt_result){.changed = outcome != RESHAPE_NOTHING,
+                                       .rewritten = outcome == RESHAPE_REWRITE},
+                 sizeof(varve_adapt_result));
+    table_state_release(state);
+    arena_reset(&arena);
     return rc;
 }
 

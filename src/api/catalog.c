@@ -388,7 +388,7 @@ varve_status varve_comment_set(varve_lake *lake, const char *name, const char *c
         rc = views_set_comment(lake->warehouse, full_name, column, text, err);
         goto done;
     }
-    rc = column ? table_change_columns(table->table, &change, 1, NULL, NULL, err)
+    rc = column ? table_evolve(table->table, &(struct evolution){&change, 1}, err)
                 : table_alter(table->table, &(varve_property){PROPERTY_COMMENT, text}, 1, err);
     rc = upkeep_finish_change(table->table, "comment on", rc, err);
 done:

@@ -1,11 +1,11 @@
 #include "import/import.h"
 
-#include "table/evolve.h"
-
 #include "base/mem.h"
 #include "column/arrow/schema.h"
 #include "maintain/drop.h"
+#include "maintain/reshape.h"
 #include "table/commit/draft.h"
+#include "table/settings/settings.h"
 
 #define PREVIEW_ROWS 5
 
@@ -68,8 +68,9 @@ static varve_status extend_schema(struct import *import, struct table_load *load
         const struct field *field = &after->fields[i];
 
         if (i >= before->field_count)
-            TRY(notes_add(&import->notes, err, "Column '%s' is new in %s.", field->name,
-                          load->name));
+            TRY(notes_add(
+                &import->notes, err, "Column '%s' is new in %s%s.", field->name, load->name,
+                name_list_has(&load->tags, field->name) ? ", and joins its series key" : ""));
         else if (!type_equal(&field->type, &before->fields[i].type))
             TRY(notes_add(&import->notes, err, "Column '%s' has new fields in %s.", field->name,
                           load->name));
@@ -153,9 +154,32 @@ static varve_status rehearse(struct import *import, struct table_load *load,
     }
 }
 
-static varve_status prepare_table(const struct upkeep *upkeep, struct table_load *load,
+/* The table of a stream grows with it. */
+static bool is_stream(const struct importer *importer, const struct table_load *load)
+{
+    return load->plan.measurement.length || importer->options.follow_every_us > 0;
+}
+
+varve_status import_adapt_table(const struct importer *importer, const struct table_load *load,
+                                varve_error *err)
+{
+    const struct plan *plan = &load->plan;
+    const struct reshape reshape = {
+        .evolution = {.wanted = &plan->added,
+                      .widest = is_stream(importer, load) ? &plan->row.type : NULL,
+                      .layout.tags = load->tags},
+        .progress = importer->options.progress,
+    };
+
+    if (!plan->added.field_count && !plan->widened.field_count)
+        return VARVE_OK;
+    return upkeep_reshape(&importer->upkeep, load->table, "alter", reshape, NULL, err);
+}
+
+static varve_status prepare_table(const struct importer *importer, struct table_load *load,
                                   varve_error *err)
 {
+    const struct upkeep *upkeep = &importer->upkeep;
     const struct table_definition definition = {load->schema, load->settings, load->setting_count};
 
     if (load->created) {
@@ -169,13 +193,15 @@ static varve_status prepare_table(const struct upkeep *upkeep, struct table_load
             TRY(warehouse_open_table(upkeep->warehouse, load->name, &load->table, err));
         TRY(table_current(load->table, TABLE_AGE_ANY, &load->state, err));
 
-        /* Another import made it first. The append checks that the rows fit. */
+        /* Another import made it first, perhaps with other tags. The append checks the rows. */
+        for (size_t i = 0; !load->created && load->tags.count && i < load->setting_count; i++) {
+            if (setting_find(load->settings[i].name) == setting_find("series-key"))
+                load->settings[i].value = NULL;
+        }
         if (!load->created)
             TRY(definition_check_agrees(load->state, load->settings, load->setting_count, err));
     }
-    if (load->created || !load->plan.added.field_count)
-        return VARVE_OK;
-    return table_add_columns(load->table, &load->plan.added, err);
+    return load->created ? VARVE_OK : import_adapt_table(importer, load, err);
 }
 
 static varve_status commit(struct import *import, struct table_load *load,
@@ -190,7 +216,7 @@ static varve_status commit(struct import *import, struct table_load *load,
         .progress = importer->options.progress,
     };
 
-    TRY(prepare_table(&importer->upkeep, load, err));
+    TRY(prepare_table(importer, load, err));
 
     const varve_status rc =
         upkeep_append(&importer->upkeep, load->table, source, &options, &load->result, err);

@@ -39,7 +39,8 @@ struct table_load {
     const struct type *schema; /* Of the input; NULL if it has no rows. */
     varve_property *settings;
     size_t setting_count;
-    struct plan plan; /* For text. */
+    struct plan plan;      /* For text. */
+    struct name_list tags; /* For line protocol: the series key, with what this load adds. */
 
     /* The table's columns and contract, with what this load adds. NULL if there is no table. */
     const struct type *table_schema;
@@ -88,6 +89,10 @@ void import_end(struct import *import);
 
 /* Loads `import->files`, which have been sniffed. */
 varve_status import_run(struct import *import, char **report, varve_error *err);
+
+/* Gives the load's table, which exists, the columns, types and tags that its plan calls for. */
+varve_status import_adapt_table(const struct importer *importer, const struct table_load *load,
+                                varve_error *err);
 
 /* options.c */
 

@@ -1,10 +1,12 @@
 /* Plans the loads of CSV, JSON and line protocol. */
 #include <stdlib.h>
 
+#include "base/ascii.h"
 #include "base/mem.h"
 #include "base/slice.h"
 #include "base/utf8.h"
 #include "import/import.h"
+#include "table/layout.h"
 #include "table/settings/settings.h"
 #include "text/infer/infer.h"
 #include "text/time/choice.h"
@@ -44,6 +46,21 @@ static const char *table_load_get(const struct table_load *load, const char *nam
     return settings_get(load->settings, load->setting_count, name);
 }
 
+/* Where bad rows are skipped, so are those for which the table cannot be widened. */
+static varve_status widen_if_possible(struct import *import, struct table_load *load,
+                                      struct plan_request *request, varve_error *err)
+{
+    varve_error why;
+    const varve_status rc = import_adapt_table(import->importer, load, &why);
+
+    if (rc != VARVE_INVALID)
+        return rc == VARVE_OK ? rc : error_copy(err, &why);
+    TRY(notes_add(&import->notes, err, "It stays as it is: %s.", why.message));
+    request->widens_columns = false;
+    plan_reset(&load->plan);
+    return plan_make(&import->arena, request, &import->notes, &load->plan, err);
+}
+
 static varve_status plan_load(struct import *import, struct table_load *load, uint32_t sheet,
                               varve_error *err)
 {
@@ -54,13 +71,17 @@ static varve_status plan_load(struct import *import, struct table_load *load, ui
         .sheet = sheet,
         .is_line_protocol = is_line_protocol,
         .adds_columns = is_line_protocol || import->importer->options.add_columns,
+        .widens_columns = is_line_protocol || import->importer->options.follow_every_us > 0,
+        .key_is_tags = !load->state ||
+                       properties_get(&load->state->metadata->properties, PROPERTY_MEASUREMENT),
     };
 
     if (load->state) {
         request.table = load->state->schema;
         request.time_column = load->state->contract.time_column;
         request.ingest_column = load->state->contract.ingest_time_column;
-        request.series_key = load->state->contract.series_key;
+        request.series_key = load->tags.count ? load->tags : load->state->contract.series_key;
+        request.dedup_key = load->state->contract.dedup_key;
     } else {
         const char *time = table_load_get(load, "time-column");
 
@@ -72,6 +93,9 @@ static varve_status plan_load(struct import *import, struct table_load *load, ui
     if (request.time_column && !is_line_protocol && import->survey.root.names.count)
         TRY(import_read_around_time(import, request.time_column, err));
     TRY(plan_make(&import->arena, &request, &import->notes, &load->plan, err));
+    if (load->plan.widened.field_count && import->text.skips_bad_rows &&
+        !import->importer->options.dry_run)
+        TRY(widen_if_possible(import, load, &request, err));
     load->schema = &load->plan.row.type;
     return load->state
                ? VARVE_OK
@@ -80,34 +104,81 @@ static varve_status plan_load(struct import *import, struct table_load *load, ui
 
 /* Line protocol. */
 
-/* The key is the tags, or those that the caller chose, and then the overflow column. */
+/* `name` is the column that the tag would get. */
+static bool can_be_key(const struct table_load *load, struct slice tag, const char *name)
+{
+    const struct metadata *metadata = load->state ? load->state->metadata : NULL;
+
+    for (size_t i = 0; metadata && i < metadata->spec_count; i++) {
+        for (size_t j = 0; j < metadata->specs[i]->field_count; j++) {
+            if (strcmp(metadata->specs[i]->fields[j].name, name) == 0)
+                return false;
+        }
+    }
+
+    /* It is the tag's own name, or that of its twin by case. */
+    return slice_starts_with(slice_of_text(name), tag) && slice_equal(tag, ascii_trim(tag)) &&
+           !strchr(name, ',') && !ascii_is_word(tag, INGEST_COLUMN_NAME) &&
+           !ascii_is_word(tag, "none");
+}
+
+/* Adds the sheet's tags by name, and then the overflow column if one of them needs it. */
+static varve_status add_new_tags(struct import *import, const struct table_load *load,
+                                 const struct evidence *sheet, struct name_list *key,
+                                 varve_error *err)
+{
+    const struct name_list known = *key;
+    struct placement place;
+    bool overflows = false;
+
+    TRY(infer_placement(&import->arena, sheet, load->state ? load->state->schema : NULL, NULL, true,
+                        &place, err));
+    TRY(ARENA_NEW(&import->arena, key->names, known.count + sheet->names.count + 1, err));
+    for (size_t i = 0; i < known.count; i++)
+        key->names[i] = known.names[i];
+    for (uint32_t i = 0; i < sheet->names.count; i++) {
+        const struct slice tag = intern_key(&sheet->names, i);
+        const char *name = place.names[i];
+
+        if (!sheet->members[i]->examples[SHAPE_TAG] ||
+            (name_list_has(&known, name) && slice_starts_with(slice_of_text(name), tag)))
+            continue;
+        if (!can_be_key(load, tag, name))
+            overflows = true;
+        else if (place.matches[i] < 0)
+            key->names[key->count++] = name;
+    }
+    qsort(key->names + known.count, key->count - known.count, sizeof *key->names, compare_texts);
+    if (overflows)
+        key->names[key->count++] = LINE_OVERFLOW_COLUMN;
+    return VARVE_OK;
+}
+
+static bool starts_with(const struct name_list *list, const struct name_list *start)
+{
+    for (size_t i = 0; i < start->count; i++) {
+        if (i == list->count || strcmp(list->names[i], start->names[i]) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* The key is the table's, or the tags that the caller put first, and then all other tags. */
 static varve_status set_tag_key(struct import *import, struct table_load *load,
                                 const struct evidence *sheet, varve_error *err)
 {
+    const struct contract *contract = load->state ? &load->state->contract : NULL;
     struct name_list given;
-    struct name_list key = {0};
-    struct placement place;
 
     TRY(table_load_get_list(import, load, "series-key", &given, err));
-    if (name_list_has(&given, LINE_OVERFLOW_COLUMN) ||
-        (load->state &&
-         (!given.count || !name_list_has(&load->state->contract.series_key, LINE_OVERFLOW_COLUMN))))
+    load->tags = contract ? contract->series_key : given;
+    if (contract && given.count && starts_with(&load->tags, &given))
+        TRY(table_load_set_list(import, load, "series-key", load->tags, err));
+    if (!name_list_has(&load->tags, LINE_OVERFLOW_COLUMN))
+        TRY(add_new_tags(import, load, sheet, &load->tags, err));
+    if (contract || !load->tags.count)
         return VARVE_OK;
-    TRY(infer_placement(&import->arena, sheet, NULL, NULL, true, &place, err));
-    TRY(ARENA_NEW(&import->arena, key.names, given.count + sheet->names.count + 1, err));
-    for (uint32_t i = 0; i < sheet->names.count && !given.count; i++) {
-        const char *name = place.names[i];
-        const bool can_be_listed =
-            !strchr(name, ',') && slice_equal(slice_of_text(name), intern_key(&sheet->names, i));
-
-        if (sheet->members[i]->examples[SHAPE_TAG] && can_be_listed)
-            key.names[key.count++] = name;
-    }
-    qsort(key.names, key.count, sizeof *key.names, compare_texts);
-    for (size_t i = 0; i < given.count; i++)
-        key.names[key.count++] = given.names[i];
-    key.names[key.count++] = LINE_OVERFLOW_COLUMN;
-    return table_load_set_list(import, load, "series-key", key, err);
+    return table_load_set_list(import, load, "series-key", load->tags, err);
 }
 
 static varve_status name_measurement(struct import *import, uint32_t sheet, const char **out,
@@ -333,6 +404,8 @@ static const char *text_lacks(const void *input, const char *key)
     if (position >= 0 &&
         intern_find(&sheet->names, text->load->plan.reading.children[position].source, &id))
         return sheet->members[id]->lacked_by;
+    if (text->load->state && layout_is_later_key(text->load->state, key))
+        return NULL;
     return text->import->files->input.name;
 }
 

@@ -203,14 +203,13 @@ static varve_status walk_keys(const struct file_check *owner, struct order_check
 static varve_status check_order(const struct file_check *owner, varve_error *err)
 {
     const struct view *view = owner->view;
+    const struct parquet_file *parquet = owner->file.parquet;
     struct order_check self = {0};
-    struct slice mark;
     varve_status rc;
 
-    if (!view->time || !parquet_file_metadata(owner->file.parquet, SORT_MARK_KEY, &mark) ||
-        !sort_mark_covers(mark, view->sort_columns, view->sort_count, false))
+    if (!view->time || !sort_mark_covers(parquet, view->sort_columns, view->sort_count, false))
         return VARVE_OK;
-    self.unique = sort_mark_covers(mark, view->sort_columns, view->sort_count, true);
+    self.unique = sort_mark_covers(parquet, view->sort_columns, view->sort_count, true);
     TRY_DONE(MEM_NEW(self.columns, view->sort_count, err));
     TRY_DONE(MEM_NEW(self.pointers, view->sort_count, err));
     TRY_DONE(MEM_NEW(self.values, view->sort_count, err));

@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "scan/scan.h"
 #include "table/chain.h"
+#include "table/layout.h"
 #include "write/rewrite.h"
 #include "write/sorted_writer.h"
 
@@ -253,7 +254,7 @@ static varve_status has_unsorted_file(const struct planner *planner, struct run 
     *found = false;
     for (size_t i = 0; view->time && i < run_files(run) && !*found; i++) {
         const struct manifest_entry *entry = run.commits->files[i];
-        bool sorted = entry->file.sort_order_id == view->metadata->sort_order->id;
+        bool sorted = layout_claims_order(view->state, &entry->file);
         if (sorted && planner->effort == COMPACT_FULL)
             TRY(scan_file_is_sorted(view, entry, &sorted, err));
         *found = !sorted;

@@ -11,7 +11,9 @@
 #include "scan/plan/prune.h"
 #include "scan/scan.h"
 #include "table/commit/transaction.h"
+#include "table/layout.h"
 #include "write/masks.h"
+#include "write/rewrite.h"
 #include "write/rows.h"
 #include "write/timelake_index.h"
 
@@ -42,8 +44,7 @@ struct repartition {
 static bool is_misplaced(const struct view *view, const struct data_file *file)
 {
     return file->spec_id != view->metadata->spec->id ||
-           (file->record_count > LARGE_FILE_ROWS &&
-            file->sort_order_id != view->metadata->sort_order->id);
+           (file->record_count > LARGE_FILE_ROWS && !layout_claims_order(view->state, file));
 }
 
 static int compare_newest_then_times(const void *left, const void *right, void *view)
@@ -107,56 +108,19 @@ static varve_status find_units(struct repartition *self, varve_error *err)
     return VARVE_OK;
 }
 
-/* The rows of a unit as they are stored, less the deleted ones. */
-struct unit_source {
-    struct batch_source source;
-    const struct view *view;
-    struct unit rest;
-    struct view one_file;
-    struct batch_source *rows;
-};
-
-static void close_file(struct batch_source *source)
-{
-    struct unit_source *self = (struct unit_source *)source;
-
-    if (self->rows)
-        self->rows->close(self->rows);
-    self->rows = NULL;
-}
-
-static varve_status next_rows(struct batch_source *source, struct vector **batch, varve_error *err)
-{
-    struct unit_source *self = (struct unit_source *)source;
-    const struct scan_request request = {
-        .view = &self->one_file, .columns = source->schema, .any_order = true, .uncached = true};
-    struct parted_read *read;
-
-    for (*batch = NULL;;) {
-        if (self->rows)
-            TRY(self->rows->next(self->rows, batch, err));
-        if (*batch || !self->rest.count)
-            return VARVE_OK;
-        close_file(source);
-        self->one_file = view_of_copies(self->view, self->rest.files++, 1);
-        self->rest.count--;
-        TRY(scan_open(&request, &read, err));
-        TRY(parted_read_into_source(read, NULL, &self->rows, err));
-    }
-}
-
 static varve_status rewrite_unit(struct repartition *self, const struct unit *unit,
                                  struct transaction *transaction, struct new_files *files,
                                  struct maintain_report *done, varve_error *err)
 {
-    struct unit_source source = {{files->columns, next_rows, close_file}, &self->view, *unit};
+    struct stored_rows source =
+        stored_rows_of(&self->view, unit->files, unit->count, files->columns);
     const size_t first = files->count;
     struct row_counts counts;
 
     /* A row with no ingest time loses to any that has one, and so it must afterwards. */
     const struct row_input input = {&source.source, 0, &self->options->progress};
     const varve_status rc = write_rows(files, &input, &counts, err);
-    close_file(&source.source);
+    source.source.close(&source.source);
     if (rc != VARVE_OK) {
         error_prefix(err, "re-lay %s", unit->files[0]->file.location);
         return rc;

@@ -110,6 +110,10 @@ varve_status rollup_check(struct warehouse *warehouse, struct table *table,
     varve_status rc;
 
     TRY_DONE(rollup_pair_load(warehouse, table, &pair, err));
+
+    /* No query reads it until it has caught up. */
+    if (rollup_is_behind(rollup))
+        goto done;
     TRY_DONE(rollup_find_dirty(rollup, NULL, &clean, err));
     TRY_DONE(time_set_invert(&clean, err));
     time_set_clip(&clean, (struct time_range){rollup_open_from(rollup), INT64_MAX});

@@ -57,9 +57,14 @@ varve_status rollup_definition_load(const char *name, const struct metadata *met
 void rollup_definition_put_json(const struct rollup_definition *definition,
                                 struct json_writer *json);
 
-/* The first input that a schema of the source lacks or has widened from float, or NULL. */
+/* The first input that the source lacks or has widened from float, or NULL. One that a rewrite made
+ * a double is lost too, unless it was only ever read as one. */
 const struct rollup_input *rollup_find_lost_input(const struct rollup_definition *definition,
-                                                  const struct type *schema);
+                                                  const struct metadata *source);
+
+/* The id of the column, if the expression does no more than cast it to double; else FIELD_ID_NONE.
+ */
+int32_t rollup_cast_column(const char *expression);
 
 /* The definition's `filter` from and to a predicate on the source. Both results are in the arena.
  */

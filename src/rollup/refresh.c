@@ -4,6 +4,7 @@
 #include "rollup/rollup.h"
 #include "scan/plan/prune.h"
 #include "table/commit/transaction.h"
+#include "table/replaced.h"
 #include "write/rows.h"
 
 /* Refreshing a rollup in which the figures of a bucket depend on the buckets around it.
@@ -216,8 +217,13 @@ static varve_status count_refused(struct refresh *self, varve_error *err)
         return VARVE_OK;
     TRY(ARENA_NEW(&self->arena, files, self->pair.source.file_count, err));
     for (size_t i = 0; i < self->pair.source.file_count; i++) {
-        if (self->pair.source.files[i]->sequence_number > rollup->progress.source.sequence_number)
-            files[count++] = self->pair.source.files[i];
+        const struct manifest_entry *file = self->pair.source.files[i];
+        const struct snapshot *added_by =
+            metadata_find_snapshot(self->pair.source.metadata, file->snapshot_id);
+
+        if (file->sequence_number > rollup->progress.source.sequence_number &&
+            !(added_by && properties_get(&added_by->summary, SUMMARY_REWRITTEN)))
+            files[count++] = file;
     }
 
     const struct view copies = view_of_copies(&self->pair.source, files, count);
@@ -452,9 +458,9 @@ static varve_status refresh_loaded(struct refresh *self, varve_error *err)
     /* Retention takes care only of the rollups that it knows of. */
     if (!name_list_has(&self->pair.source.contract.own_rollups, name))
         TRY(rollup_set_listed(self->pair.source_table, name, true, err));
-    if (!rollup_types_match(rollup)) {
-        TRY(rollup_widen(rollup, err));
-        return error_set(err, VARVE_CONFLICT, "the types of its source keep changing");
+    if (rollup_is_behind(rollup)) {
+        TRY(rollup_catch_up(rollup, err));
+        return error_set(err, VARVE_CONFLICT, "the columns of its source keep changing");
     }
     return has_work(self) ? replace_dirty(self, err) : VARVE_OK;
 }

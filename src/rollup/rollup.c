@@ -3,6 +3,7 @@
 
 #include "scan/aggregate/partials.h"
 #include "scan/plan/prune.h"
+#include "table/evolve.h"
 
 /* The ends of each range, in one array. */
 static struct time_set read_times(struct json_reader *reader, const json_t *ends)
@@ -139,7 +140,7 @@ done:
 
 static const struct field *find_column(const struct view *view, int32_t id)
 {
-    const int position = type_find_id(view->schema, id);
+    const int position = type_find_id(view->schema, columns_current_id(view->metadata, id));
 
     return position < 0 ? NULL : &view->schema->fields[position];
 }
@@ -165,7 +166,7 @@ static bool is_not_derived(void *context, const struct field *field)
     for (size_t i = 0; i < rollup->definition.column_count; i++) {
         const struct rollup_column *column = &rollup->definition.columns[i];
 
-        if (column->id == field->id)
+        if (columns_current_id(rollup->view.metadata, column->id) == field->id)
             return column->function || !column->expression;
     }
     return field->id == rollup->view.time->id;
@@ -183,16 +184,27 @@ static varve_status bind_derived(struct rollup *rollup, const struct field *own,
     return error_set(err, VARVE_CORRUPT, "'%s' reads what is no key or aggregate", own->name);
 }
 
+static varve_status parse_input(struct rollup *rollup, const char *text,
+                                const struct expression **out, varve_error *err)
+{
+    const struct view *source = rollup->source;
+    const int32_t id = rollup_cast_column(text);
+
+    if (id != FIELD_ID_NONE)
+        text = arena_format(&rollup->arena, "$%d::double",
+                            (int)columns_current_id(source->metadata, id));
+    return text ? expression_parse(&rollup->arena, text, source->schema, out, err)
+                : error_no_memory(err);
+}
+
 static varve_status bind_inputs(struct rollup *rollup, const struct rollup_column *column,
                                 struct aggregate_call *call, varve_error *err)
 {
-    const struct type *schema = rollup->source->schema;
-
     if (column->second)
-        TRY(expression_parse(&rollup->arena, column->second, schema, &call->second, err));
+        TRY(parse_input(rollup, column->second, &call->second, err));
     if (!column->expression)
         return VARVE_OK;
-    TRY(expression_parse(&rollup->arena, column->expression, schema, &call->computed, err));
+    TRY(parse_input(rollup, column->expression, &call->computed, err));
     call->input = &call->computed->field;
 
     /* It was a cast to the type that the column has since been given. */
@@ -246,7 +258,7 @@ varve_status rollup_bind(struct rollup *rollup, const struct view *source, varve
         return error_set(err, VARVE_UNSUPPORTED, "the time column of %s has changed",
                          definition->source);
     }
-    if (rollup_find_lost_input(definition, source->schema)) {
+    if (rollup_find_lost_input(definition, source->metadata)) {
         return error_set(err, VARVE_UNSUPPORTED,
                          "a column of %s that it reads was dropped, or is no longer a float",
                          definition->source);
@@ -264,26 +276,6 @@ varve_status rollup_bind(struct rollup *rollup, const struct view *source, varve
         definition->column_count - rollup->call_count - rollup->derived_count)
         return error_set(err, VARVE_UNSUPPORTED, "its series key has changed");
     return VARVE_OK;
-}
-
-bool rollup_types_match(const struct rollup *rollup)
-{
-    for (size_t i = 0; i < rollup->source->key_count; i++) {
-        if (rollup->keys[i] &&
-            !type_equal(&rollup->keys[i]->type, &rollup->source->sort_columns[i]->type))
-            return false;
-    }
-    for (size_t i = 0; i < rollup->call_count; i++) {
-        if (!type_equal(&rollup->call_columns[i]->type, aggregate_call_type(&rollup->calls[i])))
-            return false;
-    }
-    for (size_t i = 0; i < rollup->derived_count; i++) {
-        const struct derived_column *derived = &rollup->derived[i];
-
-        if (!type_equal(&derived->column->type, &derived->expression->field.type))
-            return false;
-    }
-    return true;
 }
 
 bool rollup_follows(const struct rollup *rollup)

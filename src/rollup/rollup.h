@@ -118,9 +118,6 @@ varve_status rollup_match_calls(struct rollup *rollup, const struct aggregate_re
 /* Whether the figures of a bucket depend on the buckets around it; see refresh.c. */
 bool rollup_follows(const struct rollup *rollup);
 
-/* Whether each column has the type that the source now calls for. */
-bool rollup_types_match(const struct rollup *rollup);
-
 /* The start of the first bucket past all that retention has dropped. */
 int64_t rollup_open_from(const struct rollup *rollup);
 
@@ -182,12 +179,12 @@ varve_status rollup_find_source(struct warehouse *warehouse, const char *name, s
 varve_status rollup_set_listed(struct table *source, const char *name, bool listed,
                                varve_error *err);
 
-/* Guarding against changes to a table. The second is a check for table_change_columns. */
+/* Guarding against changes to a table. The second is a check for write_reshape. */
 
 varve_status rollups_check_retention(struct warehouse *warehouse, const struct table_state *source,
                                      int64_t retention_us, varve_error *err);
-varve_status rollups_check_columns(void *warehouse, const struct table_state *base,
-                                   const struct type *schema, varve_error *err);
+varve_status rollups_check_change(struct warehouse *warehouse, const struct table_state *base,
+                                  const struct table_state *next, varve_error *err);
 
 /* Refreshing. */
 
@@ -210,8 +207,17 @@ varve_status rollup_refresh(struct warehouse *warehouse, struct table *table,
                             const struct refresh_options *options, struct refresh_report *report,
                             varve_error *err);
 
-/* Commits the types that a bound rollup's source now calls for. */
-varve_status rollup_widen(const struct rollup *rollup, varve_error *err);
+/* Following the source. The rollup must be bound. */
+
+/* Whether it lacks a type that the source now calls for, or a key without which it would mix the
+ * series that one of its functions follows. */
+bool rollup_is_behind(const struct rollup *rollup);
+
+/* Makes a commit that mends one or the other. The rollup must then be loaded again. */
+varve_status rollup_catch_up(const struct rollup *rollup, varve_error *err);
+
+/* Fails unless all its figures could take those types. */
+varve_status rollup_check_can_catch_up(const struct rollup *rollup, varve_error *err);
 
 /* Routing. */
 

@@ -161,8 +161,8 @@ static varve_status match_shape(struct route_candidate *self,
     TRY(rollup_match_calls(rollup, request, &self->stored, err));
     if (!keeps_ties_in_order(rollup, request))
         return refuse(err, "it cannot tell which of its groups comes last at one time");
-    if (!rollup_types_match(rollup))
-        return refuse(err, "a column's type has changed since its last refresh");
+    if (rollup_is_behind(rollup))
+        return refuse(err, "a column's type or the series key has changed since its last refresh");
     return VARVE_OK;
 }
 

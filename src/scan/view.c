@@ -21,12 +21,9 @@ static varve_status resolve_columns(struct view *view, varve_error *err)
     return VARVE_OK;
 }
 
-varve_status view_init(struct view *view, const struct table_state *state,
-                       const struct contract *contract, varve_error *err)
+varve_status view_init_bare(struct view *view, const struct table_state *state,
+                            const struct contract *contract, varve_error *err)
 {
-    const struct file_set *files;
-    varve_status rc = VARVE_OK;
-
     *view = (struct view){
         .state = table_state_retain(state),
         .runtime = state->runtime,
@@ -36,8 +33,17 @@ varve_status view_init(struct view *view, const struct table_state *state,
         .schema = state->schema,
         .contract = contract ? *contract : state->contract,
     };
-    TRY_DONE(resolve_columns(view, err));
-    TRY_DONE(name_mapping_load(&view->arena, view->metadata, &view->name_mapping, err));
+    TRY(resolve_columns(view, err));
+    return name_mapping_load(&view->arena, view->metadata, &view->name_mapping, err);
+}
+
+varve_status view_init(struct view *view, const struct table_state *state,
+                       const struct contract *contract, varve_error *err)
+{
+    const struct file_set *files;
+    varve_status rc = VARVE_OK;
+
+    TRY_DONE(view_init_bare(view, state, contract, err));
     TRY_DONE(table_state_files(state, &files, err));
     view->files = files->entries;
     view->file_count = files->count;

@@ -36,7 +36,11 @@ struct view {
 varve_status view_init(struct view *view, const struct table_state *state,
                        const struct contract *contract, varve_error *err);
 
-/* The same with dedup as the table has it, whatever read-dedup says. */
+/* The same without its files and deletes, and so without I/O. Reset it even after a failure. */
+varve_status view_init_bare(struct view *view, const struct table_state *state,
+                            const struct contract *contract, varve_error *err);
+
+/* As view_init, with dedup as the table has it, whatever read-dedup says. */
 varve_status view_init_deduped(struct view *view, const struct table_state *state,
                                varve_error *err);
 void view_reset(struct view *view);

@@ -125,7 +125,8 @@ static varve_status place_repeated(struct decoder *decoder, const struct wall_ti
     return VARVE_OK;
 }
 
-/* Leaves the rows of the good messages, and no others, both parsed and converted. */
+/* Leaves the rows of the good messages, and no others, both parsed and converted; or asks for wider
+ * columns. */
 static varve_status convert(struct decoder *decoder, struct sheet *view, varve_error *err)
 {
     struct parsed *parsed = &decoder->parsed;
@@ -147,6 +148,14 @@ static varve_status convert(struct decoder *decoder, struct sheet *view, varve_e
             TRY(place_repeated(decoder, &times, &refused, err));
         if (!refused)
             return VARVE_OK;
+
+        if (count && decoder->widens_columns) {
+            TRY(design_widening(parsed, binding, decoder->layout, &decoder->reading,
+                                &decoder->design, err));
+            decoder->has_design = decoder->design.columns.field_count > 0;
+            if (decoder->has_design)
+                return VARVE_OK;
+        }
 
         /* A bad row takes the others of its message with it. */
         for (size_t i = 0; i < count; i++)
@@ -243,8 +252,8 @@ static varve_status check_members(struct decoder *decoder, const struct sheet *v
     const struct binding *binding = decoder->binding;
     bool may_lack = false;
 
-    for (uint32_t i = 0; i < root->names.count && binding->adds_columns; i++)
-        may_lack |= is_stray(decoder, i);
+    for (uint32_t i = 0; i < root->names.count; i++)
+        may_lack |= (binding->adds_columns || design_is_tag(root, i)) && is_stray(decoder, i);
     for (size_t i = 0; i < binding->fields.count; i++)
         may_lack |=
             !intern_find(&decoder->names, slice_of_text(binding->fields.items[i].name), NULL);
@@ -317,6 +326,8 @@ static varve_status add_parsed(struct decoder *decoder, const struct delivery *d
     }
     if (sheet_row_count(parsed->sheet))
         TRY(convert(decoder, &view, err));
+    if (decoder->has_design)
+        return VARVE_OK;
     if (sheet_row_count(parsed->sheet)) {
         TRY(check_members(decoder, &view, err));
         TRY(keep_rows(decoder, delivery, batch, err));

@@ -14,7 +14,9 @@ struct decoder {
     const struct layout *layout;
     const struct events *events;
 
-    /* Set when the messages call for a table, or for columns, that do not exist. */
+    bool widens_columns; /* The caller may set it. Otherwise what does not fit is a dead letter. */
+
+    /* Set when the messages call for a table, columns or types that do not exist. */
     bool has_design;
     struct design design;
 

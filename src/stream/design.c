@@ -144,9 +144,69 @@ static varve_status want_contract(struct designer *designer, varve_error *err)
     return VARVE_OK;
 }
 
-static bool is_tag(const struct cell_column *column)
+bool design_is_tag(const struct cell_column *root, uint32_t member)
 {
-    return column->cells.length && column_cells(column)->kind == CELL_TAG;
+    const struct cell_column *column = root->members[member];
+
+    return column->cells.length && column_cells(column)->kind == CELL_TAG &&
+           !slice_equal(intern_key(&root->names, member), slice_of_text(LINE_MEASUREMENT_COLUMN));
+}
+
+static int compare_slices(const void *a, const void *b)
+{
+    return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
+}
+
+static bool has_column(const struct designer *designer, struct slice name)
+{
+    for (size_t i = 0; i < designer->existing->field_count; i++) {
+        if (slice_equal(name, slice_of_text(designer->existing->fields[i].name)))
+            return true;
+    }
+    return intern_find(&designer->names, name, NULL);
+}
+
+static varve_status list_tag(struct designer *designer, struct slice name, varve_error *err)
+{
+    struct name_list *tags = &designer->design->tags;
+    uint32_t id;
+
+    TRY(intern_add(&designer->names, name, &id, err));
+    tags->names[tags->count] = arena_copy(&designer->design->arena, name.data, name.length);
+    return tags->names[tags->count++] ? VARVE_OK : error_no_memory(err);
+}
+
+/* Lists the tags without a column by name, and then the overflow column if one of them can get
+ * none.
+ */
+static varve_status want_tags(struct designer *designer, const struct cell_column *root,
+                              varve_error *err)
+{
+    const struct slice overflow = slice_of_text(LINE_OVERFLOW_COLUMN);
+    struct design *design = designer->design;
+    bool overflows = false;
+    struct slice *tags;
+    size_t count = 0;
+
+    if (has_column(designer, overflow))
+        return VARVE_OK;
+    TRY(ARENA_NEW(&design->arena, tags, root->names.count, err));
+    TRY(ARENA_NEW(&design->arena, design->tags.names, root->names.count + 1, err));
+    for (uint32_t i = 0; i < root->names.count; i++) {
+        if (design_is_tag(root, i) && !has_column(designer, intern_key(&root->names, i)))
+            tags[count++] = intern_key(&root->names, i);
+    }
+    qsort(tags, count, sizeof *tags, compare_slices);
+    for (const struct slice *tag = tags; tag < tags + count; tag++) {
+        if (is_usable(*tag) && !memchr(tag->data, ',', tag->length) &&
+            slice_equal(*tag, ascii_trim(*tag)) && !ascii_is_word(*tag, "none") &&
+            !is_taken(designer, *tag) &&
+            designer->existing->field_count + designer->names.count < DESIGN_MOST_COLUMNS / 2)
+            TRY(list_tag(designer, *tag, err));
+        else
+            overflows = true;
+    }
+    return overflows ? list_tag(designer, overflow, err) : VARVE_OK;
 }
 
 static varve_status want_members(struct designer *designer, const struct cell_column *root,
@@ -157,9 +217,8 @@ static varve_status want_members(struct designer *designer, const struct cell_co
     for (uint32_t i = 0; i < root->names.count; i++) {
         const struct slice name = intern_key(&root->names, i);
 
-        /* In a new table, tags are the series key. */
-        if (column_has_values(root->members[i]) &&
-            (designer->contract || !is_tag(root->members[i])) &&
+        if (column_has_values(root->members[i]) && !design_is_tag(root, i) &&
+            (designer->contract || !slice_equal(name, slice_of_text(LINE_MEASUREMENT_COLUMN))) &&
             !(binding->is_line_protocol && slice_equal(name, slice_of_text(LINE_TIME_COLUMN))))
             TRY(want(designer, name, err));
     }
@@ -239,8 +298,8 @@ static bool can_nest(const struct evidence *column, unsigned depth, size_t *used
     return !column->element || can_nest(column->element, depth + 1, used);
 }
 
-/* JSON has one kind of number, and many senders write 20.0 as 20. A column cannot become a double
- * later, so it starts as one unless its values are too large for that. */
+/* JSON has one kind of number, and many senders write 20.0 as 20. It takes a rewrite to make a
+ * column a double later, so it starts as one unless its values are too large for that. */
 static void allow_fractions(const struct evidence *column, struct type *type)
 {
     if (type->kind == TYPE_LONG && column->tally.largest <= LARGEST_EXACT_DOUBLE)
@@ -255,18 +314,22 @@ static void allow_fractions(const struct evidence *column, struct type *type)
     }
 }
 
+static struct inference inference_of(struct designer *designer)
+{
+    return (struct inference){.arena = &designer->design->arena,
+                              .notes = &designer->notes,
+                              .options = &designer->binding->text,
+                              .sheet = tally_empty(),
+                              .is_line_protocol = designer->binding->is_line_protocol,
+                              .is_sample = true};
+}
+
 /* `sheet` may be NULL. What cannot be nested stays JSON text. */
 static varve_status give_types(struct designer *designer, const struct evidence *sheet,
                                varve_error *err)
 {
     struct design *design = designer->design;
-    const struct inference inference = {&design->arena,
-                                        &designer->notes,
-                                        &designer->binding->text,
-                                        tally_empty(),
-                                        false,
-                                        designer->binding->is_line_protocol,
-                                        .is_sample = true};
+    const struct inference inference = inference_of(designer);
 
     design->columns = no_columns;
     TRY(ARENA_NEW(&design->arena, design->columns.fields, designer->names.count, err));
@@ -303,6 +366,7 @@ static varve_status plan_columns(struct designer *designer, struct parsed *parse
     const struct evidence *sheet;
 
     TRY(want_fields(designer, err));
+    TRY(want_tags(designer, &parsed->sheet->root, err));
     if (designer->binding->adds_columns)
         TRY(want_members(designer, &parsed->sheet->root, err));
     if (!designer->names.count)
@@ -316,8 +380,9 @@ static varve_status plan_columns(struct designer *designer, struct parsed *parse
     for (size_t i = 0; i < columns->field_count; i++) {
         uint32_t id;
 
-        if (intern_find(&sheet->names, intern_key(&designer->names, (uint32_t)i), &id) &&
-            tally_count(&sheet->members[id]->tally, SHAPES_VALUE))
+        if (name_list_has(&designer->design->tags, columns->fields[i].name) ||
+            (intern_find(&sheet->names, intern_key(&designer->names, (uint32_t)i), &id) &&
+             tally_count(&sheet->members[id]->tally, SHAPES_VALUE)))
             columns->fields[kept++] = columns->fields[i];
     }
     columns->field_count = kept;
@@ -332,6 +397,57 @@ varve_status design_columns(struct parsed *parsed, const struct binding *binding
     design_reset(out);
 
     const varve_status rc = plan_columns(&designer, parsed, err);
+    designer_reset(&designer);
+    return rc;
+}
+
+static bool is_in_key(const varve_contract *contract, const char *name)
+{
+    const char *const *columns;
+    const size_t count = varve_contract_sort_columns(contract, &columns);
+
+    return name_list_has(&(struct name_list){(const char **)columns, count}, name);
+}
+
+static varve_status plan_widening(struct designer *designer, struct parsed *parsed,
+                                  const struct reading *row, varve_error *err)
+{
+    const struct inference inference = inference_of(designer);
+    const struct type *data = designer->existing;
+    struct type *columns = &designer->design->columns;
+    const struct evidence *sheet;
+    uint32_t id;
+
+    for (size_t i = 0; i < data->field_count; i++)
+        TRY(intern_add(&designer->names, row->children[i].source, &id, err));
+    TRY(survey(designer, parsed, &sheet, err));
+    *columns = no_columns;
+    TRY(ARENA_NEW(inference.arena, columns->fields, data->field_count, err));
+    for (size_t i = 0; i < data->field_count; i++) {
+        struct reading reading = row->children[i];
+        struct field field = data->fields[i];
+        bool grew = false;
+
+        reading.is_key = is_in_key(designer->contract, field.name);
+        if (intern_find(&sheet->names, reading.source, &id))
+            TRY(infer_widening(&inference, sheet->members[id], &reading, &field.type, &grew, err));
+        if (grew)
+            columns->fields[columns->field_count++] = field;
+    }
+    return VARVE_OK;
+}
+
+varve_status design_widening(struct parsed *parsed, const struct binding *binding,
+                             const struct layout *layout, const struct reading *reading,
+                             struct design *out, varve_error *err)
+{
+    struct designer designer = {binding, &layout->data, out, layout->contract,
+                                .time_column = varve_contract_time_column(layout->contract)};
+
+    design_reset(out);
+
+    const varve_status rc = plan_widening(&designer, parsed, reading, err);
+    out->widens = true;
     designer_reset(&designer);
     return rc;
 }
@@ -379,48 +495,15 @@ static varve_status choose_time(struct designer *designer, const struct evidence
     return designer->time_column ? VARVE_OK : error_no_memory(err);
 }
 
-static int compare_slices(const void *a, const void *b)
-{
-    return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
-}
-
-static varve_status want_tags(struct designer *designer, const struct cell_column *root,
-                              struct buf *key, varve_error *err)
-{
-    struct slice *tags;
-    size_t count = 0;
-
-    TRY(ARENA_NEW(&designer->design->arena, tags, root->names.count, err));
-    for (uint32_t i = 0; i < root->names.count; i++) {
-        const struct slice name = intern_key(&root->names, i);
-
-        if (is_tag(root->members[i]) && !memchr(name.data, ',', name.length) &&
-            slice_equal(name, ascii_trim(name)) &&
-            !slice_equal(name, slice_of_text(LINE_MEASUREMENT_COLUMN)))
-            tags[count++] = name;
-    }
-    qsort(tags, count, sizeof *tags, compare_slices);
-    for (size_t i = 0; i < MIN(count, DESIGN_MOST_COLUMNS / 2); i++) {
-        const uint32_t before = designer->names.count;
-
-        TRY(want(designer, tags[i], err));
-        if (designer->names.count > before) {
-            buf_put(key, tags[i].data, tags[i].length);
-            buf_put_byte(key, ',');
-        }
-    }
-    return VARVE_OK;
-}
-
-/* As in an import: the key is the tags, or those that the user chose, and then a column for all
- * other tags; and the fields of one point may come apart. */
+/* As in an import: the key is the tags that the user put first, and then the others; and the fields
+ * of one point may come apart. */
 static varve_status key_points(struct designer *designer, const struct cell_column *root,
                                struct buf *key, varve_error *err)
 {
     const struct pairs given = designer->binding->table_settings;
     const char *chosen = pairs_get(given, "series-key");
     const struct slice measurement = slice_of_text(LINE_MEASUREMENT_COLUMN);
-    const struct slice overflow = slice_of_text(LINE_OVERFLOW_COLUMN);
+    struct design *design = designer->design;
 
     if (!designer->binding->measurement && !setting_lists(designer, "series-key", measurement)) {
         TRY(want(designer, measurement, err));
@@ -428,21 +511,20 @@ static varve_status key_points(struct designer *designer, const struct cell_colu
     }
     if (chosen)
         buf_put_format(key, "%s,", chosen);
-    else
-        TRY(want_tags(designer, root, key, err));
-    TRY(want(designer, overflow, err));
+    TRY(want_tags(designer, root, err));
+    for (size_t i = 0; i < design->tags.count; i++)
+        buf_put_format(key, "%s,", design->tags.names[i]);
     TRY(buf_check(key, err));
     if (!designer->time_column)
         return VARVE_OK;
-
-    const char *text =
-        setting_lists(designer, "series-key", overflow)
-            ? arena_copy(&designer->design->arena, key->data, key->length - 1)
-            : arena_format(&designer->design->arena, "%s%s", buf_text(key), LINE_OVERFLOW_COLUMN);
-    add_setting(designer->design, "series-key", text);
     if (!pairs_get(given, "dedup") && !pairs_get(given, "dedup-key") &&
         !pairs_get(given, "dedup-rule"))
-        add_setting(designer->design, "dedup", "merge");
+        add_setting(design, "dedup", "merge");
+    if (!key->length)
+        return VARVE_OK;
+
+    const char *text = arena_copy(&design->arena, key->data, key->length - 1);
+    add_setting(design, "series-key", text);
     return text ? VARVE_OK : error_no_memory(err);
 }
 

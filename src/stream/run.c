@@ -42,6 +42,7 @@ struct attempts {
     struct source *source;
 
     bool is_gone;
+    bool cannot_widen;
     bool is_healthy;
 };
 
@@ -74,10 +75,11 @@ static varve_status run_session(struct attempts *attempts, varve_error *err)
                                      &attempts->source, err));
     }
 
-    const struct session_setup setup = {
-        &attempts->registry,  &binding,          attempts->source, attempts->pool,
-        &follower->events,    &follower->totals, follower->once,   follower->is_stopping,
-        &attempts->is_healthy};
+    const struct session_setup setup = {&attempts->registry,   &binding,
+                                        attempts->source,      attempts->pool,
+                                        &follower->events,     &follower->totals,
+                                        follower->once,        follower->is_stopping,
+                                        &attempts->is_healthy, &attempts->cannot_widen};
     rc = session_run(&setup, err);
 done:
     binding_reset(&binding);

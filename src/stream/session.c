@@ -230,17 +230,28 @@ static varve_status build_table(struct session *session, varve_error *err)
     const struct design *design = &session->decoder.design;
     const char *table = session->binding->table;
     struct buf columns = {0};
+    varve_error why;
 
     TRY(committer_wait(&session->committer, err));
     TRY(target_check_current(&session->target, err));
-    TRY(target_build(&session->target, design, err));
+
+    const varve_status rc = target_build(&session->target, design, &why);
+    if (rc == VARVE_INVALID && design->widens) {
+        *session->setup->cannot_widen = true;
+        events_tell(session->setup->events, "note",
+                    "Messages that need wider columns are dead letters: %s.", why.message);
+        return start_over(err);
+    }
+    if (rc != VARVE_OK)
+        return error_copy(err, &why);
 
     for (size_t i = 0; i < design->columns.field_count; i++) {
         buf_put_format(&columns, "%s %s ", i ? "," : "", design->columns.fields[i].name);
         type_format(&design->columns.fields[i].type, &columns);
     }
     if (session->target.table)
-        events_tell(session->setup->events, "note", "Added to %s:%s.", table, buf_text(&columns));
+        events_tell(session->setup->events, "note", "%s %s:%s.",
+                    design->widens ? "Widened in" : "Added to", table, buf_text(&columns));
     else
         events_tell(session->setup->events, "note", "Created %s%s%s.", table,
                     columns.length ? ":" : "", buf_text(&columns));
@@ -331,6 +342,10 @@ static varve_status read_some(struct session *session, varve_error *err)
 
     delivery.now_us = varve_lake_now_us(session->setup->registry->lake);
     delivery.most_bytes = most_batch_bytes(session);
+
+    /* Types that the user gave are no guess. */
+    session->decoder.widens_columns =
+        !session->binding->schema_text && !*session->setup->cannot_widen;
     TRY(decoder_add(&session->decoder, &delivery, &session->batch, &taken, err));
     if (session->decoder.has_design)
         return build_table(session, err);

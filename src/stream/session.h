@@ -20,6 +20,9 @@ struct session_setup {
     bool once;
     const atomic_bool *is_stopping;
     bool *is_healthy; /* Set each time that the broker and the store have both answered. */
+
+    /* Set once the table has refused wider columns, since finding that out may take reading it. */
+    bool *cannot_widen;
 };
 
 /* Succeeds once it has caught up or was asked to stop. VARVE_CONFLICT asks for another session. */

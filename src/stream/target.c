@@ -82,41 +82,19 @@ varve_status target_check_claimable(const struct target *target, varve_error *er
                      target->binding->table, rows, rows == 1 ? "" : "s");
 }
 
-static bool is_needed(const varve_contract *contract, const struct field *field)
+static varve_status adapt(const struct target *target, const struct design *design,
+                          varve_error *err)
 {
-    const char *const *keys;
-    const size_t count = varve_contract_sort_columns(contract, &keys);
+    struct ArrowSchema schema;
+    const varve_adapt_options options = {.struct_size = sizeof options,
+                                         .schema = &schema,
+                                         .tags = design->tags.names,
+                                         .tag_count = design->tags.count};
 
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(keys[i], field->name) == 0)
-            return true;
-    }
-    return field->required;
-}
+    TRY(arrow_schema_export(&design->columns, NULL, &schema, err));
 
-static varve_status add_columns(const struct target *target, const struct type *columns,
-                                varve_error *err)
-{
-    const varve_append_options options = {.struct_size = sizeof options, .add_columns = true};
-    const struct type *schema = &target->layout.schema;
-    struct type all = {.kind = TYPE_STRUCT};
-    struct ArrowArrayStream no_rows;
-
-    /* Even an append of no rows must have the keys and the required columns. */
-    TRY(MEM_NEW(all.fields, schema->field_count + columns->field_count, err));
-    for (size_t i = 0; i < schema->field_count; i++) {
-        if (is_needed(target->layout.contract, &schema->fields[i]))
-            all.fields[all.field_count++] = schema->fields[i];
-    }
-    for (size_t i = 0; i < columns->field_count; i++) {
-        if (type_find_name(&all, columns->fields[i].name) < 0)
-            all.fields[all.field_count++] = columns->fields[i];
-    }
-
-    varve_status rc = rows_stream(&all, NULL, 0, &no_rows, err);
-    if (rc == VARVE_OK)
-        rc = varve_table_append(target->table, &no_rows, &options, NULL, err);
-    mem_free(all.fields);
+    const varve_status rc = varve_table_adapt(target->table, &options, NULL, err);
+    schema.release(&schema);
     return unless_dropped(target, rc, err);
 }
 
@@ -130,7 +108,7 @@ varve_status target_claim(struct target *target, varve_error *err)
     for (size_t i = 0; i < ORIGIN_COUNT; i++)
         is_complete &= type_find_name(&target->layout.schema, origin_columns.fields[i].name) >= 0;
     if (!is_complete) {
-        TRY(add_columns(target, &origin_columns, err));
+        TRY(adapt(target, &(struct design){origin_columns}, err));
         TRY(layout_read(target->table, &target->layout, err));
     }
     return target->is_claimed ? VARVE_OK : target_store(target, &target->position, NULL, NULL, err);
@@ -290,7 +268,7 @@ varve_status target_build(struct target *target, const struct design *design, va
     varve_table *table;
 
     if (target->table)
-        return add_columns(target, &design->columns, err);
+        return adapt(target, design, err);
     if (!binding->schema_text) {
         TRY(arrow_schema_export(&design->columns, NULL, &schema, err));
         options.schema = &schema;

@@ -48,7 +48,7 @@ varve_commit_options target_guard(const struct target *target);
 /* Takes the position off the table. */
 varve_status target_release(struct target *target, varve_error *err);
 
-/* Creates the table, or adds the columns to it. The target must then be opened again. A binding
+/* Creates the table, or adapts it to the design. The target must then be opened again. A binding
  * with a schema needs no design. */
 varve_status target_build(struct target *target, const struct design *design, varve_error *err);
 

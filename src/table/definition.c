@@ -5,6 +5,7 @@
 #include "base/time_text.h"
 #include "table/columns.h"
 #include "table/features.h"
+#include "table/layout.h"
 #include "table/settings/settings.h"
 
 /* What the settings say, before creation fills in what they leave open. */
@@ -413,6 +414,20 @@ static varve_status check_agrees(struct arena *arena, const struct contract *act
     return VARVE_OK;
 }
 
+/* Whoever made the table may not know of the tags that its key has gained since. */
+static void allow_later_keys(const struct table_state *state, struct name_list *wanted)
+{
+    const struct name_list *actual = &state->contract.series_key;
+
+    for (size_t i = 0; i < actual->count; i++) {
+        if (i < wanted->count ? strcmp(wanted->names[i], actual->names[i]) != 0
+                              : !layout_is_later_key(state, actual->names[i]))
+            return;
+    }
+    if (wanted->count < actual->count)
+        *wanted = *actual;
+}
+
 varve_status definition_check_agrees(const struct table_state *state,
                                      const varve_property *settings, size_t count, varve_error *err)
 {
@@ -420,8 +435,10 @@ varve_status definition_check_agrees(const struct table_state *state,
     struct request request;
     varve_status rc = read_settings(&arena, settings, count, &request, err);
 
-    if (rc == VARVE_OK)
+    if (rc == VARVE_OK) {
+        allow_later_keys(state, &request.contract.series_key);
         rc = check_agrees(&arena, &state->contract, &request, err);
+    }
     arena_reset(&arena);
     return rc;
 }

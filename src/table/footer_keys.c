@@ -6,16 +6,33 @@
 #include "base/base64.h"
 #include "base/hash.h"
 
-bool sort_mark_covers(struct slice mark, const struct field *const *columns, size_t count,
-                      bool needs_unique)
+/* Takes the next id off the mark, if it is this one. */
+static bool take_id(struct slice *mark, int32_t id)
 {
+    char text[16];
+    const size_t length = (size_t)snprintf(text, sizeof text, "%" PRId32, id);
+
+    if (!slice_starts_with(*mark, slice_of(text, length)))
+        return false;
+
+    const uint8_t after = length < mark->length ? mark->data[length] : ';';
+    const size_t taken = length + (after == ',');
+    if (after != ',' && after != ';')
+        return false;
+    *mark = slice_of(mark->data + taken, mark->length - taken);
+    return true;
+}
+
+bool sort_mark_covers(const struct parquet_file *file, const struct field *const *columns,
+                      size_t count, bool needs_unique)
+{
+    struct slice mark;
+
+    if (!parquet_file_metadata(file, SORT_MARK_KEY, &mark))
+        return false;
     for (size_t i = 0; i < count; i++) {
-        char id[16];
-        const size_t length =
-            (size_t)snprintf(id, sizeof id, "%s%" PRId32, i ? "," : "", columns[i]->id);
-        if (!slice_starts_with(mark, slice_of(id, length)))
+        if (!take_id(&mark, columns[i]->id) && parquet_file_has_column(file, columns[i]))
             return false;
-        mark = slice_of(mark.data + length, mark.length - length);
     }
     if (mark.length == 0)
         return !needs_unique;

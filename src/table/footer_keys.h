@@ -3,7 +3,7 @@
 #define TABLE_FOOTER_KEYS_H
 
 #include "base/buf.h"
-#include "column/type.h"
+#include "parquet/read/reader.h"
 
 /* The mark by which a data file says, in its Parquet footer, that Varve sorted it: the ids of the
  * columns it is sorted by, joined by commas, then ";unique" if no two rows agree on all of them.
@@ -16,9 +16,10 @@
 void sort_mark_format(const struct type *schema, const int *positions, size_t count, bool unique,
                       struct buf *out);
 
-/* Whether the mark names exactly these columns and, if that is needed, promises unique rows. */
-bool sort_mark_covers(struct slice mark, const struct field *const *columns, size_t count,
-                      bool needs_unique);
+/* Whether the file has a mark that names exactly these columns and, if that is needed, promises
+ * unique rows. One that the file lacks need not be named, since it is the same in all its rows. */
+bool sort_mark_covers(const struct parquet_file *file, const struct field *const *columns,
+                      size_t count, bool needs_unique);
 
 /* The series index of one data file: a Bloom filter over the hashes of its series, kept as text in
  * the Parquet footer, so that it costs no request of its own and travels in the head.

@@ -8,7 +8,8 @@
 #include "table/settings/settings.h"
 
 /* With the settings that speak of rows and columns, these go with the table that is replaced. */
-static const char *const OTHER_PROPERTIES[] = {PROPERTY_COMMENT, NAME_MAPPING_PROPERTY};
+static const char *const OTHER_PROPERTIES[] = {PROPERTY_COMMENT, NAME_MAPPING_PROPERTY,
+                                               PROPERTY_LATER_KEYS};
 
 /* NULL after the last. */
 static const char *defining_property(size_t index)
@@ -76,6 +77,17 @@ static int32_t last_sort_order_id(const struct metadata *metadata, const json_t 
     return (int32_t)MIN(MAX(last, 0), INT32_MAX - 1);
 }
 
+varve_status replaced_next_sort_order_id(const struct metadata *metadata, int32_t *id,
+                                         varve_error *err)
+{
+    json_t *records;
+
+    TRY(load_records(metadata, &records, err));
+    *id = last_sort_order_id(metadata, records) + 1;
+    json_decref(records);
+    return VARVE_OK;
+}
+
 varve_status replaced_plan(struct arena *arena, const struct table_state *base,
                            const struct table_definition *definition, struct change *out,
                            varve_error *err)
@@ -89,13 +101,8 @@ varve_status replaced_plan(struct arena *arena, const struct table_state *base,
     TRY(ARENA_NEW(arena, design, 1, err));
     TRY(definition_resolve(arena, &successor, design, err));
     TRY(columns_check_partition_names(base->metadata, &design->schema.type, err));
-    if (definition->drops_sort_orders) {
-        json_t *records;
-
-        TRY(load_records(base->metadata, &records, err));
-        design->sort_order.id = last_sort_order_id(base->metadata, records) + 1;
-        json_decref(records);
-    }
+    if (definition->drops_sort_orders)
+        TRY(replaced_next_sort_order_id(base->metadata, &design->sort_order.id, err));
     TRY(ARENA_NEW(arena, updates, 7 + most_defining() + design->change.update_count, err));
     updates[count++] = (struct update){UPDATE_ADD_SCHEMA, .schema = &design->schema};
     updates[count++] = (struct update){UPDATE_SET_CURRENT_SCHEMA, .number = UPDATE_LAST_ADDED};
@@ -142,8 +149,39 @@ static bool has_snapshots(const struct metadata *metadata, const json_t *records
     return false;
 }
 
-varve_status replaced_record(struct arena *arena, const struct metadata *base, const char **out,
-                             varve_error *err)
+/* The stamp that the table got when it was last given other rows. */
+static int64_t origin_of(const struct metadata *metadata, const json_t *records)
+{
+    const json_t *newest = json_array_get(records, json_array_size(records) - 1);
+    const json_t *origin = json_object_get(newest, "rows-of");
+
+    return origin ? json_integer_value(origin) : replaced_stamp(metadata);
+}
+
+bool replaced_only_by_rewrites(const struct metadata *earlier, const struct metadata *later)
+{
+    json_t *before = NULL;
+    json_t *after = NULL;
+    const bool has_same_rows = replaced_stamp(earlier) != replaced_stamp(later) &&
+                               load_records(earlier, &before, NULL) == VARVE_OK &&
+                               load_records(later, &after, NULL) == VARVE_OK &&
+                               origin_of(earlier, before) == origin_of(later, after);
+
+    json_decref(before);
+    json_decref(after);
+    return has_same_rows;
+}
+
+bool replaced_is_defined_alike(const struct metadata *a, const struct metadata *b)
+{
+    return a->schema->id == b->schema->id && a->last_column_id == b->last_column_id &&
+           a->schema_count == b->schema_count && a->spec_count == b->spec_count &&
+           a->last_partition_id == b->last_partition_id &&
+           a->sort_order_count == b->sort_order_count && replaced_stamp(a) == replaced_stamp(b);
+}
+
+varve_status replaced_record(struct arena *arena, const struct metadata *base, bool keeps_rows,
+                             const char **out, varve_error *err)
 {
     struct buf text = {0};
     struct json_writer json = {.out = &text};
@@ -159,6 +197,8 @@ varve_status replaced_record(struct arena *arena, const struct metadata *base, c
     json_member_int(&json, "through", base->last_sequence_number);
     json_member_int(&json, "schema-id", base->schema->id);
     json_member_int(&json, "last-sort-order-id", last_sort_order_id(base, records));
+    if (keeps_rows)
+        json_member_int(&json, "rows-of", origin_of(base, records));
     json_member_object(&json, "properties");
     for (size_t i = 0; defining_property(i); i++) {
         const char *value = properties_get(&base->properties, defining_property(i));

@@ -18,8 +18,18 @@ varve_status replaced_plan(struct arena *arena, const struct table_state *base,
                            varve_error *err);
 
 /* The text of the property, in the arena, once the table of `base` has been replaced. */
-varve_status replaced_record(struct arena *arena, const struct metadata *base, const char **out,
-                             varve_error *err);
+varve_status replaced_record(struct arena *arena, const struct metadata *base, bool keeps_rows,
+                             const char **out, varve_error *err);
+
+/* The lowest id that a new sort order may have. */
+varve_status replaced_next_sort_order_id(const struct metadata *metadata, int32_t *id,
+                                         varve_error *err);
+
+/* Whether what was planned for the one, with its new ids, holds for the other. */
+bool replaced_is_defined_alike(const struct metadata *a, const struct metadata *b);
+
+/* Whether the table has been replaced between the two, and each time kept its rows. */
+bool replaced_only_by_rewrites(const struct metadata *earlier, const struct metadata *later);
 
 /* Changes with each replacement. */
 int64_t replaced_stamp(const struct metadata *metadata);

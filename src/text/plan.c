@@ -110,6 +110,24 @@ static varve_status known_field(const struct planner *planner, const struct evid
     return VARVE_OK;
 }
 
+static varve_status widen_field(const struct planner *planner, const struct evidence *column,
+                                struct field *field, struct reading *reading, varve_error *err)
+{
+    struct type *widened = &planner->plan->widened;
+    char text[TYPE_TEXT_SIZE];
+    bool grew = false;
+
+    reading->is_key = name_list_has(&planner->request->series_key, field->name) ||
+                      name_list_has(&planner->request->dedup_key, field->name);
+    TRY(infer_widening(&planner->inference, column, reading, &field->type, &grew, err));
+    if (!grew)
+        return VARVE_OK;
+    widened->fields[widened->field_count++] = *field;
+    TRY(infer_reading(&planner->inference, column, field, reading->is_time_column, reading, err));
+    return notes_add(planner->inference.notes, err, "Column '%s' needs to be %s.", field->name,
+                     type_text(&field->type, text));
+}
+
 /* For the types that line protocol makes. */
 static bool surely_fits(const struct evidence *column, const struct reading *reading)
 {
@@ -147,6 +165,8 @@ static varve_status add_column(const struct planner *planner, const struct evide
     const bool is_time = is_named(field->name, request->time_column);
     reading->source = source;
     TRY(infer_reading(&planner->inference, column, field, is_time, reading, err));
+    if (match >= 0 && column && request->widens_columns)
+        TRY(widen_field(planner, column, field, reading, err));
     if (match < 0 && column && field->type.kind == TYPE_TIMESTAMPTZ &&
         !planner->inference.options->truncate_times && time_has_nanoseconds(column, reading)) {
         field->type.kind = TYPE_TIMESTAMPTZ_NS;
@@ -183,7 +203,7 @@ static varve_status check_tag(const struct planner *planner, const struct eviden
     const bool is_key = intern_find(&plan->key_tags, source, NULL);
 
     *overflows = as_tag && !is_key;
-    if (as_field && (as_tag || (is_key && plan->has_overflow)))
+    if (as_field && (as_tag || (is_key && planner->request->key_is_tags)))
         return error_set(err, VARVE_INVALID, "%s: '%.*s' is a field here, but a tag elsewhere",
                          as_field->place, SLICE_ARGS(source));
     if (!*overflows)
@@ -192,11 +212,10 @@ static varve_status check_tag(const struct planner *planner, const struct eviden
         return notes_add(planner->inference.notes, err,
                          "Tag '%.*s' of %.*s is not in the series key, and is kept in column '%s'.",
                          SLICE_ARGS(source), SLICE_ARGS(plan->measurement), LINE_OVERFLOW_COLUMN);
-    return error_set(
-        err, VARVE_INVALID,
-        "%s: tag '%.*s' is not in the table's series key, which has no column '%s' for "
-        "such tags",
-        as_tag->place, SLICE_ARGS(source), LINE_OVERFLOW_COLUMN);
+    return error_set(err, VARVE_INVALID,
+                     "%s: '%.*s' is a tag here, but a column outside the table's series key; alter "
+                     "series-key to take it in",
+                     as_tag->place, SLICE_ARGS(source));
 }
 
 static varve_status add_surveyed_columns(const struct planner *planner, varve_error *err)
@@ -214,7 +233,12 @@ static varve_status add_surveyed_columns(const struct planner *planner, varve_er
         const bool is_unwanted =
             column->unnamed || (place.matches[i] < 0 && request->table && !request->adds_columns);
         bool overflows = false;
+        uint32_t id;
 
+        /* The column of a tag may be its twin by case. */
+        if (column->examples[SHAPE_TAG] && name_list_has(&request->series_key, place.names[i]) &&
+            slice_starts_with(slice_of_text(place.names[i]), source))
+            TRY(intern_add(&planner->plan->key_tags, source, &id, err));
         if (request->is_line_protocol)
             TRY(check_tag(planner, column, source, &overflows, err));
         if (overflows || (is_empty && is_unwanted))
@@ -246,13 +270,14 @@ static varve_status prepare(struct arena *arena, const struct planner *planner, 
     struct plan *plan = planner->plan;
     uint32_t id;
 
-    plan->row.type.kind = plan->added.kind = TYPE_STRUCT;
+    plan->row.type.kind = plan->added.kind = plan->widened.kind = TYPE_STRUCT;
     plan->reading.field = &plan->row;
     plan->measurement = intern_key(&request->survey->root.names, request->sheet);
     plan->rows = evidence_rows(planner->sheet);
     plan->has_overflow = name_list_has(&request->series_key, LINE_OVERFLOW_COLUMN);
     TRY(ARENA_NEW(arena, plan->row.type.fields, most, err));
     TRY(ARENA_NEW(arena, plan->added.fields, most, err));
+    TRY(ARENA_NEW(arena, plan->widened.fields, most, err));
     TRY(ARENA_NEW(arena, plan->reading.children, most, err));
     for (size_t i = 0; i < request->series_key.count; i++)
         TRY(intern_add(&plan->key_tags, slice_of_text(request->series_key.names[i]), &id, err));

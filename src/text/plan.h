@@ -15,6 +15,8 @@ struct plan_request {
 
     const struct type *table; /* NULL if it is yet to be made. */
     bool adds_columns;
+    bool widens_columns;
+    bool key_is_tags;        /* So a field cannot fill it. */
     const char *time_column; /* NULL for a plain table. */
     const char *ingest_column;
     struct name_list series_key;
@@ -26,7 +28,8 @@ struct plan_request {
 struct plan {
     struct field row; /* A struct of the input's columns, with the table's names and types. */
     struct reading reading;
-    struct type added; /* Those of them that the table lacks, wholly or in part. */
+    struct type added;   /* Those of them that the table lacks, wholly or in part. */
+    struct type widened; /* Those of them whose types in the table are too narrow. */
 
     struct slice measurement;
     struct intern key_tags;

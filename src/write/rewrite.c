@@ -63,3 +63,39 @@ done:
         source->close(source);
     return rc;
 }
+
+static void close_file(struct batch_source *source)
+{
+    struct stored_rows *self = (struct stored_rows *)source;
+
+    if (self->rows)
+        self->rows->close(self->rows);
+    self->rows = NULL;
+}
+
+static varve_status next_rows(struct batch_source *source, struct vector **batch, varve_error *err)
+{
+    struct stored_rows *self = (struct stored_rows *)source;
+    const struct scan_request request = {
+        .view = &self->one_file, .columns = source->schema, .any_order = true, .uncached = true};
+    struct parted_read *read;
+
+    for (*batch = NULL;;) {
+        if (self->rows)
+            TRY(self->rows->next(self->rows, batch, err));
+        if (*batch || !self->file_count)
+            return VARVE_OK;
+        close_file(source);
+        self->one_file = view_of_copies(self->view, self->files++, 1);
+        self->file_count--;
+        TRY(scan_open(&request, &read, err));
+        TRY(parted_read_into_source(read, NULL, &self->rows, err));
+    }
+}
+
+struct stored_rows stored_rows_of(const struct view *view,
+                                  const struct manifest_entry *const *files, size_t count,
+                                  const struct type *columns)
+{
+    return (struct stored_rows){{columns, next_rows, close_file}, view, files, count};
+}

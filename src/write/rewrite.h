@@ -30,4 +30,19 @@ uint64_t entries_rows(const struct manifest_entry *const *files, size_t count);
 /* Adds to `out`, whose spec must be that of the files. After a failure the caller discards it. */
 varve_status rewrite_files(const struct rewrite *rewrite, struct new_files *out, varve_error *err);
 
+/* The rows of some files as they are stored, less the deleted ones, one file after another. It
+ * borrows its arguments, and must stay where it is once it is read. */
+struct stored_rows {
+    struct batch_source source;
+    const struct view *view;
+    const struct manifest_entry *const *files; /* Yet to be opened. */
+    size_t file_count;
+    struct view one_file;
+    struct batch_source *rows;
+};
+
+struct stored_rows stored_rows_of(const struct view *view,
+                                  const struct manifest_entry *const *files, size_t count,
+                                  const struct type *columns);
+
 #endif

@@ -316,23 +316,25 @@ static bool all_are_stamped(const struct new_files *files, int64_t ingest_us)
     return true;
 }
 
-/* Makes `view` one of just the new files, which may then grow. */
-static varve_status view_new_files(const struct new_files *files, struct view *view,
-                                   varve_error *err)
+varve_status new_files_view(const struct new_files *files, size_t first, struct view *view,
+                            varve_error *err)
 {
     static const struct delete_index no_deletes = {0};
+    const size_t count = files->count - first;
     const struct manifest_entry **list;
     struct manifest_entry *entries;
 
-    TRY(view_init_deduped(view, files->state, err));
-    TRY(ARENA_NEW(&view->arena, entries, files->count, err));
-    TRY(ARENA_NEW(&view->arena, list, files->count, err));
-    for (size_t i = 0; i < files->count; i++) {
-        entries[i].file = files->files[i];
+    TRY(view_init_bare(view, files->state, NULL, err));
+    view->contract.read_dedup = view->contract.dedup;
+    TRY(ARENA_NEW(&view->arena, entries, count, err));
+    TRY(ARENA_NEW(&view->arena, list, count, err));
+    for (size_t i = 0; i < count; i++) {
+        entries[i].file = files->files[first + i];
         list[i] = &entries[i];
     }
+    view_sort_by_commit(list, count);
     view->files = list;
-    view->file_count = files->count;
+    view->file_count = count;
     view->deletes = &no_deletes;
     return VARVE_OK;
 }
@@ -369,7 +371,7 @@ varve_status stamp_files(struct new_files *files, int64_t ingest_us, const varve
     *outdated = 0;
     if (all_are_stamped(files, ingest_us))
         return VARVE_OK;
-    TRY_DONE(view_new_files(files, &view, err));
+    TRY_DONE(new_files_view(files, 0, &view, err));
     if (differing_are_lost(files->state))
         TRY_DONE(differing_count(&view, NULL, NULL, &counts->differing, err));
     TRY_DONE(write_again(&view, (struct row_input){.ingest_us = ingest_us, .progress = progress},

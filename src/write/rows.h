@@ -10,6 +10,7 @@
 
 struct resends;
 struct transaction;
+struct view;
 
 /* Copies that land in different files are all written, and none counts here. */
 struct row_counts {
@@ -46,6 +47,11 @@ varve_status write_rows(struct new_files *files, const struct row_input *input,
  * any ids that they bring. */
 varve_status write_rows_in_attempt(struct transaction *transaction, const struct table_state *state,
                                    struct batch_source *source, varve_error *err);
+
+/* Makes `view`, with dedup, one of just the new files from `first` on, in the order of their
+ * writing. They may then grow. Reset it even after a failure. */
+varve_status new_files_view(const struct new_files *files, size_t first, struct view *view,
+                            varve_error *err);
 
 /* An input may bring ingest times, which order its own copies of a row. Its rows are stored with
  * the commit's time all the same, so that they never lose to rows written earlier.

@@ -93,7 +93,7 @@ def test_alter(lake):
     contract = lake.info()["contract"]
     assert (contract["retention"], contract["min_snapshots"]) == ("364d", 5)
 
-    for setting in ("time-column=ts", "series-key=value", "dedup=none", "dedup-key=x", "chunk=1h"):
+    for setting in ("time-column=ts", "dedup=none", "dedup-key=x", "buckets=4"):
         lake.refuses("alter", TABLE, "--set", setting, saying=["fixed when a table is created"])
     lake.refuses("alter", TABLE, "--set", "retension=1d", saying=["retension", "retention"])
     lake.refuses("alter", TABLE, "--set", "retention=soon", saying=["soon", "duration"])

@@ -390,6 +390,13 @@ done:
     return rc;
 }
 
+static varve_status rewrite(varve_table *table, varve_error *err)
+{
+    const varve_property settings[] = {{"chunk", "month"}, {"auto-maintain", "false"}};
+
+    return varve_table_alter(table, settings, COUNT_OF(settings), err);
+}
+
 static varve_status compact(varve_table *table, varve_error *err)
 {
     const varve_maintain_options options = {sizeof options, .skip_retention = true,
@@ -468,6 +475,7 @@ int main(int argc, char **argv)
         SWEEP("row update", .change = update_row, .rows_after = 7),
         SWEEP("transaction", .change = in_transaction, .rows_after = 8),
         SWEEP("parts", .change = append_in_parts, .rows_after = 9),
+        SWEEP("rewrite", .change = rewrite, .rows_after = 7),
         SWEEP("compact", .change = compact, .rows_after = 7),
         SWEEP("compact foreign files", true, .change = compact, .rows_after = 7),
         SWEEP("maintain", .change = maintain, .commits_in_steps = true, .rows_after = 4),

@@ -176,6 +176,19 @@ class Follower:
         return json.loads(report)
 
 
+def test_a_feed_outgrows_its_first_types(varve):
+    follower = Follower(varve, "import", "a.t", "--series-key=k")
+    with follower.process as process:
+        follower.send('{"ts":"2024-05-02T07:45:00Z","k":1,"v":20,"in":{"n":[1]}}\n')
+        follower.send('{"ts":"2024-05-02T07:45:00.000000001Z","k":1,"v":20.5,"in":{"n":[0.5]}}\n')
+        process.stdin.close()
+        assert process.wait(60) == 0
+    assert varve.rows('SELECT epoch_ns(ts) % 1000, k, v, "in".n[1] FROM a.t ORDER BY ts') == [
+        ["0", "1", "20.0", "1.0"],
+        ["1", "1", "20.5", "0.5"],
+    ]
+
+
 def test_following_line_protocol_until_told_to_stop(varve):
     follower = Follower(varve, "append", "tg")
     with follower.process as process:

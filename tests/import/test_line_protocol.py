@@ -39,7 +39,7 @@ def test_escapes_and_mixed_numbers(importer):
 def test_a_lossy_conversion_names_the_line(importer):
     load(importer, "m f=1,i=1i 1\n")
     load(importer, "m f=2i,i=2 2\n")
-    assert "line 2: column 'i': '2.5'" in error(importer, "m i=3i 3\nm i=2.5 4\n")
+    assert "line 2: column 'i': 'x'" in error(importer, 'm i=3i 3\nm i="x" 4\n')
     assert "line 1: column 'f'" in error(importer, f"m f={2**53 + 1}i 3\n")
     assert importer.select("SELECT f, i FROM tg.m ORDER BY time") == [
         {"f": 1, "i": 1},
@@ -52,7 +52,6 @@ def test_the_unit_is_guessed_and_reported_unless_given(importer):
     load(importer, "n v=1 1700000000\n", "--time-unit=us")
     assert importer.stored("tg.m")["time"].to_pylist() == [utc(2023, 11, 14, 22, 13, 20)]
     assert importer.stored("tg.n")["time"].to_pylist() == [utc(1970, 1, 1, 0, 28, 20)]
-    assert "--truncate-times" in error(importer, "m v=1 1700000000000000001\n")
 
 
 def test_a_point_without_a_timestamp_gets_the_clock(importer):
@@ -73,8 +72,8 @@ def test_a_point_split_over_lines(importer, varve, files):
     assert varve.rows(query) == [["a", "1.0", "7"]]
 
 
-def test_later_tags_keep_series_apart(importer, varve):
-    load(importer, "m,host=a v=1 1\n")
+def test_a_key_with_a_column_for_other_tags_keeps_them_there(importer, varve):
+    load(importer, "m,host=a v=1 1\n", "--series-key=host,_tags")
     report = load(importer, "m,z=1,host=a,b=x\\,y v=2 1\nm,b=x\\,y,host=a,z=1 w=3 1\nm,z=2 v=4 1\n")
     assert "'_tags'" in notes(report)
     assert varve.rows("SELECT host, _tags, v, w FROM tg.m ORDER BY v") == [
@@ -82,6 +81,61 @@ def test_later_tags_keep_series_apart(importer, varve):
         ["a", "b=x\\,y,z=1", "2.0", "3.0"],
         ["", "z=2", "4.0", ""],
     ]
+
+
+def contract(varve, name="tg.m"):
+    info = varve.json("info", name)
+    types = {column["name"]: column["type"] for column in info["schema"]}
+    return info["contract"]["series_key"], types
+
+
+@pytest.mark.parametrize("flags", [[], ["--series-key=host"]])
+def test_later_tags_join_the_series_key(importer, varve, flags):
+    load(importer, "m,host=a v=1 1\n", *flags)
+    lines = "m,z=1,host=a,b=x\\,y v=2 1\nm,b=x\\,y,host=a,z=1 w=3 1\nm,z=2 v=4 1\n"
+    assert "'z' is new in tg.m, and joins its series key" in notes(load(importer, lines, *flags))
+    load(importer, "m,host=a w=5 1\n", *flags)
+    assert contract(varve)[0] == ["host", "b", "z"]
+    assert varve.rows("SELECT host, b, z, v, w FROM tg.m ORDER BY v") == [
+        ["a", "", "", "1.0", "5.0"],
+        ["a", "x,y", "1", "2.0", "3.0"],
+        ["", "", "2", "4.0", ""],
+    ]
+    assert "a field here" in error(importer, "m z=1 2\n")
+    assert "a tag here" in error(importer, "m,v=1 w=1 2\n")
+
+
+@pytest.mark.parametrize("tag", ["a\\,b", "HOST", "time_day", "time_year", "_ingest_ts"])
+def test_a_tag_that_can_have_no_column_still_keeps_series_apart(importer, varve, tag):
+    load(importer, "m,host=a v=1 1\n", "--chunk=day")
+    for _ in range(2):
+        load(importer, f"m,host=a,{tag}=x v=2 1\nm,host=a,{tag}=y,rack=7 v=3 1\n")
+    assert varve.rows("SELECT v, rack FROM tg.m ORDER BY v") == [
+        *[["1.0", ""], ["2.0", ""], ["3.0", "7"]]
+    ]
+
+
+def test_columns_widen_only_when_a_value_needs_it(importer, varve):
+    load(importer, "m i=20i,j=1i 1700000000\n")
+    load(importer, "m i=21.0,j=2 1700000001000000000\n")
+    load(importer, "m i=22i 1700000002000000001\n", "--truncate-times")
+    load(importer, "m i=0.5 1700000000000000001\n", "--dry-run")
+    assert {contract(varve)[1][name] for name in ("i", "j", "time")} == {"long", "timestamptz"}
+    load(importer, "m i=20.5 1700000000000000001\n")
+    assert [contract(varve)[1][name] for name in ("i", "j", "time")] == [
+        *["double", "long", "timestamptz_ns"]
+    ]
+    assert varve.rows("SELECT epoch_ns(time) - 1700000000000000000, i FROM tg.m ORDER BY time") == [
+        *[["0", "20.0"], ["1", "20.5"], ["1000000000", "21.0"], ["2000000000", "22.0"]]
+    ]
+
+
+def test_a_fraction_never_costs_a_stored_integer_its_digits(importer, varve, tmp_path):
+    load(importer, f"m i={2**53 + 1}i 1\n")
+    assert str(2**53 + 1) in error(importer, "m i=2.5 2\n")
+    report = load(importer, "m i=2.5 2\nm i=3i 3\n", f"--rejects={tmp_path / 'rejects'}")
+    assert report["rows_rejected"] == 1
+    assert varve.rows("SELECT i FROM tg.m ORDER BY time") == [[str(2**53 + 1)], ["3"]]
 
 
 def test_a_measurement_that_is_no_table_name(importer):
@@ -125,7 +179,7 @@ def test_points_without_timestamps_do_not_replace_one_another(importer):
 
 def test_a_value_that_does_not_fit_stops_every_table(importer, varve):
     load(importer, "n i=1i 1\n")
-    assert "line 2: column 'i'" in error(importer, "m v=1 2\nn i=2.5 2\n")
+    assert "line 2: column 'i'" in error(importer, "m v=1 2\nn i=true 2\n")
     varve.error("info", "tg.m")
     report = load(importer, "m v=1 2\nn i=2 2\n")
     assert [table["rows"] for table in report["tables"]] == [1, 1]

@@ -52,8 +52,11 @@ void check_failure(struct process *process, const char *operation, const varve_e
                             sim->version >= process->version_at_start + LIMIT_CHANGE_TRIES;
     const bool met_writer = err->code == VARVE_CONFLICT && process->intent.step_count &&
                             !process->intent.is_blind && sim->version > process->version_at_start;
-    const bool has_cause = (process->met_failure && is_injected) || was_outrun || met_writer ||
-                           (err->code == VARVE_NOT_FOUND && is_behind) ||
+    const bool was_rewritten = err->code == VARVE_CONFLICT &&
+                               strstr(err->message, "overwrite") == err->message &&
+                               sim->last_rewrite > process->version_at_start;
+    const bool has_cause = (process->met_failure && is_injected) || was_outrun || was_rewritten ||
+                           met_writer || (err->code == VARVE_NOT_FOUND && is_behind) ||
                            (was_overtaken && sim->upsets > process->upsets_at_start);
 
     sim_trace(process, "%s fails: %s", operation, err->message);

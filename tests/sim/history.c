@@ -9,7 +9,9 @@
 #include "store/location.h"
 #include "support/table_files.h"
 #include "table/commit/batch_ids.h"
+#include "table/commit/hold.h"
 #include "table/exactness.h"
+#include "table/replaced.h"
 
 void history_reset(struct sim *sim)
 {
@@ -128,6 +130,8 @@ static void apply_snapshot(struct process *process, struct commit *commit)
         properties_get_count(summary, SUMMARY_BATCH_ID) == process->intent.batch;
 
     sim_trace(process, "version %zu is a snapshot: %s", sim->version, operation);
+    if (properties_get(summary, SUMMARY_REWRITTEN))
+        sim->last_rewrite = sim->version;
     sim->tally.wrong_clock_commits += process->had_wrong_clock && has_retention;
     if (!is_intended && has_retention && strcmp(operation, "delete") == 0) {
         struct rows all = commit->rows;
@@ -186,6 +190,7 @@ static void record_commit(struct process *process)
     if (snapshot && !earlier)
         apply_snapshot(process, commit);
     sim->tally.commits++;
+    sim->tally.holds += properties_get(&sim->newest->metadata->properties, PROPERTY_HOLD) != NULL;
 }
 
 void history_observe(struct process *process, const char *location)

@@ -278,6 +278,8 @@ static const struct sim_operation {
     {"read a tag", read_a_tag, {0, 2, 1}},
     {"roll back", roll_back, {1, 0, 4}},
     {"add and drop a column", add_and_drop_a_column, {0, 0, 1}},
+    {"rewrite", rewrite_table, {0, 0, 3}},
+    {"add a tag", add_a_tag, {1, 0, 0}},
     {"roll up", roll_up, {0, 0, 5}},
     {"upgrade", upgrade, {0, 0, 1}},
     {"restart", restart, {1, 4, 1}},

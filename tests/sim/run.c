@@ -14,6 +14,7 @@ static void pick_world(struct sim *sim)
     sim->is_remote = sim_pick(sim, 2);
     sim->has_rollup = sim_pick(sim, 4) == 0;
     sim->has_rollbacks = sim_pick(sim, 4) == 0;
+    sim->has_reshapes = !sim->has_rollbacks && sim_pick(sim, 3) == 0;
     sim->awaits_wrong_clock = sim_pick(sim, 3) == 0;
     sim->switches_masks = sim_pick(sim, 3) == 0;
     sim->devices = SIM_PICK_OF(sim, int64_t, 2, 4, 12);

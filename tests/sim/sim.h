@@ -157,6 +157,9 @@ struct sim_tally {
     uint64_t foreign_files;
     uint64_t mirror_runs;
     uint64_t mirror_runs_cut_short;
+    uint64_t rewrites;
+    uint64_t holds;
+    uint64_t later_tags;
     uint64_t digest; /* Of every store call. */
 };
 
@@ -180,6 +183,7 @@ struct sim {
     bool is_remote; /* The library follows its protocol for buckets. */
     bool has_rollup;
     bool has_rollbacks;
+    bool has_reshapes;
     bool awaits_wrong_clock;
     bool switches_masks;
     bool stamp_is_low; /* That of the commit in hand. */
@@ -205,6 +209,7 @@ struct sim {
     struct commit *commits; /* By version, from 1. */
     size_t version;
     size_t last_rollback; /* A version, or 0. */
+    size_t last_rewrite;  /* The same. */
     size_t commit_capacity;
     struct intern live;  /* What `newest` reaches; empty until it is needed. */
     int64_t next_row_id; /* No lower one may be given out. */
@@ -290,6 +295,11 @@ void transaction_apply(struct sim *sim, const struct intent *intent, struct comm
 /* mirror.c */
 
 varve_status mirror_table(struct process *process, varve_error *err);
+
+/* reshapes.c */
+
+varve_status rewrite_table(struct process *process, varve_error *err);
+varve_status add_a_tag(struct process *process, varve_error *err);
 
 /* rows.c */
 

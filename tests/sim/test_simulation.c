@@ -55,6 +55,9 @@ static void check_reach(const struct sim_tally *tally)
         {"commits by a clock a year ahead", tally->wrong_clock_commits},
         {"runs that mirrored the table", tally->mirror_runs},
         {"such runs that were cut short", tally->mirror_runs_cut_short},
+        {"rewrites", tally->rewrites},
+        {"versions that hold writers", tally->holds},
+        {"tags that joined the key", tally->later_tags},
         {"foreign files", tally->foreign_files},
     };
 

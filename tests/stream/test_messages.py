@@ -300,11 +300,11 @@ def test_line_protocol(bound):
     bound.produce([b'cpu,host=a,rack=7 n=4i,note="hi"', b'cpu,host=c n="five" 1772323200'])
     bound.once()
     rows = sorted(bound.rows(), key=lambda row: row["n"])
-    names = ("_measurement", "host", "_tags", "n", "note", "_offset")
+    names = ("_measurement", "host", "rack", "n", "note", "_offset")
     assert [[row[name] for name in names] for row in rows] == [
         ["cpu", "a", None, 1, None, 0],
         ["mem", "a", None, 2, None, 0],
-        ["cpu", "a", "rack=7", 4, "hi", 2],
+        ["cpu", "a", "7", 4, "hi", 2],
     ]
     assert rows[0]["time"] == START
     assert abs(rows[2]["time"] - datetime.now(UTC)).total_seconds() < 3600
@@ -312,6 +312,38 @@ def test_line_protocol(bound):
         "line 2",
         "column 'n'",
     ]
+
+
+def test_a_binding_outgrows_its_first_guess(on_iggy):
+    on_iggy.add(*LINE, "--measurement", "cpu", schema=[])
+    for message in [
+        b"cpu n=20i 1772323200",
+        b"cpu,host=a n=20.5 1772323200",
+        b"cpu,host=a,rack=7 n=21i 1772323200",
+        b"cpu,host=a n=22i 1772323200000000001",
+        b"cpu,host=a,RACK=8 n=23i 1772323200",
+    ]:
+        on_iggy.produce([message])
+        on_iggy.once()
+    query = f"SELECT host, rack, _tags, epoch_ns(time) % 1000, n FROM {TABLE} ORDER BY n"
+    assert on_iggy.varve.rows(query) == [
+        ["", "", "", "0", "20.0"],
+        ["a", "", "", "0", "20.5"],
+        ["a", "7", "", "0", "21.0"],
+        ["a", "", "", "1", "22.0"],
+        ["a", "", "RACK=8", "0", "23.0"],
+    ]
+    assert on_iggy.letters() == []
+
+
+def test_a_binding_goes_on_when_its_table_cannot_widen(on_iggy):
+    on_iggy.add(*LINE, schema=[])
+    on_iggy.produce([b"cpu n=%di 1772323200" % (2**53 + 1)])
+    on_iggy.once()
+    on_iggy.produce([b"cpu n=0.5 1772323201", b"cpu n=2i 1772323202"])
+    on_iggy.once()
+    assert sorted(row["n"] for row in on_iggy.rows()) == [2, 2**53 + 1]
+    assert [letter["payload"] for letter in on_iggy.letters()] == [b"cpu n=0.5 1772323201"]
 
 
 def test_one_measurement_into_a_table_of_the_users(on_iggy):

@@ -148,30 +148,51 @@ static varve_status read_column_changes(struct call *call, varve_column_change *
     return VARVE_OK;
 }
 
-static varve_status alter_columns(struct call *call, varve_table *table, size_t *count,
-                                  varve_error *err)
+static varve_status confirm_losses(struct call *call, varve_table *table,
+                                   const varve_modify_options *options,
+                                   varve_alter_preview *preview, varve_error *err)
 {
-    varve_column_change *changes = allocate(call->flag_count, sizeof *changes);
-    varve_status rc = read_column_changes(call, changes, count, err);
-
-    for (size_t i = 0; rc == VARVE_OK && i < *count; i++) {
-        if (changes[i].action == VARVE_COLUMN_DROP)
-            rc = confirm(call, err, "Drop the column %s of %s, with all its values?",
-                         changes[i].column, varve_table_name(table));
+    TRY(varve_table_preview_alter(table, options->settings, options->setting_count, preview, err));
+    if (preview->shortens_retention)
+        TRY(confirm(call, err, "%s Go on?", preview->notice));
+    for (size_t i = 0; i < options->change_count; i++) {
+        if (options->changes[i].action == VARVE_COLUMN_DROP)
+            TRY(confirm(call, err, "Drop the column %s of %s, with all its values?",
+                        options->changes[i].column, varve_table_name(table)));
     }
-    if (rc == VARVE_OK && *count)
-        rc = varve_table_change_columns(table, changes, *count, err);
-    for (size_t i = 0; i < *count; i++)
-        free((char *)changes[i].column);
-    free(changes);
-    return rc;
+    return VARVE_OK;
+}
+
+static varve_status modify(struct call *call, varve_table *table, varve_modify_options options,
+                           varve_error *err)
+{
+    varve_alter_preview preview = {.struct_size = sizeof preview};
+    const char *name = varve_table_name(table);
+
+    TRY(confirm_losses(call, table, &options, &preview, err));
+    options.progress = progress_begin();
+
+    const varve_status rc = varve_table_modify(table, &options, err);
+    progress_end();
+    TRY(rc);
+    if (options.change_count && !call_has(call, "json"))
+        say("Made %zu change%s to the columns of %s.", options.change_count,
+            plural(options.change_count), name);
+    if (preview.shortens_retention && !confirm_is_needed(call))
+        say("%s", preview.notice);
+    if (call_has(call, "json"))
+        return print_info_json(table, err);
+    if (options.setting_count)
+        say("Changed %zu setting%s of %s.", options.setting_count, plural(options.setting_count),
+            name);
+    return VARVE_OK;
 }
 
 static varve_status alter(struct call *call, varve_table *table, varve_error *err)
 {
+    varve_column_change *changes = allocate(call->flag_count, sizeof *changes);
+    varve_modify_options options = {sizeof options, changes};
     struct settings settings = {0};
-    varve_alter_preview preview = {.struct_size = sizeof preview};
-    size_t columns = 0;
     size_t unset_count;
     const char **unset = call_values(call, "unset", &unset_count);
 
@@ -179,23 +200,14 @@ static varve_status alter(struct call *call, varve_table *table, varve_error *er
         settings_add(&settings, unset[i], NULL);
     varve_status rc = call_settings(call, "set", &settings, err);
     if (rc == VARVE_OK)
-        rc = varve_table_preview_alter(table, settings.items, settings.count, &preview, err);
-    if (rc == VARVE_OK && preview.shortens_retention)
-        rc = confirm(call, err, "%s Go on?", preview.notice);
+        rc = read_column_changes(call, changes, &options.change_count, err);
+    options.settings = settings.items;
+    options.setting_count = settings.count;
     if (rc == VARVE_OK)
-        rc = alter_columns(call, table, &columns, err);
-    if (rc == VARVE_OK && columns && !call_has(call, "json"))
-        say("Made %zu change%s to the columns of %s.", columns, plural(columns),
-            varve_table_name(table));
-    if (rc == VARVE_OK && settings.count)
-        rc = varve_table_alter(table, settings.items, settings.count, err);
-    if (rc == VARVE_OK && preview.shortens_retention && !confirm_is_needed(call))
-        say("%s", preview.notice);
-    if (rc == VARVE_OK && call_has(call, "json"))
-        rc = print_info_json(table, err);
-    else if (rc == VARVE_OK && settings.count)
-        say("Changed %zu setting%s of %s.", settings.count, plural(settings.count),
-            varve_table_name(table));
+        rc = modify(call, table, options, err);
+    for (size_t i = 0; i < options.change_count; i++)
+        free((char *)changes[i].column);
+    free(changes);
     settings_reset(&settings);
     free(unset);
     return rc;
@@ -217,7 +229,7 @@ static const struct flag alter_flags[] = {
     {"unset", "NAME", "Restore a setting's default", true},
     {"add-column", "NAME:TYPE", "Add a column; a.b names a field of the struct a", true},
     {"rename-column", "OLD=NEW", "Rename a column", true},
-    {"widen-column", "NAME:TYPE", "From int to long, float to double, or to more digits", true},
+    {"widen-column", "NAME:TYPE", "To long, double, nanoseconds or more digits", true},
     {"drop-column", "NAME", "Drop a column", true},
     {0},
 };
@@ -228,6 +240,7 @@ const struct verb alter_verb = {
     .summary = "Change a table's settings or columns",
     .examples = "varve alter plant.sensor --set retention=30d\n"
                 "varve alter plant.sensor --unset retention\n"
+                "varve alter plant.sensor --set chunk=month\n"
                 "varve alter plant.sensor --add-column unit:string --rename-column ts=time",
     .min_arguments = 1,
     .max_arguments = 1,

@@ -267,11 +267,41 @@ static bool is_in_folder_of(const struct partition_spec *spec, const char *path)
     return !strchr(path, '/');
 }
 
+/* A rewrite that was killed leaves files in a spec that the table never came to have: its own, but
+ * for the chunk. That is named after its column, with underscores while the name is taken. */
+static bool is_in_other_chunk(const struct metadata *metadata, const char *path)
+{
+    static const char *const chunks[] = {"hour", "day", "month", "year"};
+    const struct partition_spec *spec = metadata->spec;
+    const struct field *time = spec->field_count && transform_is_time(spec->fields->transform)
+                                   ? metadata_find_field(metadata, spec->fields->source_id)
+                                   : NULL;
+    char name[ESCAPED_SIZE];
+    const size_t length = time ? strlen(escape(slice_of_text(time->name), name)) : 0;
+
+    if (!time || strncmp(path, name, length) != 0 || path[length] != '_')
+        return false;
+    path += length + 1;
+    for (size_t i = 0; i < COUNT_OF(chunks); i++) {
+        if (strncmp(path, chunks[i], strlen(chunks[i])) != 0)
+            continue;
+
+        const char *mark = path + strlen(chunks[i]) + strspn(path + strlen(chunks[i]), "_");
+        const char *end = strchr(mark, '/');
+        const struct partition_spec rest = {.fields = spec->fields + 1, spec->field_count - 1};
+        return *mark == '=' && end &&
+               transform_has_label(transform_parse(chunks[i]),
+                                   slice_of(mark + 1, (size_t)(end - mark - 1))) &&
+               is_in_folder_of(&rest, end + 1);
+    }
+    return false;
+}
+
 bool metadata_is_in_partition(const struct metadata *metadata, const char *path)
 {
     for (size_t i = 0; i < metadata->spec_count; i++) {
         if (is_in_folder_of(metadata->specs[i], path))
             return true;
     }
-    return false;
+    return is_in_other_chunk(metadata, path);
 }

@@ -11,6 +11,7 @@
 #include "scan/read/file.h"
 #include "scan/time_set.h"
 #include "table/head.h"
+#include "table/layout.h"
 #include "table/lineage.h"
 
 /* See combines_within. With fewer series than this, their states stay in the processor's cache. */
@@ -236,9 +237,9 @@ static varve_status weigh_unsorted_rows(struct scan *scan, varve_error *err)
     varve_status rc = VARVE_OK;
 
     for (size_t i = 0; scan->ordered && i < scan->file_count; i++) {
-        const int32_t order = scan->files[i].entry->file.sort_order_id;
+        const struct data_file *data = &scan->files[i].entry->file;
 
-        if ((order <= 0 || order != scan->view->metadata->sort_order->id) &&
+        if ((data->sort_order_id <= 0 || !layout_claims_order(scan->view->state, data)) &&
             (!file.entry || stored_row_bytes(&scan->files[i]) > stored_row_bytes(&file)))
             file = scan->files[i];
     }

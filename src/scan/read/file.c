@@ -191,10 +191,9 @@ static bool lacks_named_series(const struct scan *scan, const struct scan_file *
     struct slice text;
     struct slice digits;
 
-    /* The mark shows that the filter is of the table's series key. */
+    /* The mark, and the filter's count of columns, show that it is of the table's series key. */
     if (!view->key_count || scan->named.column_count != view->key_count ||
-        !parquet_file_metadata(file->parquet, SORT_MARK_KEY, &text) ||
-        !sort_mark_covers(text, view->sort_columns, view->sort_count, false) ||
+        !sort_mark_covers(file->parquet, view->sort_columns, view->sort_count, false) ||
         !parquet_file_metadata(file->parquet, SERIES_FILTER_KEY, &text) ||
         !series_filter_parse(text, view->key_count, &digits))
         return false;
@@ -218,10 +217,8 @@ varve_status file_open(const struct scan *scan, struct scan_file *file, varve_er
         return VARVE_OK;
     TRY(file_open_parquet(view, data, options, &file->parquet, err));
 
-    struct slice mark;
-    file->sorted = !scan->ordered || (parquet_file_metadata(file->parquet, SORT_MARK_KEY, &mark) &&
-                                      sort_mark_covers(mark, view->sort_columns, view->sort_count,
-                                                       scan->rule != DEDUP_NONE));
+    file->sorted = !scan->ordered || sort_mark_covers(file->parquet, view->sort_columns,
+                                                      view->sort_count, scan->rule != DEDUP_NONE);
     file->cache_key = cache_key_of(data->location, (uint64_t)data->size, CACHE_SERIES_DIRECTORY);
     file->lacks_series = lacks_named_series(scan, file);
     scan->stats->files_read += !file->lacks_series;

@@ -82,13 +82,15 @@ static varve_status take_alteration(struct statement *statement, struct alterati
 static varve_status change_settings(varve_sql *sql, varve_table *table,
                                     const varve_property *settings, size_t count, varve_error *err)
 {
+    const varve_modify_options options = {sizeof options, .settings = settings, count,
+                                          sql->execution.progress};
     varve_alter_preview preview = {.struct_size = sizeof preview};
 
     TRY(varve_table_preview_alter(table, settings, count, &preview, err));
     if (preview.shortens_retention && sql->confirm &&
         !sql->confirm(sql->confirm_context, preview.notice))
         return error_set(err, VARVE_CANCELLED, "nothing was changed");
-    TRY(varve_table_alter(table, settings, count, err));
+    TRY(varve_table_modify(table, &options, err));
     sql->notes.shortened_retention = preview.shortens_retention;
     sql->notes.rows_to_drop = preview.rows_to_drop;
     return VARVE_OK;
@@ -151,6 +153,9 @@ varve_status statement_alter_table(struct statement *statement, varve_error *err
     if (!alteration.of_column)
         return change_settings(statement->sql, table, alteration.settings.items,
                                alteration.settings.count, err);
-    rc = varve_table_change_columns(table, &alteration.change, 1, err);
+
+    const varve_modify_options options = {sizeof options, &alteration.change, 1,
+                                          .progress = statement->sql->execution.progress};
+    rc = varve_table_modify(table, &options, err);
     return rc == alteration.tolerated ? VARVE_OK : rc;
 }

@@ -9,6 +9,7 @@
 #include "table/commit/batch_ids.h"
 #include "table/commit/bookmarks.h"
 #include "table/commit/draft.h"
+#include "table/commit/hold.h"
 #include "table/commit/next_snapshot.h"
 #include "table/commit/options.h"
 #include "table/commit/orphan_fence.h"
@@ -35,6 +36,7 @@ struct attempt {
     int64_t timestamp_ms;
     bool rewinds; /* See struct change. */
     bool lost_race;
+    bool is_held;
 };
 
 static bool makes_snapshot(const struct transaction *transaction)
@@ -177,6 +179,9 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
     if (result->duplicate)
         return VARVE_OK;
     TRY(table_state_check_writable(base, err));
+    TRY(hold_meet(transaction, base, &attempt->is_held, err));
+    if (attempt->is_held)
+        return VARVE_OK;
     TRY(bookmark_apply(transaction, base->metadata, err));
     TRY(check_same_lineage(transaction, base->metadata, err));
     TRY(commit_follow_definition(transaction, &attempt->base, err));
@@ -212,7 +217,7 @@ static void remove_objects(const struct transaction *transaction, size_t from)
 }
 
 static varve_status try_once(struct transaction *transaction, int64_t max_age_us, bool *lost_race,
-                             struct commit_result *result, varve_error *err)
+                             bool *is_held, struct commit_result *result, varve_error *err)
 {
     const struct list_sizes recorded = transaction->count;
     struct attempt attempt = {.own_files = recorded.added};
@@ -224,6 +229,7 @@ static varve_status try_once(struct transaction *transaction, int64_t max_age_us
     if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
         remove_objects(transaction, recorded.objects);
     *lost_race = attempt.lost_race;
+    *is_held = attempt.is_held;
     transaction->count = recorded;
     next_snapshot_reset(&attempt.next);
     table_version_reset(&attempt.version);
@@ -247,8 +253,15 @@ static varve_status try_until_decided(struct transaction *transaction, struct co
 
     for (;;) {
         bool lost_race;
-        const varve_status rc = try_once(transaction, max_age_us, &lost_race, result, err);
+        bool is_held;
+        const varve_status rc =
+            try_once(transaction, max_age_us, &lost_race, &is_held, result, err);
 
+        max_age_us = TABLE_AGE_FRESH;
+        if (is_held) {
+            hold_wait(transaction, is_remote);
+            continue;
+        }
         result->attempts++;
         if (!lost_race)
             return rc;
@@ -257,7 +270,6 @@ static varve_status try_until_decided(struct transaction *transaction, struct co
             return rc;
         }
         back_off(transaction->table->runtime, is_remote, result->attempts);
-        max_age_us = TABLE_AGE_FRESH;
     }
 }
 

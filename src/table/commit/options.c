@@ -121,12 +121,13 @@ varve_status transaction_redefine(struct transaction *transaction,
     return become_successor(&transaction->state, &transaction->redefinition, err);
 }
 
-static bool same_definition(const struct metadata *a, const struct metadata *b)
+varve_status transaction_reshape(struct transaction *transaction, const struct change *change,
+                                 varve_error *err)
 {
-    return a->schema->id == b->schema->id && a->last_column_id == b->last_column_id &&
-           a->schema_count == b->schema_count && a->spec_count == b->spec_count &&
-           a->last_partition_id == b->last_partition_id &&
-           a->sort_order_count == b->sort_order_count;
+    transaction->replaced = table_state_retain(transaction->state);
+    transaction->redefinition = *change;
+    transaction->keeps_rows = true;
+    return become_successor(&transaction->state, change, err);
 }
 
 varve_status commit_follow_definition(struct transaction *transaction, struct table_state **base,
@@ -142,16 +143,17 @@ varve_status commit_follow_definition(struct transaction *transaction, struct ta
         return error_set(err, VARVE_CONFLICT, "the table has been replaced meanwhile");
     if (!transaction->replaced)
         return VARVE_OK;
-    if (!same_definition(transaction->replaced->metadata, metadata))
+    if (!replaced_is_defined_alike(transaction->replaced->metadata, metadata))
         return error_set(err, VARVE_CONFLICT, "another commit has changed its columns meanwhile");
     for (size_t i = 0; i < change->update_count; i++)
         TRY(transaction_update(transaction, &change->updates[i], err));
     if (transaction->table->catalog->commits_on_base)
         TRY(transaction_update(transaction, &(struct update){UPDATE_REMOVE_STALE_SORT_ORDERS},
                                err));
-    TRY(replaced_record(&transaction->arena, metadata, &record, err));
+    TRY(replaced_record(&transaction->arena, metadata, transaction->keeps_rows, &record, err));
     TRY(transaction_set_property(transaction, PROPERTY_REPLACED, record, err));
-    TRY(batch_ids_set_aside(transaction, metadata, transaction->forgets_batches, err));
+    if (!transaction->keeps_rows)
+        TRY(batch_ids_set_aside(transaction, metadata, transaction->forgets_batches, err));
     return become_successor(base, change, err);
 }
 

@@ -41,6 +41,11 @@ varve_status transaction_redefine(struct transaction *transaction,
                                   const struct table_definition *definition, bool keeps_batches,
                                   varve_error *err);
 
+/* The same for a change, which is borrowed, after which the table is to have the same rows. Its
+ * batch ids and bookmarks stay. */
+varve_status transaction_reshape(struct transaction *transaction, const struct change *change,
+                                 varve_error *err);
+
 /* At the start of an attempt: gives `*base` that definition. VARVE_CONFLICT for files that were
  * written for a table that has since been replaced. */
 varve_status commit_follow_definition(struct transaction *transaction, struct table_state **base,

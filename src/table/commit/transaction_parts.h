@@ -38,6 +38,12 @@ struct transaction {
     struct table_state *replaced; /* Set by transaction_redefine, as is the change. */
     struct change redefinition;
     bool forgets_batches; /* Their ids, and the bookmarks. */
+    bool keeps_rows;      /* Set by transaction_reshape. */
+
+    /* For table/commit/hold.h: the hold that it met last, and how long it has waited for that. */
+    int64_t hold_from_us;
+    int64_t held_us;
+    bool sets_hold;
 
     struct manifest_entry *added;
     struct update *updates;

@@ -1,7 +1,7 @@
 /* Changes to a table's settings, checked against the very state that they are committed on. */
 #include "table/columns.h"
 #include "table/commit/batch_files.h"
-#include "table/commit/transaction.h"
+#include "table/evolve.h"
 #include "table/settings/settings.h"
 
 static varve_status change_setting(struct transaction *transaction, const varve_property *given,
@@ -23,8 +23,8 @@ static varve_status change_setting(struct transaction *transaction, const varve_
     return transaction_set_property(transaction, setting->property, stored, err);
 }
 
-static varve_status change_settings(void *context, struct transaction *transaction,
-                                    const struct table_state *base, varve_error *err)
+varve_status settings_change(void *context, struct transaction *transaction,
+                             const struct table_state *base, varve_error *err)
 {
     const struct properties *settings = context;
     struct contract contract = base->contract;
@@ -39,7 +39,7 @@ varve_status table_alter(struct table *table, const varve_property *settings, si
 {
     struct properties given = {settings, count};
 
-    return transaction_commit_hook(table, change_settings, &given, err);
+    return transaction_commit_hook(table, settings_change, &given, err);
 }
 
 varve_status table_check_alter(struct table *table, const varve_property *settings, size_t count,
@@ -51,7 +51,7 @@ varve_status table_check_alter(struct table *table, const varve_property *settin
     TRY(transaction_begin(table, OPERATION_APPEND, &transaction, err));
 
     const varve_status rc =
-        change_settings(&given, transaction, transaction_state(transaction), err);
+        settings_change(&given, transaction, transaction_state(transaction), err);
     transaction_free(transaction);
     return rc;
 }

@@ -7,15 +7,6 @@
 
 _Static_assert(sizeof(enum chunk) == sizeof(int), "choices are stored as int");
 
-bool name_list_has(const struct name_list *list, const char *name)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        if (strcmp(list->names[i], name) == 0)
-            return true;
-    }
-    return false;
-}
-
 static void add_once(struct name_list *list, const char *name)
 {
     if (!name_list_has(list, name))

@@ -6,6 +6,8 @@
 #ifndef TABLE_SETTINGS_CONTRACT_H
 #define TABLE_SETTINGS_CONTRACT_H
 
+#include <string.h>
+
 #include "base/arena.h"
 #include "column/type.h"
 #include "varve/common.h"
@@ -67,8 +69,8 @@ enum storage_format {
     STORAGE_LEGACY,
 };
 
-/* A series key is fixed when its table is made. Tags of line protocol that come later go into this
- * key column, as `a=1,b=2` in order of name and with the protocol's escapes. */
+/* A series key that has this column gains no more. Other tags of line protocol then go into it, as
+ * `a=1,b=2` in order of name and with the protocol's escapes. */
 #define LINE_OVERFLOW_COLUMN "_tags"
 
 struct name_list {
@@ -76,7 +78,14 @@ struct name_list {
     size_t count;
 };
 
-bool name_list_has(const struct name_list *list, const char *name);
+static inline bool name_list_has(const struct name_list *list, const char *name)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (strcmp(list->names[i], name) == 0)
+            return true;
+    }
+    return false;
+}
 
 struct format_version {
     uint32_t major;
@@ -85,7 +94,7 @@ struct format_version {
 };
 
 struct contract {
-    /* Fixed at creation. */
+    /* Fixed at creation, but for the changes of table/layout.h. */
     const char *time_column; /* NULL: a plain table. */
     struct name_list series_key;
     enum chunk chunk;

@@ -88,11 +88,12 @@ static const struct setting settings[] = {
      .meaning = "The timestamp that orders and partitions rows. Without one the table is plain."},
     {TIMELAKE("series-key", "series_key", series_key), .scope = SCOPE_CREATION,
      .kind = SETTING_LIST,
-     .meaning = "The columns that identify a series. Without any the table is one stream."},
+     .meaning = "The columns that identify a series. Without any the table is one stream. "
+                "Altering it rewrites the table."},
     {TIMELAKE("chunk-interval", "chunk", chunk), .scope = SCOPE_CREATION, .kind = SETTING_CHOICE,
      .choices = chunks,
      .meaning = "The span of a partition, in UTC. Creation chooses it from rows-per-day, else "
-                "takes day."},
+                "takes day. Altering it rewrites the table."},
     {TIMELAKE("dedup", "dedup", dedup), .scope = SCOPE_CREATION, .kind = SETTING_BOOL,
      .fallback = "false",
      .meaning = "Whether rows with one dedup key are copies of one row. Creation turns it on where "

@@ -498,3 +498,55 @@ varve_status infer_extension(const struct inference *inference, const struct evi
         return error_no_memory(err);
     return infer_extension(inference, column->element, &type->fields->type, grew, err);
 }
+
+static enum type_kind wider_kind(const struct inference *inference, const struct evidence *column,
+                                 const struct reading *reading, const struct type *type)
+{
+    const struct tally *tally = &column->tally;
+    struct reading times = *reading;
+
+    if (type_is_integer(type) && !type->flavor) {
+        if (tally->has_fraction && !reading->is_key &&
+            number_candidate(inference, tally).kind != TYPE_LONG)
+            return TYPE_DOUBLE;
+        return tally->largest > INT32_MAX ? TYPE_LONG : type->kind;
+    }
+    if (!type_is_timestamp(type) || inference->options->truncate_times)
+        return type->kind;
+    if (times.epoch_unit_ns == EPOCH_UNIT_BY_SIZE) {
+        const struct epoch_unit *likely = time_likely_unit(tally->largest);
+
+        times.epoch_unit_ns = likely ? likely->ns : 0;
+    }
+    if (!time_has_nanoseconds(column, &times))
+        return type->kind;
+    return type_is_zoned(type) ? TYPE_TIMESTAMPTZ_NS : TYPE_TIMESTAMP_NS;
+}
+
+varve_status infer_widening(const struct inference *inference, const struct evidence *column,
+                            const struct reading *reading, struct type *type, bool *grew,
+                            varve_error *err)
+{
+    const enum type_kind kind = wider_kind(inference, column, reading, type);
+
+    *grew |= kind != type->kind;
+    type->kind = kind;
+    if (kind != TYPE_STRUCT && kind != TYPE_LIST)
+        return VARVE_OK;
+    type->fields =
+        arena_copy(inference->arena, type->fields, type->field_count * sizeof *type->fields);
+    if (!type->fields)
+        return error_no_memory(err);
+    for (size_t i = 0; i < type->field_count; i++) {
+        const struct reading *child = &reading->children[i];
+        const struct evidence *member = kind == TYPE_LIST ? column->element : NULL;
+        uint32_t id;
+
+        if (kind == TYPE_STRUCT && child->source.data &&
+            intern_find(&column->names, child->source, &id))
+            member = column->members[id];
+        if (member)
+            TRY(infer_widening(inference, member, child, &type->fields[i].type, grew, err));
+    }
+    return VARVE_OK;
+}

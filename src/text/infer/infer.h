@@ -32,6 +32,12 @@ varve_status infer_type(const struct inference *inference, const struct evidence
 varve_status infer_extension(const struct inference *inference, const struct evidence *column,
                              struct type *type, bool *grew, varve_error *err);
 
+/* Widens the integers and the times of `type` that cannot hold the values of `column`, and sets
+ * `*grew` if there are any. `reading` is for `type` as it is. What `type` pointed to is copied. */
+varve_status infer_widening(const struct inference *inference, const struct evidence *column,
+                            const struct reading *reading, struct type *type, bool *grew,
+                            varve_error *err);
+
 /* How to read `column`, which may be NULL, as `field`. An ambiguity is an error that names the
  * option that settles it. `out->source` is left alone. */
 varve_status infer_reading(const struct inference *inference, const struct evidence *column,

@@ -272,6 +272,21 @@ static inline enum shape shape_of_cell(const struct cell *cell, const char *patt
     return shape >= SHAPE_COMMA && shape <= SHAPE_COMMA_GROUPS ? SHAPE_TEXT : shape;
 }
 
+/* False for 20, 20.0 and 1.234,00. */
+static bool may_have_fraction(struct slice number)
+{
+    bool has_digits = false;
+
+    for (size_t i = number.length; i-- > 0;) {
+        if (number.data[i] == '.' || number.data[i] == ',')
+            return has_digits;
+        if (ascii_is_letter(number.data[i]))
+            return true;
+        has_digits |= number.data[i] >= '1' && number.data[i] <= '9';
+    }
+    return false;
+}
+
 void tally_column(struct tally *tally, const struct cell_column *column, const char *pattern,
                   const struct cell *first[SHAPE_COUNT])
 {
@@ -285,6 +300,8 @@ void tally_column(struct tally *tally, const struct cell_column *column, const c
             shape = shape_of_cell(&cells[i], pattern, tally);
         if (!tally->counts[shape]++)
             first[shape] = &cells[i];
+        if (!tally->has_fraction && SHAPE_BIT(shape) & SHAPES_REAL)
+            tally->has_fraction = may_have_fraction(cell_text(&cells[i]));
 
         /* A column that opens with this much text is text, whatever follows. */
         if (shape == SHAPE_TEXT && tally->counts[shape] == CONCLUSIVE_TEXTS &&
@@ -317,6 +334,7 @@ void tally_merge(struct tally *into, const struct tally *from)
     into->largest = MAX(into->largest, from->largest);
     for (size_t i = 0; i < COUNT_OF(into->stretches); i++)
         into->stretches[i] |= from->stretches[i];
+    into->has_fraction |= from->has_fraction;
     into->has_time_of_day |= from->has_time_of_day;
     into->has_nanoseconds |= from->has_nanoseconds;
     into->finest_place = MAX(into->finest_place, from->finest_place);

@@ -38,6 +38,7 @@ enum shape {
 #define SHAPE_RANGE(first, last) (SHAPE_BIT((last) + 1) - SHAPE_BIT(first))
 #define SHAPES_INTEGER SHAPE_RANGE(SHAPE_INTEGER, SHAPE_WIDE_INTEGER)
 #define SHAPES_NUMBER SHAPE_RANGE(SHAPE_INTEGER, SHAPE_COMMA_GROUPS)
+#define SHAPES_REAL SHAPE_RANGE(SHAPE_REAL, SHAPE_COMMA_OR_GROUP)
 #define SHAPES_TIME SHAPE_RANGE(SHAPE_MOMENT, SHAPE_EITHER_FIRST)
 #define SHAPES_VALUE SHAPE_RANGE(SHAPE_BOOLEAN, SHAPE_ARRAY)
 
@@ -71,6 +72,7 @@ struct tally {
     /* A bit for each stretch of about 24 days that has a time in it, wrapping around. Unlike the
      * first and last time, this is not thrown off by one bad clock. */
     uint64_t stretches[4];
+    bool has_fraction; /* Some number is not whole, or has an exponent. */
     bool has_time_of_day;
     bool leaves_midnight;
     bool passes_noon; /* At 13:00 or later. */

@@ -6,8 +6,12 @@
 #include "table/commit/bookmarks.h"
 #include "table/commit/options.h"
 #include "table/commit/transaction.h"
+#include "table/layout.h"
+#include "table/replaced.h"
 #include "write/append/resends.h"
 #include "write/masks.h"
+#include "write/rewrite.h"
+#include "write/rows.h"
 #include "write/timelake_index.h"
 
 void append_result_reset(struct append_result *result)
@@ -96,6 +100,61 @@ varve_status append_commit_files(struct transaction *transaction, const struct n
     return VARVE_OK;
 }
 
+/* Being overtaken by a rewrite. */
+
+/* The rows of an append: those that it left out as resent, and then those that it wrote. */
+struct own_rows {
+    struct batch_source source;
+    struct vector *resent; /* NULL once they have been given out. */
+    struct stored_rows written;
+};
+
+static varve_status next_own_rows(struct batch_source *source, struct vector **batch,
+                                  varve_error *err)
+{
+    struct own_rows *self = (struct own_rows *)source;
+
+    *batch = self->resent;
+    self->resent = NULL;
+    if (*batch && (*batch)->length)
+        return VARVE_OK;
+    return self->written.source.next(&self->written.source, batch, err);
+}
+
+/* Not if it has dropped rows for copies which the table's new key may tell apart. */
+static bool can_follow_rewrite(struct table *table, const struct table_state *began,
+                               const struct row_counts *counts)
+{
+    struct table_state *now;
+
+    if (table_current(table, TABLE_AGE_ANY, &now, NULL) != VARVE_OK)
+        return false;
+
+    const bool can = replaced_only_by_rewrites(began->metadata, now->metadata) &&
+                     (!counts->replaced || layout_keeps_apart(&now->contract, &began->contract));
+    table_state_release(now);
+    return can;
+}
+
+static varve_status append_again(struct table *table, const struct new_files *files,
+                                 struct resends *resends, const struct append_options *options,
+                                 struct append_result *result, varve_error *err)
+{
+    struct own_rows rows = {{files->columns, next_own_rows}, &resends->rows};
+    struct view view = {0};
+    varve_status rc = new_files_view(files, 0, &view, err);
+
+    rows.written = stored_rows_of(&view, view.files, view.file_count, files->columns);
+    append_result_reset(result);
+    if (rc == VARVE_OK)
+        rc = write_append(table, &rows.source, options, result, err);
+    rows.written.source.close(&rows.written.source);
+    view_reset(&view);
+    return rc;
+}
+
+/* The append. */
+
 varve_status write_append(struct table *table, struct batch_source *source,
                           const struct append_options *options, struct append_result *result,
                           varve_error *err)
@@ -139,7 +198,13 @@ varve_status write_append(struct table *table, struct batch_source *source,
     };
     TRY_DONE(write_rows(&files, &input, &counts, err));
     if (files.count || resends.rows.length || bookmark_moves(transaction))
-        TRY_DONE(append_commit_files(transaction, &files, &counts, &masking, result, err));
+        rc = append_commit_files(transaction, &files, &counts, &masking, result, err);
+    if (rc == VARVE_CONFLICT && can_follow_rewrite(table, files.state, &counts)) {
+        rc = append_again(table, &files, &resends, options, result, err);
+        result->rows_replaced += counts.replaced;
+        result->rows_differing += counts.differing;
+        new_files_discard(&files);
+    }
 done:
     if (rc == VARVE_OK ? result->duplicate : rc != VARVE_COMMIT_UNKNOWN)
         new_files_discard(&files);
@@ -151,15 +216,24 @@ done:
     return rc;
 }
 
-static const char *rows_lack(const void *columns, const char *key)
+struct given_rows {
+    const struct table_state *state;
+    const struct type *columns;
+};
+
+static const char *rows_lack(const void *context, const char *key)
 {
-    return type_find_name(columns, key) < 0 ? "" : NULL;
+    const struct given_rows *rows = context;
+
+    return type_find_name(rows->columns, key) < 0 && !layout_is_later_key(rows->state, key) ? ""
+                                                                                            : NULL;
 }
 
 varve_status append_check_keys_in(const struct table_state *state, const struct type *input,
                                   varve_error *err)
 {
-    return contract_check_input(&state->contract, state->schema, rows_lack, input, err);
+    return contract_check_input(&state->contract, state->schema, rows_lack,
+                                &(struct given_rows){state, input}, err);
 }
 
 static varve_status check_keys_at(struct table *table, int64_t max_age_us, const struct type *input,

@@ -4,6 +4,7 @@
 #include "scan/plan/prune.h"
 #include "table/commit/bookmarks.h"
 #include "table/commit/options.h"
+#include "table/replaced.h"
 #include "varve/change.h"
 #include "write/append/append.h"
 #include "write/change/round.h"
@@ -220,7 +221,8 @@ struct changer {
     struct row_counts new_counts;
     struct scan_stats stats;
     struct change_result *result;
-    bool meets_unseen; /* A conflict that another try would meet again. */
+    bool meets_unseen;  /* A conflict that another try would meet again. */
+    bool was_rewritten; /* The table, since the transaction began. */
 };
 
 static varve_status try_on(struct changer *self, const struct view *view, varve_error *err)
@@ -269,6 +271,10 @@ static varve_status try_on_newest(struct changer *self, varve_error *err)
     varve_status rc;
 
     TRY(table_current(self->table, TABLE_AGE_FRESH, &state, err));
+    self->was_rewritten =
+        replaced_only_by_rewrites(transaction_state(self->transaction)->metadata, state->metadata);
+    if (self->was_rewritten)
+        TRY_DONE(error_set(err, VARVE_CONFLICT, "the table has been rewritten meanwhile"));
     TRY_DONE(view_init_deduped(&view, state, err));
     TRY_DONE(try_on(self, &view, err));
 done:
@@ -284,7 +290,7 @@ static varve_status try_until_done(struct changer *self, varve_error *err)
 
         if (self->meets_unseen)
             seen_note_refusal(self->table);
-        if (rc != VARVE_CONFLICT || self->meets_unseen)
+        if (rc != VARVE_CONFLICT || self->meets_unseen || self->was_rewritten)
             return rc;
     }
     error_prefix(err, "gave up after %d tries", LIMIT_CHANGE_TRIES);
@@ -350,6 +356,10 @@ done:
         *result = (struct change_result){0};
     new_files_reset(&self.new_rows);
     transaction_free(self.transaction);
+
+    /* The rows of an overwrite have been read, and were written for the table as it was. */
+    if (self.was_rewritten && change->kind != CHANGE_OVERWRITE)
+        return write_change(table, change, result, err);
     return rc;
 }
 

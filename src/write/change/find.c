@@ -2,6 +2,7 @@
 #include "scan/plan/prune.h"
 #include "scan/time_set.h"
 #include "table/exactness.h"
+#include "table/layout.h"
 #include "table/lineage.h"
 #include "write/change/round.h"
 #include "write/rows.h"
@@ -130,7 +131,7 @@ static bool is_in_key(void *view, const struct field *field)
 static bool count_is_known(const struct view *view, const struct manifest_entry *entry)
 {
     return !deletes_apply(view->deletes, entry) &&
-           (!view->contract.dedup || entry->file.sort_order_id == view->metadata->sort_order->id);
+           (!view->contract.dedup || layout_claims_order(view->state, &entry->file));
 }
 
 /* Marks the files that go whole. `unread` gets the others. `uncounted` gets the whole ones whose

@@ -209,7 +209,7 @@ static void add_column(struct model *model, const char *name)
     struct field field = {FIELD_ID_NONE, false, name, NULL, {.kind = TYPE_STRING}};
     const struct type columns = {.kind = TYPE_STRUCT, .field_count = 1, .fields = &field};
 
-    assert_ok(table_add_columns(model->table, &columns, &err));
+    assert_ok(table_evolve(model->table, &(struct evolution){.wanted = &columns}, &err));
 }
 
 static void tamper(struct trial *trial)

@@ -184,7 +184,7 @@ static varve_status add_columns(struct process *process, const char *text, varve
     varve_status rc = type_parse(&arena, slice_of_text(text), &columns, err);
 
     if (rc == VARVE_OK)
-        rc = table_add_columns(process->table, &columns, err);
+        rc = table_evolve(process->table, &(struct evolution){.wanted = &columns}, err);
     arena_reset(&arena);
     return rc;
 }
