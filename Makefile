@@ -14,12 +14,12 @@ PYTEST = $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist worksteal
 CTEST = ctest --output-on-failure --parallel $(JOBS) --test-dir
 
 .PHONY: all demo test test-slow test-build sanitize sanitize-threads record-interface record-tables
-.PHONY: lint format interop interop-kafka interop-spark fuzz bench install package clean
+.PHONY: lint format interop interop-kafka interop-peers interop-spark fuzz bench install package clean
 
 all:
 	@scripts/install-packages build
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
-	cmake --build $(BUILD) --target varve_static varve_sql varve_stream varve_command
+	cmake --build $(BUILD) --target varve_static varve_sql varve_stream varve_serve varve_command
 
 demo: all
 	$(BUILD)/varve demo
@@ -71,7 +71,7 @@ record-interface record-tables: record-%: test-build
 
 # The slow tests against other software: installing Varve in every supported way, Kafka, Spark.
 SPARK = $(VARVE_DEPS)/spark
-interop: interop-kafka interop-spark
+interop: interop-kafka interop-peers interop-spark
 	$(PYTEST) -n 0 -m packaging
 
 # Each worker has a broker of its own. They mostly wait, so there are more of them than cores.
@@ -79,6 +79,10 @@ interop-kafka: test-build
 	@scripts/install-packages kafka
 	@scripts/get-kafka $(VARVE_DEPS)/kafka
 	$(PYTEST) -n 4 -m kafka tests/stream
+
+# Real clients and servers against `varve serve`.
+interop-peers: test-build
+	$(PYTEST) -m peers
 
 interop-spark: test-build
 	@scripts/install-packages spark
@@ -104,7 +108,7 @@ bench:
 	@scripts/install-packages build python
 	@scripts/make-venv $(BENCH_VENV) bench/requirements/harness.txt
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BENCH_VENV)/bin/python
-	cmake --build $(BUILD) --target varve_python varve_command varve_stream
+	cmake --build $(BUILD) --target varve_python varve_command varve_stream varve_serve
 	$(BENCH_VENV)/bin/python -m bench run --size $(or $(SIZE),default) --peers '$(PEERS)' \
 	    --workloads '$(WORKLOADS)' --measures '$(MEASURES)' --queries '$(QUERIES)' \
 	    --output $(RESULTS)

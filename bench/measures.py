@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bench import bind, s3
+from bench import bind, clients, s3
 from bench.dataset import Dataset
 from bench.peers import ENGINES, LAKES, NAMES, READERS, WRITERS
 from bench.session import Session
@@ -20,6 +20,7 @@ MEASURES = (
     "s3",
     "commit",
     "bind",
+    "clients",
 )
 NEED_STREAM = {"stream", "queries", "cold", "rollup"}
 
@@ -135,4 +136,7 @@ def run_workload(session: Session, dataset: Dataset) -> None:
         session.clear()
     if "bind" in wanted and dataset.name == "plant" and "varve" in session.peers:
         bind.measure(session, dataset)
+        session.clear()
+    if "clients" in wanted and dataset.name == "plant" and "varve" in session.peers:
+        clients.measure(session, dataset)
         session.clear()

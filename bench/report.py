@@ -28,6 +28,10 @@ TITLES = {
     "commit/series": "Commit, many series",
     "commit/history": "Commit, long history",
     "bind": "A Kafka topic of JSON",
+    "clients/early": "1,000 clients, early",
+    "clients/late": "1,000 clients, late",
+    "journaled/early": "1,000 clients with a journal, early",
+    "journaled/late": "1,000 clients with a journal, late",
 }
 
 

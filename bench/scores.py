@@ -73,6 +73,10 @@ class Scorer:
             yield from self.streamed_load(peer, stream_goal)
         yield from self.versus("CSV import", "csv", "duckdb", 1)
         yield from self.versus("Binding, against only discarding", "bind", "librdkafka", 0.5)
+        for measure, how in (("clients", ""), ("journaled", " with a journal")):
+            for name, what in (("p99", "latency"), ("memory", "memory"), ("files", "files")):
+                title = f"1,000 clients{how}, growth of {what}"
+                yield from self.growth(title, f"{measure}/late", f"{measure}/early", 1.5, name)
         yield from self.versus("Full compaction, time", "compact", "timelake", 2)
         yield from self.versus("Full compaction, peak memory", "compact", "timelake", 3, "memory")
         yield from self.versus("Live bytes", "maintain", "timelake", 1 / 0.9, "bytes")

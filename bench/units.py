@@ -31,6 +31,8 @@ def describe(result: Result) -> str:
         parts.append(f"{figures['requests']:.0f} requests in {figures['round_trips']:.0f} trips")
     if "bytes" in figures:
         parts.append(size(figures["bytes"]))
+    if "files" in figures:
+        parts.append(f"up to {figures['files']:.0f} live files")
     if "memory" in figures:
         parts.append(f"peak {size(figures['memory'])}")
     return ", ".join(parts)

@@ -37,6 +37,11 @@ if(TARGET varve_stream)
     set_target_properties(varve_stream PROPERTIES EXPORT_NAME stream INSTALL_RPATH $ORIGIN)
 endif()
 
+if(TARGET varve_serve)
+    list(APPEND shared_libraries varve_serve)
+    set_target_properties(varve_serve PROPERTIES EXPORT_NAME serve INSTALL_RPATH $ORIGIN)
+endif()
+
 if(SKBUILD)
     # A wheel cannot hold links, so each library is there once, under the name that loaders ask for.
     set_target_properties(${shared_libraries} PROPERTIES VERSION 0)
@@ -83,6 +88,10 @@ if(TARGET varve_sql)
 endif()
 if(TARGET varve_stream)
     varve_pkg_config(varve-stream "Varve tables bound to Iggy and Kafka topics"
+                     "varve >= ${PROJECT_VERSION}" "")
+endif()
+if(TARGET varve_serve)
+    varve_pkg_config(varve-serve "A server that writes to Varve tables"
                      "varve >= ${PROJECT_VERSION}" "")
 endif()
 

@@ -33,6 +33,7 @@
 #include "varve/commit.h"
 #include "varve/common.h"
 #include "varve/contract.h"
+#include "varve/decode.h"
 #include "varve/delta.h"
 #include "varve/engine.h"
 #include "varve/erase.h"

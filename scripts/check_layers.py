@@ -48,6 +48,7 @@ COMPILED_IN = {
         "scan/aggregate/sketch",
     ],
     "stream": ["base/", "column/", "store/", "text/"],
+    "serve": ["base/", "column/", "store/", "text/", "stream/registry"],
     "cli": ["base/", "column/", "text/time/zone"],
 }
 

@@ -21,6 +21,10 @@ typedef struct varve_maintain_options {
     uint32_t shard_count;
 
     varve_progress progress;
+
+    /* For a timer: only what has fallen due, as after an append, and nothing if auto-maintain is
+     * off. */
+    bool routine;
 } varve_maintain_options;
 
 /* Applies retention, compacts every partition, expires snapshots and deletes what is due. It is

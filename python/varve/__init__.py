@@ -10,6 +10,7 @@ from varve._bindings import Bindings
 from varve._commit import CommitOptions
 from varve._feed import Changes
 from varve._results import AppendPlan, AppendResult, ChangeResult, Description
+from varve._serve import Server, Tokens
 from varve._window import Window
 from varve._writer import Writer
 from varve.errors import (
@@ -46,8 +47,10 @@ __all__ = [
     "Lake",
     "LimitError",
     "NotFoundError",
+    "Server",
     "StorageError",
     "Table",
+    "Tokens",
     "UnsupportedError",
     "Window",
     "Writer",

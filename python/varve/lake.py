@@ -22,6 +22,7 @@ from varve._commit import CommitOptions
 from varve._filter import Moment, refuse_missing
 from varve._handle import ProcessHandle
 from varve._results import AppendResult, Description, warned
+from varve._serve import Server, Tokens
 from varve._settings import Pairs, Setting
 from varve._writer import Writer, WriterOptions
 from varve.errors import Error, InvalidError, UnsupportedError
@@ -110,6 +111,25 @@ class Lake:
     def bindings(self) -> Bindings:
         """What keeps tables in step with Iggy and Kafka topics."""
         return Bindings(self._handle)
+
+    @property
+    def tokens(self) -> Tokens:
+        """Who may use the lake's servers."""
+        return Tokens(self._handle)
+
+    def serve(
+        self,
+        *,
+        source_options: Mapping[str, Setting] | None = None,
+        **settings: Setting | os.PathLike[str],
+    ) -> Server:
+        """Start `varve serve` on threads of its own. It logs to the logger `varve.serve`.
+
+        Args:
+            source_options: For the brokers of the bindings, and not stored.
+            settings: The command's flags, such as `http="127.0.0.1:0"` or `journal="folder"`.
+        """
+        return Server(self._handle, settings, source_options)
 
     def tables(self) -> list[str]:
         """The sorted `namespace.table` names."""

@@ -1,7 +1,7 @@
 #include "varve/import.h"
 
 #include "api/table.h"
-#include "import/import.h"
+#include "import/decode.h"
 #include "varve/transaction.h"
 
 varve_status varve_import_files(varve_lake *lake, const char *name, const char *const *paths,
@@ -24,4 +24,17 @@ varve_status varve_import_schema(varve_lake *lake, const char *path,
                                  varve_error *err)
 {
     return import_schema(&lake->upkeep, path, options, out, err);
+}
+
+varve_status varve_decode_rows(varve_lake *lake, const char *name, const void *data, size_t size,
+                               const varve_decode_options *options, uint64_t *row_count,
+                               varve_error *err)
+{
+    varve_decode_options own;
+
+    *row_count = 0;
+    TRY(lake_check_name(name, err));
+    TRY(options_read(options, &own, sizeof own, err));
+    return import_decode(&lake->upkeep, name, own.table ? own.table->table : NULL,
+                         slice_of(data, size), &own, row_count, err);
 }

@@ -7,6 +7,23 @@
 #include "table/commit/draft.h"
 #include "varve/erase.h"
 
+static varve_status maintain_when_due(struct table *table, const struct maintain_options *options,
+                                      struct maintain_report *counts, varve_error *err)
+{
+    struct table_state *state;
+
+    TRY(table_current(table, TABLE_AGE_CONTRACT, &state, err));
+    const bool is_wanted = state->contract.auto_maintain;
+    table_state_release(state);
+    if (!is_wanted)
+        return VARVE_OK;
+    TRY(maintain_table(table, options, counts, err));
+
+    /* After an append this waits for the next expiry, but here there may be none. */
+    const bool cleans = !options->skip_expiry && options->shard.index == 0;
+    return cleans ? maintain_cleanup(table, options, counts, err) : VARVE_OK;
+}
+
 varve_status varve_table_maintain(varve_table *table, const varve_maintain_options *given,
                                   char **report, varve_error *err)
 {
@@ -22,6 +39,7 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
     }
 
     const struct maintain_options options = {
+        .routine = own.routine,
         .dry_run = own.dry_run,
         .skip_retention = own.skip_retention,
         .skip_compaction = own.skip_compaction,
@@ -31,7 +49,7 @@ varve_status varve_table_maintain(varve_table *table, const varve_maintain_optio
         .progress = own.progress,
     };
     lake_settle(table);
-    TRY(maintain_table(table->table, &options, &counts, err));
+    TRY((own.routine ? maintain_when_due : maintain_table)(table->table, &options, &counts, err));
     return report ? maintain_report_format(table->table->name, own.dry_run, &counts, report, err)
                   : VARVE_OK;
 }

@@ -80,7 +80,7 @@ static varve_status extend_schema(struct import *import, struct table_load *load
 }
 
 /* Works out the table as it will be, so that a bad setting fails before any table is written. */
-static varve_status design_load(struct import *import, struct table_load *load, varve_error *err)
+varve_status import_design_load(struct import *import, struct table_load *load, varve_error *err)
 {
     const struct table_definition definition = {load->schema, load->settings, load->setting_count};
     struct table_design *design;
@@ -105,7 +105,7 @@ static varve_status design_load(struct import *import, struct table_load *load, 
     return VARVE_OK;
 }
 
-static varve_status plan_loads(struct import *import, varve_error *err)
+varve_status import_plan_loads(struct import *import, varve_error *err)
 {
     TRY(check_formats(import, err));
     return is_parquet(import) ? import_plan_parquet(import, err) : import_plan_text(import, err);
@@ -262,11 +262,11 @@ varve_status import_run(struct import *import, char **report, varve_error *err)
     const bool commits = !import->importer->options.dry_run;
 
     TRY(rejects_open(import, err));
-    TRY(plan_loads(import, err));
+    TRY(import_plan_loads(import, err));
     for (size_t i = 0; i < import->load_count; i++) {
         struct table_load *load = &import->loads[i];
 
-        TRY(design_load(import, load, err));
+        TRY(import_design_load(import, load, err));
         if (load->schema && !is_parquet(import))
             TRY(import_check_text_keys(import, load, err));
     }
@@ -341,7 +341,7 @@ static varve_status export_schema(struct import *import, const char *path, struc
                                   varve_error *err)
 {
     TRY(import_add_path(import, path, err));
-    TRY(plan_loads(import, err));
+    TRY(import_plan_loads(import, err));
     if (!import->load_count || (import->load_count == 1 && !import->loads->schema))
         return error_set(err, VARVE_INVALID, "%s has no rows to take a schema from", path);
     if (import->load_count > 1)

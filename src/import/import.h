@@ -27,6 +27,7 @@ struct importer {
     const char *date_column; /* These two are from --time-column DATE,TIME. */
     const char *clock_column;
     int64_t next_untimed_us; /* The first time that no point has been given. */
+    bool is_decoding;        /* For a stream that others write: the table is taken as last seen. */
     FILE *rejects;
     struct arena arena;
 };
@@ -87,6 +88,10 @@ varve_status import_schema(const struct upkeep *upkeep, const char *path,
 struct import import_begin(struct importer *importer);
 void import_end(struct import *import);
 
+/* The first steps of import_run: make the loads, and work out the table of each. */
+varve_status import_plan_loads(struct import *import, varve_error *err);
+varve_status import_design_load(struct import *import, struct table_load *load, varve_error *err);
+
 /* Loads `import->files`, which have been sniffed. */
 varve_status import_run(struct import *import, char **report, varve_error *err);
 
@@ -104,6 +109,7 @@ void importer_reset(struct importer *importer);
 
 /* Adds the files that `path` stands for, sniffed, leaving out empty ones. */
 varve_status import_add_path(struct import *import, const char *path, varve_error *err);
+varve_status import_add_input(struct import *import, const struct input *input, varve_error *err);
 void import_close_inputs(struct import *import);
 
 /* Appends what arrives within a tenth of a second, which may be nothing. */

@@ -122,7 +122,7 @@ static varve_status note_layout(struct import *import, const struct text_file *f
 }
 
 /* Takes over the input. */
-static varve_status add_input(struct import *import, const struct input *input, varve_error *err)
+varve_status import_add_input(struct import *import, const struct input *input, varve_error *err)
 {
     struct text_file file = {.input = *input};
     varve_status rc;
@@ -148,7 +148,7 @@ static varve_status add_pipe(struct import *import, int descriptor, const char *
     const varve_status rc = spool(import, descriptor, &input, err);
 
     if (rc == VARVE_OK)
-        return add_input(import, &input, err);
+        return import_add_input(import, &input, err);
     close_input(&input);
     return rc;
 }
@@ -164,7 +164,8 @@ static varve_status add_object(struct import *import, const char *name, const ch
         .location = arena_strdup(&import->arena, location),
     };
 
-    return input.name && input.location ? add_input(import, &input, err) : error_no_memory(err);
+    return input.name && input.location ? import_add_input(import, &input, err)
+                                        : error_no_memory(err);
 }
 
 static int compare_objects(const void *a, const void *b)

@@ -46,7 +46,8 @@ varve_status table_load_init(struct import *import, struct table_load *load, con
                     : warehouse_open_table(importer->upkeep.warehouse, name, &load->table, err);
     if (rc != VARVE_OK)
         return rc == VARVE_NOT_FOUND && !must_exist ? VARVE_OK : rc;
-    return table_current(load->table, TABLE_AGE_CONTRACT, &load->state, err);
+    return table_current(load->table, importer->is_decoding ? TABLE_AGE_ANY : TABLE_AGE_CONTRACT,
+                         &load->state, err);
 }
 
 /* The last mention, which is the one that counts; `count` if there is none. */

@@ -71,7 +71,8 @@ static varve_status plan_load(struct import *import, struct table_load *load, ui
         .sheet = sheet,
         .is_line_protocol = is_line_protocol,
         .adds_columns = is_line_protocol || import->importer->options.add_columns,
-        .widens_columns = is_line_protocol || import->importer->options.follow_every_us > 0,
+        .widens_columns = is_line_protocol || import->importer->options.follow_every_us > 0 ||
+                          import->importer->is_decoding,
         .key_is_tags = !load->state ||
                        properties_get(&load->state->metadata->properties, PROPERTY_MEASUREMENT),
     };
@@ -317,7 +318,7 @@ static varve_status name_columns(struct import *import, struct table_load *load,
     const struct evidence *sheet = import->survey.root.members[0];
     struct type columns = {.kind = TYPE_STRUCT, .field_count = sheet->names.count};
     struct placement place;
-    int time;
+    int time = -1;
 
     if (load->state)
         return table_load_match_columns(import, load, load->state->schema, err);
@@ -331,6 +332,8 @@ static varve_status name_columns(struct import *import, struct table_load *load,
         return VARVE_OK;
 
     const varve_status rc = time_choose_column(sheet, &time, err);
+    if (time < 0 && import->text.may_lack_time)
+        return table_load_set(load, "time-column", LINE_TIME_COLUMN, err);
     if (rc != VARVE_OK) {
         error_prefix(err, "%s", import->files[0].input.name);
         return rc;

@@ -42,7 +42,7 @@ static varve_status request_begin(struct request *request, varve_lake *lake, con
 {
     const varve_binding_options *own = &request->options;
 
-    *request = (struct request){.registry = {lake}};
+    *request = (struct request){.registry = REGISTRY_OF(lake, "bindings")};
     TRY(check_name(name, err));
     request->name = name;
     TRY(options_read(options, &request->options, sizeof request->options, err));

@@ -2,7 +2,6 @@
 
 #include "base/suggest.h"
 
-#define BOOKMARK "bindings"
 #define FORMAT_VERSION 1
 #define MOST_TRIES 100
 #define COMMITS_BETWEEN_EXPIRIES 32
@@ -49,16 +48,16 @@ void table_tidy_history(varve_table *table, int64_t commits)
         status_ignore(varve_table_maintain(table, &options, NULL, NULL));
 }
 
-/* NULL while the lake has never had a binding. */
+/* NULL while the lake has never had an entry. */
 static varve_status read_text(struct registry *registry, char **text, varve_error *err)
 {
     varve_status rc = VARVE_OK;
 
     *text = NULL;
     if (!registry->table)
-        rc = varve_table_open(registry->lake, REGISTRY_TABLE, &registry->table, err);
+        rc = varve_table_open(registry->lake, registry->table_name, &registry->table, err);
     if (rc == VARVE_OK)
-        rc = varve_table_bookmark(registry->table, BOOKMARK, text, err);
+        rc = varve_table_bookmark(registry->table, registry->name, text, err);
     if (rc != VARVE_NOT_FOUND)
         return rc;
     registry_reset(registry);
@@ -66,7 +65,8 @@ static varve_status read_text(struct registry *registry, char **text, varve_erro
 }
 
 /* The caller releases `*root` whatever happens. */
-static varve_status parse(const char *text, json_t **root, json_t **bindings, varve_error *err)
+static varve_status parse(const struct registry *registry, const char *text, json_t **root,
+                          json_t **bindings, varve_error *err)
 {
     *root = text ? NULL : json_pack("{si}", "version", FORMAT_VERSION);
     if (text)
@@ -75,8 +75,8 @@ static varve_status parse(const char *text, json_t **root, json_t **bindings, va
         return error_no_memory(err);
     if (json_integer_value(json_object_get(*root, "version")) != FORMAT_VERSION)
         return error_set(err, VARVE_UNSUPPORTED, "a later version of Varve wrote %s",
-                         REGISTRY_TABLE);
-    return registry_child(*root, "bindings", bindings, err);
+                         registry->table_name);
+    return registry_child(*root, registry->name, bindings, err);
 }
 
 varve_status registry_read(struct registry *registry, json_t **bindings, varve_error *err)
@@ -88,7 +88,7 @@ varve_status registry_read(struct registry *registry, json_t **bindings, varve_e
     *bindings = NULL;
     TRY(read_text(registry, &text, err));
 
-    const varve_status rc = parse(text, &root, &found, err);
+    const varve_status rc = parse(registry, text, &root, &found, err);
     if (rc == VARVE_OK)
         *bindings = json_incref(found);
     json_decref(root);
@@ -109,11 +109,11 @@ static varve_status store(struct registry *registry, const char *before, json_t 
     json_put_value(&(struct json_writer){.out = &after}, root);
     TRY_DONE(buf_check(&after, err));
     if (!registry->table)
-        TRY_DONE(
-            varve_table_create(registry->lake, REGISTRY_TABLE, &create, &registry->table, err));
+        TRY_DONE(varve_table_create(registry->lake, registry->table_name, &create, &registry->table,
+                                    err));
 
     const varve_commit_options commit = {.struct_size = sizeof commit,
-                                         .bookmark = BOOKMARK,
+                                         .bookmark = registry->name,
                                          .bookmark_from = before,
                                          .bookmark_to = buf_text(&after)};
     TRY_DONE(varve_table_commit(registry->table, &commit, err));
@@ -133,7 +133,7 @@ static varve_status try_edit(struct registry *registry, registry_edit_fn edit, v
 
     *lost_race = false;
     TRY_DONE(read_text(registry, &text, err));
-    TRY_DONE(parse(text, &root, &bindings, err));
+    TRY_DONE(parse(registry, text, &root, &bindings, err));
     TRY_DONE(edit(context, bindings, err));
     rc = store(registry, text, root, err);
     *lost_race = rc == VARVE_CONFLICT;

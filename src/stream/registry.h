@@ -1,5 +1,6 @@
-/* Where a lake keeps its bindings: one JSON document, in a bookmark of a table without rows. Being
- * a table, it changes by compare-and-swap in any store and catalog. Not thread-safe. */
+/* Where a lake keeps its bindings, or the server's tokens: one JSON document, in a bookmark of a
+ * table without rows. Being a table, it changes by compare-and-swap in any store and catalog. Not
+ * thread-safe. */
 #ifndef STREAM_REGISTRY_H
 #define STREAM_REGISTRY_H
 
@@ -8,15 +9,19 @@
 
 #define REGISTRY_TABLE "varve.bindings"
 
-/* Start with `{lake}`, which is borrowed. */
+/* Start with REGISTRY_OF. The lake is borrowed. */
 struct registry {
     varve_lake *lake;
+    const char *name; /* Of the bookmark, and of the document's object of entries. */
+    const char *table_name;
     varve_table *table; /* NULL until it is found. */
 };
 
+#define REGISTRY_OF(lake, name) ((struct registry){lake, name, "varve." name})
+
 void registry_reset(struct registry *registry);
 
-/* An object of the stored bindings by name, for json_decref. */
+/* An object of the stored entries by name, for json_decref. */
 varve_status registry_read(struct registry *registry, json_t **bindings, varve_error *err);
 
 /* Changes that object in place. It runs again if another writer gets in first. */

@@ -132,7 +132,7 @@ static varve_status run_sessions(struct attempts *attempts, varve_error *err)
 /* Also succeeds when the binding is dropped. */
 static varve_status follower_run(struct follower *follower, varve_error *err)
 {
-    struct attempts attempts = {follower, {follower->lake}};
+    struct attempts attempts = {follower, REGISTRY_OF(follower->lake, "bindings")};
     varve_error cause;
 
     TRY(pool_new(2, &attempts.pool, err));
@@ -426,7 +426,7 @@ varve_status varve_binding_run(varve_lake *lake, const char *const *names, size_
     struct runner runner = {.lake = lake,
                             .names = names,
                             .name_count = name_count,
-                            .registry = {lake},
+                            .registry = REGISTRY_OF(lake, "bindings"),
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_condattr_t monotonic;
 

@@ -181,7 +181,7 @@ static varve_status put_binding(struct json_writer *json, struct registry *regis
 varve_status varve_binding_list(varve_lake *lake, const varve_binding_list_options *options,
                                 char **json, varve_error *err)
 {
-    struct registry registry = {lake};
+    struct registry registry = REGISTRY_OF(lake, "bindings");
     varve_binding_list_options own;
     struct buf out = {0};
     struct json_writer writer = {.out = &out};

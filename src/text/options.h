@@ -56,6 +56,7 @@ struct text_options {
     struct time_join joined;
 
     bool skips_bad_rows;
+    bool may_lack_time; /* The caller adds the time column if the input has none. */
 };
 
 /* Sets the members for times from the user's words, each of which may be NULL. They borrow `format`

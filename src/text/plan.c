@@ -315,7 +315,8 @@ varve_status plan_make(struct arena *arena, const struct plan_request *request, 
     TRY(add_surveyed_columns(&planner, err));
     if (request->is_line_protocol)
         TRY(add_other_tags(&planner, err));
-    if (request->time_column && type_find_name(&out->row.type, request->time_column) < 0)
+    if (request->time_column && !request->options->may_lack_time &&
+        type_find_name(&out->row.type, request->time_column) < 0)
         return refuse_without_time(planner.sheet, request->time_column, err);
     out->chunk_bytes = choose_chunk_bytes(request->survey, out);
     return VARVE_OK;

@@ -94,6 +94,12 @@ def broker(stage):
         stage.stand_ins[address] = iggy.url(topic)
 
 
+def server(stage):
+    running = stage.resources.enter_context(stage.lake.serve(http="127.0.0.1:0"))
+    stage.stand_ins["http://127.0.0.1:8181"] = running.url
+    stage.environment["no_proxy"] = "*"
+
+
 SCENES = {
     "docs/backup.md": [sensor, elsewhere],
     "docs/bindings.md": [broker],
@@ -106,6 +112,7 @@ SCENES = {
     "docs/maintenance.md": [sensor],
     "docs/migrating.md": [foreign, bucket],
     "docs/rollups.md": [sensor],
+    "docs/server.md": [server],
     "docs/storage.md": [bucket, catalog],
     "docs/v3.md": [old_table],
 }

@@ -10,7 +10,7 @@ import varve
 from support.paths import BUILD, ROOT
 
 # What would build, measure or never end is only checked: `make` must know the target, and the
-# benchmark its arguments.
+# benchmark and the server their arguments.
 SHELL_PRELUDE = f"""
 set -euo pipefail
 make() {{ command make --dry-run -C '{ROOT}' "$@" >/dev/null; [ "$1" != demo ] || varve demo; }}
@@ -19,6 +19,7 @@ python() {{
     PYTHONPATH='{ROOT}' '{sys.executable}' -c \\
         'import bench.__main__ as bench; bench.make_parser().parse_args()' "$@"
 }}
+varve() {{ [ "${{1-}}" != serve ] || set -- "$@" --help; command varve "$@"; }}
 tail() {{ cat "${{@: -1}}"; }}
 """
 

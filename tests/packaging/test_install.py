@@ -190,10 +190,41 @@ def test_bindings_are_in_the_wheel(environment, tmp_path):
     assert run(environment / "bin/python", "-c", script, cwd=tmp_path) == "[]\n"
 
 
+SERVE_PROGRAM = """
+#include <stdio.h>
+#include <varve_serve.h>
+int main(void)
+{
+    const varve_property http = {"http", "127.0.0.1:0"};
+    const varve_server_options options = {sizeof options, &http, 1};
+    varve_server *server;
+    varve_lake *lake;
+    return varve_lake_open("warehouse", 0, &lake, 0) ||
+           varve_server_open(lake, &options, &server, 0) ||
+           puts(varve_server_address(server, "http")) < 0 || varve_server_close(server, 0);
+}
+"""
+
+
+def test_the_server_is_in_the_command_and_pkg_config(prefix, tmp_path):
+    (tmp_path / "serve.c").write_text(SERVE_PROGRAM)
+    program = compile_with_pkg_config(prefix, tmp_path / "serve.c", "varve-serve", tmp_path / "s")
+    assert run(program, cwd=tmp_path).startswith("127.0.0.1:")
+    assert "admin" in run(prefix / "bin/varve", "token", "ls", cwd=tmp_path)
+    assert (prefix / "share/doc/varve/examples/varve.service").exists()
+
+
+def test_the_server_is_in_the_wheel(environment, tmp_path):
+    script = "import varve; print(varve.Lake().serve(http='127.0.0.1:0').url)"
+    assert run(environment / "bin/python", "-c", script, cwd=tmp_path).startswith("http://")
+    assert "admin" in run(environment / "bin/varve", "token", "ls", cwd=tmp_path)
+
+
 def test_cmake_finds_every_library(prefix, tmp_path):
     shutil.copy(ROOT / "examples/gateway.c", tmp_path)
     (tmp_path / "sql.c").write_text(SQL_PROGRAM)
     (tmp_path / "list.c").write_text(STREAM_PROGRAM)
+    (tmp_path / "serve.c").write_text(SERVE_PROGRAM)
     (tmp_path / "CMakeLists.txt").write_text("""
 cmake_minimum_required(VERSION 3.22)
 project(User C)
@@ -206,6 +237,8 @@ add_executable(with_sql sql.c)
 target_link_libraries(with_sql Varve::sql)
 add_executable(with_stream list.c)
 target_link_libraries(with_stream Varve::stream)
+add_executable(with_serve serve.c)
+target_link_libraries(with_serve Varve::serve)
 """)
     run("cmake", "-G", "Ninja", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
     run("cmake", "--build", "out", cwd=tmp_path)
@@ -214,12 +247,15 @@ target_link_libraries(with_stream Varve::stream)
     check_gateway(tmp_path / "out/with_static", tmp_path / "two")
     assert "libvarve" not in run("ldd", tmp_path / "out/with_static")
     assert run(tmp_path / "out/with_stream", cwd=tmp_path) == "[]\n"
+    run(tmp_path / "out/with_serve", cwd=tmp_path)
     run(tmp_path / "out/with_sql", cwd=tmp_path)
     assert (tmp_path / "answer.csv").read_text() == "n\n42\n"
 
 
 def test_only_the_public_api_is_exported(made):
-    for library in ["libvarve.so", "libvarve_sql.so", "libvarve_stream.so", "libvarve.a"]:
+    for library in [
+        f"libvarve{end}" for end in (".so", "_sql.so", "_stream.so", "_serve.so", ".a")
+    ]:
         flag = "-g" if library.endswith(".a") else "-D"
         lines = run("nm", flag, "--defined-only", made.installed / "lib" / library).splitlines()
         names = [line.split()[2] for line in lines if len(line.split()) == 3]

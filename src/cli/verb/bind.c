@@ -1,5 +1,4 @@
 /* bind add, set, ls, run and drop. */
-#include <errno.h>
 #include <stdlib.h>
 
 #include <varve_stream.h>
@@ -8,6 +7,7 @@
 #include "cli/render/report.h"
 #include "cli/terminal.h"
 #include "cli/verb/contract_flags.h"
+#include "cli/verb/source_flags.h"
 
 struct stream_api {
     __typeof__(varve_binding_add) *add;
@@ -175,80 +175,6 @@ static varve_status run_set(struct call *call, varve_error *err)
     return define(call, api.set, err);
 }
 
-/* Settings of the broker's client that are not stored. */
-
-static const struct flag client_flags[] = {
-    {"source-option", "NAME=VALUE", "A setting of the broker's client, for this call only", true},
-    {"source-config", "FILE", "The same, as lines of NAME=VALUE; the place for secrets"},
-    {0},
-};
-
-struct client_settings {
-    struct settings settings;
-    char *file; /* The values point into it. */
-};
-
-static char *trim(char *text)
-{
-    size_t length;
-
-    text += strspn(text, " \t");
-    for (length = strlen(text); length && strchr(" \t\r", text[length - 1]);)
-        length--;
-    text[length] = '\0';
-    return text;
-}
-
-static varve_status read_config(const char *path, struct client_settings *out, varve_error *err)
-{
-    FILE *file = fopen(path, "r");
-    size_t capacity = 0;
-
-    if (!file)
-        return fail(err, VARVE_IO, "%s: %s", path, strerror(errno));
-
-    const bool is_empty = getdelim(&out->file, &capacity, '\0', file) < 0;
-    const int failure = ferror(file) ? errno : 0;
-    (void)fclose(file);
-    if (failure)
-        return fail(err, VARVE_IO, "%s: %s", path, strerror(failure));
-
-    char *rest = is_empty ? NULL : out->file;
-    for (size_t number = 1; rest; number++) {
-        char *value = trim(strsep(&rest, "\n"));
-
-        if (!*value || *value == '#')
-            continue;
-
-        char *name = strsep(&value, "=");
-        if (!value)
-            return fail(err, VARVE_INVALID, "%s: line %zu is not NAME=VALUE", path, number);
-        settings_add(&out->settings, trim(name), trim(value));
-    }
-    return VARVE_OK;
-}
-
-typedef varve_status (*client_fn)(struct call *call, const struct stream_api *api,
-                                  const struct settings *settings, varve_error *err);
-
-static varve_status with_client(struct call *call, client_fn fn, varve_error *err)
-{
-    const char *path = call_value(call, "source-config");
-    struct client_settings client = {0};
-    struct stream_api api;
-
-    TRY(load_api(&api, err));
-
-    varve_status rc = path ? read_config(path, &client, err) : VARVE_OK;
-    if (rc == VARVE_OK)
-        rc = call_settings(call, "source-option", &client.settings, err);
-    if (rc == VARVE_OK)
-        rc = fn(call, &api, &client.settings, err);
-    settings_reset(&client.settings);
-    free(client.file);
-    return rc;
-}
-
 /* ls. */
 
 static void show_list(const json_t *bindings)
@@ -281,8 +207,7 @@ static void show_list(const json_t *bindings)
     json_decref(rows);
 }
 
-static varve_status list(struct call *call, const struct stream_api *api,
-                         const struct settings *settings, varve_error *err)
+static varve_status list(struct call *call, const struct settings *settings, varve_error *err)
 {
     const varve_binding_list_options options = {
         .struct_size = sizeof options,
@@ -290,10 +215,12 @@ static varve_status list(struct call *call, const struct stream_api *api,
         .source_settings = settings->items,
         .source_setting_count = settings->count,
     };
+    struct stream_api api;
     json_t *bindings;
     char *text;
 
-    TRY(api->list(call->lake, &options, &text, err));
+    TRY(load_api(&api, err));
+    TRY(api.list(call->lake, &options, &text, err));
     TRY(report_parse(text, &bindings, err));
     (call_has(call, "json") ? report_print_json : show_list)(bindings);
     json_decref(bindings);
@@ -302,7 +229,7 @@ static varve_status list(struct call *call, const struct stream_api *api,
 
 static varve_status run_ls(struct call *call, varve_error *err)
 {
-    return with_client(call, list, err);
+    return with_source_settings(call, list, err);
 }
 
 /* run. */
@@ -355,8 +282,7 @@ static void show_further_failures(const json_t *bindings)
     }
 }
 
-static varve_status follow(struct call *call, const struct stream_api *api,
-                           const struct settings *settings, varve_error *err)
+static varve_status follow(struct call *call, const struct settings *settings, varve_error *err)
 {
     const varve_binding_run_options options = {
         .struct_size = sizeof options,
@@ -367,13 +293,15 @@ static varve_status follow(struct call *call, const struct stream_api *api,
         .on_event = show_event,
         .on_event_context = call,
     };
+    struct stream_api api;
     json_t *report;
     char *text;
 
+    TRY(load_api(&api, err));
     interrupt_arm();
 
     const varve_status rc =
-        api->run(call->lake, call->arguments, call->argument_count, &options, &text, err);
+        api.run(call->lake, call->arguments, call->argument_count, &options, &text, err);
     if (text) {
         TRY(report_parse(text, &report, err));
         (call_has(call, "json") ? report_print_json : show_totals)(report);
@@ -386,7 +314,7 @@ static varve_status follow(struct call *call, const struct stream_api *api,
 
 static varve_status run_run(struct call *call, varve_error *err)
 {
-    return with_client(call, follow, err);
+    return with_source_settings(call, follow, err);
 }
 
 /* drop. */
@@ -469,7 +397,7 @@ const struct verb bind_ls_verb = {
     .arguments = "",
     .summary = "List the bindings, with their state and lag",
     .examples = "varve bind ls",
-    .flags = {ls_flags, client_flags, json_flags},
+    .flags = {ls_flags, source_flags, json_flags},
     .run = run_ls,
 };
 
@@ -486,7 +414,7 @@ const struct verb bind_run_verb = {
     .examples = "IGGY_USERNAME=reader IGGY_PASSWORD=... varve bind run\n"
                 "varve bind run temps --once --source-config kafka.properties",
     .max_arguments = MANY,
-    .flags = {run_flags, client_flags, json_flags},
+    .flags = {run_flags, source_flags, json_flags},
     .run = run_run,
 };
 

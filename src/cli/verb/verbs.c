@@ -31,6 +31,10 @@ extern const struct verb bind_set_verb;
 extern const struct verb bind_ls_verb;
 extern const struct verb bind_run_verb;
 extern const struct verb bind_drop_verb;
+extern const struct verb serve_verb;
+extern const struct verb token_add_verb;
+extern const struct verb token_ls_verb;
+extern const struct verb token_drop_verb;
 extern const struct verb completion_verb;
 extern const struct verb manual_verb;
 extern const struct verb help_verb;
@@ -67,6 +71,10 @@ const struct verb *const verbs[] = {
     &bind_ls_verb,
     &bind_run_verb,
     &bind_drop_verb,
+    &serve_verb,
+    &token_add_verb,
+    &token_ls_verb,
+    &token_drop_verb,
     &completion_verb,
     &manual_verb,
     &help_verb,

@@ -80,18 +80,26 @@ static varve_status read_raw(struct byte_stream *stream, size_t wanted, struct b
     return VARVE_OK;
 }
 
+static bool is_gzip(uint32_t magic)
+{
+    return (magic & 0xFFFF) == 0x8B1F;
+}
+
+bool input_is_packed(struct slice head)
+{
+    const uint32_t magic = head.length >= 4 ? load_u32(head.data) : 0;
+
+    return is_gzip(magic) || magic == ZSTD_MAGICNUMBER ||
+           (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+}
+
 static varve_status detect_compression(struct byte_stream *stream, varve_error *err)
 {
     TRY(read_raw(stream, 4, &stream->packed, err));
-    if (stream->packed.length == 4) {
-        const uint32_t magic = load_u32(stream->packed.data);
-
+    if (input_is_packed(buf_slice(&stream->packed))) {
         stream->unused = buf_slice(&stream->packed);
-        if ((magic & 0xFFFF) == 0x8B1F)
-            return unpacker_new(PACKING_GZIP, &stream->unpacker, err);
-        if (magic == ZSTD_MAGICNUMBER ||
-            (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START)
-            return unpacker_new(PACKING_ZSTD, &stream->unpacker, err);
+        return unpacker_new(is_gzip(load_u32(stream->packed.data)) ? PACKING_GZIP : PACKING_ZSTD,
+                            &stream->unpacker, err);
     }
     stream->position = 0;
     return VARVE_OK;

@@ -26,6 +26,9 @@ struct input {
     bool encoding_guessed;
 };
 
+/* Whether data that starts so is gzip or zstd. */
+bool input_is_packed(struct slice head);
+
 /* An input's bytes, with gzip or zstd undone. */
 struct byte_stream;
 

@@ -60,7 +60,7 @@ static varve_status catch_up(varve_lake *lake, struct topic *topic, varve_error 
 {
     const struct events events = {ignore_event};
     const atomic_bool is_stopping = false;
-    struct registry registry = {lake};
+    struct registry registry = REGISTRY_OF(lake, "bindings");
     struct binding binding = {0};
     struct totals totals = {0};
     bool is_healthy = false;

@@ -1,0 +1,68 @@
+/* Every path of the server. */
+#include "base/json_writer.h"
+#include "serve/http/exchange.h"
+
+static varve_status list_routes(struct request *request, varve_error *err)
+{
+    struct json_writer json = {.out = request_reply(request, MHD_HTTP_OK, MEDIA_JSON)};
+
+    json_begin_array(&json);
+    for (const struct route *const *route = routes; *route; route++) {
+        json_begin_object(&json);
+        json_member_text(&json, "method", (*route)->method);
+        json_member_text(&json, "path", (*route)->path);
+        json_put_key(&json, "access");
+        buf_put_byte(json.out, '"');
+        access_put(json.out, (*route)->access, ",");
+        buf_put_byte(json.out, '"');
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+    return buf_check(json.out, err);
+}
+
+static const struct route index_route = {"GET", "/api", 0, list_routes};
+extern const struct route metrics_route;
+extern const struct route rows_route;
+
+/* clang-format off */
+const struct route *const routes[] = {
+    &index_route,
+    &metrics_route,
+    &rows_route,
+    NULL,
+};
+/* clang-format on */
+
+static bool matches(const char *pattern, const char *path, struct slice *wildcard)
+{
+    const size_t head = strcspn(pattern, "*");
+
+    if (!pattern[head])
+        return strcmp(pattern, path) == 0;
+    if (strncmp(pattern, path, head) != 0)
+        return false;
+    *wildcard = slice_of(path + head, strcspn(path + head, "/"));
+    return strcmp(pattern + head + 1, path + head + wildcard->length) == 0;
+}
+
+bool route_takes(const struct route *route, const char *method)
+{
+    return strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0 ||
+           strcmp(route->method, method) == 0;
+}
+
+const struct route *route_find(const char *method, const char *path, struct slice *wildcard)
+{
+    const struct route *found = NULL;
+
+    *wildcard = slice_of_text("");
+    for (const struct route *const *route = routes; *route; route++) {
+        if (!matches((*route)->path, path, wildcard))
+            continue;
+        found = *route;
+        if (route_takes(found, method))
+            break;
+    }
+    return found;
+}

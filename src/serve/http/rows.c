@@ -1,0 +1,135 @@
+/* POST /api/tables/NS.TABLE/rows: JSON, JSON Lines, CSV or Parquet, read as an import reads them.
+ */
+#include "base/json_writer.h"
+#include "base/mem.h"
+#include "base/suggest.h"
+#include "serve/http/http.h"
+#include "varve/decode.h"
+
+/* Rows in memory may take this many times the largest body. */
+#define MOST_EXPANSION 4
+
+static const struct {
+    const char *type;
+    const char *format;
+} media[] = {
+    {"application/json", "json"},
+    {"application/jsonl", "json"},
+    {"application/x-ndjson", "json"},
+    {"application/ndjson", "json"},
+    {"application/jsonlines", "json"},
+    {"application/x-jsonlines", "json"},
+    {"text/csv", "csv"},
+    {"text/tab-separated-values", "csv"},
+    {"application/vnd.apache.parquet", "parquet"},
+    {"application/x-parquet", "parquet"},
+    {"application/parquet", "parquet"},
+};
+
+/* A client may shape a new table, but not say where its files go or when they are deleted. */
+static const char *const contract_parameters[] = {"time-column", "series-key", "dedup", "dedup-key",
+                                                  "chunk"};
+
+static const struct {
+    const char *name;
+    size_t offset;
+} reading_parameters[] = {
+    {"timezone", offsetof(varve_import_options, timezone)},
+    {"time-format", offsetof(varve_import_options, time_format)},
+    {"time-unit", offsetof(varve_import_options, time_unit)},
+    {"clock-change", offsetof(varve_import_options, clock_change)},
+    {"delimiter", offsetof(varve_import_options, delimiter)},
+    {"decimal", offsetof(varve_import_options, decimal)},
+};
+
+static varve_status choose_format(struct request *request, const char **out, varve_error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(media); i++) {
+        *out = media[i].format;
+        if (request_has_type(request, media[i].type))
+            return VARVE_OK;
+    }
+    return request_fail(request, 415, err,
+                        "Content-Type must be application/json, application/jsonl, text/csv or "
+                        "application/vnd.apache.parquet");
+}
+
+static varve_status check_parameter(const char *name, varve_error *err)
+{
+    struct suggestion nearest = {.typed = name};
+    const size_t first = COUNT_OF(contract_parameters);
+
+    for (size_t i = 0; i < first + COUNT_OF(reading_parameters); i++) {
+        const char *known = i < first ? contract_parameters[i] : reading_parameters[i - first].name;
+
+        if (strcmp(known, name) == 0)
+            return VARVE_OK;
+        suggest_consider(&nearest, known);
+    }
+    return error_set(err, VARVE_INVALID, "there is no parameter '%.200s'%s", name,
+                     suggest_hint(&nearest));
+}
+
+static varve_status read_parameters(const struct request *request, varve_property *settings,
+                                    varve_import_options *out, varve_error *err)
+{
+    const char *name;
+
+    for (size_t i = 0; (name = request_parameter_name(request, i)); i++)
+        TRY(check_parameter(name, err));
+    for (size_t i = 0; i < COUNT_OF(contract_parameters); i++) {
+        const char *value = request_parameter(request, contract_parameters[i]);
+
+        if (value)
+            settings[out->setting_count++] = (varve_property){contract_parameters[i], value};
+    }
+    for (size_t i = 0; i < COUNT_OF(reading_parameters); i++)
+        *(const char **)((char *)out + reading_parameters[i].offset) =
+            request_parameter(request, reading_parameters[i].name);
+    return VARVE_OK;
+}
+
+static int64_t take_times(void *request, uint64_t count)
+{
+    return request_take_times(request, count);
+}
+
+static varve_status take_rows(void *request, struct ArrowArrayStream *rows,
+                              const varve_property *settings, size_t setting_count,
+                              varve_error *err)
+{
+    const struct delivery delivery = {request_wildcard(request), rows, settings, setting_count,
+                                      .batch_id = request_header(request, "Idempotency-Key")};
+
+    return request_write(request, &delivery, err);
+}
+
+static varve_status post_rows(struct request *request, varve_error *err)
+{
+    const char *name = request_wildcard(request);
+    const struct slice body = request_body(request);
+    varve_property settings[COUNT_OF(contract_parameters)];
+    varve_import_options import = {sizeof import, settings, .add_columns = true, .raw = true};
+    varve_decode_options options = {sizeof options,
+                                    &import,
+                                    .most_bytes = MOST_EXPANSION * request_body_limit(request),
+                                    .take_times = take_times,
+                                    .take_rows = take_rows,
+                                    .context = request};
+    uint64_t rows;
+
+    TRY(request_table(request, name, &options.table, err));
+    TRY(choose_format(request, &import.format, err));
+    TRY(read_parameters(request, settings, &import, err));
+    TRY(varve_decode_rows(request_lake(request), name, body.data, body.length, &options, &rows,
+                          err));
+
+    struct json_writer json = {.out = request_reply(request, 200, MEDIA_JSON)};
+    json_begin_object(&json);
+    json_member_int(&json, "rows", (int64_t)rows);
+    json_end_object(&json);
+    buf_put_byte(json.out, '\n');
+    return VARVE_OK;
+}
+
+const struct route rows_route = {"POST", "/api/tables/*/rows", VARVE_ACCESS_WRITE, post_rows};
