@@ -175,6 +175,50 @@ def test_a_replacement_that_cannot_hold_the_old_rows_is_an_error(lake):
         _ = table.changes(since=start).rows
 
 
+@pytest.mark.parametrize("dedup", ["last", "none"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER COLUMN v TYPE DOUBLE",
+        "ALTER COLUMN ts TYPE TIMESTAMPTZ_NS",
+        "SET (chunk = 'month')",
+        "SET (series_key = ('id', 'v'))",
+    ],
+)
+def test_a_rewrite_gives_nothing_unless_it_changes_the_key(lake, dedup, change):
+    table = create(lake, dedup=dedup, **KEEP_NOTHING)
+    table.append(readings(("a", 0, 1), ("b", 0, 2), ("c", 0, 3)))
+    mirror = Mirror(KEY if dedup == "last" else ())
+    mirror.catch_up(table)
+    table.update({"v": 4}, series={"id": "a"})
+    table.add_column("w", "int")
+    lake.sql(f"ALTER TABLE test.t {change}")
+    table.delete(series={"id": "b"})
+    table.append(readings(("d", 0, 5)))
+    table.maintain()
+    if mirror.key and "series_key" in change:
+        mirror.key = ("id", "v", "ts")
+        assert len(mirror.catch_up(table)) == 3 + 3 + 2
+    else:
+        expected = [("delete", 1), ("upsert", 4), ("delete", 2), ("upsert", 5)]
+        assert brief(mirror.catch_up(table), "v") == expected[dedup == "last" :]
+
+
+def test_the_series_key_grows(lake):
+    table = create(lake)
+    start = table.append(readings(("a", 0, 1), ("b", 0, 2))).snapshot_id
+    mirror = Mirror(KEY)
+    mirror.catch_up(table)
+    table.append(readings(("a", 0, 3)))
+    tagged = readings(("a", 0, 4)).append_column("site", [["x"]])
+    table.adapt(tagged, tags=["site"])
+    assert brief(table.changes(since=start).rows, "v") == [("upsert", 3)]
+    table.append(tagged)
+    table.delete(series={"id": "b"})
+    mirror.key = ("id", "site", "ts")
+    assert brief(mirror.catch_up(table), "v") == [("upsert", 3), ("upsert", 4), ("delete", 2)]
+
+
 def many(count, series=100):
     numbers = np.arange(count)
     times = pa.array(numbers // series * 60_000_000, SCHEMA[1].type)

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pyarrow as pa
+
 FEED_COLUMNS = ["_change", "_expired", "_snapshot_id", "_order"]
 
 
@@ -12,13 +14,6 @@ def counted(rows):
 def brief(rows, *columns):
     """The changes as tuples of the kind and some columns."""
     return [(row["_change"], *(row[name] for name in columns)) for row in rows.to_pylist()]
-
-
-def _by_name(value, like):
-    """An old value in the shape of a new Arrow type."""
-    if isinstance(value, dict):
-        return {field.name: _by_name(value.get(field.name), field.type) for field in like}
-    return float(value) if value is not None and like == "double" else value
 
 
 class Mirror:
@@ -32,8 +27,7 @@ class Mirror:
         assert changes["_order"].to_pylist() == list(range(len(changes)))
         fields = list(changes.schema)[:-4]
         held = {}
-        for row in self.rows:
-            row = _by_name(row, fields)
+        for row in pa.Table.from_pylist(self.rows, pa.schema(fields)).to_pylist():
             held.setdefault(self._identity(row), []).append(row)
         for change in changes.to_pylist():
             row = {field.name: change[field.name] for field in fields}
