@@ -1,7 +1,9 @@
 """A query, and the values that fill in its text."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from random import Random
 from string import Template
 
@@ -12,6 +14,8 @@ from bench.workloads.workload import HOUR, MINUTE, SECOND, START
 PLANNED = ("flatten", "keys", "time", "split", "states", "windows", "asof", "ordered", "latest")
 """The kinds of query that the planner has a rule for."""
 UNPLANNED = "other"
+FURTHER = {"asked": "Twenty further queries, since tuned to"}
+"""The kinds that have a file and a mean of their own."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,12 @@ class Query:
 
 def kind_of(name: str) -> str:
     return name.partition("/")[0]
+
+
+def read_further(kind: str) -> list[Query]:
+    text = Path(__file__).with_name(f"{kind}.sql").read_text()
+    found = re.findall(r"^-- (\w+)\n(.*?);$", text, re.MULTILINE | re.DOTALL)
+    return [Query(f"{kind}/{name}", " ".join(sql.split())) for name, sql in found]
 
 
 def literals(scale: Scale, rng: Random) -> dict[str, object]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import geometric_mean
 
-from bench.analyst.query import PLANNED, UNPLANNED, kind_of
+from bench.analyst.query import FURTHER, PLANNED, UNPLANNED, kind_of
 from bench.peers import NAMES
 from bench.results import OK, Result, Results
 from bench.score import Score, ratio
@@ -53,14 +53,18 @@ class Report:
             note = f"{name}; {under} of {len(leads)} are under"
             yield Score(title, NAMES["duckdb"], leads[name], goal, note)
 
-    def scores(self) -> Iterator[Score]:
-        names = self.of_kinds(*PLANNED, UNPLANNED)
+    def means(self, title: str, names: list[str]) -> Iterator[Score]:
         for peer in self.peers if names else ():
             counted = sum(self.lead(name, peer) is not None for name in names)
             note = f"{counted} of {len(names)} queries"
             if by_cpu := self.mean(names, peer, "cpu"):
                 note += f"; {number(by_cpu)} by CPU time"
-            yield Score("Geometric mean", NAMES[peer], self.mean(names, peer), GOALS[peer], note)
+            yield Score(title, NAMES[peer], self.mean(names, peer), GOALS[peer], note)
+
+    def scores(self) -> Iterator[Score]:
+        yield from self.means("Geometric mean", self.of_kinds(*PLANNED, UNPLANNED))
+        for kind, title in FURTHER.items():
+            yield from self.means(title, self.of_kinds(kind))
         yield from self.worst("Worst query where the planner applies", self.of_kinds(*PLANNED), 1)
         yield from self.worst("Worst query where it does not", self.of_kinds(UNPLANNED), 0.8)
         for prefix, title in FIXED_COSTS.items():

@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 
 from bench.analyst import grammar, tables
-from bench.analyst.query import Query, kind_of, literals
+from bench.analyst.query import FURTHER, Query, kind_of, literals, read_further
 from bench.analyst.written import WRITTEN
 from bench.dataset import Dataset
 from bench.environments import BUILD
@@ -50,6 +50,8 @@ def chosen(dataset: Dataset, choices: Choices) -> list[Query]:
     scale = tables.SCALES[dataset.size]
     every = [*WRITTEN, *grammar.drawn(Random(seed))]
     filled = [each.filled(literals(scale, Random(f"{seed} {each.name}"))) for each in every]
+    if dataset.size == "default":  # They name its days and series.
+        filled += [query for kind in FURTHER for query in read_further(kind)]
     matching = [each for each in (*FIXED_COSTS, *filled) if re.search(choices.match, each.name)]
     if not matching:
         raise ValueError(f"no query's name matches {choices.match}")

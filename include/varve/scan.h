@@ -148,8 +148,9 @@ typedef struct varve_scan_options {
     bool earliest;
     uint64_t oldest;
 
-    /* If set, `newest` and `oldest` go by this column instead of the time: they ask for its
-     * greatest values and its least. Nulls come last either way. */
+    /* If set, `newest` and `oldest` go by this column or expression instead of the time: they ask
+     * for its greatest values and its least. Nulls come last either way. So do `latest` and
+     * `earliest` for each series, and other rows may then come too. */
     const char *ranked_by;
 
     /* With `latest` or `earliest`: so many rows of each series instead of one, in no particular

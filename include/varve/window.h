@@ -38,7 +38,7 @@ typedef struct varve_edge {
  * dedup key, and then by arrival. */
 typedef struct varve_window {
     const char *function;
-    const char *column; /* Or an expression. */
+    const char *column; /* Or an expression. Either may name the results of earlier windows. */
     const char *name;   /* Of the result; NULL for "<function>_<column>" or "<function>". */
     varve_edge start;
     varve_edge end;
@@ -62,6 +62,10 @@ typedef struct varve_window_options {
 
     bool dictionary_keys;
     varve_progress progress;
+
+    /* If not 0, each series is cut at the multiples of this since 1970, and no window reaches across
+     * a cut. */
+    int64_t period_us;
 } varve_window_options;
 
 /* Gives the columns and then the windows, in order of series and time. VARVE_UNSUPPORTED for a
@@ -115,6 +119,22 @@ VARVE_API varve_status varve_asof_open(varve_view *left, varve_view *right,
 VARVE_API varve_status varve_asof_open_rows(struct ArrowArrayStream *rows, varve_view *right,
                                             const varve_asof_options *options, varve_scan **out,
                                             varve_error *err);
+
+typedef struct varve_spans_options {
+    size_t struct_size;
+    const char *const *columns; /* All as in varve_scan_options. */
+    size_t column_count;
+    const varve_filter *filter;
+    bool dictionary_keys;
+    varve_progress progress;
+} varve_spans_options;
+
+/* Gives, once each, the rows that lie within any of some spans, such as the minutes before each
+ * alarm. `spans` has any columns of the series key, by name, and then a first and a last time, both
+ * included. One with a null holds no row. It is moved, and is read whole into memory. */
+VARVE_API varve_status varve_spans_open(struct ArrowArrayStream *spans, varve_view *view,
+                                        const varve_spans_options *options, varve_scan **out,
+                                        varve_error *err);
 
 #ifdef __cplusplus
 }

@@ -5,6 +5,7 @@
 #include "column/arrow/stream.h"
 #include "table/commit/draft.h"
 #include "write/marks.h"
+#include "scan/window/sift.h"
 
 void varve_scan_close(varve_scan *scan)
 {
@@ -146,6 +147,27 @@ static varve_status plan_ends(varve_scan *scan, const varve_scan_options *option
                               : scan_open(&request, &scan->read, err);
 }
 
+/* The bounds of pages serve a column of numbers in the whole table; else all rows are sifted. */
+static varve_status plan_ranked(varve_scan *scan, const varve_scan_options *options,
+                                const struct scan_request *request, varve_error *err)
+{
+    const struct view *view = request->view;
+    const int column = type_find_name(view->schema, options->ranked_by);
+    const struct field *field = column < 0 ? NULL : &view->schema->fields[column];
+    const bool of_each_series = options->latest || options->earliest;
+    const struct leaders leaders = {
+        options->ranked_by,
+        of_each_series ? MAX(options->series_rows, 1) : MAX(options->newest, options->oldest),
+        options->earliest || options->oldest, of_each_series};
+
+    if (!view->contract.newest_first)
+        return scan_open(request, &scan->read, err);
+    if (of_each_series || !field || !(type_is_integer(&field->type) || type_is_floating(&field->type)))
+        return sift_open_leaders(request, leaders, &scan->read, err);
+    return scan_extremes_open(request, field, leaders.count, leaders.least, &scan->progress,
+                              &scan->read, err);
+}
+
 static varve_status plan_read(varve_scan *scan, const void *context, varve_error *err)
 {
     const varve_scan_options *options = context;
@@ -167,16 +189,10 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
     if (takes_whole_rows(view, options) && !scan->view->is_glance)
         scan->extent = predicate_is_true(&request.filter) ? READ_ALL_ROWS : READ_SOME_ROWS;
 
+    if (options->ranked_by)
+        return plan_ranked(scan, options, &request, err);
     if (options->latest || options->earliest)
         return plan_ends(scan, options, request, err);
-    if (count && options->ranked_by) {
-        const struct field *field;
-
-        TRY(view_find_column(view, options->ranked_by, &field, err));
-        if (view->contract.newest_first)
-            return scan_extremes_open(&request, field, count, options->oldest != 0, &scan->progress,
-                                      &scan->read, err);
-    }
     if (count && view->contract.newest_first) {
         request.ends.count = options->series_rows;
         return scan_newest_open(&request, count, options->oldest != 0, &scan->progress, &scan->read,

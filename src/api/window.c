@@ -2,6 +2,7 @@
 
 #include "api/reading.h"
 #include "column/arrow/stream.h"
+#include "scan/window/sift.h"
 #include "scan/window/window.h"
 #include "table/commit/draft.h"
 
@@ -134,5 +135,38 @@ varve_status varve_asof_open_rows(struct ArrowArrayStream *rows, varve_view *rig
         rc = lake_scan_open(right, &opening, out, err);
     if (rows->release)
         rows->release(rows);
+    return rc;
+}
+
+struct spans_call {
+    varve_spans_options options;
+    struct ArrowArrayStream *spans;
+};
+
+static varve_status plan_spans(varve_scan *scan, const void *context, varve_error *err)
+{
+    const struct spans_call *call = context;
+    struct scan_request request;
+    struct batch_source *spans;
+
+    TRY(bind_request(scan, &scan->view->view, call->options.columns, call->options.column_count,
+                     call->options.filter, &request, err));
+    TRY(arrow_source_open(call->spans, NULL, NULL, &spans, err));
+    return sift_open_spans(&request, spans, &scan->read, err);
+}
+
+varve_status varve_spans_open(struct ArrowArrayStream *spans, varve_view *view,
+                              const varve_spans_options *given, varve_scan **out, varve_error *err)
+{
+    struct spans_call call = {.spans = spans};
+    varve_status rc = options_read(given, &call.options, sizeof call.options, err);
+    const struct scan_opening opening = {plan_spans, &call, call.options.progress,
+                                         call.options.dictionary_keys};
+
+    *out = NULL;
+    if (rc == VARVE_OK)
+        rc = lake_scan_open(view, &opening, out, err);
+    if (spans->release)
+        spans->release(spans);
     return rc;
 }

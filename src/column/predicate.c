@@ -410,11 +410,13 @@ static void test_flat(const struct predicate *leaf, const struct vector *column,
             mask[i] = value_passes(leaf, vector_get(column, rows.start + i));
         return;
     }
-    if (!column->null_count)
-        return;
-    for (size_t i = 0; i < rows.count; i++) {
-        if (!bit_get(column->validity.data, rows.start + i))
-            mask[i] = leaf->op == PREDICATE_IS_NULL;
+    for (size_t first = 0; column->null_count && first < rows.count; first += 64) {
+        uint64_t valid = UINT64_MAX;
+
+        bitmap_copy((uint8_t *)&valid, 0, column->validity.data, rows.start + first,
+                    MIN(rows.count - first, 64));
+        for (uint64_t nulls = ~valid; nulls; nulls &= nulls - 1)
+            mask[first + (size_t)__builtin_ctzll(nulls)] = leaf->op == PREDICATE_IS_NULL;
     }
 }
 

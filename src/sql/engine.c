@@ -129,6 +129,7 @@ static varve_status start(struct engine *engine, varve_error *err)
     TRY(steps_register(engine, err));
     TRY(nanoseconds_register(engine, err));
     TRY(time_offsets_register(engine, err));
+    TRY(utc_clock_register(engine, err));
     TRY(listing_register(engine, err));
     TRY(series_function_register(engine, err));
     return scan_function_register(engine, err);

@@ -128,7 +128,7 @@ static varve_status run_first(varve_sql *sql, const struct query *query, const s
                               size_t number, struct buf *values, struct series_set *set,
                               varve_error *err)
 {
-    const char *table = plan->first.queries[number].table;
+    const struct first_query *first = &plan->first.queries[number];
     const char *route = sql->execution.finished.route;
     const struct pin *pin;
     duckdb_v2_result_handle result = NULL;
@@ -139,23 +139,23 @@ static varve_status run_first(varve_sql *sql, const struct query *query, const s
     idx_t changed;
     varve_status rc;
 
-    holes_fill(sql, &plan->holes, plan->first.queries[number].text, &query->select, &filled);
+    holes_fill(sql, &plan->holes, first->text, &query->select, &filled);
     TRY_DONE(put_values(sql, &filled, values, &text, err));
     TRY_DONE(plans_get_run(sql, buf_text(&text), &run, err));
     if (!run->statement)
         TRY_DONE(parse(sql, run->text, &run->statement, err));
-    if (plan->first.queries[number].can_rerun)
+    if (first->can_rerun)
         prepare(sql, run);
     TRY_DONE(arguments_match(sql->execution.parameters, run->statement, &arguments, err));
     TRY_DONE(run->prepared
                  ? DUCK(err, prepared_statement_execute, run->prepared, NULL, NULL, 0, &result)
                  : DUCK(err, statement_execute, sql->connection, run->statement, arguments.names,
                         arguments.values, arguments.count, &result));
-    if (table) {
-        TRY_DONE(tables_pin(sql, table, &pin, err));
+    if (first->table) {
+        TRY_DONE(tables_pin(sql, first->table, &pin, err));
         rc = series_set_read(pin, result, set, err);
     } else {
-        TRY_DONE(first_queries_spell_values(result, &values[number], err));
+        TRY_DONE(first->spell(first->context, result, &values[number], err));
         rc = DUCK(err, result_drain, result, &changed);
     }
 done:

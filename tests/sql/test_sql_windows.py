@@ -1,165 +1,15 @@
 """Windows and as-of joins in the scan give what DuckDB gives on plain tables."""
 
-import os
-import random
-from datetime import UTC, datetime
-from decimal import Decimal
-
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import pytest
-import varve
+from support.series_world import FILTERS, KEYS, SEEDS, World, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:the input had different rows")
-
-FIRST_SEED = int(os.environ.get("FIRST_SEED", "0"))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("SEEDS", "2")))
-
-# The clocks of Berlin change on the second day.
-START = int(datetime(2025, 3, 29, tzinfo=UTC).timestamp())
-TIME = pa.timestamp("us", "UTC")
-SCHEMA = pa.schema(
-    {
-        "id": pa.int64(),
-        "site": pa.string(),
-        "k": pa.int32(),
-        "ts": TIME,
-        "v": pa.float64(),
-        "f": pa.float32(),
-        "n": pa.int32(),
-        "big": pa.int64(),
-        "d": pa.decimal128(9, 2),
-        "note": pa.string(),
-        "ok": pa.bool_(),
-        "tags": pa.list_(pa.int32()),
-    }
-)
-KEYS = {"a": ["site", "k"], "b": ["site", "k"], "ties": ["site"], "lone": []}
-
-
-def make_rows(rng, first_id, count, step):
-    def maybe(value):
-        return None if rng.random() < 0.3 else value
-
-    sites = ["north"] * 6 + ["", "south", "south", None, "a\0b"]
-    odd = [float("nan"), float("inf"), float("-inf"), 1e18, -0.0]
-    return [
-        {
-            "id": first_id + i,
-            "site": rng.choice(sites),
-            "k": rng.choice([1, 1, 1, 2, None, rng.randrange(300)]),
-            "ts": (START + rng.randrange(0, 4 * 86400, step)) * 1_000_000,
-            "v": maybe(rng.choice(odd) if rng.random() < 0.004 else rng.randrange(800) / 8),
-            "f": maybe(rng.randrange(-80, 80) / 4),
-            "n": rng.randrange(-9, 9) if rng.random() < 0.02 else None,
-            "big": rng.choice([2**63 - 1, 2**62, 7, 0]),
-            "d": maybe(Decimal(rng.randrange(-9999, 9999)) / 100),
-            "note": maybe("x" * rng.randrange(40)),
-            "ok": maybe(rng.random() < 0.9),
-            "tags": maybe([i] * (i % 3)),
-        }
-        for i in range(count)
-    ]
-
-
-class World:
-    """Tables under a tiny memory limit, so that reads have many batches and parts.
-
-    The judge has them as DuckDB's own tables. It is not the `duckdb` package, whose as-of joins
-    match null keys.
-    """
-
-    def __init__(self, folder, seed):
-        rng = random.Random(seed)
-        self.folder = folder
-        self.lake = varve.Lake(folder / "lake", settings={"memory-limit": "3MiB", "threads": 2})
-        self.lake.sql("SET memory_limit = '1GiB'")
-        self.judge = varve.Lake(folder / "judge")
-        self.run("SET TimeZone = 'UTC'")
-        for name, keys in KEYS.items():
-            self.fill(rng, name, keys, {"dedup": "none"} if seed % 2 else {"dedup_key": ["id"]})
-        self.run("DELETE FROM a WHERE id % 17 = 0")
-        if seed % 2:
-            self.lake.table("b").maintain()
-        self.tell_judge("drawn", make_rows(rng, 0, 300, 30))
-        self.judge.sql(
-            "CREATE TEMP TABLE marks AS "
-            "SELECT id, site, k::BIGINT AS k, if(id % 9 = 0, NULL, ts) AS ts FROM drawn"
-        )
-        marks = self.judge.sql("FROM marks")
-        self.lake.create_table("marks", marks.schema).append(marks)
-        self.run(
-            "CREATE TEMP TABLE picked AS FROM marks WHERE NOT contains(site, "
-            "chr(0)) OR site IS NULL; "
-            "CREATE TEMP TABLE shouted (id LONG, site TEXT COLLATE NOCASE, k INT, ts TIMESTAMPTZ); "
-            "INSERT INTO shouted SELECT id, upper(site), k, ts FROM picked"
-        )
-
-    def tell_judge(self, name, rows):
-        path = self.folder / f"{name}.parquet"
-        pq.write_table(pa.Table.from_pylist(rows, SCHEMA), path)
-        self.judge.sql(f"CREATE TEMP TABLE {name} AS FROM '{path}'")
-
-    def fill(self, rng, name, keys, ties):
-        dedup = ties if name == "ties" else {"dedup": "last"}
-        table = self.lake.create_table(
-            name, SCHEMA, time_column="ts", series_key=keys, chunk="day", **dedup
-        )
-        kept = {}
-        for commit in range(3):
-            rows = make_rows(
-                rng, commit * 10_000, 1200 if keys else 300, 600 if name == "ties" else 30
-            )
-            table.append(pa.Table.from_pylist(rows, SCHEMA), maintain=False)
-            identity = ["id"] if name == "ties" else [*keys, "ts"]
-            kept.update({tuple(row[column] for column in identity): row for row in rows})
-        self.tell_judge(name, list(kept.values()))
-
-    def run(self, statement):
-        self.lake.sql(statement)
-        self.judge.sql(statement)
-
-    def check(self, query, route="window", parameters=None):
-        answer = self.lake.sql(query, parameters)
-        taken = self.lake.sql_stats()["route"]
-        expected = self.judge.sql(query, parameters)
-        assert_same(answer, expected, query)
-        assert route in (None, taken), self.lake.sql(f"EXPLAIN {query}", parameters)[1][-1]
-        return answer
-
-    def check_switched_off_too(self, query, route="window"):
-        answer = self.check(query, route)
-        self.lake.sql("SET varve.window_routing = false")
-        try:
-            assert self.check(query, "scan").schema == answer.schema, query
-        finally:
-            self.lake.sql("RESET varve.window_routing")
-
-
-def assert_same(answer, expected, query):
-    """The first column must tell the rows apart."""
-    answer = answer.select(
-        [i for i, name in enumerate(answer.column_names) if name != "_ingest_ts"]
-    )
-    assert answer.num_rows == expected.num_rows, query
-    orders = [pc.sort_indices(table.column(0)) for table in (answer, expected)]
-    for ours, theirs in zip(answer.columns, expected.columns, strict=True):
-        ours, theirs = ours.take(orders[0]), theirs.take(orders[1])
-        assert ours.type == theirs.type, query
-        assert ours.is_null().equals(theirs.is_null()), query
-        if pa.types.is_floating(ours.type):
-            np.testing.assert_allclose(ours.to_numpy(), theirs.to_numpy(), 1e-7, 1e-7, True, query)
-        else:
-            assert ours.equals(theirs), query
 
 
 @pytest.fixture(scope="module", params=SEEDS)
 def world(request, tmp_path_factory):
-    made = World(tmp_path_factory.mktemp("windows"), request.param)
-    made.rng = random.Random(request.param)
-    return made
+    return World(tmp_path_factory.mktemp("world"), request.param)
 
 
 def draw_frame(rng, by_rows):
@@ -206,14 +56,11 @@ def draw_window(rng, partition, has_ties):
     return f"{call} OVER ({partition} ORDER BY {order} {draw_frame(rng, not has_ties)})"
 
 
-FILTERS = [
-    "true",
-    "true",
-    "f > -9",
-    "ts >= '2025-03-30 11:00'",
-    "id < 0",
-    "ok OR n IS NOT NULL",
-    "f * f > k",
+PERIODS = [
+    "ts::DATE",
+    "date_trunc('hour', ts)",
+    "time_bucket(INTERVAL 6 HOURS, ts)",
+    "floor(epoch(ts) / 7200)",
 ]
 
 
@@ -224,10 +71,30 @@ def test_generated_windows(world):
         keys, where = KEYS[table], f"({rng.choice(FILTERS)})"
         if len(keys) == 2 and rng.random() < 0.3:
             keys, where = ["k"], f"{where} AND site {rng.choice(['IS NULL', '''= 'north' '''])}"
+        keys = [rng.choice(PERIODS), *keys] if rng.random() < 0.3 else keys
         partition = f"PARTITION BY {', '.join(reversed(keys))}" if keys else ""
         windows = [draw_window(rng, partition, table == "ties") for _ in range(rng.randint(1, 4))]
         query = f"SELECT id, {rng.choice(['site', 'note'])}, {', '.join(windows)} FROM {table}"
         world.check_switched_off_too(f"{query} WHERE {where}")
+
+
+def test_generated_windows_of_windows(world):
+    rng = world.rng
+    for _ in range(12):
+        partition = f"PARTITION BY site, k{rng.choice(['', ', ts::DATE'])}"
+        over = f"OVER ({partition} ORDER BY ts)"
+        query = f"SELECT id, site, k, ts, f, f AS w0 FROM a WHERE {rng.choice(FILTERS)}"
+        for level in range(rng.randint(2, 4)):
+            before = f"w{level}"
+            value = rng.choice([before, f"{before} * f", f"({before} > f)::INT::DOUBLE"])
+            frame = f"OVER ({partition} ORDER BY ts {draw_frame(rng, True)})"
+            window = rng.choice(
+                [f"lag({value}) {over}", f"lead({value}, 2) {over} - f", f"max({value}) {frame}"]
+            )
+            query = f"SELECT *, {window} AS w{level + 1} FROM ({query})"
+        query = f"SELECT id, {rng.choice(['w1', 'ts'])}, w{level + 1} FROM ({query})"
+        world.check_switched_off_too(query)
+        assert "left to DuckDB" not in world.explain(query)
 
 
 BY_SERIES = "OVER (PARTITION BY site, k ORDER BY ts)"
@@ -254,6 +121,18 @@ HOURS = "OVER (PARTITION BY site, k ORDER BY ts RANGE INTERVAL {} PRECEDING)"
         "SELECT id, forward_fill(n) OVER w, backward_fill(n, '2 hours') OVER w, diff(f) OVER w, "
         "rolling_std(f, 5) OVER w, rate(ts, f) OVER w, zscore(f) OVER (PARTITION BY site, k) "
         "FROM a WINDOW w AS (PARTITION BY site, k ORDER BY ts)",
+        f"WITH c AS (SELECT *, (ok <> lag(ok) {BY_SERIES})::INT AS turn FROM a), "
+        f"g AS (SELECT *, sum(turn) {BY_SERIES} AS run FROM c) "
+        "SELECT min(id), count(*) FROM g GROUP BY site, k, run",
+        f"SELECT id, lead(up) {BY_SERIES} AS next FROM "
+        f"(SELECT *, f - lag(f) {BY_SERIES} AS up FROM a) QUALIFY next > up",
+        f"SELECT id, lead(up) {BY_SERIES} FROM "
+        f"(SELECT *, f - lag(f) {BY_SERIES} AS up FROM a) WHERE up > 0",
+        f"SELECT id, median(up) {BY_SERIES}, sum(total) {BY_SERIES} FROM "
+        f"(SELECT *, lag(f) {BY_SERIES} AS up, sum(n) {BY_SERIES} AS total FROM a)",
+        f"SELECT id, lag(f) {BY_SERIES} FROM "
+        f"(SELECT id, site, k, f, lag(ts, 1, ts) {BY_SERIES} + to_microseconds(id) AS ts FROM a)",
+        f"SELECT id, sum(f) {BY_SERIES}, sum(f) OVER (PARTITION BY site, k, ts::DATE) FROM a",
         f"SELECT count(*) FROM (SELECT lag(v) {BY_SERIES} FROM a)",
         f"SELECT id, count(*) {HOURS.format('1 DAY')} FROM a",
     ],
@@ -269,6 +148,8 @@ def test_windows_wherever_they_stand(world, query):
         "SELECT id, sum(f) OVER (PARTITION BY site ORDER BY ts) FROM a WHERE k = 1 OR k = 2",
         "SELECT id, sum(f) OVER (PARTITION BY site ORDER BY ts) FROM a WHERE k::VARCHAR = '1'",
         "SELECT id, sum(f) OVER (PARTITION BY site, k, ok ORDER BY ts) FROM a",
+        "SELECT id, sum(f) OVER (PARTITION BY site, k, hour(ts) ORDER BY ts) FROM a",
+        "SELECT id, sum(f) OVER (PARTITION BY site, k, date_trunc('week', ts) ORDER BY ts) FROM a",
         "SELECT id, lag(f) OVER (PARTITION BY site ORDER BY ts, id DESC) FROM ties",
         f"SELECT id, lag(f) {BY_SERIES} FROM a WHERE note LIKE '%xxxxx'",
         f"SELECT id, lag(f, k) {BY_SERIES}, sum(DISTINCT n) {BY_SERIES} FROM a",
@@ -313,6 +194,8 @@ def test_session_settings(world):
         world.run("SET TimeZone = 'Europe/Berlin'; SET default_order = 'DESC'")
         world.check(f"SELECT id, lag(f) {BY_SERIES}, sum(f) {HOURS.format('24 HOURS')} FROM a")
         world.check(f"SELECT id, sum(f) {HOURS.format('1 DAY')} FROM a", "scan")
+        for period in PERIODS:
+            world.check(f"SELECT id, sum(f) OVER (PARTITION BY site, k, {period}) FROM a", None)
     finally:
         world.run("SET TimeZone = 'UTC'; RESET default_order")
 
@@ -380,6 +263,38 @@ def test_generated_as_of_joins(world):
             world.lake.sql("RESET varve.window_routing")
             assert plain.schema == answer.schema, query
             assert_same(plain, expected, query)
+
+
+def test_generated_joins_on_equal_times(world):
+    rng = world.rng
+    for _ in range(15):
+        right = rng.choice(["a", "b"])
+        terms = ["l.ts = r.ts", "r.site = l.site"]
+        terms.append(rng.choice(["l.k = r.k", "r.k = 1", "r.k = 2 AND l.k = 1"]))
+        terms.append(rng.choice(["true", "l.f < r.f", "r.ok", "l.ok"]))
+        rng.shuffle(terms)
+        where = rng.choice(["true", "r.f > 0", "r.id IS NULL", "l.f > 0 OR r.f > 0"])
+        world.check_switched_off_too(
+            f"SELECT l.id, r.id, r.note FROM {rng.choice(['a', 'ties', 'marks'])} l "
+            f"{rng.choice(['', 'LEFT'])} JOIN {right} r ON {' AND '.join(terms)} WHERE {where}".replace(
+                "l.f", "l.id % 9"
+            ).replace("l.ok", "l.id > 99")
+        )
+
+
+@pytest.mark.parametrize(
+    ("query", "route"),
+    [
+        ("SELECT l.id, ts, r.f FROM a l JOIN a r USING (ts, site) WHERE r.k = 1", "window"),
+        ("SELECT l.id, ts, r.f FROM a l LEFT JOIN b r USING (k, ts, site)", "window"),
+        ("SELECT l.id, r.f FROM a l LEFT JOIN a r USING (ts, site) WHERE r.k = 1", "scan"),
+        ("SELECT l.id * 100000 + r.id FROM a l JOIN ties r USING (site, ts)", "scan"),
+        ("SELECT l.id * 100000 + r.id FROM a l JOIN a r USING (site, ts)", "scan"),
+        ("SELECT r.id, l.id FROM a l RIGHT JOIN b r USING (site, k, ts)", "scan"),
+    ],
+)
+def test_a_join_on_times_needs_one_partner_at_most(world, query, route):
+    world.check(query, route)
 
 
 ON = "ON l.site = r.site AND l.k = r.k AND l.ts >= r.ts"

@@ -566,16 +566,6 @@ static varve_status find_left_column(const struct asof_read *self, const char *n
     return VARVE_OK;
 }
 
-static varve_status check_pair(const struct field *left, const struct field *right,
-                               varve_error *err)
-{
-    if (!left->type.flavor && (type_equal(&left->type, &right->type) ||
-                               (type_is_integer(&left->type) && type_is_integer(&right->type))))
-        return VARVE_OK;
-    return error_set(err, VARVE_UNSUPPORTED, "'%s' and '%s' differ in type", left->name,
-                     right->name);
-}
-
 static varve_status plan_keys(struct asof_read *self, const struct predicate *right_filter,
                               const varve_asof_options *options, varve_error *err)
 {
@@ -596,7 +586,7 @@ static varve_status plan_keys(struct asof_read *self, const struct predicate *ri
             return error_set(err, VARVE_UNSUPPORTED,
                              "'%s' is not of the right table's series key, or is joined on twice",
                              key->name);
-        TRY(check_pair(field, key, err));
+        TRY(columns_check_pair(field, key, err));
         self->keys[index].column = columns_want(&self->left_inputs, field);
     }
     for (size_t i = 0; i < right->key_count; i++) {
@@ -622,7 +612,7 @@ static varve_status plan_match(struct asof_read *self, const varve_asof_options 
         TRY(find_left_column(self, options->time, &time, err));
     if (!time)
         return error_set(err, VARVE_INVALID, "name the left column that holds the time");
-    TRY(check_pair(time, self->right_view->time, err));
+    TRY(columns_check_pair(time, self->right_view->time, err));
     self->left_time = columns_want(&self->left_inputs, time);
     self->looks_back = options->match <= VARVE_ASOF_BEFORE;
     self->shift = options->match == VARVE_ASOF_AT_OR_BEFORE || options->match == VARVE_ASOF_AFTER;

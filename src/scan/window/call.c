@@ -46,7 +46,7 @@ static bool find_result_type(enum window_function function, const struct type *t
     }
     if (function >= WINDOW_MIN && function <= WINDOW_LEAD) {
         *out = *type;
-        return function > WINDOW_MAX || (is_narrow && type->kind <= TYPE_TIMESTAMPTZ_NS);
+        return function > WINDOW_MAX || rows_can_rank(type);
     }
     *out = (struct type){TYPE_DOUBLE};
     if (function == WINDOW_SUM && !type_is_floating(type))

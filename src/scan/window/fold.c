@@ -42,47 +42,6 @@ static double unit_of(const struct type *type)
     return type->kind == TYPE_DECIMAL ? pow(10, type->scale) : 1;
 }
 
-/* Rises as the value does, with NaN on top. */
-static int64_t key_of_real(double value)
-{
-    int64_t bits;
-
-    value += 0.0;
-    memcpy(&bits, &value, sizeof bits);
-    return isnan(value) ? INT64_MAX : bits ^ (int64_t)((uint64_t)(bits >> 63) >> 1);
-}
-
-/* The held values as integers in the same order, or with `flip` -1 in the opposite one. */
-static varve_status read_integers(const struct window_step *step, int64_t flip, int64_t **out,
-                                  varve_error *err)
-{
-    const struct vector *column = argument_of(step);
-    const size_t count = column->length;
-
-    TRY(buf_resize(&step->scratch->values, count * sizeof **out, err));
-    int64_t *restrict keys = *out = (int64_t *)step->scratch->values.data;
-
-#define CONVERT(T, convert)            \
-    for (size_t i = 0; i < count; i++) \
-    keys[i] = convert(VECTOR_DATA(const T, column)[i]) ^ flip
-
-    if (column->type->kind == TYPE_DOUBLE) {
-        CONVERT(double, key_of_real);
-    } else if (column->type->kind == TYPE_FLOAT) {
-        CONVERT(float, key_of_real);
-    } else if (column->type->kind == TYPE_DECIMAL) {
-        CONVERT(int128, (int64_t));
-    } else if (type_width(column->type) == sizeof(int64_t)) {
-        CONVERT(int64_t, (int64_t));
-    } else if (type_width(column->type) == sizeof(int32_t)) {
-        CONVERT(int32_t, (int64_t));
-    } else {
-        CONVERT(uint8_t, (int64_t));
-    }
-#undef CONVERT
-    return VARVE_OK;
-}
-
 static varve_status read_reals(const struct window_step *step, const double **out, varve_error *err)
 {
     const struct vector *column = argument_of(step);
@@ -95,7 +54,7 @@ static varve_status read_reals(const struct window_step *step, const double **ou
     if (column->type->kind == TYPE_FLOAT)
         TRY(buf_resize(&step->scratch->values, column->length * sizeof **out, err));
     else
-        TRY(read_integers(step, 0, &integers, err));
+        TRY(rows_rank(column, false, &step->scratch->values, &integers, err));
 
     uint8_t *reals = step->scratch->values.data;
     for (size_t i = 0; i < column->length; i++) {
@@ -326,7 +285,7 @@ varve_status window_fold(const struct window_step *step, const uint32_t *starts,
     if (kind == FOLD_TOTAL || kind == FOLD_LEAST) {
         int64_t *integers;
 
-        TRY(read_integers(step, call->function == WINDOW_MAX ? -1 : 0, &integers, err));
+        TRY(rows_rank(argument_of(step), call->function == WINDOW_MAX, &step->scratch->values, &integers, err));
         folder.integers = integers;
         folder.unit = unit_of(&call->field->type);
     }

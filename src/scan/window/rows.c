@@ -1,5 +1,7 @@
 #include "scan/window/rows.h"
 
+#include <math.h>
+
 size_t columns_want(struct type *columns, const struct field *field)
 {
     const int found = type_find_id(columns, field->id);
@@ -8,6 +10,80 @@ size_t columns_want(struct type *columns, const struct field *field)
         return (size_t)found;
     columns->fields[columns->field_count] = *field;
     return columns->field_count++;
+}
+
+static bool want_input(void *columns, const struct field *field)
+{
+    columns_want(columns, field);
+    return true;
+}
+
+void columns_want_inputs(struct type *columns, const struct expression *expression)
+{
+    expression_visit_fields(expression, want_input, columns);
+}
+
+varve_status columns_check_pair(const struct field *left, const struct field *right,
+                               varve_error *err)
+{
+    if (!left->type.flavor && (type_equal(&left->type, &right->type) ||
+                               (type_is_integer(&left->type) && type_is_integer(&right->type))))
+        return VARVE_OK;
+    return error_set(err, VARVE_UNSUPPORTED, "'%s' and '%s' differ in type", left->name,
+                     right->name);
+}
+
+const struct vector *rows_find_column(const void *rows, const struct field *field)
+{
+    const struct vector *vector = rows;
+
+    return &vector->children[type_find_id(vector->type, field->id)];
+}
+
+bool rows_can_rank(const struct type *type)
+{
+    return !type->flavor && (type->kind != TYPE_DECIMAL || type->precision <= 18) &&
+           type->kind <= TYPE_TIMESTAMPTZ_NS;
+}
+
+/* Rises as the value does, with NaN on top. */
+static int64_t key_of_real(double value)
+{
+    int64_t bits;
+
+    value += 0.0;
+    memcpy(&bits, &value, sizeof bits);
+    return isnan(value) ? INT64_MAX : bits ^ (int64_t)((uint64_t)(bits >> 63) >> 1);
+}
+
+varve_status rows_rank(const struct vector *column, bool reversed, struct buf *scratch,
+                       int64_t **out, varve_error *err)
+{
+    const int64_t flip = reversed ? -1 : 0;
+    const size_t count = column->length;
+
+    TRY(buf_resize(scratch, count * sizeof **out, err));
+    int64_t *restrict keys = *out = (int64_t *)scratch->data;
+
+#define CONVERT(T, convert)            \
+    for (size_t i = 0; i < count; i++) \
+    keys[i] = convert(VECTOR_DATA(const T, column)[i]) ^ flip
+
+    if (column->type->kind == TYPE_DOUBLE) {
+        CONVERT(double, key_of_real);
+    } else if (column->type->kind == TYPE_FLOAT) {
+        CONVERT(float, key_of_real);
+    } else if (column->type->kind == TYPE_DECIMAL) {
+        CONVERT(int128, (int64_t));
+    } else if (type_width(column->type) == sizeof(int64_t)) {
+        CONVERT(int64_t, (int64_t));
+    } else if (type_width(column->type) == sizeof(int32_t)) {
+        CONVERT(int32_t, (int64_t));
+    } else {
+        CONVERT(uint8_t, (int64_t));
+    }
+#undef CONVERT
+    return VARVE_OK;
 }
 
 bool filter_fixes(const struct predicate *filter, const struct field *field, struct value *out)

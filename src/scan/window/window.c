@@ -1,8 +1,9 @@
 /* Reading windows. Each step drops the rows that no frame reaches any more, takes in new ones, and
- * gives out those whose frames are complete. */
+ * gives out those whose frames are complete. Windows of windows are a chain of such reads. */
 #include "scan/window/window.h"
 
 #include "base/sized.h"
+#include "base/time_text.h"
 #include "scan/read/by_series.h"
 #include "scan/window/call.h"
 
@@ -28,6 +29,7 @@ struct window_read {
     size_t time_column; /* Among the inputs; SIZE_MAX if no call needs it. */
     struct window_call *calls;
     size_t call_count;
+    int64_t period; /* If not 0, the key of each held series ends in the number of its period. */
 };
 
 struct window_reader {
@@ -38,6 +40,7 @@ struct window_reader {
     struct held_rows held;
     struct scan_batch spare;
     struct vector computed;
+    struct buf key;
     struct window_state *states;
     struct window_scratch scratch;
     struct vector *keys; /* One for each column of the series key. */
@@ -79,17 +82,10 @@ static varve_status drop_unneeded_rows(struct window_reader *self, varve_error *
     return VARVE_OK;
 }
 
-static const struct vector *input_column(const void *context, const struct field *field)
-{
-    const struct vector *rows = context;
-
-    return &rows->children[type_find_id(rows->type, field->id)];
-}
-
 static varve_status compute_arguments(struct window_reader *self, const struct vector *rows,
                                       varve_error *err)
 {
-    const struct predicate_input input = {input_column, rows, {0, rows->length}};
+    const struct predicate_input input = {rows_find_column, rows, {0, rows->length}};
 
     for (size_t i = 0; i < self->read->call_count; i++) {
         const struct window_call *call = &self->read->calls[i];
@@ -99,6 +95,46 @@ static varve_status compute_arguments(struct window_reader *self, const struct v
         TRY(expression_evaluate(call->computed, &input, &self->computed, err));
         TRY(vector_append_range(&self->held.rows.children[call->column], &self->computed, 0,
                                 rows->length, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status take_periods(struct window_reader *self, const struct vector *series,
+                                 const int64_t *times, varve_error *err)
+{
+    const int64_t period = self->read->period;
+
+    for (size_t i = 0, row = 0; i < series_count(series); i += row == series_end(series, i)) {
+        const int64_t number = floor_div(times[row], period);
+        const size_t start = row;
+
+        row = number < INT64_MAX / period
+                  ? times_lower_bound(times, row, series_end(series, i), (number + 1) * period)
+                  : series_end(series, i);
+        buf_clear(&self->key);
+        buf_put(&self->key, series_key(series, i).data, series_key(series, i).length);
+        buf_put(&self->key, &number, sizeof number);
+        TRY(buf_check(&self->key, err));
+        TRY(series_append(&self->held.series, buf_slice(&self->key), row - start, err));
+    }
+    return VARVE_OK;
+}
+
+static varve_status give_series(struct window_reader *self, struct row_range rows, varve_error *err)
+{
+    struct vector *series = &self->batch.series;
+    struct vector *periods = &self->spare.series;
+
+    TRY(series_ready(series, err));
+    if (!self->read->period)
+        return series_append_range(series, &self->held.series, rows, err);
+    TRY(series_ready(periods, err));
+    TRY(series_append_range(periods, &self->held.series, rows, err));
+    for (size_t i = 0; i < series_count(periods); i++) {
+        const struct slice key = series_key(periods, i);
+
+        TRY(series_append(series, slice_of(key.data, key.length - sizeof(int64_t)),
+                          series_end(periods, i) - series_start(periods, i), err));
     }
     return VARVE_OK;
 }
@@ -124,6 +160,8 @@ static varve_status take_batch(struct window_reader *self, varve_error *err)
     held->rows.length += all.count;
     if (self->read->time_column != SIZE_MAX)
         held->times = VECTOR_DATA(int64_t, &held->rows.children[self->read->time_column]);
+    if (self->read->period)
+        return take_periods(self, &batch->series, held->times + held->rows.length - all.count, err);
     return series_append_range(&held->series, &batch->series, all, err);
 }
 
@@ -149,8 +187,7 @@ static varve_status give_columns(struct window_reader *self, uint32_t end, varve
     const struct row_range rows = {held->done - held->pinned, end - held->done};
     const size_t key_count = read->gives_keys ? read->view->key_count : 0;
 
-    TRY(series_ready(&self->batch.series, err));
-    TRY(series_append_range(&self->batch.series, &held->series, rows, err));
+    TRY(give_series(self, rows, err));
     for (size_t i = 0; i < key_count; i++)
         TRY(vector_ready(&self->keys[i], &read->view->sort_columns[i]->type, VECTOR_RUNS, err));
     if (key_count)
@@ -225,6 +262,7 @@ static void free_reader(struct part_reader *base)
     for (size_t i = 0; self->keys && i < self->read->view->key_count; i++)
         vector_reset(&self->keys[i]);
     vector_reset(&self->computed);
+    buf_reset(&self->key);
     vector_reset(&self->held.rows);
     vector_reset(&self->held.series);
     scan_batch_reset(&self->spare);
@@ -290,25 +328,86 @@ static varve_status check_partition(const struct scan_request *request,
     return VARVE_OK;
 }
 
-static bool want_input(void *inputs, const struct field *field)
+/* The result of each call is a column that later ones may name, and has an id that no table has. */
+static int32_t result_id(size_t call)
 {
-    columns_want(inputs, field);
+    return INT32_MIN + (int32_t)call;
+}
+
+static varve_status bind_calls(struct window_read *self, const struct type *columns,
+                               const varve_window *windows, varve_error *err)
+{
+    struct view view = *self->view;
+    struct type schema = {TYPE_STRUCT};
+
+    TRY(ARENA_NEW(&self->arena, self->calls, self->call_count, err));
+    TRY(ARENA_NEW(&self->arena, schema.fields, view.schema->field_count + self->call_count, err));
+    for (; schema.field_count < view.schema->field_count; schema.field_count++)
+        schema.fields[schema.field_count] = view.schema->fields[schema.field_count];
+    view.schema = &schema;
+    for (size_t i = 0; i < self->call_count; i++) {
+        struct field *result = &self->calls[i].result;
+
+        TRY(reserved_check(windows[i].reserved, sizeof windows[i].reserved, err));
+        TRY(window_call_bind(&view, &windows[i], &self->arena, &self->calls[i], err));
+        if (type_find_name(columns, result->name) >= 0 ||
+            type_find_name(&schema, result->name) >= (int)self->view->schema->field_count)
+            return error_set(err, VARVE_INVALID, "two columns are named '%s'", result->name);
+        result->id = result_id(i);
+        schema.fields[schema.field_count++] = *result;
+    }
+    return VARVE_OK;
+}
+
+static bool is_of_table(const struct field *field)
+{
+    return field->id >= FIELD_ID_NONE;
+}
+
+/* Moves `*first`, a call's number, past the call whose result the field is. */
+static bool follow_result(void *first, const struct field *field)
+{
+    if (!is_of_table(field))
+        *(size_t *)first = MAX(*(size_t *)first, (size_t)(field->id - INT32_MIN) + 1);
     return true;
 }
 
+/* How many of the first calls must be done by an earlier read, for the others to take. */
+static size_t count_earlier(const struct window_read *self)
+{
+    size_t first = 0;
+
+    for (const struct window_call *call = self->calls; call < self->calls + self->call_count;
+         call++) {
+        if (call->computed)
+            expression_visit_fields(call->computed, follow_result, &first);
+        else if (call->field)
+            follow_result(&first, call->field);
+    }
+    return first;
+}
+
+static bool want_of_table(void *inputs, const struct field *field)
+{
+    if (is_of_table(field))
+        columns_want(inputs, field);
+    return true;
+}
+
+/* The inputs are columns of the table, and then the results of the `earlier` calls, which stand
+ * just before this read's own. */
 static varve_status plan_columns(struct window_read *self, const struct type *columns,
-                                 const varve_window *windows, varve_error *err)
+                                 size_t earlier, varve_error *err)
 {
     const struct view *view = self->view;
-    const size_t most = self->column_count + self->call_count;
+    const size_t most = columns->field_count + earlier + self->call_count;
+    bool needs_times = self->period != 0;
 
     self->inputs.kind = self->outputs.kind = TYPE_STRUCT;
-    self->time_column = SIZE_MAX;
     TRY(ARENA_NEW(&self->arena, self->inputs.fields, view->schema->field_count + most + 1, err));
     TRY(ARENA_NEW(&self->arena, self->outputs.fields, most, err));
-    TRY(ARENA_NEW(&self->arena, self->sources, self->column_count, err));
-    TRY(ARENA_NEW(&self->arena, self->calls, self->call_count, err));
-    for (size_t i = 0; i < self->column_count; i++) {
+    TRY(ARENA_NEW(&self->arena, self->sources, most, err));
+    for (size_t i = 0; i < columns->field_count; i++) {
         const struct field *field = &columns->fields[i];
         const bool is_key = view_find_sort_column(view, field) < view->key_count;
 
@@ -317,25 +416,26 @@ static varve_status plan_columns(struct window_read *self, const struct type *co
         self->outputs.fields[self->outputs.field_count++] = *field;
     }
     for (size_t i = 0; i < self->call_count; i++) {
-        struct window_call *call = &self->calls[i];
-
-        TRY(reserved_check(windows[i].reserved, sizeof windows[i].reserved, err));
-        TRY(window_call_bind(view, &windows[i], &self->arena, call, err));
-        if (type_find_name(&self->outputs, call->result.name) >= 0)
-            return error_set(err, VARVE_INVALID, "two columns are named '%s'", call->result.name);
-        if (call->computed)
-            expression_visit_fields(call->computed, want_input, &self->inputs);
-        else if (call->field)
-            call->column = columns_want(&self->inputs, call->field);
-        if (window_call_needs_times(call))
-            self->time_column = columns_want(&self->inputs, view->time);
+        if (self->calls[i].computed)
+            expression_visit_fields(self->calls[i].computed, want_of_table, &self->inputs);
+        else if (self->calls[i].field)
+            want_of_table(&self->inputs, self->calls[i].field);
+        needs_times |= window_call_needs_times(&self->calls[i]);
+    }
+    self->time_column = needs_times ? columns_want(&self->inputs, view->time) : SIZE_MAX;
+    for (const struct window_call *call = self->calls - earlier; call < self->calls; call++) {
+        self->sources[self->outputs.field_count] = columns_want(&self->inputs, &call->result);
         self->outputs.fields[self->outputs.field_count++] = call->result;
     }
+    self->column_count = self->outputs.field_count;
     self->held = self->inputs;
-    for (size_t i = 0; i < self->call_count; i++) {
-        if (self->calls[i].computed) {
-            self->calls[i].column = self->held.field_count;
-            self->held.fields[self->held.field_count++] = *self->calls[i].field;
+    for (struct window_call *call = self->calls; call < self->calls + self->call_count; call++) {
+        self->outputs.fields[self->outputs.field_count++] = call->result;
+        if (call->computed) {
+            call->column = self->held.field_count;
+            self->held.fields[self->held.field_count++] = *call->field;
+        } else if (call->field) {
+            call->column = (size_t)type_find_id(&self->inputs, call->field->id);
         }
     }
     return VARVE_OK;
@@ -352,9 +452,9 @@ static double reach_of(varve_edge edge, const struct series_extent *extent)
            ((double)extent->times.last - (double)extent->times.first + 1);
 }
 
-static varve_status check_memory(const struct window_read *self, varve_error *err)
+static varve_status check_memory(const struct window_read *self, struct series_extent extent,
+                                 varve_error *err)
 {
-    const struct series_extent extent = by_series_extent(self->input);
     const size_t row_bytes =
         2 * extent.row_bytes + SCRATCH_ROW_BYTES + self->call_count * sizeof(double);
     const double fitting = (double)self->read.runtime->memory_limit / 4 / (double)row_bytes;
@@ -380,10 +480,51 @@ static void free_read(struct parted_read *read)
     mem_free(self);
 }
 
+static varve_status new_read(const struct view *view, int64_t period, size_t call_count,
+                             struct window_read **out, varve_error *err)
+{
+    TRY(MEM_NEW(*out, 1, err));
+    (*out)->read = (struct parted_read){&(*out)->outputs, view->runtime, "window",
+                                        .new_reader = new_reader, .free = free_read};
+    (*out)->view = view;
+    (*out)->period = period;
+    (*out)->call_count = call_count;
+    return VARVE_OK;
+}
+
+/* Leaves the read the last of its calls, and gives the others to its input. */
+static varve_status plan_read(struct window_read *self, const struct scan_request *request,
+                              struct series_extent *extent, varve_error *err)
+{
+    const size_t earlier = count_earlier(self);
+    struct scan_request input = *request;
+    struct window_read *before;
+
+    self->calls += earlier;
+    self->call_count -= earlier;
+    TRY(plan_columns(self, request->columns, earlier, err));
+    input.columns = &self->inputs;
+    if (earlier) {
+        struct type of_table = self->inputs;
+
+        of_table.field_count -= earlier;
+        input.columns = &of_table;
+        TRY(new_read(self->view, self->period, earlier, &before, err));
+        self->input = &before->read;
+        before->calls = self->calls - earlier;
+        TRY(plan_read(before, &input, extent, err));
+    } else {
+        TRY(scan_by_series_open(&input, &self->input, err));
+        *extent = by_series_extent(self->input);
+    }
+    self->read.part_count = self->input->part_count;
+    return check_memory(self, *extent, err);
+}
+
 varve_status window_open(const struct scan_request *request, const varve_window_options *options,
                          struct parted_read **out, varve_error *err)
 {
-    struct scan_request input = *request;
+    struct series_extent extent;
     struct window_read *self;
     varve_status rc;
 
@@ -391,17 +532,14 @@ varve_status window_open(const struct scan_request *request, const varve_window_
     TRY(view_check_time_series(request->view, "windows", err));
     if (options->partition_by)
         TRY(check_partition(request, options, err));
-    TRY(MEM_NEW(self, 1, err));
-    self->read = (struct parted_read){&self->outputs, request->view->runtime, "window",
-                                      .new_reader = new_reader, .free = free_read};
-    self->view = request->view;
-    self->column_count = request->columns->field_count;
-    self->call_count = options->window_count;
-    TRY_DONE(plan_columns(self, request->columns, options->windows, err));
-    input.columns = &self->inputs;
-    TRY_DONE(scan_by_series_open(&input, &self->input, err));
-    TRY_DONE(check_memory(self, err));
-    self->read.part_count = self->input->part_count;
+    if (options->period_us < 0)
+        return error_set(err, VARVE_INVALID, "the period of windows cannot be negative");
+    TRY(new_read(request->view, view_time_from_us(request->view, options->period_us),
+                 options->window_count, &self, err));
+    TRY_DONE(bind_calls(self, request->columns, options->windows, err));
+    TRY_DONE(plan_read(self, request, &extent, err));
+    for (size_t i = request->columns->field_count; i < self->outputs.field_count; i++)
+        self->outputs.fields[i].id = FIELD_ID_NONE;
     *out = &self->read;
 done:
     if (rc != VARVE_OK)

@@ -8,6 +8,34 @@
 #include "sql/duck/builtins.h"
 #include "sql/duck/relay.h"
 
+#define USUAL_JSON_BYTES 16384
+
+/* Places in the text are a third of a tree, which every step then copies and searches. Only those of
+ * constants are read. In a string, the quotes would have backslashes. */
+static void drop_places(struct buf *json)
+{
+    static const char name[] = ",\"query_location";
+    static const char constant[] = "\"VALUE_CONSTANT\"";
+    const size_t before = strlen(constant);
+    const char *const start = buf_text(json);
+    const char *from = start;
+    size_t length = 0;
+
+    for (const char *member; (member = strstr(from, name));) {
+        const char *colon = member + strlen(name) + strspn(member + strlen(name), "_length\"");
+        const char *end = colon + strspn(colon, ":0123456789");
+        const bool stays = *colon != ':' || ((size_t)(member - from) >= before &&
+                                             memcmp(member - before, constant, before) == 0);
+        const size_t kept = (size_t)((stays ? end : member) - from);
+
+        memmove(json->data + length, from, kept);
+        length += kept;
+        from = end;
+    }
+    json->length -= (size_t)(from - start) - length;
+    memmove(json->data + length, from, json->length - length);
+}
+
 varve_status tree_parse(varve_sql *sql, const char *text, json_t **root, varve_error *err)
 {
     struct buf json = {0};
@@ -17,8 +45,10 @@ varve_status tree_parse(varve_sql *sql, const char *text, json_t **root, varve_e
         sql->aside,
         RELAY_STATEMENT("system.main.json_serialize_sql(" RELAY_INPUT ", skip_default := true)"),
         &sql->to_tree, text, &json, err);
-    if (rc == VARVE_OK)
+    if (rc == VARVE_OK) {
+        drop_places(&json);
         *root = json_loadb((const char *)json.data, json.length, 0, NULL);
+    }
     buf_reset(&json);
     if (tree_count(*root, "statements") != 1) {
         json_decref(*root);
@@ -42,6 +72,7 @@ varve_status tree_print(varve_sql *sql, const json_t *root, struct buf *out, var
     struct buf json = {0};
     varve_status rc;
 
+    TRY(buf_reserve(&json, USUAL_JSON_BYTES, err));
     if (json_dump_callback(root, put_json, &json, JSON_COMPACT) != 0)
         rc = error_no_memory(err);
     else
@@ -206,7 +237,7 @@ static bool members_are_in(const json_t *a, const json_t *b, bool compare)
     {
         const json_t *other = json_object_get(b, key);
 
-        if (strcmp(key, "alias") != 0 && strncmp(key, "query_location", 14) != 0 &&
+        if (strcmp(key, "alias") != 0 && strcmp(key, "query_location") != 0 &&
             (!other || (compare && !tree_same(member, other))))
             return false;
     }

@@ -155,7 +155,7 @@ static bool is_same_term(const struct match *self, const json_t *inner, const js
     }
     json_object_foreach((json_t *)inner, key, member)
     {
-        if (strncmp(key, "query_location", strlen("query_location")) != 0 &&
+        if (strcmp(key, "query_location") != 0 &&
             !is_same_term(self, member, json_object_get(outer, key), sameness))
             return false;
     }

@@ -230,7 +230,7 @@ static varve_status visit(struct pass *pass, const struct scope *outer, json_t *
     }
 
     const json_t *common_tables = json_object_get(node, "cte_map");
-    json_t *items_before = json_deep_copy(json_object_get(node, "select_list"));
+    json_t *items_before = tree_has(node, "select_list") ? rewrite_note_names(node) : NULL;
     struct scope scope = {node, 0, outer};
     const struct scope *inner = common_tables ? &scope : outer;
     const char *key;

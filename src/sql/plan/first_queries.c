@@ -76,7 +76,7 @@ static enum verdict count_tables(json_t *node, void *count)
     return VERDICT_LOOK_INSIDE;
 }
 
-varve_status first_queries_add(varve_sql *sql, json_t *query, const char *table, int *number,
+varve_status first_queries_add(varve_sql *sql, json_t *query, struct first_query added, int *number,
                                varve_error *err)
 {
     struct plan *plan = sql->execution.planning;
@@ -92,9 +92,10 @@ varve_status first_queries_add(varve_sql *sql, json_t *query, const char *table,
 
     tree_all(root, count_tables, &tables);
 
-    const struct first_query added = {arena_strdup(&plan->arena, buf_text(&text)),
-                                      table ? arena_strdup(&plan->arena, table) : NULL,
-                                      tables == 1 && !first_queries_give_series(&plan->first)};
+    const char *table = added.table;
+    added.text = arena_strdup(&plan->arena, buf_text(&text));
+    added.table = table ? arena_strdup(&plan->arena, table) : NULL;
+    added.can_rerun = tables == 1 && !first_queries_give_series(&plan->first);
     if (!added.text || (table && !added.table))
         TRY_DONE(error_no_memory(err));
     *number = (int)plan->first.count;
@@ -137,7 +138,7 @@ done:
     return rc;
 }
 
-varve_status first_queries_spell_values(duckdb_v2_result_handle result, struct buf *out,
+varve_status first_queries_spell_values(const void *context, duckdb_v2_result_handle result, struct buf *out,
                                         varve_error *err)
 {
     duck_chunk chunk = NULL;
@@ -146,6 +147,7 @@ varve_status first_queries_spell_values(duckdb_v2_result_handle result, struct b
     idx_t count = 0;
     varve_status rc;
 
+    (void)context;
     TRY_DONE(DUCK(err, result_fetch_chunk, result, &chunk));
     TRY_DONE(DUCK(err, data_chunk_get_vector_count, chunk, &count));
     for (idx_t i = 0; i < count; i++) {

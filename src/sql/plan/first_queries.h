@@ -12,6 +12,11 @@ struct first_query {
     const char *text;  /* With holes, and the places of earlier values. */
     const char *table; /* Whose series it gives, or NULL for a row of values. */
     bool can_rerun;    /* As in a plan. */
+
+    /* Adds each value to `out`, as an expression and a zero. */
+    varve_status (*spell)(const void *context, duckdb_v2_result_handle result, struct buf *out,
+                          varve_error *err);
+    const void *context;
 };
 
 /* Of a plan. All zero is none. */
@@ -24,8 +29,9 @@ struct first_queries {
  * moment earlier. */
 bool first_queries_may_take(varve_sql *sql, json_t *node);
 
-/* Plans `query`, which it takes over, as one more. `*number` is -1 if there are too many. */
-varve_status first_queries_add(varve_sql *sql, json_t *query, const char *table, int *number,
+/* Plans `query`, which it takes over, as one more, which has a `table` or else a `spell`. `*number`
+ * is -1 if there are too many. */
+varve_status first_queries_add(varve_sql *sql, json_t *query, struct first_query added, int *number,
                                varve_error *err);
 
 /* A new expression for a column of the row that the query of this number gives. */
@@ -34,10 +40,9 @@ json_t *first_queries_make_value(const varve_sql *sql, int number, size_t column
 /* Whether any gives series, which stay in DuckDB's plan for the statement. */
 bool first_queries_give_series(const struct first_queries *first);
 
-/* Adds each value of a result's one row to `out`, as an expression and a zero. VARVE_UNSUPPORTED if
- * one has none. */
-varve_status first_queries_spell_values(duckdb_v2_result_handle result, struct buf *out,
-                                        varve_error *err);
+/* A `spell` for the values of one row. VARVE_UNSUPPORTED if one has no expression. */
+varve_status first_queries_spell_values(const void *context, duckdb_v2_result_handle result,
+                                        struct buf *out, varve_error *err);
 
 /* Adds `text` to `out`, with the values in their places. */
 void first_queries_fill(const varve_sql *sql, const char *text, const struct buf *values,

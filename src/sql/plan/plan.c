@@ -16,6 +16,26 @@ struct planner {
     struct buf text;
 };
 
+static varve_status apply_rules(struct resolution *resolution, struct plan *plan, json_t *root,
+                                varve_error *err)
+{
+    varve_sql *sql = resolution->sql;
+    bool applied = false;
+
+    plan->whole_query = tokens_contain(&resolution->before, "WITH") ? NULL : root;
+    sql->execution.planning = plan;
+
+    const varve_status rc = rewrite_all(sql, root, &applied, err);
+    sql->execution.planning = NULL;
+    plan->whole_query = NULL;
+    TRY(rc);
+    TRY(expand_aggregates(sql, root, &resolution->changed, err));
+    TRY(rewrite_utc_calendar(sql, root, &applied, err));
+    plan->has_rules |= applied;
+    resolution->changed |= applied;
+    return VARVE_OK;
+}
+
 static varve_status transform(struct resolution *resolution, struct plan *plan, json_t *root,
                               varve_error *err)
 {
@@ -25,21 +45,11 @@ static varve_status transform(struct resolution *resolution, struct plan *plan, 
     TRY(expand_functions(sql, root, &resolution->changed, err));
 
     /* A macro can hide anything. */
-    if (plan && !plan->is_plain && !resolution->calls_macro) {
-        bool applied = false;
-
-        plan->whole_query = tokens_contain(&resolution->before, "WITH") ? NULL : root;
-        sql->execution.planning = plan;
-
-        const varve_status rc = rewrite_all(sql, root, &applied, err);
-        sql->execution.planning = NULL;
-        plan->whole_query = NULL;
-        TRY(rc);
-        plan->has_rules |= applied;
-        resolution->changed |= applied;
-    } else if (plan && !resolution->calls_macro) {
+    const bool may_rewrite = plan && !resolution->calls_macro;
+    if (may_rewrite && !plan->is_plain)
+        return apply_rules(resolution, plan, root, err);
+    if (may_rewrite)
         TRY(rewrite_plain(sql, root, &resolution->changed, err));
-    }
     return expand_aggregates(sql, root, &resolution->changed, err);
 }
 

@@ -644,7 +644,7 @@ static varve_status walk(struct resolver *self, const struct common_table *scope
     if (tree_is(node, "BASE_TABLE"))
         return resolve_table(self, scope, node, err);
 
-    json_t *items_before = json_deep_copy(json_object_get(node, "select_list"));
+    json_t *items_before = tree_has(node, "select_list") ? rewrite_note_names(node) : NULL;
     varve_status rc = walk_members(self, scope, node, err);
     if (rc == VARVE_OK && tree_has(node, "select_list"))
         rc = items_before ? rewrite_keep_names(self->shared->sql, items_before, node, err)

@@ -5,7 +5,10 @@
 static rewrite_rule *const flattening[] = {split_pivot, flatten_subqueries};
 
 /* Of the WHERE clause, which stays where it is. */
-static rewrite_rule *const filtering[] = {flatten_values, choose_series, bound_times};
+static rewrite_rule *const filtering[] = {flatten_values, keep_to_spans, choose_series, bound_times};
+
+/* These need the SELECTs inside as they were written. */
+static rewrite_rule *const outermost[] = {rewrite_ends, stack_windows};
 
 /* Where several fit a node, the first wins. */
 static rewrite_rule *const rules[] = {
@@ -24,9 +27,36 @@ struct rewriter {
     rewrite_rule *const *rules;
     size_t rule_count;
     bool stops_at_first;
-    rewrite_rule *outside_in; /* Is offered each SELECT before those inside it. May be NULL. */
+    bool goes_outside_in; /* Each SELECT is first offered to `outermost`. */
     bool changed;
 };
+
+static enum verdict judge_no_window_route(json_t *node, void *context)
+{
+    (void)context;
+    return tree_named_argument(node, "windows") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
+}
+
+bool rewrite_reads_windows(json_t *from)
+{
+    return !tree_all(from, judge_no_window_route, NULL);
+}
+
+json_t *rewrite_note_names(const json_t *node)
+{
+    json_t *notes = json_array();
+
+    for (size_t i = 0; notes && i < tree_count(node, "select_list"); i++) {
+        const json_t *item = tree_item(node, "select_list", i);
+
+        if (json_array_append_new(notes, *tree_text(item, "alias") ? json_null()
+                                                                   : json_deep_copy(item)) != 0) {
+            json_decref(notes);
+            return NULL;
+        }
+    }
+    return notes;
+}
 
 varve_status rewrite_keep_names(varve_sql *sql, const json_t *items_before, const json_t *node,
                                 varve_error *err)
@@ -38,7 +68,7 @@ varve_status rewrite_keep_names(varve_sql *sql, const json_t *items_before, cons
         json_t *before = json_array_get(items_before, i);
         json_t *after = tree_item(node, "select_list", i);
 
-        if (*tree_text(before, "alias") || *tree_text(after, "alias") ||
+        if (json_is_null(before) || *tree_text(before, "alias") || *tree_text(after, "alias") ||
             tree_has_class(before, "STAR") || tree_same(before, after))
             continue;
         buf_clear(&name);
@@ -79,11 +109,11 @@ static varve_status visit(struct rewriter *rewriter, json_t *node, varve_error *
     if (!tree_is(node, "SELECT_NODE"))
         return visit_inside(rewriter, node, err);
 
-    json_t *items_before = json_deep_copy(json_object_get(node, "select_list"));
+    json_t *items_before = rewrite_note_names(node);
     if (!items_before)
         return error_no_memory(err);
-    if (rewriter->outside_in)
-        TRY_DONE(rewriter->outside_in(rewriter->sql, node, &rewriter->changed, err));
+    for (size_t i = 0; rewriter->goes_outside_in && i < COUNT_OF(outermost); i++)
+        TRY_DONE(outermost[i](rewriter->sql, node, &rewriter->changed, err));
     TRY_DONE(visit_inside(rewriter, node, err));
     TRY_DONE(rewrite_keep_names(rewriter->sql, items_before, node, err));
     for (size_t i = 0; i < rewriter->rule_count && !(changed && rewriter->stops_at_first); i++)
@@ -103,7 +133,7 @@ varve_status rewrite_all(varve_sql *sql, json_t *root, bool *changed, varve_erro
     struct rewriter passes[] = {
         {sql, flatten_with, flattening, COUNT_OF(flattening)},
         {sql, NULL, filtering, COUNT_OF(filtering)},
-        {sql, NULL, rules, COUNT_OF(rules), true, rewrite_ends},
+        {sql, NULL, rules, COUNT_OF(rules), true, true},
         {sql, NULL, finishing, COUNT_OF(finishing)},
     };
 

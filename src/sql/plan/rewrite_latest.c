@@ -10,6 +10,7 @@
 #include "sql/plan/expand.h"
 #include "sql/plan/explain.h"
 #include "sql/plan/plan.h"
+#include "sql/scan/translate.h"
 
 struct finder {
     varve_sql *sql;
@@ -136,7 +137,38 @@ static bool rises(const varve_sql *sql, const json_t *order)
     return tree_is(order, "ASCENDING") || (tree_is(order, "ORDER_DEFAULT") && sql->sorts_ascending);
 }
 
-/* `ordered` is a window or an ORDER_MODIFIER. */
+/* Whether the scan can tell which rows come first by an expression of their values. */
+static bool read_ranking(struct finder *self, const json_t *order, bool numbers)
+{
+    const struct ends_table *table = &self->table;
+    const struct lake_select *select = &table->select;
+    struct arena *arena = &self->sql->execution.planning->arena;
+    json_t *expression = json_object_get(order, "expression");
+    json_t *item = numbers ? lake_select_numbered(select, expression) : NULL;
+    const int column = column_of(table, expression, numbers);
+    const char *nulls = tree_text(order, "null_order");
+
+    if (!item && numbers && tree_bare_name(expression) &&
+        ends_names_only_item(table, tree_bare_name(expression)))
+        item = lake_select_aliased(select, tree_bare_name(expression));
+
+    const unsigned uses = ends_uses(table, item ? item : expression, !item);
+    if (self->sql->collates || (strcmp(nulls, "ORDER_DEFAULT") == 0 ? !self->sql->sorts_nulls_last
+                                                                     : strcmp(nulls, "NULLS LAST") != 0))
+        return false;
+    if (column >= 0) {
+        self->demand.ranked_by = select->pin->schema.fields[column].name;
+    } else if ((uses & USES_VALUES) && !(uses & ~(unsigned)(USES_KEYS | USES_TIME | USES_VALUES))) {
+        const struct expression *value = translate_tree(select, item ? item : expression, arena);
+
+        if (value && !value->can_fail)
+            self->demand.ranked_by = translate_text(arena, value);
+    }
+    self->demand.earliest = rises(self->sql, order) || !self->demand.ranked_by;
+    return self->demand.ranked_by != NULL;
+}
+
+/* `ordered` is a window or an ORDER_MODIFIER. `*has_time` is also set for an order by values. */
 static bool read_order(struct finder *self, const json_t *ordered, bool numbers, bool *has_time)
 {
     const struct ends_table *table = &self->table;
@@ -149,7 +181,13 @@ static bool read_order(struct finder *self, const json_t *ordered, bool numbers,
         json_t *expression = json_object_get(order, "expression");
 
         if (*has_time || column_of(table, expression, numbers) != table->select.pin->time_column) {
-            varies |= !is_same_in_series(table, expression, numbers);
+            const bool is_same = is_same_in_series(table, expression, numbers);
+
+            if (!is_same && !varies && !*has_time && read_ranking(self, order, numbers)) {
+                self->demand.of_table = i == 0 && ends_table_is_alone(table);
+                return *has_time = true;
+            }
+            varies |= !is_same;
             continue;
         }
         if (varies)
@@ -299,6 +337,8 @@ static bool read_rank(struct finder *self)
     self->picker = "the window";
     if (!read_order(self, window, false, &has_time) || !has_time)
         return false;
+    if (self->demand.ranked_by && tree_is(window, "WINDOW_RANK_DENSE"))
+        return refuse(self, "any number of rows may share a dense rank");
     if (!are_same_in_series(table, partitions, false))
         return refuse(self, "it is partitioned by more than keys");
     if (!works_row_by_row(self->node, window))
@@ -382,27 +422,6 @@ static bool read_distinct_on(struct finder *self)
     return true;
 }
 
-/* The bounds of pages can rule out rows that are ordered by a number. */
-static bool read_ranking_column(struct finder *self, const json_t *order)
-{
-    const struct pin *pin = self->table.select.pin;
-    const int column = column_of(&self->table, json_object_get(order, "expression"), true);
-    const char *nulls = tree_text(order, "null_order");
-
-    if (column < 0 || pin->is_key[column] || !ends_table_is_alone(&self->table) ||
-        (strcmp(nulls, "ORDER_DEFAULT") == 0 ? !self->sql->sorts_nulls_last
-                                             : strcmp(nulls, "NULLS LAST") != 0))
-        return false;
-
-    const struct field *field = &pin->schema.fields[column];
-    if (!type_is_integer(&field->type) && !type_is_floating(&field->type))
-        return false;
-    self->demand.ranked_by = field->name;
-    self->demand.earliest = rises(self->sql, order);
-    self->demand.of_table = true;
-    return true;
-}
-
 static bool read_limit(struct finder *self)
 {
     const json_t *ordering = tree_modifier(self->node, "ORDER_MODIFIER");
@@ -410,8 +429,7 @@ static bool read_limit(struct finder *self)
 
     self->picker = "LIMIT";
     if (!ordering || tree_count(self->node, "modifiers") != 2 ||
-        (!read_ranking_column(self, tree_item(ordering, "orders", 0)) &&
-         !read_order(self, ordering, true, &has_time)))
+        !read_order(self, ordering, true, &has_time))
         return false;
     self->demand.count = tree_make_rows_reached(self->node);
     self->demand.order = make_stored_order(&self->table);
@@ -608,7 +626,7 @@ static varve_status drop_pick(struct finder *self, varve_error *err)
     int64_t count;
 
     if (!self->pick || !tree_integer(self->demand.count, &count) || count != 1 ||
-        self->demand.with_ties || !ends_table_is_alone(&self->table) ||
+        self->demand.with_ties || self->demand.ranked_by || !ends_table_is_alone(&self->table) ||
         !ends_scan_likely_applies(&self->table, where, USES_KEYS) ||
         (ends_uses(&self->table, where, false) & (USES_OTHERS | USES_SUBQUERY)) ||
         !qualifies_first(self->node) || (operand && !find_window(self, operand, NULL)))
@@ -625,7 +643,7 @@ static varve_status apply(struct finder *self, json_t *terms, varve_error *err)
     const struct pin *pin = self->table.select.pin;
     const bool is_alone = ends_table_is_alone(&self->table);
 
-    if (self->demand.of_table ? !pin->switches[SWITCH_NEWEST_FIRST]
+    if (self->demand.of_table || self->demand.ranked_by ? !pin->switches[SWITCH_NEWEST_FIRST]
                               : !pin->switches[SWITCH_LAST_VALUES] && !self->demand.order)
         return VARVE_OK;
     if (!terms || !ends_table_isolate(&self->table, terms)) {
@@ -680,7 +698,7 @@ static varve_status try_subquery(void *context, json_t *table, const json_t *ter
         !tree_has_class(json_object_get(query, "select_list"), "WINDOW"))
         return VARVE_OK;
 
-    json_t *items_before = json_deep_copy(json_object_get(query, "select_list"));
+    json_t *items_before = rewrite_note_names(query);
     varve_status rc =
         items_before ? ends_visit_tables(query, try_table, &self, err) : error_no_memory(err);
     if (rc == VARVE_OK)

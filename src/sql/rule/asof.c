@@ -1,6 +1,8 @@
 /* Hands the scan an ASOF JOIN of two lake tables whose equalities pick out one series on the right.
  * The join becomes one subquery, and the SELECT's references to its sides follow.
  *
+ * A plain join on equal times is the same with no tolerance, unless the right table has ties.
+ *
  * With anything else on the left the join stays DuckDB's. If the left has few rows, their keys and
  * times are read first, and the right table gives only the rows that match them. */
 #include <stdio.h>
@@ -9,12 +11,11 @@
 #include "sql/plan/asof_tolerance.h"
 #include "sql/plan/clauses.h"
 #include "sql/plan/explain.h"
-#include "sql/plan/first_queries.h"
 #include "sql/plan/rewrite.h"
+#include "sql/rule/probes.h"
+#include "sql/rule/where_terms.h"
 #include "sql/scan/windows.h"
 #include "varve/window.h"
-
-#define MOST_PROBES 10000
 
 #define JOINED "#asof"
 #define ASOF_LEFT "#left "
@@ -41,6 +42,7 @@ struct asof {
     json_t *pairs; /* Names of columns, as scan/windows.h has them. */
     const struct field *time;
     varve_asof_match match;
+    bool is_exact; /* It is a plain join. */
     json_t *probes; /* If the left is no lake table: what it joins on, with the time last. */
     json_t *after;  /* An object whose "where_clause" a match must pass, over the scan's results. */
 };
@@ -274,7 +276,8 @@ static bool add_other_term(struct asof *self, json_t *written, const struct ineq
     struct term term = {self};
 
     if (!tree_all(written, note_sides, &term) ||
-        (term.names[LEFT] && term.names[RIGHT] && !asof_is_tolerance(written, order)))
+        (term.names[LEFT] && term.names[RIGHT] && !self->is_exact &&
+         !asof_is_tolerance(written, order)))
         return false;
 
     json_t *copy = json_deep_copy(written);
@@ -315,6 +318,52 @@ static bool read_terms(struct asof *self, const json_t *terms)
     return true;
 }
 
+static bool add_exact_pair(struct asof *self, const int columns[2])
+{
+    return columns[RIGHT] == self->sides[RIGHT].table.pin->time_column
+               ? set_order(self, columns, true, false)
+               : add_equality(self, columns);
+}
+
+static bool read_exact_terms(struct asof *self, const json_t *terms)
+{
+    for (size_t i = 0; i < json_array_size(terms); i++) {
+        json_t *term = json_array_get(terms, i);
+        int columns[2];
+        int side;
+
+        if (tree_is(term, "COMPARE_EQUAL") &&
+                    read_columns(self, json_object_get(term, "left"),
+                                 json_object_get(term, "right"), columns, &side)
+                ? !add_exact_pair(self, columns)
+                : !add_other_term(self, term, NULL))
+            return false;
+    }
+    return true;
+}
+
+/* What WHERE asks of the right side of a plain inner join may as well choose its rows. */
+static bool read_where(struct asof *self)
+{
+    const struct lake_select *right = &self->sides[RIGHT].table;
+    json_t *terms = clauses_list_terms(json_object_get(self->select, "where_clause"));
+    bool done = terms != NULL;
+
+    if (!is_named(tree_text(self->join, "join_type"), "INNER") ||
+        self->join != json_object_get(self->select, "from_table"))
+        json_array_clear(terms);
+    for (size_t i = 0; done && i < json_array_size(terms); i++) {
+        json_t *written = json_array_get(terms, i);
+        struct term term = {self};
+
+        if (tree_all(written, note_sides, &term) && term.names[RIGHT] && !term.names[LEFT] &&
+            term_is_simple(right, written))
+            done = add_other_term(self, written, NULL);
+    }
+    json_decref(terms);
+    return done;
+}
+
 static bool read_using(struct asof *self)
 {
     const size_t count = tree_count(self->join, "using_columns");
@@ -329,7 +378,9 @@ static bool read_using(struct asof *self)
             if (columns[side] < 0)
                 return false;
         }
-        if (i + 1 < count ? !add_equality(self, columns) : !set_order(self, columns, true, false))
+        if (self->is_exact  ? !add_exact_pair(self, columns)
+            : i + 1 < count ? !add_equality(self, columns)
+                            : !set_order(self, columns, true, false))
             return false;
     }
     return true;
@@ -362,15 +413,14 @@ static bool add_probe(struct asof *self, int column, const json_t *left, bool is
     const struct pin *pin = self->sides[RIGHT].table.pin;
     const struct field *field = &pin->schema.fields[MAX(column, 0)];
 
-    if (column < 0 || (is_time ? self->time || column != pin->time_column : !pin->is_key[column]))
+    if (!probes_take_column(pin, column) ||
+        (is_time ? self->time || column != pin->time_column : !pin->is_key[column]))
         return false;
     if (is_time) {
         self->time = field;
-        return !type_is_nanoseconds(&field->type) &&
-               !json_array_append_new(self->probes, json_deep_copy(left));
+        return !json_array_append_new(self->probes, json_deep_copy(left));
     }
-    return (field->type.kind == TYPE_STRING || type_is_integer(&field->type)) &&
-           !is_joined_on(self, column) &&
+    return !is_joined_on(self, column) &&
            !json_array_insert_new(self->probes, json_array_size(self->pairs) / 2,
                                   json_deep_copy(left)) &&
            !json_array_append_new(self->pairs, json_null()) &&
@@ -430,11 +480,15 @@ static bool read_condition(struct asof *self)
 {
     const struct side *right = &self->sides[RIGHT];
     json_t *terms = clauses_list_terms(json_object_get(self->join, "condition"));
-    bool is_read =
-        terms &&
-        (self->probes ? read_probes(self, terms) : read_terms(self, terms) && read_using(self)) &&
-        self->time;
+    bool is_read = terms != NULL;
 
+    if (self->probes)
+        is_read = is_read && read_probes(self, terms);
+    else if (self->is_exact)
+        is_read = is_read && read_exact_terms(self, terms) && read_using(self) && read_where(self);
+    else
+        is_read = is_read && read_terms(self, terms) && read_using(self);
+    is_read = is_read && self->time;
     for (int i = 0; is_read && (size_t)i < right->table.pin->schema.field_count; i++)
         is_read =
             !right->table.pin->is_key[i] || is_joined_on(self, i) ||
@@ -492,7 +546,7 @@ static json_t *make_item(const struct asof *self, int side, const json_t *item, 
 static json_t *make_subquery(const struct asof *self)
 {
     const bool is_outer = is_named(tree_text(self->join, "join_type"), "LEFT");
-    const char match[] = {(char)('0' + self->match), '\0'};
+    const char match[] = {(char)('0' + self->match), self->is_exact ? '=' : '\0', '\0'};
     const struct route route = {
         READ_ASOF_WHERE, .column_names = self->pairs,
         .windows = json_pack("[oooo]", tree_make_string(self->sides[RIGHT].table.pin->name),
@@ -669,84 +723,6 @@ done:
 
 /* Seeking the matches of a small left side. */
 
-/* Says no to whatever may pick other rows when it runs again. */
-static enum verdict judge_settled(json_t *node, void *context)
-{
-    const char *function = tree_text(node, "function_name");
-
-    (void)context;
-    if (clauses_is_aggregate(node) && !is_named(function, "min") && !is_named(function, "max") &&
-        !is_named(function, "count_star") && !is_named(function, "count"))
-        return VERDICT_NO;
-    return tree_is(node, "LIMIT_MODIFIER") || tree_count(node, "distinct_on_targets") ||
-                   tree_is_class(node, "WINDOW") || is_named(tree_text(node, "ref_type"), "ASOF") ||
-                   is_named(tree_text(node, "ref_type"), "POSITIONAL")
-               ? VERDICT_NO
-               : VERDICT_LOOK_INSIDE;
-}
-
-/* Text with the collation of a column, which only comparing it reveals. */
-#define AS_PROBE(text) "coalesce(nullif(p%zu, p%zu), " text ")"
-
-/* Gives the `windows` of READ_PROBED_WHERE, from a subquery whose columns are p0, p1 and so on.
- * With other types, or with a collation, DuckDB would not compare values as the scan does. */
-static void put_probes_query(const struct asof *self, struct buf *out)
-{
-    const struct pin *pin = self->sides[RIGHT].table.pin;
-    const size_t keys = json_array_size(self->pairs) / 2;
-
-    buf_put_format(out, "SELECT CASE WHEN count(*) <= %d AND bool_and(typeof(p%zu) = '%s'",
-                   MOST_PROBES, keys,
-                   type_is_zoned(&self->time->type) ? "TIMESTAMP WITH TIME ZONE" : "TIMESTAMP");
-    for (size_t i = 0; i < keys; i++) {
-        const char *name = json_string_value(json_array_get(self->pairs, 2 * i + 1));
-
-        if (pin->schema.fields[pin_find_column(pin, name)].type.kind == TYPE_STRING)
-            buf_put_format(
-                out,
-                " AND typeof(p%zu) = 'VARCHAR' AND " AS_PROBE("'a'") " > 'B' AND " AS_PROBE(
-                    "chr(233)") " > 'f' AND " AS_PROBE("'e' || chr(769)") " < 'f'",
-                i, i, i, i, i, i, i);
-        else
-            buf_put_format(out, " AND typeof(p%zu) IN ('SMALLINT', 'INTEGER', 'BIGINT')", i);
-    }
-    buf_put_format(out, ") THEN to_json(list_concat(['%d'], flatten(list([", (int)self->match);
-    for (size_t i = 0; i < keys; i++)
-        buf_put_format(out, "p%zu::VARCHAR, ", i);
-    buf_put_format(out, "epoch_us(p%zu)::VARCHAR]) FILTER (true", keys);
-    for (size_t i = 0; i <= keys; i++)
-        buf_put_format(out, " AND p%zu IS NOT NULL", i);
-    buf_put_format(out,
-                   "))))::VARCHAR WHEN count(*) = 0 THEN '[\"0\"]' ELSE '[]' END "
-                   "FROM (SELECT 0 LIMIT %d)",
-                   MOST_PROBES + 1);
-}
-
-static varve_status add_probes_query(struct asof *self, int *number, varve_error *err)
-{
-    struct buf text = {0};
-    json_t *root = NULL;
-    varve_status rc;
-
-    put_probes_query(self, &text);
-    TRY_DONE(buf_check(&text, err));
-    TRY_DONE(tree_parse(self->sql, buf_text(&text), &root, err));
-
-    json_t *left = clauses_subquery(json_object_get(tree_query(root), "from_table"));
-    bool made = !json_object_set(left, "select_list", self->probes) &&
-                !json_object_set_new(left, "from_table",
-                                     json_deep_copy(json_object_get(self->join, "left")));
-    for (size_t i = 0; i < json_array_size(self->probes); i++)
-        made &=
-            !json_object_set_new(json_array_get(self->probes, i), "alias", json_sprintf("p%zu", i));
-    rc = made ? first_queries_add(self->sql, json_incref(tree_query(root)), NULL, number, err)
-              : error_no_memory(err);
-done:
-    json_decref(root);
-    buf_reset(&text);
-    return rc;
-}
-
 static varve_status probe_right_side(struct asof *self, bool *changed, varve_error *err)
 {
     struct side *side = &self->sides[RIGHT];
@@ -754,8 +730,10 @@ static varve_status probe_right_side(struct asof *self, bool *changed, varve_err
     json_t *where = json_object_get(side->filter, "where_clause");
     struct lake_select table = side->table;
     const struct route route = {READ_PROBED_WHERE, .column_names = json_array()};
+    const struct probes probes = {&table, route.column_names, self->probes, (int)self->match,
+                                  json_object_get(self->join, "left")};
+    json_t *value = NULL;
     varve_status rc = VARVE_OK;
-    int number = -1;
 
     table.node = tree_make_select(json_incref(side->items), json_null(),
                                   where ? json_incref(where) : json_null());
@@ -763,29 +741,46 @@ static varve_status probe_right_side(struct asof *self, bool *changed, varve_err
         if (json_array_append(route.column_names, json_array_get(self->pairs, i)) != 0)
             TRY_DONE(error_no_memory(err));
     }
-    TRY_DONE(table.node ? add_probes_query(self, &number, err) : error_no_memory(err));
-    if (number < 0)
+    TRY_DONE(table.node ? probes_add(&probes, &value, err) : error_no_memory(err));
+    if (!value)
         goto done;
     TRY_DONE(lake_select_reroute(&table, &route, err));
 
     const json_t *read = clauses_subquery(json_object_get(table.node, "from_table"));
     *changed = tree_add_argument(json_object_get(json_object_get(read, "from_table"), "function"),
-                                 "windows", first_queries_make_value(self->sql, number, 0)) &&
+                                 "windows", json_incref(value)) &&
                tree_replace_table(right, tree_make_subquery(json_incref(table.node), ""));
     rc = *changed ? VARVE_OK : error_no_memory(err);
 done:
+    json_decref(value);
     json_decref(table.node);
     json_decref(route.column_names);
     return rc;
 }
 
-static json_t *find_join(json_t *from)
+/* Whether a plain join may go by the times of a right side that has one row for each. */
+static bool may_be_exact(varve_sql *sql, json_t *join)
+{
+    json_t *right = json_object_get(join, "right");
+    json_t *query = clauses_subquery(right);
+    const struct pin *pin =
+        lake_select_find_table(sql, query ? json_object_get(query, "from_table") : right);
+
+    return is_named(tree_text(join, "ref_type"), "REGULAR") && pin && pin->time_column >= 0 &&
+           !pin->has_ties;
+}
+
+static json_t *find_join(varve_sql *sql, json_t *from, bool is_exact)
 {
     if (!tree_is(from, "JOIN"))
         return NULL;
 
-    json_t *inner = find_join(json_object_get(from, "left"));
-    return inner || !is_named(tree_text(from, "ref_type"), "ASOF") ? inner : from;
+    json_t *inner = find_join(sql, json_object_get(from, "left"), is_exact);
+    if (inner)
+        return inner;
+    return (is_exact ? may_be_exact(sql, from) : is_named(tree_text(from, "ref_type"), "ASOF"))
+               ? from
+               : NULL;
 }
 
 /* NULL, or why the scan cannot make the join. */
@@ -797,7 +792,7 @@ static const char *read_join(struct asof *self)
     if (!read_side(self->sql, json_object_get(self->join, "right"), &self->sides[RIGHT]))
         return "its right side does more than filter a lake table";
     if (!read_side(self->sql, left, &self->sides[LEFT])) {
-        if (!first_queries_may_take(self->sql, left) || !tree_all(left, judge_settled, NULL) ||
+        if (self->is_exact || !probes_may_repeat(self->sql, left) ||
             clauses_stand_alone(self->sql, left) == ABSENT || !(self->probes = json_array()))
             return "its left side might give other rows if it ran twice";
         json_array_clear(self->sides[LEFT].items);
@@ -818,10 +813,13 @@ static const char *read_join(struct asof *self)
 
 varve_status rewrite_asof(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
 {
-    if (!find_join(json_object_get(node, "from_table")))
+    const bool is_exact = !find_join(sql, json_object_get(node, "from_table"), false);
+
+    if (is_exact && !find_join(sql, json_object_get(node, "from_table"), true))
         return VARVE_OK;
 
-    struct asof self = {sql, json_deep_copy(node), .pairs = json_array(), .after = json_object()};
+    struct asof self = {sql, json_deep_copy(node), .pairs = json_array(), .is_exact = is_exact,
+                        .after = json_object()};
     varve_status rc = VARVE_OK;
     bool is_made = self.select && self.pairs && self.after;
 
@@ -831,24 +829,24 @@ varve_status rewrite_asof(varve_sql *sql, json_t *node, bool *changed, varve_err
     }
     if (!is_made)
         TRY_DONE(error_no_memory(err));
-    self.join = find_join(json_object_get(self.select, "from_table"));
+    self.join = find_join(sql, json_object_get(self.select, "from_table"), is_exact);
 
     const char *obstacle = read_join(&self);
     if (!obstacle)
         TRY_DONE(self.probes ? probe_right_side(&self, changed, err)
                              : replace_join(&self, node, changed, err));
-    if (!*changed) {
+    if (!*changed && !is_exact)
         explain_rule(sql, NULL, "an as-of join is left to DuckDB, because %s",
                      obstacle ? obstacle : "the query names its sides in ways that cannot follow");
+    if (!*changed)
         goto done;
-    }
     if (self.probes)
         explain_rule(sql, self.sides[RIGHT].table.pin->name,
                      "the scan seeks the matches of up to %d rows of an as-of join", MOST_PROBES);
     else
         explain_rule(sql, self.sides[LEFT].table.pin->name,
-                     "the scan merges it with %s as of each time",
-                     self.sides[RIGHT].table.pin->name);
+                     "the scan merges it with %s %s each time",
+                     self.sides[RIGHT].table.pin->name, is_exact ? "at" : "as of");
     if (json_object_update(node, self.select) != 0)
         rc = error_no_memory(err);
 done:

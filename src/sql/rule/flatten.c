@@ -24,22 +24,28 @@ struct merge {
     bool aliases_may_win; /* Over columns, in the clause at hand. */
 };
 
-static enum verdict judge_of_one_row(json_t *node, void *context)
+static enum verdict judge_of_one_row(json_t *node, void *takes_windows)
 {
     if (tree_is_class(node, "COLUMN_REF") || tree_is_class(node, "STAR"))
         return VERDICT_YES;
-    return tree_judge_pure(node, context);
+    return *(bool *)takes_windows && tree_is_class(node, "WINDOW") ? VERDICT_LOOK_INSIDE
+                                                                   : tree_judge_pure(node, NULL);
 }
 
-bool flatten_takes(json_t *select)
+static bool keeps_rows(json_t *select, bool takes_windows)
 {
     return tree_is(select, "SELECT_NODE") && !tree_count(select, "modifiers") &&
            !tree_count(select, "group_sets") && !tree_has(select, "having") &&
            !tree_has(select, "qualify") && !tree_has(select, "sample") &&
            !tree_count(json_object_get(select, "cte_map"), "map") &&
            is_named(tree_text(select, "aggregate_handling"), "STANDARD_HANDLING") &&
-           tree_all(json_object_get(select, "select_list"), judge_of_one_row, NULL) &&
+           tree_all(json_object_get(select, "select_list"), judge_of_one_row, &takes_windows) &&
            clauses_are_stable(json_object_get(select, "where_clause"));
+}
+
+bool flatten_takes(json_t *select)
+{
+    return keeps_rows(select, false);
 }
 
 static const char *first_part(const json_t *column)
@@ -103,7 +109,7 @@ static enum verdict qualify(json_t *node, void *context)
     if (qualified)
         return tree_replace(node, qualified) ? VERDICT_YES : VERDICT_NO;
     if (!tree_is_class(node, "SUBQUERY"))
-        return tree_judge_pure(node, NULL);
+        return tree_is_class(node, "WINDOW") ? VERDICT_LOOK_INSIDE : tree_judge_pure(node, NULL);
     return clauses_stand_alone(self->sql, clauses_subquery(node)) == FOUND &&
                    tree_all(json_object_get(node, "child"), qualify, self)
                ? VERDICT_YES
@@ -405,9 +411,10 @@ static varve_status merge_table(varve_sql *sql, json_t *node, size_t place, bool
     if (!merge_copies(&self, subquery))
         goto done;
     TRY_DONE(rewrite_keep_names(sql, json_object_get(node, "select_list"), self.outer, err));
-    explain_rule(sql, lake_select_find_table(sql, json_array_get(self.tables, 0))->name,
-                 "%s is merged into the query that reads it",
-                 *self.alias ? self.alias : "a subquery");
+    if (!tree_has_class(json_object_get(self.inner, "select_list"), "WINDOW"))
+        explain_rule(sql, lake_select_find_table(sql, json_array_get(self.tables, 0))->name,
+                     "%s is merged into the query that reads it",
+                     *self.alias ? self.alias : "a subquery");
     *changed = true;
     if (!spell_out_stars(&self) || json_object_clear(subquery) != 0 ||
         json_object_update(subquery, json_object_get(self.inner, "from_table")) != 0 ||
@@ -438,4 +445,18 @@ varve_status flatten_subqueries(varve_sql *sql, json_t *node, bool *changed, var
     }
     json_decref(tables);
     return rc;
+}
+
+varve_status flatten_windows(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+{
+    const json_t *from = json_object_get(node, "from_table");
+    json_t *inner = clauses_subquery(from);
+    bool is_merged = false;
+
+    /* A filter here would come before the windows inside. */
+    if (tree_has(node, "where_clause") || tree_has(node, "sample") || tree_has(from, "sample") ||
+        !keeps_rows(inner, true))
+        return VARVE_OK;
+    TRY(flatten_windows(sql, inner, &is_merged, err));
+    return merge_table(sql, node, 0, changed, err);
 }

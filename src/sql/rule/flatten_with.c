@@ -71,7 +71,7 @@ static enum verdict replace_uses(json_t *node, void *context)
     if (is_use(self, node)) {
         self->status = replace_use(self, node) ? VARVE_OK : error_no_memory(self->err);
     } else if (tree_is(node, "SELECT_NODE")) {
-        json_t *items = json_deep_copy(json_object_get(node, "select_list"));
+        json_t *items = rewrite_note_names(node);
 
         json_object_foreach(node, key, member)
         {

@@ -207,14 +207,48 @@ static json_t *make_mark(const struct choice *self, int number)
     return NULL;
 }
 
+static enum verdict judge_pairs_columns(json_t *node, void *context)
+{
+    (void)context;
+    if (tree_is(node, "CONJUNCTION_AND") || tree_is(node, "COMPARE_EQUAL"))
+        return VERDICT_LOOK_INSIDE;
+    return tree_is_class(node, "COLUMN_REF") ? VERDICT_YES : VERDICT_NO;
+}
+
+/* A whole table with a row for most values of the key describes the series rather than chooses. */
+static varve_status only_looks_up(const struct choice *self, bool *does, varve_error *err)
+{
+    const json_t *join = json_object_get(self->table.node, "from_table");
+    struct lake_select sides[2];
+    uint64_t values;
+
+    *does = false;
+    if (self->has_subquery || tree_has(self->spent, "where_clause") ||
+        json_array_size(self->keys) != 1 || !is_named(tree_text(join, "join_type"), "INNER") ||
+        !lake_select_open_table(self->table.sql, json_object_get(join, "left"), &sides[0]) ||
+        !lake_select_open_table(self->table.sql, json_object_get(join, "right"), &sides[1]) ||
+        !tree_all(json_object_get(join, "condition"), judge_pairs_columns, NULL))
+        return VARVE_OK;
+    TRY(series_count(self->table.pin, column_name_part(json_array_get(self->keys, 0), 0), &values,
+                     err));
+    *does = varve_view_stored_rows(sides[sides[0].pin == self->table.pin].pin->view) > values / 2;
+    return VARVE_OK;
+}
+
 static varve_status mark_series(struct choice *self, bool *changed, varve_error *err)
 {
     const struct lake_select *table = &self->table;
     struct buf names = {0};
     uint64_t series;
+    bool is_look_up;
     int number;
 
-    TRY(series_count(table->pin, &series, err));
+    TRY(only_looks_up(self, &is_look_up, err));
+    if (is_look_up) {
+        explain_rule(table->sql, table->pin->name, "no series are chosen, as most have a partner");
+        return VARVE_OK;
+    }
+    TRY(series_count(table->pin, NULL, &series, err));
     if (series > MANY_SERIES &&
         varve_view_stored_rows(table->pin->view) / series < ROWS_FOR_A_SERIES) {
         explain_rule(table->sql, table->pin->name, "no series are chosen, because they are short");
@@ -224,7 +258,7 @@ static varve_status mark_series(struct choice *self, bool *changed, varve_error 
         json_object_set_new(self->query, "modifiers",
                             json_pack("[{ss}]", "type", "DISTINCT_MODIFIER")))
         return error_no_memory(err);
-    TRY(first_queries_add(table->sql, json_deep_copy(self->query), table->pin->name, &number, err));
+    TRY(first_queries_add(table->sql, json_deep_copy(self->query), (struct first_query){.table = table->pin->name}, &number, err));
     if (number < 0)
         return VARVE_OK;
     for (size_t i = 0; i < json_array_size(self->keys); i++)

@@ -14,6 +14,7 @@
 #include "base/time_text.h"
 #include "sql/plan/clauses.h"
 #include "sql/plan/explain.h"
+#include "sql/plan/plan.h"
 #include "sql/plan/rewrite.h"
 #include "sql/rule/where_terms.h"
 #include "sql/scan/series_set.h"
@@ -340,6 +341,28 @@ bool split_has_groups(const struct split *self)
            json_array_size(self->values);
 }
 
+static enum verdict judge_no_whole_window(json_t *node, void *context)
+{
+    (void)context;
+    return tree_is_class(node, "WINDOW") && !tree_count(node, "partitions") &&
+                   !tree_count(node, "orders")
+               ? VERDICT_NO
+               : VERDICT_LOOK_INSIDE;
+}
+
+/* DuckDB feeds OVER () from one thread, and a GROUP BY between keeps that from the scan. */
+static bool has_whole_window(const struct lake_select *table)
+{
+    const json_t *root = table->sql->execution.planning->whole_query;
+
+    return !tree_all(root ? (json_t *)root : table->node, judge_no_whole_window, NULL);
+}
+
+bool split_drops_grouping(const struct split *self)
+{
+    return split_is_final(self) && split_has_groups(self) && !self->feeds_whole_window;
+}
+
 /* With nothing to group by, the scan gives a row even for no rows. */
 static bool drop_empty_group(struct split *self, json_t *above)
 {
@@ -434,7 +457,7 @@ static varve_status weigh(struct split *self, bool *pays, varve_error *err)
     if (width_us >= US_PER_HOUR)
         return VARVE_OK;
     if (self->uses.grouping.key_count)
-        TRY(series_count(pin, &series, err));
+        TRY(series_count(pin, NULL, &series, err));
     if (((double)span.last - (double)span.first) / (double)width_us * (double)series >
         (double)rows / 2)
         *pays = refuse(self, "there would be about as many groups as rows");
@@ -547,7 +570,7 @@ static varve_status adopt(struct split *self, json_t *below, json_t *above, json
     TRY(lake_select_reroute(&read, &self->route, err));
     if (json_object_clear(table) != 0 ||
         json_object_update(table, json_object_get(below, "from_table")) != 0 ||
-        (split_is_final(self) && split_has_groups(self) && !drop_grouping(above)) ||
+        (split_drops_grouping(self) && !drop_grouping(above)) ||
         json_object_clear(node) != 0 || json_object_update(node, above) != 0)
         return error_no_memory(err);
     return VARVE_OK;
@@ -708,6 +731,7 @@ varve_status split_aggregates(varve_sql *sql, json_t *node, bool *changed, varve
     if (!self.table.pin || !self.table.pin->switches[SWITCH_AGGREGATE] ||
         !self.table.pin->switches[SWITCH_FILTER_PUSHDOWN])
         return VARVE_OK;
+    self.feeds_whole_window = has_whole_window(&self.table);
     for (self.way = SPLIT_FINAL; self.way <= SPLIT_FINAL_BY_VALUES && !*changed; self.way++) {
         self.why = "the query has a part that cannot be computed from groups";
         TRY(try_way(&self, place, changed, err));

@@ -35,6 +35,7 @@ struct split {
     struct route route;
     json_t *values; /* The expressions of other columns that the scan groups by. */
     bool may_add_values;
+    bool feeds_whole_window;
     bool
         needs_own_groups; /* An aggregate holds only if no two of the scan's groups are combined. */
     json_t *kept;         /* Owns the bucket and its origin. */
@@ -47,6 +48,9 @@ static inline bool split_is_final(const struct split *self)
 }
 
 bool split_has_groups(const struct split *self);
+
+/* Whether final figures go out as the scan gives them, with no GROUP BY above. */
+bool split_drops_grouping(const struct split *self);
 
 /* A new expression over the scan's groups for one of a row, if it is the same for all rows of a
  * group once the scan groups by more. Otherwise NULL. Only with `adds_values` may that be by other

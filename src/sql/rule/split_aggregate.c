@@ -91,7 +91,7 @@ static json_t *make_final(struct split *self, json_t *call)
     json_t *result = ask_scan(self, call);
     struct scan_call read;
 
-    if (split_has_groups(self))
+    if (split_drops_grouping(self))
         return result;
     if (!tree_all(result, take_first, NULL)) {
         json_decref(result);

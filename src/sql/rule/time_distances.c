@@ -89,17 +89,11 @@ static enum verdict rewrite_tests(json_t *node, void *context)
     return pass->status == VARVE_OK ? VERDICT_YES : VERDICT_NO;
 }
 
-static enum verdict judge_no_window_route(json_t *node, void *context)
-{
-    (void)context;
-    return tree_named_argument(node, "windows") ? VERDICT_NO : VERDICT_LOOK_INSIDE;
-}
-
 varve_status rewrite_time_distances(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
 {
     struct pass pass = {sql, .err = err};
 
-    if (tree_all(json_object_get(node, "from_table"), judge_no_window_route, NULL))
+    if (!rewrite_reads_windows(json_object_get(node, "from_table")))
         return VARVE_OK;
 
     /* An item that is also a group must stay as the group is written. */

@@ -3,10 +3,13 @@
 #include <stdio.h>
 
 #include "base/mem.h"
+#include "base/time_text.h"
 #include "sql/plan/clauses.h"
 #include "sql/plan/explain.h"
+#include "sql/plan/grouping.h"
 #include "sql/plan/plan.h"
 #include "sql/plan/rewrite.h"
+#include "sql/rule/time_grain.h"
 #include "sql/scan/translate.h"
 #include "sql/scan/windows.h"
 
@@ -64,7 +67,8 @@ struct window {
     const json_t *argument;
     struct edge start;
     struct edge end;
-    json_t *fallback; /* Of lag and lead. */
+    json_t *fallback;  /* Of lag and lead. */
+    int64_t period_us; /* Of the buckets that it is partitioned by as well; or 0. */
 };
 
 struct windows {
@@ -73,6 +77,8 @@ struct windows {
     json_t *calls;   /* For each, an array of its texts. */
     json_t *outputs; /* Names of the table's columns, and then of the calls. */
     bool *is_fixed;  /* For each column: a key that some window leaves to WHERE. */
+    int64_t period_us;
+    bool is_stack;   /* Windows may stand inside others. */
     size_t left;     /* Windows that stay. */
     const char *why; /* The last of them does. */
 };
@@ -91,15 +97,33 @@ static bool partitions_by(const struct windows *self, const json_t *node, int co
     return false;
 }
 
-static bool has_series_partition(const struct windows *self, const json_t *node)
+/* The width of the buckets of time that an expression tells apart, if they fit into days; or 0. */
+static int64_t read_period(const struct lake_select *select, json_t *expression)
+{
+    const struct grouping grouping = {select, .bucket = expression};
+    int64_t width_us = 0;
+
+    if (!grouping_is_bucket(select, expression) || grouping_is_in_zone(&grouping) ||
+        tree_argument(expression, 2))
+        return time_grain_labelled(select, expression);
+
+    json_t *width = grouping_make_width(&grouping);
+    const bool is_read = time_grain_read_width(select->sql, width, &width_us);
+    json_decref(width);
+    return is_read && width_us > 0 && US_PER_DAY % width_us == 0 ? width_us : 0;
+}
+
+static bool has_series_partition(const struct windows *self, const json_t *node, int64_t *period_us)
 {
     const struct pin *pin = self->select.pin;
     json_t *where = json_object_get(self->select.node, "where_clause");
 
     for (size_t i = 0; i < tree_count(node, "partitions"); i++) {
-        const int column = lake_select_column(&self->select, tree_item(node, "partitions", i));
+        json_t *part = tree_item(node, "partitions", i);
+        const int column = lake_select_column(&self->select, part);
 
-        if (column < 0 || !pin->is_key[column])
+        if (column >= 0 ? !pin->is_key[column]
+                        : *period_us || !(*period_us = read_period(&self->select, part)))
             return false;
     }
     for (int column = 0; (size_t)column < pin->schema.field_count; column++) {
@@ -154,6 +178,54 @@ static bool read_edge(const struct windows *self, const json_t *node, bool is_en
     return direction && *out->kind && is_constant(out->offset);
 }
 
+/* Its `column_names`, `windows` and `bucket` are new. False if out of memory. */
+static bool make_route(const struct windows *self, struct route *out)
+{
+    const struct pin *pin = self->select.pin;
+    bool made = true;
+
+    *out = (struct route){READ_WINDOW_WHERE, .column_names = json_array(), .windows = json_array(),
+                          .outputs = self->outputs};
+    if (self->period_us)
+        made = (out->bucket = tree_make_call("to_microseconds", tree_make_integer(self->period_us)));
+    for (size_t i = 0; i < pin->schema.field_count; i++) {
+        if (pin->is_key[i] && !self->is_fixed[i])
+            made &=
+                !json_array_append_new(out->column_names, json_string(pin->schema.fields[i].name));
+    }
+    for (size_t i = 0; i < json_array_size(self->calls); i++)
+        made &= !json_array_extend(out->windows, json_array_get(self->calls, i));
+    return made && out->column_names && out->windows;
+}
+
+static void route_reset(struct route *route)
+{
+    json_decref(route->column_names);
+    json_decref(route->windows);
+    json_decref(route->bucket);
+}
+
+/* For an expression that may name the windows so far. The scan knows those by their places. */
+static const struct expression *translate_value(const struct windows *self, const json_t *value)
+{
+    const struct type *schema = &self->select.pin->schema;
+    const size_t count = json_array_size(self->outputs);
+    const struct expression *result = NULL;
+    const char **names;
+    struct route route;
+
+    if (!self->is_stack || translate_is_lasting(&self->select, value))
+        return translate_tree(&self->select, value, self->arena);
+    if (make_route(self, &route) && ARENA_NEW(self->arena, names, count, NULL) == VARVE_OK) {
+        for (size_t i = 0; i < count; i++)
+            names[i] = i < schema->field_count ? schema->fields[i].name
+                                               : arena_format(self->arena, "#%zu", i);
+        result = translate_outputs(&self->select, &route, names, value, self->arena);
+    }
+    route_reset(&route);
+    return result;
+}
+
 /* NULL if the scan cannot compute it. A result that is wider in DuckDB would change type. */
 static const struct field *read_value(const struct windows *self, const json_t *value)
 {
@@ -163,7 +235,7 @@ static const struct field *read_value(const struct windows *self, const json_t *
     if (column >= 0 || !value)
         return value ? &self->select.pin->schema.fields[column] : NULL;
 
-    const struct expression *computed = translate_tree(&self->select, value, self->arena);
+    const struct expression *computed = translate_value(self, value);
     if (!computed || !(result = arena_copy(self->arena, &computed->field, sizeof *result)))
         return NULL;
     result->name = translate_text(self->arena, computed);
@@ -256,13 +328,16 @@ static const char *read_window(const struct windows *self, json_t *node, struct 
 {
     const struct function *function = functions;
     const int direction = read_direction(self, node);
+    int64_t period_us = 0;
 
     while (!is_named(tree_text(node, "function_name"), function->name)) {
         if (++function == functions + COUNT_OF(functions))
             return "the scan lacks its function";
     }
-    if (!has_series_partition(self, node))
-        return "it is not partitioned by the whole series key";
+    if (!has_series_partition(self, node, &period_us))
+        return "it is not partitioned by the whole series key, and at most one bucket of time";
+    if (json_array_size(self->calls) && period_us != self->period_us)
+        return "it is partitioned otherwise than the one before";
     if (!direction && (tree_count(node, "orders") || function->shape > SHAPE_TIMED))
         return "it is not ordered by time alone";
     if (direction < 0 && function->shape == SHAPE_RANK)
@@ -272,7 +347,8 @@ static const char *read_window(const struct windows *self, json_t *node, struct 
         json_is_true(json_object_get(node, "distinct")) || *tree_text(node, "schema"))
         return "it has EXCLUDE, DISTINCT or an order of its own";
 
-    *out = (struct window){function->rising ? function->rising : function->name};
+    *out = (struct window){function->rising ? function->rising : function->name,
+                           .period_us = period_us};
     if (direction < 0 && function->falling)
         out->function = function->falling;
     if (!read_arguments(self, node, function->shape, out))
@@ -341,43 +417,6 @@ static json_t *make_step(struct windows *self, const struct window *window, json
                      fallback);
 }
 
-/* Whether it is the table's time, or a window that picks one of those. */
-static bool is_time(const struct windows *self, json_t *expression)
-{
-    const struct pin *pin = self->select.pin;
-    struct window window;
-    struct type type;
-
-    if (!tree_is_class(expression, "WINDOW"))
-        return lake_select_column(&self->select, expression) == pin->time_column;
-    return !read_window(self, expression, &window) && !window.fallback &&
-           window.column == &pin->schema.fields[pin->time_column] &&
-           windows_result_type(window.function, &window.column->type, &type) &&
-           type_is_timestamp(&type);
-}
-
-/* In UTC two zoned times are as far apart as plain ones, which DuckDB subtracts far more quickly.
- * False if out of memory. */
-static bool unzone_difference(const struct windows *self, json_t *node)
-{
-    const struct pin *pin = self->select.pin;
-    bool done = true;
-
-    if (!tree_is_call(node, "-", 2) || !self->select.sql->in_utc ||
-        pin->schema.fields[pin->time_column].type.kind != TYPE_TIMESTAMPTZ ||
-        !tree_has_class(node, "WINDOW") || !is_time(self, tree_argument(node, 0)) ||
-        !is_time(self, tree_argument(node, 1)))
-        return true;
-    for (size_t i = 0; i < 2; i++) {
-        json_t *time = tree_argument(node, i);
-
-        done &=
-            tree_replace(time, tree_make_call("make_timestamp",
-                                              tree_make_call("epoch_us", json_deep_copy(time))));
-    }
-    return done;
-}
-
 /* Says no only when out of memory. */
 static enum verdict take_window(json_t *node, void *context)
 {
@@ -387,7 +426,10 @@ static enum verdict take_window(json_t *node, void *context)
     if (tree_has(node, "node") || tree_is_class(node, "LAMBDA"))
         return VERDICT_YES;
     if (!tree_is_class(node, "WINDOW"))
-        return unzone_difference(self, node) ? VERDICT_LOOK_INSIDE : VERDICT_NO;
+        return VERDICT_LOOK_INSIDE;
+    if (self->is_stack && (!tree_all(json_object_get(node, "arguments"), take_window, self) ||
+                           !tree_all(json_object_get(node, "filter_expr"), take_window, self)))
+        return VERDICT_NO;
 
     const char *why = read_window(self, node, &window);
     if (why) {
@@ -397,6 +439,8 @@ static enum verdict take_window(json_t *node, void *context)
     }
     for (int column = 0; (size_t)column < self->select.pin->schema.field_count; column++)
         self->is_fixed[column] |= !partitions_by(self, node, column);
+
+    self->period_us = window.period_us;
 
     json_t *value = make_output(self, &window);
     if (window.fallback)
@@ -478,22 +522,16 @@ static varve_status reroute(struct windows *self, varve_error *err)
 {
     const struct pin *pin = self->select.pin;
     json_t *node = self->select.node;
-    const struct route route = {READ_WINDOW_WHERE, .column_names = json_array(),
-                                .windows = json_array(), .outputs = self->outputs};
-    bool made = route.column_names && route.windows;
+    struct route route;
+    bool made = make_route(self, &route);
 
-    for (size_t i = 0; i < pin->schema.field_count; i++) {
-        if (pin->is_key[i] && !self->is_fixed[i])
-            made &=
-                !json_array_append_new(route.column_names, json_string(pin->schema.fields[i].name));
-        if (!self->left && !may_use(node, pin->schema.fields[i].name))
+    for (size_t i = 0; i < json_array_size(self->outputs); i++) {
+        const char *name = json_string_value(json_array_get(self->outputs, i));
+
+        if (i >= pin->schema.field_count)
+            made &= tree_hide_from_stars(node, self->select.alias, name);
+        else if (!self->left && !may_use(node, name))
             made &= !json_array_set_new(self->outputs, i, json_null());
-    }
-    for (size_t i = 0; i < json_array_size(self->calls); i++) {
-        const json_t *name = json_array_get(self->outputs, pin->schema.field_count + i);
-
-        made &= !json_array_extend(route.windows, json_array_get(self->calls, i)) &&
-                tree_hide_from_stars(node, self->select.alias, json_string_value(name));
     }
 
     varve_status rc = made ? lake_select_reroute(&self->select, &route, err) : error_no_memory(err);
@@ -501,15 +539,16 @@ static varve_status reroute(struct windows *self, varve_error *err)
         (json_object_set(node, "where_clause", json_object_get(node, "qualify")) != 0 ||
          json_object_del(node, "qualify") != 0))
         rc = error_no_memory(err);
-    json_decref(route.column_names);
-    json_decref(route.windows);
+    route_reset(&route);
     return rc;
 }
 
-varve_status rewrite_windows(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+/* Of a stack it takes all windows or none, and then leaves the node in pieces. */
+static varve_status take_windows(varve_sql *sql, json_t *node, bool is_stack, bool *changed,
+                                 varve_error *err)
 {
     struct arena arena = {0};
-    struct windows self = {.arena = &arena};
+    struct windows self = {.arena = &arena, .is_stack = is_stack};
     varve_status rc;
 
     if (!lake_select_open(sql, node, &self.select) ||
@@ -518,10 +557,10 @@ varve_status rewrite_windows(varve_sql *sql, json_t *node, bool *changed, varve_
 
     const struct pin *pin = self.select.pin;
     const char *obstacle = find_obstacle(&self.select);
-    if (obstacle) {
+    if (obstacle && !is_stack)
         explain_rule(sql, pin->name, "windows are left to DuckDB, because %s", obstacle);
+    if (obstacle)
         return VARVE_OK;
-    }
 
     self.calls = json_array();
     self.outputs = json_array();
@@ -532,6 +571,8 @@ varve_status rewrite_windows(varve_sql *sql, json_t *node, bool *changed, varve_
     }
     if (!tree_all_results(node, take_window, &self))
         TRY_DONE(error_no_memory(err));
+    if (self.left && is_stack)
+        goto done;
     if (self.left)
         explain_rule(sql, pin->name, "a window is left to DuckDB, because %s", self.why);
     if (json_array_size(self.calls)) {
@@ -544,5 +585,40 @@ done:
     json_decref(self.outputs);
     mem_free(self.is_fixed);
     arena_reset(&arena);
+    return rc;
+}
+
+varve_status rewrite_windows(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+{
+    return take_windows(sql, node, false, changed, err);
+}
+
+varve_status stack_windows(varve_sql *sql, json_t *node, bool *changed, varve_error *err)
+{
+    json_t *inner = clauses_subquery(json_object_get(node, "from_table"));
+    bool is_merged = false;
+    bool is_taken = false;
+    varve_status rc;
+
+    if (!inner || tree_has(node, "where_clause") ||
+        tree_all_results(node, judge_has_no_window, NULL))
+        return VARVE_OK;
+
+    json_t *copy = json_deep_copy(node);
+    json_t *items_before = NULL;
+    TRY_DONE(copy ? flatten_windows(sql, copy, &is_merged, err) : error_no_memory(err));
+    if (!is_merged)
+        goto done;
+    items_before = rewrite_note_names(copy);
+    TRY_DONE(items_before ? take_windows(sql, copy, true, &is_taken, err) : error_no_memory(err));
+    if (!is_taken)
+        goto done;
+    TRY_DONE(rewrite_keep_names(sql, items_before, copy, err));
+    *changed = true;
+    if (json_object_clear(node) != 0 || json_object_update(node, copy) != 0)
+        rc = error_no_memory(err);
+done:
+    json_decref(items_before);
+    json_decref(copy);
     return rc;
 }

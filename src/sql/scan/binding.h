@@ -28,6 +28,7 @@ enum read_mode {
     READ_ASOF_WHERE,    /* Rows, each with its match among another table's that pass WHERE. */
     READ_PROBED_WHERE,  /* At least the matches among those for some keys and times. */
     READ_CHANGES,       /* What changes() gives. */
+    READ_SPANS,         /* At least the rows within some spans of time. */
     READ_MODE_COUNT
 };
 

@@ -72,6 +72,7 @@ const char *read_mode_name(enum read_mode mode)
         [READ_PROBED_WHERE] = "as-of matches",
         [READ_ASOF_WHERE] = "as-of",
         [READ_CHANGES] = "changes",
+        [READ_SPANS] = "spans",
     };
 
     return names[mode];
@@ -338,7 +339,7 @@ static varve_status add_grouped_columns(struct call *call, varve_error *err)
     binding->grouping.partial_groups = call->values[ARGUMENT_PARTIAL_GROUPS] != NULL;
 
     for (size_t i = 0; i < group_count; i++) {
-        const struct type *type = scan_input_type(call->pin, &binding->arena, groups[i]);
+        const struct type *type = scan_input_type(&call->pin->schema, &binding->arena, groups[i]);
         const struct bound_column column = {.commutes = type_find_name(schema, groups[i]) >= 0};
 
         if (!type)
@@ -371,6 +372,8 @@ static varve_status add_window_columns(struct call *call, varve_error *err)
 
     TRY(read_names(call, ARGUMENT_COLUMNS, &keys.items, &keys.count, err));
     TRY(read_names(call, ARGUMENT_WINDOWS, &windows.items, &windows.count, err));
+    if (call->values[ARGUMENT_BUCKET])
+        TRY(read_bucket(call, err));
     return windows_bind(call->binding, call->pin, keys, windows, err);
 }
 

@@ -496,14 +496,14 @@ json_t *scan_calls_add_group(struct scan_calls *calls, const json_t *expression)
 
 /* Types. */
 
-const struct type *scan_input_type(const struct pin *pin, struct arena *arena, const char *text)
+const struct type *scan_input_type(const struct type *schema, struct arena *arena, const char *text)
 {
-    const int column = type_find_name(&pin->schema, text);
+    const int column = type_find_name(schema, text);
     input value;
 
     if (column >= 0)
-        return &pin->schema.fields[column].type;
-    return expression_parse(arena, text, &pin->schema, &value, NULL) ? NULL : &value->field.type;
+        return &schema->fields[column].type;
+    return expression_parse(arena, text, schema, &value, NULL) ? NULL : &value->field.type;
 }
 
 bool scan_call_complete(const struct pin *pin, struct arena *arena, varve_aggregate *aggregate,
@@ -512,7 +512,7 @@ bool scan_call_complete(const struct pin *pin, struct arena *arena, varve_aggreg
     const char *name = aggregate->function;
     const struct measure *measure = measure_find(name);
     const struct type *of =
-        aggregate->column ? scan_input_type(pin, arena, aggregate->column) : NULL;
+        aggregate->column ? scan_input_type(&pin->schema, arena, aggregate->column) : NULL;
 
     if (is_of_two(name)) {
         aggregate->second = aggregate->argument;

@@ -165,6 +165,7 @@ static varve_status open_series(const struct binding *binding, const struct pin 
     options.latest = !options.earliest;
     options.with_ties = binding->ends.with_ties;
     options.series_rows = binding->newest;
+    options.ranked_by = binding->ends.ranked_by;
     options.dictionary_keys = false;
     TRY(ends_have_nulls(binding, pin->view, options, &has_nulls, err));
     if (has_nulls) {
@@ -187,7 +188,7 @@ varve_status ends_open(const struct binding *binding, const struct pin *pin, con
     for (size_t i = 0; i < count; i++) {
         const struct bound_column *column = &binding->columns[wanted[i]];
 
-        if (column->before_read && (!column->commutes || ends->ranked_by))
+        if (column->before_read && (!column->commutes || (ends->ranked_by && ends->of_table)))
             return open_all(binding, pin->view, &options, out, err);
         drops_series |= column->before_read;
     }

@@ -13,7 +13,7 @@ struct ends_read {
     bool is_exact; /* It has no pick, or no sort, of its own, so other rows will not do. */
 
     bool takes_filter; /* DuckDB might apply what is left of it by a join, which loses the order. */
-    const char *ranked_by; /* If set, the ends are of this column's values and not of time. */
+    const char *ranked_by; /* If set, the ends are of this column or expression, not of time. */
 
     /* The columns by which it orders the table's rows, if the scan may be able to. */
     const char **order;

@@ -47,7 +47,7 @@ static bool has_only(json_t *node, const char *const *members)
         while (*allowed && strcmp(key, *allowed) != 0)
             allowed++;
         if (!*allowed && *key != '#' && !json_is_null(member) &&
-            strncmp(key, "query_location", strlen("query_location")) != 0)
+            strcmp(key, "query_location") != 0)
             return false;
     }
     return true;

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "column/arrow/stream.h"
+#include "column/key.h"
 #include "sql/duck/literal.h"
 #include "sql/function/functions.h"
 
@@ -41,29 +42,40 @@ varve_status series_function_register(struct engine *engine, varve_error *err)
     return scalar_register(engine, &definition, err);
 }
 
-varve_status series_count(const struct pin *pin, uint64_t *out, varve_error *err)
+varve_status series_count(const struct pin *pin, const char *key, uint64_t *out,
+                                 varve_error *err)
 {
-    const varve_scan_options options = {sizeof options, &pin->schema.fields[pin->time_column].name,
-                                        1, .latest = true};
-    struct ArrowArrayStream stream = {0};
-    varve_scan *scan = NULL;
+    const char *name = key ? key : pin->schema.fields[pin->time_column].name;
+    const varve_scan_options options = {sizeof options, &name, 1, .latest = true};
+    struct ArrowArrayStream stream;
+    struct batch_source *source = NULL;
+    struct intern seen = {0};
+    struct buf text = {0};
+    struct vector *rows;
+    varve_scan *scan;
+    uint32_t id;
     varve_status rc;
 
     *out = 0;
     TRY(varve_scan_open(pin->view, &options, &scan, err));
     TRY_DONE(varve_scan_stream(scan, &stream, err));
-    for (;;) {
-        struct ArrowArray batch = {0};
+    TRY_DONE(arrow_source_open(&stream, NULL, NULL, &source, err));
+    while ((rc = source->next(source, &rows, err)) == VARVE_OK && rows) {
+        for (size_t row = 0; key && row < rows->length; row++) {
+            const struct value value = vector_get(rows->children, row);
 
-        rc = arrow_stream_check(&stream, stream.get_next(&stream, &batch), err);
-        if (!batch.release)
-            break;
-        *out += (uint64_t)batch.length;
-        batch.release(&batch);
+            buf_clear(&text);
+            key_put_value(&text, rows->children->type, &value);
+            TRY_DONE(intern_add(&seen, buf_slice(&text), &id, err));
+        }
+        *out = key ? seen.count : *out + rows->length;
     }
-    stream.release(&stream);
 done:
+    if (source)
+        source->close(source);
     varve_scan_close(scan);
+    intern_reset(&seen);
+    buf_reset(&text);
     return rc;
 }
 

@@ -129,6 +129,27 @@ static varve_status read_edge(const struct binding *binding, const struct pin *p
     return is_read ? VARVE_OK : refuse("a frame's offset", offset, err);
 }
 
+static varve_status list_columns(const struct binding *binding, struct arena *arena,
+                                 struct type *out, varve_error *err)
+{
+    *out = (struct type){TYPE_STRUCT, .field_count = binding->column_count};
+    TRY(ARENA_NEW(arena, out->fields, out->field_count, err));
+    for (size_t i = 0; i < out->field_count; i++)
+        out->fields[i] = binding->columns[i].field;
+    return VARVE_OK;
+}
+
+/* Of a column so far, or an expression of them; NULL if the text is neither. */
+static varve_status find_input_type(struct binding *binding, const char *text,
+                                    const struct type **out, varve_error *err)
+{
+    struct type schema;
+
+    TRY(list_columns(binding, &binding->arena, &schema, err));
+    *out = text ? scan_input_type(&schema, &binding->arena, text) : NULL;
+    return VARVE_OK;
+}
+
 static varve_status bind_window(struct binding *binding, const struct pin *pin,
                                 const char *const *texts, varve_window *out, varve_error *err)
 {
@@ -139,8 +160,8 @@ static varve_status bind_window(struct binding *binding, const struct pin *pin,
     out->column = *texts[WINDOW_COLUMN] ? texts[WINDOW_COLUMN] : NULL;
     out->ignore_nulls = *texts[WINDOW_IGNORE_NULLS] != '\0';
 
-    const struct type *input =
-        out->column ? scan_input_type(pin, &binding->arena, out->column) : NULL;
+    const struct type *input;
+    TRY(find_input_type(binding, out->column, &input, err));
     if (!windows_result_type(out->function, input, &type))
         return refuse("a window's column", texts[WINDOW_COLUMN], err);
     if (strcmp(out->function, DECAY_FUNCTION) == 0
@@ -163,7 +184,7 @@ static varve_status add_table_columns(struct binding *binding, const struct pin 
     for (size_t i = 0; i < pin->schema.field_count; i++) {
         const struct field *field = &pin->schema.fields[i];
         struct bound_column column = {.before_read = before_read,
-                                      .commutes = binding->mode == READ_ASOF_WHERE};
+                                      .commutes = binding->mode == READ_ASOF_WHERE || binding->mode == READ_SPANS};
 
         for (size_t j = 0; j < partition.count; j++)
             column.commutes |= strcmp(partition.items[j], field->name) == 0;
@@ -188,7 +209,8 @@ static varve_status bind_windows(struct binding *binding, const struct pin *pin,
                                            .windows = windows,
                                            .window_count = count,
                                            .partition_by = partition.items,
-                                           .partition_count = partition.count};
+                                           .partition_count = partition.count,
+                                           .period_us = binding->grouping.bucket_us};
     return add_table_columns(binding, pin, partition, true, err);
 }
 
@@ -221,6 +243,7 @@ static varve_status bind_join(struct binding *binding, const struct pin *pin, st
     self->join = (varve_asof_options){.struct_size = sizeof self->join,
                                       .time = texts.items[ASOF_TIME],
                                       .match = (varve_asof_match)(*texts.items[ASOF_MATCH] - '0'),
+                                      .has_tolerance = strchr(texts.items[ASOF_MATCH], '=') != NULL,
                                       .keep_unmatched = *texts.items[ASOF_KEEP_UNMATCHED] != '\0'};
     TRY(bind_keys(&binding->arena, pairs, &self->join, err));
 
@@ -250,7 +273,7 @@ static varve_status bind_probes(struct binding *binding, const struct pin *pin, 
                                       .key_count = keys.count};
     TRY(ARENA_NEW(&binding->arena, binding->columns, 2 * self->table_columns, err));
     TRY(add_table_columns(binding, pin, keys, false, err));
-    return add_table_columns(binding, pin, keys, true, err);
+    return binding->mode == READ_SPANS ? VARVE_OK : add_table_columns(binding, pin, keys, true, err);
 }
 
 varve_status windows_bind(struct binding *binding, const struct pin *pin, struct texts keys,
@@ -261,7 +284,7 @@ varve_status windows_bind(struct binding *binding, const struct pin *pin, struct
     TRY(ARENA_NEW(&binding->arena, self, 1, err));
     binding->window = self;
     self->table_columns = pin->schema.field_count;
-    if (binding->mode == READ_PROBED_WHERE)
+    if (binding->mode == READ_PROBED_WHERE || binding->mode == READ_SPANS)
         return bind_probes(binding, pin, keys, windows, self, err);
     return binding->mode == READ_ASOF_WHERE ? bind_join(binding, pin, keys, windows, self, err)
                                             : bind_windows(binding, pin, keys, windows, self, err);
@@ -316,11 +339,22 @@ static varve_status open_windows(const struct binding *binding, const struct pin
     const varve_filter filter = binding_filter(binding);
     varve_window *windows;
 
-    TRY(ARENA_NEW(&choice->arena, windows, choice->other_count, err));
-    for (size_t i = 0; i < choice->other_count; i++)
-        windows[i] = options.windows[choice->others[i]];
-    options.windows = windows;
-    options.window_count = choice->other_count;
+    /* Those that others may name are computed even if DuckDB does not want them. */
+    bool are_stacked = false;
+    for (size_t i = 0; i < options.window_count; i++)
+        are_stacked |= options.windows[i].column && strchr(options.windows[i].column, '#');
+    for (size_t i = 0; are_stacked && i < read->column_count; i++) {
+        if (read->sources[i] >= choice->name_count)
+            read->sources[i] =
+                choice->name_count + choice->others[read->sources[i] - choice->name_count];
+    }
+    if (!are_stacked) {
+        TRY(ARENA_NEW(&choice->arena, windows, choice->other_count, err));
+        for (size_t i = 0; i < choice->other_count; i++)
+            windows[i] = options.windows[choice->others[i]];
+        options.windows = windows;
+        options.window_count = choice->other_count;
+    }
     options.columns = choice->names;
     options.column_count = choice->name_count;
     options.filter = &filter;
@@ -347,13 +381,11 @@ static bool unmark_field(void *named, const struct field *field)
 static varve_status unmark_expression(const struct binding *binding, struct arena *arena,
                                       const char **text, size_t named[2], varve_error *err)
 {
-    struct type schema = {TYPE_STRUCT, .field_count = binding->column_count};
     const struct expression *condition;
     struct buf unmarked = {0};
+    struct type schema;
 
-    TRY(ARENA_NEW(arena, schema.fields, schema.field_count, err));
-    for (size_t i = 0; i < schema.field_count; i++)
-        schema.fields[i] = binding->columns[i].field;
+    TRY(list_columns(binding, arena, &schema, err));
     TRY(expression_parse(arena, *text, &schema, &condition, err));
     expression_visit_fields(condition, unmark_field, named);
     expression_format(condition, false, &unmarked);
@@ -432,7 +464,7 @@ static varve_status open_join(const struct binding *binding, const struct pin *p
     return varve_asof_open(pin->view, right->view, &options, &read->scan, err);
 }
 
-/* The left rows of READ_PROBED_WHERE, as one batch. */
+/* The rows that `probes` lists, as one batch. */
 struct probes {
     struct batch_source source;
     struct arena arena;
@@ -462,22 +494,23 @@ static void close_probes(struct batch_source *source)
 }
 
 static varve_status read_probes(const struct window_binding *binding, const struct pin *pin,
-                                struct probes *self, varve_error *err)
+                                size_t times, struct probes *self, varve_error *err)
 {
-    const size_t width = binding->join.key_count + 1;
+    const size_t width = binding->join.key_count + times;
 
     self->schema = (struct type){TYPE_STRUCT, .field_count = width};
     TRY(ARENA_NEW(&self->arena, self->schema.fields, width, err));
     for (size_t i = 0; i < width; i++) {
         const int column =
-            i + 1 < width ? type_find_name(&pin->schema, binding->join.keys[i]) : pin->time_column;
+            i + times < width ? type_find_name(&pin->schema, binding->join.keys[i]) : pin->time_column;
         const struct field *field = &pin->schema.fields[MAX(column, 0)];
         const enum type_kind kind = field->type.kind == TYPE_INT ? TYPE_LONG : field->type.kind;
 
         if (column < 0 ||
             (kind != TYPE_STRING && kind != TYPE_LONG && !type_is_timestamp(&field->type)))
             return refuse("a column to join on", field->name, err);
-        self->schema.fields[i] = (struct field){FIELD_ID_NONE, .name = field->name, .type = {kind}};
+        self->schema.fields[i] = (struct field){
+            FIELD_ID_NONE, .name = i > binding->join.key_count ? "#last" : field->name, .type = {kind}};
     }
     TRY(vector_init(&self->rows, &self->schema, VECTOR_FLAT, err));
     self->rows.length = (binding->probes.count - 1) / width;
@@ -510,12 +543,18 @@ static varve_status open_probed(const struct binding *binding, const struct pin 
     TRY(MEM_NEW(probes, 1, err));
     probes->source = (struct batch_source){&probes->schema, give_probes, close_probes};
 
-    const varve_status rc = read_probes(binding->window, pin, probes, err);
+    const varve_status rc = read_probes(binding->window, pin, 1 + (binding->mode == READ_SPANS), probes, err);
     if (rc != VARVE_OK) {
         close_probes(&probes->source);
         return rc;
     }
     TRY(arrow_stream_export(&probes->source, NULL, &rows, err));
+    if (binding->mode == READ_SPANS) {
+        const varve_spans_options within = {sizeof within, choice->names,    choice->name_count,
+                                            &filter,       !read->is_direct, progress};
+
+        return varve_spans_open(&rows, pin->view, &within, &read->scan, err);
+    }
     options.columns = options.right_columns = choice->names;
     options.right_column_count = choice->name_count;
     options.right_filter = &filter;

@@ -1,7 +1,8 @@
 /* The modes of varve_scan that varve/window.h serves.
  *
  * READ_WINDOW_WHERE gives the table's columns and then the windows. `column_names` is the
- * partition, and `windows` has the texts of enum window_text for each window.
+ * partition, and `windows` has the texts of enum window_text for each window, which may name those
+ * before it as the binding does. `bucket` is the period.
  *
  * READ_ASOF_WHERE gives the table's columns and then those of the right table, which the WHERE
  * clause knows by ASOF_RIGHT and their names. `column_names` has a left and a right column for each
@@ -9,7 +10,8 @@
  *
  * READ_PROBED_WHERE gives the table's columns. `column_names` are those of its key that a join goes
  * by. `windows` has the digit of a varve_asof_match, and then for each left row its keys and its
- * time in microseconds; if it is empty, all rows are given. */
+ * time in microseconds; if it is empty, all rows are given. READ_SPANS is the same, but the digit
+ * means nothing, each row has two times, and no filter need come first. */
 #ifndef SQL_SCAN_WINDOWS_H
 #define SQL_SCAN_WINDOWS_H
 
@@ -34,7 +36,7 @@ enum window_text {
 enum asof_text {
     ASOF_TABLE,
     ASOF_TIME,           /* The left column. */
-    ASOF_MATCH,          /* A digit: the varve_asof_match. */
+    ASOF_MATCH,          /* A digit: the varve_asof_match. With "=" after it, the times must be equal. */
     ASOF_KEEP_UNMATCHED, /* "" for no. */
     ASOF_TEXT_COUNT
 };
@@ -47,7 +49,8 @@ struct texts {
 
 static inline bool windows_take_mode(enum read_mode mode)
 {
-    return mode == READ_WINDOW_WHERE || mode == READ_ASOF_WHERE || mode == READ_PROBED_WHERE;
+    return mode == READ_WINDOW_WHERE || mode == READ_ASOF_WHERE || mode == READ_PROBED_WHERE ||
+           mode == READ_SPANS;
 }
 
 /* The type that varve/window.h promises for a column of this type, or for NULL none. False if the

@@ -1,5 +1,5 @@
 -- Twenty queries on the tables of `analyst`, written by a model that saw only their generators.
--- They are timed by hand beside DuckDB, as the median of five runs that are each planned anew.
+-- The planner has since been tuned to them.
 
 -- shift_report
 SELECT m.line,
