@@ -4,22 +4,24 @@ import pytest
 
 BOTH = "plant.sensor s {} plant.asset a"
 SELECT = "SELECT s.serial, a.line FROM"
+NOT_ALL = "ON s.device = a.device AND a.line IS DISTINCT FROM 'c'"
 
 PRUNED = [
     f"{SELECT} {BOTH.format('JOIN')} USING (device) WHERE {{}}",
     f"{SELECT} plant.asset a JOIN plant.sensor s ON s.quality = 1 AND s.device = a.device AND {{}}",
     f"{SELECT} {BOTH.format('CROSS JOIN')} WHERE a.device = s.device AND {{}}",
     f"SELECT serial FROM {BOTH.format('SEMI JOIN')} ON s.device = a.device AND {{}}",
-    f"SELECT serial, k FROM {BOTH.format('JOIN')} USING (device) "
+    f"SELECT serial, k FROM {BOTH.format('JOIN')} {NOT_ALL} "
     "FULL JOIN (SELECT DISTINCT k FROM plant.kinds) ON k = quality WHERE {} OR k = 3",
     "SELECT serial FROM plant.sensor WHERE device IN (SELECT device FROM plant.asset WHERE {})",
     f"SELECT serial FROM {BOTH.format('ANTI JOIN')} ON s.device = a.device AND {{}}",
     "SELECT serial FROM plant.sensor WHERE device NOT IN (SELECT device FROM plant.asset WHERE {})",
-    f"WITH j AS NOT MATERIALIZED ({SELECT} {BOTH.format('JOIN')} USING (device)) "
+    f"WITH j AS NOT MATERIALIZED ({SELECT} {BOTH.format('JOIN')} {NOT_ALL}) "
     "FROM j WHERE {} UNION ALL FROM j WHERE line = 'b'",
 ]
 
 LEFT_ALONE = [
+    f"SELECT serial, {{}} FROM {BOTH.format('JOIN')} USING (device)",
     f"{SELECT} {BOTH.format('LEFT JOIN')} ON s.device = a.device AND {{}}",
     f"{SELECT} {BOTH.format('JOIN')} ON s.device = a.device OR s.quality = 1 WHERE {{}}",
     "SELECT serial FROM plant.sensor "

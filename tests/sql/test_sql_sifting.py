@@ -31,7 +31,8 @@ def test_generated_leaders(world):
             ]
         )
         world.check(query, route=None)
-        assert ("route extremes" in world.explain(query)) != ("OR true" in query), query
+        sifts = value != "note" and "OR true" not in query
+        assert ("route extremes" in world.explain(query)) == sifts, query
         world.lake.sql("SET varve.newest_first = false")
         world.check(query, "scan")
         world.lake.sql("RESET varve.newest_first")

@@ -77,7 +77,12 @@ AGGREGATE = [
     "JOIN plant.asset USING (device) WHERE n > 5 AND device <> 'fan'",
 ]
 
+EXTREMES = [
+    f"FROM {S} WHERE {{}} QUALIFY row_number() OVER (PARTITION BY device ORDER BY serial) = 1",
+    f"FROM {S} WHERE {{}} QUALIFY rank() OVER (PARTITION BY metric ORDER BY quality, ts DESC) = 1",
+]
 SHAPES = [
+    *(("extremes", query) for query in EXTREMES),
     *(("last-values", query) for query in LAST_VALUES),
     *(("newest-first", query) for query in NEWEST_FIRST),
     *(("aggregate", query) for query in AGGREGATE),
@@ -114,8 +119,6 @@ LOOKALIKES = [
     f"FROM {S} QUALIFY {NUMBER} = 1 OR value > 99",
     f"SELECT serial, count(*) OVER () FROM {S} QUALIFY {NUMBER} = 1",
     f"FROM {S} QUALIFY row_number() OVER (PARTITION BY quality ORDER BY ts DESC) = 1",
-    f"FROM {S} QUALIFY row_number() OVER (PARTITION BY device ORDER BY serial) = 1",
-    f"FROM {S} QUALIFY row_number() OVER (ORDER BY quality, ts DESC) = 1",
     f"SELECT count(*) FROM (SELECT {NUMBER} AS n FROM {S} ORDER BY ts LIMIT 50) WHERE n = 1",
     f"WITH r AS (SELECT serial, {NUMBER} AS n FROM {S}) "
     "SELECT serial, (SELECT max(n) FROM r) FROM r WHERE n = 1",

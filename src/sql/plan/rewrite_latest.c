@@ -157,7 +157,9 @@ static bool read_ranking(struct finder *self, const json_t *order, bool numbers)
                                                                      : strcmp(nulls, "NULLS LAST") != 0))
         return false;
     if (column >= 0) {
-        self->demand.ranked_by = select->pin->schema.fields[column].name;
+        const struct field *field = &select->pin->schema.fields[column];
+
+        self->demand.ranked_by = field->type.kind <= TYPE_TIMESTAMPTZ_NS ? field->name : NULL;
     } else if ((uses & USES_VALUES) && !(uses & ~(unsigned)(USES_KEYS | USES_TIME | USES_VALUES))) {
         const struct expression *value = translate_tree(select, item ? item : expression, arena);
 
@@ -671,13 +673,15 @@ static varve_status try_table(void *context, json_t *reference, const json_t *co
     (void)conditions;
     if (!ends_table_open(self.sql, self.node, reference, &self.table))
         return VARVE_OK;
-    if (read_demand(&self) && self.demand.count) {
+
+    const bool has_demand = read_demand(&self) && self.demand.count;
+    if (self.numbering && (!has_demand || self.demand.ranked_by))
+        order_by_one_key(&self);
+    if (has_demand) {
         json_t *terms = json_array();
 
         rc = apply(&self, terms, err);
         json_decref(terms);
-    } else if (self.numbering) {
-        order_by_one_key(&self);
     }
     if (self.obstacle && !self.outer_terms)
         explain_rule(self.sql, self.table.select.pin->name, "%s needs all rows, because %s",
