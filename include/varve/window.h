@@ -63,8 +63,8 @@ typedef struct varve_window_options {
     bool dictionary_keys;
     varve_progress progress;
 
-    /* If not 0, each series is cut at the multiples of this since 1970, and no window reaches across
-     * a cut. */
+    /* If not 0, each series is cut at the multiples of this since 1970, and no window reaches
+     * across a cut. */
     int64_t period_us;
 } varve_window_options;
 

@@ -3,9 +3,9 @@
 
 #include "column/arrow/schema.h"
 #include "column/arrow/stream.h"
+#include "scan/window/sift.h"
 #include "table/commit/draft.h"
 #include "write/marks.h"
-#include "scan/window/sift.h"
 
 void varve_scan_close(varve_scan *scan)
 {
@@ -155,14 +155,15 @@ static varve_status plan_ranked(varve_scan *scan, const varve_scan_options *opti
     const int column = type_find_name(view->schema, options->ranked_by);
     const struct field *field = column < 0 ? NULL : &view->schema->fields[column];
     const bool of_each_series = options->latest || options->earliest;
-    const struct leaders leaders = {
-        options->ranked_by,
-        of_each_series ? MAX(options->series_rows, 1) : MAX(options->newest, options->oldest),
-        options->earliest || options->oldest, of_each_series};
+    const struct leaders leaders = {options->ranked_by,
+                                    of_each_series ? MAX(options->series_rows, 1)
+                                                   : MAX(options->newest, options->oldest),
+                                    options->earliest || options->oldest, of_each_series};
 
     if (!view->contract.newest_first)
         return scan_open(request, &scan->read, err);
-    if (of_each_series || !field || !(type_is_integer(&field->type) || type_is_floating(&field->type)))
+    if (of_each_series || !field ||
+        !(type_is_integer(&field->type) || type_is_floating(&field->type)))
         return sift_open_leaders(request, leaders, &scan->read, err);
     return scan_extremes_open(request, field, leaders.count, leaders.least, &scan->progress,
                               &scan->read, err);

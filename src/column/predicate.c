@@ -1,4 +1,5 @@
 #include "column/predicate.h"
+#include "column/bitmap.h"
 
 #include <math.h>
 #include <stdlib.h>

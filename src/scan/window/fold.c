@@ -285,7 +285,8 @@ varve_status window_fold(const struct window_step *step, const uint32_t *starts,
     if (kind == FOLD_TOTAL || kind == FOLD_LEAST) {
         int64_t *integers;
 
-        TRY(rows_rank(argument_of(step), call->function == WINDOW_MAX, &step->scratch->values, &integers, err));
+        TRY(rows_rank(argument_of(step), call->function == WINDOW_MAX, &step->scratch->values,
+                      &integers, err));
         folder.integers = integers;
         folder.unit = unit_of(&call->field->type);
     }

@@ -24,7 +24,7 @@ void columns_want_inputs(struct type *columns, const struct expression *expressi
 }
 
 varve_status columns_check_pair(const struct field *left, const struct field *right,
-                               varve_error *err)
+                                varve_error *err)
 {
     if (!left->type.flavor && (type_equal(&left->type, &right->type) ||
                                (type_is_integer(&left->type) && type_is_integer(&right->type))))

@@ -110,7 +110,7 @@ static void free_read(struct parted_read *read)
 }
 
 varve_status sifter_new(const struct scan_request *request, const char *route, struct sifter **out,
-                       varve_error *err)
+                        varve_error *err)
 {
     const struct type *columns = request->columns;
     struct sifter *self;

@@ -14,11 +14,11 @@ struct leaders {
 };
 
 varve_status sift_open_leaders(const struct scan_request *request, struct leaders leaders,
-                                struct parted_read **out, varve_error *err);
+                               struct parted_read **out, varve_error *err);
 
 /* The rows within some spans; see varve_spans_open. `spans` is moved: closed whatever happens. */
 varve_status sift_open_spans(const struct scan_request *request, struct batch_source *spans,
-                              struct parted_read **out, varve_error *err);
+                             struct parted_read **out, varve_error *err);
 
 /* For the files of the two kinds. */
 
@@ -34,7 +34,7 @@ struct sifter_state {
 
 /* Adds the batch's rows to keep to the state's `picks`. */
 typedef varve_status sifter_picker(const struct sifter *sifter, struct sifter_state *state,
-                                  struct scan_batch *batch, varve_error *err);
+                                   struct scan_batch *batch, varve_error *err);
 
 struct sifter {
     struct parted_read read;
@@ -49,7 +49,7 @@ struct sifter {
 
 /* Free `*out` as a read, also if sifter_start fails. */
 varve_status sifter_new(const struct scan_request *request, const char *route, struct sifter **out,
-                       varve_error *err);
+                        varve_error *err);
 
 /* Opens the scan, once the picker has set its members and changed the request. */
 varve_status sifter_start(struct sifter *sifter, struct parted_read **out, varve_error *err);

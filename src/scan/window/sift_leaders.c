@@ -117,7 +117,7 @@ static varve_status pick(const struct sifter *sifter, struct sifter_state *state
 }
 
 static varve_status open_sifter(struct sifter *self, const struct scan_request *request,
-                               struct leaders leaders, struct parted_read **out, varve_error *err)
+                                struct leaders leaders, struct parted_read **out, varve_error *err)
 {
     struct ranking *ranking;
 
@@ -139,7 +139,7 @@ static varve_status open_sifter(struct sifter *self, const struct scan_request *
 }
 
 varve_status sift_open_leaders(const struct scan_request *request, struct leaders leaders,
-                                struct parted_read **out, varve_error *err)
+                               struct parted_read **out, varve_error *err)
 {
     struct sifter *self;
     varve_status rc = sifter_new(request, "extremes", &self, err);

@@ -75,7 +75,8 @@ static varve_status pick(const struct sifter *sifter, struct sifter_state *state
                 continue;
 
             const size_t start = times_lower_bound(times, row, end, span.first);
-            row = span.last == INT64_MAX ? end : times_lower_bound(times, start, end, span.last + 1);
+            row =
+                span.last == INT64_MAX ? end : times_lower_bound(times, start, end, span.last + 1);
             TRY(ranges_add(&state->picks, start, row - start, err));
         }
     }
@@ -212,7 +213,7 @@ done:
 }
 
 varve_status sift_open_spans(const struct scan_request *request, struct batch_source *spans,
-                              struct parted_read **out, varve_error *err)
+                             struct parted_read **out, varve_error *err)
 {
     struct sifter *self;
     varve_status rc;

@@ -10,8 +10,8 @@
 
 #define USUAL_JSON_BYTES 16384
 
-/* Places in the text are a third of a tree, which every step then copies and searches. Only those of
- * constants are read. In a string, the quotes would have backslashes. */
+/* Places in the text are a third of a tree, which every step then copies and searches. Only those
+ * of constants are read. In a string, the quotes would have backslashes. */
 static void drop_places(struct buf *json)
 {
     static const char name[] = ",\"query_location";

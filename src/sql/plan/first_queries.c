@@ -138,8 +138,8 @@ done:
     return rc;
 }
 
-varve_status first_queries_spell_values(const void *context, duckdb_v2_result_handle result, struct buf *out,
-                                        varve_error *err)
+varve_status first_queries_spell_values(const void *context, duckdb_v2_result_handle result,
+                                        struct buf *out, varve_error *err)
 {
     duck_chunk chunk = NULL;
     duck_vector column = NULL;

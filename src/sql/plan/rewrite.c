@@ -5,7 +5,8 @@
 static rewrite_rule *const flattening[] = {split_pivot, flatten_subqueries};
 
 /* Of the WHERE clause, which stays where it is. */
-static rewrite_rule *const filtering[] = {flatten_values, keep_to_spans, choose_series, bound_times};
+static rewrite_rule *const filtering[] = {flatten_values, keep_to_spans, choose_series,
+                                          bound_times};
 
 /* These need the SELECTs inside as they were written. */
 static rewrite_rule *const outermost[] = {rewrite_ends, stack_windows};

@@ -19,8 +19,8 @@ varve_status rewrite_utc_calendar(varve_sql *sql, json_t *root, bool *changed, v
 bool rewrite_reads_windows(json_t *from);
 
 /* A result column without an alias is named after its expression. The first gives a new array that
- * notes such items of a node, or NULL if out of memory. The second gives each that has changed since
- * the name that it had; it also takes a select list. */
+ * notes such items of a node, or NULL if out of memory. The second gives each that has changed
+ * since the name that it had; it also takes a select list. */
 json_t *rewrite_note_names(const json_t *node);
 varve_status rewrite_keep_names(varve_sql *sql, const json_t *items_before, const json_t *node,
                                 varve_error *err);
@@ -44,8 +44,8 @@ rewrite_rule bound_times;
 /* Whether a query only projects and filters. */
 bool flatten_takes(json_t *select);
 
-/* Merges the subquery that a SELECT reads, and those that it reads in turn, though they have windows.
- * The result is only for the scan, since DuckDB takes no window inside another. */
+/* Merges the subquery that a SELECT reads, and those that it reads in turn, though they have
+ * windows. The result is only for the scan, since DuckDB takes no window inside another. */
 rewrite_rule flatten_windows;
 
 /* These are offered a node before those inside it. */

@@ -153,8 +153,9 @@ static bool read_ranking(struct finder *self, const json_t *order, bool numbers)
         item = lake_select_aliased(select, tree_bare_name(expression));
 
     const unsigned uses = ends_uses(table, item ? item : expression, !item);
-    if (self->sql->collates || (strcmp(nulls, "ORDER_DEFAULT") == 0 ? !self->sql->sorts_nulls_last
-                                                                     : strcmp(nulls, "NULLS LAST") != 0))
+    if (self->sql->collates ||
+        (strcmp(nulls, "ORDER_DEFAULT") == 0 ? !self->sql->sorts_nulls_last
+                                             : strcmp(nulls, "NULLS LAST") != 0))
         return false;
     if (column >= 0) {
         const struct field *field = &select->pin->schema.fields[column];
@@ -645,8 +646,9 @@ static varve_status apply(struct finder *self, json_t *terms, varve_error *err)
     const struct pin *pin = self->table.select.pin;
     const bool is_alone = ends_table_is_alone(&self->table);
 
-    if (self->demand.of_table || self->demand.ranked_by ? !pin->switches[SWITCH_NEWEST_FIRST]
-                              : !pin->switches[SWITCH_LAST_VALUES] && !self->demand.order)
+    if (self->demand.of_table || self->demand.ranked_by
+            ? !pin->switches[SWITCH_NEWEST_FIRST]
+            : !pin->switches[SWITCH_LAST_VALUES] && !self->demand.order)
         return VARVE_OK;
     if (!terms || !ends_table_isolate(&self->table, terms)) {
         refuse(self, is_alone ? "the filter is not a stable function of the row"

@@ -42,7 +42,7 @@ struct asof {
     json_t *pairs; /* Names of columns, as scan/windows.h has them. */
     const struct field *time;
     varve_asof_match match;
-    bool is_exact; /* It is a plain join. */
+    bool is_exact;  /* It is a plain join. */
     json_t *probes; /* If the left is no lake table: what it joins on, with the time last. */
     json_t *after;  /* An object whose "where_clause" a match must pass, over the scan's results. */
 };
@@ -845,8 +845,8 @@ varve_status rewrite_asof(varve_sql *sql, json_t *node, bool *changed, varve_err
                      "the scan seeks the matches of up to %d rows of an as-of join", MOST_PROBES);
     else
         explain_rule(sql, self.sides[LEFT].table.pin->name,
-                     "the scan merges it with %s %s each time",
-                     self.sides[RIGHT].table.pin->name, is_exact ? "at" : "as of");
+                     "the scan merges it with %s %s each time", self.sides[RIGHT].table.pin->name,
+                     is_exact ? "at" : "as of");
     if (json_object_update(node, self.select) != 0)
         rc = error_no_memory(err);
 done:

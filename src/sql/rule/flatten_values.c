@@ -59,7 +59,8 @@ static bool can_run_first(varve_sql *sql, json_t *subquery)
 /* Takes over the query. */
 static varve_status run_first(struct lifting *self, json_t *query, int *number, varve_error *err)
 {
-    TRY(first_queries_add(self->sql, query, (struct first_query){.spell = first_queries_spell_values}, number, err));
+    TRY(first_queries_add(self->sql, query,
+                          (struct first_query){.spell = first_queries_spell_values}, number, err));
     if (*number >= 0) {
         *self->changed = true;
         explain_rule(self->sql, self->table, "a subquery runs first, and gives constants");

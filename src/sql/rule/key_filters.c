@@ -258,7 +258,8 @@ static varve_status mark_series(struct choice *self, bool *changed, varve_error 
         json_object_set_new(self->query, "modifiers",
                             json_pack("[{ss}]", "type", "DISTINCT_MODIFIER")))
         return error_no_memory(err);
-    TRY(first_queries_add(table->sql, json_deep_copy(self->query), (struct first_query){.table = table->pin->name}, &number, err));
+    TRY(first_queries_add(table->sql, json_deep_copy(self->query),
+                          (struct first_query){.table = table->pin->name}, &number, err));
     if (number < 0)
         return VARVE_OK;
     for (size_t i = 0; i < json_array_size(self->keys); i++)

@@ -24,6 +24,6 @@ bool probes_may_repeat(varve_sql *sql, json_t *node);
 bool probes_take_column(const struct pin *pin, int column);
 
 /* Sets `*out` to a new expression for the value, or to NULL if the plan has no room. */
-varve_status probes_add(const struct probes *probes, json_t **out, varve_error *err);
+varve_status probes_add(const struct probes *self, json_t **out, varve_error *err);
 
 #endif

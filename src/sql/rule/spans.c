@@ -109,7 +109,7 @@ static enum verdict judge_small(json_t *node, void *context)
         tree_is(node, "TABLE_FUNCTION") ? lake_select_find_table(table->sql, node) : NULL;
 
     return pin && varve_view_stored_rows(pin->view) >
-                      varve_view_stored_rows(table->pin->view) / ROWS_TO_SAVE
+                       varve_view_stored_rows(table->pin->view) / ROWS_TO_SAVE
                ? VERDICT_NO
                : VERDICT_LOOK_INSIDE;
 }
@@ -150,7 +150,8 @@ static varve_status try_side(varve_sql *sql, json_t *node, json_t *join, bool is
     if ((!is_inner && !(is_right && is_named(tree_text(join, "join_type"), "LEFT"))) ||
         !lake_select_open_table(sql, reference, &self.table) ||
         !probes_take_column(self.table.pin, self.table.pin->time_column) ||
-        !self.table.pin->switches[SWITCH_JOIN_PRUNING] || !tree_all(other, judge_small, &self.table))
+        !self.table.pin->switches[SWITCH_JOIN_PRUNING] ||
+        !tree_all(other, judge_small, &self.table))
         return VARVE_OK;
     self.table.node = node;
     self.keys = json_array();

@@ -570,8 +570,8 @@ static varve_status adopt(struct split *self, json_t *below, json_t *above, json
     TRY(lake_select_reroute(&read, &self->route, err));
     if (json_object_clear(table) != 0 ||
         json_object_update(table, json_object_get(below, "from_table")) != 0 ||
-        (split_drops_grouping(self) && !drop_grouping(above)) ||
-        json_object_clear(node) != 0 || json_object_update(node, above) != 0)
+        (split_drops_grouping(self) && !drop_grouping(above)) || json_object_clear(node) != 0 ||
+        json_object_update(node, above) != 0)
         return error_no_memory(err);
     return VARVE_OK;
 }

@@ -1,5 +1,5 @@
-/* DuckDB takes a zoned time apart by way of a calendar, at ten times the cost of the arithmetic that
- * it uses for a time without a zone. In UTC the two agree, so this hands it the second kind.
+/* DuckDB takes a zoned time apart by way of a calendar, at ten times the cost of the arithmetic
+ * that it uses for a time without a zone. In UTC the two agree, so this hands it the second kind.
  *
  * No scan can prune by what this writes, so it keeps to where none would: the results of the
  * outermost query, whatever follows a window, and conditions on the parts of a time. */
@@ -12,7 +12,7 @@
 
 /* Eras, centuries and the like are counted differently before the year 1. */
 #define CLOCK_UNITS "microsecond millisecond second minute hour day "
-#define PARTS                                                                                    \
+#define PARTS                                                                                  \
     "second minute hour day dayofmonth dayofweek dow isodow dayofyear doy week month quarter " \
     "dayname monthname "
 
@@ -86,10 +86,9 @@ static const struct calendar_call *find_call(json_t *node)
     const char *name = tree_text(node, "function_name");
 
     for (const struct calendar_call *call = CALLS; call < CALLS + COUNT_OF(CALLS); call++) {
-        bool fits = is_listed(name, call->names, false) &&
-                    tree_is_call(node, name, call->arguments) &&
-                    (!call->units ||
-                     is_listed(tree_string(tree_argument(node, 0)), call->units, true));
+        bool fits =
+            is_listed(name, call->names, false) && tree_is_call(node, name, call->arguments) &&
+            (!call->units || is_listed(tree_string(tree_argument(node, 0)), call->units, true));
 
         for (size_t i = call->first_time; fits && i < call->arguments; i++)
             fits = is_column(tree_argument(node, i));

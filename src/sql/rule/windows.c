@@ -187,7 +187,8 @@ static bool make_route(const struct windows *self, struct route *out)
     *out = (struct route){READ_WINDOW_WHERE, .column_names = json_array(), .windows = json_array(),
                           .outputs = self->outputs};
     if (self->period_us)
-        made = (out->bucket = tree_make_call("to_microseconds", tree_make_integer(self->period_us)));
+        made =
+            (out->bucket = tree_make_call("to_microseconds", tree_make_integer(self->period_us)));
     for (size_t i = 0; i < pin->schema.field_count; i++) {
         if (pin->is_key[i] && !self->is_fixed[i])
             made &=

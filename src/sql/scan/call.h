@@ -36,7 +36,8 @@ json_t *scan_calls_add(struct scan_calls *calls, const json_t *call);
 json_t *scan_calls_add_group(struct scan_calls *calls, const json_t *expression);
 
 /* The type of a column or of an expression's text; NULL if it is neither. */
-const struct type *scan_input_type(const struct type *schema, struct arena *arena, const char *text);
+const struct type *scan_input_type(const struct type *schema, struct arena *arena,
+                                   const char *text);
 
 /* For an aggregate as a route passes it, with a second column in `argument`: puts that in its
  * place, and finds the type that varve/aggregate.h promises. False if there is none. */

@@ -46,8 +46,7 @@ static bool has_only(json_t *node, const char *const *members)
 
         while (*allowed && strcmp(key, *allowed) != 0)
             allowed++;
-        if (!*allowed && *key != '#' && !json_is_null(member) &&
-            strcmp(key, "query_location") != 0)
+        if (!*allowed && *key != '#' && !json_is_null(member) && strcmp(key, "query_location") != 0)
             return false;
     }
     return true;

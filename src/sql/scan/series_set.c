@@ -42,8 +42,7 @@ varve_status series_function_register(struct engine *engine, varve_error *err)
     return scalar_register(engine, &definition, err);
 }
 
-varve_status series_count(const struct pin *pin, const char *key, uint64_t *out,
-                                 varve_error *err)
+varve_status series_count(const struct pin *pin, const char *key, uint64_t *out, varve_error *err)
 {
     const char *name = key ? key : pin->schema.fields[pin->time_column].name;
     const varve_scan_options options = {sizeof options, &name, 1, .latest = true};

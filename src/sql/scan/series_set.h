@@ -26,8 +26,7 @@ varve_status series_function_register(struct engine *engine, varve_error *err);
 
 /* Of a table with a time column, from its latest values. With a `key`, which may be NULL, it counts
  * the values of that column. */
-varve_status series_count(const struct pin *pin, const char *key, uint64_t *out,
-                                 varve_error *err);
+varve_status series_count(const struct pin *pin, const char *key, uint64_t *out, varve_error *err);
 
 /* Reads a result whose columns are keys of the table. Too many rows leave no set. */
 varve_status series_set_read(const struct pin *pin, duckdb_v2_result_handle result,

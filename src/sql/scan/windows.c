@@ -184,7 +184,8 @@ static varve_status add_table_columns(struct binding *binding, const struct pin 
     for (size_t i = 0; i < pin->schema.field_count; i++) {
         const struct field *field = &pin->schema.fields[i];
         struct bound_column column = {.before_read = before_read,
-                                      .commutes = binding->mode == READ_ASOF_WHERE || binding->mode == READ_SPANS};
+                                      .commutes = binding->mode == READ_ASOF_WHERE ||
+                                                  binding->mode == READ_SPANS};
 
         for (size_t j = 0; j < partition.count; j++)
             column.commutes |= strcmp(partition.items[j], field->name) == 0;
@@ -273,7 +274,8 @@ static varve_status bind_probes(struct binding *binding, const struct pin *pin, 
                                       .key_count = keys.count};
     TRY(ARENA_NEW(&binding->arena, binding->columns, 2 * self->table_columns, err));
     TRY(add_table_columns(binding, pin, keys, false, err));
-    return binding->mode == READ_SPANS ? VARVE_OK : add_table_columns(binding, pin, keys, true, err);
+    return binding->mode == READ_SPANS ? VARVE_OK
+                                       : add_table_columns(binding, pin, keys, true, err);
 }
 
 varve_status windows_bind(struct binding *binding, const struct pin *pin, struct texts keys,
@@ -501,8 +503,8 @@ static varve_status read_probes(const struct window_binding *binding, const stru
     self->schema = (struct type){TYPE_STRUCT, .field_count = width};
     TRY(ARENA_NEW(&self->arena, self->schema.fields, width, err));
     for (size_t i = 0; i < width; i++) {
-        const int column =
-            i + times < width ? type_find_name(&pin->schema, binding->join.keys[i]) : pin->time_column;
+        const int column = i + times < width ? type_find_name(&pin->schema, binding->join.keys[i])
+                                             : pin->time_column;
         const struct field *field = &pin->schema.fields[MAX(column, 0)];
         const enum type_kind kind = field->type.kind == TYPE_INT ? TYPE_LONG : field->type.kind;
 
@@ -510,7 +512,8 @@ static varve_status read_probes(const struct window_binding *binding, const stru
             (kind != TYPE_STRING && kind != TYPE_LONG && !type_is_timestamp(&field->type)))
             return refuse("a column to join on", field->name, err);
         self->schema.fields[i] = (struct field){
-            FIELD_ID_NONE, .name = i > binding->join.key_count ? "#last" : field->name, .type = {kind}};
+            FIELD_ID_NONE, .name = i > binding->join.key_count ? "#last" : field->name,
+            .type = {kind}};
     }
     TRY(vector_init(&self->rows, &self->schema, VECTOR_FLAT, err));
     self->rows.length = (binding->probes.count - 1) / width;
@@ -543,7 +546,8 @@ static varve_status open_probed(const struct binding *binding, const struct pin 
     TRY(MEM_NEW(probes, 1, err));
     probes->source = (struct batch_source){&probes->schema, give_probes, close_probes};
 
-    const varve_status rc = read_probes(binding->window, pin, 1 + (binding->mode == READ_SPANS), probes, err);
+    const varve_status rc =
+        read_probes(binding->window, pin, 1 + (binding->mode == READ_SPANS), probes, err);
     if (rc != VARVE_OK) {
         close_probes(&probes->source);
         return rc;

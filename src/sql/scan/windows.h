@@ -35,8 +35,8 @@ enum window_text {
 
 enum asof_text {
     ASOF_TABLE,
-    ASOF_TIME,           /* The left column. */
-    ASOF_MATCH,          /* A digit: the varve_asof_match. With "=" after it, the times must be equal. */
+    ASOF_TIME,  /* The left column. */
+    ASOF_MATCH, /* A digit: the varve_asof_match. With "=" after it, the times must be equal. */
     ASOF_KEEP_UNMATCHED, /* "" for no. */
     ASOF_TEXT_COUNT
 };
