@@ -1,11 +1,11 @@
 #include "column/predicate.h"
-#include "column/bitmap.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/cpu.h"
 #include "base/mem.h"
+#include "column/bitmap.h"
 #include "column/expression/expression.h"
 
 /* Building predicates, and matching them against statistics. */
