@@ -1,12 +1,16 @@
-/* An endless standard input, imported piece by piece. The first piece settles the dialect. */
+/* An endless standard input, imported piece by piece. The first piece settles the dialect.
+ * The rows wait for their commits in the writers of outlets.c. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "base/time_text.h"
 #include "import/import.h"
 
-/* A faster feed is committed before its time is up. */
+/* Lines are read this many times between commits, and at least each second. Only the first piece
+ * takes its full time, since all guesses are made from it. */
+#define PIECES_PER_COMMIT 4
 #define PIECE_BYTES (32 * MIB)
 
 struct follower {
@@ -16,7 +20,8 @@ struct follower {
     struct text_file dialect; /* Its format is unknown until the first whole line is in. */
     struct buf head;          /* The lines above the rows. */
     struct buf header;        /* The last further header of CSV. */
-    struct notes told;
+    struct outlets *outlets;
+    bool has_loaded;
     struct repeats repeats;
     bool ended;
 };
@@ -82,18 +87,19 @@ static void keep_guesses(const struct import *import, struct text_options *optio
         options->decimal_mark = has_point ? '.' : ',';
 }
 
-/* Each note is told once, not with every commit. */
 static varve_status import_piece(struct follower *follower, size_t length, bool is_last,
                                  varve_error *err)
 {
     const varve_import_options *options = &follower->importer->options;
     struct import import = import_begin(follower->importer);
+    struct notes *notes = outlets_notes(follower->outlets);
     char *report = NULL;
     varve_status rc;
 
     import.repeats = &follower->repeats;
-    import.notes = follower->told;
-    import.notes_told = follower->told.sentences.count;
+    import.outlets = follower->has_loaded ? follower->outlets : NULL;
+    import.notes = *notes;
+    import.notes_told = notes->sentences.count;
     TRY_DONE(MEM_NEW(import.files, 1, err));
     import.file_count = 1;
     import.files[0] = follower->dialect;
@@ -101,26 +107,27 @@ static varve_status import_piece(struct follower *follower, size_t length, bool 
     import.files[0].input.size = length;
     import.files[0].is_piece = !is_last;
     import.files[0].header = buf_slice(&follower->header);
-    TRY_DONE(import_run(&import, &report, err));
+    TRY_DONE(import_run(&import, options->dry_run ? &report : NULL, err));
     buf_reset(&follower->header);
     follower->header = import.survey.header;
     import.survey.header = (struct buf){0};
     follower->importer->next_untimed_us = import.text.now_us + import.outcome.untimed_span_us;
     keep_guesses(&import, &follower->importer->text);
-    if (options->on_commit)
+    follower->has_loaded |= import.load_count && import.loads->schema && !options->dry_run;
+    if (!report)
+        rc = outlets_count(follower->outlets, &import, err);
+    else if (options->on_commit)
         options->on_commit(options->on_commit_context, report);
 
 done:
-    follower->told = import.notes;
+    *notes = import.notes;
     import.notes = (struct notes){0};
-    if (follower->told.sentences.count > LIMIT_COLUMNS)
-        notes_reset(&follower->told);
     mem_free(report);
     import_end(&import);
     return rc;
 }
 
-static varve_status commit_pending(struct follower *follower, varve_error *err)
+static varve_status load_pending(struct follower *follower, varve_error *err)
 {
     struct text_file *dialect = &follower->dialect;
     struct buf *pending = &follower->pending;
@@ -145,7 +152,7 @@ static varve_status commit_pending(struct follower *follower, varve_error *err)
     return VARVE_OK;
 }
 
-static varve_status follow(struct follower *follower, varve_error *err)
+static varve_status follow(struct follower *follower, int64_t piece_us, varve_error *err)
 {
     const int64_t every_us = follower->importer->options.follow_every_us;
     int64_t last_us = monotonic_us();
@@ -153,15 +160,17 @@ static varve_status follow(struct follower *follower, varve_error *err)
     bool stopped = false;
 
     while (!follower->ended && !stopped) {
+        TRY(outlets_report(follower->outlets, err));
         TRY(import_read_pipe(STDIN_FILENO, STDIN_NAME, &follower->pending, &follower->ended, err));
         stopped = progress_report(&follower->progress, "following", follower->pending.length, 0,
                                   NULL) != VARVE_OK;
-        if (!follower->ended && !stopped && monotonic_us() - last_us < every_us &&
+        if (!follower->ended && !stopped &&
+            monotonic_us() - last_us < (follower->has_loaded ? piece_us : every_us) &&
             follower->pending.length - carried < PIECE_BYTES)
             continue;
         last_us = monotonic_us();
         if (follower->pending.length)
-            TRY(commit_pending(follower, err));
+            TRY(load_pending(follower, err));
         carried = follower->pending.length;
     }
     return VARVE_OK;
@@ -186,9 +195,9 @@ static void save_pending(const struct follower *follower, varve_error *err)
         close(descriptor);
     }
     if (saved)
-        error_prefix(err, "the lines since the last commit are in %s", path);
+        error_prefix(err, "the lines that were not loaded are in %s", path);
     else
-        error_prefix(err, "the lines since the last commit could not be saved");
+        error_prefix(err, "the lines that were not loaded could not be saved");
     mem_free(path);
 }
 
@@ -204,13 +213,23 @@ varve_status import_follow(struct importer *importer, char **report, varve_error
     /* A request to stop must not cancel the commit of what has already been taken from the pipe. */
     importer->options.progress = (varve_progress){0};
 
-    varve_status rc = follow(&follower, err);
+    const int64_t every_us = importer->options.follow_every_us;
+    const int64_t piece_us = MIN(every_us / PIECES_PER_COMMIT, US_PER_SECOND);
+    varve_error failure;
+
+    TRY(outlets_new(importer, every_us - piece_us, &follower.outlets, err));
+
+    varve_status rc = follow(&follower, piece_us, err);
+    if (rc != VARVE_OK && follower.pending.length && !importer->options.dry_run)
+        save_pending(&follower, err);
+    if (rc == VARVE_OK)
+        rc = outlets_finish(follower.outlets, err);
+    else if (outlets_finish(follower.outlets, &failure) != VARVE_OK)
+        error_prefix(err, "%s; also", failure.message);
     if (rc == VARVE_OK)
         rc = import_report(&nothing, report, err);
-    else if (follower.pending.length && !importer->options.dry_run)
-        save_pending(&follower, err);
     import_end(&nothing);
-    notes_reset(&follower.told);
+    outlets_free(follower.outlets);
     repeats_reset(&follower.repeats);
     buf_reset(&follower.pending);
     buf_reset(&follower.header);

@@ -217,6 +217,8 @@ static varve_status commit(struct import *import, struct table_load *load,
     };
 
     TRY(prepare_table(importer, load, err));
+    if (import->outlets && !load->created)
+        return outlets_write(import->outlets, load, source, err);
 
     const varve_status rc =
         upkeep_append(&importer->upkeep, load->table, source, &options, &load->result, err);
@@ -283,7 +285,7 @@ varve_status import_run(struct import *import, char **report, varve_error *err)
                              : "is safe");
         TRY(rc);
     }
-    return import_report(import, report, err);
+    return report ? import_report(import, report, err) : VARVE_OK;
 }
 
 static varve_status import_paths(struct importer *importer, const char *const *paths, size_t count,

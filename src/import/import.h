@@ -15,6 +15,8 @@
 
 #define STDIN_NAME "standard input"
 
+struct outlets;
+
 /* What lasts for a whole call. */
 struct importer {
     struct upkeep upkeep;
@@ -73,6 +75,7 @@ struct import {
     uint64_t rows_rejected;
     struct source_outcome outcome;
     struct repeats *repeats; /* Borrowed from the feed that this is a piece of, or NULL. */
+    struct outlets *outlets; /* If set, its writers take the rows for tables that exist. */
 };
 
 /* import.c */
@@ -92,7 +95,7 @@ void import_end(struct import *import);
 varve_status import_plan_loads(struct import *import, varve_error *err);
 varve_status import_design_load(struct import *import, struct table_load *load, varve_error *err);
 
-/* Loads `import->files`, which have been sniffed. */
+/* Loads `import->files`, which have been sniffed. `report` may be NULL. */
 varve_status import_run(struct import *import, char **report, varve_error *err);
 
 /* Gives the load's table, which exists, the columns, types and tags that its plan calls for. */
@@ -209,6 +212,24 @@ varve_status import_suggest_key(struct arena *arena, const struct vector *batch,
 
 void import_add_preview(struct table_load *load, const struct vector *batch, size_t rows);
 varve_status import_report(struct import *import, char **report, varve_error *err);
+
+/* outlets.c: a writer for each table of an endless input, and what there is to report of them. */
+
+varve_status outlets_new(struct importer *importer, int64_t every_us, struct outlets **out,
+                         varve_error *err);
+void outlets_free(struct outlets *outlets);
+varve_status outlets_write(struct outlets *outlets, const struct table_load *load,
+                           struct batch_source *source, varve_error *err);
+
+/* Takes over what a piece has to report, whose notes are borrowed from outlets_notes. */
+struct notes *outlets_notes(struct outlets *outlets);
+varve_status outlets_count(struct outlets *outlets, const struct import *piece, varve_error *err);
+
+/* Calls `on_commit` if there is news. */
+varve_status outlets_report(struct outlets *outlets, varve_error *err);
+
+/* Commits what waits, and reports it. It must come before outlets_free. */
+varve_status outlets_finish(struct outlets *outlets, varve_error *err);
 
 /* follow.c */
 
