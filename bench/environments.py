@@ -37,8 +37,8 @@ def install_questdb(folder: Path) -> None:
 
 def peer_python(peer: str) -> Path:
     """The interpreter that can import the peer. Any will do for Varve, which comes from the build,
-    and for librdkafka, which is the system's."""
-    if peer in ("varve", "librdkafka"):
+    and for librdkafka and SQLite, which are the system's."""
+    if peer in ("varve", "librdkafka", "sqlite"):
         return Path(sys.executable)
     folder = DEPS / "bench" / peer
     install(ROOT / "scripts" / "make-venv", folder, ROOT / "bench" / "requirements" / f"{peer}.txt")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bench import bind, clients, s3
+from bench import bind, clients, s3, writer
 from bench.dataset import Dataset
 from bench.peers import ENGINES, LAKES, NAMES, READERS, WRITERS
 from bench.session import Session
@@ -21,6 +21,7 @@ MEASURES = (
     "commit",
     "bind",
     "clients",
+    "writer",
 )
 NEED_STREAM = {"stream", "queries", "cold", "rollup"}
 
@@ -139,4 +140,7 @@ def run_workload(session: Session, dataset: Dataset) -> None:
         session.clear()
     if "clients" in wanted and dataset.name == "plant" and "varve" in session.peers:
         clients.measure(session, dataset)
+        session.clear()
+    if "writer" in wanted and dataset.name == "plant" and "varve" in session.peers:
+        writer.measure(session, dataset)
         session.clear()

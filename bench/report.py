@@ -27,6 +27,8 @@ TITLES = {
     "commit/fresh": "Commit",
     "commit/series": "Commit, many series",
     "commit/history": "Commit, long history",
+    "writer/rows": "Rows one at a time; bytes written",
+    "writer/day": "A gateway's day; bytes written",
     "bind": "A Kafka topic of JSON",
     "clients/early": "1,000 clients, early",
     "clients/late": "1,000 clients, late",

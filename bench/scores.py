@@ -77,6 +77,8 @@ class Scorer:
             for name, what in (("p99", "latency"), ("memory", "memory"), ("files", "files")):
                 title = f"1,000 clients{how}, growth of {what}"
                 yield from self.growth(title, f"{measure}/late", f"{measure}/early", 1.5, name)
+        yield from self.versus("Rows one at a time", "writer/rows", "sqlite", 3)
+        yield from self.versus("A gateway's day, bytes written", "writer/day", "sqlite", 1, "bytes")
         yield from self.versus("Full compaction, time", "compact", "timelake", 2)
         yield from self.versus("Full compaction, peak memory", "compact", "timelake", 3, "memory")
         yield from self.versus("Live bytes", "maintain", "timelake", 1 / 0.9, "bytes")

@@ -9,8 +9,9 @@ NAMES = {
     "pyiceberg": "PyIceberg",
     "delta": "delta-rs",
     "librdkafka": "librdkafka",
+    "sqlite": "SQLite",
 }
 READERS = ("varve", "timelake", "duckdb", "clickhouse", "questdb")
-ENGINES = tuple(name for name in NAMES if name != "librdkafka")
+ENGINES = tuple(name for name in NAMES if name not in ("librdkafka", "sqlite"))
 WRITERS = tuple(name for name in ENGINES if name != "duckdb")
 LAKES = ("varve", "timelake")
