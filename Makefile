@@ -105,7 +105,7 @@ RESULTS ?= $(BUILD)/bench/results.json
 bench: export BENCH_COMMAND = $(strip make bench \
     $(foreach name,$(BENCH_CHOICES),$(if $($(name)),$(name)=$($(name)))))
 bench:
-	@scripts/install-packages build python
+	@scripts/install-packages build python bench
 	@scripts/make-venv $(BENCH_VENV) bench/requirements/harness.txt
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BENCH_VENV)/bin/python
 	cmake --build $(BUILD) --target varve_python varve_command varve_stream varve_serve

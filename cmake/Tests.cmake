@@ -73,7 +73,7 @@ endforeach()
 
 # Those in which threads share work, for ThreadSanitizer. It cannot follow the simulation, which
 # switches stacks, or librdkafka, which starts its threads through C11.
-set(thread_tests unit_base_base unit_api_races unit_api_threads unit_scan_model
+set(thread_tests unit_base_base unit_api_races unit_api_threads unit_api_writer unit_scan_model
                  unit_table_table unit_text_chunks unit_write_append)
 if(VARVE_SQL)
     list(APPEND thread_tests sql_api sql_threads)

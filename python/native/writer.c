@@ -17,7 +17,7 @@ struct writer {
     varve_writer *writer; /* NULL once closed. */
 
     pthread_mutex_t failure_lock;
-    varve_error failure; /* The first since the last commit. */
+    varve_error failure; /* The latest. Only the first since a commit is news. */
     bool is_failing;
     atomic_bool has_news;
 };
@@ -57,9 +57,9 @@ static void hear(void *context, const varve_append_result *result, const varve_e
     struct writer *self = context;
 
     pthread_mutex_lock(&self->failure_lock);
-    if (failure && !self->is_failing) {
+    if (failure) {
         self->failure = *failure;
-        self->has_news = true;
+        self->has_news |= !self->is_failing;
     }
     self->is_failing = failure != NULL;
     pthread_mutex_unlock(&self->failure_lock);
@@ -332,6 +332,8 @@ static varve_status close_once(struct writer *self, varve_error *err)
     pthread_rwlock_wrlock(&self->in_use);
     const varve_status status = varve_writer_close(self->writer, err);
     self->writer = NULL;
+    self->has_news = self->is_failing && status == VARVE_OK;
+    self->is_failing = false;
     pthread_rwlock_unlock(&self->in_use);
     return status;
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -400,13 +401,13 @@ done:
  * bookmark has moved on. */
 static varve_status sync_folders(const struct journal *journal, varve_error *err)
 {
-    char *path = realpath(journal->folder, NULL);
-    varve_status rc = path ? sync_entries(journal, err) : failed(journal, "open", "", err);
+    char path[PATH_MAX];
 
-    for (char *slash; path && rc == VARVE_OK && (slash = strrchr(path, '/')); *slash = '\0')
-        rc = sync_folder_of(path, err);
-    free(path);
-    return rc;
+    if (!realpath(journal->folder, path))
+        return failed(journal, "open", "", err);
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0')
+        TRY(sync_folder_of(path, err));
+    return sync_entries(journal, err);
 }
 
 varve_status journal_open(const struct runtime *runtime, const char *folder, size_t segment_bytes,

@@ -570,11 +570,13 @@ static varve_status rescue(struct writer *writer, varve_error *cause, varve_erro
     varve_error failure;
     int64_t since_us;
 
-    if (writer->journal)
+    if (writer->journal) {
+        const bool is_empty = ship_journal(writer, true, &failure) == VARVE_OK;
+
         shipment_reset(shipment);
-    if (writer->journal && !journal_segment_count(writer->journal) &&
-        ship_queue(writer, &failure) == VARVE_OK)
-        return VARVE_OK;
+        if (is_empty && ship_queue(writer, &failure) == VARVE_OK)
+            return VARVE_OK;
+    }
 
     varve_status rc = take_queue(writer, &writer->commits, &shipment->first, &since_us, &failure);
     if (shipment->doubt.snapshot_id) {

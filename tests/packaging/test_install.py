@@ -6,6 +6,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import pyarrow.parquet as pq
 import pytest
 from support.docs import first_example
 from support.paths import DEPS, ROOT
@@ -128,8 +129,9 @@ def compile_with_pkg_config(prefix, source, package, program):
 
 
 def check_gateway(program, warehouse):
-    lines = run(program, warehouse, "3").splitlines()
-    assert sorted(lines[-3:]) == ["device 1: 20.50", "device 2: 21.50", "device 3: 22.50"]
+    run("sh", "-c", 'echo a 60 1.5 a 120 2.5 | "$0" "$1" "$1.journal"', program, warehouse)
+    [file] = warehouse.glob("plant/gateway/data/*/*.parquet")
+    assert pq.read_table(file)["value"].to_pylist() == [1.5, 2.5]
 
 
 def test_the_c_examples_build_with_pkg_config_and_without_duckdb(prefix, tmp_path):
@@ -138,9 +140,9 @@ def test_the_c_examples_build_with_pkg_config_and_without_duckdb(prefix, tmp_pat
     check_gateway(gateway, tmp_path / "warehouse")
     assert "duckdb" not in run("ldd", gateway)
 
-    (tmp_path / "count.c").write_text(first_example("docs/c.md", "c"))
-    count = compile_with_pkg_config(prefix, tmp_path / "count.c", "varve", tmp_path / "count")
-    assert run(count, tmp_path / "warehouse") == "3 rows\n"
+    (tmp_path / "latest.c").write_text(first_example("docs/c.md", "c"))
+    latest = compile_with_pkg_config(prefix, tmp_path / "latest.c", "varve", tmp_path / "latest")
+    assert run(latest, tmp_path / "warehouse") == "a: 2.5\n"
 
 
 SQL_PROGRAM = """
