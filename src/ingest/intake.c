@@ -13,6 +13,7 @@ static void enqueue(struct writer *writer, struct parcel *parcel)
     *writer->queue_end = parcel;
     writer->queue_end = &parcel->next;
     writer->queue_bytes += parcel_bytes(parcel);
+    writer->queue_rows += parcel_rows(parcel);
     writer->counts.buffer_bytes += parcel_bytes(parcel);
     writer->is_awaited |= parcel->on_durable != NULL;
 }

@@ -9,6 +9,7 @@
 #include "column/variant.h"
 
 #define SHOWN_BYTES 80
+#define SHORT_BYTES 32
 
 void draft_reset(struct draft *draft)
 {
@@ -91,37 +92,34 @@ static varve_status convert(struct draft *draft, const struct field *field, cons
     return fits ? VARVE_OK : refuse(field, from, *value, err);
 }
 
-/* Rows mostly set the same columns in the same order, which spares a search. */
 static varve_status find_column(struct draft *draft, const char *name, size_t *out,
                                 varve_error *err)
 {
-    const struct type *schema = &draft->shape->schema;
-    size_t *guess = &draft->cells[draft->last_set].follower;
-
     if (!name)
         return error_set(err, VARVE_INVALID, "a value has no column");
-    if (*guess >= schema->field_count || strcmp(schema->fields[*guess].name, name) != 0) {
-        const int found = type_find_name(schema, name);
 
-        if (found < 0)
-            return error_set(err, VARVE_INVALID, "the table has no column \"%s\"", name);
-        *guess = (size_t)found;
-    }
-    *out = *guess;
-    if (draft->cells[*out].is_set)
+    const size_t guess = draft->cells[draft->last_set].follower;
+    const int found = strcmp(draft->cells[guess].name, name) == 0 && *name
+                          ? (int)guess
+                          : type_find_name(&draft->shape->schema, name);
+    if (found < 0)
+        return error_set(err, VARVE_INVALID, "the table has no column \"%s\"", name);
+    if (draft->cells[found].is_set)
         return error_set(err, VARVE_INVALID, "column \"%s\" is given twice", name);
+    *out = draft->cells[draft->last_set].follower = (size_t)found;
     return VARVE_OK;
 }
 
-static bool is_stored_as(enum type_kind kind, const struct value *value, const struct type *type)
+static inline void mark_set(struct draft *draft, size_t column)
 {
-    if (kind != type->kind || type->flavor || kind == TYPE_DECIMAL || kind == TYPE_FIXED)
-        return false;
-    return kind != TYPE_STRING || utf8_is_valid(value->bytes);
+    draft->cells[column].is_set = true;
+    draft->needed_set_count += draft->cells[column].is_needed;
+    draft->set[draft->set_count++] = column;
+    draft->last_set = column;
 }
 
-static inline varve_status set_typed(struct draft *draft, const char *name, const struct type *from,
-                                     const struct value *value, varve_error *err)
+static varve_status set_typed(struct draft *draft, const char *name, const struct type *from,
+                              const struct value *value, varve_error *err)
 {
     size_t column;
 
@@ -132,7 +130,7 @@ static inline varve_status set_typed(struct draft *draft, const char *name, cons
     if (value->is_null && field->required)
         return error_set(err, VARVE_INVALID, "column \"%s\": a value is required, but it is null",
                          name);
-    if (value->is_null || is_stored_as(from->kind, value, &field->type))
+    if (value->is_null)
         cell->value = *value;
     else
         TRY(convert(draft, field, from, value, &cell->value, err));
@@ -145,17 +143,53 @@ static inline varve_status set_typed(struct draft *draft, const char *name, cons
         cell->offset = draft->bytes.length;
         TRY(buf_append(&draft->bytes, bytes.data, bytes.length, err));
     }
-    cell->is_set = true;
-    draft->needed_set_count += cell->is_needed;
-    draft->set[draft->set_count++] = column;
-    draft->last_set = column;
+    mark_set(draft, column);
     return VARVE_OK;
 }
 
+/* For a few letters this beats a call. */
+static inline bool is_same_name(const char *a, const char *b)
+{
+    for (; *a == *b; a++, b++) {
+        if (!*a)
+            return true;
+    }
+    return false;
+}
+
+static inline bool keep_short_ascii(struct draft *draft, struct cell *cell, struct slice text)
+{
+    struct buf *bytes = &draft->bytes;
+    uint8_t seen = 0;
+
+    if (text.length > SHORT_BYTES || bytes->capacity - bytes->length <= SHORT_BYTES)
+        return false;
+
+    uint8_t *out = bytes->data + bytes->length;
+    for (size_t i = 0; i < text.length; i++)
+        seen |= out[i] = text.data[i];
+    cell->offset = bytes->length;
+    cell->value.bytes.length = text.length;
+    bytes->length += text.length;
+    return seen < 0x80;
+}
+
+/* Rows mostly set the same columns in the same order, with values of their own types. */
 varve_status draft_set(struct draft *draft, const char *column, enum type_kind kind,
                        const struct value *value, varve_error *err)
 {
-    return set_typed(draft, column, type_primitive(kind), value, err);
+    const size_t guess = draft->cells[draft->last_set].follower;
+    struct cell *cell = &draft->cells[guess];
+
+    if (cell->plain_kind != (int)kind || cell->is_set || value->is_null || !column ||
+        !is_same_name(cell->name, column) ||
+        (kind == TYPE_STRING && !keep_short_ascii(draft, cell, value->bytes)))
+        return set_typed(draft, column, type_primitive(kind), value, err);
+    cell->value.is_null = false;
+    if (kind != TYPE_STRING)
+        cell->value.integer = value->integer; /* Or the bits of a float. */
+    mark_set(draft, guess);
+    return VARVE_OK;
 }
 
 static varve_status set_again(struct draft *draft, const struct draft *old, size_t column,
@@ -185,9 +219,13 @@ varve_status draft_reshape(struct draft *draft, struct shape *shape, bool needs_
 
     TRY_DONE(MEM_NEW(next.cells, count + 1, err));
     TRY_DONE(MEM_NEW(next.set, count, err));
+    next.cells[count] = (struct cell){.name = "", .plain_kind = -1};
     for (size_t i = 0; i < count; i++) {
         const struct field *field = &shape->schema.fields[i];
 
+        next.cells[i].name = field->name;
+        next.cells[i].plain_kind =
+            field->type.flavor || field->type.kind == TYPE_BINARY ? -1 : (int)field->type.kind;
         next.cells[i].width = type_width(&field->type);
         next.cells[i].is_needed =
             (field->required && !field->write_default) || (needs_keys && shape->is_key[i]);

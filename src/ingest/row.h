@@ -8,6 +8,8 @@
 struct cell {
     struct value value; /* In its column's type. Bytes are at `offset` in the draft's. */
     size_t offset;
+    const char *name;
+    int plain_kind; /* A value of this kind needs no conversion. -1 if there is none. */
     size_t width;
     size_t follower; /* The column that was set after this one last time. */
     bool is_set;

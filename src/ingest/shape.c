@@ -194,44 +194,39 @@ static bool has_values(const struct vector *column)
     return values->null_count < values->length;
 }
 
-/* A replacement gives the columns new ids, so there only names count. Values that it has no column
- * for keep their name, and are refused. */
+/* A column is known by its id, or else by its name: one that is made anew, to give it another type,
+ * has another id. Values for which a new or replaced table has no column stay, and are refused. */
 static const char *name_now(const struct shape *shape, const struct table_state *state,
-                            bool has_same_ids, const struct vector *batch, size_t column)
+                            bool is_same_table, const struct vector *batch, size_t column)
 {
     const struct field *field = &shape->schema.fields[column];
     const struct type *schema = state->schema;
 
-    if (!has_same_ids) {
-        const bool is_needed =
-            has_values(&batch->children[column]) || type_find_name(schema, field->name) >= 0;
-
-        return is_needed ? field->name : NULL;
-    }
-    if (column < schema->field_count && schema->fields[column].id == field->id)
+    if (is_same_table && column < schema->field_count && schema->fields[column].id == field->id)
         return schema->fields[column].name;
 
-    const int same_id = type_find_id(schema, field->id);
+    const int same_id = is_same_table ? type_find_id(schema, field->id) : -1;
     if (same_id >= 0)
         return schema->fields[same_id].name;
 
-    /* A column may have been made anew under its name, to give it another type. */
     const int same_name = type_find_name(schema, field->name);
-    const bool is_successor =
-        same_name >= 0 && type_find_id(&shape->schema, schema->fields[same_name].id) < 0;
-    return is_successor ? field->name : NULL;
+    if (same_name >= 0 &&
+        (!is_same_table || type_find_id(&shape->schema, schema->fields[same_name].id) < 0))
+        return field->name;
+
+    const bool was_dropped = is_same_table && shape->replaced == replaced_stamp(state->metadata);
+    return !was_dropped && has_values(&batch->children[column]) ? field->name : NULL;
 }
 
 varve_status shape_follow(struct arena *arena, const struct shape *shape,
                           const struct table_state *state, const struct vector *batch,
                           struct vector *out, varve_error *err)
 {
-    const bool has_same_ids = strcmp(shape->uuid, state->metadata->uuid) == 0 &&
-                              shape->replaced == replaced_stamp(state->metadata);
+    const bool is_same_table = strcmp(shape->uuid, state->metadata->uuid) == 0;
     const char **names;
 
     TRY(ARENA_NEW(arena, names, batch->child_count, err));
     for (size_t i = 0; i < batch->child_count; i++)
-        names[i] = name_now(shape, state, has_same_ids, batch, i);
+        names[i] = name_now(shape, state, is_same_table, batch, i);
     return batch_select(arena, batch, names, out, err);
 }

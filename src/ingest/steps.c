@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/limits.h"
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
@@ -16,8 +15,8 @@
 /* A commit that answered several callers is followed by a pause, so that a crowd shares a few large
  * commits, while a lone caller never waits. It is cut short by rows that are worth a commit. */
 #define PAUSE_PER_CALLER_US (2 * US_PER_MS)
-#define LONGEST_PAUSE_US (200 * US_PER_MS)
-#define WORTHWHILE_BYTES (256 * KIB)
+#define LONGEST_PAUSE_US (100 * US_PER_MS)
+#define WORTHWHILE_ROWS 4000
 
 /* For a commit that another has overtaken, or that somebody waits for and is in doubt. */
 #define MOST_TRIES 5
@@ -26,33 +25,59 @@
 
 /* When. */
 
+#define NEVER INT64_MAX
+
+static bool is_half_full(const struct writer *writer)
+{
+    return writer->queue_bytes >= writer->options.buffer_bytes / 2;
+}
+
+static int64_t sync_due_us(const struct writer *writer)
+{
+    const struct schedule *syncs = &writer->syncs;
+
+    if (!syncs->since_us)
+        return NEVER;
+    if (writer->is_awaited)
+        return 0;
+    if (syncs->failures)
+        return syncs->retry_us;
+    return syncs->since_us + (is_half_full(writer) ? 0 : writer->options.sync_every_us);
+}
+
+static int64_t commit_due_us(const struct writer *writer)
+{
+    const struct schedule *commits = &writer->commits;
+    const bool is_awaited = writer->is_awaited && !writer->journal;
+    const bool is_ripe = writer->journal ? writer->journal_is_ripe : is_half_full(writer);
+
+    if (!commits->since_us)
+        return NEVER;
+    if (commits->failures)
+        return is_awaited ? commits->ready_us : commits->retry_us;
+    if (is_ripe || (is_awaited && writer->queue_rows >= WORTHWHILE_ROWS))
+        return 0;
+    return MIN(commits->since_us + writer->options.every_us,
+               is_awaited ? commits->ready_us : NEVER);
+}
+
 void writer_plan(struct writer *writer)
 {
-    const varve_writer_options *options = &writer->options;
-    const struct schedule *commits = &writer->commits;
-    const struct schedule *syncs = &writer->syncs;
-    const bool is_half_full = writer->queue_bytes >= options->buffer_bytes / 2;
-    const bool is_awaited = writer->is_awaited;
+    if (writer->syncs.since_us)
+        crew_schedule(writer->crews->syncs, &writer->sync_task, sync_due_us(writer));
+    if (writer->commits.since_us)
+        crew_schedule(writer->crews->commits, &writer->commit_task, commit_due_us(writer));
+}
 
-    if (syncs->since_us) {
-        const int64_t due_us = syncs->since_us + (is_half_full ? 0 : options->sync_every_us);
-
-        crew_schedule(writer->crews->syncs, &writer->sync_task,
-                      is_awaited ? 0 : MAX(due_us, syncs->retry_us));
-    }
-    if (commits->since_us) {
-        const bool is_ripe = writer->journal ? writer->journal_is_ripe : is_half_full;
-        int64_t due_us = commits->since_us + (is_ripe ? 0 : options->every_us);
-
-        if (commits->failures)
-            due_us = commits->retry_us;
-        if (!writer->journal && is_awaited) {
-            const bool is_worthwhile = writer->queue_bytes >= WORTHWHILE_BYTES || is_half_full;
-
-            due_us = MIN(due_us, is_worthwhile && !commits->failures ? 0 : commits->ready_us);
-        }
-        crew_schedule(writer->crews->commits, &writer->commit_task, due_us);
-    }
+/* A task may have been planned for rows that another step has taken since. */
+static bool is_due(struct writer *writer, int64_t (*due_us)(const struct writer *))
+{
+    pthread_mutex_lock(&writer->lock);
+    const bool is_now = due_us(writer) <= monotonic_us();
+    if (!is_now)
+        writer_plan(writer);
+    pthread_mutex_unlock(&writer->lock);
+    return is_now;
 }
 
 static void tell(const struct writer *writer, const varve_append_result *result,
@@ -114,6 +139,7 @@ static varve_status take_queue(struct writer *writer, struct schedule *schedule,
         writer->queue = NULL;
         writer->queue_end = &writer->queue;
         writer->queue_bytes = 0;
+        writer->queue_rows = 0;
         writer->is_awaited = false;
         schedule->since_us = 0;
     }
@@ -202,8 +228,10 @@ static void requeue(struct writer *writer, struct parcel *first)
     if (!first)
         return;
     pthread_mutex_lock(&writer->lock);
-    for (const struct parcel *parcel = first; parcel; parcel = parcel->next)
+    for (const struct parcel *parcel = first; parcel; parcel = parcel->next) {
         writer->queue_bytes += parcel_bytes(parcel);
+        writer->queue_rows += parcel_rows(parcel);
+    }
     if (!writer->queue)
         writer->queue_end = end;
     *end = writer->queue;
@@ -524,12 +552,14 @@ static varve_status commit_step(struct writer *writer, bool takes_all, varve_err
 
 void writer_run_commits(void *writer)
 {
-    status_ignore(commit_step(writer, false, NULL));
+    if (is_due(writer, commit_due_us))
+        status_ignore(commit_step(writer, false, NULL));
 }
 
 void writer_run_syncs(void *writer)
 {
-    status_ignore(sync_step(writer, NULL));
+    if (is_due(writer, sync_due_us))
+        status_ignore(sync_step(writer, NULL));
 }
 
 varve_status writer_drain(struct writer *writer, varve_error *err)

@@ -57,6 +57,7 @@ struct writer {
     struct parcel *queue;
     struct parcel **queue_end;
     size_t queue_bytes;
+    uint64_t queue_rows;
     bool is_awaited;      /* A parcel of the queue has a callback. */
     bool journal_is_ripe; /* It has a sealed segment. */
     struct schedule commits;

@@ -181,3 +181,17 @@ def test_the_gateway_collects_a_day_without_its_bucket_and_catches_up_once(seawe
         run_gateway(0, 0)
     assert values(lake, "plant.gateway") == list(range(86_400))
     assert [path.name for path in journal.iterdir()] == ["table"]
+
+
+def test_a_rewrite_of_the_table_neither_loses_nor_repeats_rows(lake, log, crashed, journal):
+    segment, _ = crashed
+    whole = segment.read_bytes()
+    log.rename_column("device", "name")
+    log.add_column("a", "long")
+    log.add_column("b", "long")
+    for column in "ab":
+        assert log.adapt({column: [0.5]})
+        segment.write_bytes(whole)
+        log.writer(journal=journal).close()
+    assert values(lake) == [0, 1, 2]
+    assert log.scan()["name"].to_pylist() == ["a"] * 3

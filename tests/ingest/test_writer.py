@@ -258,3 +258,21 @@ def test_rows_that_cannot_be_committed_at_the_end_are_saved(lake, table, tmp_pat
     again = lake.create_table(table.name, "device:string,ts:timestamptz,value:double")
     lake.import_files(table.name, path)
     assert values(again) == [1]
+
+
+def test_a_table_may_adapt_to_a_row_under_the_rows_that_wait(lake, options):
+    schema = "device:string,ts:timestamptz,value:long"
+    table = lake.create_table("a.t", schema, time_column="ts", series_key="device")
+    table.append([reading(0)])
+    outgrown = reading(2, site="north") | {"value": 2.5}
+    with table.writer(**options) as writer:
+        writer.write(reading(1))
+        assert varve.Lake(lake.location).table("a.t").adapt([outgrown], tags="site")
+        writer.write(outgrown)
+        writer.append([reading(3)])
+    assert values(table) == [0, 1, 2.5, 3]
+
+
+def test_a_writer_cannot_be_part_of_a_transaction(table):
+    with table.transaction(), pytest.raises(varve.UnsupportedError, match="transaction"):
+        table.writer()
