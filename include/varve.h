@@ -42,6 +42,7 @@
 #include "varve/import.h"
 #include "varve/lake.h"
 #include "varve/maintain.h"
+#include "varve/merge.h"
 #include "varve/rollup.h"
 #include "varve/rows.h"
 #include "varve/scan.h"

@@ -36,6 +36,7 @@ typedef struct varve_change_result {
     varve_error maintenance; /* As in varve_append_result. */
     uint64_t rows_differing; /* Of an overwrite, likewise. */
     uint64_t rows_unkept;    /* `rows`, if a changed file reaches into a rollup's closed bucket. */
+    uint64_t rows_inserted;  /* Those of a merge's `rows` that are new. */
 } varve_change_result;
 
 VARVE_API varve_status varve_table_delete(varve_table *table, const varve_filter *filter,

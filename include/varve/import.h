@@ -56,6 +56,9 @@ typedef struct varve_import_options {
     /* True or false: `timezone` is that of a SQL session, in which a column without a zone holds
      * the time on the wall clock, not UTC. It then goes for Parquet too. */
     uint64_t keep_wall_clock;
+
+    /* True or false: load by varve_table_merge. The report then also has "rows_inserted". */
+    uint64_t merge;
 } varve_import_options;
 
 /* Loads files, folders or objects, all or nothing for each table. "-" is standard input. For line

@@ -2,12 +2,13 @@
 
 static PyObject *describe(const varve_change_result *result)
 {
-    return Py_BuildValue(
-        "{sKsKsKsKsKsLsLsNsz}", "rows", result->rows, "rows_unkept", result->rows_unkept,
-        "rows_differing", result->rows_differing, "files_dropped", result->files_dropped,
-        "files_rewritten", result->files_rewritten, "version", result->version, "snapshot_id",
-        result->snapshot_id, "duplicate", PyBool_FromLong(result->duplicate), "maintenance_error",
-        result->maintenance.code == VARVE_OK ? NULL : result->maintenance.message);
+    return Py_BuildValue("{sKsKsKsKsKsKsLsLsNsz}", "rows", result->rows, "rows_inserted",
+                         result->rows_inserted, "rows_unkept", result->rows_unkept,
+                         "rows_differing", result->rows_differing, "files_dropped",
+                         result->files_dropped, "files_rewritten", result->files_rewritten,
+                         "version", result->version, "snapshot_id", result->snapshot_id,
+                         "duplicate", PyBool_FromLong(result->duplicate), "maintenance_error",
+                         result->maintenance.code == VARVE_OK ? NULL : result->maintenance.message);
 }
 
 /* False if the call has failed. The filter borrows from the view. */
@@ -80,7 +81,31 @@ static PyObject *table_change(PyObject *module, PyObject *args)
     return call_end(&call) ? describe(&result) : NULL;
 }
 
+static PyObject *table_merge(PyObject *module, PyObject *args)
+{
+    struct call call = {0};
+    varve_commit_options commit;
+    varve_change_options options = {
+        .struct_size = sizeof options, .commit = &commit, .progress = call_progress(&call)};
+    varve_change_result result = {.struct_size = sizeof result};
+    varve_table *table = NULL;
+    PyObject *capsule = NULL;
+    int maintain = 0;
+
+    if (!PyArg_ParseTuple(args, "O&OziO&", as_table, &table, &capsule, &options.batch_id, &maintain,
+                          as_commit_options, &commit))
+        return NULL;
+    options.maintain = (varve_choice)maintain;
+
+    struct ArrowArrayStream *data = PyCapsule_GetPointer(capsule, "arrow_array_stream");
+    if (!data)
+        return NULL;
+    CALL_RUN(&call, varve_table_merge(table, data, &options, &result, &call.error));
+    return call_end(&call) ? describe(&result) : NULL;
+}
+
 PyMethodDef change_functions[] = {
+    {"table_merge", table_merge, METH_VARARGS},
     {"table_change", table_change, METH_VARARGS},
     {0},
 };

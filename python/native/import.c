@@ -37,16 +37,17 @@ static PyObject *lake_import(PyObject *module, PyObject *args)
     int truncate_times = 0;
     int no_header = 0;
     int raw = 0;
+    int merge = 0;
     size_t path_count = 0;
     char *report = NULL;
 
-    if (!PyArg_ParseTuple(args, "O&sOOppzzzzOzzizzzIppLOzppp", as_lake, &lake, &name, &path_tuple,
+    if (!PyArg_ParseTuple(args, "O&sOOppzzzzOzzizzzIppLOzpppp", as_lake, &lake, &name, &path_tuple,
                           &settings, &must_exist, &dry_run, &options.format, &options.timezone,
                           &options.time_format, &options.time_unit, &nulls, &options.rejects_path,
                           &options.batch_id, &maintain, &options.delimiter, &options.decimal,
                           &options.encoding, &options.header_line, &add_columns, &truncate_times,
                           &follow_us, &listener.on_commit, &options.clock_change, &no_header,
-                          &keep_ingest_time, &raw))
+                          &keep_ingest_time, &raw, &merge))
         return NULL;
     options.follow_every_us = follow_us;
     options.on_commit = listener.on_commit == Py_None ? NULL : tell_commit;
@@ -55,6 +56,7 @@ static PyObject *lake_import(PyObject *module, PyObject *args)
     options.dry_run = dry_run;
     options.no_header = no_header;
     options.raw = raw;
+    options.merge = (uint64_t)merge;
     options.add_columns = add_columns;
     options.keep_ingest_time = keep_ingest_time;
     options.truncate_times = truncate_times;

@@ -71,6 +71,7 @@ def lake_import(
     no_header: bool,
     keep_ingest_time: bool,
     raw: bool,
+    merge: bool,
     /,
 ) -> str: ...
 def table_create(
@@ -102,6 +103,9 @@ def table_change(
     maintain: int,
     commit: Packed,
     /,
+) -> dict[str, Any]: ...
+def table_merge(
+    table: object, stream: object, batch_id: str | None, maintain: int, commit: Packed, /
 ) -> dict[str, Any]: ...
 def table_plan_append(table: object, batch_id: str | None, /) -> tuple[str, bool]: ...
 def table_write_part(table: object, plan: str, part: int, stream: object, /) -> str: ...

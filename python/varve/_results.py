@@ -60,10 +60,12 @@ class AppendResult:
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeResult:
-    """What a delete, an update or an overwrite did."""
+    """What a delete, an update, a merge or an overwrite did."""
 
     rows: int
-    """Rows deleted, updated, or written by an overwrite."""
+    """Rows deleted, updated, or written by a merge or an overwrite."""
+    rows_inserted: int = 0
+    """Those of a merge's `rows` that are new."""
     rows_differing: int
     """Of an overwrite, as in `AppendResult`."""
     rows_unkept: int = 0

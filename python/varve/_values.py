@@ -91,6 +91,19 @@ def check_keys(rows: Sequence[Any], key_columns: Callable[[], Sequence[str]]) ->
                 )
 
 
+def check_same_columns(rows: Sequence[Any]) -> None:
+    """For a merge: a column that only some rows have would erase the values of the others."""
+    if not all(isinstance(row, dict) for row in rows):
+        return
+    names: set[str] = set().union(*rows)
+    for number, row in enumerate(rows, 1):
+        if len(row) < len(names):
+            raise InvalidError(
+                f"row {number} lacks the column '{min(names - row.keys())}', which others have; "
+                "add it, as None if null is meant, or merge such rows apart"
+            )
+
+
 def table_of_rows(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
     """Unlike `pa.Table.from_pylist`, this keeps the keys that the first row lacks."""
     names = dict.fromkeys(name for row in rows for name in row)

@@ -172,7 +172,7 @@ class Lake:
                 column, key or dedup rule that is named must be the table's.
             properties: Settings and Iceberg properties whose names are not Python names.
             contract: `time_column`, `series_key`, `chunk`, `retention`, `dedup`, `dedup_key`,
-                `ingest_time`, `other_times`, `rows_per_day`, or any other setting.
+                `primary_key`, `ingest_time`, `other_times`, `rows_per_day`, or any other setting.
         """
         capsule, text = _schema_arguments(schema)
         settings = _settings.pairs(properties, contract)
@@ -388,6 +388,7 @@ class Lake:
         raw: bool = False,
         add_columns: bool = False,
         keep_ingest_time: bool = False,
+        merge: bool = False,
         nulls: Sequence[str] = (),
         rejects: Location | None = None,
         follow: timedelta | None = None,
@@ -435,6 +436,7 @@ class Lake:
             no_header,
             keep_ingest_time,
             raw,
+            merge,
         )
         return dict(json.loads(report))
 

@@ -149,6 +149,29 @@ class Table:
         """
         return self._change(Change(**options), values=_filter.assignments(values))
 
+    def merge(
+        self,
+        data: object,
+        *,
+        batch_id: str | None = None,
+        maintain: bool | None = None,
+        commit: CommitOptions | None = None,
+    ) -> ChangeResult:
+        """In one commit, update the rows that have the keys of `data`, and add the others.
+
+        The key is the dedup key or the primary key, and `data` may have each only once. Columns
+        that it lacks keep their values. The arguments are as for `append`.
+        """
+        choice = _settings.choice(maintain)
+        if isinstance(data, list):
+            _values.check_same_columns(data)
+            data = data or self.schema.empty_table()
+        with _arrow.input_stream(data) as stream:
+            result = _native.table_merge(
+                self._handle.get(), stream, batch_id, choice, _commit.pack(commit)
+            )
+        return ChangeResult(**result)
+
     def overwrite(
         self,
         data: object,

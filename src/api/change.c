@@ -5,7 +5,9 @@
 #include "rollup/rollup.h"
 #include "table/lineage.h"
 #include "varve/change.h"
+#include "varve/merge.h"
 #include "write/append/append.h"
+#include "write/change/merge.h"
 
 struct request {
     const varve_filter *filter;
@@ -66,9 +68,11 @@ static varve_status run_change(varve_table *table, struct row_change change,
         ((const struct request *)change.context)->assignment_count == 0)
         return error_set(err, VARVE_INVALID, "no column is set");
     lake_settle(table);
-    TRY(write_change(table->table, &change, &done, err));
+    TRY(change.merging && !change.view ? write_merge(table->table, &change, &done, err)
+                                       : write_change(table->table, &change, &done, err));
     *outcome = (varve_change_result){
         .rows = done.rows,
+        .rows_inserted = done.rows_inserted,
         .rows_differing = done.rows_differing,
         .files_dropped = done.files_dropped,
         .files_rewritten = done.files_rewritten,
@@ -102,7 +106,7 @@ static varve_status change_table(varve_table *table, struct row_change change,
         [CHANGE_UPDATE] = "update",
         [CHANGE_OVERWRITE] = "overwrite",
     };
-    const bool takes_rows = change.view || change.kind == CHANGE_OVERWRITE;
+    const bool takes_rows = change.view || change.merging || change.kind == CHANGE_OVERWRITE;
     varve_change_result outcome = {0};
     varve_status rc;
 
@@ -113,7 +117,8 @@ static varve_status change_table(varve_table *table, struct row_change change,
     TRY_DONE(run_change(table, change, options, &outcome, err));
 done:
     if (rc != VARVE_OK)
-        error_prefix(err, "%s %s", verbs[change.kind], table->table->name);
+        error_prefix(err, "%s %s", change.merging ? "merge into" : verbs[change.kind],
+                     table->table->name);
     if (change.rows)
         change.rows->close(change.rows);
     result_write(result, &outcome, sizeof outcome);
@@ -179,6 +184,26 @@ varve_status varve_table_update_rows(varve_table *table, varve_view *view,
                                      varve_change_result *result, varve_error *err)
 {
     const struct row_change change = {.kind = CHANGE_UPDATE, .view = &view->view};
+
+    return change_table(table, change, rows, options, result, err);
+}
+
+varve_status varve_table_merge(varve_table *table, struct ArrowArrayStream *data,
+                               const varve_change_options *options, varve_change_result *result,
+                               varve_error *err)
+{
+    const struct row_change change = {.kind = CHANGE_UPDATE, .merging = &(struct merging){0}};
+
+    return change_table(table, change, data, options, result, err);
+}
+
+varve_status varve_table_merge_rows(varve_table *table, varve_view *view,
+                                    struct ArrowArrayStream *rows,
+                                    const varve_change_options *options,
+                                    varve_change_result *result, varve_error *err)
+{
+    const struct merging merging = {.sought = view->sought};
+    const struct row_change change = {CHANGE_UPDATE, .view = &view->view, .merging = &merging};
 
     return change_table(table, change, rows, options, result, err);
 }

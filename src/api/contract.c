@@ -1,6 +1,7 @@
 #include "api/table.h"
 #include "base/mem.h"
 #include "table/settings/settings.h"
+#include "varve/merge.h"
 
 varve_status varve_contract_from_properties(const varve_property *properties, size_t count,
                                             varve_contract **out, varve_error *err)
@@ -90,6 +91,11 @@ size_t varve_contract_series_key(const varve_contract *contract, const char *con
 size_t varve_contract_sort_columns(const varve_contract *contract, const char *const **columns)
 {
     return give_list(&contract->contract.sort_columns, columns);
+}
+
+size_t varve_contract_key(const varve_contract *contract, const char *const **columns)
+{
+    return give_list(contract_key(&contract->contract), columns);
 }
 
 size_t varve_contract_write_order(const varve_contract *contract, const char *const **columns)

@@ -17,6 +17,7 @@ struct varve_view {
     pthread_t opener; /* Whose reads these are, whichever threads run them. */
     struct view view;
     struct varve_contract contract;
+    struct key_set *sought; /* See varve_view_narrow. May be NULL. */
 };
 
 /* Holds a reference to its view, and each stream holds one to it. */

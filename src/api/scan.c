@@ -5,6 +5,7 @@
 #include "column/arrow/stream.h"
 #include "scan/window/sift.h"
 #include "table/commit/draft.h"
+#include "write/key_set.h"
 #include "write/marks.h"
 
 void varve_scan_close(varve_scan *scan)
@@ -187,6 +188,8 @@ static varve_status plan_read(varve_scan *scan, const void *context, varve_error
     if (options->addresses)
         TRY(add_addresses(scan, &request.columns, err));
     TRY(filter_bind(view, options->filter, &scan->arena, &request.filter, err));
+    if (options->addresses)
+        TRY(key_set_narrow(scan->view->sought, &scan->arena, &request, err));
     if (takes_whole_rows(view, options) && !scan->view->is_glance)
         scan->extent = predicate_is_true(&request.filter) ? READ_ALL_ROWS : READ_SOME_ROWS;
 

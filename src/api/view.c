@@ -1,7 +1,10 @@
 #include "api/reading.h"
 
 #include "column/arrow/schema.h"
+#include "column/arrow/stream.h"
 #include "table/history.h"
+#include "varve/merge.h"
+#include "write/key_set.h"
 
 static varve_status find_snapshot(const struct metadata *metadata,
                                   const varve_view_options *options, const struct snapshot **out,
@@ -69,10 +72,46 @@ done:
     return rc;
 }
 
+static varve_status narrow(varve_view *view, const varve_view *whole, struct batch_source *keys,
+                           varve_error *err)
+{
+    view->references = 1;
+    view->is_glance = whole->is_glance;
+    view->opener = whole->opener;
+    view->lake = varve_lake_retain(whole->lake);
+    view->table = whole->table ? table_retain(whole->table) : NULL;
+    view->contract.contract = whole->contract.contract;
+    TRY(view_init(&view->view, whole->view.state, &view->contract.contract, err));
+    TRY(MEM_NEW(view->sought, 1, err));
+    return key_set_read(view->sought, &view->view, keys, err);
+}
+
+varve_status varve_view_narrow(varve_view *view, struct ArrowArrayStream *keys, varve_view **out,
+                               varve_error *err)
+{
+    struct batch_source *source;
+
+    *out = NULL;
+    TRY(arrow_source_open(keys, NULL, NULL, &source, err));
+
+    varve_status rc = MEM_NEW(*out, 1, err);
+    if (rc == VARVE_OK)
+        rc = narrow(*out, view, source, err);
+    source->close(source);
+    if (rc != VARVE_OK) {
+        varve_view_close(*out);
+        *out = NULL;
+    }
+    return rc;
+}
+
 void varve_view_close(varve_view *view)
 {
     if (!view || --view->references)
         return;
+    if (view->sought)
+        key_set_reset(view->sought);
+    mem_free(view->sought);
     view_reset(&view->view);
     table_release(view->table);
     varve_lake_close(view->lake);

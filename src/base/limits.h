@@ -15,5 +15,6 @@
 #define LIMIT_BLOCK_BYTES (256 * MIB) /* One metadata file, footer or page, decompressed. */
 
 #define LIMIT_CHANGE_TRIES 10 /* Of a delete or update that other commits keep ruling out. */
+#define LIMIT_MERGE_TRIES 100 /* Of merges that race for one row, only one wins each time. */
 
 #endif

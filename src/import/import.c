@@ -6,6 +6,7 @@
 #include "maintain/reshape.h"
 #include "table/commit/draft.h"
 #include "table/settings/settings.h"
+#include "write/change/merge.h"
 
 #define PREVIEW_ROWS 5
 
@@ -105,9 +106,29 @@ varve_status import_design_load(struct import *import, struct table_load *load, 
     return VARVE_OK;
 }
 
+varve_status import_check_merged(const struct import *import, const struct type *columns,
+                                 lacked_by_fn lacked_by, const void *input, varve_error *err)
+{
+    for (size_t i = 0; import->importer->options.merge && i < columns->field_count; i++) {
+        const char *file = lacked_by(input, columns->fields[i].name);
+
+        if (file)
+            return error_set(err, VARVE_INVALID,
+                             "%s lacks the column '%s', which another file has, and would erase "
+                             "its values; merge the files one by one",
+                             file, columns->fields[i].name);
+    }
+    return VARVE_OK;
+}
+
 varve_status import_plan_loads(struct import *import, varve_error *err)
 {
     TRY(check_formats(import, err));
+    if (import->importer->options.merge && import->file_count &&
+        import->files[0].format == FORMAT_LINE)
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "--merge is not for line protocol, whose points lack fields one by one; "
+                         "a table with dedup = merge keeps those");
     return is_parquet(import) ? import_plan_parquet(import, err) : import_plan_text(import, err);
 }
 
@@ -204,6 +225,25 @@ static varve_status prepare_table(const struct importer *importer, struct table_
     return load->created ? VARVE_OK : import_adapt_table(importer, load, err);
 }
 
+static varve_status merge(const struct upkeep *upkeep, struct table_load *load,
+                          struct batch_source *source, const varve_append_options *options,
+                          varve_error *err)
+{
+    const struct row_change change = {
+        .rows = source, .batch_id = options->batch_id, .progress = options->progress};
+    struct change_result done;
+
+    TRY(write_merge(load->table, &change, &done, err));
+    load->rows_inserted = done.rows_inserted;
+    load->result.rows = done.rows;
+    load->result.duplicate = done.duplicate;
+    if (done.snapshot_id &&
+        upkeep_after_change(upkeep, load->table, done.snapshot_id, options->maintain,
+                            &options->progress, &load->result.maintenance))
+        load->result.rows_unkept = done.rows;
+    return VARVE_OK;
+}
+
 static varve_status commit(struct import *import, struct table_load *load,
                            struct batch_source *source, varve_error *err)
 {
@@ -221,7 +261,9 @@ static varve_status commit(struct import *import, struct table_load *load,
         return outlets_write(import->outlets, load, source, err);
 
     const varve_status rc =
-        upkeep_append(&importer->upkeep, load->table, source, &options, &load->result, err);
+        importer->options.merge
+            ? merge(&importer->upkeep, load, source, &options, err)
+            : upkeep_append(&importer->upkeep, load->table, source, &options, &load->result, err);
     if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN && load->created)
         status_ignore(drop_unused(&importer->upkeep, load->table, NULL));
     return rc;

@@ -51,6 +51,7 @@ struct table_load {
 
     bool created;
     varve_append_result result;
+    uint64_t rows_inserted; /* By a merge. */
     const char *key_hint;
     struct buf preview; /* JSON arrays, joined by commas. */
 };
@@ -234,5 +235,9 @@ varve_status outlets_finish(struct outlets *outlets, varve_error *err);
 /* follow.c */
 
 varve_status import_follow(struct importer *importer, char **report, varve_error *err);
+
+/* For a merge, refuses an input that lacks one of the columns in some of its files. */
+varve_status import_check_merged(const struct import *import, const struct type *columns,
+                                 lacked_by_fn lacked_by, const void *input, varve_error *err);
 
 #endif

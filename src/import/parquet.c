@@ -450,8 +450,10 @@ static varve_status schema_for_file(const struct file_chain *chain, const struct
 {
     *out = chain->base.schema;
     TRY(import_default_to_folders(&chain->import->arena, file, own, out, err));
-    return contract_check_input(chain->contract, *out, file_lacks,
-                                &(struct file_columns){file, own}, err);
+
+    const struct file_columns columns = {file, own};
+    TRY(contract_check_input(chain->contract, *out, file_lacks, &columns, err));
+    return import_check_merged(chain->import, *out, file_lacks, &columns, err);
 }
 
 static varve_status next_of_file(struct file_chain *chain, const struct text_file *source,
@@ -505,14 +507,34 @@ static void chain_close(struct batch_source *base)
     mem_free(base);
 }
 
+/* A merge keeps the values of the columns that the first file lacks. */
+static varve_status choose_merged(struct import *import, const struct table_load *load,
+                                  const struct type **out, varve_error *err)
+{
+    const struct type *all = load->table_schema;
+    struct type *given;
+
+    TRY(ARENA_NEW(&import->arena, given, 1, err));
+    TRY(ARENA_NEW(&import->arena, given->fields, all->field_count, err));
+    given->kind = TYPE_STRUCT;
+    for (size_t i = 0; i < all->field_count; i++) {
+        if (type_find_name(load->schema, all->fields[i].name) >= 0)
+            given->fields[given->field_count++] = all->fields[i];
+    }
+    *out = given;
+    return VARVE_OK;
+}
+
 varve_status import_open_parquet(struct import *import, const struct table_load *load,
                                  struct batch_source **out, varve_error *err)
 {
+    const struct type *schema = load->table_schema;
     struct file_chain *chain;
 
+    if (import->importer->options.merge)
+        TRY(choose_merged(import, load, &schema, err));
     TRY(MEM_NEW(chain, 1, err));
-    *chain =
-        (struct file_chain){{load->table_schema, chain_next, chain_close}, import, &load->contract};
+    *chain = (struct file_chain){{schema, chain_next, chain_close}, import, &load->contract};
     *out = &chain->base;
     return VARVE_OK;
 }

@@ -223,6 +223,8 @@ varve_status import_report(struct import *import, char **report, varve_error *er
             continue;
         json_begin_object(&json);
         put_counts(&json, load);
+        if (import->importer->options.merge)
+            json_member_int(&json, "rows_inserted", (int64_t)load->rows_inserted);
         if (is_dry_run)
             put_design(&json, load, &text);
         json_end_object(&json);

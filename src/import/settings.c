@@ -30,8 +30,9 @@ varve_status table_load_init(struct import *import, struct table_load *load, con
     for (size_t i = 0; i < count; i++)
         load->settings[i] = importer->options.settings[i];
 
-    /* A schema by itself needs no time column. */
-    if (!importer->name && !settings_get(load->settings, count, "time-column"))
+    /* A schema by itself needs no time column, and a primary key rules one out. */
+    if ((!importer->name || settings_get(load->settings, count, "primary-key")) &&
+        !settings_get(load->settings, count, "time-column"))
         TRY(table_load_set(load, "time-column", "none", err));
     if (!importer->name)
         return VARVE_OK;
@@ -127,7 +128,8 @@ static varve_status refuse_column(const char *setting, const char *name, const s
 varve_status table_load_match_columns(struct import *import, struct table_load *load,
                                       const struct type *columns, varve_error *err)
 {
-    static const char *const settings[] = {"time-column", "series-key", "dedup-key", "other-times"};
+    static const char *const settings[] = {"time-column", "series-key", "dedup-key", "primary-key",
+                                           "other-times"};
 
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         struct name_list list;

@@ -89,7 +89,8 @@ static varve_status plan_load(struct import *import, struct table_load *load, ui
         request.time_column = time && !setting_text_is_none(time) ? time : NULL;
         request.ingest_column = INGEST_COLUMN_NAME;
         TRY(table_load_get_list(import, load, "series-key", &request.series_key, err));
-        TRY(table_load_get_list(import, load, "dedup-key", &request.dedup_key, err));
+        TRY(table_load_get_list(import, load, request.time_column ? "dedup-key" : "primary-key",
+                                &request.dedup_key, err));
     }
     if (request.time_column && !is_line_protocol && import->survey.root.names.count)
         TRY(import_read_around_time(import, request.time_column, err));
@@ -420,8 +421,12 @@ varve_status import_check_text_keys(struct import *import, const struct table_lo
     /* A point may lack any tag, and a later piece of a feed of JSON may leave out its nulls. */
     if (first->format == FORMAT_LINE || (first->format == FORMAT_JSON && first->data_line))
         return VARVE_OK;
-    return contract_check_input(&load->contract, load->table_schema, text_lacks,
-                                &(struct planned_text){import, load}, err);
+
+    const struct planned_text text = {import, load};
+    TRY(contract_check_input(&load->contract, load->table_schema, text_lacks, &text, err));
+    return import->file_count > 1
+               ? import_check_merged(import, load->schema, text_lacks, &text, err)
+               : VARVE_OK;
 }
 
 varve_status import_open_text(struct import *import, struct table_load *load,

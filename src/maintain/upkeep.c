@@ -70,6 +70,16 @@ void upkeep_after_append(const struct upkeep *upkeep, struct table *table,
     result_write(result, &outcome, sizeof outcome);
 }
 
+bool upkeep_after_change(const struct upkeep *upkeep, struct table *table, int64_t snapshot_id,
+                         varve_choice choice, const varve_progress *progress, varve_error *failure)
+{
+    bool missed = false;
+
+    status_ignore(rollups_miss_change(upkeep->warehouse, table, snapshot_id, &missed, NULL));
+    upkeep_after_rows(upkeep, table, choice, progress, failure);
+    return missed;
+}
+
 varve_status upkeep_append(const struct upkeep *upkeep, struct table *table,
                            struct batch_source *source, const varve_append_options *options,
                            varve_append_result *result, varve_error *err)

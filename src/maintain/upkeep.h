@@ -24,6 +24,11 @@ void upkeep_after_append(const struct upkeep *upkeep, struct table *table,
                          const varve_append_options *options, const struct append_result *written,
                          varve_append_result *result);
 
+/* The same for a change. Says whether a file that it touched reaches into a rollup's closed bucket.
+ */
+bool upkeep_after_change(const struct upkeep *upkeep, struct table *table, int64_t snapshot_id,
+                         varve_choice choice, const varve_progress *progress, varve_error *failure);
+
 /* write_append under a caller's options, and then the above. */
 varve_status upkeep_append(const struct upkeep *upkeep, struct table *table,
                            struct batch_source *source, const varve_append_options *options,

@@ -143,6 +143,10 @@ static varve_status define(struct arena *arena, const struct metadata *base,
 
     if (!until)
         return error_no_memory(err);
+    if (given(options, "primary-key"))
+        return error_set(err, VARVE_INVALID,
+                         "an adopted table's primary key is its identifier fields; set those with "
+                         "the engine that made it");
     TRY(ARENA_NEW(arena, settings, DEFAULT_COUNT + options->setting_count, err));
     TRY(ARENA_NEW(arena, chunk, TRANSFORM_TEXT_SIZE, err));
     if (!time)

@@ -125,6 +125,7 @@ static varve_status start(struct engine *engine, varve_error *err)
     TRY(relay_register(engine->connection, engine->factory, err));
     TRY(measures_register(engine, err));
     TRY(ewma_register(engine, err));
+    TRY(exact_register(engine, err));
     TRY(combine_register(engine, err));
     TRY(steps_register(engine, err));
     TRY(nanoseconds_register(engine, err));

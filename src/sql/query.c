@@ -57,7 +57,7 @@ static varve_status describe(varve_sql *sql, duck_statement statement, varve_err
     TRY(DUCK(err, sql_statement_get_type, statement, &type));
     TRY(DUCK(err, statement_bind, sql->connection, statement, &out->columns, &out->parameters));
     if (type != DUCKDB_V2_STATEMENT_TYPE_SELECT && type != DUCKDB_V2_STATEMENT_TYPE_CALL &&
-        type != DUCKDB_V2_STATEMENT_TYPE_PRAGMA)
+        type != DUCKDB_V2_STATEMENT_TYPE_PRAGMA && !out->returns_rows)
         duckdb_v2_schema_destroy(&out->columns);
     return VARVE_OK;
 }
@@ -189,8 +189,7 @@ done:
     return rc;
 }
 
-/* DuckDB quotes the line of an error, which here is not the user's. */
-static void drop_quotation(varve_error *err)
+void query_drop_quotation(varve_error *err)
 {
     char *line = strstr(err->message, "\n\nLINE ");
 
@@ -232,7 +231,7 @@ done:
     scan_function_release(scan_function_take_direct(sql));
     rc = session_blame(sql, rc, err);
     if (rc != VARVE_OK && plan->text)
-        drop_quotation(err);
+        query_drop_quotation(err);
     *is_declined =
         !plan->is_plain &&
         ((rc == VARVE_INVALID && ((plan->has_rules && !running) || execution->plan_was_copied)) ||
@@ -298,7 +297,7 @@ varve_status query_bind(varve_sql *sql, const char *text, varve_error *err)
     duckdb_v2_sql_statement_destroy(&statement);
     rc = session_blame(sql, rc, err);
     if (rc != VARVE_OK)
-        drop_quotation(err);
+        query_drop_quotation(err);
     return rc;
 }
 

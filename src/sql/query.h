@@ -23,6 +23,7 @@ struct query {
 struct description {
     duck_schema columns;
     duck_schema parameters;
+    bool returns_rows; /* Set beforehand, for a change with RETURNING. */
 };
 
 static inline void description_reset(struct description *description)
@@ -45,6 +46,9 @@ varve_status query_columns(varve_sql *sql, const struct tokens *select, struct a
 /* The same in DuckDB's types. The caller destroys the schema. */
 varve_status query_schema(varve_sql *sql, const struct tokens *select, duck_schema *out,
                           varve_error *err);
+
+/* DuckDB quotes the line of an error. This is for where that is not the user's. */
+void query_drop_quotation(varve_error *err);
 
 /* Fails if DuckDB cannot bind the text. */
 varve_status query_bind(varve_sql *sql, const char *text, varve_error *err);

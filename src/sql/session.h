@@ -53,6 +53,8 @@ struct execution {
     bool wants_filter;
     bool defines_rollup; /* So the filter may have expressions. */
     struct binding *filter_taker;
+    struct varve_view *narrowed; /* If set, such a read is of this view; see statement/merge.h. */
+    const struct pin *changed;   /* See statement_pin_to_change. */
 
     /* See direct.h. The scan waits here, under the lock, until the result takes it. */
     const struct projection *projection; /* May be NULL. Good until the query has started. */
@@ -112,6 +114,7 @@ struct varve_sql {
     bool sorts_nulls_last;
     uint32_t macros_made; /* A bit for each of ours. */
     bool is_making_macro;
+    unsigned stages;  /* A bit for each that may exist; see statement/staged.h. */
     bool has_listing; /* See listing_provide. */
     bool has_clock_macros;
     int64_t clock_macros_us; /* The time that they give. */

@@ -177,6 +177,7 @@ static varve_status check_list(const struct type *schema, const char *role,
 varve_status columns_check_contract(const struct type *schema, const struct contract *contract,
                                     varve_error *err)
 {
+    TRY(check_list(schema, "primary-key", &contract->primary_key, false, err));
     if (!contract->time_column) {
         if (contract->retention_us == SETTING_NONE && !contract->other_times.count)
             return VARVE_OK;

@@ -142,6 +142,10 @@ static varve_status complete_contract(struct arena *arena, struct request *reque
 
     if (!contract->time_column) {
         TRY(check_plain(request, err));
+    } else if (contract->primary_key.count) {
+        return error_set(err, VARVE_INVALID,
+                         "a primary key is for a table without a time column; in a time series, "
+                         "series-key, the time and dedup-key identify a row");
     } else {
         if (contract->chunk == CHUNK_NONE)
             contract->chunk = choose_chunk(request);
@@ -173,6 +177,31 @@ static void keep_ids(struct type *schema, const struct type *old)
     }
 }
 
+static varve_status design_primary_key(struct arena *arena, struct table_design *design,
+                                       varve_error *err)
+{
+    const struct name_list *key = &design->contract.primary_key;
+    struct type *schema = &design->schema.type;
+    int32_t *ids;
+
+    TRY(ARENA_NEW(arena, ids, key->count, err));
+    for (size_t i = 0; i < key->count; i++) {
+        struct field *field = &schema->fields[type_find_name(schema, key->names[i])];
+
+        if (name_list_has(&(struct name_list){key->names, i}, field->name))
+            return error_set(err, VARVE_INVALID, "primary-key names \"%s\" twice", field->name);
+        if (type_is_floating(&field->type))
+            return error_set(err, VARVE_INVALID,
+                             "Iceberg allows no float or double in a primary key, such as \"%s\"",
+                             field->name);
+        field->required = true;
+        ids[i] = field->id;
+    }
+    design->schema.identifier_ids = ids;
+    design->schema.identifier_count = key->count;
+    return VARVE_OK;
+}
+
 static varve_status design_schema(struct arena *arena, const struct table_definition *definition,
                                   struct table_design *design, varve_error *err)
 {
@@ -201,7 +230,7 @@ static varve_status design_schema(struct arena *arena, const struct table_defini
     type_assign_ids(schema, &last_id);
     if (definition->replaces)
         keep_ids(schema, &definition->replaces->schema->type);
-    return VARVE_OK;
+    return design_primary_key(arena, design, err);
 }
 
 static varve_status choose_version(struct arena *arena, struct request *request,
@@ -277,6 +306,8 @@ static bool is_stored(const struct setting *setting, const struct contract *cont
         return name_list_has(&contract->reader_features, setting->name);
     if (SETTING_IS(setting, dedup_assumed))
         return contract->dedup_assumed;
+    if (SETTING_IS(setting, primary_key))
+        return false;
     if (SETTING_IS(setting, storage_format))
         return given;
     if (setting->scope == SCOPE_CREATION || setting->scope == SCOPE_MANAGED)
@@ -447,7 +478,7 @@ static bool identifies_rows(const struct setting *setting)
 {
     return SETTING_IS(setting, time_column) || SETTING_IS(setting, series_key) ||
            SETTING_IS(setting, dedup_key) || SETTING_IS(setting, dedup) ||
-           SETTING_IS(setting, dedup_rule);
+           SETTING_IS(setting, dedup_rule) || SETTING_IS(setting, primary_key);
 }
 
 varve_status definition_check_keys(const struct table_state *state, const varve_property *settings,

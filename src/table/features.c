@@ -32,6 +32,13 @@ static bool has_other_dedup_rule(const struct holdings *table)
     return table->contract->dedup && table->contract->dedup_rule != DEDUP_LAST;
 }
 
+static bool has_primary_key(const struct holdings *table)
+{
+    if (!table->metadata)
+        return table->contract->primary_key.count > 0;
+    return !table->contract->time_column && table->metadata->schema->identifier_count > 0;
+}
+
 static bool has_year_chunks(const struct holdings *table)
 {
     return table->contract->chunk == CHUNK_YEAR;
@@ -72,6 +79,7 @@ static const struct {
     {"dedup-rule", has_other_dedup_rule},
     {FEATURE_DELETE_FILES, has_delete_files},
     {"evolved-columns", has_evolved_columns},
+    {"primary-key", has_primary_key, .only_for_writers = true},
     {"replaced", was_replaced},
     {"stable-row-ids", has_row_ids, .only_for_writers = true},
     {"v3", is_v3},

@@ -85,6 +85,29 @@ static varve_status resolve_other_times(struct table_state *state, varve_error *
     return VARVE_OK;
 }
 
+/* The schema alone says what the key is. One with nested fields is not enforced. */
+static varve_status resolve_primary_key(struct table_state *state, varve_error *err)
+{
+    const struct schema *schema = state->metadata->schema;
+    struct name_list key = {0};
+
+    state->contract.primary_key = key;
+    if (state->contract.time_column || !schema->identifier_count)
+        return VARVE_OK;
+    TRY(ARENA_NEW(&state->arena, key.names, schema->identifier_count, err));
+    for (size_t i = 0; i < schema->identifier_count; i++) {
+        const int position = type_find_id(state->schema, schema->identifier_ids[i]);
+        const struct field *field = position < 0 ? NULL : &state->schema->fields[position];
+
+        if (!field || !field->required || type_is_nested(&field->type) || field->type.flavor)
+            return VARVE_OK;
+        if (!name_list_has(&key, field->name))
+            key.names[key.count++] = field->name;
+    }
+    state->contract.primary_key = key;
+    return VARVE_OK;
+}
+
 static varve_status resolve_columns(struct table_state *state, varve_error *err)
 {
     struct contract *contract = &state->contract;
@@ -100,6 +123,7 @@ static varve_status resolve_columns(struct table_state *state, varve_error *err)
             contract->write_order.names[contract->sort_columns.count] =
                 contract->ingest_time_column;
     }
+    TRY(resolve_primary_key(state, err));
     return resolve_other_times(state, err);
 }
 

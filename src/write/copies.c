@@ -4,6 +4,8 @@
 
 #include "scan/plan/prune.h"
 #include "write/extent.h"
+#include "write/key_set.h"
+#include "write/primary_key.h"
 
 /* By bounds. */
 
@@ -146,6 +148,28 @@ done:
     return rc;
 }
 
+static varve_status read_keys(const struct searcher *self, struct time_range times,
+                              struct key_set *out, varve_error *err)
+{
+    const struct copy_search *search = self->search;
+    const struct view copies = view_of_copies(self->view, self->own_files, self->view->file_count);
+    struct type columns = {.kind = TYPE_STRUCT, .field_count = copies.key_count + 1};
+    struct scan_request request = {&copies, &columns, .any_order = true, .stats = search->stats};
+    struct batch_source *source;
+    struct parted_read *read;
+
+    TRY(ARENA_NEW(search->arena, columns.fields, columns.field_count, err));
+    for (size_t i = 0; i < columns.field_count; i++)
+        columns.fields[i] = *copies.sort_columns[i];
+    TRY(time_range_predicate(search->arena, copies.time, times, &request.filter, err));
+    TRY(scan_open(&request, &read, err));
+    TRY(parted_read_into_source(read, search->progress, &source, err));
+
+    const varve_status rc = key_set_read(out, self->view, source, err);
+    source->close(source);
+    return rc;
+}
+
 /* Visiting. */
 
 static varve_status visit_if_ours(void *context, const struct row_address *copies, size_t count,
@@ -175,15 +199,23 @@ static varve_status search_stretch(struct searcher *self, struct time_range time
         .on_copies_context = self,
         .stats = search->stats,
     };
-    bool found = false;
+    struct key_set keys = {0};
+    bool found = true;
+    varve_status rc;
 
-    TRY(narrow(self, times, &request.filter, &found, err));
-    if (!found)
-        return VARVE_OK;
-    TRY(addressed_scan_drain(request, search->arena, search->progress, err));
-    if (!search->end_stretch)
-        return VARVE_OK;
-    return search->end_stretch(search->context, request.filter, times.last, err);
+    if (search->seeks) {
+        TRY_DONE(read_keys(self, times, &keys, err));
+        TRY_DONE(key_set_narrow(&keys, search->arena, &request, err));
+    } else {
+        TRY_DONE(narrow(self, times, &request.filter, &found, err));
+    }
+    if (found)
+        TRY_DONE(addressed_scan_drain(request, search->arena, search->progress, err));
+    if (found && search->end_stretch)
+        rc = search->end_stretch(search->context, request.filter, times.last, err);
+done:
+    key_set_reset(&keys);
+    return rc;
 }
 
 varve_status copies_search(const struct copy_search *search, varve_error *err)
@@ -191,6 +223,8 @@ varve_status copies_search(const struct copy_search *search, varve_error *err)
     struct searcher self = {.search = search, .view = search->rows->view};
     varve_status rc;
 
+    if (!self.view->time)
+        return primary_key_search(search, err);
     pthread_mutex_init(&self.lock, NULL);
     TRY_DONE(choose_times(&self, err));
     for (size_t i = 0; i < self.times.count; i++)

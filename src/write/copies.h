@@ -26,12 +26,16 @@ varve_status copies_shared_times(const struct view *view, const bool *chosen, st
                                  struct time_range *shared, varve_error *err);
 
 struct copy_search {
-    struct marks *rows; /* Of a view with dedup. */
+    struct marks *rows; /* Of a view with dedup or a primary key. */
     struct rivals rivals;
 
     /* Also look for copies within a file that is not trusted, if `rows` has some of it; or all. */
     bool within_files;
     bool within_whole_files;
+
+    /* Read only the rows' own times in each series, which pays where they are scattered. `rows`
+     * must be whole files. */
+    bool seeks;
 
     /* Called for each row that has several copies, one of them in `rows`; from one thread at a
      * time. The first copy is the one that reads give, or that a merged row has the address of. */

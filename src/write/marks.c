@@ -111,16 +111,31 @@ static varve_status check_address(const struct view *view, int64_t file, int64_t
                      position, file);
 }
 
+static const struct field MERGE_COLUMNS[] = {
+    {.name = "deleted", .required = true, .type.kind = TYPE_BOOLEAN},
+    {.name = "file", .type.kind = TYPE_LONG},
+    {.name = "position", .type.kind = TYPE_LONG},
+};
+
+static varve_status cast_flat(const struct sieve *self, struct vector *column,
+                              const struct field *field, varve_error *err)
+{
+    TRY(vector_cast(column, field, self->rows_passed, err));
+    return vector_flatten(column, err);
+}
+
 static varve_status choose_rows(struct sieve *self, struct vector *input, size_t *count,
                                 varve_error *err)
 {
-    struct vector *files = &input->children[self->schema.field_count];
+    const bool merges = self->mode == SIEVE_MERGE;
+    struct vector *files = &input->children[input->child_count - 2];
     struct vector *positions = files + 1;
+    struct vector *deletes = merges ? files - 1 : NULL;
 
-    TRY(vector_cast(files, &SCAN_FILE, self->rows_passed, err));
-    TRY(vector_cast(positions, &SCAN_POSITION, self->rows_passed, err));
-    TRY(vector_flatten(files, err));
-    TRY(vector_flatten(positions, err));
+    TRY(cast_flat(self, files, merges ? &MERGE_COLUMNS[1] : &SCAN_FILE, err));
+    TRY(cast_flat(self, positions, merges ? &MERGE_COLUMNS[2] : &SCAN_POSITION, err));
+    if (deletes)
+        TRY(cast_flat(self, deletes, &MERGE_COLUMNS[0], err));
     TRY(buf_resize(&self->rows, input->length * sizeof(uint32_t), err));
     self->addresses = files;
     *count = 0;
@@ -128,13 +143,25 @@ static varve_status choose_rows(struct sieve *self, struct vector *input, size_t
         const int64_t file = VECTOR_DATA(int64_t, files)[row];
         const int64_t position = VECTOR_DATA(int64_t, positions)[row];
         const struct row_address address = {(size_t)file, (uint64_t)position};
+        const bool is_deleted = deletes && VECTOR_DATA(uint8_t, deletes)[row];
 
-        TRY(check_address(self->marks->view, file, position, err));
-        if (marks_has(self->marks, address) != (self->mode == SIEVE_MARKED))
-            continue;
-        if (self->mode == SIEVE_MARK)
-            TRY(marks_add(self->marks, address, err));
-        ((uint32_t *)self->rows.data)[(*count)++] = row;
+        if (!merges || (!vector_is_null(files, row) && !vector_is_null(positions, row))) {
+            TRY(check_address(self->marks->view, file, position, err));
+            if (marks_has(self->marks, address) != (self->mode == SIEVE_MARKED)) {
+                self->rows_held_back++;
+                continue;
+            }
+            if (self->mode != SIEVE_MARKED)
+                TRY(marks_add(self->marks, address, err));
+        } else if (is_deleted || !vector_is_null(files, row) || !vector_is_null(positions, row)) {
+            return error_set(err, VARVE_INVALID, "a row lacks its address, or half of it");
+        } else {
+            self->rows_added++;
+        }
+        if (is_deleted)
+            self->rows_deleted++;
+        else
+            ((uint32_t *)self->rows.data)[(*count)++] = row;
     }
     return VARVE_OK;
 }
@@ -170,7 +197,6 @@ static varve_status sieve_next(struct batch_source *source, struct vector **batc
         if (!input)
             return VARVE_OK;
         TRY(choose_rows(self, input, &count, err));
-        self->rows_held_back += input->length - count;
     }
     TRY(take_rows(self, input, count, err));
     *batch = &self->batch;
@@ -181,6 +207,8 @@ struct row_address sieve_address(const struct sieve *sieve, size_t row)
 {
     const uint32_t in_input = ((const uint32_t *)sieve->rows.data)[row];
 
+    if (vector_is_null(sieve->addresses, in_input))
+        return (struct row_address){NO_FILE};
     return (struct row_address){(size_t)VECTOR_DATA(int64_t, &sieve->addresses[0])[in_input],
                                 (uint64_t)VECTOR_DATA(int64_t, &sieve->addresses[1])[in_input]};
 }
@@ -206,9 +234,11 @@ varve_status sieve_open(struct sieve *sieve, struct batch_source *input, struct 
         .mode = mode,
         .schema = *input->schema,
     };
-    if (sieve->schema.field_count < 2)
+
+    const size_t last = mode == SIEVE_MERGE ? COUNT_OF(MERGE_COLUMNS) : 2;
+    if (sieve->schema.field_count < last)
         return error_set(err, VARVE_INVALID, "the rows lack the two columns of their addresses");
-    sieve->schema.field_count -= 2;
+    sieve->schema.field_count -= last;
     return VARVE_OK;
 }
 

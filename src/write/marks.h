@@ -54,7 +54,14 @@ varve_status addressed_scan_drain(struct scan_request request, struct arena *are
 enum sieve_mode {
     SIEVE_MARKED, /* Passes the rows that are in the set. */
     SIEVE_MARK,   /* Passes those that are not, and adds them. */
+
+    /* The same, but before the address comes a boolean, and if that is true the row is not passed.
+     * Rows without an address are. */
+    SIEVE_MERGE,
 };
+
+/* The file in the address of such a row. */
+#define NO_FILE SIZE_MAX
 
 /* Some of the rows of a source, without their addresses. An address that the view lacks is
  * VARVE_INVALID. All zero is closed. */
@@ -62,6 +69,8 @@ struct sieve {
     struct batch_source source; /* Closing it leaves the input open. */
     uint64_t rows_passed;
     uint64_t rows_held_back;
+    uint64_t rows_deleted; /* These two for SIEVE_MERGE. */
+    uint64_t rows_added;
 
     struct batch_source *input;
     struct marks *marks;

@@ -47,7 +47,7 @@ static size_t choose_survivor(const struct masker *self, const struct row_addres
 
     /* A stored copy may have a later ingest time than ours. Commit order overrules that. */
     for (size_t i = 0; self->masking->rows_are_stamped && i < count; i++) {
-        if (is_new(self, copies[i]) == (rule == DEDUP_LAST))
+        if (is_new(self, copies[i]) == (rule != DEDUP_FIRST))
             return i;
     }
     return 0;
@@ -82,7 +82,7 @@ static varve_status mask_copies(void *context, const struct row_address *copies,
         return VARVE_OK;
 
     /* What was derived from the rows so far goes by ingest times, and must be derived anew. */
-    if (survivor > 0 && survivor < count && !self->rows_move)
+    if (!self->pending.view.time || (survivor > 0 && survivor < count && !self->rows_move))
         transaction_set_operation(self->transaction, OPERATION_OVERWRITE);
     for (size_t i = 0; i < count; i++) {
         if (i != survivor)
@@ -224,9 +224,10 @@ static varve_status mask_new_rows(void *context, struct transaction *transaction
     bool lookup_holds = false;
     bool is_exact;
 
-    if (!base->contract.dedup)
-        return VARVE_OK;
     masking->rows_repeated = masking->rows_differing = masking->rows_superseded = 0;
+    self.hides = base->contract.primary_key.count && !masking->rows_are_alone;
+    if (!base->contract.dedup)
+        return self.hides ? search(&self, base, INT64_MAX, RIVALS_ALL, err) : VARVE_OK;
     if (masking->resends)
         TRY(resends_confirm(masking->resends, transaction, base, &lookup_holds, err));
     masking->resends_were_written = !lookup_holds;

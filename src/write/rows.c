@@ -142,6 +142,8 @@ static varve_status flush(struct load *load, bool is_last, varve_error *err)
         TRY(series_tally_add(load->tally, load, is_last, err));
     if (load->input->resends && !load->overflowed)
         TRY(resends_take(load->input->resends, load, err));
+    if (load->input->editor)
+        TRY(load->input->editor->edit(load->input->editor, load, err));
     TRY(load_write(load, load->state->runtime->memory_limit / 4, err));
     load_clear(load, !is_last && !keys_are_full(load));
     return VARVE_OK;
@@ -218,6 +220,11 @@ static const char *ingest_column_name(const struct table_state *state)
     return ingest == COLUMN_NONE ? NULL : state->schema->fields[ingest].name;
 }
 
+static const struct type *columns_for(const struct row_input *input, const struct new_files *files)
+{
+    return input->editor ? input->editor->columns : files->columns;
+}
+
 static varve_status add_input(struct load *load, struct vector *input, uint64_t first_row,
                               varve_error *err)
 {
@@ -225,8 +232,8 @@ static varve_status add_input(struct load *load, struct vector *input, uint64_t 
     struct vector batch = {0};
     varve_status rc;
 
-    TRY_DONE(batch_conform(input, load->files->columns, ingest_column_name(state), first_row,
-                           &batch, err));
+    TRY_DONE(batch_conform(input, columns_for(load->input, load->files), ingest_column_name(state),
+                           first_row, &batch, err));
     TRY_DONE(check_times(state, &batch, first_row, err));
     TRY_DONE(add_batch(load, &batch, err));
 done:
@@ -261,8 +268,8 @@ varve_status write_rows(struct new_files *files, const struct row_input *input,
     size_t outdated;
 
     *counts = (struct row_counts){0};
-    TRY(conform_check(input->source->schema, files->columns, ingest_column_name(files->state),
-                      err));
+    TRY(conform_check(input->source->schema, columns_for(input, files),
+                      ingest_column_name(files->state), err));
 
     varve_status rc = load_init(&load, files, input, counts, err);
     load.tally = &tally;
@@ -339,22 +346,40 @@ varve_status new_files_view(const struct new_files *files, size_t first, struct 
     return VARVE_OK;
 }
 
+/* All but the ingest time. */
+static varve_status read_named(struct view *view, const struct type *named,
+                               struct batch_source **out, varve_error *err)
+{
+    struct parted_read *read;
+    struct type *columns;
+
+    TRY(ARENA_NEW(&view->arena, columns, 1, err));
+    TRY(ARENA_NEW(&view->arena, columns->fields, view->schema->field_count, err));
+    columns->kind = TYPE_STRUCT;
+    for (size_t i = 0; i < view->schema->field_count; i++) {
+        const struct field *field = &view->schema->fields[i];
+
+        if (field != view->ingest && type_find_name(named, field->name) >= 0)
+            columns->fields[columns->field_count++] = *field;
+    }
+    TRY(scan_open(&(struct scan_request){view, columns, .any_order = true, .uncached = true}, &read,
+                  err));
+    return parted_read_into_source(read, NULL, out, err);
+}
+
+varve_status new_files_read(const struct new_files *files, const struct type *named,
+                            struct view *view, struct batch_source **out, varve_error *err)
+{
+    TRY(new_files_view(files, 0, view, err));
+    return read_named(view, named, out, err);
+}
+
 static varve_status write_again(struct view *view, struct row_input input, struct new_files *files,
                                 varve_error *err)
 {
-    struct type columns = {.kind = TYPE_STRUCT};
-    const struct scan_request request = {
-        .view = view, .columns = &columns, .any_order = true, .uncached = true};
     struct row_counts counted_before;
-    struct parted_read *read;
 
-    TRY(ARENA_NEW(&view->arena, columns.fields, view->schema->field_count, err));
-    for (size_t i = 0; i < view->schema->field_count; i++) {
-        if (&view->schema->fields[i] != view->ingest)
-            columns.fields[columns.field_count++] = view->schema->fields[i];
-    }
-    TRY(scan_open(&request, &read, err));
-    TRY(parted_read_into_source(read, NULL, &input.source, err));
+    TRY(read_named(view, view->schema, &input.source, err));
 
     const varve_status rc = write_rows(files, &input, &counted_before, err);
     input.source->close(input.source);

@@ -8,6 +8,7 @@
 
 #include "write/new_files.h"
 
+struct load;
 struct resends;
 struct transaction;
 struct view;
@@ -23,6 +24,12 @@ struct row_counts {
     int64_t expiry_time; /* The expired rows lie before this, in the time column's unit. */
 };
 
+/* May change the values of each sorted load before it is written. */
+struct load_editor {
+    const struct type *columns; /* Those of the files, but fewer may be required. */
+    varve_status (*edit)(struct load_editor *editor, struct load *load, varve_error *err);
+};
+
 struct row_input {
     struct batch_source *source;
     int64_t ingest_us;              /* For rows that bring no ingest time. */
@@ -33,6 +40,7 @@ struct row_input {
 
     /* If set, it takes the rows that the table has already, provided that the input fits memory. */
     struct resends *resends;
+    struct load_editor *editor; /* May be NULL. */
 };
 
 /* Reads the source to its end, without closing it, and adds to `files`, which must be empty if the
@@ -52,6 +60,11 @@ varve_status write_rows_in_attempt(struct transaction *transaction, const struct
  * writing. They may then grow. Reset it even after a failure. */
 varve_status new_files_view(const struct new_files *files, size_t first, struct view *view,
                             varve_error *err);
+
+/* Reads back the table's columns that have the names of those of `named`. Reset `view` after
+ * closing `*out`, and after a failure. */
+varve_status new_files_read(const struct new_files *files, const struct type *named,
+                            struct view *view, struct batch_source **out, varve_error *err);
 
 /* An input may bring ingest times, which order its own copies of a row. Its rows are stored with
  * the commit's time all the same, so that they never lose to rows written earlier.

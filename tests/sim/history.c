@@ -39,8 +39,13 @@ static int64_t find_ingest_time(struct process *process, const struct table_stat
         const struct field *field = &state->schema->fields[state->columns.ingest];
 
         if (files->entries[i]->sequence_number == state->metadata->snapshot->sequence_number)
-            ingest_us = data_file_bounds(&files->entries[i]->file, field).lower.integer;
+            ingest_us =
+                MAX(ingest_us, data_file_bounds(&files->entries[i]->file, field).upper.integer);
     }
+
+    /* The rows that a merge updates keep their stamps. */
+    if (process->intent.kind == INTENT_MERGE)
+        return ingest_us;
 
     /* An append of rows that were all there already stores none. */
     if (ingest_us == INT64_MIN && (state->contract.mask_replaced || sim->switches_masks))

@@ -261,6 +261,7 @@ static const struct sim_operation {
     {"resend", send_copies, {3, 0, 0}},
     {"delete", send_delete, {2, 0, 0}},
     {"update", send_update, {3, 0, 0}},
+    {"merge", send_merge, {3, 0, 0}},
     {"overwrite", send_overwrite, {2, 0, 0}},
     {"transaction", send_transaction, {5, 0, 0}},
     {"set the clock a year ahead", set_wrong_clock, {2, 0, 0}},

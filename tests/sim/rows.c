@@ -1,4 +1,5 @@
-/* What the manual says that appends, deletes, updates and overwrites do to a table's rows. */
+/* What the manual says that appends, deletes, updates, merges and overwrites do to a table's rows.
+ */
 #include <stdlib.h>
 
 #include "base/mem.h"
@@ -151,12 +152,34 @@ static bool take_row(struct rows *rows, const struct reading *reading, struct ro
     return false;
 }
 
+/* Whatever it read, a merge must act as if it had come last. */
+static void merge_rows(struct sim *sim, struct rows *rows, const struct intent *intent,
+                       int64_t ingest_us)
+{
+    for (size_t i = 0; i < intent->rows.count; i++) {
+        struct reading reading = intent->rows.rows[i];
+        struct row *row = find_copy(rows, reading);
+
+        if (row && intent->keeps_value)
+            reading.value = row->reading.value;
+        if (row)
+            row->reading = reading;
+        else
+            rows_add(sim, rows, (struct row){reading, ingest_us, ROW_ID_NONE});
+    }
+    rows_sort(rows);
+}
+
 bool rows_apply(struct sim *sim, struct rows *rows, const struct intent *intent,
                 const struct rows *read, int64_t ingest_us)
 {
     struct rows updated = {0};
     bool has_all = true;
 
+    if (intent->kind == INTENT_MERGE) {
+        merge_rows(sim, rows, intent, ingest_us);
+        return true;
+    }
     for (size_t i = 0; intent->kind != INTENT_APPEND && has_all && i < read->count; i++) {
         struct row row;
 

@@ -79,6 +79,7 @@ enum intent_kind {
     INTENT_DELETE,
     INTENT_UPDATE,
     INTENT_OVERWRITE,
+    INTENT_MERGE,
     INTENT_TRANSACTION,
     INTENT_KINDS
 };
@@ -97,6 +98,7 @@ struct intent {
     struct readings rows;
     struct condition condition;
     int64_t value;    /* What an update sets. */
+    bool keeps_value; /* A merge leaves that column out. */
     size_t landed_in; /* The last version that it made, or 0. */
 
     /* Of a transaction. A blind one only appends, and reads nothing. */
@@ -271,6 +273,7 @@ varve_status send_copies(struct process *process, varve_error *err);
 varve_status send_delete(struct process *process, varve_error *err);
 varve_status send_update(struct process *process, varve_error *err);
 varve_status send_overwrite(struct process *process, varve_error *err);
+varve_status send_merge(struct process *process, varve_error *err);
 varve_status send_transaction(struct process *process, varve_error *err);
 
 /* Picks a change of the newest batch. */

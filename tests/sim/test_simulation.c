@@ -43,6 +43,7 @@ static void check_reach(const struct sim_tally *tally)
         {"deleted objects", tally->deletes},
         {"deletes", tally->changes[INTENT_DELETE]},
         {"updates", tally->changes[INTENT_UPDATE]},
+        {"merges", tally->changes[INTENT_MERGE]},
         {"overwrites", tally->changes[INTENT_OVERWRITE]},
         {"changes that left a later row", tally->overtaken_changes},
         {"transactions", tally->changes[INTENT_TRANSACTION]},

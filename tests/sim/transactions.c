@@ -103,7 +103,7 @@ void transaction_pick(struct sim *sim, struct intent *intent)
                     !i || intent->is_blind
                         ? INTENT_APPEND
                         : SIM_PICK_OF(sim, enum intent_kind, INTENT_APPEND, INTENT_DELETE,
-                                      INTENT_UPDATE, INTENT_UPDATE, INTENT_OVERWRITE),
+                                      INTENT_UPDATE, INTENT_UPDATE, INTENT_OVERWRITE, INTENT_MERGE),
                     sim->newest->contract.dedup && sim_pick(sim, 3) == 0, &intent->steps[i]);
 }
 

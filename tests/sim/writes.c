@@ -1,6 +1,7 @@
 /* The operations that change rows. Each makes an intent, and sends it under its batch id. */
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "column/arrow/stream.h"
 #include "sim/sim.h"
 
 /* Few enough times that writers keep replacing each other's rows, over three chunks. */
@@ -128,10 +129,61 @@ static varve_status call_append(varve_table *table, const struct intent *intent,
     return VARVE_OK;
 }
 
+/* The rows of a stream without their last column, the value. */
+struct keys_and_batch {
+    struct batch_source source;
+    struct batch_source *input;
+    struct type schema;
+    struct vector batch;
+};
+
+static varve_status next_without_value(struct batch_source *source, struct vector **batch,
+                                       varve_error *err)
+{
+    struct keys_and_batch *self = (struct keys_and_batch *)source;
+
+    TRY(self->input->next(self->input, batch, err));
+    if (!*batch)
+        return VARVE_OK;
+    vector_reset(&self->batch);
+    TRY(vector_init(&self->batch, &self->schema, VECTOR_FLAT, err));
+    for (size_t i = 0; i < self->schema.field_count; i++)
+        vector_swap(&self->batch.children[i], &(*batch)->children[i]);
+    self->batch.length = (*batch)->length;
+    *batch = &self->batch;
+    return VARVE_OK;
+}
+
+static void close_without_value(struct batch_source *source)
+{
+    struct keys_and_batch *self = (struct keys_and_batch *)source;
+
+    vector_reset(&self->batch);
+    self->input->close(self->input);
+}
+
+static varve_status call_merge(varve_table *table, const struct intent *intent,
+                               const varve_change_options *options, varve_change_result *result,
+                               varve_error *err)
+{
+    struct keys_and_batch some = {{&some.schema, next_without_value, close_without_value}};
+    struct ArrowArrayStream rows;
+
+    TRY(readings_stream(&intent->rows, &rows, err));
+    if (intent->keeps_value) {
+        TRY(arrow_source_open(&rows, NULL, NULL, &some.input, err));
+        some.schema = *some.input->schema;
+        some.schema.field_count--;
+        TRY(arrow_stream_export(&some.source, NULL, &rows, err));
+    }
+    return varve_table_merge(table, &rows, options, result, err);
+}
+
 static void trace_intent(const struct process *process, const struct intent *intent)
 {
     const struct condition *where = &intent->condition;
-    static const char *const KINDS[] = {NULL, "appends", "deletes", "updates", "overwrites"};
+    static const char *const KINDS[] = {NULL,      "appends",    "deletes",
+                                        "updates", "overwrites", "merges"};
 
     sim_trace(process, "batch %" PRId64 " %s", intent->batch, KINDS[intent->kind]);
     if (intent->kind != INTENT_APPEND)
@@ -168,16 +220,40 @@ varve_status intent_call(struct process *process, varve_table *table, const stru
     case INTENT_OVERWRITE:
         TRY(readings_stream(&intent->rows, &rows, err));
         return varve_table_overwrite(table, filter, &rows, &options, result, err);
+    case INTENT_MERGE:
+        return call_merge(table, intent, &options, result, err);
     default:
         return call_append(table, intent, batch_id, result, err);
     }
 }
 
+/* Each key once, and about half of them known. */
+static void pick_merge(struct sim *sim, struct intent *out)
+{
+    out->keeps_value = sim_pick(sim, 2);
+    for (size_t left = 1 + sim_pick(sim, 6); left; left--) {
+        struct reading row = sim_pick(sim, 2) ? pick_known_reading(sim) : pick_reading(sim, 2);
+        bool is_repeated = false;
+
+        row.batch = sim->batches;
+        row.value = out->keeps_value ? READINGS_NULL : pick_value(sim);
+        for (size_t i = 0; i < out->rows.count; i++)
+            is_repeated |=
+                out->rows.rows[i].device == row.device && out->rows.rows[i].time_us == row.time_us;
+        if (!is_repeated)
+            SIM_MUST(sim, readings_add(&out->rows, row, &err));
+    }
+}
+
 void intent_pick(struct sim *sim, enum intent_kind kind, bool resends, struct intent *out)
 {
+    if (kind == INTENT_MERGE && !sim->newest->contract.dedup)
+        kind = INTENT_UPDATE;
     *out = (struct intent){kind, sim->batches, .condition = EVERY_ROW};
     if (kind == INTENT_TRANSACTION)
         transaction_pick(sim, out);
+    else if (kind == INTENT_MERGE)
+        pick_merge(sim, out);
     else if (kind != INTENT_APPEND)
         out->condition = pick_condition(sim);
     if (kind == INTENT_UPDATE)
@@ -189,7 +265,8 @@ void intent_pick(struct sim *sim, enum intent_kind kind, bool resends, struct in
 bool intent_is_past_retention(const struct sim *sim, const struct intent *intent, varve_status rc,
                               const varve_error *err)
 {
-    return rc == VARVE_INVALID && intent->kind == INTENT_OVERWRITE &&
+    return rc == VARVE_INVALID &&
+           (intent->kind == INTENT_OVERWRITE || intent->kind == INTENT_MERGE) &&
            sim->newest->contract.retention_us != SETTING_NONE &&
            strstr(err->message, "before the table's retention");
 }
@@ -260,6 +337,11 @@ varve_status send_update(struct process *process, varve_error *err)
 varve_status send_overwrite(struct process *process, varve_error *err)
 {
     return send_intent(process, INTENT_OVERWRITE, false, err);
+}
+
+varve_status send_merge(struct process *process, varve_error *err)
+{
+    return send_intent(process, INTENT_MERGE, false, err);
 }
 
 varve_status send_transaction(struct process *process, varve_error *err)

@@ -182,7 +182,7 @@ def test_an_update_leaves_other_columns_as_they_were(small):
         ("UPDATE test.t SET vv = 1", "did you mean v"),
         ("UPDATE test.t SET v = 1, V = 2", "twice"),
         ("DELETE FROM test.t WHERE", "condition"),
-        ("DELETE FROM test.t WHERE v = 1 RETURNING v", "RETURNING"),
+        ("DELETE FROM test.t WHERE v = 1 RETURNING w", '"w" not found'),
         ("DELETE FROM test.t t v = 1", "v"),
         ("SET varve.read_dedup = false; UPDATE test.t SET v = 2", "read-dedup"),
     ],

@@ -8,6 +8,7 @@ const struct flag contract_flags[] = {
     {"retention", "DURATION", "How long rows are kept, such as 90d"},
     {"dedup", "last|first|merge|none", "Which copy of a row counts"},
     {"dedup-key", "A,B,C", "The columns that make two rows copies"},
+    {"primary-key", "A,B", "Make a plain table in which these columns identify a row"},
     {"no-ingest-time", NULL, "Leave out the column _ingest_ts"},
     {"other-times", "A,B", "Further time columns"},
     {"rows-per-day", "N", "The expected volume, from which the chunk is chosen"},

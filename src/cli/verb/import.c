@@ -20,6 +20,14 @@ static void say_loaded(const json_t *table)
         say("%s has this batch already; nothing was added.", name);
         return;
     }
+    if (json_object_get(table, "rows_inserted")) {
+        const uint64_t inserted = report_count(table, "rows_inserted");
+
+        say("Merged into %s: %s row%s updated, %s added.", name,
+            with_commas(rows - inserted, row_text), plural(rows - inserted),
+            with_commas(inserted, replaced));
+        return;
+    }
     varve_format_size(report_count(table, "bytes"), size);
     say("%s %s: %s row%s in %zu file%s (%s), %s replaced by dedup.",
         json_is_true(json_object_get(table, "created")) ? "Created" : "Appended to", name,
@@ -148,6 +156,7 @@ static varve_status read_options(struct call *call, varve_import_options *option
         .clock_change = call_value(call, "clock-change"),
         .add_columns = call_has(call, "add-columns"),
         .keep_ingest_time = call_has(call, "keep-ingest-time"),
+        .merge = call_has(call, "merge"),
         .truncate_times = call_has(call, "truncate-times"),
     };
     return read_follow(call, options, err);
@@ -212,6 +221,7 @@ static const struct flag load_flags[] = {
     {"raw", NULL, "Keep the apostrophe before a formula in CSV"},
     {"null", "VALUE", "One more spelling of null", true},
     {"rejects", "FILE", "Load the good rows, and add the others to this file with reasons"},
+    {"merge", NULL, "Update the rows that have these keys, keeping the columns left out"},
     {"add-columns", NULL, "Add columns that the table lacks"},
     {"follow", NULL, "Read an endless standard input, committing as it goes"},
     {"every", "DURATION", "How often --follow commits; 5s by default"},

@@ -519,7 +519,8 @@ varve_status scan_plan_columns(struct scan *scan, varve_error *err)
     const struct view *view = scan->view;
 
     scan->rule = view->contract.read_dedup ? view->contract.dedup_rule : DEDUP_NONE;
-    scan->ordered = view->time && (scan->rule != DEDUP_NONE || !scan->request.any_order);
+    scan->ordered = view->time &&
+                    (scan->rule != DEDUP_NONE || !scan->request.any_order || scan->request.sought);
     scan->key_count = scan->ordered ? view->key_count : 0;
     scan->read.is_serial = scan->request.one_group;
 

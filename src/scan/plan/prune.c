@@ -81,39 +81,57 @@ static varve_status seek_in_series(struct seeker *self, struct row_range rows, s
     return VARVE_OK;
 }
 
-static varve_status seek_in_group(struct seeker *self, size_t group, varve_error *err)
+static varve_status seek_in_directory(struct seeker *self, varve_error *err)
 {
     const struct sought_rows *sought = self->scan->request.sought;
-    const struct row_range rows = parquet_file_group(self->file->parquet, group);
-    const size_t next = ranges_find(&self->file->rows, rows.start);
-
-    if (next == self->file->rows.count || self->file->rows.items[next].start >= range_end(rows))
-        return VARVE_OK;
-    parquet_pages_reset(&self->pages);
-    TRY(parquet_pages_load(self->file->parquet, self->scan->view->time, group, &self->pages, err));
-    self->page = 0;
-    if (!self->scan->key_count)
-        return seek_in_series(self, rows, wanted_of(sought, 0), err);
-
-    TRY(directory_seek(self->scan, self->file, rows.start, &self->directory, err));
     const struct vector *stored = &self->directory->series;
+    const uint64_t start = self->directory->rows.start;
+    const struct slice last = series_key(stored, series_count(stored) - 1);
     size_t at = 0;
+
     for (size_t i = series_seek(&sought->series, 0, series_key(stored, 0));
          i < series_count(&sought->series); i++) {
         const struct slice key = series_key(&sought->series, i);
         struct wanted wanted = wanted_of(sought, i);
 
+        if (slice_compare(key, last) > 0)
+            break;
         if (!wants_within(&wanted, self->file->times))
             continue;
         at = series_seek(stored, at, key);
-        if (at == series_count(stored))
-            break;
         if (slice_equal(series_key(stored, at), key))
             TRY(seek_in_series(
                 self,
-                (struct row_range){rows.start + series_start(stored, at),
+                (struct row_range){start + series_start(stored, at),
                                    series_end(stored, at) - series_start(stored, at)},
                 wanted, err));
+    }
+    return VARVE_OK;
+}
+
+/* The first of the file's rows from `row` on; if there is none, a number past all. */
+static uint64_t next_row(const struct scan_file *file, uint64_t row)
+{
+    const size_t next = ranges_find(&file->rows, row);
+
+    return next == file->rows.count ? UINT64_MAX : MAX(row, file->rows.items[next].start);
+}
+
+static varve_status seek_in_group(struct seeker *self, size_t group, varve_error *err)
+{
+    const struct row_range rows = parquet_file_group(self->file->parquet, group);
+    uint64_t row = next_row(self->file, rows.start);
+
+    if (row >= range_end(rows))
+        return VARVE_OK;
+    parquet_pages_reset(&self->pages);
+    TRY(parquet_pages_load(self->file->parquet, self->scan->view->time, group, &self->pages, err));
+    self->page = 0;
+    if (!self->scan->key_count)
+        return seek_in_series(self, rows, wanted_of(self->scan->request.sought, 0), err);
+    for (; row < range_end(rows); row = next_row(self->file, range_end(self->directory->rows))) {
+        TRY(directory_seek(self->scan, self->file, row, &self->directory, err));
+        TRY(seek_in_directory(self, err));
     }
     return VARVE_OK;
 }
@@ -394,11 +412,8 @@ static varve_status keep_series(const struct scan *scan, struct scan_file *file,
     struct ranges kept = {0};
     varve_status rc = VARVE_OK;
 
-    for (uint64_t row = 0;; row = range_end(directory->rows)) {
-        const size_t next = ranges_find(&file->rows, row);
-        if (next == file->rows.count)
-            break;
-        row = MAX(row, file->rows.items[next].start);
+    for (uint64_t row = next_row(file, 0); row != UINT64_MAX;
+         row = next_row(file, range_end(directory->rows))) {
         TRY_DONE(directory_seek(scan, file, row, &directory, err));
         indexes.count = 0;
         TRY_DONE(directory_match(scan, directory, &file->rows, &indexes, err));

@@ -261,6 +261,18 @@ int pin_find_column(const struct pin *pin, const char *name)
     return -1;
 }
 
+/* Only format version 3 has them. */
+static varve_status read_defaults(struct pin *pin, const struct ArrowSchema *schema,
+                                  varve_error *err)
+{
+    struct type stored;
+
+    TRY(arrow_schema_import(&pin->arena, schema, ARROW_FOR_V3_TABLE, &stored, err));
+    for (size_t i = 0; i < stored.field_count; i++)
+        pin->schema.fields[i].write_default = stored.fields[i].write_default;
+    return VARVE_OK;
+}
+
 static varve_status read_columns(struct pin *pin, varve_error *err)
 {
     const varve_contract *contract = varve_view_contract(pin->view);
@@ -270,8 +282,9 @@ static varve_status read_columns(struct pin *pin, varve_error *err)
     struct ArrowSchema schema = {0};
 
     TRY(varve_view_schema(pin->view, &schema, err));
-    const varve_status rc =
-        arrow_schema_import(&pin->arena, &schema, ARROW_FOR_DATA, &pin->schema, err);
+    varve_status rc = arrow_schema_import(&pin->arena, &schema, ARROW_FOR_DATA, &pin->schema, err);
+    if (rc == VARVE_OK && varve_view_has_lineage(pin->view))
+        rc = read_defaults(pin, &schema, err);
     schema.release(&schema);
     TRY(rc);
 

@@ -13,6 +13,10 @@ varve_status measures_register(struct engine *engine, varve_error *err);
 #define COMBINE_FUNCTION "varve_combine"
 varve_status combine_register(struct engine *engine, varve_error *err);
 
+/* EXACT_FUNCTION(value, table, column): the value in the column's type, as column/cast.h has it. */
+#define EXACT_FUNCTION "varve_exact"
+varve_status exact_register(struct engine *engine, varve_error *err);
+
 varve_status ewma_register(struct engine *engine, varve_error *err);
 
 /* Fails unless this argument of `function` is of a type that they take as a time. */

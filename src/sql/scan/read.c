@@ -135,7 +135,8 @@ static varve_status open_addressed(struct binding *binding, varve_view *view, co
     }
     options.columns = names;
 
-    const varve_status rc = varve_scan_open(view, &options, &read->scan, err);
+    const varve_status rc = varve_scan_open(execution->narrowed ? execution->narrowed : view,
+                                            &options, &read->scan, err);
     mem_free(names);
     return rc;
 }

@@ -12,6 +12,7 @@
 #include "sql/result.h"
 #include "sql/scan/function.h"
 #include "sql/statement/guessed_files.h"
+#include "sql/statement/staged.h"
 #include "varve/change.h"
 
 struct change_statement {
@@ -20,6 +21,7 @@ struct change_statement {
     const char *alias;
     struct tokens others; /* The tables after USING or FROM. */
     struct tokens where;
+    struct returning returning;
     bool has_plain_filter; /* It depends on nothing but the row's own columns. */
 
     /* UPDATE only. */
@@ -30,17 +32,15 @@ struct change_statement {
 
 /* Parsing. */
 
-static varve_status take_alias(struct change_statement *self, varve_error *err)
+varve_status statement_take_alias(struct statement *statement, const char *table, const char **out,
+                                  varve_error *err)
 {
-    static const char *const followers[] = {"SET", "USING", "WHERE", "RETURNING"};
-    struct tokens *rest = &self->statement->rest;
-    bool has_alias = tokens_peek_name(rest);
+    static const char *const followers[] = {"SET", "USING", "WHERE", "RETURNING", NULL};
+    struct tokens *rest = &statement->rest;
 
-    self->alias = strchr(self->table, '.') ? strchr(self->table, '.') + 1 : self->table;
-    for (size_t i = 0; i < COUNT_OF(followers); i++)
-        has_alias &= !tokens_peek(rest, followers[i]);
-    if (tokens_accept(rest, "AS") || has_alias)
-        return tokens_take_name(rest, &self->statement->arena, &self->alias, err);
+    *out = strchr(table, '.') ? strchr(table, '.') + 1 : table;
+    if (tokens_accept(rest, "AS") || (tokens_peek_name(rest) && !tokens_peek_any(rest, followers)))
+        return tokens_take_name(rest, &statement->arena, out, err);
     return VARVE_OK;
 }
 
@@ -84,8 +84,9 @@ static varve_status take_clauses(struct change_statement *self, bool updates, va
 {
     struct tokens *rest = &self->statement->rest;
 
-    TRY(take_alias(self, err));
-    TRY(statement_refuse_clause(rest, updates ? "UPDATE of" : "DELETE from", "RETURNING", err));
+    TRY(statement_take_alias(self->statement, self->table, &self->alias, err));
+    self->returning.alias = self->alias;
+    TRY(returning_take(rest, &self->returning, err));
 
     struct tokens head = tokens_take_until(rest, "WHERE");
     if (updates) {
@@ -125,12 +126,17 @@ static void put_own_column(const struct change_statement *self, const char *name
     sql_put_name(out, name);
 }
 
-/* Ends a select list with the addresses, and adds the other clauses. */
-static void put_rest(const struct change_statement *self, const struct pin *pin, struct buf *out)
+static void put_address(const struct change_statement *self, const struct pin *pin, struct buf *out)
 {
     put_own_column(self, pin->file_column, out);
     buf_put_text(out, ", ");
     put_own_column(self, pin->position_column, out);
+}
+
+/* Ends a select list with the addresses, and adds the other clauses. */
+static void put_rest(const struct change_statement *self, const struct pin *pin, struct buf *out)
+{
+    put_address(self, pin, out);
     buf_put_text(out, " FROM " SCAN_FUNCTION "(name := ");
     sql_put_string(out, slice_of_text(pin->name));
     buf_put_format(out, ", mode := '%s') AS ", read_mode_name(READ_TO_CHANGE));
@@ -244,7 +250,8 @@ void statement_note_change(struct statement *statement, const varve_change_resul
 
 static bool takes_every_row(const struct change_statement *self)
 {
-    return !self->count && tokens_at_end(&self->where) && tokens_at_end(&self->others);
+    return !self->count && tokens_at_end(&self->where) && tokens_at_end(&self->others) &&
+           !returning_is_given(&self->returning);
 }
 
 static varve_status run_delete(const struct change_statement *self, const struct pin *pin,
@@ -255,8 +262,11 @@ static varve_status run_delete(const struct change_statement *self, const struct
     varve_sql *sql = self->statement->sql;
     struct ArrowArrayStream rows = {0};
 
-    if (takes_every_row(self))
+    /* Given a filter, the library does the trying. */
+    if (takes_every_row(self)) {
+        sql->execution.changed = NULL;
         return varve_table_delete(pin->table, NULL, &options, result, err);
+    }
 
     TRY(guessed_files_refuse(self->statement, select, &pin->schema, err));
 
@@ -272,6 +282,7 @@ static varve_status run_delete(const struct change_statement *self, const struct
                    : rc;
 
     const varve_filter filter = binding_filter(taker);
+    sql->execution.changed = NULL;
     TRY_DONE(rc);
     TRY_DONE(result_discard(&rows, err));
     TRY_DONE(varve_table_delete(pin->table, &filter, &options, result, err));
@@ -280,9 +291,10 @@ done:
     return rc;
 }
 
-static varve_status run_update(const struct change_statement *self, const struct pin *pin,
-                               const struct tokens *select, const char *const *targets,
-                               varve_change_result *result, varve_error *err)
+/* Also for a DELETE with RETURNING. */
+static varve_status run_with_rows(const struct change_statement *self, const struct pin *pin,
+                                  const struct tokens *select, const char *const *targets,
+                                  varve_change_result *result, varve_error *err)
 {
     struct statement *statement = self->statement;
     const varve_change_options options = statement_change_options(statement);
@@ -298,13 +310,20 @@ static varve_status run_update(const struct change_statement *self, const struct
         expected++;
     if (columns.field_count != expected)
         return error_set(err, VARVE_INVALID, "each column of SET takes one value");
-    TRY(statement_open_rows(statement, pin, select, &columns, targets, extra, &rows, err));
+    if (returning_is_given(&self->returning)) {
+        TRY(stage_rows(statement, STAGE_CHANGED, pin, select, &columns, targets, extra, err));
+        TRY(returning_prepare(statement, pin, &self->returning, "*", &rows, err));
+    } else {
+        TRY(statement_open_rows(statement, pin, select, &columns, targets, extra, &rows, err));
+    }
+    if (!self->count)
+        return varve_table_delete_rows(pin->table, pin->view, &rows, &options, result, err);
     return varve_table_update_rows(pin->table, pin->view, &rows, &options, result, err);
 }
 
 static varve_status run_once(struct change_statement *self, varve_error *err)
 {
-    varve_sql *sql = self->statement->sql;
+    const bool returns = returning_is_given(&self->returning);
     varve_change_result result = {.struct_size = sizeof result};
     const char **targets = NULL;
     struct tokens select;
@@ -312,53 +331,86 @@ static varve_status run_once(struct change_statement *self, varve_error *err)
     const struct pin *pin;
     varve_status rc;
 
-    tables_read_newest(sql);
-    TRY(tables_pin(sql, self->table, &pin, err));
+    TRY(statement_pin_to_change(self->statement, self->table, &pin, err));
     put_tokens(&text, "", &self->statement->with, " ");
     buf_put_text(&text, "SELECT ");
-    if (self->count)
+    if (returns && !self->count && !tokens_at_end(&self->others)) {
+        buf_put_text(&text, "DISTINCT ON (");
+        put_address(self, pin, &text);
+        buf_put_text(&text, ") ");
+    }
+    if (self->count || returns)
         TRY_DONE(put_new_row(self, pin, &targets, &text, err));
     put_rest(self, pin, &text);
     TRY_DONE(buf_check(&text, err));
     if (!takes_every_row(self))
         TRY_DONE(inspect(self, pin, buf_text(&text), err));
     TRY_DONE(statement_tokenize(self->statement, &text, &select, err));
-    TRY_DONE(targets ? run_update(self, pin, &select, targets, &result, err)
+    TRY_DONE(targets ? run_with_rows(self, pin, &select, targets, &result, err)
                      : run_delete(self, pin, &select, &result, err));
     statement_note_change(self->statement, &result);
+    rc = returning_give(self->statement, &self->returning, err);
 done:
     buf_reset(&text);
     return rc;
 }
 
-static varve_status run_change(struct statement *statement, bool updates, varve_error *err)
+varve_status statement_pin_to_change(struct statement *statement, const char *table,
+                                     const struct pin **out, varve_error *err)
 {
+    tables_read_newest(statement->sql);
+    TRY(tables_pin(statement->sql, table, out, err));
+    statement->sql->execution.changed = *out;
+    return VARVE_OK;
+}
+
+/* A try on the snapshot and columns of the last has shown that the conflict is there to stay. */
+varve_status statement_retry(struct statement *statement, statement_handler *once, unsigned most,
+                             varve_error *err)
+{
+    const struct tokens start = statement->rest;
+    int64_t snapshot_id = 0;
+    uint64_t fingerprint = 0;
+
+    for (unsigned tries = 1;; tries++) {
+        const varve_status rc = once(statement, err);
+        const struct pin *pin = statement->sql->execution.changed;
+
+        if (rc != VARVE_OK && statement->sql->stages) {
+            query_drop_quotation(err);
+            stages_drop(statement->sql, false);
+        }
+        if (rc != VARVE_CONFLICT || tries == most || !pin ||
+            (varve_view_snapshot_id(pin->view) == snapshot_id && pin->fingerprint == fingerprint))
+            return rc;
+        snapshot_id = varve_view_snapshot_id(pin->view);
+        fingerprint = pin->fingerprint;
+        session_repeat_statement(statement->sql);
+        statement->rest = start;
+    }
+}
+
+static varve_status change_once(struct statement *statement, varve_error *err)
+{
+    const struct tokens verb = {statement->with.end, statement->rest.next};
     struct change_statement self = {.statement = statement};
-    struct execution *execution = &statement->sql->execution;
 
     TRY(statement_take_table(statement, &self.table, err));
     if (!self.table)
         return statement_pass_on(statement, err);
-    TRY(take_clauses(&self, updates, err));
+    TRY(take_clauses(&self, tokens_peek(&verb, "UPDATE"), err));
 
     /* Only DuckDB knows every word that cannot be an alias, and every clause that cannot follow. */
     TRY(statement_parse(statement, "", &statement->whole, err));
-    for (unsigned tries = 1;; tries++) {
-        const varve_status rc = run_once(&self, err);
-
-        /* Given a filter, the library has done the trying. */
-        if (rc != VARVE_CONFLICT || tries == LIMIT_CHANGE_TRIES || execution->filter_taker)
-            return rc;
-        session_repeat_statement(statement->sql);
-    }
+    return run_once(&self, err);
 }
 
 varve_status statement_delete(struct statement *statement, varve_error *err)
 {
-    return run_change(statement, false, err);
+    return statement_retry(statement, change_once, LIMIT_CHANGE_TRIES, err);
 }
 
 varve_status statement_update(struct statement *statement, varve_error *err)
 {
-    return run_change(statement, true, err);
+    return statement_retry(statement, change_once, LIMIT_CHANGE_TRIES, err);
 }

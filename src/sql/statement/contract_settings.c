@@ -55,7 +55,8 @@ varve_status contract_settings_respell(struct arena *arena, const struct type *s
         else if (is_named(setting, "no_ingest_time"))
             TRY(read_negation(setting, "ingest-time", "false", err));
         else if (is_named(setting, "time_column") || is_named(setting, "series_key") ||
-                 is_named(setting, "dedup_key") || is_named(setting, "other_times"))
+                 is_named(setting, "dedup_key") || is_named(setting, "other_times") ||
+                 is_named(setting, "primary_key"))
             TRY(respell_columns(arena, schema, setting, err));
     }
     return VARVE_OK;

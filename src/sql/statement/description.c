@@ -10,12 +10,27 @@
 #include "sql/result.h"
 #include "sql/scan/function.h"
 #include "sql/statement/script.h"
-#include "sql/statement/statement.h"
+#include "sql/statement/staged.h"
+#include "varve/merge.h"
 
 #define STAND_IN "temp.main.\"#changed\""
 
 /* As many as PostgreSQL's protocol can have. */
 #define MAX_PARAMETERS 65535
+
+static varve_status add_key(varve_sql *sql, const struct pin *pin, varve_error *err)
+{
+    const char *const *key;
+    const size_t count = varve_contract_key(varve_view_contract(pin->view), &key);
+    struct buf text = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        buf_put_text(&text, i ? ", " : "ALTER TABLE " STAND_IN " ADD PRIMARY KEY (");
+        sql_put_name(&text, key[i]);
+        buf_put_text(&text, i + 1 < count ? "" : ")");
+    }
+    return count ? duck_run_buffer(sql->connection, &text, err) : VARVE_OK;
+}
 
 /* DuckDB cannot bind a change of a lake table, but can that of an empty table like it. The stamp is
  * left out if a list of values has one too few for it. */
@@ -35,14 +50,16 @@ static varve_status bind_stand_in(struct statement *statement, const struct pin 
     buf_put_text(&text, ") LIMIT 0");
     TRY(duck_run_buffer(sql->connection, &text, err));
 
-    const varve_status rc = query_run(sql, &(struct query){.select = change}, NULL, err);
+    varve_status rc = tokens_contain(&change, "ON CONFLICT") ? add_key(sql, pin, err) : VARVE_OK;
+    if (rc == VARVE_OK)
+        rc = query_run(sql, &(struct query){.select = change}, NULL, err);
     status_ignore(duck_run(sql->connection, "DROP TABLE " STAND_IN, NULL));
     return rc;
 }
 
 varve_status statement_bind_change(struct statement *statement, varve_error *err)
 {
-    static const char *const unaliased[] = {"SET", "USING", "WHERE", NULL};
+    static const char *const unaliased[] = {"SET", "USING", "WHERE", "RETURNING", NULL};
     struct tokens *rest = &statement->rest;
     struct tokens verb = {statement->with.end, rest->next};
     const bool inserts = tokens_peek(&verb, "INSERT");
@@ -63,16 +80,25 @@ varve_status statement_bind_change(struct statement *statement, varve_error *err
     if (!inserts)
         tokens_put(&verb, &text);
     buf_put_text(&text, " " STAND_IN " ");
-    if (!inserts && (tokens_at_end(rest) || tokens_peek_any(rest, unaliased)))
+    if (inserts ? !tokens_peek(rest, "AS")
+                : tokens_at_end(rest) || tokens_peek_any(rest, unaliased)) {
+        buf_put_text(&text, "AS ");
         sql_put_name(&text, strchr(pin->name, '.') + 1);
+    }
     buf_put_byte(&text, ' ');
     tokens_put(rest, &text);
     TRY(statement_tokenize(statement, &text, &change, err));
 
     /* What the stand-in cannot bind, such as a column of row lineage, may still run. */
     const char *stamp = varve_contract_ingest_time_column(varve_view_contract(pin->view));
-    varve_status rc = bind_stand_in(statement, pin, change, inserts ? stamp : NULL, err);
-    if (rc == VARVE_INVALID && inserts && stamp)
+    const bool adds_rows = inserts || tokens_contain(rest, "THEN INSERT");
+    struct returning returning = {0};
+
+    TRY(returning_take(rest, &returning, err));
+    statement->sql->execution.description->returns_rows = returning_is_given(&returning);
+
+    varve_status rc = bind_stand_in(statement, pin, change, adds_rows ? stamp : NULL, err);
+    if (rc == VARVE_INVALID && adds_rows && stamp)
         rc = bind_stand_in(statement, pin, change, NULL, err);
     return rc == VARVE_INVALID ? statement_check(statement, err) : rc;
 }

@@ -5,20 +5,8 @@
 #include "sql/query.h"
 #include "sql/result.h"
 #include "sql/statement/script.h"
-#include "sql/statement/statement.h"
+#include "sql/statement/staged.h"
 #include "sql/statement/transaction.h"
-
-static varve_status refuse_change(struct statement *statement, varve_error *err)
-{
-    const struct tokens words = {statement->with.end, statement->rest.next};
-    const char *table;
-
-    TRY(statement_take_table(statement, &table, err));
-    if (!table)
-        return statement_pass_on(statement, err);
-    return error_set(err, VARVE_UNSUPPORTED, "%.*s is not supported on lake tables such as %s",
-                     SLICE_ARGS(tokens_text(&words)), table);
-}
 
 static varve_status refuse_download(struct statement *statement, varve_error *err)
 {
@@ -123,11 +111,11 @@ static const struct kind kinds[] = {
     {"FORCE INSTALL", refuse_download},
     {"IMPORT DATABASE", refuse_import},
     {"INSERT INTO", statement_insert, true, CHANGES_ROWS},
-    {"INSERT OR IGNORE INTO", refuse_change, false, READS},
-    {"INSERT OR REPLACE INTO", refuse_change, false, READS},
+    {"INSERT OR IGNORE INTO", statement_insert, false, CHANGES_ROWS},
+    {"INSERT OR REPLACE INTO", statement_insert, false, CHANGES_ROWS},
     {"INSERT OVERWRITE", statement_overwrite, true, CHANGES_ROWS},
     {"INSTALL", refuse_download},
-    {"MERGE INTO", refuse_change, false, READS},
+    {"MERGE INTO", statement_merge, false, CHANGES_ROWS},
     {"PRAGMA IMPORT_DATABASE", refuse_import},
     {"PRAGMA", statement_pragma, false, READS},
     {"PREPARE", statement_prepare, true},
@@ -168,6 +156,7 @@ static const struct kind *classify(struct statement *statement)
 
 static varve_status catch_up(varve_sql *sql, varve_error *err)
 {
+    stages_drop(sql, false);
     TRY(names_refresh(sql, err));
     return clock_follow_lake(sql, err);
 }

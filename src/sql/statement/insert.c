@@ -13,7 +13,9 @@
 #include "sql/plan/time_literals.h"
 #include "sql/query.h"
 #include "sql/statement/guessed_files.h"
+#include "sql/statement/merge.h"
 #include "sql/statement/values_list.h"
+#include "varve/merge.h"
 
 /* Arms of a CASE that refuse a value, for which @ stands. */
 
@@ -111,20 +113,20 @@ static const char *choose_refusals(const varve_sql *sql, const struct type *from
     return type_is_timestamp(from) ? REFUSE_UNSURE_TIME : NULL;
 }
 
-static void put_checked(size_t position, const char *refusals, struct buf *out)
+static void put_checked(const char *value, const char *refusals, struct buf *out)
 {
     if (!refusals) {
-        buf_put_format(out, "#%zu", position + 1);
+        buf_put_text(out, value);
         return;
     }
     buf_put_text(out, "CASE");
     for (const char *letter = refusals; *letter; letter++) {
         if (*letter == '@')
-            buf_put_format(out, "#%zu", position + 1);
+            buf_put_text(out, value);
         else
             buf_put_byte(out, (uint8_t)*letter);
     }
-    buf_put_format(out, " ELSE #%zu END", position + 1);
+    buf_put_format(out, " ELSE %s END", value);
 }
 
 /* Text that the query itself casts has lost its doubt by the time that it reaches a column. */
@@ -138,7 +140,7 @@ static varve_status check_typed_times(varve_sql *sql, const struct tokens *selec
     if (!times.length)
         goto done;
     buf_put_text(&text, "SELECT max(");
-    put_checked(0, REFUSE_UNSURE_TEXT, &text);
+    put_checked("#1", REFUSE_UNSURE_TEXT, &text);
     buf_put_format(&text, ") FROM unnest([%s])", buf_text(&times));
     TRY_DONE(buf_check(&text, err));
     rc = duck_run(sql->connection, buf_text(&text), err);
@@ -148,9 +150,9 @@ done:
     return rc;
 }
 
-static varve_status put_column(struct statement *statement, size_t position,
-                               const struct type *given, const struct field *target,
-                               struct buf *out, varve_error *err)
+varve_status statement_put_passed(struct statement *statement, const char *value,
+                                  const struct type *given, const struct field *target,
+                                  struct buf *out, varve_error *err)
 {
     struct conversion conversion = {.in_utc = statement->sql->in_utc};
     struct type halfway;
@@ -161,8 +163,7 @@ static varve_status put_column(struct statement *statement, size_t position,
     choose_type(&conversion, &halfway, &target->type, true);
     choose_type(&conversion, &passed, &target->type, false);
 
-    buf_put_text(out, position ? ", " : "SELECT ");
-    put_checked(position, choose_refusals(statement->sql, given, &target->type), out);
+    put_checked(value, choose_refusals(statement->sql, given, &target->type), out);
     if (target->type.flavor == FLAVOR_VARIANT && given->kind != TYPE_STRING)
         buf_put_text(out, "::JSON");
     if (conversion.has_decimals) {
@@ -173,8 +174,6 @@ static varve_status put_column(struct statement *statement, size_t position,
         buf_put_text(out, "::");
         types_put_sql(&passed, out);
     }
-    buf_put_text(out, " AS ");
-    sql_put_name(out, target->name);
     return VARVE_OK;
 }
 
@@ -194,23 +193,55 @@ static varve_status no_such_column(struct statement *statement, const struct pin
     return error_set(err, VARVE_INVALID, "%s has no column %s", pin->name, name);
 }
 
-static varve_status put_projection(struct statement *statement, const struct pin *pin,
-                                   const struct type *columns, const char *const *targets,
-                                   struct buf *out, varve_error *err)
+varve_status statement_place_columns(struct statement *statement, const struct pin *pin,
+                                     const char *const *targets, size_t count, int **out,
+                                     varve_error *err)
 {
-    for (size_t i = 0; i < columns->field_count; i++) {
+    TRY(ARENA_NEW(&statement->arena, *out, pin->schema.field_count, err));
+    for (size_t i = 0; i < pin->schema.field_count; i++)
+        (*out)[i] = -1;
+    for (size_t i = 0; i < count; i++) {
         const int column = pin_find_column(pin, targets[i]);
 
         if (column < 0)
             return no_such_column(statement, pin, targets[i], err);
-        for (size_t j = 0; j < i; j++) {
-            if (strcasecmp(targets[i], targets[j]) == 0)
-                return error_set(err, VARVE_INVALID, "column %s is named twice", targets[i]);
-        }
-        TRY(put_column(statement, i, &columns->fields[i].type, &pin->schema.fields[column], out,
-                       err));
+        if ((*out)[column] >= 0)
+            return error_set(err, VARVE_INVALID, "column %s is named twice", targets[i]);
+        (*out)[column] = (int)i;
     }
     return VARVE_OK;
+}
+
+static varve_status put_projection(struct statement *statement, const struct pin *pin,
+                                   const struct type *columns, const char *const *targets,
+                                   struct buf *out, varve_error *err)
+{
+    int *places;
+
+    TRY(statement_place_columns(statement, pin, targets, columns->field_count, &places, err));
+    for (size_t i = 0; i < columns->field_count; i++) {
+        const struct field *target = &pin->schema.fields[pin_find_column(pin, targets[i])];
+        const char *value = arena_format(&statement->arena, "#%zu", i + 1);
+
+        if (!value)
+            return error_no_memory(err);
+        buf_put_text(out, i ? ", " : "SELECT ");
+        TRY(statement_put_passed(statement, value, &columns->fields[i].type, target, out, err));
+        buf_put_text(out, " AS ");
+        sql_put_name(out, target->name);
+    }
+    return VARVE_OK;
+}
+
+varve_status statement_guard_query(struct statement *statement, const struct pin *pin,
+                                   struct tokens *select, const struct type *columns,
+                                   const char *const *targets, struct type *passed,
+                                   varve_error *err)
+{
+    TRY(guessed_files_refuse(statement, select, &pin->schema, err));
+    if (session_clocks_may_change(statement->sql))
+        TRY(check_typed_times(statement->sql, select, err));
+    return values_list_guard(statement, pin, select, columns, targets, passed, err);
 }
 
 varve_status statement_open_rows(struct statement *statement, const struct pin *pin,
@@ -223,10 +254,7 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
     struct type passed;
     varve_status rc;
 
-    TRY(guessed_files_refuse(statement, select, &pin->schema, err));
-    if (session_clocks_may_change(statement->sql))
-        TRY(check_typed_times(statement->sql, select, err));
-    TRY(values_list_guard(statement, pin, &query.select, columns, targets, &passed, err));
+    TRY(statement_guard_query(statement, pin, &query.select, columns, targets, &passed, err));
     TRY_DONE(put_projection(statement, pin, &passed, targets, &projection, err));
     for (size_t i = 1; i <= extra; i++)
         buf_put_format(&projection, ", #%zu", columns->field_count + i);
@@ -253,20 +281,63 @@ void statement_note_append(struct statement *statement, const varve_append_resul
         notes->maintenance = result->maintenance;
 }
 
-varve_status statement_append(struct statement *statement, const char *table,
-                              const struct tokens *select, const struct type *columns,
-                              const char *const *targets, varve_error *err)
+static varve_status append_rows(struct statement *statement, const struct pin *pin,
+                                struct ArrowArrayStream *rows, varve_error *err)
 {
     const varve_append_options options = {.struct_size = sizeof options,
                                           .progress = statement->sql->execution.progress};
     varve_append_result result = {.struct_size = sizeof result};
+
+    TRY(varve_table_append(pin->table, rows, &options, &result, err));
+    statement_note_append(statement, &result);
+    return VARVE_OK;
+}
+
+varve_status statement_append(struct statement *statement, const char *table,
+                              const struct tokens *select, const struct type *columns,
+                              const char *const *targets, varve_error *err)
+{
     const struct pin *pin;
     struct ArrowArrayStream rows = {0};
 
     TRY(tables_pin(statement->sql, table, &pin, err));
     TRY(statement_open_rows(statement, pin, select, columns, targets, 0, &rows, err));
-    TRY(varve_table_append(pin->table, &rows, &options, &result, err));
-    statement_note_append(statement, &result);
+    return append_rows(statement, pin, &rows, err);
+}
+
+static varve_status append_and_return(struct statement *statement, const struct upsert *insert,
+                                      const struct type *columns, varve_error *err)
+{
+    const struct pin *pin = insert->pin;
+    struct ArrowArrayStream rows = {0};
+    struct buf given = {0};
+    varve_status rc;
+
+    TRY(stage_rows(statement, STAGE_CHANGED, pin, &statement->rest, columns, insert->given, 0,
+                   err));
+    for (size_t i = 0; i < insert->given_count; i++)
+        buf_put_format(&given, "#%d, ", pin_find_column(pin, insert->given[i]) + 1);
+    TRY_DONE(buf_check(&given, err));
+    TRY_DONE(returning_prepare(statement, pin, &insert->returning, buf_text(&given), &rows, err));
+    TRY_DONE(append_rows(statement, pin, &rows, err));
+    rc = returning_give(statement, &insert->returning, err);
+done:
+    buf_reset(&given);
+    return rc;
+}
+
+/* INSERT OR REPLACE is the library's merge, which does its own trying. */
+static varve_status replace_rows(struct statement *statement, const struct upsert *insert,
+                                 const struct type *columns, varve_error *err)
+{
+    const varve_change_options options = statement_change_options(statement);
+    varve_change_result result = {.struct_size = sizeof result};
+    struct ArrowArrayStream rows = {0};
+
+    TRY(statement_open_rows(statement, insert->pin, &statement->rest, columns, insert->given, 0,
+                            &rows, err));
+    TRY(varve_table_merge(insert->pin->table, &rows, &options, &result, err));
+    statement_note_change(statement, &result);
     return VARVE_OK;
 }
 
@@ -282,10 +353,12 @@ static varve_status overwrite_table(struct statement *statement, const struct pi
 
     options.replace_unseen = true;
     TRY(statement_open_rows(statement, pin, &statement->rest, columns, targets, 0, &rows, err));
-    if (statement->sql->execution.scans_bound)
+    if (statement->sql->execution.scans_bound) {
         TRY(varve_table_overwrite_view(pin->table, pin->view, &rows, &options, &result, err));
-    else
+    } else {
+        statement->sql->execution.changed = NULL;
         TRY(varve_table_overwrite(pin->table, NULL, &rows, &options, &result, err));
+    }
     statement_note_change(statement, &result);
     return VARVE_OK;
 }
@@ -327,17 +400,6 @@ static bool peek_column_list(const struct tokens *tokens)
            (!statement_peek_query(&ahead) || tokens_peek(&ahead, "VALUES ,"));
 }
 
-varve_status statement_refuse_clause(const struct tokens *tokens, const char *what,
-                                     const char *clause, varve_error *err)
-{
-    struct tokens ahead = *tokens;
-
-    tokens_take_until(&ahead, clause);
-    if (tokens_peek(&ahead, clause))
-        return error_set(err, VARVE_UNSUPPORTED, "%s a lake table cannot have %s", what, clause);
-    return VARVE_OK;
-}
-
 bool statement_has_default_value(const struct tokens *tokens)
 {
     for (struct tokens rest = *tokens; !tokens_at_end(&rest); rest.next++) {
@@ -352,7 +414,7 @@ bool statement_has_default_value(const struct tokens *tokens)
     return false;
 }
 
-static varve_status insert_elsewhere(struct statement *statement, varve_error *err)
+varve_status statement_change_elsewhere(struct statement *statement, varve_error *err)
 {
     if (!statement->only_parses)
         TRY(guessed_files_refuse(statement, &statement->whole, NULL, err));
@@ -385,35 +447,97 @@ static bool takes_all_columns(struct tokens query)
     return !is_list && (!tokens_accept(&query, "SELECT") || tokens_peek(&query, "*"));
 }
 
-static varve_status check_places(const struct type *columns, const struct targets *targets,
-                                 varve_error *err)
+varve_status statement_check_places(const struct type *columns, const char *const *targets,
+                                    size_t count, varve_error *err)
 {
-    for (size_t from = 0; from < targets->count; from++) {
+    for (size_t from = 0; from < count; from++) {
         const char *name = columns->fields[from].name;
 
-        for (size_t other = 0; other < targets->count; other++) {
-            if (other != from && strcasecmp(name, targets->names[other]) == 0)
+        for (size_t other = 0; other < count; other++) {
+            if (other != from && strcasecmp(name, targets[other]) == 0)
                 return error_set(
                     err, VARVE_INVALID,
                     "the query's column %s would go into %s, although the table has one "
                     "of that name; write BY NAME, or else BY POSITION",
-                    name, targets->names[from]);
+                    name, targets[from]);
         }
     }
     return VARVE_OK;
 }
 
-static varve_status insert(struct statement *statement, bool overwrites, varve_error *err)
+enum insertion {
+    INSERT_PLAIN,
+    INSERT_OVERWRITE,
+    INSERT_UPSERT
+};
+
+/* Takes the clauses after the query off its end, and tells from them and from the verb what to do.
+ */
+static varve_status take_last_clauses(struct statement *statement, enum insertion *kind,
+                                      struct upsert *out, varve_error *err)
+{
+    struct tokens verb = {statement->with.end, statement->whole.end};
+    struct tokens *rest = &statement->rest;
+
+    TRY(returning_take(rest, &out->returning, err));
+    out->replaces = tokens_peek(&verb, "INSERT OR REPLACE");
+    out->conflict = *rest;
+
+    const struct tokens query = tokens_take_until(&out->conflict, "ON CONFLICT");
+    const bool has_conflict = tokens_accept(&out->conflict, "ON CONFLICT");
+    if (has_conflict)
+        *rest = query;
+    *kind = has_conflict || tokens_peek(&verb, "INSERT OR") ? INSERT_UPSERT : INSERT_PLAIN;
+    if (*kind == INSERT_PLAIN && !returning_is_given(&out->returning)) {
+        *kind = tokens_peek(&verb, "INSERT OVERWRITE") ? INSERT_OVERWRITE : INSERT_PLAIN;
+        return VARVE_OK;
+    }
+    if (tokens_peek(&verb, "INSERT OVERWRITE"))
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "INSERT OVERWRITE can have neither ON CONFLICT nor RETURNING");
+    return statement_parse(statement, "", &statement->whole, err);
+}
+
+static varve_status write_rows(struct statement *statement, enum insertion kind,
+                               const struct upsert *insert, const struct type *columns,
+                               varve_error *err)
+{
+    const bool returns = returning_is_given(&insert->returning);
+    const struct pin *pin = insert->pin;
+
+    if (kind == INSERT_OVERWRITE)
+        return overwrite_table(statement, pin, columns, insert->given, err);
+    if (kind == INSERT_UPSERT && (returns || !insert->replaces)) {
+        TRY(stage_rows(statement, STAGE_SOURCE, pin, &statement->rest, columns, insert->given, 0,
+                       err));
+        return merge_upsert(statement, insert, err);
+    }
+    statement->sql->execution.changed = NULL;
+    if (kind == INSERT_UPSERT)
+        return replace_rows(statement, insert, columns, err);
+    if (returns)
+        return append_and_return(statement, insert, columns, err);
+    return statement_append(statement, pin->written_name, &statement->rest, columns, insert->given,
+                            err);
+}
+
+static varve_status insert_once(struct statement *statement, varve_error *err)
 {
     struct tokens *rest = &statement->rest;
+    struct upsert insert = {.returning.adds_rows = true};
     struct targets targets = {0};
+    enum insertion kind;
     const struct pin *pin;
     const char *table;
     struct type columns;
 
     TRY(statement_take_table(statement, &table, err));
     if (!table)
-        return insert_elsewhere(statement, err);
+        return statement_change_elsewhere(statement, err);
+    insert.returning.alias = strchr(table, '.') ? strchr(table, '.') + 1 : table;
+    if (tokens_accept(rest, "AS"))
+        TRY(tokens_take_name(rest, &statement->arena, &insert.returning.alias, err));
+    TRY(take_last_clauses(statement, &kind, &insert, err));
 
     const bool by_name = tokens_accept(rest, "BY NAME");
     const bool by_position = !by_name && tokens_accept(rest, "BY POSITION");
@@ -425,15 +549,12 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
                          "give, and the others get their defaults");
     if (!statement_peek_query(rest))
         return tokens_unexpected(rest, "VALUES or a query", err);
-    TRY(statement_refuse_clause(rest, "INSERT into", "ON CONFLICT", err));
-    TRY(statement_refuse_clause(rest, "INSERT into", "RETURNING", err));
     if (statement->only_parses)
         return statement_parse(statement, "", rest, err);
 
     const bool may_misplace = !by_position && !targets.names && takes_all_columns(*rest);
     TRY(move_with_clause(statement, err));
-    tables_read_newest(statement->sql);
-    TRY(tables_pin(statement->sql, table, &pin, err));
+    TRY(statement_pin_to_change(statement, table, &pin, err));
     TRY(query_columns(statement->sql, rest, &statement->arena, &columns, err));
 
     if (by_name) {
@@ -448,30 +569,21 @@ static varve_status insert(struct statement *statement, bool overwrites, varve_e
         return error_set(err, VARVE_INVALID, "INSERT gives %zu values for %zu columns of %s",
                          columns.field_count, targets.count, pin->name);
     if (may_misplace)
-        TRY(check_places(&columns, &targets, err));
-    if (overwrites)
-        return overwrite_table(statement, pin, &columns, targets.names, err);
-    return statement_append(statement, table, rest, &columns, targets.names, err);
+        TRY(statement_check_places(&columns, targets.names, targets.count, err));
+    insert.pin = pin;
+    insert.given = targets.names;
+    insert.given_count = targets.count;
+    return write_rows(statement, kind, &insert, &columns, err);
 }
 
 varve_status statement_insert(struct statement *statement, varve_error *err)
 {
-    return insert(statement, false, err);
+    return statement_retry(statement, insert_once, LIMIT_MERGE_TRIES, err);
 }
 
 varve_status statement_overwrite(struct statement *statement, varve_error *err)
 {
     if (!tokens_peek(&statement->rest, "TABLE ."))
         tokens_accept(&statement->rest, "TABLE");
-
-    const struct tokens start = statement->rest;
-    for (unsigned tries = 1;; tries++) {
-        const varve_status rc = insert(statement, true, err);
-
-        if (rc != VARVE_CONFLICT || tries == LIMIT_CHANGE_TRIES ||
-            !statement->sql->execution.scans_bound)
-            return rc;
-        session_repeat_statement(statement->sql);
-        statement->rest = start;
-    }
+    return statement_retry(statement, insert_once, LIMIT_CHANGE_TRIES, err);
 }

@@ -47,6 +47,7 @@ statement_handler statement_execute;
 statement_handler statement_explain;
 statement_handler statement_insert;
 statement_handler statement_load;
+statement_handler statement_merge;
 statement_handler statement_overwrite;
 statement_handler statement_pragma;
 statement_handler statement_prepare;
@@ -62,6 +63,9 @@ statement_handler statement_use;
 
 /* Lets DuckDB run a statement that turned out not to be ours. */
 statement_handler statement_pass_on;
+
+/* The same for one that stores rows, whose files are inspected first. */
+statement_handler statement_change_elsewhere;
 
 /* Classifies and runs the statement in `whole`; or else only checks its syntax; or else fills in
  * the execution's description. */
@@ -116,9 +120,16 @@ struct setting_list {
 varve_status statement_take_settings(struct statement *statement, bool with_values,
                                      struct setting_list *out, varve_error *err);
 
-/* Fails if the clause is among the tokens. `what` is such as "INSERT into". */
-varve_status statement_refuse_clause(const struct tokens *tokens, const char *what,
-                                     const char *clause, varve_error *err);
+/* Takes the alias of a table that is to be changed, if one comes next; else gives its own name. */
+varve_status statement_take_alias(struct statement *statement, const char *table, const char **out,
+                                  varve_error *err);
+
+/* Runs a handler again, up to `most` times in all, while it meets a conflict that another try may
+ * not. That takes a table from statement_pin_to_change, which pins the newest snapshot. */
+varve_status statement_retry(struct statement *statement, statement_handler *once, unsigned most,
+                             varve_error *err);
+varve_status statement_pin_to_change(struct statement *statement, const char *table,
+                                     const struct pin **out, varve_error *err);
 
 /* Whether the word DEFAULT stands as a whole value in a list or an assignment. */
 bool statement_has_default_value(const struct tokens *tokens);
@@ -129,6 +140,27 @@ varve_status statement_open_rows(struct statement *statement, const struct pin *
                                  const struct tokens *select, const struct type *columns,
                                  const char *const *targets, size_t extra,
                                  struct ArrowArrayStream *out, varve_error *err);
+
+/* Its first step: refuses a query whose values would be altered before they reach a column, or has
+ * it check them. `passed` gets the types that they then have. */
+varve_status statement_guard_query(struct statement *statement, const struct pin *pin,
+                                   struct tokens *select, const struct type *columns,
+                                   const char *const *targets, struct type *passed,
+                                   varve_error *err);
+
+/* Its second: writes a value of the type `given` as it should reach a column. */
+varve_status statement_put_passed(struct statement *statement, const char *value,
+                                  const struct type *given, const struct field *target,
+                                  struct buf *out, varve_error *err);
+
+/* Gives each of the table's columns its place among `targets`, or -1. */
+varve_status statement_place_columns(struct statement *statement, const struct pin *pin,
+                                     const char *const *targets, size_t count, int **out,
+                                     varve_error *err);
+
+/* For columns that go to `targets` by position: fails if one has the name of another's target. */
+varve_status statement_check_places(const struct type *columns, const char *const *targets,
+                                    size_t count, varve_error *err);
 
 /* Adds an append to the statement's statistics. */
 void statement_note_append(struct statement *statement, const varve_append_result *result);

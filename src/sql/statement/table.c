@@ -12,7 +12,7 @@
 #include "sql/query.h"
 #include "sql/statement/contract_settings.h"
 
-/* Words that end a column's type. Only the first three mean anything to a lake table. */
+/* Words that end a column's type. Only the first four mean anything to a lake table. */
 static const char *const constraints[] = {"NOT NULL", "NULL",       "DEFAULT",   "PRIMARY KEY",
                                           "UNIQUE",   "REFERENCES", "GENERATED", "CHECK",
                                           "COLLATE",  "CONSTRAINT", "AS"};
@@ -101,24 +101,63 @@ static varve_status refuse_constraint(const struct tokens *tokens, varve_error *
 {
     return error_set(
         err, VARVE_UNSUPPORTED,
-        "%.*s is not supported: a column may be NOT NULL or have a DEFAULT, and keys go in "
-        "WITH (series_key = ..., time_column = ...)",
+        "%.*s is not supported: a column may be NOT NULL, have a DEFAULT or be in the PRIMARY KEY",
         SLICE_ARGS(tokens_text(tokens)));
 }
 
-static varve_status read_column(struct statement *statement, struct tokens column,
-                                struct field *out, varve_error *err)
+/* `*key` is the value of the setting primary-key, or NULL. */
+static varve_status add_to_key(struct statement *statement, const char *name, const char **key,
+                               varve_error *err)
 {
-    if (tokens_peek(&column, "PRIMARY KEY") || tokens_peek(&column, "UNIQUE (") ||
-        tokens_peek(&column, "CHECK (") || tokens_peek(&column, "FOREIGN KEY") ||
-        tokens_peek(&column, "CONSTRAINT"))
+    if (strchr(name, ','))
+        return error_set(err, VARVE_INVALID, "a column of a key cannot have a comma in its name");
+    *key = arena_format(&statement->arena, "%s%s%s", *key ? *key : "", *key ? "," : "", name);
+    return *key ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status refuse_second_key(varve_error *err)
+{
+    return error_set(err, VARVE_INVALID,
+                     "a table has one primary key; for several columns write PRIMARY KEY (a, b)");
+}
+
+static varve_status read_key(struct statement *statement, struct tokens item, const char **key,
+                             varve_error *err)
+{
+    struct tokens list;
+    const char *name;
+
+    if (*key)
+        return refuse_second_key(err);
+    TRY(tokens_take_brackets(&item, &list, err));
+    do {
+        TRY(tokens_take_name(&list, &statement->arena, &name, err));
+        TRY(add_to_key(statement, name, key, err));
+    } while (tokens_accept(&list, ","));
+    TRY(tokens_expect_end(&list, err));
+    return tokens_expect_end(&item, err);
+}
+
+static varve_status read_column(struct statement *statement, struct tokens column,
+                                struct field *out, const char **key, varve_error *err)
+{
+    if (tokens_peek(&column, "UNIQUE (") || tokens_peek(&column, "CHECK (") ||
+        tokens_peek(&column, "FOREIGN KEY") || tokens_peek(&column, "CONSTRAINT"))
         return refuse_constraint(&column, err);
 
     out->id = FIELD_ID_NONE;
     TRY(tokens_take_name(&column, &statement->arena, &out->name, err));
     varve_status rc = statement_take_type(statement, &column, &out->type, err);
+    bool is_key = tokens_accept(&column, "PRIMARY KEY");
+    if (column.end - column.next >= 2 &&
+        tokens_peek(&(struct tokens){column.end - 2, column.end}, "PRIMARY KEY")) {
+        column.end -= 2;
+        is_key = true;
+    }
     if (rc == VARVE_OK)
         rc = take_constraints(statement, &column, out, err);
+    if (rc == VARVE_OK && is_key)
+        rc = *key ? refuse_second_key(err) : add_to_key(statement, out->name, key, err);
     if (rc == VARVE_OK && !tokens_at_end(&column))
         rc = refuse_constraint(&column, err);
     if (rc != VARVE_OK)
@@ -126,7 +165,8 @@ static varve_status read_column(struct statement *statement, struct tokens colum
     return rc;
 }
 
-static varve_status take_columns(struct statement *statement, struct type *out, varve_error *err)
+static varve_status take_columns(struct statement *statement, struct type *out, const char **key,
+                                 varve_error *err)
 {
     struct tokens inside;
 
@@ -135,8 +175,13 @@ static varve_status take_columns(struct statement *statement, struct type *out, 
     TRY(ARENA_NEW(&statement->arena, out->fields, (size_t)(inside.end - inside.next) + 1, err));
     do {
         const struct tokens column = tokens_take_until(&inside, ",");
+        struct tokens ahead = column;
 
-        TRY(read_column(statement, column, &out->fields[out->field_count++], err));
+        if (tokens_accept(&ahead, "CONSTRAINT") && !tokens_at_end(&ahead))
+            ahead.next++;
+        TRY(tokens_accept(&ahead, "PRIMARY KEY")
+                ? read_key(statement, ahead, key, err)
+                : read_column(statement, column, &out->fields[out->field_count++], key, err));
     } while (tokens_accept(&inside, ",") && !tokens_at_end(&inside));
     return VARVE_OK;
 }
@@ -149,6 +194,22 @@ struct definition {
     struct tokens select; /* Empty unless the table is made from a query. */
 };
 
+static varve_status add_key_setting(struct statement *statement, const char *key,
+                                    struct setting_list *settings, varve_error *err)
+{
+    varve_property *items;
+
+    TRY(ARENA_NEW(&statement->arena, items, settings->count + 1, err));
+    for (size_t i = 0; i < settings->count; i++) {
+        items[i] = settings->items[i];
+        if (ascii_is_word(slice_of_text(items[i].name), "primary_key"))
+            return refuse_second_key(err);
+    }
+    items[settings->count++] = (varve_property){"primary_key", key};
+    settings->items = items;
+    return VARVE_OK;
+}
+
 /* WITH (...) may come before the query or after it. A common table expression is no such thing,
  * since a name follows its WITH. */
 static varve_status take_definition(struct statement *statement, struct definition *out,
@@ -156,11 +217,14 @@ static varve_status take_definition(struct statement *statement, struct definiti
 {
     struct tokens *rest = &statement->rest;
     const bool has_columns = tokens_peek(rest, "(");
+    const char *key = NULL;
 
     if (has_columns)
-        TRY(take_columns(statement, &out->schema, err));
+        TRY(take_columns(statement, &out->schema, &key, err));
     if (tokens_accept(rest, "WITH"))
         TRY(statement_take_settings(statement, true, &out->settings, err));
+    if (key)
+        TRY(add_key_setting(statement, key, &out->settings, err));
     if (has_columns)
         return tokens_expect_end(rest, err);
 

@@ -101,6 +101,7 @@ struct contract {
     bool dedup;
     enum dedup_rule dedup_rule;         /* DEDUP_NONE exactly when `dedup` is false. */
     struct name_list dedup_key;         /* Empty without dedup; else equal to `sort_columns`. */
+    struct name_list primary_key;       /* Only in a plain table: the schema's identifier fields. */
     const char *ingest_time_column;     /* May be NULL. */
     int64_t buckets;                    /* Or SETTING_NONE. */
     enum storage_format storage_format; /* An overwrite may change it. */
@@ -156,6 +157,12 @@ struct contract {
     struct name_list sort_columns;
     struct name_list write_order;
 };
+
+/* The columns that no two rows agree in; perhaps none. */
+static inline const struct name_list *contract_key(const struct contract *contract)
+{
+    return contract->time_column ? &contract->dedup_key : &contract->primary_key;
+}
 
 /* Fills in defaults and ignores unknown keys. A malformed value is VARVE_INVALID. All text is
  * copied into `arena`. */

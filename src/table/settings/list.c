@@ -105,6 +105,8 @@ static const struct setting settings[] = {
     {VARVE("dedup-key", dedup_key), .scope = SCOPE_CREATION, .kind = SETTING_LIST,
      .meaning = "Further columns that tell rows apart, such as a trade id. The series key and time "
                 "always belong to the key. none turns dedup off."},
+    {VARVE("primary-key", primary_key), .scope = SCOPE_CREATION, .kind = SETTING_LIST,
+     .meaning = "The columns that identify a row of a plain table. The last write wins."},
     {TIMELAKE("ingest-time-column", "ingest_time_column", ingest_time_column),
      .scope = SCOPE_CREATION, .kind = SETTING_COLUMN,
      .meaning = "The column that records when a row was written. Creation adds _ingest_ts."},

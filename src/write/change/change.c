@@ -21,10 +21,9 @@ static varve_status change_replace_files(struct change_round *round, varve_error
 static varve_status refuse_collision(void *context, const struct row_address *copies, size_t count,
                                      varve_error *err)
 {
-    (void)context;
     (void)copies;
     (void)count;
-    return change_collision(err);
+    return change_collision(context, err);
 }
 
 /* A hook, so that it sees the masks. Later commits are for check_later_commits. */
@@ -32,11 +31,15 @@ static varve_status check_collisions(void *context, struct transaction *transact
                                      const struct table_state *base, varve_error *err)
 {
     struct change_round *round = context;
+    const struct merging *merging = round->change->merging;
+    const struct rivals only_new = {round->view->metadata->last_sequence_number + 1, INT64_MAX};
     struct pending pending;
     const struct copy_search search = {
         .rows = &pending.new_rows,
-        .rivals = RIVALS_ALL,
+        .rivals = merging && merging->by_key ? only_new : RIVALS_ALL,
+        .seeks = true,
         .visit = refuse_collision,
+        .context = round,
         .progress = &round->change->progress,
         .stats = round->stats,
         .arena = &round->arena,
@@ -136,7 +139,7 @@ varve_status change_check_later_commits(void *context, struct transaction *trans
 
     if (read && !descends_from(base->metadata, read->id, read->sequence_number))
         return error_set(err, VARVE_CONFLICT, "the table has been rolled back");
-    if (!base->contract.dedup || later.first > later.last)
+    if (!contract_key(&base->contract)->count || later.first > later.last)
         return VARVE_OK;
     TRY_DONE(pending_open(transaction, base, &pending, err));
     TRY_DONE(check_removed(round, &pending.base, later, &arena, err));
@@ -189,12 +192,14 @@ static varve_status run_round(struct change_round *round, varve_error *err)
         return VARVE_OK;
     for (size_t i = 0; i < new_rows->count; i++)
         TRY(transaction_add_file(transaction, &new_rows->files[i], SEQUENCE_PENDING, err));
-    if (kind == CHANGE_UPDATE && round->view->contract.dedup && !round->keeps_keys)
+    if (kind == CHANGE_UPDATE && contract_key(&round->view->contract)->count && !round->keeps_keys)
         TRY(transaction_add_hook(transaction, check_collisions, round, err));
 
     const bool adds_files = new_rows->count || round->rewritten.count;
     transaction_set_operation(transaction, adds_files ? OPERATION_OVERWRITE : OPERATION_DELETE);
     TRY(transaction_add_hook(transaction, change_check_later_commits, round, err));
+    if (round->change->merging)
+        TRY(merge_prepare_commit(round, err));
     TRY(masks_keep(transaction, &masking, err));
     TRY(change_watch_masks(round, err));
     TRY(timelake_index_keep(transaction, err));
@@ -222,7 +227,8 @@ struct changer {
     struct scan_stats stats;
     struct change_result *result;
     bool meets_unseen;  /* A conflict that another try would meet again. */
-    bool was_rewritten; /* The table, since the transaction began. */
+    bool was_replaced;  /* The table, since the transaction began, so that no try can commit. */
+    bool was_rewritten; /* And it has kept its rows. */
 };
 
 static varve_status try_on(struct changer *self, const struct view *view, varve_error *err)
@@ -239,6 +245,8 @@ static varve_status try_on(struct changer *self, const struct view *view, varve_
         .result.version = view->state->version,
     };
 
+    if (self->change->merging && self->change->merging->by_key)
+        round.new_rows = self->change->merging->by_key;
     new_files_init(&updated, view->state);
     new_files_init(&round.masks, view->state);
     new_files_init(&round.rewritten, view->state);
@@ -271,10 +279,13 @@ static varve_status try_on_newest(struct changer *self, varve_error *err)
     varve_status rc;
 
     TRY(table_current(self->table, TABLE_AGE_FRESH, &state, err));
-    self->was_rewritten =
-        replaced_only_by_rewrites(transaction_state(self->transaction)->metadata, state->metadata);
-    if (self->was_rewritten)
-        TRY_DONE(error_set(err, VARVE_CONFLICT, "the table has been rewritten meanwhile"));
+
+    const struct metadata *began = transaction_state(self->transaction)->metadata;
+    self->was_replaced = replaced_stamp(began) != replaced_stamp(state->metadata);
+    self->was_rewritten = replaced_only_by_rewrites(began, state->metadata);
+    if (self->was_replaced)
+        TRY_DONE(error_set(err, VARVE_CONFLICT, "the table has been %s meanwhile",
+                           self->was_rewritten ? "rewritten" : "replaced"));
     TRY_DONE(view_init_deduped(&view, state, err));
     TRY_DONE(try_on(self, &view, err));
 done:
@@ -290,7 +301,7 @@ static varve_status try_until_done(struct changer *self, varve_error *err)
 
         if (self->meets_unseen)
             seen_note_refusal(self->table);
-        if (rc != VARVE_CONFLICT || self->meets_unseen || self->was_rewritten)
+        if (rc != VARVE_CONFLICT || self->meets_unseen || self->was_replaced)
             return rc;
     }
     error_prefix(err, "gave up after %d tries", LIMIT_CHANGE_TRIES);
@@ -304,6 +315,8 @@ static varve_status check_view(const struct row_change *change, const struct tab
 
     if (strcmp(view->metadata->uuid, state->metadata->uuid) != 0)
         return error_set(err, VARVE_INVALID, "the view is of another table");
+    if (replaced_stamp(view->metadata) != replaced_stamp(state->metadata))
+        return error_set(err, VARVE_CONFLICT, "the table has been replaced since it was read");
     if (change->kind != CHANGE_OVERWRITE && view->contract.read_dedup != view->contract.dedup)
         return error_set(err, VARVE_INVALID, "rows cannot be changed while read-dedup is off");
     return VARVE_OK;

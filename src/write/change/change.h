@@ -44,6 +44,7 @@ struct row_change {
 
     /* Those rows, as an update leaves them; or the rows that an overwrite adds. Not closed. */
     struct batch_source *rows;
+    const struct merging *merging; /* May be NULL; see merge.h. */
 
     /* If not NULL, the change is refused with VARVE_CONFLICT rather than undo what others did. */
     const struct seen_rows *seen;
@@ -55,6 +56,7 @@ struct row_change {
 
 struct change_result {
     uint64_t rows; /* Deleted, updated, or written by an overwrite. */
+    uint64_t rows_inserted;
     uint64_t rows_differing;
     uint64_t files_dropped;
     uint64_t files_rewritten;

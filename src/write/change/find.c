@@ -40,7 +40,8 @@ static varve_status take_rows(struct change_round *round, struct batch_source *s
     struct sieve sieve;
     varve_status rc;
 
-    TRY_DONE(sieve_open(&sieve, source, &round->removed, SIEVE_MARK, err));
+    TRY_DONE(sieve_open(&sieve, source, &round->removed,
+                        round->change->merging ? SIEVE_MERGE : SIEVE_MARK, err));
     if (round->change->kind == CHANGE_UPDATE) {
         if (round->view->time && !round->view->contract.dedup)
             TRY_DONE(change_keep_ties(round, &sieve, &with_ties, err));
@@ -54,13 +55,14 @@ static varve_status take_rows(struct change_round *round, struct batch_source *s
     } else {
         TRY_DONE(source_drain(&sieve.source, count, err));
     }
-    *count = sieve.rows_passed;
+    *count = sieve.rows_passed + sieve.rows_deleted;
+    round->result.rows_inserted = sieve.rows_added;
     if (round->change->kind == CHANGE_UPDATE && sieve.rows_held_back)
         rc = error_set(err, VARVE_INVALID,
                        "a row is matched more than once, so its new value is not certain; make "
                        "the source give each row one match");
     else if (counts.replaced)
-        rc = change_collision(err);
+        rc = change_collision(round, err);
 done:
     if (with_ties)
         with_ties->close(with_ties);
@@ -235,7 +237,9 @@ varve_status change_find_rows(struct change_round *round, varve_error *err)
     if (change->kind == CHANGE_UPDATE)
         TRY(new_files_keep_lineage(round->new_rows, err));
     if (!change->select) {
-        TRY(take_rows(round, change->rows, &round->result.rows, err));
+        TRY(change->merging && change->merging->by_key
+                ? merge_by_key(round, err)
+                : take_rows(round, change->rows, &round->result.rows, err));
         return add_older_copies(round, err);
     }
     TRY(change->select(change->context, round->view, &round->arena, &selection, err));

@@ -2,7 +2,7 @@
 #ifndef WRITE_CHANGE_ROUND_H
 #define WRITE_CHANGE_ROUND_H
 
-#include "write/change/change.h"
+#include "write/change/merge.h"
 #include "write/copies.h"
 #include "write/rows.h"
 
@@ -31,10 +31,13 @@ struct change_round {
     bool meets_unseen;
 };
 
-static inline varve_status change_collision(varve_error *err)
+static inline varve_status change_collision(const struct change_round *round, varve_error *err)
 {
-    return error_set(err, VARVE_INVALID,
-                     "two rows would have the same series and time; delete one of them first");
+    return error_set(err, VARVE_INVALID, "two rows would have the same %s; %s",
+                     round->view->time ? "series and time" : "primary key",
+                     round->change->merging
+                         ? "the source has it more than once, or a row that it did not match has it"
+                         : "delete one of them first");
 }
 
 /* Marks the rows that the change is about, with all their copies, and writes updated rows. */
@@ -64,6 +67,17 @@ varve_status change_note_extent(struct change_round *round, varve_error *err);
 /* After the commit: carries the handle's last values over it, if that is cheap. */
 varve_status change_mend_last_values(const struct change_round *round, struct table *table,
                                      varve_error *err);
+
+/* change_find_rows for a merge by key, but for older copies. */
+varve_status merge_by_key(struct change_round *round, varve_error *err);
+
+/* A hook, which needs only the round's `view`, and `change` if it has one: VARVE_CONFLICT if a
+ * later merge has written rows that were looked for. */
+varve_status merge_check_later_merges(void *context, struct transaction *transaction,
+                                      const struct table_state *base, varve_error *err);
+
+/* Adds to the transaction what makes it a merge's. */
+varve_status merge_prepare_commit(struct change_round *round, varve_error *err);
 
 /* Fails if more of the new rows are past retention than of the marked ones. */
 varve_status change_check_retention(struct change_round *round, varve_error *err);

@@ -63,6 +63,18 @@ static varve_status read_deleted(const struct view *view, const struct manifest_
     return deletes_read_positions(view, data, *out, err);
 }
 
+/* Over the draft's own snapshots. */
+static uint64_t sum_counts(const struct squash *self, const struct metadata *end, const char *key)
+{
+    uint64_t sum = 0;
+
+    for (size_t i = 0; i < end->snapshot_count; i++) {
+        if (end->snapshots[i]->sequence_number > self->last_shared)
+            sum += (uint64_t)MAX(snapshot_summary_count(end->snapshots[i], key), 0);
+    }
+    return sum;
+}
+
 /* The difference. */
 
 static varve_status mark_deleted_rows(struct squash *self, size_t file, varve_error *err)
@@ -241,6 +253,11 @@ static varve_status add_difference(struct squash *self, const struct table_state
     self->round.view = &self->start;
     TRY(find_removed(self, err));
     TRY(find_added(self, err));
+
+    /* Without a key, nothing else shows that two merges have added the same row. */
+    if (!contract_key(&end->contract)->count &&
+        sum_counts(self, end->metadata, SUMMARY_MERGED_ROWS))
+        TRY(transaction_add_hook(self->transaction, merge_check_later_merges, &self->round, err));
     return transaction_add_hook(self->transaction, rebase, self, err);
 }
 
@@ -257,17 +274,11 @@ static varve_status add_appended(struct squash *self, varve_error *err)
 static varve_status add_counts(const struct squash *self, const struct metadata *end,
                                varve_error *err)
 {
-    static const char *const keys[] = {SUMMARY_LATE_ROWS, SUMMARY_REPLACED_ROWS};
+    static const char *const keys[] = {SUMMARY_LATE_ROWS, SUMMARY_REPLACED_ROWS,
+                                       SUMMARY_MERGED_ROWS};
 
-    for (size_t key = 0; key < COUNT_OF(keys); key++) {
-        uint64_t sum = 0;
-
-        for (size_t i = 0; i < end->snapshot_count; i++) {
-            if (end->snapshots[i]->sequence_number > self->last_shared)
-                sum += (uint64_t)MAX(snapshot_summary_count(end->snapshots[i], keys[key]), 0);
-        }
-        TRY(transaction_set_count(self->transaction, keys[key], sum, err));
-    }
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        TRY(transaction_set_count(self->transaction, keys[i], sum_counts(self, end, keys[i]), err));
     return transaction_set_count(self->transaction, SUMMARY_WRITES, self->draft->commits, err);
 }
 

@@ -13,7 +13,7 @@
 #define BATCH_ROWS ((size_t)8192)
 
 struct held_row {
-    const struct manifest_entry *file;
+    const struct manifest_entry *file; /* NULL for a row that a merge adds, which comes last. */
     uint64_t position;
     uint32_t row;
 };
@@ -114,8 +114,10 @@ static void note_arrivals(struct tie_keeper *self, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const struct row_address row = sieve_address(self->sieve, i);
-        struct arrivals *arrivals = &self->arrivals[row.file];
+        if (row.file == NO_FILE)
+            continue;
 
+        struct arrivals *arrivals = &self->arrivals[row.file];
         arrivals->jumbled |= arrivals->first && row.position < arrivals->last_position;
         arrivals->last_position = row.position;
         arrivals->last = ++self->rows_seen;
@@ -138,11 +140,14 @@ static varve_status hold(struct tie_keeper *self, struct batch_source *source,
             note_arrivals(self, batch->length);
         for (size_t i = 0; i < batch->length; i++) {
             const struct row_address address = sieve_address(sieve, i);
-            const struct held_row row = {self->round->view->files[address.file], address.position,
-                                         (uint32_t)(self->held.length + i)};
+            struct held_row row = {NULL, self->held.length + i, (uint32_t)(self->held.length + i)};
 
+            if (address.file != NO_FILE) {
+                row.file = self->round->view->files[address.file];
+                row.position = address.position;
+                TRY(marks_add(&self->round->removed, address, err));
+            }
             TRY(buf_append(&self->order, &row, sizeof row, err));
-            TRY(marks_add(&self->round->removed, address, err));
         }
         TRY(vector_append_range(&self->held, batch, 0, batch->length, err));
         self->overflows = is_full(self);
@@ -181,6 +186,8 @@ static int compare_places(const void *left, const void *right)
     const struct held_row *a = left;
     const struct held_row *b = right;
 
+    if (!a->file != !b->file)
+        return a->file ? -1 : 1;
     if (a->file != b->file)
         return view_compare_commits(a->file, b->file);
     return (a->position > b->position) - (a->position < b->position);

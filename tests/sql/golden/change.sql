@@ -12,11 +12,9 @@ SELECT k, n FROM a.b ORDER BY k;
 --> k2 | 7
 --> k3 | 30
 --> k4 | 40
-WITH t AS (FROM a.b) MERGE INTO a.b USING t USING (k) WHEN MATCHED THEN DELETE;
---> UnsupportedError: MERGE INTO is not supported on lake tables such as a.b
+WITH t AS (FROM a.b) MERGE INTO a.b USING t USING (k) WHEN MATCHED AND t.n < 0 THEN DELETE;
 WITH t AS (FROM a.b) INSERT OVERWRITE a.b FROM t;
 WITH t AS (FROM a.b) INSERT OR REPLACE INTO a.b FROM t;
---> UnsupportedError: INSERT OR REPLACE INTO is not supported on lake tables such as a.b
 WITH t AS (FROM a.b) SELECT count(*) AS update FROM t;
 --> update
 --> 3

@@ -36,9 +36,9 @@ INSERT INTO a.b (k, tss) VALUES ('q', '2024-05-01');
 INSERT INTO a.b (ts, ts) VALUES ('2024-05-01', '2024-05-01');
 --> InvalidError: column ts is named twice
 INSERT INTO a.b VALUES ('q', '2024-05-01', 1, 1) ON CONFLICT DO NOTHING;
---> UnsupportedError: INSERT into a lake table cannot have ON CONFLICT
 INSERT INTO a.b VALUES ('q', '2024-05-01', 1, 1) RETURNING *;
---> UnsupportedError: INSERT into a lake table cannot have RETURNING
+--> k | ts | v | n
+--> q | 2024-05-01 00:00:00+00:00 | 1.0 | 1
 WITH t AS (FROM a.b) INSERT INTO a.b FROM t;
 INSERT INTO a.b DEFAULT VALUES;
 --> UnsupportedError: INSERT into a lake table cannot have DEFAULT; list the columns that you give, and the others get their defaults
@@ -46,7 +46,7 @@ INSERT INTO a.c VALUES (1);
 --> NotFoundError: no table a.c; did you mean a.b?
 SELECT count(*) AS n FROM a.b;
 --> n
---> 4
+--> 5
 
 -- Times without a zone are in the session's.
 SET TimeZone = 'Europe/Berlin';
@@ -84,7 +84,7 @@ COPY a.b TO 'rows.parquet';
 COPY (SELECT k, v FROM a.b WHERE k = 'x') TO 'rows.csv' (HEADER);
 SELECT count(*) AS n FROM 'rows.parquet';
 --> n
---> 7
+--> 8
 FROM 'rows.csv';
 --> k | v
 --> x | 0.3

@@ -58,7 +58,7 @@ BEGIN ISOLATION LEVEL SERIALIZABLE;
 FROM a.b AT (VERSION => 1);
 --> NotFoundError: a.b: the table has no snapshot 1; it may have expired
 MERGE INTO a.b USING a.b c ON true WHEN MATCHED THEN DELETE;
---> UnsupportedError: MERGE INTO is not supported on lake tables such as a.b
+--> InvalidError: merge into a.b: a row is matched more than once, so its new value is not certain; make the source give each row one match
 INSTALL httpfs;
 --> UnsupportedError: Varve does not download DuckDB extensions
 SELECT current_setting('autoinstall_known_extensions') AS installs,

@@ -56,9 +56,9 @@ CREATE TABLE plant.bad (ts TIMESTAMP, span INTERVAL);
 CREATE TABLE plant.bad (ts TIMESTAMP, v DOUBEL);
 --> InvalidError: column v: Catalog Error: Type with name DOUBEL does not exist!
 CREATE TABLE plant.bad (ts TIMESTAMP, v INT UNIQUE);
---> UnsupportedError: column v: UNIQUE is not supported: a column may be NOT NULL or have a DEFAULT, and keys go in WITH (series_key = ..., time_column = ...)
-CREATE TABLE plant.bad (ts TIMESTAMP, PRIMARY KEY (ts));
---> UnsupportedError: PRIMARY KEY (ts) is not supported: a column may be NOT NULL or have a DEFAULT, and keys go in WITH (series_key = ..., time_column = ...)
+--> UnsupportedError: column v: UNIQUE is not supported: a column may be NOT NULL, have a DEFAULT or be in the PRIMARY KEY
+CREATE TABLE plant.bad (ts TIMESTAMP, UNIQUE (ts));
+--> UnsupportedError: UNIQUE (ts) is not supported: a column may be NOT NULL, have a DEFAULT or be in the PRIMARY KEY
 CREATE TABLE plant.bad (ts);
 --> InvalidError: column ts: syntax error: expected a type, but found nothing
 CREATE TABLE plant.bad (ts TIMESTAMP;
