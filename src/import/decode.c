@@ -20,10 +20,10 @@ struct decoded {
     uint64_t bytes;
 };
 
-/* VARVE_CORRUPT is kept for stored bytes, which a caller answers otherwise. */
+/* These two codes are kept for stored bytes and tables, which a caller answers otherwise. */
 static varve_status blame_input(varve_status rc, varve_error *err)
 {
-    return rc == VARVE_CORRUPT ? error_recode(err, VARVE_INVALID) : rc;
+    return rc == VARVE_CORRUPT || rc == VARVE_NOT_FOUND ? error_recode(err, VARVE_INVALID) : rc;
 }
 
 static varve_status add_time_column(struct decoded *decoded, struct vector **batch,
@@ -108,7 +108,8 @@ static varve_status refuse_rival_time(const struct table_load *load, const char 
     for (size_t i = 0; i < load->plan.added.field_count; i++) {
         const struct field *field = &load->plan.added.fields[i];
 
-        if (type_is_timestamp(&field->type) || names_is_time(slice_of_text(field->name)))
+        if (strcmp(field->name, INGEST_COLUMN_NAME) != 0 &&
+            (type_is_timestamp(&field->type) || names_is_time(slice_of_text(field->name))))
             return error_set(err, VARVE_INVALID,
                              INPUT_NAME
                              " lacks the time column '%s', but has '%s'; if its rows "
@@ -171,7 +172,16 @@ static varve_status add_data(struct import *import, struct slice data, varve_err
     /* What it would unpack to has no bound. */
     if (input_is_packed(data))
         return error_set(err, VARVE_INVALID, INPUT_NAME " is compressed");
-    return import_add_input(import, &input, err);
+    TRY(import_add_input(import, &input, err));
+
+    /* An import would note these guesses, but here nobody would be told of lines left out. */
+    const struct text_file *file = import->file_count ? import->files : NULL;
+    if (file && file->format == FORMAT_CSV && !import->text.header_line &&
+        !import->text.no_header && (file->csv.title_lines || !file->csv.header_line))
+        return error_set(err, VARVE_INVALID,
+                         INPUT_NAME ": line 1 does not look like a header that names every column; "
+                                    "give header-line to say which line is");
+    return VARVE_OK;
 }
 
 static varve_status decode(struct import *import, struct slice data, struct decoded *decoded,
@@ -182,6 +192,7 @@ static varve_status decode(struct import *import, struct slice data, struct deco
     struct ArrowArrayStream stream;
 
     import->text.may_lack_time = options->take_times && !is_parquet;
+    import->text.defers_empty_columns = true;
     TRY(blame_input(add_data(import, data, err), err));
     if (!import->file_count)
         return VARVE_OK;
@@ -192,7 +203,7 @@ static varve_status decode(struct import *import, struct slice data, struct deco
         return VARVE_OK;
     if (import->text.may_lack_time)
         TRY(allow_missing_times(import, load, &decoded->time, err));
-    TRY(import_design_load(import, load, err));
+    TRY(blame_input(import_design_load(import, load, err), err));
     if (!is_parquet)
         TRY(import_check_text_keys(import, load, err));
     TRY(is_parquet ? import_open_parquet(import, load, &decoded->rows, err)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/ascii.h"
+#include "base/hash.h"
 #include "base/intern.h"
 #include "base/mem.h"
 #include "base/runtime.h"
@@ -21,6 +22,10 @@
 #define IDLE_US (10 * US_PER_MINUTE)
 #define RECOUNT_US (5 * US_PER_SECOND)
 #define CHECK_EVERY_US US_PER_SECOND
+
+/* Refusals to adapt that take this long get at most such a share of a table's time. */
+#define COSTLY_REFUSAL_US (200 * US_PER_MS)
+#define REFUSAL_SHARE 100
 
 /* With a journal, how long requests leave the store alone once it has failed one. */
 #define OUTAGE_US (30 * US_PER_SECOND)
@@ -45,6 +50,9 @@ struct outlet {
     struct turn turn;             /* Guards changes to what follows. */
     varve_writer *_Atomic writer; /* NULL until there are rows. */
     struct intern columns;
+    bool has_had_rows;
+    uint64_t refused_schema;
+    int64_t refused_until_us;
 };
 
 struct tables {
@@ -648,15 +656,37 @@ static varve_status create(struct tables *tables, const struct delivery *deliver
     return adopt(tables, delivery->table, table, out, err);
 }
 
-static varve_status adapt(const struct outlet *outlet, const struct delivery *delivery,
+static uint64_t hash_schema(const struct ArrowSchema *schema)
+{
+    uint64_t hash = hash_bytes(slice_of_text(schema->format)) +
+                    3 * hash_bytes(slice_of_text(schema->name ? schema->name : ""));
+
+    for (int64_t i = 0; i < schema->n_children; i++)
+        hash = 31 * hash + hash_schema(schema->children[i]);
+    return hash;
+}
+
+/* Finding that a column cannot be widened may take a read of the table. So for a while such rows go
+ * straight to the writer, which refuses those that do not fit. */
+static varve_status adapt(struct outlet *outlet, const struct delivery *delivery,
                           const struct held_rows *held, varve_error *err)
 {
+    const int64_t start_us = monotonic_us();
+
+    if (start_us < outlet->refused_until_us && hash_schema(&held->schema) == outlet->refused_schema)
+        return VARVE_OK;
     for (size_t i = 0; i < held->count; i++) {
         const varve_adapt_options options = {sizeof options, &held->schema, &held->batches[i],
                                              delivery->tags, delivery->tag_count};
         varve_adapt_result result = {sizeof result};
 
-        TRY(varve_table_adapt(outlet->table, &options, &result, err));
+        const varve_status rc = varve_table_adapt(outlet->table, &options, &result, err);
+        const int64_t took_us = monotonic_us() - start_us;
+        if (rc == VARVE_INVALID && took_us > COSTLY_REFUSAL_US) {
+            outlet->refused_schema = hash_schema(&held->schema);
+            outlet->refused_until_us = start_us + REFUSAL_SHARE * took_us;
+        }
+        TRY(rc);
         if (result.changed)
             log_sparingly(&outlet->tables->server->log, "%s the columns of %s",
                           result.rewritten ? "widened" : "changed", outlet->name);
@@ -694,20 +724,56 @@ static varve_status check_growth(struct outlet *outlet, const struct ArrowSchema
     return check_columns(outlet->tables, outlet->name, &outlet->columns, wanted, err);
 }
 
-static varve_status make_ready(struct outlet *outlet, const struct delivery *delivery,
-                               const struct held_rows *held, varve_error *err)
+static varve_status is_first_load(struct outlet *outlet, bool *out, varve_error *err)
 {
+    varve_writer_counts counts = {sizeof counts};
+    varve_view *view;
+
+    TRY(table_glance(outlet->table, &view, err));
+    varve_writer_get_counts(outlet->writer, &counts);
+    *out = !varve_view_snapshot_id(view) && !counts.journal_bytes && !counts.buffer_bytes;
+    varve_view_close(view);
+    outlet->has_had_rows = !*out;
+    return VARVE_OK;
+}
+
+/* Only its commit shows whether a table's first rows fit its key, so they pass the journal by, and
+ * their sender hears of a refusal. */
+static varve_status commit_first_load(struct outlet *outlet, struct ArrowArrayStream *rows,
+                                      const varve_batch_options *batch, varve_error *err)
+{
+    const varve_append_options options = {.struct_size = sizeof options,
+                                          .batch_id = batch->batch_id};
+    varve_append_result result = {sizeof result};
+
+    TRY(varve_table_append(outlet->table, rows, &options, &result, err));
+    note_commit(outlet, &result, NULL);
+    batch->on_durable(batch->context, result.duplicate, NULL);
+    return VARVE_OK;
+}
+
+static varve_status deliver(struct outlet *outlet, const struct delivery *delivery,
+                            struct held_rows *held, const varve_batch_options *options,
+                            varve_error *err)
+{
+    struct ArrowArrayStream rows = {held_schema, held_next, held_error, held_release, held};
+    bool is_first = false;
     varve_status rc;
 
     TRY(turn_take(&outlet->turn, outlet->name, err));
     TRY_DONE(open_writer(outlet, err));
     TRY_DONE(check_growth(outlet, &held->schema, err));
-    rc = adapt(outlet, delivery, held, err);
+    TRY_DONE(adapt(outlet, delivery, held, err));
+    if (outlet->tables->journal && !outlet->has_had_rows)
+        TRY_DONE(is_first_load(outlet, &is_first, err));
+    if (is_first)
+        rc = commit_first_load(outlet, &rows, options, err);
 done:
     if (rc != VARVE_OK)
         intern_reset(&outlet->columns);
     turn_end(&outlet->turn);
-    return rc;
+    return rc != VARVE_OK || is_first ? rc
+                                      : varve_writer_append(outlet->writer, &rows, options, err);
 }
 
 varve_status tables_write(struct tables *tables, const struct delivery *delivery,
@@ -716,7 +782,6 @@ varve_status tables_write(struct tables *tables, const struct delivery *delivery
     const varve_batch_options options = {sizeof options, delivery->batch_id, on_durable, context,
                                          .no_wait = true};
     struct held_rows held = {delivery->rows};
-    struct ArrowArrayStream rows = {held_schema, held_next, held_error, held_release, &held};
     struct outlet *outlet = NULL;
     varve_status rc;
 
@@ -732,8 +797,7 @@ varve_status tables_write(struct tables *tables, const struct delivery *delivery
         turn_end(&tables->opening);
         TRY_DONE(rc);
     }
-    TRY_DONE(make_ready(outlet, delivery, &held, err));
-    rc = varve_writer_append(outlet->writer, &rows, &options, err);
+    rc = deliver(outlet, delivery, &held, &options, err);
 done:
     if (rc == VARVE_NOT_FOUND && outlet)
         forget(outlet);

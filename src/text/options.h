@@ -56,7 +56,8 @@ struct text_options {
     struct time_join joined;
 
     bool skips_bad_rows;
-    bool may_lack_time; /* The caller adds the time column if the input has none. */
+    bool defers_empty_columns; /* A new one waits for a value that shows its type. */
+    bool may_lack_time;        /* The caller adds the time column if the input has none. */
 };
 
 /* Sets the members for times from the user's words, each of which may be NULL. They borrow `format`

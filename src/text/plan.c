@@ -218,6 +218,15 @@ static varve_status check_tag(const struct planner *planner, const struct eviden
                      as_tag->place, SLICE_ARGS(source));
 }
 
+/* Whether a new column is left out while it has no values. */
+static bool can_wait(const struct plan_request *request, const char *name)
+{
+    if (request->table && !request->adds_columns)
+        return true;
+    return request->options->defers_empty_columns && !name_list_has(&request->series_key, name) &&
+           !name_list_has(&request->dedup_key, name);
+}
+
 static varve_status add_surveyed_columns(const struct planner *planner, varve_error *err)
 {
     const struct plan_request *request = planner->request;
@@ -231,7 +240,7 @@ static varve_status add_surveyed_columns(const struct planner *planner, varve_er
         const struct slice source = intern_key(&sheet->names, i);
         const bool is_empty = !tally_count(&column->tally, SHAPES_VALUE);
         const bool is_unwanted =
-            column->unnamed || (place.matches[i] < 0 && request->table && !request->adds_columns);
+            column->unnamed || (place.matches[i] < 0 && can_wait(request, place.names[i]));
         bool overflows = false;
         uint32_t id;
 

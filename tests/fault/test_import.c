@@ -1,5 +1,6 @@
 /* Fails each allocation of an import in turn. The sanitizers look for leaks. */
 #include "api/table.h"
+#include "column/arrow/stream.h"
 #include "store/store.h"
 #include "support/failing_alloc.h"
 #include "support/properties.h"
@@ -66,12 +67,63 @@ static void test_line_protocol(void **state)
     sweep("tg", "m,host=a\\ b,z=1,y=2 v=1 1700000000\nn s=\"x\" 1700000000\n", &options, "y=2,z=1");
 }
 
+static int64_t take_times(void *context, uint64_t count)
+{
+    return 1700000000000000;
+}
+
+static varve_status take_rows(void *context, struct ArrowArrayStream *rows,
+                              const varve_property *settings, size_t count, varve_error *err)
+{
+    struct ArrowArray batch;
+    varve_status rc;
+
+    while ((rc = arrow_stream_check(rows, rows->get_next(rows, &batch), err)) == VARVE_OK &&
+           batch.release) {
+        assert_int_equal(batch.n_children, 2);
+        assert_int_equal(batch.children[1]->null_count, 0);
+        batch.release(&batch);
+    }
+    rows->release(rows);
+    return rc;
+}
+
+static void sweep_decoding(const char *format, const char *text)
+{
+    const varve_lake_options lake_options = {sizeof lake_options, PROPERTIES({"threads", "1"})};
+    const varve_import_options import = {.struct_size = sizeof import, .format = format};
+    const varve_decode_options options = {sizeof options, &import, .take_times = take_times,
+                                          .take_rows = take_rows};
+    bool failed = true;
+    varve_lake *lake;
+
+    assert_ok(varve_lake_open("memory://lake", &lake_options, &lake, &err));
+    for (long count = 0; failed; count++) {
+        uint64_t rows;
+
+        failing_alloc_arm(count);
+
+        const varve_status rc =
+            varve_decode_rows(lake, "a.t", text, strlen(text), &options, &rows, NULL);
+        failed = failing_alloc_disarm();
+        assert_true(rc == VARVE_OK ? rows == 2 : failed && rc == VARVE_NO_MEMORY);
+    }
+    varve_lake_close(lake);
+}
+
+static void test_decoding(void **state)
+{
+    sweep_decoding("csv", "v\n1\n2\n");
+    sweep_decoding("json", "{\"v\":1,\"ts\":1700000000}\n{\"v\":2}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_csv),
         cmocka_unit_test(test_json),
         cmocka_unit_test(test_line_protocol),
+        cmocka_unit_test(test_decoding),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

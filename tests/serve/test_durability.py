@@ -158,3 +158,34 @@ def test_with_a_journal_an_outage_of_the_bucket_refuses_nothing(seaweed, tmp_pat
                 lambda: server.request("GET", "/api", token="varve_" + "0" * 48).status == 401
             )
         assert check(command, clients) == set()
+
+
+def test_a_bucket_that_hangs_holds_up_only_the_requests_that_need_it(seaweed, tmp_path):
+    client = Client("c", has_keys=True)
+    is_back = threading.Event()
+    with Proxy(seaweed.port) as proxy, ThreadPoolExecutor(40) as pool:
+        command = in_bucket(seaweed, proxy.endpoint)
+        with Server(command, "--journal", tmp_path / "j", "--commit-every", "1h") as server:
+            assert client.send(server)
+            proxy.rule = lambda request: "/new" in request.target and is_back.wait() and None
+            try:
+                stuck = [pool.submit(server.post, f"a.new{n}", {"v": n}) for n in range(40)]
+                eventually(lambda: sum(each.done() for each in stuck) == 39)
+                assert client.send(server)
+            finally:
+                is_back.set()
+            assert Counter(each.result().status for each in stuck) == {200: 1, 503: 39}
+        assert check(command, [client]) == set()
+
+
+def test_a_failed_commit_is_a_5xx_and_stores_nothing(seaweed):
+    clients = new_clients()
+    with Proxy(seaweed.port) as proxy:
+        command = in_bucket(seaweed, proxy.endpoint)
+        with Server(command) as server:
+            assert clients[0].send(server)
+            proxy.rule = lambda request: request.method == "PUT" and s3_error(403, "AccessDenied")
+            assert not any(client.send(server) for client in clients)
+            proxy.heal()
+            assert all(client.send(server) for client in clients)
+        assert check(command, clients) == set()

@@ -76,6 +76,9 @@ def test_bad_input_names_the_line_and_the_cause_and_stores_nothing(server, table
         (good.replace('"device": "a", ', ""), "", {}, 400, ["device"]),
         (good.replace('"ts"', '"when"'), "", {}, 400, ["'ts'", "'when'"]),
         (good, "series-key=value", {}, 400, ["series"]),
+        ("a,2024-01-01,1\nb,2024-01-01,2\n", "", csv, 400, ["line 1", "header"]),
+        ("Title\n\ndevice,ts,value\na,2024-01-01,1\n", "", csv, 400, ["line 1", "header"]),
+        (good, "series-key=missing", {}, 400, ["missing"]),
         (good, "time_zone=UTC", {}, 400, ["did you mean 'timezone'"]),
         (good, "retention=1s", {}, 400, ["no parameter"]),
         (good, "timezone=../../../etc/hostname", {}, 400, ["no time zone"]),
@@ -96,6 +99,14 @@ def test_no_table_is_made_for_bad_or_no_rows(server, lake):
     for empty in ("", "[]", "\n"):
         assert server.post("a.b", empty).json() == {"rows": 0}
     assert lake.tables() == ["varve.tokens"]
+
+
+@pytest.mark.parametrize("has_journal", [False, True])
+def test_first_rows_that_their_key_cannot_tell_apart_are_refused(serve, tmp_path, has_journal):
+    server = serve(*["--journal", tmp_path / "journal"] * has_journal)
+    rows = [{"device": "a", "ts": "2024-01-01", "metric": metric} for metric in ("flow", "heat")]
+    for _ in range(2):
+        assert "'metric' tells them apart" in server.post("a.b", rows, "series-key=device").error
 
 
 def test_damaged_bodies_are_the_clients_fault(server):
@@ -155,14 +166,15 @@ def test_a_column_that_is_only_named_like_a_time(server):
 
 
 def test_parameters_say_how_to_read(server):
-    query = "time-column=at&timezone=Europe/Berlin&time-format=dmy&decimal=,&delimiter=%3B"
-    server.post("a.b", "at;v\n01/02/2024 01:00;1,500\n", query, {"Content-Type": "text/csv"})
+    query = "header-line=2&time-column=at&timezone=Europe/Berlin"
+    query += "&time-format=dmy&decimal=,&delimiter=%3B"
+    server.post("a.b", "Title\nat;v\n01/02/2024 01:00;1,500\n", query, {"Content-Type": "text/csv"})
     assert server.read("a.b") == [{"at": datetime(2024, 2, 1, tzinfo=UTC), "v": 1.5}]
 
 
 def test_a_table_outgrows_its_first_guess(server):
     for row in [
-        {"ts": "2024-01-01T00:00:00Z", "v": 20},
+        {"ts": "2024-01-01T00:00:00Z", "v": 20, "note": None},
         {"ts": "2024-01-01T00:00:01Z", "v": 20.5},
         {"ts": "2024-01-01T00:00:02.000000001Z", "v": 21, "note": {"by": "me"}},
     ]:

@@ -41,14 +41,15 @@ def test_a_port_or_a_journal_that_is_taken(serve, command, tmp_path):
 
 def test_a_journal_is_committed_on_sigterm_or_by_the_next_start(serve, tmp_path):
     flags = ["--no-auth", "--journal", tmp_path / "journal"]
-    for number, end in enumerate(["kill", "stop"]):
+    for end in ("kill", "stop"):
         server = serve(*flags, "--commit-every", "1h")
-        assert server.post(f"a.{end}", {"v": number}).status == 200
-        assert server.read(f"a.{end}") == []
+        for value in (0, 1):
+            assert server.post(f"a.{end}", {"v": value}).status == 200
+        assert [row["v"] for row in server.read(f"a.{end}")] == [0]
         assert server.metrics()["varve_journal_bytes"] > 0
-        eventually(lambda server=server, end=end: end == "kill" or server.read("a.kill"))
+        eventually(lambda server=server, end=end: end == "kill" or server.read("a.kill")[1:])
         getattr(server, end)()
-    assert [row["v"] for row in server.read("a.kill") + server.read("a.stop")] == [0, 1]
+    assert [row["v"] for row in server.read("a.kill") + server.read("a.stop")] == [0, 1] * 2
 
 
 @pytest.mark.parametrize("has_journal", [False, True])

@@ -2,12 +2,15 @@
  */
 #include "base/json_writer.h"
 #include "base/mem.h"
+#include "base/number_text.h"
 #include "base/suggest.h"
 #include "serve/http/http.h"
 #include "varve/decode.h"
 
 /* Rows in memory may take this many times the largest body. */
 #define MOST_EXPANSION 4
+
+#define HEADER_LINE "header-line"
 
 static const struct {
     const char *type;
@@ -59,6 +62,8 @@ static varve_status check_parameter(const char *name, varve_error *err)
     struct suggestion nearest = {.typed = name};
     const size_t first = COUNT_OF(contract_parameters);
 
+    if (strcmp(name, HEADER_LINE) == 0)
+        return VARVE_OK;
     for (size_t i = 0; i < first + COUNT_OF(reading_parameters); i++) {
         const char *known = i < first ? contract_parameters[i] : reading_parameters[i - first].name;
 
@@ -73,8 +78,13 @@ static varve_status check_parameter(const char *name, varve_error *err)
 static varve_status read_parameters(const struct request *request, varve_property *settings,
                                     varve_import_options *out, varve_error *err)
 {
+    const char *header_line = request_parameter(request, HEADER_LINE);
     const char *name;
+    int32_t line = 0;
 
+    if (header_line && (!int32_parse(slice_of_text(header_line), &line) || line < 1))
+        return error_set(err, VARVE_INVALID, HEADER_LINE " is the number of a line, from 1");
+    out->header_line = (uint32_t)line;
     for (size_t i = 0; (name = request_parameter_name(request, i)); i++)
         TRY(check_parameter(name, err));
     for (size_t i = 0; i < COUNT_OF(contract_parameters); i++) {
