@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "column/key.h"
+#include "column/key_runs.h"
 #include "column/variant.h"
 #include "parquet/encoding/codec.h"
 #include "parquet/write/writer.h"
@@ -360,21 +361,31 @@ static varve_status find_breaks(struct sorted_writer *writer, varve_error *err)
 
 static varve_status hash_series(struct sorted_writer *writer, varve_error *err)
 {
-    const struct vector *group = &writer->group;
+    const size_t key_count = writer->state->columns.series_count;
     struct buf *hashes = &writer->series_hashes;
+    const struct vector **columns;
+    struct vector series = {0};
+    varve_status rc;
 
-    for (size_t row = 0;
-         row < group->length && series_in_file(writer) <= SERIES_FILTER_MAX_SERIES;) {
-        const struct row_range series = series_around(writer, group, row);
-        TRY(series_key(writer, group, row, &writer->next_key, err));
-        assert(row || !writer->last_key.length ||
-               slice_compare(buf_slice(&writer->last_key), buf_slice(&writer->next_key)) <= 0);
-        const uint64_t hash = key_hash(buf_slice(&writer->next_key));
+    if (!key_count || series_in_file(writer) > SERIES_FILTER_MAX_SERIES)
+        return VARVE_OK;
+    TRY(MEM_NEW(columns, key_count, err));
+    for (size_t i = 0; i < key_count; i++)
+        columns[i] = series_column(writer, &writer->group, i);
+    TRY_DONE(vector_init(&series, type_primitive(TYPE_BINARY), VECTOR_RUNS, err));
+    TRY_DONE(key_encode_runs(columns, key_count, &series, err));
+    assert(slice_compare(buf_slice(&writer->last_key), vector_bytes_at(series.children, 0)) <= 0);
+    for (size_t i = 0;
+         i < series.children->length && series_in_file(writer) <= SERIES_FILTER_MAX_SERIES; i++) {
+        const uint64_t hash = key_hash(vector_bytes_at(series.children, i));
+
         if (!hashes->length || load_u64(hashes->data + hashes->length - sizeof hash) != hash)
-            TRY(buf_append(hashes, &hash, sizeof hash, err));
-        row = series.start + series.count;
+            TRY_DONE(buf_append(hashes, &hash, sizeof hash, err));
     }
-    return VARVE_OK;
+done:
+    vector_reset(&series);
+    mem_free(columns);
+    return rc;
 }
 
 /* Row groups. */

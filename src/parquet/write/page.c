@@ -447,11 +447,37 @@ varve_status write_dictionary_page(struct write_leaf *leaf,
                        leaf->dictionary.entries, options, scratch, &leaf->dictionary_page, err);
 }
 
+/* A later key column goes through a few strings again and again, and each needs comparing once. */
+static struct bounds few_strings_bounds(const struct write_leaf *leaf, size_t page)
+{
+    const uint32_t *indexes = (const uint32_t *)leaf->dictionary.indexes.data;
+    const struct vector *values = leaf->column->children;
+    const struct run_walk walk = walk_runs(leaf, page);
+    const size_t last = vector_find_run(leaf->column, walk.end_row - 1);
+    uint32_t run_after[SMALL_DICTIONARY_ENTRIES] = {0};
+    struct bounds total = BOUNDS_EMPTY;
+
+    for (size_t run = walk.run; run <= last; run++)
+        run_after[indexes[run]] = (uint32_t)run + 1;
+    for (size_t entry = 0; entry < leaf->dictionary.entries; entry++) {
+        if (run_after[entry]) {
+            const struct bounds one = vector_bounds(values, run_after[entry] - 1, 1);
+
+            bounds_add(leaf->type, &total, &one);
+        }
+    }
+    total.value_count = (int64_t)(walk.end_row - walk.row);
+    return total;
+}
+
 static struct bounds page_bounds(const struct write_leaf *leaf, size_t page)
 {
     const struct write_position *start = &leaf->starts[page];
     const struct write_position *end = start + 1;
 
+    if (leaf->depth == 1 && is_runs(leaf) && type_is_bytes(leaf->type) &&
+        !leaf->column->children->null_count && leaf->dictionary.entries <= SMALL_DICTIONARY_ENTRIES)
+        return few_strings_bounds(leaf, page);
     if (leaf->depth == 1 && (is_runs(leaf) || !leaf->column->null_count))
         return vector_bounds(leaf->column, start->row, end->row - start->row);
 

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "column/key.h"
+#include "column/key_runs.h"
 #include "scan/read/file.h"
 
 /* Even a scan that will not read its files again keeps these, since pruning and cuts revisit them.
@@ -21,14 +22,6 @@ void directory_release(const struct directory *directory)
     cache_item_release((struct cache_item *)directory);
 }
 
-/* One key column as runs, and for each series the run that it lies in. */
-struct key_runs {
-    struct vector runs;
-    uint32_t next_run;
-    struct buf run_of_series;
-    struct vector of_series; /* Flat. */
-};
-
 static varve_status read_key_runs(const struct scan *scan, const struct scan_file *file, size_t key,
                                   struct row_range rows, struct vector *out, varve_error *err)
 {
@@ -42,34 +35,6 @@ static varve_status read_key_runs(const struct scan *scan, const struct scan_fil
 done:
     file_column_close(&column);
     return rc;
-}
-
-/* A series ends wherever any key column's run does. Lists their ends and the value of each. */
-static varve_status find_series(struct key_runs *columns, size_t key_count, struct buf *ends,
-                                varve_error *err)
-{
-    if (key_count == 1) {
-        vector_swap(&columns->of_series, columns->runs.children);
-        return buf_append(ends, columns->runs.values.data, columns->runs.values.length, err);
-    }
-    for (uint32_t row = 0; row < columns->runs.length;) {
-        row = UINT32_MAX;
-        for (size_t i = 0; i < key_count; i++)
-            row = MIN(row, series_end(&columns[i].runs, columns[i].next_run));
-        for (size_t i = 0; i < key_count; i++) {
-            struct key_runs *column = &columns[i];
-            TRY(buf_append(&column->run_of_series, &column->next_run, sizeof(uint32_t), err));
-            column->next_run += series_end(&column->runs, column->next_run) == row;
-        }
-        TRY(buf_append(ends, &row, sizeof row, err));
-    }
-    for (struct key_runs *column = columns; column < columns + key_count; column++) {
-        TRY(vector_init(&column->of_series, column->runs.type, VECTOR_FLAT, err));
-        TRY(vector_append_rows(&column->of_series, column->runs.children,
-                               (const uint32_t *)column->run_of_series.data,
-                               ends->length / sizeof(uint32_t), err));
-    }
-    return VARVE_OK;
 }
 
 /* Floats with other bits, such as the two zeros, can have the same key. */
@@ -95,7 +60,7 @@ static varve_status fill_directory(const struct scan *scan, const struct scan_fi
     const size_t key_count = scan->key_count;
     struct vector *series = &directory->series;
     const struct vector **keys = NULL;
-    struct key_runs *columns = NULL;
+    struct vector *columns = NULL;
     bool has_floats = false;
     varve_status rc = VARVE_OK;
 
@@ -103,22 +68,16 @@ static varve_status fill_directory(const struct scan *scan, const struct scan_fi
     TRY_DONE(MEM_NEW(columns, key_count, err));
     TRY_DONE(series_ready(series, err));
     for (size_t i = 0; i < key_count; i++) {
-        TRY_DONE(read_key_runs(scan, file, i, directory->rows, &columns[i].runs, err));
-        keys[i] = &columns[i].of_series;
-        has_floats |= type_is_floating(columns[i].runs.type);
+        TRY_DONE(read_key_runs(scan, file, i, directory->rows, &columns[i], err));
+        keys[i] = &columns[i];
+        has_floats |= type_is_floating(columns[i].type);
     }
-    TRY_DONE(find_series(columns, key_count, &series->values, err));
-    series->length = directory->rows.count;
-    TRY_DONE(key_encode(keys, key_count, series->values.length / sizeof(uint32_t), series->children,
-                        err));
+    TRY_DONE(key_encode_runs(keys, key_count, series, err));
     if (has_floats)
         rc = join_equal_series(series, err);
 done:
-    for (size_t i = 0; columns && i < key_count; i++) {
-        vector_reset(&columns[i].runs);
-        vector_reset(&columns[i].of_series);
-        buf_reset(&columns[i].run_of_series);
-    }
+    for (size_t i = 0; columns && i < key_count; i++)
+        vector_reset(&columns[i]);
     mem_free(columns);
     mem_free(keys);
     return rc;
