@@ -16,6 +16,7 @@ static void enqueue(struct writer *writer, struct parcel *parcel)
     writer->queue_rows += parcel_rows(parcel);
     writer->counts.buffer_bytes += parcel_bytes(parcel);
     writer->is_awaited |= parcel->on_durable != NULL;
+    writer->callers += parcel->on_durable != NULL;
 }
 
 varve_status writer_queue_block(struct writer *writer, varve_error *err)

@@ -18,6 +18,11 @@
 #define LONGEST_PAUSE_US (100 * US_PER_MS)
 #define WORTHWHILE_ROWS 4000
 
+/* Two callers that send again as soon as they are answered would take turns, and pay for every
+ * series twice. So even worthwhile rows wait for those who were last heard from, though no longer
+ * than the last commit took, and not once they are this many. */
+#define GATHERED_BYTES (8 * MIB)
+
 /* For a commit that another has overtaken, or that somebody waits for and is in doubt. */
 #define MOST_TRIES 5
 
@@ -45,6 +50,15 @@ static int64_t sync_due_us(const struct writer *writer)
     return syncs->since_us + (is_half_full(writer) ? 0 : writer->options.sync_every_us);
 }
 
+static int64_t awaited_due_us(const struct writer *writer)
+{
+    if (writer->queue_rows < WORTHWHILE_ROWS)
+        return writer->commits.ready_us;
+    return writer->callers < writer->expected_callers && writer->queue_bytes < GATHERED_BYTES
+               ? writer->expected_until_us
+               : 0;
+}
+
 static int64_t commit_due_us(const struct writer *writer)
 {
     const struct schedule *commits = &writer->commits;
@@ -55,10 +69,10 @@ static int64_t commit_due_us(const struct writer *writer)
         return NEVER;
     if (commits->failures)
         return is_awaited ? commits->ready_us : commits->retry_us;
-    if (is_ripe || (is_awaited && writer->queue_rows >= WORTHWHILE_ROWS))
+    if (is_ripe)
         return 0;
     return MIN(commits->since_us + writer->options.every_us,
-               is_awaited ? commits->ready_us : NEVER);
+               is_awaited ? awaited_due_us(writer) : NEVER);
 }
 
 void writer_plan(struct writer *writer)
@@ -141,6 +155,7 @@ static varve_status take_queue(struct writer *writer, struct schedule *schedule,
         writer->queue_bytes = 0;
         writer->queue_rows = 0;
         writer->is_awaited = false;
+        writer->callers = 0;
         schedule->since_us = 0;
     }
     pthread_mutex_unlock(&writer->lock);
@@ -375,6 +390,7 @@ static void after_commit(struct writer *writer, struct table *table, struct deli
     const varve_append_options options = {.maintain = writer->options.maintain};
     varve_append_result result = {.struct_size = sizeof result};
     struct parcel *committed = unship(&writer->shipment, delivery->count);
+    const int64_t now_us = monotonic_us();
     int64_t others = -1;
 
     for (const struct parcel *parcel = committed; parcel; parcel = parcel->next)
@@ -383,6 +399,8 @@ static void after_commit(struct writer *writer, struct table *table, struct deli
     writer->counts.commits += delivery->result.rows != 0;
     writer->counts.rows_committed += delivery->result.rows;
     writer->commits.ready_us = started_us + MIN(others * PAUSE_PER_CALLER_US, LONGEST_PAUSE_US);
+    writer->expected_callers = (size_t)(others + 1) + writer->callers;
+    writer->expected_until_us = now_us + MIN(now_us - started_us, LONGEST_PAUSE_US);
     pthread_mutex_unlock(&writer->lock);
     answer(writer, committed, NULL);
     upkeep_after_append(&writer->upkeep, table, &options, &delivery->result, &result);
