@@ -200,3 +200,10 @@ def test_a_value_that_does_not_fit_stops_every_table(importer, varve):
 def test_a_bad_line_stops_every_table(importer, varve, line, message):
     assert message in error(importer, f"m v=1 1\n{line}\n")
     varve.error("info", "tg.m")
+
+
+def test_a_file_whose_first_measurement_has_only_bad_lines(varve, tmp_path):
+    (tmp_path / "a.lp").write_text("m,x=1 x=2 1\nn v=1 1\n")
+    (tmp_path / "b.lp").write_text("n v=2 2\n")
+    varve("import", "tg", tmp_path / "a.lp", tmp_path / "b.lp", "--rejects", tmp_path / "rejects")
+    assert varve.rows("SELECT v FROM tg.n ORDER BY time") == [["1.0"], ["2.0"]]

@@ -195,7 +195,7 @@ static void turn_to_file(struct survey *survey, const struct text_file *next)
 {
     const struct evidence *sheet = survey->root.names.count ? survey->root.members[0] : NULL;
 
-    for (uint32_t i = 0; sheet && i < sheet->names.count; i++) {
+    for (uint32_t i = 0; survey->file && sheet && i < sheet->names.count; i++) {
         if (sheet->members[i]->last_file != survey->file)
             sheet->members[i]->lacked_by = survey->file->input.name;
     }
