@@ -14,6 +14,8 @@ from pathlib import Path
 from bench import chart, loop, machine, measures, report
 from bench.analyst import run as analyst
 from bench.dataset import Dataset
+from bench.devops import lines as devops_lines
+from bench.devops import run as devops
 from bench.environments import (
     BUILD,
     DEPS,
@@ -32,17 +34,28 @@ from bench.sizes import SIZES
 from bench.workloads import WORKLOADS
 
 ANALYST = "analyst"
+DEVOPS = "devops"
 
 
 def dataset(options: argparse.Namespace, workload: str) -> Dataset:
     return Dataset(options.data.resolve(), workload, options.size, options.seed)
 
 
+def devops_shapes(options: argparse.Namespace) -> list[devops_lines.Lines]:
+    if DEVOPS not in options.workloads or devops.MEASURE not in options.measures:
+        return []
+    return list(devops_lines.shapes(options.data.resolve(), options.size, options.seed))
+
+
 def prepare(options: argparse.Namespace) -> int:
     for peer in [] if options.no_install else options.peers:
         with contextlib.suppress(InstallError):  # Each of its measures will tell.
             peer_python(peer)
+    for lines in devops_shapes(options):
+        lines.generate()
     for name in options.workloads if options.measures != ["commit"] else []:
+        if name == DEVOPS:
+            continue
         each = dataset(options, name)
         if name == ANALYST:
             if "queries" in options.measures:
@@ -98,12 +111,15 @@ def run(options: argparse.Namespace) -> int:
     print("Installing peers and generating data, where missing.", file=sys.stderr)
     prepare(options)
     with open_session(options) as session:
-        if "commit" in options.measures and options.workloads != [ANALYST]:
+        if "commit" in options.measures and set(options.workloads) & set(WORKLOADS):
             measures.commits(session, dataset(options, "many"))
+        for lines in devops_shapes(options):
+            devops.run(session, lines)
+        session.clear()
         for name in options.workloads:
-            if name != ANALYST:
+            if name in WORKLOADS:
                 measures.run_workload(session, dataset(options, name))
-            elif "queries" in options.measures:
+            elif name == ANALYST and "queries" in options.measures:
                 analyst.run(session, dataset(options, name), analyst.Choices(reload=True))
     return write_report(session.results, session.output)
 
@@ -178,7 +194,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     lists: dict[str, Collection[str]] = {
         "peers": NAMES,
-        "workloads": [*WORKLOADS, ANALYST],
+        "workloads": [*WORKLOADS, ANALYST, DEVOPS],
         "measures": measures.MEASURES,
         "queries": QUERIES,
     }

@@ -37,8 +37,8 @@ def install_questdb(folder: Path) -> None:
 
 def peer_python(peer: str) -> Path:
     """The interpreter that can import the peer. Any will do for Varve, which comes from the build,
-    and for librdkafka and SQLite, which are the system's."""
-    if peer in ("varve", "librdkafka", "sqlite"):
+    and for the peers that have no client in Python."""
+    if peer in ("varve", "librdkafka", "sqlite", "victoriametrics"):
         return Path(sys.executable)
     folder = DEPS / "bench" / peer
     install(ROOT / "scripts" / "make-venv", folder, ROOT / "bench" / "requirements" / f"{peer}.txt")

@@ -22,6 +22,7 @@ MEASURES = (
     "bind",
     "clients",
     "writer",
+    "load",
 )
 NEED_STREAM = {"stream", "queries", "cold", "rollup"}
 

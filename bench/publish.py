@@ -17,6 +17,7 @@ from bench.scores import scores
 HEADLINES = (
     "Bulk load",
     "Streamed load",
+    "Line protocol over HTTP",
     "CSV import",
     "Commit, median",
     "Full compaction, time",

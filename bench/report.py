@@ -29,6 +29,7 @@ TITLES = {
     "commit/history": "Commit, long history",
     "writer/rows": "Rows one at a time; bytes written",
     "writer/day": "A gateway's day; bytes written",
+    "load": "Line protocol over HTTP",
     "bind": "A Kafka topic of JSON",
     "clients/early": "1,000 clients, early",
     "clients/late": "1,000 clients, late",

@@ -71,6 +71,8 @@ class Scorer:
             yield from self.versus("Bulk load", "bulk", peer, goal)
         for peer, stream_goal in STREAM_GOALS.items():
             yield from self.streamed_load(peer, stream_goal)
+        for peer in ("questdb", "victoriametrics"):
+            yield from self.versus("Line protocol over HTTP", "load", peer, 2.5)
         yield from self.versus("CSV import", "csv", "duckdb", 1)
         yield from self.versus("Binding, against only discarding", "bind", "librdkafka", 0.5)
         for measure, how in (("clients", ""), ("journaled", " with a journal")):

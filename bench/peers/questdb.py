@@ -4,7 +4,6 @@ Rows go in by line protocol over HTTP and answers come back as CSV, so one liste
 """
 
 import http.client
-import socket
 import subprocess
 import sys
 import time
@@ -16,23 +15,13 @@ import pyarrow as pa
 import pyarrow.csv
 from questdb.ingress import Sender, TimestampNanos
 
-from bench.environments import QUESTDB_JAR, QUESTDB_VERSION
-from bench.peers.peer import THREADS, Peer
+from bench.environments import QUESTDB_VERSION
+from bench.peers.peer import Peer
 from bench.queries import WindowDialect, time_text, where
+from bench.servers import free_port, questdb_command
 from bench.workloads.workload import SECOND
 
 REQUEST_ROWS = 250_000
-CONFIGURATION = f"""
-http.min.enabled=false
-pg.enabled=false
-line.tcp.enabled=false
-line.udp.enabled=false
-telemetry.enabled=false
-metrics.enabled=false
-query.timeout=10m
-shared.worker.count={THREADS}
-"""
-LOGGING = "writers=stdout\nw.stdout.class=io.questdb.log.LogConsoleWriter\nw.stdout.level=ERROR\n"
 
 
 class QuestDialect(WindowDialect):
@@ -68,16 +57,8 @@ class Engine(Peer):
 
     def open(self) -> None:
         pandas.set_option("future.infer_string", False)  # The client takes categories of objects.
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        folder = Path(self.location) / "conf"
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "server.conf").write_text(f"http.net.bind.to=127.0.0.1:{port}{CONFIGURATION}")
-        (folder / "log.conf").write_text(LOGGING)
-        java = ["java", "-XX:+UseParallelGC", "-p", str(Path(sys.prefix) / QUESTDB_JAR)]
-        self.server = subprocess.Popen(
-            [*java, "-m", "io.questdb/io.questdb.ServerMain", "-d", self.location]
-        )
+        port = free_port()
+        self.server = subprocess.Popen(questdb_command(Path(sys.prefix), Path(self.location), port))
         self.connection = http.client.HTTPConnection("127.0.0.1", port)
         while not self.answers():
             if self.server.poll() is not None:

@@ -133,3 +133,21 @@ def test_a_digest_tells_which_number_a_value_is_grouped_under(monkeypatch):
 
     assert answers.agree(digest([6, 7]), digest([6.0, 7.0]))
     assert not answers.agree(digest([6, 7]), digest([7, 6]))
+
+
+@pytest.mark.parametrize(
+    "peers", ["varve", pytest.param("varve,victoriametrics", marks=pytest.mark.peers)]
+)
+def test_servers_hold_what_the_devops_load_sent(peers, tmp_path):
+    output = tmp_path / "results.json"
+    choices = f"--size tiny --no-install --workloads devops --peers {peers}".split()
+    done = bench("run", *choices, "--data", tmp_path, "--output", output)
+    assert done.returncode == 0, done.stderr
+
+    (text,) = [file.read_text() for file in tmp_path.glob("*.lp")]
+    fields = [line.split()[1].split(",") for line in text.splitlines()]
+    sums = [sum(int(each.split("=")[1][:-1]) for each in column) for column in zip(*fields)]
+    results = json.loads(output.read_text())["results"]
+    assert {each["peer"]: each["answer"] for each in results} == dict.fromkeys(
+        peers.split(","), [len(fields), *sums]
+    )
