@@ -23,7 +23,7 @@ LAYERS = {
     "delta": [],
     "rollup": [],
     "maintain": [],
-    "text": ["parse", "infer", "time"],
+    "text": ["parse", "infer", "time", "points"],
     "ingest": [],
     "import": [],
     "migrate": [],
@@ -48,7 +48,7 @@ COMPILED_IN = {
         "scan/aggregate/sketch",
     ],
     "stream": ["base/", "column/", "store/", "text/"],
-    "serve": ["base/", "column/", "store/", "text/", "stream/registry"],
+    "serve": ["base/", "column/", "store/", "text/", "stream/registry", "iceberg/catalog/name"],
     "cli": ["base/", "column/", "text/time/zone"],
 }
 

@@ -19,7 +19,18 @@ STEP = 10
 REQUEST_LINES = 10_000
 FIELDS = tuple(
     f"usage_{name}"
-    for name in "user system idle nice iowait irq softirq steal guest guest_nice".split()
+    for name in [
+        "user",
+        "system",
+        "idle",
+        "nice",
+        "iowait",
+        "irq",
+        "softirq",
+        "steal",
+        "guest",
+        "guest_nice",
+    ]
 )
 REGIONS = tuple(
     f"{area}-{number}"

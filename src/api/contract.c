@@ -110,6 +110,12 @@ varve_status varve_contract_get(const varve_contract *contract, const char *name
     struct buf text = {0};
 
     *value = NULL;
+    if (contract->state && setting_is_foreign(name)) {
+        const char *stored = properties_get(&contract->state->metadata->properties, name);
+
+        *value = stored ? mem_strdup(stored) : NULL;
+        return *value || !stored ? VARVE_OK : error_no_memory(err);
+    }
     TRY(setting_lookup(name, &setting, err));
     if (!setting_in_contract(setting))
         return error_set(err, VARVE_INVALID, "a table does not record %s", setting->name);

@@ -62,6 +62,7 @@ varve_status varve_view_open(varve_table *table, const varve_view_options *given
         TRY_DONE(lake_read_state(table, options.settings, options.setting_count, &state,
                                  &view->contract.contract, err));
     TRY_DONE(view_init(&view->view, state, &view->contract.contract, err));
+    view->contract.state = state; /* Borrowed from the view. */
     if (!options.version && !options.has_time)
         view->table = table_retain(table->table);
     *out = view;

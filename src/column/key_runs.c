@@ -12,7 +12,8 @@ struct column_walk {
     const uint32_t *offset; /* Of its part. */
 };
 
-static varve_status encode_parts(const struct vector *column, struct vector *parts, varve_error *err)
+static varve_status encode_parts(const struct vector *column, struct vector *parts,
+                                 varve_error *err)
 {
     const struct vector *values = column->children;
 

@@ -4,14 +4,12 @@
 #include "base/ascii.h"
 #include "base/mem.h"
 #include "base/slice.h"
-#include "base/utf8.h"
+#include "iceberg/catalog/name.h"
 #include "import/import.h"
 #include "table/layout.h"
 #include "table/settings/settings.h"
 #include "text/infer/infer.h"
 #include "text/time/choice.h"
-
-#define PROPERTY_MEASUREMENT "line-protocol.measurement"
 
 static struct text_set text_set_of(struct import *import)
 {
@@ -197,14 +195,7 @@ static varve_status name_measurement(struct import *import, uint32_t sheet, cons
                          "line protocol makes a table for each measurement; give a namespace, not "
                          "'%s'",
                          namespace);
-    for (size_t i = 0, length; i < measurement.length; i += length) {
-        const struct slice rest = slice_of(measurement.data + i, measurement.length - i);
-        uint32_t code_point;
-
-        length = MAX(utf8_decode(rest, &code_point), 1);
-        if (!table_name_part_is_valid(slice_of(rest.data, length)))
-            memset(table + i, '_', length);
-    }
+    table_name_part_mend(table, measurement.length);
     *out = arena_format(&import->arena, "%s.%s", namespace, table);
     if (!*out)
         return error_no_memory(err);

@@ -60,7 +60,7 @@ struct writer {
     uint64_t queue_rows;
     bool is_awaited;      /* A parcel of the queue has a callback. */
     bool journal_is_ripe; /* It has a sealed segment. */
-    size_t callers; /* Parcels of the queue that have a callback. */
+    size_t callers;       /* Parcels of the queue that have a callback. */
     size_t expected_callers;
     int64_t expected_until_us;
     struct schedule commits;

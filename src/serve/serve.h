@@ -69,6 +69,7 @@ struct varve_server {
     struct pool *workers;
     struct keyring *keyring; /* NULL under no-auth. */
     struct tables *tables;
+    struct influx *influx;
     struct tender *tender; /* NULL under read-only. */
     struct http *http;     /* NULL if off. */
 

@@ -2,6 +2,7 @@
 #include "base/mem.h"
 #include "base/sized.h"
 #include "base/time_text.h"
+#include "serve/http/influx.h"
 #include "serve/serve.h"
 #include "varve_stream.h"
 
@@ -94,6 +95,7 @@ static varve_status open_parts(varve_server *server, varve_error *err)
         TRY(keyring_open(server->lake, &server->log, &server->keyring, err));
     if (!settings->read_only)
         TRY(tender_new(server, &server->tender, err));
+    TRY(influx_new((size_t)settings->max_columns, &server->influx, err));
     TRY(tables_open(server, &server->tables, err));
     return pool_new(workers + 1, &server->workers, err);
 }
@@ -156,6 +158,7 @@ varve_status varve_server_close(varve_server *server, varve_error *err)
     chore_stop(&server->bindings);
     pool_free(server->workers);
     tender_free(server->tender);
+    influx_free(server->influx);
     keyring_close(server->keyring);
     varve_lake_close(server->lake);
     pthread_mutex_destroy(&server->log.lock);

@@ -146,8 +146,8 @@ def test_servers_hold_what_the_devops_load_sent(peers, tmp_path):
 
     (text,) = [file.read_text() for file in tmp_path.glob("*.lp")]
     fields = [line.split()[1].split(",") for line in text.splitlines()]
-    sums = [sum(int(each.split("=")[1][:-1]) for each in column) for column in zip(*fields)]
+    sums = [sum(int(row[i].split("=")[1][:-1]) for row in fields) for i in range(10)]
     results = json.loads(output.read_text())["results"]
-    assert {each["peer"]: each["answer"] for each in results} == dict.fromkeys(
-        peers.split(","), [len(fields), *sums]
-    )
+    assert [(each["peer"], each["answer"]) for each in results] == [
+        (peer, [len(fields), *sums]) for peer in peers.split(",")
+    ]

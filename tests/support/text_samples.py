@@ -20,6 +20,7 @@ JSON = [
 LINE = [
     'm,host=a\\ b,k=1 s="D:\\\\",v=2.5 1700000000\nm v=3i,t=T 1700000001\n',
     '# note\nn\\,x,z=1,a=2 s="two\nlines",u=18446744073709551615u\r\nm v=1 1700000000000000001\n',
+    "m,H=a,h=b p=1i,P=2,a_name_of_twenty_five_byte=3i 1\nm p=2.5,p_2=1\nm,p=x P=t\nm p=1\nm p=2\n",
 ]
 
 

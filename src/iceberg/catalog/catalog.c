@@ -2,12 +2,9 @@
 
 #include <stdlib.h>
 
-#include "base/ascii.h"
 #include "base/mem.h"
 #include "base/slice.h"
-#include "base/utf8.h"
-
-#define NAME_PART_MAX_BYTES 200
+#include "iceberg/catalog/name.h"
 
 struct table_version table_version_copy(const struct table_version *version)
 {
@@ -63,27 +60,6 @@ bool table_names_has(const struct table_names *sorted, const char *name)
 {
     return sorted->count &&
            bsearch(&name, sorted->names, sorted->count, sizeof *sorted->names, compare_texts);
-}
-
-/* Beyond ASCII, anything but controls, spaces and marks that cannot be seen. */
-static bool may_be_in_name(uint32_t c)
-{
-    if (c < 0x80)
-        return ascii_is_letter((uint8_t)c) || ascii_is_digit((uint8_t)c) || c == '_' || c == '-';
-    return c > 0xA0 && c != 0xAD && c != 0x61C && c != 0x3000 && c != 0xFEFF &&
-           (c < 0x2000 || c > 0x200F) && (c < 0x2028 || c > 0x202F) && (c < 0x205F || c > 0x206F);
-}
-
-bool table_name_part_is_valid(struct slice part)
-{
-    for (size_t i = 0, length; i < part.length; i += length) {
-        uint32_t code_point;
-
-        length = utf8_decode(slice_of(part.data + i, part.length - i), &code_point);
-        if (!length || !may_be_in_name(code_point))
-            return false;
-    }
-    return part.length && part.length <= NAME_PART_MAX_BYTES;
 }
 
 varve_status table_name_resolve(const char *name, char **out, varve_error *err)

@@ -40,6 +40,7 @@ extern const struct route *const routes[];
 
 const struct route *request_route(const struct request *request);
 varve_lake *request_lake(const struct request *request);
+struct influx *request_influx(const struct request *request);
 
 /* NULL if it was not sent. A parameter without a value is "". */
 const char *request_header(const struct request *request, const char *name);
@@ -74,6 +75,10 @@ int64_t request_take_times(struct request *request, uint64_t count);
 /* For lists of names, which leave the others out. */
 bool request_may_use(const struct request *request, struct slice namespace);
 
+/* The checks of request_write, for a handler that wants them before it has a table. */
+varve_status request_check_may_write(struct request *request, struct slice namespace,
+                                     varve_error *err);
+
 /* `*out` is borrowed until the handler returns, and is NULL if there is no such table. On the way
  * to a write, read it through table_glance. */
 varve_status request_table(struct request *request, const char *name, varve_table **out,
@@ -94,6 +99,9 @@ struct buf *request_reply(struct request *request, unsigned status, const char *
 
 /* Both texts are copied. The header goes with a failure too. */
 void request_add_header(struct request *request, const char *name, const char *value);
+
+/* Logs why the reply that has been set refuses something. Failures are logged without this. */
+void request_log(struct request *request, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* As error_set, for a failure that has an HTTP status of its own. */
 varve_status request_fail(struct request *request, unsigned status, varve_error *err,

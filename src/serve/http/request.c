@@ -35,6 +35,11 @@ varve_lake *request_lake(const struct request *request)
     return request->server->lake;
 }
 
+struct influx *request_influx(const struct request *request)
+{
+    return request->server->influx;
+}
+
 const char *request_header(const struct request *request, const char *name)
 {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
@@ -203,6 +208,17 @@ static void log_failure(const struct request *request, unsigned status, const ch
                   request->route ? request->route->path : "an unknown path", client,
                   request->grant.name ? " as " : "", request->grant.name ? request->grant.name : "",
                   message);
+}
+
+void request_log(struct request *request, const char *format, ...)
+{
+    char message[VARVE_ERROR_MESSAGE_SIZE];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    log_failure(request, request->status, message);
 }
 
 static void reply_failure(struct request *request, unsigned status, char *message)
@@ -384,12 +400,10 @@ bool request_may_use(const struct request *request, struct slice namespace)
     return grant_covers(&request->grant, namespace);
 }
 
-static varve_status check_reach(struct request *request, const char *name, varve_error *err)
+static varve_status check_reach(struct request *request, struct slice namespace, varve_error *err)
 {
-    struct slice namespace;
-
     request->status_of_failure = 0;
-    TRY(name_split(name, &namespace, err));
+    TRY(name_check(namespace, "namespace", err));
     if (request_may_use(request, namespace))
         return VARVE_OK;
     return request_fail(request, MHD_HTTP_FORBIDDEN, err,
@@ -401,9 +415,11 @@ varve_status request_table(struct request *request, const char *name, varve_tabl
                            varve_error *err)
 {
     struct held_table *held;
+    struct slice namespace;
 
     *out = NULL;
-    TRY(check_reach(request, name, err));
+    TRY(name_split(name, &namespace, err));
+    TRY(check_reach(request, namespace, err));
     TRY(ARENA_NEW(&request->arena, held, 1, err));
     TRY(tables_find(request->server->tables, name, &held->outlet, err));
     held->next = request->tables;
@@ -429,9 +445,10 @@ static void note_durable(void *context, bool is_duplicate, const varve_error *fa
     request_release(request);
 }
 
-static varve_status check_may_write(struct request *request, const char *name, varve_error *err)
+varve_status request_check_may_write(struct request *request, struct slice namespace,
+                                     varve_error *err)
 {
-    TRY(check_reach(request, name, err));
+    TRY(check_reach(request, namespace, err));
     if (request->server->settings.read_only)
         return request_fail(request, MHD_HTTP_FORBIDDEN, err, "the server is read-only");
     if (request->grant.access & VARVE_ACCESS_WRITE)
@@ -443,8 +460,11 @@ static varve_status check_may_write(struct request *request, const char *name, v
 varve_status request_write(struct request *request, const struct delivery *delivery,
                            varve_error *err)
 {
-    varve_status rc = check_may_write(request, delivery->table, err);
+    struct slice namespace;
 
+    varve_status rc = name_split(delivery->table, &namespace, err);
+    if (rc == VARVE_OK)
+        rc = request_check_may_write(request, namespace, err);
     if (rc != VARVE_OK) {
         delivery->rows->release(delivery->rows);
         return rc;

@@ -24,12 +24,26 @@ static varve_status list_routes(struct request *request, varve_error *err)
 static const struct route index_route = {"GET", "/api", 0, list_routes};
 extern const struct route metrics_route;
 extern const struct route rows_route;
+extern const struct route influx_1_route;
+extern const struct route influx_2_route;
+extern const struct route influx_3_route;
+extern const struct route ping_route;
+extern const struct route health_route;
+extern const struct route query_get_route;
+extern const struct route query_post_route;
 
 /* clang-format off */
 const struct route *const routes[] = {
     &index_route,
     &metrics_route,
     &rows_route,
+    &influx_1_route,
+    &influx_2_route,
+    &influx_3_route,
+    &ping_route,
+    &health_route,
+    &query_get_route,
+    &query_post_route,
     NULL,
 };
 /* clang-format on */

@@ -340,6 +340,15 @@ static varve_status learn_series(struct line_reader *reader, struct line_point *
     return map_add(&reader->series, written, series, err);
 }
 
+/* Thousands of series do not stay in the processor's cache. */
+static inline void prefetch_series(const struct line_series *series)
+{
+    __builtin_prefetch(series->next);
+    __builtin_prefetch(series->written.data);
+    for (size_t i = 0; i < series->tag_count; i++)
+        __builtin_prefetch(series->tags[i]);
+}
+
 /* A series is known by its text with the space that ends it, so no other starts with that. */
 varve_status line_read_series(struct line_reader *reader, struct line_point *point,
                               varve_error *err)
@@ -366,6 +375,8 @@ varve_status line_read_series(struct line_reader *reader, struct line_point *poi
     }
     point->measurement = point->series->measurement;
     reader->last = point->series;
+    if (point->series->next)
+        prefetch_series(point->series->next);
     return VARVE_OK;
 }
 

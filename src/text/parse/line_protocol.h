@@ -11,12 +11,18 @@
 
 #define LINE_TIME_COLUMN "time"
 
+/* Of a table: the measurement that it was made for. */
+#define PROPERTY_MEASUREMENT "line-protocol.measurement"
+
 #define LINE_PREFIX_WORDS 3
 
 /* Room for the reader's caller to note what it has made of something. It starts as zero. */
 struct line_note {
     uint64_t stamp;
-    void *item;
+    union {
+        void *item;
+        uint32_t number;
+    };
 };
 
 /* The next three last until the reader is trimmed. Their text is UTF-8, with escapes undone. */
