@@ -29,6 +29,8 @@ struct comparison {
     struct input inputs[SIDE_COUNT];
     bool has_both;
     bool is_sorted_by_key;
+    int *key; /* The positions of its columns. */
+    size_t key_count;
     uint64_t most_rows;
     struct buf differs;
     size_t misses; /* Rows of a plain table since the last that matched. */
@@ -45,26 +47,6 @@ struct comparison {
     struct buf encoded;
     struct vector out;
 };
-
-size_t feed_key_count(const struct table_state *state)
-{
-    const struct schema *schema = state->metadata->schema;
-
-    if (state->columns.time != COLUMN_NONE)
-        return state->contract.dedup ? state->columns.sort_count : 0;
-    for (size_t i = 0; i < schema->identifier_count; i++) {
-        if (type_find_id(state->schema, schema->identifier_ids[i]) < 0)
-            return 0;
-    }
-    return schema->identifier_count;
-}
-
-size_t feed_key_column(const struct table_state *state, size_t index)
-{
-    if (state->columns.time != COLUMN_NONE)
-        return (size_t)state->columns.sort[index];
-    return (size_t)type_find_id(state->schema, state->metadata->schema->identifier_ids[index]);
-}
 
 static size_t count_rows(const struct buf *rows)
 {
@@ -321,11 +303,11 @@ static void encode_cell(struct buf *out, const struct vector *column, size_t row
 static varve_status encode_row(struct comparison *self, const struct vector *rows, size_t row,
                                bool by_key, varve_error *err)
 {
-    const size_t key_count = by_key ? feed_key_count(self->view->state) : 0;
+    const size_t key_count = by_key ? self->key_count : 0;
 
     buf_clear(&self->encoded);
     for (size_t i = 0; i < key_count; i++)
-        encode_cell(&self->encoded, &rows->children[feed_key_column(self->view->state, i)], row);
+        encode_cell(&self->encoded, &rows->children[self->key[i]], row);
     if (!key_count)
         encode_cell(&self->encoded, rows, row);
     return buf_check(&self->encoded, err);
@@ -384,7 +366,7 @@ static varve_status set_all_aside(struct comparison *self, varve_error *err)
 /* Lists the rows in hand of one side that the other lacks. An upsert needs no delete of its key. */
 static varve_status find_surplus(struct comparison *self, varve_error *err)
 {
-    const bool by_key = self->side == SIDE_BEFORE && feed_key_count(self->view->state);
+    const bool by_key = self->side == SIDE_BEFORE && self->key_count;
     const struct vector *own = &self->inputs[self->side].aside;
     const struct vector *other = &self->inputs[!self->side].aside;
     struct intern set = {0};
@@ -497,6 +479,7 @@ varve_status comparison_new(const struct view *view, struct parted_read *reads[S
                             uint64_t most_rows, const varve_progress *progress,
                             struct comparison **out, varve_error *err)
 {
+    const struct name_list *key = contract_key(&view->contract);
     struct comparison *self = mem_zalloc(1, sizeof *self);
     varve_status rc = VARVE_OK;
 
@@ -514,6 +497,9 @@ varve_status comparison_new(const struct view *view, struct parted_read *reads[S
         .most_rows = most_rows,
         .pile_pairs = 1,
     };
+    TRY_DONE(MEM_NEW(self->key, key->count, err));
+    for (; self->key_count < key->count; self->key_count++)
+        self->key[self->key_count] = type_find_name(view->schema, key->names[self->key_count]);
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         if (reads[side])
             TRY_DONE(part_stream_new(reads[side], progress, &self->inputs[side].stream, err));
@@ -542,5 +528,6 @@ void comparison_free(struct comparison *self)
     buf_reset(&self->surplus);
     buf_reset(&self->encoded);
     vector_reset(&self->out);
+    mem_free(self->key);
     mem_free(self);
 }

@@ -14,10 +14,6 @@ enum side {
     SIDE_COUNT
 };
 
-/* The number of columns that identify a row, or 0; and the position of each in the schema. */
-size_t feed_key_count(const struct table_state *state);
-size_t feed_key_column(const struct table_state *state, size_t index);
-
 struct comparison;
 
 /* The reads are moved, and either may be NULL. If there are two, each has all the view's columns in

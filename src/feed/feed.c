@@ -23,17 +23,16 @@ static bool names_hold(const struct type *old, const struct type *new)
     return true;
 }
 
-static bool has_same_key(const struct table_state *a, const struct table_state *b)
+static bool has_same_key(const struct view *a, const struct view *b)
 {
-    const size_t count = feed_key_count(a);
-    size_t shared = 0;
+    const struct name_list *first = contract_key(&a->contract);
+    const struct name_list *second = contract_key(&b->contract);
 
-    for (size_t i = 0; i < count && count == feed_key_count(b); i++) {
-        for (size_t j = 0; j < count; j++)
-            shared += strcmp(a->schema->fields[feed_key_column(a, i)].name,
-                             b->schema->fields[feed_key_column(b, j)].name) == 0;
+    for (size_t i = 0; i < first->count; i++) {
+        if (!name_list_has(second, first->names[i]))
+            return false;
     }
-    return shared == count && count == feed_key_count(b);
+    return first->count == second->count;
 }
 
 static varve_status make_schema(struct feed *feed, varve_error *err)
@@ -212,8 +211,8 @@ static varve_status pass_rewrite(struct feed *feed, size_t at, bool *is_passed, 
     const int32_t schema_id = last ? last->metadata->schema->id : -1;
     table_state_release(last);
     TRY(open_view(feed, path[at - 1], schema_id, &parent, err));
-    *is_passed = names_hold(feed->old_view.schema, parent.schema) &&
-                 has_same_key(parent.state, feed->view.state);
+    *is_passed =
+        names_hold(feed->old_view.schema, parent.schema) && has_same_key(&parent, &feed->view);
     view_reset(*is_passed ? &feed->old_view : &parent);
     if (*is_passed)
         feed->old_view = parent;
@@ -246,8 +245,8 @@ static varve_status plan_steps(struct feed *feed, varve_error *err)
         TRY(pass_rewrite(feed, turn, &is_passed, err));
     if (is_passed)
         add_steps(feed, &feed->old_view, 0, turn - 1);
-    else if (!is_replaced && feed_key_count(feed->view.state) &&
-             has_same_key(feed->old_view.state, feed->view.state))
+    else if (!is_replaced && contract_key(&feed->view.contract)->count &&
+             has_same_key(&feed->old_view, &feed->view))
         add_steps(feed, &feed->view, 0, turn);
     else
         add_step(feed, &feed->old_view, path[0], NULL, path[turn]);

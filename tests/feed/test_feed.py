@@ -113,6 +113,18 @@ def test_retention_is_told_apart_from_deletes(tmp_path, is_folded):
     assert len(set(rows["_snapshot_id"].to_pylist())) == (1 if is_folded else 2)
 
 
+def test_a_primary_key_makes_an_update_one_upsert(lake):
+    table = lake.create_table("test.t", SCHEMA, primary_key="id")
+    table.append(readings(("a", 0, 1), ("b", 0, 2), ("c", 0, 3)))
+    mirror = Mirror(("id",))
+    mirror.catch_up(table)
+    table.append(readings(("a", 0, 1), ("b", 1, 4)))
+    table.merge({"id": ["c", "d"], "v": [5, 6]})
+    lake.sql("UPDATE test.t SET id = 'e' WHERE id = 'a'")
+    expected = [("upsert", id) for id in "bcd"] + [("delete", "a"), ("upsert", "e")]
+    assert brief(mirror.catch_up(table), "id") == expected
+
+
 def test_rows_without_a_key_are_counted(lake):
     table = create(lake, dedup="none", no_ingest_time=True)
     start = table.append(readings(*[("a", 0, 1)] * 3, ("a", 0, 2), ("a", 0, 3))).snapshot_id
@@ -247,11 +259,11 @@ def test_a_plain_file_that_is_rewritten_in_its_order(lake):
     assert brief(table.changes(since=start).rows, "v") == expected
 
 
-@pytest.mark.parametrize("kind", ["last", "none", "plain"])
+@pytest.mark.parametrize("kind", ["last", "none", "plain", "primary"])
 def test_a_rewrite_larger_than_memory_gives_only_what_changed(tmp_path, kind):
     lake = varve.Lake(tmp_path, settings={"memory-limit": "16MiB"})
-    if kind == "plain":
-        table = lake.create_table("test.t", SCHEMA)
+    if kind in ("plain", "primary"):
+        table = lake.create_table("test.t", SCHEMA, primary_key=KEY if kind == "primary" else None)
     else:
         table = create(lake, dedup=kind, no_ingest_time=True, chunk="year")
     rows = many(200_000)
@@ -263,5 +275,5 @@ def test_a_rewrite_larger_than_memory_gives_only_what_changed(tmp_path, kind):
     upserts = changes.filter(pc.field("_change") == "upsert")["v"]
     deletes = changes.filter(pc.field("_change") == "delete")["v"]
     assert sorted(-upserts.to_numpy() - 1) == list(range(12, 200_000, 3))
-    replaced = [] if kind == "last" else range(12, 200_000, 3)
+    replaced = [] if kind in ("last", "primary") else range(12, 200_000, 3)
     assert sorted(deletes.to_numpy()) == [*range(10), *replaced]

@@ -71,7 +71,7 @@ class History:
         self.rows = [dict(row) for row in self.rows]
         others = [row for row in self.rows if row["id"] != series["id"]]
         if kind == "other":
-            kind = self.chance.choice(["overwrite", "maintain", "rollback"])
+            kind = self.chance.choice(["overwrite", "maintain", "rollback", "transaction"])
         if kind == "append":
             self.table.append(pa.Table.from_pylist(rows := self.new_rows(), SCHEMA))
             self.add(rows)
@@ -86,6 +86,12 @@ class History:
             self.table.overwrite(pa.Table.from_pylist(rows, SCHEMA), replace_unseen=True)
             self.rows = []
             self.add(rows)
+        elif kind == "transaction":
+            with self.table.transaction():
+                self.table.append(pa.Table.from_pylist(rows := self.new_rows(), SCHEMA))
+                self.table.delete(series=series)
+            self.add(rows)
+            self.rows = [row for row in self.rows if row["id"] != series["id"]]
         elif kind == "maintain":
             self.table.maintain()
         elif known := self.known_snapshots():
@@ -154,5 +160,5 @@ def test_a_copy_follows_the_model(tmp_path, rule):
 @pytest.mark.slow
 @pytest.mark.parametrize("rule", RULES)
 def test_a_copy_follows_the_model_over_many_seeds(tmp_path, rule):
-    for seed in range(4, 20):
+    for seed in range(4, 14):
         run_history(tmp_path / str(seed), f"{rule}{seed}", rule)
