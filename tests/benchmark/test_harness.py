@@ -40,6 +40,16 @@ def test_engines_agree_on_a_tiny_workload(workload, tmp_path):
     ElementTree.parse(output.with_suffix(".svg"))
 
 
+@pytest.mark.slow
+def test_a_thousand_clients_lose_no_line(tmp_path):
+    output = tmp_path / "results.json"
+    choices = "--size tiny --no-install --workloads plant --peers varve --measures clients"
+    done = bench("run", *choices.split(), "--data", tmp_path, "--output", output)
+    assert done.returncode == 0, done.stderr
+    assert [each["status"] for each in json.loads(output.read_text())["results"]] == ["ok"] * 4
+    assert "1,000 clients with a journal, growth of files" in done.stdout
+
+
 def results_file(path, peer, seconds, answer):
     run = {"command": f"ran {peer}", "started": "", "hardware": "h", "revision": "", "seed": 1}
     key = {"dataset": "plant, tiny", "peer": peer}

@@ -88,6 +88,17 @@ def test_too_many_connections_are_told_to_come_back(serve):
     eventually(lambda: server.request("GET", "/api").status == 200)
 
 
+def test_strangers_give_way_when_connections_run_short(serve):
+    server = serve("--max-connections", "3")
+    known = server.connect()
+    server.request("GET", "/api", connection=known)
+    with contextlib.ExitStack() as held:
+        for _ in range(100):
+            held.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+        assert server.request("GET", "/api", connection=known).status == 200
+        eventually(lambda: server.request("GET", "/api").status == 200)
+
+
 def test_silent_connections_and_trickling_strangers_are_closed(serve):
     server = serve("--idle-timeout", "1s")
     with (
