@@ -178,6 +178,8 @@ static varve_status load_old_buckets(struct table *table, int64_t max_age_us,
     out->count = 0;
     TRY(rollup_load(table, max_age_us, rollup, err));
     TRY(rollup_bind(rollup, source, err));
+    if (!type_equal(&rollup->view.time->type, &source->time->type))
+        return error_set(err, VARVE_UNSUPPORTED, "%s has yet to follow its source", table->name);
     return add_old_buckets(rollup, files, out, err);
 }
 

@@ -3,6 +3,7 @@
  * Its figures are converted and not computed again, since their rows may have expired. */
 #include "base/ascii.h"
 #include "column/cast.h"
+#include "delta/describe.h"
 #include "rollup/rollup.h"
 #include "write/change/reshape.h"
 #include "write/marks.h"
@@ -10,7 +11,7 @@
 
 static size_t column_count(const struct rollup *rollup)
 {
-    return rollup->source->key_count + rollup->call_count + rollup->derived_count;
+    return rollup->source->key_count + rollup->call_count + rollup->derived_count + 1;
 }
 
 /* One of that many columns, or NULL for a key that it lacks, and the type that is called for. */
@@ -27,6 +28,10 @@ static const struct field *column_at(const struct rollup *rollup, size_t i,
         return rollup->call_columns[i];
     }
     i -= rollup->call_count;
+    if (i == rollup->derived_count) {
+        *wanted = &rollup->source->time->type;
+        return rollup->view.time;
+    }
     *wanted = &rollup->derived[i].expression->field.type;
     return rollup->derived[i].column;
 }
@@ -51,14 +56,21 @@ static varve_status check_types(const struct rollup *rollup, const struct type *
     return VARVE_OK;
 }
 
+static bool follows_series(const struct rollup *rollup)
+{
+    for (size_t i = 0; i < rollup->call_count; i++) {
+        if (rollup->calls[i].function->needs_one_series)
+            return true;
+    }
+    return false;
+}
+
 /* A column of the source's series key, or NULL. */
 static const struct field *find_missing_key(const struct rollup *rollup)
 {
-    bool follows_series = false;
-
-    for (size_t i = 0; i < rollup->call_count; i++)
-        follows_series |= rollup->calls[i].function->needs_one_series;
-    for (size_t i = 0; follows_series && i < rollup->source->key_count; i++) {
+    if (!follows_series(rollup))
+        return NULL;
+    for (size_t i = 0; i < rollup->source->key_count; i++) {
         if (!rollup->keys[i])
             return rollup->source->sort_columns[i];
     }
@@ -72,12 +84,25 @@ bool rollup_is_behind(const struct rollup *rollup)
 
 /* Types. */
 
+static varve_status check_time_unit(const struct rollup *rollup, varve_error *err)
+{
+    if (type_equal(&rollup->view.time->type, &rollup->source->time->type))
+        return VARVE_OK;
+    if (follows_series(rollup))
+        return error_set(err, VARVE_UNSUPPORTED, "its functions over steps count in microseconds");
+    if (properties_get(&rollup->view.metadata->properties, PROPERTY_DELTA_PUBLISH))
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "it is published for Delta, which has no nanoseconds");
+    return VARVE_OK;
+}
+
 static varve_status plan_types(struct arena *arena, const struct rollup *rollup,
                                struct evolution *evolution, struct evolution_plan *plan,
                                varve_error *err)
 {
     struct type *widest;
 
+    TRY(check_time_unit(rollup, err));
     TRY(ARENA_NEW(arena, widest, 1, err));
     TRY(ARENA_NEW(arena, widest->fields, column_count(rollup), err));
     widest->kind = TYPE_STRUCT;

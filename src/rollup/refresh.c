@@ -448,17 +448,20 @@ static varve_status refresh_loaded(struct refresh *self, varve_error *err)
 {
     const struct rollup *rollup = &self->pair.rollup;
     const char *name = rollup->table->name;
+    const bool is_behind = rollup_is_behind(rollup);
 
-    TRY(find_dirty(self, err));
-    TRY(count_refused(self, err));
-    self->report.rollups = self->dirty.count > 0;
+    if (!is_behind) {
+        TRY(find_dirty(self, err));
+        TRY(count_refused(self, err));
+    }
+    self->report.rollups = is_behind || self->dirty.count > 0;
     if (self->options->dry_run)
         return VARVE_OK;
 
     /* Retention takes care only of the rollups that it knows of. */
     if (!name_list_has(&self->pair.source.contract.own_rollups, name))
         TRY(rollup_set_listed(self->pair.source_table, name, true, err));
-    if (rollup_is_behind(rollup)) {
+    if (is_behind) {
         TRY(rollup_catch_up(rollup, err));
         return error_set(err, VARVE_CONFLICT, "the columns of its source keep changing");
     }

@@ -245,6 +245,20 @@ static varve_status bind_column(struct rollup *rollup, const struct rollup_colum
     return VARVE_OK;
 }
 
+/* Its own may be yet to follow from microseconds to nanoseconds. */
+static bool has_time_of(const struct rollup *rollup, const struct view *source)
+{
+    const struct type *own = &rollup->view.time->type;
+
+    if (!source->time ||
+        source->time->id != columns_current_id(source->metadata, rollup->definition.source_time_id))
+        return false;
+
+    struct type coarser = source->time->type;
+    type_use_microseconds(&coarser);
+    return type_equal(own, &source->time->type) || type_equal(own, &coarser);
+}
+
 varve_status rollup_bind(struct rollup *rollup, const struct view *source, varve_error *err)
 {
     const struct rollup_definition *definition = &rollup->definition;
@@ -253,8 +267,7 @@ varve_status rollup_bind(struct rollup *rollup, const struct view *source, varve
         return error_set(err, VARVE_INVALID, "its source was dropped, and %s is now another table",
                          definition->source);
     }
-    if (!source->time || source->time->id != definition->source_time_id ||
-        !type_equal(&source->time->type, &rollup->view.time->type)) {
+    if (!has_time_of(rollup, source)) {
         return error_set(err, VARVE_UNSUPPORTED, "the time column of %s has changed",
                          definition->source);
     }

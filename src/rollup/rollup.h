@@ -210,7 +210,7 @@ varve_status rollup_refresh(struct warehouse *warehouse, struct table *table,
 /* Following the source. The rollup must be bound. */
 
 /* Whether it lacks a type that the source now calls for, or a key without which it would mix the
- * series that one of its functions follows. */
+ * series that one of its functions follows. Their times may then differ in unit, so ask first. */
 bool rollup_is_behind(const struct rollup *rollup);
 
 /* Makes a commit that mends one or the other. The rollup must then be loaded again. */

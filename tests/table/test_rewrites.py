@@ -1,5 +1,6 @@
 """Changing types, the series key and the chunk of a table that has rows."""
 
+import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,8 @@ import pyarrow as pa
 import pytest
 import varve
 from support.command import Command
-from support.engines import read_metadata
+from support.engines import newest_metadata_file, read_metadata
+from support.rest_catalog import RestCatalog
 
 SCHEMA = "device:string,site:string,ts:timestamptz,value:long"
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -161,11 +163,12 @@ def test_rows_collapse_although_they_never_meet_in_memory(tmp_path):
         lambda t: t.widen_column("value", "double"),
         lambda t: t.widen_column("ts", "timestamptz_ns"),
         lambda t: t.alter(series_key="site,device", chunk="year"),
+        lambda t: (t.drop_column("spare"), t.alter(chunk="hour"), t.alter(chunk="year")),
         lambda t: t.adapt([row("a", 0, 1, rack="7")], tags="rack"),
     ],
 )
 def test_an_append_that_is_overtaken_goes_through(create, folder, change):
-    table = create(SCHEMA)
+    table = create(SCHEMA + ",spare:int")
     table.append([row("a", 0, 1, "x"), row("b", 0, 2, "x")])
     other = varve.Lake(folder.parent.parent).table("a.t")
     rows = [row("a", 0, 1, "x"), row("b", 0, 3, "x"), row("c", 30, 4, "x")]
@@ -230,6 +233,31 @@ def test_a_steady_stream_neither_starves_it_nor_loses_a_row(create, folder, shar
         assert values(table, series={"device": device}) == list(range(sent.result()))
     assert table.scan(series={"device": "old"}).num_rows == count
     assert "varve.hold" not in read_metadata(folder)["properties"]
+
+
+@pytest.mark.parametrize("hold", ["7:0:600000000", f"7:{2**62}:50000", "nonsense"])
+def test_a_hold_whose_holder_has_died_is_lifted(create, folder, hold):
+    create(SCHEMA)
+    metadata = read_metadata(folder)
+    metadata["properties"]["varve.hold"] = hold
+    newest_metadata_file(folder).write_text(json.dumps(metadata))
+    table = varve.Lake(folder.parent.parent).table("a.t")
+    table.append([row("a", 0, 1)])
+    assert values(table) == [1]
+    assert "varve.hold" not in read_metadata(folder)["properties"]
+
+
+def test_in_a_rest_catalog(tmp_path):
+    with RestCatalog(tmp_path) as server:
+        lake = varve.Lake(catalog=server.url)
+        table = lake.create_table("a.t", SCHEMA, time_column="ts", series_key="device")
+        table.append([row("a", 0, 1, "x"), row("b", 30, 2, "y")])
+        table.alter(series_key="site,device", chunk="year")
+        for rows in [[row("a", 0, 3, "x", rack="7")], [row("a", 0, 0.5, "x", rack="8")]]:
+            table.adapt(rows, tags="rack")
+            table.append(rows)
+        theirs = server.tables.load_table("a.t").scan().to_arrow()["value"].to_pylist()
+        assert sorted(theirs) == values(table) == [0.5, 1, 2, 3]
 
 
 def test_callers_that_adapt_at_once_all_get_their_rows_in(create, folder):
@@ -315,11 +343,33 @@ def test_a_rollup_follows_and_keeps_the_figures_of_expired_rows(tmp_path):
     assert found == lake.sql(query.format("a.whole")).to_pylist()
 
 
+def test_a_rollup_follows_to_nanoseconds(tmp_path):
+    lake = varve.Lake(tmp_path, now=START)
+    table = lake.create_table("a.t", SCHEMA, time_column="ts", series_key="device", retention="3d")
+    table.append([row("a", hour, hour) for hour in (0, 1, 70)])
+    wanted = {name: FIGURES[name] for name in ("sum", "first", "last")}
+    lake.create_rollup("a.r", "a.t", wanted, every="1d", by="device")
+    lake = varve.Lake(tmp_path, now=START + timedelta(days=5))
+    table = lake.table("a.t")
+    table.maintain()
+    time = pa.array([(int(START.timestamp()) + 70 * 3600) * 10**9 + 1], NANOS)
+    late = {"device": ["a"], "ts": time, "value": [0.5]}
+    table.adapt(late)
+    table.append(late, maintain=False)
+    query = "SELECT day(time_bucket('1d', ts)) AS day, sum(value) AS sum FROM a.t GROUP BY ALL"
+    for _ in range(2):
+        lake.table("a.r").check()
+        assert lake.sql(query).to_pylist() == [{"day": 3, "sum": 70.5}]
+        lake.refresh_rollup("a.r")
+    found = lake.sql('SELECT day(bucket), sum, "first", "last" FROM a.r ORDER BY 1')
+    assert [list(each.values()) for each in found.to_pylist()] == [[1, 1, 0, 1], [3, 70.5, 70, 0.5]]
+
+
 @pytest.mark.parametrize(
     ("rollup", "change", "message"),
     [
         ({}, lambda t: t.alter(series_key="site"), "no longer in the series key"),
-        ({}, lambda t: t.widen_column("ts", "timestamptz_ns"), "time column"),
+        ({}, lambda t: t.widen_column("ts", "timestamptz_ns"), "count in microseconds"),
         ({}, lambda t: t.widen_column("value", "double"), str(2**53 + 1)),
         ({"where": "value > 1"}, lambda t: t.widen_column("value", "double"), "to stay a long"),
         ({}, lambda t: t.alter(series_key="device,site"), "does not group by 'site'"),

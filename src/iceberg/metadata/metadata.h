@@ -187,7 +187,8 @@ struct type metadata_partition_type(const struct metadata *metadata,
 void metadata_partition_path(const struct metadata *metadata, const struct partition_spec *spec,
                              const struct value *partition, struct buf *out);
 
-/* Whether the folders of a file's path are such, for one of the specs, by transform_has_label. */
+/* Whether the folders of a file's path are such, for one of the specs or for the default one with
+ * another chunk, by transform_has_label. */
 bool metadata_is_in_partition(const struct metadata *metadata, const char *path);
 
 #endif

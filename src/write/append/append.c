@@ -105,7 +105,8 @@ varve_status append_commit_files(struct transaction *transaction, const struct n
 /* The rows of an append: those that it left out as resent, and then those that it wrote. */
 struct own_rows {
     struct batch_source source;
-    struct vector *resent; /* NULL once they have been given out. */
+    struct vector *resent; /* With all of the table's columns. NULL once they are given out. */
+    struct vector batch;
     struct stored_rows written;
 };
 
@@ -113,12 +114,18 @@ static varve_status next_own_rows(struct batch_source *source, struct vector **b
                                   varve_error *err)
 {
     struct own_rows *self = (struct own_rows *)source;
+    struct vector *resent = self->resent;
 
-    *batch = self->resent;
+    if (!resent || !resent->length)
+        return self->written.source.next(&self->written.source, batch, err);
+    TRY(vector_init(&self->batch, source->schema, VECTOR_FLAT, err));
+    for (size_t i = 0; i < source->schema->field_count; i++)
+        vector_swap(&self->batch.children[i],
+                    &resent->children[type_find_id(resent->type, source->schema->fields[i].id)]);
+    self->batch.length = resent->length;
     self->resent = NULL;
-    if (*batch && (*batch)->length)
-        return VARVE_OK;
-    return self->written.source.next(&self->written.source, batch, err);
+    *batch = &self->batch;
+    return VARVE_OK;
 }
 
 /* Not if it has dropped rows for copies which the table's new key may tell apart. */
@@ -136,19 +143,29 @@ static bool can_follow_rewrite(struct table *table, const struct table_state *be
     return can;
 }
 
-static varve_status append_again(struct table *table, const struct new_files *files,
-                                 struct resends *resends, const struct append_options *options,
-                                 struct append_result *result, varve_error *err)
+/* With just the columns that were `given`, since the table may have lost others. */
+static varve_status append_again(struct table *table, const struct type *given,
+                                 const struct new_files *files, struct resends *resends,
+                                 const struct append_options *options, struct append_result *result,
+                                 varve_error *err)
 {
-    struct own_rows rows = {{files->columns, next_own_rows}, &resends->rows};
+    struct type columns = {.kind = TYPE_STRUCT};
+    struct own_rows rows = {{&columns, next_own_rows}, &resends->rows};
     struct view view = {0};
-    varve_status rc = new_files_view(files, 0, &view, err);
+    varve_status rc;
 
-    rows.written = stored_rows_of(&view, view.files, view.file_count, files->columns);
     append_result_reset(result);
-    if (rc == VARVE_OK)
-        rc = write_append(table, &rows.source, options, result, err);
+    TRY_DONE(new_files_view(files, 0, &view, err));
+    TRY_DONE(ARENA_NEW(&view.arena, columns.fields, view.schema->field_count, err));
+    for (size_t i = 0; i < view.schema->field_count; i++) {
+        if (type_find_name(given, view.schema->fields[i].name) >= 0)
+            columns.fields[columns.field_count++] = view.schema->fields[i];
+    }
+    rows.written = stored_rows_of(&view, view.files, view.file_count, &columns);
+    rc = write_append(table, &rows.source, options, result, err);
     rows.written.source.close(&rows.written.source);
+done:
+    vector_reset(&rows.batch);
     view_reset(&view);
     return rc;
 }
@@ -200,7 +217,7 @@ varve_status write_append(struct table *table, struct batch_source *source,
     if (files.count || resends.rows.length || bookmark_moves(transaction))
         rc = append_commit_files(transaction, &files, &counts, &masking, result, err);
     if (rc == VARVE_CONFLICT && can_follow_rewrite(table, files.state, &counts)) {
-        rc = append_again(table, &files, &resends, options, result, err);
+        rc = append_again(table, source->schema, &files, &resends, options, result, err);
         result->rows_replaced += counts.replaced;
         result->rows_differing += counts.differing;
         new_files_discard(&files);
