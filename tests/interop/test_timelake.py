@@ -219,3 +219,18 @@ def test_only_an_index_that_no_snapshot_names_is_an_orphan(tmp_path):
     assert table.maintain()["orphans_deleted"] == 1
     assert not stray.exists()
     assert all(path.exists() for path in kept)
+
+
+def test_a_handle_from_before_a_new_tag_keeps_its_series_apart(tmp_path):
+    ours = varve.Lake(tmp_path).create_table("test.t", SCHEMA, compact_min_files=2, **CONTRACT)
+    ours.append(as_table([(("a", START), 1.0)]))
+    theirs = timelake.Lake(str(tmp_path)).table("test.t")
+    for value in (2.0, 3.0):
+        rows = [{"device": "a", "ts": START, "value": value, "rack": str(value)}]
+        ours.adapt(rows, tags="rack")
+        ours.append(rows, maintain=False)
+    theirs.append(as_table([(("b", START), 4.0)]))
+    assert theirs.maintain()["files_rewritten"] == 4
+    for engine in ENGINES.values():
+        found = engine(str(tmp_path)).sql("SELECT value FROM test.t ORDER BY value")
+        assert found["value"].to_pylist() == [1, 2, 3, 4]

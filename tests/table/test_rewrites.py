@@ -104,6 +104,17 @@ def test_defaults_and_nested_fields_are_converted(create):
     ]
 
 
+def test_a_primary_key_stays(lake):
+    lake.sql("CREATE TABLE a.list (id INT PRIMARY KEY, value INT)")
+    lake.sql("INSERT INTO a.list VALUES (1, 1), (2, 2)")
+    lake.sql("ALTER TABLE a.list ALTER value TYPE DOUBLE")
+    table = lake.table("a.list")
+    table.append([{"id": 1, "value": 0.5}])
+    assert values(table) == [0.5, 2]
+    with pytest.raises(varve.InvalidError, match="'id' identifies rows"):
+        table.widen_column("id", "double")
+
+
 def test_a_table_without_time(lake):
     table = lake.create_table("a.plain", "value:int")
     for value in range(3):
