@@ -118,11 +118,11 @@ class Table:
         cannot hold them becomes `double`, and microseconds nanoseconds, by a rewrite.
         """
         names = _settings.names(tags)
-        changes = [
-            _native.table_adapt(self._handle.get(), *batch.__arrow_c_array__(), names)
-            for batch in _arrow.batches_of(data)
-        ]
-        return any(changes)
+        changed = False
+        for batch in _arrow.batches_of(data):
+            schema, rows = batch.__arrow_c_array__()
+            changed |= _native.table_adapt(self._handle.get(), schema, rows, names)
+        return changed
 
     def delete(
         self,

@@ -162,7 +162,7 @@ static varve_status match_shape(struct route_candidate *self,
     if (!keeps_ties_in_order(rollup, request))
         return refuse(err, "it cannot tell which of its groups comes last at one time");
     if (rollup_is_behind(rollup))
-        return refuse(err, "a column's type or the series key has changed since its last refresh");
+        return refuse(err, "the series key or a column's type has changed since its last refresh");
     return VARVE_OK;
 }
 

@@ -60,7 +60,7 @@ static void test_json(void **state)
 static void test_line_protocol(void **state)
 {
     const varve_import_options options = {.struct_size = sizeof options,
-                                          .settings = PROPERTIES({"series-key", "host"}),
+                                          .settings = PROPERTIES({"series-key", "host,_tags"}),
                                           .dry_run = true};
 
     (void)state;

@@ -230,7 +230,8 @@ def test_a_handle_from_before_a_new_tag_keeps_its_series_apart(tmp_path):
         ours.adapt(rows, tags="rack")
         ours.append(rows, maintain=False)
     theirs.append(as_table([(("b", START), 4.0)]))
-    assert theirs.maintain()["files_rewritten"] == 4
+    theirs.maintain()
+    assert varve.Lake(tmp_path).table("test.t").info()["files"] == 1
     for engine in ENGINES.values():
         found = engine(str(tmp_path)).sql("SELECT value FROM test.t ORDER BY value")
         assert found["value"].to_pylist() == [1, 2, 3, 4]
