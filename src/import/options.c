@@ -86,8 +86,9 @@ static varve_status read_joined_time(struct importer *importer, varve_error *err
 
 static varve_status check_lists(const varve_import_options *given, varve_error *err)
 {
-    if (given->merge && given->keep_ingest_time)
-        return error_set(err, VARVE_INVALID, "--merge and --keep-ingest-time rule each other out");
+    if (given->merge && (given->keep_ingest_time || given->follow_every_us))
+        return error_set(err, VARVE_INVALID, "--merge and --%s rule each other out",
+                         given->keep_ingest_time ? "keep-ingest-time" : "follow");
     for (size_t i = 0; i < given->setting_count; i++) {
         if (!given->settings || !given->settings[i].name)
             return error_set(err, VARVE_INVALID, "a setting has no name");
