@@ -365,6 +365,17 @@ static varve_status update_row(varve_table *table, varve_error *err)
     return readings_correct(table, &(struct reading){1, TODAY_US, 0, 70}, NULL, err);
 }
 
+static varve_status merge_rows(varve_table *table, varve_error *err)
+{
+    struct reading rows[] = {{1, TODAY_US, 9, 70}, {9, TODAY_US, 9, 90}};
+    const struct readings readings = {rows, COUNT_OF(rows)};
+    const varve_change_options options = {sizeof options, .maintain = VARVE_NO};
+    struct ArrowArrayStream stream;
+
+    TRY(readings_stream(&readings, &stream, err));
+    return varve_table_merge(table, &stream, &options, NULL, err);
+}
+
 static varve_status append_with_masks(varve_table *table, varve_error *err)
 {
     TRY(varve_table_alter(table, &(varve_property){"mask-replaced", "true"}, 1, err));
@@ -473,6 +484,7 @@ int main(int argc, char **argv)
         SWEEP("masked append", .change = append_with_masks, .rows_after = 9),
         SWEEP("row delete", .change = delete_row, .rows_after = 6),
         SWEEP("row update", .change = update_row, .rows_after = 7),
+        SWEEP("merge", .change = merge_rows, .rows_after = 8),
         SWEEP("transaction", .change = in_transaction, .rows_after = 8),
         SWEEP("parts", .change = append_in_parts, .rows_after = 9),
         SWEEP("rewrite", .change = rewrite, .rows_after = 7),

@@ -350,3 +350,19 @@ def test_a_merge_on_the_key_reads_only_its_series_and_times(lake):
         assert lake.sql_stats()["rows_decoded"] < 100
     found = lake.sql("SELECT id, n FROM t WHERE n <> 0 ORDER BY id")
     assert found.to_pydict() == {"id": ["d17", "d3", "new"], "n": [2, 2, 2]}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        f"{UPSERT} ('a', now(), $1) ON CONFLICT DO UPDATE SET n = t.n + 1 RETURNING *",
+        "INSERT OR REPLACE INTO t (id, ts, n) VALUES ('a', now(), $1) RETURNING *",
+        f"{MERGE} WHEN MATCHED AND t.n > $1 THEN DELETE RETURNING merge_action, t.*",
+        f"{MERGE} WHEN NOT MATCHED THEN INSERT VALUES (id, ts, $1, 0) RETURNING *",
+        "DELETE FROM t WHERE n = $1 RETURNING f",
+    ],
+)
+def test_a_description_has_the_columns_that_are_returned(filled, statement):
+    description = filled.describe(statement)
+    assert description.parameters.types == [pa.int32()]
+    assert description.columns == filled.sql(statement, [1]).schema

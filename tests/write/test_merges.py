@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import varve
+from support.command import Command
 from support.hourly import at
 
 KEYS = {
@@ -264,3 +265,17 @@ def test_a_change_that_loses_to_a_replacement_stops_at_once(lake):
     with pytest.raises(varve.ConflictError, match=r"test\.t: the table has been replaced"):
         table.overwrite(pa.RecordBatchReader.from_batches(late.schema, batches()))
     assert table.scan()["k"].to_pylist() == [7]
+
+
+def test_the_command_merges(tmp_path):
+    command = Command(tmp_path / "lake")
+    command.run("create", "a.t", "--schema", "id:int,site:string,v:int", "--primary-key", "id")
+    command.run("append", "a.t", "-", input="id,site,v\n1,x,1\n")
+    command.run("append", "a.t", "-", "--merge", input="id,v\n1,5\n2,6\n")
+    command.run("append", "a.t", "-", "--merge", "--follow", input="id,v\n1,0\n", status=1)
+    command.run("sql", f"COPY a.t TO '{tmp_path}/all.parquet'")
+    assert pq.read_table(tmp_path / "all.parquet").sort_by("id").to_pydict() == {
+        "id": [1, 2],
+        "site": ["x", None],
+        "v": [5, 6],
+    }
