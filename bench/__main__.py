@@ -13,6 +13,8 @@ from pathlib import Path
 
 from bench import chart, loop, machine, measures, report
 from bench.analyst import run as analyst
+from bench.changes import rows as changed_rows
+from bench.changes import run as changes
 from bench.dataset import Dataset
 from bench.devops import lines as devops_lines
 from bench.devops import run as devops
@@ -34,6 +36,7 @@ from bench.sizes import SIZES
 from bench.workloads import WORKLOADS
 
 ANALYST = "analyst"
+CHANGES = "changes"
 DEVOPS = "devops"
 
 
@@ -54,7 +57,9 @@ def prepare(options: argparse.Namespace) -> int:
     for lines in devops_shapes(options):
         lines.generate()
     for name in options.workloads if options.measures != ["commit"] else []:
-        if name == DEVOPS:
+        if name == CHANGES and CHANGES in options.measures:
+            changed_rows.generate(dataset(options, "plant"))
+        if name in (CHANGES, DEVOPS):
             continue
         each = dataset(options, name)
         if name == ANALYST:
@@ -119,6 +124,8 @@ def run(options: argparse.Namespace) -> int:
         for name in options.workloads:
             if name in WORKLOADS:
                 measures.run_workload(session, dataset(options, name))
+            elif name == CHANGES and CHANGES in options.measures:
+                changes.run(session, dataset(options, "plant"))
             elif name == ANALYST and "queries" in options.measures:
                 analyst.run(session, dataset(options, name), analyst.Choices(reload=True))
     return write_report(session.results, session.output)
@@ -194,7 +201,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     lists: dict[str, Collection[str]] = {
         "peers": NAMES,
-        "workloads": [*WORKLOADS, ANALYST, DEVOPS],
+        "workloads": [*WORKLOADS, ANALYST, CHANGES, DEVOPS],
         "measures": measures.MEASURES,
         "queries": QUERIES,
     }

@@ -23,6 +23,7 @@ MEASURES = (
     "clients",
     "writer",
     "load",
+    "changes",
 )
 NEED_STREAM = {"stream", "queries", "cold", "rollup"}
 

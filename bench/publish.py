@@ -1,6 +1,6 @@
 """Writes results into the repository: the full tables, and the ratios on the manual's page.
 
-`analyst` and the other workloads are published apart, so a run of one leaves the other's figures.
+Some workloads are published apart, so that a run of one leaves the others' figures.
 """
 
 from collections import Counter, defaultdict
@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import chart, report
-from bench.analyst.report import is_analyst
 from bench.results import Results
 from bench.score import Score
 from bench.scores import scores
 
+APART = ("analyst", "changes")
 HEADLINES = (
     "Bulk load",
     "Streamed load",
@@ -63,21 +63,25 @@ def with_block(page: str, name: str, text: str) -> str:
     return f"{before}{begin}\n{text}\n\n{end}{after}"
 
 
+def part_of(dataset: str) -> str:
+    name = dataset.partition(",")[0]
+    return name if name in APART else "workloads"
+
+
 def publish(results: Results, root: Path) -> None:
     page = root / "docs" / "performance.md"
     text = page.read_text()
-    for name in ("analyst", "workloads"):
-        analyst = name == "analyst"
-        found = {key: each for key, each in results.by_key.items() if is_analyst(key[0]) == analyst}
+    for name in (*APART, "workloads"):
+        found = {key: each for key, each in results.by_key.items() if part_of(key[0]) == name}
         if not found:
             continue
         part = replace(results, by_key=found)
         every = [score for dataset in part.datasets() for score in scores(part, dataset)]
-        summary = ratios(every, [each.measure for each in every] if analyst else HEADLINES)
+        summary = ratios(every, [each.measure for each in every] if name in APART else HEADLINES)
         link = f"[All figures](../bench/tables/{name}.md)."
         text = with_block(text, name, f"{summary} {report.origin(part)} {link}")
 
-        picture = "" if analyst else "../../docs/performance.svg"
+        picture = "" if name in APART else "../../docs/performance.svg"
         tables = root / "bench" / "tables" / f"{name}.md"
         tables.parent.mkdir(parents=True, exist_ok=True)
         heading = f"# Figures: {name}\n\nWritten by `python -m bench publish`.\n\n"

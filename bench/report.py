@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from bench.analyst.report import Report, is_analyst
+from bench.changes import report as changes
 from bench.peers import NAMES
 from bench.queries import QUERIES
 from bench.results import OK, Result, Results
@@ -146,6 +147,9 @@ def markdown(results: Results, chart: str) -> str:
             analyst = Report(results, dataset)
             for header, *rows in (analyst.by_kind(), analyst.by_query()):
                 blocks += table(header, rows)
+        if changes.is_changes(dataset):
+            header, *rows = changes.Report(results, dataset).by_change()
+            blocks += table(header, rows)
         for state in STATES:
             blocks += query_table(scorer, state)
         blocks += other_figures(results.of(dataset))

@@ -6,6 +6,7 @@ from statistics import geometric_mean
 
 from bench.analyst.report import Report, is_analyst
 from bench.answers import agree
+from bench.changes import report as changes
 from bench.peers import NAMES
 from bench.queries import QUERIES
 from bench.results import OK, Result, Results
@@ -156,6 +157,8 @@ class Scorer:
 
 
 def scores(results: Results, dataset: str) -> list[Score]:
+    if changes.is_changes(dataset):
+        return list(changes.Report(results, dataset).scores())
     return list((Report if is_analyst(dataset) else Scorer)(results, dataset).scores())
 
 

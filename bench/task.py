@@ -24,6 +24,9 @@ class Task:
     """Of the `analyst` workload, by measure."""
 
     def result(self, measure: str) -> Result:
-        label = f"commits, {self.dataset.size}" if self.step == "commit" else self.dataset.label
+        kind = self.step.partition("-")[0]
+        label = (
+            f"{kind}s, {self.dataset.size}" if kind in ("commit", "change") else self.dataset.label
+        )
         question = self.queries[measure].question if self.queries else ""
         return Result(label, measure, self.peer, question=question)

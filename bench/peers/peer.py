@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from bench.changes.rows import Selection
 from bench.dataset import Dataset
 from bench.queries import Dialect
 from bench.workloads.workload import Workload
@@ -60,6 +61,23 @@ class Peer:
 
     def maintain(self) -> None:
         """Compacts the table fully."""
+
+    def reopen(self) -> None:
+        """Opens the table of readings that another process made."""
+        raise NotRunError("it does not change rows")
+
+    def update(self, selection: Selection, value: float) -> None:
+        raise NotImplementedError
+
+    def delete(self, selection: Selection) -> None:
+        raise NotImplementedError
+
+    def merge(self, selection: Selection, rows: pa.Table) -> None:
+        """Upserts rows that lie within the selection, and include all that it has."""
+        raise NotImplementedError
+
+    def values(self) -> pa.ChunkedArray:
+        raise NotImplementedError
 
     def live_bytes(self) -> int:
         raise NotRunError("it does not tell its size")

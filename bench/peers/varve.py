@@ -9,6 +9,7 @@ import pyarrow as pa
 import varve
 import varve._sql  # Loads the SQL library now, as importing any other peer loads its own.
 
+from bench.changes.rows import Selection, moment
 from bench.dataset import Dataset
 from bench.peers.peer import NotRunError, Peer
 from bench.queries import Dialect
@@ -52,6 +53,23 @@ class Engine(Peer):
 
     def maintain(self) -> None:
         self.lake.table(Dialect.table).maintain()
+
+    def reopen(self) -> None:
+        self.table = self.lake.table(Dialect.table)
+
+    def update(self, selection: Selection, value: float) -> None:
+        start, end = moment(selection.start), moment(selection.end)
+        self.table.update({"value": value}, series=selection.series, start=start, end=end)
+
+    def delete(self, selection: Selection) -> None:
+        start, end = moment(selection.start), moment(selection.end)
+        self.table.delete(series=selection.series, start=start, end=end)
+
+    def merge(self, selection: Selection, rows: pa.Table) -> None:
+        self.table.merge(rows)
+
+    def values(self) -> pa.ChunkedArray:
+        return self.table.scan(["value"])["value"]
 
     def live_bytes(self) -> int:
         return int(self.lake.table(Dialect.table).info()["bytes"])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bench.peers.peer import Peer
 from bench.results import Result
-from bench.steps import analyst, commits, loads, reads
+from bench.steps import analyst, changes, commits, loads, reads
 from bench.task import Task
 
 STEPS: dict[str, Callable[[Peer, Task, Result], None]] = {
@@ -17,6 +17,8 @@ STEPS: dict[str, Callable[[Peer, Task, Result], None]] = {
     "query": reads.query,
     "query-once": reads.query_once,
     "rollup": reads.rollup,
+    "change-load": changes.load,
+    "change": changes.change,
     "store": analyst.store,
     "query-analyst": analyst.query,
 }

@@ -50,6 +50,14 @@ def test_a_thousand_clients_lose_no_line(tmp_path):
     assert "1,000 clients with a journal, growth of files" in done.stdout
 
 
+@pytest.mark.slow
+def test_engines_agree_after_each_change(tmp_path):
+    choices = ["--size", "tiny", "--no-install", "--workloads", "changes", "--peers", "varve,delta"]
+    done = bench("run", *choices, "--data", tmp_path, "--output", tmp_path / "results.json")
+    assert done.returncode == 0, done.stderr
+    assert "Of 18 answers, 12 agree between engines, 0 disagree" in done.stdout
+
+
 def results_file(path, peer, seconds, answer):
     run = {"command": f"ran {peer}", "started": "", "hardware": "h", "revision": "", "seed": 1}
     key = {"dataset": "plant, tiny", "peer": peer}

@@ -1,0 +1,1 @@
+"""The `changes` workload: rows of `plant` updated, deleted and merged."""
