@@ -35,6 +35,17 @@ size_t bitmap_count(const uint8_t *bitmap, size_t start, size_t count)
     return CPU_PICK(count_bits)(bitmap, start, count);
 }
 
+#define BLOCK_BITS 1024
+
+static bool block_is_all(const uint8_t *block, uint64_t word)
+{
+    uint64_t differing = 0;
+
+    for (size_t i = 0; i < BLOCK_BITS / 8; i += 8)
+        differing |= load_u64(block + i) ^ word;
+    return !differing;
+}
+
 size_t bitmap_find(const uint8_t *bitmap, size_t start, size_t end, bool value)
 {
     const uint64_t without = value ? 0 : UINT64_MAX;
@@ -45,6 +56,8 @@ size_t bitmap_find(const uint8_t *bitmap, size_t start, size_t end, bool value)
 
         if (found)
             return at + (size_t)__builtin_ctzll(found);
+        while (word % BLOCK_BITS < 64 && end - word >= 64 + BLOCK_BITS && block_is_all(bitmap + word / 8 + 8, without))
+            word += BLOCK_BITS;
     }
     while (at < end && bit_get(bitmap, at) != value)
         at++;

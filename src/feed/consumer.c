@@ -84,6 +84,14 @@ static const char *name_in(const varve_property *property)
                                                                 : NULL;
 }
 
+struct slice consumer_of_tag(const char *tag)
+{
+    const char *name = name_in(&(varve_property){tag});
+    const char *end = name ? strrchr(name, '.') : NULL;
+
+    return end ? slice_of(name, (size_t)(end - name)) : (struct slice){0};
+}
+
 static bool is_sound(const struct consumer *consumer)
 {
     return consumer->count && consumer->position >= 0 && consumer->position < INT64_MAX / 2 &&

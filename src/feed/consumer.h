@@ -36,6 +36,9 @@ varve_status consumer_drop(struct table *table, const char *name, varve_error *e
 varve_status consumers_put_json(const struct table_state *state, struct json_writer *json,
                                 varve_error *err);
 
+/* The name of the consumer whose tag this is, which it points into; else empty. */
+struct slice consumer_of_tag(const char *tag);
+
 /* For expiry: the lowest sequence number after which a consumer whose hold lasts has snapshots yet
  * to be given; INT64_MAX if there is none. `wary` is as for clock_ago_us. */
 varve_status consumers_hold_after(const struct table_state *state, bool wary, int64_t *out,

@@ -1,9 +1,9 @@
 #include "maintain/erase.h"
 
-#include <inttypes.h>
-
 #include "base/json_writer.h"
+#include "base/number_text.h"
 #include "delta/describe.h"
+#include "feed/consumer.h"
 #include "maintain/expired_list.h"
 #include "maintain/reach.h"
 #include "rollup/rollup.h"
@@ -35,6 +35,13 @@ static varve_status add_holder(struct eraser *self, const char *kind, const char
 {
     struct erase_report *report = self->report;
 
+    for (size_t i = 0; i < MIN(report->holder_count, ERASE_MOST_HOLDERS); i++) {
+        const struct holder *known = &report->holders[i];
+
+        if (strcmp(known->name, name) == 0 && strcmp(known->kind, kind) == 0 &&
+            strcmp(known->table, self->table->name) == 0)
+            return VARVE_OK;
+    }
     if (report->holder_count < ERASE_MOST_HOLDERS) {
         const struct holder holder = {arena_strdup(&report->arena, self->table->name), kind,
                                       arena_strdup(&report->arena, name), reason};
@@ -246,26 +253,56 @@ done:
     return rc;
 }
 
-static varve_status name_keepers(struct eraser *self, const struct view *now,
+static varve_status name_ref(struct eraser *self, const struct snapshot_ref *ref, varve_error *err)
+{
+    const struct slice consumer = consumer_of_tag(ref->name);
+
+    if (!consumer.length)
+        return add_holder(self, ref->is_tag ? "tag" : "branch", ref->name,
+                          "it keeps files that the table has dropped", err);
+
+    const char *name = arena_format(&self->report->arena, "%.*s", (int)consumer.length,
+                                    (const char *)consumer.data);
+    return name ? add_holder(self, "consumer", name,
+                             "it has yet to read past files that the table has dropped; run it, "
+                             "and erase again",
+                             err)
+                : error_no_memory(err);
+}
+
+/* A consumer keeps the snapshots after its place too, and a branch some before its head. */
+static bool keeps(const struct metadata *metadata, const struct snapshot_ref *ref,
+                  const struct snapshot *snapshot)
+{
+    const struct snapshot *own = metadata_find_snapshot(metadata, ref->snapshot_id);
+
+    if (own && consumer_of_tag(ref->name).length)
+        return own->sequence_number <= snapshot->sequence_number;
+    if (!ref->is_tag && strcmp(ref->name, BRANCH_MAIN) != 0) {
+        for (size_t i = 0; own && own != snapshot && i < metadata->snapshot_count; i++)
+            own = metadata_find_snapshot(metadata, own->parent_id);
+    }
+    return own == snapshot;
+}
+
+static varve_status name_keepers(struct eraser *self, const struct metadata *metadata,
                                  const struct snapshot *snapshot, varve_error *err)
 {
-    const struct metadata *metadata = now->metadata;
-    const uint64_t known = self->report->holder_count;
-    char id[sizeof "-9223372036854775808"];
+    char id[NUMBER_TEXT_SIZE];
+    bool is_named = false;
 
-    for (const struct snapshot_ref *ref = metadata->refs;
-         ref < metadata->refs + metadata->ref_count; ref++) {
-        if (ref->snapshot_id == snapshot->id)
-            TRY(add_holder(self, ref->is_tag ? "tag" : "branch", ref->name,
-                           "its snapshot has files that the table has dropped", err));
+    for (size_t i = 0; i < metadata->ref_count; i++) {
+        if (keeps(metadata, &metadata->refs[i], snapshot)) {
+            is_named = true;
+            TRY(name_ref(self, &metadata->refs[i], err));
+        }
     }
-    if (self->report->holder_count > known)
-        return VARVE_OK;
-    snprintf(id, sizeof id, "%" PRId64, snapshot->id);
-    return add_holder(self, "snapshot", id,
-                      "it has files that the table has dropped, and a branch, a consumer or "
-                      "keep-snapshots-until keeps it",
-                      err);
+    int64_format(snapshot->id, id);
+    return is_named ? VARVE_OK
+                    : add_holder(self, "snapshot", id,
+                                 "it has files that the table has dropped, and keep-snapshots-until "
+                                 "or a consumer's first run keeps it",
+                                 err);
 }
 
 static varve_status name_snapshots(struct eraser *self, const struct view *now, varve_error *err)
@@ -281,7 +318,7 @@ static varve_status name_snapshots(struct eraser *self, const struct view *now, 
 
         TRY_DONE(is_harmless(self, now, &live, snapshot, &harmless, err));
         if (!harmless)
-            TRY_DONE(name_keepers(self, now, snapshot, err));
+            TRY_DONE(name_keepers(self, now->metadata, snapshot, err));
     }
 done:
     object_set_reset(&live);

@@ -65,6 +65,7 @@ struct scan_request {
 
     /* NULL, or for each file of the list a bitmap, or NULL, of rows to treat as deleted. */
     const uint8_t *const *left_out;
+    bool leaves_out_others; /* The bitmaps have the rows to keep instead. */
 
     /* If set, only rows with one of these series and times are asked for. Others may come too, but
      * then need not be the copy that counts. */

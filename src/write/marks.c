@@ -46,17 +46,6 @@ void marks_forget(struct marks *marks, size_t file)
     marks->bitmaps[file] = NULL;
 }
 
-void marks_invert(struct marks *marks)
-{
-    for (size_t i = 0; i < marks->view->file_count; i++) {
-        const size_t bytes = bitmap_bytes((size_t)marks->view->files[i]->file.record_count);
-        uint8_t *bitmap = marks->bitmaps[i];
-
-        for (size_t at = 0; bitmap && at < bytes; at++)
-            bitmap[at] = (uint8_t)~bitmap[at];
-    }
-}
-
 varve_status addressed_columns(struct arena *arena, const struct field *fields, size_t count,
                                struct type *out, varve_error *err)
 {

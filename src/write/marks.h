@@ -33,9 +33,6 @@ varve_status marks_add(struct marks *marks, struct row_address row, varve_error 
 /* Unmarks the rows of a file that were marked singly. */
 void marks_forget(struct marks *marks, size_t file);
 
-/* Turns the bitmaps into those of the rows that are not marked, as a scan's `left_out`, or back. */
-void marks_invert(struct marks *marks);
-
 /* Rows with addresses are batches whose last two columns are SCAN_FILE and SCAN_POSITION. */
 
 /* Sets `out` to a struct of `count` fields and then those two. */

@@ -99,9 +99,12 @@ static varve_status count_differing(struct masker *self, varve_error *err)
     const struct manifest_entry **files;
 
     TRY(MEM_NEW(files, view->file_count, err));
-    for (size_t i = 0; i < view->file_count; i++)
+    for (size_t i = 0; i < view->file_count; i++) {
         files[i] = bitmaps[i] ? view->files[i] : NULL;
-    marks_invert(&self->repeated);
+        for (size_t at = 0; files[i] && at < bitmap_bytes((size_t)files[i]->file.record_count);
+             at++)
+            bitmaps[i][at] = (uint8_t)~bitmaps[i][at];
+    }
 
     const varve_status rc = differing_count(view, files, (const uint8_t *const *)bitmaps,
                                             &self->masking->rows_differing, err);

@@ -205,3 +205,15 @@ def test_it_is_refused_in_a_transaction(lake):
         with pytest.raises(varve.Error, match="part of a transaction"):
             table.erase()
     assert rows_of(table.scan(), SCHEMA) == rows_of(KEPT)
+
+
+def test_a_consumer_is_named_until_it_has_seen_the_delete(tmp_path, lake):
+    table = create(lake)
+    table.changes("etl").acknowledge()
+    table.delete(series={"id": NAME})
+    assert held_by(table) == [("consumer", "etl")]
+    changes = table.changes("etl")
+    assert changes.rows["_change"].to_pylist() == ["delete"] * len(SECRET)
+    changes.acknowledge()
+    assert held_by(table) == [] and holding(tmp_path) == set()
+    assert len(table.changes("etl").rows) == 0

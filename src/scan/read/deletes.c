@@ -17,6 +17,9 @@ enum {
 /* Smaller delete files are fetched whole, and together. */
 #define PREFETCH_FILE_BYTES MIB
 
+/* Of the runs of one position delete file. */
+#define MOST_CACHED_BYTES (8 * MIB)
+
 static varve_status deletes_match_equalities(const struct scan *scan, struct scan_file *file,
                                              varve_error *err);
 
@@ -49,6 +52,7 @@ struct position_reader {
     struct parquet_column *position_column;
     struct vector paths;
     struct vector positions;
+    struct buf runs; /* struct row_range */
 };
 
 static varve_status mark_positions(struct position_reader *self, struct row_range rows,
@@ -56,14 +60,21 @@ static varve_status mark_positions(struct position_reader *self, struct row_rang
 {
     TRY(vector_ready(&self->positions, &DELETE_POSITION.type, VECTOR_FLAT, err));
     TRY(parquet_column_read(self->position_column, rows, &self->positions, err));
-    for (size_t i = 0; i < rows.count; i++) {
-        const int64_t position = VECTOR_DATA(int64_t, &self->positions)[i];
 
-        if (vector_is_null(&self->positions, i) || position < 0 ||
-            position >= self->data->record_count)
+    const uint64_t *positions = VECTOR_DATA(uint64_t, &self->positions);
+    const uint64_t limit = (uint64_t)self->data->record_count;
+
+    for (size_t i = 0; i < rows.count;) {
+        struct row_range run = {positions[i], 1};
+
+        while (++i < rows.count && positions[i] == run.start + run.count)
+            run.count++;
+        if (self->positions.null_count || run.start >= limit || run.count > limit - run.start)
             return error_set(err, VARVE_CORRUPT, "%s deletes a row that %s does not have",
                              self->file->location, self->data->location);
-        bit_put(self->deleted, (size_t)position, true);
+        bitmap_fill(self->deleted, run.start, run.count, true);
+        if (self->runs.length < MOST_CACHED_BYTES)
+            TRY(buf_append(&self->runs, &run, sizeof run, err));
     }
     return VARVE_OK;
 }
@@ -100,73 +111,76 @@ static varve_status read_row_group(struct position_reader *self, size_t group, v
     return VARVE_OK;
 }
 
-static varve_status read_position_file(const struct view *view, const struct data_file *file,
-                                       const struct data_file *data, uint8_t *deleted,
+static varve_status read_position_file(struct position_reader *self, const struct view *view,
                                        varve_error *err)
 {
-    struct position_reader self = {.file = file, .data = data};
+    const struct data_file *file = self->file;
     varve_status rc;
 
-    self.deleted = deleted;
-    TRY_DONE(delete_file_open(view, file, &self.parquet, err));
-    TRY_DONE(delete_column_open(self.parquet, file, &DELETE_FILE_PATH, &self.path_column, err));
-    TRY_DONE(delete_column_open(self.parquet, file, &DELETE_POSITION, &self.position_column, err));
-    for (size_t i = 0; i < parquet_file_group_count(self.parquet); i++)
-        TRY_DONE(read_row_group(&self, i, err));
+    TRY_DONE(delete_file_open(view, file, &self->parquet, err));
+    TRY_DONE(delete_column_open(self->parquet, file, &DELETE_FILE_PATH, &self->path_column, err));
+    TRY_DONE(delete_column_open(self->parquet, file, &DELETE_POSITION, &self->position_column, err));
+    for (size_t i = 0; i < parquet_file_group_count(self->parquet); i++)
+        TRY_DONE(read_row_group(self, i, err));
 done:
-    vector_reset(&self.positions);
-    vector_reset(&self.paths);
-    parquet_column_close(self.position_column);
-    parquet_column_close(self.path_column);
-    parquet_file_close(self.parquet);
+    vector_reset(&self->positions);
+    vector_reset(&self->paths);
+    parquet_column_close(self->position_column);
+    parquet_column_close(self->path_column);
+    parquet_file_close(self->parquet);
     return rc;
 }
 
-/* The bitmap of a delete file with many positions, which every read of its data file needs whole.
- */
-struct cached_positions {
+/* What one delete file says of one data file. Every read of that needs all of it. */
+struct cached_runs {
     struct cache_item item;
-    uint8_t bitmap[];
+    size_t count;
+    struct row_range runs[];
 };
 
-static void destroy_positions(struct cache_item *item)
+static void destroy_runs(struct cache_item *item)
 {
     mem_free(item);
 }
 
-static varve_status decode_positions(const struct view *view, const struct data_file *file,
-                                     const struct data_file *data, const struct cache_key *key,
-                                     struct cached_positions **out, varve_error *err)
+static varve_status cache_runs(struct cache *cache, const struct cache_key *key,
+                               const struct buf *runs, varve_error *err)
 {
-    const size_t bytes = sizeof **out + bitmap_bytes((size_t)data->record_count);
+    const size_t bytes = sizeof(struct cached_runs) + runs->length;
+    struct cached_runs *cached = mem_zalloc(1, bytes);
 
-    *out = mem_zalloc(1, bytes);
-    if (!*out)
+    if (!cached)
         return error_no_memory(err);
-    cache_item_init(&(*out)->item, destroy_positions);
-    TRY(read_position_file(view, file, data, (*out)->bitmap, err));
-    cache_add(view->runtime->cache, key, &(*out)->item, bytes);
+    cache_item_init(&cached->item, destroy_runs);
+    cached->count = runs->length / sizeof *cached->runs;
+    if (runs->length)
+        memcpy(cached->runs, runs->data, runs->length);
+    cache_add(cache, key, &cached->item, bytes);
+    cache_item_release(&cached->item);
     return VARVE_OK;
 }
 
 static varve_status read_positions(const struct view *view, const struct data_file *file,
-                                   const struct data_file *data, uint8_t *restrict deleted,
-                                   varve_error *err)
+                                   const struct data_file *data, uint8_t *deleted, varve_error *err)
 {
-    const size_t bytes = bitmap_bytes((size_t)data->record_count);
+    struct cache *cache = view->runtime->cache;
     struct cache_key key = cache_key_of(file->location, (uint64_t)file->size, CACHE_DELETED_ROWS);
+    struct position_reader self = {.file = file, .data = data, .deleted = deleted};
 
-    if (!view->runtime->cache || (size_t)file->record_count < MAX(bytes / 32, SLICE_ROWS / 8))
-        return read_position_file(view, file, data, deleted, err);
-    key.part = cache_key_of(data->location, (uint64_t)data->record_count, 0).file[0];
+    key.part = cache_key_of(data->location, (uint64_t)data->record_count, CACHE_DELETED_ROWS).file[0];
 
-    struct cached_positions *known = (void *)cache_find(view->runtime->cache, &key);
-    const varve_status rc =
-        known ? VARVE_OK : decode_positions(view, file, data, &key, &known, err);
+    struct cached_runs *known = (struct cached_runs *)cache_find(cache, &key);
+    if (known) {
+        for (size_t i = 0; i < known->count; i++)
+            bitmap_fill(deleted, known->runs[i].start, known->runs[i].count, true);
+        cache_item_release(&known->item);
+        return VARVE_OK;
+    }
 
-    for (size_t i = 0; rc == VARVE_OK && i < bytes; i++)
-        deleted[i] |= known->bitmap[i];
-    cache_item_release((struct cache_item *)known);
+    varve_status rc = read_position_file(&self, view, err);
+    if (rc == VARVE_OK && self.runs.length < MOST_CACHED_BYTES)
+        rc = cache_runs(cache, &key, &self.runs, err);
+    buf_reset(&self.runs);
     return rc;
 }
 
@@ -252,9 +266,15 @@ varve_status deletes_load(const struct scan *scan, struct scan_file *file, varve
 
     if (file->deleted || (!left_out && !deletes_apply(scan->view->deletes, file->entry)))
         return VARVE_OK;
-    TRY(MEM_NEW(file->deleted, bytes, err));
-    if (left_out)
-        memcpy(file->deleted, left_out, bytes);
+
+    uint8_t *restrict deleted = left_out ? mem_alloc(bytes, 1) : mem_zalloc(bytes, 1);
+    const uint8_t flip = scan->request.leaves_out_others ? 0xFF : 0;
+
+    if (!deleted)
+        return error_no_memory(err);
+    for (size_t i = 0; left_out && i < bytes; i++)
+        deleted[i] = left_out[i] ^ flip;
+    file->deleted = deleted;
 
     varve_status rc = prefetch_deletes(scan->view, file->entry, err);
     if (rc == VARVE_OK)

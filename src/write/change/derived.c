@@ -19,7 +19,7 @@ static bool is_small(const struct change_round *round)
     const struct view *view = round->view;
     uint64_t cost = round->new_rows->rows;
 
-    for (size_t i = 0; i < view->file_count; i++) {
+    for (size_t i = 0; i < view->file_count && !round->keeps_keys; i++) {
         const uint8_t *marked = round->removed.bitmaps[i];
         const size_t rows = marked ? (size_t)view->files[i]->file.record_count : 0;
 
@@ -47,12 +47,9 @@ static varve_status add_removed_rows(struct change_round *round, struct extent *
 
     const struct view copies = view_of_copies(view, files, view->file_count);
     const struct scan_request request = {
-        .view = &copies, .left_out = (const uint8_t *const *)round->removed.bitmaps};
+        .view = &copies, .left_out = (const uint8_t *const *)round->removed.bitmaps, .leaves_out_others = true,};
 
-    marks_invert(&round->removed);
-    const varve_status rc = extent_add(extent, request, NULL, NULL, err);
-    marks_invert(&round->removed);
-    return rc;
+    return extent_add(extent, request, NULL, NULL, err);
 }
 
 static varve_status add_new_rows(struct change_round *round, struct extent *extent,
@@ -98,7 +95,8 @@ varve_status change_note_extent(struct change_round *round, varve_error *err)
             round->view->metadata->last_sequence_number)
         return VARVE_OK;
     TRY_DONE(extent_init(&extent, round->view, &round->arena, err));
-    TRY_DONE(add_removed_rows(round, &extent, err));
+    if (!round->keeps_keys)
+        TRY_DONE(add_removed_rows(round, &extent, err));
     TRY_DONE(add_new_rows(round, &extent, err));
     if (extent.times.first <= extent.times.last) {
         TRY_DONE(extent_series(&extent, &round->changed_series, err));

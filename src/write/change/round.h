@@ -20,7 +20,7 @@ struct change_round {
     struct new_files rewritten;
     struct change_result result;
     bool has_copies; /* The view may store several live copies of a row. */
-    bool keeps_keys; /* An update is known to set no column of the dedup key. */
+    bool keeps_keys; /* Each removed row is known to have a new one with its key. */
 
     bool *is_masked;        /* For each file: its marked rows go by a delete file. */
     struct new_files masks; /* Those delete files. */

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/runtime.h"
+#include "column/bitmap.h"
 #include "column/bounds.h"
 #include "column/key.h"
 #include "support/unit.h"
@@ -306,11 +307,32 @@ static void a_borrowed_vector_is_copied_before_it_grows(void **state)
     vector_reset(&vector);
 }
 
+static void a_lone_bit_is_found_from_anywhere(void **state)
+{
+    enum {
+        BITS = 4000
+    };
+    uint8_t bitmap[BITS / 8];
+
+    for (size_t lone = 0; lone < BITS; lone += 7) {
+        const bool value = lone % 2;
+
+        memset(bitmap, value ? 0 : 0xFF, sizeof bitmap);
+        bit_put(bitmap, lone, value);
+        for (size_t start = 0; start < BITS; start += 61) {
+            for (size_t end = BITS; end > start; end -= MIN(end, 333))
+                assert_int_equal(bitmap_find(bitmap, start, end, value),
+                                 start <= lone && lone < end ? lone : end);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spans_and_rows_are_copied),
         cmocka_unit_test(nulls_are_left_out),
+        cmocka_unit_test(a_lone_bit_is_found_from_anywhere),
         cmocka_unit_test(bounds_are_exact),
         cmocka_unit_test(keys_decode_and_sort_like_their_values),
         cmocka_unit_test(the_key_encoding_is_fixed),
