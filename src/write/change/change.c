@@ -192,7 +192,8 @@ static varve_status run_round(struct change_round *round, varve_error *err)
         return VARVE_OK;
     for (size_t i = 0; i < new_rows->count; i++)
         TRY(transaction_add_file(transaction, &new_rows->files[i], SEQUENCE_PENDING, err));
-    if (kind == CHANGE_UPDATE && contract_key(&round->view->contract)->count && !round->keeps_keys)
+    if (kind == CHANGE_UPDATE && contract_key(&round->view->contract)->count &&
+        (!round->keeps_keys || round->change->merging))
         TRY(transaction_add_hook(transaction, check_collisions, round, err));
 
     const bool adds_files = new_rows->count || round->rewritten.count;

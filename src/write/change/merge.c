@@ -151,6 +151,7 @@ varve_status merge_by_key(struct change_round *round, varve_error *err)
 
     const varve_status rc = write_rows(round->new_rows, &input, &round->new_counts, err);
     buf_reset(&self.picks);
+    round->keeps_keys = true;
     round->result.rows = round->new_rows->rows;
     round->result.rows_inserted = round->new_rows->rows - self.rows_matched;
     return rc;
