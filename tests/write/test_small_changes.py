@@ -139,6 +139,15 @@ def test_only_the_last_values_of_the_changed_series_are_read_again(tmp_path, lak
     assert latest == dict.fromkeys(SERIES, 191) | {"old": 1, "s01": 190}
 
 
+def test_the_extremes_of_time_leave_out_masked_rows(lake):
+    table = create(lake)
+    table.delete(end=at(0.1))
+    table.delete(start=at(47.6))
+    assert table.info()["delete_files"] == 2
+    found = lake.sql("SELECT min(ts) AS first, max(ts) AS last FROM test.t").to_pylist()
+    assert found == [{"first": at(0.25), "last": at(47.5)}]
+
+
 def test_a_rollup_computes_only_the_changed_buckets_again(lake):
     table = create(lake, auto_maintain=False)
     lake.create_rollup("test.r", "test.t", {"total": ("sum", "v")}, every="1h", by=["id"])

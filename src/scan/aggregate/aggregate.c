@@ -139,6 +139,31 @@ varve_status aggregate_schema(const struct aggregate_request *request, struct ar
     return VARVE_OK;
 }
 
+static varve_status time_from_end(const struct view *view, bool greatest, struct value *out,
+                                  varve_error *err)
+{
+    struct field time = *view->time;
+    const struct type columns = {.kind = TYPE_STRUCT, .field_count = 1, .fields = &time};
+    const struct scan_request request = {.view = view, .columns = &columns};
+    struct batch_source *source;
+    struct parted_read *read;
+    struct vector *batch;
+    varve_status rc;
+
+    TRY(scan_newest_open(&request, 1, !greatest, NULL, &read, err));
+    TRY(parted_read_into_source(read, NULL, &source, err));
+    while ((rc = source->next(source, &batch, err)) == VARVE_OK && batch) {
+        for (size_t row = 0; row < batch->length; row++) {
+            const struct value found = vector_get(&batch->children[0], row);
+
+            if (!found.is_null && (out->is_null || (found.integer > out->integer) == greatest))
+                *out = found;
+        }
+    }
+    source->close(source);
+    return rc;
+}
+
 /* The least or greatest time in the table, if the file that has it is one of ours: the bounds of
  * other writers need not be tight. Dedup cannot change it, since copies share their time. */
 static varve_status time_from_bounds(const struct view *view, bool greatest, struct value *out,
@@ -159,8 +184,10 @@ static varve_status time_from_bounds(const struct view *view, bool greatest, str
             holder = view->files[i];
         }
     }
-    if (holder && !deletes_apply(view->deletes, holder))
+    if (holder)
         TRY(scan_file_is_sorted(view, holder, &ours, err));
+    if (ours && deletes_apply(view->deletes, holder))
+        return time_from_end(view, greatest, out, err);
     if (ours)
         *out = best;
     return VARVE_OK;
