@@ -172,19 +172,20 @@ static varve_status clean_current(struct eraser *self, varve_error *err)
 
     TRY(masks_catch_up(self->table, err));
     TRY(maintain_compaction(self->table, &self->options, &self->report->counts, err));
-    for (unsigned purges = 0;; purges++) {
-        TRY(newest_view(self->table, &self->clean, err));
-        TRY(has_traces(view, view->snapshot, &traces, err));
-        if (!traces || purges == MOST_PURGES)
-            break;
-        TRY(commit_purge(self->table, err));
-    }
+    TRY(newest_view(self->table, &self->clean, err));
 
     /* What others delete meanwhile from newer files is not ours to erase. */
     for (size_t i = 0; i < view->file_count; i++) {
         if (is_old(self, view->files[i]) && deletes_apply(view->deletes, view->files[i]))
             TRY(add_holder(self, "file", view->files[i]->file.location,
                            "other commits kept it from being rewritten; try again", err));
+    }
+    for (unsigned purges = 0;; purges++) {
+        TRY(has_traces(view, view->snapshot, &traces, err));
+        if (!traces || purges == MOST_PURGES)
+            break;
+        TRY(commit_purge(self->table, err));
+        TRY(newest_view(self->table, &self->clean, err));
     }
     for (size_t i = 0; i < view->deletes->count; i++) {
         const struct manifest_entry *entry = view->deletes->items[i].entry;
@@ -239,7 +240,7 @@ static varve_status is_harmless(const struct eraser *self, const struct view *no
     bool traces;
     varve_status rc;
 
-    *harmless = !self->clean.snapshot || snapshot->id == self->clean.snapshot->id ||
+    *harmless = (self->clean.snapshot && snapshot->id == self->clean.snapshot->id) ||
                 snapshot->sequence_number > self->clean.metadata->last_sequence_number;
     if (*harmless)
         return VARVE_OK;
