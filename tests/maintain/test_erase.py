@@ -14,6 +14,7 @@ from support.deletes import commit_deletes, equality_deletes
 from support.delta_readers import delta_rs
 from support.engines import duckdb_scan, rows_of
 from support.hourly import SCHEMA, at, readings
+from support.seaweed import KEYS
 
 # Both are the greatest of their columns, so bounds and statistics have them.
 NAME, VALUE = "zz-secret", 987654321.125
@@ -217,3 +218,22 @@ def test_a_consumer_is_named_until_it_has_seen_the_delete(tmp_path, lake):
     changes.acknowledge()
     assert held_by(table) == [] and holding(tmp_path) == set()
     assert len(table.changes("etl").rows) == 0
+
+
+def test_in_a_bucket(tmp_path, seaweed):
+    folder = seaweed.new_folder()
+    options = {name.lower(): value for name, value in KEYS.items()}
+    lake = varve.Lake(f"s3://{folder}", storage_options=options | {"aws_endpoint": seaweed.endpoint})
+
+    def holding_now(name):
+        (tmp_path / name).mkdir()
+        for key in seaweed.keys(folder):
+            (tmp_path / name / key.replace("/", "_")).write_bytes(seaweed.read(key))
+        return holding(tmp_path / name)
+
+    table = create(lake)
+    table.publish_delta(checkpoint="v2")
+    table.delete(series={"id": NAME})
+    assert any(path.name.endswith("varve-head-footers") for path in holding_now("before"))
+    assert held_by(table) == [] and holding_now("after") == set()
+    assert rows_of(table.scan(), SCHEMA) == rows_of(KEPT)
