@@ -56,7 +56,8 @@ size_t bitmap_find(const uint8_t *bitmap, size_t start, size_t end, bool value)
 
         if (found)
             return at + (size_t)__builtin_ctzll(found);
-        while (word % BLOCK_BITS < 64 && end - word >= 64 + BLOCK_BITS && block_is_all(bitmap + word / 8 + 8, without))
+        while (word % BLOCK_BITS < 64 && end - word >= 64 + BLOCK_BITS &&
+               block_is_all(bitmap + word / 8 + 8, without))
             word += BLOCK_BITS;
     }
     while (at < end && bit_get(bitmap, at) != value)

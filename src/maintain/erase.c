@@ -299,11 +299,12 @@ static varve_status name_keepers(struct eraser *self, const struct metadata *met
         }
     }
     int64_format(snapshot->id, id);
-    return is_named ? VARVE_OK
-                    : add_holder(self, "snapshot", id,
-                                 "it has files that the table has dropped, and keep-snapshots-until "
-                                 "or a consumer's first run keeps it",
-                                 err);
+    return is_named
+               ? VARVE_OK
+               : add_holder(self, "snapshot", id,
+                            "it has files that the table has dropped, and keep-snapshots-until "
+                            "or a consumer's first run keeps it",
+                            err);
 }
 
 static varve_status name_snapshots(struct eraser *self, const struct view *now, varve_error *err)

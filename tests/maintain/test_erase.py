@@ -223,7 +223,9 @@ def test_a_consumer_is_named_until_it_has_seen_the_delete(tmp_path, lake):
 def test_in_a_bucket(tmp_path, seaweed):
     folder = seaweed.new_folder()
     options = {name.lower(): value for name, value in KEYS.items()}
-    lake = varve.Lake(f"s3://{folder}", storage_options=options | {"aws_endpoint": seaweed.endpoint})
+    lake = varve.Lake(
+        f"s3://{folder}", storage_options=options | {"aws_endpoint": seaweed.endpoint}
+    )
 
     def holding_now(name):
         (tmp_path / name).mkdir()

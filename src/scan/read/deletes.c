@@ -119,7 +119,8 @@ static varve_status read_position_file(struct position_reader *self, const struc
 
     TRY_DONE(delete_file_open(view, file, &self->parquet, err));
     TRY_DONE(delete_column_open(self->parquet, file, &DELETE_FILE_PATH, &self->path_column, err));
-    TRY_DONE(delete_column_open(self->parquet, file, &DELETE_POSITION, &self->position_column, err));
+    TRY_DONE(
+        delete_column_open(self->parquet, file, &DELETE_POSITION, &self->position_column, err));
     for (size_t i = 0; i < parquet_file_group_count(self->parquet); i++)
         TRY_DONE(read_row_group(self, i, err));
 done:
@@ -167,7 +168,8 @@ static varve_status read_positions(const struct view *view, const struct data_fi
     struct cache_key key = cache_key_of(file->location, (uint64_t)file->size, CACHE_DELETED_ROWS);
     struct position_reader self = {.file = file, .data = data, .deleted = deleted};
 
-    key.part = cache_key_of(data->location, (uint64_t)data->record_count, CACHE_DELETED_ROWS).file[0];
+    key.part =
+        cache_key_of(data->location, (uint64_t)data->record_count, CACHE_DELETED_ROWS).file[0];
 
     struct cached_runs *known = (struct cached_runs *)cache_find(cache, &key);
     if (known) {

@@ -47,7 +47,10 @@ static varve_status add_removed_rows(struct change_round *round, struct extent *
 
     const struct view copies = view_of_copies(view, files, view->file_count);
     const struct scan_request request = {
-        .view = &copies, .left_out = (const uint8_t *const *)round->removed.bitmaps, .leaves_out_others = true,};
+        .view = &copies,
+        .left_out = (const uint8_t *const *)round->removed.bitmaps,
+        .leaves_out_others = true,
+    };
 
     return extent_add(extent, request, NULL, NULL, err);
 }
