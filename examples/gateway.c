@@ -5,7 +5,6 @@
  *     read-sensors | ./gateway s3://plant/lake /var/lib/gateway
  */
 #include <stdio.h>
-#include <stdlib.h>
 #include <varve.h>
 
 int main(int argc, char **argv)
@@ -16,7 +15,9 @@ int main(int argc, char **argv)
     const varve_writer_options options = {sizeof options, &table,
                                           .journal = argc == 3 ? argv[2] : NULL};
     varve_error err = {.message = "usage: gateway WAREHOUSE JOURNAL"};
-    char device[64], seconds[32], value[32];
+    char line[200], device[64];
+    long long seconds;
+    double value;
     varve_writer *writer;
     varve_lake *lake;
 
@@ -24,10 +25,14 @@ int main(int argc, char **argv)
         varve_writer_open(lake, "plant.gateway", &options, &writer, &err))
         return fprintf(stderr, "%s\n", err.message), 1;
     varve_lake_close(lake); /* The writer keeps what it needs. */
-    while (scanf("%63s %31s %31s", device, seconds, value) == 3) {
+    while (fgets(line, sizeof line, stdin)) {
+        if (sscanf(line, "%63s %12lld %lf", device, &seconds, &value) != 3) {
+            fprintf(stderr, "not a reading: %s", line);
+            continue;
+        }
         varve_writer_set_text(writer, "device", device);
-        varve_writer_set_time(writer, "ts", strtoll(seconds, NULL, 10) * 1000000);
-        varve_writer_set_double(writer, "value", strtod(value, NULL));
+        varve_writer_set_time(writer, "ts", seconds * 1000000);
+        varve_writer_set_double(writer, "value", value);
         if (varve_writer_end_row(writer, &err))
             fprintf(stderr, "%s\n", err.message);
     }

@@ -67,7 +67,7 @@ class Writer:
             _duration(every),
             None if journal is None else os.fsencode(journal),
             _duration(sync_every),
-            max(buffer_bytes or 0, 0),
+            buffer_bytes or 0,
             _settings.choice(maintain),
         )
         self._finalizer = weakref.finalize(self, _close, self._handle, os.getpid())

@@ -106,16 +106,6 @@ static varve_lake *make_lake(const char *location)
     return lake;
 }
 
-static void assert_closes_with(varve_lake *lake, varve_writer *writer, int64_t rows)
-{
-    int64_t count;
-
-    assert_ok(varve_writer_close(writer, &err));
-    writing_count(lake, &count, 1);
-    assert_int_equal(count, rows);
-    varve_lake_close(lake);
-}
-
 static void assert_journal_is_safe(void)
 {
     char names[LISTING_SIZE];
@@ -141,7 +131,7 @@ static void a_sync_is_one_call_and_leaves_nothing_unsafe(void **state)
             assert_ok(varve_writer_flush(writer, &err));
         assert_journal_is_safe();
     }
-    assert_closes_with(lake, writer, 12);
+    writing_finish(lake, writer, 12);
 }
 
 static void rows_whose_sync_failed_are_written_again_and_land_once(void **state)
@@ -157,7 +147,7 @@ static void rows_whose_sync_failed_are_written_again_and_land_once(void **state)
         if (i == 5)
             assert_ok(varve_writer_flush(writer, &err));
     }
-    assert_closes_with(lake, writer, 8);
+    writing_finish(lake, writer, 8);
 }
 
 /* The limit on a file's size cuts a write short, as a full disk does. */
@@ -190,7 +180,7 @@ static void a_full_journal_refuses_and_is_emptied_by_a_commit(void **state)
     limit_files(RLIM_INFINITY);
     assert_int_equal(rc, VARVE_IO);
     assert_true(taken > 5 && flushed == VARVE_OK && written == VARVE_OK && closed == VARVE_OK);
-    assert_closes_with(lake, open_writer(lake), taken);
+    writing_finish(lake, open_writer(lake), taken);
 }
 
 /* Kills. */

@@ -54,7 +54,7 @@ def corrections(stage):
 
 
 def gateway(stage):
-    stage.run_sh("echo pump-7 1714635900 1.5 pump-8 1714635900 2 | gateway warehouse journal")
+    stage.run_sh(r"printf 'pump-%d 1714635900 %s\n' 7 1.5 8 2 | gateway warehouse journal")
 
 
 def old_table(stage):

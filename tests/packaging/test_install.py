@@ -129,7 +129,7 @@ def compile_with_pkg_config(prefix, source, package, program):
 
 
 def check_gateway(program, warehouse):
-    run("sh", "-c", 'echo a 60 1.5 a 120 2.5 | "$0" "$1" "$1.journal"', program, warehouse)
+    run("sh", "-c", r'printf "a 60 1.5\na 120 2.5" | "$0" "$1" "$1.journal"', program, warehouse)
     [file] = warehouse.glob("plant/gateway/data/*/*.parquet")
     assert pq.read_table(file)["value"].to_pylist() == [1.5, 2.5]
 

@@ -70,4 +70,15 @@ static inline void writing_count(varve_lake *lake, int64_t *counts, size_t devic
     varve_table_close(table);
 }
 
+/* Closes both, and expects so many rows of device 0. */
+static inline void writing_finish(varve_lake *lake, varve_writer *writer, int64_t rows)
+{
+    int64_t count;
+
+    assert_ok(varve_writer_close(writer, &err));
+    writing_count(lake, &count, 1);
+    assert_int_equal(count, rows);
+    varve_lake_close(lake);
+}
+
 #endif

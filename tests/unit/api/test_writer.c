@@ -146,16 +146,6 @@ static varve_lake *open_troubled(struct trouble *trouble, const char *journal,
     return lake;
 }
 
-static void assert_closes_with(varve_lake *lake, varve_writer *writer, int64_t rows)
-{
-    int64_t count;
-
-    assert_ok(varve_writer_close(writer, &err));
-    writing_count(lake, &count, 1);
-    assert_int_equal(count, rows);
-    varve_lake_close(lake);
-}
-
 static void a_full_buffer_refuses_at_once_and_what_waited_shares_a_commit(void **state)
 {
     struct trouble trouble = {PTHREAD_MUTEX_INITIALIZER};
@@ -175,7 +165,7 @@ static void a_full_buffer_refuses_at_once_and_what_waited_shares_a_commit(void *
         sem_wait(&client.answered);
     varve_writer_get_counts(client.writer, &totals);
     assert_in_range(totals.commits, 1, 2);
-    assert_closes_with(lake, client.writer, taken);
+    writing_finish(lake, client.writer, taken);
 }
 
 static void in_an_outage_those_who_wait_are_told_and_other_rows_are_kept(void **state)
@@ -195,7 +185,7 @@ static void in_an_outage_those_who_wait_are_told_and_other_rows_are_kept(void **
     assert_fails(writing_write(client.writer, 0, taken, &err), VARVE_IO, "is full");
     assert_fails(varve_writer_flush(client.writer, &err), VARVE_IO, "the store is down");
     trouble.is_down = false;
-    assert_closes_with(lake, client.writer, taken);
+    writing_finish(lake, client.writer, taken);
 }
 
 static void a_journal_answers_while_the_store_hangs(void **state)
@@ -212,8 +202,44 @@ static void a_journal_answers_while_the_store_hangs(void **state)
     }
     assert_int_equal(client.outcome, VARVE_OK);
     pthread_mutex_unlock(&trouble.gate);
-    assert_closes_with(lake, client.writer, 20);
+    writing_finish(lake, client.writer, 20);
     unit_remove_folder(folder);
+}
+
+/* Another process that commits a batch just before we do. */
+static varve_status overtake(void *context, enum store_call call, const char *location,
+                             varve_error *err)
+{
+    const varve_batch_options options = {sizeof options, "contested"};
+    varve_writer **rival = context;
+
+    if (call != STORE_CREATE || !*rival)
+        return VARVE_OK;
+    TRY(writing_append(*rival, 0, 0, &options, err));
+    TRY(varve_writer_close(*rival, err));
+    *rival = NULL;
+    return VARVE_OK;
+}
+
+static void a_batch_that_another_process_commits_meanwhile_is_left_out(void **state)
+{
+    const varve_batch_options contested = {sizeof contested, "contested"};
+    const varve_batch_options own = {sizeof own, "own"};
+    varve_lake *lake = writing_open_lake("memory://lake");
+    varve_lake *other = writing_open_lake("memory://lake");
+    varve_writer *writer;
+    varve_writer *rival;
+
+    writing_create_table(lake);
+    store_share_memory(other->store, lake->store);
+    assert_ok(varve_writer_open(other, READINGS_TABLE, NULL, &rival, &err));
+    varve_lake_close(other);
+    store_intercept(lake->store, (struct store_interceptor){overtake, NULL, &rival});
+    assert_ok(varve_writer_open(lake, READINGS_TABLE, NULL, &writer, &err));
+    assert_ok(writing_append(writer, 0, 0, &contested, &err));
+    assert_ok(writing_append(writer, 0, 1, &own, &err));
+    writing_finish(lake, writer, 2);
+    assert_null(rival);
 }
 
 /* Setters and getters. */
@@ -353,6 +379,7 @@ int main(void)
         cmocka_unit_test(a_full_buffer_refuses_at_once_and_what_waited_shares_a_commit),
         cmocka_unit_test(in_an_outage_those_who_wait_are_told_and_other_rows_are_kept),
         cmocka_unit_test(a_journal_answers_while_the_store_hangs),
+        cmocka_unit_test(a_batch_that_another_process_commits_meanwhile_is_left_out),
         cmocka_unit_test(what_the_setters_store_the_getters_give),
         cmocka_unit_test(a_getter_that_would_round_ends_the_rows),
         cmocka_unit_test(a_nested_value_reads_as_json),
