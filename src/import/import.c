@@ -114,8 +114,8 @@ varve_status import_check_merged(const struct import *import, const struct type 
 
         if (file)
             return error_set(err, VARVE_INVALID,
-                             "%s lacks the column '%s', which another file has, and would erase "
-                             "its values; merge the files one by one",
+                             "%s lacks the column '%s', which others have, and would erase "
+                             "its values; give it as null if that is meant, or merge them apart",
                              file, columns->fields[i].name);
     }
     return VARVE_OK;

@@ -236,7 +236,7 @@ varve_status outlets_finish(struct outlets *outlets, varve_error *err);
 
 varve_status import_follow(struct importer *importer, char **report, varve_error *err);
 
-/* For a merge, refuses an input that lacks one of the columns in some of its files. */
+/* For a merge, refuses an input that lacks one of the columns in some of its files or rows. */
 varve_status import_check_merged(const struct import *import, const struct type *columns,
                                  lacked_by_fn lacked_by, const void *input, varve_error *err);
 

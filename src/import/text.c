@@ -404,6 +404,25 @@ static const char *text_lacks(const void *input, const char *key)
     return text->import->files->input.name;
 }
 
+/* In JSON a single row may lack it, which is not the same as having null. */
+static const char *text_rows_lack(const void *input, const char *column)
+{
+    const struct planned_text *text = input;
+    const struct import *import = text->import;
+    const struct evidence *sheet = import->survey.root.members[0];
+    const int position = type_find_name(text->load->schema, column);
+    uint32_t id;
+
+    if (!intern_find(&sheet->names, text->load->plan.reading.children[position].source, &id))
+        return NULL;
+
+    const struct evidence *found = sheet->members[id];
+    const uint64_t given = tally_count(&found->tally, SHAPES_VALUE | SHAPE_BIT(SHAPE_NULL));
+    if (!found->lacked_by && import->files->format == FORMAT_JSON && given < evidence_rows(sheet))
+        return "a row";
+    return found->lacked_by;
+}
+
 varve_status import_check_text_keys(struct import *import, const struct table_load *load,
                                     varve_error *err)
 {
@@ -415,9 +434,7 @@ varve_status import_check_text_keys(struct import *import, const struct table_lo
 
     const struct planned_text text = {import, load};
     TRY(contract_check_input(&load->contract, load->table_schema, text_lacks, &text, err));
-    return import->file_count > 1
-               ? import_check_merged(import, load->schema, text_lacks, &text, err)
-               : VARVE_OK;
+    return import_check_merged(import, load->schema, text_rows_lack, &text, err);
 }
 
 varve_status import_open_text(struct import *import, struct table_load *load,

@@ -279,3 +279,14 @@ def test_the_command_merges(tmp_path):
         "site": ["x", None],
         "v": [5, 6],
     }
+
+
+def test_a_field_that_one_row_of_json_lacks_is_not_erased(lake, tmp_path):
+    lake.sql("CREATE TABLE a.t (id INT PRIMARY KEY, v INT); INSERT INTO a.t VALUES (1, 1), (2, 2)")
+    path = tmp_path / "fixes.jsonl"
+    path.write_text('{"id": 1, "v": 5}\n{"id": 2}\n')
+    with pytest.raises(varve.InvalidError, match="a row lacks the column 'v'"):
+        lake.import_files("a.t", path, merge=True)
+    path.write_text('{"id": 1, "v": 5}\n{"id": 2, "v": null}\n')
+    lake.import_files("a.t", path, merge=True)
+    assert lake.sql("FROM a.t ORDER BY id")["v"].to_pylist() == [5, None]
