@@ -87,28 +87,40 @@ def days(dataset: Dataset, tenth: bool) -> Iterator[pa.Table]:
         yield Selection(series, start, start + DAY).of(read(dataset))
 
 
-def selections(dataset: Dataset, extent: str) -> Iterator[Selection]:
+def selections(dataset: Dataset, extent: str, rows: pa.Table) -> Iterator[Selection]:
     """Several that are alike and apart, if the change is small."""
     span = dataset.shape.end - START
     if extent == "1%":
         yield Selection({}, START + span // 2, START + span // 2 + span // 100)
     if extent == "20%":
         yield Selection({"device_id": first_devices(dataset, 5)}, START, dataset.shape.end)
-    for device in first_devices(dataset, 10)[:3] if extent in SMALL else ():
+    for device in small_devices(dataset) if extent in SMALL else ():
         for metric in METRICS:
             whole = Selection({"device_id": [device], "metric": [metric]}, START, dataset.shape.end)
             if extent == "series":
                 yield whole
             else:
-                times = whole.of(read(dataset))["ts"]
+                times = whole.of(rows)["ts"]
                 time = times[len(times) // 2].value
                 yield Selection(whole.series, time, time + 1)
 
 
-def corrections(dataset: Dataset, selection: Selection) -> pa.Table:
-    """The selected rows with another value, and for every tenth a new one a microsecond later."""
-    rows = selection.of(read(dataset))
+def small_devices(dataset: Dataset) -> list[str]:
+    return first_devices(dataset, 10)[:3]
+
+
+def corrections(rows: pa.Table) -> pa.Table:
+    """The rows with another value, and for every tenth a new one a microsecond later."""
     rows = rows.set_column(3, "value", pc.add(rows["value"], 1000))
     new = rows.take(np.arange(9, len(rows), 10))
     new = new.set_column(2, "ts", pc.add(new["ts"], pa.scalar(1, pa.duration("us"))))
     return pa.concat_tables([rows, new]).combine_chunks()
+
+
+def changes(dataset: Dataset, extent: str, merges: bool) -> list[tuple[Selection, pa.Table | None]]:
+    """All are made before the first is timed, with the rows to merge if those are wanted."""
+    rows = read(dataset)
+    if extent in SMALL:
+        rows = Selection({"device_id": small_devices(dataset)}, START, dataset.shape.end).of(rows)
+    chosen = selections(dataset, extent, rows)
+    return [(each, corrections(each.of(rows)) if merges else None) for each in chosen]

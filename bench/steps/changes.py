@@ -36,8 +36,7 @@ def change(peer: Peer, task: Task, result: Result) -> None:
     times: list[float] = []
     cpu: list[float] = []
     peer.reopen()
-    for selection in rows.selections(task.dataset, extent):
-        source = rows.corrections(task.dataset, selection) if verb == "merge" else None
+    for selection, source in rows.changes(task.dataset, extent, verb == "merge"):
         start, cpu_start = perf_counter(), process_time()
         if source is not None:
             peer.merge(selection, source)

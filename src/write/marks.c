@@ -8,6 +8,7 @@ varve_status marks_init(struct marks *marks, const struct view *view, varve_erro
 {
     *marks = (struct marks){.view = view};
     TRY(MEM_NEW(marks->whole, view->file_count, err));
+    TRY(MEM_NEW(marks->spans, view->file_count, err));
     return MEM_NEW(marks->bitmaps, view->file_count, err);
 }
 
@@ -16,12 +17,15 @@ void marks_reset(struct marks *marks)
     for (size_t i = 0; marks->bitmaps && i < marks->view->file_count; i++)
         mem_free(marks->bitmaps[i]);
     mem_free(marks->bitmaps);
+    mem_free(marks->spans);
     mem_free(marks->whole);
     *marks = (struct marks){0};
 }
 
 varve_status marks_add(struct marks *marks, struct row_address row, varve_error *err)
 {
+    struct marked_span *span = &marks->spans[row.file];
+
     if (marks->whole[row.file])
         return VARVE_OK;
     if (!marks->bitmaps[row.file]) {
@@ -33,7 +37,9 @@ varve_status marks_add(struct marks *marks, struct row_address row, varve_error 
                              "for; raise it, or take a shorter stretch of time");
         TRY(MEM_NEW(marks->bitmaps[row.file], bytes, err));
         marks->bytes += bytes;
+        *span = (struct marked_span){SIZE_MAX, 0};
     }
+    *span = (struct marked_span){MIN(span->start, row.position), MAX(span->end, row.position + 1)};
     bit_put(marks->bitmaps[row.file], row.position, true);
     return VARVE_OK;
 }

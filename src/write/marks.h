@@ -5,11 +5,18 @@
 
 #include "scan/scan.h"
 
+/* The rows of a file among which marks_add has set bits. */
+struct marked_span {
+    size_t start;
+    size_t end;
+};
+
 struct marks {
     const struct view *view;
     bool *whole;       /* For each file: all its rows are in the set, and it has no bitmap. */
     uint8_t **bitmaps; /* For each file; NULL while none of its rows is marked singly. */
     size_t bytes;
+    struct marked_span *spans; /* For each file. */
 };
 
 /* Borrows the view. Reset the set even after a failure. */

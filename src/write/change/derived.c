@@ -21,14 +21,14 @@ static bool is_small(const struct change_round *round)
 
     for (size_t i = 0; i < view->file_count && !round->keeps_keys; i++) {
         const uint8_t *marked = round->removed.bitmaps[i];
-        const size_t rows = marked ? (size_t)view->files[i]->file.record_count : 0;
+        const struct marked_span span = round->removed.spans[i];
 
         if (round->removed.whole[i])
             return false;
-        for (size_t at = 0; cost <= SMALL_CHANGE_ROWS && at < rows;) {
-            const size_t start = bitmap_find(marked, at, rows, true);
+        for (size_t at = span.start; cost <= SMALL_CHANGE_ROWS && at < span.end;) {
+            const size_t start = bitmap_find(marked, at, span.end, true);
 
-            at = bitmap_find(marked, start, rows, false);
+            at = bitmap_find(marked, start, span.end, false);
             cost += at - start + ROWS_PER_RUN;
         }
     }
@@ -45,13 +45,18 @@ static varve_status add_removed_rows(struct change_round *round, struct extent *
     for (size_t i = 0; i < view->file_count; i++)
         files[i] = round->removed.bitmaps[i] ? view->files[i] : NULL;
 
-    const struct view copies = view_of_copies(view, files, view->file_count);
-    const struct scan_request request = {
-        .view = &copies,
-        .left_out = (const uint8_t *const *)round->removed.bitmaps,
-        .leaves_out_others = true,
-    };
+    struct view copies = view_of_copies(view, files, view->file_count);
+    const struct delete_index none = {0};
+    struct scan_request request = {.view = &copies};
 
+    /* Such a filter finds the rows again sooner than a pass over the bitmaps would. */
+    if (round->filter_is_on_key) {
+        request.filter = round->filter;
+        copies.deletes = &none;
+    } else {
+        request.left_out = (const uint8_t *const *)round->removed.bitmaps;
+        request.leaves_out_others = true;
+    }
     return extent_add(extent, request, NULL, NULL, err);
 }
 

@@ -193,8 +193,7 @@ static varve_status delete_selected(struct change_round *round, const struct sel
                                     varve_error *err)
 {
     const struct view *view = round->view;
-    const bool copies_agree =
-        !round->has_copies || predicate_visit_fields(&selection->filter, is_in_key, (void *)view);
+    const bool copies_agree = !round->has_copies || round->filter_is_on_key;
     const struct manifest_entry **unread;
     const struct manifest_entry **uncounted;
     uint64_t taken;
@@ -244,6 +243,8 @@ varve_status change_find_rows(struct change_round *round, varve_error *err)
     }
     TRY(change->select(change->context, round->view, &round->arena, &selection, err));
     round->filter = selection.filter;
+    round->filter_is_on_key =
+        predicate_visit_fields(&round->filter, is_in_key, (void *)round->view);
     if (change->kind != CHANGE_UPDATE)
         return delete_selected(round, &selection, err);
     round->keeps_keys = !sets_key(round->view, &selection);

@@ -9,12 +9,14 @@
  * reads little, and a series of changes rewrites at most three rows for each that it removes. */
 #define REWRITE_ONE_IN 4
 
-static bool loses_few_rows(const struct view *view, const struct manifest_entry *data,
-                           const uint8_t *marked)
+static bool loses_few_rows(const struct marks *removed, size_t file)
 {
+    const struct view *view = removed->view;
+    const struct manifest_entry *data = view->files[file];
+    const struct marked_span span = removed->spans[file];
     const uint64_t rows = (uint64_t)data->file.record_count;
     struct delete_walk walk = delete_walk_start(view->deletes, data);
-    uint64_t deleted = bitmap_count(marked, 0, rows);
+    uint64_t deleted = bitmap_count(removed->bitmaps[file], span.start, span.end - span.start);
 
     for (const struct manifest_entry *entry; (entry = delete_walk_next(&walk));) {
         if (entry->file.content == CONTENT_POSITION_DELETES)
@@ -32,11 +34,8 @@ varve_status change_choose_masks(struct change_round *round, varve_error *err)
     if (round->removed.bytes && view->metadata->format_version >= 2)
         TRY(masks_are_wanted(round->transaction, transaction_state(round->transaction), &wanted,
                              err));
-    for (size_t i = 0; wanted && i < view->file_count; i++) {
-        const uint8_t *marked = round->removed.bitmaps[i];
-
-        round->is_masked[i] = marked && loses_few_rows(view, view->files[i], marked);
-    }
+    for (size_t i = 0; wanted && i < view->file_count; i++)
+        round->is_masked[i] = round->removed.bitmaps[i] && loses_few_rows(&round->removed, i);
     return VARVE_OK;
 }
 

@@ -14,6 +14,7 @@ struct change_round {
     struct arena arena;
 
     struct predicate filter; /* If the rows are selected. */
+    bool filter_is_on_key;   /* There is one, and it names only the dedup key. */
     struct marks removed;
     struct new_files *new_rows;
     struct row_counts new_counts;
