@@ -65,7 +65,7 @@ varve_status writer_new(const struct upkeep *upkeep, const struct writer_crews *
     *out = NULL;
     TRY(MEM_NEW(writer, 1, err));
     writer->upkeep = *upkeep;
-    writer->upkeep.prefers_background = true;
+    writer->upkeep.is_for_writer = true;
     writer->crews = crews;
     writer->options = *options;
     writer->commit_task = (struct task){writer_run_commits, writer};

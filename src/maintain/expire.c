@@ -16,6 +16,9 @@
 #define ROUTINE_BATCH 20
 #define ROUTINE_OVERDUE_MS (US_PER_HOUR / US_PER_MS)
 
+/* Each commit writes the whole history again, so a writer keeps only so many of its own kind. */
+#define WRITER_SNAPSHOTS 20
+
 #define MS_PER_DAY (US_PER_DAY / US_PER_MS)
 
 /* The snapshots of one state, split in two. */
@@ -149,6 +152,19 @@ static varve_status keep_for_consumers(struct choice *choice, varve_error *err)
     return VARVE_OK;
 }
 
+/* Whether someone may want to undo it, or to return to it from the next. */
+static bool borders_change(const struct choice *choice, size_t rank)
+{
+    for (size_t i = rank ? rank - 1 : 0; i <= rank; i++) {
+        const struct snapshot *snapshot = choice->ranked[i];
+
+        if ((i == rank || snapshot->parent_id == choice->ranked[rank]->id) &&
+            !snapshot_is(snapshot, "append") && !snapshot_is_upkeep(snapshot))
+            return true;
+    }
+    return false;
+}
+
 static varve_status choose(const struct table_state *state, const struct maintain_options *options,
                            struct choice *choice, varve_error *err)
 {
@@ -165,11 +181,14 @@ static varve_status choose(const struct table_state *state, const struct maintai
     const int64_t kept_from_ms = ago_ms(choice, contract->snapshot_retention_us / US_PER_MS);
     const bool frozen = contract->keep_snapshots_until_ms != SETTING_NONE &&
                         ago_ms(choice, MS_PER_DAY) + MS_PER_DAY < contract->keep_snapshots_until_ms;
+    const bool thins =
+        options->thins_history && !properties_get(&metadata->properties, "timelake.max-snapshots");
     for (size_t i = 0; i < choice->count; i++) {
         const int64_t rank = (int64_t)i;
         const bool is_recent =
             rank < contract->min_snapshots ||
-            (rank < contract->max_snapshots && made_ms(choice, i) >= kept_from_ms);
+            (rank < contract->max_snapshots && made_ms(choice, i) >= kept_from_ms &&
+             (!thins || rank < WRITER_SNAPSHOTS || borders_change(choice, i)));
 
         choice->stays[i] =
             frozen || choice->ranked[i] == metadata->snapshot || (is_recent && !options->erases);

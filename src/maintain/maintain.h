@@ -22,6 +22,7 @@ struct maintain_options {
     bool routine;
     bool hurried; /* Routine, while appends keep coming: what gets cheaper by waiting, waits. */
     bool erases;  /* No snapshot or file stays for its age alone; see maintain/erase.h. */
+    bool thins_history; /* For a writer, whose commits are many and alike. */
     bool dry_run;
     bool skip_retention;
     bool skip_compaction;

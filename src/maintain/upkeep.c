@@ -9,8 +9,10 @@ static varve_status run_routine(const struct upkeep *upkeep, struct table *table
                                 varve_choice choice, const varve_progress *progress,
                                 varve_error *err)
 {
-    const struct maintain_options options = {
-        .routine = true, .warehouse = upkeep->warehouse, .progress = *progress};
+    const struct maintain_options options = {.thins_history = upkeep->is_for_writer,
+                                             .routine = true,
+                                             .warehouse = upkeep->warehouse,
+                                             .progress = *progress};
     struct table_state *state;
 
     TRY(table_current(table, TABLE_AGE_ANY, &state, err));
@@ -18,7 +20,7 @@ static varve_status run_routine(const struct upkeep *upkeep, struct table *table
     table_state_release(state);
 
     if (choice == VARVE_YES || (choice == VARVE_UNSET && by_default))
-        TRY(upkeeper_run(upkeep->upkeeper, table, &options, upkeep->prefers_background, err));
+        TRY(upkeeper_run(upkeep->upkeeper, table, &options, upkeep->is_for_writer, err));
     return delta_catch_up(table, err);
 }
 

@@ -12,7 +12,7 @@
 struct upkeep {
     struct warehouse *warehouse;
     struct upkeeper *upkeeper;
-    bool prefers_background; /* Rows are waiting for the next commit. */
+    bool is_for_writer; /* Rows are waiting for the next commit. */
 };
 
 /* Follows a commit that changed rows. Maintenance runs if the caller and the table want it. */

@@ -53,6 +53,24 @@ def test_rows_become_visible_together_at_a_flush(table, options):
         writer.write(reading(101))
 
 
+@pytest.mark.parametrize("most", [None, 100])
+def test_a_writer_keeps_a_short_history_in_which_a_delete_can_be_undone(lake, table, most):
+    if most:
+        table.alter(max_snapshots=most)
+    table.append([reading(0)])
+    before = table.history()[-1]["snapshot_id"]
+    table.delete(series={"device": "a"})
+    with table.writer(every="1h") as writer:
+        for number in range(1, 131):
+            writer.write(reading(number))
+            writer.flush()
+    lake.finish_maintenance()
+    assert len(table.history()) >= 100 if most else len(table.history()) < 65
+    if not most:
+        table.rollback(before)
+        assert values(table) == [0]
+
+
 def test_rows_are_committed_by_age_with_no_further_call(table, options):
     with table.writer(**options | {"every": timedelta(milliseconds=10)}) as writer:
         for number in range(2):
