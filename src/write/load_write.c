@@ -12,6 +12,7 @@ enum {
     PIECES_PER_THREAD = 2,
     /* A smaller partition is left to one thread, while the others take partitions of their own. */
     SHARED_PARTITION_ROWS = 32768,
+    SHARED_PARTITION_VALUES = 6 * SHARED_PARTITION_ROWS,
 };
 
 /* Pieces. */
@@ -304,7 +305,9 @@ varve_status load_write(const struct load *load, size_t memory_bytes, varve_erro
 
     for (uint32_t at = 0; at < end;) {
         const struct stretch partition = load_partition_at(load, at);
-        if (partition.end - at < SHARED_PARTITION_ROWS)
+        const size_t rows = partition.end - at;
+        if (rows < SHARED_PARTITION_ROWS &&
+            rows * load->files->columns->field_count < SHARED_PARTITION_VALUES)
             TRY_DONE(buf_append(&small.list, &partition, sizeof partition, err));
         else
             TRY_DONE(write_partition(load, partition, pool, memory_bytes, true, err));

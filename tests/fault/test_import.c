@@ -5,6 +5,7 @@
 #include "support/failing_alloc.h"
 #include "support/properties.h"
 #include "support/unit.h"
+#include "text/points/points.h"
 #include "varve.h"
 
 static void sweep(const char *name, const char *text, const varve_import_options *options,
@@ -67,6 +68,53 @@ static void test_line_protocol(void **state)
     sweep("tg", "m,host=a\\ b,z=1,y=2 v=1 1700000000\nn s=\"x\" 1700000000\n", &options, "y=2,z=1");
 }
 
+static varve_status describe_nothing(void *context, struct slice measurement,
+                                     struct point_target *out, varve_error *err)
+{
+    *out = (struct point_target){"n.m", .dedups = true, .most_columns = 10};
+    return VARVE_OK;
+}
+
+static varve_status count_points(struct points *points, size_t *rows)
+{
+    const char *text = "m,k=a\\ b,K=1 v=1i,s=\"\\\"\" 1\nbad\nm v=2.5\nm v=t\nm,k=c w=1 2";
+    struct vector batch = {0};
+    struct name_list tags;
+
+    TRY(points_read(points, slice_of_text(text), NULL));
+
+    struct point_table *table = points_table_at(points, 0);
+    const struct point_target target = table->target;
+    TRY(points_reread(points, table, &target, NULL));
+
+    const varve_status rc = points_take_batch(points, table, &batch, &tags, NULL);
+    *rows = batch.length;
+    vector_reset(&batch);
+    return rc;
+}
+
+/* A server's next request gets the reader that the last one failed in. */
+static void test_points(void **state)
+{
+    bool failed = true;
+
+    for (long count = 0; failed; count++) {
+        struct points points = {.describe = describe_nothing};
+        size_t rows = 0;
+
+        failing_alloc_arm(count);
+
+        const varve_status rc = count_points(&points, &rows);
+        failed = failing_alloc_disarm();
+        assert_int_equal(rc, failed ? VARVE_NO_MEMORY : VARVE_OK);
+        points_clear(&points);
+        assert_int_equal(count_points(&points, &rows), VARVE_OK);
+        assert_int_equal(rows, 3);
+        assert_int_equal(points.refused, 2);
+        points_reset(&points);
+    }
+}
+
 static int64_t take_times(void *context, uint64_t count)
 {
     return 1700000000000000;
@@ -123,6 +171,7 @@ int main(void)
         cmocka_unit_test(test_csv),
         cmocka_unit_test(test_json),
         cmocka_unit_test(test_line_protocol),
+        cmocka_unit_test(test_points),
         cmocka_unit_test(test_decoding),
     };
 

@@ -39,6 +39,34 @@ def test_each_version_writes_every_type(server, influx):
     assert influx.write("").status == 204
 
 
+def test_series_that_come_again_keep_their_own_values(server, influx):
+    """Mostly in the order that the server has learned to expect, and now and then not."""
+    rng = random.Random(1)
+    names = ["a", "ab", "a b", "x" * 23, "x" * 24, "x" * 25, "n", "nn"]
+    series = [{"h": "h" * length} | ({"k": "1"} if length % 2 else {}) for length in range(1, 9)]
+
+    def number(name):
+        digits = "".join(rng.choices("0123456789", k=rng.randint(1, 18)))
+        sign, cut = rng.choice(["", "", "", "-"]), rng.randint(0, len(digits))
+        if name[0] == "n":
+            return f"{sign}{digits}i", int(sign + digits)
+        text = sign + rng.choice([digits, f"{digits[:cut]}.{digits[cut:]}"])
+        return text, float(text)
+
+    expected = []
+    for _ in range(4):
+        lines = []
+        for tags in rng.choice([series, series[::-1]]) * 40:
+            chosen = names if rng.random() < 0.8 else rng.sample(names, rng.randint(1, 8))
+            fields = {name: number(name) for name in chosen}
+            head = ",".join(["m", *(f"{tag}={value}" for tag, value in tags.items())])
+            body = ",".join(f"{name}={text}" for name, (text, _) in fields.items())
+            lines.append(f"{head} {body.replace(' ', chr(92) + ' ')} {len(expected)}")
+            expected.append(tags | {name: value for name, (_, value) in fields.items()})
+        assert not influx.refusals("\n".join(lines))
+    assert values(server, "d.m") == expected
+
+
 def test_precision(server, influx):
     units = {"ns": 1, "n": 1, "us": 1000, "u": 1000, "ms": 10**6, "s": SECOND, None: 1}
     units |= {"m": 60 * SECOND, "h": 3600 * SECOND, "millisecond": 10**6}

@@ -8,7 +8,7 @@
 #include "table/settings/contract.h"
 
 #define PREFIX_BYTES (LINE_PREFIX_WORDS * sizeof(uint64_t))
-#define SAFE_DIGITS 18 /* So many cannot overflow. */
+#define SAFE_DIGITS 15 /* So many are exact in a double, and one division rounds correctly. */
 
 #define NAME_SPECIALS ", =\\"
 #define STRING_SPECIALS "\"\\"
@@ -399,38 +399,49 @@ void line_put_tags(const struct line_tag **tags, size_t count, struct buf *out)
 /* Fields. */
 
 /* Whether `name=` comes next. */
-static inline bool is_next_name(struct cursor in, const struct line_name *name)
+static inline bool is_next_name(const uint8_t *at, const uint8_t *end, const struct line_name *name)
 {
     const size_t length = name->text.length;
-    const size_t left = cursor_rest(&in).length;
+    const size_t left = (size_t)(end - at);
     uint64_t difference = 0;
 
     if (length >= PREFIX_BYTES || left < PREFIX_BYTES)
-        return name->masks[0] && left > length && in.at[length] == '=' &&
-               slice_equal_short(slice_of(in.at, length), name->text);
+        return name->masks[0] && left > length && at[length] == '=' &&
+               slice_equal_short(slice_of(at, length), name->text);
     for (size_t i = 0; i < LINE_PREFIX_WORDS; i++)
-        difference |= (load_u64(in.at + i * sizeof difference) & name->masks[i]) ^ name->words[i];
+        difference |= (load_u64(at + i * sizeof difference) & name->masks[i]) ^ name->words[i];
     return !difference;
 }
 
-/* Takes the commonest value, a short `123i`, or else nothing. */
-static inline bool take_integer(struct cursor *in, struct line_field *field)
+static inline const uint8_t *read_digits(const uint8_t *at, uint64_t *value)
 {
-    const uint8_t *at = in->at;
+    for (unsigned digit; (digit = *at - (unsigned)'0') < 10; at++)
+        *value = *value * 10 + digit;
+    return at;
+}
+
+/* Reads a short `123i` or `12.5` that a comma or a space follows, and returns where that is; or else
+ * NULL. A space comes at or after `start`, and so no digit needs a bound. */
+static inline const uint8_t *read_usual_number(const uint8_t *start, struct line_field *field)
+{
+    static const double powers_of_ten[SAFE_DIGITS + 1] = {
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
     uint64_t value = 0;
+    const uint8_t *point = read_digits(start, &value);
+    const uint8_t *end = *point == '.' ? read_digits(point + 1, &value) : point;
 
-    for (; at < in->end && ascii_is_digit(*at); at++)
-        value = value * 10 + (uint64_t)(*at - '0');
-
-    const size_t digits = (size_t)(at - in->at);
-    if (digits - 1 >= SAFE_DIGITS || in->end - at < 2 || at[0] != 'i' ||
-        (at[1] != ',' && at[1] != ' '))
-        return false;
-    field->kind = LINE_INTEGER;
-    field->integer = (int64_t)value;
-    field->text = slice_of(in->at, digits);
-    in->at = at + 1;
-    return true;
+    field->text = slice_of(start, (size_t)(end - start));
+    if (point == start || field->text.length > SAFE_DIGITS)
+        return NULL;
+    if (*point == 'i') {
+        field->kind = LINE_INTEGER;
+        field->integer = (int64_t)value;
+        end++;
+    } else {
+        field->kind = LINE_REAL;
+        field->real = (double)(int64_t)value / powers_of_ten[end > point ? end - point - 1 : 0];
+    }
+    return *end == ',' || *end == ' ' ? end : NULL;
 }
 
 static bool read_scalar(struct line_field *field)
@@ -487,26 +498,62 @@ static varve_status take_value(struct line_reader *reader, struct cursor *in,
                      SLICE_ARGS(field->name->text), SLICE_ARGS(written));
 }
 
-/* The usual path works on a copy of the cursor, which can then stay in registers. */
-static inline varve_status take_field(struct line_reader *reader, struct line_point *point,
-                                      struct cursor *in, struct line_name **expected,
-                                      struct line_field *field, varve_error *err)
+/* Mostly the one before the timestamp; or else the start. */
+static const uint8_t *find_last_space(struct cursor in)
 {
-    if (*expected && is_next_name(*in, *expected)) {
-        in->at += (*expected)->text.length + 1;
-    } else {
-        point->rest = *in;
-        TRY(take_name(reader, &point->rest, &reader->field_names, expected, err));
-        *in = point->rest;
+    const uint8_t *space = memrchr(in.at, ' ', cursor_rest(&in).length);
+
+    return space ? space : in.at;
+}
+
+/* Takes fields for as long as they have the expected names and usual numbers. Returns whether
+ * another follows. */
+static inline bool take_usual_fields(struct line_reader *reader, struct cursor *in,
+                                     const uint8_t *last_space, struct line_name ***expected)
+{
+    struct buf *fields = &reader->scratch;
+    struct line_field *field = (struct line_field *)(fields->data + fields->length);
+    const struct line_field *full = (struct line_field *)(fields->data + fields->capacity) - 1;
+    const uint64_t point = reader->points;
+    const uint8_t *const end = in->end;
+    const uint8_t *at = in->at;
+    struct line_name **link = *expected;
+    bool has_more = true;
+
+    for (struct line_name *name; has_more && (name = *link) && field <= full; field++) {
+        if (name->last_point == point || !is_next_name(at, end, name) ||
+            at + name->text.length >= last_space)
+            break;
+
+        const uint8_t *stop = read_usual_number(at + name->text.length + 1, field);
+        if (!stop)
+            break;
+        field->name = name;
+        name->last_point = point;
+        link = &name->next;
+        has_more = *stop == ',';
+        at = stop + has_more;
     }
-    field->name = *expected;
-    TRY(use_once(reader, field->name, err));
-    if (take_integer(in, field))
-        return VARVE_OK;
-    point->rest = *in;
-    TRY(take_value(reader, &point->rest, field, err));
-    *in = point->rest;
-    return VARVE_OK;
+    fields->length = (size_t)((uint8_t *)field - fields->data);
+    in->at = at;
+    *expected = link;
+    return has_more;
+}
+
+static varve_status take_field(struct line_reader *reader, struct cursor *in,
+                               struct line_name ***expected, varve_error *err)
+{
+    struct line_field field = {**expected};
+
+    if (field.name && is_next_name(in->at, in->end, field.name))
+        in->at += field.name->text.length + 1;
+    else
+        TRY(take_name(reader, in, &reader->field_names, &field.name, err));
+    **expected = field.name;
+    *expected = &field.name->next;
+    TRY(use_once(reader, field.name, err));
+    TRY(take_value(reader, in, &field, err));
+    return buf_append(&reader->scratch, &field, sizeof field, err);
 }
 
 varve_status line_read_fields(struct line_reader *reader, struct line_point *point,
@@ -518,14 +565,14 @@ varve_status line_read_fields(struct line_reader *reader, struct line_point *poi
 
     skip_blanks(&in);
     buf_clear(fields);
-    do {
-        TRY(buf_reserve(fields, sizeof(struct line_field), err));
+    TRY(buf_reserve(fields, sizeof(struct line_field), err));
 
-        struct line_field *field = (struct line_field *)(fields->data + fields->length);
-        fields->length += sizeof *field;
-        TRY(take_field(reader, point, &in, expected, field, err));
-        expected = &field->name->next;
-    } while (cursor_take(&in, ','));
+    const uint8_t *last_space = find_last_space(in);
+    while (take_usual_fields(reader, &in, last_space, &expected)) {
+        TRY(take_field(reader, &in, &expected, err));
+        if (!cursor_take(&in, ','))
+            break;
+    }
     point->fields = (const struct line_field *)fields->data;
     point->field_count = fields->length / sizeof *point->fields;
     point->measurement->next = point->series->first_field;

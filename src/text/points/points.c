@@ -8,6 +8,7 @@
 #include "text/points/columns.h"
 
 #define KNOWN_SERIES_BYTES (64 * MIB)
+#define GROWTH 4
 #define MOST_MEASUREMENTS 10000
 
 /* A batch has a slot for every column of every row, however few of them the text fills. */
@@ -166,6 +167,16 @@ static varve_status check_point(struct points *points, struct point_table *table
 
 /* Storing it. */
 
+/* These buffers start anew for each input, and grow side by side, so that each step is a copy. */
+static inline varve_status push(struct buf *buf, const void *item, size_t size, varve_error *err)
+{
+    if (buf->capacity - buf->length < size)
+        TRY(buf_grow(buf, size + (GROWTH - 1) * buf->length, err));
+    memcpy(buf->data + buf->length, item, size);
+    buf->length += size;
+    return VARVE_OK;
+}
+
 static varve_status add_series(struct points *points, struct point_table *table,
                                struct line_series *source, varve_error *err)
 {
@@ -232,7 +243,7 @@ static varve_status store_fields(struct point_table *table, const struct line_po
             TRY(store_slowly(table, column, field, err));
             continue;
         }
-        TRY(buf_append(&values->values, &field->integer, sizeof field->integer, err));
+        TRY(push(&values->values, &field->integer, sizeof field->integer, err));
         values->length++;
     }
     return VARVE_OK;
@@ -259,8 +270,8 @@ static varve_status store_point(struct points *points, struct point_table *table
     const struct point_series *series = point->series->note.item;
     const struct point_line line = {point->line, point->number, series->position};
     TRY(store_fields(table, point, err));
-    TRY(buf_append(&table->lines, &line, sizeof line, err));
-    TRY(buf_append(&table->times, &time_ns, sizeof time_ns, err));
+    TRY(push(&table->lines, &line, sizeof line, err));
+    TRY(push(&table->times, &time_ns, sizeof time_ns, err));
     table->rows++;
     return VARVE_OK;
 }
