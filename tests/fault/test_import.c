@@ -168,10 +168,8 @@ static void test_decoding(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_csv),
-        cmocka_unit_test(test_json),
-        cmocka_unit_test(test_line_protocol),
-        cmocka_unit_test(test_points),
+        cmocka_unit_test(test_csv),           cmocka_unit_test(test_json),
+        cmocka_unit_test(test_line_protocol), cmocka_unit_test(test_points),
         cmocka_unit_test(test_decoding),
     };
 

@@ -30,6 +30,9 @@
  * and dropped. */
 #define MOST_DROPPED_BYTES (512 * MIB)
 
+/* A body takes a turn of the loop for each half of this, and every connection holds all of it. */
+#define CONNECTION_BYTES (64 * KIB)
+
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
 struct stranger {
@@ -384,6 +387,7 @@ static varve_status start_daemon(struct http *http, varve_error *err)
         {MHD_OPTION_LISTEN_SOCKET, http->listener.socket},
         {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)http->most_connections + SPARE_CONNECTIONS},
         {MHD_OPTION_CONNECTION_TIMEOUT, idle_s},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)note_connection, http},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)end_request, http},
         {has_tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, http->certificate_text.data},

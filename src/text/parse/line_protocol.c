@@ -340,15 +340,6 @@ static varve_status learn_series(struct line_reader *reader, struct line_point *
     return map_add(&reader->series, written, series, err);
 }
 
-/* Thousands of series do not stay in the processor's cache. */
-static inline void prefetch_series(const struct line_series *series)
-{
-    __builtin_prefetch(series->next);
-    __builtin_prefetch(series->written.data);
-    for (size_t i = 0; i < series->tag_count; i++)
-        __builtin_prefetch(series->tags[i]);
-}
-
 /* A series is known by its text with the space that ends it, so no other starts with that. */
 varve_status line_read_series(struct line_reader *reader, struct line_point *point,
                               varve_error *err)
@@ -375,8 +366,10 @@ varve_status line_read_series(struct line_reader *reader, struct line_point *poi
     }
     point->measurement = point->series->measurement;
     reader->last = point->series;
-    if (point->series->next)
-        prefetch_series(point->series->next);
+    if (point->series->next) {
+        __builtin_prefetch(point->series->next->written.data);
+        line_series_prefetch(point->series->next);
+    }
     return VARVE_OK;
 }
 
@@ -420,8 +413,8 @@ static inline const uint8_t *read_digits(const uint8_t *at, uint64_t *value)
     return at;
 }
 
-/* Reads a short `123i` or `12.5` that a comma or a space follows, and returns where that is; or else
- * NULL. A space comes at or after `start`, and so no digit needs a bound. */
+/* Reads a short `123i` or `12.5` that a comma or a space follows, and returns where that is; or
+ * else NULL. A space comes at or after `start`, and so no digit needs a bound. */
 static inline const uint8_t *read_usual_number(const uint8_t *start, struct line_field *field)
 {
     static const double powers_of_ten[SAFE_DIGITS + 1] = {

@@ -59,6 +59,15 @@ struct line_series {
     struct line_tag *tags[];
 };
 
+/* Thousands of series do not stay in the processor's cache. This fetches the tags of one, and the
+ * start of the series that is likely to follow it. */
+static inline void line_series_prefetch(const struct line_series *series)
+{
+    __builtin_prefetch(series->next);
+    for (size_t i = 0; i < series->tag_count; i++)
+        __builtin_prefetch(series->tags[i]);
+}
+
 enum line_kind {
     LINE_INTEGER,
     LINE_REAL,

@@ -7,6 +7,8 @@
 #include "column/grow.h"
 #include "text/points/columns.h"
 
+#define SERIES_AHEAD 4
+
 struct builder {
     struct points *points;
     struct point_table *table;
@@ -171,8 +173,11 @@ static varve_status fill_tags(struct builder *builder, varve_error *err)
         vector_reset(column);
         TRY(vector_init(column, &builder->type->fields[i].type, VECTOR_DICTIONARY, err));
     }
-    for (size_t i = 0; i < builder->series_count; i++)
+    for (size_t i = 0; i < builder->series_count; i++) {
+        if (i + SERIES_AHEAD < builder->series_count)
+            line_series_prefetch(series[i + SERIES_AHEAD]->source);
         TRY(index_series(builder, series[i], err));
+    }
     for (size_t i = 1; i <= builder->tag_count; i++)
         TRY(fill_tag(builder, i, err));
     return VARVE_OK;
