@@ -297,6 +297,28 @@ def test_a_join_on_times_needs_one_partner_at_most(world, query, route):
     world.check(query, route)
 
 
+@pytest.mark.parametrize("kind", ["LEFT", "ASOF LEFT"])
+@pytest.mark.parametrize(
+    ("where", "parameters"),
+    [
+        ("false", None),
+        ("f > 5 AND f < 3", None),
+        ("k = 1 AND k = 2", None),
+        ("site = ?", [None]),
+        ("ts >= ? AND ts < ?", ["2025-03-30", "2025-03-30"]),
+    ],
+)
+def test_a_left_join_keeps_its_rows_when_no_right_row_can_pass(world, kind, where, parameters):
+    query = f"SELECT a.id, r.id FROM a {kind} JOIN (FROM b WHERE {where}) r USING (site, k, ts)"
+    answer = world.check(query, None, parameters)
+    assert answer.num_rows == answer[1].null_count > 1000
+
+
+def test_windows_of_windows_keep_their_names(world):
+    inner = f"SELECT id, site, k, ts, lag(f) {BY_SERIES} AS p FROM a"
+    world.check_switched_off_too(f"SELECT *, max(p) {BY_SERIES}, p + 1, hour(ts) FROM ({inner})")
+
+
 ON = "ON l.site = r.site AND l.k = r.k AND l.ts >= r.ts"
 NARROW = "(SELECT id, site, k, ts, f FROM a) l ASOF LEFT JOIN (SELECT site, k, ts, f, d FROM b) r"
 

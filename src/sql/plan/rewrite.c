@@ -98,6 +98,7 @@ static varve_status visit_inside(struct rewriter *rewriter, json_t *node, varve_
     return VARVE_OK;
 }
 
+/* A rule that spells out a star names the items itself. */
 static varve_status visit(struct rewriter *rewriter, json_t *node, varve_error *err)
 {
     bool changed = false;
@@ -115,13 +116,16 @@ static varve_status visit(struct rewriter *rewriter, json_t *node, varve_error *
         return error_no_memory(err);
     for (size_t i = 0; rewriter->goes_outside_in && i < COUNT_OF(outermost); i++)
         TRY_DONE(outermost[i](rewriter->sql, node, &rewriter->changed, err));
-    TRY_DONE(visit_inside(rewriter, node, err));
+    if (json_array_size(items_before) != tree_count(node, "select_list")) {
+        json_decref(items_before);
+        items_before = rewrite_note_names(node);
+    }
+    TRY_DONE(items_before ? visit_inside(rewriter, node, err) : error_no_memory(err));
     TRY_DONE(rewrite_keep_names(rewriter->sql, items_before, node, err));
     for (size_t i = 0; i < rewriter->rule_count && !(changed && rewriter->stops_at_first); i++)
         TRY_DONE(rewriter->rules[i](rewriter->sql, node, &changed, err));
     rewriter->changed |= changed;
 
-    /* A rule that spells out a star names the items itself. */
     if (changed && json_array_size(items_before) == tree_count(node, "select_list"))
         rc = rewrite_keep_names(rewriter->sql, items_before, node, err);
 done:

@@ -14,6 +14,7 @@
 #include "sql/plan/rewrite.h"
 #include "sql/rule/probes.h"
 #include "sql/rule/where_terms.h"
+#include "sql/scan/series_set.h"
 #include "sql/scan/windows.h"
 #include "varve/window.h"
 
@@ -543,6 +544,27 @@ static json_t *make_item(const struct asof *self, int side, const json_t *item, 
     return NULL;
 }
 
+/* If DuckDB proved the right side's filter false, it would drop the left rows with it. */
+static bool add_hidden_terms(const struct asof *self, json_t *query, json_t *where)
+{
+    const struct side *right = &self->sides[RIGHT];
+    json_t *time = tree_make_column(field_of(right, right->table.pin->time_column)->name);
+    json_t *terms = clauses_list_terms(where);
+    bool done = time && terms;
+
+    for (size_t i = 0; done && i < json_array_size(terms); i++) {
+        json_t *term = make_over_scan(self, RIGHT, json_array_get(terms, i), true);
+        json_t *call = tree_make_call(SERIES_FUNCTION, tree_make_null());
+
+        done = tree_add_argument(call, NULL, tree_make_cast(term, "BOOLEAN"));
+        done &= tree_add_argument(call, NULL, make_over_scan(self, RIGHT, time, true));
+        done &= clauses_add_term(query, "where_clause", call);
+    }
+    json_decref(terms);
+    json_decref(time);
+    return done;
+}
+
 static json_t *make_subquery(const struct asof *self)
 {
     const bool is_outer = is_named(tree_text(self->join, "join_type"), "LEFT");
@@ -558,12 +580,14 @@ static json_t *make_subquery(const struct asof *self)
     bool done = query && route.windows;
 
     for (int side = LEFT; done && side <= RIGHT; side++) {
-        const json_t *where = json_object_get(self->sides[side].filter, "where_clause");
+        json_t *where = json_object_get(self->sides[side].filter, "where_clause");
 
         for (size_t i = 0; i < json_array_size(self->sides[side].items); i++)
             done &= !json_array_append_new(
                 items, make_item(self, side, json_array_get(self->sides[side].items, i), is_outer));
-        if (where)
+        if (where && is_outer && side == RIGHT)
+            done &= add_hidden_terms(self, query, where);
+        else if (where)
             done &=
                 clauses_add_term(query, "where_clause", make_over_scan(self, side, where, true));
     }

@@ -552,6 +552,35 @@ static varve_status translate_expression(struct translator *translator, duck_exp
     return out->column ? VARVE_OK : error_no_memory(translator->err);
 }
 
+/* Whether it is a constant with this value, which is true or null. */
+static bool is_constant(duck_expression expression, bool is_true)
+{
+    duck_value value = NULL;
+    bool is_null = false;
+    bool holds = false;
+
+    if (type_of(expression) == EXPRESSION(VALUE_CONSTANT) &&
+        !duckdb_v2_expression_constant_get_value(expression, &value, NULL) &&
+        !duckdb_v2_value_is_null(value, &is_null, NULL) && !is_null && is_true)
+        duckdb_v2_value_get_bool(value, &holds, NULL);
+    duckdb_v2_value_destroy(&value);
+    return is_true ? holds : is_null;
+}
+
+static varve_status translate_term(struct translator *translator, duck_expression expression,
+                                   varve_filter *out)
+{
+    if (is_call(expression, SERIES_FUNCTION, 3) && is_constant(child(expression, 0), false))
+        expression = child(expression, 1);
+    if (type_of(expression) == EXPRESSION(VALUE_CONSTANT)) {
+        *out = (varve_filter){VARVE_FILTER_AND};
+        return is_constant(expression, true) ? VARVE_OK : VARVE_UNSUPPORTED;
+    }
+
+    const varve_status rc = translate(translator, expression, 0, out);
+    return rc == VARVE_UNSUPPORTED ? translate_expression(translator, expression, out) : rc;
+}
+
 static varve_status offer(struct translator *translator, idx_t index)
 {
     struct binding *binding = translator->binding;
@@ -568,10 +597,8 @@ static varve_status offer(struct translator *translator, idx_t index)
         return VARVE_OK;
     }
 
-    varve_status rc =
-        binding->takes_filters ? translate(translator, expression, 0, &filter) : VARVE_UNSUPPORTED;
-    if (rc == VARVE_UNSUPPORTED && binding->takes_filters)
-        rc = translate_expression(translator, expression, &filter);
+    const varve_status rc = binding->takes_filters ? translate_term(translator, expression, &filter)
+                                                   : VARVE_UNSUPPORTED;
     binding->declined_filter |= rc != VARVE_OK || execution->filters_are_hints;
     if (rc == VARVE_UNSUPPORTED) {
         binding->filter_left_over |= must_come_first(translator, expression);

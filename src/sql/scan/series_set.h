@@ -2,7 +2,8 @@
  *
  * A WHERE clause has the term varve_series(number, condition, row(keys)), whose value is just that
  * of the condition. So it is right wherever DuckDB evaluates it. A scan that is offered it takes
- * the set of that number in its place. */
+ * the set of that number in its place. With a null for the number it takes the condition, which
+ * is then only hidden from DuckDB's optimiser. */
 #ifndef SQL_SCAN_SERIES_SET_H
 #define SQL_SCAN_SERIES_SET_H
 
