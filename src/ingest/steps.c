@@ -20,8 +20,9 @@
 #define WORTHWHILE_ROWS 4000
 
 /* Two callers that send again as soon as they are answered would take turns, and pay for every
- * series twice. So even worthwhile rows wait for those who were last heard from, though no longer
- * than the last commit took, and not once they are this many. */
+ * series twice. So even worthwhile rows wait for those who were last heard from, for as long as
+ * a few commits take, and until they are this many. A wait that just misses them is the worst. */
+#define GATHERING_COMMITS 3
 #define GATHERED_BYTES (8 * MIB)
 
 /* For a commit that another has overtaken, or that somebody waits for and is in doubt. */
@@ -401,7 +402,8 @@ static void after_commit(struct writer *writer, struct table *table, struct deli
     writer->counts.rows_committed += delivery->result.rows;
     writer->commits.ready_us = started_us + MIN(others * PAUSE_PER_CALLER_US, LONGEST_PAUSE_US);
     writer->expected_callers = (size_t)(others + 1) + writer->callers;
-    writer->expected_until_us = now_us + MIN(now_us - started_us, LONGEST_PAUSE_US);
+    writer->expected_until_us =
+        now_us + MIN(GATHERING_COMMITS * (now_us - started_us), LONGEST_PAUSE_US);
     pthread_mutex_unlock(&writer->lock);
     answer(writer, committed, NULL);
     upkeep_after_append(&writer->upkeep, table, &options, &delivery->result, &result);
