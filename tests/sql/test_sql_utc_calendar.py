@@ -15,6 +15,11 @@ EXPRESSIONS = [
     "ts::DATE",
     "ts - other",
     "ts - span",
+    "ts + INTERVAL 36 HOUR",
+    "ts - INTERVAL (id) DAY",
+    "(ts - INTERVAL 6 HOUR)::DATE",
+    "hour(coalesce(other, ts) + span)",
+    "((1000 + id)::VARCHAR || '-01-01 23:00-05')::DATE",
 ]
 
 
@@ -30,7 +35,7 @@ def times(request, lake):
     rows = ", ".join(f"({i}, {draw()}, {draw()})" for i in range(1500))
     lake.sql(
         "CREATE TABLE t WITH (time_column = at_time, chunk = year) AS "
-        f"SELECT id, to_timestamp(id) AS at_time, make_timestamp(a)::{request.param} AS ts, "
+        f"SELECT id, to_timestamp(id % 400 * 86400) AS at_time, make_timestamp(a)::{request.param} AS ts, "
         f"make_timestamp(nullif(b, 1))::{request.param} AS other FROM (VALUES {rows}) v(id, a, b)"
     )
     return lake
@@ -38,7 +43,7 @@ def times(request, lake):
 
 def test_each_spelling_gives_what_the_calendar_gives(times):
     items = ", ".join(f"({each})::VARCHAR, typeof({each})" for each in EXPRESSIONS)
-    items = items.replace("ts - ", "at_time - ")
+    items = items.replace("ts - other", "at_time - other").replace("ts - span", "at_time - span")
     rows = "(SELECT *, to_days(id) + to_months(id % 13) + to_seconds(id) AS span FROM t LIMIT 9999)"
     query = f"SELECT id, {items} FROM {rows} ORDER BY id"
     answer = times.sql(query)

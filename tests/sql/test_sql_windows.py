@@ -133,6 +133,10 @@ HOURS = "OVER (PARTITION BY site, k ORDER BY ts RANGE INTERVAL {} PRECEDING)"
         f"SELECT id, lag(f) {BY_SERIES} FROM "
         f"(SELECT id, site, k, f, lag(ts, 1, ts) {BY_SERIES} + to_microseconds(id) AS ts FROM a)",
         f"SELECT id, sum(f) {BY_SERIES}, sum(f) OVER (PARTITION BY site, k, ts::DATE) FROM a",
+        f"SELECT id, lag(f) {BY_SERIES} AS p, count(*) OVER () FROM a "
+        "WHERE k IN (SELECT k FROM marks WHERE id < 9) AND f > -9",
+        f"SELECT id FROM a WHERE k NOT IN (SELECT k FROM marks WHERE k > 1) "
+        f"QUALIFY f > lag(f) {BY_SERIES}",
         f"SELECT count(*) FROM (SELECT lag(v) {BY_SERIES} FROM a)",
         f"SELECT id, count(*) {HOURS.format('1 DAY')} FROM a",
     ],
@@ -158,6 +162,7 @@ def test_windows_wherever_they_stand(world, query):
         f"sum(length(note)) {BY_SERIES}, lag(NULL::INT) {BY_SERIES}, sum(1) {BY_SERIES}, "
         f"lead(n::UBIGINT) {BY_SERIES}, count(1) {BY_SERIES}, lag('x') "
         f"{BY_SERIES} FROM a WHERE n >= 0",
+        f"SELECT id, lag(f) {BY_SERIES} FROM a WHERE k IN (SELECT k FROM picked WHERE k < a.f)",
         f"SELECT id, lag(f, NULL) {BY_SERIES} FROM a",
         f"SELECT id, count(*) {HOURS.format('1 MONTH')} FROM a",
         f"SELECT id, COLUMNS('^[dfv]$'), lag(f) {BY_SERIES} FROM a",
@@ -271,14 +276,12 @@ def test_generated_joins_on_equal_times(world):
         right = rng.choice(["a", "b"])
         terms = ["l.ts = r.ts", "r.site = l.site"]
         terms.append(rng.choice(["l.k = r.k", "r.k = 1", "r.k = 2 AND l.k = 1"]))
-        terms.append(rng.choice(["true", "l.f < r.f", "r.ok", "l.ok"]))
+        terms.append(rng.choice(["true", "l.id % 9 < r.f", "r.ok", "l.id > 99"]))
         rng.shuffle(terms)
-        where = rng.choice(["true", "r.f > 0", "r.id IS NULL", "l.f > 0 OR r.f > 0"])
+        where = rng.choice(["true", "r.f > 0", "r.id IS NULL", "l.id % 9 > 0 OR r.f > 0"])
         world.check_switched_off_too(
             f"SELECT l.id, r.id, r.note FROM {rng.choice(['a', 'ties', 'marks'])} l "
-            f"{rng.choice(['', 'LEFT'])} JOIN {right} r ON {' AND '.join(terms)} WHERE {where}".replace(
-                "l.f", "l.id % 9"
-            ).replace("l.ok", "l.id > 99")
+            f"{rng.choice(['', 'LEFT'])} JOIN {right} r ON {' AND '.join(terms)} WHERE {where}"
         )
 
 

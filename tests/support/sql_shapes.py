@@ -21,6 +21,8 @@ LAST_VALUES = [
     f"SELECT DISTINCT ON (device, metric) * FROM {S} WHERE {{}} ORDER BY device, metric, ts DESC",
     f"SELECT DISTINCT ON (1) device, ts AS t, value FROM {S} WHERE {{}} ORDER BY t DESC",
     f"SELECT device, metric, arg_max(serial, ts), max(ts) FROM {S} WHERE {{}} GROUP BY ALL",
+    "SELECT device, arg_max(serial, ts) FILTER (metric = 'flow'), max(ts) FILTER (metric > 'g') "
+    f"FROM {S} WHERE {{}} GROUP BY device",
     f"SELECT metric, round(arg_max_null(value, ts)) FROM {S} WHERE {{}} GROUP BY 1",
     f"SELECT device, last(value ORDER BY ts), first(quality ORDER BY ts DESC) FROM {S} "
     "WHERE {} GROUP BY device",
@@ -115,6 +117,7 @@ OTHER_FILTERS = [
 
 # No route may take these.
 LOOKALIKES = [
+    f"SELECT device, arg_max(serial, ts) FILTER (value::VARCHAR > '3') FROM {S} GROUP BY device",
     f"FROM {S} QUALIFY {NUMBER} > 2",
     f"FROM {S} QUALIFY {NUMBER} = 1 OR value > 99",
     f"SELECT serial, count(*) OVER () FROM {S} QUALIFY {NUMBER} = 1",

@@ -76,8 +76,8 @@ varve_status nanoseconds_register(struct engine *engine, varve_error *err);
 /* The casts from text to times without a zone, which apply an offset. */
 varve_status time_offsets_register(struct engine *engine, varve_error *err);
 
-/* CLOCK_FUNCTION(time) takes the zone off a TIMESTAMPTZ, as in UTC. ZONED_FUNCTION(clock, like)
- * puts it back on a TIMESTAMP if `like` has one. */
+/* CLOCK_FUNCTION(time) takes the zone off a TIMESTAMPTZ, as in UTC, and ZONED_FUNCTION(clock, like)
+ * puts it back on a TIMESTAMP. With `like`, each does so only if that is a TIMESTAMPTZ. */
 #define CLOCK_FUNCTION "varve_clock"
 #define ZONED_FUNCTION "varve_zoned"
 varve_status utc_clock_register(struct engine *engine, varve_error *err);

@@ -14,6 +14,11 @@ struct relabelling {
 
 static const struct relabelling relabellings[] = {
     {CLOCK_FUNCTION, {{"time", TYPE_ID(ANY)}}, TYPE_ID(TIMESTAMP_TZ), TYPE_ID(TIMESTAMP), 0},
+    {CLOCK_FUNCTION,
+     {{"time", TYPE_ID(ANY)}, {"like", TYPE_ID(ANY)}},
+     TYPE_ID(TIMESTAMP_TZ),
+     TYPE_ID(TIMESTAMP),
+     1},
     {ZONED_FUNCTION,
      {{"clock", TYPE_ID(ANY)}, {"like", TYPE_ID(ANY)}},
      TYPE_ID(TIMESTAMP),

@@ -514,13 +514,27 @@ static bool is_pick(struct pick_check *check, const json_t *call)
            note_pick(check, left, is_among(name, by_least), !is_among(name, keeping_nulls));
 }
 
+/* A FILTER on keys takes or leaves whole series. */
+static bool is_filtered_pick(struct pick_check *check, json_t *call)
+{
+    json_t *plain = json_copy(call);
+
+    json_object_del(plain, "filter");
+
+    const bool is_one =
+        !(ends_uses(&check->finder->table, json_object_get(call, "filter"), false) & ~USES_KEYS) &&
+        is_pick(check, plain);
+    json_decref(plain);
+    return is_one;
+}
+
 static enum verdict judge_picks(json_t *node, void *context)
 {
     struct pick_check *check = context;
     const bool is_column = tree_is_class(node, "COLUMN_REF");
 
     if (clauses_is_aggregate(node))
-        return is_pick(check, node) ? VERDICT_YES : VERDICT_NO;
+        return is_filtered_pick(check, node) ? VERDICT_YES : VERDICT_NO;
     if ((is_column && check->groups_columns) || tree_is_class(node, "SUBQUERY"))
         return ends_uses(&check->finder->table, node, false) & VARIES_IN_SERIES ? VERDICT_NO
                                                                                 : VERDICT_YES;

@@ -58,26 +58,57 @@ static bool is_column(json_t *expression)
            tree_judge_pure(expression, NULL) != VERDICT_YES;
 }
 
-static bool show_clock(json_t *time)
+static enum verdict judge_of_row(json_t *node, void *context)
 {
-    return tree_replace(time, tree_make_call(CLOCK_FUNCTION, json_deep_copy(time)));
+    return tree_is_class(node, "COLUMN_REF") ? VERDICT_YES : tree_judge_pure(node, context);
 }
 
-static bool rewrite_call(json_t *call, size_t first_time, size_t end, bool gives_time)
+/* A literal would be typed by its use. */
+static bool is_of_row(json_t *expression)
 {
-    json_t *like = json_deep_copy(tree_argument(call, first_time));
+    return tree_all(expression, judge_of_row, NULL) && !tree_all(expression, tree_judge_pure, NULL);
+}
+
+/* These return false when out of memory. `like` may be NULL. */
+static bool wrap(json_t *value, const char *function, const json_t *like)
+{
+    json_t *call = tree_make_call(function, tree_with_alias(json_copy(value), ""));
+
+    if (like && !tree_add_argument(call, NULL, json_deep_copy(like))) {
+        json_decref(call);
+        return false;
+    }
+    return tree_replace(value, call);
+}
+
+static enum verdict rewrite_expression(json_t *node, void *context);
+
+static bool show_clock(struct pass *pass, json_t *time)
+{
+    return tree_all(time, rewrite_expression, pass) && wrap(time, CLOCK_FUNCTION, NULL);
+}
+
+static bool rewrite_call(struct pass *pass, json_t *call, size_t first, size_t end, bool gives_time)
+{
+    json_t *like = json_deep_copy(tree_argument(call, first));
     bool done = like != NULL;
 
-    for (size_t i = first_time; i < end; i++)
-        done = done && show_clock(tree_argument(call, i));
-    if (done && gives_time) {
-        json_t *zoned = tree_make_call(ZONED_FUNCTION, tree_with_alias(json_copy(call), ""));
-
-        done = tree_add_argument(zoned, NULL, json_incref(like)) &&
-               tree_replace(call, json_incref(zoned));
-        json_decref(zoned);
-    }
+    for (size_t i = first; i < end; i++)
+        done = done && show_clock(pass, tree_argument(call, i));
+    done = done && (!gives_time || wrap(call, ZONED_FUNCTION, like));
     json_decref(like);
+    return done;
+}
+
+/* The second may be an interval, whose months DuckDB subtracts otherwise from a zoned time. */
+static bool rewrite_difference(json_t *call)
+{
+    json_t *first = json_deep_copy(tree_argument(call, 0));
+    const bool done = first &&
+                      wrap(tree_argument(call, 0), CLOCK_FUNCTION, tree_argument(call, 1)) &&
+                      wrap(tree_argument(call, 1), CLOCK_FUNCTION, first);
+
+    json_decref(first);
     return done;
 }
 
@@ -91,7 +122,7 @@ static const struct calendar_call *find_call(json_t *node)
             (!call->units || is_listed(tree_string(tree_argument(node, 0)), call->units, true));
 
         for (size_t i = call->first_time; fits && i < call->arguments; i++)
-            fits = is_column(tree_argument(node, i));
+            fits = (call->gives_time ? is_column : is_of_row)(tree_argument(node, i));
         if (fits)
             return call;
     }
@@ -114,6 +145,15 @@ static bool is_time_difference(const struct pass *pass, json_t *node)
            (is_time(pass, left) || is_time(pass, right));
 }
 
+static bool is_shift(json_t *node)
+{
+    const char *maker = tree_text(tree_argument(node, 1), "function_name");
+
+    return (tree_is_call(node, "+", 2) || tree_is_call(node, "-", 2)) &&
+           is_column(tree_argument(node, 0)) &&
+           is_listed(maker, "to_seconds to_minutes to_hours to_days ", false);
+}
+
 static enum verdict rewrite_expression(json_t *node, void *context)
 {
     struct pass *pass = context;
@@ -125,11 +165,13 @@ static enum verdict rewrite_expression(json_t *node, void *context)
     if (pass->takes_only_parts && (!call || call->gives_time || call->arguments > 2))
         return VERDICT_LOOK_INSIDE;
     if (call)
-        done = rewrite_call(node, call->first_time, call->arguments, call->gives_time);
+        done = rewrite_call(pass, node, call->first_time, call->arguments, call->gives_time);
+    else if (is_shift(node))
+        done = rewrite_call(pass, node, 0, 1, true);
     else if (is_time_difference(pass, node))
-        done = rewrite_call(node, 0, 2, true); /* The second may be an interval. */
-    else if (time_is_cast_to(node, "DATE") && is_column(json_object_get(node, "child")))
-        done = show_clock(json_object_get(node, "child"));
+        done = rewrite_difference(node);
+    else if (time_is_cast_to(node, "DATE") && is_of_row(json_object_get(node, "child")))
+        done = show_clock(pass, json_object_get(node, "child"));
     else
         return VERDICT_LOOK_INSIDE;
     pass->changed = true;

@@ -10,6 +10,7 @@
 #include "sql/plan/plan.h"
 #include "sql/plan/rewrite.h"
 #include "sql/rule/time_grain.h"
+#include "sql/rule/where_terms.h"
 #include "sql/scan/translate.h"
 #include "sql/scan/windows.h"
 
@@ -78,8 +79,10 @@ struct windows {
     json_t *outputs; /* Names of the table's columns, and then of the calls. */
     bool *is_fixed;  /* For each column: a key that some window leaves to WHERE. */
     int64_t period_us;
-    bool is_stack;   /* Windows may stand inside others. */
-    size_t left;     /* Windows that stay. */
+    bool is_stack;  /* Windows may stand inside others. */
+    json_t *filter; /* An object whose "where_clause" the scan applies first, like the next. */
+    json_t *later;  /* Conditions on keys that take subqueries, and drop whole series afterwards. */
+    size_t left;    /* Windows that stay. */
     const char *why; /* The last of them does. */
 };
 
@@ -473,9 +476,29 @@ static enum verdict judge_has_no_aggregate(json_t *node, void *context)
     return clauses_have_aggregate(node) ? VERDICT_NO : VERDICT_YES;
 }
 
-/* NULL, or why the scan can compute none of the SELECT's windows. */
-static const char *find_obstacle(struct lake_select *select)
+static bool divide_filter(struct windows *self)
 {
+    json_t *terms = clauses_list_terms(json_object_get(self->select.node, "where_clause"));
+    bool done = terms && self->filter && self->later;
+
+    for (size_t i = 0; done && i < json_array_size(terms); i++) {
+        json_t *term = json_array_get(terms, i);
+        const struct term_contents contents = term_read_contents(&self->select, term);
+        const bool may_wait = tree_has_class(term, "SUBQUERY") && contents.has_key &&
+                              !contents.has_time && !contents.has_value && clauses_are_stable(term);
+
+        done = clauses_add_term(may_wait ? self->later : self->filter, "where_clause",
+                                json_incref(term));
+    }
+    json_decref(terms);
+    return done;
+}
+
+/* NULL, or why the scan can compute none of the SELECT's windows. */
+static const char *find_obstacle(struct windows *self)
+{
+    struct lake_select *select = &self->select;
+    const struct lake_select filtered = {select->sql, self->filter, select->pin, select->alias};
     json_t *node = select->node;
 
     if (!select->pin->switches[SWITCH_WINDOW] ||
@@ -489,7 +512,7 @@ static const char *find_obstacle(struct lake_select *select)
         !is_named(tree_text(node, "aggregate_handling"), "STANDARD_HANDLING") ||
         !tree_all_results(node, judge_has_no_aggregate, NULL))
         return "they are over groups";
-    if (!lake_select_has_plain_filter(select, false))
+    if (!lake_select_has_plain_filter(&filtered, false))
         return "only DuckDB can apply part of the filter";
     if (!tree_all_results(node, judge_unaffected, select) ||
         tree_has_class(json_object_get(node, "qualify"), "STAR"))
@@ -535,9 +558,14 @@ static varve_status reroute(struct windows *self, varve_error *err)
             made &= !json_array_set_new(self->outputs, i, json_null());
     }
 
+    json_object_del(node, "where_clause");
+    made &= json_object_update(node, self->filter) == 0;
+
     varve_status rc = made ? lake_select_reroute(&self->select, &route, err) : error_no_memory(err);
+    if (rc == VARVE_OK && json_object_update(node, self->later) != 0)
+        rc = error_no_memory(err);
     if (rc == VARVE_OK && !self->left && tree_has(node, "qualify") &&
-        (json_object_set(node, "where_clause", json_object_get(node, "qualify")) != 0 ||
+        (!clauses_add_term(node, "where_clause", json_incref(json_object_get(node, "qualify"))) ||
          json_object_del(node, "qualify") != 0))
         rc = error_no_memory(err);
     route_reset(&route);
@@ -557,11 +585,15 @@ static varve_status take_windows(varve_sql *sql, json_t *node, bool is_stack, bo
         return VARVE_OK;
 
     const struct pin *pin = self.select.pin;
-    const char *obstacle = find_obstacle(&self.select);
+    self.filter = json_object();
+    self.later = json_object();
+    TRY_DONE(divide_filter(&self) ? VARVE_OK : error_no_memory(err));
+
+    const char *obstacle = find_obstacle(&self);
     if (obstacle && !is_stack)
         explain_rule(sql, pin->name, "windows are left to DuckDB, because %s", obstacle);
     if (obstacle)
-        return VARVE_OK;
+        goto done;
 
     self.calls = json_array();
     self.outputs = json_array();
@@ -582,6 +614,8 @@ static varve_status take_windows(varve_sql *sql, json_t *node, bool is_stack, bo
         rc = reroute(&self, err);
     }
 done:
+    json_decref(self.filter);
+    json_decref(self.later);
     json_decref(self.calls);
     json_decref(self.outputs);
     mem_free(self.is_fixed);
