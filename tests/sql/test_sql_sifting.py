@@ -25,7 +25,8 @@ def test_generated_leaders(world):
             [
                 f"SELECT id, note {rows} QUALIFY rank() {over}) <= {count}",
                 f"FROM (SELECT id, row_number() {over}, id) AS r {rows}) WHERE r <= {count}",
-                f"SELECT DISTINCT ON ({keys or 'id > 0 OR true'}) id, site {rows} ORDER BY {order}, id",
+                f"SELECT DISTINCT ON ({keys or 'id > 0 OR true'}) id, site {rows} "
+                f"ORDER BY {order}, id",
                 f"SELECT id, tags {rows} ORDER BY {order}, id LIMIT {count} OFFSET 2",
                 f"SELECT id, {value} AS x {rows} ORDER BY x DESC, id LIMIT {count}",
             ]

@@ -35,7 +35,8 @@ def times(request, lake):
     rows = ", ".join(f"({i}, {draw()}, {draw()})" for i in range(1500))
     lake.sql(
         "CREATE TABLE t WITH (time_column = at_time, chunk = year) AS "
-        f"SELECT id, to_timestamp(id % 400 * 86400) AS at_time, make_timestamp(a)::{request.param} AS ts, "
+        f"SELECT id, to_timestamp(id % 400 * 86400) AS at_time, "
+        f"make_timestamp(a)::{request.param} AS ts, "
         f"make_timestamp(nullif(b, 1))::{request.param} AS other FROM (VALUES {rows}) v(id, a, b)"
     )
     return lake
