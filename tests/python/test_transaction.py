@@ -123,3 +123,37 @@ def test_an_overwrite_still_knows_what_was_read(lake, table, reads_inside):
     varve.Lake(lake.location).table(table.name).append([reading("b", 2)])
     with pytest.raises(ConflictError), table.transaction():
         table.overwrite(frame)
+
+
+@pytest.mark.parametrize("named", [{0}, {1}, {2}, {0, 1}, {0, 1, 2}], ids=str)
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_a_batch_id_on_any_call_names_the_whole_transaction(table, named, is_empty, tmp_path):
+    def job(value):
+        ids = ["reload" if call in named else None for call in range(3)]
+        with table.transaction():
+            results = [
+                table.delete(series={"device": "a"}, batch_id=ids[0]),
+                table.append([reading("a", value)], batch_id=ids[1]),
+                table.merge([reading("b", value + 1)], batch_id=ids[2]),
+            ]
+        return {call for call, result in enumerate(results) if result.duplicate}
+
+    if not is_empty:
+        table.append([reading("a", 0)])
+    assert job(1) == set()
+    before = listing(tmp_path)
+    assert job(5) == named
+    assert values(table.scan()) == [1, 2]
+    assert listing(tmp_path) == before
+
+
+def test_a_call_that_fails_or_is_refused_does_not_name_the_transaction(table):
+    table.append([reading("a", 1)], batch_id="old")
+    with table.transaction():
+        with pytest.raises(InvalidError):
+            table.append([reading("b", "text")], batch_id="failed")
+        table.append([reading("b", 2)], batch_id="new")
+        with pytest.raises(UnsupportedError, match="one batch id"):
+            table.append([reading("a", 1)], batch_id="old")
+    assert values(table.scan()) == [1, 2]
+    assert not table.append([reading("c", 3)], batch_id="failed").duplicate

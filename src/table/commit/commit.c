@@ -173,7 +173,10 @@ static varve_status run_attempt(struct transaction *transaction, struct attempt 
     result->version = base->version;
 
     /* The first attempt may build on an old state, whose files of batch ids have been replaced. */
-    const varve_status found = transaction_find_batch(transaction, base, &result->duplicate, err);
+    const varve_status found =
+        transaction->table->draft
+            ? VARVE_OK
+            : transaction_find_batch(transaction, base, &result->duplicate, err);
     attempt->lost_race = found == VARVE_NOT_FOUND && !result->attempts;
     TRY(found);
     if (result->duplicate)

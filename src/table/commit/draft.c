@@ -112,6 +112,12 @@ static bool is_another(const char *known, const char *given)
     return known && given && strcmp(known, given) != 0;
 }
 
+static varve_status refuse_another(varve_error *err)
+{
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "a transaction is one commit, and so has one batch id and one bookmark");
+}
+
 varve_status draft_admit(const struct transaction *transaction, varve_error *err)
 {
     const struct table *table = transaction->table;
@@ -126,8 +132,7 @@ varve_status draft_admit(const struct transaction *transaction, varve_error *err
         return table_refuse_draft(table, "a change of columns, settings or history", err);
     if (is_another(table->draft->batch_id, transaction->batch_id) ||
         is_another(table->draft->bookmark.bookmark, options->bookmark))
-        return error_set(err, VARVE_UNSUPPORTED,
-                         "a transaction is one commit, and so has one batch id and one bookmark");
+        return refuse_another(err);
     return VARVE_OK;
 }
 
@@ -138,6 +143,25 @@ static varve_status keep_text(struct table_draft *draft, const char *text, const
     if (text && !(*kept = arena_strdup(&draft->arena, text)))
         return error_no_memory(err);
     return VARVE_OK;
+}
+
+varve_status draft_keep_batch_id(const struct transaction *transaction, bool is_duplicate,
+                                 varve_error *err)
+{
+    struct table *table = transaction->table;
+    struct table_draft *draft = table->draft;
+    varve_status rc = VARVE_OK;
+
+    if (!draft || !transaction->batch_id)
+        return VARVE_OK;
+    pthread_mutex_lock(&table->commit_lock);
+    if (is_another(draft->batch_id, transaction->batch_id))
+        rc = refuse_another(err);
+    else if (!draft->batch_id)
+        rc = keep_text(draft, transaction->batch_id, &draft->batch_id, err);
+    draft->is_duplicate |= rc == VARVE_OK && is_duplicate;
+    pthread_mutex_unlock(&table->commit_lock);
+    return rc;
 }
 
 static varve_status keep_object(struct table_draft *draft, const char *location, varve_error *err)

@@ -33,7 +33,8 @@ struct table_draft {
     struct data_file *appended; /* Their files, without those of their hooks. */
     size_t appended_count;
     size_t appended_capacity;
-    const char *batch_id;
+    const char *batch_id; /* It names them all, whichever calls gave it. */
+    bool is_duplicate;    /* The table had it at the start, so none of them is to land. */
     varve_commit_options bookmark;
     struct intern objects; /* All that they wrote. */
     struct arena arena;
@@ -61,6 +62,10 @@ varve_status table_note_read(struct table *table, pthread_t thread, struct read_
 /* Fails for a draft, saying that `what` cannot be part of a transaction. Whatever acts on a table
  * other than by commits, and above all deletes its files, must ask first. */
 varve_status table_refuse_draft(const struct table *table, const char *what, varve_error *err);
+
+/* After a write has succeeded. A draft keeps its batch id even if it changed nothing. */
+varve_status draft_keep_batch_id(const struct transaction *transaction, bool is_duplicate,
+                                 varve_error *err);
 
 /* For the rest of this layer. */
 

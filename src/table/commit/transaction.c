@@ -160,8 +160,11 @@ varve_status transaction_set_batch_id(struct transaction *transaction, const cha
     TRY(keep_text(transaction, &batch_id, err));
     transaction->batch_id = batch_id;
 
-    /* The commit looks again, in a newer state if need be. */
-    const varve_status rc = transaction_find_batch(transaction, transaction->state, known, err);
+    /* The commit looks again, in a newer state if need be. The writes of a draft share its id, and
+     * are no repeats of one another, so there only the real commit does. */
+    const struct table_draft *draft = transaction->table->draft;
+    const varve_status rc =
+        transaction_find_batch(transaction, draft ? draft->start : transaction->state, known, err);
     return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
 }
 

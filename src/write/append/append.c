@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "table/commit/bookmarks.h"
+#include "table/commit/draft.h"
 #include "table/commit/options.h"
 #include "table/commit/transaction.h"
 #include "table/layout.h"
@@ -223,6 +224,8 @@ varve_status write_append(struct table *table, struct batch_source *source,
         new_files_discard(&files);
     }
 done:
+    if (rc == VARVE_OK)
+        rc = draft_keep_batch_id(transaction, result->duplicate, err);
     if (rc == VARVE_OK ? result->duplicate : rc != VARVE_COMMIT_UNKNOWN)
         new_files_discard(&files);
     if (rc != VARVE_OK)

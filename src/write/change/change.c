@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "scan/plan/prune.h"
 #include "table/commit/bookmarks.h"
+#include "table/commit/draft.h"
 #include "table/commit/options.h"
 #include "table/replaced.h"
 #include "varve/change.h"
@@ -361,6 +362,7 @@ varve_status write_change(struct table *table, const struct row_change *change,
             transaction_set_batch_id(self.transaction, change->batch_id, &result->duplicate, err));
     if (!result->duplicate)
         TRY_DONE(run_change(&self, err));
+    TRY_DONE(draft_keep_batch_id(self.transaction, result->duplicate, err));
     result->files_read = self.stats.files_read;
     result->rows_decoded = self.stats.rows_decoded;
 done:

@@ -296,7 +296,7 @@ static varve_status commit(struct squash *self, const struct table_state *end,
     TRY(timelake_index_keep(self->transaction, err));
     TRY(transaction_commit(self->transaction, result, err));
 
-    /* Its other writes have not landed, and on another try only that one does nothing. */
+    /* The caller was told that its writes were new. On another try it learns otherwise. */
     if (result->duplicate)
         return error_set(err, VARVE_CONFLICT, "another commit has had its batch id");
     return VARVE_OK;
@@ -310,7 +310,7 @@ varve_status squash_draft(struct table *table, struct commit_result *result, var
     varve_status rc = VARVE_OK;
 
     *result = (struct commit_result){draft->start->version, SNAPSHOT_NONE};
-    if (!draft->commits)
+    if (!draft->commits || draft->is_duplicate)
         goto done;
     TRY_DONE(draft_begin_commit(table, &self.transaction, err));
     rc = commit(&self, end, result, err);
