@@ -83,6 +83,7 @@ interop-kafka: test-build
 # Real clients and servers against `varve serve`.
 interop-peers: test-build
 	@scripts/get-server $(VARVE_DEPS)/influxdb influxdb
+	@scripts/get-server $(VARVE_DEPS)/prometheus prometheus
 	$(PYTEST) -m peers
 
 interop-spark: test-build

@@ -4,11 +4,25 @@ if(NOT VARVE_SERVE OR NOT VARVE_STREAM)
     return()
 endif()
 
-pkg_check_modules(SERVE_LIBRARIES REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.73 gnutls>=3.6.13)
+pkg_check_modules(SERVE_LIBRARIES REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.73 gnutls>=3.6.13
+                  libprotobuf-c libpcre2-8>=10.30)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+set(proto_folder ${PROJECT_SOURCE_DIR}/src/serve/metrics)
+set(generated ${PROJECT_BINARY_DIR}/generated/serve)
+file(MAKE_DIRECTORY ${generated})
+foreach(name otlp prometheus)
+    add_custom_command(
+        OUTPUT ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h
+        COMMAND ${PROTOC_C} --proto_path=${proto_folder} --c_out=${generated} ${name}.proto
+        DEPENDS ${proto_folder}/${name}.proto)
+    list(APPEND proto_sources ${generated}/${name}.pb-c.c)
+endforeach()
+set_source_files_properties(${proto_sources} PROPERTIES COMPILE_OPTIONS -Wno-missing-braces)
 
 varve_sources(serve_sources src/serve)
-add_library(varve_serve_objects OBJECT ${serve_sources} src/stream/registry.c)
-target_include_directories(varve_serve_objects PUBLIC include src ${XXHASH_INCLUDE_DIRS})
+add_library(varve_serve_objects OBJECT ${serve_sources} ${proto_sources} src/stream/registry.c)
+target_include_directories(varve_serve_objects PUBLIC include src ${generated} ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(varve_serve_objects PUBLIC ${VARVE_LINKED} PkgConfig::SERVE_LIBRARIES)
 
 add_library(varve_serve SHARED)

@@ -34,7 +34,7 @@ LAYERS = {
 CLIENTS = {
     "sql": ["duck", "catalog", "statement", "plan", "rule", "expand", "scan", "function"],
     "stream": ["kafka", "iggy", "mqtt"],
-    "serve": ["http", "postgres", "catalog"],
+    "serve": ["http", "metrics", "postgres", "catalog"],
     "cli": ["verb", "render"],
 }
 

@@ -50,6 +50,7 @@ struct serve_counts {
     _Atomic uint64_t connections;
     _Atomic uint64_t held_bytes; /* Of the bodies of requests that have no reply yet. */
     _Atomic uint64_t rows_refused;
+    _Atomic uint64_t notes_omitted;
     _Atomic uint64_t rows_committed;
     _Atomic uint64_t commits;
     _Atomic uint64_t commit_failures;

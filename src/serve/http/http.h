@@ -15,7 +15,11 @@
 #define MEDIA_JSON "application/json"
 #define MEDIA_TEXT "text/plain; charset=utf-8"
 
+/* Rows in memory may take this many times the largest body. */
+#define MOST_EXPANSION 4
+
 struct request;
+struct vector;
 
 struct route {
     const char *method; /* GET also serves HEAD. */
@@ -89,8 +93,15 @@ varve_status request_table(struct request *request, const char *name, varve_tabl
 varve_status request_write(struct request *request, const struct delivery *delivery,
                            varve_error *err);
 
+/* The same for rows that are a batch, whose buffers are moved, in place of `delivery->rows`. */
+varve_status request_write_batch(struct request *request, const struct delivery *delivery,
+                                 struct vector *batch, varve_error *err);
+
 /* Counts in /metrics the lines or samples that a request brought and that were not stored. */
 void request_count_refused(struct request *request, uint64_t rows);
+
+/* Likewise what came beside them, such as exemplars. */
+void request_count_omitted(struct request *request, uint64_t count);
 
 /* The reply, which is 204 unless it is set. */
 

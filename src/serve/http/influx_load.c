@@ -6,7 +6,6 @@
 #include "base/hash.h"
 #include "base/mem.h"
 #include "column/arrow/schema.h"
-#include "column/arrow/stream.h"
 #include "iceberg/catalog/name.h"
 #include "serve/http/influx.h"
 
@@ -186,51 +185,17 @@ void influx_load_end(struct influx_load *load)
 
 /* Writing. */
 
-struct one_batch {
-    struct batch_source source;
-    struct vector batch;
-};
-
-/* Its reader leaves it empty. */
-static varve_status next_batch(struct batch_source *source, struct vector **out, varve_error *err)
-{
-    struct vector *batch = &((struct one_batch *)source)->batch;
-
-    (void)err;
-    *out = batch->length ? batch : NULL;
-    return VARVE_OK;
-}
-
-static void close_batch(struct batch_source *source)
-{
-    vector_reset(&((struct one_batch *)source)->batch);
-}
-
-static varve_status export_rows(struct arena *arena, struct one_batch *rows,
-                                struct ArrowArrayStream *out, varve_error *err)
-{
-    bool *as_dictionary;
-
-    TRY(ARENA_NEW(arena, as_dictionary, rows->batch.child_count, err));
-    for (size_t i = 0; i < rows->batch.child_count; i++)
-        as_dictionary[i] = rows->batch.children[i].layout == VECTOR_DICTIONARY;
-    rows->source = (struct batch_source){rows->batch.type, next_batch, close_batch};
-    return arrow_stream_export(&rows->source, as_dictionary, out, err);
-}
-
 static varve_status deliver(struct influx_load *load, struct point_table *table, varve_error *err)
 {
-    struct one_batch rows = {0};
-    struct ArrowArrayStream stream;
+    struct vector batch = {0};
     struct name_list tags;
     struct buf key = {0};
     varve_status rc;
 
-    TRY_DONE(points_take_batch(load->points, table, &rows.batch, &tags, err));
+    TRY_DONE(points_take_batch(load->points, table, &batch, &tags, err));
     for (size_t i = 0; i < tags.count; i++)
         buf_put_format(&key, "%s%s", i ? "," : "", tags.names[i]);
     TRY_DONE(buf_check(&key, err));
-    TRY_DONE(export_rows(request_arena(load->request), &rows, &stream, err));
 
     const varve_property settings[] = {
         {"time-column", LINE_TIME_COLUMN},
@@ -238,13 +203,13 @@ static varve_status deliver(struct influx_load *load, struct point_table *table,
         {PROPERTY_MEASUREMENT, (const char *)table->measurement->text.data},
         {"series-key", buf_text(&key)},
     };
-    const struct delivery delivery = {table->target.name, &stream,
+    const struct delivery delivery = {table->target.name, NULL,
                                       settings,           COUNT_OF(settings) - !tags.count,
                                       tags.names,         tags.count};
-    TRY_DONE(request_write(load->request, &delivery, err));
+    TRY_DONE(request_write_batch(load->request, &delivery, &batch, err));
     load->written += table->rows;
 done:
-    vector_reset(&rows.batch);
+    vector_reset(&batch);
     buf_reset(&key);
     return rc;
 }

@@ -66,6 +66,7 @@ static varve_status show(struct request *request, varve_error *err)
         {"varve_http_body_bytes", counts->held_bytes, "Bodies of requests that have no reply yet."},
         {"varve_rows_committed_total", counts->rows_committed, "Rows of requests, once committed."},
         {"varve_rows_refused_total", counts->rows_refused, "Lines and samples left out."},
+        {"varve_notes_omitted_total", counts->notes_omitted, "Exemplars and metadata left out."},
         {"varve_commits_total", counts->commits, "Commits of the rows of requests."},
         {"varve_commit_failures_total", counts->commit_failures, "Failed attempts to commit."},
         {"varve_upkeep_failures_total", counts->upkeep_failures, "Failed runs of maintenance."},

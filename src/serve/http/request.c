@@ -12,11 +12,15 @@
 #include "base/time_text.h"
 #include "base/unpack.h"
 #include "base/utf8.h"
+#include "column/arrow/stream.h"
 #include "serve/http/exchange.h"
 
 /* All bodies together may take this many times max-body, and at least the amount below. */
 #define BODIES_HELD 4
 #define LEAST_HELD_BYTES (16 * MIB)
+
+/* A reply of this size counts as a body until it has left, so that slow readers cannot pile up. */
+#define LARGE_REPLY_BYTES (64 * KIB)
 
 #define UNPACK_STEP_BYTES (256 * KIB)
 
@@ -142,6 +146,11 @@ int64_t request_take_times(struct request *request, uint64_t count)
 void request_count_refused(struct request *request, uint64_t rows)
 {
     request->server->counts.rows_refused += rows;
+}
+
+void request_count_omitted(struct request *request, uint64_t count)
+{
+    request->server->counts.notes_omitted += count;
 }
 
 /* Replies. */
@@ -286,6 +295,10 @@ enum MHD_Result request_send(struct request *request)
     if (request->has_lost_rows)
         reply_failure(request, status_of(request->loss.code), request->loss.message);
     request_drop_body(request);
+    if (request->reply.length >= LARGE_REPLY_BYTES) {
+        request->held_bytes = request->reply.length;
+        request->server->counts.held_bytes += request->held_bytes;
+    }
     add_common_headers(request);
     if (request->reply.failed || request->headers.failed)
         return MHD_NO;
@@ -474,6 +487,42 @@ varve_status request_write(struct request *request, const struct delivery *deliv
     if (rc != VARVE_OK)
         request->holds--;
     return rc;
+}
+
+struct one_batch {
+    struct batch_source source;
+    struct vector *batch;
+};
+
+/* Its reader leaves it empty. */
+static varve_status next_batch(struct batch_source *source, struct vector **out, varve_error *err)
+{
+    struct vector *batch = ((struct one_batch *)source)->batch;
+
+    (void)err;
+    *out = batch->length ? batch : NULL;
+    return VARVE_OK;
+}
+
+static void leave_batch(struct batch_source *source)
+{
+    (void)source;
+}
+
+varve_status request_write_batch(struct request *request, const struct delivery *delivery,
+                                 struct vector *batch, varve_error *err)
+{
+    struct one_batch rows = {{batch->type, next_batch, leave_batch}, batch};
+    struct delivery whole = *delivery;
+    struct ArrowArrayStream stream;
+    bool *as_dictionary;
+
+    TRY(ARENA_NEW(&request->arena, as_dictionary, batch->child_count, err));
+    for (size_t i = 0; i < batch->child_count; i++)
+        as_dictionary[i] = batch->children[i].layout != VECTOR_FLAT;
+    TRY(arrow_stream_export(&rows.source, as_dictionary, &stream, err));
+    whole.rows = &stream;
+    return request_write(request, &whole, err);
 }
 
 void request_handle(struct request *request)

@@ -31,6 +31,9 @@ extern const struct route ping_route;
 extern const struct route health_route;
 extern const struct route query_get_route;
 extern const struct route query_post_route;
+extern const struct route remote_write_route;
+extern const struct route remote_read_route;
+extern const struct route otlp_route;
 
 /* clang-format off */
 const struct route *const routes[] = {
@@ -44,6 +47,9 @@ const struct route *const routes[] = {
     &health_route,
     &query_get_route,
     &query_post_route,
+    &remote_write_route,
+    &remote_read_route,
+    &otlp_route,
     NULL,
 };
 /* clang-format on */

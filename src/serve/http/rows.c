@@ -7,9 +7,6 @@
 #include "serve/http/http.h"
 #include "varve/decode.h"
 
-/* Rows in memory may take this many times the largest body. */
-#define MOST_EXPANSION 4
-
 #define HEADER_LINE "header-line"
 
 static const struct {
