@@ -5,7 +5,7 @@ pkg_check_modules(COMMAND_LIBRARIES REQUIRED IMPORTED_TARGET jansson libedit)
 # libvarve hides its helpers, so the command takes its own copy of those it uses. Out of an archive,
 # the linker takes no others.
 add_library(varve_command_helpers STATIC EXCLUDE_FROM_ALL
-            "$<FILTER:$<TARGET_OBJECTS:varve_objects>,INCLUDE,/src/(base|column|text/time)/>")
+            "$<FILTER:$<TARGET_OBJECTS:varve_objects>,INCLUDE,/src/(base|column|text/time|text/print)/>")
 set_target_properties(varve_command_helpers PROPERTIES LINKER_LANGUAGE C)
 
 varve_sources(command_sources src/cli)

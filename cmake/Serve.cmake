@@ -1,6 +1,6 @@
 # libvarve_serve. `varve_serve_objects` is the same code with nothing hidden, for tests.
 
-if(NOT VARVE_SERVE OR NOT VARVE_STREAM)
+if(NOT VARVE_SERVE OR NOT VARVE_STREAM OR NOT VARVE_SQL)
     return()
 endif()
 
@@ -27,7 +27,7 @@ target_link_libraries(varve_serve_objects PUBLIC ${VARVE_LINKED} PkgConfig::SERV
 
 add_library(varve_serve SHARED)
 target_link_libraries(varve_serve PUBLIC varve
-                      PRIVATE varve_stream varve_serve_objects varve_stream_helpers)
+                      PRIVATE varve_sql varve_stream varve_serve_objects varve_stream_helpers)
 
 set(serve_exports ${PROJECT_SOURCE_DIR}/src/serve/exports.map)
 target_link_options(varve_serve PRIVATE

@@ -16,7 +16,7 @@ target_link_libraries(varve_stream_objects PUBLIC ${VARVE_LINKED})
 # libvarve hides its helpers, so this library takes its own copy of those it uses. Out of an
 # archive, the linker takes no others.
 add_library(varve_stream_helpers STATIC EXCLUDE_FROM_ALL
-            "$<FILTER:$<TARGET_OBJECTS:varve_objects>,INCLUDE,/src/(base|store|column|text)/|/catalog/name[.]>")
+            "$<FILTER:$<TARGET_OBJECTS:varve_objects>,INCLUDE,/src/(base|store|column|parquet|text)/|/catalog/name[.]>")
 set_target_properties(varve_stream_helpers PROPERTIES LINKER_LANGUAGE C)
 
 add_library(varve_stream SHARED)

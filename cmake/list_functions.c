@@ -1,6 +1,6 @@
-/* Asks the pinned DuckDB which of its functions aggregate and which are stable, and writes the rows
- * of the table in src/sql/duck/builtins.c to the file named. Asking takes as long as starting
- * DuckDB, so it is done when building. A macro is judged by all that it calls. */
+/* Asks the pinned DuckDB which of its functions aggregate, are stable or give tables, and writes
+ * the rows of the table in src/sql/duck/builtins.c to the file named. Asking takes as long as
+ * starting DuckDB, so it is done when building. A macro is judged by all that it calls. */
 #include <stdio.h>
 
 #define DUCKDB_V2_API_ALLOW_UNSTABLE 1
@@ -18,7 +18,10 @@ static const char QUERY[] =
     "      WHEN bool_or(function_type = 'aggregate') THEN 'AGGREGATE'\n"
     "      WHEN bool_or(stability = 'VOLATILE' OR macro_definition ILIKE '%unnest%') THEN NULL\n"
     "      ELSE 'STABLE' END AS kind\n"
-    "    FROM reach JOIN known ON used = function_name GROUP BY 1)\n"
+    "    FROM reach JOIN known ON used = function_name GROUP BY 1\n"
+    "    UNION SELECT lower(function_name), 'TABLE' FROM duckdb_functions()\n"
+    "      WHERE function_type IN ('table', 'table_macro')\n"
+    "      AND function_name NOT IN (SELECT function_name FROM known))\n"
     "SELECT string_agg('{\"' || name || '\", BUILTIN_' || kind || '},', chr(10) ORDER BY name)\n"
     "  FROM kinds";
 

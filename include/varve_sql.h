@@ -16,6 +16,38 @@ typedef struct varve_sql varve_sql;
 VARVE_API varve_status varve_sql_open(varve_lake *lake, varve_sql **out, varve_error *err);
 VARVE_API void varve_sql_close(varve_sql *sql);
 
+/* What a connection for strangers' SQL may do. A limit of 0 is none. */
+typedef struct varve_sql_confinement {
+    size_t struct_size;
+    bool may_read;
+    bool may_write;         /* Alone it only inserts, creates tables and adds columns. */
+    const char *namespaces; /* Joined by commas; NULL for all. Never "varve". */
+
+    int64_t time_limit_us;       /* For a call and its result, without the time between pulls. */
+    uint64_t memory_limit_bytes; /* DuckDB's, at least 64 MiB. Nothing spills to disk. */
+    size_t max_tables;           /* Of the lake, past which it creates none. */
+    size_t max_columns;
+
+    /* May be NULL. Asked on another thread while the connection works; true interrupts it. */
+    bool (*is_abandoned)(void *context);
+
+    /* May be NULL. Called before each statement that writes, which fails if this does. */
+    varve_status (*before_write)(void *context, varve_error *err);
+    void *context;
+} varve_sql_confinement;
+
+/* A connection that reaches the lake and nothing else: no files, addresses, extensions, secrets or
+ * environment. It starts an engine of its own, so it shares nothing with other connections. */
+VARVE_API varve_status varve_sql_open_confined(varve_lake *lake,
+                                               const varve_sql_confinement *options,
+                                               varve_sql **out, varve_error *err);
+
+/* After a failure: whether the confinement forbids what was asked. */
+VARVE_API bool varve_sql_was_denied(const varve_sql *sql);
+
+/* Whether a confined connection has kept nothing of its statements, and so may be used again. */
+VARVE_API bool varve_sql_is_as_new(const varve_sql *sql);
+
 /* The same as the statement SET. */
 VARVE_API varve_status varve_sql_set(varve_sql *sql, const char *name, const char *value,
                                      varve_error *err);
@@ -78,6 +110,9 @@ VARVE_API varve_sql_transaction_state varve_sql_transaction_status(const varve_s
 
 /* Why the last result's stream failed, or VARVE_OK. */
 VARVE_API varve_status varve_sql_status(varve_sql *sql, varve_error *err);
+
+/* The character of `text`, counted from 1, that the message of its failure is about; or 0. */
+VARVE_API size_t varve_sql_error_place(const char *text, const char *message);
 
 /* The length of the first statement in `text`, its semicolon included; 0 if `text` ends before
  * one does. For shells, and for showing the result of each statement. */

@@ -23,7 +23,7 @@ LAYERS = {
     "delta": [],
     "rollup": [],
     "maintain": [],
-    "text": ["parse", "infer", "time", "points"],
+    "text": ["parse", "infer", "time", "points", "print"],
     "ingest": [],
     "import": [],
     "migrate": [],
@@ -48,8 +48,16 @@ COMPILED_IN = {
         "scan/aggregate/sketch",
     ],
     "stream": ["base/", "column/", "store/", "text/"],
-    "serve": ["base/", "column/", "store/", "text/", "stream/registry", "iceberg/catalog/name"],
-    "cli": ["base/", "column/", "text/time/zone"],
+    "serve": [
+        "base/",
+        "column/",
+        "store/",
+        "parquet/write/",
+        "text/",
+        "stream/registry",
+        "iceberg/catalog/name",
+    ],
+    "cli": ["base/", "column/", "text/print/", "text/time/zone"],
 }
 
 # Where to start reading a folder, if not in the header that has its name.

@@ -10,6 +10,7 @@
 
 #include <varve.h>
 
+#include "base/buf.h"
 #include "base/mem.h"
 #include "base/symbols.h"
 
@@ -21,6 +22,12 @@ varve_status library_load(const char *file, const struct symbol *symbols, size_t
 
 /* Passes on a pointer that is not NULL. */
 void *must_have(void *memory);
+
+/* The same for the text in a buffer. */
+static inline const char *must_have_text(struct buf *buf)
+{
+    return buf->failed ? must_have(NULL) : buf_text(buf);
+}
 
 /* Zeroed, for free. */
 void *allocate(size_t count, size_t size);

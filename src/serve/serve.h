@@ -30,6 +30,9 @@ struct serve_settings {
     int64_t idle_timeout_us;
     int64_t max_body_bytes;
     int64_t max_connections;
+    int64_t max_sessions;
+    int64_t query_timeout_us;
+    int64_t query_memory_bytes;
     int64_t max_tables;
     int64_t max_columns;
 };
@@ -48,6 +51,7 @@ struct serve_counts {
     _Atomic uint64_t latencies[LATENCY_BUCKETS];
     _Atomic uint64_t latency_sum_us;
     _Atomic uint64_t connections;
+    _Atomic uint64_t sessions;
     _Atomic uint64_t held_bytes; /* Of the bodies of requests that have no reply yet. */
     _Atomic uint64_t rows_refused;
     _Atomic uint64_t notes_omitted;
@@ -71,6 +75,7 @@ struct varve_server {
     struct keyring *keyring; /* NULL under no-auth. */
     struct tables *tables;
     struct influx *influx;
+    struct sessions *sessions;
     struct tender *tender; /* NULL under read-only. */
     struct http *http;     /* NULL if off. */
 

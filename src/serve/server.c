@@ -4,6 +4,7 @@
 #include "base/time_text.h"
 #include "serve/http/influx.h"
 #include "serve/serve.h"
+#include "serve/sessions.h"
 #include "varve_stream.h"
 
 /* Handlers wait for the store when they create or change a table. */
@@ -96,6 +97,7 @@ static varve_status open_parts(varve_server *server, varve_error *err)
     if (!settings->read_only)
         TRY(tender_new(server, &server->tender, err));
     TRY(influx_new((size_t)settings->max_columns, &server->influx, err));
+    TRY(sessions_new(&server->sessions, err));
     TRY(tables_open(server, &server->tables, err));
     return pool_new(workers + 1, &server->workers, err);
 }
@@ -150,6 +152,7 @@ varve_status varve_server_close(varve_server *server, varve_error *err)
 
     /* The bindings commit what they hold meanwhile. */
     server->bindings.is_stopping = true;
+    sessions_stop(server->sessions);
     http_drain(server->http);
     tender_stop(server->tender);
 
@@ -158,6 +161,7 @@ varve_status varve_server_close(varve_server *server, varve_error *err)
     chore_stop(&server->bindings);
     pool_free(server->workers);
     tender_free(server->tender);
+    sessions_free(server->sessions);
     influx_free(server->influx);
     keyring_close(server->keyring);
     varve_lake_close(server->lake);

@@ -5,6 +5,8 @@
 #include "base/time_text.h"
 #include "serve/serve.h"
 
+#define LEAST_QUERY_BYTES (64 << 20)
+
 enum kind {
     KIND_TEXT,
     KIND_ADDRESS,
@@ -39,6 +41,9 @@ static const struct setting settings[] = {
     {"idle-timeout", KIND_DURATION, AT(idle_timeout_us), "2m", US_PER_DAY, "a duration up to 1d"},
     {"max-body", KIND_SIZE, AT(max_body_bytes), "64MiB", 1 << 28, "a size up to 256MiB"},
     {"max-connections", KIND_COUNT, AT(max_connections), "4096", 1000000, "from 1 to 1000000"},
+    {"max-sessions", KIND_COUNT, AT(max_sessions), "64", 10000, "from 1 to 10000"},
+    {"query-timeout", KIND_DURATION, AT(query_timeout_us), "1m", US_PER_DAY, "a duration up to 1d"},
+    {"query-memory", KIND_SIZE, AT(query_memory_bytes), "1GiB", INT64_MAX, "a size"},
     {"max-tables", KIND_COUNT, AT(max_tables), "2000", 1000000, "from 1 to 1000000"},
     {"max-columns", KIND_COUNT, AT(max_columns), "1000", 10000, "from 1 to 10000"},
 };
@@ -135,6 +140,8 @@ varve_status serve_settings_read(const varve_property *given, size_t count, stru
         return error_set(err, VARVE_UNSUPPORTED,
                          "this version does not speak PostgreSQL's protocol; --postgres takes only "
                          "off");
+    if (out->query_memory_bytes < LEAST_QUERY_BYTES)
+        return error_set(err, VARVE_INVALID, "query-memory must be at least 64MiB");
     if (!out->tls_cert != !out->tls_key)
         return error_set(err, VARVE_INVALID, "TLS needs both --tls-cert and --tls-key");
     if (out->read_only && out->journal)

@@ -328,6 +328,36 @@ void tables_close_idle(struct tables *tables)
     }
 }
 
+varve_status tables_settle(struct tables *tables, const struct grant *grant, varve_error *err)
+{
+    varve_status rc = VARVE_OK;
+    struct outlet **held;
+
+    if (!tables->journal)
+        return VARVE_OK;
+    pthread_mutex_lock(&tables->lock);
+
+    const size_t count = MEM_NEW(held, tables->count + 1, NULL) == VARVE_OK ? tables->count : 0;
+    for (size_t i = 0; i < count; i++)
+        (held[i] = tables->outlets[i])->references++;
+    pthread_mutex_unlock(&tables->lock);
+    if (!held)
+        return error_no_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = held[i]->name;
+        varve_writer *writer = held[i]->writer;
+
+        if (rc == VARVE_OK && writer && grant_covers(grant, slice_of(name, strcspn(name, "."))))
+            rc = varve_writer_flush(writer, err);
+
+        /* The table has been dropped. */
+        rc = rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+        outlet_release(held[i]);
+    }
+    mem_free(held);
+    return rc;
+}
+
 /* Writers. */
 
 static void note_commit(void *context, const varve_append_result *result,

@@ -36,6 +36,11 @@ varve_status tables_close(struct tables *tables, varve_error *err);
 /* Frees the writers that have long had no rows. */
 void tables_close_idle(struct tables *tables);
 
+/* Commits what the journal holds for the grant's namespaces. Those rows are acknowledged, so a
+ * write that goes around the journal must come after them. */
+struct grant;
+varve_status tables_settle(struct tables *tables, const struct grant *grant, varve_error *err);
+
 uint64_t tables_journal_bytes(struct tables *tables);
 
 /* A hold on an open table. */

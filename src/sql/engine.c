@@ -4,6 +4,7 @@
 #include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "base/pool.h"
 #include "base/runtime.h"
 #include "sql/catalog/listing.h"
+#include "sql/confine.h"
 #include "sql/duck/relay.h"
 #include "sql/function/functions.h"
 #include "sql/scan/function.h"
@@ -25,6 +27,15 @@
 #define SESSION_OPTION "varve_session"
 
 #define MAX_PREFETCHES 4
+
+/* What a confined session may set. They change only what its queries mean. */
+static const char *const open_options[] = {
+    "Calendar",          "TimeZone",
+    "default_collation", "default_null_order",
+    "default_order",     "error_on_division_by_zero",
+    "explain_output",    "ieee_floating_point_ops",
+    "integer_division",  "preserve_insertion_order",
+};
 
 static bool make_private_folder(const char *path)
 {
@@ -54,20 +65,20 @@ static char *spill_directory(void)
     return path;
 }
 
-static varve_status open_instance(struct engine *engine, varve_error *err)
+/* `limit` is of memory, and 0 for DuckDB's own. */
+static varve_status open_instance(struct engine *engine, uint64_t limit, varve_error *err)
 {
-    const bool is_limited = varve_lake_has_own_memory_limit(engine->lake);
-    const uint64_t limit = MAX(varve_lake_memory_limit(engine->lake), THREAD_MEMORY_BYTES);
-    const uint64_t most_threads = is_limited ? limit / THREAD_MEMORY_BYTES : UINT64_MAX;
+    const bool is_limited = limit > 0;
+    const uint64_t most_threads = is_limited ? MAX(limit / THREAD_MEMORY_BYTES, 1) : UINT64_MAX;
     char threads[24];
     char memory[24];
-    char *spill = spill_directory();
+    char *spill = engine->is_confined ? mem_strdup("") : spill_directory();
 
     if (!spill)
         return error_no_memory(err);
     snprintf(threads, sizeof threads, "%" PRIu64,
              MIN(varve_lake_threads(engine->lake), most_threads));
-    snprintf(memory, sizeof memory, "%" PRIu64 "B", limit);
+    snprintf(memory, sizeof memory, "%" PRIu64 "B", MAX(limit, THREAD_MEMORY_BYTES));
 
     const varve_property options[] = {
         {"threads", threads},
@@ -109,10 +120,10 @@ done:
     return rc;
 }
 
-static varve_status start(struct engine *engine, varve_error *err)
+static varve_status start(struct engine *engine, uint64_t memory_limit, varve_error *err)
 {
     TRY(DUCK(err, environment_create, &engine->environment));
-    TRY(open_instance(engine, err));
+    TRY(open_instance(engine, memory_limit, err));
     TRY(DUCK(err, instance_attach, engine->instance, DUCK_TEXT(LAKE_DATABASE),
              DUCK_TEXT(":memory:"), NULL, true));
     TRY(DUCK(err, connection_create, engine->instance, &engine->connection));
@@ -209,7 +220,8 @@ static varve_status make(varve_lake *lake, void *prefetch, void **out, varve_err
     TRY_DONE(pool_new(varve_lake_threads(lake) > 1 ? 1 + COUNT_OF(jobs) : 1, &helpers, err));
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         pool_submit(helpers, &jobs[i]);
-    rc = start(engine, err);
+    rc = start(engine, varve_lake_has_own_memory_limit(lake) ? varve_lake_memory_limit(lake) : 0,
+               err);
     pool_wait(helpers, &jobs[0]);
     pool_cancel(helpers, &jobs[1]);
 done:
@@ -241,12 +253,69 @@ static varve_status connect_to(struct engine *engine, varve_sql *sql, varve_erro
     return scan_function_resolve_names(sql, err);
 }
 
+bool engine_option_is_open(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(open_options); i++) {
+        if (strcasecmp(name, open_options[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+static varve_status lock_down(struct engine *engine, varve_error *err)
+{
+    struct buf list = {0};
+
+    for (size_t i = 0; i < COUNT_OF(open_options); i++)
+        buf_put_format(&list, "%s%s", i ? "," : "[", open_options[i]);
+    buf_put_byte(&list, ']');
+
+    const varve_property options[] = {
+        {"async_threads", "0"}, /* They only read files. */
+        /* These start with values from the environment, which a query could read. */
+        {"http_proxy", ""},
+        {"http_proxy_username", ""},
+        {"http_proxy_password", ""},
+        {"secret_directory", ""},
+        {"allow_persistent_secrets", "false"},
+        {"enable_external_access", "false"},
+        {"allowed_configs", buf_text(&list)},
+        {"lock_configuration", "true"},
+    };
+    varve_status rc = buf_check(&list, err);
+    for (size_t i = 0; rc == VARVE_OK && i < COUNT_OF(options); i++)
+        rc = duck_set_option(engine->connection, options[i].name, options[i].value, SCOPE(GLOBAL),
+                             err);
+    buf_reset(&list);
+    return rc;
+}
+
+static varve_status join_own(varve_sql *sql, varve_error *err)
+{
+    struct engine *engine;
+
+    TRY(MEM_NEW(engine, 1, err));
+    engine->lake = sql->lake;
+    engine->is_confined = true;
+    pthread_mutex_init(&engine->lock, NULL);
+
+    const varve_status rc = start(engine, sql->confinement->given.memory_limit_bytes, err);
+    if (rc != VARVE_OK) {
+        release(engine);
+        return rc;
+    }
+    TRY(connect_to(engine, sql, err));
+    return lock_down(engine, err);
+}
+
 varve_status engine_join(varve_sql *sql, const char *text, varve_error *err)
 {
     static const varve_lake_part kind = {make, release};
     struct prefetch prefetch = {sql, text};
     void *engine;
 
+    if (sql->confinement)
+        return join_own(sql, err);
     TRY(varve_lake_get_part(sql->lake, &kind, &prefetch, &engine, err));
     if (prefetch.failure.code == VARVE_IO)
         return error_copy(err, &prefetch.failure);
@@ -269,6 +338,8 @@ void engine_leave(varve_sql *sql)
     *link = sql->next_in_engine;
     pthread_mutex_unlock(&engine->lock);
     sql->engine = NULL;
+    if (engine->is_confined)
+        release(engine);
 }
 
 varve_sql *engine_find_session(struct engine *engine, duck_context context, duck_error *slot)

@@ -1,7 +1,9 @@
 /* One DuckDB for a lake: its threads, its memory and our functions, which all sessions share.
  *
  * Its own database holds nothing but empty schemas. What a session makes is temporary, and so
- * private to its connection; the lake's names are resolved by sql/catalog. */
+ * private to its connection; the lake's names are resolved by sql/catalog.
+ *
+ * A confined session has an engine to itself, since DuckDB limits memory only for a whole one. */
 #ifndef SQL_ENGINE_H
 #define SQL_ENGINE_H
 
@@ -19,7 +21,8 @@
 #define FAULTY_OPTIMIZER "join_elimination"
 
 struct engine {
-    varve_lake *lake; /* Which owns the engine. */
+    varve_lake *lake; /* Which owns the engine, unless its one confined session does. */
+    bool is_confined;
     duckdb_v2_environment_handle environment;
     duckdb_v2_instance_handle instance;
     atomic_uint attachments; /* How often a session has attached or detached a database. */
@@ -33,6 +36,9 @@ struct engine {
 /* Gives a session its connections, and starts the engine unless it runs. That takes as long as a
  * trip to a bucket, so meanwhile the tables that `text` seems to read are fetched. */
 varve_status engine_join(varve_sql *sql, const char *text, varve_error *err);
+
+/* Whether a confined session may set this option of DuckDB's. */
+bool engine_option_is_open(const char *name);
 
 /* Accepts a session that has not joined, or only partly. */
 void engine_leave(varve_sql *sql);

@@ -4,6 +4,7 @@
 #include "base/runtime.h"
 #include "column/arrow/schema.h"
 #include "column/arrow/stream.h"
+#include "sql/confine.h"
 #include "sql/scan/function.h"
 
 struct result {
@@ -132,6 +133,15 @@ static varve_status next_batch(struct result *result, struct ArrowArray *out, va
     return session_blame(sql, rc, err);
 }
 
+static varve_status pull(struct result *result, struct ArrowArray *out, varve_error *err)
+{
+    confine_resume(result->sql);
+
+    const varve_status rc = next_batch(result, out, err);
+    confine_pause(result->sql, rc == VARVE_OK ? NULL : err);
+    return rc;
+}
+
 static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out)
 {
     struct result *result = stream->private_data;
@@ -154,7 +164,7 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
     if (result->first.release) {
         *out = result->first;
         result->first.release = NULL;
-    } else if (result->running && next_batch(result, out, &failure) != VARVE_OK) {
+    } else if (result->running && pull(result, out, &failure) != VARVE_OK) {
         result->failure = failure;
         result->sql->execution.outcome = failure;
 

@@ -5,6 +5,7 @@
 #include "base/json_writer.h"
 #include "base/mem.h"
 #include "sql/catalog/tables.h"
+#include "sql/confine.h"
 #include "sql/plan/plans.h"
 #include "sql/result.h"
 #include "sql/scan/function.h"
@@ -59,6 +60,7 @@ void session_release(varve_sql *sql)
     if (atomic_fetch_sub(&sql->references, 1) != 1)
         return;
 
+    confine_close(sql);
     plans_clear(sql);
     duckdb_v2_sql_statement_destroy(&sql->to_tree);
     duckdb_v2_sql_statement_destroy(&sql->to_text);
@@ -109,9 +111,10 @@ void session_repeat_statement(varve_sql *sql)
     sql->execution.progress = progress;
 }
 
-varve_status session_finish_call(varve_sql *sql, varve_status rc, const varve_error *failure,
+varve_status session_finish_call(varve_sql *sql, varve_status rc, varve_error *failure,
                                  varve_error *err)
 {
+    confine_pause(sql, rc == VARVE_OK ? NULL : failure);
     if (rc == VARVE_OK)
         return rc;
     sql->transaction_failed = sql->transaction != NULL;

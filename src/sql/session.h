@@ -89,6 +89,7 @@ struct varve_sql {
     atomic_bool interrupted;
     pthread_mutex_t lock;
     varve_lake *lake;
+    struct confinement *confinement; /* NULL for a free session; see confine.h. */
 
     struct engine *engine; /* NULL until the first statement. */
     varve_sql *next_in_engine;
@@ -152,8 +153,9 @@ static inline varve_transaction *session_transaction(const varve_sql *sql)
     return sql->transaction ? sql->transaction : sql->lent_transaction;
 }
 
-/* Gives the caller the outcome of a call. A failure also fails the session's transaction. */
-varve_status session_finish_call(varve_sql *sql, varve_status rc, const varve_error *failure,
+/* Ends what confine_begin_call began, and gives the caller the outcome. A failure also fails the
+ * session's transaction. */
+varve_status session_finish_call(varve_sql *sql, varve_status rc, varve_error *failure,
                                  varve_error *err);
 
 /* Whether a local time may be skipped or repeated, in a calendar whose days we can name. */

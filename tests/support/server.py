@@ -107,6 +107,11 @@ class Server:
         headers = {"Content-Type": "application/json"} | (headers or {})
         return self.request("POST", f"/api/tables/{table}/rows?{query}", body, headers, **options)
 
+    def sql(self, query, parameters=None, accept=None, **options):
+        if parameters is not None:
+            query = json.dumps({"query": query, "parameters": parameters})
+        return self.request("POST", "/api/sql", query, accept and {"Accept": accept}, **options)
+
     def metrics(self):
         lines = self.request("GET", "/metrics").body.decode().splitlines()
         return {line.split()[0]: float(line.split()[1]) for line in lines if line[0] != "#"}

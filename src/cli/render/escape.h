@@ -16,10 +16,6 @@ void escape_terminal_lines(struct text *out, const char *bytes, size_t length);
 __attribute__((format(printf, 2, 0))) void escape_terminal_format(struct text *out,
                                                                   const char *format, va_list args);
 
-/* A whole JSON string or CSV field, quotes included. `guards` keeps a formula from running. */
-void escape_json(struct text *out, const char *bytes, size_t length);
-void escape_csv(struct text *out, const char *bytes, size_t length, bool guards);
-
 /* XML character data. */
 void escape_xml(struct text *out, const char *string);
 

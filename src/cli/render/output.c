@@ -7,6 +7,7 @@
 #include "cli/render/grid.h"
 #include "cli/render/plot.h"
 #include "cli/terminal.h"
+#include "text/print/print.h"
 
 #define TERMINAL_MAX_ROWS 100
 #define FLUSH_BYTES 65536
@@ -24,8 +25,8 @@ struct output {
     const struct column *row_type;
     uint64_t rows;
     bool on_terminal;
-    struct text pending;
-    struct text value;
+    struct printer printer;
+    struct buf value;
     struct grid grid;
     struct plot plot;
 };
@@ -118,35 +119,21 @@ static void rows_close(struct rows *rows)
 
 static void flush(struct output *output)
 {
-    struct text *text = &output->pending;
+    struct buf *text = &output->printer.out;
+    const char *bytes = must_have_text(text);
 
     /* CSV has no escapes of its own for what a terminal would obey. */
     if (output->on_terminal) {
+        struct text visible = {0};
+
         progress_end();
-        text_clear(&output->value);
-        escape_terminal_lines(&output->value, text_string(text), text->length);
-        text_clear(text);
-        text = &output->value;
+        escape_terminal_lines(&visible, bytes, text->length);
+        text_flush(&visible, stdout);
+        text_reset(&visible);
+    } else {
+        fwrite(bytes, 1, text->length, stdout);
     }
-    text_flush(text, stdout);
-}
-
-static void add_csv_row(struct output *output, struct cell row)
-{
-    for (size_t i = 0; i < row.column->child_count; i++) {
-        const struct cell cell = cell_field(row, i);
-
-        text_add(&output->pending, ",", i > 0);
-        if (cell.array && cell.column->kind < KIND_STRING) {
-            cell_add_text(&output->pending, cell);
-        } else if (cell.array) {
-            text_clear(&output->value);
-            cell_add_text(&output->value, cell);
-            escape_csv(&output->pending, output->value.data, output->value.length,
-                       !output->options.raw);
-        }
-    }
-    text_add(&output->pending, "\n", 1);
+    buf_clear(text);
 }
 
 static void add_table_row(struct output *output, struct cell row)
@@ -156,12 +143,12 @@ static void add_table_row(struct output *output, struct cell row)
     for (size_t i = 0; i < row.column->child_count; i++) {
         const struct cell cell = cell_field(row, i);
 
-        text_clear(&output->value);
+        buf_clear(&output->value);
         if (cell.array)
             cell_add_text(&output->value, cell);
         else
-            text_add_string(&output->value, "NULL");
-        grid_add(&output->grid, output->value.data, output->value.length);
+            buf_put_text(&output->value, "NULL");
+        grid_add(&output->grid, must_have_text(&output->value), output->value.length);
     }
 }
 
@@ -175,20 +162,14 @@ static varve_status add_row(void *context, struct cell row, varve_error *err)
         add_table_row(output, row);
         break;
     case FORMAT_CSV:
-        add_csv_row(output, row);
-        break;
     case FORMAT_JSON:
-        text_add_string(&output->pending, output->rows > 1 ? ",\n" : "[");
-        cell_add_json(&output->pending, row);
-        break;
     case FORMAT_JSONL:
-        cell_add_json(&output->pending, row);
-        text_add(&output->pending, "\n", 1);
+        printer_add_row(&output->printer, row);
         break;
     default:
         return plot_add(&output->plot, row, err);
     }
-    if (output->pending.length < FLUSH_BYTES)
+    if (output->printer.out.length < FLUSH_BYTES)
         return VARVE_OK;
     flush(output);
     if (ferror(stdout))
@@ -209,13 +190,8 @@ static varve_status begin(struct output *output, varve_error *err)
             grid_add_string(&output->grid, type->children[i].name);
         }
     }
-    if (output->options.format == FORMAT_CSV && !output->options.continues) {
-        for (size_t i = 0; i < type->child_count; i++) {
-            escape_csv(&output->pending, type->children[i].name, strlen(type->children[i].name),
-                       !output->options.raw);
-            text_add(&output->pending, i + 1 < type->child_count ? "," : "\n", 1);
-        }
-    }
+    if (output->options.format == FORMAT_CSV && !output->options.continues)
+        printer_begin(&output->printer, type);
     return VARVE_OK;
 }
 
@@ -240,7 +216,7 @@ static void end(struct output *output, bool complete)
     if (output->grid.columns)
         end_table(output);
     if (complete && format == FORMAT_JSON)
-        text_add_string(&output->pending, output->rows ? "]\n" : "[]\n");
+        printer_end(&output->printer);
     if (complete && format == FORMAT_SVG)
         plot_print_svg(&output->plot);
     if (complete && format == FORMAT_CHART && output->plot.series_count > 0)
@@ -250,8 +226,8 @@ static void end(struct output *output, bool complete)
     flush(output);
     fflush(stdout);
     plot_reset(&output->plot);
-    text_reset(&output->pending);
-    text_reset(&output->value);
+    printer_reset(&output->printer);
+    buf_reset(&output->value);
 }
 
 varve_status output_stream(struct ArrowArrayStream *stream, const struct output_options *options,
@@ -261,6 +237,10 @@ varve_status output_stream(struct ArrowArrayStream *stream, const struct output_
     struct output output = {*options, &rows.type, .on_terminal = terminal_width(stdout) > 0};
     varve_status rc = rows_open(&rows, err);
 
+    output.printer.format = options->format == FORMAT_CSV    ? PRINT_CSV
+                            : options->format == FORMAT_JSON ? PRINT_JSON
+                                                             : PRINT_JSON_LINES;
+    output.printer.is_raw = options->raw;
     if (rc == VARVE_OK && rows.type.child_count > 0) {
         rc = begin(&output, err);
         if (rc == VARVE_OK)

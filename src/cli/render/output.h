@@ -5,7 +5,6 @@
 #ifndef CLI_RENDER_OUTPUT_H
 #define CLI_RENDER_OUTPUT_H
 
-#include "cli/render/cell.h"
 #include "cli/verb/verb.h"
 
 enum output_format {

@@ -56,6 +56,7 @@ void plot_reset(struct plot *plot)
         free(plot->series[i].slots);
     }
     text_reset(&plot->label);
+    buf_reset(&plot->value);
 }
 
 /* The slots are a ring, so that the range can grow at either end. */
@@ -140,7 +141,9 @@ varve_status plot_add(struct plot *plot, struct cell row, varve_error *err)
             continue;
         const struct cell cell = cell_field(row, i);
         text_add(label, " ", label->length > 0);
-        (cell.array ? cell_add_text : cell_add_json)(label, cell);
+        buf_clear(&plot->value);
+        (cell.array ? cell_add_text : cell_add_json)(&plot->value, cell);
+        text_add(label, must_have_text(&plot->value), plot->value.length);
     }
 
     const size_t key_length = label->length;

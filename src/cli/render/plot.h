@@ -6,7 +6,8 @@
 #ifndef CLI_RENDER_PLOT_H
 #define CLI_RENDER_PLOT_H
 
-#include "cli/render/cell.h"
+#include "cli/common.h"
+#include "text/print/cell.h"
 
 #define PLOT_MAX_SERIES 12
 #define PLOT_SLOTS 2048
@@ -33,6 +34,7 @@ struct plot {
     double origin;
     double slot_width;
     struct text label;
+    struct buf value;
 };
 
 /* The first date or time column is x, or else the first number. Every other number is a line for

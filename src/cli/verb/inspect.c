@@ -5,27 +5,34 @@
 #include "cli/render/output.h"
 #include "cli/render/report.h"
 #include "cli/terminal.h"
+#include "text/print/quote.h"
 
 static varve_status run_ls(struct call *call, varve_error *err)
 {
     const bool as_json = call_has(call, "json");
     struct text out = {0};
+    struct buf json = {0};
     varve_entry *entries;
 
     TRY(varve_lake_list(call->lake, NULL, &entries, err));
     for (const varve_entry *entry = entries; entry->name; entry++) {
-        const bool is_marked = !as_json && entry->kind == VARVE_KIND_VIEW && terminal_width(stdout);
+        const bool is_marked = entry->kind == VARVE_KIND_VIEW && terminal_width(stdout);
 
-        text_add_string(&out, as_json && entry > entries ? ", " : "");
-        (as_json ? escape_json : escape_terminal)(&out, entry->name, strlen(entry->name));
-        text_add_string(&out, as_json ? "" : is_marked ? " (view)\n" : "\n");
+        if (as_json) {
+            buf_put_text(&json, entry > entries ? ", " : "");
+            quote_json(&json, entry->name, strlen(entry->name));
+        } else {
+            escape_terminal(&out, entry->name, strlen(entry->name));
+            text_add_string(&out, is_marked ? " (view)\n" : "\n");
+        }
     }
     if (as_json)
-        printf("[%s]\n", text_string(&out));
+        printf("[%s]\n", must_have_text(&json));
     else
         text_flush(&out, stdout);
     if (!as_json && !entries->name)
         say("No tables in %s.", varve_lake_location(call->lake));
+    buf_reset(&json);
     text_reset(&out);
     varve_free(entries);
     return VARVE_OK;

@@ -52,6 +52,9 @@ static const struct flag serve_flags[] = {
     {"max-connections", "N", "4096 at first"},
     {"max-tables", "N", "Clients create no table in a lake that has this many; 2000 at first"},
     {"max-columns", "N", "Clients add no column to a table that has this many; 1000 at first"},
+    {"max-sessions", "N", "SQL sessions at once; 64 at first"},
+    {"query-timeout", "DURATION", "Stop a query that has worked this long; 1m at first"},
+    {"query-memory", "SIZE", "Stop a query that needs more; 1GiB at first"},
     {"idle-timeout", "DURATION", "Close a silent connection; 2m at first"},
     {0},
 };

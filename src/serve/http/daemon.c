@@ -56,7 +56,8 @@ struct http {
     /* The loop's own. */
     struct stranger strangers;
     struct request *at_gate;
-    int64_t gate_due_us; /* When those are asked about again. */
+    struct request *paused; /* Their handlers wait for their clients. */
+    int64_t gate_due_us;    /* When those are asked about again. */
     size_t open_requests;
     size_t receiving;
     size_t working;
@@ -145,6 +146,24 @@ static void work(void *context)
     request_release(request);
 }
 
+static void *work_at_length(void *request)
+{
+    work(request);
+    return NULL;
+}
+
+static void start_thread(struct http *http, struct request *request)
+{
+    varve_error err;
+
+    sem_init(&request->may_go_on, 0, 0);
+    if (chore_start(&request->thread, work_at_length, request, &err) == VARVE_OK)
+        return;
+    request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", err.message);
+    http->handlers--;
+    request_release(request);
+}
+
 static void start_work(struct http *http, struct request *request)
 {
     request->state = REQUEST_WORKING;
@@ -155,7 +174,65 @@ static void start_work(struct http *http, struct request *request)
     http->working++;
     http->handlers++;
     MHD_suspend_connection(request->connection);
-    pool_submit(http->server->workers, &request->job);
+    if (request->route->is_lengthy)
+        start_thread(http, request);
+    else
+        pool_submit(http->server->workers, &request->job);
+}
+
+static void free_request(struct http *http, struct request *request)
+{
+    http->open_requests--;
+    request_drop_body(request);
+    buf_reset(&request->reply);
+    buf_reset(&request->headers);
+    arena_reset(&request->arena);
+    mem_free(request);
+}
+
+/* Lets a handler return from request_flush. */
+static void unpause(struct http *http, struct request *request)
+{
+    struct request **link = &http->paused;
+
+    while (*link != request)
+        link = &(*link)->next;
+    *link = request->next;
+    request->is_paused = false;
+    request->state = REQUEST_WORKING;
+    http->working++;
+    sem_post(&request->may_go_on);
+}
+
+ssize_t http_read_reply(void *context, uint64_t position, char *room, size_t size)
+{
+    struct request *request = context;
+
+    (void)position;
+    if (request->state == REQUEST_WORKING)
+        return 0;
+    size = MIN(size, request->reply.length - request->sent_bytes);
+    if (size) {
+        memcpy(room, request->reply.data + request->sent_bytes, size);
+        request->sent_bytes += size;
+        return (ssize_t)size;
+    }
+    if (!request->is_paused)
+        return request->is_cut_short ? MHD_CONTENT_READER_END_WITH_ERROR
+                                     : MHD_CONTENT_READER_END_OF_STREAM;
+    MHD_suspend_connection(request->connection);
+    unpause(request->server->http, request);
+    return 0;
+}
+
+static void join_handler(struct http *http, struct request *request)
+{
+    if (request->route->is_lengthy) {
+        chore_stop(&request->thread);
+        sem_destroy(&request->may_go_on);
+    } else {
+        pool_wait(http->server->workers, &request->job);
+    }
 }
 
 static void take_back(struct http *http)
@@ -165,11 +242,20 @@ static void take_back(struct http *http)
     struct request *request = http->handed_back;
     http->handed_back = NULL;
     pthread_mutex_unlock(&http->lock);
-    for (; request; request = request->next) {
-        pool_wait(http->server->workers, &request->job);
+    for (struct request *next; request; request = next) {
+        next = request->next;
+        if (request->is_paused) {
+            request->next = http->paused;
+            http->paused = request;
+        } else {
+            join_handler(http, request);
+        }
         request->state = REQUEST_DECIDED;
         http->working--;
-        MHD_resume_connection(request->connection);
+        if (request->connection)
+            MHD_resume_connection(request->connection);
+        else
+            free_request(http, request);
     }
 }
 
@@ -294,14 +380,13 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
     (void)connection, (void)code;
     if (!request)
         return;
-    http->open_requests--;
     http->receiving -= request->state == REQUEST_RECEIVING;
-    request_drop_body(request);
-    buf_reset(&request->reply);
-    buf_reset(&request->headers);
-    arena_reset(&request->arena);
-    mem_free(request);
+    request->connection = NULL;
     *own = NULL;
+    if (request->is_paused)
+        unpause(http, request);
+    else
+        free_request(http, request);
 }
 
 /* The loop. */
@@ -464,8 +549,14 @@ void http_drain(struct http *http)
     while (http->receiving && monotonic_us() < until_us)
         turn(http);
     http->is_closed = true;
-    while (http->handlers)
+    while (http->handlers) {
+        /* No client that has stopped reading keeps the server from stopping. */
+        for (const struct request *request = http->paused; request; request = request->next)
+            shutdown(MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+                         ->connect_fd,
+                     SHUT_RDWR);
         turn(http);
+    }
 }
 
 void http_close(struct http *http)

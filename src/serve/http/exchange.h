@@ -2,12 +2,14 @@
  * gate.c decides who gets in, and request.c runs the handler and makes the reply.
  *
  * A request belongs to the loop, except while it is WORKING: its connection is then suspended, and
- * it belongs to its handler and the writers' callbacks, the last of which hands it back. */
+ * it belongs to its handler and the writers' callbacks, the last of which hands it back. A reply
+ * that streams goes to and fro: the handler waits while the loop sends what it has flushed. */
 #ifndef SERVE_HTTP_EXCHANGE_H
 #define SERVE_HTTP_EXCHANGE_H
 
 #include <gnutls/x509.h>
 #include <microhttpd.h>
+#include <semaphore.h>
 
 #include "serve/http/http.h"
 #include "serve/serve.h"
@@ -50,6 +52,14 @@ struct request {
     struct buf reply;
     struct buf headers; /* Names and values, each ended by a zero. */
     bool is_last;       /* Of its connection. */
+
+    /* For a lengthy route. `connection` is NULL once the client has gone. */
+    struct chore thread;
+    sem_t may_go_on;
+    bool is_streaming;
+    bool is_paused;    /* The handler waits in request_flush. */
+    bool is_cut_short; /* It failed after that. */
+    size_t sent_bytes; /* Of `reply`. */
 };
 
 /* gate.c */
@@ -81,6 +91,9 @@ enum MHD_Result request_send(struct request *request);
 /* daemon.c */
 
 void http_hand_back(struct http *http, struct request *request);
+
+/* Gives libmicrohttpd the next piece of the reply of a request, its context. */
+ssize_t http_read_reply(void *context, uint64_t position, char *room, size_t size);
 
 /* routes.c. A wrong method finds the route of its path all the same. */
 const struct route *route_find(const char *method, const char *path, struct slice *wildcard);

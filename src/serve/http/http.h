@@ -35,6 +35,7 @@ struct route {
 
     const char *token_parameter; /* A parameter of the query that may hold the token, or NULL. */
     const void *context;         /* For the two functions. */
+    bool is_lengthy;             /* It gets a thread of its own, and may call request_flush. */
 };
 
 /* Ends with NULL. */
@@ -103,10 +104,20 @@ void request_count_refused(struct request *request, uint64_t rows);
 /* Likewise what came beside them, such as exemplars. */
 void request_count_omitted(struct request *request, uint64_t count);
 
+/* A session for the token, to be given back; see serve/sessions.h. */
+struct session;
+varve_status request_session(struct request *request, bool only_reads, struct session **out,
+                             varve_error *err);
+
 /* The reply, which is 204 unless it is set. */
 
 /* Returns the body, emptied, to be filled with buf_put. `type` is static, and NULL for no body. */
 struct buf *request_reply(struct request *request, unsigned status, const char *type);
+
+/* Sends the reply so far, waits until the socket has taken it, and empties it. From then on the
+ * status and the headers are fixed, and what was asked is gone. If the handler fails later, the
+ * rest of the reply is sent and the connection is cut. VARVE_CANCELLED: the client has gone. */
+varve_status request_flush(struct request *request, varve_error *err);
 
 /* Both texts are copied. The header goes with a failure too. */
 void request_add_header(struct request *request, const char *name, const char *value);

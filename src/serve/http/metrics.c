@@ -64,6 +64,7 @@ static varve_status show(struct request *request, varve_error *err)
     } figures[] = {
         {"varve_http_connections", counts->connections, "Open connections."},
         {"varve_http_body_bytes", counts->held_bytes, "Bodies of requests that have no reply yet."},
+        {"varve_sql_sessions", counts->sessions, "SQL sessions in use."},
         {"varve_rows_committed_total", counts->rows_committed, "Rows of requests, once committed."},
         {"varve_rows_refused_total", counts->rows_refused, "Lines and samples left out."},
         {"varve_notes_omitted_total", counts->notes_omitted, "Exemplars and metadata left out."},

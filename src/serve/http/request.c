@@ -14,6 +14,7 @@
 #include "base/utf8.h"
 #include "column/arrow/stream.h"
 #include "serve/http/exchange.h"
+#include "serve/sessions.h"
 
 /* All bodies together may take this many times max-body, and at least the amount below. */
 #define BODIES_HELD 4
@@ -23,6 +24,7 @@
 #define LARGE_REPLY_BYTES (64 * KIB)
 
 #define UNPACK_STEP_BYTES (256 * KIB)
+#define STREAM_STEP_BYTES (64 * KIB)
 
 struct held_table {
     struct outlet *outlet;
@@ -207,7 +209,9 @@ unsigned request_status_of(const struct request *request, varve_status failure)
 static void log_failure(const struct request *request, unsigned status, const char *message)
 {
     const union MHD_ConnectionInfo *info =
-        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+        request->connection
+            ? MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+            : NULL;
     char client[ADDRESS_SIZE];
 
     if (!info || getnameinfo(info->client_addr, sizeof(struct sockaddr_in6), client, sizeof client,
@@ -303,8 +307,12 @@ enum MHD_Result request_send(struct request *request)
     if (request->reply.failed || request->headers.failed)
         return MHD_NO;
 
-    struct MHD_Response *response = MHD_create_response_from_buffer(
-        request->reply.length, request->reply.data, MHD_RESPMEM_PERSISTENT);
+    struct MHD_Response *response =
+        request->is_streaming
+            ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_STEP_BYTES,
+                                                http_read_reply, request, NULL)
+            : MHD_create_response_from_buffer(request->reply.length, request->reply.data,
+                                              MHD_RESPMEM_PERSISTENT);
     enum MHD_Result result = response ? MHD_YES : MHD_NO;
     for (size_t at = 0; response && at < request->headers.length;) {
         const char *name = (const char *)request->headers.data + at;
@@ -320,6 +328,20 @@ enum MHD_Result request_send(struct request *request)
     }
     count_reply(request);
     return result;
+}
+
+varve_status request_flush(struct request *request, varve_error *err)
+{
+    TRY(buf_check(&request->reply, err));
+    if (request->connection) {
+        request->is_streaming = request->is_paused = true;
+        http_hand_back(request->server->http, request);
+        while (sem_wait(&request->may_go_on) != 0)
+            continue;
+    }
+    buf_clear(&request->reply);
+    request->sent_bytes = 0;
+    return request->connection ? VARVE_OK : error_set(err, VARVE_CANCELLED, "the client has gone");
 }
 
 /* Bodies. */
@@ -441,6 +463,22 @@ varve_status request_table(struct request *request, const char *name, varve_tabl
     return VARVE_OK;
 }
 
+varve_status request_session(struct request *request, bool only_reads, struct session **out,
+                             varve_error *err)
+{
+    const int socket =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+
+    if (only_reads)
+        request->grant.access &= VARVE_ACCESS_READ;
+
+    const varve_status rc = session_take(request->server, &request->grant, socket, out, err);
+
+    if (rc != VARVE_OK)
+        request->status_of_failure = MHD_HTTP_SERVICE_UNAVAILABLE;
+    return rc;
+}
+
 void request_release(struct request *request)
 {
     if (--request->holds == 0)
@@ -532,7 +570,10 @@ void request_handle(struct request *request)
     varve_status rc = decode_body(request, &err);
     if (rc == VARVE_OK)
         rc = request->route->run(request, &err);
-    if (rc != VARVE_OK)
+    request->is_cut_short = rc != VARVE_OK && request->is_streaming;
+    if (request->is_cut_short)
+        request_log(request, "the reply was cut short: %s", err.message);
+    else if (rc != VARVE_OK)
         reply_failure(request, request_status_of(request, rc), err.message);
     for (const struct held_table *held = request->tables; held; held = held->next)
         outlet_release(held->outlet);

@@ -24,6 +24,7 @@ static varve_status list_routes(struct request *request, varve_error *err)
 static const struct route index_route = {"GET", "/api", 0, list_routes};
 extern const struct route metrics_route;
 extern const struct route rows_route;
+extern const struct route sql_route;
 extern const struct route influx_1_route;
 extern const struct route influx_2_route;
 extern const struct route influx_3_route;
@@ -40,6 +41,7 @@ const struct route *const routes[] = {
     &index_route,
     &metrics_route,
     &rows_route,
+    &sql_route,
     &influx_1_route,
     &influx_2_route,
     &influx_3_route,

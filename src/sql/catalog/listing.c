@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "sql/catalog/definition.h"
 #include "sql/catalog/tables.h"
+#include "sql/confine.h"
 #include "sql/duck/types.h"
 #include "sql/function/functions.h"
 
@@ -75,8 +76,8 @@ static varve_status list(varve_sql *sql, const char *kind, struct buf *out, varv
     varve_entry *entries = NULL;
     char **namespaces = NULL;
 
-    TRY(*kind == 'n' ? varve_namespace_list(sql->lake, &namespaces, err)
-                     : varve_lake_list(sql->lake, NULL, &entries, err));
+    TRY(*kind == 'n' ? confine_namespaces(sql, &namespaces, err)
+                     : confine_list(sql, NULL, &entries, err));
     json_begin_array(&json);
     for (char **name = namespaces; name && *name; name++)
         json_put_text(&json, *name);
@@ -188,6 +189,9 @@ static varve_status describe(varve_sql *sql, const char *name, struct buf *out, 
     duck_factory factory = NULL;
     char *comment = NULL;
 
+    if (!confine_covers(sql, name))
+        return VARVE_OK;
+
     varve_status rc = read_table(sql->lake, name, &facts, err);
     if (rc != VARVE_OK && varve_view_load(sql->lake, name, &view, NULL) == VARVE_OK)
         rc = read_view(view, &facts, err);
@@ -271,6 +275,7 @@ static varve_status run_rows(duckdb_v2_scalar_function_exec_info_handle info, va
     duck_vector out;
     idx_t count;
 
+    TRY(confine_require(sql, NEED_READ, "listing the lake", err));
     TRY(DUCK(err, scalar_function_exec_get_row_count, info, &count));
     TRY(DUCK(err, scalar_function_exec_get_arg, info, 0, &in));
     TRY(DUCK(err, scalar_function_exec_get_result, info, &out));

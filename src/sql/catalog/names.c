@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/mem.h"
+#include "sql/confine.h"
 #include "sql/plan/plans.h"
 #include "varve/catalog.h"
 
@@ -120,7 +121,7 @@ varve_status names_spell_namespace(varve_sql *sql, const char *name, struct aren
     size_t count = 0;
 
     /* A store that cannot list must be taken at the user's word. */
-    varve_status rc = varve_namespace_list(sql->lake, &names, err);
+    varve_status rc = confine_namespaces(sql, &names, err);
     if (rc == VARVE_UNSUPPORTED)
         found = name;
     else
@@ -137,7 +138,7 @@ varve_status names_spell_namespace(varve_sql *sql, const char *name, struct aren
         rc = error_set(err, VARVE_NOT_FOUND, "no namespace %s; did you mean %s?", name, nearest);
     else
         rc = error_set(err, VARVE_NOT_FOUND, "no namespace %s in %s; CREATE SCHEMA makes one", name,
-                       varve_lake_location(sql->lake));
+                       confine_location(sql));
     varve_free(names);
     return rc;
 }
@@ -171,6 +172,7 @@ varve_status names_set_path(varve_sql *sql, const char *const *namespaces, size_
 
         if (count) {
             TRY_DONE(names_spell_namespace(sql, namespaces[i], &arena, &name, err));
+            TRY_DONE(confine_check_name(sql, name, err));
             TRY_DONE(engine_add_schema(sql->engine, name, err));
         }
         if (json_array_append_new(path, json_string(name)) != 0)

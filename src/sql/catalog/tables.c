@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "column/arrow/schema.h"
+#include "sql/confine.h"
 
 /* Handles stay open between statements, because opening one reads the table's metadata. */
 struct open_table {
@@ -93,8 +94,11 @@ varve_status tables_not_found(varve_sql *sql, const char *name, varve_error *err
     varve_entry *entries = NULL;
     struct buf pasteable = {0};
 
+    if (strchr(name, '.'))
+        TRY(confine_check_name(sql, name, err));
+
     /* A store that cannot list has no suggestions. */
-    status_ignore(varve_lake_list(sql->lake, NULL, &entries, NULL));
+    status_ignore(confine_list(sql, NULL, &entries, NULL));
 
     const char *nearest = nearest_name(name, entries);
     if (nearest)
@@ -103,8 +107,7 @@ varve_status tables_not_found(varve_sql *sql, const char *name, varve_error *err
         error_write(err, VARVE_NOT_FOUND, "no table %s; did you mean %s?", name,
                     buf_text(&pasteable));
     else
-        error_write(err, VARVE_NOT_FOUND, "no table %s in %s", name,
-                    varve_lake_location(sql->lake));
+        error_write(err, VARVE_NOT_FOUND, "no table %s in %s", name, confine_location(sql));
     buf_reset(&pasteable);
     varve_free(entries);
     return VARVE_NOT_FOUND;
@@ -122,7 +125,7 @@ static varve_status find_in_any_case(varve_sql *sql, const char *name, struct ar
         return error_no_memory(err);
     TRY(names_spell_namespace(sql, options.namespace_name, arena, &options.namespace_name, err));
 
-    const varve_status rc = varve_lake_list(sql->lake, &options, &entries, err);
+    const varve_status rc = confine_list(sql, &options, &entries, err);
     TRY(rc == VARVE_UNSUPPORTED ? VARVE_NOT_FOUND : rc);
     for (const varve_entry *entry = entries; entry->name; entry++) {
         if (strcasecmp(entry->name, name) == 0 && matches++ == 0)
@@ -158,7 +161,9 @@ static varve_status find_entry(varve_sql *sql, const char *name, struct arena *a
         out->name = name_in_place(sql, name, i, arena);
         if (!out->name)
             return error_no_memory(err);
-        TRY(varve_lake_find(sql->lake, out->name, &out->kind, err));
+        out->kind = 0;
+        if (confine_covers(sql, out->name))
+            TRY(varve_lake_find(sql->lake, out->name, &out->kind, err));
         rc = out->kind ? VARVE_OK : find_in_any_case(sql, out->name, arena, out, err);
     }
     return rc;

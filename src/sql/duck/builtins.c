@@ -21,13 +21,25 @@ static int compare_name(const void *name, const void *builtin)
     return strcasecmp(name, ((const struct builtin *)builtin)->name);
 }
 
-enum builtin_kind builtin_kind(const char *name)
+static enum builtin_kind find(const char *name)
 {
     const struct builtin *found =
         bsearch(name, duckdbs, COUNT_OF(duckdbs), sizeof *duckdbs, compare_name);
 
-    if (found)
-        return found->kind;
+    return found ? found->kind : BUILTIN_OTHER;
+}
+
+bool builtin_is_table_function(const char *name)
+{
+    return find(name) == BUILTIN_TABLE;
+}
+
+enum builtin_kind builtin_kind(const char *name)
+{
+    const enum builtin_kind kind = find(name);
+
+    if (kind == BUILTIN_STABLE || kind == BUILTIN_AGGREGATE)
+        return kind;
     if (measure_find(name) || strcasecmp(name, "value_at") == 0 ||
         strcasecmp(name, DECAY_FUNCTION) == 0)
         return BUILTIN_AGGREGATE;

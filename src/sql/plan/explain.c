@@ -107,7 +107,10 @@ static void put_grouped_route(const struct binding *binding, const struct pin *p
     }
     varve_scan_get_stats(read.scan, &stats);
     buf_put_text(out, stats.route);
-    if (stats.rollup_note)
+
+    /* It may name a rollup in any namespace. */
+    const struct confinement *confinement = binding->sql->confinement;
+    if (stats.rollup_note && !(confinement && confinement->given.namespaces))
         buf_put_format(out, ": %s", stats.rollup_note);
     read_reset(&read);
 }

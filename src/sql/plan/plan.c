@@ -1,6 +1,7 @@
 #include "sql/plan/plan.h"
 
 #include "base/mem.h"
+#include "sql/confine.h"
 #include "sql/plan/expand.h"
 #include "sql/plan/resolve.h"
 #include "sql/plan/rewrite.h"
@@ -42,6 +43,8 @@ static varve_status transform(struct resolution *resolution, struct plan *plan, 
     varve_sql *sql = resolution->sql;
 
     TRY(resolve_names(resolution, root, err));
+    if (resolution->lake_reads)
+        TRY(confine_require(sql, NEED_READ, "the query", err));
     TRY(expand_functions(sql, root, &resolution->changed, err));
 
     /* A macro can hide anything. */

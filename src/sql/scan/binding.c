@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "column/arrow/schema.h"
+#include "sql/confine.h"
 #include "sql/plan/explain.h"
 
 /* The types are those that DuckDB's Arrow importer will produce. */
@@ -100,6 +101,7 @@ static varve_status bind_call(varve_sql *sql, duckdb_v2_function_bind_info_handl
     struct binding *binding;
     varve_status rc;
 
+    TRY(confine_require(sql, NEED_READ, "the query", err));
     TRY(MEM_NEW(binding, 1, err));
     sql->execution.scans_bound++;
     atomic_init(&binding->references, 1);

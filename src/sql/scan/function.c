@@ -345,7 +345,8 @@ static varve_status resolve(varve_sql *sql, duckdb_v2_replacement_scan_info_hand
     rc = tables_pin_any(sql, name, &pin, err);
     if (rc == VARVE_OK)
         rc = pin->stored_view ? claim_view(sql, info, pin, err) : claim(sql, info, pin->name, err);
-    else if (rc == VARVE_NOT_FOUND && (!strchr(name, '.') || access(name, F_OK) != 0))
+    else if (rc == VARVE_NOT_FOUND &&
+             (sql->confinement || !strchr(name, '.') || access(name, F_OK) != 0))
         rc = tables_not_found(sql, name, err);
     else if (rc == VARVE_NOT_FOUND)
         rc = VARVE_OK;

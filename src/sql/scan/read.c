@@ -15,9 +15,18 @@ static bool goes_on(void *context, const char *stage, uint64_t done, uint64_t to
            progress_report(&sql->execution.progress, stage, done, total, NULL) == VARVE_OK;
 }
 
+/* For DuckDB's threads, on which the caller's progress must not run. */
+static bool is_wanted(void *context, const char *stage, uint64_t done, uint64_t total)
+{
+    const varve_sql *sql = context;
+
+    (void)stage, (void)done, (void)total;
+    return !atomic_load(&sql->interrupted);
+}
+
 static varve_progress progress_of(const struct binding *binding, const struct read *read)
 {
-    return read->is_direct ? (varve_progress){goes_on, binding->sql} : (varve_progress){0};
+    return (varve_progress){read->is_direct ? goes_on : is_wanted, binding->sql};
 }
 
 static bool filter_is_left_over(const struct binding *binding, const idx_t *wanted, size_t count)

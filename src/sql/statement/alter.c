@@ -3,6 +3,7 @@
 
 #include <strings.h>
 
+#include "sql/catalog/definition.h"
 #include "sql/catalog/tables.h"
 
 struct alteration {
@@ -130,6 +131,17 @@ varve_status statement_rename(struct statement *statement, const char *name, boo
                                         : varve_table_rename(sql->lake, from.name, to, err);
 }
 
+static varve_status check_width(struct statement *statement, varve_table *table, const char *type,
+                                varve_error *err)
+{
+    struct type columns;
+    struct type added;
+
+    TRY(definition_read_columns(table, &statement->arena, &columns, err));
+    TRY(type_parse(&statement->arena, slice_of_text(type), &added, err));
+    return confine_check_columns(statement->sql, &columns, &added, err);
+}
+
 varve_status statement_alter_table(struct statement *statement, varve_error *err)
 {
     const bool if_exists = tokens_accept(&statement->rest, "IF EXISTS");
@@ -140,6 +152,9 @@ varve_status statement_alter_table(struct statement *statement, varve_error *err
     TRY(statement_take_table(statement, &name, err));
     if (!name)
         return statement_pass_on(statement, err);
+    if (!tokens_peek(&statement->rest, "ADD"))
+        TRY(confine_require(statement->sql, NEED_READ, "ALTER TABLE, except to add a column,",
+                            err));
     if (tokens_accept(&statement->rest, "RENAME TO"))
         return statement_rename(statement, name, if_exists, err);
     TRY(take_alteration(statement, &alteration, err));
@@ -153,6 +168,9 @@ varve_status statement_alter_table(struct statement *statement, varve_error *err
     if (!alteration.of_column)
         return change_settings(statement->sql, table, alteration.settings.items,
                                alteration.settings.count, err);
+
+    if (alteration.change.action == VARVE_COLUMN_ADD && statement->sql->confinement)
+        TRY(check_width(statement, table, alteration.change.value, err));
 
     const varve_modify_options options = {sizeof options, &alteration.change, 1,
                                           .progress = statement->sql->execution.progress};

@@ -68,6 +68,7 @@ enum effect {
 struct kind {
     const char *words;
     statement_handler *run;
+    enum need need; /* Of a confined session. A handler may ask for more. */
     bool has_own_grammar;
     enum effect effect;
     const char *columns; /* For one that does more than read and gives rows. */
@@ -75,73 +76,76 @@ struct kind {
 
 /* The first row whose words match is taken. */
 static const struct kind kinds[] = {
-    {"ABORT", statement_rollback, true},
-    {"ALTER TABLE", statement_alter_table, true},
-    {"ALTER VIEW", statement_alter_view, true},
+    {"ABORT", statement_rollback, NEED_SESSION, true},
+    {"ALTER TABLE", statement_alter_table, NEED_WRITE, true},
+    {"ALTER VIEW", statement_alter_view, NEED_BOTH, true},
     {"ATTACH", statement_attach},
-    {"BEGIN", statement_begin, true},
-    {"COMMENT ON", statement_comment, true},
-    {"COMMIT", statement_commit, true},
+    {"BEGIN", statement_begin, NEED_SESSION, true},
+    {"COMMENT ON", statement_comment, NEED_BOTH, true},
+    {"COMMIT", statement_commit, NEED_SESSION, true},
     {"COPY FROM DATABASE", refuse_import},
     {"COPY", statement_copy},
-    {"CREATE MATERIALIZED ROLLUP", statement_create_rollup, true},
-    {"CREATE NAMESPACE", statement_create_schema, true},
-    {"CREATE SCHEMA", statement_create_schema, true},
-    {"CREATE OR REPLACE SCHEMA", statement_create_schema, true},
-    {"CREATE TABLE", statement_create_table, true},
-    {"CREATE OR REPLACE TABLE", statement_create_table, true},
-    {"CREATE VIEW", statement_create_view},
-    {"CREATE OR REPLACE VIEW", statement_create_view},
-    {"CREATE", statement_create_other},
-    {"DEALLOCATE", statement_deallocate, true},
-    {"DELETE FROM", statement_delete, false, CHANGES_ROWS},
-    {"DESC", statement_describe, true, READS},
-    {"DESCRIBE", statement_describe, true, READS},
+    {"CREATE MATERIALIZED ROLLUP", statement_create_rollup, NEED_BOTH, true},
+    {"CREATE NAMESPACE", statement_create_schema, NEED_WRITE, true},
+    {"CREATE SCHEMA", statement_create_schema, NEED_WRITE, true},
+    {"CREATE OR REPLACE SCHEMA", statement_create_schema, NEED_WRITE, true},
+    {"CREATE TABLE", statement_create_table, NEED_WRITE, true},
+    {"CREATE OR REPLACE TABLE", statement_create_table, NEED_BOTH, true},
+    {"CREATE VIEW", statement_create_view, NEED_READ},
+    {"CREATE OR REPLACE VIEW", statement_create_view, NEED_READ},
+    {"CREATE", statement_create_other, NEED_SESSION},
+    {"DEALLOCATE", statement_deallocate, NEED_SESSION, true},
+    {"DELETE FROM", statement_delete, NEED_BOTH, false, CHANGES_ROWS},
+    {"DESC", statement_describe, NEED_READ, true, READS},
+    {"DESCRIBE", statement_describe, NEED_READ, true, READS},
     {"DETACH", statement_attach},
-    {"DROP MATERIALIZED ROLLUP", statement_drop_rollup, true},
-    {"DROP NAMESPACE", statement_drop_schema, true},
-    {"DROP SCHEMA", statement_drop_schema, true},
-    {"DROP TABLE", statement_drop_table, true},
-    {"DROP VIEW", statement_drop_view, true},
-    {"END", statement_commit, true},
-    {"ERASE DELETED FROM", statement_erase, true},
-    {"EXECUTE", statement_execute, false, READS},
-    {"EXPLAIN", statement_explain, false, DEFINES, "'' AS explain_key, '' AS explain_value"},
+    {"DROP MATERIALIZED ROLLUP", statement_drop_rollup, NEED_BOTH, true},
+    {"DROP NAMESPACE", statement_drop_schema, NEED_BOTH, true},
+    {"DROP SCHEMA", statement_drop_schema, NEED_BOTH, true},
+    {"DROP TABLE", statement_drop_table, NEED_BOTH, true},
+    {"DROP VIEW", statement_drop_view, NEED_BOTH, true},
+    {"END", statement_commit, NEED_SESSION, true},
+    {"ERASE DELETED FROM", statement_erase, NEED_BOTH, true},
+    {"EXECUTE", statement_execute, NEED_SESSION, false, READS},
+    {"EXPLAIN", statement_explain, NEED_READ, false, DEFINES,
+     "'' AS explain_key, '' AS explain_value"},
     {"EXPORT DATABASE", refuse_export},
     {"FORCE INSTALL", refuse_download},
     {"IMPORT DATABASE", refuse_import},
-    {"INSERT INTO", statement_insert, true, CHANGES_ROWS},
-    {"INSERT OR IGNORE INTO", statement_insert, false, CHANGES_ROWS},
-    {"INSERT OR REPLACE INTO", statement_insert, false, CHANGES_ROWS},
-    {"INSERT OVERWRITE", statement_overwrite, true, CHANGES_ROWS},
+    {"INSERT INTO", statement_insert, NEED_WRITE, true, CHANGES_ROWS},
+    {"INSERT OR IGNORE INTO", statement_insert, NEED_BOTH, false, CHANGES_ROWS},
+    {"INSERT OR REPLACE INTO", statement_insert, NEED_BOTH, false, CHANGES_ROWS},
+    {"INSERT OVERWRITE", statement_overwrite, NEED_BOTH, true, CHANGES_ROWS},
     {"INSTALL", refuse_download},
-    {"MERGE INTO", statement_merge, false, CHANGES_ROWS},
+    {"MERGE INTO", statement_merge, NEED_BOTH, false, CHANGES_ROWS},
     {"PRAGMA IMPORT_DATABASE", refuse_import},
-    {"PRAGMA", statement_pragma, false, READS},
-    {"PREPARE", statement_prepare, true},
-    {"REFRESH MATERIALIZED ROLLUP", statement_refresh_rollup, true, DEFINES,
+    {"PRAGMA TABLE_INFO", statement_pass_on, NEED_READ, false, READS},
+    {"PRAGMA", statement_pragma, NEED_FREEDOM, false, READS},
+    {"PREPARE", statement_prepare, NEED_SESSION, true},
+    {"REFRESH MATERIALIZED ROLLUP", statement_refresh_rollup, NEED_BOTH, true, DEFINES,
      "0::BIGINT AS rows_read, 0::BIGINT AS rows_written, 0::BIGINT AS rows_refused"},
-    {"RESET", statement_reset, true},
-    {"ROLLBACK", statement_rollback, true},
-    {"SET", statement_set, true},
-    {"SHOW ALL TABLES", statement_show_tables, true, READS},
-    {"SHOW CREATE", statement_show_create, true, READS},
-    {"SHOW NAMESPACES", statement_show_schemas, true, READS},
-    {"SHOW SCHEMAS", statement_show_schemas, true, READS},
-    {"SHOW TABLES", statement_show_tables, true, READS},
-    {"SHOW", statement_show, true, READS},
-    {"START TRANSACTION", statement_begin, true},
-    {"TRUNCATE TABLE", statement_delete},
-    {"TRUNCATE", statement_delete},
+    {"RESET", statement_reset, NEED_SESSION, true},
+    {"ROLLBACK", statement_rollback, NEED_SESSION, true},
+    {"SET", statement_set, NEED_SESSION, true},
+    {"SHOW ALL TABLES", statement_show_tables, NEED_READ, true, READS},
+    {"SHOW CREATE", statement_show_create, NEED_READ, true, READS},
+    {"SHOW NAMESPACES", statement_show_schemas, NEED_READ, true, READS},
+    {"SHOW SCHEMAS", statement_show_schemas, NEED_READ, true, READS},
+    {"SHOW TABLES", statement_show_tables, NEED_READ, true, READS},
+    {"SHOW", statement_show, NEED_SESSION, true, READS},
+    {"START TRANSACTION", statement_begin, NEED_SESSION, true},
+    {"SUMMARIZE", statement_pass_on, NEED_READ, false, READS},
+    {"TRUNCATE TABLE", statement_delete, NEED_BOTH},
+    {"TRUNCATE", statement_delete, NEED_BOTH},
     {"UPDATE EXTENSIONS", refuse_download},
-    {"UPDATE", statement_update, false, CHANGES_ROWS},
-    {"USE", statement_use, true},
+    {"UPDATE", statement_update, NEED_BOTH, false, CHANGES_ROWS},
+    {"USE", statement_use, NEED_SESSION, true},
 };
 
 static const struct kind *classify(struct statement *statement)
 {
-    static const struct kind query = {"", run_query, false, READS};
-    static const struct kind other = {"", statement_pass_on, false, READS};
+    static const struct kind query = {"", run_query, NEED_SESSION, false, READS};
+    static const struct kind other = {"", statement_pass_on, NEED_FREEDOM, false, READS};
 
     statement->rest = statement->whole;
     statement->with = take_with_before_change(&statement->rest);
@@ -152,6 +156,23 @@ static const struct kind *classify(struct statement *statement)
             return kind;
     }
     return &other;
+}
+
+static varve_status admit(struct statement *statement, const struct kind *kind, varve_error *err)
+{
+    varve_sql *sql = statement->sql;
+
+    if (!sql->confinement)
+        return VARVE_OK;
+    if (atomic_load(&sql->interrupted))
+        return error_set(err, VARVE_CANCELLED, "the query was interrupted");
+    if (kind->effect == DEFINES && kind->need == NEED_SESSION)
+        confine_note_state(sql);
+
+    /* A misspelled verb is no attempt at anything. */
+    if (!*kind->words && kind->need == NEED_FREEDOM)
+        TRY(statement_parse(statement, "", &statement->whole, err));
+    return confine_require(sql, kind->need, *kind->words ? kind->words : "this statement", err);
 }
 
 static varve_status catch_up(varve_sql *sql, varve_error *err)
@@ -167,7 +188,10 @@ varve_status statement_run(struct statement *statement, varve_error *err)
                                            "TABLESAMPLE", "SUMMARIZE", "GROUP BY"};
     const struct kind *kind = classify(statement);
 
+    TRY(admit(statement, kind, err));
     TRY(statement_check_transaction(statement, err));
+    if (kind->need & NEED_WRITE)
+        TRY(confine_before_write(statement->sql, err));
     TRY(catch_up(statement->sql, err));
     for (size_t i = 0; i < COUNT_OF(glancing); i++)
         statement->sql->execution.is_glance |= tokens_contain(&statement->whole, glancing[i]);
@@ -179,8 +203,10 @@ varve_status statement_run(struct statement *statement, varve_error *err)
 varve_status statement_check(struct statement *statement, varve_error *err)
 {
     const struct kind *kind = classify(statement);
-    const varve_status rc = statement_parse(statement, "", &statement->whole, err);
 
+    TRY(admit(statement, kind, err));
+
+    const varve_status rc = statement_parse(statement, "", &statement->whole, err);
     statement->only_parses = true;
     return rc == VARVE_INVALID && kind->has_own_grammar ? kind->run(statement, err) : rc;
 }
@@ -213,6 +239,7 @@ varve_status statement_bind(struct statement *statement, varve_error *err)
     const struct kind *kind = classify(statement);
     struct buf text = {0};
 
+    TRY(admit(statement, kind, err));
     TRY(catch_up(statement->sql, err));
     if (kind->effect == READS)
         return kind->run(statement, err);
@@ -304,6 +331,7 @@ varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_o
     session_begin_statement(sql);
     sql->notes = (struct write_notes){0};
     atomic_store(&sql->interrupted, false);
+    confine_begin_call(sql);
     TRY_DONE(options_read(options, &chosen, sizeof chosen, &failure));
     TRY_DONE(session_start(sql, text, &failure));
     if (chosen.transaction && sql->transaction)
@@ -311,7 +339,9 @@ varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_o
     sql->lent_transaction = chosen.transaction;
     TRY_DONE(parameters_read(sql->factory, &chosen, &parameters, &failure));
     TRY_DONE(script_read(sql->connection, text, &parameters, &script, &failure));
-    TRY_DONE(run_script(sql, script.rest, chosen.progress, &parameters, &last, &failure));
+    TRY_DONE(confine_check_calls(sql, script.rest, &failure));
+    TRY_DONE(run_script(sql, script.rest, confine_progress(sql, chosen.progress), &parameters,
+                        &last, &failure));
     if (!out)
         rc = result_discard(&last, &failure);
     else if (!last.release)
@@ -332,6 +362,7 @@ varve_status varve_sql_check(varve_sql *sql, const char *text, varve_error *err)
     varve_status rc;
 
     session_begin_statement(sql);
+    confine_begin_call(sql);
     TRY_DONE(session_start(sql, text, &failure));
     TRY_DONE(script_read(sql->connection, text, &(struct parameters){0}, &script, &failure));
     rc = check_script(sql, script.rest, &failure);

@@ -338,7 +338,7 @@ varve_status guessed_files_refuse(struct statement *statement, const struct toke
     size_t seen = 0;
     size_t used = 0;
 
-    if (statement->has_inspected_files)
+    if (statement->has_inspected_files || statement->sql->confinement)
         return VARVE_OK;
     TRY(plans_get(statement->sql, select, false, &plan, err));
 

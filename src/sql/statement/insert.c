@@ -492,6 +492,7 @@ static varve_status take_last_clauses(struct statement *statement, enum insertio
         *kind = tokens_peek(&verb, "INSERT OVERWRITE") ? INSERT_OVERWRITE : INSERT_PLAIN;
         return VARVE_OK;
     }
+    TRY(confine_require(statement->sql, NEED_READ, "ON CONFLICT or RETURNING", err));
     if (tokens_peek(&verb, "INSERT OVERWRITE"))
         return error_set(err, VARVE_UNSUPPORTED,
                          "INSERT OVERWRITE can have neither ON CONFLICT nor RETURNING");

@@ -46,6 +46,7 @@ varve_status statement_create_rollup(struct statement *statement, varve_error *e
     TRY(tokens_expect_end(rest, err));
     if (statement->only_parses)
         return statement_parse(statement, "", &select, err);
+    TRY(confine_check_room(sql, name, err));
     options.settings = settings.items;
     options.setting_count = settings.count;
 

@@ -36,8 +36,10 @@ varve_status statement_create_schema(struct statement *statement, varve_error *e
 
     /* One that differs only in case could not be told apart. */
     varve_status rc = names_spell_namespace(statement->sql, name, &statement->arena, &name, err);
-    if (rc == VARVE_OK || rc == VARVE_NOT_FOUND)
-        rc = varve_namespace_create(statement->sql->lake, name, err);
+    TRY(rc == VARVE_NOT_FOUND ? VARVE_OK : rc);
+    TRY(confine_check_name(statement->sql, name, err));
+    TRY(confine_check_room(statement->sql, name, err));
+    rc = varve_namespace_create(statement->sql->lake, name, err);
     return rc == VARVE_EXISTS && may_exist ? VARVE_OK : rc;
 }
 
@@ -101,6 +103,7 @@ varve_status statement_drop_schema(struct statement *statement, varve_error *err
         return VARVE_OK;
 
     varve_status rc = names_spell_namespace(statement->sql, name, &statement->arena, &name, err);
+    TRY(confine_check_name(statement->sql, name, err));
     if (rc != VARVE_OK)
         return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
     if (cascades && strcmp(name, DEFAULT_NAMESPACE) != 0)

@@ -55,6 +55,10 @@ static varve_status set_duck_option(varve_sql *sql, const char *name, const stru
     struct ArrowArrayStream none = {0};
     struct buf text = {0};
 
+    /* The engine's lock would refuse it too, but not as a denial. */
+    if (!engine_option_is_open(name))
+        TRY(confine_require(sql, NEED_FREEDOM, name, err));
+
     /* DuckDB would go back to the machine's zone. */
     if (!value && strcasecmp(name, "TimeZone") == 0)
         return set_duck_option(sql, name, &(struct slice){(const uint8_t *)"'UTC'", 5}, err);
@@ -108,6 +112,7 @@ varve_status varve_sql_set(varve_sql *sql, const char *name, const char *value, 
     const char *canonical;
 
     result_abandon(sql);
+    confine_note_state(sql);
     if (has_our_prefix(name) || strchr(name, '-') ||
         varve_session_setting_check(name, NULL, &canonical, NULL) == VARVE_OK)
         return change_setting(sql, name, value, err);

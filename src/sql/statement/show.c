@@ -52,7 +52,7 @@ varve_status statement_show_tables(struct statement *statement, varve_error *err
     TRY(tokens_expect_end(&statement->rest, err));
     if (statement->only_parses)
         return VARVE_OK;
-    TRY(varve_lake_list(statement->sql->lake, NULL, &entries, err));
+    TRY(confine_list(statement->sql, NULL, &entries, err));
     for (const varve_entry *entry = entries; entry->name; entry++) {
         if (is_shown(statement, namespace, entry->name))
             put_name(entry->name, &list);
@@ -73,7 +73,7 @@ varve_status statement_show_schemas(struct statement *statement, varve_error *er
     TRY(tokens_expect_end(&statement->rest, err));
     if (statement->only_parses)
         return VARVE_OK;
-    TRY(varve_namespace_list(statement->sql->lake, &names, err));
+    TRY(confine_namespaces(statement->sql, &names, err));
     for (char **name = names; *name; name++)
         put_name(*name, &list);
     varve_free(names);

@@ -72,6 +72,8 @@ varve_status statement_take_new_table(struct statement *statement, const char **
     namespace = written.count > 1 ? written.parts[written.count - 2] : namespace;
     if (!statement->only_parses)
         TRY(names_spell_new_namespace(sql, &namespace, &statement->arena, err));
+    if (!statement->only_parses)
+        TRY(confine_check_name(sql, namespace, err));
     statement->rest = ahead;
     *name = arena_format(&statement->arena, "%s.%s", namespace, bare);
     if (!*name)
@@ -126,6 +128,11 @@ varve_status statement_take_settings(struct statement *statement, bool with_valu
     out->count = 0;
     while (!tokens_at_end(&inside)) {
         TRY(take_setting(&inside, &statement->arena, with_values, &out->items[out->count++], err));
+
+        /* Iceberg's own properties say where other engines put a table's files, and much else. */
+        if (strchr(out->items[out->count - 1].name, '.'))
+            TRY(confine_require(statement->sql, NEED_FREEDOM, out->items[out->count - 1].name,
+                                err));
         if (with_values)
             TRY(refuse_second_value(out, err));
         if (!tokens_at_end(&inside))
@@ -179,7 +186,12 @@ varve_status statement_pass_on(struct statement *statement, varve_error *err)
         return statement_parse(statement, "", &statement->whole, err);
     TRY(statement_check_passing_on(statement, err));
     sql->names.are_stale |= tokens_peek_any(&statement->whole, defining);
-    TRY(query_run(sql, &(struct query){.select = statement->whole}, &statement->result, err));
+
+    const varve_status rc =
+        query_run(sql, &(struct query){.select = statement->whole}, &statement->result, err);
+    if (!statement->result.release)
+        confine_note_state(sql);
+    TRY(rc);
     return statement->result.release ? VARVE_OK : session_changed(sql, err);
 }
 

@@ -8,6 +8,7 @@
 
 #include "column/type.h"
 #include "sql/catalog/tables.h"
+#include "sql/confine.h"
 #include "sql/duck/tokens.h"
 #include "varve/change.h"
 

@@ -337,6 +337,8 @@ static varve_status create_table(struct statement *statement, bool *may_repeat, 
     TRY(take_definition(statement, &definition, err));
     if (statement->only_parses)
         return VARVE_OK;
+    TRY(confine_check_room(statement->sql, definition.name, err));
+    TRY(confine_check_columns(statement->sql, &definition.schema, NULL, err));
     TRY(contract_settings_respell(&statement->arena, &definition.schema, &definition.settings,
                                   err));
     if (tokens_peek(&statement->whole, "CREATE OR REPLACE"))
@@ -386,7 +388,8 @@ varve_status statement_drop_table(struct statement *statement, varve_error *err)
     if (rc == VARVE_OK && entry.kind == VARVE_KIND_VIEW)
         return error_set(err, VARVE_INVALID, "%s is a view; use DROP VIEW", entry.name);
     tables_close(statement->sql);
-    if (rc == VARVE_OK || (rc != VARVE_NOT_FOUND && strchr(name, '.')))
+    if (rc == VARVE_OK ||
+        (rc != VARVE_NOT_FOUND && strchr(name, '.') && confine_covers(statement->sql, name)))
         rc = varve_table_drop(statement->sql->lake, rc == VARVE_OK ? entry.name : name, err);
     return rc == VARVE_NOT_FOUND && if_exists ? VARVE_OK : rc;
 }

@@ -18,8 +18,10 @@ varve_status statement_create_other(struct statement *statement, varve_error *er
         tokens_accept(&rest, "GLOBAL");
     const bool is_temporary = tokens_accept(&rest, "TEMP") || tokens_accept(&rest, "TEMPORARY");
     const struct tokens from_kind = rest;
-    if (!tokens_peek_any(&rest, kinds))
+    if (!tokens_peek_any(&rest, kinds)) {
+        TRY(confine_require(statement->sql, NEED_FREEDOM, "this CREATE", err));
         return statement_pass_on(statement, err);
+    }
 
     rest.next += 1 + tokens_peek(&rest, "RECURSIVE");
     tokens_accept(&rest, "IF NOT EXISTS");

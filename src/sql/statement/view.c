@@ -66,6 +66,8 @@ varve_status statement_create_view(struct statement *statement, varve_error *err
         sql->notes.made_temporary_view |= !names_are_elsewhere(sql, written);
         return VARVE_OK;
     }
+    TRY(confine_require(sql, NEED_WRITE, "storing a view", err));
+    TRY(confine_check_room(sql, view.name, err));
     TRY(take_query(statement, &view.sql, err));
     TRY(read_columns(statement, &view, &schema, err));
 

@@ -1,8 +1,8 @@
 /* Single values of Arrow arrays, as text or as JSON. */
-#ifndef CLI_RENDER_CELL_H
-#define CLI_RENDER_CELL_H
+#ifndef TEXT_PRINT_CELL_H
+#define TEXT_PRINT_CELL_H
 
-#include "cli/common.h"
+#include "base/buf.h"
 #include "column/arrow/format.h"
 #include "text/time/zone.h"
 
@@ -62,8 +62,8 @@ struct cell cell_at(const struct column *column, const struct ArrowArray *array,
 struct cell cell_field(struct cell parent, size_t field);
 
 /* Unescaped text, with nested values as JSON. The cell is not null. */
-void cell_add_text(struct text *out, struct cell cell);
-void cell_add_json(struct text *out, struct cell cell);
+void cell_add_text(struct buf *out, struct cell cell);
+void cell_add_json(struct buf *out, struct cell cell);
 
 /* A number, or a date or timestamp as seconds since 1970. NaN for null and all else. */
 double cell_number(struct cell cell);

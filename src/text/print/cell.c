@@ -1,12 +1,14 @@
-#include "cli/render/cell.h"
+#include "text/print/cell.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
-#include "cli/render/escape.h"
+#include "text/print/quote.h"
+#include "varve/text.h"
 
 #define INLINE_VIEW_BYTES 12
 
@@ -161,41 +163,41 @@ static bool is_infinite_time(struct cell cell)
     return magnitude_of(signed_of(cell)) == (cell.column->width == 4 ? INT32_MAX : INT64_MAX);
 }
 
-static void add_date_or_timestamp(struct text *out, struct cell cell)
+static void add_date_or_timestamp(struct buf *out, struct cell cell)
 {
     char text[VARVE_TEXT_SIZE];
 
     if (is_infinite_time(cell)) {
-        text_add_string(out, signed_of(cell) < 0 ? "-infinity" : "infinity");
+        buf_put_text(out, signed_of(cell) < 0 ? "-infinity" : "infinity");
     } else if (cell.column->kind == KIND_DATE) {
-        text_add(out, text, varve_format_date((int32_t)signed_of(cell), text));
+        buf_put(out, text, varve_format_date((int32_t)signed_of(cell), text));
     } else {
         const struct moment at = moment_of(signed_of(cell), cell.column->per_second);
         const long exact = cell.column->zone ? zone_offset(cell.column->zone, at.seconds) : 0;
         const long offset = exact % 60 ? 0 : exact; /* ISO 8601 has no seconds in an offset. */
 
-        text_add(out, text, varve_format_timestamp(at.seconds + offset, at.nanos, text));
+        buf_put(out, text, varve_format_timestamp(at.seconds + offset, at.nanos, text));
         if (offset)
-            text_add_format(out, "%c%02ld:%02ld", offset < 0 ? '-' : '+', labs(offset) / 3600,
-                            labs(offset) / 60 % 60);
+            buf_put_format(out, "%c%02ld:%02ld", offset < 0 ? '-' : '+', labs(offset) / 3600,
+                           labs(offset) / 60 % 60);
         else if (cell.column->zone)
-            text_add(out, "Z", 1);
+            buf_put(out, "Z", 1);
     }
 }
 
 /* HH:MM:SS, with any number of hours. */
-static void add_clock(struct text *out, int64_t value, int64_t per_second)
+static void add_clock(struct buf *out, int64_t value, int64_t per_second)
 {
     const uint64_t seconds = magnitude_of(value) / (uint64_t)per_second;
     const struct moment fraction = moment_of(llabs(value % per_second), per_second);
     char text[VARVE_TEXT_SIZE];
 
     varve_format_timestamp((int64_t)(seconds % 3600), fraction.nanos, text);
-    text_add_format(out, "%s%02" PRIu64 "%s", value < 0 ? "-" : "", seconds / 3600,
-                    strchr(text, ':'));
+    buf_put_format(out, "%s%02" PRIu64 "%s", value < 0 ? "-" : "", seconds / 3600,
+                   strchr(text, ':'));
 }
 
-static void add_interval(struct text *out, struct cell cell)
+static void add_interval(struct buf *out, struct cell cell)
 {
     static const char *const units[] = {"year", "month", "day"};
     const int64_t months = signed_at(value_of(cell), 4, 0);
@@ -206,36 +208,36 @@ static void add_interval(struct text *out, struct cell cell)
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         if (counts[i] == 0)
             continue;
-        text_add_format(out, "%s%" PRId64 " %s%s", space, counts[i], units[i],
-                        plural(magnitude_of(counts[i])));
+        buf_put_format(out, "%s%" PRId64 " %s%s", space, counts[i], units[i],
+                       magnitude_of(counts[i]) == 1 ? "" : "s");
         space = " ";
     }
     if (nanos || !*space) {
-        text_add_string(out, space);
+        buf_put_text(out, space);
         add_clock(out, nanos, cell.column->per_second);
     }
 }
 
-static void add_bytes(struct text *out, struct cell cell)
+static void add_bytes(struct buf *out, struct cell cell)
 {
     static const char hex[] = "0123456789abcdef";
     size_t length;
     const char *bytes = bytes_of(cell, &length);
 
     if (cell.column->kind == KIND_STRING) {
-        text_add(out, bytes, length);
+        buf_put(out, bytes, length);
         return;
     }
     if (cell.column->kind == KIND_BINARY)
-        text_add_string(out, "\\x");
+        buf_put_text(out, "\\x");
     for (size_t i = 0; i < length; i++) {
         if (cell.column->kind == KIND_UUID && (i == 4 || i == 6 || i == 8 || i == 10))
-            text_add(out, "-", 1);
-        text_add(out, (char[]){hex[(uint8_t)bytes[i] >> 4], hex[bytes[i] & 15]}, 2);
+            buf_put(out, "-", 1);
+        buf_put(out, (char[]){hex[(uint8_t)bytes[i] >> 4], hex[bytes[i] & 15]}, 2);
     }
 }
 
-void cell_add_text(struct text *out, struct cell cell)
+void cell_add_text(struct buf *out, struct cell cell)
 {
     char text[VARVE_TEXT_SIZE];
 
@@ -244,23 +246,23 @@ void cell_add_text(struct text *out, struct cell cell)
         const bool value = cell.column->width
                                ? signed_of(cell) != 0
                                : bit_get(cell.array->buffers[1], (size_t)cell.position);
-        text_add_string(out, value ? "true" : "false");
+        buf_put_text(out, value ? "true" : "false");
         break;
     }
     case KIND_SIGNED:
-        text_add(out, text, int64_format(signed_of(cell), text));
+        buf_put(out, text, int64_format(signed_of(cell), text));
         break;
     case KIND_UNSIGNED:
-        text_add(out, text, uint64_format(unsigned_of(cell), text));
+        buf_put(out, text, uint64_format(unsigned_of(cell), text));
         break;
     case KIND_FLOAT:
-        text_add(out, text,
-                 cell.column->width == sizeof(float)
-                     ? varve_format_float((float)float_of(cell), text)
-                     : varve_format_double(float_of(cell), text));
+        buf_put(out, text,
+                cell.column->width == sizeof(float)
+                    ? varve_format_float((float)float_of(cell), text)
+                    : varve_format_double(float_of(cell), text));
         break;
     case KIND_DECIMAL:
-        text_add(out, text, format_decimal(cell, text));
+        buf_put(out, text, format_decimal(cell, text));
         break;
     case KIND_DATE:
     case KIND_TIMESTAMP:
@@ -282,62 +284,63 @@ void cell_add_text(struct text *out, struct cell cell)
     }
 }
 
-static void add_json_string(struct text *out, struct cell cell)
+static void add_json_string(struct buf *out, struct cell cell)
 {
-    struct text text = {0};
+    struct buf text = {0};
     size_t length;
 
     if (cell.column->kind == KIND_STRING) {
         const char *bytes = bytes_of(cell, &length);
 
-        escape_json(out, bytes, length);
+        quote_json(out, bytes, length);
         return;
     }
     cell_add_text(&text, cell);
-    escape_json(out, text.data, text.length);
-    text_reset(&text);
+    quote_json(out, buf_text(&text), text.length);
+    out->failed |= text.failed;
+    buf_reset(&text);
 }
 
-static void add_json_struct(struct text *out, struct cell cell)
+static void add_json_struct(struct buf *out, struct cell cell)
 {
-    text_add(out, "{", 1);
+    buf_put(out, "{", 1);
     for (size_t i = 0; i < cell.column->child_count; i++) {
         const char *name = cell.column->children[i].name;
 
-        text_add(out, ",", i > 0);
-        escape_json(out, name, strlen(name));
-        text_add(out, ":", 1);
+        buf_put(out, ",", i > 0);
+        quote_json(out, name, strlen(name));
+        buf_put(out, ":", 1);
         cell_add_json(out, cell_field(cell, i));
     }
-    text_add(out, "}", 1);
+    buf_put(out, "}", 1);
 }
 
-static void add_json_elements(struct text *out, struct cell cell)
+static void add_json_elements(struct buf *out, struct cell cell)
 {
     const bool is_map = cell.column->kind == KIND_MAP;
     const struct span span = span_of(cell);
 
-    text_add(out, is_map ? "{" : "[", 1);
+    buf_put(out, is_map ? "{" : "[", 1);
     for (int64_t i = 0; i < span.length; i++) {
         struct cell element = cell_at(cell.column->children, *cell.array->children, span.start + i);
 
-        text_add(out, ",", i > 0);
+        buf_put(out, ",", i > 0);
         if (is_map) {
             add_json_string(out, cell_field(element, 0));
-            text_add(out, ":", 1);
+            buf_put(out, ":", 1);
             element = cell_field(element, 1);
         }
         cell_add_json(out, element);
     }
-    text_add(out, is_map ? "}" : "]", 1);
+    buf_put(out, is_map ? "}" : "]", 1);
 }
 
-void cell_add_json(struct text *out, struct cell cell)
+void cell_add_json(struct buf *out, struct cell cell)
 {
     const enum column_kind kind = cell.column->kind;
 
     if (!cell.array)
-        text_add_string(out, "null");
+        buf_put_text(out, "null");
     else if (kind == KIND_STRUCT)
         add_json_struct(out, cell);
     else if (kind == KIND_LIST || kind == KIND_MAP)

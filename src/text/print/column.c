@@ -1,6 +1,7 @@
 /* How to print a column of an Arrow schema. */
+#include "base/mem.h"
 #include "base/time_text.h"
-#include "cli/render/cell.h"
+#include "text/print/cell.h"
 
 static enum column_kind kind_of(const struct arrow_format *format)
 {
@@ -65,9 +66,9 @@ varve_status column_init(struct column *column, const struct ArrowSchema *schema
         schema = schema->dictionary;
     }
     if (!read_type(column, schema))
-        return fail(err, VARVE_UNSUPPORTED,
-                    "cannot print the column '%s' of Arrow type '%s'; cast it to VARCHAR",
-                    column->name, schema->format);
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "cannot print the column '%s' of Arrow type '%s'; cast it to VARCHAR",
+                         column->name, schema->format);
 
     /* A zone that the system does not know is shown as UTC. */
     const char *zone = column->kind == KIND_TIMESTAMP ? strchr(schema->format, ':') : NULL;
