@@ -188,7 +188,7 @@ static varve_status add_item(void *context, size_t index, unsigned worker, varve
         load->grouper_inputs[load->partitioner_count + (size_t)series_index] = column;
         return VARVE_OK;
     }
-    if ((int)position == load->state->columns.ingest)
+    if ((int)position == load->state->columns.ingest && !load->input->keeps_null_stamps)
         return add_ingest_times(load, column, err);
     return vector_append_range(&load->columns[position], column, 0, batch->length, err);
 }

@@ -234,6 +234,16 @@ static void put_key_part(struct sorter *sorter, int position, uint32_t row)
     key_put_value(&sorter->key, column->type, &value);
 }
 
+/* Always INGEST_KEY_BYTES long. A row without an ingest time is older than any that has one. */
+static void put_ingest_part(struct sorter *sorter, uint32_t row)
+{
+    const struct vector *column = &sorter->load->columns[sorter->load->state->columns.ingest];
+    const struct value value = {
+        .integer = vector_is_null(column, row) ? INT64_MIN : VECTOR_DATA(int64_t, column)[row]};
+
+    key_put_value(&sorter->key, column->type, &value);
+}
+
 /* Makes a key for each row from the further dedup columns and the supplied ingest time. */
 static varve_status encode_ties(struct sorter *sorter, const uint32_t *rows, size_t count,
                                 varve_error *err)
@@ -246,7 +256,7 @@ static varve_status encode_ties(struct sorter *sorter, const uint32_t *rows, siz
         for (size_t k = columns->series_count + 1; k < columns->sort_count; k++)
             put_key_part(sorter, columns->sort[k], rows[i]);
         if (orders_by_ingest(sorter->load))
-            put_key_part(sorter, columns->ingest, rows[i]);
+            put_ingest_part(sorter, rows[i]);
         TRY(buf_check(&sorter->key, err));
 
         const struct value key = {.bytes = buf_slice(&sorter->key)};

@@ -35,8 +35,9 @@ struct row_input {
     int64_t ingest_us;              /* For rows that bring no ingest time. */
     const varve_progress *progress; /* May be NULL. */
 
-    bool is_new; /* The rows come from outside the table, so those that differ count. */
-    bool stamps; /* All rows get `ingest_us`; see stamp_files. */
+    bool is_new;            /* The rows come from outside the table, so those that differ count. */
+    bool stamps;            /* All rows get `ingest_us`; see stamp_files. */
+    bool keeps_null_stamps; /* None gets it. */
 
     /* If set, it takes the rows that the table has already, provided that the input fits memory. */
     struct resends *resends;

@@ -55,6 +55,29 @@ def rows_for(theirs, *rows):
     return readings(*rows).cast(theirs.schema().as_arrow())
 
 
+@pytest.mark.parametrize("dedup", ["last", "first", "merge", "none"])
+def test_a_rewrite_keeps_rows_without_an_ingest_time_as_they_are(tmp_path, folder, dedup):
+    stamp = pa.field("_ingest_ts", pa.timestamp("us", "UTC"))
+    contract = {"time-column": "ts", "series-key": "id", "ingest-time-column": stamp.name}
+    properties = {f"timelake.{name}": value for name, value in contract.items()}
+    properties |= {"timelake.dedup": str(dedup != "none").lower()}
+    if dedup != "none":
+        properties["varve.dedup-rule"] = dedup
+    theirs = pyiceberg_create(tmp_path, SCHEMA.append(stamp), properties=properties)
+    rows = readings(("a", 0, 1), ("a", 0, 2), ("a", 1, 6), ("b", 0, 3))
+    theirs.append(rows.append_column(stamp, pa.nulls(4, stamp.type)))
+    pyiceberg_publish(theirs)
+    table = varve.Lake(tmp_path).table("test.t")
+    table.append(readings(("b", 0, 4), ("c", 0, 5)))
+    mirror = Mirror(() if dedup == "none" else ("id", "ts"))
+    assert mirror.catch_up(table)[stamp.name].null_count
+
+    table.alter(chunk="year")
+    assert len(mirror.catch_up(table)) == 0
+    table.delete(series={"id": "a"})
+    mirror.catch_up(table)
+
+
 @pytest.mark.parametrize("dedup", ["last", "first", "merge", "none", "plain"])
 def test_pyiceberg_appends_deletes_and_overwrites(tmp_path, folder, dedup):
     table, mirror = create(tmp_path, dedup)

@@ -210,9 +210,7 @@ static varve_status write_files(struct rewriter *self, const struct manifest_ent
     const size_t first_file = self->files.count;
     struct row_counts counts;
     struct parted_read *read;
-
-    /* A row with no ingest time loses to any that has one, and so it must afterwards. */
-    struct row_input input = {.ingest_us = 0, .progress = &self->reshape->progress};
+    struct row_input input = {.progress = &self->reshape->progress, .keeps_null_stamps = true};
 
     TRY(lineage_schema(&view->arena, view->metadata, view->schema, &request.columns, err));
     TRY(scan_open(&request, &read, err));
