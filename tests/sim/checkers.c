@@ -8,6 +8,7 @@
 #include "scan/scan.h"
 #include "sim/sim.h"
 #include "support/table_files.h"
+#include "table/commit/orphan_fence.h"
 #include "table/lineage.h"
 
 /* Whether at some version since the operation began, a change would have found no row. */
@@ -42,8 +43,14 @@ void check_outcome(struct process *process, size_t landed_before, varve_status r
 void check_failure(struct process *process, const char *operation, const varve_error *err)
 {
     struct sim *sim = process->sim;
-    const bool was_overtaken = err->code == VARVE_NOT_FOUND || err->code == VARVE_CONFLICT ||
-                               err->code == VARVE_COMMIT_UNKNOWN;
+
+    /* An append needs only its own files, and those can go only as orphans. */
+    const bool has_its_files = process->intent.kind == INTENT_APPEND &&
+                               (!strcmp(operation, "append") || !strcmp(operation, "resend")) &&
+                               orphan_fence_of(sim->newest) == process->orphan_fence_at_start;
+    const bool lacks_file = err->code == VARVE_NOT_FOUND && !has_its_files;
+    const bool was_overtaken =
+        lacks_file || err->code == VARVE_CONFLICT || err->code == VARVE_COMMIT_UNKNOWN;
     const bool is_injected = err->code == VARVE_IO || err->code == VARVE_COMMIT_UNKNOWN;
     const bool is_behind = !process->sees_all_commits && process->table &&
                            process->table->table->version.number < (int64_t)sim->version &&
@@ -56,7 +63,7 @@ void check_failure(struct process *process, const char *operation, const varve_e
                                strstr(err->message, "overwrite") == err->message &&
                                sim->last_rewrite > process->version_at_start;
     const bool has_cause = (process->met_failure && is_injected) || was_outrun || was_rewritten ||
-                           met_writer || (err->code == VARVE_NOT_FOUND && is_behind) ||
+                           met_writer || (lacks_file && is_behind) ||
                            (was_overtaken && sim->upsets > process->upsets_at_start);
 
     sim_trace(process, "%s fails: %s", operation, err->message);

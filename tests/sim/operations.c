@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "sim/sim.h"
+#include "table/commit/orphan_fence.h"
 
 #define NAME_SIZE 32
 
@@ -296,6 +297,7 @@ static void run_operation(struct process *process, const struct sim_operation *o
     process->operation = operation->name;
     process->version_at_start = sim->version;
     process->upsets_at_start = sim->upsets;
+    process->orphan_fence_at_start = orphan_fence_of(sim->newest);
     process->met_failure = false;
     process->had_wrong_clock = sim->now_us < process->wrong_clock_until_us;
     process_start(process);

@@ -131,6 +131,7 @@ struct process {
     const char *operation;
     size_t version_at_start;
     uint64_t upsets_at_start;
+    int64_t orphan_fence_at_start;
     bool met_failure;
     bool had_wrong_clock;
 };

@@ -219,6 +219,20 @@ static void remove_objects(const struct transaction *transaction, size_t from)
         status_ignore(store_delete(transaction->table->store, transaction->objects[i], NULL));
 }
 
+/* Then a newer version is there to build on, and the files that only this one had may be gone. */
+static bool has_expired(struct table *table, const struct table_state *base)
+{
+    const struct snapshot *snapshot = base->metadata->snapshot;
+    struct table_state *newest;
+
+    if (!snapshot || table_current(table, TABLE_AGE_FRESH, &newest, NULL) != VARVE_OK)
+        return false;
+
+    const bool is_kept = metadata_find_snapshot(newest->metadata, snapshot->id) != NULL;
+    table_state_release(newest);
+    return !is_kept;
+}
+
 static varve_status try_once(struct transaction *transaction, int64_t max_age_us, bool *lost_race,
                              bool *is_held, struct commit_result *result, varve_error *err)
 {
@@ -231,7 +245,8 @@ static varve_status try_once(struct transaction *transaction, int64_t max_age_us
         rc = run_attempt(transaction, &attempt, result, err);
     if (rc != VARVE_OK && rc != VARVE_COMMIT_UNKNOWN)
         remove_objects(transaction, recorded.objects);
-    *lost_race = attempt.lost_race;
+    *lost_race = attempt.lost_race || (rc == VARVE_NOT_FOUND && attempt.base &&
+                                       has_expired(transaction->table, attempt.base));
     *is_held = attempt.is_held;
     transaction->count = recorded;
     next_snapshot_reset(&attempt.next);
