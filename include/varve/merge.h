@@ -24,6 +24,10 @@ VARVE_API varve_status varve_table_merge(varve_table *table, struct ArrowArraySt
 
 /* The rest is for conditions and values of the caller's own. */
 
+/* Whether rows may leave out this column of the key, and then have null in it: it is for tags that
+ * came after the table was made. */
+VARVE_API bool varve_view_is_later_key(const varve_view *view, const char *column);
+
 /* A view of the same snapshot, in which a scan with addresses looks for the rows that equal a row
  * of `keys` in each of its columns. Others may come too, even replaced ones. `keys` is moved. */
 VARVE_API varve_status varve_view_narrow(varve_view *view, struct ArrowArrayStream *keys,

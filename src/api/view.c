@@ -3,6 +3,7 @@
 #include "column/arrow/schema.h"
 #include "column/arrow/stream.h"
 #include "table/history.h"
+#include "table/layout.h"
 #include "varve/merge.h"
 #include "write/key_set.h"
 
@@ -85,6 +86,12 @@ static varve_status narrow(varve_view *view, const varve_view *whole, struct bat
     TRY(view_init(&view->view, whole->view.state, &view->contract.contract, err));
     TRY(MEM_NEW(view->sought, 1, err));
     return key_set_read(view->sought, &view->view, keys, err);
+}
+
+bool varve_view_is_later_key(const varve_view *view, const char *column)
+{
+    return strcmp(column, LINE_OVERFLOW_COLUMN) == 0 ||
+           layout_is_later_key(view->view.state, column);
 }
 
 varve_status varve_view_narrow(varve_view *view, struct ArrowArrayStream *keys, varve_view **out,

@@ -26,10 +26,35 @@ static varve_status check_published(const struct table_state *base, const struct
     return VARVE_OK;
 }
 
+/* Iceberg reads a branch by the table's schema, and a rewrite converts only the files of main. */
+static varve_status check_branches(const struct table_state *base, const struct table_state *next,
+                                   varve_error *err)
+{
+    const struct metadata *metadata = base->metadata;
+
+    for (size_t i = 0; i < metadata->ref_count; i++) {
+        const struct snapshot_ref *ref = &metadata->refs[i];
+
+        if (ref->is_tag || strcmp(ref->name, BRANCH_MAIN) == 0)
+            continue;
+        for (size_t j = 0; j < base->schema->field_count; j++) {
+            const struct field *field = &base->schema->fields[j];
+
+            if (columns_current_id(next->metadata, field->id) != field->id)
+                return error_set(err, VARVE_INVALID,
+                                 "the branch '%s' would lose its values of '%s'; publish and drop "
+                                 "it first",
+                                 ref->name, field->name);
+        }
+    }
+    return VARVE_OK;
+}
+
 static varve_status check_dependents(void *warehouse, const struct table_state *base,
                                      const struct table_state *next, varve_error *err)
 {
     TRY(check_published(base, next, err));
+    TRY(check_branches(base, next, err));
     return rollups_check_change(warehouse, base, next, err);
 }
 

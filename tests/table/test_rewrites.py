@@ -12,6 +12,7 @@ import varve
 from support.command import Command
 from support.engines import newest_metadata_file, read_metadata
 from support.rest_catalog import RestCatalog
+from support.upkeep import commit_as_another_engine
 
 SCHEMA = "device:string,site:string,ts:timestamptz,value:long"
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -287,6 +288,19 @@ def test_callers_that_adapt_at_once_all_get_their_rows_in(create, folder):
     assert values(table) == [0, *(number + 0.5 for number in range(6))]
 
 
+def test_a_branch_keeps_its_values(tmp_path):
+    table = varve.Lake(tmp_path).create_table("test.t", SCHEMA, time_column="ts")
+    table.append([row("a", 0, 1)])
+    commit_as_another_engine(
+        tmp_path, lambda metadata: metadata["refs"].update(audit=metadata["refs"]["main"])
+    )
+    with pytest.raises(varve.InvalidError, match="'audit' would lose its values of 'value'"):
+        table.widen_column("value", "double")
+    table.alter(chunk="month")
+    assert values(table) == values(table, at="audit") == [1]
+    assert table.schema.field("value").type == pa.int64()
+
+
 # Tags that come later.
 
 
@@ -308,6 +322,30 @@ def test_a_new_tag_rewrites_nothing_then_or_later(lake, create, folder):
     again.append([row("a", 0, 3, rack="7"), row("a", 0, 4, rack="8")])
     again.append([row("a", 0, 5)])
     assert values(table) == [2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("statement", "after"),
+    [
+        ("INSERT OR IGNORE INTO {rows}", [1, 2, 4]),
+        ("INSERT OR REPLACE INTO {rows} RETURNING value", [2, 3, 4]),
+        ("INSERT INTO {rows} ON CONFLICT (device, ts) DO UPDATE SET value = value + 9", [2, 4, 10]),
+    ],
+)
+def test_an_upsert_that_knows_nothing_of_a_tag_carries_on(lake, create, statement, after):
+    table = create(SCHEMA)
+    rows = [row("a", 0, 1, rack=None), row("a", 0, 2, rack="7")]
+    table.adapt(rows, tags="rack")
+    table.append(rows)
+    given = f"{table.name} (device, ts, value) VALUES ('a', '{START}', 3), ('b', '{START}', 4)"
+    lake.sql(statement.format(rows=given))
+    assert values(table) == after
+
+    with pytest.raises(varve.InvalidError, match="conflict only on its key"):
+        lake.sql(
+            f"INSERT INTO {table.name} (device, ts, rack) VALUES ('a', '{START}', '7') "
+            "ON CONFLICT (device, ts) DO NOTHING"
+        )
 
 
 # Rollups.

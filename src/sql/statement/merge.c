@@ -378,6 +378,13 @@ static bool is_among(const char *name, const char *const *names, size_t count)
     return false;
 }
 
+/* A statement that knows nothing of a later tag carries on, as an append does. */
+static bool leaves_out_tag(const struct upsert *upsert, const char *column)
+{
+    return !is_among(column, upsert->given, upsert->given_count) &&
+           varve_view_is_later_key(upsert->pin->view, column);
+}
+
 static varve_status refuse_target(const struct pin *pin, struct key key, varve_error *err)
 {
     struct buf names = {0};
@@ -390,9 +397,10 @@ static varve_status refuse_target(const struct pin *pin, struct key key, varve_e
     return VARVE_INVALID;
 }
 
-static varve_status take_conflict_target(struct statement *statement, const struct pin *pin,
+static varve_status take_conflict_target(struct statement *statement, const struct upsert *upsert,
                                          struct key key, struct tokens *tokens, varve_error *err)
 {
+    const struct pin *pin = upsert->pin;
     const char **names;
     struct tokens list;
     size_t count = 0;
@@ -406,9 +414,11 @@ static varve_status take_conflict_target(struct statement *statement, const stru
         TRY(tokens_take_name(&list, &statement->arena, &names[count++], err));
     } while (tokens_accept(&list, ","));
 
-    bool is_key = count == key.count && tokens_at_end(&list);
+    bool is_key = tokens_at_end(&list);
+    for (size_t i = 0; i < count; i++)
+        is_key &= is_among(names[i], key.names, key.count);
     for (size_t i = 0; i < key.count; i++)
-        is_key &= is_among(key.names[i], names, count);
+        is_key &= is_among(key.names[i], names, count) || leaves_out_tag(upsert, key.names[i]);
     return is_key ? VARVE_OK : refuse_target(pin, key, err);
 }
 
@@ -424,6 +434,7 @@ static varve_status check_key(const struct upsert *upsert, struct key key, varve
                          pin->name);
     for (size_t i = 0; i < key.count; i++) {
         if (!is_among(key.names[i], upsert->given, upsert->given_count) &&
+            !leaves_out_tag(upsert, key.names[i]) &&
             !pin->schema.fields[pin_find_column(pin, key.names[i])].write_default)
             return error_set(err, VARVE_INVALID,
                              "the rows lack the column '%s' of the table's key; add it, with nulls "
@@ -504,7 +515,7 @@ varve_status merge_upsert(struct statement *statement, const struct upsert *upse
     key.count = varve_contract_key(varve_view_contract(self.pin->view), &key.names);
     TRY(check_key(upsert, key, err));
     if (!tokens_at_end(&conflict))
-        TRY(take_conflict_target(statement, self.pin, key, &conflict, err));
+        TRY(take_conflict_target(statement, upsert, key, &conflict, err));
 
     const bool updates = upsert->replaces || tokens_accept(&conflict, "DO UPDATE");
     if (!updates && !tokens_at_end(&conflict))
