@@ -1,7 +1,6 @@
 """Engines that know nothing of dedup read what Varve reads, after every commit and by default."""
 
 import random
-import time
 from contextlib import nullcontext
 from datetime import timedelta
 
@@ -12,7 +11,7 @@ import timelake
 import varve
 from support import resent
 from support.deletes import live_files
-from support.engines import duckdb_scan, pyiceberg_open, read_metadata
+from support.engines import duckdb_scan, pyiceberg_open, read_metadata, wait_for_timelake
 
 CONTRACT = {"time_column": "ts", "series_key": [resent.KEY]}
 
@@ -217,10 +216,7 @@ def test_a_table_of_timelakes_gets_no_masks(tmp_path, folder, maker):
     if maker is varve:
         timelake.Lake(str(tmp_path)).table("test.t").append(table_of(rows([0], 0)))
 
-    # Timelake writes its head in the background.
-    deadline = time.monotonic() + 30
-    while not (folder / "metadata" / "timelake-head").exists() and time.monotonic() < deadline:
-        time.sleep(0.01)
+    wait_for_timelake(folder)
     table = varve.Lake(tmp_path).table("test.t")
     for value in (1, 2):
         table.append(table_of(rows([0], value)))

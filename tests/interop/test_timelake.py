@@ -11,12 +11,19 @@ import pyarrow.parquet as pq
 import pytest
 import timelake
 import varve
-from support.engines import rows_of
+from support.engines import rows_of, wait_for_timelake
 
 SCHEMA = pa.schema({"device": pa.string(), "ts": pa.timestamp("us", "UTC"), "value": pa.float64()})
 CONTRACT = {"time_column": "ts", "series_key": ["device"], "chunk": "day"}
 START = datetime(2024, 3, 1, tzinfo=UTC)
 ENGINES = {"varve": varve.Lake, "timelake": timelake.Lake}
+
+
+def create_with(engine, warehouse, **options):
+    table = ENGINES[engine](str(warehouse)).create_table("test.t", SCHEMA, **CONTRACT, **options)
+    if engine == "timelake":
+        wait_for_timelake(Path(warehouse, "test", "t"))
+    return table
 
 
 def as_table(points):
@@ -60,7 +67,7 @@ def assert_both_see(warehouse, model):
 )
 def test_appending_in_turn(tmp_path, creator, writers):
     warehouse = str(tmp_path)
-    created = ENGINES[creator](warehouse).create_table("test.t", SCHEMA, **CONTRACT)
+    created = create_with(creator, warehouse)
     if creator == "varve":
         created.alter(dedup_assumed=False)
     if creator == writers[0] == "varve":
@@ -86,7 +93,7 @@ def test_appending_in_turn(tmp_path, creator, writers):
 def test_batch_ids_lists_and_drops_are_shared(tmp_path, first, second):
     warehouse = str(tmp_path)
     old, new = [(("a", START), 1.0)], [(("a", START), 2.0)]
-    table = ENGINES[first](warehouse).create_table("test.t", SCHEMA, **CONTRACT)
+    table = create_with(first, warehouse)
     table.append(as_table(old), batch_id="7")
     other = ENGINES[second](warehouse)
     other.table("test.t").append(as_table(new), batch_id="7")
@@ -113,9 +120,7 @@ def test_null_keys_meet_across_files_with_disjoint_bounds(tmp_path):
 def test_warm_handle_survives_timelakes_pruning(tmp_path):
     warehouse = str(tmp_path)
     properties = {"timelake.max-snapshots": "2", "timelake.min-snapshots": "1"}
-    theirs = timelake.Lake(warehouse).create_table(
-        "test.t", SCHEMA, **CONTRACT, properties=properties
-    )
+    theirs = create_with("timelake", warehouse, properties=properties)
     ours = varve.Lake(warehouse).table("test.t")
     points = [(("a", START + timedelta(minutes=n)), float(n)) for n in range(31)]
 
@@ -168,7 +173,7 @@ def indexed_values(table):
 @pytest.mark.parametrize("first_writer", ENGINES)
 def test_timelakes_index_is_kept_through_appends_and_maintenance(tmp_path, first_writer):
     warehouse = str(tmp_path)
-    timelake.Lake(warehouse).create_table("test.t", SCHEMA, **CONTRACT)
+    create_with("timelake", warehouse)
     tables = {name: engine(warehouse).table("test.t") for name, engine in ENGINES.items()}
     ours = tables["varve"]
     rng = random.Random(first_writer)
@@ -206,7 +211,7 @@ def test_a_table_of_our_own_has_no_timelake_index_until_its_upgrade(tmp_path):
 
 
 def test_only_an_index_that_no_snapshot_names_is_an_orphan(tmp_path):
-    timelake.Lake(str(tmp_path)).create_table("test.t", SCHEMA, **CONTRACT)
+    create_with("timelake", tmp_path)
     table = varve.Lake(tmp_path).table("test.t")
     table.append(as_table([(("a", START), 1.0)]))
     folder = tmp_path / "test" / "t" / "metadata"

@@ -3,6 +3,7 @@
 import functools
 import json
 import shutil
+import time
 from pathlib import Path
 
 import duckdb
@@ -70,6 +71,14 @@ def pyiceberg_publish(table):
     source = local_path(table.metadata_location)
     number = int(source.name.partition("-")[0]) + 1
     shutil.copyfile(source, source.with_name(f"v{number}.metadata.json"))
+
+
+def wait_for_timelake(folder):
+    """Its head shows that a table is Timelake's, and is written after the call has returned."""
+    deadline = time.monotonic() + 30
+    while not (folder / "metadata" / "timelake-head").exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 @functools.cache
