@@ -178,6 +178,92 @@ def replaced(create):
     return model
 
 
+def rewritten(model, **types):
+    assert "replaced" in str(model.table.info()["features"])
+    model.schema = pa.schema({field.name: field.type for field in READINGS} | types)
+    return model
+
+
+@case
+def rewritten_types(create):
+    """Both columns get new field ids, and the table format version 3."""
+    model = create().fill().tag("narrow")
+    model.table.widen_column("n", "double")
+    model.table.widen_column("ts", "timestamptz_ns")
+    model = rewritten(model, n=pa.float64(), ts=pa.timestamp("ns", "UTC"))
+    return model.append([row | {"n": 0.5} for row in readings(3)[:2]])
+
+
+@case
+def rewritten_layout(create):
+    model = create().fill().tag("by-day")
+    model.table.alter(series_key=["n", "id"], chunk="month")
+    model.key = ["n", "id"]
+    return rewritten(model).append(readings(3))
+
+
+@case
+def rewritten_under_a_rollup(create):
+    """The rollup goes on naming the column's former id."""
+    model = create().append(readings(0))
+    name = model.table.name
+    model.lake.create_rollup(f"{name}_daily", name, {"total": ("sum", "n")}, every="1d", by="id")
+    model.table.widen_column("n", "double")
+    model.lake.refresh_rollup(f"{name}_daily")
+    model.queries["SELECT total FROM {table}_daily WHERE id = 'pump-1'"] = [[3], [3]]
+    return rewritten(model, n=pa.float64())
+
+
+@case
+def grown_key(create):
+    """The first files lack the tag, and are marked with the order of the key before it."""
+    model = create().fill().tag("untagged")
+    tagged = [row | {"rack": "7"} for row in readings(1)]
+    model.table.adapt(tagged[:1], tags="rack")
+    model.schema = READINGS.append(pa.field("rack", pa.string()))
+    model.key = ["id", "rack"]
+    model.rows = [row | {"rack": None} for row in model.rows]
+    model.more = [row | {"rack": rack} for row in model.more for rack in (None, "7")]
+    return model.append(tagged)
+
+
+@case
+def primary_key(create):
+    """The second commit masks rows of the first, as a later version's append must too."""
+    schema = READINGS.set(0, READINGS[0].with_nullable(False))
+    model = create(schema, time_column="none", series_key=None, primary_key=["id"])
+    devices = [row | {"id": f"d{number}"} for number, row in enumerate(readings(0))]
+    model.more = [row | {"n": -2} for row in devices[1:3]]
+    model.append(devices).append([row | {"n": -1} for row in devices[:2]])
+    assert "primary-key" in str(model.table.info()["features"])
+    return model
+
+
+@case
+def merged_in_a_transaction(create):
+    """One commit, whose deletion vectors cover stored rows and rows of its own."""
+    model = create(iceberg_version=3, chunk="month").append(readings(0) + readings(2))
+    with model.table.transaction():
+        for rows in (readings(3)[:8], [readings(3)[3] | {"n": -1}]):
+            model.table.merge(model.arrow(rows))
+            model.rows = model.with_rows(rows)
+        model.delete("pump-1", at(8))
+    assert len(model.table.history()) == 2
+    assert has_file(model, "data/*/*.puffin")
+    return model
+
+
+@case
+def consumers(create):
+    """One has acknowledged the first commit, and the other has died on the second."""
+    model = create().append(readings(0))
+    for name in ("idle", "died"):
+        model.table.changes(name).acknowledge()
+    model.append(readings(1)).table.changes("died")
+    model.unread = dict.fromkeys(["idle", "died"], readings(1))
+    return model
+
+
 @case
 def view(create):
     """Of two versions, with a comment, over a table that was renamed."""

@@ -36,23 +36,26 @@ class Modelled:
         self.key = settings["series_key"] or []
         self.dedup_key = settings.get("dedup_key", [])
         self.rule = settings.get("dedup", "last" if self.key else "none")
+        self.primary_key = settings.get("primary_key", [])
         self.rows = []
         self.batch_ids = []
         self.tags = {}
         self.more = readings(2)  # What a later version will append.
         self.queries = {}  # Further SQL, each with its rows as lists.
+        self.unread = {}  # For each consumer, the upserts that its next run gives.
         self.topic = None  # Of a bound table.
 
     def arrow(self, rows):
         return pa.Table.from_pylist(rows, self.schema)
 
     def with_rows(self, rows):
-        if self.rule == "none":
+        if self.rule == "none" and not self.primary_key:
             return self.rows + rows
+        names = self.primary_key or [*self.key, self.time, *self.dedup_key]
         kept = {}
         for row in self.rows + rows:
-            key = tuple(row[name] for name in [*self.key, self.time, *self.dedup_key])
-            if key not in kept or self.rule == "last":
+            key = tuple(row[name] for name in names)
+            if key not in kept or self.rule == "last" or self.primary_key:
                 kept[key] = row
             elif self.rule == "merge":
                 kept[key] = kept[key] | {name: v for name, v in row.items() if v is not None}
@@ -98,5 +101,6 @@ class Modelled:
         """Arrow tables by name."""
         found = {"rows": self.rows, "more": self.more, "after": self.with_rows(self.more)}
         found["latest"] = self.latest()
+        found |= {f"unread-{name}": rows for name, rows in self.unread.items()}
         tables = {name: self.arrow(rows) for name, rows in found.items() if rows is not None}
         return tables | {f"tag-{name}": rows for name, rows in self.tags.items()}

@@ -130,6 +130,10 @@ def test_it_is_whole_after_a_backup_and_a_restore(stored):
 
 def test_it_takes_more_rows_and_maintenance(stored):
     table = stored.open(LATER)
+    for path in stored.folder.glob("unread-*.arrow"):
+        changes = table.changes(path.stem.removeprefix("unread-"))
+        stored.assert_holds(changes.rows, path.stem)
+        changes.acknowledge()
     for batch_id in stored.facts["batch_ids"]:
         table.append(stored.rows("more"), batch_id=batch_id)
         stored.assert_holds(table.scan(), "rows")
