@@ -228,12 +228,12 @@ static varve_status mask_new_rows(void *context, struct transaction *transaction
     bool is_exact;
 
     masking->rows_repeated = masking->rows_differing = masking->rows_superseded = 0;
-    self.hides = base->contract.primary_key.count && !masking->rows_are_alone;
-    if (!base->contract.dedup)
-        return self.hides ? search(&self, base, INT64_MAX, RIVALS_ALL, err) : VARVE_OK;
     if (masking->resends)
         TRY(resends_confirm(masking->resends, transaction, base, &lookup_holds, err));
     masking->resends_were_written = !lookup_holds;
+    self.hides = base->contract.primary_key.count && !masking->rows_are_alone;
+    if (!base->contract.dedup)
+        return self.hides ? search(&self, base, INT64_MAX, RIVALS_ALL, err) : VARVE_OK;
     TRY(table_is_exact(base, &is_exact, err));
     if (is_exact &&
         (masking->rows_are_alone || (lookup_holds && !masking->resends->others_have_copies)))

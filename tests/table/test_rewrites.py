@@ -288,6 +288,27 @@ def test_callers_that_adapt_at_once_all_get_their_rows_in(create, folder):
     assert values(table) == [0, *(number + 0.5 for number in range(6))]
 
 
+@pytest.mark.parametrize(
+    "rewrite", [lambda t: t.widen_column("value", "double"), lambda t: t.alter(chunk="month")]
+)
+def test_rows_that_are_all_resent_follow_a_rewrite(lake, create, rewrite):
+    table = create(SCHEMA)
+    rows = [row("a", 0, 1, "x"), row("b", 0, 2, "x")]
+    table.append(rows)
+    table.append(rows_then(rows, lambda: rewrite(varve.Lake(lake.location).table(table.name))))
+    assert table.scan()["value"].to_pylist() == [1, 2]
+
+
+def test_rows_that_are_all_resent_stay_out_of_a_replacement(lake, create):
+    table = create(SCHEMA)
+    rows = [row("a", 0, 1, "x")]
+    table.append(rows)
+    replace = f"CREATE OR REPLACE TABLE {table.name} (other INT)"
+    with pytest.raises(varve.ConflictError, match="replaced"):
+        table.append(rows_then(rows, lambda: varve.Lake(lake.location).sql(replace)))
+    assert len(table.scan()) == 0
+
+
 def test_a_branch_keeps_its_values(tmp_path):
     table = varve.Lake(tmp_path).create_table("test.t", SCHEMA, time_column="ts")
     table.append([row("a", 0, 1)])

@@ -2,6 +2,7 @@
 
 #include "table/chain.h"
 #include "table/exactness.h"
+#include "table/replaced.h"
 #include "write/lookup.h"
 
 void resends_reset(struct resends *resends)
@@ -125,6 +126,10 @@ varve_status resends_confirm(const struct resends *resends, struct transaction *
         TRY(has_same_rows(resends->seen, base, holds, err));
     if (*holds || !resends->rows.length)
         return VARVE_OK;
+
+    /* The commit sees to this only for files that were added before it began. */
+    if (replaced_stamp(resends->seen->metadata) != replaced_stamp(base->metadata))
+        return error_set(err, VARVE_CONFLICT, "the table has been replaced meanwhile");
 
     const varve_status rc = write_rows_in_attempt(transaction, resends->seen, &held.source, err);
     vector_reset(&held.copy);
