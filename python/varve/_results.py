@@ -84,8 +84,8 @@ class ChangeResult:
 def warn_of_differing_rows(stacklevel: int) -> None:
     """The text has no count, so that Python shows it once for each place in the program."""
     warnings.warn(
-        "the input had different rows with one dedup key, and only one of each was kept; "
-        "rows_differing counts the others",
+        "the input had different rows with one dedup key or primary key, and only one of each "
+        "was kept; rows_differing counts the others",
         stacklevel=stacklevel + 1,
     )
 

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/limits.h"
 #include "scan/read/spill.h"
+#include "column/cell.h"
 
 #define BATCH_ROWS ((size_t)64 * 1024)
 #define MOST_ASIDE_BYTES (256 * MIB)
@@ -274,31 +275,6 @@ static bool has_ended(const struct comparison *self)
 
 /* Matching rows that are in no useful order. */
 
-static void encode_cell(struct buf *out, const struct vector *column, size_t row)
-{
-    const size_t width = type_width(column->type);
-    const bool is_null = vector_is_null(column, row);
-    uint32_t range[2] = {(uint32_t)row, (uint32_t)row + 1};
-
-    buf_put_byte(out, is_null);
-    if (is_null)
-        return;
-    if (width) {
-        buf_put(out, column->values.data + row * width, width);
-        return;
-    }
-    if (column->type->kind != TYPE_STRUCT) {
-        memcpy(range, (const uint32_t *)column->offsets.data + row, sizeof range);
-        buf_put_varint(out, range[1] - range[0]);
-    }
-    if (type_is_bytes(column->type) && range[1] > range[0])
-        buf_put(out, column->values.data + range[0], range[1] - range[0]);
-    for (size_t i = 0; i < column->child_count; i++) {
-        for (size_t at = range[0]; at < range[1]; at++)
-            encode_cell(out, &column->children[i], at);
-    }
-}
-
 /* The row's key if `by_key` and there is one; else all of it. */
 static varve_status encode_row(struct comparison *self, const struct vector *rows, size_t row,
                                bool by_key, varve_error *err)
@@ -307,9 +283,9 @@ static varve_status encode_row(struct comparison *self, const struct vector *row
 
     buf_clear(&self->encoded);
     for (size_t i = 0; i < key_count; i++)
-        encode_cell(&self->encoded, &rows->children[self->key[i]], row);
+        cell_encode(&self->encoded, &rows->children[self->key[i]], row);
     if (!key_count)
-        encode_cell(&self->encoded, rows, row);
+        cell_encode(&self->encoded, rows, row);
     return buf_check(&self->encoded, err);
 }
 

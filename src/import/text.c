@@ -80,7 +80,7 @@ static varve_status plan_load(struct import *import, struct table_load *load, ui
         request.time_column = load->state->contract.time_column;
         request.ingest_column = load->state->contract.ingest_time_column;
         request.series_key = load->tags.count ? load->tags : load->state->contract.series_key;
-        request.dedup_key = load->state->contract.dedup_key;
+        request.dedup_key = *contract_key(&load->state->contract);
     } else {
         const char *time = table_load_get(load, "time-column");
 
@@ -442,7 +442,7 @@ varve_status import_open_text(struct import *import, struct table_load *load,
 {
     const struct text_set set = text_set_of(import);
 
-    import->text.has_dedup = load->contract.dedup;
+    import->text.has_dedup = contract_key(&load->contract)->count > 0;
     if (import->repeats && load->created)
         import->repeats->is_first_load = true;
     return text_source_open(&set, &load->plan, import->repeats, &import->outcome, out, err);

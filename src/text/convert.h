@@ -26,7 +26,7 @@ struct reading {
     bool has_periods;       /* In 04:00-05:00 the second half is an end, and not an offset. */
     bool is_utc;            /* By its name, whatever the zone of the others. */
     bool is_placed_by_rows; /* Its repeated times are flagged, and left as the first. */
-    bool is_key;            /* Of the series, so two spellings may be two series. */
+    bool is_key;            /* Of a key, so two spellings may be two things. */
     bool may_be_null;
     bool as_dictionary;
 };

@@ -181,6 +181,8 @@ static varve_status add_column(const struct planner *planner, const struct evide
     plan->may_misfit |= match >= 0 && column && !surely_fits(column, reading);
     reading->is_key = name_list_has(&request->series_key, field->name);
     reading->as_dictionary = reading->is_key && field->type.kind == TYPE_STRING;
+    reading->is_key |=
+        !is_time && !request->is_line_protocol && name_list_has(&request->dedup_key, field->name);
     if (is_time && column) {
         reading->may_be_null = false;
         reading->has_default_time = request->is_line_protocol;

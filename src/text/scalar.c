@@ -46,7 +46,7 @@ static const char *read_long(const struct scalar_reader *reader, const struct ce
     int128 wide;
 
     if (reader->reading->is_key && !spelling_is_plain_integer(cell_text(cell)))
-        return "is not a plain integer, and could be taken for another series; a key with such "
+        return "is not a plain integer, and could be taken for another; a key with such "
                "values needs a text column";
     if (int64_parse(cell_text(cell), out))
         return NULL;
@@ -219,7 +219,8 @@ static const char *to_utc(const struct scalar_reader *reader, struct timestamp_p
     if (is_repeated && !options->clock_change)
         return "is a time that the clocks showed twice; write its offset, or import it with "
                "--clock-change before or after";
-    if (!options->clock_change && options->has_dedup && reader->reading->is_time_column)
+    if (!options->clock_change && options->has_dedup &&
+ (reader->reading->is_time_column || reader->reading->is_key))
         return "is a time that the clocks skipped, and could replace another row; if the source "
                "keeps no summer time give its offset as --timezone, or else --clock-change before";
     if (options->clock_change == CLOCK_CHANGE_AFTER) {

@@ -4,6 +4,9 @@
 #include "column/vector.h"
 #include "table/replaced.h"
 #include "write/sorted_writer.h"
+#include "column/cell.h"
+#include "base/hash.h"
+#include "base/intern.h"
 
 /* The message has room for only so much. */
 enum {
@@ -211,5 +214,82 @@ done:
     vector_reset(&pair);
     arena_reset(&arena);
     pthread_mutex_destroy(&tally.lock);
+    return rc;
+}
+
+/* Under a primary key, whose copies no scan brings together. A row has its key in it, so a loser is
+ * the same as its winner if it is the same as any. */
+
+struct row_hashes {
+    struct intern winners;
+    struct buf losers;
+    struct buf row;
+};
+
+static varve_status hash_copies(struct row_hashes *self, const struct marks *copies,
+                                const struct marks *losers, struct vector *batch, varve_error *err)
+{
+    const size_t columns = batch->child_count - 2;
+    const struct vector *address = &batch->children[columns];
+    uint32_t id;
+
+    for (size_t i = 0; i < columns; i++)
+        TRY(vector_flatten(&batch->children[i], err));
+    for (size_t row = 0; row < batch->length; row++) {
+        const struct row_address at = {(size_t)vector_get(&address[0], row).integer,
+                                       (uint64_t)vector_get(&address[1], row).integer};
+
+        if (!marks_has(copies, at))
+            continue;
+        buf_clear(&self->row);
+        for (size_t i = 0; i < columns; i++)
+            cell_encode(&self->row, &batch->children[i], row);
+        TRY(buf_check(&self->row, err));
+
+        const uint64_t hash = hash_bytes(buf_slice(&self->row));
+        TRY(marks_has(losers, at)
+                ? buf_append(&self->losers, &hash, sizeof hash, err)
+                : intern_add(&self->winners, slice_of(&hash, sizeof hash), &id, err));
+    }
+    return VARVE_OK;
+}
+
+varve_status differing_count_losers(const struct marks *copies, const struct marks *losers,
+                                    uint64_t *count, varve_error *err)
+{
+    const struct view *view = copies->view;
+    struct type columns = {.kind = TYPE_STRUCT};
+    struct scan_request request = {
+        .view = view, .columns = &columns, .file_count = view->file_count, .uncached = true};
+    const struct manifest_entry **files;
+    struct batch_source *source = NULL;
+    struct row_hashes hashes = {0};
+    struct arena arena = {0};
+    struct vector *batch;
+    varve_status rc;
+
+    TRY_DONE(ARENA_NEW(&arena, columns.fields, view->schema->field_count, err));
+    for (size_t i = 0; i < view->schema->field_count; i++) {
+        if (differing_column_counts(view->state, i) ||
+            name_list_has(&view->contract.primary_key, view->schema->fields[i].name))
+            columns.fields[columns.field_count++] = view->schema->fields[i];
+    }
+    TRY_DONE(ARENA_NEW(&arena, files, view->file_count, err));
+    for (size_t i = 0; i < view->file_count; i++)
+        files[i] = marks_touch(copies, i) ? view->files[i] : NULL;
+    request.files = files;
+    TRY_DONE(addressed_scan_open(request, &arena, NULL, &source, err));
+    while ((rc = source->next(source, &batch, err)) == VARVE_OK && batch)
+        TRY_DONE(hash_copies(&hashes, copies, losers, batch, err));
+    for (size_t at = 0; at < hashes.losers.length; at += sizeof(uint64_t))
+        *count +=
+            !intern_find(&hashes.winners, slice_of(hashes.losers.data + at, sizeof(uint64_t)), NULL);
+done:
+    if (source)
+        source->close(source);
+    buf_reset(&hashes.row);
+    buf_reset(&hashes.losers);
+    intern_reset(&hashes.winners);
+    arena_reset(&arena);
     return rc;
 }

@@ -28,4 +28,9 @@ varve_status differing_refuse(const struct table_state *state, const struct vect
 varve_status differing_count(const struct view *view, const struct manifest_entry *const *files,
                              const uint8_t *const *left_out, uint64_t *count, varve_error *err);
 
+/* For a table with a primary key: adds to `count` the rows of `copies` that are in `losers`, and
+ * differ from the copy that is not. */
+varve_status differing_count_losers(const struct marks *copies, const struct marks *losers,
+                                    uint64_t *count, varve_error *err);
+
 #endif

@@ -62,7 +62,7 @@ static varve_status count_new_copies(struct masker *self, const struct row_addre
         new_count += is_new(self, copies[i]);
     self->masking->rows_repeated += new_count ? new_count - 1 : 0;
     self->masking->rows_superseded += new_count && new_count < count;
-    if (!differing_are_lost(self->pending.view.state))
+    if (self->pending.view.time && !differing_are_lost(self->pending.view.state))
         return VARVE_OK;
     for (size_t i = 0; new_count > 1 && i < count; i++) {
         if (is_new(self, copies[i]))
@@ -188,6 +188,9 @@ static varve_status search(struct masker *self, const struct table_state *base, 
     TRY_DONE(marks_init(&self->masked, view, err));
     TRY_DONE(marks_init(&self->repeated, view, err));
     TRY_DONE(copies_search(&search, err));
+    if (!view->time && self->repeated.bytes)
+        TRY_DONE(differing_count_losers(&self->repeated, &self->masked,
+                                        &self->masking->rows_differing, err));
     TRY_DONE(write_masks_through(self, INT64_MAX, err));
     TRY_DONE(transaction_set_count(self->transaction, SUMMARY_MASKED_ROWS, self->rows_masked, err));
 done:

@@ -290,3 +290,53 @@ def test_a_field_that_one_row_of_json_lacks_is_not_erased(lake, tmp_path):
     path.write_text('{"id": 1, "v": 5}\n{"id": 2, "v": null}\n')
     lake.import_files("a.t", path, merge=True)
     assert lake.sql("FROM a.t ORDER BY id")["v"].to_pylist() == [5, None]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [{"primary_key": "n"}, {"time_column": "ts", "series_key": "id", "dedup_key": "n"}],
+    ids=["primary", "dedup"],
+)
+@pytest.mark.parametrize("merge", [False, True])
+@pytest.mark.parametrize("spelling", ["007", "+7", "7.0"])
+def test_an_integer_key_takes_no_other_spelling(lake, tmp_path, key, merge, spelling):
+    path = tmp_path / "in.csv"
+    path.write_text("id,ts,n,name\na,2026-01-01T00:00Z,7,pump\n")
+    lake.import_files("t", path, **key)
+    path.write_text(f"id,ts,n,name\na,2026-01-01T00:00Z,{spelling},valve\n")
+    with pytest.raises(varve.InvalidError, match="not a plain integer"):
+        lake.import_files("t", path, merge=merge)
+    assert lake.table("t").scan()["name"].to_pylist() == ["pump"]
+
+
+def test_a_skipped_time_in_a_primary_key_replaces_no_row(lake, tmp_path):
+    lake.sql("CREATE TABLE t (seen TIMESTAMPTZ PRIMARY KEY, v INT)")
+    path = tmp_path / "in.csv"
+    path.write_text("seen,v\n2026-03-29 02:30,1\n2026-03-29 03:30,2\n")
+    with pytest.raises(varve.InvalidError, match="clocks skipped"):
+        lake.import_files("t", path, timezone="Europe/Berlin")
+
+
+def test_a_file_without_its_primary_key_is_refused(lake, tmp_path):
+    lake.sql("CREATE TABLE t (id STRING PRIMARY KEY, v INT)")
+    path = tmp_path / "in.csv"
+    path.write_text("v\n1\n")
+    for merge in False, True:
+        with pytest.raises(varve.InvalidError, match='"id" is missing'):
+            lake.import_files("t", path, merge=merge)
+
+
+def test_different_rows_with_one_primary_key_are_counted(lake):
+    lake.sql("CREATE TABLE t (id INT PRIMARY KEY, note STRING, tags INT[])")
+    table = lake.table("t")
+    dice = random.Random(1)
+    for _ in range(2):
+        given = [
+            {"id": dice.randrange(300), "note": dice.choice(["a", None]), "tags": [1] * (n % 2)}
+            for n in range(2000)
+        ]
+        last = {row["id"]: row for row in given}
+        with pytest.warns(UserWarning, match="different rows"):
+            result = table.append(given)
+        assert result.rows_differing == sum(row != last[row["id"]] for row in given)
+    assert table.append([given[0], given[0]]).rows_differing == 0
