@@ -10,8 +10,10 @@
 #include "table/commit/draft.h"
 #include "table/replaced.h"
 #include "table/settings/settings.h"
+#include "table/era.h"
+#include "base/hash.h"
 
-#define PREFIX "varve.consumer."
+#define PREFIX PROPERTY_CONSUMER_PREFIX
 #define MOST_NAME_BYTES 100
 #define DEFAULT_HOLD_MS (7 * US_PER_DAY / US_PER_MS)
 #define MOST_HOLD_MS (36500 * US_PER_DAY / US_PER_MS)
@@ -23,6 +25,12 @@
  */
 #define SLACK_DIVISOR 16
 
+/* Shifts are multiples of the first, and positions stay exact as doubles. */
+#define SHIFT_STEP (INT64_C(1) << 32)
+#define MOST_SHIFT (INT64_C(1) << 52)
+
+#define START_AGAIN "drop it and empty its copy, and its next run gives every row"
+
 /* All zero is one that does not exist. */
 struct consumer {
     const int64_t *snapshot_ids; /* Its place, then the rest. 0 stands for no snapshot. */
@@ -32,6 +40,12 @@ struct consumer {
     int64_t stamp;
     int64_t renewed_ms;
     int64_t hold_ms;
+
+    /* Each era tells callers other numbers for the positions to come, or a copy that has the
+     * changes of one could pass for having those of another. */
+    int64_t era;
+    int64_t place_shift; /* Added to its place, which may be from the era before. */
+    int64_t shift;       /* Added to the rest. */
 };
 
 /* A commit that changes one consumer. */
@@ -58,6 +72,18 @@ static int64_t last_position(const struct consumer *consumer)
     return consumer->position + (int64_t)consumer->count - 1;
 }
 
+static int64_t told_position(const struct consumer *consumer, int64_t position)
+{
+    return position + (position == consumer->position ? consumer->place_shift : consumer->shift);
+}
+
+static int64_t era_of(const struct metadata *metadata)
+{
+    const char *text = properties_get(&metadata->properties, PROPERTY_ERA);
+
+    return text ? (int64_t)(hash_bytes(slice_of_text(text)) >> 1) : 0;
+}
+
 static bool is_lost(const struct consumer *consumer, const struct metadata *metadata)
 {
     for (size_t i = 0; i < consumer->count; i++) {
@@ -80,8 +106,7 @@ static const char *format_end(const struct consumer *consumer, char text[TIME_TE
 
 static const char *name_in(const varve_property *property)
 {
-    return strncmp(property->name, PREFIX, strlen(PREFIX)) == 0 ? property->name + strlen(PREFIX)
-                                                                : NULL;
+    return property_is_consumer(property->name) ? property->name + strlen(PREFIX) : NULL;
 }
 
 struct slice consumer_of_tag(const char *tag)
@@ -95,28 +120,33 @@ struct slice consumer_of_tag(const char *tag)
 static bool is_sound(const struct consumer *consumer)
 {
     return consumer->count && consumer->position >= 0 && consumer->position < INT64_MAX / 2 &&
-           consumer->hold_ms > 0 && consumer->hold_ms <= MOST_HOLD_MS &&
+           consumer->place_shift >= 0 && consumer->place_shift <= MOST_SHIFT &&
+           consumer->shift >= 0 && consumer->shift <= MOST_SHIFT && consumer->hold_ms > 0 && consumer->hold_ms <= MOST_HOLD_MS &&
            consumer->renewed_ms > -MOST_HOLD_MS && consumer->renewed_ms < 1000 * MOST_HOLD_MS;
 }
 
 static varve_status parse(const char *text, struct arena *arena, struct consumer *out,
                           varve_error *err)
 {
-    json_int_t numbers[4];
+    json_int_t numbers[7] = {0};
     json_t *list = NULL;
     json_t *root;
     int64_t *ids;
-    varve_status rc = json_parse(slice_of_text(text), &root, err);
 
     *out = (struct consumer){0};
+    if (strcmp(text, CONSUMER_WITHOUT_PLACE) == 0)
+        return error_set(err, VARVE_NOT_FOUND,
+                         "the table was restored from a backup that is older than it; " START_AGAIN);
+
+    varve_status rc = json_parse(slice_of_text(text), &root, err);
     if (rc == VARVE_NO_MEMORY)
         return rc;
 
     bool is_whole =
         rc == VARVE_OK &&
-        json_unpack(root, "{sI so s[ii] sI sI sI}", "position", &numbers[0], "snapshot-ids", &list,
+        json_unpack(root, "{sI so s[ii] sI sI sI s?I s?[II]}", "position", &numbers[0], "snapshot-ids", &list,
                     "schema-ids", &out->schema_ids[0], &out->schema_ids[1], "stamp", &numbers[1],
-                    "renewed-ms", &numbers[2], "hold-ms", &numbers[3]) == 0;
+                    "renewed-ms", &numbers[2], "hold-ms", &numbers[3], "era", &numbers[4], "shifts", &numbers[5], &numbers[6]) == 0;
     if (is_whole) {
         TRY_DONE(ARENA_NEW(arena, ids, json_array_size(list), err));
         for (; out->count < json_array_size(list); out->count++) {
@@ -128,6 +158,9 @@ static varve_status parse(const char *text, struct arena *arena, struct consumer
         out->stamp = numbers[1];
         out->renewed_ms = numbers[2];
         out->hold_ms = numbers[3];
+        out->era = numbers[4];
+        out->place_shift = numbers[5];
+        out->shift = numbers[6];
     }
     if (!is_whole || !is_sound(out)) {
         *out = (struct consumer){0};
@@ -156,6 +189,13 @@ static const char *format(const struct consumer *consumer, struct arena *arena)
     json_member_int(&json, "stamp", consumer->stamp);
     json_member_int(&json, "renewed-ms", consumer->renewed_ms);
     json_member_int(&json, "hold-ms", consumer->hold_ms);
+    if (consumer->era) {
+        json_member_int(&json, "era", consumer->era);
+        json_member_array(&json, "shifts");
+        json_put_int(&json, consumer->place_shift);
+        json_put_int(&json, consumer->shift);
+        json_end_array(&json);
+    }
     json_end_object(&json);
 
     const char *kept = text.failed ? NULL : arena_copy(arena, text.data, text.length);
@@ -265,8 +305,18 @@ static void move_to(struct consumer *consumer, int64_t position, int64_t stamp)
     consumer->snapshot_ids += passed;
     consumer->count -= passed;
     consumer->position = position;
+    consumer->place_shift = passed ? consumer->shift : consumer->place_shift;
     consumer->schema_ids[0] = consumer->schema_ids[1];
     consumer->stamp = stamp;
+}
+
+/* The inverse of told_position. False if it has no such one. */
+static bool find_position(const struct consumer *consumer, int64_t told, int64_t *out)
+{
+    *out = consumer->position;
+    while (*out <= last_position(consumer) && told_position(consumer, *out) != told)
+        ++*out;
+    return *out <= last_position(consumer);
 }
 
 static varve_status acknowledge(void *context, struct transaction *transaction,
@@ -274,6 +324,7 @@ static varve_status acknowledge(void *context, struct transaction *transaction,
 {
     struct edit *edit = context;
     const struct offer *offer = edit->acknowledged;
+    int64_t position;
     const char *text;
 
     TRY(begin_edit(edit, transaction, base, &text, err));
@@ -283,10 +334,9 @@ static varve_status acknowledge(void *context, struct transaction *transaction,
         return error_set(err, VARVE_CONFLICT, "it has been dropped meanwhile");
     if (next.stamp == offer->next_stamp)
         return VARVE_OK;
-    if (next.stamp != offer->stamp || offer->position < next.position ||
-        offer->position > last_position(&next))
+    if (next.stamp != offer->stamp || !find_position(&next, offer->position, &position))
         return error_set(err, VARVE_CONFLICT, "another run has moved it meanwhile");
-    move_to(&next, offer->position, offer->next_stamp);
+    move_to(&next, position, offer->next_stamp);
     next.renewed_ms = clock_latest_ms(base);
     return save(edit, &next, err);
 }
@@ -321,16 +371,32 @@ static varve_status resume(const struct edit *edit, struct consumer *next, varve
         *next = (struct consumer){&nothing_yet, 1, .schema_ids = {schema_id, schema_id},
                                   .stamp = new_stamp(base->runtime), .hold_ms = DEFAULT_HOLD_MS};
     }
-    if (edit->after && (*edit->after < next->position || *edit->after > last_position(next)))
+
+    const int64_t era = era_of(base->metadata);
+    int64_t position = next->position;
+    const bool is_there = edit->after && find_position(next, *edit->after, &position);
+
+    if (edit->old.count && next->era != era && !is_there)
+        return error_set(err, VARVE_NOT_FOUND,
+                         "the table comes from a backup or copy, and may lack changes that were "
+                         "given since. If its copy is at position %" PRId64
+                         ", pass that as after; or else " START_AGAIN,
+                         told_position(next, next->position));
+    if (edit->after && !is_there)
         return error_set(err, VARVE_CONFLICT,
                          "it is at position %" PRId64 ", and cannot go on from %" PRId64,
-                         next->position, *edit->after);
-    if (edit->after && *edit->after > next->position)
-        move_to(next, *edit->after, new_stamp(base->runtime));
+                         told_position(next, next->position), *edit->after);
+    if (position > next->position)
+        move_to(next, position, new_stamp(base->runtime));
+    if (next->era != era) {
+        next->era = era;
+        next->stamp = new_stamp(base->runtime);
+        next->shift = (next->stamp % (MOST_SHIFT / SHIFT_STEP) + 1) * SHIFT_STEP;
+    }
     if (is_lost(next, base->metadata))
         return error_set(err, VARVE_NOT_FOUND,
                          "the snapshots that it needs have expired (Varve held them until %s); "
-                         "drop it and empty its copy, and its next run gives every row",
+                         START_AGAIN,
                          format_end(next, time));
     next->hold_ms = edit->hold_ms ? edit->hold_ms : next->hold_ms;
     return VARVE_OK;
@@ -395,7 +461,7 @@ static varve_status make_offer(void *context, struct transaction *transaction,
     next.renewed_ms = renews ? now_ms : next.renewed_ms;
 
     memcpy(offer->schema_ids, next.schema_ids, sizeof offer->schema_ids);
-    offer->position = last_position(&next);
+    offer->position = told_position(&next, last_position(&next));
     offer->stamp = next.stamp;
     offer->next_stamp = new_stamp(base->runtime);
     if (!is_due && next.stamp == edit->old.stamp && next.count == edit->old.count &&
@@ -428,7 +494,7 @@ static varve_status drop(void *context, struct transaction *transaction,
 
     /* The tags of a damaged one lapse by themselves. */
     const varve_status rc = begin_edit(edit, transaction, base, &text, err);
-    TRY(rc == VARVE_CORRUPT ? VARVE_OK : rc);
+    TRY(rc == VARVE_CORRUPT || rc == VARVE_NOT_FOUND ? VARVE_OK : rc);
     if (text)
         return save(edit, &(struct consumer){0}, err);
     for (size_t i = 0; i < properties->count; i++) {
@@ -469,11 +535,12 @@ varve_status consumers_put_json(const struct table_state *state, struct json_wri
         TRY_DONE(parse_any(&properties->items[i], &arena, &consumer, err));
         json_begin_object(json);
         json_member_text(json, "name", name_in(&properties->items[i]));
-        json_member_int(json, "position", consumer.position);
+        json_member_int(json, "position", told_position(&consumer, consumer.position));
         json_member_int(json, "snapshot_id", consumer.count ? consumer.snapshot_ids[0] : 0);
         json_member_text(json, "held_until", consumer.count ? format_end(&consumer, time) : NULL);
         json_member_bool(json, "unacknowledged", consumer.count > 1);
-        json_member_bool(json, "lost", !consumer.count || is_lost(&consumer, state->metadata));
+        json_member_bool(json, "lost", !consumer.count || is_lost(&consumer, state->metadata) ||
+ consumer.era != era_of(state->metadata));
         json_end_object(json);
     }
     json_end_array(json);

@@ -8,6 +8,7 @@
 #include "base/number_text.h"
 #include "migrate/rehome.h"
 #include "table/clock.h"
+#include "table/era.h"
 
 /* More than there are likely to be runs at once, of which any may be the one that commits. */
 #define RECEIPT_DIGESTS 8
@@ -83,6 +84,11 @@ uint64_t backup_digest_table(const struct metadata *metadata)
         sum += hash_fact(metadata->refs[i].name, ~(uint64_t)metadata->refs[i].snapshot_id);
     for (size_t i = 0; i < metadata->properties.count; i++) {
         const varve_property *property = &metadata->properties.items[i];
+
+        if (strcmp(property->name, PROPERTY_ERA) == 0 ||
+            (property_is_consumer(property->name) &&
+ strcmp(property->value, CONSUMER_WITHOUT_PLACE) == 0))
+            continue;
 
         /* The backup's own sweep for orphans may note a leap. */
         if (!property_is_of_folder(property->name) && strcmp(property->name, PROPERTY_LEAPS) != 0 &&

@@ -11,6 +11,7 @@
 #include "rollup/rollup.h"
 #include "table/commit/batch_files.h"
 #include "table/commit/transaction.h"
+#include "table/era.h"
 
 static const char *const LEFT_MEMBERS[] = {"metadata-log", "statistics", "partition-statistics"};
 
@@ -84,6 +85,26 @@ static varve_status edit_properties(json_t *properties, const struct staging *st
     return set_member(properties, PROPERTY_FOUND_FILES, json_string(text), err);
 }
 
+static varve_status begin_era(json_t *properties, const struct metadata *source,
+                              const struct staging *staging, varve_error *err)
+{
+    const struct metadata *current = staging->mirror ? staging->mirror->current : NULL;
+    const size_t lost = current && backup_find_loss(source, current) ? current->properties.count : 0;
+    bool begins = staging->mirror != NULL;
+
+    for (size_t i = 0; i < lost; i++) {
+        const varve_property *property = &current->properties.items[i];
+
+        if (property_is_consumer(property->name) && !json_object_get(properties, property->name))
+            TRY(set_member(properties, property->name, json_string(CONSUMER_WITHOUT_PLACE), err));
+    }
+
+    /* A rename leaves no source to go on. */
+    for (size_t i = 0; !staging->may_link && i < source->properties.count; i++)
+        begins |= property_is_consumer(source->properties.items[i].name);
+    return begins ? set_member(properties, PROPERTY_ERA, json_string(staging->id), err) : VARVE_OK;
+}
+
 static varve_status edit(json_t *root, const struct metadata *source, const struct staging *staging,
                          const struct copied_snapshot *copied, varve_error *err)
 {
@@ -94,6 +115,7 @@ static varve_status edit(json_t *root, const struct metadata *source, const stru
     if (!json_object_get(root, "properties"))
         TRY(set_member(root, "properties", json_object(), err));
     TRY(edit_properties(json_object_get(root, "properties"), staging, err));
+    TRY(begin_era(json_object_get(root, "properties"), source, staging, err));
     for (size_t i = 0; i < source->snapshot_count; i++)
         TRY(edit_snapshot(json_array_get(snapshots, i), source->snapshots[i],
                           copied ? &copied[i] : NULL, err));

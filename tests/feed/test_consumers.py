@@ -240,4 +240,58 @@ def test_it_goes_where_its_table_goes(table, tmp_path, tmp_path_factory):
     lake.drop_table("test.u")
     assert lake.create_table("test.u", SCHEMA).consumers() == []
     backup.backup(lake)
-    assert values(lake.table("test.t").changes("etl")) == [2]
+    assert values(lake.table("test.t").changes("etl", after=1)) == [2]
+
+
+@pytest.fixture
+def backup(tmp_path_factory):
+    return varve.Lake(tmp_path_factory.mktemp("backup"), now=at(0))
+
+
+def run(table, **options):
+    changes = table.changes("etl", **options)
+    changes.acknowledge()
+    return changes
+
+
+@pytest.mark.parametrize("began_before", [True, False])
+def test_a_copy_that_is_ahead_of_a_restored_table_gets_an_error(
+    table, backup, tmp_path, began_before
+):
+    if began_before:
+        run(table)
+    table.lake.backup(backup)
+    for _ in range(2):
+        table.append(readings(("b", 1, 2)))
+        ahead = run(table).position
+        backup.backup(table.lake, "test.t", replace=True)
+        table = varve.Lake(tmp_path, now=at(0)).table("test.t")
+        assert [each["lost"] for each in table.consumers()] == [True]
+        for options in {}, {"after": ahead}:
+            with pytest.raises(varve.NotFoundError, match=r"backup.*drop it"):
+                table.changes("etl", **options)
+        table.drop_consumer("etl")
+        assert values(run(table)) == [1]
+    assert table.lake.backup(backup)[-1]["outcome"] == "updated"
+
+
+@pytest.mark.parametrize("how", ["backup", "copy"])
+def test_a_restored_table_gives_out_no_position_again(table, backup, how):
+    shared = run(table).position
+    table.lake.backup(backup) if how == "backup" else table.lake.copy_table("test.t", backup)
+    table.append(readings(("b", 1, 2)))
+    ahead = run(table).position
+
+    backup.rename_table("test.t", "test.u")
+    restored = backup.table("test.u")
+    restored.append(readings(("c", 1, 3)))
+    with pytest.raises(varve.NotFoundError, match=f"at position {shared}"):
+        restored.changes("etl")
+    for _ in range(2):
+        changes = restored.changes("etl", after=shared)
+        assert values(changes) == [3]
+    with pytest.raises(varve.ConflictError):
+        restored.changes("etl", after=ahead)
+    restored.append(readings(("d", 1, 4)))
+    assert values(run(restored, after=changes.position)) == [4]
+    assert values(run(restored)) == []
