@@ -30,6 +30,7 @@ struct comparison {
     struct input inputs[SIDE_COUNT];
     bool has_both;
     bool is_sorted_by_key;
+    bool gives_replaced;
     int *key; /* The positions of its columns. */
     size_t key_count;
     uint64_t most_rows;
@@ -144,7 +145,7 @@ static varve_status match_rows(struct comparison *self, size_t count, varve_erro
         mark_differences(column_of(a, i), a->row, column_of(b, i), b->row, count, differs);
     }
     for (size_t i = 0; i < count; i++) {
-        if (differs[i] && !self->is_sorted_by_key)
+        if (differs[i] && (!self->is_sorted_by_key || self->gives_replaced))
             list_row(&a->picks, a->row + i);
         if (differs[i])
             list_row(&b->picks, b->row + i);
@@ -342,7 +343,7 @@ static varve_status set_all_aside(struct comparison *self, varve_error *err)
 /* Lists the rows in hand of one side that the other lacks. An upsert needs no delete of its key. */
 static varve_status find_surplus(struct comparison *self, varve_error *err)
 {
-    const bool by_key = self->side == SIDE_BEFORE && self->key_count;
+    const bool by_key = self->side == SIDE_BEFORE && self->key_count && !self->gives_replaced;
     const struct vector *own = &self->inputs[self->side].aside;
     const struct vector *other = &self->inputs[!self->side].aside;
     struct intern set = {0};
@@ -452,7 +453,7 @@ varve_status comparison_next(struct comparison *self, enum side *side, struct ve
 }
 
 varve_status comparison_new(const struct view *view, struct parted_read *reads[SIDE_COUNT],
-                            uint64_t most_rows, const varve_progress *progress,
+                            uint64_t most_rows, bool gives_replaced, const varve_progress *progress,
                             struct comparison **out, varve_error *err)
 {
     const struct name_list *key = contract_key(&view->contract);
@@ -470,6 +471,7 @@ varve_status comparison_new(const struct view *view, struct parted_read *reads[S
         .inputs = {{reads[SIDE_BEFORE]}, {reads[SIDE_AFTER]}},
         .has_both = reads[SIDE_BEFORE] && reads[SIDE_AFTER],
         .is_sorted_by_key = view->time && view->contract.dedup,
+        .gives_replaced = gives_replaced,
         .most_rows = most_rows,
         .pile_pairs = 1,
     };

@@ -386,7 +386,7 @@ static varve_status open_stretch(struct difference *self, varve_error *err)
     }
     return comparison_new(view, reads,
                           stretch.sides[SIDE_BEFORE].rows + stretch.sides[SIDE_AFTER].rows,
-                          self->request.progress, &self->comparison, err);
+                          self->request.gives_replaced, self->request.progress, &self->comparison, err);
 }
 
 static void close_stretch(struct difference *self)

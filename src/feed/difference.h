@@ -16,6 +16,7 @@ struct difference_request {
     const struct snapshot *snapshots[SIDE_COUNT]; /* NULL has no rows. */
     const varve_progress *progress;
     struct scan_stats *stats;
+    bool gives_replaced; /* See comparison_new. */
 };
 
 struct difference;

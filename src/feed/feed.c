@@ -191,6 +191,19 @@ static varve_status find_turning_point(const struct feed *feed, size_t *out, var
     return VARVE_OK;
 }
 
+/* Columns may have changed between a table's last snapshot and its replacement. */
+static varve_status open_last_view(const struct feed *feed, const struct snapshot *snapshot,
+                                   struct view *out, varve_error *err)
+{
+    struct table_state *last;
+
+    TRY(replaced_state_at(feed->offer.state, snapshot, &last, err));
+
+    const int32_t schema_id = last ? last->metadata->schema->id : -1;
+    table_state_release(last);
+    return open_view(feed, snapshot, schema_id, out, err);
+}
+
 /* A rewrite replaces the table with one of the same rows. If those have the same key too, it need
  * give none, and `old_view` becomes that of its parent. */
 static varve_status pass_rewrite(struct feed *feed, size_t at, bool *is_passed, varve_error *err)
@@ -205,17 +218,43 @@ static varve_status pass_rewrite(struct feed *feed, size_t at, bool *is_passed, 
         !properties_get(&path[at]->summary, SUMMARY_REWRITTEN))
         return VARVE_OK;
 
-    /* Columns may have changed after the parent was committed. */
-    struct table_state *last;
-    TRY(replaced_state_at(feed->offer.state, path[at - 1], &last, err));
-    const int32_t schema_id = last ? last->metadata->schema->id : -1;
-    table_state_release(last);
-    TRY(open_view(feed, path[at - 1], schema_id, &parent, err));
+    TRY(open_last_view(feed, path[at - 1], &parent, err));
     *is_passed =
         names_hold(feed->old_view.schema, parent.schema) && has_same_key(&parent, &feed->view);
     view_reset(*is_passed ? &feed->old_view : &parent);
     if (*is_passed)
         feed->old_view = parent;
+    return VARVE_OK;
+}
+
+/* Takes the copy through the retention that there has been under the old columns, and then deletes
+ * all that it has. */
+static varve_status delete_old_rows(struct feed *feed, size_t turn, varve_error *err)
+{
+    const struct snapshot *const *path = feed->offer.path.items;
+    size_t end = path[0] ? turn - 1 : 0;
+
+    for (; end > 0; end--) {
+        struct view later = {0};
+        int64_t cutoff_us;
+        bool is_replaced;
+
+        if (!path[end] || !snapshot_retention_cutoff(path[end], &cutoff_us))
+            continue;
+        TRY(was_replaced(feed, 0, end, &is_replaced, err));
+        if (is_replaced)
+            continue;
+        TRY(open_last_view(feed, path[end], &later, err));
+        if (names_hold(feed->old_view.schema, later.schema)) {
+            view_reset(&feed->old_view);
+            feed->old_view = later;
+            break;
+        }
+        view_reset(&later);
+    }
+    feed->deletes_old_rows = true;
+    add_steps(feed, &feed->old_view, 0, end);
+    add_step(feed, &feed->old_view, path[end], NULL, path[turn]);
     return VARVE_OK;
 }
 
@@ -249,7 +288,7 @@ static varve_status plan_steps(struct feed *feed, varve_error *err)
              has_same_key(&feed->old_view, &feed->view))
         add_steps(feed, &feed->view, 0, turn);
     else
-        add_step(feed, &feed->old_view, path[0], NULL, path[turn]);
+        TRY(delete_old_rows(feed, turn, err));
     if (!is_passed)
         add_step(feed, &feed->view, NULL, path[turn], path[turn]);
     add_steps(feed, &feed->view, turn, last);

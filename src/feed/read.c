@@ -161,6 +161,7 @@ static varve_status begin_step(struct feed_reader *self, varve_error *err)
         {step->snapshots[SIDE_BEFORE], step->snapshots[SIDE_AFTER]},
         self->progress,
         self->stats,
+        step->view == &feed->old_view && feed->deletes_old_rows,
     };
 
     if (self->steps_begun++ % PREFETCHED_STEPS == 0)

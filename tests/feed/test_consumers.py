@@ -295,3 +295,33 @@ def test_a_restored_table_gives_out_no_position_again(table, backup, how):
     restored.append(readings(("d", 1, 4)))
     assert values(run(restored, after=changes.position)) == [4]
     assert values(run(restored)) == []
+
+
+@pytest.mark.parametrize("key", [("id", "ts"), ("site", "id", "ts"), ()], ids=str)
+def test_a_new_series_key_hides_no_retention_from_a_consumer(tmp_path, key):
+    lake = varve.Lake(tmp_path, now=at(24 * 100))
+    lake.sql(
+        "CREATE TABLE t (id STRING, site STRING, ts TIMESTAMPTZ) "
+        "WITH (time_column = 'ts', series_key = 'id', chunk = 'day')"
+    )
+    table = lake.table("t")
+
+    def put(id, site, day):
+        table.append([{"id": id, "site": site, "ts": at(24 * day)}])
+
+    put("old", "x", 0)
+    put("new", "x", 99)
+    mirror = Mirror(key)
+    mirror.catch_up(table)
+    put("unseen", "x", 1)
+    put("new", "y", 99)
+    lake.sql("ALTER TABLE t SET (retention = '30d')")
+    table.maintain()
+    lake.sql("ALTER TABLE t SET (series_key = ('site', 'id'))")
+    table.refresh()
+    given = brief(mirror.catch_up(table), "id", "_expired")
+    assert sorted(change for change in given if change[1] != "new") == [
+        ("delete", "old", True),
+        ("delete", "unseen", True),
+        ("upsert", "unseen", False),
+    ]
