@@ -91,6 +91,29 @@ def check_keys(rows: Sequence[Any], key_columns: Callable[[], Sequence[str]]) ->
                 )
 
 
+def _check_fields(column: pa.Field, values: Iterable[object]) -> None:
+    objects = [value for value in values if isinstance(value, dict)]
+    for field in column.type:
+        if not all(field.name in each for each in objects):
+            raise InvalidError(
+                f"a row lacks the field '{field.name}' of '{column.name}', and would erase its "
+                "values; give all of a struct's fields, as None where null is meant"
+            )
+        if pa.types.is_struct(field.type):
+            _check_fields(field, (each[field.name] for each in objects))
+
+
+def check_whole_structs(data: Any, schema: pa.Schema) -> None:
+    """For a merge: Arrow would fill in nulls for the fields that only some dicts have."""
+    for column in (field for field in schema if pa.types.is_struct(field.type)):
+        if isinstance(data, list):
+            _check_fields(column, (row.get(column.name) for row in data if isinstance(row, dict)))
+        elif hasattr(data, "get"):  # A dict of columns, or a frame of pandas.
+            values = data.get(column.name, ())
+            if isinstance(values, list | tuple) or getattr(values, "dtype", None) == "O":
+                _check_fields(column, values)
+
+
 def check_same_columns(rows: Sequence[Any]) -> None:
     """For a merge: a column that only some rows have would erase the values of the others."""
     if not all(isinstance(row, dict) for row in rows):

@@ -163,6 +163,7 @@ class Table:
         that it lacks keep their values. The arguments are as for `append`.
         """
         choice = _settings.choice(maintain)
+        _values.check_whole_structs(data, self.schema)
         if isinstance(data, list):
             _values.check_same_columns(data)
             data = data or self.schema.empty_table()

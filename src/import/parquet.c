@@ -9,6 +9,7 @@
 #include "parquet/read/reader.h"
 #include "text/names.h"
 #include "text/time/choice.h"
+#include "write/change/merge.h"
 
 /* Reads an integer column of a Parquet file as times since 1970. */
 
@@ -453,6 +454,13 @@ static varve_status schema_for_file(const struct file_chain *chain, const struct
 
     const struct file_columns columns = {file, own};
     TRY(contract_check_input(chain->contract, *out, file_lacks, &columns, err));
+    for (size_t i = 0; chain->import->importer->options.merge && i < (*out)->field_count; i++) {
+        const struct field *column = &(*out)->fields[i];
+        const int position = names_find_field(own, slice_of_text(column->name));
+
+        if (position >= 0)
+            TRY(merge_check_fields(&own->fields[position].type, column, err));
+    }
     return import_check_merged(chain->import, *out, file_lacks, &columns, err);
 }
 

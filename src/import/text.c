@@ -10,6 +10,7 @@
 #include "table/settings/settings.h"
 #include "text/infer/infer.h"
 #include "text/time/choice.h"
+#include "write/change/merge.h"
 
 static struct text_set text_set_of(struct import *import)
 {
@@ -423,10 +424,44 @@ static const char *text_rows_lack(const void *input, const char *column)
     return found->lacked_by;
 }
 
+static const struct evidence *find_member(const struct evidence *parent,
+                                          const struct reading *reading)
+{
+    uint32_t id;
+
+    return reading->source.data && intern_find(&parent->names, reading->source, &id)
+               ? parent->members[id]
+               : NULL;
+}
+
+/* As merge_check_fields, for each object that `column` has seen. That may be NULL. */
+static varve_status check_merged_objects(const struct evidence *column,
+                                         const struct reading *reading, varve_error *err)
+{
+    const struct type *type = &reading->field->type;
+    const uint64_t objects = column ? tally_count(&column->tally, SHAPE_BIT(SHAPE_OBJECT)) : 0;
+
+    for (size_t i = 0; objects && type->kind == TYPE_STRUCT && i < type->field_count; i++) {
+        const struct evidence *member = find_member(column, &reading->children[i]);
+
+        if (!member || tally_count(&member->tally, SHAPES_VALUE | SHAPE_BIT(SHAPE_NULL)) < objects)
+            return merge_refuse_partial("a row", reading->field, &type->fields[i], err);
+        TRY(check_merged_objects(member, &reading->children[i], err));
+    }
+    return VARVE_OK;
+}
+
 varve_status import_check_text_keys(struct import *import, const struct table_load *load,
                                     varve_error *err)
 {
     const struct text_file *first = import->files;
+
+    for (size_t i = 0; import->importer->options.merge && i < load->schema->field_count; i++) {
+        const struct reading *reading = &load->plan.reading.children[i];
+
+        TRY(check_merged_objects(find_member(import->survey.root.members[0], reading), reading,
+                                 err));
+    }
 
     /* A point may lack any tag, and a later piece of a feed of JSON may leave out its nulls. */
     if (first->format == FORMAT_LINE || (first->format == FORMAT_JSON && first->data_line))

@@ -1,9 +1,11 @@
 """Merges by key, primary keys, and both in a race."""
 
+import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -340,3 +342,35 @@ def test_different_rows_with_one_primary_key_are_counted(lake):
             result = table.append(given)
         assert result.rows_differing == sum(row != last[row["id"]] for row in given)
     assert table.append([given[0], given[0]]).rows_differing == 0
+
+
+WHOLE = {"gain": 1, "fit": {"a": 2, "b": 3}}
+
+
+@pytest.mark.parametrize("form", ["rows", "columns", "pandas", "json", "arrow", "parquet"])
+@pytest.mark.parametrize("partial", [{"gain": 5}, {"gain": 5, "fit": {"a": 6}}], ids=str)
+def test_a_struct_that_lacks_fields_erases_none(lake, tmp_path, form, partial):
+    lake.sql("CREATE TABLE t (id INT PRIMARY KEY, cal STRUCT(gain INT, fit STRUCT(a INT, b INT)))")
+    table = lake.table("t")
+
+    def merge(*structs):
+        given = [{"id": id, "cal": cal} for id, cal in enumerate(structs)]
+        columns = {"id": list(range(len(structs))), "cal": list(structs)}
+        path = tmp_path / f"in.{form}"
+        if form == "json":
+            path.write_text("".join(json.dumps(row) + "\n" for row in given))
+        elif form == "parquet":
+            pq.write_table(pa.table(columns), path)
+        else:
+            frames = {"pandas": pd.DataFrame, "arrow": pa.table, "columns": dict}
+            return table.merge(frames[form](columns) if form in frames else given)
+        return lake.import_files("t", path, merge=True)
+
+    merge(WHOLE)
+    for structs in [[partial]] if form in ("arrow", "parquet") else [[partial], [partial, WHOLE]]:
+        with pytest.raises(varve.InvalidError, match="lacks the field"):
+            merge(*structs)
+    assert lake.sql("SELECT cal FROM t")["cal"].to_pylist() == [WHOLE]
+    nulls = [{"gain": None, "fit": None}, None, WHOLE]
+    merge(*nulls)
+    assert lake.sql("SELECT cal FROM t ORDER BY id")["cal"].to_pylist() == nulls

@@ -27,6 +27,31 @@ struct upsert {
     uint64_t rows_matched;
 };
 
+varve_status merge_refuse_partial(const char *who, const struct field *parent,
+                                  const struct field *field, varve_error *err)
+{
+    return error_set(err, VARVE_INVALID,
+                     "%s lacks the field '%s' of '%s', and would erase its values; give all of a "
+                     "struct's fields, as null where that is meant",
+                     who, field->name, parent->name);
+}
+
+varve_status merge_check_fields(const struct type *given, const struct field *column,
+                                varve_error *err)
+{
+    if (given->kind != TYPE_STRUCT || column->type.kind != TYPE_STRUCT)
+        return VARVE_OK;
+    for (size_t i = 0; i < column->type.field_count; i++) {
+        const struct field *field = &column->type.fields[i];
+        const int position = type_find_name(given, field->name);
+
+        if (position < 0)
+            return merge_refuse_partial("the input", column, field, err);
+        TRY(merge_check_fields(&given->fields[position].type, field, err));
+    }
+    return VARVE_OK;
+}
+
 static varve_status choose_columns(struct upsert *self, const struct type *input, varve_error *err)
 {
     const struct view *view = self->round->view;
@@ -41,12 +66,15 @@ static varve_status choose_columns(struct upsert *self, const struct type *input
     TRY(ARENA_NEW(arena, read, all->field_count, err));
     for (size_t i = 0; i < all->field_count; i++) {
         const struct field *field = &all->fields[i];
+        const int given = type_find_name(input, field->name);
 
-        if (lineage_is_column(field) && type_find_name(input, field->name) >= 0)
+        if (lineage_is_column(field) && given >= 0)
             return error_set(err, VARVE_INVALID, "column '%s' cannot be set", field->name);
+        if (given >= 0)
+            TRY(merge_check_fields(&input->fields[given].type, field, err));
         self->relaxed.fields[i] = *field;
         if (name_list_has(key, field->name) || field->id == LINEAGE_LAST_UPDATED->id ||
-            ((int)i != view->state->columns.ingest && type_find_name(input, field->name) >= 0))
+            ((int)i != view->state->columns.ingest && given >= 0))
             continue;
         self->relaxed.fields[i].required = false;
         read[count++] = *field;

@@ -24,4 +24,12 @@ struct merging {
 varve_status write_merge(struct table *table, const struct row_change *change,
                          struct change_result *result, varve_error *err);
 
+/* A merge sets a column whole, so it refuses a `given` struct that lacks fields of the column's. */
+varve_status merge_check_fields(const struct type *given, const struct field *column,
+                                varve_error *err);
+
+/* That refusal. `who` is the subject of its sentence. */
+varve_status merge_refuse_partial(const char *who, const struct field *parent,
+                                  const struct field *field, varve_error *err);
+
 #endif
