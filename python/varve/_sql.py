@@ -74,6 +74,9 @@ class Session:
     def stats(self) -> dict[str, Any]:
         return dict(json.loads(_native_sql.session_stats(self._handle)))
 
+    def in_transaction(self) -> bool:
+        return _native_sql.session_in_transaction(self._handle)
+
     def _set_idle(self) -> None:
         self.busy = False
 
@@ -118,6 +121,10 @@ class Sessions:
         if self._is_repeatable:
             self._settings[text] = parameters
         return result
+
+    def in_transaction(self) -> bool:
+        """Whether a BEGIN has yet to be ended."""
+        return any(session.in_transaction() for session in self._all)
 
     def idle(self) -> Session:
         if self._has_state:

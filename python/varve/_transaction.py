@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from varve import _native
 from varve._handle import ProcessHandle
-from varve.errors import InvalidError
+from varve.errors import InvalidError, UnsupportedError
 
 # Pairs of a lake's handle and its transaction.
 _open: ContextVar[tuple[tuple[ProcessHandle, object], ...]] = ContextVar("transactions", default=())
@@ -37,11 +37,23 @@ def run(lake: ProcessHandle) -> Iterator[None]:
 class TableHandle(ProcessHandle):
     """A table's handle, which takes part in the caller's transaction on its lake."""
 
-    def __init__(self, lake: ProcessHandle, handle: object, reopen: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        lake: ProcessHandle,
+        handle: object,
+        reopen: Callable[[], object],
+        sql_has_begun: Callable[[], bool],
+    ) -> None:
         super().__init__(handle, reopen)
         self._lake = lake
+        self._sql_has_begun = sql_has_begun
 
     def get(self) -> object:
+        if self._sql_has_begun():
+            raise UnsupportedError(
+                "the calls of a Table cannot be part of a transaction begun in SQL; end that with "
+                "COMMIT or ROLLBACK, or use `with table.transaction():`, which takes in both"
+            )
         transaction = current(self._lake)
         handle = super().get()
         return handle if transaction is None else _native.transaction_join(transaction, handle)

@@ -62,7 +62,7 @@ class Writer:
         self._lake = lake
         self._name = name
         self._handle = _native.writer_open(
-            lake._for_change(),
+            lake._for_change("writer"),
             name,
             _duration(every),
             None if journal is None else os.fsencode(journal),

@@ -141,7 +141,7 @@ class Lake:
 
     def writer(self, name: str, **options: Unpack[WriterOptions]) -> Writer:
         """As `Table.writer`. With a journal that has been used, the table may be out of reach."""
-        self._for_change()
+        self._for_change("writer")
         return Writer(self, name, **options)
 
     def prefetch(self, name: str, *, footers: bool = True) -> None:
@@ -177,7 +177,7 @@ class Lake:
         capsule, text = _schema_arguments(schema)
         settings = _settings.pairs(properties, contract)
         handle = _native.table_create(
-            self._for_change(),
+            self._for_change("create_table"),
             name,
             capsule,
             text,
@@ -190,7 +190,7 @@ class Lake:
 
     def drop_table(self, name: str) -> None:
         """Remove a table and the files in its folder."""
-        _native.table_drop(self._for_change(), name)
+        _native.table_drop(self._for_change("drop_table"), name)
 
     def replace_table(
         self,
@@ -212,14 +212,14 @@ class Lake:
         settings = _settings.pairs(properties, contract)
         with nullcontext() if data is None else _arrow.input_stream(data) as rows:
             result = _native.table_replace(
-                self._for_change(), name, capsule, text, settings, rows, replace_unseen
+                self._for_change("replace_table"), name, capsule, text, settings, rows, replace_unseen
             )
         warned(AppendResult(**result))
         return self.table(name)
 
     def rename_table(self, name: str, new_name: str) -> None:
         """Give a table another name, with its history. Open it again afterwards."""
-        _native.lake_rename(self._for_change(), name, new_name, False)
+        _native.lake_rename(self._for_change("rename_table"), name, new_name, False)
 
     def namespaces(self) -> list[str]:
         """The sorted names: `default`, those that were created, and those that hold something."""
@@ -227,11 +227,11 @@ class Lake:
 
     def create_namespace(self, name: str) -> None:
         """Create a namespace that stays while it is empty."""
-        _native.namespace_create(self._for_change(), name)
+        _native.namespace_create(self._for_change("create_namespace"), name)
 
     def drop_namespace(self, name: str) -> None:
         """Remove a namespace that has no tables or views."""
-        _native.namespace_drop(self._for_change(), name)
+        _native.namespace_drop(self._for_change("drop_namespace"), name)
 
     def views(self) -> list[str]:
         """The sorted `namespace.view` names."""
@@ -256,15 +256,15 @@ class Lake:
         `namespace` is for the query's unqualified names; by default it is the view's own.
         """
         capsule = pa.schema(schema).__arrow_c_schema__()
-        _native.view_create(self._for_change(), name, sql, capsule, namespace, comment, replace)
+        _native.view_create(self._for_change("create_view"), name, sql, capsule, namespace, comment, replace)
 
     def rename_view(self, name: str, new_name: str) -> None:
         """Give a view another name."""
-        _native.lake_rename(self._for_change(), name, new_name, True)
+        _native.lake_rename(self._for_change("rename_view"), name, new_name, True)
 
     def drop_view(self, name: str) -> None:
         """Remove a view."""
-        _native.view_drop(self._for_change(), name)
+        _native.view_drop(self._for_change("drop_view"), name)
 
     def comment(self, name: str, *, column: str | None = None) -> str | None:
         """The comment of a table or a view, or of one of its columns."""
@@ -272,7 +272,7 @@ class Lake:
 
     def set_comment(self, name: str, text: str | None, *, column: str | None = None) -> None:
         """Set that comment. None removes it."""
-        _native.comment_set(self._for_change(), name, column, text)
+        _native.comment_set(self._for_change("set_comment"), name, column, text)
 
     def create_rollup(
         self,
@@ -298,7 +298,7 @@ class Lake:
         keys = tuple((None, key, None, None) for key in _settings.names(by))
         origin_us = _aggregate.origin_us(origin)
         _native.rollup_create(
-            self._for_change(),
+            self._for_change("create_rollup"),
             name,
             source,
             _aggregate.width(every),
@@ -317,11 +317,11 @@ class Lake:
         Returns `rows_read`, `rows_written`, and `rows_refused`: the late rows that were left out
         because retention has dropped the rest of their bucket.
         """
-        return _native.rollup_refresh(self._for_change(), name, full)
+        return _native.rollup_refresh(self._for_change("refresh_rollup"), name, full)
 
     def drop_rollup(self, name: str) -> None:
         """As `drop_table`, but only for a rollup."""
-        _native.rollup_drop(self._for_change(), name)
+        _native.rollup_drop(self._for_change("drop_rollup"), name)
 
     def adopt(
         self,
@@ -349,12 +349,12 @@ class Lake:
         location = None if source is None else os.fsencode(source)
         settings = _settings.pairs(properties, contract)
         copies = _settings.choice(copy)
-        text = _native.lake_adopt(self._for_change(), name, location, settings, copies, dry_run)
+        text = _native.lake_adopt(self._for_change("adopt"), name, location, settings, copies, dry_run)
         return _warned(text)
 
     def copy_table(self, name: str, to: "Lake", *, new_name: str | None = None) -> dict[str, Any]:
         """Copy a table, with all its snapshots, into another lake's warehouse."""
-        return _warned(_native.table_copy(self._handle.get(), name, to._for_change(), new_name))
+        return _warned(_native.table_copy(self._handle.get(), name, to._for_change("copy_table"), new_name))
 
     def backup(self, to: "Lake", *names: str, replace: bool = False) -> list[dict[str, Any]]:
         """Bring a working copy in another lake up to date. To restore, swap the lakes.
@@ -363,7 +363,7 @@ class Lake:
             names: Tables and views; by default all. A table and its rollups go together.
             replace: Also what has changes of its own there, and compare every file.
         """
-        text = _native.lake_backup(self._handle.get(), to._for_change(), names, replace)
+        text = _native.lake_backup(self._handle.get(), to._for_change("backup"), names, replace)
         tables: list[dict[str, Any]] = json.loads(text)["tables"]
         return tables
 
@@ -410,7 +410,7 @@ class Lake:
         if isinstance(paths, str | os.PathLike):
             paths = [paths]
         report = _native.lake_import(
-            self._for_change(),
+            self._for_change("import_files"),
             name,
             tuple(os.fsencode(path) for path in paths),
             _settings.pairs(properties, contract),
@@ -478,11 +478,16 @@ class Lake:
         """The `requests`, `round_trips`, `bytes_read` and `bytes_written` since opening."""
         return _native.lake_counts(self._handle.get())
 
-    def _for_change(self) -> object:
-        if _transaction.current(self._handle) is not None:
+    def _sql_has_begun(self) -> bool:
+        sessions: Sessions | None = getattr(self._thread, "sessions", None)
+        return bool(sessions and sessions.lake is self._handle.get() and sessions.in_transaction())
+
+    def _for_change(self, call: str) -> object:
+        if _transaction.current(self._handle) is not None or self._sql_has_begun():
+            instead = "; SQL's COPY loads files in one" if call == "import_files" else ""
             raise UnsupportedError(
-                "this call cannot be part of a transaction, which only reads and changes rows, "
-                "by the calls of a Table or by SQL"
+                f"{call}() cannot be part of a transaction, which only reads and changes rows, "
+                f"by the calls of a Table or by SQL{instead}"
             )
         return self._handle.get()
 

@@ -54,7 +54,7 @@ class Table:
         self.lake = lake
         self.name = name
         self._handle = _transaction.TableHandle(
-            lake._handle, handle, lambda: _native.table_open(lake._handle.get(), name)
+            lake._handle, handle, lambda: _native.table_open(lake._handle.get(), name), lake._sql_has_begun
         )
 
     @property

@@ -157,3 +157,23 @@ def test_a_call_that_fails_or_is_refused_does_not_name_the_transaction(table):
             table.append([reading("a", 1)], batch_id="old")
     assert values(table.scan()) == [1, 2]
     assert not table.append([reading("c", 3)], batch_id="failed").duplicate
+
+
+def test_calls_are_refused_after_a_begin_in_sql(lake, table, tmp_path):
+    table.append([reading("a", 1)])
+    lake.sql("BEGIN")
+    for call in (
+        lambda: table.delete(series={"device": "a"}),
+        lambda: lake.table(table.name).append([reading("b", 2)]),
+        lambda: table.transaction().__enter__(),
+        table.scan,
+        table.writer,
+        lambda: lake.drop_table(table.name),
+    ):
+        with pytest.raises(UnsupportedError, match="cannot be part of a transaction"):
+            call()
+    with pytest.raises(UnsupportedError, match=r"import_files\(\) cannot.*COPY"):
+        lake.import_files(table.name, tmp_path / "in.csv")
+    elsewhere(lambda: table.append([reading("c", 3)]))
+    lake.sql("ROLLBACK")
+    assert values(table.scan()) == [1, 3]

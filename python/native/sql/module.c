@@ -100,11 +100,21 @@ static PyObject *session_stats(PyObject *module, PyObject *capsule)
     return call_end_text(&call, json);
 }
 
+static PyObject *session_in_transaction(PyObject *module, PyObject *capsule)
+{
+    varve_sql *session = NULL;
+
+    if (!as_session(capsule, &session))
+        return NULL;
+    return PyBool_FromLong(varve_sql_transaction_status(session) != VARVE_SQL_TRANSACTION_NONE);
+}
+
 static PyMethodDef functions[] = {
     {"session_open", session_open, METH_O},
     {"session_query", session_query, METH_VARARGS},
     {"session_describe", session_describe, METH_VARARGS},
     {"session_stats", session_stats, METH_O},
+    {"session_in_transaction", session_in_transaction, METH_O},
     {0},
 };
 
