@@ -102,7 +102,7 @@ done:
 static enum compact_effort effort_of(const struct maintain_options *options)
 {
     if (!options->routine)
-        return COMPACT_FULL;
+        return options->erases ? COMPACT_ERASING : COMPACT_FULL;
     return options->hurried ? COMPACT_HURRIED : COMPACT_ROUTINE;
 }
 

@@ -6,6 +6,7 @@
 #include "table/layout.h"
 #include "write/rewrite.h"
 #include "write/sorted_writer.h"
+#include "scan/dropped.h"
 
 /* Commits within this factor of the largest are in its tier, and all below the floor are in one. */
 #define TIER_FACTOR 4
@@ -255,7 +256,7 @@ static varve_status has_unsorted_file(const struct planner *planner, struct run 
     for (size_t i = 0; view->time && i < run_files(run) && !*found; i++) {
         const struct manifest_entry *entry = run.commits->files[i];
         bool sorted = layout_claims_order(view->state, &entry->file);
-        if (sorted && planner->effort == COMPACT_FULL)
+        if (sorted && planner->effort >= COMPACT_FULL)
             TRY(scan_file_is_sorted(view, entry, &sorted, err));
         *found = !sorted;
     }
@@ -286,7 +287,9 @@ static varve_status plan_full(struct planner *planner, struct run run, varve_err
         bytes / 2 <= target || bytes - largest_commit(run) >= bytes / 5 ||
         folded.deleted_rows >= entries_rows(run.commits->files, run_files(run)) / 5;
     bool rewrite_all = folded.equality_deletes ||
-                       (folded.deleted_rows && (worth_it || planner->effort == COMPACT_FULL));
+                       (folded.deleted_rows && (worth_it || planner->effort >= COMPACT_FULL));
+    for (size_t i = 0; planner->effort == COMPACT_ERASING && !rewrite_all && i < run_files(run); i++)
+        TRY(scan_file_has_dropped(planner->view, run.commits->files[i], &rewrite_all, err));
     if (!rewrite_all)
         TRY(has_unsorted_file(planner, run, &rewrite_all, err));
     for (size_t i = 0; i < run.count; i++)
@@ -324,7 +327,7 @@ static bool is_due(const struct planner *planner, const struct partition *partit
     const struct view *view = planner->view;
     const int64_t wait_us = view->contract.compact_cold_after_us;
 
-    if (planner->effort == COMPACT_FULL)
+    if (planner->effort >= COMPACT_FULL)
         return true;
     if (!view->time || wait_us == SETTING_NONE ||
         (int128)view_time_to_us(view, partition->times.last) + wait_us >= planner->newest_us)

@@ -18,6 +18,7 @@ enum compact_effort {
     COMPACT_HURRIED, /* As the next, with tiers twice as wide. */
     COMPACT_ROUTINE, /* After an append: size tiers, and partitions that have gone cold. */
     COMPACT_FULL,    /* Every partition, as if it were cold. */
+    COMPACT_ERASING, /* As the last, and files with dropped columns too. */
 };
 
 struct merge_job {

@@ -15,6 +15,7 @@
 #include "write/delete_file.h"
 #include "write/masks.h"
 #include "write/timelake_index.h"
+#include "scan/dropped.h"
 
 /* The commit that drops an unused delete file leaves an entry for it, which takes another. */
 #define MOST_PURGES 4
@@ -176,7 +177,13 @@ static varve_status clean_current(struct eraser *self, varve_error *err)
 
     /* What others delete meanwhile from newer files is not ours to erase. */
     for (size_t i = 0; i < view->file_count; i++) {
-        if (is_old(self, view->files[i]) && deletes_apply(view->deletes, view->files[i]))
+        bool has_deleted = deletes_apply(view->deletes, view->files[i]);
+
+        if (!is_old(self, view->files[i]))
+            continue;
+        if (!has_deleted)
+            TRY(scan_file_has_dropped(view, view->files[i], &has_deleted, err));
+        if (has_deleted)
             TRY(add_holder(self, "file", view->files[i]->file.location,
                            "other commits kept it from being rewritten; try again", err));
     }

@@ -239,3 +239,23 @@ def test_in_a_bucket(tmp_path, seaweed):
     assert any(path.name.endswith("varve-head-footers") for path in holding_now("before"))
     assert held_by(table) == [] and holding_now("after") == set()
     assert rows_of(table.scan(), SCHEMA) == rows_of(KEPT)
+
+
+@pytest.mark.parametrize("contract", ["time_column = 'ts'", "primary_key = 'id'"])
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [("note", f"'{NAME}', {{a: 1, b: 2}}"), ("cal.b", f"'kept', {{a: 1, b: {VALUE}}}")],
+)
+def test_a_dropped_column_is_erased(tmp_path, lake, contract, column, values):
+    lake.sql(
+        "CREATE TABLE t (id INT, ts TIMESTAMPTZ, note STRING, cal STRUCT(a INT, b DOUBLE)) "
+        f"WITH ({contract}); INSERT INTO t VALUES (1, '2026-01-01', {values});"
+        f"ALTER TABLE t DROP COLUMN {column}"
+    )
+    table = lake.table("t")
+    before = table.scan()
+    assert holding(tmp_path)
+    assert held_by(table) == []
+    assert holding(tmp_path) == set()
+    assert table.scan() == before
+    assert table.erase()["files_rewritten"] == 0

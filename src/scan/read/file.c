@@ -11,6 +11,7 @@
 #include "table/footer_keys.h"
 #include "table/head.h"
 #include "table/lineage.h"
+#include "scan/dropped.h"
 
 /* Columns are matched by field id, and one that is not found reads as null. So a damaged id must
  * not pass for a column that was added after the file was written. */
@@ -251,6 +252,44 @@ varve_status scan_file_is_sorted(const struct view *view, const struct manifest_
 
     TRY(file_explain_failure(file_open(&scan, &file, err), err));
     *sorted = file.sorted;
+    file_close(&file);
+    return VARVE_OK;
+}
+
+static int32_t count_fields(const struct type *type)
+{
+    int32_t count = 0;
+
+    for (size_t i = 0; i < type->field_count; i++)
+        count += 1 + count_fields(&type->fields[i].type);
+    return count;
+}
+
+static bool has_dropped(const struct view *view, const struct type *stored)
+{
+    for (size_t i = 0; i < stored->field_count; i++) {
+        const struct field *field = &stored->fields[i];
+
+        if ((field->id > 0 && field->id <= view->metadata->last_column_id &&
+             !type_find_nested_id(view->schema, field->id)) ||
+            has_dropped(view, &field->type))
+            return true;
+    }
+    return false;
+}
+
+varve_status scan_file_has_dropped(const struct view *view, const struct manifest_entry *entry,
+                                   bool *found, varve_error *err)
+{
+    struct scan_stats uncounted = {0};
+    const struct scan scan = {.view = view, .stats = &uncounted};
+    struct scan_file file = {.entry = entry};
+
+    *found = false;
+    if (count_fields(view->schema) == view->metadata->last_column_id)
+        return VARVE_OK;
+    TRY(file_explain_failure(file_open(&scan, &file, err), err));
+    *found = has_dropped(view, parquet_file_schema(file.parquet));
     file_close(&file);
     return VARVE_OK;
 }
