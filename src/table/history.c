@@ -190,8 +190,8 @@ static varve_status go_back(void *context, struct transaction *transaction,
         return error_set(
             err, VARVE_INVALID,
             "snapshot %" PRId64
-            " is from before the table was replaced; replace it again with a query of that version",
-            snapshot->id);
+            " is from before the table was replaced or rewritten. To get its rows back, run INSERT OVERWRITE t BY NAME FROM t AT (VERSION => %" PRId64 "); CREATE OR REPLACE TABLE with that query also gives its columns",
+            snapshot->id, snapshot->id);
     }
 
     const struct update update = move_main(base->metadata, snapshot->id);

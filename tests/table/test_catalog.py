@@ -534,3 +534,18 @@ def test_the_command_lists_describes_renames_and_drops(lake, table):
     assert (lake.tables(), lake.views()) == (["plant.boiler"], ["plant.hot"])
     run("drop", "plant.hot")
     assert lake.views() == []
+
+
+def test_a_rollback_past_a_rewrite_names_a_statement_that_works(tmp_path):
+    lake = varve.Lake(tmp_path)
+    lake.sql(
+        "CREATE TABLE t (ts TIMESTAMPTZ, v INT) WITH (time_column = 'ts', chunk = 'day');"
+        "INSERT INTO t VALUES ('2026-01-01', 1)"
+    )
+    table = lake.table("t")
+    table.tag("before")
+    lake.sql("ALTER TABLE t SET (chunk = 'month'); UPDATE t SET v = 2")
+    with pytest.raises(varve.InvalidError, match="rewritten") as caught:
+        table.rollback("before")
+    lake.sql(str(caught.value).split(" run ")[1].split(";")[0])
+    assert lake.sql("SELECT v FROM t")["v"].to_pylist() == [1]
