@@ -212,7 +212,13 @@ class Lake:
         settings = _settings.pairs(properties, contract)
         with nullcontext() if data is None else _arrow.input_stream(data) as rows:
             result = _native.table_replace(
-                self._for_change("replace_table"), name, capsule, text, settings, rows, replace_unseen
+                self._for_change("replace_table"),
+                name,
+                capsule,
+                text,
+                settings,
+                rows,
+                replace_unseen,
             )
         warned(AppendResult(**result))
         return self.table(name)
@@ -256,7 +262,9 @@ class Lake:
         `namespace` is for the query's unqualified names; by default it is the view's own.
         """
         capsule = pa.schema(schema).__arrow_c_schema__()
-        _native.view_create(self._for_change("create_view"), name, sql, capsule, namespace, comment, replace)
+        _native.view_create(
+            self._for_change("create_view"), name, sql, capsule, namespace, comment, replace
+        )
 
     def rename_view(self, name: str, new_name: str) -> None:
         """Give a view another name."""
@@ -349,12 +357,16 @@ class Lake:
         location = None if source is None else os.fsencode(source)
         settings = _settings.pairs(properties, contract)
         copies = _settings.choice(copy)
-        text = _native.lake_adopt(self._for_change("adopt"), name, location, settings, copies, dry_run)
+        text = _native.lake_adopt(
+            self._for_change("adopt"), name, location, settings, copies, dry_run
+        )
         return _warned(text)
 
     def copy_table(self, name: str, to: "Lake", *, new_name: str | None = None) -> dict[str, Any]:
         """Copy a table, with all its snapshots, into another lake's warehouse."""
-        return _warned(_native.table_copy(self._handle.get(), name, to._for_change("copy_table"), new_name))
+        return _warned(
+            _native.table_copy(self._handle.get(), name, to._for_change("copy_table"), new_name)
+        )
 
     def backup(self, to: "Lake", *names: str, replace: bool = False) -> list[dict[str, Any]]:
         """Bring a working copy in another lake up to date. To restore, swap the lakes.

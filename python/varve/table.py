@@ -54,7 +54,10 @@ class Table:
         self.lake = lake
         self.name = name
         self._handle = _transaction.TableHandle(
-            lake._handle, handle, lambda: _native.table_open(lake._handle.get(), name), lake._sql_has_begun
+            lake._handle,
+            handle,
+            lambda: _native.table_open(lake._handle.get(), name),
+            lake._sql_has_begun,
         )
 
     @property
@@ -163,7 +166,8 @@ class Table:
         that it lacks keep their values. The arguments are as for `append`.
         """
         choice = _settings.choice(maintain)
-        _values.check_whole_structs(data, self.schema)
+        if not isinstance(data, pa.Table | pa.RecordBatch):
+            _values.check_whole_structs(data, self.schema)
         if isinstance(data, list):
             _values.check_same_columns(data)
             data = data or self.schema.empty_table()

@@ -2,8 +2,8 @@
 
 #include "base/hash.h"
 #include "base/limits.h"
-#include "scan/read/spill.h"
 #include "column/cell.h"
+#include "scan/read/spill.h"
 
 #define BATCH_ROWS ((size_t)64 * 1024)
 #define MOST_ASIDE_BYTES (256 * MIB)

@@ -17,7 +17,8 @@ enum side {
 struct comparison;
 
 /* The reads are moved, and either may be NULL. If there are two, each has all the view's columns in
- * one order of series and time, and at most `most_rows` together. With `gives_replaced` a changed row comes from both reads, even with a key. Borrows the rest. */
+ * one order of series and time, and at most `most_rows` together. With `gives_replaced` a changed
+ * row comes from both reads, even with a key. Borrows the rest. */
 varve_status comparison_new(const struct view *view, struct parted_read *reads[SIDE_COUNT],
                             uint64_t most_rows, bool gives_replaced, const varve_progress *progress,
                             struct comparison **out, varve_error *err);

@@ -2,16 +2,16 @@
 
 #include <inttypes.h>
 
+#include "base/hash.h"
 #include "base/json_reader.h"
 #include "base/mem.h"
 #include "base/suggest.h"
 #include "base/time_text.h"
 #include "table/clock.h"
 #include "table/commit/draft.h"
+#include "table/era.h"
 #include "table/replaced.h"
 #include "table/settings/settings.h"
-#include "table/era.h"
-#include "base/hash.h"
 
 #define PREFIX PROPERTY_CONSUMER_PREFIX
 #define MOST_NAME_BYTES 100
@@ -121,8 +121,9 @@ static bool is_sound(const struct consumer *consumer)
 {
     return consumer->count && consumer->position >= 0 && consumer->position < INT64_MAX / 2 &&
            consumer->place_shift >= 0 && consumer->place_shift <= MOST_SHIFT &&
-           consumer->shift >= 0 && consumer->shift <= MOST_SHIFT && consumer->hold_ms > 0 && consumer->hold_ms <= MOST_HOLD_MS &&
-           consumer->renewed_ms > -MOST_HOLD_MS && consumer->renewed_ms < 1000 * MOST_HOLD_MS;
+           consumer->shift >= 0 && consumer->shift <= MOST_SHIFT && consumer->hold_ms > 0 &&
+           consumer->hold_ms <= MOST_HOLD_MS && consumer->renewed_ms > -MOST_HOLD_MS &&
+           consumer->renewed_ms < 1000 * MOST_HOLD_MS;
 }
 
 static varve_status parse(const char *text, struct arena *arena, struct consumer *out,
@@ -135,8 +136,9 @@ static varve_status parse(const char *text, struct arena *arena, struct consumer
 
     *out = (struct consumer){0};
     if (strcmp(text, CONSUMER_WITHOUT_PLACE) == 0)
-        return error_set(err, VARVE_NOT_FOUND,
-                         "the table was restored from a backup that is older than it; " START_AGAIN);
+        return error_set(
+            err, VARVE_NOT_FOUND,
+            "the table was restored from a backup that is older than it; " START_AGAIN);
 
     varve_status rc = json_parse(slice_of_text(text), &root, err);
     if (rc == VARVE_NO_MEMORY)
@@ -144,9 +146,10 @@ static varve_status parse(const char *text, struct arena *arena, struct consumer
 
     bool is_whole =
         rc == VARVE_OK &&
-        json_unpack(root, "{sI so s[ii] sI sI sI s?I s?[II]}", "position", &numbers[0], "snapshot-ids", &list,
-                    "schema-ids", &out->schema_ids[0], &out->schema_ids[1], "stamp", &numbers[1],
-                    "renewed-ms", &numbers[2], "hold-ms", &numbers[3], "era", &numbers[4], "shifts", &numbers[5], &numbers[6]) == 0;
+        json_unpack(root, "{sI so s[ii] sI sI sI s?I s?[II]}", "position", &numbers[0],
+                    "snapshot-ids", &list, "schema-ids", &out->schema_ids[0], &out->schema_ids[1],
+                    "stamp", &numbers[1], "renewed-ms", &numbers[2], "hold-ms", &numbers[3], "era",
+                    &numbers[4], "shifts", &numbers[5], &numbers[6]) == 0;
     if (is_whole) {
         TRY_DONE(ARENA_NEW(arena, ids, json_array_size(list), err));
         for (; out->count < json_array_size(list); out->count++) {
@@ -394,10 +397,10 @@ static varve_status resume(const struct edit *edit, struct consumer *next, varve
         next->shift = (next->stamp % (MOST_SHIFT / SHIFT_STEP) + 1) * SHIFT_STEP;
     }
     if (is_lost(next, base->metadata))
-        return error_set(err, VARVE_NOT_FOUND,
-                         "the snapshots that it needs have expired (Varve held them until %s); "
-                         START_AGAIN,
-                         format_end(next, time));
+        return error_set(
+            err, VARVE_NOT_FOUND,
+            "the snapshots that it needs have expired (Varve held them until %s); " START_AGAIN,
+            format_end(next, time));
     next->hold_ms = edit->hold_ms ? edit->hold_ms : next->hold_ms;
     return VARVE_OK;
 }
@@ -539,8 +542,9 @@ varve_status consumers_put_json(const struct table_state *state, struct json_wri
         json_member_int(json, "snapshot_id", consumer.count ? consumer.snapshot_ids[0] : 0);
         json_member_text(json, "held_until", consumer.count ? format_end(&consumer, time) : NULL);
         json_member_bool(json, "unacknowledged", consumer.count > 1);
-        json_member_bool(json, "lost", !consumer.count || is_lost(&consumer, state->metadata) ||
- consumer.era != era_of(state->metadata));
+        json_member_bool(json, "lost",
+                         !consumer.count || is_lost(&consumer, state->metadata) ||
+                             consumer.era != era_of(state->metadata));
         json_end_object(json);
     }
     json_end_array(json);

@@ -384,9 +384,9 @@ static varve_status open_stretch(struct difference *self, varve_error *err)
             return rc;
         }
     }
-    return comparison_new(view, reads,
-                          stretch.sides[SIDE_BEFORE].rows + stretch.sides[SIDE_AFTER].rows,
-                          self->request.gives_replaced, self->request.progress, &self->comparison, err);
+    return comparison_new(
+        view, reads, stretch.sides[SIDE_BEFORE].rows + stretch.sides[SIDE_AFTER].rows,
+        self->request.gives_replaced, self->request.progress, &self->comparison, err);
 }
 
 static void close_stretch(struct difference *self)

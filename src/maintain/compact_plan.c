@@ -1,12 +1,12 @@
 #include "maintain/compact_plan.h"
 
 #include "base/limits.h"
+#include "scan/dropped.h"
 #include "scan/scan.h"
 #include "table/chain.h"
 #include "table/layout.h"
 #include "write/rewrite.h"
 #include "write/sorted_writer.h"
-#include "scan/dropped.h"
 
 /* Commits within this factor of the largest are in its tier, and all below the floor are in one. */
 #define TIER_FACTOR 4
@@ -288,7 +288,8 @@ static varve_status plan_full(struct planner *planner, struct run run, varve_err
         folded.deleted_rows >= entries_rows(run.commits->files, run_files(run)) / 5;
     bool rewrite_all = folded.equality_deletes ||
                        (folded.deleted_rows && (worth_it || planner->effort >= COMPACT_FULL));
-    for (size_t i = 0; planner->effort == COMPACT_ERASING && !rewrite_all && i < run_files(run); i++)
+    for (size_t i = 0; planner->effort == COMPACT_ERASING && !rewrite_all && i < run_files(run);
+         i++)
         TRY(scan_file_has_dropped(planner->view, run.commits->files[i], &rewrite_all, err));
     if (!rewrite_all)
         TRY(has_unsorted_file(planner, run, &rewrite_all, err));

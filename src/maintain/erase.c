@@ -7,6 +7,7 @@
 #include "maintain/expired_list.h"
 #include "maintain/reach.h"
 #include "rollup/rollup.h"
+#include "scan/dropped.h"
 #include "scan/latest/last_values.h"
 #include "store/location.h"
 #include "table/commit/draft.h"
@@ -15,7 +16,6 @@
 #include "write/delete_file.h"
 #include "write/masks.h"
 #include "write/timelake_index.h"
-#include "scan/dropped.h"
 
 /* The commit that drops an unused delete file leaves an entry for it, which takes another. */
 #define MOST_PURGES 4

@@ -87,7 +87,7 @@ uint64_t backup_digest_table(const struct metadata *metadata)
 
         if (strcmp(property->name, PROPERTY_ERA) == 0 ||
             (property_is_consumer(property->name) &&
- strcmp(property->value, CONSUMER_WITHOUT_PLACE) == 0))
+             strcmp(property->value, CONSUMER_WITHOUT_PLACE) == 0))
             continue;
 
         /* The backup's own sweep for orphans may note a leap. */

@@ -89,7 +89,8 @@ static varve_status begin_era(json_t *properties, const struct metadata *source,
                               const struct staging *staging, varve_error *err)
 {
     const struct metadata *current = staging->mirror ? staging->mirror->current : NULL;
-    const size_t lost = current && backup_find_loss(source, current) ? current->properties.count : 0;
+    const size_t lost =
+        current && backup_find_loss(source, current) ? current->properties.count : 0;
     bool begins = staging->mirror != NULL;
 
     for (size_t i = 0; i < lost; i++) {

@@ -187,11 +187,12 @@ static varve_status go_back(void *context, struct transaction *transaction,
     TRY(replaced_state_at(base, snapshot, &replaced, err));
     if (replaced) {
         table_state_release(replaced);
-        return error_set(
-            err, VARVE_INVALID,
-            "snapshot %" PRId64
-            " is from before the table was replaced or rewritten. To get its rows back, run INSERT OVERWRITE t BY NAME FROM t AT (VERSION => %" PRId64 "); CREATE OR REPLACE TABLE with that query also gives its columns",
-            snapshot->id, snapshot->id);
+        return error_set(err, VARVE_INVALID,
+                         "snapshot %" PRId64
+                         " is from before the table was replaced or rewritten. To get its rows "
+                         "back, run INSERT OVERWRITE t BY NAME FROM t AT (VERSION => %" PRId64
+                         "); CREATE OR REPLACE TABLE with that query also gives its columns",
+                         snapshot->id, snapshot->id);
     }
 
     const struct update update = move_main(base->metadata, snapshot->id);

@@ -220,7 +220,7 @@ static const char *to_utc(const struct scalar_reader *reader, struct timestamp_p
         return "is a time that the clocks showed twice; write its offset, or import it with "
                "--clock-change before or after";
     if (!options->clock_change && options->has_dedup &&
- (reader->reading->is_time_column || reader->reading->is_key))
+        (reader->reading->is_time_column || reader->reading->is_key))
         return "is a time that the clocks skipped, and could replace another row; if the source "
                "keeps no summer time give its offset as --timezone, or else --clock-change before";
     if (options->clock_change == CLOCK_CHANGE_AFTER) {

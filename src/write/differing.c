@@ -1,12 +1,12 @@
 #include "write/differing.h"
 
+#include "base/hash.h"
+#include "base/intern.h"
 #include "base/utf8.h"
+#include "column/cell.h"
 #include "column/vector.h"
 #include "table/replaced.h"
 #include "write/sorted_writer.h"
-#include "column/cell.h"
-#include "base/hash.h"
-#include "base/intern.h"
 
 /* The message has room for only so much. */
 enum {
@@ -282,8 +282,8 @@ varve_status differing_count_losers(const struct marks *copies, const struct mar
     while ((rc = source->next(source, &batch, err)) == VARVE_OK && batch)
         TRY_DONE(hash_copies(&hashes, copies, losers, batch, err));
     for (size_t at = 0; at < hashes.losers.length; at += sizeof(uint64_t))
-        *count +=
-            !intern_find(&hashes.winners, slice_of(hashes.losers.data + at, sizeof(uint64_t)), NULL);
+        *count += !intern_find(&hashes.winners, slice_of(hashes.losers.data + at, sizeof(uint64_t)),
+                               NULL);
 done:
     if (source)
         source->close(source);

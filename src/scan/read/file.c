@@ -7,11 +7,11 @@
 #include "column/key.h"
 #include "column/variant.h"
 #include "iceberg/manifest/data_file.h"
+#include "scan/dropped.h"
 #include "scan/read/spill.h"
 #include "table/footer_keys.h"
 #include "table/head.h"
 #include "table/lineage.h"
-#include "scan/dropped.h"
 
 /* Columns are matched by field id, and one that is not found reads as null. So a damaged id must
  * not pass for a column that was added after the file was written. */
