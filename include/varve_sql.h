@@ -24,7 +24,7 @@ typedef struct varve_sql_confinement {
     const char *namespaces; /* Joined by commas; NULL for all. Never "varve". */
 
     int64_t time_limit_us;       /* For a call and its result, without the time between pulls. */
-    uint64_t memory_limit_bytes; /* DuckDB's, at least 64 MiB. Nothing spills to disk. */
+    uint64_t memory_limit_bytes; /* DuckDB's, which misses single huge values. No spilling. */
     size_t max_tables;           /* Of the lake, past which it creates none. */
     size_t max_columns;
 

@@ -1,5 +1,6 @@
 #include "sql/confine.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -14,8 +15,9 @@
 /* It has the tokens and the bindings. */
 #define OWN_NAMESPACE "varve"
 
-/* Parsing cannot be interrupted. */
+/* Parsing cannot be interrupted, and DuckDB does not count the memory that it takes. */
 #define MAX_TEXT_BYTES (4 * MIB)
+#define PARSED_TOKEN_BYTES KIB
 
 varve_status varve_sql_open_confined(varve_lake *lake, const varve_sql_confinement *options,
                                      varve_sql **out, varve_error *err)
@@ -251,14 +253,26 @@ static bool is_harmless(struct slice function)
     return false;
 }
 
+varve_status confine_check_length(const varve_sql *sql, const char *text, varve_error *err)
+{
+    if (!sql->confinement || strnlen(text, MAX_TEXT_BYTES + 1) <= MAX_TEXT_BYTES)
+        return VARVE_OK;
+    return error_set(err, VARVE_LIMIT, "this session takes at most %d MiB of SQL at once",
+                     (int)(MAX_TEXT_BYTES / MIB));
+}
+
 /* By tokens, since not every statement has a tree, and a macro's is opened only by DuckDB. */
-varve_status confine_check_calls(varve_sql *sql, struct tokens text, varve_error *err)
+varve_status confine_check_tokens(varve_sql *sql, struct tokens text, varve_error *err)
 {
     if (!sql->confinement)
         return VARVE_OK;
-    if (tokens_text(&text).length > MAX_TEXT_BYTES)
-        return error_set(err, VARVE_LIMIT, "this session takes at most %d MiB of SQL at once",
-                         (int)(MAX_TEXT_BYTES / MIB));
+
+    const uint64_t most = sql->confinement->given.memory_limit_bytes / PARSED_TOKEN_BYTES;
+    if (most && (uint64_t)(text.end - text.next) > most)
+        return error_set(err, VARVE_LIMIT,
+                         "within its memory limit this session parses at most %" PRIu64
+                         " words and signs at once",
+                         most);
     while (text.end - text.next > 1) {
         /* The name of a table comes before a list of its columns. */
         if (tokens_accept(&text, "INSERT INTO") || tokens_accept(&text, "CREATE TABLE")) {

@@ -60,8 +60,10 @@ varve_status confine_check_room(const varve_sql *sql, const char *name, varve_er
 varve_status confine_check_columns(const varve_sql *sql, const struct type *columns,
                                    const struct type *added, varve_error *err);
 
-/* Checks the functions that a caller's text names. */
-varve_status confine_check_calls(varve_sql *sql, struct tokens text, varve_error *err);
+/* Of a caller's text, before and after it is tokenized: its size, and the functions that it names.
+ */
+varve_status confine_check_length(const varve_sql *sql, const char *text, varve_error *err);
+varve_status confine_check_tokens(varve_sql *sql, struct tokens text, varve_error *err);
 
 varve_status confine_before_write(const varve_sql *sql, varve_error *err);
 

@@ -173,6 +173,7 @@ def test_a_greedy_query_stops_at_its_own_memory_limit(serve):
     ]:
         reply = server.sql(query)
         assert reply.status == 400 and "memory limit of 64.0 MiB" in reply.error, query
+    assert "parses at most 65536" in server.sql("SELECT 1" + "+1" * 40000).error
     assert server.sql("SELECT 1 AS n").json() == [{"n": 1}]
 
 

@@ -295,8 +295,7 @@ varve_status varve_sql_describe(varve_sql *sql, const char *text, struct ArrowSc
     atomic_store(&sql->interrupted, false);
     confine_begin_call(sql);
     TRY_DONE(session_start(sql, text, &failure));
-    TRY_DONE(script_read(sql->connection, text, &(struct parameters){0}, &script, &failure));
-    TRY_DONE(confine_check_calls(sql, script.rest, &failure));
+    TRY_DONE(script_read(sql, text, &(struct parameters){0}, &script, &failure));
     rc = describe(sql, script.rest, &made[0], &made[1], &failure);
 done:
     script_reset(&script);

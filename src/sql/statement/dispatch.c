@@ -338,8 +338,7 @@ varve_status varve_sql_query(varve_sql *sql, const char *text, const varve_sql_o
         TRY_DONE(error_set(&failure, VARVE_INVALID, "the session is in a transaction of its own"));
     sql->lent_transaction = chosen.transaction;
     TRY_DONE(parameters_read(sql->factory, &chosen, &parameters, &failure));
-    TRY_DONE(script_read(sql->connection, text, &parameters, &script, &failure));
-    TRY_DONE(confine_check_calls(sql, script.rest, &failure));
+    TRY_DONE(script_read(sql, text, &parameters, &script, &failure));
     TRY_DONE(run_script(sql, script.rest, confine_progress(sql, chosen.progress), &parameters,
                         &last, &failure));
     if (!out)
@@ -364,7 +363,7 @@ varve_status varve_sql_check(varve_sql *sql, const char *text, varve_error *err)
     session_begin_statement(sql);
     confine_begin_call(sql);
     TRY_DONE(session_start(sql, text, &failure));
-    TRY_DONE(script_read(sql->connection, text, &(struct parameters){0}, &script, &failure));
+    TRY_DONE(script_read(sql, text, &(struct parameters){0}, &script, &failure));
     rc = check_script(sql, script.rest, &failure);
 done:
     script_reset(&script);
@@ -376,6 +375,7 @@ varve_status varve_sql_split(varve_sql *sql, const char *text, size_t *length, v
     struct token_list list = {0};
 
     *length = 0;
+    TRY(confine_check_length(sql, text, err));
     TRY(session_start(sql, text, err));
 
     const varve_status rc = token_list_read(sql->connection, text, &list, err);

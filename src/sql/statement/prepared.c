@@ -128,7 +128,7 @@ varve_status statement_execute(struct statement *statement, varve_error *err)
         return error_set(err, VARVE_NOT_FOUND, "no statement was prepared as %s", name);
     if (!only_binds)
         TRY_DONE(evaluate(statement, &arguments, err));
-    TRY_DONE(script_read(sql->connection, text, &arguments, &script, err));
+    TRY_DONE(script_read(sql, text, &arguments, &script, err));
     statement->whole = script.rest;
     if (only_binds) {
         rc = statement_bind(statement, err);

@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/mem.h"
 #include "base/number_text.h"
+#include "sql/confine.h"
 #include "sql/plan/time_literals.h"
 
 /* The length of the space beyond ASCII that starts here, or 0. These are DuckDB's. */
@@ -177,9 +178,12 @@ static varve_status check_statements(struct tokens rest, const struct parameters
     return VARVE_OK;
 }
 
-varve_status script_read(duck_connection connection, const char *text,
-                         const struct parameters *parameters, struct script *out, varve_error *err)
+varve_status script_read(varve_sql *sql, const char *text, const struct parameters *parameters,
+                         struct script *out, varve_error *err)
 {
+    duck_connection connection = sql->connection;
+
+    TRY(confine_check_length(sql, text, err));
     out->text = mem_strdup(text);
     if (!out->text)
         return error_no_memory(err);
@@ -192,6 +196,7 @@ varve_status script_read(duck_connection connection, const char *text,
     if (out->list.ends_in_block_comment)
         return error_set(err, VARVE_INVALID, "syntax error: a comment is not closed with */");
     out->rest = token_list_all(&out->list);
+    TRY(confine_check_tokens(sql, out->rest, err));
     return check_statements(out->rest, parameters, err);
 }
 

@@ -14,8 +14,8 @@ struct script {
 };
 
 /* `out` must be reset even after a failure. */
-varve_status script_read(duck_connection connection, const char *text,
-                         const struct parameters *parameters, struct script *out, varve_error *err);
+varve_status script_read(varve_sql *sql, const char *text, const struct parameters *parameters,
+                         struct script *out, varve_error *err);
 void script_reset(struct script *script);
 
 /* Takes the next statement that is not empty, or else nothing. */
