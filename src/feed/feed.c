@@ -227,34 +227,65 @@ static varve_status pass_rewrite(struct feed *feed, size_t at, bool *is_passed, 
     return VARVE_OK;
 }
 
-/* Takes the copy through the retention that there has been under the old columns, and then deletes
- * all that it has. */
-static varve_status delete_old_rows(struct feed *feed, size_t turn, varve_error *err)
+/* The first place after `first` that is of another table, or else `turn`. */
+static varve_status find_successor(const struct feed *feed, size_t first, size_t turn, size_t *out,
+                                   varve_error *err)
 {
-    const struct snapshot *const *path = feed->offer.path.items;
-    size_t end = path[0] ? turn - 1 : 0;
+    bool is_replaced = false;
 
-    for (; end > 0; end--) {
+    for (*out = first + 1; *out < turn; ++*out) {
+        TRY(was_replaced(feed, first, *out, &is_replaced, err));
+        if (is_replaced)
+            break;
+    }
+    return VARVE_OK;
+}
+
+/* Moves `*end` back to the last retention after `first`, or to `first`. `view` becomes that of the
+ * retention; if it has columns already, their names must hold. */
+static varve_status find_retention(const struct feed *feed, size_t first, size_t *end,
+                                   struct view *view, varve_error *err)
+{
+    for (; *end > first; --*end) {
+        const struct snapshot *snapshot = feed->offer.path.items[*end];
         struct view later = {0};
         int64_t cutoff_us;
-        bool is_replaced;
 
-        if (!path[end] || !snapshot_retention_cutoff(path[end], &cutoff_us))
+        if (!snapshot || !snapshot_retention_cutoff(snapshot, &cutoff_us))
             continue;
-        TRY(was_replaced(feed, 0, end, &is_replaced, err));
-        if (is_replaced)
-            continue;
-        TRY(open_last_view(feed, path[end], &later, err));
-        if (names_hold(feed->old_view.schema, later.schema)) {
-            view_reset(&feed->old_view);
-            feed->old_view = later;
+        TRY(open_last_view(feed, snapshot, &later, err));
+        if (!view->schema || names_hold(view->schema, later.schema)) {
+            view_reset(view);
+            *view = later;
             break;
         }
         view_reset(&later);
     }
+    return VARVE_OK;
+}
+
+/* Empties the copy. On the way it goes through the retention that each earlier form of the table
+ * has had, or rows would seem deleted that have expired, or never come. */
+static varve_status delete_old_rows(struct feed *feed, size_t turn, varve_error *err)
+{
+    const struct snapshot *const *path = feed->offer.path.items;
+
     feed->deletes_old_rows = true;
-    add_steps(feed, &feed->old_view, 0, end);
-    add_step(feed, &feed->old_view, path[end], NULL, path[turn]);
+    TRY(ARENA_NEW(&feed->arena, feed->between, turn, err));
+    for (size_t first = path[0] ? 0 : 1, next; first < turn; first = next) {
+        struct view *view = first ? &feed->between[feed->between_count++] : &feed->old_view;
+
+        TRY(find_successor(feed, first, turn, &next, err));
+
+        size_t end = next - 1;
+        TRY(find_retention(feed, first, &end, view, err));
+        if (first && end == first)
+            continue;
+        if (first)
+            add_step(feed, view, NULL, path[first], path[first]);
+        add_steps(feed, view, first, end);
+        add_step(feed, view, path[end], NULL, path[next]);
+    }
     return VARVE_OK;
 }
 
@@ -269,7 +300,7 @@ static varve_status plan_steps(struct feed *feed, varve_error *err)
     bool is_passed = false;
     size_t turn;
 
-    TRY(ARENA_NEW(&feed->arena, feed->steps, last + 2, err));
+    TRY(ARENA_NEW(&feed->arena, feed->steps, 2 * last + 2, err));
     if (!last)
         return VARVE_OK;
     TRY(was_replaced(feed, path[0] ? 0 : 1, last, &is_replaced, err));
@@ -370,6 +401,8 @@ void feed_release(struct feed *feed)
 {
     if (!feed || --feed->references)
         return;
+    for (size_t i = 0; i < feed->between_count; i++)
+        view_reset(&feed->between[i]);
     view_reset(&feed->old_view);
     view_reset(&feed->view);
     offer_reset(&feed->offer);

@@ -30,7 +30,9 @@ struct feed {
     struct arena arena;
 
     struct view view;
-    struct view old_view;  /* For steps from before a change of columns; else all zero. */
+    struct view old_view; /* For steps from before a change of columns; else all zero. */
+    struct view *between; /* For those between one replacement and the next. */
+    size_t between_count;
     bool deletes_old_rows; /* All of them, so that the copy may go by any key. */
     struct type schema;
     struct feed_step *steps;

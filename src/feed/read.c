@@ -158,7 +158,7 @@ static varve_status begin_step(struct feed_reader *self, varve_error *err)
     const struct feed_step *step = &feed->steps[self->steps_begun];
     const struct difference_request request = {
         step->view,  {step->snapshots[SIDE_BEFORE], step->snapshots[SIDE_AFTER]}, self->progress,
-        self->stats, step->view == &feed->old_view && feed->deletes_old_rows,
+        self->stats, step->view != &feed->view && feed->deletes_old_rows,
     };
 
     if (self->steps_begun++ % PREFETCHED_STEPS == 0)

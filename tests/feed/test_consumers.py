@@ -298,7 +298,8 @@ def test_a_restored_table_gives_out_no_position_again(table, backup, how):
 
 
 @pytest.mark.parametrize("key", [("id", "ts"), ("site", "id", "ts"), ()], ids=str)
-def test_a_new_series_key_hides_no_retention_from_a_consumer(tmp_path, key):
+@pytest.mark.parametrize("rewrites", [1, 2])
+def test_a_new_series_key_hides_no_retention_from_a_consumer(tmp_path, key, rewrites):
     lake = varve.Lake(tmp_path, now=at(24 * 100))
     lake.sql(
         "CREATE TABLE t (id STRING, site STRING, ts TIMESTAMPTZ) "
@@ -313,6 +314,8 @@ def test_a_new_series_key_hides_no_retention_from_a_consumer(tmp_path, key):
     put("new", "x", 99)
     mirror = Mirror(key)
     mirror.catch_up(table)
+    if rewrites == 2:
+        lake.sql("ALTER TABLE t SET (chunk = 'hour')")
     put("unseen", "x", 1)
     put("new", "y", 99)
     lake.sql("ALTER TABLE t SET (retention = '30d')")
@@ -320,7 +323,10 @@ def test_a_new_series_key_hides_no_retention_from_a_consumer(tmp_path, key):
     lake.sql("ALTER TABLE t SET (series_key = ('site', 'id'))")
     table.refresh()
     given = brief(mirror.catch_up(table), "id", "_expired")
-    assert sorted(change for change in given if change[1] != "new") == [
+    restated = [("delete", "old", False), ("upsert", "old", False)] * (rewrites - 1)
+    given = [change for change in given if change[1] != "new"]
+    assert given[: len(restated)] == restated
+    assert sorted(given[len(restated) :]) == [
         ("delete", "old", True),
         ("delete", "unseen", True),
         ("upsert", "unseen", False),
