@@ -41,6 +41,13 @@ function(varve_sources out)
     set(${out} ${sources} PARENT_SCOPE)
 endfunction()
 
+if(DEFINED ENV{VARVE_DEPS})
+    set(default_deps $ENV{VARVE_DEPS})
+else()
+    set(default_deps ${PROJECT_BINARY_DIR}/deps)
+endif()
+set(VARVE_DEPS ${default_deps} CACHE PATH "Where to unpack what the system lacks")
+
 include(cmake/Library.cmake)
 include(cmake/Sql.cmake)
 include(cmake/Stream.cmake)

@@ -82,6 +82,7 @@ interop-kafka: test-build
 
 # Real clients and servers against `varve serve`.
 interop-peers: test-build
+	@scripts/install-packages browser
 	@scripts/get-server $(VARVE_DEPS)/influxdb influxdb
 	@scripts/get-server $(VARVE_DEPS)/prometheus prometheus
 	$(PYTEST) -m peers

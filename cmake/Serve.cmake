@@ -20,8 +20,20 @@ foreach(name otlp prometheus)
 endforeach()
 set_source_files_properties(${proto_sources} PROPERTIES COMPILE_OPTIONS -Wno-missing-braces)
 
+# The explorer's files become arrays in the library.
+set(get_uplot ${PROJECT_SOURCE_DIR}/scripts/get-uplot)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${get_uplot})
+execute_process(COMMAND ${get_uplot} ${VARVE_DEPS}/uplot COMMAND_ERROR_IS_FATAL ANY)
+file(GLOB page_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg)
+list(APPEND page_files ${VARVE_DEPS}/uplot/uplot.js ${VARVE_DEPS}/uplot/uplot.css)
+set(page_source ${PROJECT_BINARY_DIR}/generated/page_files.c)
+add_custom_command(OUTPUT ${page_source} DEPENDS ${page_files} cmake/Embed.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} "-DFILES=${page_files}" -DOUTPUT=${page_source}
+                           -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+
 varve_sources(serve_sources src/serve)
-add_library(varve_serve_objects OBJECT ${serve_sources} ${proto_sources} src/stream/registry.c)
+add_library(varve_serve_objects OBJECT ${serve_sources} ${proto_sources} ${page_source}
+            src/stream/registry.c)
 target_include_directories(varve_serve_objects PUBLIC include src ${generated} ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(varve_serve_objects PUBLIC ${VARVE_LINKED} PkgConfig::SERVE_LIBRARIES)
 

@@ -5,13 +5,6 @@ if(NOT VARVE_SQL)
     return()
 endif()
 
-if(DEFINED ENV{VARVE_DEPS})
-    set(default_deps $ENV{VARVE_DEPS})
-else()
-    set(default_deps ${PROJECT_BINARY_DIR}/deps)
-endif()
-set(VARVE_DEPS ${default_deps} CACHE PATH "Where to unpack what the system lacks")
-
 set(get_duckdb ${PROJECT_SOURCE_DIR}/scripts/get-duckdb)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${get_duckdb})
 file(STRINGS ${get_duckdb} pinned_duckdb REGEX "^version=")

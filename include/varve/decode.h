@@ -31,6 +31,10 @@ typedef struct varve_decode_options {
                               const varve_property *settings, size_t setting_count,
                               varve_error *err);
     void *context;
+
+    /* With `import->dry_run`, the rows are only checked, and this gets the report of
+     * varve_import_files, for varve_free. */
+    char **report;
 } varve_decode_options;
 
 /* Changes nothing in the lake. `data` is not compressed. `*row_count` is how many were taken. */

@@ -157,6 +157,10 @@ static varve_status allow_missing_times(struct import *import, struct table_load
     if (!settings_get(given->settings, given->setting_count, "time-column"))
         TRY(refuse_rival_time(load, name, err));
 
+    TRY(notes_add(&import->notes, err,
+                  "No time was found, so the rows take that of their arrival; --time-column names "
+                  "one, or none."));
+
     const struct field time = {FIELD_ID_NONE, true, name, .type.kind = TYPE_TIMESTAMPTZ};
     *position = (int)load->schema->field_count;
     return append_time_field(&import->arena, load, &time, err);
@@ -209,6 +213,8 @@ static varve_status decode(struct import *import, struct slice data, struct deco
     TRY(is_parquet ? import_open_parquet(import, load, &decoded->rows, err)
                    : import_open_text(import, load, &decoded->rows, err));
     decoded->base.schema = is_parquet ? decoded->rows->schema : load->schema;
+    if (import->importer->options.dry_run)
+        return import_rehearse(import, load, &decoded->base, err);
     TRY(arrow_stream_export(&decoded->base, NULL, &stream, err));
     return options->take_rows(options->context, &stream, load->settings, load->setting_count, err);
 }
@@ -233,6 +239,10 @@ varve_status import_decode(const struct upkeep *upkeep, const char *name, struct
         importer.table = table;
         importer.is_decoding = true;
         rc = decode(&import, data, &decoded, err);
+        if (rc == VARVE_OK && importer.options.dry_run && options->report)
+            rc = import_report(&import, options->report, err);
+        if (importer.options.dry_run)
+            decoded_close(&decoded.base);
         if (decoded.rows)
             decoded.rows->close(decoded.rows);
         import_end(&import);

@@ -157,13 +157,14 @@ static varve_status watched_next(struct batch_source *base, struct vector **batc
     return VARVE_OK;
 }
 
-static varve_status rehearse(struct import *import, struct table_load *load,
-                             struct batch_source *source, varve_error *err)
+varve_status import_rehearse(struct import *import, struct table_load *load,
+                             struct batch_source *rows, varve_error *err)
 {
+    struct watched_source source = {.rows = rows, .import = import, .load = load};
     struct vector *batch;
 
     for (;;) {
-        TRY(source->next(source, &batch, err));
+        TRY(watched_next(&source.base, &batch, err));
         if (!batch)
             return VARVE_OK;
         if (load->result.rows < PREVIEW_ROWS)
@@ -283,7 +284,7 @@ static varve_status run_load(struct import *import, struct table_load *load, boo
     source.base.schema = source.rows->schema;
 
     const varve_status rc = commits ? commit(import, load, &source.base, err)
-                                    : rehearse(import, load, &source.base, err);
+                                    : import_rehearse(import, load, source.rows, err);
     source.rows->close(source.rows);
     return rc;
 }

@@ -99,6 +99,10 @@ varve_status import_design_load(struct import *import, struct table_load *load, 
 /* Loads `import->files`, which have been sniffed. `report` may be NULL. */
 varve_status import_run(struct import *import, char **report, varve_error *err);
 
+/* Reads all of `rows` for the report of a dry run. */
+varve_status import_rehearse(struct import *import, struct table_load *load,
+                             struct batch_source *rows, varve_error *err);
+
 /* Gives the load's table, which exists, the columns, types and tags that its plan calls for. */
 varve_status import_adapt_table(const struct importer *importer, const struct table_load *load,
                                 varve_error *err);

@@ -20,6 +20,7 @@ python() {{
         'import bench.__main__ as bench; bench.make_parser().parse_args()' "$@"
 }}
 varve() {{ [ "${{1-}}" != serve ] || set -- "$@" --help; command varve "$@"; }}
+build/varve() {{ varve "$@"; }}
 tail() {{ cat "${{@: -1}}"; }}
 """
 

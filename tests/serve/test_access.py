@@ -18,6 +18,10 @@ ROW = {"ts": "2024-01-01T00:00:00Z", "value": 1.5}
 FOR_ANY_TOKEN = {"/api", "/ping", "/health", "/query"}
 
 
+# The explorer's own files, which test_page.py shows to be just that.
+PUBLIC = ["/", "/web/*"]
+
+
 def test_every_path_is_refused_without_the_right_token(server, lake):
     tokens = {access: lake.tokens.add(access, access=access) for access in ("read", "write")}
     dropped = lake.tokens.add("dropped", access="admin")
@@ -27,6 +31,8 @@ def test_every_path_is_refused_without_the_right_token(server, lake):
     # The list is made from the table that requests are routed by, so it has every route.
     routes = server.request("GET", "/api").json()
     assert {"/metrics", "/api/tables/*/rows"} < {route["path"] for route in routes}
+    assert [route["path"] for route in routes if route["path"] in PUBLIC] == PUBLIC
+    routes = [route for route in routes if route["path"] not in PUBLIC]
     for route in [*routes, {"method": "GET", "path": "/nowhere", "access": "-"}]:
         method, path = route["method"], route["path"].replace("*", "a.b") + "?db=a&bucket=a"
         for token in wrong:

@@ -1,4 +1,6 @@
 /* A tour: a small plant whose gateway sends some readings late and some twice. */
+#include <errno.h>
+
 #include "cli/session.h"
 #include "cli/terminal.h"
 
@@ -66,6 +68,8 @@ static varve_status load(struct session *session, varve_error *err)
 
 static varve_status tour(struct call *call, struct session *session, varve_error *err)
 {
+    const char *warehouse = call_value(call, "warehouse");
+
     TRY(session_open(session, call, err));
     TRY(load(session, err));
     for (size_t i = 0; i < COUNT_OF(questions); i++) {
@@ -77,8 +81,10 @@ static varve_status tour(struct call *call, struct session *session, varve_error
         TRY(session_run(session, questions[i].sql, err));
         say("(%.0f ms)", (seconds_now() - start_s) * 1000);
     }
-    say("\nThe table is in %s. Try 'varve info " TABLE "', or 'varve sql' for a shell.",
-        varve_lake_location(call->lake));
+    say("\nThe table is in %s. To see it in the explorer, run\n\n  %s%s%s%s serve\n\n"
+        "and open http://127.0.0.1:8181 with the token that it prints. 'varve sql' is a shell.",
+        varve_lake_location(call->lake), program_invocation_name, warehouse ? " -w '" : "",
+        warehouse ? warehouse : "", warehouse ? "'" : "");
     return VARVE_OK;
 }
 

@@ -91,7 +91,7 @@ static void announce(const struct call *call, const struct serve_api *api,
         if (token)
             print_line(json_pack("{ss}", "token", token));
     } else if (http) {
-        printf("Listening on %s://%s\n", scheme, http);
+        printf("Listening on %s://%s\nOpen that in a browser for the explorer.\n", scheme, http);
         if (token)
             printf("\nThis admin token is shown only once:\n\n  %s\n\nA first write:\n\n"
                    "  curl '%s://%s/api/tables/plant.sensor/rows?series-key=device' "

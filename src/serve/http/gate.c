@@ -151,6 +151,18 @@ static void check_route(struct request *request, const char *method, const char 
     }
 }
 
+/* The connection stays a stranger's, and any body is dropped. */
+static void answer_public(struct request *request)
+{
+    varve_error err;
+
+    const varve_status rc = request->route->run(request, &err);
+    if (rc != VARVE_OK)
+        request_refuse(request, request_status_of(request, rc), "%s", err.message);
+    request->state = REQUEST_DECIDED;
+    request->is_last = true;
+}
+
 bool gate_check(struct request *request, const char *method, const char *path,
                 gnutls_x509_crt_t certificate)
 {
@@ -159,15 +171,20 @@ bool gate_check(struct request *request, const char *method, const char *path,
     request->route = route_find(method, path, &wildcard);
     if (!check_origin(request, certificate))
         return true;
-    if (!check_token(request))
+
+    const struct route *route = request->route;
+    const bool is_public = route && route->is_public && route_takes(route, method);
+    if (!is_public && !check_token(request))
         return false;
     if (request->state != REQUEST_AT_GATE)
         return true;
     request->wildcard =
         wildcard.length ? arena_copy(&request->arena, wildcard.data, wildcard.length) : "";
-    if (request->wildcard)
-        check_route(request, method, path);
-    else
+    if (!request->wildcard)
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "out of memory");
+    else if (is_public)
+        answer_public(request);
+    else
+        check_route(request, method, path);
     return true;
 }

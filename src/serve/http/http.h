@@ -36,6 +36,10 @@ struct route {
     const char *token_parameter; /* A parameter of the query that may hold the token, or NULL. */
     const void *context;         /* For the two functions. */
     bool is_lengthy;             /* It gets a thread of its own, and may call request_flush. */
+
+    /* It needs no token, and so may tell nothing of the lake. It runs on the event loop, without a
+     * body. */
+    bool is_public;
 };
 
 /* Ends with NULL. */
@@ -79,6 +83,8 @@ int64_t request_take_times(struct request *request, uint64_t count);
 
 /* For lists of names, which leave the others out. */
 bool request_may_use(const struct request *request, struct slice namespace);
+
+varve_status request_check_may_read(struct request *request, const char *name, varve_error *err);
 
 /* The checks of request_write, for a handler that wants them before it has a table. */
 varve_status request_check_may_write(struct request *request, struct slice namespace,

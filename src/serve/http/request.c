@@ -446,6 +446,18 @@ static varve_status check_reach(struct request *request, struct slice namespace,
                         SLICE_ARGS(namespace));
 }
 
+varve_status request_check_may_read(struct request *request, const char *name, varve_error *err)
+{
+    struct slice namespace;
+
+    TRY(name_split(name, &namespace, err));
+    TRY(check_reach(request, namespace, err));
+    if (request->grant.access & VARVE_ACCESS_READ)
+        return VARVE_OK;
+    return request_fail(request, MHD_HTTP_FORBIDDEN, err, "the token '%s' has no read access",
+                        request->grant.name);
+}
+
 varve_status request_table(struct request *request, const char *name, varve_table **out,
                            varve_error *err)
 {

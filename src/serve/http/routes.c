@@ -22,6 +22,11 @@ static varve_status list_routes(struct request *request, varve_error *err)
 }
 
 static const struct route index_route = {"GET", "/api", 0, list_routes};
+extern const struct route page_route;
+extern const struct route page_file_route;
+extern const struct route table_info_route;
+extern const struct route table_history_route;
+extern const struct route table_bindings_route;
 extern const struct route metrics_route;
 extern const struct route rows_route;
 extern const struct route sql_route;
@@ -39,6 +44,11 @@ extern const struct route otlp_route;
 /* clang-format off */
 const struct route *const routes[] = {
     &index_route,
+    &page_route,
+    &page_file_route,
+    &table_info_route,
+    &table_history_route,
+    &table_bindings_route,
     &metrics_route,
     &rows_route,
     &sql_route,

@@ -8,6 +8,7 @@
 #include "varve/decode.h"
 
 #define HEADER_LINE "header-line"
+#define NULL_SPELLING "null"
 
 static const struct {
     const char *type;
@@ -30,16 +31,25 @@ static const struct {
 static const char *const contract_parameters[] = {"time-column", "series-key", "dedup", "dedup-key",
                                                   "chunk"};
 
-static const struct {
+struct parameter {
     const char *name;
     size_t offset;
-} reading_parameters[] = {
+};
+
+static const struct parameter reading_parameters[] = {
     {"timezone", offsetof(varve_import_options, timezone)},
     {"time-format", offsetof(varve_import_options, time_format)},
     {"time-unit", offsetof(varve_import_options, time_unit)},
     {"clock-change", offsetof(varve_import_options, clock_change)},
     {"delimiter", offsetof(varve_import_options, delimiter)},
     {"decimal", offsetof(varve_import_options, decimal)},
+    {"encoding", offsetof(varve_import_options, encoding)},
+};
+
+static const struct parameter switches[] = {
+    {"dry-run", offsetof(varve_import_options, dry_run)},
+    {"no-header", offsetof(varve_import_options, no_header)},
+    {"truncate-times", offsetof(varve_import_options, truncate_times)},
 };
 
 static varve_status choose_format(struct request *request, const char **out, varve_error *err)
@@ -54,22 +64,39 @@ static varve_status choose_format(struct request *request, const char **out, var
                         "application/vnd.apache.parquet");
 }
 
+static bool is_named(struct suggestion *nearest, const char *known)
+{
+    suggest_consider(nearest, known);
+    return strcmp(nearest->typed, known) == 0;
+}
+
 static varve_status check_parameter(const char *name, varve_error *err)
 {
     struct suggestion nearest = {.typed = name};
-    const size_t first = COUNT_OF(contract_parameters);
+    bool is_known = is_named(&nearest, HEADER_LINE) || is_named(&nearest, NULL_SPELLING);
 
-    if (strcmp(name, HEADER_LINE) == 0)
-        return VARVE_OK;
-    for (size_t i = 0; i < first + COUNT_OF(reading_parameters); i++) {
-        const char *known = i < first ? contract_parameters[i] : reading_parameters[i - first].name;
+    for (size_t i = 0; i < COUNT_OF(contract_parameters); i++)
+        is_known |= is_named(&nearest, contract_parameters[i]);
+    for (size_t i = 0; i < COUNT_OF(reading_parameters); i++)
+        is_known |= is_named(&nearest, reading_parameters[i].name);
+    for (size_t i = 0; i < COUNT_OF(switches); i++)
+        is_known |= is_named(&nearest, switches[i].name);
+    return is_known ? VARVE_OK
+                    : error_set(err, VARVE_INVALID, "there is no parameter '%.200s'%s", name,
+                                suggest_hint(&nearest));
+}
 
-        if (strcmp(known, name) == 0)
-            return VARVE_OK;
-        suggest_consider(&nearest, known);
+static varve_status read_switches(const struct request *request, varve_import_options *out,
+                                  varve_error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        const char *value = request_parameter(request, switches[i].name);
+
+        if (value && *value && strcmp(value, "true") != 0)
+            return error_set(err, VARVE_INVALID, "%s takes no value but true", switches[i].name);
+        *(bool *)((char *)out + switches[i].offset) = value != NULL;
     }
-    return error_set(err, VARVE_INVALID, "there is no parameter '%.200s'%s", name,
-                     suggest_hint(&nearest));
+    return VARVE_OK;
 }
 
 static varve_status read_parameters(const struct request *request, varve_property *settings,
@@ -93,7 +120,7 @@ static varve_status read_parameters(const struct request *request, varve_propert
     for (size_t i = 0; i < COUNT_OF(reading_parameters); i++)
         *(const char **)((char *)out + reading_parameters[i].offset) =
             request_parameter(request, reading_parameters[i].name);
-    return VARVE_OK;
+    return read_switches(request, out, err);
 }
 
 static int64_t take_times(void *request, uint64_t count)
@@ -116,25 +143,39 @@ static varve_status post_rows(struct request *request, varve_error *err)
     const char *name = request_wildcard(request);
     const struct slice body = request_body(request);
     varve_property settings[COUNT_OF(contract_parameters)];
-    varve_import_options import = {sizeof import, settings, .add_columns = true, .raw = true};
+    const char *null = request_parameter(request, NULL_SPELLING);
+    varve_import_options import = {sizeof import,       settings,
+                                   .nulls = &null,      .null_count = null != NULL,
+                                   .add_columns = true, .raw = true};
+    char *report = NULL;
     varve_decode_options options = {sizeof options,
                                     &import,
                                     .most_bytes = MOST_EXPANSION * request_body_limit(request),
                                     .take_times = take_times,
                                     .take_rows = take_rows,
-                                    .context = request};
+                                    .context = request,
+                                    .report = &report};
     uint64_t rows;
 
     TRY(request_table(request, name, &options.table, err));
     TRY(choose_format(request, &import.format, err));
     TRY(read_parameters(request, settings, &import, err));
+
+    /* Its report has the table's columns and contract. */
+    if (import.dry_run)
+        TRY(request_check_may_read(request, name, err));
     TRY(varve_decode_rows(request_lake(request), name, body.data, body.length, &options, &rows,
                           err));
 
     struct json_writer json = {.out = request_reply(request, 200, MEDIA_JSON)};
-    json_begin_object(&json);
-    json_member_int(&json, "rows", (int64_t)rows);
-    json_end_object(&json);
+    if (report) {
+        buf_put_text(json.out, report);
+        varve_free(report);
+    } else {
+        json_begin_object(&json);
+        json_member_int(&json, "rows", (int64_t)rows);
+        json_end_object(&json);
+    }
     buf_put_byte(json.out, '\n');
     return VARVE_OK;
 }
