@@ -1,7 +1,7 @@
 // A table's series and their chart. Each view of it is one m4 query.
 import { address, remember } from "./address.js";
 import { query, tableInfo } from "./api.js";
-import { Chart } from "./chart.js";
+import { bounded, Chart } from "./chart.js";
 import {
   button,
   empty,
@@ -47,6 +47,11 @@ export function chartFields({ schema, contract }) {
     .map(({ name }) => name);
 }
 
+/** What is drawn until the user chooses. Names with "_" are Varve's own. @param {string[]} fields */
+function firstFields([first, second]) {
+  return first === "value" || !second || second.startsWith("_") ? [first] : [first, second];
+}
+
 export class ChartView {
   isLive = false;
   onlyFinite = false;
@@ -69,9 +74,7 @@ export class ChartView {
       table: info.name,
       time: info.contract?.time_column ?? "",
       keys,
-      fields: fields.length
-        ? fields
-        : this.allFields.slice(0, this.allFields[0] === "value" ? 1 : 2),
+      fields: fields.length ? fields : firstFields(this.allFields),
     };
     this.split = asked.get("split") ?? keys.find((key) => QUANTITY.test(key)) ?? "";
     this.lifetime = lifetime;
@@ -282,7 +285,8 @@ export class ChartView {
     // What lies just outside lets lines run to the edges, and a pan begin without a blank.
     const known = [...this.steps.values()].filter(Boolean);
     const margin = Math.max((to - from) / 8, known.length ? 2 * Math.min(...known) : 0);
-    const rows = await this.fetchBuckets(from - margin, to + margin, bucketMs, signal);
+    const wider = bounded({ from: from - margin, to: to + margin });
+    const rows = await this.fetchBuckets(wider.from, wider.to, bucketMs, signal);
 
     const panes = this.group(rows);
     const isBlank = [...panes.values()].flat().every((line) => !line.times.length);

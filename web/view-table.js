@@ -57,8 +57,7 @@ function settingList(settings) {
 
 /** @param {Info} info */
 function contract({ contract }) {
-  if (!contract) return none("A plain table: it has no time column.");
-  const settings = Object.entries(contract).filter(([name]) => name !== "rollups");
+  const settings = Object.entries(contract ?? {}).filter(([name]) => name !== "rollups");
   const others = settingList(settings.filter(([name]) => !ESSENTIALS.includes(name)));
   return h(
     "div",

@@ -106,6 +106,7 @@ SCENES = {
     "docs/c.md": [gateway],
     "docs/changes.md": [sensor],
     "docs/changing.md": [sensor, corrections],
+    "docs/coming-from.md": [exports],
     "docs/delta.md": [sensor],
     "docs/engines.md": [sensor],
     "docs/import.md": [exports, bucket],

@@ -218,6 +218,10 @@ def test_a_spike_shows_from_years_to_milliseconds(visit):
     assert settled(page)["from"] > before["from"]
     page.keyboard.press("0")
     expect(page.get_by_label("From")).to_have_value("2021-01-01 00:00:00")
+    for _ in range(14):
+        page.keyboard.press("-")
+    assert settled(page)["to"].startswith("9900")
+    expect(page.locator(".overlay")).to_be_empty()
 
 
 def test_gaps_are_gaps_and_the_address_holds_the_view(visit):
