@@ -85,12 +85,14 @@ interop-peers: test-build
 	@scripts/install-packages browser
 	@scripts/get-server $(VARVE_DEPS)/influxdb influxdb
 	@scripts/get-server $(VARVE_DEPS)/prometheus prometheus
+	@scripts/install-packages postgres go
+	@scripts/get-jar $(VARVE_DEPS)/jdbc postgresql
 	$(PYTEST) -m peers
 
 interop-spark: test-build
 	@scripts/install-packages spark
 	@scripts/make-venv $(SPARK)/venv tests/spark/requirements.txt
-	@scripts/get-iceberg-runtime $(SPARK)
+	@scripts/get-jar $(SPARK) iceberg-spark-runtime
 	$(SPARK)/venv/bin/python -m pytest -q tests/spark
 
 # For example: make fuzz FUZZ_SECONDS=600 FUZZ_TARGETS=parquet

@@ -32,7 +32,17 @@ LAYERS = {
 
 # What is built on libvarve's public API.
 CLIENTS = {
-    "sql": ["duck", "catalog", "statement", "plan", "rule", "expand", "scan", "function"],
+    "sql": [
+        "duck",
+        "catalog",
+        "statement",
+        "plan",
+        "rule",
+        "expand",
+        "scan",
+        "function",
+        "postgres",
+    ],
     "stream": ["kafka", "iggy", "mqtt"],
     "serve": ["http", "metrics", "postgres", "catalog"],
     "cli": ["verb", "render"],

@@ -17,10 +17,12 @@ class Server:
 
     Attributes:
         url: Such as `http://127.0.0.1:8181`; `None` with `http="off"`.
+        postgres: Where PostgreSQL's clients connect, such as `127.0.0.1:5433`, or `None`.
         first_token: The admin token that this start made because the lake had none; else `None`.
     """
 
     url: str | None
+    postgres: str | None
     first_token: str | None
 
     def __init__(
@@ -33,7 +35,7 @@ class Server:
 
         from varve import _native_serve
 
-        self._handle, address, self.first_token = _native_serve.server_open(
+        self._handle, address, self.postgres, self.first_token = _native_serve.server_open(
             lake.get(),
             _settings.pairs(
                 {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items()}

@@ -14,6 +14,9 @@
 struct keys {
     struct intern hashes;
     struct grant *grants; /* For each hash. */
+    struct verifier *verifiers;
+    size_t verifier_count;
+    char salt[SCRAM_SALT_TEXT_SIZE];
     struct arena arena;
 };
 
@@ -44,6 +47,7 @@ static varve_status keys_read(struct registry *registry, struct keys *keys, varv
 
     TRY(registry_read(registry, &tokens, err));
     keys->grants = json_read_alloc(&reader, json_object_size(tokens), sizeof *keys->grants);
+    keys->verifiers = json_read_alloc(&reader, json_object_size(tokens), sizeof *keys->verifiers);
     json_object_foreach(tokens, name, stored)
     {
         const struct grant grant = grant_read(&reader, name, stored);
@@ -52,8 +56,11 @@ static varve_status keys_read(struct registry *registry, struct keys *keys, varv
 
         if (reader.status == VARVE_OK)
             reader.status = intern_add(&keys->hashes, slice_of_text(hash), &id, err);
-        if (reader.status == VARVE_OK)
-            keys->grants[id] = grant;
+        if (reader.status != VARVE_OK)
+            break;
+        keys->grants[id] = grant;
+        keys->verifier_count +=
+            verifier_read(stored, &keys->verifiers[keys->verifier_count], keys->salt);
     }
     json_decref(tokens);
     return reader.status;
@@ -150,10 +157,23 @@ static bool copy_grant(struct arena *arena, const struct grant *grant, struct gr
     return out->name && (out->namespaces || !grant->namespaces);
 }
 
+/* Under the lock. */
+static enum verdict await_read(struct keyring *keyring, uint64_t *ticket)
+{
+    if (!*ticket) {
+        /* A read that has begun already may have missed it. */
+        *ticket = keyring->reads_begun + 1;
+        chore_wake(&keyring->reader);
+    }
+    if (keyring->reads_ended < *ticket)
+        return VERDICT_PENDING;
+    return keyring->is_stale ? VERDICT_UNKNOWN : VERDICT_REFUSED;
+}
+
 enum verdict keyring_check(struct keyring *keyring, struct slice secret, uint64_t *ticket,
                            struct arena *arena, struct grant *out)
 {
-    enum verdict verdict = VERDICT_PENDING;
+    enum verdict verdict;
     char hash[TOKEN_HASH_SIZE];
     uint32_t id;
 
@@ -164,13 +184,50 @@ enum verdict keyring_check(struct keyring *keyring, struct slice secret, uint64_
     if (intern_find(&keyring->keys.hashes, slice_of_text(hash), &id)) {
         verdict =
             copy_grant(arena, &keyring->keys.grants[id], out) ? VERDICT_GRANTED : VERDICT_UNKNOWN;
-    } else if (!*ticket) {
-        /* A read that has begun already may have missed it. */
-        *ticket = keyring->reads_begun + 1;
-        chore_wake(&keyring->reader);
-    } else if (keyring->reads_ended >= *ticket) {
-        verdict = keyring->is_stale ? VERDICT_UNKNOWN : VERDICT_REFUSED;
+    } else {
+        verdict = await_read(keyring, ticket);
     }
     pthread_mutex_unlock(&keyring->lock);
     return verdict;
+}
+
+enum verdict keyring_await(struct keyring *keyring, uint64_t *ticket)
+{
+    pthread_mutex_lock(&keyring->lock);
+    const enum verdict verdict = await_read(keyring, ticket);
+    pthread_mutex_unlock(&keyring->lock);
+    return verdict;
+}
+
+bool keyring_find(struct keyring *keyring, const char *hash, struct arena *arena, struct grant *out)
+{
+    uint32_t id;
+
+    pthread_mutex_lock(&keyring->lock);
+    const bool stands = intern_find(&keyring->keys.hashes, slice_of_text(hash), &id) &&
+                        (!out || copy_grant(arena, &keyring->keys.grants[id], out));
+    pthread_mutex_unlock(&keyring->lock);
+    return stands;
+}
+
+/* Without tokens any salt will do. */
+void keyring_get_salt(struct keyring *keyring, char salt[SCRAM_SALT_TEXT_SIZE])
+{
+    pthread_mutex_lock(&keyring->lock);
+    memcpy(salt, *keyring->keys.salt ? keyring->keys.salt : "AAAAAAAAAAAAAAAAAAAAAA==",
+           SCRAM_SALT_TEXT_SIZE);
+    pthread_mutex_unlock(&keyring->lock);
+}
+
+varve_status keyring_copy_verifiers(struct keyring *keyring, struct verifier **out, size_t *count,
+                                    varve_error *err)
+{
+    pthread_mutex_lock(&keyring->lock);
+    *count = keyring->keys.verifier_count;
+
+    const varve_status rc = MEM_NEW(*out, *count, err);
+    if (rc == VARVE_OK && *count)
+        memcpy(*out, keyring->keys.verifiers, *count * sizeof **out);
+    pthread_mutex_unlock(&keyring->lock);
+    return rc;
 }

@@ -27,4 +27,19 @@ enum verdict {
 enum verdict keyring_check(struct keyring *keyring, struct slice secret, uint64_t *ticket,
                            struct arena *arena, struct grant *out);
 
+/* For SCRAM, whose client never sends its secret. */
+
+void keyring_get_salt(struct keyring *keyring, char salt[SCRAM_SALT_TEXT_SIZE]);
+
+/* A copy for mem_free, since trying them all takes a while. */
+varve_status keyring_copy_verifiers(struct keyring *keyring, struct verifier **out, size_t *count,
+                                    varve_error *err);
+
+/* Whether the token with this hash stands. `out` may be NULL. */
+bool keyring_find(struct keyring *keyring, const char *hash, struct arena *arena,
+                  struct grant *out);
+
+/* The verdict on a token that is not known: refused, once the tokens have been read again. */
+enum verdict keyring_await(struct keyring *keyring, uint64_t *ticket);
+
 #endif

@@ -77,7 +77,8 @@ struct varve_server {
     struct influx *influx;
     struct sessions *sessions;
     struct tender *tender; /* NULL under read-only. */
-    struct http *http;     /* NULL if off. */
+    struct http *http;     /* NULL if off, like the next. */
+    struct postgres *postgres;
 
     varve_property *source_settings;
     size_t source_setting_count;
@@ -91,6 +92,7 @@ varve_status serve_settings_read(const varve_property *given, size_t count, stru
 /* listen.c */
 
 #define ADDRESS_SIZE 80
+#define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
 struct listener {
     int socket;
@@ -113,6 +115,13 @@ void tender_free(struct tender *tender); /* The last two accept NULL. */
 
 /* From any thread, until it is freed. */
 void tender_note_commit(struct tender *tender, const char *table);
+
+/* postgres/daemon.c. As for HTTP, but closing ends each connection once its statement has. */
+
+varve_status postgres_open(struct varve_server *server, struct postgres **out, varve_error *err);
+varve_status postgres_start(struct postgres *daemon, varve_error *err);
+const char *postgres_address(const struct postgres *daemon);
+void postgres_close(struct postgres *daemon);
 
 /* http/daemon.c */
 

@@ -92,7 +92,9 @@ static varve_status open_parts(varve_server *server, varve_error *err)
 
     if (settings->http)
         TRY(http_open(server, &server->http, err));
-    if (settings->http && !settings->no_auth)
+    if (settings->postgres)
+        TRY(postgres_open(server, &server->postgres, err));
+    if ((settings->http || settings->postgres) && !settings->no_auth)
         TRY(keyring_open(server->lake, &server->log, &server->keyring, err));
     if (!settings->read_only)
         TRY(tender_new(server, &server->tender, err));
@@ -106,6 +108,8 @@ static varve_status start_parts(varve_server *server, varve_error *err)
 {
     if (server->http)
         TRY(http_start(server->http, err));
+    if (server->postgres)
+        TRY(postgres_start(server->postgres, err));
     if (server->settings.read_only)
         return VARVE_OK;
     TRY(tender_start(server->tender, err));
@@ -154,6 +158,7 @@ varve_status varve_server_close(varve_server *server, varve_error *err)
     server->bindings.is_stopping = true;
     sessions_stop(server->sessions);
     http_drain(server->http);
+    postgres_close(server->postgres);
     tender_stop(server->tender);
 
     const varve_status rc = tables_close(server->tables, err);
@@ -174,6 +179,8 @@ varve_status varve_server_close(varve_server *server, varve_error *err)
 
 const char *varve_server_address(const varve_server *server, const char *protocol)
 {
+    if (server->postgres && protocol && strcmp(protocol, "postgres") == 0)
+        return postgres_address(server->postgres);
     return server->http && protocol && strcmp(protocol, "http") == 0 ? http_address(server->http)
                                                                      : NULL;
 }

@@ -15,6 +15,8 @@ struct session {
     char *key;                 /* All of the grant, as text. */
     const struct grant *grant; /* The taker's. */
     int socket;
+    bool (*must_stop)(void *context); /* May be NULL. */
+    void *context;
 };
 
 struct sessions {
@@ -63,9 +65,18 @@ bool session_is_abandoned(const struct session *session)
     return session->server->sessions->is_stopping || poll(&client, 1, 0) > 0;
 }
 
-static bool is_abandoned(void *session)
+void session_stop_when(struct session *session, bool (*must_stop)(void *context), void *context)
 {
-    return session_is_abandoned(session);
+    session->must_stop = must_stop;
+    session->context = context;
+}
+
+static bool is_abandoned(void *context)
+{
+    const struct session *session = context;
+
+    return session_is_abandoned(session) ||
+           (session->must_stop && session->must_stop(session->context));
 }
 
 static varve_status settle_journal(void *context, varve_error *err)

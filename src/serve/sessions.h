@@ -25,6 +25,10 @@ varve_sql *session_sql(const struct session *session);
 /* Whether the client has hung up, or the server is stopping. */
 bool session_is_abandoned(const struct session *session);
 
+/* Its work also stops whenever this says so. It is asked from another thread. Only for a session
+ * that has kept something, and so will not be used again. */
+void session_stop_when(struct session *session, bool (*must_stop)(void *context), void *context);
+
 /* After its result has been released. Accepts NULL. */
 void session_give_back(struct session *session);
 

@@ -29,7 +29,7 @@ struct setting {
 
 static const struct setting settings[] = {
     {"http", KIND_ADDRESS, AT(http), "127.0.0.1:8181"},
-    {"postgres", KIND_ADDRESS, AT(postgres)},
+    {"postgres", KIND_ADDRESS, AT(postgres), "127.0.0.1:5433"},
     {"tls-cert", KIND_TEXT, AT(tls_cert)},
     {"tls-key", KIND_TEXT, AT(tls_key)},
     {"hosts", KIND_TEXT, AT(hosts)},
@@ -134,12 +134,18 @@ varve_status serve_settings_read(const varve_property *given, size_t count, stru
         if (settings[i].initial)
             TRY(set(&settings[i], settings[i].initial, arena, out, err));
     }
+
+    const char *usual_postgres = out->postgres;
     for (size_t i = 0; i < count; i++)
         TRY(set_given(given ? &given[i] : &(varve_property){0}, arena, out, err));
-    if (out->postgres)
-        return error_set(err, VARVE_UNSUPPORTED,
-                         "this version does not speak PostgreSQL's protocol; --postgres takes only "
-                         "off");
+
+    /* Whoever has a port picked means to run beside other servers. */
+    if (out->postgres == usual_postgres && out->http) {
+        const char *port;
+
+        address_host(out->http, &port);
+        out->postgres = strcmp(port, "0") == 0 ? "127.0.0.1:0" : usual_postgres;
+    }
     if (out->query_memory_bytes < LEAST_QUERY_BYTES)
         return error_set(err, VARVE_INVALID, "query-memory must be at least 64MiB");
     if (!out->tls_cert != !out->tls_key)

@@ -19,7 +19,6 @@
 
 #define DIGEST_BYTES ((size_t)32)
 #define SALT_BYTES 16
-#define SCRAM_ROUNDS 4096
 #define SCRAM_START "SCRAM-SHA-256$4096:"
 
 #define OWN_NAMESPACE "varve"
@@ -109,6 +108,28 @@ void tokens_hide(char *text)
         if (digits >= SHORTEST_HIDDEN)
             memset(text, '*', digits);
     }
+}
+
+static bool read_key(const char *text, uint8_t key[DIGEST_BYTES])
+{
+    uint8_t bytes[2 * DIGEST_BYTES];
+    size_t length;
+
+    if (!base64_parse(slice_of_text(text), bytes, &length) || length != DIGEST_BYTES)
+        return false;
+    memcpy(key, bytes, DIGEST_BYTES);
+    return true;
+}
+
+bool verifier_read(const json_t *stored, struct verifier *out, char salt[SCRAM_SALT_TEXT_SIZE])
+{
+    const char *scram = json_string_value(json_object_get(stored, "scram"));
+    const char *hash = json_string_value(json_object_get(stored, "sha256"));
+    char keys[2][2 * DIGEST_BYTES];
+
+    return scram && hash && snprintf(out->hash, sizeof out->hash, "%s", hash) > 0 &&
+           sscanf(scram, SCRAM_START "%24[^$]$%44[^:]:%44s", salt, keys[0], keys[1]) == 3 &&
+           read_key(keys[0], out->stored_key) && read_key(keys[1], out->server_key);
 }
 
 /* Adding. */

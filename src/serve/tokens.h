@@ -9,6 +9,19 @@
 #define TOKEN_REGISTRY(lake) REGISTRY_OF(lake, "tokens")
 #define TOKEN_HASH_SIZE 65 /* SHA-256 in hexadecimal. */
 
+#define SCRAM_ROUNDS 4096
+#define SCRAM_SALT_TEXT_SIZE 25
+
+/* What checks a proof of SCRAM, and the token that it is for. */
+struct verifier {
+    uint8_t stored_key[32];
+    uint8_t server_key[32];
+    char hash[TOKEN_HASH_SIZE];
+};
+
+/* Gives the keys of a stored token, and the salt of all in Base64. False if they cannot be read. */
+bool verifier_read(const json_t *stored, struct verifier *out, char salt[SCRAM_SALT_TEXT_SIZE]);
+
 struct grant {
     const char *name;
     unsigned access;        /* VARVE_ACCESS bits. */

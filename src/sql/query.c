@@ -4,6 +4,7 @@
 #include "sql/function/functions.h"
 #include "sql/plan/explain.h"
 #include "sql/plan/plans.h"
+#include "sql/postgres/postgres.h"
 #include "sql/result.h"
 #include "sql/rule/pivot_values.h"
 #include "sql/scan/function.h"
@@ -215,6 +216,8 @@ static varve_status attempt(varve_sql *sql, const struct query *query, bool is_p
     TRY_DONE(plans_get_run(sql, buf_text(&text), &run, err));
     if (!run->statement)
         TRY_DONE(parse(sql, run->text, &run->statement, err));
+    if (!run->marks && !query->after && !execution->description)
+        TRY_DONE(postgres_find_marks(sql, run->statement, run->text, &run->marks, err));
     if (!query->before) {
         execution->projection = plan->projection;
         if (plan->can_rerun)
@@ -223,7 +226,7 @@ static varve_status attempt(varve_sql *sql, const struct query *query, bool is_p
     TRY_DONE(query->columns ? read_columns(sql, run->statement, query->columns, err)
                             : start(sql, run, &running, err));
     if (running)
-        rc = result_open(sql, running, out, err);
+        rc = result_open(sql, running, run->marks, out, err);
 done:
     execution->series_sets = NULL;
     for (size_t i = 0; i < plan->first.count; i++)

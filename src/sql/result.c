@@ -5,6 +5,7 @@
 #include "column/arrow/schema.h"
 #include "column/arrow/stream.h"
 #include "sql/confine.h"
+#include "sql/postgres/postgres.h"
 #include "sql/scan/function.h"
 
 struct result {
@@ -12,6 +13,7 @@ struct result {
     duckdb_v2_arrow_result_handle running; /* NULL once it has ended. */
     struct running_scan *direct;           /* If set, it gives the rows that `running` did not. */
     struct ArrowArray first;
+    char *marks;
     varve_error failure;
 
     /* DuckDB's handle must go when the query ends, and the schema may be asked for later. */
@@ -150,6 +152,8 @@ static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out)
         copy_schema(result->schema, &result->schema->root, out, &result->failure);
     if (rc != VARVE_OK)
         out->release(out);
+    else
+        postgres_mark_columns(result->marks, out);
     return arrow_errno(rc);
 }
 
@@ -190,6 +194,7 @@ static void result_free(struct result *result)
     if (result->first.release)
         result->first.release(&result->first);
     shared_schema_release(result->schema);
+    mem_free(result->marks);
     session_release(result->sql);
     mem_free(result);
 }
@@ -248,7 +253,7 @@ static varve_status start(struct result *result, varve_error *err)
     return VARVE_OK;
 }
 
-varve_status result_open(varve_sql *sql, duckdb_v2_arrow_result_handle running,
+varve_status result_open(varve_sql *sql, duckdb_v2_arrow_result_handle running, const char *marks,
                          struct ArrowArrayStream *out, varve_error *err)
 {
     struct result *result = mem_zalloc(1, sizeof *result);
@@ -264,7 +269,9 @@ varve_status result_open(varve_sql *sql, duckdb_v2_arrow_result_handle running,
     sql->result = result;
     pthread_mutex_unlock(&sql->result_lock);
 
-    const varve_status rc = start(result, err);
+    result->marks = marks ? mem_strdup(marks) : NULL;
+
+    const varve_status rc = marks && !result->marks ? error_no_memory(err) : start(result, err);
     if (rc == VARVE_OK && result->schema)
         *out = (struct ArrowArrayStream){get_schema, get_next, get_last_error, release, result};
     else

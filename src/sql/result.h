@@ -5,8 +5,9 @@
 #include "sql/session.h"
 
 /* Moves `running` and drives it to its first batch, so that most failures show here. A statement
- * that gives no rows is run to its end, and `out` stays released. `err` may not be NULL. */
-varve_status result_open(varve_sql *sql, duckdb_v2_arrow_result_handle running,
+ * that gives no rows is run to its end, and `out` stays released. `marks` are as in
+ * postgres/postgres.h. `err` may not be NULL. */
+varve_status result_open(varve_sql *sql, duckdb_v2_arrow_result_handle running, const char *marks,
                          struct ArrowArrayStream *out, varve_error *err);
 
 /* A stream with no columns. */

@@ -7,6 +7,7 @@
 #include "sql/catalog/tables.h"
 #include "sql/confine.h"
 #include "sql/plan/plans.h"
+#include "sql/postgres/postgres.h"
 #include "sql/result.h"
 #include "sql/scan/function.h"
 
@@ -74,6 +75,7 @@ void session_release(varve_sql *sql)
         mem_free((char *)sql->settings[i].value);
     mem_free(sql->settings);
     json_decref(sql->prepared);
+    postgres_free(sql->postgres);
     varve_lake_close(sql->lake);
     pthread_mutex_destroy(&sql->result_lock);
     pthread_mutex_destroy(&sql->lock);
@@ -224,6 +226,8 @@ varve_status varve_sql_stats(varve_sql *sql, char **json, varve_error *err)
         json_member_int(&writer, "rows_to_drop", (int64_t)sql->notes.rows_to_drop);
     if (sql->notes.made_temporary_view)
         json_member_bool(&writer, "temporary_view", true);
+    if (sql->notes.warning)
+        json_member_text(&writer, "warning", sql->notes.warning);
     if (sql->notes.maintenance.code != VARVE_OK)
         json_member_scrubbed(&writer, "maintenance_error", sql->notes.maintenance.message);
     json_end_object(&writer);

@@ -81,6 +81,7 @@ struct write_notes {
     bool shortened_retention;
     uint64_t rows_to_drop;
     bool made_temporary_view; /* Without being told to. */
+    const char *warning;      /* Static, or NULL. */
     varve_error maintenance;  /* Why the upkeep after a good commit failed. */
 };
 
@@ -100,6 +101,7 @@ struct varve_sql {
     duck_statement to_tree;
     duck_statement to_text;
 
+    struct postgres *postgres; /* NULL unless it speaks that dialect. */
     struct names names;
     json_t *prepared; /* The text of each statement of PREPARE, by name. */
 

@@ -163,7 +163,7 @@ def test_host_and_origin_are_checked(serve):
         (["--tls-cert", "cert.pem"], "both"),
         (["--tls-cert", "/missing.pem", "--tls-key", "/missing.pem"], "No such file"),
         (["--tls-cert", __file__, "--tls-key", __file__], "not a certificate"),
-        (["--postgres", "127.0.0.1:0"], "does not speak"),
+        (["--postgres", "0.0.0.0:0"], "unencrypted"),
         (["--max-body", "1TiB"], "max-body must be"),
         (["--read-only", "--journal", "folder"], "not both"),
     ],

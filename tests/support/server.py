@@ -52,6 +52,7 @@ class Server:
         first = self.process.stdout.readline()
         assert first, self.log()
         self.address = json.loads(first)["http"]
+        self.postgres = json.loads(first)["postgres"]
         self.port = int(self.address.rpartition(":")[2])
         self.url = f"http{'s' if tls else ''}://{self.address}"
         self.token = token

@@ -57,7 +57,8 @@ static PyObject *server_open(PyObject *module, PyObject *args)
     if (options.source_settings)
         CALL_RUN(&call, varve_server_open(lake, &options, &running->server, &call.error));
     if (call_end(&call))
-        return Py_BuildValue("Nzz", capsule, varve_server_address(running->server, "http"),
+        return Py_BuildValue("Nzzz", capsule, varve_server_address(running->server, "http"),
+                             varve_server_address(running->server, "postgres"),
                              varve_server_first_token(running->server));
     Py_CLEAR(running->on_log);
     Py_DECREF(capsule);

@@ -39,7 +39,7 @@ static varve_status load_api(struct serve_api *api, varve_error *err)
 /* Each is the server's setting of the same name. */
 static const struct flag serve_flags[] = {
     {"http", "ADDRESS:PORT", "Where to listen, or off; 127.0.0.1:8181 at first. Port 0 picks one"},
-    {"postgres", "off", "PostgreSQL's protocol, which this version lacks"},
+    {"postgres", "ADDRESS:PORT", "The same for PostgreSQL's protocol; 127.0.0.1:5433 at first"},
     {"tls-cert", "FILE", "The certificate and its chain, in PEM"},
     {"tls-key", "FILE", "Its private key, in PEM"},
     {"insecure", NULL, "Listen off loopback without TLS"},
@@ -83,21 +83,27 @@ static void announce(const struct call *call, const struct serve_api *api,
 {
     const char *scheme = call_has(call, "tls-cert") ? "https" : "http";
     const char *http = api->server_address(server, "http");
+    const char *postgres = api->server_address(server, "postgres");
     const char *token = api->server_first_token(server);
 
     if (call_has(call, "json")) {
-        print_line(json_pack("{ss? ss?}", "http", http, "postgres",
-                             api->server_address(server, "postgres")));
+        print_line(json_pack("{ss? ss?}", "http", http, "postgres", postgres));
         if (token)
             print_line(json_pack("{ss}", "token", token));
-    } else if (http) {
-        printf("Listening on %s://%s\nOpen that in a browser for the explorer.\n", scheme, http);
+    } else {
+        if (http)
+            printf("Listening on %s://%s\nOpen that in a browser for the explorer.\n", scheme,
+                   http);
+        if (postgres)
+            printf("Listening on postgresql://%s\n", postgres);
         if (token)
-            printf("\nThis admin token is shown only once:\n\n  %s\n\nA first write:\n\n"
+            printf("\nThis admin token is shown only once:\n\n  %s\n\n", token);
+        if (token && http)
+            printf("A first write:\n\n"
                    "  curl '%s://%s/api/tables/plant.sensor/rows?series-key=device' "
                    "-H 'Authorization: Bearer %s' -H 'Content-Type: application/json' "
                    "-d '{\"device\": \"pump-7\", \"value\": 1.5}'\n\n",
-                   token, scheme, http, token);
+                   scheme, http, token);
     }
     fflush(stdout);
 }

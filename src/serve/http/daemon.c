@@ -33,8 +33,6 @@
 /* A body takes a turn of the loop for each half of this, and every connection holds all of it. */
 #define CONNECTION_BYTES (64 * KIB)
 
-#define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
-
 struct stranger {
     int socket;
     int64_t since_us;

@@ -5,6 +5,7 @@
 #include "sql/plan/expand.h"
 #include "sql/plan/resolve.h"
 #include "sql/plan/rewrite.h"
+#include "sql/postgres/postgres.h"
 #include "sql/scan/projection.h"
 
 struct planner {
@@ -89,6 +90,7 @@ static varve_status plan_query(struct planner *self, const struct tokens *query,
     struct resolution resolution = {self->sql, .before = {self->statement->next, query->next},
                                     .lasts = self->lasts, .files = plan->files};
 
+    TRY(postgres_expand(self->sql, tree_query(root), &resolution.changed, err));
     if (is_whole)
         TRY(holes_make(self->sql, query, root, &plan->arena, &plan->holes, err));
     TRY(transform(&resolution, self->lasts ? NULL : plan, root, err));

@@ -29,6 +29,7 @@ static void run_reset(varve_sql *sql, struct run *run)
     duckdb_v2_prepared_statement_destroy(&run->prepared);
     duckdb_v2_sql_statement_destroy(&run->statement);
     mem_free(run->text);
+    mem_free(run->marks);
     *run = (struct run){0};
 }
 

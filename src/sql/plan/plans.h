@@ -10,6 +10,7 @@ struct run {
     char *text;
     duck_statement statement;
     duck_prepared prepared;
+    char *marks;       /* See postgres/postgres.h. */
     uint64_t count;    /* How often it has been asked for. */
     struct work work;  /* The last time. */
     bool gathers_rows; /* It was seen to sort or group the scan's rows before giving any. */

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "sql/plan/expand.h"
 #include "sql/plan/rewrite.h"
+#include "sql/postgres/postgres.h"
 #include "sql/query.h"
 #include "sql/scan/function.h"
 
@@ -272,6 +273,8 @@ static varve_status open_view(struct resolver *self, const varve_view_definition
                          "a query reads at most %d views, which nest at most %d deep and never "
                          "read themselves",
                          MAX_VIEWS_OPENED, MAX_VIEW_DEPTH);
+    if (!stored && !self->shared->is_binding)
+        TRY(postgres_expand(self->shared->sql, query, &self->shared->changed, err));
     TRY(resolve_text((struct resolver){self->shared, self, stored, self->depth + 1}, query, err));
     self->shared->changed = true;
     if (json_array_append(self->views, query) != 0 ||

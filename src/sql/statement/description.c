@@ -6,9 +6,9 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "column/arrow/stream.h"
+#include "sql/duck/types.h"
 #include "sql/query.h"
 #include "sql/result.h"
-#include "sql/scan/function.h"
 #include "sql/statement/script.h"
 #include "sql/statement/staged.h"
 #include "varve/merge.h"
@@ -40,14 +40,18 @@ static varve_status bind_stand_in(struct statement *statement, const struct pin 
     varve_sql *sql = statement->sql;
     struct buf text = {0};
 
-    buf_put_text(&text, "CREATE OR REPLACE TEMP TABLE " STAND_IN " AS SELECT *");
-    if (left_out) {
-        buf_put_text(&text, " EXCLUDE ");
-        sql_put_name(&text, left_out);
+    /* Not from a scan, which a session that may only write cannot have. */
+    for (size_t i = 0; i < pin->schema.field_count; i++) {
+        const struct field *field = &pin->schema.fields[i];
+
+        if (left_out && strcmp(field->name, left_out) == 0)
+            continue;
+        buf_put_text(&text, text.length ? ", " : "CREATE OR REPLACE TEMP TABLE " STAND_IN " (");
+        sql_put_name(&text, field->name);
+        buf_put_byte(&text, ' ');
+        types_put_sql(&field->type, &text);
     }
-    buf_put_text(&text, " FROM " SCAN_FUNCTION "(name := ");
-    sql_put_string(&text, slice_of_text(pin->name));
-    buf_put_text(&text, ") LIMIT 0");
+    buf_put_byte(&text, ')');
     TRY(duck_run_buffer(sql->connection, &text, err));
 
     varve_status rc = tokens_contain(&change, "ON CONFLICT") ? add_key(sql, pin, err) : VARVE_OK;

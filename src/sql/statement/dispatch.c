@@ -2,6 +2,7 @@
 #include "base/mem.h"
 #include "base/sized.h"
 #include "sql/function/functions.h"
+#include "sql/postgres/postgres.h"
 #include "sql/query.h"
 #include "sql/result.h"
 #include "sql/statement/script.h"
@@ -22,8 +23,7 @@ static varve_status refuse_export(struct statement *statement, varve_error *err)
                      "for each, or copy the warehouse's folder");
 }
 
-/* Takes a WITH clause if a change of rows follows it, and otherwise nothing. */
-static struct tokens take_with_before_change(struct tokens *tokens)
+struct tokens statement_take_with(struct tokens *tokens)
 {
     static const char *const verbs[] = {
         "DELETE FROM", "INSERT INTO", "INSERT OR", "INSERT OVERWRITE",
@@ -148,7 +148,7 @@ static const struct kind *classify(struct statement *statement)
     static const struct kind other = {"", statement_pass_on, NEED_FREEDOM, false, READS};
 
     statement->rest = statement->whole;
-    statement->with = take_with_before_change(&statement->rest);
+    statement->with = statement_take_with(&statement->rest);
     if (statement_peek_query(&statement->rest))
         return &query;
     for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
@@ -187,7 +187,11 @@ varve_status statement_run(struct statement *statement, varve_error *err)
     static const char *const glancing[] = {"LIMIT",       "FETCH",     "SAMPLE",
                                            "TABLESAMPLE", "SUMMARIZE", "GROUP BY"};
     const struct kind *kind = classify(statement);
+    bool is_taken;
 
+    TRY(postgres_take_statement(statement, &is_taken, err));
+    if (is_taken)
+        return VARVE_OK;
     TRY(admit(statement, kind, err));
     TRY(statement_check_transaction(statement, err));
     if (kind->need & NEED_WRITE)
@@ -238,7 +242,11 @@ varve_status statement_bind(struct statement *statement, varve_error *err)
 {
     const struct kind *kind = classify(statement);
     struct buf text = {0};
+    bool is_taken;
 
+    TRY(postgres_take_statement(statement, &is_taken, err));
+    if (is_taken)
+        return VARVE_OK;
     TRY(admit(statement, kind, err));
     TRY(catch_up(statement->sql, err));
     if (kind->effect == READS)

@@ -5,6 +5,7 @@
 #include "base/number_text.h"
 #include "sql/confine.h"
 #include "sql/plan/time_literals.h"
+#include "sql/postgres/postgres.h"
 
 /* The length of the space beyond ASCII that starts here, or 0. These are DuckDB's. */
 static size_t wide_space_length(const uint8_t *at, size_t left)
@@ -103,12 +104,12 @@ static bool are_positional(const struct parameters *parameters)
 
 /* Numbers each ?, which DuckDB's tokenizer leaves inside an operator, as in `=?`; and quotes the
  * namespace that is a reserved word. Leaves `out` empty if nothing changes. */
-static void respell_tokens(const struct script *script, struct buf *out)
+static void respell_tokens(const char *whole, struct tokens rest, struct buf *out)
 {
-    const char *copied = script->text;
+    const char *copied = whole;
     size_t count = 0;
 
-    for (struct tokens rest = token_list_all(&script->list); !tokens_at_end(&rest); rest.next++) {
+    for (; !tokens_at_end(&rest); rest.next++) {
         const struct slice text = rest.next->text;
         const char *end = (const char *)text.data + text.length;
 
@@ -123,12 +124,12 @@ static void respell_tokens(const struct script *script, struct buf *out)
         for (const char *at = (const char *)text.data;
              (at = memchr(at, '?', (size_t)(end - at)));) {
             buf_put(out, copied, (size_t)(at - copied));
-            buf_put_format(out, "%s$%zu%s", at > script->text && at[-1] == ' ' ? "" : " ", ++count,
+            buf_put_format(out, "%s$%zu%s", at > whole && at[-1] == ' ' ? "" : " ", ++count,
                            strchr(" ,)", at[1]) ? "" : " ");
             copied = ++at;
         }
     }
-    if (copied != script->text)
+    if (copied != whole)
         buf_put_text(out, copied);
 }
 
@@ -138,12 +139,14 @@ static varve_status read_again(duck_connection connection, struct script *script
     return token_list_read(connection, script->text, &script->list, err);
 }
 
-static varve_status respell(duck_connection connection, struct script *script, varve_error *err)
+static varve_status
+respell(duck_connection connection, struct script *script,
+        void (*speller)(const char *text, struct tokens tokens, struct buf *out), varve_error *err)
 {
     struct buf text = {0};
     char *respelled = NULL;
 
-    respell_tokens(script, &text);
+    speller(script->text, token_list_all(&script->list), &text);
     if (!text.length && !text.failed)
         return VARVE_OK;
 
@@ -190,7 +193,9 @@ varve_status script_read(varve_sql *sql, const char *text, const struct paramete
     TRY(token_list_read(connection, out->text, &out->list, err));
     if (narrow_spaces(out))
         TRY(read_again(connection, out, err));
-    TRY(respell(connection, out, err));
+    TRY(respell(connection, out, respell_tokens, err));
+    if (sql->postgres)
+        TRY(respell(connection, out, postgres_respell, err));
 
     /* DuckDB would let it swallow the rest, conditions included. */
     if (out->list.ends_in_block_comment)

@@ -89,6 +89,9 @@ varve_status statement_pass_on_text(struct statement *statement, struct buf *tex
 varve_status statement_parse(struct statement *statement, const char *before,
                              const struct tokens *tokens, varve_error *err);
 
+/* Takes a WITH clause if a change of rows follows it, and otherwise nothing. */
+struct tokens statement_take_with(struct tokens *tokens);
+
 /* Whether a query starts here. */
 bool statement_peek_query(const struct tokens *tokens);
 

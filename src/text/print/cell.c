@@ -133,6 +133,24 @@ static const char *bytes_of(struct cell cell, size_t *length)
     return span.length ? data + span.start : "";
 }
 
+int64_t cell_item_count(struct cell list)
+{
+    return span_of(list).length;
+}
+
+struct cell cell_item(struct cell list, int64_t index)
+{
+    return cell_at(list.column->children, *list.array->children, span_of(list).start + index);
+}
+
+struct slice cell_bytes(struct cell cell)
+{
+    size_t length;
+    const char *bytes = bytes_of(cell, &length);
+
+    return slice_of(bytes, length);
+}
+
 static uint64_t magnitude_of(int64_t value)
 {
     return value < 0 ? 0 - (uint64_t)value : (uint64_t)value;

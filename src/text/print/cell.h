@@ -61,6 +61,11 @@ struct cell cell_at(const struct column *column, const struct ArrowArray *array,
 /* A field of a struct, such as a column of a batch's row. */
 struct cell cell_field(struct cell parent, size_t field);
 
+/* The items of a list, and the bytes of a string, a binary value or a UUID. None is null. */
+int64_t cell_item_count(struct cell list);
+struct cell cell_item(struct cell list, int64_t index);
+struct slice cell_bytes(struct cell cell);
+
 /* Unescaped text, with nested values as JSON. The cell is not null. */
 void cell_add_text(struct buf *out, struct cell cell);
 void cell_add_json(struct buf *out, struct cell cell);

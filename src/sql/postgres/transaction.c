@@ -1,0 +1,228 @@
+/* Drivers begin a transaction before whatever their user runs, but ours hold only changes of rows.
+ * So in one of them a statement that adds something, or that keeps to temporary tables, acts at
+ * once. One that could destroy something waits for the COMMIT, so that ROLLBACK never comes too
+ * late. */
+#include "base/limits.h"
+#include "sql/plan/plans.h"
+#include "sql/postgres/postgres.h"
+#include "sql/statement/statement.h"
+#include "varve_sql_postgres.h"
+
+#define MOST_HELD 1000
+
+static varve_status run_outside(struct statement *statement, varve_error *err)
+{
+    varve_sql *sql = statement->sql;
+    varve_transaction *transaction = sql->transaction;
+
+    sql->transaction = NULL;
+
+    const varve_status rc = statement_run(statement, err);
+    sql->transaction = transaction;
+    sql->postgres->has_acted |= rc == VARVE_OK;
+    return rc;
+}
+
+static varve_status hold(struct statement *statement, varve_error *err)
+{
+    struct postgres *postgres = statement->sql->postgres;
+    const struct slice text = tokens_text(&statement->whole);
+
+    if (json_array_size(postgres->held) == MOST_HELD || text.length > 64 * KIB)
+        return error_set(err, VARVE_LIMIT, "at most %d statements of 64 KiB can wait for a COMMIT",
+                         MOST_HELD);
+    TRY(statement_check(statement, err));
+    if (!postgres->held)
+        postgres->held = json_array();
+    return json_array_append_new(postgres->held, json_stringn((const char *)text.data, text.length))
+               ? error_no_memory(err)
+               : VARVE_OK;
+}
+
+static varve_status run_held(varve_sql *sql, const char *written, varve_error *err)
+{
+    struct statement statement = {sql};
+    struct buf text = {0};
+
+    buf_put_text(&text, written);
+    session_repeat_statement(sql);
+
+    varve_status rc = statement_tokenize(&statement, &text, &statement.whole, err);
+    if (rc == VARVE_OK)
+        rc = statement_run(&statement, err);
+    if (statement.result.release)
+        statement.result.release(&statement.result);
+    if (rc != VARVE_OK)
+        error_prefix(err, "the transaction was committed up to %.80s", written);
+    arena_reset(&statement.arena);
+    return rc;
+}
+
+/* As in PostgreSQL, COMMIT rolls a failed transaction back without an error. */
+static varve_status end(struct statement *statement, bool commits, varve_error *err)
+{
+    varve_sql *sql = statement->sql;
+    struct postgres *postgres = sql->postgres;
+    json_t *held = postgres->held;
+    struct buf text = {0};
+
+    commits &= !sql->transaction_failed;
+    if (!commits && postgres->has_acted)
+        sql->notes.warning = "ROLLBACK does not undo a CREATE, an added column, a comment or a "
+                             "change of a temporary table";
+    if (postgres->locals)
+        plans_clear(sql);
+    json_decref(postgres->locals);
+    *postgres = (struct postgres){postgres->user, postgres->settings};
+    buf_put_text(&text, commits ? "COMMIT" : "ROLLBACK");
+
+    /* The usual way, for once. */
+    sql->postgres = NULL;
+    varve_status rc = statement_tokenize(statement, &text, &statement->whole, err);
+    if (rc == VARVE_OK)
+        rc = statement_run(statement, err);
+    sql->postgres = postgres;
+    for (size_t i = 0; commits && rc == VARVE_OK && i < json_array_size(held); i++)
+        rc = run_held(sql, json_string_value(json_array_get(held, i)), err);
+    json_decref(held);
+    return rc;
+}
+
+static bool accept_any(struct tokens *rest, const char *const *phrases)
+{
+    while (*phrases && !tokens_accept(rest, *phrases))
+        phrases++;
+    return *phrases != NULL;
+}
+
+static bool names_temporary(struct statement *statement, struct tokens rest)
+{
+    struct written_name name;
+    varve_error ignored;
+
+    tokens_accept(&rest, "IF EXISTS");
+    return names_refresh(statement->sql, &ignored) == VARVE_OK &&
+           statement_take_name(statement, &rest, &name, &ignored) == VARVE_OK &&
+           names_find_temporary(statement->sql, name) &&
+           !(tokens_peek(&statement->whole, "DROP") && tokens_peek(&rest, ","));
+}
+
+/* DROP ... IF EXISTS often comes before a CREATE, and need not make that wait. */
+static bool drops_nothing(struct statement *statement, struct tokens rest)
+{
+    const struct pin *pin;
+    const char *name;
+    varve_error ignored;
+
+    statement->rest = rest;
+    return tokens_peek(&statement->whole, "DROP") && tokens_accept(&statement->rest, "IF EXISTS") &&
+           statement_take_table(statement, &name, &ignored) == VARVE_OK && name &&
+           !tokens_peek(&statement->rest, ",") &&
+           tables_pin_any(statement->sql, name, &pin, &ignored) == VARVE_NOT_FOUND;
+}
+
+static bool only_adds(struct tokens rest)
+{
+    static const char *const verbs[] = {"CREATE OR REPLACE TEMP", "CREATE OR REPLACE TEMPORARY",
+                                        "COMMENT", "REFRESH", NULL};
+
+    if (tokens_accept(&rest, "ALTER TABLE")) {
+        tokens_take_until(&rest, "ADD");
+        return !tokens_at_end(&rest);
+    }
+    return tokens_peek_any(&rest, verbs) ||
+           (tokens_accept(&rest, "CREATE") && !tokens_peek(&rest, "OR REPLACE"));
+}
+
+static varve_status take_inside(struct statement *statement, bool *is_taken, varve_error *err)
+{
+    static const char *const defining[] = {"ALTER", "COMMENT", "CREATE", "DROP",
+                                           "ERASE", "REFRESH", NULL};
+    static const char *const objects[] = {"ALTER TABLE", "ALTER VIEW", "DROP TABLE", "DROP VIEW",
+                                          NULL};
+    static const char *const changes[] = {"DELETE FROM",
+                                          "INSERT INTO",
+                                          "INSERT OR IGNORE INTO",
+                                          "INSERT OR REPLACE INTO",
+                                          "MERGE INTO",
+                                          "TRUNCATE TABLE",
+                                          "TRUNCATE",
+                                          "UPDATE",
+                                          NULL};
+    struct postgres *postgres = statement->sql->postgres;
+    struct tokens rest = statement->whole;
+    const bool defines = tokens_peek_any(&rest, defining);
+    const bool changes_rows = accept_any(&rest, changes);
+    const bool has_object = changes_rows || accept_any(&rest, objects);
+    const bool reads = tokens_contain(&rest, "FROM") || tokens_contain(&rest, "AS TABLE");
+
+    *is_taken = true;
+    if (postgres->held && !defines)
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "%.60s waits for the COMMIT, since it could not be rolled back; commit "
+                         "first",
+                         json_string_value(json_array_get(postgres->held, 0)));
+    if (postgres->held)
+        return hold(statement, err);
+    if (has_object && drops_nothing(statement, rest))
+        return statement_check(statement, err);
+    if ((has_object && names_temporary(statement, rest)) ||
+        (defines && only_adds(statement->whole))) {
+        if (postgres->has_changed_rows && reads && !tokens_peek(&statement->whole, "CREATE VIEW"))
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "this statement would not see the rows that the transaction has "
+                             "changed; commit first");
+        return run_outside(statement, err);
+    }
+    *is_taken = defines;
+    postgres->has_changed_rows |= changes_rows || tokens_peek(&statement->whole, "INSERT") ||
+                                  !tokens_at_end(&statement->with);
+    return defines ? hold(statement, err) : VARVE_OK;
+}
+
+varve_status postgres_take_statement(struct statement *statement, bool *is_taken, varve_error *err)
+{
+    static const char *const savepoints[] = {
+        "SAVEPOINT", "RELEASE", "ROLLBACK TO", "ROLLBACK WORK TO", "ROLLBACK TRANSACTION TO", NULL};
+    static const char *const beginnings[] = {"BEGIN", "START TRANSACTION", NULL};
+    static const char *const commits[] = {"COMMIT", "END", NULL};
+    static const char *const rollbacks[] = {"ROLLBACK", "ABORT", NULL};
+    varve_sql *sql = statement->sql;
+    struct tokens rest = statement->whole;
+
+    *is_taken = false;
+    if (!sql->postgres)
+        return VARVE_OK;
+    sql->postgres->names_columns = statement_peek_query(&rest) && tokens_at_end(&statement->with);
+    if (tokens_peek_any(&rest, savepoints))
+        return error_set(err, VARVE_UNSUPPORTED, "transactions have no savepoints");
+    if (!sql->transaction_failed)
+        TRY(postgres_take_setting(statement, is_taken, err));
+    if (*is_taken || statement->only_parses || sql->execution.description)
+        return VARVE_OK;
+
+    const bool is_commit = accept_any(&rest, commits);
+    if (is_commit || accept_any(&rest, rollbacks)) {
+        *is_taken = true;
+        TRY(statement_check(statement, err));
+        statement->only_parses = false;
+        if (tokens_contain(&rest, "CHAIN") || tokens_contain(&rest, "PREPARED"))
+            return tokens_expect_end(&rest, err);
+        if (sql->transaction)
+            return end(statement, is_commit, err);
+        sql->notes.warning = "there is no transaction in progress";
+        return VARVE_OK;
+    }
+    if (!sql->transaction || sql->transaction_failed)
+        return VARVE_OK;
+    if (!tokens_peek_any(&rest, beginnings))
+        return take_inside(statement, is_taken, err);
+    *is_taken = true;
+    sql->notes.warning = "there is already a transaction in progress";
+    return VARVE_OK;
+}
+
+void varve_sql_fail_transaction(varve_sql *sql)
+{
+    sql->transaction_failed = sql->transaction != NULL;
+}
