@@ -9,8 +9,10 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 import pytest
 import varve
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.io.pyarrow import _dataframe_to_data_files
 from support.command import Command
-from support.engines import newest_metadata_file, read_metadata
+from support.engines import local_path, newest_metadata_file, pyiceberg_open, read_metadata
 from support.rest_catalog import RestCatalog
 from support.upkeep import commit_as_another_engine
 
@@ -320,6 +322,31 @@ def test_a_branch_keeps_its_values(tmp_path):
     table.alter(chunk="month")
     assert values(table) == values(table, at="audit") == [1]
     assert table.schema.field("value").type == pa.int64()
+
+
+def test_what_another_engine_writes_by_the_old_schema_keeps_its_values(lake, create, folder):
+    table = create(SCHEMA)
+    table.append([row("a", 0, 1)])
+    stale = pyiceberg_open(folder)
+    late = [row("a", 1, 2, _ingest_ts=START), row("b", 2, 3, _ingest_ts=START)]
+    rows = pa.Table.from_pylist(late, stale.schema().as_arrow())
+    files = list(_dataframe_to_data_files(stale.metadata, rows, stale.io))
+    table.widen_column("value", "double")
+    newest = newest_metadata_file(folder)
+    catalog = SqlCatalog("theirs", uri="sqlite://", warehouse=folder.as_uri())
+    catalog.create_namespace("a")
+    theirs = catalog.register_table("a.t", newest.as_uri())
+    with theirs.transaction() as commit, commit.update_snapshot().fast_append() as append:
+        for file in files:
+            append.append_data_file(file)
+    number = int(newest.name[1:].partition(".")[0])
+    local_path(theirs.metadata_location).rename(newest.with_name(f"v{number + 1}.metadata.json"))
+    table.refresh()
+    assert values(table) == [1, 2, 3]
+    query = "SELECT sum(value) AS n, max(ts) AS t FROM a.t WHERE value > 1.5"
+    assert lake.sql(query).to_pylist() == [{"n": 5, "t": START + timedelta(hours=2)}]
+    table.maintain()
+    assert sorted(pyiceberg_open(folder).scan().to_arrow()["value"].to_pylist()) == [1, 2, 3]
 
 
 # Tags that come later.

@@ -77,6 +77,8 @@ struct conversion conversion_of(const struct leaf_format *from, const struct typ
         conversion.kind = CONVERT_DECIMAL;
     else if (from->physical == PARQUET_INT96)
         conversion.kind = CONVERT_INT96;
+    else if (type_is_floating(to) && type_is_integer(&from->type))
+        conversion.kind = CONVERT_TO_DOUBLE;
     else if (type_is_floating(to))
         conversion.kind = resized ? CONVERT_FLOAT : CONVERT_NOTHING;
     else if (resized || conversion.multiplier != conversion.divisor ||
@@ -126,6 +128,20 @@ static varve_status convert_integers(const struct conversion *conversion, const 
         if ((format.is_unsigned && value < 0) || __builtin_mul_overflow(value, multiplier, &value))
             return out_of_range(conversion->to, err);
         store_u64(out + i * 8, (uint64_t)value);
+    }
+    return VARVE_OK;
+}
+
+static varve_status convert_to_doubles(const struct conversion *conversion, const uint8_t *values,
+                                       size_t count, uint8_t *out, varve_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        const int64_t whole = load_integer(conversion->from, values, i);
+        const double real = (double)whole;
+
+        if ((int128)real != whole)
+            return out_of_range(conversion->to, err);
+        memcpy(out + i * sizeof real, &real, sizeof real);
     }
     return VARVE_OK;
 }
@@ -245,6 +261,8 @@ varve_status convert_values(const struct conversion *conversion, const uint8_t *
     case CONVERT_FLOAT:
         convert_floats(conversion, values, count, out);
         break;
+    case CONVERT_TO_DOUBLE:
+        return convert_to_doubles(conversion, values, count, out, err);
     case CONVERT_DECIMAL:
         return convert_decimals(conversion, values, count, out, err);
     }

@@ -11,6 +11,7 @@ struct conversion {
         CONVERT_INTEGER, /* To 64 bits, and between units of time. */
         CONVERT_INT96,
         CONVERT_FLOAT,
+        CONVERT_TO_DOUBLE, /* From an integer; only after parquet_file_read_as. */
         CONVERT_DECIMAL,
     } kind;
     const struct leaf_format *from;

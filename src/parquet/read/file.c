@@ -218,6 +218,17 @@ bool parquet_file_has_ids(const struct parquet_file *file)
     return file->has_ids;
 }
 
+varve_status parquet_file_read_as(struct parquet_file *file, size_t position,
+                                  const struct field *field, varve_error *err)
+{
+    const struct type shared = file->schema;
+
+    TRY(type_copy(&file->arena, &shared, &file->schema, err));
+    file->schema.fields[position].id = field->id;
+    file->schema.fields[position].type = field->type;
+    return VARVE_OK;
+}
+
 bool parquet_file_ids_are_stored(const struct parquet_file *file)
 {
     return file->footer->schema.has_ids;

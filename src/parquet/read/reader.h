@@ -46,6 +46,11 @@ varve_status parquet_file_open_memory(const struct runtime *runtime, const char 
                                       struct slice bytes, struct parquet_file **out,
                                       varve_error *err);
 
+/* Lets the top-level primitive at `position` stand for `field`, which is borrowed. The caller knows
+ * that its values convert. For a file that has just been opened. */
+varve_status parquet_file_read_as(struct parquet_file *file, size_t position,
+                                  const struct field *field, varve_error *err);
+
 /* Close its columns and sources first. Accepts NULL. */
 void parquet_file_close(struct parquet_file *file);
 

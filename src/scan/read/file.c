@@ -9,6 +9,7 @@
 #include "iceberg/manifest/data_file.h"
 #include "scan/dropped.h"
 #include "scan/read/spill.h"
+#include "table/evolve.h"
 #include "table/footer_keys.h"
 #include "table/head.h"
 #include "table/lineage.h"
@@ -154,6 +155,30 @@ static varve_status check_file(const struct parquet_file *parquet, const struct 
     return VARVE_OK;
 }
 
+/* Another engine's writer may keep to the schema from before a rewrite. Its values would read as
+ * null, and compaction would then drop them. */
+static varve_status follow_former_ids(const struct view *view, const struct data_file *data,
+                                      struct parquet_file *parquet, varve_error *err)
+{
+    const struct type *stored = parquet_file_schema(parquet);
+
+    for (size_t i = 0; i < stored->field_count; i++) {
+        const int32_t id = columns_current_id(view->metadata, stored->fields[i].id);
+        const struct field *field =
+            id == stored->fields[i].id ? NULL : type_find_nested_id(view->schema, id);
+
+        if (!field || parquet_file_has_column(parquet, field))
+            continue;
+        if (type_is_nested(&field->type))
+            return error_set(err, VARVE_UNSUPPORTED,
+                             "%s has '%s' as it was before it was widened; roll back the commit "
+                             "that added the file, and restart its writer",
+                             data->location, field->name);
+        TRY(parquet_file_read_as(parquet, i, field, err));
+    }
+    return VARVE_OK;
+}
+
 varve_status file_open_parquet(const struct view *view, const struct data_file *data,
                                struct parquet_read_options options, struct parquet_file **out,
                                varve_error *err)
@@ -170,7 +195,9 @@ varve_status file_open_parquet(const struct view *view, const struct data_file *
     options.assign_ids_context = view->name_mapping;
     TRY(parquet_file_open(view->store, view->runtime, data->location, (uint64_t)data->size,
                           &options, out, err));
-    const varve_status rc = check_file(*out, data, err);
+    varve_status rc = check_file(*out, data, err);
+    if (rc == VARVE_OK && view->metadata->schema_count > 1)
+        rc = follow_former_ids(view, data, *out, err);
     if (rc != VARVE_OK) {
         parquet_file_close(*out);
         *out = NULL;
