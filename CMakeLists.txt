@@ -5,7 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(Varve VERSION ${version} LANGUAGES C)
 
 option(VARVE_SQL "Build libvarve_sql, which needs DuckDB" ON)
-option(VARVE_STREAM "Build libvarve_stream, which needs the header of librdkafka" ON)
+option(VARVE_STREAM "Build libvarve_stream, which needs the headers of librdkafka and libmosquitto" ON)
 option(VARVE_SERVE "Build libvarve_serve, which needs those two and libmicrohttpd" ON)
 option(VARVE_TESTS "Build the tests" OFF)
 option(VARVE_FUZZ "Build the fuzz targets, which need clang" OFF)

@@ -85,6 +85,7 @@ interop-peers: test-build
 	@scripts/install-packages browser
 	@scripts/get-server $(VARVE_DEPS)/influxdb influxdb
 	@scripts/get-server $(VARVE_DEPS)/prometheus prometheus
+	@scripts/get-server $(VARVE_DEPS)/mosquitto mosquitto mosquitto-clients
 	@scripts/install-packages postgres go
 	@scripts/get-jar $(VARVE_DEPS)/jdbc postgresql
 	$(PYTEST) -m peers

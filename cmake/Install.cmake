@@ -87,7 +87,7 @@ if(TARGET varve_sql)
     varve_pkg_config(varve-sql "SQL over Varve tables" "varve >= ${PROJECT_VERSION}" "")
 endif()
 if(TARGET varve_stream)
-    varve_pkg_config(varve-stream "Varve tables bound to Iggy and Kafka topics"
+    varve_pkg_config(varve-stream "Varve tables bound to Iggy, Kafka and MQTT topics"
                      "varve >= ${PROJECT_VERSION}" "")
 endif()
 if(TARGET varve_serve)

@@ -4,13 +4,14 @@ if(NOT VARVE_STREAM)
     return()
 endif()
 
-# Only its header: the Kafka source loads the library when it is first used.
+# Only their headers: a source loads its library when it is first used.
 pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET rdkafka)
+pkg_check_modules(MOSQUITTO REQUIRED libmosquitto>=2.0)
 
 varve_sources(stream_sources src/stream)
 add_library(varve_stream_objects OBJECT ${stream_sources})
 target_include_directories(varve_stream_objects PUBLIC include src ${XXHASH_INCLUDE_DIRS}
-                           ${RDKAFKA_INCLUDE_DIRS})
+                           ${RDKAFKA_INCLUDE_DIRS} ${MOSQUITTO_INCLUDE_DIRS})
 target_link_libraries(varve_stream_objects PUBLIC ${VARVE_LINKED})
 
 # libvarve hides its helpers, so this library takes its own copy of those it uses. Out of an

@@ -1,6 +1,6 @@
-/* Bindings, which keep a table in step with an Iggy or Kafka topic. Link with libvarve_stream. The
- * conventions of varve.h apply. Reports are JSON for varve_free, and `report` may be NULL;
- * docs/bindings.md describes them and the settings. */
+/* Bindings, which keep a table in step with an Iggy, Kafka or MQTT topic. Link with
+ * libvarve_stream. The conventions of varve.h apply. Reports are JSON for varve_free, and `report`
+ * may be NULL; docs/bindings.md describes them and the settings. */
 #ifndef VARVE_STREAM_H
 #define VARVE_STREAM_H
 
@@ -15,7 +15,8 @@ typedef struct varve_binding_options {
 
     /* Needed to add a binding. Later the source may follow its topic to another address, but the
      * table is fixed. */
-    const char *source; /* iggy://HOST:PORT/STREAM/TOPIC or kafka://BROKERS/TOPIC */
+    const char *source; /* iggy://HOST:PORT/STREAM/TOPIC, kafka://BROKERS/TOPIC or
+                           mqtt://HOST:PORT/FILTER */
     const char *table;
 
     /* In these three a NULL value takes the entry away. */

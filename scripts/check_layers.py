@@ -97,6 +97,7 @@ MAIN_HEADERS = {
     "stream": "source.h",
     "stream/iggy": "reply.h",
     "stream/kafka": "client.h",
+    "stream/mqtt": "client.h",
     "table/commit": "transaction.h",
     "text": "source.h",
     "text/parse": "sheet.h",

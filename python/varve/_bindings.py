@@ -37,7 +37,7 @@ def _split(policy: Policy | None, settings: Mapping[str, Setting]) -> tuple[Pair
 
 
 class Bindings:
-    """`Lake.bindings`: what keeps tables in step with Iggy and Kafka topics.
+    """`Lake.bindings`: what keeps tables in step with Iggy, Kafka and MQTT topics.
 
     The methods are the verbs of `varve bind`, and return what those print with `--json`.
     """
@@ -61,7 +61,8 @@ class Bindings:
         """Bind a table that is missing or empty. The report's `notes` say what will be deleted.
 
         Args:
-            source: `iggy://HOST:PORT/STREAM/TOPIC` or `kafka://BROKERS/TOPIC`.
+            source: `iggy://HOST:PORT/STREAM/TOPIC`, `kafka://BROKERS/TOPIC` or
+                `mqtt://HOST:PORT/FILTER`.
             policy: `keep`, which is the default, `mirror-log`, `keep-until-source-deleted`,
                 `ttl=7d` or `max-rows=N`; or the stored form, as a dict.
             fields: Columns and their JSON pointers.

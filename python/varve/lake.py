@@ -109,7 +109,7 @@ class Lake:
 
     @property
     def bindings(self) -> Bindings:
-        """What keeps tables in step with Iggy and Kafka topics."""
+        """What keeps tables in step with Iggy, Kafka and MQTT topics."""
         return Bindings(self._handle)
 
     @property

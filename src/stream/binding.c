@@ -106,10 +106,15 @@ static varve_status read_wait(const struct binding *binding, const char *name, c
 static varve_status read_settings(struct binding *out, varve_error *err)
 {
     const char *size = setting_or(out, "batch-size", DEFAULT_BATCH_SIZE);
+    const char *payload = setting_or(out, "payload", "json");
 
     for (size_t i = 0; i < out->settings.count; i++)
         TRY(check_setting_name(out->settings.items[i].name, err));
-    TRY(read_either(out, "payload", "json", "line", &out->is_line_protocol, err));
+    out->is_line_protocol = strcmp(payload, "line") == 0;
+    out->is_bare_value = strcmp(payload, "value") == 0;
+    if (!out->is_line_protocol && !out->is_bare_value && strcmp(payload, "json") != 0)
+        return error_set(err, VARVE_INVALID, "payload must be json or line, or value, not '%s'",
+                         payload);
     TRY(read_either(out, "add-columns", "false", "true", &out->adds_columns, err));
     TRY(read_either(out, "truncate-times", "false", "true", &out->text.truncate_times, err));
     TRY(read_wait(out, "batch-age", DEFAULT_BATCH_AGE, 0, &out->batch_age_us, err));
@@ -154,7 +159,19 @@ varve_status binding_read(const char *name, json_t *stored, struct binding *out,
     for (size_t i = 0; i < out->fields.count; i++)
         TRY(pointer_check(out->fields.items[i].value, err));
     TRY(read_settings(out, err));
-    return source_kind_find(out->source, &out->kind, &out->address, err);
+    TRY(source_kind_find(out->source, &out->kind, &out->address, err));
+    out->is_queue = out->kind->queue != NULL;
+    if (!out->is_queue)
+        return VARVE_OK;
+
+    struct topic_columns *columns = &out->topic_columns;
+    TRY(out->kind->queue->columns(out->address, &out->arena, columns, err));
+
+    /* A point names its own series. */
+    if (out->is_line_protocol && columns->count &&
+        columns->items[columns->count - 1].level == TOPIC_WHOLE)
+        columns->count--;
+    return VARVE_OK;
 }
 
 varve_status binding_check_fields(const struct binding *binding, const struct type *schema,
@@ -175,8 +192,12 @@ varve_status binding_check_fields(const struct binding *binding, const struct ty
 
 varve_status binding_check_source(const struct binding *binding, varve_error *err)
 {
-    const struct source_config config = {binding->address, binding->source_settings.items,
-                                         binding->source_settings.count, binding->timeout_us};
+    const struct source_config config = {binding->address,
+                                         binding->source_settings.items,
+                                         binding->source_settings.count,
+                                         binding->timeout_us,
+                                         binding->kind,
+                                         binding->id};
 
     return binding->kind->check(&config, err);
 }
@@ -194,9 +215,13 @@ varve_status binding_open_source(struct binding *binding, struct pairs extra, in
     TRY(ARENA_NEW(&binding->arena, settings, own.count + extra.count, err));
     for (size_t i = 0; i < own.count + extra.count; i++)
         settings[i] = i < own.count ? own.items[i] : extra.items[i - own.count];
-    *config = (struct source_config){binding->address, settings, own.count + extra.count,
-                                     timeout_us ? MIN(timeout_us, binding->timeout_us)
-                                                : binding->timeout_us};
+    *config = (struct source_config){
+        binding->address,
+        settings,
+        own.count + extra.count,
+        timeout_us ? MIN(timeout_us, binding->timeout_us) : binding->timeout_us,
+        binding->kind,
+        binding->id};
     return binding->kind->open(config, out, err);
 }
 

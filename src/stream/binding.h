@@ -8,6 +8,7 @@
 #include "text/options.h"
 
 #define DEAD_LETTERS_SUFFIX "_dead_letters"
+#define VALUE_COLUMN "value"
 
 struct pairs {
     const varve_property *items;
@@ -30,12 +31,15 @@ struct binding {
     const char *address;
     struct pairs source_settings;
     int64_t timeout_us;
+    bool is_queue;
+    struct topic_columns topic_columns;
 
     struct policy policy;
     struct slice policy_json;
 
     struct pairs settings; /* As given; the next members are what they come to. */
     bool is_line_protocol;
+    bool is_bare_value;
     const char *measurement; /* NULL for all. */
     bool adds_columns;
     struct text_options text;

@@ -1,8 +1,11 @@
 #include "stream/dead_letters.h"
 
+#include <stdio.h>
+
 #include "base/intern.h"
 #include "base/limits.h"
 #include "base/runtime.h"
+#include "base/utf8.h"
 #include "column/arrow/schema.h"
 #include "stream/layout.h"
 #include "stream/rows.h"
@@ -41,7 +44,7 @@ varve_status dead_letters_add(struct batch *batch, int32_t generation, int32_t p
 {
     const struct slice payload =
         slice_of(message->payload.data, MIN(message->payload.length, LIMIT_VALUE_BYTES));
-    const struct value values[LETTER_COUNT] = {
+    struct value values[LETTER_COUNT] = {
         {.integer = partition},
         {.integer = message->offset},
         {.integer = generation},
@@ -51,7 +54,14 @@ varve_status dead_letters_add(struct batch *batch, int32_t generation, int32_t p
         {.bytes = payload},
     };
     struct vector *letters = &batch->letters;
+    char with_topic[4 * VARVE_ERROR_MESSAGE_SIZE];
 
+    if (message->topic.length) {
+        (void)snprintf(with_topic, sizeof with_topic, "%s (topic %.*s)", reason,
+                       (int)message->topic.length, (const char *)message->topic.data);
+        utf8_scrub(with_topic, strlen(with_topic));
+        values[LETTER_REASON].bytes = slice_of_text(with_topic);
+    }
     if (!letters->type)
         TRY(vector_init(letters, &letter_type, VECTOR_FLAT, err));
     for (size_t i = 0; i < LETTER_COUNT; i++)

@@ -257,6 +257,9 @@ static varve_status check_members(struct decoder *decoder, const struct sheet *v
     for (size_t i = 0; i < binding->fields.count; i++)
         may_lack |=
             !intern_find(&decoder->names, slice_of_text(binding->fields.items[i].name), NULL);
+    for (size_t i = 0; i < binding->topic_columns.count; i++)
+        may_lack |= !intern_find(&decoder->names,
+                                 slice_of_text(binding->topic_columns.items[i].name), NULL);
     if (may_lack)
         TRY(design_columns(&decoder->parsed, binding, decoder->layout, &decoder->design, err));
     decoder->has_design = may_lack && decoder->design.columns.field_count;

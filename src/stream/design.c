@@ -126,6 +126,16 @@ static varve_status want_fields(struct designer *designer, varve_error *err)
     return VARVE_OK;
 }
 
+/* In line protocol they are tags. */
+static varve_status want_topic(struct designer *designer, varve_error *err)
+{
+    const struct topic_columns columns = designer->binding->topic_columns;
+
+    for (size_t i = 0; i < columns.count && !designer->binding->is_line_protocol; i++)
+        TRY(want(designer, slice_of_text(columns.items[i].name), err));
+    return VARVE_OK;
+}
+
 static varve_status want_contract(struct designer *designer, varve_error *err)
 {
     static const char *const lists[] = {"series-key", "dedup-key", "other-times"};
@@ -324,6 +334,12 @@ static struct inference inference_of(struct designer *designer)
                               .is_sample = true};
 }
 
+static bool is_bare(const struct binding *binding, struct slice name)
+{
+    return (binding->is_bare_value || (binding->is_queue && !binding->is_line_protocol)) &&
+           slice_equal(name, slice_of_text(VALUE_COLUMN));
+}
+
 /* `sheet` may be NULL. What cannot be nested stays JSON text. */
 static varve_status give_types(struct designer *designer, const struct evidence *sheet,
                                varve_error *err)
@@ -357,6 +373,11 @@ static varve_status give_types(struct designer *designer, const struct evidence 
             !setting_lists(designer, "series-key", name) &&
             !setting_lists(designer, "dedup-key", name))
             allow_fractions(column, &field->type);
+
+        /* One stray word among the first readings must not make text of them all. */
+        if (column && field->type.kind == TYPE_STRING && is_bare(designer->binding, name) &&
+            tally_count(&column->tally, SHAPES_NUMBER))
+            field->type.kind = TYPE_DOUBLE;
     }
     return VARVE_OK;
 }
@@ -365,6 +386,7 @@ static varve_status plan_columns(struct designer *designer, struct parsed *parse
 {
     const struct evidence *sheet;
 
+    TRY(want_topic(designer, err));
     TRY(want_fields(designer, err));
     TRY(want_tags(designer, &parsed->sheet->root, err));
     if (designer->binding->adds_columns)
@@ -478,21 +500,45 @@ static varve_status begin_table(struct designer *designer, varve_error *err)
     return VARVE_OK;
 }
 
-/* With no column like a time the table is a plain one. */
+static bool is_of_topic(const struct binding *binding, struct slice name)
+{
+    for (size_t i = 0; i < binding->topic_columns.count; i++) {
+        if (slice_equal(name, slice_of_text(binding->topic_columns.items[i].name)))
+            return true;
+    }
+    return false;
+}
+
+static varve_status add_arrival_time(struct designer *designer, varve_error *err)
+{
+    designer->time_column =
+        is_taken(designer, slice_of_text(LINE_TIME_COLUMN)) ? "_arrival_ts" : LINE_TIME_COLUMN;
+    add_setting(designer->design, "time-column", designer->time_column);
+    return want(designer, slice_of_text(designer->time_column), err);
+}
+
+/* With no column like a time, a queue's rows take their arrival's, and a log's table is plain. */
 static varve_status choose_time(struct designer *designer, const struct evidence *sheet,
                                 varve_error *err)
 {
     int chosen = -1;
     const varve_status rc = time_choose_column(sheet, &chosen, err);
 
-    if (chosen < 0)
-        return VARVE_OK;
+    if (chosen < 0 || is_bare(designer->binding, intern_key(&sheet->names, (uint32_t)chosen)) ||
+        is_of_topic(designer->binding, intern_key(&sheet->names, (uint32_t)chosen)))
+        return designer->binding->is_queue ? add_arrival_time(designer, err) : VARVE_OK;
     TRY(rc);
 
     const struct slice name = intern_key(&sheet->names, (uint32_t)chosen);
     designer->time_column = arena_copy(&designer->design->arena, name.data, name.length);
     add_setting(designer->design, "time-column", designer->time_column);
     return designer->time_column ? VARVE_OK : error_no_memory(err);
+}
+
+static bool names_dedup(struct pairs given)
+{
+    return pairs_get(given, "dedup") || pairs_get(given, "dedup-key") ||
+           pairs_get(given, "dedup-rule");
 }
 
 /* As in an import: the key is the tags that the user put first, and then the others; and the fields
@@ -517,14 +563,32 @@ static varve_status key_points(struct designer *designer, const struct cell_colu
     TRY(buf_check(key, err));
     if (!designer->time_column)
         return VARVE_OK;
-    if (!pairs_get(given, "dedup") && !pairs_get(given, "dedup-key") &&
-        !pairs_get(given, "dedup-rule"))
+    if (!names_dedup(given))
         add_setting(design, "dedup", "merge");
     if (!key->length)
         return VARVE_OK;
 
     const char *text = arena_copy(&design->arena, key->data, key->length - 1);
     add_setting(design, "series-key", text);
+    return text ? VARVE_OK : error_no_memory(err);
+}
+
+/* The topic sorts the rows. Nothing says that it tells them apart, so none is dropped for it. */
+static varve_status key_topics(struct designer *designer, struct buf *key, varve_error *err)
+{
+    const struct pairs given = designer->binding->table_settings;
+    const struct topic_columns columns = designer->binding->topic_columns;
+
+    if (!columns.count || !designer->time_column || pairs_get(given, "series-key"))
+        return VARVE_OK;
+    for (size_t i = 0; i < columns.count; i++)
+        buf_put_format(key, "%s,", columns.items[i].name);
+    TRY(buf_check(key, err));
+    if (!names_dedup(given))
+        add_setting(designer->design, "dedup", "none");
+
+    const char *text = arena_copy(&designer->design->arena, key->data, key->length - 1);
+    add_setting(designer->design, "series-key", text);
     return text ? VARVE_OK : error_no_memory(err);
 }
 
@@ -535,6 +599,7 @@ static varve_status plan_table(struct designer *designer, struct parsed *parsed,
     const struct evidence *sheet;
 
     TRY(begin_table(designer, err));
+    TRY(want_topic(designer, err));
     TRY(want_fields(designer, err));
     if (binding->is_line_protocol) {
         TRY(want_contract(designer, err));
@@ -546,6 +611,8 @@ static varve_status plan_table(struct designer *designer, struct parsed *parsed,
     TRY(survey(designer, parsed, &sheet, err));
     if (!designer->time_column && !pairs_get(binding->table_settings, "time-column"))
         TRY(choose_time(designer, sheet, err));
+    if (!binding->is_line_protocol)
+        TRY(key_topics(designer, key, err));
     return give_types(designer, sheet, err);
 }
 

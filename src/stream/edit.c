@@ -141,6 +141,23 @@ static varve_status merge(json_t *stored, const char *key, struct pairs pairs, s
     return VARVE_OK;
 }
 
+static varve_status check_queue(const struct binding *binding, varve_error *err)
+{
+    if (policy_drops_table(binding->policy))
+        return error_set(err, VARVE_INVALID,
+                         "MQTT has no log to mirror, and no topic that could be deleted: the "
+                         "policy must be keep, ttl=DURATION or max-rows=N");
+    for (size_t i = 0; i < binding->topic_columns.count; i++) {
+        const char *column = binding->topic_columns.items[i].name;
+
+        if (layout_name_is_reserved(slice_of_text(column)) || pairs_get(binding->fields, column) ||
+            (binding->is_bare_value && strcmp(column, VALUE_COLUMN) == 0))
+            return error_set(err, VARVE_INVALID,
+                             "the column '%s' cannot be filled by the topic too", column);
+    }
+    return VARVE_OK;
+}
+
 static varve_status check_binding(const struct binding *binding, varve_error *err)
 {
     if (binding->fields.count && binding->is_line_protocol)
@@ -151,6 +168,8 @@ static varve_status check_binding(const struct binding *binding, varve_error *er
         if (layout_name_is_reserved(slice_of_text(column)))
             return error_set(err, VARVE_INVALID, "the column '%s' is filled by Varve", column);
     }
+    if (binding->is_queue)
+        TRY(check_queue(binding, err));
     return binding_check_source(binding, err);
 }
 
@@ -180,7 +199,8 @@ static varve_status request_explain_policy(struct request *request, varve_error 
 {
     struct buf text = {0};
 
-    policy_explain(request->binding.policy, request->binding.table, &text);
+    policy_explain(request->binding.policy, request->binding.table, !request->binding.is_queue,
+                   &text);
 
     varve_status rc = buf_check(&text, err);
     if (rc == VARVE_OK)
@@ -346,10 +366,13 @@ static varve_status look_at_topic(struct addition *addition, varve_error *err)
     bool changed = false;
     varve_error outage;
 
-    varve_status rc =
-        status_review(&request->binding, (struct pairs){0}, &addition->start, &review, &outage);
+    varve_status rc = status_review(&request->binding, (struct pairs){0}, true, &addition->start,
+                                    &review, &outage);
     if (rc == VARVE_NO_MEMORY)
         rc = error_no_memory(err);
+    else if (rc != VARVE_OK && request->binding.is_queue)
+        rc = notes_add(&request->notes, err, "Messages are kept only from the first run on: %s.",
+                       outage.message);
     else if (rc != VARVE_OK)
         rc = notes_add(&request->notes, err, "The topic was not checked: %s.", outage.message);
     else if (review.verdict == VERDICT_AWAITED)
@@ -516,13 +539,38 @@ static varve_status check_restart(struct request *request, varve_error *err)
     if (!request->options.restart || request->options.source || *request->target.position.stopped)
         return VARVE_OK;
 
-    varve_status rc = status_review(&request->binding, (struct pairs){0}, &request->target.position,
-                                    &review, err);
+    varve_status rc = status_review(&request->binding, (struct pairs){0}, false,
+                                    &request->target.position, &review, err);
     if (rc == VARVE_OK && review.verdict != VERDICT_DOUBTFUL)
         rc = error_set(err, VARVE_INVALID,
                        "it has not stopped, and a restart would add its messages a second time");
     review_reset(&review);
     return rc;
+}
+
+/* The broker would keep the old subscription beside the new one. */
+static varve_status check_same_queue(const struct request *request, const json_t *stored,
+                                     varve_error *err)
+{
+    const char *before = json_string_value(json_object_get(stored, "source"));
+    const char *after = request->options.source ? request->options.source : before;
+    const struct source_kind *kinds[2];
+    const char *addresses[2];
+
+    if (!before || source_kind_find(before, &kinds[0], &addresses[0], NULL) != VARVE_OK)
+        return VARVE_OK;
+    TRY(source_kind_find(after, &kinds[1], &addresses[1], err));
+    if (!kinds[0]->queue && !kinds[1]->queue)
+        return VARVE_OK;
+    if (request->options.restart)
+        return error_set(err, VARVE_INVALID, "MQTT has no log to read again");
+    if (kinds[0]->queue == kinds[1]->queue &&
+        strcmp(addresses[0] + strcspn(addresses[0], "/"),
+               addresses[1] + strcspn(addresses[1], "/")) == 0)
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID,
+                     "an MQTT source can move to another broker, but another filter needs another "
+                     "binding");
 }
 
 static varve_status edit_binding(void *context, json_t *bindings, varve_error *err)
@@ -534,6 +582,7 @@ static varve_status edit_binding(void *context, json_t *bindings, varve_error *e
 
     TRY(registry_find(bindings, request->name, &stored, err));
 
+    TRY(check_same_queue(request, stored, err));
     target_close(target);
     TRY(request_apply(request, stored, err));
     TRY(target_open(target, &request->registry, &request->binding, err));
@@ -606,12 +655,24 @@ static varve_status release_table(struct request *request, varve_error *err)
     return request->target.is_claimed ? target_release(&request->target, err) : VARVE_OK;
 }
 
+/* A broker that is down is no failure. */
+static void end_queue(struct binding *binding)
+{
+    struct source *source;
+
+    if (binding_open_source(binding, (struct pairs){0}, LOOK_TIMEOUT_US, &source, NULL) == VARVE_OK)
+        source->kind->queue->end(source);
+    source_close(source);
+}
+
 static varve_status drop(struct request *request, bool drops_tables, varve_error *err)
 {
     varve_lake *lake = request->registry.lake;
 
     TRY(registry_edit(&request->registry, remove_binding, request, err));
     TRY(on_target(request, release_table, err));
+    if (request->binding.is_queue)
+        end_queue(&request->binding);
     if (!drops_tables)
         return VARVE_OK;
     TRY(dead_letters_drop(lake, request->binding.dead_letters, err));

@@ -1,5 +1,6 @@
 #include "stream/parsed.h"
 
+#include "base/ascii.h"
 #include "base/limits.h"
 #include "base/mem.h"
 #include "base/utf8.h"
@@ -59,10 +60,92 @@ static varve_status parse_points(struct sheets *sheets, struct slice payload,
     return error_set(err, VARVE_INVALID, "line %u: %s", problem->row.line + 1, problem->reason);
 }
 
-/* `filter` is NULL for JSON. */
-static varve_status parse_payload(struct parsed *parsed, struct slice payload,
+/* Whether it could be a number or a word such as true, and nothing more. */
+static bool is_one_token(struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (!text.data[i] || !strchr("0123456789+-.EINaefilnrstuy", text.data[i]))
+            return false;
+    }
+    return text.length > 0;
+}
+
+/* The JSON parser says what is a number. */
+static varve_status parse_token(struct parsed *parsed, struct slice token, varve_error *err)
+{
+    const char *object = arena_format(&parsed->sheets.arena, "{\"" VALUE_COLUMN "\":%.*s}",
+                                      (int)token.length, (const char *)token.data);
+
+    if (!object)
+        return error_no_memory(err);
+    return json_rows_parse_stream(slice_of_text(object), false, true, &parsed->sheets, err);
+}
+
+static varve_status parse_value(struct parsed *parsed, struct slice text, varve_error *err)
+{
+    const uint32_t row = sheet_row_count(parsed->sheet);
+    struct cell_column *column;
+    uint32_t position = 0;
+
+    if (is_one_token(text)) {
+        const varve_status rc = parse_token(parsed, text, err);
+
+        if (rc != VARVE_INVALID)
+            return rc;
+        sheet_truncate(parsed->sheet, row);
+    }
+    TRY(sheet_member(parsed->sheet, &parsed->sheet->root, slice_of_text(VALUE_COLUMN), &position,
+                     &column, err));
+    TRY(column_add_cell(column, text, CELL_STRING, row, err));
+    return sheets_end_row(&parsed->sheets, parsed->sheet, text, 0, VARVE_OK, NULL, err);
+}
+
+static bool find_level(struct slice topic, int level, struct slice *out)
+{
+    *out = topic;
+    for (int i = 0; i <= level; i++) {
+        const uint8_t *slash = memchr(topic.data, '/', topic.length);
+
+        *out = slice_of(topic.data, slash ? (size_t)(slash - topic.data) : topic.length);
+        if (!slash)
+            return i == level;
+        topic = slice_of(slash + 1, topic.length - out->length - 1);
+    }
+    return true;
+}
+
+/* Gives the rows from `first` on their value of the topic. They may have the same one already. */
+static varve_status add_level(struct parsed *parsed, const struct topic_column *level,
+                              struct slice topic, enum cell_kind kind, uint32_t first,
+                              varve_error *err)
+{
+    struct cell_column *column;
+    uint32_t position = 0;
+    struct slice text;
+
+    if (!find_level(topic, level->level, &text))
+        return error_set(err, VARVE_INVALID, "the topic has no level for '%s'", level->name);
+    TRY(sheet_member(parsed->sheet, &parsed->sheet->root, slice_of_text(level->name), &position,
+                     &column, err));
+    for (size_t i = column_cell_count(column); i-- > 0 && column_cells(column)[i].slot >= first;) {
+        const struct cell *cell = &column_cells(column)[i];
+
+        if (cell->kind != CELL_NULL && !slice_equal(cell_text(cell), text))
+            return error_set(err, VARVE_INVALID, "the message and its topic differ in '%s'",
+                             level->name);
+        column->cells.length -= sizeof *cell;
+    }
+    for (uint32_t row = first; row < sheet_row_count(parsed->sheet); row++)
+        TRY(column_add_cell(column, text, kind, row, err));
+    return VARVE_OK;
+}
+
+/* `filter` is NULL unless it is line protocol. */
+static varve_status parse_message(struct parsed *parsed, const struct binding *binding,
+                                  const struct source_message *message,
                                   const struct line_filter *filter, varve_error *err)
 {
+    const struct slice payload = message->payload;
     const uint32_t rows_before = sheet_row_count(parsed->sheet);
 
     if (!payload.length)
@@ -74,10 +157,17 @@ static varve_status parse_payload(struct parsed *parsed, struct slice payload,
         return error_set(err, VARVE_INVALID, "the message is not valid UTF-8");
     if (filter)
         TRY(parse_points(&parsed->sheets, payload, filter, err));
+    else if (binding->is_bare_value)
+        TRY(parse_value(parsed, ascii_trim(payload), err));
+    else if (binding->is_queue && is_one_token(ascii_trim(payload)))
+        TRY(parse_token(parsed, ascii_trim(payload), err));
     else
         TRY(json_rows_parse_stream(payload, false, true, &parsed->sheets, err));
     if (sheet_row_count(parsed->sheet) == rows_before && !(filter && filter->measurement.length))
         return error_set(err, VARVE_INVALID, "the message holds no rows");
+    for (size_t i = 0; i < binding->topic_columns.count; i++)
+        TRY(add_level(parsed, &binding->topic_columns.items[i], message->topic,
+                      filter ? CELL_TAG : CELL_STRING, rows_before, err));
     return VARVE_OK;
 }
 
@@ -103,7 +193,7 @@ varve_status parsed_fill(struct parsed *parsed, const struct binding *binding,
         if (parsed->reasons[i])
             continue;
 
-        const varve_status rc = parse_payload(parsed, parsed->messages[i].payload,
+        const varve_status rc = parse_message(parsed, binding, &parsed->messages[i],
                                               binding->is_line_protocol ? &filter : NULL, &cause);
         if (rc == VARVE_INVALID || rc == VARVE_LIMIT) {
             parsed->hit_limit |= parsed->sheet->column_count == LIMIT_COLUMNS;
@@ -128,18 +218,20 @@ bool column_has_values(const struct cell_column *column)
     return false;
 }
 
-/* A point without a timestamp takes that of its message, which is the same on every reading. */
-static varve_status select_point_times(struct parsed *parsed, struct cell_column **out,
-                                       varve_error *err)
+/* A row without a time takes that of its message. `*out` may be NULL at first. */
+static varve_status complete_times(struct parsed *parsed, struct cell_column **out,
+                                   varve_error *err)
 {
-    struct cell_column *given =
-        column_member(&parsed->sheet->root, slice_of_text(LINE_TIME_COLUMN));
+    static const struct cell_column none;
+    const struct cell_column *given = *out ? *out : &none;
     const uint32_t rows = sheet_row_count(parsed->sheet);
     struct arena *arena = &parsed->sheets.arena;
     struct cell *cells;
 
-    *out = given;
-    if (!given || column_cell_count(given) == rows)
+    bool is_complete = column_cell_count(given) == rows;
+    for (uint32_t row = 0; is_complete && row < rows; row++)
+        is_complete = column_cells(given)[row].kind != CELL_NULL;
+    if (is_complete)
         return VARVE_OK;
     TRY(ARENA_NEW(arena, *out, 1, err));
     TRY(ARENA_NEW(arena, cells, rows, err));
@@ -149,13 +241,15 @@ static varve_status select_point_times(struct parsed *parsed, struct cell_column
 
         if (next < column_cell_count(given) && column_cells(given)[next].slot == row) {
             cells[row] = column_cells(given)[next++];
-            continue;
+            if (cells[row].kind != CELL_NULL)
+                continue;
         }
         TRY(ARENA_NEW(arena, text, TIME_TEXT_SIZE, err));
         cells[row] = (struct cell){(const uint8_t *)text,
                                    (uint32_t)timestamp_format_us(time_us, TIMESTAMP_Z, text),
                                    time_us == SOURCE_UNKNOWN ? CELL_NULL : CELL_QUOTED, row};
     }
+    **out = *given;
     (*out)->cells = buf_borrow(cells, rows * sizeof *cells);
     return VARVE_OK;
 }
@@ -180,15 +274,17 @@ varve_status parsed_project(struct parsed *parsed, const struct binding *binding
     for (uint32_t i = 0; i < names->count; i++) {
         const struct slice name = intern_key(names, i);
         const char *pointer = pointer_of(binding, name);
+        const bool is_time = time_column && slice_equal(name, slice_of_text(time_column));
         struct cell_column **column = &out->root.members[i];
 
         if (pointer)
             TRY(pointer_select(arena, parsed->sheet, pointer, column, err));
-        else if (binding->is_line_protocol && time_column &&
-                 slice_equal(name, slice_of_text(time_column)))
-            TRY(select_point_times(parsed, column, err));
+        else if (binding->is_line_protocol && is_time)
+            *column = column_member(&parsed->sheet->root, slice_of_text(LINE_TIME_COLUMN));
         else
             *column = column_member(&parsed->sheet->root, name);
+        if (is_time && (binding->is_line_protocol || binding->is_queue))
+            TRY(complete_times(parsed, column, err));
         if (!*column)
             TRY(ARENA_NEW(arena, *column, 1, err));
     }

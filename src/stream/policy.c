@@ -119,7 +119,7 @@ void policy_format(struct policy policy, char text[POLICY_TEXT_SIZE])
                    *amount ? "=" : "", amount);
 }
 
-void policy_explain(struct policy policy, const char *table, struct buf *out)
+void policy_explain(struct policy policy, const char *table, bool has_log, struct buf *out)
 {
     char amount[TIME_TEXT_SIZE];
     char name[POLICY_TEXT_SIZE];
@@ -136,7 +136,10 @@ void policy_explain(struct policy policy, const char *table, struct buf *out)
     else if (policy.kind == POLICY_UNKNOWN)
         buf_put_text(out, "this version of Varve cannot apply it, so no row is deleted");
     else
-        buf_put_text(out, "no row is deleted when its message expires");
-    buf_put_format(out, ". If the topic is deleted, the table %s is %s.", table,
-                   policy_drops_table(policy) ? "dropped, with its dead letters" : "kept");
+        buf_put_text(out,
+                     has_log ? "no row is deleted when its message expires" : "no row is deleted");
+    buf_put_text(out, ".");
+    if (has_log)
+        buf_put_format(out, " If the topic is deleted, the table %s is %s.", table,
+                       policy_drops_table(policy) ? "dropped, with its dead letters" : "kept");
 }

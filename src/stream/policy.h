@@ -30,7 +30,7 @@ struct policy policy_read(const json_t *stored);
 void policy_format(struct policy policy, char text[POLICY_TEXT_SIZE]);
 
 /* Sentences that say what it will delete from `table`. */
-void policy_explain(struct policy policy, const char *table, struct buf *out);
+void policy_explain(struct policy policy, const char *table, bool has_log, struct buf *out);
 
 static inline bool policy_drops_table(struct policy policy)
 {

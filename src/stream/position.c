@@ -99,6 +99,8 @@ static void read_position(struct json_reader *reader, const json_t *root, struct
     read_text(reader, root, "cluster", out->cluster, sizeof out->cluster);
     out->is_deleted = json_is_true(json_read_member(root, "deleted"));
     read_text(reader, root, "stopped", out->stopped, sizeof out->stopped);
+    out->runner = read_hash(reader, root, "runner");
+    out->is_challenged = json_is_true(json_read_member(root, "challenged"));
     out->missed = read_count(reader, root, "missed");
     for (size_t i = 0; i < MIN(json_array_size(gaps), POSITION_GAPS_KEPT); i++) {
         const json_t *gap = json_array_get(gaps, i);
@@ -162,6 +164,10 @@ varve_status position_format(const struct position *position, char **text, varve
         json_member_bool(&json, "deleted", true);
     if (*position->stopped)
         json_member_scrubbed(&json, "stopped", position->stopped);
+    if (position->runner)
+        put_hash(&json, "runner", position->runner);
+    if (position->is_challenged)
+        json_member_bool(&json, "challenged", true);
     position_put_gaps(position, &json);
     json_member_array(&json, "partitions");
     for (size_t i = 0; i < position->place_count; i++) {
@@ -267,5 +273,7 @@ varve_status position_follow(struct position *position, const char *source,
 
 uint64_t message_fingerprint(const struct source_message *message)
 {
+    if (message->topic.length)
+        return message->receipt;
     return hash_bytes(message->payload) ^ (uint64_t)message->time_us;
 }

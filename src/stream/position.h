@@ -13,7 +13,7 @@ struct place {
     int32_t partition;
     int64_t next;
     int64_t last;         /* The offset of the last message read, or SOURCE_UNKNOWN. */
-    uint64_t fingerprint; /* Of that message. */
+    uint64_t fingerprint; /* Of that message; from a queue, its receipt. */
     int64_t time_us;      /* Of that message, if it is above 0. */
 };
 
@@ -35,6 +35,9 @@ struct position {
     uint64_t source; /* A hash of the address at which it was. */
     char identity[SOURCE_IDENTITY_SIZE];
     char cluster[SOURCE_IDENTITY_SIZE];
+
+    uint64_t runner; /* These two are for a queue; see turn.h. */
+    bool is_challenged;
 
     bool is_deleted;
     char stopped[SOURCE_REASON_SIZE]; /* Why; or empty. */

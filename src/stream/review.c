@@ -172,6 +172,8 @@ varve_status review_topic(struct source *source, const char *url, const struct p
 
     review_reset(out);
     TRY(source->kind->describe(source, &out->arena, &out->topic, err));
+    if (source->kind->queue)
+        return VARVE_OK;
     if (!read->is_seen) {
         if (topic->is_absent)
             out->verdict = read->is_deleted ? VERDICT_DELETED : VERDICT_AWAITED;

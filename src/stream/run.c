@@ -40,6 +40,7 @@ struct attempts {
     /* Connections outlast a session. The source borrows from the binding that it was opened on. */
     struct binding opened;
     struct source *source;
+    struct turn turn;
 
     bool is_gone;
     bool cannot_widen;
@@ -50,6 +51,23 @@ static void close_source(struct attempts *attempts)
 {
     source_close(attempts->source);
     attempts->source = NULL;
+}
+
+/* A queue's source may hold messages that the broker will not send again, so it is kept if it can.
+ */
+static bool is_still_good(const struct binding *opened, const struct binding *binding)
+{
+    const struct pairs settings = binding->source_settings;
+    bool is_same = binding->is_queue && strcmp(opened->source, binding->source) == 0 &&
+                   opened->timeout_us == binding->timeout_us &&
+                   opened->source_settings.count == settings.count;
+
+    for (size_t i = 0; is_same && i < settings.count; i++) {
+        const char *value = pairs_get(opened->source_settings, settings.items[i].name);
+
+        is_same = value && strcmp(value, settings.items[i].value) == 0;
+    }
+    return is_same || opened->revision == binding->revision;
 }
 
 static varve_status run_session(struct attempts *attempts, varve_error *err)
@@ -68,7 +86,7 @@ static varve_status run_session(struct attempts *attempts, varve_error *err)
         goto done;
     follower->revision = json_integer_value(json_object_get(stored, "revision"));
     TRY_DONE(binding_read(follower->name, stored, &binding, err));
-    if (!attempts->source || attempts->opened.revision != binding.revision) {
+    if (!attempts->source || !is_still_good(&attempts->opened, &binding)) {
         close_source(attempts);
         TRY_DONE(binding_read(follower->name, stored, &attempts->opened, err));
         TRY_DONE(binding_open_source(&attempts->opened, follower->source_settings, 0,
@@ -79,7 +97,8 @@ static varve_status run_session(struct attempts *attempts, varve_error *err)
                                         attempts->source,      attempts->pool,
                                         &follower->events,     &follower->totals,
                                         follower->once,        follower->is_stopping,
-                                        &attempts->is_healthy, &attempts->cannot_widen};
+                                        &attempts->is_healthy, &attempts->cannot_widen,
+                                        &attempts->turn};
     rc = session_run(&setup, err);
 done:
     binding_reset(&binding);

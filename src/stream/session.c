@@ -12,6 +12,11 @@
 /* One batch is read while another is written, and the write sorts a copy of it. */
 #define BATCHES_IN_MEMORY_LIMIT 8
 
+/* A queue that has been silent for this long has nothing more. */
+#define DRAINED_US (500 * US_PER_MS)
+
+#define STANDBY_REST_US US_PER_SECOND
+
 struct session {
     const struct session_setup *setup;
     const struct binding *binding;
@@ -31,6 +36,11 @@ struct session {
     int64_t batch_due_us;
     int64_t review_due_us;
     int64_t starved_us; /* Spent on polls that gave nothing although there was more. */
+
+    /* For a queue. */
+    bool wants_commit;
+    bool is_drained;
+    int64_t started_us;
 };
 
 static varve_status start_over(varve_error *err)
@@ -45,6 +55,54 @@ static varve_status refuse_stopped(const struct session *session, const char *re
                      "stopped, because %s. Nothing was deleted. To read the log again from its "
                      "start: varve bind set %s --restart",
                      reason, session->binding->name);
+}
+
+/* Queues. */
+
+static void settle(const struct session *session)
+{
+    struct source *source = session->setup->source;
+    const struct place *place = position_find(&session->target.position, 0);
+
+    source->kind->queue->settle(source, place ? place->next : 0, place ? place->fingerprint : 0);
+}
+
+static varve_status seek_turn(struct session *session, varve_error *err)
+{
+    const struct session_setup *setup = session->setup;
+    const bool stood_by = setup->turn->stands_by;
+
+    if (!turn_is_ours(setup->turn, &session->target.position))
+        setup->source->kind->queue->leave(setup->source);
+    TRY(turn_seek(setup->turn, &session->target, err));
+    if (setup->turn->stands_by != stood_by)
+        events_tell(setup->events, "note", "%s",
+                    stood_by ? "Taking over from another runner."
+                             : "Another runner has taken over; standing by.");
+    if (!setup->turn->stands_by)
+        settle(session);
+    return VARVE_OK;
+}
+
+static varve_status stand_by(const struct session *session, varve_error *err)
+{
+    const struct runtime runtime = runtime_default();
+
+    if (session->setup->once)
+        return VARVE_OK;
+    runtime_sleep_us(&runtime, STANDBY_REST_US);
+    return start_over(err);
+}
+
+/* A steady flow has no end, so `once` follows it only for as long as the timeout. */
+static void note_flow(struct session *session, const struct source_batch *polled)
+{
+    const bool is_silent = session->setup->once && polled->silence_us >= DRAINED_US;
+
+    session->wants_commit = polled->wants_commit || is_silent;
+    session->is_drained =
+        (is_silent && !session->has_advanced) ||
+        (polled->is_live && monotonic_us() - session->started_us > session->binding->timeout_us);
 }
 
 /* Verdicts. */
@@ -145,6 +203,12 @@ static varve_status follow_topic(struct session *session, bool *changed, varve_e
     const struct source_topic *topic = &session->review.topic;
     struct position *read = &session->read;
 
+    if (topic->is_new_queue && read->is_seen)
+        events_tell(session->setup->events, "gap",
+                    "Gap: the broker did not keep the session, so what was sent while no runner "
+                    "was connected is lost.");
+    *changed |= read->is_challenged;
+    read->is_challenged = false;
     TRY(position_follow(read, session->binding->source, topic, changed, err));
     mem_free(session->cursors);
     TRY(MEM_NEW(session->cursors, read->place_count + 1, err));
@@ -219,8 +283,13 @@ static varve_status checkpoint(struct session *session, enum occasion occasion, 
         occasion == OCCASION_CAUGHT_UP ||
         (occasion != OCCASION_STOP && committer_policy_is_due(&session->committer));
     session->has_advanced &= !stores;
-    return committer_start(&session->committer, stores ? &session->read : NULL, &session->batch,
-                           applies_policy, err);
+    TRY(committer_start(&session->committer, stores ? &session->read : NULL, &session->batch,
+                        applies_policy, err));
+    if (stores && session->binding->is_queue) {
+        TRY(committer_wait(&session->committer, err));
+        settle(session);
+    }
+    return VARVE_OK;
 }
 
 /* Reading. */
@@ -356,7 +425,10 @@ static varve_status read_some(struct session *session, varve_error *err)
 
         session->cursors[message->cursor].next = message->offset;
     }
-    if (!note_progress(session, delivery.polled))
+
+    const bool has_moved = note_progress(session, delivery.polled);
+    note_flow(session, &delivery.polled);
+    if (!has_moved)
         return check_starved(session, monotonic_us() - started_us, err);
     session->starved_us = 0;
     return VARVE_OK;
@@ -364,6 +436,8 @@ static varve_status read_some(struct session *session, varve_error *err)
 
 static bool is_caught_up(const struct session *session)
 {
+    if (session->binding->is_queue)
+        return session->is_drained;
     for (size_t i = 0; i < session->goal.place_count; i++) {
         const struct place *goal = &session->goal.places[i];
         const struct place *place = position_find(&session->read, goal->partition);
@@ -387,7 +461,8 @@ static varve_status follow(struct session *session, varve_error *err)
 
         const int64_t now_us = monotonic_us();
         if (session->has_advanced &&
-            (session->batch.bytes >= batch_bytes || now_us >= session->batch_due_us))
+            (session->wants_commit || session->batch.bytes >= batch_bytes ||
+             now_us >= session->batch_due_us))
             TRY(checkpoint(session, OCCASION_BATCH, err));
         else if (now_us >= session->review_due_us)
             TRY(checkpoint(session, OCCASION_REVIEW, err));
@@ -399,7 +474,7 @@ static varve_status follow(struct session *session, varve_error *err)
 
 varve_status session_run(const struct session_setup *setup, varve_error *err)
 {
-    struct session session = {setup, setup->binding};
+    struct session session = {setup, setup->binding, .started_us = monotonic_us()};
     varve_status rc;
 
     session.committer = (struct committer){&session.target, &session.review, setup->events,
@@ -408,11 +483,20 @@ varve_status session_run(const struct session_setup *setup, varve_error *err)
     if (*session.target.position.stopped)
         TRY_DONE(refuse_stopped(&session, session.target.position.stopped, err));
     TRY_DONE(target_claim(&session.target, err));
+    if (setup->binding->is_queue)
+        TRY_DONE(seek_turn(&session, err));
+    if (setup->turn->stands_by) {
+        rc = stand_by(&session, err);
+        goto done;
+    }
     TRY_DONE(position_copy(&session.target.position, &session.read, err));
     TRY_DONE(
         decoder_init(&session.decoder, setup->binding, &session.target.layout, setup->events, err));
     TRY_DONE(follow(&session, err));
-    rc = committer_wait(&session.committer, err);
+    TRY_DONE(committer_wait(&session.committer, err));
+
+    /* Failing that, a standby takes over a little later. */
+    status_ignore(turn_end(setup->turn, &session.target, NULL));
 done:
     committer_reset(&session.committer);
     batch_reset(&session.batch);

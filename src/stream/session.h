@@ -2,11 +2,13 @@
  *
  * Messages are committed only after a review has shown that they came from the topic that the
  * position is of. After any failure whatever is in hand is thrown away, and the next session reads
- * it again: so a commit whose outcome is unknown needs no further care. */
+ * it again: so a commit whose outcome is unknown needs no further care. A queue's source keeps
+ * its messages for that, until it is told of a position that is known to be stored. */
 #ifndef STREAM_SESSION_H
 #define STREAM_SESSION_H
 
 #include "stream/committer.h"
+#include "stream/turn.h"
 
 /* Everything is borrowed. */
 struct session_setup {
@@ -23,6 +25,8 @@ struct session_setup {
 
     /* Set once the table has refused wider columns, since finding that out may take reading it. */
     bool *cannot_widen;
+
+    struct turn *turn;
 };
 
 /* Succeeds once it has caught up or was asked to stop. VARVE_CONFLICT asks for another session. */

@@ -2,7 +2,8 @@
 
 #include "base/mem.h"
 
-static const struct source_kind *const kinds[] = {&iggy_source, &kafka_source};
+static const struct source_kind *const kinds[] = {&iggy_source, &kafka_source, &mqtt_source,
+                                                  &mqtts_source};
 
 varve_status source_kind_find(const char *url, const struct source_kind **kind,
                               const char **address, varve_error *err)
@@ -22,7 +23,8 @@ varve_status source_kind_find(const char *url, const struct source_kind **kind,
         }
     }
     return error_set(err, VARVE_INVALID,
-                     "a source is iggy://HOST:PORT/STREAM/TOPIC or kafka://BROKERS/TOPIC");
+                     "a source is iggy://HOST:PORT/STREAM/TOPIC, kafka://BROKERS/TOPIC or "
+                     "mqtt://HOST:PORT/FILTER");
 }
 
 const char *source_setting(const struct source_config *config, const char *name)

@@ -5,7 +5,7 @@
  *
  * A source reports what it saw and decides nothing. What counts as a deletion, a gap or a rewind is
  * settled above it, the same way for every broker. It stores no offsets in the broker, joins no
- * group and never creates the topic.
+ * group and never creates the topic. The exception is a queue: see struct source_queue.
  *
  * One thread uses a source at a time. Every call returns within about `timeout_us`. VARVE_IO means
  * that the broker was unreachable, refused us or answered nonsense: nothing has been learned, and
@@ -31,6 +31,8 @@ struct source_config {
     size_t setting_count;
 
     int64_t timeout_us;
+    const struct source_kind *kind;
+    const char *binding_id;
 };
 
 struct source_partition {
@@ -54,6 +56,8 @@ struct source_topic {
 
     struct source_partition *partitions; /* By rising id. */
     size_t partition_count;
+
+    bool is_new_queue; /* The broker had kept nothing for this reader until now. */
 };
 
 /* Where to read one partition. */
@@ -74,6 +78,10 @@ struct source_message {
     int64_t offset;
     int64_t time_us;      /* The broker's stamp, the same on each reading; or SOURCE_UNKNOWN. */
     struct slice payload; /* Empty for a tombstone. */
+
+    /* Only from a queue, where `time_us` is the time of arrival. */
+    struct slice topic;
+    uint64_t receipt; /* What the source needs in order to go on after this message. */
 };
 
 /* Borrowed until the next call on the source. Within a partition offsets rise. */
@@ -84,6 +92,11 @@ struct source_batch {
     /* Set by a fetch that found no message at an offset inside the log, if that log loses messages
      * only from its start. */
     bool never_had_it;
+
+    /* Set by the poll of a queue, which cannot say where it ends. */
+    bool wants_commit;  /* No more will come until these are settled. */
+    bool is_live;       /* Messages come as they are sent, and not from a backlog. */
+    int64_t silence_us; /* For how long there has been nothing to read or to acknowledge. */
 };
 
 /* Each kind of source has this as its first member. */
@@ -91,9 +104,41 @@ struct source {
     const struct source_kind *kind;
 };
 
+#define TOPIC_COLUMN "_topic"
+#define TOPIC_WHOLE (-1)
+
+/* A column that the name of a message's topic fills. */
+struct topic_column {
+    const char *name;
+    int level; /* From 0, between slashes; or TOPIC_WHOLE. */
+};
+
+struct topic_columns {
+    struct topic_column *items;
+    size_t count;
+};
+
+/* A broker without a log keeps messages for one reader, until they are acknowledged. Its source has
+ * one partition, numbers the messages itself, and gives them again until they are settled. */
+struct source_queue {
+    varve_status (*columns)(const char *address, struct arena *arena, struct topic_columns *out,
+                            varve_error *err);
+
+    /* Says that all before `next` is durable, the last of it with this receipt; polls go on from
+     * there. Until the first call the source only looks at the broker, and disturbs no reader. */
+    void (*settle)(struct source *source, int64_t next, uint64_t receipt);
+
+    /* Leaves what is not settled to another reader, and is again as when it was opened. */
+    void (*leave)(struct source *source);
+
+    /* Tries to have the broker stop keeping messages for the binding. */
+    void (*end)(struct source *source);
+};
+
 struct source_kind {
     const char *scheme;
-    bool can_be_purged; /* Offsets may start again at 0 while the identity stays. */
+    const struct source_queue *queue; /* NULL for a log. A queue has nothing after `poll`. */
+    bool can_be_purged;               /* Offsets may start again at 0 while the identity stays. */
 
     /* VARVE_INVALID for a bad address or setting, and for a setting that is a credential: `config`
      * holds what is about to be stored. Uses no network. A message never repeats a secret. */
@@ -129,6 +174,8 @@ struct source_kind {
 
 extern const struct source_kind iggy_source;
 extern const struct source_kind kafka_source;
+extern const struct source_kind mqtt_source;
+extern const struct source_kind mqtts_source;
 
 /* Finds the kind by the scheme of `url`, and points `*address` at the rest. */
 varve_status source_kind_find(const char *url, const struct source_kind **kind,

@@ -8,9 +8,6 @@
 #include "stream/target.h"
 #include "varve_stream.h"
 
-/* A person is waiting. */
-#define LOOK_TIMEOUT_US (3 * US_PER_SECOND)
-
 static void put_pairs(struct json_writer *json, const char *key, struct pairs pairs)
 {
     json_member_object(json, key);
@@ -21,6 +18,7 @@ static void put_pairs(struct json_writer *json, const char *key, struct pairs pa
 
 void status_put_definition(struct json_writer *json, const struct binding *binding)
 {
+    const char *payload = pairs_get(binding->settings, "payload");
     char policy[POLICY_TEXT_SIZE];
 
     policy_format(binding->policy, policy);
@@ -28,7 +26,7 @@ void status_put_definition(struct json_writer *json, const struct binding *bindi
     json_member_text(json, "source", binding->source);
     json_member_text(json, "table", binding->table);
     json_member_text(json, "dead_letter_table", binding->dead_letters);
-    json_member_text(json, "payload", binding->is_line_protocol ? "line" : "json");
+    json_member_text(json, "payload", payload ? payload : "json");
     json_member_text(json, "policy", policy);
     json_put_key(json, "retention");
     json_put_raw(json, binding->policy_json);
@@ -63,12 +61,14 @@ static varve_status read_stored(struct findings *findings, struct registry *regi
     return rc == VARVE_CONFLICT ? VARVE_OK : rc;
 }
 
-varve_status status_review(struct binding *binding, struct pairs settings,
+varve_status status_review(struct binding *binding, struct pairs settings, bool is_new,
                            const struct position *position, struct review *out, varve_error *err)
 {
     struct source *source;
 
     TRY(binding_open_source(binding, settings, LOOK_TIMEOUT_US, &source, err));
+    if (is_new && binding->is_queue)
+        source->kind->queue->settle(source, 0, 0);
 
     const varve_status rc = review_topic(source, binding->source, position, NULL, out, err);
     source_close(source);
@@ -107,7 +107,7 @@ static varve_status put_progress(struct json_writer *json, struct findings *find
                                  varve_error *err)
 {
     const bool is_live = findings->is_reviewed && findings->review.verdict == VERDICT_SAME &&
-                         !*findings->target.position.stopped;
+                         !*findings->target.position.stopped && !findings->binding.is_queue;
     const struct source_topic *topic = &findings->review.topic;
     struct position *position = &findings->target.position;
     bool changed = false;
@@ -153,8 +153,9 @@ static varve_status put_binding(struct json_writer *json, struct registry *regis
 
     findings.failure.code = read_stored(&findings, registry, name, stored, &findings.failure);
     if (findings.failure.code == VARVE_OK && !options->offline) {
-        findings.outage.code = status_review(&findings.binding, settings, &findings.target.position,
-                                             &findings.review, &findings.outage);
+        findings.outage.code =
+            status_review(&findings.binding, settings, false, &findings.target.position,
+                          &findings.review, &findings.outage);
         findings.is_reviewed = findings.outage.code == VARVE_OK;
     }
 

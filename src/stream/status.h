@@ -5,8 +5,12 @@
 #include "stream/binding.h"
 #include "stream/review.h"
 
-/* A short look at the topic, through a source of its own with `settings` on top. */
-varve_status status_review(struct binding *binding, struct pairs settings,
+/* A person is waiting. */
+#define LOOK_TIMEOUT_US (3 * US_PER_SECOND)
+
+/* A short look at the topic, through a source of its own with `settings` on top. For a
+ * binding that `is_new`, a queue is also made to keep its messages. */
+varve_status status_review(struct binding *binding, struct pairs settings, bool is_new,
                            const struct position *position, struct review *out, varve_error *err);
 
 /* The members of an object that tell how the binding is defined. */

@@ -1,8 +1,9 @@
-/* What a binding reads from outside: Iggy's replies, stored positions, and messages. The first byte
- * chooses which, and zero bytes part the messages. */
+/* What a binding reads from outside: Iggy's replies, stored positions, MQTT addresses, and
+ * messages. The first byte chooses which, and zero bytes part the messages. */
 #include "fuzz.h"
 #include "stream/decoder.h"
 #include "stream/iggy/reply.h"
+#include "stream/mqtt/settings.h"
 #include "stream/position.h"
 
 #define MOST_MESSAGES 16
@@ -42,6 +43,19 @@ static void fuzz_position(struct slice bytes)
     mem_free(text);
 }
 
+static void fuzz_address(struct slice bytes)
+{
+    struct arena arena = {0};
+    const char *text = arena_copy(&arena, bytes.data, bytes.length);
+    struct mqtt_address address;
+
+    if (text && mqtt_address_parse(text, &arena, &address, NULL) == VARVE_OK) {
+        FUZZ_CHECK(*address.host && *address.filter && !strpbrk(address.filter, "{}"));
+        FUZZ_CHECK(!strchr(address.filter, '#') || !strchr(address.filter, '#')[1]);
+    }
+    arena_reset(&arena);
+}
+
 static void ignore_event(void *context, const char *kind, const char *message)
 {
     (void)context, (void)kind, (void)message;
@@ -72,10 +86,14 @@ static const struct layout *fixed_layout(void)
 static void fuzz_messages(unsigned choice, struct slice bytes)
 {
     static const varve_property fields[] = {{"x", "/v/1/0"}, {"raw", ""}, {"s", "/o/s"}};
+    static struct topic_column levels[] = {{"k", 1}, {"raw", TOPIC_WHOLE}};
     static const struct layout no_table;
     const struct binding binding = {.table = "a.t",
                                     .is_line_protocol = choice & 1,
                                     .adds_columns = choice & 2,
+                                    .is_queue = choice & 16,
+                                    .is_bare_value = (choice & 33) == 32,
+                                    .topic_columns = {levels, choice & 16 ? COUNT_OF(levels) : 0},
                                     .fields = {fields, (choice & 5) == 4 ? COUNT_OF(fields) : 0},
                                     .text.skips_bad_rows = true};
     const struct events events = {ignore_event};
@@ -90,7 +108,8 @@ static void fuzz_messages(unsigned choice, struct slice bytes)
         const size_t length = strnlen((const char *)bytes.data + at, bytes.length - at);
 
         messages[delivery.polled.count++] =
-            (struct source_message){0, (int64_t)at, 0, slice_of(bytes.data + at, length)};
+            (struct source_message){0, (int64_t)at, 0, slice_of(bytes.data + at, length),
+                                    slice_of_text(length % 7 ? "p/a" : "p")};
         at += length + 1;
     }
     FUZZ_CHECK(decoder_init(&decoder, &binding, choice & 8 ? &no_table : fixed_layout(), &events,
@@ -110,7 +129,9 @@ static void fuzz_messages(unsigned choice, struct slice bytes)
             for (size_t row = 0; row < chunk->length; row++)
                 read += !row || offsets[row] != offsets[row - 1];
         }
-        FUZZ_CHECK(read == taken);
+
+        /* One with a member that could not be given a column is both. */
+        FUZZ_CHECK(read == taken || (binding.adds_columns && read > taken));
     }
     batch_reset(&batch);
     decoder_reset(&decoder);
@@ -126,6 +147,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         fuzz_replies(rest);
     else if (*data == 'p')
         fuzz_position(rest);
+    else if (*data == 'm')
+        fuzz_address(rest);
     else
         fuzz_messages(*data, rest);
     return 0;

@@ -17,7 +17,9 @@ SEEDS = [
     b'p{"version":1,"binding":"b","serial":1,"generation":0,"source":"0a","topic":"t","missed":2,'
     b'"gaps":[{"partition":0,"first":0,"count":2}],'
     b'"partitions":[{"id":0,"next":5,"last":4,"hash":"ff"}]}',
-    *(bytes([choice]) + (LINES if choice & 1 else JSON) for choice in range(16)),
+    *(bytes([choice]) + (LINES if choice & 1 else JSON) for choice in range(32)),
+    *(bytes([choice]) + b"21.5\0 true\n\0ON\0-1e" for choice in (18, 26, 50, 58)),
+    b"m[::1]:1883/plant/{device}/+/#",
 ]
 
 for number, seed in enumerate(SEEDS):

@@ -14,7 +14,7 @@ from stream.bound import LETTERS, SCHEMA, TABLE, readings
         (["--source", "iggy://me:hunter2@127.0.0.1:1/s/t"], "credentials"),
         (["--source", "iggy://127.0.0.1:1/s/t?password=hunter2"], "iggy://HOST"),
         (["--source", "iggy://127.0.0.1:1/only"], "iggy://HOST"),
-        (["--source", "mqtt://127.0.0.1:1/t"], "kafka://BROKERS"),
+        (["--source", "amqp://127.0.0.1:1/t"], "kafka://BROKERS"),
         (["--source-option", "password=hunter2"], "not stored"),
         (["--source-option", "colour=blue"], "tls"),
         (["--policy", "forever"], "mirror-log"),

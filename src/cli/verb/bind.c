@@ -35,7 +35,7 @@ static varve_status load_api(struct stream_api *api, varve_error *err)
 static const struct flag setting_flags[] = {
     {"policy", "mirror-log|keep|keep-until-source-deleted|ttl=DURATION|max-rows=N",
      "When rows leave the table; keep at first"},
-    {"payload", "json|line", "What a message holds; json at first"},
+    {"payload", "json|line|value", "What a message holds; json at first"},
     {"measurement", "NAME", "Of line protocol, take only this measurement"},
     {"add-columns", NULL, "Add columns that the table lacks; on at first without --field"},
     {"timezone", "ZONE", "The zone of times that have no offset, such as Europe/Berlin"},
@@ -49,7 +49,8 @@ static const struct flag setting_flags[] = {
 };
 
 static const struct flag definition_flags[] = {
-    {"source", "URL", "iggy://HOST:PORT/STREAM/TOPIC or kafka://BROKERS/TOPIC"},
+    {"source", "URL",
+     "iggy://HOST:PORT/STREAM/TOPIC, kafka://BROKERS/TOPIC or mqtt://HOST:PORT/FILTER"},
     {"field", "COLUMN=POINTER", "Fill a column from a JSON pointer, such as temp=/data/t", true},
     {"source-option", "NAME=VALUE", "A setting of the broker's client; stored, so no secret", true},
     {"schema", "NAME:TYPE,...", "The columns of a missing table; else the messages decide"},
@@ -365,8 +366,10 @@ static varve_status run_drop(struct call *call, varve_error *err)
 const struct verb bind_add_verb = {
     .name = "bind add",
     .arguments = "NAME",
-    .summary = "Bind a table to an Iggy or Kafka topic",
+    .summary = "Bind a table to an Iggy, Kafka or MQTT topic",
     .examples = "varve bind add temps --source kafka://broker:9092/temps --table plant.temp\n"
+                "varve bind add plant --source 'mqtt://broker/plant/{device}/{metric}' --table "
+                "plant.sensor\n"
                 "varve bind add temps --source iggy://iggy:3000/plant/temps --table plant.temp "
                 "--policy ttl=7d --field ts=/meta/at --field value=/v",
     .min_arguments = 1,
