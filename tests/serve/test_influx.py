@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -115,6 +116,24 @@ def test_version_2_refuses_all_of_a_malformed_body_but_only_the_points_in_confli
     assert values(server, "d.m") == [{"v": 1}]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        b"m time=1,v=2",
+        b"m,time=1 v=2",
+        b"m v=1,v=2",
+        b"m,k=\xe9 v=1",
+        b'm s="\xe9"',
+        b"m _row_id=1",
+    ],
+)
+def test_version_2_refuses_only_the_point_that_no_table_can_hold(server, influx, line):
+    reply = influx.write(b"m v=1 1\n" + line + b" 2", 2)
+    assert reply.status == 422 and "(line 2) dropped=1" in reply.body["message"]
+    assert values(server, "d.m") == [{"v": 1}]
+    assert influx.write(line + b"\nm,a=1,a=2 v=1", 2).body["line"] == 2
+
+
 def test_version_3_writes_in_part_unless_told_not_to(server, influx):
     lines = 'm v=1 1\nother v=1 1\nm v="hi" 2'
     reply = influx.write(lines, 3, accept_partial="false")
@@ -223,6 +242,17 @@ def test_points_without_a_time_merge_but_never_replace_one_another(server, influ
     assert values(server, "d.m") == [{"v": 1, "w": 2}, {"v": 3}] * 2
 
 
+def test_points_without_a_time_are_kept_however_their_series_is_spelled(server, influx):
+    assert influx.write("m,a=1,b=2 v=1\nm,b=2,a=1 v=2\nm,a=1,c=,b=2 v=3,w=3").status == 204
+    assert [row["v"] for row in values(server, "d.m")] == [1, 2, 3]
+
+
+def test_points_without_a_time_are_kept_when_requests_overlap(server, influx):
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: influx.write("m v=1\n" * 20000).status, range(8))) == {204}
+    assert varve.Lake(server.command.warehouse).table("d.m").scan().num_rows == 160000
+
+
 def test_a_table_outgrows_its_first_guess(server, influx):
     for line in ("m,a=1 v=20i 1000", "m,a=1 v=20.5 2000", "m,a=1 v=21i 2001", "m,b=2 v=1 2001"):
         assert influx.write(line).status == 204
@@ -298,6 +328,7 @@ def test_tokens(server, influx):
     limited = Influx(server.url, token)
     assert limited.write("m v=1", db="mine").status == 204
     assert Influx(server.url).write("m v=1", db="mine", u="any", p=token).status == 204
+    assert limited.write("m v=1", db="mine", u="", p="").status == 204
     assert limited.write("m v=1", 2).body["code"] == "forbidden"
     assert Influx(server.url).write("m v=1", 2).body["code"] == "unauthorized"
     assert limited.query("CREATE DATABASE other").status == 403
@@ -308,7 +339,16 @@ def test_tokens(server, influx):
     assert Influx(server.url, reader).query("CREATE DATABASE more").status == 403
 
 
+def test_a_client_that_waits_to_be_asked_for_its_password(server):
+    handler = urllib.request.HTTPBasicAuthHandler()
+    handler.add_password("varve", server.url, "any", server.token)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), handler)
+    with opener.open(f"{server.url}/write?db=d", b"m v=1") as reply:
+        assert reply.status == 204
+
+
 def test_ping_health_and_query(influx):
+    assert influx.ask("PUT", "/query").headers["Allow"] == "GET, HEAD, POST"
     ping = influx.ask("HEAD", "/ping")
     assert (ping.status, ping.headers["X-Influxdb-Version"]) == (204, varve.__version__)
     assert influx.ask("GET", "/ping", verbose="true").body == {"version": varve.__version__}

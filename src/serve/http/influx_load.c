@@ -139,6 +139,21 @@ static varve_status describe(void *context, struct slice measurement, struct poi
     return is_refusal(context, rc) ? error_recode(err, VARVE_INVALID) : rc;
 }
 
+/* Points without a time may use only microseconds that no other request has. How many they need
+ * shows once they have been read. */
+static varve_status read_points(struct influx_load *load, varve_error *err)
+{
+    struct points *points = load->points;
+
+    for (int64_t taken_us = 1;; points_clear(points)) {
+        points->now_us = request_take_times(load->request, (uint64_t)taken_us);
+        TRY(points_read(points, request_body(load->request), err));
+        if (points->untimed_span_us < taken_us)
+            return VARVE_OK;
+        taken_us = points->untimed_span_us + 1;
+    }
+}
+
 varve_status influx_load_read(struct influx_load *load, varve_error *err)
 {
     struct influx *influx = request_influx(load->request);
@@ -153,13 +168,10 @@ varve_status influx_load_read(struct influx_load *load, varve_error *err)
         TRY(MEM_NEW(idle, 1, err));
     load->points = &idle->points;
     load->points->unit_ns = load->unit_ns;
-    load->points->now_us = request_take_times(load->request, 1);
     load->points->describe = describe;
     load->points->context = load;
 
-    const varve_status rc = points_read(load->points, request_body(load->request), err);
-    if (load->points->untimed_span_us)
-        request_take_times(load->request, (uint64_t)load->points->untimed_span_us);
+    const varve_status rc = read_points(load, err);
     if (rc == VARVE_LIMIT)
         return request_fail(load->request, STATUS_TOO_LARGE, err, "send the body in parts: %s",
                             err->message);

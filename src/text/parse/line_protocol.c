@@ -182,10 +182,12 @@ static varve_status keep(struct line_reader *reader, struct slice *text, varve_e
     return text->data ? VARVE_OK : error_no_memory(err);
 }
 
-static varve_status check_utf8(struct slice text, varve_error *err)
+static varve_status check_utf8(struct line_reader *reader, struct slice text, varve_error *err)
 {
-    return utf8_is_valid(text) ? VARVE_OK
-                               : error_set(err, VARVE_INVALID, "the text is not valid UTF-8");
+    if (utf8_is_valid(text))
+        return VARVE_OK;
+    reader->unfit_point = reader->points;
+    return error_set(err, VARVE_INVALID, "the text is not valid UTF-8");
 }
 
 /* A backslash before anything but `specials` stands for itself. The result lasts until the next. */
@@ -235,7 +237,7 @@ static varve_status find_name(struct line_reader *reader, struct line_map *names
     struct line_name *name = map_find(names, text);
 
     if (!name) {
-        TRY(check_utf8(text, err));
+        TRY(check_utf8(reader, text, err));
         TRY(keep(reader, &text, err));
         TRY(ARENA_NEW(&reader->arena, name, 1, err));
         name->text = text;
@@ -258,9 +260,11 @@ static varve_status take_name(struct line_reader *reader, struct cursor *in, str
         return error_set(err, VARVE_INVALID, "expected a %s as name=value, not '%.*s'", what,
                          SLICE_ARGS(text));
     if (slice_equal(text, slice_of_text(LINE_TIME_COLUMN)) ||
-        slice_equal(text, slice_of_text(LINE_OVERFLOW_COLUMN)))
+        slice_equal(text, slice_of_text(LINE_OVERFLOW_COLUMN))) {
+        reader->unfit_point = reader->points;
         return error_set(err, VARVE_INVALID, "a %s cannot be called '%.*s'", what,
                          SLICE_ARGS(text));
+    }
     return find_name(reader, names, text, out, err);
 }
 
@@ -291,7 +295,7 @@ static varve_status take_tag(struct line_reader *reader, struct cursor *in, stru
     TRY(take_token(reader, in, ' ', &tag.value, err));
     if (!tag.value.length)
         return VARVE_OK;
-    TRY(check_utf8(tag.value, err));
+    TRY(check_utf8(reader, tag.value, err));
     TRY(keep(reader, &tag.written, err));
     if (escaped)
         TRY(keep(reader, &tag.value, err));
@@ -476,7 +480,7 @@ static varve_status take_value(struct line_reader *reader, struct cursor *in,
         if (!cursor_take(in, '"'))
             return error_set(err, VARVE_INVALID, "field '%.*s': a quote is never closed",
                              SLICE_ARGS(field->name->text));
-        TRY(check_utf8(field->text, err));
+        TRY(check_utf8(reader, field->text, err));
         if (!escaped)
             return VARVE_OK;
         TRY(unescape(reader, STRING_SPECIALS, &field->text, err));
@@ -544,6 +548,8 @@ static varve_status take_field(struct line_reader *reader, struct cursor *in,
         TRY(take_name(reader, in, &reader->field_names, &field.name, err));
     **expected = field.name;
     *expected = &field.name->next;
+    if (field.name->last_point == reader->points)
+        reader->unfit_point = reader->points;
     TRY(use_once(reader, field.name, err));
     TRY(take_value(reader, in, &field, err));
     return buf_append(&reader->scratch, &field, sizeof field, err);

@@ -126,7 +126,14 @@ struct line_reader {
     uint64_t points;
     struct buf scratch; /* The tags, and then the fields, of one point. */
     struct buf plain;
+    uint64_t unfit_point; /* The last that was refused for something that the grammar allows. */
 };
+
+/* Of the point that has just been refused. */
+static inline bool line_is_malformed(const struct line_reader *reader)
+{
+    return reader->unfit_point != reader->points;
+}
 
 void line_reader_reset(struct line_reader *reader);
 

@@ -144,6 +144,9 @@ static varve_status plan_new(struct points *points, struct point_table *table,
                          SLICE_ARGS(name));
     if (slice_equal(name, slice_of_text(PARTITION_NAME)))
         return error_set(err, VARVE_INVALID, "'" PARTITION_NAME "' names the table's partitions");
+    if (slice_equal(name, slice_of_text("_row_id")) ||
+        slice_equal(name, slice_of_text("_last_updated_sequence_number")))
+        return error_set(err, VARVE_INVALID, "Iceberg reserves the name '%.*s'", SLICE_ARGS(name));
     if (table->target.cannot_add)
         return error_set(err, VARVE_INVALID, "'%.*s' cannot be added: %s", SLICE_ARGS(name),
                          table->target.cannot_add);

@@ -22,7 +22,7 @@ struct point_column {
 struct point_series {
     struct line_series *source;
     uint32_t position;
-    int64_t untimed_us; /* Past the time of arrival. */
+    uint32_t clock; /* From 1, a position in its table's `clocks`; 0 until it needs one. */
 };
 
 static inline size_t point_column_count(const struct point_table *table)

@@ -1,6 +1,7 @@
 /* A point is checked first, and stored only if all of it fits. */
 #include "text/points/points.h"
 
+#include "base/hash.h"
 #include "base/limits.h"
 #include "base/mem.h"
 #include "base/time_text.h"
@@ -27,6 +28,8 @@ static void table_clear(struct point_table *table)
     buf_reset(&table->series);
     buf_reset(&table->columns);
     buf_reset(&table->fields);
+    intern_reset(&table->clock_keys);
+    buf_reset(&table->clocks);
     intern_reset(&table->untimed);
     *table = (struct point_table){table->measurement, table->target};
 }
@@ -189,19 +192,44 @@ static varve_status add_series(struct points *points, struct point_table *table,
     return buf_append(&table->series, &series, sizeof(struct point_series *), err);
 }
 
+/* By a hash of its tags in any order. */
+static varve_status find_clock(struct point_table *table, struct point_series *series,
+                               varve_error *err)
+{
+    const uint32_t known = table->clock_keys.count;
+    uint64_t key = 0;
+    uint32_t id;
+
+    for (size_t i = 0; i < series->source->tag_count; i++) {
+        const struct line_tag *tag = series->source->tags[i];
+        const uint64_t pair[] = {hash_bytes(tag->name->text), hash_bytes(tag->value)};
+
+        key += hash_bytes(slice_of(pair, sizeof pair));
+    }
+    TRY(intern_add(&table->clock_keys, slice_of(&key, sizeof key), &id, err));
+    if (id == known)
+        TRY(buf_append(&table->clocks, &(int64_t){0}, sizeof(int64_t), err));
+    series->clock = id + 1;
+    return VARVE_OK;
+}
+
 /* Points without a time share that of their arrival, so that their fields merge. Where one would
  * replace another's value, its series moves on by a microsecond. */
 static varve_status time_arrival(struct points *points, struct point_table *table,
                                  const struct line_point *point, int64_t *time_ns, varve_error *err)
 {
     struct point_series *series = point->series->note.item;
-    uint64_t key[] = {series->position, (uint64_t)series->untimed_us, 0};
     uint32_t id;
 
+    if (!series->clock)
+        TRY(find_clock(table, series, err));
+
+    int64_t *past_us = (int64_t *)table->clocks.data + series->clock - 1;
+    uint64_t key[] = {series->clock, (uint64_t)*past_us, 0};
     for (size_t i = 0; i < point->field_count; i++) {
         key[2] = (uintptr_t)point->fields[i].name;
         if (intern_find(&table->untimed, slice_of(key, sizeof key), NULL)) {
-            key[1] = (uint64_t)++series->untimed_us;
+            key[1] = (uint64_t)++ * past_us;
             break;
         }
     }
@@ -209,8 +237,8 @@ static varve_status time_arrival(struct points *points, struct point_table *tabl
         key[2] = (uintptr_t)point->fields[i].name;
         TRY(intern_add(&table->untimed, slice_of(key, sizeof key), &id, err));
     }
-    points->untimed_span_us = MAX(points->untimed_span_us, series->untimed_us);
-    *time_ns = (points->now_us + series->untimed_us) * NS_PER_US;
+    points->untimed_span_us = MAX(points->untimed_span_us, *past_us);
+    *time_ns = (points->now_us + *past_us) * NS_PER_US;
     return VARVE_OK;
 }
 
@@ -337,7 +365,7 @@ static varve_status read_lines(struct points *points, struct line_input in, varv
         if (rc == VARVE_OK)
             rc = line_read_fields(&points->reader, &point, &cause);
 
-        const bool is_malformed = rc != VARVE_OK;
+        const bool is_malformed = rc != VARVE_OK && line_is_malformed(&points->reader);
         if (rc == VARVE_OK)
             rc = take_point(points, &point, &cause);
         if (rc == VARVE_INVALID)

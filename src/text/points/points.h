@@ -50,7 +50,11 @@ struct point_table {
     size_t column_hint;
     size_t field_hint;
     bool has_nanos;
-    struct intern untimed; /* Series and field of points without a time. */
+
+    /* For points without a time. All spellings of a series share a clock. */
+    struct intern clock_keys;
+    struct buf clocks;     /* int64_t microseconds past the time of arrival */
+    struct intern untimed; /* The clock, time and field of each value. */
 };
 
 struct point_refusal {
