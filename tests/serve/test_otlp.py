@@ -98,6 +98,17 @@ def test_json_takes_numbers_in_every_spelling(server):
     assert (large, math.isnan(nan), text, str(zero)) == (1e20, True, 2.5, "-0.0")
 
 
+def test_json_takes_bytes_in_every_spelling(server):
+    def body(*spellings):
+        pairs = [{"key": f"k{n}", "value": {"bytesValue": s}} for n, s in enumerate(spellings)]
+        return export(metric("m", "gauge", {"timeUnixNano": TIME, "asInt": 1, "attributes": pairs}))
+
+    assert send(server, body("AAAA+/8=", "AAAA+/8", "AAAA-_8=", "AAAA-_8"), JSON) is None
+    assert list(json.loads(stored(server)[0]["attributes"]).values()) == ["AAAA+/8="] * 4
+    for damaged in ("AAAAA", "AA==AAAA", "A!AA"):
+        assert "bytesValue" in send(server, body(damaged), JSON, 400)
+
+
 def test_a_request_that_cannot_be_read_stores_nothing(serve, lake):
     server = serve("--max-body", "1MiB")
     deep = b""

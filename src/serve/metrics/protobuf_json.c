@@ -97,16 +97,27 @@ static bool read_integer(const json_t *value, ProtobufCType type, uint64_t *bits
            (type != PROTOBUF_C_TYPE_INT32 || integer == (int32_t)integer);
 }
 
+/* In either alphabet, with or without padding. */
 static bool put_base64(struct slice text, uint32_t number, struct buf *out)
 {
     const size_t start = out->length;
-    size_t length = 0;
 
-    if (buf_reserve(out, text.length, NULL) != VARVE_OK)
-        out->failed = true;
-    else if (!base64_parse(text, out->data + start, &length))
-        return false;
-    out->length += length;
+    for (size_t at = 0; at < text.length; at += 4) {
+        const size_t count = MIN(text.length - at, 4);
+        uint8_t digits[4] = {'=', '=', '=', '='};
+        uint8_t bytes[sizeof digits];
+        size_t length;
+
+        for (size_t i = 0; i < count; i++) {
+            const uint8_t digit = text.data[at + i];
+
+            digits[i] = digit == '-' ? '+' : digit == '_' ? '/' : digit;
+        }
+        if (!base64_parse(slice_of(digits, sizeof digits), bytes, &length) ||
+            (length < 3 && at + count < text.length))
+            return false;
+        buf_put(out, bytes, length);
+    }
     wire_enclose(out, number, start);
     return true;
 }
