@@ -148,6 +148,10 @@ def test_host_and_origin_are_checked(serve):
         ({"Origin": "http://elsewhere.test"}, 403),
         ({"Origin": "http://127.0.0.1:1"}, 403),
         ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "same-origin"}, 200),
+        ({"Sec-Fetch-Site": "none"}, 200),
+        ({"Sec-Fetch-Site": "same-site"}, 403),
+        ({"Sec-Fetch-Site": "cross-site"}, 403),
     ]:
         assert server.request("GET", "/api", headers=headers).status == status, headers
 

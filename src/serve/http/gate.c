@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/base64.h"
+#include "base/mem.h"
 #include "base/runtime.h"
 #include "base/time_text.h"
 #include "serve/http/exchange.h"
@@ -54,6 +55,14 @@ static bool is_same_origin(const char *origin, const char *host)
     return rest && host && ascii_is_word(slice_of_text(rest + 3), host);
 }
 
+/* A page's links and images come without an Origin. */
+static bool is_from_other_site(const struct request *request)
+{
+    const char *site = request_header(request, "Sec-Fetch-Site");
+
+    return site && strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0;
+}
+
 static bool check_origin(struct request *request, gnutls_x509_crt_t certificate)
 {
     const char *host = request_header(request, "Host");
@@ -65,6 +74,9 @@ static bool check_origin(struct request *request, gnutls_x509_crt_t certificate)
     else if (origin && !is_same_origin(origin, host))
         request_refuse(request, MHD_HTTP_FORBIDDEN, "a page of '%.200s' may not use this server",
                        origin);
+    else if (is_from_other_site(request) && !(request->route && request->route->is_public))
+        request_refuse(request, MHD_HTTP_FORBIDDEN,
+                       "a page of another site may not use this server");
     return request->state == REQUEST_AT_GATE;
 }
 
@@ -75,7 +87,7 @@ static struct slice find_secret(struct request *request, uint8_t *room, size_t r
     const char *parameter = request->route ? request->route->token_parameter : NULL;
     const char *in_query = parameter ? request_parameter(request, parameter) : NULL;
 
-    if (in_query || !header)
+    if ((in_query && *in_query) || !header)
         return slice_of_text(in_query ? in_query : "");
 
     const struct slice scheme = slice_of(header, strcspn(header, " "));
@@ -112,6 +124,9 @@ static bool check_token(struct request *request)
     if (verdict == VERDICT_GRANTED) {
         request->grant = grant;
     } else if (verdict == VERDICT_REFUSED) {
+        /* Some clients that have a password send it only when they are asked. */
+        if (request->route && request->route->token_parameter)
+            request_add_header(request, "WWW-Authenticate", "Basic realm=\"varve\"");
         request_add_header(request, "WWW-Authenticate", "Bearer realm=\"varve\"");
         request_refuse(request, MHD_HTTP_UNAUTHORIZED, "%s",
                        secret.length ? "the token is not known"
@@ -133,6 +148,22 @@ static void refuse_access(struct request *request)
     buf_reset(&needed);
 }
 
+static void refuse_method(struct request *request, const char *path)
+{
+    static const char *const methods[] = {"GET", "HEAD", "POST", "PUT", "DELETE"};
+    struct buf allowed = {0};
+    struct slice wildcard;
+
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        if (route_takes(route_find(methods[i], path, &wildcard), methods[i]))
+            buf_put_format(&allowed, "%s%s", allowed.length ? ", " : "", methods[i]);
+    }
+    request_add_header(request, "Allow", buf_text(&allowed));
+    request_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "%s takes %s", request->route->path,
+                   buf_text(&allowed));
+    buf_reset(&allowed);
+}
+
 static void check_route(struct request *request, const char *method, const char *path)
 {
     const struct route *route = request->route;
@@ -141,9 +172,7 @@ static void check_route(struct request *request, const char *method, const char 
         request_refuse(request, MHD_HTTP_NOT_FOUND, "there is no path %.200s; /api lists them",
                        path);
     } else if (!route_takes(route, method)) {
-        request_add_header(request, "Allow", route->method);
-        request_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "%s takes %s", route->path,
-                       route->method);
+        refuse_method(request, path);
     } else if (route->access && !(route->access & request->grant.access)) {
         refuse_access(request);
     } else if (route->access == VARVE_ACCESS_WRITE && request->server->settings.read_only) {
