@@ -13,11 +13,11 @@ from bench.results import Results
 from bench.score import Score
 from bench.scores import scores
 
-APART = ("analyst", "changes")
+APART = ("analyst", "changes", "devops", "writer")
+OF_THE_WRITER = ("writer/", "clients/", "journaled/")
 HEADLINES = (
     "Bulk load",
     "Streamed load",
-    "Line protocol over HTTP",
     "CSV import",
     "Commit, median",
     "Full compaction, time",
@@ -63,8 +63,8 @@ def with_block(page: str, name: str, text: str) -> str:
     return f"{before}{begin}\n{text}\n\n{end}{after}"
 
 
-def part_of(dataset: str) -> str:
-    name = dataset.partition(",")[0]
+def part_of(dataset: str, measure: str) -> str:
+    name = "writer" if measure.startswith(OF_THE_WRITER) else dataset.partition(",")[0]
     return name if name in APART else "workloads"
 
 
@@ -72,7 +72,7 @@ def publish(results: Results, root: Path) -> None:
     page = root / "docs" / "performance.md"
     text = page.read_text()
     for name in (*APART, "workloads"):
-        found = {key: each for key, each in results.by_key.items() if part_of(key[0]) == name}
+        found = {key: each for key, each in results.by_key.items() if part_of(*key[:2]) == name}
         if not found:
             continue
         part = replace(results, by_key=found)

@@ -19,6 +19,8 @@ from bench.task import Task
 SLOW = 1.0
 """A query that takes this many seconds is not repeated."""
 MOST_RUNS = 15
+WHOLE_TABLE_RUNS = 7
+"""The first two or three grow the heap."""
 NEW_TEXTS = 200
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
@@ -35,7 +37,9 @@ def repeat(peer: Peer, work: Callable[[int], pa.Table], task: Task, result: Resu
     budget = SIZES[task.dataset.size].repeat_time / 2
     times: list[float] = []
     cpu: list[float] = []
-    while len(times) < 2 or (sum(times[1:]) < budget and len(times) < MOST_RUNS):
+    is_whole = kind_of(result.measure) == "whole"
+    least = WHOLE_TABLE_RUNS if is_whole else 2
+    while len(times) < least or (sum(times[1:]) < budget and len(times) < MOST_RUNS):
         peer.forget_plans()
         start, cpu_start = perf_counter(), process_time()
         answer = work(len(times))
@@ -44,7 +48,7 @@ def repeat(peer: Peer, work: Callable[[int], pa.Table], task: Task, result: Resu
         if len(times) == 1:
             result.answer, rows = digest(answer), answer.num_rows
         del answer
-        if times[0] > SLOW and kind_of(result.measure) != "whole":
+        if times[0] > SLOW and not is_whole:
             break
     result.figures = {"seconds": median_low(times), "cpu": median_low(cpu), "answer_rows": rows}
 
