@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 from unittest import mock
 
 import deltalake
@@ -100,6 +101,13 @@ def server(stage):
     stage.environment["no_proxy"] = "*"
 
 
+def absent_broker(stage):
+    """A port of ours that refuses connections, which a new binding outlasts."""
+    reserved = stage.resources.enter_context(socket.socket())
+    reserved.bind(("127.0.0.1", 0))
+    stage.stand_ins["mqtt://broker:1883"] = f"mqtt://127.0.0.1:{reserved.getsockname()[1]}"
+
+
 SCENES = {
     "docs/backup.md": [sensor, elsewhere],
     "docs/bindings.md": [broker],
@@ -107,6 +115,7 @@ SCENES = {
     "docs/changes.md": [sensor],
     "docs/changing.md": [sensor, corrections],
     "docs/coming-from.md": [exports],
+    "docs/dashboard.md": [server, absent_broker],
     "docs/delta.md": [sensor],
     "docs/engines.md": [sensor],
     "docs/import.md": [exports, bucket],
