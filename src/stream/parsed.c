@@ -148,6 +148,9 @@ static varve_status parse_message(struct parsed *parsed, const struct binding *b
     const struct slice payload = message->payload;
     const uint32_t rows_before = sheet_row_count(parsed->sheet);
 
+    if (message->is_stray)
+        return error_set(err, VARVE_INVALID,
+                         "the session of this client-id has another subscription too");
     if (!payload.length)
         return error_set(err, VARVE_INVALID, "the message is empty");
     if (payload.length > LIMIT_VALUE_BYTES)

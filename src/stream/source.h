@@ -82,6 +82,7 @@ struct source_message {
     /* Only from a queue, where `time_us` is the time of arrival. */
     struct slice topic;
     uint64_t receipt; /* What the source needs in order to go on after this message. */
+    bool is_stray;    /* Its topic is not among those of the address. */
 };
 
 /* Borrowed until the next call on the source. Within a partition offsets rise. */

@@ -195,6 +195,32 @@ def test_retained_messages_are_stored_once_through_restarts_of_the_broker(mqtt, 
     assert sorted(mqtt.values()) == list(range(103))
 
 
+def test_a_stop_among_the_first_retained_messages_loses_none(mqtt):
+    mqtt.broker.publish([(f"plant/d{n}/t", str(n)) for n in range(100)], retain=True)
+    with closing(Relay(mqtt.broker.port)) as relay:
+        mqtt.add(port=relay.port, version="3.1.1")
+        relay.passes = relay.acknowledgements
+        mqtt.once()
+        assert 0 < len(mqtt.values()) < 100
+        relay.passes = float("inf")
+        mqtt.once()
+        stored = mqtt.values()
+        assert set(stored) == set(range(100))
+        mqtt.once()
+    assert mqtt.values() == stored
+
+
+def test_other_subscriptions_of_a_named_session_give_no_rows(mqtt):
+    mqtt.add("--source-option", "client-id=gateway", topics="office/#")
+    mqtt.varve("bind", "drop", "temps")
+    mqtt.add("--source-option", "client-id=gateway")
+    mqtt.broker.publish([("office/a/t", "1"), ("plant/a/t", "2")])
+    mqtt.once()
+    assert mqtt.values() == [2]
+    (letter,) = mqtt.letters()
+    assert "another subscription" in letter["reason"] and "office/a/t" in letter["reason"]
+
+
 def test_a_session_that_the_broker_lost_is_reported_and_made_again(mqtt):
     mqtt.add()
     mqtt.broker.stop()

@@ -5,7 +5,9 @@
 #include "base/mem.h"
 #include "base/time_text.h"
 
-#define ID_BITS 16
+/* A receipt is a hash, this flag and the packet id. */
+#define RETAINED_FLAG (UINT64_C(1) << 16)
+#define HASH_SHIFT 17
 
 void inbox_reset(struct inbox *inbox)
 {
@@ -19,7 +21,12 @@ static uint64_t receipt_of(const struct arrival *arrival)
     const uint64_t hash = XXH3_64bits_withSeed(arrival->payload.data, arrival->payload.length,
                                                hash_bytes(arrival->topic));
 
-    return hash << ID_BITS | arrival->packet_id;
+    return hash << HASH_SHIFT | (arrival->is_retained ? RETAINED_FLAG : 0) | arrival->packet_id;
+}
+
+bool inbox_ends_with_retained(const struct inbox *inbox)
+{
+    return inbox->receipt & RETAINED_FLAG;
 }
 
 /* Some brokers start from 1 again as soon as they may, and then a new message can look like an old
@@ -86,6 +93,7 @@ varve_status inbox_add(struct inbox *inbox, const struct arrival *arrival, varve
         .payload = slice_of(payload, length),
         .topic = slice_of(topic, arrival->topic.length),
         .receipt = receipt,
+        .is_stray = arrival->is_stray,
     };
     inbox->count++;
     inbox->bytes += arrival->topic.length + length;

@@ -34,7 +34,12 @@ struct arrival {
     uint16_t packet_id; /* 0 at QoS 0. */
     bool is_resent;
     int64_t time_us;
+    bool is_retained;
+    bool is_stray;
 };
+
+/* Whether the message of `receipt` was a retained one. */
+bool inbox_ends_with_retained(const struct inbox *inbox);
 
 /* Copies it. Times rise strictly, unless the clock is set back. */
 varve_status inbox_add(struct inbox *inbox, const struct arrival *arrival, varve_error *err);

@@ -22,6 +22,7 @@
     X(property_free_all)               \
     X(connect_bind_v5)                 \
     X(subscribe_v5)                    \
+    X(topic_matches_sub)               \
     X(disconnect)                      \
     X(socket)                          \
     X(want_write)                      \

@@ -33,7 +33,7 @@ struct mqtt {
     bool is_reader;      /* It has been given a position, and so may use the binding's session. */
     varve_error failure; /* Why the connection ended; told once the inbox is stored. */
 
-    bool is_first_reading; /* Nothing had been read when it connected. */
+    bool is_first_reading; /* Not all of the first subscription's messages were read before. */
     struct intern topics;  /* Those whose retained message would then be no news. */
 
     size_t unacknowledged;
@@ -50,6 +50,10 @@ static varve_status is_news(struct mqtt *mqtt, const struct mosquitto_message *m
     const uint32_t known = mqtt->topics.count;
     uint32_t id;
 
+    /* The last reader stopped among them, and the session has kept the rest. */
+    mqtt->is_first_reading |=
+        message->retain && !mqtt->client.is_subscribed && inbox_ends_with_retained(&mqtt->inbox);
+
     /* MQTT 5 is asked for none later, so what comes is left over from the first time. */
     *out = !message->retain || mqtt->client.version == MQTT_PROTOCOL_V5;
     if (!mqtt->is_first_reading || (!message->retain && mqtt->client.is_subscribed))
@@ -59,13 +63,27 @@ static varve_status is_news(struct mqtt *mqtt, const struct mosquitto_message *m
     return VARVE_OK;
 }
 
+/* A session that the user has named keeps the subscriptions of whoever had it before. */
+static bool is_stray(const struct mqtt_client *client, const char *topic)
+{
+    bool matches = true;
+
+    if (client->settings.is_named)
+        (void)client->library.topic_matches_sub(client->settings.address.filter, topic, &matches);
+    return !matches;
+}
+
 static varve_status take(struct mqtt *mqtt, const struct mosquitto_message *message, bool is_resent,
                          varve_error *err)
 {
     const struct arrival arrival = {
         slice_of_text(message->topic),
         slice_of(message->payload ? message->payload : "", (size_t)message->payloadlen),
-        message->qos ? (uint16_t)message->mid : 0, is_resent, runtime_now_us(&mqtt->runtime)};
+        message->qos ? (uint16_t)message->mid : 0,
+        is_resent,
+        runtime_now_us(&mqtt->runtime),
+        message->retain,
+        is_stray(&mqtt->client, message->topic)};
     const int64_t now_us = monotonic_us();
     bool is_wanted;
 
