@@ -322,6 +322,9 @@ def test_a_sparse_body_is_sent_back_to_be_split(server, influx):
     assert (reply.status, reply.body["code"]) == (413, "request too large")
     assert "d.m" not in server.command("ls")
 
+    assert influx.write("m," + ",".join(f"t{i}=1" for i in range(900)) + " v=1 0").status == 204
+    assert influx.write("m v=1 1000\n" * 20_000).status == 413
+
 
 def test_tokens(server, influx):
     token = server.command("token", "add", "t", "--access", "write", "--namespace", "mine").strip()

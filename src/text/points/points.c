@@ -277,6 +277,12 @@ static varve_status store_fields(struct point_table *table, const struct line_po
     return VARVE_OK;
 }
 
+/* A batch has the whole key, also where no line has its tags. */
+static size_t cells_of_row(const struct point_table *table)
+{
+    return MAX(point_column_count(table), table->target.series_key.count);
+}
+
 /* `columns_before` is how many the table had before the point was checked. */
 static varve_status store_point(struct points *points, struct point_table *table,
                                 const struct line_point *point, size_t columns_before,
@@ -286,7 +292,7 @@ static varve_status store_point(struct points *points, struct point_table *table
 
     for (size_t i = columns_before; i < columns; i++)
         table->adds |= point_column_at(table, i)->is_new;
-    points->cells += columns + (columns - columns_before) * table->rows;
+    points->cells += cells_of_row(table) + (columns - columns_before) * table->rows;
     if (points->cells > MOST_CELLS)
         return error_set(err, VARVE_LIMIT, "its lines times their tables' columns are over %zu",
                          MOST_CELLS);
@@ -395,7 +401,7 @@ varve_status points_reread(struct points *points, struct point_table *table,
     struct buf lines = table->lines;
     varve_status rc;
 
-    points->cells -= table->rows * point_column_count(table);
+    points->cells -= table->rows * cells_of_row(table);
     table->lines = (struct buf){0};
     table->target = *target;
     table_clear(table);
