@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 import psycopg
 import pytest
+import sqlalchemy
 from psycopg import errors
 from support.command import Command
 from support.postgres import connect
@@ -178,6 +179,9 @@ def test_the_catalog_has_the_types_that_results_have(db):
         ("'7 / 2'", "7 / 2"),
         ("INTERVAL '1 hour' / 2", dt.timedelta(minutes=30)),
         ("1.23456::numeric", Decimal("1.23456")),
+        ("CAST(1.23456 AS numeric) + (SELECT name FROM (SELECT 1 AS name))", Decimal("2.23456")),
+        ("CAST(0.1 AS float)::text::float = 0.1::float AND CAST(0.1 AS float) = 0.1::float8", True),
+        ("(SELECT count(*) FROM (SELECT generate_series(1, 3)))", 3),
         ("now() - (now() - '1 day')", dt.timedelta(days=1)),
         ("'a_b' LIKE 'a\\_b' AND 'axb' NOT LIKE 'a\\_b'", True),
         ("2 = ANY('{1, 2}') AND 'c' <> ALL('{a,b}') AND NOT 1 = ANY('{}')", True),
@@ -259,6 +263,12 @@ def test_pandas(shared):
         frame = pd.read_sql(
             "SELECT * FROM sensor WHERE ts > %(t)s ORDER BY ts", db, params={"t": NOON}
         )
+    url = f"postgresql+psycopg://ada:{shared.token}@{shared.postgres}/plant"
+    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+    assert len(pd.read_sql("SELECT * FROM sensor", engine)) == 10
+    assert sqlalchemy.inspect(engine).get_table_names() == ["sensor"]
+    frame.to_sql("frame", engine, schema="scratch", index=False)
+    assert len(pd.read_sql("SELECT * FROM scratch.frame", engine)) == 9
     assert list(frame.value) == list(range(1, 10)) and frame.ts[0] == NOON + dt.timedelta(minutes=1)
 
 
@@ -296,7 +306,7 @@ def test_settings(shared):
         ("SELECT 200::TINYINT", "22003"),
         ("CREATE TABLE sensor (n INT)", "42P07"),
         ("USE missing", "3F000"),
-        ("SAVEPOINT s", "0A000"),
+        ("SAVEPOINT s", "25P01"),
         ("SELECT to_char(1.5, '990D99')", "0A000"),
         ("FROM read_csv('missing.csv')", "42501"),
         ("COPY sensor TO 'sensor.csv'", "42501"),
@@ -345,6 +355,40 @@ def test_rows_are_committed_or_rolled_back(db, own, table):
     )
     own.commit()
     assert one(db, f"SELECT list(n ORDER BY n) FROM {table}") == list(range(3, 11))
+
+
+def test_a_savepoint_undoes_a_failure_but_no_write(db, own, table):
+    with own.transaction():
+        own.execute(f"INSERT INTO {table} VALUES (1, 'a')")
+        with pytest.raises(errors.DivisionByZero), own.transaction():
+            own.execute("SELECT 1 / 0")
+        with own.transaction():
+            own.execute(f"INSERT INTO {table} VALUES (2, 'a')")
+    own.execute(f"BEGIN; SAVEPOINT s; INSERT INTO {table} VALUES (4, 'a')")
+    with pytest.raises(errors.FeatureNotSupported):
+        own.execute("ROLLBACK TO s")
+    own.commit()
+    assert one(db, f"SELECT sum(n) FROM {table}") == 3
+
+
+@pytest.mark.parametrize("start", ["BEGIN READ ONLY", "BEGIN; SET TRANSACTION READ ONLY"])
+def test_a_read_only_transaction_changes_nothing(db, table, start):
+    for statement in ("DROP TABLE {}", "CREATE TABLE {}b (n INT)", "INSERT INTO {} (n) VALUES (1)"):
+        db.execute(start)
+        with pytest.raises(errors.ReadOnlySqlTransaction):
+            db.execute(statement.format(table))
+        db.commit()
+    assert one(db, f"SELECT count(*) FROM {table}") == 0
+
+
+def test_columns_keep_what_postgresql_would(db):
+    db.execute("CREATE TABLE scratch.wide (name TEXT, a float, b numeric, float INT)")
+    db.execute("INSERT INTO scratch.wide VALUES ('x', 0.123456789012, 0.123456, 1)")
+    assert db.execute("SELECT a, b, float FROM scratch.wide").fetchone() == (
+        0.123456789012,
+        Decimal("0.123456"),
+        1,
+    )
 
 
 def test_statements_sent_together_fail_together(db, table):

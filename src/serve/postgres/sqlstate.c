@@ -33,6 +33,8 @@ static const struct wording wordings[] = {
     {"Constraint Error", "NOT NULL", "23502"},
     {"Constraint Error", "", "23505"},
     {"no namespace", "", "3F000"},
+    {"no savepoint", "", "3B001"},
+    {"a savepoint needs", "", "25P01"},
     {"no statement was prepared", "", "26000"},
     {"", "has no column", "42703"},
     {"", "transaction is read-only", "25006"},

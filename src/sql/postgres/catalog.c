@@ -188,6 +188,8 @@ static const struct definition functions[] = {
     {"pg_get_expr", "$1::VARCHAR"},
     {"pg_get_userbyid", "current_user"},
     {"pg_get_constraintdef", "NULL::VARCHAR"},
+    {"pg_get_function_arguments", "NULL::VARCHAR"},
+    {"pg_get_function_result", "NULL::VARCHAR"},
     {"pg_get_indexdef", "NULL::VARCHAR"},
     {"pg_get_ruledef", "NULL::VARCHAR"},
     {"pg_get_statisticsobjdef_columns", "NULL::VARCHAR"},

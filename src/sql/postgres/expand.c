@@ -257,6 +257,19 @@ static varve_status expand_table_call(struct expander *self, json_t *from)
         tree_make_select(json_pack("[o]", item), json_pack("{ss}", "type", "EMPTY"), json_null()));
 }
 
+/* As a column of a result it gives rows, where DuckDB's gives a list. */
+static varve_status expand_series(struct expander *self, json_t *select)
+{
+    for (size_t i = 0; i < tree_count(select, "select_list"); i++) {
+        json_t *item = tree_item(select, "select_list", i);
+
+        if (strcasecmp(tree_text(item, "function_name"), "generate_series") == 0)
+            TRY(replace(self, item,
+                        tree_make_call("unnest", tree_with_alias(json_deep_copy(item), ""))));
+    }
+    return VARVE_OK;
+}
+
 static enum verdict expand_node(json_t *node, void *context)
 {
     struct expander *self = context;
@@ -270,6 +283,8 @@ static enum verdict expand_node(json_t *node, void *context)
             self->status = expand_cast(self, node, &is_replaced);
         else if (tree_is_class(node, "COLUMN_REF"))
             self->status = expand_column(self, node);
+        else if (tree_is(node, "SELECT_NODE"))
+            self->status = expand_series(self, node);
         else if (tree_is(node, "BASE_TABLE"))
             self->status = expand_table(self, node);
         else if (tree_is(node, "TABLE_FUNCTION"))

@@ -20,7 +20,10 @@ struct postgres {
     json_t *locals;   /* The same, until the transaction ends. */
 
     /* Of the open transaction. */
-    json_t *held; /* The texts of statements that wait for its COMMIT. */
+    json_t *held;       /* The texts of statements that wait for its COMMIT. */
+    json_t *savepoints; /* [name, changes] for each. */
+    int64_t changes;    /* Statements that have written, or tried to. */
+    bool is_read_only;
     bool has_changed_rows;
     bool has_acted; /* Something has been done that ROLLBACK does not undo. */
 

@@ -78,7 +78,9 @@ static const char *kept_value(const struct postgres *postgres, const struct sett
 static varve_status put_value(varve_sql *sql, const struct setting *setting, struct buf *out,
                               varve_error *err)
 {
-    if (setting->initial)
+    if (sql->postgres->is_read_only && setting == find("transaction_read_only"))
+        buf_put_text(out, "on");
+    else if (setting->initial)
         buf_put_text(out, kept_value(sql->postgres, setting));
     else if (setting->is_reported)
         TRY(duck_option(sql->connection, setting->name, out, err));
@@ -330,6 +332,7 @@ void postgres_free(struct postgres *postgres)
     if (!postgres)
         return;
     json_decref(postgres->held);
+    json_decref(postgres->savepoints);
     json_decref(postgres->locals);
     json_decref(postgres->settings);
     mem_free(postgres->user);

@@ -4,8 +4,11 @@
 #include "base/mem.h"
 #include "sql/postgres/postgres.h"
 
+/* So that odd text cannot take quadratic time. */
+#define MOST_LOOKED_AT 200
+
 struct speller {
-    const struct token *first;
+    const struct token *first; /* Of the statement. */
     struct tokens rest;
     const char *copied; /* Up to here the text is in `out`. */
     struct buf *out;
@@ -35,6 +38,27 @@ static bool replace(struct speller *self, const char *phrase, const char *with)
 static bool follows(const struct speller *self, const struct token *token, const char *phrase)
 {
     return token > self->first && tokens_peek(&(struct tokens){token - 1, self->rest.end}, phrase);
+}
+
+static struct tokens near(const struct speller *self)
+{
+    return (struct tokens){self->rest.next,
+                           self->rest.next + MIN(MOST_LOOKED_AT, self->rest.end - self->rest.next)};
+}
+
+/* Whether `end` is in brackets that follow one of these names. */
+static bool is_in_call(const struct speller *self, const struct token *end,
+                       const char *const *openings)
+{
+    const struct token *at = end;
+
+    for (size_t depth = 1; depth;) {
+        if (at - self->first < 2 || end - at > MOST_LOOKED_AT)
+            return false;
+        at--;
+        depth += (size_t)(at->text.data[0] == ')') - (size_t)(at->text.data[0] == '(');
+    }
+    return tokens_peek_any(&(struct tokens){at - 1, end}, openings);
 }
 
 /* Takes a string in plain quotes, and gives what is between them, with quotes still doubled. */
@@ -130,7 +154,7 @@ static bool take_array_type(struct tokens *tokens, struct tokens *type)
  * apply. Any other array needs its cast. */
 static bool respell_array(struct speller *self)
 {
-    struct tokens ahead = self->rest;
+    struct tokens ahead = near(self);
     const bool is_in = tokens_accept(&ahead, "= ANY (");
     const bool is_not_in =
         !is_in && (tokens_accept(&ahead, "<> ALL (") || tokens_accept(&ahead, "!= ALL ("));
@@ -236,11 +260,7 @@ static bool ends_in_no_integer(const struct speller *self, const struct token *s
         return is_fraction(at) ||
                (at > self->first && tokens_peek_any(&(struct tokens){at - 1, sign}, casts)) ||
                (at->type == DUCKDB_V2_TOKEN_TYPE_STRING_LITERAL && follows(self, at, "INTERVAL"));
-    for (size_t depth = 1; depth && at > self->first;) {
-        at--;
-        depth += (size_t)(at->text.data[0] == ')') - (size_t)(at->text.data[0] == '(');
-    }
-    return at > self->first && tokens_peek_any(&(struct tokens){at - 1, sign}, inexact_calls);
+    return is_in_call(self, at, inexact_calls);
 }
 
 static bool respell_division(struct speller *self)
@@ -258,15 +278,37 @@ static bool respell_division(struct speller *self)
 
 /* Names. */
 
+static bool is_in_column_list(const struct speller *self)
+{
+    static const char *const starts[] = {"CREATE TABLE",
+                                         "CREATE TEMP TABLE",
+                                         "CREATE TEMPORARY TABLE",
+                                         "CREATE OR REPLACE TABLE",
+                                         "ALTER TABLE",
+                                         NULL};
+    static const char *const before_names[] = {"(", ",", "ADD", "COLUMN", NULL};
+    const struct token *type = self->rest.next;
+
+    return type - self->first > 3 &&
+           tokens_peek_any(&(struct tokens){type - 2, type}, before_names) &&
+           tokens_peek_name(&(struct tokens){type - 1, type}) && !follows(self, type, "COLUMN") &&
+           !follows(self, type, "SELECT") && !tokens_peek(&self->rest, "name") &&
+           tokens_peek_any(&(struct tokens){self->first, type}, starts);
+}
+
+/* DuckDB's FLOAT has 32 bits, and its NUMERIC three decimals. */
 static bool respell_type(struct speller *self)
 {
     static const char *const types[][2] = {{"name", "VARCHAR"},
                                            {"jsonb", "JSON"},
                                            {"float", "DOUBLE"},
-                                           {"numeric", "DECIMAL(38, 12)"}};
+                                           {"numeric", "DECIMAL(38, 12)"},
+                                           {"decimal", "DECIMAL(38, 12)"}};
+    static const char *const casts[] = {"CAST (", "TRY_CAST (", NULL};
     struct tokens ahead = self->rest;
 
-    if (!follows(self, ahead.next, "::") && !follows(self, ahead.next, "AS pg_catalog ."))
+    if (!follows(self, ahead.next, "::") && !is_in_column_list(self) &&
+        !(follows(self, ahead.next, "AS") && is_in_call(self, ahead.next, casts)))
         return false;
 
     const bool is_qualified = tokens_accept(&ahead, "pg_catalog .");
@@ -284,7 +326,7 @@ static bool respell_type(struct speller *self)
 
 static bool respell_operator(struct speller *self)
 {
-    struct tokens ahead = self->rest;
+    struct tokens ahead = near(self);
 
     if (!tokens_accept(&ahead, "OPERATOR ( pg_catalog"))
         return false;
@@ -302,10 +344,12 @@ void postgres_respell(const char *text, struct tokens tokens, struct buf *out)
     struct speller self = {tokens.next, tokens, text, out};
 
     while (!tokens_at_end(&self.rest)) {
-        if (!respell_array(&self) && !respell_string(&self) && !respell_division(&self) &&
-            !respell_type(&self) && !respell_operator(&self) &&
-            !replace(&self, "COLLATE pg_catalog . default", "") &&
-            !replace(&self, "COLLATE \"default\"", ""))
+        if (tokens_accept(&self.rest, ";"))
+            self.first = self.rest.next;
+        else if (!respell_array(&self) && !respell_string(&self) && !respell_division(&self) &&
+                 !respell_type(&self) && !respell_operator(&self) &&
+                 !replace(&self, "COLLATE pg_catalog . default", "") &&
+                 !replace(&self, "COLLATE \"default\"", ""))
             self.rest.next++;
     }
     if (self.copied != text)

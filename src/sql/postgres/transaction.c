@@ -2,6 +2,8 @@
  * So in one of them a statement that adds something, or that keeps to temporary tables, acts at
  * once. One that could destroy something waits for the COMMIT, so that ROLLBACK never comes too
  * late. */
+#include <strings.h>
+
 #include "base/limits.h"
 #include "sql/plan/plans.h"
 #include "sql/postgres/postgres.h"
@@ -9,6 +11,18 @@
 #include "varve_sql_postgres.h"
 
 #define MOST_HELD 1000
+#define MOST_SAVEPOINTS 1000
+
+static varve_status run_as_usual(struct statement *statement, varve_error *err)
+{
+    struct postgres *postgres = statement->sql->postgres;
+
+    statement->sql->postgres = NULL;
+
+    const varve_status rc = statement_run(statement, err);
+    statement->sql->postgres = postgres;
+    return rc;
+}
 
 static varve_status run_outside(struct statement *statement, varve_error *err)
 {
@@ -70,18 +84,16 @@ static varve_status end(struct statement *statement, bool commits, varve_error *
     if (!commits && postgres->has_acted)
         sql->notes.warning = "ROLLBACK does not undo a CREATE, an added column, a comment or a "
                              "change of a temporary table";
-    if (postgres->locals)
+    if (postgres->locals || postgres->is_read_only)
         plans_clear(sql);
+    json_decref(postgres->savepoints);
     json_decref(postgres->locals);
     *postgres = (struct postgres){postgres->user, postgres->settings};
     buf_put_text(&text, commits ? "COMMIT" : "ROLLBACK");
 
-    /* The usual way, for once. */
-    sql->postgres = NULL;
     varve_status rc = statement_tokenize(statement, &text, &statement->whole, err);
     if (rc == VARVE_OK)
-        rc = statement_run(statement, err);
-    sql->postgres = postgres;
+        rc = run_as_usual(statement, err);
     for (size_t i = 0; commits && rc == VARVE_OK && i < json_array_size(held); i++)
         rc = run_held(sql, json_string_value(json_array_get(held, i)), err);
     json_decref(held);
@@ -152,11 +164,20 @@ static varve_status take_inside(struct statement *statement, bool *is_taken, var
     struct postgres *postgres = statement->sql->postgres;
     struct tokens rest = statement->whole;
     const bool defines = tokens_peek_any(&rest, defining);
-    const bool changes_rows = accept_any(&rest, changes);
-    const bool has_object = changes_rows || accept_any(&rest, objects);
+    const bool is_plain_change = accept_any(&rest, changes);
+    const bool changes_rows =
+        is_plain_change || tokens_peek(&rest, "INSERT") || !tokens_at_end(&statement->with);
+    const bool has_object = is_plain_change || accept_any(&rest, objects);
     const bool reads = tokens_contain(&rest, "FROM") || tokens_contain(&rest, "AS TABLE");
 
     *is_taken = true;
+    if (tokens_accept(&rest, "SET TRANSACTION READ ONLY")) {
+        postgres->is_read_only = true;
+        return tokens_expect_end(&rest, err);
+    }
+    if (postgres->is_read_only && (defines || changes_rows))
+        return error_set(err, VARVE_INVALID, "the transaction is read-only");
+    postgres->changes += defines || changes_rows;
     if (postgres->held && !defines)
         return error_set(err, VARVE_UNSUPPORTED,
                          "%.60s waits for the COMMIT, since it could not be rolled back; commit "
@@ -175,15 +196,81 @@ static varve_status take_inside(struct statement *statement, bool *is_taken, var
         return run_outside(statement, err);
     }
     *is_taken = defines;
-    postgres->has_changed_rows |= changes_rows || tokens_peek(&statement->whole, "INSERT") ||
-                                  !tokens_at_end(&statement->with);
+    postgres->has_changed_rows |= changes_rows;
     return defines ? hold(statement, err) : VARVE_OK;
+}
+
+static varve_status add_savepoint(struct postgres *postgres, const char *name, varve_error *err)
+{
+    if (json_array_size(postgres->savepoints) == MOST_SAVEPOINTS || strlen(name) > KIB)
+        return error_set(err, VARVE_LIMIT, "a transaction may have %d savepoints, with short names",
+                         MOST_SAVEPOINTS);
+    if (!postgres->savepoints)
+        postgres->savepoints = json_array();
+    return json_array_append_new(postgres->savepoints,
+                                 json_pack("[sI]", name, (json_int_t)postgres->changes))
+               ? error_no_memory(err)
+               : VARVE_OK;
+}
+
+/* Drivers guard their own queries with savepoints. Writes cannot be undone in part. */
+static varve_status leave_savepoint(varve_sql *sql, const char *name, bool rolls_back,
+                                    varve_error *err)
+{
+    json_t *all = sql->postgres->savepoints;
+    size_t count = json_array_size(all);
+
+    while (count && strcasecmp(json_string_value(json_array_get(json_array_get(all, count - 1), 0)),
+                               name) != 0)
+        count--;
+    if (!count)
+        return error_set(err, VARVE_NOT_FOUND, "no savepoint %s", name);
+    if (rolls_back && json_integer_value(json_array_get(json_array_get(all, count - 1), 1)) !=
+                          sql->postgres->changes)
+        return error_set(
+            err, VARVE_UNSUPPORTED,
+            "a write since the savepoint can be undone only with the whole transaction");
+    while (json_array_size(all) > count - !rolls_back)
+        json_array_remove(all, json_array_size(all) - 1);
+    sql->transaction_failed = false;
+    return VARVE_OK;
+}
+
+static varve_status take_savepoint(struct statement *statement, bool *is_taken, varve_error *err)
+{
+    static const char *const rollbacks[] = {"ROLLBACK TO", "ROLLBACK WORK TO",
+                                            "ROLLBACK TRANSACTION TO", NULL};
+    varve_sql *sql = statement->sql;
+    struct tokens rest = statement->whole;
+    const bool rolls_back = accept_any(&rest, rollbacks);
+    const bool leaves = rolls_back || tokens_accept(&rest, "RELEASE");
+    const char *name;
+
+    *is_taken = tokens_accept(&rest, "SAVEPOINT") || leaves;
+    if (!*is_taken)
+        return VARVE_OK;
+    TRY(tokens_take_name(&rest, &statement->arena, &name, err));
+    TRY(tokens_expect_end(&rest, err));
+    if (sql->execution.description)
+        return VARVE_OK;
+    if (!sql->transaction || (sql->transaction_failed && !rolls_back))
+        return error_set(err, VARVE_INVALID, "a savepoint needs a transaction that has not failed");
+    return leaves ? leave_savepoint(sql, name, rolls_back, err)
+                  : add_savepoint(sql->postgres, name, err);
+}
+
+static varve_status begin(struct statement *statement, bool *is_taken, varve_error *err)
+{
+    struct postgres *postgres = statement->sql->postgres;
+
+    *is_taken = true;
+    TRY(run_as_usual(statement, err));
+    postgres->is_read_only = tokens_contain(&statement->whole, "READ ONLY");
+    return VARVE_OK;
 }
 
 varve_status postgres_take_statement(struct statement *statement, bool *is_taken, varve_error *err)
 {
-    static const char *const savepoints[] = {
-        "SAVEPOINT", "RELEASE", "ROLLBACK TO", "ROLLBACK WORK TO", "ROLLBACK TRANSACTION TO", NULL};
     static const char *const beginnings[] = {"BEGIN", "START TRANSACTION", NULL};
     static const char *const commits[] = {"COMMIT", "END", NULL};
     static const char *const rollbacks[] = {"ROLLBACK", "ABORT", NULL};
@@ -194,9 +281,8 @@ varve_status postgres_take_statement(struct statement *statement, bool *is_taken
     if (!sql->postgres)
         return VARVE_OK;
     sql->postgres->names_columns = statement_peek_query(&rest) && tokens_at_end(&statement->with);
-    if (tokens_peek_any(&rest, savepoints))
-        return error_set(err, VARVE_UNSUPPORTED, "transactions have no savepoints");
-    if (!sql->transaction_failed)
+    TRY(take_savepoint(statement, is_taken, err));
+    if (!*is_taken && !sql->transaction_failed)
         TRY(postgres_take_setting(statement, is_taken, err));
     if (*is_taken || statement->only_parses || sql->execution.description)
         return VARVE_OK;
@@ -213,6 +299,8 @@ varve_status postgres_take_statement(struct statement *statement, bool *is_taken
         sql->notes.warning = "there is no transaction in progress";
         return VARVE_OK;
     }
+    if (!sql->transaction && tokens_peek_any(&rest, beginnings))
+        return begin(statement, is_taken, err);
     if (!sql->transaction || sql->transaction_failed)
         return VARVE_OK;
     if (!tokens_peek_any(&rest, beginnings))
