@@ -24,6 +24,7 @@ enum cache_kind {
     CACHE_SERIES_DIRECTORY,
     CACHE_TIME_RUNS,
     CACHE_DELETED_ROWS,
+    CACHE_KEY_INDEX,
 };
 
 struct cache_key {

@@ -116,3 +116,43 @@ def test_small_commits_on_a_disk_leave_the_derived_objects_alone(tmp_path):
     assert json.loads(objects[0].read_text())["parts"]
     table.alter(head_format="none")
     assert not objects[0].exists()
+
+
+def test_series_are_found_by_any_key_column(tmp_path):
+    rng = random.Random(9)
+    names = [None, "", "a\0b", *(f"h{n}" for n in range(300))]
+    rows = [
+        {
+            "site": rng.choice("abc"),
+            "host": host,
+            "unit": rng.choice([None, -1, 7, *range(50)]),
+            "ts": START,
+        }
+        for host in names * 3
+    ]
+    rows = list(
+        {(r["site"], r["host"], r["unit"]): r | {"v": n} for n, r in enumerate(rows)}.values()
+    )
+    lake = varve.Lake(tmp_path)
+    data = pa.Table.from_pylist(rows)
+    table = lake.create_table(
+        "p.t", data.schema, time_column="ts", series_key=["site", "host", "unit"]
+    )
+    for part in (data[:400], data[400:]):
+        table.append(part, maintain=False)
+
+    for _ in range(40):
+        wanted = {
+            "host": rng.sample([*names[1:], "absent"], rng.choice([1, 3, 40]))
+            + rng.sample(names[1:3], 1),
+            "unit": rng.sample(range(-2, 50), rng.choice([1, 2, 12])),
+        }
+        wanted = dict(rng.sample(sorted(wanted.items()), rng.choice([1, 2])))
+        where = " AND ".join(
+            f"{key} IN ({', '.join('?' * len(some))})" for key, some in wanted.items()
+        )
+        found = lake.sql(
+            f"SELECT v FROM p.t WHERE {where}", [v for some in wanted.values() for v in some]
+        )
+        expected = [r["v"] for r in rows if all(r[key] in some for key, some in wanted.items())]
+        assert sorted(found["v"].to_pylist()) == sorted(expected)

@@ -9,6 +9,9 @@
  */
 #define SMALL_DIRECTORY_BYTES ((size_t)32 * 1024)
 
+/* One series in so many, or fewer, is worth looking up. */
+#define FEW_SERIES_SHARE 8
+
 static void destroy_directory(struct cache_item *item)
 {
     struct directory *directory = (struct directory *)item;
@@ -114,6 +117,7 @@ static varve_status directory_load(const struct scan *scan, const struct scan_fi
 
     TRY(MEM_NEW(directory, 1, err));
     cache_item_init(&directory->item, destroy_directory);
+    directory->key = key;
     directory->rows = rows;
     TRY_DONE(fill_directory(scan, file, directory, err));
 
@@ -192,7 +196,104 @@ done:
     return rc;
 }
 
-/* The first key column is sorted, so a short list of its values is looked up, not tested. */
+/* The series of a directory by the hash of one later key column. Each link is an index plus one, or
+ * 0 at the end of a chain. */
+struct key_index {
+    struct cache_item item;
+    size_t bucket_count;
+    uint32_t *links; /* The first of each bucket, and then the next of each series. */
+};
+
+static void destroy_index(struct cache_item *item)
+{
+    mem_free(((struct key_index *)item)->links);
+    mem_free(item);
+}
+
+static varve_status fill_index(const struct scan *scan, const struct vector *series, size_t column,
+                               struct key_index *index, varve_error *err)
+{
+    struct slice *parts;
+
+    index->bucket_count = (size_t)1 << bit_width(series_count(series));
+    TRY(MEM_NEW(index->links, index->bucket_count + series_count(series), err));
+    TRY(MEM_NEW(parts, column + 1, err));
+    for (size_t i = 0; i < series_count(series); i++) {
+        key_split(series_key(series, i), scan->view->sort_columns, column + 1, parts);
+
+        uint32_t *first = &index->links[hash_bytes(parts[column]) & (index->bucket_count - 1)];
+        index->links[index->bucket_count + i] = *first;
+        *first = (uint32_t)i + 1;
+    }
+    mem_free(parts);
+    return VARVE_OK;
+}
+
+/* Release it even after a failure. */
+static varve_status load_index(const struct scan *scan, const struct directory *directory,
+                               size_t column, struct key_index **out, varve_error *err)
+{
+    struct cache *cache = scan->view->runtime->cache;
+    const uint64_t words[] = {directory->key.part, column};
+    struct cache_key key = directory->key;
+
+    key.kind = CACHE_KEY_INDEX;
+    key.part = hash_bytes(slice_of(words, sizeof words));
+    *out = (struct key_index *)cache_find(cache, &key);
+    if (*out)
+        return VARVE_OK;
+    TRY(MEM_NEW(*out, 1, err));
+    cache_item_init(&(*out)->item, destroy_index);
+    TRY(fill_index(scan, &directory->series, column, *out, err));
+    if (!scan->request.uncached)
+        cache_add(cache, &key, &(*out)->item,
+                  sizeof **out +
+                      ((*out)->bucket_count + series_count(&directory->series)) * sizeof(uint32_t));
+    return VARVE_OK;
+}
+
+/* Adds the series that may have one of the values, unless they are too many to be worth it. */
+static varve_status look_up_by_hash(const struct scan *scan, const struct directory *directory,
+                                    const struct predicate *list, struct ranges *out, bool *is_done,
+                                    varve_error *err)
+{
+    const size_t count = series_count(&directory->series);
+    struct key_index *index = NULL;
+    struct buf part = {0};
+    uint8_t *mask = NULL;
+    size_t found = 0;
+    varve_status rc;
+
+    TRY_DONE(load_index(scan, directory, (size_t)scan_find_key(scan, list->field), &index, err));
+    TRY_DONE(MEM_NEW(mask, count, err));
+    for (size_t i = 0; i < list->value_count; i++) {
+        buf_clear(&part);
+        key_put_value(&part, &list->field->type, &list->values[i]);
+        TRY_DONE(buf_check(&part, err));
+        for (uint32_t link = index->links[hash_bytes(buf_slice(&part)) & (index->bucket_count - 1)];
+             link && found * FEW_SERIES_SHARE <= count;
+             link = index->links[index->bucket_count + link - 1]) {
+            mask[link - 1] = 1;
+            found++;
+        }
+    }
+    *is_done = found * FEW_SERIES_SHARE <= count;
+    if (*is_done)
+        rc = ranges_add_mask(out, 0, mask, count, err);
+done:
+    cache_item_release((struct cache_item *)index);
+    buf_reset(&part);
+    mem_free(mask);
+    return rc;
+}
+
+static bool is_short_list(const struct predicate *term, const struct vector *series)
+{
+    return term->op == PREDICATE_IN && term->value_count * FEW_SERIES_SHARE <= series_count(series);
+}
+
+/* A short list of values is looked up, so that only its series are tested. The first key column is
+ * sorted, and the others need an index. */
 static varve_status find_candidates(const struct scan *scan, const struct directory *directory,
                                     const struct ranges *rows, struct ranges *out, varve_error *err)
 {
@@ -201,9 +302,17 @@ static varve_status find_candidates(const struct scan *scan, const struct direct
 
     for (size_t i = 0; i < scan->key_filter.child_count; i++) {
         const struct predicate *term = &scan->key_filter.children[i];
-        if (term->op == PREDICATE_IN && scan_find_key(scan, term->field) == 0 &&
-            term->value_count * 8 <= series_count(series))
+        if (is_short_list(term, series) && scan_find_key(scan, term->field) == 0)
             return look_up(series, term, out, err);
+    }
+    for (size_t i = 0; i < scan->key_filter.child_count; i++) {
+        const struct predicate *term = &scan->key_filter.children[i];
+        bool is_done = false;
+
+        if (is_short_list(term, series))
+            TRY(look_up_by_hash(scan, directory, term, out, &is_done, err));
+        if (is_done)
+            return VARVE_OK;
     }
     for (size_t i = ranges_find(rows, own.start);
          i < rows->count && rows->items[i].start < range_end(own); i++) {

@@ -9,6 +9,7 @@
 
 struct directory {
     struct cache_item item;
+    struct cache_key key;
     struct row_range rows; /* In its file. */
     struct vector series;  /* Its rows count from the start of those. */
 };
