@@ -147,6 +147,12 @@ def test_text_is_spelled_as_postgresql_does(db, expression, text):
     assert db.execute(f"SELECT {expression}").pgresult.get_value(0, 0).decode() == text
 
 
+def test_counts_of_every_length(db):
+    rows = db.execute("SELECT nullif(range, 7) FROM range(-11, 10011)").pgresult
+    expected = [None if n == 7 else b"%d" % n for n in range(-11, 10011)]
+    assert [rows.get_value(row, 0) for row in range(rows.ntuples)] == expected
+
+
 def test_the_catalog_has_the_types_that_results_have(db):
     db.execute(
         """CREATE TABLE scratch.kinds (a BOOLEAN, b INT, c BIGINT, d REAL, e DOUBLE,

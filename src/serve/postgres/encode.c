@@ -511,20 +511,48 @@ static void put_value(const struct wire_field *field, struct cell cell, bool is_
         put_text(cell, out);
 }
 
+/* Wide tables have many small counts, which the general way would spend most of a row's time on. */
+static bool put_small_count(const struct column *column, const struct ArrowArray *array,
+                            int64_t row, struct buf *out)
+{
+    const int64_t position = array->offset + row;
+
+    if (column->kind != KIND_SIGNED || column->width != sizeof(int64_t) || column->index_width ||
+        (array->null_count && array->buffers[0] && !bit_get(array->buffers[0], (size_t)position)))
+        return false;
+
+    const uint64_t value = ((const uint64_t *)array->buffers[1])[position];
+    if (value > 9999)
+        return false;
+
+    const unsigned length = 1U + (value > 9) + (value > 99) + (value > 999);
+    const uint64_t digits =
+        value / 1000 << 24 | value / 100 % 10 << 16 | value / 10 % 10 << 8 | value % 10;
+    put_integer(out,
+                (uint64_t)length << 8 * length |
+                    ((digits | 0x30303030) & (UINT32_MAX >> (32 - 8 * length))),
+                4 + length);
+    return true;
+}
+
 static void put_fields(const struct encoder *encoder, struct cell row, struct buf *out)
 {
     put_integer(out, encoder->count, 2);
     for (size_t i = 0; i < encoder->count; i++) {
-        const struct cell cell = cell_field(row, i);
+        const bool is_binary = encoder->copy || formats_is_binary(encoder->formats, i);
 
+        if (!is_binary &&
+            put_small_count(&row.column->children[i], row.array->children[i], row.position, out))
+            continue;
+
+        const struct cell cell = cell_field(row, i);
         if (!cell.array) {
             put_integer(out, UINT32_MAX, 4);
             continue;
         }
 
         const size_t place = length_begin(out);
-        put_value(&encoder->fields[i], cell,
-                  encoder->copy || formats_is_binary(encoder->formats, i), out);
+        put_value(&encoder->fields[i], cell, is_binary, out);
         value_end(out, place);
     }
 }
