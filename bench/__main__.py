@@ -45,7 +45,7 @@ def dataset(options: argparse.Namespace, workload: str) -> Dataset:
 
 
 def devops_shapes(options: argparse.Namespace) -> list[devops_lines.Lines]:
-    if DEVOPS not in options.workloads or devops.MEASURE not in options.measures:
+    if DEVOPS not in options.workloads or not {devops.MEASURE, "queries"} & set(options.measures):
         return []
     return list(devops_lines.shapes(options.data.resolve(), options.size, options.seed))
 

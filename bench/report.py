@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from bench.analyst.report import Report, is_analyst
 from bench.changes import report as changes
+from bench.devops import queries as devops
 from bench.peers import NAMES
 from bench.queries import QUERIES
 from bench.results import OK, Result, Results
@@ -101,6 +102,21 @@ def query_table(scorer: Scorer, state: str) -> Iterator[str]:
     yield from table(header, rows)
 
 
+def devops_table(scorer: Scorer) -> Iterator[str]:
+    columns = [
+        (state, peer)
+        for state in devops.STATES
+        for peer in NAMES
+        if scorer.figure(f"{state}/lastpoint", peer)
+    ]
+    rows = [
+        [query, *(duration(scorer.figure(f"{s}/{query}", peer) or 0) for s, peer in columns)]
+        for query in (devops.QUERIES if columns else [])
+    ]
+    titles = (f"{NAMES[peer]}, {devops.STATES[state]}" for state, peer in columns)
+    yield from table(["Time for each query", *titles], rows)
+
+
 def other_figures(results: list[Result]) -> Iterator[str]:
     rows = [
         [title, NAMES[each.peer], describe(each), each.note]
@@ -152,5 +168,6 @@ def markdown(results: Results, chart: str) -> str:
             blocks += table(header, rows)
         for state in STATES:
             blocks += query_table(scorer, state)
+        blocks += devops_table(scorer)
         blocks += other_figures(results.of(dataset))
     return "\n\n".join(blocks) + "\n"

@@ -7,6 +7,7 @@ from statistics import geometric_mean
 from bench.analyst.report import Report, is_analyst
 from bench.answers import agree
 from bench.changes import report as changes
+from bench.devops import queries as devops
 from bench.peers import NAMES
 from bench.queries import QUERIES
 from bench.results import OK, Result, Results
@@ -108,6 +109,23 @@ class Scorer:
         elif known:
             yield Score(f"Cold queries {STATES[state]}", NAMES[peer], mean, None, note)
 
+    def devops(self) -> Iterator[Score]:
+        def mean(above: tuple[str, str], below: tuple[str, str], name: str) -> float | None:
+            """Over the queries, of the ratio between two states and peers."""
+            ratios = [
+                ratio(
+                    *(self.figure(f"{state}/{query}", peer, name) for state, peer in (above, below))
+                )
+                for query in devops.QUERIES
+            ]
+            return geometric_mean(filter(None, ratios)) if all(ratios) else None
+
+        for state in ("one", "sixteen"):
+            if value := mean((state, "questdb"), (state, "varve"), "seconds"):
+                yield Score(f"Queries, {devops.STATES[state]}", NAMES["questdb"], value, 2)
+        if value := mean(("loading", "varve"), ("one", "varve"), "p99"):
+            yield Score("Queries during a load, 99th percentile", "itself", value, 5, at_most=True)
+
     def lag(self, measure: str, name: str = "seconds") -> float | None:
         """Varve's time over that of the fastest rival."""
         times = [time for peer in RIVALS if (time := self.figure(measure, peer, name))]
@@ -123,6 +141,7 @@ class Scorer:
             yield Score(title, "the fastest", lags[worst], 1.2, note, at_most=True)
 
     def queries(self) -> Iterator[Score]:
+        yield from self.devops()
         for state in STATES:
             for name in ("seconds", "cold"):
                 for peer in QUERY_GOALS:

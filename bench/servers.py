@@ -8,7 +8,6 @@ from bench.peers.peer import THREADS
 
 QUESTDB_CONFIGURATION = f"""
 http.min.enabled=false
-pg.enabled=false
 line.tcp.enabled=false
 line.udp.enabled=false
 telemetry.enabled=false
@@ -26,11 +25,15 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def questdb_command(installed: Path, folder: Path, port: int) -> list[str]:
-    """Configures a server that has only its HTTP listener, and gives the command that runs it."""
+def questdb_command(
+    installed: Path, folder: Path, port: int, postgres: str = "pg.enabled=false"
+) -> list[str]:
+    """Configures a server with few listeners, and gives the command that runs it."""
     conf = folder / "conf"
     conf.mkdir(parents=True, exist_ok=True)
-    (conf / "server.conf").write_text(f"http.net.bind.to=127.0.0.1:{port}{QUESTDB_CONFIGURATION}")
+    (conf / "server.conf").write_text(
+        f"http.net.bind.to=127.0.0.1:{port}{QUESTDB_CONFIGURATION}{postgres}"
+    )
     (conf / "log.conf").write_text(QUESTDB_LOGGING)
     java = ["java", "-XX:+UseParallelGC", "-p", str(installed / QUESTDB_JAR)]
     return [*java, "-m", "io.questdb/io.questdb.ServerMain", "-d", str(folder)]

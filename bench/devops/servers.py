@@ -3,12 +3,16 @@
 import csv
 import http.client
 import json
+import secrets
 import subprocess
 import time
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlencode
 
+import psycopg
+
+from bench.devops import queries
 from bench.devops.lines import FIELDS, START, STEP, Lines
 from bench.environments import BUILD, DEPS, QUESTDB_VERSION, ROOT, install, peer_python
 from bench.servers import free_port, questdb_command
@@ -33,11 +37,15 @@ class Server:
 
     version: str
     write_path: str
+    dialect: queries.Dialect | None = None
+    """If it speaks PostgreSQL's protocol."""
 
     def __init__(self, lines: Lines, folder: Path) -> None:
         self.lines = lines
         self.folder = folder
         self.port = free_port()
+        self.postgres_port = free_port()
+        self.password = secrets.token_hex()
         self.headers: dict[str, str] = {}
 
     def command(self) -> list[str]:
@@ -51,6 +59,10 @@ class Server:
     def totals(self) -> list[int]:
         """As `Lines.totals`."""
         raise NotImplementedError
+
+    def postgres_url(self) -> str:
+        address = f"127.0.0.1:{self.postgres_port}"
+        return f"postgresql://bench:{self.password}@{address}/default?sslmode=disable"
 
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=300)
@@ -91,18 +103,21 @@ class Server:
 
 class Varve(Server):
     write_path = "/write?db=default"
+    dialect = queries.VARVE
 
     def varve(self, *arguments: str) -> list[str]:
         return [str(BUILD / "varve"), "-w", str(self.folder / "lake"), *arguments]
 
     def command(self) -> list[str]:
         self.version = output_of(BUILD / "varve", "--version").split()[1]
-        token = output_of(*self.varve("token", "add", "bench", "--access", "admin"))
-        self.headers = {"Authorization": f"Token {token}"}
-        return self.varve("serve", "--http", f"127.0.0.1:{self.port}", "--postgres", "off")
+        self.password = output_of(*self.varve("token", "add", "bench", "--access", "admin"))
+        self.headers = {"Authorization": f"Token {self.password}"}
+        http, postgres = (f"127.0.0.1:{port}" for port in (self.port, self.postgres_port))
+        return self.varve("serve", "--http", http, "--postgres", postgres)
 
     def query(self, sql: str) -> list[int]:
-        return last_row(output_of(*self.varve("sql", sql, "--format", "csv")))
+        with psycopg.connect(self.postgres_url(), autocommit=True) as connection:
+            return [int(value) for value in connection.execute(sql.encode()).fetchall()[0]]
 
     def count(self) -> int:
         return self.query("SELECT count(*) FROM cpu")[0]
@@ -114,9 +129,14 @@ class Varve(Server):
 class QuestDB(Server):
     version = QUESTDB_VERSION
     write_path = "/write"
+    dialect = queries.QUESTDB
 
     def command(self) -> list[str]:
-        return questdb_command(peer_python("questdb").parents[1], self.folder, self.port)
+        postgres = (
+            f"pg.enabled=true\npg.net.bind.to=127.0.0.1:{self.postgres_port}\n"
+            f"pg.user=bench\npg.password={self.password}\n"
+        )
+        return questdb_command(peer_python("questdb").parents[1], self.folder, self.port, postgres)
 
     def count(self) -> int:
         return last_row(self.get("/exp", query="SELECT count(*) FROM cpu"))[0]

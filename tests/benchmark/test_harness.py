@@ -166,6 +166,9 @@ def test_servers_hold_what_the_devops_load_sent(peers, tmp_path):
     fields = [line.split()[1].split(",") for line in text.splitlines()]
     sums = [sum(int(row[i].split("=")[1][:-1]) for row in fields) for i in range(10)]
     results = json.loads(output.read_text())["results"]
-    assert [(each["peer"], each["answer"]) for each in results] == [
+    assert [(each["peer"], each["answer"]) for each in results if each["measure"] == "load"] == [
         (peer, [len(fields), *sums]) for peer in peers.split(",")
     ]
+    timed = [each for each in results if "/" in each["measure"]]
+    assert len(timed) == 3 * 15 and all(each["figures"]["seconds"] > 0 for each in timed)
+    assert next(each for each in timed if each["question"] == "lastpoint")["answer"][0] == 100
