@@ -4,12 +4,13 @@
  * Without a journal a row is durable when its commit is. With one it is durable when the journal is
  * synced, and the table may be out of reach for as long as the disk lasts, restarts included.
  *
- * Rows are checked as they are taken. If the table later refuses some, say because its columns have
- * changed, they go to a Parquet file in the journal's folder, or else in $TMPDIR, and the next
- * flush or close fails, naming it. The other rows carry on. */
+ * Rows are checked as they are taken, and follow their table if it is renamed. If it later refuses
+ * some, say because its columns have changed, they go to a Parquet file in the journal's folder, or
+ * else in $TMPDIR, and the next flush or close fails, naming it. The other rows carry on. */
 #ifndef VARVE_WRITER_H
 #define VARVE_WRITER_H
 
+#include "varve/adapt.h"
 #include "varve/table.h"
 
 #ifdef __cplusplus
@@ -97,6 +98,19 @@ typedef struct varve_batch_options {
  * varve_table_append, and land in one commit. From any thread. `data` is moved. */
 VARVE_API varve_status varve_writer_append(varve_writer *writer, struct ArrowArrayStream *data,
                                            const varve_batch_options *options, varve_error *err);
+
+/* varve_table_adapt for the writer's table. Before a rewrite it commits the rows that wait, so that
+ * none is set aside for it, and appends wait until it is over. */
+VARVE_API varve_status varve_writer_adapt(varve_writer *writer, varve_table *table,
+                                          const varve_adapt_options *options,
+                                          varve_adapt_result *result, varve_error *err);
+
+/* For programs that outlast a disk's absence; a writer with a journal does it by itself. From now
+ * on the lake fails with VARVE_IO while its folder lacks the warehouse's mark, instead of seeming
+ * empty. With `may_mark` one is made if need be. `*mark` is 0 if there is none, as in a warehouse
+ * that is not on a disk. */
+VARVE_API varve_status varve_lake_pin(varve_lake *lake, bool may_mark, int64_t *mark,
+                                      varve_error *err);
 
 /* These return once all rows taken so far are durable; or are in the table. After a failure the
  * writer keeps the rows and goes on trying, so do not write them again. From any thread. */

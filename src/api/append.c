@@ -1,6 +1,7 @@
 /* Appending, in one call or in stages, and making a table ready for it. */
 #include "write/append/append.h"
 
+#include "api/adapt.h"
 #include "api/table.h"
 #include "column/arrow/array.h"
 #include "column/arrow/schema.h"
@@ -90,10 +91,10 @@ done:
     return rc;
 }
 
-/* `*is_needed` is about the table as it was last seen. */
+/* `*needed` is about the table as it was last seen. */
 static varve_status plan_adaption(struct arena *arena, const struct table_state *state,
                                   const varve_adapt_options *options, struct evolution *out,
-                                  bool *is_needed, varve_error *err)
+                                  enum reshape_outcome *needed, varve_error *err)
 {
     struct evolution_plan plan;
     struct type *wanted;
@@ -117,7 +118,9 @@ static varve_status plan_adaption(struct arena *arena, const struct table_state 
     } else {
         TRY(rc);
     }
-    *is_needed = plan.change.update_count > 0;
+    *needed = !plan.change.update_count ? RESHAPE_NOTHING
+              : plan.rewrites           ? RESHAPE_REWRITE
+                                        : RESHAPE_METADATA;
     return VARVE_OK;
 }
 
@@ -132,33 +135,41 @@ static varve_status check_adapt_options(const varve_adapt_options *options, varv
     return VARVE_OK;
 }
 
-varve_status varve_table_adapt(varve_table *table, const varve_adapt_options *options,
-                               varve_adapt_result *result, varve_error *err)
+varve_status adapt_table(varve_table *table, struct writer *writer,
+                         const varve_adapt_options *options, varve_adapt_result *result,
+                         varve_error *err)
 {
     enum reshape_outcome outcome = RESHAPE_NOTHING;
     struct table_state *state = NULL;
     struct reshape reshape = {0};
     struct arena arena = {0};
     varve_adapt_options own;
-    bool is_needed = false;
+    enum reshape_outcome needed = RESHAPE_NOTHING;
     varve_status rc;
 
     TRY_DONE(options_read(options, &own, sizeof own, err));
     TRY_DONE(check_adapt_options(&own, err));
     TRY_DONE(table_current(table->table, TABLE_AGE_ANY, &state, err));
-    rc = plan_adaption(&arena, state, &own, &reshape.evolution, &is_needed, err);
+    rc = plan_adaption(&arena, state, &own, &reshape.evolution, &needed, err);
 
     /* What an old state refuses, another caller may have settled since. */
     if (rc == VARVE_INVALID) {
         table_state_release(state);
         TRY_DONE(table_current(table->table, TABLE_AGE_FRESH, &state, err));
-        rc = plan_adaption(&arena, state, &own, &reshape.evolution, &is_needed, err);
+        rc = plan_adaption(&arena, state, &own, &reshape.evolution, &needed, err);
     }
     reshape.progress = own.progress;
     if (rc != VARVE_OK)
         error_prefix(err, "adapt %s", table->table->name);
-    else if (is_needed)
-        rc = upkeep_reshape(&table->lake->upkeep, table->table, "adapt", reshape, &outcome, err);
+    if (rc != VARVE_OK || needed == RESHAPE_NOTHING)
+        goto done;
+
+    const bool pauses = writer && needed == RESHAPE_REWRITE;
+    if (pauses)
+        TRY_DONE(writer_pause(writer, err));
+    rc = upkeep_reshape(&table->lake->upkeep, table->table, "adapt", reshape, &outcome, err);
+    if (pauses)
+        writer_resume(writer);
 done:
     result_write(result,
                  &(varve_adapt_result){.changed = outcome != RESHAPE_NOTHING,
@@ -167,6 +178,12 @@ done:
     table_state_release(state);
     arena_reset(&arena);
     return rc;
+}
+
+varve_status varve_table_adapt(varve_table *table, const varve_adapt_options *options,
+                               varve_adapt_result *result, varve_error *err)
+{
+    return adapt_table(table, NULL, options, result, err);
 }
 
 varve_status varve_table_append(varve_table *table, struct ArrowArrayStream *data,

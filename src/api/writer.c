@@ -1,6 +1,8 @@
+#include "api/adapt.h"
 #include "api/table.h"
 #include "base/mem.h"
 #include "column/arrow/stream.h"
+#include "iceberg/catalog/path_mark.h"
 #include "ingest/ingest.h"
 
 struct varve_writer {
@@ -57,7 +59,8 @@ varve_status varve_writer_open(varve_lake *lake, const char *name,
     TRY_DONE(writer_new(&lake->upkeep, crews, name, &own, &self->writer, err));
 
     const bool failed =
-        own.create && create_if_missing(lake, name, own.create, &failure) != VARVE_OK;
+        own.create && (writer_check_warehouse(self->writer, &failure) != VARVE_OK ||
+                       create_if_missing(lake, name, own.create, &failure) != VARVE_OK);
     TRY_DONE(writer_start(self->writer, failed ? &failure : NULL, err));
     self->lake = varve_lake_retain(lake);
     *out = self;
@@ -153,6 +156,19 @@ varve_status varve_writer_append(varve_writer *writer, struct ArrowArrayStream *
         rc = writer_append(writer->writer, source, &own, err);
     source->close(source);
     return rc;
+}
+
+varve_status varve_writer_adapt(varve_writer *writer, varve_table *table,
+                                const varve_adapt_options *options, varve_adapt_result *result,
+                                varve_error *err)
+{
+    return adapt_table(table, writer->writer, options, result, err);
+}
+
+varve_status varve_lake_pin(varve_lake *lake, bool may_mark, int64_t *mark, varve_error *err)
+{
+    *mark = 0;
+    return catalog_pin(warehouse_catalog(lake->warehouse), may_mark, mark, err);
 }
 
 varve_status varve_writer_sync(varve_writer *writer, varve_error *err)

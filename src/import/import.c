@@ -182,9 +182,10 @@ static bool is_stream(const struct importer *importer, const struct table_load *
     return load->plan.measurement.length || importer->options.follow_every_us > 0;
 }
 
-varve_status import_adapt_table(const struct importer *importer, const struct table_load *load,
+varve_status import_adapt_table(const struct import *import, const struct table_load *load,
                                 varve_error *err)
 {
+    const struct importer *importer = import->importer;
     const struct plan *plan = &load->plan;
     const struct reshape reshape = {
         .evolution = {.wanted = &plan->added,
@@ -195,12 +196,17 @@ varve_status import_adapt_table(const struct importer *importer, const struct ta
 
     if (!plan->added.field_count && !plan->widened.field_count)
         return VARVE_OK;
+
+    /* Rows that wait count in whether a column can be widened. */
+    if (import->outlets && plan->widened.field_count)
+        TRY(outlets_commit(import->outlets, load, err));
     return upkeep_reshape(&importer->upkeep, load->table, "alter", reshape, NULL, err);
 }
 
-static varve_status prepare_table(const struct importer *importer, struct table_load *load,
+static varve_status prepare_table(const struct import *import, struct table_load *load,
                                   varve_error *err)
 {
+    const struct importer *importer = import->importer;
     const struct upkeep *upkeep = &importer->upkeep;
     const struct table_definition definition = {load->schema, load->settings, load->setting_count};
 
@@ -223,7 +229,7 @@ static varve_status prepare_table(const struct importer *importer, struct table_
         if (!load->created)
             TRY(definition_check_agrees(load->state, load->settings, load->setting_count, err));
     }
-    return load->created ? VARVE_OK : import_adapt_table(importer, load, err);
+    return load->created ? VARVE_OK : import_adapt_table(import, load, err);
 }
 
 static varve_status merge(const struct upkeep *upkeep, struct table_load *load,
@@ -257,7 +263,7 @@ static varve_status commit(struct import *import, struct table_load *load,
         .progress = importer->options.progress,
     };
 
-    TRY(prepare_table(importer, load, err));
+    TRY(prepare_table(import, load, err));
     if (import->outlets && !load->created)
         return outlets_write(import->outlets, load, source, err);
 

@@ -104,7 +104,7 @@ varve_status import_rehearse(struct import *import, struct table_load *load,
                              struct batch_source *rows, varve_error *err);
 
 /* Gives the load's table, which exists, the columns, types and tags that its plan calls for. */
-varve_status import_adapt_table(const struct importer *importer, const struct table_load *load,
+varve_status import_adapt_table(const struct import *import, const struct table_load *load,
                                 varve_error *err);
 
 /* options.c */
@@ -225,6 +225,10 @@ varve_status outlets_new(struct importer *importer, int64_t every_us, struct out
 void outlets_free(struct outlets *outlets);
 varve_status outlets_write(struct outlets *outlets, const struct table_load *load,
                            struct batch_source *source, varve_error *err);
+
+/* Commits the rows that wait for a table. */
+varve_status outlets_commit(struct outlets *outlets, const struct table_load *load,
+                            varve_error *err);
 
 /* Takes over what a piece has to report, whose notes are borrowed from outlets_notes. */
 struct notes *outlets_notes(struct outlets *outlets);

@@ -134,6 +134,19 @@ varve_status outlets_write(struct outlets *outlets, const struct table_load *loa
     return writer_append(outlet->writer, source, &(varve_batch_options){0}, err);
 }
 
+varve_status outlets_commit(struct outlets *outlets, const struct table_load *load,
+                            varve_error *err)
+{
+    struct outlet *outlet;
+
+    TRY(find_outlet(outlets, load->table->name, &outlet, err));
+    if (outlet->writer) {
+        TRY(writer_pause(outlet->writer, err));
+        writer_resume(outlet->writer);
+    }
+    return VARVE_OK;
+}
+
 varve_status outlets_count(struct outlets *outlets, const struct import *piece, varve_error *err)
 {
     struct import *round = &outlets->round;

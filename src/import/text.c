@@ -50,7 +50,7 @@ static varve_status widen_if_possible(struct import *import, struct table_load *
                                       struct plan_request *request, varve_error *err)
 {
     varve_error why;
-    const varve_status rc = import_adapt_table(import->importer, load, &why);
+    const varve_status rc = import_adapt_table(import, load, &why);
 
     if (rc != VARVE_INVALID)
         return rc == VARVE_OK ? rc : error_copy(err, &why);

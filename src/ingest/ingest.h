@@ -31,11 +31,19 @@ varve_status writer_new(const struct upkeep *upkeep, const struct writer_crews *
                         const char *name, const varve_writer_options *options, struct writer **out,
                         varve_error *err);
 
+/* Fails if the journal's warehouse is not there, so that no table may be created in its place. */
+varve_status writer_check_warehouse(struct writer *writer, varve_error *err);
+
 /* The second. `unreachable` may be why the caller has just failed to reach the table. */
 varve_status writer_start(struct writer *writer, const varve_error *unreachable, varve_error *err);
 
 /* Frees a writer that has not started, or has been finished. Accepts NULL. */
 void writer_free(struct writer *writer);
+
+/* Commits the rows that wait, so that they count in whether a column can be widened. After success,
+ * and only then, appends wait until writer_resume. */
+varve_status writer_pause(struct writer *writer, varve_error *err);
+void writer_resume(struct writer *writer);
 
 /* The rest are as in varve/writer.h. Finishing is closing without freeing. */
 

@@ -249,8 +249,8 @@ static varve_status admit(struct writer *writer, struct parcel *parcel, bool may
     return VARVE_OK;
 }
 
-varve_status writer_append(struct writer *writer, struct batch_source *source,
-                           const varve_batch_options *options, varve_error *err)
+static varve_status take_batch(struct writer *writer, struct batch_source *source,
+                               const varve_batch_options *options, varve_error *err)
 {
     struct parcel *parcel = NULL;
     bool is_duplicate = false;
@@ -258,6 +258,7 @@ varve_status writer_append(struct writer *writer, struct batch_source *source,
     if (options->batch_id)
         TRY(batch_id_check(options->batch_id, err));
     TRY(consult_table(writer, options->batch_id, &is_duplicate, err));
+    TRY(writer_check_writable(writer, err));
 
     varve_status rc = make_parcel(writer, source, options->batch_id, &parcel, err);
     if (rc == VARVE_OK) {
@@ -270,5 +271,15 @@ varve_status writer_append(struct writer *writer, struct batch_source *source,
     }
     if (rc != VARVE_OK)
         parcels_free(parcel);
+    return rc;
+}
+
+varve_status writer_append(struct writer *writer, struct batch_source *source,
+                           const varve_batch_options *options, varve_error *err)
+{
+    pthread_rwlock_rdlock(&writer->intake);
+
+    const varve_status rc = take_batch(writer, source, options, err);
+    pthread_rwlock_unlock(&writer->intake);
     return rc;
 }

@@ -56,9 +56,14 @@ void record_put_shape(struct buf *out, const struct shape *shape)
     put_record(out, RECORD_SHAPE, shape->text);
 }
 
+static const struct buf *record_of(const struct parcel *parcel)
+{
+    return parcel->rest.length ? &parcel->rest : &parcel->record;
+}
+
 static struct record_head *head_of(const struct parcel *parcel)
 {
-    return (struct record_head *)parcel->record.data;
+    return (struct record_head *)record_of(parcel)->data;
 }
 
 const char *parcel_batch_id(const struct parcel *parcel)
@@ -92,6 +97,7 @@ void parcels_free(struct parcel *first)
         next = first->next;
         shape_release(first->shape);
         buf_reset(&first->record);
+        buf_reset(&first->rest);
         mem_free(first);
     }
 }
@@ -146,7 +152,7 @@ static void put_vector(struct buf *out, const struct vector *vector)
         put_vector(out, &vector->children[i]);
 }
 
-static varve_status put_batch(struct parcel *parcel, const struct vector *batch, varve_error *err)
+varve_status parcel_put_batch(struct parcel *parcel, const struct vector *batch, varve_error *err)
 {
     const size_t bytes = stored_bytes(batch);
 
@@ -171,7 +177,7 @@ varve_status parcel_add(struct parcel *parcel, const struct vector *batch, const
     TRY_DONE(batch_select(&arena, batch, names, &selected, err));
     TRY_DONE(batch_conform(&selected, &parcel->shape->schema, NULL, parcel_rows(parcel), &conformed,
                            err));
-    rc = put_batch(parcel, &conformed, err);
+    rc = parcel_put_batch(parcel, &conformed, err);
 done:
     vector_reset(&conformed);
     vector_reset(&selected);
@@ -276,7 +282,7 @@ static varve_status read_vector(struct cursor *in, const struct type *type, bool
 
 struct cursor parcel_batches(const struct parcel *parcel)
 {
-    struct cursor batches = cursor_of(buf_slice(&parcel->record));
+    struct cursor batches = cursor_of(buf_slice(record_of(parcel)));
 
     batches.at += sizeof(struct record_head) + padded((size_t)head_of(parcel)->text_bytes + 1);
     return batches;

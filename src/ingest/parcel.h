@@ -13,6 +13,7 @@ struct parcel {
     struct parcel *next;
     struct shape *shape; /* A reference. */
     struct buf record;   /* Borrowed if it was read from a journal. */
+    struct buf rest;     /* Stands in for the record once some rows have been set aside. */
     bool is_duplicate;
 
     /* As in varve_batch_options. */
@@ -31,6 +32,9 @@ void parcels_free(struct parcel *first);
  * failure the parcel can only be freed. */
 varve_status parcel_add(struct parcel *parcel, const struct vector *batch, const char *const *names,
                         varve_error *err);
+
+/* The same for a batch that has the shape's schema. */
+varve_status parcel_put_batch(struct parcel *parcel, const struct vector *batch, varve_error *err);
 
 const char *parcel_batch_id(const struct parcel *parcel); /* Or NULL. */
 uint64_t parcel_rows(const struct parcel *parcel);

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "iceberg/metadata/definition_json.h"
+#include "table/renamed.h"
 #include "table/replaced.h"
 #include "write/append/append.h"
 
@@ -25,13 +26,16 @@ static void put_keys(struct json_writer *json, const struct table_state *state)
     mem_free(rest.fields);
 }
 
-static void put_shape(struct json_writer *json, const char *name, const struct table_state *state)
+static void put_shape(struct json_writer *json, const struct address *address,
+                      const struct table_state *state)
 {
     const struct type *schema = state->schema;
 
     json_begin_object(json);
     json_member_int(json, "version", SHAPE_VERSION);
-    json_member_text(json, "table", name);
+    json_member_text(json, "table", address->table);
+    json_member_text(json, "folder", address->folder);
+    json_member_int(json, "mark", address->mark);
     json_member_text(json, "location", state->metadata->location);
     json_member_text(json, "uuid", state->metadata->uuid);
     json_member_int(json, "replaced", replaced_stamp(state->metadata));
@@ -45,13 +49,13 @@ static void put_shape(struct json_writer *json, const char *name, const struct t
     json_end_object(json);
 }
 
-varve_status shape_of_table(const char *name, const struct table_state *state, struct shape *last,
-                            struct shape **out, varve_error *err)
+varve_status shape_of_table(const struct address *address, const struct table_state *state,
+                            struct shape *last, struct shape **out, varve_error *err)
 {
     struct buf text = {0};
 
     *out = NULL;
-    put_shape(&(struct json_writer){.out = &text}, name, state);
+    put_shape(&(struct json_writer){.out = &text}, address, state);
 
     varve_status rc = buf_check(&text, err);
     if (rc == VARVE_OK && last && slice_equal(last->text, buf_slice(&text)))
@@ -71,7 +75,9 @@ static void read_shape(struct json_reader *reader, json_t *object, struct shape 
 {
     if (json_read_int64(reader, object, "version") != SHAPE_VERSION)
         json_reader_fail(reader, VARVE_UNSUPPORTED, "it was written by a later version of Varve");
-    shape->table = json_read_text(reader, object, "table");
+    shape->address.table = json_read_text(reader, object, "table");
+    shape->address.folder = json_read_text_or(reader, object, "folder", "");
+    shape->address.mark = json_read_int64_or(reader, object, "mark", 0);
     shape->location = json_read_text(reader, object, "location");
     shape->uuid = json_read_text(reader, object, "uuid");
     shape->replaced = json_read_int64(reader, object, "replaced");
@@ -222,7 +228,7 @@ varve_status shape_follow(struct arena *arena, const struct shape *shape,
                           const struct table_state *state, const struct vector *batch,
                           struct vector *out, varve_error *err)
 {
-    const bool is_same_table = strcmp(shape->uuid, state->metadata->uuid) == 0;
+    const bool is_same_table = renamed_is_same(state->metadata, shape->uuid);
     const char **names;
 
     TRY(ARENA_NEW(arena, names, batch->child_count, err));

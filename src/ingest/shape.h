@@ -6,9 +6,16 @@
 #include "column/vector.h"
 #include "table/state.h"
 
+/* Where a writer looks for its table. */
+struct address {
+    const char *table;
+    const char *folder; /* That the name stands for, or "" where names are not folders. */
+    int64_t mark;       /* Of the warehouse, if there is a journal; see path_mark.h. */
+};
+
 struct shape {
     struct slice text; /* JSON, from which all the rest is read. */
-    const char *table;
+    struct address address;
     const char *location;
     const char *uuid;
     int64_t replaced; /* See replaced_stamp. */
@@ -23,8 +30,8 @@ struct shape {
 };
 
 /* Gives `last`, which may be NULL, again if that is still right. */
-varve_status shape_of_table(const char *name, const struct table_state *state, struct shape *last,
-                            struct shape **out, varve_error *err);
+varve_status shape_of_table(const struct address *address, const struct table_state *state,
+                            struct shape *last, struct shape **out, varve_error *err);
 varve_status shape_parse(struct slice text, struct shape **out, varve_error *err);
 struct shape *shape_retain(struct shape *shape);
 void shape_release(struct shape *shape); /* Accepts NULL. */

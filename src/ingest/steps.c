@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "base/number_text.h"
 #include "base/time_text.h"
+#include "ingest/sift.h"
 #include "ingest/writer.h"
 #include "table/commit/bookmarks.h"
 
@@ -287,22 +288,24 @@ static varve_status sync_step(struct writer *writer, varve_error *err)
 
 /* Rows that cannot be committed. */
 
-/* A segment's rows get the same name if they are set aside again after a crash. */
+/* A segment's rows get the same name if they are set aside again after a crash. The rows that its
+ * first parcel has left tell apart the times that it is sifted. */
 static char *name_file(const struct writer *writer, const struct runtime *runtime)
 {
     const struct shipment *shipment = &writer->shipment;
     const char *folder = getenv("TMPDIR");
 
     if (shipment->is_segment)
-        return mem_format("%s/refused-%016" PRIx64 "-%" PRIu64 ".parquet",
-                          journal_folder(writer->journal), shipment->segment.tag, shipment->done);
+        return mem_format("%s/refused-%016" PRIx64 "-%" PRIu64 "-%" PRIu64 ".parquet",
+                          journal_folder(writer->journal), shipment->segment.tag, shipment->done,
+                          parcel_rows(shipment->first));
     return mem_format("%s/varve-unwritten-%016" PRIx64 ".parquet",
                       folder && *folder ? folder : "/tmp", runtime_random(runtime));
 }
 
-/* Takes the first parcels, which have one shape, out of the shipment. */
-static varve_status set_aside(struct writer *writer, size_t count, const varve_error *cause,
-                              varve_error *err)
+/* Saves `count` parcels of one shape, and has the next flush say so. */
+static varve_status set_aside(struct writer *writer, const struct parcel *first, size_t count,
+                              const varve_error *cause, varve_error *err)
 {
     struct store *store = warehouse_store(writer->upkeep.warehouse);
     char *path = name_file(writer, store_runtime(store));
@@ -310,12 +313,9 @@ static varve_status set_aside(struct writer *writer, size_t count, const varve_e
     uint64_t rows = 0;
     varve_status rc;
 
-    TRY_DONE(path ? parcels_save(store, writer->shipment.first, count,
-                                 writer->options.keep_ingest_time, path, err)
+    TRY_DONE(path ? parcels_save(store, first, count, writer->options.keep_ingest_time, path, err)
                   : error_no_memory(err));
-
-    struct parcel *saved = unship(&writer->shipment, count);
-    for (const struct parcel *parcel = saved; parcel; parcel = parcel->next)
+    for (const struct parcel *parcel = first; count--; parcel = parcel->next)
         rows += parcel_rows(parcel);
     error_prefix(&refusal, "%" PRIu64 " %s not written to %s, and saved in %s", rows,
                  rows == 1 ? "row was" : "rows were", writer->name, path);
@@ -326,7 +326,6 @@ static varve_status set_aside(struct writer *writer, size_t count, const varve_e
     else if (!strstr(writer->refusal.message, "beside"))
         error_prefix(&writer->refusal, "further rows are in files beside the one named here");
     pthread_mutex_unlock(&writer->lock);
-    answer(writer, saved, cause);
     tell(writer, NULL, &refusal);
 done:
     mem_free(path);
@@ -350,10 +349,40 @@ static varve_status give_up(struct writer *writer, size_t count, const varve_err
         for (const struct parcel *next = first->next;
              alike < count && next->shape == first->shape && !next->on_durable; next = next->next)
             alike++;
-        TRY(set_aside(writer, alike, cause, err));
+        TRY(set_aside(writer, first, alike, cause, err));
+        answer(writer, unship(shipment, alike), cause);
     }
     shipment->doubt = (struct doubt){0};
     return VARVE_OK;
+}
+
+/* Gives up the first parcel. If nobody waits to hear of that, it keeps the rows that still fit. */
+static varve_status give_up_misfits(struct writer *writer, struct table *table,
+                                    const varve_error *cause, varve_error *err)
+{
+    struct parcel *parcel = writer->shipment.first;
+    struct table_state *state = NULL;
+    struct parcel *fitting = NULL;
+    struct parcel *misfits = NULL;
+    varve_status rc;
+
+    if (parcel->on_durable)
+        return give_up(writer, 1, cause, err);
+    TRY_DONE(table_current(table, TABLE_AGE_ANY, &state, err));
+    TRY_DONE(parcel_sift(parcel, state, &fitting, &misfits, err));
+    if (!parcel_rows(fitting) || !parcel_rows(misfits)) {
+        rc = give_up(writer, 1, cause, err);
+        goto done;
+    }
+    TRY_DONE(set_aside(writer, misfits, 1, cause, err));
+    buf_reset(&parcel->rest);
+    parcel->rest = fitting->record;
+    fitting->record = (struct buf){0};
+done:
+    parcels_free(fitting);
+    parcels_free(misfits);
+    table_state_release(state);
+    return rc;
 }
 
 /* From a shipment to the table. */
@@ -411,12 +440,27 @@ static void after_commit(struct writer *writer, struct table *table, struct deli
     tell(writer, &result, NULL);
 }
 
+/* How many parcels at the head of the shipment are for one table, up to its limit. */
+static size_t count_alike(const struct shipment *shipment)
+{
+    const struct shape *shape = shipment->first->shape;
+    size_t count = 0;
+
+    for (const struct parcel *parcel = shipment->first;
+         count < MIN(shipment->count, shipment->limit) &&
+         (parcel->shape == shape || strcmp(parcel->shape->uuid, shape->uuid) == 0);
+         parcel = parcel->next)
+        count++;
+    return count;
+}
+
 /* Parcels that are refused are found by halves. */
 static varve_status ship_some(struct writer *writer, struct table *table, varve_error *err)
 {
     struct shipment *shipment = &writer->shipment;
     struct delivery delivery = {.keep_ingest_time = writer->options.keep_ingest_time};
     const int64_t started_us = monotonic_us();
+    const uint64_t done_before = shipment->done;
     struct table_state *state = NULL;
     struct position position = {0};
     varve_status rc = VARVE_OK;
@@ -425,10 +469,12 @@ static varve_status ship_some(struct writer *writer, struct table *table, varve_
         TRY_DONE(table_current(table, TABLE_AGE_ANY, &state, err));
         TRY_DONE(skip_committed(writer, state, &position, err));
     }
-    if (!shipment->count)
+
+    /* Those that are left may be for another table. */
+    if (shipment->done != done_before)
         goto done;
     delivery.first = shipment->first;
-    delivery.count = MIN(shipment->count, shipment->limit);
+    delivery.count = shipment->limit = count_alike(shipment);
     delivery.bookmark = shipment->is_segment ? &position.options : NULL;
     delivery.doubt = shipment->is_segment ? NULL : &shipment->doubt;
     snprintf(position.to, BOOKMARK_SIZE, "%016" PRIx64 ":%" PRIu64, shipment->segment.tag,
@@ -443,7 +489,8 @@ static varve_status ship_some(struct writer *writer, struct table *table, varve_
     } else if (delivery.is_refused) {
         const varve_error cause = *err;
 
-        rc = give_up(writer, delivery.count, &cause, err);
+        rc = rc == VARVE_INVALID ? give_up_misfits(writer, table, &cause, err)
+                                 : give_up(writer, delivery.count, &cause, err);
     }
 done:
     append_result_reset(&delivery.result);
@@ -457,11 +504,13 @@ static varve_status ship(struct writer *writer, varve_error *err)
     for (unsigned failures = 0; writer->shipment.count;) {
         struct table *table;
 
-        TRY(writer_table(writer, &table, err));
+        TRY(writer_destination(writer, writer->shipment.first->shape, &table, err));
 
         const varve_status rc = ship_some(writer, table, err);
         writer_doubt_table(writer, table, rc);
         table_release(table);
+        if (rc == VARVE_NOT_FOUND)
+            writer_forget_detour(writer);
         if (rc == VARVE_OK)
             continue;
         if ((rc != VARVE_CONFLICT && rc != VARVE_COMMIT_UNKNOWN && rc != VARVE_NOT_FOUND) ||
@@ -602,15 +651,37 @@ varve_status writer_sync(struct writer *writer, varve_error *err)
     return writer->journal ? sync_step(writer, err) : writer_flush(writer, err);
 }
 
-varve_status writer_flush(struct writer *writer, varve_error *err)
+static varve_status commit_all(struct writer *writer, varve_error *err)
 {
     /* Committing what the journal has may be what makes room in it. */
     if (writer->journal && sync_step(writer, NULL) != VARVE_OK) {
         status_ignore(commit_step(writer, true, NULL));
         TRY(sync_step(writer, err));
     }
-    TRY(commit_step(writer, true, err));
+    return commit_step(writer, true, err);
+}
+
+varve_status writer_flush(struct writer *writer, varve_error *err)
+{
+    TRY(commit_all(writer, err));
     return take_refusal(writer, err);
+}
+
+varve_status writer_pause(struct writer *writer, varve_error *err)
+{
+    pthread_rwlock_wrlock(&writer->intake);
+
+    const varve_status rc = commit_all(writer, err);
+    if (rc != VARVE_OK)
+        writer_resume(writer);
+
+    /* It is the caller's change that must not seem to be in doubt. */
+    return rc == VARVE_COMMIT_UNKNOWN ? error_recode(err, VARVE_IO) : rc;
+}
+
+void writer_resume(struct writer *writer)
+{
+    pthread_rwlock_unlock(&writer->intake);
 }
 
 /* Rows that are only in memory go to the table past a journal that cannot take them, provided that

@@ -1,6 +1,6 @@
 /* The inside of a writer, for intake.c, which fills its queue, and steps.c, which empties it.
  *
- * Locks are taken in the order commit_turn, journal_turn, lock. */
+ * Locks are taken in the order intake, commit_turn, journal_turn, lock. */
 #ifndef INGEST_WRITER_H
 #define INGEST_WRITER_H
 
@@ -35,6 +35,7 @@ struct writer {
     struct upkeep upkeep;
     const struct writer_crews *crews;
     char *name;
+    char *folder;                 /* As in struct address. */
     varve_writer_options options; /* With its defaults. */
     struct task commit_task;
     struct task sync_task;
@@ -43,14 +44,19 @@ struct writer {
     struct draft draft;
     varve_error draft_failure;
 
+    pthread_rwlock_t intake; /* Appends share it, and a widening keeps them out. */
+
     pthread_mutex_t commit_turn;
     struct shipment shipment;
+    struct table *detour; /* Gets the rows of `detour_shape`, whose table has lost the name. */
+    struct shape *detour_shape;
 
     pthread_mutex_t journal_turn;
     struct journal *journal; /* Or NULL. */
 
     pthread_mutex_t lock; /* Guards the rest; never held while waiting for a disk or a store. */
     struct table *table;  /* NULL while it cannot be opened. */
+    int64_t mark;         /* Of the warehouse that the journal is bound to, or 0. */
     struct shape *shape;
     int64_t shape_version; /* Of the table, when the shape was last found to be right. */
     struct block block;    /* Its rows come after those of the queue. */
@@ -80,6 +86,16 @@ void writer_doubt_table(struct writer *writer, struct table *table, varve_status
 /* Brings the shape up to a state of the table that is at most so old. */
 varve_status writer_follow_table(struct writer *writer, int64_t max_age_us, varve_error *err);
 struct shape *writer_shape(struct writer *writer); /* A reference. */
+
+/* Fails if the table, as last seen, takes no commits. */
+varve_status writer_check_writable(struct writer *writer, varve_error *err);
+
+/* destination.c; called in the commit's turn. */
+
+/* A reference to the table that rows of this shape belong in. */
+varve_status writer_destination(struct writer *writer, struct shape *shape, struct table **out,
+                                varve_error *err);
+void writer_forget_detour(struct writer *writer);
 
 /* intake.c; called with the lock held. Moves the block's rows, if any, to the queue. */
 varve_status writer_queue_block(struct writer *writer, varve_error *err);

@@ -12,6 +12,7 @@
 #include "table/commit/batch_files.h"
 #include "table/commit/transaction.h"
 #include "table/era.h"
+#include "table/renamed.h"
 
 static const char *const LEFT_MEMBERS[] = {"metadata-log", "statistics", "partition-statistics"};
 
@@ -106,6 +107,21 @@ static varve_status begin_era(json_t *properties, const struct metadata *source,
     return begins ? set_member(properties, PROPERTY_ERA, json_string(staging->id), err) : VARVE_OK;
 }
 
+/* Rows that wait for a table follow it through a rename, but never into a copy. */
+static varve_status note_rename(json_t *properties, const struct metadata *source,
+                                const struct staging *staging, varve_error *err)
+{
+    const char *former = properties_get(&source->properties, PROPERTY_FORMER_UUIDS);
+
+    if (staging->may_link)
+        return set_member(
+            properties, PROPERTY_FORMER_UUIDS,
+            json_sprintf("%s%s%s", former ? former : "", former ? "," : "", source->uuid), err);
+    if (!staging->mirror)
+        json_object_del(properties, PROPERTY_FORMER_UUIDS);
+    return VARVE_OK;
+}
+
 static varve_status edit(json_t *root, const struct metadata *source, const struct staging *staging,
                          const struct copied_snapshot *copied, varve_error *err)
 {
@@ -116,6 +132,7 @@ static varve_status edit(json_t *root, const struct metadata *source, const stru
     if (!json_object_get(root, "properties"))
         TRY(set_member(root, "properties", json_object(), err));
     TRY(edit_properties(json_object_get(root, "properties"), staging, err));
+    TRY(note_rename(json_object_get(root, "properties"), source, staging, err));
     TRY(begin_era(json_object_get(root, "properties"), source, staging, err));
     for (size_t i = 0; i < source->snapshot_count; i++)
         TRY(edit_snapshot(json_array_get(snapshots, i), source->snapshots[i],

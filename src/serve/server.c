@@ -89,6 +89,7 @@ static varve_status open_parts(varve_server *server, varve_error *err)
 {
     const struct serve_settings *settings = &server->settings;
     const unsigned workers = MAX(FEWEST_WORKERS, 2 * varve_lake_threads(server->lake));
+    int64_t mark;
 
     if (settings->http)
         TRY(http_open(server, &server->http, err));
@@ -100,6 +101,10 @@ static varve_status open_parts(varve_server *server, varve_error *err)
         TRY(tender_new(server, &server->tender, err));
     TRY(influx_new((size_t)settings->max_columns, &server->influx, err));
     TRY(sessions_new(&server->sessions, err));
+
+    /* A journal pins the lake itself, to the warehouse that it has served. */
+    if (!settings->journal)
+        TRY(varve_lake_pin(server->lake, !settings->read_only, &mark, err));
     TRY(tables_open(server, &server->tables, err));
     return pool_new(workers + 1, &server->workers, err);
 }

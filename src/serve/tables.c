@@ -1,11 +1,6 @@
 #include "serve/tables.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/ascii.h"
 #include "base/hash.h"
@@ -15,6 +10,7 @@
 #include "base/time_text.h"
 #include "base/utf8.h"
 #include "column/arrow/stream.h"
+#include "serve/journals.h"
 #include "serve/serve.h"
 #include "varve/adapt.h"
 
@@ -58,12 +54,14 @@ struct outlet {
 struct tables {
     varve_server *server;
     DIR *journal; /* Locked. */
+    bool has_replayed;
     _Atomic int64_t outage_ends_us;
 
     pthread_mutex_t lock;    /* Guards the outlets, and is never held during a request. */
     struct outlet **outlets; /* By name. Each has a reference from here. */
     size_t count;
     size_t capacity;
+    varve_error loss; /* The first news of acknowledged rows that missed their table. */
 
     struct turn opening; /* For opening and creating tables. Guards what follows. */
     int64_t tables_in_lake;
@@ -137,28 +135,32 @@ varve_status table_glance(varve_table *table, varve_view **out, varve_error *err
     return varve_view_open(table, &options, out, err);
 }
 
-static varve_status outlet_free(struct outlet *outlet, varve_error *err)
+static void note_loss(struct tables *tables, const varve_error *failure)
 {
-    const varve_status rc = varve_writer_close(outlet->writer, err);
+    log_line(&tables->server->log, "%s", failure->message);
+    pthread_mutex_lock(&tables->lock);
+    if (tables->loss.code == VARVE_OK)
+        tables->loss = *failure;
+    pthread_mutex_unlock(&tables->lock);
+}
 
+static void outlet_free(struct outlet *outlet)
+{
+    varve_error failure;
+
+    if (varve_writer_close(outlet->writer, &failure) != VARVE_OK)
+        note_loss(outlet->tables, &failure);
     varve_table_close(outlet->table);
     pthread_mutex_destroy(&outlet->turn.lock);
     intern_reset(&outlet->columns);
     mem_free(outlet->name);
     mem_free(outlet);
-    return rc;
 }
 
 void outlet_release(struct outlet *outlet)
 {
-    varve_error err;
-
-    if (!outlet || --outlet->references)
-        return;
-
-    struct log *log = &outlet->tables->server->log;
-    if (outlet_free(outlet, &err) != VARVE_OK)
-        log_line(log, "%s", err.message);
+    if (outlet && !--outlet->references)
+        outlet_free(outlet);
 }
 
 /* The lock is held. Where the name is, or would be. */
@@ -236,20 +238,31 @@ static void forget(struct outlet *outlet)
     pthread_mutex_unlock(&tables->lock);
 }
 
-/* `table` is moved. */
-static varve_status adopt(struct tables *tables, const char *name, varve_table *table,
-                          struct outlet **out, varve_error *err)
+/* In these two `table` is moved. */
+static varve_status outlet_new(struct tables *tables, const char *name, varve_table *table,
+                               struct outlet **out, varve_error *err)
 {
-    struct outlet *fresh = mem_zalloc(1, sizeof *fresh);
+    char *own_name = mem_strdup(name);
 
-    if (!fresh) {
+    *out = own_name ? mem_zalloc(1, sizeof **out) : NULL;
+    if (!*out) {
+        mem_free(own_name);
         varve_table_close(table);
         return error_no_memory(err);
     }
-    *fresh = (struct outlet){tables, mem_strdup(name), table, 1, monotonic_us()};
-    pthread_mutex_init(&fresh->turn.lock, NULL);
+    **out = (struct outlet){tables, own_name, table, 1, monotonic_us()};
+    pthread_mutex_init(&(*out)->turn.lock, NULL);
+    return VARVE_OK;
+}
 
-    const varve_status rc = fresh->name ? enlist(tables, fresh, err) : error_no_memory(err);
+static varve_status adopt(struct tables *tables, const char *name, varve_table *table,
+                          struct outlet **out, varve_error *err)
+{
+    struct outlet *fresh;
+
+    TRY(outlet_new(tables, name, table, &fresh, err));
+
+    const varve_status rc = enlist(tables, fresh, err);
     if (rc == VARVE_OK)
         *out = fresh;
     else
@@ -406,7 +419,9 @@ static varve_status open_writer(struct outlet *outlet, varve_error *err)
                            : varve_writer_open(server->lake, outlet->name, &options, &writer, err);
     outlet->writer = writer;
     mem_free(journal);
-    return rc;
+
+    /* The fault is not with the rows, so their sender should keep them. */
+    return rc == VARVE_INVALID || rc == VARVE_UNSUPPORTED ? error_recode(err, VARVE_IO) : rc;
 }
 
 uint64_t tables_journal_bytes(struct tables *tables)
@@ -425,57 +440,36 @@ uint64_t tables_journal_bytes(struct tables *tables)
     return bytes;
 }
 
+/* The rows of a table that has lost its name follow it, by a writer that nobody else gets. */
 static varve_status replay(struct tables *tables, const char *name, varve_error *err)
 {
     struct outlet *outlet;
 
     TRY(tables_find(tables, name, &outlet, err));
-
-    const varve_status rc = outlet ? open_writer(outlet, err) : VARVE_OK;
+    if (!outlet && !journals_have_rows(tables->journal, name))
+        return VARVE_OK;
     if (!outlet)
-        log_line(&tables->server->log, "%s has been dropped, and its journal is left alone", name);
+        TRY(outlet_new(tables, name, NULL, &outlet, err));
+
+    const varve_status rc = open_writer(outlet, err);
     outlet_release(outlet);
-    return rc;
-}
-
-/* A power cut must not take a new folder with the journals in it. */
-static varve_status sync_parent(DIR *folder, const char *path, varve_error *err)
-{
-    const int parent = openat(dirfd(folder), "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const varve_status rc = parent >= 0 && fsync(parent) == 0
-                                ? VARVE_OK
-                                : error_from_errno(err, errno, "sync the folder above %s", path);
-
-    if (parent >= 0)
-        close(parent);
     return rc;
 }
 
 static varve_status open_journal(struct tables *tables, const char *folder, varve_error *err)
 {
-    struct slice namespace;
     varve_error failure;
 
-    const bool is_new = mkdir(folder, 0700) == 0;
-    tables->journal = is_new || errno == EEXIST ? opendir(folder) : NULL;
-    if (!tables->journal)
-        return error_from_errno(err, errno, "open the journal %s", folder);
-    if (flock(dirfd(tables->journal), LOCK_EX | LOCK_NB) != 0)
-        return errno == EWOULDBLOCK
-                   ? error_set(err, VARVE_CONFLICT, "another server uses the journal %s", folder)
-                   : error_from_errno(err, errno, "lock the journal %s", folder);
-    if (is_new)
-        TRY(sync_parent(tables->journal, folder, err));
+    TRY(journals_open(tables->server->lake, folder, &tables->journal, err));
 
     /* One table's trouble must not keep the others from their rows. Its own writes fail alike. */
-    for (const struct dirent *entry; (entry = readdir(tables->journal));) {
-        if (name_split(entry->d_name, &namespace, NULL) == VARVE_OK &&
-            replay(tables, entry->d_name, &failure) != VARVE_OK) {
+    for (const char *name; (name = journals_next(tables->journal));) {
+        if (replay(tables, name, &failure) != VARVE_OK) {
             tables->server->counts.commit_failures++;
-            log_line(&tables->server->log, "the journal of %s waits: %s", entry->d_name,
-                     failure.message);
+            log_line(&tables->server->log, "the journal of %s waits: %s", name, failure.message);
         }
     }
+    tables->has_replayed = true;
     return VARVE_OK;
 }
 
@@ -498,23 +492,33 @@ varve_status tables_open(varve_server *server, struct tables **out, varve_error 
     return rc;
 }
 
-varve_status tables_close(struct tables *tables, varve_error *err)
+static void note_rows_left(struct tables *tables)
 {
-    varve_status rc = VARVE_OK;
     varve_error failure;
 
+    for (const char *name; (name = journals_next(tables->journal));) {
+        if (!journals_have_rows(tables->journal, name))
+            continue;
+        status_ignore(error_set(&failure, VARVE_IO,
+                                "acknowledged rows for %s are not committed; they wait in %s/%s "
+                                "for the next start",
+                                name, tables->server->settings.journal, name));
+        note_loss(tables, &failure);
+    }
+}
+
+varve_status tables_close(struct tables *tables, varve_error *err)
+{
     if (!tables)
         return VARVE_OK;
-    for (size_t i = 0; i < tables->count; i++) {
-        if (outlet_free(tables->outlets[i], &failure) == VARVE_OK)
-            continue;
-        if (rc == VARVE_OK)
-            rc = error_copy(err, &failure);
-        else
-            log_line(&tables->server->log, "%s", failure.message);
-    }
+    for (size_t i = 0; i < tables->count; i++)
+        outlet_free(tables->outlets[i]);
+    if (tables->has_replayed)
+        note_rows_left(tables);
     if (tables->journal)
         closedir(tables->journal);
+
+    const varve_status rc = tables->loss.code ? error_copy(err, &tables->loss) : VARVE_OK;
     pthread_mutex_destroy(&tables->opening.lock);
     pthread_mutex_destroy(&tables->lock);
     mem_free(tables->outlets);
@@ -710,7 +714,8 @@ static varve_status adapt(struct outlet *outlet, const struct delivery *delivery
                                              delivery->tags, delivery->tag_count};
         varve_adapt_result result = {sizeof result};
 
-        const varve_status rc = varve_table_adapt(outlet->table, &options, &result, err);
+        const varve_status rc =
+            varve_writer_adapt(outlet->writer, outlet->table, &options, &result, err);
         const int64_t took_us = monotonic_us() - start_us;
         if (rc == VARVE_INVALID && took_us > COSTLY_REFUSAL_US) {
             outlet->refused_schema = hash_schema(&held->schema);

@@ -29,8 +29,8 @@ struct varve_server;
 /* Takes up what an earlier run left in the journal. */
 varve_status tables_open(struct varve_server *server, struct tables **out, varve_error *err);
 
-/* Commits what is in hand, and so makes every callback that is due. No other call may be under way.
- */
+/* Commits what is in hand, and so makes every callback that is due. Fails if acknowledged rows
+ * have been set aside, or are left in the journal. No other call may be under way. */
 varve_status tables_close(struct tables *tables, varve_error *err);
 
 /* Frees the writers that have long had no rows. */

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 
 import duckdb
 import pyarrow as pa
@@ -187,6 +188,20 @@ def test_a_feed_outgrows_its_first_types(varve):
         ["0", "1", "20.0", "1.0"],
         ["1", "1", "20.5", "0.5"],
     ]
+
+
+def test_rows_that_wait_for_their_commit_count_in_a_widening(varve, tmp_path):
+    rejects = tmp_path / "rejects.csv"
+    follower = Follower(varve, "import", "a.t", "--rejects", rejects)
+    with follower.process as process:
+        follower.send("ts,v\n1700000000,1\n")
+        process.stdin.write(f"1700000001,{2**53 + 1}\n")
+        process.stdin.flush()
+        time.sleep(0.4)  # Usually into the next piece of the same commit.
+        _, message = process.communicate("1700000002,1.5\n", 60)
+    assert "not written" not in message
+    assert varve.rows("SELECT count(*) FROM a.t") == [["2"]]
+    assert len(rejects.read_text().splitlines()) == 2
 
 
 def test_following_line_protocol_until_told_to_stop(varve):

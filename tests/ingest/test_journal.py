@@ -149,6 +149,50 @@ def test_rows_in_a_journal_follow_a_rename_made_meanwhile(lake, log, crashed, jo
     }
 
 
+@pytest.mark.parametrize("name", ["plant.log", "plant.new"])
+def test_a_journal_follows_its_renamed_table_under_either_name(lake, crashed, journal, name):
+    segment, _ = crashed
+    whole = segment.read_bytes()
+    lake.rename_table("plant.log", "plant.new")
+    lake.create_table("plant.log", SCHEMA)
+    for _ in range(2):
+        segment.write_bytes(whole)
+        lake.writer(name, journal=journal).close()
+    assert (values(lake, "plant.new"), values(lake)) == ([0, 1, 2], [])
+
+
+def test_a_journal_gives_nothing_to_a_table_where_its_warehouse_should_be(
+    lake, crashed, journal, tmp_path
+):
+    warehouse = tmp_path / "warehouse"
+    warehouse.rename(tmp_path / "unmounted")
+    impostor = varve.Lake(warehouse).create_table("plant.log", SCHEMA)
+    writer = varve.Lake(warehouse).writer("plant.log", journal=journal)
+    with pytest.raises(varve.StorageError, match="the warehouse is not there"):
+        writer.flush()
+    impostor.refresh()
+    assert not impostor.history()
+    shutil.rmtree(warehouse)
+    (tmp_path / "unmounted").rename(warehouse)
+    writer.flush()
+    writer.close()
+    assert values(lake) == [0, 1, 2]
+
+
+def test_the_gateway_creates_no_table_where_its_warehouse_should_be(lake, journal, tmp_path):
+    def run_gateway(n):
+        command = [BUILD / "gateway", lake.location, journal]
+        subprocess.run(command, input=f"a {1767225600 + n} {n}\n", text=True, check=True)
+
+    run_gateway(0)
+    (tmp_path / "warehouse").rename(tmp_path / "unmounted")
+    run_gateway(1)
+    assert not (tmp_path / "warehouse").exists()
+    (tmp_path / "unmounted").rename(tmp_path / "warehouse")
+    run_gateway(2)
+    assert values(lake, "plant.gateway") == [0, 1, 2]
+
+
 def test_the_gateway_collects_a_day_without_its_bucket_and_catches_up_once(seaweed, journal):
     def run_gateway(first, end):
         lines = "".join(f"a {1767225600 + n} {n}\n" for n in range(first, end))

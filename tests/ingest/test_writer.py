@@ -291,6 +291,40 @@ def test_a_table_may_adapt_to_a_row_under_the_rows_that_wait(lake, options):
     assert values(table) == [0, 1, 2.5, 3]
 
 
+def test_only_the_rows_that_a_widening_leaves_no_room_for_are_set_aside(
+    lake, options, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    table = lake.create_table("a.t", "device:string,ts:timestamptz,value:long", time_column="ts")
+    huge = {n: 2**53 + 1 + 2 * n for n in (0, 41, 42, 99)}
+    with table.writer(**options) as writer:
+        writer.append([reading(n) | {"value": huge.get(n, n)} for n in range(100)], batch_id="b")
+        assert varve.Lake(lake.location).table("a.t").adapt({"value": [0.5]})
+        with pytest.raises(varve.InvalidError, match="4 rows were not written") as caught:
+            writer.flush()
+    assert values(table) == [n for n in range(100) if n not in huge]
+    lake.import_files("a.rest", re.search(r"saved in (\S+\.parquet)", str(caught.value))[1])
+    assert values(lake.table("a.rest")) == list(huge.values())
+
+
+def test_waiting_rows_follow_a_renamed_table_and_later_ones_its_successor(lake, log, options):
+    other = varve.Lake(lake.location)
+    with log.writer(**options) as writer:
+        writer.write(reading(0))
+        other.rename_table(log.name, "plant.between")
+        other.rename_table("plant.between", "plant.old")
+        other.table("plant.old").rename_column("device", "name")
+        other.table("plant.old").add_column("n", "long")
+        assert other.table("plant.old").adapt({"n": [0.5]})
+        writer.flush()
+        writer.write(reading(1))
+        other.create_table(log.name, "device:string,ts:timestamptz,value:double,n:long")
+        writer.write(reading(2, n=1))
+    assert values(lake.table("plant.old")) == [0, 1]
+    assert lake.table("plant.old").scan()["name"].to_pylist() == ["a", "a"]
+    assert values(lake.table(log.name)) == [2]
+
+
 def test_a_writer_cannot_be_part_of_a_transaction(table):
     with table.transaction(), pytest.raises(varve.UnsupportedError, match="transaction"):
         table.writer()

@@ -1,6 +1,12 @@
 /* The catalog that is only a folder: names, the list of tables, and the way into path_table.h. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/ascii.h"
 #include "base/json_reader.h"
 #include "base/mem.h"
+#include "base/number_text.h"
+#include "iceberg/catalog/path_mark.h"
 #include "iceberg/catalog/path_table.h"
 #include "store/location.h"
 
@@ -10,13 +16,108 @@
 /* Keeps an empty namespace in being. */
 #define NAMESPACE_MARK_NAME ".varve-namespace"
 
+#define WAREHOUSE_MARK_NAME "varve-warehouse.id"
+
 struct path_catalog {
     struct catalog catalog;
     const struct runtime *runtime;
     struct store *store;
     char *warehouse;
     char *table_list;
+    char *mark_file;
+    _Atomic int64_t pinned_mark; /* Or 0. */
 };
+
+static void catalog_close(struct catalog *base);
+
+/* The mark. */
+
+/* NULL unless the catalog is a folder on a disk. */
+static struct path_catalog *as_marked(struct catalog *base)
+{
+    struct path_catalog *catalog = (struct path_catalog *)base;
+
+    return base->close == catalog_close && location_scheme(catalog->warehouse) == SCHEME_FILE
+               ? catalog
+               : NULL;
+}
+
+/* 0 if there is none. */
+static varve_status read_mark(struct path_catalog *catalog, int64_t *mark, varve_error *err)
+{
+    struct buf text = {0};
+    varve_status rc = store_get(catalog->store, catalog->mark_file, &text, err);
+
+    *mark = 0;
+    if (rc == VARVE_OK && !int64_parse(ascii_trim(buf_slice(&text)), mark))
+        rc = error_set(err, VARVE_IO, "%s is damaged", catalog->mark_file);
+    buf_reset(&text);
+    return rc == VARVE_NOT_FOUND ? VARVE_OK : rc;
+}
+
+static varve_status make_mark(struct path_catalog *catalog, varve_error *err)
+{
+    char text[NUMBER_TEXT_SIZE];
+
+    snprintf(text, sizeof text, "%" PRIu64 "\n", runtime_random(catalog->runtime) >> 1 | 1);
+
+    const varve_status rc =
+        store_create(catalog->store, catalog->mark_file, slice_of_text(text), NULL, 0, err);
+    return rc == VARVE_EXISTS ? VARVE_OK : rc;
+}
+
+static varve_status check_mark(struct path_catalog *catalog, int64_t wanted, varve_error *err)
+{
+    int64_t found;
+
+    if (!wanted)
+        return VARVE_OK;
+    TRY(read_mark(catalog, &found, err));
+    return found == wanted ? VARVE_OK
+                           : error_set(err, VARVE_IO,
+                                       "the warehouse is not there, as when its disk is not "
+                                       "mounted: %s should hold %" PRId64,
+                                       catalog->mark_file, wanted);
+}
+
+varve_status catalog_check_pin(struct catalog *base, varve_error *err)
+{
+    struct path_catalog *catalog = as_marked(base);
+
+    return catalog ? check_mark(catalog, catalog->pinned_mark, err) : VARVE_OK;
+}
+
+varve_status catalog_pin(struct catalog *base, bool may_make, int64_t *mark, varve_error *err)
+{
+    struct path_catalog *catalog = as_marked(base);
+
+    if (!catalog)
+        return VARVE_OK;
+    TRY(catalog_check_pin(base, err));
+    TRY(*mark ? check_mark(catalog, *mark, err) : read_mark(catalog, mark, err));
+    if (!*mark && may_make) {
+        TRY(make_mark(catalog, err));
+        TRY(read_mark(catalog, mark, err));
+    }
+    if (*mark)
+        catalog->pinned_mark = *mark;
+    return VARVE_OK;
+}
+
+/* What was read is void if the warehouse has gone meanwhile. `version` may be NULL. */
+static varve_status confirm(struct catalog *catalog, varve_status rc, struct table_version *version,
+                            varve_error *err)
+{
+    varve_error absence;
+
+    if (catalog_check_pin(catalog, &absence) == VARVE_OK)
+        return rc;
+    if (version)
+        table_version_reset(version);
+    return error_copy(err, &absence);
+}
+
+/* Tables. */
 
 /* Reset the table's arena even after a failure. */
 static varve_status open_table(struct catalog *base, const char *name, struct path_table *table,
@@ -33,6 +134,13 @@ static varve_status open_table(struct catalog *base, const char *name, struct pa
     if (table->folder)
         table->metadata_folder = arena_format(&table->arena, "%s/metadata", table->folder);
     return table->metadata_folder ? VARVE_OK : error_no_memory(err);
+}
+
+static varve_status open_to_change(struct catalog *base, const char *name, struct path_table *table,
+                                   varve_error *err)
+{
+    TRY(open_table(base, name, table, err));
+    return catalog_check_pin(base, err);
 }
 
 /* The name of a listed folder that could be a namespace or a table; else empty. */
@@ -159,7 +267,7 @@ static varve_status catalog_list(struct catalog *base, const char *space,
             rc = list_namespace(catalog, listed, SIZE_MAX, tables, views, err);
     }
     store_listing_reset(&listing);
-    return rc;
+    return confirm(base, rc, NULL, err);
 }
 
 static char *namespace_file(const struct path_catalog *catalog, struct slice space,
@@ -221,6 +329,7 @@ static varve_status catalog_create_namespace(struct catalog *base, const char *s
 
     if (rc != VARVE_NOT_FOUND)
         return rc == VARVE_OK ? VARVE_EXISTS : rc;
+    TRY(catalog_check_pin(base, err));
 
     char *mark = namespace_file(catalog, slice_of_text(space), NAMESPACE_MARK_NAME);
     rc = mark ? store_create(catalog->store, mark, slice_of_text("{}"), NULL, 0, err)
@@ -291,7 +400,7 @@ static varve_status catalog_load(struct catalog *catalog, const char *name,
 
     *out = (struct table_version){0};
     if (rc == VARVE_OK)
-        rc = path_table_load(&table, out, err);
+        rc = confirm(catalog, path_table_load(&table, out, err), out, err);
     arena_reset(&table.arena);
     return rc;
 }
@@ -305,7 +414,7 @@ static varve_status catalog_refresh(struct catalog *catalog, const char *name,
 
     *out = (struct table_version){0};
     if (rc == VARVE_OK)
-        rc = path_table_refresh(&table, known, out, err);
+        rc = confirm(catalog, path_table_refresh(&table, known, out, err), out, err);
     arena_reset(&table.arena);
     return rc;
 }
@@ -369,7 +478,7 @@ static varve_status catalog_create(struct catalog *catalog, const char *name,
                                    varve_error *err)
 {
     struct path_table table;
-    varve_status rc = open_table(catalog, name, &table, err);
+    varve_status rc = open_to_change(catalog, name, &table, err);
 
     *out = (struct table_version){0};
     if (rc == VARVE_OK)
@@ -386,7 +495,7 @@ static varve_status catalog_enrol(struct catalog *catalog, const char *name,
                                   varve_error *err)
 {
     struct path_table table;
-    varve_status rc = open_table(catalog, name, &table, err);
+    varve_status rc = open_to_change(catalog, name, &table, err);
 
     if (rc == VARVE_OK)
         rc = path_table_enrol(&table, base, metadata, new_files, new_file_count, err);
@@ -402,11 +511,13 @@ static varve_status catalog_commit(struct catalog *catalog, const char *name,
                                    struct table_version *out, varve_error *err)
 {
     struct path_table table;
-    varve_status rc = open_table(catalog, name, &table, err);
+    varve_status rc = open_to_change(catalog, name, &table, err);
 
     *out = (struct table_version){0};
     if (rc == VARVE_OK)
         rc = path_table_commit(&table, base, change, new_files, new_file_count, out, err);
+    if (rc == VARVE_OK && confirm(catalog, rc, out, err) != VARVE_OK)
+        rc = error_recode(err, VARVE_COMMIT_UNKNOWN);
     arena_reset(&table.arena);
     return rc;
 }
@@ -416,7 +527,7 @@ static varve_status catalog_prune(struct catalog *catalog, const char *name,
                                   varve_error *err)
 {
     struct path_table table;
-    varve_status rc = open_table(catalog, name, &table, err);
+    varve_status rc = open_to_change(catalog, name, &table, err);
 
     if (rc == VARVE_OK)
         rc = path_table_prune(&table, newest, pruning, err);
@@ -428,7 +539,7 @@ static varve_status catalog_drop(struct catalog *catalog, const char *name, cons
                                  varve_error *err)
 {
     struct path_table table;
-    varve_status rc = open_table(catalog, name, &table, err);
+    varve_status rc = open_to_change(catalog, name, &table, err);
 
     if (rc == VARVE_OK)
         rc = path_table_drop(&table, uuid, err);
@@ -456,7 +567,7 @@ static varve_status catalog_commit_view(struct catalog *catalog, const char *nam
                                         varve_error *err)
 {
     struct path_table table;
-    varve_status rc = open_table(catalog, name, &table, err);
+    varve_status rc = open_to_change(catalog, name, &table, err);
 
     if (rc == VARVE_OK)
         rc = path_view_commit(&table, base, next, err);
@@ -468,7 +579,7 @@ static varve_status catalog_drop_view(struct catalog *catalog, const char *name,
                                       const struct stored_view *view, varve_error *err)
 {
     struct path_table table;
-    varve_status rc = open_table(catalog, name, &table, err);
+    varve_status rc = open_to_change(catalog, name, &table, err);
 
     if (rc == VARVE_OK)
         rc = path_view_drop(&table, view, err);
@@ -482,6 +593,7 @@ static void catalog_close(struct catalog *base)
 
     mem_free(catalog->warehouse);
     mem_free(catalog->table_list);
+    mem_free(catalog->mark_file);
     mem_free(catalog);
 }
 
@@ -520,7 +632,9 @@ varve_status path_catalog_open(const struct runtime *runtime, struct store *stor
     catalog->warehouse = mem_strndup(warehouse, length - (length && warehouse[length - 1] == '/'));
     if (catalog->warehouse)
         catalog->table_list = mem_format("%s/" TABLE_LIST_NAME, catalog->warehouse);
-    if (!catalog->table_list) {
+    if (catalog->table_list)
+        catalog->mark_file = mem_format("%s/" WAREHOUSE_MARK_NAME, catalog->warehouse);
+    if (!catalog->mark_file) {
         catalog_close(&catalog->catalog);
         return error_no_memory(err);
     }
