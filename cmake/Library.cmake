@@ -10,7 +10,7 @@ pkg_check_modules(NETWORK REQUIRED libcurl libcrypto expat)
 set(VARVE_LINKED PkgConfig::LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})
 
 set(layers base column store parquet avro iceberg table scan write feed delta rollup maintain text
-           ingest import migrate api)
+           ingest import migrate rest api)
 list(TRANSFORM layers PREPEND src/)
 varve_sources(library_sources ${layers})
 

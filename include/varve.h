@@ -43,6 +43,7 @@
 #include "varve/lake.h"
 #include "varve/maintain.h"
 #include "varve/merge.h"
+#include "varve/rest.h"
 #include "varve/rollup.h"
 #include "varve/rows.h"
 #include "varve/scan.h"

@@ -27,6 +27,7 @@ LAYERS = {
     "ingest": [],
     "import": [],
     "migrate": [],
+    "rest": [],
     "api": [],
 }
 

@@ -317,6 +317,14 @@ varve_status drop_table(const struct upkeep *upkeep, const char *name, const cha
     return rc;
 }
 
+varve_status drop_keeping_files(const struct upkeep *upkeep, const char *full_name,
+                                varve_error *err)
+{
+    upkeeper_abandon(upkeep->upkeeper, full_name);
+    TRY(refresh_rollups(upkeep->warehouse, full_name, err));
+    return warehouse_drop_table(upkeep->warehouse, full_name, NULL, err);
+}
+
 varve_status drop_opened(const struct upkeep *upkeep, struct table *table, varve_error *err)
 {
     struct table_state *state;

@@ -10,6 +10,10 @@
 varve_status drop_table(const struct upkeep *upkeep, const char *name, const char *uuid,
                         bool only_rollup, varve_error *err);
 
+/* Removes only the table's versions, and so its name. */
+varve_status drop_keeping_files(const struct upkeep *upkeep, const char *full_name,
+                                varve_error *err);
+
 /* Only this very table goes. */
 varve_status drop_opened(const struct upkeep *upkeep, struct table *table, varve_error *err);
 

@@ -334,7 +334,8 @@ varve_status path_table_create(struct path_table *table, const struct change *ch
     if (survey.found_us)
         TRY(add_found_files(table, survey.found_us, &whole, err));
     runtime_uuid(table->runtime, uuid);
-    TRY(metadata_create(uuid, table->folder, &whole, file, &out->metadata, err));
+    TRY(metadata_create(change->uuid ? change->uuid : uuid, table->folder, &whole, file,
+                        &out->metadata, err));
     out->number = 1;
 
     const varve_status rc = publish(table, NULL, out, NULL, 0, err);

@@ -32,8 +32,7 @@ static const char *const INTERPRETED_KEYS[] = {
     "next-row-id",
 };
 
-static struct properties read_properties(struct json_reader *reader, const json_t *parent,
-                                         const char *key)
+struct properties properties_read(struct json_reader *reader, const json_t *parent, const char *key)
 {
     json_t *object = json_read_object(reader, parent, key);
     varve_property *items = json_read_alloc(reader, json_object_size(object), sizeof *items);
@@ -136,8 +135,7 @@ static void read_sort_orders(struct json_reader *reader, json_t *root, struct me
         json_reader_fail(reader, VARVE_CORRUPT, "the default sort order, %d, is not listed", id);
 }
 
-static void read_snapshot(struct json_reader *reader, json_t *object,
-                          const struct metadata *metadata, struct snapshot *snapshot)
+void snapshot_read(struct json_reader *reader, json_t *object, struct snapshot *snapshot)
 {
     snapshot->id = json_read_int64(reader, object, "snapshot-id");
     snapshot->parent_id = json_read_int64_or(reader, object, "parent-snapshot-id", SNAPSHOT_NONE);
@@ -146,9 +144,15 @@ static void read_snapshot(struct json_reader *reader, json_t *object,
     snapshot->schema_id = json_read_int32_or(reader, object, "schema-id", -1);
     if (!json_read_member(object, "manifests") || json_read_member(object, "manifest-list"))
         snapshot->manifest_list = json_read_text(reader, object, "manifest-list");
-    snapshot->summary = read_properties(reader, object, "summary");
+    snapshot->summary = properties_read(reader, object, "summary");
     snapshot->first_row_id = json_read_int64_or(reader, object, "first-row-id", ROW_ID_NONE);
     snapshot->added_rows = json_read_int64_or(reader, object, "added-rows", 0);
+}
+
+static void read_snapshot(struct json_reader *reader, json_t *object,
+                          const struct metadata *metadata, struct snapshot *snapshot)
+{
+    snapshot_read(reader, object, snapshot);
     snapshot->json = json_read_source(reader, object);
     if (snapshot->sequence_number < 0 || snapshot->sequence_number > metadata->last_sequence_number)
         json_reader_fail(reader, VARVE_CORRUPT,
@@ -176,8 +180,8 @@ static void read_snapshots(struct json_reader *reader, const json_t *root,
     reader->arena = &metadata->arena;
 }
 
-static struct snapshot_ref read_ref(struct json_reader *reader, const char *name,
-                                    const json_t *object)
+struct snapshot_ref snapshot_ref_read(struct json_reader *reader, const char *name,
+                                      const json_t *object)
 {
     struct snapshot_ref ref = {.name = json_read_keep(reader, name)};
 
@@ -200,7 +204,7 @@ static void read_refs(struct json_reader *reader, const json_t *root, struct met
     if (!metadata->refs)
         return;
     json_object_foreach(refs, name, object) metadata->refs[metadata->ref_count++] =
-        read_ref(reader, name, object);
+        snapshot_ref_read(reader, name, object);
 
     const struct snapshot_ref *branch = metadata_find_ref(metadata, BRANCH_MAIN);
     if (branch && branch->snapshot_id != current)
@@ -289,7 +293,7 @@ static varve_status read_metadata(json_t *root, struct metadata *metadata, varve
     read_sort_orders(&reader, root, metadata);
 
     reader.arena = &metadata->arena;
-    metadata->properties = read_properties(&reader, root, "properties");
+    metadata->properties = properties_read(&reader, root, "properties");
     read_snapshots(&reader, root, metadata);
     read_refs(&reader, root, metadata);
     read_logs(&reader, root, metadata);

@@ -2,7 +2,7 @@
 #ifndef ICEBERG_METADATA_PARTS_H
 #define ICEBERG_METADATA_PARTS_H
 
-#include "base/json_writer.h"
+#include "base/json_reader.h"
 #include "iceberg/metadata/metadata.h"
 
 #define FORMAT_VERSION_MAX 3
@@ -36,6 +36,13 @@ void snapshot_put(struct json_writer *json, const struct snapshot *snapshot, int
 
 /* All but its name, into an open object. */
 void snapshot_ref_put_members(struct json_writer *json, const struct snapshot_ref *ref);
+
+/* Into the reader's arena. A snapshot's `json` is left empty. */
+struct properties properties_read(struct json_reader *reader, const json_t *parent,
+                                  const char *key);
+void snapshot_read(struct json_reader *reader, json_t *object, struct snapshot *snapshot);
+struct snapshot_ref snapshot_ref_read(struct json_reader *reader, const char *name,
+                                      const json_t *object);
 
 /* A copy in the version's arena with no slash at the end, or NULL. */
 const char *metadata_keep_location(struct metadata *metadata, const char *location);

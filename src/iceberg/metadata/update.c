@@ -294,6 +294,15 @@ static void remove_stale_sort_orders(struct metadata *next)
     next->sort_order_count = kept;
 }
 
+/* Later versions share the text, as they do the definitions. */
+static varve_status set_other_members(struct metadata *next, const char *text, varve_error *err)
+{
+    TRY(metadata_add_definitions(next, err));
+    TRY(keep_text(&next->definitions->arena, text, &text, err));
+    next->other_members = slice_of_text(text);
+    return VARVE_OK;
+}
+
 static varve_status apply(struct builder *builder, const struct update *update, varve_error *err)
 {
     struct metadata *next = builder->next;
@@ -338,6 +347,8 @@ static varve_status apply(struct builder *builder, const struct update *update, 
     case UPDATE_REMOVE_STALE_SORT_ORDERS:
         remove_stale_sort_orders(next);
         return VARVE_OK;
+    case UPDATE_SET_OTHER_MEMBERS:
+        return set_other_members(next, update->text, err);
     }
     return error_set(err, VARVE_INVALID, "unknown update %d", (int)update->kind);
 }

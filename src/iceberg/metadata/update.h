@@ -51,6 +51,9 @@ enum update_kind {
     /* Those with a column that the current schema lacks, since Iceberg's Java library cannot write
      * beside them. The REST protocol has no such update. */
     UPDATE_REMOVE_STALE_SORT_ORDERS,
+
+    /* text: the new `other_members`. Only for a catalog that has `commits_on_base`. */
+    UPDATE_SET_OTHER_MEMBERS,
 };
 
 struct update {
@@ -78,6 +81,8 @@ struct change {
     /* The table's later times are wrong, and give way to `timestamp_ms`. Only for a catalog that
      * has `commits_on_base`: a server keeps the logs itself. */
     bool rewinds;
+
+    const char *uuid; /* For a new table in the path catalog, which otherwise chooses one. */
 };
 
 /* The version after `previous`, to be stored in `file`, which may be NULL. VARVE_CONFLICT if a

@@ -215,6 +215,12 @@ varve_status view_metadata_set_columns(json_t *root, const struct type *columns,
     json_t *schema;
 
     TRY(view_metadata_current(root, &version, &schema, err));
+    return view_metadata_set_version(root, version, columns, now_ms, err);
+}
+
+varve_status view_metadata_set_version(json_t *root, const json_t *version,
+                                       const struct type *columns, int64_t now_ms, varve_error *err)
+{
     return make_current(root, json_deep_copy(version), columns, now_ms, err);
 }
 

@@ -40,6 +40,11 @@ varve_status view_metadata_set_query(json_t *root, const struct view_query *quer
 varve_status view_metadata_set_columns(json_t *root, const struct type *columns, int64_t now_ms,
                                        varve_error *err);
 
+/* The same for a copy of a version's JSON, whose ids and time are set here. */
+varve_status view_metadata_set_version(json_t *root, const json_t *version,
+                                       const struct type *columns, int64_t now_ms,
+                                       varve_error *err);
+
 /* NULL removes it. */
 varve_status view_metadata_set_property(json_t *root, const char *name, const char *value,
                                         varve_error *err);

@@ -23,7 +23,7 @@ struct vector;
 
 struct route {
     const char *method; /* GET also serves HEAD. */
-    const char *path;   /* It may have one "*", for any text without a slash. */
+    const char *path;   /* Each "*" is any text without a slash. */
     unsigned access;    /* The token needs one of these VARVE_ACCESS bits; 0 takes any token. */
 
     /* A failure becomes a reply: 4xx if a retry cannot help, and 5xx if it can. */
@@ -58,7 +58,7 @@ const char *request_parameter(const struct request *request, const char *name);
 /* The names of the parameters, from 0; NULL after the last. */
 const char *request_parameter_name(const struct request *request, size_t index);
 
-/* What the route's "*" stands for. */
+/* What the route's "*" stands for; with several, the path from the first to the last. */
 const char *request_wildcard(const struct request *request);
 
 /* Whether Content-Type is `type`, in any case and with any parameters. */

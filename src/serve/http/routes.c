@@ -1,5 +1,6 @@
 /* Every path of the server. */
 #include "base/json_writer.h"
+#include "serve/catalog/catalog.h"
 #include "serve/http/exchange.h"
 
 static varve_status list_routes(struct request *request, varve_error *err)
@@ -62,20 +63,28 @@ const struct route *const routes[] = {
     &remote_write_route,
     &remote_read_route,
     &otlp_route,
+    CATALOG_ROUTES(CATALOG_ROUTE_ADDRESS)
     NULL,
 };
 /* clang-format on */
 
 static bool matches(const char *pattern, const char *path, struct slice *wildcard)
 {
-    const size_t head = strcspn(pattern, "*");
+    const char *first = NULL;
+    const char *end = NULL;
 
-    if (!pattern[head])
-        return strcmp(pattern, path) == 0;
-    if (strncmp(pattern, path, head) != 0)
+    for (; *pattern; pattern++) {
+        if (*pattern == '*') {
+            first = first ? first : path;
+            end = path += strcspn(path, "/");
+        } else if (*path++ != *pattern) {
+            return false;
+        }
+    }
+    if (*path)
         return false;
-    *wildcard = slice_of(path + head, strcspn(path + head, "/"));
-    return strcmp(pattern + head + 1, path + head + wildcard->length) == 0;
+    *wildcard = first ? slice_of(first, (size_t)(end - first)) : slice_of_text("");
+    return true;
 }
 
 bool route_takes(const struct route *route, const char *method)
