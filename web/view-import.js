@@ -106,7 +106,7 @@ async function describeFile(file) {
 
 /** The options that a message names. @param {string} message */
 function mentioned(message) {
-  const named = (/** @type {string} */ name) => new RegExp(`(--|give )${name}\\b`).test(message);
+  const named = (/** @type {string} */ name) => new RegExp(`(\\?|give )${name}\\b`).test(message);
   return Object.keys(OPTIONS).filter(named);
 }
 
@@ -114,7 +114,7 @@ function mentioned(message) {
 function reworded(message) {
   return message
     .replace(/^the input: /, "")
-    .replace(/--([a-z-]+)/g, (flag, name) =>
+    .replace(/(?:--|\?)([a-z-]+)/g, (flag, name) =>
       Object.hasOwn(OPTIONS, name) ? `“${OPTIONS[name].label}”` : flag,
     );
 }
@@ -255,7 +255,7 @@ class ImportView {
       "div",
       { className: "notice ask", role: "alert" },
       h("h2", {}, "The file leaves a doubt"),
-      h("p", {}, reworded(error.message.replace(/; give --time-format dmy or .*mdy$/, "."))),
+      h("p", {}, reworded(error.message.replace(/; give \?time-format dmy or .*mdy$/, "."))),
       h("div", "toolbar", ...controls.flat()),
     );
   }

@@ -29,10 +29,19 @@ typedef struct varve_adapt_options {
     varve_progress progress; /* Of a rewrite. */
 } varve_adapt_options;
 
+/* Why a change that the rows may rightly ask for was refused. The message may then show what is
+ * stored. */
+typedef enum varve_obstacle {
+    VARVE_OBSTACLE_NONE,
+    VARVE_OBSTACLE_VALUE,     /* A stored one would change. */
+    VARVE_OBSTACLE_DEPENDENT, /* A rollup, a branch or the Delta log could not follow. */
+} varve_obstacle;
+
 typedef struct varve_adapt_result {
     size_t struct_size;
     bool changed;   /* By this call. */
     bool rewritten; /* An integer became a double, or microseconds nanoseconds. */
+    varve_obstacle obstacle;
 } varve_adapt_result;
 
 /* Makes at most one commit, and no request if the table as last seen needs none. Safe beside other

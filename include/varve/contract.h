@@ -26,6 +26,7 @@ VARVE_API varve_status varve_contract_check_writable(const varve_contract *contr
                                                      varve_error *err);
 
 VARVE_API bool varve_contract_is_time_series(const varve_contract *contract);
+VARVE_API bool varve_contract_is_rollup(const varve_contract *contract);
 
 /* NULL for a plain table. */
 VARVE_API const char *varve_contract_time_column(const varve_contract *contract);

@@ -141,6 +141,7 @@ varve_status adapt_table(varve_table *table, struct writer *writer,
 {
     enum reshape_outcome outcome = RESHAPE_NOTHING;
     struct table_state *state = NULL;
+    varve_obstacle obstacle = VARVE_OBSTACLE_NONE;
     struct reshape reshape = {0};
     struct arena arena = {0};
     varve_adapt_options own;
@@ -170,11 +171,15 @@ varve_status adapt_table(varve_table *table, struct writer *writer,
     rc = upkeep_reshape(&table->lake->upkeep, table->table, "adapt", reshape, &outcome, err);
     if (pauses)
         writer_resume(writer);
+    if (rc == VARVE_INVALID)
+        obstacle = outcome == RESHAPE_BLOCKED ? VARVE_OBSTACLE_DEPENDENT : VARVE_OBSTACLE_VALUE;
 done:
-    result_write(result,
-                 &(varve_adapt_result){.changed = outcome != RESHAPE_NOTHING,
-                                       .rewritten = outcome == RESHAPE_REWRITE},
-                 sizeof(varve_adapt_result));
+    result_write(
+        result,
+        &(varve_adapt_result){.changed = outcome == RESHAPE_METADATA || outcome == RESHAPE_REWRITE,
+                              .rewritten = outcome == RESHAPE_REWRITE,
+                              .obstacle = obstacle},
+        sizeof(varve_adapt_result));
     table_state_release(state);
     arena_reset(&arena);
     return rc;

@@ -1,5 +1,6 @@
 #include "api/table.h"
 #include "base/mem.h"
+#include "rollup/rollup.h"
 #include "table/settings/settings.h"
 #include "varve/merge.h"
 
@@ -60,6 +61,11 @@ varve_status varve_contract_check_readable(const varve_contract *contract, varve
 varve_status varve_contract_check_writable(const varve_contract *contract, varve_error *err)
 {
     return contract_check_writable(&contract->contract, err);
+}
+
+bool varve_contract_is_rollup(const varve_contract *contract)
+{
+    return contract->state && is_rollup(contract->state->metadata);
 }
 
 bool varve_contract_is_time_series(const varve_contract *contract)

@@ -4,6 +4,8 @@
 
 #include "base/mem.h"
 #include "column/arrow/stream.h"
+#include "column/cast.h"
+#include "import/clashes.h"
 #include "table/settings/settings.h"
 #include "text/names.h"
 
@@ -16,6 +18,7 @@ struct decoded {
     const varve_decode_options *options;
     int time; /* The column to fill, or -1. One past those of `rows` has to be added. */
     struct vector widened;
+    struct clashes clashes;
     uint64_t row_count;
     uint64_t bytes;
 };
@@ -92,7 +95,7 @@ static varve_status decoded_next(struct batch_source *base, struct vector **batc
                              "the rows take more than %" PRIu64 " bytes; send fewer at a time",
                              most_bytes);
     }
-    return VARVE_OK;
+    return decoded->clashes.contract ? clashes_check(&decoded->clashes, *batch, err) : VARVE_OK;
 }
 
 /* The caller of the stream's export closes what it reads from. */
@@ -101,22 +104,43 @@ static void decoded_close(struct batch_source *base)
     vector_reset(&((struct decoded *)base)->widened);
 }
 
-/* A time under another name must not give way to the arrival's in silence. */
-static varve_status refuse_rival_time(const struct table_load *load, const char *time,
-                                      varve_error *err)
+static bool is_read(const struct plan *plan, struct slice name)
 {
-    for (size_t i = 0; i < load->plan.added.field_count; i++) {
-        const struct field *field = &load->plan.added.fields[i];
-
-        if (strcmp(field->name, INGEST_COLUMN_NAME) != 0 &&
-            (type_is_timestamp(&field->type) || names_is_time(slice_of_text(field->name))))
-            return error_set(err, VARVE_INVALID,
-                             INPUT_NAME
-                             " lacks the time column '%s', but has '%s'; if its rows "
-                             "should take the time of their arrival, give time-column=%s",
-                             time, field->name, time);
+    for (size_t i = 0; i < plan->row.type.field_count; i++) {
+        if (slice_equal(plan->reading.children[i].source, name))
+            return true;
     }
-    return VARVE_OK;
+    return false;
+}
+
+/* A new column that may be the time under another name, or else an empty name. */
+static struct slice find_rival_time(const struct evidence *sheet, const struct plan *plan,
+                                    const char *time)
+{
+    for (size_t i = 0; i < plan->added.field_count; i++) {
+        const struct field *field = &plan->added.fields[i];
+
+        if (strcmp(field->name, INGEST_COLUMN_NAME) != 0 && strcmp(field->name, time) != 0 &&
+            (type_is_timestamp(&field->type) || names_is_time(slice_of_text(field->name))))
+            return slice_of_text(field->name);
+    }
+
+    /* One that has only blanks is not added yet. */
+    for (uint32_t i = 0; i < sheet->names.count; i++) {
+        const struct slice name = intern_key(&sheet->names, i);
+
+        if (names_is_time(name) && !is_read(plan, name))
+            return name;
+    }
+    return (struct slice){0};
+}
+
+static bool all_have_values(const struct evidence *sheet, const struct reading *reading)
+{
+    uint32_t id;
+
+    return !intern_find(&sheet->names, reading->source, &id) ||
+           tally_count(&sheet->members[id]->tally, SHAPES_VALUE) == evidence_rows(sheet);
 }
 
 static varve_status append_time_field(struct arena *arena, struct table_load *load,
@@ -140,6 +164,7 @@ static varve_status allow_missing_times(struct import *import, struct table_load
                                         int *position, varve_error *err)
 {
     const varve_import_options *given = &import->importer->options;
+    const struct evidence *sheet = import->survey.root.members[0];
     const char *name = load->state
                            ? load->state->contract.time_column
                            : settings_get(load->settings, load->setting_count, "time-column");
@@ -152,11 +177,19 @@ static varve_status allow_missing_times(struct import *import, struct table_load
         load->plan.reading.children[found].may_be_null = true;
         *position = found;
     }
+    if (found >= 0 &&
+        (*position < 0 || all_have_values(sheet, &load->plan.reading.children[found])))
+        return VARVE_OK;
+
+    const struct slice rival = find_rival_time(sheet, &load->plan, name);
+    if (rival.length && !settings_get(given->settings, given->setting_count, "time-column"))
+        return error_set(err, VARVE_INVALID,
+                         INPUT_NAME
+                         " has rows without the time column '%s', but has '%.*s'; if they "
+                         "should take the time of their arrival, give time-column=%s",
+                         name, SLICE_ARGS(rival), name);
     if (found >= 0)
         return VARVE_OK;
-    if (!settings_get(given->settings, given->setting_count, "time-column"))
-        TRY(refuse_rival_time(load, name, err));
-
     TRY(notes_add(&import->notes, err,
                   "No time was found, so the rows take that of their arrival; --time-column names "
                   "one, or none."));
@@ -192,6 +225,7 @@ static varve_status decode(struct import *import, struct slice data, struct deco
                            varve_error *err)
 {
     const varve_decode_options *options = decoded->options;
+    const varve_import_options *given = &import->importer->options;
     const bool is_parquet = import->text.format == FORMAT_PARQUET;
     struct ArrowArrayStream stream;
 
@@ -213,7 +247,16 @@ static varve_status decode(struct import *import, struct slice data, struct deco
     TRY(is_parquet ? import_open_parquet(import, load, &decoded->rows, err)
                    : import_open_text(import, load, &decoded->rows, err));
     decoded->base.schema = is_parquet ? decoded->rows->schema : load->schema;
-    if (import->importer->options.dry_run)
+
+    /* The table must not gain columns for rows that it then refuses. */
+    if (load->state)
+        TRY(conform_check(decoded->base.schema, load->table_schema,
+                          load->contract.ingest_time_column, err));
+    if (load->contract.dedup && load->contract.dedup_assumed &&
+        load->contract.dedup_rule == DEDUP_LAST &&
+        !settings_get(given->settings, given->setting_count, "dedup"))
+        decoded->clashes.contract = &load->contract;
+    if (given->dry_run)
         return import_rehearse(import, load, &decoded->base, err);
     TRY(arrow_stream_export(&decoded->base, NULL, &stream, err));
     return options->take_rows(options->context, &stream, load->settings, load->setting_count, err);
@@ -245,6 +288,7 @@ varve_status import_decode(const struct upkeep *upkeep, const char *name, struct
             decoded_close(&decoded.base);
         if (decoded.rows)
             decoded.rows->close(decoded.rows);
+        clashes_reset(&decoded.clashes);
         import_end(&import);
     }
     importer_reset(&importer);

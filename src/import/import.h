@@ -79,6 +79,11 @@ struct import {
     struct outlets *outlets; /* If set, its writers take the rows for tables that exist. */
 };
 
+static inline bool import_reads_files(const struct import *import)
+{
+    return !import->importer->is_decoding && import->importer->options.follow_every_us <= 0;
+}
+
 /* import.c */
 
 /* As varve_import_files and varve_import_schema. `table` is NULL, or the open one of that name. */

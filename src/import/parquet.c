@@ -7,6 +7,7 @@
 #include "column/cast.h"
 #include "import/import.h"
 #include "parquet/read/reader.h"
+#include "table/evolve.h"
 #include "text/names.h"
 #include "text/time/choice.h"
 #include "write/change/merge.h"
@@ -433,6 +434,7 @@ static void close_current(struct file_chain *chain)
 struct file_columns {
     const struct text_file *file;
     const struct type *own;
+    const char *name;
 };
 
 static const char *file_lacks(const void *input, const char *key)
@@ -441,7 +443,7 @@ static const char *file_lacks(const void *input, const char *key)
     const bool has = names_find_field(columns->own, slice_of_text(key)) >= 0 ||
                      import_find_folder(columns->file, key);
 
-    return has ? NULL : columns->file->input.name;
+    return has ? NULL : columns->name;
 }
 
 /* The table's schema, with defaults from the folders of a file that has the columns `own`. */
@@ -452,7 +454,8 @@ static varve_status schema_for_file(const struct file_chain *chain, const struct
     *out = chain->base.schema;
     TRY(import_default_to_folders(&chain->import->arena, file, own, out, err));
 
-    const struct file_columns columns = {file, own};
+    const struct file_columns columns = {file, own,
+                                         import_reads_files(chain->import) ? file->input.name : ""};
     TRY(contract_check_input(chain->contract, *out, file_lacks, &columns, err));
     for (size_t i = 0; chain->import->importer->options.merge && i < (*out)->field_count; i++) {
         const struct field *column = &(*out)->fields[i];
@@ -533,6 +536,32 @@ static varve_status choose_merged(struct import *import, const struct table_load
     return VARVE_OK;
 }
 
+/* For a stream: the table's schema with the input's types where those are wider. Whoever writes the
+ * rows sees by their values whether the table has to follow. */
+static varve_status choose_widened(struct import *import, const struct table_load *load,
+                                   const struct type **out, varve_error *err)
+{
+    const char *time = load->contract.time_column;
+    struct evolution_plan plan;
+    struct type *widest;
+
+    TRY(ARENA_NEW(&import->arena, widest, 1, err));
+    TRY(type_copy(&import->arena, load->schema, widest, err));
+
+    const int position = time ? type_find_name(widest, time) : -1;
+    if (position >= 0 && type_is_integer(&widest->fields[position].type) &&
+        import->text.epoch_unit_ns <= 1)
+        widest->fields[position].type.kind = TYPE_TIMESTAMPTZ_NS;
+
+    const struct evolution evolution = {.wanted = &load->plan.added, .widest = widest};
+    const varve_status rc = evolution_plan(&import->arena, load->state, &evolution, &plan, err);
+    if (rc == VARVE_OK)
+        *out = plan.schema;
+
+    /* Then the values must fit the types that there are. */
+    return rc == VARVE_INVALID ? VARVE_OK : rc;
+}
+
 varve_status import_open_parquet(struct import *import, const struct table_load *load,
                                  struct batch_source **out, varve_error *err)
 {
@@ -541,6 +570,8 @@ varve_status import_open_parquet(struct import *import, const struct table_load 
 
     if (import->importer->options.merge)
         TRY(choose_merged(import, load, &schema, err));
+    else if (import->importer->is_decoding && load->state)
+        TRY(choose_widened(import, load, &schema, err));
     TRY(MEM_NEW(chain, 1, err));
     *chain = (struct file_chain){{schema, chain_next, chain_close}, import, &load->contract};
     *out = &chain->base;

@@ -132,8 +132,8 @@ static varve_status add_new_tags(struct import *import, const struct table_load 
     struct placement place;
     bool overflows = false;
 
-    TRY(infer_placement(&import->arena, sheet, load->state ? load->state->schema : NULL, NULL, true,
-                        &place, err));
+    TRY(infer_placement(&import->arena, sheet, load->state ? load->state->schema : NULL, NULL,
+                        &(struct name_list){0}, &place, err));
     TRY(ARENA_NEW(&import->arena, key->names, known.count + sheet->names.count + 1, err));
     for (size_t i = 0; i < known.count; i++)
         key->names[i] = known.names[i];
@@ -316,7 +316,7 @@ static varve_status name_columns(struct import *import, struct table_load *load,
     if (load->state)
         return table_load_match_columns(import, load, load->state->schema, err);
 
-    TRY(infer_placement(&import->arena, sheet, NULL, &import->text.joined, false, &place, err));
+    TRY(infer_placement(&import->arena, sheet, NULL, &import->text.joined, NULL, &place, err));
     TRY(ARENA_NEW(&import->arena, columns.fields, columns.field_count, err));
     for (size_t i = 0; i < columns.field_count; i++)
         columns.fields[i].name = place.names[i];
@@ -362,6 +362,11 @@ static varve_status plan_table(struct import *import, varve_error *err)
 
     struct table_load *load = &import->loads[import->load_count++];
     TRY(table_load_init(import, load, importer->name, importer->options.must_exist, err));
+
+    /* A piece of a stream cannot show that P and p are one thing. A feed of CSV has one header. */
+    import->text.has_exact_names =
+        importer->is_decoding || (importer->options.follow_every_us > 0 && import->file_count &&
+                                  import->files->format == FORMAT_JSON);
     if (load->state && !importer->options.add_columns)
         TRY(import_drop_shared_folders(import, load->state->schema, err));
     if (import->text.no_header && load->state && !importer->date_column)
@@ -395,14 +400,15 @@ static const char *text_lacks(const void *input, const char *key)
     const struct planned_text *text = input;
     const struct evidence *sheet = text->import->survey.root.members[0];
     const int position = type_find_name(text->load->schema, key);
+    const char *lacked_by = text->import->files->input.name;
     uint32_t id;
 
     if (position >= 0 &&
         intern_find(&sheet->names, text->load->plan.reading.children[position].source, &id))
-        return sheet->members[id]->lacked_by;
-    if (text->load->state && layout_is_later_key(text->load->state, key))
+        lacked_by = sheet->members[id]->lacked_by;
+    else if (text->load->state && layout_is_later_key(text->load->state, key))
         return NULL;
-    return text->import->files->input.name;
+    return lacked_by && !import_reads_files(text->import) ? "" : lacked_by;
 }
 
 /* In JSON a single row may lack it, which is not the same as having null. */

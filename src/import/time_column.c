@@ -103,7 +103,7 @@ static varve_status mark_spoken_for(struct import *import, const struct table_lo
     }
     if (!load->state)
         return VARVE_OK;
-    TRY(infer_placement(&import->arena, sheet, load->state->schema, NULL, false, &place, err));
+    TRY(infer_placement(&import->arena, sheet, load->state->schema, NULL, NULL, &place, err));
     for (uint32_t i = 0; i < sheet->names.count; i++)
         (*out)[i] |= place.matches[i] >= 0 && strcmp(place.names[i], time_column) != 0;
     return VARVE_OK;

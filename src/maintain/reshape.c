@@ -50,22 +50,34 @@ static varve_status check_branches(const struct table_state *base, const struct 
     return VARVE_OK;
 }
 
-static varve_status check_dependents(void *warehouse, const struct table_state *base,
+struct dependents {
+    struct warehouse *warehouse;
+    bool have_refused;
+};
+
+static varve_status check_dependents(void *context, const struct table_state *base,
                                      const struct table_state *next, varve_error *err)
 {
-    TRY(check_published(base, next, err));
-    TRY(check_branches(base, next, err));
-    return rollups_check_change(warehouse, base, next, err);
+    struct dependents *dependents = context;
+    varve_status rc;
+
+    TRY_DONE(check_published(base, next, err));
+    TRY_DONE(check_branches(base, next, err));
+    rc = rollups_check_change(dependents->warehouse, base, next, err);
+done:
+    dependents->have_refused = rc == VARVE_INVALID;
+    return rc;
 }
 
 varve_status upkeep_reshape(const struct upkeep *upkeep, struct table *table, const char *verb,
                             struct reshape reshape, enum reshape_outcome *outcome, varve_error *err)
 {
+    struct dependents dependents = {upkeep->warehouse};
     enum reshape_outcome done;
     varve_error ignored;
 
     reshape.check = check_dependents;
-    reshape.check_context = upkeep->warehouse;
+    reshape.check_context = &dependents;
 
     const varve_status rc = write_reshape(table, &reshape, &done, err);
 
@@ -73,6 +85,6 @@ varve_status upkeep_reshape(const struct upkeep *upkeep, struct table *table, co
     if (done == RESHAPE_REWRITE)
         upkeep_after_rows(upkeep, table, VARVE_UNSET, &reshape.progress, &ignored);
     if (outcome)
-        *outcome = done;
+        *outcome = dependents.have_refused ? RESHAPE_BLOCKED : done;
     return upkeep_finish_published_change(table, verb, rc, err);
 }

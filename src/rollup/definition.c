@@ -3,9 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/ascii.h"
 #include "base/json_reader.h"
-#include "base/number_text.h"
 #include "table/evolve.h"
 
 /* A definition has the first that can express it, so that older programs refuse only what they
@@ -158,47 +156,6 @@ void rollup_definition_put_json(const struct rollup_definition *definition,
     json_end_object(json);
 }
 
-int32_t rollup_cast_column(const char *expression)
-{
-    const char *cast = strstr(expression, "::");
-    int32_t id;
-
-    return *expression == '$' && cast && strcmp(cast, "::double") == 0 &&
-                   int32_parse(slice_of(expression + 1, (size_t)(cast - expression - 1)), &id)
-               ? id
-               : FIELD_ID_NONE;
-}
-
-/* Errs towards yes, as within a string. */
-static bool may_mention(struct slice text, const char *prefix, int32_t id)
-{
-    char word[32];
-    const size_t length = (size_t)snprintf(word, sizeof word, "%s%" PRId32, prefix, id);
-
-    for (size_t at = 0; at + length <= text.length; at++) {
-        if (memcmp(text.data + at, word, length) == 0 &&
-            (at + length == text.length || !ascii_is_digit(text.data[at + length])))
-            return true;
-    }
-    return false;
-}
-
-static bool is_only_cast(const struct rollup_definition *definition, int32_t id)
-{
-    for (size_t i = 0; i < definition->column_count; i++) {
-        const struct rollup_column *column = &definition->columns[i];
-        const char *texts[] = {column->expression, column->second};
-
-        for (size_t j = 0; column->function && j < COUNT_OF(texts); j++) {
-            if (texts[j] && rollup_cast_column(texts[j]) != id &&
-                may_mention(slice_of_text(texts[j]), "$", id))
-                return false;
-        }
-    }
-    return !may_mention(definition->filter, "$", id) &&
-           !may_mention(definition->filter, "\"source-id\":", id);
-}
-
 const struct rollup_input *rollup_find_lost_input(const struct rollup_definition *definition,
                                                   const struct metadata *source)
 {
@@ -209,8 +166,7 @@ const struct rollup_input *rollup_find_lost_input(const struct rollup_definition
         const int32_t id = columns_current_id(source, input->source_id);
         const int found = type_find_id(schema, id);
 
-        if (found < 0 || (input->is_float && schema->fields[found].type.kind != TYPE_FLOAT) ||
-            (id != input->source_id && !is_only_cast(definition, input->source_id)))
+        if (found < 0 || (input->is_float && schema->fields[found].type.kind != TYPE_FLOAT))
             return input;
     }
     return NULL;

@@ -11,6 +11,8 @@
 
 #define PROPERTY_ROLLUP "varve.rollup"
 
+struct view;
+
 struct rollup_column {
     int32_t id;
     int32_t source_id;    /* FIELD_ID_NONE for count(*), and with an expression. */
@@ -57,20 +59,22 @@ varve_status rollup_definition_load(const char *name, const struct metadata *met
 void rollup_definition_put_json(const struct rollup_definition *definition,
                                 struct json_writer *json);
 
-/* The first input that the source lacks or has widened from float, or NULL. One that a rewrite made
- * a double is lost too, unless it was only ever read as one. */
+/* The first input that the source lacks or has widened from float, or NULL. */
 const struct rollup_input *rollup_find_lost_input(const struct rollup_definition *definition,
                                                   const struct metadata *source);
 
-/* The id of the column, if the expression does no more than cast it to double; else FIELD_ID_NONE.
- */
-int32_t rollup_cast_column(const char *expression);
+/* Parses an expression of a definition, whose columns may have been widened since. `schema` is that
+ * of `metadata`, or has the types that it is about to get. VARVE_UNSUPPORTED if the meaning would
+ * change. */
+varve_status rollup_expression_parse(struct arena *arena, const char *text,
+                                     const struct metadata *metadata, const struct type *schema,
+                                     const struct expression **out, varve_error *err);
 
 /* The definition's `filter` from and to a predicate on the source. Both results are in the arena.
  */
 varve_status rollup_filter_encode(struct arena *arena, const struct predicate *filter,
                                   struct slice *out, varve_error *err);
-varve_status rollup_filter_decode(struct arena *arena, struct slice text, const struct type *schema,
+varve_status rollup_filter_decode(struct arena *arena, struct slice text, const struct view *source,
                                   struct predicate *out, varve_error *err);
 
 /* The width of a bucket for people: "1h", "3 months". Returns `text`. */
@@ -80,8 +84,6 @@ const char *rollup_bucket_text(const struct rollup_definition *definition,
 /* Fails unless a source with this retention keeps a bucket's rows until it is full. */
 varve_status rollup_check_retention(const struct rollup_definition *definition,
                                     int64_t retention_us, varve_error *err);
-
-struct view;
 
 /* Checks that a rollup can be kept of `source`, which is called `source_name`, and works out its
  * table. The result borrows from the arguments. */

@@ -322,8 +322,7 @@ static varve_status design_filter(struct design *self, const varve_filter *given
     TRY(rollup_filter_encode(self->arena, &stored, &self->definition.filter, err));
 
     /* Not every value has a text. */
-    return rollup_filter_decode(self->arena, self->definition.filter, self->source->schema, &stored,
-                                err);
+    return rollup_filter_decode(self->arena, self->definition.filter, self->source, &stored, err);
 }
 
 /* In the source's order, which prunes the same queries. */

@@ -5,7 +5,8 @@
 #include "base/json_reader.h"
 #include "base/number_text.h"
 #include "column/expression/expression.h"
-#include "rollup/definition.h"
+#include "rollup/rollup.h"
+#include "table/evolve.h"
 
 static const char *const OPERATORS[] = {
     [PREDICATE_AND] = "and",
@@ -80,7 +81,9 @@ static varve_status read_values(struct json_reader *reader, const json_t *object
 
     TRY(reader->status);
     TRY(type_parse(reader->arena, slice_of_text(type), &as_it_was.type, reader->err));
-    if (json_array_size(values) && !type_widens_to(&as_it_was.type, &column->type))
+
+    const bool is_rewritten = type_is_integer(&as_it_was.type) && column->type.kind == TYPE_DOUBLE;
+    if (json_array_size(values) && !is_rewritten && !type_widens_to(&as_it_was.type, &column->type))
         return error_set(reader->err, VARVE_UNSUPPORTED, "'%s' is no longer %s", column->name,
                          type);
     for (size_t i = 0; i < json_array_size(values); i++) {
@@ -103,15 +106,17 @@ static varve_status read_values(struct json_reader *reader, const json_t *object
             return error_set(reader->err, VARVE_UNSUPPORTED, "it cannot compare '%s' with '%.80s'",
                              column->name, text);
         }
-        out[i] = *value;
+        out[i] = is_rewritten ? (struct value){.real = (double)value->integer} : *value;
     }
     return VARVE_OK;
 }
 
 static varve_status read_comparison(struct json_reader *reader, const json_t *object,
-                                    const struct type *schema, struct predicate *out)
+                                    const struct view *source, struct predicate *out)
 {
-    const int position = type_find_id(schema, json_read_int32(reader, object, "source-id"));
+    const struct type *schema = source->schema;
+    const int position = type_find_id(
+        schema, columns_current_id(source->metadata, json_read_int32(reader, object, "source-id")));
     const size_t count = json_array_size(json_read_array(reader, object, "values"));
     struct value *values = json_read_alloc(reader, count, sizeof *values);
 
@@ -119,18 +124,23 @@ static varve_status read_comparison(struct json_reader *reader, const json_t *ob
     if (position < 0 || type_is_nested(&schema->fields[position].type) ||
         (out->op >= PREDICATE_LESS && count != 1))
         return error_set(reader->err, VARVE_CORRUPT, "a comparison lacks its column or its value");
+    if ((out->op == PREDICATE_HAS_BITS || out->op == PREDICATE_LACKS_BITS) &&
+        schema->fields[position].type.kind == TYPE_DOUBLE)
+        return error_set(reader->err, VARVE_UNSUPPORTED, "it tests the bits of '%s'",
+                         schema->fields[position].name);
     TRY(read_values(reader, object, &schema->fields[position], values));
     *out = predicate_leaf(out->op, &schema->fields[position], values, count);
     return VARVE_OK;
 }
 
 static varve_status read_condition(struct json_reader *reader, const json_t *object,
-                                   const struct type *schema, struct predicate *out)
+                                   const struct view *source, struct predicate *out)
 {
     const char *text = json_read_text(reader, object, "expression");
 
     TRY(reader->status);
-    TRY(expression_parse(reader->arena, text, schema, &out->expression, reader->err));
+    TRY(rollup_expression_parse(reader->arena, text, source->metadata, source->schema,
+                                &out->expression, reader->err));
     out->field = &out->expression->field;
     if (out->field->type.kind != TYPE_BOOLEAN)
         return error_set(reader->err, VARVE_CORRUPT, "'%.80s' is not a condition", text);
@@ -138,7 +148,7 @@ static varve_status read_condition(struct json_reader *reader, const json_t *obj
 }
 
 static varve_status read_term(struct json_reader *reader, const json_t *object,
-                              const struct type *schema, struct predicate *out)
+                              const struct view *source, struct predicate *out)
 {
     const char *op = json_read_text(reader, object, "op");
     const json_t *terms = json_read_array(reader, object, "terms");
@@ -152,17 +162,17 @@ static varve_status read_term(struct json_reader *reader, const json_t *object,
         return error_set(reader->err, VARVE_UNSUPPORTED, "it has the operator '%.80s'", op);
     *out = (struct predicate){(enum predicate_op)found};
     if (out->op == PREDICATE_EXPRESSION)
-        return read_condition(reader, object, schema, out);
+        return read_condition(reader, object, source, out);
     if (predicate_is_leaf(out))
-        return read_comparison(reader, object, schema, out);
+        return read_comparison(reader, object, source, out);
     out->children = children;
     out->child_count = json_array_size(terms);
     for (size_t i = 0; i < out->child_count; i++)
-        TRY(read_term(reader, json_array_get(terms, i), schema, &children[i]));
+        TRY(read_term(reader, json_array_get(terms, i), source, &children[i]));
     return VARVE_OK;
 }
 
-varve_status rollup_filter_decode(struct arena *arena, struct slice text, const struct type *schema,
+varve_status rollup_filter_decode(struct arena *arena, struct slice text, const struct view *source,
                                   struct predicate *out, varve_error *err)
 {
     json_t *root = NULL;
@@ -173,7 +183,7 @@ varve_status rollup_filter_decode(struct arena *arena, struct slice text, const 
 
     varve_status rc = json_parse(text, &root, err);
     if (rc == VARVE_OK)
-        rc = read_term(&(struct json_reader){arena, err}, root, schema, out);
+        rc = read_term(&(struct json_reader){arena, err}, root, source, out);
     if (rc != VARVE_OK)
         error_prefix(err, "the rollup's filter");
     json_decref(root);

@@ -116,13 +116,12 @@ static varve_status plan_types(struct arena *arena, const struct rollup *rollup,
     }
     *evolution = (struct evolution){.widest = widest, .widens_sums = true};
     TRY(evolution_plan(arena, rollup->view.state, evolution, plan, err));
-    TRY(check_types(rollup, plan->schema, err));
 
-    /* They name the ids of other columns, and mean something else for other types. */
-    if (plan->rewrites && rollup->derived_count)
+    /* An expression may read the bucket, and count in its unit. */
+    if (rollup->derived_count && !type_equal(&rollup->view.time->type, &rollup->source->time->type))
         return error_set(err, VARVE_UNSUPPORTED, "its column '%s' is an expression",
                          rollup->derived->column->name);
-    return VARVE_OK;
+    return check_types(rollup, plan->schema, err);
 }
 
 static varve_status check_figures_fit(const struct view *view, const struct type *schema,

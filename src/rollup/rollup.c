@@ -172,29 +172,37 @@ static bool is_not_derived(void *context, const struct field *field)
     return field->id == rollup->view.time->id;
 }
 
-static varve_status bind_derived(struct rollup *rollup, const struct field *own, const char *text,
-                                 varve_error *err)
+/* They are read over the types that the figures have once they have caught up with the source. */
+static varve_status bind_derived(struct rollup *rollup, varve_error *err)
 {
-    struct derived_column *derived = &rollup->derived[rollup->derived_count++];
+    struct derived_column *derived = rollup->derived;
+    struct type schema;
 
-    derived->column = own;
-    TRY(expression_parse(&rollup->arena, text, rollup->view.schema, &derived->expression, err));
-    if (expression_visit_fields(derived->expression, is_not_derived, rollup))
-        return VARVE_OK;
-    return error_set(err, VARVE_CORRUPT, "'%s' reads what is no key or aggregate", own->name);
+    TRY(type_copy(&rollup->arena, rollup->view.schema, &schema, err));
+    for (size_t i = 0; i < rollup->call_count; i++)
+        schema.fields[rollup->call_columns[i] - rollup->view.schema->fields].type =
+            *aggregate_call_type(&rollup->calls[i]);
+    for (size_t i = 0; i < rollup->definition.column_count; i++) {
+        const struct rollup_column *column = &rollup->definition.columns[i];
+
+        if (column->function || !column->expression)
+            continue;
+        derived->column = find_column(&rollup->view, column->id);
+        TRY(rollup_expression_parse(&rollup->arena, column->expression, rollup->view.metadata,
+                                    &schema, &derived->expression, err));
+        if (!expression_visit_fields(derived->expression, is_not_derived, rollup))
+            return error_set(err, VARVE_CORRUPT, "'%s' reads what is no key or aggregate",
+                             derived->column->name);
+        derived++;
+    }
+    return VARVE_OK;
 }
 
 static varve_status parse_input(struct rollup *rollup, const char *text,
                                 const struct expression **out, varve_error *err)
 {
-    const struct view *source = rollup->source;
-    const int32_t id = rollup_cast_column(text);
-
-    if (id != FIELD_ID_NONE)
-        text = arena_format(&rollup->arena, "$%d::double",
-                            (int)columns_current_id(source->metadata, id));
-    return text ? expression_parse(&rollup->arena, text, source->schema, out, err)
-                : error_no_memory(err);
+    return rollup_expression_parse(&rollup->arena, text, rollup->source->metadata,
+                                   rollup->source->schema, out, err);
 }
 
 static varve_status bind_inputs(struct rollup *rollup, const struct rollup_column *column,
@@ -226,8 +234,10 @@ static varve_status bind_column(struct rollup *rollup, const struct rollup_colum
         return error_set(err, VARVE_UNSUPPORTED, "%s no longer has the column that '%s' comes from",
                          rollup->definition.source, own->name);
     }
-    if (!column->function && column->expression)
-        return bind_derived(rollup, own, column->expression, err);
+    if (!column->function && column->expression) {
+        rollup->derived_count++;
+        return VARVE_OK;
+    }
     if (!column->function)
         return bind_key(rollup, own, input, err);
 
@@ -277,8 +287,7 @@ varve_status rollup_bind(struct rollup *rollup, const struct view *source, varve
                          definition->source);
     }
     rollup->source = source;
-    TRY(rollup_filter_decode(&rollup->arena, definition->filter, source->schema, &rollup->filter,
-                             err));
+    TRY(rollup_filter_decode(&rollup->arena, definition->filter, source, &rollup->filter, err));
     TRY(ARENA_NEW(&rollup->arena, rollup->derived, definition->column_count, err));
     TRY(ARENA_NEW(&rollup->arena, rollup->keys, source->key_count, err));
     TRY(ARENA_NEW(&rollup->arena, rollup->calls, definition->column_count, err));
@@ -288,7 +297,7 @@ varve_status rollup_bind(struct rollup *rollup, const struct view *source, varve
     if (rollup->view.key_count !=
         definition->column_count - rollup->call_count - rollup->derived_count)
         return error_set(err, VARVE_UNSUPPORTED, "its series key has changed");
-    return VARVE_OK;
+    return rollup->derived_count ? bind_derived(rollup, err) : VARVE_OK;
 }
 
 bool rollup_follows(const struct rollup *rollup)

@@ -386,6 +386,11 @@ static void note_commit(void *context, const varve_append_result *result,
             outlet->checked_us = monotonic_us() - CHECK_EVERY_US;
         return;
     }
+    if (result->rows_differing)
+        log_sparingly(&server->log,
+                      "%s: %" PRIu64 " rows were replaced by different ones with their key and "
+                      "time; does its series-key lack a column?",
+                      outlet->name, result->rows_differing);
     server->counts.commits++;
     server->counts.rows_committed += result->rows;
     tender_note_commit(server->tender, outlet->name);
@@ -700,6 +705,22 @@ static uint64_t hash_schema(const struct ArrowSchema *schema)
     return hash;
 }
 
+/* The cause may show stored values and other namespaces' names, so only the log has it. What the
+ * lake's owner can mend is no fault of the sender's, who should try again. */
+static varve_status report_obstacle(const struct outlet *outlet, varve_obstacle obstacle,
+                                    varve_error *err)
+{
+    const bool is_value = obstacle == VARVE_OBSTACLE_VALUE;
+
+    log_sparingly(&outlet->tables->server->log, "%s", err->message);
+    return error_set(err, is_value ? VARVE_INVALID : VARVE_CONFLICT,
+                     "the columns of %s cannot change as the rows need, since %s; the server's log "
+                     "has the details",
+                     outlet->name,
+                     is_value ? "a stored value would change"
+                              : "a rollup, a branch or its Delta log could not follow");
+}
+
 /* Finding that a column cannot be widened may take a read of the table. So for a while such rows go
  * straight to the writer, which refuses those that do not fit. */
 static varve_status adapt(struct outlet *outlet, const struct delivery *delivery,
@@ -707,7 +728,8 @@ static varve_status adapt(struct outlet *outlet, const struct delivery *delivery
 {
     const int64_t start_us = monotonic_us();
 
-    if (start_us < outlet->refused_until_us && hash_schema(&held->schema) == outlet->refused_schema)
+    if (delivery->is_fixed || (start_us < outlet->refused_until_us &&
+                               hash_schema(&held->schema) == outlet->refused_schema))
         return VARVE_OK;
     for (size_t i = 0; i < held->count; i++) {
         const varve_adapt_options options = {sizeof options, &held->schema, &held->batches[i],
@@ -717,11 +739,11 @@ static varve_status adapt(struct outlet *outlet, const struct delivery *delivery
         const varve_status rc =
             varve_writer_adapt(outlet->writer, outlet->table, &options, &result, err);
         const int64_t took_us = monotonic_us() - start_us;
-        if (rc == VARVE_INVALID && took_us > COSTLY_REFUSAL_US) {
+        if (result.obstacle == VARVE_OBSTACLE_VALUE && took_us > COSTLY_REFUSAL_US) {
             outlet->refused_schema = hash_schema(&held->schema);
             outlet->refused_until_us = start_us + REFUSAL_SHARE * took_us;
         }
-        TRY(rc);
+        TRY(result.obstacle ? report_obstacle(outlet, result.obstacle, err) : rc);
         if (result.changed)
             log_sparingly(&outlet->tables->server->log, "%s the columns of %s",
                           result.rewritten ? "widened" : "changed", outlet->name);
@@ -787,6 +809,19 @@ static varve_status commit_first_load(struct outlet *outlet, struct ArrowArraySt
     return VARVE_OK;
 }
 
+static varve_status refuse_rollup(struct outlet *outlet, varve_error *err)
+{
+    varve_view *view;
+
+    TRY(table_glance(outlet->table, &view, err));
+
+    const bool is_rollup = varve_contract_is_rollup(varve_view_contract(view));
+    varve_view_close(view);
+    return is_rollup ? error_set(err, VARVE_INVALID,
+                                 "%s is a rollup, whose rows come from its source", outlet->name)
+                     : VARVE_OK;
+}
+
 static varve_status deliver(struct outlet *outlet, const struct delivery *delivery,
                             struct held_rows *held, const varve_batch_options *options,
                             varve_error *err)
@@ -796,6 +831,10 @@ static varve_status deliver(struct outlet *outlet, const struct delivery *delive
     varve_status rc;
 
     TRY(turn_take(&outlet->turn, outlet->name, err));
+
+    /* It knows columns only once it has taken rows. */
+    if (!outlet->columns.count)
+        TRY_DONE(refuse_rollup(outlet, err));
     TRY_DONE(open_writer(outlet, err));
     TRY_DONE(check_growth(outlet, &held->schema, err));
     TRY_DONE(adapt(outlet, delivery, held, err));

@@ -21,6 +21,7 @@ struct delivery {
     size_t tag_count;
 
     const char *batch_id; /* May be NULL. */
+    bool is_fixed; /* The protocol says what the columns are, so the table is never adapted. */
 };
 
 struct tables;

@@ -43,14 +43,16 @@ static varve_status mark_bad(struct converter *converter, uint32_t row, const ch
     return sheets_add_problem(converter->sheets, sheet_row_at(converter->sheet, row), reason, err);
 }
 
-/* A cell that spells a missing value is null; any other is at fault. */
+/* A cell that spells a missing value is null, unless a time would be made up in its place. Any
+ * other is at fault. */
 static varve_status refuse_cell(struct converter *converter, const struct target *target,
                                 const struct cell *cell, const char *fault, varve_error *err)
 {
     const struct slice shown = utf8_truncate(cell_text(cell), QUOTED_VALUE_BYTES);
     char reason[VARVE_ERROR_MESSAGE_SIZE];
 
-    if (spelling_is_missing(ascii_trim(cell_text(cell))))
+    if (spelling_is_missing(ascii_trim(cell_text(cell))) &&
+        !(target->reading->is_time_column && target->reading->may_be_null))
         return VARVE_OK;
     (void)snprintf(reason, sizeof reason, "column '%s': '%.*s%s' %s", target->reading->field->name,
                    SLICE_ARGS(shown), shown.length < cell->length ? "..." : "", fault);

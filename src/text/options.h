@@ -57,7 +57,8 @@ struct text_options {
 
     bool skips_bad_rows;
     bool defers_empty_columns; /* A new one waits for a value that shows its type. */
-    bool may_lack_time;        /* The caller adds the time column if the input has none. */
+    bool has_exact_names; /* Only a key or the time takes a name that is merely like its own. */
+    bool may_lack_time;   /* The caller adds the time column if the input has none. */
 };
 
 /* Sets the members for times from the user's words, each of which may be NULL. They borrow `format`

@@ -225,18 +225,39 @@ static bool can_wait(const struct plan_request *request, const char *name)
 {
     if (request->table && !request->adds_columns)
         return true;
-    return request->options->defers_empty_columns && !name_list_has(&request->series_key, name) &&
-           !name_list_has(&request->dedup_key, name);
+    return request->options->defers_empty_columns && !is_named(name, request->time_column) &&
+           !name_list_has(&request->series_key, name) && !name_list_has(&request->dedup_key, name);
+}
+
+/* The columns without which no row is taken. */
+static varve_status list_needed(const struct planner *planner, struct name_list *out,
+                                varve_error *err)
+{
+    const struct plan_request *request = planner->request;
+
+    TRY(ARENA_NEW(planner->inference.arena, out->names,
+                  request->series_key.count + request->dedup_key.count + 1, err));
+    for (size_t i = 0; i < request->series_key.count; i++)
+        out->names[out->count++] = request->series_key.names[i];
+    for (size_t i = 0; i < request->dedup_key.count; i++)
+        out->names[out->count++] = request->dedup_key.names[i];
+    if (request->time_column)
+        out->names[out->count++] = request->time_column;
+    return VARVE_OK;
 }
 
 static varve_status add_surveyed_columns(const struct planner *planner, varve_error *err)
 {
     const struct plan_request *request = planner->request;
     const struct evidence *sheet = planner->sheet;
+    const bool is_exact = request->is_line_protocol || request->options->has_exact_names;
+    struct name_list lenient = {0};
     struct placement place;
 
+    if (request->options->has_exact_names)
+        TRY(list_needed(planner, &lenient, err));
     TRY(infer_placement(planner->inference.arena, sheet, request->table, &request->options->joined,
-                        request->is_line_protocol, &place, err));
+                        is_exact ? &lenient : NULL, &place, err));
     for (uint32_t i = 0; i < sheet->names.count; i++) {
         const struct evidence *column = sheet->members[i];
         const struct slice source = intern_key(&sheet->names, i);

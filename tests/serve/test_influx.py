@@ -408,3 +408,12 @@ def test_concurrent_requests_that_all_change_the_tables(server, influx):
             for time, row in stored
         } == {time: tags | fields for name, tags, fields, time in accepted if name == table}
         assert len({row["x"] for _, row in stored if "x" in row}) == 1
+
+
+def test_lines_that_an_open_quote_takes_in_are_counted(server, influx):
+    lines = 'm v=1 1\nm s="open 2\nm v=3 3\n\nm v=4 4\nm s="ok" 5\nm v=6 6\n'
+    error = influx.write(lines).body["error"]
+    assert "lines 2 to 6" in error and error.endswith("dropped=4")
+    assert influx.write(lines, 3).body["dropped"] == 4
+    assert influx.write('m s="open\nm v=3\nm v=4\n').body["error"].endswith("dropped=3")
+    assert server.metrics()["varve_rows_refused_total"] == 11

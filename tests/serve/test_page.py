@@ -63,7 +63,7 @@ def test_a_tables_facts_name_no_files_and_no_other_namespace(server, command, la
 def test_a_dry_run_reports_as_the_command_does_and_stores_nothing(server, command, lake, tmp_path):
     text = "Datum;Sensor;Wert\n01/02/2024 10:00;a;1,5\n01/02/2024 10:00;b;-999\n"
     (tmp_path / "a.csv").write_text(text)
-    assert "--time-format" in server.post("a.b", text, "dry-run", CSV).error
+    assert "?time-format" in server.post("a.b", text, "dry-run", CSV).error
 
     flags = ["--dry-run", "--time-format", "dmy", "--null=-999"]
     expected = command.json("import", "a.b", tmp_path / "a.csv", *flags)

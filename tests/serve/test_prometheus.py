@@ -350,3 +350,13 @@ def test_a_real_prometheus_gets_the_same_answers_once_its_own_data_is_gone(serve
     assert [value for _, value in brief[-2:]] == [bits(7.0), STALE]
     with real_prometheus(tmp_path / "second", reading) as prometheus:
         assert [prometheus.ask(question, **span) for question in questions] == expected
+
+
+def test_samples_wait_for_a_table_that_its_owner_has_changed(server, lake):
+    sample = series({"__name__": "up"}, ONE)
+    write(server, sample)
+    lake.sql("ALTER TABLE prometheus.samples RENAME value TO val")
+    eventually(lambda: post(server, "write", sample).status != 204)
+    assert post(server, "write", sample).status == 503
+    lake.sql("ALTER TABLE prometheus.samples RENAME val TO value")
+    eventually(lambda: post(server, "write", sample).status == 204)

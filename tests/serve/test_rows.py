@@ -195,3 +195,138 @@ def test_columns_appear_under_concurrent_requests(server):
     assert sorted(item for row in stored for item in row.items() if item[0] != "time") == [
         (f"c{number}", number) for number in range(8)
     ]
+
+
+def at(second, **values):
+    return {"d": "a", "ts": f"2024-01-01T00:00:{second:02}Z"} | values
+
+
+def test_names_that_are_alike_are_two_columns(server):
+    csv = {"Content-Type": "text/csv"}
+    server.post("a.b", at(0, p=1, flow_rate=1, o={"q": 1}), "series-key=d&dedup=merge")
+    server.post("a.b", at(0, P=2, flowRate=2, o={"Q": 2}))
+    server.post("a.b", "D,TS,P\na,2024-01-01T00:00:01Z,3\n", headers=csv)
+    assert server.rows("SELECT d, p, P_2, flow_rate, flowRate, o.Q_2 FROM a.b ORDER BY ts") == [
+        ["a", "1", "2", "1", "2", "2"],
+        ["a", "", "3", "", "", ""],
+    ]
+
+
+def test_a_feed_of_json_keeps_names_that_are_alike_apart(command):
+    for row in (at(0, p=1), at(0, P=2)):
+        flags = "--follow", "--add-columns", "--series-key=d", "--dedup=merge"
+        command("import", "a.b", "-", *flags, input=json.dumps(row) + "\n")
+    assert command.rows("SELECT p, P_2 FROM a.b") == [["1", "2"]]
+
+
+def test_rows_of_one_body_do_not_replace_each_other_unless_that_was_chosen(server, lake):
+    rows = [at(1, v=1, metric="temp"), *[at(2, v=0)] * 2, at(1, v=2, metric="flow")]
+    assert server.post("a.b", rows, "series-key=d").status == 400
+    assert "a.b" not in lake.tables()
+    assert server.post("a.b", rows[1:3], "series-key=d").status == 200
+    table = pa.Table.from_pylist(rows)
+    for body, headers in [(rows, {}), (as_parquet(table), {"Content-Type": PARQUET})]:
+        reply = server.post("a.b", body, headers=headers)
+        assert reply.status == 400
+        assert "row 4" in reply.error and "'metric' tells them apart" in reply.error
+    assert [list(row) for row in server.read("a.b")] == [["d", "ts", "v"]]
+    assert server.post("a.b", rows, "dedup=last").status == 200
+    assert [row["metric"] for row in server.read("a.b")] == ["flow", None]
+    lake.create_table(
+        "a.chosen", "d:string,ts:timestamptz", time_column="ts", series_key="d", dedup="last"
+    )
+    assert server.post("a.chosen", rows).status == 200
+
+
+@pytest.mark.parametrize("bad", ["", " ", "N/A", "null", "-", "soon"])
+def test_a_bad_time_is_not_replaced_by_the_arrivals(server, bad):
+    server.post("a.b", at(0, v=0), "series-key=d")
+    for name, rows in [
+        ("a.b", at(1) | {"ts": bad}),
+        ("a.b", [at(1), at(2) | {"ts": bad}]),
+        ("a.b", [at(1), {"d": "a", "timestamp": bad}]),
+        ("a.new", {"ts": bad, "v": 1}),
+        ("a.new", {"time": bad, "v": 1}),
+        ("a.new", [at(1), at(2) | {"ts": bad}]),
+    ]:
+        assert server.post(name, rows).status == 400, (name, rows)
+    assert server.post("a.b", {"d": "a", "ts": None}).status == 200
+    assert len(server.read("a.b")) == 2
+
+
+@pytest.mark.parametrize("has_unit", [True, False])
+def test_parquet_widens_columns_as_its_values_need(server, has_unit):
+    def post(ts, v, **more):
+        body = as_parquet(pa.table({"d": ["a"], "ts": ts, "v": v} | more))
+        reply = server.post("a.b", body, "series-key=d", {"Content-Type": PARQUET})
+        assert reply.status == 200, reply.error
+        return server.rows("SELECT typeof(v), max(v), max(epoch_ns(ts)) FROM a.b GROUP BY 1")[0]
+
+    nanos, start = pa.timestamp("ns", "UTC"), 1_700_000_000 * 10**9
+    assert post(pa.array([start], nanos), pa.array([20], pa.int32()))[0] == "INTEGER"
+    assert post(pa.array([start + 1000], nanos), [21.0])[:2] == ["INTEGER", "21"]
+    assert post(pa.array([start + 2000], nanos), [21.5], new=[1])[:2] == ["DOUBLE", "21.5"]
+    assert post(pa.array([start + 2001], nanos if has_unit else pa.int64()), [1])[2] == str(
+        start + 2001
+    )
+
+
+def test_a_rollup_in_the_way_is_no_fault_of_the_sender(server, lake):
+    server.post("a.b", at(0, v=20), "series-key=d")
+    lake.create_rollup("secret.r", "a.b", {"n": ("count", "v")}, every="1d", where="v // 2 > 1")
+    for reply in (
+        server.post("a.b", at(1, v=20.5)),
+        server.request("POST", "/write?db=a", "b,d=a v=20.5"),
+    ):
+        assert reply.status == 503
+        assert "rollup" in reply.error and "secret" not in reply.error
+    assert "secret.r" in server.log()
+    lake.sql("DROP MATERIALIZED ROLLUP secret.r")
+    assert server.post("a.b", at(1, v=20.5)).status == 200
+
+
+def test_a_refusal_shows_no_stored_value(server):
+    big = 2**53 + 1
+    server.post("a.b", at(0, v=big), "series-key=d")
+    for reply in (
+        server.post("a.b", at(1, v=1.5)),
+        server.request("POST", "/write?db=a", "b,d=a v=1.5"),
+    ):
+        assert reply.status == 400
+        assert str(big) not in reply.error
+
+
+def test_no_route_writes_into_a_rollup(server, lake):
+    server.post("a.b", at(0, v=1), "series-key=d")
+    lake.create_rollup("a.r", "a.b", {"v": ("max", "v")}, every="1d", by="d")
+    before = server.read("a.r")
+    for reply in (
+        server.post("a.r", {"d": "a", "bucket": "2024-01-01", "v": 9}),
+        server.request("POST", "/write?db=a", "r,d=a v=9,more=1"),
+        server.sql("INSERT INTO a.r(d, bucket, v) VALUES ('a', '2024-01-01', 9)"),
+        server.sql("INSERT OVERWRITE a.r FROM a.r LIMIT 0"),
+        server.sql("UPDATE a.r SET v = 9"),
+        server.sql("DELETE FROM a.r"),
+        server.sql("TRUNCATE a.r"),
+        server.sql("MERGE INTO a.r USING (SELECT 'a' AS d) USING (d) WHEN MATCHED THEN DELETE"),
+    ):
+        assert reply.status in (400, 403)
+        assert "is a rollup" in reply.error
+    assert server.read("a.r") == before != []
+
+
+def test_a_table_gains_no_column_from_rows_that_it_refuses(server, lake):
+    lake.create_table("a.b", pa.schema([pa.field("val", pa.int64(), nullable=False)]))
+    assert server.post("a.b", {"value": 1}).status == 400
+    assert lake.table("a.b").scan().column_names == ["val"]
+
+
+def test_remedies_are_parameters(server):
+    server.post("a.b", at(0), "series-key=d")
+    for row, remedy in [
+        (at(1) | {"ts": 0}, "give ?time-unit s"),
+        (at(1) | {"ts": "02/03/2024"}, "?time-format dmy or ?time-format mdy"),
+        ({"ts": "2024-01-01"}, "add it, with nulls"),
+    ]:
+        error = server.post("a.b", row).error
+        assert remedy in error and "--" not in error and "folder" not in error

@@ -440,6 +440,31 @@ def test_a_rollup_follows_and_keeps_the_figures_of_expired_rows(tmp_path):
     assert found == lake.sql(query.format("a.whole")).to_pylist()
 
 
+@pytest.mark.parametrize("kind", ["long", "int"])
+@pytest.mark.parametrize(
+    "where", ["true", "value > 1", "value BETWEEN 0 AND 90 AND device <> '$4'", "value <> 2.5"]
+)
+def test_a_rollups_expressions_follow_to_fractions(lake, create, where, kind):
+    table = create(SCHEMA.replace("long", kind))
+    table.append([row("a", hour, value) for hour, value in enumerate([1, 2, 90, 91] * 8)])
+    query = f"""SELECT date_trunc('day', ts) AS day, count(*) FILTER (WHERE value > 90) AS alarms,
+        sum(value) FILTER (WHERE value >= 90.3) AS hot, max(value) - min(value) AS span,
+        avg(value * value + 1) AS power FROM {{}} WHERE {where} GROUP BY ALL"""
+    lake.sql("CREATE MATERIALIZED ROLLUP a.r AS " + query.format("a.t"))
+    later = [row("a", 40 + at, value) for at, value in enumerate([1.25, 2.5, 90.25, 90.5, 0.5])]
+    table.adapt(later)
+    table.append(later, maintain=False)
+    lake.sql("CREATE TEMP TABLE plain AS FROM a.t")
+    expected = lake.sql(query.format("plain") + " ORDER BY 1").to_pylist()
+    for _ in range(2):
+        assert lake.sql(query.format("a.t") + " ORDER BY 1").to_pylist() == expected
+        lake.refresh_rollup("a.r")
+    assert (
+        lake.sql("SELECT day, alarms, hot, span, power FROM a.r ORDER BY 1").to_pylist() == expected
+    )
+    lake.table("a.r").check()
+
+
 def test_a_rollup_follows_to_nanoseconds(tmp_path):
     lake = varve.Lake(tmp_path, now=START)
     table = lake.create_table("a.t", SCHEMA, time_column="ts", series_key="device", retention="3d")
@@ -468,7 +493,16 @@ def test_a_rollup_follows_to_nanoseconds(tmp_path):
         ({}, lambda t: t.alter(series_key="site"), "no longer in the series key"),
         ({}, lambda t: t.widen_column("ts", "timestamptz_ns"), "count in microseconds"),
         ({}, lambda t: t.widen_column("value", "double"), str(2**53 + 1)),
-        ({"where": "value > 1"}, lambda t: t.widen_column("value", "double"), "to stay a long"),
+        (
+            {"where": "value // 2 > 1"},
+            lambda t: t.widen_column("value", "double"),
+            "cannot take double",
+        ),
+        (
+            {"where": "value & 1 = 1"},
+            lambda t: t.widen_column("value", "double"),
+            "could not follow",
+        ),
         ({}, lambda t: t.alter(series_key="device,site"), "does not group by 'site'"),
         ({}, lambda t: t.lake.table("a.r").alter(chunk="year"), "is a rollup"),
     ],

@@ -171,7 +171,7 @@ static void put_refusals(const struct influx_load *load, struct buf *out)
             buf_put_format(out, "unable to parse '%s': ", show_line(refusal->line, line));
         buf_put_format(out, "%s (line %" PRIu32 ")", refusal->reason, refusal->number);
     }
-    buf_put_format(out, " dropped=%" PRIu64, points->refused);
+    buf_put_format(out, " dropped=%" PRIu64, points->refused + points->swallowed);
 }
 
 static varve_status reply_refusals(const struct influx_load *load, unsigned status,
@@ -226,7 +226,7 @@ static void reply_refusals_3(const struct influx_load *load, bool is_partial)
                      is_partial ? "partial write of line protocol occurred"
                                 : "parsing failed for write_lp endpoint");
     if (is_partial) {
-        json_member_int(&json, "dropped", (int64_t)points->refused);
+        json_member_int(&json, "dropped", (int64_t)(points->refused + points->swallowed));
         json_member_array(&json, "data");
         for (size_t i = 0; i < MIN(points->refused, POINTS_LISTED_REFUSALS); i++)
             put_refusal_3(&json, &points->refusals[i]);

@@ -1,5 +1,7 @@
 /* POST /api/tables/NS.TABLE/rows: JSON, JSON Lines, CSV or Parquet, read as an import reads them.
  */
+#include <stdio.h>
+
 #include "base/json_writer.h"
 #include "base/mem.h"
 #include "base/number_text.h"
@@ -123,6 +125,27 @@ static varve_status read_parameters(const struct request *request, varve_propert
     return read_switches(request, out, err);
 }
 
+/* Import's messages name flags of the command, which are parameters here. */
+static void spell_parameters(char *message)
+{
+    static const char no_time[] = "--no-time-column";
+
+    for (char *at = message; (at = strstr(at, "--")); at++) {
+        const size_t length = strspn(at, "-abcdefghijklmnopqrstuvwxyz");
+        char spelled[VARVE_ERROR_MESSAGE_SIZE];
+        char name[sizeof no_time + 2];
+
+        snprintf(name, sizeof name, "%.*s", (int)length - 2, at + 2);
+
+        const bool is_no_time = strcmp(name, no_time + 2) == 0;
+        if (!is_no_time && check_parameter(name, NULL) != VARVE_OK)
+            continue;
+        snprintf(spelled, sizeof spelled, "?%s%s", is_no_time ? "time-column=none" : name,
+                 at + length);
+        snprintf(at, VARVE_ERROR_MESSAGE_SIZE - (size_t)(at - message), "%s", spelled);
+    }
+}
+
 static int64_t take_times(void *request, uint64_t count)
 {
     return request_take_times(request, count);
@@ -164,8 +187,13 @@ static varve_status post_rows(struct request *request, varve_error *err)
     /* Its report has the table's columns and contract. */
     if (import.dry_run)
         TRY(request_check_may_read(request, name, err));
-    TRY(varve_decode_rows(request_lake(request), name, body.data, body.length, &options, &rows,
-                          err));
+
+    const varve_status rc = varve_decode_rows(request_lake(request), name, body.data, body.length,
+                                              &options, &rows, err);
+    if (rc != VARVE_OK) {
+        spell_parameters(err->message);
+        return rc;
+    }
 
     struct json_writer json = {.out = request_reply(request, 200, MEDIA_JSON)};
     if (report) {

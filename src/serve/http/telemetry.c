@@ -18,11 +18,24 @@ static size_t most_bytes(const struct request *request)
     return MOST_EXPANSION * request_body_limit(request);
 }
 
+/* These rows are of our own making, so if their table refuses them, that is at fault. */
+static varve_status write_batch(struct request *request, const struct metric_table *table,
+                                struct vector *batch, varve_error *err)
+{
+    const struct delivery delivery = {table->name, NULL, table->settings, table->setting_count,
+                                      .is_fixed = true};
+    const varve_status rc = request_write_batch(request, &delivery, batch, err);
+
+    if (rc == VARVE_OK || request_status_of(request, rc) != 400)
+        return rc;
+    return request_fail(request, 503, err, "%s cannot take the rows: %s", table->name,
+                        err->message);
+}
+
 /* `parsed` is how parsing went. The batch is reset. */
 static varve_status store(struct request *request, const struct metric_table *table,
                           varve_status parsed, struct metric_rows *rows, varve_error *err)
 {
-    const struct delivery delivery = {table->name, NULL, table->settings, table->setting_count};
     varve_status rc = parsed;
 
     if (parsed == VARVE_LIMIT)
@@ -30,7 +43,7 @@ static varve_status store(struct request *request, const struct metric_table *ta
     else if (parsed == VARVE_UNSUPPORTED)
         rc = request_fail(request, 415, err, "%s", err->message);
     else if (parsed == VARVE_OK)
-        rc = request_write_batch(request, &delivery, &rows->batch, err);
+        rc = write_batch(request, table, &rows->batch, err);
     vector_reset(&rows->batch);
     if (rc == VARVE_OK) {
         request_count_refused(request, rows->refused);

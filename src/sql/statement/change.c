@@ -360,6 +360,9 @@ varve_status statement_pin_to_change(struct statement *statement, const char *ta
 {
     tables_read_newest(statement->sql);
     TRY(tables_pin(statement->sql, table, out, err));
+    if (statement->sql->confinement && varve_contract_is_rollup(varve_view_contract((*out)->view)))
+        return confine_deny(statement->sql, err, "%s is a rollup, whose rows come from its source",
+                            (*out)->name);
     statement->sql->execution.changed = *out;
     return VARVE_OK;
 }

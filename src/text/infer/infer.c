@@ -11,14 +11,14 @@
 
 /* `written` are the members' names, made unique but with their case kept. */
 static void match_fields(const char *const *written, size_t count, const struct type *parent,
-                         bool exact_only, bool *claimed, int *matches)
+                         const struct name_list *lenient, bool *claimed, int *matches)
 {
     for (size_t i = 0; i < count; i++) {
         matches[i] = type_find_name(parent, written[i]);
         if (matches[i] >= 0)
             claimed[matches[i]] = true;
     }
-    for (int round = 0; round < (exact_only ? 1 : 2); round++) {
+    for (int round = 0; round < 2; round++) {
         for (size_t i = 0; i < count; i++) {
             const struct slice name = slice_of_text(written[i]);
 
@@ -26,7 +26,8 @@ static void match_fields(const char *const *written, size_t count, const struct 
                 continue;
 
             const int found = (round ? names_find_field : names_find_twin)(parent, name);
-            if (found >= 0 && !claimed[found]) {
+            if (found >= 0 && !claimed[found] &&
+                (!round || !lenient || name_list_has(lenient, parent->fields[found].name))) {
                 matches[i] = found;
                 claimed[found] = true;
             }
@@ -65,7 +66,8 @@ static varve_status name_new_fields(struct arena *arena, const struct type *pare
 
 varve_status infer_placement(struct arena *arena, const struct evidence *object,
                              const struct type *parent, const struct time_join *joined,
-                             bool exact_only, struct placement *out, varve_error *err)
+                             const struct name_list *lenient, struct placement *out,
+                             varve_error *err)
 {
     static const struct type no_fields = {.kind = TYPE_STRUCT};
     const size_t count = object->names.count;
@@ -84,8 +86,17 @@ varve_status infer_placement(struct arena *arena, const struct evidence *object,
             written[i] = slice_of_text(JOINED_TIME_COLUMN "_2");
     }
     TRY(names_make_unique(arena, written, count, false, &out->names, err));
-    match_fields(out->names, count, parent, exact_only, claimed, out->matches);
+    match_fields(out->names, count, parent, lenient, claimed, out->matches);
     return name_new_fields(arena, parent, count, dates, out, err);
+}
+
+static varve_status place_members(const struct inference *inference, const struct evidence *object,
+                                  const struct type *parent, struct placement *out,
+                                  varve_error *err)
+{
+    return infer_placement(inference->arena, object, parent, NULL,
+                           inference->options->has_exact_names ? &(struct name_list){0} : NULL, out,
+                           err);
 }
 
 /* Zero if nothing decides. 1.234.567 decides nothing: it may as well be an address. */
@@ -281,7 +292,7 @@ static varve_status read_members(const struct inference *inference, const struct
     const struct type *type = &reading->field->type;
     struct placement place;
 
-    TRY(infer_placement(inference->arena, column, type, NULL, false, &place, err));
+    TRY(place_members(inference, column, type, &place, err));
     for (uint32_t i = 0; i < column->names.count; i++) {
         const struct evidence *member = column->members[i];
         const struct example *example = evidence_example(member, SHAPES_VALUE);
@@ -335,7 +346,7 @@ static varve_status infer_struct(const struct inference *inference, const struct
 
     *out = (struct type){.kind = TYPE_STRUCT, .field_count = column->names.count};
     TRY(ARENA_NEW(inference->arena, out->fields, out->field_count, err));
-    TRY(infer_placement(inference->arena, column, NULL, NULL, false, &place, err));
+    TRY(infer_placement(inference->arena, column, NULL, NULL, NULL, &place, err));
     for (size_t i = 0; i < out->field_count; i++) {
         out->fields[i] = (struct field){.id = FIELD_ID_NONE, .name = place.names[i]};
         TRY(infer_type(inference, column->members[i], place.names[i], false, &out->fields[i].type,
@@ -467,7 +478,7 @@ static varve_status extend_struct(const struct inference *inference, const struc
     struct field *fields;
     struct placement place;
 
-    TRY(infer_placement(inference->arena, column, type, NULL, false, &place, err));
+    TRY(place_members(inference, column, type, &place, err));
     TRY(ARENA_NEW(inference->arena, fields, type->field_count + column->names.count, err));
     type->fields = memcpy(fields, type->fields, type->field_count * sizeof *fields);
     for (uint32_t i = 0; i < column->names.count; i++) {

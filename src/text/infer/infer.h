@@ -5,6 +5,7 @@
 #ifndef TEXT_INFER_INFER_H
 #define TEXT_INFER_INFER_H
 
+#include "table/settings/contract.h"
 #include "text/convert.h"
 #include "text/infer/survey.h"
 #include "text/notes.h"
@@ -50,10 +51,12 @@ struct placement {
     const char **names; /* That field's name, or else one that no field has. */
 };
 
-/* `parent` may be NULL. An exact name is matched before one that is only alike. A date column that
- * `joined`, which may be NULL, gives a time of day stands for the name of the two. */
+/* `parent` may be NULL. An exact name is matched before one that is only alike, which only the
+ * fields in `lenient` take, or all if that is NULL. A date column that `joined`, which may be NULL,
+ * gives a time of day stands for the name of the two. */
 varve_status infer_placement(struct arena *arena, const struct evidence *object,
                              const struct type *parent, const struct time_join *joined,
-                             bool exact_only, struct placement *out, varve_error *err);
+                             const struct name_list *lenient, struct placement *out,
+                             varve_error *err);
 
 #endif

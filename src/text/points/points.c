@@ -1,6 +1,8 @@
 /* A point is checked first, and stored only if all of it fits. */
 #include "text/points/points.h"
 
+#include <inttypes.h>
+
 #include "base/hash.h"
 #include "base/limits.h"
 #include "base/mem.h"
@@ -41,7 +43,7 @@ void points_clear(struct points *points)
     buf_clear(&points->tables);
     arena_reset(&points->arena);
     line_reader_trim(&points->reader, KNOWN_SERIES_BYTES);
-    points->lines = points->refused = 0;
+    points->lines = points->refused = points->swallowed = 0;
     points->first_malformed.number = 0;
     points->untimed_span_us = 0;
     points->cells = 0;
@@ -360,6 +362,24 @@ static varve_status take_point(struct points *points, const struct line_point *p
     return rc;
 }
 
+/* Whether a quote was left open, or a string has line feeds, nobody can tell. So the lines in it
+ * are not taken for points, but are counted as lost ones. */
+static void count_swallowed(struct points *points, const struct line_point *point,
+                            varve_error *cause)
+{
+    const uint8_t *end = point->line.data + point->line.length;
+    uint32_t last = point->number + 1;
+
+    for (const uint8_t *at = point->line.data; (at = memchr(at, '\n', (size_t)(end - at)));
+         last++) {
+        at++;
+        points->swallowed += at < end && *at != '\n' && *at != '\r' && *at != '#';
+    }
+    if (last > point->number + 1)
+        error_prefix(cause, "a quote takes in lines %" PRIu32 " to %" PRIu32, point->number + 1,
+                     last);
+}
+
 static varve_status read_lines(struct points *points, struct line_input in, varve_error *err)
 {
     struct line_point point;
@@ -372,7 +392,9 @@ static varve_status read_lines(struct points *points, struct line_input in, varv
             rc = line_read_fields(&points->reader, &point, &cause);
 
         const bool is_malformed = rc != VARVE_OK && line_is_malformed(&points->reader);
-        if (rc == VARVE_OK)
+        if (rc != VARVE_OK)
+            count_swallowed(points, &point, &cause);
+        else
             rc = take_point(points, &point, &cause);
         if (rc == VARVE_INVALID)
             TRY(add_refusal(
@@ -389,7 +411,7 @@ varve_status points_read(struct points *points, struct slice text, varve_error *
 {
     points->first_stamp = ++points->stamps;
     TRY(read_lines(points, (struct line_input){cursor_of(text)}, err));
-    points->lines = points->refused;
+    points->lines = points->refused + points->swallowed;
     for (size_t i = 0; i < points_table_count(points); i++)
         points->lines += points_table_at(points, i)->rows;
     return VARVE_OK;

@@ -77,6 +77,7 @@ struct points {
     struct buf tables; /* struct point_table *; some may have no rows. */
     uint64_t lines;
     uint64_t refused;
+    uint64_t swallowed; /* Further lines, within the quotes of malformed ones. */
     struct point_refusal refusals[POINTS_LISTED_REFUSALS]; /* The first of them, in order. */
     struct point_refusal first_malformed;                  /* Its number is 0 if there is none. */
     int64_t untimed_span_us; /* How far past `now_us` points without a time have gone. */

@@ -32,6 +32,7 @@ enum reshape_outcome {
     RESHAPE_NOTHING,
     RESHAPE_METADATA,
     RESHAPE_REWRITE,
+    RESHAPE_BLOCKED, /* From upkeep_reshape: nothing, because of what depends on the table. */
 };
 
 /* VARVE_INVALID if a stored value would change, or dedup would drop a row under the new key. */
