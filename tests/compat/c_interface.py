@@ -67,8 +67,9 @@ def declared_facts(unit):
 
 
 def exports():
-    """Each header at the top of include/ belongs to the library of its name."""
-    libraries = [BUILD / f"lib{Path(header).stem}.so" for header in HEADERS]
+    """Each header at the top of include/ belongs to the library that starts its name."""
+    names = {"_".join(Path(header).stem.split("_")[:2]) for header in HEADERS}
+    libraries = [BUILD / f"lib{name}.so" for name in names]
     return set(re.findall(r" T (\w+)", output("nm", "--dynamic", "--defined-only", *libraries)))
 
 

@@ -65,7 +65,8 @@ void connection_report(struct connection *connection, const char *severity)
     /* Clients know these two by their words. */
     if (error->code == VARVE_CANCELLED)
         status_ignore(connection_check_progress(connection));
-    if (!connection->state && connection->sql && varve_sql_was_denied(connection->sql))
+    if (!connection->state && connection->sql && varve_sql_was_denied(connection->sql) &&
+        strstr(error->message, "permission denied"))
         connection->state = "42501";
     message_put_report(&connection->out, severity,
                        connection->state ? connection->state : state_of(error), error->message);
