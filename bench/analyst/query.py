@@ -14,7 +14,7 @@ from bench.workloads.workload import HOUR, MINUTE, SECOND, START
 PLANNED = ("flatten", "keys", "time", "split", "states", "windows", "asof", "ordered", "latest")
 """The kinds of query that the planner has a rule for."""
 UNPLANNED = "other"
-FURTHER = {"asked": "Twenty further queries, since tuned to", "blind": "Twenty blind queries"}
+FURTHER = {"asked": "Forty further queries, since tuned to", "blind": "Twenty blind queries"}
 """The kinds that have a file and a mean of their own."""
 
 
