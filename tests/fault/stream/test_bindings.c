@@ -64,8 +64,11 @@ static varve_status catch_up(varve_lake *lake, struct topic *topic, varve_error 
     struct binding binding = {0};
     struct totals totals = {0};
     bool is_healthy = false;
-    const struct session_setup setup = {&registry, &binding, &topic->base, NULL,       &events,
-                                        &totals,   true,     &is_stopping, &is_healthy};
+    bool cannot_widen = false;
+    struct turn turn = {0};
+    const struct session_setup setup = {&registry,   &binding,      &topic->base, NULL,
+                                        &events,     &totals,       true,         &is_stopping,
+                                        &is_healthy, &cannot_widen, &turn};
     varve_status rc = VARVE_CONFLICT;
 
     while (rc == VARVE_CONFLICT) {
