@@ -221,6 +221,19 @@ static varve_status add_data(struct import *import, struct slice data, varve_err
     return VARVE_OK;
 }
 
+/* Another input may have taken a name that these rows were to have. Needs no request. */
+static bool columns_have_changed(const struct table_load *load)
+{
+    struct table_state *state;
+
+    if (table_current(load->table, TABLE_AGE_ANY, &state, NULL) != VARVE_OK)
+        return false;
+
+    const bool have_changed = !type_equal(state->schema, load->state->schema);
+    table_state_release(state);
+    return have_changed;
+}
+
 static varve_status decode(struct import *import, struct slice data, struct decoded *decoded,
                            varve_error *err)
 {
@@ -259,7 +272,13 @@ static varve_status decode(struct import *import, struct slice data, struct deco
     if (given->dry_run)
         return import_rehearse(import, load, &decoded->base, err);
     TRY(arrow_stream_export(&decoded->base, NULL, &stream, err));
-    return options->take_rows(options->context, &stream, load->settings, load->setting_count, err);
+
+    const varve_status rc =
+        options->take_rows(options->context, &stream, load->settings, load->setting_count, err);
+    if (rc == VARVE_INVALID && load->state && columns_have_changed(load))
+        return error_set(err, VARVE_CONFLICT, "the columns of %s have just changed; try again",
+                         load->name);
+    return rc;
 }
 
 varve_status import_decode(const struct upkeep *upkeep, const char *name, struct table *table,

@@ -417,3 +417,11 @@ def test_lines_that_an_open_quote_takes_in_are_counted(server, influx):
     assert influx.write(lines, 3).body["dropped"] == 4
     assert influx.write('m s="open\nm v=3\nm v=4\n').body["error"].endswith("dropped=3")
     assert server.metrics()["varve_rows_refused_total"] == 11
+
+
+def test_lines_do_not_replace_each_other_in_a_table_whose_rule_nobody_chose(server, influx):
+    server.post("d.m", {"a": "1", "b": "1", "time": "1970-01-01", "x": 0}, "series-key=a,b")
+    lines = ["m,a=1,b=1 x=1i 1", "m,b=1,a=1 y=2i 1", "m,a=1,b=1 x=1i 1", "m,a=1,b=2 y=3i 1"]
+    refused = influx.refusals("\n".join([*lines, "m,a=1,b=1 x=4i", "m,a=1,b=1 y=5i"]))
+    assert list(refused) == [2] and "earlier line" in refused[2]
+    assert [row.get("x", row.get("y")) for row in values(server, "d.m")] == [0, 1, 3, 4, 5]

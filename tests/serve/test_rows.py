@@ -330,3 +330,25 @@ def test_remedies_are_parameters(server):
     ]:
         error = server.post("a.b", row).error
         assert remedy in error and "--" not in error and "folder" not in error
+
+
+def test_names_that_are_alike_and_arrive_together_may_need_a_retry(server):
+    server.post("a.b", at(0), "series-key=d&dedup=merge")
+
+    def send(name):
+        while (status := server.post("a.b", at(0) | {name: name}).status) == 503:
+            pass
+        return status
+
+    names = [f"{letter}{number}x" for number in range(4) for letter in "pP"]
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(send, names)) == [200] * 8
+    assert set(names) <= set(server.read("a.b")[0].values())
+
+
+def test_a_table_that_this_version_cannot_read_is_no_fault_of_the_sender(server, lake, tmp_path):
+    lake.create_table("a.b", "ts:timestamptz,v:double", time_column="ts")
+    (file,) = (tmp_path / "warehouse/a/b/metadata").glob("v*.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format-version": 9}))
+    assert server.post("a.b", {"v": 1}).status == 503
+    assert server.request("POST", "/write?db=a", "b v=1").status == 503

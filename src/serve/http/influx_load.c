@@ -8,6 +8,7 @@
 #include "column/arrow/schema.h"
 #include "iceberg/catalog/name.h"
 #include "serve/http/influx.h"
+#include "varve/merge.h"
 
 #define CHANGE_LOCKS 64
 
@@ -72,21 +73,34 @@ static varve_status check_owner(const varve_contract *contract, const char *tabl
     return rc;
 }
 
+static varve_status read_switch(const varve_contract *contract, const char *name, bool *out,
+                                varve_error *err)
+{
+    char *value;
+
+    TRY(varve_contract_get(contract, name, &value, err));
+    *out = value && strcmp(value, "false") != 0;
+    varve_free(value);
+    return VARVE_OK;
+}
+
 static varve_status read_contract(const varve_contract *contract, struct slice measurement,
                                   struct point_target *out, varve_error *err)
 {
     const char *const *key;
-    char *dedup;
+    const size_t key_count = varve_contract_key(contract, &key);
 
     TRY(check_owner(contract, out->name, measurement, err));
     out->time_column = varve_contract_time_column(contract);
     out->ingest_column = varve_contract_ingest_time_column(contract);
     out->series_key.count = varve_contract_series_key(contract, &key);
     out->series_key.names = (const char **)key;
-    TRY(varve_contract_get(contract, "dedup", &dedup, err));
-    out->dedups = dedup && strcmp(dedup, "false") != 0;
-    varve_free(dedup);
-    return VARVE_OK;
+    TRY(read_switch(contract, "dedup", &out->dedups, err));
+
+    /* A longer key has fields in it, which tell points apart. */
+    if (!out->time_column || key_count != out->series_key.count + 1)
+        return VARVE_OK;
+    return read_switch(contract, "dedup-assumed", &out->drops_copies, err);
 }
 
 static varve_status read_schema(struct arena *arena, const varve_view *view,

@@ -468,7 +468,11 @@ varve_status request_table(struct request *request, const char *name, varve_tabl
     TRY(name_split(name, &namespace, err));
     TRY(check_reach(request, namespace, err));
     TRY(ARENA_NEW(&request->arena, held, 1, err));
-    TRY(tables_find(request->server->tables, name, &held->outlet, err));
+
+    const varve_status rc = tables_find(request->server->tables, name, &held->outlet, err);
+    if (rc == VARVE_UNSUPPORTED)
+        request->status_of_failure = MHD_HTTP_SERVICE_UNAVAILABLE;
+    TRY(rc);
     held->next = request->tables;
     request->tables = held;
     *out = held->outlet ? outlet_table(held->outlet) : NULL;

@@ -33,6 +33,8 @@ static void table_clear(struct point_table *table)
     intern_reset(&table->clock_keys);
     buf_reset(&table->clocks);
     intern_reset(&table->untimed);
+    intern_reset(&table->keys);
+    intern_reset(&table->texts);
     *table = (struct point_table){table->measurement, table->target};
 }
 
@@ -170,6 +172,39 @@ static varve_status check_point(struct points *points, struct point_table *table
     return admit_nanos(table, err);
 }
 
+/* The same in any order. */
+static uint64_t hash_tags(const struct line_series *series)
+{
+    uint64_t key = 0;
+
+    for (size_t i = 0; i < series->tag_count; i++) {
+        const struct line_tag *tag = series->tags[i];
+        const uint64_t pair[] = {hash_bytes(tag->name->text), hash_bytes(tag->value)};
+
+        key += hash_bytes(slice_of(pair, sizeof pair));
+    }
+    return key;
+}
+
+/* Refuses a point that would take the place of a different one. */
+static varve_status check_clash(struct point_table *table, const struct line_point *point,
+                                int64_t time_ns, varve_error *err)
+{
+    const uint64_t key[] = {hash_tags(point->series), (uint64_t)time_ns,
+                            hash_bytes(cursor_rest(&point->rest))};
+    const struct slice without_fields = slice_of(key, 2 * sizeof *key);
+    uint32_t id;
+
+    if (intern_find(&table->keys, without_fields, NULL) &&
+        !intern_find(&table->texts, slice_of(key, sizeof key), NULL))
+        return error_set(err, VARVE_INVALID,
+                         "an earlier line has this series and time, and %s would keep only one; a "
+                         "table with dedup=merge joins them",
+                         table->target.name);
+    TRY(intern_add(&table->keys, without_fields, &id, err));
+    return intern_add(&table->texts, slice_of(key, sizeof key), &id, err);
+}
+
 /* Storing it. */
 
 /* These buffers start anew for each input, and grow side by side, so that each step is a copy. */
@@ -194,20 +229,13 @@ static varve_status add_series(struct points *points, struct point_table *table,
     return buf_append(&table->series, &series, sizeof(struct point_series *), err);
 }
 
-/* By a hash of its tags in any order. */
 static varve_status find_clock(struct point_table *table, struct point_series *series,
                                varve_error *err)
 {
     const uint32_t known = table->clock_keys.count;
-    uint64_t key = 0;
+    const uint64_t key = hash_tags(series->source);
     uint32_t id;
 
-    for (size_t i = 0; i < series->source->tag_count; i++) {
-        const struct line_tag *tag = series->source->tags[i];
-        const uint64_t pair[] = {hash_bytes(tag->name->text), hash_bytes(tag->value)};
-
-        key += hash_bytes(slice_of(pair, sizeof pair));
-    }
     TRY(intern_add(&table->clock_keys, slice_of(&key, sizeof key), &id, err));
     if (id == known)
         TRY(buf_append(&table->clocks, &(int64_t){0}, sizeof(int64_t), err));
@@ -229,14 +257,14 @@ static varve_status time_arrival(struct points *points, struct point_table *tabl
     int64_t *past_us = (int64_t *)table->clocks.data + series->clock - 1;
     uint64_t key[] = {series->clock, (uint64_t)*past_us, 0};
     for (size_t i = 0; i < point->field_count; i++) {
-        key[2] = (uintptr_t)point->fields[i].name;
+        key[2] = table->target.drops_copies ? 0 : (uintptr_t)point->fields[i].name;
         if (intern_find(&table->untimed, slice_of(key, sizeof key), NULL)) {
             key[1] = (uint64_t)++ * past_us;
             break;
         }
     }
     for (size_t i = 0; i < point->field_count; i++) {
-        key[2] = (uintptr_t)point->fields[i].name;
+        key[2] = table->target.drops_copies ? 0 : (uintptr_t)point->fields[i].name;
         TRY(intern_add(&table->untimed, slice_of(key, sizeof key), &id, err));
     }
     points->untimed_span_us = MAX(points->untimed_span_us, *past_us);
@@ -355,7 +383,9 @@ static varve_status take_point(struct points *points, const struct line_point *p
         return error_set(err, VARVE_INVALID, "%s", table->refusal);
 
     const size_t columns_before = point_column_count(table);
-    const varve_status rc = check_point(points, table, point, &time_ns, err);
+    varve_status rc = check_point(points, table, point, &time_ns, err);
+    if (rc == VARVE_OK && table->target.drops_copies && point->time_text.length)
+        rc = check_clash(table, point, time_ns, err);
     if (rc == VARVE_OK)
         return store_point(points, table, point, columns_before, time_ns, err);
     point_columns_truncate(table, columns_before);

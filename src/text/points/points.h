@@ -18,6 +18,7 @@ struct point_target {
     const char *ingest_column;
     struct name_list series_key;
     bool dedups;
+    bool drops_copies; /* Rows of one series and time do not merge, and nobody chose that. */
     size_t most_columns;
 
     /* If not NULL, why not. Lines that need such a change are then refused. */
@@ -55,6 +56,9 @@ struct point_table {
     struct intern clock_keys;
     struct buf clocks;     /* int64_t microseconds past the time of arrival */
     struct intern untimed; /* The clock, time and field of each value. */
+
+    struct intern keys;  /* Under `drops_copies`: the series and time of each point, */
+    struct intern texts; /* and those with its fields. */
 };
 
 struct point_refusal {
