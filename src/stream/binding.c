@@ -150,6 +150,7 @@ varve_status binding_read(const char *name, json_t *stored, struct binding *out,
     out->source_settings = read_pairs(&reader, stored, "source-settings");
     out->schema_text = json_read_text_or(&reader, stored, "schema", NULL);
     out->table_settings = read_pairs(&reader, stored, "table-settings");
+    out->home = json_read_text_or(&reader, stored, "home", "");
     out->start = json_read_text(&reader, stored, "start");
     TRY(reader.status);
 
@@ -163,15 +164,7 @@ varve_status binding_read(const char *name, json_t *stored, struct binding *out,
     out->is_queue = out->kind->queue != NULL;
     if (!out->is_queue)
         return VARVE_OK;
-
-    struct topic_columns *columns = &out->topic_columns;
-    TRY(out->kind->queue->columns(out->address, &out->arena, columns, err));
-
-    /* A point names its own series. */
-    if (out->is_line_protocol && columns->count &&
-        columns->items[columns->count - 1].level == TOPIC_WHOLE)
-        columns->count--;
-    return VARVE_OK;
+    return out->kind->queue->columns(out->address, &out->arena, &out->topic_columns, err);
 }
 
 varve_status binding_check_fields(const struct binding *binding, const struct type *schema,
@@ -202,8 +195,27 @@ varve_status binding_check_source(const struct binding *binding, varve_error *er
     return binding->kind->check(&config, err);
 }
 
-varve_status binding_open_source(struct binding *binding, struct pairs extra, int64_t timeout_us,
-                                 struct source **out, varve_error *err)
+/* A queue gives each message to one reader, so a backup must not pass for its original. */
+static varve_status name_reader(struct binding *binding, struct registry *registry,
+                                struct pairs extra, const char **out, varve_error *err)
+{
+    const char *here;
+
+    TRY(registry_locate(registry, &binding->arena, &here, err));
+    if (pairs_get(binding->source_settings, QUEUE_READER_SETTING) &&
+        !pairs_get(extra, QUEUE_READER_SETTING) && strcmp(binding->home, here) != 0)
+        return error_set(err, VARVE_INVALID,
+                         "this lake is a copy, and with its original's client-id would take that "
+                         "one's messages; give it one: varve bind set %s --source-option "
+                         "client-id=ID",
+                         binding->name);
+    *out = arena_format(&binding->arena, "%s %s", binding->id, here);
+    return *out ? VARVE_OK : error_no_memory(err);
+}
+
+varve_status binding_open_source(struct binding *binding, struct registry *registry,
+                                 struct pairs extra, int64_t timeout_us, struct source **out,
+                                 varve_error *err)
 {
     const struct pairs own = binding->source_settings;
     struct source_config *config;
@@ -222,6 +234,8 @@ varve_status binding_open_source(struct binding *binding, struct pairs extra, in
         timeout_us ? MIN(timeout_us, binding->timeout_us) : binding->timeout_us,
         binding->kind,
         binding->id};
+    if (binding->is_queue)
+        TRY(name_reader(binding, registry, extra, &config->reader, err));
     return binding->kind->open(config, out, err);
 }
 

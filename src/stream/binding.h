@@ -4,11 +4,14 @@
 
 #include "column/type.h"
 #include "stream/policy.h"
+#include "stream/registry.h"
 #include "stream/source.h"
 #include "text/options.h"
 
 #define DEAD_LETTERS_SUFFIX "_dead_letters"
 #define VALUE_COLUMN "value"
+#define WORD_COLUMN "value_text"
+#define NUMBER_SUFFIX "_number"
 
 struct pairs {
     const varve_property *items;
@@ -33,6 +36,7 @@ struct binding {
     int64_t timeout_us;
     bool is_queue;
     struct topic_columns topic_columns;
+    const char *home; /* Where the registry was when the user named the queue's reader; or "". */
 
     struct policy policy;
     struct slice policy_json;
@@ -68,8 +72,9 @@ varve_status binding_check_source(const struct binding *binding, varve_error *er
 
 /* Opens the binding's source, with `extra` settings on top of its own. They and the binding are
  * borrowed until it is closed. `timeout_us` may be 0 for the binding's. */
-varve_status binding_open_source(struct binding *binding, struct pairs extra, int64_t timeout_us,
-                                 struct source **out, varve_error *err);
+varve_status binding_open_source(struct binding *binding, struct registry *registry,
+                                 struct pairs extra, int64_t timeout_us, struct source **out,
+                                 varve_error *err);
 
 /* Accepts NULL. */
 void source_close(struct source *source);

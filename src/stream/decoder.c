@@ -26,6 +26,7 @@ void decoder_reset(struct decoder *decoder)
     intern_reset(&decoder->names);
     intern_reset(&decoder->key_tags);
     intern_reset(&decoder->left_out);
+    stamps_reset(&decoder->stamps);
     arena_reset(&decoder->arena);
     *decoder = (struct decoder){0};
 }
@@ -85,6 +86,22 @@ static const struct intern *overflow_filter(const struct decoder *decoder)
     return intern_find(&decoder->names, slice_of_text(LINE_OVERFLOW_COLUMN), NULL)
                ? &decoder->key_tags
                : NULL;
+}
+
+/* A first word or boolean must not decide what becomes of the numbers that follow it. */
+static varve_status parse(struct decoder *decoder, varve_error *err)
+{
+    const struct type *data = &decoder->layout->data;
+
+    TRY(parsed_fill(&decoder->parsed, decoder->binding, overflow_filter(decoder), err));
+    for (size_t i = 0; i < data->field_count && parsed_sorts_values(decoder->binding); i++) {
+        const struct field *field = &data->fields[i];
+
+        if ((field->type.kind == TYPE_STRING || field->type.kind == TYPE_BOOLEAN) &&
+            !field->type.flavor && !layout_orders_by(decoder->layout, field->name))
+            TRY(parsed_move_numbers(&decoder->parsed, slice_of_text(field->name), err));
+    }
+    return VARVE_OK;
 }
 
 /* Of the two times that a clock showed alike, a row has the one near which its message was sent.
@@ -160,7 +177,7 @@ static varve_status convert(struct decoder *decoder, struct sheet *view, varve_e
         /* A bad row takes the others of its message with it. */
         for (size_t i = 0; i < count; i++)
             TRY(parsed_refuse(parsed, problems[i].row.line, problems[i].reason, err));
-        TRY(parsed_fill(parsed, binding, overflow_filter(decoder), err));
+        TRY(parse(decoder, err));
     }
 }
 
@@ -332,6 +349,8 @@ static varve_status add_parsed(struct decoder *decoder, const struct delivery *d
     if (decoder->has_design)
         return VARVE_OK;
     if (sheet_row_count(parsed->sheet)) {
+        TRY(stamps_spread(&decoder->stamps, decoder->layout, &view, parsed->is_stamped,
+                          &decoder->converted, err));
         TRY(check_members(decoder, &view, err));
         TRY(keep_rows(decoder, delivery, batch, err));
     }
@@ -362,7 +381,7 @@ static varve_status add_chunk(struct decoder *decoder, const struct delivery *de
     if (decoder->has_design)
         return VARVE_OK;
     TRY(parsed_begin(parsed, messages, count, err));
-    TRY(parsed_fill(parsed, decoder->binding, overflow_filter(decoder), err));
+    TRY(parse(decoder, err));
 
     const bool is_too_large =
         cell_bytes(decoder, sheet_row_count(parsed->sheet)) > 2 * delivery->most_bytes;

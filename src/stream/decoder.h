@@ -6,6 +6,7 @@
 #include "stream/batch.h"
 #include "stream/design.h"
 #include "stream/events.h"
+#include "stream/stamps.h"
 #include "text/convert.h"
 
 /* All zero is empty. It points into itself, and so must stay in place. */
@@ -28,6 +29,7 @@ struct decoder {
     struct intern names; /* Of the data columns. */
     struct intern key_tags;
     struct intern left_out; /* Members that the user has been told of. */
+    struct stamps stamps;
     struct arena arena;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "text/infer/infer.h"
+#include "text/names.h"
 #include "text/time/choice.h"
 
 /* How many settings a design may add to the user's. */
@@ -423,16 +424,9 @@ varve_status design_columns(struct parsed *parsed, const struct binding *binding
     return rc;
 }
 
-static bool is_in_key(const varve_contract *contract, const char *name)
-{
-    const char *const *columns;
-    const size_t count = varve_contract_sort_columns(contract, &columns);
-
-    return name_list_has(&(struct name_list){(const char **)columns, count}, name);
-}
-
 static varve_status plan_widening(struct designer *designer, struct parsed *parsed,
-                                  const struct reading *row, varve_error *err)
+                                  const struct layout *layout, const struct reading *row,
+                                  varve_error *err)
 {
     const struct inference inference = inference_of(designer);
     const struct type *data = designer->existing;
@@ -450,7 +444,7 @@ static varve_status plan_widening(struct designer *designer, struct parsed *pars
         struct field field = data->fields[i];
         bool grew = false;
 
-        reading.is_key = is_in_key(designer->contract, field.name);
+        reading.is_key = layout_orders_by(layout, field.name);
         if (intern_find(&sheet->names, reading.source, &id))
             TRY(infer_widening(&inference, sheet->members[id], &reading, &field.type, &grew, err));
         if (grew)
@@ -468,7 +462,7 @@ varve_status design_widening(struct parsed *parsed, const struct binding *bindin
 
     design_reset(out);
 
-    const varve_status rc = plan_widening(&designer, parsed, reading, err);
+    const varve_status rc = plan_widening(&designer, parsed, layout, reading, err);
     out->widens = true;
     designer_reset(&designer);
     return rc;
@@ -517,7 +511,20 @@ static varve_status add_arrival_time(struct designer *designer, varve_error *err
     return want(designer, slice_of_text(designer->time_column), err);
 }
 
-/* With no column like a time, a queue's rows take their arrival's, and a log's table is plain. */
+/* A device also reports when it booted, or for how long it has run. Its first message is no sample
+ * by which to tell, and the time of arrival is never far out. */
+static bool is_surely_time(const struct designer *designer, struct slice name,
+                           const struct evidence *column)
+{
+    const struct text_options *options = &designer->binding->text;
+
+    return options->epoch_unit_ns || options->time_pattern ||
+           (names_is_time(name) && (!tally_is_mostly(&column->tally, SHAPES_NUMBER) ||
+                                    time_likely_unit(column->tally.largest)));
+}
+
+/* With no column like a time, a log's table is plain. In any doubt, a queue's rows take their
+ * arrival's. */
 static varve_status choose_time(struct designer *designer, const struct evidence *sheet,
                                 varve_error *err)
 {
@@ -527,9 +534,12 @@ static varve_status choose_time(struct designer *designer, const struct evidence
     if (chosen < 0 || is_bare(designer->binding, intern_key(&sheet->names, (uint32_t)chosen)) ||
         is_of_topic(designer->binding, intern_key(&sheet->names, (uint32_t)chosen)))
         return designer->binding->is_queue ? add_arrival_time(designer, err) : VARVE_OK;
-    TRY(rc);
 
     const struct slice name = intern_key(&sheet->names, (uint32_t)chosen);
+    if (designer->binding->is_queue &&
+        (rc != VARVE_OK || !is_surely_time(designer, name, sheet->members[chosen])))
+        return add_arrival_time(designer, err);
+    TRY(rc);
     designer->time_column = arena_copy(&designer->design->arena, name.data, name.length);
     add_setting(designer->design, "time-column", designer->time_column);
     return designer->time_column ? VARVE_OK : error_no_memory(err);

@@ -194,6 +194,19 @@ static varve_status request_apply(struct request *request, json_t *stored, varve
     return check_binding(&request->binding, err);
 }
 
+/* A reader's name holds only in the lake where it was given. */
+static varve_status request_note_home(struct request *request, json_t *stored, varve_error *err)
+{
+    const struct pairs given = {request->options.source_settings,
+                                request->options.source_setting_count};
+    struct binding *binding = &request->binding;
+
+    if (!binding->is_queue || !pairs_get(given, QUEUE_READER_SETTING))
+        return VARVE_OK;
+    TRY(registry_locate(&request->registry, &binding->arena, &binding->home, err));
+    return registry_set(stored, "home", json_string(binding->home), err);
+}
+
 /* Notes what the policy will delete. */
 static varve_status request_explain_policy(struct request *request, varve_error *err)
 {
@@ -366,8 +379,8 @@ static varve_status look_at_topic(struct addition *addition, varve_error *err)
     bool changed = false;
     varve_error outage;
 
-    varve_status rc = status_review(&request->binding, (struct pairs){0}, true, &addition->start,
-                                    &review, &outage);
+    varve_status rc = status_review(&request->binding, &request->registry, (struct pairs){0}, true,
+                                    &addition->start, &review, &outage);
     if (rc == VARVE_NO_MEMORY)
         rc = error_no_memory(err);
     else if (rc != VARVE_OK && request->binding.is_queue)
@@ -459,6 +472,7 @@ static varve_status add(struct addition *addition, varve_error *err)
     TRY(rehearse(request, err));
     TRY(check_columns(request, err));
     TRY(request_explain_policy(request, err));
+    TRY(request_note_home(request, addition->stored, err));
     TRY(look_at_topic(addition, err));
 
     /* No member is left out, unless the user has picked fields or says so. */
@@ -539,7 +553,7 @@ static varve_status check_restart(struct request *request, varve_error *err)
     if (!request->options.restart || request->options.source || *request->target.position.stopped)
         return VARVE_OK;
 
-    varve_status rc = status_review(&request->binding, (struct pairs){0}, false,
+    varve_status rc = status_review(&request->binding, &request->registry, (struct pairs){0}, false,
                                     &request->target.position, &review, err);
     if (rc == VARVE_OK && review.verdict != VERDICT_DOUBTFUL)
         rc = error_set(err, VARVE_INVALID,
@@ -585,6 +599,7 @@ static varve_status edit_binding(void *context, json_t *bindings, varve_error *e
     TRY(check_same_queue(request, stored, err));
     target_close(target);
     TRY(request_apply(request, stored, err));
+    TRY(request_note_home(request, stored, err));
     TRY(target_open(target, &request->registry, &request->binding, err));
     TRY(check_restart(request, err));
     if (target->table && options->field_count)
@@ -656,11 +671,12 @@ static varve_status release_table(struct request *request, varve_error *err)
 }
 
 /* A broker that is down is no failure. */
-static void end_queue(struct binding *binding)
+static void end_queue(struct request *request)
 {
     struct source *source;
 
-    if (binding_open_source(binding, (struct pairs){0}, LOOK_TIMEOUT_US, &source, NULL) == VARVE_OK)
+    if (binding_open_source(&request->binding, &request->registry, (struct pairs){0},
+                            LOOK_TIMEOUT_US, &source, NULL) == VARVE_OK)
         source->kind->queue->end(source);
     source_close(source);
 }
@@ -672,7 +688,7 @@ static varve_status drop(struct request *request, bool drops_tables, varve_error
     TRY(registry_edit(&request->registry, remove_binding, request, err));
     TRY(on_target(request, release_table, err));
     if (request->binding.is_queue)
-        end_queue(&request->binding);
+        end_queue(request);
     if (!drops_tables)
         return VARVE_OK;
     TRY(dead_letters_drop(lake, request->binding.dead_letters, err));

@@ -41,6 +41,18 @@ bool layout_is_key(const struct layout *layout, const char *name)
     return false;
 }
 
+bool layout_orders_by(const struct layout *layout, const char *name)
+{
+    const char *const *columns;
+    const size_t count = varve_contract_sort_columns(layout->contract, &columns);
+
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(columns[i], name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static varve_status split_columns(struct layout *layout, varve_error *err)
 {
     const char *ingest = varve_contract_ingest_time_column(layout->contract);
@@ -67,12 +79,25 @@ static varve_status split_columns(struct layout *layout, varve_error *err)
     return VARVE_OK;
 }
 
+static varve_status read_flag(const varve_contract *contract, const char *name, bool *out,
+                              varve_error *err)
+{
+    char *value;
+
+    TRY(varve_contract_get(contract, name, &value, err));
+    *out = value && strcmp(value, "true") == 0;
+    varve_free(value);
+    return VARVE_OK;
+}
+
 varve_status layout_read(varve_table *table, struct layout *out, varve_error *err)
 {
     struct ArrowSchema schema;
 
     layout_reset(out);
     TRY(varve_table_contract(table, &out->contract, err));
+    TRY(read_flag(out->contract, "dedup", &out->has_dedup, err));
+    TRY(read_flag(out->contract, "dedup-assumed", &out->is_dedup_assumed, err));
     TRY(varve_table_schema(table, &schema, err));
 
     const varve_status rc =

@@ -28,6 +28,8 @@ struct layout {
     struct type data; /* The columns that messages fill. */
     struct type row;  /* Those, and then the origin columns. */
     varve_contract *contract;
+    bool has_dedup;
+    bool is_dedup_assumed; /* Nobody chose it. */
     struct arena arena;
 };
 
@@ -36,6 +38,9 @@ varve_status layout_read(varve_table *table, struct layout *out, varve_error *er
 void layout_reset(struct layout *layout);
 
 bool layout_is_key(const struct layout *layout, const char *name);
+
+/* Whether it is in the series key or the dedup key, or is the time. */
+bool layout_orders_by(const struct layout *layout, const char *name);
 
 /* Whether a column may not have this name, in any case, since the library fills one that has. */
 bool layout_name_is_reserved(struct slice name);

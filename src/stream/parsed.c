@@ -81,21 +81,70 @@ static varve_status parse_token(struct parsed *parsed, struct slice token, varve
     return json_rows_parse_stream(slice_of_text(object), false, true, &parsed->sheets, err);
 }
 
-static varve_status parse_value(struct parsed *parsed, struct slice text, varve_error *err)
+static bool is_boolean(struct slice text)
+{
+    return slice_equal(text, slice_of_text("true")) || slice_equal(text, slice_of_text("false"));
+}
+
+bool parsed_sorts_values(const struct binding *binding)
+{
+    return (binding->is_queue || binding->is_bare_value) && !binding->is_line_protocol &&
+           binding->adds_columns && !binding->schema_text && !binding->fields.count;
+}
+
+varve_status parsed_move_numbers(struct parsed *parsed, struct slice name, varve_error *err)
+{
+    struct cell_column *from = column_member(&parsed->sheet->root, name);
+    struct cell_column *to = NULL;
+    size_t kept = 0;
+
+    for (size_t i = 0; from && i < column_cell_count(from); i++) {
+        const struct cell cell = column_cells(from)[i];
+
+        if ((cell.kind != CELL_LITERAL && cell.kind != CELL_REAL) || is_boolean(cell_text(&cell))) {
+            column_cells(from)[kept++] = cell;
+            continue;
+        }
+        if (!to) {
+            const char *twin = arena_format(&parsed->sheets.arena, "%.*s" NUMBER_SUFFIX,
+                                            (int)name.length, (const char *)name.data);
+            uint32_t position = 0;
+
+            if (!twin)
+                return error_no_memory(err);
+            if (parsed->sheet->column_count == LIMIT_COLUMNS)
+                return VARVE_OK;
+            TRY(sheet_member(parsed->sheet, &parsed->sheet->root, slice_of_text(twin), &position,
+                             &to, err));
+
+            /* The sender has a use of its own for that name. */
+            if (column_cell_count(to))
+                return VARVE_OK;
+        }
+        TRY(column_add_cell(to, cell_text(&cell), cell.kind, cell.slot, err));
+    }
+    if (to)
+        from->cells.length = kept * sizeof(struct cell);
+    return VARVE_OK;
+}
+
+static varve_status parse_value(struct parsed *parsed, const struct binding *binding,
+                                struct slice text, varve_error *err)
 {
     const uint32_t row = sheet_row_count(parsed->sheet);
+    const bool sorts = parsed_sorts_values(binding);
     struct cell_column *column;
     uint32_t position = 0;
 
-    if (is_one_token(text)) {
+    if (is_one_token(text) && !(sorts && is_boolean(text))) {
         const varve_status rc = parse_token(parsed, text, err);
 
-        if (rc != VARVE_INVALID)
+        if (rc != VARVE_INVALID || !binding->is_bare_value)
             return rc;
         sheet_truncate(parsed->sheet, row);
     }
-    TRY(sheet_member(parsed->sheet, &parsed->sheet->root, slice_of_text(VALUE_COLUMN), &position,
-                     &column, err));
+    TRY(sheet_member(parsed->sheet, &parsed->sheet->root,
+                     slice_of_text(sorts ? WORD_COLUMN : VALUE_COLUMN), &position, &column, err));
     TRY(column_add_cell(column, text, CELL_STRING, row, err));
     return sheets_end_row(&parsed->sheets, parsed->sheet, text, 0, VARVE_OK, NULL, err);
 }
@@ -160,10 +209,8 @@ static varve_status parse_message(struct parsed *parsed, const struct binding *b
         return error_set(err, VARVE_INVALID, "the message is not valid UTF-8");
     if (filter)
         TRY(parse_points(&parsed->sheets, payload, filter, err));
-    else if (binding->is_bare_value)
-        TRY(parse_value(parsed, ascii_trim(payload), err));
-    else if (binding->is_queue && is_one_token(ascii_trim(payload)))
-        TRY(parse_token(parsed, ascii_trim(payload), err));
+    else if (binding->is_bare_value || (binding->is_queue && is_one_token(ascii_trim(payload))))
+        TRY(parse_value(parsed, binding, ascii_trim(payload), err));
     else
         TRY(json_rows_parse_stream(payload, false, true, &parsed->sheets, err));
     if (sheet_row_count(parsed->sheet) == rows_before && !(filter && filter->measurement.length))
@@ -234,8 +281,10 @@ static varve_status complete_times(struct parsed *parsed, struct cell_column **o
     bool is_complete = column_cell_count(given) == rows;
     for (uint32_t row = 0; is_complete && row < rows; row++)
         is_complete = column_cells(given)[row].kind != CELL_NULL;
+    parsed->is_stamped = NULL;
     if (is_complete)
         return VARVE_OK;
+    TRY(ARENA_NEW(arena, parsed->is_stamped, rows, err));
     TRY(ARENA_NEW(arena, *out, 1, err));
     TRY(ARENA_NEW(arena, cells, rows, err));
     for (uint32_t row = 0, next = 0; row < rows; row++) {
@@ -247,6 +296,7 @@ static varve_status complete_times(struct parsed *parsed, struct cell_column **o
             if (cells[row].kind != CELL_NULL)
                 continue;
         }
+        parsed->is_stamped[row] = true;
         TRY(ARENA_NEW(arena, text, TIME_TEXT_SIZE, err));
         cells[row] = (struct cell){(const uint8_t *)text,
                                    (uint32_t)timestamp_format_us(time_us, TIMESTAMP_Z, text),

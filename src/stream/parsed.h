@@ -15,6 +15,10 @@ struct parsed {
     const char **reasons; /* For each message, why it cannot be read; or NULL. */
     struct arena reason_arena;
     bool hit_limit; /* The other messages' columns may be to blame. */
+
+    /* For each row of the last projection with a time column, whether it took its message's time.
+     * NULL if none did. */
+    bool *is_stamped;
 };
 
 void parsed_reset(struct parsed *parsed);
@@ -27,6 +31,12 @@ varve_status parsed_begin(struct parsed *parsed, const struct source_message *me
  * struct line_filter. */
 varve_status parsed_fill(struct parsed *parsed, const struct binding *binding,
                          const struct intern *key_tags, varve_error *err);
+
+/* Whether numbers and other values get columns of their own, since the types are only guesses. */
+bool parsed_sorts_values(const struct binding *binding);
+
+/* Moves the numbers of a member, if it has any, to the member whose name adds NUMBER_SUFFIX. */
+varve_status parsed_move_numbers(struct parsed *parsed, struct slice name, varve_error *err);
 
 /* The first reason for a message stands. */
 varve_status parsed_refuse(struct parsed *parsed, size_t message, const char *reason,

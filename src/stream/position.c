@@ -85,6 +85,7 @@ static void read_places(struct json_reader *reader, const json_t *places, struct
 static void read_position(struct json_reader *reader, const json_t *root, struct position *out)
 {
     const json_t *gaps = json_read_array(reader, root, "gaps");
+    const json_t *levels = json_read_member(root, "levels");
 
     if (json_read_int64(reader, root, "version") != FORMAT_VERSION)
         json_reader_fail(reader, VARVE_UNSUPPORTED, "a later version of Varve wrote it");
@@ -101,6 +102,9 @@ static void read_position(struct json_reader *reader, const json_t *root, struct
     read_text(reader, root, "stopped", out->stopped, sizeof out->stopped);
     out->runner = read_hash(reader, root, "runner");
     out->is_challenged = json_is_true(json_read_member(root, "challenged"));
+    out->level_count = MIN(json_array_size(levels), COUNT_OF(out->level_ids));
+    for (size_t i = 0; i < out->level_count; i++)
+        out->level_ids[i] = (int32_t)json_integer_value(json_array_get(levels, i));
     out->missed = read_count(reader, root, "missed");
     for (size_t i = 0; i < MIN(json_array_size(gaps), POSITION_GAPS_KEPT); i++) {
         const json_t *gap = json_array_get(gaps, i);
@@ -168,6 +172,12 @@ varve_status position_format(const struct position *position, char **text, varve
         put_hash(&json, "runner", position->runner);
     if (position->is_challenged)
         json_member_bool(&json, "challenged", true);
+    if (position->level_count) {
+        json_member_array(&json, "levels");
+        for (size_t i = 0; i < position->level_count; i++)
+            json_put_int(&json, position->level_ids[i]);
+        json_end_array(&json);
+    }
     position_put_gaps(position, &json);
     json_member_array(&json, "partitions");
     for (size_t i = 0; i < position->place_count; i++) {
@@ -253,6 +263,10 @@ varve_status position_follow(struct position *position, const char *source,
         struct place *place = &places[i];
 
         *place = known ? *known : (struct place){partition->id, 0, SOURCE_UNKNOWN};
+        if (topic->is_new_queue && position->is_seen) {
+            add_gap(position, (struct gap){partition->id, place->next, 0});
+            *changed = true;
+        }
         if (place->next < partition->low) {
             add_gap(position,
                     (struct gap){partition->id, place->next, partition->low - place->next});

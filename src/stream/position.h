@@ -17,7 +17,7 @@ struct place {
     int64_t time_us;      /* Of that message, if it is above 0. */
 };
 
-/* Offsets that expired before they were read. */
+/* Offsets that expired before they were read; or, with a count of 0, a queue that was lost. */
 struct gap {
     int32_t partition;
     int64_t first;
@@ -38,6 +38,10 @@ struct position {
 
     uint64_t runner; /* These two are for a queue; see turn.h. */
     bool is_challenged;
+
+    /* The field id of the column that each of a queue's topic columns fills, or 0. */
+    int32_t level_ids[TOPIC_MOST_LEVELS + 1];
+    size_t level_count;
 
     bool is_deleted;
     char stopped[SOURCE_REASON_SIZE]; /* Why; or empty. */

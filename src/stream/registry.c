@@ -96,11 +96,36 @@ varve_status registry_read(struct registry *registry, json_t **bindings, varve_e
     return rc;
 }
 
-static varve_status store(struct registry *registry, const char *before, json_t *root,
-                          varve_error *err)
+static varve_status make_table(struct registry *registry, varve_error *err)
 {
     const varve_create_options create = {
         .struct_size = sizeof create, .schema_text = "unused:boolean", .if_not_exists = true};
+
+    if (registry->table)
+        return VARVE_OK;
+    return varve_table_create(registry->lake, registry->table_name, &create, &registry->table, err);
+}
+
+varve_status registry_locate(struct registry *registry, struct arena *arena, const char **out,
+                             varve_error *err)
+{
+    struct json_reader reader = {arena, err};
+    json_t *info = NULL;
+    char *text;
+
+    TRY(make_table(registry, err));
+    TRY(varve_table_info(registry->table, &text, err));
+    reader.status = json_parse(slice_of_text(text), &info, err);
+    if (reader.status == VARVE_OK)
+        *out = json_read_text(&reader, info, "location");
+    json_decref(info);
+    varve_free(text);
+    return reader.status;
+}
+
+static varve_status store(struct registry *registry, const char *before, json_t *root,
+                          varve_error *err)
+{
     const int64_t serial = json_integer_value(json_object_get(root, "serial")) % INT32_MAX + 1;
     struct buf after = {0};
     varve_status rc;
@@ -108,9 +133,7 @@ static varve_status store(struct registry *registry, const char *before, json_t 
     TRY_DONE(registry_set(root, "serial", json_integer(serial), err));
     json_put_value(&(struct json_writer){.out = &after}, root);
     TRY_DONE(buf_check(&after, err));
-    if (!registry->table)
-        TRY_DONE(varve_table_create(registry->lake, registry->table_name, &create, &registry->table,
-                                    err));
+    TRY_DONE(make_table(registry, err));
 
     const varve_commit_options commit = {.struct_size = sizeof commit,
                                          .bookmark = registry->name,

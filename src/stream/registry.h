@@ -30,6 +30,11 @@ typedef varve_status (*registry_edit_fn)(void *context, json_t *bindings, varve_
 varve_status registry_edit(struct registry *registry, registry_edit_fn edit, void *context,
                            varve_error *err);
 
+/* The location that its table records, which is the same by whatever path the lake was opened, and
+ * is another in a backup. Creates the table if it is missing. */
+varve_status registry_locate(struct registry *registry, struct arena *arena, const char **out,
+                             varve_error *err);
+
 /* The stored binding, borrowed; or VARVE_NOT_FOUND with "did you mean". */
 varve_status registry_find(json_t *bindings, const char *name, json_t **out, varve_error *err);
 

@@ -89,8 +89,8 @@ static varve_status run_session(struct attempts *attempts, varve_error *err)
     if (!attempts->source || !is_still_good(&attempts->opened, &binding)) {
         close_source(attempts);
         TRY_DONE(binding_read(follower->name, stored, &attempts->opened, err));
-        TRY_DONE(binding_open_source(&attempts->opened, follower->source_settings, 0,
-                                     &attempts->source, err));
+        TRY_DONE(binding_open_source(&attempts->opened, &attempts->registry,
+                                     follower->source_settings, 0, &attempts->source, err));
     }
 
     const struct session_setup setup = {&attempts->registry,   &binding,

@@ -41,6 +41,8 @@ struct session {
     bool wants_commit;
     bool is_drained;
     int64_t started_us;
+    struct binding renamed; /* A view of the binding, with the table's names for its levels. */
+    struct topic_column levels[TOPIC_MOST_LEVELS + 1];
 };
 
 static varve_status start_over(varve_error *err)
@@ -82,6 +84,22 @@ static varve_status seek_turn(struct session *session, varve_error *err)
     if (!setup->turn->stands_by)
         settle(session);
     return VARVE_OK;
+}
+
+static const struct binding *follow_renames(struct session *session)
+{
+    const struct topic_columns given = session->binding->topic_columns;
+
+    for (size_t i = 0; i < given.count; i++) {
+        const struct field *column = target_level_column(&session->target, i);
+
+        session->levels[i] = given.items[i];
+        if (column)
+            session->levels[i].name = column->name;
+    }
+    session->renamed = *session->binding;
+    session->renamed.topic_columns.items = session->levels;
+    return &session->renamed;
 }
 
 static varve_status stand_by(const struct session *session, varve_error *err)
@@ -490,8 +508,8 @@ varve_status session_run(const struct session_setup *setup, varve_error *err)
         goto done;
     }
     TRY_DONE(position_copy(&session.target.position, &session.read, err));
-    TRY_DONE(
-        decoder_init(&session.decoder, setup->binding, &session.target.layout, setup->events, err));
+    TRY_DONE(decoder_init(&session.decoder, follow_renames(&session), &session.target.layout,
+                          setup->events, err));
     TRY_DONE(follow(&session, err));
     TRY_DONE(committer_wait(&session.committer, err));
 

@@ -32,7 +32,7 @@ struct source_config {
 
     int64_t timeout_us;
     const struct source_kind *kind;
-    const char *binding_id;
+    const char *reader; /* Differs for each binding; from a queue, also in each copy of its lake. */
 };
 
 struct source_partition {
@@ -107,6 +107,10 @@ struct source {
 
 #define TOPIC_COLUMN "_topic"
 #define TOPIC_WHOLE (-1)
+#define TOPIC_MOST_LEVELS 200
+
+/* The setting by which a user names a queue's reader. */
+#define QUEUE_READER_SETTING "client-id"
 
 /* A column that the name of a message's topic fills. */
 struct topic_column {

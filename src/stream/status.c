@@ -61,12 +61,13 @@ static varve_status read_stored(struct findings *findings, struct registry *regi
     return rc == VARVE_CONFLICT ? VARVE_OK : rc;
 }
 
-varve_status status_review(struct binding *binding, struct pairs settings, bool is_new,
-                           const struct position *position, struct review *out, varve_error *err)
+varve_status status_review(struct binding *binding, struct registry *registry,
+                           struct pairs settings, bool is_new, const struct position *position,
+                           struct review *out, varve_error *err)
 {
     struct source *source;
 
-    TRY(binding_open_source(binding, settings, LOOK_TIMEOUT_US, &source, err));
+    TRY(binding_open_source(binding, registry, settings, LOOK_TIMEOUT_US, &source, err));
     if (is_new && binding->is_queue)
         source->kind->queue->settle(source, 0, 0);
 
@@ -154,7 +155,7 @@ static varve_status put_binding(struct json_writer *json, struct registry *regis
     findings.failure.code = read_stored(&findings, registry, name, stored, &findings.failure);
     if (findings.failure.code == VARVE_OK && !options->offline) {
         findings.outage.code =
-            status_review(&findings.binding, settings, false, &findings.target.position,
+            status_review(&findings.binding, registry, settings, false, &findings.target.position,
                           &findings.review, &findings.outage);
         findings.is_reviewed = findings.outage.code == VARVE_OK;
     }

@@ -98,6 +98,17 @@ static varve_status adapt(const struct target *target, const struct design *desi
     return unless_dropped(target, rc, err);
 }
 
+/* A table refuses a first load that casts doubt on its key. A log can wait for the user to decide,
+ * but a queue would overflow meanwhile. */
+static varve_status accept_dedup(const struct target *target, varve_error *err)
+{
+    static const varve_property chosen = {"dedup-assumed", "false"};
+
+    if (!target->binding->is_queue || !target->layout.is_dedup_assumed)
+        return VARVE_OK;
+    return varve_table_alter(target->table, &chosen, 1, err);
+}
+
 varve_status target_claim(struct target *target, varve_error *err)
 {
     bool is_complete = true;
@@ -105,6 +116,7 @@ varve_status target_claim(struct target *target, varve_error *err)
     if (!target->table)
         return VARVE_OK;
     TRY(target_check_claimable(target, err));
+    TRY(accept_dedup(target, err));
     for (size_t i = 0; i < ORIGIN_COUNT; i++)
         is_complete &= type_find_name(&target->layout.schema, origin_columns.fields[i].name) >= 0;
     if (!is_complete) {
@@ -233,6 +245,18 @@ static varve_status commit_position(struct target *target, const char *text, str
     return VARVE_OK;
 }
 
+const struct field *target_level_column(const struct target *target, size_t index)
+{
+    const struct type *data = &target->layout.data;
+    const int named = type_find_name(data, target->binding->topic_columns.items[index].name);
+
+    for (size_t i = 0; i < data->field_count; i++) {
+        if (data->fields[i].id == target->position.level_ids[index])
+            return &data->fields[i];
+    }
+    return named < 0 ? NULL : &data->fields[named];
+}
+
 varve_status target_store(struct target *target, const struct position *position,
                           struct batch *batch, varve_append_result *result, varve_error *err)
 {
@@ -242,6 +266,12 @@ varve_status target_store(struct target *target, const struct position *position
 
     TRY_DONE(position_copy(position, &next, err));
     next.serial = target->position.serial + 1;
+    next.level_count = target->binding->topic_columns.count;
+    for (size_t i = 0; i < next.level_count; i++) {
+        const struct field *column = target_level_column(target, i);
+
+        next.level_ids[i] = column ? column->id : 0;
+    }
     TRY_DONE(position_format(&next, &text, err));
     TRY_DONE(commit_position(target, text, batch, result, err));
 

@@ -34,6 +34,10 @@ varve_status target_check_claimable(const struct target *target, varve_error *er
 /* Gives a table that exists the origin columns and the position, unless it has them. */
 varve_status target_claim(struct target *target, varve_error *err);
 
+/* The column that the binding's topic column of this index fills, whatever it has been renamed to;
+ * or NULL. */
+const struct field *target_level_column(const struct target *target, size_t index);
+
 /* VARVE_CONFLICT if the position, the columns or the binding have changed. */
 varve_status target_check_current(struct target *target, varve_error *err);
 

@@ -314,6 +314,15 @@ def test_line_protocol(bound):
     ]
 
 
+def test_timeless_points_of_a_series_that_share_a_stamp_are_all_kept(on_iggy, monkeypatch):
+    monkeypatch.setattr(iggy_server, "now_us", lambda: int(START.timestamp()) * 10**6)
+    on_iggy.add(*LINE, schema=[])
+    on_iggy.produce([b"m,k=a n=0i\nm,k=a n=1i\nm,k=b n=2i", b"m,k=a n=3i"])
+    on_iggy.once()
+    leads = {row["n"]: (row["time"] - START).microseconds for row in on_iggy.rows()}
+    assert leads == {0: 0, 1: 1, 2: 0, 3: 2}
+
+
 def test_a_binding_outgrows_its_first_guess(on_iggy):
     on_iggy.add(*LINE, "--measurement", "cpu", schema=[])
     for message in [

@@ -100,9 +100,132 @@ def test_a_given_schema_converts_levels_and_takes_words(mqtt):
     assert len(mqtt.letters()) == 1
 
 
-@pytest.mark.parametrize("payload", ["json", "value"])
-def test_bad_payloads_are_dead_letters_that_name_their_topic(mqtt, payload):
+def test_points_of_two_topics_are_two_series(mqtt):
+    mqtt.add("--payload", "line", topics="plant/#")
+    points = [("plant/a", 20), ("plant/b", 90)]
+    mqtt.broker.publish([(topic, f"temp value={n} 1772323200000000000") for topic, n in points])
+    mqtt.once()
+    assert mqtt.columns("_topic", "value") == points
+
+
+@pytest.mark.parametrize(
+    ("flags", "payload"),
+    [
+        (["--series-key", "device"], lambda values: json.dumps([{"value": n} for n in values])),
+        (["--payload", "line"], lambda values: "\n".join(f"m value={n}" for n in values)),
+    ],
+)
+def test_rows_without_a_time_never_replace_one_another(mqtt, flags, payload):
+    mqtt.add(*flags)
+    for start in (0, 3000):
+        starts = range(start, start + 3000, 500)
+        mqtt.broker.publish([("plant/a/t", payload(range(n, n + 500))) for n in starts])
+        assert "Dedup" not in mqtt.once()
+    by_time = sorted(mqtt.columns("time", "value"))
+    assert [value for _, value in by_time] == list(range(6000))
+
+
+def test_a_first_batch_with_different_rows_of_one_key_is_reported_and_stops_nothing(mqtt):
+    mqtt.add("--series-key", "device")
+    rows = [{"ts": 1772323200, "value": n} for n in (1, 2)]
+    mqtt.broker.publish([("plant/a/t", json.dumps(rows)), ("plant/b/t", json.dumps(rows[0]))])
+    assert "Dedup dropped 1 rows" in mqtt.once()
+    assert mqtt.columns("device", "value") == [("a", 2), ("b", 1)]
+
+
+@pytest.mark.parametrize(("payload", "word"), [("json", "true"), ("value", "offline")])
+@pytest.mark.parametrize("word_is_first", [True, False])
+def test_bare_numbers_and_words_have_a_column_each(mqtt, payload, word, word_is_first):
     mqtt.add("--payload", payload)
+    batches = [[word], ["1", "0", "21.5"]]
+    for batch in batches if word_is_first else reversed(batches):
+        mqtt.broker.publish([("plant/a/t", each) for each in batch])
+        mqtt.once()
+    rows = {(None, word), (1, None), (0, None), (21.5, None)}
+    assert (set(mqtt.columns("value", "value_text")), mqtt.letters()) == (rows, [])
+
+
+@pytest.mark.parametrize("first", [True, "offline"])
+def test_numbers_stay_numbers_after_a_member_began_as_something_else(mqtt, first):
+    mqtt.add()
+    for batch in ([first], [1, first, 21.5]):
+        mqtt.broker.publish([("plant/7/t", json.dumps({"t": each})) for each in batch])
+        mqtt.once()
+    rows = [(first, None), (None, 1), (first, None), (None, 21.5)]
+    assert mqtt.columns("t", "t_number") == rows
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"last_boot": "2026-01-01T00:00:00Z"},
+        {"boot_time": 1767225600},
+        {"ts": 12345},
+        {"ts": 1767225600, "timestamp": 1767225601},
+    ],
+)
+def test_a_doubtful_time_gives_way_to_that_of_arrival(mqtt, members):
+    mqtt.add("--series-key", "device")
+    mqtt.broker.publish([("plant/a/t", json.dumps({"value": n} | members)) for n in range(3)])
+    before = datetime.now(UTC)
+    mqtt.once()
+    assert mqtt.values() == [0, 1, 2]
+    assert all(row["time"] > before and all(map(row.get, members)) for row in mqtt.rows())
+
+
+@pytest.mark.parametrize(("payload", "text"), [("json", "{}"), ("line", "m value={}")])
+def test_a_level_follows_its_column_through_renames(mqtt, payload, text):
+    mqtt.add("--payload", payload)
+    for n, change in enumerate([None, "device=unit", "unit=pump"]):
+        if change:
+            mqtt.varve("alter", TABLE, "--rename-column", change)
+        mqtt.broker.publish([(f"plant/d{n}/t", text.format(n))])
+        mqtt.once()
+    assert mqtt.columns("pump", "value") == [("d0", 0), ("d1", 1), ("d2", 2)]
+    assert not {"device", "unit"} & set(mqtt.rows()[0])
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_backup_leaves_the_session_of_its_original_alone(mqtt, tmp_path, is_named):
+    mqtt.add(*(["--source-option", "client-id=gateway"] if is_named else []))
+    mqtt.send(0, 3)
+    mqtt.once()
+    mqtt.varve("backup", tmp_path / "backup")
+    backup = Subscribed(mqtt.broker, tmp_path / "backup")
+    mqtt.send(3, 6)
+    if is_named:
+        assert "this lake is a copy" in backup.once(status=1)
+        backup.varve("bind", "set", "temps", "--source-option", "client-id=spare")
+    assert "Gap" in backup.once()
+    mqtt.send(6, 9)
+    backup.once()
+    backup.varve("bind", "drop", "temps")
+    (tmp_path / "link").symlink_to(tmp_path / "lake")
+    assert "Gap" not in Subscribed(mqtt.broker, tmp_path / "link").once()
+    assert (mqtt.values(), backup.values()) == (list(range(9)), [0, 1, 2, 6, 7, 8])
+
+
+@either_version
+def test_a_lost_session_is_listed_and_its_retained_messages_are_stored(mqtt, version):
+    mqtt.add(version=version)
+    mqtt.send(0, 2, retain=True)
+    mqtt.once()
+    assert mqtt.listed()["gaps"] == []
+    mqtt.broker.stop()
+    (mqtt.broker.folder / "mosquitto.db").unlink()
+    mqtt.broker.start()
+    mqtt.send(2, 4, retain=True)
+    mqtt.once()
+    mqtt.once()
+    assert sorted(mqtt.values()) == [0, 1, 2, 3]
+    assert mqtt.listed()["gaps"] == [{"partition": 0, "first": 2, "count": 0}]
+    listing = mqtt.varve.run("bind", "ls")
+    assert "lost the session" in listing.stdout + listing.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--payload", "value", "--no-add-columns"]])
+def test_bad_payloads_are_dead_letters_that_name_their_topic(mqtt, flags):
+    mqtt.add(*flags)
     bad = [b"{", b"", b"\xff", b"oops", b"1e", b'{"device":"another","value":5}']
     mqtt.broker.publish([("plant/a/t", each) for each in [b"1", *bad, b"2"]])
     mqtt.once()

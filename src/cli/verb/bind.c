@@ -178,6 +178,20 @@ static varve_status run_set(struct call *call, varve_error *err)
 
 /* ls. */
 
+/* They add nothing to the count of missed messages, since nobody knows theirs. */
+static void show_lost_sessions(const json_t *binding)
+{
+    const json_t *gaps = json_object_get(binding, "gaps");
+
+    for (size_t i = 0; i < json_array_size(gaps); i++) {
+        const json_t *gap = json_array_get(gaps, i);
+
+        if (!json_integer_value(json_object_get(gap, "count")))
+            say("%s: the broker lost the session, and any messages in it, before offset %lld",
+                report_string(binding, "name"), json_integer_value(json_object_get(gap, "first")));
+    }
+}
+
 static void show_list(const json_t *bindings)
 {
     static const char *const columns[] = {"name", "table",  "policy",       "state",
@@ -204,6 +218,7 @@ static void show_list(const json_t *bindings)
 
         if (*report_string(binding, "reason"))
             say("%s: %s", report_string(binding, "name"), report_string(binding, "reason"));
+        show_lost_sessions(binding);
     }
     json_decref(rows);
 }

@@ -43,7 +43,8 @@ struct mqtt {
     int64_t empty_us;  /* When the inbox last was. */
 };
 
-/* A retained message is a topic's last, sent for each SUBSCRIBE. Only at first is it news. */
+/* A retained message is a topic's last, sent for each SUBSCRIBE. Only at the start of
+ * a session is it news. */
 static varve_status is_news(struct mqtt *mqtt, const struct mosquitto_message *message, bool *out,
                             varve_error *err)
 {
@@ -158,6 +159,7 @@ static varve_status subscribe(struct mqtt *mqtt, varve_error *err)
     struct mqtt_client *client = &mqtt->client;
 
     TRY(mqtt_client_connect(client, MQTT_RESUME, err));
+    mqtt->is_first_reading |= !client->has_session;
     TRY(mqtt_client_subscribe(client, mqtt->is_first_reading, err));
     mqtt->active_us = monotonic_us();
 

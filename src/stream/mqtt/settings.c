@@ -12,7 +12,6 @@
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 #define PLAIN_PORT 1883
 #define TLS_PORT 8883
-#define MOST_LEVELS 200
 #define LONGEST_COLUMN_BYTES 255
 
 static varve_status bad_address(const char *why, varve_error *err)
@@ -72,12 +71,12 @@ static varve_status parse_filter(const char *text, struct arena *arena, struct m
     char *filter;
 
     TRY(ARENA_NEW(arena, filter, strlen(text) + 1, err));
-    TRY(ARENA_NEW(arena, out->columns.items, MOST_LEVELS + 1, err));
+    TRY(ARENA_NEW(arena, out->columns.items, TOPIC_MOST_LEVELS + 1, err));
     out->filter = filter;
     for (int level = 0;; level++) {
         const size_t length = strcspn(text, "/");
 
-        if (level == MOST_LEVELS)
+        if (level == TOPIC_MOST_LEVELS)
             return bad_address("the filter has over 200 levels", err);
         if (*text == '{' && strcspn(text + 1, "{}+#,/") + 2 == length && text[length - 1] == '}') {
             TRY(add_column(&out->columns, slice_of(text + 1, length - 2), level, arena, err));
@@ -147,7 +146,7 @@ varve_status mqtt_settings_read(const struct source_config *config, struct arena
 {
     const char *version = source_setting(config, "version");
 
-    *out = (struct mqtt_settings){.client_id = source_setting(config, "client-id"),
+    *out = (struct mqtt_settings){.client_id = source_setting(config, QUEUE_READER_SETTING),
                                   .username = credential(config, "username", "MQTT_USERNAME"),
                                   .password = credential(config, "password", "MQTT_PASSWORD"),
                                   .timeout_us = config->timeout_us};
@@ -166,7 +165,7 @@ varve_status mqtt_settings_read(const struct source_config *config, struct arena
     out->is_named = out->client_id != NULL;
     if (!out->is_named)
         out->client_id =
-            arena_format(arena, "varve%016" PRIx64, hash_bytes(slice_of_text(config->binding_id)));
+            arena_format(arena, "varve%016" PRIx64, hash_bytes(slice_of_text(config->reader)));
     return out->client_id ? VARVE_OK : error_no_memory(err);
 }
 
