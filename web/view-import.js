@@ -106,7 +106,8 @@ async function describeFile(file) {
 
 /** The options that a message names. @param {string} message */
 function mentioned(message) {
-  const named = (/** @type {string} */ name) => new RegExp(`(\\?|give )${name}\\b`).test(message);
+  const named = (/** @type {string} */ name) =>
+    new RegExp(`(--|\\?|give )${name}\\b`).test(message);
   return Object.keys(OPTIONS).filter(named);
 }
 
