@@ -205,6 +205,11 @@ def test_failures_have_the_statuses_and_types_of_the_specification(server, senso
     assert [ask(server, "HEAD", SENSOR + end).status for end in ("", "2")] == [204, 404]
 
 
+def test_a_zero_byte_does_not_cut_a_name_short(server, sensor):
+    assert ask(server, "DELETE", SENSOR + "%00_old?purgeRequested=true").status == 404
+    assert ask(server, "HEAD", SENSOR).status == 204
+
+
 def test_a_stale_commit_conflicts_and_a_repeated_one_succeeds(server, sensor):
     stale = load(server)
     sensor.append([ROW | {"device": "b"}])

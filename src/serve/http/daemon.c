@@ -462,6 +462,13 @@ static uint64_t connections_allowed(const varve_server *server)
     return getrlimit(RLIMIT_NOFILE, &files) == 0 ? MIN(wanted, files.rlim_cur / 2) : wanted;
 }
 
+/* A zero byte would cut a name short, and so make it another's. Left as it is, it names nothing. */
+static size_t unescape(void *context, struct MHD_Connection *connection, char *text)
+{
+    (void)context, (void)connection;
+    return strstr(text, "%00") ? strlen(text) : MHD_http_unescape(text);
+}
+
 static varve_status start_daemon(struct http *http, varve_error *err)
 {
     const int64_t idle_s = (http->server->settings.idle_timeout_us - 1) / US_PER_SECOND + 1;
@@ -472,6 +479,7 @@ static varve_status start_daemon(struct http *http, varve_error *err)
         {MHD_OPTION_CONNECTION_TIMEOUT, idle_s},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)note_connection, http},
+        {MHD_OPTION_UNESCAPE_CALLBACK, (intptr_t)unescape},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)end_request, http},
         {has_tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, http->certificate_text.data},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, http->key_text.data},
