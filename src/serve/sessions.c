@@ -17,6 +17,7 @@ struct session {
     int socket;
     bool (*must_stop)(void *context); /* May be NULL. */
     void *context;
+    struct session *next_taken;
 };
 
 struct sessions {
@@ -24,6 +25,7 @@ struct sessions {
     pthread_mutex_t lock;              /* Guards the rest, and changes to the count of sessions. */
     struct session *spare[MOST_SPARE]; /* The oldest first. */
     size_t spare_count;
+    struct session *taken;
 };
 
 static void close_session(struct session *session)
@@ -115,6 +117,21 @@ static struct session *take_spare(struct sessions *sessions, size_t index)
     return session;
 }
 
+/* Of the last quarter, a token gets one only while it has fewer than are left. So one that leaks
+ * connections does not shut the others out. */
+static bool has_room_for(const varve_server *server, const char *key)
+{
+    const uint64_t most = (uint64_t)server->settings.max_sessions;
+    const uint64_t left = most - server->counts.sessions;
+    uint64_t own = 0;
+
+    if (left > most / 4 || server->settings.no_auth)
+        return left > 0;
+    for (const struct session *each = server->sessions->taken; each; each = each->next_taken)
+        own += strcmp(each->key, key) == 0;
+    return own < left;
+}
+
 /* Counts a new session as taken, and swaps it for a spare one if there is one. */
 static bool take_place(struct session **session)
 {
@@ -123,13 +140,17 @@ static bool take_place(struct session **session)
 
     pthread_mutex_lock(&sessions->lock);
 
-    const bool has_room = server->counts.sessions < (uint64_t)server->settings.max_sessions;
+    const bool has_room = has_room_for(server, (*session)->key);
     server->counts.sessions += has_room;
     for (size_t i = sessions->spare_count; has_room && i-- > 0 && !(*session)->sql;) {
         if (strcmp(sessions->spare[i]->key, (*session)->key) == 0) {
             close_session(*session);
             *session = take_spare(sessions, i);
         }
+    }
+    if (has_room) {
+        (*session)->next_taken = sessions->taken;
+        sessions->taken = *session;
     }
     pthread_mutex_unlock(&sessions->lock);
     return has_room;
@@ -152,7 +173,8 @@ varve_status session_take(varve_server *server, const struct grant *grant, int s
     if (!take_place(&session)) {
         close_session(session);
         return error_set(err, VARVE_LIMIT,
-                         "the server has its --max-sessions of %" PRId64 " in use; try again",
+                         "the server's --max-sessions of %" PRId64
+                         " leaves none for this token; try again",
                          server->settings.max_sessions);
     }
     session->grant = grant;
@@ -180,6 +202,11 @@ void session_give_back(struct session *session)
     struct session *unwanted = session;
     pthread_mutex_lock(&sessions->lock);
     session->server->counts.sessions--;
+
+    struct session **link = &sessions->taken;
+    while (*link != session)
+        link = &(*link)->next_taken;
+    *link = session->next_taken;
     if (session->sql && varve_sql_is_as_new(session->sql)) {
         unwanted = sessions->spare_count == MOST_SPARE ? take_spare(sessions, 0) : NULL;
         sessions->spare[sessions->spare_count++] = session;

@@ -17,7 +17,7 @@ void sessions_stop(struct sessions *sessions);
 void sessions_free(struct sessions *sessions); /* All have been given back. */
 
 /* From any thread. Borrows `grant`. `socket` is the client's, and must be open whenever the session
- * works. Past max-sessions it is VARVE_LIMIT. */
+ * works. Past its share of max-sessions it is VARVE_LIMIT. */
 varve_status session_take(varve_server *server, const struct grant *grant, int socket,
                           struct session **out, varve_error *err);
 varve_sql *session_sql(const struct session *session);

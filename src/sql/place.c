@@ -1,13 +1,13 @@
 /* Where in a caller's text an error lies. DuckDB's C API gives only the message, which quotes a
  * line of what DuckDB was given; that may be one statement of several, or a rewritten one. So the
  * quotation is looked for in the text, and counts only if it is there once. */
+#include <locale.h>
+#include <wchar.h>
+
 #include "base/ascii.h"
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "varve_sql.h"
-
-/* From here on, most characters take two columns. */
-#define FIRST_WIDE 0x2E80
 
 static bool is_in_word(char letter)
 {
@@ -30,6 +30,30 @@ static const char *find_once(const char *text, struct slice wanted, bool is_word
     return found;
 }
 
+/* The bytes at the start of `text` that take so many of a terminal's columns. */
+static size_t bytes_in_columns(struct slice text, ptrdiff_t columns)
+{
+    const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    const locale_t usual = uselocale(utf8);
+    size_t bytes = 0;
+
+    while (bytes < text.length) {
+        uint32_t character = 0;
+        const size_t size =
+            utf8_decode(slice_of(text.data + bytes, text.length - bytes), &character);
+        const int width = character < 0x80 ? 1 : wcwidth((wchar_t)character);
+
+        columns -= width < 0 ? 1 : width;
+        if (columns < 0)
+            break;
+        bytes += MAX(size, 1);
+    }
+    uselocale(usual);
+    if (utf8)
+        freelocale(utf8);
+    return bytes;
+}
+
 /* "LINE 2: ...a, nope FROM...", and under it a caret. */
 static const char *find_quotation(const char *text, const char *message)
 {
@@ -41,19 +65,13 @@ static const char *find_quotation(const char *text, const char *message)
         return NULL;
     start += strncmp(start, ": ...", 5) == 0 ? 5 : 2;
 
-    ptrdiff_t columns = (ptrdiff_t)strspn(end + 1, " ") - (start - (line + 2));
+    const ptrdiff_t columns = (ptrdiff_t)strspn(end + 1, " ") - (start - (line + 2));
     if (end - start > 3 && memcmp(end - 3, "...", 3) == 0)
         end -= 3;
 
-    const char *at = find_once(text, slice_of(start, (size_t)(end - start)), false);
-    for (size_t size; at && columns > 0 && start < end; at += size, start += size) {
-        uint32_t character = 0;
-
-        size = utf8_decode(slice_of(start, (size_t)(end - start)), &character);
-        size = MAX(size, 1);
-        columns -= 1 + (character >= FIRST_WIDE);
-    }
-    return at;
+    const struct slice quoted = slice_of(start, (size_t)(end - start));
+    const char *at = find_once(text, quoted, false);
+    return at ? at + bytes_in_columns(quoted, columns) : NULL;
 }
 
 /* The name that the message is about. */

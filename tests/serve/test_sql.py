@@ -105,8 +105,10 @@ def test_bad_requests_are_explained(shared, body, words):
         ("SELECT 1;\nSELECT 'é', FROM FROM t", 2, 18),
         ("SELECT " + "1 AS a, " * 40 + "nope, " + "2 AS b, " * 40 + "3", 1, 328),
         ("SELECT *\nFROM plant.absent", 2, 6),
+        ("SELECT '🌡', nope, 'nope'", 1, 13),
+        ("SELECT '温度😀e\u0301', nope, 'nope'", 1, 17),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_errors_have_their_place(shared, query, line, column):
     reply = shared.sql(query)
@@ -178,7 +180,7 @@ def test_a_greedy_query_stops_at_its_own_memory_limit(serve):
 
 
 def test_busy_and_slow_clients_hold_back_only_themselves(serve):
-    server = serve("--max-sessions", "8", "--query-timeout", "1h")
+    server = serve("--max-sessions", "10", "--query-timeout", "1h")
 
     def status():
         return server.sql("SELECT 1").status
@@ -207,6 +209,18 @@ def test_busy_and_slow_clients_hold_back_only_themselves(serve):
     assert waiting.getresponse().status == 503
     for closable in [*replies, *clients, waiting]:
         closable.close()
+
+
+def test_one_token_cannot_take_every_session(serve, lake):
+    server = serve("--max-sessions", "4", "--query-timeout", "1h")
+    other = lake.tokens.add("other", access="read")
+    clients = [start(server, "SELECT sleep_ms(100000000)") for _ in range(3)]
+    eventually(lambda: server.metrics()["varve_sql_sessions"] == 3)
+    assert server.sql("SELECT 1").status == 503
+    assert server.sql("SELECT 1", token=other).status == 200
+    for client in clients:
+        client.close()
+    eventually(lambda: server.sql("SELECT 1").status == 200)
 
 
 def test_sql_makes_no_more_than_the_limits_allow(serve):
