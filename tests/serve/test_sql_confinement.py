@@ -217,6 +217,17 @@ def test_no_detour_leads_out_of_a_namespace(ask):
         assert ask("both", query).status in (400, 403), query
 
 
+def test_a_rollup_is_refreshed_only_by_who_may_read_its_source(world, ask):
+    for source, status in [("other.t", 403), ("plant.t", 200)]:
+        world.lake.sql(
+            "CREATE MATERIALIZED ROLLUP plant.totals AS SELECT time_bucket(INTERVAL 1 DAY, ts) b, "
+            f"sum(v) s FROM {source} GROUP BY ALL"
+        )
+        reply = ask("both", "REFRESH MATERIALIZED ROLLUP plant.totals FULL")
+        assert ask("both", "DROP MATERIALIZED ROLLUP plant.totals").status == 200
+        assert reply.status == status
+
+
 def test_lists_leave_out_other_namespaces(ask):
     views = ask("read", "FROM system.main.duckdb_views() SELECT schema_name s, view_name v").json()
     names = sorted({f"{view['s']}.{view['v']}" for view in views})

@@ -60,6 +60,27 @@ varve_status statement_create_rollup(struct statement *statement, varve_error *e
     return rc;
 }
 
+/* A refresh reads the source, and tells how many rows that has. */
+static varve_status check_source(const varve_sql *sql, varve_table *rollup, varve_error *err)
+{
+    char *text;
+
+    if (!sql->confinement || !sql->confinement->given.namespaces)
+        return VARVE_OK;
+    TRY(varve_table_info(rollup, &text, err));
+
+    json_t *info = json_loads(text, JSON_ALLOW_NUL, NULL);
+    const char *source =
+        json_string_value(json_object_get(json_object_get(info, "rollup"), "source"));
+    varve_status rc = info ? VARVE_OK : error_no_memory(err);
+    if (source && !confine_covers(sql, source))
+        rc = confine_deny(sql, err, "the source of %s is in another namespace",
+                          varve_table_name(rollup));
+    json_decref(info);
+    varve_free(text);
+    return rc;
+}
+
 varve_status statement_refresh_rollup(struct statement *statement, varve_error *err)
 {
     varve_sql *sql = statement->sql;
@@ -75,6 +96,7 @@ varve_status statement_refresh_rollup(struct statement *statement, varve_error *
     if (statement->only_parses)
         return VARVE_OK;
     TRY(tables_open(sql, name, &table, err));
+    TRY(check_source(sql, table, err));
     TRY(varve_rollup_refresh(sql->lake, varve_table_name(table), &options, &result, err));
     buf_put_format(&text,
                    "SELECT %" PRIu64 "::BIGINT AS rows_read, %" PRIu64 "::BIGINT AS rows_written, "
