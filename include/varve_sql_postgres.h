@@ -27,13 +27,19 @@ VARVE_API varve_status varve_sql_speak_postgres(varve_sql *sql, const char *user
  *   gives_rows   Whether one that does more than read may do so
  *   parameters   [start, end, number, role] for each $1, $2 and so on. The role is "value",
  *                "count" (of rows), or "any" for a place that is all of `= ANY ($1)`
- *   table        Of a change or a copy, as written; so are a copy's "columns", if it has a list
+ *   table        Of a change, TRUNCATE or copy, as written; so are a copy's "columns", if listed
+ *   is_partial   Whether a ROLLBACK is to a savepoint
  *   query        The start of a cursor's query; and for a copy out, its text
  *   name         Of a cursor or a prepared statement; missing for ALL
  *   count, hold  Of a fetch, 0 for ALL; whether a cursor outlasts its transaction
  *   options      Of a copy, by their names in lower case */
 VARVE_API varve_status varve_sql_outline(varve_sql *sql, const char *text, char **json,
                                          varve_error *err);
+
+/* Whether two tables of outlines are one table of the lake. Fails if either is nowhere. Like a
+ * query, it ends the session's open result. */
+VARVE_API varve_status varve_sql_is_same_table(varve_sql *sql, const char *one, const char *other,
+                                               bool *out, varve_error *err);
 
 /* A JSON object, for varve_free, of those settings that a client must be told of. */
 VARVE_API varve_status varve_sql_reported_settings(varve_sql *sql, char **json, varve_error *err);

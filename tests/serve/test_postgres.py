@@ -410,6 +410,46 @@ def test_statements_sent_together_fail_together(db, table):
     assert one(db, f"SELECT count(*) FROM {table}b") == 3
 
 
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "TRUNCATE {table}; INSERT INTO {table} VALUES ('x', 'x')",
+        'DELETE FROM {name}; INSERT INTO "scratch".{upper} VALUES (1 / 0, NULL)',
+        "DELETE FROM {table}; INSERT INTO {table}_misspelt VALUES (1, 'x')",
+        "DELETE FROM {table}; SET application_name = 'a'; DEALLOCATE ALL; SELECT 1 / 0",
+        "DELETE FROM {table}; START TRANSACTION; ROLLBACK; SELECT 1 / 0",
+        "DELETE FROM {table}; ROLLBACK TO nowhere",
+    ],
+)
+def test_a_reload_that_fails_keeps_the_old_rows(own, table, statements):
+    name = table.removeprefix("scratch.")
+    own.execute(f"INSERT INTO {table} VALUES (1, 'old'); SET search_path = scratch")
+    with pytest.raises(psycopg.Error):
+        own.execute(statements.format(table=table, name=name, upper=name.upper()))
+    assert one(own, f"SELECT s FROM {table}") == "old"
+    own.execute(f"TRUNCATE TABLE {name}; INSERT INTO {table} VALUES (2, 'new')")
+    assert own.execute(f"FROM {table}").fetchall() == [(2, "new")]
+
+
+def test_a_failure_says_if_it_leaves_statements_committed(own, table):
+    notices = []
+    own.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    for first, warned in [
+        (f"CREATE TABLE {table}b (n INT)", 1),
+        (f"INSERT INTO {table} VALUES (1, 'x')", 1),
+        (f"INSERT INTO {table}b VALUES (1)", 0),
+    ]:
+        notices.clear()
+        with pytest.raises(errors.DivisionByZero):
+            own.execute(f"{first}; INSERT INTO {table}b VALUES (1 / 0)")
+        assert sum("are committed" in notice for notice in notices) == warned
+
+
+def test_a_cursor_outlasts_a_rollback_to_a_savepoint(own):
+    own.execute("BEGIN; DECLARE c CURSOR FOR FROM range(7, 9); SAVEPOINT s; ROLLBACK TO s")
+    assert one(own, "FETCH 1 FROM c") == 7
+
+
 def test_a_driver_may_begin_before_a_definition(db, own):
     own.autocommit = False
     own.execute("DROP TABLE IF EXISTS scratch.made")
@@ -497,6 +537,32 @@ def test_copy_keeps_every_type(db, options):
     with db.cursor().copy(f"COPY {name} FROM STDIN {options}") as copy:
         copy.write(data)
     assert one(db, f"SELECT count(*) FROM {name} GROUP BY {name.partition('.')[2]}") == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "data", "words"),
+    [
+        ("TEXT", "CSV HEADER", "v\ra\rb\r", "carriage return"),
+        ("TEXT", "CSV HEADER", "v\r", "carriage return"),
+        ("TEXT", "", "a\rb\n", "carriage return"),
+        ("TEXT[]", "", '["a","b"]\n', "not an array"),
+        ("TEXT[]", "", '{a"b}\n', "not an array"),
+        ("INT[]", "", "{{1,2},{3,4}}\n", "not an array"),
+        ("INT[]", "", "{1,,2}\n", "not an array"),
+        ("INT[]", "", "{1.5}\n", "not an integer"),
+        ("BYTEA", "CSV", "\\xabc\n", "odd number"),
+        ("DOUBLE", "BINARY", "PGCOPY\n\xff\r\n" + "\0" * 10 + "\1\0\0\0\4abcd", "no DOUBLE"),
+    ],
+    ids=range(10),
+)
+def test_copy_refuses_what_it_would_misread(db, kind, options, data, words):
+    db.execute(f"CREATE OR REPLACE TEMP TABLE misread (v {kind})")
+    with (
+        pytest.raises(psycopg.DataError, match=words),
+        db.cursor().copy(f"COPY misread FROM STDIN {options}") as copy,
+    ):
+        copy.write(data.encode("latin-1"))
+    db.execute("DROP TABLE misread")
 
 
 def test_a_long_copy_stores_all_or_nothing(db, table):

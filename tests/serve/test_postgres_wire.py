@@ -82,6 +82,19 @@ def test_a_value_cannot_change_its_statement(wire):
         assert wire.ask(parse("SELECT $1"), bind(value), SYNC) == "1EZ"
 
 
+def test_short_text_cannot_take_much_memory(wire):
+    assert wire.ask(query("x;" * 100_001)) == "EZ" and wire.state == "54000"
+    many = "SELECT " + "$1," * 3000
+    assert wire.ask(parse(many, "a"), parse(many, "b"), SYNC) == "1EZ" and wire.state == "54000"
+
+
+def test_an_empty_query_ends_the_implicit_transaction(wire):
+    wire.ask(query("CREATE TABLE a.pending (n INT)"))
+    wire.ask(parse("INSERT INTO a.pending VALUES (1)"), bind(), execute(), query(""))
+    assert wire.bodies("Z") == [b"I"]
+    assert wire.ask(query("FROM a.pending")) == "TDCZ"
+
+
 def test_a_client_that_does_not_read_holds_back_only_itself(shared, wire):
     with Wire(shared) as slow:
         assert slow.ask(query("FROM range(1000000000000)"), until="D") == "TD"

@@ -18,6 +18,10 @@ static void start_clock(struct connection *connection)
 
 static void report_failure(struct connection *connection)
 {
+    if (connection->has_committed_part)
+        message_put_report(&connection->out, "WARNING", "01000",
+                           "some statements before the one that failed are committed, since a "
+                           "transaction holds only changes to the rows of one table");
     connection_report(connection, "ERROR");
     connection->statement_deadline_us = 0;
     connection->is_cancelled = false;
@@ -32,6 +36,7 @@ static void put_ready(struct connection *connection)
 
     buf_put_byte(&connection->out, (uint8_t) "ITE"[state]);
     message_end(&connection->out, place);
+    connection->has_committed_part = false;
     if (state == VARVE_SQL_TRANSACTION_NONE)
         portals_drop(connection, NULL, true);
 }
@@ -66,6 +71,7 @@ static varve_status on_query(struct connection *connection, struct reader *reade
         TRY_DONE(run_statement(connection, text, json_array_get(statements, i), i + 1 == count));
         TRY_DONE(link_offer(connection));
     }
+    rc = implicit_end(connection, true);
 done:
     json_decref(statements);
     mem_free(text);

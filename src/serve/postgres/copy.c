@@ -119,6 +119,8 @@ static varve_status put_row(struct loader *self)
         buf_put_byte(json.out, json.out->length ? ',' : '[');
         if (value.data) {
             TRY(value_check(oid, value, err));
+            if (self->columns.fields[i].item_oid)
+                TRY(value_check_array(self->columns.fields[i].item_oid, value, err));
             json_put_slice(&json, value);
         } else {
             json_put_null(&json);

@@ -147,7 +147,8 @@ static varve_status next_binary(struct copy_reader *reader, struct slice rest, b
     return VARVE_OK;
 }
 
-/* Moves `scanned` to the line feed that ends the row, if that has come. */
+/* Moves `scanned` to the line feed that ends the row, if that has come, or else to a carriage
+ * return that something else follows. */
 static bool find_row_end(struct copy_reader *reader, struct slice rest)
 {
     const struct copy_format *format = &reader->format;
@@ -164,6 +165,11 @@ static bool find_row_end(struct copy_reader *reader, struct slice rest)
             reader->is_quoted = !reader->is_quoted;
         } else if (byte == '\n' && !reader->is_quoted) {
             return true;
+        } else if (byte == '\r' && !reader->is_quoted) {
+            if (reader->scanned + 1 == rest.length)
+                return false;
+            if (rest.data[reader->scanned + 1] != '\n')
+                return true;
         }
     }
     return false;
@@ -221,6 +227,13 @@ static struct slice take_field(const struct copy_format *format, const uint8_t *
     return slice_of(start, (size_t)(to - start));
 }
 
+/* A file whose lines end so would pass for one row, or for nothing but a header. */
+static varve_status refuse_return(varve_error *err)
+{
+    return error_set(err, VARVE_INVALID,
+                     "a carriage return must be quoted or escaped, or come before a line feed");
+}
+
 static varve_status next_line(struct copy_reader *reader, struct slice rest, bool is_last,
                               bool *has_row, varve_error *err)
 {
@@ -228,7 +241,10 @@ static varve_status next_line(struct copy_reader *reader, struct slice rest, boo
     struct slice line = slice_of(rest.data, reader->scanned);
 
     if (!has_end && (!is_last || reader->is_quoted || line.length < rest.length))
-        return VARVE_OK;
+        return is_last && !reader->is_quoted && rest.data[line.length] == '\r' ? refuse_return(err)
+                                                                               : VARVE_OK;
+    if (has_end && rest.data[line.length] == '\r')
+        return refuse_return(err);
     reader->start += line.length + has_end;
     reader->scanned = 0;
     line.length -= line.length && line.data[line.length - 1] == '\r';

@@ -79,25 +79,56 @@ varve_status implicit_end(struct connection *connection, bool commits)
     return commits ? execute_read_outcome(connection, &rows) : VARVE_OK;
 }
 
+static bool is_any_command(const struct portal *portal, const char *const *commands)
+{
+    while (*commands && !is_command(portal, *commands))
+        commands++;
+    return *commands != NULL;
+}
+
+/* Whether the statement cannot be part of the implicit transaction. */
+static varve_status check_leaves(struct connection *connection, const struct portal *portal,
+                                 const char *table, bool *out)
+{
+    static const char *const staying[] = {"EXPLAIN",  "PREPARE",   "RELEASE", "RESET",
+                                          "ROLLBACK", "SAVEPOINT", "SET",     NULL};
+    bool is_same = table && strcmp(table, connection->implicit_table) == 0;
+
+    if (table && !is_same) {
+        portals_set_aside(connection);
+        TRY(varve_sql_is_same_table(connection->sql, connection->implicit_table, table, &is_same,
+                                    &connection->error));
+    }
+    *out = table ? !is_same
+                 : is_kind(portal, "discard") ||
+                       (is_kind(portal, "other") && !is_any_command(portal, staying));
+    return VARVE_OK;
+}
+
 /* Settles the transaction that the statement is to be part of. */
 static varve_status enter(struct connection *connection, struct portal *portal, bool is_last)
 {
-    const bool ends = is_command(portal, "COMMIT") || is_command(portal, "ROLLBACK");
+    const bool recovers = is_command(portal, "COMMIT") || is_command(portal, "ROLLBACK");
+    const bool ends = recovers && !json_is_true(json_object_get(portal->outline, "is_partial"));
     const char *table = is_kind(portal, "copy-out") ? NULL : outline_text(portal->outline, "table");
+    bool leaves = false;
 
-    if (transaction_state(connection) == VARVE_SQL_TRANSACTION_FAILED && !ends)
+    if (transaction_state(connection) == VARVE_SQL_TRANSACTION_FAILED && !recovers)
         return FAIL(connection, "25P02",
                     "current transaction is aborted, commands ignored until "
                     "end of transaction block");
-    if (ends || is_command(portal, "BEGIN")) {
+    if (ends || is_command(portal, "BEGIN") || is_command(portal, "START TRANSACTION")) {
         mem_free(connection->implicit_table);
         connection->implicit_table = NULL;
     }
     if (ends)
         portals_drop(connection, portal, true);
-    if (connection->implicit_table && !is_kind(portal, "read") &&
-        (!table || strcmp(table, connection->implicit_table) != 0))
+    if (connection->implicit_table)
+        TRY(check_leaves(connection, portal, table, &leaves));
+    if (leaves) {
         TRY(implicit_end(connection, true));
+        connection->has_committed_part = true;
+    }
     return is_last ? VARVE_OK : implicit_begin(connection, table);
 }
 
@@ -231,6 +262,14 @@ static varve_status send_rows(struct connection *connection, struct portal *sour
     return portal_send(connection, source, most, rows);
 }
 
+static bool is_definition(const struct portal *portal)
+{
+    const char *command = outline_text(portal->outline, "command");
+
+    return !strncmp(command, "CREATE", strlen("CREATE")) ||
+           !strncmp(command, "ALTER", strlen("ALTER")) || !strncmp(command, "DROP", strlen("DROP"));
+}
+
 /* Runs the statement, and leaves any rows to be sent. */
 static varve_status start(struct connection *connection, struct portal *portal, uint64_t *rows)
 {
@@ -273,6 +312,8 @@ varve_status execute_portal(struct connection *connection, struct portal *portal
     if (!portal->has_run) {
         portal->has_run = true;
         TRY(start(connection, portal, &changed));
+        connection->has_committed_part |=
+            transaction_state(connection) == VARVE_SQL_TRANSACTION_NONE && is_definition(portal);
     }
     if (is_kind(portal, "fetch")) {
         TRY(find_cursor(connection, portal, &source));

@@ -61,7 +61,7 @@ static size_t held_bytes(const struct connection *connection)
     size_t bytes = 0;
 
     for (const struct portal *each = connection->portals; each; each = each->next)
-        bytes += each->held_bytes + each->arena.bytes;
+        bytes += each->held_bytes + each->arena.bytes + outline_bytes(each->outline);
     return bytes;
 }
 

@@ -95,7 +95,8 @@ struct connection {
 
     struct prepared *statements;
     struct portal *portals;
-    char *implicit_table; /* Set while the transaction is one that the client did not begin. */
+    char *implicit_table;    /* Set while the transaction is one that the client did not begin. */
+    bool has_committed_part; /* Of the statements since the client was last told to go on. */
     _Atomic int64_t statement_deadline_us; /* Or 0. */
 
     varve_error error;
@@ -128,6 +129,12 @@ static inline size_t outline_number(const outline *statement, const char *key)
 static inline bool outline_has(const outline *statement, const char *key, const char *value)
 {
     return outline_text(statement, key) && strcmp(outline_text(statement, key), value) == 0;
+}
+
+/* About what its parameters take in memory, which is far more than their text. */
+static inline size_t outline_bytes(const outline *statement)
+{
+    return 512 * json_array_size(json_object_get(statement, "parameters"));
 }
 
 /* daemon.c */

@@ -86,7 +86,7 @@ static varve_status check_room(struct connection *connection, const struct parse
         if (strcmp(each->name, message->name) == 0)
             return FAIL(connection, "42P05", "a statement was prepared as \"%.80s\" already",
                         message->name);
-        bytes += each->arena.bytes;
+        bytes += each->arena.bytes + outline_bytes(each->outline);
     }
     if (count >= MOST_STATEMENTS ||
         (count && bytes > (size_t)connection->server->settings.max_body_bytes))

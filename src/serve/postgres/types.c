@@ -136,9 +136,8 @@ static void put_moment(uint32_t oid, struct reader *in, struct buf *out)
     }
 }
 
-static void put_float(struct reader *in, struct buf *out)
+static void put_float(bool is_narrow, struct reader *in, struct buf *out)
 {
-    const bool is_narrow = in->rest.length == sizeof(float);
     const uint64_t bits = reader_unsigned(in, is_narrow ? 4 : 8);
     char text[NUMBER_TEXT_SIZE];
     double wide;
@@ -168,7 +167,7 @@ static void put_scalar(const struct wire_type *type, struct reader *in, struct b
         break;
     case OID_FLOAT4:
     case OID_FLOAT8:
-        put_float(in, out);
+        put_float(type->oid == OID_FLOAT4, in, out);
         break;
     case OID_NUMERIC:
         put_numeric(in, out);
@@ -304,7 +303,50 @@ varve_status value_check(uint32_t oid, struct slice text, varve_error *err)
     if ((oid == OID_INT2 || oid == OID_INT4 || oid == OID_INT8) &&
         !int64_parse(ascii_trim(text), &integer))
         return error_set(err, VARVE_INVALID, "'%.*s' is not an integer", SLICE_ARGS(text));
+
+    /* DuckDB would put a zero before it. */
+    if (oid == OID_BYTEA && slice_starts_with(text, slice_of_text("\\x")) && text.length % 2)
+        return error_set(err, VARVE_INVALID, "'%.*s' has an odd number of digits",
+                         SLICE_ARGS(text));
     return VARVE_OK;
+}
+
+/* Takes one item, and gives it without its quotes. The data of a null is NULL. */
+static bool take_item(struct cursor *in, struct slice *item)
+{
+    const bool is_quoted = cursor_take(in, '"');
+    const uint8_t *start = in->at;
+
+    for (; !cursor_done(in) && (is_quoted ? *in->at != '"' : !strchr("{},\"\\", *in->at)); in->at++)
+        in->at += *in->at == '\\' && cursor_rest(in).length > 1;
+    *item = slice_of(start, (size_t)(in->at - start));
+    if (is_quoted)
+        return cursor_take(in, '"');
+    *item = ascii_trim(*item);
+    if (ascii_is_word(*item, "NULL"))
+        item->data = NULL;
+    return item->length > 0;
+}
+
+varve_status value_check_array(uint32_t item_oid, struct slice text, varve_error *err)
+{
+    struct cursor in = cursor_of(text);
+    bool is_sound = cursor_take(&in, '{');
+
+    if (is_sound && !cursor_take(&in, '}')) {
+        do {
+            struct slice item;
+
+            is_sound = take_item(&in, &item);
+            if (is_sound && item.data)
+                TRY(value_check(item_oid, item, err));
+        } while (is_sound && cursor_take(&in, ','));
+        is_sound = is_sound && cursor_take(&in, '}');
+    }
+    if (is_sound && cursor_done(&in))
+        return VARVE_OK;
+    return error_set(err, VARVE_INVALID, "'%.*s' is not an array such as {1,2} or {a,\"b c\"}",
+                     SLICE_ARGS(text));
 }
 
 varve_status value_put_literal(uint32_t oid, struct slice text, struct buf *out, varve_error *err)

@@ -51,6 +51,10 @@ varve_status value_put_text(uint32_t oid, struct slice binary, struct buf *out, 
 /* Refuses text that a cast to the type would alter. */
 varve_status value_check(uint32_t oid, struct slice text, varve_error *err);
 
+/* Refuses text that is not an array of one dimension in braces, or whose items value_check would.
+ */
+varve_status value_check_array(uint32_t item_oid, struct slice text, varve_error *err);
+
 /* Adds a value, whose data is NULL for a null, to a statement in PostgreSQL's dialect. */
 varve_status value_put_literal(uint32_t oid, struct slice text, struct buf *out, varve_error *err);
 

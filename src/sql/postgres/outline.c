@@ -10,11 +10,23 @@
 
 #define MOST_PARAMETERS 65535
 
+/* Statements and places of parameters. Each costs the server a hundred times its text. */
+#define MOST_ITEMS 100000
+
 struct outliner {
     const char *text;
     struct json_writer json;
     struct arena arena;
+    size_t items;
 };
+
+static varve_status count_item(struct outliner *self, varve_error *err)
+{
+    if (++self->items <= MOST_ITEMS)
+        return VARVE_OK;
+    return error_set(err, VARVE_LIMIT, "at most %d statements and parameters can be sent at once",
+                     MOST_ITEMS);
+}
 
 static int64_t start_of(const struct outliner *self, const struct token *token)
 {
@@ -57,6 +69,7 @@ static varve_status put_parameters(struct outliner *self, struct tokens rest, va
             return error_set(err, VARVE_INVALID,
                              "syntax error: parameters are $1 to $%d, not $%.*s", MOST_PARAMETERS,
                              SLICE_ARGS(name));
+        TRY(count_item(self, err));
 
         const struct tokens opening = {sign - MIN(3, sign - first), sign};
         const bool is_list = tokens_peek(&opening, "= ANY (") && tokens_accept(&rest, ")");
@@ -281,6 +294,12 @@ static void put_other(struct outliner *self, struct tokens rest)
         return;
     }
     json_member_bool(&self->json, "gives_rows", tokens_peek_any(&rest, giving));
+    if (tokens_peek(&rest, "ROLLBACK"))
+        json_member_bool(&self->json, "is_partial", tokens_contain(&rest, "TO"));
+
+    struct tokens emptied = rest;
+    if (tokens_accept(&emptied, "TRUNCATE TABLE") || tokens_accept(&emptied, "TRUNCATE"))
+        put_tokens(self, "table", take_path(&emptied));
     for (size_t i = 0; i < COUNT_OF(tags); i++) {
         if (tokens_peek(&rest, tags[i][0])) {
             put_kind(self, "other", tags[i][1]);
@@ -301,6 +320,7 @@ static void put_other(struct outliner *self, struct tokens rest)
 
 static varve_status put_statement(struct outliner *self, struct tokens rest, varve_error *err)
 {
+    TRY(count_item(self, err));
     json_member_int(&self->json, "start", start_of(self, rest.next));
     json_member_int(&self->json, "end", end_of(self, rest.end - 1));
 
@@ -353,4 +373,39 @@ done:
     arena_reset(&self.arena);
     token_list_reset(&list);
     return rc;
+}
+
+/* The name is NULL for one that is not the lake's. */
+static varve_status find_written(struct statement *statement, const char *written, varve_entry *out,
+                                 varve_error *err)
+{
+    struct buf text = {0};
+    const char *name;
+
+    buf_put_text(&text, written);
+    TRY(statement_tokenize(statement, &text, &statement->rest, err));
+    TRY(statement_take_table(statement, &name, err));
+    return name ? tables_find(statement->sql, name, &statement->arena, out, err) : VARVE_OK;
+}
+
+varve_status varve_sql_is_same_table(varve_sql *sql, const char *one, const char *other, bool *out,
+                                     varve_error *err)
+{
+    struct statement statement = {sql};
+    varve_entry found[2] = {{0}};
+    varve_error failure;
+    varve_status rc;
+
+    *out = false;
+    session_begin_statement(sql);
+    atomic_store(&sql->interrupted, false);
+    confine_begin_call(sql);
+    TRY_DONE(session_start(sql, other, &failure));
+    TRY_DONE(names_refresh(sql, &failure));
+    TRY_DONE(find_written(&statement, one, &found[0], &failure));
+    TRY_DONE(find_written(&statement, other, &found[1], &failure));
+    *out = found[0].name && found[1].name && strcmp(found[0].name, found[1].name) == 0;
+done:
+    arena_reset(&statement.arena);
+    return session_finish_call(sql, rc, &failure, err);
 }
