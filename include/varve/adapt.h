@@ -32,9 +32,9 @@ typedef struct varve_adapt_options {
 /* Why a change that the rows may rightly ask for was refused. The message may then show what is
  * stored. */
 typedef enum varve_obstacle {
-    VARVE_OBSTACLE_NONE,
-    VARVE_OBSTACLE_VALUE,     /* A stored one would change. */
-    VARVE_OBSTACLE_DEPENDENT, /* A rollup, a branch or the Delta log could not follow. */
+    VARVE_OBSTACLE_NONE = 0,
+    VARVE_OBSTACLE_VALUE = 1,     /* A stored one would change. */
+    VARVE_OBSTACLE_DEPENDENT = 2, /* A rollup, a branch or the Delta log could not follow. */
 } varve_obstacle;
 
 typedef struct varve_adapt_result {

@@ -40,6 +40,21 @@ static varve_status read_alteration(varve_table *table, const varve_property *se
                                   &out->shorter_us, err);
 }
 
+static varve_status check_alteration(struct table *table, struct alteration *alteration,
+                                     varve_error *err)
+{
+    struct evolution_plan plan;
+    struct table_state *state;
+
+    TRY(table_check_alter(table, alteration->others.items, alteration->others.count, err));
+    TRY(table_current(table, TABLE_AGE_FRESH, &state, err));
+
+    const varve_status rc =
+        evolution_plan(&alteration->arena, state, &alteration->evolution, &plan, err);
+    table_state_release(state);
+    return rc;
+}
+
 varve_status varve_table_preview_alter(varve_table *table, const varve_property *settings,
                                        size_t count, varve_alter_preview *out, varve_error *err)
 {
@@ -50,7 +65,7 @@ varve_status varve_table_preview_alter(varve_table *table, const varve_property 
     const int64_t shorter_us = alteration.shorter_us;
 
     if (rc == VARVE_OK)
-        rc = table_check_alter(table->table, alteration.others.items, alteration.others.count, err);
+        rc = check_alteration(table->table, &alteration, err);
     arena_reset(&alteration.arena);
     if (rc == VARVE_OK && shorter_us != SETTING_NONE)
         rc = retention_count_rows(table->table, shorter_us, &preview.rows_to_drop, err);

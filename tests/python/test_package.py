@@ -310,8 +310,10 @@ print(ours()[:2], theirs()[:2])
 
 
 def test_python_reads_what_the_c_example_wrote(tmp_path):
-    subprocess.run([BUILD / "gateway", tmp_path, "3"], check=True, capture_output=True)
-    table = varve.Lake(tmp_path).table("plant.gateway")
+    lines = "".join(f"d{n % 3} {n} {14.5 + n}\n" for n in range(9))
+    command = [BUILD / "gateway", tmp_path / "lake", tmp_path / "journal"]
+    subprocess.run(command, input=lines, text=True, check=True)
+    table = varve.Lake(tmp_path / "lake").table("plant.gateway")
     assert (table.scan().num_rows, values(table.latest())) == (9, [20.5, 21.5, 22.5])
 
 
