@@ -3,9 +3,11 @@
 import socket
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 import varve
 from support.command import Command
+from support.postgres import connect
 from support.server import Server
 
 SECRET = "marzipan"  # In every name and value that no test may get to see.
@@ -337,3 +339,32 @@ def test_a_request_leaves_nothing_for_the_next(ask):
     ]:
         assert ask("read", f"{leave}; {look}").status == 200
         assert ask("read", look).status == 400, leave
+
+
+def test_postgresql_s_protocol_is_confined_alike(world, ask):
+    outside = [
+        query
+        for place in [world.outside, f"http://{world.address}"]
+        for query in [
+            f"FROM '{place}/a.csv'",
+            f"FROM pg_catalog.read_text('{place}/a.csv')",
+            f"COPY (FROM read_csv('{place}/a.csv')) TO STDOUT",
+            f"DECLARE c CURSOR WITH HOLD FOR FROM glob('{place}/*')",
+            f"COPY plant.t FROM '{place}/a.csv'",
+            f"COPY plant.t TO '{place}/b.csv'",
+            f"BEGIN; ATTACH '{place}/b.db'; COMMIT",
+            f"SET temp_directory = '{place}'",
+        ]
+    ]
+    with connect(world.server, world.tokens["read"]) as db:
+        for query in [*outside, *reads_of("other.t"), *writes_to("plant.t"), "SET threads = 1"]:
+            with pytest.raises(psycopg.Error) as failure:
+                db.execute(query)
+            assert failure.value.sqlstate == "42501", (query, failure.value)
+            assert SECRET not in str(failure.value), query
+            db.execute("ROLLBACK")
+        for view in ["pg_class", "pg_namespace", "pg_attribute", "pg_description", "pg_settings"]:
+            assert SECRET not in repr(db.execute(f"FROM {view}").fetchall()), view
+        assert db.execute("SELECT v FROM plant.t").fetchall() == [(4711.5,)]
+    with pytest.raises(psycopg.OperationalError, match="permission denied"):
+        connect(world.server, world.tokens["read"], options="-c memory_limit=1TB")
