@@ -42,9 +42,12 @@ static void fuzz_value(struct reader in, bool is_binary)
         value_put_literal(oid, slice_of(buf_text(&text), text.length), &literal, NULL) ==
             VARVE_OK) {
         const char *at = buf_text(&literal);
+        const bool is_local = oid == OID_TIMESTAMP || oid == OID_DATE || oid == OID_TIME;
+        const size_t length =
+            is_local ? value_without_offset(buf_slice(&text)).length : text.length;
 
         FUZZ_CHECK(*at++ == '\'');
-        for (size_t i = 0; i < text.length; i++) {
+        for (size_t i = 0; i < length; i++) {
             FUZZ_CHECK((uint8_t)*at++ == text.data[i]);
             FUZZ_CHECK(text.data[i] != '\'' || *at++ == '\'');
         }

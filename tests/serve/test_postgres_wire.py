@@ -82,6 +82,40 @@ def test_a_value_cannot_change_its_statement(wire):
         assert wire.ask(parse("SELECT $1"), bind(value), SYNC) == "1EZ"
 
 
+@pytest.mark.parametrize("offset", ["+05:30", "-08", "+00", "+05:21:10"])
+def test_an_offset_counts_only_for_a_type_with_a_zone(wire, offset):
+    """JDBC sends every date and time without a type, and with its machine's offset."""
+    columns = "ts TIMESTAMP, d DATE, t TIME, s TEXT"
+    wire.ask(query(f"CREATE OR REPLACE TABLE a.local ({columns})"))
+    plain = ["2024-01-01 01:00:00.5", "2024-01-01", "01:00:00"]
+    sent = [plain[0] + offset, f"{plain[1]} {offset}", plain[2] + offset, plain[0] + offset]
+    values = bind(*(each.encode() for each in sent))
+    insert = parse("INSERT INTO a.local VALUES ($1, $2, $3, $4)")
+    assert wire.ask(insert, values, execute(), SYNC) == "12CZ", wire.replies
+    select = parse(
+        "SELECT concat_ws('|', ts, d, t, s) FROM a.local "
+        "WHERE ts = $1 AND d = $2 AND t = $3 AND s = $4"
+    )
+    assert wire.ask(select, values, execute(), SYNC) == "12DCZ"
+    assert wire.bodies("D")[0][6:].decode().split("|") == [*plain, sent[3]]
+
+    zoned = parse("SELECT 1 WHERE TIMESTAMPTZ '2024-01-01 00:00Z' = $1")
+    assert wire.ask(zoned, bind(b"2024-01-01 05:30:00+05:30"), execute(), SYNC) == "12DCZ"
+
+
+def test_a_time_sent_as_text_keeps_its_nanoseconds(wire):
+    wire.ask(query("CREATE TABLE a.fine (n INT, ts TIMESTAMP_NS)"))
+    insert = parse("INSERT INTO a.fine VALUES ($1, $2)")
+    values = bind(b"1", b"1970-01-01 00:00:00.123456789+00")
+    assert wire.ask(insert, values, execute(), SYNC) == "12CZ"
+    wire.ask(query("SELECT epoch_ns(ts) FROM a.fine"))
+    assert wire.bodies("D")[0][6:] == b"123456789"
+
+
+def test_the_items_of_an_array_are_never_rounded(wire):
+    assert wire.ask(parse("SELECT 2 = ANY($1)", types=[1007]), bind(b"{1.5}"), SYNC) == "1EZ"
+
+
 def test_short_text_cannot_take_much_memory(wire):
     assert wire.ask(query("x;" * 100_001)) == "EZ" and wire.state == "54000"
     many = "SELECT " + "$1," * 3000

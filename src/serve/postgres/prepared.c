@@ -262,7 +262,8 @@ static bool is_boolean(struct slice text)
 }
 
 /* Most text without a type can take that of its place, as any literal does. A number could be
- * rounded there, bytes and arrays be misread, and a boolean be refused. */
+ * rounded there, bytes and arrays be misread, a boolean be refused, and a time be shifted by its
+ * offset. */
 static bool needs_description(const struct prepared *prepared, const struct bind_message *message)
 {
     struct reader values = message->values;
@@ -273,7 +274,9 @@ static bool needs_description(const struct prepared *prepared, const struct bind
 
         if (!prepared->types[i] && value.length &&
             (formats_is_binary(message->value_formats, i) || value.data[0] == '\\' ||
-             value.data[0] == '{' || is_boolean(value) || double_parse(ascii_trim(value), &number)))
+             value.data[0] == '{' || is_boolean(value) ||
+             value_without_offset(value).length < value.length ||
+             double_parse(ascii_trim(value), &number)))
             return true;
     }
     return false;

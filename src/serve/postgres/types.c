@@ -292,6 +292,11 @@ static void put_numeric_cast(struct slice text, struct buf *out)
         buf_put_text(out, "::DOUBLE");
 }
 
+static bool is_integer(uint32_t oid)
+{
+    return oid == OID_INT2 || oid == OID_INT4 || oid == OID_INT8;
+}
+
 varve_status value_check(uint32_t oid, struct slice text, varve_error *err)
 {
     int64_t integer;
@@ -300,8 +305,7 @@ varve_status value_check(uint32_t oid, struct slice text, varve_error *err)
         return error_set(err, VARVE_INVALID, "text must be UTF-8 without zero bytes");
 
     /* DuckDB would round it. */
-    if ((oid == OID_INT2 || oid == OID_INT4 || oid == OID_INT8) &&
-        !int64_parse(ascii_trim(text), &integer))
+    if (is_integer(oid) && !int64_parse(ascii_trim(text), &integer))
         return error_set(err, VARVE_INVALID, "'%.*s' is not an integer", SLICE_ARGS(text));
 
     /* DuckDB would put a zero before it. */
@@ -349,17 +353,53 @@ varve_status value_check_array(uint32_t item_oid, struct slice text, varve_error
                      SLICE_ARGS(text));
 }
 
+struct slice value_without_offset(struct slice text)
+{
+    size_t end = text.length;
+
+    while (end && (ascii_is_digit(text.data[end - 1]) || text.data[end - 1] == ':'))
+        end--;
+    if (end < sizeof "0:00" || end == text.length || !ascii_is_digit(text.data[0]) ||
+        (text.data[end - 1] != '+' && text.data[end - 1] != '-'))
+        return text;
+
+    /* The last dash of a bare date is no sign, and nor is one between a date and its time. */
+    const struct slice before = slice_of(text.data, end - 1);
+    const bool is_offset =
+        before.data[before.length - 1] == ' ' || memchr(before.data, ':', before.length);
+    return is_offset ? ascii_trim(before) : text;
+}
+
+static bool has_nanoseconds(struct slice text)
+{
+    const uint8_t *point = memchr(text.data, '.', text.length);
+    struct cursor in = cursor_of(text);
+
+    in.at = point ? point + 1 : text.data + text.length;
+    return cursor_take_digits(&in).length > 6;
+}
+
 varve_status value_put_literal(uint32_t oid, struct slice text, struct buf *out, varve_error *err)
 {
     const struct wire_type *type = wire_type_find(oid);
     double number;
 
+    /* PostgreSQL ignores it, and DuckDB would shift the time by it. */
+    if (text.data && (oid == OID_TIMESTAMP || oid == OID_DATE || oid == OID_TIME))
+        text = value_without_offset(text);
     if (text.data) {
         TRY(value_check(oid, text, err));
+        if (type && type->oid != oid && is_integer(type->oid) &&
+            !slice_starts_with(text, slice_of_text("{{")))
+            TRY(value_check_array(type->oid, ascii_trim(text), err));
         put_quoted(out, text, '\'', '\'');
     } else {
         buf_put_text(out, "NULL");
     }
+
+    /* A cast would cut them, though its place may have room. */
+    if (text.data && (oid == OID_TIMESTAMP || oid == OID_TIMESTAMPTZ) && has_nanoseconds(text))
+        return VARVE_OK;
 
     /* Plain text takes the type of its place, unless it could be rounded there. */
     if (text.data && oid == OID_NUMERIC)

@@ -55,6 +55,9 @@ varve_status value_check(uint32_t oid, struct slice text, varve_error *err);
  */
 varve_status value_check_array(uint32_t item_oid, struct slice text, varve_error *err);
 
+/* A date or a time without the offset at its end, such as +05:30. Any other text is as it was. */
+struct slice value_without_offset(struct slice text);
+
 /* Adds a value, whose data is NULL for a null, to a statement in PostgreSQL's dialect. */
 varve_status value_put_literal(uint32_t oid, struct slice text, struct buf *out, varve_error *err);
 
