@@ -4,9 +4,12 @@
 
 #include "base/mem.h"
 #include "maintain/reach.h"
+#include "parquet/read/reader.h"
 #include "rest/rest.h"
 #include "store/location.h"
 #include "table/commit/orphan_fence.h"
+#include "table/evolve.h"
+#include "table/former_ids.h"
 
 struct survey {
     struct store *store;
@@ -104,6 +107,36 @@ static bool is_among_metadata(const char *path)
     return false;
 }
 
+/* Varve would read such a column, but other engines take it for null, and store that when they
+ * rewrite the file. A manifest need not list the columns, so the file itself is asked. */
+static varve_status refuse_former_ids(const struct survey *self, const struct data_file *file,
+                                      varve_error *err)
+{
+    const struct parquet_read_options options = {.uncached = true};
+    struct parquet_file *parquet;
+    varve_status rc = VARVE_OK;
+
+    if (!self->base || !properties_get(&self->next->properties, PROPERTY_FORMER_IDS) ||
+        strcmp(file->format, FILE_FORMAT_PARQUET) != 0)
+        return VARVE_OK;
+    TRY(parquet_file_open(self->store, self->base->runtime, file->location, (uint64_t)file->size,
+                          &options, &parquet, err));
+
+    const struct type *stored = parquet_file_schema(parquet);
+    for (size_t i = 0; i < stored->field_count && rc == VARVE_OK; i++) {
+        const int32_t id = columns_current_id(self->next, stored->fields[i].id);
+        const struct field *field = type_find_nested_id(&self->next->schema->type, id);
+
+        if (id != stored->fields[i].id && field && !parquet_file_has_column(parquet, field))
+            rc = error_set(err, VARVE_INVALID,
+                           "%s has '%s' as it was before it was widened; load the table and write "
+                           "the rows again",
+                           file->location, field->name);
+    }
+    parquet_file_close(parquet);
+    return rc;
+}
+
 static varve_status admit_entry(struct survey *self, const struct manifest_file *manifest,
                                 const struct manifest_entry *entry, varve_error *err)
 {
@@ -127,6 +160,7 @@ static varve_status admit_entry(struct survey *self, const struct manifest_file 
         return error_set(err, VARVE_INVALID, "%s is not Parquet, which a time series must be",
                          file->location);
     TRY(admit_object(self, file->location, file->size, err));
+    TRY(refuse_former_ids(self, file, err));
     return locations_add(&self->files, file->location, err);
 }
 

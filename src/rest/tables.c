@@ -9,6 +9,7 @@
 #include "table/columns.h"
 #include "table/commit/hold.h"
 #include "table/commit/orphan_fence.h"
+#include "table/former_ids.h"
 #include "table/parquet_names.h"
 
 /* A client needs several requests for one try, and beside a steady stream of Varve's commits would
@@ -226,6 +227,13 @@ static varve_status follow_columns(struct transaction *transaction, const struct
     return VARVE_OK;
 }
 
+static struct slice former_ids_of(const struct table_state *state)
+{
+    const char *text = properties_get(&state->metadata->properties, PROPERTY_FORMER_IDS);
+
+    return slice_of_text(text ? text : "");
+}
+
 static varve_status add_updates(void *context, struct transaction *transaction,
                                 const struct table_state *base, varve_error *err)
 {
@@ -238,6 +246,9 @@ static varve_status add_updates(void *context, struct transaction *transaction,
         return VARVE_OK;
     if (self->snapshot && orphan_fence_of(base) != orphan_fence_of(transaction_state(transaction)))
         return error_set(err, VARVE_CONFLICT, "maintenance has looked for orphans meanwhile");
+    if (self->snapshot &&
+        !slice_equal(former_ids_of(base), former_ids_of(transaction_state(transaction))))
+        return error_set(err, VARVE_CONFLICT, "a column has been widened meanwhile");
     TRY_DONE(derive(self, base, &next, err));
     for (size_t i = 0; i < self->change.update_count; i++)
         TRY_DONE(transaction_update(transaction, &self->change.updates[i], err));

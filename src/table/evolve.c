@@ -10,11 +10,11 @@
 #include "base/suggest.h"
 #include "column/convert.h"
 #include "table/columns.h"
+#include "table/former_ids.h"
 #include "table/parquet_names.h"
 
 /* OLD:NEW for each top-level column that a rewrite gave a new id, oldest first, joined by commas.
  */
-#define PROPERTY_FORMER_IDS "varve.former-ids"
 
 struct draft {
     const struct table_state *base;

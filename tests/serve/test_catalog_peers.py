@@ -12,6 +12,7 @@ from pyiceberg.table.statistics import StatisticsFile
 from pyiceberg.transforms import BucketTransform
 from pyiceberg.types import LongType, StringType
 from support.catalog_client import influx_writing, pyiceberg_catalog
+from support.influx import Influx
 
 pytestmark = pytest.mark.peers
 
@@ -50,6 +51,22 @@ def test_pyiceberg_loses_nothing_beside_influx_writes(serve, lake, tmp_path, jou
     assert sorted(catalog.load_table("plant.flow").scan().to_arrow()["n"].to_pylist()) == expected
     assert sorted(row["n"] for row in server.read("plant.flow")) == expected
     assert lake.table("plant.flow").check()["ok"]
+
+
+def test_rows_in_a_schema_from_before_a_widening_are_refused(server):
+    def append(table):
+        row = {"pump": "b", "n": 33, "time": WHEN, "_ingest_ts": WHEN}
+        table.append(pa.Table.from_pylist([row], table.schema().as_arrow()))
+
+    influx, catalog = Influx(server.url, server.token), pyiceberg_catalog(server)
+    assert influx.write("flow,pump=a n=1i 1", db="plant", precision="s").status == 204
+    stale = catalog.load_table("plant.flow")
+    assert influx.write("flow,pump=a n=1.5 2", db="plant", precision="s").status == 204
+    with pytest.raises(exceptions.BadRequestError, match="'n' as it was before it was widened"):
+        append(stale)
+    append(catalog.load_table("plant.flow"))
+    rows = catalog.load_table("plant.flow").scan().to_arrow()
+    assert sorted(rows["n"].to_pylist()) == [1, 1.5, 33]
 
 
 def test_pyiceberg_takes_a_table_through_its_life(server, lake):
