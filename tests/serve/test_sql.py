@@ -78,6 +78,15 @@ def test_parameters_are_values(shared):
     assert shared.sql("FROM range(9) WHERE range > $low", {"low": 7}).json() == [{"range": 8}]
 
 
+def test_numbers_in_parameters_keep_their_digits(shared):
+    body = r"""{"parameters": {"s": "]\\\"}", "a" : 99999999999999.99 , "b": [0.1, 1e2],
+                               "c": 123456789012345678901234567890},
+                "query": "SELECT $s s, $a::DECIMAL(20, 2)::TEXT a, $b::DOUBLE[] b, $c::TEXT c"}"""
+    assert shared.request("POST", "/api/sql", body).json() == [
+        {"s": ']\\"}', "a": "99999999999999.99", "b": [0.1, 100], "c": "1234567890" * 3}
+    ]
+
+
 @pytest.mark.parametrize(
     ("body", "words"),
     [

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/ascii.h"
+#include "base/cursor.h"
 #include "base/json_writer.h"
 #include "base/limits.h"
 #include "base/mem.h"
@@ -85,22 +86,39 @@ static varve_status choose_format(struct answer *self, varve_error *err)
         "Accept takes application/json, application/jsonl, text/csv or " MEDIA_PARQUET);
 }
 
-static varve_status read_parameter(struct arena *arena, const char *name, const json_t *value,
-                                   varve_property *out, varve_error *err)
+/* Takes the next parameter as it was written, since jansson keeps numbers only as doubles. The body
+ * is valid, and has nothing else in inner brackets. `*depth` counts those that are open. */
+static struct slice take_written(struct cursor *body, size_t *depth)
 {
-    char number[VARVE_TEXT_SIZE];
-    char *dumped = NULL;
-    const char *text = json_string_value(value);
+    const uint8_t *start = body->at;
 
-    if (json_is_real(value)) {
-        varve_format_double(json_real_value(value), number);
-        text = number;
-    } else if (!text) {
-        text = dumped = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
+    for (bool is_quoted = false; !cursor_done(body);) {
+        const uint8_t byte = *body->at++;
+
+        if (is_quoted || byte == '"') {
+            body->at += byte == '\\';
+            is_quoted ^= byte == '"';
+        } else if (*depth == 2 && strchr(",]}", byte)) {
+            break;
+        } else if (byte == '[' || byte == '{') {
+            start = ++*depth == 2 ? body->at : start;
+        } else if (byte == ']' || byte == '}') {
+            --*depth;
+        } else if (byte == ':' && *depth == 2) {
+            start = body->at;
+        }
     }
+    return ascii_trim(slice_of(start, (size_t)(body->at - 1 - start)));
+}
+
+static varve_status read_parameter(struct arena *arena, const char *name, const json_t *value,
+                                   struct slice written, varve_property *out, varve_error *err)
+{
+    const struct slice text =
+        json_is_string(value) ? slice_of_text(json_string_value(value)) : written;
+
     *out = (varve_property){name ? arena_strdup(arena, name) : NULL,
-                            text ? arena_strdup(arena, text) : NULL};
-    free(dumped);
+                            arena_copy(arena, text.data, text.length)};
     if (!out->name || !out->value)
         return error_no_memory(err);
     out->value = json_is_null(value) ? NULL : out->value;
@@ -111,6 +129,8 @@ static varve_status read_parameters(struct answer *self, json_t *given, varve_er
 {
     struct arena *arena = request_arena(self->request);
     size_t *count = &self->options.text_parameter_count;
+    struct cursor body = cursor_of(request_body(self->request));
+    size_t depth = 0;
     varve_property *list;
     const char *name;
     json_t *value;
@@ -121,10 +141,12 @@ static varve_status read_parameters(struct answer *self, json_t *given, varve_er
     self->options.text_parameters = list;
     for (; *count < json_array_size(given); ++*count)
         TRY(read_parameter(arena, arena_format(arena, "%zu", *count + 1),
-                           json_array_get(given, *count), &list[*count], err));
+                           json_array_get(given, *count), take_written(&body, &depth),
+                           &list[*count], err));
     json_object_foreach(given, name, value)
     {
-        TRY(read_parameter(arena, name, value, &list[(*count)++], err));
+        TRY(read_parameter(arena, name, value, take_written(&body, &depth), &list[(*count)++],
+                           err));
     }
     return VARVE_OK;
 }
@@ -146,7 +168,9 @@ static varve_status read_body(struct answer *self, varve_error *err)
     if (text == (const char *)body.data + body.length)
         return error_set(err, VARVE_INVALID, "send a statement as the body");
     if (*text == '{') {
-        root = json_loadb((const char *)body.data, body.length, JSON_REJECT_DUPLICATES, &problem);
+        /* So that no integer is too long. */
+        root = json_loadb((const char *)body.data, body.length,
+                          JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &problem);
         if (!root || json_unpack_ex(root, &problem, JSON_STRICT, "{ss s?o}", "query", &text,
                                     "parameters", &parameters) != 0)
             TRY_DONE(error_set(err, VARVE_INVALID,
