@@ -93,6 +93,7 @@ static bool take_offset(struct cursor *in, int32_t *seconds)
 {
     int32_t hour;
     int32_t minute = 0;
+    int32_t second = 0;
 
     *seconds = 0;
     if (cursor_take(in, 'Z') || cursor_take(in, 'z'))
@@ -104,8 +105,12 @@ static bool take_offset(struct cursor *in, int32_t *seconds)
         return false;
     if ((cursor_take(in, ':') || !cursor_done(in)) && !cursor_take_number(in, 2, 2, &minute))
         return false;
-    *seconds = (hour * 3600 + minute * 60) * (negative ? -1 : 1);
-    return hour < 24 && minute < 60;
+
+    /* Before standard time, zones were not whole minutes from UTC. */
+    if (cursor_take(in, ':') && !cursor_take_number(in, 2, 2, &second))
+        return false;
+    *seconds = (hour * 3600 + minute * 60 + second) * (negative ? -1 : 1);
+    return hour < 24 && minute < 60 && second < 60;
 }
 
 bool date_parse(struct slice text, int32_t *days)

@@ -183,6 +183,12 @@ def test_the_catalog_has_the_types_that_results_have(db):
         ("7::float / 2", 3.5),
         ("7 / 2.0::int", 3),
         ("'7 / 2'", "7 / 2"),
+        ("'abc' SIMILAR TO 'a%' AND 'abc' SIMILAR TO '_(b|x)[[:alpha:]%]'", True),
+        ("'abc' SIMILAR TO 'a.c' OR 'abc' SIMILAR TO 'b|c' OR 'ab' SIMILAR TO 'a\\_'", False),
+        ("'a.c' NOT SIMILAR TO 'a.c'", False),
+        ("extract(second FROM TIMESTAMP '2024-01-01 00:00:59.7')::float", 59.7),
+        ("date_part('milliseconds', TIME '00:00:01.0005')", 1000.5),
+        ("(TIMESTAMPTZ '2024-01-01 12:00Z' AT TIME ZONE 'UTC+2')::text", "2024-01-01 10:00:00"),
         ("INTERVAL '1 hour' / 2", dt.timedelta(minutes=30)),
         ("1.23456::numeric", Decimal("1.23456")),
         ("CAST(1.23456 AS numeric) + (SELECT name FROM (SELECT 1 AS name))", Decimal("2.23456")),
@@ -450,6 +456,51 @@ def test_a_cursor_outlasts_a_rollback_to_a_savepoint(own):
     assert one(own, "FETCH 1 FROM c") == 7
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "BEGIN; DROP TABLE {0}; CREATE TABLE {0} AS SELECT s::INT i FROM (SELECT 'x' s); COMMIT",
+        "BEGIN; DROP TABLE {0}; CREATE TABLE {0} (n no_such_type); COMMIT",
+        "BEGIN; DROP TABLE {0}; CREATE TABLE {0}b (n no_such_type); COMMIT",
+        "BEGIN; DROP TABLE {0}; ALTER TABLE typo RENAME TO {0}; COMMIT",
+        "BEGIN; DROP TABLE {0}; DROP TABLE typo; COMMIT",
+        "BEGIN; DROP TABLE {0}; SET search_path = scratch; COMMIT",
+        "BEGIN; ALTER TABLE {0} DROP COLUMN s; ALTER TABLE {0} DROP COLUMN typo; COMMIT",
+        "BEGIN; DELETE FROM {0}; DROP TABLE typo; COMMIT",
+        "DROP TABLE {0}; CREATE TABLE {0} AS FROM typo",
+        "DROP TABLE IF EXISTS {0}; CREATE TABLE {0} AS FROM typo; SELECT 1",
+    ],
+)
+def test_a_transaction_that_fails_loses_nothing(db, own, table, script):
+    db.execute(f"INSERT INTO {table} VALUES (1, 'safe')")
+    with pytest.raises(psycopg.Error):
+        own.execute(script.format(table))
+    own.commit()
+    assert db.execute(f"FROM {table}").fetchall() == [(1, "safe")]
+
+
+def test_a_drop_and_a_create_of_one_name_replace_it(db, table):
+    db.execute(f"BEGIN; DROP TABLE {table}; CREATE TABLE {table} AS SELECT 5 AS x; COMMIT")
+    assert one(db, f"SELECT x FROM {table}") == 5
+    for n in (6, 7):
+        db.execute(
+            f"""DROP VIEW IF EXISTS {table}v; CREATE VIEW {table}v AS SELECT {n};
+                DROP TABLE {table}; CREATE TABLE {table} (y INT);
+                INSERT INTO {table} FROM {table}v"""
+        )
+        assert db.execute(f"SELECT y FROM {table}").fetchall() == [(n,)]
+    db.execute(f"DROP VIEW {table}v; DROP TABLE {table}; CREATE TABLE {table}b (n INT)")
+    assert one(db, "SELECT to_regclass(%s)", table) is None
+
+
+def test_a_zone_has_the_sign_of_posix(shared):
+    noon = "SELECT TIMESTAMPTZ '2024-01-01 12:00Z'::text"
+    with connect(shared, options="-c TimeZone=GMT-03:00") as db:
+        assert one(db, noon) == "2024-01-01 15:00:00+03"
+        db.execute("SET TimeZone = 'UTC+2'")
+        assert one(db, noon) == "2024-01-01 10:00:00-02"
+
+
 def test_a_driver_may_begin_before_a_definition(db, own):
     own.autocommit = False
     own.execute("DROP TABLE IF EXISTS scratch.made")
@@ -579,6 +630,54 @@ def test_a_long_copy_stores_all_or_nothing(db, table):
         5000,
         sum(range(5000)),
     )
+
+
+@pytest.mark.parametrize(
+    ("column", "text"),
+    [("d", "1.239"), ("d", "4e-3"), ("i", "{1.5}"), ("i", "{{1,2},{3,4}}"), ("e", "{1.239}"),
+     ("s", "{{a},{b}}"), ("s", "a,b"), ("s", "{a,,b}"), ("s", '{"a}')],
+)  # fmt: skip
+def test_copy_refuses_what_it_would_alter(db, column, text):
+    db.execute(
+        "CREATE TABLE IF NOT EXISTS scratch.exact"
+        " (d DECIMAL(6, 2), i INT[], e DECIMAL(6, 2)[], s TEXT[])"
+    )
+    with (
+        pytest.raises(psycopg.DataError, match="row 1 of the COPY"),
+        db.cursor().copy(f"COPY scratch.exact ({column}) FROM STDIN") as copy,
+    ):
+        copy.write(text + "\n")
+
+
+def test_an_array_parameter_is_never_rounded(db):
+    with pytest.raises(errors.InvalidTextRepresentation):
+        one(db, "SELECT %s::INT[]", "{1.5}")
+
+
+def test_copy_takes_what_psycopg_writes(own):
+    own.execute(
+        """SET TimeZone = 'Europe/Berlin';
+           CREATE TABLE scratch.written (u UUID, d DECIMAL(6, 2), e DECIMAL(38, 20)[],
+           clock TIMESTAMP, t TIMESTAMPTZ) WITH ("time-column" = 'none')"""
+    )
+    times = [dt.datetime(y, 1, 1, tzinfo=ZoneInfo("Europe/Berlin")) for y in (1500, 2024, 9999)]
+    row = (uuid.uuid4(), Decimal("1.2300"), [Decimal("1E-20"), None])
+    with own.cursor().copy("COPY scratch.written FROM STDIN") as copy:
+        for when in times:
+            copy.write_row((*row, when, when))
+    assert own.execute("FROM scratch.written ORDER BY t", binary=True).fetchall() == [
+        (*row, when.replace(tzinfo=None), when) for when in times
+    ]
+    with pytest.raises(psycopg.DataError, match="does not convert exactly"):
+        own.execute("INSERT INTO scratch.written (t) VALUES ('2024-01-01 00:00:00.0000001')")
+
+
+def test_a_cursor_moves(own):
+    with own.transaction(), own.cursor("skipping") as cursor:
+        cursor.execute("FROM range(150000)")
+        cursor.scroll(140_000)
+        assert cursor.fetchone() == (140_000,)
+        assert own.execute("MOVE ALL IN skipping").statusmessage == "MOVE 9999"
 
 
 def test_cursors_go_on_after_other_statements(own):

@@ -44,7 +44,7 @@ static void put_select(const outline *statement, struct buf *out)
                        outline_text(statement, "table"));
 }
 
-/* The table reads times and UUIDs from text itself, and more exactly than a cast. */
+/* The table reads times from text itself, and more exactly than a cast. */
 static void put_conversion(const struct wire_field *field, size_t number, struct buf *out)
 {
     const uint32_t oid = field->oid;
@@ -63,10 +63,10 @@ static void put_conversion(const struct wire_field *field, size_t number, struct
                        number, number);
     else
         buf_put_format(out, "c%zu", number);
-    if (oid == OID_NUMERIC && digits > 0)
-        buf_put_format(out, "::DECIMAL(%d, %d)", digits >> 16, digits & UINT16_MAX);
-    else if (oid != OID_DATE && oid != OID_TIME && oid != OID_TIMESTAMP && oid != OID_TIMESTAMPTZ &&
-             oid != OID_UUID)
+    if ((oid == OID_NUMERIC || field->item_oid == OID_NUMERIC) && digits > 0)
+        buf_put_format(out, "::DECIMAL(%d, %d)%s", digits >> 16, digits & UINT16_MAX,
+                       field->item_oid ? "[]" : "");
+    else if (oid != OID_DATE && oid != OID_TIME && oid != OID_TIMESTAMP && oid != OID_TIMESTAMPTZ)
         wire_type_put_cast(oid, out);
 }
 
@@ -107,7 +107,8 @@ static varve_status put_row(struct loader *self)
         return error_set(err, VARVE_INVALID, "it has %zu fields, and the first had %zu",
                          reader->field_count, self->columns.count);
     for (size_t i = 0; i < reader->field_count; i++) {
-        const uint32_t oid = self->columns.fields[i].oid;
+        const struct wire_field *field = &self->columns.fields[i];
+        const uint32_t oid = field->oid;
         struct json_writer json = {&self->arrays[i]};
         struct slice value = reader->fields[i];
 
@@ -118,9 +119,11 @@ static varve_status put_row(struct loader *self)
         }
         buf_put_byte(json.out, json.out->length ? ',' : '[');
         if (value.data) {
-            TRY(value_check(oid, value, err));
-            if (self->columns.fields[i].item_oid)
-                TRY(value_check_array(self->columns.fields[i].item_oid, value, err));
+            TRY(value_check(oid, field->modifier, value, err));
+            if (field->item_oid)
+                TRY(value_check_array(field->item_oid, field->modifier, value, err));
+            if (oid == OID_TIMESTAMP || oid == OID_TIME)
+                value = value_without_offset(value);
             json_put_slice(&json, value);
         } else {
             json_put_null(&json);

@@ -55,19 +55,27 @@ static uint32_t scalar_oid(const struct column *column)
     }
 }
 
+static int32_t modifier_of(const struct column *column, const struct ArrowSchema *schema)
+{
+    const long precision = column->kind == KIND_DECIMAL ? strtol(schema->format + 2, NULL, 10) : 0;
+
+    return precision ? (int32_t)(precision << 16 | column->scale) + 4 : -1;
+}
+
 static struct wire_field field_of(const struct column *column, const struct ArrowSchema *schema)
 {
     const struct slice mark = arrow_metadata_find(schema, VARVE_POSTGRES_TYPE_KEY);
     const uint32_t item_oid = column->kind == KIND_LIST ? scalar_oid(column->children) : OID_JSON;
-    const long precision = column->kind == KIND_DECIMAL ? strtol(schema->format + 2, NULL, 10) : 0;
 
     if (mark.data)
         return (struct wire_field){column->name, ascii_is_word(mark, "uuid") ? OID_UUID : OID_JSON,
                                    0, -1};
     if (item_oid != OID_JSON)
-        return (struct wire_field){column->name, wire_type_find(item_oid)->array_oid, item_oid, -1};
-    return (struct wire_field){column->name, scalar_oid(column), 0,
-                               precision ? (int32_t)(precision << 16 | column->scale) + 4 : -1};
+        return (struct wire_field){
+            column->name, wire_type_find(item_oid)->array_oid, item_oid,
+            modifier_of(column->children,
+                        (schema->dictionary ? schema->dictionary : schema)->children[0])};
+    return (struct wire_field){column->name, scalar_oid(column), 0, modifier_of(column, schema)};
 }
 
 varve_status encoder_init(struct encoder *encoder, const struct ArrowSchema *schema,

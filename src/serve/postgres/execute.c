@@ -1,8 +1,10 @@
 /* Carries out a portal's statement.
  *
  * PostgreSQL makes one transaction of the statements of a Query, or of those before a Sync. Ours
- * can write to one table, so a run of changes to one table is one, with the queries among them. */
+ * can write to one table, so a run of changes to one table is one, with the queries among them. So
+ * is a DROP with a CREATE of the same name. */
 #include <inttypes.h>
+#include <strings.h>
 
 #include "base/mem.h"
 #include "serve/postgres/postgres.h"
@@ -71,6 +73,7 @@ varve_status implicit_end(struct connection *connection, bool commits)
         return VARVE_OK;
     mem_free(connection->implicit_table);
     connection->implicit_table = NULL;
+    connection->implicit_drops = false;
     if (commits && transaction_state(connection) == VARVE_SQL_TRANSACTION_FAILED) {
         TRY(connection_run(connection, "ROLLBACK"));
         return FAIL(connection, "25P02", "a statement failed, so those before it were rolled back");
@@ -105,19 +108,34 @@ static varve_status check_leaves(struct connection *connection, const struct por
     return VARVE_OK;
 }
 
+static varve_status commit_part(struct connection *connection)
+{
+    TRY(implicit_end(connection, true));
+    connection->has_committed_part = true;
+    return VARVE_OK;
+}
+
 /* Settles the transaction that the statement is to be part of. */
 static varve_status enter(struct connection *connection, struct portal *portal, bool is_last)
 {
     const bool recovers = is_command(portal, "COMMIT") || is_command(portal, "ROLLBACK");
     const bool ends = recovers && !json_is_true(json_object_get(portal->outline, "is_partial"));
     const char *table = is_kind(portal, "copy-out") ? NULL : outline_text(portal->outline, "table");
+    const char *drops = outline_text(portal->outline, "drops");
+    const char *creates = outline_text(portal->outline, "creates");
     bool leaves = false;
 
     if (transaction_state(connection) == VARVE_SQL_TRANSACTION_FAILED && !recovers)
         return FAIL(connection, "25P02",
                     "current transaction is aborted, commands ignored until "
                     "end of transaction block");
+    if (connection->implicit_drops && creates &&
+        strcasecmp(creates, connection->implicit_table) == 0)
+        return VARVE_OK;
+    if (connection->implicit_drops && !ends)
+        TRY(commit_part(connection));
     if (ends || is_command(portal, "BEGIN") || is_command(portal, "START TRANSACTION")) {
+        connection->implicit_drops = false;
         mem_free(connection->implicit_table);
         connection->implicit_table = NULL;
     }
@@ -125,11 +143,13 @@ static varve_status enter(struct connection *connection, struct portal *portal, 
         portals_drop(connection, portal, true);
     if (connection->implicit_table)
         TRY(check_leaves(connection, portal, table, &leaves));
-    if (leaves) {
-        TRY(implicit_end(connection, true));
-        connection->has_committed_part = true;
-    }
-    return is_last ? VARVE_OK : implicit_begin(connection, table);
+    if (leaves)
+        TRY(commit_part(connection));
+    if (is_last)
+        return VARVE_OK;
+    TRY(implicit_begin(connection, drops ? drops : table));
+    connection->implicit_drops = drops && connection->implicit_table;
+    return VARVE_OK;
 }
 
 static varve_status find_cursor(struct connection *connection, const struct portal *portal,
@@ -138,7 +158,7 @@ static varve_status find_cursor(struct connection *connection, const struct port
     const char *name = outline_text(portal->outline, "name");
 
     *out = portal_find(connection, name);
-    if (!*out || *out == portal || (is_kind(portal, "fetch") && !(*out)->has_run))
+    if (!*out || *out == portal || (!is_kind(portal, "close") && !(*out)->has_run))
         return FAIL(connection, "34000", "there is no cursor \"%.80s\"", name);
     if (is_kind(portal, "fetch") && !formats_fit(portal->formats, (*out)->encoder.count))
         return FAIL(connection, "08P01", "the formats do not fit the cursor's columns");
@@ -219,6 +239,14 @@ static varve_status close_cursors(struct connection *connection, const struct po
     return VARVE_OK;
 }
 
+static varve_status move(struct connection *connection, const struct portal *portal, uint64_t *rows)
+{
+    struct portal *cursor;
+
+    TRY(find_cursor(connection, portal, &cursor));
+    return portal_skip(connection, cursor, outline_number(portal->outline, "count"), rows);
+}
+
 /* The session has statements of its own, from PREPARE. */
 static varve_status deallocate(struct connection *connection, const struct portal *portal)
 {
@@ -281,6 +309,8 @@ static varve_status start(struct connection *connection, struct portal *portal, 
         return declare(connection, portal);
     if (is_kind(portal, "close"))
         return close_cursors(connection, portal);
+    if (is_kind(portal, "move"))
+        return move(connection, portal, rows);
     if (is_kind(portal, "deallocate"))
         return deallocate(connection, portal);
     if (is_kind(portal, "fetch"))
@@ -296,7 +326,8 @@ varve_status execute_portal(struct connection *connection, struct portal *portal
                             bool is_simple, bool is_last)
 {
     const bool had_failed = transaction_state(connection) == VARVE_SQL_TRANSACTION_FAILED;
-    const bool is_counted = is_kind(portal, "change") || is_command(portal, "COPY");
+    const bool is_counted =
+        is_kind(portal, "change") || is_kind(portal, "move") || is_command(portal, "COPY");
     struct portal *source = portal;
     uint64_t changed = 0;
     uint64_t sent = 0;
@@ -327,7 +358,7 @@ varve_status execute_portal(struct connection *connection, struct portal *portal
     }
 
     /* The last statement's tag says that all is durable. */
-    if (is_last)
+    if (is_last || (connection->implicit_drops && outline_text(portal->outline, "creates")))
         TRY(implicit_end(connection, true));
     if (is_counted)
         put_complete(connection, outline_text(portal->outline, "command"),

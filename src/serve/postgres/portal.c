@@ -217,8 +217,8 @@ done:
     return rc;
 }
 
-varve_status portal_send(struct connection *connection, struct portal *portal, uint64_t most,
-                         uint64_t *sent)
+static varve_status advance(struct connection *connection, struct portal *portal, uint64_t most,
+                            bool sends, uint64_t *sent)
 {
     for (*sent = 0; !most || *sent < most;) {
         if (portal->first_batch == portal->batch_count) {
@@ -232,10 +232,11 @@ varve_status portal_send(struct connection *connection, struct portal *portal, u
 
         struct ArrowArray *batch = &portal->batches[portal->first_batch];
         const uint64_t left = (uint64_t)(batch->length - portal->next_row);
-        const int64_t count =
-            encoder_put_rows(&portal->encoder, batch, portal->next_row,
-                             (int64_t)(most ? MIN(left, most - *sent) : left), &connection->out);
+        int64_t count = (int64_t)(most ? MIN(left, most - *sent) : left);
 
+        if (sends)
+            count = encoder_put_rows(&portal->encoder, batch, portal->next_row, count,
+                                     &connection->out);
         *sent += (uint64_t)count;
         portal->next_row += count;
         if (portal->next_row == batch->length) {
@@ -247,4 +248,16 @@ varve_status portal_send(struct connection *connection, struct portal *portal, u
         TRY(connection_check_progress(connection));
     }
     return VARVE_OK;
+}
+
+varve_status portal_send(struct connection *connection, struct portal *portal, uint64_t most,
+                         uint64_t *sent)
+{
+    return advance(connection, portal, most, true, sent);
+}
+
+varve_status portal_skip(struct connection *connection, struct portal *portal, uint64_t most,
+                         uint64_t *skipped)
+{
+    return advance(connection, portal, most, false, skipped);
 }

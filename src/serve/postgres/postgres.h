@@ -96,6 +96,7 @@ struct connection {
     struct prepared *statements;
     struct portal *portals;
     char *implicit_table;    /* Set while the transaction is one that the client did not begin. */
+    bool implicit_drops;  /* That transaction began with a DROP of it. */
     bool has_committed_part; /* Of the statements since the client was last told to go on. */
     _Atomic int64_t statement_deadline_us; /* Or 0. */
 
@@ -223,6 +224,8 @@ varve_status portal_start(struct connection *connection, struct portal *portal, 
 /* Sends at most `most` rows, or with 0 all, as the encoder says. */
 varve_status portal_send(struct connection *connection, struct portal *portal, uint64_t most,
                          uint64_t *sent);
+varve_status portal_skip(struct connection *connection, struct portal *portal, uint64_t most,
+                         uint64_t *skipped);
 
 /* Whether the statement has been cancelled, or has run out of time. */
 bool connection_must_stop(void *connection);

@@ -292,27 +292,56 @@ static void put_numeric_cast(struct slice text, struct buf *out)
         buf_put_text(out, "::DOUBLE");
 }
 
-static bool is_integer(uint32_t oid)
+/* DuckDB would round what does not fit. */
+static varve_status check_number(uint32_t oid, int32_t modifier, struct slice text,
+                                 varve_error *err)
 {
-    return oid == OID_INT2 || oid == OID_INT4 || oid == OID_INT8;
+    const int precision = modifier > 4 ? (modifier - 4) >> 16 : MOST_DECIMAL_DIGITS;
+    const int scale = modifier > 4 ? (modifier - 4) & UINT16_MAX : 12;
+    int64_t integer;
+    int128 unscaled;
+
+    if (oid != OID_NUMERIC && !int64_parse(text, &integer))
+        return error_set(err, VARVE_INVALID, "'%.*s' is not an integer", SLICE_ARGS(text));
+    if (oid == OID_NUMERIC && !decimal_parse(text, precision, scale, &unscaled))
+        return error_set(err, VARVE_INVALID, "'%.*s' does not convert exactly to decimal(%d, %d)",
+                         SLICE_ARGS(text), precision, scale);
+    return VARVE_OK;
 }
 
-varve_status value_check(uint32_t oid, struct slice text, varve_error *err)
+static varve_status check_numbers(uint32_t oid, int32_t modifier, struct slice array,
+                                  varve_error *err)
 {
-    int64_t integer;
+    for (size_t start = 0, end = 0; end <= array.length; end++) {
+        if (end < array.length && !strchr("{}[],\"", array.data[end]))
+            continue;
+
+        const struct slice item = ascii_trim(slice_of(array.data + start, end - start));
+        if (item.length && !ascii_is_word(item, "NULL"))
+            TRY(check_number(oid, modifier, item, err));
+        start = end + 1;
+    }
+    return VARVE_OK;
+}
+
+varve_status value_check(uint32_t oid, int32_t modifier, struct slice text, varve_error *err)
+{
+    const struct wire_type *type = wire_type_find(oid);
+    const uint32_t item = type ? type->oid : OID_TEXT;
 
     if (memchr(text.data, 0, text.length) || !utf8_is_valid(text))
         return error_set(err, VARVE_INVALID, "text must be UTF-8 without zero bytes");
-
-    /* DuckDB would round it. */
-    if (is_integer(oid) && !int64_parse(ascii_trim(text), &integer))
-        return error_set(err, VARVE_INVALID, "'%.*s' is not an integer", SLICE_ARGS(text));
 
     /* DuckDB would put a zero before it. */
     if (oid == OID_BYTEA && slice_starts_with(text, slice_of_text("\\x")) && text.length % 2)
         return error_set(err, VARVE_INVALID, "'%.*s' has an odd number of digits",
                          SLICE_ARGS(text));
-    return VARVE_OK;
+    if (item != OID_INT2 && item != OID_INT4 && item != OID_INT8 && item != OID_NUMERIC)
+        return VARVE_OK;
+    if (item != oid)
+        return check_numbers(item, modifier, text, err);
+    return oid == OID_NUMERIC && modifier < 0 ? VARVE_OK
+                                              : check_number(oid, modifier, ascii_trim(text), err);
 }
 
 /* Takes one item, and gives it without its quotes. The data of a null is NULL. */
@@ -332,7 +361,7 @@ static bool take_item(struct cursor *in, struct slice *item)
     return item->length > 0;
 }
 
-varve_status value_check_array(uint32_t item_oid, struct slice text, varve_error *err)
+varve_status value_check_array(uint32_t item_oid, int32_t modifier, struct slice text, varve_error *err)
 {
     struct cursor in = cursor_of(text);
     bool is_sound = cursor_take(&in, '{');
@@ -343,7 +372,7 @@ varve_status value_check_array(uint32_t item_oid, struct slice text, varve_error
 
             is_sound = take_item(&in, &item);
             if (is_sound && item.data)
-                TRY(value_check(item_oid, item, err));
+                TRY(value_check(item_oid, modifier, item, err));
         } while (is_sound && cursor_take(&in, ','));
         is_sound = is_sound && cursor_take(&in, '}');
     }
@@ -388,10 +417,7 @@ varve_status value_put_literal(uint32_t oid, struct slice text, struct buf *out,
     if (text.data && (oid == OID_TIMESTAMP || oid == OID_DATE || oid == OID_TIME))
         text = value_without_offset(text);
     if (text.data) {
-        TRY(value_check(oid, text, err));
-        if (type && type->oid != oid && is_integer(type->oid) &&
-            !slice_starts_with(text, slice_of_text("{{")))
-            TRY(value_check_array(type->oid, ascii_trim(text), err));
+        TRY(value_check(oid, -1, text, err));
         put_quoted(out, text, '\'', '\'');
     } else {
         buf_put_text(out, "NULL");

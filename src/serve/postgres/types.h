@@ -48,12 +48,13 @@ void wire_type_put_cast(uint32_t oid, struct buf *out);
 /* Adds the text of a value that is in binary. */
 varve_status value_put_text(uint32_t oid, struct slice binary, struct buf *out, varve_error *err);
 
-/* Refuses text that a cast to the type would alter. */
-varve_status value_check(uint32_t oid, struct slice text, varve_error *err);
+/* Refuses text that a cast to the type would alter. Without a modifier, which is then -1, an
+ * array of decimals has 12 places, and one decimal as many as it needs. */
+varve_status value_check(uint32_t oid, int32_t modifier, struct slice text, varve_error *err);
 
 /* Refuses text that is not an array of one dimension in braces, or whose items value_check would.
  */
-varve_status value_check_array(uint32_t item_oid, struct slice text, varve_error *err);
+varve_status value_check_array(uint32_t item_oid, int32_t modifier, struct slice text, varve_error *err);
 
 /* A date or a time without the offset at its end, such as +05:30. Any other text is as it was. */
 struct slice value_without_offset(struct slice text);

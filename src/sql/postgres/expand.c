@@ -103,6 +103,19 @@ static bool takes_pattern(const json_t *call, const char *name)
             !strcasecmp(name, "to_timestamp"));
 }
 
+/* DuckDB's seconds and milliseconds have no fraction. */
+static const char *fractional_part(const char *function, const char *part)
+{
+    static const char *const seconds[] = {"second", "seconds", "sec", "secs", "s", NULL};
+    static const char *const thousandths[] = {"millisecond", "milliseconds", "msec", "ms", NULL};
+
+    if (!part || strcasecmp(function, "date_part") != 0)
+        return NULL;
+    if (is_any_of(part, seconds))
+        return "date_part('microseconds', $2) / 1e6";
+    return is_any_of(part, thousandths) ? "date_part('microseconds', $2) / 1e3" : NULL;
+}
+
 /* Adds nothing for a function that is DuckDB's. */
 static varve_status put_body(struct expander *self, const json_t *call, struct buf *out)
 {
@@ -117,6 +130,7 @@ static varve_status put_body(struct expander *self, const json_t *call, struct b
                                    "the pattern of %s must be a constant", name);
     if (!strcasecmp(name, "current_setting") && setting && postgres_setting_name(setting))
         return postgres_setting_put(self->sql, postgres_setting_name(setting), out, self->err);
+    body = body ? body : fractional_part(name, setting);
     buf_put_text(out, body ? body : "");
     return VARVE_OK;
 }

@@ -207,13 +207,14 @@ static varve_status put_declare(struct outliner *self, struct tokens rest, varve
     return VARVE_OK;
 }
 
-static varve_status put_fetch(struct outliner *self, struct tokens rest, varve_error *err)
+static varve_status put_fetch(struct outliner *self, struct tokens rest, bool moves,
+                              varve_error *err)
 {
     static const char *const jumps[] = {"PRIOR",    "FIRST", "LAST", "ABSOLUTE", "RELATIVE",
                                         "BACKWARD", "-",     "0",    NULL};
     int64_t count = 1;
 
-    put_kind(self, "fetch", "FETCH");
+    put_kind(self, moves ? "move" : "fetch", moves ? "MOVE" : "FETCH");
     if (!tokens_accept(&rest, "NEXT"))
         tokens_accept(&rest, "FORWARD");
     if (tokens_peek_any(&rest, jumps))
@@ -285,7 +286,10 @@ static void put_other(struct outliner *self, struct tokens rest)
                                           {"END", "COMMIT"},
                                           {"START", "START TRANSACTION"},
                                           {"TRUNCATE", "TRUNCATE TABLE"}};
+    static const char *const relations[] = {"CREATE TABLE", "CREATE VIEW", "DROP TABLE",
+                                            "DROP VIEW", NULL};
     const bool has_object = tokens_peek_any(&rest, defining);
+    const bool names_relation = tokens_peek_any(&rest, relations);
     struct buf command = {0};
 
     if (statement_peek_query(&rest) || tokens_peek_any(&rest, reading) ||
@@ -315,6 +319,13 @@ static void put_other(struct outliner *self, struct tokens rest)
         put_upper(&command, &rest);
     }
     put_kind(self, "other", buf_text(&command));
+    if (names_relation) {
+        const bool drops = *buf_text(&command) == 'D';
+
+        tokens_accept(&rest, drops ? "IF EXISTS" : "IF NOT EXISTS");
+        if (tokens_peek_name(&rest))
+            put_tokens(self, drops ? "drops" : "creates", take_path(&rest));
+    }
     buf_reset(&command);
 }
 
@@ -331,7 +342,9 @@ static varve_status put_statement(struct outliner *self, struct tokens rest, var
     if (tokens_accept(&rest, "DECLARE"))
         return put_declare(self, rest, err);
     if (tokens_accept(&rest, "FETCH"))
-        return put_fetch(self, rest, err);
+        return put_fetch(self, rest, false, err);
+    if (tokens_accept(&rest, "MOVE"))
+        return put_fetch(self, rest, true, err);
     if (tokens_accept(&rest, "CLOSE"))
         return put_release(self, rest, true, err);
     if (tokens_accept(&rest, "DEALLOCATE"))

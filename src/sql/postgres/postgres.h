@@ -20,7 +20,9 @@ struct postgres {
     json_t *locals;   /* The same, until the transaction ends. */
 
     /* Of the open transaction. */
-    json_t *held;       /* The texts of statements that wait for its COMMIT. */
+    char *held;    /* The statement that waits for its COMMIT, or NULL. */
+    char *dropped; /* The full name of what that drops, if a CREATE could replace it. */
+    bool drops_view;
     json_t *savepoints; /* [name, changes] for each. */
     int64_t changes;    /* Statements that have written, or tried to. */
     bool is_read_only;

@@ -331,7 +331,8 @@ void postgres_free(struct postgres *postgres)
 {
     if (!postgres)
         return;
-    json_decref(postgres->held);
+    mem_free(postgres->held);
+    mem_free(postgres->dropped);
     json_decref(postgres->savepoints);
     json_decref(postgres->locals);
     json_decref(postgres->settings);

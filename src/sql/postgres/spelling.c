@@ -237,6 +237,75 @@ static bool respell_string(struct speller *self)
     return true;
 }
 
+static void put_regular_expression(struct slice pattern, struct buf *out)
+{
+    bool is_in_class = false;
+
+    for (struct cursor in = cursor_of(pattern); !cursor_done(&in);) {
+        const uint8_t byte = *in.at++;
+
+        if (byte == '\\' && !cursor_done(&in) && cursor_peek(&in) != '\'') {
+            buf_put(out, in.at++ - 1, 2);
+        } else if (is_in_class && byte == '[' && cursor_peek(&in) == ':') {
+            buf_put_byte(out, byte);
+            while (!cursor_done(&in) && in.at[-1] != ']')
+                buf_put_byte(out, *in.at++);
+        } else if (is_in_class || byte == '[') {
+            is_in_class = byte != ']';
+            buf_put_byte(out, byte);
+        } else if (byte == '%' || byte == '_') {
+            buf_put_text(out, byte == '%' ? ".*" : ".");
+        } else {
+            buf_put_text(out, strchr(".^$", byte) ? "\\" : "");
+            buf_put_byte(out, byte);
+        }
+    }
+}
+
+/* DuckDB's SIMILAR TO takes a regular expression. */
+static bool respell_similar(struct speller *self)
+{
+    struct tokens ahead = self->rest;
+    const bool is_negated = tokens_accept(&ahead, "NOT");
+    struct slice pattern;
+
+    if (!tokens_accept(&ahead, "SIMILAR TO") || !take_string(&ahead, &pattern))
+        return false;
+    tokens_accept(&ahead, ":: VARCHAR");
+    if (tokens_peek_any(&ahead, (const char *const[]){"ESCAPE", "||", "::", NULL}))
+        return false;
+    replace_until(self, ahead.next);
+    buf_put_format(self->out, "%s '(?s)^(?:", is_negated ? "!~" : "~");
+    put_regular_expression(pattern, self->out);
+    buf_put_text(self->out, ")$'");
+    return true;
+}
+
+/* PostgreSQL reads UTC+2 as POSIX does, as two hours west. So do the zones of Etc. */
+static bool respell_zone(struct speller *self)
+{
+    static const char *const leads[] = {"TIME ZONE",      "timezone =", "timezone TO",
+                                        "\"TimeZone\" =", "timezone (", NULL};
+    const struct token *token = self->rest.next;
+    struct tokens ahead = self->rest;
+    struct slice zone;
+    int32_t hours;
+
+    if (token - self->first < 2 || !take_string(&ahead, &zone) || zone.length < 5 ||
+        !tokens_peek_any(&(struct tokens){token - 2, token}, leads))
+        return false;
+
+    const struct slice name = slice_of(zone.data, 3);
+    struct cursor in = cursor_of(slice_of(zone.data + 4, zone.length - 4));
+    if ((!ascii_is_word(name, "UTC") && !ascii_is_word(name, "GMT")) ||
+        !strchr("+-", zone.data[3]) || !cursor_take_number(&in, 1, 2, &hours) ||
+        (!cursor_done(&in) && !ascii_is_word(cursor_rest(&in), ":00")))
+        return false;
+    replace_until(self, ahead.next);
+    buf_put_format(self->out, "'Etc/GMT%c%d'", zone.data[3], (int)hours);
+    return true;
+}
+
 /* Division. DuckDB's // is PostgreSQL's /, but the planner knows / better, and only that divides an
  * interval. So it stays where one side is plainly no integer in PostgreSQL. */
 
@@ -347,8 +416,8 @@ void postgres_respell(const char *text, struct tokens tokens, struct buf *out)
         if (tokens_accept(&self.rest, ";"))
             self.first = self.rest.next;
         else if (!respell_array(&self) && !respell_string(&self) && !respell_division(&self) &&
-                 !respell_type(&self) && !respell_operator(&self) &&
-                 !replace(&self, "COLLATE pg_catalog . default", "") &&
+                 !respell_similar(&self) && !respell_zone(&self) && !respell_type(&self) &&
+                 !respell_operator(&self) && !replace(&self, "COLLATE pg_catalog . default", "") &&
                  !replace(&self, "COLLATE \"default\"", ""))
             self.rest.next++;
     }

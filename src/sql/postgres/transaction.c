@@ -1,16 +1,16 @@
 /* Drivers begin a transaction before whatever their user runs, but ours hold only changes of rows.
  * So in one of them a statement that adds something, or that keeps to temporary tables, acts at
  * once. One that could destroy something waits for the COMMIT, so that ROLLBACK never comes too
- * late. */
+ * late. It must then be the transaction's only change, or a failure could leave half of it done. */
 #include <strings.h>
 
 #include "base/limits.h"
+#include "base/mem.h"
 #include "sql/plan/plans.h"
 #include "sql/postgres/postgres.h"
 #include "sql/statement/statement.h"
 #include "varve_sql_postgres.h"
 
-#define MOST_HELD 1000
 #define MOST_SAVEPOINTS 1000
 
 static varve_status run_as_usual(struct statement *statement, varve_error *err)
@@ -37,20 +37,88 @@ static varve_status run_outside(struct statement *statement, varve_error *err)
     return rc;
 }
 
+static varve_status refuse_while_held(const struct postgres *postgres, varve_error *err)
+{
+    return error_set(err, VARVE_UNSUPPORTED,
+                     "%.60s waits for the COMMIT, since it could not be rolled back; commit first",
+                     postgres->held);
+}
+
+static varve_status keep(struct postgres *postgres, struct buf *text, varve_error *err)
+{
+    char *kept;
+
+    TRY(buf_take_text(text, &kept, err));
+    mem_free(postgres->held);
+    mem_free(postgres->dropped);
+    postgres->held = kept;
+    postgres->dropped = NULL;
+    return VARVE_OK;
+}
+
+/* What cannot be found is left for the DROP itself to judge. */
+static varve_status note_dropped(struct statement *statement, varve_error *err)
+{
+    struct postgres *postgres = statement->sql->postgres;
+    const char *name;
+    varve_entry entry;
+    varve_error ignored;
+
+    statement->rest = statement->whole;
+
+    const bool is_view = tokens_accept(&statement->rest, "DROP VIEW");
+    if (!is_view && !tokens_accept(&statement->rest, "DROP TABLE"))
+        return VARVE_OK;
+    tokens_accept(&statement->rest, "IF EXISTS");
+    if (statement_take_table(statement, &name, &ignored) != VARVE_OK || !name ||
+        !tokens_at_end(&statement->rest) ||
+        tables_find(statement->sql, name, &statement->arena, &entry, &ignored) != VARVE_OK ||
+        entry.kind != (is_view ? VARVE_KIND_VIEW : VARVE_KIND_TABLE))
+        return VARVE_OK;
+    postgres->drops_view = is_view;
+    postgres->dropped = mem_strdup(entry.name);
+    return postgres->dropped ? VARVE_OK : error_no_memory(err);
+}
+
 static varve_status hold(struct statement *statement, varve_error *err)
 {
     struct postgres *postgres = statement->sql->postgres;
-    const struct slice text = tokens_text(&statement->whole);
+    const struct slice written = tokens_text(&statement->whole);
+    struct buf text = {0};
 
-    if (json_array_size(postgres->held) == MOST_HELD || text.length > 64 * KIB)
-        return error_set(err, VARVE_LIMIT, "at most %d statements of 64 KiB can wait for a COMMIT",
-                         MOST_HELD);
+    if (postgres->has_changed_rows)
+        return error_set(err, VARVE_UNSUPPORTED,
+                         "%.*s cannot share a commit with changes of rows; commit first",
+                         SLICE_ARGS(written));
     TRY(statement_check(statement, err));
-    if (!postgres->held)
-        postgres->held = json_array();
-    return json_array_append_new(postgres->held, json_stringn((const char *)text.data, text.length))
-               ? error_no_memory(err)
-               : VARVE_OK;
+    statement->only_parses = false;
+    buf_put(&text, written.data, written.length);
+    TRY(keep(postgres, &text, err));
+    return note_dropped(statement, err);
+}
+
+/* A DROP and a CREATE of one name become a replacement, which is all or nothing. */
+static varve_status hold_replacement(struct statement *statement, varve_error *err)
+{
+    struct postgres *postgres = statement->sql->postgres;
+    const char *object = postgres->drops_view ? "VIEW" : "TABLE";
+    struct tokens rest = statement->whole;
+    struct buf text = {0};
+    const char *name;
+
+    if (!postgres->dropped || !tokens_accept(&rest, "CREATE"))
+        return refuse_while_held(postgres, err);
+    tokens_accept(&rest, "OR REPLACE");
+    if (!tokens_accept(&rest, object))
+        return refuse_while_held(postgres, err);
+    tokens_accept(&rest, "IF NOT EXISTS");
+    statement->rest = rest;
+    TRY(statement_take_new_table(statement, &name, err));
+    if (!name || strcmp(name, postgres->dropped) != 0)
+        return refuse_while_held(postgres, err);
+    TRY(statement_check(statement, err));
+    buf_put_format(&text, "CREATE OR REPLACE %s %.*s", object, SLICE_WHOLE(tokens_text(&rest)));
+    return keep(postgres, &text, err);
 }
 
 static varve_status run_held(varve_sql *sql, const char *written, varve_error *err)
@@ -67,7 +135,7 @@ static varve_status run_held(varve_sql *sql, const char *written, varve_error *e
     if (statement.result.release)
         statement.result.release(&statement.result);
     if (rc != VARVE_OK)
-        error_prefix(err, "the transaction was committed up to %.80s", written);
+        error_prefix(err, "%.80s", written);
     arena_reset(&statement.arena);
     return rc;
 }
@@ -77,7 +145,7 @@ static varve_status end(struct statement *statement, bool commits, varve_error *
 {
     varve_sql *sql = statement->sql;
     struct postgres *postgres = sql->postgres;
-    json_t *held = postgres->held;
+    char *held = postgres->held;
     struct buf text = {0};
 
     commits &= !sql->transaction_failed;
@@ -86,6 +154,7 @@ static varve_status end(struct statement *statement, bool commits, varve_error *
                              "change of a temporary table";
     if (postgres->locals || postgres->is_read_only)
         plans_clear(sql);
+    mem_free(postgres->dropped);
     json_decref(postgres->savepoints);
     json_decref(postgres->locals);
     *postgres = (struct postgres){postgres->user, postgres->settings};
@@ -94,9 +163,9 @@ static varve_status end(struct statement *statement, bool commits, varve_error *
     varve_status rc = statement_tokenize(statement, &text, &statement->whole, err);
     if (rc == VARVE_OK)
         rc = run_as_usual(statement, err);
-    for (size_t i = 0; commits && rc == VARVE_OK && i < json_array_size(held); i++)
-        rc = run_held(sql, json_string_value(json_array_get(held, i)), err);
-    json_decref(held);
+    if (commits && rc == VARVE_OK && held)
+        rc = run_held(sql, held, err);
+    mem_free(held);
     return rc;
 }
 
@@ -178,13 +247,8 @@ static varve_status take_inside(struct statement *statement, bool *is_taken, var
     if (postgres->is_read_only && (defines || changes_rows))
         return error_set(err, VARVE_INVALID, "the transaction is read-only");
     postgres->changes += defines || changes_rows;
-    if (postgres->held && !defines)
-        return error_set(err, VARVE_UNSUPPORTED,
-                         "%.60s waits for the COMMIT, since it could not be rolled back; commit "
-                         "first",
-                         json_string_value(json_array_get(postgres->held, 0)));
     if (postgres->held)
-        return hold(statement, err);
+        return hold_replacement(statement, err);
     if (has_object && drops_nothing(statement, rest))
         return statement_check(statement, err);
     if ((has_object && names_temporary(statement, rest)) ||
@@ -282,7 +346,10 @@ varve_status postgres_take_statement(struct statement *statement, bool *is_taken
         return VARVE_OK;
     sql->postgres->names_columns = statement_peek_query(&rest) && tokens_at_end(&statement->with);
     TRY(take_savepoint(statement, is_taken, err));
-    if (!*is_taken && !sql->transaction_failed)
+
+    /* A setting could change the meaning of a statement that waits. */
+    if (!*is_taken && !sql->transaction_failed &&
+        (!sql->postgres->held || tokens_peek(&rest, "SHOW")))
         TRY(postgres_take_setting(statement, is_taken, err));
     if (*is_taken || statement->only_parses || sql->execution.description)
         return VARVE_OK;

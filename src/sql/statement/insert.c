@@ -44,6 +44,10 @@
 #define REFUSE_UNSURE_TEXT \
     " WHEN NOT regexp_full_match(@, '[^:]*:[0-9:.]*\\s*') THEN @" REFUSE_UNSURE_TIME
 
+#define REFUSE_NANOSECONDS                                          \
+    " WHEN regexp_matches(@, '[.][0-9]{6}0*[1-9]') THEN "           \
+    "error(concat(@, ' does not convert exactly to timestamptz'))"
+
 struct conversion {
     bool in_utc;
     bool is_needed;
@@ -100,12 +104,20 @@ static void choose_type(struct conversion *conversion, struct type *type, const 
     }
 }
 
+/* Such text passes in microseconds, since nanoseconds reach only from 1677 to 2262. */
+static bool is_local_text(const varve_sql *sql, const struct type *from, const struct type *to)
+{
+    return !sql->in_utc && from->kind == TYPE_STRING && to->kind == TYPE_TIMESTAMPTZ;
+}
+
 /* NULL if DuckDB's conversion needs no check. */
 static const char *choose_refusals(const varve_sql *sql, const struct type *from,
                                    const struct type *to)
 {
     if (from->kind == TYPE_STRING && type_is_floating(to))
         return to->kind == TYPE_FLOAT ? REFUSE_OVERFLOW("FLOAT") : REFUSE_OVERFLOW("DOUBLE");
+    if (is_local_text(sql, from, to))
+        return session_clocks_may_change(sql) ? REFUSE_NANOSECONDS REFUSE_UNSURE_TEXT : REFUSE_NANOSECONDS;
     if (!session_clocks_may_change(sql) || !types_has_zone(to) || types_has_zone(from))
         return NULL;
     if (from->kind == TYPE_STRING)
@@ -162,6 +174,8 @@ varve_status statement_put_passed(struct statement *statement, const char *value
     TRY(type_copy(&statement->arena, given, &passed, err));
     choose_type(&conversion, &halfway, &target->type, true);
     choose_type(&conversion, &passed, &target->type, false);
+    if (is_local_text(statement->sql, given, &target->type))
+        passed.kind = TYPE_TIMESTAMPTZ;
 
     put_checked(value, choose_refusals(statement->sql, given, &target->type), out);
     if (target->type.flavor == FLAVOR_VARIANT && given->kind != TYPE_STRING)
