@@ -358,8 +358,10 @@ varve_status execute_portal(struct connection *connection, struct portal *portal
     }
 
     /* The last statement's tag says that all is durable. */
-    if (is_last || (connection->implicit_drops && outline_text(portal->outline, "creates")))
+    if (is_last)
         TRY(implicit_end(connection, true));
+    if (connection->implicit_drops && outline_text(portal->outline, "creates"))
+        TRY(commit_part(connection));
     if (is_counted)
         put_complete(connection, outline_text(portal->outline, "command"),
                      changed ? &changed : &sent);

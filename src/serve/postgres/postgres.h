@@ -96,7 +96,7 @@ struct connection {
     struct prepared *statements;
     struct portal *portals;
     char *implicit_table;    /* Set while the transaction is one that the client did not begin. */
-    bool implicit_drops;  /* That transaction began with a DROP of it. */
+    bool implicit_drops;     /* That transaction began with a DROP of it. */
     bool has_committed_part; /* Of the statements since the client was last told to go on. */
     _Atomic int64_t statement_deadline_us; /* Or 0. */
 

@@ -361,7 +361,8 @@ static bool take_item(struct cursor *in, struct slice *item)
     return item->length > 0;
 }
 
-varve_status value_check_array(uint32_t item_oid, int32_t modifier, struct slice text, varve_error *err)
+varve_status value_check_array(uint32_t item_oid, int32_t modifier, struct slice text,
+                               varve_error *err)
 {
     struct cursor in = cursor_of(text);
     bool is_sound = cursor_take(&in, '{');

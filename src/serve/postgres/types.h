@@ -54,7 +54,8 @@ varve_status value_check(uint32_t oid, int32_t modifier, struct slice text, varv
 
 /* Refuses text that is not an array of one dimension in braces, or whose items value_check would.
  */
-varve_status value_check_array(uint32_t item_oid, int32_t modifier, struct slice text, varve_error *err);
+varve_status value_check_array(uint32_t item_oid, int32_t modifier, struct slice text,
+                               varve_error *err);
 
 /* A date or a time without the offset at its end, such as +05:30. Any other text is as it was. */
 struct slice value_without_offset(struct slice text);

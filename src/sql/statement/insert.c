@@ -44,8 +44,8 @@
 #define REFUSE_UNSURE_TEXT \
     " WHEN NOT regexp_full_match(@, '[^:]*:[0-9:.]*\\s*') THEN @" REFUSE_UNSURE_TIME
 
-#define REFUSE_NANOSECONDS                                          \
-    " WHEN regexp_matches(@, '[.][0-9]{6}0*[1-9]') THEN "           \
+#define REFUSE_NANOSECONDS                                \
+    " WHEN regexp_matches(@, '[.][0-9]{6}0*[1-9]') THEN " \
     "error(concat(@, ' does not convert exactly to timestamptz'))"
 
 struct conversion {
@@ -117,7 +117,8 @@ static const char *choose_refusals(const varve_sql *sql, const struct type *from
     if (from->kind == TYPE_STRING && type_is_floating(to))
         return to->kind == TYPE_FLOAT ? REFUSE_OVERFLOW("FLOAT") : REFUSE_OVERFLOW("DOUBLE");
     if (is_local_text(sql, from, to))
-        return session_clocks_may_change(sql) ? REFUSE_NANOSECONDS REFUSE_UNSURE_TEXT : REFUSE_NANOSECONDS;
+        return session_clocks_may_change(sql) ? REFUSE_NANOSECONDS REFUSE_UNSURE_TEXT
+                                              : REFUSE_NANOSECONDS;
     if (!session_clocks_may_change(sql) || !types_has_zone(to) || types_has_zone(from))
         return NULL;
     if (from->kind == TYPE_STRING)
