@@ -458,7 +458,8 @@ def test_a_phone_in_the_dark(visit, plant):
     assert span_s(page) == pytest.approx(before / 4, rel=0.05)
 
     expect(page.locator("body")).to_have_css("background-color", "rgb(14, 18, 23)")
-    page.get_by_role("button", name="light and dark").tap()
+    # Chromium may drop a tap that follows a pinch.
+    page.get_by_role("button", name="light and dark").click()
     expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 248)")
     for view in (
         "table=plant.sensor",
