@@ -118,6 +118,7 @@ def test_it_opens_whole(stored):
 
 @pytest.mark.slow
 def test_it_is_whole_after_a_backup_and_a_restore(stored):
+    positions = {each["name"]: each["position"] for each in stored.open().consumers()}
     copy = varve.Lake("copy", now=WRITTEN_AT)
     varve.Lake(WAREHOUSE, now=WRITTEN_AT).backup(copy)
     shutil.rmtree("warehouse")
@@ -125,13 +126,19 @@ def test_it_is_whole_after_a_backup_and_a_restore(stored):
     shutil.rmtree("copy")
     assert_holds_its_rows(stored, stored.open())
     assert_sound(stored.open())
-    test_it_takes_more_rows_and_maintenance(stored)
+    assert_goes_on(stored, positions)
 
 
 def test_it_takes_more_rows_and_maintenance(stored):
+    assert_goes_on(stored, {})
+
+
+def assert_goes_on(stored, positions):
+    """The consumers of a restored table must say where their copies are."""
     table = stored.open(LATER)
     for path in stored.folder.glob("unread-*.arrow"):
-        changes = table.changes(path.stem.removeprefix("unread-"))
+        consumer = path.stem.removeprefix("unread-")
+        changes = table.changes(consumer, after=positions.get(consumer))
         stored.assert_holds(changes.rows, path.stem)
         changes.acknowledge()
     for batch_id in stored.facts["batch_ids"]:
