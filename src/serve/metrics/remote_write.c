@@ -63,7 +63,8 @@ static int compare_labels(const void *a, const void *b)
 
 void labels_sort(struct label *labels, size_t count)
 {
-    qsort(labels, count, sizeof *labels, compare_labels);
+    if (count)
+        qsort(labels, count, sizeof *labels, compare_labels);
 }
 
 static bool parse_label(struct slice message, struct label *out)

@@ -263,6 +263,7 @@ varve_status change_keep_ties(struct change_round *round, struct sieve *updated,
     if (!self->has_ties)
         return VARVE_OK;
     TRY(hold_peers(self, err));
-    qsort(self->order.data, self->held.length, sizeof(struct held_row), compare_places);
+    if (self->held.length) /* A merge may only delete. */
+        qsort(self->order.data, self->held.length, sizeof(struct held_row), compare_places);
     return VARVE_OK;
 }
