@@ -450,6 +450,12 @@ static varve_status refresh_loaded(struct refresh *self, varve_error *err)
     const char *name = rollup->table->name;
     const bool is_behind = rollup_is_behind(rollup);
 
+    /* Retention takes care only of the rollups that it knows of, so it may have dropped rows of
+     * this view without a note. The next attempt has a view from after the listing. */
+    if (!self->options->dry_run && !name_list_has(&self->pair.source.contract.own_rollups, name)) {
+        TRY(rollup_set_listed(self->pair.source_table, name, true, err));
+        return error_set(err, VARVE_CONFLICT, "its source keeps losing its name");
+    }
     if (!is_behind) {
         TRY(find_dirty(self, err));
         TRY(count_refused(self, err));
@@ -457,10 +463,6 @@ static varve_status refresh_loaded(struct refresh *self, varve_error *err)
     self->report.rollups = is_behind || self->dirty.count > 0;
     if (self->options->dry_run)
         return VARVE_OK;
-
-    /* Retention takes care only of the rollups that it knows of. */
-    if (!name_list_has(&self->pair.source.contract.own_rollups, name))
-        TRY(rollup_set_listed(self->pair.source_table, name, true, err));
     if (is_behind) {
         TRY(rollup_catch_up(rollup, err));
         return error_set(err, VARVE_CONFLICT, "the columns of its source keep changing");

@@ -60,7 +60,8 @@ void check_failure(struct process *process, const char *operation, const varve_e
     const bool met_writer = err->code == VARVE_CONFLICT && process->intent.step_count &&
                             !process->intent.is_blind && sim->version > process->version_at_start;
     const bool was_rewritten = err->code == VARVE_CONFLICT &&
-                               strstr(err->message, "overwrite") == err->message &&
+                               (strstr(err->message, "overwrite") == err->message ||
+                                strstr(err->message, "merge") == err->message) &&
                                sim->last_rewrite > process->version_at_start;
     const bool has_cause = (process->met_failure && is_injected) || was_outrun || was_rewritten ||
                            met_writer || (lacks_file && is_behind) ||
