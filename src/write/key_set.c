@@ -1,7 +1,5 @@
 #include "write/key_set.h"
 
-#include <stdlib.h>
-
 #include "column/cast.h"
 #include "column/key.h"
 #include "scan/time_set.h"
@@ -156,22 +154,32 @@ static varve_status make_filter(struct reader *self, varve_error *err)
     return predicate_conjoin(arena, terms, count + 1, &self->set->filter, err);
 }
 
-static int compare_times(const void *left, const void *right)
+static size_t end_of_rise(const int64_t *times, size_t start, size_t count)
 {
-    const int64_t a = *(const int64_t *)left;
-    const int64_t b = *(const int64_t *)right;
+    size_t end = start + 1;
 
-    return (a > b) - (a < b);
+    while (end < count && times[end - 1] <= times[end])
+        end++;
+    return MIN(end, count);
 }
 
-static void sort_times(int64_t *times, size_t count)
+/* Times mostly come as a few rising runs, one from each file, so neighbouring runs are merged. */
+static varve_status sort_times(int64_t *times, size_t count, struct buf *scratch, varve_error *err)
 {
-    size_t rising = 1;
+    while (end_of_rise(times, 0, count) < count) {
+        for (size_t start = 0, end; start < count; start = end) {
+            size_t right = end_of_rise(times, start, count);
 
-    while (rising < count && times[rising - 1] <= times[rising])
-        rising++;
-    if (rising < count)
-        qsort(times, count, sizeof *times, compare_times);
+            end = end_of_rise(times, right, count);
+            buf_clear(scratch);
+            TRY(buf_append(scratch, times + start, (right - start) * sizeof *times, err));
+
+            const int64_t *left = (const int64_t *)scratch->data;
+            for (size_t at = start; at < right; at++)
+                times[at] = right < end && times[right] < *left ? times[right++] : *left++;
+        }
+    }
+    return VARVE_OK;
 }
 
 static varve_status add_series(struct reader *self, size_t rank, size_t count, struct buf *key,
@@ -212,7 +220,7 @@ static varve_status make_sought(struct reader *self, varve_error *err)
     for (size_t rank = 0, start = 0; rank < self->grouper.group_count; start = ends[rank++]) {
         if (start == ends[rank])
             continue;
-        sort_times(times + start, ends[rank] - start);
+        TRY_DONE(sort_times(times + start, ends[rank] - start, &self->times, err));
         TRY_DONE(add_series(self, rank, ends[rank] - start, &key, err));
     }
     set->sought.times = times;
