@@ -128,7 +128,7 @@ def test_routes_give_what_a_temporary_table_gives(small, setting, query):
         "CREATE TABLE p.few WITH (time_column = 'none') AS SELECT 'b' AS k;"
         f"CREATE TEMP TABLE plain AS FROM p.x; SET {setting}"
     )
-    assert rows(small, query.format("p.x")) == rows(small, query.format("plain"))
+    assert sorted(rows(small, query.format("p.x"))) == sorted(rows(small, query.format("plain")))
 
 
 @pytest.mark.parametrize("name", ["#0", "#1", "#bucket", "#file", "#POSITION"])

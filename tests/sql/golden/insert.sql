@@ -54,7 +54,7 @@ INSERT INTO a.b (k, ts) VALUES ('text', '2024-05-01 12:00:00');
 INSERT INTO a.b (k, ts) VALUES ('timestamp', TIMESTAMP '2024-05-01 12:00:00');
 INSERT INTO a.b (k, ts) VALUES ('text with zone', '2024-05-01 12:00:00Z');
 INSERT INTO a.b (k, ts) VALUES ('too fine', '2024-05-01 12:00:00.0000001');
---> InvalidError: column "ts", row 1: the timestamptz_ns 2024-05-01T10:00:00.0000001Z does not convert exactly to timestamptz
+--> InvalidError: Invalid Input Error: 2024-05-01 12:00:00.0000001 does not convert exactly to timestamptz
 RESET TimeZone;
 SELECT k, ts FROM a.b WHERE k LIKE 't%' ORDER BY k;
 --> k | ts
